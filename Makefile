@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.base
+	$(BIN)/python examples/demo/demo.py
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -q
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/flaky_ground.py
+	$(BIN)/python benchmarks/parallel_probes.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The demo needs the core and pytest only, so a first look does not wait for every extra.
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e . pytest
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@ .venv/.base

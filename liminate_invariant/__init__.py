@@ -1,0 +1,1 @@
+"""Hold AI agents to their word."""

@@ -1,0 +1,1 @@
+"""The cycle as a state machine: no I/O, no clock, no event loop."""

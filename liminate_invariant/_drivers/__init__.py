@@ -1,0 +1,1 @@
+"""Drivers perform the core's commands and decide nothing."""

@@ -1,0 +1,1 @@
+"""Frozen records, events and errors that every other layer shares."""

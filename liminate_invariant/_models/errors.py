@@ -1,0 +1,48 @@
+"""The errors that this package raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InvariantError(Exception):
+    """The base of every error that the loop raises."""
+
+
+class ContractError(InvariantError):
+    """A contract that cannot be read, or could be misread."""
+
+    def __init__(self, message: str, line: int | None = None, hint: str | None = None) -> None:
+        super().__init__(message, line, hint)
+        self.message = message
+        self.line = line
+        self.hint = hint
+
+    def __str__(self) -> str:
+        where = "" if self.line is None else f"line {self.line}: "
+        return f"{where}{self.message}" + (f"\nhint: {self.hint}" if self.hint else "")
+
+
+class OptionError(InvariantError, ValueError):
+    """An argument that makes no sense. It is raised before the agent is called."""
+
+
+class NotConvergedError(InvariantError):
+    """What `InvariantResult.raise_for_status()` raises when a claim did not pass."""
+
+
+class MissingExtraError(InvariantError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
+def missing_extra(extra: str, feature: str) -> MissingExtraError:
+    # By path, because this distribution's name on PyPI belongs to another project.
+    return MissingExtraError(
+        f'{feature} needs the "{extra}" extra. In the project\'s folder, run: '
+        f'pip install ".[{extra}]"'
+    )
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known word; or nothing."""
+    nearest = get_close_matches(word, sorted(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,74 @@
+"""What happens in a run, as typed records. `type` is also the name of the log line."""
+
+from typing import Any, Literal
+
+from .base import Record
+from .exchange import Failure, Usage
+from .reports import CycleReport, Sample
+from .result import InvariantResult
+from .verdicts import ClaimState
+
+
+class BaseEvent(Record):
+    type: str
+    run_id: str
+    cycle: int
+
+
+class RunStarted(BaseEvent):
+    type: Literal["run.started"] = "run.started"
+    contract_digest: str
+    claims: int
+    probes: list[str]
+    goal: str | None
+
+
+class CycleStarted(BaseEvent):
+    type: Literal["cycle.started"] = "cycle.started"
+    feedback: list[Failure]
+
+
+class AgentAnswered(BaseEvent):
+    type: Literal["agent.answered"] = "agent.answered"
+    answer: dict[str, Any]
+    problem: str | None
+    usage: Usage
+
+
+class ProbeSampled(BaseEvent):
+    type: Literal["probe.sampled"] = "probe.sampled"
+    probe: str
+    call: int
+    """Counts this probe's calls in the cycle, from 1."""
+    sample: Sample
+
+
+class ClaimJudged(BaseEvent):
+    type: Literal["claim.judged"] = "claim.judged"
+    claim: str
+    line: int
+    state: ClaimState
+    passes: int
+    samples: int
+    failure: Failure | None
+
+
+class CycleFinished(BaseEvent):
+    type: Literal["cycle.finished"] = "cycle.finished"
+    report: CycleReport
+
+
+class RunFinished(BaseEvent):
+    type: Literal["run.finished"] = "run.finished"
+    result: InvariantResult
+
+
+Event = (
+    RunStarted
+    | CycleStarted
+    | AgentAnswered
+    | ProbeSampled
+    | ClaimJudged
+    | CycleFinished
+    | RunFinished
+)

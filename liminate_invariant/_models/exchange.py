@@ -1,0 +1,121 @@
+"""What passes between the loop and an agent."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, NotRequired
+
+from pydantic import Field, field_validator, model_validator
+from typing_extensions import TypedDict
+
+from .base import Record
+from .kinds import Kind
+from .values import snapshot, writable
+
+
+class Failure(TypedDict):
+    """One thing that the agent is told went wrong."""
+
+    claim: str
+    """The claim's source text; empty where the failure is about no single claim."""
+    line: int | None
+    kind: Literal["claim", "flaky", "reply", "misreport"]
+    status: str
+    """The engine's status, or ours, such as `MISSING_VALUE`."""
+    message: str
+    """What is wanted and what was given, in plain words."""
+    values: dict[str, Any]
+    detail: str | None
+    verb: NotRequired[str]
+    condition: NotRequired[str]
+    actual: NotRequired[str]
+
+
+_USAGE_KEYS = {
+    "input_tokens": "input_tokens",
+    "prompt_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "completion_tokens": "output_tokens",
+    "total_tokens": "total_tokens",
+}
+
+
+class Usage(Record):
+    """Tokens spent. A bare total and a provider's usage mapping both convert to this."""
+
+    input_tokens: int = Field(default=0, ge=0)
+    output_tokens: int = Field(default=0, ge=0)
+    total_tokens: int = Field(default=0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_provider(cls, given: Any) -> Any:
+        if isinstance(given, int):
+            return {"total_tokens": given}
+        if not isinstance(given, Mapping):
+            return given
+        counts = {ours: given[key] or 0 for key, ours in _USAGE_KEYS.items() if key in given}
+        if given and not counts:
+            # Reading this as zero would let a run pass its token budget unnoticed.
+            raise ValueError(f"usage needs one of these keys: {', '.join(_USAGE_KEYS)}")
+        parts = int(counts.get("input_tokens", 0)) + int(counts.get("output_tokens", 0))
+        return {**counts, "total_tokens": counts.get("total_tokens") or parts}
+
+    def __add__(self, other: "Usage") -> "Usage":
+        if not other.total_tokens:
+            return self
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            total_tokens=self.total_tokens + other.total_tokens,
+        )
+
+
+NO_USAGE = Usage.model_construct()
+
+
+class AgentTask(Record):
+    """Everything an agent needs for one cycle, so that it need keep no state."""
+
+    contract: str
+    failures: list[Failure] = Field(default_factory=list)
+    cycle: int = 1
+    goal: str | None = None
+    previous: dict[str, Any] | None = None
+    """The last answer; None in the first cycle."""
+    wanted: dict[str, Kind] = Field(default_factory=dict)
+    """Each name that the agent must supply, with its kind."""
+    measured: list[str] = Field(default_factory=list)
+    """The names that probes supply, whatever the agent says of them."""
+    run_id: str = ""
+
+
+class AgentResponse(Record):
+    """An agent's answer. Its values are copied as JSON data when it is made."""
+
+    claims: dict[str, Any] = Field(default_factory=dict)
+    usage: Usage = Field(default_factory=lambda: NO_USAGE)
+    problem: str | None = None
+    """Why the reply could not be read. The agent is told, and none of `claims` counts."""
+
+    def __init__(
+        self,
+        claims: Mapping[str, Any] | None = None,
+        usage: Usage | Mapping[str, Any] | int | None = None,
+        problem: str | None = None,
+    ) -> None:
+        super().__init__(
+            claims={} if claims is None else claims,
+            usage=NO_USAGE if usage is None else usage,
+            problem=writable(problem) if isinstance(problem, str) else problem,
+        )
+
+    @field_validator("claims", mode="before")
+    @classmethod
+    def _copy(cls, claims: Any) -> Any:
+        if not isinstance(claims, Mapping):
+            return claims
+        # One by one, so that an oversized value spoils no other.
+        return {writable(str(name)): snapshot(value) for name, value in claims.items()}
+
+
+Answer = AgentResponse | Mapping[str, Any] | None
+Agent = Callable[[AgentTask], Answer | Awaitable[Answer]]

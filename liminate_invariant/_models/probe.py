@@ -1,0 +1,58 @@
+"""A probe's settings, and what it may return."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import OptionError
+from .policy import check_count, check_flag, check_seconds
+
+DEFAULT_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A measured value with context for the agent. Only `value` decides anything."""
+
+    value: Any
+    detail: str | None = None
+    failing: Sequence[str] = ()
+    """Names of the parts, such as tests, that failed. Feedback names those that flip."""
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Probe:
+    """A function that measures the world, with its sampling settings.
+
+    `samples` replaces both `stabilization_k` and `confirm_samples`. `timeout` is in seconds per
+    sample. `independent` promises that the agent cannot change what is measured. Wrapping a
+    `Probe` keeps the settings that are not given again.
+    """
+
+    fn: Callable[..., Any]
+    samples: int | None
+    timeout: float
+    independent: bool
+
+    def __init__(
+        self,
+        fn: "Callable[..., Any] | Probe",
+        samples: int | None = None,
+        timeout: float | None = None,
+        independent: bool | None = None,
+    ) -> None:
+        settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
+        settings["independent"] = False
+        if isinstance(fn, Probe):
+            settings = {name: getattr(fn, name) for name in settings}
+            fn = fn.fn
+        if not callable(fn):
+            raise OptionError(f"A probe must be a function, not {type(fn).__name__}.")
+        if samples is not None:
+            settings["samples"] = check_count("samples", samples, least=1)
+        if timeout is not None:
+            settings["timeout"] = check_seconds("timeout", timeout)
+        if independent is not None:
+            settings["independent"] = check_flag("independent", independent)
+        for name, value in {"fn": fn, **settings}.items():
+            object.__setattr__(self, name, value)

@@ -1,0 +1,92 @@
+"""The record of one cycle."""
+
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr
+
+from .base import Record
+from .exchange import Failure, Usage
+from .values import writable
+from .verdicts import ClaimState
+
+_MAX_MESSAGE = 4_000
+
+
+class _Original:
+    """Holds a live exception, which takes no part in equality, copying or pickling."""
+
+    def __init__(self, error: BaseException | None = None) -> None:
+        self.error = error
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Original)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Original, ()
+
+
+class ErrorInfo(Record):
+    """An exception, as data."""
+
+    type: str
+    message: str
+    _original: _Original = PrivateAttr(default_factory=_Original)
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        try:
+            message = writable(str(error)[:_MAX_MESSAGE])
+        except Exception:
+            message = "(its text could not be read)"
+        info = cls(type=type(error).__name__, message=message)
+        info._original.error = error
+        return info
+
+    @property
+    def exception(self) -> BaseException | None:
+        """The exception itself, in the process that caught it."""
+        return self._original.error
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class Sample(Record):
+    """One call of a probe: its value as given, or why it gave none that could be used."""
+
+    value: Any = None
+    detail: str | None = None
+    failing: list[str] = Field(default_factory=list)
+    error: ErrorInfo | None = None
+
+
+class Misreport(Record):
+    """The agent stated a value for a probe's name, and no sample bore it out."""
+
+    name: str
+    claimed: Any
+    measured: Any
+    cycle: int
+
+
+class CycleReport(Record):
+    """One complete cycle. Claims are keyed by their names, and probes by their inputs' names."""
+
+    cycle: int
+    answer: dict[str, Any]
+    problem: str | None = None
+    """Why the agent's reply could not be read."""
+    ground: dict[str, Any]
+    """Each probe's last valid value."""
+    samples: dict[str, list[Sample]]
+    probe_runs: int
+    """Probe calls in this cycle, second tries included."""
+    budget_remaining: int | None
+    claim_states: dict[str, ClaimState]
+    verdicts: dict[str, list[bool]]
+    """Whether each claim passed, sample by sample."""
+    failures: list[Failure]
+    misreports: list[Misreport]
+    usage: Usage

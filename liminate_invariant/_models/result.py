@@ -1,0 +1,97 @@
+"""The record of a whole run."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import Field
+
+from .base import Record
+from .errors import NotConvergedError
+from .exchange import Usage
+from .reports import CycleReport, ErrorInfo, Misreport
+from .verdicts import Cause, ClaimStatus, EscalationReason
+
+Basis = Literal["probe", "agent", "mixed"]
+
+
+class ClaimOutcome(Record):
+    """Where one claim ended."""
+
+    name: str
+    """The claim's source text."""
+    line: int
+    status: ClaimStatus
+    escalation_reason: EscalationReason | None = None
+    cause: Cause | None = None
+    message: str | None = None
+    """For an escalated claim, what is wrong, in plain words."""
+    basis: Basis
+    """Whose values the claim rests on."""
+    cycles: int
+    """The cycle in which it reached its final status."""
+    corrections: list[str] = Field(default_factory=list)
+    """A short note for each cycle whose failure was fed back."""
+    handler: bool = False
+    """Whether the claim is a `when` block."""
+    passes: int
+    samples: int
+    pass_rate_interval: tuple[float, float] | None = None
+    """The 95% Wilson interval of the last cycle's pass rate, for a claim that was sampled."""
+
+
+class SkippedRule(Record):
+    """A rule outside its `starting` and `until` dates, which is no claim of this run."""
+
+    name: str
+    line: int
+    reason: str
+
+
+class InvariantResult(Record):
+    """What a run found. It survives JSON unchanged, and is true only if the run converged."""
+
+    format_version: Literal[1] = 1
+    run_id: str
+    run_date: date
+    """The UTC day on which the run began, against which date windows were applied."""
+    contract: str
+    goal: str | None = None
+    converged: bool
+    claims: list[ClaimOutcome]
+    out_of_window: list[SkippedRule] = Field(default_factory=list)
+    total_cycles: int
+    values: dict[str, Any]
+    """The inputs as judged, with dates as ISO text. Callers should use these."""
+    answer: dict[str, Any]
+    """The last answer, as the agent gave it."""
+    misreports: list[Misreport]
+    history: list[CycleReport]
+    usage: Usage
+    error: ErrorInfo | None = None
+    inherited_handlers: list[str] = Field(default_factory=list)
+    """The `when` blocks that the contract held at the start."""
+
+    @property
+    def passed(self) -> list[ClaimOutcome]:
+        """The claims that are verified or corrected. For "did all pass?", read `converged`."""
+        good = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
+        return [claim for claim in self.claims if claim.status in good]
+
+    @property
+    def escalated(self) -> list[ClaimOutcome]:
+        return [claim for claim in self.claims if claim.status is ClaimStatus.ESCALATED]
+
+    def __bool__(self) -> bool:
+        # Otherwise `if await run(...)` would take every run for a success.
+        return self.converged
+
+    def raise_for_status(self) -> None:
+        """Raise `NotConvergedError`, chained to the agent's exception, unless the run converged."""
+        if self.converged:
+            return
+        lines = [f"{len(self.passed)} of {len(self.claims)} claims passed."]
+        lines += [f"  line {c.line}: {c.name} ({c.cause})" for c in self.escalated]
+        if self.error is None:
+            raise NotConvergedError("\n".join(lines))
+        lines.append(f"The run ended on {self.error.type}.")
+        raise NotConvergedError("\n".join(lines)) from self.error.exception

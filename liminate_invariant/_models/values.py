@@ -1,0 +1,128 @@
+"""Turns whatever an agent or a probe returns into plain JSON data.
+
+The core sees nothing else, so a run judges the same whether it is live, resumed or replayed.
+"""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+# `{"$unreadable": why}` stands where a value has no JSON form. It is invalid for every kind.
+UNREADABLE = "$unreadable"
+
+MAX_DEPTH = 32
+MAX_ITEMS = 100_000
+MAX_CHARACTERS = 4_000_000
+_MAX_BITS = 1023
+
+
+class _TooBig(Exception):
+    pass
+
+
+def unreadable(why: str) -> dict[str, str]:
+    return {UNREADABLE: why}
+
+
+def why_unreadable(value: Any) -> str | None:
+    """What a marker stands for, or None for an ordinary value."""
+    return str(value[UNREADABLE]) if isinstance(value, dict) and UNREADABLE in value else None
+
+
+def fold(key: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return key.strip().lower().replace("_", "-").replace(" ", "-")
+
+
+def writable(text: str) -> str:
+    """The text with any lone surrogate spelled out, since UTF-8 cannot hold one."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def snapshot(value: object) -> Any:
+    """A private, bounded, JSON-safe copy of a value. It never raises."""
+    try:
+        return _Copier().copy(value, MAX_DEPTH)
+    except _TooBig as error:
+        return unreadable(str(error))
+    except Exception as error:  # The value's own methods can raise anything.
+        return unreadable(f"a value that raised {type(error).__name__} when read")
+
+
+class _Copier:
+    def __init__(self) -> None:
+        self.items = 0
+        self.characters = 0
+
+    def copy(self, value: Any, depth: int) -> Any:
+        self.items += 1
+        if self.items > MAX_ITEMS:
+            raise _TooBig(f"a value of more than {MAX_ITEMS:,} items")
+        if depth < 0:
+            raise _TooBig(f"a value nested more than {MAX_DEPTH} deep")
+        if value is None or value is True or value is False:
+            return value
+        if isinstance(value, Enum):
+            return self.copy(value.value, depth - 1)
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, int | float | Decimal | numbers.Real):
+            return _number(value)
+        return self._compound(value, depth - 1)
+
+    def _text(self, text: str) -> Any:
+        self.characters += len(text)
+        if self.characters > MAX_CHARACTERS:
+            raise _TooBig(f"a value of more than {MAX_CHARACTERS:,} characters")
+        plain = str.__str__(text)
+        return plain if writable(plain) == plain else unreadable("text with a lone surrogate")
+
+    def _compound(self, value: Any, depth: int) -> Any:
+        if isinstance(value, Mapping):
+            return self._mapping(value, depth)
+        if isinstance(value, list | tuple):
+            return [self.copy(item, depth) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted((self.copy(item, depth) for item in value), key=repr)
+        if isinstance(value, date):
+            return value.isoformat()
+        if isinstance(value, PurePath | UUID):
+            return self._text(str(value))
+        if (fields := as_mapping(value)) is not None:
+            return self._mapping(fields, depth)
+        return unreadable(f"a value of type {type(value).__name__}")
+
+    def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        copied = {self.copy(writable(str(k)), depth): self.copy(v, depth) for k, v in value.items()}
+        return copied if len(copied) == len(value) else unreadable("a record with a repeated key")
+
+
+def as_mapping(value: object) -> Mapping[Any, Any] | None:
+    """The fields of a mapping, a dataclass or a pydantic model."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, int | numbers.Integral):
+        whole = int(value)
+        return whole if whole.bit_length() <= _MAX_BITS else unreadable("a number too large to use")
+    real = float(value)
+    if not math.isfinite(real):
+        return unreadable("NaN" if math.isnan(real) else "an infinite number")
+    # A float would round a whole Decimal or Fraction beyond 2**53.
+    return int(value) if real != value and int(value) == value else real

@@ -1,0 +1,41 @@
+"""The words for how a claim stands. Each compares equal to its plain string."""
+
+from enum import StrEnum
+
+
+class ClaimState(StrEnum):
+    """How a claim stood in one cycle."""
+
+    STABLE_PASS = "stable-pass"
+    STABLE_FAIL = "stable-fail"
+    FLAKY = "flaky"
+    UNKNOWN = "unknown"
+
+
+class ClaimStatus(StrEnum):
+    """How a claim stands when the run ends."""
+
+    VERIFIED = "verified"
+    CORRECTED = "corrected"
+    ESCALATED = "escalated"
+
+
+class EscalationReason(StrEnum):
+    """Whose side an escalation is on."""
+
+    CLAIM = "claim will not converge"
+    GROUND = "ground will not stabilize"
+
+
+class Cause(StrEnum):
+    """What led to an escalation."""
+
+    STALLED = "stalled"
+    OSCILLATING = "oscillating"
+    OUT_OF_CYCLES = "out_of_cycles"
+    OUT_OF_TOKENS = "out_of_tokens"
+    AGENT_ERROR = "agent_error"
+    DEADLINE = "deadline"
+    PROBE_ERROR = "probe_error"
+    OUT_OF_SAMPLES = "out_of_samples"
+    FLAKY = "flaky"

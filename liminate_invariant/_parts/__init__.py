@@ -1,0 +1,1 @@
+"""Pieces that the drivers put to work: prompts, replies, calls and logs."""

@@ -1,0 +1,64 @@
+"""Calls users' functions, sync or async, without ever blocking the event loop."""
+
+import contextlib
+import contextvars
+import functools
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import anyio.from_thread
+import anyio.lowlevel
+
+
+def is_async(fn: object) -> bool:
+    while isinstance(fn, functools.partial):
+        fn = fn.func
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+
+
+async def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The function's result. A sync one runs in a thread, and what it returns may be awaited."""
+    if is_async(fn):
+        result = await fn(*args, **kwargs)
+    else:
+        result = await _in_daemon_thread(functools.partial(fn, *args, **kwargs))
+    while inspect.isawaitable(result):
+        result = await result
+    return result
+
+
+async def _in_daemon_thread(work: Callable[[], Any]) -> Any:
+    # anyio's worker threads are limited in number, and one that hangs blocks the process's exit.
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    token = anyio.lowlevel.current_token()
+    done = anyio.Event()
+    results: list[Any] = []
+    errors: list[BaseException] = []
+
+    def target() -> None:
+        _forget_event_loop()
+        try:
+            results.append(work())
+        except StopIteration:  # It cannot travel through a coroutine.
+            errors.append(RuntimeError("the function raised StopIteration"))
+        except BaseException as error:
+            errors.append(error)
+        with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
+            anyio.from_thread.run_sync(done.set, token=token)
+
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(target,), name="invariant", daemon=True).start()
+    await done.wait()
+    if errors:
+        raise errors.pop()
+    return results[0]
+
+
+def _forget_event_loop() -> None:
+    # The copied context says that a loop is running, so the function could not start its own.
+    if (sniffio := sys.modules.get("sniffio")) is not None:
+        sniffio.current_async_library_cvar.set(None)
