@@ -102,11 +102,12 @@ class AgentResponse(Record):
         usage: Usage | Mapping[str, Any] | int | None = None,
         problem: str | None = None,
     ) -> None:
-        super().__init__(
-            claims={} if claims is None else claims,
-            usage=NO_USAGE if usage is None else usage,
-            problem=writable(problem) if isinstance(problem, str) else problem,
-        )
+        fields: dict[str, Any] = {
+            "claims": {} if claims is None else claims,
+            "usage": NO_USAGE if usage is None else usage,
+            "problem": writable(problem) if isinstance(problem, str) else problem,
+        }
+        super().__init__(**fields)
 
     @field_validator("claims", mode="before")
     @classmethod
