@@ -1,0 +1,119 @@
+"""Puts a task into words for a model."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._models.exchange import AgentTask, Failure
+from .._models.kinds import Kind
+from .._models.values import fold, snapshot, writable
+from .excerpts import clip
+
+MAX_FAILURES = 20
+MAX_MESSAGE = 600
+MAX_DETAILS = 5
+MAX_DETAIL = 4_000
+MAX_VALUES = 30
+MAX_VALUE = 400
+
+_SCALARS = {
+    "number": "a plain number, with no unit or thousands separator",
+    "text": "text",
+    "date": "a date, as YYYY-MM-DD",
+    "any": "a number or text",
+}
+
+
+def render_prompt(task: AgentTask) -> str:
+    """A prompt that stands alone: the goal, the contract, what failed and what to reply.
+
+    The goal and the contract are given whole. All that changes between cycles is bounded.
+    """
+    return _prompt(task, _ask_for_object(task.wanted))
+
+
+def render_value_prompt(task: AgentTask, name: str) -> str:
+    """The prompt for an agent whose whole reply is the value of one name."""
+    kind = task.wanted.get(name)
+    what = name if kind is None else f"{name} ({describe(kind)})"
+    structured = kind is not None and kind.shape in ("list", "record")
+    form = "written as JSON" if structured else "without quotes"
+    return _prompt(task, f"Reply with only the value of {what}, {form}, and nothing else.")
+
+
+def describe(kind: Kind) -> str:
+    if kind.shape not in ("list", "record"):
+        return _SCALARS[kind]
+    fields = ", ".join(f'"{name}" ({field})' for name, field in kind.fields.items())
+    having = f" with {fields}" if fields else ""
+    if kind.shape == "record":
+        return f"an object{having}"
+    if kind.item.shape == "record":
+        return f"a list of objects{having}"
+    return f"a {kind}" + (", each as YYYY-MM-DD" if kind.item == "date" else "")
+
+
+def _prompt(task: AgentTask, request: str) -> str:
+    sections = [
+        task.goal and f"Goal: {task.goal}",
+        f"Your work is checked against these rules:\n{_fenced(task.contract)}",
+        task.measured
+        and "These are measured by probes once you are done, so saying that they are right "
+        f"changes nothing: {', '.join(task.measured)}.",
+        task.previous and _last_answer(task.previous, task.wanted),
+        task.failures and _failures(task.failures),
+        request,
+    ]
+    return writable(
+        "\n\n".join(section for section in sections if isinstance(section, str) and section)
+    )
+
+
+def _ask_for_object(wanted: Mapping[str, Kind]) -> str:
+    if not wanted:
+        return "Do the work so that every rule holds, then say briefly what you did."
+    lines = [f'- "{name}": {describe(kind)}' for name, kind in wanted.items()]
+    return "\n".join(["Reply with one JSON object that has all of these keys:", *lines])
+
+
+def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
+    # Not a JSON object, which a tool that echoes its prompt would hand back as a second answer.
+    names = {fold(name) for name in wanted}
+    keys = sorted(answer, key=lambda key: fold(key) not in names)
+    lines = ["Your last answer was:"]
+    for key in keys[:MAX_VALUES]:
+        value = json.dumps(snapshot(answer[key]), ensure_ascii=False)
+        lines.append(f"- {_line(key, 80)}: {clip(value, MAX_VALUE)}")
+    return "\n".join(lines + _more(len(keys) - MAX_VALUES))
+
+
+def _failures(failures: Sequence[Failure]) -> str:
+    lines = ["This was wrong, and must be put right:"]
+    details: dict[str, list[str]] = {}
+    for number, failure in enumerate(failures[:MAX_FAILURES], start=1):
+        lines.append(f"{number}. {_line(failure['message'], MAX_MESSAGE)}")
+        if failure["claim"]:
+            lines.append(f"   Rule: {_line(failure['claim'], 200)}")
+        if detail := (failure["detail"] or "").strip():
+            details.setdefault(detail, []).append(str(number))
+    lines += _more(len(failures) - MAX_FAILURES)
+    for index, (detail, numbers) in enumerate(details.items()):
+        shown = f"\n{_fenced(clip(detail, MAX_DETAIL))}" if index < MAX_DETAILS else " left out."
+        lines.append(f"\nDetail for {', '.join(numbers)}:{shown}")
+    return "\n".join(lines)
+
+
+def _more(count: int) -> list[str]:
+    return [f"... and {count:,} more."] if count > 0 else []
+
+
+def _line(text: str, limit: int) -> str:
+    return " ".join(clip(text, limit).splitlines())
+
+
+def _fenced(text: str) -> str:
+    # Longer than any run of backticks inside, so that a log cannot end its own block.
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    body = text.strip("\r\n").rstrip()
+    return f"{fence}\n{body}\n{fence}"

@@ -1,0 +1,70 @@
+"""Probes of a command's exit status and of its output."""
+
+from collections.abc import Mapping, Sequence
+
+from .._models.policy import check_flag
+from .._models.probe import Probe, Reading
+from .._parts.excerpts import tail, uncoloured
+from .._parts.process import DEFAULT_LIMIT, StrPath, check_argv, run_command
+from .._parts.strict_json import BadJSON, loads
+from ._shared import MAX_DETAIL, ProbeError, check_path, check_texts, ending
+
+
+def command(
+    argv: Sequence[StrPath],
+    *,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    samples: int | None = None,
+    timeout: float | None = None,
+    independent: bool = False,
+) -> Probe:
+    """A probe that gives "pass" if the command exits with 0, and else "fail".
+
+    The tail of its output is the detail. A command that cannot start is a probe error.
+    """
+    words, variables = check_argv(argv), check_texts("env", env)
+    check_path("cwd", cwd)
+
+    async def measure() -> Reading:
+        finished = await run_command(words, cwd=cwd, env=variables, merge_stderr=True)
+        return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
+
+    return Probe(measure, samples, timeout, independent)
+
+
+def output(
+    argv: Sequence[StrPath],
+    *,
+    json: bool = False,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    samples: int | None = None,
+    timeout: float | None = None,
+    independent: bool = False,
+) -> Probe:
+    """A probe that gives the command's standard output, as text or read as JSON.
+
+    A non-zero exit, and output that is too long or cannot be read, are probe errors.
+    """
+    words, variables = check_argv(argv), check_texts("env", env)
+    check_path("cwd", cwd)
+    check_flag("json", json)
+
+    async def measure() -> Reading:
+        finished = await run_command(words, cwd=cwd, env=variables)
+        if finished.returncode != 0:
+            raise ProbeError(ending(finished))
+        if finished.truncated:
+            raise ProbeError(f"The command printed more than {DEFAULT_LIMIT:,} bytes.")
+        # A garbled or coloured "red" would pass a rule that forbids "red".
+        if "\ufffd" in finished.stdout or "\0" in finished.stdout:
+            raise ProbeError("The command's output is not UTF-8 text.")
+        text = uncoloured(finished.stdout).strip()
+        detail = tail(uncoloured(finished.stderr).strip(), MAX_DETAIL) or None
+        try:
+            return Reading(loads(text) if json else text, detail)
+        except BadJSON as error:
+            raise ProbeError(f"The command's output is not valid JSON: {error}.") from None
+
+    return Probe(measure, samples, timeout, independent)

@@ -1,0 +1,188 @@
+"""A probe of an HTTP endpoint."""
+
+import base64
+import json as stdlib_json
+import re
+import ssl
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import unquote_plus
+
+import anyio
+
+from .._models.errors import OptionError, missing_extra
+from .._models.policy import check_flag
+from .._models.probe import Probe, Reading
+from .._parts.calls import call
+from .._parts.excerpts import clip
+from .._parts.strict_json import BadJSON, loads
+from ._shared import MAX_DETAIL, ProbeError, check_texts
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_BODY = 1_000_000
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+def http(
+    url: str,
+    *,
+    status: int | Collection[int] = 200,
+    json: bool = False,
+    headers: Mapping[str, str] | None = None,
+    samples: int | None = None,
+    timeout: float | None = None,
+    independent: bool = False,
+) -> Probe:
+    """A probe that GETs a URL, and gives "pass" if the status is as expected, and else "fail".
+
+    A refused or dropped connection is a "fail": the service is down. With `json` the value is
+    the body, and anything but the expected status with a JSON body is a probe error.
+    """
+    try:
+        import httpx  # noqa: F401
+    except ImportError as error:
+        raise missing_extra("http", "probes.http()") from error
+    target, expected = _target(url, headers), _statuses(status)
+    check_flag("json", json)
+
+    async def measure() -> Reading:
+        try:
+            code, body = await _get(target)
+        except _Down as why:
+            if json:
+                raise ProbeError(str(why)) from None
+            return Reading("fail", str(why))
+        detail = f"{target.origin} answered with status {code}."
+        if code not in expected:
+            shown = clip(target.scrub(body.decode("utf-8", "replace")), MAX_DETAIL)
+            detail = f"{detail} Expected: {', '.join(map(str, expected))}.\n{shown}".strip()
+            if json:
+                raise ProbeError(detail)
+            return Reading("fail", detail)
+        return Reading(_json_body(body, target.origin) if json else "pass", detail)
+
+    return Probe(measure, samples, timeout, independent)
+
+
+class _Down(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class _Target:
+    url: "httpx.URL"
+    headers: "httpx.Headers"
+    secrets: list[str]
+
+    @property
+    def origin(self) -> str:
+        # Without the path too: a webhook keeps its secret there.
+        return f"{self.url.scheme}://{self.url.netloc.decode()}"
+
+    def scrub(self, text: str) -> str:
+        """The text without the parts of the request that an error page may echo."""
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+def _target(url: str, given: Mapping[str, str] | None) -> _Target:
+    import httpx
+
+    try:
+        parsed = httpx.URL(url)
+    except (httpx.InvalidURL, TypeError, ValueError):
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) >> 16:
+        raise OptionError("url must be a valid address that starts with http:// or https://.")
+    headers = {k: v.strip() for k, v in (check_texts("headers", given) or {}).items()}
+    if not all(
+        _HEADER_NAME.fullmatch(k) and v.isascii() and v.isprintable() for k, v in headers.items()
+    ):
+        raise OptionError("headers must have plain names, and values of printable ASCII.")
+    if parsed.userinfo and "authorization" not in map(str.lower, headers):
+        pair = f"{parsed.username}:{parsed.password}".encode()
+        headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+    # Uncompressed, so that the cap on the body is a cap on memory.
+    sent = httpx.Headers({"Accept-Encoding": "identity", "User-Agent": "liminate-invariant"})
+    sent.update(headers)
+    return _Target(parsed.copy_with(userinfo=b""), sent, _secrets(parsed, headers.values()))
+
+
+def _secrets(url: "httpx.URL", headers: Collection[str]) -> list[str]:
+    found = {url.username, url.path, url.raw_path.decode().partition("?")[0], *headers}
+    found.update(part for header in headers for part in re.split(r"[\s;=,]", header))
+    found.update(pair.split("=", 1)[-1] for pair in url.query.decode().split("&"))
+    # Hiding the `1` of `?verbose=1` would only garble the page.
+    found = {text for text in found if len(text) >= 4} | {url.password}
+    found |= {unquote_plus(text) for text in found}
+    found |= {stdlib_json.dumps(text)[1:-1] for text in found}
+    return sorted(filter(None, found), key=len, reverse=True)
+
+
+def _statuses(status: int | Collection[int]) -> list[int]:
+    codes = list(status) if isinstance(status, Collection) else [status]
+    if not codes or not all(isinstance(code, int) and 100 <= code <= 599 for code in codes):
+        raise OptionError(f"status must be an HTTP status or a list of them, not {status!r}.")
+    return sorted(map(int, codes))
+
+
+async def _get(target: _Target) -> tuple[int, bytes]:
+    import httpx
+
+    secure = target.url.scheme == "https"
+    tls = (
+        await call(ssl.create_default_context)
+        if secure
+        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
+    # The bare transport, because a client logs each URL, query and all.
+    transport = httpx.AsyncHTTPTransport(verify=tls)
+    try:
+        request = httpx.Request("GET", target.url, headers=target.headers)
+        response = await transport.handle_async_request(request)
+        return response.status_code, await _capped_body(response)
+    except httpx.TransportError as error:
+        if _refused(error):
+            raise _Down(f"{target.origin} refused the connection.") from None
+        if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
+            raise _Down(f"{target.origin} gave no complete HTTP response.") from None
+        why = target.scrub(str(error)) or type(error).__name__
+        raise ProbeError(f"{target.origin} could not be reached: {why}") from None
+    finally:
+        with anyio.CancelScope(shield=True):
+            await transport.aclose()
+
+
+async def _capped_body(response: "httpx.Response") -> bytes:
+    body = bytearray()
+    # Cancelling unwinds httpx's nested generators, which a `break` would leave suspended.
+    with anyio.CancelScope() as scope:
+        async for chunk in response.aiter_raw():
+            body += chunk
+            if len(body) > MAX_BODY:
+                scope.cancel()
+    return bytes(body)
+
+
+def _refused(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):  # One attempt for each of the host's addresses.
+        return any(map(_refused, error.exceptions))
+    if error is None:
+        return False
+    return isinstance(error, ConnectionRefusedError) or _refused(
+        error.__cause__ or error.__context__
+    )
+
+
+def _json_body(body: bytes, origin: str) -> object:
+    if len(body) > MAX_BODY:
+        raise ProbeError(f"{origin} sent a body of more than {MAX_BODY:,} bytes.")
+    try:
+        return loads(body.decode())
+    except (BadJSON, UnicodeDecodeError):
+        # The reason quotes a piece of the body, and a piece of a secret cannot be scrubbed.
+        raise ProbeError(f"{origin} sent a body that is not valid, unambiguous JSON.") from None

@@ -1,0 +1,38 @@
+"""What the ready probes have in common."""
+
+import os
+from collections.abc import Mapping
+
+from .._models.errors import InvariantError, OptionError
+from .._parts.excerpts import tail, uncoloured
+from .._parts.process import Finished, StrPath
+
+MAX_DETAIL = 3_000
+
+
+class ProbeError(InvariantError):
+    """Nothing was measured, so there is neither a pass nor a fail."""
+
+
+def check_path(option: str, path: StrPath | None) -> None:
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise OptionError(f"{option} must be a path, not {type(path).__name__}.")
+
+
+def check_texts(option: str, given: Mapping[str, str] | None) -> dict[str, str] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping) or not all(
+        isinstance(text, str) for pair in given.items() for text in pair
+    ):
+        raise OptionError(f"{option} must map names to text.")
+    return dict(given)
+
+
+def ending(finished: Finished) -> str:
+    """How a command ended, and the last of what it printed."""
+    code = finished.returncode
+    how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+    streams = [text for raw in (finished.stdout, finished.stderr) if (text := raw.strip())]
+    tails = [tail(uncoloured(text), MAX_DETAIL // len(streams)) for text in streams]
+    return "\n".join([f"The command {how}.", *tails])
