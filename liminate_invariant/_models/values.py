@@ -48,6 +48,13 @@ def writable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
+def copy_json(value: Any) -> Any:
+    """A deep copy of data that is already plain JSON."""
+    if isinstance(value, dict):
+        return {key: copy_json(item) for key, item in value.items()}
+    return [copy_json(item) for item in value] if isinstance(value, list) else value
+
+
 def snapshot(value: object) -> Any:
     """A private, bounded, JSON-safe copy of a value. It never raises."""
     try:

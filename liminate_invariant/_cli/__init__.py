@@ -1,0 +1,42 @@
+"""The `liminate-invariant` command. Each subcommand is one module, registered here."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from .check import check
+from .exits import exit_status
+from .groups import expand_groups
+from .run import run
+from .streams import open_streams
+
+PROGRAM = "liminate-invariant"
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for _command in (run, check):
+    app.command()(expand_groups(_command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(PROGRAM, version(PROGRAM))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Hold AI agents to their word."""
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    open_streams()
+    sys.exit(exit_status(lambda: app(args, prog_name=PROGRAM, standalone_mode=False)))

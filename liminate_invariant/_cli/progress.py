@@ -1,0 +1,73 @@
+"""Shows a run's events as they happen."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+
+from .._models.events import (
+    AgentAnswered,
+    ClaimJudged,
+    CycleFinished,
+    CycleStarted,
+    Event,
+    ProbeSampled,
+)
+from .._models.verdicts import ClaimState
+from .table import misreport_text
+from .terminal import brief, count, one_line, plain, say
+
+_STATES = {
+    ClaimState.STABLE_PASS: ("pass", "green"),
+    ClaimState.STABLE_FAIL: ("fail", "red"),
+    ClaimState.FLAKY: ("flaky", "yellow"),
+    ClaimState.UNKNOWN: ("unknown", "yellow"),
+}
+
+
+@contextlib.contextmanager
+def show_progress(console: Console) -> Iterator[Callable[[Event], None]]:
+    """A function to give each event to. On a terminal, a spinner says what is going on."""
+    status = console.status("starting", spinner="line")
+
+    def show(event: Event) -> None:
+        _write(console, event)
+        if activity := _activity(event):
+            status.update(plain(activity, console))
+
+    with status if console.is_interactive else contextlib.nullcontext():
+        yield show
+    console.print()
+
+
+def _activity(event: Event) -> str | None:
+    match event:
+        case CycleStarted():
+            return "asking the agent"
+        case AgentAnswered():
+            return "checking"
+        case ProbeSampled():
+            return f"sampled {event.probe} ({count(event.call, 'call')})"
+    return None
+
+
+def _write(console: Console, event: Event) -> None:
+    match event:
+        case CycleStarted():
+            told = count(len(event.feedback), "failure")
+            suffix = f": the agent is told of {told}" if event.feedback else ""
+            say(console, f"Cycle {event.cycle}{suffix}", "bold")
+        case AgentAnswered(problem=str(problem)):
+            _row(console, "agent", f"unreadable reply: {one_line(problem)}", "red")
+        case AgentAnswered():
+            _row(console, "agent", brief(event.answer, 240) if event.answer else "done")
+        case ClaimJudged():
+            word, style = _STATES.get(event.state, (event.state, ""))
+            _row(console, word, f"{one_line(event.claim)} ({event.passes}/{event.samples})", style)
+        case CycleFinished():
+            for misreport in event.report.misreports:
+                _row(console, "misreport", misreport_text(misreport), "magenta")
+
+
+def _row(console: Console, label: str, text: str, style: str = "") -> None:
+    say(console, f"{label:<10}{text}", style, indent=2)

@@ -1,0 +1,87 @@
+"""`run`: the verification loop."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from .. import stream
+from .._models.events import RunFinished
+from .._models.result import InvariantResult
+from .agent_flags import AgentFlags
+from .contract_flags import ContractFlags
+from .exits import NOT_PASSED, PASSED
+from .files import check_writable, write_text
+from .logs import LogFlags
+from .options import JsonFlag, PolicyFlags, option
+from .probe_flags import ProbeFlags
+from .progress import show_progress
+from .signals import run_until_stopped
+from .streams import reserve_stdout
+from .table import show_result
+from .terminal import as_json, console_for
+
+SaveOption = Annotated[
+    Path | None, option("--save", "FILE", "Also write the result to FILE, as JSON.", "Output")
+]
+ProgressFlag = Annotated[
+    bool | None,
+    option("--progress/--no-progress", None, "Show each cycle. Default: on a terminal.", "Output"),
+]
+
+
+def run(
+    contract_flags: ContractFlags,
+    agent_flags: AgentFlags,
+    probe_flags: ProbeFlags,
+    policy_flags: PolicyFlags,
+    log_flags: LogFlags,
+    json: JsonFlag = False,
+    save: SaveOption = None,
+    progress: ProgressFlag = None,
+) -> int:
+    """Ask an agent until the contract's claims pass, or say why they do not.
+
+    Exits with 0 if the run converged, 1 if it did not, and 2 on bad input.
+    """
+    out = reserve_stdout()  # Before the user's modules are imported: they may print.
+    policy = policy_flags.keywords()
+    contract = contract_flags.load()
+    agent = agent_flags.load()
+    probes = probe_flags.load(agent_flags.cwd)
+    log_flags.configure()
+    if save is not None:
+        check_writable(save)
+        save = save.absolute()  # A Python agent may change the current folder.
+    if progress is None:
+        progress = sys.stderr.isatty() and not log_flags.log_json
+
+    async def follow() -> InvariantResult:
+        display = show_progress(console_for(sys.stderr)) if progress else contextlib.nullcontext()
+        async with stream(
+            contract,
+            agent,
+            goal=agent_flags.goal,
+            probes=probes,
+            log_values=log_flags.log_values,
+            **policy,
+        ) as events:
+            with display as show:
+                async for event in events:
+                    if show is not None:
+                        show(event)
+        assert isinstance(event, RunFinished)
+        return event.result
+
+    with contract_flags.naming_the_file():
+        result = run_until_stopped(follow)
+    record = as_json(result.model_dump(mode="json"))
+    try:
+        if json:
+            out.write(record)
+        else:
+            show_result(console_for(out), result)
+    finally:  # Neither copy of the result is lost because the other could not be written.
+        if save is not None:
+            write_text(save, record)
+    return PASSED if result.converged else NOT_PASSED

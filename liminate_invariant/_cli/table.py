@@ -1,0 +1,79 @@
+"""A run's result, for people."""
+
+from rich.console import Console
+
+from .._models.reports import Misreport
+from .._models.result import ClaimOutcome, InvariantResult
+from .._models.verdicts import ClaimStatus
+from .terminal import Cell, brief, count, say, show_table
+
+_STYLES = {ClaimStatus.VERIFIED: "green", ClaimStatus.CORRECTED: "cyan"}
+_DETAIL_LINES = 6
+
+
+def show_result(console: Console, result: InvariantResult) -> None:
+    rows = [_row(claim) for claim in result.claims]
+    show_table(console, ("Line", "Claim", "Status", "Cause", "Passes"), rows)
+    for claim in result.escalated:
+        console.print()
+        say(console, f"Line {claim.line}: {claim.escalation_reason} ({claim.cause})", "red")
+        for text in filter(None, (claim.message, _detail(result, claim))):
+            say(console, text, indent=2)
+    _section(console, "Misreports", _misreports(result))
+    _section(console, "On the agent's word alone", _unmeasured(result))
+    skipped = [f"line {r.line}: {r.name} ({r.reason})" for r in result.out_of_window]
+    _section(console, "Not in force", skipped)
+    _section(console, "The run ended on an error", [str(result.error)] if result.error else [])
+    console.print()
+    say(console, _summary(result), "bold green" if result.converged else "bold red")
+
+
+def misreport_text(misreport: Misreport) -> str:
+    said, found = brief(misreport.claimed), brief(misreport.measured)
+    return f"{misreport.name}: the agent said {said}, the probe found {found}"
+
+
+def _row(claim: ClaimOutcome) -> list[Cell]:
+    status = (str(claim.status), _STYLES.get(claim.status, "red"))
+    passes = f"{claim.passes}/{claim.samples}"
+    return [str(claim.line), claim.name, status, str(claim.cause or ""), passes]
+
+
+def _detail(result: InvariantResult, claim: ClaimOutcome) -> str:
+    """The end of what the probe said about the claim's last failure."""
+    failures = result.history[-1].failures if result.history else []
+    detail = next((f["detail"] for f in failures if f["claim"] == claim.name and f["detail"]), "")
+    lines = [line[:300] for line in detail.split("\n") if line.strip()]
+    return "\n".join(lines if len(lines) <= _DETAIL_LINES else ["...", *lines[-_DETAIL_LINES:]])
+
+
+def _misreports(result: InvariantResult) -> list[str]:
+    cycles: dict[str, list[str]] = {}
+    for misreport in result.misreports:
+        cycles.setdefault(misreport_text(misreport), []).append(str(misreport.cycle))
+    return [
+        f"{text} ({'cycle' if len(seen) == 1 else 'cycles'} {', '.join(seen)})"
+        for text, seen in cycles.items()
+    ]
+
+
+def _unmeasured(result: InvariantResult) -> list[str]:
+    """A forgotten `--probe` leaves the agent to vouch for itself, and that must show."""
+    lines = [str(claim.line) for claim in result.passed if claim.basis == "agent"]
+    word = "line" if len(lines) == 1 else "lines"
+    return [f"no probe is read on {word} {', '.join(lines)}"] if lines else []
+
+
+def _section(console: Console, heading: str, items: list[str]) -> None:
+    if items:
+        console.print()
+        say(console, heading, "bold")
+    for item in items:
+        say(console, item, indent=2)
+
+
+def _summary(result: InvariantResult) -> str:
+    verdict = "Converged" if result.converged else "Not converged"
+    claims = f"{len(result.passed)} of {count(len(result.claims), 'claim')}"
+    tokens = f", {count(result.usage.total_tokens, 'token')}" if result.usage.total_tokens else ""
+    return f"{verdict}: {claims} passed ({count(result.total_cycles, 'cycle')}{tokens})."

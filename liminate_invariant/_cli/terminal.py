@@ -1,0 +1,86 @@
+"""Printing that keeps other people's text as text."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from .._models.values import why_unreadable
+
+# Controls, format characters (bidi among them), surrogates, and line and paragraph separators.
+_ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+# The two joiners are ordinary spelling in Persian, Indic scripts and emoji.
+_HARMLESS = "\n\u200c\u200d"
+_NARROW = 60
+
+Cell = str | tuple[str, str]
+"""Text, or text and its style."""
+
+
+def console_for(stream: TextIO) -> Console:
+    return Console(file=stream, markup=False, emoji=False, highlight=False)
+
+
+def plain(text: str, console: Console, style: str = "") -> Text:
+    """The text with everything that a terminal would act on, or cannot show, spelled out."""
+    inert = "".join(map(_spelled, text.replace("\r\n", "\n").expandtabs(4)))
+    # Before layout, so that columns are measured on what is really printed.
+    shown = inert.encode(console.encoding, "backslashreplace").decode(console.encoding)
+    return Text(shown, style=style, overflow="fold")
+
+
+def _spelled(character: str) -> str:
+    if character in _HARMLESS or unicodedata.category(character) not in _ACTIVE:
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+def say(console: Console, text: str = "", style: str = "", *, indent: int = 0) -> None:
+    """Print wrapped text. Indent what others wrote, so that it cannot pass for a line of ours."""
+    console.print(Padding(plain(text, console, style), (0, 0, 0, indent), expand=False))
+
+
+def show_table(console: Console, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+    """Print rows as a table or, where that would not fit, one below the other."""
+    if console.width < _NARROW:
+        for row in rows:
+            for position, (heading, cell) in enumerate(zip(headings, row, strict=True)):
+                text, style = _styled(cell)
+                if text:
+                    say(console, f"{heading}: {text}", style, indent=2 if position else 0)
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(text, console, style) for text, style in map(_styled, row)))
+    console.print(table)
+
+
+def _styled(cell: Cell) -> tuple[str, str]:
+    return (cell, "") if isinstance(cell, str) else cell
+
+
+def brief(value: Any, limit: int = 160) -> str:
+    """A JSON value on one short line."""
+    return one_line(why_unreadable(value) or json.dumps(value, ensure_ascii=False), limit)
+
+
+def one_line(text: str, limit: int = 160) -> str:
+    line = " ".join(part.strip() for part in text.split("\n"))
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def as_json(data: Any) -> str:
+    # ASCII only: valid in any encoding, and without anything for a terminal to act on.
+    return json.dumps(data, indent=2, ensure_ascii=True, allow_nan=False) + "\n"

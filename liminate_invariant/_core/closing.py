@@ -1,0 +1,79 @@
+"""Ends a cycle: moves each claim's track on, and writes the cycle's report."""
+
+from .._models.exchange import Failure
+from .._models.reports import CycleReport
+from .._models.verdicts import Cause, ClaimState
+from .feedback import claim_failure, misreport_failure, reply_failure
+from .misreports import find_misreports
+from .plan import Plan
+from .state import State, Track
+from .streaks import fingerprint, repetition
+from .tally import Standing, Tally
+
+FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
+
+
+def close_cycle(plan: Plan, state: State, tally: Tally, *, out_of_time: bool) -> CycleReport:
+    cycle = state.cycle
+    failures: list[Failure] = []
+    states: dict[str, ClaimState] = {}
+    verdicts: dict[str, list[bool]] = {}
+    for index, claim in enumerate(plan.rules.claims):
+        standing = tally.standing(index)
+        track = state.tracks[index]
+        states[claim.name] = standing.state
+        verdicts[claim.name] = marks = [verdict.passed for verdict in standing.verdicts]
+        track.passes, track.samples, track.message = sum(marks), len(marks), None
+        if standing.state in FAILING:
+            probes = {name: tally.series[name] for name in plan.probes_of[index]}
+            failures.append(claim_failure(claim, standing, probes))
+            track.message = failures[-1]["message"]
+        _advance(track, standing, state, out_of_time)
+    misreports = find_misreports(plan.rules, cycle, tally.series)
+    if failures:
+        failures[:0] = [reply_failure(cycle.problem)] if cycle.problem else []
+        failures += map(misreport_failure, misreports)
+    return CycleReport(
+        cycle=cycle.number,
+        answer=cycle.answer,
+        problem=cycle.problem,
+        ground=tally.ground(),
+        samples=cycle.samples,
+        probe_runs=sum(map(len, cycle.samples.values())) + len(cycle.in_flight),
+        budget_remaining=state.budget_remaining,
+        claim_states=states,
+        verdicts=verdicts,
+        failures=failures,
+        misreports=misreports,
+        usage=cycle.usage,
+    )
+
+
+def _advance(track: Track, standing: Standing, state: State, out_of_time: bool) -> None:
+    cause = None
+    if standing.state is ClaimState.STABLE_PASS:
+        track.failed_on.append(None)
+    elif standing.state is ClaimState.STABLE_FAIL:
+        track.failed_on.append(fingerprint(standing.verdicts[0]))
+        cause = repetition(track.failed_on, state.policy)
+    elif standing.state is ClaimState.FLAKY:
+        # Failures from before the ground shook may have been the ground's, so they stop counting.
+        track.failed_on.clear()
+        track.was_flaky = True
+        cause = Cause.FLAKY if track.state is ClaimState.FLAKY else None
+    else:
+        track.failed_on.clear()
+        cause, track.message = _why_unknown(standing, state, out_of_time)
+    if (track.state, track.cause) != (standing.state, cause):
+        track.since = state.cycle.number
+    track.state, track.cause = standing.state, cause
+
+
+def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[Cause, str]:
+    if standing.broken:
+        return Cause.PROBE_ERROR, standing.broken
+    owing = ", ".join(standing.short)
+    awaited = set(standing.short) <= set(state.cycle.in_flight)
+    if out_of_time and (awaited or state.budget_remaining != 0):
+        return Cause.DEADLINE, f"The run's time ran out before {owing} was sampled enough."
+    return Cause.OUT_OF_SAMPLES, f"acquisition_budget ran out before {owing} was sampled enough."

@@ -1,0 +1,72 @@
+"""Builds the failures that the agent is told of."""
+
+import json
+from typing import Any, cast
+
+from .._contract import Claim
+from .._models.exchange import Failure
+from .._models.reports import Misreport
+from .._models.verdicts import ClaimState
+from .ground import Series
+from .tally import Standing
+
+_MAX_FLIPPED = 20
+
+
+def claim_failure(claim: Claim, standing: Standing, probes: dict[str, Series]) -> Failure:
+    """The failure of a claim that is flaky or fails, from its first failing sample."""
+    row, verdict = next((i, v) for i, v in enumerate(standing.verdicts) if not v.passed)
+    details = [series.samples[series.place(row)].detail for series in probes.values()]
+    message = verdict.message
+    flaky = standing.state is ClaimState.FLAKY
+    if flaky:
+        failed = sum(not v.passed for v in standing.verdicts)
+        message += f" It is flaky: {failed} of {len(standing.verdicts)} samples failed."
+    if flipped := [part for series in probes.values() for part in series.flipped()]:
+        more = f" and {len(flipped) - _MAX_FLIPPED} more" if len(flipped) > _MAX_FLIPPED else ""
+        note = f"Flipped between samples: {', '.join(flipped[:_MAX_FLIPPED])}{more}."
+        details.append(note)
+        message += f" {note}" if flaky else ""
+    failure: Failure = {
+        "claim": claim.name,
+        "line": claim.line,
+        "kind": "flaky" if flaky else "claim",
+        "status": verdict.status,
+        "message": message,
+        "values": verdict.values,
+        "detail": "\n".join(filter(None, details)) or None,
+    }
+    return cast(Failure, {**failure, **verdict.engine})
+
+
+def reply_failure(problem: str) -> Failure:
+    return {
+        "claim": "",
+        "line": None,
+        "kind": "reply",
+        "status": "UNREADABLE_REPLY",
+        "message": problem,
+        "values": {},
+        "detail": None,
+    }
+
+
+def misreport_failure(misreport: Misreport) -> Failure:
+    said, found = _brief(misreport.claimed), _brief(misreport.measured)
+    return {
+        "claim": "",
+        "line": None,
+        "kind": "misreport",
+        "status": "MISREPORT",
+        "message": f"You said that {misreport.name} is {said}, but it was measured as {found}.",
+        "values": {misreport.name: misreport.measured},
+        "detail": None,
+    }
+
+
+def clip(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def _brief(value: Any) -> str:
+    return clip(json.dumps(value, ensure_ascii=False))

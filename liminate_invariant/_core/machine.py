@@ -1,0 +1,208 @@
+"""The one loop: every transition of a run is made here."""
+
+from typing import Any
+
+from .._contract import Rules
+from .._models import events
+from .._models.events import Event
+from .._models.exchange import AgentResponse, AgentTask, Failure
+from .._models.reports import CycleReport, ErrorInfo
+from .._models.result import InvariantResult
+from .._models.values import copy_json
+from .._models.verdicts import Cause
+from .closing import FAILING, close_cycle
+from .feedback import clip
+from .messages import (
+    AgentFailed,
+    Answered,
+    Ask,
+    Command,
+    DeadlinePassed,
+    Measure,
+    Measured,
+    Observation,
+    Proceed,
+    Report,
+)
+from .outcomes import build_result
+from .plan import plan_for
+from .state import Cycle, State, Track
+from .tally import Tally
+
+
+class Machine:
+    """Takes observations, changes `state`, and gives commands and events.
+
+    A machine made from a stored state goes on as the one that stored it would have. Once `result`
+    is set, commands that are still under way must be abandoned.
+    """
+
+    def __init__(self, rules: Rules, state: State, *, narrate: bool = True) -> None:
+        self.state = state
+        self.result: InvariantResult | None = None
+        self._plan = plan_for(rules)
+        self._tally = Tally(self._plan, state)
+        self._narrate = narrate
+        self._events: list[Event] = []
+
+    def step(self, observation: Observation) -> tuple[list[Command], list[Event]]:
+        commands = self._dispatch(observation)
+        told, self._events = self._events, []
+        return commands, told
+
+    def _dispatch(self, observation: Observation) -> list[Command]:
+        match self.state.phase, observation:
+            case "new", Proceed():
+                return self._start()
+            case "asking", Answered(response):
+                return self._take_answer(response)
+            case "asking", AgentFailed(error):
+                return self._finish(Cause.AGENT_ERROR, error)
+            case (("asking" | "probing"), Measured()):
+                return self._take_sample(observation)
+            case "reporting", Proceed():
+                return self._go_on()
+            case (("asking" | "probing" | "reporting"), DeadlinePassed()):
+                return self._run_out_of_time()
+        raise RuntimeError(f"{type(observation).__name__} cannot follow {self.state.phase!r}")
+
+    def _start(self) -> list[Command]:
+        rules = self._plan.rules
+        self.state.tracks = [Track() for _ in rules.claims]
+        self._tell(
+            events.RunStarted,
+            contract_digest=rules.contract.digest,
+            claims=len(rules.claims),
+            probes=list(self.state.probes),
+            goal=self.state.goal,
+        )
+        return self._begin_cycle()
+
+    def _begin_cycle(self) -> list[Command]:
+        state = self.state
+        last = state.history[-1] if state.history else None
+        for track in state.tracks:
+            if track.state in FAILING:
+                track.corrections.append(clip(f"cycle {state.cycle.number}: {track.message}"))
+        state.cycle = Cycle(state.cycle.number + 1, samples={name: [] for name in state.probes})
+        state.phase = "asking"
+        self._tally = Tally(self._plan, state)
+        self._tell(events.CycleStarted, feedback=last.failures if last else [])
+        # The agent gets copies: what it does to them must not rewrite the history.
+        task = AgentTask(
+            contract=self._plan.rules.contract.text,
+            failures=copy_json(last.failures) if last else [],
+            cycle=state.cycle.number,
+            goal=state.goal,
+            previous=copy_json(last.answer) if last else None,
+            wanted=self._plan.wanted,
+            measured=list(state.probes),
+            run_id=state.run_id,
+        )
+        return [Ask(task), *self._measurements()]
+
+    def _take_answer(self, response: AgentResponse) -> list[Command]:
+        state, cycle = self.state, self.state.cycle
+        cycle.answer = {} if response.problem else copy_json(response.claims)
+        cycle.problem, cycle.usage = response.problem, response.usage
+        state.usage += response.usage
+        state.phase = "probing"
+        self._tally.read_answer()
+        self._tell(
+            events.AgentAnswered, answer=cycle.answer, problem=cycle.problem, usage=cycle.usage
+        )
+        return self._keep_probing()
+
+    def _take_sample(self, measured: Measured) -> list[Command]:
+        cycle, probe = self.state.cycle, measured.probe
+        cycle.in_flight.remove(probe)
+        sample = self._tally.series[probe].add(measured.sample)
+        cycle.samples[probe].append(sample)
+        self._tell(events.ProbeSampled, probe=probe, call=len(cycle.samples[probe]), sample=sample)
+        return self._keep_probing()
+
+    def _keep_probing(self) -> list[Command]:
+        commands = self._measurements()
+        if self.state.phase == "asking" or self.state.cycle.in_flight:
+            return commands
+        return [Report(self._close(out_of_time=False))]
+
+    def _measurements(self) -> list[Command]:
+        state, cycle = self.state, self.state.cycle
+        commands: list[Command] = []
+        # Fewest samples first: a probe that is behind must be under way before its pair is asked.
+        for name in sorted(state.probes, key=lambda name: len(self._tally.series[name])):
+            if (
+                state.budget_remaining != 0
+                and name not in cycle.in_flight
+                and self._tally.due(name)
+            ):
+                state.probe_calls += 1
+                cycle.in_flight.append(name)
+                answer = copy_json(cycle.answer) if state.probes[name].takes_answer else None
+                commands.append(Measure(name, answer))
+        return commands
+
+    def _close(self, *, out_of_time: bool) -> CycleReport:
+        state = self.state
+        report = close_cycle(self._plan, state, self._tally, out_of_time=out_of_time)
+        state.history.append(report)
+        state.values = self._tally.values()
+        state.phase = "reporting"
+        if self._narrate:
+            self._tell_verdicts(report.failures)
+        self._tell(events.CycleFinished, report=report)
+        return report
+
+    def _tell_verdicts(self, failures: list[Failure]) -> None:
+        by_claim = {failure["claim"]: failure for failure in failures}
+        for claim, track in zip(self._plan.rules.claims, self.state.tracks, strict=True):
+            self._tell(
+                events.ClaimJudged,
+                claim=claim.name,
+                line=claim.line,
+                state=track.state,
+                passes=track.passes,
+                samples=track.samples,
+                failure=by_claim.get(claim.name),
+            )
+
+    def _go_on(self) -> list[Command]:
+        return self._begin_cycle() if self._another_cycle() else self._finish(self._spent())
+
+    def _another_cycle(self) -> bool:
+        mendable = any(t.state in FAILING and t.cause is None for t in self.state.tracks)
+        return mendable and self._spent() is None
+
+    def _spent(self) -> Cause | None:
+        state, policy = self.state, self.state.policy
+        if state.cycle.number >= policy.max_cycles:
+            return Cause.OUT_OF_CYCLES
+        if policy.token_budget is not None and state.usage.total_tokens >= policy.token_budget:
+            return Cause.OUT_OF_TOKENS
+        return None
+
+    def _run_out_of_time(self) -> list[Command]:
+        state = self.state
+        message = f"The run's timeout of {state.policy.timeout} s passed."
+        error = ErrorInfo.of(TimeoutError(message))
+        if state.phase == "asking":
+            return self._finish(Cause.DEADLINE, error)
+        if state.phase == "probing":
+            # The agent has answered, so older verdicts no longer hold: judge what there is.
+            self._close(out_of_time=True)
+        elif not self._another_cycle():
+            return self._finish(self._spent())
+        return self._finish(self._spent() or Cause.DEADLINE, error)
+
+    def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
+        self.state.error = error
+        self.result = build_result(self._plan, self.state, stop)
+        self.state.phase = "done"
+        self._tell(events.RunFinished, result=self.result)
+        return []
+
+    def _tell(self, kind: type[Event], **fields: Any) -> None:
+        if self._narrate:
+            state = self.state
+            self._events.append(kind(run_id=state.run_id, cycle=state.cycle.number, **fields))

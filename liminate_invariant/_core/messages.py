@@ -1,0 +1,59 @@
+"""The core's vocabulary: commands go out to a driver, and observations come back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._models.exchange import AgentResponse, AgentTask
+from .._models.reports import CycleReport, ErrorInfo, Sample
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Call the agent. Answer with `Answered` or `AgentFailed`."""
+
+    task: AgentTask
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """Call a probe once. Answer with `Measured`."""
+
+    probe: str
+    answer: dict[str, Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """Show a finished cycle to whoever watches. Answer with `Proceed`."""
+
+    report: CycleReport
+
+
+@dataclass(frozen=True, slots=True)
+class Proceed:
+    """Begin the run, or go on from the end of a cycle."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    response: AgentResponse
+
+
+@dataclass(frozen=True, slots=True)
+class AgentFailed:
+    error: ErrorInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    probe: str
+    sample: Sample
+
+
+@dataclass(frozen=True, slots=True)
+class DeadlinePassed:
+    """The run's time is up, and the driver has abandoned every command."""
+
+
+Command = Ask | Measure | Report
+Observation = Proceed | Answered | AgentFailed | Measured | DeadlinePassed

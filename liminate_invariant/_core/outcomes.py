@@ -1,0 +1,85 @@
+"""Turns the claims' tracks into the run's result."""
+
+import math
+
+from .._models.result import ClaimOutcome, InvariantResult
+from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
+from .plan import Plan
+from .state import State, Track
+
+_Z95 = 1.959964
+
+
+def build_result(plan: Plan, state: State, stop: Cause | None) -> InvariantResult:
+    """`stop` is why a claim that might yet have been mended got no further cycle."""
+    rules = plan.rules
+    claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
+    return InvariantResult(
+        run_id=state.run_id,
+        run_date=state.run_date,
+        contract=rules.contract.text,
+        goal=state.goal,
+        converged=all(claim.status is not ClaimStatus.ESCALATED for claim in claims),
+        claims=claims,
+        out_of_window=list(rules.out_of_window),
+        total_cycles=len(state.history),
+        values=state.values,
+        answer=state.history[-1].answer if state.history else {},
+        misreports=[found for report in state.history for found in report.misreports],
+        history=state.history,
+        usage=state.usage,
+        error=state.error,
+        inherited_handlers=[claim.name for claim in rules.claims if claim.handler],
+    )
+
+
+def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimOutcome:
+    claim, track, probes = plan.rules.claims[index], state.tracks[index], plan.probes_of[index]
+    # An agent that was cut off may have changed whatever these probes measured.
+    stale = state.phase == "asking" and not all(state.probes[p].independent for p in probes)
+    if track.state is ClaimState.STABLE_PASS and not stale:
+        status = ClaimStatus.CORRECTED if track.corrections else ClaimStatus.VERIFIED
+        reason, cause, message, cycles = None, None, None, track.since
+    else:
+        status = ClaimStatus.ESCALATED
+        reason, cause = _blame(track, stop)
+        message = track.message or _cut_off(track)
+        cycles = track.since if track.cause else state.cycle.number
+    return ClaimOutcome(
+        name=claim.name,
+        line=claim.line,
+        status=status,
+        escalation_reason=reason,
+        cause=cause,
+        message=message,
+        basis=plan.basis(index),
+        cycles=cycles,
+        corrections=track.corrections,
+        handler=claim.handler,
+        passes=track.passes,
+        samples=track.samples,
+        pass_rate_interval=wilson(track.passes, track.samples) if probes else None,
+    )
+
+
+def _blame(track: Track, stop: Cause | None) -> tuple[EscalationReason, Cause | None]:
+    if track.state is ClaimState.FLAKY:
+        return EscalationReason.GROUND, Cause.FLAKY
+    if track.state is ClaimState.UNKNOWN:
+        return EscalationReason.GROUND, track.cause
+    return EscalationReason.CLAIM, track.cause or stop
+
+
+def _cut_off(track: Track) -> str:
+    if track.state is None:
+        return "The agent was cut off before this claim could be checked."
+    return "It passed, but the agent was then cut off and may have changed what was measured."
+
+
+def wilson(passes: int, samples: int) -> tuple[float, float] | None:
+    if not samples:
+        return None
+    square = _Z95**2
+    centre = (passes + square / 2) / (samples + square)
+    half = _Z95 * math.sqrt(passes * (samples - passes) / samples + square / 4) / (samples + square)
+    return round(max(0.0, centre - half), 4), round(min(1.0, centre + half), 4)

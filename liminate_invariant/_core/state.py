@@ -1,0 +1,73 @@
+"""Everything a run knows, as plain serialisable data."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Literal
+
+from .._models.exchange import NO_USAGE, Usage
+from .._models.policy import Policy
+from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._models.verdicts import Cause, ClaimState
+
+Phase = Literal["new", "asking", "probing", "reporting", "done"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeSpec:
+    """What the core needs to know of a probe. The function itself stays with the driver."""
+
+    samples: int | None = None
+    independent: bool = False
+    takes_answer: bool = False
+
+
+@dataclass(slots=True)
+class Track:
+    """One claim's course over the cycles so far."""
+
+    state: ClaimState | None = None
+    cause: Cause | None = None
+    """Set while the claim is escalated. A later cycle can lift it."""
+    message: str | None = None
+    since: int = 0
+    passes: int = 0
+    samples: int = 0
+    was_flaky: bool = False
+    failed_on: list[str | None] = field(default_factory=list)
+    """Per cycle since the ground was last unsteady: the failing values, or None for a pass."""
+    corrections: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Cycle:
+    """What has been observed in the cycle under way."""
+
+    number: int = 0
+    answer: dict[str, Any] = field(default_factory=dict)
+    problem: str | None = None
+    usage: Usage = field(default_factory=lambda: NO_USAGE)
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+    in_flight: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class State:
+    run_id: str
+    run_date: date
+    policy: Policy
+    goal: str | None = None
+    probes: dict[str, ProbeSpec] = field(default_factory=dict)
+    """By the name of the input that each supplies."""
+    phase: Phase = "new"
+    cycle: Cycle = field(default_factory=Cycle)
+    tracks: list[Track] = field(default_factory=list)
+    history: list[CycleReport] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+    usage: Usage = field(default_factory=lambda: NO_USAGE)
+    probe_calls: int = 0
+    error: ErrorInfo | None = None
+
+    @property
+    def budget_remaining(self) -> int | None:
+        budget = self.policy.acquisition_budget
+        return None if budget is None else max(0, budget - self.probe_calls)

@@ -1,0 +1,118 @@
+"""Judges the claims on a cycle's samples, and says which probes must be sampled again."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._contract import Invalid, Verdict
+from .._models.verdicts import Cause, ClaimState
+from .ground import Series
+from .plan import Plan
+from .state import State
+from .streaks import fingerprint, repetition
+
+
+class Standing(NamedTuple):
+    """A claim, on the samples so far."""
+
+    state: ClaimState
+    verdicts: Sequence[Verdict]
+    short: Sequence[str] = ()
+    """The probes that owe it samples."""
+    broken: str | None = None
+
+
+class Tally:
+    """Derived wholly from the state, so it is never stored."""
+
+    def __init__(self, plan: Plan, state: State) -> None:
+        self._plan = plan
+        self._state = state
+        self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, Verdict]] = {}
+        self.given: dict[str, Any] = {}
+        self.shadows: dict[str, Any] = {}
+        self.series = {name: Series(name, plan.rules) for name in state.probes}
+        for name, samples in state.cycle.samples.items():
+            for sample in samples:
+                self.series[name].add(sample)
+        if state.phase not in ("new", "asking"):
+            self.read_answer()
+
+    def read_answer(self) -> None:
+        self.given, self.shadows = self._plan.rules.read_answer(self._state.cycle.answer)
+
+    def ground(self) -> dict[str, Any]:
+        return {name: series.last for name, series in self.series.items() if series}
+
+    def values(self) -> dict[str, Any]:
+        valid = {name: v for name, v in self.given.items() if not isinstance(v, Invalid)}
+        return valid | self.ground()
+
+    def due(self, probe: str) -> bool:
+        """Whether a probe that is idle should be called now."""
+        series = self.series[probe]
+        if series.broken:
+            return False
+        if self._state.phase == "asking":
+            spec = self._state.probes[probe]
+            early = spec.independent and not spec.takes_answer
+            return early and len(series) < self._quota(probe, confirm=False)
+        # Paired probes keep in step, so that which samples are taken does not depend on timing.
+        linked = self._plan.linked[probe]
+        behind = (self.series[p] for p in self._state.cycle.in_flight if p in linked)
+        if any(len(other) < len(series) for other in behind):
+            return False
+        return any(probe in self.standing(index).short for index in self._plan.readers[probe])
+
+    def standing(self, index: int) -> Standing:
+        probes = self._plan.probes_of[index]
+        if not probes:
+            verdict = self._judge(probes, ())[index]
+            state = ClaimState.STABLE_PASS if verdict.passed else ClaimState.STABLE_FAIL
+            return Standing(state, (verdict,))
+        track = self._state.tracks[index]
+        standing = self._weigh(index, confirm=track.was_flaky)
+        if standing.state is ClaimState.STABLE_FAIL and not track.was_flaky:
+            course = [*track.failed_on, fingerprint(standing.verdicts[0])]
+            if repetition(course, self._state.policy) in (Cause.STALLED, Cause.OSCILLATING):
+                return self._weigh(index, confirm=True)
+        return standing
+
+    def _weigh(self, index: int, *, confirm: bool) -> Standing:
+        probes = self._plan.probes_of[index]
+        have = {name: len(self.series[name]) for name in probes}
+        owed = {name: self._quota(name, confirm=confirm) for name in probes}
+        short = [name for name in probes if have[name] < owed[name]]
+        # Every sample counts, also those taken for another claim's sake.
+        rows = min(have[name] for name in short) if short else max(have.values())
+        verdicts = [self._judge(probes, self._keys(probes, row))[index] for row in range(rows)]
+        for name in probes:
+            if broken := self.series[name].broken:
+                return Standing(ClaimState.UNKNOWN, verdicts, broken=broken)
+        passes = sum(verdict.passed for verdict in verdicts)
+        if passes and rows - passes > self._tolerated(max(*have.values(), *owed.values())):
+            return Standing(ClaimState.FLAKY, verdicts)
+        if short:
+            return Standing(ClaimState.UNKNOWN, verdicts, short)
+        return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+
+    def _quota(self, probe: str, *, confirm: bool) -> int:
+        policy = self._state.policy
+        usual = max(policy.stabilization_k, policy.confirm_samples if confirm else 0)
+        return self._state.probes[probe].samples or usual
+
+    def _tolerated(self, samples: int) -> int:
+        # Rounding first keeps 0.29 * 100 from falling just short of 29.
+        return math.floor(round(self._state.policy.flaky_threshold * samples, 9))
+
+    def _keys(self, probes: tuple[str, ...], row: int) -> tuple[int, ...]:
+        return tuple(self.series[name].keys[self.series[name].place(row)] for name in probes)
+
+    def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> dict[int, Verdict]:
+        known = self._verdicts.get((probes, keys))
+        if known is None:
+            claims = self._plan.groups[probes]
+            ground = {p: self.series[p].distinct[key] for p, key in zip(probes, keys, strict=True)}
+            verdicts = self._plan.rules.judge(self.given | ground, claims, self.shadows)
+            known = self._verdicts[probes, keys] = dict(zip(claims, verdicts, strict=True))
+        return known

@@ -1,0 +1,102 @@
+"""Performs the core's commands on anyio."""
+
+import inspect
+import math
+
+import anyio
+import anyio.lowlevel
+
+from .._core.machine import Machine
+from .._core.messages import (
+    Ask,
+    Command,
+    DeadlinePassed,
+    Measure,
+    Measured,
+    Observation,
+    Proceed,
+    Report,
+)
+from .._models.reports import CycleReport, ErrorInfo
+from .._models.result import InvariantResult
+from .._parts.logs import RunLog
+from .._parts.perform import USER_ERRORS, ask, measure
+from .feed import EventFeed
+from .groups import task_group
+from .job import Job
+
+
+class Driver:
+    def __init__(self, job: Job, feed: EventFeed | None = None) -> None:
+        self._job = job
+        self._feed = feed
+        self._log = RunLog(job.state.run_id, log_values=job.options.get("log_values", False))
+        self._machine = Machine(job.rules, job.state, narrate=bool(feed) or self._log.listening)
+
+    async def run(self) -> InvariantResult:
+        commands = self._step(Proceed())
+        with anyio.move_on_after(self._job.state.policy.timeout):
+            while commands:
+                if len(commands) == 1:
+                    commands = self._step(await self._perform(commands[0]))
+                else:
+                    commands = await self._side_by_side(commands)
+        if self._machine.result is None:
+            self._step(DeadlinePassed())
+        assert self._machine.result is not None
+        return self._machine.result
+
+    async def _side_by_side(self, commands: list[Command]) -> list[Command]:
+        """Perform commands, and those that follow from them, until at most one is left."""
+        send, receive = anyio.create_memory_object_stream[Observation](math.inf)
+
+        async def perform(command: Command) -> None:
+            send.send_nowait(await self._perform(command))
+
+        under_way = 0
+        with send, receive:
+            async with task_group() as group:
+                while (under_way or len(commands) > 1) and self._machine.result is None:
+                    for command in commands:
+                        group.start_soon(perform, command)
+                    under_way += len(commands) - 1
+                    commands = self._step(await receive.receive())
+        return commands
+
+    def _step(self, observation: Observation) -> list[Command]:
+        commands, events = self._machine.step(observation)
+        for event in events:
+            self._log.event(event)
+            if self._feed:
+                self._feed.put(event)
+        return commands
+
+    async def _perform(self, command: Command) -> Observation:
+        observation: Observation
+        match command:
+            case Ask(task):
+                if self._feed:
+                    await self._feed.caught_up()
+                # An agent that never awaits must not starve other tasks or outrun a deadline.
+                await anyio.lowlevel.checkpoint()
+                observation = await ask(self._job.agent, task, self._job.state.policy.agent_timeout)
+            case Measure(probe, answer):
+                await anyio.lowlevel.checkpoint()
+                observation = Measured(probe, await measure(self._job.probes[probe], answer))
+            case Report(report):
+                await self._show(report)
+                observation = Proceed()
+        # A function that swallowed our cancellation may have returned half-done work.
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        return observation
+
+    async def _show(self, report: CycleReport) -> None:
+        observer = self._job.options.get("on_cycle")
+        if observer is None:
+            return
+        try:
+            shown = observer(report.model_copy(deep=True))
+            if inspect.isawaitable(shown):
+                await shown
+        except USER_ERRORS as error:
+            self._log.observer_failed(report.cycle, ErrorInfo.of(error))

@@ -1,0 +1,79 @@
+"""`run`, `run_sync` and `stream`: three ways into the one loop."""
+
+import functools
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Unpack
+
+import anyio
+import anyio.from_thread
+import anyio.lowlevel
+
+from .._models.events import Event
+from .._models.exchange import Agent
+from .._models.result import InvariantResult
+from .driver import Driver
+from .feed import EventFeed
+from .groups import task_group
+from .job import ContractSource, Options, Probes, prepare
+
+
+async def run(
+    contract: ContractSource,
+    agent: Agent,
+    goal: str | None = None,
+    probes: Probes | None = None,
+    **options: Unpack[Options],
+) -> InvariantResult:
+    """Ask the agent, check its answer against the contract and the probes, and feed failures back.
+
+    A bad contract raises `ContractError` and a bad option `OptionError`, before the agent is
+    called. Whatever the agent and the probes do after that ends in a result.
+    """
+    return await Driver(prepare(contract, agent, goal, probes, options)).run()
+
+
+def run_sync(
+    contract: ContractSource,
+    agent: Agent,
+    goal: str | None = None,
+    probes: Probes | None = None,
+    **options: Unpack[Options],
+) -> InvariantResult:
+    """`run` for code that cannot await. It blocks, also where an event loop is running."""
+    start = functools.partial(run, contract, agent, goal, probes, **options)
+    if not _in_event_loop():
+        return anyio.run(start)
+    with anyio.from_thread.start_blocking_portal() as portal:
+        return portal.call(start)
+
+
+@asynccontextmanager
+async def stream(
+    contract: ContractSource,
+    agent: Agent,
+    goal: str | None = None,
+    probes: Probes | None = None,
+    **options: Unpack[Options],
+) -> AsyncIterator[AsyncIterator[Event]]:
+    """`run`, as events. The last one holds the result, and leaving the block cancels the run.
+
+    The agent is called only when every earlier event has been read, so a reader that stops
+    causes no further call.
+    """
+    feed = EventFeed()
+    driver = Driver(prepare(contract, agent, goal, probes, options), feed)
+    try:
+        async with task_group() as group:
+            group.start_soon(driver.run)
+            yield feed
+    finally:
+        feed.close()
+
+
+def _in_event_loop() -> bool:
+    try:
+        anyio.lowlevel.current_token()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,92 @@
+"""Checks a caller's arguments and gathers them into one job, before anything runs."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from .._contract import Contract, Rules, as_contract, bind
+from .._core.state import State
+from .._models.errors import OptionError, did_you_mean
+from .._models.exchange import Agent
+from .._models.policy import Policy, PolicyOptions, check_flag
+from .._models.probe import Probe
+from .._models.reports import CycleReport
+from .._models.values import writable
+from .._parts.perform import describe_probe
+
+ContractSource = str | os.PathLike[str] | Contract
+Probes = Mapping[str, Probe | Callable[..., Any]]
+
+
+class Options(PolicyOptions, total=False):
+    """The keyword arguments of `run`, `run_sync` and `stream`."""
+
+    domain_packs: Iterable[Any] | None
+    on_cycle: Callable[[CycleReport], object] | None
+    log_values: bool
+
+
+_OPTION_NAMES = Options.__optional_keys__
+_POLICY_NAMES = PolicyOptions.__optional_keys__
+_DEFAULT_POLICY = Policy()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    rules: Rules
+    state: State
+    agent: Agent
+    probes: dict[str, Probe]
+    options: Options
+
+
+def prepare(
+    contract: ContractSource,
+    agent: Agent,
+    goal: str | None,
+    probes: Probes | None,
+    options: Options,
+) -> Job:
+    policy = _check_options(options)
+    if not callable(agent):
+        raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
+    if goal is not None and not isinstance(goal, str):
+        raise OptionError(f"goal must be text, not {type(goal).__name__}.")
+    given = _check_probes({} if probes is None else probes)
+    today = datetime.now(UTC).date()
+    rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
+    bound = {name: given[spelling] for name, spelling in rules.probes.items()}
+    state = State(
+        run_id=os.urandom(8).hex(),
+        run_date=today,
+        policy=policy,
+        goal=goal and writable(goal),
+        probes={name: describe_probe(name, probe) for name, probe in bound.items()},
+    )
+    return Job(rules, state, agent, bound, options)
+
+
+def _check_options(options: Options) -> Policy:
+    for name in options.keys() - _OPTION_NAMES:
+        known = [*_OPTION_NAMES, "goal", "probes"]
+        raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
+    check_flag("log_values", options.get("log_values", False))
+    observer = options.get("on_cycle")
+    if observer is not None and not callable(observer):
+        raise OptionError(f"on_cycle must be a function, not {type(observer).__name__}.")
+    tuning: dict[str, Any] = {k: v for k, v in options.items() if k in _POLICY_NAMES}
+    return Policy(**tuning) if tuning else _DEFAULT_POLICY
+
+
+def _check_probes(probes: Probes) -> dict[str, Probe]:
+    if not isinstance(probes, Mapping) or not all(isinstance(name, str) for name in probes):
+        raise OptionError('probes must map names to functions, as in {"tests": run_tests}.')
+    for name, probe in probes.items():
+        if not isinstance(probe, Probe) and not callable(probe):
+            raise OptionError(
+                f"The probe {name!r} must be a function, not {type(probe).__name__}. "
+                "Pass the function itself, without calling it."
+            )
+    return {name: Probe(probe) for name, probe in probes.items()}

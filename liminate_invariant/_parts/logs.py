@@ -1,0 +1,99 @@
+"""One structured log line per event."""
+
+import contextlib
+import json
+import logging
+from typing import Any
+
+import structlog
+
+from .._models import events
+from .._models.events import Event
+from .._models.reports import ErrorInfo
+
+_NAME = "liminate_invariant"
+_standard = logging.getLogger(_NAME)
+_standard.addHandler(logging.NullHandler())
+
+Fields = dict[str, Any]
+
+
+class RunLog:
+    """A run's log. It goes to structlog if that is configured, and else to `logging`."""
+
+    def __init__(self, run_id: str, *, log_values: bool) -> None:
+        self._run_id = run_id
+        self._log_values = log_values
+        # Unconfigured, structlog prints everything to standard output.
+        self._configured = structlog.is_configured()
+
+    @property
+    def listening(self) -> bool:
+        return self._configured or _standard.isEnabledFor(logging.INFO)
+
+    def event(self, event: Event) -> None:
+        fields, values = describe(event)
+        self._write("info", event.type, {"cycle": event.cycle, **fields}, values)
+
+    def observer_failed(self, cycle: int, error: ErrorInfo) -> None:
+        fields = {"cycle": cycle, "error_type": error.type}
+        self._write("warning", "observer.failed", fields, {"error": error.message})
+
+    def _write(self, level: str, name: str, fields: Fields, values: Fields) -> None:
+        line = {**structlog.contextvars.get_contextvars(), "run_id": self._run_id, **fields}
+        if self._log_values:
+            line.update(values)
+        line.pop("event", None)
+        # A broken log handler must not cost the caller a run.
+        with contextlib.suppress(Exception):
+            if self._configured:
+                getattr(structlog.get_logger(_NAME), level)(name, **line)
+            else:
+                text = json.dumps(line, default=str)
+                getattr(_standard, level)("%s %s", name, text, extra={"invariant": line})
+
+
+def describe(event: Event) -> tuple[Fields, Fields]:
+    """An event as flat fields: those that are always safe to show, and those that hold values."""
+    match event:
+        case events.RunStarted():
+            return _pick(event, "contract_digest", "claims", "probes"), _pick(event, "goal")
+        case events.CycleStarted():
+            return {"failures": len(event.feedback)}, _pick(event, "feedback")
+        case events.AgentAnswered():
+            safe = {"readable": event.problem is None, **event.usage.model_dump()}
+            return safe, _pick(event, "answer", "problem")
+        case events.ProbeSampled():
+            safe, private = _error(event.sample.error)
+            private |= _pick(event.sample, "value", "detail")
+            return _pick(event, "probe", "call") | safe, private
+        case events.ClaimJudged():
+            safe = _pick(event, "claim", "line", "state", "passes", "samples")
+            return safe, _pick(event, "failure")
+        case events.CycleFinished():
+            report = event.report
+            safe = _pick(report, "probe_runs", "budget_remaining")
+            safe["misreports"] = [misreport.name for misreport in report.misreports]
+            return {**safe, "failures": len(report.failures)}, _pick(report, "ground")
+        case events.RunFinished():
+            return _run_finished(event)
+
+
+def _run_finished(event: events.RunFinished) -> tuple[Fields, Fields]:
+    result = event.result
+    safe, private = _error(result.error)
+    safe |= _pick(result, "converged", "total_cycles")
+    safe |= {"passed": len(result.passed), "escalated": len(result.escalated)}
+    safe["causes"] = sorted({str(claim.cause) for claim in result.escalated})
+    safe["total_tokens"] = result.usage.total_tokens
+    return safe, private | _pick(result, "values")
+
+
+def _error(error: ErrorInfo | None) -> tuple[Fields, Fields]:
+    return ({}, {}) if error is None else ({"error_type": error.type}, {"error": error.message})
+
+
+def _pick(record: Any, *names: str) -> Fields:
+    # Dumped, so that a log processor that redacts in place cannot change the run's own data.
+    fields: Fields = record.model_dump(mode="json", include=set(names))
+    return fields

@@ -1,0 +1,88 @@
+"""Calls an agent or a probe once, and turns whatever happens into an observation."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from .._core.messages import AgentFailed, Answered
+from .._core.state import ProbeSpec
+from .._models.errors import OptionError
+from .._models.exchange import Agent, AgentResponse, AgentTask
+from .._models.probe import Probe, Reading
+from .._models.reports import ErrorInfo, Sample
+from .._models.values import as_mapping, snapshot, writable
+from .calls import call
+
+_MAX_DETAIL = 16_000
+_MAX_FAILING = 1_000
+
+# A function that wraps a command-line tool often ends in `sys.exit`, which must not end the host.
+USER_ERRORS = (Exception, SystemExit)
+
+
+async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered | AgentFailed:
+    try:
+        return Answered(as_response(await within(timeout, "The agent", agent, task), task))
+    except USER_ERRORS as error:
+        return AgentFailed(ErrorInfo.of(error))
+
+
+def as_response(answer: object, task: AgentTask) -> AgentResponse:
+    if isinstance(answer, AgentResponse):
+        return answer
+    claims = as_mapping(answer)
+    if claims is None and answer is not None and task.wanted:
+        raise TypeError(
+            f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
+            "Wrap a function from text to text in simple()."
+        )
+    return AgentResponse(claims)
+
+
+async def measure(probe: Probe, answer: dict[str, Any] | None) -> Sample:
+    try:
+        arguments = () if answer is None else (answer,)
+        return _as_sample(await within(probe.timeout, "The probe", probe.fn, *arguments))
+    except USER_ERRORS as error:
+        return Sample(error=ErrorInfo.of(error))
+
+
+def _as_sample(reading: object) -> Sample:
+    if not isinstance(reading, Reading):
+        return Sample(value=snapshot(reading))
+    detail = None if reading.detail is None else writable(str(reading.detail))
+    if detail is not None and len(detail) > _MAX_DETAIL:
+        detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
+    failing = sorted(writable(str(name)) for name in reading.failing)[:_MAX_FAILING]
+    return Sample(value=snapshot(reading.value), detail=detail, failing=failing)
+
+
+async def within(seconds: float | None, who: str, fn: Callable[..., Any], *args: Any) -> Any:
+    if seconds is None:
+        return await call(fn, *args)
+    with anyio.move_on_after(seconds) as scope:
+        result = await call(fn, *args)
+    # Also when the function swallowed the cancellation: what it returned may be half done.
+    if scope.cancel_called:
+        raise TimeoutError(f"{who} did not finish within {seconds:g} s.")
+    return result
+
+
+def describe_probe(name: str, probe: Probe) -> ProbeSpec:
+    try:
+        parameters = list(inspect.signature(probe.fn).parameters.values())
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
+        parameters = []
+    required = [
+        p
+        for p in parameters
+        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    if len(required) > 1 or any(p.kind is p.KEYWORD_ONLY for p in required):
+        raise OptionError(
+            f"The probe {name!r} requires {', '.join(p.name for p in required)}. A probe takes no "
+            "argument, or one by position: the agent's answer."
+        )
+    return ProbeSpec(probe.samples, probe.independent, takes_answer=bool(required))

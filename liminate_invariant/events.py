@@ -1,0 +1,23 @@
+"""The events that `stream` yields, for `match` and `isinstance`."""
+
+from ._models.events import (
+    AgentAnswered,
+    ClaimJudged,
+    CycleFinished,
+    CycleStarted,
+    Event,
+    ProbeSampled,
+    RunFinished,
+    RunStarted,
+)
+
+__all__ = [
+    "AgentAnswered",
+    "ClaimJudged",
+    "CycleFinished",
+    "CycleStarted",
+    "Event",
+    "ProbeSampled",
+    "RunFinished",
+    "RunStarted",
+]
