@@ -11,7 +11,8 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
 def split_command(flag: str, command: str) -> list[str]:
-    command = command.strip()
+    # shlex would keep a continued line's break as an argument.
+    command = _QUOTED.sub(lambda m: "" if m[0] == "\\\n" else m[0], command).strip()
     try:
         argv = shlex.split(command)
     except ValueError as error:

@@ -1,13 +1,12 @@
 """`check`: how a contract is read, and whether a file of values meets it."""
 
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 from rich.console import Console
 
-from .._contract import Rules, bind
+from .._contract import Rules
 from .._models.exchange import AgentResponse
 from .contract_flags import ContractFlags
 from .exits import NOT_PASSED, PASSED
@@ -27,9 +26,7 @@ def check(
 
     Exits with 0 if all is well, 1 if the values fail a claim, and 2 on bad input.
     """
-    contract = contract_flags.load()
-    with contract_flags.naming_the_file():
-        rules = bind(contract, (), datetime.now(UTC).date())
+    rules = contract_flags.load()
     report = _describe(rules)
     if values is not None:
         _judge(rules, read_json_object(values), report)
@@ -73,7 +70,7 @@ def _show(console: Console, report: dict[str, Any]) -> None:
         show_table(console, ("Input", "Kind"), [list(pair) for pair in report["inputs"].items()])
     failed = [claim for claim in claims if claim.get("passed") is False]
     for heading, form, items in (
-        ("Words read as text (quote them, or declare with --input)", "{word}", report["text_words"]),
+        ("Words read as text (quote them, or use --input)", "{word}", report["text_words"]),
         ("Notes", "{remark}", report["notes"]),
         ("Not in force", "{name} ({reason})", report["out_of_window"]),
         ("Failures", "{message}", failed),

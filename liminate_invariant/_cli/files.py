@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -50,11 +51,16 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return data
 
 
-def check_writable(path: Path) -> None:
-    """Refuse a path before the work whose result would be lost, without touching the file."""
+def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
+    """Refuse a path before the work whose result would be lost, without touching the file.
+
+    `keep` names the command's own input files, which a slip must not overwrite.
+    """
     try:
         if path.is_dir():
             problem = "it is a folder"
+        elif path.exists() and any(other.exists() and path.samefile(other) for other in keep):
+            problem = "this command reads it"
         elif not path.parent.is_dir():
             problem = f"there is no folder {path.parent}"
         elif not os.access(path if path.exists() else path.parent, os.W_OK):

@@ -12,6 +12,8 @@ from .exits import InputError
 
 _DEFAULT = Policy()
 
+Repeated = list[str] | None
+
 
 def option(flag: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)

@@ -12,9 +12,7 @@ from .._models.values import fold
 from .argv import split_command
 from .exits import InputError
 from .imports import load_object
-from .options import option, split_pair
-
-Repeated = list[str] | None
+from .options import Repeated, option, split_pair
 
 
 def _flag(flag: str, metavar: str, text: str) -> Any:
@@ -53,7 +51,7 @@ class ProbeFlags:
         Repeated, _flag("--independent", "NAME", "The agent cannot change what this probe reads.")
     ] = None
 
-    def load(self, cwd: Path | None) -> dict[str, Probe]:
+    def load(self, cwd: Path) -> dict[str, Probe]:
         """The probes by name, with commands set to run in `cwd`."""
         names: dict[str, str] = {}
         probes: dict[str, Probe] = {}
@@ -69,7 +67,7 @@ class ProbeFlags:
             probes[known] = _build(f"{flag} {given}", Probe, probes[known], **setting)
         return probes
 
-    def _declared(self, cwd: Path | None) -> Iterator[tuple[str, Probe]]:
+    def _declared(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
         for label, name, command in _pairs("--probe", "CMD", self.probe):
             yield name, _build(label, ready.command, split_command(label, command), cwd=cwd)
         for flag, given in ("--probe-output", self.probe_output), ("--probe-json", self.probe_json):
@@ -82,7 +80,7 @@ class ProbeFlags:
         for label, name, reference in _pairs("--probe-python", "MODULE:NAME", self.probe_python):
             yield name, _build(label, Probe, load_object(label, reference))
 
-    def _junit(self, cwd: Path | None) -> Iterator[tuple[str, Probe]]:
+    def _junit(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
         given = _pairs("--junit-report", "FILE", self.junit_report)
         reports = {fold(name): file for _, name, file in given}
         for label, name, command in _pairs("--probe-junit", "CMD", self.probe_junit):

@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from .. import stream
+from .._drivers.entry import stream
 from .._models.events import RunFinished
 from .._models.result import InvariantResult
 from .agent_flags import AgentFlags
 from .contract_flags import ContractFlags
-from .exits import NOT_PASSED, PASSED
+from .exits import NOT_PASSED, PASSED, InputError
 from .files import check_writable, write_text
 from .logs import LogFlags
 from .options import JsonFlag, PolicyFlags, option
@@ -46,20 +46,23 @@ def run(
     """
     out = reserve_stdout()  # Before the user's modules are imported: they may print.
     policy = policy_flags.keywords()
-    contract = contract_flags.load()
-    agent = agent_flags.load()
-    probes = probe_flags.load(agent_flags.cwd)
-    log_flags.configure()
+    if policy_flags.token_budget is not None and agent_flags.agent_cmd is not None:
+        raise InputError("--token-budget cannot limit --agent-cmd: a command reports no tokens.")
+    cwd = agent_flags.folder()
     if save is not None:
-        check_writable(save)
+        check_writable(save, keep=[contract_flags.contract, *(contract_flags.packs or ())])
         save = save.absolute()  # A Python agent may change the current folder.
+    probes = probe_flags.load(cwd)
+    rules = contract_flags.load(probes)
+    agent = agent_flags.load(rules, cwd)
+    log_flags.configure()
     if progress is None:
         progress = sys.stderr.isatty() and not log_flags.log_json
 
     async def follow() -> InvariantResult:
         display = show_progress(console_for(sys.stderr)) if progress else contextlib.nullcontext()
         async with stream(
-            contract,
+            rules.contract,
             agent,
             goal=agent_flags.goal,
             probes=probes,
@@ -73,8 +76,7 @@ def run(
         assert isinstance(event, RunFinished)
         return event.result
 
-    with contract_flags.naming_the_file():
-        result = run_until_stopped(follow)
+    result = run_until_stopped(follow)
     record = as_json(result.model_dump(mode="json"))
     try:
         if json:

@@ -1,0 +1,61 @@
+"""The options that say who does the work, what it is, and where."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from .._contract import Rules
+from .._models.errors import did_you_mean
+from .._models.exchange import Agent
+from .._models.values import fold
+from .command_agent import command_agent, find_command
+from .exits import InputError
+from .imports import load_object
+from .options import option
+
+
+def _flag(flag: str, metavar: str, text: str) -> Any:
+    return option(flag, metavar, text, "Agent")
+
+
+@dataclass(frozen=True)
+class AgentFlags:
+    agent: Annotated[
+        str | None, _flag("--agent", "MODULE:NAME", "A Python function from task to answer.")
+    ] = None
+    agent_cmd: Annotated[
+        str | None, _flag("--agent-cmd", "CMD", "A command that reads a prompt on standard input.")
+    ] = None
+    source: Annotated[
+        str | None, _flag("--source", "NAME", "The command's whole reply is this input's value.")
+    ] = None
+    goal: Annotated[str | None, _flag("--goal", "TEXT", "The job, in words.")] = None
+    cwd: Annotated[
+        Path | None, _flag("--cwd", "FOLDER", "Where the agent's and the probes' commands run.")
+    ] = None
+
+    def folder(self) -> Path:
+        """Where commands run. It is absolute, since Python code may change the current folder."""
+        if not os.path.isdir(folder := self.cwd or Path()):
+            raise InputError(f"--cwd: there is no folder {folder}.")
+        return folder.absolute()
+
+    def load(self, rules: Rules, cwd: Path) -> Agent:
+        if self.agent_cmd is not None and self.agent is None:
+            self._check_source(rules)
+            return command_agent(find_command("--agent-cmd", self.agent_cmd, cwd), cwd, self.source)
+        if self.agent is None or self.agent_cmd is not None:
+            raise InputError("give exactly one of --agent MODULE:NAME and --agent-cmd CMD.")
+        if self.source is not None:
+            raise InputError("--source needs --agent-cmd. In Python, use simple(fn, source=...).")
+        if not callable(agent := load_object("--agent", self.agent)):
+            raise InputError(f"--agent: {self.agent} is {type(agent).__name__}, not a function.")
+        return cast(Agent, agent)
+
+    def _check_source(self, rules: Rules) -> None:
+        if self.source is None:
+            return
+        if fold(self.source) not in map(fold, rules.inputs):
+            near = did_you_mean(fold(self.source), rules.inputs)
+            raise InputError(f"--source: the contract has no input {self.source!r}.{near}")

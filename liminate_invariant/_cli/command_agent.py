@@ -1,0 +1,72 @@
+"""Makes an agent of any command that reads a prompt on standard input."""
+
+import os
+import shutil
+from pathlib import Path
+
+from .._models.errors import InvariantError
+from .._models.exchange import Agent, AgentResponse, AgentTask, Answer
+from .._parts.calls import call
+from .._parts.excerpts import tail, uncoloured
+from .._parts.process import DEFAULT_LIMIT, Finished, run_command
+from .._parts.simple import simple
+from .argv import split_command
+from .exits import InputError
+
+_MAX_EXCERPT = 1_500
+
+
+class CommandError(InvariantError):
+    """A command that was given a prompt did not exit with 0."""
+
+
+class _Garbled(Exception):
+    """Why a command's output is not what it meant to say."""
+
+
+def find_command(flag: str, command: str, cwd: Path) -> list[str]:
+    """The command's arguments, once its program is known to be there."""
+    argv = split_command(flag, command)
+    if not os.path.dirname(argv[0]):
+        if shutil.which(argv[0]) is None:
+            raise InputError(f"{flag}: there is no program {argv[0]!r} on the PATH.")
+    elif shutil.which(program := cwd / argv[0]) is None:
+        raise InputError(f"{flag}: {program} is not an executable file.")
+    return argv
+
+
+async def prompt_command(argv: list[str], prompt: str, cwd: Path) -> Finished:
+    finished = await run_command(argv, cwd=cwd, stdin=f"{prompt}\n".encode())
+    if code := finished.returncode:
+        how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+        streams = (uncoloured(text).strip() for text in (finished.stdout, finished.stderr))
+        excerpts = [tail(text, _MAX_EXCERPT) for text in streams if text]
+        raise CommandError("\n".join([f"{argv[0]} {how}.", *excerpts]))
+    return finished
+
+
+def command_agent(argv: list[str], cwd: Path, source: str | None = None) -> Agent:
+    """An agent that runs the command once a cycle. Its standard output is the reply."""
+
+    async def agent(task: AgentTask) -> Answer:
+        async def reply(prompt: str) -> str:
+            finished = await prompt_command(argv, prompt, cwd)
+            if task.wanted:
+                _check_intact(finished)
+            return uncoloured(finished.stdout)
+
+        try:
+            answer: Answer = await call(simple(reply, source), task)
+        except _Garbled as why:
+            return AgentResponse(problem=str(why))
+        return answer
+
+    return agent
+
+
+def _check_intact(finished: Finished) -> None:
+    # A cut or garbled "red" would pass a rule that forbids "red".
+    if finished.truncated:
+        raise _Garbled(f"The reply is longer than {DEFAULT_LIMIT:,} bytes.")
+    if "\ufffd" in finished.stdout or "\0" in finished.stdout:
+        raise _Garbled("The reply is not UTF-8 text.")

@@ -1,0 +1,72 @@
+import http.server
+import shlex
+import sys
+import threading
+
+import pytest
+
+IDLE = ("--agent-cmd", "true", "--json")
+BUILD = 'require build is "pass"'
+
+
+def test_output_and_json_probes(cli):
+    contract = cli.contract('require branch is "main"', "require coverage of suite is above 85")
+    suite = cli.saying('{"coverage": 91}')
+    args = ("--probe-output", "branch=echo main", "--probe-json", f"suite={suite}")
+    done = cli("run", contract, *IDLE, *args, "--samples", "Suite=2", "--independent", "branch")
+    assert done.status == 0
+    assert [claim["samples"] for claim in done.json["claims"]] == [3, 2]
+    assert done.json["values"] == {"branch": "main", "suite": {"coverage": 91}}
+
+
+@pytest.mark.parametrize(
+    ("target", "extra"), [("{report}", ()), ("out.xml", ("--junit-report", "suite=out.xml"))]
+)
+def test_a_junit_probe_really_runs_pytest(cli, target, extra):
+    cli.file("test_it.py", "def test_good(): pass\ndef test_bad(): assert 1 == 2\n")
+    cli.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    command = shlex.join([sys.executable, "-m", "pytest", f"--junitxml={target}"])
+    args = ("--probe-junit", f"suite={command}", *extra, "--samples", "suite=1")
+    done = cli("run", cli.contract("require failed of suite is 0"), *IDLE, *args, "--max-cycles=1")
+    assert (done.status, done.json["values"]["suite"]["failed"]) == (1, 1)
+    assert "test_bad" in done.json["history"][0]["failures"][0]["detail"]
+
+
+class Health(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200 if self.path == "/health?deep=1" else 503)
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+def test_an_http_probe(cli):
+    pytest.importorskip("httpx")
+    cli.env = {name: value for name, value in cli.env.items() if "proxy" not in name.lower()}
+    contract = cli.contract('require api is "pass"', 'require web is "pass"')
+    with http.server.HTTPServer(("127.0.0.1", 0), Health) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        args = ("--probe-http", f"api={url}/health?deep=1", "--probe-http", f"web={url}/")
+        try:
+            done = cli("run", contract, *IDLE, *args, "--max-cycles=1")
+        finally:
+            server.shutdown()
+    assert done.json["values"] == {"api": "pass", "web": "fail"}
+
+
+@pytest.mark.parametrize(
+    "args",
+    [("--probe", "build=./absent"), ("--probe", "build=sleep 600", "--probe-timeout", "build=0.1")],
+)
+def test_a_probe_that_measures_nothing_is_a_probe_error(cli, args):
+    done = cli("run", cli.contract(BUILD), *IDLE, *args)
+    assert (done.status, done.outcomes) == (1, [("escalated", "probe_error")])
+
+
+def test_no_shell_sees_a_command(cli):
+    probe = "said=echo '$(touch hit); a | b' * ~"
+    done = cli("run", cli.contract('forbid said is "x"'), *IDLE, "--probe-output", probe)
+    assert done.json["values"] == {"said": "$(touch hit); a | b * ~"}
+    assert not (cli.folder / "hit").exists()
