@@ -2,7 +2,11 @@
 
 import re
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+_COLOUR = re.compile(
+    r"\x1b\[[0-?]*+[ -/]*+[@-~]"  # Colours and cursor moves.
+    r"|\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)"  # Links and window titles.
+    r"|\x1b\(B|\x0f"  # The rest of what `tput sgr0` prints.
+)
 
 
 def clip(text: str, limit: int) -> str:

@@ -1,11 +1,12 @@
 """Runs a command without a shell, with capped output, and leaves nothing of it running."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import anyio
@@ -43,6 +44,8 @@ def check_argv(argv: Sequence[StrPath]) -> list[str]:
     for word in argv:
         if not isinstance(word, str | os.PathLike):
             raise OptionError(f"A command's arguments are text or paths, not {word!r}.")
+        if "\0" in os.fsdecode(word):
+            raise OptionError(f"A command's arguments cannot hold a NUL character: {word!r}.")
     return [os.fsdecode(word) for word in argv]
 
 
@@ -60,19 +63,40 @@ async def run_command(
     `env` adds to this process's environment. A command that cannot start raises `OSError`.
     Its process group is killed on cancellation, and also once the command itself has exited.
     """
-    words = check_argv(argv)
+    start = functools.partial(
+        anyio.open_process,
+        check_argv(argv),
+        stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+        stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+        cwd=cwd,
+        env=None if env is None else {**os.environ, **env},
+        start_new_session=True,
+    )
+    outcomes: list[Finished | Exception] = []
+
+    async def supervise() -> None:
+        try:
+            outcomes.append(await _run(start, stdin, limit))
+        except Exception as error:  # Raised below, without an exception group around it.
+            outcomes.append(error)
+
+    # In a task of its own, because asyncio's Task.cancel() goes through a shield in the caller's.
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(supervise)
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    if isinstance(outcome := outcomes.pop(), Exception):
+        raise outcome
+    return outcome
+
+
+async def _run(
+    start: Callable[[], Awaitable[Process]], stdin: bytes | None, limit: int
+) -> Finished:
     out, err = _Tail(limit), _Tail(limit)
     await anyio.lowlevel.checkpoint_if_cancelled()
     # Cancelled half-way, a start would leave us a process without its id.
     with anyio.CancelScope(shield=True):
-        process = await anyio.open_process(
-            words,
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
-            cwd=cwd,
-            env=None if env is None else {**os.environ, **env},
-            start_new_session=True,
-        )
+        process = await start()
     try:
         returncode = await _converse(process, stdin, out, err)
     finally:
@@ -108,10 +132,11 @@ async def _converse(process: Process, stdin: bytes | None, out: _Tail, err: _Tai
         tasks.start_soon(err.drain, process.stderr)
         if stdin is not None and process.stdin is not None:
             tasks.start_soon(_feed, process.stdin, stdin)
-        while (returncode := process.returncode) is None:
+        while process.returncode is None:
             # With older anyio on asyncio, wait() also waits for whoever holds the pipes.
             with anyio.move_on_after(_GRACE):
                 await process.wait()
+        returncode = process.returncode
         # A child such as `tee` gets time to finish. One that left the group is not waited for.
         if not await _drained(out, err):
             _kill_group(process)

@@ -84,7 +84,7 @@ def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
     lines = ["Your last answer was:"]
     for key in keys[:MAX_VALUES]:
         value = json.dumps(snapshot(answer[key]), ensure_ascii=False)
-        lines.append(f"- {_line(key, 80)}: {clip(value, MAX_VALUE)}")
+        lines.append(f"- {_line(key, 80)}: {_line(value, MAX_VALUE)}")
     return "\n".join(lines + _more(len(keys) - MAX_VALUES))
 
 

@@ -1,5 +1,6 @@
 """Probes of a command's exit status and of its output."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from .._models.policy import check_flag
@@ -8,6 +9,8 @@ from .._parts.excerpts import tail, uncoloured
 from .._parts.process import DEFAULT_LIMIT, StrPath, check_argv, run_command
 from .._parts.strict_json import BadJSON, loads
 from ._shared import MAX_DETAIL, ProbeError, check_path, check_texts, ending
+
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")
 
 
 def command(
@@ -61,6 +64,8 @@ def output(
         if "\ufffd" in finished.stdout or "\0" in finished.stdout:
             raise ProbeError("The command's output is not UTF-8 text.")
         text = uncoloured(finished.stdout).strip()
+        if control := _CONTROL.search(text):
+            raise ProbeError(f"The command's output holds the control character {control[0]!r}.")
         detail = tail(uncoloured(finished.stderr).strip(), MAX_DETAIL) or None
         try:
             return Reading(loads(text) if json else text, detail)

@@ -1,5 +1,6 @@
 """A probe of a test run."""
 
+import re
 import tempfile
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,10 @@ from ._shared import MAX_DETAIL, ProbeError, check_path, check_texts, ending
 
 PLACEHOLDER = "{report}"
 _TRACES = 3
+# The root element, after any BOM, declaration and comments. A phpunit.xml has the word too.
+_REPORT_START = re.compile(
+    rb"[\s\x80-\xff]*+(?>\s|<\?.*?\?>|<!--.*?-->)*+<(?:\w+:)?testsuites?\b", re.DOTALL
+)
 
 
 def junit(
@@ -68,7 +73,7 @@ def _remove_stale(path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(65_536).replace(b"\0", b"")
     # A slip in `report=` must not cost the user a file.
-    if start.strip() and b"testsuite" not in start.partition(b"<")[2][:1_000]:
+    if start.strip() and not _REPORT_START.match(start):
         raise ProbeError(f"{path} is not a JUnit report, so it is left alone. Check report=.")
     path.unlink(missing_ok=True)
 
@@ -95,7 +100,7 @@ def _read(path: Path, finished: Finished) -> Reading:
 
 
 def _check_believable(report: Report, returncode: int) -> None:
-    if returncode < 0:
+    if returncode < 0 or report.interrupted:
         raise ProbeError("The test run did not finish.")
     if report.failing:
         return

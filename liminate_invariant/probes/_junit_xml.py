@@ -11,6 +11,7 @@ from ._shared import ProbeError
 MAX_BYTES = 64_000_000
 MAX_TRACE = 600
 _MAX_DEPTH = 100
+_UNNAMED = "(unnamed)"
 
 _ELEMENTS = {"skipped": "skipped", "failure": "failed", "error": "error"}
 # GoogleTest and CTest may state an outcome in an attribute alone.
@@ -39,6 +40,8 @@ class Report:
     failing: list[Case] = field(default_factory=list)
     declares_failures: bool = False
     """Whether a suite's own totals speak of a failure or an error."""
+    interrupted: bool = False
+    """Whether a test has neither a name nor an outcome, as the one that pytest was stopped in."""
 
 
 def read_report(path: Path) -> Report:
@@ -101,13 +104,14 @@ class _Reader:
         case = self.open.pop()[1]
         if case is not None and case is not self.open[-1][1]:
             self.report.counts[case.outcome] += 1
+            self.report.interrupted |= (case.id, case.outcome) == (_UNNAMED, "passed")
             if case.outcome in ("failed", "error"):
                 self.report.failing.append(case)
 
 
 def _case(attributes: dict[str, str]) -> Case:
     parts = (attributes.get(key) for key in ("classname", "name"))
-    case = Case(clip("::".join(filter(None, parts)), 300) or "(unnamed)")
+    case = Case(clip("::".join(filter(None, parts)), 300) or _UNNAMED)
     for key in ("status", "result"):
         case.worsen(_STATUSES.get(attributes.get(key, "").lower(), "passed"))
     return case

@@ -1,0 +1,101 @@
+import random
+
+import pytest
+
+from liminate_invariant.probes import _junit_xml
+from liminate_invariant.probes._shared import ProbeError
+
+REPORT = """<?xml version="1.0" encoding="utf-8"?>
+<testsuites><testsuite name="outer"><testsuite name="inner" failures="1">
+<testcase classname="c" name="é"><failure message="m">a &lt; b</failure></testcase>
+<testcase name="b"><system-out><![CDATA[<failure/>]]></system-out></testcase>
+<testcase name="c"><skipped/></testcase>
+</testsuite></testsuite></testsuites>"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data):
+        (tmp_path / "report.xml").write_bytes(data)
+        return _junit_xml.read_report(tmp_path / "report.xml")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        REPORT.encode(),
+        REPORT.encode("utf-8-sig"),
+        f"\n{REPORT}".replace("\n", "\r\n").encode(),
+        REPORT.replace("utf-8", "utf-16").encode("utf-16"),
+        REPORT.replace("utf-8", "iso-8859-1").encode("latin-1"),
+    ],
+    ids=["plain", "bom", "crlf", "utf-16", "latin-1"],
+)
+def test_a_report_reads_the_same_however_it_was_saved(read, data):
+    report = read(data)
+    assert report.counts == {"passed": 1, "failed": 1, "skipped": 1}
+    assert [(case.id, case.message, case.trace) for case in report.failing] == [
+        ("c::é", "m", "a < b")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("inside", "outcome"),
+    [
+        ('<testcase name="a" status="run" result="completed"/>', "passed"),
+        ('<testcase name="a" status="notrun"/>', "skipped"),
+        ('<testcase name="a" status="FAILED"/>', "failed"),
+        ('<testcase name="a"><failure/><failure/><skipped/></testcase>', "failed"),
+        ('<testcase name="a"><error/><failure/></testcase>', "error"),
+        ('<x:testcase name="a"><x:failure/></x:testcase>', "failed"),
+        ('<error message="set-up"/>', "error"),
+    ],
+)
+def test_a_test_counts_once_with_its_worst_outcome(read, inside, outcome):
+    assert read(f"<testsuite>{inside}</testsuite>".encode()).counts == {outcome: 1}
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b'<!DOCTYPE t [<!ENTITY a "b">]><testsuite>&a;</testsuite>', "DOCTYPE"),
+        (b"<coverage/>", "starts <coverage>"),
+        (b"<testsuite>" * 101, "nested"),
+        (b"<testsuite/><testsuite/>", "cannot be read"),
+        (b'<?xml version="1.0" encoding="nonsense"?><testsuite/>', "cannot be read"),
+        (b'<?xml version="1.0" encoding="shift_jis"?><testsuite/>', "cannot be read"),
+    ],
+    ids=range(6),
+)
+def test_what_is_no_report_is_refused_with_the_reason(read, data, reason):
+    with pytest.raises(ProbeError, match=reason):
+        read(data)
+
+
+def test_the_size_is_capped(read, monkeypatch):
+    monkeypatch.setattr(_junit_xml, "MAX_BYTES", 12)
+    assert not read(b"<testsuite/>").counts
+    with pytest.raises(ProbeError, match="larger than 12 bytes"):
+        read(b"<testsuite/> ")
+
+
+def test_fuzzed_reports_are_read_or_raise_our_error(read):
+    pieces = [b"", b"\0", b"\xff", b"<", b'"', b"&#0;", b"&a;", b"<testcase/>", b"<error/>", b" "]
+    pieces += [b"<testcase>", b"</testcase>", b"<!DOCTYPE a>", b"<!-- -->", b"<skipped/>"]
+    rng = random.Random(0)
+    refused = 0
+    for _ in range(2_000):
+        data = REPORT.encode()
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(data))
+            at = rng.choice([at, data.find(b">", at) + 1])
+            data = data[:at] + rng.choice(pieces) + data[at + rng.choice([0, 0, 1, 9]) :]
+        try:
+            report = read(data)
+        except ProbeError:
+            refused += 1
+        else:
+            assert len(report.failing) == report.counts["failed"] + report.counts["error"]
+    assert 100 < refused < 1_900
