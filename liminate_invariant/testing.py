@@ -1,10 +1,10 @@
 """Stand-ins and a recorder for testing code that uses the loop."""
 
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 from ._drivers.entry import stream
 from ._drivers.job import ContractSource, Options, Probes
-from ._models.errors import OptionError
+from ._models.errors import OptionError, did_you_mean
 from ._models.events import Event, RunFinished
 from ._models.exchange import Agent, AgentTask
 from ._models.result import InvariantResult
@@ -60,6 +60,9 @@ class EventRecorder:
         return [event.type for event in self.events]
 
     def of_type(self, name: str) -> list[Event]:
+        known = [kind.model_fields["type"].default for kind in get_args(Event)]
+        if name not in known:
+            raise OptionError(f"There is no event {name!r}.{did_you_mean(name, known)}")
         return [event for event in self.events if event.type == name]
 
     async def run(
@@ -84,6 +87,6 @@ def _script(steps: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _play(step: Any) -> Any:
-    if isinstance(step, BaseException):
+    if issubclass(step if isinstance(step, type) else type(step), BaseException):
         raise step
     return step

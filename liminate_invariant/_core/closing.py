@@ -49,6 +49,22 @@ def close_cycle(plan: Plan, state: State, tally: Tally, *, out_of_time: bool) ->
     )
 
 
+def abandon_cycle(state: State, tally: Tally) -> None:
+    """The agent gave no answer, but independent probes may have belied a pass on its last one."""
+    if not state.history:
+        return
+    tally.read_answer(state.history[-1].answer)
+    for index, track in enumerate(state.tracks):
+        if track.state is not ClaimState.STABLE_PASS:
+            continue
+        verdicts = tally.standing(index).verdicts
+        if failed := [verdict for verdict in verdicts if not verdict.passed]:
+            track.state, track.was_flaky = ClaimState.FLAKY, True
+            track.message = f"It passed, but a later sample failed. {failed[0].message}"
+            track.passes += len(verdicts) - len(failed)
+            track.samples += len(verdicts)
+
+
 def _advance(track: Track, standing: Standing, state: State, out_of_time: bool) -> None:
     cause = None
     if standing.state is ClaimState.STABLE_PASS:

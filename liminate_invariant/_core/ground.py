@@ -5,7 +5,8 @@ from typing import Any
 from .._contract import Invalid, Rules
 from .._models.reports import ErrorInfo, Sample
 
-INVALID_VALUE = "InvalidValue"
+# With a space, so that it is the name of no exception that a probe might raise.
+INVALID_VALUE = "invalid value"
 
 
 class Series:

@@ -10,7 +10,7 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause
-from .closing import FAILING, close_cycle
+from .closing import FAILING, abandon_cycle, close_cycle
 from .feedback import clip
 from .messages import (
     AgentFailed,
@@ -57,7 +57,7 @@ class Machine:
             case "asking", Answered(response):
                 return self._take_answer(response)
             case "asking", AgentFailed(error):
-                return self._finish(Cause.AGENT_ERROR, error)
+                return self._cut_off(Cause.AGENT_ERROR, error)
             case (("asking" | "probing"), Measured()):
                 return self._take_sample(observation)
             case "reporting", Proceed():
@@ -107,7 +107,7 @@ class Machine:
         cycle.problem, cycle.usage = response.problem, response.usage
         state.usage += response.usage
         state.phase = "probing"
-        self._tally.read_answer()
+        self._tally.read_answer(cycle.answer)
         self._tell(
             events.AgentAnswered, answer=cycle.answer, problem=cycle.problem, usage=cycle.usage
         )
@@ -115,6 +115,8 @@ class Machine:
 
     def _take_sample(self, measured: Measured) -> list[Command]:
         cycle, probe = self.state.cycle, measured.probe
+        if probe not in cycle.in_flight:
+            raise RuntimeError(f"{probe} was not being measured")
         cycle.in_flight.remove(probe)
         sample = self._tally.series[probe].add(measured.sample)
         cycle.samples[probe].append(sample)
@@ -184,16 +186,20 @@ class Machine:
 
     def _run_out_of_time(self) -> list[Command]:
         state = self.state
-        message = f"The run's timeout of {state.policy.timeout} s passed."
+        message = f"The run's timeout of {state.policy.timeout:g} s passed."
         error = ErrorInfo.of(TimeoutError(message))
         if state.phase == "asking":
-            return self._finish(Cause.DEADLINE, error)
+            return self._cut_off(Cause.DEADLINE, error)
         if state.phase == "probing":
             # The agent has answered, so older verdicts no longer hold: judge what there is.
             self._close(out_of_time=True)
         elif not self._another_cycle():
             return self._finish(self._spent())
         return self._finish(self._spent() or Cause.DEADLINE, error)
+
+    def _cut_off(self, stop: Cause, error: ErrorInfo) -> list[Command]:
+        abandon_cycle(self.state, self._tally)
+        return self._finish(stop, error)
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
         self.state.error = error

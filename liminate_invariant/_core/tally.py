@@ -36,10 +36,10 @@ class Tally:
             for sample in samples:
                 self.series[name].add(sample)
         if state.phase not in ("new", "asking"):
-            self.read_answer()
+            self.read_answer(state.cycle.answer)
 
-    def read_answer(self) -> None:
-        self.given, self.shadows = self._plan.rules.read_answer(self._state.cycle.answer)
+    def read_answer(self, answer: dict[str, Any]) -> None:
+        self.given, self.shadows = self._plan.rules.read_answer(answer)
 
     def ground(self) -> dict[str, Any]:
         return {name: series.last for name, series in self.series.items() if series}

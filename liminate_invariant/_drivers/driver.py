@@ -1,6 +1,5 @@
 """Performs the core's commands on anyio."""
 
-import inspect
 import math
 
 import anyio
@@ -19,11 +18,15 @@ from .._core.messages import (
 )
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
+from .._parts.calls import resolve
 from .._parts.logs import RunLog
 from .._parts.perform import USER_ERRORS, ask, measure
 from .feed import EventFeed
 from .groups import task_group
 from .job import Job
+
+_GRACE = 1.0
+"""Seconds that `on_cycle` gets for a cycle that the deadline closed."""
 
 
 class Driver:
@@ -42,7 +45,12 @@ class Driver:
                 else:
                     commands = await self._side_by_side(commands)
         if self._machine.result is None:
+            history = self._job.state.history
+            shown = len(history)
             self._step(DeadlinePassed())
+            with anyio.move_on_after(_GRACE):
+                for report in history[shown:]:
+                    await self._show(report)
         assert self._machine.result is not None
         return self._machine.result
 
@@ -61,6 +69,9 @@ class Driver:
                         group.start_soon(perform, command)
                     under_way += len(commands) - 1
                     commands = self._step(await receive.receive())
+        if under_way and self._machine.result is None:
+            # On asyncio, cancelling one task ends its whole group without a word.
+            raise RuntimeError("One of the run's tasks was cancelled, but not the run itself.")
         return commands
 
     def _step(self, observation: Observation) -> list[Command]:
@@ -95,8 +106,6 @@ class Driver:
         if observer is None:
             return
         try:
-            shown = observer(report.model_copy(deep=True))
-            if inspect.isawaitable(shown):
-                await shown
+            await resolve(observer(report.model_copy(deep=True)))
         except USER_ERRORS as error:
             self._log.observer_failed(report.cycle, ErrorInfo.of(error))

@@ -17,7 +17,10 @@ class EventFeed:
         self._closed = False
 
     def put(self, event: Event) -> None:
-        self._events.append(event)
+        # A copy, since events hold parts of the state, which the reader must not be able to edit.
+        self._events.append(
+            event if isinstance(event, RunFinished) else event.model_copy(deep=True)
+        )
         if self._wanted.is_set():
             self._wanted = anyio.Event()
         self._arrived.set()

@@ -56,7 +56,10 @@ class Usage(Record):
         if given and not counts:
             # Reading this as zero would let a run pass its token budget unnoticed.
             raise ValueError(f"usage needs one of these keys: {', '.join(_USAGE_KEYS)}")
-        parts = int(counts.get("input_tokens", 0)) + int(counts.get("output_tokens", 0))
+        try:
+            parts = int(counts.get("input_tokens", 0)) + int(counts.get("output_tokens", 0))
+        except TypeError:
+            raise ValueError("usage counts tokens in whole numbers") from None
         return {**counts, "total_tokens": counts.get("total_tokens") or parts}
 
     def __add__(self, other: "Usage") -> "Usage":

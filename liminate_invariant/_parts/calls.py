@@ -1,5 +1,6 @@
 """Calls users' functions, sync or async, without ever blocking the event loop."""
 
+import asyncio
 import contextlib
 import contextvars
 import functools
@@ -23,12 +24,30 @@ def is_async(fn: object) -> bool:
 async def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The function's result. A sync one runs in a thread, and what it returns may be awaited."""
     if is_async(fn):
-        result = await fn(*args, **kwargs)
-    else:
-        result = await _in_daemon_thread(functools.partial(fn, *args, **kwargs))
-    while inspect.isawaitable(result):
-        result = await result
+        return await resolve(fn(*args, **kwargs))
+    return await resolve(_in_daemon_thread(functools.partial(fn, *args, **kwargs)))
+
+
+async def resolve(result: Any) -> Any:
+    """What is left when a result has been awaited as often as it can be."""
+    try:
+        while inspect.isawaitable(result):
+            result = await result
+    except asyncio.CancelledError as error:
+        # Awaiting a future that someone else cancelled raises this too. Let through, it would
+        # pass for our own cancellation, and end the run without a result.
+        if _task_is_cancelled():
+            raise
+        raise RuntimeError("something that the function awaited was cancelled") from error
     return result
+
+
+def _task_is_cancelled() -> bool:
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:  # On trio.
+        return False
+    return task is not None and task.cancelling() > 0
 
 
 async def _in_daemon_thread(work: Callable[[], Any]) -> Any:
@@ -36,6 +55,7 @@ async def _in_daemon_thread(work: Callable[[], Any]) -> Any:
     await anyio.lowlevel.checkpoint_if_cancelled()
     token = anyio.lowlevel.current_token()
     done = anyio.Event()
+    abandoned = threading.Event()
     results: list[Any] = []
     errors: list[BaseException] = []
 
@@ -47,15 +67,30 @@ async def _in_daemon_thread(work: Callable[[], Any]) -> Any:
             errors.append(RuntimeError("the function raised StopIteration"))
         except BaseException as error:
             errors.append(error)
+        if abandoned.is_set():
+            _discard(results)
+            return
         with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
             anyio.from_thread.run_sync(done.set, token=token)
 
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=(target,), name="invariant", daemon=True).start()
-    await done.wait()
+    try:
+        await done.wait()
+    except BaseException:
+        abandoned.set()
+        _discard(results)
+        raise
     if errors:
         raise errors.pop()
     return results[0]
+
+
+def _discard(results: list[Any]) -> None:
+    # A coroutine that is merely dropped prints a warning.
+    for result in results:
+        if inspect.iscoroutine(result):
+            result.close()
 
 
 def _forget_event_loop() -> None:

@@ -31,7 +31,8 @@ async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered 
 
 def as_response(answer: object, task: AgentTask) -> AgentResponse:
     if isinstance(answer, AgentResponse):
-        return answer
+        # Made afresh, since its values may have been changed after they were checked.
+        return AgentResponse(answer.claims, answer.usage, answer.problem)
     claims = as_mapping(answer)
     if claims is None and answer is not None and task.wanted:
         raise TypeError(
@@ -55,7 +56,8 @@ def _as_sample(reading: object) -> Sample:
     detail = None if reading.detail is None else writable(str(reading.detail))
     if detail is not None and len(detail) > _MAX_DETAIL:
         detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
-    failing = sorted(writable(str(name)) for name in reading.failing)[:_MAX_FAILING]
+    names = [reading.failing] if isinstance(reading.failing, str) else reading.failing
+    failing = sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
     return Sample(value=snapshot(reading.value), detail=detail, failing=failing)
 
 
