@@ -1,1 +1,54 @@
-"""Hold AI agents to their word."""
+"""Holds AI agents to their word: checks their claims against a contract and the real world."""
+
+from . import events, probes
+from ._contract import Contract
+from ._drivers.entry import run, run_sync, stream
+from ._models.errors import (
+    ContractError,
+    InvariantError,
+    MissingExtraError,
+    NotConvergedError,
+    OptionError,
+)
+from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
+from ._models.kinds import Kind
+from ._models.probe import Probe, Reading
+from ._models.reports import CycleReport
+from ._models.result import ClaimOutcome, InvariantResult
+from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
+from ._parts.prompt import render_prompt
+from ._parts.reply import parse_reply
+from ._parts.simple import simple
+
+__version__ = "0.2.0"
+
+__all__ = [
+    "AgentResponse",
+    "AgentTask",
+    "Cause",
+    "ClaimOutcome",
+    "ClaimState",
+    "ClaimStatus",
+    "Contract",
+    "ContractError",
+    "CycleReport",
+    "EscalationReason",
+    "Failure",
+    "InvariantError",
+    "InvariantResult",
+    "Kind",
+    "MissingExtraError",
+    "NotConvergedError",
+    "OptionError",
+    "Probe",
+    "Reading",
+    "Usage",
+    "events",
+    "parse_reply",
+    "probes",
+    "render_prompt",
+    "run",
+    "run_sync",
+    "simple",
+    "stream",
+]

@@ -9,11 +9,10 @@ from pydantic_core import core_schema
 Shape = Literal["number", "text", "date", "any", "list", "record"]
 
 _SCALAR = "number|text|date|any"
-_FIELD = rf"[^\s:]+: (?:{_SCALAR})"
+_FLAT = rf"{_SCALAR}|list(?: of (?:number|text|date)s)?"
+_FIELD = rf"[^\s:]+: (?:{_FLAT})"
 _FIELDS = rf"(?:\((?P<fields>{_FIELD}(?:, {_FIELD})*)\))?"
-_GRAMMAR = re.compile(
-    rf"{_SCALAR}|list(?: of (?:number|text|date)s)?|(?:record|list of records){_FIELDS}"
-)
+_GRAMMAR = re.compile(rf"{_FLAT}|(?:record|list of records){_FIELDS}")
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "number": {"type": "number"},
     "text": {"type": "string"},

@@ -1,0 +1,151 @@
+"""The public `Contract`, and the cache behind it."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from .._models.errors import ContractError, OptionError
+from .._models.kinds import Kind
+from .._models.policy import check_flag
+from .._models.values import fold
+from .packs import Pack, load_packs
+from .parsing import parse
+from .program import Program
+from .source import normalise, read_file
+
+CACHE_SIZE = 64
+
+
+class Settings(NamedTuple):
+    """All that a contract's meaning depends on, besides its text."""
+
+    inputs: tuple[tuple[str, Kind], ...] = ()
+    strict: bool = False
+    packs: tuple[Pack, ...] = ()
+
+
+class Compiled:
+    def __init__(self, written: str, settings: Settings) -> None:
+        self.text = normalise(written)
+        self.settings = settings
+        self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
+        self._statements = parse(self.text, settings.packs)
+        self.program = self._resolve(frozenset())
+        _check(self.program, settings.strict)
+
+    def program_with(self, supplied: Iterable[str]) -> Program:
+        """The program when probes supply these names, which may turn a word into a name."""
+        decisive = frozenset(map(fold, supplied)) & self.program.doubtful
+        return self._resolve(decisive) if decisive else self.program
+
+    def _resolve(self, supplied: frozenset[str]) -> Program:
+        live = {fold(name) for pack in self.settings.packs for name in pack.live_values}
+        return Program(self._statements, dict(self.settings.inputs), supplied | live)
+
+
+compile_text = lru_cache(maxsize=CACHE_SIZE)(Compiled)
+
+
+class Contract:
+    """A compiled contract. It never changes, so runs and threads can share it.
+
+    `source` is the text, or a `Path` to it. `inputs` lists words that are names and not text, or
+    maps them to kinds such as `"date"`. `strict` refuses any unquoted word that is read as text.
+    `domain_packs` holds the engine's packs, as objects, dicts or paths of JSON files.
+    """
+
+    __slots__ = ("_compiled",)
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        inputs: Iterable[str] | Mapping[str, str] | None = None,
+        strict: bool = False,
+        domain_packs: Iterable[Any] | None = None,
+    ) -> None:
+        if not isinstance(source, str | os.PathLike):
+            raise OptionError(f"A contract is text or a Path, not {type(source).__name__}.")
+        settings = Settings(_kinds(inputs), check_flag("strict", strict), load_packs(domain_packs))
+        text = source if isinstance(source, str) else read_file(source)
+        self._compiled = compile_text(text, settings)
+
+    @property
+    def text(self) -> str:
+        """The text, without common indentation. Lines keep their numbers."""
+        return self._compiled.text
+
+    @property
+    def digest(self) -> str:
+        """A short hash of `text`."""
+        return self._compiled.digest
+
+    @property
+    def inputs(self) -> dict[str, Kind]:
+        """Each name that a claim reads from outside, with its kind."""
+        program = self._compiled.program
+        claims = (step.index for step in program.steps if step.checks)
+        return program.kinds(claims)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Contract):
+            return NotImplemented
+        return (self.text, self._compiled.settings) == (other.text, other._compiled.settings)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<Contract {self.digest}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return with_settings, (self.text, self._compiled.settings)
+
+
+def with_settings(text: str, settings: Settings) -> Contract:
+    contract = Contract.__new__(Contract)
+    contract._compiled = compile_text(text, settings)
+    return contract
+
+
+def as_contract(
+    contract: str | os.PathLike[str] | Contract, domain_packs: Iterable[Any] | None = None
+) -> Contract:
+    if not isinstance(contract, Contract):
+        return Contract(contract, domain_packs=domain_packs)
+    packs = load_packs(domain_packs)
+    if packs and packs != contract._compiled.settings.packs:
+        raise OptionError("This Contract is compiled already. Give it the domain_packs itself.")
+    return contract
+
+
+def _kinds(inputs: Any) -> tuple[tuple[str, Kind], ...]:
+    if inputs is None:
+        return ()
+    listed = isinstance(inputs, Iterable) and not isinstance(inputs, str)
+    names = list(inputs) if listed else []
+    if not listed or not all(isinstance(name, str) for name in names):
+        raise OptionError('inputs must be a list of names, or a mapping such as {"due": "date"}.')
+    try:
+        given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names, "any")
+        return tuple((name, Kind(str(kind))) for name, kind in given.items())
+    except ValueError as error:
+        raise OptionError(f"inputs: {error}") from None
+
+
+def _check(program: Program, strict: bool) -> None:
+    if not any(step.checks for step in program.steps):
+        line, remark = next(iter(program.notes()), (1, None))
+        raise ContractError(
+            "The contract has no claim, so it would pass anything.",
+            line,
+            remark or 'Add a rule, such as: require build is equal to "green"',
+        )
+    for word, symbol in program.words.items() if strict else ():
+        raise ContractError(
+            f"'{word}' is not quoted, so it could be text or a name.",
+            symbol.line,
+            f'Write "{word}" for text, or list it in inputs.',
+        )

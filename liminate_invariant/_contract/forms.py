@@ -1,0 +1,156 @@
+"""Works out each value's kind from how the contract uses it, by unification."""
+
+from collections.abc import Iterable
+from enum import Flag, auto
+from typing import NamedTuple
+
+from .._models.kinds import Kind, Shape
+
+
+class Trait(Flag):
+    NONE = 0
+    COMPARED = auto()
+    """A condition compares it, so it must be a plain value or a list of them."""
+    MATCHED = auto()
+    """`compare` or a pack's verb matches it whole against another."""
+    ORDERED = auto()
+    """It is a number or a date."""
+    NUMERAL = auto()
+    """It meets text such as "200", so a whole number may stand for it."""
+    TRUTH = auto()
+    """It meets true or false, so a boolean may stand for it."""
+    FILLED = auto()
+    """It is searched for, and empty text is found everywhere."""
+
+
+class Clash(Exception):
+    """One value is used as two kinds."""
+
+
+class Form:
+    """What is known so far of a kind. Values that must be of one kind share a root."""
+
+    __slots__ = ("fields", "hidden", "item", "line", "parent", "shape", "traits")
+
+    def __init__(
+        self, shape: Shape = "any", line: int | None = None, traits: Trait = Trait.NONE
+    ) -> None:
+        self.parent: Form | None = None
+        self.shape = shape
+        self.line = line
+        self.traits = traits
+        self.item = Form() if shape == "list" else None
+        self.fields: dict[str, Form] = {}
+        self.hidden: set[str] = set()
+        """Names that the engine would take from this record's fields, but must not."""
+
+    @classmethod
+    def of(cls, kind: Kind) -> "Form":
+        form = cls(kind.shape)
+        if kind.shape == "list":
+            form.item = cls.of(kind.item)
+        elif kind.shape == "record":
+            form.fields = {name.lower(): cls.of(field) for name, field in kind.fields.items()}
+        return form
+
+    @property
+    def root(self) -> "Form":
+        root = self
+        while root.parent is not None:
+            root = root.parent
+        if root is not self:
+            self.parent = root
+        return root
+
+    @property
+    def items(self) -> "Form":
+        """The form of a list's items."""
+        item = self.root.item
+        assert item is not None
+        return item.root
+
+    def has(self, trait: Trait) -> bool:
+        return bool(self.root.traits & trait)
+
+    def describe(self) -> str:
+        root = self.root
+        if root.shape == "any":
+            return "a number or a date" if root.has(Trait.ORDERED) else "a number or text"
+        return "text" if root.shape == "text" else f"a {root.shape}"
+
+    def kind(self) -> Kind:
+        root = self.root
+        if root.shape == "list":
+            return Kind.list_of(root.items.kind())
+        if root.shape == "record":
+            return Kind.record({name: field.kind() for name, field in root.fields.items()})
+        # Dates are accepted too, but an agent is best asked for the likelier of the two.
+        return Kind("number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape)
+
+    def parts(self) -> Iterable["Form"]:
+        root = self.root
+        return [root.items] if root.shape == "list" else [f.root for f in root.fields.values()]
+
+
+def unify(first: Form, second: Form) -> Form:
+    one, other = first.root, second.root
+    if one is other:
+        return one
+    if not (_admits(one, other) and _admits(other, one)):
+        uses = (
+            form.describe() + (f" (line {form.line})" if form.line else "") for form in (one, other)
+        )
+        raise Clash(" and as ".join(uses))
+    if one.shape == "any" and other.shape != "any":
+        one, other = other, one
+    other.parent = one
+    one.traits |= other.traits
+    one.hidden |= other.hidden
+    one.line = one.line or other.line
+    if one.item and other.item:
+        unify(one.item, other.item)
+    for name, field in other.fields.items():
+        unify(one.fields.setdefault(name, field), field)
+    return one.root
+
+
+def _admits(one: Form, other: Form) -> bool:
+    if other.shape == "any":
+        return True
+    if one.shape == "any":
+        return not one.traits & Trait.ORDERED or other.shape in ("number", "date")
+    return one.shape == other.shape
+
+
+class Sum(NamedTuple):
+    """A `plus` or `minus`, which works on numbers and on dates and so is settled late."""
+
+    op: str
+    left: Form
+    right: Form
+    result: Form
+    line: int
+
+    def settle(self, *, guess: bool) -> bool:
+        """Apply what follows from the kinds known so far. With `guess`, prefer numbers."""
+        left, right, result = self.left, self.right, self.result
+        number = Form("number", self.line)
+        shapes = (left.root.shape, right.root.shape, result.root.shape)
+        match self.op, shapes:
+            case (_, (_, "number", _)):
+                pairs = [(left, result)]
+            case ("plus", ("number", _, _) | (_, "date", _)):
+                pairs = [(left, number), (right, result)]
+            case ("plus", ("date", _, _)) | (_, (_, _, "date")):
+                pairs = [(right, number), (left, result)]
+            case ("minus", (_, "date", _) | ("number", _, _) | (_, _, "number")):
+                pairs = [(left, right), (result, number)]
+            case _ if not guess:
+                return False
+            case ("minus", _):
+                pairs = [(left, right), (result, number)]
+            case _:
+                pairs = [(left, number), (right, number), (result, number)]
+        for pair in pairs:
+            unify(*pair)
+        return True

@@ -1,0 +1,77 @@
+"""Domain packs, reduced to the words that they add. Their adapters are never started."""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from liminate import DomainPack
+from liminate.vocabulary import activate_pack_words, deactivate_all_pack_words
+
+from .._models.errors import ContractError, OptionError
+from .source import read_file
+
+# The engine keeps pack words in one table for the whole process.
+_WORDS_LOCK = threading.Lock()
+
+
+class Pack(NamedTuple):
+    name: str
+    verbs: tuple[Any, ...]
+    nouns: tuple[str, ...]
+    live_values: tuple[str, ...]
+
+
+def load_packs(given: Iterable[Any] | None) -> tuple[Pack, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise OptionError("domain_packs must be a list of packs, even for one.")
+    return tuple(map(_load, given))
+
+
+@contextmanager
+def speaking(packs: tuple[Pack, ...]) -> Iterator[None]:
+    """While the block runs, the engine's parser knows the words of these packs and no others."""
+    with _WORDS_LOCK:
+        deactivate_all_pack_words()
+        try:
+            for pack in packs:
+                activate_pack_words(list(pack.verbs), list(pack.nouns), pack_name=pack.name)
+            yield
+        finally:
+            deactivate_all_pack_words()
+
+
+def _load(given: Any) -> Pack:
+    if isinstance(given, Pack):
+        return given
+    if not isinstance(given, DomainPack | Mapping | str | os.PathLike):
+        raise OptionError(
+            "A domain pack is a DomainPack, a dict or the path of a JSON file, "
+            f"not {type(given).__name__}."
+        )
+    try:
+        pack = given if isinstance(given, DomainPack) else _from_json(given)
+        nouns = tuple(word for word, category in pack.vocabulary() if category == "noun")
+        live = tuple(declared.name for declared in pack.declarations())
+        loaded = Pack(pack.name(), tuple(pack.verbs()), nouns, live)
+        hash(loaded)
+    except ContractError:
+        raise
+    except Exception as error:  # The engine's loader raises whatever a malformed pack leads to.
+        where = f" {os.fspath(given)}" if isinstance(given, str | os.PathLike) else ""
+        why = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        raise ContractError(f"The domain pack{where} cannot be loaded: {why}") from error
+    return loaded
+
+
+def _from_json(given: Any) -> Any:
+    from liminate.cli import load_pack_from_path
+
+    config = given if isinstance(given, Mapping) else json.loads(read_file(given, "domain pack"))
+    if not isinstance(config, Mapping):
+        raise ValueError("it is not a JSON object")
+    return load_pack_from_path(json.dumps(dict(config)))

@@ -1,0 +1,122 @@
+"""Has the engine parse each statement, once."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import liminate
+from liminate import parser as ast
+from liminate.vocabulary import TokenType
+
+from .._models.errors import ContractError
+from .hints import hint_for_line
+from .packs import Pack, speaking
+from .source import Block, split
+from .spelling import Line
+
+Node = Any
+"""A node of the engine's syntax tree. The engine ships no types."""
+
+_SPEC_REFERENCE = re.compile(r" ?\(?v\d\w* §\d+\)?")
+_WINDOW_WORDS = ("starting", "until")
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    text: str
+    line: int
+    node: Node
+    starting: date | None = None
+    until: date | None = None
+    body_lines: tuple[int, ...] = ()
+    """For a `when` block, whose action is always a sequence, the line of each part."""
+
+
+def parse(text: str, packs: tuple[Pack, ...]) -> list[Statement]:
+    blocks = split(text)
+    parser = _Parser()
+    with speaking(packs):
+        return [parser.statement(block) for block in blocks if not _is_topic(block)]
+
+
+def engine_message(message: object) -> str:
+    return _SPEC_REFERENCE.sub("", str(message))[:500]
+
+
+def _is_topic(block: Block) -> bool:
+    return block.head.clean.lower().startswith("about ")
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self._compositions: set[str] = set()
+        self._predicates: set[str] = set()
+
+    def statement(self, block: Block) -> Statement:
+        line = block.head
+        if block.is_when:
+            lines = tuple(part.number for part in block.body)
+            return Statement(block.text, line.number, self._when(block), body_lines=lines)
+        tokens, window = _take_window(liminate.tokenize(line.clean), line)
+        node = self._parse(tokens, line)
+        if isinstance(node, ast.RememberCompositionNode):
+            self._compositions.add(node.name)
+        elif isinstance(node, ast.DefineNode):
+            self._predicates.add(node.name)
+        return Statement(block.text, line.number, node, *window)
+
+    def _when(self, block: Block) -> Node:
+        if not block.body:
+            hint = "Put 'require' or 'forbid' lines under it, indented."
+            raise ContractError("This 'when' has no body.", block.head.number, hint)
+        # Header and body go apart: the engine loses the header if a body line mixes and with or.
+        header, stand_in = liminate.tokenize(block.head.clean), [liminate.tokenize("finish")]
+        node = self._attempt(block.head, liminate.parse_when_block, header, stand_in)
+        body = [self._parse(liminate.tokenize(line.clean), line) for line in block.body]
+        node.action = ast.SequenceNode(body, ["and"] * (len(body) - 1))
+        return node
+
+    def _parse(self, tokens: list[Any], line: Line) -> Node:
+        return self._attempt(line, liminate.parse, _tree(liminate.reorder(tokens), line))
+
+    def _attempt(self, line: Line, parse: Any, *tokens: Any) -> Node:
+        try:
+            parsed = parse(*tokens, self._compositions, self._predicates)
+        except RecursionError:
+            raise ContractError("This rule is nested too deeply.", line.number) from None
+        except Exception as error:  # The engine lets raw errors out, for instance on 2026-02-30.
+            raise _refusal(error, line) from None
+        return _tree(parsed, line)
+
+
+def _tree(outcome: Any, line: Line) -> Node:
+    if not isinstance(outcome, liminate.LiminateResult):
+        return outcome
+    if outcome.status is liminate.ResultStatus.AMBER_PRECEDENCE and outcome.pending_ast:
+        return outcome.pending_ast
+    raise _refusal(outcome.message, line)
+
+
+def _refusal(message: object, line: Line) -> ContractError:
+    return ContractError(engine_message(message), line.number, hint_for_line(line.clean))
+
+
+def _take_window(tokens: list[Any], line: Line) -> tuple[list[Any], tuple[Any, Any]]:
+    """Takes the dates off the front, since the engine would tie them to the first verb only."""
+    days: dict[str, date] = {}
+    while tokens and tokens[0].type is TokenType.CONNECTIVE and tokens[0].value in _WINDOW_WORDS:
+        word, day = tokens[0].value, tokens[1].value if len(tokens) > 1 else ""
+        if word in days:
+            raise ContractError(f"'{word}' is given twice.", line.number)
+        try:
+            days[word] = date.fromisoformat(day)
+        except ValueError:
+            hint = f'Write, for instance: {word} "2027-01-31" require ...'
+            raise ContractError(f"{day!r} is not a date.", line.number, hint) from None
+        tokens = tokens[2:]
+    if len(days) == 2 and days["starting"] > days["until"]:
+        raise ContractError("This rule ends before it starts.", line.number)
+    if days and any(token.value == "when" for token in tokens[:2]):
+        raise ContractError("A 'when' block cannot have dates.", line.number)
+    return tokens, (days.get("starting"), days.get("until"))

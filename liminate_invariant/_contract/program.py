@@ -1,0 +1,156 @@
+"""A contract's statements with every name resolved: its inputs, words, constants and claims."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from liminate import parser as ast
+
+from .._models.errors import ContractError, OptionError, did_you_mean
+from .._models.kinds import Kind
+from .._models.values import fold
+from .conditions import text_traits
+from .entries import Table, is_open
+from .forms import Clash, Form, Trait
+from .parsing import Statement
+from .rehearsal import rehearse
+from .scope import Scope, Step, Symbol
+from .statements import follow
+
+_NEVER_NAMES = ("true", "false", "none", "null")
+
+
+class Program:
+    """It is shared between runs and threads, so nothing changes it once it is made."""
+
+    def __init__(
+        self, statements: list[Statement], declared: Mapping[str, Kind], known: frozenset[str]
+    ) -> None:
+        scope = Scope(known | set(map(fold, declared)))
+        for statement in statements:
+            follow(scope, statement)
+        _declare(scope, declared)
+        _settle_sums(scope)
+        self.words = _find_words(scope)
+        self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
+        _check_names(scope, self.words)
+        self.symbols = scope.symbols
+        self.definitions = scope.definitions
+        self.steps = scope.steps
+        self.doubtful = scope.doubtful | set(map(fold, self.words))
+        self.open = {name for name, symbol in self.inputs.items() if is_open(symbol.form)}
+        self.free_of: list[dict[str, None]] = []
+        """Per step, the inputs and words that it rests on, directly or through other steps."""
+        self.constant: set[int] = set()
+        """The steps whose results are in `table` already."""
+        for step in self.steps:
+            self._trace(step, scope)
+        self.table: Table = rehearse(scope, self.inputs, self.words, self.constant)
+
+    def _trace(self, step: Step, scope: Scope) -> None:
+        free = {name: None for name in step.reads if self.symbols[name].free}
+        for need in sorted(step.needs):
+            free.update(self.free_of[need])
+        self.free_of.append(free)
+        if step.writes and not step.checks and step.needs <= self.constant:
+            steady = not step.writes & scope.changed and not step.reads.keys() & scope.changed
+            if steady and free.keys() <= self.words.keys():
+                self.constant.add(step.index)
+        for need in step.needs:
+            source = self.steps[need].statement
+            if source.starting or source.until:
+                hint = "Put the dates on the rules that use it."
+                raise ContractError("A definition cannot have dates.", source.line, hint)
+
+    def closure(self, indexes: Sequence[int], *, without: Container[int] = ()) -> list[int]:
+        """These steps and all that they need, in the contract's order."""
+        found, waiting = set(indexes), list(indexes)
+        while waiting:
+            for need in self.steps[waiting.pop()].needs:
+                if need not in found and need not in without:
+                    found.add(need)
+                    waiting.append(need)
+        return sorted(found)
+
+    def kinds(self, indexes: Iterable[int]) -> dict[str, Kind]:
+        """The inputs that these steps rest on, in the order in which they are first read."""
+        names = {name: None for index in indexes for name in self.free_of[index]}
+        return {name: self.inputs[name].form.kind() for name in names if name in self.inputs}
+
+    def notes(self) -> list[tuple[int, str]]:
+        """Lines that do less than their author may think."""
+        notes = []
+        for step in self.steps:
+            node, line = step.statement.node, step.statement.line
+            if isinstance(node, ast.ExpectNode):
+                notes.append((line, "'expect' never fails, so it is no claim. Use 'require'."))
+            elif isinstance(node, ast.PermitNode):
+                notes.append((line, "'permit' is no claim, and lifts no 'forbid'. Use 'unless'."))
+            elif step.checks and self.free_of[step.index].keys() <= self.words.keys():
+                notes.append((line, "This claim reads no input, so its verdict never changes."))
+        return notes
+
+
+def _declare(scope: Scope, declared: Mapping[str, Kind]) -> None:
+    spelled = {fold(name): name for name in scope.symbols}
+    for given, kind in declared.items():
+        name = spelled.get(fold(given))
+        if name is None:
+            hint = did_you_mean(given.lower(), scope.symbols)
+            raise OptionError(f"inputs names {given!r}, which the contract never reads.{hint}")
+        symbol = scope.symbols[name]
+        if not symbol.free:
+            raise OptionError(f"inputs names {given!r}, which line {symbol.line} defines.")
+        scope.line = symbol.line
+        scope.same(f"'{name}', declared in inputs,", Form.of(kind), symbol.form)
+
+
+def _settle_sums(scope: Scope) -> None:
+    waiting = scope.sums
+    # A few rounds let kinds travel from line to line before any is guessed.
+    for guess in (False, False, False, True):
+        unsettled = []
+        for addition in waiting:
+            try:
+                if not addition.settle(guess=guess):
+                    unsettled.append(addition)
+            except Clash as clash:
+                message = f"A side of '{addition.op}' is used as {clash}."
+                raise ContractError(message, addition.line) from None
+        waiting = unsettled
+
+
+def _find_words(scope: Scope) -> dict[str, Symbol]:
+    words = {}
+    for name, symbol in scope.symbols.items():
+        if not symbol.free or symbol.named or fold(name) in scope.known:
+            continue
+        scope.line = symbol.line
+        form = symbol.form.root
+        could_be_text = form.shape in ("any", "text") and not form.has(Trait.ORDERED)
+        if could_be_text or name in _NEVER_NAMES:
+            scope.same(f"'{name}'", scope.form("text", text_traits(name)), form)
+            words[name] = symbol
+    return words
+
+
+def _check_names(scope: Scope, words: Mapping[str, Symbol]) -> None:
+    spelled: dict[str, str] = {}
+    for name, symbol in scope.symbols.items():
+        scope.line = symbol.line
+        other = spelled.setdefault(fold(name), name)
+        if other != name and not (name in words and other in words):
+            raise scope.error(f"'{name}' and '{other}' are one name, spelled in two ways.")
+        _check_form(scope, name, symbol.form.root, ())
+
+
+def _check_form(scope: Scope, name: str, form: Form, outer: tuple[str, ...]) -> None:
+    if form.shape not in ("list", "record"):
+        return
+    if outer[-1:] == (form.shape,) or (form.shape == "record" and "record" in outer):
+        raise scope.error(f"'{name}' is used as a {form.shape} inside a {form.shape}.")
+    if form.shape == "record" and form.has(Trait.COMPARED):
+        raise scope.error(f"'{name}' compares whole records.", "Compare fields: price of order.")
+    if len(set(map(fold, form.fields))) < len(form.fields):
+        raise scope.error(f"A field of '{name}' is spelled in two ways.")
+    for part in form.parts():
+        part.traits |= form.traits & (Trait.COMPARED | Trait.MATCHED)
+        _check_form(scope, name, part, (*outer, form.shape))

@@ -1,0 +1,151 @@
+"""Brings an answer's or a probe's value to the kind that the contract wants, or says why not."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from .._models.values import fold, why_unreadable
+from .forms import Form, Trait
+
+# Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.
+MAX_NUMBER = 1e100
+
+_NUMERAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+@dataclass(frozen=True, slots=True)
+class Invalid:
+    given: Any
+    why: str
+
+
+class Unusable(Exception):
+    """Its text is a sentence for the agent."""
+
+
+def read(name: str, form: Form, value: Any) -> Any:
+    """The value as it is judged, still as JSON data; or `Invalid`."""
+    try:
+        return _read(name, form.root, value)
+    except Unusable as error:
+        return Invalid(value, str(error))
+
+
+def show(value: Any, limit: int = 160) -> str:
+    """A value as it appears in a message."""
+    text = why_unreadable(value) or json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def wanted(form: Form) -> str:
+    root = form.root
+    if root.shape == "date":
+        return "a date, as YYYY-MM-DD"
+    if root.shape == "number":
+        return "a plain number"
+    if root.shape == "text" and root.has(Trait.TRUTH):
+        return "true or false"
+    return f"a {root.kind()}" if root.shape in ("list", "record") else root.describe()
+
+
+def as_number(value: Any) -> int | float | None:
+    if isinstance(value, str):
+        text = value.strip()
+        if len(text) > 200 or not _NUMERAL.fullmatch(text):
+            return None
+        value = int(text) if text.lstrip("+-").isdigit() else float(text)
+    usable = type(value) in (int, float) and abs(value) <= MAX_NUMBER
+    return value if usable else None
+
+
+def _read(name: str, form: Form, value: Any) -> Any:
+    result: Any = None
+    if form.shape == "number":
+        result = as_number(value)
+    elif form.shape == "text":
+        result = _as_text(name, form, value)
+    elif form.shape == "date":
+        result = _as_date(value)
+    elif form.shape == "any":
+        result = _as_anything(name, form, value)
+    elif form.shape == "list" and isinstance(value, list):
+        items = form.items
+        result = [_read(f"item {n} of {name}", items, item) for n, item in enumerate(value, 1)]
+    elif form.shape == "record" and isinstance(value, dict) and not why_unreadable(value):
+        result = _as_record(name, form, value)
+    if result is None:
+        huge = type(value) in (int, float) and abs(value) > MAX_NUMBER
+        needed = f"at most {MAX_NUMBER:g} in size" if huge else wanted(form)
+        raise Unusable(f"{name} is {show(value)}, but it must be {needed}.")
+    return result
+
+
+def _as_text(name: str, form: Form, value: Any) -> Any:
+    if isinstance(value, str):
+        if not value.strip() and form.has(Trait.FILLED):
+            raise Unusable(f"{name} is empty, but it must hold text.")
+        return value.strip()
+    # Only where the contract shows that it expects them. Otherwise an exit status of 1, or False,
+    # would pass `forbid build is "red"`.
+    if type(value) is bool and form.has(Trait.TRUTH):
+        return value
+    return str(value) if type(value) is int and form.has(Trait.NUMERAL) else None
+
+
+def _as_date(value: Any) -> str | None:
+    if not isinstance(value, str) or not _ISO_DATE.fullmatch(value.strip()):
+        return None
+    try:
+        return date.fromisoformat(value.strip()).isoformat()
+    except ValueError:
+        return None
+
+
+def _as_anything(name: str, form: Form, value: Any) -> Any:
+    if form.has(Trait.ORDERED):
+        return _as_date(value) or as_number(value)
+    if isinstance(value, str | bool):
+        return value.strip() if isinstance(value, str) else value
+    if not isinstance(value, list | dict):
+        return as_number(value)
+    if form.has(Trait.COMPARED) or why_unreadable(value):
+        return None
+    return _whole(name, value)
+
+
+def _whole(name: str, value: Any) -> Any:
+    # Two markers are equal, though the values that they stand for need not be.
+    if why := why_unreadable(value):
+        raise Unusable(f"{name} holds {why}.")
+    if isinstance(value, dict):
+        return {key: _whole(name, part) for key, part in value.items()}
+    return [_whole(name, part) for part in value] if isinstance(value, list) else value
+
+
+def _as_record(name: str, form: Form, value: dict[str, Any]) -> dict[str, Any]:
+    fields = {fold(field): field for field in form.fields}
+    record: dict[str, Any] = {}
+    for key, given in value.items():
+        field = fields.get(fold(key))
+        if field is None:
+            record[key] = _whole(name, given) if form.has(Trait.MATCHED) else given
+            continue
+        part = _read(f"{field} of {name}", form.fields[field].root, given)
+        if not same(record.setdefault(field, part), part):
+            raise Unusable(f"{field} of {name} is given twice, with different values.")
+    for field in form.fields:
+        if field not in record:
+            raise Unusable(f"{name} has no {field}, which must be {wanted(form.fields[field])}.")
+    return record
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equality in which True is not 1."""
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(same, first, second))
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(same(first[k], second[k]) for k in first)
+    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)

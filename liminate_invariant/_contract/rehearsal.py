@@ -1,0 +1,84 @@
+"""Tries a contract on sample values, so that a line the engine can never run is refused early."""
+
+from collections.abc import Iterable, Mapping
+
+from liminate import LiminateResult, SymbolEntry, execute
+from liminate import parser as ast
+from liminate.analyzer import analyze
+
+from .._models.errors import ContractError
+from .entries import Table, entry, sample, word_entry
+from .execution import run_step
+from .parsing import Node, engine_message
+from .scope import Scope, Step, Symbol
+from .statements import operations
+
+_HINTS = {
+    "at least one plain number": "Name the product first: remember a number called NAME from ...",
+    "Unexpected field reference": "Inside 'each', write the field's name alone on the left.",
+    "'each' only refers": "Write: require each item in LIST item is ...",
+}
+
+
+def rehearse(
+    scope: Scope, inputs: Mapping[str, Symbol], words: Iterable[str], constant: set[int]
+) -> Table:
+    """The table that every evaluation starts from: definitions, words and constants."""
+    base = {name: _definition(node) for name, node in scope.definitions.items()}
+    base |= {word: word_entry(word) for word in words}
+    for name, field in scope.stand_ins.items():
+        if name in scope.symbols or name in base:
+            message = f"'{name}' could be a field of each item, or the name used elsewhere."
+            raise ContractError(
+                message, field.line, "Write: require each item in LIST FIELD is ..."
+            )
+        base[name] = entry(name, field.form, sample(field.form))
+    table = base | {n: entry(n, s.form, sample(s.form), s.descriptor) for n, s in inputs.items()}
+    unset: set[int] = set()
+    for step in scope.steps:
+        if step.needs & unset:
+            unset.add(step.index)
+        elif step.index in constant:
+            if fault := run_step(step, table):
+                raise _refusal(fault.message, step)
+            base |= {name: table[name] for name in step.writes}
+        elif (step.checks or step.writes) and not _try(step, table):
+            unset.add(step.index)
+    return base
+
+
+def _definition(node: Node) -> SymbolEntry:
+    if isinstance(node, ast.DefineNode):
+        return SymbolEntry(node.name, node.condition, "predicate")
+    return SymbolEntry(node.name, node.body, "composition", composition_param=node.param)
+
+
+def _try(step: Step, table: Table) -> bool:
+    """Whether what the step defines is set. Failing on these values, say by zero, is no fault."""
+    node = step.statement.node
+    parts = operations(node)
+    if isinstance(node, ast.WhenNode):
+        parts = [ast.RequireNode(node.condition, node.unless), *operations(node.action)]
+    if len(parts) == 1 or not step.writes:
+        for part in parts:
+            _analyse(part, step, table)
+        return not step.writes or run_step(step, table) is None
+    try:
+        return all(execute(_analyse(part, step, table), table).executed for part in parts)
+    except (ArithmeticError, TypeError, ValueError):
+        return False
+
+
+def _analyse(node: Node, step: Step, table: Table) -> Node:
+    try:
+        outcome = analyze(node, table)
+    except Exception as error:  # Raw errors escape, for instance on a date as an argument.
+        raise _refusal(f"The engine cannot run this line ({type(error).__name__}).", step) from None
+    if isinstance(outcome, LiminateResult):
+        raise _refusal(engine_message(outcome.message), step)
+    return node
+
+
+def _refusal(message: str, step: Step) -> ContractError:
+    hint = next((hint for sign, hint in _HINTS.items() if sign in message), None)
+    return ContractError(message, step.statement.line, hint)

@@ -1,0 +1,131 @@
+"""A contract as it applies to one run: with its probes, on its day."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from liminate import parser as ast
+
+from .._models.errors import ContractError, OptionError, did_you_mean
+from .._models.result import SkippedRule
+from .._models.values import fold
+from .contract import CACHE_SIZE, Contract
+from .judging import Verdict, judge
+from .parsing import Statement
+from .program import Program
+from .reading import Invalid, read, same, show
+from .scope import Step
+
+
+class Claim(NamedTuple):
+    name: str
+    """Its source text, which is unique in the contract: a repeat also carries its line."""
+    line: int
+    inputs: tuple[str, ...]
+    handler: bool
+
+
+class Rules:
+    def __init__(self, contract: Contract, probes: tuple[str, ...], today: date) -> None:
+        self.contract = contract
+        self.program = program = contract._compiled.program_with(probes)
+        checks = [step for step in program.steps if step.checks]
+        reasons = {step.index: _why_not_in_force(step.statement, today) for step in checks}
+        self.steps = [index for index, reason in reasons.items() if reason is None]
+        self.out_of_window = tuple(
+            SkippedRule(name=step.statement.text, line=step.statement.line, reason=reason)
+            for step in checks
+            if (reason := reasons[step.index])
+        )
+        if not self.steps:
+            first = self.out_of_window[0]
+            message = f"No claim is in force on {today}: this one {first.reason}."
+            raise ContractError(message, first.line, "Change the dates, or add a rule.")
+        self.claims = _claims(program, [program.steps[index] for index in self.steps])
+        self.inputs = program.kinds(self.steps)
+        supplied = _match_probes(program, probes, program.kinds(reasons))
+        self.probes = {name: given for name, given in supplied.items() if name in self.inputs}
+        """The caller's name for each probe that a claim in force reads, by its input's name."""
+        self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
+        self._keys = {fold(n): n for n in (*self.inputs, *program.words) if n not in self.probes}
+
+    @property
+    def notes(self) -> list[tuple[int, str]]:
+        return self.program.notes()
+
+    def read(self, name: str, value: Any) -> Any:
+        """An input's value as it is judged, or `Invalid`. `value` is JSON data."""
+        return read(name, self.program.inputs[name].form, value)
+
+    def read_answer(self, answer: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The agent's inputs, and what it gives for words that the contract reads as text."""
+        values: dict[str, Any] = {}
+        shadows: dict[str, Any] = {}
+        for key, given in answer.items():
+            name = self._keys.get(key) or self._keys.get(fold(key))
+            if name is None:
+                continue
+            found = values if name in self.inputs else shadows
+            value = self.read(name, given) if found is values else given
+            earlier = found.setdefault(name, value)
+            if earlier is not value and not isinstance(earlier, Invalid):
+                found[name] = _agreed(name, earlier, value)
+        return values, shadows
+
+    def judge(
+        self, values: Mapping[str, Any], claims: Iterable[int], shadows: Mapping[str, Any]
+    ) -> list[Verdict]:
+        return judge(self.program, values, [self.steps[index] for index in claims], shadows)
+
+
+bind = lru_cache(maxsize=CACHE_SIZE)(Rules)
+
+
+def _agreed(name: str, first: Any, second: Any) -> Any:
+    if isinstance(second, Invalid) or same(first, second):
+        return second
+    why = f"{name} is given twice, as {show(first)} and as {show(second)}. Give it once."
+    return Invalid([first, second], why)
+
+
+def _why_not_in_force(statement: Statement, today: date) -> str | None:
+    if statement.starting and today < statement.starting:
+        return f"starts on {statement.starting}"
+    if statement.until and today > statement.until:
+        return f"ended on {statement.until}"
+    return None
+
+
+def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
+    claims: dict[str, Claim] = {}
+    for step in steps:
+        text, line, node = step.statement.text, step.statement.line, step.statement.node
+        name = f"{text} (line {line})" if text in claims else text
+        inputs = tuple(n for n in program.free_of[step.index] if n in program.inputs)
+        claims[name] = Claim(name, line, inputs, isinstance(node, ast.WhenNode))
+    return tuple(claims.values())
+
+
+def _match_probes(program: Program, probes: Iterable[str], read: Iterable[str]) -> dict[str, str]:
+    inputs = {fold(name): name for name in read}
+    matched: dict[str, str] = {}
+    for given in probes:
+        name = inputs.get(fold(given))
+        if name is None:
+            raise _unread(program, given, inputs.values())
+        if matched.setdefault(name, given) != given:
+            raise OptionError(f"The probes {matched[name]!r} and {given!r} both supply {name}.")
+    return matched
+
+
+def _unread(program: Program, probe: str, inputs: Iterable[str]) -> OptionError:
+    for name, symbol in program.symbols.items():
+        if not symbol.free and fold(name) == fold(probe):
+            return OptionError(
+                f"The probe {probe!r} is named like a value that line {symbol.line} of the "
+                "contract defines. Rename one of them."
+            )
+    names = list(inputs)
+    hint = did_you_mean(probe.lower(), names) or f" The inputs are: {', '.join(names[:20])}."
+    return OptionError(f"No claim reads the probe {probe!r}.{hint}")

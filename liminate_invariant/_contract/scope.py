@@ -1,0 +1,205 @@
+"""What each name stands for, and what each statement reads and writes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from .._models.errors import ContractError
+from .._models.kinds import Shape
+from .._models.values import fold
+from .forms import Clash, Form, Sum, Trait, unify
+from .parsing import Node, Statement
+
+MAX_NESTING = 120
+MAX_STATEMENT_PARTS = 20_000
+MAX_PARTS = 500_000
+MAX_GROWTH = 8
+
+
+@dataclass(slots=True)
+class Symbol:
+    form: Form
+    line: int
+    free: bool = True
+    """The contract does not define it: it is an input, or an unquoted word that is text."""
+    named: bool = False
+    """Its use rules out that it is text."""
+    writer: int | None = None
+    """The last step that set or changed it."""
+    fixed: bool = False
+    """Defined from literals and other such names alone."""
+    certain: bool = True
+    origin: Node = None
+    descriptor: str | None = None
+
+
+@dataclass(slots=True)
+class Step:
+    """One top-level statement, with the compositions and predicates that it calls."""
+
+    index: int
+    statement: Statement
+    reads: dict[str, None] = field(default_factory=dict)
+    writes: set[str] = field(default_factory=set)
+    needs: set[int] = field(default_factory=set)
+    fields: set[str] = field(default_factory=set)
+    checks: list[Node] = field(default_factory=list)
+    """The parts that can fail. A step with any is a claim."""
+    loops: int = 0
+    """How deep its walks over lists are nested."""
+    growth: int = 0
+    parts: int = 0
+
+
+class Scope:
+    def __init__(self, known: frozenset[str]) -> None:
+        self.known = known
+        """Folded names that are supplied from outside, and so are neither text nor a field."""
+        self.doubtful: set[str] = set()
+        """Folded words whose reading would change if they were supplied."""
+        self.symbols: dict[str, Symbol] = {}
+        self.definitions: dict[str, Node] = {}
+        self.steps: list[Step] = []
+        self.sums: list[Sum] = []
+        self.changed: set[str] = set()
+        self.stand_ins: dict[str, Symbol] = {}
+        """Fields read in an `each`, which the engine's analysis looks for among the names."""
+        self.locals: dict[str, Form] = {}
+        self.walking: list[str] = []
+        self.conditional = False
+        self.line = 0
+        self._depth = 0
+        self._parts = 0
+
+    @property
+    def step(self) -> Step:
+        return self.steps[-1]
+
+    def begin(self, statement: Statement) -> None:
+        self.steps.append(Step(len(self.steps), statement))
+        self.line = statement.line
+
+    def error(self, message: str, hint: str | None = None) -> ContractError:
+        return ContractError(message, self.line, hint)
+
+    def form(self, shape: Shape = "any", traits: Trait = Trait.NONE) -> Form:
+        return Form(shape, self.line, traits)
+
+    def same(self, label: str, first: Form, second: Form) -> Form:
+        try:
+            return unify(first, second)
+        except Clash as clash:
+            hint = "Each value has one kind. Numbers and dates are written without quotes."
+            raise self.error(f"{label} is used as {clash}.", hint) from None
+
+    def read(self, name: str, *, named: bool = True) -> Form:
+        if name in self.locals:
+            return self.locals[name]
+        if name in self.definitions:
+            raise self.error(f"'{name}' is a definition, not a value.")
+        symbol = self.symbols.get(name)
+        if symbol is None:
+            symbol = self.symbols[name] = Symbol(Form(), self.line)
+        if not symbol.certain:
+            raise self.error(f"'{name}' is set only on some paths, so it cannot be read.")
+        symbol.named |= named
+        self.step.reads[name] = None
+        if symbol.writer not in (None, self.step.index):
+            self.step.needs.add(symbol.writer)
+        return symbol.form
+
+    def read_list(self, name: str) -> Form:
+        """The form of the list's items. Reading a list is a walk over it."""
+        self.step.loops = max(self.step.loops, len(self.walking) + 1)
+        return self.same(f"'{name}'", self.read(name), self.form("list")).items
+
+    def field(self, label: str, record: Form, name: str) -> Form:
+        self.step.fields.add(name)
+        return self.same(label, record, self.form("record")).fields.setdefault(name, Form())
+
+    def is_supplied(self, name: str) -> bool:
+        """Whether the contract or the caller gives this name a value."""
+        self.doubtful.add(fold(name))
+        defined = name in self.symbols and not self.symbols[name].free
+        return defined or name in self.locals or fold(name) in self.known
+
+    def is_fixed(self, name: str) -> bool:
+        return name not in self.locals and name in self.symbols and self.symbols[name].fixed
+
+    def define(self, name: str, form: Form, origin: Node = None) -> None:
+        """`origin` is the author's own definition; None for what a verb sets by the way."""
+        if origin is not None and self.conditional:
+            raise self.error(
+                f"'{name}' is defined inside 'choose' or 'each', so it may never be set.",
+                "Define it on a line of its own, or put the rule itself in each branch.",
+            )
+        earlier = self.symbols.get(name)
+        if earlier is not None and not earlier.free and earlier.origin is origin:
+            self.changed.add(name)
+        else:
+            self.check_unused(name)
+        sources = (self.symbols[source] for source in self.step.reads)
+        self.symbols[name] = Symbol(
+            form,
+            self.line,
+            free=False,
+            writer=self.step.index,
+            fixed=all(source.fixed or (source.free and not source.named) for source in sources),
+            certain=not self.conditional,
+            origin=origin,
+        )
+        self.step.writes.add(name)
+
+    def check_unused(self, name: str) -> None:
+        earlier = self.symbols.get(name)
+        if earlier is not None and earlier.free:
+            raise self.error(
+                f"'{name}' is defined here, but line {earlier.line} already uses it.",
+                "Move the definition up, or choose another name.",
+            )
+        if earlier is not None or name in self.definitions or name in self.locals:
+            raise self.error(f"'{name}' is defined twice.", "Give each definition its own name.")
+
+    def change(self, name: str) -> None:
+        if name in self.walking:
+            raise self.error(f"'{name}' is changed while 'each' walks it, which may never end.")
+        self.read(name)
+        if name not in self.locals:
+            symbol = self.symbols[name]
+            symbol.writer, symbol.fixed = self.step.index, False
+            self.changed.add(name)
+            self.step.writes.add(name)
+
+    def grow(self) -> None:
+        """Counts an operation that can double a value's size. Sizes are checked between steps."""
+        self.step.growth += 1
+        if self.step.growth > MAX_GROWTH or len(self.walking) > 1:
+            raise self.error(
+                "This line can make a number or a list grow without bound.",
+                "Spread the work over several lines.",
+            )
+
+    def descend(self, node: Node) -> None:
+        self._depth += 1
+        self._parts += 1
+        self.step.parts += 1
+        if self._depth > MAX_NESTING:
+            raise self.error(f"This rule is nested more than {MAX_NESTING} deep.", "Split it up.")
+        if self.step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
+            raise self.error("With its definitions written out, this rule is too large to check.")
+        if getattr(node, "starting_date", None) or getattr(node, "until_date", None):
+            raise self.error("'starting' and 'until' belong at the start of a top-level line.")
+
+    def ascend(self) -> None:
+        self._depth -= 1
+
+    @contextmanager
+    def inside(
+        self, *, binding: dict[str, Form] | None = None, walking: str = "", branch: bool = False
+    ) -> Iterator[None]:
+        saved = self.locals, self.walking, self.conditional
+        self.locals = {**self.locals, **(binding or {})}
+        self.walking = [*self.walking, walking] if walking else self.walking
+        self.conditional |= branch
+        yield
+        self.locals, self.walking, self.conditional = saved

@@ -1,0 +1,244 @@
+"""Follows statements to learn which can fail, and what they define and change."""
+
+from collections.abc import Callable
+
+from liminate import parser as ast
+
+from .conditions import Item, condition, label, operand, value
+from .forms import Form, Trait
+from .pack_verbs import pack_verb
+from .parsing import Node, Statement
+from .scope import Scope, Symbol
+
+RULES = (ast.RequireNode, ast.ForbidNode, ast.RequireEachNode)
+DEFINITIONS = (ast.RememberCompositionNode, ast.DefineNode)
+
+
+def follow(scope: Scope, statement: Statement) -> None:
+    scope.begin(statement)
+    node = statement.node
+    if isinstance(node, DEFINITIONS):
+        # Its body is followed at each call, where its argument's kind is known.
+        scope.check_unused(node.name)
+        scope.definitions[node.name] = node
+    elif isinstance(node, ast.WhenNode):
+        _when(scope, statement)
+    else:
+        _run(scope, node, None)
+
+
+def operations(node: Node) -> list[Node]:
+    if not isinstance(node, ast.SequenceNode):
+        return [node]
+    return [part for operation in node.operations for part in operations(operation)]
+
+
+def _when(scope: Scope, statement: Statement) -> None:
+    node = statement.node
+    for guard in filter(None, (node.condition, node.unless)):
+        condition(scope, guard, None)
+    for scope.line, part in zip(statement.body_lines, node.action.operations, strict=True):
+        if not all(isinstance(operation, RULES) for operation in operations(part)):
+            raise scope.error("The body of a 'when' may only require and forbid.")
+        _run(scope, part, None)
+
+
+def _run(scope: Scope, node: Node, item: Item | None) -> Form | None:
+    """The form of what the statement yields, for those that `remember ... from` can take."""
+    handler = _HANDLERS.get(type(node))
+    if isinstance(node, DEFINITIONS):
+        raise scope.error(f"'{node.name}' must be defined on a line of its own.")
+    if handler is None:
+        raise scope.error("'finish' and 'weakens' need a running clock, which a contract lacks.")
+    scope.descend(node)
+    form = handler(scope, node, item)
+    scope.ascend()
+    return form
+
+
+def _sequence(scope: Scope, node: Node, item: Item | None) -> Form | None:
+    return [_run(scope, operation, item) for operation in node.operations][-1]
+
+
+def _rule(scope: Scope, node: Node, item: Item | None) -> None:
+    for part in filter(None, (node.condition, node.exception)):
+        _condition_on_names(scope, part, item)
+    if isinstance(node, RULES):
+        scope.step.checks.append(node)
+
+
+def _condition_on_names(scope: Scope, node: Node, item: Item | None) -> None:
+    condition(scope, node, item)
+    if item is not None:
+        for name in scope.step.fields & item.form.root.fields.keys():
+            scope.stand_ins.setdefault(name, Symbol(item.form.root.fields[name], scope.line))
+
+
+def _rule_for_each(scope: Scope, node: Node, _: Item | None) -> None:
+    name = node.collection.name
+    items = scope.read_list(name)
+    with scope.inside(binding={node.binding_name: items}, walking=name):
+        condition(scope, node.condition, Item(items, "fields"))
+    scope.step.checks.append(node)
+
+
+def _each(scope: Scope, node: Node, _: Item | None) -> None:
+    name = node.collection.name
+    items = scope.read_list(name)
+    with scope.inside(walking=name, branch=True):
+        _run(scope, node.action, Item(items, "either"))
+
+
+def _choose(scope: Scope, node: Node, item: Item | None) -> None:
+    for branch in node.branches:
+        if branch.condition is not None:
+            _condition_on_names(scope, branch.condition, item)
+        with scope.inside(branch=True):
+            _run(scope, branch.action, item)
+
+
+def _call(scope: Scope, node: Node, _: Item | None) -> Form | None:
+    definition = scope.definitions[node.name]
+    binding = {}
+    if definition.param is not None and node.arg is not None:
+        named = isinstance(node.arg, str)
+        binding[definition.param] = scope.read(node.arg) if named else value(scope, node.arg, None)
+    elif definition.param is not None:
+        raise scope.error(f"'{node.name}' needs an input.", f"Write: {node.name} from NAME")
+    with scope.inside(binding=binding):
+        return _run(scope, definition.body, None)
+
+
+def _yielded(scope: Scope, node: Node, item: Item | None) -> Form:
+    if type(node) not in _HANDLERS:
+        return value(scope, node, item)
+    form = _run(scope, node, item)
+    if form is None:
+        raise scope.error(f"{label(node)} gives no value to remember.")
+    return form
+
+
+def _remember(scope: Scope, node: Node, item: Item | None) -> Form:
+    form = _yielded(scope, node.value, item)
+    if isinstance(node.value, ast.BareWord) and node.descriptor in ("number", "date"):
+        scope.same(f"'{node.name}'", form, scope.form(node.descriptor))
+    scope.define(node.name, form, node)
+    return form
+
+
+def _remember_list(scope: Scope, node: Node, item: Item | None) -> None:
+    form = scope.form("list")
+    # The language's way to write an empty list, which takes the kind of what is added.
+    if node.items != [ast.BareWord("none")]:
+        for element in node.items:
+            scope.same(f"An item of '{node.name}'", form.items, value(scope, element, item))
+    scope.define(node.name, form, node)
+
+
+def _remember_record(scope: Scope, node: Node, item: Item | None) -> None:
+    form = scope.form("record")
+    form.fields = {name: _yielded(scope, element, item) for name, element in node.fields}
+    scope.define(node.name, form, node)
+
+
+def _assign(scope: Scope, node: Node, item: Item | None) -> None:
+    scope.define(node.item.name, _yielded(scope, node.recipient, item), node)
+
+
+def _gather(scope: Scope, node: Node, _: Item | None) -> Form:
+    form = scope.form("list")
+    form.item = scope.form("number")
+    scope.define(node.name, form, node)
+    return form
+
+
+def _count(scope: Scope, node: Node, _: Item | None) -> Form:
+    items = scope.read_list(node.target.name)
+    if isinstance(node, ast.SumNode):
+        scope.same(f"An item of '{node.target.name}'", items, scope.form("number"))
+    return scope.form("number")
+
+
+def _select(scope: Scope, node: Node, _: Item | None) -> Form | None:
+    name = node.target.name
+    items = scope.read_list(name)
+    with scope.inside(walking=name):
+        condition(scope, node.condition, Item(items, "fields"))
+    if isinstance(node, ast.KeepNode):
+        return scope.read(name)
+    scope.change(name)
+    return None
+
+
+def _add_or_remove(scope: Scope, node: Node, item: Item | None) -> None:
+    name = node.target.name
+    scope.change(name)
+    items = scope.same(f"'{name}'", scope.read(name), scope.form("list")).items
+    element = (operand if item else value)(scope, node.item, item)
+    scope.same(f"An item of '{name}'", items, element)
+    if isinstance(node, ast.RemoveNode):
+        scope.read_list(name)
+    elif scope.walking:
+        scope.grow()
+
+
+def _sort(scope: Scope, node: Node, _: Item | None) -> None:
+    name = node.target.name
+    scope.field(f"An item of '{name}'", scope.read_list(name), node.field)
+    scope.change(name)
+
+
+def _transform(scope: Scope, node: Node, _: Item | None) -> None:
+    name = node.target.name
+    if scope.walking:
+        raise scope.error("'transform' inside 'each' can make numbers grow without bound.")
+    who, items = f"An item of '{name}'", scope.read_list(name)
+    target = items if node.field is None else scope.field(who, items, node.field)
+    with scope.inside(walking=name):
+        scope.same(who, target, operand(scope, node.expression, Item(items, "fields")))
+    scope.change(name)
+
+
+def _compare(scope: Scope, node: Node, _: Item | None) -> None:
+    who = label(node.left)
+    both = scope.same(who, scope.read(node.left.name), scope.read(node.right.name))
+    scope.same(who, both, scope.form(traits=Trait.MATCHED))
+    form = scope.form("record")
+    form.fields = {"status": scope.form("text"), "divergences": scope.form("list")}
+    scope.define("comparison", form)
+
+
+def _show(scope: Scope, node: Node, item: Item | None) -> None:
+    if node.record_name is not None:
+        value(scope, ast.FieldAccessNode(node.target.name, node.record_name), None)
+    elif node.target is not None and item is None and not isinstance(node.target, ast.QuotedString):
+        value(scope, node.target, None)
+
+
+_HANDLERS: dict[type, Callable[[Scope, Node, Item | None], Form | None]] = {
+    ast.SequenceNode: _sequence,
+    ast.RequireNode: _rule,
+    ast.ForbidNode: _rule,
+    ast.PermitNode: _rule,
+    ast.ExpectNode: _rule,
+    ast.RequireEachNode: _rule_for_each,
+    ast.EachNode: _each,
+    ast.ChooseNode: _choose,
+    ast.CompositionCallNode: _call,
+    ast.RememberValueNode: _remember,
+    ast.RememberListNode: _remember_list,
+    ast.RememberRecordNode: _remember_record,
+    ast.AssignNode: _assign,
+    ast.GatherNode: _gather,
+    ast.CountNode: _count,
+    ast.SumNode: _count,
+    ast.KeepNode: _select,
+    ast.FilterNode: _select,
+    ast.AddNode: _add_or_remove,
+    ast.RemoveNode: _add_or_remove,
+    ast.SortNode: _sort,
+    ast.TransformNode: _transform,
+    ast.CompareNode: _compare,
+    ast.ShowNode: _show,
+    ast.PackVerbNode: pack_verb,
+}
