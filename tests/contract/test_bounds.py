@@ -9,10 +9,8 @@ from liminate.vocabulary import ALL_RESERVED
 
 from liminate_invariant import Contract, ContractError
 
-DOUBLING = "define p0: f is 1
-" + "".join(
-    f"define p{n + 1}: f is p{n} and f is p{n}
-" for n in range(40)
+DOUBLING = "define p0: f is 1\n" + "".join(
+    f"define p{n + 1}: f is p{n} and f is p{n}\n" for n in range(40)
 )
 
 
