@@ -60,6 +60,7 @@ def main():
     misreported = {misreport.name for misreport in result.misreports}
     if outcomes != EXPECTED or misreported != {"tax-tests"}:
         sys.exit("The run did not show what the demo promised.")
+    print("That is the right result: two claims were meant to fail, for different reasons.")
 
 
 if __name__ == "__main__":

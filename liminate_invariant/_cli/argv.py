@@ -6,7 +6,8 @@ import shlex
 from .exits import InputError
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
-_OPERATOR = re.compile(r"[|&;<>]+|`|\$[({]|\$\w+|\n")
+_OPERATOR = re.compile(r"[|&;<>]+|[*\n]|(?<!\S)~")
+_EXPANSION = re.compile(r"`|\$[({?]|\$\w+")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
@@ -19,11 +20,16 @@ def split_command(flag: str, command: str) -> list[str]:
         raise InputError(f"{flag}: cannot split {command!r}: {str(error).lower()}.") from None
     if not argv or not argv[0]:
         raise InputError(f"{flag}: the command is empty.")
-    # Passed on as arguments, `true && false` would pass.
-    needs_shell = _OPERATOR.search(_QUOTED.sub(" ", command)) or _ASSIGNMENT.match(command)
-    if needs_shell:
+    if needs_shell := _shell_syntax(command):
         raise InputError(
             f"{flag}: {needs_shell[0]!r} needs a shell, and commands run without one.\n"
-            f"hint: quote it if it is an argument, or write: sh -c {shlex.quote(command)}"
+            f"hint: put it in single quotes, or write: sh -c {shlex.quote(command)}"
         )
     return argv
+
+
+def _shell_syntax(command: str) -> re.Match[str] | None:
+    """Taken as plain arguments, `true && false`, `test -n "$KEY"` and `test ! -e *.rej` pass."""
+    bare = _QUOTED.sub("-", command)
+    expanded = _QUOTED.sub(lambda m: m[0] if m[0].startswith('"') else "-", command)
+    return _OPERATOR.search(bare) or _EXPANSION.search(expanded) or _ASSIGNMENT.match(command)

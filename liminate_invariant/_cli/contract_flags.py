@@ -26,7 +26,7 @@ class ContractFlags:
         Repeated, option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", _PANEL)
     ] = None
     strict: Annotated[
-        bool, option("--strict", None, "Refuse unquoted words that are read as text.", _PANEL)
+        bool, option("--strict", "", "Refuse unquoted words that are read as text.", _PANEL)
     ] = False
     packs: Annotated[
         list[Path] | None, option("--pack", "FILE", "A domain pack. May be repeated.", _PANEL)

@@ -98,6 +98,8 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos :]
     if rest.startswith(("//", "/*", "#")):
         hint = "JSON has no comments."
+    elif rest.startswith("```"):
+        hint = "Remove the Markdown fence around it."
     elif rest.startswith(tuple("'‘’“”")):
         hint = 'JSON puts text in straight double quotes (").'
     elif "trailing comma" in error.msg or (

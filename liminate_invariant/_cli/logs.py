@@ -11,10 +11,10 @@ from .options import option
 @dataclass(frozen=True)
 class LogFlags:
     log_json: Annotated[
-        bool, option("--log-json", None, "Log each event as JSON on standard error.", "Output")
+        bool, option("--log-json", "", "Log each event as JSON on standard error.", "Output")
     ] = False
     log_values: Annotated[
-        bool, option("--log-values", None, "Let logs hold values and error texts.", "Output")
+        bool, option("--log-values", "", "Let logs hold values and error texts.", "Output")
     ] = False
 
     def configure(self) -> None:

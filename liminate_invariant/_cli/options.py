@@ -15,11 +15,11 @@ _DEFAULT = Policy()
 Repeated = list[str] | None
 
 
-def option(flag: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
+def option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
 
 
-JsonFlag = Annotated[bool, option("--json", None, "Print the result as JSON.", "Output")]
+JsonFlag = Annotated[bool, option("--json", "", "Print the result as JSON.", "Output")]
 
 
 def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:

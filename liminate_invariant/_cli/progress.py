@@ -70,4 +70,4 @@ def _write(console: Console, event: Event) -> None:
 
 
 def _row(console: Console, label: str, text: str, style: str = "") -> None:
-    say(console, f"{label:<10}{text}", style, indent=2)
+    say(console, text, style, indent=12, label=f"  {label}")

@@ -26,7 +26,7 @@ SaveOption = Annotated[
 ]
 ProgressFlag = Annotated[
     bool | None,
-    option("--progress/--no-progress", None, "Show each cycle. Default: on a terminal.", "Output"),
+    option("--progress/--no-progress", "", "Show each cycle. Default: on a terminal.", "Output"),
 ]
 
 

@@ -7,7 +7,6 @@ from typing import Any, TextIO
 
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -18,6 +17,7 @@ _ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 # The two joiners are ordinary spelling in Persian, Indic scripts and emoji.
 _HARMLESS = "\n\u200c\u200d"
 _NARROW = 60
+_LEAST_WIDTH = 20
 
 Cell = str | tuple[str, str]
 """Text, or text and its style."""
@@ -41,9 +41,17 @@ def _spelled(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
-def say(console: Console, text: str = "", style: str = "", *, indent: int = 0) -> None:
-    """Print wrapped text. Indent what others wrote, so that it cannot pass for a line of ours."""
-    console.print(Padding(plain(text, console, style), (0, 0, 0, indent), expand=False))
+def say(console: Console, text: str, style: str = "", *, indent: int = 0, label: str = "") -> None:
+    """Print text. Indent what others wrote, so that it cannot pass for a line of ours.
+
+    `label` stands in the indent of the first line. Only a terminal gets long lines wrapped.
+    """
+    body = plain(text, console, style)
+    width = max(console.width - indent, _LEAST_WIDTH)
+    for line in body.wrap(console, width) if console.is_terminal else body.split():
+        line.rstrip()
+        console.print(plain(label.ljust(indent), console, style) + line, soft_wrap=True)
+        label = ""
 
 
 def show_table(console: Console, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:

@@ -12,6 +12,7 @@ from liminate_invariant._cli.exits import InputError
         ("sh -c 'a && b > $C'", ["sh", "-c", "a && b > $C"]),
         ('sh -c "a | b"', ["sh", "-c", "a | b"]),
         (r"find . -exec true \;", ["find", ".", "-exec", "true", ";"]),
+        ("git diff HEAD~1 '*.py'", ["git", "diff", "HEAD~1", "*.py"]),
         ("env CI=1 pytest", ["env", "CI=1", "pytest"]),
         ("pytest \\\n  -q", ["pytest", "-q"]),
         ("echo 'a \\\n b'", ["echo", "a \\\n b"]),
@@ -23,7 +24,10 @@ def test_commands_are_split_as_a_shell_would(command, argv):
 
 @pytest.mark.parametrize(
     "command",
-    ["true && false", "a|b", "a; b", "a > f", "a `b`", "a $(b)", "a $HOME", "CI=1 a", "a\nb"],
+    [
+        *("true && false", "a|b", "a; b", "a > f", "a\nb", "CI=1 a", "a *.rej", "a ~/b"),
+        *("a `b`", "a $(b)", "a $HOME", 'test -n "$KEY"', 'a "${B}"', 'a "`b`"'),
+    ],
 )
 def test_what_needs_a_shell_is_refused(command):
     with pytest.raises(InputError, match=r"needs a shell.*\nhint: .*sh -c"):

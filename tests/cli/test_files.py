@@ -24,6 +24,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
         (b"{'a': 1}", "straight double quotes"),
         (b'// note\n{"a": 1}', "no comments"),
         (b'{"a": 1}\n{"a": 2}', "nothing after it"),
+        (b'```json\n{"a": 1}\n```', "Markdown fence"),
         (b'{"a": ', "ends too early"),
         pytest.param(b"[" * 200_000, "nested too deeply", id="deep"),
         pytest.param(b'{"a": ' + b"9" * 5_000 + b"}", "too large", id="huge"),

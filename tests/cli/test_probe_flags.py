@@ -66,7 +66,7 @@ def test_a_probe_that_measures_nothing_is_a_probe_error(cli, args):
 
 
 def test_no_shell_sees_a_command(cli):
-    probe = "said=echo '$(touch hit); a | b' * ~"
+    probe = "said=echo '$(touch hit); a | b * ~'"
     done = cli("run", cli.contract('forbid said is "x"'), *IDLE, "--probe-output", probe)
     assert done.json["values"] == {"said": "$(touch hit); a | b * ~"}
     assert not (cli.folder / "hit").exists()

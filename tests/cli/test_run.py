@@ -158,7 +158,7 @@ AGENT = ("--agent-cmd", "touch called")
         ((*AGENT, "--source", "biuld"), "Did you mean 'build'?"),
         ((*AGENT, "--cwd", "nowhere"), "no folder nowhere"),
         ((*AGENT, "--max-cycles", "0"), "--max-cycles must be"),
-        ((*AGENT, "--max-cycles", "many"), "'many'"),
+        ((*AGENT, "--max-cycles", "many"), "--max-cycles"),
         ((*AGENT, "--timeout", "nan"), "--timeout must be"),
         ((*AGENT, "--token-budget", "100"), "reports no tokens"),
         ((*AGENT, "--jsno"), "--jsno"),

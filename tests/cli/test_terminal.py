@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -43,7 +44,7 @@ def test_progress_shows_while_the_agent_works(cli):
         whole = read()
     assert "Cycle 1" in early
     assert "onverged" not in early
-    assert f"pass      {BUILD} (3/3)" in whole
+    assert f"pass      {BUILD} (3/3)" in re.sub("\x1b\\[[0-9;]*m", "", whole)
     assert "Converged" in whole
 
 
@@ -58,7 +59,8 @@ def test_agents_and_probes_text_stays_text(cli):
     args = ("--agent-cmd", agent, "--probe", f"build={probe}")
     with on_terminal(cli, "run", cli.contract(BUILD), *args) as read:
         shown = read()
-    assert shown.count(SPELLED) == 2  # The probe's detail and the agent's error.
+    # A probe's detail and an agent's error, which lose whole escape sequences on the way here.
+    assert len(re.findall(r"\n  \[/b]\[red]x\[/red] :smile: .*\\u202e end", shown)) == 2
     assert 'the agent said "[/b][red]x[/red] :smile:' in shown
     assert [code for code in ACTIVE if code in shown] == []
 
@@ -79,6 +81,14 @@ def test_errors_stay_text(cli):
     cli("check", cli.contract(BUILD), "--values", MARKED.replace("/", "")).refused(
         SPELLED.replace("/", "")
     )
+
+
+def test_a_python_agents_error_stays_text(cli):
+    cli.file("job.py", f"def agent(task): raise ValueError({MARKED!a})")
+    with on_terminal(cli, "run", cli.contract(BUILD), "--agent", "job:agent") as read:
+        shown = read()
+    assert f"ValueError: {SPELLED}" in shown
+    assert [code for code in ACTIVE if code in shown] == []
 
 
 def test_a_narrow_ascii_terminal_loses_nothing(cli):
