@@ -43,6 +43,8 @@ _FILE_NAME = re.compile(r"\S+\.\w{2,8}")
 
 
 def hint_for_word(word: str) -> str:
+    if not word.isprintable():
+        return "It holds an invisible character. Type the word again."
     if word in _LONE_SYMBOLS:
         return f"Write '{_LONE_SYMBOLS[word]}' for '{word}'."
     for symbol, words in _SYMBOLS.items():

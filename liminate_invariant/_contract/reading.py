@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -37,6 +38,9 @@ def read(name: str, form: Form, value: Any) -> Any:
 def show(value: Any, limit: int = 160) -> str:
     """A value as it appears in a message."""
     text = why_unreadable(value) or json.dumps(value, ensure_ascii=False, default=str)
+    if not (text.isprintable() and unicodedata.is_normalized("NFC", text)):
+        # Spelled out, or the message would show two different texts that look the same.
+        text = json.dumps(value, default=str)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
