@@ -4,5 +4,5 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
-    # Validators are built on first use, which keeps the import quick.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # No `defer_build`: in older versions of pydantic, threads race to build a model on first use.
+    model_config = ConfigDict(frozen=True, extra="forbid")
