@@ -11,7 +11,7 @@ from datetime import date
 
 import liminate
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import liminate_invariant as invariant
@@ -168,10 +168,19 @@ def check(scenario, seen, **options):
     assert result.converged == (len(result.passed) == len(contract))
 
 
+# Too rare to be drawn: a claim's only failing sample is one that another claim asked for.
+LATE_FAILURE = (
+    [Rule("require x is above 0"), Rule("require x is below 3")],
+    [{}],
+    {"x": ([(n, n) for n in [1, 0, 1, *[1] * 8, 3]], False)},
+)
+
+
 def test_a_pass_is_never_false():
     seen = Counter()
 
     @settings(max_examples=600)
+    @example(LATE_FAILURE)
     @given(scenarios())
     def sound(scenario):
         check(scenario, seen)
