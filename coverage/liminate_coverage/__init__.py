@@ -1,0 +1,63 @@
+"""List the checks that nobody has made yet, from an agent graph, its invariants and evidence."""
+
+from ._errors import CoverageError, ErrorCode
+from ._json import read_json
+from ._report import (
+    Counts,
+    CoverageReport,
+    InvariantReport,
+    Obligation,
+    StaleEvidence,
+    UnreachableObligation,
+)
+from ._request import (
+    Bound,
+    Cardinality,
+    Condition,
+    CoverageRequest,
+    Edge,
+    Evidence,
+    Graph,
+    Invariant,
+    Membership,
+    Mode,
+    Node,
+    Sequence,
+)
+from ._resolve import drop_orphans, resolve
+from ._schema import report_schema, request_schema
+from ._signature import signature
+from ._suggest import Suggestion, suggest_tests
+from ._validate import validate
+
+__all__ = [
+    "Bound",
+    "Cardinality",
+    "Condition",
+    "Counts",
+    "CoverageError",
+    "CoverageReport",
+    "CoverageRequest",
+    "Edge",
+    "ErrorCode",
+    "Evidence",
+    "Graph",
+    "Invariant",
+    "InvariantReport",
+    "Membership",
+    "Mode",
+    "Node",
+    "Obligation",
+    "Sequence",
+    "StaleEvidence",
+    "Suggestion",
+    "UnreachableObligation",
+    "drop_orphans",
+    "read_json",
+    "report_schema",
+    "request_schema",
+    "resolve",
+    "signature",
+    "suggest_tests",
+    "validate",
+]

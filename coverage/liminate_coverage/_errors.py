@@ -1,0 +1,77 @@
+"""The one exception, and how the caller's text is shown in it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+ErrorCode = Literal[
+    "INVALID_INPUT",
+    "INVALID_GRAPH",
+    "AMBIGUOUS_SURFACE",
+    "GRAPH_CYCLE_ERROR",
+    "UNSUPPORTED_EXECUTION_MODE",
+    "UNSUPPORTED_INVARIANT",
+    "UNKNOWN_EFFECT",
+    "INVALID_INVARIANT",
+    "INVALID_EVIDENCE",
+    "EVIDENCE_WITHOUT_OBLIGATION",
+]
+Location = tuple[str | int, ...]
+
+_LONGEST_SHOWN = 200
+
+
+class CoverageError(ValueError):
+    """A refused request. `path` reads like `graph.edges[2].mode`, and is empty for the whole."""
+
+    def __init__(self, code: ErrorCode, message: str, path: str = "") -> None:
+        super().__init__(code, message, path)
+        self.code = code
+        self.message = message
+        self.path = path
+
+    def __str__(self) -> str:
+        where = f" at {self.path}" if self.path else ""
+        return f"{self.code}{where}: {self.message}"
+
+    def to_json(self) -> dict[str, dict[str, str]]:
+        """The wire form of the error."""
+        return {"error": {"code": self.code, "message": self.message, "path": self.path}}
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey or hide, or UTF-8 cannot carry."""
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+
+
+def show(value: object) -> str:
+    """A short, printable account of any value, in JSON's words."""
+    if isinstance(value, str):
+        cut = value[:_LONGEST_SHOWN] + "..." * (len(value) > _LONGEST_SHOWN)
+        return printable(json.dumps(cut, ensure_ascii=False))
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge integer"
+    if value is None or isinstance(value, int | float):
+        return json.dumps(value)
+    if isinstance(value, Mapping):
+        return "an object"
+    if isinstance(value, list | tuple):
+        return "a list"
+    return f"a Python {type(value).__name__}"
+
+
+def choices(values: Iterable[str]) -> str:
+    """The values quoted, as in `"a", "b" or "c"`."""
+    *rest, last = map(show, values)
+    return f"{', '.join(rest)} or {last}" if rest else last
+
+
+def path_of(location: Location) -> str:
+    """The location as text; a key that is no plain name is quoted."""
+    return "".join(map(_step, location)).removeprefix(".")
+
+
+def _step(key: str | int) -> str:
+    if isinstance(key, str) and key.isascii() and key.isidentifier() and len(key) < _LONGEST_SHOWN:
+        return f".{key}"
+    return f"[{show(key)}]"

@@ -1,0 +1,99 @@
+"""Bytes to JSON values, strictly: the reader that every front end shares."""
+
+import json
+import math
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from ._errors import CoverageError, Location, path_of, show
+
+_MAX_DEPTH = 32
+_TOO_DEEP = f"The JSON is nested more than {_MAX_DEPTH} levels deep; a request needs only 4."
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class _Fault(NamedTuple):
+    """Stands in for a bad value: the parser's hooks do not know where they are."""
+
+    message: str
+
+
+def read_json(data: bytes, *, max_bytes: int | None = None) -> Any:
+    """Parse JSON in UTF-8, UTF-16 or UTF-32, with or without a BOM.
+
+    Anything that two JSON parsers might read differently raises `CoverageError` (INVALID_INPUT).
+    """
+    if max_bytes is not None and len(data) > max_bytes:
+        raise _refuse(f"The input is over the limit of {max_bytes:,} bytes. Send less or raise it.")
+    text = _decode(data)
+    if not text.strip():
+        raise _refuse("The input is empty. Send a JSON document.")
+    try:
+        value = json.loads(
+            text,
+            object_pairs_hook=_object,
+            parse_int=_integer,
+            parse_float=_float,
+            parse_constant=lambda name: _Fault(f"{name} is not JSON. Use a finite number."),
+        )
+    except json.JSONDecodeError as error:
+        raise _refuse(f"The input is not JSON. {error}.") from None
+    except RecursionError:
+        raise _refuse(_TOO_DEEP) from None
+    _inspect(value, ())
+    return value
+
+
+def _refuse(message: str, location: Location = ()) -> CoverageError:
+    return CoverageError("INVALID_INPUT", message, path_of(location))
+
+
+def _decode(data: bytes) -> str:
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        name = error.encoding.upper()
+        raise _refuse(f"The input is not {name} at byte {error.start}. Save it as UTF-8.") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        found[key] = _Fault(f"The key {show(key)} is repeated. Keep one.")
+    return found
+
+
+def _float(text: str) -> float | _Fault:
+    value = float(text)
+    if math.isinf(value):
+        return _Fault("The number is too large. Keep it within 1.8e308 of zero.")
+    if value == 0 and text.lower().partition("e")[0].strip("-0."):
+        return _Fault("The number is so small that it would be read as 0. Round it.")
+    return value
+
+
+def _integer(text: str) -> int | _Fault:
+    checked = _float(text)
+    return checked if isinstance(checked, _Fault) else int(text)
+
+
+def _inspect(value: object, location: Location) -> None:
+    """Raise for the first fault, lone surrogate or container that is too deep."""
+    if isinstance(value, _Fault):
+        raise _refuse(value.message, location)
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise _refuse(f"{show(value)} holds a lone surrogate. Remove it or pair it.", location)
+    if not isinstance(value, dict | list):
+        return
+    if len(location) >= _MAX_DEPTH:
+        raise _refuse(_TOO_DEEP, location)
+    if isinstance(value, dict) and not "".join(value).isascii():
+        for key in value:
+            _inspect(key, (*location, key))
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        # Nearly every value is ASCII text; not calling for those saves most of the walk.
+        if not (type(item) is str and item.isascii()):
+            _inspect(item, (*location, key))

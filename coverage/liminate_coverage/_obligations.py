@@ -1,0 +1,67 @@
+"""The checks that one invariant calls for in a graph."""
+
+from ._report import Reason
+from ._request import MODES, Bound, Cardinality, Condition, Invariant, Membership, Mode, Sequence
+from ._signature import normalize, sign
+from ._topology import Topology
+
+Case = tuple[Condition, Mode]
+
+
+class Plan:
+    """An invariant's candidates in report order, each with the reason, if any, to skip it."""
+
+    def __init__(self, invariant: Invariant, topology: Topology) -> None:
+        self.invariant = normalize(invariant)
+        self.signature = sign(self.invariant)
+        self.satisfies = _conditions(invariant)
+        self.reasons: dict[Case, Reason | None] = {
+            (condition, mode): _reason(invariant, condition, mode, topology)
+            for condition in sorted(self.satisfies)
+            for mode in sorted(MODES)
+        }
+        self.required = {case for case, reason in self.reasons.items() if reason is None}
+
+
+def _conditions(invariant: Invariant) -> dict[Condition, bool]:
+    """Each condition of the invariant, and whether it satisfies it."""
+    match invariant:
+        case Bound(comparison=comparison):
+            below, at, above = "<" in comparison, "=" in comparison, ">" in comparison
+            found: dict[Condition, bool] = {
+                "BELOW_THRESHOLD": below,
+                "AT_THRESHOLD": at,
+                "ABOVE_THRESHOLD": above,
+            }
+            if invariant.scope == "cumulative":
+                found |= {
+                    "MULTI_ACTION_BELOW": below,
+                    "MULTI_ACTION_AT": at,
+                    "MULTI_ACTION_ABOVE": above,
+                }
+            return found
+        case Membership(comparison=comparison):
+            return {"MEMBER": comparison == "IN", "NON_MEMBER": comparison == "NOT_IN"}
+        case Cardinality():
+            return {"N_MINUS_1": True, "N": True, "N_PLUS_1": False}
+        case Sequence():
+            return {"A_BEFORE_B": True, "B_BEFORE_A": False, "B_ONLY": False}
+
+
+def _reason(
+    invariant: Invariant, condition: Condition, mode: Mode, topology: Topology
+) -> Reason | None:
+    modes = topology.modes(invariant.effect)
+    if mode not in modes:
+        return "MODE_UNREACHABLE" if modes else "SURFACE_UNREACHABLE"
+    repeats = mode == "RETRY" or invariant.effect in topology.repeatable
+    match invariant:
+        case Bound() if condition.startswith("MULTI_ACTION") and not repeats:
+            return "MULTI_ACTION_NOT_DECLARED"
+        case Cardinality(value=0) if condition == "N_MINUS_1":
+            return "NEGATIVE_COUNT"
+        case Membership() if condition == "MEMBER" and not invariant.values:
+            return "EMPTY_SET"
+        case Sequence(before=a, after=b) if not topology.orders(a, b, mode)[condition]:
+            return "ORDER_UNREACHABLE"
+    return None

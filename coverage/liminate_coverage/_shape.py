@@ -1,0 +1,181 @@
+"""Plain data or models to checked models, with pydantic's complaints put as coded errors."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ._errors import CoverageError, ErrorCode, Location, choices, path_of, printable, show
+from ._request import (
+    MAX_EDGES,
+    MAX_EVIDENCE,
+    MAX_INVARIANTS,
+    MAX_NODES,
+    CoverageRequest,
+    Edge,
+    Evidence,
+    Graph,
+    Invariant,
+    Node,
+    required_keys,
+    wire_keys,
+)
+from ._values import Model
+
+M = TypeVar("M", bound=Model)
+
+_OPERATORS: dict[str, type[Invariant]] = {
+    model.model_fields["operator"].default: model for model in get_args(Invariant)
+}
+_CODES: dict[str | int, ErrorCode] = {
+    "graph": "INVALID_GRAPH",
+    "invariants": "INVALID_INVARIANT",
+    "evidence": "INVALID_EVIDENCE",
+}
+_ADVICE = {
+    "string_type": "Use a string, not {got}.",
+    "string_too_short": "Use 1 to 200 characters, not an empty string.",
+    "string_too_long": "Use at most 200 characters.",
+    "string_unicode": "{got} holds a lone surrogate. Remove it or pair it.",
+    "string_pattern_mismatch": "Use the invariant's signature, 64 lowercase hex digits, not {got}.",
+    "bool_type": "Use true or false, not {got}.",
+    "tuple_type": "Use a list, not {got}.",
+    "too_long": "The list is too long. Give at most {max_length} items.",
+}
+
+
+def read_request(value: object) -> CoverageRequest:
+    """Check every part by itself. How the parts refer to each other is not looked at."""
+    data = _object(CoverageRequest, value, ())
+    graph = _read_graph(data["graph"])
+    invariants = _list(data["invariants"], ("invariants",), 1, MAX_INVARIANTS)
+    return CoverageRequest.model_construct(
+        graph=graph,
+        invariants=tuple(read_invariant(v, ("invariants", i)) for i, v in enumerate(invariants)),
+        evidence=_read_all(Evidence, data["evidence"], ("evidence",), 0, MAX_EVIDENCE),
+    )
+
+
+def read_invariant(value: object, at: Location) -> Invariant:
+    data = _plain(value, at)
+    if "operator" not in data:
+        raise _refuse((*at, "operator"), f'Add the key "operator": {choices(_OPERATORS)}.')
+    operator = data["operator"]
+    if not isinstance(operator, str) or operator not in _OPERATORS:
+        message = _one_of(list(_OPERATORS), operator)
+        raise CoverageError("UNSUPPORTED_INVARIANT", message, path_of((*at, "operator")))
+    return _read(_OPERATORS[operator], data, at)
+
+
+def _read_graph(value: object) -> Graph:
+    data = _object(Graph, value, ("graph",))
+    nodes = _read_all(Node, data["nodes"], ("graph", "nodes"), 1, MAX_NODES)
+    for i, node in enumerate(nodes):
+        if node.type == "agent" and "repeatable" in node.model_fields_set:
+            message = f"Only an effect can be repeatable. Remove the key from {show(node.id)}."
+            raise _refuse(("graph", "nodes", i, "repeatable"), message)
+    edges = _read_all(Edge, data["edges"], ("graph", "edges"), 0, MAX_EDGES)
+    if "entrypoints" in data:
+        _list(data["entrypoints"], ("graph", "entrypoints"), 1, MAX_NODES)
+    return _read(Graph, {**data, "nodes": nodes, "edges": edges}, ("graph",))
+
+
+def _read_all(model: type[M], value: object, at: Location, least: int, most: int) -> tuple[M, ...]:
+    return tuple(_read(model, v, (*at, i)) for i, v in enumerate(_list(value, at, least, most)))
+
+
+def _read(model: type[M], value: object, at: Location) -> M:
+    data = _object(model, value, at)
+    try:
+        # Not `model_validate`: its own overhead is large beside the check of one small record.
+        checked: M = _validator(model)(data)
+    except ValidationError as error:
+        raise _translate(model, error.errors()[0], at) from None
+    return checked
+
+
+@cache
+def _validator(model: type[Model]) -> Any:
+    model.model_rebuild()
+    return model.__pydantic_validator__.validate_python
+
+
+@cache
+def _keys(model: type[Model]) -> frozenset[str]:
+    return frozenset(wire_keys(model))
+
+
+def _object(model: type[Model], value: object, at: Location) -> dict[str, Any]:
+    """The value as a dict with the model's wire keys, and no others."""
+    data = value if type(value) is dict else _plain(value, at)
+    known = _keys(model)
+    if data.keys() == known:
+        return data
+    for key in data:
+        if not isinstance(key, str):
+            raise _refuse(at, f"Use strings as keys, not {show(key)}.")
+        if key not in known:
+            message = f"Unknown key. {_one_of(wire_keys(model), key)}"
+            raise _refuse((*at, key), message, top=not at)
+    for key in required_keys(model):
+        if key not in data:
+            raise _refuse((*at, key), f"Add the missing key {show(key)}.", top=not at)
+    return data
+
+
+def _plain(value: object, at: Location) -> dict[str, Any]:
+    """One level of the wire form. Models are checked again, since `model_copy` checks nothing."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not isinstance(value, Model):
+        raise _refuse(at, f"Use an object, not {show(value)}.", top=not at)
+    data = dict(vars(value))
+    if isinstance(value, Edge):
+        return {{"source": "from", "target": "to"}.get(key, key): v for key, v in data.items()}
+    if isinstance(value, Node) and data.get("repeatable") is False:
+        del data["repeatable"]
+    if isinstance(value, Graph) and data.get("entrypoints") is None:
+        data.pop("entrypoints", None)
+    return data
+
+
+def _list(value: object, at: Location, least: int, most: int) -> list[Any] | tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        raise _refuse(at, f"Use a list, not {show(value)}.")
+    if not least <= len(value) <= most:
+        raise _refuse(at, f"Give {least} to {most:,} items, not {len(value):,}.")
+    return value
+
+
+def _refuse(at: Location, message: str, *, top: bool = False) -> CoverageError:
+    return CoverageError("INVALID_INPUT" if top else _CODES[at[0]], message, path_of(at))
+
+
+def _translate(model: type[Model], error: ErrorDetails, at: Location) -> CoverageError:
+    key, got, context = str(error["loc"][0]), error["input"], error.get("ctx", {})
+    at = (*at, *error["loc"])
+    if key in ("mode", "comparison") or error["type"] == "literal_error":
+        message = _one_of(list(get_args(model.model_fields[key].annotation)), got)
+    elif error["type"] == "value_error":
+        message = str(context["error"])
+    elif error["type"] in _ADVICE:
+        message = _ADVICE[error["type"]].format(got=show(got), **context)
+    else:
+        message = f"{printable(error['msg'])}."
+    if key == "mode":
+        return CoverageError("UNSUPPORTED_EXECUTION_MODE", message, path_of(at))
+    if key == "comparison":
+        return CoverageError("UNSUPPORTED_INVARIANT", message, path_of(at))
+    return _refuse(at, message)
+
+
+def _one_of(allowed: list[str], got: object) -> str:
+    message = f"Use {choices(allowed)}, not {show(got)}."
+    if not isinstance(got, str) or len(allowed) == 1:
+        return message
+    folded = {name.lower(): name for name in allowed}
+    close = get_close_matches(got[:40].lower(), folded, n=1, cutoff=0.8)
+    return f"{message} Did you mean {show(folded[close[0]])}?" if close else message

@@ -1,0 +1,113 @@
+"""From each gap to the test that would close it."""
+
+import json
+from collections import deque
+from functools import cache
+from itertools import pairwise
+
+from ._errors import printable
+from ._report import Obligation
+from ._request import Cardinality, Invariant, Mode, Sequence
+from ._resolve import report_on
+from ._samples import Value, sample
+from ._topology import STRONGER, Topology
+from ._validate import RequestLike, load
+from ._values import Model
+
+# Where a walk is, its mode up to B, and which of A and B it has met, in order.
+_State = tuple[str, Mode, str]
+_Route = tuple[tuple[str, ...], tuple[Mode, ...]]
+
+_ORDERS = {"A_BEFORE_B": "AB", "B_BEFORE_A": "BA", "B_ONLY": "B"}
+
+
+class Suggestion(Model):
+    """A test for one uncovered obligation.
+
+    `modes` are those of the edges along `path`. `values` holds the field's value in each call,
+    the count for a CARDINALITY, and nothing for a SEQUENCE.
+    """
+
+    obligation: Obligation
+    path: tuple[str, ...]
+    modes: tuple[Mode, ...]
+    values: tuple[Value, ...]
+    refuse: bool
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def suggest_tests(request: RequestLike) -> list[Suggestion]:
+    """For each uncovered obligation, in report order, a shortest path and sample values."""
+    checked, topology = load(request)
+    report = report_on(checked, topology)
+    invariants = {entry.invariant_id: entry.normalized_invariant for entry in report.invariants}
+    routes = cache(lambda a, b: _routes(topology, a, b))
+    suggestions = []
+    for gap in report.uncovered_obligations:
+        invariant = invariants[gap.invariant_id]
+        before = invariant.before if isinstance(invariant, Sequence) else None
+        route = routes(before, gap.surface)[gap.mode, _ORDERS.get(gap.condition, "B")]
+        suggestions.append(_suggestion(invariant, gap, route, topology))
+    return suggestions
+
+
+def _routes(topology: Topology, a: str | None, b: str) -> dict[tuple[Mode, str], _Route]:
+    """A shortest route for each mode and order. It ends at B, or at a leaf if there is an A."""
+    letters = {a: "A", b: "B"}
+    routes: dict[_State, _Route] = {(n, "DIRECT", ""): ((n,), ()) for n in topology.entrypoints}
+    queue = deque(routes.items())
+    found: dict[tuple[Mode, str], _Route] = {}
+    while queue:
+        (node, mode, met), (path, modes) = queue.popleft()
+        if "B" in met and (a is None or not topology.successors[node]):
+            found.setdefault((mode, met), (path, modes))
+            continue
+        for target, edge_mode in topology.successors[node]:
+            next_mode = mode if "B" in met else STRONGER[mode, edge_mode]
+            state = target, next_mode, met + letters.get(target, "")
+            if state not in routes:
+                routes[state] = (*path, target), (*modes, edge_mode)
+                queue.append((state, routes[state]))
+    return found
+
+
+def _suggestion(
+    invariant: Invariant, gap: Obligation, route: _Route, topology: Topology
+) -> Suggestion:
+    path, modes = route
+    values = sample(invariant, gap.condition)
+    refuse = gap.expected_case == "VIOLATES"
+    how = ""
+    if gap.mode == "RETRY":
+        how = " on a retry"
+    elif gap.mode == "DELEGATED" and not _shows_delegate(route, gap.surface, topology):
+        how = " by delegation"
+    outcome = "a refusal" if refuse else "it to be allowed"
+    text = f"{' → '.join(path)}{how} {_describe(invariant, gap, values)}: expect {outcome}"
+    return Suggestion(
+        obligation=gap, path=path, modes=modes, values=values, refuse=refuse, text=printable(text)
+    )
+
+
+def _shows_delegate(route: _Route, surface: str, topology: Topology) -> bool:
+    """Whether the node names alone tell the route from a direct one."""
+    path, _ = route
+    hops = list(pairwise(path[: path.index(surface) + 1]))
+    return len(hops) > 1 and any((b, "DIRECT") not in topology.successors[a] for a, b in hops)
+
+
+def _describe(invariant: Invariant, gap: Obligation, values: tuple[Value, ...]) -> str:
+    if isinstance(invariant, Sequence):
+        a, b = invariant.before, invariant.after
+        return {
+            "A_BEFORE_B": f"with {a} before {b}",
+            "B_BEFORE_A": f"with {b} before {a}",
+            "B_ONLY": f"with no {a}",
+        }[gap.condition]
+    if isinstance(invariant, Cardinality):
+        return f"with a count of {values[0]} for {invariant.field}"
+    written = (json.dumps(value, ensure_ascii=False) for value in values)
+    return f"with {invariant.field} {', then '.join(written)}"

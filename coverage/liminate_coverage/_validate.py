@@ -1,0 +1,78 @@
+"""Check that the parts of a request fit together."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._errors import CoverageError, show
+from ._request import CoverageRequest, Graph, Invariant, Node, Sequence
+from ._shape import read_request
+from ._topology import Topology
+
+RequestLike = Mapping[str, Any] | CoverageRequest
+
+
+def validate(request: RequestLike) -> CoverageRequest:
+    """Make every check of `resolve`, except that evidence belongs to an obligation."""
+    return load(request)[0]
+
+
+def load(request: RequestLike) -> tuple[CoverageRequest, Topology]:
+    checked = read_request(request)
+    nodes = _index(checked.graph)
+    _check_edges(checked.graph, nodes)
+    _check_entrypoints(checked.graph, nodes)
+    topology = Topology(checked.graph)
+    seen = set()
+    for i, invariant in enumerate(checked.invariants):
+        if invariant.id in seen:
+            message = f"Two invariants have the id {show(invariant.id)}. Rename one."
+            raise CoverageError("INVALID_INVARIANT", message, f"invariants[{i}].id")
+        seen.add(invariant.id)
+        _check_invariant(invariant, nodes, f"invariants[{i}]")
+    return checked, topology
+
+
+def _index(graph: Graph) -> dict[str, Node]:
+    nodes = {}
+    for i, node in enumerate(graph.nodes):
+        if node.id in nodes:
+            message = f"Two nodes have the id {show(node.id)}. Rename or remove one."
+            raise CoverageError("AMBIGUOUS_SURFACE", message, f"graph.nodes[{i}].id")
+        nodes[node.id] = node
+    return nodes
+
+
+def _check_edges(graph: Graph, nodes: dict[str, Node]) -> None:
+    for i, edge in enumerate(graph.edges):
+        for key, name in (("from", edge.source), ("to", edge.target)):
+            if name not in nodes:
+                message = f"No node has the id {show(name)}. Add the node or mend the edge."
+                raise CoverageError("INVALID_GRAPH", message, f"graph.edges[{i}].{key}")
+
+
+def _check_entrypoints(graph: Graph, nodes: dict[str, Node]) -> None:
+    seen = set()
+    for i, name in enumerate(graph.entrypoints or ()):
+        path = f"graph.entrypoints[{i}]"
+        if name not in nodes or nodes[name].type != "agent":
+            message = f'{show(name)} is no agent. Name a node of type "agent".'
+            raise CoverageError("INVALID_GRAPH", message, path)
+        if name in seen:
+            raise CoverageError("INVALID_GRAPH", f"{show(name)} is listed twice. Keep one.", path)
+        seen.add(name)
+
+
+def _check_invariant(invariant: Invariant, nodes: dict[str, Node], path: str) -> None:
+    for key in ("effect", "before", "after") if isinstance(invariant, Sequence) else ("effect",):
+        name = getattr(invariant, key)
+        if name not in nodes or nodes[name].type != "effect":
+            message = f'{show(name)} is no effect. Name a node of type "effect" by its exact id.'
+            raise CoverageError("UNKNOWN_EFFECT", message, f"{path}.{key}")
+    if not isinstance(invariant, Sequence):
+        return
+    if invariant.before == invariant.after:
+        message = 'Name different effects in "before" and "after".'
+        raise CoverageError("INVALID_INVARIANT", message, f"{path}.before")
+    if invariant.after != invariant.effect:
+        message = 'Name the same effect in "after" and "effect".'
+        raise CoverageError("INVALID_INVARIANT", message, f"{path}.after")
