@@ -2,6 +2,7 @@
 
 from . import events, probes
 from ._contract import Contract
+from ._coverage.tracker import CoverageTracker
 from ._drivers.entry import run, run_sync, stream
 from ._models.errors import (
     ContractError,
@@ -31,6 +32,7 @@ __all__ = [
     "ClaimStatus",
     "Contract",
     "ContractError",
+    "CoverageTracker",
     "CycleReport",
     "EscalationReason",
     "Failure",

@@ -2,8 +2,9 @@
 
 from typing import Any, Unpack, get_args
 
+from ._contract import ContractSource
 from ._drivers.entry import stream
-from ._drivers.job import ContractSource, Options, Probes
+from ._drivers.job import Options, Probes
 from ._models.errors import OptionError, did_you_mean
 from ._models.events import Event, RunFinished
 from ._models.exchange import Agent, AgentTask

@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 from liminate import parser as ast
 from liminate import render
 
-from .forms import Form, Sum, Trait
+from .forms import TRUTHS, Form, Sum, Trait
 from .parsing import Node
 from .scope import Scope
 
 _ORDERINGS = ("above", "below", "not_above", "not_below")
+_NOTHING = ("empty", "blank", "null", "none")
 _NUMERAL = re.compile(r"0|-?[1-9][0-9]*")
 
 
@@ -26,10 +27,16 @@ def label(node: Node) -> str:
     return "The item" if isinstance(node, ast.EachPronoun) else f"'{render(node)[:80]}'"
 
 
-def text_traits(text: str) -> Trait:
-    if text.lower() in ("true", "false"):
-        return Trait.TRUTH
-    return Trait.NUMERAL if _NUMERAL.fullmatch(text) else Trait.NONE
+def text_form(scope: Scope, text: str, *, quoted: bool) -> Form:
+    form = scope.form("text")
+    form.texts.add((text, quoted))
+    if text.lower() in TRUTHS:
+        form.traits = Trait.TRUTH
+    elif _NUMERAL.fullmatch(text):
+        form.traits = Trait.NUMERAL
+    elif not quoted and text in _NOTHING:
+        form.traits = Trait.FILLED
+    return form
 
 
 def condition(scope: Scope, node: Node, item: Item | None) -> None:
@@ -135,7 +142,7 @@ def _quoted(scope: Scope, text: str) -> Form:
             f'"{text[:80]}" starts or ends with a space, and so could never match.',
             "Values lose their outer whitespace. Remove it here too.",
         )
-    return scope.form("text", text_traits(text))
+    return text_form(scope, text, quoted=True)
 
 
 def _extreme(scope: Scope, node: Node) -> Form:

@@ -104,15 +104,16 @@ class Contract:
         return with_settings, (self.text, self._compiled.settings)
 
 
+ContractSource = str | os.PathLike[str] | Contract
+
+
 def with_settings(text: str, settings: Settings) -> Contract:
     contract = Contract.__new__(Contract)
     contract._compiled = compile_text(text, settings)
     return contract
 
 
-def as_contract(
-    contract: str | os.PathLike[str] | Contract, domain_packs: Iterable[Any] | None = None
-) -> Contract:
+def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = None) -> Contract:
     if not isinstance(contract, Contract):
         return Contract(contract, domain_packs=domain_packs)
     packs = load_packs(domain_packs)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from .._models.kinds import Kind, Shape
 
+TRUTHS = ("true", "false")
+
 
 class Trait(Flag):
     NONE = 0
@@ -20,7 +22,7 @@ class Trait(Flag):
     TRUTH = auto()
     """It meets true or false, so a boolean may stand for it."""
     FILLED = auto()
-    """It is searched for, and empty text is found everywhere."""
+    """Empty text would pass by accident: it is searched for, or meets the word `empty`."""
 
 
 class Clash(Exception):
@@ -30,7 +32,7 @@ class Clash(Exception):
 class Form:
     """What is known so far of a kind. Values that must be of one kind share a root."""
 
-    __slots__ = ("fields", "hidden", "item", "line", "parent", "shape", "traits")
+    __slots__ = ("fields", "hidden", "item", "line", "parent", "shape", "texts", "traits")
 
     def __init__(
         self, shape: Shape = "any", line: int | None = None, traits: Trait = Trait.NONE
@@ -41,6 +43,8 @@ class Form:
         self.traits = traits
         self.item = Form() if shape == "list" else None
         self.fields: dict[str, Form] = {}
+        self.texts: set[tuple[str, bool]] = set()
+        """The texts that it meets in the contract, and whether each is quoted."""
         self.hidden: set[str] = set()
         """Names that the engine would take from this record's fields, but must not."""
 
@@ -71,6 +75,11 @@ class Form:
 
     def has(self, trait: Trait) -> bool:
         return bool(self.root.traits & trait)
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether it meets true or false, and no other text."""
+        return self.has(Trait.TRUTH) and all(t.lower() in TRUTHS for t, _ in self.root.texts)
 
     def describe(self) -> str:
         root = self.root
@@ -106,6 +115,7 @@ def unify(first: Form, second: Form) -> Form:
     other.parent = one
     one.traits |= other.traits
     one.hidden |= other.hidden
+    one.texts |= other.texts
     one.line = one.line or other.line
     if one.item and other.item:
         unify(one.item, other.item)

@@ -33,6 +33,12 @@ _PHRASES = {
     r"contains|include": "Write 'LIST includes ITEM'. It works on lists only.",
     r"equals": "Write 'is equal to'.",
     r"must|should": "Start with the verb, as in: require amount is not above 100",
+    r"is not (?:empty|blank)": "Write 'forbid NAME is empty'.",
+    r'(?:and|or) (?:(?:is |not )*(?:above|below)|""(?! is))': (
+        "Repeat the name in each part: x is above 1 and x is below 9. A list is: with 1 and 2."
+    ),
+    r"forbid each": "Write 'each LIST forbid FIELD is ...', or 'require each ITEM in LIST ...'.",
+    r"a list called .* with": "Join a list's items with 'and'.",
     r"is not (?!above|below|equal)": "Write 'is not equal to'.",
     r"(?:require|forbid) (?:count|sum) (?!is)": (
         "Name it first: 'remember a number called total from sum payments'."
@@ -68,7 +74,7 @@ def hint_for_line(line: str) -> str:
     if _FILE_NAME.fullmatch(words):
         return "To read a contract from a file, pass a pathlib.Path."
     for pattern, hint in _PHRASES.items():
-        if re.search(rf"\b(?:{pattern})(?:\b|(?=\"))", words):
+        if re.search(rf"\b(?:{pattern})(?:\b|(?=\")|(?<=\"))", words):
             return hint
     if (found := _RESERVED_AS_NAME.search(words)) and found[1] in ALL_RESERVED:
         return f"'{found[1]}' is a word of the language. Choose another name."
@@ -76,4 +82,4 @@ def hint_for_line(line: str) -> str:
         near = get_close_matches(word, ALL_RESERVED, n=1, cutoff=0.8)
         if len(word) > 3 and near and near[0] != word:
             return f"Did you mean '{near[0]}' for '{word}'?"
-    return 'A rule is one line, such as: require build is equal to "green"'
+    return 'A rule is one line, with its text in quotes, such as: require build is equal to "green"'

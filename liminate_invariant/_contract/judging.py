@@ -153,7 +153,7 @@ def _failure(
 
 def _given(program: Program, index: int, values: Mapping[str, Any]) -> dict[str, Any]:
     # Other fields, such as a duration, would make the same failure look new in every cycle.
-    fields = set[str]().union(*(program.steps[i].fields for i in program.closure([index])))
+    fields = program.fields_of(index)
     names = (name for name in program.free_of[index] if name in values)
     return {
         name: _as_given(values[name])

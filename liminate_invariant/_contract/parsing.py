@@ -41,7 +41,7 @@ def parse(text: str, packs: tuple[Pack, ...]) -> list[Statement]:
 
 
 def engine_message(message: object) -> str:
-    return _SPEC_REFERENCE.sub("", str(message))[:500]
+    return _SPEC_REFERENCE.sub("", str(message)[:500])
 
 
 def _is_topic(block: Block) -> bool:

@@ -7,7 +7,7 @@ from liminate import parser as ast
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.kinds import Kind
 from .._models.values import fold
-from .conditions import text_traits
+from .conditions import text_form
 from .entries import Table, is_open
 from .forms import Clash, Form, Trait
 from .parsing import Statement
@@ -75,6 +75,10 @@ class Program:
         names = {name: None for index in indexes for name in self.free_of[index]}
         return {name: self.inputs[name].form.kind() for name in names if name in self.inputs}
 
+    def fields_of(self, index: int) -> set[str]:
+        """The names of the record fields that a step rests on."""
+        return set[str]().union(*(self.steps[needed].fields for needed in self.closure([index])))
+
     def notes(self) -> list[tuple[int, str]]:
         """Lines that do less than their author may think."""
         notes = []
@@ -127,7 +131,7 @@ def _find_words(scope: Scope) -> dict[str, Symbol]:
         form = symbol.form.root
         could_be_text = form.shape in ("any", "text") and not form.has(Trait.ORDERED)
         if could_be_text or name in _NEVER_NAMES:
-            scope.same(f"'{name}'", scope.form("text", text_traits(name)), form)
+            scope.same(f"'{name}'", text_form(scope, name, quoted=False), form)
             words[name] = symbol
     return words
 

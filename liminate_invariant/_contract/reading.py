@@ -8,7 +8,7 @@ from datetime import date
 from typing import Any
 
 from .._models.values import fold, why_unreadable
-from .forms import Form, Trait
+from .forms import TRUTHS, Form, Trait
 
 # Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.
 MAX_NUMBER = 1e100
@@ -50,7 +50,7 @@ def wanted(form: Form) -> str:
         return "a date, as YYYY-MM-DD"
     if root.shape == "number":
         return "a plain number"
-    if root.shape == "text" and root.has(Trait.TRUTH):
+    if root.is_flag:
         return "true or false"
     return f"a {root.kind()}" if root.shape in ("list", "record") else root.describe()
 
@@ -91,12 +91,18 @@ def _as_text(name: str, form: Form, value: Any) -> Any:
     if isinstance(value, str):
         if not value.strip() and form.has(Trait.FILLED):
             raise Unusable(f"{name} is empty, but it must hold text.")
-        return value.strip()
+        return value.strip() if not form.is_flag or _spells_flag(form, value.strip()) else None
     # Only where the contract shows that it expects them. Otherwise an exit status of 1, or False,
     # would pass `forbid build is "red"`.
     if type(value) is bool and form.has(Trait.TRUTH):
         return value
     return str(value) if type(value) is int and form.has(Trait.NUMERAL) else None
+
+
+def _spells_flag(form: Form, text: str) -> bool:
+    """Else "yes" would pass `forbid deleted is true`, and "True" the same rule with quotes."""
+    alike = (seen for seen, quoted in form.texts if quoted and seen.lower() == text.lower())
+    return text.lower() in TRUTHS and all(seen == text for seen in alike)
 
 
 def _as_date(value: Any) -> str | None:

@@ -55,7 +55,8 @@ def clean(raw: str, number: int) -> Line | None:
 
 def _text(content: str, number: int) -> str:
     if not content.strip():
-        raise ContractError("Empty text cannot be written in a contract.", number)
+        hint = "To require some text, write: forbid NAME is empty"
+        raise ContractError("Empty text cannot be written in a contract.", number, hint)
     if '"' in content or _STRAY_CLOSER.match(content):
         raise ContractError(
             "The quotes on this line do not pair up.",

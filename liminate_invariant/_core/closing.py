@@ -1,5 +1,9 @@
 """Ends a cycle: moves each claim's track on, and writes the cycle's report."""
 
+from collections.abc import Callable
+
+from .._contract import Rules
+from .._models.evidence import Findings
 from .._models.exchange import Failure
 from .._models.reports import CycleReport
 from .._models.verdicts import Cause, ClaimState
@@ -12,8 +16,13 @@ from .tally import Standing, Tally
 
 FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
 
+Witness = Callable[[Rules, State, Tally], Findings]
+"""Finds a cycle's coverage evidence, once its claims are judged. It must be a pure function."""
 
-def close_cycle(plan: Plan, state: State, tally: Tally, *, out_of_time: bool) -> CycleReport:
+
+def close_cycle(
+    plan: Plan, state: State, tally: Tally, witness: Witness | None, *, out_of_time: bool
+) -> CycleReport:
     cycle = state.cycle
     failures: list[Failure] = []
     states: dict[str, ClaimState] = {}
@@ -33,6 +42,7 @@ def close_cycle(plan: Plan, state: State, tally: Tally, *, out_of_time: bool) ->
     if failures:
         failures[:0] = [reply_failure(cycle.problem)] if cycle.problem else []
         failures += map(misreport_failure, misreports)
+    findings = witness(plan.rules, state, tally) if witness else Findings()
     return CycleReport(
         cycle=cycle.number,
         answer=cycle.answer,
@@ -46,6 +56,8 @@ def close_cycle(plan: Plan, state: State, tally: Tally, *, out_of_time: bool) ->
         failures=failures,
         misreports=misreports,
         usage=cycle.usage,
+        evidence=findings.evidence,
+        drift=findings.drift,
     )
 
 

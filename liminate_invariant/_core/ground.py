@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._contract import Invalid, Rules
+from .._contract import Invalid, Rules, same
 from .._models.reports import ErrorInfo, Sample
 
 # With a space, so that it is the name of no exception that a probe might raise.
@@ -36,9 +36,10 @@ class Series:
             self.broken = f"The probe {self._name} gave an invalid value: {value.why}"
             error = ErrorInfo(type=INVALID_VALUE, message=value.why)
             return sample.model_copy(update={"error": error})
-        if value not in self.distinct:
+        key = next((i for i, seen in enumerate(self.distinct) if same(seen, value)), None)
+        self.keys.append(len(self.distinct) if key is None else key)
+        if key is None:
             self.distinct.append(value)
-        self.keys.append(self.distinct.index(value))
         self.samples.append(sample)
         return sample
 

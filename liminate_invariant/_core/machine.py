@@ -10,7 +10,7 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause
-from .closing import FAILING, abandon_cycle, close_cycle
+from .closing import FAILING, Witness, abandon_cycle, close_cycle
 from .feedback import clip
 from .messages import (
     AgentFailed,
@@ -37,12 +37,15 @@ class Machine:
     is set, commands that are still under way must be abandoned.
     """
 
-    def __init__(self, rules: Rules, state: State, *, narrate: bool = True) -> None:
+    def __init__(
+        self, rules: Rules, state: State, *, narrate: bool = True, witness: Witness | None = None
+    ) -> None:
         self.state = state
         self.result: InvariantResult | None = None
         self._plan = plan_for(rules)
         self._tally = Tally(self._plan, state)
         self._narrate = narrate
+        self._witness = witness
         self._events: list[Event] = []
 
     def step(self, observation: Observation) -> tuple[list[Command], list[Event]]:
@@ -147,12 +150,14 @@ class Machine:
 
     def _close(self, *, out_of_time: bool) -> CycleReport:
         state = self.state
-        report = close_cycle(self._plan, state, self._tally, out_of_time=out_of_time)
+        report = close_cycle(self._plan, state, self._tally, self._witness, out_of_time=out_of_time)
         state.history.append(report)
         state.values = self._tally.values()
         state.phase = "reporting"
         if self._narrate:
             self._tell_verdicts(report.failures)
+        if report.evidence or report.drift:
+            self._tell(events.EvidenceRecorded, evidence=report.evidence, drift=report.drift)
         self._tell(events.CycleFinished, report=report)
         return report
 

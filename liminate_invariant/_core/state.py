@@ -55,6 +55,8 @@ class State:
     run_id: str
     run_date: date
     policy: Policy
+    digest: str = ""
+    """Of the contract as the caller gave it."""
     goal: str | None = None
     probes: dict[str, ProbeSpec] = field(default_factory=dict)
     """By the name of the input that each supplies."""
@@ -66,6 +68,12 @@ class State:
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     probe_calls: int = 0
     error: ErrorInfo | None = None
+    handlers: list[str] = field(default_factory=list)
+    """The rules admitted in this run. They are the last of its claims."""
+
+    def mode_of(self, name: str) -> str | None:
+        """By which kind of path this cycle's value of an input was reached."""
+        return "DIRECT" if self.cycle.number == 1 else "RETRY"
 
     @property
     def budget_remaining(self) -> int | None:

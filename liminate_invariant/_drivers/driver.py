@@ -16,6 +16,7 @@ from .._core.messages import (
     Proceed,
     Report,
 )
+from .._coverage.link import Link
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._parts.calls import resolve
@@ -34,7 +35,14 @@ class Driver:
         self._job = job
         self._feed = feed
         self._log = RunLog(job.state.run_id, log_values=job.options.get("log_values", False))
-        self._machine = Machine(job.rules, job.state, narrate=bool(feed) or self._log.listening)
+        tracker = job.options.get("coverage")
+        self._link = Link(tracker, job.state) if tracker else None
+        self._machine = Machine(
+            job.rules,
+            job.state,
+            narrate=bool(feed) or self._log.listening,
+            witness=self._link.witness if self._link else None,
+        )
 
     async def run(self) -> InvariantResult:
         commands = self._step(Proceed())
@@ -76,6 +84,8 @@ class Driver:
 
     def _step(self, observation: Observation) -> list[Command]:
         commands, events = self._machine.step(observation)
+        if self._link:
+            self._machine.result = self._link.hand_over(self._machine.result, events)
         for event in events:
             self._log.event(event)
             if self._feed:

@@ -9,13 +9,14 @@ import anyio
 import anyio.from_thread
 import anyio.lowlevel
 
+from .._contract import ContractSource
 from .._models.events import Event
 from .._models.exchange import Agent
 from .._models.result import InvariantResult
 from .driver import Driver
 from .feed import EventFeed
 from .groups import task_group
-from .job import ContractSource, Options, Probes, prepare
+from .job import Options, Probes, prepare
 
 
 async def run(

@@ -1,13 +1,15 @@
 """Checks a caller's arguments and gathers them into one job, before anything runs."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from .._contract import Contract, Rules, as_contract, bind
+from .._contract import ContractSource, Rules, as_contract, bind, texts_met
 from .._core.state import State
+from .._coverage.tracker import CoverageTracker
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent
 from .._models.policy import Policy, PolicyOptions, check_flag
@@ -16,7 +18,6 @@ from .._models.reports import CycleReport
 from .._models.values import writable
 from .._parts.perform import describe_probe
 
-ContractSource = str | os.PathLike[str] | Contract
 Probes = Mapping[str, Probe | Callable[..., Any]]
 
 
@@ -24,6 +25,7 @@ class Options(PolicyOptions, total=False):
     """The keyword arguments of `run`, `run_sync` and `stream`."""
 
     domain_packs: Iterable[Any] | None
+    coverage: CoverageTracker | None
     on_cycle: Callable[[CycleReport], object] | None
     log_values: bool
 
@@ -58,10 +60,13 @@ def prepare(
     today = datetime.now(UTC).date()
     rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
     bound = {name: given[spelling] for name, spelling in rules.probes.items()}
+    for name, probe in bound.items():
+        _check_outcomes(rules, name, probe.outcomes)
     state = State(
         run_id=os.urandom(8).hex(),
         run_date=today,
         policy=policy,
+        digest=rules.contract.digest,
         goal=goal and writable(goal),
         probes={name: describe_probe(name, probe) for name, probe in bound.items()},
     )
@@ -76,8 +81,22 @@ def _check_options(options: Options) -> Policy:
     observer = options.get("on_cycle")
     if observer is not None and not callable(observer):
         raise OptionError(f"on_cycle must be a function, not {type(observer).__name__}.")
+    if not isinstance(options.get("coverage"), CoverageTracker | None):
+        raise OptionError(
+            "coverage must be a CoverageTracker, such as CoverageTracker.from_contract(...)."
+        )
     tuning: dict[str, Any] = {k: v for k, v in options.items() if k in _POLICY_NAMES}
     return Policy(**tuning) if tuning else _DEFAULT_POLICY
+
+
+def _check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
+    # `forbid tests is "failed"` would pass for ever on a probe that says "fail".
+    for text in texts_met(rules, name) if outcomes else ():
+        if text not in outcomes:
+            raise OptionError(
+                f'The contract compares {name} with "{text}", but its probe gives only '
+                f"{' or '.join(map(json.dumps, outcomes))}."
+            )
 
 
 def _check_probes(probes: Probes) -> dict[str, Probe]:

@@ -2,7 +2,10 @@
 
 from typing import Any, Literal
 
+from liminate_coverage import Evidence
+
 from .base import Record
+from .evidence import Drift
 from .exchange import Failure, Usage
 from .reports import CycleReport, Sample
 from .result import InvariantResult
@@ -53,6 +56,12 @@ class ClaimJudged(BaseEvent):
     failure: Failure | None
 
 
+class EvidenceRecorded(BaseEvent):
+    type: Literal["evidence.recorded"] = "evidence.recorded"
+    evidence: list[Evidence]
+    drift: list[Drift]
+
+
 class CycleFinished(BaseEvent):
     type: Literal["cycle.finished"] = "cycle.finished"
     report: CycleReport
@@ -69,6 +78,7 @@ Event = (
     | AgentAnswered
     | ProbeSampled
     | ClaimJudged
+    | EvidenceRecorded
     | CycleFinished
     | RunFinished
 )

@@ -25,14 +25,16 @@ class Probe:
     """A function that measures the world, with its sampling settings.
 
     `samples` replaces both `stabilization_k` and `confirm_samples`. `timeout` is in seconds per
-    sample. `independent` promises that the agent cannot change what is measured. Wrapping a
-    `Probe` keeps the settings that are not given again.
+    sample. `independent` promises that the agent cannot change what is measured. `outcomes`
+    lists every text that it can give, so that a rule on any other is refused. Wrapping a `Probe`
+    keeps the settings that are not given again.
     """
 
     fn: Callable[..., Any]
     samples: int | None
     timeout: float
     independent: bool
+    outcomes: tuple[str, ...]
 
     def __init__(
         self,
@@ -40,9 +42,11 @@ class Probe:
         samples: int | None = None,
         timeout: float | None = None,
         independent: bool | None = None,
+        *,
+        outcomes: Sequence[str] | None = None,
     ) -> None:
         settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
-        settings["independent"] = False
+        settings |= {"independent": False, "outcomes": ()}
         if isinstance(fn, Probe):
             settings = {name: getattr(fn, name) for name in settings}
             fn = fn.fn
@@ -54,5 +58,9 @@ class Probe:
             settings["timeout"] = check_seconds("timeout", timeout)
         if independent is not None:
             settings["independent"] = check_flag("independent", independent)
+        if outcomes is not None:
+            if not isinstance(outcomes, list | tuple) or not all(type(o) is str for o in outcomes):
+                raise OptionError('outcomes must be a list of texts, such as ["up", "down"].')
+            settings["outcomes"] = tuple(outcomes)
         for name, value in {"fn": fn, **settings}.items():
             object.__setattr__(self, name, value)

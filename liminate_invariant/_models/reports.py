@@ -2,9 +2,11 @@
 
 from typing import Any, Self
 
+from liminate_coverage import Evidence
 from pydantic import Field, PrivateAttr
 
 from .base import Record
+from .evidence import Drift
 from .exchange import Failure, Usage
 from .values import writable
 from .verdicts import ClaimState
@@ -90,3 +92,6 @@ class CycleReport(Record):
     failures: list[Failure]
     misreports: list[Misreport]
     usage: Usage
+    evidence: list[Evidence] = Field(default_factory=list)
+    """What this cycle gave the run's coverage tracker."""
+    drift: list[Drift] = Field(default_factory=list)

@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Any, Literal
 
+from liminate_coverage import CoverageReport
 from pydantic import Field
 
 from .base import Record
@@ -40,7 +41,7 @@ class ClaimOutcome(Record):
 
 
 class SkippedRule(Record):
-    """A rule outside its `starting` and `until` dates, which is no claim of this run."""
+    """A rule that was left out, such as one outside its `starting` and `until` dates."""
 
     name: str
     line: int
@@ -70,6 +71,8 @@ class InvariantResult(Record):
     error: ErrorInfo | None = None
     inherited_handlers: list[str] = Field(default_factory=list)
     """The `when` blocks that the contract held at the start."""
+    coverage: CoverageReport | None = None
+    """The tracker's report as the run ended, with other runs' evidence too."""
 
     @property
     def passed(self) -> list[ClaimOutcome]:

@@ -70,6 +70,10 @@ def describe(event: Event) -> tuple[Fields, Fields]:
         case events.ClaimJudged():
             safe = _pick(event, "claim", "line", "state", "passes", "samples")
             return safe, _pick(event, "failure")
+        case events.EvidenceRecorded():
+            failed = sum(record.result == "FAIL" for record in event.evidence)
+            counts = {"records": len(event.evidence), "failed": failed, "drift": len(event.drift)}
+            return counts, _pick(event, "evidence")
         case events.CycleFinished():
             report = event.report
             safe = _pick(report, "probe_runs", "budget_remaining")

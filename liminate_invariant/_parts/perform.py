@@ -67,7 +67,8 @@ async def within(seconds: float | None, who: str, fn: Callable[..., Any], *args:
     with anyio.move_on_after(seconds) as scope:
         result = await call(fn, *args)
     # Also when the function swallowed the cancellation: what it returned may be half done.
-    if scope.cancel_called:
+    # One that blocked the event loop gave the scope no chance to fire.
+    if scope.cancel_called or anyio.current_time() > scope.deadline:
         raise TimeoutError(f"{who} did not finish within {seconds:g} s.")
     return result
 

@@ -8,7 +8,7 @@ from .._models.probe import Probe, Reading
 from .._parts.excerpts import tail, uncoloured
 from .._parts.process import DEFAULT_LIMIT, StrPath, check_argv, run_command
 from .._parts.strict_json import BadJSON, loads
-from ._shared import MAX_DETAIL, ProbeError, check_path, check_texts, ending
+from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_path, check_texts, ending
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")
 
@@ -33,7 +33,7 @@ def command(
         finished = await run_command(words, cwd=cwd, env=variables, merge_stderr=True)
         return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
 
-    return Probe(measure, samples, timeout, independent)
+    return Probe(measure, samples, timeout, independent, outcomes=PASS_OR_FAIL)
 
 
 def output(

@@ -17,7 +17,7 @@ from .._models.probe import Probe, Reading
 from .._parts.calls import call
 from .._parts.excerpts import clip
 from .._parts.strict_json import BadJSON, loads
-from ._shared import MAX_DETAIL, ProbeError, check_texts
+from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_texts
 
 if TYPE_CHECKING:
     import httpx
@@ -64,7 +64,7 @@ def http(
             return Reading("fail", detail)
         return Reading(_json_body(body, target.origin) if json else "pass", detail)
 
-    return Probe(measure, samples, timeout, independent)
+    return Probe(measure, samples, timeout, independent, outcomes=None if json else PASS_OR_FAIL)
 
 
 class _Down(Exception):

@@ -8,6 +8,7 @@ from .._parts.excerpts import tail, uncoloured
 from .._parts.process import Finished, StrPath
 
 MAX_DETAIL = 3_000
+PASS_OR_FAIL = ("pass", "fail")
 
 
 class ProbeError(InvariantError):

@@ -1,0 +1,146 @@
+"""Reads off the claims that are plain limits on one input, and the values that a claim mentions."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from liminate import parser as ast
+
+from .entries import Word
+from .parsing import Node
+from .program import Program
+from .rules import Rules
+from .statements import operations
+
+# Per operator, the comparison where it must hold and where it must not.
+_BOUNDS = {"above": (">", "<="), "below": ("<", ">="), "not_above": ("<=", ">")}
+_BOUNDS["not_below"] = (">=", "<")
+_MEMBERSHIPS = {"is": True, "equal_to": True, "not_equal_to": False}
+
+
+class Limit(NamedTuple):
+    field: str
+    """An input, or `FIELD of INPUT`."""
+    comparison: str
+    """One of <, <=, >, >=, IN and NOT_IN, or COUNT for a list's greatest length."""
+    value: Any
+
+
+class NoLimit(Exception):
+    """Its text says why a claim is not a plain limit."""
+
+
+def limits_of(rules: Rules, claim: int) -> list[Limit]:
+    """Limits that together say what the claim says."""
+    program = rules.program
+    limits = []
+    for rule in operations(program.steps[rules.steps[claim]].statement.node):
+        if not isinstance(rule, ast.RequireNode | ast.ForbidNode):
+            raise NoLimit("it is not a plain require or forbid")
+        if rule.exception is not None:
+            raise NoLimit("it has an exception")
+        limits += _limits(program, rule.condition, isinstance(rule, ast.RequireNode))
+    return limits
+
+
+def _limits(program: Program, node: Node, holds: bool) -> list[Limit]:
+    if isinstance(node, ast.PredicateApplicationNode):
+        raise NoLimit("it uses a defined condition")
+    if not isinstance(node, ast.CompoundConditionNode):
+        return [_limit(program, node, holds)]
+    parts = _limits(program, node.left, holds) + _limits(program, node.right, holds)
+    both = (node.connector == "and") == holds
+    joined = "NOT_IN" if both else "IN"
+    if {(part.field, part.comparison) for part in parts} == {(parts[0].field, joined)}:
+        return [Limit(parts[0].field, joined, [value for part in parts for value in part.value])]
+    if not both:
+        raise NoLimit("it can be met in more than one way")
+    return parts
+
+
+def _limit(program: Program, node: Node, holds: bool) -> Limit:
+    if node.op in ("includes", "not_includes"):
+        members = [_plain(item) for item in _constant(program, node.field)]
+        inside = holds == (node.op == "includes")
+        return Limit(_field(program, node.value), "IN" if inside else "NOT_IN", members)
+    if node.op == "within":
+        raise NoLimit("it is a tolerance")
+    value = _plain(_constant(program, node.value))
+    if node.op in _MEMBERSHIPS:
+        inside = holds == _MEMBERSHIPS[node.op]
+        return Limit(_field(program, node.field), "IN" if inside else "NOT_IN", [value])
+    comparison = _BOUNDS[node.op][not holds]
+    if (counted := _counted(program, node.field)) and comparison in ("<", "<="):
+        most = math.floor(value) if comparison == "<=" else math.ceil(value) - 1
+        return Limit(counted, "COUNT", most)
+    return Limit(_field(program, node.field), comparison, value)
+
+
+def _name(node: Node) -> str:
+    return str(getattr(node, "name", None) or getattr(node, "word", ""))
+
+
+def _field(program: Program, node: Node) -> str:
+    record = isinstance(node, ast.FieldAccessNode)
+    name = node.record_name if record else _name(node)
+    if name not in program.inputs or program.inputs[name].writer is not None:
+        raise NoLimit("it limits a computed value, not an input")
+    return f"{node.field} of {name}" if record else name
+
+
+def _counted(program: Program, node: Node) -> str | None:
+    symbol = program.symbols.get(_name(node))
+    source = getattr(symbol and symbol.origin, "value", None)
+    return _field(program, source.target) if isinstance(source, ast.CountNode) else None
+
+
+def _constant(program: Program, node: Node) -> Any:
+    if isinstance(node, ast.NumberLiteral | ast.DateLiteral):
+        return node.value
+    if isinstance(node, ast.QuotedString):
+        return node.content
+    if _name(node) not in program.table:
+        raise NoLimit("it does not compare an input with a constant")
+    return program.table[_name(node)].value
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in (int, float, str):
+        return value
+    if not isinstance(value, str):
+        raise NoLimit("it compares neither numbers nor text")
+    if value not in ("true", "false"):
+        raise NoLimit(f"the unquoted word {value} matches in any letter case; quote it")
+    return bool(value == "true")
+
+
+def mentioned(rules: Rules, claim: int) -> list[Any]:
+    """The numbers and texts that a claim is written with, its definitions included."""
+    program = rules.program
+    nodes = [program.steps[index].statement.node for index in program.closure([rules.steps[claim]])]
+    return list(dict.fromkeys(_literals([*nodes, *program.definitions.values()])))
+
+
+def texts_met(rules: Rules, name: str) -> list[str]:
+    """The texts that claims compare an input with. An unquoted one equals any letter case."""
+    readers = (index for index, claim in enumerate(rules.claims) if name in claim.inputs)
+    written = {text for index in readers for text in mentioned(rules, index)}
+    texts = sorted(rules.program.inputs[name].form.root.texts)
+    return [text if quoted else Word(text) for text, quoted in texts if text in written]
+
+
+def fields_read(rules: Rules, claim: int) -> set[str]:
+    return rules.program.fields_of(rules.steps[claim])
+
+
+def _literals(node: Any) -> Iterator[Any]:
+    if isinstance(node, ast.NumberLiteral):
+        yield node.value
+    elif isinstance(node, ast.QuotedString | ast.BareWord):
+        yield getattr(node, "content", None) or node.word
+    elif isinstance(node, list | tuple):
+        for part in node:
+            yield from _literals(part)
+    elif dataclasses.is_dataclass(node):
+        yield from _literals(list(vars(node).values()))

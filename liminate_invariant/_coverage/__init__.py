@@ -1,0 +1,1 @@
+"""Joins the loop to the coverage resolver."""

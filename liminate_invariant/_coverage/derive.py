@@ -1,0 +1,69 @@
+"""A graph and invariants for a contract, for those who have declared none."""
+
+import hashlib
+import json
+from typing import Any
+
+from liminate_coverage import CoverageError, validate
+
+from .._contract import Limit, NoLimit, Rules, limits_of
+from .._models.errors import OptionError
+from .._models.result import SkippedRule
+
+MAX_INVARIANTS = 100
+_MAX_ID = 80
+
+
+def derive_graph(effect: str, *, delegated: bool) -> dict[str, Any]:
+    agent = "agent" if effect != "agent" else "the agent"
+    modes = ("DELEGATED" if delegated else "DIRECT", "RETRY")
+    return {
+        "nodes": [{"id": agent, "type": "agent"}, {"id": effect, "type": "effect"}],
+        "edges": [{"from": agent, "to": effect, "mode": mode} for mode in modes],
+    }
+
+
+def derive_invariants(rules: Rules, effect: str) -> tuple[list[dict[str, Any]], list[SkippedRule]]:
+    found: dict[str, dict[str, Any]] = {}
+    skipped = []
+    for index, claim in enumerate(rules.claims):
+        try:
+            invariants = [_invariant(limit, effect) for limit in limits_of(rules, index)]
+            found |= {invariant["id"]: invariant for invariant in invariants}
+        except NoLimit as reason:
+            skipped.append(SkippedRule(name=claim.name, line=claim.line, reason=str(reason)))
+    if not found:
+        reasons = "; ".join(f"line {rule.line}: {rule.reason}" for rule in skipped[:10])
+        raise OptionError(f"No claim is a plain bound, membership or count ({reasons}).")
+    if len(found) > MAX_INVARIANTS:
+        raise OptionError(
+            f"The contract gives {len(found)} invariants, and a tracker takes {MAX_INVARIANTS}. "
+            "Declare those that matter: CoverageTracker(graph, invariants)."
+        )
+    return list(found.values()), skipped
+
+
+def _invariant(limit: Limit, effect: str) -> dict[str, Any]:
+    field, comparison, value = limit
+    shown = json.dumps(value, ensure_ascii=False)
+    if comparison == "COUNT":
+        name = f"count of {field} <= {shown}"
+        rest = {"operator": "CARDINALITY", "comparison": "<=", "value": value}
+    elif comparison in ("IN", "NOT_IN"):
+        name = f"{field} {'in' if comparison == 'IN' else 'not in'} {shown}"
+        rest = {"operator": "MEMBERSHIP", "comparison": comparison, "values": value}
+    else:
+        name = f"{field} {comparison} {shown}"
+        rest = {"operator": "BOUND", "comparison": comparison, "value": value}
+    # Named by what it says and not by its line, so that evidence outlives an edit elsewhere.
+    if len(name) > _MAX_ID:
+        name = f"{name[:_MAX_ID]}... {hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    invariant = {"id": name, "effect": effect, "field": field, **rest}
+    try:
+        graph = derive_graph(effect, delegated=False)
+        validate({"graph": graph, "invariants": [invariant], "evidence": []})
+    except CoverageError as error:
+        if error.code != "INVALID_INVARIANT":
+            raise OptionError(f"effect={effect!r} cannot name a surface: {error.message}") from None
+        raise NoLimit(f"the resolver cannot take it: {error.message}") from None
+    return invariant

@@ -1,0 +1,114 @@
+"""The public `CoverageTracker`."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from liminate_coverage import (
+    CoverageReport,
+    CoverageRequest,
+    Evidence,
+    Graph,
+    Invariant,
+    Suggestion,
+    read_json,
+    resolve,
+    suggest_tests,
+    validate,
+)
+
+from .._contract import ContractSource, as_contract, bind
+from .._models.evidence import Drift
+from .._models.result import SkippedRule
+from .._parts.saving import write_atomically
+from .derive import derive_graph, derive_invariants
+from .obligations import Obligations
+from .store import Store
+from .witness import contract_prefix
+
+
+class CoverageTracker:
+    """Gathers evidence over many runs, which may share it across tasks and threads.
+
+    It keeps the latest three passing and three failing witnesses of each obligation. A bad graph,
+    invariant or record raises `liminate_coverage.CoverageError`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph | Mapping[str, Any],
+        invariants: Iterable[Invariant | Mapping[str, Any]],
+        evidence: Iterable[Evidence | Mapping[str, Any]] = (),
+    ) -> None:
+        request = validate({"graph": graph, "invariants": list(invariants), "evidence": []})
+        self._obligations = Obligations(request.graph, list(request.invariants))
+        self._store = Store(self._obligations)
+        self._guarded: set[str] = set()
+        self.skipped: list[SkippedRule] = []
+        """The claims for which `from_contract` found no invariant, and why."""
+        self.add(evidence)
+
+    @classmethod
+    def from_contract(
+        cls,
+        contract: ContractSource,
+        effect: str = "answer",
+        *,
+        probes: Iterable[str] = (),
+        delegated: bool = False,
+    ) -> Self:
+        """A tracker for the claims that are plain bounds, memberships or counts.
+
+        It declares one agent that reaches `effect` directly, or with `delegated` through a team's
+        member, and by retry. Give the names of `probes` if the contract leaves one unquoted.
+        """
+        rules = bind(as_contract(contract), tuple(probes), datetime.now(UTC).date())
+        invariants, skipped = derive_invariants(rules, effect)
+        tracker = cls(derive_graph(effect, delegated=delegated), invariants)
+        tracker.skipped = skipped
+        return tracker
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """A tracker from a file that holds a resolver request."""
+        request = validate(read_json(Path(path).read_bytes()))
+        return cls(request.graph, request.invariants, request.evidence)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `request()` to a file, whole or not at all."""
+        text = json.dumps(self.request().model_dump(mode="json"), indent=2)
+        write_atomically(Path(path), f"{text}\n".encode())
+
+    def add(self, evidence: Iterable[Evidence | Mapping[str, Any]]) -> None:
+        """Take in records from elsewhere, such as another process's cycle reports."""
+        if records := list(evidence):
+            spec = self._obligations
+            given = {"graph": spec.graph, "invariants": spec.invariants, "evidence": records}
+            request = validate(given)
+            resolve(request)  # Refuses a record without an obligation before any is kept.
+            self._store.add(request.evidence)
+
+    def drop_other_contracts(self, contract: ContractSource) -> int:
+        """Forget the evidence of runs under any other contract, and count the records."""
+        current = contract_prefix(as_contract(contract).digest)
+        return self._store.remove(
+            lambda witness: witness.startswith("contract:") and not witness.startswith(current)
+        )
+
+    def request(self) -> CoverageRequest:
+        return self._obligations.request(self._store.evidence())
+
+    def report(self) -> CoverageReport:
+        return resolve(self.request())
+
+    def suggestions(self) -> list[Suggestion]:
+        """For each gap, a test that would close it."""
+        return suggest_tests(self.request())
+
+    @property
+    def drift(self) -> list[Drift]:
+        """The latest sighting of each thing that the graph declares unreachable."""
+        return self._store.drift()

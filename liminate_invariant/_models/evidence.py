@@ -1,0 +1,25 @@
+"""What a run hands to a coverage tracker, besides the resolver's own records."""
+
+from dataclasses import dataclass, field
+
+from liminate_coverage import Evidence
+
+from .base import Record
+
+
+class Drift(Record):
+    """Something that happened although the graph declares it unreachable."""
+
+    invariant_id: str
+    surface: str
+    mode: str
+    condition: str
+    reason: str
+    """The resolver's reason for calling it unreachable."""
+    witness_id: str
+
+
+@dataclass(slots=True)
+class Findings:
+    evidence: list[Evidence] = field(default_factory=list)
+    drift: list[Drift] = field(default_factory=list)
