@@ -33,14 +33,16 @@ def test_the_demo_names_each_outcome_rightly(tmp_path):
         "FAILED tests/test_tax.py::test_half_a_cent_rounds_up",  # Only pytest says this.
         'tax-tests: the agent said "pass", the probe found "fail" (cycles 1, 2, 3)',
         "Not converged: 2 of 4 claims passed (3 cycles).",
+        "MEMBER covered - covered NON_MEMBER GAP - GAP",
     ):
         assert expected in words
+    assert words.endswith("3 of 16 obligations covered (ratio 0.1875), 13 gaps.")
     assert shipped() == before
 
 
 def test_the_documented_command_runs_the_same_job(tmp_path):
     """The demo's script stands in for the coding agent, which needs an account."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/cli.md").read_text("utf-8"), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     [block] = [block for block in blocks if "examples/demo" in block]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (agent := tmp_path / "claude").write_text(f"#!/bin/sh\nexec python '{DEMO}/agent.py'\n")

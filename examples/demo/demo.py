@@ -23,6 +23,9 @@ The agent is a script, not a model. It really edits shop.py, and it boasts:
   discount  it gets wrong, then fixes on feedback   -> corrected
   tax       it never fixes, but says the tests pass -> stalled, and a misreport
   stock     has a test that fails every second run  -> flaky: not its fault
+
+So two claims are meant to fail, for different reasons. The coverage matrix at
+the end shows which cases this run exercised, and which it never did.
 """
 EXPECTED = [
     ("verified", None),
@@ -38,7 +41,7 @@ def run_job(folder):
     leftovers = shutil.ignore_patterns("__pycache__", "*.log")
     shutil.copytree(HERE / "project", project, ignore=leftovers)
     command = [sys.executable, "-m", "liminate_invariant", "run", HERE / "contract.limn"]
-    command += ["--goal", GOAL, "--cwd", project, "--save", saved, "--progress"]
+    command += ["--goal", GOAL, "--cwd", project, "--save", saved, "--progress", "--coverage"]
     command += ["--agent-cmd", shlex.join([sys.executable, str(HERE / "agent.py")])]
     for part in ("cart", "discount", "tax", "stock"):
         # -B: cached bytecode can hide an edit made within the same second.
@@ -60,7 +63,6 @@ def main():
     misreported = {misreport.name for misreport in result.misreports}
     if outcomes != EXPECTED or misreported != {"tax-tests"}:
         sys.exit("The run did not show what the demo promised.")
-    print("That is the right result: two claims were meant to fail, for different reasons.")
 
 
 if __name__ == "__main__":

@@ -7,15 +7,17 @@ from typing import Annotated, NoReturn
 import typer
 
 from .check import check
+from .coverage import coverage
 from .exits import exit_status
 from .groups import expand_groups
 from .run import run
+from .serve import serve
 from .streams import open_streams
 
 PROGRAM = "liminate-invariant"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (run, check):
+for _command in (run, check, coverage, serve):
     app.command()(expand_groups(_command))
 
 

@@ -11,13 +11,16 @@ from typing import Any, NoReturn
 from .exits import InputError
 
 MAX_BYTES = 64 * 1024 * 1024
-_STDIN = "-"
+STDIN = Path("-")
+_PIECE = 1024 * 1024
 _JSON_NAMES = {list: "a list", str: "text", bool: "a boolean", type(None): "null"}
 
 
 def read_text(path: Path) -> str:
     """The text of a file, or of standard input for `-`, in UTF-8, UTF-16 or UTF-32."""
-    data = _read_bytes(path)
+    data = read_up_to(path, MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name_of(path)} is larger than {MAX_BYTES >> 20} MiB.")
     # JSON's rule fits any text that begins with an ASCII character or a byte order mark.
     encoding = json.detect_encoding(data)
     try:
@@ -26,7 +29,7 @@ def read_text(path: Path) -> str:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         name = codecs.lookup(error.encoding).name.upper()
         raise InputError(
-            f"{_name(path)}: line {line} is not {name} text. Save the file as UTF-8."
+            f"{name_of(path)}: line {line} is not {name} text. Save the file as UTF-8."
         ) from None
 
 
@@ -34,20 +37,20 @@ def read_json_object(path: Path) -> dict[str, Any]:
     """A file's one JSON object. What parsers disagree on, such as a repeated key, is refused."""
     text = read_text(path)
     if not text.strip():
-        raise InputError(f"{_name(path)} is empty. It must hold a JSON object.")
+        raise InputError(f"{name_of(path)} is empty. It must hold a JSON object.")
     try:
         data = json.loads(
             text, object_pairs_hook=_unique, parse_constant=_refuse_constant, parse_int=_whole
         )
     except json.JSONDecodeError as error:
-        raise InputError(f"{_name(path)}: {_syntax_problem(error)}") from None
+        raise InputError(f"{name_of(path)}: {_syntax_problem(error)}") from None
     except RecursionError:
-        raise InputError(f"{_name(path)}: its values are nested too deeply.") from None
+        raise InputError(f"{name_of(path)}: its values are nested too deeply.") from None
     except ValueError as error:
-        raise InputError(f"{_name(path)}: {error}") from None
+        raise InputError(f"{name_of(path)}: {error}") from None
     if not isinstance(data, dict):
         found = _JSON_NAMES.get(type(data), "a number")
-        raise InputError(f'{_name(path)} holds {found}, not a JSON object like {{"name": 1}}.')
+        raise InputError(f'{name_of(path)} holds {found}, not a JSON object like {{"name": 1}}.')
     return data
 
 
@@ -79,19 +82,23 @@ def write_text(path: Path, text: str) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_up_to(path: Path, limit: int) -> bytes:
+    """The first bytes of a file, or of standard input for `-`."""
+    data = bytearray()
     try:
-        with open(0 if str(path) == _STDIN else path, "rb", closefd=str(path) != _STDIN) as file:
-            data = file.read(MAX_BYTES + 1)
+        with open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+            # In pieces: one read would reserve all of a generous limit.
+            while piece := file.read(min(limit - len(data), _PIECE)):
+                data += piece
+                if len(piece) < _PIECE:  # A terminal gives its end of file only once.
+                    break
     except OSError as error:
-        raise InputError(f"cannot read {_name(path)}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{_name(path)} is larger than {MAX_BYTES >> 20} MiB.")
-    return data
+        raise InputError(f"cannot read {name_of(path)}: {error.strerror}.") from None
+    return bytes(data)
 
 
-def _name(path: Path) -> str:
-    return "standard input" if str(path) == _STDIN else str(path)
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
 
 
 def _syntax_problem(error: json.JSONDecodeError) -> str:

@@ -1,5 +1,6 @@
 """Option declarations that several commands share."""
 
+import math
 import re
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, cast
@@ -28,6 +29,12 @@ def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:
     if not name or not value:
         raise InputError(f"{flag} takes {form}, not {given!r}.")
     return name, value
+
+
+def check_range(flag: str, value: float, least: int, most: float = math.inf) -> None:
+    if not least <= value <= most:  # Put this way round, it refuses NaN too.
+        wanted = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise InputError(f"{flag} must be {wanted}, not {value}.")
 
 
 def _limit(flag: str, metavar: str, text: str) -> Any:

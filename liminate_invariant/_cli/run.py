@@ -5,14 +5,19 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+from rich.console import Console
+
+from .._coverage.tracker import CoverageTracker
 from .._drivers.entry import stream
 from .._models.events import RunFinished
 from .._models.result import InvariantResult
 from .agent_flags import AgentFlags
 from .contract_flags import ContractFlags
+from .coverage_flags import CoverageFlags, save_tracker
 from .exits import NOT_PASSED, PASSED, InputError
 from .files import check_writable, write_text
 from .logs import LogFlags
+from .matrix import show_tracker
 from .options import JsonFlag, PolicyFlags, option
 from .probe_flags import ProbeFlags
 from .progress import show_progress
@@ -35,6 +40,7 @@ def run(
     agent_flags: AgentFlags,
     probe_flags: ProbeFlags,
     policy_flags: PolicyFlags,
+    coverage_flags: CoverageFlags,
     log_flags: LogFlags,
     json: JsonFlag = False,
     save: SaveOption = None,
@@ -49,11 +55,14 @@ def run(
     if policy_flags.token_budget is not None and agent_flags.agent_cmd is not None:
         raise InputError("--token-budget cannot limit --agent-cmd: a command reports no tokens.")
     cwd = agent_flags.folder()
+    read = [contract_flags.contract, *(contract_flags.packs or ())]
+    coverage_file = coverage_flags.target(read, save)
     if save is not None:
-        check_writable(save, keep=[contract_flags.contract, *(contract_flags.packs or ())])
+        check_writable(save, keep=read)
         save = save.absolute()  # A Python agent may change the current folder.
     probes = probe_flags.load(cwd)
     rules = contract_flags.load(probes)
+    tracker = coverage_flags.load(coverage_file, rules.contract, list(probes))
     agent = agent_flags.load(rules, cwd)
     log_flags.configure()
     if progress is None:
@@ -66,6 +75,7 @@ def run(
             agent,
             goal=agent_flags.goal,
             probes=probes,
+            coverage=tracker,
             log_values=log_flags.log_values,
             **policy,
         ) as events:
@@ -76,14 +86,22 @@ def run(
         assert isinstance(event, RunFinished)
         return event.result
 
-    result = run_until_stopped(follow)
-    record = as_json(result.model_dump(mode="json"))
-    try:
+    # Nothing is lost because something else could not be written, nor evidence to a signal.
+    with contextlib.ExitStack() as saves:
+        if tracker is not None and coverage_file is not None:
+            saves.callback(save_tracker, tracker, coverage_file)
+        result = run_until_stopped(follow)
+        record = as_json(result.model_dump(mode="json"))
+        if save is not None:
+            saves.callback(write_text, save, record)
         if json:
             out.write(record)
         else:
-            show_result(console_for(out), result)
-    finally:  # Neither copy of the result is lost because the other could not be written.
-        if save is not None:
-            write_text(save, record)
+            _show(console_for(out), result, tracker)
     return PASSED if result.converged else NOT_PASSED
+
+
+def _show(console: Console, result: InvariantResult, tracker: CoverageTracker | None) -> None:
+    show_result(console, result)
+    if tracker is not None:
+        show_tracker(console, tracker)

@@ -5,7 +5,7 @@ from rich.console import Console
 from .._models.reports import Misreport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import ClaimStatus
-from .terminal import Cell, brief, count, say, show_table
+from .terminal import Cell, brief, count, say, show_section, show_table
 
 _STYLES = {ClaimStatus.VERIFIED: "green", ClaimStatus.CORRECTED: "cyan"}
 _DETAIL_LINES = 6
@@ -19,11 +19,11 @@ def show_result(console: Console, result: InvariantResult) -> None:
         say(console, f"Line {claim.line}: {claim.escalation_reason} ({claim.cause})", "red")
         for text in filter(None, (claim.message, _detail(result, claim))):
             say(console, text, indent=2)
-    _section(console, "Misreports", _misreports(result))
-    _section(console, "On the agent's word alone", _unmeasured(result))
+    show_section(console, "Misreports", _misreports(result))
+    show_section(console, "On the agent's word alone", _unmeasured(result))
     skipped = [f"line {r.line}: {r.name} ({r.reason})" for r in result.out_of_window]
-    _section(console, "Not in force", skipped)
-    _section(console, "The run ended on an error", [str(result.error)] if result.error else [])
+    show_section(console, "Not in force", skipped)
+    show_section(console, "The run ended on an error", [str(result.error)] if result.error else [])
     console.print()
     say(console, _summary(result), "bold green" if result.converged else "bold red")
 
@@ -62,14 +62,6 @@ def _unmeasured(result: InvariantResult) -> list[str]:
     lines = [str(claim.line) for claim in result.passed if claim.basis == "agent"]
     word = "line" if len(lines) == 1 else "lines"
     return [f"no probe is read on {word} {', '.join(lines)}"] if lines else []
-
-
-def _section(console: Console, heading: str, items: list[str]) -> None:
-    if items:
-        console.print()
-        say(console, heading, "bold")
-    for item in items:
-        say(console, item, indent=2)
 
 
 def _summary(result: InvariantResult) -> str:

@@ -54,6 +54,14 @@ def say(console: Console, text: str, style: str = "", *, indent: int = 0, label:
         label = ""
 
 
+def show_section(console: Console, heading: str, items: list[str]) -> None:
+    if items:
+        console.print()
+        say(console, heading, "bold")
+    for item in items:
+        say(console, item, indent=2)
+
+
 def show_table(console: Console, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
     """Print rows as a table or, where that would not fit, one below the other."""
     if console.width < _NARROW:

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+CAP = "require amount is not above 100"
+
+
+def run(cli, *args, rules=(CAP,), answers=(150, 100)):
+    first, second = answers
+    agent = cli.python(f"""
+        import sys
+        amount = {second} if "{first}" in sys.stdin.read() else {first}
+        print('{{"amount": %d, "fee": 1}}' % amount)
+    """)
+    return cli("run", cli.contract(*rules), "--agent-cmd", agent, *args)
+
+
+def covered(report):
+    return {(o["mode"], o["condition"]) for o in report["obligations"] if o["status"] == "COVERED"}
+
+
+def test_the_output_ends_with_the_matrix(cli):
+    done = run(cli, "--coverage", rules=(CAP, "require fee is below amount"))
+    assert done.status == 0, done.err
+    after = done.words.partition("Converged: 2 of 2 claims passed (2 cycles).")[2]
+    assert "leaves out line 2: require fee is below amount" in after
+    assert (
+        "BELOW_THRESHOLD GAP - GAP AT_THRESHOLD GAP - covered ABOVE_THRESHOLD covered - GAP"
+        in after
+    )
+    assert after.endswith("2 of 6 obligations covered (ratio 0.3333), 4 gaps.")
+
+
+def test_with_json_the_report_is_in_the_result(cli):
+    report = run(cli, "--coverage", "--json").json["coverage"]
+    assert covered(report) == {("DIRECT", "ABOVE_THRESHOLD"), ("RETRY", "AT_THRESHOLD")}
+    assert run(cli, "--json").json["coverage"] is None
+
+
+def test_a_file_gathers_evidence_over_runs(cli):
+    assert "2 of 6 covered" in run(cli, "--coverage-file", "seen.json").out
+    second = run(cli, "--coverage-file", "seen.json", "--json", answers=(7, 7)).json["coverage"]
+    assert second["coverage"]["covered"] == 3
+    assert cli("coverage", "seen.json", "--json").json == second
+
+
+def test_a_declared_file_shows_a_loose_contract_and_drift(cli):
+    run(cli, "--coverage-file", "seen.json", answers=(7, 7))
+    request = json.loads((cli.folder / "seen.json").read_bytes())
+    request["graph"]["edges"] = [e for e in request["graph"]["edges"] if e["mode"] == "DIRECT"]
+    cli.file("seen.json", json.dumps(request).encode("utf-16"))
+    done = run(cli, "--coverage-file", "seen.json", rules=["require amount is not above 500"])
+    assert done.status == 0
+    assert "ABOVE_THRESHOLD FAILED - -" in done.words
+    done = run(cli, "--coverage-file", "seen.json")
+    assert "unreachable amount <= 100 RETRY/AT_THRESHOLD (MODE_UNREACHABLE)" in done.words
+
+
+def test_a_contract_without_an_invariant_is_bad_input(cli):
+    done = run(cli, "--coverage", rules=["require fee is below amount"])
+    done.refused("cannot derive coverage", "line 1")
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["notes.json"], "notes.json: INVALID_INPUT"),
+        (["c.limn"], "this command reads it"),
+        (["absent/seen.json"], "there is no folder"),
+        (["new.json", "--save", "./new.json"], "name one file"),
+    ],
+)
+def test_a_bad_file_is_refused_before_the_run_and_kept(cli, args, said):
+    cli.file("notes.json", '{"mine": 1}')
+    cli("run", cli.contract(CAP), "--agent-cmd", "touch ran", "--coverage-file", *args).refused(
+        said
+    )
+    assert {path.name for path in cli.folder.iterdir()} == {"c.limn", "notes.json"}
+    assert (cli.folder / "notes.json").read_text() == '{"mine": 1}'
