@@ -29,6 +29,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 MAX_NODES = 250
 MAX_EDGES = 2_000
 MAX_INVARIANTS = 100
+MAX_VALUES = 100
 MAX_EVIDENCE = 10_000
 
 
@@ -92,7 +93,7 @@ class Membership(Model):
     operator: Literal["MEMBERSHIP"] = "MEMBERSHIP"
     field: Name
     comparison: Literal["IN", "NOT_IN"]
-    values: Annotated[Items[Scalar], Field(max_length=100)]
+    values: Annotated[Items[Scalar], Field(max_length=MAX_VALUES)]
 
 
 class Cardinality(Model):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from ._errors import CoverageError, show
@@ -18,15 +18,15 @@ from ._report import (
     StaleEvidence,
     UnreachableObligation,
 )
-from ._request import Condition, CoverageRequest, Evidence, Mode
+from ._request import Condition, CoverageRequest, Mode
+from ._shape import Record
 from ._signature import COVERAGE_MODEL
-from ._topology import Topology
-from ._validate import RequestLike, load
+from ._validate import Loaded, RequestLike, load
 
 # Witness ids by invariant id, condition, mode and result.
 _Witnesses = dict[tuple[str, Condition, Mode, str], set[str]]
 
-_record_key = attrgetter(
+_record_key = itemgetter(
     "invariant_id", "condition", "mode", "surface", "invariant_signature", "result", "witness_id"
 )
 
@@ -37,20 +37,20 @@ def resolve(request: RequestLike) -> CoverageReport:
     The request is a model, or a mapping in wire form that may hold models at any depth.
     Bad input raises `CoverageError`.
     """
-    return report_on(*load(request))
+    return report_on(load(request))
 
 
 def drop_orphans(request: RequestLike) -> tuple[CoverageRequest, int]:
     """The request without the records that belong to no obligation, and how many those were."""
-    checked, topology = load(request)
-    plans = _plans(checked, topology)
-    kept = tuple(record for record in checked.evidence if not _orphaned(record, plans))
-    return checked.model_copy(update={"evidence": kept}), len(checked.evidence) - len(kept)
+    loaded = load(request)
+    plans = _plans(loaded)
+    kept = [record for record in loaded.records if not _orphaned(record, plans)]
+    return loaded._replace(records=kept).to_request(), len(loaded.records) - len(kept)
 
 
-def report_on(request: CoverageRequest, topology: Topology) -> CoverageReport:
-    plans = _plans(request, topology)
-    witnesses, stale = _match(request.evidence, plans)
+def report_on(loaded: Loaded) -> CoverageReport:
+    plans = _plans(loaded)
+    witnesses, stale = _match(loaded.records, plans)
     by_plan = {plan: _obligations(plan, witnesses) for plan in plans.values()}
     obligations = tuple(o for found in by_plan.values() for o in found)
     counts = _count(obligations)
@@ -60,7 +60,7 @@ def report_on(request: CoverageRequest, topology: Topology) -> CoverageReport:
         coverage_model=COVERAGE_MODEL,
         status=_progress(counts) or "NO_REACHABLE_OBLIGATIONS",
         coverage=counts,
-        entrypoints=tuple(topology.entrypoints),
+        entrypoints=tuple(loaded.topology.entrypoints),
         invariants=tuple(_summary(plan, _count(found)) for plan, found in by_plan.items()),
         obligations=obligations,
         uncovered_obligations=tuple(o for o in obligations if o.status == "UNCOVERED"),
@@ -77,32 +77,33 @@ def report_on(request: CoverageRequest, topology: Topology) -> CoverageReport:
     )
 
 
-def _plans(request: CoverageRequest, topology: Topology) -> dict[str, Plan]:
-    return {i.id: Plan(i, topology) for i in sorted(request.invariants, key=attrgetter("id"))}
+def _plans(loaded: Loaded) -> dict[str, Plan]:
+    invariants = sorted(loaded.invariants, key=attrgetter("id"))
+    return {invariant.id: Plan(invariant, loaded.topology) for invariant in invariants}
 
 
-def _orphaned(record: Evidence, plans: dict[str, Plan]) -> tuple[str, str] | None:
+def _orphaned(record: Record, plans: dict[str, Plan]) -> tuple[str, str] | None:
     """The key at fault and the cause, if the record is neither stale nor for an obligation."""
-    plan = plans.get(record.invariant_id)
+    plan = plans.get(record["invariant_id"])
     if plan is None:
-        return "invariant_id", f"No invariant has the id {show(record.invariant_id)}"
-    if record.invariant_signature != plan.signature:
+        return "invariant_id", f"No invariant has the id {show(record['invariant_id'])}"
+    if record["invariant_signature"] != plan.signature:
         return None
-    if record.surface != plan.invariant.effect:
+    if record["surface"] != plan.invariant.effect:
         effect = show(plan.invariant.effect)
-        return "surface", f"The invariant is on {effect}, not on {show(record.surface)}"
-    case = record.condition, record.mode
+        return "surface", f"The invariant is on {effect}, not on {show(record['surface'])}"
+    case = condition, mode = record["condition"], record["mode"]
     if case in plan.required:
         return None
     if case not in plan.reasons:
-        return "condition", f"The invariant has {', '.join(plan.satisfies)}, not {record.condition}"
+        return "condition", f"The invariant has {', '.join(plan.satisfies)}, not {condition}"
     reason = plan.reasons[case]
     key = {"SURFACE_UNREACHABLE": "surface", "MODE_UNREACHABLE": "mode"}.get(str(reason))
-    return key or "condition", f"{record.mode}/{record.condition} is not required ({reason})"
+    return key or "condition", f"{mode}/{condition} is not required ({reason})"
 
 
 def _match(
-    evidence: Iterable[Evidence], plans: dict[str, Plan]
+    evidence: Iterable[Record], plans: dict[str, Plan]
 ) -> tuple[_Witnesses, tuple[StaleEvidence, ...]]:
     witnesses: _Witnesses = defaultdict(set)
     stale = {}
@@ -110,12 +111,12 @@ def _match(
         if fault := _orphaned(record, plans):
             message = f"{fault[1]}. Mend or drop the record."
             raise CoverageError("EVIDENCE_WITHOUT_OBLIGATION", message, f"evidence[{i}].{fault[0]}")
-        expected = plans[record.invariant_id].signature
-        if record.invariant_signature == expected:
-            key = record.invariant_id, record.condition, record.mode, record.result
-            witnesses[key].add(record.witness_id)
+        expected = plans[record["invariant_id"]].signature
+        if record["invariant_signature"] == expected:
+            key = record["invariant_id"], record["condition"], record["mode"], record["result"]
+            witnesses[key].add(record["witness_id"])
         else:
-            stale[_record_key(record)] = StaleEvidence(**vars(record), expected_signature=expected)
+            stale[_record_key(record)] = StaleEvidence(**record, expected_signature=expected)
     return witnesses, tuple(stale[key] for key in sorted(stale))
 
 

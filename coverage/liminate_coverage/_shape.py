@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, cast, get_args
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, FailFast, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
+from typing_extensions import TypedDict
 
 from ._errors import CoverageError, ErrorCode, Location, choices, path_of, printable, show
 from ._request import (
@@ -14,6 +15,7 @@ from ._request import (
     MAX_EVIDENCE,
     MAX_INVARIANTS,
     MAX_NODES,
+    MAX_VALUES,
     CoverageRequest,
     Edge,
     Evidence,
@@ -26,6 +28,8 @@ from ._request import (
 from ._values import Model
 
 M = TypeVar("M", bound=Model)
+# A checked `Evidence`, as a dict: 10,000 models would cost more than all the rest of a report.
+Record = dict[str, Any]
 
 _OPERATORS: dict[str, type[Invariant]] = {
     model.model_fields["operator"].default: model for model in get_args(Invariant)
@@ -42,20 +46,18 @@ _ADVICE = {
     "string_unicode": "{got} holds a lone surrogate. Remove it or pair it.",
     "string_pattern_mismatch": "Use the invariant's signature, 64 lowercase hex digits, not {got}.",
     "bool_type": "Use true or false, not {got}.",
-    "tuple_type": "Use a list, not {got}.",
-    "too_long": "The list is too long. Give at most {max_length} items.",
 }
 
 
-def read_request(value: object) -> CoverageRequest:
+def read_request(value: object) -> tuple[Graph, tuple[Invariant, ...], list[Record]]:
     """Check every part by itself. How the parts refer to each other is not looked at."""
     data = _object(CoverageRequest, value, ())
     graph = _read_graph(data["graph"])
     invariants = _list(data["invariants"], ("invariants",), 1, MAX_INVARIANTS)
-    return CoverageRequest.model_construct(
-        graph=graph,
-        invariants=tuple(read_invariant(v, ("invariants", i)) for i, v in enumerate(invariants)),
-        evidence=_read_all(Evidence, data["evidence"], ("evidence",), 0, MAX_EVIDENCE),
+    return (
+        graph,
+        tuple(read_invariant(v, ("invariants", i)) for i, v in enumerate(invariants)),
+        _read_records(data["evidence"]),
     )
 
 
@@ -67,6 +69,8 @@ def read_invariant(value: object, at: Location) -> Invariant:
     if not isinstance(operator, str) or operator not in _OPERATORS:
         message = _one_of(list(_OPERATORS), operator)
         raise CoverageError("UNSUPPORTED_INVARIANT", message, path_of((*at, "operator")))
+    if operator == "MEMBERSHIP" and "values" in data:
+        _list(data["values"], (*at, "values"), 0, MAX_VALUES)
     return _read(_OPERATORS[operator], data, at)
 
 
@@ -83,6 +87,22 @@ def _read_graph(value: object) -> Graph:
     return _read(Graph, {**data, "nodes": nodes, "edges": edges}, ("graph",))
 
 
+def _read_records(value: object) -> list[Record]:
+    items = _list(value, ("evidence",), 0, MAX_EVIDENCE)
+    try:
+        return _records().validate_python([vars(v) if type(v) is Evidence else v for v in items])
+    except ValidationError:
+        # One at a time, to say what is wrong.
+        return [vars(_read(Evidence, v, ("evidence", i))) for i, v in enumerate(items)]
+
+
+@cache
+def _records() -> TypeAdapter[list[Record]]:
+    fields = {key: field.rebuild_annotation() for key, field in Evidence.model_fields.items()}
+    record: Any = cast(Any, TypedDict)("Record", fields)
+    return TypeAdapter(Annotated[list[record], FailFast()], config=ConfigDict(extra="forbid"))
+
+
 def _read_all(model: type[M], value: object, at: Location, least: int, most: int) -> tuple[M, ...]:
     return tuple(_read(model, v, (*at, i)) for i, v in enumerate(_list(value, at, least, most)))
 
@@ -90,17 +110,9 @@ def _read_all(model: type[M], value: object, at: Location, least: int, most: int
 def _read(model: type[M], value: object, at: Location) -> M:
     data = _object(model, value, at)
     try:
-        # Not `model_validate`: its own overhead is large beside the check of one small record.
-        checked: M = _validator(model)(data)
+        return model.model_validate(data)
     except ValidationError as error:
         raise _translate(model, error.errors()[0], at) from None
-    return checked
-
-
-@cache
-def _validator(model: type[Model]) -> Any:
-    model.model_rebuild()
-    return model.__pydantic_validator__.validate_python
 
 
 @cache
@@ -116,7 +128,7 @@ def _object(model: type[Model], value: object, at: Location) -> dict[str, Any]:
         return data
     for key in data:
         if not isinstance(key, str):
-            raise _refuse(at, f"Use strings as keys, not {show(key)}.")
+            raise _refuse(at, f"Use strings as keys, not {show(key)}.", top=not at)
         if key not in known:
             message = f"Unknown key. {_one_of(wire_keys(model), key)}"
             raise _refuse((*at, key), message, top=not at)
@@ -162,7 +174,7 @@ def _translate(model: type[Model], error: ErrorDetails, at: Location) -> Coverag
     elif error["type"] == "value_error":
         message = str(context["error"])
     elif error["type"] in _ADVICE:
-        message = _ADVICE[error["type"]].format(got=show(got), **context)
+        message = _ADVICE[error["type"]].format(got=show(got))
     else:
         message = f"{printable(error['msg'])}."
     if key == "mode":

@@ -41,8 +41,8 @@ class Suggestion(Model):
 
 def suggest_tests(request: RequestLike) -> list[Suggestion]:
     """For each uncovered obligation, in report order, a shortest path and sample values."""
-    checked, topology = load(request)
-    report = report_on(checked, topology)
+    loaded = load(request)
+    report, topology = report_on(loaded), loaded.topology
     invariants = {entry.invariant_id: entry.normalized_invariant for entry in report.invariants}
     routes = cache(lambda a, b: _routes(topology, a, b))
     suggestions = []

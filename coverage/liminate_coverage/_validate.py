@@ -1,35 +1,49 @@
 """Check that the parts of a request fit together."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._errors import CoverageError, show
 from ._request import CoverageRequest, Graph, Invariant, Node, Sequence
-from ._shape import read_request
+from ._shape import Record, read_request
 from ._topology import Topology
 
 RequestLike = Mapping[str, Any] | CoverageRequest
 
 
+class Loaded(NamedTuple):
+    """A request that has passed every check of shape and graph."""
+
+    graph: Graph
+    invariants: tuple[Invariant, ...]
+    records: list[Record]
+    topology: Topology
+
+    def to_request(self) -> CoverageRequest:
+        return CoverageRequest.model_validate(
+            {"graph": self.graph, "invariants": self.invariants, "evidence": self.records}
+        )
+
+
 def validate(request: RequestLike) -> CoverageRequest:
     """Make every check of `resolve`, except that evidence belongs to an obligation."""
-    return load(request)[0]
+    return load(request).to_request()
 
 
-def load(request: RequestLike) -> tuple[CoverageRequest, Topology]:
-    checked = read_request(request)
-    nodes = _index(checked.graph)
-    _check_edges(checked.graph, nodes)
-    _check_entrypoints(checked.graph, nodes)
-    topology = Topology(checked.graph)
+def load(request: RequestLike) -> Loaded:
+    graph, invariants, records = read_request(request)
+    nodes = _index(graph)
+    _check_edges(graph, nodes)
+    _check_entrypoints(graph, nodes)
+    topology = Topology(graph)
     seen = set()
-    for i, invariant in enumerate(checked.invariants):
+    for i, invariant in enumerate(invariants):
         if invariant.id in seen:
             message = f"Two invariants have the id {show(invariant.id)}. Rename one."
             raise CoverageError("INVALID_INVARIANT", message, f"invariants[{i}].id")
         seen.add(invariant.id)
         _check_invariant(invariant, nodes, f"invariants[{i}]")
-    return checked, topology
+    return Loaded(graph, invariants, records, topology)
 
 
 def _index(graph: Graph) -> dict[str, Node]:

@@ -1,0 +1,81 @@
+"""How long does the resolver take at every limit at once, beside `json.loads` of the same request?
+
+250 nodes, 2,000 edges, 100 SEQUENCE invariants and 10,000 records. Exits 1 if `resolve` takes over
+10 times as long as `json.loads`, with current evidence or with all of it stale.
+"""
+
+import json
+import random
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from liminate_coverage import Sequence, read_json, resolve
+
+TARGET = 10
+REPEATS = 31
+SEED = 0
+
+
+def build() -> dict[str, Any]:
+    rng = random.Random(SEED)
+    names = [f"node-{i}" for i in range(250)]
+    nodes = [{"id": n, "type": "effect" if i % 2 else "agent"} for i, n in enumerate(names)]
+    # A chain makes every node reachable, and short hops along it make too many paths to walk.
+    hops = {(i, i + 1, "DIRECT") for i in range(249)}
+    while len(hops) < 2_000:
+        start = rng.randrange(249)
+        end = min(249, start + rng.randint(1, 12))
+        hops.add((start, end, rng.choice(["DIRECT", "DELEGATED", "RETRY"])))
+    edges = [{"from": names[a], "to": names[b], "mode": mode} for a, b, mode in sorted(hops)]
+    pairs = [rng.sample(names[1::2], 2) for _ in range(100)]
+    invariants = [
+        Sequence(id=f"order-{i}", effect=b, before=a, after=b).model_dump(mode="json")
+        for i, (a, b) in enumerate(pairs)
+    ]
+    request = {"graph": {"nodes": nodes, "edges": edges}, "invariants": invariants, "evidence": []}
+    keys = {"invariant_id", "invariant_signature", "surface", "mode", "condition"}
+    cases = [o.model_dump(include=keys) for o in resolve(request).obligations]
+    request["evidence"] = [
+        {**rng.choice(cases), "result": "PASS" if i % 50 else "FAIL", "witness_id": f"test-{i}"}
+        for i in range(10_000)
+    ]
+    return request
+
+
+def medians(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """The jobs take turns, so that a busy moment slows them all. The garbage collector stays on."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(REPEATS):
+        for name, job in jobs.items():
+            start = time.process_time()
+            job()
+            times[name].append(time.process_time() - start)
+    return {name: statistics.median(taken) for name, taken in times.items()}
+
+
+def main() -> int:
+    data = json.dumps(build()).encode()
+    request = json.loads(data)
+    stale = {
+        **request,
+        "evidence": [{**r, "invariant_signature": "0" * 64} for r in request["evidence"]],
+    }
+    print(f"{len(data):,} bytes, {resolve(request).coverage.required} obligations")
+    taken = medians(
+        {
+            "json.loads": lambda: json.loads(data),
+            "resolve": lambda: resolve(request),
+            "resolve, all stale": lambda: resolve(stale),
+            "bytes to bytes": lambda: resolve(read_json(data)).model_dump_json(),
+        }
+    )
+    for name, seconds in taken.items():
+        print(f"{name:20}{seconds * 1000:7.1f} ms{seconds / taken['json.loads']:6.1f}x")
+    return int(max(taken["resolve"], taken["resolve, all stale"]) > TARGET * taken["json.loads"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
