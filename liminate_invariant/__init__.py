@@ -14,9 +14,13 @@ from ._models.errors import (
 from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
 from ._models.kinds import Kind
 from ._models.probe import Probe, Reading
+from ._models.proposals import Decision, GateCode
 from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
+from ._narratia.gate import gate
+from ._narratia.protocol import Narratia
+from ._narratia.reference import NarratiaReference
 from ._parts.prompt import render_prompt
 from ._parts.reply import parse_reply
 from ._parts.simple import simple
@@ -34,18 +38,23 @@ __all__ = [
     "ContractError",
     "CoverageTracker",
     "CycleReport",
+    "Decision",
     "EscalationReason",
     "Failure",
+    "GateCode",
     "InvariantError",
     "InvariantResult",
     "Kind",
     "MissingExtraError",
+    "Narratia",
+    "NarratiaReference",
     "NotConvergedError",
     "OptionError",
     "Probe",
     "Reading",
     "Usage",
     "events",
+    "gate",
     "parse_reply",
     "probes",
     "render_prompt",

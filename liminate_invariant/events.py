@@ -8,6 +8,8 @@ from ._models.events import (
     Event,
     EvidenceRecorded,
     ProbeSampled,
+    ProposalAdmitted,
+    ProposalRejected,
     RunFinished,
     RunStarted,
 )
@@ -20,6 +22,8 @@ __all__ = [
     "Event",
     "EvidenceRecorded",
     "ProbeSampled",
+    "ProposalAdmitted",
+    "ProposalRejected",
     "RunFinished",
     "RunStarted",
 ]

@@ -22,7 +22,7 @@ MAX_SAFE_INTEGER = 2**53 - 1
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def _number(value: object) -> int | float:

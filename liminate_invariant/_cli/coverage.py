@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+
 from liminate_coverage import CoverageReport, resolve, suggest_tests
 
 from .exits import NOT_PASSED, PASSED

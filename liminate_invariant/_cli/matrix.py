@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Suggestion
 from rich.console import Console
+
+from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Suggestion
 
 from .._coverage.tracker import CoverageTracker
 from .terminal import Cell, count, say, show_section, show_table

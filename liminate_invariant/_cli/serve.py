@@ -19,6 +19,7 @@ def serve(
     check_range("--max-bytes", max_bytes, 1)
     try:
         import uvicorn
+
         from liminate_coverage.server import create_app
     except ModuleNotFoundError as error:
         raise InputError(

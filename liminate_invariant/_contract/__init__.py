@@ -1,25 +1,33 @@
 """Compiles a contract once and evaluates it often. No other layer imports the engine."""
 
+from .consistency import adds_constraint, find_conflict
 from .contract import Contract, ContractSource, as_contract
+from .handlers import Handler, fit_handler
 from .judging import Verdict
-from .limits import Limit, NoLimit, fields_read, limits_of, mentioned, texts_met
+from .limits import Limit, NoLimit, limits_of
+from .mentions import fields_read, mentioned, texts_met
 from .reading import Invalid, same
-from .rules import Claim, Rules, bind
+from .rules import Claim, Rules, bind, with_handlers
 
 __all__ = [
     "Claim",
     "Contract",
     "ContractSource",
+    "Handler",
     "Invalid",
     "Limit",
     "NoLimit",
     "Rules",
     "Verdict",
+    "adds_constraint",
     "as_contract",
     "bind",
     "fields_read",
+    "find_conflict",
+    "fit_handler",
     "limits_of",
     "mentioned",
     "same",
     "texts_met",
+    "with_handlers",
 ]

@@ -11,7 +11,7 @@ from .._models.kinds import Kind
 from .._models.policy import check_flag
 from .._models.values import fold
 from .packs import Pack, load_packs
-from .parsing import parse
+from .parsing import Statement, parse
 from .program import Program
 from .source import normalise, read_file
 
@@ -32,17 +32,18 @@ class Compiled:
         self.settings = settings
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
-        self.program = self._resolve(frozenset())
+        self.program = self.resolve(())
         _check(self.program, settings.strict)
 
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
         decisive = frozenset(map(fold, supplied)) & self.program.doubtful
-        return self._resolve(decisive) if decisive else self.program
+        return self.resolve(decisive) if decisive else self.program
 
-    def _resolve(self, supplied: frozenset[str]) -> Program:
+    def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
         live = {fold(name) for pack in self.settings.packs for name in pack.live_values}
-        return Program(self._statements, dict(self.settings.inputs), supplied | live)
+        known = frozenset(map(fold, supplied)) | live
+        return Program([*self._statements, *extra], dict(self.settings.inputs), known)
 
 
 compile_text = lru_cache(maxsize=CACHE_SIZE)(Compiled)

@@ -1,13 +1,10 @@
-"""Reads off the claims that are plain limits on one input, and the values that a claim mentions."""
+"""Reads off the claims that are plain limits on one input."""
 
-import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from .entries import Word
 from .parsing import Node
 from .program import Program
 from .rules import Rules
@@ -113,34 +110,3 @@ def _plain(value: Any) -> Any:
     if value not in ("true", "false"):
         raise NoLimit(f"the unquoted word {value} matches in any letter case; quote it")
     return bool(value == "true")
-
-
-def mentioned(rules: Rules, claim: int) -> list[Any]:
-    """The numbers and texts that a claim is written with, its definitions included."""
-    program = rules.program
-    nodes = [program.steps[index].statement.node for index in program.closure([rules.steps[claim]])]
-    return list(dict.fromkeys(_literals([*nodes, *program.definitions.values()])))
-
-
-def texts_met(rules: Rules, name: str) -> list[str]:
-    """The texts that claims compare an input with. An unquoted one equals any letter case."""
-    readers = (index for index, claim in enumerate(rules.claims) if name in claim.inputs)
-    written = {text for index in readers for text in mentioned(rules, index)}
-    texts = sorted(rules.program.inputs[name].form.root.texts)
-    return [text if quoted else Word(text) for text, quoted in texts if text in written]
-
-
-def fields_read(rules: Rules, claim: int) -> set[str]:
-    return rules.program.fields_of(rules.steps[claim])
-
-
-def _literals(node: Any) -> Iterator[Any]:
-    if isinstance(node, ast.NumberLiteral):
-        yield node.value
-    elif isinstance(node, ast.QuotedString | ast.BareWord):
-        yield getattr(node, "content", None) or node.word
-    elif isinstance(node, list | tuple):
-        for part in node:
-            yield from _literals(part)
-    elif dataclasses.is_dataclass(node):
-        yield from _literals(list(vars(node).values()))

@@ -1,6 +1,7 @@
 """Has the engine parse each statement, once."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -33,9 +34,14 @@ class Statement:
     """For a `when` block, whose action is always a sequence, the line of each part."""
 
 
-def parse(text: str, packs: tuple[Pack, ...]) -> list[Statement]:
+def parse(
+    text: str, packs: tuple[Pack, ...], definitions: Mapping[str, Node] = {}
+) -> list[Statement]:
+    """`definitions` are the compositions and predicates of any text that comes before."""
     blocks = split(text)
     parser = _Parser()
+    for node in definitions.values():
+        parser.learn(node)
     with speaking(packs):
         return [parser.statement(block) for block in blocks if not _is_topic(block)]
 
@@ -60,11 +66,14 @@ class _Parser:
             return Statement(block.text, line.number, self._when(block), body_lines=lines)
         tokens, window = _take_window(liminate.tokenize(line.clean), line)
         node = self._parse(tokens, line)
+        self.learn(node)
+        return Statement(block.text, line.number, node, *window)
+
+    def learn(self, node: Node) -> None:
         if isinstance(node, ast.RememberCompositionNode):
             self._compositions.add(node.name)
         elif isinstance(node, ast.DefineNode):
             self._predicates.add(node.name)
-        return Statement(block.text, line.number, node, *window)
 
     def _when(self, block: Block) -> Node:
         if not block.body:

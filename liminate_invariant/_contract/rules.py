@@ -1,6 +1,6 @@
 """A contract as it applies to one run: with its probes, on its day."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from liminate import parser as ast
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
 from .._models.values import fold
-from .contract import CACHE_SIZE, Contract
+from .contract import CACHE_SIZE, Contract, with_settings
 from .judging import Verdict, judge
 from .parsing import Statement
 from .program import Program
@@ -29,6 +29,7 @@ class Claim(NamedTuple):
 class Rules:
     def __init__(self, contract: Contract, probes: tuple[str, ...], today: date) -> None:
         self.contract = contract
+        self.today = today
         self.program = program = contract._compiled.program_with(probes)
         checks = [step for step in program.steps if step.checks]
         reasons = {step.index: _why_not_in_force(step.statement, today) for step in checks}
@@ -80,6 +81,15 @@ class Rules:
 
 
 bind = lru_cache(maxsize=CACHE_SIZE)(Rules)
+
+
+def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
+    """New rules with these blocks at the end. Other runs keep the contract as it was."""
+    if not handlers:
+        return rules
+    text = "\n".join([rules.contract.text, *handlers])
+    contract = with_settings(text, rules.contract._compiled.settings)
+    return bind(contract, tuple(rules.probes.values()), rules.today)
 
 
 def _agreed(name: str, first: Any, second: Any) -> Any:

@@ -33,6 +33,7 @@ def claim_failure(claim: Claim, standing: Standing, probes: dict[str, Series]) -
         "kind": "flaky" if flaky else "claim",
         "status": verdict.status,
         "message": message,
+        "inputs": list(claim.inputs),
         "values": verdict.values,
         "detail": "\n".join(filter(None, details)) or None,
     }

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from .._contract import Rules
+from .._contract import Rules, with_handlers
 from .._models import events
 from .._models.events import Event
 from .._models.exchange import AgentResponse, AgentTask, Failure
+from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
@@ -17,6 +18,7 @@ from .messages import (
     Answered,
     Ask,
     Command,
+    Consulted,
     DeadlinePassed,
     Measure,
     Measured,
@@ -26,6 +28,7 @@ from .messages import (
 )
 from .outcomes import build_result
 from .plan import plan_for
+from .proposing import consultation
 from .state import Cycle, State, Track
 from .tally import Tally
 
@@ -42,7 +45,8 @@ class Machine:
     ) -> None:
         self.state = state
         self.result: InvariantResult | None = None
-        self._plan = plan_for(rules)
+        self._rules = rules
+        self._plan = plan_for(with_handlers(rules, state.handlers))
         self._tally = Tally(self._plan, state)
         self._narrate = narrate
         self._witness = witness
@@ -65,7 +69,9 @@ class Machine:
                 return self._take_sample(observation)
             case "reporting", Proceed():
                 return self._go_on()
-            case (("asking" | "probing" | "reporting"), DeadlinePassed()):
+            case "consulting", Consulted(decisions):
+                return self._take_decisions(decisions)
+            case (("asking" | "probing" | "reporting" | "consulting"), DeadlinePassed()):
                 return self._run_out_of_time()
         raise RuntimeError(f"{type(observation).__name__} cannot follow {self.state.phase!r}")
 
@@ -163,7 +169,8 @@ class Machine:
 
     def _tell_verdicts(self, failures: list[Failure]) -> None:
         by_claim = {failure["claim"]: failure for failure in failures}
-        for claim, track in zip(self._plan.rules.claims, self.state.tracks, strict=True):
+        for index, claim in enumerate(self._plan.rules.claims):
+            track = self.state.tracks[index]
             self._tell(
                 events.ClaimJudged,
                 claim=claim.name,
@@ -172,10 +179,27 @@ class Machine:
                 passes=track.passes,
                 samples=track.samples,
                 failure=by_claim.get(claim.name),
+                admitted=index >= len(self._rules.claims),
             )
 
     def _go_on(self) -> list[Command]:
-        return self._begin_cycle() if self._another_cycle() else self._finish(self._spent())
+        if not self._another_cycle():
+            return self._finish(self._spent())
+        if self.state.has_proposer and (question := consultation(self._plan, self.state)):
+            self.state.phase = "consulting"
+            return [question]
+        return self._begin_cycle()
+
+    def _take_decisions(self, decisions: list[Decision]) -> list[Command]:
+        state = self.state
+        for decision in decisions:
+            dated = decision.model_copy(update={"cycle": state.cycle.number})
+            state.decisions.append(dated)
+            state.tracks += [Track()] if dated.admitted else []
+            kind = events.ProposalAdmitted if dated.admitted else events.ProposalRejected
+            self._tell(kind, decision=dated)
+        self._plan = plan_for(with_handlers(self._rules, state.handlers))
+        return self._begin_cycle()
 
     def _another_cycle(self) -> bool:
         mendable = any(t.state in FAILING and t.cause is None for t in self.state.tracks)
@@ -208,7 +232,7 @@ class Machine:
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
         self.state.error = error
-        self.result = build_result(self._plan, self.state, stop)
+        self.result = build_result(self._rules, self._plan, self.state, stop)
         self.state.phase = "done"
         self._tell(events.RunFinished, result=self.result)
         return []

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._models.exchange import AgentResponse, AgentTask
+from .._models.exchange import AgentResponse, AgentTask, Failure
+from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
 
 
@@ -27,6 +28,24 @@ class Report:
     """Show a finished cycle to whoever watches. Answer with `Proceed`."""
 
     report: CycleReport
+
+
+@dataclass(frozen=True, slots=True)
+class Consult:
+    """Ask the proposer for rules, and gate them. Answer with `Consulted`."""
+
+    failures: list[Failure]
+    handlers: list[str]
+    """Those admitted so far."""
+    unsteady: list[str]
+    """Probes that no rule may be built on."""
+    outcomes: dict[str, list[str]]
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class Consulted:
+    decisions: list[Decision]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,5 +74,5 @@ class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 
 
-Command = Ask | Measure | Report
-Observation = Proceed | Answered | AgentFailed | Measured | DeadlinePassed
+Command = Ask | Measure | Report | Consult
+Observation = Proceed | Answered | AgentFailed | Measured | Consulted | DeadlinePassed

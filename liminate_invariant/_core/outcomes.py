@@ -2,6 +2,7 @@
 
 import math
 
+from .._contract import Rules
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .plan import Plan
@@ -10,14 +11,17 @@ from .state import State, Track
 _Z95 = 1.959964
 
 
-def build_result(plan: Plan, state: State, stop: Cause | None) -> InvariantResult:
-    """`stop` is why a claim that might yet have been mended got no further cycle."""
+def build_result(given: Rules, plan: Plan, state: State, stop: Cause | None) -> InvariantResult:
+    """`given` are the rules as the run began.
+
+    `stop` is why a claim that might yet have been mended got no further cycle.
+    """
     rules = plan.rules
     claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
     return InvariantResult(
         run_id=state.run_id,
         run_date=state.run_date,
-        contract=rules.contract.text,
+        contract=given.contract.text,
         goal=state.goal,
         converged=all(claim.status is not ClaimStatus.ESCALATED for claim in claims),
         claims=claims,
@@ -29,7 +33,10 @@ def build_result(plan: Plan, state: State, stop: Cause | None) -> InvariantResul
         history=state.history,
         usage=state.usage,
         error=state.error,
-        inherited_handlers=[claim.name for claim in rules.claims if claim.handler],
+        inherited_handlers=[claim.name for claim in given.claims if claim.handler],
+        new_handlers=state.handlers,
+        admitted_proposals=[decision for decision in state.decisions if decision.admitted],
+        rejected_proposals=[decision for decision in state.decisions if not decision.admitted],
     )
 
 

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from .._models.exchange import NO_USAGE, Usage
 from .._models.policy import Policy
+from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
 from .._models.verdicts import Cause, ClaimState
 
-Phase = Literal["new", "asking", "probing", "reporting", "done"]
+Phase = Literal["new", "asking", "probing", "reporting", "consulting", "done"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,7 @@ class ProbeSpec:
     samples: int | None = None
     independent: bool = False
     takes_answer: bool = False
+    outcomes: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -68,8 +70,13 @@ class State:
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     probe_calls: int = 0
     error: ErrorInfo | None = None
-    handlers: list[str] = field(default_factory=list)
-    """The rules admitted in this run. They are the last of its claims."""
+    has_proposer: bool = False
+    decisions: list[Decision] = field(default_factory=list)
+
+    @property
+    def handlers(self) -> list[str]:
+        """The rules admitted in this run. They are the last of its claims."""
+        return [decision.handler for decision in self.decisions if decision.handler]
 
     def mode_of(self, name: str) -> str | None:
         """By which kind of path this cycle's value of an input was reached."""

@@ -9,6 +9,7 @@ from .._core.machine import Machine
 from .._core.messages import (
     Ask,
     Command,
+    Consult,
     DeadlinePassed,
     Measure,
     Measured,
@@ -19,6 +20,7 @@ from .._core.messages import (
 from .._coverage.link import Link
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
+from .._narratia.consulting import consult
 from .._parts.calls import resolve
 from .._parts.logs import RunLog
 from .._parts.perform import USER_ERRORS, ask, measure
@@ -104,6 +106,10 @@ class Driver:
             case Measure(probe, answer):
                 await anyio.lowlevel.checkpoint()
                 observation = Measured(probe, await measure(self._job.probes[probe], answer))
+            case Consult():
+                narratia = self._job.options.get("narratia")
+                assert narratia is not None
+                observation = await consult(narratia, self._job.rules, command)
             case Report(report):
                 await self._show(report)
                 observation = Proceed()

@@ -16,6 +16,7 @@ from .._models.policy import Policy, PolicyOptions, check_flag
 from .._models.probe import Probe
 from .._models.reports import CycleReport
 from .._models.values import writable
+from .._narratia.protocol import Narratia
 from .._parts.perform import describe_probe
 
 Probes = Mapping[str, Probe | Callable[..., Any]]
@@ -25,6 +26,7 @@ class Options(PolicyOptions, total=False):
     """The keyword arguments of `run`, `run_sync` and `stream`."""
 
     domain_packs: Iterable[Any] | None
+    narratia: Narratia | None
     coverage: CoverageTracker | None
     on_cycle: Callable[[CycleReport], object] | None
     log_values: bool
@@ -66,6 +68,7 @@ def prepare(
         run_id=os.urandom(8).hex(),
         run_date=today,
         policy=policy,
+        has_proposer=options.get("narratia") is not None,
         digest=rules.contract.digest,
         goal=goal and writable(goal),
         probes={name: describe_probe(name, probe) for name, probe in bound.items()},
@@ -84,6 +87,11 @@ def _check_options(options: Options) -> Policy:
     if not isinstance(options.get("coverage"), CoverageTracker | None):
         raise OptionError(
             "coverage must be a CoverageTracker, such as CoverageTracker.from_contract(...)."
+        )
+    narratia = options.get("narratia")
+    if narratia is not None and not callable(getattr(narratia, "generalize", None)):
+        raise OptionError(
+            "narratia needs a generalize method. Wrap a function in NarratiaReference."
         )
     tuning: dict[str, Any] = {k: v for k, v in options.items() if k in _POLICY_NAMES}
     return Policy(**tuning) if tuning else _DEFAULT_POLICY

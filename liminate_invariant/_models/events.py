@@ -7,6 +7,7 @@ from liminate_coverage import Evidence
 from .base import Record
 from .evidence import Drift
 from .exchange import Failure, Usage
+from .proposals import Decision
 from .reports import CycleReport, Sample
 from .result import InvariantResult
 from .verdicts import ClaimState
@@ -54,6 +55,18 @@ class ClaimJudged(BaseEvent):
     passes: int
     samples: int
     failure: Failure | None
+    admitted: bool = False
+    """Whether the claim is a handler that was admitted in this run."""
+
+
+class ProposalAdmitted(BaseEvent):
+    type: Literal["proposal.admitted"] = "proposal.admitted"
+    decision: Decision
+
+
+class ProposalRejected(BaseEvent):
+    type: Literal["proposal.rejected"] = "proposal.rejected"
+    decision: Decision
 
 
 class EvidenceRecorded(BaseEvent):
@@ -78,6 +91,8 @@ Event = (
     | AgentAnswered
     | ProbeSampled
     | ClaimJudged
+    | ProposalAdmitted
+    | ProposalRejected
     | EvidenceRecorded
     | CycleFinished
     | RunFinished

@@ -17,16 +17,20 @@ class Failure(TypedDict):
     claim: str
     """The claim's source text; empty where the failure is about no single claim."""
     line: int | None
-    kind: Literal["claim", "flaky", "reply", "misreport"]
+    kind: Literal["claim", "flaky", "reply", "misreport", "proposal"]
     status: str
     """The engine's status, or ours, such as `MISSING_VALUE`."""
     message: str
     """What is wanted and what was given, in plain words."""
+    inputs: NotRequired[list[str]]
+    """The names that the claim reads."""
     values: dict[str, Any]
     detail: str | None
     verb: NotRequired[str]
     condition: NotRequired[str]
     actual: NotRequired[str]
+    proposal: NotRequired[str]
+    """A rejected proposal. Only a proposer is told of these."""
 
 
 _USAGE_KEYS = {

@@ -18,6 +18,8 @@ class PolicyOptions(TypedDict, total=False):
     token_budget: int | None
     agent_timeout: float | None
     timeout: float | None
+    narratia_after: int
+    narratia_timeout: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +33,11 @@ class Policy:
     token_budget: int | None = None
     agent_timeout: float | None = None
     timeout: float | None = None
+    narratia_after: int = 2
+    narratia_timeout: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("max_cycles", "stabilization_k", "confirm_samples"):
+        for name in ("max_cycles", "stabilization_k", "confirm_samples", "narratia_after"):
             check_count(name, getattr(self, name), least=1)
         # One failure is no repetition: the agent would never hear any feedback.
         check_count("stall_after", self.stall_after, least=2)
@@ -41,7 +45,7 @@ class Policy:
             check_count("acquisition_budget", self.acquisition_budget, least=0)
         if self.token_budget is not None:
             check_count("token_budget", self.token_budget, least=1)
-        for name in ("agent_timeout", "timeout"):
+        for name in ("agent_timeout", "timeout", "narratia_timeout"):
             if getattr(self, name) is not None:
                 check_seconds(name, getattr(self, name))
         if not _is_number(self.flaky_threshold) or not 0 <= self.flaky_threshold < 1:

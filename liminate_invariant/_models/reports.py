@@ -2,8 +2,9 @@
 
 from typing import Any, Self
 
-from liminate_coverage import Evidence
 from pydantic import Field, PrivateAttr
+
+from liminate_coverage import Evidence
 
 from .base import Record
 from .evidence import Drift

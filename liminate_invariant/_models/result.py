@@ -3,12 +3,14 @@
 from datetime import date
 from typing import Any, Literal
 
-from liminate_coverage import CoverageReport
 from pydantic import Field
+
+from liminate_coverage import CoverageReport
 
 from .base import Record
 from .errors import NotConvergedError
 from .exchange import Usage
+from .proposals import Decision
 from .reports import CycleReport, ErrorInfo, Misreport
 from .verdicts import Cause, ClaimStatus, EscalationReason
 
@@ -56,6 +58,7 @@ class InvariantResult(Record):
     run_date: date
     """The UTC day on which the run began, against which date windows were applied."""
     contract: str
+    """As the run began."""
     goal: str | None = None
     converged: bool
     claims: list[ClaimOutcome]
@@ -71,6 +74,10 @@ class InvariantResult(Record):
     error: ErrorInfo | None = None
     inherited_handlers: list[str] = Field(default_factory=list)
     """The `when` blocks that the contract held at the start."""
+    new_handlers: list[str] = Field(default_factory=list)
+    """The rules admitted in this run. They are not part of `contract`."""
+    admitted_proposals: list[Decision] = Field(default_factory=list)
+    rejected_proposals: list[Decision] = Field(default_factory=list)
     coverage: CoverageReport | None = None
     """The tracker's report as the run ended, with other runs' evidence too."""
 

@@ -69,7 +69,14 @@ def describe(event: Event) -> tuple[Fields, Fields]:
             return _pick(event, "probe", "call") | safe, private
         case events.ClaimJudged():
             safe = _pick(event, "claim", "line", "state", "passes", "samples")
-            return safe, _pick(event, "failure")
+            # A rule that a model wrote in this run may quote the values that it saw.
+            hidden = {"claim": "(admitted in this run)"} if event.admitted else {}
+            return safe | hidden, _pick(event, "claim", "failure")
+        case (
+            events.ProposalAdmitted(decision=decision) | events.ProposalRejected(decision=decision)
+        ):
+            safe = _pick(decision, "code", "advisory", "lines")
+            return safe, {**_pick(decision, "proposal", "handler"), "reason": decision.message}
         case events.EvidenceRecorded():
             failed = sum(record.result == "FAIL" for record in event.evidence)
             counts = {"records": len(event.evidence), "failed": failed, "drift": len(event.drift)}

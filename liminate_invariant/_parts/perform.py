@@ -88,4 +88,4 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
             f"The probe {name!r} requires {', '.join(p.name for p in required)}. A probe takes no "
             "argument, or one by position: the agent's answer."
         )
-    return ProbeSpec(probe.samples, probe.independent, takes_answer=bool(required))
+    return ProbeSpec(probe.samples, probe.independent, bool(required), probe.outcomes)

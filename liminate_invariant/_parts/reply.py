@@ -29,7 +29,7 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
     no reply is a problem.
     """
     try:
-        data = scan(_text_of(text), data=True).data
+        data = scan(text_of(text), data=True).data
         if not task.wanted:
             return AgentResponse(_boasts(data, task.measured))
         return AgentResponse(_answer(data, {fold(name): name for name in task.wanted}))
@@ -45,7 +45,7 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
     kind = task.wanted.get(name)
     structured = kind is not None and kind.shape in ("list", "record")
     try:
-        value = scan(_text_of(text), data=structured).text.strip()
+        value = scan(text_of(text), data=structured).text.strip()
         if not value:
             raise Unreadable("The reply is empty.")
         if structured:
@@ -61,7 +61,7 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
     return AgentResponse({name: value})
 
 
-def _text_of(reply: Reply) -> str:
+def text_of(reply: Reply) -> str:
     if reply is None:  # What several SDKs give for a message without text.
         return ""
     if isinstance(reply, bytes | bytearray) or not isinstance(reply, Sequence):

@@ -10,6 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+
 from liminate_coverage import resolve
 
 ROOT = Path(__file__).parent.parent.parent

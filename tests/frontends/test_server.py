@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from liminate_coverage.server import create_app
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 from starlette.applications import Starlette
 from starlette.routing import Mount
+
+from liminate_coverage.server import create_app
 
 LIMIT = 64 * 1024
 SERVE = [sys.executable, "-m", "liminate_invariant", "serve"]

@@ -8,9 +8,10 @@ import random
 from collections import Counter
 from typing import get_args
 
-import liminate_coverage as cov
 import pytest
 from jsonschema import Draft202012Validator
+
+import liminate_coverage as cov
 
 GONE = object()
 

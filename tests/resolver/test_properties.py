@@ -4,10 +4,11 @@ import json
 import operator
 from fractions import Fraction
 
-import liminate_coverage as cov
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import liminate_coverage as cov
 
 MODES = ["DIRECT", "DELEGATED", "RETRY"]
 COMPARE = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}

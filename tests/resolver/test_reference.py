@@ -6,9 +6,10 @@ import subprocess
 import sys
 from types import MappingProxyType
 
-import liminate_coverage as cov
 import pytest
 from jsonschema import Draft202012Validator
+
+import liminate_coverage as cov
 
 KEYS = {"invariant_id", "invariant_signature", "surface", "mode", "condition"}
 

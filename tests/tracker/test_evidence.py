@@ -1,9 +1,9 @@
 """Which cycles give which evidence."""
 
 import pytest
-from liminate_coverage import Bound, Cardinality, Membership
 
 import liminate_invariant as invariant
+from liminate_coverage import Bound, Cardinality, Membership
 from liminate_invariant import CoverageTracker
 from liminate_invariant.testing import EventRecorder, ScriptedAgent, ScriptedProbe
 

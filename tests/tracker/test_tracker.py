@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from liminate_coverage import CoverageError, resolve
 
 import liminate_invariant as invariant
+from liminate_coverage import CoverageError, resolve
 from liminate_invariant import CoverageTracker, OptionError
 
 DEMO = Path(__file__).parents[1] / "data" / "demo-request.json"

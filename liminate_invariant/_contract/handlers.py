@@ -1,0 +1,142 @@
+"""Reads a proposed `when` block, and checks that it leaves the contract's meaning as it is."""
+
+import re
+from typing import Any, NamedTuple
+
+from liminate import parser as ast
+
+from .._models.errors import ContractError, InvariantError, did_you_mean
+from .._models.proposals import GateCode, Rejected
+from .forms import Form, Trait
+from .mentions import literals, parts_of
+from .parsing import Node, Statement, parse
+from .program import Program
+from .rules import Rules
+from .source import normalise
+from .statements import RULES, operations
+from .writing import write_body, write_guard
+
+_READING = Trait.NUMERAL | Trait.TRUTH | Trait.FILLED
+
+
+class Handler(NamedTuple):
+    text: str
+    program: Program
+    """The contract with the handler as its last step."""
+    inputs: frozenset[str]
+
+    def texts_for(self, name: str) -> set[str]:
+        """The texts that it compares an input with; an unquoted one in lower case."""
+        if name not in self.inputs:
+            return set()
+        met = {text for text, _ in self.program.inputs[name].form.root.texts}
+        return met.intersection(literals(self.program.steps[-1].statement.node))
+
+
+def fit_handler(rules: Rules, proposal: str) -> Handler:
+    """Raises `Rejected` unless the proposal is one new handler over what the contract knows."""
+    proposed = _one_block(rules, proposal).node
+    lines = [f"inherited when {write_guard(proposed)} from narratia"]
+    text = "\n  ".join(lines + write_body(proposed, reasons=True))
+    if not text.replace("\n", "").isprintable():
+        raise Rejected(GateCode.UNPARSABLE, "It holds an invisible or a control character.")
+    # What is checked from here on is the text that would be kept, not the one proposed.
+    statement = _one_block(rules, text)
+    _check_names(rules, statement.node)
+    program = _join(rules, statement)
+    _check_is_new(rules, statement.node)
+    names = (name for name in program.free_of[-1] if name in program.inputs)
+    return Handler(text, program, frozenset(names))
+
+
+def _one_block(rules: Rules, text: str) -> Statement:
+    compiled = rules.contract._compiled
+    try:
+        statements = parse(normalise(text), compiled.settings.packs, rules.program.definitions)
+    except ContractError as error:
+        raise Rejected(GateCode.UNPARSABLE, f"It does not parse: {_sentence(error)}") from None
+    if len(statements) != 1 or not isinstance(statements[0].node, ast.WhenNode):
+        raise Rejected(GateCode.NOT_A_HANDLER, "It must be exactly one 'when' block.")
+    body = operations(statements[0].node.action)
+    if not all(isinstance(rule, RULES) for rule in body):
+        raise Rejected(GateCode.NOT_A_HANDLER, "Its body may only require and forbid.")
+    if any(rule.starting_date or rule.until_date for rule in body):
+        raise Rejected(GateCode.NOT_A_HANDLER, "Its body may not have dates.")
+    return statements[0]
+
+
+def _sentence(error: ContractError) -> str:
+    return f"{error.message} {error.hint or ''}".strip()
+
+
+def _check_names(rules: Rules, node: Node) -> None:
+    program = rules.program
+    known = [*rules.inputs, *(name for name, symbol in program.symbols.items() if not symbol.free)]
+    for rule in (node.condition, node.unless, *operations(node.action)):
+        # Inside `require each`, names are the items' fields.
+        for part in parts_of(getattr(rule, "collection", rule)):
+            name = getattr(part, "record_name", None) or getattr(part, "name", None)
+            if name is not None and name not in known:
+                raise _unknown(name, known)
+
+
+def _unknown(name: str, known: list[str]) -> Rejected:
+    hint = did_you_mean(name, known) or f" It knows: {', '.join(known[:30])}."
+    return Rejected(GateCode.UNKNOWN_NAME, f"The contract does not know '{name}'.{hint}")
+
+
+def _join(rules: Rules, statement: Statement) -> Program:
+    before, compiled = rules.program, rules.contract._compiled
+    try:
+        after = compiled.resolve(rules.probes, extra=[statement])
+    except InvariantError as error:
+        why = _sentence(error) if isinstance(error, ContractError) else str(error)
+        raise Rejected(GateCode.WRONG_KIND, re.sub(r" \(line \d+\)", "", why)) from None
+    for name in after.free_of[-1]:
+        if name in after.inputs and name not in rules.inputs:
+            raise _unknown(name, list(rules.inputs))
+    for word in after.words.keys() - before.words.keys() if compiled.settings.strict else ():
+        raise Rejected(GateCode.UNKNOWN_NAME, f"The contract is strict: put '{word}' in quotes.")
+    # A value's kind decides what counts as valid, so a change could let a failing answer pass.
+    old, new = _readings(before), _readings(after)
+    for name, reading in old.items():
+        for field in _fields(after.inputs[name].form) - _fields(before.inputs[name].form):
+            raise _unknown(f"{field} of {name}", list(rules.inputs))
+        if new[name] != reading:
+            kind = before.inputs[name].form.kind()
+            message = f"It would change which values count as valid for {name} ({kind})."
+            raise Rejected(GateCode.WRONG_KIND, message)
+    return after
+
+
+def _fields(form: Form) -> set[str]:
+    return set(form.root.fields).union(*map(_fields, form.parts()))
+
+
+def _readings(program: Program) -> dict[str, Any]:
+    groups: dict[Form, str] = {}
+
+    def reading(name: str, form: Form) -> Any:
+        if form.kind() == "number":  # Settling "a number or a date" as a number only narrows it.
+            return "number"
+        if form.shape == "any":
+            return groups.setdefault(form, name), form.traits
+        parts = [reading(name, part) for part in form.parts()]
+        return form.shape, form.traits & _READING, form.is_flag, parts
+
+    return {name: reading(name, symbol.form.root) for name, symbol in program.inputs.items()}
+
+
+def _check_is_new(rules: Rules, node: Node) -> None:
+    for index in rules.steps:
+        statement = rules.program.steps[index].statement
+        if isinstance(statement.node, ast.WhenNode) and _gist(statement.node) == _gist(node):
+            message = f"It repeats the rule on line {statement.line}."
+            raise Rejected(GateCode.DUPLICATE, message, [statement.line])
+
+
+def _gist(node: Node) -> tuple[str, set[str]]:
+    lines = (write_guard(node), *write_body(node, reasons=False))
+    plain = (re.sub(r"(?<=\d)\.0+\b", "", line.replace("is equal to", "is")) for line in lines)
+    guard, *body = (line.casefold() for line in plain)
+    return guard, set(body)

@@ -1,0 +1,1 @@
+"""A model proposes lasting rules, and a deterministic gate admits or rejects them."""

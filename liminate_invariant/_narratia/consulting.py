@@ -1,0 +1,106 @@
+"""One cycle's exchange with a proposer: ask, gate, and ask once more with the rejections."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._contract import Handler, Rules, with_handlers
+from .._core.messages import Consult, Consulted
+from .._models.exchange import Failure
+from .._models.proposals import Decision, GateCode, Rejected
+from .._models.reports import ErrorInfo
+from .._models.values import copy_json
+from .._parts.calls import call
+from .._parts.perform import USER_ERRORS, within
+from .gate import decide
+from .protocol import ContractText, Narratia
+
+MAX_PROPOSALS = 20
+_NOT_FED_BACK = (GateCode.ADMITTED, GateCode.OVER_QUOTA)
+
+
+async def consult(narratia: Narratia, rules: Rules, command: Consult) -> Consulted:
+    """`rules` are the run's own, without the handlers admitted so far."""
+    exchange = _Exchange(with_handlers(rules, command.handlers), command)
+    rejections: list[Failure] = []
+    for _ in range(2):
+        try:
+            proposals = await exchange.ask(narratia, rejections)
+        except USER_ERRORS as error:
+            exchange.record_error(ErrorInfo.of(error))
+            break
+        # In a thread, since compiling and solving would hold up the event loop.
+        decisions = await call(exchange.judge, proposals)
+        rejections = [_as_failure(d) for d in decisions if d.code not in _NOT_FED_BACK]
+        if not rejections or not exchange.unserved:
+            break
+    return Consulted(exchange.decisions)
+
+
+class _Exchange:
+    def __init__(self, rules: Rules, command: Consult) -> None:
+        self._rules = rules
+        self._command = command
+        self.unserved = list(command.failures)
+        """The failing claims that have had no admission in this cycle."""
+        self.decisions: list[Decision] = []
+
+    async def ask(self, narratia: Narratia, rejections: list[Failure]) -> list[Any]:
+        rules = self._rules
+        arguments = (
+            copy_json([*self.unserved, *rejections]),
+            ContractText.of(rules.contract.text, rules.inputs),
+            [claim.name for claim in rules.claims if claim.handler],
+        )
+        given = await within(self._command.timeout, "The proposer", narratia.generalize, *arguments)
+        if not isinstance(given, list | tuple | str):
+            raise TypeError(f"generalize must return a list of texts, not {type(given).__name__}.")
+        return [given] if isinstance(given, str) else list(given)
+
+    def record_error(self, error: ErrorInfo) -> None:
+        self._reject(GateCode.PROPOSER_ERROR, str(error))
+
+    def judge(self, proposals: list[Any]) -> list[Decision]:
+        start = len(self.decisions)
+        for proposal in proposals[:MAX_PROPOSALS]:
+            decision = decide(proposal, self._rules, self._vet)
+            self.decisions.append(decision)
+            if decision.handler is not None:
+                self._rules = with_handlers(self._rules, [decision.handler])
+                self.unserved.remove(self._serves(self._rules.claims[-1].inputs))
+        if (extra := len(proposals) - MAX_PROPOSALS) > 0:
+            self._reject(GateCode.OVER_QUOTA, f"{extra} more proposals in one reply were not read.")
+        return self.decisions[start:]
+
+    def _reject(self, code: GateCode, message: str) -> None:
+        self.decisions.append(Decision(admitted=False, code=code, message=message, proposal=""))
+
+    def _vet(self, handler: Handler) -> None:
+        for name in sorted(handler.inputs & set(self._command.unsteady)):
+            message = f"It reads {name}, whose ground was flaky or unknown in this cycle."
+            raise Rejected(GateCode.UNSTEADY_GROUND, message)
+        for name, outcomes in self._command.outcomes.items():
+            for text in handler.texts_for(name) - set(outcomes):
+                message = f'The probe {name} never gives "{text}", only: {", ".join(outcomes)}.'
+                raise Rejected(GateCode.WRONG_KIND, message)
+        self._serves(handler.inputs)
+
+    def _serves(self, inputs: Iterable[str]) -> Failure:
+        """The failing claim that a handler over these inputs is counted against."""
+        related = [f for f in self._command.failures if not set(inputs).isdisjoint(f["inputs"])]
+        for failure in related or self._command.failures:
+            if failure in self.unserved:
+                return failure
+        raise Rejected(GateCode.OVER_QUOTA, "A failing claim gets one new rule in a cycle.")
+
+
+def _as_failure(decision: Decision) -> Failure:
+    return {
+        "claim": "",
+        "line": None,
+        "kind": "proposal",
+        "status": "PROPOSAL_REJECTED",
+        "message": decision.message,
+        "values": {},
+        "detail": None,
+        "proposal": decision.proposal,
+    }
