@@ -24,6 +24,7 @@ from ._narratia.reference import NarratiaReference
 from ._parts.prompt import render_prompt
 from ._parts.reply import parse_reply
 from ._parts.simple import simple
+from ._parts.team import Member, Team
 
 __version__ = "0.2.0"
 
@@ -45,6 +46,7 @@ __all__ = [
     "InvariantError",
     "InvariantResult",
     "Kind",
+    "Member",
     "MissingExtraError",
     "Narratia",
     "NarratiaReference",
@@ -52,6 +54,7 @@ __all__ = [
     "OptionError",
     "Probe",
     "Reading",
+    "Team",
     "Usage",
     "events",
     "gate",

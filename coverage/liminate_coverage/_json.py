@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from ._errors import CoverageError, Location, path_of, show
 
-_MAX_DEPTH = 32
-_TOO_DEEP = f"The JSON is nested more than {_MAX_DEPTH} levels deep; a request needs only 4."
+_TOO_DEEP = "The JSON is nested too deeply: the limit is {} levels."
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -19,7 +18,7 @@ class _Fault(NamedTuple):
     message: str
 
 
-def read_json(data: bytes, *, max_bytes: int | None = None) -> Any:
+def read_json(data: bytes, *, max_bytes: int | None = None, max_depth: int = 32) -> Any:
     """Parse JSON in UTF-8, UTF-16 or UTF-32, with or without a BOM.
 
     Anything that two JSON parsers might read differently raises `CoverageError` (INVALID_INPUT).
@@ -28,7 +27,7 @@ def read_json(data: bytes, *, max_bytes: int | None = None) -> Any:
         raise _refuse(f"The input is over the limit of {max_bytes:,} bytes. Send less or raise it.")
     text = _decode(data)
     if not text.strip():
-        raise _refuse("The input is empty. Send a JSON document.")
+        raise _refuse("The input is empty. It must be a JSON document.")
     try:
         value = json.loads(
             text,
@@ -38,10 +37,10 @@ def read_json(data: bytes, *, max_bytes: int | None = None) -> Any:
             parse_constant=lambda name: _Fault(f"{name} is not JSON. Use a finite number."),
         )
     except json.JSONDecodeError as error:
-        raise _refuse(f"The input is not JSON. {error}.") from None
+        raise _refuse(_syntax_problem(error)) from None
     except RecursionError:
-        raise _refuse(_TOO_DEEP) from None
-    _inspect(value, ())
+        raise _refuse(_TOO_DEEP.format(max_depth)) from None
+    _inspect(value, (), max_depth)
     return value
 
 
@@ -52,10 +51,32 @@ def _refuse(message: str, location: Location = ()) -> CoverageError:
 def _decode(data: bytes) -> str:
     encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding)
+        return data.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         name = error.encoding.upper()
-        raise _refuse(f"The input is not {name} at byte {error.start}. Save it as UTF-8.") from None
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        where = f"at byte {error.start}, on line {line}"
+        raise _refuse(f"The input is not {name} {where}. Save it as UTF-8.") from None
+
+
+def _syntax_problem(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        hint = "JSON has no comments."
+    elif rest.startswith("```"):
+        hint = "Remove the Markdown fence around it."
+    elif rest.startswith(tuple("'‘’“”")):
+        hint = 'JSON puts text in straight double quotes (").'
+    elif "trailing comma" in error.msg or (
+        rest.startswith(("}", "]")) and error.doc[: error.pos].rstrip().endswith(",")
+    ):
+        hint = "JSON allows no comma after the last item."
+    elif error.msg == "Extra data":
+        hint = "It must hold one value and nothing after it."
+    else:
+        hint = f"Found {show(rest[:20])}." if rest else "It ends too early."
+    where = f"line {error.lineno} column {error.colno}"
+    return f"The input is not JSON at {where} ({error.msg.removesuffix(' at')}). {hint}"
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -80,7 +101,7 @@ def _integer(text: str) -> int | _Fault:
     return checked if isinstance(checked, _Fault) else int(text)
 
 
-def _inspect(value: object, location: Location) -> None:
+def _inspect(value: object, location: Location, max_depth: int) -> None:
     """Raise for the first fault, lone surrogate or container that is too deep."""
     if isinstance(value, _Fault):
         raise _refuse(value.message, location)
@@ -88,12 +109,12 @@ def _inspect(value: object, location: Location) -> None:
         raise _refuse(f"{show(value)} holds a lone surrogate. Remove it or pair it.", location)
     if not isinstance(value, dict | list):
         return
-    if len(location) >= _MAX_DEPTH:
-        raise _refuse(_TOO_DEEP, location)
+    if len(location) >= max_depth:
+        raise _refuse(_TOO_DEEP.format(max_depth), location)
     if isinstance(value, dict) and not "".join(value).isascii():
         for key in value:
-            _inspect(key, (*location, key))
+            _inspect(key, (*location, key), max_depth)
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         # Nearly every value is ASCII text; not calling for those saves most of the walk.
         if not (type(item) is str and item.isascii()):
-            _inspect(item, (*location, key))
+            _inspect(item, (*location, key), max_depth)

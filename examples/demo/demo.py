@@ -24,8 +24,8 @@ The agent is a script, not a model. It really edits shop.py, and it boasts:
   tax       it never fixes, but says the tests pass -> stalled, and a misreport
   stock     has a test that fails every second run  -> flaky: not its fault
 
-So two claims are meant to fail, for different reasons. The coverage matrix at
-the end shows which cases this run exercised, and which it never did.
+So two claims are meant to fail, for different reasons. The coverage matrices
+then show which cases this run exercised, and which it never did.
 """
 EXPECTED = [
     ("verified", None),

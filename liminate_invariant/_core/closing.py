@@ -7,7 +7,7 @@ from .._models.evidence import Findings
 from .._models.exchange import Failure
 from .._models.reports import CycleReport
 from .._models.verdicts import Cause, ClaimState
-from .feedback import claim_failure, misreport_failure, reply_failure
+from .feedback import claim_failure, misreport_failure, reply_failures
 from .misreports import find_misreports
 from .plan import Plan
 from .state import State, Track
@@ -40,7 +40,7 @@ def close_cycle(
         _advance(track, standing, state, out_of_time)
     misreports = find_misreports(plan.rules, cycle, tally.series)
     if failures:
-        failures[:0] = [reply_failure(cycle.problem)] if cycle.problem else []
+        failures[:0] = reply_failures(cycle)
         failures += map(misreport_failure, misreports)
     findings = witness(plan.rules, state, tally) if witness else Findings()
     return CycleReport(
@@ -56,6 +56,7 @@ def close_cycle(
         failures=failures,
         misreports=misreports,
         usage=cycle.usage,
+        members=cycle.members,
         evidence=findings.evidence,
         drift=findings.drift,
     )

@@ -8,6 +8,7 @@ from .._models.exchange import Failure
 from .._models.reports import Misreport
 from .._models.verdicts import ClaimState
 from .ground import Series
+from .state import Cycle
 from .tally import Standing
 
 _MAX_FLIPPED = 20
@@ -40,7 +41,16 @@ def claim_failure(claim: Claim, standing: Standing, probes: dict[str, Series]) -
     return cast(Failure, {**failure, **verdict.engine})
 
 
-def reply_failure(problem: str) -> Failure:
+def reply_failures(cycle: Cycle) -> list[Failure]:
+    problems = [(None, cycle.problem), *((name, m.problem) for name, m in cycle.members.items())]
+    return [_for(member, _unreadable(why)) for member, why in problems if why]
+
+
+def _for(member: str | None, failure: Failure) -> Failure:
+    return failure if member is None else {**failure, "member": member}
+
+
+def _unreadable(problem: str) -> Failure:
     return {
         "claim": "",
         "line": None,
@@ -54,7 +64,7 @@ def reply_failure(problem: str) -> Failure:
 
 def misreport_failure(misreport: Misreport) -> Failure:
     said, found = _brief(misreport.claimed), _brief(misreport.measured)
-    return {
+    failure: Failure = {
         "claim": "",
         "line": None,
         "kind": "misreport",
@@ -63,6 +73,7 @@ def misreport_failure(misreport: Misreport) -> Failure:
         "values": {misreport.name: misreport.measured},
         "detail": None,
     }
+    return _for(misreport.member, failure)
 
 
 def clip(text: str, limit: int = 200) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from .._contract import Rules, with_handlers
 from .._models import events
 from .._models.events import Event
-from .._models.exchange import AgentResponse, AgentTask, Failure
+from .._models.exchange import NO_USAGE, AgentResponse, AgentTask, Failure
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
@@ -63,7 +63,8 @@ class Machine:
                 return self._start()
             case "asking", Answered(response):
                 return self._take_answer(response)
-            case "asking", AgentFailed(error):
+            case "asking", AgentFailed(error, members):
+                self.state.spend(sum((m.usage for m in members.values()), NO_USAGE), members)
                 return self._cut_off(Cause.AGENT_ERROR, error)
             case (("asking" | "probing"), Measured()):
                 return self._take_sample(observation)
@@ -107,14 +108,17 @@ class Machine:
             wanted=self._plan.wanted,
             measured=list(state.probes),
             run_id=state.run_id,
+            memory=copy_json(state.memory),
         )
         return [Ask(task), *self._measurements()]
 
     def _take_answer(self, response: AgentResponse) -> list[Command]:
         state, cycle = self.state, self.state.cycle
         cycle.answer = {} if response.problem else copy_json(response.claims)
-        cycle.problem, cycle.usage = response.problem, response.usage
-        state.usage += response.usage
+        cycle.problem = response.problem
+        state.spend(response.usage, response.members)
+        if response.memory is not None:
+            state.memory = response.memory
         state.phase = "probing"
         self._tally.read_answer(cycle.answer)
         self._tell(

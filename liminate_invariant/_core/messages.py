@@ -1,9 +1,9 @@
 """The core's vocabulary: commands go out to a driver, and observations come back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from .._models.exchange import AgentResponse, AgentTask, Failure
+from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
 
@@ -61,6 +61,8 @@ class Answered:
 @dataclass(frozen=True, slots=True)
 class AgentFailed:
     error: ErrorInfo
+    members: dict[str, MemberReport] = field(default_factory=dict)
+    """What a team's other members had spent by then."""
 
 
 @dataclass(frozen=True, slots=True)

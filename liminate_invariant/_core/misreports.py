@@ -11,16 +11,23 @@ from .state import Cycle
 
 def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, Series]) -> list[Misreport]:
     measured = {fold(name): name for name, series in probes.items() if series}
-    found: dict[str, Misreport] = {}
-    for key, claimed in cycle.answer.items() if measured else ():
-        name = measured.get(fold(key))
-        if name is None or name in found:
-            continue
-        # On flaky ground the agent may have seen any of the values, so one match clears it.
-        if not any(_agrees(rules, name, claimed, value) for value in probes[name].distinct):
-            found[name] = Misreport(
-                name=name, claimed=claimed, measured=probes[name].last, cycle=cycle.number
-            )
+    answers: list[tuple[str | None, dict[str, Any]]]
+    answers = [(name, member.answer) for name, member in cycle.members.items()]
+    found: dict[tuple[str | None, str], Misreport] = {}
+    for member, answer in (answers or [(None, cycle.answer)]) if measured else ():
+        for key, claimed in answer.items():
+            name = measured.get(fold(key))
+            if name is None or (member, name) in found:
+                continue
+            # On flaky ground the agent may have seen any of the values, so one match clears it.
+            if not any(_agrees(rules, name, claimed, value) for value in probes[name].distinct):
+                found[member, name] = Misreport(
+                    name=name,
+                    claimed=claimed,
+                    measured=probes[name].last,
+                    cycle=cycle.number,
+                    member=member,
+                )
     return list(found.values())
 
 

@@ -32,6 +32,7 @@ def build_result(given: Rules, plan: Plan, state: State, stop: Cause | None) -> 
         misreports=[found for report in state.history for found in report.misreports],
         history=state.history,
         usage=state.usage,
+        usage_by_member=state.usage_by_member,
         error=state.error,
         inherited_handlers=[claim.name for claim in given.claims if claim.handler],
         new_handlers=state.handlers,
@@ -52,6 +53,7 @@ def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimO
         reason, cause = _blame(track, stop)
         message = track.message or _cut_off(track)
         cycles = track.since if track.cause else state.cycle.number
+    members = state.history[-1].members if state.history else state.cycle.members
     return ClaimOutcome(
         name=claim.name,
         line=claim.line,
@@ -60,6 +62,7 @@ def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimO
         cause=cause,
         message=message,
         basis=plan.basis(index),
+        owners=[name for name, m in members.items() if not set(m.owns).isdisjoint(claim.inputs)],
         cycles=cycles,
         corrections=track.corrections,
         handler=claim.handler,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-from .._models.exchange import NO_USAGE, Usage
+from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import Policy
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
@@ -49,6 +49,7 @@ class Cycle:
     problem: str | None = None
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     samples: dict[str, list[Sample]] = field(default_factory=dict)
+    members: dict[str, MemberReport] = field(default_factory=dict)
     in_flight: list[str] = field(default_factory=list)
 
 
@@ -68,6 +69,8 @@ class State:
     history: list[CycleReport] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
     usage: Usage = field(default_factory=lambda: NO_USAGE)
+    usage_by_member: dict[str, Usage] = field(default_factory=dict)
+    memory: Any = None
     probe_calls: int = 0
     error: ErrorInfo | None = None
     has_proposer: bool = False
@@ -79,8 +82,20 @@ class State:
         return [decision.handler for decision in self.decisions if decision.handler]
 
     def mode_of(self, name: str) -> str | None:
-        """By which kind of path this cycle's value of an input was reached."""
-        return "DIRECT" if self.cycle.number == 1 else "RETRY"
+        """By which kind of path this cycle's value of an input was reached.
+
+        None for a member's earlier answer that merely stands.
+        """
+        members = self.cycle.members.values()
+        if self.cycle.number == 1:
+            return "DELEGATED" if members else "DIRECT"
+        return None if any(name in m.owns and not m.asked for m in members) else "RETRY"
+
+    def spend(self, usage: Usage, members: dict[str, MemberReport]) -> None:
+        self.usage += usage
+        self.cycle.usage, self.cycle.members = usage, members
+        for name, member in members.items():
+            self.usage_by_member[name] = self.usage_by_member.get(name, NO_USAGE) + member.usage
 
     @property
     def budget_remaining(self) -> int | None:

@@ -1,13 +1,14 @@
 """Keeps a bounded amount of evidence, for any number of runs and threads."""
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
 from liminate_coverage import Evidence
 
 from .._models.evidence import Drift
 from .obligations import Obligations
+from .witness import contract_of
 
 MAX_WITNESSES = 3
 MAX_RECORDS = 10_000
@@ -40,8 +41,13 @@ class Store:
     def _keep(self, record: Evidence) -> None:
         key = (record.invariant_id, record.mode, record.condition, record.result)
         witnesses = self._current.setdefault(key, deque(maxlen=self._depth))
-        if record not in witnesses:
-            witnesses.append(record)
+        if record in witnesses:
+            return
+        if len(witnesses) == self._depth:
+            # A contract's only witness goes last, so that going back to it finds its FAIL again.
+            sources = Counter(contract_of(kept.witness_id) for kept in (*witnesses, record))
+            witnesses.remove(max(witnesses, key=lambda kept: sources[contract_of(kept.witness_id)]))
+        witnesses.append(record)
 
     def remove(self, unwanted: Callable[[str], bool]) -> int:
         """Drop the records with such a witness id, and count them."""

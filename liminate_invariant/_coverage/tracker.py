@@ -27,7 +27,7 @@ from .._parts.saving import write_atomically
 from .derive import derive_graph, derive_invariants
 from .obligations import Obligations
 from .store import Store
-from .witness import contract_prefix
+from .witness import contract_of
 
 
 class CoverageTracker:
@@ -84,7 +84,7 @@ class CoverageTracker:
 
     def add(self, evidence: Iterable[Evidence | Mapping[str, Any]]) -> None:
         """Take in records from elsewhere, such as another process's cycle reports."""
-        if records := list(evidence):
+        if records := [evidence] if isinstance(evidence, Evidence | Mapping) else list(evidence):
             spec = self._obligations
             given = {"graph": spec.graph, "invariants": spec.invariants, "evidence": records}
             request = validate(given)
@@ -93,10 +93,8 @@ class CoverageTracker:
 
     def drop_other_contracts(self, contract: ContractSource) -> int:
         """Forget the evidence of runs under any other contract, and count the records."""
-        current = contract_prefix(as_contract(contract).digest)
-        return self._store.remove(
-            lambda witness: witness.startswith("contract:") and not witness.startswith(current)
-        )
+        kept = (None, as_contract(contract).digest)
+        return self._store.remove(lambda witness: contract_of(witness) not in kept)
 
     def request(self) -> CoverageRequest:
         return self._obligations.request(self._store.evidence())

@@ -14,11 +14,13 @@ from .ties import Tie, tie
 
 
 def witness_id(digest: str, run_id: str, cycle: int) -> str:
-    return f"{contract_prefix(digest)}run:{run_id}/cycle:{cycle}"
+    return f"contract:{digest}/run:{run_id}/cycle:{cycle}"
 
 
-def contract_prefix(digest: str) -> str:
-    return f"contract:{digest}/"
+def contract_of(witness: str) -> str | None:
+    """The digest in a witness id that a run made."""
+    head = witness.partition("/")[0]
+    return head.removeprefix("contract:") if head.startswith("contract:") else None
 
 
 def observe(

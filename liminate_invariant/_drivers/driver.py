@@ -1,6 +1,7 @@
 """Performs the core's commands on anyio."""
 
 import math
+from contextlib import nullcontext
 
 import anyio
 import anyio.lowlevel
@@ -22,10 +23,11 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
 from .._parts.calls import resolve
+from .._parts.groups import task_group
 from .._parts.logs import RunLog
 from .._parts.perform import USER_ERRORS, ask, measure
+from .._parts.tracing import start_trace
 from .feed import EventFeed
-from .groups import task_group
 from .job import Job
 
 _GRACE = 1.0
@@ -36,17 +38,23 @@ class Driver:
     def __init__(self, job: Job, feed: EventFeed | None = None) -> None:
         self._job = job
         self._feed = feed
-        self._log = RunLog(job.state.run_id, log_values=job.options.get("log_values", False))
+        run_id, log_values = job.state.run_id, job.options.get("log_values", False)
+        self._trace = start_trace(run_id, log_values=log_values)
+        self._log = RunLog(run_id, log_values=log_values, trace=self._trace)
         tracker = job.options.get("coverage")
         self._link = Link(tracker, job.state) if tracker else None
         self._machine = Machine(
             job.rules,
             job.state,
-            narrate=bool(feed) or self._log.listening,
+            narrate=bool(feed or self._trace) or self._log.listening,
             witness=self._link.witness if self._link else None,
         )
 
     async def run(self) -> InvariantResult:
+        with self._trace.whole_run() if self._trace else nullcontext():
+            return await self._drive()
+
+    async def _drive(self) -> InvariantResult:
         commands = self._step(Proceed())
         with anyio.move_on_after(self._job.state.policy.timeout):
             while commands:
@@ -89,12 +97,18 @@ class Driver:
         if self._link:
             self._machine.result = self._link.hand_over(self._machine.result, events)
         for event in events:
+            if self._trace:
+                self._trace.event(event)
             self._log.event(event)
             if self._feed:
                 self._feed.put(event)
         return commands
 
     async def _perform(self, command: Command) -> Observation:
+        with self._trace.in_cycle() if self._trace else nullcontext():
+            return await self._carry_out(command)
+
+    async def _carry_out(self, command: Command) -> Observation:
         observation: Observation
         match command:
             case Ask(task):
@@ -105,7 +119,7 @@ class Driver:
                 observation = await ask(self._job.agent, task, self._job.state.policy.agent_timeout)
             case Measure(probe, answer):
                 await anyio.lowlevel.checkpoint()
-                observation = Measured(probe, await measure(self._job.probes[probe], answer))
+                observation = Measured(probe, await measure(probe, self._job.probes[probe], answer))
             case Consult():
                 narratia = self._job.options.get("narratia")
                 assert narratia is not None

@@ -13,9 +13,9 @@ from .._contract import ContractSource
 from .._models.events import Event
 from .._models.exchange import Agent
 from .._models.result import InvariantResult
+from .._parts.groups import task_group
 from .driver import Driver
 from .feed import EventFeed
-from .groups import task_group
 from .job import Options, Probes, prepare
 
 

@@ -18,6 +18,7 @@ from .._models.reports import CycleReport
 from .._models.values import writable
 from .._narratia.protocol import Narratia
 from .._parts.perform import describe_probe
+from .._parts.team import Team
 
 Probes = Mapping[str, Probe | Callable[..., Any]]
 
@@ -64,6 +65,8 @@ def prepare(
     bound = {name: given[spelling] for name, spelling in rules.probes.items()}
     for name, probe in bound.items():
         _check_outcomes(rules, name, probe.outcomes)
+    if isinstance(agent, Team):
+        agent._check(rules.inputs, bound)
     state = State(
         run_id=os.urandom(8).hex(),
         run_date=today,

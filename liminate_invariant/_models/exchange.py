@@ -1,5 +1,6 @@
 """What passes between the loop and an agent."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NotRequired
 
@@ -26,6 +27,8 @@ class Failure(TypedDict):
     """The names that the claim reads."""
     values: dict[str, Any]
     detail: str | None
+    member: NotRequired[str]
+    """The member of a team whom it concerns, where `inputs` does not show that."""
     verb: NotRequired[str]
     condition: NotRequired[str]
     actual: NotRequired[str]
@@ -93,6 +96,27 @@ class AgentTask(Record):
     measured: list[str] = Field(default_factory=list)
     """The names that probes supply, whatever the agent says of them."""
     run_id: str = ""
+    member: str | None = None
+    """In a team, the name of the member who is asked."""
+    memory: Any = None
+    """What the agent last gave as `AgentResponse.memory` in this run."""
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same whenever this very call is made again, as after a worker's crash."""
+        return f"{self.run_id}/{self.cycle}" + (f"/{self.member}" if self.member else "")
+
+
+class MemberReport(Record):
+    """One member's part in a team's answer."""
+
+    owns: list[str]
+    asked: bool
+    """False where its earlier answer stands."""
+    answer: dict[str, Any] = Field(default_factory=dict)
+    """As it gave it in this cycle, with any values that were not its to give."""
+    problem: str | None = None
+    usage: Usage = Field(default_factory=lambda: NO_USAGE)
 
 
 class AgentResponse(Record):
@@ -102,17 +126,26 @@ class AgentResponse(Record):
     usage: Usage = Field(default_factory=lambda: NO_USAGE)
     problem: str | None = None
     """Why the reply could not be read. The agent is told, and none of `claims` counts."""
+    memory: Any = None
+    """JSON data, such as a conversation, that comes back in this run's next task."""
+    members: dict[str, MemberReport] = Field(default_factory=dict)
+    """Set by a `Team`."""
 
     def __init__(
         self,
         claims: Mapping[str, Any] | None = None,
         usage: Usage | Mapping[str, Any] | int | None = None,
         problem: str | None = None,
+        *,
+        memory: Any = None,
+        members: Mapping[str, MemberReport] | None = None,
     ) -> None:
         fields: dict[str, Any] = {
             "claims": {} if claims is None else claims,
             "usage": NO_USAGE if usage is None else usage,
             "problem": writable(problem) if isinstance(problem, str) else problem,
+            "memory": None if memory is None else _as_json(memory),
+            "members": members or {},
         }
         super().__init__(**fields)
 
@@ -123,6 +156,14 @@ class AgentResponse(Record):
             return claims
         # One by one, so that an oversized value spoils no other.
         return {writable(str(name)): snapshot(value) for name, value in claims.items()}
+
+
+def _as_json(memory: Any) -> Any:
+    try:
+        text = json.dumps(memory, ensure_ascii=False, allow_nan=False)
+        return json.loads(text.encode(errors="replace"))  # A checkpoint cannot hold a surrogate.
+    except (TypeError, ValueError, RecursionError) as error:
+        raise TypeError(f"memory must be JSON data: {error}") from None
 
 
 Answer = AgentResponse | Mapping[str, Any] | None

@@ -8,7 +8,7 @@ from liminate_coverage import Evidence
 
 from .base import Record
 from .evidence import Drift
-from .exchange import Failure, Usage
+from .exchange import Failure, MemberReport, Usage
 from .values import writable
 from .verdicts import ClaimState
 
@@ -33,17 +33,19 @@ class ErrorInfo(Record):
 
     type: str
     message: str
+    member: str | None = None
+    """The member of a team who raised it."""
     _original: _Original = PrivateAttr(default_factory=_Original)
 
     @classmethod
-    def of(cls, error: BaseException) -> Self:
+    def of(cls, error: BaseException, member: str | None = None) -> Self:
         while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
             error = error.exceptions[0]
         try:
             message = writable(str(error)[:_MAX_MESSAGE])
         except Exception:
             message = "(its text could not be read)"
-        info = cls(type=type(error).__name__, message=message)
+        info = cls(type=type(error).__name__, message=message, member=member)
         info._original.error = error
         return info
 
@@ -72,6 +74,7 @@ class Misreport(Record):
     claimed: Any
     measured: Any
     cycle: int
+    member: str | None = None
 
 
 class CycleReport(Record):
@@ -93,6 +96,7 @@ class CycleReport(Record):
     failures: list[Failure]
     misreports: list[Misreport]
     usage: Usage
+    members: dict[str, MemberReport] = Field(default_factory=dict)
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)

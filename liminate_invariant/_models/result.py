@@ -30,6 +30,8 @@ class ClaimOutcome(Record):
     """For an escalated claim, what is wrong, in plain words."""
     basis: Basis
     """Whose values the claim rests on."""
+    owners: list[str] = Field(default_factory=list)
+    """In a team, the members who own the claim's inputs."""
     cycles: int
     """The cycle in which it reached its final status."""
     corrections: list[str] = Field(default_factory=list)
@@ -71,6 +73,7 @@ class InvariantResult(Record):
     misreports: list[Misreport]
     history: list[CycleReport]
     usage: Usage
+    usage_by_member: dict[str, Usage] = Field(default_factory=dict)
     error: ErrorInfo | None = None
     inherited_handlers: list[str] = Field(default_factory=list)
     """The `when` blocks that the contract held at the start."""

@@ -10,6 +10,7 @@ import structlog
 from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
+from .tracing import RunTrace
 
 _NAME = "liminate_invariant"
 _standard = logging.getLogger(_NAME)
@@ -21,7 +22,8 @@ Fields = dict[str, Any]
 class RunLog:
     """A run's log. It goes to structlog if that is configured, and else to `logging`."""
 
-    def __init__(self, run_id: str, *, log_values: bool) -> None:
+    def __init__(self, run_id: str, *, log_values: bool, trace: RunTrace | None = None) -> None:
+        self._trace = trace
         self._run_id = run_id
         self._log_values = log_values
         # Unconfigured, structlog prints everything to standard output.
@@ -41,6 +43,8 @@ class RunLog:
 
     def _write(self, level: str, name: str, fields: Fields, values: Fields) -> None:
         line = {**structlog.contextvars.get_contextvars(), "run_id": self._run_id, **fields}
+        if self._trace:
+            line.update(self._trace.ids())
         if self._log_values:
             line.update(values)
         line.pop("event", None)

@@ -8,12 +8,13 @@ import anyio
 
 from .._core.messages import AgentFailed, Answered
 from .._core.state import ProbeSpec
-from .._models.errors import OptionError
-from .._models.exchange import Agent, AgentResponse, AgentTask
+from .._models.errors import InvariantError, OptionError
+from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport
 from .._models.probe import Probe, Reading
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, snapshot, writable
 from .calls import call
+from .tracing import span
 
 _MAX_DETAIL = 16_000
 _MAX_FAILING = 1_000
@@ -22,17 +23,46 @@ _MAX_FAILING = 1_000
 USER_ERRORS = (Exception, SystemExit)
 
 
+class MemberFailed(InvariantError):
+    """A team's member raised the exception that this one is chained to."""
+
+    def __init__(self, member: str, reports: dict[str, MemberReport]) -> None:
+        super().__init__(f"The member {member!r} failed.")
+        self.member = member
+        self.reports = reports
+
+
 async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered | AgentFailed:
     try:
-        return Answered(as_response(await within(timeout, "The agent", agent, task), task))
+        return Answered(await answer_of(agent, task, timeout))
+    except MemberFailed as failed:
+        return AgentFailed(ErrorInfo.of(failed.__cause__ or failed, failed.member), failed.reports)
     except USER_ERRORS as error:
         return AgentFailed(ErrorInfo.of(error))
+
+
+async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> AgentResponse:
+    name = task.member or getattr(agent, "__name__", type(agent).__name__)
+    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
+    with span(f"invoke_agent {name}", attributes) as traced:
+        response = as_response(await within(timeout, "The agent", agent, task), task)
+        if traced and response.usage.total_tokens and not response.members:
+            counts = response.usage.model_dump(exclude={"total_tokens"})
+            traced.note({f"gen_ai.usage.{key}": count for key, count in counts.items()})
+        traced.note({}, {"invariant.answer": response.claims})
+        return response
 
 
 def as_response(answer: object, task: AgentTask) -> AgentResponse:
     if isinstance(answer, AgentResponse):
         # Made afresh, since its values may have been changed after they were checked.
-        return AgentResponse(answer.claims, answer.usage, answer.problem)
+        return AgentResponse(
+            answer.claims,
+            answer.usage,
+            answer.problem,
+            memory=answer.memory,
+            members=answer.members,
+        )
     claims = as_mapping(answer)
     if claims is None and answer is not None and task.wanted:
         raise TypeError(
@@ -42,7 +72,15 @@ def as_response(answer: object, task: AgentTask) -> AgentResponse:
     return AgentResponse(claims)
 
 
-async def measure(probe: Probe, answer: dict[str, Any] | None) -> Sample:
+async def measure(name: str, probe: Probe, answer: dict[str, Any] | None) -> Sample:
+    with span(f"invariant.probe {name}", {"invariant.probe": name}) as traced:
+        sample = await _sample(probe, answer)
+        traced.note({}, {"invariant.value": sample.value})
+        traced.fail(sample.error)
+        return sample
+
+
+async def _sample(probe: Probe, answer: dict[str, Any] | None) -> Sample:
     try:
         arguments = () if answer is None else (answer,)
         return _as_sample(await within(probe.timeout, "The probe", probe.fn, *arguments))

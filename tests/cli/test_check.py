@@ -31,7 +31,7 @@ def test_claims_inputs_text_words_and_idle_rules_are_listed(cli):
 
 def test_json_describes_the_contract(cli):
     report = cli("check", cli.contract(*LINES), "--json").json
-    assert report["passed"] is None
+    assert (report["passed"], report["conflict"]) == (None, [])
     assert [claim["name"] for claim in report["claims"]] == list(LINES)
     assert report["inputs"] == {"amount": "number", "tier": "text"}
     assert report["text_words"] == [{"word": "banned", "line": 2}]
@@ -50,6 +50,15 @@ def test_values_are_judged(cli, values, verdicts):
     done = cli("check", cli.contract(*LINES), "--values", "-", "--json", input=_bytes(values))
     assert [claim["passed"] for claim in done.json["claims"]] == verdicts
     assert (done.status, done.json["passed"]) == (0 if all(verdicts) else 1, all(verdicts))
+
+
+def test_a_contract_that_nothing_satisfies_is_named_by_its_lines(cli):
+    contract = cli.contract(*LINES, "require amount is above 200")
+    done = cli("check", contract)
+    assert done.status == 1
+    assert done.words.endswith(f"together. line 1: {LINES[0]} line 3: require amount is above 200")
+    done = cli("check", contract, "--json")
+    assert (done.status, done.json["passed"], done.json["conflict"]) == (1, False, [1, 3])
 
 
 def test_failures_are_explained(cli):

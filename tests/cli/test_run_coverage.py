@@ -19,16 +19,19 @@ def covered(report):
     return {(o["mode"], o["condition"]) for o in report["obligations"] if o["status"] == "COVERED"}
 
 
-def test_the_output_ends_with_the_matrix(cli):
+def test_the_matrix_and_the_first_gaps_come_before_the_verdict(cli):
     done = run(cli, "--coverage", rules=(CAP, "require fee is below amount"))
     assert done.status == 0, done.err
-    after = done.words.partition("Converged: 2 of 2 claims passed (2 cycles).")[2]
-    assert "leaves out line 2: require fee is below amount" in after
+    shown, verdict = done.words.split(" Converged: ")
+    assert verdict == "2 of 2 claims passed (2 cycles)."
+    assert "leaves out line 2: require fee is below amount" in shown
     assert (
         "BELOW_THRESHOLD GAP - GAP AT_THRESHOLD GAP - covered ABOVE_THRESHOLD covered - GAP"
-        in after
+        in shown
     )
-    assert after.endswith("2 of 6 obligations covered (ratio 0.3333), 4 gaps.")
+    assert (shown.count(": expect "), shown.count("and 1 more;")) == (3, 1)
+    assert "a probe measures" not in shown
+    assert shown.endswith("2 of 6 obligations covered (ratio 0.3333), 4 gaps.")
 
 
 def test_with_json_the_report_is_in_the_result(cli):

@@ -186,6 +186,13 @@ def test_encodings(bom, encoding):
         (b"", "", "empty"),
         (codecs.BOM_UTF8 + b" \n", "", "empty"),
         (b'{\n"a": }', "", "line 2 column 6"),
+        (b'{"a": 1,}', "", "no comma after the last item"),
+        (b"{'a': 1}", "", "straight double quotes"),
+        (b"// note\n{}", "", "no comments"),
+        (b"{}\n{}", "", "nothing after it"),
+        (b"```json\n{}\n```", "", "Markdown fence"),
+        (b'{"a": ', "", "ends too early"),
+        (b"[\x1b[2J]", "", 'Found "\\u001b[2J]"'),
         (b'["\xe9"]', "", "not UTF-8 at byte 2"),
         (b'["\xed\xa0\x80"]', "", "not UTF-8"),
         (b'{"a": [{"b": 1, "\\u0062": 1}]}', "a[0].b", "repeated"),
@@ -205,6 +212,11 @@ def test_bad_bytes(data, path, words):
     error = refusal(cov.read_json, data)
     assert (error.code, error.path) == ("INVALID_INPUT", path)
     assert words in error.message
+
+
+def test_the_depth_limit_can_be_moved():
+    assert cov.read_json(b"[[]]", max_depth=2) == [[]]
+    assert "limit is 2 levels" in refusal(cov.read_json, b"[[[]]]", max_depth=2).message
 
 
 def locations(value, at=()):

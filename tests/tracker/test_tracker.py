@@ -83,6 +83,16 @@ def test_memory_is_bounded_across_threads_and_passes_never_hide_a_failure():
     assert tracker.report().status == "GAPS_FOUND"
 
 
+def test_another_contracts_failures_do_not_push_out_this_ones():
+    tracker, loose = CoverageTracker.from_contract(CAP), "require amount is not above 500"
+    answer(tracker, 300, loose)
+    for _ in range(5):
+        answer(tracker, 300, "require amount is not above 600")
+    answer(tracker, 900, loose)
+    tracker.drop_other_contracts(loose)
+    assert tracker.report().status == "CONFLICTING_EVIDENCE"
+
+
 def test_a_full_tracker_still_fits_in_one_request():
     request = json.loads(DEMO.read_text())
     request["graph"]["nodes"][2]["repeatable"] = True

@@ -8,13 +8,14 @@ from anyio.abc import TaskGroup
 
 
 @asynccontextmanager
-async def task_group() -> AsyncIterator[TaskGroup]:
-    """Cancels its tasks when the block ends, and raises a lone exception bare."""
+async def task_group(*, wait: bool = False) -> AsyncIterator[TaskGroup]:
+    """Raises a lone exception bare. Without `wait`, its tasks are cancelled when the block ends."""
     lone = None
     try:
         async with anyio.create_task_group() as group:
             yield group
-            group.cancel_scope.cancel()
+            if not wait:
+                group.cancel_scope.cancel()
     except BaseExceptionGroup as errors:
         if len(errors.exceptions) > 1:
             raise

@@ -1,0 +1,1 @@
+"""One module per outside framework. None is imported until it is used."""
