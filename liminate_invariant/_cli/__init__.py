@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from .adopt import adopt
 from .check import check
 from .coverage import coverage
 from .exits import exit_status
@@ -17,7 +18,7 @@ from .streams import open_streams
 PROGRAM = "liminate-invariant"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (run, check, coverage, serve):
+for _command in (run, check, adopt, coverage, serve):
     app.command()(expand_groups(_command))
 
 

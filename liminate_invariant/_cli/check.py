@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from rich.console import Console
 
-from .._contract import Rules
+from .._contract import Rules, find_conflict
 from .._models.exchange import AgentResponse
 from .contract_flags import ContractFlags
 from .exits import NOT_PASSED, PASSED
@@ -24,12 +24,14 @@ def check(
 ) -> int:
     """List a contract's claims and inputs, and judge a file of values.
 
-    Exits with 0 if all is well, 1 if the values fail a claim, and 2 on bad input.
+    Exits with 0 if all is well, 1 if the values fail or no values could pass, and 2 on bad input.
     """
     rules = contract_flags.load()
     report = _describe(rules)
     if values is not None:
         _judge(rules, read_json_object(values), report)
+    if report["conflict"]:
+        report["passed"] = False
     if json:
         sys.stdout.write(as_json(report))
     else:
@@ -41,6 +43,7 @@ def _describe(rules: Rules) -> dict[str, Any]:
     return {
         "format_version": 1,
         "passed": None,
+        "conflict": find_conflict(rules),
         "claims": [
             {"name": c.name, "line": c.line, "inputs": sorted(c.inputs), "handler": c.handler}
             for c in rules.claims
@@ -62,7 +65,8 @@ def _judge(rules: Rules, given: dict[str, Any], report: dict[str, Any]) -> None:
 
 
 def _show(console: Console, report: dict[str, Any]) -> None:
-    claims, judged = report["claims"], report["passed"] is not None
+    claims = report["claims"]
+    judged = "passed" in claims[0]
     headings = ("Line", "Claim", "Verdict" if judged else "Reads")
     show_table(console, headings, [_row(claim) for claim in claims])
     if report["inputs"]:
@@ -84,6 +88,16 @@ def _show(console: Console, report: dict[str, Any]) -> None:
         console.print()
         summary = f"{len(claims) - len(failed)} of {count(len(claims), 'claim')} passed."
         say(console, summary, "bold red" if failed else "bold green")
+    if conflict := report["conflict"]:
+        _show_conflict(console, [claim for claim in claims if claim["line"] in conflict])
+
+
+def _show_conflict(console: Console, claims: list[dict[str, Any]]) -> None:
+    why = "these lines cannot hold together" if len(claims) > 1 else "this line can never hold"
+    console.print()
+    say(console, f"Nothing can satisfy this contract: {why}.", "bold red")
+    for claim in claims:
+        say(console, f"line {claim['line']}: {claim['name']}", indent=2)
 
 
 def _row(claim: dict[str, Any]) -> list[Cell]:

@@ -1,7 +1,8 @@
-"""Makes an agent of any command that reads a prompt on standard input."""
+"""Makes an agent, or a proposer's model, of any command that reads a prompt on standard input."""
 
 import os
 import shutil
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from .._models.errors import InvariantError
@@ -17,7 +18,7 @@ _MAX_EXCERPT = 1_500
 
 
 class CommandError(InvariantError):
-    """A command that was given a prompt did not exit with 0."""
+    """A command that was given a prompt did not exit with 0, or its reply is not whole."""
 
 
 class _Garbled(Exception):
@@ -62,6 +63,20 @@ def command_agent(argv: list[str], cwd: Path, source: str | None = None) -> Agen
         return answer
 
     return agent
+
+
+def command_model(argv: list[str], cwd: Path) -> Callable[[str], Awaitable[str]]:
+    """A function from prompt to reply. A reply that was cut could end in half a rule."""
+
+    async def complete(prompt: str) -> str:
+        finished = await prompt_command(argv, prompt, cwd)
+        try:
+            _check_intact(finished)
+        except _Garbled as why:
+            raise CommandError(str(why)) from None
+        return uncoloured(finished.stdout)
+
+    return complete
 
 
 def _check_intact(finished: Finished) -> None:

@@ -1,16 +1,18 @@
 """The argument that names a contract, and the options for reading it."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .._contract import Contract, Rules, bind
-from .._models.errors import ContractError
+from .._contract.packs import Pack, load_packs
+from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.values import fold
 from .exits import InputError
@@ -32,15 +34,43 @@ class ContractFlags:
         list[Path] | None, option("--pack", "FILE", "A domain pack. May be repeated.", _PANEL)
     ] = None
 
-    def load(self, probes: Iterable[str] = ()) -> Rules:
-        """The contract as it stands today, with these names measured by probes."""
-        with self._naming_the_file():
-            contract = Contract(
-                self.contract, inputs=self._declared(), strict=self.strict, domain_packs=self.packs
-            )
-            return bind(contract, tuple(probes), datetime.now(UTC).date())
+    def load(self, probes: Sequence[str] = (), text: str | None = None) -> Rules:
+        """The contract as it stands today, with these names measured by probes.
 
-    def _declared(self) -> dict[str, str] | None:
+        `text` stands in for the file's content.
+        """
+        with self._naming_the_file():
+            lax = _bind(self._lax(text), probes)
+            if not self.strict:
+                return lax
+            # Strictness is settled before any probe is known, so their names are declared.
+            declared = self._declared()
+            known = set(map(fold, declared))
+            declared |= {name: "any" for name in probes if fold(name) not in known}
+            text = lax.contract.text
+            strict = Contract(text, inputs=declared, strict=True, domain_packs=self._packs)
+            return _bind(strict, probes)
+
+    def still_read(self, probes: Iterable[str], text: str) -> list[str]:
+        """Those of an earlier run's probes that this text has a use for."""
+        kept: list[str] = []
+        with self._naming_the_file():
+            contract = self._lax(text)
+            for name in probes:
+                with contextlib.suppress(OptionError):
+                    _bind(contract, [*kept, name])
+                    kept.append(name)
+        return kept
+
+    def _lax(self, text: str | None) -> Contract:
+        source = self.contract if text is None else text
+        return Contract(source, inputs=self._declared(), domain_packs=self._packs)
+
+    @cached_property
+    def _packs(self) -> tuple[Pack, ...]:
+        return load_packs(self.packs)  # Once, since a pipe cannot be read again.
+
+    def _declared(self) -> dict[str, str]:
         kinds: dict[str, str] = {}
         for given in self.inputs or ():
             pair = given if "=" in given else f"{given}=any"
@@ -51,7 +81,7 @@ class ContractFlags:
                 kinds[name] = Kind(kind)
             except ValueError as error:
                 raise InputError(f"--input {name}: {error}") from None
-        return kinds or None
+        return kinds
 
     @contextlib.contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -60,3 +90,7 @@ class ContractFlags:
         except ContractError as error:
             named = error.line is None and str(self.contract) in error.message
             raise InputError(str(error) if named else f"{self.contract}: {error}") from None
+
+
+def _bind(contract: Contract, probes: Sequence[str]) -> Rules:
+    return bind(contract, tuple(probes), datetime.now(UTC).date())

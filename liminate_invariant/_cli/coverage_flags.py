@@ -20,7 +20,7 @@ _PANEL = "Coverage"
 @dataclass(frozen=True)
 class CoverageFlags:
     coverage: Annotated[
-        bool, option("--coverage", "", "End with the cases that the run exercised.", _PANEL)
+        bool, option("--coverage", "", "Show the cases that the run exercised.", _PANEL)
     ] = False
     coverage_file: Annotated[
         Path | None,

@@ -8,6 +8,8 @@ from rich.console import Console
 
 from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Suggestion
 
+from .._contract import Rules
+from .._coverage.ties import tie
 from .._coverage.tracker import CoverageTracker
 from .terminal import Cell, count, say, show_section, show_table
 
@@ -15,21 +17,47 @@ _MODES = get_args(Mode)
 # From small to large, as people think of them. The report sorts them by name.
 _CONDITIONS = get_args(Condition)
 _SHOWN_WITNESSES = 3
+_SHOWN_GAPS = 3
+_BEYOND_RUNS = (
+    "No run can cover a violation on an input that a probe measures ({}): "
+    "a probe sees it only once it has happened."
+)
 
 
-def show_tracker(console: Console, tracker: CoverageTracker) -> None:
-    """The matrix, after what it leaves out."""
+def show_tracker(console: Console, tracker: CoverageTracker, rules: Rules) -> None:
+    """A run's coverage in short: what it leaves out, the matrices and the first few gaps."""
     skipped = [f"line {rule.line}: {_name(rule.name)} ({rule.reason})" for rule in tracker.skipped]
     show_section(console, "Claims that coverage leaves out", skipped)
     drift = [f"{_name(d.invariant_id)} {d.mode}/{d.condition} ({d.reason})" for d in tracker.drift]
     show_section(console, "Seen, although the graph declares it unreachable", drift)
     console.print()
-    show_coverage(console, tracker.report(), tracker.suggestions())
+    report, suggestions = tracker.report(), tracker.suggestions()
+    measured = _measured(report, rules)
+
+    def beyond_runs(gap: Suggestion) -> bool:
+        return gap.refuse and gap.obligation.invariant_id in measured
+
+    gaps = _gaps(console, sorted(suggestions, key=beyond_runs)[:_SHOWN_GAPS])
+    if more := len(suggestions) - len(gaps):
+        gaps.append(f"and {more} more; `coverage FILE` lists all those of a --coverage-file.")
+    if beyond := sum(map(beyond_runs, suggestions)):
+        gaps.append(_BEYOND_RUNS.format(count(beyond, "gap")))
+    _show(console, report, gaps)
 
 
 def show_coverage(
     console: Console, report: CoverageReport, suggestions: Sequence[Suggestion]
 ) -> None:
+    _show(console, report, _gaps(console, suggestions))
+
+
+def _measured(report: CoverageReport, rules: Rules) -> set[str]:
+    """The invariants whose input a probe supplies."""
+    ties = {i.invariant_id: tie(rules, i.normalized_invariant) for i in report.invariants}
+    return {name for name, bond in ties.items() if bond and bond.name in rules.probes}
+
+
+def _show(console: Console, report: CoverageReport, gaps: list[str]) -> None:
     for invariant in report.invariants:
         tally = invariant.coverage
         surface = invariant.normalized_invariant.effect
@@ -41,7 +69,7 @@ def show_coverage(
             show_table(console, headings, _rows(report, invariant.invariant_id))
         console.print()
     say(console, "GAP: never checked. -: cannot happen in this graph.", "dim")
-    show_section(console, "Gaps, each with a test that would close it", _gaps(console, suggestions))
+    show_section(console, "Gaps, each with a test that would close it", gaps)
     show_section(console, "Checks that failed", _failures(report.obligations))
     show_section(console, "Stale evidence, which covers nothing", _stale(report))
     console.print()

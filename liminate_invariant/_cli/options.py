@@ -72,11 +72,14 @@ class PolicyFlags:
     )
 
     def keywords(self) -> PolicyOptions:
-        """The options as `run` takes them. A bad one is named as the user typed it."""
-        given = asdict(self)
-        try:
-            Policy(**given)
-        except OptionError as error:
-            message = re.sub(r"^\w+", lambda name: "--" + name[0].replace("_", "-"), str(error))
-            raise InputError(message) from None
-        return cast(PolicyOptions, given)
+        return checked_policy(asdict(self))
+
+
+def checked_policy(given: dict[str, Any]) -> PolicyOptions:
+    """The options as `run` takes them. A bad one is named as the user typed it."""
+    try:
+        Policy(**given)
+    except OptionError as error:
+        message = re.sub(r"^\w+", lambda name: "--" + name[0].replace("_", "-"), str(error))
+        raise InputError(message) from None
+    return cast(PolicyOptions, given)

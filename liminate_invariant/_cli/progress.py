@@ -12,8 +12,11 @@ from .._models.events import (
     CycleStarted,
     Event,
     ProbeSampled,
+    ProposalAdmitted,
+    ProposalRejected,
 )
 from .._models.verdicts import ClaimState
+from .decisions import admitted_text, rejected_text
 from .table import misreport_text
 from .terminal import brief, count, one_line, plain, say
 
@@ -64,6 +67,10 @@ def _write(console: Console, event: Event) -> None:
         case ClaimJudged():
             word, style = _STATES.get(event.state, (event.state, ""))
             _row(console, word, f"{one_line(event.claim)} ({event.passes}/{event.samples})", style)
+        case ProposalAdmitted():
+            _row(console, "admitted", admitted_text(event.decision), "cyan")
+        case ProposalRejected():
+            _row(console, "rejected", rejected_text(event.decision), "yellow")
         case CycleFinished():
             for misreport in event.report.misreports:
                 _row(console, "misreport", misreport_text(misreport), "magenta")

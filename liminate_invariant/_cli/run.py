@@ -7,6 +7,7 @@ from typing import Annotated
 
 from rich.console import Console
 
+from .._contract import Rules
 from .._coverage.tracker import CoverageTracker
 from .._drivers.entry import stream
 from .._models.events import RunFinished
@@ -21,10 +22,11 @@ from .matrix import show_tracker
 from .options import JsonFlag, PolicyFlags, option
 from .probe_flags import ProbeFlags
 from .progress import show_progress
+from .proposer_flags import ProposerFlags
 from .signals import run_until_stopped
 from .streams import reserve_stdout
-from .table import show_result
-from .terminal import as_json, console_for
+from .table import show_result, show_verdict
+from .terminal import as_json, console_for, say
 
 SaveOption = Annotated[
     Path | None, option("--save", "FILE", "Also write the result to FILE, as JSON.", "Output")
@@ -40,6 +42,7 @@ def run(
     agent_flags: AgentFlags,
     probe_flags: ProbeFlags,
     policy_flags: PolicyFlags,
+    proposer_flags: ProposerFlags,
     coverage_flags: CoverageFlags,
     log_flags: LogFlags,
     json: JsonFlag = False,
@@ -51,7 +54,7 @@ def run(
     Exits with 0 if the run converged, 1 if it did not, and 2 on bad input.
     """
     out = reserve_stdout()  # Before the user's modules are imported: they may print.
-    policy = policy_flags.keywords()
+    policy = policy_flags.keywords() | proposer_flags.keywords()
     if policy_flags.token_budget is not None and agent_flags.agent_cmd is not None:
         raise InputError("--token-budget cannot limit --agent-cmd: a command reports no tokens.")
     cwd = agent_flags.folder()
@@ -61,9 +64,10 @@ def run(
         check_writable(save, keep=read)
         save = save.absolute()  # A Python agent may change the current folder.
     probes = probe_flags.load(cwd)
-    rules = contract_flags.load(probes)
+    rules = contract_flags.load(list(probes))
     tracker = coverage_flags.load(coverage_file, rules.contract, list(probes))
     agent = agent_flags.load(rules, cwd)
+    narratia = proposer_flags.load(cwd)
     log_flags.configure()
     if progress is None:
         progress = sys.stderr.isatty() and not log_flags.log_json
@@ -75,10 +79,13 @@ def run(
             agent,
             goal=agent_flags.goal,
             probes=probes,
+            narratia=narratia,
             coverage=tracker,
             log_values=log_flags.log_values,
             **policy,
         ) as events:
+            # By now every option is checked, and the agent waits for its events to be read.
+            _warn(rules, log_flags)
             with display as show:
                 async for event in events:
                     if show is not None:
@@ -97,11 +104,26 @@ def run(
         if json:
             out.write(record)
         else:
-            _show(console_for(out), result, tracker)
+            _show(console_for(out), result, tracker, rules)
     return PASSED if result.converged else NOT_PASSED
 
 
-def _show(console: Console, result: InvariantResult, tracker: CoverageTracker | None) -> None:
+def _warn(rules: Rules, log_flags: LogFlags) -> None:
+    if log_flags.log_json:  # Every line of standard error must then be JSON.
+        return
+    console = console_for(sys.stderr)
+    words = [
+        (line, f'{word} is read as text. Write "{word}", or declare it with --input.')
+        for word, line in rules.text_words
+    ]
+    for line, remark in sorted([*words, *rules.notes]):
+        say(console, f"warning: line {line}: {remark}", "yellow")
+
+
+def _show(
+    console: Console, result: InvariantResult, tracker: CoverageTracker | None, rules: Rules
+) -> None:
     show_result(console, result)
     if tracker is not None:
-        show_tracker(console, tracker)
+        show_tracker(console, tracker, rules)
+    show_verdict(console, result)

@@ -5,6 +5,7 @@ from rich.console import Console
 from .._models.reports import Misreport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import ClaimStatus
+from .decisions import admitted_text, rejected_text
 from .terminal import Cell, brief, count, say, show_section, show_table
 
 _STYLES = {ClaimStatus.VERIFIED: "green", ClaimStatus.CORRECTED: "cyan"}
@@ -20,10 +21,18 @@ def show_result(console: Console, result: InvariantResult) -> None:
         for text in filter(None, (claim.message, _detail(result, claim))):
             say(console, text, indent=2)
     show_section(console, "Misreports", _misreports(result))
+    admitted = [admitted_text(decision) for decision in result.admitted_proposals]
+    show_section(console, "Rules admitted for this run (`adopt` keeps them)", admitted)
+    # A proposer that fails in one way does so every cycle.
+    rejected = dict.fromkeys(map(rejected_text, result.rejected_proposals))
+    show_section(console, "Rejected proposals", list(rejected))
     show_section(console, "On the agent's word alone", _unmeasured(result))
     skipped = [f"line {r.line}: {r.name} ({r.reason})" for r in result.out_of_window]
     show_section(console, "Not in force", skipped)
     show_section(console, "The run ended on an error", [str(result.error)] if result.error else [])
+
+
+def show_verdict(console: Console, result: InvariantResult) -> None:
     console.print()
     say(console, _summary(result), "bold green" if result.converged else "bold red")
 

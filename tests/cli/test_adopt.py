@@ -99,7 +99,7 @@ def test_the_runs_probes_are_names_and_one_that_is_gone_does_no_harm(cli):
         lambda task: {"tier": "a", "amount": 9},
         probes={"live-tier": lambda: "a", "tests": lambda: "pass"},
         narratia=invariant.NarratiaReference(
-            lambda _: 'when live-tier is "a"\n  forbid amount is 4'
+            lambda _: "when tier is live-tier\n  forbid amount is 4"
         ),
     )
     record = result.model_dump_json().encode()

@@ -1,0 +1,48 @@
+"""Reads a run's result from where `run --save` or `model_dump_json()` put it."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from .._models.result import InvariantResult
+from .exits import InputError
+from .files import name_of, read_json_object
+from .terminal import brief, count, one_line
+
+_VERSION = InvariantResult.model_fields["format_version"].default
+
+
+def read_result(path: Path) -> InvariantResult:
+    """The result in a file, or on standard input for `-`."""
+    data = read_json_object(path)
+    if "format_version" not in data:
+        raise _not_a_result(path, "it has no format_version")
+    if type(version := data["format_version"]) is not int or version != _VERSION:
+        raise InputError(
+            f"{name_of(path)} has format_version {brief(version)}, and this release reads only "
+            f"{_VERSION}.\nhint: read it with the release that wrote it."
+        )
+    try:
+        # Strictly, or "converged": "yes" would read as true. Only from JSON is text then a date.
+        return InvariantResult.model_validate_json(json.dumps(data), strict=True)
+    except ValidationError as error:
+        raise _not_a_result(path, _first_fault(error)) from None
+
+
+def probe_names(result: InvariantResult) -> list[str]:
+    """The inputs that probes supplied."""
+    return list({name: None for report in result.history for name in report.samples})
+
+
+def _first_fault(error: ValidationError) -> str:
+    first, *others = error.errors()
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    more = f" (and {count(len(others), 'other fault')})" if others else ""
+    return f"{one_line(place.removeprefix('.'))}: {first['msg']}{more}"
+
+
+def _not_a_result(path: Path, why: str) -> InputError:
+    return InputError(
+        f"{name_of(path)} is not a run's result: {why}.\nhint: `run --save FILE` writes one."
+    )
