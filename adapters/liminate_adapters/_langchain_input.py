@@ -1,0 +1,82 @@
+"""Puts a task, and the conversation so far, into the form that a runnable takes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.runnables import RunnableParallel, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+
+from liminate_invariant import AgentTask, OptionError, render_prompt
+
+
+def first_step(x: Any) -> Any:
+    """The runnable that gets the input, inside any wrappers."""
+    if isinstance(x, RunnableBindingBase):
+        return first_step(x.bound)
+    if isinstance(x, RunnableWithFallbacks):
+        return first_step(x.runnable)
+    if isinstance(x, RunnableSequence):
+        return first_step(x.first)
+    if isinstance(x, RunnableParallel) and len(x.steps__) == 1:  # As with `include_raw=True`.
+        return first_step(*x.steps__.values())
+    return x
+
+
+def default_input(x: Any, keep: bool) -> Callable[[AgentTask], Any]:
+    step = first_step(x)
+    keys = _keys(step)
+    if keys is None:
+        as_list = keep or isinstance(step, BaseChatModel)
+        return _as_messages if as_list else render_prompt
+    key = _messages_key(step, keys)
+    if key is not None and (key == "messages" or not keep):
+        return lambda task: {key: _as_messages(task)}
+    if keep:
+        raise OptionError('keep_conversation needs a runnable that takes messages or "messages".')
+    if len(keys) == 1 and isinstance(step, BasePromptTemplate):
+        return lambda task: {keys[0]: render_prompt(task)}
+    raise OptionError(
+        f"The runnable takes {', '.join(keys) or 'no variable'}, so it is not clear where the "
+        "prompt goes. Give to_input=, a function from the task to the runnable's input."
+    )
+
+
+def _as_messages(task: AgentTask) -> list[BaseMessage]:
+    return [HumanMessage(render_prompt(task))]
+
+
+def _keys(step: Any) -> list[str] | None:
+    """The keys of the mapping that a template or a graph takes."""
+    if isinstance(step, BasePromptTemplate):
+        return list(step.input_variables or step.optional_variables)
+    builder = getattr(step, "builder", None)
+    if (channels := getattr(builder, "schemas", None)) is None:
+        return None
+    keys = list(channels[step.builder.input_schema])
+    return None if keys == ["__root__"] else keys
+
+
+def _messages_key(step: Any, keys: list[str]) -> str | None:
+    if not isinstance(step, BasePromptTemplate):
+        return "messages" if "messages" in keys else None
+    # A template gives a type only to its placeholders for messages.
+    return keys[0] if len(keys) == 1 and keys[0] in step.input_types else None
+
+
+def with_history(given: Any, history: list[BaseMessage]) -> tuple[Any, list[BaseMessage]]:
+    """The input with the history before its messages, and all those messages."""
+    if isinstance(given, Mapping) and "messages" in given:
+        messages, _ = with_history(given["messages"], history)
+        return {**given, "messages": messages}, messages
+    if not isinstance(given, str | list):
+        raise OptionError(
+            "With keep_conversation, to_input must return text, a list of messages or a mapping "
+            'with "messages".'
+        )
+    new = convert_to_messages([given] if isinstance(given, str) else given)
+    # The history already opens with the system message.
+    messages = [*history, *(m for m in new if not (history and isinstance(m, SystemMessage)))]
+    return messages, list(messages)

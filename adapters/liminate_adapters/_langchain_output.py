@@ -1,0 +1,73 @@
+"""Finds the answer, and the conversation, in what a runnable returns."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+
+from liminate_invariant import AgentResponse, AgentTask
+
+from ._answers import PAUSED, UNUSABLE, as_json, fields_of, quoting, read
+from ._langchain_watch import ending_of
+
+
+def answer_in(output: Any, task: AgentTask) -> AgentResponse:
+    if isinstance(output, BaseMessage):
+        return _in_message(output, task)
+    if isinstance(output, list) and output and isinstance(output[-1], BaseMessage):
+        return _in_message(output[-1], task)
+    state = fields_of(output) or {}
+    if state.keys() >= {"raw", "parsed", "parsing_error"}:
+        if state["parsing_error"]:
+            return AgentResponse(problem=quoting(UNUSABLE, state["parsing_error"]))
+        return answer_in(state["raw"] if state["parsed"] is None else state["parsed"], task)
+    if state.get("structured_response") is not None:
+        return read(state["structured_response"], task)
+    if not (messages := messages_in(output)):
+        return read(output, task)
+    values = {key: value for key, value in state.items() if key != "messages"}
+    filled = {_fold(key) for key, value in values.items() if value is not None}
+    if filled.isdisjoint(map(_fold, task.wanted)):
+        return _in_message(messages[-1], task)
+    return AgentResponse(values)
+
+
+def messages_in(output: Any) -> list[BaseMessage]:
+    """The messages of a graph's state, or a chat model's one."""
+    if isinstance(output, BaseMessage):
+        return [output]
+    found = (fields_of(output) or {}).get("messages")
+    # A model's own structured output may have a field of this name.
+    if isinstance(found, list) and any(isinstance(item, BaseMessage) for item in found):
+        return convert_to_messages(found)
+    return []
+
+
+def interrupted(output: Any) -> bool:
+    return isinstance(output, Mapping) and "__interrupt__" in output
+
+
+def conversation(sent: list[BaseMessage], output: Any, answer: AgentResponse) -> list[BaseMessage]:
+    returned = messages_in(output)
+    if returned and returned[0].type == sent[0].type and returned[0].content == sent[0].content:
+        return returned  # A graph's state holds what it was sent.
+    text = output if isinstance(output, str) else json.dumps(as_json(answer.claims))
+    return [*sent, *(returned or [AIMessage(text)])]
+
+
+def _in_message(message: BaseMessage, task: AgentTask) -> AgentResponse:
+    if isinstance(message, AIMessage):
+        if problem := ending_of(message):
+            return AgentResponse(problem=problem)
+        if message.tool_calls or message.invalid_tool_calls:
+            return AgentResponse(problem=f"{PAUSED} A tool that it called was not run.")
+    elif not isinstance(message, ToolMessage):
+        # Our own prompt, whose goal may hold JSON, is not an answer.
+        return read(None, task)
+    return read(str(message.text), task)
+
+
+def _fold(name: object) -> str:
+    return re.sub("[_ ]", "-", str(name).strip().lower())

@@ -1,0 +1,136 @@
+"""Makes an agent of a LangChain runnable: a chat model, a chain, an agent or a graph."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from liminate_invariant import AgentResponse, AgentTask, Usage
+
+from ._answers import PAUSED, Adapter, as_json
+from ._asyncio import on_asyncio
+from ._extras import needs
+from ._options import wrong_type
+
+with needs("langchain", __name__):
+    from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
+
+    from ._langchain_input import default_input, first_step, with_history
+    from ._langchain_output import answer_in, conversation, interrupted, messages_in
+    from ._langchain_watch import Watch, usage_of, watching
+
+__all__ = ["from_runnable"]
+
+
+def from_runnable(
+    x: Any,
+    *,
+    to_input: Callable[[AgentTask], Any] | None = None,
+    from_output: Callable[[Any], Any] | None = None,
+    keep_conversation: bool = False,
+    config: Mapping[str, Any] | None = None,
+) -> Adapter:
+    """An agent that calls `x.ainvoke`, or else `x.invoke`, once a cycle.
+
+    `to_input` maps the task to the runnable's input. `from_output` maps its output to a mapping,
+    a dataclass, a pydantic model, a message or text.
+    """
+    if isinstance(x, type) or not (hasattr(x, "ainvoke") or hasattr(x, "invoke")):
+        raise wrong_type("from_runnable", "an object with ainvoke or invoke", x)
+    for name, hook in (("to_input", to_input), ("from_output", from_output)):
+        if hook is not None and not callable(hook):
+            raise wrong_type("from_runnable", f"a function as {name}", hook)
+    to_input = to_input or default_input(x, keep_conversation)
+    caller = _Caller(x, to_input, from_output, keep_conversation, config)
+
+    async def async_agent(task: AgentTask) -> AgentResponse:
+        return await on_asyncio(lambda: caller.ainvoke(task))
+
+    def agent(task: AgentTask) -> AgentResponse:
+        return caller.invoke(task)
+
+    chosen: Adapter = async_agent if hasattr(x, "ainvoke") else agent
+    chosen.__name__ = str(getattr(x, "name", None) or type(x).__name__)
+    return chosen
+
+
+@dataclass(frozen=True)
+class _Caller:
+    x: Any
+    to_input: Callable[[AgentTask], Any]
+    from_output: Callable[[Any], Any] | None
+    keep: bool
+    config: Mapping[str, Any] | None
+
+    async def ainvoke(self, task: AgentTask) -> AgentResponse:
+        given, sent = self._input(task)
+        options = self._options(task)
+        with watching() as watch:
+            try:
+                output = await self.x.ainvoke(given, **options)
+            except Exception as error:
+                if (problem := watch.explain(error)) is None:
+                    raise
+                return AgentResponse(usage=watch.usage, problem=problem)
+        if await self._at_breakpoint(options):
+            return AgentResponse(usage=watch.usage, problem=PAUSED)
+        return self._read(output, task, sent, watch)
+
+    def invoke(self, task: AgentTask) -> AgentResponse:
+        given, sent = self._input(task)
+        with watching() as watch:
+            try:
+                output = self.x.invoke(given, **self._options(task))
+            except Exception as error:
+                if (problem := watch.explain(error)) is None:
+                    raise
+                return AgentResponse(usage=watch.usage, problem=problem)
+        return self._read(output, task, sent, watch)
+
+    def _input(self, task: AgentTask) -> tuple[Any, list[BaseMessage]]:
+        if not self.keep:
+            return self.to_input(task), []
+        return with_history(self.to_input(task), messages_from_dict(task.memory or []))
+
+    def _options(self, task: AgentTask) -> dict[str, Any]:
+        config = dict(self.config or {})
+        if self._saving_graph() is not None:
+            bound = (getattr(self.x, "config", None) or {}).get("configurable", {})
+            # A thread for each call, so that no run sees another's state or a stale answer.
+            fresh = {"thread_id": f"{task.idempotency_key}/{uuid4().hex[:8]}"}
+            config["configurable"] = {**fresh, **bound, **config.get("configurable", {})}
+        return {"config": config} if config else {}
+
+    def _saving_graph(self) -> Any:
+        step = first_step(self.x)
+        return None if getattr(step, "checkpointer", None) in (None, False, True) else step
+
+    async def _at_breakpoint(self, options: dict[str, Any]) -> bool:
+        # A graph that stops at `interrupt_before` or `interrupt_after` returns as if it were done.
+        graph = self._saving_graph()
+        return graph is not None and bool((await graph.aget_state(options["config"])).next)
+
+    def _read(
+        self, output: Any, task: AgentTask, sent: list[BaseMessage], watch: Watch
+    ) -> AgentResponse:
+        usage = watch.usage if watch.calls else _reported(output)
+        # Before any parser's result is believed: some complete JSON that was cut off.
+        if problem := PAUSED if interrupted(output) else watch.ending:
+            return AgentResponse(usage=usage, problem=problem)
+        answer = answer_in(self.from_output(output) if self.from_output else output, task)
+        turns = conversation(sent, output, answer) if sent else []
+        # Providers refuse a history that ends in a tool call without its result.
+        usable = turns and not getattr(turns[-1], "tool_calls", None)
+        memory = as_json(messages_to_dict(turns)) if usable else None
+        return AgentResponse(answer.claims, usage, answer.problem, memory=memory)
+
+
+def _reported(output: Any) -> Usage:
+    """The usage of the messages since the last prompt, for models that ran out of our sight."""
+    usage = Usage()
+    for message in reversed(messages_in(output)):
+        if message.type == "human":
+            break
+        if isinstance(message, AIMessage):
+            usage += usage_of(message)
+    return usage

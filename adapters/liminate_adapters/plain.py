@@ -1,0 +1,73 @@
+"""Makes an agent of an ordinary function."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from liminate_invariant import AgentResponse, AgentTask, OptionError, render_prompt
+
+from ._answers import Adapter, read
+from ._options import wrong_type
+
+__all__ = ["from_callable"]
+
+_OFFERED = ("goal", "prompt", "failures", "cycle", "previous")
+
+
+def from_callable(fn: Callable[..., Any]) -> Adapter:
+    """An agent that calls `fn`, sync or async, with the arguments that it names.
+
+    On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`; `**kwargs` gets them all.
+    It returns a mapping, a dataclass, a pydantic model or text.
+    """
+    if not callable(fn):
+        raise wrong_type("from_callable", "a function", fn)
+    by_position, by_name = _asked_for(fn)
+
+    def agent(task: AgentTask) -> AgentResponse | Awaitable[AgentResponse]:
+        def value(name: str) -> Any:
+            return render_prompt(task) if name == "prompt" else getattr(task, name)
+
+        args = [value(p.name) if p.name in _OFFERED else p.default for p in by_position]
+        output = fn(*args, **{name: value(name) for name in by_name})
+        return _awaited(output, task) if inspect.isawaitable(output) else read(output, task)
+
+    async def async_agent(task: AgentTask) -> AgentResponse:
+        return await _awaited(agent(task), task)
+
+    # The loop gives a sync agent a thread.
+    chosen: Adapter = async_agent if inspect.iscoroutinefunction(fn) else agent
+    chosen.__name__ = getattr(fn, "__name__", type(fn).__name__)
+    return chosen
+
+
+async def _awaited(output: object, task: AgentTask) -> AgentResponse:
+    while inspect.isawaitable(output):
+        output = await output
+    return read(output, task)
+
+
+def _asked_for(fn: Callable[..., Any]) -> tuple[list[inspect.Parameter], list[str]]:
+    try:
+        parameters = list(inspect.signature(fn).parameters.values())
+    except (TypeError, ValueError):
+        raise OptionError(f"{fn!r} has no signature. Wrap it in a function.") from None
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if unknown := [p.name for p in named if p.default is p.empty and p.name not in _OFFERED]:
+        raise OptionError(
+            f"The function requires {', '.join(unknown)}, but can be given only "
+            f"{', '.join(_OFFERED)}. Rename the parameter, or bind it with functools.partial."
+        )
+    by_position = [p for p in named if p.kind is p.POSITIONAL_ONLY]
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    names = set(_OFFERED) if takes_all else {p.name for p in named}
+    names -= {p.name for p in by_position} | _bound(fn)
+    return by_position, [name for name in _OFFERED if name in names]
+
+
+def _bound(fn: Callable[..., Any]) -> set[str]:
+    """The parameters that a partial has filled, by name or by position."""
+    if not isinstance(fn, functools.partial):
+        return set()
+    return {*fn.keywords, *inspect.signature(fn.func).bind_partial(*fn.args).arguments}

@@ -1,0 +1,80 @@
+"""Makes an agent of a pydantic-ai agent."""
+
+import json
+from typing import Any
+
+from liminate_invariant import AgentResponse, AgentTask, render_prompt
+
+from ._answers import (
+    CUT_OFF,
+    PAUSED,
+    REFUSED,
+    UNUSABLE,
+    Adapter,
+    as_json,
+    bad_ending,
+    quoting,
+    respond,
+    tokens,
+)
+from ._asyncio import on_asyncio
+from ._extras import needs
+from ._options import refuse, wrong_type
+
+with needs("pydantic-ai", __name__):
+    from pydantic_ai import DeferredToolRequests, exceptions
+    from pydantic_ai.agent import AbstractAgent
+    from pydantic_ai.messages import ModelMessagesTypeAdapter
+    from pydantic_ai.usage import RunUsage
+
+__all__ = ["from_agent"]
+
+
+def from_agent(
+    agent: AbstractAgent[Any, Any], *, keep_conversation: bool = False, **run_kwargs: Any
+) -> Adapter:
+    """An agent that calls `agent.run(prompt, **run_kwargs)`, and reads its output or text."""
+    if not isinstance(agent, AbstractAgent):
+        raise wrong_type("from_agent", "a pydantic-ai Agent", agent)
+    refuse(run_kwargs, ("user_prompt", "usage"), "the adapter sets it for each call")
+    if keep_conversation:
+        refuse(run_kwargs, ("conversation",), "keep_conversation keeps one for each run")
+
+    async def ask(task: AgentTask) -> AgentResponse:
+        spent = RunUsage()  # Filled in place, so it is known when the run raises too.
+        # An inferred name would be that of our variable, and be written to the user's agent.
+        options = {"infer_name": False, **run_kwargs, "usage": spent}
+        if keep_conversation and task.memory:
+            kept = json.dumps(task.memory)
+            options["message_history"] = ModelMessagesTypeAdapter.validate_json(kept)
+        try:
+            result = await agent.run(render_prompt(task), **options)
+        except exceptions.UnexpectedModelBehavior as error:
+            if isinstance(error, exceptions.ModelAPIError):  # The provider's fault.
+                raise
+            return AgentResponse(usage=tokens(spent), problem=_explain(error))
+        usage = tokens(result.usage)
+        if isinstance(result.output, DeferredToolRequests):
+            return AgentResponse(usage=usage, problem=PAUSED)
+        if problem := bad_ending(result.response.finish_reason, result.response.state):
+            return AgentResponse(usage=usage, problem=problem)
+        memory = _dump(result.all_messages()) if keep_conversation else None
+        return respond(result.output, task, usage, memory)
+
+    async def adapter(task: AgentTask) -> AgentResponse:
+        return await on_asyncio(lambda: ask(task))
+
+    adapter.__name__ = agent.name or "pydantic-ai"
+    return adapter
+
+
+def _dump(messages: list[Any]) -> Any:
+    return as_json(ModelMessagesTypeAdapter.dump_python(messages, mode="json", fallback=str))
+
+
+def _explain(error: exceptions.UnexpectedModelBehavior) -> str:
+    if isinstance(error, exceptions.OutputTokenLimitExceeded):
+        return CUT_OFF
+    if isinstance(error, exceptions.ContentFilterError):
+        return REFUSED
+    return quoting(UNUSABLE, error.__cause__ or error.message)
