@@ -1,4 +1,4 @@
-"""OpenTelemetry spans and metrics. Nothing happens until the application sets a provider."""
+"""OpenTelemetry spans. Nothing happens until the application sets a provider."""
 
 import json
 import sys
@@ -11,9 +11,7 @@ from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult
-
-_SCOPE = "liminate_invariant"
-_IDLE = ("Proxy", "_Proxy", "NoOp")
+from .metrics import SCOPE, count_run
 
 _CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
 
@@ -43,6 +41,14 @@ class Span:
             self._span.set_attribute("error.type", error.type)
             self._span.set_status(StatusCode.ERROR, error.message if self._log_values else None)
 
+    def stopped_by(self, error: BaseException) -> str:
+        """Record why the work did not finish, and return that in a word."""
+        if isinstance(error, Exception | SystemExit):
+            self.fail(ErrorInfo.of(error))
+            return "error"
+        self.note({"invariant.cancelled": True})
+        return "cancelled"
+
 
 _NO_SPAN = nullcontext(Span())
 
@@ -55,58 +61,67 @@ def span(name: str, attributes: Attributes | None = None) -> AbstractContextMana
 
 def start_trace(run_id: str, *, log_values: bool) -> "RunTrace | None":
     # A provider cannot have been set unless the API is imported, so we never import it first.
-    for module, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
-        provider = getattr(sys.modules.get(f"opentelemetry.{module}"), getter, None)
-        if provider is not None and not type(provider()).__name__.startswith(_IDLE):
+    for signal, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
+        api = f"opentelemetry.{signal}"
+        provider = getattr(sys.modules.get(api), getter, None)
+        # The API's own providers are the ones that do nothing.
+        if provider is not None and not type(provider()).__module__.startswith(api):
             return RunTrace(run_id, log_values=log_values)
     return None
 
 
 class RunTrace:
+    """One run's spans. Those of the run and its cycles follow its events."""
+
     def __init__(self, run_id: str, *, log_values: bool) -> None:
         from opentelemetry import trace
 
         self._api = trace
-        self._tracer = trace.get_tracer(_SCOPE)
+        self._tracer = trace.get_tracer(SCOPE)
         self._run_id = run_id
         self._log_values = log_values
         self._run: Any = trace.INVALID_SPAN
-        self._cycle: Any = trace.INVALID_SPAN
+        self._cycle: Any = None
+        self._result: InvariantResult | None = None
 
     @contextmanager
     def span(self, name: str, attributes: Attributes) -> Iterator[Span]:
-        started = self._tracer.start_span(name, attributes=dict(attributes))
-        wrapped = Span(started, log_values=self._log_values)
-        with self._use(started, end=True):
-            try:
+        started = self._tracer.start_span(name, attributes=attributes)
+        wrapped = self._wrap(started)
+        try:
+            with self._use(started):
                 yield wrapped
-            except Exception as error:
-                wrapped.fail(ErrorInfo.of(error))
-                raise
-
-    def _use(self, started: Any, *, end: bool) -> AbstractContextManager[Any]:
-        # Left to itself, the API records an exception's text, which may hold a secret.
-        return self._api.use_span(
-            started, end, record_exception=False, set_status_on_exception=False
-        )
+        except BaseException as error:
+            wrapped.stopped_by(error)
+            raise
+        finally:
+            started.end()
 
     @contextmanager
     def whole_run(self) -> Iterator[None]:
+        named = {"invariant.run_id": self._run_id}
+        self._run = self._tracer.start_span("invariant.run", attributes=named)
         token = _CURRENT.set(self)
-        with self.span("invariant.run", {"invariant.run_id": self._run_id}):
-            self._run = self._api.get_current_span()
-            try:
+        stopped = "error"
+        try:
+            with self._use(self._run):
                 yield
-            finally:
-                self._cycle.end()
-                _CURRENT.reset(token)
+        except BaseException as error:
+            # A reader who leaves on the last event cancels a run that already has its result.
+            if self._result is None:
+                self._wrap(self._cycle).stopped_by(error)
+                stopped = self._wrap(self._run).stopped_by(error)
+            raise
+        finally:
+            self._close(stopped)
+            _CURRENT.reset(token)
 
     def in_cycle(self) -> AbstractContextManager[Any]:
-        return self._use(self._cycle, end=False) if self._cycle.is_recording() else nullcontext()
+        return nullcontext() if self._cycle is None else self._use(self._cycle)
 
     def ids(self) -> dict[str, str]:
         """What ties a log line to its span."""
-        context = (self._cycle if self._cycle.is_recording() else self._run).get_span_context()
+        context = (self._run if self._cycle is None else self._cycle).get_span_context()
         if not context.is_valid:
             return {}
         return {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
@@ -116,18 +131,25 @@ class RunTrace:
             case events.RunStarted():
                 self._run.set_attribute("invariant.contract_digest", event.contract_digest)
             case events.CycleStarted():
-                self._cycle.end()
+                self._end_cycle()
                 parent = self._api.set_span_in_context(self._run)
                 number = {"invariant.cycle": event.cycle}
                 self._cycle = self._tracer.start_span("invariant.cycle", parent, attributes=number)
-            case events.ClaimJudged():
+            case events.ClaimJudged() if self._cycle is not None:
                 self._cycle.add_event("gen_ai.evaluation.result", self._evaluation(event))
             case events.RunFinished():
-                self._cycle.end()
-                self._cycle = self._api.INVALID_SPAN
-                self._finish(event.result)
+                self._end_cycle()
+                self._result = event.result
+
+    def _use(self, started: Any) -> AbstractContextManager[Any]:
+        # Left to itself, the API records an exception's text, which may hold a secret.
+        return self._api.use_span(started, record_exception=False, set_status_on_exception=False)
+
+    def _wrap(self, started: Any) -> Span:
+        return Span(started, log_values=self._log_values)
 
     def _evaluation(self, event: events.ClaimJudged) -> dict[str, Any]:
+        # A rule that a model wrote in this run may quote the values that it saw.
         hidden = event.admitted and not self._log_values
         found = {
             "gen_ai.evaluation.name": f"line {event.line}" if hidden else event.claim,
@@ -137,19 +159,19 @@ class RunTrace:
             found["gen_ai.evaluation.explanation"] = event.failure["message"]
         return found
 
-    def _finish(self, result: InvariantResult) -> None:
-        from opentelemetry import metrics
+    def _end_cycle(self) -> None:
+        if self._cycle is not None:
+            self._cycle.end()
+            self._cycle = None
 
-        run = Span(self._run, log_values=self._log_values)
-        outcome = {"invariant.converged": result.converged}
-        run.note(
-            {**outcome, "invariant.cycles": result.total_cycles},
-            {"invariant.values": result.values},
-        )
-        run.fail(result.error)
-        meter = metrics.get_meter(_SCOPE)
-        meter.create_counter("invariant.runs", "{run}", "Finished runs").add(1, outcome)
-        claims = meter.create_counter("invariant.claims", "{claim}", "Claims of finished runs")
-        for claim in result.claims:
-            cause = {"invariant.cause": str(claim.cause)} if claim.cause else {}
-            claims.add(1, {"invariant.status": str(claim.status), **cause})
+    def _close(self, outcome: str) -> None:
+        """`outcome` stands only for a run that gave no result."""
+        self._end_cycle()
+        run, result = self._wrap(self._run), self._result
+        if result is not None:
+            outcome = "converged" if result.converged else "escalated"
+            run.note({"invariant.cycles": result.total_cycles}, {"invariant.values": result.values})
+            run.fail(result.error)
+        run.note({"invariant.outcome": outcome})
+        self._run.end()
+        count_run(outcome, () if result is None else result.claims)
