@@ -73,7 +73,7 @@ class _Caller:
                     raise
                 return AgentResponse(usage=watch.usage, problem=problem)
         if await self._at_breakpoint(options):
-            return AgentResponse(usage=watch.usage, problem=PAUSED)
+            return AgentResponse(usage=_usage(output, watch), problem=PAUSED)
         return self._read(output, task, sent, watch)
 
     def invoke(self, task: AgentTask) -> AgentResponse:
@@ -113,8 +113,8 @@ class _Caller:
     def _read(
         self, output: Any, task: AgentTask, sent: list[BaseMessage], watch: Watch
     ) -> AgentResponse:
-        usage = watch.usage if watch.calls else _reported(output)
-        # Before any parser's result is believed: some complete JSON that was cut off.
+        usage = _usage(output, watch)
+        # Before the output is believed: some parsers close JSON that was cut off.
         if problem := PAUSED if interrupted(output) else watch.ending:
             return AgentResponse(usage=usage, problem=problem)
         answer = answer_in(self.from_output(output) if self.from_output else output, task)
@@ -125,8 +125,10 @@ class _Caller:
         return AgentResponse(answer.claims, usage, answer.problem, memory=memory)
 
 
-def _reported(output: Any) -> Usage:
-    """The usage of the messages since the last prompt, for models that ran out of our sight."""
+def _usage(output: Any, watch: Watch) -> Usage:
+    if watch.calls:
+        return watch.usage
+    # The models ran out of our sight, so count the messages since the last prompt.
     usage = Usage()
     for message in reversed(messages_in(output)):
         if message.type == "human":
