@@ -1,0 +1,213 @@
+"""Read a compiled LangGraph from its builder: `get_graph()` drops the edges that it cannot tell."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import Any
+
+from liminate_invariant import OptionError
+
+from ._arguments import names, names_by_key, needing, require_known
+from ._derive import derive
+from ._flow import Flow, reach
+from ._records import DerivedGraph, GraphError
+from ._runnables import Contents, contents
+
+START, END = "__start__", "__end__"
+
+
+def from_langgraph(
+    graph: object,
+    *,
+    effects: Iterable[str] = (),
+    delegates: Iterable[str] = (),
+    routes: Mapping[str, Iterable[str]] | None = None,
+    retried: bool = False,
+    order: Iterable[str] = (),
+) -> DerivedGraph:
+    """The graph of a compiled `StateGraph` or a `create_agent` agent.
+
+    `effects` and `delegates` name plain nodes, as `"outer/inner"` within a subgraph. `routes` gives
+    a node's targets where LangGraph cannot tell them. `retried` says that the whole graph may be
+    run again, as `invariant.run` does. `order` picks the order that SEQUENCE sees among effects
+    that can come in any.
+    """
+    with needing("langchain", "from_langgraph"):
+        from langgraph.graph.state import CompiledStateGraph
+    if not isinstance(graph, CompiledStateGraph):
+        raise OptionError(
+            f"from_langgraph takes what StateGraph.compile() or create_agent() returns, "
+            f"not {type(graph)!r}."
+        )
+    reader = _Reader(
+        names("effects", effects), names("delegates", delegates), names_by_key("routes", routes)
+    )
+    flow = reader.flow
+    start = reader.read(graph, "", {}, may_leave=True)
+    require_known("effects", reader.effects, reader.paths)
+    require_known("delegates", reader.delegates, reader.paths)
+    require_known("routes", reader.routes, reader.paths | reader.starts)
+    flow.assumptions += [
+        "A node goes only where its edges, path maps, destinations and routes= say. "
+        "The targets of a conditional edge are alternatives.",
+        "A plain node is no effect and no delegate unless it is named as one, or its code names "
+        "a tool or a graph. Tools that the model's provider runs or middleware adds at run time "
+        "are not seen, nor is a retry inside middleware.",
+    ]
+    if retried:
+        flow.link(start, start)
+    else:
+        flow.assumptions.append("The graph is run once. If it may be run again, pass retried=True.")
+    return derive(flow, order)
+
+
+class _Reader:
+    def __init__(
+        self, effects: list[str], delegates: list[str], routes: dict[str, list[str]]
+    ) -> None:
+        self.flow = Flow()
+        self.effects, self.delegates, self.routes = effects, delegates, routes
+        self.paths: set[str] = set()
+        self.starts: set[str] = set()
+
+    def read(self, graph: Any, prefix: str, open_: dict[int, str], *, may_leave: bool) -> str:
+        """Add a graph, and return its first step. `open_` has those of the graphs around it."""
+        builder = graph.builder
+        steps = {name: self.flow.step(prefix + name) for name in (START, *builder.nodes)}
+        self.starts.add(prefix + START)
+        self.paths.update(prefix + name for name in builder.nodes)
+        open_ = {**open_, id(graph): steps[START]}
+        exits = {START: [steps[START]]}
+        for name, spec in builder.nodes.items():
+            path, inside = prefix + name, contents(spec.runnable)
+            told = bool(spec.ends) or path in self.routes
+            _check_commands(path, prefix, inside, told=told, may_leave=may_leave)
+            exits[name] = self._node(steps[name], path, inside, open_, told=told)
+            if spec.retry_policy or inside.retries:
+                self.flow.link(steps[name], steps[name])
+        targets = {name: self._connect(builder, name, prefix, steps, exits) for name in steps}
+        _check_reached(targets, prefix)
+        return steps[START]
+
+    def _node(
+        self, step: str, path: str, inside: Contents, open_: dict[int, str], *, told: bool
+    ) -> list[str]:
+        """Add what a node does, and return the steps from which the graph goes on."""
+        # The node itself is always one: after a delegate returns, its caller acts directly again.
+        exits, actor = [step], step
+        if path in self.delegates:
+            actor = self.flow.step(f"{path} (delegate)")
+            self.flow.link(step, actor, "DELEGATED")
+            exits.append(actor)
+        if path in self.effects:
+            self.flow.calls[actor].append(path)
+        for tool in inside.tools:
+            self.flow.tool(actor, tool)
+        count = 0
+        for graph in inside.graphs:
+            if id(graph) in open_:
+                self.flow.link(actor, open_[id(graph)], "DELEGATED")
+            elif hasattr(graph, "builder"):
+                start = self.read(graph, f"{path}/", open_, may_leave=told)
+                self.flow.link(actor, start, "DELEGATED")
+                count += 1
+                exits.append(self._way_out(path, start))
+            else:
+                self._accept_opaque(path)
+        if count > 1 or (count and inside.tools):
+            # Its tools and graphs may run in any order, and again: that is a loop.
+            self.flow.links += [(end, step, "DIRECT") for end in exits[1:]]
+        return exits
+
+    def _way_out(self, path: str, start: str) -> str:
+        """A step after all those added since `start`: any may send a Command to the parent."""
+        steps = list(self.flow.calls)
+        end = self.flow.step(f"{path}/{END}")
+        for step in steps[steps.index(start) + 1 :]:
+            self.flow.link(step, end)
+        return end
+
+    def _accept_opaque(self, path: str) -> None:
+        if path not in self.delegates:
+            raise GraphError(
+                f"The node {path!r} runs a remote or functional graph, whose edges cannot be "
+                f"read. Pass delegates=[{path!r}] to go on without what is inside it.",
+                path,
+            )
+        self.flow.assumptions.append(f"The effects inside {path!r} are not seen.")
+
+    def _connect(
+        self,
+        builder: Any,
+        name: str,
+        prefix: str,
+        steps: dict[str, str],
+        exits: dict[str, list[str]],
+    ) -> list[str]:
+        """Link a node to its targets, and return them."""
+        sure = {b for a, b in builder.edges if a == name}
+        sure |= {b for sources, b in builder.waiting_edges if name in sources}
+        sure.discard(END)
+        maybe = self._chosen(builder, name, prefix + name) - {END}
+        targets = sorted(sure | maybe)
+        for target in targets:
+            for step in exits[name]:
+                self.flow.link(step, steps[target])
+        # A Send starts its target many times, and so do parallel branches that meet again.
+        if maybe or len(sure) > 1:
+            self.flow.forks.add(steps[name])
+        self.flow.parallel += [
+            (steps[a], steps[b]) for a, b in combinations(targets, 2) if a in sure or b in sure
+        ]
+        return targets
+
+    def _chosen(self, builder: Any, name: str, path: str) -> set[str]:
+        """The targets that are picked at run time."""
+        targets = set(self.routes.get(path, ()))
+        require_known(f"routes[{path!r}]", targets, {END, *builder.nodes})
+        for branch in builder.branches.get(name, {}).values():
+            if branch.ends is None and path not in self.routes:
+                raise GraphError(
+                    f"The conditional edge from {path!r} does not say where it leads. Give "
+                    "add_conditional_edges a path map, or its function a Literal[...] return "
+                    f"type, or pass routes={{{path!r}: [...]}}.",
+                    path,
+                )
+            targets.update((branch.ends or {}).values())
+        if spec := builder.nodes.get(name):
+            targets.update(spec.ends or ())
+            if handler := getattr(spec, "error_handler_node", None):
+                targets.add(handler)
+        return targets
+
+
+def _check_commands(
+    path: str, prefix: str, inside: Contents, *, told: bool, may_leave: bool
+) -> None:
+    if inside.jumps and not told:
+        raise GraphError(
+            f"The node {path!r} builds a Command(goto=...) and does not say where it leads. "
+            f"Annotate it with -> Command[Literal[...]], or {_mend(path)}.",
+            path,
+        )
+    if inside.leaves and not may_leave:
+        parent = prefix.removesuffix("/")
+        raise GraphError(
+            f"The node {path!r} sends a Command to its parent, and {parent!r} does not say where "
+            f"that leads. For {parent!r}, {_mend(parent)}.",
+            parent,
+        )
+
+
+def _check_reached(targets: dict[str, list[str]], prefix: str) -> None:
+    reached = reach(targets, [START])
+    for name in targets:
+        if name not in reached:
+            raise GraphError(
+                f"No known edge leads to the node {prefix + name!r}. Remove it, or for the node "
+                f"that jumps to it, {_mend('that node')}.",
+                prefix + name,
+            )
+
+
+def _mend(path: str) -> str:
+    return f"give add_node destinations=(...), or pass routes={{{path!r}: [...]}}"
