@@ -3,6 +3,7 @@
 Every symbol is generated, so no text of a contract or a proposal reaches the solver.
 """
 
+import operator
 from collections.abc import Mapping
 from datetime import date
 from fractions import Fraction
@@ -14,10 +15,12 @@ from .entries import Word
 from .forms import TRUTHS, Form
 from .parsing import Node
 from .program import Program
+from .reading import MAX_NUMBER
 from .statements import operations
 
 _RELATIONS = {"above": ">", "below": "<", "not_above": "<=", "not_below": ">="}
 _ARITHMETIC = {"plus": "+", "minus": "-", "multiplied_by": "*", "divided_by": "/"}
+_FOLDS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 class Unsupported(Exception):
@@ -193,11 +196,7 @@ class Encoder:
             raise Unsupported("a list of records")
         if isinstance(value, str):
             return Term(f"{self._serial(value)}.0", "text", value, isinstance(value, Word))
-        # From its digits, so that 0.1 is a tenth and not the nearest float.
-        exact = Fraction(value.toordinal() if isinstance(value, date) else repr(value))
-        smt = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
-        shape = "date" if isinstance(value, date) else "number"
-        return Term(f"(- {smt})" if exact < 0 else smt, shape, value)
+        return _quantity(value)
 
     def _serial(self, text: str) -> int:
         return self._texts.setdefault(str.__str__(text), len(self._texts))
@@ -207,6 +206,14 @@ def _name(node: Node) -> str:
     if isinstance(node, ast.NameRef | ast.BareWord):
         return str(node.name if isinstance(node, ast.NameRef) else node.word)
     return ""
+
+
+def _quantity(value: float | date) -> Term:
+    # From its digits, so that 0.1 is a tenth and not the nearest float.
+    exact = Fraction(value.toordinal() if isinstance(value, date) else repr(value))
+    smt = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
+    shape = "date" if isinstance(value, date) else "number"
+    return Term(f"(- {smt})" if exact < 0 else smt, shape, value)
 
 
 def _equal(left: Term, right: Term) -> str:
@@ -219,7 +226,13 @@ def _equal(left: Term, right: Term) -> str:
 
 def _compute(op: str, left: Term, right: Term) -> Term:
     if op == "divided_by" and not right.value:
-        raise Unsupported("a division by something other than a constant")
+        raise Unsupported("a division by zero" if right.value == 0 else "a division by an input")
+    if left.shape == right.shape == "number" and None not in (left.value, right.value):
+        # In floating point, as the engine does it.
+        folded = _FOLDS[_ARITHMETIC[op]](left.value, right.value)
+        if abs(folded) > MAX_NUMBER:
+            raise Unsupported("a number too large to use")
+        return _quantity(folded)
     if op == "multiplied_by" and left.value is None and right.value is None:
         raise Unsupported("a product of two inputs")
     dated = (left.shape == "date") != (right.shape == "date")

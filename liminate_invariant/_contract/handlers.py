@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 from liminate import parser as ast
 
 from .._models.errors import ContractError, InvariantError, did_you_mean
-from .._models.proposals import GateCode, Rejected
+from .._models.proposals import MAX_PROPOSAL, GateCode, Rejected
 from .forms import Form, Trait
 from .mentions import literals, parts_of
 from .parsing import Node, Statement, parse
 from .program import Program
 from .rules import Rules
-from .source import normalise
+from .source import MAX_CHARACTERS, normalise
 from .statements import RULES, operations
 from .writing import write_body, write_guard
 
+_MAX_LINES = 12
 _READING = Trait.NUMERAL | Trait.TRUTH | Trait.FILLED
 
 
@@ -42,6 +43,8 @@ def fit_handler(rules: Rules, proposal: str) -> Handler:
         raise Rejected(GateCode.UNPARSABLE, "It holds an invisible or a control character.")
     # What is checked from here on is the text that would be kept, not the one proposed.
     statement = _one_block(rules, text)
+    if len(rules.contract.text) + len(text) >= MAX_CHARACTERS:
+        raise Rejected(GateCode.OVERSIZED, "The contract has no room left for it.")
     _check_names(rules, statement.node)
     program = _join(rules, statement)
     _check_is_new(rules, statement.node)
@@ -50,6 +53,9 @@ def fit_handler(rules: Rules, proposal: str) -> Handler:
 
 
 def _one_block(rules: Rules, text: str) -> Statement:
+    if len(text) > MAX_PROPOSAL or len(text.strip().splitlines()) > _MAX_LINES:
+        limits = f"{MAX_PROPOSAL:,} characters and {_MAX_LINES} lines, at one rule a line"
+        raise Rejected(GateCode.OVERSIZED, f"A proposal may have at most {limits}.")
     compiled = rules.contract._compiled
     try:
         statements = parse(normalise(text), compiled.settings.packs, rules.program.definitions)
@@ -81,7 +87,7 @@ def _check_names(rules: Rules, node: Node) -> None:
 
 
 def _unknown(name: str, known: list[str]) -> Rejected:
-    hint = did_you_mean(name, known) or f" It knows: {', '.join(known[:30])}."
+    hint = did_you_mean(name, known) or (f" It knows: {', '.join(known[:30])}." if known else "")
     return Rejected(GateCode.UNKNOWN_NAME, f"The contract does not know '{name}'.{hint}")
 
 
@@ -95,13 +101,14 @@ def _join(rules: Rules, statement: Statement) -> Program:
     for name in after.free_of[-1]:
         if name in after.inputs and name not in rules.inputs:
             raise _unknown(name, list(rules.inputs))
-    for word in after.words.keys() - before.words.keys() if compiled.settings.strict else ():
+    for word in after.words if compiled.settings.strict else ():
         raise Rejected(GateCode.UNKNOWN_NAME, f"The contract is strict: put '{word}' in quotes.")
     # A value's kind decides what counts as valid, so a change could let a failing answer pass.
     old, new = _readings(before), _readings(after)
     for name, reading in old.items():
-        for field in _fields(after.inputs[name].form) - _fields(before.inputs[name].form):
-            raise _unknown(f"{field} of {name}", list(rules.inputs))
+        fields = sorted(_fields(before.inputs[name].form))
+        for field in sorted(_fields(after.inputs[name].form).difference(fields)):
+            raise _unknown(f"{field} of {name}", [f"{known} of {name}" for known in fields])
         if new[name] != reading:
             kind = before.inputs[name].form.kind()
             message = f"It would change which values count as valid for {name} ({kind})."
@@ -137,6 +144,6 @@ def _check_is_new(rules: Rules, node: Node) -> None:
 
 def _gist(node: Node) -> tuple[str, set[str]]:
     lines = (write_guard(node), *write_body(node, reasons=False))
-    plain = (re.sub(r"(?<=\d)\.0+\b", "", line.replace("is equal to", "is")) for line in lines)
+    plain = (re.sub(r'("[^"]*")|(?<= is) equal to', r"\1", line) for line in lines)
     guard, *body = (line.casefold() for line in plain)
     return guard, set(body)

@@ -28,7 +28,11 @@ class Solver:
             script.append(f"(declare-const {name} Bool)(assert (=> {name} {formula}))")
         self._solver = z3.SimpleSolver(ctx=self._context)
         self._solver.set("rlimit", RESOURCE_LIMIT)
-        self._solver.from_string("\n".join(script))
+        # Otherwise Z3 swaps the process's Ctrl-C handler for its own during each check.
+        self._solver.set("ctrl_c", False)
+        parsed = z3.parse_smt2_string("\n".join(script), ctx=self._context)
+        # Days are whole numbers. Compared as reals, they can send the search on for ever.
+        self._solver.add(z3.simplify(z3.And(*parsed), elim_to_real=True))
 
     def possible(self, *names: str) -> bool:
         switches = [self._z3.Bool(name, self._context) for name in names]

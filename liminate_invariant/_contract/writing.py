@@ -57,7 +57,7 @@ def _value(node: Node) -> str:
         case ast.QuotedString():
             return f'"{node.content}"'
         case ast.NumberLiteral():
-            return format(Decimal(repr(node.value)), "f")
+            return format(Decimal(repr(node.value)), "f").removesuffix(".0")
         case ast.DateLiteral():
             return str(node.value)
         case ast.FieldAccessNode():

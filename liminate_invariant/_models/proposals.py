@@ -6,6 +6,9 @@ from pydantic import Field
 
 from .base import Record
 
+MAX_PROPOSAL = 2_000
+"""In characters."""
+
 
 class GateCode(StrEnum):
     """Why a proposal was admitted or rejected. Each compares equal to its plain string."""

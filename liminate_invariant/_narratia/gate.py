@@ -12,19 +12,19 @@ from .._contract import (
     bind,
     fit_handler,
 )
-from .._models.proposals import Decision, GateCode, Rejected
+from .._models.errors import OptionError
+from .._models.proposals import MAX_PROPOSAL, Decision, GateCode, Rejected
 from .._models.values import writable
-
-MAX_CHARACTERS = 2_000
-MAX_LINES = 12
 
 
 def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ()) -> Decision:
     """Judge a proposed `when` block against the rules in force today. No proposal makes it raise.
 
-    It blocks for some milliseconds, and is safe to call from any thread. Give the names of
+    It blocks, usually for milliseconds, and is safe to call from any thread. Give the names of
     `probes` if the contract leaves one unquoted.
     """
+    if isinstance(probes, str):
+        raise OptionError("probes must be a list of names, even for one.")
     return decide(proposal, bind(as_contract(contract), tuple(probes), datetime.now(UTC).date()))
 
 
@@ -33,13 +33,10 @@ def decide(
 ) -> Decision:
     """`vet` adds a run's own checks: it sees a well-formed handler, and may raise `Rejected`."""
     text = proposal if isinstance(proposal, str) else f"<{type(proposal).__name__}>"
-    shown = writable(text[:MAX_CHARACTERS])
+    shown = writable(text[:MAX_PROPOSAL])
     try:
         if not isinstance(proposal, str):
             raise Rejected(GateCode.UNPARSABLE, "A proposal must be text.")
-        if len(text) > MAX_CHARACTERS or len(text.strip().splitlines()) > MAX_LINES:
-            limits = f"{MAX_CHARACTERS:,} characters and {MAX_LINES} lines"
-            raise Rejected(GateCode.OVERSIZED, f"A proposal may have at most {limits}.")
         handler = fit_handler(rules, text)
         if vet is not None:
             vet(handler)

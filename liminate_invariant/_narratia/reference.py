@@ -10,6 +10,7 @@ from .._models.kinds import Kind
 from .._parts.calls import call
 from .._parts.excerpts import clip
 from .._parts.reply import Reply, text_of
+from .._parts.scanning import scan
 from .protocol import ContractText
 
 _MAX_LISTED = 20
@@ -25,7 +26,6 @@ when NAME is "some text"
 Comparisons: is, is not equal to, is above, is below, is not above, is not below. Join them with
 `and` or `or`. Put text in double quotes. Write no symbols such as > or =, and no brackets."""
 
-_REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _BULLET = re.compile(r"^(?:[-*>]|\d{1,3}[.)])\s+")
 _HEADER = re.compile(r"(?:inherited\s+)?when\s", re.IGNORECASE)
 _RULE = re.compile(r"(?:inherited\s+)?(?:require|forbid)\s", re.IGNORECASE)
@@ -74,19 +74,20 @@ def _one_line(text: str) -> str:
 
 
 def _proposals(reply: str) -> list[str]:
-    text = _REASONING.sub("", reply).strip()
+    text = scan(reply, data=False).text.strip()
     blocks: list[list[str]] = []
-    depth = None
+    depth, flat = None, True
     for raw in text.splitlines():
         indent, line = _undecorated(raw)
         if raw.lstrip().startswith("```") and not _HEADER.match(line):
             depth = None
         elif _HEADER.match(line):
-            depth = indent
+            depth, flat = indent, True
             blocks.append(_split_once(line))
         # Any indented line is kept: dropping one would admit a rule that nobody proposed.
-        elif depth is not None and line and (indent > depth or _RULE.match(line)):
+        elif depth is not None and line and (indent > depth or (flat and _RULE.match(line))):
             blocks[-1].append(line)
+            flat = flat and indent <= depth
         elif line:
             depth = None
     found = ["\n  ".join(block) for block in blocks if len(block) > 1]
