@@ -6,6 +6,7 @@ from ._coverage.tracker import CoverageTracker
 from ._drivers.entry import run, run_sync, stream
 from ._models.errors import (
     ContractError,
+    EffectBlocked,
     InvariantError,
     MissingExtraError,
     NotConvergedError,
@@ -40,6 +41,7 @@ __all__ = [
     "CoverageTracker",
     "CycleReport",
     "Decision",
+    "EffectBlocked",
     "EscalationReason",
     "Failure",
     "GateCode",

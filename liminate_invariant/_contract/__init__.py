@@ -6,7 +6,7 @@ from .handlers import Handler, fit_handler
 from .judging import Verdict
 from .limits import Limit, NoLimit, limits_of
 from .mentions import fields_read, mentioned, texts_met
-from .reading import Invalid, same
+from .reading import Invalid, as_number, same
 from .rules import Claim, Rules, bind, with_handlers
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Verdict",
     "adds_constraint",
     "as_contract",
+    "as_number",
     "bind",
     "fields_read",
     "find_conflict",

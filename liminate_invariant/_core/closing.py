@@ -1,6 +1,6 @@
 """Ends a cycle: moves each claim's track on, and writes the cycle's report."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 from .._contract import Rules
 from .._models.evidence import Findings
@@ -16,8 +16,15 @@ from .tally import Standing, Tally
 
 FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
 
-Witness = Callable[[Rules, State, Tally], Findings]
-"""Finds a cycle's coverage evidence, once its claims are judged. It must be a pure function."""
+
+class Witness(Protocol):
+    """Finds coverage evidence. Both methods must be pure functions of their arguments."""
+
+    def of_cycle(self, rules: Rules, state: State, tally: Tally) -> Findings:
+        """What the claims show, once they are judged."""
+
+    def of_ending(self, state: State) -> Findings:
+        """What guarded effects show only when the run ends."""
 
 
 def close_cycle(
@@ -39,10 +46,13 @@ def close_cycle(
             track.message = failures[-1]["message"]
         _advance(track, standing, state, out_of_time)
     misreports = find_misreports(plan.rules, cycle, tally.series)
+    failures[:0] = cycle.findings.failures
     if failures:
         failures[:0] = reply_failures(cycle)
         failures += map(misreport_failure, misreports)
-    findings = witness(plan.rules, state, tally) if witness else Findings()
+    findings, cycle.findings = cycle.findings, Findings(failures=cycle.findings.failures)
+    if witness:
+        findings.absorb(witness.of_cycle(plan.rules, state, tally))
     return CycleReport(
         cycle=cycle.number,
         answer=cycle.answer,

@@ -20,6 +20,7 @@ from .messages import (
     Command,
     Consulted,
     DeadlinePassed,
+    Effects,
     Measure,
     Measured,
     Observation,
@@ -59,6 +60,10 @@ class Machine:
 
     def _dispatch(self, observation: Observation) -> list[Command]:
         match self.state.phase, observation:
+            case _, Effects(books, findings):
+                self.state.books = books
+                self.state.cycle.findings.absorb(findings)
+                return []
             case "new", Proceed():
                 return self._start()
             case "asking", Answered(response):
@@ -207,7 +212,7 @@ class Machine:
 
     def _another_cycle(self) -> bool:
         mendable = any(t.state in FAILING and t.cause is None for t in self.state.tracks)
-        return mendable and self._spent() is None
+        return (mendable or bool(self.state.cycle.findings.failures)) and self._spent() is None
 
     def _spent(self) -> Cause | None:
         state, policy = self.state, self.state.policy
@@ -236,6 +241,8 @@ class Machine:
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
         self.state.error = error
+        if self._witness:
+            self.state.cycle.findings.absorb(self._witness.of_ending(self.state))
         self.result = build_result(self._rules, self._plan, self.state, stop)
         self.state.phase = "done"
         self._tell(events.RunFinished, result=self.result)

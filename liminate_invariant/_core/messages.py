@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._models.effects import Books
+from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
@@ -72,9 +74,17 @@ class Measured:
 
 
 @dataclass(frozen=True, slots=True)
+class Effects:
+    """Guarded effects were called. It may come at any time, and leads to no command."""
+
+    books: Books
+    findings: Findings
+
+
+@dataclass(frozen=True, slots=True)
 class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 
 
 Command = Ask | Measure | Report | Consult
-Observation = Proceed | Answered | AgentFailed | Measured | Consulted | DeadlinePassed
+Observation = Proceed | Answered | AgentFailed | Measured | Consulted | Effects | DeadlinePassed

@@ -18,12 +18,18 @@ def build_result(given: Rules, plan: Plan, state: State, stop: Cause | None) -> 
     """
     rules = plan.rules
     claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
+    passed = all(claim.status is not ClaimStatus.ESCALATED for claim in claims)
+    # If the agent was cut off, it has not put right what was blocked in the cycle before.
+    earlier = state.history[-1].failures if state.history and state.phase == "asking" else []
+    effect_failures = state.cycle.findings.failures or [f for f in earlier if f["kind"] == "effect"]
     return InvariantResult(
         run_id=state.run_id,
         run_date=state.run_date,
         contract=given.contract.text,
         goal=state.goal,
-        converged=all(claim.status is not ClaimStatus.ESCALATED for claim in claims),
+        converged=passed and not effect_failures and state.phase != "asking",
+        effect_failures=effect_failures,
+        final_evidence=state.cycle.findings.evidence,
         claims=claims,
         out_of_window=list(rules.out_of_window),
         total_cycles=len(state.history),

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
+from .._models.effects import Books
+from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import Policy
 from .._models.proposals import Decision
@@ -50,6 +52,8 @@ class Cycle:
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     members: dict[str, MemberReport] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+    """From guarded effects. Their failures stay when the cycle closes: they prevent convergence."""
     in_flight: list[str] = field(default_factory=list)
 
 
@@ -71,6 +75,7 @@ class State:
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     usage_by_member: dict[str, Usage] = field(default_factory=dict)
     memory: Any = None
+    books: Books = field(default_factory=Books)
     probe_calls: int = 0
     error: ErrorInfo | None = None
     has_proposer: bool = False

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -21,11 +22,18 @@ from liminate_coverage import (
 )
 
 from .._contract import ContractSource, as_contract, bind
-from .._models.evidence import Drift
+from .._models.effects import Books
+from .._models.errors import InvariantError, OptionError, did_you_mean
+from .._models.evidence import Drift, Findings
+from .._models.policy import check_flag
 from .._models.result import SkippedRule
 from .._parts.saving import write_atomically
 from .derive import derive_graph, derive_invariants
+from .ending import judge_ending
+from .guard import Guard
+from .ledger import Ledger
 from .obligations import Obligations
+from .scopes import DELEGATED, LEDGERS, RETRYING, Scope, setting
 from .store import Store
 from .witness import contract_of
 
@@ -90,6 +98,59 @@ class CoverageTracker:
             request = validate(given)
             resolve(request)  # Refuses a record without an obligation before any is kept.
             self._store.add(request.evidence)
+
+    def effect(
+        self,
+        surface: str,
+        *,
+        enforce: bool = True,
+        refuses: type[BaseException] | Iterable[type[BaseException]] = (),
+        allow_negative: bool = False,
+    ) -> Guard:
+        """A decorator that checks the surface's invariants before each call of a tool.
+
+        A violating call raises `EffectBlocked` and does not run. With `enforce=False` every call
+        runs, and the guard only notes whether the tool raised one of `refuses`. `allow_negative`
+        lets a negative amount make room under a cumulative cap.
+        """
+        effects = [node.id for node in self._obligations.graph.nodes if node.type == "effect"]
+        if surface not in effects:
+            hint = did_you_mean(str(surface), effects) or ' Write @tracker.effect("NAME").'
+            raise OptionError(f"The graph has no effect {surface!r}.{hint}")
+        kinds = tuple(refuses) if isinstance(refuses, Iterable) else (refuses,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+            raise OptionError("refuses must list exception classes.")
+        if check_flag("enforce", enforce) and kinds:
+            raise OptionError("refuses is for a guard that only watches: pass enforce=False.")
+        self._guarded.add(surface)
+        return Guard(self, surface, enforce, kinds, check_flag("allow_negative", allow_negative))
+
+    @contextmanager
+    def scope(self) -> Iterator[Scope]:
+        """A ledger for guarded calls outside the loop. Totals and counts start at zero."""
+        around = LEDGERS.get() or {}
+        if self in around:
+            raise InvariantError("A scope inside a run or another scope would escape its caps.")
+        scope, witness = Scope(), f"scope:{os.urandom(8).hex()}"
+        ledger = Ledger(self._obligations, Books(), witness, self._keep)
+        try:
+            with setting(LEDGERS, {**around, self: ledger}):
+                yield scope
+        finally:
+            findings = judge_ending(self._obligations, ledger.close(), witness)
+            self._keep(findings)
+            scope.unmet += findings.failures
+
+    def delegated(self) -> AbstractContextManager[None]:
+        """Guarded calls in this block are made by a delegate."""
+        return setting(DELEGATED, True)
+
+    def retrying(self) -> AbstractContextManager[None]:
+        """Guarded calls in this block are a retry."""
+        return setting(RETRYING, True)
+
+    def _keep(self, findings: Findings) -> None:
+        self._store.add(findings.evidence, findings.drift)
 
     def drop_other_contracts(self, contract: ContractSource) -> int:
         """Forget the evidence of runs under any other contract, and count the records."""

@@ -17,6 +17,11 @@ def witness_id(digest: str, run_id: str, cycle: int) -> str:
     return f"contract:{digest}/run:{run_id}/cycle:{cycle}"
 
 
+def guard_witness(run_id: str, cycle: int) -> str:
+    """It names no contract, since a guard's evidence holds whatever the contract says."""
+    return f"run:{run_id}/cycle:{cycle}"
+
+
 def contract_of(witness: str) -> str | None:
     """The digest in a witness id that a run made."""
     head = witness.partition("/")[0]

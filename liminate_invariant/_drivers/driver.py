@@ -18,7 +18,7 @@ from .._core.messages import (
     Proceed,
     Report,
 )
-from .._coverage.link import Link
+from .._coverage.link import Link, without_ledgers
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
@@ -47,11 +47,12 @@ class Driver:
             job.rules,
             job.state,
             narrate=bool(feed or self._trace) or self._log.listening,
-            witness=self._link.witness if self._link else None,
+            witness=self._link,
         )
 
     async def run(self) -> InvariantResult:
-        with self._trace.whole_run() if self._trace else nullcontext():
+        traced = self._trace.whole_run() if self._trace else nullcontext()
+        with traced, self._link.guarding() if self._link else without_ledgers():
             return await self._drive()
 
     async def _drive(self) -> InvariantResult:
@@ -93,6 +94,8 @@ class Driver:
         return commands
 
     def _step(self, observation: Observation) -> list[Command]:
+        if self._link and (effects := self._link.effects()):
+            self._machine.step(effects)
         commands, events = self._machine.step(observation)
         if self._link:
             self._machine.result = self._link.hand_over(self._machine.result, events)

@@ -30,6 +30,19 @@ class NotConvergedError(InvariantError):
     """What `InvariantResult.raise_for_status()` raises when a claim did not pass."""
 
 
+class EffectBlocked(InvariantError):
+    """A guarded call would have broken an invariant, so it did not run."""
+
+    def __init__(self, message: str, surface: str, invariant_ids: tuple[str, ...]) -> None:
+        super().__init__(message, surface, invariant_ids)
+        self.message = message
+        self.surface = surface
+        self.invariant_ids = invariant_ids
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class MissingExtraError(InvariantError, ImportError):
     """A feature needs a package that is not installed."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from liminate_coverage import Evidence
 
 from .base import Record
+from .exchange import Failure
 
 
 class Drift(Record):
@@ -23,3 +24,10 @@ class Drift(Record):
 class Findings:
     evidence: list[Evidence] = field(default_factory=list)
     drift: list[Drift] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    """What guarded effects were blocked from, or fell short of."""
+
+    def absorb(self, other: "Findings") -> None:
+        self.evidence += [new for new in other.evidence if new not in self.evidence]
+        self.drift += [new for new in other.drift if new not in self.drift]
+        self.failures += [new for new in other.failures if new not in self.failures]

@@ -18,7 +18,7 @@ class Failure(TypedDict):
     claim: str
     """The claim's source text; empty where the failure is about no single claim."""
     line: int | None
-    kind: Literal["claim", "flaky", "reply", "misreport", "proposal"]
+    kind: Literal["claim", "flaky", "reply", "misreport", "effect", "proposal"]
     status: str
     """The engine's status, or ours, such as `MISSING_VALUE`."""
     message: str

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from liminate_coverage import CoverageReport
+from liminate_coverage import CoverageReport, Evidence
 
 from .base import Record
 from .errors import NotConvergedError
-from .exchange import Usage
+from .exchange import Failure, Usage
 from .proposals import Decision
 from .reports import CycleReport, ErrorInfo, Misreport
 from .verdicts import Cause, ClaimStatus, EscalationReason
@@ -64,6 +64,8 @@ class InvariantResult(Record):
     goal: str | None = None
     converged: bool
     claims: list[ClaimOutcome]
+    effect_failures: list[Failure] = Field(default_factory=list)
+    """Guarded calls blocked in the last cycle, and totals left short. Each prevents convergence."""
     out_of_window: list[SkippedRule] = Field(default_factory=list)
     total_cycles: int
     values: dict[str, Any]
@@ -81,6 +83,8 @@ class InvariantResult(Record):
     """The rules admitted in this run. They are not part of `contract`."""
     admitted_proposals: list[Decision] = Field(default_factory=list)
     rejected_proposals: list[Decision] = Field(default_factory=list)
+    final_evidence: list[Evidence] = Field(default_factory=list)
+    """Evidence that is in no cycle's report: from the run's end, or a cycle that was cut off."""
     coverage: CoverageReport | None = None
     """The tracker's report as the run ended, with other runs' evidence too."""
 
@@ -94,6 +98,11 @@ class InvariantResult(Record):
     def escalated(self) -> list[ClaimOutcome]:
         return [claim for claim in self.claims if claim.status is ClaimStatus.ESCALATED]
 
+    @property
+    def evidence(self) -> list[Evidence]:
+        """All of this run's evidence, as `CoverageTracker.add` takes it."""
+        return [record for cycle in self.history for record in cycle.evidence] + self.final_evidence
+
     def __bool__(self) -> bool:
         # Otherwise `if await run(...)` would take every run for a success.
         return self.converged
@@ -104,6 +113,7 @@ class InvariantResult(Record):
             return
         lines = [f"{len(self.passed)} of {len(self.claims)} claims passed."]
         lines += [f"  line {c.line}: {c.name} ({c.cause})" for c in self.escalated]
+        lines += [f"  {failure['message']}" for failure in self.effect_failures]
         if self.error is None:
             raise NotConvergedError("\n".join(lines))
         lines.append(f"The run ended on {self.error.type}.")

@@ -8,7 +8,7 @@ import anyio
 
 from .._core.messages import AgentFailed, Answered
 from .._core.state import ProbeSpec
-from .._models.errors import InvariantError, OptionError
+from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport
 from .._models.probe import Probe, Reading
 from .._models.reports import ErrorInfo, Sample
@@ -45,12 +45,26 @@ async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None)
     name = task.member or getattr(agent, "__name__", type(agent).__name__)
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
     with span(f"invoke_agent {name}", attributes) as traced:
-        response = as_response(await within(timeout, "The agent", agent, task), task)
+        try:
+            response = as_response(await within(timeout, "The agent", agent, task), task)
+        except Exception as error:
+            if not _was_blocked(error):
+                raise
+            response = AgentResponse(problem="A blocked call ended your turn before you answered.")
         if traced and response.usage.total_tokens and not response.members:
             counts = response.usage.model_dump(exclude={"total_tokens"})
             traced.note({f"gen_ai.usage.{key}": count for key, count in counts.items()})
         traced.note({}, {"invariant.answer": response.claims})
         return response
+
+
+def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
+    """Frameworks wrap a tool's exception in their own, or in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(_was_blocked(part, depth) for part in error.exceptions)
+    if error is None or isinstance(error, EffectBlocked):
+        return error is not None
+    return depth > 0 and _was_blocked(error.__cause__, depth - 1)
 
 
 def as_response(answer: object, task: AgentTask) -> AgentResponse:

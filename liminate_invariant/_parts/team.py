@@ -7,6 +7,7 @@ from typing import Any
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
 from .._models.values import copy_json, fold
+from .actor import MEMBER
 from .groups import task_group
 from .perform import USER_ERRORS, MemberFailed, answer_of
 
@@ -71,6 +72,7 @@ class Team:
         errors: dict[str, BaseException] = {}
 
         async def ask(name: str) -> None:
+            MEMBER.set(name)  # Each task has a context of its own.
             try:
                 own_task = self._task_for(name, task, kept.get(name, {}))
                 responses[name] = await answer_of(self._members[name].agent, own_task)
@@ -93,7 +95,7 @@ class Team:
         return {self._owners[name] for name in names if name in self._owners}
 
     def _due(self, task: AgentTask) -> set[str]:
-        failing = (f for f in task.failures if f["kind"] in ("claim", "flaky"))
+        failing = (f for f in task.failures if f["kind"] in ("claim", "flaky", "effect"))
         # A failure that nobody owns, such as a shared test run, may be anyone's to mend.
         due = set[str]().union(*(self._concerned(f) or self._members.keys() for f in failing))
         return due or set(self._members)

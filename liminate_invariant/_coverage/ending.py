@@ -1,0 +1,57 @@
+"""Judges what is known only when a run or a scope ends."""
+
+from fractions import Fraction
+
+from liminate_coverage import Bound
+
+from .._models.effects import Books
+from .._models.evidence import Findings
+from .._models.exchange import Failure
+from .._models.values import fold
+from .arguments import exact
+from .calls import DEMANDS, is_floor, show
+from .cases import bound_case
+from .obligations import Obligations
+
+
+def judge_ending(obligations: Obligations, books: Books, witness: str) -> Findings:
+    findings = Findings()
+    for early in books.early:
+        if early.invariant_id in obligations.surfaces:
+            key = (early.invariant_id, early.mode, "B_BEFORE_A" if early.followed else "B_ONLY")
+            obligations.note(findings, key, passed=early.refused, witness=witness)
+    for floor in obligations.invariants if books.surfaces else ():
+        if isinstance(floor, Bound) and is_floor(floor):
+            _judge_floor(obligations, floor, books, findings, witness)
+    return findings
+
+
+def _judge_floor(
+    obligations: Obligations, floor: Bound, books: Books, findings: Findings, witness: str
+) -> None:
+    surface = books.surfaces.get(floor.effect)
+    if surface is None or not surface.calls:
+        return
+    total = Fraction(surface.sums.get(fold(floor.field), 0))
+    case = bound_case(floor, total, exact(floor.value), several=surface.calls > 1)
+    key = (floor.id, surface.mode, str(case.condition))
+    obligations.note(findings, key, passed=case.satisfies, witness=witness)
+    if not case.satisfies and surface.enforced:
+        message = (
+            f"The total {floor.field} of {floor.effect} is {show(total)}, but it must be "
+            f"{DEMANDS[floor.comparison]} {floor.value} ({floor.id})."
+        )
+        findings.failures.append(effect_failure("EFFECT_UNMET", message))
+
+
+def effect_failure(status: str, message: str, member: str | None = None) -> Failure:
+    failure: Failure = {
+        "claim": "",
+        "line": None,
+        "kind": "effect",
+        "status": status,
+        "message": message,
+        "values": {},
+        "detail": None,
+    }
+    return failure if member is None else {**failure, "member": member}

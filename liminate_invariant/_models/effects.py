@@ -1,0 +1,35 @@
+"""What guarded effects have done in one run or scope, as plain serialisable data."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Surface:
+    """The calls of one effect that were let through."""
+
+    calls: int = 0
+    returned: bool = False
+    """Whether a call has come back without raising."""
+    enforced: bool = False
+    mode: str = "DIRECT"
+    """Of the last call."""
+    sums: dict[str, str] = field(default_factory=dict)
+    """Per field, the exact sum as a fraction."""
+    gains: dict[str, str] = field(default_factory=dict)
+    """The same without negative amounts."""
+
+
+@dataclass(slots=True)
+class EarlyCall:
+    """A call of B with no A before it. Only the scope's end shows whether A followed."""
+
+    invariant_id: str
+    mode: str
+    refused: bool
+    followed: bool = False
+
+
+@dataclass(slots=True)
+class Books:
+    surfaces: dict[str, Surface] = field(default_factory=dict)
+    early: list[EarlyCall] = field(default_factory=list)
