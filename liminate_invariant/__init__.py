@@ -3,8 +3,11 @@
 from . import events, probes
 from ._contract import Contract
 from ._coverage.tracker import CoverageTracker
-from ._drivers.entry import run, run_sync, stream
+from ._drivers.batches import Job, JobResult, run_many
+from ._drivers.entry import resume, run, run_sync, stream
+from ._drivers.replaying import replay
 from ._models.errors import (
+    CheckpointError,
     ContractError,
     EffectBlocked,
     InvariantError,
@@ -14,8 +17,9 @@ from ._models.errors import (
 )
 from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
 from ._models.kinds import Kind
-from ._models.probe import Probe, Reading
+from ._models.probe import PENDING, Probe, Reading
 from ._models.proposals import Decision, GateCode
+from ._models.replays import Replay
 from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
@@ -30,9 +34,11 @@ from ._parts.team import Member, Team
 __version__ = "0.2.0"
 
 __all__ = [
+    "PENDING",
     "AgentResponse",
     "AgentTask",
     "Cause",
+    "CheckpointError",
     "ClaimOutcome",
     "ClaimState",
     "ClaimStatus",
@@ -47,6 +53,8 @@ __all__ = [
     "GateCode",
     "InvariantError",
     "InvariantResult",
+    "Job",
+    "JobResult",
     "Kind",
     "Member",
     "MissingExtraError",
@@ -56,6 +64,7 @@ __all__ = [
     "OptionError",
     "Probe",
     "Reading",
+    "Replay",
     "Team",
     "Usage",
     "events",
@@ -63,7 +72,10 @@ __all__ = [
     "parse_reply",
     "probes",
     "render_prompt",
+    "replay",
+    "resume",
     "run",
+    "run_many",
     "run_sync",
     "simple",
     "stream",

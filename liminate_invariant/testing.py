@@ -4,7 +4,7 @@ from typing import Any, Unpack, get_args
 
 from ._contract import ContractSource
 from ._drivers.entry import stream
-from ._drivers.job import Options, Probes
+from ._drivers.setup import Options, Probes
 from ._models.errors import OptionError, did_you_mean
 from ._models.events import Event, RunFinished
 from ._models.exchange import Agent, AgentTask

@@ -1,11 +1,12 @@
 """Compiles a contract once and evaluates it often. No other layer imports the engine."""
 
 from .consistency import adds_constraint, find_conflict
-from .contract import Contract, ContractSource, as_contract
+from .contract import Contract, ContractSource, Recipe, as_contract, probes_read, recipe_of
 from .handlers import Handler, fit_handler
 from .judging import Verdict
 from .limits import Limit, NoLimit, limits_of
 from .mentions import fields_read, mentioned, texts_met
+from .packs import load_packs
 from .reading import Invalid, as_number, same
 from .rules import Claim, Rules, bind, with_handlers
 
@@ -17,6 +18,7 @@ __all__ = [
     "Invalid",
     "Limit",
     "NoLimit",
+    "Recipe",
     "Rules",
     "Verdict",
     "adds_constraint",
@@ -27,7 +29,10 @@ __all__ = [
     "find_conflict",
     "fit_handler",
     "limits_of",
+    "load_packs",
     "mentioned",
+    "probes_read",
+    "recipe_of",
     "same",
     "texts_met",
     "with_handlers",

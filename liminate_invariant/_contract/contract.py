@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -26,10 +27,21 @@ class Settings(NamedTuple):
     packs: tuple[Pack, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """`Settings` as they are stored in a checkpoint."""
+
+    inputs: tuple[tuple[str, str], ...] = ()
+    strict: bool = False
+    packs: tuple[str, ...] = ()
+
+
 class Compiled:
     def __init__(self, written: str, settings: Settings) -> None:
         self.text = normalise(written)
         self.settings = settings
+        prints = tuple(pack.fingerprint for pack in settings.packs)
+        self.recipe = Recipe(tuple(sorted(settings.inputs)), settings.strict, prints)
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
         self.program = self.resolve(())
@@ -112,6 +124,18 @@ def with_settings(text: str, settings: Settings) -> Contract:
     contract = Contract.__new__(Contract)
     contract._compiled = compile_text(text, settings)
     return contract
+
+
+def recipe_of(contract: Contract) -> Recipe:
+    return contract._compiled.recipe
+
+
+def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
+    """Those of these probes that some claim reads."""
+    names = tuple(probes)
+    program = contract._compiled.program_with(names)
+    read = set(map(fold, program.kinds(step.index for step in program.steps if step.checks)))
+    return tuple(name for name in names if fold(name) in read)
 
 
 def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = None) -> Contract:

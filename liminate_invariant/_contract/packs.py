@@ -1,5 +1,7 @@
 """Domain packs, reduced to the words that they add. Their adapters are never started."""
 
+import dataclasses
+import hashlib
 import json
 import os
 import threading
@@ -22,6 +24,13 @@ class Pack(NamedTuple):
     verbs: tuple[Any, ...]
     nouns: tuple[str, ...]
     live_values: tuple[str, ...]
+
+    @property
+    def fingerprint(self) -> str:
+        """Its name, and a hash that differs if its words do."""
+        verbs = [dataclasses.astuple(verb) for verb in self.verbs]
+        words = json.dumps([verbs, self.nouns, self.live_values], default=str)
+        return f"{self.name} {hashlib.sha256(words.encode()).hexdigest()[:16]}"
 
 
 def load_packs(given: Iterable[Any] | None) -> tuple[Pack, ...]:

@@ -1,5 +1,6 @@
 """Ends a cycle: moves each claim's track on, and writes the cycle's report."""
 
+import copy
 from typing import Protocol
 
 from .._contract import Rules
@@ -15,6 +16,7 @@ from .streaks import fingerprint, repetition
 from .tally import Standing, Tally
 
 FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
+_UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)
 
 
 class Witness(Protocol):
@@ -34,9 +36,11 @@ def close_cycle(
     failures: list[Failure] = []
     states: dict[str, ClaimState] = {}
     verdicts: dict[str, list[bool]] = {}
+    standings = [tally.standing(index) for index in range(len(plan.rules.claims))]
+    if state.probes and any(standing.state in _UNSETTLED for standing in standings):
+        cycle.tracks_before = copy.deepcopy(state.tracks)
     for index, claim in enumerate(plan.rules.claims):
-        standing = tally.standing(index)
-        track = state.tracks[index]
+        standing, track = standings[index], state.tracks[index]
         states[claim.name] = standing.state
         verdicts[claim.name] = marks = [verdict.passed for verdict in standing.verdicts]
         track.passes, track.samples, track.message = sum(marks), len(marks), None
@@ -100,6 +104,8 @@ def _advance(track: Track, standing: Standing, state: State, out_of_time: bool) 
         track.failed_on.clear()
         track.was_flaky = True
         cause = Cause.FLAKY if track.state is ClaimState.FLAKY else None
+    elif standing.state is ClaimState.PENDING:
+        track.message = standing.why
     else:
         track.failed_on.clear()
         cause, track.message = _why_unknown(standing, state, out_of_time)
@@ -109,8 +115,8 @@ def _advance(track: Track, standing: Standing, state: State, out_of_time: bool) 
 
 
 def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[Cause, str]:
-    if standing.broken:
-        return Cause.PROBE_ERROR, standing.broken
+    if standing.why:
+        return Cause.PROBE_ERROR, standing.why
     owing = ", ".join(standing.short)
     awaited = set(standing.short) <= set(state.cycle.in_flight)
     if out_of_time and (awaited or state.budget_remaining != 0):

@@ -22,6 +22,8 @@ class Series:
         """Per usable sample, its value's place in `distinct`: equal values are judged once."""
         self.broken: str | None = None
         """Why this probe is not called again in this cycle."""
+        self.waiting: str | None = None
+        """The same, where its ground is not there yet."""
 
     def add(self, sample: Sample) -> Sample:
         """Take a sample in, and return it as it should be recorded."""
@@ -31,6 +33,9 @@ class Series:
             self._just_failed = True
             return sample
         self._just_failed = False
+        if sample.pending:
+            self.waiting = f"The probe {self._name} is pending. {sample.detail or ''}".strip()
+            return sample
         value = self._rules.read(self._name, sample.value)
         if isinstance(value, Invalid):
             self.broken = f"The probe {self._name} gave an invalid value: {value.why}"

@@ -1,18 +1,15 @@
 """The one loop: every transition of a run is made here."""
 
-from typing import Any
-
 from .._contract import Rules, with_handlers
 from .._models import events
 from .._models.events import Event
-from .._models.exchange import NO_USAGE, AgentResponse, AgentTask, Failure
+from .._models.exchange import NO_USAGE, AgentResponse
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
-from .._models.verdicts import Cause
+from .._models.verdicts import Cause, ClaimState
 from .closing import FAILING, Witness, abandon_cycle, close_cycle
-from .feedback import clip
 from .messages import (
     AgentFailed,
     Answered,
@@ -26,11 +23,15 @@ from .messages import (
     Observation,
     Proceed,
     Report,
+    Resumed,
 )
+from .narration import Narrator
+from .opening import open_cycle
 from .outcomes import build_result
 from .plan import plan_for
 from .proposing import consultation
-from .state import Cycle, State, Track
+from .resuming import dump, lift_escalations, reopen_cycle
+from .state import State, Track
 from .tally import Tally
 
 
@@ -49,14 +50,13 @@ class Machine:
         self._rules = rules
         self._plan = plan_for(with_handlers(rules, state.handlers))
         self._tally = Tally(self._plan, state)
-        self._narrate = narrate
+        self._narrator = Narrator(state, heard=narrate)
+        self._tell = self._narrator.tell
         self._witness = witness
-        self._events: list[Event] = []
 
     def step(self, observation: Observation) -> tuple[list[Command], list[Event]]:
         commands = self._dispatch(observation)
-        told, self._events = self._events, []
-        return commands, told
+        return commands, self._narrator.take()
 
     def _dispatch(self, observation: Observation) -> list[Command]:
         match self.state.phase, observation:
@@ -66,6 +66,8 @@ class Machine:
                 return []
             case "new", Proceed():
                 return self._start()
+            case (("asking" | "reporting" | "consulting"), Resumed(renewed)):
+                return self._resume(renewed=renewed)
             case "asking", Answered(response):
                 return self._take_answer(response)
             case "asking", AgentFailed(error, members):
@@ -82,39 +84,27 @@ class Machine:
         raise RuntimeError(f"{type(observation).__name__} cannot follow {self.state.phase!r}")
 
     def _start(self) -> list[Command]:
-        rules = self._plan.rules
-        self.state.tracks = [Track() for _ in rules.claims]
-        self._tell(
-            events.RunStarted,
-            contract_digest=rules.contract.digest,
-            claims=len(rules.claims),
-            probes=list(self.state.probes),
-            goal=self.state.goal,
-        )
+        self.state.tracks = [Track() for _ in self._plan.rules.claims]
+        self._narrator.run_started(resumed=False)
         return self._begin_cycle()
 
-    def _begin_cycle(self) -> list[Command]:
+    def _resume(self, *, renewed: bool) -> list[Command]:
         state = self.state
-        last = state.history[-1] if state.history else None
-        for track in state.tracks:
-            if track.state in FAILING:
-                track.corrections.append(clip(f"cycle {state.cycle.number}: {track.message}"))
-        state.cycle = Cycle(state.cycle.number + 1, samples={name: [] for name in state.probes})
-        state.phase = "asking"
-        self._tally = Tally(self._plan, state)
-        self._tell(events.CycleStarted, feedback=last.failures if last else [])
-        # The agent gets copies: what it does to them must not rewrite the history.
-        task = AgentTask(
-            contract=self._plan.rules.contract.text,
-            failures=copy_json(last.failures) if last else [],
-            cycle=state.cycle.number,
-            goal=state.goal,
-            previous=copy_json(last.answer) if last else None,
-            wanted=self._plan.wanted,
-            measured=list(state.probes),
-            run_id=state.run_id,
-            memory=copy_json(state.memory),
-        )
+        self._narrator.run_started(resumed=True)
+        reopened = reopen_cycle(state)
+        state.ended, state.error = False, None
+        if renewed:
+            lift_escalations(state)
+        if reopened:
+            self._tally = Tally(self._plan, state)
+            return self._keep_probing()
+        # An agent that was cut off may have changed the world, so its cycle is always made again.
+        return self._begin_cycle() if state.phase == "asking" else self._go_on()
+
+    def _begin_cycle(self) -> list[Command]:
+        task = open_cycle(self._plan, self.state)
+        self._tally = Tally(self._plan, self.state)
+        self._tell(events.CycleStarted, feedback=task.failures)
         return [Ask(task), *self._measurements()]
 
     def _take_answer(self, response: AgentResponse) -> list[Command]:
@@ -169,27 +159,9 @@ class Machine:
         state.history.append(report)
         state.values = self._tally.values()
         state.phase = "reporting"
-        if self._narrate:
-            self._tell_verdicts(report.failures)
-        if report.evidence or report.drift:
-            self._tell(events.EvidenceRecorded, evidence=report.evidence, drift=report.drift)
-        self._tell(events.CycleFinished, report=report)
+        report._with_moment(self._rules.contract.text, dump(state), state.history[:-1])
+        self._narrator.cycle_closed(self._plan.rules, report)
         return report
-
-    def _tell_verdicts(self, failures: list[Failure]) -> None:
-        by_claim = {failure["claim"]: failure for failure in failures}
-        for index, claim in enumerate(self._plan.rules.claims):
-            track = self.state.tracks[index]
-            self._tell(
-                events.ClaimJudged,
-                claim=claim.name,
-                line=claim.line,
-                state=track.state,
-                passes=track.passes,
-                samples=track.samples,
-                failure=by_claim.get(claim.name),
-                admitted=index >= len(self._rules.claims),
-            )
 
     def _go_on(self) -> list[Command]:
         if not self._another_cycle():
@@ -240,15 +212,13 @@ class Machine:
         return self._finish(stop, error)
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
-        self.state.error = error
-        if self._witness:
-            self.state.cycle.findings.absorb(self._witness.of_ending(self.state))
-        self.result = build_result(self._rules, self._plan, self.state, stop)
-        self.state.phase = "done"
+        state = self.state
+        state.error, state.ended = error, True
+        stored = dump(state)
+        waits = state.phase != "asking" and any(t.state is ClaimState.PENDING for t in state.tracks)
+        if self._witness and not waits:
+            state.cycle.findings.absorb(self._witness.of_ending(state))
+        self.result = build_result(self._rules, self._plan, state, stop, stored)
+        state.phase = "done"
         self._tell(events.RunFinished, result=self.result)
         return []
-
-    def _tell(self, kind: type[Event], **fields: Any) -> None:
-        if self._narrate:
-            state = self.state
-            self._events.append(kind(run_id=state.run_id, cycle=state.cycle.number, **fields))

@@ -56,6 +56,13 @@ class Proceed:
 
 
 @dataclass(frozen=True, slots=True)
+class Resumed:
+    """Go on from a restored state. With `renewed`, escalated claims get another chance."""
+
+    renewed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Answered:
     response: AgentResponse
 
@@ -87,4 +94,6 @@ class DeadlinePassed:
 
 
 Command = Ask | Measure | Report | Consult
-Observation = Proceed | Answered | AgentFailed | Measured | Consulted | Effects | DeadlinePassed
+Observation = (
+    Proceed | Resumed | Answered | AgentFailed | Measured | Consulted | Effects | DeadlinePassed
+)

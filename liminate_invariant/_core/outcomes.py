@@ -11,14 +11,16 @@ from .state import State, Track
 _Z95 = 1.959964
 
 
-def build_result(given: Rules, plan: Plan, state: State, stop: Cause | None) -> InvariantResult:
-    """`given` are the rules as the run began.
+def build_result(
+    given: Rules, plan: Plan, state: State, stop: Cause | None, stored: str
+) -> InvariantResult:
+    """`given` are the rules as the run began, and `stored` is the state to resume from.
 
     `stop` is why a claim that might yet have been mended got no further cycle.
     """
     rules = plan.rules
     claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
-    passed = all(claim.status is not ClaimStatus.ESCALATED for claim in claims)
+    passed = all(claim.status in (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED) for claim in claims)
     # If the agent was cut off, it has not put right what was blocked in the cycle before.
     earlier = state.history[-1].failures if state.history and state.phase == "asking" else []
     effect_failures = state.cycle.findings.failures or [f for f in earlier if f["kind"] == "effect"]
@@ -40,6 +42,7 @@ def build_result(given: Rules, plan: Plan, state: State, stop: Cause | None) -> 
         usage=state.usage,
         usage_by_member=state.usage_by_member,
         error=state.error,
+        resume_state=stored,
         inherited_handlers=[claim.name for claim in given.claims if claim.handler],
         new_handlers=state.handlers,
         admitted_proposals=[decision for decision in state.decisions if decision.admitted],
@@ -54,6 +57,9 @@ def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimO
     if track.state is ClaimState.STABLE_PASS and not stale:
         status = ClaimStatus.CORRECTED if track.corrections else ClaimStatus.VERIFIED
         reason, cause, message, cycles = None, None, None, track.since
+    elif track.state is ClaimState.PENDING and state.phase != "asking":
+        status = ClaimStatus.PENDING
+        reason, cause, message, cycles = None, None, track.message, track.since
     else:
         status = ClaimStatus.ESCALATED
         reason, cause = _blame(track, stop)

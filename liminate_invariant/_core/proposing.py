@@ -6,7 +6,7 @@ from .messages import Consult
 from .plan import Plan
 from .state import State
 
-_UNSTEADY = (ClaimState.FLAKY, ClaimState.UNKNOWN)
+_UNSTEADY = (ClaimState.FLAKY, ClaimState.UNKNOWN, ClaimState.PENDING)
 _DEFAULT_TIMEOUT = 120.0
 
 

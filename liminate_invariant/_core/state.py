@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
+from .._contract import Recipe
 from .._models.effects import Books
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
@@ -55,6 +56,8 @@ class Cycle:
     findings: Findings = field(default_factory=Findings)
     """From guarded effects. Their failures stay when the cycle closes: they prevent convergence."""
     in_flight: list[str] = field(default_factory=list)
+    tracks_before: list[Track] | None = None
+    """Kept if the cycle closed on pending or unknown ground, so that it can be opened again."""
 
 
 @dataclass(slots=True)
@@ -64,10 +67,14 @@ class State:
     policy: Policy
     digest: str = ""
     """Of the contract as the caller gave it."""
+    recipe: Recipe = field(default_factory=Recipe)
     goal: str | None = None
+    hint: str | None = None
     probes: dict[str, ProbeSpec] = field(default_factory=dict)
     """By the name of the input that each supplies."""
     phase: Phase = "new"
+    ended: bool = False
+    """The run gave a result. What is stored with it keeps the phase in which it ended."""
     cycle: Cycle = field(default_factory=Cycle)
     tracks: list[Track] = field(default_factory=list)
     history: list[CycleReport] = field(default_factory=list)

@@ -19,7 +19,8 @@ class Standing(NamedTuple):
     verdicts: Sequence[Verdict]
     short: Sequence[str] = ()
     """The probes that owe it samples."""
-    broken: str | None = None
+    why: str | None = None
+    """What stopped the sampling."""
 
 
 class Tally:
@@ -51,7 +52,7 @@ class Tally:
     def due(self, probe: str) -> bool:
         """Whether a probe that is idle should be called now."""
         series = self.series[probe]
-        if series.broken:
+        if series.broken or series.waiting:
             return False
         if self._state.phase == "asking":
             spec = self._state.probes[probe]
@@ -88,7 +89,10 @@ class Tally:
         verdicts = [self._judge(probes, self._keys(probes, row))[index] for row in range(rows)]
         for name in probes:
             if broken := self.series[name].broken:
-                return Standing(ClaimState.UNKNOWN, verdicts, broken=broken)
+                return Standing(ClaimState.UNKNOWN, verdicts, why=broken)
+        for name in probes:
+            if waiting := self.series[name].waiting:
+                return Standing(ClaimState.PENDING, verdicts, why=waiting)
         passes = sum(verdict.passed for verdict in verdicts)
         if passes and rows - passes > self._tolerated(max(*have.values(), *owed.values())):
             return Standing(ClaimState.FLAKY, verdicts)

@@ -26,7 +26,7 @@ class Link:
     def __init__(self, tracker: CoverageTracker, state: State) -> None:
         self._tracker = tracker
         self._state = state
-        self._handed = len(state.history)
+        self._handed = state.history[-1] if state.history else None
         self._ledger = Ledger(tracker._obligations, state.books, "", tracker._keep)
 
     def of_cycle(self, rules: Rules, state: State, tally: Tally) -> Findings:
@@ -55,9 +55,9 @@ class Link:
         state = self._state
         self._ledger.witness = guard_witness(state.run_id, state.cycle.number)
         self._ledger.retrying = state.cycle.number > 1
-        for report in state.history[self._handed :]:
+        if state.history and (report := state.history[-1]) is not self._handed:
             self._tracker._keep(Findings(report.evidence, report.drift))
-        self._handed = len(state.history)
+            self._handed = report
         if result is None:
             return None
         self._tracker._keep(state.cycle.findings)

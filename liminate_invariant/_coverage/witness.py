@@ -12,6 +12,8 @@ from .._models.verdicts import ClaimState
 from .obligations import Obligations
 from .ties import Tie, tie
 
+_STABLE = (ClaimState.STABLE_PASS, ClaimState.STABLE_FAIL)
+
 
 def witness_id(digest: str, run_id: str, cycle: int) -> str:
     return f"contract:{digest}/run:{run_id}/cycle:{cycle}"
@@ -64,7 +66,7 @@ def _valid_values(name: str, tally: Tally) -> list[Any]:
 def _verdict(bond: Tie, satisfies: bool, rules: Rules, state: State, tally: Tally) -> bool | None:
     """Whether the contract did as the invariant says; None where this cycle does not show."""
     tracks = {index: state.tracks[index] for index in bond.claims}
-    if any(track.state in (ClaimState.FLAKY, ClaimState.UNKNOWN) for track in tracks.values()):
+    if any(track.state not in _STABLE for track in tracks.values()):
         return None
     failed = [index for index, track in tracks.items() if track.passes < track.samples]
     if not failed:

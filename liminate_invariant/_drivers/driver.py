@@ -28,24 +28,24 @@ from .._parts.logs import RunLog
 from .._parts.perform import USER_ERRORS, ask, measure
 from .._parts.tracing import start_trace
 from .feed import EventFeed
-from .job import Job
+from .setup import Setup
 
 _GRACE = 1.0
 """Seconds that `on_cycle` gets for a cycle that the deadline closed."""
 
 
 class Driver:
-    def __init__(self, job: Job, feed: EventFeed | None = None) -> None:
-        self._job = job
+    def __init__(self, setup: Setup, feed: EventFeed | None = None) -> None:
+        self._setup = setup
         self._feed = feed
-        run_id, log_values = job.state.run_id, job.options.get("log_values", False)
+        run_id, log_values = setup.state.run_id, setup.options.get("log_values", False)
         self._trace = start_trace(run_id, log_values=log_values)
         self._log = RunLog(run_id, log_values=log_values, trace=self._trace)
-        tracker = job.options.get("coverage")
-        self._link = Link(tracker, job.state) if tracker else None
+        tracker = setup.options.get("coverage")
+        self._link = Link(tracker, setup.state) if tracker else None
         self._machine = Machine(
-            job.rules,
-            job.state,
+            setup.rules,
+            setup.state,
             narrate=bool(feed or self._trace) or self._log.listening,
             witness=self._link,
         )
@@ -56,15 +56,15 @@ class Driver:
             return await self._drive()
 
     async def _drive(self) -> InvariantResult:
-        commands = self._step(Proceed())
-        with anyio.move_on_after(self._job.state.policy.timeout):
+        commands = self._step(self._setup.first)
+        with anyio.move_on_after(self._setup.state.policy.timeout):
             while commands:
                 if len(commands) == 1:
                     commands = self._step(await self._perform(commands[0]))
                 else:
                     commands = await self._side_by_side(commands)
         if self._machine.result is None:
-            history = self._job.state.history
+            history = self._setup.state.history
             shown = len(history)
             self._step(DeadlinePassed())
             with anyio.move_on_after(_GRACE):
@@ -119,14 +119,18 @@ class Driver:
                     await self._feed.caught_up()
                 # An agent that never awaits must not starve other tasks or outrun a deadline.
                 await anyio.lowlevel.checkpoint()
-                observation = await ask(self._job.agent, task, self._job.state.policy.agent_timeout)
+                observation = await ask(
+                    self._setup.agent, task, self._setup.state.policy.agent_timeout
+                )
             case Measure(probe, answer):
                 await anyio.lowlevel.checkpoint()
-                observation = Measured(probe, await measure(probe, self._job.probes[probe], answer))
+                observation = Measured(
+                    probe, await measure(probe, self._setup.probes[probe], answer)
+                )
             case Consult():
-                narratia = self._job.options.get("narratia")
+                narratia = self._setup.options.get("narratia")
                 assert narratia is not None
-                observation = await consult(narratia, self._job.rules, command)
+                observation = await consult(narratia, self._setup.rules, command)
             case Report(report):
                 await self._show(report)
                 observation = Proceed()
@@ -135,7 +139,7 @@ class Driver:
         return observation
 
     async def _show(self, report: CycleReport) -> None:
-        observer = self._job.options.get("on_cycle")
+        observer = self._setup.options.get("on_cycle")
         if observer is None:
             return
         try:

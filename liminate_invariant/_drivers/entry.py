@@ -1,9 +1,9 @@
-"""`run`, `run_sync` and `stream`: three ways into the one loop."""
+"""`run`, `run_sync`, `stream` and `resume`: four ways into the one loop."""
 
 import functools
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Unpack
+from typing import Any, Unpack
 
 import anyio
 import anyio.from_thread
@@ -16,7 +16,8 @@ from .._models.result import InvariantResult
 from .._parts.groups import task_group
 from .driver import Driver
 from .feed import EventFeed
-from .job import Options, Probes, prepare
+from .restoring import prepare_resume
+from .setup import Options, Probes, Setup, prepare
 
 
 async def run(
@@ -62,14 +63,40 @@ async def stream(
     The agent is called only when every earlier event has been read, so a reader that stops
     causes no further call.
     """
+    async with stream_of(prepare(contract, agent, goal, probes, options)) as events:
+        yield events
+
+
+@asynccontextmanager
+async def stream_of(setup: Setup) -> AsyncIterator[AsyncIterator[Event]]:
     feed = EventFeed()
-    driver = Driver(prepare(contract, agent, goal, probes, options), feed)
+    driver = Driver(setup, feed)
     try:
         async with task_group() as group:
             group.start_soon(driver.run)
             yield feed
     finally:
         feed.close()
+
+
+async def resume(
+    checkpoint: str | bytes,
+    agent: Agent,
+    probes: Probes | None = None,
+    *,
+    contract: ContractSource | None = None,
+    hint: str | None = None,
+    more_cycles: int | None = None,
+    **options: Unpack[Options],
+) -> InvariantResult:
+    """Go on from a result's or a cycle's checkpoint, in any process.
+
+    Ground that was pending or unknown is sampled again without asking the agent. `hint` and
+    `more_cycles` give escalated claims another chance. Give today's `contract` to be sure that it
+    is still the run's. Tuning options stay as they were unless they are given.
+    """
+    changes: dict[str, Any] = {"contract": contract, "hint": hint, "more_cycles": more_cycles}
+    return await Driver(prepare_resume(checkpoint, agent, probes, options, **changes)).run()
 
 
 def _in_event_loop() -> bool:

@@ -26,6 +26,10 @@ class OptionError(InvariantError, ValueError):
     """An argument that makes no sense. It is raised before the agent is called."""
 
 
+class CheckpointError(InvariantError, ValueError):
+    """A checkpoint that cannot be read, or does not fit what it is resumed with."""
+
+
 class NotConvergedError(InvariantError):
     """What `InvariantResult.raise_for_status()` raises when a claim did not pass."""
 

@@ -25,6 +25,7 @@ class RunStarted(BaseEvent):
     claims: int
     probes: list[str]
     goal: str | None
+    resumed: bool = False
 
 
 class CycleStarted(BaseEvent):

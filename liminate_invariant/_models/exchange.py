@@ -89,6 +89,8 @@ class AgentTask(Record):
     failures: list[Failure] = Field(default_factory=list)
     cycle: int = 1
     goal: str | None = None
+    hint: str | None = None
+    """What a person added when they resumed the run."""
     previous: dict[str, Any] | None = None
     """The last answer; None in the first cycle."""
     wanted: dict[str, Kind] = Field(default_factory=dict)

@@ -2,12 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from .errors import OptionError
 from .policy import check_count, check_flag, check_seconds
 
 DEFAULT_TIMEOUT = 600.0
+
+
+class _Signal(Enum):
+    PENDING = "pending"
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+PENDING = _Signal.PENDING
+"""What a probe returns, bare or as a `Reading`'s value, while its ground is not there yet."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,8 @@ from pydantic import Field, PrivateAttr
 from liminate_coverage import Evidence
 
 from .base import Record
+from .checkpoints import seal
+from .errors import CheckpointError
 from .evidence import Drift
 from .exchange import Failure, MemberReport, Usage
 from .values import writable
@@ -15,17 +17,25 @@ from .verdicts import ClaimState
 _MAX_MESSAGE = 4_000
 
 
-class _Original:
-    """Holds a live exception, which takes no part in equality, copying or pickling."""
+class _Live:
+    """Holds what lives in this process only. It takes no part in equality or pickling."""
 
-    def __init__(self, error: BaseException | None = None) -> None:
-        self.error = error
+    __slots__ = ("held",)
+
+    def __init__(self, held: Any = None) -> None:
+        self.held = held
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Original)
+        return isinstance(other, _Live)
+
+    def __deepcopy__(self, _: object) -> "_Live":
+        return self
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Original, ()
+        return _Live, ()
+
+
+_NOTHING = _Live()
 
 
 class ErrorInfo(Record):
@@ -35,7 +45,7 @@ class ErrorInfo(Record):
     message: str
     member: str | None = None
     """The member of a team who raised it."""
-    _original: _Original = PrivateAttr(default_factory=_Original)
+    _original: _Live = PrivateAttr(_NOTHING)
 
     @classmethod
     def of(cls, error: BaseException, member: str | None = None) -> Self:
@@ -46,13 +56,14 @@ class ErrorInfo(Record):
         except Exception:
             message = "(its text could not be read)"
         info = cls(type=type(error).__name__, message=message, member=member)
-        info._original.error = error
+        info._original = _Live(error)
         return info
 
     @property
     def exception(self) -> BaseException | None:
         """The exception itself, in the process that caught it."""
-        return self._original.error
+        error: BaseException | None = self._original.held
+        return error
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
@@ -65,6 +76,7 @@ class Sample(Record):
     detail: str | None = None
     failing: list[str] = Field(default_factory=list)
     error: ErrorInfo | None = None
+    pending: bool = False
 
 
 class Misreport(Record):
@@ -100,3 +112,16 @@ class CycleReport(Record):
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)
+    _moment: _Live = PrivateAttr(_NOTHING)
+
+    @property
+    def checkpoint(self) -> str:
+        """Text from which `resume` goes on after this cycle. Storing it is up to you."""
+        if self._moment.held is None:
+            raise CheckpointError("A report that was stored has no checkpoint, but its result has.")
+        contract, state, history = self._moment.held
+        return seal(contract, state, history)
+
+    def _with_moment(self, contract: str, state: str, earlier: list["CycleReport"]) -> None:
+        # A twin without the moment, so that the report does not refer to itself.
+        self._moment = _Live((contract, state, [*earlier, self.model_copy()]))

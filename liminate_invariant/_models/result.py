@@ -8,6 +8,7 @@ from pydantic import Field
 from liminate_coverage import CoverageReport, Evidence
 
 from .base import Record
+from .checkpoints import seal
 from .errors import NotConvergedError
 from .exchange import Failure, Usage
 from .proposals import Decision
@@ -27,7 +28,7 @@ class ClaimOutcome(Record):
     escalation_reason: EscalationReason | None = None
     cause: Cause | None = None
     message: str | None = None
-    """For an escalated claim, what is wrong, in plain words."""
+    """For a claim that did not pass, what is wrong, in plain words."""
     basis: Basis
     """Whose values the claim rests on."""
     owners: list[str] = Field(default_factory=list)
@@ -87,6 +88,17 @@ class InvariantResult(Record):
     """Evidence that is in no cycle's report: from the run's end, or a cycle that was cut off."""
     coverage: CoverageReport | None = None
     """The tracker's report as the run ended, with other runs' evidence too."""
+    resume_state: str = Field(repr=False)
+    """Opaque. With the history it makes `checkpoint`."""
+
+    @property
+    def checkpoint(self) -> str:
+        """Text from which `resume` goes on. Storing it is up to you."""
+        return seal(self.contract, self.resume_state, self.history)
+
+    @property
+    def pending(self) -> list[ClaimOutcome]:
+        return [claim for claim in self.claims if claim.status is ClaimStatus.PENDING]
 
     @property
     def passed(self) -> list[ClaimOutcome]:
@@ -113,6 +125,7 @@ class InvariantResult(Record):
             return
         lines = [f"{len(self.passed)} of {len(self.claims)} claims passed."]
         lines += [f"  line {c.line}: {c.name} ({c.cause})" for c in self.escalated]
+        lines += [f"  line {c.line}: {c.name} (pending)" for c in self.pending]
         lines += [f"  {failure['message']}" for failure in self.effect_failures]
         if self.error is None:
             raise NotConvergedError("\n".join(lines))

@@ -16,6 +16,8 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from .probe import PENDING
+
 # `{"$unreadable": why}` stands where a value has no JSON form. It is invalid for every kind.
 UNREADABLE = "$unreadable"
 
@@ -78,6 +80,8 @@ class _Copier:
             raise _TooBig(f"a value nested more than {MAX_DEPTH} deep")
         if value is None or value is True or value is False:
             return value
+        if value is PENDING:  # Inside a record, its text would be judged as a value.
+            return unreadable("PENDING, which only a probe's whole value can be")
         if isinstance(value, Enum):
             return self.copy(value.value, depth - 1)
         if isinstance(value, str):

@@ -10,6 +10,7 @@ class ClaimState(StrEnum):
     STABLE_FAIL = "stable-fail"
     FLAKY = "flaky"
     UNKNOWN = "unknown"
+    PENDING = "pending"
 
 
 class ClaimStatus(StrEnum):
@@ -18,6 +19,7 @@ class ClaimStatus(StrEnum):
     VERIFIED = "verified"
     CORRECTED = "corrected"
     ESCALATED = "escalated"
+    PENDING = "pending"
 
 
 class EscalationReason(StrEnum):

@@ -61,7 +61,9 @@ def describe(event: Event) -> tuple[Fields, Fields]:
     """An event as flat fields: those that are always safe to show, and those that hold values."""
     match event:
         case events.RunStarted():
-            return _pick(event, "contract_digest", "claims", "probes"), _pick(event, "goal")
+            return _pick(event, "contract_digest", "claims", "probes", "resumed"), _pick(
+                event, "goal"
+            )
         case events.CycleStarted():
             return {"failures": len(event.feedback)}, _pick(event, "feedback")
         case events.AgentAnswered():
@@ -70,7 +72,7 @@ def describe(event: Event) -> tuple[Fields, Fields]:
         case events.ProbeSampled():
             safe, private = _error(event.sample.error)
             private |= _pick(event.sample, "value", "detail")
-            return _pick(event, "probe", "call") | safe, private
+            return _pick(event, "probe", "call") | _pick(event.sample, "pending") | safe, private
         case events.ClaimJudged():
             safe = _pick(event, "claim", "line", "state", "passes", "samples")
             # A rule that a model wrote in this run may quote the values that it saw.
@@ -99,6 +101,7 @@ def _run_finished(event: events.RunFinished) -> tuple[Fields, Fields]:
     safe, private = _error(result.error)
     safe |= _pick(result, "converged", "total_cycles")
     safe |= {"passed": len(result.passed), "escalated": len(result.escalated)}
+    safe["pending"] = len(result.pending)
     safe["causes"] = sorted({str(claim.cause) for claim in result.escalated})
     safe["total_tokens"] = result.usage.total_tokens
     return safe, private | _pick(result, "values")

@@ -10,7 +10,7 @@ from .._core.messages import AgentFailed, Answered
 from .._core.state import ProbeSpec
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport
-from .._models.probe import Probe, Reading
+from .._models.probe import PENDING, Probe, Reading
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, snapshot, writable
 from .calls import call
@@ -104,10 +104,12 @@ async def _sample(probe: Probe, answer: dict[str, Any] | None) -> Sample:
 
 def _as_sample(reading: object) -> Sample:
     if not isinstance(reading, Reading):
-        return Sample(value=snapshot(reading))
+        return Sample(pending=True) if reading is PENDING else Sample(value=snapshot(reading))
     detail = None if reading.detail is None else writable(str(reading.detail))
     if detail is not None and len(detail) > _MAX_DETAIL:
         detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
+    if reading.value is PENDING:
+        return Sample(pending=True, detail=detail)
     names = [reading.failing] if isinstance(reading.failing, str) else reading.failing
     failing = sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
     return Sample(value=snapshot(reading.value), detail=detail, failing=failing)

@@ -1,4 +1,4 @@
-"""Checks a caller's arguments and gathers them into one job, before anything runs."""
+"""Checks a caller's arguments and gathers them, before anything runs."""
 
 import json
 import os
@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from .._contract import ContractSource, Rules, as_contract, bind, texts_met
+from .._contract import ContractSource, Rules, as_contract, bind, recipe_of, texts_met
+from .._core.messages import Proceed, Resumed
 from .._core.state import State
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import OptionError, did_you_mean
@@ -24,7 +25,7 @@ Probes = Mapping[str, Probe | Callable[..., Any]]
 
 
 class Options(PolicyOptions, total=False):
-    """The keyword arguments of `run`, `run_sync` and `stream`."""
+    """The keyword arguments of every entry point."""
 
     domain_packs: Iterable[Any] | None
     narratia: Narratia | None
@@ -39,12 +40,13 @@ _DEFAULT_POLICY = Policy()
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Setup:
     rules: Rules
     state: State
     agent: Agent
     probes: dict[str, Probe]
     options: Options
+    first: Proceed | Resumed
 
 
 def prepare(
@@ -53,33 +55,48 @@ def prepare(
     goal: str | None,
     probes: Probes | None,
     options: Options,
-) -> Job:
-    policy = _check_options(options)
-    if not callable(agent):
-        raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
+) -> Setup:
+    tuning = check_options(options)
+    policy = Policy(**tuning) if tuning else _DEFAULT_POLICY
     if goal is not None and not isinstance(goal, str):
         raise OptionError(f"goal must be text, not {type(goal).__name__}.")
-    given = _check_probes({} if probes is None else probes)
+    given = check_probes(probes)
     today = datetime.now(UTC).date()
     rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
-    bound = {name: given[spelling] for name, spelling in rules.probes.items()}
-    for name, probe in bound.items():
-        _check_outcomes(rules, name, probe.outcomes)
-    if isinstance(agent, Team):
-        agent._check(rules.inputs, bound)
     state = State(
         run_id=os.urandom(8).hex(),
         run_date=today,
         policy=policy,
-        has_proposer=options.get("narratia") is not None,
         digest=rules.contract.digest,
+        recipe=recipe_of(rules.contract),
         goal=goal and writable(goal),
-        probes={name: describe_probe(name, probe) for name, probe in bound.items()},
     )
-    return Job(rules, state, agent, bound, options)
+    return assemble(rules, state, agent, given, options, Proceed())
 
 
-def _check_options(options: Options) -> Policy:
+def assemble(
+    rules: Rules,
+    state: State,
+    agent: Agent,
+    probes: dict[str, Probe],
+    options: Options,
+    first: Proceed | Resumed,
+) -> Setup:
+    """Joins the caller's functions to a new or a restored state."""
+    if not callable(agent):
+        raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
+    bound = {name: probes[spelling] for name, spelling in rules.probes.items()}
+    for name, probe in bound.items():
+        _check_outcomes(rules, name, probe.outcomes)
+    if isinstance(agent, Team):
+        agent._check(rules.inputs, bound)
+    state.probes = {name: describe_probe(name, probe) for name, probe in bound.items()}
+    state.has_proposer = options.get("narratia") is not None
+    return Setup(rules, state, agent, bound, options, first)
+
+
+def check_options(options: Options) -> dict[str, Any]:
+    """Those of the options that are a `Policy`'s, which checks their values."""
     for name in options.keys() - _OPTION_NAMES:
         known = [*_OPTION_NAMES, "goal", "probes"]
         raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
@@ -96,8 +113,7 @@ def _check_options(options: Options) -> Policy:
         raise OptionError(
             "narratia needs a generalize method. Wrap a function in NarratiaReference."
         )
-    tuning: dict[str, Any] = {k: v for k, v in options.items() if k in _POLICY_NAMES}
-    return Policy(**tuning) if tuning else _DEFAULT_POLICY
+    return {name: value for name, value in options.items() if name in _POLICY_NAMES}
 
 
 def _check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
@@ -110,7 +126,9 @@ def _check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
             )
 
 
-def _check_probes(probes: Probes) -> dict[str, Probe]:
+def check_probes(probes: Probes | None) -> dict[str, Probe]:
+    if probes is None:
+        return {}
     if not isinstance(probes, Mapping) or not all(isinstance(name, str) for name in probes):
         raise OptionError('probes must map names to functions, as in {"tests": run_tests}.')
     for name, probe in probes.items():

@@ -1,0 +1,101 @@
+"""Judges a recorded run under another contract. It calls no agent and no probe."""
+
+import dataclasses
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._contract import ContractSource, Rules, as_contract, bind, probes_read
+from .._core.closing import close_cycle
+from .._core.plan import plan_for
+from .._core.resuming import load
+from .._core.state import Cycle, State, Track
+from .._core.tally import Tally
+from .._models.errors import OptionError
+from .._models.replays import Change, Replay
+from .._models.reports import CycleReport
+from .._models.result import ClaimOutcome, InvariantResult
+from .._models.verdicts import ClaimState
+
+
+def replay(
+    result: InvariantResult, contract: ContractSource, *, domain_packs: Iterable[Any] | None = None
+) -> Replay:
+    """Which verdicts would have differed, on the same answers and samples, on the run's own date.
+
+    A claim that needs more samples than were recorded is `unknown`.
+    """
+    if not isinstance(result, InvariantResult):
+        raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
+    recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
+    rules = bind(edited, probes_read(edited, recorded.probes), result.run_date)
+    state = State(
+        result.run_id,
+        result.run_date,
+        # No stall is called here, so none needs the further samples that would confirm it.
+        dataclasses.replace(recorded.policy, stall_after=sys.maxsize, acquisition_budget=None),
+        probes={name: recorded.probes[old] for name, old in rules.probes.items()},
+        phase="probing",
+        tracks=[Track() for _ in rules.claims],
+    )
+    predecessors = _predecessors(result.claims, rules)
+    changes: list[Change] = []
+    passing = []
+    for old in result.history:
+        _judge_again(rules, state, old)
+        changes += _changes(old, result.claims, predecessors, rules, state)
+        blocked = any(failure["kind"] == "effect" for failure in old.failures)
+        if not blocked and all(track.state is ClaimState.STABLE_PASS for track in state.tracks):
+            passing.append(old.cycle)
+    whole = recorded.phase != "asking" and not result.effect_failures
+    return Replay(
+        run_id=result.run_id,
+        converged_before=result.converged,
+        converged=whole and passing[-1:] == [result.total_cycles],
+        first_passing_cycle=next(iter(passing), None),
+        changes=changes,
+    )
+
+
+def _judge_again(rules: Rules, state: State, old: CycleReport) -> None:
+    plan = plan_for(rules)
+    samples = {name: old.samples.get(recorded, []) for name, recorded in rules.probes.items()}
+    state.cycle = Cycle(old.cycle, old.answer, old.problem, samples=samples)
+    close_cycle(plan, state, Tally(plan, state), None, out_of_time=False)
+
+
+def _predecessors(old: list[ClaimOutcome], rules: Rules) -> dict[str, str]:
+    """Each new claim's old one: that with its text, or else an edited one on its line."""
+    names, kept = {claim.name for claim in old}, {claim.name for claim in rules.claims}
+    edited = {claim.line: claim.name for claim in old if claim.name not in kept}
+    pairs = ((c.name, c.name if c.name in names else edited.get(c.line)) for c in rules.claims)
+    return {new: former for new, former in pairs if former is not None}
+
+
+def _changes(
+    old: CycleReport,
+    outcomes: list[ClaimOutcome],
+    predecessors: dict[str, str],
+    rules: Rules,
+    state: State,
+) -> Iterator[Change]:
+    rows: list[tuple[int, str, str | None, Track]] = [
+        (claim.line, claim.name, predecessors.get(claim.name), track)
+        for claim, track in zip(rules.claims, state.tracks, strict=True)
+    ]
+    followed = set(predecessors.values())
+    rows += [(c.line, c.name, c.name, Track()) for c in outcomes if c.name not in followed]
+    for line, name, former, track in rows:
+        before = old.claim_states.get(former or "")
+        # A claim that is absent stops nothing, just as one that passes.
+        if (before or ClaimState.STABLE_PASS) != (track.state or ClaimState.STABLE_PASS):
+            unknown = track.cause == "out_of_samples"
+            yield Change(
+                cycle=old.cycle,
+                line=line,
+                claim=name,
+                old_claim=former,
+                before=before,
+                after=track.state,
+                message="Too few samples were recorded to tell." if unknown else track.message,
+            )
