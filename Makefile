@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-live lint bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q
+
+test-live: .venv/.dev
+	$(BIN)/python -m pytest -q tests/live
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -18,6 +21,9 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python benchmarks/flaky_ground.py
 	$(BIN)/python benchmarks/parallel_probes.py
+
+bench-model: .venv/.dev
+	$(BIN)/python benchmarks/real_model.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
