@@ -11,6 +11,7 @@ from .._models.reports import ErrorInfo
 from .._models.values import copy_json
 from .._parts.calls import call
 from .._parts.perform import USER_ERRORS, within
+from .._parts.tracing import span
 from .gate import decide
 from .protocol import ContractText, Narratia
 
@@ -24,7 +25,9 @@ async def consult(narratia: Narratia, rules: Rules, command: Consult) -> Consult
     rejections: list[Failure] = []
     for _ in range(2):
         try:
-            proposals = await exchange.ask(narratia, rejections)
+            with span("invariant.propose") as traced:
+                proposals = await exchange.ask(narratia, rejections)
+                traced.note({"invariant.proposals": len(proposals)})
         except USER_ERRORS as error:
             exchange.record_error(ErrorInfo.of(error))
             break
@@ -62,7 +65,7 @@ class _Exchange:
     def judge(self, proposals: list[Any]) -> list[Decision]:
         start = len(self.decisions)
         for proposal in proposals[:MAX_PROPOSALS]:
-            decision = decide(proposal, self._rules, self._vet)
+            decision = self._decide(proposal)
             self.decisions.append(decision)
             if decision.handler is not None:
                 self._rules = with_handlers(self._rules, [decision.handler])
@@ -70,6 +73,13 @@ class _Exchange:
         if (extra := len(proposals) - MAX_PROPOSALS) > 0:
             self._reject(GateCode.OVER_QUOTA, f"{extra} more proposals in one reply were not read.")
         return self.decisions[start:]
+
+    def _decide(self, proposal: Any) -> Decision:
+        with span("invariant.gate") as traced:
+            decision = decide(proposal, self._rules, self._vet)
+            texts = {"invariant.proposal": decision.proposal, "invariant.reason": decision.message}
+            traced.note({"invariant.code": str(decision.code)}, texts)
+            return decision
 
     def _reject(self, code: GateCode, message: str) -> None:
         self.decisions.append(Decision(admitted=False, code=code, message=message, proposal=""))
