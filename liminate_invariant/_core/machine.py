@@ -97,6 +97,7 @@ class Machine:
             lift_escalations(state)
         if reopened:
             self._tally = Tally(self._plan, state)
+            self._tell(events.CycleStarted, feedback=[])
             return self._keep_probing()
         # An agent that was cut off may have changed the world, so its cycle is always made again.
         return self._begin_cycle() if state.phase == "asking" else self._go_on()

@@ -53,7 +53,7 @@ async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None)
             response = AgentResponse(problem="A blocked call ended your turn before you answered.")
         if traced and response.usage.total_tokens and not response.members:
             counts = response.usage.model_dump(exclude={"total_tokens"})
-            traced.note({f"gen_ai.usage.{key}": count for key, count in counts.items()})
+            traced.note({f"gen_ai.usage.{key}": count for key, count in counts.items() if count})
         traced.note({}, {"invariant.answer": response.claims})
         return response
 
