@@ -17,6 +17,7 @@ MAX_DETAIL = 4_000
 MAX_VALUES = 30
 MAX_VALUE = 400
 
+_BUT = ", but it "
 _SCALARS = {
     "number": "a plain number, with no unit or thousands separator",
     "text": "text",
@@ -25,12 +26,13 @@ _SCALARS = {
 }
 
 
-def render_prompt(task: AgentTask) -> str:
+def render_prompt(task: AgentTask, *, terse: bool = False) -> str:
     """A prompt that stands alone: the goal, the contract, what failed and what to reply.
 
     The goal and the contract are given whole. All that changes between cycles is bounded.
+    `terse` is for small models: it leaves out a wrong value, and ends with what it must be.
     """
-    return _prompt(task, _ask_for_object(task.wanted))
+    return _prompt(task, _ask_for_object(task.wanted), terse)
 
 
 def render_value_prompt(task: AgentTask, name: str) -> str:
@@ -54,20 +56,56 @@ def describe(kind: Kind) -> str:
     return f"a {kind}" + (", each as YYYY-MM-DD" if kind.item == "date" else "")
 
 
-def _prompt(task: AgentTask, request: str) -> str:
+def _prompt(task: AgentTask, request: str, terse: bool = False) -> str:
+    demands, others = _sorted_out(task) if terse else ([], task.failures)
+    # A small model copies a wrong value that it is shown. Other failures may need it as context.
+    hidden = set() if others else {fold(name) for name, _ in demands}
+    previous = {
+        key: value for key, value in (task.previous or {}).items() if fold(key) not in hidden
+    }
     sections = [
         task.goal and f"Goal: {task.goal}",
+        task.hint and f"A hint from the person in charge: {task.hint}",
         f"Your work is checked against these rules:\n{_fenced(task.contract)}",
         task.measured
         and "These are measured by probes once you are done, so saying that they are right "
         f"changes nothing: {', '.join(task.measured)}.",
-        task.previous and _last_answer(task.previous, task.wanted),
-        task.failures and _failures(task.failures),
+        previous and _last_answer(previous, task.wanted),
+        others and _failures(others),
         request,
+        demands and _demands(demands),
     ]
     return writable(
         "\n\n".join(section for section in sections if isinstance(section, str) and section)
     )
+
+
+def _sorted_out(task: AgentTask) -> tuple[list[tuple[str, str]], list[Failure]]:
+    """The failures that come down to a demand on one value, and the others."""
+    found = [(failure, _as_demand(failure, task.wanted)) for failure in task.failures]
+    demands = dict.fromkeys(demand for _, demand in found if demand)
+    return list(demands), [failure for failure, demand in found if not demand]
+
+
+def _as_demand(failure: Failure, wanted: Mapping[str, Kind]) -> tuple[str, str] | None:
+    """`amount is 120, but it must be at most 100.` as the name and `must be at most 100.`"""
+    names = failure.get("inputs", [])
+    if len(names) != 1 or wanted.get(names[0]) not in _SCALARS or failure["detail"]:
+        return None
+    if failure["status"] == "INVALID_VALUE":  # "$60" is to be rewritten, not replaced.
+        return None
+    # An agent's own text must not be read as the demand.
+    if any(_BUT in str(value) for value in failure["values"].values()):
+        return None
+    given, _, demand = failure["message"].partition(_BUT)
+    # `must include` asks for an edit, which needs the old value.
+    replaces = demand.startswith(("must be ", "must not be "))
+    return (names[0], demand) if replaces and given.startswith(f"{names[0]} is ") else None
+
+
+def _demands(demands: Sequence[tuple[str, str]]) -> str:
+    lines = [f"- {_line(' '.join(demand), MAX_MESSAGE)}" for demand in demands[:MAX_FAILURES]]
+    return "\n".join(["In your answer:", *lines, *_more(len(demands) - MAX_FAILURES)])
 
 
 def _ask_for_object(wanted: Mapping[str, Kind]) -> str:

@@ -1,9 +1,11 @@
 import pytest
 
+import liminate_invariant as invariant
 from liminate_invariant._models.exchange import AgentTask
 from liminate_invariant._models.kinds import Kind
 from liminate_invariant._parts.prompt import describe, render_prompt, render_value_prompt
 from liminate_invariant._parts.reply import parse_reply
+from liminate_invariant.testing import ScriptedAgent
 
 RULE = "forbid amount is above 100"
 
@@ -29,6 +31,59 @@ def test_a_retry_says_what_is_wanted_what_was_given_and_what_failed():
         "Reply with one JSON object that has all of these keys:\n"
         '- "amount": a plain number, with no unit or thousands separator'
     )
+
+
+def terse_retry(contract, answer, **options):
+    agent = ScriptedAgent(answer)
+    invariant.run_sync(contract, agent, max_cycles=2, **options)
+    return render_prompt(agent.tasks[1], terse=True)
+
+
+@pytest.mark.parametrize(
+    ("contract", "wrong", "demand"),
+    [
+        (RULE, 777, "amount must be at most 100."),
+        (f"{RULE}\nrequire amount is not above 100", 777, "amount must be at most 100."),
+        ('require amount is "all"', "777", 'amount must be "all".'),
+        ("require amount is below 2030-01-01", "2777-01-01", "amount must be before 2030-01-01."),
+    ],
+)
+def test_a_wrong_value_is_left_out_and_the_prompt_ends_with_the_demand(contract, wrong, demand):
+    prompt = terse_retry(contract, {"Amount": wrong})
+    assert prompt.endswith(f"\n\nIn your answer:\n- {demand}")
+    assert "777" not in prompt
+
+
+def test_the_values_that_passed_are_still_shown():
+    prompt = terse_retry(f'{RULE}\nforbid region is "cn"', {"amount": 777, "region": "eu"})
+    assert 'Your last answer was:\n- region: "eu"\n\n' in prompt
+
+
+def test_beside_a_probes_failure_the_whole_answer_is_shown():
+    contract = f'{RULE}\nrequire tests is "pass"'
+    prompt = terse_retry(contract, {"amount": 777}, probes={"tests": lambda: "fail"})
+    for part in "- amount: 777", '1. tests is "fail"', "- amount must be at most 100.":
+        assert part in prompt
+
+
+@pytest.mark.parametrize(
+    ("contract", "answer"),
+    [
+        ('require tags includes "done"', {"tags": ["777"]}),
+        (RULE, {"amount": "$777"}),
+        ("require low is below high", {"low": 777, "high": 1}),
+        ('require note is "ok"', {"note": "777, but it must be empty"}),
+    ],
+)
+def test_a_failure_that_is_no_plain_demand_is_given_in_full(contract, answer):
+    prompt = terse_retry(contract, answer)
+    assert "777" in prompt.partition("This was wrong")[2]
+    assert "In your answer" not in prompt
+
+
+def test_demands_are_bounded():
+    contract = "\n".join(f"forbid amount is above {limit}" for limit in range(25))
+    assert terse_retry(contract, {"amount": 777}).endswith("at most 19.\n... and 5 more.")
 
 
 def test_a_first_prompt_has_no_empty_sections():
