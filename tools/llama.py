@@ -39,7 +39,7 @@ def serving() -> Iterator[str]:
     program, model = conda_program("llama-server", "llama.cpp=*=cpu*"), model_file()
     port = _free_port()
     command = [str(program), "--model", str(model), "--host", _HOST, "--port", str(port)]
-    # One thread and one slot: requests are not batched together, so a seeded one can be repeated.
+    # One thread leaves the other cores free. One slot keeps requests out of each other's batches.
     command += ["--threads", "1", "--parallel", "1", "--ctx-size", "4096", "--cache-ram", "0"]
     command += ["--device", "none", "--jinja", "--no-webui", "--offline"]
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
