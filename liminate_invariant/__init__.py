@@ -1,82 +1,27 @@
-"""Holds AI agents to their word: checks their claims against a contract and the real world."""
+"""Holds AI agents to their word: checks their claims against a contract and the real world.
 
-from . import events, probes
-from ._contract import Contract
-from ._coverage.tracker import CoverageTracker
-from ._drivers.batches import Job, JobResult, run_many
-from ._drivers.entry import resume, run, run_sync, stream
-from ._drivers.replaying import replay
-from ._models.errors import (
-    CheckpointError,
-    ContractError,
-    EffectBlocked,
-    InvariantError,
-    MissingExtraError,
-    NotConvergedError,
-    OptionError,
-)
-from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
-from ._models.kinds import Kind
-from ._models.probe import PENDING, Probe, Reading
-from ._models.proposals import Decision, GateCode
-from ._models.replays import Replay
-from ._models.reports import CycleReport
-from ._models.result import ClaimOutcome, InvariantResult
-from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
-from ._narratia.gate import gate
-from ._narratia.protocol import Narratia
-from ._narratia.reference import NarratiaReference
-from ._parts.prompt import render_prompt
-from ._parts.reply import parse_reply
-from ._parts.simple import simple
-from ._parts.team import Member, Team
+PYTEST_DONT_REWRITE: without this word, pytest warns if a plugin's package was imported before it.
+"""
+
+import importlib as _importlib
+from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "PENDING",
-    "AgentResponse",
-    "AgentTask",
-    "Cause",
-    "CheckpointError",
-    "ClaimOutcome",
-    "ClaimState",
-    "ClaimStatus",
-    "Contract",
-    "ContractError",
-    "CoverageTracker",
-    "CycleReport",
-    "Decision",
-    "EffectBlocked",
-    "EscalationReason",
-    "Failure",
-    "GateCode",
-    "InvariantError",
-    "InvariantResult",
-    "Job",
-    "JobResult",
-    "Kind",
-    "Member",
-    "MissingExtraError",
-    "Narratia",
-    "NarratiaReference",
-    "NotConvergedError",
-    "OptionError",
-    "Probe",
-    "Reading",
-    "Replay",
-    "Team",
-    "Usage",
-    "events",
-    "gate",
-    "parse_reply",
-    "probes",
-    "render_prompt",
-    "replay",
-    "resume",
-    "run",
-    "run_many",
-    "run_sync",
-    "simple",
-    "stream",
-]
+# Every pytest run imports this package for its plugin, so the rest waits until it is used.
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name == "__all__" or not name.startswith("_"):
+            public = _importlib.import_module("._public", __name__)
+            # It has no `__all__` yet while it asks for `events` and `probes` itself.
+            if names := getattr(public, "__all__", None):
+                globals().update({key: getattr(public, key) for key in names}, __all__=names)
+            if name in globals():
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -18,7 +18,7 @@ class Obligations:
         self.signatures = {i.invariant_id: i.invariant_signature for i in report.invariants}
         self.surfaces = {invariant.id: invariant.effect for invariant in invariants}
         self.required = {(o.invariant_id, o.mode, o.condition) for o in report.obligations}
-        self._unreachable: dict[Key, str] = {
+        self.unreachable: dict[Key, str] = {
             (o.invariant_id, o.mode, o.condition): o.reason for o in report.unreachable_obligations
         }
 
@@ -44,8 +44,8 @@ class Obligations:
             "condition": condition,
             "witness_id": witness,
         }
-        if key in self._unreachable:
-            findings.drift.append(Drift(**where, reason=self._unreachable[key]))
+        if key in self.unreachable:
+            findings.drift.append(Drift(**where, reason=self.unreachable[key]))
             return
         verdict = {
             "invariant_signature": self.signatures[name],

@@ -1,0 +1,116 @@
+"""Gathers each test's evidence in the process that runs it, and puts it on the test's report."""
+
+import hashlib
+from collections.abc import Generator
+from dataclasses import dataclass, field
+
+import pytest
+from pydantic import TypeAdapter
+
+from .._coverage.obligations import Key
+from .._coverage.store import Store
+from .._coverage.tracker import CoverageTracker
+from .._models.evidence import Findings
+from .summary import inert
+from .vouching import MARKER, BadMarker, vouched_for
+
+_MAX_WITNESS = 200
+# An attribute of a report goes with it from an xdist worker to the controller.
+_ATTRIBUTE = "invariant_findings"
+_WIRE = TypeAdapter(Findings)
+
+
+def findings_on(report: pytest.TestReport) -> Findings:
+    sent = getattr(report, _ATTRIBUTE, None)
+    return Findings() if sent is None else _WIRE.validate_json(sent)
+
+
+@dataclass(slots=True)
+class _Attempt:
+    store: Store
+    vouched: list[Key] = field(default_factory=list)
+    reports: list[pytest.TestReport] = field(default_factory=list)
+    """Of the setup, each subtest, the call and the teardown."""
+    body_failed: bool = False
+
+    @property
+    def passed(self) -> bool:
+        ran = any(report.when == "call" for report in self.reports)
+        return ran and all(r.passed and not hasattr(r, "wasxfail") for r in self.reports)
+
+    @property
+    def skipped(self) -> bool:
+        """As a whole, by the last report before the teardown's. An xfailed test is skipped too."""
+        return self.reports[-2].skipped and not any(report.failed for report in self.reports)
+
+
+_ATTEMPT = pytest.StashKey[_Attempt]()
+_EARLIER = pytest.StashKey[Findings]()
+
+
+class Recorder:
+    def __init__(self, tracker: CoverageTracker) -> None:
+        self._tracker = tracker
+        self._obligations = tracker._obligations
+        self._own_store = tracker._store
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        attempt = item.stash[_ATTEMPT] = _Attempt(Store(self._obligations))
+        self._tracker._store = attempt.store
+        yield
+        # After the fixtures, which may add a marker, and after other plugins have set up.
+        try:
+            attempt.vouched = vouched_for(item, self._obligations)
+        except BadMarker as error:
+            message = inert(f"@pytest.mark.{MARKER}: {error}")
+            raise pytest.fail.Exception(message, pytrace=False) from None
+
+    # Outermost, to see an outcome as xfail and other plugins leave it.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if (attempt := item.stash.get(_ATTEMPT, None)) is None:
+            return report
+        attempt.reports.append(report)
+        attempt.body_failed |= call.when == "call" and report.failed and call.excinfo is not None
+        if call.when == "teardown":
+            self._tracker._store = self._own_store
+            del item.stash[_ATTEMPT]
+            self._send(item, attempt, report)
+        return report
+
+    def pytest_unconfigure(self) -> None:
+        self._tracker._store = self._own_store  # An interrupted test has no teardown report.
+
+    def _send(self, item: pytest.Item, attempt: _Attempt, report: pytest.TestReport) -> None:
+        # A plugin that reruns a test may drop the reports of earlier tries, but their FAIL stays.
+        findings = item.stash.get(_EARLIER, Findings())
+        if not attempt.skipped:
+            findings.absorb(self._findings(attempt, _witness(item.nodeid)))
+        if findings.evidence or findings.drift:
+            setattr(report, _ATTRIBUTE, _WIRE.dump_json(findings).decode())
+            failures = [record for record in findings.evidence if record.result == "FAIL"]
+            item.stash[_EARLIER] = Findings(failures, findings.drift)
+
+    def _findings(self, attempt: _Attempt, witness: str) -> Findings:
+        label, passed = {"witness_id": witness}, attempt.passed
+        kept = (record for record in attempt.store.evidence() if passed or record.result == "FAIL")
+        findings = Findings(
+            list(dict.fromkeys(record.model_copy(update=label) for record in kept)),
+            [drift.model_copy(update=label) for drift in attempt.store.drift()],
+        )
+        for key in attempt.vouched if passed or attempt.body_failed else ():
+            self._obligations.note(findings, key, passed=passed, witness=witness)
+        return findings
+
+
+def _witness(test_id: str) -> str:
+    """The id; or, if that is too long, its start and a digest that keeps it apart from others."""
+    encoded = test_id.encode(errors="backslashreplace")
+    if len(text := encoded.decode()) <= _MAX_WITNESS:
+        return text
+    tail = f"...{hashlib.sha256(encoded).hexdigest()[:12]}"
+    return text[: _MAX_WITNESS - len(tail)] + tail

@@ -1,0 +1,87 @@
+"""The plugin's options, from the command line or else from pytest's configuration file."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+_RATIO = "must be a ratio from 0 to 1, such as 0.9"
+_OPTIONS = {
+    "invariant_cov": ("SPEC", "A CoverageTracker as MODULE:NAME, or a resolver request's file."),
+    "invariant_cov_fail_under": ("RATIO", "Fail under this share of obligations, from 0 to 1."),
+    "invariant_cov_save": ("FILE", "Write this session's resolver request."),
+}
+
+
+class Given(NamedTuple):
+    name: str
+    """The option as the user spelled it."""
+    text: str
+    folder: Path
+    """Where a relative path in it starts."""
+
+    @property
+    def path(self) -> Path:
+        # A shell leaves the tilde of `--option=~/file` alone.
+        return self.folder / (Path.home() / self.text[2:] if self.text[:2] == "~/" else self.text)
+
+
+class Settings(NamedTuple):
+    spec: Given
+    fail_under: float | None
+    save: Given | None
+    measure: bool
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("invariant-cov", "coverage of agent invariants")
+    for key, (metavar, text) in _OPTIONS.items():
+        group.addoption(_flag(key), metavar=metavar, help=text)
+        # A `[tool.pytest]` table keeps TOML's types, and refuses a number where text is declared.
+        if metavar == "RATIO" and pytest.version_tuple[:2] >= (9, 0):
+            parser.addini(key, text, type="float", default=None)
+        else:
+            parser.addini(key, text, default=None)
+    group.addoption(
+        "--no-invariant-cov",
+        action="store_true",
+        help="Keep the invariant_tracker fixture, but measure nothing.",
+    )
+
+
+def read_settings(config: pytest.Config) -> Settings | None:
+    """None if the plugin is not asked for."""
+    spec, threshold, save = (_given(config, key) for key in _OPTIONS)
+    measure = not config.getoption("no_invariant_cov")
+    if spec is not None:
+        return Settings(spec, _ratio(threshold) if threshold else None, save, measure)
+    if measure and (stray := threshold or save):
+        raise pytest.UsageError(f"{stray.name} needs --invariant-cov=SPEC, or invariant_cov.")
+    return None
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _given(config: pytest.Config, key: str) -> Given | None:
+    name, value, folder = _flag(key), config.getoption(key), config.invocation_params.dir
+    if value is None:
+        name, folder = key, config.inipath.parent if config.inipath else folder
+        try:
+            value = config.getini(key)
+        except (TypeError, ValueError, pytest.UsageError) as error:
+            demand = _RATIO if _OPTIONS[key][0] == "RATIO" else "must be text"
+            raise pytest.UsageError(f"{key} {demand}: {error}") from None
+    if value == "":  # As from a variable that CI has not set, which must not switch the gate off.
+        raise pytest.UsageError(f"{name} is empty.")
+    return None if value is None else Given(name, str(value), folder)
+
+
+def _ratio(given: Given) -> float:
+    try:
+        if 0 <= (ratio := float(given.text)) <= 1:
+            return ratio
+    except ValueError:
+        pass
+    raise pytest.UsageError(f"{given.name} {_RATIO}, not {given.text!r}.")
