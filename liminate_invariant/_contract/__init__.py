@@ -3,7 +3,7 @@
 from .consistency import adds_constraint, find_conflict
 from .contract import Contract, ContractSource, Recipe, as_contract, probes_read, recipe_of
 from .handlers import Handler, fit_handler
-from .judging import Verdict
+from .judging import PASSED, Verdict
 from .limits import Limit, NoLimit, limits_of
 from .mentions import fields_read, mentioned, texts_met
 from .packs import load_packs
@@ -11,6 +11,7 @@ from .reading import Invalid, as_number, same
 from .rules import Claim, Rules, bind, with_handlers
 
 __all__ = [
+    "PASSED",
     "Claim",
     "Contract",
     "ContractSource",

@@ -34,6 +34,8 @@ class Word(str):
 
 def entry(name: str, form: Form, value: Any, descriptor: str | None = None) -> Any:
     """`value` must have been read. The entry shares nothing with it: the engine changes lists."""
+    if type(value) is int or type(value) is float:
+        return SymbolEntry(name, value, "number", None, descriptor)
     converted = _convert(form.root, value)
     schema = None
     if isinstance(converted, list):

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from liminate import ResultStatus, execute
+from liminate import ResultStatus, execute, interpreter
 from liminate import parser as ast
 
 from .._models.values import MAX_ITEMS
@@ -14,6 +14,7 @@ from .scope import Step
 MAX_VISITS = 10_000_000
 
 ENGINE_ERROR = "ENGINE_ERROR"
+_PLAIN = (ast.RequireNode, ast.ForbidNode)
 _SUCCESS = ResultStatus.SUCCESS
 _FAILED = (
     ResultStatus.REQUIREMENT_NOT_MET,
@@ -30,6 +31,8 @@ class Fault(NamedTuple):
 
 def run_step(step: Step, table: Table) -> Fault | None:
     node = step.statement.node
+    if type(node) in _PLAIN and not step.loops and _holds(node, table):
+        return None
     try:
         if step.loops > 1 and _longest(step, table) ** step.loops > MAX_VISITS:
             return _error("its lists are too long to be walked one inside the other.")
@@ -43,6 +46,19 @@ def run_step(step: Step, table: Table) -> Fault | None:
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
     empty = str(result.message).endswith("is mixed.")
     return _error("a list has no items to compare." if empty else engine_message(result.message))
+
+
+def _holds(node: Node, table: Table) -> bool:
+    """The engine's verdict without `execute`'s analysis and rendering, which take most of its time.
+
+    For a plain rule the analysis looks only at kinds, and was made when the contract compiled.
+    Whatever is not a pass goes to `execute` for the full result.
+    """
+    try:
+        interpreter._exec_op(node, table)
+    except Exception:
+        return False
+    return True
 
 
 def _error(why: str) -> Fault:

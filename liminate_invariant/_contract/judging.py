@@ -34,10 +34,14 @@ def judge(
     """`shadows` holds what the answer gives for words that the contract reads as text."""
     verdicts: dict[int, Verdict] = {}
     together = []
+    usable = {name for name, value in values.items() if type(value) is not Invalid}
+    usable.update(program.words)
     for index in steps:
         free = program.free_of[index]
-        if (unusable := _check_values(program, index, values)) is not None:
-            verdicts[index] = unusable
+        if not usable.issuperset(free):
+            verdicts[index] = _unusable(
+                program, index, values, [n for n in free if n not in usable]
+            )
         elif program.open and not program.open.isdisjoint(free):
             verdicts[index] = _alone(program, index, values)
         else:
@@ -49,14 +53,9 @@ def judge(
     return [verdicts[index] for index in steps]
 
 
-def _check_values(program: Program, index: int, values: Mapping[str, Any]) -> Verdict | None:
-    problems = [
-        name
-        for name in program.free_of[index]
-        if (name not in values or type(values[name]) is Invalid) and name not in program.words
-    ]
-    if not problems:
-        return None
+def _unusable(
+    program: Program, index: int, values: Mapping[str, Any], problems: list[str]
+) -> Verdict:
     sentences = [
         values[name].why
         if name in values

@@ -42,8 +42,12 @@ def parse(
     parser = _Parser()
     for node in definitions.values():
         parser.learn(node)
-    with speaking(packs):
-        return [parser.statement(block) for block in blocks if not _is_topic(block)]
+    statements = []
+    for block in blocks:
+        # Line by line, so that a large contract does not hold up a small one in another thread.
+        with speaking(packs):
+            statements += [] if _is_topic(block) else [parser.statement(block)]
+    return statements
 
 
 def engine_message(message: object) -> str:

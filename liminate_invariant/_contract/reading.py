@@ -29,8 +29,11 @@ class Unusable(Exception):
 
 def read(name: str, form: Form, value: Any) -> Any:
     """The value as it is judged, still as JSON data; or `Invalid`."""
+    form = form.root
+    if type(value) is int and form.shape == "number" and -MAX_NUMBER <= value <= MAX_NUMBER:
+        return value
     try:
-        return _read(name, form.root, value)
+        return _read(name, form, value)
     except Unusable as error:
         return Invalid(value, str(error))
 

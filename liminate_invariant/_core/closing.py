@@ -1,6 +1,5 @@
 """Ends a cycle: moves each claim's track on, and writes the cycle's report."""
 
-import copy
 from typing import Protocol
 
 from .._contract import Rules
@@ -38,7 +37,7 @@ def close_cycle(
     verdicts: dict[str, list[bool]] = {}
     standings = [tally.standing(index) for index in range(len(plan.rules.claims))]
     if state.probes and any(standing.state in _UNSETTLED for standing in standings):
-        cycle.tracks_before = copy.deepcopy(state.tracks)
+        cycle.tracks_before = [track.copy() for track in state.tracks]
     for index, claim in enumerate(plan.rules.claims):
         standing, track = standings[index], state.tracks[index]
         states[claim.name] = standing.state

@@ -30,7 +30,7 @@ from .opening import open_cycle
 from .outcomes import build_result
 from .plan import plan_for
 from .proposing import consultation
-from .resuming import dump, lift_escalations, reopen_cycle
+from .resuming import dump, dump_later, lift_escalations, reopen_cycle
 from .state import State, Track
 from .tally import Tally
 
@@ -104,7 +104,7 @@ class Machine:
 
     def _begin_cycle(self) -> list[Command]:
         task = open_cycle(self._plan, self.state)
-        self._tally = Tally(self._plan, self.state)
+        self._tally = Tally(self._plan, self.state, self._tally)
         self._tell(events.CycleStarted, feedback=task.failures)
         return [Ask(task), *self._measurements()]
 
@@ -141,6 +141,8 @@ class Machine:
     def _measurements(self) -> list[Command]:
         state, cycle = self.state, self.state.cycle
         commands: list[Command] = []
+        if not state.probes:
+            return commands
         # Fewest samples first: a probe that is behind must be under way before its pair is asked.
         for name in sorted(state.probes, key=lambda name: len(self._tally.series[name])):
             if (
@@ -160,7 +162,7 @@ class Machine:
         state.history.append(report)
         state.values = self._tally.values()
         state.phase = "reporting"
-        report._with_moment(self._rules.contract.text, dump(state), state.history[:-1])
+        report._with_moment(self._rules.contract.text, dump_later(state), state.history[:-1])
         self._narrator.cycle_closed(self._plan.rules, report)
         return report
 

@@ -74,7 +74,9 @@ def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimO
         cause=cause,
         message=message,
         basis=plan.basis(index),
-        owners=[name for name, m in members.items() if not set(m.owns).isdisjoint(claim.inputs)],
+        owners=[n for n, m in members.items() if not set(m.owns).isdisjoint(claim.inputs)]
+        if members
+        else [],
         cycles=cycles,
         corrections=track.corrections,
         handler=claim.handler,

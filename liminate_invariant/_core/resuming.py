@@ -1,5 +1,9 @@
 """Stores a run's state, and makes a stored one ready to go on."""
 
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
+
 from pydantic import TypeAdapter, ValidationError
 
 from .._contract import Rules, with_handlers
@@ -7,14 +11,29 @@ from .._models.checkpoints import unseal
 from .._models.errors import CheckpointError
 from .._models.evidence import Findings
 from .._models.reports import CycleReport
-from .state import State
+from .state import Cycle, State
 
 _STATE = TypeAdapter(State)
+# Several times as fast as `copy.copy`, on a path that every cycle takes.
+_STATE_FIELDS = attrgetter(*State.__dataclass_fields__)
+_CYCLE_FIELDS = attrgetter(*Cycle.__dataclass_fields__)
 
 
 def dump(state: State) -> str:
     """All but the history, which results and reports hold already."""
     return _STATE.dump_json(state, exclude={"history"}).decode()
+
+
+def dump_later(state: State) -> Callable[[], str]:
+    """`dump` of the state as it is now. Few cycles' checkpoints are ever asked for."""
+    moment = State(*_STATE_FIELDS(state))
+    # Only these are changed in place after a cycle has closed; all else is replaced.
+    moment.tracks = [track.copy() for track in state.tracks]
+    moment.cycle = Cycle(*_CYCLE_FIELDS(state.cycle))
+    moment.cycle.findings = Findings(failures=list(state.cycle.findings.failures))
+    moment.decisions, moment.usage_by_member = list(state.decisions), dict(state.usage_by_member)
+    moment.history = []
+    return partial(dump, moment)
 
 
 def load(stored: str) -> State:
@@ -51,7 +70,11 @@ def reopen_cycle(state: State) -> bool:
     if not state.ended or cycle.tracks_before is None:
         return False
     report = state.history.pop()
-    state.tracks, cycle.tracks_before, cycle.in_flight = cycle.tracks_before, None, []
+    state.tracks, cycle.tracks_before, cycle.in_flight = (
+        [track.copy() for track in cycle.tracks_before],
+        None,
+        [],
+    )
     cycle.findings.absorb(Findings([e for e in report.evidence if not _from_claims(e.witness_id)]))
     cycle.samples = {
         name: [sample for sample in samples if sample.error is None and not sample.pending]

@@ -42,6 +42,19 @@ class Track:
     """Per cycle since the ground was last unsteady: the failing values, or None for a pass."""
     corrections: list[str] = field(default_factory=list)
 
+    def copy(self) -> "Track":
+        return Track(
+            self.state,
+            self.cause,
+            self.message,
+            self.since,
+            self.passes,
+            self.samples,
+            self.was_flaky,
+            self.failed_on[:],
+            self.corrections[:],
+        )
+
 
 @dataclass(slots=True)
 class Cycle:

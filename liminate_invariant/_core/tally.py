@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._contract import Invalid, Verdict
+from .._contract import PASSED, Invalid, Verdict
 from .._models.verdicts import Cause, ClaimState
 from .ground import Series
 from .plan import Plan
@@ -23,15 +23,19 @@ class Standing(NamedTuple):
     """What stopped the sampling."""
 
 
-class Tally:
-    """Derived wholly from the state, so it is never stored."""
+_PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
 
-    def __init__(self, plan: Plan, state: State) -> None:
+
+class Tally:
+    """Derived wholly from the state, so it is never stored. The `last` cycle's only saves work."""
+
+    def __init__(self, plan: Plan, state: State, last: "Tally | None" = None) -> None:
         self._plan = plan
         self._state = state
         self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, Verdict]] = {}
         self.given: dict[str, Any] = {}
         self.shadows: dict[str, Any] = {}
+        self._last = last._on_answer() if last and last._plan is plan else None
         self.series = {name: Series(name, plan.rules) for name in state.probes}
         for name, samples in state.cycle.samples.items():
             for sample in samples:
@@ -69,8 +73,7 @@ class Tally:
         probes = self._plan.probes_of[index]
         if not probes:
             verdict = self._judge(probes, ())[index]
-            state = ClaimState.STABLE_PASS if verdict.passed else ClaimState.STABLE_FAIL
-            return Standing(state, (verdict,))
+            return _PASSES if verdict.passed else Standing(ClaimState.STABLE_FAIL, (verdict,))
         track = self._state.tracks[index]
         standing = self._weigh(index, confirm=track.was_flaky)
         if standing.state is ClaimState.STABLE_FAIL and not track.was_flaky:
@@ -115,8 +118,29 @@ class Tally:
     def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> dict[int, Verdict]:
         known = self._verdicts.get((probes, keys))
         if known is None:
-            claims = self._plan.groups[probes]
+            group = self._plan.groups[probes]
+            claims = group if probes else self._in_doubt(group)
             ground = {p: self.series[p].distinct[key] for p, key in zip(probes, keys, strict=True)}
             verdicts = self._plan.rules.judge(self.given | ground, claims, self.shadows)
-            known = self._verdicts[probes, keys] = dict(zip(claims, verdicts, strict=True))
+            known = self._verdicts[probes, keys] = dict.fromkeys(group, PASSED)
+            known.update(zip(claims, verdicts, strict=True))
         return known
+
+    def _on_answer(self) -> tuple[dict[str, Any], dict[int, Verdict]] | None:
+        """The answer, and the verdicts that rest on it alone."""
+        verdicts = self._verdicts.get(((), ()))
+        return None if verdicts is None else (self.given, verdicts)
+
+    def _in_doubt(self, claims: list[int]) -> list[int]:
+        """All but those that passed in the last cycle on the very same values."""
+        if self._last is None or self.shadows:
+            return claims
+        before, verdicts = self._last
+        kept = {name for name, value in self.given.items() if _identical(value, before.get(name))}
+        inputs = self._plan.rules.claims
+        return [i for i in claims if not (verdicts[i].passed and kept.issuperset(inputs[i].inputs))]
+
+
+def _identical(first: Any, second: Any) -> bool:
+    # Lists and records are judged again: comparing them exactly would cost as much.
+    return type(first) is type(second) and type(first) in (int, float, str) and first == second

@@ -56,8 +56,8 @@ class Driver:
             return await self._drive()
 
     async def _drive(self) -> InvariantResult:
-        commands = self._step(self._setup.first)
-        with anyio.move_on_after(self._setup.state.policy.timeout):
+        commands, timeout = self._step(self._setup.first), self._setup.state.policy.timeout
+        with nullcontext() if timeout is None else anyio.move_on_after(timeout):
             while commands:
                 if len(commands) == 1:
                     commands = self._step(await self._perform(commands[0]))

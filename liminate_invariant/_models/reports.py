@@ -1,5 +1,6 @@
 """The record of one cycle."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 from pydantic import Field, PrivateAttr
@@ -119,9 +120,10 @@ class CycleReport(Record):
         """Text from which `resume` goes on after this cycle. Storing it is up to you."""
         if self._moment.held is None:
             raise CheckpointError("A report that was stored has no checkpoint, but its result has.")
-        contract, state, history = self._moment.held
-        return seal(contract, state, history)
+        contract, dump_state, earlier = self._moment.held
+        return seal(contract, dump_state(), [*earlier, self])
 
-    def _with_moment(self, contract: str, state: str, earlier: list["CycleReport"]) -> None:
-        # A twin without the moment, so that the report does not refer to itself.
-        self._moment = _Live((contract, state, [*earlier, self.model_copy()]))
+    def _with_moment(
+        self, contract: str, dump_state: Callable[[], str], earlier: list["CycleReport"]
+    ) -> None:
+        self._moment = _Live((contract, dump_state, earlier))

@@ -25,6 +25,7 @@ MAX_DEPTH = 32
 MAX_ITEMS = 100_000
 MAX_CHARACTERS = 4_000_000
 _MAX_BITS = 1023
+_ATOMS = frozenset((str, int, float, bool, type(None)))
 
 
 class _TooBig(Exception):
@@ -53,12 +54,18 @@ def writable(text: str) -> str:
 def copy_json(value: Any) -> Any:
     """A deep copy of data that is already plain JSON."""
     if isinstance(value, dict):
-        return {key: copy_json(item) for key, item in value.items()}
-    return [copy_json(item) for item in value] if isinstance(value, list) else value
+        return {k: v if type(v) in _ATOMS else copy_json(v) for k, v in value.items()}
+    if isinstance(value, list):
+        return [item if type(item) in _ATOMS else copy_json(item) for item in value]
+    return value
 
 
 def snapshot(value: object) -> Any:
     """A private, bounded, JSON-safe copy of a value. It never raises."""
+    if type(value) is int and value.bit_length() <= _MAX_BITS:
+        return value
+    if type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
+        return value
     try:
         return _Copier().copy(value, MAX_DEPTH)
     except _TooBig as error:
