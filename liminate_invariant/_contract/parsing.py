@@ -51,7 +51,8 @@ def parse(
 
 
 def engine_message(message: object) -> str:
-    return _SPEC_REFERENCE.sub("", str(message)[:500])
+    text = str(message)[:500]
+    return _SPEC_REFERENCE.sub("", text) if "§" in text else text
 
 
 def _is_topic(block: Block) -> bool:

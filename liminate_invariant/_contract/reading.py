@@ -40,6 +40,8 @@ def read(name: str, form: Form, value: Any) -> Any:
 
 def show(value: Any, limit: int = 160) -> str:
     """A value as it appears in a message."""
+    if type(value) is int:
+        return str(value)[:limit]
     text = why_unreadable(value) or json.dumps(value, ensure_ascii=False, default=str)
     if not (text.isprintable() and unicodedata.is_normalized("NFC", text)):
         # Spelled out, or the message would show two different texts that look the same.

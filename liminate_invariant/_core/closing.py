@@ -12,7 +12,7 @@ from .misreports import find_misreports
 from .plan import Plan
 from .state import State, Track
 from .streaks import fingerprint, repetition
-from .tally import Standing, Tally
+from .tally import PASSES, Standing, Tally
 
 FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
 _UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)
@@ -35,17 +35,16 @@ def close_cycle(
     failures: list[Failure] = []
     states: dict[str, ClaimState] = {}
     verdicts: dict[str, list[bool]] = {}
-    standings = [tally.standing(index) for index in range(len(plan.rules.claims))]
+    standings = tally.standings()
     if state.probes and any(standing.state in _UNSETTLED for standing in standings):
         cycle.tracks_before = [track.copy() for track in state.tracks]
-    for index, claim in enumerate(plan.rules.claims):
-        standing, track = standings[index], state.tracks[index]
-        states[claim.name] = standing.state
-        verdicts[claim.name] = marks = [verdict.passed for verdict in standing.verdicts]
-        track.passes, track.samples, track.message = sum(marks), len(marks), None
+    claims = zip(plan.rules.claims, plan.probes_of, standings, state.tracks, strict=True)
+    for claim, probes, standing, track in claims:
+        marks = [True] if standing is PASSES else [verdict.passed for verdict in standing.verdicts]
+        states[claim.name], verdicts[claim.name] = standing.state, marks
+        track.passes, track.samples, track.message = marks.count(True), len(marks), None
         if standing.state in FAILING:
-            probes = {name: tally.series[name] for name in plan.probes_of[index]}
-            failures.append(claim_failure(claim, standing, probes))
+            failures.append(claim_failure(claim, standing, {p: tally.series[p] for p in probes}))
             track.message = failures[-1]["message"]
         _advance(track, standing, state, out_of_time)
     misreports = find_misreports(plan.rules, cycle, tally.series)
@@ -56,23 +55,24 @@ def close_cycle(
     findings, cycle.findings = cycle.findings, Findings(failures=cycle.findings.failures)
     if witness:
         findings.absorb(witness.of_cycle(plan.rules, state, tally))
-    return CycleReport(
-        cycle=cycle.number,
-        answer=cycle.answer,
-        problem=cycle.problem,
-        ground=tally.ground(),
-        samples=cycle.samples,
-        probe_runs=sum(map(len, cycle.samples.values())) + len(cycle.in_flight),
-        budget_remaining=state.budget_remaining,
-        claim_states=states,
-        verdicts=verdicts,
-        failures=failures,
-        misreports=misreports,
-        usage=cycle.usage,
-        members=cycle.members,
-        evidence=findings.evidence,
-        drift=findings.drift,
-    )
+    fields = {
+        "cycle": cycle.number,
+        "answer": cycle.answer,
+        "problem": cycle.problem,
+        "ground": tally.ground(),
+        "samples": cycle.samples,
+        "probe_runs": sum(map(len, cycle.samples.values())) + len(cycle.in_flight),
+        "budget_remaining": state.budget_remaining,
+        "claim_states": states,
+        "verdicts": verdicts,
+        "failures": failures,
+        "misreports": misreports,
+        "usage": cycle.usage,
+        "members": cycle.members,
+        "evidence": findings.evidence,
+        "drift": findings.drift,
+    }
+    return CycleReport._of_own(fields)
 
 
 def abandon_cycle(state: State, tally: Tally) -> None:
@@ -93,7 +93,7 @@ def abandon_cycle(state: State, tally: Tally) -> None:
 
 def _advance(track: Track, standing: Standing, state: State, out_of_time: bool) -> None:
     cause = None
-    if standing.state is ClaimState.STABLE_PASS:
+    if standing.state is PASSES.state:
         track.failed_on.append(None)
     elif standing.state is ClaimState.STABLE_FAIL:
         track.failed_on.append(fingerprint(standing.verdicts[0]))
@@ -108,7 +108,7 @@ def _advance(track: Track, standing: Standing, state: State, out_of_time: bool) 
     else:
         track.failed_on.clear()
         cause, track.message = _why_unknown(standing, state, out_of_time)
-    if (track.state, track.cause) != (standing.state, cause):
+    if track.state is not standing.state or track.cause is not cause:
         track.since = state.cycle.number
     track.state, track.cause = standing.state, cause
 

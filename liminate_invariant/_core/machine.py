@@ -127,7 +127,7 @@ class Machine:
         if probe not in cycle.in_flight:
             raise RuntimeError(f"{probe} was not being measured")
         cycle.in_flight.remove(probe)
-        sample = self._tally.series[probe].add(measured.sample)
+        sample = self._tally.add(probe, measured.sample)
         cycle.samples[probe].append(sample)
         self._tell(events.ProbeSampled, probe=probe, call=len(cycle.samples[probe]), sample=sample)
         return self._keep_probing()

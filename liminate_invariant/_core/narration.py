@@ -25,6 +25,8 @@ class Narrator:
             self._events.append(kind(run_id=state.run_id, cycle=state.cycle.number, **fields))
 
     def run_started(self, *, resumed: bool) -> None:
+        if not self._heard:
+            return
         state = self._state
         self.tell(
             events.RunStarted,

@@ -17,15 +17,17 @@ def open_cycle(plan: Plan, state: State) -> AgentTask:
     state.cycle = Cycle(len(state.history) + 1, samples={name: [] for name in state.probes})
     state.phase = "asking"
     # The agent gets copies: what it does to them must not rewrite the history.
-    return AgentTask(
-        contract=plan.rules.contract.text,
-        failures=copy_json(last.failures) if last else [],
-        cycle=state.cycle.number,
-        goal=state.goal,
-        hint=state.hint,
-        previous=copy_json(last.answer) if last else None,
-        wanted=plan.wanted,
-        measured=list(state.probes),
-        run_id=state.run_id,
-        memory=copy_json(state.memory),
-    )
+    fields = {
+        "contract": plan.rules.contract.text,
+        "failures": copy_json(last.failures) if last else [],
+        "cycle": state.cycle.number,
+        "goal": state.goal,
+        "hint": state.hint,
+        "previous": copy_json(last.answer) if last else None,
+        "wanted": dict(plan.wanted),
+        "measured": list(state.probes),
+        "run_id": state.run_id,
+        "member": None,
+        "memory": copy_json(state.memory),
+    }
+    return AgentTask._of_own(fields)

@@ -3,11 +3,13 @@
 import math
 
 from .._contract import Rules
+from .._models.exchange import MemberReport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .plan import Plan
 from .state import State, Track
 
+_PASSING = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
 _Z95 = 1.959964
 
 
@@ -20,7 +22,7 @@ def build_result(
     """
     rules = plan.rules
     claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
-    passed = all(claim.status in (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED) for claim in claims)
+    passed = all(claim.status in _PASSING for claim in claims)
     # If the agent was cut off, it has not put right what was blocked in the cycle before.
     earlier = state.history[-1].failures if state.history and state.phase == "asking" else []
     effect_failures = state.cycle.findings.failures or [f for f in earlier if f["kind"] == "effect"]
@@ -52,38 +54,43 @@ def build_result(
 
 def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimOutcome:
     claim, track, probes = plan.rules.claims[index], state.tracks[index], plan.probes_of[index]
+    cut_off = state.phase == "asking"
     # An agent that was cut off may have changed whatever these probes measured.
-    stale = state.phase == "asking" and not all(state.probes[p].independent for p in probes)
+    stale = cut_off and not all(state.probes[p].independent for p in probes)
+    reason, cause, message, cycles = None, None, track.message, track.since
     if track.state is ClaimState.STABLE_PASS and not stale:
-        status = ClaimStatus.CORRECTED if track.corrections else ClaimStatus.VERIFIED
-        reason, cause, message, cycles = None, None, None, track.since
-    elif track.state is ClaimState.PENDING and state.phase != "asking":
+        status = _PASSING[bool(track.corrections)]
+    elif track.state is ClaimState.PENDING and not cut_off:
         status = ClaimStatus.PENDING
-        reason, cause, message, cycles = None, None, track.message, track.since
     else:
         status = ClaimStatus.ESCALATED
         reason, cause = _blame(track, stop)
-        message = track.message or _cut_off(track)
-        cycles = track.since if track.cause else state.cycle.number
-    members = state.history[-1].members if state.history else state.cycle.members
-    return ClaimOutcome(
-        name=claim.name,
-        line=claim.line,
-        status=status,
-        escalation_reason=reason,
-        cause=cause,
-        message=message,
-        basis=plan.basis(index),
-        owners=[n for n, m in members.items() if not set(m.owns).isdisjoint(claim.inputs)]
-        if members
-        else [],
-        cycles=cycles,
-        corrections=track.corrections,
-        handler=claim.handler,
-        passes=track.passes,
-        samples=track.samples,
-        pass_rate_interval=wilson(track.passes, track.samples) if probes else None,
+        message = message or _cut_off(track)
+        cycles = cycles if track.cause else state.cycle.number
+    members = state.cycle.members or (
+        state.history[-1].members if cut_off and state.history else None
     )
+    fields = {
+        "name": claim.name,
+        "line": claim.line,
+        "status": status,
+        "escalation_reason": reason,
+        "cause": cause,
+        "message": message,
+        "basis": plan.bases[index],
+        "owners": _owners(members, claim.inputs) if members else [],
+        "cycles": cycles,
+        "corrections": track.corrections,
+        "handler": claim.handler,
+        "passes": track.passes,
+        "samples": track.samples,
+        "pass_rate_interval": wilson(track.passes, track.samples) if probes else None,
+    }
+    return ClaimOutcome._of_own(fields)
+
+
+def _owners(members: dict[str, MemberReport], inputs: tuple[str, ...]) -> list[str]:
+    return [name for name, member in members.items() if not set(member.owns).isdisjoint(inputs)]
 
 
 def _blame(track: Track, stop: Cause | None) -> tuple[EscalationReason, Cause | None]:

@@ -26,12 +26,10 @@ class Plan:
         for probes in self.groups:
             together = set[str]().union(*(self.linked[name] for name in probes))
             self.linked.update(dict.fromkeys(together, together))
-
-    def basis(self, index: int) -> Basis:
-        probes = self.probes_of[index]
-        if not probes:
-            return "agent"
-        return "probe" if len(probes) == len(self.rules.claims[index].inputs) else "mixed"
+        self.bases: list[Basis] = [
+            "agent" if not probes else "probe" if len(probes) == len(claim.inputs) else "mixed"
+            for claim, probes in zip(rules.claims, self.probes_of, strict=True)
+        ]
 
 
 plan_for = lru_cache(maxsize=64)(Plan)

@@ -21,19 +21,24 @@ _CYCLE_FIELDS = attrgetter(*Cycle.__dataclass_fields__)
 
 def dump(state: State) -> str:
     """All but the history, which results and reports hold already."""
-    return _STATE.dump_json(state, exclude={"history"}).decode()
+    return _STATE.dump_json(_without_history(state)).decode()
 
 
 def dump_later(state: State) -> Callable[[], str]:
     """`dump` of the state as it is now. Few cycles' checkpoints are ever asked for."""
-    moment = State(*_STATE_FIELDS(state))
+    moment = _without_history(state)
     # Only these are changed in place after a cycle has closed; all else is replaced.
     moment.tracks = [track.copy() for track in state.tracks]
     moment.cycle = Cycle(*_CYCLE_FIELDS(state.cycle))
     moment.cycle.findings = Findings(failures=list(state.cycle.findings.failures))
     moment.decisions, moment.usage_by_member = list(state.decisions), dict(state.usage_by_member)
-    moment.history = []
     return partial(dump, moment)
+
+
+def _without_history(state: State) -> State:
+    shallow = State(*_STATE_FIELDS(state))
+    shallow.history = []
+    return shallow
 
 
 def load(stored: str) -> State:

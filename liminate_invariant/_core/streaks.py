@@ -9,10 +9,12 @@ from .._contract import Verdict
 from .._models.policy import Policy
 from .._models.verdicts import Cause
 
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
 
 def fingerprint(verdict: Verdict) -> str:
     """Identifies the failing values. A probe's detail is left out: it often holds a timing."""
-    text = json.dumps(_whole(verdict.values), sort_keys=True)
+    text = _canonical(_whole(verdict.values))
     return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 
 

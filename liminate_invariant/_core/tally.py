@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._contract import PASSED, Invalid, Verdict
+from .._models.reports import Sample
 from .._models.verdicts import Cause, ClaimState
 from .ground import Series
 from .plan import Plan
@@ -23,7 +24,16 @@ class Standing(NamedTuple):
     """What stopped the sampling."""
 
 
-_PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
+PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
+
+
+class _Rows(NamedTuple):
+    """The paired samples of some probes, as every claim that reads just those sees them."""
+
+    verdicts: list[dict[int, Verdict]]
+    short: list[str]
+    tolerated: int
+    stopped: tuple[ClaimState, str] | None
 
 
 class Tally:
@@ -33,6 +43,9 @@ class Tally:
         self._plan = plan
         self._state = state
         self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, Verdict]] = {}
+        self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
+        self._sated: set[str] = set()
+        """Probes that no claim wants more of, on the samples so far."""
         self.given: dict[str, Any] = {}
         self.shadows: dict[str, Any] = {}
         self._last = last._on_answer() if last and last._plan is plan else None
@@ -42,6 +55,12 @@ class Tally:
                 self.series[name].add(sample)
         if state.phase not in ("new", "asking"):
             self.read_answer(state.cycle.answer)
+
+    def add(self, probe: str, sample: Sample) -> Sample:
+        """Take a sample in, and return it as it should be recorded."""
+        self._rows = {key: rows for key, rows in self._rows.items() if probe not in key[0]}
+        self._sated -= self._plan.linked[probe]
+        return self.series[probe].add(sample)
 
     def read_answer(self, answer: dict[str, Any]) -> None:
         self.given, self.shadows = self._plan.rules.read_answer(answer)
@@ -56,7 +75,7 @@ class Tally:
     def due(self, probe: str) -> bool:
         """Whether a probe that is idle should be called now."""
         series = self.series[probe]
-        if series.broken or series.waiting:
+        if series.broken or series.waiting or probe in self._sated:
             return False
         if self._state.phase == "asking":
             spec = self._state.probes[probe]
@@ -67,13 +86,21 @@ class Tally:
         behind = (self.series[p] for p in self._state.cycle.in_flight if p in linked)
         if any(len(other) < len(series) for other in behind):
             return False
-        return any(probe in self.standing(index).short for index in self._plan.readers[probe])
+        if any(probe in self.standing(index).short for index in self._plan.readers[probe]):
+            return True
+        self._sated.add(probe)
+        return False
+
+    def standings(self) -> list[Standing]:
+        plain = self._judge((), ()) if () in self._plan.groups else {}
+        indexes = range(len(self._plan.probes_of))
+        return [PASSES if plain.get(index) is PASSED else self.standing(index) for index in indexes]
 
     def standing(self, index: int) -> Standing:
         probes = self._plan.probes_of[index]
         if not probes:
             verdict = self._judge(probes, ())[index]
-            return _PASSES if verdict.passed else Standing(ClaimState.STABLE_FAIL, (verdict,))
+            return PASSES if verdict.passed else Standing(ClaimState.STABLE_FAIL, (verdict,))
         track = self._state.tracks[index]
         standing = self._weigh(index, confirm=track.was_flaky)
         if standing.state is ClaimState.STABLE_FAIL and not track.was_flaky:
@@ -84,24 +111,34 @@ class Tally:
 
     def _weigh(self, index: int, *, confirm: bool) -> Standing:
         probes = self._plan.probes_of[index]
+        rows = self._rows.get((probes, confirm)) or self._line_up(probes, confirm=confirm)
+        verdicts = [row[index] for row in rows.verdicts]
+        if rows.stopped:
+            return Standing(rows.stopped[0], verdicts, why=rows.stopped[1])
+        # Passes are all one object, which makes them quick to count.
+        passes = verdicts.count(PASSED)
+        if passes and len(verdicts) - passes > rows.tolerated:
+            return Standing(ClaimState.FLAKY, verdicts)
+        if rows.short:
+            return Standing(ClaimState.UNKNOWN, verdicts, rows.short)
+        return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+
+    def _line_up(self, probes: tuple[str, ...], *, confirm: bool) -> _Rows:
         have = {name: len(self.series[name]) for name in probes}
         owed = {name: self._quota(name, confirm=confirm) for name in probes}
         short = [name for name in probes if have[name] < owed[name]]
         # Every sample counts, also those taken for another claim's sake.
-        rows = min(have[name] for name in short) if short else max(have.values())
-        verdicts = [self._judge(probes, self._keys(probes, row))[index] for row in range(rows)]
-        for name in probes:
-            if broken := self.series[name].broken:
-                return Standing(ClaimState.UNKNOWN, verdicts, why=broken)
-        for name in probes:
-            if waiting := self.series[name].waiting:
-                return Standing(ClaimState.PENDING, verdicts, why=waiting)
-        passes = sum(verdict.passed for verdict in verdicts)
-        if passes and rows - passes > self._tolerated(max(*have.values(), *owed.values())):
-            return Standing(ClaimState.FLAKY, verdicts)
-        if short:
-            return Standing(ClaimState.UNKNOWN, verdicts, short)
-        return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+        count = min(have[name] for name in short) if short else max(have.values())
+        series = [self.series[name] for name in probes]
+        stops = [(ClaimState.UNKNOWN, one.broken) for one in series if one.broken]
+        stops += [(ClaimState.PENDING, one.waiting) for one in series if one.waiting]
+        rows = self._rows[probes, confirm] = _Rows(
+            [self._judge(probes, self._keys(probes, row)) for row in range(count)],
+            short,
+            self._tolerated(max(*have.values(), *owed.values())),
+            next(iter(stops), None),
+        )
+        return rows
 
     def _quota(self, probe: str, *, confirm: bool) -> int:
         policy = self._state.policy

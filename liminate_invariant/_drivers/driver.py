@@ -30,6 +30,7 @@ from .._parts.tracing import start_trace
 from .feed import EventFeed
 from .setup import Setup
 
+_MANY_CLAIMS = 200
 _GRACE = 1.0
 """Seconds that `on_cycle` gets for a cycle that the deadline closed."""
 
@@ -38,6 +39,7 @@ class Driver:
     def __init__(self, setup: Setup, feed: EventFeed | None = None) -> None:
         self._setup = setup
         self._feed = feed
+        self._large = len(setup.rules.claims) > _MANY_CLAIMS
         run_id, log_values = setup.state.run_id, setup.options.get("log_values", False)
         self._trace = start_trace(run_id, log_values=log_values)
         self._log = RunLog(run_id, log_values=log_values, trace=self._trace)
@@ -57,9 +59,13 @@ class Driver:
 
     async def _drive(self) -> InvariantResult:
         commands, timeout = self._step(self._setup.first), self._setup.state.policy.timeout
+        # A report that nobody reads is skipped, unless other tasks need the pause that it gives.
+        unwatched = not self._large and self._setup.options.get("on_cycle") is None
         with nullcontext() if timeout is None else anyio.move_on_after(timeout):
             while commands:
-                if len(commands) == 1:
+                if type(commands[0]) is Report and unwatched:
+                    commands = self._step(Proceed())
+                elif len(commands) == 1:
                     commands = self._step(await self._perform(commands[0]))
                 else:
                     commands = await self._side_by_side(commands)
@@ -87,6 +93,7 @@ class Driver:
                     for command in commands:
                         group.start_soon(perform, command)
                     under_way += len(commands) - 1
+                    await self._pause()
                     commands = self._step(await receive.receive())
         if under_way and self._machine.result is None:
             # On asyncio, cancelling one task ends its whole group without a word.
@@ -108,7 +115,9 @@ class Driver:
         return commands
 
     async def _perform(self, command: Command) -> Observation:
-        with self._trace.in_cycle() if self._trace else nullcontext():
+        if self._trace is None:
+            return await self._carry_out(command)
+        with self._trace.in_cycle():
             return await self._carry_out(command)
 
     async def _carry_out(self, command: Command) -> Observation:
@@ -132,11 +141,17 @@ class Driver:
                 assert narratia is not None
                 observation = await consult(narratia, self._setup.rules, command)
             case Report(report):
+                await self._pause()
                 await self._show(report)
                 observation = Proceed()
         # A function that swallowed our cancellation may have returned half-done work.
         await anyio.lowlevel.checkpoint_if_cancelled()
         return observation
+
+    async def _pause(self) -> None:
+        if self._large:
+            # Long enough for timers to fire and their tasks to run, which one checkpoint is not.
+            await anyio.sleep(0.001)
 
     async def _show(self, report: CycleReport) -> None:
         observer = self._setup.options.get("on_cycle")

@@ -9,15 +9,18 @@ import anyio
 import anyio.from_thread
 import anyio.lowlevel
 
-from .._contract import ContractSource
+from .._contract import Contract, ContractSource
 from .._models.events import Event
 from .._models.exchange import Agent
 from .._models.result import InvariantResult
+from .._parts.calls import call
 from .._parts.groups import task_group
 from .driver import Driver
 from .feed import EventFeed
 from .restoring import prepare_resume
 from .setup import Options, Probes, Setup, prepare
+
+_MAX_INLINE = 2_000
 
 
 async def run(
@@ -32,7 +35,8 @@ async def run(
     A bad contract raises `ContractError` and a bad option `OptionError`, before the agent is
     called. Whatever the agent and the probes do after that ends in a result.
     """
-    return await Driver(prepare(contract, agent, goal, probes, options)).run()
+    setup = await _prepared(contract, agent, goal, probes, options)
+    return await Driver(setup).run()
 
 
 def run_sync(
@@ -63,7 +67,8 @@ async def stream(
     The agent is called only when every earlier event has been read, so a reader that stops
     causes no further call.
     """
-    async with stream_of(prepare(contract, agent, goal, probes, options)) as events:
+    setup = await _prepared(contract, agent, goal, probes, options)
+    async with stream_of(setup) as events:
         yield events
 
 
@@ -96,7 +101,17 @@ async def resume(
     is still the run's. Tuning options stay as they were unless they are given.
     """
     changes: dict[str, Any] = {"contract": contract, "hint": hint, "more_cycles": more_cycles}
-    return await Driver(prepare_resume(checkpoint, agent, probes, options, **changes)).run()
+    setup = await call(prepare_resume, checkpoint, agent, probes, options, **changes)
+    return await Driver(setup).run()
+
+
+async def _prepared(contract: ContractSource, *arguments: Any) -> Setup:
+    """Reading a file or compiling a long contract happens in a thread, to keep the loop free."""
+    text = contract.text if isinstance(contract, Contract) else contract
+    if isinstance(text, str) and len(text) <= _MAX_INLINE:
+        return prepare(contract, *arguments)
+    setup: Setup = await call(prepare, contract, *arguments)
+    return setup
 
 
 def _in_event_loop() -> bool:

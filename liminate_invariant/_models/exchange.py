@@ -154,10 +154,12 @@ class AgentResponse(Record):
     @field_validator("claims", mode="before")
     @classmethod
     def _copy(cls, claims: Any) -> Any:
-        if not isinstance(claims, Mapping):
-            return claims
-        # One by one, so that an oversized value spoils no other.
-        return {writable(str(name)): snapshot(value) for name, value in claims.items()}
+        return copy_claims(claims) if isinstance(claims, Mapping) else claims
+
+
+def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
+    # One by one, so that an oversized value spoils no other.
+    return {writable(str(name)): snapshot(value) for name, value in claims.items()}
 
 
 def _as_json(memory: Any) -> Any:

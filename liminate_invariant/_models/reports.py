@@ -126,4 +126,6 @@ class CycleReport(Record):
     def _with_moment(
         self, contract: str, dump_state: Callable[[], str], earlier: list["CycleReport"]
     ) -> None:
-        self._moment = _Live((contract, dump_state, earlier))
+        object.__setattr__(
+            self, "__pydantic_private__", {"_moment": _Live((contract, dump_state, earlier))}
+        )

@@ -74,7 +74,7 @@ class InvariantResult(Record):
     answer: dict[str, Any]
     """The last answer, as the agent gave it."""
     misreports: list[Misreport]
-    history: list[CycleReport]
+    history: list[CycleReport] = Field(repr=False)
     usage: Usage
     usage_by_member: dict[str, Usage] = Field(default_factory=dict)
     error: ErrorInfo | None = None

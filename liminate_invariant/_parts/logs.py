@@ -3,9 +3,8 @@
 import contextlib
 import json
 import logging
+import sys
 from typing import Any
-
-import structlog
 
 from .._models import events
 from .._models.events import Event
@@ -26,8 +25,11 @@ class RunLog:
         self._trace = trace
         self._run_id = run_id
         self._log_values = log_values
-        # Unconfigured, structlog prints everything to standard output.
-        self._configured = structlog.is_configured()
+        # Unconfigured, structlog prints everything to standard output. Unless it has been imported,
+        # it is not configured and holds no context, so its import time is spared.
+        self._structlog: Any = sys.modules.get("structlog")
+        is_configured = getattr(self._structlog, "is_configured", None)
+        self._configured = bool(is_configured and is_configured())
 
     @property
     def listening(self) -> bool:
@@ -42,7 +44,8 @@ class RunLog:
         self._write("warning", "observer.failed", fields, {"error": error.message})
 
     def _write(self, level: str, name: str, fields: Fields, values: Fields) -> None:
-        line = {**structlog.contextvars.get_contextvars(), "run_id": self._run_id, **fields}
+        bound = getattr(self._structlog, "contextvars", None)
+        line = {**(bound.get_contextvars() if bound else {}), "run_id": self._run_id, **fields}
         if self._trace:
             line.update(self._trace.ids())
         if self._log_values:
@@ -51,7 +54,7 @@ class RunLog:
         # A broken log handler must not cost the caller a run.
         with contextlib.suppress(Exception):
             if self._configured:
-                getattr(structlog.get_logger(_NAME), level)(name, **line)
+                getattr(self._structlog.get_logger(_NAME), level)(name, **line)
             else:
                 text = json.dumps(line, default=str)
                 getattr(_standard, level)("%s %s", name, text, extra={"invariant": line})
