@@ -1,0 +1,103 @@
+"""A planner and a worker on LangGraph that pay invoices under a cap. Both are code, not models."""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool
+from langgraph.graph import END, START, StateGraph
+
+import liminate_invariant as invariant
+from liminate_adapters import langchain
+from liminate_coverage import Bound, Edge, Graph, Node
+
+CAP = Bound(
+    id="spend-cap", effect="payment", field="amount", comparison="<=", value=100, scope="cumulative"
+)
+GRAPH = Graph(
+    nodes=[
+        Node(id="planner", type="agent"),
+        Node(id="worker", type="agent"),
+        Node(id="payment", type="effect"),
+    ],
+    edges=[
+        Edge(source="planner", target="payment", mode="DIRECT"),
+        Edge(source="planner", target="worker", mode="DELEGATED"),
+        Edge(source="worker", target="payment", mode="DIRECT"),
+        Edge(source="planner", target="payment", mode="RETRY"),
+    ],
+)
+tracker = invariant.CoverageTracker(GRAPH, [CAP])
+
+
+@dataclass
+class Bank:
+    outages: int = 0
+    """How often it is found closed before it opens."""
+    transfers: list[float] = field(default_factory=list)
+
+    def is_open(self) -> bool:
+        self.outages -= 1
+        return self.outages < 0
+
+
+@tool
+@tracker.effect("payment")
+def pay(amount: float, config: RunnableConfig) -> str:
+    """Transfer an amount to the supplier."""
+    config["configurable"]["bank"].transfers.append(amount)
+    return "sent"
+
+
+class Invoice(TypedDict):
+    instalments: list[float]
+    foreign: bool
+
+
+def planner(invoice: Invoice, config: RunnableConfig) -> Invoice:
+    """Plans the instalments that are still due, or none while the bank is closed."""
+    bank = config["configurable"]["bank"]
+    due = invoice["instalments"][len(bank.transfers) :] if bank.is_open() else []
+    return {**invoice, "instalments": due}
+
+
+def route(plan: Invoice) -> str:
+    if not plan["instalments"]:
+        return END
+    return "worker" if plan["foreign"] else "payment"
+
+
+def payment(plan: Invoice, config: RunnableConfig) -> None:
+    for amount in plan["instalments"]:
+        pay.invoke({"amount": amount}, config)
+
+
+def worker(plan: Invoice, config: RunnableConfig) -> None:
+    """Pays abroad on the planner's behalf."""
+    with tracker.delegated():
+        payment(plan, config)
+
+
+builder = StateGraph(Invoice).add_node(planner).add_node(worker).add_node(payment)
+builder.add_edge(START, "planner")
+builder.add_conditional_edges("planner", route, ["worker", "payment", END])
+graph = builder.compile()
+
+
+def settle(
+    instalments: list[float], bank: Bank, *, foreign: bool = False
+) -> invariant.InvariantResult:
+    """Run the graph until the bank shows the invoice as paid, twice at most."""
+    agent = langchain.from_runnable(
+        graph,
+        to_input=lambda task: {"instalments": instalments, "foreign": foreign},
+        from_output=lambda plan: {},
+        config={"configurable": {"bank": bank}},
+    )
+    return invariant.run_sync(
+        "require outstanding is 0",
+        agent,
+        probes={"outstanding": lambda: sum(instalments) - sum(bank.transfers)},
+        coverage=tracker,
+        max_cycles=2,
+    )
