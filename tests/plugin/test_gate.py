@@ -85,6 +85,8 @@ def test_evidence_in_a_tracker_does_not_pass_the_gate(project):
 @pytest.mark.parametrize("table", ["tool.pytest.ini_options", "tool.pytest"])
 @pytest.mark.parametrize("spec", ["shop:tracker", "shop.py:tracker"])
 def test_options_in_pyproject_hold_from_any_folder(project, monkeypatch, table, spec):
+    if table == "tool.pytest":
+        pytest.importorskip("pytest", "9")
     project.pytester.makepyprojecttoml(f"""
         [{table}]
         invariant_cov = "{spec}"

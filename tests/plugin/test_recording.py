@@ -77,6 +77,8 @@ class TestOld(unittest.TestCase):
     ],
 )
 def test_the_outcome_decides_what_is_kept(project, test, results, vouched):
+    if "test_sub" in test:
+        pytest.importorskip("pytest", "9", reason="subtests came with pytest 9")
     project.tests(OUTCOMES + 'pytestmark = covers("cap", "DIRECT", "BELOW_THRESHOLD")')
     project.run(f"test_it.py::{test}")
     expected = [(test, "ABOVE" if result == "FAIL" else "AT", result) for result in results]
