@@ -1,0 +1,177 @@
+"""A coverage report as a report."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+import liminate_coverage as resolver
+from liminate_coverage import CoverageReport, CoverageRequest, Obligation
+
+from .layout import Drawing, draw
+from .paths import standings, walked_by
+from .records import Case, Cell, Coverage, Matrix, Note, Report, Section, Tone, Verdict, filled
+from .text import clip, count, written
+
+_MODES = get_args(resolver.Mode)
+# From small to large, as people think of them. The report sorts them by name.
+_CONDITIONS = get_args(resolver.Condition)
+_SHOWN_WITNESSES = 3
+_LARGE = 25  # Nodes, beyond which one path is hard to follow among the others.
+_TONES: dict[str, Tone] = {"covered": "good", "gap": "open", "failed": "bad", "conflict": "bad"}
+
+_Key = tuple[str, str, str]
+_Advice = dict[_Key, resolver.Suggestion]
+
+
+def describe_coverage(report: CoverageReport, request: CoverageRequest | None = None) -> Report:
+    """`request` lends its graph. What is covered is always as `report` says."""
+    advice = _advice(request)
+    part = _part(report, request, advice)
+    return Report("coverage", part.verdict, (), list(_cases(report, part, advice)), coverage=part)
+
+
+def coverage_part(report: CoverageReport, request: CoverageRequest | None) -> Coverage:
+    return _part(report, request, _advice(request))
+
+
+def _part(report: CoverageReport, request: CoverageRequest | None, advice: _Advice) -> Coverage:
+    def notes(*words: str) -> list[Note]:
+        found = (o for o in report.obligations if _word(o) in words)
+        return [Note(_label(o), o.invariant_id, _why(o, advice)) for o in found]
+
+    stale = Counter(record.invariant_id for record in report.stale_evidence)
+    sections = filled(
+        Section("Checks that failed", notes("failed", "conflict"), "bad"),
+        Section("Gaps, each with a test that would close it", notes("gap"), "open"),
+        Section(
+            "Stale evidence, which covers nothing",
+            [Note(count(number, "record"), name) for name, number in stale.items()],
+        ),
+    )
+    drawings = _drawings(request.graph, report, advice) if request else (None, None)
+    return Coverage(
+        _verdict(report), _MODES, _matrices(report), sections, *drawings, report.limitations
+    )
+
+
+def _drawings(
+    graph: resolver.Graph, report: CoverageReport, advice: _Advice
+) -> tuple[Drawing, Drawing | None]:
+    walked = walked_by(advice[_key(o)] for o in report.obligations if o.status != "COVERED")
+    whole = draw(graph, report, standings(graph, report) | walked)
+    met = {name for edge in walked for name in (edge.source, edge.target)}
+    if len(graph.nodes) <= _LARGE or not walked or len(walked) == len(whole.lines):
+        return whole, None
+    part = resolver.Graph(nodes=tuple(n for n in graph.nodes if n.id in met), edges=tuple(walked))
+    return whole, draw(part, report, walked)
+
+
+def _advice(request: CoverageRequest | None) -> _Advice:
+    if request is None:
+        return {}
+    # With no evidence every obligation is a gap, so each gets its test.
+    bare = request.model_copy(update={"evidence": ()})
+    return {_key(found.obligation): found for found in resolver.suggest_tests(bare)}
+
+
+def _verdict(report: CoverageReport) -> Verdict:
+    if not report.obligations:
+        return Verdict("open", "Nothing to cover", "No path from an entrypoint reaches a check.")
+    words = Counter(map(_word, report.obligations))
+    nouns = {"gap": "gap", "failed": "failed check", "conflict": "conflict"}
+    parts = [f"{words['covered']:,} of {count(words.total(), 'obligation')} covered"]
+    parts += [count(words[word], noun) for word, noun in nouns.items() if words[word]]
+    summary = ", ".join(parts) + "."
+    if words["conflict"]:
+        return Verdict("bad", "Conflicting evidence", summary)
+    if words["failed"]:
+        return Verdict("bad", "Checks failed", summary)
+    if words["gap"] or report.status != "COVERED":
+        return Verdict("open", "Gaps found", summary)
+    return Verdict("good", "Covered", summary)
+
+
+def _matrices(report: CoverageReport) -> list[Matrix]:
+    cells: dict[str, dict[tuple[str, str], Cell]] = defaultdict(dict)
+    for absent in report.unreachable_obligations:
+        cell = Cell("–", "none", hint=f"Cannot happen: {absent.reason}")
+        cells[absent.invariant_id][absent.condition, absent.mode] = cell
+    for o in report.obligations:
+        cell = Cell(_word(o), _TONES[_word(o)], hint=_witnesses(o))
+        cells[o.invariant_id][o.condition, o.mode] = cell
+    return [_matrix(entry, cells[entry.invariant_id]) for entry in report.invariants]
+
+
+def _matrix(entry: resolver.InvariantReport, cells: dict[tuple[str, str], Cell]) -> Matrix:
+    name, rule = entry.invariant_id, _rule(entry.normalized_invariant)
+    tones = Counter(cell.tone for cell in cells.values() if cell.tone != "none")
+    if not tones:
+        return Matrix(name, rule, Cell("unreachable", "none"), ())
+    tone: Tone = "bad" if tones["bad"] else "open" if tones["open"] else "good"
+    rows = [
+        (condition, [cells.get((condition, mode), Cell("–", "none")) for mode in _MODES])
+        for condition in sorted({condition for condition, _ in cells}, key=_CONDITIONS.index)
+    ]
+    return Matrix(name, rule, Cell(f"{tones['good']} of {tones.total()} covered", tone), rows)
+
+
+def _rule(invariant: resolver.Invariant) -> str:
+    match invariant:
+        case resolver.Bound():
+            total = "total " if invariant.scope == "cumulative" else ""
+            what = f"{total}{invariant.field} {invariant.comparison} {invariant.value}"
+        case resolver.Membership():
+            word = "in" if invariant.comparison == "IN" else "not in"
+            what = f"{invariant.field} {word} {clip(written(invariant.values))}"
+        case resolver.Cardinality():
+            what = f"count of {invariant.field} <= {invariant.value}"
+        case resolver.Sequence():
+            what = f"only after {invariant.before}"
+    return f"{invariant.effect}: {what}"
+
+
+def _cases(report: CoverageReport, part: Coverage, advice: _Advice) -> Iterator[Case]:
+    name, verdict = "every obligation is covered", part.verdict
+    if verdict.tone == "good":
+        yield Case("coverage", name, "pass")
+    else:
+        yield Case("coverage", name, "failure", verdict.title.lower(), verdict.summary)
+    for o in report.obligations:
+        if _word(o) == "covered":
+            yield Case(o.invariant_id, _label(o), "pass")
+        else:
+            yield Case(o.invariant_id, _label(o), "failure", _word(o), _why(o, advice))
+
+
+def _key(obligation: Obligation) -> _Key:
+    return obligation.invariant_id, obligation.mode, obligation.condition
+
+
+def _label(obligation: Obligation) -> str:
+    return f"{obligation.mode}/{obligation.condition}"
+
+
+def _word(obligation: Obligation) -> str:
+    if obligation.status == "UNCOVERED":
+        return "failed" if obligation.failing_witnesses else "gap"
+    return "covered" if obligation.status == "COVERED" else "conflict"
+
+
+def _why(obligation: Obligation, advice: _Advice) -> str:
+    if _word(obligation) != "gap":
+        return _witnesses(obligation)
+    if test := advice.get(_key(obligation)):
+        return test.text
+    outcome = "a refusal" if obligation.expected_case == "VIOLATES" else "it to be allowed"
+    return f"Reach {obligation.surface} in this case: expect {outcome}"
+
+
+def _witnesses(obligation: Obligation) -> str:
+    sides = ("Failed", obligation.failing_witnesses), ("Passed", obligation.passing_witnesses)
+    return " ".join(f"{word} in {_some(names)}." for word, names in sides if names)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _SHOWN_WITNESSES
+    shown = ", ".join(names[:_SHOWN_WITNESSES])
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -1,0 +1,137 @@
+"""A report as Markdown for a pull request.
+
+Other people's text only ever stands in code, since no escape stops a mention or a bare link.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from .records import Answer, Cell, Change, Coverage, Note, Report, Run, Section
+from .text import clip, inert, inert_line
+
+_MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.
+_CUT = "\n\n**Cut short to fit a comment. The HTML page has everything.**"
+_MOST_ITEMS = 20
+_MOST_MARKS = 30
+_LONGEST = 1_000
+# GitHub's parser gives up on code that is set off by very many backticks.
+_LONG_RUN = re.compile("`{20,}")
+
+
+def to_markdown(report: Report) -> str:
+    kept, size = [], 0
+    for block in _blocks(report):
+        size += len(block.encode()) + 1
+        if size > _MAX_BYTES:
+            kept.append(_CUT)
+            break
+        kept.append(block)
+    return "\n".join(kept) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    """Pieces after any of which the text may end."""
+    yield f"## {report.verdict.title}\n\n{report.verdict.summary}\n"
+    yield from map(_note, report.facts)
+    if report.run:
+        yield from _run(report.run)
+    if coverage := report.coverage:
+        if report.run:
+            yield f"\n## Coverage: {coverage.verdict.title.lower()}\n\n{coverage.verdict.summary}"
+        yield from _coverage(coverage)
+
+
+def _run(run: Run) -> Iterator[str]:
+    yield _head(["Line", "Claim", "Outcome", "Basis", *(f"Cycle {n}" for n in run.cycles)])
+    for claim in run.claims:
+        name = _code(claim.name) + _listed(" owned by", claim.owners)
+        cells = map(_cell, [claim.outcome, *claim.cells])
+        yield _row([str(claim.line), name, next(cells), claim.basis, *cells])
+    yield "\n● is a sample that passed, and ✕ one that failed."
+    yield from _sections(run.problems)
+    if run.answers:
+        yield "\n### What changed between answers\n"
+    for number, answer in enumerate(run.answers):
+        yield from _answer(answer, first=not number)
+    yield from _sections(run.background)
+
+
+def _answer(answer: Answer, *, first: bool) -> Iterator[str]:
+    same = "" if answer.changes else ": no values" if first else ": no change"
+    yield f"- **Cycle {answer.cycle}**{_listed(', asked', answer.asked)}{same}"
+    yield from _some([f"  - {_change(change)}" for change in answer.changes], "  ")
+
+
+def _change(change: Change) -> str:
+    before = "" if change.before is None else f"{_code(change.before)} → "
+    after = "left out" if change.after is None else _code(change.after)
+    return f"{_code(change.name)}: {before}{after}"
+
+
+def _coverage(coverage: Coverage) -> Iterator[str]:
+    yield from _sections(coverage.sections)
+    for matrix in coverage.matrices:
+        yield f"\n### {_code(matrix.name)}: {matrix.state.word}\n\n{_code(matrix.rule)}"
+        if matrix.rows:
+            yield _head(["Condition", *coverage.modes])
+        yield from (_row([condition, *map(_cell, cells)]) for condition, cells in matrix.rows)
+    yield "\nA gap was never checked. A dash cannot happen in this graph."
+
+
+def _sections(sections: Iterable[Section]) -> Iterator[str]:
+    for section in sections:
+        yield f"\n### {section.title}\n"
+        yield from _some([_note(note) for note in section.notes])
+
+
+def _some(items: Sequence[str], indent: str = "") -> Iterator[str]:
+    yield from items[:_MOST_ITEMS]
+    if len(items) > _MOST_ITEMS:
+        yield f"{indent}- and {len(items) - _MOST_ITEMS:,} more, on the HTML page"
+
+
+def _note(note: Note) -> str:
+    label = f"**{note.label}**" if note.label else ""
+    line = "- " + " ".join(filter(None, [label, _code(note.subject), _code(note.text)]))
+    if not note.detail:
+        return line
+    detail = clip(_tamed(inert(note.detail)), 4 * _LONGEST)
+    fence = _ticks(detail, 3)
+    return "\n  ".join([line, fence, *detail.split("\n"), fence])
+
+
+def _cell(cell: Cell) -> str:
+    marks = "".join("●" if passed else "✕" for passed in cell.marks)
+    if len(marks) > _MOST_MARKS:
+        marks = f"{sum(cell.marks)} ● {cell.marks.count(False)} ✕"
+    word = cell.word if cell.tone in ("good", "none") else f"**{cell.word}**"
+    return f"{marks} {word}".strip()
+
+
+def _head(headings: Sequence[str]) -> str:
+    return f"\n{_row(headings)}\n{_row(['---'] * len(headings))}"
+
+
+def _row(cells: Iterable[str]) -> str:
+    # A table is split at its pipes before any code is read.
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _listed(lead: str, names: Sequence[str]) -> str:
+    return f"{lead} {', '.join(map(_code, names))}" if names else ""
+
+
+def _code(text: str) -> str:
+    if not text:
+        return ""
+    line = clip(_tamed(inert_line(text)), _LONGEST)
+    ticks, space = _ticks(line, 1), " " if {line[0], line[-1]} & {"`", " "} else ""
+    return f"{ticks}{space}{line}{space}{ticks}"
+
+
+def _tamed(text: str) -> str:
+    return _LONG_RUN.sub(lambda run: "\\x60" * len(run[0]), text)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
