@@ -1,6 +1,6 @@
 """Joins one run to a tracker: its evidence, and its guarded effects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from .._contract import Rules
@@ -12,6 +12,7 @@ from .._models.evidence import Findings
 from .._models.result import InvariantResult
 from .ending import judge_ending
 from .ledger import Ledger
+from .obligations import Obligations
 from .scopes import LEDGERS, setting
 from .tracker import CoverageTracker
 from .witness import guard_witness, observe
@@ -22,28 +23,47 @@ def without_ledgers() -> AbstractContextManager[None]:
     return setting(LEDGERS, None) if LEDGERS.get() else nullcontext()
 
 
-class Link:
+@contextmanager
+def guarding(tracker: CoverageTracker, ledger: Ledger) -> Iterator[None]:
+    """The tracker's guarded calls in this block go to the ledger, which then closes."""
+    ledgers: Mapping[object, Ledger] | None = {tracker: ledger}
+    with setting(LEDGERS, ledgers):
+        try:
+            yield
+        finally:
+            ledger.close()
+
+
+def enter_cycle(ledger: Ledger, run_id: str, cycle: int) -> None:
+    ledger.witness = guard_witness(run_id, cycle)
+    ledger.retrying = cycle > 1
+
+
+class Observer:
+    """The core's `Witness`. It needs no tracker, so it can be made from stored data."""
+
+    def __init__(self, obligations: Obligations, guarded: Container[str]) -> None:
+        self._obligations = obligations
+        self._guarded = guarded
+
+    def of_cycle(self, rules: Rules, state: State, tally: Tally) -> Findings:
+        return observe(self._obligations, self._guarded, rules, state, tally)
+
+    def of_ending(self, state: State) -> Findings:
+        witness = guard_witness(state.run_id, state.cycle.number)
+        return judge_ending(self._obligations, state.books, witness)
+
+
+class Link(Observer):
     def __init__(self, tracker: CoverageTracker, state: State) -> None:
+        super().__init__(tracker._obligations, tracker._guarded)
         self._tracker = tracker
         self._state = state
         self._handed = state.history[-1] if state.history else None
         self._ledger = Ledger(tracker._obligations, state.books, "", tracker._keep)
 
-    def of_cycle(self, rules: Rules, state: State, tally: Tally) -> Findings:
-        return observe(self._tracker._obligations, self._tracker._guarded, rules, state, tally)
-
-    def of_ending(self, state: State) -> Findings:
-        witness = guard_witness(state.run_id, state.cycle.number)
-        return judge_ending(self._tracker._obligations, state.books, witness)
-
-    @contextmanager
-    def guarding(self) -> Iterator[None]:
-        ledgers: Mapping[object, Ledger] | None = {self._tracker: self._ledger}
-        with setting(LEDGERS, ledgers):
-            try:
-                yield
-            finally:
-                self._ledger.close()
+    def guarding(self) -> AbstractContextManager[None]:
+        return guarding(self._tracker, self._ledger)
 
     def effects(self) -> Effects | None:
         return self._ledger.drain()
@@ -53,8 +73,7 @@ class Link:
     ) -> InvariantResult | None:
         """Call after each step. A finished run's result, and its last event, get the report."""
         state = self._state
-        self._ledger.witness = guard_witness(state.run_id, state.cycle.number)
-        self._ledger.retrying = state.cycle.number > 1
+        enter_cycle(self._ledger, state.run_id, state.cycle.number)
         if state.history and (report := state.history[-1]) is not self._handed:
             self._tracker._keep(Findings(report.evidence, report.drift))
             self._handed = report

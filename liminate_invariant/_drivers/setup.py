@@ -58,8 +58,7 @@ def prepare(
 ) -> Setup:
     tuning = check_options(options)
     policy = Policy(**tuning) if tuning else _DEFAULT_POLICY
-    if goal is not None and not isinstance(goal, str):
-        raise OptionError(f"goal must be text, not {type(goal).__name__}.")
+    goal = check_goal(goal)
     given = check_probes(probes)
     today = datetime.now(UTC).date()
     rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
@@ -69,7 +68,7 @@ def prepare(
         policy=policy,
         digest=rules.contract.digest,
         recipe=recipe_of(rules.contract),
-        goal=goal and writable(goal),
+        goal=goal,
     )
     return assemble(rules, state, agent, given, options, Proceed())
 
@@ -114,6 +113,12 @@ def check_options(options: Options) -> dict[str, Any]:
             "narratia needs a generalize method. Wrap a function in NarratiaReference."
         )
     return {name: value for name, value in options.items() if name in _POLICY_NAMES}
+
+
+def check_goal(goal: str | None) -> str | None:
+    if goal is not None and not isinstance(goal, str):
+        raise OptionError(f"goal must be text, not {type(goal).__name__}.")
+    return goal and writable(goal)
 
 
 def _check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:

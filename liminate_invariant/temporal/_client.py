@@ -1,0 +1,123 @@
+"""Starts a run, and follows it from any process."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Unpack, cast
+
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from .._contract import ContractSource, as_contract, bind, recipe_of
+from .._drivers.setup import Options, check_goal, check_options
+from .._models.errors import InvariantError, OptionError
+from .._models.policy import Policy, PolicyOptions, check_count, check_seconds
+from .._models.result import InvariantResult
+from .._parts.calls import call
+from ._calls import FOR_EVER
+from ._wire import WORKFLOW, Begin, Job, Progress, Terms, pack, unpack
+
+
+class Run:
+    """A run on a Temporal server, by its workflow id. `handle` is Temporal's own."""
+
+    def __init__(self, client: Client, id: str) -> None:
+        self.id = id
+        self.handle = client.get_workflow_handle(id, result_type=RawValue)
+
+    async def result(self) -> InvariantResult:
+        """Wait for the end. A run that was cancelled raises Temporal's `WorkflowFailureError`."""
+        try:
+            return unpack(InvariantResult, await self.handle.result())
+        except WorkflowFailureError as error:
+            cause = error.cause
+            if not isinstance(cause, ApplicationError):
+                raise
+            if cause.type == "OptionError":
+                raise OptionError(cause.message) from error
+            raise InvariantError(f"The run {self.id} failed. {cause}") from error
+
+    async def state(self) -> Progress:
+        return unpack(Progress, await self.handle.query("state", result_type=RawValue))
+
+    async def wake(self) -> None:
+        """Sample pending ground now, or as soon as the run would begin to wait."""
+        await self.handle.signal("wake")
+
+    async def cancel(self) -> None:
+        await self.handle.cancel()
+
+
+async def start(
+    client: Client,
+    contract: ContractSource,
+    agent: str,
+    goal: str | None = None,
+    probes: Iterable[str] | Mapping[str, str] | None = None,
+    *,
+    task_queue: str,
+    id: str | None = None,
+    narratia: str | None = None,
+    coverage: str | None = None,
+    domain_packs: Iterable[Any] | None = None,
+    log_values: bool = False,
+    recheck_every: float = 60.0,
+    max_wait: float = 86_400.0,
+    heartbeat_timeout: float = 30.0,
+    attempts: int = 3,
+    **options: Unpack[PolicyOptions],
+) -> Run:
+    """`run` on Temporal, with the names that workers have registered in place of functions.
+
+    `probes` lists names, or maps inputs to them. What only a worker can check, such as an unknown
+    name, is raised by `Run.result`, and the agent has not been called by then.
+    """
+    if "on_cycle" in options:
+        raise OptionError("on_cycle cannot follow a run to a worker. Use Run.state().")
+    policy = Policy(**check_options(cast(Options, {**options, "log_values": log_values})))
+    names = _probe_names(probes)
+    job = Job(
+        agent=_name("agent", agent),
+        goal=check_goal(goal),
+        narratia=None if narratia is None else _name("narratia", narratia),
+        coverage=None if coverage is None else _name("coverage", coverage),
+        policy=policy,
+        log_values=log_values,
+        recheck_every=_seconds("recheck_every", recheck_every),
+        max_wait=0.0 if max_wait == 0 else _seconds("max_wait", max_wait),
+        heartbeat_timeout=_seconds("heartbeat_timeout", heartbeat_timeout, least=1),
+        attempts=min(check_count("attempts", attempts, least=1), 2**31 - 1),
+        terms=await call(_terms, contract, domain_packs, names),
+    )
+    id = f"invariant-{uuid.uuid4().hex}" if id is None else id
+    begin = pack(Begin(job), "The job")
+    await client.start_workflow(WORKFLOW, begin, id=id, task_queue=task_queue)
+    return Run(client, id)
+
+
+def _terms(source: ContractSource, packs: Iterable[Any] | None, probes: dict[str, str]) -> Terms:
+    contract = as_contract(source, packs)
+    bind(contract, tuple(probes), datetime.now(UTC).date())  # Refuses a probe that no claim reads.
+    return Terms(contract.text, recipe_of(contract), probes)
+
+
+def _name(option: str, given: object) -> str:
+    if not isinstance(given, str):
+        raise OptionError(
+            f"{option} must be a name that workers have registered, not {type(given).__name__}."
+        )
+    return given
+
+
+def _probe_names(probes: Iterable[str] | Mapping[str, str] | None) -> dict[str, str]:
+    if isinstance(probes, str) or not isinstance(probes, Iterable | None):
+        raise OptionError('probes must be a list of names, such as ["tests"].')
+    pairs = probes.items() if isinstance(probes, Mapping) else ((n, n) for n in probes or ())
+    return {_name("A probe", key): _name("A probe", name) for key, name in pairs}
+
+
+def _seconds(option: str, value: float, least: float = 0) -> float:
+    if check_seconds(option, value) < least:
+        raise OptionError(f"{option} must be at least {least} s, not {value!r}.")
+    return min(value, FOR_EVER.total_seconds())

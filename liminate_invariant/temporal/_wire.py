@@ -1,0 +1,165 @@
+"""What passes between client, workflow and activities. Recorded histories hold it too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field, TypeAdapter
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from liminate_coverage import CoverageRequest
+
+from .._contract import Recipe
+from .._core.messages import AgentFailed, Answered, Consult, Effects, Measure
+from .._core.state import State
+from .._models.base import Record
+from .._models.effects import Books
+from .._models.errors import InvariantError
+from .._models.exchange import AgentTask, Usage
+from .._models.policy import Policy
+from .._models.verdicts import ClaimState
+
+T = TypeVar("T")
+
+WORKFLOW = "liminate_invariant.run"
+ADMIT = "liminate_invariant.admit"
+ASK = "liminate_invariant.ask"
+MEASURE = "liminate_invariant.measure"
+CONSULT = "liminate_invariant.consult"
+
+MAX_BYTES = 2_000_000
+"""Temporal takes 2 MiB. The rest is left for its envelope and a codec."""
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """All that a worker needs to compile a run's rules."""
+
+    contract: str
+    recipe: Recipe
+    probes: dict[str, str]
+    """The name that each is registered under, by the caller's name for its input."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    terms: Terms
+    agent: str
+    goal: str | None
+    narratia: str | None
+    coverage: str | None
+    policy: Policy
+    log_values: bool
+    recheck_every: float
+    max_wait: float
+    heartbeat_timeout: float
+    attempts: int
+
+
+@dataclass(slots=True)
+class Course:
+    """What the workflow knows besides the core's state. Times are on the workflow's clock."""
+
+    declared: CoverageRequest | None = None
+    """The tracker's graph and invariants."""
+    guarded: list[str] = field(default_factory=list)
+    deadline: float | None = None
+    waited: float = 0.0
+    woken: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Begin:
+    """The workflow's argument. The checkpoint is there once it has continued as new."""
+
+    job: Job
+    checkpoint: str | None = None
+    course: Course = field(default_factory=Course)
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    state: State
+    course: Course
+
+
+@dataclass(frozen=True, slots=True)
+class AgentCall:
+    agent: str
+    task: AgentTask
+    timeout: float | None
+    coverage: str | None
+    books: Books
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """What came of an agent call. One that was cancelled has only its effects."""
+
+    observation: Answered | AgentFailed | None
+    effects: Effects | None = None
+    guarded: list[str] = field(default_factory=list)
+    """Sent each time, since an agent may guard its tools only when it is called."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeCall:
+    probe: str
+    command: Measure
+
+
+@dataclass(frozen=True, slots=True)
+class ProposerCall:
+    narratia: str
+    terms: Terms
+    today: date
+    command: Consult
+
+
+class Progress(Record):
+    """Where a run stands. It is no verdict: only the result is."""
+
+    phase: Literal["new", "asking", "probing", "reporting", "consulting", "waiting", "done"] = "new"
+    cycle: int = 0
+    claims: dict[str, ClaimState] = Field(default_factory=dict)
+    """As of the last complete cycle."""
+    usage: Usage = Usage()
+    probe_calls: int = 0
+
+
+class PayloadTooLarge(InvariantError):
+    pass
+
+
+def check_size(what: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise PayloadTooLarge(
+            f"{what} takes {size:,} bytes, and Temporal carries at most {MAX_BYTES:,}. "
+            "Store large values elsewhere, and pass a reference."
+        )
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def pack(value: object, what: str) -> RawValue:
+    # Raw, so that it works with any client's converter. The default one would reorder keys.
+    data = _adapter(type(value)).dump_json(value)
+    check_size(what, len(data))
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
+
+
+def unpack(kind: type[T], raw: RawValue) -> T:
+    value: T = _adapter(kind).validate_json(raw.payload.data)
+    return value
+
+
+def final(error: Exception) -> ApplicationError:
+    """The error as a failure that Temporal does not retry."""
+    if isinstance(error, ApplicationError):
+        return ApplicationError(error.message, type=error.type, non_retryable=True)
+    return ApplicationError(str(error)[:4_000], type=type(error).__name__, non_retryable=True)

@@ -1,0 +1,213 @@
+"""Drives the core from a workflow. Every verdict is the core's."""
+
+import asyncio
+import contextlib
+from itertools import count
+from typing import Any, NoReturn
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ActivityError, CancelledError
+
+from .._contract import with_handlers
+from .._core.machine import Machine
+from .._core.messages import (
+    Command,
+    Consulted,
+    DeadlinePassed,
+    Measured,
+    Observation,
+    Proceed,
+    Report,
+    Resumed,
+)
+from .._core.resuming import restore
+from .._core.state import State
+from .._coverage.link import Observer
+from .._models.result import InvariantResult
+from .._parts.logs import RunLog
+from ._calls import FOR_EVER, Calls
+from ._compiling import obligations_of, rules_of
+from ._deadlock import not_for_ever, uninterrupted
+from ._wire import WORKFLOW, Begin, Progress, Turn, final, pack, unpack
+
+
+# The sandbox would import the engine anew for each run, and refuse the lock that compiling takes.
+# What it guards against, the import rules forbid: the core has no I/O, clock or randomness.
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class InvariantWorkflow:
+    """One run. Use `start` and `worker`; this class is public for Temporal's `Replayer`."""
+
+    def __init__(self) -> None:
+        self._driver: _Driver | None = None
+        self._woken = asyncio.Event()
+
+    @workflow.run
+    async def run(self, raw: RawValue) -> RawValue:
+        try:
+            self._driver = _Driver(unpack(Begin, raw), self._woken)
+            return pack(await self._driver.run(), "The run's result")
+        except ActivityError as error:
+            if isinstance(error.cause, CancelledError):
+                raise
+            raise final(error.cause if isinstance(error.cause, Exception) else error) from error
+        except Exception as error:
+            # Temporal would retry the task for ever on anything but a failure of its own.
+            raise final(error) from error
+
+    @workflow.signal
+    def wake(self) -> None:
+        self._woken.set()
+
+    @workflow.query
+    def state(self) -> RawValue:
+        return pack(self._driver.progress() if self._driver else Progress(), "The run's state")
+
+
+class _Driver:
+    def __init__(self, begin: Begin, woken: asyncio.Event) -> None:
+        self._job = begin.job
+        self._checkpoint = begin.checkpoint
+        self._course = begin.course
+        self._guarded = set(begin.course.guarded)
+        self._woken = woken
+        self._calls = Calls(begin.job)
+        self._steps = count()
+        self._machine: Machine | None = None
+        self._waiting = False
+        if begin.course.woken:
+            woken.set()
+
+    async def run(self) -> InvariantResult:
+        if self._checkpoint is None:
+            admitted = await self._calls.admit()
+            self._course = admitted.course
+            result = await self._drive(admitted.state, Proceed())
+        else:
+            result = await self._drive(restore(self._checkpoint)[1], Resumed())
+        while result.pending and result.error is None and await self._wait():
+            self._course.deadline = None  # As in `resume`, the timeout starts anew.
+            if workflow.info().is_continue_as_new_suggested():
+                self._continue_as_new(result.checkpoint)
+            result = await self._drive(restore(result.checkpoint)[1], Resumed())
+        return result
+
+    async def _wait(self) -> bool:
+        """Until the ground is worth another look. False if the time for waiting is used up."""
+        job, course = self._job, self._course
+        pause = min(job.recheck_every, job.max_wait - course.waited)
+        if pause <= 0:
+            return False
+        began, self._waiting = workflow.time(), True
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(self._woken.is_set, timeout=_timer_length(pause))
+        # Cleared before sampling, so that a signal which comes during it is not lost.
+        self._woken.clear()
+        course.waited += workflow.time() - began
+        self._waiting = False
+        return True
+
+    def _continue_as_new(self, checkpoint: str) -> NoReturn:
+        self._course.woken, self._course.guarded = self._woken.is_set(), sorted(self._guarded)
+        workflow.continue_as_new(
+            pack(Begin(self._job, checkpoint, self._course), "The run's checkpoint")
+        )
+
+    def _load(self, state: State) -> Machine:
+        self._rules = uninterrupted(rules_of, self._job.terms, state.run_date)
+        self._precompile(state.handlers)
+        self._log = RunLog(state.run_id, log_values=self._job.log_values)
+        witness = None
+        if (declared := self._course.declared) is not None:
+            witness = Observer(uninterrupted(obligations_of, declared), self._guarded)
+        return Machine(self._rules, state, narrate=self._log.listening, witness=witness)
+
+    def _precompile(self, handlers: list[str]) -> None:
+        if handlers:
+            uninterrupted(with_handlers, self._rules, handlers)
+
+    async def _drive(self, state: State, first: Proceed | Resumed) -> InvariantResult:
+        self._machine = machine = self._load(state)
+        clock = self._start_clock(state.policy.timeout)
+        try:
+            self._feed(first)
+            while machine.result is None:
+                waits: list[asyncio.Task[Any]] = [*self._calls.handles, *clock]
+                await workflow.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                if self._out_of_time(clock):
+                    self._book(await self._calls.cut_off())
+                    self._step(DeadlinePassed())
+                for outcome in self._calls.finished():
+                    self._take(outcome)
+                    if machine.result is not None:
+                        break
+        finally:
+            self._calls.cancel()
+            for timer in clock:
+                timer.cancel()
+        return machine.result
+
+    def _start_clock(self, timeout: float | None) -> list[asyncio.Task[None]]:
+        if timeout is None:
+            return []
+        if self._course.deadline is None:
+            self._course.deadline = workflow.time() + timeout
+        left = self._course.deadline - workflow.time()
+        return [asyncio.create_task(workflow.sleep(_timer_length(left)))]
+
+    def _out_of_time(self, clock: list[asyncio.Task[None]]) -> bool:
+        # A timer can fire a second late, and a run that continues as new by then never hears it.
+        deadline = self._course.deadline
+        return deadline is not None and (clock[0].done() or workflow.time() >= deadline)
+
+    def _take(self, outcome: Turn | Measured | Consulted) -> None:
+        assert self._machine is not None
+        if isinstance(outcome, Consulted):
+            admitted = [decision.handler for decision in outcome.decisions if decision.handler]
+            self._precompile([*self._machine.state.handlers, *admitted])
+        if isinstance(outcome, Turn):
+            self._book(outcome)
+            assert outcome.observation is not None  # Only `cut_off` meets a cancelled call.
+            self._feed(outcome.observation)
+        else:
+            self._feed(outcome)
+
+    def _book(self, turn: Turn | None) -> None:
+        if turn is not None:
+            self._guarded.update(turn.guarded)
+            if turn.effects is not None:
+                self._step(turn.effects)
+
+    def _feed(self, observation: Observation) -> None:
+        assert self._machine is not None
+        for command in self._step(observation):
+            if not isinstance(command, Report):
+                self._calls.start(command, self._rules, self._machine.state)
+            elif workflow.info().is_continue_as_new_suggested():
+                self._continue_as_new(command.report.checkpoint)
+            else:
+                self._feed(Proceed())
+
+    def _step(self, observation: Observation) -> list[Command]:
+        assert self._machine is not None
+        with not_for_ever(next(self._steps)):
+            commands, events = self._machine.step(observation)
+        for event in () if workflow.unsafe.is_replaying() else events:
+            self._log.event(event)
+        return commands
+
+    def progress(self) -> Progress:
+        if self._machine is None:
+            return Progress()
+        state = self._machine.state
+        return Progress(
+            phase="waiting" if self._waiting else state.phase,
+            cycle=state.cycle.number,
+            claims=state.history[-1].claim_states if state.history else {},
+            usage=state.usage,
+            probe_calls=state.probe_calls,
+        )
+
+
+def _timer_length(seconds: float) -> float:
+    return min(max(seconds, 0.001), FOR_EVER.total_seconds())

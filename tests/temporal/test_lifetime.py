@@ -1,0 +1,167 @@
+"""Waiting, deadlines, cancelling, stopped workers and replay."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+import pytest
+from temporalio.client import WorkflowFailureError, WorkflowHistory
+from temporalio.exceptions import CancelledError
+from temporalio.worker import Replayer
+from temporalio.workflow import NondeterminismError
+
+import liminate_invariant as invariant
+from liminate_coverage import Bound
+from liminate_invariant import PENDING, temporal
+from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
+
+pytestmark = pytest.mark.anyio
+CAP = "require amount is not above 100"
+BOTH = f'{CAP}\nrequire ci is "pass"'
+RECORDED = Path(__file__).with_name("history.json")
+
+
+class Hanging:
+    def __init__(self):
+        self.began, self.cancelled = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, *_):
+        self.began.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.cancelled.set()
+
+
+def paying_tracker():
+    graph = invariant.CoverageTracker.from_contract(CAP, "pay").request().graph
+    cap = Bound(
+        id="c", effect="pay", field="amount", comparison="<=", value=100, scope="cumulative"
+    )
+    tracker = invariant.CoverageTracker(graph, [cap])
+    return tracker, tracker.effect("pay")(lambda amount: None)
+
+
+async def test_a_signal_ends_the_wait_and_a_query_shows_it(serving, reaches, client):
+    agent = ScriptedAgent(invariant.AgentResponse({"amount": 1}, 7))
+    async with serving(agent, probes={"jobs": ScriptedProbe(PENDING, "pass")}) as start:
+        run = await start(BOTH, "agent", probes={"ci": "jobs"}, recheck_every=float("inf"))
+        await reaches(run, "waiting")
+        state = await run.state()
+        assert (state.cycle, state.probe_calls, state.usage.total_tokens) == (1, 1, 7)
+        assert list(state.claims.values()) == ["stable-pass", "pending"]
+        await temporal.Run(client, run.id).wake()
+        assert (await run.result()).converged
+        assert ((await run.state()).phase, agent.calls) == ("done", 1)
+
+
+async def test_a_signal_that_comes_before_the_wait_is_not_lost(serving):
+    async def ci():
+        if calls.append(1) or len(calls) > 1:
+            return "pass"
+        await (await started).wake()
+        return PENDING
+
+    calls, started = [], asyncio.Future()
+    async with serving(ScriptedAgent({"amount": 1}), probes={"ci": ci}) as start:
+        started.set_result(await start(BOTH, "agent", probes=["ci"], recheck_every=3600))
+        assert (await started.result().result()).converged
+
+
+@pytest.mark.parametrize("max_wait", [0, 0.2])
+async def test_a_wait_that_runs_out_gives_a_result_to_resume(serving, max_wait):
+    agent = ScriptedAgent({"amount": 1})
+    async with serving(agent, probes={"ci": lambda: PENDING}) as start:
+        result = await (await start(BOTH, "agent", probes=["ci"], max_wait=max_wait)).result()
+    assert (result.converged, len(result.pending)) == (False, 1)
+    assert await invariant.resume(result.checkpoint, agent, {"ci": lambda: "pass"})
+    assert agent.calls == 1
+
+
+async def test_a_long_wait_continues_as_new(serving, until):
+    agent, ci = ScriptedAgent({"amount": 1}), ScriptedProbe(*[PENDING] * 12, "pass")
+
+    async def woken_enough():
+        if ci.calls <= 12:
+            await run.wake()
+        return ci.calls > 12
+
+    async with serving(agent, probes={"ci": ci}) as start:
+        run = await start(BOTH, "agent", probes=["ci"])
+        await until(woken_enough)
+        assert ((await run.result()).converged, agent.calls) == (True, 1)
+    began = (await run.handle.fetch_history()).events[0]
+    assert began.workflow_execution_started_event_attributes.continued_execution_run_id
+
+
+async def test_the_deadline_outlasts_continuing_as_new(serving):
+    async with serving(lambda task: {"amount": 200 + task.cycle}) as start:
+        run = await start(CAP, "agent", max_cycles=200, timeout=3)
+        assert (await run.result()).claims[0].cause == "deadline"
+
+
+async def test_cancelling_reaches_the_agent_and_the_probes(serving):
+    agent, ci = Hanging(), Hanging()
+    async with serving(agent, probes={"ci": invariant.Probe(ci, independent=True)}) as start:
+        run = await start(BOTH, "agent", probes=["ci"], heartbeat_timeout=4)
+        await asyncio.gather(agent.began.wait(), ci.began.wait())
+        await run.cancel()
+        with pytest.raises(WorkflowFailureError) as caught:
+            await run.result()
+        assert isinstance(caught.value.cause, CancelledError)
+        await asyncio.gather(agent.cancelled.wait(), ci.cancelled.wait())
+
+
+async def test_what_was_spent_before_the_deadline_stays_on_the_ledger(serving):
+    (tracker, pay), hang = paying_tracker(), Hanging()
+    async with serving(lambda _: pay(60) or hang(), coverage={"t": tracker}) as start:
+        run = await start(CAP, "agent", coverage="t", timeout=2, heartbeat_timeout=4)
+        result = await run.result()
+    assert (result.claims[0].cause, hang.cancelled.is_set()) == ("deadline", True)
+    assert (len(result.evidence), tracker.request().evidence) == (1, ())
+    again = await invariant.resume(
+        result.checkpoint, lambda _: pay(60), coverage=tracker, max_cycles=1
+    )
+    assert "60 after 60" in again.effect_failures[0]["message"]
+
+
+@pytest.mark.parametrize(("attempts", "cause"), [(1, "agent_error"), (2, None)])
+async def test_a_call_whose_worker_stops_is_made_again_with_its_key(serving, attempts, cause):
+    keys, hang, second = [], Hanging(), ScriptedAgent({"amount": 1})
+
+    async def first(task):
+        keys.append(task.idempotency_key)
+        try:
+            await hang()
+        except asyncio.CancelledError:
+            return {"amount": 2}  # Half-done work, which must not count.
+
+    async with serving(first, max_cached_workflows=0) as start:
+        run = await start(CAP, "agent", attempts=attempts)
+        await hang.began.wait()
+    async with serving(second):
+        result = await run.result()
+    assert (result.claims[0].cause, result.values) == (cause, {} if cause else {"amount": 1})
+    assert [task.idempotency_key for task in second.tasks] == keys * (attempts - 1)
+    assert cause is None or result.error.type == "WorkerLost"
+
+
+async def replay(history):
+    await Replayer(workflows=[temporal.InvariantWorkflow]).replay_workflow(history)
+
+
+async def test_a_fresh_history_replays_and_logs_nothing_again(serving, caplog):
+    caplog.set_level(logging.INFO, "liminate_invariant")
+    probes = {"ci": invariant.Probe(ScriptedProbe(PENDING, "pass"), samples=1)}
+    async with serving(ScriptedAgent({"amount": 1}), probes=probes) as start:
+        run = await start(BOTH, "agent", probes=["ci"], recheck_every=0.01, timeout=60)
+        assert (await run.result()).converged
+    await replay(await run.handle.fetch_history())
+    assert caplog.text.count("agent.answered") == 1
+
+
+async def test_a_history_of_an_earlier_release_replays():
+    text = RECORDED.read_text("utf-8")
+    await replay(WorkflowHistory.from_json("recorded", text))
+    with pytest.raises(NondeterminismError):
+        await replay(WorkflowHistory.from_json("recorded", text.replace("measure ci", "measure x")))
