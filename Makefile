@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live lint bench bench-model
+.PHONY: demo test test-live temporal lint bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -ra
 
 test-live: .venv/.dev
 	$(BIN)/python -m pytest -q tests/live
+
+# Installs the server, without which `make test` skips the tests that need one.
+temporal: .venv/.dev
+	$(BIN)/python -c "from tools.install import conda_program as get; print(get('temporal', 'temporalio-cli'))"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
