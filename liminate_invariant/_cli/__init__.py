@@ -7,10 +7,14 @@ from typing import Annotated, NoReturn
 import typer
 
 from .adopt import adopt
+from .batch import batch
 from .check import check
 from .coverage import coverage
 from .exits import exit_status
 from .groups import expand_groups
+from .replay import replay
+from .report import report
+from .resume import resume
 from .run import run
 from .serve import serve
 from .streams import open_streams
@@ -18,7 +22,7 @@ from .streams import open_streams
 PROGRAM = "liminate-invariant"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for _command in (run, check, adopt, coverage, serve):
+for _command in (run, resume, batch, replay, check, adopt, coverage, report, serve):
     app.command()(expand_groups(_command))
 
 

@@ -1,28 +1,27 @@
 """`adopt`: commits the rules that a run admitted to the contract's file."""
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from rich.console import Console
 
-from .._contract import Rules
-from .._models.proposals import Decision, GateCode
+from .._contract import Handler, Rules, adds_constraint, bind, fit_handler
+from .._models.errors import ContractError
+from .._models.proposals import Decision, GateCode, Rejected
 from .._narratia.gate import decide
 from .contract_flags import ContractFlags
 from .decisions import admitted_text, rejected_text
 from .draft import Draft
 from .exits import NOT_PASSED, PASSED
 from .options import option
-from .results import probe_names, read_result
+from .results import ResultArgument, probe_names, read_result
 from .terminal import console_for, count, say, show_section
 
-ResultArgument = Annotated[
-    Path, typer.Argument(metavar="RESULT", help="From `run --save`; - reads standard input.")
-]
 WriteFlag = Annotated[bool, option("--write", "", "Append the admitted rules to CONTRACT.")]
 
 
@@ -34,14 +33,14 @@ class _Outcome:
 
 
 def adopt(result: ResultArgument, contract_flags: ContractFlags, write: WriteFlag = False) -> int:
-    """Gate a run's new rules against today's contract, show the diff, and append them.
+    """Gate a run's new rules for today and later dates, show the diff, and append them.
 
     Exits with 0 if the gate rejects none, 1 if it does, and 2 on bad input.
     """
     stored = read_result(result)
     draft = Draft(contract_flags.contract)
     probes = contract_flags.still_read(probe_names(stored), draft.text)
-    outcome = _gate(stored.new_handlers, draft, lambda text: contract_flags.load(probes, text))
+    outcome = _gate(stored.new_handlers, draft, probes, contract_flags.load)
     if write and outcome.admitted:
         draft.save()
     console = console_for(sys.stdout)
@@ -50,16 +49,18 @@ def adopt(result: ResultArgument, contract_flags: ContractFlags, write: WriteFla
     return NOT_PASSED if outcome.rejected else PASSED
 
 
-def _gate(handlers: list[str], draft: Draft, load: Callable[[str], Rules]) -> _Outcome:
+def _gate(
+    handlers: list[str], draft: Draft, probes: list[str], load: Callable[[list[str], str], Rules]
+) -> _Outcome:
     """Adds each admitted handler to the draft, whose very text the next one is judged against."""
-    outcome, rules = _Outcome(), load(draft.text)
+    outcome, rules = _Outcome(), load(probes, draft.text)
     while True:
         known, again = len(outcome.admitted), []
         for handler in handlers:
-            decision = decide(handler, rules)
+            decision = _decide_for_good(handler, rules, probes)
             if decision.handler is not None:
                 draft.add(decision.handler)
-                rules = load(draft.text)
+                rules = load(probes, draft.text)
                 outcome.admitted.append(decision)
             elif decision.code is GateCode.DUPLICATE:
                 outcome.present.append(decision)
@@ -70,6 +71,32 @@ def _gate(handlers: list[str], draft: Draft, load: Callable[[str], Rules]) -> _O
             return outcome
         # A later rule can turn a rejected one into advice, which a second `adopt` would then add.
         handlers, outcome.rejected = again, []
+
+
+def _decide_for_good(proposal: str, rules: Rules, probes: Sequence[str]) -> Decision:
+    """An adopted rule stays, so it must also fit the claims of every later day."""
+
+    def vet(handler: Handler) -> None:
+        for later in _later_rules(rules, probes):
+            # If the lines that read one of its names have ended by then, today's reading stands.
+            with contextlib.suppress(Rejected):
+                handler = fit_handler(later, proposal)
+            try:
+                adds_constraint(later, handler)
+            except Rejected as why:
+                raise Rejected(why.code, f"From {later.today}: {why}", why.lines) from None
+
+    return decide(proposal, rules) and decide(proposal, rules, vet)
+
+
+def _later_rules(rules: Rules, probes: Sequence[str]) -> Iterator[Rules]:
+    lines = [step.statement for step in rules.program.steps if step.checks]
+    days = {line.starting for line in lines if line.starting}
+    # A line's end can let a guard hold that was only advice.
+    days |= {line.until + timedelta(1) for line in lines if line.until and line.until < date.max}
+    for day in sorted(day for day in days if day > rules.today):
+        with contextlib.suppress(ContractError):  # No claim is in force on that day.
+            yield bind(rules.contract, tuple(probes), day)
 
 
 def _summary(outcome: _Outcome, path: Path, written: bool) -> str:

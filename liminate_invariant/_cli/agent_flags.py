@@ -41,6 +41,12 @@ class AgentFlags:
             raise InputError(f"--cwd: there is no folder {folder}.")
         return folder.absolute()
 
+    def check_budget(self, token_budget: int | None) -> None:
+        if token_budget is not None and self.agent_cmd is not None:
+            raise InputError(
+                "--token-budget cannot limit --agent-cmd: a command reports no tokens."
+            )
+
     def load(self, rules: Rules, cwd: Path) -> Agent:
         if self.agent_cmd is not None and self.agent is None:
             self._check_source(rules)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import typer
 
 from .._contract import Contract, Rules, bind
 from .._contract.packs import Pack, load_packs
+from .._contract.source import read_file
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.values import fold
@@ -48,8 +49,34 @@ class ContractFlags:
             known = set(map(fold, declared))
             declared |= {name: "any" for name in probes if fold(name) not in known}
             text = lax.contract.text
-            strict = Contract(text, inputs=declared, strict=True, domain_packs=self._packs)
+            strict = Contract(text, inputs=declared, strict=True, domain_packs=self.domain_packs)
             return _bind(strict, probes)
+
+    def files(self) -> list[Path]:
+        return [self.contract, *(self.packs or ())]
+
+    def text(self) -> str:
+        with self._naming_the_file():
+            return read_file(self.contract)
+
+    def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractFlags":
+        """These flags with those of an earlier run's declarations that this text still fits."""
+        typed, kept = set(map(fold, self._declared())), list(self.inputs or ())
+        for name, kind in inputs:
+            if fold(name) not in typed and self._fits(text, name, kind):
+                kept.append(f"{name}={kind}")
+        flags = replace(self, inputs=kept)
+        vars(flags)["domain_packs"] = self.domain_packs
+        return flags
+
+    def _fits(self, text: str, name: str, kind: str) -> bool:
+        try:
+            Contract(text, inputs={name: kind}, domain_packs=self.domain_packs)
+        except OptionError:
+            return False
+        except ContractError:  # It may need the other declarations; `load` has the last word.
+            pass
+        return True
 
     def still_read(self, probes: Iterable[str], text: str) -> list[str]:
         """Those of an earlier run's probes that this text has a use for."""
@@ -64,10 +91,10 @@ class ContractFlags:
 
     def _lax(self, text: str | None) -> Contract:
         source = self.contract if text is None else text
-        return Contract(source, inputs=self._declared(), domain_packs=self._packs)
+        return Contract(source, inputs=self._declared(), domain_packs=self.domain_packs)
 
     @cached_property
-    def _packs(self) -> tuple[Pack, ...]:
+    def domain_packs(self) -> tuple[Pack, ...]:
         return load_packs(self.packs)  # Once, since a pipe cannot be read again.
 
     def _declared(self) -> dict[str, str]:

@@ -1,20 +1,29 @@
 """The options that make a run gather coverage evidence."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from .._contract import Contract
+from .._contract import Contract, Rules
 from .._coverage.tracker import CoverageTracker
+from .._coverage.witness import contract_of
 from .._models.errors import OptionError
 from .exits import InputError
 from .files import check_writable
+from .imports import load_object
 from .options import option
 from .requests import naming
+from .terminal import count
 
 _PANEL = "Coverage"
+_SHOWN = 3
+
+TrackerOption = Annotated[
+    str | None,
+    option("--tracker", "MODULE:NAME", "The tracker that guards a Python agent's tools.", _PANEL),
+]
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,20 @@ class CoverageFlags:
         Path | None,
         option("--coverage-file", "FILE", "The same, gathered over runs in FILE.", _PANEL),
     ] = None
+    drop_other_contracts: Annotated[
+        bool,
+        option("--drop-other-contracts", "", "Forget FILE's evidence from other texts.", _PANEL),
+    ] = False
+    tracker: TrackerOption = None
 
     def target(self, keep: Sequence[Path], result_file: Path | None) -> Path | None:
         """Where to save. It is absolute, since Python code may change the current folder."""
         if (path := self.coverage_file) is None:
+            if self.drop_other_contracts:
+                raise InputError("--drop-other-contracts needs --coverage-file.")
             return None
+        if self.tracker is not None:
+            raise InputError("give only one of --tracker and --coverage-file.")
         check_writable(path, keep=keep)
         real = Path(os.path.realpath(path))
         if result_file is not None and real == Path(os.path.realpath(result_file)):
@@ -42,8 +60,13 @@ class CoverageFlags:
     def load(
         self, path: Path | None, contract: Contract, probes: Sequence[str]
     ) -> CoverageTracker | None:
+        if self.tracker is not None:
+            return import_tracker(self.tracker)
         if path is not None and path.exists():
-            return _load(path)
+            tracker = _load(path)
+            if self.drop_other_contracts:
+                tracker.drop_other_contracts(contract)
+            return tracker
         if path is None and not self.coverage:
             return None
         try:
@@ -53,6 +76,48 @@ class CoverageFlags:
                 f"cannot derive coverage from the contract: {error}\n"
                 "hint: declare a graph and invariants in a request, and give it as --coverage-file."
             ) from None
+
+    def warnings(self, tracker: CoverageTracker | None, rules: Rules) -> Iterator[str]:
+        """How the file's report could mislead about today's contract."""
+        if tracker is None or self.coverage_file is None:
+            return
+        own = (None, rules.contract.digest)
+        evidence = tracker.request().evidence
+        if foreign := sum(contract_of(record.witness_id) not in own for record in evidence):
+            yield (
+                f"{self.coverage_file} holds {count(foreign, 'record')} from another text of the "
+                "contract, and counts them. --drop-other-contracts forgets them."
+            )
+        if missing := _missing(tracker, rules):
+            more = f" and {len(missing) - _SHOWN} more" if len(missing) > _SHOWN else ""
+            yield (
+                f"{self.coverage_file} lacks {count(len(missing), 'invariant')} of today's "
+                f"contract: {'; '.join(missing[:_SHOWN])}{more}. Add them, or start a new file."
+            )
+
+
+def import_tracker(reference: str) -> CoverageTracker:
+    if not isinstance(found := load_object("--tracker", reference), CoverageTracker):
+        kind = type(found).__name__
+        raise InputError(f"--tracker: {reference} is {kind}, not a CoverageTracker.")
+    return found
+
+
+def _missing(tracker: CoverageTracker, rules: Rules) -> list[str]:
+    try:
+        derived = CoverageTracker.from_contract(rules.contract, probes=rules.probes.values())
+    except OptionError:  # Only a declared file can serve this contract.
+        return []
+    held = list(_meanings(tracker).values())
+    return [name for name, meaning in _meanings(derived).items() if meaning not in held]
+
+
+def _meanings(tracker: CoverageTracker) -> dict[str, dict[str, Any]]:
+    """What each invariant says, whatever a declared file calls it and its surface."""
+    return {
+        found.invariant_id: found.normalized_invariant.model_dump(exclude={"id", "effect"})
+        for found in tracker.report().invariants
+    }
 
 
 def _load(path: Path) -> CoverageTracker:

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._models.errors import InvariantError
+from .._models.result import InvariantResult
 from .terminal import console_for, plain
 
 PASSED = 0
 NOT_PASSED = 1
 BAD_INPUT = 2
+WAITING = 3
 
 
 class InputError(InvariantError):
@@ -23,6 +25,12 @@ class Stopped(BaseException):
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
+
+
+def status_of(result: InvariantResult) -> int:
+    if result.converged:
+        return PASSED
+    return WAITING if result.pending and not result.escalated else NOT_PASSED
 
 
 def exit_status(command: Callable[[], Any]) -> int:

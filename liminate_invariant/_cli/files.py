@@ -8,13 +8,20 @@ from typing import Any
 from liminate_coverage import CoverageError, read_json
 
 from .._models.values import MAX_DEPTH
+from .._parts.saving import write_atomically
 from .exits import InputError
 
 MAX_BYTES = 64 * 1024 * 1024
 STDIN = Path("-")
 _PIECE = 1024 * 1024
 _JSON_DEPTH = 2 * MAX_DEPTH  # A result holds the deepest values some levels down.
-_JSON_NAMES = {list: "a list", str: "text", bool: "a boolean", type(None): "null"}
+_JSON_NAMES = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    bool: "a boolean",
+    type(None): "null",
+}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -27,15 +34,24 @@ def read_bytes(path: Path) -> bytes:
 
 def read_json_object(path: Path) -> dict[str, Any]:
     """A file's one JSON object. What parsers disagree on, such as a repeated key, is refused."""
+    return parse_json_object(read_bytes(path), path)
+
+
+def parse_json_object(content: bytes, path: Path) -> dict[str, Any]:
     try:
-        data = read_json(read_bytes(path), max_depth=_JSON_DEPTH)
+        data = read_json(content, max_depth=_JSON_DEPTH)
     except CoverageError as error:
         where = f", at {error.path}" if error.path else ""
         raise InputError(f"{name_of(path)}{where}: {error.message}") from None
     if not isinstance(data, dict):
-        found = _JSON_NAMES.get(type(data), "a number")
+        found = kind_of(data)
         raise InputError(f'{name_of(path)} holds {found}, not a JSON object like {{"name": 1}}.')
     return data
+
+
+def kind_of(value: Any) -> str:
+    """A JSON value's kind, in words."""
+    return _JSON_NAMES.get(type(value), "a number")
 
 
 def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
@@ -59,9 +75,12 @@ def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
     raise InputError(f"cannot write {path}: {problem}.")
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, *, atomically: bool = False) -> None:
     try:
-        path.write_text(text, encoding="utf-8")
+        if atomically:
+            write_atomically(path, text.encode())
+        else:
+            path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 

@@ -1,11 +1,13 @@
-"""The options that turn on log lines."""
+"""The options that decide what standard error holds."""
 
 import sys
 from dataclasses import dataclass
 from typing import Annotated
 
+from .._contract import Rules
 from .exits import InputError
 from .options import option
+from .terminal import console_for, say
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,28 @@ class LogFlags:
     log_values: Annotated[
         bool, option("--log-values", "", "Let logs hold values and error texts.", "Output")
     ] = False
+
+    def wants_progress(self, typed: bool | None) -> bool:
+        return sys.stderr.isatty() and not self.log_json if typed is None else typed
+
+    def warn(self, message: str) -> None:
+        """Say something that must not go unsaid, whatever form standard error has."""
+        import structlog
+
+        if self.log_json:
+            structlog.get_logger().warning("cli.warning", message=message)
+        else:
+            say(console_for(sys.stderr), f"warning: {message}", "yellow")
+
+    def warn_of_text(self, rules: Rules) -> None:
+        if self.log_json:  # These quote the contract, which logs do not hold.
+            return
+        words = [
+            (line, f'{word} is read as text. Write "{word}", or declare it with --input.')
+            for word, line in rules.text_words
+        ]
+        for line, remark in sorted([*words, *rules.notes]):
+            self.warn(f"line {line}: {remark}")
 
     def configure(self) -> None:
         """Call this after importing the user's modules, which may configure structlog too."""

@@ -21,6 +21,10 @@ def option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
 
 
 JsonFlag = Annotated[bool, option("--json", "", "Print the result as JSON.", "Output")]
+ProgressFlag = Annotated[
+    bool | None,
+    option("--progress/--no-progress", "", "Show progress. Default: on a terminal.", "Output"),
+]
 
 
 def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:
@@ -38,41 +42,47 @@ def check_range(flag: str, value: float, least: int, most: float = math.inf) -> 
 
 
 def _limit(flag: str, metavar: str, text: str) -> Any:
-    return option(flag, metavar, text, "Policy")
+    default = getattr(_DEFAULT, flag.removeprefix("--").replace("-", "_"))
+    shown = text if default is None else f"{text} Default in a new run: {default}."
+    return option(flag, metavar, shown, "Policy")
 
 
 @dataclass(frozen=True)
 class PolicyFlags:
-    max_cycles: Annotated[int, _limit("--max-cycles", "N", "Ask the agent at most N times.")] = (
-        _DEFAULT.max_cycles
-    )
+    max_cycles: Annotated[
+        int | None, _limit("--max-cycles", "N", "Ask the agent at most N times.")
+    ] = None
     stall_after: Annotated[
-        int, _limit("--stall-after", "N", "Give up on a claim after N identical failures.")
-    ] = _DEFAULT.stall_after
+        int | None, _limit("--stall-after", "N", "Give up on a claim after N identical failures.")
+    ] = None
     stabilization_k: Annotated[
-        int, _limit("--stabilization-k", "N", "Samples that must agree for a verdict.")
-    ] = _DEFAULT.stabilization_k
+        int | None, _limit("--stabilization-k", "N", "Samples that must agree for a verdict.")
+    ] = None
     confirm_samples: Annotated[
-        int, _limit("--confirm-samples", "N", "Samples that confirm a stall or an end to flaking.")
-    ] = _DEFAULT.confirm_samples
+        int | None,
+        _limit("--confirm-samples", "N", "Samples that confirm a stall or an end to flaking."),
+    ] = None
     flaky_threshold: Annotated[
-        float, _limit("--flaky-threshold", "SHARE", "Share of failing samples a pass tolerates.")
-    ] = _DEFAULT.flaky_threshold
+        float | None,
+        _limit("--flaky-threshold", "SHARE", "Share of failing samples a pass tolerates."),
+    ] = None
     acquisition_budget: Annotated[
         int | None, _limit("--acquisition-budget", "N", "Probe calls in the whole run.")
-    ] = _DEFAULT.acquisition_budget
+    ] = None
     token_budget: Annotated[
         int | None, _limit("--token-budget", "N", "Tokens that a Python agent may spend.")
-    ] = _DEFAULT.token_budget
+    ] = None
     agent_timeout: Annotated[
         float | None, _limit("--agent-timeout", "SECONDS", "Time for one answer.")
-    ] = _DEFAULT.agent_timeout
+    ] = None
     timeout: Annotated[float | None, _limit("--timeout", "SECONDS", "Time for the whole run.")] = (
-        _DEFAULT.timeout
+        None
     )
 
     def keywords(self) -> PolicyOptions:
-        return checked_policy(asdict(self))
+        """Only those that were typed, so that a resumed run keeps the rest."""
+        typed = {name: value for name, value in asdict(self).items() if value is not None}
+        return checked_policy(typed)
 
 
 def checked_policy(given: dict[str, Any]) -> PolicyOptions:

@@ -1,7 +1,7 @@
 """The options that declare probes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +41,10 @@ class ProbeFlags:
     probe_python: Annotated[
         Repeated, _flag("--probe-python", "NAME=MODULE:NAME", "A Python function or Probe.")
     ] = None
+    pending_status: Annotated[
+        Repeated,
+        _flag("--pending-status", "NAME=CODE", "The exit status by which a --probe says pending."),
+    ] = None
     samples: Annotated[
         Repeated, _flag("--samples", "NAME=N", "Take N samples of this probe for any verdict.")
     ] = None
@@ -67,9 +71,17 @@ class ProbeFlags:
             probes[known] = _build(f"{flag} {given}", Probe, probes[known], **setting)
         return probes
 
+    @property
+    def run_commands(self) -> bool:
+        return any((self.probe, self.probe_output, self.probe_json, self.probe_junit))
+
+    def meaning(self) -> dict[str, list[str]]:
+        """What was typed, as far as it decides what a pass means."""
+        typed = asdict(self) | {"probe_timeout": None}
+        return {flag: sorted(given) for flag, given in typed.items() if given}
+
     def _declared(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
-        for label, name, command in _pairs("--probe", "CMD", self.probe):
-            yield name, _build(label, ready.command, split_command(label, command), cwd=cwd)
+        yield from self._commands(cwd)
         for flag, given in ("--probe-output", self.probe_output), ("--probe-json", self.probe_json):
             for label, name, command in _pairs(flag, "CMD", given):
                 argv = split_command(label, command)
@@ -79,6 +91,18 @@ class ProbeFlags:
             yield name, _build(label, ready.http, url)
         for label, name, reference in _pairs("--probe-python", "MODULE:NAME", self.probe_python):
             yield name, _build(label, Probe, load_object(label, reference))
+
+    def _commands(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
+        codes: dict[str, float] = {}
+        for label, name, text in _pairs("--pending-status", "CODE", self.pending_status):
+            code = _number(label, int, text)
+            if codes.setdefault(fold(name), code) != code:
+                raise InputError(f"{label}: a probe has only one pending status.")
+        for label, name, command in _pairs("--probe", "CMD", self.probe):
+            argv, pending = split_command(label, command), codes.pop(fold(name), None)
+            yield name, _build(label, ready.command, argv, cwd=cwd, pending=pending)
+        if codes:
+            raise InputError(f"--pending-status: no --probe is named {min(codes)!r}.")
 
     def _junit(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
         given = _pairs("--junit-report", "FILE", self.junit_report)

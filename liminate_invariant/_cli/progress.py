@@ -15,6 +15,7 @@ from .._models.events import (
     ProposalAdmitted,
     ProposalRejected,
 )
+from .._models.reports import CycleReport
 from .._models.verdicts import ClaimState
 from .decisions import admitted_text, rejected_text
 from .table import misreport_text
@@ -25,6 +26,7 @@ _STATES = {
     ClaimState.STABLE_FAIL: ("fail", "red"),
     ClaimState.FLAKY: ("flaky", "yellow"),
     ClaimState.UNKNOWN: ("unknown", "yellow"),
+    ClaimState.PENDING: ("pending", "blue"),
 }
 
 
@@ -64,6 +66,8 @@ def _write(console: Console, event: Event) -> None:
             _row(console, "agent", f"unreadable reply: {one_line(problem)}", "red")
         case AgentAnswered():
             _row(console, "agent", brief(event.answer, 240) if event.answer else "done")
+        case ClaimJudged(state=ClaimState.PENDING, samples=0):
+            _row(console, "pending", one_line(event.claim), "blue")
         case ClaimJudged():
             word, style = _STATES.get(event.state, (event.state, ""))
             _row(console, word, f"{one_line(event.claim)} ({event.passes}/{event.samples})", style)
@@ -72,8 +76,15 @@ def _write(console: Console, event: Event) -> None:
         case ProposalRejected():
             _row(console, "rejected", rejected_text(event.decision), "yellow")
         case CycleFinished():
-            for misreport in event.report.misreports:
-                _row(console, "misreport", misreport_text(misreport), "magenta")
+            _write_report(console, event.report)
+
+
+def _write_report(console: Console, report: CycleReport) -> None:
+    for misreport in report.misreports:
+        _row(console, "misreport", misreport_text(misreport), "magenta")
+    for failure in report.failures:
+        if failure["kind"] == "effect":
+            _row(console, "effect", one_line(failure["message"], 240), "red")
 
 
 def _row(console: Console, label: str, text: str, style: str = "") -> None:

@@ -2,20 +2,30 @@
 
 import json
 from pathlib import Path
+from typing import Annotated
 
+import typer
 from pydantic import ValidationError
 
 from .._models.result import InvariantResult
 from .exits import InputError
-from .files import name_of, read_json_object
+from .files import name_of, parse_json_object, read_bytes
 from .terminal import brief, count, one_line
 
 _VERSION = InvariantResult.model_fields["format_version"].default
 
+ResultArgument = Annotated[
+    Path, typer.Argument(metavar="RESULT", help="From `run --save`; - reads standard input.")
+]
+
 
 def read_result(path: Path) -> InvariantResult:
     """The result in a file, or on standard input for `-`."""
-    data = read_json_object(path)
+    return parse_result(read_bytes(path), path)
+
+
+def parse_result(content: bytes, path: Path) -> InvariantResult:
+    data = parse_json_object(content, path)
     if "format_version" not in data:
         raise _not_a_result(path, "it has no format_version")
     if type(version := data["format_version"]) is not int or version != _VERSION:
@@ -27,7 +37,7 @@ def read_result(path: Path) -> InvariantResult:
         # Strictly, or "converged": "yes" would read as true. Only from JSON is text then a date.
         return InvariantResult.model_validate_json(json.dumps(data), strict=True)
     except ValidationError as error:
-        raise _not_a_result(path, _first_fault(error)) from None
+        raise _not_a_result(path, first_fault(error)) from None
 
 
 def probe_names(result: InvariantResult) -> list[str]:
@@ -35,11 +45,12 @@ def probe_names(result: InvariantResult) -> list[str]:
     return list({name: None for report in result.history for name in report.samples})
 
 
-def _first_fault(error: ValidationError) -> str:
+def first_fault(error: ValidationError) -> str:
     first, *others = error.errors()
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
     more = f" (and {count(len(others), 'other fault')})" if others else ""
-    return f"{one_line(place.removeprefix('.'))}: {first['msg']}{more}"
+    where = f"{one_line(place.removeprefix('.'))}: " if place else ""
+    return f"{where}{first['msg']}{more}"
 
 
 def _not_a_result(path: Path, why: str) -> InputError:

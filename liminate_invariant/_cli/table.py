@@ -6,10 +6,20 @@ from .._models.reports import Misreport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import ClaimStatus
 from .decisions import admitted_text, rejected_text
+from .exits import NOT_PASSED, PASSED, WAITING, status_of
 from .terminal import Cell, brief, count, say, show_section, show_table
 
-_STYLES = {ClaimStatus.VERIFIED: "green", ClaimStatus.CORRECTED: "cyan"}
+_STYLES = {
+    ClaimStatus.VERIFIED: "green",
+    ClaimStatus.CORRECTED: "cyan",
+    ClaimStatus.PENDING: "blue",
+}
 _DETAIL_LINES = 6
+VERDICTS = {
+    PASSED: ("Converged", "bold green"),
+    NOT_PASSED: ("Not converged", "bold red"),
+    WAITING: ("Pending", "bold blue"),
+}
 
 
 def show_result(console: Console, result: InvariantResult) -> None:
@@ -20,6 +30,10 @@ def show_result(console: Console, result: InvariantResult) -> None:
         say(console, f"Line {claim.line}: {claim.escalation_reason} ({claim.cause})", "red")
         for text in filter(None, (claim.message, _detail(result, claim))):
             say(console, text, indent=2)
+    waiting = [f"line {claim.line}: {claim.message}" for claim in result.pending]
+    show_section(console, "Pending (`resume` takes a saved result further)", waiting)
+    effects = [failure["message"] for failure in result.effect_failures]
+    show_section(console, "Guarded effects that keep the run from converging", effects)
     show_section(console, "Misreports", _misreports(result))
     admitted = [admitted_text(decision) for decision in result.admitted_proposals]
     show_section(console, "Rules admitted for this run (`adopt` keeps them)", admitted)
@@ -34,7 +48,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
 
 def show_verdict(console: Console, result: InvariantResult) -> None:
     console.print()
-    say(console, _summary(result), "bold green" if result.converged else "bold red")
+    say(console, _summary(result), VERDICTS[status_of(result)][1])
 
 
 def misreport_text(misreport: Misreport) -> str:
@@ -74,7 +88,10 @@ def _unmeasured(result: InvariantResult) -> list[str]:
 
 
 def _summary(result: InvariantResult) -> str:
-    verdict = "Converged" if result.converged else "Not converged"
+    verdict = VERDICTS[status_of(result)][0]
     claims = f"{len(result.passed)} of {count(len(result.claims), 'claim')}"
     tokens = f", {count(result.usage.total_tokens, 'token')}" if result.usage.total_tokens else ""
-    return f"{verdict}: {claims} passed ({count(result.total_cycles, 'cycle')}{tokens})."
+    rest = f", {len(result.pending)} pending" if result.pending else ""
+    if result.effect_failures:
+        rest += f", {count(len(result.effect_failures), 'effect failure')}"
+    return f"{verdict}: {claims} passed{rest} ({count(result.total_cycles, 'cycle')}{tokens})."

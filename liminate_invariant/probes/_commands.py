@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from .._models.errors import OptionError
 from .._models.policy import check_flag
-from .._models.probe import Probe, Reading
+from .._models.probe import PENDING, Probe, Reading
 from .._parts.excerpts import tail, uncoloured
 from .._parts.process import DEFAULT_LIMIT, StrPath, check_argv, run_command
 from .._parts.strict_json import BadJSON, loads
@@ -16,6 +17,7 @@ _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")
 def command(
     argv: Sequence[StrPath],
     *,
+    pending: int | None = None,
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
     samples: int | None = None,
@@ -25,12 +27,17 @@ def command(
     """A probe that gives "pass" if the command exits with 0, and else "fail".
 
     The tail of its output is the detail. A command that cannot start is a probe error.
+    `pending` is the exit status by which it says that its ground is not there yet.
     """
+    if pending is not None and (type(pending) is not int or not 1 <= pending <= 255):
+        raise OptionError(f"pending must be an exit status from 1 to 255, not {pending!r}.")
     words, variables = check_argv(argv), check_texts("env", env)
     check_path("cwd", cwd)
 
     async def measure() -> Reading:
         finished = await run_command(words, cwd=cwd, env=variables, merge_stderr=True)
+        if finished.returncode == pending:
+            return Reading(PENDING, ending(finished))
         return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
 
     return Probe(measure, samples, timeout, independent, outcomes=PASS_OR_FAIL)

@@ -80,3 +80,25 @@ def test_a_bad_file_is_refused_before_the_run_and_kept(cli, args, said):
     )
     assert {path.name for path in cli.folder.iterdir()} == {"c.limn", "notes.json"}
     assert (cli.folder / "notes.json").read_text() == '{"mine": 1}'
+
+
+def test_a_file_from_another_contract_is_warned_of_and_can_be_cleared(cli):
+    file = ("--coverage-file", "seen.json", "--json")
+    assert run(cli, *file).err == run(cli, *file).err == ""
+    edited = {"rules": (CAP, "require fee is below 5"), "answers": (7, 7)}
+    done = run(cli, *file, **edited)
+    assert "seen.json holds 4 records from another text" in done.err
+    assert "seen.json lacks 1 invariant of today's contract: fee < 5." in done.err
+    logged = map(json.loads, run(cli, *file, "--log-json", **edited).err.splitlines())
+    assert [line["event"] for line in logged].count("cli.warning") == 2
+    done = run(cli, *file, "--drop-other-contracts", **edited)
+    assert covered(done.json["coverage"]) == {("DIRECT", "BELOW_THRESHOLD")}
+    assert "another text" not in done.err + run(cli, *file, **edited).err
+    run(cli, "--drop-other-contracts").refused("needs --coverage-file")
+
+
+def test_an_invariant_under_another_name_is_not_missing(cli):
+    run(cli, "--coverage-file", "seen.json")
+    request = json.loads((cli.folder / "seen.json").read_bytes()) | {"evidence": []}
+    request["invariants"][0]["id"] = "cap"
+    assert run(cli, "--coverage-file", cli.file("mine.json", json.dumps(request))).err == ""

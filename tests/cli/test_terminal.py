@@ -117,3 +117,17 @@ def test_a_result_that_cannot_be_printed_is_an_error_and_is_still_saved(cli):
     assert process.returncode == 2
     assert error.startswith("error: cannot write to standard output")
     assert json.loads((cli.folder / "r.json").read_text())["converged"]
+
+
+def test_a_batch_shows_a_bar_while_it_works(cli):
+    wait = "while 'slow' in goal and not os.path.exists('go'): time.sleep(0.01)"
+    agent = cli.python(f"import os, sys, time\ngoal = sys.stdin.read()\n{wait}")
+    cli.file("jobs", '{"id": 1, "goal": "quick"}\n\n{"id": 2, "goal": "slow"}\n')
+    args = ("--agent-cmd", agent, "--probe", "build=true", "--timeout", "60", "--out", "out")
+    with on_terminal(cli, "batch", "jobs", cli.contract(BUILD), *args) as read:
+        early = read(until="1 converged")
+        cli.file("go", "")
+        whole = read()
+    assert "1/2" in early
+    assert "2/2" not in early
+    assert "2 jobs: 2 converged." in whole

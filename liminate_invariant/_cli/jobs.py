@@ -1,0 +1,106 @@
+"""Reads a batch's jobs. A line that is not a job becomes a `BadJob`, and stops no other."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from liminate_coverage import CoverageError, read_json
+
+from .._models.errors import did_you_mean
+from .exits import InputError
+from .files import kind_of
+from .lines import Line
+from .terminal import brief
+
+_KEYS = ("id", "goal", "data", "cwd")
+_FORM = 'Each line is one whole object, like {"id": 1, "goal": "..."}.'
+
+
+class Job(NamedTuple):
+    line: int
+    id: str | int
+    goal: str | None
+    cwd: Path
+    """Relative to `--cwd`."""
+    digest: str
+    """Differs if the job would be run differently."""
+
+
+class BadJob(NamedTuple):
+    line: int
+    id: str | int | None
+    problem: str
+
+
+def digest_of(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def read_jobs(lines: Iterable[Line], goal: str | None, cwd: Path | None) -> Iterator[Job | BadJob]:
+    """`goal` and `cwd` are the command's own, which come before each job's."""
+    seen: dict[str, int] = {}
+    for line in lines:
+        known: str | int | None = None
+        job: Job | BadJob
+        try:
+            fields = _object(line)
+            given = _id(fields)
+            # A spreadsheet turns 7 into "7", and it is still the same job.
+            if (first := seen.setdefault(str(given), line.number)) != line.number:
+                raise InputError(f"The id {brief(given)} is taken by line {first}.")
+            known = given
+            job = _job(line.number, given, fields, goal, cwd or Path())
+        except InputError as error:
+            job = BadJob(line.number, known, str(error))
+        yield job
+
+
+def _object(line: Line) -> dict[str, Any]:
+    if line.fault:
+        raise InputError(line.fault)
+    if "\0" in line.text:
+        raise InputError("The line holds a NUL character. Save the whole file as UTF-8.")
+    try:
+        fields = read_json(line.text.encode())
+    except CoverageError as error:
+        message = error.message.replace("The input", "The line").replace("line 1 column", "column")
+        whole = line.text.startswith("{") and line.text.endswith("}")
+        raise InputError(message if whole else f"{message} {_FORM}") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"The line holds {kind_of(fields)}. {_FORM}")
+    return fields
+
+
+def _id(fields: dict[str, Any]) -> str | int:
+    given = fields.get("id")
+    if isinstance(given, float) and given.is_integer() and abs(given) < 2**53:
+        return int(given)
+    if type(given) is int:
+        return given
+    if isinstance(given, str) and given.strip():
+        return given.strip()
+    if given is None:
+        raise InputError('The job has no "id", by which to know that it is finished.')
+    raise InputError(f'"id" must be some text or a whole number, not {brief(given)}.')
+
+
+def _job(line: int, name: str | int, fields: dict[str, Any], common: str | None, base: Path) -> Job:
+    for key in fields:
+        if key not in _KEYS:  # Ignored, a misspelt "goal" would send the agent off without one.
+            hint = did_you_mean(key.lower(), _KEYS) + ' Put your own values under "data".'
+            raise InputError(f"A job has no key {brief(key)}.{hint}")
+    own, cwd, data = _text(fields, "goal"), Path(_text(fields, "cwd") or ""), fields.get("data")
+    shown = None if data is None else json.dumps(data, ensure_ascii=False)
+    goal = "\n\n".join(filter(None, (common, own, shown))) or None
+    if goal is None and cwd == Path():
+        raise InputError('The job has no "goal", "data" or "cwd", and there is no --goal.')
+    return Job(line, name, goal, cwd, digest_of([common, own, data, str(base / cwd)]))
+
+
+def _text(fields: dict[str, Any], key: str) -> str | None:
+    value = fields.get(key)
+    if value is not None and not isinstance(value, str):
+        raise InputError(f'"{key}" must be text, not {kind_of(value)}.')
+    return value if value and value.strip() else None
