@@ -35,7 +35,7 @@ def test_a_stored_result_reads_back_equal(tmp_path, result, encoding):
         (lambda data: {"graph": {}}, "not a run's result: it has no format_version"),
         (lambda data: data | {"format_version": 2}, "format_version 2, and this release reads"),
         (lambda data: data | {"format_version": True}, "format_version true"),
-        (lambda data: {"format_version": 1}, "run_id: Field required (and 10 other faults)"),
+        (lambda data: {"format_version": 1}, "run_id: Field required (and 11 other faults)"),
         (lambda data: data | {"converged": "yes"}, "converged: Input should be a valid boolean"),
         (lambda data: data | {"new_handlers": [1]}, "new_handlers[0]: Input should be a valid"),
     ],
