@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live temporal lint bench bench-model
+.PHONY: demo test test-live test-install temporal lint bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
@@ -11,6 +11,9 @@ test: .venv/.dev
 
 test-live: .venv/.dev
 	$(BIN)/python -m pytest -q tests/live
+
+test-install: | $(BIN)/python
+	$(BIN)/python -m tools.check_install
 
 # Installs the server, without which `make test` skips the tests that need one.
 temporal: .venv/.dev

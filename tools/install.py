@@ -45,9 +45,9 @@ def download(what: str, *command: str | Path) -> None:
         raise Unavailable(f"{what} could not be downloaded:\n{output}")
 
 
-def conda_program(program: str, package: str) -> Path:
+def conda_program(program: str, package: str, *, search_path: bool = True) -> Path:
     """The program from the PATH, or else from this conda-forge package."""
-    if found := shutil.which(program):
+    if search_path and (found := shutil.which(program)):
         return Path(found)
 
     def build(folder: Path) -> None:

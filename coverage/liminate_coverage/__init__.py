@@ -1,4 +1,7 @@
-"""List the checks that nobody has made yet, from an agent graph, its invariants and evidence."""
+"""List the checks that nobody has made yet, from an agent graph, its invariants and evidence.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns if it was imported before our plugin.
+"""
 
 from ._errors import CoverageError, ErrorCode
 from ._json import read_json

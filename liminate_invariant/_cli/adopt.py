@@ -13,6 +13,7 @@ from rich.console import Console
 from .._contract import Handler, Rules, adds_constraint, bind, fit_handler
 from .._models.errors import ContractError
 from .._models.proposals import Decision, GateCode, Rejected
+from .._models.text import count
 from .._narratia.gate import decide
 from .contract_flags import ContractFlags
 from .decisions import admitted_text, rejected_text
@@ -20,7 +21,7 @@ from .draft import Draft
 from .exits import NOT_PASSED, PASSED
 from .options import option
 from .results import ResultArgument, probe_names, read_result
-from .terminal import console_for, count, say, show_section
+from .terminal import console_for, say, show_section
 
 WriteFlag = Annotated[bool, option("--write", "", "Append the admitted rules to CONTRACT.")]
 

@@ -8,11 +8,12 @@ from rich.console import Console
 
 from .._contract import Rules, find_conflict
 from .._models.exchange import AgentResponse
+from .._models.text import count
 from .contract_flags import ContractFlags
 from .exits import NOT_PASSED, PASSED
 from .files import read_json_object
 from .options import JsonFlag, option
-from .terminal import Cell, as_json, console_for, count, say, show_table
+from .terminal import Cell, as_json, console_for, say, show_table
 
 ValuesOption = Annotated[
     Path | None, option("--values", "FILE", "Judge this JSON object; - reads standard input.")

@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
-from liminate_coverage import CoverageReport, resolve, suggest_tests
+from liminate_coverage import resolve, suggest_tests
 
+from .._models.text import count
 from .exits import NOT_PASSED, PASSED
 from .matrix import show_coverage
 from .options import JsonFlag, check_range, option
 from .requests import load_request
-from .terminal import as_json, console_for, count, say
+from .terminal import as_json, console_for, say
+from .threshold import shortfall
 
 RequestArgument = Annotated[
     Path, typer.Argument(metavar="REQUEST", help="The request's file; - reads standard input.")
@@ -53,16 +55,7 @@ def coverage(
         sys.stdout.write(as_json(report.model_dump(mode="json")))
     else:
         show_coverage(console_for(sys.stdout), report, suggest_tests(merged))
-    if fail_under is not None and (why := _shortfall(report, fail_under)):
+    if fail_under is not None and (why := shortfall(report, fail_under)):
         say(notes, f"--fail-under {fail_under:g} is not met: {why}.", "red")
         return NOT_PASSED
     return PASSED
-
-
-def _shortfall(report: CoverageReport, threshold: float) -> str | None:
-    tally = report.coverage
-    if tally.ratio is None:
-        return "nothing is required, so there is no ratio"
-    if tally.conflicting:
-        return f"the evidence conflicts on {count(tally.conflicting, 'obligation')}"
-    return f"the ratio is {tally.ratio}" if tally.ratio < threshold else None

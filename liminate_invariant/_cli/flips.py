@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from .._models.replays import Change, Replay
+from .._models.text import count
 from .._models.verdicts import ClaimState
-from .terminal import Cell, brief, count, say, show_section, show_table
+from .terminal import Cell, brief, say, show_section, show_table
 
 _WAYS = ("now_fail", "now_pass", "cannot_tell", "other")
 _SHOWN = 10

@@ -11,7 +11,8 @@ from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Sugge
 from .._contract import Rules
 from .._coverage.ties import tie
 from .._coverage.tracker import CoverageTracker
-from .terminal import Cell, count, say, show_section, show_table
+from .._models.text import count
+from .terminal import Cell, say, show_section, show_table
 
 _MODES = get_args(Mode)
 # From small to large, as people think of them. The report sorts them by name.

@@ -16,10 +16,11 @@ from .._models.events import (
     ProposalRejected,
 )
 from .._models.reports import CycleReport
+from .._models.text import count
 from .._models.verdicts import ClaimState
 from .decisions import admitted_text, rejected_text
 from .table import misreport_text
-from .terminal import brief, count, one_line, plain, say
+from .terminal import brief, one_line, plain, say
 
 _STATES = {
     ClaimState.STABLE_PASS: ("pass", "green"),

@@ -1,7 +1,6 @@
 """Printing that keeps other people's text as text."""
 
 import json
-import unicodedata
 from collections.abc import Sequence
 from typing import Any, TextIO
 
@@ -10,12 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .._models.text import inert
 from .._models.values import why_unreadable
 
-# Controls, format characters (bidi among them), surrogates, and line and paragraph separators.
-_ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-# The two joiners are ordinary spelling in Persian, Indic scripts and emoji.
-_HARMLESS = "\n\u200c\u200d"
 _NARROW = 60
 _LEAST_WIDTH = 20
 
@@ -29,16 +25,9 @@ def console_for(stream: TextIO) -> Console:
 
 def plain(text: str, console: Console, style: str = "") -> Text:
     """The text with everything that a terminal would act on, or cannot show, spelled out."""
-    inert = "".join(map(_spelled, text.replace("\r\n", "\n").expandtabs(4)))
     # Before layout, so that columns are measured on what is really printed.
-    shown = inert.encode(console.encoding, "backslashreplace").decode(console.encoding)
+    shown = inert(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
     return Text(shown, style=style, overflow="fold")
-
-
-def _spelled(character: str) -> str:
-    if character in _HARMLESS or unicodedata.category(character) not in _ACTIVE:
-        return character
-    return character.encode("unicode_escape").decode()
 
 
 def say(console: Console, text: str, style: str = "", *, indent: int = 0, label: str = "") -> None:
@@ -91,10 +80,6 @@ def brief(value: Any, limit: int = 160) -> str:
 def one_line(text: str, limit: int = 160) -> str:
     line = " ".join(part.strip() for part in text.split("\n"))
     return line if len(line) <= limit else line[: limit - 3] + "..."
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def as_json(data: Any) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 from rich.console import Console
 
 from .._models.result import InvariantResult
+from .._models.text import count
 from .._models.verdicts import ClaimStatus
 from .entries import Entry
 from .exits import BAD_INPUT, NOT_PASSED, PASSED, WAITING, status_of
 from .table import VERDICTS
-from .terminal import Cell, count, one_line, say, show_section, show_table
+from .terminal import Cell, one_line, say, show_section, show_table
 
 OUTCOMES = {
     PASSED: "converged",

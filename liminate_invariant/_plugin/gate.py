@@ -7,9 +7,10 @@ import pytest
 
 from liminate_coverage import CoverageReport, Evidence
 
-from .._cli.terminal import count
+from .._cli.threshold import shortfall
 from .._coverage.tracker import CoverageTracker
 from .._models.evidence import Drift
+from .._models.text import count
 from .recording import findings_on
 from .settings import Settings
 from .summary import inert, render
@@ -85,12 +86,8 @@ class Gate:
 
 
 def _shortfall(report: CoverageReport, threshold: float) -> str | None:
-    tally = report.coverage
-    if tally.ratio is None:
-        return "nothing is required, so there is no ratio"
-    if tally.conflicting:
-        return f"the evidence conflicts on {count(tally.conflicting, 'obligation')}"
     # Or deleting the one test that passes would turn a conflict into a gap that is let through.
-    if failed := sum(bool(obligation.failing_witnesses) for obligation in report.obligations):
+    failed = sum(bool(obligation.failing_witnesses) for obligation in report.obligations)
+    if failed and not report.coverage.conflicting:
         return f"a check failed on {count(failed, 'obligation')}"
-    return f"the ratio is {tally.ratio}" if tally.ratio < threshold else None
+    return shortfall(report, threshold)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._models.reports import CycleReport
+from .._models.text import clip, written
 from .._models.values import why_unreadable
 from .records import Answer, Change
-from .text import clip, written
 
 _LONGEST = 300
 _LEAD_IN = 40

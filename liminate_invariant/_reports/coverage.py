@@ -7,10 +7,10 @@ from typing import get_args
 import liminate_coverage as resolver
 from liminate_coverage import CoverageReport, CoverageRequest, Obligation
 
+from .._models.text import clip, count, written
 from .layout import Drawing, draw
 from .paths import standings, walked_by
 from .records import Case, Cell, Coverage, Matrix, Note, Report, Section, Tone, Verdict, filled
-from .text import clip, count, written
 
 _MODES = get_args(resolver.Mode)
 # From small to large, as people think of them. The report sorts them by name.
@@ -48,9 +48,9 @@ def _part(report: CoverageReport, request: CoverageRequest | None, advice: _Advi
             [Note(count(number, "record"), name) for name, number in stale.items()],
         ),
     )
-    drawings = _drawings(request.graph, report, advice) if request else (None, None)
+    whole, gaps = _drawings(request.graph, report, advice) if request else (None, None)
     return Coverage(
-        _verdict(report), _MODES, _matrices(report), sections, *drawings, report.limitations
+        _verdict(report), _MODES, _matrices(report), sections, whole, gaps, report.limitations
     )
 
 

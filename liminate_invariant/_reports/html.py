@@ -1,7 +1,7 @@
 """A report as one page that needs no network and no script."""
 
+from .._models.text import inert
 from .records import Report
-from .text import inert
 
 
 def to_html(report: Report) -> str:

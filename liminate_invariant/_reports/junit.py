@@ -3,8 +3,8 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from .._models.text import clip, inert, inert_line
 from .records import Report
-from .text import clip, inert, inert_line
 
 
 def to_junit(report: Report) -> str:

@@ -14,8 +14,8 @@ from typing import NamedTuple, get_args
 
 from liminate_coverage import CoverageReport, Edge, Graph, Mode, Node
 
+from .._models.text import inert_line
 from .paths import Standing, roots_first
-from .text import inert_line
 
 _COLUMNS = 24  # Of a label, in a monospace font.
 _COLUMN_WIDTH = 8

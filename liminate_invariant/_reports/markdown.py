@@ -6,8 +6,8 @@ Other people's text only ever stands in code, since no escape stops a mention or
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from .._models.text import clip, inert, inert_line
 from .records import Answer, Cell, Change, Coverage, Note, Report, Run, Section
-from .text import clip, inert, inert_line
 
 _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.
 _CUT = "\n\n**Cut short to fit a comment. The HTML page has everything.**"

@@ -6,12 +6,12 @@ from liminate_coverage import CoverageRequest
 
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
+from .._models.text import count
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .changes import answers
 from .coverage import coverage_part
 from .records import Case, Cell, ClaimRow, Note, Report, Run, Tone, Verdict
 from .run_notes import background, last_detail, problems
-from .text import count
 
 _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.STABLE_PASS: ("pass", "good"),

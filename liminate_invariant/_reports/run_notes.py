@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from .._models.proposals import Decision
 from .._models.result import ClaimOutcome, InvariantResult
+from .._models.text import clip, count, written
 from .records import Note, Section, filled
-from .text import clip, count, written
 
 _DETAIL_LINES = 12
 

@@ -1,11 +1,11 @@
-"""Other people's text, made safe to show. Each format adds its own escaping."""
+"""Other people's text, made safe to show. A terminal or a format adds its own escaping."""
 
 import json
 import re
 import unicodedata
 from typing import Any
 
-from .._models.values import why_unreadable
+from .values import why_unreadable
 
 # Controls, format characters (bidi among them), surrogates, and line and paragraph separators.
 _ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
