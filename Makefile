@@ -25,9 +25,11 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Goes on after a miss, and fails at the end.
 bench: .venv/.dev
-	$(BIN)/python benchmarks/flaky_ground.py
-	$(BIN)/python benchmarks/parallel_probes.py
+	@failed=; for file in $(filter-out benchmarks/real_model%,$(sort $(wildcard benchmarks/*.py))); do \
+	  printf '\n== %s\n' $$file; $(BIN)/python $$file || failed="$$failed $$file"; \
+	done; [ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
 
 bench-model: .venv/.dev
 	$(BIN)/python benchmarks/real_model.py
