@@ -1,20 +1,8 @@
 """Checks made before a framework is read."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping
 
-from liminate_invariant import MissingExtraError, OptionError
-
-
-@contextmanager
-def needing(extra: str, feature: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise MissingExtraError(
-            f'{feature} needs the "{extra}" extra. In the project\'s folder, run: '
-            f'pip install ".[{extra}]"'
-        ) from error
+from liminate_invariant import OptionError
 
 
 def names(option: str, given: Iterable[str]) -> list[str]:

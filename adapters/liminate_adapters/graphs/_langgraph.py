@@ -6,7 +6,8 @@ from typing import Any
 
 from liminate_invariant import OptionError
 
-from ._arguments import names, names_by_key, needing, require_known
+from .._extras import needs
+from ._arguments import names, names_by_key, require_known
 from ._derive import derive
 from ._flow import Flow, reach
 from ._records import DerivedGraph, GraphError
@@ -31,7 +32,7 @@ def from_langgraph(
     run again, as `invariant.run` does. `order` picks the order that SEQUENCE sees among effects
     that can come in any.
     """
-    with needing("langchain", "from_langgraph"):
+    with needs("langchain", "from_langgraph"):
         from langgraph.graph.state import CompiledStateGraph
     if not isinstance(graph, CompiledStateGraph):
         raise OptionError(

@@ -5,8 +5,8 @@ from typing import Any
 
 from liminate_invariant import OptionError
 
+from .._extras import needs
 from ._agents import Agents
-from ._arguments import needing
 from ._code import referred
 from ._records import DerivedGraph, GraphError
 
@@ -19,7 +19,7 @@ def from_openai_agents(
     `tools` gives the tool names of each MCP server, by the server's name. `order` picks the order
     that SEQUENCE sees among effects that can come in any.
     """
-    with needing("openai-agents", "from_openai_agents"):
+    with needs("openai-agents", "from_openai_agents"):
         from agents import Agent
     if not isinstance(agent, Agent):
         raise OptionError(f"from_openai_agents takes an agents.Agent, not {type(agent)!r}.")

@@ -6,8 +6,8 @@ from typing import Any
 
 from liminate_invariant import OptionError
 
+from .._extras import needs
 from ._agents import Agents
-from ._arguments import needing
 from ._code import referred
 from ._records import DerivedGraph
 
@@ -20,7 +20,7 @@ def from_pydantic_ai(
     `tools` gives the tool names of each MCP or dynamic toolset, by the toolset's id. `order` picks
     the order that SEQUENCE sees among effects that can come in any.
     """
-    with needing("pydantic-ai", "from_pydantic_ai"):
+    with needs("pydantic-ai", "from_pydantic_ai"):
         from pydantic_ai.agent import AbstractAgent
     if not isinstance(agent, AbstractAgent):
         raise OptionError(f"from_pydantic_ai takes a pydantic_ai.Agent, not {type(agent)!r}.")
