@@ -109,6 +109,7 @@ def test_the_runs_probes_are_names_and_one_that_is_gone_does_no_harm(cli):
 
 
 def test_a_file_that_changes_meanwhile_is_left_alone(cli):
+    assert cli("adopt", "--help").status == 0  # Or opening the pipe would wait for ever.
     os.mkfifo(pack := cli.folder / "pack.json")  # It is read after the contract.
     args = ("adopt", stored(cli, EU), cli.file("c.limn", TEXT), "--pack", pack.name, "--write")
     with cli.start(*args, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
@@ -134,3 +135,48 @@ def test_bad_input_exits_with_2(cli, args, said):
     for name, data in (("c", TEXT), ("latin", TEXT.encode("latin-1")), ("empty", "")):
         cli.file(f"{name}.limn", data)
     cli("adopt", *args, "--write").refused(said)
+
+
+OVER_50 = "when amount is not above 100\n  require amount is above 50"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'starting "2990-01-01" require amount is below 10\n',
+        'starting "2980-01-01" require amount is below 90\n'
+        'starting "2990-01-01" until "2990-01-02" require amount is below 10\n',
+    ],
+)
+def test_a_line_that_starts_later_is_not_contradicted(cli, lines):
+    done = adopt(cli, OVER_50, text=TEXT + lines)
+    assert (done.status, content(cli)) == (1, TEXT + lines)
+    assert "CONTRADICTION: From 2990-01-01: Its body cannot hold together with line" in done.words
+
+
+def test_a_later_contradiction_is_found_after_another_of_its_names_has_ended(cli):
+    text = (
+        'require amount is below 100\nuntil "2980-01-01" forbid region is "x"\n'
+        'starting "2990-01-01" require amount is below 10\n'
+    )
+    done = adopt(cli, 'when region is "eu"\n  require amount is above 50', text=text)
+    assert "From 2990-01-01" in done.words
+
+
+def test_advice_that_a_lines_end_would_make_a_contradiction(cli):
+    text = 'until "2990-01-01" require amount is not above 100\nrequire amount is above 0\n'
+    done = adopt(cli, "when amount is above 100\n  require amount is below 90", text=text)
+    assert "CONTRADICTION: From 2990-01-02" in done.words
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT + 'starting "2990-01-01" require amount is below 60\n',
+        TEXT + 'starting "2001-01-01" until "2002-01-01" require amount is below 10\n',
+        'until "2990-01-01" require amount is below 99\n',
+        'until "9999-12-31" require amount is below 99\n',
+    ],
+)
+def test_dates_that_leave_room_for_the_rule(cli, text):
+    assert adopt(cli, OVER_50, text=text).words.startswith("Added 1 rule")
