@@ -1,6 +1,7 @@
 """Turns what a framework gives back into an `AgentResponse`."""
 
 import dataclasses
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import date
 from numbers import Number
@@ -10,6 +11,8 @@ from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
 from liminate_invariant import AgentResponse, AgentTask, Usage, parse_reply
+
+from ._envelopes import is_envelope, refuse_envelopes
 
 Adapter = Callable[[AgentTask], AgentResponse | Awaitable[AgentResponse]]
 
@@ -69,7 +72,10 @@ def read(output: object, task: AgentTask) -> AgentResponse:
         return parse_reply(output, task)
     if isinstance(output, list) and any(map(_is_text_block, output)):
         return parse_reply(output, task)
-    if (fields := fields_of(output)) is not None:
+    if task.wanted:
+        refuse_envelopes(output)
+    if not is_envelope(output) and (fields := fields_of(output)) is not None:
+        refuse_envelopes(*wanted_in(fields, task).values())
         return AgentResponse(fields)
     if not task.wanted:
         return AgentResponse()
@@ -89,6 +95,17 @@ def fields_of(output: object) -> Mapping[str, Any] | None:
     if dataclasses.is_dataclass(output) and not isinstance(output, type):
         return {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
     return None
+
+
+def wanted_in(fields: Mapping[str, Any], task: AgentTask) -> dict[str, Any]:
+    """The wanted names that have a value, however their keys are spelt."""
+    names = {fold(name): name for name in task.wanted}
+    given = ((fold(key), value) for key, value in fields.items() if value is not None)
+    return {names[key]: value for key, value in given if key in names}
+
+
+def fold(name: object) -> str:
+    return re.sub("[_ ]", "-", str(name).strip().lower())
 
 
 def _is_text_block(item: object) -> bool:

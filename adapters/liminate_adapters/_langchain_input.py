@@ -1,6 +1,7 @@
 """Puts a task, and the conversation so far, into the form that a runnable takes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -25,27 +26,28 @@ def first_step(x: Any) -> Any:
     return x
 
 
-def default_input(x: Any, keep: bool) -> Callable[[AgentTask], Any]:
+def default_input(x: Any, keep: bool, terse: bool) -> Callable[[AgentTask], Any]:
+    prompt = partial(render_prompt, terse=terse)
+
+    def as_messages(task: AgentTask) -> list[BaseMessage]:
+        return [HumanMessage(prompt(task))]
+
     step = first_step(x)
     keys = _keys(step)
     if keys is None:
         as_list = keep or isinstance(step, BaseChatModel)
-        return _as_messages if as_list else render_prompt
+        return as_messages if as_list else prompt
     key = _messages_key(step, keys)
     if key is not None and (key == "messages" or not keep):
-        return lambda task: {key: _as_messages(task)}
+        return lambda task: {key: as_messages(task)}
     if keep:
         raise OptionError('keep_conversation needs a runnable that takes messages or "messages".')
     if len(keys) == 1 and isinstance(step, BasePromptTemplate):
-        return lambda task: {keys[0]: render_prompt(task)}
+        return lambda task: {keys[0]: prompt(task)}
     raise OptionError(
         f"The runnable takes {', '.join(keys) or 'no variable'}, so it is not clear where the "
         "prompt goes. Give to_input=, a function from the task to the runnable's input."
     )
-
-
-def _as_messages(task: AgentTask) -> list[BaseMessage]:
-    return [HumanMessage(render_prompt(task))]
 
 
 def _keys(step: Any) -> list[str] | None:

@@ -1,16 +1,22 @@
 """Finds the answer, and the conversation, in what a runnable returns."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 
 from liminate_invariant import AgentResponse, AgentTask
 
-from ._answers import PAUSED, UNUSABLE, as_json, fields_of, quoting, read
-from ._langchain_watch import ending_of
+from ._answers import PAUSED, UNUSABLE, as_json, fields_of, quoting, read, wanted_in
+from ._conflicts import contradicted, disagreement, misread, rival_calls
+from ._langchain_watch import Watch, ending_of
 
 
 def answer_in(output: Any, task: AgentTask) -> AgentResponse:
@@ -23,15 +29,35 @@ def answer_in(output: Any, task: AgentTask) -> AgentResponse:
         if state["parsing_error"]:
             return AgentResponse(problem=quoting(UNUSABLE, state["parsing_error"]))
         return answer_in(state["raw"] if state["parsed"] is None else state["parsed"], task)
+    messages = messages_in(output)
     if state.get("structured_response") is not None:
-        return read(state["structured_response"], task)
-    if not (messages := messages_in(output)):
+        answer = read(state["structured_response"], task)
+    elif not messages:
         return read(output, task)
-    values = {key: value for key, value in state.items() if key != "messages"}
-    filled = {_fold(key) for key, value in values.items() if value is not None}
-    if filled.isdisjoint(map(_fold, task.wanted)):
+    elif wanted_in(values := _less_messages(state), task):
+        answer = read(values, task)
+    else:
         return _in_message(messages[-1], task)
-    return AgentResponse(values)
+    problem = disagreement(answer.claims, _less_messages(state), task) or contradicted(
+        answer.claims, _last_words(messages), task
+    )
+    return AgentResponse(problem=problem) if problem else answer
+
+
+def misparsed(watch: Watch, task: AgentTask) -> str | None:
+    """Parsers close JSON that was cut off, and take the first of two answers."""
+    for given, output in watch.parsed:
+        if isinstance(output, str):
+            continue
+        calls = [call["args"] for call in getattr(given, "tool_calls", ())]
+        if not isinstance(output, list) and (problem := rival_calls(calls, task)):
+            return problem
+        text = str(given.text if isinstance(given, BaseMessage) else given)
+        if problem := misread(text, output, task):
+            return problem
+        if calls and (problem := contradicted(calls[0], text, task)):
+            return problem
+    return None
 
 
 def messages_in(output: Any) -> list[BaseMessage]:
@@ -69,5 +95,11 @@ def _in_message(message: BaseMessage, task: AgentTask) -> AgentResponse:
     return read(str(message.text), task)
 
 
-def _fold(name: object) -> str:
-    return re.sub("[_ ]", "-", str(name).strip().lower())
+def _less_messages(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if key != "messages"}
+
+
+def _last_words(messages: list[BaseMessage]) -> str:
+    """The text of the model's last message, if that came after the last prompt."""
+    last = next((m for m in reversed(messages) if isinstance(m, AIMessage | HumanMessage)), None)
+    return str(last.text) if isinstance(last, AIMessage) else ""

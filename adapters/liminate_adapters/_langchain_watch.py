@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from liminate_invariant import Usage
 
 from ._answers import CUT_OFF, REFUSED, UNUSABLE, bad_ending, completion_tokens, quoting
+from ._langchain_state import Writes
 
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 # By name, since they come from packages that may not be installed.
@@ -39,8 +40,11 @@ class Watch(BaseCallbackHandler):
         self.calls = 0
         self.ending: str | None = None
         """What was wrong with the way the last reply ended."""
+        self.parsed: list[tuple[Any, Any]] = []
+        """What each output parser was given, and what it made of that."""
+        self.writes = Writes()
         self._lock = threading.Lock()
-        self._parsers: set[UUID] = set()
+        self._parsers: dict[UUID, Any] = {}
         self._from_replies: list[BaseException] = []
         self._from_tools: list[BaseException] = []
 
@@ -60,11 +64,22 @@ class Watch(BaseCallbackHandler):
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **more: Any) -> None:
         if more.get("run_type") == "parser":
-            self._parsers.add(run_id)
+            self._parsers[run_id] = inputs
+        with self._lock:
+            self.writes.start(run_id, inputs, more)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        if run_id in self._parsers:
+            self.parsed.append((self._parsers[run_id], outputs))
+        with self._lock:
+            self.writes.end(run_id, outputs)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if run_id in self._parsers:
             self._from_replies.append(error)
+        if type(error).__name__ == "ParentCommand":  # How a subgraph writes to its parent.
+            with self._lock:
+                self.writes.end(run_id, error.args[0])
 
     def on_tool_error(self, error: BaseException, **_: Any) -> None:
         self._from_tools.append(error)

@@ -20,6 +20,7 @@ def from_client(
     *,
     model: str,
     keep_conversation: bool = False,
+    terse: bool = False,
     **create_kwargs: Any,
 ) -> Adapter:
     """An agent that asks `model` for JSON in the schema of the wanted values.
@@ -41,11 +42,11 @@ def from_client(
         return {**arguments, "model": model, "messages": [*opening, *turns]}
 
     def agent(task: AgentTask) -> AgentResponse:
-        turns = _turns(task, keep_conversation)
+        turns = _turns(task, keep_conversation, terse)
         return _read(create(**request(task, turns)), task, turns, keep_conversation)
 
     async def async_agent(task: AgentTask) -> AgentResponse:
-        turns = _turns(task, keep_conversation)
+        turns = _turns(task, keep_conversation, terse)
         return _read(await create(**request(task, turns)), task, turns, keep_conversation)
 
     chosen: Adapter = async_agent if isinstance(client, AsyncOpenAI) else agent
@@ -53,9 +54,9 @@ def from_client(
     return chosen
 
 
-def _turns(task: AgentTask, keep: bool) -> list[Any]:
+def _turns(task: AgentTask, keep: bool, terse: bool) -> list[Any]:
     earlier = task.memory if keep and task.memory else []
-    return [*earlier, {"role": "user", "content": render_prompt(task)}]
+    return [*earlier, {"role": "user", "content": render_prompt(task, terse=terse)}]
 
 
 def _response_format(task: AgentTask) -> dict[str, Any] | None:

@@ -16,11 +16,12 @@ from ._answers import (
     tokens,
 )
 from ._asyncio import on_asyncio
+from ._conflicts import misread
 from ._extras import needs
 from ._options import refuse, wrong_type
 
 with needs("openai-agents", __name__):
-    from agents import Agent, Handoff, RunContextWrapper, Runner, RunResult
+    from agents import Agent, Handoff, ItemHelpers, RunContextWrapper, Runner, RunResult
     from agents.exceptions import ModelBehaviorError, ModelRefusalError
 
 __all__ = ["from_agent"]
@@ -28,7 +29,9 @@ __all__ = ["from_agent"]
 _OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
 
 
-def from_agent(agent: Agent[Any], *, keep_conversation: bool = False, **run_kwargs: Any) -> Adapter:
+def from_agent(
+    agent: Agent[Any], *, keep_conversation: bool = False, terse: bool = False, **run_kwargs: Any
+) -> Adapter:
     """An agent that calls `Runner.run(agent, prompt, **run_kwargs)`, and reads its final output."""
     if not isinstance(agent, Agent):
         raise wrong_type("from_agent", "an Agent of the OpenAI Agents SDK", agent)
@@ -41,7 +44,7 @@ def from_agent(agent: Agent[Any], *, keep_conversation: bool = False, **run_kwar
 
     async def ask(task: AgentTask) -> AgentResponse:
         kept = task.memory if keep_conversation and task.memory else {"items": [], "agent": None}
-        items: Any = [*kept["items"], {"role": "user", "content": render_prompt(task)}]
+        items: Any = [*kept["items"], {"role": "user", "content": render_prompt(task, terse=terse)}]
         # Our own wrapper, since an error about the model's output comes without its usage.
         wrapper = RunContextWrapper(context)
         try:
@@ -68,6 +71,10 @@ def _read(result: RunResult, task: AgentTask, keep: bool) -> AgentResponse:
     last = [item for response in result.raw_responses[-1:] for item in response.output]
     statuses = [getattr(item, "status", None) for item in last if item.type == "message"]
     if problem := PAUSED if result.interruptions else bad_ending(*statuses):
+        return AgentResponse(usage=usage, problem=problem)
+    # Of several messages, the SDK takes the last as the output.
+    text = "\n".join(ItemHelpers.extract_text(item) or "" for item in last)
+    if problem := misread(text, result.final_output, task):
         return AgentResponse(usage=usage, problem=problem)
     memory = {"items": result.to_input_list(), "agent": result.last_agent.name} if keep else None
     return respond(result.final_output, task, usage, as_json(memory))

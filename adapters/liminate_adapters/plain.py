@@ -7,7 +7,8 @@ from typing import Any
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, render_prompt
 
-from ._answers import Adapter, read
+from ._answers import PAUSED, Adapter, fields_of, read
+from ._envelopes import refuse_envelopes
 from ._options import wrong_type
 
 __all__ = ["from_callable"]
@@ -15,7 +16,7 @@ __all__ = ["from_callable"]
 _OFFERED = ("goal", "prompt", "failures", "cycle", "previous")
 
 
-def from_callable(fn: Callable[..., Any]) -> Adapter:
+def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
     """An agent that calls `fn`, sync or async, with the arguments that it names.
 
     On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`; `**kwargs` gets them all.
@@ -27,11 +28,11 @@ def from_callable(fn: Callable[..., Any]) -> Adapter:
 
     def agent(task: AgentTask) -> AgentResponse | Awaitable[AgentResponse]:
         def value(name: str) -> Any:
-            return render_prompt(task) if name == "prompt" else getattr(task, name)
+            return render_prompt(task, terse=terse) if name == "prompt" else getattr(task, name)
 
         args = [value(p.name) if p.name in _OFFERED else p.default for p in by_position]
         output = fn(*args, **{name: value(name) for name in by_name})
-        return _awaited(output, task) if inspect.isawaitable(output) else read(output, task)
+        return _awaited(output, task) if inspect.isawaitable(output) else _read(output, task)
 
     async def async_agent(task: AgentTask) -> AgentResponse:
         return await _awaited(agent(task), task)
@@ -45,6 +46,16 @@ def from_callable(fn: Callable[..., Any]) -> Adapter:
 async def _awaited(output: object, task: AgentTask) -> AgentResponse:
     while inspect.isawaitable(output):
         output = await output
+    return _read(output, task)
+
+
+def _read(output: object, task: AgentTask) -> AgentResponse:
+    fields = fields_of(output) or {}
+    if "__interrupt__" in fields:
+        return AgentResponse(problem=PAUSED)
+    if task.wanted:
+        # A graph's state, or LangChain's `include_raw`, whose answer only that adapter can find.
+        refuse_envelopes(fields.get("messages"), fields.get("raw"))
     return read(output, task)
 
 

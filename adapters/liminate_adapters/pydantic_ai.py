@@ -14,24 +14,33 @@ from ._answers import (
     as_json,
     bad_ending,
     quoting,
+    read,
     respond,
     tokens,
 )
 from ._asyncio import on_asyncio
+from ._conflicts import contradicted, misread, rival_calls
 from ._extras import needs
 from ._options import refuse, wrong_type
 
 with needs("pydantic-ai", __name__):
-    from pydantic_ai import DeferredToolRequests, exceptions
+    from pydantic_ai import AgentRunResult, DeferredToolRequests, exceptions
     from pydantic_ai.agent import AbstractAgent
-    from pydantic_ai.messages import ModelMessagesTypeAdapter
+    from pydantic_ai.messages import ModelMessagesTypeAdapter, ToolReturnPart
     from pydantic_ai.usage import RunUsage
 
 __all__ = ["from_agent"]
 
+# How pydantic-ai answers a call of an output tool. Nothing public tells those from other tools.
+_OUTPUT_REPLIES = ("Final result processed", "Output tool ")
+
 
 def from_agent(
-    agent: AbstractAgent[Any, Any], *, keep_conversation: bool = False, **run_kwargs: Any
+    agent: AbstractAgent[Any, Any],
+    *,
+    keep_conversation: bool = False,
+    terse: bool = False,
+    **run_kwargs: Any,
 ) -> Adapter:
     """An agent that calls `agent.run(prompt, **run_kwargs)`, and reads its output or text."""
     if not isinstance(agent, AbstractAgent):
@@ -48,15 +57,13 @@ def from_agent(
             kept = json.dumps(task.memory)
             options["message_history"] = ModelMessagesTypeAdapter.validate_json(kept)
         try:
-            result = await agent.run(render_prompt(task), **options)
+            result = await agent.run(render_prompt(task, terse=terse), **options)
         except exceptions.UnexpectedModelBehavior as error:
             if isinstance(error, exceptions.ModelAPIError):  # The provider's fault.
                 raise
             return AgentResponse(usage=tokens(spent), problem=_explain(error))
         usage = tokens(result.usage)
-        if isinstance(result.output, DeferredToolRequests):
-            return AgentResponse(usage=usage, problem=PAUSED)
-        if problem := bad_ending(result.response.finish_reason, result.response.state):
+        if problem := _ending(result) or _conflict(result, task):
             return AgentResponse(usage=usage, problem=problem)
         memory = _dump(result.all_messages()) if keep_conversation else None
         return respond(result.output, task, usage, memory)
@@ -66,6 +73,26 @@ def from_agent(
 
     adapter.__name__ = agent.name or "pydantic-ai"
     return adapter
+
+
+def _ending(result: AgentRunResult[Any]) -> str | None:
+    if isinstance(result.output, DeferredToolRequests):
+        return PAUSED
+    return bad_ending(result.response.finish_reason, result.response.state)
+
+
+def _conflict(result: AgentRunResult[Any], task: AgentTask) -> str | None:
+    """pydantic-ai takes the first answer in a reply, and passes over any other."""
+    names = {
+        part.tool_name
+        for part in result.all_messages()[-1].parts
+        if isinstance(part, ToolReturnPart) and str(part.content).startswith(_OUTPUT_REPLIES)
+    }
+    calls = [call.args_as_dict() for call in result.response.tool_calls if call.tool_name in names]
+    text = result.response.text or ""
+    if not calls:
+        return misread(text, result.output, task)
+    return rival_calls(calls, task) or contradicted(read(result.output, task).claims, text, task)
 
 
 def _dump(messages: list[Any]) -> Any:

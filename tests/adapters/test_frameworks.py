@@ -184,3 +184,19 @@ async def test_cancelling_the_run_cancels_the_tool(build):
 
 async def test_where_probes_supply_everything_any_text_will_do(build):
     assert await invariant.run(CAP, build(script("Done.")), probes={"amount": lambda: 5})
+
+
+@pytest.mark.parametrize("terse", [False, True])
+async def test_terse_feedback_leaves_out_the_wrong_value(build, terse):
+    reply = script('{"amount": 120}', '{"amount": 80}')
+    assert await invariant.run(CAP, build(reply, terse=terse))
+    assert ("120" in reply.seen[1][0]) is not terse
+
+
+async def test_two_messages_of_the_agents_sdk_that_disagree():
+    said = [assistant_message(f'{{"amount": {n}}}', item_id=str(n)) for n in (500, 5)]
+    agent = openai_agents.from_agent(
+        agents.Agent("a", model=ScriptedModel([ModelStep(output=said)]))
+    )
+    task = invariant.AgentTask(contract=CAP, wanted={"amount": "number"})
+    assert "disagree" in (await agent(task)).problem

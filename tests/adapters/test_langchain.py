@@ -6,12 +6,17 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.output_parsers import PydanticOutputParser, PydanticToolsParser, StrOutputParser
+from langchain_core.output_parsers import (
+    JsonOutputParser,
+    PydanticOutputParser,
+    PydanticToolsParser,
+    StrOutputParser,
+)
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ValidationError
 
 import liminate_invariant as invariant
@@ -208,3 +213,167 @@ def test_bad_arguments_are_refused():
         from_runnable(model(), to_input="question")
     with pytest.raises(invariant.OptionError, match="keep_conversation"):
         from_runnable(ChatPromptTemplate.from_template("{q}") | model(), keep_conversation=True)
+
+
+class Answering(MessagesState):
+    amount: int
+    structured_response: dict
+
+
+THREAD = {"configurable": {"thread_id": "shared"}}
+
+
+def says(text):
+    return {"messages": [AIMessage(text)]}
+
+
+def scripted(*updates, **options):
+    left = iter(updates)
+    return graph(lambda _: next(left), state=Answering, **options)
+
+
+def saved(*updates):
+    return scripted(*updates, checkpointer=InMemorySaver())
+
+
+def hidden(x):
+    return from_runnable(RunnableLambda(lambda text: x.invoke({"messages": text}, THREAD)))
+
+
+SHARING = {
+    "config": lambda *u: from_runnable(saved(*u), config=THREAD),
+    "bound": lambda *u: from_runnable(saved(*u).with_config(THREAD).with_retry()),
+    "inside a function": lambda *u: hidden(saved(*u)),
+    "subgraph": lambda *u: from_runnable(
+        graph(scripted(*u), state=Answering, checkpointer=InMemorySaver()), config=THREAD
+    ),
+}
+
+
+@pytest.mark.parametrize("answer", [{"amount": 5}, {"structured_response": {"amount": 5}}], ids=str)
+@pytest.mark.parametrize("sharing", SHARING)
+async def test_a_shared_thread_is_judged_on_this_call_alone(sharing, answer):
+    updates = [answer, says('{"amount": 500}'), says("Done."), {}, answer, Command(update=answer)]
+    agent = SHARING[sharing](*updates)
+    results = [await invariant.run(CAP, agent, max_cycles=1) for _ in updates]
+    assert [result.error for result in results] == [None] * 6
+    assert [result.values.get("amount") for result in results] == [5, 500, None, None, 5, 5]
+    assert [result.converged for result in results] == [True, False, False, False, True, True]
+
+
+async def test_a_subgraphs_command_to_its_parent_is_this_calls():
+    command = Command(graph=Command.PARENT, update={"amount": 5})
+    agent = SHARING["subgraph"](command, command)
+    assert [(await agent(TASK)).claims for _ in range(2)] == [{"amount": 5}] * 2
+
+
+async def test_an_earlier_calls_message_is_no_answer():
+    x = saved(says('{"amount": 5}'), {"messages": []})
+    agent = from_runnable(x, to_input=lambda _: {"messages": []}, config=THREAD)
+    assert [(await agent(TASK)).claims for _ in range(2)] == [{"amount": 5}, {}]
+
+
+@pytest.mark.parametrize("piped", [False, True])
+async def test_a_later_step_gets_no_pass_from_an_earlier_answer(piped):
+    def pick(state):
+        return {"amount": state["amount"]}
+
+    x = saved({"amount": 5}, says("Done."))
+    agent = from_runnable(
+        x | pick if piped else x, from_output=None if piped else pick, config=THREAD
+    )
+    assert (await agent(TASK)).claims == {"amount": 5}
+    assert "left over" in (await agent(TASK)).problem
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        {"amount": 5, **says('{"amount": 500}')},
+        {"amount": 1, **says('{"amount": true}')},
+        {"amount": 5, **says('{"amount": 5} or {"amount": 500}')},
+        {"structured_response": {"amount": 5}, **says('{"Amount": 500}')},
+        {"structured_response": {"amount": 5}, "amount": 500},
+    ],
+)
+async def test_answers_that_disagree_are_fed_back(update):
+    assert "disagree" in (await from_runnable(scripted(update))(TASK)).problem
+
+
+@pytest.mark.parametrize("text", ['{"amount": "5.0"}', '{"other": 500}', "Paid {it}."])
+async def test_a_message_that_does_not_disagree(text):
+    x = scripted({"amount": 5, **says(text)})
+    assert (await from_runnable(x)(TASK)).claims == {"amount": 5}
+
+
+async def test_from_output_chooses_between_answers():
+    x = scripted({"amount": 5, **says('{"amount": 500}')})
+    agent = from_runnable(x, from_output=lambda state: state["amount"])
+    assert (await agent(TASK)).claims == {"amount": 5}
+
+
+async def test_two_output_calls_behind_a_parser():
+    calls = [{"name": "Refund", "args": {"amount": n}, "id": str(n)} for n in (5, 500)]
+    parser = PydanticToolsParser(tools=[Refund], first_tool_only=True)
+    x = model(AIMessage("", tool_calls=calls)) | parser
+    assert "disagree" in (await from_runnable(x)(TASK)).problem
+
+
+PARSERS = {
+    "json": JsonOutputParser(),
+    "pydantic": PydanticOutputParser(pydantic_object=Refund),
+    "text first": StrOutputParser() | JsonOutputParser(),
+    "then renamed": JsonOutputParser() | (lambda data: {"total": data["amount"]}),
+}
+
+
+@pytest.mark.parametrize("parser", PARSERS)
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ('{"amount": 15', "cut off"),
+        ('```json\n{"amount": 15', "cut off"),
+        ('```json\n{"amount": 5}\n```\nNo: {"amount": 500}', "disagree"),
+        ('{"amount": 500, "amount": 5}', "not valid"),
+    ],
+)
+async def test_what_a_parser_repairs_is_fed_back(parser, text, word):
+    name = "total" if parser == "then renamed" else "amount"
+    task = invariant.AgentTask(contract="", wanted={name: "number"})
+    agent = from_runnable(model(text, '```json\n{"amount": 15}\n```') | PARSERS[parser])
+    assert word in (await agent(task)).problem
+    assert (await agent(task)).claims == {name: 15}
+
+
+async def test_a_list_that_a_parser_closes():
+    task = invariant.AgentTask(contract="", wanted={"labels": "list"})
+    agent = from_runnable(model('["a", "b', '["a"]') | JsonOutputParser())
+    assert "cut off" in (await agent(task)).problem
+    assert (await agent(task)).claims == {"labels": ["a"]}
+
+
+@pytest.mark.parametrize("option", ["interrupt_before", "interrupt_after"])
+def test_a_breakpoint_that_could_not_be_seen_is_refused(option):
+    def two(**options):
+        return graph(lambda _: {}, lambda _: {}, **options)
+
+    stopping, first = two(**{option: ["n0"]}), RunnableLambda(lambda text: {"messages": text})
+    for x in (
+        stopping,
+        two(**{option: "*"}),
+        two().bind(**{option: ["n0"]}),
+        stopping.with_retry(),
+        two().with_fallbacks([stopping]),
+        graph(graph(stopping)),
+        first | stopping,
+        first | two(checkpointer=InMemorySaver(), **{option: ["n0"]}),
+        RunnableLambda(lambda text: stopping.invoke({"messages": text})),
+    ):
+        with pytest.raises(invariant.OptionError, match=f"{option} would be judged half run"):
+            from_runnable(x)
+
+
+async def test_a_subgraphs_breakpoint_pauses_a_graph_with_a_checkpointer():
+    inner = graph(lambda _: says('{"amount": 5}'), lambda _: {}, interrupt_before=["n1"])
+    x = graph(inner, checkpointer=InMemorySaver()).with_retry()
+    assert "paused" in (await from_runnable(x)(TASK)).problem

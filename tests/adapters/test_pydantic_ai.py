@@ -1,6 +1,15 @@
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, ModelResponse, RunContext, TextPart, Tool
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    ModelResponse,
+    PromptedOutput,
+    RunContext,
+    TextPart,
+    Tool,
+    ToolCallPart,
+)
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel as Model
 
@@ -62,3 +71,38 @@ def test_bad_arguments_are_refused():
         from_agent("test")
     with pytest.raises(invariant.OptionError, match="user_prompt="):
         from_agent(Agent(Model()), user_prompt="Hello")
+
+
+def replying(*parts, **options):
+    model = FunctionModel(lambda messages, info: ModelResponse(list(parts)))
+    return from_agent(Agent(model, **{"output_type": Refund, **options}))
+
+
+def final(amount):
+    return ToolCallPart("final_result", {"amount": amount})
+
+
+@pytest.mark.parametrize("strategy", ["early", "graceful", "exhaustive"])
+async def test_two_final_results(strategy):
+    assert "disagree" in (await replying(final(5), final(500), end_strategy=strategy)(TASK)).problem
+    assert (await replying(final(5), final(5), end_strategy=strategy)(TASK)).claims == {"amount": 5}
+
+
+async def test_a_second_final_result_that_is_cut_off():
+    broken = ToolCallPart("final_result", '{"amount": 50')
+    assert "disagree" in (await replying(final(5), broken)(TASK)).problem
+
+
+async def test_text_that_disagrees_with_the_final_result():
+    assert "disagree" in (await replying(TextPart('{"amount": 500}'), final(5))(TASK)).problem
+
+
+async def test_another_tools_arguments_are_no_answer():
+    tool = Tool(lambda amount: "ok", name="look")
+    agent = replying(ToolCallPart("look", {"amount": 500}), final(5), tools=[tool])
+    assert (await agent(TASK)).claims == {"amount": 5}
+
+
+async def test_two_objects_in_prompted_output():
+    text = TextPart('```json\n{"amount": 5}\n```\nNo: {"amount": 500}')
+    assert "disagree" in (await replying(text, output_type=PromptedOutput(Refund))(TASK)).problem
