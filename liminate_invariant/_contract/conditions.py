@@ -1,5 +1,6 @@
 """Follows conditions and values to learn what they read, and as what kind."""
 
+import math
 import re
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,7 @@ from liminate import render
 
 from .forms import TRUTHS, Form, Sum, Trait
 from .parsing import Node
-from .scope import Scope
+from .scope import CHARACTERS_PER_PART, Product, Scope
 
 _ORDERINGS = ("above", "below", "not_above", "not_below")
 _NOTHING = ("empty", "blank", "null", "none")
@@ -126,7 +127,8 @@ def _value(scope: Scope, node: Node, item: Item | None, named: bool) -> Form:
         case ast.NameRef():
             return scope.read(node.name)
         case ast.FieldAccessNode():
-            return scope.field(f"'{node.record_name}'", scope.read(node.record_name), node.field)
+            record = scope.read(node.record_name, part=node.field)
+            return scope.field(f"'{node.record_name}'", record, node.field)
         case ast.ExtremaNode():
             return _extreme(scope, node)
         case ast.ArithmeticNode():
@@ -142,6 +144,7 @@ def _quoted(scope: Scope, text: str) -> Form:
             f'"{text[:80]}" starts or ends with a space, and so could never match.',
             "Values lose their outer whitespace. Remove it here too.",
         )
+    scope.count(len(text) // CHARACTERS_PER_PART)
     return text_form(scope, text, quoted=True)
 
 
@@ -169,7 +172,22 @@ def _arithmetic(scope: Scope, node: Node, item: Item | None) -> Form:
     literal = any(isinstance(side, ast.NumberLiteral) for side in (node.left, node.right))
     if node.op == "multiplied_by" and not literal:
         scope.grow()
+    if (product := _product(node)) not in scope.step.products:
+        scope.step.products += (product,)
     return scope.form("number")
+
+
+def _product(node: Node, *, below: bool = False) -> Product:
+    if isinstance(node, ast.NumberLiteral):
+        digits = math.log10(abs(node.value) or 1)
+        return Product(0, 0, max(0.0, -digits if below else digits))
+    if not isinstance(node, ast.ArithmeticNode):
+        return Product(int(not below), int(below), 0.0)
+    left = _product(node.left, below=below)
+    right = _product(node.right, below=below != (node.op == "divided_by"))
+    return Product(
+        left.factors + right.factors, left.divisors + right.divisors, left.digits + right.digits
+    )
 
 
 def operand(scope: Scope, node: Node, item: Item | None) -> Form:

@@ -1,5 +1,7 @@
 """Has the engine execute one step, within bounds, and lets none of its errors out."""
 
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from liminate import ResultStatus, execute, interpreter
@@ -11,7 +13,8 @@ from .parsing import Node, engine_message
 from .reading import MAX_NUMBER
 from .scope import Step
 
-MAX_VISITS = 10_000_000
+# A float ends at 1e308, which leaves room for the sum of such products.
+_MAX_DIGITS = 300
 
 ENGINE_ERROR = "ENGINE_ERROR"
 _PLAIN = (ast.RequireNode, ast.ForbidNode)
@@ -31,18 +34,19 @@ class Fault(NamedTuple):
 
 def run_step(step: Step, table: Table) -> Fault | None:
     node = step.statement.node
-    if type(node) in _PLAIN and not step.loops and _holds(node, table):
-        return None
+    if type(node) in _PLAIN and not step.walks and _holds(node, table):
+        return _overflow(step, table) if step.products else None
     try:
-        if step.loops > 1 and _longest(step, table) ** step.loops > MAX_VISITS:
-            return _error("its lists are too long to be walked one inside the other.")
         result = _when(node, table) if type(node) is ast.WhenNode else execute(node, table)
     except Exception as error:  # The engine lets raw errors out, such as OverflowError on dates.
         return _error(f"{type(error).__name__}: {engine_message(error)}")
     if result is None or result.status is _SUCCESS:
-        return _out_of_range(step, table) if step.writes else None
+        return _out_of_range(step, table) or _overflow(step, table)
     if result.status in _FAILED:
-        return Fault(result.status.name, engine_message(result.message), result.metadata or {})
+        metadata = dict(result.metadata or {})
+        if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
+            metadata["actual"] = str(metadata["actual"])[:500]
+        return Fault(result.status.name, engine_message(result.message), metadata)
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
     empty = str(result.message).endswith("is mixed.")
     return _error("a list has no items to compare." if empty else engine_message(result.message))
@@ -81,9 +85,26 @@ def _when(node: Node, table: Table) -> Any:
     return None
 
 
-def _longest(step: Step, table: Table) -> int:
-    values = (table[name].value for name in step.reads if name in table)
-    return max((len(value) for value in values if isinstance(value, list)), default=0)
+def _overflow(step: Step, table: Table) -> Fault | None:
+    """Infinity less infinity is NaN, which the engine finds neither above nor below anything."""
+    if not step.products:
+        return None
+    values = [table[name].value for name in step.reads if name in table]
+    powers = [0.0, *(math.log10(abs(number)) for number in _numbers(values, step.fields) if number)]
+    large, small = max(powers), -min(powers)
+    if any(p.factors * large + p.divisors * small + p.digits > _MAX_DIGITS for p in step.products):
+        return _error("its arithmetic could give a number too large to use.")
+    return None
+
+
+def _numbers(value: Any, fields: set[str]) -> Iterator[float]:
+    if isinstance(value, dict):
+        value = [value[field] for field in fields & value.keys()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _numbers(item, fields)
+    elif isinstance(value, int | float):
+        yield value
 
 
 def _out_of_range(step: Step, table: Table) -> Fault | None:

@@ -15,6 +15,8 @@ from .scope import Step
 
 _MAX_FACTS = 6
 _MAX_DEMAND = 500
+# More comparisons than fit in a demand, so that none is put in words only to be cut.
+_MAX_PARTS = 50
 
 # Per operator: what makes it true, and what makes it false.
 _DEMANDS = {
@@ -100,9 +102,12 @@ class _Words:
     def __init__(self, program: Program, table: Table) -> None:
         self._program = program
         self._table = table
+        self._room = _MAX_PARTS
 
     def demand(self, node: Node, holds: bool, item: str, outer: str = "") -> str:
         """What makes the condition true, or with `holds` off, false."""
+        if self._room <= 0:
+            return "..."
         if isinstance(node, ast.CompoundConditionNode):
             joint = "and" if (node.connector == "and") == holds else "or"
             sides = (self.demand(side, holds, item, joint) for side in (node.left, node.right))
@@ -111,6 +116,7 @@ class _Words:
         if isinstance(node, ast.PredicateApplicationNode):
             body = self._program.definitions[node.predicate_name].condition
             return self.demand(body, holds != node.negated, self._name(node.subject, item), outer)
+        self._room -= 1
         left, right = self._name(node.field, item), self._value(node.value, item)
         if node.op == "within":
             target = self._value(node.value2, item)

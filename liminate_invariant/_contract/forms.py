@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from enum import Flag, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .._models.kinds import Kind, Shape
 
 TRUTHS = ("true", "false")
+
+_T = TypeVar("_T")
 
 
 class Trait(Flag):
@@ -62,8 +64,9 @@ class Form:
         root = self
         while root.parent is not None:
             root = root.parent
-        if root is not self:
-            self.parent = root
+        form = self
+        while form.parent is not None:
+            form.parent, form = root, form.parent
         return root
 
     @property
@@ -114,14 +117,21 @@ def unify(first: Form, second: Form) -> Form:
         one, other = other, one
     other.parent = one
     one.traits |= other.traits
-    one.hidden |= other.hidden
-    one.texts |= other.texts
+    one.hidden, other.hidden = _joined(one.hidden, other.hidden), set()
+    one.texts, other.texts = _joined(one.texts, other.texts), set()
     one.line = one.line or other.line
     if one.item and other.item:
         unify(one.item, other.item)
     for name, field in other.fields.items():
         unify(one.fields.setdefault(name, field), field)
     return one.root
+
+
+def _joined(first: set[_T], second: set[_T]) -> set[_T]:
+    # Into the larger, or a chain of comparisons would copy all that it has gathered at each link.
+    larger, smaller = (first, second) if len(first) >= len(second) else (second, first)
+    larger |= smaller
+    return larger
 
 
 def _admits(one: Form, other: Form) -> bool:

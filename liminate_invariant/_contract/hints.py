@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from liminate.vocabulary import ALL_RESERVED
 
+_MAX_SEARCHED = 2_000
 _SYMBOLS = {
     ">=": "is not below",
     "=>": "is not below",
@@ -70,7 +71,7 @@ def hint_for_word(word: str) -> str:
 
 
 def hint_for_line(line: str) -> str:
-    words = re.sub(r'"[^"]*"', '""', line).lower()
+    words = re.sub(r'"[^"]*"', '""', line).lower()[:_MAX_SEARCHED]
     if _FILE_NAME.fullmatch(words):
         return "To read a contract from a file, pass a pathlib.Path."
     for pattern, hint in _PHRASES.items():

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._models.values import copy_json
+from .._models.values import copy_json, unreadable
+from .effort import TOO_MUCH, Effort, any_bulky
 from .entries import Table, bring_together, entry
-from .execution import Fault, run_step
+from .execution import ENGINE_ERROR, Fault, run_step
 from .explain import explain
 from .program import Program
 from .reading import Invalid, Unusable, read, show, wanted
@@ -14,6 +15,9 @@ from .scope import Step
 MISSING_VALUE = "MISSING_VALUE"
 INVALID_VALUE = "INVALID_VALUE"
 _MAX_NAMED = 6
+# What a part, and a value's item, cost in visits when they are prepared and run for one claim.
+_PER_PART = 40
+_PER_ITEM = 4
 
 
 class Verdict(NamedTuple):
@@ -34,27 +38,28 @@ def judge(
     """`shadows` holds what the answer gives for words that the contract reads as text."""
     verdicts: dict[int, Verdict] = {}
     together = []
+    bulky = program.bulky or any_bulky(values.values()) or any_bulky(shadows.values())
+    effort = Effort(bulky=bulky)
     usable = {name for name, value in values.items() if type(value) is not Invalid}
     usable.update(program.words)
     for index in steps:
         free = program.free_of[index]
         if not usable.issuperset(free):
-            verdicts[index] = _unusable(
-                program, index, values, [n for n in free if n not in usable]
-            )
+            problems = [name for name in free if name not in usable]
+            verdicts[index] = _unusable(program, effort, index, values, problems)
         elif program.open and not program.open.isdisjoint(free):
-            verdicts[index] = _alone(program, index, values)
+            verdicts[index] = _alone(program, effort, index, values)
         else:
             together.append(index)
-    verdicts |= _evaluate(program, together, values, {})
+    verdicts |= _evaluate(program, effort, together, values, {})
     for index in steps if shadows else ():
         if verdicts[index].passed:
-            verdicts[index] = _under_shadows(program, index, values, shadows)
+            verdicts[index] = _under_shadows(program, effort, index, values, shadows)
     return [verdicts[index] for index in steps]
 
 
 def _unusable(
-    program: Program, index: int, values: Mapping[str, Any], problems: list[str]
+    program: Program, effort: Effort, index: int, values: Mapping[str, Any], problems: list[str]
 ) -> Verdict:
     sentences = [
         values[name].why
@@ -63,31 +68,44 @@ def _unusable(
         for name in problems[:_MAX_NAMED]
     ]
     status = INVALID_VALUE if problems[0] in values else MISSING_VALUE
-    return Verdict(False, status, " ".join(sentences), _given(program, index, values), {})
+    return Verdict(False, status, " ".join(sentences), _given(program, effort, index, values), {})
 
 
 def _alone(
-    program: Program, index: int, values: Mapping[str, Any], words: Table | None = None
+    program: Program,
+    effort: Effort,
+    index: int,
+    values: Mapping[str, Any],
+    words: Table | None = None,
 ) -> Verdict:
     """Judges one claim in a table of its own, since its values take their kind from each other."""
+    if effort.spent:
+        return Verdict(False, ENGINE_ERROR, f"The rule could not be checked: {TOO_MUCH}", {}, {})
     names = [name for name in program.free_of[index] if name in program.inputs]
+    # All that it rests on is converted and worked out anew.
+    parts = sum(program.steps[needed].parts for needed in program.closure([index]))
+    effort.spend(_PER_PART * parts + _PER_ITEM * sum(effort.weigh(values[n]) for n in names))
     try:
         brought = bring_together({name: program.inputs[name].form for name in names}, values)
     except Unusable as error:
-        return Verdict(False, INVALID_VALUE, str(error), _given(program, index, values), {})
-    return _evaluate(program, [index], brought, words or {})[index]
+        return Verdict(False, INVALID_VALUE, str(error), _given(program, effort, index, values), {})
+    return _evaluate(program, effort, [index], brought, words or {})[index]
 
 
 def _under_shadows(
-    program: Program, index: int, values: Mapping[str, Any], shadows: Mapping[str, Any]
+    program: Program,
+    effort: Effort,
+    index: int,
+    values: Mapping[str, Any],
+    shadows: Mapping[str, Any],
 ) -> Verdict:
     """The author may have meant a name by each such word, so the claim must pass that way too."""
     held = [word for word in program.free_of[index] if word in shadows]
     readings = [[word] for word in held] + ([held] if len(held) > 1 else [])
     for words in readings:
-        verdict = _as_names(program, index, values, {word: shadows[word] for word in words})
+        verdict = _as_names(program, effort, index, values, {word: shadows[word] for word in words})
         if not verdict.passed:
-            given = {word: _as_given(shadows[word]) for word in words}
+            given = {word: _quoted(effort, set(), shadows[word]) for word in words}
             note = (
                 f" The answer gives {words[0]} as {show(given[words[0]])}, and the rule must "
                 "hold with that value as well as with the word itself."
@@ -97,20 +115,22 @@ def _under_shadows(
 
 
 def _as_names(
-    program: Program, index: int, values: Mapping[str, Any], given: dict[str, Any]
+    program: Program, effort: Effort, index: int, values: Mapping[str, Any], given: dict[str, Any]
 ) -> Verdict:
     entries = {}
     for word, value in given.items():
         form = program.words[word].form
         value = value if isinstance(value, Invalid) else read(word, form, value)
         if isinstance(value, Invalid):
-            return Verdict(False, INVALID_VALUE, value.why, _given(program, index, values), {})
+            return Verdict(
+                False, INVALID_VALUE, value.why, _given(program, effort, index, values), {}
+            )
         entries[word] = entry(word, form, value)
-    return _alone(program, index, values, entries)
+    return _alone(program, effort, index, values, entries)
 
 
 def _evaluate(
-    program: Program, claims: Sequence[int], values: Mapping[str, Any], words: Table
+    program: Program, effort: Effort, claims: Sequence[int], values: Mapping[str, Any], words: Table
 ) -> dict[int, Verdict]:
     # A constant may be built from a word, so with another reading it is computed afresh.
     order = program.closure(claims, without=() if words else program.constant)
@@ -122,10 +142,13 @@ def _evaluate(
         spoiled = [faults[need] for need in sorted(step.needs) if need in faults] if faults else ()
         if spoiled:
             faults[index] = spoiled[0]
+        elif effort.bulky and not effort.allows(step, _supply(program, step.reads, values, table)):
+            faults[index] = step, Fault(ENGINE_ERROR, TOO_MUCH, {})
         elif fault := run_step(step, _supply(program, step.reads, values, table)):
             faults[index] = step, fault
         if index in faults and index in verdicts:
-            verdicts[index] = _failure(program, index, *faults[index], values, table)
+            given = _given(program, effort, index, values)
+            verdicts[index] = _failure(program, *faults[index], given, table)
     return verdicts
 
 
@@ -139,9 +162,8 @@ def _supply(
 
 
 def _failure(
-    program: Program, index: int, step: Step, fault: Fault, values: Mapping[str, Any], table: Table
+    program: Program, step: Step, fault: Fault, given: dict[str, Any], table: Table
 ) -> Verdict:
-    given = _given(program, index, values)
     engine: dict[str, str] = {
         key: str(fault.metadata[key])[:500]
         for key in ("verb", "condition", "actual")
@@ -150,20 +172,19 @@ def _failure(
     return Verdict(False, fault.status, explain(program, step, fault, given, table), given, engine)
 
 
-def _given(program: Program, index: int, values: Mapping[str, Any]) -> dict[str, Any]:
+def _given(
+    program: Program, effort: Effort, index: int, values: Mapping[str, Any]
+) -> dict[str, Any]:
     # Other fields, such as a duration, would make the same failure look new in every cycle.
-    fields = program.fields_of(index)
+    fields = program.fields_of[index]
     names = (name for name in program.free_of[index] if name in values)
-    return {
-        name: _as_given(values[name])
-        if isinstance(values[name], Invalid)
-        else _only(fields, values[name])
-        for name in names
-    }
+    return {name: _quoted(effort, fields, values[name]) for name in names}
 
 
-def _as_given(value: Any) -> Any:
-    return copy_json(value.given if isinstance(value, Invalid) else value)
+def _quoted(effort: Effort, fields: set[str], value: Any) -> Any:
+    if effort.bulky and not effort.may_quote(value, fields):
+        return unreadable("a value too long to repeat in every failure")
+    return copy_json(value.given) if isinstance(value, Invalid) else _only(fields, value)
 
 
 def _only(fields: set[str], value: Any) -> Any:

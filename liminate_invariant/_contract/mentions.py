@@ -27,7 +27,7 @@ def texts_met(rules: Rules, name: str) -> list[str]:
 
 
 def fields_read(rules: Rules, claim: int) -> set[str]:
-    return rules.program.fields_of(rules.steps[claim])
+    return set(rules.program.fields_of[rules.steps[claim]])
 
 
 def literals(tree: Any) -> Iterator[Any]:

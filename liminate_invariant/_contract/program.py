@@ -8,12 +8,15 @@ from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.kinds import Kind
 from .._models.values import fold
 from .conditions import text_form
+from .effort import any_bulky
 from .entries import Table, is_open
 from .forms import Clash, Form, Trait
 from .parsing import Statement
 from .rehearsal import rehearse
 from .scope import Scope, Step, Symbol
 from .statements import follow
+
+MAX_LINKS = 1_000_000
 
 _NEVER_NAMES = ("true", "false", "none", "null")
 
@@ -26,7 +29,11 @@ class Program:
     ) -> None:
         scope = Scope(known | set(map(fold, declared)))
         for statement in statements:
-            follow(scope, statement)
+            try:
+                follow(scope, statement)
+            except RecursionError:  # A long sum is put in words before its depth is known.
+                message = "This rule, or the kind of a value in it, is nested too deeply."
+                raise scope.error(message) from None
         _declare(scope, declared)
         _settle_sums(scope)
         self.words = _find_words(scope)
@@ -41,15 +48,28 @@ class Program:
         """Per step, the inputs and words that it rests on, directly or through other steps."""
         self.constant: set[int] = set()
         """The steps whose results are in `table` already."""
+        self.fields_of: list[set[str]] = []
+        """Per step, the names of the record fields that it rests on."""
+        self._links = 0
         for step in self.steps:
             self._trace(step, scope)
         self.table: Table = rehearse(scope, self.inputs, self.words, self.constant)
+        self.bulky = any_bulky(known.value for known in self.table.values()) or any(
+            step.gathered or step.growth for step in self.steps
+        )
 
     def _trace(self, step: Step, scope: Scope) -> None:
         free = {name: None for name in step.reads if self.symbols[name].free}
+        fields = set(step.fields)
         for need in sorted(step.needs):
+            self._links += len(self.free_of[need]) + len(self.fields_of[need])
+            if self._links > MAX_LINKS:
+                message = f"Through definitions, lines rest on over {MAX_LINKS:,} inputs in all."
+                raise ContractError(message, step.statement.line, "Use a list and 'sum' or 'each'.")
             free.update(self.free_of[need])
+            fields |= self.fields_of[need]
         self.free_of.append(free)
+        self.fields_of.append(fields)
         if step.writes and not step.checks and step.needs <= self.constant:
             steady = not step.writes & scope.changed and not step.reads.keys() & scope.changed
             if steady and free.keys() <= self.words.keys():
@@ -74,10 +94,6 @@ class Program:
         """The inputs that these steps rest on, in the order in which they are first read."""
         names = {name: None for index in indexes for name in self.free_of[index]}
         return {name: self.inputs[name].form.kind() for name in names if name in self.inputs}
-
-    def fields_of(self, index: int) -> set[str]:
-        """The names of the record fields that a step rests on."""
-        return set[str]().union(*(self.steps[needed].fields for needed in self.closure([index])))
 
     def notes(self) -> list[tuple[int, str]]:
         """Lines that do less than their author may think."""

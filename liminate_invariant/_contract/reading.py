@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from typing import Any
 
 from .._models.values import fold, why_unreadable
@@ -42,11 +43,24 @@ def show(value: Any, limit: int = 160) -> str:
     """A value as it appears in a message."""
     if type(value) is int:
         return str(value)[:limit]
+    value = _start_of(value, limit)
     text = why_unreadable(value) or json.dumps(value, ensure_ascii=False, default=str)
     if not (text.isprintable() and unicodedata.is_normalized("NFC", text)):
         # Spelled out, or the message would show two different texts that look the same.
         text = json.dumps(value, default=str)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def _start_of(value: Any, limit: int) -> Any:
+    """As much of a value as can show in so many characters."""
+    if isinstance(value, str):
+        return value[:limit]
+    if isinstance(value, list):
+        return [_start_of(item, limit - n) for n, item in enumerate(value[:limit])]
+    if isinstance(value, dict) and not why_unreadable(value):
+        parts = enumerate(islice(value.items(), limit))
+        return {key[:limit]: _start_of(part, limit - n) for n, (key, part) in parts}
+    return value
 
 
 def wanted(form: Form) -> str:

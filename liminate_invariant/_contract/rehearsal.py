@@ -7,6 +7,7 @@ from liminate import parser as ast
 from liminate.analyzer import analyze
 
 from .._models.errors import ContractError
+from .effort import TOO_MUCH, Effort
 from .entries import Table, entry, sample, word_entry
 from .execution import run_step
 from .parsing import Node, engine_message
@@ -35,9 +36,12 @@ def rehearse(
         base[name] = entry(name, field.form, sample(field.form))
     table = base | {n: entry(n, s.form, sample(s.form), s.descriptor) for n, s in inputs.items()}
     unset: set[int] = set()
+    effort = Effort(bulky=True)
     for step in scope.steps:
         if step.needs & unset:
             unset.add(step.index)
+        elif (step.needs or step.gathered) and not effort.allows(step, table):
+            raise _refusal(f"This line cannot be checked: {TOO_MUCH}", step)
         elif step.index in constant:
             if fault := run_step(step, table):
                 raise _refusal(fault.message, step)

@@ -1,8 +1,10 @@
 """What each name stands for, and what each statement reads and writes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._models.errors import ContractError
 from .._models.kinds import Shape
@@ -14,6 +16,25 @@ MAX_NESTING = 120
 MAX_STATEMENT_PARTS = 20_000
 MAX_PARTS = 500_000
 MAX_GROWTH = 8
+CHARACTERS_PER_PART = 100
+
+
+class Visit(NamedTuple):
+    """A look at a value, made once for each item of the lists that are being walked."""
+
+    name: str | None
+    """None for the current item."""
+    field: str | None
+    walking: tuple[str, ...]
+
+
+class Product(NamedTuple):
+    """A run of `multiplied by` and `divided by`, by what can make it large."""
+
+    factors: int
+    divisors: int
+    digits: float
+    """The power of ten that its literals can add. They are not among the other two."""
 
 
 @dataclass(slots=True)
@@ -45,8 +66,12 @@ class Step:
     fields: set[str] = field(default_factory=set)
     checks: list[Node] = field(default_factory=list)
     """The parts that can fail. A step with any is a claim."""
-    loops: int = 0
-    """How deep its walks over lists are nested."""
+    walks: bool = False
+    visits: Counter[Visit] = field(default_factory=Counter)
+    resized: set[str] = field(default_factory=set)
+    gathered: int = 0
+    """The length of the ranges that it makes."""
+    products: tuple[Product, ...] = ()
     growth: int = 0
     parts: int = 0
 
@@ -66,6 +91,8 @@ class Scope:
         """Fields read in an `each`, which the engine's analysis looks for among the names."""
         self.locals: dict[str, Form] = {}
         self.walking: list[str] = []
+        self._sources: dict[str, str | None] = {}
+        self._walked: tuple[str, ...] = ()
         self.conditional = False
         self.line = 0
         self._depth = 0
@@ -92,7 +119,19 @@ class Scope:
             hint = "Each value has one kind. Numbers and dates are written without quotes."
             raise self.error(f"{label} is used as {clash}.", hint) from None
 
-    def read(self, name: str, *, named: bool = True) -> Form:
+    def read(self, name: str, *, named: bool = True, part: str | None = None) -> Form:
+        """`part` is the one field that is looked at, of a record."""
+        form = self.refer(name, named=named)
+        if form.root.shape not in ("number", "date") and (source := self.source_of(name)):
+            self.step.visits[Visit(source, part, self._walked)] += 1
+        return form
+
+    def source_of(self, name: str) -> str | None:
+        """The name that an argument is a copy of. None for a literal, or an item of a walk."""
+        return self._sources.get(name, name)
+
+    def refer(self, name: str, *, named: bool = True) -> Form:
+        """`read`, where the work does not grow with the value."""
         if name in self.locals:
             return self.locals[name]
         if name in self.definitions:
@@ -110,7 +149,7 @@ class Scope:
 
     def read_list(self, name: str) -> Form:
         """The form of the list's items. Reading a list is a walk over it."""
-        self.step.loops = max(self.step.loops, len(self.walking) + 1)
+        self.step.walks = True
         return self.same(f"'{name}'", self.read(name), self.form("list")).items
 
     def field(self, label: str, record: Form, name: str) -> Form:
@@ -163,7 +202,8 @@ class Scope:
     def change(self, name: str) -> None:
         if name in self.walking:
             raise self.error(f"'{name}' is changed while 'each' walks it, which may never end.")
-        self.read(name)
+        self.refer(name)
+        self.step.resized.add(self.source_of(name) or name)
         if name not in self.locals:
             symbol = self.symbols[name]
             symbol.writer, symbol.fixed = self.step.index, False
@@ -181,25 +221,39 @@ class Scope:
 
     def descend(self, node: Node) -> None:
         self._depth += 1
-        self._parts += 1
-        self.step.parts += 1
         if self._depth > MAX_NESTING:
             raise self.error(f"This rule is nested more than {MAX_NESTING} deep.", "Split it up.")
-        if self.step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
-            raise self.error("With its definitions written out, this rule is too large to check.")
+        self.count(1)
         if getattr(node, "starting_date", None) or getattr(node, "until_date", None):
             raise self.error("'starting' and 'until' belong at the start of a top-level line.")
+
+    def count(self, parts: int) -> None:
+        self._parts += parts
+        self.step.parts += parts
+        if self.walking:
+            self.step.visits[Visit(None, None, self._walked)] += parts
+        if self.step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
+            raise self.error("With its definitions written out, this rule is too large to check.")
 
     def ascend(self) -> None:
         self._depth -= 1
 
     @contextmanager
     def inside(
-        self, *, binding: dict[str, Form] | None = None, walking: str = "", branch: bool = False
+        self,
+        *,
+        binding: dict[str, Form] | None = None,
+        source: str | None = None,
+        walking: str = "",
+        branch: bool = False,
     ) -> Iterator[None]:
-        saved = self.locals, self.walking, self.conditional
+        """`source` is the name whose value `binding` holds a copy of."""
+        saved = self.locals, self.walking, self.conditional, self._sources, self._walked
+        self._walked += (self.source_of(walking) or walking,) if walking else ()
+        source = source and self.source_of(source)
+        self._sources = self._sources | dict.fromkeys(binding or (), source)
         self.locals = {**self.locals, **(binding or {})}
         self.walking = [*self.walking, walking] if walking else self.walking
         self.conditional |= branch
         yield
-        self.locals, self.walking, self.conditional = saved
+        self.locals, self.walking, self.conditional, self._sources, self._walked = saved

@@ -23,6 +23,7 @@ _NUMBER = re.compile(r"(?P<sign>[-+−]?)(?P<digits>[0-9]+(?:\.[0-9]+)?|\.[0-9]+
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _STRAY_CLOSER = re.compile(r"[^“]*”")
 _MAX_DIGITS = 60
+_MAX_WORD = 256
 
 
 class Line(NamedTuple):
@@ -67,6 +68,12 @@ def _text(content: str, number: int) -> str:
 
 
 def _word(written: str, number: int) -> str:
+    if len(written) > _MAX_WORD:
+        raise ContractError(
+            f"{written[:80]!r} is not a name, a number or a date.",
+            number,
+            f"A word has at most {_MAX_WORD} characters. Put text in double quotes.",
+        )
     # The engine drops these marks on both sides, which turns `.5` into 5 and `!done` into `done`.
     word = written.rstrip(",.?!")
     if written == ":" or not written.strip(",."):

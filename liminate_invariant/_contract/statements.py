@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from liminate import parser as ast
+from liminate.analyzer import GATHER_RANGE_CAP
 
 from .conditions import Item, condition, label, operand, value
 from .forms import Form, Trait
 from .pack_verbs import pack_verb
 from .parsing import Node, Statement
-from .scope import Scope, Symbol
+from .scope import CHARACTERS_PER_PART, Scope, Symbol
 
 RULES = (ast.RequireNode, ast.ForbidNode, ast.RequireEachNode)
 DEFINITIONS = (ast.RememberCompositionNode, ast.DefineNode)
@@ -105,7 +106,7 @@ def _call(scope: Scope, node: Node, _: Item | None) -> Form | None:
         binding[definition.param] = scope.read(node.arg) if named else value(scope, node.arg, None)
     elif definition.param is not None:
         raise scope.error(f"'{node.name}' needs an input.", f"Write: {node.name} from NAME")
-    with scope.inside(binding=binding):
+    with scope.inside(binding=binding, source=node.arg if isinstance(node.arg, str) else None):
         return _run(scope, definition.body, None)
 
 
@@ -148,6 +149,9 @@ def _assign(scope: Scope, node: Node, item: Item | None) -> None:
 def _gather(scope: Scope, node: Node, _: Item | None) -> Form:
     form = scope.form("list")
     form.item = scope.form("number")
+    length = abs(node.to_val - node.from_val) // max(1, node.step_val or 1) + 1
+    # The engine refuses a longer range, in words of its own.
+    scope.step.gathered += int(min(length, GATHER_RANGE_CAP))
     scope.define(node.name, form, node)
     return form
 
@@ -173,7 +177,7 @@ def _select(scope: Scope, node: Node, _: Item | None) -> Form | None:
 def _add_or_remove(scope: Scope, node: Node, item: Item | None) -> None:
     name = node.target.name
     scope.change(name)
-    items = scope.same(f"'{name}'", scope.read(name), scope.form("list")).items
+    items = scope.same(f"'{name}'", scope.refer(name), scope.form("list")).items
     element = (operand if item else value)(scope, node.item, item)
     scope.same(f"An item of '{name}'", items, element)
     if isinstance(node, ast.RemoveNode):
@@ -209,9 +213,11 @@ def _compare(scope: Scope, node: Node, _: Item | None) -> None:
 
 
 def _show(scope: Scope, node: Node, item: Item | None) -> None:
-    if node.record_name is not None:
+    if isinstance(node.target, ast.QuotedString):
+        scope.count(len(node.target.content) // CHARACTERS_PER_PART)
+    elif node.record_name is not None:
         value(scope, ast.FieldAccessNode(node.target.name, node.record_name), None)
-    elif node.target is not None and item is None and not isinstance(node.target, ast.QuotedString):
+    elif node.target is not None and item is None:
         value(scope, node.target, None)
 
 

@@ -59,7 +59,7 @@ def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimO
     stale = cut_off and not all(state.probes[p].independent for p in probes)
     reason, cause, message, cycles = None, None, track.message, track.since
     if track.state is ClaimState.STABLE_PASS and not stale:
-        status = _PASSING[bool(track.corrections)]
+        status = _PASSING[bool(track.corrections) or track.was_flaky]
     elif track.state is ClaimState.PENDING and not cut_off:
         status = ClaimStatus.PENDING
     else:

@@ -1,6 +1,7 @@
 """Stores a run's state, and makes a stored one ready to go on."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 
@@ -8,12 +9,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from .._contract import Rules, with_handlers
 from .._models.checkpoints import unseal
-from .._models.errors import CheckpointError
+from .._models.errors import CheckpointError, InvariantError
 from .._models.evidence import Findings
 from .._models.reports import CycleReport
+from .._models.verdicts import ClaimState
 from .state import Cycle, State
 
 _STATE = TypeAdapter(State)
+_FRACTION = re.compile(r"-?[0-9]{1,2000}(?:/[1-9][0-9]{0,2000})?")
+_MISMATCH = "The run's stored state does not match its contract and history."
 # Several times as fast as `copy.copy`, on a path that every cycle takes.
 _STATE_FIELDS = attrgetter(*State.__dataclass_fields__)
 _CYCLE_FIELDS = attrgetter(*Cycle.__dataclass_fields__)
@@ -43,9 +47,23 @@ def _without_history(state: State) -> State:
 
 def load(stored: str) -> State:
     try:
-        return _STATE.validate_json(stored)
+        state = _STATE.validate_json(stored)
     except ValidationError:
-        raise CheckpointError("The run's stored state cannot be read.") from None
+        state = None
+    if state is None or not _is_sound(state):
+        raise CheckpointError("The run's stored state cannot be read.")
+    return state
+
+
+def _is_sound(state: State) -> bool:
+    """What the types of its fields cannot say."""
+    surfaces = state.books.surfaces.values()
+    sums = [total for one in surfaces for total in (*one.sums.values(), *one.gains.values())]
+    return (
+        all(map(_FRACTION.fullmatch, sums))
+        and all(spec.samples is None or spec.samples >= 1 for spec in state.probes.values())
+        and all(decision.admitted == bool(decision.handler) for decision in state.decisions)
+    )
 
 
 def restore(checkpoint: object) -> tuple[str, State]:
@@ -60,10 +78,42 @@ def restore(checkpoint: object) -> tuple[str, State]:
 
 
 def check_fits(rules: Rules, state: State) -> None:
-    cycles = state.cycle.number - (state.phase == "asking")
-    claims = len(with_handlers(rules, state.handlers).claims)
-    if (claims, cycles) != (len(state.tracks), len(state.history)):
-        raise CheckpointError("The checkpoint's state does not match its contract and history.")
+    """A checksum shows damage only since it was made, and a stored result is sealed on demand."""
+    check_history(state, state.history)
+    try:
+        names = [claim.name for claim in with_handlers(rules, state.handlers).claims]
+    except InvariantError:
+        raise CheckpointError("The checkpoint's admitted rules do not fit its contract.") from None
+    if not _tracks_fit(names, state):
+        raise CheckpointError(_MISMATCH)
+
+
+def check_history(state: State, history: Sequence[CycleReport]) -> None:
+    cycle, asking = state.cycle, state.phase == "asking"
+    if (
+        state.phase not in ("asking", "reporting", "consulting")
+        or cycle.number != len(history) + asking
+        or [report.cycle for report in history] != list(range(1, len(history) + 1))
+        or cycle.samples.keys() != state.probes.keys()
+        or any(report.samples.keys() != state.probes.keys() for report in history)
+        or not (cycle.tracks_before is None if asking else history)
+    ):
+        raise CheckpointError(_MISMATCH)
+
+
+def _tracks_fit(names: list[str], state: State) -> bool:
+    cycle = state.cycle
+    if len(names) != len(state.tracks) or len(names) != len(cycle.tracks_before or names):
+        return False
+    last = state.history[-1].claim_states if state.history else {}
+    pairs = [(track.state, last.get(name)) for name, track in zip(names, state.tracks, strict=True)]
+    if state.phase == "asking":  # Samples taken since then may have belied a pass.
+        return all(now is then or now is ClaimState.FLAKY for now, then in pairs)
+    return (
+        all(now is then and now is not None for now, then in pairs)
+        and cycle.answer == state.history[-1].answer
+        and cycle.tracks_before != []
+    )
 
 
 def reopen_cycle(state: State) -> bool:

@@ -1,6 +1,6 @@
 """Many runs, a bounded number at a time."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, Unpack
@@ -82,6 +82,8 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
     read. `options` are defaults for every job. Leaving the block cancels the runs under way.
     """
     Policy(**check_options(options))
+    if isinstance(packs := options.get("domain_packs"), Iterator):
+        options["domain_packs"] = tuple(packs)  # Or the first job would use them up.
     if not isinstance(jobs, Iterable | AsyncIterable):
         raise OptionError(f"jobs must be an iterable of Job, not {type(jobs).__name__}.")
     return _Batch(jobs, check_count("concurrency", concurrency, least=1), options)

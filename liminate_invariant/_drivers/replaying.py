@@ -8,7 +8,7 @@ from typing import Any
 from .._contract import ContractSource, Rules, as_contract, bind, probes_read
 from .._core.closing import close_cycle
 from .._core.plan import plan_for
-from .._core.resuming import load
+from .._core.resuming import check_history, load
 from .._core.state import Cycle, State, Track
 from .._core.tally import Tally
 from .._models.errors import OptionError
@@ -28,6 +28,7 @@ def replay(
     if not isinstance(result, InvariantResult):
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
+    check_history(recorded, result.history)
     rules = bind(edited, probes_read(edited, recorded.probes), result.run_date)
     state = State(
         result.run_id,

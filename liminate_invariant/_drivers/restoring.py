@@ -36,6 +36,9 @@ def prepare_resume(
     rules = bind(compiled, tuple(given), state.run_date)
     if added := sorted(rules.probes.keys() - state.probes.keys()):
         raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
+    # Without it, a total that fell short would go unjudged, and the run would converge.
+    if state.books.surfaces and options.get("coverage") is None:
+        raise CheckpointError("The run made guarded calls. Give its coverage tracker again.")
     check_fits(rules, state)
     renewed = _renew(state, tuning, hint, more_cycles)
     return assemble(rules, state, agent, given, options, Resumed(renewed))

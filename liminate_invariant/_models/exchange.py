@@ -9,7 +9,14 @@ from typing_extensions import TypedDict
 
 from .base import Record
 from .kinds import Kind
-from .values import snapshot, writable
+from .values import (
+    MAX_ANSWER_CHARACTERS,
+    MAX_ANSWER_ITEMS,
+    writable,
+)
+from .values import copy_claims as copy_claims
+
+_MAX_MEMORY_DEPTH = 100
 
 
 class Failure(TypedDict):
@@ -157,13 +164,25 @@ class AgentResponse(Record):
         return copy_claims(claims) if isinstance(claims, Mapping) else claims
 
 
-def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
-    # One by one, so that an oversized value spoils no other.
-    return {writable(str(name)): snapshot(value) for name, value in claims.items()}
+def _check_size(memory: Any) -> None:
+    """Level by level, since a list that is held in many places is written out in each."""
+    level, items, characters = [memory], 0, 0
+    for _ in range(_MAX_MEMORY_DEPTH):
+        characters += sum(len(part) for part in level if isinstance(part, str))
+        nests = [part for part in level if isinstance(part, dict | list | tuple)]
+        items += sum(map(len, nests))
+        if items > MAX_ANSWER_ITEMS or characters > 4 * MAX_ANSWER_CHARACTERS:
+            raise ValueError("it is too large to keep")
+        level = [part for nest in nests for part in nest]
+        level += [part for nest in nests if isinstance(nest, dict) for part in nest.values()]
+        if not level:
+            return
+    raise ValueError(f"it is nested more than {_MAX_MEMORY_DEPTH} deep")
 
 
 def _as_json(memory: Any) -> Any:
     try:
+        _check_size(memory)
         text = json.dumps(memory, ensure_ascii=False, allow_nan=False)
         return json.loads(text.encode(errors="replace"))  # A checkpoint cannot hold a surrogate.
     except (TypeError, ValueError, RecursionError) as error:

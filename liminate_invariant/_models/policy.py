@@ -1,5 +1,6 @@
 """The tuning options that every entry point shares."""
 
+import sys
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -62,6 +63,8 @@ def check_count(name: str, value: int, *, least: int) -> int:
 
 
 def check_seconds(name: str, value: float) -> float:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise OptionError(f"{name} is too large a number of seconds. Leave it out for no limit.")
     if not _is_number(value) or not value > 0:
         raise OptionError(f"{name} must be a number of seconds above 0, not {value!r}.")
     return value

@@ -24,8 +24,14 @@ UNREADABLE = "$unreadable"
 MAX_DEPTH = 32
 MAX_ITEMS = 100_000
 MAX_CHARACTERS = 4_000_000
+MAX_ANSWER_ITEMS = 1_000_000
+MAX_ANSWER_CHARACTERS = 16_000_000
 _MAX_BITS = 1023
 _ATOMS = frozenset((str, int, float, bool, type(None)))
+_LATE = (
+    f"part of an answer of more than {MAX_ANSWER_ITEMS:,} items "
+    f"or {MAX_ANSWER_CHARACTERS:,} characters"
+)
 
 
 class _TooBig(Exception):
@@ -66,18 +72,40 @@ def snapshot(value: object) -> Any:
         return value
     if type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
         return value
-    try:
-        return _Copier().copy(value, MAX_DEPTH)
-    except _TooBig as error:
-        return unreadable(str(error))
-    except Exception as error:  # The value's own methods can raise anything.
-        return unreadable(f"a value that raised {type(error).__name__} when read")
+    return _Copier().whole(value)
+
+
+def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
+    """Each value's snapshot, so that an oversized one spoils no other, within a bound on all."""
+    copied: dict[str, Any] = {}
+    items = characters = 0
+    for name, value in claims.items():
+        # No key is dropped: it could be one that contradicts another.
+        if items > MAX_ANSWER_ITEMS or characters > MAX_ANSWER_CHARACTERS:
+            value = unreadable(_LATE)
+        elif type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
+            characters += len(value)
+        elif type(value) is not int or value.bit_length() > _MAX_BITS:
+            copier = _Copier()
+            value = copier.whole(value)
+            items += copier.items
+            characters += min(copier.characters, MAX_CHARACTERS)
+        copied[writable(str(name))] = value
+    return copied
 
 
 class _Copier:
     def __init__(self) -> None:
         self.items = 0
         self.characters = 0
+
+    def whole(self, value: object) -> Any:
+        try:
+            return self.copy(value, MAX_DEPTH)
+        except _TooBig as error:
+            return unreadable(str(error))
+        except Exception as error:  # The value's own methods can raise anything.
+            return unreadable(f"a value that raised {type(error).__name__} when read")
 
     def copy(self, value: Any, depth: int) -> Any:
         self.items += 1

@@ -55,7 +55,7 @@ def test_a_walk_inside_a_walk_is_bounded(judge):
     text = "each xs require top is not above highest of xs"
     contract = Contract(text, inputs=["top"])
     assert judge(contract, {"xs": [1, 2], "top": 2})[0].passed
-    assert "too long" in judge(contract, {"xs": [1] * 50_000, "top": 1})[0].message
+    assert "too much work" in judge(contract, {"xs": [1] * 50_000, "top": 1})[0].message
 
 
 PIECES = [*sorted(ALL_RESERVED), "x", "xs", "r", "p", "go", "1", "0.5", '"t"', "2026-01-01", ":"]
