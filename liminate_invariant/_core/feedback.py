@@ -17,7 +17,9 @@ _MAX_FLIPPED = 20
 def claim_failure(claim: Claim, standing: Standing, probes: dict[str, Series]) -> Failure:
     """The failure of a claim that is flaky or fails, from its first failing sample."""
     row, verdict = next((i, v) for i, v in enumerate(standing.verdicts) if not v.passed)
-    details = [series.samples[series.place(row)].detail for series in probes.values()]
+    # A failure from before a wait comes after the last row, and its sample is gone.
+    shown = probes.values() if any(row < len(series) for series in probes.values()) else ()
+    details = [series.samples[series.place(row)].detail for series in shown]
     message = verdict.message
     flaky = standing.state is ClaimState.FLAKY
     if flaky:

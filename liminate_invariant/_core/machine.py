@@ -30,7 +30,7 @@ from .opening import open_cycle
 from .outcomes import build_result
 from .plan import plan_for
 from .proposing import consultation
-from .resuming import dump, dump_later, lift_escalations, reopen_cycle
+from .resuming import drop_stale_samples, dump, dump_later, lift_escalations, reopen_cycle
 from .state import State, Track
 from .tally import Tally
 
@@ -136,6 +136,9 @@ class Machine:
         commands = self._measurements()
         if self.state.phase == "asking" or self.state.cycle.in_flight:
             return commands
+        if drop_stale_samples(self.state, self._tally):
+            self._tally = Tally(self._plan, self.state)
+            return self._keep_probing()
         return [Report(self._close(out_of_time=False))]
 
     def _measurements(self) -> list[Command]:

@@ -14,6 +14,7 @@ from .._models.evidence import Findings
 from .._models.reports import CycleReport
 from .._models.verdicts import ClaimState
 from .state import Cycle, State
+from .tally import Tally
 
 _STATE = TypeAdapter(State)
 _FRACTION = re.compile(r"-?[0-9]{1,2000}(?:/[1-9][0-9]{0,2000})?")
@@ -119,7 +120,7 @@ def _tracks_fit(names: list[str], state: State) -> bool:
 def reopen_cycle(state: State) -> bool:
     """Undo the closing of a last cycle whose ground was pending or unknown. True if there is one.
 
-    Usable samples stay, so that a failing one still counts against its claim.
+    Usable samples stay for now, so that asking after pending ground costs no other probe's call.
     """
     cycle = state.cycle
     if not state.ended or cycle.tracks_before is None:
@@ -135,7 +136,24 @@ def reopen_cycle(state: State) -> bool:
         name: [sample for sample in samples if sample.error is None and not sample.pending]
         for name, samples in cycle.samples.items()
     }
+    cycle.stale = [name for name, samples in cycle.samples.items() if samples]
     state.phase = "probing"
+    return True
+
+
+def drop_stale_samples(state: State, tally: Tally) -> bool:
+    """The world has moved on during a wait, so no pass may rest on samples from before it."""
+    cycle = state.cycle
+    if not cycle.stale or any(series.waiting for series in tally.series.values()):
+        return False
+    for index, standing in enumerate(tally.standings()):
+        failed = [verdict for verdict in standing.verdicts if not verdict.passed]
+        if failed and tally.reads_any(index, cycle.stale):
+            cycle.failed_earlier[index] = failed[0]
+    cycle.samples = {
+        name: [] if name in cycle.stale else old for name, old in cycle.samples.items()
+    }
+    cycle.stale = []
     return True
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-from .._contract import Recipe
+from .._contract import Recipe, Verdict
 from .._models.effects import Books
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
@@ -71,6 +71,10 @@ class Cycle:
     in_flight: list[str] = field(default_factory=list)
     tracks_before: list[Track] | None = None
     """Kept if the cycle closed on pending or unknown ground, so that it can be opened again."""
+    stale: list[str] = field(default_factory=list)
+    """Probes whose samples are from before a wait. They are measured anew once it is over."""
+    failed_earlier: dict[int, Verdict] = field(default_factory=dict)
+    """By claim, a failure among those older samples, which still counts."""
 
 
 @dataclass(slots=True)

@@ -91,6 +91,9 @@ class Tally:
         self._sated.add(probe)
         return False
 
+    def reads_any(self, index: int, probes: list[str]) -> bool:
+        return not set(probes).isdisjoint(self._plan.probes_of[index])
+
     def standings(self) -> list[Standing]:
         plain = self._judge((), ()) if () in self._plan.groups else {}
         indexes = range(len(self._plan.probes_of))
@@ -113,6 +116,9 @@ class Tally:
         probes = self._plan.probes_of[index]
         rows = self._rows.get((probes, confirm)) or self._line_up(probes, confirm=confirm)
         verdicts = [row[index] for row in rows.verdicts]
+        earlier = self._state.cycle.failed_earlier.get(index)
+        if earlier is not None and PASSED in verdicts:
+            verdicts.append(earlier)
         if rows.stopped:
             return Standing(rows.stopped[0], verdicts, why=rows.stopped[1])
         # Passes are all one object, which makes them quick to count.

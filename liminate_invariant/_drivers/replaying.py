@@ -16,6 +16,7 @@ from .._models.replays import Change, Replay
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import ClaimState
+from .setup import check_outcomes
 
 
 def replay(
@@ -30,6 +31,8 @@ def replay(
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
     check_history(recorded, result.history)
     rules = bind(edited, probes_read(edited, recorded.probes), result.run_date)
+    for name, old_name in rules.probes.items():
+        check_outcomes(rules, name, recorded.probes[old_name].outcomes)
     state = State(
         result.run_id,
         result.run_date,

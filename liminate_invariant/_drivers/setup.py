@@ -86,7 +86,7 @@ def assemble(
         raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
     bound = {name: probes[spelling] for name, spelling in rules.probes.items()}
     for name, probe in bound.items():
-        _check_outcomes(rules, name, probe.outcomes)
+        check_outcomes(rules, name, probe.outcomes)
     if isinstance(agent, Team):
         agent._check(rules.inputs, bound)
     state.probes = {name: describe_probe(name, probe) for name, probe in bound.items()}
@@ -97,6 +97,8 @@ def assemble(
 def check_options(options: Options) -> dict[str, Any]:
     """Those of the options that are a `Policy`'s, which checks their values."""
     for name in options.keys() - _OPTION_NAMES:
+        if name in ("goal", "probes"):
+            raise OptionError(f"{name} belongs to one run, and is given where that run begins.")
         known = [*_OPTION_NAMES, "goal", "probes"]
         raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     check_flag("log_values", options.get("log_values", False))
@@ -121,7 +123,7 @@ def check_goal(goal: str | None) -> str | None:
     return goal and writable(goal)
 
 
-def _check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
+def check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
     # `forbid tests is "failed"` would pass for ever on a probe that says "fail".
     for text in texts_met(rules, name) if outcomes else ():
         if text not in outcomes:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Unpack, cast
 
 from temporalio.client import Client, WorkflowFailureError
-from temporalio.common import RawValue
+from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError
 
 from .._contract import ContractSource, as_contract, bind, recipe_of
@@ -92,7 +92,9 @@ async def start(
     )
     id = f"invariant-{uuid.uuid4().hex}" if id is None else id
     begin = pack(Begin(job), "The job")
-    await client.start_workflow(WORKFLOW, begin, id=id, task_queue=task_queue)
+    # A starter that is retried must not run the agent, and its effects, a second time.
+    once = WorkflowIDReusePolicy.REJECT_DUPLICATE
+    await client.start_workflow(WORKFLOW, begin, id=id, task_queue=task_queue, id_reuse_policy=once)
     return Run(client, id)
 
 

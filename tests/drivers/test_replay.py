@@ -61,3 +61,10 @@ def test_a_run_whose_agent_was_cut_off_does_not_converge():
     cut = invariant.run_sync("require x is 1", ScriptedAgent({"x": 2}, OSError()))
     replay = invariant.replay(cut, "require x is 2")
     assert (replay.converged, replay.first_passing_cycle) == (False, 1)
+
+
+def test_a_rule_that_its_probe_could_never_trip_is_refused_as_in_a_run():
+    probes = {"tests": invariant.Probe(ScriptedProbe("fail"), outcomes=["pass", "fail"])}
+    failed = invariant.run_sync('require tests is "pass"', ScriptedAgent({}), probes=probes)
+    with pytest.raises(invariant.OptionError, match="gives only"):
+        invariant.replay(failed, 'forbid tests is "failed"')

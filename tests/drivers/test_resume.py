@@ -57,6 +57,28 @@ async def test_a_failing_sample_from_before_the_wait_still_counts():
     assert outcomes(result)[1] == ("escalated", "flaky")
 
 
+async def test_other_ground_is_measured_again_once_the_wait_is_over():
+    contract, agent = 'require tests is "pass"\nrequire ci is "pass"', ScriptedAgent({})
+    tests = ScriptedProbe("pass", "pass", "pass", "fail")
+    probes = {"tests": tests, "ci": ScriptedProbe(PENDING, PENDING, "pass")}
+    result = await invariant.run(contract, agent, probes=probes, max_cycles=1)
+    result = await invariant.resume(result.checkpoint, agent, probes)
+    assert (len(result.pending), tests.calls) == (1, 3)
+    result = await invariant.resume(result.checkpoint, agent, probes)
+    assert outcomes(result) == [("escalated", "out_of_cycles"), ("verified", None)]
+    assert result.values["tests"] == "fail"
+
+
+async def test_ground_that_failed_before_the_wait_and_passes_after_it_is_flaky():
+    contract, agent = 'require tests is "pass"\nrequire ci is "pass"', ScriptedAgent({})
+    probes = {"tests": ScriptedProbe(*["fail"] * 3, "pass"), "ci": ScriptedProbe(PENDING, "pass")}
+    waiting = await invariant.run(contract, agent, probes=probes, max_cycles=1)
+    result = await invariant.resume(waiting.checkpoint, agent, probes)
+    assert outcomes(result) == [("escalated", "flaky"), ("verified", None)]
+    assert 'tests is "fail"' in result.claims[0].message
+    assert (await invariant.resume(result.checkpoint, agent, probes)).claims == result.claims
+
+
 async def test_waiting_does_not_count_towards_a_stall():
     agent, probes = ScriptedAgent({"amount": 150}), {"ci": ScriptedProbe(PENDING)}
     result = await invariant.run(BOTH, agent, probes=probes, max_cycles=2)

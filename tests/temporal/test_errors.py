@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
+from temporalio.exceptions import WorkflowAlreadyStartedError
 
 import liminate_invariant as invariant
 from liminate_invariant import ContractError, InvariantError, Member, OptionError, Team, temporal
+from liminate_invariant._contract import Rules
 from liminate_invariant.testing import ScriptedAgent
 
 pytestmark = pytest.mark.anyio
@@ -117,12 +120,27 @@ async def test_large_values_end_in_a_result_or_a_clear_error(serving):
         assert await (await start(CAP, "agent", "300000")).result()
 
 
-async def test_judging_that_is_too_slow_for_a_workflow_is_not_retried_for_ever(serving):
-    answer = {"rows": [1] * 3000, "items": [{"price": 1}] * 3000}
-    async with serving(ScriptedAgent(answer)) as start:
-        run = await start("each rows require each x in items price is below 10", "agent")
+async def test_judging_that_is_too_slow_for_a_workflow_is_not_retried_for_ever(
+    serving, monkeypatch
+):
+    def slow(*_):  # Whether any real contract is slow enough depends on the machine.
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr(Rules, "judge", slow)
+    async with serving(ScriptedAgent({"amount": 1})) as start:
+        run = await start(CAP, "agent")
         with pytest.raises(InvariantError, match="longer than the two seconds"):
             await run.result()
+
+
+async def test_an_id_cannot_be_started_twice(serving, queue):
+    agent = ScriptedAgent({"amount": 1})
+    async with serving(agent) as start:
+        assert await (await start(CAP, "agent", id=queue)).result()
+        with pytest.raises(WorkflowAlreadyStartedError):
+            await start(CAP, "agent", id=queue)
+    assert agent.calls == 1
 
 
 def test_without_the_extra_the_error_names_it():
