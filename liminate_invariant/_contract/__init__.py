@@ -1,5 +1,6 @@
 """Compiles a contract once and evaluates it often. No other layer imports the engine."""
 
+from .caching import Recent
 from .consistency import adds_constraint, find_conflict
 from .contract import Contract, ContractSource, Recipe, as_contract, probes_read, recipe_of
 from .handlers import Handler, fit_handler
@@ -7,7 +8,7 @@ from .judging import PASSED, Verdict
 from .limits import Limit, NoLimit, limits_of
 from .mentions import fields_read, mentioned, texts_met
 from .packs import load_packs
-from .reading import Invalid, as_number, same
+from .reading import Invalid, as_number
 from .rules import Claim, Rules, bind, with_handlers
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Invalid",
     "Limit",
     "NoLimit",
+    "Recent",
     "Recipe",
     "Rules",
     "Verdict",
@@ -34,7 +36,6 @@ __all__ = [
     "mentioned",
     "probes_read",
     "recipe_of",
-    "same",
     "texts_met",
     "with_handlers",
 ]

@@ -4,19 +4,17 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.policy import check_flag
 from .._models.values import fold
+from .caching import Recent
 from .packs import Pack, load_packs
 from .parsing import Statement, parse
 from .program import Program
 from .source import normalise, read_file
-
-CACHE_SIZE = 64
 
 
 class Settings(NamedTuple):
@@ -58,7 +56,7 @@ class Compiled:
         return Program([*self._statements, *extra], dict(self.settings.inputs), known)
 
 
-compile_text = lru_cache(maxsize=CACHE_SIZE)(Compiled)
+compile_text = Recent(Compiled, str)
 
 
 class Contract:

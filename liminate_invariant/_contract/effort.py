@@ -88,7 +88,9 @@ class Effort:
 def any_bulky(values: Iterable[Any]) -> bool:
     for value in values:
         kind = type(value)
-        if kind is not int and (kind is list or kind is dict or weight(value) > 1):
+        if kind is int or (kind is str and len(value) < CHARACTERS_PER_PART):
+            continue
+        if kind is list or kind is dict or weight(value) > 1:
             return True
     return False
 

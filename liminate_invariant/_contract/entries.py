@@ -36,6 +36,8 @@ def entry(name: str, form: Form, value: Any, descriptor: str | None = None) -> A
     """`value` must have been read. The entry shares nothing with it: the engine changes lists."""
     if type(value) is int or type(value) is float:
         return SymbolEntry(name, value, "number", None, descriptor)
+    if type(value) is str and form.root.shape == "text":
+        return SymbolEntry(name, value, "string", None, descriptor)
     converted = _convert(form.root, value)
     schema = None
     if isinstance(converted, list):

@@ -17,7 +17,7 @@ from .scope import Step
 _MAX_DIGITS = 300
 
 ENGINE_ERROR = "ENGINE_ERROR"
-_PLAIN = (ast.RequireNode, ast.ForbidNode)
+_PLAIN = {ast.RequireNode: interpreter._exec_require, ast.ForbidNode: interpreter._exec_forbid}
 _SUCCESS = ResultStatus.SUCCESS
 _FAILED = (
     ResultStatus.REQUIREMENT_NOT_MET,
@@ -59,7 +59,7 @@ def _holds(node: Node, table: Table) -> bool:
     Whatever is not a pass goes to `execute` for the full result.
     """
     try:
-        interpreter._exec_op(node, table)
+        _PLAIN[type(node)](node, table, None)
     except Exception:
         return False
     return True

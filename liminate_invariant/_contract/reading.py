@@ -8,7 +8,7 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from .._models.values import fold, why_unreadable
+from .._models.values import fold, same, why_unreadable
 from .forms import TRUTHS, Form, Trait
 
 # Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.
@@ -16,6 +16,7 @@ MAX_NUMBER = 1e100
 
 _NUMERAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_NO_DEMANDS = (Trait.COMPARED, Trait.NONE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ def read(name: str, form: Form, value: Any) -> Any:
     form = form.root
     if type(value) is int and form.shape == "number" and -MAX_NUMBER <= value <= MAX_NUMBER:
         return value
+    if type(value) is str and form.shape == "text" and form.traits in _NO_DEMANDS:
+        return value.strip()
     try:
         return _read(name, form, value)
     except Unusable as error:
@@ -169,12 +172,3 @@ def _as_record(name: str, form: Form, value: dict[str, Any]) -> dict[str, Any]:
         if field not in record:
             raise Unusable(f"{name} has no {field}, which must be {wanted(form.fields[field])}.")
     return record
-
-
-def same(first: Any, second: Any) -> bool:
-    """Equality in which True is not 1."""
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(same, first, second))
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(same(first[k], second[k]) for k in first)
-    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
-from .._models.values import fold
-from .contract import CACHE_SIZE, Contract, with_settings
+from .._models.values import fold, same
+from .caching import Recent
+from .contract import Contract, with_settings
 from .judging import Verdict, judge
 from .parsing import Statement
 from .program import Program
-from .reading import Invalid, read, same, show
+from .reading import Invalid, read, show
 from .scope import Step
 
 
@@ -80,7 +80,7 @@ class Rules:
         return judge(self.program, values, [self.steps[index] for index in claims], shadows)
 
 
-bind = lru_cache(maxsize=CACHE_SIZE)(Rules)
+bind = Recent(Rules, lambda contract: contract.text)
 
 
 def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:

@@ -1,11 +1,11 @@
 """Builds the failures that the agent is told of."""
 
-import json
-from typing import Any, cast
+from typing import cast
 
 from .._contract import Claim
 from .._models.exchange import Failure
 from .._models.reports import Misreport
+from .._models.text import clip, written
 from .._models.verdicts import ClaimState
 from .ground import Series
 from .state import Cycle
@@ -65,7 +65,7 @@ def _unreadable(problem: str) -> Failure:
 
 
 def misreport_failure(misreport: Misreport) -> Failure:
-    said, found = _brief(misreport.claimed), _brief(misreport.measured)
+    said, found = (clip(written(value), 200) for value in (misreport.claimed, misreport.measured))
     failure: Failure = {
         "claim": "",
         "line": None,
@@ -76,11 +76,3 @@ def misreport_failure(misreport: Misreport) -> Failure:
         "detail": None,
     }
     return _for(misreport.member, failure)
-
-
-def clip(text: str, limit: int = 200) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
-def _brief(value: Any) -> str:
-    return clip(json.dumps(value, ensure_ascii=False))

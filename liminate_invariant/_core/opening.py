@@ -1,9 +1,9 @@
 """Begins a cycle, and writes the agent's task."""
 
 from .._models.exchange import AgentTask
+from .._models.text import clip
 from .._models.values import copy_json
 from .closing import FAILING
-from .feedback import clip
 from .plan import Plan
 from .state import Cycle, State
 
@@ -13,7 +13,7 @@ def open_cycle(plan: Plan, state: State) -> AgentTask:
     # A cycle whose agent was cut off is begun again, and its notes are there already.
     for track in state.tracks if state.phase != "asking" else ():
         if track.state in FAILING:
-            track.corrections.append(clip(f"cycle {state.cycle.number}: {track.message}"))
+            track.corrections.append(clip(f"cycle {state.cycle.number}: {track.message}", 200))
     state.cycle = Cycle(len(state.history) + 1, samples={name: [] for name in state.probes})
     state.phase = "asking"
     # The agent gets copies: what it does to them must not rewrite the history.

@@ -1,8 +1,6 @@
 """Which claims read which probes, worked out once for a contract."""
 
-from functools import lru_cache
-
-from .._contract import Rules
+from .._contract import Recent, Rules
 from .._models.result import Basis
 
 
@@ -32,4 +30,4 @@ class Plan:
         ]
 
 
-plan_for = lru_cache(maxsize=64)(Plan)
+plan_for = Recent(Plan, lambda rules: rules.contract.text)

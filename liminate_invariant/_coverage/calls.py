@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from decimal import Context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -94,4 +95,4 @@ def is_floor(invariant: Invariant) -> bool:
 
 
 def show(number: Fraction) -> str:
-    return str(number) if number.denominator == 1 else repr(float(number))
+    return str(Context(prec=60).divide(number.numerator, number.denominator))

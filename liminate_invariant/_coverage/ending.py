@@ -32,7 +32,12 @@ def _judge_floor(
     surface = books.surfaces.get(floor.effect)
     if surface is None or not surface.calls:
         return
-    total = Fraction(surface.sums.get(fold(floor.field), 0))
+    # A call that raised may not have happened, so its amount counts only if it lowers the total.
+    net, gains, delivered = (
+        Fraction(totals.get(fold(floor.field), 0))
+        for totals in (surface.sums, surface.gains, surface.delivered)
+    )
+    total = delivered + net - gains
     case = bound_case(floor, total, exact(floor.value), several=surface.calls > 1)
     key = (floor.id, surface.mode, str(case.condition))
     obligations.note(findings, key, passed=case.satisfies, witness=witness)

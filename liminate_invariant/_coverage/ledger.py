@@ -58,7 +58,10 @@ class Ledger:
         with self._lock:
             self._news = self._news or Findings()
             if outcome == "returned":
-                self._books.surfaces[call.surface].returned = True
+                surface = self._books.surfaces[call.surface]
+                surface.returned = True
+                for key, value in call.amounts.items():
+                    _add(surface.delivered, key, max(value, Fraction(0)))
                 self._note(call, [] if enforce else call.checks, refused=False)
             else:
                 self._book(call, -1)
@@ -80,8 +83,8 @@ class Ledger:
         surface.calls += sign
         surface.mode = call.mode
         for key, value in call.amounts.items():
-            for totals, part in ((surface.sums, value), (surface.gains, max(value, Fraction(0)))):
-                totals[key] = str(Fraction(totals.get(key, 0)) + sign * part)
+            _add(surface.sums, key, sign * value)
+            _add(surface.gains, key, sign * max(value, Fraction(0)))
         return surface
 
     def _note_order(self, surface: str) -> None:
@@ -113,3 +116,7 @@ class Ledger:
                 Findings(failures=[effect_failure("EFFECT_BLOCKED", message, MEMBER.get())])
             )
         return EffectBlocked(message, call.surface, tuple(check.invariant.id for check in broken))
+
+
+def _add(totals: dict[str, str], key: str, amount: Fraction) -> None:
+    totals[key] = str(Fraction(totals.get(key, 0)) + amount)

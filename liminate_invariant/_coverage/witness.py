@@ -1,10 +1,9 @@
 """Turns a cycle's verdicts into evidence. It is a pure function of the cycle."""
 
 from collections.abc import Container
-from functools import lru_cache
 from typing import Any
 
-from .._contract import Invalid, Rules
+from .._contract import Invalid, Recent, Rules
 from .._core.state import State
 from .._core.tally import Tally
 from .._models.evidence import Findings
@@ -36,7 +35,7 @@ def observe(
     """`guarded` holds the surfaces that take their evidence from a guard alone."""
     findings = Findings()
     witness = witness_id(state.digest, state.run_id, state.cycle.number)
-    for bond in _ties(obligations, rules):
+    for bond in _ties(rules, obligations):
         mode = state.mode_of(bond.name)
         if mode is None or bond.invariant.effect in guarded:
             continue
@@ -51,9 +50,11 @@ def observe(
     return findings
 
 
-@lru_cache(maxsize=64)
-def _ties(obligations: Obligations, rules: Rules) -> list[Tie]:
+def _tie_all(rules: Rules, obligations: Obligations) -> list[Tie]:
     return [bond for invariant in obligations.invariants if (bond := tie(rules, invariant))]
+
+
+_ties = Recent(_tie_all, lambda rules: rules.contract.text)
 
 
 def _valid_values(name: str, tally: Tally) -> list[Any]:

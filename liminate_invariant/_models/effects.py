@@ -17,6 +17,8 @@ class Surface:
     """Per field, the exact sum as a fraction."""
     gains: dict[str, str] = field(default_factory=dict)
     """The same without negative amounts."""
+    delivered: dict[str, str] = field(default_factory=dict)
+    """The same again, of the calls that returned."""
 
 
 @dataclass(slots=True)

@@ -66,6 +66,20 @@ def copy_json(value: Any) -> Any:
     return value
 
 
+def same(a: Any, b: Any) -> bool:
+    """Equality in which `true` is not 1."""
+    pending = [(a, b)]
+    while pending:
+        a, b = pending.pop()
+        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
+            pending.extend((a[key], b[key]) for key in a)
+        elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+            pending.extend(zip(a, b, strict=True))
+        elif a != b or isinstance(a, bool) != isinstance(b, bool):
+            return False
+    return True
+
+
 def snapshot(value: object) -> Any:
     """A private, bounded, JSON-safe copy of a value. It never raises."""
     if type(value) is int and value.bit_length() <= _MAX_BITS:

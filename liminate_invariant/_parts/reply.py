@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._models.exchange import AgentResponse, AgentTask
-from .._models.values import fold
+from .._models.values import fold, same
 from .prompt import describe
 from .scanning import Unreadable, scan
-from .strict_json import BadJSON, loads, same
+from .strict_json import BadJSON, loads
 
 MAX_REPLY = 1_000_000
 

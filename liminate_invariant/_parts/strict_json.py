@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from .._models.values import same
 from .excerpts import clip
 
 
@@ -23,20 +24,6 @@ def loads(text: str) -> Any:
         raise BadJSON("it is nested too deeply") from None
     except ValueError:
         raise BadJSON("it holds a number with too many digits") from None
-
-
-def same(a: Any, b: Any) -> bool:
-    """Equality in which `true` is not 1."""
-    pending = [(a, b)]
-    while pending:
-        a, b = pending.pop()
-        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
-            pending.extend((a[key], b[key]) for key in a)
-        elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-            pending.extend(zip(a, b, strict=True))
-        elif a != b or isinstance(a, bool) != isinstance(b, bool):
-            return False
-    return True
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

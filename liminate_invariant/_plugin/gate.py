@@ -27,6 +27,7 @@ class Gate:
         self._earlier = earlier
         self._evidence: list[Evidence] = []
         self._drift: list[Drift] = []
+        self._cut_short = False
         self._verdicts: list[tuple[str, bool]] = []
         """The closing lines, each with whether it is good news."""
 
@@ -34,6 +35,14 @@ class Gate:
         findings = findings_on(report)
         self._evidence += findings.evidence
         self._drift += findings.drift
+
+    def pytest_keyboard_interrupt(self) -> None:
+        # Also called for `pytest.exit`, which may choose an exit status of 0.
+        self._cut_short = True
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        self._cut_short |= error is not None
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # Sorted, so that which witnesses are kept does not depend on the order of the tests.
@@ -43,7 +52,7 @@ class Gate:
         )
         self._total._store.add(evidence, drift)
         self._save()
-        self._judge(finished=session.exitstatus in _JUDGED)
+        self._judge(finished=session.exitstatus in _JUDGED and not self._cut_short)
         problems = [line for line, good in self._verdicts if not good]
         if problems and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -36,7 +36,7 @@ class Settings(NamedTuple):
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("invariant-cov", "coverage of agent invariants")
     for key, (metavar, text) in _OPTIONS.items():
-        group.addoption(_flag(key), metavar=metavar, help=text)
+        group.addoption(_flag(key), action="append", metavar=metavar, help=text)
         # A `[tool.pytest]` table keeps TOML's types, and refuses a number where text is declared.
         if metavar == "RATIO" and pytest.version_tuple[:2] >= (9, 0):
             parser.addini(key, text, type="float", default=None)
@@ -65,7 +65,11 @@ def _flag(key: str) -> str:
 
 
 def _given(config: pytest.Config, key: str) -> Given | None:
-    name, value, folder = _flag(key), config.getoption(key), config.invocation_params.dir
+    name, typed, folder = _flag(key), config.getoption(key) or [None], config.invocation_params.dir
+    # With pytest-cov such flags add up, so keeping only the last would drop a gate unnoticed.
+    if key == "invariant_cov" and len(set(typed)) > 1:
+        raise pytest.UsageError(f"{name} takes one tracker. Run pytest once for each.")
+    value = typed[-1]
     if value is None:
         name, folder = key, config.inipath.parent if config.inipath else folder
         try:

@@ -8,7 +8,8 @@ import pytest
 import liminate_invariant as invariant
 from liminate_invariant import Contract, ContractError, OptionError
 from liminate_invariant._contract import bind
-from liminate_invariant._contract.contract import CACHE_SIZE, compile_text
+from liminate_invariant._contract.caching import MAX_ENTRIES
+from liminate_invariant._contract.contract import compile_text
 
 TODAY = date(2026, 6, 1)
 
@@ -139,6 +140,9 @@ def test_a_contract_survives_pickling_with_its_settings(quotes_pack):
 
 def test_compiling_is_cached_and_the_cache_is_bounded():
     assert Contract("require x is 1")._compiled is Contract("require x is 1")._compiled
-    for number in range(2 * CACHE_SIZE):
+    for number in range(2 * MAX_ENTRIES):
         Contract(f"require x is {number}")
-    assert compile_text.cache_info().currsize == CACHE_SIZE
+    assert len(compile_text) == MAX_ENTRIES
+    for number in range(4):
+        Contract(f"# {'-' * 60_000}\nrequire x is {number}")
+    assert len(compile_text) == 2

@@ -25,6 +25,7 @@ THIRD = "def test_third(): attempt(101)\n"
         (TWO + THIRD + LEAK, "0", 1, "not met: the evidence conflicts on 1 obligation."),
         (TWO + LEAK, "0", 1, "not met: a check failed on 1 obligation."),
         (TWO + "def test_stop(): pytest.exit('stop')", "0", 2, "not met: the run was cut short."),
+        (TWO + "def test_stop(): pytest.exit('', 0)", "0", 1, "not met: the run was cut short."),
         ("", "0.5", 5, "not met: the ratio is 0.0."),
     ],
 )
@@ -43,6 +44,12 @@ def test_no_ratio_meets_no_threshold(project):
     result = project.run("--invariant-cov-fail-under=0", spec="test_it:nothing")
     assert "not met: nothing is required, so there is no ratio." in result.stdout.str()
     assert result.ret == 1
+
+
+def test_a_second_tracker_is_refused_and_not_dropped(project):
+    project.tests(TWO)
+    result = project.run("--invariant-cov=other:tracker")
+    assert "takes one tracker" in result.stderr.str()
 
 
 def test_without_a_threshold_gaps_are_only_listed(project):

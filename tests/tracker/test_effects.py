@@ -218,6 +218,11 @@ def test_a_call_that_raised_still_counts():
     assert bank.moved == []
 
 
+def test_a_call_that_raised_does_not_reach_a_lower_bound():
+    [unmet] = Bank(cap(100, ">=")).in_scope(100, fail=OSError()).unmet
+    assert "is 0, but it must be at least 100" in unmet["message"]
+
+
 def test_the_mode_comes_from_the_context():
     bank = Bank(cap(scope="single"))
     with bank.tracker.scope(), bank.tracker.delegated():
