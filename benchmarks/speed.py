@@ -148,9 +148,10 @@ def importing(rounds: int) -> Iterator[Row]:
 
 
 def heartbeat(rounds: int) -> Iterator[Row]:
-    for text, new in TEXTS.items():
+    cases = [(text, new, "lateness") for text, new in TEXTS.items()]
+    for text, new, measure in (*cases, ("new text, collector off", True, "own_lateness")):
         with started(OURS) as ours:
-            late = interleaved({OURS: partial(ours.ask, "lateness", large(new))}, 3 * rounds)[OURS]
+            late = interleaved({OURS: partial(ours.ask, measure, large(new))}, 3 * rounds)[OURS]
         cells = f"median {ms(median(late))}", f"worst {ms(max(late))}", f"<= {LATE_TARGET * 1e3:g}"
         yield Row(f"heartbeat late, {text}", *cells, verdict(max(late) <= LATE_TARGET))
 

@@ -66,13 +66,24 @@ async def lateness(solve, shape):
     return worst
 
 
+async def own_lateness(solve, shape):
+    """The same with the garbage collector off, whose full collections stop every task."""
+    gc.disable()
+    try:
+        return await lateness(solve, shape)
+    finally:
+        gc.enable()
+
+
 def main() -> None:
     # Whatever a contender prints must stay out of the replies.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     forbid_network()
     solve = importlib.import_module(sys.argv[1]).solve
-    measures = {measure.__name__: measure for measure in (seconds, peak_bytes, lateness)}
+    measures = {
+        measure.__name__: measure for measure in (seconds, peak_bytes, lateness, own_lateness)
+    }
     with asyncio.Runner() as runner:
         for line in sys.stdin:
             name, *args = json.loads(line)

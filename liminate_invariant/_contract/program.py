@@ -13,7 +13,7 @@ from .entries import Table, is_open
 from .forms import Clash, Form, Trait
 from .parsing import Statement
 from .rehearsal import rehearse
-from .scope import Scope, Step, Symbol
+from .scope import NOTHING, Scope, Step, Symbol
 from .statements import follow
 
 MAX_LINKS = 1_000_000
@@ -34,6 +34,7 @@ class Program:
             except RecursionError:  # A long sum is put in words before its depth is known.
                 message = "This rule, or the kind of a value in it, is nested too deeply."
                 raise scope.error(message) from None
+            scope.step.compact()
         _declare(scope, declared)
         _settle_sums(scope)
         self.words = _find_words(scope)
@@ -69,7 +70,7 @@ class Program:
             free.update(self.free_of[need])
             fields |= self.fields_of[need]
         self.free_of.append(free)
-        self.fields_of.append(fields)
+        self.fields_of.append(fields or NOTHING)
         if step.writes and not step.checks and step.needs <= self.constant:
             steady = not step.writes & scope.changed and not step.reads.keys() & scope.changed
             if steady and free.keys() <= self.words.keys():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._models.errors import ContractError
 from .._models.kinds import Shape
@@ -35,6 +35,9 @@ class Product(NamedTuple):
     divisors: int
     digits: float
     """The power of ten that its literals can add. They are not among the other two."""
+
+
+NOTHING: Any = frozenset()
 
 
 @dataclass(slots=True)
@@ -74,6 +77,11 @@ class Step:
     products: tuple[Product, ...] = ()
     growth: int = 0
     parts: int = 0
+
+    def compact(self) -> None:
+        """Share one empty set, once it is complete: the garbage collector visits every one."""
+        self.writes, self.needs = self.writes or NOTHING, self.needs or NOTHING
+        self.fields, self.resized = self.fields or NOTHING, self.resized or NOTHING
 
 
 class Scope:
