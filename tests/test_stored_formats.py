@@ -34,7 +34,8 @@ def test_a_result_opens_whole(result):
         "pending",
         "corrected",
     ]
-    assert invariant.replay(result, result.contract).changes == []
+    [change] = invariant.replay(result, result.contract).changes
+    assert (change.cycle, change.claim, change.after) == (2, result.new_handlers[0], None)
 
 
 def test_a_tracker_opens_whole():
@@ -69,4 +70,5 @@ async def test_a_checkpoint_goes_on_with_its_ledger_memory_and_handlers(result, 
     resumed = await invariant.resume(checkpoint, team, probes, coverage=tracker)
     assert (resumed.converged, resumed.run_id, memories[0]) == (True, result.run_id, ["hello"])
     assert resumed.new_handlers == result.new_handlers != []
-    assert resumed.usage_by_member["routing"].total_tokens == 10
+    assert resumed.history[:2] == result.history[:2]
+    assert resumed.usage.total_tokens == (25 if source.startswith("cycle") else 40)

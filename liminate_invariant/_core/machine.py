@@ -30,7 +30,8 @@ from .opening import open_cycle
 from .outcomes import build_result
 from .plan import plan_for
 from .proposing import consultation
-from .resuming import drop_stale_samples, dump, dump_later, lift_escalations, reopen_cycle
+from .reopening import drop_stale_samples, lift_escalations, reopen_cycle
+from .resuming import dump, dump_later
 from .state import State, Track
 from .tally import Tally
 

@@ -1,4 +1,4 @@
-"""Stores a run's state, and makes a stored one ready to go on."""
+"""Stores a run's state, and reads a stored one back if it is whole."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +14,6 @@ from .._models.evidence import Findings
 from .._models.reports import CycleReport
 from .._models.verdicts import ClaimState
 from .state import Cycle, State
-from .tally import Tally
 
 _STATE = TypeAdapter(State)
 _FRACTION = re.compile(r"-?[0-9]{1,2000}(?:/[1-9][0-9]{0,2000})?")
@@ -58,8 +57,8 @@ def load(stored: str) -> State:
 
 def _is_sound(state: State) -> bool:
     """What the types of its fields cannot say."""
-    surfaces = state.books.surfaces.values()
-    sums = [total for one in surfaces for total in (*one.sums.values(), *one.gains.values())]
+    books = (one for s in state.books.surfaces.values() for one in (s.sums, s.gains, s.delivered))
+    sums = [total for totals in books for total in totals.values()]
     return (
         all(map(_FRACTION.fullmatch, sums))
         and all(spec.samples is None or spec.samples >= 1 for spec in state.probes.values())
@@ -115,54 +114,3 @@ def _tracks_fit(names: list[str], state: State) -> bool:
         and cycle.answer == state.history[-1].answer
         and cycle.tracks_before != []
     )
-
-
-def reopen_cycle(state: State) -> bool:
-    """Undo the closing of a last cycle whose ground was pending or unknown. True if there is one.
-
-    Usable samples stay for now, so that asking after pending ground costs no other probe's call.
-    """
-    cycle = state.cycle
-    if not state.ended or cycle.tracks_before is None:
-        return False
-    report = state.history.pop()
-    state.tracks, cycle.tracks_before, cycle.in_flight = (
-        [track.copy() for track in cycle.tracks_before],
-        None,
-        [],
-    )
-    cycle.findings.absorb(Findings([e for e in report.evidence if not _from_claims(e.witness_id)]))
-    cycle.samples = {
-        name: [sample for sample in samples if sample.error is None and not sample.pending]
-        for name, samples in cycle.samples.items()
-    }
-    cycle.stale = [name for name, samples in cycle.samples.items() if samples]
-    state.phase = "probing"
-    return True
-
-
-def drop_stale_samples(state: State, tally: Tally) -> bool:
-    """The world has moved on during a wait, so no pass may rest on samples from before it."""
-    cycle = state.cycle
-    if not cycle.stale or any(series.waiting for series in tally.series.values()):
-        return False
-    for index, standing in enumerate(tally.standings()):
-        failed = [verdict for verdict in standing.verdicts if not verdict.passed]
-        if failed and tally.reads_any(index, cycle.stale):
-            cycle.failed_earlier[index] = failed[0]
-    cycle.samples = {
-        name: [] if name in cycle.stale else old for name, old in cycle.samples.items()
-    }
-    cycle.stale = []
-    return True
-
-
-def _from_claims(witness: str) -> bool:
-    return witness.startswith("contract:")
-
-
-def lift_escalations(state: State) -> None:
-    """A person has stepped in, so what came before no longer shows that the agent is stuck."""
-    for track in state.tracks:
-        track.cause = None
-        track.failed_on.clear()
