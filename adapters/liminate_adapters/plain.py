@@ -13,13 +13,15 @@ from ._options import wrong_type
 
 __all__ = ["from_callable"]
 
-_OFFERED = ("goal", "prompt", "failures", "cycle", "previous")
+_USUAL = ("goal", "prompt", "failures", "cycle", "previous")
+_OFFERED = (*_USUAL, "hint", "idempotency_key")
 
 
 def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
     """An agent that calls `fn`, sync or async, with the arguments that it names.
 
     On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`; `**kwargs` gets them all.
+    It may also name `hint` and `idempotency_key`.
     It returns a mapping, a dataclass, a pydantic model or text.
     """
     if not callable(fn):
@@ -72,7 +74,7 @@ def _asked_for(fn: Callable[..., Any]) -> tuple[list[inspect.Parameter], list[st
         )
     by_position = [p for p in named if p.kind is p.POSITIONAL_ONLY]
     takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    names = set(_OFFERED) if takes_all else {p.name for p in named}
+    names = {p.name for p in named}.union(_USUAL if takes_all else ())
     names -= {p.name for p in by_position} | _bound(fn)
     return by_position, [name for name in _OFFERED if name in names]
 

@@ -6,7 +6,7 @@ from decimal import Context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from liminate_coverage import Bound, Cardinality, Invariant, Membership
+from liminate_coverage import Bound, Cardinality, Invariant, Membership, Mode
 
 from .._models.effects import Books, Surface
 from .._models.values import fold
@@ -31,7 +31,7 @@ class Check(NamedTuple):
 @dataclass(slots=True)
 class Call:
     surface: str
-    mode: str
+    mode: Mode
     arguments: list[tuple[str, Any]]
     allow_negative: bool
     checks: list[Check] = field(default_factory=list)

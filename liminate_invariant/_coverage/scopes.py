@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from liminate_coverage import Mode
+
 from .._models.errors import InvariantError
 from .._models.exchange import Failure
 from .._parts.actor import MEMBER
@@ -46,7 +48,7 @@ def ledger_for(tracker: object, surface: str) -> Ledger:
     return ledger
 
 
-def mode_in(ledger: Ledger) -> str:
+def mode_in(ledger: Ledger) -> Mode:
     if ledger.retrying or RETRYING.get():
         return "RETRY"
     return "DELEGATED" if DELEGATED.get() or MEMBER.get() is not None else "DIRECT"

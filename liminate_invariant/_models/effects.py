@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from liminate_coverage import Mode
+
 
 @dataclass(slots=True)
 class Surface:
@@ -11,7 +13,7 @@ class Surface:
     returned: bool = False
     """Whether a call has come back without raising."""
     enforced: bool = False
-    mode: str = "DIRECT"
+    mode: Mode = "DIRECT"
     """Of the last call."""
     sums: dict[str, str] = field(default_factory=dict)
     """Per field, the exact sum as a fraction."""
@@ -26,7 +28,7 @@ class EarlyCall:
     """A call of B with no A before it. Only the scope's end shows whether A followed."""
 
     invariant_id: str
-    mode: str
+    mode: Mode
     refused: bool
     followed: bool = False
 

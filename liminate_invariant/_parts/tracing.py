@@ -169,7 +169,8 @@ class RunTrace:
         self._end_cycle()
         run, result = self._wrap(self._run), self._result
         if result is not None:
-            outcome = "converged" if result.converged else "escalated"
+            waits = result.pending and not result.escalated and not result.effect_failures
+            outcome = "converged" if result.converged else "pending" if waits else "escalated"
             run.note({"invariant.cycles": result.total_cycles}, {"invariant.values": result.values})
             run.fail(result.error)
         run.note({"invariant.outcome": outcome})

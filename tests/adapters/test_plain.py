@@ -95,3 +95,14 @@ def test_bad_functions_are_refused():
         from_callable(lambda ticket, goal: {})
     with pytest.raises(invariant.OptionError, match="not dict"):
         from_callable({})
+
+
+@pytest.mark.anyio
+async def test_a_function_can_ask_for_the_hint_and_the_idempotency_key():
+    def refund(hint, idempotency_key):
+        return {"amount": int(hint or 500), "key": idempotency_key}
+
+    agent = from_callable(refund)
+    failed = await invariant.run(CAP, agent, max_cycles=1)
+    result = await invariant.resume(failed.checkpoint, agent, hint="80")
+    assert result.answer == {"amount": 80, "key": f"{result.run_id}/2"}

@@ -47,7 +47,7 @@ async def test_a_command_that_cannot_start_is_an_error_not_a_fail(make, tmp_path
         (make([tmp_path / "plain", "{report}"]), "plain"),
         (make(["true", "{report}"], cwd=tmp_path / "nowhere"), "nowhere"),
     ]:
-        sample = await measure(probe, None)
+        sample = await measure("x", probe, None)
         assert sample.value is None
         assert named in sample.error.message
 

@@ -103,7 +103,7 @@ async def test_a_doubtful_body_is_an_error(site, path, reason):
 
 
 async def test_a_silent_server_runs_into_the_timeout(site):
-    sample = await measure(probes.http(f"{site}/hang", timeout=0.2), None)
+    sample = await measure("x", probes.http(f"{site}/hang", timeout=0.2), None)
     assert sample.error.type == "TimeoutError"
 
 

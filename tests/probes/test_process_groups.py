@@ -44,7 +44,7 @@ def family(tmp_path):
 
 
 async def test_a_timeout_ends_the_whole_group(family):
-    sample = await measure(probes.command(family.argv(), timeout=1), None)
+    sample = await measure("x", probes.command(family.argv(), timeout=1), None)
     assert sample.error.type == "TimeoutError"
     assert family.lived_and_ended()
 
