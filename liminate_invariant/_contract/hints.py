@@ -35,11 +35,11 @@ _PHRASES = {
     r"equals": "Write 'is equal to'.",
     r"must|should": "Start with the verb, as in: require amount is not above 100",
     r"is not (?:empty|blank)": "Write 'forbid NAME is empty'.",
+    r"a list called .* with": "Join a list's items with 'and', and put text in quotes.",
     r'(?:and|or) (?:(?:is |not )*(?:above|below)|""(?! is))': (
-        "Repeat the name in each part: x is above 1 and x is below 9. A list is: with 1 and 2."
+        "Repeat the name in each part: x is above 1 and x is below 9."
     ),
     r"forbid each": "Write 'each LIST forbid FIELD is ...', or 'require each ITEM in LIST ...'.",
-    r"a list called .* with": "Join a list's items with 'and'.",
     r"is not (?!above|below|equal)": "Write 'is not equal to'.",
     r"(?:require|forbid) (?:count|sum) (?!is)": (
         "Name it first: 'remember a number called total from sum payments'."
