@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +15,7 @@ from .._contract.source import read_file
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.values import fold
+from .._parts.clock import utc_today
 from .exits import InputError
 from .options import Repeated, option, split_pair
 
@@ -120,4 +120,4 @@ class ContractFlags:
 
 
 def _bind(contract: Contract, probes: Sequence[str]) -> Rules:
-    return bind(contract, tuple(probes), datetime.now(UTC).date())
+    return bind(contract, tuple(probes), utc_today())

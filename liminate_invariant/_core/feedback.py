@@ -3,7 +3,7 @@
 from typing import cast
 
 from .._contract import Claim
-from .._models.exchange import Failure
+from .._models.exchange import Failure, claimless_failure
 from .._models.reports import Misreport
 from .._models.text import clip, written
 from .._models.verdicts import ClaimState
@@ -45,34 +45,15 @@ def claim_failure(claim: Claim, standing: Standing, probes: dict[str, Series]) -
 
 def reply_failures(cycle: Cycle) -> list[Failure]:
     problems = [(None, cycle.problem), *((name, m.problem) for name, m in cycle.members.items())]
-    return [_for(member, _unreadable(why)) for member, why in problems if why]
-
-
-def _for(member: str | None, failure: Failure) -> Failure:
-    return failure if member is None else {**failure, "member": member}
-
-
-def _unreadable(problem: str) -> Failure:
-    return {
-        "claim": "",
-        "line": None,
-        "kind": "reply",
-        "status": "UNREADABLE_REPLY",
-        "message": problem,
-        "values": {},
-        "detail": None,
-    }
+    return [
+        claimless_failure("reply", "UNREADABLE_REPLY", why, member)
+        for member, why in problems
+        if why
+    ]
 
 
 def misreport_failure(misreport: Misreport) -> Failure:
     said, found = (clip(written(value), 200) for value in (misreport.claimed, misreport.measured))
-    failure: Failure = {
-        "claim": "",
-        "line": None,
-        "kind": "misreport",
-        "status": "MISREPORT",
-        "message": f"You said that {misreport.name} is {said}, but it was measured as {found}.",
-        "values": {misreport.name: misreport.measured},
-        "detail": None,
-    }
-    return _for(misreport.member, failure)
+    message = f"You said that {misreport.name} is {said}, but it was measured as {found}."
+    failure = claimless_failure("misreport", "MISREPORT", message, misreport.member)
+    return {**failure, "values": {misreport.name: misreport.measured}}

@@ -6,7 +6,7 @@ from liminate_coverage import Bound
 
 from .._models.effects import Books
 from .._models.evidence import Findings
-from .._models.exchange import Failure
+from .._models.exchange import claimless_failure
 from .._models.values import fold
 from .arguments import exact
 from .calls import DEMANDS, is_floor, show
@@ -46,17 +46,4 @@ def _judge_floor(
             f"The total {floor.field} of {floor.effect} is {show(total)}, but it must be "
             f"{DEMANDS[floor.comparison]} {floor.value} ({floor.id})."
         )
-        findings.failures.append(effect_failure("EFFECT_UNMET", message))
-
-
-def effect_failure(status: str, message: str, member: str | None = None) -> Failure:
-    failure: Failure = {
-        "claim": "",
-        "line": None,
-        "kind": "effect",
-        "status": status,
-        "message": message,
-        "values": {},
-        "detail": None,
-    }
-    return failure if member is None else {**failure, "member": member}
+        findings.failures.append(claimless_failure("effect", "EFFECT_UNMET", message))

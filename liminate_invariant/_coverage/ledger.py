@@ -12,9 +12,9 @@ from .._core.messages import Effects
 from .._models.effects import Books, EarlyCall, Surface
 from .._models.errors import EffectBlocked, InvariantError
 from .._models.evidence import Findings
+from .._models.exchange import claimless_failure
 from .._parts.actor import MEMBER
 from .calls import Call, Check
-from .ending import effect_failure
 from .obligations import Obligations
 
 Outcome = Literal["returned", "refused"]
@@ -113,7 +113,9 @@ class Ledger:
         message = f"The call of {call.surface} was blocked and did not run: {reasons}."
         if len(self._news.failures) < _MAX_FAILURES:
             self._news.absorb(
-                Findings(failures=[effect_failure("EFFECT_BLOCKED", message, MEMBER.get())])
+                Findings(
+                    failures=[claimless_failure("effect", "EFFECT_BLOCKED", message, MEMBER.get())]
+                )
             )
         return EffectBlocked(message, call.surface, tuple(check.invariant.id for check in broken))
 

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +26,7 @@ from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
 from .._models.policy import check_flag
 from .._models.result import SkippedRule
+from .._parts.clock import utc_today
 from .._parts.saving import write_atomically
 from .derive import derive_graph, derive_invariants
 from .ending import judge_ending
@@ -73,7 +73,7 @@ class CoverageTracker:
         It declares one agent that reaches `effect` directly, or with `delegated` through a team's
         member, and by retry. Give the names of `probes` if the contract leaves one unquoted.
         """
-        rules = bind(as_contract(contract), tuple(probes), datetime.now(UTC).date())
+        rules = bind(as_contract(contract), tuple(probes), utc_today())
         invariants, skipped = derive_invariants(rules, effect)
         tracker = cls(derive_graph(effect, delegated=delegated), invariants)
         tracker.skipped = skipped

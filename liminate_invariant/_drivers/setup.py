@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from .._contract import ContractSource, Rules, as_contract, bind, recipe_of, texts_met
@@ -18,6 +17,7 @@ from .._models.probe import Probe
 from .._models.reports import CycleReport
 from .._models.values import writable
 from .._narratia.protocol import Narratia
+from .._parts.clock import utc_today
 from .._parts.perform import describe_probe
 from .._parts.team import Team
 
@@ -60,7 +60,7 @@ def prepare(
     policy = Policy(**tuning) if tuning else _DEFAULT_POLICY
     goal = check_goal(goal)
     given = check_probes(probes)
-    today = datetime.now(UTC).date()
+    today = utc_today()
     rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
     state = State(
         run_id=os.urandom(8).hex(),

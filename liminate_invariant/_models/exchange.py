@@ -43,6 +43,25 @@ class Failure(TypedDict):
     """A rejected proposal. Only a proposer is told of these."""
 
 
+def claimless_failure(
+    kind: Literal["reply", "misreport", "effect", "proposal"],
+    status: str,
+    message: str,
+    member: str | None = None,
+) -> Failure:
+    """A failure that is about no single claim."""
+    failure: Failure = {
+        "claim": "",
+        "line": None,
+        "kind": kind,
+        "status": status,
+        "message": message,
+        "values": {},
+        "detail": None,
+    }
+    return failure if member is None else {**failure, "member": member}
+
+
 _USAGE_KEYS = {
     "input_tokens": "input_tokens",
     "prompt_tokens": "input_tokens",

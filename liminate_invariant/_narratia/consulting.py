@@ -5,7 +5,7 @@ from typing import Any
 
 from .._contract import Handler, Rules, with_handlers
 from .._core.messages import Consult, Consulted
-from .._models.exchange import Failure
+from .._models.exchange import Failure, claimless_failure
 from .._models.proposals import Decision, GateCode, Rejected
 from .._models.reports import ErrorInfo
 from .._models.values import copy_json
@@ -104,13 +104,5 @@ class _Exchange:
 
 
 def _as_failure(decision: Decision) -> Failure:
-    return {
-        "claim": "",
-        "line": None,
-        "kind": "proposal",
-        "status": "PROPOSAL_REJECTED",
-        "message": decision.message,
-        "values": {},
-        "detail": None,
-        "proposal": decision.proposal,
-    }
+    failure = claimless_failure("proposal", "PROPOSAL_REJECTED", decision.message)
+    return {**failure, "proposal": decision.proposal}

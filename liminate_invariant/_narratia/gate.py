@@ -1,7 +1,6 @@
 """Decides whether a proposed rule may join a contract."""
 
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
 
 from .._contract import (
     ContractSource,
@@ -15,6 +14,7 @@ from .._contract import (
 from .._models.errors import OptionError
 from .._models.proposals import MAX_PROPOSAL, Decision, GateCode, Rejected
 from .._models.values import writable
+from .._parts.clock import utc_today
 
 
 def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ()) -> Decision:
@@ -25,7 +25,7 @@ def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ())
     """
     if isinstance(probes, str):
         raise OptionError("probes must be a list of names, even for one.")
-    return decide(proposal, bind(as_contract(contract), tuple(probes), datetime.now(UTC).date()))
+    return decide(proposal, bind(as_contract(contract), tuple(probes), utc_today()))
 
 
 def decide(

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from typing import Any, Unpack, cast
 
 from temporalio.client import Client, WorkflowFailureError
@@ -15,6 +14,7 @@ from .._models.errors import InvariantError, OptionError
 from .._models.policy import Policy, PolicyOptions, check_count, check_seconds
 from .._models.result import InvariantResult
 from .._parts.calls import call
+from .._parts.clock import utc_today
 from ._calls import FOR_EVER
 from ._wire import WORKFLOW, Begin, Job, Progress, Terms, pack, unpack
 
@@ -100,7 +100,7 @@ async def start(
 
 def _terms(source: ContractSource, packs: Iterable[Any] | None, probes: dict[str, str]) -> Terms:
     contract = as_contract(source, packs)
-    bind(contract, tuple(probes), datetime.now(UTC).date())  # Refuses a probe that no claim reads.
+    bind(contract, tuple(probes), utc_today())  # Refuses a probe that no claim reads.
     return Terms(contract.text, recipe_of(contract), probes)
 
 

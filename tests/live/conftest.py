@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 
 import openai
@@ -6,13 +5,6 @@ import pytest
 
 from tools import llama
 from tools.install import Unavailable
-
-os.environ.update(
-    LANGSMITH_TRACING="false",
-    OPENAI_AGENTS_DISABLE_TRACING="1",
-    PYDANTIC_AI_NO_BANNER="1",
-    PYDANTIC_AI_NO_VERSION_CHECK="1",
-)
 
 WHY_SKIPPED = pytest.StashKey[str]()
 
