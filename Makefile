@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live test-install temporal lint bench bench-model
+.PHONY: demo test test-live test-install temporal lint docs bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
@@ -24,6 +24,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A broken link or a page outside the menu fails it.
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 # Goes on after a miss, and fails at the end.
 bench: .venv/.dev

@@ -63,8 +63,9 @@ def test_links_lead_somewhere(page):
     assert broken(page, ROOT) == []
 
 
-def test_the_readme_links_to_every_page():
-    assert set(DOCS) - {target for _, target, _ in links(README)} == set()
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs" / "index.md"
+    assert set(DOCS) - {target for _, target, _ in links(index)} == {index}
 
 
 PAGE = """

@@ -5,7 +5,9 @@ block directly after one is what it must print. `<!-- not run -->` on the line b
 `python` block. Every `liminate` block must compile.
 """
 
+import importlib
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +77,24 @@ def check(page, cwd):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_examples_work(page, tmp_path):
     check(page, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        "liminate_invariant",
+        "liminate_invariant.probes",
+        "liminate_invariant.testing",
+        "liminate_invariant.temporal",
+        "liminate_adapters.graphs",
+        "liminate_coverage",
+    ],
+)
+def test_the_api_page_lists_every_public_name(module):
+    """The site has the docstrings, but a reader of the plain Markdown has only the tables."""
+    page = (ROOT / "docs" / "reference" / "api.md").read_text(encoding="utf-8")
+    listed = set(re.findall(r"`(?:[\w.]+\.)?(\w+)[`(]", page))
+    assert set(importlib.import_module(module).__all__) - listed == set()
 
 
 GOOD = """
