@@ -1,11 +1,12 @@
 """The package's public names, which `__init__` loads when the first is asked for."""
 
 from . import events, probes
+from ._agents.prompt import render_prompt
+from ._agents.reply import parse_reply
+from ._agents.simple import simple
+from ._agents.team import Member, Team
 from ._contract import Contract
 from ._coverage.tracker import CoverageTracker
-from ._drivers.batches import Job, JobResult, run_many
-from ._drivers.entry import resume, run, run_sync, stream
-from ._drivers.replaying import replay
 from ._models.errors import (
     CheckpointError,
     ContractError,
@@ -24,12 +25,10 @@ from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate
-from ._narratia.protocol import Narratia
-from ._narratia.reference import NarratiaReference
-from ._parts.prompt import render_prompt
-from ._parts.reply import parse_reply
-from ._parts.simple import simple
-from ._parts.team import Member, Team
+from ._narratia.proposer import Narratia, NarratiaReference
+from ._runtime.batch import Job, JobResult, run_many
+from ._runtime.replay import replay
+from ._runtime.run import resume, run, run_sync, stream
 
 __all__ = [
     "PENDING",

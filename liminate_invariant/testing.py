@@ -3,12 +3,12 @@
 from typing import Any, Unpack, get_args
 
 from ._contract import ContractSource
-from ._drivers.entry import stream
-from ._drivers.setup import Options, Probes
 from ._models.errors import OptionError, did_you_mean
 from ._models.events import Event, RunFinished
 from ._models.exchange import Agent, AgentTask
 from ._models.result import InvariantResult
+from ._runtime.run import stream
+from ._runtime.setup import Options, Probes
 
 __all__ = ["EventRecorder", "ScriptedAgent", "ScriptedProbe"]
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from liminate_invariant._cli import app
-from liminate_invariant._drivers.setup import Options
+from liminate_invariant._runtime.setup import Options
 
 SNAPSHOT = Path(__file__).parent / "data" / "public-api.txt"
 PACKAGES = ("liminate_invariant", "liminate_coverage", "liminate_adapters")

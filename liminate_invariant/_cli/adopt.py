@@ -13,8 +13,8 @@ from rich.console import Console
 from .._contract import Handler, Rules, adds_constraint, bind, fit_handler
 from .._models.errors import ContractError
 from .._models.proposals import Decision, GateCode, Rejected
-from .._models.text import count
 from .._narratia.gate import decide
+from .._support.text import count
 from .contract_flags import ContractFlags
 from .decisions import admitted_text, rejected_text
 from .draft import Draft

@@ -10,10 +10,9 @@ from typing import Annotated, cast
 import typer
 
 from .._contract import Rules, recipe_of
-from .._drivers.restoring import prepare_resume
-from .._drivers.setup import Options, Setup, prepare
 from .._models.policy import Policy
 from .._models.result import InvariantResult
+from .._runtime.setup import Options, Setup, prepare, prepare_resume
 from .agent_flags import AgentFlags
 from .bar import show_bar
 from .contract_flags import ContractFlags

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from .._contract import Rules, find_conflict
 from .._models.exchange import AgentResponse
-from .._models.text import count
+from .._support.text import count
 from .contract_flags import ContractFlags
 from .exits import NOT_PASSED, PASSED
 from .files import read_json_object

@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from .._agents.simple import simple
 from .._models.errors import InvariantError
 from .._models.exchange import Agent, AgentResponse, AgentTask, Answer
-from .._parts.calls import call
-from .._parts.excerpts import tail, uncoloured
-from .._parts.process import DEFAULT_LIMIT, Finished, run_command
-from .._parts.simple import simple
+from .._support.calls import call
+from .._support.processes import DEFAULT_LIMIT, Finished, run_command
+from .._support.text import tail, uncoloured
 from .argv import split_command
 from .exits import InputError
 

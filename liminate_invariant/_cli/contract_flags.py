@@ -15,7 +15,7 @@ from .._contract.source import read_file
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.values import fold
-from .._parts.clock import utc_today
+from .._support.clock import utc_today
 from .exits import InputError
 from .options import Repeated, option, split_pair
 

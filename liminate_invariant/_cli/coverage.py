@@ -8,7 +8,7 @@ import typer
 
 from liminate_coverage import resolve, suggest_tests
 
-from .._models.text import count
+from .._support.text import count
 from .exits import NOT_PASSED, PASSED
 from .matrix import show_coverage
 from .options import JsonFlag, check_range, option

@@ -10,7 +10,7 @@ from .._contract import Contract, Rules
 from .._coverage.tracker import CoverageTracker
 from .._coverage.witness import contract_of
 from .._models.errors import OptionError
-from .._models.text import count
+from .._support.text import count
 from .exits import InputError
 from .files import check_writable
 from .imports import load_object

@@ -7,8 +7,7 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
-from .._models.decoding import decode
-from .._parts.saving import write_atomically
+from .._support.files import decode, write_atomically
 from .exits import InputError
 from .files import check_writable, read_bytes
 

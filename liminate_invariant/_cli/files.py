@@ -8,7 +8,7 @@ from typing import Any
 from liminate_coverage import CoverageError, read_json
 
 from .._models.values import MAX_DEPTH
-from .._parts.saving import write_atomically
+from .._support.files import write_atomically
 from .exits import InputError
 
 MAX_BYTES = 64 * 1024 * 1024

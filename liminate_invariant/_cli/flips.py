@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from .._models.replays import Change, Replay
-from .._models.text import count
 from .._models.verdicts import ClaimState
+from .._support.text import count
 from .terminal import Cell, brief, say, show_section, show_table
 
 _WAYS = ("now_fail", "now_pass", "cannot_tell", "other")

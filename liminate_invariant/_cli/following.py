@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TextIO
 
-from .._drivers.entry import stream_of
-from .._drivers.setup import Setup
 from .._models.events import RunFinished
 from .._models.result import InvariantResult
+from .._runtime.run import stream_of
+from .._runtime.setup import Setup
 from .contract_flags import ContractFlags
 from .coverage_flags import CoverageFlags, save_tracker
 from .exits import status_of

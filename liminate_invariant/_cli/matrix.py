@@ -11,7 +11,7 @@ from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Sugge
 from .._contract import Rules
 from .._coverage.ties import tie
 from .._coverage.tracker import CoverageTracker
-from .._models.text import count
+from .._support.text import count
 from .terminal import Cell, say, show_section, show_table
 
 _MODES = get_args(Mode)

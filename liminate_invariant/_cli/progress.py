@@ -16,8 +16,8 @@ from .._models.events import (
     ProposalRejected,
 )
 from .._models.reports import CycleReport
-from .._models.text import count
 from .._models.verdicts import ClaimState
+from .._support.text import count
 from .decisions import admitted_text, rejected_text
 from .table import misreport_text
 from .terminal import brief, one_line, plain, say

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 from .._models.policy import Policy, PolicyOptions
-from .._narratia.protocol import Narratia
-from .._narratia.reference import NarratiaReference
+from .._narratia.proposer import Narratia, NarratiaReference
 from .command_agent import command_model, find_command
 from .exits import InputError
 from .imports import load_object

@@ -11,9 +11,9 @@ import typer
 
 from .._contract import Contract
 from .._core.resuming import load
-from .._drivers import replaying
 from .._models.replays import Replay
 from .._models.result import InvariantResult
+from .._runtime import replay as replaying
 from .contract_flags import ContractFlags
 from .entries import Entry, is_torn, parse_entry
 from .exits import NOT_PASSED, PASSED, InputError

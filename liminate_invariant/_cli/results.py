@@ -8,7 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from .._models.result import InvariantResult
-from .._models.text import count
+from .._support.text import count
 from .exits import InputError
 from .files import name_of, parse_json_object, read_bytes
 from .terminal import brief, one_line

@@ -3,10 +3,9 @@
 from typing import Annotated, cast
 
 from .._contract import Rules
-from .._drivers.restoring import prepare_resume
-from .._drivers.setup import Options, Probes
 from .._models.errors import CheckpointError
 from .._models.result import InvariantResult
+from .._runtime.setup import Options, Probes, prepare_resume
 from .agent_flags import AgentFlags
 from .contract_flags import ContractFlags
 from .coverage_flags import CoverageFlags

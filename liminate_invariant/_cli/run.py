@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from .._drivers.setup import Options, prepare
+from .._runtime.setup import Options, prepare
 from .agent_flags import AgentFlags
 from .contract_flags import ContractFlags
 from .coverage_flags import CoverageFlags

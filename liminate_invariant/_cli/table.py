@@ -4,8 +4,8 @@ from rich.console import Console
 
 from .._models.reports import Misreport
 from .._models.result import ClaimOutcome, InvariantResult
-from .._models.text import count
 from .._models.verdicts import ClaimStatus
+from .._support.text import count
 from .decisions import admitted_text, rejected_text
 from .exits import NOT_PASSED, PASSED, WAITING, status_of
 from .terminal import Cell, brief, say, show_section, show_table

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .._models.text import inert
 from .._models.values import why_unreadable
+from .._support.text import inert
 
 _NARROW = 60
 _LEAST_WIDTH = 20

@@ -2,7 +2,7 @@
 
 from liminate_coverage import CoverageReport
 
-from .._models.text import count
+from .._support.text import count
 
 
 def shortfall(report: CoverageReport, threshold: float) -> str | None:

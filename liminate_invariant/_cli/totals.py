@@ -6,8 +6,8 @@ from typing import Any
 from rich.console import Console
 
 from .._models.result import InvariantResult
-from .._models.text import count
 from .._models.verdicts import ClaimStatus
+from .._support.text import count
 from .entries import Entry
 from .exits import BAD_INPUT, NOT_PASSED, PASSED, WAITING, status_of
 from .table import VERDICTS

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import anyio
 
-from .._drivers.driver import Driver
-from .._drivers.setup import Setup
 from .._models.errors import InvariantError
 from .._models.result import InvariantResult
 from .._models.values import writable
 from .._models.verdicts import Cause
-from .._parts.calls import call
-from .._parts.groups import task_group
+from .._runtime.driver import Driver
+from .._runtime.setup import Setup
+from .._support.calls import call, task_group
 from .entries import Entry
 from .exits import WAITING, InputError, status_of
 from .jobs import BadJob, Job

@@ -8,7 +8,8 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from .._models.values import fold, same, why_unreadable
+from .._models.values import fold, why_unreadable
+from .._support.strict_json import same
 from .forms import TRUTHS, Form, Trait
 
 # Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.

@@ -8,7 +8,8 @@ from liminate import parser as ast
 
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
-from .._models.values import fold, same
+from .._models.values import fold
+from .._support.strict_json import same
 from .caching import Recent
 from .contract import Contract, with_settings
 from .judging import Verdict, judge

@@ -6,9 +6,9 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._models.decoding import decode
 from .._models.errors import ContractError
 from .._models.values import writable
+from .._support.files import decode
 from .spelling import Line, clean
 
 MAX_CHARACTERS = 1_000_000

@@ -5,8 +5,9 @@ from typing import cast
 from .._contract import Claim
 from .._models.exchange import Failure, claimless_failure
 from .._models.reports import Misreport
-from .._models.text import clip, written
+from .._models.values import written
 from .._models.verdicts import ClaimState
+from .._support.text import clip
 from .ground import Series
 from .state import Cycle
 from .tally import Standing

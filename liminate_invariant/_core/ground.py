@@ -4,7 +4,7 @@ from typing import Any
 
 from .._contract import Invalid, Rules
 from .._models.reports import ErrorInfo, Sample
-from .._models.values import same
+from .._support.strict_json import same
 
 # With a space, so that it is the name of no exception that a probe might raise.
 INVALID_VALUE = "invalid value"

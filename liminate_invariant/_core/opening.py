@@ -1,8 +1,8 @@
 """Begins a cycle, and writes the agent's task."""
 
 from .._models.exchange import AgentTask
-from .._models.text import clip
 from .._models.values import copy_json
+from .._support.text import clip
 from .closing import FAILING
 from .plan import Plan
 from .state import Cycle, State

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from liminate_coverage import Bound, Cardinality
 
-from .._models.values import same
+from .._support.strict_json import same
 
 _COMPARE = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 _COUNTS = {-1: "N_MINUS_1", 0: "N", 1: "N_PLUS_1"}

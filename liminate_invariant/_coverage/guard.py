@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from .._models.errors import OptionError
-from .._parts.calls import is_async
+from .._support.calls import is_async
 from .arguments import by_name
 from .calls import Call
 from .ledger import Ledger

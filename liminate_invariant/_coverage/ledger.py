@@ -8,12 +8,12 @@ from typing import Literal
 
 from liminate_coverage import Sequence
 
+from .._agents.calling import MEMBER
 from .._core.messages import Effects
 from .._models.effects import Books, EarlyCall, Surface
 from .._models.errors import EffectBlocked, InvariantError
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
-from .._parts.actor import MEMBER
 from .calls import Call, Check
 from .obligations import Obligations
 

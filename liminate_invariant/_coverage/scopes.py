@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from liminate_coverage import Mode
 
+from .._agents.calling import MEMBER
 from .._models.errors import InvariantError
 from .._models.exchange import Failure
-from .._parts.actor import MEMBER
 from .ledger import Ledger
 
 T = TypeVar("T")

@@ -26,8 +26,8 @@ from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
 from .._models.policy import check_flag
 from .._models.result import SkippedRule
-from .._parts.clock import utc_today
-from .._parts.saving import write_atomically
+from .._support.clock import utc_today
+from .._support.files import write_atomically
 from .derive import derive_graph, derive_invariants
 from .ending import judge_ending
 from .guard import Guard

@@ -4,6 +4,7 @@ The core sees nothing else, so a run judges the same whether it is live, resumed
 """
 
 import dataclasses
+import json
 import math
 import numbers
 from collections.abc import Mapping
@@ -66,18 +67,8 @@ def copy_json(value: Any) -> Any:
     return value
 
 
-def same(a: Any, b: Any) -> bool:
-    """Equality in which `true` is not 1."""
-    pending = [(a, b)]
-    while pending:
-        a, b = pending.pop()
-        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
-            pending.extend((a[key], b[key]) for key in a)
-        elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-            pending.extend(zip(a, b, strict=True))
-        elif a != b or isinstance(a, bool) != isinstance(b, bool):
-            return False
-    return True
+def written(value: Any) -> str:
+    return why_unreadable(value) or json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def snapshot(value: object) -> Any:

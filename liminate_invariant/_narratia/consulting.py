@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
+from .._agents.calling import USER_ERRORS, within
 from .._contract import Handler, Rules, with_handlers
 from .._core.messages import Consult, Consulted
 from .._models.exchange import Failure, claimless_failure
 from .._models.proposals import Decision, GateCode, Rejected
 from .._models.reports import ErrorInfo
 from .._models.values import copy_json
-from .._parts.calls import call
-from .._parts.perform import USER_ERRORS, within
-from .._parts.tracing import span
+from .._support.calls import call
+from .._telemetry.tracing import span
 from .gate import decide
-from .protocol import ContractText, Narratia
+from .proposer import ContractText, Narratia
 
 MAX_PROPOSALS = 20
 _NOT_FED_BACK = (GateCode.ADMITTED, GateCode.OVER_QUOTA)

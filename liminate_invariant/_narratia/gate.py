@@ -14,7 +14,7 @@ from .._contract import (
 from .._models.errors import OptionError
 from .._models.proposals import MAX_PROPOSAL, Decision, GateCode, Rejected
 from .._models.values import writable
-from .._parts.clock import utc_today
+from .._support.clock import utc_today
 
 
 def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ()) -> Decision:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._models.reports import CycleReport
-from .._models.text import clip, written
-from .._models.values import why_unreadable
+from .._models.values import why_unreadable, written
+from .._support.text import clip
 from .records import Answer, Change
 
 _LONGEST = 300

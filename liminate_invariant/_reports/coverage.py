@@ -7,7 +7,8 @@ from typing import get_args
 import liminate_coverage as resolver
 from liminate_coverage import CoverageReport, CoverageRequest, Obligation
 
-from .._models.text import clip, count, written
+from .._models.values import written
+from .._support.text import clip, count
 from .layout import Drawing, draw
 from .paths import standings, walked_by
 from .records import Case, Cell, Coverage, Matrix, Note, Report, Section, Tone, Verdict, filled

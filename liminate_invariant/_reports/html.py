@@ -1,6 +1,6 @@
 """A report as one page that needs no network and no script."""
 
-from .._models.text import inert
+from .._support.text import inert
 from .records import Report
 
 

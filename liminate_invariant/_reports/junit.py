@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from .._models.text import clip, inert, inert_line
+from .._support.text import clip, inert, inert_line
 from .records import Report
 
 

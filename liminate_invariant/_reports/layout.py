@@ -14,7 +14,7 @@ from typing import NamedTuple, get_args
 
 from liminate_coverage import CoverageReport, Edge, Graph, Mode, Node
 
-from .._models.text import inert_line
+from .._support.text import inert_line
 from .paths import Standing, roots_first
 
 _COLUMNS = 24  # Of a label, in a monospace font.

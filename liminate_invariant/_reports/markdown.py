@@ -6,7 +6,7 @@ Other people's text only ever stands in code, since no escape stops a mention or
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._models.text import clip, inert, inert_line
+from .._support.text import clip, inert, inert_line
 from .records import Answer, Cell, Change, Coverage, Note, Report, Run, Section
 
 _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.

@@ -6,8 +6,8 @@ from liminate_coverage import CoverageRequest
 
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
-from .._models.text import count
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
+from .._support.text import count
 from .changes import answers
 from .coverage import coverage_part
 from .records import Case, Cell, ClaimRow, Note, Report, Run, Tone, Verdict

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from .._models.proposals import Decision
 from .._models.result import ClaimOutcome, InvariantResult
-from .._models.text import clip, count, written
+from .._models.values import written
+from .._support.text import clip, count
 from .records import Note, Section, filled
 
 _DETAIL_LINES = 12

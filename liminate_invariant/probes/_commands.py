@@ -6,10 +6,18 @@ from collections.abc import Mapping, Sequence
 from .._models.errors import OptionError
 from .._models.policy import check_flag
 from .._models.probe import PENDING, Probe, Reading
-from .._parts.excerpts import tail, uncoloured
-from .._parts.process import DEFAULT_LIMIT, StrPath, check_argv, run_command
-from .._parts.strict_json import BadJSON, loads
-from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_path, check_texts, ending
+from .._support.processes import DEFAULT_LIMIT, StrPath, run_command
+from .._support.strict_json import BadJSON, loads
+from .._support.text import tail, uncoloured
+from ._shared import (
+    MAX_DETAIL,
+    PASS_OR_FAIL,
+    ProbeError,
+    check_argv,
+    check_path,
+    check_texts,
+    ending,
+)
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")
 

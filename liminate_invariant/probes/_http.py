@@ -14,9 +14,9 @@ import anyio
 from .._models.errors import OptionError, missing_extra
 from .._models.policy import check_flag
 from .._models.probe import Probe, Reading
-from .._parts.calls import call
-from .._parts.excerpts import clip
-from .._parts.strict_json import BadJSON, loads
+from .._support.calls import call
+from .._support.strict_json import BadJSON, loads
+from .._support.text import excerpt
 from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_texts
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def http(
             return Reading("fail", str(why))
         detail = f"{target.origin} answered with status {code}."
         if code not in expected:
-            shown = clip(target.scrub(body.decode("utf-8", "replace")), MAX_DETAIL)
+            shown = excerpt(target.scrub(body.decode("utf-8", "replace")), MAX_DETAIL)
             detail = f"{detail} Expected: {', '.join(map(str, expected))}.\n{shown}".strip()
             if json:
                 raise ProbeError(detail)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from .._models.errors import OptionError
 from .._models.probe import Probe, Reading
-from .._parts.calls import call
-from .._parts.excerpts import uncoloured
-from .._parts.process import Finished, StrPath, check_argv, run_command
+from .._support.calls import call
+from .._support.processes import Finished, StrPath, run_command
+from .._support.text import uncoloured
 from ._junit_xml import Case, Report, read_report
-from ._shared import MAX_DETAIL, ProbeError, check_path, check_texts, ending
+from ._shared import MAX_DETAIL, ProbeError, check_argv, check_path, check_texts, ending
 
 PLACEHOLDER = "{report}"
 _TRACES = 3

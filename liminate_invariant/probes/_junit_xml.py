@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
-from .._parts.excerpts import clip
+from .._support.text import excerpt
 from ._shared import ProbeError
 
 MAX_BYTES = 64_000_000
@@ -78,7 +78,7 @@ class _Reader:
     def start(self, name: str, attributes: dict[str, str]) -> None:
         tag = name.rpartition(":")[2]
         if not self.open and tag not in ("testsuites", "testsuite"):
-            raise ProbeError(f"The test report is not JUnit XML: it starts <{clip(tag, 80)}>.")
+            raise ProbeError(f"The test report is not JUnit XML: it starts <{excerpt(tag, 80)}>.")
         if len(self.open) >= _MAX_DEPTH:
             raise ProbeError(f"The test report is nested more than {_MAX_DEPTH} deep.")
         case = self.open[-1][1] if self.open else None
@@ -92,7 +92,7 @@ class _Reader:
         if case is not None and tag in _ELEMENTS:
             case.worsen(_ELEMENTS[tag])
             if tag != "skipped":
-                case.message = case.message or clip(attributes.get("message", ""), 300)
+                case.message = case.message or excerpt(attributes.get("message", ""), 300)
         self.open.append((tag, case))
 
     def text(self, data: str) -> None:
@@ -111,7 +111,7 @@ class _Reader:
 
 def _case(attributes: dict[str, str]) -> Case:
     parts = (attributes.get(key) for key in ("classname", "name"))
-    case = Case(clip("::".join(filter(None, parts)), 300) or _UNNAMED)
+    case = Case(excerpt("::".join(filter(None, parts)), 300) or _UNNAMED)
     for key in ("status", "result"):
         case.worsen(_STATUSES.get(attributes.get(key, "").lower(), "passed"))
     return case

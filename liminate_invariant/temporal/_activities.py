@@ -9,19 +9,19 @@ from typing import Any, TypeVar, cast
 from temporalio import activity
 from temporalio.common import RawValue
 
+from .._agents.calling import ask, measure
 from .._core.messages import AgentFailed, Measured
 from .._coverage.ledger import Ledger
 from .._coverage.link import enter_cycle, guarding, without_ledgers
 from .._coverage.tracker import CoverageTracker
-from .._drivers.setup import Options, prepare
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent
 from .._models.probe import Probe
 from .._models.reports import ErrorInfo, Sample
 from .._narratia.consulting import consult
-from .._narratia.protocol import Narratia
-from .._parts.calls import call
-from .._parts.perform import ask, measure
+from .._narratia.proposer import Narratia
+from .._runtime.setup import Options, prepare
+from .._support.calls import call
 from . import _wire
 from ._compiling import contract_of, rules_of
 from ._wire import PayloadTooLarge, Turn, pack, unpack

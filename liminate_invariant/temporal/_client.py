@@ -9,12 +9,12 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError
 
 from .._contract import ContractSource, as_contract, bind, recipe_of
-from .._drivers.setup import Options, check_goal, check_options
 from .._models.errors import InvariantError, OptionError
 from .._models.policy import Policy, PolicyOptions, check_count, check_seconds
 from .._models.result import InvariantResult
-from .._parts.calls import call
-from .._parts.clock import utc_today
+from .._runtime.setup import Options, check_goal, check_options
+from .._support.calls import call
+from .._support.clock import utc_today
 from ._calls import FOR_EVER
 from ._wire import WORKFLOW, Begin, Job, Progress, Terms, pack, unpack
 

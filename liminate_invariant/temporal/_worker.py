@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from .._agents.calling import describe_probe
 from .._coverage.tracker import CoverageTracker
-from .._drivers.setup import Probes, check_options, check_probes
 from .._models.errors import OptionError
 from .._models.exchange import Agent
-from .._narratia.protocol import Narratia
-from .._parts.perform import describe_probe
+from .._narratia.proposer import Narratia
+from .._runtime.setup import Probes, check_options, check_probes
 from ._activities import BEAT, Registry
 from ._compiling import register_packs
 from ._workflow import InvariantWorkflow

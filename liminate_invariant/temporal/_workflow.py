@@ -25,7 +25,7 @@ from .._core.resuming import restore
 from .._core.state import State
 from .._coverage.link import Observer
 from .._models.result import InvariantResult
-from .._parts.logs import RunLog
+from .._telemetry.logs import RunLog
 from ._calls import FOR_EVER, Calls
 from ._compiling import obligations_of, rules_of
 from ._deadlock import not_for_ever, uninterrupted

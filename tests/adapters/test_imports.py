@@ -84,7 +84,7 @@ def private_imports(source):
 
 
 def test_adapters_import_only_public_names():
-    assert list(private_imports("from liminate_invariant._parts.calls import call"))
+    assert list(private_imports("from liminate_invariant._support.calls import call"))
     files = sorted((ROOT / "adapters").rglob("*.py"))
     assert files
     assert [path for file in files for path in private_imports(file.read_text("utf-8"))] == []

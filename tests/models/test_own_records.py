@@ -1,7 +1,7 @@
 """The core builds some records without validating them. They must be what validation would make."""
 
 import liminate_invariant as invariant
-from liminate_invariant._parts.perform import as_response
+from liminate_invariant._agents.calling import as_response
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from liminate_invariant import probes
+from liminate_invariant._agents.calling import measure
 from liminate_invariant._models.errors import InvariantError, OptionError
-from liminate_invariant._parts.perform import measure
 
 pytestmark = pytest.mark.anyio
 

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from liminate_invariant import probes
+from liminate_invariant._agents.calling import measure
 from liminate_invariant._models.errors import InvariantError, MissingExtraError, OptionError
-from liminate_invariant._parts.perform import measure
 
 pytestmark = pytest.mark.anyio
 

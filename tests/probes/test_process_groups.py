@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from liminate_invariant import probes
-from liminate_invariant._parts.perform import measure
+from liminate_invariant._agents.calling import measure
 
 pytestmark = pytest.mark.anyio
 

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from liminate_invariant._models.text import inert
 from liminate_invariant._reports import to_html
+from liminate_invariant._support.text import inert
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 FLAGS = [

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import liminate_invariant as invariant
-from liminate_invariant._models.text import inert_line
 from liminate_invariant._reports import describe_run, to_html, to_junit, to_markdown
 from liminate_invariant._reports.records import Note
+from liminate_invariant._support.text import inert_line
 from liminate_invariant.testing import ScriptedAgent
 
 GREEN = {"converged", "proposed", "covered"}

@@ -1,0 +1,151 @@
+"""Calls an agent or a probe once, and turns whatever happens into an observation."""
+
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import anyio
+
+from .._core.messages import AgentFailed, Answered
+from .._core.state import ProbeSpec
+from .._models.errors import EffectBlocked, InvariantError, OptionError
+from .._models.exchange import NO_USAGE, Agent, AgentResponse, AgentTask, MemberReport, copy_claims
+from .._models.probe import PENDING, Probe, Reading
+from .._models.reports import ErrorInfo, Sample
+from .._models.values import as_mapping, snapshot, writable
+from .._support.calls import call
+from .._telemetry.tracing import span
+
+_MAX_DETAIL = 16_000
+_MAX_FAILING = 1_000
+
+# A function that wraps a command-line tool often ends in `sys.exit`, which must not end the host.
+USER_ERRORS = (Exception, SystemExit)
+
+
+class MemberFailed(InvariantError):
+    """A team's member raised the exception that this one is chained to."""
+
+    def __init__(self, member: str, reports: dict[str, MemberReport]) -> None:
+        super().__init__(f"The member {member!r} failed.")
+        self.member = member
+        self.reports = reports
+
+
+async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered | AgentFailed:
+    try:
+        return Answered(await answer_of(agent, task, timeout))
+    except MemberFailed as failed:
+        return AgentFailed(ErrorInfo.of(failed.__cause__ or failed, failed.member), failed.reports)
+    except USER_ERRORS as error:
+        return AgentFailed(ErrorInfo.of(error))
+
+
+async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> AgentResponse:
+    name = task.member or getattr(agent, "__name__", type(agent).__name__)
+    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
+    with span(f"invoke_agent {name}", attributes) as traced:
+        try:
+            response = as_response(await within(timeout, "The agent", agent, task), task)
+        except Exception as error:
+            if not _was_blocked(error):
+                raise
+            response = AgentResponse(problem="A blocked call ended your turn before you answered.")
+        if traced and response.usage.total_tokens and not response.members:
+            counts = response.usage.model_dump(exclude={"total_tokens"})
+            traced.note({f"gen_ai.usage.{key}": count for key, count in counts.items() if count})
+        traced.note({}, {"invariant.answer": response.claims})
+        return response
+
+
+def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
+    """Frameworks wrap a tool's exception in their own, or in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(_was_blocked(part, depth) for part in error.exceptions)
+    if error is None or isinstance(error, EffectBlocked):
+        return error is not None
+    return depth > 0 and _was_blocked(error.__cause__, depth - 1)
+
+
+def as_response(answer: object, task: AgentTask) -> AgentResponse:
+    if isinstance(answer, AgentResponse):
+        # Made afresh, since its values may have been changed after they were checked.
+        return AgentResponse(
+            answer.claims,
+            answer.usage,
+            answer.problem,
+            memory=answer.memory,
+            members=answer.members,
+        )
+    claims = as_mapping(answer)
+    if claims is None and answer is not None and task.wanted:
+        raise TypeError(
+            f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
+            "Wrap a function from text to text in simple()."
+        )
+    fields: dict[str, Any] = {"usage": NO_USAGE, "problem": None, "memory": None, "members": {}}
+    return AgentResponse._of_own({"claims": copy_claims(claims or {}), **fields})
+
+
+async def measure(name: str, probe: Probe, answer: dict[str, Any] | None) -> Sample:
+    with span(f"invariant.probe {name}", {"invariant.probe": name}) as traced:
+        sample = await _sample(probe, answer)
+        traced.note({}, {"invariant.value": sample.value})
+        traced.fail(sample.error)
+        return sample
+
+
+async def _sample(probe: Probe, answer: dict[str, Any] | None) -> Sample:
+    try:
+        arguments = () if answer is None else (answer,)
+        return _as_sample(await within(probe.timeout, "The probe", probe.fn, *arguments))
+    except USER_ERRORS as error:
+        return Sample(error=ErrorInfo.of(error))
+
+
+def _as_sample(reading: object) -> Sample:
+    if not isinstance(reading, Reading):
+        return Sample(pending=True) if reading is PENDING else Sample(value=snapshot(reading))
+    detail = None if reading.detail is None else writable(str(reading.detail))
+    if detail is not None and len(detail) > _MAX_DETAIL:
+        detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
+    if reading.value is PENDING:
+        return Sample(pending=True, detail=detail)
+    names = [reading.failing] if isinstance(reading.failing, str) else reading.failing
+    failing = sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
+    return Sample(value=snapshot(reading.value), detail=detail, failing=failing)
+
+
+async def within(seconds: float | None, who: str, fn: Callable[..., Any], *args: Any) -> Any:
+    if seconds is None:
+        return await call(fn, *args)
+    with anyio.move_on_after(seconds) as scope:
+        result = await call(fn, *args)
+    # Also when the function swallowed the cancellation: what it returned may be half done.
+    # One that blocked the event loop gave the scope no chance to fire.
+    if scope.cancel_called or anyio.current_time() > scope.deadline:
+        raise TimeoutError(f"{who} did not finish within {seconds:g} s.")
+    return result
+
+
+def describe_probe(name: str, probe: Probe) -> ProbeSpec:
+    try:
+        parameters = list(inspect.signature(probe.fn).parameters.values())
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
+        parameters = []
+    required = [
+        p
+        for p in parameters
+        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    if len(required) > 1 or any(p.kind is p.KEYWORD_ONLY for p in required):
+        raise OptionError(
+            f"The probe {name!r} requires {', '.join(p.name for p in required)}. A probe takes no "
+            "argument, or one by position: the agent's answer."
+        )
+    return ProbeSpec(probe.samples, probe.independent, bool(required), probe.outcomes)
+
+
+MEMBER: ContextVar[str | None] = ContextVar("invariant_member", default=None)
+"""The member of a team whose call this is."""

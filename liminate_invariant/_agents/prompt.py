@@ -1,0 +1,157 @@
+"""Puts a task into words for a model."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._models.exchange import AgentTask, Failure
+from .._models.kinds import Kind
+from .._models.values import fold, snapshot, writable
+from .._support.text import excerpt
+
+MAX_FAILURES = 20
+MAX_MESSAGE = 600
+MAX_DETAILS = 5
+MAX_DETAIL = 4_000
+MAX_VALUES = 30
+MAX_VALUE = 400
+
+_BUT = ", but it "
+_SCALARS = {
+    "number": "a plain number, with no unit or thousands separator",
+    "text": "text",
+    "date": "a date, as YYYY-MM-DD",
+    "any": "a number or text",
+}
+
+
+def render_prompt(task: AgentTask, *, terse: bool = False) -> str:
+    """A prompt that stands alone: the goal, the contract, what failed and what to reply.
+
+    The goal and the contract are given whole. All that changes between cycles is bounded.
+    `terse` is for small models: it leaves out a wrong value, and ends with what it must be.
+    """
+    return _prompt(task, _ask_for_object(task.wanted), terse)
+
+
+def render_value_prompt(task: AgentTask, name: str) -> str:
+    """The prompt for an agent whose whole reply is the value of one name."""
+    kind = task.wanted.get(name)
+    what = name if kind is None else f"{name} ({describe(kind)})"
+    structured = kind is not None and kind.shape in ("list", "record")
+    form = "written as JSON" if structured else "without quotes"
+    return _prompt(task, f"Reply with only the value of {what}, {form}, and nothing else.")
+
+
+def describe(kind: Kind) -> str:
+    if kind.shape not in ("list", "record"):
+        return _SCALARS[kind]
+    fields = ", ".join(f'"{name}" ({field})' for name, field in kind.fields.items())
+    having = f" with {fields}" if fields else ""
+    if kind.shape == "record":
+        return f"an object{having}"
+    if kind.item.shape == "record":
+        return f"a list of objects{having}"
+    return f"a {kind}" + (", each as YYYY-MM-DD" if kind.item == "date" else "")
+
+
+def _prompt(task: AgentTask, request: str, terse: bool = False) -> str:
+    demands, others = _sorted_out(task) if terse else ([], task.failures)
+    # A small model copies a wrong value that it is shown. Other failures may need it as context.
+    hidden = set() if others else {fold(name) for name, _ in demands}
+    previous = {
+        key: value for key, value in (task.previous or {}).items() if fold(key) not in hidden
+    }
+    sections = [
+        task.goal and f"Goal: {task.goal}",
+        task.hint and f"A hint from the person in charge: {task.hint}",
+        f"Your work is checked against these rules:\n{_fenced(task.contract)}",
+        task.measured
+        and "These are measured by probes once you are done, so saying that they are right "
+        f"changes nothing: {', '.join(task.measured)}.",
+        previous and _last_answer(previous, task.wanted),
+        others and _failures(others),
+        request,
+        demands and _demands(demands),
+    ]
+    return writable(
+        "\n\n".join(section for section in sections if isinstance(section, str) and section)
+    )
+
+
+def _sorted_out(task: AgentTask) -> tuple[list[tuple[str, str]], list[Failure]]:
+    """The failures that come down to a demand on one value, and the others."""
+    found = [(failure, _as_demand(failure, task.wanted)) for failure in task.failures]
+    demands = dict.fromkeys(demand for _, demand in found if demand)
+    return list(demands), [failure for failure, demand in found if not demand]
+
+
+def _as_demand(failure: Failure, wanted: Mapping[str, Kind]) -> tuple[str, str] | None:
+    """`amount is 120, but it must be at most 100.` as the name and `must be at most 100.`"""
+    names = failure.get("inputs", [])
+    if len(names) != 1 or wanted.get(names[0]) not in _SCALARS or failure["detail"]:
+        return None
+    if failure["status"] == "INVALID_VALUE":  # "$60" is to be rewritten, not replaced.
+        return None
+    # An agent's own text must not be read as the demand.
+    if any(_BUT in str(value) for value in failure["values"].values()):
+        return None
+    given, _, demand = failure["message"].partition(_BUT)
+    # `must include` asks for an edit, which needs the old value.
+    replaces = demand.startswith(("must be ", "must not be "))
+    return (names[0], demand) if replaces and given.startswith(f"{names[0]} is ") else None
+
+
+def _demands(demands: Sequence[tuple[str, str]]) -> str:
+    lines = [f"- {_line(' '.join(demand), MAX_MESSAGE)}" for demand in demands[:MAX_FAILURES]]
+    return "\n".join(["In your answer:", *lines, *_more(len(demands) - MAX_FAILURES)])
+
+
+def _ask_for_object(wanted: Mapping[str, Kind]) -> str:
+    if not wanted:
+        return "Do the work so that every rule holds, then say briefly what you did."
+    lines = [f'- "{name}": {describe(kind)}' for name, kind in wanted.items()]
+    return "\n".join(["Reply with one JSON object that has all of these keys:", *lines])
+
+
+def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
+    # Not a JSON object, which a tool that echoes its prompt would hand back as a second answer.
+    names = {fold(name) for name in wanted}
+    keys = sorted(answer, key=lambda key: fold(key) not in names)
+    lines = ["Your last answer was:"]
+    for key in keys[:MAX_VALUES]:
+        value = json.dumps(snapshot(answer[key]), ensure_ascii=False)
+        lines.append(f"- {_line(key, 80)}: {_line(value, MAX_VALUE)}")
+    return "\n".join(lines + _more(len(keys) - MAX_VALUES))
+
+
+def _failures(failures: Sequence[Failure]) -> str:
+    lines = ["This was wrong, and must be put right:"]
+    details: dict[str, list[str]] = {}
+    for number, failure in enumerate(failures[:MAX_FAILURES], start=1):
+        lines.append(f"{number}. {_line(failure['message'], MAX_MESSAGE)}")
+        if failure["claim"]:
+            lines.append(f"   Rule: {_line(failure['claim'], 200)}")
+        if detail := (failure["detail"] or "").strip():
+            details.setdefault(detail, []).append(str(number))
+    lines += _more(len(failures) - MAX_FAILURES)
+    for index, (detail, numbers) in enumerate(details.items()):
+        shown = f"\n{_fenced(excerpt(detail, MAX_DETAIL))}" if index < MAX_DETAILS else " left out."
+        lines.append(f"\nDetail for {', '.join(numbers)}:{shown}")
+    return "\n".join(lines)
+
+
+def _more(count: int) -> list[str]:
+    return [f"... and {count:,} more."] if count > 0 else []
+
+
+def _line(text: str, limit: int) -> str:
+    return " ".join(excerpt(text, limit).splitlines())
+
+
+def _fenced(text: str) -> str:
+    # Longer than any run of backticks inside, so that a log cannot end its own block.
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    body = text.strip("\r\n").rstrip()
+    return f"{fence}\n{body}\n{fence}"

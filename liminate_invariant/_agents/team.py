@@ -1,0 +1,147 @@
+"""Several agents under one contract. To the loop, a team is one agent."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._models.errors import OptionError, did_you_mean
+from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
+from .._models.values import copy_json, fold
+from .._support.calls import task_group
+from .calling import MEMBER, USER_ERRORS, MemberFailed, answer_of
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """An agent, and the inputs that it alone supplies or, if a probe measures them, answers for."""
+
+    agent: Agent
+    owns: Iterable[str]
+
+    def __post_init__(self) -> None:
+        if not callable(self.agent):
+            raise OptionError(
+                f"A member's agent must be a function, not {type(self.agent).__name__}."
+            )
+        listed = isinstance(self.owns, Iterable) and not isinstance(self.owns, str)
+        names = tuple(self.owns) if listed else ()
+        if not names or not all(isinstance(name, str) for name in names):
+            raise OptionError('owns must be a list of one or more inputs, such as ["amount"].')
+        object.__setattr__(self, "owns", names)
+
+
+class Team:
+    """Asks its members side by side, and then again only those whose claims fail.
+
+    It keeps nothing between calls, so concurrent runs can share it.
+    """
+
+    def __init__(self, members: Mapping[str, Member]) -> None:
+        valid = isinstance(members, Mapping) and all(
+            isinstance(name, str) and isinstance(member, Member) for name, member in members.items()
+        )
+        if not valid or not members:
+            raise OptionError(
+                'A team maps names to members: {"pricing": Member(agent, ["amount"])}.'
+            )
+        self._members = dict(members)
+        self._owners: dict[str, str] = {}
+        for name, member in members.items():
+            for owned in member.owns:
+                if self._owners.setdefault(fold(owned), name) != name:
+                    other = self._owners[fold(owned)]
+                    raise OptionError(f"{other!r} and {name!r} both own {owned!r}.")
+
+    def _check(self, inputs: Iterable[str], measured: Iterable[str]) -> None:
+        """Raise unless every input that no probe measures has an owner."""
+        known = {fold(name): name for name in inputs}
+        for owned, member in self._owners.items():
+            if owned not in known:
+                hint = did_you_mean(owned, known.values())
+                raise OptionError(f"{member!r} owns {owned!r}, which no claim reads.{hint}")
+        for key in known.keys() - self._owners.keys() - set(map(fold, measured)):
+            raise OptionError(
+                f"No member of the team owns {known[key]!r}, and no probe measures it."
+            )
+
+    async def __call__(self, task: AgentTask) -> AgentResponse:
+        kept: dict[str, Any] = copy_json(task.memory) or {}
+        due = self._due(task) | (self._members.keys() - kept.keys())
+        responses: dict[str, AgentResponse] = {}
+        errors: dict[str, BaseException] = {}
+
+        async def ask(name: str) -> None:
+            MEMBER.set(name)  # Each task has a context of its own.
+            try:
+                own_task = self._task_for(name, task, kept.get(name, {}))
+                responses[name] = await answer_of(self._members[name].agent, own_task)
+            except USER_ERRORS as error:
+                errors[name] = error
+                group.cancel_scope.cancel()
+
+        async with task_group(wait=True) as group:
+            for name in sorted(due):
+                group.start_soon(ask, name)
+        reports = {name: self._report(name, task, responses.get(name)) for name in self._members}
+        for name, error in errors.items():
+            raise MemberFailed(name, reports) from error
+        return self._merge(task, kept, responses, reports)
+
+    def _concerned(self, failure: Failure) -> set[str]:
+        if "member" in failure:
+            return {failure["member"]} & self._members.keys()
+        names = map(fold, failure.get("inputs", ()))
+        return {self._owners[name] for name in names if name in self._owners}
+
+    def _due(self, task: AgentTask) -> set[str]:
+        failing = (f for f in task.failures if f["kind"] in ("claim", "flaky", "effect"))
+        # A failure that nobody owns, such as a shared test run, may be anyone's to mend.
+        due = set[str]().union(*(self._concerned(f) or self._members.keys() for f in failing))
+        return due or set(self._members)
+
+    def _task_for(self, name: str, task: AgentTask, kept: Mapping[str, Any]) -> AgentTask:
+        own = {
+            "member": name,
+            "wanted": {n: kind for n, kind in task.wanted.items() if self._owns(name, n)},
+            "failures": copy_json(
+                [f for f in task.failures if name in (self._concerned(f) or [name])]
+            ),
+            "previous": copy_json(kept.get("answer")),
+            "memory": copy_json(kept.get("memory")),
+        }
+        return task.model_copy(update=own)
+
+    def _owns(self, member: str, name: str) -> bool:
+        return self._owners.get(fold(name)) == member
+
+    def _report(self, name: str, task: AgentTask, response: AgentResponse | None) -> MemberReport:
+        owns = [owned for owned in (*task.wanted, *task.measured) if self._owns(name, owned)]
+        if response is None:
+            return MemberReport(owns=owns, asked=False)
+        answer = {} if response.problem else response.claims
+        return MemberReport(
+            owns=owns, asked=True, answer=answer, problem=response.problem, usage=response.usage
+        )
+
+    def _merge(
+        self,
+        task: AgentTask,
+        kept: dict[str, Any],
+        responses: Mapping[str, AgentResponse],
+        reports: dict[str, MemberReport],
+    ) -> AgentResponse:
+        wanted, measured = set(map(fold, task.wanted)), set(map(fold, task.measured))
+        claims: dict[str, Any] = {}
+        for name in self._members:
+            if name in responses:
+                memory = responses[name].memory
+                memory = kept.get(name, {}).get("memory") if memory is None else memory
+                kept[name] = {"answer": reports[name].answer, "memory": memory}
+            for key, value in kept[name]["answer"].items():
+                foreign = fold(key) in wanted and not self._owns(name, key)
+                # What a member once said of the ground is no statement about today's.
+                outdated = fold(key) in measured and name not in responses
+                if not foreign and not outdated:
+                    claims.setdefault(key, value)
+        usage = sum((report.usage for report in reports.values()), Usage())
+        return AgentResponse(claims, usage, memory=kept, members=reports)

@@ -1,1 +1,0 @@
-"""Drivers perform the core's commands and decide nothing."""

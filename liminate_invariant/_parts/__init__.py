@@ -1,1 +1,0 @@
-"""Pieces that the drivers put to work: prompts, replies, calls and logs."""

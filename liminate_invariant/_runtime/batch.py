@@ -1,0 +1,149 @@
+"""Many runs, a bounded number at a time."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, NoReturn, Unpack
+
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
+
+from .._contract import ContractSource
+from .._models.errors import OptionError
+from .._models.exchange import Agent
+from .._models.policy import Policy, check_count
+from .._models.reports import ErrorInfo
+from .._models.result import InvariantResult
+from .._support.calls import task_group
+from .run import run
+from .setup import Options, Probes, check_options
+
+
+class Job:
+    """The arguments of one `run`, with an `id` of your choice to know it by."""
+
+    __slots__ = ("agent", "contract", "goal", "id", "options", "probes")
+
+    def __init__(
+        self,
+        contract: ContractSource,
+        agent: Agent,
+        goal: str | None = None,
+        probes: Probes | None = None,
+        *,
+        id: Any = None,
+        **options: Unpack[Options],
+    ) -> None:
+        self.contract = contract
+        self.agent = agent
+        self.goal = goal
+        self.probes = probes
+        self.id = id
+        self.options = options
+
+
+@dataclass(frozen=True, slots=True)
+class JobResult:
+    """A job's result or, if it could not start, its error. It is true only if the run converged."""
+
+    index: int
+    """The job's place among the jobs, from 0."""
+    id: Any
+    result: InvariantResult | None
+    error: ErrorInfo | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.result)
+
+
+Jobs = Iterable[Job] | AsyncIterable[Job]
+
+
+class _Batch:
+    """The context manager, with a plain message for those who iterate over it instead."""
+
+    def __init__(self, jobs: Jobs, concurrency: int, options: Options) -> None:
+        self._manager = _running(jobs, concurrency, options)
+
+    async def __aenter__(self) -> AsyncIterator[JobResult]:
+        return await self._manager.__aenter__()
+
+    async def __aexit__(self, *exception: Any) -> bool | None:
+        return await self._manager.__aexit__(*exception)
+
+    def __aiter__(self) -> NoReturn:
+        raise TypeError("Write `async with run_many(jobs) as results:`, and iterate over results.")
+
+
+def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _Batch:
+    """Use as `async with run_many(jobs) as results`, and read them as they finish.
+
+    A job is taken only when a place is free, and a place is free only once its result has been
+    read. `options` are defaults for every job. Leaving the block cancels the runs under way.
+    """
+    Policy(**check_options(options))
+    if isinstance(packs := options.get("domain_packs"), Iterator):
+        options["domain_packs"] = tuple(packs)  # Or the first job would use them up.
+    if not isinstance(jobs, Iterable | AsyncIterable):
+        raise OptionError(f"jobs must be an iterable of Job, not {type(jobs).__name__}.")
+    return _Batch(jobs, check_count("concurrency", concurrency, least=1), options)
+
+
+@asynccontextmanager
+async def _running(
+    jobs: Jobs, concurrency: int, options: Options
+) -> AsyncIterator[AsyncIterator[JobResult]]:
+    send, receive = anyio.create_memory_object_stream[JobResult]()
+    with send, receive:
+        async with task_group() as group:
+            group.start_soon(_feed, jobs, anyio.Semaphore(concurrency), options, send)
+            yield receive
+
+
+async def _feed(
+    jobs: Jobs, places: anyio.Semaphore, options: Options, send: MemoryObjectSendStream[JobResult]
+) -> None:
+    async def work(index: int, job: Job) -> None:
+        await send.send(await _result_of(index, job, options))
+        places.release()
+
+    broken = None
+    async with task_group(wait=True) as group:
+        try:
+            index = 0
+            await places.acquire()
+            async for job in jobs if isinstance(jobs, AsyncIterable) else _Lazily(jobs):
+                group.start_soon(work, index, job)
+                index += 1
+                await places.acquire()
+        except Exception as error:  # The runs under way are paid for: let them finish first.
+            broken = error
+    if broken is not None:
+        raise broken
+    send.close()
+
+
+async def _result_of(index: int, job: Job, options: Options) -> JobResult:
+    try:
+        if not isinstance(job, Job):
+            raise OptionError(f"A job must be a Job, not {type(job).__name__}.")
+        merged: Options = {**options, **job.options}
+        return JobResult(
+            index, job.id, await run(job.contract, job.agent, job.goal, job.probes, **merged)
+        )
+    except Exception as error:
+        return JobResult(index, getattr(job, "id", None), None, ErrorInfo.of(error))
+
+
+class _Lazily:
+    # Not an async generator, which would be left unfinished if the batch is cancelled.
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self._jobs = iter(jobs)
+
+    def __aiter__(self) -> "_Lazily":
+        return self
+
+    async def __anext__(self) -> Job:
+        for job in self._jobs:
+            return job
+        raise StopAsyncIteration

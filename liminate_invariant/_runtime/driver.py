@@ -1,0 +1,205 @@
+"""Performs the core's commands on anyio."""
+
+import math
+from collections import deque
+from contextlib import nullcontext
+
+import anyio
+import anyio.lowlevel
+
+from .._agents.calling import USER_ERRORS, ask, measure
+from .._core.machine import Machine
+from .._core.messages import (
+    Ask,
+    Command,
+    Consult,
+    DeadlinePassed,
+    Measure,
+    Measured,
+    Observation,
+    Proceed,
+    Report,
+)
+from .._coverage.link import Link, without_ledgers
+from .._models.events import Event, RunFinished
+from .._models.reports import CycleReport, ErrorInfo
+from .._models.result import InvariantResult
+from .._narratia.consulting import consult
+from .._support.calls import resolve, task_group
+from .._telemetry.logs import RunLog
+from .._telemetry.tracing import start_trace
+from .setup import Setup
+
+_MANY_CLAIMS = 200
+_GRACE = 1.0
+"""Seconds that `on_cycle` gets for a cycle that the deadline closed."""
+
+
+class Driver:
+    def __init__(self, setup: Setup, feed: "EventFeed | None" = None) -> None:
+        self._setup = setup
+        self._feed = feed
+        self._large = len(setup.rules.claims) > _MANY_CLAIMS
+        run_id, log_values = setup.state.run_id, setup.options.get("log_values", False)
+        self._trace = start_trace(run_id, log_values=log_values)
+        self._log = RunLog(run_id, log_values=log_values, trace=self._trace)
+        tracker = setup.options.get("coverage")
+        self._link = Link(tracker, setup.state) if tracker else None
+        self._machine = Machine(
+            setup.rules,
+            setup.state,
+            narrate=bool(feed or self._trace) or self._log.listening,
+            witness=self._link,
+        )
+
+    async def run(self) -> InvariantResult:
+        traced = self._trace.whole_run() if self._trace else nullcontext()
+        with traced, self._link.guarding() if self._link else without_ledgers():
+            return await self._drive()
+
+    async def _drive(self) -> InvariantResult:
+        commands, timeout = self._step(self._setup.first), self._setup.state.policy.timeout
+        # A report that nobody reads is skipped, unless other tasks need the pause that it gives.
+        unwatched = not self._large and self._setup.options.get("on_cycle") is None
+        with nullcontext() if timeout is None else anyio.move_on_after(timeout):
+            while commands:
+                if type(commands[0]) is Report and unwatched:
+                    commands = self._step(Proceed())
+                elif len(commands) == 1:
+                    commands = self._step(await self._perform(commands[0]))
+                else:
+                    commands = await self._side_by_side(commands)
+        if self._machine.result is None:
+            history = self._setup.state.history
+            shown = len(history)
+            self._step(DeadlinePassed())
+            with anyio.move_on_after(_GRACE):
+                for report in history[shown:]:
+                    await self._show(report)
+        assert self._machine.result is not None
+        return self._machine.result
+
+    async def _side_by_side(self, commands: list[Command]) -> list[Command]:
+        """Perform commands, and those that follow from them, until at most one is left."""
+        send, receive = anyio.create_memory_object_stream[Observation](math.inf)
+
+        async def perform(command: Command) -> None:
+            send.send_nowait(await self._perform(command))
+
+        under_way = 0
+        with send, receive:
+            async with task_group() as group:
+                while (under_way or len(commands) > 1) and self._machine.result is None:
+                    for command in commands:
+                        group.start_soon(perform, command)
+                    under_way += len(commands) - 1
+                    await self._pause()
+                    commands = self._step(await receive.receive())
+        if under_way and self._machine.result is None:
+            # On asyncio, cancelling one task ends its whole group without a word.
+            raise RuntimeError("One of the run's tasks was cancelled, but not the run itself.")
+        return commands
+
+    def _step(self, observation: Observation) -> list[Command]:
+        if self._link and (effects := self._link.effects()):
+            self._machine.step(effects)
+        commands, events = self._machine.step(observation)
+        if self._link:
+            self._machine.result = self._link.hand_over(self._machine.result, events)
+        for event in events:
+            if self._trace:
+                self._trace.event(event)
+            self._log.event(event)
+            if self._feed:
+                self._feed.put(event)
+        return commands
+
+    async def _perform(self, command: Command) -> Observation:
+        if self._trace is None:
+            return await self._carry_out(command)
+        with self._trace.in_cycle():
+            return await self._carry_out(command)
+
+    async def _carry_out(self, command: Command) -> Observation:
+        observation: Observation
+        match command:
+            case Ask(task):
+                if self._feed:
+                    await self._feed.caught_up()
+                # An agent that never awaits must not starve other tasks or outrun a deadline.
+                await anyio.lowlevel.checkpoint()
+                observation = await ask(
+                    self._setup.agent, task, self._setup.state.policy.agent_timeout
+                )
+            case Measure(probe, answer):
+                await anyio.lowlevel.checkpoint()
+                observation = Measured(
+                    probe, await measure(probe, self._setup.probes[probe], answer)
+                )
+            case Consult():
+                narratia = self._setup.options.get("narratia")
+                assert narratia is not None
+                observation = await consult(narratia, self._setup.rules, command)
+            case Report(report):
+                await self._pause()
+                await self._show(report)
+                observation = Proceed()
+        # A function that swallowed our cancellation may have returned half-done work.
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        return observation
+
+    async def _pause(self) -> None:
+        if self._large:
+            # Long enough for timers to fire and their tasks to run, which one checkpoint is not.
+            await anyio.sleep(0.001)
+
+    async def _show(self, report: CycleReport) -> None:
+        observer = self._setup.options.get("on_cycle")
+        if observer is None:
+            return
+        try:
+            await resolve(observer(report.model_copy(deep=True)))
+        except USER_ERRORS as error:
+            self._log.observer_failed(report.cycle, ErrorInfo.of(error))
+
+
+class EventFeed:
+    """Never blocks the run's sampling, but lets it wait for the reader before an agent call."""
+
+    def __init__(self) -> None:
+        self._events: deque[Event] = deque()
+        self._arrived = anyio.Event()
+        self._wanted = anyio.Event()
+        self._closed = False
+
+    def put(self, event: Event) -> None:
+        # A copy, since events hold parts of the state, which the reader must not be able to edit.
+        self._events.append(
+            event if isinstance(event, RunFinished) else event.model_copy(deep=True)
+        )
+        if self._wanted.is_set():
+            self._wanted = anyio.Event()
+        self._arrived.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._arrived.set()
+
+    async def caught_up(self) -> None:
+        """Wait until the reader has seen every event and asks for more."""
+        await self._wanted.wait()
+
+    def __aiter__(self) -> "EventFeed":
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._events:
+            if self._closed:
+                raise StopAsyncIteration
+            self._arrived = anyio.Event()
+            self._wanted.set()
+            await self._arrived.wait()
+        event = self._events.popleft()
+        if isinstance(event, RunFinished):
+            self.close()
+        return event

@@ -1,0 +1,225 @@
+"""Checks a caller's arguments and gathers them, before anything runs."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._agents.calling import describe_probe
+from .._agents.team import Team
+from .._contract import (
+    Contract,
+    ContractSource,
+    Rules,
+    as_contract,
+    bind,
+    load_packs,
+    recipe_of,
+    texts_met,
+)
+from .._core.messages import Proceed, Resumed
+from .._core.resuming import check_fits, restore
+from .._core.state import State
+from .._coverage.tracker import CoverageTracker
+from .._models.errors import CheckpointError, OptionError, did_you_mean
+from .._models.exchange import Agent
+from .._models.policy import Policy, PolicyOptions, check_count, check_flag
+from .._models.probe import Probe
+from .._models.reports import CycleReport
+from .._models.values import fold, writable
+from .._narratia.proposer import Narratia
+from .._support.clock import utc_today
+
+Probes = Mapping[str, Probe | Callable[..., Any]]
+
+
+class Options(PolicyOptions, total=False):
+    """The keyword arguments of every entry point."""
+
+    domain_packs: Iterable[Any] | None
+    narratia: Narratia | None
+    coverage: CoverageTracker | None
+    on_cycle: Callable[[CycleReport], object] | None
+    log_values: bool
+
+
+_OPTION_NAMES = Options.__optional_keys__
+_POLICY_NAMES = PolicyOptions.__optional_keys__
+_DEFAULT_POLICY = Policy()
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    rules: Rules
+    state: State
+    agent: Agent
+    probes: dict[str, Probe]
+    options: Options
+    first: Proceed | Resumed
+
+
+def prepare(
+    contract: ContractSource,
+    agent: Agent,
+    goal: str | None,
+    probes: Probes | None,
+    options: Options,
+) -> Setup:
+    tuning = check_options(options)
+    policy = Policy(**tuning) if tuning else _DEFAULT_POLICY
+    goal = check_goal(goal)
+    given = check_probes(probes)
+    today = utc_today()
+    rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
+    state = State(
+        run_id=os.urandom(8).hex(),
+        run_date=today,
+        policy=policy,
+        digest=rules.contract.digest,
+        recipe=recipe_of(rules.contract),
+        goal=goal,
+    )
+    return assemble(rules, state, agent, given, options, Proceed())
+
+
+def assemble(
+    rules: Rules,
+    state: State,
+    agent: Agent,
+    probes: dict[str, Probe],
+    options: Options,
+    first: Proceed | Resumed,
+) -> Setup:
+    """Joins the caller's functions to a new or a restored state."""
+    if not callable(agent):
+        raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
+    bound = {name: probes[spelling] for name, spelling in rules.probes.items()}
+    for name, probe in bound.items():
+        check_outcomes(rules, name, probe.outcomes)
+    if isinstance(agent, Team):
+        agent._check(rules.inputs, bound)
+    state.probes = {name: describe_probe(name, probe) for name, probe in bound.items()}
+    state.has_proposer = options.get("narratia") is not None
+    return Setup(rules, state, agent, bound, options, first)
+
+
+def check_options(options: Options) -> dict[str, Any]:
+    """Those of the options that are a `Policy`'s, which checks their values."""
+    for name in options.keys() - _OPTION_NAMES:
+        if name in ("goal", "probes"):
+            raise OptionError(f"{name} belongs to one run, and is given where that run begins.")
+        known = [*_OPTION_NAMES, "goal", "probes"]
+        raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
+    check_flag("log_values", options.get("log_values", False))
+    observer = options.get("on_cycle")
+    if observer is not None and not callable(observer):
+        raise OptionError(f"on_cycle must be a function, not {type(observer).__name__}.")
+    if not isinstance(options.get("coverage"), CoverageTracker | None):
+        raise OptionError(
+            "coverage must be a CoverageTracker, such as CoverageTracker.from_contract(...)."
+        )
+    narratia = options.get("narratia")
+    if narratia is not None and not callable(getattr(narratia, "generalize", None)):
+        raise OptionError(
+            "narratia needs a generalize method. Wrap a function in NarratiaReference."
+        )
+    return {name: value for name, value in options.items() if name in _POLICY_NAMES}
+
+
+def check_goal(goal: str | None) -> str | None:
+    if goal is not None and not isinstance(goal, str):
+        raise OptionError(f"goal must be text, not {type(goal).__name__}.")
+    return goal and writable(goal)
+
+
+def check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
+    # `forbid tests is "failed"` would pass for ever on a probe that says "fail".
+    for text in texts_met(rules, name) if outcomes else ():
+        if text not in outcomes:
+            raise OptionError(
+                f'The contract compares {name} with "{text}", but its probe gives only '
+                f"{' or '.join(map(json.dumps, outcomes))}."
+            )
+
+
+def check_probes(probes: Probes | None) -> dict[str, Probe]:
+    if probes is None:
+        return {}
+    if not isinstance(probes, Mapping) or not all(isinstance(name, str) for name in probes):
+        raise OptionError('probes must map names to functions, as in {"tests": run_tests}.')
+    for name, probe in probes.items():
+        if not isinstance(probe, Probe) and not callable(probe):
+            raise OptionError(
+                f"The probe {name!r} must be a function, not {type(probe).__name__}. "
+                "Pass the function itself, without calling it."
+            )
+    return {name: Probe(probe) for name, probe in probes.items()}
+
+
+def prepare_resume(
+    checkpoint: object,
+    agent: Agent,
+    probes: Probes | None,
+    options: Options,
+    *,
+    contract: ContractSource | None = None,
+    hint: str | None = None,
+    more_cycles: int | None = None,
+) -> Setup:
+    text, state = restore(checkpoint)
+    tuning, given = check_options(options), check_probes(probes)
+    compiled = _same_contract(
+        text if contract is None else contract, state, options.get("domain_packs")
+    )
+    # Without its probe, a name would be the agent's to vouch for.
+    if missing := [name for name in state.probes if fold(name) not in map(fold, given)]:
+        raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
+    rules = bind(compiled, tuple(given), state.run_date)
+    if added := sorted(rules.probes.keys() - state.probes.keys()):
+        raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
+    # Without it, a total that fell short would go unjudged, and the run would converge.
+    if state.books.surfaces and options.get("coverage") is None:
+        raise CheckpointError("The run made guarded calls. Give its coverage tracker again.")
+    check_fits(rules, state)
+    renewed = _renew(state, tuning, hint, more_cycles)
+    return assemble(rules, state, agent, given, options, Resumed(renewed))
+
+
+def _same_contract(source: ContractSource, state: State, domain_packs: Any) -> Contract:
+    contract = None
+    if isinstance(source, Contract):
+        contract = as_contract(source, domain_packs)
+    else:
+        packs = load_packs(domain_packs)
+        if tuple(pack.fingerprint for pack in packs) != state.recipe.packs:
+            names = ", ".join(pack.rpartition(" ")[0] for pack in state.recipe.packs) or "none"
+            raise CheckpointError(f"Give the same domain_packs as the run had: {names}.")
+        # Stored declarations that no longer fit the text show that it has changed.
+        with contextlib.suppress(OptionError):
+            inputs, strict = dict(state.recipe.inputs), state.recipe.strict
+            contract = Contract(source, inputs=inputs, strict=strict, domain_packs=packs)
+    if contract is None or (contract.digest, recipe_of(contract)) != (state.digest, state.recipe):
+        raise CheckpointError(
+            "The contract has changed since the checkpoint was made, so its verdicts no longer "
+            "hold. Start a new run, or see what the change does with replay()."
+        )
+    return contract
+
+
+def _renew(state: State, tuning: dict[str, Any], hint: str | None, more: int | None) -> bool:
+    """Apply the caller's changes, and say whether they give escalated claims another chance."""
+    if hint is not None and not (isinstance(hint, str) and hint.strip()):
+        raise OptionError("hint must be some text.")
+    if more is not None and "max_cycles" in tuning:
+        raise OptionError("Give more_cycles or max_cycles, not both.")
+    done, allowed = len(state.history), state.policy.max_cycles
+    if more is not None:
+        tuning["max_cycles"] = done + check_count("more_cycles", more, least=1)
+    elif hint is not None:
+        tuning.setdefault("max_cycles", max(allowed, done + 1))
+    state.policy = dataclasses.replace(state.policy, **tuning)
+    state.hint = state.hint if hint is None else writable(hint)
+    return hint is not None or more is not None or state.policy.max_cycles > allowed

@@ -1,0 +1,1 @@
+"""Text, JSON, files, threads and processes. Nothing here knows of agents or contracts."""

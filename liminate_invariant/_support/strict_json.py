@@ -1,0 +1,48 @@
+"""Reads JSON without letting the last of two conflicting keys win."""
+
+import json
+from typing import Any
+
+from .text import excerpt
+
+
+class BadJSON(ValueError):
+    """Its text is the reason, as a clause."""
+
+
+def loads(text: str) -> Any:
+    try:
+        # Not strict: a raw line break in a string has only one meaning.
+        return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_object, strict=False)
+    except BadJSON:
+        raise
+    except json.JSONDecodeError as error:
+        near = text[max(error.pos - 20, 0) : error.pos + 20]
+        raise BadJSON(f"{error.msg.removesuffix(' at')} near {near!r}") from None
+    except RecursionError:
+        raise BadJSON("it is nested too deeply") from None
+    except ValueError:
+        raise BadJSON("it holds a number with too many digits") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and not same(found[key], value):
+            raise BadJSON(f'the key "{excerpt(key, 80)}" is repeated with different values')
+        found[key] = value
+    return found
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality in which `true` is not 1."""
+    pending = [(a, b)]
+    while pending:
+        a, b = pending.pop()
+        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
+            pending.extend((a[key], b[key]) for key in a)
+        elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+            pending.extend(zip(a, b, strict=True))
+        elif a != b or isinstance(a, bool) != isinstance(b, bool):
+            return False
+    return True

@@ -1,0 +1,61 @@
+"""Other people's text, made safe and short enough to show.
+
+A terminal or a format adds its own escaping.
+"""
+
+import re
+import unicodedata
+
+# Controls, format characters (bidi among them), surrogates, and line and paragraph separators.
+_ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_JOINERS = "\u200c\u200d"  # Ordinary spelling in Persian, Indic scripts and emoji.
+_NOT_IN_XML = "\ufffe\uffff"
+_UNUSUAL = re.compile(r"[^\n -~]")
+
+
+def inert(text: str) -> str:
+    """The text with whatever is invisible, or acts on what surrounds it, spelled out."""
+    return _UNUSUAL.sub(_spelled, text.replace("\r\n", "\n").expandtabs(4))
+
+
+def inert_line(text: str) -> str:
+    return inert(text).replace("\n", "\\n")
+
+
+def _spelled(match: re.Match[str]) -> str:
+    character = match[0]
+    active = unicodedata.category(character) in _ACTIVE and character not in _JOINERS
+    if active or character in _NOT_IN_XML:
+        return character.encode("unicode_escape").decode()
+    return character
+
+
+def clip(text: str, limit: int = 300) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+_COLOUR = re.compile(
+    r"\x1b\[[0-?]*+[ -/]*+[@-~]"  # Colours and cursor moves.
+    r"|\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)"  # Links and window titles.
+    r"|\x1b\(B|\x0f"  # The rest of what `tput sgr0` prints.
+)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """The start and the end of a text, since a log may keep its point in either."""
+    if len(text) <= limit:
+        return text
+    head = limit // 2
+    return f"{text[:head]} [... cut ...] {text[head - limit :]}"
+
+
+def tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"[... cut ...] {text[-limit:]}"
+
+
+def uncoloured(text: str) -> str:
+    return _COLOUR.sub("", text)

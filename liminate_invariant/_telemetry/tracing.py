@@ -1,0 +1,204 @@
+"""OpenTelemetry spans. Nothing happens until the application sets a provider."""
+
+import functools
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from .._models import events
+from .._models.events import Event
+from .._models.reports import ErrorInfo
+from .._models.result import ClaimOutcome, InvariantResult
+
+_CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
+
+Attributes = Mapping[str, Any]
+
+
+class Span:
+    """A span that takes values only if the run allows them. Without a provider it takes nothing."""
+
+    def __init__(self, span: Any = None, *, log_values: bool = False) -> None:
+        self._span = span
+        self._log_values = log_values
+
+    def __bool__(self) -> bool:
+        return self._span is not None
+
+    def note(self, safe: Attributes, values: Attributes | None = None) -> None:
+        if self._span is None:
+            return
+        shown = {key: json.dumps(v) for key, v in (values or {}).items() if self._log_values}
+        self._span.set_attributes({k: v for k, v in {**safe, **shown}.items() if v is not None})
+
+    def fail(self, error: ErrorInfo | None) -> None:
+        if self._span is not None and error is not None:
+            from opentelemetry.trace import StatusCode
+
+            self._span.set_attribute("error.type", error.type)
+            self._span.set_status(StatusCode.ERROR, error.message if self._log_values else None)
+
+    def stopped_by(self, error: BaseException) -> str:
+        """Record why the work did not finish, and return that in a word."""
+        if isinstance(error, Exception | SystemExit):
+            self.fail(ErrorInfo.of(error))
+            return "error"
+        self.note({"invariant.cancelled": True})
+        return "cancelled"
+
+
+_NO_SPAN = nullcontext(Span())
+
+
+def span(name: str, attributes: Attributes | None = None) -> AbstractContextManager[Span]:
+    """A child of the current span, in a run that is traced."""
+    trace = _CURRENT.get()
+    return _NO_SPAN if trace is None else trace.span(name, attributes or {})
+
+
+def start_trace(run_id: str, *, log_values: bool) -> "RunTrace | None":
+    # A provider cannot have been set unless the API is imported, so we never import it first.
+    for signal, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
+        api = f"opentelemetry.{signal}"
+        provider = getattr(sys.modules.get(api), getter, None)
+        # The API's own providers are the ones that do nothing.
+        if provider is not None and not type(provider()).__module__.startswith(api):
+            return RunTrace(run_id, log_values=log_values)
+    return None
+
+
+class RunTrace:
+    """One run's spans. Those of the run and its cycles follow its events."""
+
+    def __init__(self, run_id: str, *, log_values: bool) -> None:
+        from opentelemetry import trace
+
+        self._api = trace
+        self._tracer = trace.get_tracer(SCOPE)
+        self._run_id = run_id
+        self._log_values = log_values
+        self._run: Any = trace.INVALID_SPAN
+        self._cycle: Any = None
+        self._result: InvariantResult | None = None
+
+    @contextmanager
+    def span(self, name: str, attributes: Attributes) -> Iterator[Span]:
+        started = self._tracer.start_span(name, attributes=attributes)
+        wrapped = self._wrap(started)
+        try:
+            with self._use(started):
+                yield wrapped
+        except BaseException as error:
+            wrapped.stopped_by(error)
+            raise
+        finally:
+            started.end()
+
+    @contextmanager
+    def whole_run(self) -> Iterator[None]:
+        named = {"invariant.run_id": self._run_id}
+        self._run = self._tracer.start_span("invariant.run", attributes=named)
+        token = _CURRENT.set(self)
+        stopped = "error"
+        try:
+            with self._use(self._run):
+                yield
+        except BaseException as error:
+            # A reader who leaves on the last event cancels a run that already has its result.
+            if self._result is None:
+                self._wrap(self._cycle).stopped_by(error)
+                stopped = self._wrap(self._run).stopped_by(error)
+            raise
+        finally:
+            self._close(stopped)
+            _CURRENT.reset(token)
+
+    def in_cycle(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._cycle is None else self._use(self._cycle)
+
+    def ids(self) -> dict[str, str]:
+        """What ties a log line to its span."""
+        context = (self._run if self._cycle is None else self._cycle).get_span_context()
+        if not context.is_valid:
+            return {}
+        return {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
+
+    def event(self, event: Event) -> None:
+        match event:
+            case events.RunStarted():
+                self._run.set_attribute("invariant.contract_digest", event.contract_digest)
+            case events.CycleStarted():
+                self._end_cycle()
+                parent = self._api.set_span_in_context(self._run)
+                number = {"invariant.cycle": event.cycle}
+                self._cycle = self._tracer.start_span("invariant.cycle", parent, attributes=number)
+            case events.ClaimJudged() if self._cycle is not None:
+                self._cycle.add_event("gen_ai.evaluation.result", self._evaluation(event))
+            case events.RunFinished():
+                self._end_cycle()
+                self._result = event.result
+
+    def _use(self, started: Any) -> AbstractContextManager[Any]:
+        # Left to itself, the API records an exception's text, which may hold a secret.
+        return self._api.use_span(started, record_exception=False, set_status_on_exception=False)
+
+    def _wrap(self, started: Any) -> Span:
+        return Span(started, log_values=self._log_values)
+
+    def _evaluation(self, event: events.ClaimJudged) -> dict[str, Any]:
+        # A rule that a model wrote in this run may quote the values that it saw.
+        hidden = event.admitted and not self._log_values
+        found = {
+            "gen_ai.evaluation.name": f"line {event.line}" if hidden else event.claim,
+            "gen_ai.evaluation.score.label": str(event.state),
+        }
+        if event.failure and self._log_values:
+            found["gen_ai.evaluation.explanation"] = event.failure["message"]
+        return found
+
+    def _end_cycle(self) -> None:
+        if self._cycle is not None:
+            self._cycle.end()
+            self._cycle = None
+
+    def _close(self, outcome: str) -> None:
+        """`outcome` stands only for a run that gave no result."""
+        self._end_cycle()
+        run, result = self._wrap(self._run), self._result
+        if result is not None:
+            waits = result.pending and not result.escalated and not result.effect_failures
+            outcome = "converged" if result.converged else "pending" if waits else "escalated"
+            run.note({"invariant.cycles": result.total_cycles}, {"invariant.values": result.values})
+            run.fail(result.error)
+        run.note({"invariant.outcome": outcome})
+        self._run.end()
+        count_run(outcome, () if result is None else result.claims)
+
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import Counter
+
+SCOPE = "liminate_invariant"
+
+
+def count_run(outcome: str, claims: Iterable[ClaimOutcome]) -> None:
+    runs, ended = _counters()
+    runs.add(1, {"invariant.outcome": outcome})
+    for claim in claims:
+        cause = {"invariant.cause": str(claim.cause)} if claim.cause else {}
+        ended.add(1, {"invariant.status": str(claim.status), **cause})
+
+
+@functools.cache
+def _counters() -> tuple["Counter", "Counter"]:
+    # Safe to keep: one made before the provider is set is a proxy that follows it.
+    from opentelemetry import metrics
+
+    meter = metrics.get_meter(SCOPE)
+    return (
+        meter.create_counter("invariant.runs", "{run}", "Runs that have ended"),
+        meter.create_counter("invariant.claims", "{claim}", "Claims of runs that gave a result"),
+    )

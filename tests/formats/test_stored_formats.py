@@ -1,0 +1,74 @@
+"""What users stored with format 1 must open in every later version. Never rewrite these files."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import liminate_invariant as invariant
+from liminate_invariant import EffectBlocked, Member, Team
+from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
+
+STORED = Path(__file__).parents[1] / "data" / "format-1"
+
+
+def holds(whole, part):
+    """Whether nothing stored was lost or changed. Later versions may add fields."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+@pytest.fixture
+def result():
+    return invariant.InvariantResult.model_validate_json((STORED / "result.json").read_text())
+
+
+def test_a_result_opens_whole(result):
+    assert holds(result.model_dump(mode="json"), json.loads((STORED / "result.json").read_text()))
+    assert [claim.status for claim in result.claims] == [
+        "corrected",
+        "verified",
+        "pending",
+        "corrected",
+    ]
+    [change] = invariant.replay(result, result.contract).changes
+    assert (change.cycle, change.claim, change.after) == (2, result.new_handlers[0], None)
+
+
+def test_a_tracker_opens_whole():
+    tracker = invariant.CoverageTracker.load(STORED / "tracker.json")
+    assert holds(
+        tracker.request().model_dump(mode="json"), json.loads((STORED / "tracker.json").read_text())
+    )
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("source", ["result", "checkpoint.json", "cycle-checkpoint.json"])
+async def test_a_checkpoint_goes_on_with_its_ledger_memory_and_handlers(result, source):
+    checkpoint = result.checkpoint if source == "result" else (STORED / source).read_text()
+    tracker = invariant.CoverageTracker.load(STORED / "tracker.json")
+    pay = tracker.effect("payment")(lambda amount: None)
+    memories = []
+
+    def pricing(task):
+        memories.append(task.memory)
+        if len(memories) == 1:
+            with pytest.raises(EffectBlocked, match="after 60 so far"):
+                pay(41)
+        return {"amount": 80}
+
+    team = Team(
+        {
+            "pricing": Member(pricing, ["amount", "ci"]),
+            "routing": Member(ScriptedAgent({"region": "eu"}), ["region"]),
+        }
+    )
+    probes = {"ci": ScriptedProbe("fail", "fail", "fail", "pass")}
+    resumed = await invariant.resume(checkpoint, team, probes, coverage=tracker)
+    assert (resumed.converged, resumed.run_id, memories[0]) == (True, result.run_id, ["hello"])
+    assert resumed.new_handlers == result.new_handlers != []
+    assert resumed.history[:2] == result.history[:2]
+    assert resumed.usage.total_tokens == (25 if source.startswith("cycle") else 40)

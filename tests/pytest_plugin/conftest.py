@@ -1,0 +1,64 @@
+import json
+import textwrap
+
+import pytest
+
+# Loaded here, since pytester forgets the modules that a run in this process was first to import.
+
+SHOP = """
+import liminate_invariant as invariant
+from liminate_coverage import Bound, Edge, Graph, Node
+
+nodes = [Node(id="agent", type="agent"), Node(id="payment", type="effect")]
+cap = Bound(id="cap", effect="payment", field="amount", comparison="<=", value=100)
+graph = Graph(nodes=nodes, edges=[Edge(source="agent", target="payment")])
+tracker = invariant.CoverageTracker(graph, [cap])
+
+@tracker.effect("payment")
+def pay(amount):
+    return amount
+
+@tracker.effect("payment", enforce=False, refuses=ValueError)
+def careless(amount):
+    return amount
+
+def attempt(amount, tool=pay):
+    with tracker.scope():
+        try:
+            return tool(amount)
+        except invariant.EffectBlocked:
+            return None
+"""
+
+
+class Project:
+    """A shop with a cap of 100 and three obligations: below, at and above it, all direct."""
+
+    def __init__(self, pytester):
+        self.pytester = pytester
+        self.path = pytester.path
+        pytester.makepyfile(shop=SHOP)
+
+    def tests(self, source):
+        head = "import pytest\nfrom shop import *\ncovers = pytest.mark.invariant_covers\n"
+        self.pytester.makepyfile(test_it=head + textwrap.dedent(source))
+
+    def run(self, *args, spec="shop:tracker", process=False):
+        given = [f"--invariant-cov={spec}", "--invariant-cov-save=out.json"] if spec else []
+        run = self.pytester.runpytest_subprocess if process else self.pytester.runpytest_inprocess
+        return run("-Werror", "--strict-markers", *given, *args)
+
+    def saved(self):
+        return json.loads((self.path / "out.json").read_text())
+
+    def evidence(self):
+        """Each record as its test, the side of the cap and the result."""
+        return sorted(
+            (r["witness_id"].removeprefix("test_it.py::"), r["condition"][:-10], r["result"])
+            for r in self.saved()["evidence"]
+        )
+
+
+@pytest.fixture
+def project(pytester):
+    return Project(pytester)
