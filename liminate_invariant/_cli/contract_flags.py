@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from .._contract import Contract, Rules, bind
+from .._contract.compile.source import read_file
 from .._contract.packs import Pack, load_packs
-from .._contract.source import read_file
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.values import fold

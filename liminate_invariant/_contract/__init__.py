@@ -1,15 +1,14 @@
 """Compiles a contract once and evaluates it often. No other layer imports the engine."""
 
 from .caching import Recent
-from .consistency import adds_constraint, find_conflict
 from .contract import Contract, ContractSource, Recipe, as_contract, probes_read, recipe_of
-from .handlers import Handler, fit_handler
-from .judging import PASSED, Verdict
-from .limits import Limit, NoLimit, limits_of
-from .mentions import fields_read, mentioned, texts_met
+from .evaluate.inputs import Invalid, as_number
+from .evaluate.judging import PASSED, Verdict
+from .introspection import Limit, NoLimit, fields_read, limits_of, mentioned, texts_met
 from .packs import load_packs
-from .reading import Invalid, as_number
 from .rules import Claim, Rules, bind, with_handlers
+from .solver.consistency import adds_constraint, find_conflict
+from .solver.handlers import Handler, fit_handler
 
 __all__ = [
     "PASSED",

@@ -11,10 +11,10 @@ from .._models.kinds import Kind
 from .._models.policy import check_flag
 from .._models.values import fold
 from .caching import Recent
+from .compile.parsing import Statement, parse
+from .compile.program import Program
+from .compile.source import normalise, read_file
 from .packs import Pack, load_packs
-from .parsing import Statement, parse
-from .program import Program
-from .source import normalise, read_file
 
 
 class Settings(NamedTuple):

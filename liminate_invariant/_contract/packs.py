@@ -13,7 +13,7 @@ from liminate import DomainPack
 from liminate.vocabulary import activate_pack_words, deactivate_all_pack_words
 
 from .._models.errors import ContractError, OptionError
-from .source import read_file
+from .compile.source import read_file
 
 # The engine keeps pack words in one table for the whole process.
 _WORDS_LOCK = threading.Lock()

@@ -11,12 +11,12 @@ from .._models.result import SkippedRule
 from .._models.values import fold
 from .._support.strict_json import same
 from .caching import Recent
+from .compile.parsing import Statement
+from .compile.program import Program
+from .compile.scope import Step
 from .contract import Contract, with_settings
-from .judging import Verdict, judge
-from .parsing import Statement
-from .program import Program
-from .reading import Invalid, read, show
-from .scope import Step
+from .evaluate.inputs import Invalid, read, show
+from .evaluate.judging import Verdict, judge
 
 
 class Claim(NamedTuple):

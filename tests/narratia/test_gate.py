@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from liminate_invariant import Contract, ContractError, OptionError, gate
-from liminate_invariant._contract import bind, find_conflict, solving
+from liminate_invariant._contract import bind, find_conflict
+from liminate_invariant._contract.solver import consistency
 
 SMALL = 'require amount is not above 100\nforbid region is "cn"'
 WIDE = f"""{SMALL}
@@ -253,7 +254,7 @@ def pigeonholes(holes):
 
 
 def test_a_hard_question_ends_at_the_resource_limit(monkeypatch):
-    monkeypatch.setattr(solving, "RESOURCE_LIMIT", 100_000)
+    monkeypatch.setattr(consistency, "RESOURCE_LIMIT", 100_000)
     proposal = "when p0 is 0\n  require flag is 1"
     assert gate(proposal, pigeonholes(3)).code == "CONTRADICTION"
     hard = gate(proposal, pigeonholes(12))

@@ -12,7 +12,8 @@ from structlog.testing import LogCapture
 
 import liminate_invariant as invariant
 from liminate_invariant import AgentResponse, Contract, CoverageTracker, OptionError, Probe
-from liminate_invariant._contract import bind, solving
+from liminate_invariant._contract import bind
+from liminate_invariant._contract.solver import consistency
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Consult, Proceed
 from liminate_invariant._core.state import State
@@ -215,7 +216,7 @@ async def test_steady_ground_supports_a_rule_in_the_probes_own_words(proposer):
 
 async def test_the_gate_leaves_the_event_loop_free(proposer, monkeypatch):
     solving_now, loop_ran = threading.Event(), threading.Event()
-    possible = solving.Solver.possible
+    possible = consistency.Solver.possible
 
     def held_up(solver, *names):
         solving_now.set()
@@ -227,7 +228,7 @@ async def test_the_gate_leaves_the_event_loop_free(proposer, monkeypatch):
             await anyio.sleep(0.001)
         loop_ran.set()
 
-    monkeypatch.setattr(solving.Solver, "possible", held_up)
+    monkeypatch.setattr(consistency.Solver, "possible", held_up)
     async with anyio.create_task_group() as group:
         group.start_soon(bystander)
         result = await invariant.run(CONTRACT, amounts(150, 140, 1), narratia=proposer([GOOD]))

@@ -1,23 +1,24 @@
 """Reads a proposed `when` block, and checks that it leaves the contract's meaning as it is."""
 
 import re
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from .._models.errors import ContractError, InvariantError, did_you_mean
-from .._models.proposals import MAX_PROPOSAL, GateCode, Rejected
-from .forms import Form, Trait
-from .mentions import literals, parts_of
-from .parsing import Node, Statement, parse
-from .program import Program
-from .rules import Rules
-from .source import MAX_CHARACTERS, normalise
-from .statements import RULES, operations
-from .writing import write_body, write_guard
+from ..._models.errors import ContractError, InvariantError, did_you_mean
+from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
+from ..compile.inference import Form, Trait
+from ..compile.parsing import Node, Statement, parse
+from ..compile.program import Program
+from ..compile.source import MAX_CHARACTERS, normalise
+from ..compile.statements import RULES, operations
+from ..introspection import literals, parts_of
+from ..rules import Rules
 
 _MAX_LINES = 12
 _READING = Trait.NUMERAL | Trait.TRUTH | Trait.FILLED
+_OPERATORS = {"is": "is", "equal_to": "is", "includes": "includes", "not_includes": "not includes"}
 
 
 class Handler(NamedTuple):
@@ -37,8 +38,8 @@ class Handler(NamedTuple):
 def fit_handler(rules: Rules, proposal: str) -> Handler:
     """Raises `Rejected` unless the proposal is one new handler over what the contract knows."""
     proposed = _one_block(rules, proposal).node
-    lines = [f"inherited when {write_guard(proposed)} from narratia"]
-    text = "\n  ".join(lines + write_body(proposed, reasons=True))
+    lines = [f"inherited when {_write_guard(proposed)} from narratia"]
+    text = "\n  ".join(lines + _write_body(proposed, reasons=True))
     if not text.replace("\n", "").isprintable():
         raise Rejected(GateCode.UNPARSABLE, "It holds an invisible or a control character.")
     # What is checked from here on is the text that would be kept, not the one proposed.
@@ -143,7 +144,65 @@ def _check_is_new(rules: Rules, node: Node) -> None:
 
 
 def _gist(node: Node) -> tuple[str, set[str]]:
-    lines = (write_guard(node), *write_body(node, reasons=False))
+    lines = (_write_guard(node), *_write_body(node, reasons=False))
     plain = (re.sub(r'("[^"]*")|(?<= is) equal to', r"\1", line) for line in lines)
     guard, *body = (line.casefold() for line in plain)
     return guard, set(body)
+
+
+# The engine's own `render` drops quotes, so the functions below write a block back as text.
+def _write_guard(node: Node) -> str:
+    return _with_exception(node.condition, node.unless)
+
+
+def _write_body(node: Node, *, reasons: bool) -> list[str]:
+    return [_write_rule(rule, reasons) for rule in operations(node.action)]
+
+
+def _write_rule(node: Node, reasons: bool) -> str:
+    if isinstance(node, ast.RequireEachNode):
+        text = (
+            f"require each {node.binding_name} in {node.collection.name} {_write(node.condition)}"
+        )
+    else:
+        verb = "require" if isinstance(node, ast.RequireNode) else "forbid"
+        text = f"{verb} {_with_exception(node.condition, node.exception)}"
+    return f'{text} because "{node.rationale}"' if reasons and node.rationale else text
+
+
+def _with_exception(condition: Node, exception: Node) -> str:
+    return _write(condition) + ("" if exception is None else f" unless {_write(exception)}")
+
+
+def _write(node: Node) -> str:
+    # The language has no brackets, so writing the parts in order gives the same tree again.
+    match node:
+        case ast.CompoundConditionNode():
+            return f"{_write(node.left)} {node.connector} {_write(node.right)}"
+        case ast.PredicateApplicationNode():
+            return f"{_write(node.subject)} is {'not ' * node.negated}{node.predicate_name}"
+        case ast.ConditionNode(op="within"):
+            return f"{_write(node.field)} is within {_write(node.value)} of {_write(node.value2)}"
+        case ast.ConditionNode():
+            words = _OPERATORS.get(node.op) or f"is {node.op.replace('_', ' ')}"
+            # After a plain `is`, a word may be taken for a defined condition.
+            words += " equal to" if node.op == "equal_to" else ""
+            return f"{_write(node.field)} {words} {_write(node.value)}"
+        case ast.ArithmeticNode():
+            return f"{_write(node.left)} {node.op.replace('_', ' ')} {_write(node.right)}"
+    return _write_value(node)
+
+
+def _write_value(node: Node) -> str:
+    match node:
+        case ast.QuotedString():
+            return f'"{node.content}"'
+        case ast.NumberLiteral():
+            return format(Decimal(repr(node.value)), "f").removesuffix(".0")
+        case ast.DateLiteral():
+            return str(node.value)
+        case ast.FieldAccessNode():
+            return f"{node.field} of {node.record_name}"
+        case ast.ExtremaNode():
+            return " ".join(filter(None, (node.word, node.field, "of", node.target.name)))
+    return str(getattr(node, "name", None) or getattr(node, "word", "each"))

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._models.values import copy_json, unreadable
-from .effort import TOO_MUCH, Effort, any_bulky
-from .entries import Table, bring_together, entry
-from .execution import ENGINE_ERROR, Fault, run_step
+from ..._models.values import copy_json, unreadable
+from ..compile.program import Program
+from ..compile.scope import Step
+from .engine_values import Table, bring_together, entry
+from .execution import ENGINE_ERROR, TOO_MUCH, Effort, Fault, any_bulky, run_step
 from .explain import explain
-from .program import Program
-from .reading import Invalid, Unusable, read, show, wanted
-from .scope import Step
+from .inputs import Invalid, Unusable, read, show, wanted
 
 MISSING_VALUE = "MISSING_VALUE"
 INVALID_VALUE = "INVALID_VALUE"

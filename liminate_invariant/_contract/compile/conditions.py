@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from liminate import parser as ast
 from liminate import render
 
-from .forms import TRUTHS, Form, Sum, Trait
+from .inference import TRUTHS, Form, Sum, Trait
 from .parsing import Node
 from .scope import CHARACTERS_PER_PART, Product, Scope
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from .entries import Word
-from .forms import TRUTHS, Form
-from .parsing import Node
-from .program import Program
-from .reading import MAX_NUMBER
-from .statements import operations
+from ..compile.inference import TRUTHS, Form
+from ..compile.parsing import Node
+from ..compile.program import Program
+from ..compile.statements import operations
+from ..evaluate.engine_values import Word
+from ..evaluate.inputs import MAX_NUMBER
 
 _RELATIONS = {"above": ">", "below": "<", "not_above": "<=", "not_below": ">="}
 _ARITHMETIC = {"plus": "+", "minus": "-", "multiplied_by": "*", "divided_by": "/"}

@@ -4,15 +4,15 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 from liminate import parser as ast
 
-from .._models.errors import ContractError, OptionError, did_you_mean
-from .._models.kinds import Kind
-from .._models.values import fold
+from ..._models.errors import ContractError, OptionError, did_you_mean
+from ..._models.kinds import Kind
+from ..._models.values import fold
+from ..evaluate.dry_run import rehearse
+from ..evaluate.engine_values import Table, is_open
+from ..evaluate.execution import any_bulky
 from .conditions import text_form
-from .effort import any_bulky
-from .entries import Table, is_open
-from .forms import Clash, Form, Trait
+from .inference import Clash, Form, Trait
 from .parsing import Statement
-from .rehearsal import rehearse
 from .scope import NOTHING, Scope, Step, Symbol
 from .statements import follow
 

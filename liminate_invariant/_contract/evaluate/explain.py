@@ -6,12 +6,12 @@ from typing import Any
 from liminate import parser as ast
 from liminate import render
 
-from .entries import Table
+from ..compile.parsing import Node
+from ..compile.program import Program
+from ..compile.scope import Step
+from .engine_values import Table
 from .execution import ENGINE_ERROR, Fault
-from .parsing import Node
-from .program import Program
-from .reading import show
-from .scope import Step
+from .inputs import show
 
 _MAX_FACTS = 6
 _MAX_DEMAND = 500

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 from typing import NamedTuple, TypeVar
 
-from .._models.kinds import Kind, Shape
+from ..._models.kinds import Kind, Shape
 
 TRUTHS = ("true", "false")
 

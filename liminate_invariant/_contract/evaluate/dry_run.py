@@ -1,19 +1,21 @@
 """Tries a contract on sample values, so that a line the engine can never run is refused early."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from liminate import LiminateResult, SymbolEntry, execute
 from liminate import parser as ast
 from liminate.analyzer import analyze
 
-from .._models.errors import ContractError
-from .effort import TOO_MUCH, Effort
-from .entries import Table, entry, sample, word_entry
-from .execution import run_step
-from .parsing import Node, engine_message
-from .scope import Scope, Step, Symbol
-from .statements import operations
+from ..._models.errors import ContractError
+from ..compile.inference import Form
+from ..compile.parsing import Node, engine_message
+from ..compile.scope import Scope, Step, Symbol
+from ..compile.statements import operations
+from .engine_values import Table, entry, word_entry
+from .execution import TOO_MUCH, Effort, run_step
 
+_SAMPLES: dict[str, Any] = {"text": "text", "date": "2001-02-03", "number": 7, "any": 7}
 _HINTS = {
     "at least one plain number": "Name the product first: remember a number called NAME from ...",
     "Unexpected field reference": "Inside 'each', write the field's name alone on the left.",
@@ -33,8 +35,8 @@ def rehearse(
             raise ContractError(
                 message, field.line, "Write: require each item in LIST FIELD is ..."
             )
-        base[name] = entry(name, field.form, sample(field.form))
-    table = base | {n: entry(n, s.form, sample(s.form), s.descriptor) for n, s in inputs.items()}
+        base[name] = entry(name, field.form, _sample(field.form))
+    table = base | {n: entry(n, s.form, _sample(s.form), s.descriptor) for n, s in inputs.items()}
     unset: set[int] = set()
     effort = Effort(bulky=True)
     for step in scope.steps:
@@ -49,6 +51,16 @@ def rehearse(
         elif (step.checks or step.writes) and not _try(step, table):
             unset.add(step.index)
     return base
+
+
+def _sample(form: Form) -> Any:
+    """Some valid value of this form."""
+    root = form.root
+    if root.shape == "list":
+        return [_sample(root.items)]
+    if root.shape == "record":
+        return {name: _sample(field) for name, field in root.fields.items()}
+    return _SAMPLES[root.shape]
 
 
 def _definition(node: Node) -> SymbolEntry:

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._models.errors import ContractError
-from .._models.kinds import Shape
-from .._models.values import fold
-from .forms import Clash, Form, Sum, Trait, unify
+from ..._models.errors import ContractError
+from ..._models.kinds import Shape
+from ..._models.values import fold
+from .inference import Clash, Form, Sum, Trait, unify
 from .parsing import Node, Statement
 
 MAX_NESTING = 120

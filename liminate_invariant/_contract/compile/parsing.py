@@ -10,11 +10,10 @@ import liminate
 from liminate import parser as ast
 from liminate.vocabulary import TokenType
 
-from .._models.errors import ContractError
+from ..._models.errors import ContractError
+from ..packs import Pack, speaking
 from .hints import hint_for_line
-from .packs import Pack, speaking
-from .source import Block, split
-from .spelling import Line
+from .source import Block, Line, split
 
 Node = Any
 """A node of the engine's syntax tree. The engine ships no types."""

@@ -1,14 +1,17 @@
-"""Reads off the claims that are plain limits on one input."""
+"""Answers questions about a claim as it is written: its literals, its fields, its bounds."""
 
+import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from .parsing import Node
-from .program import Program
+from .compile.parsing import Node
+from .compile.program import Program
+from .compile.statements import operations
+from .evaluate.engine_values import Word
 from .rules import Rules
-from .statements import operations
 
 # Per operator, the comparison where it must hold and where it must not.
 _BOUNDS = {"above": (">", "<="), "below": ("<", ">="), "not_above": ("<=", ">")}
@@ -26,6 +29,45 @@ class Limit(NamedTuple):
 
 class NoLimit(Exception):
     """Its text says why a claim is not a plain limit."""
+
+
+def mentioned(rules: Rules, claim: int) -> list[Any]:
+    """The numbers and texts that a claim is written with, its definitions included."""
+    program = rules.program
+    nodes = [program.steps[index].statement.node for index in program.closure([rules.steps[claim]])]
+    return list(dict.fromkeys(literals([*nodes, *program.definitions.values()])))
+
+
+def texts_met(rules: Rules, name: str) -> list[str]:
+    """The texts that claims compare an input with. An unquoted one equals any letter case."""
+    readers = (index for index, claim in enumerate(rules.claims) if name in claim.inputs)
+    written = {text for index in readers for text in mentioned(rules, index)}
+    texts = sorted(rules.program.inputs[name].form.root.texts)
+    return [text if quoted else Word(text) for text, quoted in texts if text in written]
+
+
+def fields_read(rules: Rules, claim: int) -> set[str]:
+    return set(rules.program.fields_of[rules.steps[claim]])
+
+
+def literals(tree: Any) -> Iterator[Any]:
+    for node in parts_of(tree):
+        if isinstance(node, ast.NumberLiteral):
+            yield node.value
+        elif isinstance(node, ast.QuotedString | ast.BareWord):
+            yield getattr(node, "content", None) or node.word
+
+
+def parts_of(tree: Any) -> Iterator[Node]:
+    """Every node of a tree, or of a list of trees."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, list | tuple):
+            waiting += reversed(node)
+        elif dataclasses.is_dataclass(node):
+            yield node
+            waiting += reversed(vars(node).values())
 
 
 def limits_of(rules: Rules, claim: int) -> list[Limit]:

@@ -6,15 +6,14 @@ from typing import Any
 
 from liminate import SymbolEntry
 
-from .._models.values import copy_json
-from .forms import Form, Trait
-from .reading import Unusable, as_number, show
+from ..._models.values import copy_json
+from ..compile.inference import Form, Trait
+from .inputs import Unusable, as_number, show
 
 Table = dict[str, Any]
 
 _TYPES = {int: "number", float: "number", str: "string", date: "date", dict: "record"}
 _EMPTY_LISTS = {"text": "strings", "date": "dates", "record": "records"}
-_SAMPLES: dict[str, Any] = {"text": "text", "date": "2001-02-03", "number": 7, "any": 7}
 
 
 class Word(str):
@@ -53,16 +52,6 @@ def entry(name: str, form: Form, value: Any, descriptor: str | None = None) -> A
 
 def word_entry(word: str) -> Any:
     return SymbolEntry(word, Word(word), "string")
-
-
-def sample(form: Form) -> Any:
-    """Some valid value of this form."""
-    root = form.root
-    if root.shape == "list":
-        return [sample(root.items)]
-    if root.shape == "record":
-        return {name: sample(field) for name, field in root.fields.items()}
-    return _SAMPLES[root.shape]
 
 
 def _type(value: Any) -> str:

@@ -8,9 +8,9 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from .._models.values import fold, why_unreadable
-from .._support.strict_json import same
-from .forms import TRUTHS, Form, Trait
+from ..._models.values import fold, why_unreadable
+from ..._support.strict_json import same
+from ..compile.inference import TRUTHS, Form, Trait
 
 # Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.
 MAX_NUMBER = 1e100

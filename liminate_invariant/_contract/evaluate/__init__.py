@@ -1,0 +1,1 @@
+"""From a `Program` and one set of values to a verdict on each claim."""

@@ -1,0 +1,226 @@
+"""Has the engine execute one step, within bounds, and lets none of its errors out.
+
+The engine cannot be interrupted, so a step's cost is worked out ahead and taken from a budget.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from liminate import ResultStatus, execute, interpreter
+from liminate import parser as ast
+
+from ..._models.values import MAX_ITEMS
+from ..compile.parsing import Node, engine_message
+from ..compile.scope import CHARACTERS_PER_PART, Step
+from .engine_values import Table
+from .inputs import MAX_NUMBER, Invalid
+
+# A float ends at 1e308, which leaves room for the sum of such products.
+_MAX_DIGITS = 300
+
+ENGINE_ERROR = "ENGINE_ERROR"
+_PLAIN = {ast.RequireNode: interpreter._exec_require, ast.ForbidNode: interpreter._exec_forbid}
+_SUCCESS = ResultStatus.SUCCESS
+_FAILED = (
+    ResultStatus.REQUIREMENT_NOT_MET,
+    ResultStatus.PROHIBITION_VIOLATED,
+    ResultStatus.PACK_VERB_FAILURE,
+)
+
+MAX_VISITS = 10_000_000
+MAX_QUOTED = 250_000
+# What a line writes is copied, checked and kept, which costs several times as much as a look.
+_WRITING = 4
+_SLIGHT = 20
+
+TOO_MUCH = "it is too much work. Use shorter lists and texts, or fewer rules on them."
+
+
+class Fault(NamedTuple):
+    status: str
+    message: str
+    metadata: dict[str, Any]
+
+
+def run_step(step: Step, table: Table) -> Fault | None:
+    node = step.statement.node
+    if type(node) in _PLAIN and not step.walks and _holds(node, table):
+        return _overflow(step, table) if step.products else None
+    try:
+        result = _when(node, table) if type(node) is ast.WhenNode else execute(node, table)
+    except Exception as error:  # The engine lets raw errors out, such as OverflowError on dates.
+        return _error(f"{type(error).__name__}: {engine_message(error)}")
+    if result is None or result.status is _SUCCESS:
+        return _out_of_range(step, table) or _overflow(step, table)
+    if result.status in _FAILED:
+        metadata = dict(result.metadata or {})
+        if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
+            metadata["actual"] = str(metadata["actual"])[:500]
+        return Fault(result.status.name, engine_message(result.message), metadata)
+    # The engine learns a field's kind from the items, and calls it mixed when there are none.
+    empty = str(result.message).endswith("is mixed.")
+    return _error("a list has no items to compare." if empty else engine_message(result.message))
+
+
+def _holds(node: Node, table: Table) -> bool:
+    """The engine's verdict without `execute`'s analysis and rendering, which take most of its time.
+
+    For a plain rule the analysis looks only at kinds, and was made when the contract compiled.
+    Whatever is not a pass goes to `execute` for the full result.
+    """
+    try:
+        _PLAIN[type(node)](node, table, None)
+    except Exception:
+        return False
+    return True
+
+
+def _error(why: str) -> Fault:
+    return Fault(ENGINE_ERROR, why, {})
+
+
+def _when(node: Node, table: Table) -> Any:
+    """The engine's listener skips many guards, so each is asked as a `require`."""
+    for guard, fires_if_met in ((node.condition, True), (node.unless, False)):
+        if guard is None:
+            continue
+        result = execute(ast.RequireNode(guard), table)
+        if result.status not in (_SUCCESS, ResultStatus.REQUIREMENT_NOT_MET):
+            return result
+        if (result.status is _SUCCESS) != fires_if_met:
+            return None
+    for rule in node.action.operations:
+        if (result := execute(rule, table)).status is not _SUCCESS:
+            return result
+    return None
+
+
+def _overflow(step: Step, table: Table) -> Fault | None:
+    """Infinity less infinity is NaN, which the engine finds neither above nor below anything."""
+    if not step.products:
+        return None
+    values = [table[name].value for name in step.reads if name in table]
+    powers = [0.0, *(math.log10(abs(number)) for number in _numbers(values, step.fields) if number)]
+    large, small = max(powers), -min(powers)
+    if any(p.factors * large + p.divisors * small + p.digits > _MAX_DIGITS for p in step.products):
+        return _error("its arithmetic could give a number too large to use.")
+    return None
+
+
+def _numbers(value: Any, fields: set[str]) -> Iterator[float]:
+    if isinstance(value, dict):
+        value = [value[field] for field in fields & value.keys()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _numbers(item, fields)
+    elif isinstance(value, int | float):
+        yield value
+
+
+def _out_of_range(step: Step, table: Table) -> Fault | None:
+    for name in sorted(step.writes):
+        if name in table and not _in_range(table[name].value):
+            return _error(f"{name} has grown too large to use.")
+    return None
+
+
+def _in_range(value: Any) -> bool:
+    if isinstance(value, list):
+        return len(value) <= MAX_ITEMS and all(map(_in_range, value))
+    if isinstance(value, dict):
+        return all(map(_in_range, value.values()))
+    return not isinstance(value, int | float) or abs(value) <= MAX_NUMBER
+
+
+class Effort:
+    """What is left of one judging's allowance. It counts visits, so every machine agrees."""
+
+    __slots__ = ("_quoted", "_visits", "_weights", "bulky")
+
+    def __init__(self, *, bulky: bool) -> None:
+        self.bulky = bulky
+        """Whether there is a list, record or long text. If not, the contract bounds the work."""
+        self._visits = MAX_VISITS
+        self._quoted = MAX_QUOTED
+        self._weights: dict[int, tuple[Any, int]] = {}
+
+    @property
+    def spent(self) -> bool:
+        return self._visits <= 0
+
+    def spend(self, visits: int) -> None:
+        self._visits -= visits
+
+    def allows(self, step: Step, table: Table) -> bool:
+        """Takes the step's cost, if it fits. A slight one always does: claims stand one by one."""
+        cost = self._cost(step, table)
+        if cost > max(self._visits, _SLIGHT * step.parts):
+            return False
+        self._visits -= cost
+        for name in step.writes & table.keys():
+            self._weights.pop(id(table[name].value), None)
+        return True
+
+    def may_quote(self, value: Any, fields: set[str]) -> bool:
+        """Whether there is room for one more failure to carry a copy of this value."""
+        if isinstance(value, dict) and (read := fields & value.keys()):
+            size = sum(self.weigh(value[field]) for field in read)
+        else:
+            size = self.weigh(value)
+        if size > max(self._quoted, _SLIGHT):
+            return False
+        self._quoted -= size
+        return True
+
+    def weigh(self, value: Any) -> int:
+        if not isinstance(value, list | dict | Invalid):
+            return weight(value)
+        # The value is kept beside its weight, so that its id cannot pass to another.
+        if id(value) not in self._weights:
+            self._weights[id(value)] = value, weight(value)
+        return self._weights[id(value)][1]
+
+    def _cost(self, step: Step, table: Table) -> int:
+        known = {name: table[name].value for name in step.reads if name in table}
+        weights = {name: self.weigh(value) for name, value in known.items()}
+        # What the line itself makes or adds to is taken to be as large as it could get.
+        unknown = max(step.gathered, 1, *weights.values()) * 2**step.growth
+        for grown in step.resized if step.growth else ():
+            weights.pop(grown, None)
+        cost = step.gathered
+        for (name, field, walking), times in step.visits.items():
+            if name is None:  # A part of the rule, which may look at the whole current item.
+                size, walking = weights.get(walking[-1], unknown), walking[:-1]
+            elif field and name in weights and isinstance(known[name], dict):
+                size = self.weigh(known[name].get(field))
+            else:
+                size = weights.get(name, unknown)
+            rounds = (_length(known[each]) if each in weights else unknown for each in walking)
+            cost += times * size * math.prod(rounds)
+        return cost * _WRITING if step.writes else cost
+
+
+def any_bulky(values: Iterable[Any]) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind is int or (kind is str and len(value) < CHARACTERS_PER_PART):
+            continue
+        if kind is list or kind is dict or weight(value) > 1:
+            return True
+    return False
+
+
+def weight(value: Any) -> int:
+    """The visits that it takes to look at all of a value."""
+    if isinstance(value, str):
+        return 1 + len(value) // CHARACTERS_PER_PART
+    if isinstance(value, list):
+        return 1 + sum(map(weight, value))
+    if isinstance(value, dict):
+        return 1 + sum(map(len, value)) // CHARACTERS_PER_PART + sum(map(weight, value.values()))
+    return weight(value.given) if isinstance(value, Invalid) else 1
+
+
+def _length(value: Any) -> int:
+    return len(value) if isinstance(value, list) else 1
