@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.command_line"]
+
 # Before any framework is imported, so that no test calls out.
 os.environ.update(
     LANGSMITH_TRACING="false",

@@ -127,6 +127,7 @@ def test_a_torn_last_line(batch, tear, again):
     assert batch.amounts == [(1, 1), (2, 2), (3, 3)]
 
 
+@pytest.mark.process
 def test_a_file_that_cannot_grow_stops_the_batch_and_loses_nothing(batch):
     batch.jobs(*range(1, 9))
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))  # noqa: E731

@@ -167,6 +167,7 @@ def test_bad_arguments(cli, args, said):
     cli(*args).refused(said)
 
 
+@pytest.mark.process
 def test_ids_stay_text_in_any_encoding_and_width(cli):
     request = {**reference(), "evidence": []}
     request["invariants"][0]["id"] = "[red]é\x1b[2J\nCOVERED"

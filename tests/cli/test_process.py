@@ -65,6 +65,7 @@ def test_a_signal_ends_the_run_and_its_commands(cli, number):
         os.kill(int((cli.folder / "pid").read_text()), 0)
 
 
+@pytest.mark.process
 def test_a_python_probe_that_hangs_does_not_block_the_exit(cli):
     cli.file("hang.py", "import threading\ndef probe(): threading.Event().wait()\n")
     args = ("--probe-python", "build=hang:probe", "--probe-timeout", "build=0.1", "--json")

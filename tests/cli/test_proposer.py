@@ -84,6 +84,7 @@ def test_bad_input_exits_with_2(cli, args, said):
 
 
 @pytest.mark.parametrize("flags", [(), ("--narratia", "m:proposer")])
+@pytest.mark.process
 def test_z3_is_imported_only_for_a_proposer(cli, flags):
     cli.env["PYTHONPROFILEIMPORTTIME"] = "1"
     assert (" z3\n" in run(cli, *flags).err) == bool(flags)

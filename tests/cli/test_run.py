@@ -72,6 +72,7 @@ def test_a_command_that_fails_is_an_agent_error_whatever_it_printed(cli):
     assert "no credit" in done.json["error"]["message"]
 
 
+@pytest.mark.process
 def test_with_json_standard_output_holds_only_the_result(cli):
     cli.file(
         "noisy.py",

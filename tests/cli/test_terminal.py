@@ -91,6 +91,7 @@ def test_a_python_agents_error_stays_text(cli):
     assert [code for code in ACTIVE if code in shown] == []
 
 
+@pytest.mark.process
 def test_a_narrow_ascii_terminal_loses_nothing(cli):
     cli.env.update(COLUMNS="40", PYTHONIOENCODING="ascii")
     done = cli("check", cli.contract('require name is "Zoë"'))

@@ -1,9 +1,7 @@
-"""Real runs and requests to report on, and the real command to do it with."""
+"""Real runs and requests to report on."""
 
 import json
 import random
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -182,13 +180,3 @@ def reports(results, requests):
         **{name: describe_coverage(resolve(r), r) for name, r in requests.items()},
         "no graph": describe_coverage(resolve(requests["demo"])),
     }
-
-
-@pytest.fixture
-def report_command(tmp_path):
-    def call(*args, **options):
-        argv = [sys.executable, "-m", "liminate_invariant", "report", *args]
-        options.setdefault("input", "")
-        return subprocess.run(argv, cwd=tmp_path, capture_output=True, encoding="utf-8", **options)
-
-    return call

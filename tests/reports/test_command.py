@@ -1,7 +1,6 @@
-"""`liminate-invariant report`, in a process of its own."""
+"""The `report` command."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -36,9 +35,9 @@ def files(tmp_path, results, requests):
         (tmp_path / name).write_text(json.dumps(content))
 
 
-def test_it_writes_all_three_formats(report_command, tmp_path):
-    done = report_command("result", "--html", "a.html", "--markdown", "a.md", "--junit", "a.xml")
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+def test_it_writes_all_three_formats(cli, tmp_path):
+    done = cli("report", "result", "--html", "a.html", "--markdown", "a.md", "--junit", "a.xml")
+    assert (done.status, done.out, done.err) == (0, "", "")
     assert "<title>Not converged" in (tmp_path / "a.html").read_text("utf-8")
     assert (tmp_path / "a.md").read_text("utf-8").startswith("## Not converged")
     assert 'failures="2"' in (tmp_path / "a.xml").read_text("utf-8")
@@ -53,15 +52,16 @@ def test_it_writes_all_three_formats(report_command, tmp_path):
         ("result --request tracker", [GRAPH, "Not converged"]),
     ],
 )
-def test_the_graph_comes_from_a_request(report_command, args, shown):
-    done = report_command(*args.split(), "--html", "-")
-    assert [part for part in shown if part not in done.stdout] == [], done.stderr
+def test_the_graph_comes_from_a_request(cli, args, shown):
+    done = cli("report", *args.split(), "--html", "-")
+    assert [part for part in shown if part not in done.out] == [], done.err
 
 
-def test_pipes_carry_utf8_whatever_the_locale(report_command, tmp_path):
+@pytest.mark.process
+def test_pipes_carry_utf8_whatever_the_locale(cli, tmp_path):
     text = "\ufeff" + (tmp_path / "request").read_text()
-    env = {**os.environ, "PYTHONIOENCODING": "ascii"}
-    assert "planner → worker" in report_command("-", "--markdown", "-", input=text, env=env).stdout
+    cli.env["PYTHONIOENCODING"] = "ascii"
+    assert "planner → worker" in cli("report", "-", "--markdown", "-", input=text.encode()).out
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,12 @@ def test_pipes_carry_utf8_whatever_the_locale(report_command, tmp_path):
         ("request --request request --html out", "has its own graph"),
     ],
 )
-def test_bad_input_is_refused_and_nothing_is_written(report_command, tmp_path, args, message):
+def test_bad_input_is_refused_and_nothing_is_written(cli, tmp_path, args, message):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    done = report_command(*args.split())
-    assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr.startswith("error: ")
-    assert message in done.stderr
+    done = cli("report", *args.split())
+    assert (done.status, done.out) == (2, "")
+    assert done.err.startswith("error: ")
+    assert message in done.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
