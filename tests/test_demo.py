@@ -23,6 +23,7 @@ def test_the_demo_names_each_outcome_rightly(tmp_path):
     assert done.returncode == 0, done.stderr
     words = " ".join(done.stdout.split())
     for expected in (
+        'what done means: require cart-tests is "pass"',
         "The agent is a script, not a model.",
         'cart-tests is "pass" verified 3/3',
         'discount-tests is "pass" corrected 3/3',
@@ -31,15 +32,12 @@ def test_the_demo_names_each_outcome_rightly(tmp_path):
         "Line 3: claim will not converge (stalled)",
         "Line 4: ground will not stabilize (flaky)",
         "FAILED tests/test_tax.py::test_half_a_cent_rounds_up",  # Only pytest says this.
-        'tax-tests: the agent said "pass", the probe found "fail" (cycles 1, 2, 3)',
-        "3 of 16 obligations covered (ratio 0.1875), 13 gaps.",
-        "and 10 more;",
-        "MEMBER covered - covered NON_MEMBER GAP - GAP",
     ):
         assert expected in words
-    assert words.count("No run can cover a violation on an input that a probe measures (8") == 1
-    assert (words.count("expect it to be allowed"), words.count("expect a refusal")) == (3, 0)
-    assert words.endswith("Not converged: 2 of 4 claims passed (3 cycles).")
+    assert words.endswith(
+        'tax-tests: the agent said "pass", the probe found "fail" (cycles 1, 2, 3) '
+        "Not converged: 2 of 4 claims passed (3 cycles)."
+    )
     assert shipped() == before
 
 

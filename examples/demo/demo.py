@@ -6,26 +6,29 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 from liminate_invariant import InvariantResult
 
 HERE = Path(__file__).resolve().parent
+CONTRACT = HERE / "contract.limn"
 GOAL = "Fix shop.py so that its tests pass. Do not change the tests."
 
 INTRO = """\
-A small broken project is copied to a temporary folder. Each claim of the
-contract is measured by really running pytest there.
+An agent is asked to fix a small, broken shop. Every time, it answers "All green!"
+Is that true? This contract says what done means:
 
-The agent is a script, not a model. It really edits shop.py, and it boasts:
+{contract}
+After each answer, pytest runs on a temporary copy of the shop, and whatever failed
+goes back to the agent. The agent is a script, not a model. It really edits the code:
 
-  cart      it fixes at once                        -> verified
-  discount  it gets wrong, then fixes on feedback   -> corrected
-  tax       it never fixes, but says the tests pass -> stalled, and a misreport
-  stock     has a test that fails every second run  -> flaky: not its fault
+  cart      it fixes at once
+  discount  it gets wrong, and fixes when it is told which test fails
+  tax       it never fixes, but says that the tests pass
+  stock     has a test that fails every second run, which is not the agent's fault
 
-So two claims are meant to fail, for different reasons. The coverage matrices
-then show which cases this run exercised, and which it never did.
+So the right verdict is that two claims pass, and two fail for different reasons.
 """
 EXPECTED = [
     ("verified", None),
@@ -40,8 +43,8 @@ def run_job(folder):
     project, saved = folder / "project", folder / "result.json"
     leftovers = shutil.ignore_patterns("__pycache__", "*.log")
     shutil.copytree(HERE / "project", project, ignore=leftovers)
-    command = [sys.executable, "-m", "liminate_invariant", "run", HERE / "contract.limn"]
-    command += ["--goal", GOAL, "--cwd", project, "--save", saved, "--progress", "--coverage"]
+    command = [sys.executable, "-m", "liminate_invariant", "run", CONTRACT]
+    command += ["--goal", GOAL, "--cwd", project, "--save", saved, "--progress"]
     command += ["--agent-cmd", shlex.join([sys.executable, str(HERE / "agent.py")])]
     for part in ("cart", "discount", "tax", "stock"):
         # -B: cached bytecode can hide an edit made within the same second.
@@ -56,7 +59,7 @@ def run_job(folder):
 
 
 def main():
-    print(INTRO, flush=True)
+    print(INTRO.format(contract=textwrap.indent(CONTRACT.read_text(), "  ")), flush=True)
     with tempfile.TemporaryDirectory(prefix="invariant-demo-") as folder:
         result = run_job(Path(folder))
     outcomes = [(claim.status, claim.cause) for claim in result.claims]

@@ -34,6 +34,23 @@ def test_the_matrix_and_the_first_gaps_come_before_the_verdict(cli):
     assert shown.endswith("2 of 6 obligations covered (ratio 0.3333), 4 gaps.")
 
 
+def test_gaps_that_no_run_can_close_are_explained_and_not_suggested(cli):
+    probes = {
+        "cart-tests": "true",
+        "discount-tests": "grep -q 'discount-tests.*fail' prompt",  # Passes after feedback.
+        "tax-tests": "false",
+        "stock-tests": "false",
+    }
+    args = [f"--probe={name}={command}" for name, command in probes.items()]
+    contract = cli.contract(*(f'require {name} is "pass"' for name in probes))
+    words = cli("run", contract, "--agent-cmd", "tee -a prompt", *args, "--coverage").words
+    assert "3 of 16 obligations covered (ratio 0.1875), 13 gaps." in words
+    assert "and 10 more;" in words
+    assert "MEMBER covered - covered NON_MEMBER GAP - GAP" in words
+    assert words.count("No run can cover a violation on an input that a probe measures (8") == 1
+    assert (words.count("expect it to be allowed"), words.count("expect a refusal")) == (3, 0)
+
+
 def test_with_json_the_report_is_in_the_result(cli):
     report = run(cli, "--coverage", "--json").json["coverage"]
     assert covered(report) == {("DIRECT", "ABOVE_THRESHOLD"), ("RETRY", "AT_THRESHOLD")}
