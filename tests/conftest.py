@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +18,11 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 
+# Containers often forbid cached bytecode. Each process that a test starts would then compile the
+# package again, which costs as much as the rest of its start-up.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -24,6 +31,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # The frameworks are imported by now, and every full collection of garbage would walk them.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["asyncio", "trio"])
