@@ -1,18 +1,23 @@
-"""Turns what a framework gives back into an `AgentResponse`."""
+"""Turns what a framework gives back into an `AgentResponse`.
 
+It also refuses a framework's own message or result (an envelope) in place of an answer, and finds
+a second answer, or a broken one, behind the answer that a framework picked.
+"""
+
+import contextlib
 import dataclasses
+import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import date
+from decimal import Decimal, InvalidOperation
 from numbers import Number
 from typing import Any
 
 from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
-from liminate_invariant import AgentResponse, AgentTask, Usage, parse_reply
-
-from ._envelopes import is_envelope, refuse_envelopes
+from liminate_invariant import AgentResponse, AgentTask, Kind, Usage, parse_reply
 
 Adapter = Callable[[AgentTask], AgentResponse | Awaitable[AgentResponse]]
 
@@ -99,15 +104,123 @@ def fields_of(output: object) -> Mapping[str, Any] | None:
 
 def wanted_in(fields: Mapping[str, Any], task: AgentTask) -> dict[str, Any]:
     """The wanted names that have a value, however their keys are spelt."""
-    names = {fold(name): name for name in task.wanted}
-    given = ((fold(key), value) for key, value in fields.items() if value is not None)
+    names = {normalize_key(name): name for name in task.wanted}
+    given = ((normalize_key(key), value) for key, value in fields.items() if value is not None)
     return {names[key]: value for key, value in given if key in names}
 
 
-def fold(name: object) -> str:
+def normalize_key(name: object) -> str:
     return re.sub("[_ ]", "-", str(name).strip().lower())
 
 
 def _is_text_block(item: object) -> bool:
     block = fields_of(item) or {}
     return block.get("type") in ("text", "output_text") and isinstance(block.get("text"), str)
+
+
+# By the start of a class's path. A user's model may derive from `openai.BaseModel`, and a user's
+# package may be called `agents`, so those are not matched whole.
+_ADAPTERS = {
+    "langchain.from_runnable": (
+        "langchain_core.agents.",
+        "langchain_core.messages.",
+        "langchain_core.outputs.",
+        "langchain_core.prompt_values.",
+        "langchain.agents.",
+        "langgraph.",
+    ),
+    "pydantic_ai.from_agent": ("pydantic_ai.",),
+    "openai_agents.from_agent": (
+        "agents.items.ModelResponse",
+        "agents.items.RunItemBase",
+        "agents.result.RunResultBase",
+        "agents.run_state.RunState",
+    ),
+    "openai.from_client": ("openai.types.", "openai.lib."),
+}
+_OTHERS = ("anthropic.types.", "google.genai.types.", "litellm.types.", "ollama._types.")
+_ALL = (*(path for paths in _ADAPTERS.values() for path in paths), *_OTHERS)
+
+
+def is_envelope(output: object, paths: tuple[str, ...] = _ALL) -> bool:
+    if isinstance(output, Mapping):  # LangChain has dicts of its own for plain values.
+        return False
+    return any(f"{t.__module__}.{t.__name__}".startswith(paths) for t in type(output).__mro__)
+
+
+def refuse_envelopes(*outputs: object) -> None:
+    """Their own fields, such as `type` and `id`, would be judged as the answer.
+
+    It raises, since no feedback to the model can mend the code around it.
+    """
+    for output in outputs:
+        for item in output if isinstance(output, list | tuple) else [output]:
+            if is_envelope(item):
+                adapters = [name for name, paths in _ADAPTERS.items() if is_envelope(item, paths)]
+                raise TypeError(
+                    f"The output holds a framework's own {type(item).__name__}, not an answer. "
+                    "Return the text or the values in it"
+                    + (f", or use liminate_adapters.{adapters[0]}." if adapters else ".")
+                )
+
+
+_TWO_ANSWERS = "The agent gave answers that disagree. Give one."
+_KEY = re.compile(r'"([\w -]++)"\s*+:')
+
+
+def disagreement(
+    first: Mapping[str, Any], second: Mapping[str, Any], task: AgentTask
+) -> str | None:
+    ours, theirs = (AgentResponse(wanted_in(side, task)).claims for side in (first, second))
+    for name in ours:
+        if name in theirs and not _agree(ours[name], theirs[name]):
+            both = (json.dumps(side[name], ensure_ascii=False) for side in (ours, theirs))
+            return quoting(_TWO_ANSWERS, f"{name} is both {' and '.join(both)}.")
+    return None
+
+
+def contradicted(values: Mapping[str, Any], text: str, task: AgentTask) -> str | None:
+    """Whether the JSON in a message says something else than the values that came with it."""
+    said = parse_reply(text, task)
+    if said.problem:
+        return said.problem if _has_key(text, task) else None
+    return disagreement(values, said.claims, task)
+
+
+def rival_calls(arguments: Sequence[object], task: AgentTask) -> str | None:
+    """For the calls of output tools in one reply, whose arguments need not use wanted names."""
+    differ = any(other != arguments[0] for other in arguments[1:])
+    return _TWO_ANSWERS if differ and task.wanted else None
+
+
+def misread(text: str, output: object, task: AgentTask) -> str | None:
+    """Whether the text that `output` was taken from is cut off, or can be read in two ways."""
+    if not task.wanted:
+        return None
+    # A later step may rename what was parsed, so its own names count too.
+    names = dict.fromkeys(map(str, fields_of(output) or ()), Kind("any"))
+    wider = task.model_copy(update={"wanted": {**names, **task.wanted}})
+    problem = parse_reply(text, wider).problem or ""
+    if problem.startswith("The JSON in the reply is cut off"):
+        return CUT_OFF
+    return problem if problem and _has_key(text, wider) else None
+
+
+def _has_key(text: str, task: AgentTask) -> bool:
+    return not set(map(normalize_key, task.wanted)).isdisjoint(
+        map(normalize_key, _KEY.findall(text))
+    )
+
+
+def _agree(first: Any, second: Any) -> bool:
+    """Equal, but for what a schema does on the way: "5" becomes 5.0, and defaults are filled in."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return all(_agree(first[key], second[key]) for key in first.keys() & second.keys())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_agree, first, second))
+    if isinstance(first, bool) or isinstance(second, bool):
+        return str(first).lower() == str(second).lower()
+    if not (isinstance(first, str) and isinstance(second, str)):
+        with contextlib.suppress(InvalidOperation):
+            return Decimal(str(first)) == Decimal(str(second))
+    return bool(first == second)

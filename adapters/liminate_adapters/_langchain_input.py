@@ -1,13 +1,18 @@
-"""Puts a task, and the conversation so far, into the form that a runnable takes."""
+"""Looks inside a runnable, for the form of input that it takes and for where it may pause."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 from langchain_core.prompts import BasePromptTemplate
-from langchain_core.runnables import RunnableParallel, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import (
+    Runnable,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
 from langchain_core.runnables.base import RunnableBindingBase
 
 from liminate_invariant import AgentTask, OptionError, render_prompt
@@ -82,3 +87,59 @@ def with_history(given: Any, history: list[BaseMessage]) -> tuple[Any, list[Base
     # The history already opens with the system message.
     messages = [*history, *(m for m in new if not (history and isinstance(m, SystemMessage)))]
     return messages, list(messages)
+
+
+# Where LangChain's wrappers, sequences, branches and lambdas keep the runnables inside them.
+_PARTS = (
+    *("bound", "runnable", "runnables", "fallbacks", "steps", "steps__"),
+    *("mapper", "branches", "default", "deps"),
+)
+_BREAKPOINTS = ("interrupt_before", "interrupt_after")
+
+
+def saving_graph(x: Any) -> Any:
+    """The graph that `x` starts with, if its checkpointer can tell whether it is paused."""
+    step = first_step(x)
+    return None if getattr(step, "checkpointer", None) in (None, False, True) else step
+
+
+def refuse_unseen_breakpoints(x: Any) -> None:
+    """A graph that stops at `interrupt_before` or `interrupt_after` returns as if done."""
+    saved = saving_graph(x)
+    found = {id(x): x}
+    waiting = [x]
+    while waiting:
+        part = waiting.pop()
+        if part is saved:  # Its subgraphs pause it too.
+            continue
+        if (option := _breakpoint(part)) and (saved is None or first_step(part) is not saved):
+            raise OptionError(
+                f"A graph that stops at {option} would be judged half run. Remove {option}, or "
+                "compile the graph with a checkpointer and make it the runnable's first step."
+            )
+        new = {id(inner): inner for inner in _inside(part) if id(inner) not in found}
+        found |= new
+        waiting += new.values()
+
+
+def _breakpoint(x: Any) -> str | None:
+    bound = getattr(x, "kwargs", None)
+    for name in _BREAKPOINTS:
+        if getattr(x, f"{name}_nodes", None) or (isinstance(bound, Mapping) and bound.get(name)):
+            return name
+    return None
+
+
+def _inside(x: Any) -> Iterator[Any]:
+    if hasattr(x, "get_subgraphs"):
+        yield from (graph for _, graph in x.get_subgraphs())
+    for name in _PARTS:
+        yield from _runnables(getattr(x, name, None))
+
+
+def _runnables(held: object) -> Iterator[Any]:
+    if isinstance(held, Runnable):
+        yield held
+    elif isinstance(held, Mapping | list | tuple):
+        for item in held.values() if isinstance(held, Mapping) else held:
+            yield from _runnables(item)

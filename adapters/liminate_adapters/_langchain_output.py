@@ -14,9 +14,20 @@ from langchain_core.messages import (
 
 from liminate_invariant import AgentResponse, AgentTask
 
-from ._answers import PAUSED, UNUSABLE, as_json, fields_of, quoting, read, wanted_in
-from ._conflicts import contradicted, disagreement, misread, rival_calls
-from ._langchain_watch import Watch, ending_of
+from ._answers import (
+    PAUSED,
+    UNUSABLE,
+    as_json,
+    contradicted,
+    disagreement,
+    fields_of,
+    misread,
+    quoting,
+    read,
+    rival_calls,
+    wanted_in,
+)
+from ._langchain_callbacks import RunnableWatcher, ending_of
 
 
 def answer_in(output: Any, task: AgentTask) -> AgentResponse:
@@ -44,7 +55,7 @@ def answer_in(output: Any, task: AgentTask) -> AgentResponse:
     return AgentResponse(problem=problem) if problem else answer
 
 
-def misparsed(watch: Watch, task: AgentTask) -> str | None:
+def misparsed(watch: RunnableWatcher, task: AgentTask) -> str | None:
     """Parsers close JSON that was cut off, and take the first of two answers."""
     for given, output in watch.parsed:
         if isinstance(output, str):

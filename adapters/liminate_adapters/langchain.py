@@ -7,18 +7,21 @@ from uuid import uuid4
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, Usage
 
-from ._answers import PAUSED, Adapter, as_json, fold, quoting
+from ._answers import PAUSED, Adapter, as_json, normalize_key, quoting
 from ._asyncio import on_asyncio
-from ._extras import needs
-from ._options import wrong_type
+from ._checks import needs, wrong_type
 
 with needs("langchain", __name__):
     from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
 
-    from ._langchain_breakpoints import refuse_unseen_breakpoints, saving_graph
-    from ._langchain_input import default_input, with_history
+    from ._langchain_callbacks import RunnableWatcher, usage_of, watching
+    from ._langchain_input import (
+        default_input,
+        refuse_unseen_breakpoints,
+        saving_graph,
+        with_history,
+    )
     from ._langchain_output import answer_in, conversation, interrupted, messages_in, misparsed
-    from ._langchain_watch import Watch, usage_of, watching
 
 __all__ = ["from_runnable"]
 
@@ -48,7 +51,7 @@ def from_runnable(
         raise OptionError("With to_input, call render_prompt(task, terse=True) there instead.")
     refuse_unseen_breakpoints(x)
     to_input = to_input or default_input(x, keep_conversation, terse)
-    caller = _Caller(x, to_input, from_output, keep_conversation, config)
+    caller = _RunnableCaller(x, to_input, from_output, keep_conversation, config)
 
     async def async_agent(task: AgentTask) -> AgentResponse:
         return await on_asyncio(lambda: caller.ainvoke(task))
@@ -62,7 +65,7 @@ def from_runnable(
 
 
 @dataclass(frozen=True)
-class _Caller:
+class _RunnableCaller:
     x: Any
     to_input: Callable[[AgentTask], Any]
     from_output: Callable[[Any], Any] | None
@@ -117,7 +120,12 @@ class _Caller:
         return graph is not None and bool((await graph.aget_state(options["config"])).next)
 
     def _read(
-        self, output: Any, task: AgentTask, sent: list[BaseMessage], watch: Watch, thread: str
+        self,
+        output: Any,
+        task: AgentTask,
+        sent: list[BaseMessage],
+        watch: RunnableWatcher,
+        thread: str,
     ) -> AgentResponse:
         usage = _usage(output, watch)
         # Before the output is believed: some parsers close JSON that was cut off.
@@ -130,15 +138,19 @@ class _Caller:
         memory = as_json(messages_to_dict(turns)) if usable else None
         return AgentResponse(answer.claims, usage, answer.problem, memory=memory)
 
-    def _answer(self, output: Any, task: AgentTask, watch: Watch, thread: str) -> AgentResponse:
+    def _answer(
+        self, output: Any, task: AgentTask, watch: RunnableWatcher, thread: str
+    ) -> AgentResponse:
         """Only what this call produced: a shared thread still holds earlier answers."""
         old = watch.writes.left_over(thread)
         if old and watch.writes.is_state(output):
             output = {key: value for key, value in output.items() if key not in old}
         elif task.wanted:
             # A later step has read the whole state, so nothing can be taken out of it.
-            answers = set(map(fold, ("structured_response", "messages", *task.wanted)))
-            if stale := [key for key in old if fold(key) in answers and old[key] is not None]:
+            answers = set(map(normalize_key, ("structured_response", "messages", *task.wanted)))
+            if stale := [
+                key for key in old if normalize_key(key) in answers and old[key] is not None
+            ]:
                 return AgentResponse(problem=quoting(_STALE, ", ".join(stale)))
         try:
             output = self.from_output(output) if self.from_output else output
@@ -154,7 +166,7 @@ def _new_thread(task: AgentTask) -> str:
     return f"{task.idempotency_key}/{uuid4().hex[:8]}"
 
 
-def _usage(output: Any, watch: Watch) -> Usage:
+def _usage(output: Any, watch: RunnableWatcher) -> Usage:
     if watch.calls:
         return watch.usage
     # The models ran out of our sight, so count the messages since the last prompt.

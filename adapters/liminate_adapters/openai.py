@@ -5,8 +5,7 @@ from typing import Any
 from liminate_invariant import AgentResponse, AgentTask, Kind, OptionError, render_prompt
 
 from ._answers import REFUSED, UNUSABLE, Adapter, bad_ending, completion_tokens, quoting, respond
-from ._extras import needs
-from ._options import wrong_type
+from ._checks import needs, wrong_type
 
 with needs("openai", __name__):
     from openai import AsyncOpenAI, OpenAI

@@ -11,14 +11,13 @@ from ._answers import (
     Adapter,
     as_json,
     bad_ending,
+    misread,
     quoting,
     respond,
     tokens,
 )
 from ._asyncio import on_asyncio
-from ._conflicts import misread
-from ._extras import needs
-from ._options import refuse, wrong_type
+from ._checks import needs, refuse, wrong_type
 
 with needs("openai-agents", __name__):
     from agents import Agent, Handoff, ItemHelpers, RunContextWrapper, Runner, RunResult

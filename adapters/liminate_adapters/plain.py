@@ -7,9 +7,8 @@ from typing import Any
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, render_prompt
 
-from ._answers import PAUSED, Adapter, fields_of, read
-from ._envelopes import refuse_envelopes
-from ._options import wrong_type
+from ._answers import PAUSED, Adapter, fields_of, read, refuse_envelopes
+from ._checks import wrong_type
 
 __all__ = ["from_callable"]
 

@@ -13,15 +13,16 @@ from ._answers import (
     Adapter,
     as_json,
     bad_ending,
+    contradicted,
+    misread,
     quoting,
     read,
     respond,
+    rival_calls,
     tokens,
 )
 from ._asyncio import on_asyncio
-from ._conflicts import contradicted, misread, rival_calls
-from ._extras import needs
-from ._options import refuse, wrong_type
+from ._checks import needs, refuse, wrong_type
 
 with needs("pydantic-ai", __name__):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, exceptions

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from .._contract import Contract, Rules
+from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
-from .._coverage.witness import contract_of
 from .._models.errors import OptionError
 from .._support.text import count
 from .exits import InputError

@@ -9,7 +9,7 @@ from rich.console import Console
 from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Suggestion
 
 from .._contract import Rules
-from .._coverage.ties import tie
+from .._coverage.claims import bind_invariant
 from .._coverage.tracker import CoverageTracker
 from .._support.text import count
 from .terminal import Cell, say, show_section, show_table
@@ -54,7 +54,9 @@ def show_coverage(
 
 def _measured(report: CoverageReport, rules: Rules) -> set[str]:
     """The invariants whose input a probe supplies."""
-    ties = {i.invariant_id: tie(rules, i.normalized_invariant) for i in report.invariants}
+    ties = {
+        i.invariant_id: bind_invariant(rules, i.normalized_invariant) for i in report.invariants
+    }
     return {name for name, bond in ties.items() if bond and bond.name in rules.probes}
 
 

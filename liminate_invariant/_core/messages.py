@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._models.effects import Books
+from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
 from .._models.proposals import Decision
@@ -84,7 +84,7 @@ class Measured:
 class Effects:
     """Guarded effects were called. It may come at any time, and leads to no command."""
 
-    books: Books
+    books: LedgerState
     findings: Findings
 
 

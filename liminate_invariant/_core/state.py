@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any, Literal
 
 from .._contract import Recipe, Verdict
-from .._models.effects import Books
+from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import Policy
@@ -99,7 +99,7 @@ class State:
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     usage_by_member: dict[str, Usage] = field(default_factory=dict)
     memory: Any = None
-    books: Books = field(default_factory=Books)
+    books: LedgerState = field(default_factory=LedgerState)
     probe_calls: int = 0
     error: ErrorInfo | None = None
     has_proposer: bool = False

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from liminate_coverage import Bound, Cardinality, Invariant, Membership, Mode
 
-from .._models.effects import Books, Surface
+from .._models.effects import EffectTotals, LedgerState
 from .._models.values import fold
 from .arguments import BadField, amount, exact, member
 from .cases import Case, bound_case, count_case, member_case
@@ -29,7 +29,7 @@ class Check(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class GuardedCall:
     surface: str
     mode: Mode
     arguments: list[tuple[str, Any]]
@@ -38,8 +38,8 @@ class Call:
     amounts: dict[str, Fraction] = field(default_factory=dict)
     """What it adds to each field's sum."""
 
-    def check(self, invariant: Invariant, books: Books) -> None:
-        so_far = books.surfaces.get(self.surface, Surface())
+    def check(self, invariant: Invariant, books: LedgerState) -> None:
+        so_far = books.surfaces.get(self.surface, EffectTotals())
         try:
             if isinstance(invariant, Bound):
                 case, why = self._bound(invariant, so_far)
@@ -50,14 +50,14 @@ class Call:
                 why = f"it may be called at most {invariant.value} times"
             else:
                 # A call of A that raised, or is still running, may not have done its work.
-                done = books.surfaces.get(invariant.before, Surface()).returned
+                done = books.surfaces.get(invariant.before, EffectTotals()).returned
                 case = Case("A_BEFORE_B" if done else None, done)
                 why = f"{invariant.before} must be done first"
             self.checks.append(Check(invariant, case, why))
         except BadField as error:
             self.checks.append(Check(invariant, None, str(error)))
 
-    def _bound(self, bound: Bound, so_far: Surface) -> tuple[Case, str]:
+    def _bound(self, bound: Bound, so_far: EffectTotals) -> tuple[Case, str]:
         value, limit, key = (
             amount(self.arguments, bound.field),
             exact(bound.value),

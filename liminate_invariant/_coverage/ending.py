@@ -4,17 +4,17 @@ from fractions import Fraction
 
 from liminate_coverage import Bound
 
-from .._models.effects import Books
+from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
 from .._models.values import fold
 from .arguments import exact
 from .calls import DEMANDS, is_floor, show
 from .cases import bound_case
-from .obligations import Obligations
+from .evidence import Obligations
 
 
-def judge_ending(obligations: Obligations, books: Books, witness: str) -> Findings:
+def judge_ending(obligations: Obligations, books: LedgerState, witness: str) -> Findings:
     findings = Findings()
     for early in books.early:
         if early.invariant_id in obligations.surfaces:
@@ -27,7 +27,7 @@ def judge_ending(obligations: Obligations, books: Books, witness: str) -> Findin
 
 
 def _judge_floor(
-    obligations: Obligations, floor: Bound, books: Books, findings: Findings, witness: str
+    obligations: Obligations, floor: Bound, books: LedgerState, findings: Findings, witness: str
 ) -> None:
     surface = books.surfaces.get(floor.effect)
     if surface is None or not surface.calls:

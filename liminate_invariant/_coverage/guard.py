@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from .._models.errors import OptionError
 from .._support.calls import is_async
 from .arguments import by_name
-from .calls import Call
+from .calls import GuardedCall
 from .ledger import Ledger
 from .scopes import ledger_for, mode_in
 
@@ -18,7 +18,7 @@ Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class EffectDecorator:
     tracker: object
     surface: str
     enforce: bool
@@ -51,20 +51,22 @@ class Guard:
 
         return cast(Tool, guarded_async if is_async(tool) else guarded)
 
-    def _admit(self, arguments: list[tuple[str, Any]]) -> tuple[Ledger, Call]:
+    def _admit(self, arguments: list[tuple[str, Any]]) -> tuple[Ledger, GuardedCall]:
         ledger = ledger_for(self.tracker, self.surface)
-        call = Call(self.surface, mode_in(ledger), arguments, self.allow_negative)
+        call = GuardedCall(self.surface, mode_in(ledger), arguments, self.allow_negative)
         ledger.admit(call, enforce=self.enforce)
         return ledger, call
 
-    async def _finish(self, ledger: Ledger, call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
+    async def _finish(
+        self, ledger: Ledger, call: GuardedCall, start: Callable[[], Awaitable[Any]]
+    ) -> Any:
         with self._watching(ledger, call):
             result = await start()
         ledger.settle(call, "returned", enforce=self.enforce)
         return result
 
     @contextmanager
-    def _watching(self, ledger: Ledger, call: Call) -> Iterator[None]:
+    def _watching(self, ledger: Ledger, call: GuardedCall) -> Iterator[None]:
         # Any other exception leaves the call on the books: it may have had its effect.
         try:
             yield

@@ -10,12 +10,12 @@ from liminate_coverage import Sequence
 
 from .._agents.calling import MEMBER
 from .._core.messages import Effects
-from .._models.effects import Books, EarlyCall, Surface
+from .._models.effects import EarlyCall, EffectTotals, LedgerState
 from .._models.errors import EffectBlocked, InvariantError
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
-from .calls import Call, Check
-from .obligations import Obligations
+from .calls import Check, GuardedCall
+from .evidence import Obligations
 
 Outcome = Literal["returned", "refused"]
 
@@ -26,7 +26,11 @@ class Ledger:
     """One lock covers checking a call and booking it, so two cannot slip under a cap together."""
 
     def __init__(
-        self, obligations: Obligations, books: Books, witness: str, keep: Callable[[Findings], None]
+        self,
+        obligations: Obligations,
+        books: LedgerState,
+        witness: str,
+        keep: Callable[[Findings], None],
     ) -> None:
         self.witness = witness
         self.retrying = False
@@ -37,7 +41,7 @@ class Ledger:
         self._news: Findings | None = None
         self._closed = False
 
-    def admit(self, call: Call, *, enforce: bool) -> None:
+    def admit(self, call: GuardedCall, *, enforce: bool) -> None:
         with self._lock:
             if self._closed:
                 raise InvariantError(f"{call.surface} was called after its run or scope had ended.")
@@ -54,7 +58,7 @@ class Ledger:
             if enforce:
                 self._note(call, call.checks, refused=False)
 
-    def settle(self, call: Call, outcome: Outcome, *, enforce: bool) -> None:
+    def settle(self, call: GuardedCall, outcome: Outcome, *, enforce: bool) -> None:
         with self._lock:
             self._news = self._news or Findings()
             if outcome == "returned":
@@ -73,13 +77,13 @@ class Ledger:
             news, self._news = self._news, None
             return None if news is None else Effects(copy.deepcopy(self._books), news)
 
-    def close(self) -> Books:
+    def close(self) -> LedgerState:
         with self._lock:
             self._closed = True
             return copy.deepcopy(self._books)
 
-    def _book(self, call: Call, sign: int) -> Surface:
-        surface = self._books.surfaces.setdefault(call.surface, Surface())
+    def _book(self, call: GuardedCall, sign: int) -> EffectTotals:
+        surface = self._books.surfaces.setdefault(call.surface, EffectTotals())
         surface.calls += sign
         surface.mode = call.mode
         for key, value in call.amounts.items():
@@ -93,7 +97,7 @@ class Ledger:
                 for early in self._books.early:
                     early.followed |= early.invariant_id == invariant.id
 
-    def _note(self, call: Call, checks: list[Check], *, refused: bool) -> None:
+    def _note(self, call: GuardedCall, checks: list[Check], *, refused: bool) -> None:
         assert self._news is not None
         findings = Findings()
         for invariant, case, _ in checks:
@@ -107,7 +111,7 @@ class Ledger:
         self._keep(findings)
         self._news.absorb(findings)
 
-    def _block(self, call: Call, broken: list[Check]) -> EffectBlocked:
+    def _block(self, call: GuardedCall, broken: list[Check]) -> EffectBlocked:
         assert self._news is not None
         reasons = "; ".join(f"{check.why} ({check.invariant.id})" for check in broken)
         message = f"The call of {call.surface} was blocked and did not run: {reasons}."

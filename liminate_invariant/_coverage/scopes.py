@@ -22,7 +22,7 @@ RETRYING = ContextVar("invariant_retrying", default=False)
 
 
 @dataclass(slots=True)
-class Scope:
+class ScopeResult:
     """What `tracker.scope()` gives."""
 
     unmet: list[Failure] = field(default_factory=list)

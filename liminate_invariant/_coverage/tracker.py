@@ -21,7 +21,7 @@ from liminate_coverage import (
 )
 
 from .._contract import ContractSource, as_contract, bind
-from .._models.effects import Books
+from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
 from .._models.policy import check_flag
@@ -30,12 +30,10 @@ from .._support.clock import utc_today
 from .._support.files import write_atomically
 from .derive import derive_graph, derive_invariants
 from .ending import judge_ending
-from .guard import Guard
+from .evidence import EvidenceStore, Obligations, contract_of
+from .guard import EffectDecorator
 from .ledger import Ledger
-from .obligations import Obligations
-from .scopes import DELEGATED, LEDGERS, RETRYING, Scope, setting
-from .store import Store
-from .witness import contract_of
+from .scopes import DELEGATED, LEDGERS, RETRYING, ScopeResult, setting
 
 
 class CoverageTracker:
@@ -53,7 +51,7 @@ class CoverageTracker:
     ) -> None:
         request = validate({"graph": graph, "invariants": list(invariants), "evidence": []})
         self._obligations = Obligations(request.graph, list(request.invariants))
-        self._store = Store(self._obligations)
+        self._store = EvidenceStore(self._obligations)
         self._guarded: set[str] = set()
         self.skipped: list[SkippedRule] = []
         """The claims for which `from_contract` found no invariant, and why."""
@@ -106,7 +104,7 @@ class CoverageTracker:
         enforce: bool = True,
         refuses: type[BaseException] | Iterable[type[BaseException]] = (),
         allow_negative: bool = False,
-    ) -> Guard:
+    ) -> EffectDecorator:
         """A decorator that checks the surface's invariants before each call of a tool.
 
         A violating call raises `EffectBlocked` and does not run. With `enforce=False` every call
@@ -123,16 +121,18 @@ class CoverageTracker:
         if check_flag("enforce", enforce) and kinds:
             raise OptionError("refuses is for a guard that only watches: pass enforce=False.")
         self._guarded.add(surface)
-        return Guard(self, surface, enforce, kinds, check_flag("allow_negative", allow_negative))
+        return EffectDecorator(
+            self, surface, enforce, kinds, check_flag("allow_negative", allow_negative)
+        )
 
     @contextmanager
-    def scope(self) -> Iterator[Scope]:
+    def scope(self) -> Iterator[ScopeResult]:
         """A ledger for guarded calls outside the loop. Totals and counts start at zero."""
         around = LEDGERS.get() or {}
         if self in around:
             raise InvariantError("A scope inside a run or another scope would escape its caps.")
-        scope, witness = Scope(), f"scope:{os.urandom(8).hex()}"
-        ledger = Ledger(self._obligations, Books(), witness, self._keep)
+        scope, witness = ScopeResult(), f"scope:{os.urandom(8).hex()}"
+        ledger = Ledger(self._obligations, LedgerState(), witness, self._keep)
         try:
             with setting(LEDGERS, {**around, self: ledger}):
                 yield scope

@@ -6,7 +6,7 @@ from liminate_coverage import Mode
 
 
 @dataclass(slots=True)
-class Surface:
+class EffectTotals:
     """The calls of one effect that were let through."""
 
     calls: int = 0
@@ -34,6 +34,6 @@ class EarlyCall:
 
 
 @dataclass(slots=True)
-class Books:
-    surfaces: dict[str, Surface] = field(default_factory=dict)
+class LedgerState:
+    surfaces: dict[str, EffectTotals] = field(default_factory=dict)
     early: list[EarlyCall] = field(default_factory=list)

@@ -21,7 +21,7 @@ _NOT_FED_BACK = (GateCode.ADMITTED, GateCode.OVER_QUOTA)
 
 async def consult(narratia: Narratia, rules: Rules, command: Consult) -> Consulted:
     """`rules` are the run's own, without the handlers admitted so far."""
-    exchange = _Exchange(with_handlers(rules, command.handlers), command)
+    exchange = _Consultation(with_handlers(rules, command.handlers), command)
     rejections: list[Failure] = []
     for _ in range(2):
         try:
@@ -34,23 +34,23 @@ async def consult(narratia: Narratia, rules: Rules, command: Consult) -> Consult
         # In a thread, since compiling and solving would hold up the event loop.
         decisions = await call(exchange.judge, proposals)
         rejections = [_as_failure(d) for d in decisions if d.code not in _NOT_FED_BACK]
-        if not rejections or not exchange.unserved:
+        if not rejections or not exchange.without_rule:
             break
     return Consulted(exchange.decisions)
 
 
-class _Exchange:
+class _Consultation:
     def __init__(self, rules: Rules, command: Consult) -> None:
         self._rules = rules
         self._command = command
-        self.unserved = list(command.failures)
+        self.without_rule = list(command.failures)
         """The failing claims that have had no admission in this cycle."""
         self.decisions: list[Decision] = []
 
     async def ask(self, narratia: Narratia, rejections: list[Failure]) -> list[Any]:
         rules = self._rules
         arguments = (
-            copy_json([*self.unserved, *rejections]),
+            copy_json([*self.without_rule, *rejections]),
             ContractText.of(rules.contract.text, rules.inputs),
             [claim.name for claim in rules.claims if claim.handler],
         )
@@ -69,14 +69,14 @@ class _Exchange:
             self.decisions.append(decision)
             if decision.handler is not None:
                 self._rules = with_handlers(self._rules, [decision.handler])
-                self.unserved.remove(self._serves(self._rules.claims[-1].inputs))
+                self.without_rule.remove(self._counted_against(self._rules.claims[-1].inputs))
         if (extra := len(proposals) - MAX_PROPOSALS) > 0:
             self._reject(GateCode.OVER_QUOTA, f"{extra} more proposals in one reply were not read.")
         return self.decisions[start:]
 
     def _decide(self, proposal: Any) -> Decision:
         with span("invariant.gate") as traced:
-            decision = decide(proposal, self._rules, self._vet)
+            decision = decide(proposal, self._rules, self._check_against_run)
             texts = {"invariant.proposal": decision.proposal, "invariant.reason": decision.message}
             traced.note({"invariant.code": str(decision.code)}, texts)
             return decision
@@ -84,7 +84,7 @@ class _Exchange:
     def _reject(self, code: GateCode, message: str) -> None:
         self.decisions.append(Decision(admitted=False, code=code, message=message, proposal=""))
 
-    def _vet(self, handler: Handler) -> None:
+    def _check_against_run(self, handler: Handler) -> None:
         for name in sorted(handler.inputs & set(self._command.unsteady)):
             message = f"It reads {name}, whose ground was flaky or unknown in this cycle."
             raise Rejected(GateCode.UNSTEADY_GROUND, message)
@@ -92,13 +92,13 @@ class _Exchange:
             for text in handler.texts_for(name) - set(outcomes):
                 message = f'The probe {name} never gives "{text}", only: {", ".join(outcomes)}.'
                 raise Rejected(GateCode.WRONG_KIND, message)
-        self._serves(handler.inputs)
+        self._counted_against(handler.inputs)
 
-    def _serves(self, inputs: Iterable[str]) -> Failure:
+    def _counted_against(self, inputs: Iterable[str]) -> Failure:
         """The failing claim that a handler over these inputs is counted against."""
         related = [f for f in self._command.failures if not set(inputs).isdisjoint(f["inputs"])]
         for failure in related or self._command.failures:
-            if failure in self.unserved:
+            if failure in self.without_rule:
                 return failure
         raise Rejected(GateCode.OVER_QUOTA, "A failing claim gets one new rule in a cycle.")
 

@@ -29,17 +29,17 @@ def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ())
 
 
 def decide(
-    proposal: object, rules: Rules, vet: Callable[[Handler], None] | None = None
+    proposal: object, rules: Rules, check: Callable[[Handler], None] | None = None
 ) -> Decision:
-    """`vet` adds a run's own checks: it sees a well-formed handler, and may raise `Rejected`."""
+    """`check` adds a run's own checks: it sees a well-formed handler, and may raise `Rejected`."""
     text = proposal if isinstance(proposal, str) else f"<{type(proposal).__name__}>"
     shown = writable(text[:MAX_PROPOSAL])
     try:
         if not isinstance(proposal, str):
             raise Rejected(GateCode.UNPARSABLE, "A proposal must be text.")
         handler = fit_handler(rules, text)
-        if vet is not None:
-            vet(handler)
+        if check is not None:
+            check(handler)
         advisory = not adds_constraint(rules, handler)
     except Rejected as why:
         return Decision(

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic import TypeAdapter
 
-from .._coverage.obligations import Key
-from .._coverage.store import Store
+from .._coverage.evidence import EvidenceStore, ObligationKey
 from .._coverage.tracker import CoverageTracker
 from .._models.evidence import Findings
 from .summary import inert
@@ -27,8 +26,8 @@ def findings_on(report: pytest.TestReport) -> Findings:
 
 @dataclass(slots=True)
 class _Attempt:
-    store: Store
-    vouched: list[Key] = field(default_factory=list)
+    store: EvidenceStore
+    vouched: list[ObligationKey] = field(default_factory=list)
     reports: list[pytest.TestReport] = field(default_factory=list)
     """Of the setup, each subtest, the call and the teardown."""
     body_failed: bool = False
@@ -56,7 +55,7 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        attempt = item.stash[_ATTEMPT] = _Attempt(Store(self._obligations))
+        attempt = item.stash[_ATTEMPT] = _Attempt(EvidenceStore(self._obligations))
         self._tracker._store = attempt.store
         yield
         # After the fixtures, which may add a marker, and after other plugins have set up.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pytest
 
-from .._coverage.obligations import Key, Obligations
+from .._coverage.evidence import ObligationKey, Obligations
 from .._models.errors import did_you_mean
 
 MARKER = "invariant_covers"
@@ -20,11 +20,11 @@ class BadMarker(Exception):
     """Its text says what is wrong with the marker."""
 
 
-def vouched_for(item: pytest.Item, obligations: Obligations) -> list[Key]:
+def vouched_for(item: pytest.Item, obligations: Obligations) -> list[ObligationKey]:
     return [_required(_key(marker), obligations) for marker in item.iter_markers(MARKER)]
 
 
-def _key(marker: pytest.Mark) -> Key:
+def _key(marker: pytest.Mark) -> ObligationKey:
     try:
         given = _SIGNATURE.bind(*marker.args, **marker.kwargs).args
     except TypeError as error:
@@ -34,7 +34,7 @@ def _key(marker: pytest.Mark) -> Key:
     return given[0], given[1], given[2]
 
 
-def _required(key: Key, obligations: Obligations) -> Key:
+def _required(key: ObligationKey, obligations: Obligations) -> ObligationKey:
     name, mode, condition = key
     candidates = [*obligations.required, *obligations.unreachable]
     _one_of("invariant", name, obligations.signatures)

@@ -20,7 +20,7 @@ from .._core.messages import (
     Proceed,
     Report,
 )
-from .._coverage.link import Link, without_ledgers
+from .._coverage.runs import RunCoverage, without_ledgers
 from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
@@ -44,7 +44,7 @@ class Driver:
         self._trace = start_trace(run_id, log_values=log_values)
         self._log = RunLog(run_id, log_values=log_values, trace=self._trace)
         tracker = setup.options.get("coverage")
-        self._link = Link(tracker, setup.state) if tracker else None
+        self._link = RunCoverage(tracker, setup.state) if tracker else None
         self._machine = Machine(
             setup.rules,
             setup.state,

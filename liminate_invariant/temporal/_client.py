@@ -15,8 +15,8 @@ from .._models.result import InvariantResult
 from .._runtime.setup import Options, check_goal, check_options
 from .._support.calls import call
 from .._support.clock import utc_today
-from ._calls import FOR_EVER
-from ._wire import WORKFLOW, Begin, Job, Progress, Terms, pack, unpack
+from ._scheduling import FOR_EVER
+from ._wire import WORKFLOW, ContractSpec, Progress, RunRequest, WorkflowInput, pack, unpack
 
 
 class Run:
@@ -77,7 +77,7 @@ async def start(
         raise OptionError("on_cycle cannot follow a run to a worker. Use Run.state().")
     policy = Policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
-    job = Job(
+    job = RunRequest(
         agent=_name("agent", agent),
         goal=check_goal(goal),
         narratia=None if narratia is None else _name("narratia", narratia),
@@ -88,20 +88,22 @@ async def start(
         max_wait=0.0 if max_wait == 0 else _seconds("max_wait", max_wait),
         heartbeat_timeout=_seconds("heartbeat_timeout", heartbeat_timeout, least=1),
         attempts=min(check_count("attempts", attempts, least=1), 2**31 - 1),
-        terms=await call(_terms, contract, domain_packs, names),
+        terms=await call(_contract_spec, contract, domain_packs, names),
     )
     id = f"invariant-{uuid.uuid4().hex}" if id is None else id
-    begin = pack(Begin(job), "The job")
+    begin = pack(WorkflowInput(job), "The job")
     # A starter that is retried must not run the agent, and its effects, a second time.
     once = WorkflowIDReusePolicy.REJECT_DUPLICATE
     await client.start_workflow(WORKFLOW, begin, id=id, task_queue=task_queue, id_reuse_policy=once)
     return Run(client, id)
 
 
-def _terms(source: ContractSource, packs: Iterable[Any] | None, probes: dict[str, str]) -> Terms:
+def _contract_spec(
+    source: ContractSource, packs: Iterable[Any] | None, probes: dict[str, str]
+) -> ContractSpec:
     contract = as_contract(source, packs)
     bind(contract, tuple(probes), utc_today())  # Refuses a probe that no claim reads.
-    return Terms(contract.text, recipe_of(contract), probes)
+    return ContractSpec(contract.text, recipe_of(contract), probes)
 
 
 def _name(option: str, given: object) -> str:

@@ -1,9 +1,12 @@
-"""What passes between client, workflow and activities. Recorded histories hold it too."""
+"""What passes between client, workflow and activities, and the rules that are rebuilt from it.
 
-from collections.abc import Callable
+Recorded histories hold these records, so their keys and the names below never change.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
@@ -13,12 +16,13 @@ from temporalio.exceptions import ApplicationError
 
 from liminate_coverage import CoverageRequest
 
-from .._contract import Recipe
+from .._contract import Contract, Recipe, Rules, bind, load_packs
 from .._core.messages import AgentFailed, Answered, Consult, Effects, Measure
 from .._core.state import State
+from .._coverage.evidence import Obligations
 from .._models.base import Record
-from .._models.effects import Books
-from .._models.errors import InvariantError
+from .._models.effects import LedgerState
+from .._models.errors import InvariantError, OptionError
 from .._models.exchange import AgentTask, Usage
 from .._models.policy import Policy
 from .._models.verdicts import ClaimState
@@ -36,7 +40,7 @@ MAX_BYTES = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ContractSpec:
     """All that a worker needs to compile a run's rules."""
 
     contract: str
@@ -46,8 +50,8 @@ class Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
-    terms: Terms
+class RunRequest:
+    terms: ContractSpec
     agent: str
     goal: str | None
     narratia: str | None
@@ -61,7 +65,7 @@ class Job:
 
 
 @dataclass(slots=True)
-class Course:
+class WorkflowState:
     """What the workflow knows besides the core's state. Times are on the workflow's clock."""
 
     declared: CoverageRequest | None = None
@@ -73,18 +77,18 @@ class Course:
 
 
 @dataclass(frozen=True, slots=True)
-class Begin:
+class WorkflowInput:
     """The workflow's argument. The checkpoint is there once it has continued as new."""
 
-    job: Job
+    job: RunRequest
     checkpoint: str | None = None
-    course: Course = field(default_factory=Course)
+    course: WorkflowState = field(default_factory=WorkflowState)
 
 
 @dataclass(frozen=True, slots=True)
-class Admitted:
+class PreparedRun:
     state: State
-    course: Course
+    course: WorkflowState
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,11 +97,11 @@ class AgentCall:
     task: AgentTask
     timeout: float | None
     coverage: str | None
-    books: Books
+    books: LedgerState
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class AgentOutcome:
     """What came of an agent call. One that was cancelled has only its effects."""
 
     observation: Answered | AgentFailed | None
@@ -115,7 +119,7 @@ class ProbeCall:
 @dataclass(frozen=True, slots=True)
 class ProposerCall:
     narratia: str
-    terms: Terms
+    terms: ContractSpec
     today: date
     command: Consult
 
@@ -158,8 +162,43 @@ def unpack(kind: type[T], raw: RawValue) -> T:
     return value
 
 
-def final(error: Exception) -> ApplicationError:
+def non_retryable(error: Exception) -> ApplicationError:
     """The error as a failure that Temporal does not retry."""
     if isinstance(error, ApplicationError):
         return ApplicationError(error.message, type=error.type, non_retryable=True)
     return ApplicationError(str(error)[:4_000], type=type(error).__name__, non_retryable=True)
+
+
+# For the whole process, since a workflow cannot reach its worker. A fingerprint is a hash of the
+# pack's words, so every process that knows it compiles alike.
+_PACKS: dict[str, Any] = {}
+
+
+def register_packs(domain_packs: Iterable[Any] | None) -> None:
+    _PACKS.update({pack.fingerprint: pack for pack in load_packs(domain_packs)})
+
+
+def contract_of(terms: ContractSpec) -> Contract:
+    recipe = terms.recipe
+    for missing in (name for name in recipe.packs if name not in _PACKS):
+        raise OptionError(
+            f"The worker lacks the domain pack {missing.rpartition(' ')[0]!r}, or has another "
+            "version of it. Give it to worker() in domain_packs."
+        )
+    packs = [_PACKS[name] for name in recipe.packs]
+    inputs = dict(recipe.inputs)
+    return Contract(terms.contract, inputs=inputs, strict=recipe.strict, domain_packs=packs)
+
+
+def rules_of(terms: ContractSpec, today: date) -> Rules:
+    return bind(contract_of(terms), tuple(terms.probes), today)
+
+
+def obligations_of(declared: CoverageRequest) -> Obligations:
+    return _obligations(declared.model_dump_json())
+
+
+@lru_cache(maxsize=64)
+def _obligations(declared: str) -> Obligations:
+    request = CoverageRequest.model_validate_json(declared)
+    return Obligations(request.graph, list(request.invariants))

@@ -1,23 +1,46 @@
-"""Makes a worker from functions and their names."""
+"""The worker and its activities, which find a function by name and call it as `run` would."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from temporalio import activity
 from temporalio.client import Client
+from temporalio.common import RawValue
 from temporalio.worker import Worker
 
-from .._agents.calling import describe_probe
+from .._agents.calling import ask, describe_probe, measure
+from .._core.messages import AgentFailed, Measured
+from .._coverage.ledger import Ledger
+from .._coverage.runs import enter_cycle, guarding, without_ledgers
 from .._coverage.tracker import CoverageTracker
-from .._models.errors import OptionError
+from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent
+from .._models.probe import Probe
+from .._models.reports import ErrorInfo, Sample
+from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
-from .._runtime.setup import Probes, check_options, check_probes
-from ._activities import BEAT, Registry
-from ._compiling import register_packs
+from .._runtime.setup import Options, Probes, check_options, check_probes, prepare
+from .._support.calls import call
+from . import _wire
+from ._wire import (
+    AgentOutcome,
+    PayloadTooLarge,
+    contract_of,
+    pack,
+    register_packs,
+    rules_of,
+    unpack,
+)
 from ._workflow import InvariantWorkflow
 
 T = TypeVar("T")
+
+HEARTBEAT_SECONDS = 2.0
+"""The most seconds between heartbeats, and so about how long a cancellation takes to arrive."""
 
 
 def worker(
@@ -35,7 +58,7 @@ def worker(
 
     Every worker on a task queue must register the same names.
     """
-    registry = Registry(
+    registry = WorkerRegistry(
         _named("agents", agents),
         check_probes(probes),
         _named("narratia", narratia),
@@ -44,7 +67,7 @@ def worker(
     _check(registry)
     register_packs(domain_packs)
     # Left alone, the SDK holds heartbeats back, and a cancellation arrives only with one.
-    options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=BEAT / 2))
+    options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=HEARTBEAT_SECONDS / 2))
     return Worker(
         client,
         task_queue=task_queue,
@@ -63,7 +86,64 @@ def _named(option: str, given: Mapping[str, T] | None) -> dict[str, T]:
     return dict(given)
 
 
-def _check(registry: Registry) -> None:
+@dataclass(frozen=True, slots=True)
+class WorkerRegistry:
+    agents: Mapping[str, Agent]
+    probes: Mapping[str, Probe]
+    narratia: Mapping[str, Narratia]
+    coverage: Mapping[str, CoverageTracker]
+
+    def activities(self) -> list[Callable[..., Any]]:
+        return [
+            _activity(_wire.ADMIT, _wire.RunRequest, self._prepare),
+            _activity(_wire.ASK, _wire.AgentCall, self._ask),
+            _activity(_wire.MEASURE, _wire.ProbeCall, self._measure),
+            _activity(_wire.CONSULT, _wire.ProposerCall, self._consult),
+        ]
+
+    async def _prepare(self, job: _wire.RunRequest) -> RawValue:
+        # In a thread, since compiling would hold up every heartbeat.
+        return pack(await call(self._check, job), "The run's first state")
+
+    def _check(self, job: _wire.RunRequest) -> _wire.PreparedRun:
+        agent = _find("agent", self.agents, job.agent)
+        probes = {key: _find("probe", self.probes, name) for key, name in job.terms.probes.items()}
+        options, course = cast(Options, dataclasses.asdict(job.policy)), _wire.WorkflowState()
+        if job.narratia is not None:
+            options["narratia"] = _find("narratia", self.narratia, job.narratia)
+        if job.coverage is not None:
+            tracker = _find("coverage", self.coverage, job.coverage)
+            course.declared = tracker._obligations.request([])
+        setup = prepare(contract_of(job.terms), agent, job.goal, probes, options)
+        return _wire.PreparedRun(setup.state, course)
+
+    async def _ask(self, asked: _wire.AgentCall) -> RawValue:
+        agent = _find("agent", self.agents, asked.agent)
+        if asked.coverage is None:
+            outcome = AgentOutcome(await ask(agent, asked.task, asked.timeout))
+        else:
+            outcome = await _guarded(agent, asked, _find("coverage", self.coverage, asked.coverage))
+        try:
+            return pack(outcome, "The agent's answer")
+        except PayloadTooLarge as error:
+            failed = dataclasses.replace(outcome, observation=AgentFailed(ErrorInfo.of(error)))
+            return pack(failed, "The agent's effects")
+
+    async def _measure(self, asked: _wire.ProbeCall) -> RawValue:
+        name, probe = asked.command.probe, _find("probe", self.probes, asked.probe)
+        sample = await measure(name, probe, asked.command.answer)
+        try:
+            return pack(Measured(name, sample), "The probe's value")
+        except PayloadTooLarge as error:
+            return pack(Measured(name, Sample(error=ErrorInfo.of(error))), "The probe's error")
+
+    async def _consult(self, asked: _wire.ProposerCall) -> RawValue:
+        narratia = _find("narratia", self.narratia, asked.narratia)
+        rules = await call(rules_of, asked.terms, asked.today)
+        return pack(await consult(narratia, rules, asked.command), "The gate's decisions")
+
+
+def _check(registry: WorkerRegistry) -> None:
     for name, agent in registry.agents.items():
         if not callable(agent):
             raise OptionError(f"The agent {name!r} must be a function, not {type(agent).__name__}.")
@@ -73,3 +153,56 @@ def _check(registry: Registry) -> None:
         check_options({"narratia": proposer})
     for tracker in registry.coverage.values():
         check_options({"coverage": tracker})
+
+
+def _find(kind: str, registered: Mapping[str, T], name: str) -> T:
+    if name not in registered:
+        hint = did_you_mean(name, registered) or f" It has: {', '.join(registered) or 'none'}."
+        raise OptionError(f"The worker has no {kind} named {name!r}.{hint}")
+    return registered[name]
+
+
+async def _guarded(agent: Agent, asked: _wire.AgentCall, tracker: CoverageTracker) -> AgentOutcome:
+    # The worker's tracker keeps nothing: evidence goes back with the result.
+    ledger = Ledger(tracker._obligations, asked.books, "", lambda _: None)
+    enter_cycle(ledger, asked.task.run_id, asked.task.cycle)
+    observation = None
+    try:
+        with guarding(tracker, ledger):
+            observation = await ask(agent, asked.task, asked.timeout)
+    except asyncio.CancelledError:
+        # At its deadline, the workflow still wants to hear what was spent.
+        why = activity.cancellation_details()
+        if why is None or not why.cancel_requested:
+            raise
+    return AgentOutcome(observation, ledger.drain(), sorted(tracker._guarded))
+
+
+def _activity(
+    name: str, kind: type[T], work: Callable[[T], Awaitable[RawValue]]
+) -> Callable[..., Any]:
+    @activity.defn(name=name)
+    async def perform(raw: RawValue) -> RawValue:
+        beating = asyncio.create_task(_send_heartbeats())
+        try:
+            with without_ledgers():
+                done = await work(unpack(kind, raw))
+        except Exception as error:  # The user's own exceptions are observations by now.
+            raise _wire.non_retryable(error) from error
+        finally:
+            beating.cancel()
+        why = activity.cancellation_details()
+        if why is not None and not why.cancel_requested:
+            # A function that swallowed a worker's shutdown may have returned half-done work.
+            raise asyncio.CancelledError
+        return done
+
+    return perform
+
+
+async def _send_heartbeats() -> None:
+    timeout = activity.info().heartbeat_timeout
+    pause = min(HEARTBEAT_SECONDS, timeout.total_seconds() / 4) if timeout else HEARTBEAT_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        activity.heartbeat()

@@ -2,8 +2,12 @@
 
 import asyncio
 import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -23,13 +27,28 @@ from .._core.messages import (
 )
 from .._core.resuming import restore
 from .._core.state import State
-from .._coverage.link import Observer
+from .._coverage.runs import CoverageCollector
+from .._models.errors import InvariantError
 from .._models.result import InvariantResult
 from .._telemetry.logs import RunLog
-from ._calls import FOR_EVER, Calls
-from ._compiling import obligations_of, rules_of
-from ._deadlock import not_for_ever, uninterrupted
-from ._wire import WORKFLOW, Begin, Progress, Turn, final, pack, unpack
+from ._scheduling import FOR_EVER, RunningActivities
+from ._wire import (
+    WORKFLOW,
+    AgentOutcome,
+    Progress,
+    WorkflowInput,
+    non_retryable,
+    obligations_of,
+    pack,
+    rules_of,
+    unpack,
+)
+
+T = TypeVar("T")
+
+# After two seconds of work, Temporal interrupts a workflow's task, and retries it for ever.
+_MAX_INTERRUPTIONS = 2
+_unfinished = Counter[tuple[str, int]]()
 
 
 # The sandbox would import the engine anew for each run, and refuse the lock that compiling takes.
@@ -39,21 +58,23 @@ class InvariantWorkflow:
     """One run. Use `start` and `worker`; this class is public for Temporal's `Replayer`."""
 
     def __init__(self) -> None:
-        self._driver: _Driver | None = None
+        self._driver: _WorkflowDriver | None = None
         self._woken = asyncio.Event()
 
     @workflow.run
     async def run(self, raw: RawValue) -> RawValue:
         try:
-            self._driver = _Driver(unpack(Begin, raw), self._woken)
+            self._driver = _WorkflowDriver(unpack(WorkflowInput, raw), self._woken)
             return pack(await self._driver.run(), "The run's result")
         except ActivityError as error:
             if isinstance(error.cause, CancelledError):
                 raise
-            raise final(error.cause if isinstance(error.cause, Exception) else error) from error
+            raise non_retryable(
+                error.cause if isinstance(error.cause, Exception) else error
+            ) from error
         except Exception as error:
             # Temporal would retry the task for ever on anything but a failure of its own.
-            raise final(error) from error
+            raise non_retryable(error) from error
 
     @workflow.signal
     def wake(self) -> None:
@@ -64,14 +85,14 @@ class InvariantWorkflow:
         return pack(self._driver.progress() if self._driver else Progress(), "The run's state")
 
 
-class _Driver:
-    def __init__(self, begin: Begin, woken: asyncio.Event) -> None:
+class _WorkflowDriver:
+    def __init__(self, begin: WorkflowInput, woken: asyncio.Event) -> None:
         self._job = begin.job
         self._checkpoint = begin.checkpoint
         self._course = begin.course
         self._guarded = set(begin.course.guarded)
         self._woken = woken
-        self._calls = Calls(begin.job)
+        self._calls = RunningActivities(begin.job)
         self._steps = count()
         self._machine: Machine | None = None
         self._waiting = False
@@ -80,7 +101,7 @@ class _Driver:
 
     async def run(self) -> InvariantResult:
         if self._checkpoint is None:
-            admitted = await self._calls.admit()
+            admitted = await self._calls.prepare()
             self._course = admitted.course
             result = await self._drive(admitted.state, Proceed())
         else:
@@ -110,7 +131,7 @@ class _Driver:
     def _continue_as_new(self, checkpoint: str) -> NoReturn:
         self._course.woken, self._course.guarded = self._woken.is_set(), sorted(self._guarded)
         workflow.continue_as_new(
-            pack(Begin(self._job, checkpoint, self._course), "The run's checkpoint")
+            pack(WorkflowInput(self._job, checkpoint, self._course), "The run's checkpoint")
         )
 
     def _load(self, state: State) -> Machine:
@@ -119,7 +140,7 @@ class _Driver:
         self._log = RunLog(state.run_id, log_values=self._job.log_values)
         witness = None
         if (declared := self._course.declared) is not None:
-            witness = Observer(uninterrupted(obligations_of, declared), self._guarded)
+            witness = CoverageCollector(uninterrupted(obligations_of, declared), self._guarded)
         return Machine(self._rules, state, narrate=self._log.listening, witness=witness)
 
     def _precompile(self, handlers: list[str]) -> None:
@@ -135,7 +156,7 @@ class _Driver:
                 waits: list[asyncio.Task[Any]] = [*self._calls.handles, *clock]
                 await workflow.wait(waits, return_when=asyncio.FIRST_COMPLETED)
                 if self._out_of_time(clock):
-                    self._book(await self._calls.cut_off())
+                    self._record_effects(await self._calls.cut_off())
                     self._step(DeadlinePassed())
                 for outcome in self._calls.finished():
                     self._take(outcome)
@@ -160,23 +181,23 @@ class _Driver:
         deadline = self._course.deadline
         return deadline is not None and (clock[0].done() or workflow.time() >= deadline)
 
-    def _take(self, outcome: Turn | Measured | Consulted) -> None:
+    def _take(self, outcome: AgentOutcome | Measured | Consulted) -> None:
         assert self._machine is not None
         if isinstance(outcome, Consulted):
             admitted = [decision.handler for decision in outcome.decisions if decision.handler]
             self._precompile([*self._machine.state.handlers, *admitted])
-        if isinstance(outcome, Turn):
-            self._book(outcome)
+        if isinstance(outcome, AgentOutcome):
+            self._record_effects(outcome)
             assert outcome.observation is not None  # Only `cut_off` meets a cancelled call.
             self._feed(outcome.observation)
         else:
             self._feed(outcome)
 
-    def _book(self, turn: Turn | None) -> None:
-        if turn is not None:
-            self._guarded.update(turn.guarded)
-            if turn.effects is not None:
-                self._step(turn.effects)
+    def _record_effects(self, outcome: AgentOutcome | None) -> None:
+        if outcome is not None:
+            self._guarded.update(outcome.guarded)
+            if outcome.effects is not None:
+                self._step(outcome.effects)
 
     def _feed(self, observation: Observation) -> None:
         assert self._machine is not None
@@ -190,7 +211,7 @@ class _Driver:
 
     def _step(self, observation: Observation) -> list[Command]:
         assert self._machine is not None
-        with not_for_ever(next(self._steps)):
+        with limit_interruptions(next(self._steps)):
             commands, events = self._machine.step(observation)
         for event in () if workflow.unsafe.is_replaying() else events:
             self._log.event(event)
@@ -211,3 +232,25 @@ class _Driver:
 
 def _timer_length(seconds: float) -> float:
     return min(max(seconds, 0.001), FOR_EVER.total_seconds())
+
+
+def uninterrupted(cached: Callable[..., T], *args: Any) -> T:
+    """Call in a thread, which finishes regardless, so that a retried task finds the cache warm."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(cached, *args).result()
+
+
+@contextmanager
+def limit_interruptions(step: int) -> Iterator[None]:
+    """For work that no cache helps: fail the run once this worker has been interrupted enough."""
+    key = (workflow.info().run_id, step)
+    # A step that is replayed has succeeded before, and the history holds what followed.
+    if _unfinished[key] >= _MAX_INTERRUPTIONS and not workflow.unsafe.is_replaying():
+        del _unfinished[key]
+        raise InvariantError(
+            "Judging the claims keeps taking longer than the two seconds that Temporal gives a "
+            "workflow. Use shorter lists, move the heavy check into a probe, or add workers."
+        )
+    _unfinished[key] += 1
+    yield
+    del _unfinished[key]

@@ -1,15 +1,18 @@
-"""What frameworks share in which an agent is one model calling tools in a loop."""
+"""Reads agents that are one model calling tools in a loop: OpenAI Agents and pydantic-ai."""
 
-from collections.abc import Callable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ._arguments import names_by_key, require_known
-from ._derive import derive
+from liminate_invariant import OptionError
+
+from .._checks import names_by_key, needs, require_known
+from ._code import referred
 from ._flow import Flow
-from ._records import DerivedGraph, GraphError
+from ._graph import DerivedGraph, GraphError, derive
 
 
-class Agents:
+class AgentWalker:
     """Visits each agent once, however many others lead to it."""
 
     def __init__(self, tools: Mapping[str, Iterable[str]] | None) -> None:
@@ -20,7 +23,7 @@ class Agents:
         self._todo: list[tuple[Any, str]] = []
 
     def derive(
-        self, root: Any, read: Callable[["Agents", Any, str], None], order: Iterable[str]
+        self, root: Any, read: Callable[["AgentWalker", Any, str], None], order: Iterable[str]
     ) -> DerivedGraph:
         self._step(root)
         for agent, step in self._todo:
@@ -56,3 +59,141 @@ class Agents:
             self._steps[id(agent)] = self.flow.step(agent.name or "unnamed")
             self._todo.append((agent, self._steps[id(agent)]))
         return self._steps[id(agent)]
+
+
+def from_openai_agents(
+    agent: object, *, tools: Mapping[str, Iterable[str]] | None = None, order: Iterable[str] = ()
+) -> DerivedGraph:
+    """The graph of an agent, its hand-offs and the agents that it uses as tools.
+
+    `tools` gives the tool names of each MCP server, by the server's name. `order` picks the order
+    that SEQUENCE sees among effects that can come in any.
+    """
+    with needs("openai-agents", "from_openai_agents"):
+        from agents import Agent
+    if not isinstance(agent, Agent):
+        raise OptionError(f"from_openai_agents takes an agents.Agent, not {type(agent)!r}.")
+    agents = AgentWalker(tools)
+    agents.flow.assumptions.append(
+        "Every tool and hand-off counts as enabled. Hooks and guardrails have no effects."
+    )
+    return agents.derive(agent, _read_openai_agent, order)
+
+
+def _read_openai_agent(agents: AgentWalker, agent: Any, step: str) -> None:
+    for tool in agent.tools:
+        _read_openai_tool(agents, tool, step)
+    for server in agent.mcp_servers:
+        for name in agents.stated_tools(step, server.name):
+            agents.tool(step, name)
+    for handoff in agent.handoffs:
+        agents.hand_off(step, _handoff_target(handoff, step))
+
+
+def _read_openai_tool(agents: AgentWalker, tool: Any, step: str) -> None:
+    from agents import Agent, FunctionTool, HostedMCPTool
+
+    if isinstance(tool, HostedMCPTool):
+        allowed = tool.tool_config.get("allowed_tools")
+        if not (isinstance(allowed, list) and allowed):
+            allowed = agents.stated_tools(step, tool.tool_config["server_label"])
+        for name in allowed:
+            agents.tool(step, name)
+    elif not isinstance(tool, FunctionTool):
+        agents.tool(step, tool.name)
+    elif tool._agent_instance is not None:  # the only trace that as_tool() leaves
+        agents.tool(step, tool.qualified_name, [tool._agent_instance])
+    else:
+        function = getattr(tool, "__wrapped__", tool.on_invoke_tool)
+        agents.tool(step, tool.qualified_name, referred(function, (Agent,)))
+
+
+def _handoff_target(handoff: Any, step: str) -> object:
+    from agents import Agent
+
+    if isinstance(handoff, Agent):
+        return handoff
+    # Publicly, a Handoff tells its agent only by being invoked, which runs the user's callback.
+    if handoff._agent_ref is not None and (target := handoff._agent_ref()) is not None:
+        return target
+    raise GraphError(
+        f"The hand-off {handoff.tool_name!r} of {step!r} picks its agent at run time. "
+        "Make it with agents.handoff(agent), once for each agent that it may pick.",
+        handoff.tool_name,
+    )
+
+
+def from_pydantic_ai(
+    agent: object, *, tools: Mapping[str, Iterable[str]] | None = None, order: Iterable[str] = ()
+) -> DerivedGraph:
+    """The graph of an agent and of the agents that its tools and output functions call.
+
+    `tools` gives the tool names of each MCP or dynamic toolset, by the toolset's id. `order` picks
+    the order that SEQUENCE sees among effects that can come in any.
+    """
+    with needs("pydantic-ai", "from_pydantic_ai"):
+        from pydantic_ai.agent import AbstractAgent
+    if not isinstance(agent, AbstractAgent):
+        raise OptionError(f"from_pydantic_ai takes a pydantic_ai.Agent, not {type(agent)!r}.")
+    agents = AgentWalker(tools)
+    agents.flow.assumptions.append(
+        "Every tool counts as enabled. Nothing adds tools later: not run(), a wrapping toolset "
+        "or a hook. An agent that a tool's code names is a delegate."
+    )
+    return agents.derive(agent, _read_pydantic_agent, order)
+
+
+def _read_pydantic_agent(agents: AgentWalker, agent: Any, step: str) -> None:
+    from pydantic_ai.agent import AbstractAgent
+
+    tools = [tool for toolset in agent.toolsets for tool in _toolset_tools(agents, toolset, step)]
+    tools += [(f.__name__, f) for f in _output_functions(agent.output_type)]
+    for native in agent.root_capability.get_native_tools():
+        if callable(native):
+            label = getattr(native, "__name__", type(native).__name__)
+            tools += [(name, None) for name in agents.stated_tools(step, label)]
+        elif native.kind == "mcp_server":
+            listed = native.allowed_tools or agents.stated_tools(step, native.id)
+            tools += [(name, None) for name in listed]
+        elif native.kind != "tool_search":  # every agent has it, and it only finds other tools
+            tools.append((native.kind, None))
+    for name, function in tools:
+        agents.tool(step, name, referred(function, (AbstractAgent,)))
+
+
+def _toolset_tools(agents: AgentWalker, toolset: Any, step: str) -> list[tuple[str, object]]:
+    """Each tool's name as the model sees it, and its function if it has one."""
+    from pydantic_ai import toolsets
+
+    if isinstance(toolset, toolsets.FunctionToolset):
+        return [(name, tool.function) for name, tool in toolset.tools.items()]
+    if isinstance(toolset, toolsets.ExternalToolset):
+        return [(tool.name, None) for tool in toolset.tool_defs]
+    if isinstance(toolset, toolsets.CombinedToolset):
+        return [tool for part in toolset.toolsets for tool in _toolset_tools(agents, part, step)]
+    if not isinstance(toolset, toolsets.WrapperToolset):
+        label = toolset.id or type(toolset).__name__
+        return [(name, None) for name in agents.stated_tools(step, label)]
+    inner = _toolset_tools(agents, toolset.wrapped, step)
+    if isinstance(toolset, toolsets.PrefixedToolset):
+        return [(f"{toolset.prefix}_{name}", function) for name, function in inner]
+    if isinstance(toolset, toolsets.RenamedToolset):
+        renamed = {old: new for new, old in toolset.name_map.items()}
+        return [(renamed.get(name, name), function) for name, function in inner]
+    return inner
+
+
+def _output_functions(output: Any) -> Iterator[Any]:
+    from pydantic_ai import NativeOutput, PromptedOutput, TextOutput, ToolOutput
+
+    if inspect.isfunction(output) or inspect.ismethod(output):
+        yield output
+    elif isinstance(output, list | tuple):
+        for choice in output:
+            yield from _output_functions(choice)
+    elif isinstance(output, ToolOutput):
+        yield from _output_functions(output.output)
+    elif isinstance(output, NativeOutput | PromptedOutput):
+        yield from _output_functions(output.outputs)
+    elif isinstance(output, TextOutput):
+        yield from _output_functions(output.output_function)

@@ -1,10 +1,15 @@
-"""An agent as its framework runs it, loops and all."""
+"""An agent as its framework runs it, loops and all, and how that becomes acyclic.
 
+Loops are cut without losing a mode in which an effect is reached. Edges between effects are added,
+so that SEQUENCE sees every order that an acyclic graph can hold.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from liminate_coverage import Mode
 
-Link = tuple[str, str, Mode]
+Transition = tuple[str, str, Mode]
 
 
 class Flow:
@@ -13,7 +18,7 @@ class Flow:
     def __init__(self) -> None:
         self.calls: dict[str, list[str]] = {}
         """Each step's effects, which it may call in any order."""
-        self.links: list[Link] = []
+        self.links: list[Transition] = []
         self.parallel: list[tuple[str, str]] = []
         """Pairs of steps that are started together."""
         self.forks: set[str] = set()
@@ -55,3 +60,103 @@ def reach(successors: Mapping[str, Iterable[str]], starts: Iterable[str]) -> set
         seen |= new
         todo += new
     return seen
+
+
+MODES: tuple[Mode, ...] = ("DIRECT", "DELEGATED", "RETRY")
+
+
+def stronger(a: Mode, b: Mode) -> Mode:
+    return max(a, b, key=MODES.index)
+
+
+def modes_from(entry: str, links: list[Transition]) -> dict[str, set[Mode]]:
+    """The modes in which each node is reached, by the resolver's rule."""
+    leaving = defaultdict(list)
+    for source, target, mode in links:
+        leaving[source].append((target, mode))
+    modes: dict[str, set[Mode]] = defaultdict(set, {entry: {"DIRECT"}})
+    todo: list[tuple[str, Mode]] = [(entry, "DIRECT")]
+    for node, mode in todo:
+        for target, edge_mode in leaving[node]:
+            if (there := stronger(mode, edge_mode)) not in modes[target]:
+                modes[target].add(there)
+                todo.append((target, there))
+    return modes
+
+
+def back_links(flow: Flow, entry: str) -> set[tuple[str, str]]:
+    """The links that close a loop: each leads to a step on the way from the entry to it."""
+    successors = flow.successors()
+    back, seen = set(), {entry}
+    way = {entry: iter(successors[entry])}
+    while way:
+        step = next(reversed(way))
+        target = next(way[step], None)
+        if target is None:
+            del way[step]
+        elif target in way:
+            back.add((step, target))
+        elif target not in seen:
+            seen.add(target)
+            way[target] = iter(successors[target])
+    return back
+
+
+def without_loops(flow: Flow, entry: str, back: set[tuple[str, str]]) -> list[Transition]:
+    calls: list[Transition] = [
+        (s, e, "DIRECT") for s, effects in flow.calls.items() for e in effects
+    ]
+    links = [link for link in flow.links if link[:2] not in back] + calls
+    # Whatever leaves the head of a loop may leave it again.
+    heads = {target for _, target in back}
+    links += [(source, target, "RETRY") for source, target, _ in links if source in heads]
+    # A cut link can be the only way to an effect in some mode, as in a hand-off back.
+    real, kept = modes_from(entry, flow.links + calls), modes_from(entry, links)
+    for _, effect, _ in calls:
+        links += [(entry, effect, mode) for mode in MODES if mode in real[effect] - kept[effect]]
+    return links
+
+
+def followers(flow: Flow) -> dict[str, set[str]]:
+    """For each effect, those that may happen after it in one run."""
+    successors = flow.successors()
+    onwards = {
+        step: {effect for later in reach(successors, [step]) for effect in flow.calls[later]}
+        for step in flow.calls
+    }
+    after: dict[str, set[str]] = {}
+    for step, effects in flow.calls.items():
+        for effect in effects:
+            after.setdefault(effect, set()).update(onwards[step])
+    for pair in flow.parallel:
+        for one, other in (pair, pair[::-1]):
+            for effect in onwards[one]:
+                after[effect] |= onwards[other]
+    return after
+
+
+def sort_effects(after: dict[str, set[str]], preferred: list[str]) -> list[str]:
+    """Each effect ahead of those that only follow it. `preferred` settles the rest."""
+    effects = dict.fromkeys([*preferred, *after])
+    return sorted(effects, key=lambda effect: -len(reach(after, [effect])))
+
+
+def order_links(
+    line: list[str], after: dict[str, set[str]], modes: dict[str, set[Mode]]
+) -> list[Transition]:
+    """Link only what no path shows yet: a link for each pair would pass the limit at 60 tools."""
+    links: list[Transition] = []
+    # through[b][a]: the modes at b of the paths that pass a.
+    through: dict[str, dict[str, set[Mode]]] = {}
+    for i, b in enumerate(line):
+        here = through[b] = {b: set(modes[b])}
+        for a in (a for a in reversed(line[:i]) if b in after[a]):
+            weakest = min(through[a][a], key=MODES.index)
+            for mode in (mode for mode in MODES if mode in modes[b]):
+                if stronger(weakest, mode) in here.get(a, ()):
+                    continue
+                links.append((a, b, mode))
+                for earlier, found in through[a].items():
+                    here.setdefault(earlier, set()).update(stronger(m, mode) for m in found)
+                here[b] |= here[a]
+    return links

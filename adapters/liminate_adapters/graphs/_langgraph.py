@@ -1,19 +1,36 @@
 """Read a compiled LangGraph from its builder: `get_graph()` drops the edges that it cannot tell."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
 from liminate_invariant import OptionError
 
-from .._extras import needs
-from ._arguments import names, names_by_key, require_known
-from ._derive import derive
+from .._checks import names, names_by_key, needs, require_known
+from ._code import members, mentions, referred
 from ._flow import Flow, reach
-from ._records import DerivedGraph, GraphError
-from ._runnables import Contents, contents
+from ._graph import DerivedGraph, GraphError, derive
 
 START, END = "__start__", "__end__"
+
+
+# Where LangChain's wrappers, chains and tools keep what they run.
+_INSIDE = (
+    "bound runnable fallbacks first middle last steps steps__ mapper branches default "
+    "func afunc coroutine invoke ainvoke _run _arun"
+)
+
+
+@dataclass
+class NodeContents:
+    tools: list[str] = field(default_factory=list)
+    graphs: list[Any] = field(default_factory=list)
+    retries: bool = False
+    jumps: bool = False
+    """Its code builds a `Command(goto=...)` for its own graph."""
+    leaves: bool = False
+    """Its code builds one for the parent graph."""
 
 
 def from_langgraph(
@@ -39,7 +56,7 @@ def from_langgraph(
             f"from_langgraph takes what StateGraph.compile() or create_agent() returns, "
             f"not {type(graph)!r}."
         )
-    reader = _Reader(
+    reader = _GraphReader(
         names("effects", effects), names("delegates", delegates), names_by_key("routes", routes)
     )
     flow = reader.flow
@@ -61,7 +78,7 @@ def from_langgraph(
     return derive(flow, order)
 
 
-class _Reader:
+class _GraphReader:
     def __init__(
         self, effects: list[str], delegates: list[str], routes: dict[str, list[str]]
     ) -> None:
@@ -90,7 +107,7 @@ class _Reader:
         return steps[START]
 
     def _node(
-        self, step: str, path: str, inside: Contents, open_: dict[int, str], *, told: bool
+        self, step: str, path: str, inside: NodeContents, open_: dict[int, str], *, told: bool
     ) -> list[str]:
         """Add what a node does, and return the steps from which the graph goes on."""
         # The node itself is always one: after a delegate returns, its caller acts directly again.
@@ -144,7 +161,7 @@ class _Reader:
         steps: dict[str, str],
         exits: dict[str, list[str]],
     ) -> list[str]:
-        """Link a node to its targets, and return them."""
+        """Transition a node to its targets, and return them."""
         sure = {b for a, b in builder.edges if a == name}
         sure |= {b for sources, b in builder.waiting_edges if name in sources}
         sure.discard(END)
@@ -182,7 +199,7 @@ class _Reader:
 
 
 def _check_commands(
-    path: str, prefix: str, inside: Contents, *, told: bool, may_leave: bool
+    path: str, prefix: str, inside: NodeContents, *, told: bool, may_leave: bool
 ) -> None:
     if inside.jumps and not told:
         raise GraphError(
@@ -212,3 +229,35 @@ def _check_reached(targets: dict[str, list[str]], prefix: str) -> None:
 
 def _mend(path: str) -> str:
     return f"give add_node destinations=(...), or pass routes={{{path!r}: [...]}}"
+
+
+def contents(runnable: object) -> NodeContents:
+    from langchain_core.runnables import Runnable
+    from langchain_core.runnables.retry import RunnableRetry
+    from langchain_core.tools import BaseTool
+    from langgraph.prebuilt import ToolNode
+    from langgraph.pregel.protocol import PregelProtocol
+
+    found = NodeContents()
+    todo, seen = [runnable], set()
+    for part in todo:
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, PregelProtocol):
+            found.graphs.append(part)
+        elif isinstance(part, ToolNode):
+            todo += part.tools_by_name.values()
+        elif isinstance(part, dict | list | tuple):
+            todo += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, Runnable):
+            found.tools += [part.name] if isinstance(part, BaseTool) else []
+            found.retries |= isinstance(part, RunnableRetry)
+            todo += members(part, _INSIDE.split())
+        elif callable(part):
+            todo += referred(part, (Runnable,))
+            if mentions(part, "goto"):
+                leaves = mentions(part, "PARENT")
+                found.leaves |= leaves
+                found.jumps |= not leaves
+    return found

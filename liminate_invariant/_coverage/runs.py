@@ -10,12 +10,12 @@ from .._core.tally import Tally
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.result import InvariantResult
+from .claims import claim_evidence
 from .ending import judge_ending
+from .evidence import Obligations, guard_witness
 from .ledger import Ledger
-from .obligations import Obligations
 from .scopes import LEDGERS, setting
 from .tracker import CoverageTracker
-from .witness import guard_witness, observe
 
 
 def without_ledgers() -> AbstractContextManager[None]:
@@ -39,7 +39,7 @@ def enter_cycle(ledger: Ledger, run_id: str, cycle: int) -> None:
     ledger.retrying = cycle > 1
 
 
-class Observer:
+class CoverageCollector:
     """The core's `Witness`. It needs no tracker, so it can be made from stored data."""
 
     def __init__(self, obligations: Obligations, guarded: Container[str]) -> None:
@@ -47,14 +47,14 @@ class Observer:
         self._guarded = guarded
 
     def of_cycle(self, rules: Rules, state: State, tally: Tally) -> Findings:
-        return observe(self._obligations, self._guarded, rules, state, tally)
+        return claim_evidence(self._obligations, self._guarded, rules, state, tally)
 
     def of_ending(self, state: State) -> Findings:
         witness = guard_witness(state.run_id, state.cycle.number)
         return judge_ending(self._obligations, state.books, witness)
 
 
-class Link(Observer):
+class RunCoverage(CoverageCollector):
     def __init__(self, tracker: CoverageTracker, state: State) -> None:
         super().__init__(tracker._obligations, tracker._guarded)
         self._tracker = tracker

@@ -1,9 +1,14 @@
-"""Watches the model calls inside a runnable, whose output may show neither tokens nor ending."""
+"""Watches one call of a runnable through LangChain's callbacks.
+
+Its output may show neither the tokens spent, nor how a reply ended, nor which keys of a graph's
+state this call wrote and which its thread held before.
+"""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
@@ -11,12 +16,92 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from liminate_invariant import Usage
 
-from ._answers import CUT_OFF, REFUSED, UNUSABLE, bad_ending, completion_tokens, quoting
-from ._langchain_state import Writes
+from ._answers import CUT_OFF, REFUSED, UNUSABLE, bad_ending, completion_tokens, fields_of, quoting
+
+
+@dataclass
+class _GraphRun:
+    thread: object = None
+    given: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    state: Mapping[str, Any] = field(default_factory=dict)
+
+    def ended_in(self, output: object) -> bool:
+        # A graph returns another dict than the one that it shows to callbacks.
+        return (
+            isinstance(output, Mapping)
+            and output.keys() == self.state.keys()
+            and all(output[key] is value for key, value in self.state.items())
+        )
+
+
+class StateWrites:
+    """Follows the nodes by their callbacks, since a graph may be anywhere inside a runnable."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[UUID, set[str]] = {}
+        self._graphs: dict[UUID, _GraphRun] = {}
+        self._nodes: dict[UUID, _GraphRun] = {}
+        self._ended: list[_GraphRun] = []
+
+    def start(self, run: UUID, inputs: object, details: Mapping[str, Any]) -> None:
+        self._inputs[run] = _keys(inputs)
+        parent = details.get("parent_run_id")
+        if parent and any(tag.startswith("graph:step:") for tag in details.get("tags") or ()):
+            thread = (details.get("metadata") or {}).get("thread_id")
+            graph = _GraphRun(thread, self._inputs.get(parent, set()))
+            self._nodes[run] = self._graphs.setdefault(parent, graph)
+
+    def end(self, run: UUID, output: object) -> None:
+        if graph := self._nodes.pop(run, None):
+            # A subgraph hands back the whole state, with what it never touched.
+            inner = next((g for g in reversed(self._ended) if g.ended_in(output)), None)
+            graph.written |= inner.written if inner else _keys(output)
+        if (graph := self._graphs.pop(run, None)) and isinstance(output, Mapping):
+            graph.state = output
+            self._ended.append(graph)
+
+    def left_over(self, own_thread: str) -> dict[str, Any]:
+        """What the outermost graph ended with, and this call neither gave nor wrote."""
+        if not self._ended or (graph := self._ended[-1]).thread in (None, own_thread):
+            return {}
+        fresh = graph.given | graph.written
+        return {key: value for key, value in graph.state.items() if key not in fresh}
+
+    def is_state(self, output: object) -> bool:
+        return bool(self._ended) and self._ended[-1].ended_in(output)
+
+
+def _keys(update: Any) -> set[str]:
+    """The keys that a node's result sets, in each of the forms that LangGraph takes."""
+    if isinstance(update, list | tuple):
+        return {
+            key
+            for part in update
+            if _is_command(part) or isinstance(part, Mapping)
+            for key in _keys(part)
+        }
+    if _is_command(update):
+        pairs = isinstance(update.update, list | tuple)
+        if pairs and all(isinstance(pair, tuple) and len(pair) == 2 for pair in update.update):
+            return _keys(dict(update.update))
+        return _keys(update.update)
+    fields = fields_of(update) or {}
+    keys = update.model_fields_set if isinstance(update, BaseModel) else fields.keys()
+    return {key for key in keys if not (key == "messages" and _is_empty(fields[key]))}
+
+
+def _is_command(update: object) -> bool:
+    return type(update).__name__ == "Command" and hasattr(update, "update")
+
+
+def _is_empty(messages: object) -> bool:
+    return isinstance(messages, list | tuple) and not messages
+
 
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 # By name, since they come from packages that may not be installed.
@@ -30,7 +115,7 @@ _ERRORS = {
 }
 
 
-class Watch(BaseCallbackHandler):
+class RunnableWatcher(BaseCallbackHandler):
     """What the models did during one call of a runnable."""
 
     run_inline = True
@@ -42,7 +127,7 @@ class Watch(BaseCallbackHandler):
         """What was wrong with the way the last reply ended."""
         self.parsed: list[tuple[Any, Any]] = []
         """What each output parser was given, and what it made of that."""
-        self.writes = Writes()
+        self.writes = StateWrites()
         self._lock = threading.Lock()
         self._parsers: dict[UUID, Any] = {}
         self._from_replies: list[BaseException] = []
@@ -103,13 +188,13 @@ class Watch(BaseCallbackHandler):
 
 
 # Unlike a callback in the config, this displaces none that the user has bound or inherited.
-_current: ContextVar[Watch | None] = ContextVar("liminate_adapters_watch", default=None)
+_current: ContextVar[RunnableWatcher | None] = ContextVar("liminate_adapters_watch", default=None)
 register_configure_hook(_current, inheritable=True)
 
 
 @contextmanager
-def watching() -> Iterator[Watch]:
-    watch = Watch()
+def watching() -> Iterator[RunnableWatcher]:
+    watch = RunnableWatcher()
     token = _current.set(watch)
     try:
         yield watch

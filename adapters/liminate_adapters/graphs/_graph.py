@@ -1,17 +1,43 @@
-"""Turn a flow into the resolver's graph, and say what that took for granted."""
+"""Turns a flow into the resolver's graph, and says what that took for granted."""
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from pydantic import ValidationError
 
 from liminate_coverage import Edge, Graph, Node
+from liminate_invariant import InvariantError
 
-from ._arguments import names, require_known
-from ._flow import Flow, Link, reach
-from ._modes import back_links, modes_from, without_loops
-from ._orders import followers, line_up, order_links
-from ._records import DerivedGraph, GraphError
+from .._checks import names, require_known
+from ._flow import (
+    Flow,
+    Transition,
+    back_links,
+    followers,
+    modes_from,
+    order_links,
+    reach,
+    sort_effects,
+    without_loops,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class DerivedGraph:
+    """A graph for the resolver, and what must be true of the agent for it to be complete."""
+
+    graph: Graph
+    assumptions: tuple[str, ...]
+
+
+class GraphError(InvariantError, ValueError):
+    """An agent whose graph cannot be told. `node` is the part at fault, if one is."""
+
+    def __init__(self, message: str, node: str | None = None) -> None:
+        super().__init__(message)
+        self.node = node
+
 
 _ALWAYS = (
     "Tools with one name are one effect. Every tool is repeatable, since one reply can call it "
@@ -28,7 +54,7 @@ def derive(flow: Flow, order: Iterable[str]) -> DerivedGraph:
     after = followers(flow)
     preferred = names("order", order)
     require_known("order", preferred, after)
-    line = line_up(after, preferred)
+    line = sort_effects(after, preferred)
     back = back_links(flow, entry)
     repeatable = _repeatable(flow, back)
     links = without_loops(flow, entry, back)
@@ -53,7 +79,9 @@ def _repeatable(flow: Flow, back: set[tuple[str, str]]) -> set[str]:
     )
 
 
-def _graph(steps: list[str], effects: list[str], repeatable: set[str], links: list[Link]) -> Graph:
+def _graph(
+    steps: list[str], effects: list[str], repeatable: set[str], links: list[Transition]
+) -> Graph:
     for effect in effects:
         if effect in steps or not 0 < len(effect) <= 200:
             mend = 'Rename it: 1 to 200 characters, not starting with "agent:".'

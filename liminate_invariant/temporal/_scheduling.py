@@ -15,39 +15,39 @@ from .._core.state import State
 from .._models.proposals import Decision, GateCode
 from .._models.reports import ErrorInfo, Sample
 from . import _wire
-from ._wire import Turn, pack, unpack
+from ._wire import AgentOutcome, pack, unpack
 
-Remote = Ask | Measure | Consult
+RemoteCommand = Ask | Measure | Consult
 Handle = workflow.ActivityHandle[RawValue]
 
 FOR_EVER = timedelta(days=3650)
 
 
 @dataclass(frozen=True, slots=True)
-class _Call:
-    command: Remote
+class _Scheduled:
+    command: RemoteCommand
     size: int
 
 
-class Calls:
+class RunningActivities:
     """The activities that are under way, in the order in which they began."""
 
-    def __init__(self, job: _wire.Job) -> None:
+    def __init__(self, job: _wire.RunRequest) -> None:
         self._job = job
         self._numbers = count(1)
-        self._open: dict[Handle, _Call] = {}
+        self._open: dict[Handle, _Scheduled] = {}
 
     @property
     def handles(self) -> list[Handle]:
         return list(self._open)
 
-    async def admit(self) -> _wire.Admitted:
+    async def prepare(self) -> _wire.PreparedRun:
         # It has no side effect, so it may outlast more workers than `attempts` allows.
         attempts = max(self._job.attempts, 5)
         job = pack(self._job, "The job")
-        return unpack(_wire.Admitted, await self._schedule(_wire.ADMIT, "admit", job, attempts))
+        return unpack(_wire.PreparedRun, await self._schedule(_wire.ADMIT, "admit", job, attempts))
 
-    def start(self, command: Remote, rules: Rules, state: State) -> None:
+    def start(self, command: RemoteCommand, rules: Rules, state: State) -> None:
         job = self._job
         asked: object
         match command:
@@ -68,9 +68,11 @@ class Calls:
         together = size + sum(call.size for call in self._open.values())
         _wire.check_size("The input of the calls under way", together)
         wait = self._is_guarded(command)
-        self._open[self._schedule(name, label, raw, job.attempts, wait=wait)] = _Call(command, size)
+        self._open[self._schedule(name, label, raw, job.attempts, wait=wait)] = _Scheduled(
+            command, size
+        )
 
-    def _is_guarded(self, command: Remote) -> bool:
+    def _is_guarded(self, command: RemoteCommand) -> bool:
         return isinstance(command, Ask) and self._job.coverage is not None
 
     def _schedule(
@@ -93,7 +95,7 @@ class Calls:
         handle.add_done_callback(lambda done: done.cancelled() or done.exception())
         return handle
 
-    def finished(self) -> Iterator[Turn | Measured | Consulted]:
+    def finished(self) -> Iterator[AgentOutcome | Measured | Consulted]:
         for handle in [handle for handle in self._open if handle.done()]:
             yield _outcome(self._open.pop(handle).command, handle)
 
@@ -102,7 +104,7 @@ class Calls:
             handle.cancel()
         self._open.clear()
 
-    async def cut_off(self) -> Turn | None:
+    async def cut_off(self) -> AgentOutcome | None:
         """Cancel every call, and wait to hear what an agent with guarded tools has done."""
         calls = dict(self._open)
         self.cancel()
@@ -110,28 +112,30 @@ class Calls:
             if self._is_guarded(call.command):
                 await workflow.wait([handle])
                 if not handle.cancelled() and handle.exception() is None:
-                    return unpack(Turn, handle.result())
+                    return unpack(AgentOutcome, handle.result())
         return None
 
 
-def _outcome(command: Remote, handle: Handle) -> Turn | Measured | Consulted:
+def _outcome(command: RemoteCommand, handle: Handle) -> AgentOutcome | Measured | Consulted:
     try:
         raw = handle.result()
     except ActivityError as error:
         if isinstance(error.cause, ApplicationError) and error.cause.non_retryable:
             raise
-        return _lost(command, error)
+        return _worker_lost(command, error)
     if isinstance(command, Ask):
-        return unpack(Turn, raw)
+        return unpack(AgentOutcome, raw)
     return unpack(Measured, raw) if isinstance(command, Measure) else unpack(Consulted, raw)
 
 
-def _lost(command: Remote, error: ActivityError) -> Turn | Measured | Consulted:
+def _worker_lost(
+    command: RemoteCommand, error: ActivityError
+) -> AgentOutcome | Measured | Consulted:
     """A call that has used up its attempts counts as one that raised."""
     message = f"The worker died, stopped or was blocked in every attempt: {error.cause}"
     info = ErrorInfo(type="WorkerLost", message=message)
     if isinstance(command, Ask):
-        return Turn(AgentFailed(info))
+        return AgentOutcome(AgentFailed(info))
     if isinstance(command, Measure):
         return Measured(command.probe, Sample(error=info))
     code = GateCode.PROPOSER_ERROR

@@ -1,19 +1,24 @@
-"""Ties an invariant to the input that its field names, and to the claims that read it."""
+"""Turns a cycle's verdicts into evidence, by binding each invariant to the claims on its field."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import islice, pairwise
 from typing import Any
 
 from liminate_coverage import Bound, Cardinality, Invariant, Membership
 
-from .._contract import Invalid, Rules, fields_read, mentioned
+from .._contract import Invalid, Recent, Rules, fields_read, mentioned
+from .._core.state import State
+from .._core.tally import Tally
+from .._models.evidence import Findings
 from .._models.values import fold
+from .._models.verdicts import ClaimState
 from .cases import Case, bound_case, count_case, member_case
+from .evidence import Obligations, witness_id
 
 _MAX_TRIES = 64
 
 
-class Tie:
+class InputBinding:
     def __init__(
         self, rules: Rules, invariant: Bound | Membership | Cardinality, name: str, part: str | None
     ) -> None:
@@ -86,7 +91,7 @@ def _truth(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value) if type(value) is str else value
 
 
-def tie(rules: Rules, invariant: Invariant) -> Tie | None:
+def bind_invariant(rules: Rules, invariant: Invariant) -> InputBinding | None:
     if not isinstance(invariant, Bound | Membership | Cardinality):
         return None
     places: dict[str, tuple[str, str | None]] = {
@@ -97,5 +102,65 @@ def tie(rules: Rules, invariant: Invariant) -> Tie | None:
     }
     places |= {fold(name): (name, None) for name in rules.inputs}
     place = places.get(fold(invariant.field))
-    found = None if place is None else Tie(rules, invariant, *place)
+    found = None if place is None else InputBinding(rules, invariant, *place)
     return found if found and found.claims else None
+
+
+_STABLE = (ClaimState.STABLE_PASS, ClaimState.STABLE_FAIL)
+
+
+def claim_evidence(
+    obligations: Obligations, guarded: Container[str], rules: Rules, state: State, tally: Tally
+) -> Findings:
+    """`guarded` holds the surfaces that take their evidence from a guard alone."""
+    findings = Findings()
+    witness = witness_id(state.digest, state.run_id, state.cycle.number)
+    for binding in _bindings(rules, obligations):
+        mode = state.mode_of(binding.name)
+        if mode is None or binding.invariant.effect in guarded:
+            continue
+        for given in _valid_values(binding.name, tally):
+            case = binding.case(given)
+            if case is None or case.condition is None:
+                continue
+            passed = _verdict(binding, case.satisfies, rules, state, tally)
+            if passed is not None:
+                key = (binding.invariant.id, mode, case.condition)
+                obligations.note(findings, key, passed=passed, witness=witness)
+    return findings
+
+
+def _bind_all(rules: Rules, obligations: Obligations) -> list[InputBinding]:
+    return [
+        binding
+        for invariant in obligations.invariants
+        if (binding := bind_invariant(rules, invariant))
+    ]
+
+
+_bindings = Recent(_bind_all, lambda rules: rules.contract.text)
+
+
+def _valid_values(name: str, tally: Tally) -> list[Any]:
+    if name in tally.series:
+        return tally.series[name].distinct
+    given = tally.given.get(name)
+    return [] if given is None or isinstance(given, Invalid) else [given]
+
+
+def _verdict(
+    binding: InputBinding, satisfies: bool, rules: Rules, state: State, tally: Tally
+) -> bool | None:
+    """Whether the contract did as the invariant says; None where this cycle does not show."""
+    tracks = {index: state.tracks[index] for index in binding.claims}
+    if any(track.state not in _STABLE for track in tracks.values()):
+        return None
+    failed = [index for index, track in tracks.items() if track.passes < track.samples]
+    if not failed:
+        return satisfies
+    if satisfies or binding.name in rules.probes:
+        return None
+    own = len(rules.claims) - len(state.handlers)
+    refusing = (i for i in failed if i < own and tracks[i].state is ClaimState.STABLE_FAIL)
+    values = tally.given | tally.ground()
+    return any(binding.refused_for_it(index, values, tally.shadows) for index in refusing) or None

@@ -1,0 +1,135 @@
+"""What a graph and its invariants call for, and a bounded store of the evidence for it."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+
+from liminate_coverage import CoverageRequest, Evidence, Graph, Invariant, resolve
+
+from .._models.evidence import Drift, Findings
+
+ObligationKey = tuple[str, str, str]
+"""An obligation: its invariant's id, its mode and its condition."""
+
+
+def witness_id(digest: str, run_id: str, cycle: int) -> str:
+    return f"contract:{digest}/run:{run_id}/cycle:{cycle}"
+
+
+def guard_witness(run_id: str, cycle: int) -> str:
+    """It names no contract, since a guard's evidence holds whatever the contract says."""
+    return f"run:{run_id}/cycle:{cycle}"
+
+
+def contract_of(witness: str) -> str | None:
+    """The digest in a witness id that a run made."""
+    head = witness.partition("/")[0]
+    return head.removeprefix("contract:") if head.startswith("contract:") else None
+
+
+class Obligations:
+    """It never changes, so it is shared without a lock."""
+
+    def __init__(self, graph: Graph, invariants: list[Invariant]) -> None:
+        self.graph = graph
+        self.invariants = invariants
+        report = resolve(self.request([]))
+        self.signatures = {i.invariant_id: i.invariant_signature for i in report.invariants}
+        self.surfaces = {invariant.id: invariant.effect for invariant in invariants}
+        self.required = {(o.invariant_id, o.mode, o.condition) for o in report.obligations}
+        self.unreachable: dict[ObligationKey, str] = {
+            (o.invariant_id, o.mode, o.condition): o.reason for o in report.unreachable_obligations
+        }
+
+    def request(self, evidence: list[Evidence]) -> CoverageRequest:
+        return CoverageRequest(graph=self.graph, invariants=self.invariants, evidence=evidence)
+
+    def counts(self, record: Evidence) -> bool:
+        """Whether the record is current, and about a required obligation."""
+        name = record.invariant_id
+        return (
+            (name, record.mode, record.condition) in self.required
+            and record.invariant_signature == self.signatures[name]
+            and record.surface == self.surfaces[name]
+        )
+
+    def note(self, findings: Findings, key: ObligationKey, *, passed: bool, witness: str) -> None:
+        """Add an observation as evidence or, if the graph rules it out, as drift."""
+        name, mode, condition = key
+        where = {
+            "invariant_id": name,
+            "surface": self.surfaces[name],
+            "mode": mode,
+            "condition": condition,
+            "witness_id": witness,
+        }
+        if key in self.unreachable:
+            findings.drift.append(Drift(**where, reason=self.unreachable[key]))
+            return
+        verdict = {
+            "invariant_signature": self.signatures[name],
+            "result": "PASS" if passed else "FAIL",
+        }
+        record = Evidence.model_validate(where | verdict)
+        if record not in findings.evidence:
+            findings.evidence.append(record)
+
+
+MAX_WITNESSES = 3
+MAX_RECORDS = 10_000
+"""What one resolver request can hold."""
+
+
+class EvidenceStore:
+    def __init__(self, obligations: Obligations) -> None:
+        self._obligations = obligations
+        slots = 2 * max(1, len(obligations.required))
+        self._depth = min(MAX_WITNESSES, MAX_RECORDS // slots)
+        self._lock = threading.Lock()
+        # PASS and FAIL have a slot each, so that no number of passes hides a failure.
+        self._current: dict[tuple[str, str, str, str], deque[Evidence]] = {}
+        self._stale: deque[Evidence] = deque(maxlen=MAX_RECORDS - slots * self._depth)
+        self._drift: dict[tuple[str, str, str], Drift] = {}
+
+    def add(self, evidence: Iterable[Evidence], drift: Iterable[Drift] = ()) -> None:
+        """The records must be ones that the resolver accepts."""
+        with self._lock:
+            stale = dict.fromkeys(self._stale) if self._stale else {}
+            for record in evidence:
+                if self._obligations.counts(record):
+                    self._keep(record)
+                elif record not in stale:
+                    stale[record] = None
+                    self._stale.append(record)
+            self._drift |= {(d.invariant_id, d.mode, d.condition): d for d in drift}
+
+    def _keep(self, record: Evidence) -> None:
+        key = (record.invariant_id, record.mode, record.condition, record.result)
+        witnesses = self._current.setdefault(key, deque(maxlen=self._depth))
+        if record in witnesses:
+            return
+        if len(witnesses) == self._depth:
+            # A contract's only witness goes last, so that going back to it finds its FAIL again.
+            sources = Counter(contract_of(kept.witness_id) for kept in (*witnesses, record))
+            witnesses.remove(max(witnesses, key=lambda kept: sources[contract_of(kept.witness_id)]))
+        witnesses.append(record)
+
+    def remove(self, unwanted: Callable[[str], bool]) -> int:
+        """Drop the records with such a witness id, and count them."""
+        removed = 0
+        with self._lock:
+            for witnesses in (*self._current.values(), self._stale):
+                kept = [record for record in witnesses if not unwanted(record.witness_id)]
+                removed += len(witnesses) - len(kept)
+                witnesses.clear()
+                witnesses.extend(kept)
+        return removed
+
+    def evidence(self) -> list[Evidence]:
+        with self._lock:
+            slots = [self._current[key] for key in sorted(self._current)]
+            return [record for witnesses in (*slots, self._stale) for record in witnesses]
+
+    def drift(self) -> list[Drift]:
+        with self._lock:
+            return [self._drift[key] for key in sorted(self._drift)]
