@@ -10,7 +10,7 @@ from typing import Annotated
 
 from rich.console import Console
 
-from .._contract import Handler, Rules, adds_constraint, bind, fit_handler
+from .._contract import ProposedHandler, Rules, adds_constraint, bind, check_proposal
 from .._models.errors import ContractError
 from .._models.proposals import Decision, GateCode, Rejected
 from .._narratia.gate import decide
@@ -77,11 +77,11 @@ def _gate(
 def _decide_for_good(proposal: str, rules: Rules, probes: Sequence[str]) -> Decision:
     """An adopted rule stays, so it must also fit the claims of every later day."""
 
-    def vet(handler: Handler) -> None:
+    def vet(handler: ProposedHandler) -> None:
         for later in _later_rules(rules, probes):
             # If the lines that read one of its names have ended by then, today's reading stands.
             with contextlib.suppress(Rejected):
-                handler = fit_handler(later, proposal)
+                handler = check_proposal(later, proposal)
             try:
                 adds_constraint(later, handler)
             except Rejected as why:

@@ -9,7 +9,7 @@ from typing import Annotated, cast
 
 import typer
 
-from .._contract import Rules, recipe_of
+from .._contract import Rules, stored_settings
 from .._models.policy import Policy
 from .._models.result import InvariantResult
 from .._runtime.setup import Options, Setup, prepare, prepare_resume
@@ -131,6 +131,6 @@ def batch(
 
 def _digest(rules: Rules, probe_flags: ProbeFlags, policy: Policy) -> str:
     """Of all that decides what `verified` means. The agent and the budgets do not."""
-    contract = [rules.contract.digest, dataclasses.astuple(recipe_of(rules.contract))]
+    contract = [rules.contract.digest, dataclasses.astuple(stored_settings(rules.contract))]
     sampling = [policy.stabilization_k, policy.confirm_samples, policy.flaky_threshold]
     return digest_of([contract, probe_flags.meaning(), sampling])

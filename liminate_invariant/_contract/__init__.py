@@ -1,40 +1,57 @@
 """Compiles a contract once and evaluates it often. No other layer imports the engine."""
 
-from .caching import Recent
-from .contract import Contract, ContractSource, Recipe, as_contract, probes_read, recipe_of
+from .compile.source import read_file
+from .contract import (
+    Contract,
+    ContractSource,
+    StoredSettings,
+    as_contract,
+    cached_per_contract,
+    probes_read,
+    stored_settings,
+)
 from .evaluate.inputs import Invalid, as_number
-from .evaluate.judging import PASSED, Verdict
-from .introspection import Limit, NoLimit, fields_read, limits_of, mentioned, texts_met
-from .packs import load_packs
+from .evaluate.judging import PASSED, ClaimVerdict
+from .introspection import (
+    InputBound,
+    NotABound,
+    bounds_of,
+    fields_read,
+    literals_of,
+    texts_compared_with,
+)
+from .packs import Pack, load_packs
 from .rules import Claim, Rules, bind, with_handlers
 from .solver.consistency import adds_constraint, find_conflict
-from .solver.handlers import Handler, fit_handler
+from .solver.handlers import ProposedHandler, check_proposal
 
 __all__ = [
     "PASSED",
     "Claim",
+    "ClaimVerdict",
     "Contract",
     "ContractSource",
-    "Handler",
+    "InputBound",
     "Invalid",
-    "Limit",
-    "NoLimit",
-    "Recent",
-    "Recipe",
+    "NotABound",
+    "Pack",
+    "ProposedHandler",
     "Rules",
-    "Verdict",
+    "StoredSettings",
     "adds_constraint",
     "as_contract",
     "as_number",
     "bind",
+    "bounds_of",
+    "cached_per_contract",
+    "check_proposal",
     "fields_read",
     "find_conflict",
-    "fit_handler",
-    "limits_of",
+    "literals_of",
     "load_packs",
-    "mentioned",
     "probes_read",
-    "recipe_of",
-    "texts_met",
+    "read_file",
+    "stored_settings",
+    "texts_compared_with",
     "with_handlers",
 ]

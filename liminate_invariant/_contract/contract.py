@@ -1,20 +1,56 @@
 """The public `Contract`, and the cache behind it."""
 
 import hashlib
+import math
 import os
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache, cached
 
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.policy import check_flag
 from .._models.values import fold
-from .caching import Recent
 from .compile.parsing import Statement, parse
 from .compile.program import Program
 from .compile.source import normalise, read_file
 from .packs import Pack, load_packs
+
+MAX_CACHED = 64
+# What is kept lengthens each pause of the garbage collector, which stalls the event loop.
+MAX_CACHED_CHARACTERS = 100_000
+_ALWAYS_CACHED = 2
+
+_T = TypeVar("_T")
+
+
+class _ContractCache(LRUCache[Hashable, tuple[Any, int]]):
+    """Holds results, each with its contract's length. The latest fit however long they are."""
+
+    def __init__(self) -> None:
+        super().__init__(math.inf, getsizeof=lambda sized: sized[1])
+
+    def __setitem__(self, key: Hashable, sized: tuple[Any, int]) -> None:
+        super().__setitem__(key, sized)
+        while len(self) > MAX_CACHED or (
+            self.currsize > MAX_CACHED_CHARACTERS and len(self) > _ALWAYS_CACHED
+        ):
+            self.popitem()
+
+
+def cached_per_contract(
+    make: Callable[..., _T], text_of: Callable[[Any], str]
+) -> Callable[..., _T]:
+    """`make`, with a cache of its own. `text_of` gives the contract's text from argument one."""
+
+    @cached(_ContractCache(), lock=threading.Lock())
+    def sized(*arguments: Hashable) -> tuple[_T, int]:
+        return make(*arguments), len(text_of(arguments[0]))
+
+    return lambda *arguments: sized(*arguments)[0]
 
 
 class Settings(NamedTuple):
@@ -26,7 +62,7 @@ class Settings(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class StoredSettings:
     """`Settings` as they are stored in a checkpoint."""
 
     inputs: tuple[tuple[str, str], ...] = ()
@@ -39,7 +75,7 @@ class Compiled:
         self.text = normalise(written)
         self.settings = settings
         prints = tuple(pack.fingerprint for pack in settings.packs)
-        self.recipe = Recipe(tuple(sorted(settings.inputs)), settings.strict, prints)
+        self.recipe = StoredSettings(tuple(sorted(settings.inputs)), settings.strict, prints)
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
         self.program = self.resolve(())
@@ -56,7 +92,7 @@ class Compiled:
         return Program([*self._statements, *extra], dict(self.settings.inputs), known)
 
 
-compile_text = Recent(Compiled, str)
+compile_text = cached_per_contract(Compiled, str)
 
 
 class Contract:
@@ -124,7 +160,7 @@ def with_settings(text: str, settings: Settings) -> Contract:
     return contract
 
 
-def recipe_of(contract: Contract) -> Recipe:
+def stored_settings(contract: Contract) -> StoredSettings:
     return contract._compiled.recipe
 
 

@@ -19,7 +19,7 @@ _BOUNDS["not_below"] = (">=", "<")
 _MEMBERSHIPS = {"is": True, "equal_to": True, "not_equal_to": False}
 
 
-class Limit(NamedTuple):
+class InputBound(NamedTuple):
     field: str
     """An input, or `FIELD of INPUT`."""
     comparison: str
@@ -27,21 +27,21 @@ class Limit(NamedTuple):
     value: Any
 
 
-class NoLimit(Exception):
+class NotABound(Exception):
     """Its text says why a claim is not a plain limit."""
 
 
-def mentioned(rules: Rules, claim: int) -> list[Any]:
+def literals_of(rules: Rules, claim: int) -> list[Any]:
     """The numbers and texts that a claim is written with, its definitions included."""
     program = rules.program
     nodes = [program.steps[index].statement.node for index in program.closure([rules.steps[claim]])]
     return list(dict.fromkeys(literals([*nodes, *program.definitions.values()])))
 
 
-def texts_met(rules: Rules, name: str) -> list[str]:
+def texts_compared_with(rules: Rules, name: str) -> list[str]:
     """The texts that claims compare an input with. An unquoted one equals any letter case."""
     readers = (index for index, claim in enumerate(rules.claims) if name in claim.inputs)
-    written = {text for index in readers for text in mentioned(rules, index)}
+    written = {text for index in readers for text in literals_of(rules, index)}
     texts = sorted(rules.program.inputs[name].form.root.texts)
     return [text if quoted else Word(text) for text, quoted in texts if text in written]
 
@@ -70,50 +70,52 @@ def parts_of(tree: Any) -> Iterator[Node]:
             waiting += reversed(vars(node).values())
 
 
-def limits_of(rules: Rules, claim: int) -> list[Limit]:
+def bounds_of(rules: Rules, claim: int) -> list[InputBound]:
     """Limits that together say what the claim says."""
     program = rules.program
     limits = []
     for rule in operations(program.steps[rules.steps[claim]].statement.node):
         if not isinstance(rule, ast.RequireNode | ast.ForbidNode):
-            raise NoLimit("it is not a plain require or forbid")
+            raise NotABound("it is not a plain require or forbid")
         if rule.exception is not None:
-            raise NoLimit("it has an exception")
+            raise NotABound("it has an exception")
         limits += _limits(program, rule.condition, isinstance(rule, ast.RequireNode))
     return limits
 
 
-def _limits(program: Program, node: Node, holds: bool) -> list[Limit]:
+def _limits(program: Program, node: Node, holds: bool) -> list[InputBound]:
     if isinstance(node, ast.PredicateApplicationNode):
-        raise NoLimit("it uses a defined condition")
+        raise NotABound("it uses a defined condition")
     if not isinstance(node, ast.CompoundConditionNode):
         return [_limit(program, node, holds)]
     parts = _limits(program, node.left, holds) + _limits(program, node.right, holds)
     both = (node.connector == "and") == holds
     joined = "NOT_IN" if both else "IN"
     if {(part.field, part.comparison) for part in parts} == {(parts[0].field, joined)}:
-        return [Limit(parts[0].field, joined, [value for part in parts for value in part.value])]
+        return [
+            InputBound(parts[0].field, joined, [value for part in parts for value in part.value])
+        ]
     if not both:
-        raise NoLimit("it can be met in more than one way")
+        raise NotABound("it can be met in more than one way")
     return parts
 
 
-def _limit(program: Program, node: Node, holds: bool) -> Limit:
+def _limit(program: Program, node: Node, holds: bool) -> InputBound:
     if node.op in ("includes", "not_includes"):
         members = [_plain(item) for item in _constant(program, node.field)]
         inside = holds == (node.op == "includes")
-        return Limit(_field(program, node.value), "IN" if inside else "NOT_IN", members)
+        return InputBound(_field(program, node.value), "IN" if inside else "NOT_IN", members)
     if node.op == "within":
-        raise NoLimit("it is a tolerance")
+        raise NotABound("it is a tolerance")
     value = _plain(_constant(program, node.value))
     if node.op in _MEMBERSHIPS:
         inside = holds == _MEMBERSHIPS[node.op]
-        return Limit(_field(program, node.field), "IN" if inside else "NOT_IN", [value])
+        return InputBound(_field(program, node.field), "IN" if inside else "NOT_IN", [value])
     comparison = _BOUNDS[node.op][not holds]
     if (counted := _counted(program, node.field)) and comparison in ("<", "<="):
         most = math.floor(value) if comparison == "<=" else math.ceil(value) - 1
-        return Limit(counted, "COUNT", most)
-    return Limit(_field(program, node.field), comparison, value)
+        return InputBound(counted, "COUNT", most)
+    return InputBound(_field(program, node.field), comparison, value)
 
 
 def _name(node: Node) -> str:
@@ -124,7 +126,7 @@ def _field(program: Program, node: Node) -> str:
     record = isinstance(node, ast.FieldAccessNode)
     name = node.record_name if record else _name(node)
     if name not in program.inputs or program.inputs[name].writer is not None:
-        raise NoLimit("it limits a computed value, not an input")
+        raise NotABound("it limits a computed value, not an input")
     return f"{node.field} of {name}" if record else name
 
 
@@ -140,7 +142,7 @@ def _constant(program: Program, node: Node) -> Any:
     if isinstance(node, ast.QuotedString):
         return node.content
     if _name(node) not in program.table:
-        raise NoLimit("it does not compare an input with a constant")
+        raise NotABound("it does not compare an input with a constant")
     return program.table[_name(node)].value
 
 
@@ -148,7 +150,7 @@ def _plain(value: Any) -> Any:
     if type(value) in (int, float, str):
         return value
     if not isinstance(value, str):
-        raise NoLimit("it compares neither numbers nor text")
+        raise NotABound("it compares neither numbers nor text")
     if value not in ("true", "false"):
-        raise NoLimit(f"the unquoted word {value} matches in any letter case; quote it")
+        raise NotABound(f"the unquoted word {value} matches in any letter case; quote it")
     return bool(value == "true")

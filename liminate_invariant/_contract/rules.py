@@ -10,13 +10,12 @@ from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
 from .._models.values import fold
 from .._support.strict_json import same
-from .caching import Recent
 from .compile.parsing import Statement
 from .compile.program import Program
 from .compile.scope import Step
-from .contract import Contract, with_settings
+from .contract import Contract, cached_per_contract, with_settings
 from .evaluate.inputs import Invalid, read, show
-from .evaluate.judging import Verdict, judge
+from .evaluate.judging import ClaimVerdict, judge
 
 
 class Claim(NamedTuple):
@@ -77,11 +76,11 @@ class Rules:
 
     def judge(
         self, values: Mapping[str, Any], claims: Iterable[int], shadows: Mapping[str, Any]
-    ) -> list[Verdict]:
+    ) -> list[ClaimVerdict]:
         return judge(self.program, values, [self.steps[index] for index in claims], shadows)
 
 
-bind = Recent(Rules, lambda contract: contract.text)
+bind = cached_per_contract(Rules, lambda contract: contract.text)
 
 
 def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:

@@ -1,6 +1,6 @@
 """Which claims read which probes, worked out once for a contract."""
 
-from .._contract import Recent, Rules
+from .._contract import Rules, cached_per_contract
 from .._models.result import Basis
 
 
@@ -30,4 +30,4 @@ class Plan:
         ]
 
 
-plan_for = Recent(Plan, lambda rules: rules.contract.text)
+plan_for = cached_per_contract(Plan, lambda rules: rules.contract.text)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-from .._contract import Recipe, Verdict
+from .._contract import ClaimVerdict, StoredSettings
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
@@ -73,7 +73,7 @@ class Cycle:
     """Kept if the cycle closed on pending or unknown ground, so that it can be opened again."""
     stale: list[str] = field(default_factory=list)
     """Probes whose samples are from before a wait. They are measured anew once it is over."""
-    failed_earlier: dict[int, Verdict] = field(default_factory=dict)
+    failed_earlier: dict[int, ClaimVerdict] = field(default_factory=dict)
     """By claim, a failure among those older samples, which still counts."""
 
 
@@ -84,7 +84,7 @@ class State:
     policy: Policy
     digest: str = ""
     """Of the contract as the caller gave it."""
-    recipe: Recipe = field(default_factory=Recipe)
+    recipe: StoredSettings = field(default_factory=StoredSettings)
     goal: str | None = None
     hint: str | None = None
     probes: dict[str, ProbeSpec] = field(default_factory=dict)

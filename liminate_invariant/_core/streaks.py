@@ -5,14 +5,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from .._contract import Verdict
+from .._contract import ClaimVerdict
 from .._models.policy import Policy
 from .._models.verdicts import Cause
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
-def fingerprint(verdict: Verdict) -> str:
+def fingerprint(verdict: ClaimVerdict) -> str:
     """Identifies the failing values. A probe's detail is left out: it often holds a timing."""
     text = _canonical(_whole(verdict.values))
     return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._contract import PASSED, Invalid, Verdict
+from .._contract import PASSED, ClaimVerdict, Invalid
 from .._models.reports import Sample
 from .._models.verdicts import Cause, ClaimState
 from .ground import Series
@@ -17,7 +17,7 @@ class Standing(NamedTuple):
     """A claim, on the samples so far."""
 
     state: ClaimState
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[ClaimVerdict]
     short: Sequence[str] = ()
     """The probes that owe it samples."""
     why: str | None = None
@@ -30,7 +30,7 @@ PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
 class _Rows(NamedTuple):
     """The paired samples of some probes, as every claim that reads just those sees them."""
 
-    verdicts: list[dict[int, Verdict]]
+    verdicts: list[dict[int, ClaimVerdict]]
     short: list[str]
     tolerated: int
     stopped: tuple[ClaimState, str] | None
@@ -42,7 +42,7 @@ class Tally:
     def __init__(self, plan: Plan, state: State, last: "Tally | None" = None) -> None:
         self._plan = plan
         self._state = state
-        self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, Verdict]] = {}
+        self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, ClaimVerdict]] = {}
         self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
         self._sated: set[str] = set()
         """Probes that no claim wants more of, on the samples so far."""
@@ -158,7 +158,7 @@ class Tally:
     def _keys(self, probes: tuple[str, ...], row: int) -> tuple[int, ...]:
         return tuple(self.series[name].keys[self.series[name].place(row)] for name in probes)
 
-    def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> dict[int, Verdict]:
+    def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> dict[int, ClaimVerdict]:
         known = self._verdicts.get((probes, keys))
         if known is None:
             group = self._plan.groups[probes]
@@ -169,7 +169,7 @@ class Tally:
             known.update(zip(claims, verdicts, strict=True))
         return known
 
-    def _on_answer(self) -> tuple[dict[str, Any], dict[int, Verdict]] | None:
+    def _on_answer(self) -> tuple[dict[str, Any], dict[int, ClaimVerdict]] | None:
         """The answer, and the verdicts that rest on it alone."""
         verdicts = self._verdicts.get(((), ()))
         return None if verdicts is None else (self.given, verdicts)

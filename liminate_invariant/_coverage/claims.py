@@ -6,7 +6,7 @@ from typing import Any
 
 from liminate_coverage import Bound, Cardinality, Invariant, Membership
 
-from .._contract import Invalid, Recent, Rules, fields_read, mentioned
+from .._contract import Invalid, Rules, cached_per_contract, fields_read, literals_of
 from .._core.state import State
 from .._core.tally import Tally
 from .._models.evidence import Findings
@@ -79,7 +79,7 @@ class InputBinding:
             return
         own = list(invariant.values) if isinstance(invariant, Membership) else [invariant.value]
         inputs = [values.get(name) for name in self._rules.claims[claim].inputs]
-        seen: list[Any] = [*own, *mentioned(self._rules, claim), *inputs]
+        seen: list[Any] = [*own, *literals_of(self._rules, claim), *inputs]
         yield from (other for other in seen if isinstance(other, str | int | float))
         numbers = sorted({other for other in seen if type(other) in (int, float)})
         yield from (number + step for number in numbers for step in (-1, 1))
@@ -138,7 +138,7 @@ def _bind_all(rules: Rules, obligations: Obligations) -> list[InputBinding]:
     ]
 
 
-_bindings = Recent(_bind_all, lambda rules: rules.contract.text)
+_bindings = cached_per_contract(_bind_all, lambda rules: rules.contract.text)
 
 
 def _valid_values(name: str, tally: Tally) -> list[Any]:

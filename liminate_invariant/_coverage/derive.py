@@ -6,7 +6,7 @@ from typing import Any
 
 from liminate_coverage import CoverageError, validate
 
-from .._contract import Limit, NoLimit, Rules, limits_of
+from .._contract import InputBound, NotABound, Rules, bounds_of
 from .._models.errors import OptionError
 from .._models.result import SkippedRule
 
@@ -28,9 +28,9 @@ def derive_invariants(rules: Rules, effect: str) -> tuple[list[dict[str, Any]], 
     skipped = []
     for index, claim in enumerate(rules.claims):
         try:
-            invariants = [_invariant(limit, effect) for limit in limits_of(rules, index)]
+            invariants = [_invariant(limit, effect) for limit in bounds_of(rules, index)]
             found |= {invariant["id"]: invariant for invariant in invariants}
-        except NoLimit as reason:
+        except NotABound as reason:
             skipped.append(SkippedRule(name=claim.name, line=claim.line, reason=str(reason)))
     if not found:
         reasons = "; ".join(f"line {rule.line}: {rule.reason}" for rule in skipped[:10])
@@ -43,7 +43,7 @@ def derive_invariants(rules: Rules, effect: str) -> tuple[list[dict[str, Any]], 
     return list(found.values()), skipped
 
 
-def _invariant(limit: Limit, effect: str) -> dict[str, Any]:
+def _invariant(limit: InputBound, effect: str) -> dict[str, Any]:
     field, comparison, value = limit
     shown = json.dumps(value, ensure_ascii=False)
     if comparison == "COUNT":
@@ -65,5 +65,5 @@ def _invariant(limit: Limit, effect: str) -> dict[str, Any]:
     except CoverageError as error:
         if error.code != "INVALID_INVARIANT":
             raise OptionError(f"effect={effect!r} cannot name a surface: {error.message}") from None
-        raise NoLimit(f"the resolver cannot take it: {error.message}") from None
+        raise NotABound(f"the resolver cannot take it: {error.message}") from None
     return invariant

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._agents.calling import USER_ERRORS, within
-from .._contract import Handler, Rules, with_handlers
+from .._contract import ProposedHandler, Rules, with_handlers
 from .._core.messages import Consult, Consulted
 from .._models.exchange import Failure, claimless_failure
 from .._models.proposals import Decision, GateCode, Rejected
@@ -84,7 +84,7 @@ class _Consultation:
     def _reject(self, code: GateCode, message: str) -> None:
         self.decisions.append(Decision(admitted=False, code=code, message=message, proposal=""))
 
-    def _check_against_run(self, handler: Handler) -> None:
+    def _check_against_run(self, handler: ProposedHandler) -> None:
         for name in sorted(handler.inputs & set(self._command.unsteady)):
             message = f"It reads {name}, whose ground was flaky or unknown in this cycle."
             raise Rejected(GateCode.UNSTEADY_GROUND, message)

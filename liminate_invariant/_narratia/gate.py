@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 
 from .._contract import (
     ContractSource,
-    Handler,
+    ProposedHandler,
     Rules,
     adds_constraint,
     as_contract,
     bind,
-    fit_handler,
+    check_proposal,
 )
 from .._models.errors import OptionError
 from .._models.proposals import MAX_PROPOSAL, Decision, GateCode, Rejected
@@ -29,7 +29,7 @@ def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ())
 
 
 def decide(
-    proposal: object, rules: Rules, check: Callable[[Handler], None] | None = None
+    proposal: object, rules: Rules, check: Callable[[ProposedHandler], None] | None = None
 ) -> Decision:
     """`check` adds a run's own checks: it sees a well-formed handler, and may raise `Rejected`."""
     text = proposal if isinstance(proposal, str) else f"<{type(proposal).__name__}>"
@@ -37,7 +37,7 @@ def decide(
     try:
         if not isinstance(proposal, str):
             raise Rejected(GateCode.UNPARSABLE, "A proposal must be text.")
-        handler = fit_handler(rules, text)
+        handler = check_proposal(rules, text)
         if check is not None:
             check(handler)
         advisory = not adds_constraint(rules, handler)

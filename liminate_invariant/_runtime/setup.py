@@ -17,8 +17,8 @@ from .._contract import (
     as_contract,
     bind,
     load_packs,
-    recipe_of,
-    texts_met,
+    stored_settings,
+    texts_compared_with,
 )
 from .._core.messages import Proceed, Resumed
 from .._core.resuming import check_fits, restore
@@ -79,7 +79,7 @@ def prepare(
         run_date=today,
         policy=policy,
         digest=rules.contract.digest,
-        recipe=recipe_of(rules.contract),
+        recipe=stored_settings(rules.contract),
         goal=goal,
     )
     return assemble(rules, state, agent, given, options, Proceed())
@@ -137,7 +137,7 @@ def check_goal(goal: str | None) -> str | None:
 
 def check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
     # `forbid tests is "failed"` would pass for ever on a probe that says "fail".
-    for text in texts_met(rules, name) if outcomes else ():
+    for text in texts_compared_with(rules, name) if outcomes else ():
         if text not in outcomes:
             raise OptionError(
                 f'The contract compares {name} with "{text}", but its probe gives only '
@@ -201,7 +201,10 @@ def _same_contract(source: ContractSource, state: State, domain_packs: Any) -> C
         with contextlib.suppress(OptionError):
             inputs, strict = dict(state.recipe.inputs), state.recipe.strict
             contract = Contract(source, inputs=inputs, strict=strict, domain_packs=packs)
-    if contract is None or (contract.digest, recipe_of(contract)) != (state.digest, state.recipe):
+    if contract is None or (contract.digest, stored_settings(contract)) != (
+        state.digest,
+        state.recipe,
+    ):
         raise CheckpointError(
             "The contract has changed since the checkpoint was made, so its verdicts no longer "
             "hold. Start a new run, or see what the change does with replay()."

@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError
 
-from .._contract import ContractSource, as_contract, bind, recipe_of
+from .._contract import ContractSource, as_contract, bind, stored_settings
 from .._models.errors import InvariantError, OptionError
 from .._models.policy import Policy, PolicyOptions, check_count, check_seconds
 from .._models.result import InvariantResult
@@ -103,7 +103,7 @@ def _contract_spec(
 ) -> ContractSpec:
     contract = as_contract(source, packs)
     bind(contract, tuple(probes), utc_today())  # Refuses a probe that no claim reads.
-    return ContractSpec(contract.text, recipe_of(contract), probes)
+    return ContractSpec(contract.text, stored_settings(contract), probes)
 
 
 def _name(option: str, given: object) -> str:

@@ -16,7 +16,7 @@ from temporalio.exceptions import ApplicationError
 
 from liminate_coverage import CoverageRequest
 
-from .._contract import Contract, Recipe, Rules, bind, load_packs
+from .._contract import Contract, Rules, StoredSettings, bind, load_packs
 from .._core.messages import AgentFailed, Answered, Consult, Effects, Measure
 from .._core.state import State
 from .._coverage.evidence import Obligations
@@ -44,7 +44,7 @@ class ContractSpec:
     """All that a worker needs to compile a run's rules."""
 
     contract: str
-    recipe: Recipe
+    recipe: StoredSettings
     probes: dict[str, str]
     """The name that each is registered under, by the caller's name for its input."""
 

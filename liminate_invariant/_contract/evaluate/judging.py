@@ -19,7 +19,7 @@ _PER_PART = 40
 _PER_ITEM = 4
 
 
-class Verdict(NamedTuple):
+class ClaimVerdict(NamedTuple):
     passed: bool
     status: str
     message: str
@@ -28,14 +28,14 @@ class Verdict(NamedTuple):
     engine: dict[str, str]
 
 
-PASSED = Verdict(True, "SUCCESS", "", {}, {})
+PASSED = ClaimVerdict(True, "SUCCESS", "", {}, {})
 
 
 def judge(
     program: Program, values: Mapping[str, Any], steps: Sequence[int], shadows: Mapping[str, Any]
-) -> list[Verdict]:
+) -> list[ClaimVerdict]:
     """`shadows` holds what the answer gives for words that the contract reads as text."""
-    verdicts: dict[int, Verdict] = {}
+    verdicts: dict[int, ClaimVerdict] = {}
     together = []
     bulky = program.bulky or any_bulky(values.values()) or any_bulky(shadows.values())
     effort = Effort(bulky=bulky)
@@ -59,7 +59,7 @@ def judge(
 
 def _unusable(
     program: Program, effort: Effort, index: int, values: Mapping[str, Any], problems: list[str]
-) -> Verdict:
+) -> ClaimVerdict:
     sentences = [
         values[name].why
         if name in values
@@ -67,7 +67,9 @@ def _unusable(
         for name in problems[:_MAX_NAMED]
     ]
     status = INVALID_VALUE if problems[0] in values else MISSING_VALUE
-    return Verdict(False, status, " ".join(sentences), _given(program, effort, index, values), {})
+    return ClaimVerdict(
+        False, status, " ".join(sentences), _given(program, effort, index, values), {}
+    )
 
 
 def _alone(
@@ -76,10 +78,12 @@ def _alone(
     index: int,
     values: Mapping[str, Any],
     words: Table | None = None,
-) -> Verdict:
+) -> ClaimVerdict:
     """Judges one claim in a table of its own, since its values take their kind from each other."""
     if effort.spent:
-        return Verdict(False, ENGINE_ERROR, f"The rule could not be checked: {TOO_MUCH}", {}, {})
+        return ClaimVerdict(
+            False, ENGINE_ERROR, f"The rule could not be checked: {TOO_MUCH}", {}, {}
+        )
     names = [name for name in program.free_of[index] if name in program.inputs]
     # All that it rests on is converted and worked out anew.
     parts = sum(program.steps[needed].parts for needed in program.closure([index]))
@@ -87,7 +91,9 @@ def _alone(
     try:
         brought = bring_together({name: program.inputs[name].form for name in names}, values)
     except Unusable as error:
-        return Verdict(False, INVALID_VALUE, str(error), _given(program, effort, index, values), {})
+        return ClaimVerdict(
+            False, INVALID_VALUE, str(error), _given(program, effort, index, values), {}
+        )
     return _evaluate(program, effort, [index], brought, words or {})[index]
 
 
@@ -97,7 +103,7 @@ def _under_shadows(
     index: int,
     values: Mapping[str, Any],
     shadows: Mapping[str, Any],
-) -> Verdict:
+) -> ClaimVerdict:
     """The author may have meant a name by each such word, so the claim must pass that way too."""
     held = [word for word in program.free_of[index] if word in shadows]
     readings = [[word] for word in held] + ([held] if len(held) > 1 else [])
@@ -115,13 +121,13 @@ def _under_shadows(
 
 def _as_names(
     program: Program, effort: Effort, index: int, values: Mapping[str, Any], given: dict[str, Any]
-) -> Verdict:
+) -> ClaimVerdict:
     entries = {}
     for word, value in given.items():
         form = program.words[word].form
         value = value if isinstance(value, Invalid) else read(word, form, value)
         if isinstance(value, Invalid):
-            return Verdict(
+            return ClaimVerdict(
                 False, INVALID_VALUE, value.why, _given(program, effort, index, values), {}
             )
         entries[word] = entry(word, form, value)
@@ -130,7 +136,7 @@ def _as_names(
 
 def _evaluate(
     program: Program, effort: Effort, claims: Sequence[int], values: Mapping[str, Any], words: Table
-) -> dict[int, Verdict]:
+) -> dict[int, ClaimVerdict]:
     # A constant may be built from a word, so with another reading it is computed afresh.
     order = program.closure(claims, without=() if words else program.constant)
     table = program.table | words
@@ -162,13 +168,15 @@ def _supply(
 
 def _failure(
     program: Program, step: Step, fault: Fault, given: dict[str, Any], table: Table
-) -> Verdict:
+) -> ClaimVerdict:
     engine: dict[str, str] = {
         key: str(fault.metadata[key])[:500]
         for key in ("verb", "condition", "actual")
         if key in fault.metadata
     }
-    return Verdict(False, fault.status, explain(program, step, fault, given, table), given, engine)
+    return ClaimVerdict(
+        False, fault.status, explain(program, step, fault, given, table), given, engine
+    )
 
 
 def _given(

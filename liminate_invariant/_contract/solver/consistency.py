@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..._models.proposals import GateCode, Rejected
 from ..rules import Rules
 from .encoding import Encoder, Unsupported
-from .handlers import Handler
+from .handlers import ProposedHandler
 
 # Counted in the solver's own steps and not in seconds, so any machine gives the same verdict.
 RESOURCE_LIMIT = 2_000_000
@@ -77,7 +77,7 @@ def find_conflict(rules: Rules) -> list[int]:
         return []
 
 
-def adds_constraint(rules: Rules, handler: Handler) -> bool:
+def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool:
     """Whether the handler rules out anything new. Raises `Rejected` if it must not be added."""
     solver = _solver(rules, handler)
     try:
@@ -100,7 +100,7 @@ def _contradiction(what: str, lines: list[int]) -> Rejected:
     return Rejected(GateCode.CONTRADICTION, f"{what} {verdict}.", lines)
 
 
-def _solver(rules: Rules, handler: Handler) -> Solver:
+def _solver(rules: Rules, handler: ProposedHandler) -> Solver:
     encoder, steps = Encoder(handler.program), handler.program.steps
     lines: list[int] = []
     try:

@@ -21,7 +21,7 @@ _READING = Trait.NUMERAL | Trait.TRUTH | Trait.FILLED
 _OPERATORS = {"is": "is", "equal_to": "is", "includes": "includes", "not_includes": "not includes"}
 
 
-class Handler(NamedTuple):
+class ProposedHandler(NamedTuple):
     text: str
     program: Program
     """The contract with the handler as its last step."""
@@ -35,7 +35,7 @@ class Handler(NamedTuple):
         return met.intersection(literals(self.program.steps[-1].statement.node))
 
 
-def fit_handler(rules: Rules, proposal: str) -> Handler:
+def check_proposal(rules: Rules, proposal: str) -> ProposedHandler:
     """Raises `Rejected` unless the proposal is one new handler over what the contract knows."""
     proposed = _one_block(rules, proposal).node
     lines = [f"inherited when {_write_guard(proposed)} from narratia"]
@@ -50,7 +50,7 @@ def fit_handler(rules: Rules, proposal: str) -> Handler:
     program = _join(rules, statement)
     _check_is_new(rules, statement.node)
     names = (name for name in program.free_of[-1] if name in program.inputs)
-    return Handler(text, program, frozenset(names))
+    return ProposedHandler(text, program, frozenset(names))
 
 
 def _one_block(rules: Rules, text: str) -> Statement:

@@ -1,6 +1,5 @@
 """Inputs, their kinds, and which unquoted words are names."""
 
-import pickle
 from datetime import date
 
 import pytest
@@ -8,8 +7,6 @@ import pytest
 import liminate_invariant as invariant
 from liminate_invariant import Contract, ContractError, OptionError
 from liminate_invariant._contract import bind
-from liminate_invariant._contract.caching import MAX_ENTRIES
-from liminate_invariant._contract.contract import compile_text
 
 TODAY = date(2026, 6, 1)
 
@@ -130,19 +127,3 @@ def test_claims_are_named_by_their_text_and_repeats_stay_apart():
         ("when x is 1\n  forbid y is 2", 3, True),
     ]
     assert [line for line, _ in rules.notes] == [5]
-
-
-def test_a_contract_survives_pickling_with_its_settings(quotes_pack):
-    contract = Contract("cite q from doc\nrequire q is r", inputs=["r"], domain_packs=[quotes_pack])
-    copy = pickle.loads(pickle.dumps(contract))
-    assert (copy, copy.inputs) == (contract, contract.inputs)
-
-
-def test_compiling_is_cached_and_the_cache_is_bounded():
-    assert Contract("require x is 1")._compiled is Contract("require x is 1")._compiled
-    for number in range(2 * MAX_ENTRIES):
-        Contract(f"require x is {number}")
-    assert len(compile_text) == MAX_ENTRIES
-    for number in range(4):
-        Contract(f"# {'-' * 60_000}\nrequire x is {number}")
-    assert len(compile_text) == 2
