@@ -6,17 +6,16 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from .adopt import adopt
-from .batch import batch
-from .check import check
-from .coverage import coverage
+from .commands.adopt import adopt
+from .commands.batch import batch
+from .commands.check import check
+from .commands.coverage import coverage
+from .commands.replay import replay
+from .commands.report import report
+from .commands.run import resume, run
+from .commands.serve import serve
 from .exits import exit_status
-from .groups import expand_groups
-from .replay import replay
-from .report import report
-from .resume import resume
-from .run import run
-from .serve import serve
+from .options.common import expand_groups
 from .streams import open_streams
 
 PROGRAM = "liminate-invariant"

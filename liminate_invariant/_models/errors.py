@@ -63,3 +63,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known word; or nothing."""
     nearest = get_close_matches(word, sorted(known), n=1, cutoff=0.5)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+class InputError(InvariantError):
+    """An argument or a file that cannot be used. Its text is shown without a traceback."""

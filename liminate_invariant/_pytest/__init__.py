@@ -28,7 +28,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     if (settings := read_settings(config)) is not None:
-        from .starting import start
+        from .session import start
 
         config.stash[_TRACKER] = start(config, settings)
 

@@ -1,10 +1,6 @@
-"""Runs and coverage as HTML, Markdown and JUnit XML, all written from one `Report`."""
+"""Results and coverage, shown to people.
 
-from .coverage import describe_coverage
-from .html import to_html
-from .junit import to_junit
-from .markdown import to_markdown
-from .records import Report
-from .run import describe_run
-
-__all__ = ["Report", "describe_coverage", "describe_run", "to_html", "to_junit", "to_markdown"]
+`terminal/` prints them. For files, `run.py` and `coverage.py` describe them in the records of
+`document.py`, which `html.py`, `markdown.py` and `junit.py` then write. Nothing is imported here,
+so that a command that only prints does not load the rest.
+"""

@@ -9,9 +9,8 @@ from liminate_coverage import CoverageReport, CoverageRequest, Obligation
 
 from .._models.values import written
 from .._support.text import clip, count
-from .layout import Drawing, draw
-from .paths import standings, walked_by
-from .records import Case, Cell, Coverage, Matrix, Note, Report, Section, Tone, Verdict, filled
+from .document import Case, Cell, Coverage, Matrix, Note, Report, Section, Tone, Verdict, filled
+from .graph import Drawing, draw, standings, walked_by
 
 _MODES = get_args(resolver.Mode)
 # From small to large, as people think of them. The report sorts them by name.

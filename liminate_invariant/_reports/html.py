@@ -1,7 +1,7 @@
 """A report as one page that needs no network and no script."""
 
 from .._support.text import inert
-from .records import Report
+from .document import Report
 
 
 def to_html(report: Report) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .._support.text import clip, inert, inert_line
-from .records import Report
+from .document import Report
 
 
 def to_junit(report: Report) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._support.text import clip, inert, inert_line
-from .records import Answer, Cell, Change, Coverage, Note, Report, Run, Section
+from .document import Answer, Cell, Change, Coverage, Note, Report, Run, Section
 
 _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.
 _CUT = "\n\n**Cut short to fit a comment. The HTML page has everything.**"

@@ -1,17 +1,32 @@
 """A run's result as a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from liminate_coverage import CoverageRequest
 
+from .._models.proposals import Decision
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
+from .._models.values import why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
-from .._support.text import count
-from .changes import answers
+from .._support.text import clip, count
 from .coverage import coverage_part
-from .records import Case, Cell, ClaimRow, Note, Report, Run, Tone, Verdict
-from .run_notes import background, last_detail, problems
+from .document import (
+    Answer,
+    Case,
+    Cell,
+    Change,
+    ClaimRow,
+    Note,
+    Report,
+    Run,
+    Section,
+    Tone,
+    Verdict,
+    filled,
+)
 
 _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.STABLE_PASS: ("pass", "good"),
@@ -100,3 +115,156 @@ def _cases(result: InvariantResult, verdict: Verdict) -> Iterator[Case]:
     for rule in result.out_of_window:
         name = f"line {rule.line}: {rule.name}"
         yield Case("claims", name, "skipped", "not in force", rule.reason)
+
+
+_DETAIL_LINES = 12
+
+
+def problems(result: InvariantResult) -> list[Section]:
+    """What stood in the way of convergence, and what the agent said that was not so."""
+    effects = [Note("", text=failure["message"]) for failure in result.effect_failures]
+    return filled(
+        Section("The run ended on an error", list(_error_notes(result)), "bad"),
+        Section("Guarded effects that were blocked or fell short", effects, "bad"),
+        Section("Escalated claims", [_escalated(result, c) for c in result.escalated], "bad"),
+        Section(
+            "Pending claims",
+            [Note(f"Line {c.line}", c.name, c.message or "") for c in result.pending],
+            "open",
+        ),
+        Section("Misreports", _by_cycle(_misreports(result)), "bad"),
+    )
+
+
+def background(result: InvariantResult) -> list[Section]:
+    members = result.usage_by_member.items()
+    return filled(
+        Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
+        Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
+        Section("Guarded calls blocked earlier", _by_cycle(_blocked_earlier(result))),
+        Section("Replies that could not be read", _by_cycle(_unread(result))),
+        Section("Probe calls that gave no value", _by_cycle(_probe_errors(result))),
+        Section("Seen, although the graph declares it unreachable", _by_cycle(_drift(result))),
+        Section(
+            "Not in force", [Note(f"Line {r.line}", r.name, r.reason) for r in result.out_of_window]
+        ),
+        Section(
+            "Tokens by member",
+            [Note(count(u.total_tokens, "token"), name) for name, u in members if u.total_tokens],
+        ),
+    )
+
+
+def last_detail(result: InvariantResult, claim: ClaimOutcome) -> str:
+    """The end of what the probes said about the claim's last failure."""
+    failures = result.history[-1].failures if result.history else []
+    detail = next((f["detail"] for f in failures if f["claim"] == claim.name and f["detail"]), "")
+    lines = [clip(line) for line in detail.split("\n") if line.strip()]
+    return "\n".join(lines if len(lines) <= _DETAIL_LINES else ["…", *lines[-_DETAIL_LINES:]])
+
+
+def _escalated(result: InvariantResult, claim: ClaimOutcome) -> Note:
+    label = f"Line {claim.line}, {claim.escalation_reason or claim.status}"
+    label += f" ({claim.cause.replace('_', ' ')})" if claim.cause else ""
+    return Note(label, claim.name, claim.message or "", last_detail(result, claim))
+
+
+def _error_notes(result: InvariantResult) -> Iterator[Note]:
+    if error := result.error:
+        yield Note("Raised by member" if error.member else "", error.member or "", str(error))
+
+
+def _decided(decision: Decision) -> Note:
+    when = f"After cycle {decision.cycle}" if decision.cycle else "Proposed"
+    if decision.admitted:
+        label = f"{when}, advice only" if decision.advisory else when
+        return Note(label, detail=decision.handler or decision.proposal)
+    return Note(f"{when}, {decision.code}", text=decision.message, detail=decision.proposal)
+
+
+def _by_cycle(found: Iterable[tuple[int, Note]]) -> list[Note]:
+    """Each note once, labelled with all the cycles that it comes from."""
+    cycles: dict[Note, dict[str, None]] = {}
+    for cycle, note in found:
+        cycles.setdefault(note, {})[str(cycle)] = None
+    return [
+        replace(note, label=f"{'Cycle' if len(seen) == 1 else 'Cycles'} {', '.join(seen)}")
+        for note, seen in cycles.items()
+    ]
+
+
+def _misreports(result: InvariantResult) -> Iterator[tuple[int, Note]]:
+    for found in result.misreports:
+        said, measured = clip(written(found.claimed)), clip(written(found.measured))
+        text = f"{found.member or 'The agent'} said {said}, but the probe found {measured}."
+        yield found.cycle, Note("", found.name, text)
+
+
+def _blocked_earlier(result: InvariantResult) -> Iterator[tuple[int, Note]]:
+    for report in result.history:
+        for failure in report.failures:
+            if failure["kind"] == "effect" and failure not in result.effect_failures:
+                yield report.cycle, Note("", text=failure["message"])
+
+
+def _unread(result: InvariantResult) -> Iterator[tuple[int, Note]]:
+    for report in result.history:
+        members = [(name, member.problem) for name, member in report.members.items()]
+        for name, problem in [("", report.problem), *members]:
+            if problem:
+                yield report.cycle, Note("", name, problem)
+
+
+def _probe_errors(result: InvariantResult) -> Iterator[tuple[int, Note]]:
+    for report in result.history:
+        for name, samples in report.samples.items():
+            yield from ((report.cycle, Note("", name, str(s.error))) for s in samples if s.error)
+
+
+def _drift(result: InvariantResult) -> Iterator[tuple[int, Note]]:
+    for report in result.history:
+        for d in report.drift:
+            yield report.cycle, Note("", d.invariant_id, f"{d.mode}/{d.condition} ({d.reason})")
+
+
+_LONGEST = 300
+_LEAD_IN = 40
+_ABSENT = object()
+
+
+def answers(history: Sequence[CycleReport]) -> list[Answer]:
+    found = []
+    previous: dict[str, Any] = {}
+    for report in history:
+        asked = [name for name, member in report.members.items() if member.asked]
+        found.append(Answer(report.cycle, list(_changes(previous, report.answer)), asked))
+        previous = report.answer
+    return found
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[Change]:
+    for key in {**new, **old}:
+        before, after = old.get(key, _ABSENT), new.get(key, _ABSENT)
+        if _is_record(before) and _is_record(after):
+            yield from _changes(before, after, f"{prefix}{key}.")
+            continue
+        # Compared as written, since Python takes true for 1.
+        was, now = (None if value is _ABSENT else written(value) for value in (before, after))
+        if was != now:
+            start = _start(was or "", now or "")
+            yield Change(prefix + key, _shortened(was, start), _shortened(now, start))
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict) and not why_unreadable(value)
+
+
+def _start(was: str, now: str) -> int:
+    """Where to begin two long values, so that cutting them short leaves their difference in."""
+    pairs = enumerate(zip(was, now, strict=False))
+    shared = next((i for i, (a, b) in pairs if a != b), min(len(was), len(now)))
+    return shared - _LEAD_IN if shared > _LONGEST - _LEAD_IN else 0
+
+
+def _shortened(text: str | None, start: int) -> str | None:
+    return None if text is None else ("…" if start else "") + clip(text[start:], _LONGEST)

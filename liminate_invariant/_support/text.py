@@ -59,3 +59,8 @@ def tail(text: str, limit: int) -> str:
 
 def uncoloured(text: str) -> str:
     return _COLOUR.sub("", text)
+
+
+def one_line(text: str, limit: int = 160) -> str:
+    line = " ".join(part.strip() for part in text.split("\n"))
+    return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -8,7 +8,8 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_coverage import Bound, Edge, Graph, Node, resolve, validate
-from liminate_invariant._reports import describe_coverage, describe_run
+from liminate_invariant._reports.coverage import describe_coverage
+from liminate_invariant._reports.run import describe_run
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 DEMO_REQUEST = Path(__file__).parent.parent / "data" / "demo-request.json"

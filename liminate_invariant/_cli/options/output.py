@@ -1,0 +1,71 @@
+"""The options that decide what standard error holds."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from ..._contract import Rules
+from ..._models.errors import InputError
+from ..._reports.terminal.console import console_for, say
+from .common import JsonFlag, ProgressFlag, option
+
+
+@dataclass(frozen=True)
+class LogFlags:
+    log_json: Annotated[
+        bool, option("--log-json", "", "Log each event as JSON on standard error.", "Output")
+    ] = False
+    log_values: Annotated[
+        bool, option("--log-values", "", "Let logs hold values and error texts.", "Output")
+    ] = False
+
+    def wants_progress(self, typed: bool | None) -> bool:
+        return sys.stderr.isatty() and not self.log_json if typed is None else typed
+
+    def warn(self, message: str) -> None:
+        """Say something that must not go unsaid, whatever form standard error has."""
+        import structlog
+
+        if self.log_json:
+            structlog.get_logger().warning("cli.warning", message=message)
+        else:
+            say(console_for(sys.stderr), f"warning: {message}", "yellow")
+
+    def warn_of_text(self, rules: Rules) -> None:
+        if self.log_json:  # These quote the contract, which logs do not hold.
+            return
+        words = [
+            (line, f'{word} is read as text. Write "{word}", or declare it with --input.')
+            for word, line in rules.text_words
+        ]
+        for line, remark in sorted([*words, *rules.notes]):
+            self.warn(f"line {line}: {remark}")
+
+    def configure(self) -> None:
+        """Call this after importing the user's modules, which may configure structlog too."""
+        import structlog
+
+        if self.log_json:
+            structlog.configure(
+                processors=[
+                    structlog.contextvars.merge_contextvars,
+                    structlog.processors.add_log_level,
+                    structlog.processors.TimeStamper(fmt="iso", utc=True),
+                    structlog.processors.format_exc_info,
+                    structlog.processors.JSONRenderer(),
+                ],
+                wrapper_class=structlog.make_filtering_bound_logger(0),
+                logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+            )
+        elif self.log_values and not structlog.is_configured():
+            raise InputError("--log-values needs --log-json: without it nothing is logged.")
+
+
+@dataclass(frozen=True)
+class OutputFlags:
+    json: JsonFlag = False
+    save: Annotated[
+        Path | None, option("--save", "FILE", "Also write the result to FILE, as JSON.", "Output")
+    ] = None
+    progress: ProgressFlag = None

@@ -1,0 +1,134 @@
+"""The options that make a run gather coverage evidence."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from .._cli.options.common import option
+from .._contract import Contract, Rules
+from .._coverage.evidence import contract_of
+from .._coverage.tracker import CoverageTracker
+from .._models.errors import InputError, OptionError
+from .._support.text import count
+from .files import check_writable
+from .lookup import load_object
+from .requests import naming
+
+_PANEL = "Coverage"
+_SHOWN = 3
+
+TrackerOption = Annotated[
+    str | None,
+    option("--tracker", "MODULE:NAME", "The tracker that guards a Python agent's tools.", _PANEL),
+]
+
+
+@dataclass(frozen=True)
+class CoverageFlags:
+    coverage: Annotated[
+        bool, option("--coverage", "", "Show the cases that the run exercised.", _PANEL)
+    ] = False
+    coverage_file: Annotated[
+        Path | None,
+        option("--coverage-file", "FILE", "The same, gathered over runs in FILE.", _PANEL),
+    ] = None
+    drop_other_contracts: Annotated[
+        bool,
+        option("--drop-other-contracts", "", "Forget FILE's evidence from other texts.", _PANEL),
+    ] = False
+    tracker: TrackerOption = None
+
+    def target(self, keep: Sequence[Path], result_file: Path | None) -> Path | None:
+        """Where to save. It is absolute, since Python code may change the current folder."""
+        if (path := self.coverage_file) is None:
+            if self.drop_other_contracts:
+                raise InputError("--drop-other-contracts needs --coverage-file.")
+            return None
+        if self.tracker is not None:
+            raise InputError("give only one of --tracker and --coverage-file.")
+        check_writable(path, keep=keep)
+        real = Path(os.path.realpath(path))
+        if result_file is not None and real == Path(os.path.realpath(result_file)):
+            raise InputError("--save and --coverage-file name one file. Give each its own.")
+        if not os.access(real.parent, os.W_OK):  # A draft is written beside it.
+            raise InputError(f"cannot write {path}: there is no writable folder {real.parent}.")
+        return path.absolute()
+
+    def load(
+        self, path: Path | None, contract: Contract, probes: Sequence[str]
+    ) -> CoverageTracker | None:
+        if self.tracker is not None:
+            return import_tracker(self.tracker)
+        if path is not None and path.exists():
+            tracker = _load(path)
+            if self.drop_other_contracts:
+                tracker.drop_other_contracts(contract)
+            return tracker
+        if path is None and not self.coverage:
+            return None
+        try:
+            return CoverageTracker.from_contract(contract, probes=probes)
+        except OptionError as error:
+            raise InputError(
+                f"cannot derive coverage from the contract: {error}\n"
+                "hint: declare a graph and invariants in a request, and give it as --coverage-file."
+            ) from None
+
+    def warnings(self, tracker: CoverageTracker | None, rules: Rules) -> Iterator[str]:
+        """How the file's report could mislead about today's contract."""
+        if tracker is None or self.coverage_file is None:
+            return
+        own = (None, rules.contract.digest)
+        evidence = tracker.request().evidence
+        if foreign := sum(contract_of(record.witness_id) not in own for record in evidence):
+            yield (
+                f"{self.coverage_file} holds {count(foreign, 'record')} from another text of the "
+                "contract, and counts them. --drop-other-contracts forgets them."
+            )
+        if missing := _missing(tracker, rules):
+            more = f" and {len(missing) - _SHOWN} more" if len(missing) > _SHOWN else ""
+            yield (
+                f"{self.coverage_file} lacks {count(len(missing), 'invariant')} of today's "
+                f"contract: {'; '.join(missing[:_SHOWN])}{more}. Add them, or start a new file."
+            )
+
+
+def import_tracker(reference: str) -> CoverageTracker:
+    if not isinstance(found := load_object("--tracker", reference), CoverageTracker):
+        kind = type(found).__name__
+        raise InputError(f"--tracker: {reference} is {kind}, not a CoverageTracker.")
+    return found
+
+
+def _missing(tracker: CoverageTracker, rules: Rules) -> list[str]:
+    try:
+        derived = CoverageTracker.from_contract(rules.contract, probes=rules.probes.values())
+    except OptionError:  # Only a declared file can serve this contract.
+        return []
+    held = list(_meanings(tracker).values())
+    return [name for name, meaning in _meanings(derived).items() if meaning not in held]
+
+
+def _meanings(tracker: CoverageTracker) -> dict[str, dict[str, Any]]:
+    """What each invariant says, whatever a declared file calls it and its surface."""
+    return {
+        found.invariant_id: found.normalized_invariant.model_dump(exclude={"id", "effect"})
+        for found in tracker.report().invariants
+    }
+
+
+def _load(path: Path) -> CoverageTracker:
+    try:
+        with naming(path):
+            return CoverageTracker.load(path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def save_tracker(tracker: CoverageTracker, path: Path) -> None:
+    try:
+        tracker.save(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None

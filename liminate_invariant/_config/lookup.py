@@ -1,0 +1,110 @@
+"""Finds the Python function that `MODULE:NAME` names."""
+
+import importlib
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .._models.errors import InputError, did_you_mean
+from .._models.reports import ErrorInfo
+
+
+def load_object(flag: str, reference: str) -> Any:
+    """`MODULE` is a dotted name, looked for in the current folder first, or a `.py` file."""
+    where, _, name = reference.rpartition(":")
+    if not where or not name:
+        raise InputError(f"{flag} takes MODULE:NAME, such as agents:fix, not {reference!r}.")
+    try:
+        found: Any = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+        for part in name.split("."):
+            if not hasattr(found, part):
+                near = did_you_mean(part, (word for word in dir(found) if word[0] != "_"))
+                raise InputError(f"{flag}: {where} has no {name!r}.{near}")
+            found = getattr(found, part)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # A module that exits with 0 must not read as a pass.
+        raise InputError(
+            f"{flag}: cannot import {where}: {ErrorInfo.of(error)}{_place(error)}"
+        ) from None
+    return found
+
+
+def _import_module(name: str) -> ModuleType:
+    _look_in(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.resolve(strict=True)
+    _look_in(path.parent)
+    # An agent and a probe from one file must share its state, however they name it.
+    for name in (path.stem, str(path)):
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            return sys.modules[name]
+    name = str(path) if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _look_in(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _place(error: BaseException) -> str:
+    """The last line of a module's own code that ran, in place of a traceback."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+
+
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
+_OPERATOR = re.compile(r"[|&;<>]+|[*\n]|(?<!\S)~")
+_EXPANSION = re.compile(r"`|\$[({?]|\$\w+")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+
+
+def split_command(flag: str, command: str) -> list[str]:
+    # shlex would keep a continued line's break as an argument.
+    command = _QUOTED.sub(lambda m: "" if m[0] == "\\\n" else m[0], command).strip()
+    try:
+        argv = shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"{flag}: cannot split {command!r}: {str(error).lower()}.") from None
+    if not argv or not argv[0]:
+        raise InputError(f"{flag}: the command is empty.")
+    if needs_shell := _shell_syntax(command):
+        raise InputError(
+            f"{flag}: {needs_shell[0]!r} needs a shell, and commands run without one.\n"
+            f"hint: put it in single quotes, or write: sh -c {shlex.quote(command)}"
+        )
+    return argv
+
+
+def _shell_syntax(command: str) -> re.Match[str] | None:
+    """Taken as plain arguments, `true && false`, `test -n "$KEY"` and `test ! -e *.rej` pass."""
+    bare = _QUOTED.sub("-", command)
+    expanded = _QUOTED.sub(lambda m: m[0] if m[0].startswith('"') else "-", command)
+    return _OPERATOR.search(bare) or _EXPANSION.search(expanded) or _ASSIGNMENT.match(command)
+
+
+def find_command(flag: str, command: str, cwd: Path) -> list[str]:
+    """The command's arguments, once its program is known to be there."""
+    argv = split_command(flag, command)
+    if not os.path.dirname(argv[0]):
+        if shutil.which(argv[0]) is None:
+            raise InputError(f"{flag}: there is no program {argv[0]!r} on the PATH.")
+    elif shutil.which(program := cwd / argv[0]) is None:
+        raise InputError(f"{flag}: {program} is not an executable file.")
+    return argv

@@ -1,0 +1,148 @@
+"""The options that declare probes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from .. import probes as ready
+from .._cli.options.common import Repeated, option, split_pair
+from .._models.errors import InputError, OptionError, did_you_mean
+from .._models.probe import Probe
+from .._models.values import fold
+from .lookup import load_object, split_command
+
+
+def _flag(flag: str, metavar: str, text: str) -> Any:
+    return option(flag, metavar, text, "Probes (each may be repeated)")
+
+
+@dataclass(frozen=True)
+class ProbeFlags:
+    probe: Annotated[
+        Repeated, _flag("--probe", "NAME=CMD", '"pass" if the command exits with 0, else "fail".')
+    ] = None
+    probe_output: Annotated[
+        Repeated, _flag("--probe-output", "NAME=CMD", "The command's output, as text.")
+    ] = None
+    probe_json: Annotated[
+        Repeated, _flag("--probe-json", "NAME=CMD", "The command's output, as JSON.")
+    ] = None
+    probe_junit: Annotated[
+        Repeated,
+        _flag("--probe-junit", "NAME=CMD", "Test counts from the JUnit XML written to {report}."),
+    ] = None
+    junit_report: Annotated[
+        Repeated, _flag("--junit-report", "NAME=FILE", "Where the XML goes, if not to {report}.")
+    ] = None
+    probe_http: Annotated[Repeated, _flag("--probe-http", "NAME=URL", "An HTTP check.")] = None
+    probe_python: Annotated[
+        Repeated, _flag("--probe-python", "NAME=MODULE:NAME", "A Python function or Probe.")
+    ] = None
+    pending_status: Annotated[
+        Repeated,
+        _flag("--pending-status", "NAME=CODE", "The exit status by which a --probe says pending."),
+    ] = None
+    samples: Annotated[
+        Repeated, _flag("--samples", "NAME=N", "Take N samples of this probe for any verdict.")
+    ] = None
+    probe_timeout: Annotated[
+        Repeated, _flag("--probe-timeout", "NAME=SECONDS", "Time for one sample of this probe.")
+    ] = None
+    independent: Annotated[
+        Repeated, _flag("--independent", "NAME", "The agent cannot change what this probe reads.")
+    ] = None
+
+    def load(self, cwd: Path) -> dict[str, Probe]:
+        """The probes by name, with commands set to run in `cwd`."""
+        names: dict[str, str] = {}
+        probes: dict[str, Probe] = {}
+        for name, probe in self._declared(cwd):
+            if fold(name) in names:
+                raise InputError(f"two probes are named {name!r}.")
+            names[fold(name)] = name
+            probes[name] = probe
+        for flag, given, setting in self._settings():
+            if (known := names.get(fold(given))) is None:
+                near = did_you_mean(given, probes)
+                raise InputError(f"{flag}: there is no probe named {given!r}.{near}")
+            probes[known] = _build(f"{flag} {given}", Probe, probes[known], **setting)
+        return probes
+
+    @property
+    def run_commands(self) -> bool:
+        return any((self.probe, self.probe_output, self.probe_json, self.probe_junit))
+
+    def meaning(self) -> dict[str, list[str]]:
+        """What was typed, as far as it decides what a pass means."""
+        typed = asdict(self) | {"probe_timeout": None}
+        return {flag: sorted(given) for flag, given in typed.items() if given}
+
+    def _declared(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
+        yield from self._commands(cwd)
+        for flag, given in ("--probe-output", self.probe_output), ("--probe-json", self.probe_json):
+            for label, name, command in _pairs(flag, "CMD", given):
+                argv = split_command(label, command)
+                yield name, _build(label, ready.output, argv, json=flag == "--probe-json", cwd=cwd)
+        yield from self._junit(cwd)
+        for label, name, url in _pairs("--probe-http", "URL", self.probe_http):
+            yield name, _build(label, ready.http, url)
+        for label, name, reference in _pairs("--probe-python", "MODULE:NAME", self.probe_python):
+            yield name, _build(label, Probe, load_object(label, reference))
+
+    def _commands(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
+        codes: dict[str, float] = {}
+        for label, name, text in _pairs("--pending-status", "CODE", self.pending_status):
+            code = _number(label, int, text)
+            if codes.setdefault(fold(name), code) != code:
+                raise InputError(f"{label}: a probe has only one pending status.")
+        for label, name, command in _pairs("--probe", "CMD", self.probe):
+            argv, pending = split_command(label, command), codes.pop(fold(name), None)
+            yield name, _build(label, ready.command, argv, cwd=cwd, pending=pending)
+        if codes:
+            raise InputError(f"--pending-status: no --probe is named {min(codes)!r}.")
+
+    def _junit(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
+        given = _pairs("--junit-report", "FILE", self.junit_report)
+        reports = {fold(name): file for _, name, file in given}
+        for label, name, command in _pairs("--probe-junit", "CMD", self.probe_junit):
+            report = reports.pop(fold(name), None)
+            if report is None and "{report}" not in command:
+                raise InputError(
+                    f"{label}: say where the XML goes. Put {{report}} in the command, as in "
+                    f"'pytest --junitxml={{report}}', or give --junit-report {name}=FILE."
+                )
+            argv = split_command(label, command)
+            yield name, _build(label, ready.junit, argv, report=report, cwd=cwd)
+        if reports:
+            raise InputError(f"--junit-report: no --probe-junit is named {min(reports)!r}.")
+
+    def _settings(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        for label, name, text in _pairs("--samples", "N", self.samples):
+            yield "--samples", name, {"samples": _number(label, int, text)}
+        for label, name, text in _pairs("--probe-timeout", "SECONDS", self.probe_timeout):
+            yield "--probe-timeout", name, {"timeout": _number(label, float, text)}
+        for name in self.independent or ():
+            yield "--independent", name, {"independent": True}
+
+
+def _pairs(flag: str, form: str, given: Repeated) -> Iterator[tuple[str, str, str]]:
+    """For each `NAME=VALUE`: how errors refer to it, the name and the value."""
+    for argument in given or ():
+        name, value = split_pair(flag, f"NAME={form}", argument)
+        yield f"{flag} {name}", name, value
+
+
+def _build(label: str, make: Callable[..., Probe], *args: Any, **kwargs: Any) -> Probe:
+    try:
+        return make(*args, **kwargs)
+    except OptionError as error:
+        raise InputError(f"{label}: {error}") from None
+
+
+def _number(label: str, kind: Callable[[str], float], text: str) -> float:
+    try:
+        return kind(text)
+    except ValueError:
+        wanted = "a whole number" if kind is int else "a number"
+        raise InputError(f"{label}: {text!r} is not {wanted}.") from None

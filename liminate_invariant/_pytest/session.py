@@ -1,0 +1,183 @@
+"""Finds the tracker that SPEC names, and sets the session up to measure it."""
+
+import io
+import shutil
+import sys
+from operator import attrgetter
+
+import pytest
+from rich.console import Console
+
+from liminate_coverage import CoverageReport, Evidence
+
+from .._config.files import MAX_BYTES, check_writable
+from .._config.lookup import load_object
+from .._config.requests import load_request
+from .._coverage.tracker import CoverageTracker
+from .._models.errors import InputError
+from .._models.evidence import Drift
+from .._reports.terminal.console import show_section
+from .._reports.terminal.coverage import shortfall, show_coverage
+from .._support.text import count, inert, one_line
+from .recording import Recorder, findings_on
+from .settings import Given, Settings
+
+
+def start(config: pytest.Config, settings: Settings) -> CoverageTracker:
+    spec, save = settings.spec, settings.save
+    measure = settings.measure and not config.getoption("collectonly")
+    judge = measure and not hasattr(config, "workerinput")  # An xdist worker only records.
+    try:
+        tracker, earlier = _from_file(spec) if _is_file(spec) else _from_module(spec)
+        if judge and save:
+            check_writable(save.path, keep=[spec.path] if _is_file(spec) else [])
+    except InputError as error:
+        raise pytest.UsageError(inert(str(error))) from None
+    if measure:
+        config.pluginmanager.register(Recorder(tracker), "invariant-cov-recorder")
+    if judge:
+        config.pluginmanager.register(Gate(tracker, settings, earlier), "invariant-cov-gate")
+    return tracker
+
+
+def _is_file(spec: Given) -> bool:
+    _, colon, name = spec.text.rpartition(":")
+    dotted = all(part.isidentifier() for part in name.split("."))
+    return not (colon and dotted) or name.endswith(".json")
+
+
+def _from_file(spec: Given) -> tuple[CoverageTracker, int]:
+    """The tracker, and how many records came with it."""
+    try:
+        request, orphans = load_request(spec.path, (), MAX_BYTES, drop=True)
+    except InputError as error:
+        hint = "" if spec.path.suffix == ".json" else "\nhint: name a tracker as MODULE:NAME."
+        raise InputError(f"{spec.name}: {error}{hint}") from None
+    return CoverageTracker(request.graph, request.invariants), len(request.evidence) + orphans
+
+
+def _from_module(spec: Given) -> tuple[CoverageTracker, int]:
+    if str(spec.folder) not in sys.path:
+        sys.path.insert(0, str(spec.folder))
+    by_path = spec.text.rpartition(":")[0].endswith(".py")
+    found = load_object(spec.name, str(spec.path) if by_path else spec.text)
+    if not isinstance(found, CoverageTracker):
+        kind = type(found).__name__
+        raise InputError(f"{spec.name}: {spec.text} is of type {kind}, not a CoverageTracker.")
+    return found, len(found.request().evidence)
+
+
+_JUDGED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+_by_witness = attrgetter("witness_id")
+
+
+class Gate:
+    def __init__(self, tracker: CoverageTracker, settings: Settings, earlier: int) -> None:
+        # A tracker of its own, so that nothing counts but what a test's report has brought.
+        self._total = CoverageTracker(tracker._obligations.graph, tracker._obligations.invariants)
+        self._settings = settings
+        self._earlier = earlier
+        self._evidence: list[Evidence] = []
+        self._drift: list[Drift] = []
+        self._cut_short = False
+        self._verdicts: list[tuple[str, bool]] = []
+        """The closing lines, each with whether it is good news."""
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        findings = findings_on(report)
+        self._evidence += findings.evidence
+        self._drift += findings.drift
+
+    def pytest_keyboard_interrupt(self) -> None:
+        # Also called for `pytest.exit`, which may choose an exit status of 0.
+        self._cut_short = True
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        self._cut_short |= error is not None
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # Sorted, so that which witnesses are kept does not depend on the order of the tests.
+        evidence, drift = (
+            sorted(self._evidence, key=_by_witness),
+            sorted(self._drift, key=_by_witness),
+        )
+        self._total._store.add(evidence, drift)
+        self._save()
+        self._judge(finished=session.exitstatus in _JUDGED and not self._cut_short)
+        problems = [line for line, good in self._verdicts if not good]
+        if problems and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if problems and session.config.getoption("no_summary", True):
+            print("", *problems, sep="\n", file=sys.stderr)
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        terminalreporter.section("invariant coverage")
+        for line in [*render(self._total).splitlines(), *self._notes()]:
+            terminalreporter.line(line)
+        for line, good in self._verdicts:
+            terminalreporter.line(line, green=good, red=not good)
+
+    def _save(self) -> None:
+        if (save := self._settings.save) is None:
+            return
+        try:
+            self._total.save(save.path)
+        except OSError as error:
+            self._verdicts.append((inert(f"Cannot write {save.path}: {error.strerror}."), False))
+        else:
+            self._verdicts.append((inert(f"Saved the resolver request to {save.path}."), True))
+
+    def _judge(self, *, finished: bool) -> None:
+        if (threshold := self._settings.fail_under) is None:
+            return
+        why = _shortfall(self._total.report(), threshold) if finished else "the run was cut short"
+        outcome = f"not met: {why}" if why else "met"
+        self._verdicts.append((f"The threshold of {threshold:g} is {outcome}.", not why))
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self._earlier:
+            notes.append(f"Not counted: {count(self._earlier, 'record')} from before this session.")
+        if not self._evidence:
+            notes.append(
+                inert(f"No test gave evidence to the tracker of {self._settings.spec.text}.")
+            )
+        return notes
+
+
+def _shortfall(report: CoverageReport, threshold: float) -> str | None:
+    # Or deleting the one test that passes would turn a conflict into a gap that is let through.
+    failed = sum(bool(obligation.failing_witnesses) for obligation in report.obligations)
+    if failed and not report.coverage.conflicting:
+        return f"a check failed on {count(failed, 'obligation')}"
+    return shortfall(report, threshold)
+
+
+_LONGEST_LINE = 600
+
+
+def render(tracker: CoverageTracker) -> str:
+    text = io.StringIO()
+    console = _console(text)
+    show_coverage(console, tracker.report(), tracker.suggestions())
+    drift = [
+        f"{d.invariant_id} {d.mode}/{d.condition} ({d.reason}) in {d.witness_id}"
+        for d in tracker.drift
+    ]
+    heading = "Seen, although the graph declares it unreachable"
+    show_section(console, heading, [one_line(line, _LONGEST_LINE) for line in drift])
+    return text.getvalue()
+
+
+def _console(file: io.StringIO) -> Console:
+    return Console(
+        file=file,
+        width=shutil.get_terminal_size().columns,
+        force_terminal=False,
+        force_jupyter=False,
+        color_system=None,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )

@@ -1,0 +1,125 @@
+"""What a report says, in no format. A field marked "ours" never holds other people's text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .graph import Drawing
+
+Tone = Literal["good", "bad", "flaky", "open", "none"]
+
+
+@dataclass(frozen=True)
+class Note:
+    label: str
+    """Ours."""
+    subject: str = ""
+    text: str = ""
+    detail: str = ""
+    """Text whose lines matter, such as a rule or a probe's output."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    """Ours."""
+    notes: Sequence[Note]
+    tone: Tone = "none"
+
+
+@dataclass(frozen=True)
+class Cell:
+    word: str
+    """Ours."""
+    tone: Tone
+    marks: Sequence[bool] = ()
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class ClaimRow:
+    line: int
+    name: str
+    owners: Sequence[str]
+    basis: str
+    """Ours."""
+    cells: Sequence[Cell]
+    outcome: Cell
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    cycle: int
+    changes: Sequence[Change]
+    asked: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    cycles: Sequence[int]
+    claims: Sequence[ClaimRow]
+    answers: Sequence[Answer]
+    problems: Sequence[Section]
+    background: Sequence[Section]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    rule: str
+    state: Cell
+    rows: Sequence[tuple[str, Sequence[Cell]]]
+    """Each condition, with a cell for each mode."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """All of it is ours."""
+
+    tone: Tone
+    title: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Coverage:
+    verdict: Verdict
+    modes: Sequence[str]
+    matrices: Sequence[Matrix]
+    sections: Sequence[Section]
+    drawing: Drawing | None
+    excerpt: Drawing | None
+    """Of a large graph, only a shortest path to each check that is not covered."""
+    limitations: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One line in a CI system's list of tests."""
+
+    group: str
+    name: str
+    outcome: Literal["pass", "failure", "error", "skipped"]
+    kind: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    kind: Literal["run", "coverage"]
+    verdict: Verdict
+    facts: Sequence[Note]
+    cases: Sequence[Case]
+    run: Run | None = None
+    coverage: Coverage | None = None
+
+
+def filled(*sections: Section) -> list[Section]:
+    return [section for section in sections if section.notes]

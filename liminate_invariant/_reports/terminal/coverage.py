@@ -1,0 +1,161 @@
+"""A coverage report, for people: a matrix per invariant, then what to do next."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from rich.console import Console
+
+from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Suggestion
+
+from ..._contract import Rules
+from ..._coverage.claims import bind_invariant
+from ..._coverage.tracker import CoverageTracker
+from ..._support.text import count
+from .console import Cell, say, show_section, show_table
+
+_MODES = get_args(Mode)
+# From small to large, as people think of them. The report sorts them by name.
+_CONDITIONS = get_args(Condition)
+_SHOWN_WITNESSES = 3
+_SHOWN_GAPS = 3
+_BEYOND_RUNS = (
+    "No run can cover a violation on an input that a probe measures ({}): "
+    "a probe sees it only once it has happened."
+)
+
+
+def show_tracker(console: Console, tracker: CoverageTracker, rules: Rules) -> None:
+    """A run's coverage in short: what it leaves out, the matrices and the first few gaps."""
+    skipped = [f"line {rule.line}: {_name(rule.name)} ({rule.reason})" for rule in tracker.skipped]
+    show_section(console, "Claims that coverage leaves out", skipped)
+    drift = [f"{_name(d.invariant_id)} {d.mode}/{d.condition} ({d.reason})" for d in tracker.drift]
+    show_section(console, "Seen, although the graph declares it unreachable", drift)
+    console.print()
+    report, suggestions = tracker.report(), tracker.suggestions()
+    measured = _measured(report, rules)
+
+    def beyond_runs(gap: Suggestion) -> bool:
+        return gap.refuse and gap.obligation.invariant_id in measured
+
+    gaps = _gaps(console, sorted(suggestions, key=beyond_runs)[:_SHOWN_GAPS])
+    if more := len(suggestions) - len(gaps):
+        gaps.append(f"and {more} more; `coverage FILE` lists all those of a --coverage-file.")
+    if beyond := sum(map(beyond_runs, suggestions)):
+        gaps.append(_BEYOND_RUNS.format(count(beyond, "gap")))
+    _show(console, report, gaps)
+
+
+def show_coverage(
+    console: Console, report: CoverageReport, suggestions: Sequence[Suggestion]
+) -> None:
+    _show(console, report, _gaps(console, suggestions))
+
+
+def _measured(report: CoverageReport, rules: Rules) -> set[str]:
+    """The invariants whose input a probe supplies."""
+    ties = {
+        i.invariant_id: bind_invariant(rules, i.normalized_invariant) for i in report.invariants
+    }
+    return {name for name, bond in ties.items() if bond and bond.name in rules.probes}
+
+
+def _show(console: Console, report: CoverageReport, gaps: list[str]) -> None:
+    for invariant in report.invariants:
+        tally = invariant.coverage
+        surface = invariant.normalized_invariant.effect
+        covered = f"{tally.covered} of {tally.required} covered"
+        state = covered if tally.required else "unreachable"
+        say(console, f"{_name(invariant.invariant_id)} on {_name(surface)}: {state}", "bold")
+        if tally.required:
+            headings = ("Condition", *_MODES)
+            show_table(console, headings, _rows(report, invariant.invariant_id))
+        console.print()
+    say(console, "GAP: never checked. -: cannot happen in this graph.", "dim")
+    show_section(console, "Gaps, each with a test that would close it", gaps)
+    show_section(console, "Checks that failed", _failures(report.obligations))
+    show_section(console, "Stale evidence, which covers nothing", _stale(report))
+    console.print()
+    say(console, _summary(report), "bold green" if report.status == "COVERED" else "bold")
+
+
+def _rows(report: CoverageReport, invariant_id: str) -> list[list[Cell]]:
+    cells: dict[str, dict[str, Cell]] = {}
+    for absent in report.unreachable_obligations:
+        if absent.invariant_id == invariant_id:
+            cells.setdefault(absent.condition, {})[absent.mode] = ("-", "dim")
+    for obligation in report.obligations:
+        if obligation.invariant_id == invariant_id:
+            cells.setdefault(obligation.condition, {})[obligation.mode] = _cell(obligation)
+    return [
+        [condition, *(cells[condition][mode] for mode in _MODES)]
+        for condition in sorted(cells, key=_CONDITIONS.index)
+    ]
+
+
+def _cell(obligation: Obligation) -> Cell:
+    if obligation.status == "COVERED":
+        return ("covered", "green")
+    if obligation.status == "CONFLICTING":
+        return ("CONFLICT", "bold red")
+    return ("FAILED", "bold red") if obligation.failing_witnesses else ("GAP", "yellow")
+
+
+def _gaps(console: Console, suggestions: Iterable[Suggestion]) -> list[str]:
+    arrow = " → " if console.encoding.startswith("utf") else " -> "
+    return [f"{_label(s.obligation)}: {s.text.replace(' → ', arrow)}" for s in suggestions]
+
+
+def _failures(obligations: Iterable[Obligation]) -> list[str]:
+    lines = []
+    for obligation in obligations:
+        if obligation.failing_witnesses:
+            line = f"{_label(obligation)}: failed in {_some(obligation.failing_witnesses)}"
+            if obligation.passing_witnesses:
+                line += f"; passed in {_some(obligation.passing_witnesses)}"
+            lines.append(line)
+    return lines
+
+
+def _stale(report: CoverageReport) -> list[str]:
+    records = Counter(record.invariant_id for record in report.stale_evidence)
+    return [
+        f"{_name(invariant_id)}: {count(number, 'record')} of another version of this invariant"
+        for invariant_id, number in records.items()
+    ]
+
+
+def _summary(report: CoverageReport) -> str:
+    tally = report.coverage
+    if tally.ratio is None:
+        return f"{report.status}: no path from an entrypoint reaches a check, so there is no ratio."
+    conflicts = f", {count(tally.conflicting, 'conflict')}" if tally.conflicting else ""
+    return (
+        f"{report.status}: {tally.covered} of {count(tally.required, 'obligation')} covered "
+        f"(ratio {tally.ratio}), {count(tally.uncovered, 'gap')}{conflicts}."
+    )
+
+
+def _label(obligation: Obligation) -> str:
+    return f"{_name(obligation.invariant_id)} {obligation.mode}/{obligation.condition}"
+
+
+def _some(witnesses: Sequence[str]) -> str:
+    more = len(witnesses) - _SHOWN_WITNESSES
+    shown = ", ".join(map(_name, witnesses[:_SHOWN_WITNESSES]))
+    return f"{shown} and {more} more" if more > 0 else shown
+
+
+def _name(text: str) -> str:
+    """An id may hold a line break, and must not begin a line that looks like ours."""
+    return text.replace("\n", "\\n")
+
+
+def shortfall(report: CoverageReport, threshold: float) -> str | None:
+    """Why the report does not meet it; None if it does."""
+    tally = report.coverage
+    if tally.ratio is None:
+        return "nothing is required, so there is no ratio"
+    if tally.conflicting:
+        return f"the evidence conflicts on {count(tally.conflicting, 'obligation')}"
+    return f"the ratio is {tally.ratio}" if tally.ratio < threshold else None

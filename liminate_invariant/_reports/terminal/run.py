@@ -1,0 +1,196 @@
+"""A run's result, for people."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+
+from ..._cli.exits import NOT_PASSED, PASSED, WAITING, status_of
+from ..._models.events import (
+    AgentAnswered,
+    ClaimJudged,
+    CycleFinished,
+    CycleStarted,
+    Event,
+    ProbeSampled,
+    ProposalAdmitted,
+    ProposalRejected,
+)
+from ..._models.proposals import Decision
+from ..._models.reports import CycleReport, Misreport
+from ..._models.result import ClaimOutcome, InvariantResult
+from ..._models.verdicts import ClaimState, ClaimStatus
+from ..._support.text import count, one_line
+from .console import Cell, brief, plain, say, show_section, show_table
+
+_STYLES = {
+    ClaimStatus.VERIFIED: "green",
+    ClaimStatus.CORRECTED: "cyan",
+    ClaimStatus.PENDING: "blue",
+}
+_DETAIL_LINES = 6
+VERDICTS = {
+    PASSED: ("Converged", "bold green"),
+    NOT_PASSED: ("Not converged", "bold red"),
+    WAITING: ("Pending", "bold blue"),
+}
+
+
+def show_result(console: Console, result: InvariantResult) -> None:
+    rows = [_row(claim) for claim in result.claims]
+    show_table(console, ("Line", "Claim", "Status", "Cause", "Passes"), rows)
+    for claim in result.escalated:
+        console.print()
+        say(console, f"Line {claim.line}: {claim.escalation_reason} ({claim.cause})", "red")
+        for text in filter(None, (claim.message, _detail(result, claim))):
+            say(console, text, indent=2)
+    waiting = [f"line {claim.line}: {claim.message}" for claim in result.pending]
+    show_section(console, "Pending (`resume` takes a saved result further)", waiting)
+    effects = [failure["message"] for failure in result.effect_failures]
+    show_section(console, "Guarded effects that keep the run from converging", effects)
+    show_section(console, "Misreports", _misreports(result))
+    admitted = [admitted_text(decision) for decision in result.admitted_proposals]
+    show_section(console, "Rules admitted for this run (`adopt` keeps them)", admitted)
+    # A proposer that fails in one way does so every cycle.
+    rejected = dict.fromkeys(map(rejected_text, result.rejected_proposals))
+    show_section(console, "Rejected proposals", list(rejected))
+    show_section(console, "On the agent's word alone", _unmeasured(result))
+    skipped = [f"line {r.line}: {r.name} ({r.reason})" for r in result.out_of_window]
+    show_section(console, "Not in force", skipped)
+    show_section(console, "The run ended on an error", [str(result.error)] if result.error else [])
+
+
+def show_verdict(console: Console, result: InvariantResult) -> None:
+    console.print()
+    say(console, _summary(result), VERDICTS[status_of(result)][1])
+
+
+def misreport_text(misreport: Misreport) -> str:
+    said, found = brief(misreport.claimed), brief(misreport.measured)
+    return f"{misreport.name}: the agent said {said}, the probe found {found}"
+
+
+def _row(claim: ClaimOutcome) -> list[Cell]:
+    status = (str(claim.status), _STYLES.get(claim.status, "red"))
+    passes = f"{claim.passes}/{claim.samples}"
+    return [str(claim.line), claim.name, status, str(claim.cause or ""), passes]
+
+
+def _detail(result: InvariantResult, claim: ClaimOutcome) -> str:
+    """The end of what the probe said about the claim's last failure."""
+    failures = result.history[-1].failures if result.history else []
+    detail = next((f["detail"] for f in failures if f["claim"] == claim.name and f["detail"]), "")
+    lines = [line[:300] for line in detail.split("\n") if line.strip()]
+    return "\n".join(lines if len(lines) <= _DETAIL_LINES else ["...", *lines[-_DETAIL_LINES:]])
+
+
+def _misreports(result: InvariantResult) -> list[str]:
+    cycles: dict[str, list[str]] = {}
+    for misreport in result.misreports:
+        cycles.setdefault(misreport_text(misreport), []).append(str(misreport.cycle))
+    return [
+        f"{text} ({'cycle' if len(seen) == 1 else 'cycles'} {', '.join(seen)})"
+        for text, seen in cycles.items()
+    ]
+
+
+def _unmeasured(result: InvariantResult) -> list[str]:
+    """A forgotten `--probe` leaves the agent to vouch for itself, and that must show."""
+    lines = [str(claim.line) for claim in result.passed if claim.basis == "agent"]
+    word = "line" if len(lines) == 1 else "lines"
+    return [f"no probe is read on {word} {', '.join(lines)}"] if lines else []
+
+
+def _summary(result: InvariantResult) -> str:
+    verdict = VERDICTS[status_of(result)][0]
+    claims = f"{len(result.passed)} of {count(len(result.claims), 'claim')}"
+    tokens = f", {count(result.usage.total_tokens, 'token')}" if result.usage.total_tokens else ""
+    rest = f", {len(result.pending)} pending" if result.pending else ""
+    if result.effect_failures:
+        rest += f", {count(len(result.effect_failures), 'effect failure')}"
+    return f"{verdict}: {claims} passed{rest} ({count(result.total_cycles, 'cycle')}{tokens})."
+
+
+_LONGEST = 400
+
+
+def admitted_text(decision: Decision) -> str:
+    rule = " ".join(line.strip() for line in (decision.handler or "").split("\n"))
+    return f"{rule} (advice only)" if decision.advisory else rule
+
+
+def rejected_text(decision: Decision) -> str:
+    why = f"{decision.code}: {one_line(decision.message, _LONGEST)}"
+    return f"{why}\n  {one_line(decision.proposal, _LONGEST)}" if decision.proposal else why
+
+
+_STATES = {
+    ClaimState.STABLE_PASS: ("pass", "green"),
+    ClaimState.STABLE_FAIL: ("fail", "red"),
+    ClaimState.FLAKY: ("flaky", "yellow"),
+    ClaimState.UNKNOWN: ("unknown", "yellow"),
+    ClaimState.PENDING: ("pending", "blue"),
+}
+
+
+@contextlib.contextmanager
+def show_progress(console: Console) -> Iterator[Callable[[Event], None]]:
+    """A function to give each event to. On a terminal, a spinner says what is going on."""
+    status = console.status("starting", spinner="line")
+
+    def show(event: Event) -> None:
+        _write(console, event)
+        if activity := _activity(event):
+            status.update(plain(activity, console))
+
+    with status if console.is_interactive else contextlib.nullcontext():
+        yield show
+    console.print()
+
+
+def _activity(event: Event) -> str | None:
+    match event:
+        case CycleStarted():
+            return "asking the agent"
+        case AgentAnswered():
+            return "checking"
+        case ProbeSampled():
+            return f"sampled {event.probe} ({count(event.call, 'call')})"
+    return None
+
+
+def _write(console: Console, event: Event) -> None:
+    match event:
+        case CycleStarted():
+            told = count(len(event.feedback), "failure")
+            suffix = f": the agent is told of {told}" if event.feedback else ""
+            say(console, f"Cycle {event.cycle}{suffix}", "bold")
+        case AgentAnswered(problem=str(problem)):
+            _event_line(console, "agent", f"unreadable reply: {one_line(problem)}", "red")
+        case AgentAnswered():
+            _event_line(console, "agent", brief(event.answer, 240) if event.answer else "done")
+        case ClaimJudged(state=ClaimState.PENDING, samples=0):
+            _event_line(console, "pending", one_line(event.claim), "blue")
+        case ClaimJudged():
+            word, style = _STATES.get(event.state, (event.state, ""))
+            _event_line(
+                console, word, f"{one_line(event.claim)} ({event.passes}/{event.samples})", style
+            )
+        case ProposalAdmitted():
+            _event_line(console, "admitted", admitted_text(event.decision), "cyan")
+        case ProposalRejected():
+            _event_line(console, "rejected", rejected_text(event.decision), "yellow")
+        case CycleFinished():
+            _write_report(console, event.report)
+
+
+def _write_report(console: Console, report: CycleReport) -> None:
+    for misreport in report.misreports:
+        _event_line(console, "misreport", misreport_text(misreport), "magenta")
+    for failure in report.failures:
+        if failure["kind"] == "effect":
+            _event_line(console, "effect", one_line(failure["message"], 240), "red")
+
+
+def _event_line(console: Console, label: str, text: str, style: str = "") -> None:
+    say(console, text, style, indent=12, label=f"  {label}")
