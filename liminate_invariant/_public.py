@@ -2,8 +2,7 @@
 
 from . import events, probes
 from ._agents.prompt import render_prompt
-from ._agents.reply import parse_reply
-from ._agents.simple import simple
+from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
 from ._contract import Contract
 from ._coverage.tracker import CoverageTracker

@@ -10,7 +10,7 @@ import anyio
 from .._core.messages import AgentFailed, Answered
 from .._core.state import ProbeSpec
 from .._models.errors import EffectBlocked, InvariantError, OptionError
-from .._models.exchange import NO_USAGE, Agent, AgentResponse, AgentTask, MemberReport, copy_claims
+from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport
 from .._models.probe import PENDING, Probe, Reading
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, snapshot, writable
@@ -84,8 +84,7 @@ def as_response(answer: object, task: AgentTask) -> AgentResponse:
             f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
             "Wrap a function from text to text in simple()."
         )
-    fields: dict[str, Any] = {"usage": NO_USAGE, "problem": None, "memory": None, "members": {}}
-    return AgentResponse._of_own({"claims": copy_claims(claims or {}), **fields})
+    return AgentResponse(claims)
 
 
 async def measure(name: str, probe: Probe, answer: dict[str, Any] | None) -> Sample:

@@ -8,7 +8,7 @@ from .._models.exchange import Agent, AgentResponse, AgentTask, Answer
 from .._support.calls import call
 from .._support.processes import DEFAULT_LIMIT, Finished, run_command
 from .._support.text import tail, uncoloured
-from .simple import simple
+from .reply import simple
 
 _MAX_EXCERPT = 1_500
 

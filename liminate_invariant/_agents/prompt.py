@@ -7,7 +7,7 @@ from typing import Any
 
 from .._models.exchange import AgentTask, Failure
 from .._models.kinds import Kind
-from .._models.values import fold, snapshot, writable
+from .._models.values import normalize_key, snapshot, writable
 from .._support.text import excerpt
 
 MAX_FAILURES = 20
@@ -59,9 +59,11 @@ def describe(kind: Kind) -> str:
 def _prompt(task: AgentTask, request: str, terse: bool = False) -> str:
     demands, others = _sorted_out(task) if terse else ([], task.failures)
     # A small model copies a wrong value that it is shown. Other failures may need it as context.
-    hidden = set() if others else {fold(name) for name, _ in demands}
+    hidden = set() if others else {normalize_key(name) for name, _ in demands}
     previous = {
-        key: value for key, value in (task.previous or {}).items() if fold(key) not in hidden
+        key: value
+        for key, value in (task.previous or {}).items()
+        if normalize_key(key) not in hidden
     }
     sections = [
         task.goal and f"Goal: {task.goal}",
@@ -117,8 +119,8 @@ def _ask_for_object(wanted: Mapping[str, Kind]) -> str:
 
 def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
     # Not a JSON object, which a tool that echoes its prompt would hand back as a second answer.
-    names = {fold(name) for name in wanted}
-    keys = sorted(answer, key=lambda key: fold(key) not in names)
+    names = {normalize_key(name) for name in wanted}
+    keys = sorted(answer, key=lambda key: normalize_key(key) not in names)
     lines = ["Your last answer was:"]
     for key in keys[:MAX_VALUES]:
         value = json.dumps(snapshot(answer[key]), ensure_ascii=False)

@@ -1,14 +1,16 @@
-"""Reads the values out of a model's reply, or says why that cannot be done safely."""
+"""Makes an agent of a model: reads the values out of its reply, or says why that is not safe."""
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from .._models.exchange import AgentResponse, AgentTask
-from .._models.values import fold
+from .._models.errors import OptionError, did_you_mean
+from .._models.exchange import Agent, AgentResponse, AgentTask
+from .._models.values import normalize_key
+from .._support.calls import call
 from .._support.strict_json import BadJSON, loads, same
-from .prompt import describe
+from .prompt import describe, render_prompt, render_value_prompt
 from .scanning import Unreadable, scan
 
 MAX_REPLY = 1_000_000
@@ -32,7 +34,7 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
         data = scan(text_of(text), data=True).data
         if not task.wanted:
             return AgentResponse(_boasts(data, task.measured))
-        return AgentResponse(_answer(data, {fold(name): name for name in task.wanted}))
+        return AgentResponse(_answer(data, {normalize_key(name): name for name in task.wanted}))
     except Unreadable as why:
         if not task.wanted:
             return AgentResponse()
@@ -102,7 +104,7 @@ def _answer(data: list[str], wanted: Mapping[str, str]) -> dict[str, Any]:
     for text in data:
         if _TEMPLATE.fullmatch(text):
             continue
-        relevant = any(colon and fold(key) in wanted for key, colon in _KEY.findall(text))
+        relevant = any(colon and normalize_key(key) in wanted for key, colon in _KEY.findall(text))
         try:
             found = loads(text)
         except BadJSON as error:
@@ -127,11 +129,14 @@ def _note_values(found: Any, wanted: Mapping[str, str], given: dict[str, Any]) -
     if not isinstance(found, dict):
         return 0
     # Two spellings inside one object are left to the contract, which knows that "5" is 5.
-    values = {fold(key): value for key, value in found.items() if fold(key) in wanted}
+    values = {
+        normalize_key(key): value for key, value in found.items() if normalize_key(key) in wanted
+    }
     for key, value in found.items():
-        if fold(key) in given and not same(given[fold(key)], value):
+        if normalize_key(key) in given and not same(given[normalize_key(key)], value):
             raise Unreadable(
-                f'The reply holds several JSON objects that disagree on "{wanted[fold(key)]}".'
+                "The reply holds several JSON objects that disagree on "
+                f'"{wanted[normalize_key(key)]}".'
             )
     given.update(values)
     return len(values)
@@ -139,11 +144,46 @@ def _note_values(found: Any, wanted: Mapping[str, str], given: dict[str, Any]) -
 
 def _boasts(data: list[str], measured: Sequence[str]) -> dict[str, Any]:
     """The last object that speaks of a measured name, or else the last object."""
-    names = {fold(name) for name in measured}
+    names = {normalize_key(name) for name in measured}
     objects = []
     for text in data:
         with contextlib.suppress(BadJSON):
             if isinstance(found := loads(text), dict):
                 objects.append(found)
-    about = [found for found in objects if not names.isdisjoint(map(fold, found))]
+    about = [found for found in objects if not names.isdisjoint(map(normalize_key, found))]
     return (about or objects or [{}])[-1]
+
+
+def simple(
+    fn: Callable[[str], Reply | Awaitable[Reply]], source: str | None = None, *, terse: bool = False
+) -> Agent:
+    """An agent that gives `fn`, sync or async, a prompt and reads its reply.
+
+    The reply is a JSON object of values; with `source`, the whole reply is that name's value.
+    `terse` words the feedback for a small model, as in `render_prompt`.
+    """
+    if not callable(fn):
+        raise OptionError(f"simple() needs a function of the prompt, not {type(fn).__name__}.")
+    if source is not None and not (isinstance(source, str) and source.strip()):
+        raise OptionError(f"source must be the name of one of the contract's inputs: {source!r}.")
+    if terse and source is not None:
+        raise OptionError("terse= cannot be given with source=: it words a request for an object.")
+
+    async def agent(task: AgentTask) -> AgentResponse:
+        if source is None:
+            return parse_reply(await call(fn, render_prompt(task, terse=terse)), task)
+        name = _input_named(source, task)
+        return parse_value(await call(fn, render_value_prompt(task, name)), task, name)
+
+    return agent
+
+
+def _input_named(source: str, task: AgentTask) -> str:
+    names = {normalize_key(name): name for name in (*task.measured, *task.wanted)}
+    if normalize_key(source) in names:
+        return names[normalize_key(source)]
+    hint = did_you_mean(normalize_key(source), names.values())
+    raise OptionError(
+        f"source={source!r} is not an input of the contract."
+        + (hint or f" Its inputs are: {', '.join(names.values()) or 'none'}.")
+    )

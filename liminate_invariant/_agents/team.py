@@ -6,7 +6,7 @@ from typing import Any
 
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
-from .._models.values import copy_json, fold
+from .._models.values import copy_json, normalize_key
 from .._support.calls import task_group
 from .calling import MEMBER, USER_ERRORS, MemberFailed, answer_of
 
@@ -48,18 +48,18 @@ class Team:
         self._owners: dict[str, str] = {}
         for name, member in members.items():
             for owned in member.owns:
-                if self._owners.setdefault(fold(owned), name) != name:
-                    other = self._owners[fold(owned)]
+                if self._owners.setdefault(normalize_key(owned), name) != name:
+                    other = self._owners[normalize_key(owned)]
                     raise OptionError(f"{other!r} and {name!r} both own {owned!r}.")
 
     def _check(self, inputs: Iterable[str], measured: Iterable[str]) -> None:
         """Raise unless every input that no probe measures has an owner."""
-        known = {fold(name): name for name in inputs}
+        known = {normalize_key(name): name for name in inputs}
         for owned, member in self._owners.items():
             if owned not in known:
                 hint = did_you_mean(owned, known.values())
                 raise OptionError(f"{member!r} owns {owned!r}, which no claim reads.{hint}")
-        for key in known.keys() - self._owners.keys() - set(map(fold, measured)):
+        for key in known.keys() - self._owners.keys() - set(map(normalize_key, measured)):
             raise OptionError(
                 f"No member of the team owns {known[key]!r}, and no probe measures it."
             )
@@ -90,7 +90,7 @@ class Team:
     def _concerned(self, failure: Failure) -> set[str]:
         if "member" in failure:
             return {failure["member"]} & self._members.keys()
-        names = map(fold, failure.get("inputs", ()))
+        names = map(normalize_key, failure.get("inputs", ()))
         return {self._owners[name] for name in names if name in self._owners}
 
     def _due(self, task: AgentTask) -> set[str]:
@@ -112,7 +112,7 @@ class Team:
         return task.model_copy(update=own)
 
     def _owns(self, member: str, name: str) -> bool:
-        return self._owners.get(fold(name)) == member
+        return self._owners.get(normalize_key(name)) == member
 
     def _report(self, name: str, task: AgentTask, response: AgentResponse | None) -> MemberReport:
         owns = [owned for owned in (*task.wanted, *task.measured) if self._owns(name, owned)]
@@ -130,7 +130,10 @@ class Team:
         responses: Mapping[str, AgentResponse],
         reports: dict[str, MemberReport],
     ) -> AgentResponse:
-        wanted, measured = set(map(fold, task.wanted)), set(map(fold, task.measured))
+        wanted, measured = (
+            set(map(normalize_key, task.wanted)),
+            set(map(normalize_key, task.measured)),
+        )
         claims: dict[str, Any] = {}
         for name in self._members:
             if name in responses:
@@ -138,9 +141,9 @@ class Team:
                 memory = kept.get(name, {}).get("memory") if memory is None else memory
                 kept[name] = {"answer": reports[name].answer, "memory": memory}
             for key, value in kept[name]["answer"].items():
-                foreign = fold(key) in wanted and not self._owns(name, key)
+                foreign = normalize_key(key) in wanted and not self._owns(name, key)
                 # What a member once said of the ground is no statement about today's.
-                outdated = fold(key) in measured and name not in responses
+                outdated = normalize_key(key) in measured and name not in responses
                 if not foreign and not outdated:
                     claims.setdefault(key, value)
         usage = sum((report.usage for report in reports.values()), Usage())

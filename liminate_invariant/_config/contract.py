@@ -20,7 +20,7 @@ from .._contract.compile.source import read_file
 from .._contract.packs import Pack, load_packs
 from .._models.errors import ContractError, InputError, OptionError
 from .._models.kinds import Kind
-from .._models.values import fold
+from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .._support.files import decode, write_atomically
 from .files import check_writable, read_bytes
@@ -52,8 +52,8 @@ class ContractFlags:
                 return lax
             # Strictness is settled before any probe is known, so their names are declared.
             declared = self._declared()
-            known = set(map(fold, declared))
-            declared |= {name: "any" for name in probes if fold(name) not in known}
+            known = set(map(normalize_key, declared))
+            declared |= {name: "any" for name in probes if normalize_key(name) not in known}
             text = lax.contract.text
             strict = Contract(text, inputs=declared, strict=True, domain_packs=self.domain_packs)
             return _bind(strict, probes)
@@ -67,9 +67,9 @@ class ContractFlags:
 
     def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractFlags":
         """These flags with those of an earlier run's declarations that this text still fits."""
-        typed, kept = set(map(fold, self._declared())), list(self.inputs or ())
+        typed, kept = set(map(normalize_key, self._declared())), list(self.inputs or ())
         for name, kind in inputs:
-            if fold(name) not in typed and self._fits(text, name, kind):
+            if normalize_key(name) not in typed and self._fits(text, name, kind):
                 kept.append(f"{name}={kind}")
         flags = replace(self, inputs=kept)
         vars(flags)["domain_packs"] = self.domain_packs
@@ -108,7 +108,7 @@ class ContractFlags:
         for given in self.inputs or ():
             pair = given if "=" in given else f"{given}=any"
             name, kind = split_pair("--input", "NAME or NAME=KIND", pair)
-            if fold(name) in map(fold, kinds):
+            if normalize_key(name) in map(normalize_key, kinds):
                 raise InputError(f"--input: {name!r} is declared twice.")
             try:
                 kinds[name] = Kind(kind)

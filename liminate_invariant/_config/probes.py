@@ -9,7 +9,7 @@ from .. import probes as ready
 from .._cli.options.common import Repeated, option, split_pair
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import Probe
-from .._models.values import fold
+from .._models.values import normalize_key
 from .lookup import load_object, split_command
 
 
@@ -58,12 +58,12 @@ class ProbeFlags:
         names: dict[str, str] = {}
         probes: dict[str, Probe] = {}
         for name, probe in self._declared(cwd):
-            if fold(name) in names:
+            if normalize_key(name) in names:
                 raise InputError(f"two probes are named {name!r}.")
-            names[fold(name)] = name
+            names[normalize_key(name)] = name
             probes[name] = probe
         for flag, given, setting in self._settings():
-            if (known := names.get(fold(given))) is None:
+            if (known := names.get(normalize_key(given))) is None:
                 near = did_you_mean(given, probes)
                 raise InputError(f"{flag}: there is no probe named {given!r}.{near}")
             probes[known] = _build(f"{flag} {given}", Probe, probes[known], **setting)
@@ -94,19 +94,19 @@ class ProbeFlags:
         codes: dict[str, float] = {}
         for label, name, text in _pairs("--pending-status", "CODE", self.pending_status):
             code = _number(label, int, text)
-            if codes.setdefault(fold(name), code) != code:
+            if codes.setdefault(normalize_key(name), code) != code:
                 raise InputError(f"{label}: a probe has only one pending status.")
         for label, name, command in _pairs("--probe", "CMD", self.probe):
-            argv, pending = split_command(label, command), codes.pop(fold(name), None)
+            argv, pending = split_command(label, command), codes.pop(normalize_key(name), None)
             yield name, _build(label, ready.command, argv, cwd=cwd, pending=pending)
         if codes:
             raise InputError(f"--pending-status: no --probe is named {min(codes)!r}.")
 
     def _junit(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
         given = _pairs("--junit-report", "FILE", self.junit_report)
-        reports = {fold(name): file for _, name, file in given}
+        reports = {normalize_key(name): file for _, name, file in given}
         for label, name, command in _pairs("--probe-junit", "CMD", self.probe_junit):
-            report = reports.pop(fold(name), None)
+            report = reports.pop(normalize_key(name), None)
             if report is None and "{report}" not in command:
                 raise InputError(
                     f"{label}: say where the XML goes. Put {{report}} in the command, as in "

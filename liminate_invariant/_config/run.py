@@ -11,8 +11,8 @@ from .._cli.options.policy import checked_policy
 from .._contract import Rules
 from .._models.errors import InputError, did_you_mean
 from .._models.exchange import Agent
-from .._models.policy import Policy, PolicyOptions
-from .._models.values import fold
+from .._models.policy import PolicyOptions, make_policy
+from .._models.values import normalize_key
 from .._narratia.proposer import Narratia, NarratiaReference
 from .lookup import find_command, load_object
 
@@ -64,12 +64,12 @@ class AgentFlags:
     def _check_source(self, rules: Rules) -> None:
         if self.source is None:
             return
-        if fold(self.source) not in map(fold, rules.inputs):
-            near = did_you_mean(fold(self.source), rules.inputs)
+        if normalize_key(self.source) not in map(normalize_key, rules.inputs):
+            near = did_you_mean(normalize_key(self.source), rules.inputs)
             raise InputError(f"--source: the contract has no input {self.source!r}.{near}")
 
 
-_AFTER = f"Ask once a claim has failed in N cycles. Default: {Policy().narratia_after}."
+_AFTER = f"Ask once a claim has failed in N cycles. Default: {make_policy()['narratia_after']}."
 
 
 def _proposer_flag(flag: str, metavar: str, text: str) -> Any:

@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.policy import check_flag
-from .._models.values import fold
+from .._models.values import normalize_key
 from .compile.parsing import Statement, parse
 from .compile.program import Program
 from .compile.source import normalise, read_file
@@ -83,12 +83,12 @@ class Compiled:
 
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
-        decisive = frozenset(map(fold, supplied)) & self.program.doubtful
+        decisive = frozenset(map(normalize_key, supplied)) & self.program.doubtful
         return self.resolve(decisive) if decisive else self.program
 
     def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
-        live = {fold(name) for pack in self.settings.packs for name in pack.live_values}
-        known = frozenset(map(fold, supplied)) | live
+        live = {normalize_key(name) for pack in self.settings.packs for name in pack.live_values}
+        known = frozenset(map(normalize_key, supplied)) | live
         return Program([*self._statements, *extra], dict(self.settings.inputs), known)
 
 
@@ -168,8 +168,10 @@ def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
     """Those of these probes that some claim reads."""
     names = tuple(probes)
     program = contract._compiled.program_with(names)
-    read = set(map(fold, program.kinds(step.index for step in program.steps if step.checks)))
-    return tuple(name for name in names if fold(name) in read)
+    read = set(
+        map(normalize_key, program.kinds(step.index for step in program.steps if step.checks))
+    )
+    return tuple(name for name in names if normalize_key(name) in read)
 
 
 def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = None) -> Contract:

@@ -8,7 +8,7 @@ from liminate import parser as ast
 
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
-from .._models.values import fold
+from .._models.values import normalize_key
 from .._support.strict_json import same
 from .compile.parsing import Statement
 from .compile.program import Program
@@ -49,7 +49,9 @@ class Rules:
         self.probes = {name: given for name, given in supplied.items() if name in self.inputs}
         """The caller's name for each probe that a claim in force reads, by its input's name."""
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
-        self._keys = {fold(n): n for n in (*self.inputs, *program.words) if n not in self.probes}
+        self._keys = {
+            normalize_key(n): n for n in (*self.inputs, *program.words) if n not in self.probes
+        }
 
     @property
     def notes(self) -> list[tuple[int, str]]:
@@ -64,7 +66,7 @@ class Rules:
         values: dict[str, Any] = {}
         shadows: dict[str, Any] = {}
         for key, given in answer.items():
-            name = self._keys.get(key) or self._keys.get(fold(key))
+            name = self._keys.get(key) or self._keys.get(normalize_key(key))
             if name is None:
                 continue
             found = values if name in self.inputs else shadows
@@ -118,10 +120,10 @@ def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
 
 
 def _match_probes(program: Program, probes: Iterable[str], read: Iterable[str]) -> dict[str, str]:
-    inputs = {fold(name): name for name in read}
+    inputs = {normalize_key(name): name for name in read}
     matched: dict[str, str] = {}
     for given in probes:
-        name = inputs.get(fold(given))
+        name = inputs.get(normalize_key(given))
         if name is None:
             raise _unread(program, given, inputs.values())
         if matched.setdefault(name, given) != given:
@@ -131,7 +133,7 @@ def _match_probes(program: Program, probes: Iterable[str], read: Iterable[str]) 
 
 def _unread(program: Program, probe: str, inputs: Iterable[str]) -> OptionError:
     for name, symbol in program.symbols.items():
-        if not symbol.free and fold(name) == fold(probe):
+        if not symbol.free and normalize_key(name) == normalize_key(probe):
             return OptionError(
                 f"The probe {probe!r} is named like a value that line {symbol.line} of the "
                 "contract defines. Rename one of them."

@@ -1,21 +1,21 @@
-"""Builds the failures that the agent is told of."""
+"""What is said of a cycle's failures: to the agent, and to the proposer of rules."""
 
-from typing import cast
+from typing import Any, cast
 
-from .._contract import Claim
+from .._contract import Claim, Rules
 from .._models.exchange import Failure, claimless_failure
 from .._models.reports import Misreport
-from .._models.values import written
+from .._models.values import copy_json, normalize_key, written
 from .._models.verdicts import ClaimState
 from .._support.text import clip
-from .ground import Series
-from .state import Cycle
-from .tally import Standing
+from .messages import Consult
+from .sampling import ProbePlan, ProbeSamples, Standing
+from .state import Cycle, State
 
 _MAX_FLIPPED = 20
 
 
-def claim_failure(claim: Claim, standing: Standing, probes: dict[str, Series]) -> Failure:
+def claim_failure(claim: Claim, standing: Standing, probes: dict[str, ProbeSamples]) -> Failure:
     """The failure of a claim that is flaky or fails, from its first failing sample."""
     row, verdict = next((i, v) for i, v in enumerate(standing.verdicts) if not v.passed)
     # A failure from before a wait comes after the last row, and its sample is gone.
@@ -58,3 +58,64 @@ def misreport_failure(misreport: Misreport) -> Failure:
     message = f"You said that {misreport.name} is {said}, but it was measured as {found}."
     failure = claimless_failure("misreport", "MISREPORT", message, misreport.member)
     return {**failure, "values": {misreport.name: misreport.measured}}
+
+
+def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, ProbeSamples]) -> list[Misreport]:
+    measured = {normalize_key(name): name for name, series in probes.items() if series}
+    answers: list[tuple[str | None, dict[str, Any]]]
+    answers = [(name, member.answer) for name, member in cycle.members.items()]
+    found: dict[tuple[str | None, str], Misreport] = {}
+    for member, answer in (answers or [(None, cycle.answer)]) if measured else ():
+        for key, claimed in answer.items():
+            name = measured.get(normalize_key(key))
+            if name is None or (member, name) in found:
+                continue
+            # On flaky ground the agent may have seen any of the values, so one match clears it.
+            if not any(_agrees(rules, name, claimed, value) for value in probes[name].distinct):
+                found[member, name] = Misreport(
+                    name=name,
+                    claimed=claimed,
+                    measured=probes[name].last,
+                    cycle=cycle.number,
+                    member=member,
+                )
+    return list(found.values())
+
+
+def _agrees(rules: Rules, name: str, claimed: Any, measured: Any) -> bool:
+    if isinstance(claimed, dict) and isinstance(measured, dict):
+        # Of a record, the agent answers only for the fields that it states and the probe has.
+        stated = {normalize_key(field): value for field, value in claimed.items()}
+        claimed = {
+            field: stated.get(normalize_key(field), value) for field, value in measured.items()
+        }
+    return bool(rules.read(name, claimed) == measured)
+
+
+_UNSTEADY = (ClaimState.FLAKY, ClaimState.UNKNOWN, ClaimState.PENDING)
+_DEFAULT_TIMEOUT = 120.0
+
+
+def consultation(plan: ProbePlan, state: State) -> Consult | None:
+    """What to ask after the cycle that has just closed, if anything."""
+    policy = state.policy
+    due = {
+        claim.name
+        for claim, progress in zip(plan.rules.claims, state.progress, strict=True)
+        if progress.state is ClaimState.STABLE_FAIL
+        and sum(failure is not None for failure in progress.failed_on) >= policy["narratia_after"]
+    }
+    if not due:
+        return None
+    unsteady = (
+        index for index, progress in enumerate(state.progress) if progress.state in _UNSTEADY
+    )
+    return Consult(
+        failures=copy_json([f for f in state.history[-1].failures if f["claim"] in due]),
+        handlers=list(state.handlers),
+        unsteady=sorted({name for index in unsteady for name in plan.probes_of[index]}),
+        outcomes={
+            name: list(spec.outcomes) for name, spec in state.probes.items() if spec.outcomes
+        },
+        timeout=policy["narratia_timeout"] or policy["agent_timeout"] or _DEFAULT_TIMEOUT,
+    )

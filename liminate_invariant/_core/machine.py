@@ -1,4 +1,40 @@
-"""The one loop: every transition of a run is made here."""
+"""The one loop: every transition of a run is made here.
+
+Theory of operation
+-------------------
+The machine does no I/O and reads no clock. A *driver* (`_runtime/driver.py`, or the Temporal
+workflow) gives it one *observation* at a time, and gets back *commands* to perform and *events* to
+publish. Each command leads to one further observation. All that the machine knows is in `State`, so
+a run can be stored after any cycle, and the same observations always give the same result.
+
+    new
+     | Proceed
+     v
+    asking <------------------------------+------------------+
+     | Answered                           | Proceed          | Consulted
+     v                                    |                  |
+    probing ---- no sample is owed ---> reporting -------> consulting
+     ^   | Measured                       |        Proceed
+     +---+                                | nothing left to mend, or no cycles or tokens left
+                                          v
+                                         done <--- AgentFailed, DeadlinePassed
+
+    phase       commands under way                       the work is in
+    asking      Ask; Measure for independent probes      cycle.open_cycle
+    probing     Measure, until no claim needs a sample   sampling.ClaimEvaluator
+    reporting   Report. A checkpoint is made here.       cycle.close_cycle, stalls, feedback
+    consulting  Consult, if the run has a proposer       feedback.consultation
+    done        none                                     outcomes.build_result
+
+Every claim is judged again in every cycle, on that cycle's answer and samples, so a pass never
+outlives what it rested on. `ClaimProgress` carries what one cycle cannot show: that the claim
+failed before, was flaky, or keeps failing on the same values.
+
+`Effects` may come in any phase, and only updates the ledger. `Resumed` takes the place of the first
+`Proceed`: it goes back to probing if the ground was pending or unknown, and otherwise goes on.
+"""
+
+from collections.abc import Callable
 
 from .._contract import Rules, with_handlers
 from .._models import events
@@ -9,7 +45,17 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
-from .closing import FAILING, Witness, abandon_cycle, close_cycle
+from .cycle import (
+    FAILING,
+    EvidenceCollector,
+    abandon_cycle,
+    close_cycle,
+    drop_stale_samples,
+    lift_escalations,
+    open_cycle,
+    reopen_cycle,
+)
+from .feedback import consultation
 from .messages import (
     AgentFailed,
     Answered,
@@ -18,6 +64,7 @@ from .messages import (
     Consulted,
     DeadlinePassed,
     Effects,
+    EventBuffer,
     Measure,
     Measured,
     Observation,
@@ -25,44 +72,46 @@ from .messages import (
     Report,
     Resumed,
 )
-from .narration import Narrator
-from .opening import open_cycle
 from .outcomes import build_result
-from .plan import plan_for
-from .proposing import consultation
-from .reopening import drop_stale_samples, lift_escalations, reopen_cycle
-from .resuming import dump, dump_later
-from .state import State, Track
-from .tally import Tally
+from .sampling import ClaimEvaluator, plan_for
+from .state import ClaimProgress, State
 
 
 class Machine:
     """Takes observations, changes `state`, and gives commands and events.
 
     A machine made from a stored state goes on as the one that stored it would have. Once `result`
-    is set, commands that are still under way must be abandoned.
+    is set, commands that are still under way must be abandoned. `freeze` copies the state for a
+    checkpoint, and gives a function that writes the copy out.
     """
 
     def __init__(
-        self, rules: Rules, state: State, *, narrate: bool = True, witness: Witness | None = None
+        self,
+        rules: Rules,
+        state: State,
+        freeze: Callable[[State], Callable[[], str]],
+        *,
+        listening: bool = True,
+        collector: EvidenceCollector | None = None,
     ) -> None:
         self.state = state
         self.result: InvariantResult | None = None
         self._rules = rules
         self._plan = plan_for(with_handlers(rules, state.handlers))
-        self._tally = Tally(self._plan, state)
-        self._narrator = Narrator(state, heard=narrate)
-        self._tell = self._narrator.tell
-        self._witness = witness
+        self._evaluator = ClaimEvaluator(self._plan, state)
+        self._events = EventBuffer(state, listening=listening)
+        self._emit = self._events.emit
+        self._collector = collector
+        self._freeze = freeze
 
     def step(self, observation: Observation) -> tuple[list[Command], list[Event]]:
         commands = self._dispatch(observation)
-        return commands, self._narrator.take()
+        return commands, self._events.take()
 
     def _dispatch(self, observation: Observation) -> list[Command]:
         match self.state.phase, observation:
-            case _, Effects(books, findings):
-                self.state.books = books
+            case _, Effects(ledger, findings):
+                self.state.ledger = ledger
                 self.state.cycle.findings.absorb(findings)
                 return []
             case "new", Proceed():
@@ -85,28 +134,28 @@ class Machine:
         raise RuntimeError(f"{type(observation).__name__} cannot follow {self.state.phase!r}")
 
     def _start(self) -> list[Command]:
-        self.state.tracks = [Track() for _ in self._plan.rules.claims]
-        self._narrator.run_started(resumed=False)
+        self.state.progress = [ClaimProgress() for _ in self._plan.rules.claims]
+        self._events.run_started(resumed=False)
         return self._begin_cycle()
 
     def _resume(self, *, renewed: bool) -> list[Command]:
         state = self.state
-        self._narrator.run_started(resumed=True)
+        self._events.run_started(resumed=True)
         reopened = reopen_cycle(state)
         state.ended, state.error = False, None
         if renewed:
             lift_escalations(state)
         if reopened:
-            self._tally = Tally(self._plan, state)
-            self._tell(events.CycleStarted, feedback=[])
+            self._evaluator = ClaimEvaluator(self._plan, state)
+            self._emit(events.CycleStarted, feedback=[])
             return self._keep_probing()
         # An agent that was cut off may have changed the world, so its cycle is always made again.
         return self._begin_cycle() if state.phase == "asking" else self._go_on()
 
     def _begin_cycle(self) -> list[Command]:
         task = open_cycle(self._plan, self.state)
-        self._tally = Tally(self._plan, self.state, self._tally)
-        self._tell(events.CycleStarted, feedback=task.failures)
+        self._evaluator = ClaimEvaluator(self._plan, self.state, self._evaluator)
+        self._emit(events.CycleStarted, feedback=task.failures)
         return [Ask(task), *self._measurements()]
 
     def _take_answer(self, response: AgentResponse) -> list[Command]:
@@ -117,8 +166,8 @@ class Machine:
         if response.memory is not None:
             state.memory = response.memory
         state.phase = "probing"
-        self._tally.read_answer(cycle.answer)
-        self._tell(
+        self._evaluator.read_answer(cycle.answer)
+        self._emit(
             events.AgentAnswered, answer=cycle.answer, problem=cycle.problem, usage=cycle.usage
         )
         return self._keep_probing()
@@ -128,17 +177,17 @@ class Machine:
         if probe not in cycle.in_flight:
             raise RuntimeError(f"{probe} was not being measured")
         cycle.in_flight.remove(probe)
-        sample = self._tally.add(probe, measured.sample)
+        sample = self._evaluator.add(probe, measured.sample)
         cycle.samples[probe].append(sample)
-        self._tell(events.ProbeSampled, probe=probe, call=len(cycle.samples[probe]), sample=sample)
+        self._emit(events.ProbeSampled, probe=probe, call=len(cycle.samples[probe]), sample=sample)
         return self._keep_probing()
 
     def _keep_probing(self) -> list[Command]:
         commands = self._measurements()
         if self.state.phase == "asking" or self.state.cycle.in_flight:
             return commands
-        if drop_stale_samples(self.state, self._tally):
-            self._tally = Tally(self._plan, self.state)
+        if drop_stale_samples(self.state, self._evaluator):
+            self._evaluator = ClaimEvaluator(self._plan, self.state)
             return self._keep_probing()
         return [Report(self._close(out_of_time=False))]
 
@@ -148,11 +197,11 @@ class Machine:
         if not state.probes:
             return commands
         # Fewest samples first: a probe that is behind must be under way before its pair is asked.
-        for name in sorted(state.probes, key=lambda name: len(self._tally.series[name])):
+        for name in sorted(state.probes, key=lambda name: len(self._evaluator.series[name])):
             if (
                 state.budget_remaining != 0
                 and name not in cycle.in_flight
-                and self._tally.due(name)
+                and self._evaluator.due(name)
             ):
                 state.probe_calls += 1
                 cycle.in_flight.append(name)
@@ -162,12 +211,14 @@ class Machine:
 
     def _close(self, *, out_of_time: bool) -> CycleReport:
         state = self.state
-        report = close_cycle(self._plan, state, self._tally, self._witness, out_of_time=out_of_time)
+        report = close_cycle(
+            self._plan, state, self._evaluator, self._collector, out_of_time=out_of_time
+        )
         state.history.append(report)
-        state.values = self._tally.values()
+        state.values = self._evaluator.values()
         state.phase = "reporting"
-        report._with_moment(self._rules.contract.text, dump_later(state), state.history[:-1])
-        self._narrator.cycle_closed(self._plan.rules, report)
+        report._keep_state(self._rules.contract.text, self._freeze(state), state.history[:-1])
+        self._events.cycle_closed(self._plan.rules, report)
         return report
 
     def _go_on(self) -> list[Command]:
@@ -183,27 +234,30 @@ class Machine:
         for decision in decisions:
             dated = decision.model_copy(update={"cycle": state.cycle.number})
             state.decisions.append(dated)
-            state.tracks += [Track()] if dated.admitted else []
+            state.progress += [ClaimProgress()] if dated.admitted else []
             kind = events.ProposalAdmitted if dated.admitted else events.ProposalRejected
-            self._tell(kind, decision=dated)
+            self._emit(kind, decision=dated)
         self._plan = plan_for(with_handlers(self._rules, state.handlers))
         return self._begin_cycle()
 
     def _another_cycle(self) -> bool:
-        mendable = any(t.state in FAILING and t.cause is None for t in self.state.tracks)
+        mendable = any(t.state in FAILING and t.cause is None for t in self.state.progress)
         return (mendable or bool(self.state.cycle.findings.failures)) and self._spent() is None
 
     def _spent(self) -> Cause | None:
         state, policy = self.state, self.state.policy
-        if state.cycle.number >= policy.max_cycles:
+        if state.cycle.number >= policy["max_cycles"]:
             return Cause.OUT_OF_CYCLES
-        if policy.token_budget is not None and state.usage.total_tokens >= policy.token_budget:
+        if (
+            policy["token_budget"] is not None
+            and state.usage.total_tokens >= policy["token_budget"]
+        ):
             return Cause.OUT_OF_TOKENS
         return None
 
     def _run_out_of_time(self) -> list[Command]:
         state = self.state
-        message = f"The run's timeout of {state.policy.timeout:g} s passed."
+        message = f"The run's timeout of {state.policy['timeout']:g} s passed."
         error = ErrorInfo.of(TimeoutError(message))
         if state.phase == "asking":
             return self._cut_off(Cause.DEADLINE, error)
@@ -215,17 +269,19 @@ class Machine:
         return self._finish(self._spent() or Cause.DEADLINE, error)
 
     def _cut_off(self, stop: Cause, error: ErrorInfo) -> list[Command]:
-        abandon_cycle(self.state, self._tally)
+        abandon_cycle(self.state, self._evaluator)
         return self._finish(stop, error)
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
         state = self.state
         state.error, state.ended = error, True
-        stored = dump(state)
-        waits = state.phase != "asking" and any(t.state is ClaimState.PENDING for t in state.tracks)
-        if self._witness and not waits:
-            state.cycle.findings.absorb(self._witness.of_ending(state))
+        stored = self._freeze(state)()
+        waits = state.phase != "asking" and any(
+            t.state is ClaimState.PENDING for t in state.progress
+        )
+        if self._collector and not waits:
+            state.cycle.findings.absorb(self._collector.of_ending(state))
         self.result = build_result(self._rules, self._plan, state, stop, stored)
         state.phase = "done"
-        self._tell(events.RunFinished, result=self.result)
+        self._emit(events.RunFinished, result=self.result)
         return []

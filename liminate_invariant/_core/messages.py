@@ -1,13 +1,17 @@
-"""The core's vocabulary: commands go out to a driver, and observations come back."""
+"""The core's vocabulary: commands and events go out to a driver, and observations come back."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._contract import Rules
+from .._models import events
 from .._models.effects import LedgerState
+from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
+from .state import State
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,3 +101,56 @@ Command = Ask | Measure | Report | Consult
 Observation = (
     Proceed | Resumed | Answered | AgentFailed | Measured | Consulted | Effects | DeadlinePassed
 )
+
+
+class EventBuffer:
+    """Builds a run's events, if anyone listens, and holds them until the step ends."""
+
+    def __init__(self, state: State, *, listening: bool) -> None:
+        self._state = state
+        self._listening = listening
+        self._events: list[Event] = []
+
+    def take(self) -> list[Event]:
+        taken, self._events = self._events, []
+        return taken
+
+    def emit(self, kind: type[Event], **fields: Any) -> None:
+        if self._listening:
+            state = self._state
+            self._events.append(kind(run_id=state.run_id, cycle=state.cycle.number, **fields))
+
+    def run_started(self, *, resumed: bool) -> None:
+        if not self._listening:
+            return
+        state = self._state
+        self.emit(
+            events.RunStarted,
+            contract_digest=state.digest,
+            claims=len(state.progress),
+            probes=list(state.probes),
+            goal=state.goal,
+            resumed=resumed,
+        )
+
+    def cycle_closed(self, rules: Rules, report: CycleReport) -> None:
+        if not self._listening:
+            return
+        by_claim = {failure["claim"]: failure for failure in report.failures}
+        own = len(rules.claims) - len(self._state.handlers)
+        for index, (claim, progress) in enumerate(
+            zip(rules.claims, self._state.progress, strict=True)
+        ):
+            self.emit(
+                events.ClaimJudged,
+                claim=claim.name,
+                line=claim.line,
+                state=progress.state,
+                passes=progress.passes,
+                samples=progress.samples,
+                failure=by_claim.get(claim.name),
+                admitted=index >= own,
+            )
+        if report.evidence or report.drift:
+            self.emit(events.EvidenceRecorded, evidence=report.evidence, drift=report.drift)
+        self.emit(events.CycleFinished, report=report)

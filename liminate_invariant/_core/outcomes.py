@@ -1,4 +1,4 @@
-"""Turns the claims' tracks into the run's result."""
+"""Turns the claims' progress into the run's result."""
 
 import math
 
@@ -6,15 +6,15 @@ from .._contract import Rules
 from .._models.exchange import MemberReport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
-from .plan import Plan
-from .state import State, Track
+from .sampling import ProbePlan
+from .state import ClaimProgress, State
 
 _PASSING = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
 _Z95 = 1.959964
 
 
 def build_result(
-    given: Rules, plan: Plan, state: State, stop: Cause | None, stored: str
+    given: Rules, plan: ProbePlan, state: State, stop: Cause | None, stored: str
 ) -> InvariantResult:
     """`given` are the rules as the run began, and `stored` is the state to resume from.
 
@@ -52,57 +52,56 @@ def build_result(
     )
 
 
-def _outcome(plan: Plan, state: State, index: int, stop: Cause | None) -> ClaimOutcome:
-    claim, track, probes = plan.rules.claims[index], state.tracks[index], plan.probes_of[index]
+def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> ClaimOutcome:
+    claim, progress, probes = plan.rules.claims[index], state.progress[index], plan.probes_of[index]
     cut_off = state.phase == "asking"
     # An agent that was cut off may have changed whatever these probes measured.
     stale = cut_off and not all(state.probes[p].independent for p in probes)
-    reason, cause, message, cycles = None, None, track.message, track.since
-    if track.state is ClaimState.STABLE_PASS and not stale:
-        status = _PASSING[bool(track.corrections) or track.was_flaky]
-    elif track.state is ClaimState.PENDING and not cut_off:
+    reason, cause, message, cycles = None, None, progress.message, progress.since
+    if progress.state is ClaimState.STABLE_PASS and not stale:
+        status = _PASSING[bool(progress.corrections) or progress.was_flaky]
+    elif progress.state is ClaimState.PENDING and not cut_off:
         status = ClaimStatus.PENDING
     else:
         status = ClaimStatus.ESCALATED
-        reason, cause = _blame(track, stop)
-        message = message or _cut_off(track)
-        cycles = cycles if track.cause else state.cycle.number
+        reason, cause = _blame(progress, stop)
+        message = message or _cut_off(progress)
+        cycles = cycles if progress.cause else state.cycle.number
     members = state.cycle.members or (
         state.history[-1].members if cut_off and state.history else None
     )
-    fields = {
-        "name": claim.name,
-        "line": claim.line,
-        "status": status,
-        "escalation_reason": reason,
-        "cause": cause,
-        "message": message,
-        "basis": plan.bases[index],
-        "owners": _owners(members, claim.inputs) if members else [],
-        "cycles": cycles,
-        "corrections": track.corrections,
-        "handler": claim.handler,
-        "passes": track.passes,
-        "samples": track.samples,
-        "pass_rate_interval": wilson(track.passes, track.samples) if probes else None,
-    }
-    return ClaimOutcome._of_own(fields)
+    return ClaimOutcome(
+        name=claim.name,
+        line=claim.line,
+        status=status,
+        escalation_reason=reason,
+        cause=cause,
+        message=message,
+        basis=plan.bases[index],
+        owners=_owners(members, claim.inputs) if members else [],
+        cycles=cycles,
+        corrections=progress.corrections,
+        handler=claim.handler,
+        passes=progress.passes,
+        samples=progress.samples,
+        pass_rate_interval=wilson(progress.passes, progress.samples) if probes else None,
+    )
 
 
 def _owners(members: dict[str, MemberReport], inputs: tuple[str, ...]) -> list[str]:
     return [name for name, member in members.items() if not set(member.owns).isdisjoint(inputs)]
 
 
-def _blame(track: Track, stop: Cause | None) -> tuple[EscalationReason, Cause | None]:
-    if track.state is ClaimState.FLAKY:
+def _blame(progress: ClaimProgress, stop: Cause | None) -> tuple[EscalationReason, Cause | None]:
+    if progress.state is ClaimState.FLAKY:
         return EscalationReason.GROUND, Cause.FLAKY
-    if track.state is ClaimState.UNKNOWN:
-        return EscalationReason.GROUND, track.cause
-    return EscalationReason.CLAIM, track.cause or stop
+    if progress.state is ClaimState.UNKNOWN:
+        return EscalationReason.GROUND, progress.cause
+    return EscalationReason.CLAIM, progress.cause or stop
 
 
-def _cut_off(track: Track) -> str:
-    if track.state is None:
+def _cut_off(progress: ClaimProgress) -> str:
+    if progress.state is None:
         return "The agent was cut off before this claim could be checked."
     return "It passed, but the agent was then cut off and may have changed what was measured."
 

@@ -1,4 +1,4 @@
-"""Everything a run knows, as plain serialisable data."""
+"""Everything a run knows, as plain data. `_formats/checkpoint.py` says how it is stored."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -8,7 +8,7 @@ from .._contract import ClaimVerdict, StoredSettings
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
-from .._models.policy import Policy
+from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
 from .._models.verdicts import Cause, ClaimState
@@ -27,7 +27,7 @@ class ProbeSpec:
 
 
 @dataclass(slots=True)
-class Track:
+class ClaimProgress:
     """One claim's course over the cycles so far."""
 
     state: ClaimState | None = None
@@ -41,19 +41,6 @@ class Track:
     failed_on: list[str | None] = field(default_factory=list)
     """Per cycle since the ground was last unsteady: the failing values, or None for a pass."""
     corrections: list[str] = field(default_factory=list)
-
-    def copy(self) -> "Track":
-        return Track(
-            self.state,
-            self.cause,
-            self.message,
-            self.since,
-            self.passes,
-            self.samples,
-            self.was_flaky,
-            self.failed_on[:],
-            self.corrections[:],
-        )
 
 
 @dataclass(slots=True)
@@ -69,7 +56,7 @@ class Cycle:
     findings: Findings = field(default_factory=Findings)
     """From guarded effects. Their failures stay when the cycle closes: they prevent convergence."""
     in_flight: list[str] = field(default_factory=list)
-    tracks_before: list[Track] | None = None
+    progress_before: list[ClaimProgress] | None = None
     """Kept if the cycle closed on pending or unknown ground, so that it can be opened again."""
     stale: list[str] = field(default_factory=list)
     """Probes whose samples are from before a wait. They are measured anew once it is over."""
@@ -81,7 +68,7 @@ class Cycle:
 class State:
     run_id: str
     run_date: date
-    policy: Policy
+    policy: PolicyOptions
     digest: str = ""
     """Of the contract as the caller gave it."""
     recipe: StoredSettings = field(default_factory=StoredSettings)
@@ -93,13 +80,13 @@ class State:
     ended: bool = False
     """The run gave a result. What is stored with it keeps the phase in which it ended."""
     cycle: Cycle = field(default_factory=Cycle)
-    tracks: list[Track] = field(default_factory=list)
+    progress: list[ClaimProgress] = field(default_factory=list)
     history: list[CycleReport] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
     usage: Usage = field(default_factory=lambda: NO_USAGE)
     usage_by_member: dict[str, Usage] = field(default_factory=dict)
     memory: Any = None
-    books: LedgerState = field(default_factory=LedgerState)
+    ledger: LedgerState = field(default_factory=LedgerState)
     probe_calls: int = 0
     error: ErrorInfo | None = None
     has_proposer: bool = False
@@ -128,5 +115,5 @@ class State:
 
     @property
     def budget_remaining(self) -> int | None:
-        budget = self.policy.acquisition_budget
+        budget = self.policy["acquisition_budget"]
         return None if budget is None else max(0, budget - self.probe_calls)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from .._contract import as_number
-from .._models.values import as_mapping, fold, snapshot
+from .._models.values import as_mapping, normalize_key, snapshot
 
 
 class BadField(Exception):
@@ -26,7 +26,7 @@ def by_name(signature: inspect.Signature, args: Any, kwargs: Any) -> list[tuple[
 
 
 def _lookup(pairs: list[tuple[Any, Any]], field: str) -> Any:
-    found = [value for name, value in pairs if fold(str(name)) == fold(field)]
+    found = [value for name, value in pairs if normalize_key(str(name)) == normalize_key(field)]
     if len(found) == 1:
         return found[0]
     part, _, whole = field.partition(" of ")

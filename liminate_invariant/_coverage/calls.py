@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from liminate_coverage import Bound, Cardinality, Invariant, Membership, Mode
 
 from .._models.effects import EffectTotals, LedgerState
-from .._models.values import fold
+from .._models.values import normalize_key
 from .arguments import BadField, amount, exact, member
 from .cases import Case, bound_case, count_case, member_case
 
@@ -61,7 +61,7 @@ class GuardedCall:
         value, limit, key = (
             amount(self.arguments, bound.field),
             exact(bound.value),
-            fold(bound.field),
+            normalize_key(bound.field),
         )
         demand = f"must be {DEMANDS[bound.comparison]} {bound.value}"
         if bound.scope == "single":

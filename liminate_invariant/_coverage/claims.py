@@ -7,10 +7,10 @@ from typing import Any
 from liminate_coverage import Bound, Cardinality, Invariant, Membership
 
 from .._contract import Invalid, Rules, cached_per_contract, fields_read, literals_of
+from .._core.sampling import ClaimEvaluator
 from .._core.state import State
-from .._core.tally import Tally
 from .._models.evidence import Findings
-from .._models.values import fold
+from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
 from .cases import Case, bound_case, count_case, member_case
 from .evidence import Obligations, witness_id
@@ -95,13 +95,13 @@ def bind_invariant(rules: Rules, invariant: Invariant) -> InputBinding | None:
     if not isinstance(invariant, Bound | Membership | Cardinality):
         return None
     places: dict[str, tuple[str, str | None]] = {
-        fold(f"{part} of {name}"): (name, part)
+        normalize_key(f"{part} of {name}"): (name, part)
         for name, kind in rules.inputs.items()
         if kind.shape == "record"
         for part in kind.fields
     }
-    places |= {fold(name): (name, None) for name in rules.inputs}
-    place = places.get(fold(invariant.field))
+    places |= {normalize_key(name): (name, None) for name in rules.inputs}
+    place = places.get(normalize_key(invariant.field))
     found = None if place is None else InputBinding(rules, invariant, *place)
     return found if found and found.claims else None
 
@@ -110,7 +110,11 @@ _STABLE = (ClaimState.STABLE_PASS, ClaimState.STABLE_FAIL)
 
 
 def claim_evidence(
-    obligations: Obligations, guarded: Container[str], rules: Rules, state: State, tally: Tally
+    obligations: Obligations,
+    guarded: Container[str],
+    rules: Rules,
+    state: State,
+    tally: ClaimEvaluator,
 ) -> Findings:
     """`guarded` holds the surfaces that take their evidence from a guard alone."""
     findings = Findings()
@@ -141,7 +145,7 @@ def _bind_all(rules: Rules, obligations: Obligations) -> list[InputBinding]:
 _bindings = cached_per_contract(_bind_all, lambda rules: rules.contract.text)
 
 
-def _valid_values(name: str, tally: Tally) -> list[Any]:
+def _valid_values(name: str, tally: ClaimEvaluator) -> list[Any]:
     if name in tally.series:
         return tally.series[name].distinct
     given = tally.given.get(name)
@@ -149,10 +153,10 @@ def _valid_values(name: str, tally: Tally) -> list[Any]:
 
 
 def _verdict(
-    binding: InputBinding, satisfies: bool, rules: Rules, state: State, tally: Tally
+    binding: InputBinding, satisfies: bool, rules: Rules, state: State, tally: ClaimEvaluator
 ) -> bool | None:
     """Whether the contract did as the invariant says; None where this cycle does not show."""
-    tracks = {index: state.tracks[index] for index in binding.claims}
+    tracks = {index: state.progress[index] for index in binding.claims}
     if any(track.state not in _STABLE for track in tracks.values()):
         return None
     failed = [index for index, track in tracks.items() if track.passes < track.samples]

@@ -7,7 +7,7 @@ from liminate_coverage import Bound
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
-from .._models.values import fold
+from .._models.values import normalize_key
 from .arguments import exact
 from .calls import DEMANDS, is_floor, show
 from .cases import bound_case
@@ -34,7 +34,7 @@ def _judge_floor(
         return
     # A call that raised may not have happened, so its amount counts only if it lowers the total.
     net, gains, delivered = (
-        Fraction(totals.get(fold(floor.field), 0))
+        Fraction(totals.get(normalize_key(floor.field), 0))
         for totals in (surface.sums, surface.gains, surface.delivered)
     )
     total = delivered + net - gains

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from .._contract import Rules
 from .._core.messages import Effects
+from .._core.sampling import ClaimEvaluator
 from .._core.state import State
-from .._core.tally import Tally
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.result import InvariantResult
@@ -46,12 +46,12 @@ class CoverageCollector:
         self._obligations = obligations
         self._guarded = guarded
 
-    def of_cycle(self, rules: Rules, state: State, tally: Tally) -> Findings:
+    def of_cycle(self, rules: Rules, state: State, tally: ClaimEvaluator) -> Findings:
         return claim_evidence(self._obligations, self._guarded, rules, state, tally)
 
     def of_ending(self, state: State) -> Findings:
         witness = guard_witness(state.run_id, state.cycle.number)
-        return judge_ending(self._obligations, state.books, witness)
+        return judge_ending(self._obligations, state.ledger, witness)
 
 
 class RunCoverage(CoverageCollector):
@@ -60,7 +60,7 @@ class RunCoverage(CoverageCollector):
         self._tracker = tracker
         self._state = state
         self._handed = state.history[-1] if state.history else None
-        self._ledger = Ledger(tracker._obligations, state.books, "", tracker._keep)
+        self._ledger = Ledger(tracker._obligations, state.ledger, "", tracker._keep)
 
     def guarding(self) -> AbstractContextManager[None]:
         return guarding(self._tracker, self._ledger)

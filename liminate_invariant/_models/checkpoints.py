@@ -35,6 +35,10 @@ def unseal(checkpoint: object) -> Contents:
             f"The checkpoint has format_version {repr(version)[:40]}, and this release reads "
             f"{FORMAT_VERSION}. Resume it with the release that wrote it, or a later one."
         )
+    for key in envelope.keys() - {"format_version", "checksum", *Contents._fields}:
+        raise CheckpointError(
+            f"The checkpoint has the key {repr(key)[:80]}, which this release does not know."
+        )
     contents = Contents(*(envelope.get(name) for name in Contents._fields))
     texts = [*contents[:2], *contents.history] if isinstance(contents.history, list) else [None]
     if not all(type(text) is str for text in texts) or envelope["checksum"] != _checksum(contents):

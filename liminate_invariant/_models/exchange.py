@@ -12,9 +12,9 @@ from .kinds import Kind
 from .values import (
     MAX_ANSWER_CHARACTERS,
     MAX_ANSWER_ITEMS,
+    copy_claims,
     writable,
 )
-from .values import copy_claims as copy_claims
 
 _MAX_MEMORY_DEPTH = 100
 

@@ -1,59 +1,13 @@
-"""The tuning options that every entry point shares."""
+"""The options that tune a run. Keyword arguments, flags and stored runs all come from here."""
 
 import sys
-from dataclasses import dataclass
-from typing import TypedDict
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, ValidationInfo
+from typing_extensions import TypedDict
 
 from .errors import OptionError
-
-
-class PolicyOptions(TypedDict, total=False):
-    """`Policy`'s fields as keyword arguments."""
-
-    max_cycles: int
-    stall_after: int
-    stabilization_k: int
-    confirm_samples: int
-    flaky_threshold: float
-    acquisition_budget: int | None
-    token_budget: int | None
-    agent_timeout: float | None
-    timeout: float | None
-    narratia_after: int
-    narratia_timeout: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    max_cycles: int = 5
-    stall_after: int = 3
-    stabilization_k: int = 3
-    confirm_samples: int = 9
-    flaky_threshold: float = 0.0
-    acquisition_budget: int | None = None
-    token_budget: int | None = None
-    agent_timeout: float | None = None
-    timeout: float | None = None
-    narratia_after: int = 2
-    narratia_timeout: float | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("max_cycles", "stabilization_k", "confirm_samples", "narratia_after"):
-            check_count(name, getattr(self, name), least=1)
-        # One failure is no repetition: the agent would never hear any feedback.
-        check_count("stall_after", self.stall_after, least=2)
-        if self.acquisition_budget is not None:
-            check_count("acquisition_budget", self.acquisition_budget, least=0)
-        if self.token_budget is not None:
-            check_count("token_budget", self.token_budget, least=1)
-        for name in ("agent_timeout", "timeout", "narratia_timeout"):
-            if getattr(self, name) is not None:
-                check_seconds(name, getattr(self, name))
-        if not _is_number(self.flaky_threshold) or not 0 <= self.flaky_threshold < 1:
-            raise OptionError(
-                "flaky_threshold is the share of failing samples that a pass tolerates: "
-                f"at least 0 and below 1, not {self.flaky_threshold!r}."
-            )
 
 
 def check_count(name: str, value: int, *, least: int) -> int:
@@ -76,5 +30,82 @@ def check_flag(name: str, value: bool) -> bool:
     return value
 
 
+def _check_share(name: str, value: float) -> float:
+    if not _is_number(value) or not 0 <= value < 1:
+        raise OptionError(
+            f"{name} is the share of failing samples that a pass tolerates: "
+            f"at least 0 and below 1, not {value!r}."
+        )
+    return value
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _checked(check: Callable[..., Any], **bounds: int) -> BeforeValidator:
+    def validate(value: Any, info: ValidationInfo) -> Any:
+        # None is left to the field's type, which says whether it may stand for no limit.
+        unlimited = value is None and DEFAULTS[info.field_name or ""] is None
+        return value if unlimited else check(info.field_name, value, **bounds)
+
+    return BeforeValidator(validate)
+
+
+def _option(default: float | None, unit: str, description: str) -> Any:
+    return Field(default=default, title=unit, description=description)
+
+
+_COUNT, _SECONDS = _checked(check_count, least=1), _checked(check_seconds)
+
+
+class PolicyOptions(TypedDict, total=False):
+    """Each option's check, default, unit and help. After `make_policy`, every key is there."""
+
+    max_cycles: Annotated[int, _COUNT, _option(5, "N", "Ask the agent at most N times.")]
+    stall_after: Annotated[
+        int,
+        # One failure is no repetition: the agent would never hear any feedback.
+        _checked(check_count, least=2),
+        _option(3, "N", "Give up on a claim after N identical failures."),
+    ]
+    stabilization_k: Annotated[
+        int, _COUNT, _option(3, "N", "Samples that must agree for a verdict.")
+    ]
+    confirm_samples: Annotated[
+        int, _COUNT, _option(9, "N", "Samples that confirm a stall or an end to flaking.")
+    ]
+    flaky_threshold: Annotated[
+        float,
+        _checked(_check_share),
+        _option(0.0, "SHARE", "Share of failing samples a pass tolerates."),
+    ]
+    acquisition_budget: Annotated[
+        int | None,
+        _checked(check_count, least=0),
+        _option(None, "N", "Probe calls in the whole run."),
+    ]
+    token_budget: Annotated[
+        int | None, _COUNT, _option(None, "N", "Tokens that a Python agent may spend.")
+    ]
+    agent_timeout: Annotated[
+        float | None, _SECONDS, _option(None, "SECONDS", "Time for one answer.")
+    ]
+    timeout: Annotated[float | None, _SECONDS, _option(None, "SECONDS", "Time for the whole run.")]
+    narratia_after: Annotated[
+        int, _COUNT, _option(2, "N", "Ask once a claim has failed in N cycles.")
+    ]
+    narratia_timeout: Annotated[
+        float | None, _SECONDS, _option(None, "SECONDS", "Time for one proposal.")
+    ]
+
+
+_POLICY = TypeAdapter(PolicyOptions)
+DEFAULTS: Mapping[str, Any] = _POLICY.validate_python({})
+
+
+def make_policy(**given: Any) -> PolicyOptions:
+    try:
+        return _POLICY.validate_python(given)
+    except ValidationError as error:
+        raise error.errors()[0]["ctx"]["error"] from None

@@ -113,19 +113,17 @@ class CycleReport(Record):
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)
-    _moment: _Live = PrivateAttr(_NOTHING)
+    _stored: _Live = PrivateAttr(_NOTHING)
 
     @property
     def checkpoint(self) -> str:
         """Text from which `resume` goes on after this cycle. Storing it is up to you."""
-        if self._moment.held is None:
+        if self._stored.held is None:
             raise CheckpointError("A report that was stored has no checkpoint, but its result has.")
-        contract, dump_state, earlier = self._moment.held
+        contract, dump_state, earlier = self._stored.held
         return seal(contract, dump_state(), [*earlier, self])
 
-    def _with_moment(
+    def _keep_state(
         self, contract: str, dump_state: Callable[[], str], earlier: list["CycleReport"]
     ) -> None:
-        object.__setattr__(
-            self, "__pydantic_private__", {"_moment": _Live((contract, dump_state, earlier))}
-        )
+        self._stored = _Live((contract, dump_state, earlier))

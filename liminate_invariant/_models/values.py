@@ -48,7 +48,7 @@ def why_unreadable(value: Any) -> str | None:
     return str(value[UNREADABLE]) if isinstance(value, dict) and UNREADABLE in value else None
 
 
-def fold(key: str) -> str:
+def normalize_key(key: str) -> str:
     """The form in which two spellings of one name are equal."""
     return key.strip().lower().replace("_", "-").replace(" ", "-")
 

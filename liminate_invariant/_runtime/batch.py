@@ -11,7 +11,7 @@ from anyio.streams.memory import MemoryObjectSendStream
 from .._contract import ContractSource
 from .._models.errors import OptionError
 from .._models.exchange import Agent
-from .._models.policy import Policy, check_count
+from .._models.policy import check_count, make_policy
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult
 from .._support.calls import task_group
@@ -81,7 +81,7 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
     A job is taken only when a place is free, and a place is free only once its result has been
     read. `options` are defaults for every job. Leaving the block cancels the runs under way.
     """
-    Policy(**check_options(options))
+    make_policy(**check_options(options))
     if isinstance(packs := options.get("domain_packs"), Iterator):
         options["domain_packs"] = tuple(packs)  # Or the first job would use them up.
     if not isinstance(jobs, Iterable | AsyncIterable):

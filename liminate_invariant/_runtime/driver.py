@@ -21,6 +21,7 @@ from .._core.messages import (
     Report,
 )
 from .._coverage.runs import RunCoverage, without_ledgers
+from .._formats.checkpoint import freeze
 from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
@@ -48,8 +49,9 @@ class Driver:
         self._machine = Machine(
             setup.rules,
             setup.state,
-            narrate=bool(feed or self._trace) or self._log.listening,
-            witness=self._link,
+            freeze,
+            listening=bool(feed or self._trace) or self._log.listening,
+            collector=self._link,
         )
 
     async def run(self) -> InvariantResult:
@@ -58,7 +60,7 @@ class Driver:
             return await self._drive()
 
     async def _drive(self) -> InvariantResult:
-        commands, timeout = self._step(self._setup.first), self._setup.state.policy.timeout
+        commands, timeout = self._step(self._setup.first), self._setup.state.policy["timeout"]
         # A report that nobody reads is skipped, unless other tasks need the pause that it gives.
         unwatched = not self._large and self._setup.options.get("on_cycle") is None
         with nullcontext() if timeout is None else anyio.move_on_after(timeout):
@@ -129,7 +131,7 @@ class Driver:
                 # An agent that never awaits must not starve other tasks or outrun a deadline.
                 await anyio.lowlevel.checkpoint()
                 observation = await ask(
-                    self._setup.agent, task, self._setup.state.policy.agent_timeout
+                    self._setup.agent, task, self._setup.state.policy["agent_timeout"]
                 )
             case Measure(probe, answer):
                 await anyio.lowlevel.checkpoint()

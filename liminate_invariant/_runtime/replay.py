@@ -1,16 +1,14 @@
 """Judges a recorded run under another contract. It calls no agent and no probe."""
 
-import dataclasses
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._contract import ContractSource, Rules, as_contract, bind, probes_read
-from .._core.closing import close_cycle
-from .._core.plan import plan_for
-from .._core.resuming import check_history, load
-from .._core.state import Cycle, State, Track
-from .._core.tally import Tally
+from .._core.cycle import close_cycle
+from .._core.sampling import ClaimEvaluator, plan_for
+from .._core.state import ClaimProgress, Cycle, State
+from .._formats.checkpoint import check_history, load
 from .._models.errors import OptionError
 from .._models.replays import Change, Replay
 from .._models.reports import CycleReport
@@ -37,10 +35,10 @@ def replay(
         result.run_id,
         result.run_date,
         # No stall is called here, so none needs the further samples that would confirm it.
-        dataclasses.replace(recorded.policy, stall_after=sys.maxsize, acquisition_budget=None),
+        recorded.policy | {"stall_after": sys.maxsize, "acquisition_budget": None},
         probes={name: recorded.probes[old] for name, old in rules.probes.items()},
         phase="probing",
-        tracks=[Track() for _ in rules.claims],
+        progress=[ClaimProgress() for _ in rules.claims],
     )
     predecessors = _predecessors(result.claims, rules)
     changes: list[Change] = []
@@ -49,7 +47,7 @@ def replay(
         _judge_again(rules, state, old)
         changes += _changes(old, result.claims, predecessors, rules, state)
         blocked = any(failure["kind"] == "effect" for failure in old.failures)
-        if not blocked and all(track.state is ClaimState.STABLE_PASS for track in state.tracks):
+        if not blocked and all(track.state is ClaimState.STABLE_PASS for track in state.progress):
             passing.append(old.cycle)
     whole = recorded.phase != "asking" and not result.effect_failures
     return Replay(
@@ -65,7 +63,7 @@ def _judge_again(rules: Rules, state: State, old: CycleReport) -> None:
     plan = plan_for(rules)
     samples = {name: old.samples.get(recorded, []) for name, recorded in rules.probes.items()}
     state.cycle = Cycle(old.cycle, old.answer, old.problem, samples=samples)
-    close_cycle(plan, state, Tally(plan, state), None, out_of_time=False)
+    close_cycle(plan, state, ClaimEvaluator(plan, state), None, out_of_time=False)
 
 
 def _predecessors(old: list[ClaimOutcome], rules: Rules) -> dict[str, str]:
@@ -83,12 +81,12 @@ def _changes(
     rules: Rules,
     state: State,
 ) -> Iterator[Change]:
-    rows: list[tuple[int, str, str | None, Track]] = [
+    rows: list[tuple[int, str, str | None, ClaimProgress]] = [
         (claim.line, claim.name, predecessors.get(claim.name), track)
-        for claim, track in zip(rules.claims, state.tracks, strict=True)
+        for claim, track in zip(rules.claims, state.progress, strict=True)
     ]
     followed = set(predecessors.values())
-    rows += [(c.line, c.name, c.name, Track()) for c in outcomes if c.name not in followed]
+    rows += [(c.line, c.name, c.name, ClaimProgress()) for c in outcomes if c.name not in followed]
     for line, name, former, track in rows:
         before = old.claim_states.get(former or "")
         # A claim that is absent stops nothing, just as one that passes.

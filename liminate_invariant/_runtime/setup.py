@@ -1,7 +1,6 @@
 """Checks a caller's arguments and gathers them, before anything runs."""
 
 import contextlib
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -21,15 +20,15 @@ from .._contract import (
     texts_compared_with,
 )
 from .._core.messages import Proceed, Resumed
-from .._core.resuming import check_fits, restore
 from .._core.state import State
 from .._coverage.tracker import CoverageTracker
+from .._formats.checkpoint import check_fits, restore
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.exchange import Agent
-from .._models.policy import Policy, PolicyOptions, check_count, check_flag
+from .._models.policy import PolicyOptions, check_count, check_flag, make_policy
 from .._models.probe import Probe
 from .._models.reports import CycleReport
-from .._models.values import fold, writable
+from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._support.clock import utc_today
 
@@ -48,7 +47,6 @@ class Options(PolicyOptions, total=False):
 
 _OPTION_NAMES = Options.__optional_keys__
 _POLICY_NAMES = PolicyOptions.__optional_keys__
-_DEFAULT_POLICY = Policy()
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +67,7 @@ def prepare(
     options: Options,
 ) -> Setup:
     tuning = check_options(options)
-    policy = Policy(**tuning) if tuning else _DEFAULT_POLICY
+    policy = make_policy(**tuning)
     goal = check_goal(goal)
     given = check_probes(probes)
     today = utc_today()
@@ -107,7 +105,7 @@ def assemble(
 
 
 def check_options(options: Options) -> dict[str, Any]:
-    """Those of the options that are a `Policy`'s, which checks their values."""
+    """Those of the options that are for `make_policy`, which checks their values."""
     for name in options.keys() - _OPTION_NAMES:
         if name in ("goal", "probes"):
             raise OptionError(f"{name} belongs to one run, and is given where that run begins.")
@@ -175,13 +173,15 @@ def prepare_resume(
         text if contract is None else contract, state, options.get("domain_packs")
     )
     # Without its probe, a name would be the agent's to vouch for.
-    if missing := [name for name in state.probes if fold(name) not in map(fold, given)]:
+    if missing := [
+        name for name in state.probes if normalize_key(name) not in map(normalize_key, given)
+    ]:
         raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
     rules = bind(compiled, tuple(given), state.run_date)
     if added := sorted(rules.probes.keys() - state.probes.keys()):
         raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
     # Without it, a total that fell short would go unjudged, and the run would converge.
-    if state.books.surfaces and options.get("coverage") is None:
+    if state.ledger.surfaces and options.get("coverage") is None:
         raise CheckpointError("The run made guarded calls. Give its coverage tracker again.")
     check_fits(rules, state)
     renewed = _renew(state, tuning, hint, more_cycles)
@@ -218,11 +218,11 @@ def _renew(state: State, tuning: dict[str, Any], hint: str | None, more: int | N
         raise OptionError("hint must be some text.")
     if more is not None and "max_cycles" in tuning:
         raise OptionError("Give more_cycles or max_cycles, not both.")
-    done, allowed = len(state.history), state.policy.max_cycles
+    done, allowed = len(state.history), state.policy["max_cycles"]
     if more is not None:
         tuning["max_cycles"] = done + check_count("more_cycles", more, least=1)
     elif hint is not None:
         tuning.setdefault("max_cycles", max(allowed, done + 1))
-    state.policy = dataclasses.replace(state.policy, **tuning)
+    state.policy = make_policy(**state.policy | tuning)
     state.hint = state.hint if hint is None else writable(hint)
-    return hint is not None or more is not None or state.policy.max_cycles > allowed
+    return hint is not None or more is not None or state.policy["max_cycles"] > allowed

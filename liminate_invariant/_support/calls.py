@@ -1,4 +1,4 @@
-"""Calls users' functions, sync or async, without ever blocking the event loop."""
+"""Calls users' functions, sync or async, and runs tasks, without blocking the event loop."""
 
 import asyncio
 import contextlib

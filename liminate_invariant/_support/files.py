@@ -1,4 +1,4 @@
-"""Reads text files as editors and shells really save them."""
+"""Reads text as editors and shells really save it, and replaces files atomically."""
 
 import codecs
 import os

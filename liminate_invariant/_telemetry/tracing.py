@@ -1,4 +1,4 @@
-"""OpenTelemetry spans. Nothing happens until the application sets a provider."""
+"""OpenTelemetry spans and counters. Nothing happens until the application sets a provider."""
 
 import functools
 import json

@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 
 from .._contract import ContractSource, as_contract, bind, stored_settings
 from .._models.errors import InvariantError, OptionError
-from .._models.policy import Policy, PolicyOptions, check_count, check_seconds
+from .._models.policy import PolicyOptions, check_count, check_seconds, make_policy
 from .._models.result import InvariantResult
 from .._runtime.setup import Options, check_goal, check_options
 from .._support.calls import call
@@ -75,7 +75,7 @@ async def start(
     """
     if "on_cycle" in options:
         raise OptionError("on_cycle cannot follow a run to a worker. Use Run.state().")
-    policy = Policy(**check_options(cast(Options, {**options, "log_values": log_values})))
+    policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
     job = RunRequest(
         agent=_name("agent", agent),

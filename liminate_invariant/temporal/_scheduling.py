@@ -53,8 +53,8 @@ class RunningActivities:
         match command:
             case Ask(task):
                 name, label = _wire.ASK, f"ask {task.cycle}"
-                timeout = state.policy.agent_timeout
-                asked = _wire.AgentCall(job.agent, task, timeout, job.coverage, state.books)
+                timeout = state.policy["agent_timeout"]
+                asked = _wire.AgentCall(job.agent, task, timeout, job.coverage, state.ledger)
             case Measure(probe):
                 name, label = _wire.MEASURE, f"measure {probe}"
                 asked = _wire.ProbeCall(job.terms.probes[rules.probes[probe]], command)

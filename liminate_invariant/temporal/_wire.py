@@ -24,7 +24,7 @@ from .._models.base import Record
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError
 from .._models.exchange import AgentTask, Usage
-from .._models.policy import Policy
+from .._models.policy import PolicyOptions
 from .._models.verdicts import ClaimState
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class RunRequest:
     goal: str | None
     narratia: str | None
     coverage: str | None
-    policy: Policy
+    policy: PolicyOptions
     log_values: bool
     recheck_every: float
     max_wait: float

@@ -108,7 +108,7 @@ class WorkerRegistry:
     def _check(self, job: _wire.RunRequest) -> _wire.PreparedRun:
         agent = _find("agent", self.agents, job.agent)
         probes = {key: _find("probe", self.probes, name) for key, name in job.terms.probes.items()}
-        options, course = cast(Options, dataclasses.asdict(job.policy)), _wire.WorkflowState()
+        options, course = cast(Options, job.policy), _wire.WorkflowState()
         if job.narratia is not None:
             options["narratia"] = _find("narratia", self.narratia, job.narratia)
         if job.coverage is not None:

@@ -25,9 +25,9 @@ from .._core.messages import (
     Report,
     Resumed,
 )
-from .._core.resuming import restore
 from .._core.state import State
 from .._coverage.runs import CoverageCollector
+from .._formats.checkpoint import freeze, restore
 from .._models.errors import InvariantError
 from .._models.result import InvariantResult
 from .._telemetry.logs import RunLog
@@ -141,7 +141,7 @@ class _WorkflowDriver:
         witness = None
         if (declared := self._course.declared) is not None:
             witness = CoverageCollector(uninterrupted(obligations_of, declared), self._guarded)
-        return Machine(self._rules, state, narrate=self._log.listening, witness=witness)
+        return Machine(self._rules, state, freeze, listening=self._log.listening, collector=witness)
 
     def _precompile(self, handlers: list[str]) -> None:
         if handlers:
@@ -149,7 +149,7 @@ class _WorkflowDriver:
 
     async def _drive(self, state: State, first: Proceed | Resumed) -> InvariantResult:
         self._machine = machine = self._load(state)
-        clock = self._start_clock(state.policy.timeout)
+        clock = self._start_clock(state.policy["timeout"])
         try:
             self._feed(first)
             while machine.result is None:

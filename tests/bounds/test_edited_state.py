@@ -109,7 +109,7 @@ def test_only_our_errors_come_out_and_nothing_passes(rounds=1_000):
         lambda state: state["cycle"]["answer"].update(amount=1),
         lambda state: state.update(phase="done"),
         lambda state: state["cycle"].update(samples={}),
-        lambda state: state["cycle"].update(tracks_before=[]),
+        lambda state: state["cycle"].update(progress_before=[]),
         lambda state: state["books"]["surfaces"]["pay"]["sums"].update(amount="1e999999999"),
     ],
 )

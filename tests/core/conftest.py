@@ -8,7 +8,8 @@ from liminate_invariant._contract import as_contract, bind
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Ask, Measure, Measured, Proceed, Report
 from liminate_invariant._core.state import ProbeSpec, State
-from liminate_invariant._models.policy import Policy
+from liminate_invariant._formats.checkpoint import freeze
+from liminate_invariant._models.policy import make_policy
 from liminate_invariant._models.reports import ErrorInfo, Sample
 
 TODAY = date(2027, 1, 1)
@@ -21,14 +22,14 @@ class Bench:
     def __init__(self, contract, probes=(), **policy):
         specs = probes if isinstance(probes, dict) else dict.fromkeys(probes, ProbeSpec())
         self.rules = bind(as_contract(contract, None), tuple(specs), TODAY)
-        self.state = State("run", TODAY, Policy(**policy), probes=specs)
-        self.machine = Machine(self.rules, self.state)
+        self.state = State("run", TODAY, make_policy(**policy), probes=specs)
+        self.machine = Machine(self.rules, self.state, freeze)
         self.pending = []
         self.events = []
         self.feed(Proceed())
 
     def feed(self, observation):
-        twin = Machine(self.rules, STORE.validate_json(STORE.dump_json(self.state)))
+        twin = Machine(self.rules, STORE.validate_json(STORE.dump_json(self.state)), freeze)
         assert twin.state == self.state
         commands, events = self.machine.step(observation)
         assert twin.step(observation) == (commands, events)

@@ -1,9 +1,7 @@
-import dataclasses
-
 import pytest
 
 from liminate_invariant import OptionError, Probe
-from liminate_invariant._models.policy import Policy, PolicyOptions
+from liminate_invariant._models.policy import PolicyOptions, make_policy
 
 
 @pytest.mark.parametrize(
@@ -29,11 +27,11 @@ from liminate_invariant._models.policy import Policy, PolicyOptions
 )
 def test_a_bad_option_is_named(name, value):
     with pytest.raises(OptionError, match=name):
-        Policy(**{name: value})
+        make_policy(**{name: value})
 
 
 def test_every_policy_field_is_a_keyword_argument():
-    assert {field.name for field in dataclasses.fields(Policy)} == PolicyOptions.__optional_keys__
+    assert make_policy().keys() == PolicyOptions.__optional_keys__
 
 
 @pytest.mark.parametrize("setting", [{"samples": 0}, {"timeout": -1}, {"independent": "no"}])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from liminate_invariant._models import values
-from liminate_invariant._models.values import fold, snapshot, why_unreadable
+from liminate_invariant._models.values import normalize_key, snapshot, why_unreadable
 
 
 class Colour(enum.StrEnum):
@@ -107,4 +107,6 @@ def test_any_snapshot_survives_strict_json_and_a_second_snapshot(value):
 
 
 def test_spellings_of_a_name_fold_together():
-    assert {fold(name) for name in ("Line_Count", " line count", "LINE-COUNT")} == {"line-count"}
+    assert {normalize_key(name) for name in ("Line_Count", " line count", "LINE-COUNT")} == {
+        "line-count"
+    }

@@ -17,7 +17,8 @@ from liminate_invariant._contract.solver import consistency
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Consult, Proceed
 from liminate_invariant._core.state import State
-from liminate_invariant._models.policy import Policy
+from liminate_invariant._formats.checkpoint import freeze
+from liminate_invariant._models.policy import make_policy
 from liminate_invariant._narratia.consulting import consult
 from liminate_invariant.testing import EventRecorder, ScriptedAgent, ScriptedProbe
 
@@ -304,11 +305,11 @@ async def test_a_refusal_by_an_admitted_handler_is_no_pass_evidence(proposer):
 async def test_a_state_survives_json_while_consulting_and_after(proposer):
     today, store = date(2026, 6, 1), TypeAdapter(State)
     rules = bind(Contract(CONTRACT), (), today)
-    state = State("run", today, Policy(narratia_after=1, max_cycles=2), has_proposer=True)
-    machine = Machine(rules, state)
+    state = State("run", today, make_policy(narratia_after=1, max_cycles=2), has_proposer=True)
+    machine = Machine(rules, state, freeze)
 
     def step(observation):
-        twin = Machine(rules, store.validate_json(store.dump_json(state)))
+        twin = Machine(rules, store.validate_json(store.dump_json(state)), freeze)
         commands, events = machine.step(observation)
         assert twin.step(observation) == (commands, events)
         assert (twin.state, twin.result) == (state, machine.result)

@@ -16,7 +16,7 @@ from ..._config.probes import ProbeFlags
 from ..._config.run import AgentFlags, ProposerFlags
 from ..._contract import Rules, stored_settings
 from ..._models.errors import InputError
-from ..._models.policy import Policy
+from ..._models.policy import PolicyOptions
 from ..._models.result import InvariantResult
 from ..._reports.terminal.batch import Totals, show_bar
 from ..._reports.terminal.console import as_json, console_for
@@ -126,8 +126,8 @@ def batch(
     return totals.status
 
 
-def _digest(rules: Rules, probe_flags: ProbeFlags, policy: Policy) -> str:
+def _digest(rules: Rules, probe_flags: ProbeFlags, policy: PolicyOptions) -> str:
     """Of all that decides what `verified` means. The agent and the budgets do not."""
     contract = [rules.contract.digest, dataclasses.astuple(stored_settings(rules.contract))]
-    sampling = [policy.stabilization_k, policy.confirm_samples, policy.flaky_threshold]
+    sampling = [policy["stabilization_k"], policy["confirm_samples"], policy["flaky_threshold"]]
     return digest_of([contract, probe_flags.meaning(), sampling])

@@ -13,8 +13,8 @@ from ..._config.contract import ContractFlags
 from ..._config.files import MAX_BYTES, Line, name_of, read_lines
 from ..._config.results import parse_result
 from ..._contract import Contract
-from ..._core.resuming import load
 from ..._formats.batch import Entry, is_torn, parse_entry
+from ..._formats.checkpoint import load
 from ..._models.errors import InputError
 from ..._models.replays import Replay
 from ..._models.result import InvariantResult

@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any, cast
 
 from ..._models.errors import InputError, OptionError
-from ..._models.policy import Policy, PolicyOptions
+from ..._models.policy import PolicyOptions, make_policy
 from .common import option
 
-_DEFAULT = Policy()
+_DEFAULT = make_policy()
 
 
 def _limit(flag: str, metavar: str, text: str) -> Any:
-    default = getattr(_DEFAULT, flag.removeprefix("--").replace("-", "_"))
+    default = _DEFAULT.get(flag.removeprefix("--").replace("-", "_"))
     shown = text if default is None else f"{text} Default in a new run: {default}."
     return option(flag, metavar, shown, "Policy")
 
@@ -58,7 +58,7 @@ class PolicyFlags:
 def checked_policy(given: dict[str, Any]) -> PolicyOptions:
     """The options as `run` takes them. A bad one is named as the user typed it."""
     try:
-        Policy(**given)
+        make_policy(**given)
     except OptionError as error:
         message = re.sub(r"^\w+", lambda name: "--" + name[0].replace("_", "-"), str(error))
         raise InputError(message) from None

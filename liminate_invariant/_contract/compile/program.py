@@ -6,7 +6,7 @@ from liminate import parser as ast
 
 from ..._models.errors import ContractError, OptionError, did_you_mean
 from ..._models.kinds import Kind
-from ..._models.values import fold
+from ..._models.values import normalize_key
 from ..evaluate.dry_run import rehearse
 from ..evaluate.engine_values import Table, is_open
 from ..evaluate.execution import any_bulky
@@ -27,7 +27,7 @@ class Program:
     def __init__(
         self, statements: list[Statement], declared: Mapping[str, Kind], known: frozenset[str]
     ) -> None:
-        scope = Scope(known | set(map(fold, declared)))
+        scope = Scope(known | set(map(normalize_key, declared)))
         for statement in statements:
             try:
                 follow(scope, statement)
@@ -43,7 +43,7 @@ class Program:
         self.symbols = scope.symbols
         self.definitions = scope.definitions
         self.steps = scope.steps
-        self.doubtful = scope.doubtful | set(map(fold, self.words))
+        self.doubtful = scope.doubtful | set(map(normalize_key, self.words))
         self.open = {name for name, symbol in self.inputs.items() if is_open(symbol.form)}
         self.free_of: list[dict[str, None]] = []
         """Per step, the inputs and words that it rests on, directly or through other steps."""
@@ -111,9 +111,9 @@ class Program:
 
 
 def _declare(scope: Scope, declared: Mapping[str, Kind]) -> None:
-    spelled = {fold(name): name for name in scope.symbols}
+    spelled = {normalize_key(name): name for name in scope.symbols}
     for given, kind in declared.items():
-        name = spelled.get(fold(given))
+        name = spelled.get(normalize_key(given))
         if name is None:
             hint = did_you_mean(given.lower(), scope.symbols)
             raise OptionError(f"inputs names {given!r}, which the contract never reads.{hint}")
@@ -142,7 +142,7 @@ def _settle_sums(scope: Scope) -> None:
 def _find_words(scope: Scope) -> dict[str, Symbol]:
     words = {}
     for name, symbol in scope.symbols.items():
-        if not symbol.free or symbol.named or fold(name) in scope.known:
+        if not symbol.free or symbol.named or normalize_key(name) in scope.known:
             continue
         scope.line = symbol.line
         form = symbol.form.root
@@ -157,7 +157,7 @@ def _check_names(scope: Scope, words: Mapping[str, Symbol]) -> None:
     spelled: dict[str, str] = {}
     for name, symbol in scope.symbols.items():
         scope.line = symbol.line
-        other = spelled.setdefault(fold(name), name)
+        other = spelled.setdefault(normalize_key(name), name)
         if other != name and not (name in words and other in words):
             raise scope.error(f"'{name}' and '{other}' are one name, spelled in two ways.")
         _check_form(scope, name, symbol.form.root, ())
@@ -170,7 +170,7 @@ def _check_form(scope: Scope, name: str, form: Form, outer: tuple[str, ...]) -> 
         raise scope.error(f"'{name}' is used as a {form.shape} inside a {form.shape}.")
     if form.shape == "record" and form.has(Trait.COMPARED):
         raise scope.error(f"'{name}' compares whole records.", "Compare fields: price of order.")
-    if len(set(map(fold, form.fields))) < len(form.fields):
+    if len(set(map(normalize_key, form.fields))) < len(form.fields):
         raise scope.error(f"A field of '{name}' is spelled in two ways.")
     for part in form.parts():
         part.traits |= form.traits & (Trait.COMPARED | Trait.MATCHED)

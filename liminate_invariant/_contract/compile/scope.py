@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..._models.errors import ContractError
 from ..._models.kinds import Shape
-from ..._models.values import fold
+from ..._models.values import normalize_key
 from .inference import Clash, Form, Sum, Trait, unify
 from .parsing import Node, Statement
 
@@ -166,9 +166,9 @@ class Scope:
 
     def is_supplied(self, name: str) -> bool:
         """Whether the contract or the caller gives this name a value."""
-        self.doubtful.add(fold(name))
+        self.doubtful.add(normalize_key(name))
         defined = name in self.symbols and not self.symbols[name].free
-        return defined or name in self.locals or fold(name) in self.known
+        return defined or name in self.locals or normalize_key(name) in self.known
 
     def is_fixed(self, name: str) -> bool:
         return name not in self.locals and name in self.symbols and self.symbols[name].fixed

@@ -8,7 +8,7 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from ..._models.values import fold, why_unreadable
+from ..._models.values import normalize_key, why_unreadable
 from ..._support.strict_json import same
 from ..compile.inference import TRUTHS, Form, Trait
 
@@ -159,10 +159,10 @@ def _whole(name: str, value: Any) -> Any:
 
 
 def _as_record(name: str, form: Form, value: dict[str, Any]) -> dict[str, Any]:
-    fields = {fold(field): field for field in form.fields}
+    fields = {normalize_key(field): field for field in form.fields}
     record: dict[str, Any] = {}
     for key, given in value.items():
-        field = fields.get(fold(key))
+        field = fields.get(normalize_key(key))
         if field is None:
             record[key] = _whole(name, given) if form.has(Trait.MATCHED) else given
             continue

@@ -4,13 +4,102 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._contract import PASSED, ClaimVerdict, Invalid
-from .._models.reports import Sample
+from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract
+from .._models.reports import ErrorInfo, Sample
+from .._models.result import Basis
 from .._models.verdicts import Cause, ClaimState
-from .ground import Series
-from .plan import Plan
+from .._support.strict_json import same
+from .stalls import fingerprint, repetition
 from .state import State
-from .streaks import fingerprint, repetition
+
+
+class ProbePlan:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.probes}
+        self.probes_of = [
+            tuple(sorted(name for name in claim.inputs if name in rules.probes))
+            for claim in rules.claims
+        ]
+        self.groups: dict[tuple[str, ...], list[int]] = {}
+        """Claims that read the same probes, which can be evaluated in one go."""
+        self.readers: dict[str, list[int]] = {name: [] for name in rules.probes}
+        for index, probes in enumerate(self.probes_of):
+            self.groups.setdefault(probes, []).append(index)
+            for name in probes:
+                self.readers[name].append(index)
+        self.linked = {name: {name} for name in rules.probes}
+        """The probes whose samples are paired with a probe's, directly or through others."""
+        for probes in self.groups:
+            together = set[str]().union(*(self.linked[name] for name in probes))
+            self.linked.update(dict.fromkeys(together, together))
+        self.bases: list[Basis] = [
+            "agent" if not probes else "probe" if len(probes) == len(claim.inputs) else "mixed"
+            for claim, probes in zip(rules.claims, self.probes_of, strict=True)
+        ]
+
+
+plan_for = cached_per_contract(ProbePlan, lambda rules: rules.contract.text)
+
+
+# With a space, so that it is the name of no exception that a probe might raise.
+INVALID_VALUE = "invalid value"
+
+
+class ProbeSamples:
+    """One probe's samples in one cycle."""
+
+    def __init__(self, name: str, rules: Rules) -> None:
+        self._name = name
+        self._rules = rules
+        self._just_failed = False
+        self.samples: list[Sample] = []
+        self.distinct: list[Any] = []
+        self.keys: list[int] = []
+        """Per usable sample, its value's place in `distinct`: equal values are judged once."""
+        self.broken: str | None = None
+        """Why this probe is not called again in this cycle."""
+        self.waiting: str | None = None
+        """The same, where its ground is not there yet."""
+
+    def add(self, sample: Sample) -> Sample:
+        """Take a sample in, and return it as it should be recorded."""
+        if sample.error is not None and sample.error.type != INVALID_VALUE:
+            if self._just_failed:
+                self.broken = f"The probe {self._name} failed twice: {sample.error}"
+            self._just_failed = True
+            return sample
+        self._just_failed = False
+        if sample.pending:
+            self.waiting = f"The probe {self._name} is pending. {sample.detail or ''}".strip()
+            return sample
+        value = self._rules.read(self._name, sample.value)
+        if isinstance(value, Invalid):
+            self.broken = f"The probe {self._name} gave an invalid value: {value.why}"
+            error = ErrorInfo(type=INVALID_VALUE, message=value.why)
+            return sample.model_copy(update={"error": error})
+        key = next((i for i, seen in enumerate(self.distinct) if same(seen, value)), None)
+        self.keys.append(len(self.distinct) if key is None else key)
+        if key is None:
+            self.distinct.append(value)
+        self.samples.append(sample)
+        return sample
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def place(self, row: int) -> int:
+        """Which sample stands in a row of pairs: a probe with fewer repeats its last."""
+        return min(row, len(self.keys) - 1)
+
+    @property
+    def last(self) -> Any:
+        return self.distinct[self.keys[-1]]
+
+    def flipped(self) -> list[str]:
+        """The parts that failed in some samples and not in others."""
+        failing = [set(sample.failing) for sample in self.samples]
+        return sorted(set.union(*failing) - set.intersection(*failing)) if failing else []
 
 
 class Standing(NamedTuple):
@@ -36,10 +125,10 @@ class _Rows(NamedTuple):
     stopped: tuple[ClaimState, str] | None
 
 
-class Tally:
+class ClaimEvaluator:
     """Derived wholly from the state, so it is never stored. The `last` cycle's only saves work."""
 
-    def __init__(self, plan: Plan, state: State, last: "Tally | None" = None) -> None:
+    def __init__(self, plan: ProbePlan, state: State, last: "ClaimEvaluator | None" = None) -> None:
         self._plan = plan
         self._state = state
         self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, ClaimVerdict]] = {}
@@ -49,7 +138,7 @@ class Tally:
         self.given: dict[str, Any] = {}
         self.shadows: dict[str, Any] = {}
         self._last = last._on_answer() if last and last._plan is plan else None
-        self.series = {name: Series(name, plan.rules) for name in state.probes}
+        self.series = {name: ProbeSamples(name, plan.rules) for name in state.probes}
         for name, samples in state.cycle.samples.items():
             for sample in samples:
                 self.series[name].add(sample)
@@ -104,10 +193,10 @@ class Tally:
         if not probes:
             verdict = self._judge(probes, ())[index]
             return PASSES if verdict.passed else Standing(ClaimState.STABLE_FAIL, (verdict,))
-        track = self._state.tracks[index]
-        standing = self._weigh(index, confirm=track.was_flaky)
-        if standing.state is ClaimState.STABLE_FAIL and not track.was_flaky:
-            course = [*track.failed_on, fingerprint(standing.verdicts[0])]
+        progress = self._state.progress[index]
+        standing = self._weigh(index, confirm=progress.was_flaky)
+        if standing.state is ClaimState.STABLE_FAIL and not progress.was_flaky:
+            course = [*progress.failed_on, fingerprint(standing.verdicts[0])]
             if repetition(course, self._state.policy) in (Cause.STALLED, Cause.OSCILLATING):
                 return self._weigh(index, confirm=True)
         return standing
@@ -148,12 +237,12 @@ class Tally:
 
     def _quota(self, probe: str, *, confirm: bool) -> int:
         policy = self._state.policy
-        usual = max(policy.stabilization_k, policy.confirm_samples if confirm else 0)
+        usual = max(policy["stabilization_k"], policy["confirm_samples"] if confirm else 0)
         return self._state.probes[probe].samples or usual
 
     def _tolerated(self, samples: int) -> int:
         # Rounding first keeps 0.29 * 100 from falling just short of 29.
-        return math.floor(round(self._state.policy.flaky_threshold * samples, 9))
+        return math.floor(round(self._state.policy["flaky_threshold"] * samples, 9))
 
     def _keys(self, probes: tuple[str, ...], row: int) -> tuple[int, ...]:
         return tuple(self.series[name].keys[self.series[name].place(row)] for name in probes)

@@ -1,4 +1,4 @@
-"""Recognises an agent that keeps giving the same failing values."""
+"""The stall rule: recognises an agent that keeps giving the same failing values."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._contract import ClaimVerdict
-from .._models.policy import Policy
+from .._models.policy import PolicyOptions
 from .._models.verdicts import Cause
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
@@ -27,11 +27,11 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def repetition(course: Sequence[str | None], policy: Policy) -> Cause | None:
+def repetition(course: Sequence[str | None], policy: PolicyOptions) -> Cause | None:
     """What a claim's failing values, cycle by cycle, say of the last of them."""
     latest = course[-1]
-    if course[-policy.stall_after :].count(latest) == policy.stall_after:
+    if course[-policy["stall_after"] :].count(latest) == policy["stall_after"]:
         return Cause.STALLED
-    if course.count(latest) >= policy.stall_after:
+    if course.count(latest) >= policy["stall_after"]:
         return Cause.OSCILLATING
     return None

@@ -1,0 +1,208 @@
+"""A cycle's beginning and end: the agent's task, each claim's progress, and the report.
+
+A cycle that closed on pending or unknown ground can be opened again when the run is resumed.
+"""
+
+import copy
+from typing import Protocol
+
+from .._contract import Rules
+from .._models.evidence import Findings
+from .._models.exchange import AgentTask, Failure
+from .._models.reports import CycleReport
+from .._models.values import copy_json
+from .._models.verdicts import Cause, ClaimState
+from .._support.text import clip
+from .feedback import claim_failure, find_misreports, misreport_failure, reply_failures
+from .sampling import PASSES, ClaimEvaluator, ProbePlan, Standing
+from .stalls import fingerprint, repetition
+from .state import ClaimProgress, Cycle, State
+
+
+def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
+    last = state.history[-1] if state.history else None
+    # A cycle whose agent was cut off is begun again, and its notes are there already.
+    for progress in state.progress if state.phase != "asking" else ():
+        if progress.state in FAILING:
+            progress.corrections.append(
+                clip(f"cycle {state.cycle.number}: {progress.message}", 200)
+            )
+    state.cycle = Cycle(len(state.history) + 1, samples={name: [] for name in state.probes})
+    state.phase = "asking"
+    # The agent gets copies: what it does to them must not rewrite the history.
+    return AgentTask(
+        contract=plan.rules.contract.text,
+        failures=copy_json(last.failures) if last else [],
+        cycle=state.cycle.number,
+        goal=state.goal,
+        hint=state.hint,
+        previous=copy_json(last.answer) if last else None,
+        wanted=dict(plan.wanted),
+        measured=list(state.probes),
+        run_id=state.run_id,
+        member=None,
+        memory=copy_json(state.memory),
+    )
+
+
+FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
+_UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)
+
+
+class EvidenceCollector(Protocol):
+    """Finds coverage evidence. Both methods must be pure functions of their arguments."""
+
+    def of_cycle(self, rules: Rules, state: State, evaluator: ClaimEvaluator) -> Findings:
+        """What the claims show, once they are judged."""
+
+    def of_ending(self, state: State) -> Findings:
+        """What guarded effects show only when the run ends."""
+
+
+def close_cycle(
+    plan: ProbePlan,
+    state: State,
+    evaluator: ClaimEvaluator,
+    collector: EvidenceCollector | None,
+    *,
+    out_of_time: bool,
+) -> CycleReport:
+    cycle = state.cycle
+    failures: list[Failure] = []
+    states: dict[str, ClaimState] = {}
+    verdicts: dict[str, list[bool]] = {}
+    standings = evaluator.standings()
+    if state.probes and any(standing.state in _UNSETTLED for standing in standings):
+        cycle.progress_before = copy.deepcopy(state.progress)
+    claims = zip(plan.rules.claims, plan.probes_of, standings, state.progress, strict=True)
+    for claim, probes, standing, progress in claims:
+        marks = [True] if standing is PASSES else [verdict.passed for verdict in standing.verdicts]
+        states[claim.name], verdicts[claim.name] = standing.state, marks
+        progress.passes, progress.samples, progress.message = marks.count(True), len(marks), None
+        if standing.state in FAILING:
+            failures.append(
+                claim_failure(claim, standing, {p: evaluator.series[p] for p in probes})
+            )
+            progress.message = failures[-1]["message"]
+        _advance(progress, standing, state, out_of_time)
+    misreports = find_misreports(plan.rules, cycle, evaluator.series)
+    failures[:0] = cycle.findings.failures
+    if failures:
+        failures[:0] = reply_failures(cycle)
+        failures += map(misreport_failure, misreports)
+    findings, cycle.findings = cycle.findings, Findings(failures=cycle.findings.failures)
+    if collector:
+        findings.absorb(collector.of_cycle(plan.rules, state, evaluator))
+    return CycleReport(
+        cycle=cycle.number,
+        answer=cycle.answer,
+        problem=cycle.problem,
+        ground=evaluator.ground(),
+        samples=cycle.samples,
+        probe_runs=sum(map(len, cycle.samples.values())) + len(cycle.in_flight),
+        budget_remaining=state.budget_remaining,
+        claim_states=states,
+        verdicts=verdicts,
+        failures=failures,
+        misreports=misreports,
+        usage=cycle.usage,
+        members=cycle.members,
+        evidence=findings.evidence,
+        drift=findings.drift,
+    )
+
+
+def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
+    """The agent gave no answer, but independent probes may have belied a pass on its last one."""
+    if not state.history:
+        return
+    evaluator.read_answer(state.history[-1].answer)
+    for index, progress in enumerate(state.progress):
+        if progress.state is not ClaimState.STABLE_PASS:
+            continue
+        verdicts = evaluator.standing(index).verdicts
+        if failed := [verdict for verdict in verdicts if not verdict.passed]:
+            progress.state, progress.was_flaky = ClaimState.FLAKY, True
+            progress.message = f"It passed, but a later sample failed. {failed[0].message}"
+            progress.passes += len(verdicts) - len(failed)
+            progress.samples += len(verdicts)
+
+
+def _advance(progress: ClaimProgress, standing: Standing, state: State, out_of_time: bool) -> None:
+    cause = None
+    if standing.state is PASSES.state:
+        progress.failed_on.append(None)
+    elif standing.state is ClaimState.STABLE_FAIL:
+        progress.failed_on.append(fingerprint(standing.verdicts[0]))
+        cause = repetition(progress.failed_on, state.policy)
+    elif standing.state is ClaimState.FLAKY:
+        # Failures from before the ground shook may have been the ground's, so they stop counting.
+        progress.failed_on.clear()
+        progress.was_flaky = True
+        cause = Cause.FLAKY if progress.state is ClaimState.FLAKY else None
+    elif standing.state is ClaimState.PENDING:
+        progress.message = standing.why
+    else:
+        progress.failed_on.clear()
+        cause, progress.message = _why_unknown(standing, state, out_of_time)
+    if progress.state is not standing.state or progress.cause is not cause:
+        progress.since = state.cycle.number
+    progress.state, progress.cause = standing.state, cause
+
+
+def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[Cause, str]:
+    if standing.why:
+        return Cause.PROBE_ERROR, standing.why
+    owing = ", ".join(standing.short)
+    awaited = set(standing.short) <= set(state.cycle.in_flight)
+    if out_of_time and (awaited or state.budget_remaining != 0):
+        return Cause.DEADLINE, f"The run's time ran out before {owing} was sampled enough."
+    return Cause.OUT_OF_SAMPLES, f"acquisition_budget ran out before {owing} was sampled enough."
+
+
+def reopen_cycle(state: State) -> bool:
+    """Undo the closing of a last cycle whose ground was pending or unknown. True if there is one.
+
+    Usable samples stay for now, so that asking after pending ground costs no other probe's call.
+    """
+    cycle = state.cycle
+    if not state.ended or cycle.progress_before is None:
+        return False
+    report = state.history.pop()
+    state.progress = cycle.progress_before
+    cycle.progress_before, cycle.in_flight = None, []
+    cycle.findings.absorb(Findings([e for e in report.evidence if not _from_claims(e.witness_id)]))
+    cycle.samples = {
+        name: [sample for sample in samples if sample.error is None and not sample.pending]
+        for name, samples in cycle.samples.items()
+    }
+    cycle.stale = [name for name, samples in cycle.samples.items() if samples]
+    state.phase = "probing"
+    return True
+
+
+def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
+    """The world has moved on during a wait, so no pass may rest on samples from before it."""
+    cycle = state.cycle
+    if not cycle.stale or any(series.waiting for series in evaluator.series.values()):
+        return False
+    for index, standing in enumerate(evaluator.standings()):
+        failed = [verdict for verdict in standing.verdicts if not verdict.passed]
+        if failed and evaluator.reads_any(index, cycle.stale):
+            cycle.failed_earlier[index] = failed[0]
+    cycle.samples = {
+        name: [] if name in cycle.stale else old for name, old in cycle.samples.items()
+    }
+    cycle.stale = []
+    return True
+
+
+def _from_claims(witness: str) -> bool:
+    return witness.startswith("contract:")
+
+
+def lift_escalations(state: State) -> None:
+    """A person has stepped in, so what came before no longer shows that the agent is stuck."""
+    for progress in state.progress:
+        progress.cause = None
+        progress.failed_on.clear()

@@ -1,0 +1,213 @@
+"""The stored form of a run's state, which a result and a checkpoint hold.
+
+The schema here is the promise to users; the core's `State` may change beneath it. Field names
+follow `State`, and an alias gives the stored key where that differs. To store something new, add a
+field with a default to both, and raise `FORMAT_VERSION` if that is not done for this release yet.
+An unknown key is refused: it may be a later release's safeguard, which must not be lost in silence.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from liminate_coverage import Evidence, Mode
+
+from .._contract import Rules, with_handlers
+from .._core.state import State
+from .._models.checkpoints import unseal
+from .._models.errors import CheckpointError, InvariantError
+from .._models.evidence import Drift
+from .._models.exchange import Failure, MemberReport, Usage
+from .._models.policy import PolicyOptions
+from .._models.proposals import Decision
+from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._models.verdicts import Cause, ClaimState
+from .._support.text import clip
+
+_STATE = TypeAdapter(State)
+_MISMATCH = "The run's stored state does not match its contract and history."
+_Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
+
+
+class _Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", from_attributes=True)
+
+
+class _StoredSettings(_Schema):
+    inputs: list[tuple[str, str]]
+    strict: bool
+    packs: list[str]
+
+
+class _StoredProbe(_Schema):
+    samples: Annotated[int, Field(ge=1)] | None
+    independent: bool
+    takes_answer: bool
+    outcomes: list[str]
+
+
+class _StoredProgress(_Schema):
+    state: ClaimState | None
+    cause: Cause | None
+    message: str | None
+    since: int
+    passes: int
+    samples: int
+    was_flaky: bool
+    failed_on: list[str | None]
+    corrections: list[str]
+
+
+class _StoredFindings(_Schema):
+    evidence: list[Evidence]
+    drift: list[Drift]
+    failures: list[Failure]
+
+
+class _StoredCycle(_Schema):
+    number: int
+    answer: dict[str, Any]
+    problem: str | None
+    usage: Usage
+    samples: dict[str, list[Sample]]
+    members: dict[str, MemberReport]
+    findings: _StoredFindings
+    in_flight: list[str]
+    progress_before: list[_StoredProgress] | None = Field(alias="tracks_before")
+    stale: list[str]
+    failed_earlier: dict[int, tuple[bool, str, str, dict[str, Any], dict[str, str]]]
+
+
+class _StoredEffect(_Schema):
+    calls: int
+    returned: bool
+    enforced: bool
+    mode: Mode
+    sums: dict[str, _Fraction]
+    gains: dict[str, _Fraction]
+    delivered: dict[str, _Fraction]
+
+
+class _StoredEarlyCall(_Schema):
+    invariant_id: str
+    mode: Mode
+    refused: bool
+    followed: bool
+
+
+class _StoredLedger(_Schema):
+    surfaces: dict[str, _StoredEffect]
+    early: list[_StoredEarlyCall]
+
+
+class _StoredState(_Schema):
+    run_id: str
+    run_date: date
+    policy: PolicyOptions
+    digest: str
+    recipe: _StoredSettings
+    goal: str | None
+    hint: str | None
+    probes: dict[str, _StoredProbe]
+    phase: Literal["asking", "reporting", "consulting"]
+    ended: bool
+    cycle: _StoredCycle
+    progress: list[_StoredProgress] = Field(alias="tracks")
+    no_history: tuple[()] = Field(default=(), alias="history")
+    """Results and checkpoints hold the history beside the state."""
+    values: dict[str, Any]
+    usage: Usage
+    usage_by_member: dict[str, Usage]
+    memory: Any
+    ledger: _StoredLedger = Field(alias="books")
+    probe_calls: int
+    error: ErrorInfo | None
+    has_proposer: bool
+    decisions: list[Decision]
+
+    @model_validator(mode="after")
+    def _only_admitted_rules_have_text(self) -> Self:
+        if any(decision.admitted != bool(decision.handler) for decision in self.decisions):
+            raise ValueError("a decision is at odds with its handler")
+        return self
+
+
+def freeze(state: State) -> Callable[[], str]:
+    """A copy of the state as it is now, which gives its stored text when that is wanted."""
+    stored = _StoredState.model_validate(state, by_name=True, by_alias=False)
+    return partial(stored.model_dump_json, by_alias=True)
+
+
+def load(text: str) -> State:
+    try:
+        stored = _StoredState.model_validate_json(text)
+    except ValidationError as error:
+        raise _refusal("The run's stored state", error) from None
+    return _STATE.validate_python(stored.model_dump(exclude={"no_history"}))
+
+
+def restore(checkpoint: object) -> tuple[str, State]:
+    """The contract's text and the state."""
+    contents = unseal(checkpoint)
+    state = load(contents.state)
+    try:
+        state.history = [CycleReport.model_validate_json(report) for report in contents.history]
+    except ValidationError as error:
+        raise _refusal("The checkpoint's history", error) from None
+    return contents.contract, state
+
+
+def _refusal(what: str, error: ValidationError) -> CheckpointError:
+    faults = error.errors(include_input=False)
+    fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
+    key = json.dumps(clip(".".join(map(str, fault["loc"])), 200))
+    if fault["type"] == "extra_forbidden":
+        return CheckpointError(
+            f"{what} has the key {key}, which this release does not know. "
+            "Resume it with the release that wrote it, or a later one."
+        )
+    return CheckpointError(f"{what} cannot be read{f' at {key}' if fault['loc'] else ''}.")
+
+
+def check_fits(rules: Rules, state: State) -> None:
+    """A checksum shows damage only since it was made, and a stored result is sealed on demand."""
+    check_history(state, state.history)
+    try:
+        names = [claim.name for claim in with_handlers(rules, state.handlers).claims]
+    except InvariantError:
+        raise CheckpointError("The checkpoint's admitted rules do not fit its contract.") from None
+    if not _progress_fits(names, state):
+        raise CheckpointError(_MISMATCH)
+
+
+def check_history(state: State, history: Sequence[CycleReport]) -> None:
+    cycle, asking = state.cycle, state.phase == "asking"
+    if (
+        cycle.number != len(history) + asking
+        or [report.cycle for report in history] != list(range(1, len(history) + 1))
+        or cycle.samples.keys() != state.probes.keys()
+        or any(report.samples.keys() != state.probes.keys() for report in history)
+        or not (cycle.progress_before is None if asking else history)
+    ):
+        raise CheckpointError(_MISMATCH)
+
+
+def _progress_fits(names: list[str], state: State) -> bool:
+    cycle = state.cycle
+    if len(names) != len(state.progress) or len(names) != len(cycle.progress_before or names):
+        return False
+    last = state.history[-1].claim_states if state.history else {}
+    pairs = [
+        (claim.state, last.get(name)) for name, claim in zip(names, state.progress, strict=True)
+    ]
+    if state.phase == "asking":  # Samples taken since then may have belied a pass.
+        return all(now is then or now is ClaimState.FLAKY for now, then in pairs)
+    return (
+        all(now is then and now is not None for now, then in pairs)
+        and cycle.answer == state.history[-1].answer
+        and cycle.progress_before != []
+    )
