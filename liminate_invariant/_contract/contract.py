@@ -53,7 +53,7 @@ def cached_per_contract(
     return lambda *arguments: sized(*arguments)[0]
 
 
-class Settings(NamedTuple):
+class CompileSettings(NamedTuple):
     """All that a contract's meaning depends on, besides its text."""
 
     inputs: tuple[tuple[str, Kind], ...] = ()
@@ -61,21 +61,29 @@ class Settings(NamedTuple):
     packs: tuple[Pack, ...] = ()
 
 
+# Pickled contracts refer to this name, to `CompileSettings` and to `with_settings`, in this module.
+Settings = CompileSettings
+
+
 @dataclass(frozen=True, slots=True)
 class StoredSettings:
-    """`Settings` as they are stored in a checkpoint."""
+    """`CompileSettings` as they are stored in a checkpoint."""
 
     inputs: tuple[tuple[str, str], ...] = ()
     strict: bool = False
     packs: tuple[str, ...] = ()
 
 
-class Compiled:
-    def __init__(self, written: str, settings: Settings) -> None:
+class CompiledContract:
+    """What a `Contract` holds. Equal contracts share one through the cache."""
+
+    def __init__(self, written: str, settings: CompileSettings) -> None:
         self.text = normalise(written)
         self.settings = settings
-        prints = tuple(pack.fingerprint for pack in settings.packs)
-        self.recipe = StoredSettings(tuple(sorted(settings.inputs)), settings.strict, prints)
+        fingerprints = tuple(pack.fingerprint for pack in settings.packs)
+        self.stored_settings = StoredSettings(
+            tuple(sorted(settings.inputs)), settings.strict, fingerprints
+        )
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
         self.program = self.resolve(())
@@ -83,7 +91,7 @@ class Compiled:
 
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
-        decisive = frozenset(map(normalize_key, supplied)) & self.program.doubtful
+        decisive = frozenset(map(normalize_key, supplied)) & self.program.ambiguous
         return self.resolve(decisive) if decisive else self.program
 
     def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
@@ -92,15 +100,29 @@ class Compiled:
         return Program([*self._statements, *extra], dict(self.settings.inputs), known)
 
 
-compile_text = cached_per_contract(Compiled, str)
+compile_text = cached_per_contract(CompiledContract, str)
 
 
 class Contract:
     """A compiled contract. It never changes, so runs and threads can share it.
 
-    `source` is the text, or a `Path` to it. `inputs` lists words that are names and not text, or
-    maps them to kinds such as `"date"`. `strict` refuses any unquoted word that is read as text.
-    `domain_packs` holds the engine's packs, as objects, dicts or paths of JSON files.
+    Two contracts are equal if their text and options are. A contract can be hashed and pickled.
+
+    Args:
+        source: The contract's text, or a `pathlib.Path` to its file. A `str` is always the text,
+            never a file name.
+        inputs: Unquoted words that are names of values and not text, such as `expected` in
+            `require actual is expected`. Give a list of names, or a mapping from each name to its
+            kind, such as `{"due": "date"}`. Most inputs need no entry, since their use shows them.
+        strict: Whether to refuse a contract that has an unquoted word that would be read as text.
+        domain_packs: The engine's packs, which add verbs to the language. Each is a `DomainPack`,
+            a dict, or the path of a JSON file.
+
+    Raises:
+        ContractError: The file or a pack cannot be read, a line does not parse or could be
+            misread, or the contract has no claim.
+        OptionError: An argument has the wrong type, or `inputs` holds an unknown kind or a name
+            that the contract defines or never reads.
     """
 
     __slots__ = ("_compiled",)
@@ -115,23 +137,37 @@ class Contract:
     ) -> None:
         if not isinstance(source, str | os.PathLike):
             raise OptionError(f"A contract is text or a Path, not {type(source).__name__}.")
-        settings = Settings(_kinds(inputs), check_flag("strict", strict), load_packs(domain_packs))
+        settings = CompileSettings(
+            _kinds(inputs), check_flag("strict", strict), load_packs(domain_packs)
+        )
         text = source if isinstance(source, str) else read_file(source)
         self._compiled = compile_text(text, settings)
 
     @property
     def text(self) -> str:
-        """The text, without common indentation. Lines keep their numbers."""
+        """The contract's text.
+
+        Returns:
+            The text without common indentation or trailing spaces. Lines keep their numbers.
+        """
         return self._compiled.text
 
     @property
     def digest(self) -> str:
-        """A short hash of `text`."""
+        """A short hash that identifies the text. The options are no part of it.
+
+        Returns:
+            The first 16 hex digits of the SHA-256 of `text`.
+        """
         return self._compiled.digest
 
     @property
     def inputs(self) -> dict[str, Kind]:
-        """Each name that a claim reads from outside, with its kind."""
+        """The values that an answer or a probe must supply.
+
+        Returns:
+            Each name that a claim reads and the contract does not define, with its kind.
+        """
         program = self._compiled.program
         claims = (step.index for step in program.steps if step.checks)
         return program.kinds(claims)
@@ -154,14 +190,15 @@ class Contract:
 ContractSource = str | os.PathLike[str] | Contract
 
 
-def with_settings(text: str, settings: Settings) -> Contract:
+def with_settings(text: str, settings: CompileSettings) -> Contract:
     contract = Contract.__new__(Contract)
     contract._compiled = compile_text(text, settings)
     return contract
 
 
 def stored_settings(contract: Contract) -> StoredSettings:
-    return contract._compiled.recipe
+    """The options that a checkpoint needs in order to compile this contract again."""
+    return contract._compiled.stored_settings
 
 
 def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:

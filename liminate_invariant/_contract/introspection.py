@@ -10,16 +10,18 @@ from liminate import parser as ast
 from .compile.parsing import Node
 from .compile.program import Program
 from .compile.statements import operations
-from .evaluate.engine_values import Word
+from .evaluate.engine_values import CaselessText
 from .rules import Rules
 
 # Per operator, the comparison where it must hold and where it must not.
-_BOUNDS = {"above": (">", "<="), "below": ("<", ">="), "not_above": ("<=", ">")}
-_BOUNDS["not_below"] = (">=", "<")
+_COMPARISONS = {"above": (">", "<="), "below": ("<", ">="), "not_above": ("<=", ">")}
+_COMPARISONS["not_below"] = (">=", "<")
 _MEMBERSHIPS = {"is": True, "equal_to": True, "not_equal_to": False}
 
 
 class InputBound(NamedTuple):
+    """One input compared with a constant, such as `amount <= 100`."""
+
     field: str
     """An input, or `FIELD of INPUT`."""
     comparison: str
@@ -28,7 +30,7 @@ class InputBound(NamedTuple):
 
 
 class NotABound(Exception):
-    """Its text says why a claim is not a plain limit."""
+    """Its text says why a claim is not a plain bound on one input."""
 
 
 def literals_of(rules: Rules, claim: int) -> list[Any]:
@@ -42,12 +44,13 @@ def texts_compared_with(rules: Rules, name: str) -> list[str]:
     """The texts that claims compare an input with. An unquoted one equals any letter case."""
     readers = (index for index, claim in enumerate(rules.claims) if name in claim.inputs)
     written = {text for index in readers for text in literals_of(rules, index)}
-    texts = sorted(rules.program.inputs[name].form.root.texts)
-    return [text if quoted else Word(text) for text, quoted in texts if text in written]
+    texts = sorted(rules.program.inputs[name].type.root.texts)
+    return [text if quoted else CaselessText(text) for text, quoted in texts if text in written]
 
 
 def fields_read(rules: Rules, claim: int) -> set[str]:
-    return set(rules.program.fields_of[rules.steps[claim]])
+    """The names of the record fields that a claim rests on."""
+    return set(rules.program.field_names[rules.steps[claim]])
 
 
 def literals(tree: Any) -> Iterator[Any]:
@@ -71,24 +74,24 @@ def parts_of(tree: Any) -> Iterator[Node]:
 
 
 def bounds_of(rules: Rules, claim: int) -> list[InputBound]:
-    """Limits that together say what the claim says."""
+    """Bounds that together say what the claim says."""
     program = rules.program
-    limits = []
+    bounds = []
     for rule in operations(program.steps[rules.steps[claim]].statement.node):
         if not isinstance(rule, ast.RequireNode | ast.ForbidNode):
             raise NotABound("it is not a plain require or forbid")
         if rule.exception is not None:
             raise NotABound("it has an exception")
-        limits += _limits(program, rule.condition, isinstance(rule, ast.RequireNode))
-    return limits
+        bounds += _bounds(program, rule.condition, isinstance(rule, ast.RequireNode))
+    return bounds
 
 
-def _limits(program: Program, node: Node, holds: bool) -> list[InputBound]:
+def _bounds(program: Program, node: Node, holds: bool) -> list[InputBound]:
     if isinstance(node, ast.PredicateApplicationNode):
         raise NotABound("it uses a defined condition")
     if not isinstance(node, ast.CompoundConditionNode):
-        return [_limit(program, node, holds)]
-    parts = _limits(program, node.left, holds) + _limits(program, node.right, holds)
+        return [_bound(program, node, holds)]
+    parts = _bounds(program, node.left, holds) + _bounds(program, node.right, holds)
     both = (node.connector == "and") == holds
     joined = "NOT_IN" if both else "IN"
     if {(part.field, part.comparison) for part in parts} == {(parts[0].field, joined)}:
@@ -100,7 +103,7 @@ def _limits(program: Program, node: Node, holds: bool) -> list[InputBound]:
     return parts
 
 
-def _limit(program: Program, node: Node, holds: bool) -> InputBound:
+def _bound(program: Program, node: Node, holds: bool) -> InputBound:
     if node.op in ("includes", "not_includes"):
         members = [_plain(item) for item in _constant(program, node.field)]
         inside = holds == (node.op == "includes")
@@ -111,7 +114,7 @@ def _limit(program: Program, node: Node, holds: bool) -> InputBound:
     if node.op in _MEMBERSHIPS:
         inside = holds == _MEMBERSHIPS[node.op]
         return InputBound(_field(program, node.field), "IN" if inside else "NOT_IN", [value])
-    comparison = _BOUNDS[node.op][not holds]
+    comparison = _COMPARISONS[node.op][not holds]
     if (counted := _counted(program, node.field)) and comparison in ("<", "<="):
         most = math.floor(value) if comparison == "<=" else math.ceil(value) - 1
         return InputBound(counted, "COUNT", most)

@@ -20,6 +20,8 @@ _WORDS_LOCK = threading.Lock()
 
 
 class Pack(NamedTuple):
+    """Pickled contracts refer to this class by its module and name, and to its fields by order."""
+
     name: str
     verbs: tuple[Any, ...]
     nouns: tuple[str, ...]
@@ -42,7 +44,7 @@ def load_packs(given: Iterable[Any] | None) -> tuple[Pack, ...]:
 
 
 @contextmanager
-def speaking(packs: tuple[Pack, ...]) -> Iterator[None]:
+def pack_words_active(packs: tuple[Pack, ...]) -> Iterator[None]:
     """While the block runs, the engine's parser knows the words of these packs and no others."""
     with _WORDS_LOCK:
         deactivate_all_pack_words()

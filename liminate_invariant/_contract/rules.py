@@ -27,6 +27,8 @@ class Claim(NamedTuple):
 
 
 class Rules:
+    """The claims in force and their inputs. `bind` makes one, and runs share it."""
+
     def __init__(self, contract: Contract, probes: tuple[str, ...], today: date) -> None:
         self.contract = contract
         self.today = today
@@ -59,27 +61,27 @@ class Rules:
 
     def read(self, name: str, value: Any) -> Any:
         """An input's value as it is judged, or `Invalid`. `value` is JSON data."""
-        return read(name, self.program.inputs[name].form, value)
+        return read(name, self.program.inputs[name].type, value)
 
     def read_answer(self, answer: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The agent's inputs, and what it gives for words that the contract reads as text."""
         values: dict[str, Any] = {}
-        shadows: dict[str, Any] = {}
+        word_values: dict[str, Any] = {}
         for key, given in answer.items():
             name = self._keys.get(key) or self._keys.get(normalize_key(key))
             if name is None:
                 continue
-            found = values if name in self.inputs else shadows
+            found = values if name in self.inputs else word_values
             value = self.read(name, given) if found is values else given
             earlier = found.setdefault(name, value)
             if earlier is not value and not isinstance(earlier, Invalid):
                 found[name] = _agreed(name, earlier, value)
-        return values, shadows
+        return values, word_values
 
     def judge(
-        self, values: Mapping[str, Any], claims: Iterable[int], shadows: Mapping[str, Any]
+        self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
     ) -> list[ClaimVerdict]:
-        return judge(self.program, values, [self.steps[index] for index in claims], shadows)
+        return judge(self.program, values, [self.steps[index] for index in claims], word_values)
 
 
 bind = cached_per_contract(Rules, lambda contract: contract.text)
@@ -114,7 +116,7 @@ def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
     for step in steps:
         text, line, node = step.statement.text, step.statement.line, step.statement.node
         name = f"{text} (line {line})" if text in claims else text
-        inputs = tuple(n for n in program.free_of[step.index] if n in program.inputs)
+        inputs = tuple(n for n in program.free_names[step.index] if n in program.inputs)
         claims[name] = Claim(name, line, inputs, isinstance(node, ast.WhenNode))
     return tuple(claims.values())
 

@@ -6,12 +6,14 @@ from typing import NamedTuple, TypeVar
 
 from ..._models.kinds import Kind, Shape
 
-TRUTHS = ("true", "false")
+BOOLEAN_WORDS = ("true", "false")
 
 _T = TypeVar("_T")
 
 
 class Trait(Flag):
+    """Something that the contract does with a value, which narrows what the value may be."""
+
     NONE = 0
     COMPARED = auto()
     """A condition compares it, so it must be a plain value or a list of them."""
@@ -21,57 +23,57 @@ class Trait(Flag):
     """It is a number or a date."""
     NUMERAL = auto()
     """It meets text such as "200", so a whole number may stand for it."""
-    TRUTH = auto()
+    BOOLEAN = auto()
     """It meets true or false, so a boolean may stand for it."""
-    FILLED = auto()
+    NON_EMPTY = auto()
     """Empty text would pass by accident: it is searched for, or meets the word `empty`."""
 
 
-class Clash(Exception):
+class TypeClash(Exception):
     """One value is used as two kinds."""
 
 
-class Form:
-    """What is known so far of a kind. Values that must be of one kind share a root."""
+class ValueType:
+    """A `Kind` that is still being inferred. Values that must be of one kind share a root."""
 
     __slots__ = ("fields", "hidden", "item", "line", "parent", "shape", "texts", "traits")
 
     def __init__(
         self, shape: Shape = "any", line: int | None = None, traits: Trait = Trait.NONE
     ) -> None:
-        self.parent: Form | None = None
+        self.parent: ValueType | None = None
         self.shape = shape
         self.line = line
         self.traits = traits
-        self.item = Form() if shape == "list" else None
-        self.fields: dict[str, Form] = {}
+        self.item = ValueType() if shape == "list" else None
+        self.fields: dict[str, ValueType] = {}
         self.texts: set[tuple[str, bool]] = set()
         """The texts that it meets in the contract, and whether each is quoted."""
         self.hidden: set[str] = set()
         """Names that the engine would take from this record's fields, but must not."""
 
     @classmethod
-    def of(cls, kind: Kind) -> "Form":
-        form = cls(kind.shape)
+    def of(cls, kind: Kind) -> "ValueType":
+        typ = cls(kind.shape)
         if kind.shape == "list":
-            form.item = cls.of(kind.item)
+            typ.item = cls.of(kind.item)
         elif kind.shape == "record":
-            form.fields = {name.lower(): cls.of(field) for name, field in kind.fields.items()}
-        return form
+            typ.fields = {name.lower(): cls.of(field) for name, field in kind.fields.items()}
+        return typ
 
     @property
-    def root(self) -> "Form":
+    def root(self) -> "ValueType":
         root = self
         while root.parent is not None:
             root = root.parent
-        form = self
-        while form.parent is not None:
-            form.parent, form = root, form.parent
+        typ = self
+        while typ.parent is not None:
+            typ.parent, typ = root, typ.parent
         return root
 
     @property
-    def items(self) -> "Form":
-        """The form of a list's items."""
+    def items(self) -> "ValueType":
+        """The type of a list's items."""
         item = self.root.item
         assert item is not None
         return item.root
@@ -82,7 +84,9 @@ class Form:
     @property
     def is_flag(self) -> bool:
         """Whether it meets true or false, and no other text."""
-        return self.has(Trait.TRUTH) and all(t.lower() in TRUTHS for t, _ in self.root.texts)
+        return self.has(Trait.BOOLEAN) and all(
+            t.lower() in BOOLEAN_WORDS for t, _ in self.root.texts
+        )
 
     def describe(self) -> str:
         root = self.root
@@ -99,20 +103,20 @@ class Form:
         # Dates are accepted too, but an agent is best asked for the likelier of the two.
         return Kind("number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape)
 
-    def parts(self) -> Iterable["Form"]:
+    def parts(self) -> Iterable["ValueType"]:
         root = self.root
         return [root.items] if root.shape == "list" else [f.root for f in root.fields.values()]
 
 
-def unify(first: Form, second: Form) -> Form:
+def unify(first: ValueType, second: ValueType) -> ValueType:
     one, other = first.root, second.root
     if one is other:
         return one
     if not (_admits(one, other) and _admits(other, one)):
         uses = (
-            form.describe() + (f" (line {form.line})" if form.line else "") for form in (one, other)
+            typ.describe() + (f" (line {typ.line})" if typ.line else "") for typ in (one, other)
         )
-        raise Clash(" and as ".join(uses))
+        raise TypeClash(" and as ".join(uses))
     if one.shape == "any" and other.shape != "any":
         one, other = other, one
     other.parent = one
@@ -134,7 +138,7 @@ def _joined(first: set[_T], second: set[_T]) -> set[_T]:
     return larger
 
 
-def _admits(one: Form, other: Form) -> bool:
+def _admits(one: ValueType, other: ValueType) -> bool:
     if other.shape == "any":
         return True
     if one.shape == "any":
@@ -142,19 +146,19 @@ def _admits(one: Form, other: Form) -> bool:
     return one.shape == other.shape
 
 
-class Sum(NamedTuple):
+class PendingSum(NamedTuple):
     """A `plus` or `minus`, which works on numbers and on dates and so is settled late."""
 
     op: str
-    left: Form
-    right: Form
-    result: Form
+    left: ValueType
+    right: ValueType
+    result: ValueType
     line: int
 
     def settle(self, *, guess: bool) -> bool:
         """Apply what follows from the kinds known so far. With `guess`, prefer numbers."""
         left, right, result = self.left, self.right, self.result
-        number = Form("number", self.line)
+        number = ValueType("number", self.line)
         shapes = (left.root.shape, right.root.shape, result.root.shape)
         match self.op, shapes:
             case (_, (_, "number", _)):

@@ -11,9 +11,9 @@ from liminate import parser as ast
 from liminate.vocabulary import TokenType
 
 from ..._models.errors import ContractError
-from ..packs import Pack, speaking
+from ..packs import Pack, pack_words_active
 from .hints import hint_for_line
-from .source import Block, Line, split
+from .source import SourceBlock, SourceLine, split
 
 Node = Any
 """A node of the engine's syntax tree. The engine ships no types."""
@@ -44,7 +44,7 @@ def parse(
     statements = []
     for block in blocks:
         # Line by line, so that a large contract does not hold up a small one in another thread.
-        with speaking(packs):
+        with pack_words_active(packs):
             statements += [] if _is_topic(block) else [parser.statement(block)]
     return statements
 
@@ -54,7 +54,7 @@ def engine_message(message: object) -> str:
     return _SPEC_REFERENCE.sub("", text) if "§" in text else text
 
 
-def _is_topic(block: Block) -> bool:
+def _is_topic(block: SourceBlock) -> bool:
     return block.head.clean.lower().startswith("about ")
 
 
@@ -63,7 +63,7 @@ class _Parser:
         self._compositions: set[str] = set()
         self._predicates: set[str] = set()
 
-    def statement(self, block: Block) -> Statement:
+    def statement(self, block: SourceBlock) -> Statement:
         line = block.head
         if block.is_when:
             lines = tuple(part.number for part in block.body)
@@ -79,7 +79,7 @@ class _Parser:
         elif isinstance(node, ast.DefineNode):
             self._predicates.add(node.name)
 
-    def _when(self, block: Block) -> Node:
+    def _when(self, block: SourceBlock) -> Node:
         if not block.body:
             hint = "Put 'require' or 'forbid' lines under it, indented."
             raise ContractError("This 'when' has no body.", block.head.number, hint)
@@ -90,10 +90,10 @@ class _Parser:
         node.action = ast.SequenceNode(body, ["and"] * (len(body) - 1))
         return node
 
-    def _parse(self, tokens: list[Any], line: Line) -> Node:
+    def _parse(self, tokens: list[Any], line: SourceLine) -> Node:
         return self._attempt(line, liminate.parse, _tree(liminate.reorder(tokens), line))
 
-    def _attempt(self, line: Line, parse: Any, *tokens: Any) -> Node:
+    def _attempt(self, line: SourceLine, parse: Any, *tokens: Any) -> Node:
         try:
             parsed = parse(*tokens, self._compositions, self._predicates)
         except RecursionError:
@@ -103,7 +103,7 @@ class _Parser:
         return _tree(parsed, line)
 
 
-def _tree(outcome: Any, line: Line) -> Node:
+def _tree(outcome: Any, line: SourceLine) -> Node:
     if not isinstance(outcome, liminate.LiminateResult):
         return outcome
     if outcome.status is liminate.ResultStatus.AMBER_PRECEDENCE and outcome.pending_ast:
@@ -111,11 +111,11 @@ def _tree(outcome: Any, line: Line) -> Node:
     raise _refusal(outcome.message, line)
 
 
-def _refusal(message: object, line: Line) -> ContractError:
+def _refusal(message: object, line: SourceLine) -> ContractError:
     return ContractError(engine_message(message), line.number, hint_for_line(line.clean))
 
 
-def _take_window(tokens: list[Any], line: Line) -> tuple[list[Any], tuple[Any, Any]]:
+def _take_window(tokens: list[Any], line: SourceLine) -> tuple[list[Any], tuple[Any, Any]]:
     """Takes the dates off the front, since the engine would tie them to the first verb only."""
     days: dict[str, date] = {}
     while tokens and tokens[0].type is TokenType.CONNECTIVE and tokens[0].value in _WINDOW_WORDS:

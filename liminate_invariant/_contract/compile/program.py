@@ -1,4 +1,8 @@
-"""A contract's statements with every name resolved: its inputs, words, constants and claims."""
+"""A contract's statements with every name resolved.
+
+A name that the contract does not define is free. It is an input, which the answer or a probe
+supplies, or else a word: unquoted text, such as `green` in `require build is green`.
+"""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
@@ -7,14 +11,14 @@ from liminate import parser as ast
 from ..._models.errors import ContractError, OptionError, did_you_mean
 from ..._models.kinds import Kind
 from ..._models.values import normalize_key
-from ..evaluate.dry_run import rehearse
-from ..evaluate.engine_values import Table, is_open
+from ..evaluate.dry_run import dry_run
+from ..evaluate.engine_values import SymbolTable, has_open_kind
 from ..evaluate.execution import any_bulky
-from .conditions import text_form
-from .inference import Clash, Form, Trait
+from .conditions import text_type
+from .inference import Trait, TypeClash, ValueType
 from .parsing import Statement
-from .scope import NOTHING, Scope, Step, Symbol
-from .statements import follow
+from .scope import EMPTY_SET, NameScope, Step, Symbol
+from .statements import analyse_statement
 
 MAX_LINKS = 1_000_000
 
@@ -27,10 +31,10 @@ class Program:
     def __init__(
         self, statements: list[Statement], declared: Mapping[str, Kind], known: frozenset[str]
     ) -> None:
-        scope = Scope(known | set(map(normalize_key, declared)))
+        scope = NameScope(known | set(map(normalize_key, declared)))
         for statement in statements:
             try:
-                follow(scope, statement)
+                analyse_statement(scope, statement)
             except RecursionError:  # A long sum is put in words before its depth is known.
                 message = "This rule, or the kind of a value in it, is nested too deeply."
                 raise scope.error(message) from None
@@ -43,34 +47,36 @@ class Program:
         self.symbols = scope.symbols
         self.definitions = scope.definitions
         self.steps = scope.steps
-        self.doubtful = scope.doubtful | set(map(normalize_key, self.words))
-        self.open = {name for name, symbol in self.inputs.items() if is_open(symbol.form)}
-        self.free_of: list[dict[str, None]] = []
+        self.ambiguous = scope.ambiguous | set(map(normalize_key, self.words))
+        self.open_inputs = {
+            name for name, symbol in self.inputs.items() if has_open_kind(symbol.type)
+        }
+        self.free_names: list[dict[str, None]] = []
         """Per step, the inputs and words that it rests on, directly or through other steps."""
         self.constant: set[int] = set()
         """The steps whose results are in `table` already."""
-        self.fields_of: list[set[str]] = []
+        self.field_names: list[set[str]] = []
         """Per step, the names of the record fields that it rests on."""
         self._links = 0
         for step in self.steps:
             self._trace(step, scope)
-        self.table: Table = rehearse(scope, self.inputs, self.words, self.constant)
+        self.table: SymbolTable = dry_run(scope, self.inputs, self.words, self.constant)
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(
             step.gathered or step.growth for step in self.steps
         )
 
-    def _trace(self, step: Step, scope: Scope) -> None:
+    def _trace(self, step: Step, scope: NameScope) -> None:
         free = {name: None for name in step.reads if self.symbols[name].free}
         fields = set(step.fields)
         for need in sorted(step.needs):
-            self._links += len(self.free_of[need]) + len(self.fields_of[need])
+            self._links += len(self.free_names[need]) + len(self.field_names[need])
             if self._links > MAX_LINKS:
                 message = f"Through definitions, lines rest on over {MAX_LINKS:,} inputs in all."
                 raise ContractError(message, step.statement.line, "Use a list and 'sum' or 'each'.")
-            free.update(self.free_of[need])
-            fields |= self.fields_of[need]
-        self.free_of.append(free)
-        self.fields_of.append(fields or NOTHING)
+            free.update(self.free_names[need])
+            fields |= self.field_names[need]
+        self.free_names.append(free)
+        self.field_names.append(fields or EMPTY_SET)
         if step.writes and not step.checks and step.needs <= self.constant:
             steady = not step.writes & scope.changed and not step.reads.keys() & scope.changed
             if steady and free.keys() <= self.words.keys():
@@ -93,8 +99,8 @@ class Program:
 
     def kinds(self, indexes: Iterable[int]) -> dict[str, Kind]:
         """The inputs that these steps rest on, in the order in which they are first read."""
-        names = {name: None for index in indexes for name in self.free_of[index]}
-        return {name: self.inputs[name].form.kind() for name in names if name in self.inputs}
+        names = {name: None for index in indexes for name in self.free_names[index]}
+        return {name: self.inputs[name].type.kind() for name in names if name in self.inputs}
 
     def notes(self) -> list[tuple[int, str]]:
         """Lines that do less than their author may think."""
@@ -105,12 +111,12 @@ class Program:
                 notes.append((line, "'expect' never fails, so it is no claim. Use 'require'."))
             elif isinstance(node, ast.PermitNode):
                 notes.append((line, "'permit' is no claim, and lifts no 'forbid'. Use 'unless'."))
-            elif step.checks and self.free_of[step.index].keys() <= self.words.keys():
+            elif step.checks and self.free_names[step.index].keys() <= self.words.keys():
                 notes.append((line, "This claim reads no input, so its verdict never changes."))
         return notes
 
 
-def _declare(scope: Scope, declared: Mapping[str, Kind]) -> None:
+def _declare(scope: NameScope, declared: Mapping[str, Kind]) -> None:
     spelled = {normalize_key(name): name for name in scope.symbols}
     for given, kind in declared.items():
         name = spelled.get(normalize_key(given))
@@ -121,10 +127,10 @@ def _declare(scope: Scope, declared: Mapping[str, Kind]) -> None:
         if not symbol.free:
             raise OptionError(f"inputs names {given!r}, which line {symbol.line} defines.")
         scope.line = symbol.line
-        scope.same(f"'{name}', declared in inputs,", Form.of(kind), symbol.form)
+        scope.unify(f"'{name}', declared in inputs,", ValueType.of(kind), symbol.type)
 
 
-def _settle_sums(scope: Scope) -> None:
+def _settle_sums(scope: NameScope) -> None:
     waiting = scope.sums
     # A few rounds let kinds travel from line to line before any is guessed.
     for guess in (False, False, False, True):
@@ -133,45 +139,45 @@ def _settle_sums(scope: Scope) -> None:
             try:
                 if not addition.settle(guess=guess):
                     unsettled.append(addition)
-            except Clash as clash:
+            except TypeClash as clash:
                 message = f"A side of '{addition.op}' is used as {clash}."
                 raise ContractError(message, addition.line) from None
         waiting = unsettled
 
 
-def _find_words(scope: Scope) -> dict[str, Symbol]:
+def _find_words(scope: NameScope) -> dict[str, Symbol]:
     words = {}
     for name, symbol in scope.symbols.items():
         if not symbol.free or symbol.named or normalize_key(name) in scope.known:
             continue
         scope.line = symbol.line
-        form = symbol.form.root
-        could_be_text = form.shape in ("any", "text") and not form.has(Trait.ORDERED)
+        typ = symbol.type.root
+        could_be_text = typ.shape in ("any", "text") and not typ.has(Trait.ORDERED)
         if could_be_text or name in _NEVER_NAMES:
-            scope.same(f"'{name}'", text_form(scope, name, quoted=False), form)
+            scope.unify(f"'{name}'", text_type(scope, name, quoted=False), typ)
             words[name] = symbol
     return words
 
 
-def _check_names(scope: Scope, words: Mapping[str, Symbol]) -> None:
+def _check_names(scope: NameScope, words: Mapping[str, Symbol]) -> None:
     spelled: dict[str, str] = {}
     for name, symbol in scope.symbols.items():
         scope.line = symbol.line
         other = spelled.setdefault(normalize_key(name), name)
         if other != name and not (name in words and other in words):
             raise scope.error(f"'{name}' and '{other}' are one name, spelled in two ways.")
-        _check_form(scope, name, symbol.form.root, ())
+        _check_type(scope, name, symbol.type.root, ())
 
 
-def _check_form(scope: Scope, name: str, form: Form, outer: tuple[str, ...]) -> None:
-    if form.shape not in ("list", "record"):
+def _check_type(scope: NameScope, name: str, typ: ValueType, outer: tuple[str, ...]) -> None:
+    if typ.shape not in ("list", "record"):
         return
-    if outer[-1:] == (form.shape,) or (form.shape == "record" and "record" in outer):
-        raise scope.error(f"'{name}' is used as a {form.shape} inside a {form.shape}.")
-    if form.shape == "record" and form.has(Trait.COMPARED):
+    if outer[-1:] == (typ.shape,) or (typ.shape == "record" and "record" in outer):
+        raise scope.error(f"'{name}' is used as a {typ.shape} inside a {typ.shape}.")
+    if typ.shape == "record" and typ.has(Trait.COMPARED):
         raise scope.error(f"'{name}' compares whole records.", "Compare fields: price of order.")
-    if len(set(map(normalize_key, form.fields))) < len(form.fields):
+    if len(set(map(normalize_key, typ.fields))) < len(typ.fields):
         raise scope.error(f"A field of '{name}' is spelled in two ways.")
-    for part in form.parts():
-        part.traits |= form.traits & (Trait.COMPARED | Trait.MATCHED)
-        _check_form(scope, name, part, (*outer, form.shape))
+    for part in typ.parts():
+        part.traits |= typ.traits & (Trait.COMPARED | Trait.MATCHED)
+        _check_type(scope, name, part, (*outer, typ.shape))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..._models.errors import ContractError
 from ..._models.kinds import Shape
 from ..._models.values import normalize_key
-from .inference import Clash, Form, Sum, Trait, unify
+from .inference import PendingSum, Trait, TypeClash, ValueType, unify
 from .parsing import Node, Statement
 
 MAX_NESTING = 120
@@ -19,7 +19,7 @@ MAX_GROWTH = 8
 CHARACTERS_PER_PART = 100
 
 
-class Visit(NamedTuple):
+class Access(NamedTuple):
     """A look at a value, made once for each item of the lists that are being walked."""
 
     name: str | None
@@ -28,7 +28,7 @@ class Visit(NamedTuple):
     walking: tuple[str, ...]
 
 
-class Product(NamedTuple):
+class ProductSize(NamedTuple):
     """A run of `multiplied by` and `divided by`, by what can make it large."""
 
     factors: int
@@ -37,12 +37,14 @@ class Product(NamedTuple):
     """The power of ten that its literals can add. They are not among the other two."""
 
 
-NOTHING: Any = frozenset()
+EMPTY_SET: Any = frozenset()
 
 
 @dataclass(slots=True)
 class Symbol:
-    form: Form
+    """What is known of one name."""
+
+    type: ValueType
     line: int
     free: bool = True
     """The contract does not define it: it is an input, or an unquoted word that is text."""
@@ -53,6 +55,7 @@ class Symbol:
     fixed: bool = False
     """Defined from literals and other such names alone."""
     certain: bool = True
+    """It is set on every path."""
     origin: Node = None
     descriptor: str | None = None
 
@@ -70,34 +73,36 @@ class Step:
     checks: list[Node] = field(default_factory=list)
     """The parts that can fail. A step with any is a claim."""
     walks: bool = False
-    visits: Counter[Visit] = field(default_factory=Counter)
+    accesses: Counter[Access] = field(default_factory=Counter)
     resized: set[str] = field(default_factory=set)
     gathered: int = 0
     """The length of the ranges that it makes."""
-    products: tuple[Product, ...] = ()
+    products: tuple[ProductSize, ...] = ()
     growth: int = 0
     parts: int = 0
 
     def compact(self) -> None:
         """Share one empty set, once it is complete: the garbage collector visits every one."""
-        self.writes, self.needs = self.writes or NOTHING, self.needs or NOTHING
-        self.fields, self.resized = self.fields or NOTHING, self.resized or NOTHING
+        self.writes, self.needs = self.writes or EMPTY_SET, self.needs or EMPTY_SET
+        self.fields, self.resized = self.fields or EMPTY_SET, self.resized or EMPTY_SET
 
 
-class Scope:
+class NameScope:
+    """The names and steps so far, while statements are analysed in order."""
+
     def __init__(self, known: frozenset[str]) -> None:
         self.known = known
-        """Folded names that are supplied from outside, and so are neither text nor a field."""
-        self.doubtful: set[str] = set()
-        """Folded words whose reading would change if they were supplied."""
+        """Normalized names that are supplied from outside, and so are neither text nor a field."""
+        self.ambiguous: set[str] = set()
+        """Normalized words whose reading would change if they were supplied."""
         self.symbols: dict[str, Symbol] = {}
         self.definitions: dict[str, Node] = {}
         self.steps: list[Step] = []
-        self.sums: list[Sum] = []
+        self.sums: list[PendingSum] = []
         self.changed: set[str] = set()
-        self.stand_ins: dict[str, Symbol] = {}
+        self.item_fields: dict[str, Symbol] = {}
         """Fields read in an `each`, which the engine's analysis looks for among the names."""
-        self.locals: dict[str, Form] = {}
+        self.locals: dict[str, ValueType] = {}
         self.walking: list[str] = []
         self._sources: dict[str, str | None] = {}
         self._walked: tuple[str, ...] = ()
@@ -117,28 +122,28 @@ class Scope:
     def error(self, message: str, hint: str | None = None) -> ContractError:
         return ContractError(message, self.line, hint)
 
-    def form(self, shape: Shape = "any", traits: Trait = Trait.NONE) -> Form:
-        return Form(shape, self.line, traits)
+    def new_type(self, shape: Shape = "any", traits: Trait = Trait.NONE) -> ValueType:
+        return ValueType(shape, self.line, traits)
 
-    def same(self, label: str, first: Form, second: Form) -> Form:
+    def unify(self, label: str, first: ValueType, second: ValueType) -> ValueType:
         try:
             return unify(first, second)
-        except Clash as clash:
+        except TypeClash as clash:
             hint = "Each value has one kind. Numbers and dates are written without quotes."
             raise self.error(f"{label} is used as {clash}.", hint) from None
 
-    def read(self, name: str, *, named: bool = True, part: str | None = None) -> Form:
+    def read(self, name: str, *, named: bool = True, part: str | None = None) -> ValueType:
         """`part` is the one field that is looked at, of a record."""
-        form = self.refer(name, named=named)
-        if form.root.shape not in ("number", "date") and (source := self.source_of(name)):
-            self.step.visits[Visit(source, part, self._walked)] += 1
-        return form
+        typ = self.refer(name, named=named)
+        if typ.root.shape not in ("number", "date") and (source := self.source_of(name)):
+            self.step.accesses[Access(source, part, self._walked)] += 1
+        return typ
 
     def source_of(self, name: str) -> str | None:
         """The name that an argument is a copy of. None for a literal, or an item of a walk."""
         return self._sources.get(name, name)
 
-    def refer(self, name: str, *, named: bool = True) -> Form:
+    def refer(self, name: str, *, named: bool = True) -> ValueType:
         """`read`, where the work does not grow with the value."""
         if name in self.locals:
             return self.locals[name]
@@ -146,34 +151,36 @@ class Scope:
             raise self.error(f"'{name}' is a definition, not a value.")
         symbol = self.symbols.get(name)
         if symbol is None:
-            symbol = self.symbols[name] = Symbol(Form(), self.line)
+            symbol = self.symbols[name] = Symbol(ValueType(), self.line)
         if not symbol.certain:
             raise self.error(f"'{name}' is set only on some paths, so it cannot be read.")
         symbol.named |= named
         self.step.reads[name] = None
         if symbol.writer not in (None, self.step.index):
             self.step.needs.add(symbol.writer)
-        return symbol.form
+        return symbol.type
 
-    def read_list(self, name: str) -> Form:
-        """The form of the list's items. Reading a list is a walk over it."""
+    def read_list(self, name: str) -> ValueType:
+        """The type of the list's items. Reading a list is a walk over it."""
         self.step.walks = True
-        return self.same(f"'{name}'", self.read(name), self.form("list")).items
+        return self.unify(f"'{name}'", self.read(name), self.new_type("list")).items
 
-    def field(self, label: str, record: Form, name: str) -> Form:
+    def field(self, label: str, record: ValueType, name: str) -> ValueType:
         self.step.fields.add(name)
-        return self.same(label, record, self.form("record")).fields.setdefault(name, Form())
+        return self.unify(label, record, self.new_type("record")).fields.setdefault(
+            name, ValueType()
+        )
 
     def is_supplied(self, name: str) -> bool:
         """Whether the contract or the caller gives this name a value."""
-        self.doubtful.add(normalize_key(name))
+        self.ambiguous.add(normalize_key(name))
         defined = name in self.symbols and not self.symbols[name].free
         return defined or name in self.locals or normalize_key(name) in self.known
 
     def is_fixed(self, name: str) -> bool:
         return name not in self.locals and name in self.symbols and self.symbols[name].fixed
 
-    def define(self, name: str, form: Form, origin: Node = None) -> None:
+    def define(self, name: str, typ: ValueType, origin: Node = None) -> None:
         """`origin` is the author's own definition; None for what a verb sets by the way."""
         if origin is not None and self.conditional:
             raise self.error(
@@ -187,7 +194,7 @@ class Scope:
             self.check_unused(name)
         sources = (self.symbols[source] for source in self.step.reads)
         self.symbols[name] = Symbol(
-            form,
+            typ,
             self.line,
             free=False,
             writer=self.step.index,
@@ -239,7 +246,7 @@ class Scope:
         self._parts += parts
         self.step.parts += parts
         if self.walking:
-            self.step.visits[Visit(None, None, self._walked)] += parts
+            self.step.accesses[Access(None, None, self._walked)] += parts
         if self.step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
             raise self.error("With its definitions written out, this rule is too large to check.")
 
@@ -250,7 +257,7 @@ class Scope:
     def inside(
         self,
         *,
-        binding: dict[str, Form] | None = None,
+        binding: dict[str, ValueType] | None = None,
         source: str | None = None,
         walking: str = "",
         branch: bool = False,

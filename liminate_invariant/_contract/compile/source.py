@@ -38,7 +38,7 @@ _MAX_DIGITS = 60
 _MAX_WORD = 256
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     number: int
     indent: str
     written: str
@@ -47,12 +47,12 @@ class Line(NamedTuple):
 
 
 @dataclass(slots=True)
-class Block:
+class SourceBlock:
     """One statement: a line, and for `when` the lines indented under it."""
 
-    head: Line
+    head: SourceLine
     is_when: bool
-    body: list[Line] = field(default_factory=list)
+    body: list[SourceLine] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -83,8 +83,8 @@ def normalise(text: str) -> str:
     return textwrap.dedent("\n".join(lines)).rstrip()
 
 
-def split(text: str) -> list[Block]:
-    blocks: list[Block] = []
+def split(text: str) -> list[SourceBlock]:
+    blocks: list[SourceBlock] = []
     for number, raw in enumerate(text.split("\n"), start=1):
         line = clean(raw, number)
         if line is None:
@@ -92,11 +92,11 @@ def split(text: str) -> list[Block]:
         if blocks and blocks[-1].is_when and _is_under(line, blocks[-1]):
             blocks[-1].body.append(line)
         else:
-            blocks.append(Block(line, is_when=bool(_HEADER.match(line.clean))))
+            blocks.append(SourceBlock(line, is_when=bool(_HEADER.match(line.clean))))
     return blocks
 
 
-def _is_under(line: Line, block: Block) -> bool:
+def _is_under(line: SourceLine, block: SourceBlock) -> bool:
     outer = block.head.indent
     if outer.startswith(line.indent):
         return False
@@ -110,7 +110,7 @@ def _is_under(line: Line, block: Block) -> bool:
     )
 
 
-def clean(raw: str, number: int) -> Line | None:
+def clean(raw: str, number: int) -> SourceLine | None:
     """None for a line that is blank or only a comment."""
     pieces: list[str] = []
     end = 0
@@ -127,7 +127,7 @@ def clean(raw: str, number: int) -> Line | None:
     if not any(pieces):
         return None
     written = raw[:end].lstrip()
-    return Line(number, raw[: end - len(written)], written, " ".join(filter(None, pieces)))
+    return SourceLine(number, raw[: end - len(written)], written, " ".join(filter(None, pieces)))
 
 
 def _text(content: str, number: int) -> str:

@@ -7,10 +7,10 @@ from liminate import vocabulary as words
 from liminate.analyzer import GATHER_RANGE_CAP
 
 from ..._models.kinds import Shape
-from .conditions import Item, condition, label, operand, value
-from .inference import Form, Trait
+from .conditions import CurrentItem, condition, label, operand, value
+from .inference import Trait, ValueType
 from .parsing import Node, Statement
-from .scope import CHARACTERS_PER_PART, Scope, Symbol
+from .scope import CHARACTERS_PER_PART, NameScope, Symbol
 
 RULES = (ast.RequireNode, ast.ForbidNode, ast.RequireEachNode)
 DEFINITIONS = (ast.RememberCompositionNode, ast.DefineNode)
@@ -24,7 +24,7 @@ _WHOLE: _Use = ("any", Trait.MATCHED)
 # Per kind of check that a pack's verb can make, how it uses the value in each of its slots.
 _PACK_CHECKS: dict[type, dict[str, _Use]] = {
     words.SubstringCheckExecution: {
-        "check_slot": ("text", Trait.NUMERAL | Trait.FILLED),
+        "check_slot": ("text", Trait.NUMERAL | Trait.NON_EMPTY),
         "against_slot": _TEXT,
     },
     words.CompareValuesExecution: {"left_slot": _WHOLE, "right_slot": _WHOLE},
@@ -46,7 +46,7 @@ _TARGET_SHAPES: dict[str, Shape] = {
 }
 
 
-def follow(scope: Scope, statement: Statement) -> None:
+def analyse_statement(scope: NameScope, statement: Statement) -> None:
     scope.begin(statement)
     node = statement.node
     if isinstance(node, DEFINITIONS):
@@ -56,7 +56,7 @@ def follow(scope: Scope, statement: Statement) -> None:
     elif isinstance(node, ast.WhenNode):
         _when(scope, statement)
     else:
-        _run(scope, node, None)
+        _analyse(scope, node, None)
 
 
 def operations(node: Node) -> list[Node]:
@@ -65,71 +65,71 @@ def operations(node: Node) -> list[Node]:
     return [part for operation in node.operations for part in operations(operation)]
 
 
-def _when(scope: Scope, statement: Statement) -> None:
+def _when(scope: NameScope, statement: Statement) -> None:
     node = statement.node
     for guard in filter(None, (node.condition, node.unless)):
         condition(scope, guard, None)
     for scope.line, part in zip(statement.body_lines, node.action.operations, strict=True):
         if not all(isinstance(operation, RULES) for operation in operations(part)):
             raise scope.error("The body of a 'when' may only require and forbid.")
-        _run(scope, part, None)
+        _analyse(scope, part, None)
 
 
-def _run(scope: Scope, node: Node, item: Item | None) -> Form | None:
-    """The form of what the statement yields, for those that `remember ... from` can take."""
-    handler = _HANDLERS.get(type(node))
+def _analyse(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType | None:
+    """The type of what the statement yields, for those that `remember ... from` can take."""
+    analyse = _ANALYSERS.get(type(node))
     if isinstance(node, DEFINITIONS):
         raise scope.error(f"'{node.name}' must be defined on a line of its own.")
-    if handler is None:
+    if analyse is None:
         raise scope.error("'finish' and 'weakens' need a running clock, which a contract lacks.")
     scope.descend(node)
-    form = handler(scope, node, item)
+    typ = analyse(scope, node, item)
     scope.ascend()
-    return form
+    return typ
 
 
-def _sequence(scope: Scope, node: Node, item: Item | None) -> Form | None:
-    return [_run(scope, operation, item) for operation in node.operations][-1]
+def _sequence(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType | None:
+    return [_analyse(scope, operation, item) for operation in node.operations][-1]
 
 
-def _rule(scope: Scope, node: Node, item: Item | None) -> None:
+def _rule(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     for part in filter(None, (node.condition, node.exception)):
         _condition_on_names(scope, part, item)
     if isinstance(node, RULES):
         scope.step.checks.append(node)
 
 
-def _condition_on_names(scope: Scope, node: Node, item: Item | None) -> None:
+def _condition_on_names(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     condition(scope, node, item)
     if item is not None:
-        for name in scope.step.fields & item.form.root.fields.keys():
-            scope.stand_ins.setdefault(name, Symbol(item.form.root.fields[name], scope.line))
+        for name in scope.step.fields & item.type.root.fields.keys():
+            scope.item_fields.setdefault(name, Symbol(item.type.root.fields[name], scope.line))
 
 
-def _rule_for_each(scope: Scope, node: Node, _: Item | None) -> None:
+def _rule_for_each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
     name = node.collection.name
     items = scope.read_list(name)
     with scope.inside(binding={node.binding_name: items}, walking=name):
-        condition(scope, node.condition, Item(items, "fields"))
+        condition(scope, node.condition, CurrentItem(items, "fields"))
     scope.step.checks.append(node)
 
 
-def _each(scope: Scope, node: Node, _: Item | None) -> None:
+def _each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
     name = node.collection.name
     items = scope.read_list(name)
     with scope.inside(walking=name, branch=True):
-        _run(scope, node.action, Item(items, "either"))
+        _analyse(scope, node.action, CurrentItem(items, "either"))
 
 
-def _choose(scope: Scope, node: Node, item: Item | None) -> None:
+def _choose(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     for branch in node.branches:
         if branch.condition is not None:
             _condition_on_names(scope, branch.condition, item)
         with scope.inside(branch=True):
-            _run(scope, branch.action, item)
+            _analyse(scope, branch.action, item)
 
 
-def _call(scope: Scope, node: Node, _: Item | None) -> Form | None:
+def _call(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType | None:
     definition = scope.definitions[node.name]
     binding = {}
     if definition.param is not None and node.arg is not None:
@@ -138,112 +138,112 @@ def _call(scope: Scope, node: Node, _: Item | None) -> Form | None:
     elif definition.param is not None:
         raise scope.error(f"'{node.name}' needs an input.", f"Write: {node.name} from NAME")
     with scope.inside(binding=binding, source=node.arg if isinstance(node.arg, str) else None):
-        return _run(scope, definition.body, None)
+        return _analyse(scope, definition.body, None)
 
 
-def _yielded(scope: Scope, node: Node, item: Item | None) -> Form:
-    if type(node) not in _HANDLERS:
+def _yielded(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
+    if type(node) not in _ANALYSERS:
         return value(scope, node, item)
-    form = _run(scope, node, item)
-    if form is None:
+    typ = _analyse(scope, node, item)
+    if typ is None:
         raise scope.error(f"{label(node)} gives no value to remember.")
-    return form
+    return typ
 
 
-def _remember(scope: Scope, node: Node, item: Item | None) -> Form:
-    form = _yielded(scope, node.value, item)
+def _remember(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
+    typ = _yielded(scope, node.value, item)
     if isinstance(node.value, ast.BareWord) and node.descriptor in ("number", "date"):
-        scope.same(f"'{node.name}'", form, scope.form(node.descriptor))
-    scope.define(node.name, form, node)
-    return form
+        scope.unify(f"'{node.name}'", typ, scope.new_type(node.descriptor))
+    scope.define(node.name, typ, node)
+    return typ
 
 
-def _remember_list(scope: Scope, node: Node, item: Item | None) -> None:
-    form = scope.form("list")
+def _remember_list(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
+    typ = scope.new_type("list")
     # The language's way to write an empty list, which takes the kind of what is added.
     if node.items != [ast.BareWord("none")]:
         for element in node.items:
-            scope.same(f"An item of '{node.name}'", form.items, value(scope, element, item))
-    scope.define(node.name, form, node)
+            scope.unify(f"An item of '{node.name}'", typ.items, value(scope, element, item))
+    scope.define(node.name, typ, node)
 
 
-def _remember_record(scope: Scope, node: Node, item: Item | None) -> None:
-    form = scope.form("record")
-    form.fields = {name: _yielded(scope, element, item) for name, element in node.fields}
-    scope.define(node.name, form, node)
+def _remember_record(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
+    typ = scope.new_type("record")
+    typ.fields = {name: _yielded(scope, element, item) for name, element in node.fields}
+    scope.define(node.name, typ, node)
 
 
-def _assign(scope: Scope, node: Node, item: Item | None) -> None:
+def _assign(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     scope.define(node.item.name, _yielded(scope, node.recipient, item), node)
 
 
-def _gather(scope: Scope, node: Node, _: Item | None) -> Form:
-    form = scope.form("list")
-    form.item = scope.form("number")
+def _gather(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType:
+    typ = scope.new_type("list")
+    typ.item = scope.new_type("number")
     length = abs(node.to_val - node.from_val) // max(1, node.step_val or 1) + 1
     # The engine refuses a longer range, in words of its own.
     scope.step.gathered += int(min(length, GATHER_RANGE_CAP))
-    scope.define(node.name, form, node)
-    return form
+    scope.define(node.name, typ, node)
+    return typ
 
 
-def _count(scope: Scope, node: Node, _: Item | None) -> Form:
+def _count(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType:
     items = scope.read_list(node.target.name)
     if isinstance(node, ast.SumNode):
-        scope.same(f"An item of '{node.target.name}'", items, scope.form("number"))
-    return scope.form("number")
+        scope.unify(f"An item of '{node.target.name}'", items, scope.new_type("number"))
+    return scope.new_type("number")
 
 
-def _select(scope: Scope, node: Node, _: Item | None) -> Form | None:
+def _select(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType | None:
     name = node.target.name
     items = scope.read_list(name)
     with scope.inside(walking=name):
-        condition(scope, node.condition, Item(items, "fields"))
+        condition(scope, node.condition, CurrentItem(items, "fields"))
     if isinstance(node, ast.KeepNode):
         return scope.read(name)
     scope.change(name)
     return None
 
 
-def _add_or_remove(scope: Scope, node: Node, item: Item | None) -> None:
+def _add_or_remove(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     name = node.target.name
     scope.change(name)
-    items = scope.same(f"'{name}'", scope.refer(name), scope.form("list")).items
+    items = scope.unify(f"'{name}'", scope.refer(name), scope.new_type("list")).items
     element = (operand if item else value)(scope, node.item, item)
-    scope.same(f"An item of '{name}'", items, element)
+    scope.unify(f"An item of '{name}'", items, element)
     if isinstance(node, ast.RemoveNode):
         scope.read_list(name)
     elif scope.walking:
         scope.grow()
 
 
-def _sort(scope: Scope, node: Node, _: Item | None) -> None:
+def _sort(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
     name = node.target.name
     scope.field(f"An item of '{name}'", scope.read_list(name), node.field)
     scope.change(name)
 
 
-def _transform(scope: Scope, node: Node, _: Item | None) -> None:
+def _transform(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
     name = node.target.name
     if scope.walking:
         raise scope.error("'transform' inside 'each' can make numbers grow without bound.")
     who, items = f"An item of '{name}'", scope.read_list(name)
     target = items if node.field is None else scope.field(who, items, node.field)
     with scope.inside(walking=name):
-        scope.same(who, target, operand(scope, node.expression, Item(items, "fields")))
+        scope.unify(who, target, operand(scope, node.expression, CurrentItem(items, "fields")))
     scope.change(name)
 
 
-def _compare(scope: Scope, node: Node, _: Item | None) -> None:
+def _compare(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
     who = label(node.left)
-    both = scope.same(who, scope.read(node.left.name), scope.read(node.right.name))
-    scope.same(who, both, scope.form(traits=Trait.MATCHED))
-    form = scope.form("record")
-    form.fields = {"status": scope.form("text"), "divergences": scope.form("list")}
-    scope.define("comparison", form)
+    both = scope.unify(who, scope.read(node.left.name), scope.read(node.right.name))
+    scope.unify(who, both, scope.new_type(traits=Trait.MATCHED))
+    typ = scope.new_type("record")
+    typ.fields = {"status": scope.new_type("text"), "divergences": scope.new_type("list")}
+    scope.define("comparison", typ)
 
 
-def _show(scope: Scope, node: Node, item: Item | None) -> None:
+def _show(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     if isinstance(node.target, ast.QuotedString):
         scope.count(len(node.target.content) // CHARACTERS_PER_PART)
     elif node.record_name is not None:
@@ -252,7 +252,7 @@ def _show(scope: Scope, node: Node, item: Item | None) -> None:
         value(scope, node.target, None)
 
 
-def _pack_verb(scope: Scope, node: Node, item: Item | None) -> None:
+def _pack_verb(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     for slot in node.signature.slots:
         given = node.slot_values.get(slot.name)
         if slot.type_constraint and isinstance(given, ast.NameRef):
@@ -266,31 +266,31 @@ def _pack_verb(scope: Scope, node: Node, item: Item | None) -> None:
         _pack_effect(scope, node, item)
 
 
-def _slot(scope: Scope, node: Node, name: str) -> Node:
+def _slot(scope: NameScope, node: Node, name: str) -> Node:
     if name not in node.slot_values:
         raise scope.error(f"'{node.word}' needs its '{name}'.")
     return node.slot_values[name]
 
 
-def _pack_check(scope: Scope, node: Node, item: Item | None) -> None:
+def _pack_check(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     execution = node.signature.execution
-    forms = []
+    types = []
     for attribute, use in _PACK_CHECKS[type(execution)].items():
         given = _slot(scope, node, getattr(execution, attribute))
         if isinstance(given, ast.QuotedString | ast.NumberLiteral) and use is not _WHOLE:
             continue  # The engine converts a literal to what the slot needs.
         # As text, `cite q from doc` would look for the letter q.
-        form = value(scope, given, item, named=True)
-        forms.append(scope.same(label(given), form, scope.form(*use)))
+        typ = value(scope, given, item, named=True)
+        types.append(scope.unify(label(given), typ, scope.new_type(*use)))
     if isinstance(execution, words.CompareValuesExecution):
-        scope.same(f"What '{node.word}' compares", *forms)
+        scope.unify(f"What '{node.word}' compares", *types)
     for attribute, name in vars(execution).items():
         if attribute.endswith("_target") and name:
-            scope.define(name, scope.form(_TARGET_SHAPES.get(attribute, "text")))
+            scope.define(name, scope.new_type(_TARGET_SHAPES.get(attribute, "text")))
     scope.step.checks.append(node)
 
 
-def _pack_effect(scope: Scope, node: Node, item: Item | None) -> None:
+def _pack_effect(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     execution = node.signature.execution
     target = execution.target_name
     if execution.target_slot is not None:
@@ -308,20 +308,20 @@ def _pack_effect(scope: Scope, node: Node, item: Item | None) -> None:
     else:
         place = scope.read_list(target)
         scope.grow()
-    scope.same(f"What '{node.word}' puts in '{target}'", place, source)
+    scope.unify(f"What '{node.word}' puts in '{target}'", place, source)
 
 
-def _pack_source(scope: Scope, node: Node, item: Item | None) -> Form:
+def _pack_source(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
     execution = node.signature.execution
     if execution.source_slot is None:
-        return scope.form("text")
+        return scope.new_type("text")
     given = _slot(scope, node, execution.source_slot)
     if isinstance(execution, words.SetValueExecution) and isinstance(given, ast.NameRef):
-        return scope.form("text")  # The engine stores the name itself.
+        return scope.new_type("text")  # The engine stores the name itself.
     return value(scope, given, item)
 
 
-_HANDLERS: dict[type, Callable[[Scope, Node, Item | None], Form | None]] = {
+_ANALYSERS: dict[type, Callable[[NameScope, Node, CurrentItem | None], ValueType | None]] = {
     ast.SequenceNode: _sequence,
     ast.RequireNode: _rule,
     ast.ForbidNode: _rule,

@@ -8,12 +8,12 @@ from liminate import parser as ast
 from liminate.analyzer import analyze
 
 from ..._models.errors import ContractError
-from ..compile.inference import Form
+from ..compile.inference import ValueType
 from ..compile.parsing import Node, engine_message
-from ..compile.scope import Scope, Step, Symbol
+from ..compile.scope import NameScope, Step, Symbol
 from ..compile.statements import operations
-from .engine_values import Table, entry, word_entry
-from .execution import TOO_MUCH, Effort, run_step
+from .engine_values import SymbolTable, entry, word_entry
+from .execution import TOO_MUCH, WorkBudget, run_step
 
 _SAMPLES: dict[str, Any] = {"text": "text", "date": "2001-02-03", "number": 7, "any": 7}
 _HINTS = {
@@ -23,26 +23,26 @@ _HINTS = {
 }
 
 
-def rehearse(
-    scope: Scope, inputs: Mapping[str, Symbol], words: Iterable[str], constant: set[int]
-) -> Table:
+def dry_run(
+    scope: NameScope, inputs: Mapping[str, Symbol], words: Iterable[str], constant: set[int]
+) -> SymbolTable:
     """The table that every evaluation starts from: definitions, words and constants."""
     base = {name: _definition(node) for name, node in scope.definitions.items()}
     base |= {word: word_entry(word) for word in words}
-    for name, field in scope.stand_ins.items():
+    for name, field in scope.item_fields.items():
         if name in scope.symbols or name in base:
             message = f"'{name}' could be a field of each item, or the name used elsewhere."
             raise ContractError(
                 message, field.line, "Write: require each item in LIST FIELD is ..."
             )
-        base[name] = entry(name, field.form, _sample(field.form))
-    table = base | {n: entry(n, s.form, _sample(s.form), s.descriptor) for n, s in inputs.items()}
+        base[name] = entry(name, field.type, _sample(field.type))
+    table = base | {n: entry(n, s.type, _sample(s.type), s.descriptor) for n, s in inputs.items()}
     unset: set[int] = set()
-    effort = Effort(bulky=True)
+    budget = WorkBudget(bulky=True)
     for step in scope.steps:
         if step.needs & unset:
             unset.add(step.index)
-        elif (step.needs or step.gathered) and not effort.allows(step, table):
+        elif (step.needs or step.gathered) and not budget.allows(step, table):
             raise _refusal(f"This line cannot be checked: {TOO_MUCH}", step)
         elif step.index in constant:
             if fault := run_step(step, table):
@@ -53,9 +53,9 @@ def rehearse(
     return base
 
 
-def _sample(form: Form) -> Any:
-    """Some valid value of this form."""
-    root = form.root
+def _sample(typ: ValueType) -> Any:
+    """Some valid value of this type."""
+    root = typ.root
     if root.shape == "list":
         return [_sample(root.items)]
     if root.shape == "record":
@@ -69,7 +69,7 @@ def _definition(node: Node) -> SymbolEntry:
     return SymbolEntry(node.name, node.body, "composition", composition_param=node.param)
 
 
-def _try(step: Step, table: Table) -> bool:
+def _try(step: Step, table: SymbolTable) -> bool:
     """Whether what the step defines is set. Failing on these values, say by zero, is no fault."""
     node = step.statement.node
     parts = operations(node)
@@ -85,7 +85,7 @@ def _try(step: Step, table: Table) -> bool:
         return False
 
 
-def _analyse(node: Node, step: Step, table: Table) -> Node:
+def _analyse(node: Node, step: Step, table: SymbolTable) -> Node:
     try:
         outcome = analyze(node, table)
     except Exception as error:  # Raw errors escape, for instance on a date as an argument.

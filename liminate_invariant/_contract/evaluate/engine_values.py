@@ -7,16 +7,16 @@ from typing import Any
 from liminate import SymbolEntry
 
 from ..._models.values import copy_json
-from ..compile.inference import Form, Trait
-from .inputs import Unusable, as_number, show
+from ..compile.inference import Trait, ValueType
+from .inputs import UnusableValue, as_number, show
 
-Table = dict[str, Any]
+SymbolTable = dict[str, Any]
 
 _TYPES = {int: "number", float: "number", str: "string", date: "date", dict: "record"}
 _EMPTY_LISTS = {"text": "strings", "date": "dates", "record": "records"}
 
 
-class Word(str):
+class CaselessText(str):
     """An unquoted word that is text. The engine lower-cases it, so it matches in any case."""
 
     __slots__ = ()
@@ -31,16 +31,16 @@ class Word(str):
         return hash(self.casefold())
 
 
-def entry(name: str, form: Form, value: Any, descriptor: str | None = None) -> Any:
+def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) -> Any:
     """`value` must have been read. The entry shares nothing with it: the engine changes lists."""
     if type(value) is int or type(value) is float:
         return SymbolEntry(name, value, "number", None, descriptor)
-    if type(value) is str and form.root.shape == "text":
+    if type(value) is str and typ.root.shape == "text":
         return SymbolEntry(name, value, "string", None, descriptor)
-    converted = _convert(form.root, value)
+    converted = _convert(typ.root, value)
     schema = None
     if isinstance(converted, list):
-        empty = _EMPTY_LISTS.get(form.items.shape, "numbers") if form.root.item else "numbers"
+        empty = _EMPTY_LISTS.get(typ.items.shape, "numbers") if typ.root.item else "numbers"
         kind = f"list_of_{_type(converted[0]) + 's' if converted else empty}"
         kind = kind.replace("unknown", "number")
     else:
@@ -51,78 +51,78 @@ def entry(name: str, form: Form, value: Any, descriptor: str | None = None) -> A
 
 
 def word_entry(word: str) -> Any:
-    return SymbolEntry(word, Word(word), "string")
+    return SymbolEntry(word, CaselessText(word), "string")
 
 
 def _type(value: Any) -> str:
     return "string" if isinstance(value, str) else _TYPES.get(type(value), "unknown")
 
 
-def _convert(form: Form, value: Any) -> Any:
+def _convert(typ: ValueType, value: Any) -> Any:
     if isinstance(value, str):
-        dated = form.shape == "date" or (form.shape == "any" and form.has(Trait.ORDERED))
+        dated = typ.shape == "date" or (typ.shape == "any" and typ.has(Trait.ORDERED))
         return date.fromisoformat(value) if dated else value
     if isinstance(value, bool):
-        return Word("true" if value else "false")
-    if form.shape == "list":
-        items = form.items
+        return CaselessText("true" if value else "false")
+    if typ.shape == "list":
+        items = typ.items
         return [_convert(items, item) for item in value]
-    if form.shape == "record":
+    if typ.shape == "record":
         return {
-            key: _convert(form.fields[key].root, part) if key in form.fields else copy_json(part)
+            key: _convert(typ.fields[key].root, part) if key in typ.fields else copy_json(part)
             for key, part in value.items()
-            if key in form.fields or key not in form.hidden
+            if key in typ.fields or key not in typ.hidden
         }
     return copy_json(value)
 
 
-def is_open(form: Form) -> bool:
+def has_open_kind(typ: ValueType) -> bool:
     """Whether it holds a value whose kind shows only beside those it is compared with."""
-    root = form.root
+    root = typ.root
     if root.shape == "any":
         return root.has(Trait.COMPARED | Trait.MATCHED)
-    return any(is_open(part) for part in root.parts())
+    return any(has_open_kind(part) for part in root.parts())
 
 
-def bring_together(forms: Mapping[str, Form], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values, with those that are compared to each other in one kind. Raises `Unusable`."""
-    leaders: dict[Form, tuple[str, Any]] = {}
-    for name, form in forms.items():
-        for root, leaf in _open_leaves(form.root, values[name]):
+def align_kinds(types: Mapping[str, ValueType], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values, with those compared to each other in one kind. Raises `UnusableValue`."""
+    leaders: dict[ValueType, tuple[str, Any]] = {}
+    for name, typ in types.items():
+        for root, leaf in _open_leaves(typ.root, values[name]):
             if not isinstance(leaf, str):
                 leaders.setdefault(root, (name, leaf))
-    return {name: _follow(name, form.root, values[name], leaders) for name, form in forms.items()}
+    return {name: _align(name, typ.root, values[name], leaders) for name, typ in types.items()}
 
 
-def _open_leaves(form: Form, value: Any) -> Iterator[tuple[Form, Any]]:
-    if form.shape == "list":
+def _open_leaves(typ: ValueType, value: Any) -> Iterator[tuple[ValueType, Any]]:
+    if typ.shape == "list":
         for item in value:
-            yield from _open_leaves(form.items, item)
-    elif form.shape == "record":
-        for name, field in form.fields.items():
+            yield from _open_leaves(typ.items, item)
+    elif typ.shape == "record":
+        for name, field in typ.fields.items():
             yield from _open_leaves(field.root, value[name])
-    elif is_open(form):
-        yield form, value
+    elif has_open_kind(typ):
+        yield typ, value
 
 
-def _follow(name: str, form: Form, value: Any, leaders: dict[Form, tuple[str, Any]]) -> Any:
-    if form.shape == "list":
-        return [_follow(name, form.items, item, leaders) for item in value]
-    if form.shape == "record":
-        fields = form.fields.items()
-        return value | {key: _follow(name, part.root, value[key], leaders) for key, part in fields}
-    if form not in leaders:
+def _align(name: str, typ: ValueType, value: Any, leaders: dict[ValueType, tuple[str, Any]]) -> Any:
+    if typ.shape == "list":
+        return [_align(name, typ.items, item, leaders) for item in value]
+    if typ.shape == "record":
+        fields = typ.fields.items()
+        return value | {key: _align(name, part.root, value[key], leaders) for key, part in fields}
+    if typ not in leaders:
         return value
-    other, leader = leaders[form]
+    other, leader = leaders[typ]
     if isinstance(leader, bool):
-        brought = value if str(value).lower() in ("true", "false") else None
+        aligned = value if str(value).lower() in ("true", "false") else None
     elif isinstance(leader, list | dict):
-        brought = value if type(value) is type(leader) else None
+        aligned = value if type(value) is type(leader) else None
     else:
-        brought = as_number(value)
-    if brought is None:
-        raise Unusable(
+        aligned = as_number(value)
+    if aligned is None:
+        raise UnusableValue(
             f"{name} has {show(value)} and {other} has {show(leader)}, which cannot be compared. "
             "They must be of one kind."
         )
-    return brought
+    return aligned

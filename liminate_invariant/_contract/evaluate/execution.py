@@ -13,7 +13,7 @@ from liminate import parser as ast
 from ..._models.values import MAX_ITEMS
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import CHARACTERS_PER_PART, Step
-from .engine_values import Table
+from .engine_values import SymbolTable
 from .inputs import MAX_NUMBER, Invalid
 
 # A float ends at 1e308, which leaves room for the sum of such products.
@@ -28,22 +28,22 @@ _FAILED = (
     ResultStatus.PACK_VERB_FAILURE,
 )
 
-MAX_VISITS = 10_000_000
+MAX_COST = 10_000_000
 MAX_QUOTED = 250_000
 # What a line writes is copied, checked and kept, which costs several times as much as a look.
-_WRITING = 4
-_SLIGHT = 20
+_WRITE_COST_FACTOR = 4
+_ALWAYS_AFFORDABLE = 20
 
 TOO_MUCH = "it is too much work. Use shorter lists and texts, or fewer rules on them."
 
 
-class Fault(NamedTuple):
+class StepFailure(NamedTuple):
     status: str
     message: str
     metadata: dict[str, Any]
 
 
-def run_step(step: Step, table: Table) -> Fault | None:
+def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     node = step.statement.node
     if type(node) in _PLAIN and not step.walks and _holds(node, table):
         return _overflow(step, table) if step.products else None
@@ -57,13 +57,13 @@ def run_step(step: Step, table: Table) -> Fault | None:
         metadata = dict(result.metadata or {})
         if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
             metadata["actual"] = str(metadata["actual"])[:500]
-        return Fault(result.status.name, engine_message(result.message), metadata)
+        return StepFailure(result.status.name, engine_message(result.message), metadata)
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
     empty = str(result.message).endswith("is mixed.")
     return _error("a list has no items to compare." if empty else engine_message(result.message))
 
 
-def _holds(node: Node, table: Table) -> bool:
+def _holds(node: Node, table: SymbolTable) -> bool:
     """The engine's verdict without `execute`'s analysis and rendering, which take most of its time.
 
     For a plain rule the analysis looks only at kinds, and was made when the contract compiled.
@@ -76,11 +76,11 @@ def _holds(node: Node, table: Table) -> bool:
     return True
 
 
-def _error(why: str) -> Fault:
-    return Fault(ENGINE_ERROR, why, {})
+def _error(why: str) -> StepFailure:
+    return StepFailure(ENGINE_ERROR, why, {})
 
 
-def _when(node: Node, table: Table) -> Any:
+def _when(node: Node, table: SymbolTable) -> Any:
     """The engine's listener skips many guards, so each is asked as a `require`."""
     for guard, fires_if_met in ((node.condition, True), (node.unless, False)):
         if guard is None:
@@ -96,7 +96,7 @@ def _when(node: Node, table: Table) -> Any:
     return None
 
 
-def _overflow(step: Step, table: Table) -> Fault | None:
+def _overflow(step: Step, table: SymbolTable) -> StepFailure | None:
     """Infinity less infinity is NaN, which the engine finds neither above nor below anything."""
     if not step.products:
         return None
@@ -118,7 +118,7 @@ def _numbers(value: Any, fields: set[str]) -> Iterator[float]:
         yield value
 
 
-def _out_of_range(step: Step, table: Table) -> Fault | None:
+def _out_of_range(step: Step, table: SymbolTable) -> StepFailure | None:
     for name in sorted(step.writes):
         if name in table and not _in_range(table[name].value):
             return _error(f"{name} has grown too large to use.")
@@ -133,31 +133,31 @@ def _in_range(value: Any) -> bool:
     return not isinstance(value, int | float) or abs(value) <= MAX_NUMBER
 
 
-class Effort:
-    """What is left of one judging's allowance. It counts visits, so every machine agrees."""
+class WorkBudget:
+    """What is left of one judging's allowance. It counts looks, not time, so machines agree."""
 
-    __slots__ = ("_quoted", "_visits", "_weights", "bulky")
+    __slots__ = ("_cost_left", "_quotable_left", "_weights", "bulky")
 
     def __init__(self, *, bulky: bool) -> None:
         self.bulky = bulky
         """Whether there is a list, record or long text. If not, the contract bounds the work."""
-        self._visits = MAX_VISITS
-        self._quoted = MAX_QUOTED
+        self._cost_left = MAX_COST
+        self._quotable_left = MAX_QUOTED
         self._weights: dict[int, tuple[Any, int]] = {}
 
     @property
     def spent(self) -> bool:
-        return self._visits <= 0
+        return self._cost_left <= 0
 
-    def spend(self, visits: int) -> None:
-        self._visits -= visits
+    def spend(self, cost: int) -> None:
+        self._cost_left -= cost
 
-    def allows(self, step: Step, table: Table) -> bool:
-        """Takes the step's cost, if it fits. A slight one always does: claims stand one by one."""
+    def allows(self, step: Step, table: SymbolTable) -> bool:
+        """Takes the step's cost, if it fits. A small one always does: claims stand one by one."""
         cost = self._cost(step, table)
-        if cost > max(self._visits, _SLIGHT * step.parts):
+        if cost > max(self._cost_left, _ALWAYS_AFFORDABLE * step.parts):
             return False
-        self._visits -= cost
+        self._cost_left -= cost
         for name in step.writes & table.keys():
             self._weights.pop(id(table[name].value), None)
         return True
@@ -168,9 +168,9 @@ class Effort:
             size = sum(self.weigh(value[field]) for field in read)
         else:
             size = self.weigh(value)
-        if size > max(self._quoted, _SLIGHT):
+        if size > max(self._quotable_left, _ALWAYS_AFFORDABLE):
             return False
-        self._quoted -= size
+        self._quotable_left -= size
         return True
 
     def weigh(self, value: Any) -> int:
@@ -181,7 +181,7 @@ class Effort:
             self._weights[id(value)] = value, weight(value)
         return self._weights[id(value)][1]
 
-    def _cost(self, step: Step, table: Table) -> int:
+    def _cost(self, step: Step, table: SymbolTable) -> int:
         known = {name: table[name].value for name in step.reads if name in table}
         weights = {name: self.weigh(value) for name, value in known.items()}
         # What the line itself makes or adds to is taken to be as large as it could get.
@@ -189,7 +189,7 @@ class Effort:
         for grown in step.resized if step.growth else ():
             weights.pop(grown, None)
         cost = step.gathered
-        for (name, field, walking), times in step.visits.items():
+        for (name, field, walking), times in step.accesses.items():
             if name is None:  # A part of the rule, which may look at the whole current item.
                 size, walking = weights.get(walking[-1], unknown), walking[:-1]
             elif field and name in weights and isinstance(known[name], dict):
@@ -198,7 +198,7 @@ class Effort:
                 size = weights.get(name, unknown)
             rounds = (_length(known[each]) if each in weights else unknown for each in walking)
             cost += times * size * math.prod(rounds)
-        return cost * _WRITING if step.writes else cost
+        return cost * _WRITE_COST_FACTOR if step.writes else cost
 
 
 def any_bulky(values: Iterable[Any]) -> bool:
@@ -212,7 +212,7 @@ def any_bulky(values: Iterable[Any]) -> bool:
 
 
 def weight(value: Any) -> int:
-    """The visits that it takes to look at all of a value."""
+    """The cost of looking at all of a value."""
     if isinstance(value, str):
         return 1 + len(value) // CHARACTERS_PER_PART
     if isinstance(value, list):

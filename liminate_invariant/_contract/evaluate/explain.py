@@ -9,8 +9,8 @@ from liminate import render
 from ..compile.parsing import Node
 from ..compile.program import Program
 from ..compile.scope import Step
-from .engine_values import Table
-from .execution import ENGINE_ERROR, Fault
+from .engine_values import SymbolTable
+from .execution import ENGINE_ERROR, StepFailure
 from .inputs import show
 
 _MAX_FACTS = 6
@@ -39,7 +39,7 @@ _FOR_DATES = {
 
 
 def explain(
-    program: Program, step: Step, fault: Fault, values: Mapping[str, Any], table: Table
+    program: Program, step: Step, fault: StepFailure, values: Mapping[str, Any], table: SymbolTable
 ) -> str:
     facts = _facts(program, step, values, table)
     rule = _failed_rule(step, fault)
@@ -47,19 +47,19 @@ def explain(
         given = f"{_listed(facts)}. " if facts else ""
         lead = "The rule could not be checked: " if fault.status == ENGINE_ERROR else ""
         return f"{given}{lead}{fault.message}"
-    words = _Words(program, table)
+    phrasing = _Phrasing(program, table)
     if isinstance(rule, ast.RequireEachNode):
-        return _for_item(rule, fault, words, table)
-    demand = words.demand(rule.condition, isinstance(rule, ast.RequireNode), "each item")
+        return _for_item(rule, fault, phrasing, table)
+    demand = phrasing.demand(rule.condition, isinstance(rule, ast.RequireNode), "each item")
     if rule.exception is not None:
-        demand += f", or else {words.demand(rule.exception, True, 'each item')}"
+        demand += f", or else {phrasing.demand(rule.exception, True, 'each item')}"
     if len(facts) == 1 and demand.startswith(f"{facts[0][0]} must "):
         demand = "it" + demand.removeprefix(facts[0][0])
     demand = demand if len(demand) <= _MAX_DEMAND else demand[: _MAX_DEMAND - 2] + ".."
     return f"{_listed(facts)}, but {demand}." if facts else f"{demand}."
 
 
-def _failed_rule(step: Step, fault: Fault) -> Node:
+def _failed_rule(step: Step, fault: StepFailure) -> Node:
     verb, condition = fault.metadata.get("verb"), fault.metadata.get("condition")
     rules = [check for check in step.checks if not isinstance(check, ast.PackVerbNode)]
     if condition is None or len(rules) == 1:
@@ -69,7 +69,7 @@ def _failed_rule(step: Step, fault: Fault) -> Node:
 
 
 def _facts(
-    program: Program, step: Step, values: Mapping[str, Any], table: Table
+    program: Program, step: Step, values: Mapping[str, Any], table: SymbolTable
 ) -> list[tuple[str, str]]:
     """What the rule computed, then what it was given."""
     facts = [
@@ -90,16 +90,16 @@ def _listed(facts: list[tuple[str, str]]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _for_item(rule: Node, fault: Fault, words: "_Words", table: Table) -> str:
+def _for_item(rule: Node, fault: StepFailure, phrasing: "_Phrasing", table: SymbolTable) -> str:
     name, index = rule.collection.name, fault.metadata.get("element_index", 0)
     items = table[name].value if name in table else []
     found = f"is {show(items[index])}" if index < len(items) else "fails"
-    demand = words.demand(rule.condition, True, rule.binding_name)[:_MAX_DEMAND]
+    demand = phrasing.demand(rule.condition, True, rule.binding_name)[:_MAX_DEMAND]
     return f"item {index + 1} of {name} {found}, but for each {rule.binding_name}, {demand}."
 
 
-class _Words:
-    def __init__(self, program: Program, table: Table) -> None:
+class _Phrasing:
+    def __init__(self, program: Program, table: SymbolTable) -> None:
         self._program = program
         self._table = table
         self._room = _MAX_PARTS

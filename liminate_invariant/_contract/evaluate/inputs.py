@@ -10,36 +10,38 @@ from typing import Any
 
 from ..._models.values import normalize_key, why_unreadable
 from ..._support.strict_json import same
-from ..compile.inference import TRUTHS, Form, Trait
+from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
 
 # Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.
 MAX_NUMBER = 1e100
 
 _NUMERAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_NO_DEMANDS = (Trait.COMPARED, Trait.NONE)
+_PLAIN_TEXT_TRAITS = (Trait.COMPARED, Trait.NONE)
 
 
 @dataclass(frozen=True, slots=True)
 class Invalid:
+    """Stands for a value that cannot be used. Every claim that reads it fails."""
+
     given: Any
     why: str
 
 
-class Unusable(Exception):
+class UnusableValue(Exception):
     """Its text is a sentence for the agent."""
 
 
-def read(name: str, form: Form, value: Any) -> Any:
+def read(name: str, typ: ValueType, value: Any) -> Any:
     """The value as it is judged, still as JSON data; or `Invalid`."""
-    form = form.root
-    if type(value) is int and form.shape == "number" and -MAX_NUMBER <= value <= MAX_NUMBER:
+    typ = typ.root
+    if type(value) is int and typ.shape == "number" and -MAX_NUMBER <= value <= MAX_NUMBER:
         return value
-    if type(value) is str and form.shape == "text" and form.traits in _NO_DEMANDS:
+    if type(value) is str and typ.shape == "text" and typ.traits in _PLAIN_TEXT_TRAITS:
         return value.strip()
     try:
-        return _read(name, form, value)
-    except Unusable as error:
+        return _read(name, typ, value)
+    except UnusableValue as error:
         return Invalid(value, str(error))
 
 
@@ -67,8 +69,8 @@ def _start_of(value: Any, limit: int) -> Any:
     return value
 
 
-def wanted(form: Form) -> str:
-    root = form.root
+def describe_wanted(typ: ValueType) -> str:
+    root = typ.root
     if root.shape == "date":
         return "a date, as YYYY-MM-DD"
     if root.shape == "number":
@@ -88,44 +90,44 @@ def as_number(value: Any) -> int | float | None:
     return value if usable else None
 
 
-def _read(name: str, form: Form, value: Any) -> Any:
+def _read(name: str, typ: ValueType, value: Any) -> Any:
     result: Any = None
-    if form.shape == "number":
+    if typ.shape == "number":
         result = as_number(value)
-    elif form.shape == "text":
-        result = _as_text(name, form, value)
-    elif form.shape == "date":
+    elif typ.shape == "text":
+        result = _as_text(name, typ, value)
+    elif typ.shape == "date":
         result = _as_date(value)
-    elif form.shape == "any":
-        result = _as_anything(name, form, value)
-    elif form.shape == "list" and isinstance(value, list):
-        items = form.items
+    elif typ.shape == "any":
+        result = _as_anything(name, typ, value)
+    elif typ.shape == "list" and isinstance(value, list):
+        items = typ.items
         result = [_read(f"item {n} of {name}", items, item) for n, item in enumerate(value, 1)]
-    elif form.shape == "record" and isinstance(value, dict) and not why_unreadable(value):
-        result = _as_record(name, form, value)
+    elif typ.shape == "record" and isinstance(value, dict) and not why_unreadable(value):
+        result = _as_record(name, typ, value)
     if result is None:
         huge = type(value) in (int, float) and abs(value) > MAX_NUMBER
-        needed = f"at most {MAX_NUMBER:g} in size" if huge else wanted(form)
-        raise Unusable(f"{name} is {show(value)}, but it must be {needed}.")
+        needed = f"at most {MAX_NUMBER:g} in size" if huge else describe_wanted(typ)
+        raise UnusableValue(f"{name} is {show(value)}, but it must be {needed}.")
     return result
 
 
-def _as_text(name: str, form: Form, value: Any) -> Any:
+def _as_text(name: str, typ: ValueType, value: Any) -> Any:
     if isinstance(value, str):
-        if not value.strip() and form.has(Trait.FILLED):
-            raise Unusable(f"{name} is empty, but it must hold text.")
-        return value.strip() if not form.is_flag or _spells_flag(form, value.strip()) else None
+        if not value.strip() and typ.has(Trait.NON_EMPTY):
+            raise UnusableValue(f"{name} is empty, but it must hold text.")
+        return value.strip() if not typ.is_flag or _spells_flag(typ, value.strip()) else None
     # Only where the contract shows that it expects them. Otherwise an exit status of 1, or False,
     # would pass `forbid build is "red"`.
-    if type(value) is bool and form.has(Trait.TRUTH):
+    if type(value) is bool and typ.has(Trait.BOOLEAN):
         return value
-    return str(value) if type(value) is int and form.has(Trait.NUMERAL) else None
+    return str(value) if type(value) is int and typ.has(Trait.NUMERAL) else None
 
 
-def _spells_flag(form: Form, text: str) -> bool:
+def _spells_flag(typ: ValueType, text: str) -> bool:
     """Else "yes" would pass `forbid deleted is true`, and "True" the same rule with quotes."""
-    alike = (seen for seen, quoted in form.texts if quoted and seen.lower() == text.lower())
-    return text.lower() in TRUTHS and all(seen == text for seen in alike)
+    alike = (seen for seen, quoted in typ.texts if quoted and seen.lower() == text.lower())
+    return text.lower() in BOOLEAN_WORDS and all(seen == text for seen in alike)
 
 
 def _as_date(value: Any) -> str | None:
@@ -137,14 +139,14 @@ def _as_date(value: Any) -> str | None:
         return None
 
 
-def _as_anything(name: str, form: Form, value: Any) -> Any:
-    if form.has(Trait.ORDERED):
+def _as_anything(name: str, typ: ValueType, value: Any) -> Any:
+    if typ.has(Trait.ORDERED):
         return _as_date(value) or as_number(value)
     if isinstance(value, str | bool):
         return value.strip() if isinstance(value, str) else value
     if not isinstance(value, list | dict):
         return as_number(value)
-    if form.has(Trait.COMPARED) or why_unreadable(value):
+    if typ.has(Trait.COMPARED) or why_unreadable(value):
         return None
     return _whole(name, value)
 
@@ -152,24 +154,26 @@ def _as_anything(name: str, form: Form, value: Any) -> Any:
 def _whole(name: str, value: Any) -> Any:
     # Two markers are equal, though the values that they stand for need not be.
     if why := why_unreadable(value):
-        raise Unusable(f"{name} holds {why}.")
+        raise UnusableValue(f"{name} holds {why}.")
     if isinstance(value, dict):
         return {key: _whole(name, part) for key, part in value.items()}
     return [_whole(name, part) for part in value] if isinstance(value, list) else value
 
 
-def _as_record(name: str, form: Form, value: dict[str, Any]) -> dict[str, Any]:
-    fields = {normalize_key(field): field for field in form.fields}
+def _as_record(name: str, typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
+    fields = {normalize_key(field): field for field in typ.fields}
     record: dict[str, Any] = {}
     for key, given in value.items():
         field = fields.get(normalize_key(key))
         if field is None:
-            record[key] = _whole(name, given) if form.has(Trait.MATCHED) else given
+            record[key] = _whole(name, given) if typ.has(Trait.MATCHED) else given
             continue
-        part = _read(f"{field} of {name}", form.fields[field].root, given)
+        part = _read(f"{field} of {name}", typ.fields[field].root, given)
         if not same(record.setdefault(field, part), part):
-            raise Unusable(f"{field} of {name} is given twice, with different values.")
-    for field in form.fields:
+            raise UnusableValue(f"{field} of {name} is given twice, with different values.")
+    for field in typ.fields:
         if field not in record:
-            raise Unusable(f"{name} has no {field}, which must be {wanted(form.fields[field])}.")
+            raise UnusableValue(
+                f"{name} has no {field}, which must be {describe_wanted(typ.fields[field])}."
+            )
     return record

@@ -10,7 +10,7 @@ from .handlers import ProposedHandler
 
 # Counted in the solver's own steps and not in seconds, so any machine gives the same verdict.
 RESOURCE_LIMIT = 2_000_000
-_MAX_TO_SHRINK = 30
+_MAX_LINES_TO_MINIMISE = 30
 
 
 class OutOfResources(Exception):
@@ -52,7 +52,7 @@ class Solver:
         self._possible_with(self._lines, names)
         blamed = {switch.decl().name() for switch in self._solver.unsat_core()}
         lines = [line for line in self._lines if f"line{line}" in blamed]
-        for line in list(lines) if len(lines) <= _MAX_TO_SHRINK else ():
+        for line in list(lines) if len(lines) <= _MAX_LINES_TO_MINIMISE else ():
             others = [other for other in lines if other != line]
             if not self._possible_with(others, names):
                 lines = others

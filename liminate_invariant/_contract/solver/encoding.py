@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from ..compile.inference import TRUTHS, Form
+from ..compile.inference import BOOLEAN_WORDS, ValueType
 from ..compile.parsing import Node
 from ..compile.program import Program
 from ..compile.statements import operations
-from ..evaluate.engine_values import Word
+from ..evaluate.engine_values import CaselessText
 from ..evaluate.inputs import MAX_NUMBER
 
 _RELATIONS = {"above": ">", "below": "<", "not_above": "<=", "not_below": ">="}
@@ -27,7 +27,7 @@ class Unsupported(Exception):
     """Its text names a construct that the encoding lacks."""
 
 
-class Term(NamedTuple):
+class SmtTerm(NamedTuple):
     """Numbers, dates (as days) and texts (as serial numbers) are all reals to the solver."""
 
     smt: str
@@ -37,16 +37,16 @@ class Term(NamedTuple):
     any_case: bool = False
 
 
-class Context(NamedTuple):
+class Bindings(NamedTuple):
     subject: Node = None
     """What `each` stands for inside a defined condition."""
     arguments: Mapping[str, Node] = {}
 
 
-_TOP = Context()
+_TOP = Bindings()
 
 
-def both(parts: list[str]) -> str:
+def _all_of(parts: list[str]) -> str:
     return f"(and true {' '.join(parts)})"
 
 
@@ -54,7 +54,7 @@ class Encoder:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._declarations = ["(declare-fun lower (Real) Real)"]
-        self._variables: dict[tuple[str, str | None], Term] = {}
+        self._variables: dict[tuple[str, str | None], SmtTerm] = {}
         self._texts: dict[str, int] = {}
 
     def preamble(self) -> str:
@@ -71,7 +71,7 @@ class Encoder:
             return fires
         return f"(and {fires} (not {self._condition(node.unless, _TOP)}))"
 
-    def holds(self, node: Node, at: Context = _TOP) -> str:
+    def holds(self, node: Node, at: Bindings = _TOP) -> str:
         match node:
             case ast.RequireNode() | ast.ForbidNode():
                 met = self._condition(node.condition, at)
@@ -80,7 +80,7 @@ class Encoder:
                     return met
                 return f"(or {met} {self._condition(node.exception, at)})"
             case ast.SequenceNode():
-                return both([self.holds(part, at) for part in node.operations])
+                return _all_of([self.holds(part, at) for part in node.operations])
             case ast.WhenNode():
                 return f"(=> {self.guard(node)} {self.holds(node.action)})"
             case ast.ChooseNode():
@@ -91,7 +91,7 @@ class Encoder:
                 return "true"
         raise Unsupported(_describe(node))
 
-    def _choice(self, branches: list[Node], at: Context) -> str:
+    def _choice(self, branches: list[Node], at: Bindings) -> str:
         formula = "true"
         for branch in reversed(branches):
             then = self.holds(branch.action, at)
@@ -99,13 +99,13 @@ class Encoder:
             formula = f"(ite {taken} {then} {formula})"
         return formula
 
-    def _call(self, node: Node, at: Context) -> str:
+    def _call(self, node: Node, at: Bindings) -> str:
         definition = self._program.definitions[node.name]
         given = self._bound(ast.NameRef(node.arg), at) if isinstance(node.arg, str) else node.arg
         arguments = {**at.arguments, definition.param: given} if definition.param else at.arguments
-        return self.holds(definition.body, Context(None, arguments))
+        return self.holds(definition.body, Bindings(None, arguments))
 
-    def _condition(self, node: Node, at: Context) -> str:
+    def _condition(self, node: Node, at: Bindings) -> str:
         if isinstance(node, ast.CompoundConditionNode):
             sides = (self._condition(side, at) for side in (node.left, node.right))
             return f"({node.connector} {' '.join(sides)})"
@@ -126,21 +126,21 @@ class Encoder:
             met = f"(or false {' '.join(_equal(self._literal(i), right) for i in left.value)})"
         return f"(not {met})" if node.op.startswith("not_") else met
 
-    def _bound(self, node: Node, at: Context) -> Node:
+    def _bound(self, node: Node, at: Bindings) -> Node:
         if isinstance(node, ast.EachPronoun):
             return at.subject
         return at.arguments.get(_name(node), node)
 
-    def _left(self, node: Node, at: Context) -> Node:
+    def _left(self, node: Node, at: Bindings) -> Node:
         """Inside a defined condition, a name is first a field of the subject."""
         symbol = self._program.symbols.get(_name(at.subject))
-        if symbol is not None and _name(node) in symbol.form.root.fields:
+        if symbol is not None and _name(node) in symbol.type.root.fields:
             return ast.FieldAccessNode(_name(node), _name(at.subject))
         if isinstance(node, ast.FieldAccessNode) and node.record_name in at.arguments:
             return ast.FieldAccessNode(node.field, _name(at.arguments[node.record_name]))
         return self._bound(node, at)
 
-    def _term(self, node: Node, at: Context) -> Term:
+    def _term(self, node: Node, at: Bindings) -> SmtTerm:
         match node:
             case ast.NumberLiteral() | ast.DateLiteral():
                 return self._literal(node.value)
@@ -155,47 +155,51 @@ class Encoder:
                 return _compute(node.op, *sides)
         raise Unsupported(_describe(node))
 
-    def _named(self, name: str, field: str | None) -> Term:
+    def _named(self, name: str, field: str | None) -> SmtTerm:
         program = self._program
         if name in program.table:
             value = program.table[name].value
             return self._literal(value if field is None else value[field])
         symbol = program.symbols[name]
         if symbol.free and symbol.writer is None:
-            form = symbol.form.root
-            return self._variable(name, field, form if field is None else form.fields[field].root)
+            typ = symbol.type.root
+            return self._variable(name, field, typ if field is None else typ.fields[field].root)
         # Inside a composition, a definition's value depends on the call.
         plain = operations(program.steps[symbol.writer or 0].statement.node)
         remembered = isinstance(symbol.origin, ast.RememberValueNode)
         if field is None and remembered and any(part is symbol.origin for part in plain):
-            return self._variable(name, None, symbol.form.root, symbol.origin.value)
+            return self._variable(name, None, symbol.type.root, symbol.origin.value)
         raise Unsupported(f"the computed value {name}")
 
-    def _variable(self, name: str, field: str | None, form: Form, equals: Node = None) -> Term:
+    def _variable(
+        self, name: str, field: str | None, typ: ValueType, equals: Node = None
+    ) -> SmtTerm:
         if (name, field) not in self._variables:
             definition = None if equals is None else self._term(equals, _TOP)
-            if form.shape in ("list", "record"):
+            if typ.shape in ("list", "record"):
                 raise Unsupported(f"the list {name}, which is not a constant")
             symbol = f"v{len(self._variables)}"
-            smt = f"(to_real {symbol})" if form.shape == "date" else symbol
-            sort = "Int" if form.shape == "date" else "Real"
+            smt = f"(to_real {symbol})" if typ.shape == "date" else symbol
+            sort = "Int" if typ.shape == "date" else "Real"
             self._declarations.append(f"(declare-const {symbol} {sort})")
-            any_case = form.is_flag or bool(definition and definition.any_case)
-            term = self._variables[name, field] = Term(smt, form.shape, any_case=any_case)
+            any_case = typ.is_flag or bool(definition and definition.any_case)
+            term = self._variables[name, field] = SmtTerm(smt, typ.shape, any_case=any_case)
             if definition is not None:
                 self._declarations.append(f"(assert (= {smt} {definition.smt}))")
-            if form.is_flag:
-                either = " ".join(_equal(term, self._literal(truth)) for truth in TRUTHS)
+            if typ.is_flag:
+                either = " ".join(_equal(term, self._literal(truth)) for truth in BOOLEAN_WORDS)
                 self._declarations.append(f"(assert (or {either}))")
         return self._variables[name, field]
 
-    def _literal(self, value: Any) -> Term:
+    def _literal(self, value: Any) -> SmtTerm:
         if isinstance(value, list):
-            return Term("", "list", value)
+            return SmtTerm("", "list", value)
         if isinstance(value, dict):
             raise Unsupported("a list of records")
         if isinstance(value, str):
-            return Term(f"{self._serial(value)}.0", "text", value, isinstance(value, Word))
+            return SmtTerm(
+                f"{self._serial(value)}.0", "text", value, isinstance(value, CaselessText)
+            )
         return _quantity(value)
 
     def _serial(self, text: str) -> int:
@@ -208,15 +212,15 @@ def _name(node: Node) -> str:
     return ""
 
 
-def _quantity(value: float | date) -> Term:
+def _quantity(value: float | date) -> SmtTerm:
     # From its digits, so that 0.1 is a tenth and not the nearest float.
     exact = Fraction(value.toordinal() if isinstance(value, date) else repr(value))
     smt = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
     shape = "date" if isinstance(value, date) else "number"
-    return Term(f"(- {smt})" if exact < 0 else smt, shape, value)
+    return SmtTerm(f"(- {smt})" if exact < 0 else smt, shape, value)
 
 
-def _equal(left: Term, right: Term) -> str:
+def _equal(left: SmtTerm, right: SmtTerm) -> str:
     if "list" in (left.shape, right.shape):
         raise Unsupported("a comparison of whole lists")
     if left.any_case or right.any_case:
@@ -224,7 +228,7 @@ def _equal(left: Term, right: Term) -> str:
     return f"(= {left.smt} {right.smt})"
 
 
-def _compute(op: str, left: Term, right: Term) -> Term:
+def _compute(op: str, left: SmtTerm, right: SmtTerm) -> SmtTerm:
     if op == "divided_by" and not right.value:
         raise Unsupported("a division by zero" if right.value == 0 else "a division by an input")
     if left.shape == right.shape == "number" and None not in (left.value, right.value):
@@ -239,7 +243,7 @@ def _compute(op: str, left: Term, right: Term) -> Term:
     days = right.value if left.shape == "date" else left.value
     if dated and (days is None or days != int(days)):
         raise Unsupported("a date moved by something other than a whole constant")
-    return Term(f"({_ARITHMETIC[op]} {left.smt} {right.smt})", "date" if dated else "number")
+    return SmtTerm(f"({_ARITHMETIC[op]} {left.smt} {right.smt})", "date" if dated else "number")
 
 
 def _describe(node: Node) -> str:

@@ -8,7 +8,7 @@ from liminate import parser as ast
 
 from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
-from ..compile.inference import Form, Trait
+from ..compile.inference import Trait, ValueType
 from ..compile.parsing import Node, Statement, parse
 from ..compile.program import Program
 from ..compile.source import MAX_CHARACTERS, normalise
@@ -17,11 +17,13 @@ from ..introspection import literals, parts_of
 from ..rules import Rules
 
 _MAX_LINES = 12
-_READING = Trait.NUMERAL | Trait.TRUTH | Trait.FILLED
+_ACCEPTANCE_TRAITS = Trait.NUMERAL | Trait.BOOLEAN | Trait.NON_EMPTY
 _OPERATORS = {"is": "is", "equal_to": "is", "includes": "includes", "not_includes": "not includes"}
 
 
 class ProposedHandler(NamedTuple):
+    """A proposed `when` block that has passed every check short of the solver's."""
+
     text: str
     program: Program
     """The contract with the handler as its last step."""
@@ -31,7 +33,7 @@ class ProposedHandler(NamedTuple):
         """The texts that it compares an input with; an unquoted one in lower case."""
         if name not in self.inputs:
             return set()
-        met = {text for text, _ in self.program.inputs[name].form.root.texts}
+        met = {text for text, _ in self.program.inputs[name].type.root.texts}
         return met.intersection(literals(self.program.steps[-1].statement.node))
 
 
@@ -49,7 +51,7 @@ def check_proposal(rules: Rules, proposal: str) -> ProposedHandler:
     _check_names(rules, statement.node)
     program = _join(rules, statement)
     _check_is_new(rules, statement.node)
-    names = (name for name in program.free_of[-1] if name in program.inputs)
+    names = (name for name in program.free_names[-1] if name in program.inputs)
     return ProposedHandler(text, program, frozenset(names))
 
 
@@ -99,51 +101,53 @@ def _join(rules: Rules, statement: Statement) -> Program:
     except InvariantError as error:
         why = _sentence(error) if isinstance(error, ContractError) else str(error)
         raise Rejected(GateCode.WRONG_KIND, re.sub(r" \(line \d+\)", "", why)) from None
-    for name in after.free_of[-1]:
+    for name in after.free_names[-1]:
         if name in after.inputs and name not in rules.inputs:
             raise _unknown(name, list(rules.inputs))
     for word in after.words if compiled.settings.strict else ():
         raise Rejected(GateCode.UNKNOWN_NAME, f"The contract is strict: put '{word}' in quotes.")
     # A value's kind decides what counts as valid, so a change could let a failing answer pass.
-    old, new = _readings(before), _readings(after)
-    for name, reading in old.items():
-        fields = sorted(_fields(before.inputs[name].form))
-        for field in sorted(_fields(after.inputs[name].form).difference(fields)):
+    old, new = _accepted_values(before), _accepted_values(after)
+    for name, accepted in old.items():
+        fields = sorted(_fields(before.inputs[name].type))
+        for field in sorted(_fields(after.inputs[name].type).difference(fields)):
             raise _unknown(f"{field} of {name}", [f"{known} of {name}" for known in fields])
-        if new[name] != reading:
-            kind = before.inputs[name].form.kind()
+        if new[name] != accepted:
+            kind = before.inputs[name].type.kind()
             message = f"It would change which values count as valid for {name} ({kind})."
             raise Rejected(GateCode.WRONG_KIND, message)
     return after
 
 
-def _fields(form: Form) -> set[str]:
-    return set(form.root.fields).union(*map(_fields, form.parts()))
+def _fields(typ: ValueType) -> set[str]:
+    return set(typ.root.fields).union(*map(_fields, typ.parts()))
 
 
-def _readings(program: Program) -> dict[str, Any]:
-    groups: dict[Form, str] = {}
+def _accepted_values(program: Program) -> dict[str, Any]:
+    groups: dict[ValueType, str] = {}
 
-    def reading(name: str, form: Form) -> Any:
-        if form.kind() == "number":  # Settling "a number or a date" as a number only narrows it.
+    def accepted(name: str, typ: ValueType) -> Any:
+        if typ.kind() == "number":  # Settling "a number or a date" as a number only narrows it.
             return "number"
-        if form.shape == "any":
-            return groups.setdefault(form, name), form.traits
-        parts = [reading(name, part) for part in form.parts()]
-        return form.shape, form.traits & _READING, form.is_flag, parts
+        if typ.shape == "any":
+            return groups.setdefault(typ, name), typ.traits
+        parts = [accepted(name, part) for part in typ.parts()]
+        return typ.shape, typ.traits & _ACCEPTANCE_TRAITS, typ.is_flag, parts
 
-    return {name: reading(name, symbol.form.root) for name, symbol in program.inputs.items()}
+    return {name: accepted(name, symbol.type.root) for name, symbol in program.inputs.items()}
 
 
 def _check_is_new(rules: Rules, node: Node) -> None:
     for index in rules.steps:
         statement = rules.program.steps[index].statement
-        if isinstance(statement.node, ast.WhenNode) and _gist(statement.node) == _gist(node):
+        if isinstance(statement.node, ast.WhenNode) and _canonical_text(
+            statement.node
+        ) == _canonical_text(node):
             message = f"It repeats the rule on line {statement.line}."
             raise Rejected(GateCode.DUPLICATE, message, [statement.line])
 
 
-def _gist(node: Node) -> tuple[str, set[str]]:
+def _canonical_text(node: Node) -> tuple[str, set[str]]:
     lines = (_write_guard(node), *_write_body(node, reasons=False))
     plain = (re.sub(r'("[^"]*")|(?<= is) equal to', r"\1", line) for line in lines)
     guard, *body = (line.casefold() for line in plain)
