@@ -17,6 +17,9 @@ class ScriptedAgent:
     """Gives the nth answer in cycle n, and then repeats the last. An exception is raised instead.
 
     It goes by the task's cycle, so concurrent runs can share it. `tasks` holds what it was asked.
+
+    Args:
+        *answers: Mappings, `AgentResponse` objects or exceptions.
     """
 
     def __init__(self, *answers: Any) -> None:
@@ -36,6 +39,10 @@ class ScriptedProbe:
     """Gives one value per call, and then repeats the last, or with `loop` starts over.
 
     An exception in the script is raised instead.
+
+    Args:
+        *values: What a probe may return, or exceptions.
+        loop: Start over after the last value.
     """
 
     def __init__(self, *values: Any, loop: bool = False) -> None:
@@ -61,6 +68,7 @@ class EventRecorder:
         return [event.type for event in self.events]
 
     def of_type(self, name: str) -> list[Event]:
+        """The events whose `type` is `name`, such as "cycle.started"."""
         known = [kind.model_fields["type"].default for kind in get_args(Event)]
         if name not in known:
             raise OptionError(f"There is no event {name!r}.{did_you_mean(name, known)}")
@@ -74,6 +82,7 @@ class EventRecorder:
         probes: Probes | None = None,
         **options: Unpack[Options],
     ) -> InvariantResult:
+        """`invariant.run`, with the same `contract`, `agent`, `goal`, `probes` and `options`."""
         async with stream(contract, agent, goal, probes, **options) as events:
             async for event in events:
                 self.events.append(event)

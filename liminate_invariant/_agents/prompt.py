@@ -30,7 +30,10 @@ def render_prompt(task: AgentTask, *, terse: bool = False) -> str:
     """A prompt that stands alone: the goal, the contract, what failed and what to reply.
 
     The goal and the contract are given whole. All that changes between cycles is bounded.
-    `terse` is for small models: it leaves out a wrong value, and ends with what it must be.
+
+    Args:
+        task: What the loop gave the agent.
+        terse: For small models: leave out a wrong value, and end with what it must be.
     """
     return _prompt(task, _ask_for_object(task.wanted), terse)
 

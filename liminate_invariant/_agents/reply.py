@@ -29,6 +29,10 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
     No text makes it raise: what cannot be read, could be read in two ways or has more than
     1,000,000 characters gives a response whose `problem` says so. Where the task wants no value,
     no reply is a problem.
+
+    Args:
+        text: The model's reply.
+        task: The task that it answers, which says what names are wanted.
     """
     try:
         data = scan(text_of(text), data=True).data
@@ -159,8 +163,10 @@ def simple(
 ) -> Agent:
     """An agent that gives `fn`, sync or async, a prompt and reads its reply.
 
-    The reply is a JSON object of values; with `source`, the whole reply is that name's value.
-    `terse` words the feedback for a small model, as in `render_prompt`.
+    Args:
+        fn: A function from the prompt to the reply, which holds a JSON object of values.
+        source: The name of an input. The whole reply is then that one value.
+        terse: Word the feedback for a small model, as in `render_prompt`.
     """
     if not callable(fn):
         raise OptionError(f"simple() needs a function of the prompt, not {type(fn).__name__}.")

@@ -13,7 +13,12 @@ from .calling import MEMBER, USER_ERRORS, MemberFailed, answer_of
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """An agent, and the inputs that it alone supplies or, if a probe measures them, answers for."""
+    """An agent, and the inputs that it alone supplies or, if a probe measures them, answers for.
+
+    Args:
+        agent: Any agent that `run` takes.
+        owns: The names of those inputs.
+    """
 
     agent: Agent
     owns: Iterable[str]
@@ -34,6 +39,9 @@ class Team:
     """Asks its members side by side, and then again only those whose claims fail.
 
     It keeps nothing between calls, so concurrent runs can share it.
+
+    Args:
+        members: Each `Member` by name. Every input that no probe measures needs exactly one owner.
     """
 
     def __init__(self, members: Mapping[str, Member]) -> None:

@@ -3,7 +3,7 @@
 The schema here is the promise to users; the core's `State` may change beneath it. Field names
 follow `State`, and an alias gives the stored key where that differs. To store something new, add a
 field with a default to both, and raise `FORMAT_VERSION` if that is not done for this release yet.
-An unknown key is refused: it may be a later release's safeguard, which must not be lost in silence.
+An unknown key is refused, in reading and in writing: it may be a safeguard, which must not be lost.
 """
 
 import json
@@ -21,7 +21,7 @@ from .._core.state import State
 from .._models.checkpoints import unseal
 from .._models.errors import CheckpointError, InvariantError
 from .._models.evidence import Drift
-from .._models.exchange import Failure, MemberReport, Usage
+from .._models.exchange import STORED, Failure, MemberReport, Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
@@ -34,7 +34,7 @@ _Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})
 
 
 class _Schema(BaseModel):
-    model_config = ConfigDict(extra="forbid", from_attributes=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 class _StoredSettings(_Schema):
@@ -138,13 +138,17 @@ class _StoredState(_Schema):
 
 def freeze(state: State) -> Callable[[], str]:
     """A copy of the state as it is now, which gives its stored text when that is wanted."""
-    stored = _StoredState.model_validate(state, by_name=True, by_alias=False)
-    return partial(stored.model_dump_json, by_alias=True)
+    return partial(_write, _STATE.dump_json(state, exclude={"history"}))
+
+
+def _write(copy: bytes) -> str:
+    stored = _StoredState.model_validate_json(copy, by_name=True, by_alias=False)
+    return stored.model_dump_json(by_alias=True)
 
 
 def load(text: str) -> State:
     try:
-        stored = _StoredState.model_validate_json(text)
+        stored = _StoredState.model_validate_json(text, context=STORED)
     except ValidationError as error:
         raise _refusal("The run's stored state", error) from None
     return _STATE.validate_python(stored.model_dump(exclude={"no_history"}))
@@ -155,7 +159,9 @@ def restore(checkpoint: object) -> tuple[str, State]:
     contents = unseal(checkpoint)
     state = load(contents.state)
     try:
-        state.history = [CycleReport.model_validate_json(report) for report in contents.history]
+        state.history = [
+            CycleReport.model_validate_json(report, context=STORED) for report in contents.history
+        ]
     except ValidationError as error:
         raise _refusal("The checkpoint's history", error) from None
     return contents.contract, state

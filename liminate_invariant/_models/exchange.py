@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NotRequired
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from typing_extensions import TypedDict
 
 from .base import Record
@@ -62,6 +62,9 @@ def claimless_failure(
     return failure if member is None else {**failure, "member": member}
 
 
+STORED = "stored"
+"""The validation context of data that we wrote, in which no key may be passed over."""
+
 _USAGE_KEYS = {
     "input_tokens": "input_tokens",
     "prompt_tokens": "input_tokens",
@@ -80,7 +83,9 @@ class Usage(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_provider(cls, given: Any) -> Any:
+    def _from_provider(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.context == STORED:
+            return given
         if isinstance(given, int):
             return {"total_tokens": given}
         if not isinstance(given, Mapping):
@@ -148,16 +153,21 @@ class MemberReport(Record):
 
 
 class AgentResponse(Record):
-    """An agent's answer. Its values are copied as JSON data when it is made."""
+    """An agent's answer. Its values are copied as JSON data when it is made.
+
+    Args:
+        claims: The values, by the names of the contract's inputs.
+        usage: Tokens spent: a `Usage`, a provider's usage mapping, or a total.
+        problem: Why the reply could not be read. The agent is told, and none of `claims` counts.
+        memory: JSON data, such as a conversation, that comes back in this run's next task.
+        members: Each member's part. A `Team` sets it.
+    """
 
     claims: dict[str, Any] = Field(default_factory=dict)
     usage: Usage = Field(default_factory=lambda: NO_USAGE)
     problem: str | None = None
-    """Why the reply could not be read. The agent is told, and none of `claims` counts."""
     memory: Any = None
-    """JSON data, such as a conversation, that comes back in this run's next task."""
     members: dict[str, MemberReport] = Field(default_factory=dict)
-    """Set by a `Team`."""
 
     def __init__(
         self,

@@ -40,11 +40,13 @@ class Kind(str):
 
     @classmethod
     def record(cls, fields: Mapping[str, "Kind"]) -> "Kind":
+        """The kind of a record that has these `fields`."""
         listed = ", ".join(f"{name}: {kind}" for name, kind in fields.items())
         return cls(f"record({listed})" if listed else "record")
 
     @classmethod
     def list_of(cls, item: "Kind") -> "Kind":
+        """The kind of a list whose items are of the kind `item`."""
         if item == "any":
             return cls("list")
         return cls(f"list of {item.shape}s{item.removeprefix(item.shape)}")

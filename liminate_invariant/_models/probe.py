@@ -24,22 +24,31 @@ PENDING = _Signal.PENDING
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """A measured value with context for the agent. Only `value` decides anything."""
+    """A measured value with context for the agent. Only `value` decides anything.
+
+    Args:
+        value: What the contract judges.
+        detail: Text for the agent if a claim fails, such as the end of a log.
+        failing: Names of the parts, such as tests, that failed. Feedback names those that flip.
+    """
 
     value: Any
     detail: str | None = None
     failing: Sequence[str] = ()
-    """Names of the parts, such as tests, that failed. Feedback names those that flip."""
 
 
 @dataclass(frozen=True, slots=True, init=False)
 class Probe:
     """A function that measures the world, with its sampling settings.
 
-    `samples` replaces both `stabilization_k` and `confirm_samples`. `timeout` is in seconds per
-    sample. `independent` promises that the agent cannot change what is measured. `outcomes`
-    lists every text that it can give, so that a rule on any other is refused. Wrapping a `Probe`
-    keeps the settings that are not given again.
+    Args:
+        fn: A function, sync or async, of no argument or of the agent's answer. It returns a value,
+            a `Reading` or `PENDING`. Given a `Probe`, the settings not given again are kept.
+        samples: Samples for a verdict, in place of both `stabilization_k` and `confirm_samples`.
+        timeout: Seconds for one sample. Default: 600.
+        independent: A promise that the agent cannot change what is measured, so that it can be
+            sampled while the agent works.
+        outcomes: Every text that it can give, so that a rule on any other is refused.
     """
 
     fn: Callable[..., Any]

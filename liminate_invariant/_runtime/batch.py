@@ -20,7 +20,16 @@ from .setup import Options, Probes, check_options
 
 
 class Job:
-    """The arguments of one `run`, with an `id` of your choice to know it by."""
+    """The arguments of one `run`, with an `id` of your choice to know it by.
+
+    Args:
+        contract: As for `run`.
+        agent: As for `run`.
+        goal: As for `run`.
+        probes: As for `run`.
+        id: Any value. It comes back in the job's `JobResult`.
+        **options: Options of `run`, which override those given to `run_many`.
+    """
 
     __slots__ = ("agent", "contract", "goal", "id", "options", "probes")
 
@@ -79,7 +88,12 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
     """Use as `async with run_many(jobs) as results`, and read them as they finish.
 
     A job is taken only when a place is free, and a place is free only once its result has been
-    read. `options` are defaults for every job. Leaving the block cancels the runs under way.
+    read. Leaving the block cancels the runs under way.
+
+    Args:
+        jobs: Any iterable of `Job`, sync or async. It may be endless.
+        concurrency: How many jobs run at a time.
+        **options: Options of `run`, as defaults for every job.
     """
     make_policy(**check_options(options))
     if isinstance(packs := options.get("domain_packs"), Iterator):

@@ -23,6 +23,11 @@ def replay(
     """Which verdicts would have differed, on the same answers and samples, on the run's own date.
 
     A claim that needs more samples than were recorded is `unknown`.
+
+    Args:
+        result: The recorded run.
+        contract: The edited contract, in any form that `run` takes.
+        domain_packs: Liminate packs whose words that contract uses.
     """
     if not isinstance(result, InvariantResult):
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")

@@ -29,8 +29,41 @@ async def run(
 ) -> InvariantResult:
     """Ask the agent, check its answer against the contract and the probes, and feed failures back.
 
-    A bad contract raises `ContractError` and a bad option `OptionError`, before the agent is
-    called. Whatever the agent and the probes do after that ends in a result.
+    Whatever the agent and the probes do ends in a result, never in an exception.
+
+    Args:
+        contract: The rules, as text, the `Path` of a file, or a `Contract`.
+        agent: A function, sync or async, from an `AgentTask` to a mapping of values or an
+            `AgentResponse`. `simple` makes one of a model, and a `Team` of several agents.
+        goal: What the agent is asked to do.
+        probes: By input name, the function or `Probe` that measures it. The agent cannot supply
+            these names.
+        **options: Any of those below.
+
+    Keyword Args:
+        max_cycles (int): How often the agent is asked at most. Default: 5.
+        stall_after (int): A claim that fails this often on the same values is given up. Default: 3.
+        stabilization_k (int): Samples of a probe that must agree for a verdict. Default: 3.
+        confirm_samples (int): Samples that confirm a stall, or an end to flaking. Default: 9.
+        flaky_threshold (float): The share of failing samples that a pass tolerates. Default: 0.
+        acquisition_budget (int): Probe calls in the whole run.
+        token_budget (int): Tokens after which the agent is not asked again.
+        agent_timeout (float): Seconds for one answer.
+        timeout (float): Seconds for the whole run.
+        narratia (Narratia): A proposer of lasting rules.
+        narratia_after (int): Failures of a claim before the proposer is asked. Default: 2.
+        narratia_timeout (float): Seconds for one reply of the proposer.
+        domain_packs (Iterable): Liminate packs whose words the contract uses.
+        coverage (CoverageTracker): Gets the run's evidence, and guards its effects.
+        on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`.
+        log_values (bool): Whether logs and spans hold the values of answers and probes.
+
+    Returns:
+        The result, which is true only if every claim passed.
+
+    Raises:
+        ContractError: The contract cannot be read. The agent has not been called.
+        OptionError: An argument makes no sense. The agent has not been called.
     """
     setup = await _prepared(contract, agent, goal, probes, options)
     return await Driver(setup).run()
@@ -43,7 +76,15 @@ def run_sync(
     probes: Probes | None = None,
     **options: Unpack[Options],
 ) -> InvariantResult:
-    """`run` for code that cannot await. It blocks, also where an event loop is running."""
+    """`run` for code that cannot await. It blocks, also where an event loop is running.
+
+    Args:
+        contract: As for `run`.
+        agent: As for `run`.
+        goal: As for `run`.
+        probes: As for `run`.
+        **options: Any of the options of `run`.
+    """
     start = functools.partial(run, contract, agent, goal, probes, **options)
     if not _in_event_loop():
         return anyio.run(start)
@@ -63,6 +104,13 @@ async def stream(
 
     The agent is called only when every earlier event has been read, so a reader that stops
     causes no further call.
+
+    Args:
+        contract: As for `run`.
+        agent: As for `run`.
+        goal: As for `run`.
+        probes: As for `run`.
+        **options: Any of the options of `run`.
     """
     setup = await _prepared(contract, agent, goal, probes, options)
     async with stream_of(setup) as events:
@@ -93,9 +141,21 @@ async def resume(
 ) -> InvariantResult:
     """Go on from a result's or a cycle's checkpoint, in any process.
 
-    Ground that was pending or unknown is sampled again without asking the agent. `hint` and
-    `more_cycles` give escalated claims another chance. Give today's `contract` to be sure that it
-    is still the run's. Tuning options stay as they were unless they are given.
+    Ground that was pending or unknown is sampled again without asking the agent.
+
+    Args:
+        checkpoint: `result.checkpoint`, or a `CycleReport`'s.
+        agent: As for `run`.
+        probes: A probe for each name that the run measured, and for no other.
+        contract: Today's contract, to be sure that it is still the run's.
+        hint: Advice from a person, which the agent's task carries. Escalated claims get another
+            chance.
+        more_cycles: Further cycles to allow. Escalated claims get another chance.
+        **options: Any of the options of `run`. Those that tune it stay as they were unless given.
+
+    Raises:
+        CheckpointError: The checkpoint is damaged, is from a later release, or does not fit the
+            contract or the probes.
     """
     changes: dict[str, Any] = {"contract": contract, "hint": hint, "more_cycles": more_cycles}
     setup = await call(prepare_resume, checkpoint, agent, probes, options, **changes)

@@ -35,7 +35,15 @@ def command(
     """A probe that gives "pass" if the command exits with 0, and else "fail".
 
     The tail of its output is the detail. A command that cannot start is a probe error.
-    `pending` is the exit status by which it says that its ground is not there yet.
+
+    Args:
+        argv: The command and its arguments. No shell sees them.
+        pending: The exit status by which it says that there is nothing to measure yet.
+        cwd: The folder that it runs in.
+        env: Variables to add to its environment.
+        samples: As for `Probe`.
+        timeout: As for `Probe`.
+        independent: As for `Probe`.
     """
     if pending is not None and (type(pending) is not int or not 1 <= pending <= 255):
         raise OptionError(f"pending must be an exit status from 1 to 255, not {pending!r}.")
@@ -64,6 +72,15 @@ def output(
     """A probe that gives the command's standard output, as text or read as JSON.
 
     A non-zero exit, and output that is too long or cannot be read, are probe errors.
+
+    Args:
+        argv: The command and its arguments. No shell sees them.
+        json: Read the output as JSON.
+        cwd: The folder that it runs in.
+        env: Variables to add to its environment.
+        samples: As for `Probe`.
+        timeout: As for `Probe`.
+        independent: As for `Probe`.
     """
     words, variables = check_argv(argv), check_texts("env", env)
     check_path("cwd", cwd)

@@ -40,6 +40,15 @@ def http(
 
     A refused or dropped connection is a "fail": the service is down. With `json` the value is
     the body, and anything but the expected status with a JSON body is a probe error.
+
+    Args:
+        url: An http or https address. Its path, query and password are kept out of all messages.
+        status: The expected status, or several.
+        json: Give the body, read as JSON.
+        headers: Headers to send. Their values are kept out of all messages.
+        samples: As for `Probe`.
+        timeout: As for `Probe`.
+        independent: As for `Probe`.
     """
     try:
         import httpx  # noqa: F401

@@ -34,10 +34,17 @@ def junit(
 ) -> Probe:
     """A probe that runs tests and gives `tests`, `passed`, `failed`, `errors` and `skipped`.
 
-    `{report}` in an argument becomes a fresh path for the JUnit XML. Or `report` names the file
-    that the command writes, which is removed before each run. `failed` includes `errors`. A run
-    that proves nothing (no report, no test run, a failing exit with no failing test) is a probe
-    error.
+    `failed` includes `errors`. A run that proves nothing (no report, no test run, a failing exit
+    with no failing test) is a probe error.
+
+    Args:
+        argv: The command and its arguments. `{report}` in one becomes a fresh path for JUnit XML.
+        report: Or the file that the command writes, which is removed before each run.
+        cwd: The folder that it runs in.
+        env: Variables to add to its environment.
+        samples: As for `Probe`.
+        timeout: As for `Probe`.
+        independent: As for `Probe`.
     """
     words, variables = check_argv(argv), check_texts("env", env)
     check_path("cwd", cwd)

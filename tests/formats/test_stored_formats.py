@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import liminate_invariant as invariant
-from liminate_invariant import EffectBlocked, Member, Team
+from liminate_invariant import CheckpointError, EffectBlocked, Member, Team
+from liminate_invariant._formats.checkpoint import freeze, load, restore
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
@@ -72,3 +73,40 @@ async def test_a_checkpoint_goes_on_with_its_ledger_memory_and_handlers(result, 
     assert resumed.new_handlers == result.new_handlers != []
     assert resumed.history[:2] == result.history[:2]
     assert resumed.usage.total_tokens == (25 if source.startswith("cycle") else 40)
+
+
+def test_a_state_is_written_with_the_keys_that_it_was_read_with(result):
+    again = freeze(load(result.resume_state))()
+    assert json.loads(again) == json.loads(result.resume_state)
+
+
+def records(value, path=()):
+    """Each object of the stored state, but for those that hold users' own names and values."""
+    open_ended = {"answer", "values", "memory", "value", "sums", "gains", "delivered"}
+    by_name = {"probes", "samples", "members", "usage_by_member", "surfaces", "failed_earlier"}
+    if isinstance(value, dict) and by_name.isdisjoint(path[-1:]):
+        yield path, value
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, dict | list) and key not in open_ended:
+            yield from records(item, (*path, key))
+
+
+def test_an_unknown_key_is_refused_by_name_at_every_depth(result):
+    state = json.loads(result.resume_state)
+    found = list(records(state))
+    assert len(found) > 15
+    for path, record in found:
+        record["safeguard"] = True
+        where = ".".join(map(str, (*path, "safeguard")))
+        with pytest.raises(CheckpointError, match=f'"{where}", which this release does not know'):
+            load(json.dumps(state))
+        del record["safeguard"]
+
+
+@pytest.mark.parametrize("change", [{"safeguard": 1}, {"format_version": 99}])
+def test_an_unknown_key_or_version_of_a_checkpoint_is_refused_by_name(result, change):
+    [(key, _)] = change.items()
+    with pytest.raises(CheckpointError, match=key):
+        restore(json.dumps(json.loads(result.checkpoint) | change))
+    with pytest.raises(ValueError, match=key):
+        invariant.InvariantResult.model_validate(result.model_dump() | change)

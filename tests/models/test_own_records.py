@@ -1,4 +1,4 @@
-"""The core builds some records without validating them. They must be what validation would make."""
+"""The records that a run makes come back from JSON as they were."""
 
 import liminate_invariant as invariant
 from liminate_invariant._agents.calling import as_response
