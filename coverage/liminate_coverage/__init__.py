@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if it was imported before o
 
 from ._errors import CoverageError, ErrorCode
 from ._json import read_json
+from ._obligations import signature
 from ._report import (
     Counts,
     CoverageReport,
@@ -28,10 +29,9 @@ from ._request import (
     Sequence,
 )
 from ._resolve import drop_orphans, resolve
-from ._schema import report_schema, request_schema
-from ._signature import signature
 from ._suggest import Suggestion, suggest_tests
 from ._validate import validate
+from ._wire import report_schema, request_schema
 
 __all__ = [
     "Bound",

@@ -22,7 +22,13 @@ _LONGEST_SHOWN = 200
 
 
 class CoverageError(ValueError):
-    """A refused request. `path` reads like `graph.edges[2].mode`, and is empty for the whole."""
+    """A refused request. Each argument is kept as an attribute of the same name.
+
+    Args:
+        code: The kind of fault, for programs to act on.
+        message: What is wrong, and how to mend it.
+        path: Where the fault is, such as `graph.edges[2].mode`. Empty for the whole request.
+    """
 
     def __init__(self, code: ErrorCode, message: str, path: str = "") -> None:
         super().__init__(code, message, path)
@@ -35,7 +41,11 @@ class CoverageError(ValueError):
         return f"{self.code}{where}: {self.message}"
 
     def to_json(self) -> dict[str, dict[str, str]]:
-        """The wire form of the error."""
+        """Give the error in wire form.
+
+        Returns:
+            `{"error": {"code": ..., "message": ..., "path": ...}}`
+        """
         return {"error": {"code": self.code, "message": self.message, "path": self.path}}
 
 

@@ -12,16 +12,26 @@ _TOO_DEEP = "The JSON is nested too deeply: the limit is {} levels."
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class _Fault(NamedTuple):
+class _BadValue(NamedTuple):
     """Stands in for a bad value: the parser's hooks do not know where they are."""
 
     message: str
 
 
 def read_json(data: bytes, *, max_bytes: int | None = None, max_depth: int = 32) -> Any:
-    """Parse JSON in UTF-8, UTF-16 or UTF-32, with or without a BOM.
+    """Parse JSON, and refuse anything that two parsers might read differently.
 
-    Anything that two JSON parsers might read differently raises `CoverageError` (INVALID_INPUT).
+    Args:
+        data: The document in UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+        max_bytes: The greatest length of `data`, or `None` for no limit.
+        max_depth: How many levels deep objects and lists may be nested.
+
+    Returns:
+        The parsed value, as plain dicts, lists and scalars.
+
+    Raises:
+        CoverageError: With the code `INVALID_INPUT`, if the data is not JSON, is past a limit, or
+            holds a repeated key, a lone surrogate or a number outside a float's range.
     """
     if max_bytes is not None and len(data) > max_bytes:
         raise _refuse(f"The input is over the limit of {max_bytes:,} bytes. Send less or raise it.")
@@ -34,13 +44,13 @@ def read_json(data: bytes, *, max_bytes: int | None = None, max_depth: int = 32)
             object_pairs_hook=_object,
             parse_int=_integer,
             parse_float=_float,
-            parse_constant=lambda name: _Fault(f"{name} is not JSON. Use a finite number."),
+            parse_constant=lambda name: _BadValue(f"{name} is not JSON. Use a finite number."),
         )
     except json.JSONDecodeError as error:
         raise _refuse(_syntax_problem(error)) from None
     except RecursionError:
         raise _refuse(_TOO_DEEP.format(max_depth)) from None
-    _inspect(value, (), max_depth)
+    _check_values(value, (), max_depth)
     return value
 
 
@@ -83,27 +93,27 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        found[key] = _Fault(f"The key {show(key)} is repeated. Keep one.")
+        found[key] = _BadValue(f"The key {show(key)} is repeated. Keep one.")
     return found
 
 
-def _float(text: str) -> float | _Fault:
+def _float(text: str) -> float | _BadValue:
     value = float(text)
     if math.isinf(value):
-        return _Fault("The number is too large. Keep it within 1.8e308 of zero.")
+        return _BadValue("The number is too large. Keep it within 1.8e308 of zero.")
     if value == 0 and text.lower().partition("e")[0].strip("-0."):
-        return _Fault("The number is so small that it would be read as 0. Round it.")
+        return _BadValue("The number is so small that it would be read as 0. Round it.")
     return value
 
 
-def _integer(text: str) -> int | _Fault:
+def _integer(text: str) -> int | _BadValue:
     checked = _float(text)
-    return checked if isinstance(checked, _Fault) else int(text)
+    return checked if isinstance(checked, _BadValue) else int(text)
 
 
-def _inspect(value: object, location: Location, max_depth: int) -> None:
+def _check_values(value: object, location: Location, max_depth: int) -> None:
     """Raise for the first fault, lone surrogate or container that is too deep."""
-    if isinstance(value, _Fault):
+    if isinstance(value, _BadValue):
         raise _refuse(value.message, location)
     if isinstance(value, str) and _SURROGATE.search(value):
         raise _refuse(f"{show(value)} holds a lone surrogate. Remove it or pair it.", location)
@@ -113,8 +123,8 @@ def _inspect(value: object, location: Location, max_depth: int) -> None:
         raise _refuse(_TOO_DEEP.format(max_depth), location)
     if isinstance(value, dict) and not "".join(value).isascii():
         for key in value:
-            _inspect(key, (*location, key), max_depth)
+            _check_values(key, (*location, key), max_depth)
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         # Nearly every value is ASCII text; not calling for those saves most of the walk.
         if not (type(item) is str and item.isascii()):
-            _inspect(item, (*location, key), max_depth)
+            _check_values(item, (*location, key), max_depth)

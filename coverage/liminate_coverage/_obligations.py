@@ -1,21 +1,27 @@
-"""The checks that one invariant calls for in a graph."""
+"""The checks that one invariant calls for in a graph, and the signature that evidence cites."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, Final
 
 from ._report import Reason
 from ._request import MODES, Bound, Cardinality, Condition, Invariant, Membership, Mode, Sequence
-from ._signature import normalize, sign
 from ._topology import Topology
+from ._wire import read_invariant
 
-Case = tuple[Condition, Mode]
+COVERAGE_MODEL: Final = "ci007-dag-v1"
+
+CheckKey = tuple[Condition, Mode]
 
 
-class Plan:
+class InvariantChecks:
     """An invariant's candidates in report order, each with the reason, if any, to skip it."""
 
     def __init__(self, invariant: Invariant, topology: Topology) -> None:
         self.invariant = normalize(invariant)
         self.signature = sign(self.invariant)
         self.satisfies = _conditions(invariant)
-        self.reasons: dict[Case, Reason | None] = {
+        self.reasons: dict[CheckKey, Reason | None] = {
             (condition, mode): _reason(invariant, condition, mode, topology)
             for condition in sorted(self.satisfies)
             for mode in sorted(MODES)
@@ -65,3 +71,39 @@ def _reason(
         case Sequence(before=a, after=b) if not topology.orders(a, b, mode)[condition]:
             return "ORDER_UNREACHABLE"
     return None
+
+
+def signature(invariant: Invariant | Mapping[str, Any]) -> str:
+    """Compute the signature that ties evidence to one version of an invariant.
+
+    It shows that an invariant has changed. It authenticates nothing.
+
+    Args:
+        invariant: A `Bound`, `Membership`, `Cardinality` or `Sequence`, or its wire form.
+
+    Returns:
+        The SHA-256 of the normalised invariant in RFC 8785 form, as 64 hex digits.
+
+    Raises:
+        CoverageError: The invariant is malformed.
+    """
+    return sign(normalize(read_invariant(invariant, ("invariants", 0))))
+
+
+def normalize(invariant: Invariant) -> Invariant:
+    """Make `values` a sorted set. Canonical JSON tells 1 from true, which Python does not."""
+    if not isinstance(invariant, Membership):
+        return invariant
+    distinct = {_canonical(value): value for value in invariant.values}
+    return invariant.model_copy(update={"values": tuple(distinct[k] for k in sorted(distinct))})
+
+
+def sign(normalized: Invariant) -> str:
+    signed = {"coverage_model": COVERAGE_MODEL, "invariant": normalized.model_dump(mode="json")}
+    return hashlib.sha256(_canonical(signed)).hexdigest()
+
+
+def _canonical(value: Any) -> bytes:
+    import rfc8785
+
+    return rfc8785.dumps(value)

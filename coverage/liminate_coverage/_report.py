@@ -4,11 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from ._request import Condition, Evidence, Mode, TaggedInvariant
-from ._values import Model, Signature
+from ._request import Condition, Evidence, Mode, Model, Signature, TaggedInvariant
 
 ExpectedCase = Literal["SATISFIES", "VIOLATES"]
-Progress = Literal["CONFLICTING_EVIDENCE", "GAPS_FOUND", "COVERED"]
+CoverageStatus = Literal["CONFLICTING_EVIDENCE", "GAPS_FOUND", "COVERED"]
 Reason = Literal[
     "SURFACE_UNREACHABLE",
     "MODE_UNREACHABLE",
@@ -81,7 +80,7 @@ class InvariantReport(Model):
     invariant_signature: Signature
     normalized_invariant: TaggedInvariant
     coverage: Counts
-    status: Literal["UNREACHABLE", Progress]
+    status: Literal["UNREACHABLE", CoverageStatus]
 
 
 class CoverageReport(Model):
@@ -90,7 +89,7 @@ class CoverageReport(Model):
     schema_version: Literal["1.0"]
     capability: Literal["ci007"]
     coverage_model: Literal["ci007-dag-v1"]
-    status: Literal["NO_REACHABLE_OBLIGATIONS", Progress]
+    status: Literal["NO_REACHABLE_OBLIGATIONS", CoverageStatus]
     coverage: Counts
     entrypoints: tuple[str, ...]
     invariants: tuple[InvariantReport, ...]

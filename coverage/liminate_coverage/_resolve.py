@@ -6,25 +6,24 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from ._errors import CoverageError, show
-from ._obligations import Plan
+from ._obligations import COVERAGE_MODEL, InvariantChecks
 from ._report import (
     LIMITATIONS,
     POLICY,
     Counts,
     CoverageReport,
+    CoverageStatus,
     InvariantReport,
     Obligation,
-    Progress,
     StaleEvidence,
     UnreachableObligation,
 )
 from ._request import Condition, CoverageRequest, Mode
-from ._shape import Record
-from ._signature import COVERAGE_MODEL
-from ._validate import Loaded, RequestLike, load
+from ._validate import CheckedRequest, RequestLike, check_request
+from ._wire import EvidenceRecord
 
 # Witness ids by invariant id, condition, mode and result.
-_Witnesses = dict[tuple[str, Condition, Mode, str], set[str]]
+_WitnessIds = dict[tuple[str, Condition, Mode, str], set[str]]
 
 _record_key = itemgetter(
     "invariant_id", "condition", "mode", "surface", "invariant_signature", "result", "witness_id"
@@ -34,40 +33,59 @@ _record_key = itemgetter(
 def resolve(request: RequestLike) -> CoverageReport:
     """List the checks that the graph calls for, and which of them the evidence covers.
 
-    The request is a model, or a mapping in wire form that may hold models at any depth.
-    Bad input raises `CoverageError`.
+    Args:
+        request: A `CoverageRequest`, or a mapping in wire form that may hold models at any depth.
+
+    Returns:
+        The report, with each obligation and its status.
+
+    Raises:
+        CoverageError: The request is malformed, its parts do not fit together, or a record of
+            evidence belongs to no obligation.
     """
-    return report_on(load(request))
+    return report_on(check_request(request))
 
 
 def drop_orphans(request: RequestLike) -> tuple[CoverageRequest, int]:
-    """The request without the records that belong to no obligation, and how many those were."""
-    loaded = load(request)
-    plans = _plans(loaded)
-    kept = [record for record in loaded.records if not _orphaned(record, plans)]
-    return loaded._replace(records=kept).to_request(), len(loaded.records) - len(kept)
+    """Remove the evidence that belongs to no obligation, which `resolve` would refuse.
+
+    Stale evidence, which is about another version of its invariant, is kept.
+
+    Args:
+        request: A `CoverageRequest`, or a mapping in wire form that may hold models at any depth.
+
+    Returns:
+        The request without those records, and how many they were.
+
+    Raises:
+        CoverageError: The request is malformed, or its parts do not fit together.
+    """
+    checked = check_request(request)
+    checks_by_id = _checks_by_id(checked)
+    kept = [record for record in checked.records if not _why_orphaned(record, checks_by_id)]
+    return checked._replace(records=kept).to_request(), len(checked.records) - len(kept)
 
 
-def report_on(loaded: Loaded) -> CoverageReport:
-    plans = _plans(loaded)
-    witnesses, stale = _match(loaded.records, plans)
-    by_plan = {plan: _obligations(plan, witnesses) for plan in plans.values()}
-    obligations = tuple(o for found in by_plan.values() for o in found)
+def report_on(checked: CheckedRequest) -> CoverageReport:
+    checks_by_id = _checks_by_id(checked)
+    witnesses, stale = _match(checked.records, checks_by_id)
+    by_invariant = {checks: _obligations(checks, witnesses) for checks in checks_by_id.values()}
+    obligations = tuple(o for found in by_invariant.values() for o in found)
     counts = _count(obligations)
     return CoverageReport(
         schema_version="1.0",
         capability="ci007",
         coverage_model=COVERAGE_MODEL,
-        status=_progress(counts) or "NO_REACHABLE_OBLIGATIONS",
+        status=_status(counts) or "NO_REACHABLE_OBLIGATIONS",
         coverage=counts,
-        entrypoints=tuple(loaded.topology.entrypoints),
-        invariants=tuple(_summary(plan, _count(found)) for plan, found in by_plan.items()),
+        entrypoints=tuple(checked.topology.entrypoints),
+        invariants=tuple(_summary(checks, _count(found)) for checks, found in by_invariant.items()),
         obligations=obligations,
         uncovered_obligations=tuple(o for o in obligations if o.status == "UNCOVERED"),
         unreachable_obligations=tuple(
-            UnreachableObligation(**_candidate(plan, *case), reason=reason)
-            for plan in plans.values()
-            for case, reason in plan.reasons.items()
+            UnreachableObligation(**_candidate(checks, *case), reason=reason)
+            for checks in checks_by_id.values()
+            for case, reason in checks.reasons.items()
             if reason
         ),
         conflicting_evidence=tuple(o for o in obligations if o.status == "CONFLICTING"),
@@ -77,41 +95,43 @@ def report_on(loaded: Loaded) -> CoverageReport:
     )
 
 
-def _plans(loaded: Loaded) -> dict[str, Plan]:
-    invariants = sorted(loaded.invariants, key=attrgetter("id"))
-    return {invariant.id: Plan(invariant, loaded.topology) for invariant in invariants}
+def _checks_by_id(checked: CheckedRequest) -> dict[str, InvariantChecks]:
+    invariants = sorted(checked.invariants, key=attrgetter("id"))
+    return {invariant.id: InvariantChecks(invariant, checked.topology) for invariant in invariants}
 
 
-def _orphaned(record: Record, plans: dict[str, Plan]) -> tuple[str, str] | None:
+def _why_orphaned(
+    record: EvidenceRecord, checks_by_id: dict[str, InvariantChecks]
+) -> tuple[str, str] | None:
     """The key at fault and the cause, if the record is neither stale nor for an obligation."""
-    plan = plans.get(record["invariant_id"])
-    if plan is None:
+    checks = checks_by_id.get(record["invariant_id"])
+    if checks is None:
         return "invariant_id", f"No invariant has the id {show(record['invariant_id'])}"
-    if record["invariant_signature"] != plan.signature:
+    if record["invariant_signature"] != checks.signature:
         return None
-    if record["surface"] != plan.invariant.effect:
-        effect = show(plan.invariant.effect)
+    if record["surface"] != checks.invariant.effect:
+        effect = show(checks.invariant.effect)
         return "surface", f"The invariant is on {effect}, not on {show(record['surface'])}"
     case = condition, mode = record["condition"], record["mode"]
-    if case in plan.required:
+    if case in checks.required:
         return None
-    if case not in plan.reasons:
-        return "condition", f"The invariant has {', '.join(plan.satisfies)}, not {condition}"
-    reason = plan.reasons[case]
+    if case not in checks.reasons:
+        return "condition", f"The invariant has {', '.join(checks.satisfies)}, not {condition}"
+    reason = checks.reasons[case]
     key = {"SURFACE_UNREACHABLE": "surface", "MODE_UNREACHABLE": "mode"}.get(str(reason))
     return key or "condition", f"{mode}/{condition} is not required ({reason})"
 
 
 def _match(
-    evidence: Iterable[Record], plans: dict[str, Plan]
-) -> tuple[_Witnesses, tuple[StaleEvidence, ...]]:
-    witnesses: _Witnesses = defaultdict(set)
+    evidence: Iterable[EvidenceRecord], checks_by_id: dict[str, InvariantChecks]
+) -> tuple[_WitnessIds, tuple[StaleEvidence, ...]]:
+    witnesses: _WitnessIds = defaultdict(set)
     stale = {}
     for i, record in enumerate(evidence):
-        if fault := _orphaned(record, plans):
+        if fault := _why_orphaned(record, checks_by_id):
             message = f"{fault[1]}. Mend or drop the record."
             raise CoverageError("EVIDENCE_WITHOUT_OBLIGATION", message, f"evidence[{i}].{fault[0]}")
-        expected = plans[record["invariant_id"]].signature
+        expected = checks_by_id[record["invariant_id"]].signature
         if record["invariant_signature"] == expected:
             key = record["invariant_id"], record["condition"], record["mode"], record["result"]
             witnesses[key].add(record["witness_id"])
@@ -120,25 +140,25 @@ def _match(
     return witnesses, tuple(stale[key] for key in sorted(stale))
 
 
-def _candidate(plan: Plan, condition: Condition, mode: Mode) -> dict[str, Any]:
+def _candidate(checks: InvariantChecks, condition: Condition, mode: Mode) -> dict[str, Any]:
     return {
-        "invariant_id": plan.invariant.id,
-        "invariant_signature": plan.signature,
-        "surface": plan.invariant.effect,
+        "invariant_id": checks.invariant.id,
+        "invariant_signature": checks.signature,
+        "surface": checks.invariant.effect,
         "mode": mode,
         "condition": condition,
-        "expected_case": "SATISFIES" if plan.satisfies[condition] else "VIOLATES",
+        "expected_case": "SATISFIES" if checks.satisfies[condition] else "VIOLATES",
     }
 
 
-def _obligations(plan: Plan, witnesses: _Witnesses) -> list[Obligation]:
+def _obligations(checks: InvariantChecks, witnesses: _WitnessIds) -> list[Obligation]:
     found = []
-    for case in sorted(plan.required):
-        passing = tuple(sorted(witnesses.get((plan.invariant.id, *case, "PASS"), ())))
-        failing = tuple(sorted(witnesses.get((plan.invariant.id, *case, "FAIL"), ())))
+    for case in sorted(checks.required):
+        passing = tuple(sorted(witnesses.get((checks.invariant.id, *case, "PASS"), ())))
+        failing = tuple(sorted(witnesses.get((checks.invariant.id, *case, "FAIL"), ())))
         found.append(
             Obligation(
-                **_candidate(plan, *case),
+                **_candidate(checks, *case),
                 status=("CONFLICTING" if failing else "COVERED") if passing else "UNCOVERED",
                 passing_witnesses=passing,
                 failing_witnesses=failing,
@@ -160,7 +180,7 @@ def _count(obligations: Iterable[Obligation]) -> Counts:
     )
 
 
-def _progress(counts: Counts) -> Progress | None:
+def _status(counts: Counts) -> CoverageStatus | None:
     if not counts.required:
         return None
     if counts.conflicting:
@@ -168,11 +188,11 @@ def _progress(counts: Counts) -> Progress | None:
     return "GAPS_FOUND" if counts.uncovered else "COVERED"
 
 
-def _summary(plan: Plan, counts: Counts) -> InvariantReport:
+def _summary(checks: InvariantChecks, counts: Counts) -> InvariantReport:
     return InvariantReport(
-        invariant_id=plan.invariant.id,
-        invariant_signature=plan.signature,
-        normalized_invariant=plan.invariant,
+        invariant_id=checks.invariant.id,
+        invariant_signature=checks.signature,
+        normalized_invariant=checks.invariant,
         coverage=counts,
-        status=_progress(counts) or "UNREACHABLE",
+        status=_status(counts) or "UNREACHABLE",
     )

@@ -1,24 +1,27 @@
-"""From each gap to the test that would close it."""
+"""From each gap to the test that would close it: a path through the graph, and sample values."""
 
 import json
+import math
 from collections import deque
+from decimal import Decimal
 from functools import cache
-from itertools import pairwise
+from itertools import count, pairwise
 
 from ._errors import printable
 from ._report import Obligation
-from ._request import Cardinality, Invariant, Mode, Sequence
+from ._request import Bound, Cardinality, Condition, Invariant, Membership, Mode, Model, Sequence
 from ._resolve import report_on
-from ._samples import Value, sample
 from ._topology import STRONGER, Topology
-from ._validate import RequestLike, load
-from ._values import Model
+from ._validate import RequestLike, check_request
 
+Value = str | bool | int | float | None
 # Where a walk is, its mode up to B, and which of A and B it has met, in order.
 _State = tuple[str, Mode, str]
 _Route = tuple[tuple[str, ...], tuple[Mode, ...]]
 
 _ORDERS = {"A_BEFORE_B": "AB", "B_BEFORE_A": "BA", "B_ONLY": "B"}
+_SIDES = {"BELOW": -1, "AT": 0, "ABOVE": 1}
+_OFFSETS = {"N_MINUS_1": -1, "N": 0, "N_PLUS_1": 1}
 
 
 class Suggestion(Model):
@@ -40,9 +43,20 @@ class Suggestion(Model):
 
 
 def suggest_tests(request: RequestLike) -> list[Suggestion]:
-    """For each uncovered obligation, in report order, a shortest path and sample values."""
-    loaded = load(request)
-    report, topology = report_on(loaded), loaded.topology
+    """Propose a test for each uncovered obligation.
+
+    Args:
+        request: A `CoverageRequest`, or a mapping in wire form that may hold models at any depth.
+
+    Returns:
+        One suggestion per gap, in the report's order, with a shortest path and sample values.
+
+    Raises:
+        CoverageError: The request is malformed, its parts do not fit together, or a record of
+            evidence belongs to no obligation.
+    """
+    checked = check_request(request)
+    report, topology = report_on(checked), checked.topology
     invariants = {entry.invariant_id: entry.normalized_invariant for entry in report.invariants}
     routes = cache(lambda a, b: _routes(topology, a, b))
     suggestions = []
@@ -78,7 +92,7 @@ def _suggestion(
     invariant: Invariant, gap: Obligation, route: _Route, topology: Topology
 ) -> Suggestion:
     path, modes = route
-    values = sample(invariant, gap.condition)
+    values = _sample_values(invariant, gap.condition)
     refuse = gap.expected_case == "VIOLATES"
     how = ""
     if gap.mode == "RETRY":
@@ -111,3 +125,43 @@ def _describe(invariant: Invariant, gap: Obligation, values: tuple[Value, ...]) 
         return f"with a count of {values[0]} for {invariant.field}"
     written = (json.dumps(value, ensure_ascii=False) for value in values)
     return f"with {invariant.field} {', then '.join(written)}"
+
+
+def _sample_values(invariant: Invariant, condition: Condition) -> tuple[Value, ...]:
+    """A value for each call; the count for a CARDINALITY; nothing for a SEQUENCE."""
+    match invariant:
+        case Bound():
+            side = condition.removeprefix("MULTI_ACTION_").removesuffix("_THRESHOLD")
+            total = _step_from(invariant.value, _SIDES[side])
+            if not condition.startswith("MULTI_ACTION"):
+                return (total,)
+            half = total // 2 if isinstance(total, int) else total / 2
+            return half, total - half
+        case Membership():
+            return (invariant.values[0] if condition == "MEMBER" else _non_member(invariant),)
+        case Cardinality():
+            return (invariant.value + _OFFSETS[condition],)
+    return ()
+
+
+def _step_from(value: float, side: int) -> float:
+    """One step away in the last digit written: 101 for 100, and 0.26 for 0.25."""
+    if isinstance(value, int) or not side:
+        return value + side
+    written = Decimal(repr(value))
+    near = float(written + Decimal(side).scaleb(int(written.as_tuple().exponent)))
+    if near == value or math.isinf(near):
+        near = math.nextafter(value, side * math.inf)
+    # Past the largest double, only an integer is left.
+    return int(value) + side if math.isinf(near) else near
+
+
+def _non_member(invariant: Membership) -> Value:
+    """A value outside the set, and if possible of its members' type."""
+    values = invariant.values
+    numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
+    if numbers and len(numbers) == len(values):
+        return _step_from(max(numbers), 1)
+    if len(values) == 1 and isinstance(values[0], bool):
+        return not values[0]
+    return next(name for n in count(1) if (name := "other" + f"-{n}" * (n > 1)) not in values)

@@ -12,7 +12,7 @@ STRONGER: dict[tuple[Mode, Mode], Mode] = {
 }
 
 
-class _Passed(NamedTuple):
+class _NodeSets(NamedTuple):
     """The nodes, as bits, that lie on some and on all paths of a set."""
 
     some: int
@@ -60,10 +60,10 @@ class Topology:
             )
             raise CoverageError("GRAPH_CYCLE_ERROR", message, "graph.edges") from None
 
-    def _look_back(self, roots_first: list[str]) -> dict[str, dict[Mode, _Passed]]:
-        earlier: dict[str, dict[Mode, _Passed]] = {name: {} for name in roots_first}
+    def _look_back(self, roots_first: list[str]) -> dict[str, dict[Mode, _NodeSets]]:
+        earlier: dict[str, dict[Mode, _NodeSets]] = {name: {} for name in roots_first}
         for name in self.entrypoints:
-            earlier[name]["DIRECT"] = _Passed(0, 0)
+            earlier[name]["DIRECT"] = _NodeSets(0, 0)
         for name in roots_first:
             for mode, passed in earlier[name].items():
                 here = self._through(name, passed)
@@ -72,18 +72,18 @@ class Topology:
                     earlier[target][there] = _either(earlier[target].get(there), here)
         return earlier
 
-    def _look_ahead(self, leaves_first: list[str]) -> dict[str, _Passed]:
-        later: dict[str, _Passed] = {}
+    def _look_ahead(self, leaves_first: list[str]) -> dict[str, _NodeSets]:
+        later: dict[str, _NodeSets] = {}
         for name in leaves_first:
             passed = None
             for target, _ in self.successors[name]:
                 passed = _either(passed, self._through(target, later[target]))
-            later[name] = passed or _Passed(0, 0)
+            later[name] = passed or _NodeSets(0, 0)
         return later
 
-    def _through(self, name: str, passed: _Passed) -> _Passed:
-        return _Passed(passed.some | self._bit[name], passed.all | self._bit[name])
+    def _through(self, name: str, passed: _NodeSets) -> _NodeSets:
+        return _NodeSets(passed.some | self._bit[name], passed.all | self._bit[name])
 
 
-def _either(a: _Passed | None, b: _Passed) -> _Passed:
-    return b if a is None else _Passed(a.some | b.some, a.all & b.all)
+def _either(a: _NodeSets | None, b: _NodeSets) -> _NodeSets:
+    return b if a is None else _NodeSets(a.some | b.some, a.all & b.all)

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 from ._errors import CoverageError, show
 from ._request import CoverageRequest, Graph, Invariant, Node, Sequence
-from ._shape import Record, read_request
 from ._topology import Topology
+from ._wire import EvidenceRecord, read_request
 
 RequestLike = Mapping[str, Any] | CoverageRequest
 
 
-class Loaded(NamedTuple):
+class CheckedRequest(NamedTuple):
     """A request that has passed every check of shape and graph."""
 
     graph: Graph
     invariants: tuple[Invariant, ...]
-    records: list[Record]
+    records: list[EvidenceRecord]
     topology: Topology
 
     def to_request(self) -> CoverageRequest:
@@ -26,11 +26,21 @@ class Loaded(NamedTuple):
 
 
 def validate(request: RequestLike) -> CoverageRequest:
-    """Make every check of `resolve`, except that evidence belongs to an obligation."""
-    return load(request).to_request()
+    """Make every check of `resolve`, except that evidence belongs to an obligation.
+
+    Args:
+        request: A `CoverageRequest`, or a mapping in wire form that may hold models at any depth.
+
+    Returns:
+        The request as a checked model.
+
+    Raises:
+        CoverageError: The request is malformed, or its parts do not fit together.
+    """
+    return check_request(request).to_request()
 
 
-def load(request: RequestLike) -> Loaded:
+def check_request(request: RequestLike) -> CheckedRequest:
     graph, invariants, records = read_request(request)
     nodes = _index(graph)
     _check_edges(graph, nodes)
@@ -43,7 +53,7 @@ def load(request: RequestLike) -> Loaded:
             raise CoverageError("INVALID_INVARIANT", message, f"invariants[{i}].id")
         seen.add(invariant.id)
         _check_invariant(invariant, nodes, f"invariants[{i}]")
-    return Loaded(graph, invariants, records, topology)
+    return CheckedRequest(graph, invariants, records, topology)
 
 
 def _index(graph: Graph) -> dict[str, Node]:

@@ -26,7 +26,17 @@ _ERROR_SCHEMA = {
 
 
 def create_app(max_bytes: int = 64 * 1024) -> Starlette:
-    """An app to serve, or to mount in another. It refuses a body of more than `max_bytes`."""
+    """Make an app to serve, or to mount in another.
+
+    Args:
+        max_bytes: The longest request body that it accepts. A longer one gets status 400.
+
+    Returns:
+        An ASGI app with the routes `POST /v1/coverage`, `GET /health` and `GET /openapi.json`.
+
+    Raises:
+        ValueError: `max_bytes` is not a whole number of 1 or more.
+    """
     if type(max_bytes) is not int or max_bytes < 1:
         raise ValueError(f"max_bytes must be a whole number of 1 or more, not {max_bytes!r}.")
     document = _openapi(max_bytes)

@@ -1,4 +1,7 @@
-"""Plain data or models to checked models, with pydantic's complaints put as coded errors."""
+"""The wire form: reads it into checked models, and describes it as JSON Schemas.
+
+Pydantic's complaints come out as coded errors.
+"""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -6,10 +9,12 @@ from functools import cache
 from typing import Annotated, Any, TypeVar, cast, get_args
 
 from pydantic import ConfigDict, FailFast, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import ErrorDetails, core_schema
 from typing_extensions import TypedDict
 
 from ._errors import CoverageError, ErrorCode, Location, choices, path_of, printable, show
+from ._report import CoverageReport
 from ._request import (
     MAX_EDGES,
     MAX_EVIDENCE,
@@ -21,15 +26,15 @@ from ._request import (
     Evidence,
     Graph,
     Invariant,
+    Model,
     Node,
     required_keys,
     wire_keys,
 )
-from ._values import Model
 
 M = TypeVar("M", bound=Model)
 # A checked `Evidence`, as a dict: 10,000 models would cost more than all the rest of a report.
-Record = dict[str, Any]
+EvidenceRecord = dict[str, Any]
 
 _OPERATORS: dict[str, type[Invariant]] = {
     model.model_fields["operator"].default: model for model in get_args(Invariant)
@@ -49,7 +54,7 @@ _ADVICE = {
 }
 
 
-def read_request(value: object) -> tuple[Graph, tuple[Invariant, ...], list[Record]]:
+def read_request(value: object) -> tuple[Graph, tuple[Invariant, ...], list[EvidenceRecord]]:
     """Check every part by itself. How the parts refer to each other is not looked at."""
     data = _object(CoverageRequest, value, ())
     graph = _read_graph(data["graph"])
@@ -87,7 +92,7 @@ def _read_graph(value: object) -> Graph:
     return _read(Graph, {**data, "nodes": nodes, "edges": edges}, ("graph",))
 
 
-def _read_records(value: object) -> list[Record]:
+def _read_records(value: object) -> list[EvidenceRecord]:
     items = _list(value, ("evidence",), 0, MAX_EVIDENCE)
     try:
         return _records().validate_python([vars(v) if type(v) is Evidence else v for v in items])
@@ -97,7 +102,7 @@ def _read_records(value: object) -> list[Record]:
 
 
 @cache
-def _records() -> TypeAdapter[list[Record]]:
+def _records() -> TypeAdapter[list[EvidenceRecord]]:
     fields = {key: field.rebuild_annotation() for key, field in Evidence.model_fields.items()}
     record: Any = cast(Any, TypedDict)("Record", fields)
     return TypeAdapter(Annotated[list[record], FailFast()], config=ConfigDict(extra="forbid"))
@@ -191,3 +196,39 @@ def _one_of(allowed: list[str], got: object) -> str:
     folded = {name.lower(): name for name in allowed}
     close = get_close_matches(got[:40].lower(), folded, n=1, cutoff=0.8)
     return f"{message} Did you mean {show(folded[close[0]])}?" if close else message
+
+
+class _WireSchema(GenerateJsonSchema):
+    """Adds the rules in which the wire is stricter than Python's constructors."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        result = super().model_schema(schema)
+        result["required"] = required_keys(schema["cls"])
+        properties = result["properties"]
+        for key in result["required"]:
+            properties[key].pop("default", None)
+        if schema["cls"] is Graph:
+            properties["entrypoints"] = properties["entrypoints"]["anyOf"][0]
+            properties["entrypoints"]["uniqueItems"] = True
+        if schema["cls"] is Node:
+            effect = {"properties": {"type": {"const": "effect"}}}
+            result["dependentSchemas"] = {"repeatable": effect}
+        return result
+
+
+def request_schema() -> dict[str, Any]:
+    """Describe a request. Cycles and references between its parts are beyond a schema.
+
+    Returns:
+        The JSON Schema of a request's wire form.
+    """
+    return CoverageRequest.model_json_schema(schema_generator=_WireSchema)
+
+
+def report_schema() -> dict[str, Any]:
+    """Describe a report.
+
+    Returns:
+        The JSON Schema of a report's wire form.
+    """
+    return CoverageReport.model_json_schema(schema_generator=_WireSchema)
