@@ -1,98 +1,88 @@
-"""Judges one call of an effect against its invariants, given what the books hold."""
+"""Turns guarded calls into evidence: invariants go to a ledger as rules, and records return."""
 
-import json
-from dataclasses import dataclass, field
-from decimal import Context
-from fractions import Fraction
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
-from liminate_coverage import Bound, Cardinality, Invariant, Membership, Mode
+from liminate_coverage import Bound, Cardinality, Invariant, Membership
 
-from .._models.effects import EffectTotals, LedgerState
-from .._models.values import normalize_key
-from .arguments import BadField, amount, exact, member
-from .cases import Case, bound_case, count_case, member_case
+from .._core.messages import Effects
+from .._effects.ledger import Ledger, LedgerRecord, closing_records
+from .._effects.rules import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
+from .._models.effects import LedgerState
+from .._models.evidence import Findings
+from .evidence import Obligations, condition_of, guard_witness
 
-DEMANDS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
+_MAX_FAILURES = 20
 
 
-class Check(NamedTuple):
-    invariant: Invariant
-    case: Case | None
-    """None where the field could not be read."""
-    why: str
-    """What is wrong, if the call does not satisfy the invariant."""
+class CallRecorder:
+    """Owns the ledger of one run or scope, and makes evidence of its records."""
 
-    @property
-    def satisfied(self) -> bool:
-        return self.case is not None and self.case.satisfies
+    def __init__(
+        self, obligations: Obligations, state: LedgerState, keep: Callable[[Findings], None]
+    ) -> None:
+        """`keep` is given each call's evidence at once."""
+        self.ledger = Ledger(_ledger_rules(obligations), state, self._take)
+        self.witness_id = ""
+        self._obligations = obligations
+        self._keep = keep
+        self._unread: Findings | None = None
+
+    def enter_cycle(self, run_id: str, cycle: int) -> None:
+        self.witness_id = guard_witness(run_id, cycle)
+        self.ledger.retrying = cycle > 1
+
+    def drain(self) -> Effects | None:
+        """What has happened since the last time; None if nothing has."""
+        with self.ledger.lock:
+            unread, self._unread = self._unread, None
+            return None if unread is None else Effects(self.ledger.snapshot(), unread)
+
+    def _take(self, record: LedgerRecord) -> None:
+        findings, unread = Findings(), self._unread or Findings()
+        _note(self._obligations, findings, record, self.witness_id)
+        self._keep(findings)
+        if record.failure and len(unread.failures) < _MAX_FAILURES:
+            findings.failures.append(record.failure)
+        unread.absorb(findings)
+        self._unread = unread
 
 
-@dataclass(slots=True)
-class GuardedCall:
-    surface: str
-    mode: Mode
-    arguments: list[tuple[str, Any]]
-    allow_negative: bool
-    checks: list[Check] = field(default_factory=list)
-    amounts: dict[str, Fraction] = field(default_factory=dict)
-    """What it adds to each field's sum."""
+def closing_findings(obligations: Obligations, state: LedgerState, witness: str) -> Findings:
+    """What is known only when a run or a scope ends."""
+    findings = Findings()
+    for early in state.early:
+        if early.invariant_id in obligations.by_id:
+            key = (early.invariant_id, early.mode, "B_BEFORE_A" if early.followed else "B_ONLY")
+            obligations.note(findings, key, passed=early.refused, witness=witness)
+    for record in closing_records(_ledger_rules(obligations), state) if state.surfaces else ():
+        _note(obligations, findings, record, witness)
+        findings.failures += [record.failure] if record.failure else []
+    return findings
 
-    def check(self, invariant: Invariant, books: LedgerState) -> None:
-        so_far = books.surfaces.get(self.surface, EffectTotals())
-        try:
-            if isinstance(invariant, Bound):
-                case, why = self._bound(invariant, so_far)
-            elif isinstance(invariant, Membership):
-                case, why = self._membership(invariant)
-            elif isinstance(invariant, Cardinality):
-                case = count_case(invariant, so_far.calls + 1)
-                why = f"it may be called at most {invariant.value} times"
-            else:
-                # A call of A that raised, or is still running, may not have done its work.
-                done = books.surfaces.get(invariant.before, EffectTotals()).returned
-                case = Case("A_BEFORE_B" if done else None, done)
-                why = f"{invariant.before} must be done first"
-            self.checks.append(Check(invariant, case, why))
-        except BadField as error:
-            self.checks.append(Check(invariant, None, str(error)))
 
-    def _bound(self, bound: Bound, so_far: EffectTotals) -> tuple[Case, str]:
-        value, limit, key = (
-            amount(self.arguments, bound.field),
-            exact(bound.value),
-            normalize_key(bound.field),
+def _note(obligations: Obligations, findings: Findings, record: LedgerRecord, witness: str) -> None:
+    for rule, position, _ in record.checks:
+        if position is not None and (
+            condition := condition_of(obligations.by_id[rule.id], position)
+        ):
+            passed = position.satisfies != record.refused
+            obligations.note(
+                findings, (rule.id, record.mode, condition), passed=passed, witness=witness
+            )
+
+
+def _ledger_rules(obligations: Obligations) -> list[EffectRule]:
+    return [_as_rule(invariant) for invariant in obligations.invariants]
+
+
+def _as_rule(given: Invariant) -> EffectRule:
+    if isinstance(given, Bound):
+        cumulative = given.scope == "cumulative"
+        return BoundRule(
+            given.id, given.effect, given.field, given.comparison, given.value, cumulative
         )
-        demand = f"must be {DEMANDS[bound.comparison]} {bound.value}"
-        if bound.scope == "single":
-            return bound_case(bound, value, limit), f"{bound.field} is {show(value)}, but {demand}"
-        self.amounts[key] = value
-        if is_floor(bound):
-            return Case(None, True), ""
-        before = Fraction((so_far.sums if self.allow_negative else so_far.gains).get(key, 0))
-        total = before + (value if self.allow_negative else max(value, Fraction(0)))
-        why = (
-            f"{bound.field} {show(value)} after {show(before)} so far would make {show(total)}, "
-            f"but the total {demand}"
-        )
-        return bound_case(bound, total, limit, several=so_far.calls > 0), why
-
-    def _membership(self, rule: Membership) -> tuple[Case, str]:
-        value = member(self.arguments, rule.field, rule.values)
-        must = "must be" if rule.comparison == "IN" else "must not be"
-        listed = json.dumps(rule.values, ensure_ascii=False)[:300]
-        why = f"{rule.field} is {json.dumps(value)[:100]}, but {must} one of {listed}"
-        return member_case(rule.comparison, value, rule.values), why
-
-
-def is_floor(invariant: Invariant) -> bool:
-    """Whether it is a cumulative lower bound, which no single call can break."""
-    return (
-        isinstance(invariant, Bound)
-        and invariant.scope == "cumulative"
-        and invariant.comparison in (">", ">=")
-    )
-
-
-def show(number: Fraction) -> str:
-    return str(Context(prec=60).divide(number.numerator, number.denominator))
+    if isinstance(given, Membership):
+        return MembershipRule(given.id, given.effect, given.field, given.comparison, given.values)
+    if isinstance(given, Cardinality):
+        return CountRule(given.id, given.effect, given.value)
+    return OrderRule(given.id, given.effect, given.before)

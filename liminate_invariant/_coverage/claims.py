@@ -9,16 +9,18 @@ from liminate_coverage import Bound, Cardinality, Invariant, Membership
 from .._contract import Invalid, Rules, cached_per_contract, fields_read, literals_of
 from .._core.sampling import ClaimEvaluator
 from .._core.state import State
+from .._effects.rules import Position, bound_position, count_position, member_position
 from .._models.evidence import Findings
 from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
-from .cases import Case, bound_case, count_case, member_case
-from .evidence import Obligations, witness_id
+from .evidence import Obligations, condition_of, witness_id
 
 _MAX_TRIES = 64
 
 
 class InputBinding:
+    """An invariant, the input that its field names, and the claims that read that input."""
+
     def __init__(
         self, rules: Rules, invariant: Bound | Membership | Cardinality, name: str, part: str | None
     ) -> None:
@@ -32,20 +34,26 @@ class InputBinding:
             if name in claim.inputs and (part is None or part in fields_read(rules, index))
         ]
 
-    def case(self, given: Any) -> Case | None:
+    def position(self, given: Any) -> Position | None:
         """Where the input's valid value falls; None if the invariant is not about such values."""
         value, invariant = self._pick(given), self.invariant
         if isinstance(invariant, Membership):
             if isinstance(value, list | dict):
                 return None
-            return member_case(invariant.comparison, _truth(value), self._members(invariant, given))
+            return member_position(
+                invariant.comparison, _truth(value), self._members(invariant, given)
+            )
         if isinstance(invariant, Cardinality) and isinstance(value, list):
-            return count_case(invariant, len(value))
+            return count_position(len(value), invariant.value)
         if type(value) not in (int, float):
             return None
         if isinstance(invariant, Bound):
-            return bound_case(invariant, value, invariant.value)
-        return count_case(invariant, int(value)) if value >= 0 and value == int(value) else None
+            return bound_position(invariant.comparison, value, invariant.value)
+        return (
+            count_position(int(value), invariant.value)
+            if value >= 0 and value == int(value)
+            else None
+        )
 
     def refused_for_it(self, claim: int, values: Mapping[str, Any], shadows: Any) -> bool:
         """Whether the claim fails on these values, and would pass on one that satisfies."""
@@ -56,7 +64,7 @@ class InputBinding:
         given = values[self.name]
         tries = (self._in_place(given, other) for other in self._others(claim, values))
         valid = (other for other in tries if not isinstance(other, Invalid))
-        satisfying = (other for other in valid if (case := self.case(other)) and case.satisfies)
+        satisfying = (other for other in valid if (at := self.position(other)) and at.satisfies)
         return not passes(given) and any(map(passes, islice(satisfying, _MAX_TRIES)))
 
     def _pick(self, given: Any) -> Any:
@@ -124,12 +132,12 @@ def claim_evidence(
         if mode is None or binding.invariant.effect in guarded:
             continue
         for given in _valid_values(binding.name, tally):
-            case = binding.case(given)
-            if case is None or case.condition is None:
+            position = binding.position(given)
+            if position is None or not (condition := condition_of(binding.invariant, position)):
                 continue
-            passed = _verdict(binding, case.satisfies, rules, state, tally)
+            passed = _verdict(binding, position.satisfies, rules, state, tally)
             if passed is not None:
-                key = (binding.invariant.id, mode, case.condition)
+                key = (binding.invariant.id, mode, condition)
                 obligations.note(findings, key, passed=passed, witness=witness)
     return findings
 

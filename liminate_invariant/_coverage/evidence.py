@@ -4,15 +4,42 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
-from liminate_coverage import CoverageRequest, Evidence, Graph, Invariant, resolve
+from liminate_coverage import (
+    Bound,
+    Cardinality,
+    CoverageRequest,
+    Evidence,
+    Graph,
+    Invariant,
+    Membership,
+    resolve,
+)
 
+from .._effects.rules import Position
 from .._models.evidence import Drift, Findings
 
 ObligationKey = tuple[str, str, str]
 """An obligation: its invariant's id, its mode and its condition."""
 
 
+def condition_of(invariant: Invariant, position: Position) -> str | None:
+    """The resolver's name for a position.
+
+    None for a count that is not next to its limit, which no obligation is about, and for a call
+    out of order, whose condition shows only at the end.
+    """
+    if isinstance(invariant, Bound):
+        side = ("BELOW", "AT", "ABOVE")[position.offset + 1]
+        return f"MULTI_ACTION_{side}" if position.summed else f"{side}_THRESHOLD"
+    if isinstance(invariant, Membership):
+        return "MEMBER" if position.satisfies == (invariant.comparison == "IN") else "NON_MEMBER"
+    if isinstance(invariant, Cardinality):
+        return {-1: "N_MINUS_1", 0: "N", 1: "N_PLUS_1"}.get(position.offset)
+    return "A_BEFORE_B" if position.satisfies else None
+
+
 def witness_id(digest: str, run_id: str, cycle: int) -> str:
+    """A witness is the resolver's word for where a piece of evidence came from."""
     return f"contract:{digest}/run:{run_id}/cycle:{cycle}"
 
 
@@ -35,6 +62,7 @@ class Obligations:
         self.invariants = invariants
         report = resolve(self.request([]))
         self.signatures = {i.invariant_id: i.invariant_signature for i in report.invariants}
+        self.by_id = {invariant.id: invariant for invariant in invariants}
         self.surfaces = {invariant.id: invariant.effect for invariant in invariants}
         self.required = {(o.invariant_id, o.mode, o.condition) for o in report.obligations}
         self.unreachable: dict[ObligationKey, str] = {

@@ -1,9 +1,9 @@
 """The public `CoverageTracker`."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,26 +14,33 @@ from liminate_coverage import (
     Graph,
     Invariant,
     Suggestion,
-    read_json,
     resolve,
     suggest_tests,
     validate,
 )
 
 from .._contract import ContractSource, as_contract, bind
+from .._effects.guard import DELEGATED, LEDGERS, RETRYING, EffectDecorator, setting
+from .._formats.tracker import dump_tracker, load_tracker
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
+from .._models.exchange import Failure
 from .._models.policy import check_flag
 from .._models.result import SkippedRule
 from .._support.clock import utc_today
 from .._support.files import write_atomically
+from .calls import CallRecorder, closing_findings
 from .derive import derive_graph, derive_invariants
-from .ending import judge_ending
 from .evidence import EvidenceStore, Obligations, contract_of
-from .guard import EffectDecorator
-from .ledger import Ledger
-from .scopes import DELEGATED, LEDGERS, RETRYING, ScopeResult, setting
+
+
+@dataclass(slots=True)
+class ScopeResult:
+    """What `tracker.scope()` gives."""
+
+    unmet: list[Failure] = field(default_factory=list)
+    """Once the block has ended, the cumulative lower bounds that were not reached."""
 
 
 class CoverageTracker:
@@ -80,13 +87,12 @@ class CoverageTracker:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A tracker from a file that holds a resolver request."""
-        request = validate(read_json(Path(path).read_bytes()))
+        request = load_tracker(Path(path).read_bytes())
         return cls(request.graph, request.invariants, request.evidence)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `request()` to a file, whole or not at all."""
-        text = json.dumps(self.request().model_dump(mode="json"), indent=2)
-        write_atomically(Path(path), f"{text}\n".encode())
+        write_atomically(Path(path), dump_tracker(self.request()))
 
     def add(self, evidence: Iterable[Evidence | Mapping[str, Any]]) -> None:
         """Take in records from elsewhere, such as another process's cycle reports."""
@@ -131,13 +137,16 @@ class CoverageTracker:
         around = LEDGERS.get() or {}
         if self in around:
             raise InvariantError("A scope inside a run or another scope would escape its caps.")
-        scope, witness = ScopeResult(), f"scope:{os.urandom(8).hex()}"
-        ledger = Ledger(self._obligations, LedgerState(), witness, self._keep)
+        scope, calls = ScopeResult(), CallRecorder(self._obligations, LedgerState(), self._keep)
+        calls.witness_id = f"scope:{os.urandom(8).hex()}"
         try:
-            with setting(LEDGERS, {**around, self: ledger}):
+            with setting(LEDGERS, {**around, self: calls.ledger}):
                 yield scope
         finally:
-            findings = judge_ending(self._obligations, ledger.close(), witness)
+            calls.ledger.close()
+            findings = closing_findings(
+                self._obligations, calls.ledger.snapshot(), calls.witness_id
+            )
             self._keep(findings)
             scope.unmet += findings.failures
 

@@ -1,8 +1,10 @@
 """What guarded effects have done in one run or scope, as plain serialisable data."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from liminate_coverage import Mode
+CallMode = Literal["DIRECT", "DELEGATED", "RETRY"]
+"""Who made a call: the agent at its first try, a delegate, or either in a retry."""
 
 
 @dataclass(slots=True)
@@ -13,7 +15,7 @@ class EffectTotals:
     returned: bool = False
     """Whether a call has come back without raising."""
     enforced: bool = False
-    mode: Mode = "DIRECT"
+    mode: CallMode = "DIRECT"
     """Of the last call."""
     sums: dict[str, str] = field(default_factory=dict)
     """Per field, the exact sum as a fraction."""
@@ -25,15 +27,18 @@ class EffectTotals:
 
 @dataclass(slots=True)
 class EarlyCall:
-    """A call of B with no A before it. Only the scope's end shows whether A followed."""
+    """A call made before the effect that should precede it, which may yet follow."""
 
     invariant_id: str
-    mode: Mode
+    mode: CallMode
     refused: bool
     followed: bool = False
 
 
 @dataclass(slots=True)
 class LedgerState:
+    """Checkpoints and Temporal histories hold it, so its keys never change."""
+
     surfaces: dict[str, EffectTotals] = field(default_factory=dict)
+    """By the effect's name."""
     early: list[EarlyCall] = field(default_factory=list)

@@ -20,7 +20,8 @@ from .._core.messages import (
     Proceed,
     Report,
 )
-from .._coverage.runs import RunCoverage, without_ledgers
+from .._coverage.runs import RunCoverage
+from .._effects.guard import without_ledgers
 from .._formats.checkpoint import freeze
 from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo

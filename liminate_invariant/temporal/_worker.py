@@ -14,9 +14,9 @@ from temporalio.worker import Worker
 
 from .._agents.calling import ask, describe_probe, measure
 from .._core.messages import AgentFailed, Measured
-from .._coverage.ledger import Ledger
-from .._coverage.runs import enter_cycle, guarding, without_ledgers
+from .._coverage.calls import CallRecorder
 from .._coverage.tracker import CoverageTracker
+from .._effects.guard import using_ledger, without_ledgers
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent
 from .._models.probe import Probe
@@ -164,18 +164,18 @@ def _find(kind: str, registered: Mapping[str, T], name: str) -> T:
 
 async def _guarded(agent: Agent, asked: _wire.AgentCall, tracker: CoverageTracker) -> AgentOutcome:
     # The worker's tracker keeps nothing: evidence goes back with the result.
-    ledger = Ledger(tracker._obligations, asked.books, "", lambda _: None)
-    enter_cycle(ledger, asked.task.run_id, asked.task.cycle)
+    calls = CallRecorder(tracker._obligations, asked.books, lambda _: None)
+    calls.enter_cycle(asked.task.run_id, asked.task.cycle)
     observation = None
     try:
-        with guarding(tracker, ledger):
+        with using_ledger(tracker, calls.ledger):
             observation = await ask(agent, asked.task, asked.timeout)
     except asyncio.CancelledError:
         # At its deadline, the workflow still wants to hear what was spent.
         why = activity.cancellation_details()
         if why is None or not why.cancel_requested:
             raise
-    return AgentOutcome(observation, ledger.drain(), sorted(tracker._guarded))
+    return AgentOutcome(observation, calls.drain(), sorted(tracker._guarded))
 
 
 def _activity(

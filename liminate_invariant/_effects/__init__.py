@@ -1,0 +1,1 @@
+"""Guards tools that have side effects, and keeps a ledger of their calls."""
