@@ -43,6 +43,7 @@ plugins:
 
 nav:
   - Overview: index.md
+  - Tutorial: tutorial.md
   - Concepts: concepts.md
   - Guides:
       - Connect an agent:
