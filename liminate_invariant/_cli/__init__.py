@@ -1,4 +1,4 @@
-"""The `liminate-invariant` command. Each subcommand is one module, registered here."""
+"""The `liminate-invariant` command. Its subcommands are in `commands/`, and are registered here."""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""How a command ends: its exit status, and the message for bad input."""
+"""How a command ends: its exit status, the message for bad input, and a stop by a signal."""
 
 import asyncio
 import signal
@@ -10,13 +10,19 @@ from typing import Any, TypeVar
 import anyio
 
 from .._models.errors import InvariantError
-from .._models.result import InvariantResult
+from .._models.result import RunStatus
 from .._reports.terminal.console import console_for, plain
 
 PASSED = 0
 NOT_PASSED = 1
 BAD_INPUT = 2
 WAITING = 3
+EXIT_STATUS = {
+    RunStatus.CONVERGED: PASSED,
+    RunStatus.NOT_CONVERGED: NOT_PASSED,
+    RunStatus.NOT_STARTED: BAD_INPUT,
+    RunStatus.PENDING: WAITING,
+}
 
 
 class Stopped(BaseException):
@@ -25,12 +31,6 @@ class Stopped(BaseException):
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
-
-
-def status_of(result: InvariantResult) -> int:
-    if result.converged:
-        return PASSED
-    return WAITING if result.pending and not result.escalated else NOT_PASSED
 
 
 def exit_status(command: Callable[[], Any]) -> int:
@@ -62,12 +62,12 @@ def _complain(message: str) -> None:
 
 T = TypeVar("T")
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
 
 def run_until_stopped(work: Callable[[], Awaitable[T]]) -> T:
-    """The work's result. Raises `Stopped` after a signal has cancelled it."""
-    numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+    """The work's result. A signal cancels it, which ends its child processes, and is `Stopped`."""
+    numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
     # An ignored signal stays ignored: that is how `nohup` works.
     before = {n: old for n in numbers if (old := signal.getsignal(n)) is not signal.SIG_IGN}
     received: list[int] = []

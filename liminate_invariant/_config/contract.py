@@ -1,4 +1,4 @@
-"""The argument that names a contract, and the options for reading it."""
+"""A contract's file: loading it with its declarations and packs, and appending rules to it."""
 
 import contextlib
 import difflib
@@ -10,11 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from .._cli.options.common import Repeated, option, split_pair
 from .._contract import Contract, Rules, bind
 from .._contract.compile.source import read_file
 from .._contract.packs import Pack, load_packs
@@ -24,22 +20,17 @@ from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .._support.files import decode, write_atomically
 from .files import check_writable, read_bytes
-
-_PANEL = "Contract"
+from .lookup import Repeated, split_pair
 
 
 @dataclass(frozen=True)
-class ContractFlags:
-    contract: Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's file.")]
-    inputs: Annotated[
-        Repeated, option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", _PANEL)
-    ] = None
-    strict: Annotated[
-        bool, option("--strict", "", "Refuse unquoted words that are read as text.", _PANEL)
-    ] = False
-    packs: Annotated[
-        list[Path] | None, option("--pack", "FILE", "A domain pack. May be repeated.", _PANEL)
-    ] = None
+class ContractConfig:
+    """A contract's file, and how to read it."""
+
+    contract: Path
+    inputs: Repeated = None
+    strict: bool = False
+    packs: list[Path] | None = None
 
     def load(self, probes: Sequence[str] = (), text: str | None = None) -> Rules:
         """The contract as it stands today, with these names measured by probes.
@@ -65,15 +56,15 @@ class ContractFlags:
         with self._naming_the_file():
             return read_file(self.contract)
 
-    def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractFlags":
-        """These flags with those of an earlier run's declarations that this text still fits."""
+    def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractConfig":
+        """This with those of an earlier run's declarations that this text still fits."""
         typed, kept = set(map(normalize_key, self._declared())), list(self.inputs or ())
         for name, kind in inputs:
             if normalize_key(name) not in typed and self._fits(text, name, kind):
                 kept.append(f"{name}={kind}")
-        flags = replace(self, inputs=kept)
-        vars(flags)["domain_packs"] = self.domain_packs
-        return flags
+        config = replace(self, inputs=kept)
+        vars(config)["domain_packs"] = self.domain_packs
+        return config
 
     def _fits(self, text: str, name: str, kind: str) -> bool:
         try:
@@ -132,7 +123,9 @@ def _bind(contract: Contract, probes: Sequence[str]) -> Rules:
 _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
 
-class Draft:
+class ContractDraft:
+    """A contract's file with blocks added at its end, and not a byte of the rest changed."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         if not os.path.isfile(path):

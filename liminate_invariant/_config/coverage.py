@@ -1,12 +1,11 @@
-"""The options that make a run gather coverage evidence."""
+"""Finds, loads and saves the tracker in which a run gathers coverage evidence."""
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from .._cli.options.common import option
 from .._contract import Contract, Rules
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
@@ -16,29 +15,17 @@ from .files import check_writable
 from .lookup import load_object
 from .requests import naming
 
-_PANEL = "Coverage"
 _SHOWN = 3
-
-TrackerOption = Annotated[
-    str | None,
-    option("--tracker", "MODULE:NAME", "The tracker that guards a Python agent's tools.", _PANEL),
-]
 
 
 @dataclass(frozen=True)
-class CoverageFlags:
-    coverage: Annotated[
-        bool, option("--coverage", "", "Show the cases that the run exercised.", _PANEL)
-    ] = False
-    coverage_file: Annotated[
-        Path | None,
-        option("--coverage-file", "FILE", "The same, gathered over runs in FILE.", _PANEL),
-    ] = None
-    drop_other_contracts: Annotated[
-        bool,
-        option("--drop-other-contracts", "", "Forget FILE's evidence from other texts.", _PANEL),
-    ] = False
-    tracker: TrackerOption = None
+class CoverageConfig:
+    """Whether a run gathers coverage evidence, and where that is kept."""
+
+    coverage: bool = False
+    coverage_file: Path | None = None
+    drop_other_contracts: bool = False
+    tracker: str | None = None
 
     def target(self, keep: Sequence[Path], result_file: Path | None) -> Path | None:
         """Where to save. It is absolute, since Python code may change the current folder."""

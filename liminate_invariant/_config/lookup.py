@@ -1,4 +1,4 @@
-"""Finds the Python function that `MODULE:NAME` names."""
+"""Finds what a setting names: the Python object of `MODULE:NAME`, or a command and its program."""
 
 import importlib
 import importlib.util
@@ -76,6 +76,7 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
 def split_command(flag: str, command: str) -> list[str]:
+    """The arguments of a command typed as one string. No shell ever sees it."""
     # shlex would keep a continued line's break as an argument.
     command = _QUOTED.sub(lambda m: "" if m[0] == "\\\n" else m[0], command).strip()
     try:
@@ -108,3 +109,15 @@ def find_command(flag: str, command: str, cwd: Path) -> list[str]:
     elif shutil.which(program := cwd / argv[0]) is None:
         raise InputError(f"{flag}: {program} is not an executable file.")
     return argv
+
+
+Repeated = list[str] | None
+"""The values of a setting that may be given many times."""
+
+
+def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:
+    """The two sides of an argument such as `NAME=CMD`."""
+    name, _, value = (part.strip() for part in given.partition("="))
+    if not name or not value:
+        raise InputError(f"{flag} takes {form}, not {given!r}.")
+    return name, value

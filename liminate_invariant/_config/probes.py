@@ -1,57 +1,32 @@
-"""The options that declare probes."""
+"""Builds probes from their description in text."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from .. import probes as ready
-from .._cli.options.common import Repeated, option, split_pair
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key
-from .lookup import load_object, split_command
-
-
-def _flag(flag: str, metavar: str, text: str) -> Any:
-    return option(flag, metavar, text, "Probes (each may be repeated)")
+from .lookup import Repeated, load_object, split_command, split_pair
 
 
 @dataclass(frozen=True)
-class ProbeFlags:
-    probe: Annotated[
-        Repeated, _flag("--probe", "NAME=CMD", '"pass" if the command exits with 0, else "fail".')
-    ] = None
-    probe_output: Annotated[
-        Repeated, _flag("--probe-output", "NAME=CMD", "The command's output, as text.")
-    ] = None
-    probe_json: Annotated[
-        Repeated, _flag("--probe-json", "NAME=CMD", "The command's output, as JSON.")
-    ] = None
-    probe_junit: Annotated[
-        Repeated,
-        _flag("--probe-junit", "NAME=CMD", "Test counts from the JUnit XML written to {report}."),
-    ] = None
-    junit_report: Annotated[
-        Repeated, _flag("--junit-report", "NAME=FILE", "Where the XML goes, if not to {report}.")
-    ] = None
-    probe_http: Annotated[Repeated, _flag("--probe-http", "NAME=URL", "An HTTP check.")] = None
-    probe_python: Annotated[
-        Repeated, _flag("--probe-python", "NAME=MODULE:NAME", "A Python function or Probe.")
-    ] = None
-    pending_status: Annotated[
-        Repeated,
-        _flag("--pending-status", "NAME=CODE", "The exit status by which a --probe says pending."),
-    ] = None
-    samples: Annotated[
-        Repeated, _flag("--samples", "NAME=N", "Take N samples of this probe for any verdict.")
-    ] = None
-    probe_timeout: Annotated[
-        Repeated, _flag("--probe-timeout", "NAME=SECONDS", "Time for one sample of this probe.")
-    ] = None
-    independent: Annotated[
-        Repeated, _flag("--independent", "NAME", "The agent cannot change what this probe reads.")
-    ] = None
+class ProbeConfig:
+    """Each field lists `NAME=VALUE` texts, or bare names for `independent`."""
+
+    probe: Repeated = None
+    probe_output: Repeated = None
+    probe_json: Repeated = None
+    probe_junit: Repeated = None
+    junit_report: Repeated = None
+    probe_http: Repeated = None
+    probe_python: Repeated = None
+    pending_status: Repeated = None
+    samples: Repeated = None
+    probe_timeout: Repeated = None
+    independent: Repeated = None
 
     def load(self, cwd: Path) -> dict[str, Probe]:
         """The probes by name, with commands set to run in `cwd`."""

@@ -1,12 +1,16 @@
-"""Reads a resolver request from files, with errors that name the file at fault."""
+"""Reads the resolver's requests and reports from files, with errors that name the file at fault."""
 
 import contextlib
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from liminate_coverage import (
     CoverageError,
+    CoverageReport,
     CoverageRequest,
     Evidence,
     drop_orphans,
@@ -15,8 +19,10 @@ from liminate_coverage import (
     validate,
 )
 
-from .._models.errors import InputError
-from .files import STDIN, name_of, read_up_to
+from .._models.errors import InputError, first_fault
+from .._models.result import InvariantResult
+from .files import STDIN, name_of, parse_json_object, read_bytes, read_json_object, read_up_to
+from .results import parse_result
 
 
 def load_request(
@@ -77,3 +83,66 @@ def _usable(request: CoverageRequest, drop: bool) -> Sequence[Evidence]:
     if orphans and not drop:
         resolve(request)  # Raises for the first orphan, with its place in this file.
     return cleaned.evidence
+
+
+def read_for_report(
+    file: Path, request: Path | None
+) -> tuple[InvariantResult | CoverageReport, CoverageRequest | None]:
+    """The result or coverage that a file holds, and the request whose graph goes with it."""
+    content = read_bytes(file)
+    data = parse_json_object(content, file)
+    if "format_version" in data:
+        result = parse_result(content, file)
+        return result, _matching_request(request, result.coverage, file)
+    if "schema_version" in data:
+        coverage = _coverage_report(data, file)
+        return coverage, _matching_request(request, coverage, file)
+    if "graph" not in data:
+        raise InputError(
+            f"{name_of(file)} is not a run's result, a coverage report or a resolver request.\n"
+            "hint: `run --save`, `coverage --json` and `run --coverage-file` write those."
+        )
+    if request is not None:
+        raise InputError(f"{name_of(file)} is a request and has its own graph: drop --request.")
+    with naming(file):
+        own = validate(data)
+        return resolve(own), own
+
+
+def _coverage_report(data: dict[str, Any], path: Path) -> CoverageReport:
+    try:
+        return CoverageReport.model_validate_json(json.dumps(data), strict=True)
+    except ValidationError as error:
+        why = first_fault(error)
+        raise InputError(f"{name_of(path)} is not a coverage report: {why}.") from None
+
+
+def _matching_request(
+    path: Path | None, report: CoverageReport | None, file: Path
+) -> CoverageRequest | None:
+    """The request at `path`, if `report` could have come from it.
+
+    Its evidence plays no part, since a tracker's file goes on growing after a run.
+    """
+    if path is None:
+        return None
+    if report is None:
+        raise InputError(f"{name_of(file)} is of a run without coverage: drop --request.")
+    with naming(path):
+        request = validate(read_json_object(path)).model_copy(update={"evidence": ()})
+        expected = _shape(resolve(request))
+    for part, found in _shape(report).items():
+        if found != expected[part]:
+            raise InputError(
+                f"{name_of(path)} does not match {name_of(file)}: their {part} differ.\n"
+                "hint: give the request that the report was made from."
+            )
+    return request
+
+
+def _shape(report: CoverageReport) -> dict[str, set[Any]]:
+    return {
+        "invariants": {(i.invariant_id, i.invariant_signature) for i in report.invariants},
+        "entrypoints": set(report.entrypoints),
+        "obligations": {(o.invariant_id, o.mode, o.condition) for o in report.obligations},
+    }

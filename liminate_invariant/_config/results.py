@@ -1,23 +1,25 @@
-"""Reads a run's result from where `run --save` or `model_dump_json()` put it."""
+"""Reads stored runs, from `run --save` or `batch --out`, and pairs them with an edited contract."""
 
+import functools
 import json
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
 
-import typer
 from pydantic import ValidationError
 
-from .._models.errors import InputError
+from .._contract import Contract
+from .._formats.batch import BatchEntry, is_torn, parse_entry
+from .._formats.checkpoint import load
+from .._models.errors import InputError, first_fault
+from .._models.replays import Replay
 from .._models.result import InvariantResult
-from .._reports.terminal.console import brief
-from .._support.text import count, one_line
-from .files import name_of, parse_json_object, read_bytes
+from .._models.values import brief
+from .._runtime import replay as replaying
+from .._support.files import TextLine
+from .contract import ContractConfig
+from .files import MAX_BYTES, name_of, parse_json_object, read_bytes
 
 _VERSION = InvariantResult.model_fields["format_version"].default
-
-ResultArgument = Annotated[
-    Path, typer.Argument(metavar="RESULT", help="From `run --save`; - reads standard input.")
-]
 
 
 def read_result(path: Path) -> InvariantResult:
@@ -46,15 +48,52 @@ def probe_names(result: InvariantResult) -> list[str]:
     return list({name: None for report in result.history for name in report.samples})
 
 
-def first_fault(error: ValidationError) -> str:
-    first, *others = error.errors()
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-    more = f" (and {count(len(others), 'other fault')})" if others else ""
-    where = f"{one_line(place.removeprefix('.'))}: " if place else ""
-    return f"{where}{first['msg']}{more}"
-
-
 def _not_a_result(path: Path, why: str) -> InputError:
     return InputError(
         f"{name_of(path)} is not a run's result: {why}.\nhint: `run --save FILE` writes one."
     )
+
+
+def read_entries(
+    lines: Iterator[TextLine], file: Path, warn: Callable[[str], None]
+) -> Iterator[BatchEntry]:
+    """A batch's output. A last line that a kill cut short is left out, with a warning."""
+    for line in lines:
+        where = f"{name_of(file)}, line {line.number},"
+        try:
+            yield parse_entry(line.text)
+        except InputError as error:
+            if line.fault or not is_torn(line.text) or next(lines, None):
+                why = line.fault or f"{error}."
+                raise InputError(f"{where} is not a batch's output: {why}") from None
+            warn(f"{where} is cut short, and left out.")
+
+
+def join_lines(lines: Iterable[TextLine], file: Path) -> bytes:
+    """One JSON document again, with its line numbers. Its texts hold no raw line break."""
+    data, number = bytearray(), 1
+    for line in lines:
+        if line.fault:
+            raise InputError(f"{name_of(file)}, line {line.number}: {line.fault}")
+        data += b"\n" * (line.number - number) + line.text.encode()
+        number = line.number
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{name_of(file)} is larger than {MAX_BYTES >> 20} MiB.")
+    return bytes(data)
+
+
+def replayer(contract: ContractConfig) -> Callable[[InvariantResult], Replay]:
+    """A function that replays a result under this contract."""
+    text = contract.text()
+
+    @functools.cache
+    def contract_for(inputs: tuple[tuple[str, str], ...], probes: tuple[str, ...]) -> Contract:
+        # Without the run's declarations a name could be read as text, and flip verdicts by that.
+        declared = contract.inheriting(inputs, text)
+        return declared.load(declared.still_read(probes, text), text).contract
+
+    def judge(result: InvariantResult) -> Replay:
+        state = load(result.resume_state)
+        return replaying.replay(result, contract_for(state.recipe.inputs, tuple(state.probes)))
+
+    return judge

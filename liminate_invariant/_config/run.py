@@ -1,41 +1,50 @@
-"""The options that say who does the work, what it is, and where."""
+"""The description of a whole run, and how it becomes a new run, a resumed one or a batch."""
 
+import dataclasses
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import NamedTuple, cast
 
 from .._agents.command import command_agent, command_model
-from .._cli.options.common import option
-from .._cli.options.policy import checked_policy
-from .._contract import Rules
-from .._models.errors import InputError, did_you_mean
+from .._contract import Contract, Rules, stored_settings
+from .._coverage.tracker import CoverageTracker
+from .._models.errors import CheckpointError, InputError, did_you_mean
 from .._models.exchange import Agent
-from .._models.policy import PolicyOptions, make_policy
+from .._models.policy import PolicyOptions
+from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._narratia.proposer import Narratia, NarratiaReference
+from .._runtime.jobs import BatchJob, digest_of
+from .._runtime.setup import (
+    Options,
+    Probes,
+    RestoredRun,
+    Setup,
+    prepare,
+    prepare_restored,
+    prepare_resume,
+    restore_run,
+)
+from .contract import ContractConfig
+from .coverage import import_tracker
 from .lookup import find_command, load_object
+from .probes import ProbeConfig
 
-
-def _flag(flag: str, metavar: str, text: str) -> Any:
-    return option(flag, metavar, text, "Agent")
+TrackerLoader = Callable[[Contract, Sequence[str]], CoverageTracker | None]
+"""Finds the tracker for a contract and the names of its probes."""
 
 
 @dataclass(frozen=True)
-class AgentFlags:
-    agent: Annotated[
-        str | None, _flag("--agent", "MODULE:NAME", "A Python function from task to answer.")
-    ] = None
-    agent_cmd: Annotated[
-        str | None, _flag("--agent-cmd", "CMD", "A command that reads a prompt on standard input.")
-    ] = None
-    source: Annotated[
-        str | None, _flag("--source", "NAME", "The command's whole reply is this input's value.")
-    ] = None
-    goal: Annotated[str | None, _flag("--goal", "TEXT", "The job, in words.")] = None
-    cwd: Annotated[
-        Path | None, _flag("--cwd", "FOLDER", "Where the agent's and the probes' commands run.")
-    ] = None
+class AgentConfig:
+    """Who does the work, what it is, and where."""
+
+    agent: str | None = None
+    agent_cmd: str | None = None
+    source: str | None = None
+    goal: str | None = None
+    cwd: Path | None = None
 
     def folder(self) -> Path:
         """Where commands run. It is absolute, since Python code may change the current folder."""
@@ -69,49 +78,23 @@ class AgentFlags:
             raise InputError(f"--source: the contract has no input {self.source!r}.{near}")
 
 
-_AFTER = f"Ask once a claim has failed in N cycles. Default: {make_policy()['narratia_after']}."
-
-
-def _proposer_flag(flag: str, metavar: str, text: str) -> Any:
-    return option(flag, metavar, text, "Proposer")
-
-
 @dataclass(frozen=True)
-class ProposerFlags:
-    narratia: Annotated[
-        str | None,
-        _proposer_flag(
-            "--narratia", "MODULE:NAME", "A Narratia, or a function from prompt to reply."
-        ),
-    ] = None
-    narratia_cmd: Annotated[
-        str | None,
-        _proposer_flag("--narratia-cmd", "CMD", "A command that reads a prompt on standard input."),
-    ] = None
-    narratia_after: Annotated[int | None, _proposer_flag("--narratia-after", "N", _AFTER)] = None
-    narratia_timeout: Annotated[
-        float | None, _proposer_flag("--narratia-timeout", "SECONDS", "Time for one reply.")
-    ] = None
+class ProposerConfig:
+    """The model that may propose lasting rules."""
 
-    def keywords(self) -> PolicyOptions:
-        both = {"narratia_after": self.narratia_after, "narratia_timeout": self.narratia_timeout}
-        given = {name: value for name, value in both.items() if value is not None}
-        if given and self.narratia is None and self.narratia_cmd is None:
-            raise InputError(
-                f"--{min(given).replace('_', '-')} needs a proposer: --narratia or --narratia-cmd."
-            )
-        return checked_policy(given)
+    narratia: str | None = None
+    narratia_cmd: str | None = None
 
     def load(self, cwd: Path) -> Narratia | None:
         if self.narratia_cmd is None:
-            return None if self.narratia is None else _from_python(self.narratia)
+            return None if self.narratia is None else _import_proposer(self.narratia)
         if self.narratia is not None:
             raise InputError("give only one of --narratia MODULE:NAME and --narratia-cmd CMD.")
         argv = find_command("--narratia-cmd", self.narratia_cmd, cwd)
         return NarratiaReference(command_model(argv, cwd))
 
 
-def _from_python(reference: str) -> Narratia:
+def _import_proposer(reference: str) -> Narratia:
     found = load_object("--narratia", reference)
     if isinstance(found, type):
         raise InputError(f"--narratia: {reference} is a class. Name an instance of it.")
@@ -123,3 +106,86 @@ def _from_python(reference: str) -> Narratia:
             "and is not a function."
         )
     return NarratiaReference(found)
+
+
+class BatchSetup(NamedTuple):
+    rules: Rules
+    digest: str
+    prepare_job: Callable[[BatchJob, InvariantResult | None], Setup]
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """A run as a user describes it. Preparing it imports their modules and reads their files."""
+
+    contract: ContractConfig
+    agent: AgentConfig
+    probes: ProbeConfig
+    proposer: ProposerConfig
+    options: Options
+    """Those that are plain values, and need no loading."""
+
+    def prepare(self, cwd: Path, load_tracker: TrackerLoader) -> Setup:
+        probes = self.probes.load(cwd)
+        rules = self.contract.load(list(probes))
+        agent, options = self._load(rules, cwd, load_tracker(rules.contract, list(probes)))
+        return prepare(rules.contract, agent, self.agent.goal, probes, options)
+
+    def prepare_resume(
+        self,
+        cwd: Path,
+        load_tracker: TrackerLoader,
+        stored: InvariantResult,
+        hint: str | None,
+        more_cycles: int | None,
+    ) -> Setup:
+        restored = self._restore(stored, probes := self.probes.load(cwd))
+        rules = restored.rules
+        agent, options = self._load(rules, cwd, load_tracker(rules.contract, list(probes)))
+        return prepare_restored(restored, agent, options, hint, more_cycles)
+
+    def prepare_batch(self, base: Path, tracker: str | None) -> BatchSetup:
+        probes = self.probes.load(base)
+        rules = self.contract.load(list(probes))
+        contract, (agent, options) = rules.contract, self._load(rules, base, None)
+        if tracker is not None:
+            options["coverage"] = import_tracker(tracker)
+        # What would fail every job is refused once, here.
+        policy = prepare(contract, agent, None, probes, options).state.policy
+
+        def prepare_job(job: BatchJob, earlier: InvariantResult | None) -> Setup:
+            its_agent, its_probes = agent, probes
+            if (cwd := base / job.cwd) != base:
+                if not os.path.isdir(cwd):
+                    raise InputError(f'"cwd": there is no folder {job.cwd}.')
+                its_agent, its_probes = self.agent.load(rules, cwd), self.probes.load(cwd)
+            if earlier is None:
+                return prepare(contract, its_agent, job.goal, its_probes, options)
+            checkpoint = earlier.checkpoint
+            return prepare_resume(checkpoint, its_agent, its_probes, options, contract=contract)
+
+        return BatchSetup(rules, _setup_digest(rules, self.probes, policy), prepare_job)
+
+    def _load(
+        self, rules: Rules, cwd: Path, tracker: CoverageTracker | None
+    ) -> tuple[Agent, Options]:
+        agent = self.agent.load(rules, cwd)
+        return agent, {**self.options, "narratia": self.proposer.load(cwd), "coverage": tracker}
+
+    def _restore(self, stored: InvariantResult, probes: Probes) -> RestoredRun:
+        """Declarations that are not given again are the run's."""
+        given = self.contract
+        source = given.load(list(probes)).contract if given.inputs or given.strict else given.text()
+        options = Options(domain_packs=given.domain_packs)
+        try:
+            return restore_run(stored.checkpoint, probes, options, source)
+        except CheckpointError as error:
+            message = str(error).replace("replay()", "`replay`")
+            raise InputError(message.replace("domain_packs", "--pack files")) from None
+
+
+def _setup_digest(rules: Rules, probes: ProbeConfig, policy: PolicyOptions) -> str:
+    """Of all that decides what `verified` means. The agent and the budgets do not."""
+    contract = [rules.contract.digest, dataclasses.astuple(stored_settings(rules.contract))]
+    sampling = [policy["stabilization_k"], policy["confirm_samples"], policy["flaky_threshold"]]
+    return digest_of([contract, probes.meaning(), sampling])

@@ -1,19 +1,20 @@
-"""One line of a batch's output."""
+"""The stored form of a line of a batch's output. An unknown key or version is refused by name."""
 
 import json
 from typing import Literal, Self
 
 from pydantic import ValidationError, model_validator
 
-from .._config.results import first_fault
 from .._models.base import Record
-from .._models.errors import InputError
+from .._models.errors import InputError, first_fault
 from .._models.result import InvariantResult
 
-OPENING = '{"batch_format":'
+_OPENING = '{"batch_format":'
 
 
-class Entry(Record):
+class BatchEntry(Record):
+    """A job's result, or why it has none."""
+
     batch_format: Literal[1]
     id: str | int | None
     line: int
@@ -35,9 +36,9 @@ class Entry(Record):
         return json.dumps(data, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def parse_entry(line: str | bytes) -> Entry:
+def parse_entry(line: str | bytes) -> BatchEntry:
     try:
-        return Entry.model_validate_json(line, strict=True)
+        return BatchEntry.model_validate_json(line, strict=True)
     except ValidationError as error:
         raise InputError(first_fault(error)) from None
 
@@ -45,7 +46,7 @@ def parse_entry(line: str | bytes) -> Entry:
 def is_torn(line: str) -> bool:
     """Whether a last line is the start of an entry. A power cut may leave zeros in its place."""
     start = line.rstrip("\0")
-    if not (start.startswith(OPENING) or OPENING.startswith(start)):
+    if not (start.startswith(_OPENING) or _OPENING.startswith(start)):
         return False
     try:
         json.JSONDecoder().raw_decode(line)

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from pydantic import ValidationError
+
+from .._support.text import count, one_line
+
 
 class InvariantError(Exception):
     """The base of every error that the loop raises."""
@@ -67,3 +71,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 class InputError(InvariantError):
     """An argument or a file that cannot be used. Its text is shown without a traceback."""
+
+
+def first_fault(error: ValidationError) -> str:
+    """The place and cause of the first fault in stored data, as a clause."""
+    first, *others = error.errors()
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    more = f" (and {count(len(others), 'other fault')})" if others else ""
+    where = f"{one_line(place.removeprefix('.'))}: " if place else ""
+    return f"{where}{first['msg']}{more}"

@@ -1,6 +1,7 @@
 """The record of a whole run."""
 
 from datetime import date
+from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import Field
@@ -131,3 +132,20 @@ class InvariantResult(Record):
             raise NotConvergedError("\n".join(lines))
         lines.append(f"The run ended on {self.error.type}.")
         raise NotConvergedError("\n".join(lines)) from self.error.exception
+
+
+class RunStatus(StrEnum):
+    """How a run ended, in a word."""
+
+    CONVERGED = "converged"
+    NOT_CONVERGED = "not converged"
+    PENDING = "pending"
+    NOT_STARTED = "not started"
+
+
+def status_of(result: InvariantResult | None) -> RunStatus:
+    if result is None:
+        return RunStatus.NOT_STARTED
+    if result.converged:
+        return RunStatus.CONVERGED
+    return RunStatus.PENDING if result.pending and not result.escalated else RunStatus.NOT_CONVERGED

@@ -17,6 +17,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from .._support.text import one_line
 from .probe import PENDING
 
 # `{"$unreadable": why}` stands where a value has no JSON form. It is invalid for every kind.
@@ -177,3 +178,8 @@ def _number(value: Any) -> Any:
         return unreadable("NaN" if math.isnan(real) else "an infinite number")
     # A float would round a whole Decimal or Fraction beyond 2**53.
     return int(value) if real != value and int(value) == value else real
+
+
+def brief(value: Any, limit: int = 160) -> str:
+    """A JSON value on one short line."""
+    return one_line(why_unreadable(value) or json.dumps(value, ensure_ascii=False), limit)

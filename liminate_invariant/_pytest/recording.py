@@ -1,4 +1,4 @@
-"""Gathers each test's evidence in the process that runs it, and puts it on the test's report."""
+"""Gathers each test's evidence, from its calls and its markers, and puts it on its report."""
 
 import hashlib
 import inspect
@@ -28,7 +28,7 @@ def findings_on(report: pytest.TestReport) -> Findings:
 @dataclass(slots=True)
 class _Attempt:
     store: EvidenceStore
-    vouched: list[ObligationKey] = field(default_factory=list)
+    marked: list[ObligationKey] = field(default_factory=list)
     reports: list[pytest.TestReport] = field(default_factory=list)
     """Of the setup, each subtest, the call and the teardown."""
     body_failed: bool = False
@@ -48,7 +48,7 @@ _ATTEMPT = pytest.StashKey[_Attempt]()
 _EARLIER = pytest.StashKey[Findings]()
 
 
-class Recorder:
+class EvidenceRecorder:
     def __init__(self, tracker: CoverageTracker) -> None:
         self._tracker = tracker
         self._obligations = tracker._obligations
@@ -61,9 +61,9 @@ class Recorder:
         yield
         # After the fixtures, which may add a marker, and after other plugins have set up.
         try:
-            attempt.vouched = vouched_for(item, self._obligations)
-        except BadMarker as error:
-            message = inert(f"@pytest.mark.{MARKER}: {error}")
+            attempt.marked = marked_obligations(item, self._obligations)
+        except _BadMarker as error:
+            message = inert(f"@pytest.mark.{_MARKER}: {error}")
             raise pytest.fail.Exception(message, pytrace=False) from None
 
     # Outermost, to see an outcome as xfail and other plugins leave it.
@@ -102,7 +102,7 @@ class Recorder:
             list(dict.fromkeys(record.model_copy(update=label) for record in kept)),
             [drift.model_copy(update=label) for drift in attempt.store.drift()],
         )
-        for key in attempt.vouched if passed or attempt.body_failed else ():
+        for key in attempt.marked if passed or attempt.body_failed else ():
             self._obligations.note(findings, key, passed=passed, witness=witness)
         return findings
 
@@ -116,7 +116,7 @@ def _witness(test_id: str) -> str:
     return text[: _MAX_WITNESS - len(tail)] + tail
 
 
-MARKER = "invariant_covers"
+_MARKER = "invariant_covers"
 
 _FIELDS = ("invariant", "mode", "condition")
 _SIGNATURE = inspect.Signature(
@@ -124,21 +124,21 @@ _SIGNATURE = inspect.Signature(
 )
 
 
-class BadMarker(Exception):
+class _BadMarker(Exception):
     """Its text says what is wrong with the marker."""
 
 
-def vouched_for(item: pytest.Item, obligations: Obligations) -> list[ObligationKey]:
-    return [_required(_key(marker), obligations) for marker in item.iter_markers(MARKER)]
+def marked_obligations(item: pytest.Item, obligations: Obligations) -> list[ObligationKey]:
+    return [_required(_key(marker), obligations) for marker in item.iter_markers(_MARKER)]
 
 
 def _key(marker: pytest.Mark) -> ObligationKey:
     try:
         given = _SIGNATURE.bind(*marker.args, **marker.kwargs).args
     except TypeError as error:
-        raise BadMarker(f"it takes {_SIGNATURE}: {error}.") from None
+        raise _BadMarker(f"it takes {_SIGNATURE}: {error}.") from None
     if not all(isinstance(part, str) for part in given):
-        raise BadMarker(f"it takes three strings, not {given!r}. Use one marker per obligation.")
+        raise _BadMarker(f"it takes three strings, not {given!r}. Use one marker per obligation.")
     return given[0], given[1], given[2]
 
 
@@ -150,11 +150,11 @@ def _required(key: ObligationKey, obligations: Obligations) -> ObligationKey:
     _one_of("condition", condition, (known[2] for known in candidates if known[0] == name))
     if key not in obligations.required:
         reason = obligations.unreachable[key]
-        raise BadMarker(f"the graph rules out {mode}/{condition} for {name!r} ({reason}).")
+        raise _BadMarker(f"the graph rules out {mode}/{condition} for {name!r} ({reason}).")
     return key
 
 
 def _one_of(what: str, word: str, choices: Iterable[str]) -> None:
     if word not in (known := sorted(set(choices))):
         hint = did_you_mean(word, known) or f" Use one of {', '.join(map(repr, known))}."
-        raise BadMarker(f"there is no {what} {word!r}.{hint}")
+        raise _BadMarker(f"there is no {what} {word!r}.{hint}")

@@ -1,4 +1,4 @@
-"""Finds the tracker that SPEC names, and sets the session up to measure it."""
+"""A measured session: finds its tracker, adds up the tests' evidence, and judges and saves that."""
 
 import io
 import shutil
@@ -19,11 +19,11 @@ from .._models.evidence import Drift
 from .._reports.terminal.console import show_section
 from .._reports.terminal.coverage import shortfall, show_coverage
 from .._support.text import count, inert, one_line
-from .recording import Recorder, findings_on
-from .settings import Given, Settings
+from .recording import EvidenceRecorder, findings_on
+from .settings import OptionValue, PluginSettings
 
 
-def start(config: pytest.Config, settings: Settings) -> CoverageTracker:
+def start(config: pytest.Config, settings: PluginSettings) -> CoverageTracker:
     spec, save = settings.spec, settings.save
     measure = settings.measure and not config.getoption("collectonly")
     judge = measure and not hasattr(config, "workerinput")  # An xdist worker only records.
@@ -34,19 +34,21 @@ def start(config: pytest.Config, settings: Settings) -> CoverageTracker:
     except InputError as error:
         raise pytest.UsageError(inert(str(error))) from None
     if measure:
-        config.pluginmanager.register(Recorder(tracker), "invariant-cov-recorder")
+        config.pluginmanager.register(EvidenceRecorder(tracker), "invariant-cov-recorder")
     if judge:
-        config.pluginmanager.register(Gate(tracker, settings, earlier), "invariant-cov-gate")
+        config.pluginmanager.register(
+            CoverageGate(tracker, settings, earlier), "invariant-cov-gate"
+        )
     return tracker
 
 
-def _is_file(spec: Given) -> bool:
+def _is_file(spec: OptionValue) -> bool:
     _, colon, name = spec.text.rpartition(":")
     dotted = all(part.isidentifier() for part in name.split("."))
     return not (colon and dotted) or name.endswith(".json")
 
 
-def _from_file(spec: Given) -> tuple[CoverageTracker, int]:
+def _from_file(spec: OptionValue) -> tuple[CoverageTracker, int]:
     """The tracker, and how many records came with it."""
     try:
         request, orphans = load_request(spec.path, (), MAX_BYTES, drop=True)
@@ -56,7 +58,7 @@ def _from_file(spec: Given) -> tuple[CoverageTracker, int]:
     return CoverageTracker(request.graph, request.invariants), len(request.evidence) + orphans
 
 
-def _from_module(spec: Given) -> tuple[CoverageTracker, int]:
+def _from_module(spec: OptionValue) -> tuple[CoverageTracker, int]:
     if str(spec.folder) not in sys.path:
         sys.path.insert(0, str(spec.folder))
     by_path = spec.text.rpartition(":")[0].endswith(".py")
@@ -71,8 +73,8 @@ _JUDGED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_
 _by_witness = attrgetter("witness_id")
 
 
-class Gate:
-    def __init__(self, tracker: CoverageTracker, settings: Settings, earlier: int) -> None:
+class CoverageGate:
+    def __init__(self, tracker: CoverageTracker, settings: PluginSettings, earlier: int) -> None:
         # A tracker of its own, so that nothing counts but what a test's report has brought.
         self._total = CoverageTracker(tracker._obligations.graph, tracker._obligations.invariants)
         self._settings = settings
@@ -113,7 +115,7 @@ class Gate:
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.section("invariant coverage")
-        for line in [*render(self._total).splitlines(), *self._notes()]:
+        for line in [*_render(self._total).splitlines(), *self._notes()]:
             terminalreporter.line(line)
         for line, good in self._verdicts:
             terminalreporter.line(line, green=good, red=not good)
@@ -157,7 +159,7 @@ def _shortfall(report: CoverageReport, threshold: float) -> str | None:
 _LONGEST_LINE = 600
 
 
-def render(tracker: CoverageTracker) -> str:
+def _render(tracker: CoverageTracker) -> str:
     text = io.StringIO()
     console = _console(text)
     show_coverage(console, tracker.report(), tracker.suggestions())

@@ -13,7 +13,7 @@ _OPTIONS = {
 }
 
 
-class Given(NamedTuple):
+class OptionValue(NamedTuple):
     name: str
     """The option as the user spelled it."""
     text: str
@@ -26,10 +26,10 @@ class Given(NamedTuple):
         return self.folder / (Path.home() / self.text[2:] if self.text[:2] == "~/" else self.text)
 
 
-class Settings(NamedTuple):
-    spec: Given
+class PluginSettings(NamedTuple):
+    spec: OptionValue
     fail_under: float | None
-    save: Given | None
+    save: OptionValue | None
     measure: bool
 
 
@@ -49,12 +49,12 @@ def add_options(parser: pytest.Parser) -> None:
     )
 
 
-def read_settings(config: pytest.Config) -> Settings | None:
+def read_settings(config: pytest.Config) -> PluginSettings | None:
     """None if the plugin is not asked for."""
-    spec, threshold, save = (_given(config, key) for key in _OPTIONS)
+    spec, threshold, save = (_value_of(config, key) for key in _OPTIONS)
     measure = not config.getoption("no_invariant_cov")
     if spec is not None:
-        return Settings(spec, _ratio(threshold) if threshold else None, save, measure)
+        return PluginSettings(spec, _ratio(threshold) if threshold else None, save, measure)
     if measure and (stray := threshold or save):
         raise pytest.UsageError(f"{stray.name} needs --invariant-cov=SPEC, or invariant_cov.")
     return None
@@ -64,7 +64,7 @@ def _flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-def _given(config: pytest.Config, key: str) -> Given | None:
+def _value_of(config: pytest.Config, key: str) -> OptionValue | None:
     name, typed, folder = _flag(key), config.getoption(key) or [None], config.invocation_params.dir
     # With pytest-cov such flags add up, so keeping only the last would drop a gate unnoticed.
     if key == "invariant_cov" and len(set(typed)) > 1:
@@ -79,10 +79,10 @@ def _given(config: pytest.Config, key: str) -> Given | None:
             raise pytest.UsageError(f"{key} {demand}: {error}") from None
     if value == "":  # As from a variable that CI has not set, which must not switch the gate off.
         raise pytest.UsageError(f"{name} is empty.")
-    return None if value is None else Given(name, str(value), folder)
+    return None if value is None else OptionValue(name, str(value), folder)
 
 
-def _ratio(given: Given) -> float:
+def _ratio(given: OptionValue) -> float:
     try:
         if 0 <= (ratio := float(given.text)) <= 1:
             return ratio

@@ -1,4 +1,4 @@
-"""A coverage report as a report."""
+"""Describes a coverage report as a `Document`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,19 @@ from liminate_coverage import CoverageReport, CoverageRequest, Obligation
 
 from .._models.values import written
 from .._support.text import clip, count
-from .document import Case, Cell, Coverage, Matrix, Note, Report, Section, Tone, Verdict, filled
-from .graph import Drawing, draw, standings, walked_by
+from .document import (
+    Cell,
+    CoveragePart,
+    Document,
+    Headline,
+    JUnitCase,
+    Matrix,
+    Note,
+    Section,
+    Tone,
+    non_empty,
+)
+from .graph import Drawing, draw, edge_coverage, walked_by
 
 _MODES = get_args(resolver.Mode)
 # From small to large, as people think of them. The report sorts them by name.
@@ -20,27 +31,31 @@ _LARGE = 25  # Nodes, beyond which one path is hard to follow among the others.
 _TONES: dict[str, Tone] = {"covered": "good", "gap": "open", "failed": "bad", "conflict": "bad"}
 
 _Key = tuple[str, str, str]
-_Advice = dict[_Key, resolver.Suggestion]
+_Suggestions = dict[_Key, resolver.Suggestion]
 
 
-def describe_coverage(report: CoverageReport, request: CoverageRequest | None = None) -> Report:
+def describe_coverage(report: CoverageReport, request: CoverageRequest | None = None) -> Document:
     """`request` lends its graph. What is covered is always as `report` says."""
-    advice = _advice(request)
-    part = _part(report, request, advice)
-    return Report("coverage", part.verdict, (), list(_cases(report, part, advice)), coverage=part)
+    suggestions = _suggestions(request)
+    part = _part(report, request, suggestions)
+    return Document(
+        "coverage", part.verdict, (), list(_cases(report, part, suggestions)), coverage=part
+    )
 
 
-def coverage_part(report: CoverageReport, request: CoverageRequest | None) -> Coverage:
-    return _part(report, request, _advice(request))
+def coverage_part(report: CoverageReport, request: CoverageRequest | None) -> CoveragePart:
+    return _part(report, request, _suggestions(request))
 
 
-def _part(report: CoverageReport, request: CoverageRequest | None, advice: _Advice) -> Coverage:
+def _part(
+    report: CoverageReport, request: CoverageRequest | None, suggestions: _Suggestions
+) -> CoveragePart:
     def notes(*words: str) -> list[Note]:
         found = (o for o in report.obligations if _word(o) in words)
-        return [Note(_label(o), o.invariant_id, _why(o, advice)) for o in found]
+        return [Note(_label(o), o.invariant_id, _why(o, suggestions)) for o in found]
 
     stale = Counter(record.invariant_id for record in report.stale_evidence)
-    sections = filled(
+    sections = non_empty(
         Section("Checks that failed", notes("failed", "conflict"), "bad"),
         Section("Gaps, each with a test that would close it", notes("gap"), "open"),
         Section(
@@ -48,17 +63,17 @@ def _part(report: CoverageReport, request: CoverageRequest | None, advice: _Advi
             [Note(count(number, "record"), name) for name, number in stale.items()],
         ),
     )
-    whole, gaps = _drawings(request.graph, report, advice) if request else (None, None)
-    return Coverage(
+    whole, gaps = _drawings(request.graph, report, suggestions) if request else (None, None)
+    return CoveragePart(
         _verdict(report), _MODES, _matrices(report), sections, whole, gaps, report.limitations
     )
 
 
 def _drawings(
-    graph: resolver.Graph, report: CoverageReport, advice: _Advice
+    graph: resolver.Graph, report: CoverageReport, suggestions: _Suggestions
 ) -> tuple[Drawing, Drawing | None]:
-    walked = walked_by(advice[_key(o)] for o in report.obligations if o.status != "COVERED")
-    whole = draw(graph, report, standings(graph, report) | walked)
+    walked = walked_by(suggestions[_key(o)] for o in report.obligations if o.status != "COVERED")
+    whole = draw(graph, report, edge_coverage(graph, report) | walked)
     met = {name for edge in walked for name in (edge.source, edge.target)}
     if len(graph.nodes) <= _LARGE or not walked or len(walked) == len(whole.lines):
         return whole, None
@@ -66,7 +81,7 @@ def _drawings(
     return whole, draw(part, report, walked)
 
 
-def _advice(request: CoverageRequest | None) -> _Advice:
+def _suggestions(request: CoverageRequest | None) -> _Suggestions:
     if request is None:
         return {}
     # With no evidence every obligation is a gap, so each gets its test.
@@ -74,21 +89,21 @@ def _advice(request: CoverageRequest | None) -> _Advice:
     return {_key(found.obligation): found for found in resolver.suggest_tests(bare)}
 
 
-def _verdict(report: CoverageReport) -> Verdict:
+def _verdict(report: CoverageReport) -> Headline:
     if not report.obligations:
-        return Verdict("open", "Nothing to cover", "No path from an entrypoint reaches a check.")
+        return Headline("open", "Nothing to cover", "No path from an entrypoint reaches a check.")
     words = Counter(map(_word, report.obligations))
     nouns = {"gap": "gap", "failed": "failed check", "conflict": "conflict"}
     parts = [f"{words['covered']:,} of {count(words.total(), 'obligation')} covered"]
     parts += [count(words[word], noun) for word, noun in nouns.items() if words[word]]
     summary = ", ".join(parts) + "."
     if words["conflict"]:
-        return Verdict("bad", "Conflicting evidence", summary)
+        return Headline("bad", "Conflicting evidence", summary)
     if words["failed"]:
-        return Verdict("bad", "Checks failed", summary)
+        return Headline("bad", "Checks failed", summary)
     if words["gap"] or report.status != "COVERED":
-        return Verdict("open", "Gaps found", summary)
-    return Verdict("good", "Covered", summary)
+        return Headline("open", "Gaps found", summary)
+    return Headline("good", "Covered", summary)
 
 
 def _matrices(report: CoverageReport) -> list[Matrix]:
@@ -130,17 +145,19 @@ def _rule(invariant: resolver.Invariant) -> str:
     return f"{invariant.effect}: {what}"
 
 
-def _cases(report: CoverageReport, part: Coverage, advice: _Advice) -> Iterator[Case]:
+def _cases(
+    report: CoverageReport, part: CoveragePart, suggestions: _Suggestions
+) -> Iterator[JUnitCase]:
     name, verdict = "every obligation is covered", part.verdict
     if verdict.tone == "good":
-        yield Case("coverage", name, "pass")
+        yield JUnitCase("coverage", name, "pass")
     else:
-        yield Case("coverage", name, "failure", verdict.title.lower(), verdict.summary)
+        yield JUnitCase("coverage", name, "failure", verdict.title.lower(), verdict.summary)
     for o in report.obligations:
         if _word(o) == "covered":
-            yield Case(o.invariant_id, _label(o), "pass")
+            yield JUnitCase(o.invariant_id, _label(o), "pass")
         else:
-            yield Case(o.invariant_id, _label(o), "failure", _word(o), _why(o, advice))
+            yield JUnitCase(o.invariant_id, _label(o), "failure", _word(o), _why(o, suggestions))
 
 
 def _key(obligation: Obligation) -> _Key:
@@ -157,10 +174,10 @@ def _word(obligation: Obligation) -> str:
     return "covered" if obligation.status == "COVERED" else "conflict"
 
 
-def _why(obligation: Obligation, advice: _Advice) -> str:
+def _why(obligation: Obligation, suggestions: _Suggestions) -> str:
     if _word(obligation) != "gap":
         return _witnesses(obligation)
-    if test := advice.get(_key(obligation)):
+    if test := suggestions.get(_key(obligation)):
         return test.text
     outcome = "a refusal" if obligation.expected_case == "VIOLATES" else "it to be allowed"
     return f"Reach {obligation.surface} in this case: expect {outcome}"

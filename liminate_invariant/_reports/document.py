@@ -48,24 +48,24 @@ class ClaimRow:
 
 
 @dataclass(frozen=True)
-class Change:
+class ValueChange:
     name: str
     before: str | None
     after: str | None
 
 
 @dataclass(frozen=True)
-class Answer:
+class AnswerChanges:
     cycle: int
-    changes: Sequence[Change]
+    changes: Sequence[ValueChange]
     asked: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Run:
+class RunPart:
     cycles: Sequence[int]
     claims: Sequence[ClaimRow]
-    answers: Sequence[Answer]
+    answers: Sequence[AnswerChanges]
     problems: Sequence[Section]
     background: Sequence[Section]
 
@@ -80,7 +80,7 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Headline:
     """All of it is ours."""
 
     tone: Tone
@@ -89,8 +89,8 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Coverage:
-    verdict: Verdict
+class CoveragePart:
+    verdict: Headline
     modes: Sequence[str]
     matrices: Sequence[Matrix]
     sections: Sequence[Section]
@@ -101,7 +101,7 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class Case:
+class JUnitCase:
     """One line in a CI system's list of tests."""
 
     group: str
@@ -112,14 +112,14 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Report:
+class Document:
     kind: Literal["run", "coverage"]
-    verdict: Verdict
+    verdict: Headline
     facts: Sequence[Note]
-    cases: Sequence[Case]
-    run: Run | None = None
-    coverage: Coverage | None = None
+    cases: Sequence[JUnitCase]
+    run: RunPart | None = None
+    coverage: CoveragePart | None = None
 
 
-def filled(*sections: Section) -> list[Section]:
+def non_empty(*sections: Section) -> list[Section]:
     return [section for section in sections if section.notes]

@@ -1,4 +1,9 @@
-"""Which edges lie on uncovered paths, found without walking the paths: there can be 2^80."""
+"""Draws an agent graph: which edges lie on uncovered paths, and where each node and edge goes.
+
+Paths are never walked, since there can be 2^80. Nodes stand on a grid, one rank after another. An
+edge that skips ranks runs along a gutter between the grid's slots, so it never passes behind a
+node, and it costs the same few points however long it is.
+"""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -13,7 +18,7 @@ from liminate_coverage import CoverageReport, Edge, Graph, Mode, Node, Suggestio
 
 from .._support.text import inert_line
 
-Standing = Literal["unused", "covered", "uncovered"]
+PathCoverage = Literal["unused", "covered", "uncovered"]
 
 # Weakest first: a path has the strongest mode among its edges.
 _MODES: tuple[Mode, ...] = get_args(Mode)
@@ -26,7 +31,7 @@ def roots_first(graph: Graph) -> list[str]:
     return list(sorter.static_order())
 
 
-def standings(graph: Graph, report: CoverageReport) -> dict[Edge, Standing]:
+def edge_coverage(graph: Graph, report: CoverageReport) -> dict[Edge, PathCoverage]:
     """An edge is uncovered if a path over it reaches an effect in a mode with an open check."""
     place = {name: i for i, name in enumerate(roots_first(graph))}
     edges = sorted(dict.fromkeys(graph.edges), key=lambda edge: place[edge.source])
@@ -48,7 +53,7 @@ def standings(graph: Graph, report: CoverageReport) -> dict[Edge, Standing]:
     return {e: "uncovered" if e in gaps else "covered" if e in used else "unused" for e in edges}
 
 
-def walked_by(tests: Iterable[Suggestion]) -> dict[Edge, Standing]:
+def walked_by(tests: Iterable[Suggestion]) -> dict[Edge, PathCoverage]:
     """The edges of suggested tests. For a sequence, they may go on beyond its surface."""
     hops = (hop for test in tests for hop in zip(pairwise(test.path), test.modes, strict=True))
     return {Edge(source=a, target=b, mode=m): "uncovered" for (a, b), m in dict.fromkeys(hops)}
@@ -75,15 +80,15 @@ class Box:
     label: str
     kind: str
     note: str
-    standing: Standing
+    standing: PathCoverage
     x: float
     y: float
 
 
 @dataclass(frozen=True)
-class Line:
+class Arrow:
     edge: Edge
-    standing: Standing
+    standing: PathCoverage
     path: str
 
 
@@ -94,7 +99,7 @@ class Drawing:
     box_width: int
     box_height: int
     boxes: Sequence[Box]
-    lines: Sequence[Line]
+    lines: Sequence[Arrow]
 
 
 class _Place(NamedTuple):
@@ -147,7 +152,7 @@ class _Grid:
         return "{:.0f},{:.0f}".format(*self.xy(along, across))
 
 
-def draw(graph: Graph, report: CoverageReport, edges: dict[Edge, Standing]) -> Drawing:
+def draw(graph: Graph, report: CoverageReport, edges: dict[Edge, PathCoverage]) -> Drawing:
     places = _places(graph)
     lanes = _lanes(edges, places)
     labels = {node.id: _label(node.id) for node in graph.nodes}
@@ -160,10 +165,12 @@ def draw(graph: Graph, report: CoverageReport, edges: dict[Edge, Standing]) -> D
         for n in graph.nodes
     ]
     lines = [
-        Line(e, standing, grid.path(places[e.source], places[e.target], e.mode, lanes.get(e)))
+        Arrow(e, standing, grid.path(places[e.source], places[e.target], e.mode, lanes.get(e)))
         for e, standing in edges.items()
     ]
-    lines.sort(key=lambda line: get_args(Standing).index(line.standing))  # Uncovered ones on top.
+    lines.sort(
+        key=lambda line: get_args(PathCoverage).index(line.standing)
+    )  # Uncovered ones on top.
     return Drawing(*grid.size, box_width, _NODE_HEIGHT, boxes, lines)
 
 
@@ -203,12 +210,12 @@ def _lanes(edges: Iterable[Edge], places: dict[str, _Place]) -> dict[Edge, int]:
     return lanes
 
 
-def _notes(nodes: Iterable[Node], report: CoverageReport) -> dict[str, tuple[str, Standing]]:
+def _notes(nodes: Iterable[Node], report: CoverageReport) -> dict[str, tuple[str, PathCoverage]]:
     required = Counter(o.surface for o in report.obligations)
     covered = Counter(o.surface for o in report.obligations if o.status == "COVERED")
     ruled = {entry.normalized_invariant.effect for entry in report.invariants}
 
-    def note(node: Node) -> tuple[str, Standing]:
+    def note(node: Node) -> tuple[str, PathCoverage]:
         done, due = covered[node.id], required[node.id]
         if due:
             return f"{done} of {due} covered", "covered" if done == due else "uncovered"

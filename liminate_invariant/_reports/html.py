@@ -1,10 +1,10 @@
 """A report as one page that needs no network and no script."""
 
 from .._support.text import inert
-from .document import Report
+from .document import Document
 
 
-def to_html(report: Report) -> str:
+def to_html(report: Document) -> str:
     import jinja2  # Only this format needs it.
     from markupsafe import Markup
 

@@ -4,10 +4,10 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .._support.text import clip, inert, inert_line
-from .document import Report
+from .document import Document
 
 
-def to_junit(report: Report) -> str:
+def to_junit(report: Document) -> str:
     outcomes = Counter(case.outcome for case in report.cases)
     totals = {
         "name": f"liminate-invariant {report.kind}",

@@ -7,7 +7,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._support.text import clip, inert, inert_line
-from .document import Answer, Cell, Change, Coverage, Note, Report, Run, Section
+from .document import (
+    AnswerChanges,
+    Cell,
+    CoveragePart,
+    Document,
+    Note,
+    RunPart,
+    Section,
+    ValueChange,
+)
 
 _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.
 _CUT = "\n\n**Cut short to fit a comment. The HTML page has everything.**"
@@ -18,7 +27,7 @@ _LONGEST = 1_000
 _LONG_RUN = re.compile("`{20,}")
 
 
-def to_markdown(report: Report) -> str:
+def to_markdown(report: Document) -> str:
     kept, size = [], 0
     for block in _blocks(report):
         size += len(block.encode()) + 1
@@ -29,7 +38,7 @@ def to_markdown(report: Report) -> str:
     return "\n".join(kept) + "\n"
 
 
-def _blocks(report: Report) -> Iterator[str]:
+def _blocks(report: Document) -> Iterator[str]:
     """Pieces after any of which the text may end."""
     yield f"## {report.verdict.title}\n\n{report.verdict.summary}\n"
     yield from map(_note, report.facts)
@@ -41,7 +50,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield from _coverage(coverage)
 
 
-def _run(run: Run) -> Iterator[str]:
+def _run(run: RunPart) -> Iterator[str]:
     yield _head(["Line", "Claim", "Outcome", "Basis", *(f"Cycle {n}" for n in run.cycles)])
     for claim in run.claims:
         name = _code(claim.name) + _listed(" owned by", claim.owners)
@@ -56,19 +65,19 @@ def _run(run: Run) -> Iterator[str]:
     yield from _sections(run.background)
 
 
-def _answer(answer: Answer, *, first: bool) -> Iterator[str]:
+def _answer(answer: AnswerChanges, *, first: bool) -> Iterator[str]:
     same = "" if answer.changes else ": no values" if first else ": no change"
     yield f"- **Cycle {answer.cycle}**{_listed(', asked', answer.asked)}{same}"
     yield from _some([f"  - {_change(change)}" for change in answer.changes], "  ")
 
 
-def _change(change: Change) -> str:
+def _change(change: ValueChange) -> str:
     before = "" if change.before is None else f"{_code(change.before)} → "
     after = "left out" if change.after is None else _code(change.after)
     return f"{_code(change.name)}: {before}{after}"
 
 
-def _coverage(coverage: Coverage) -> Iterator[str]:
+def _coverage(coverage: CoveragePart) -> Iterator[str]:
     yield from _sections(coverage.sections)
     for matrix in coverage.matrices:
         yield f"\n### {_code(matrix.name)}: {matrix.state.word}\n\n{_code(matrix.rule)}"

@@ -1,4 +1,4 @@
-"""A run's result as a report."""
+"""Describes a run as a `Document`: its claims, what went wrong, and how its answers changed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,18 +14,18 @@ from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count
 from .coverage import coverage_part
 from .document import (
-    Answer,
-    Case,
+    AnswerChanges,
     Cell,
-    Change,
     ClaimRow,
+    Document,
+    Headline,
+    JUnitCase,
     Note,
-    Report,
-    Run,
+    RunPart,
     Section,
     Tone,
-    Verdict,
-    filled,
+    ValueChange,
+    non_empty,
 )
 
 _STATES: dict[ClaimState, tuple[str, Tone]] = {
@@ -38,10 +38,10 @@ _STATES: dict[ClaimState, tuple[str, Tone]] = {
 _BASES = {"probe": "measured", "agent": "on the agent's word", "mixed": "partly measured"}
 
 
-def describe_run(result: InvariantResult, request: CoverageRequest | None = None) -> Report:
+def describe_run(result: InvariantResult, request: CoverageRequest | None = None) -> Document:
     """`request` lends its graph to the result's coverage."""
     verdict = _verdict(result)
-    run = Run(
+    run = RunPart(
         cycles=[report.cycle for report in result.history],
         claims=[_row(result, claim) for claim in result.claims],
         answers=answers(result.history),
@@ -51,10 +51,10 @@ def describe_run(result: InvariantResult, request: CoverageRequest | None = None
     facts = [Note("Goal", text=result.goal)] if result.goal else []
     facts.append(Note(f"Run of {result.run_date}", result.run_id))
     coverage = coverage_part(result.coverage, request) if result.coverage else None
-    return Report("run", verdict, facts, list(_cases(result, verdict)), run, coverage)
+    return Document("run", verdict, facts, list(_cases(result, verdict)), run, coverage)
 
 
-def _verdict(result: InvariantResult) -> Verdict:
+def _verdict(result: InvariantResult) -> Headline:
     spent = count(result.total_cycles, "cycle")
     if result.usage.total_tokens:
         spent += f", {count(result.usage.total_tokens, 'token')}"
@@ -68,8 +68,8 @@ def _verdict(result: InvariantResult) -> Verdict:
     faults = result.escalated or result.effect_failures or result.error
     # A stored file may have been edited, so the flag alone does not earn a pass.
     if result.converged and not faults and not result.pending:
-        return Verdict("good", "Converged", summary)
-    return Verdict("open" if result.pending and not faults else "bad", "Not converged", summary)
+        return Headline("good", "Converged", summary)
+    return Headline("open" if result.pending and not faults else "bad", "Not converged", summary)
 
 
 def _row(result: InvariantResult, claim: ClaimOutcome) -> ClaimRow:
@@ -91,30 +91,30 @@ def _outcome(claim: ClaimOutcome) -> Cell:
     return Cell(word, "flaky" if claim.cause is Cause.FLAKY else "bad")
 
 
-def _cases(result: InvariantResult, verdict: Verdict) -> Iterator[Case]:
+def _cases(result: InvariantResult, verdict: Headline) -> Iterator[JUnitCase]:
     # Without this case, a run whose claims are all passed or pending would show no failure.
     if verdict.tone == "good":
-        yield Case("run", "the run converged", "pass")
+        yield JUnitCase("run", "the run converged", "pass")
     else:
-        yield Case("run", "the run converged", "failure", "not converged", verdict.summary)
+        yield JUnitCase("run", "the run converged", "failure", "not converged", verdict.summary)
     if error := result.error:
         message = f"{error.member}: {error}" if error.member else str(error)
-        yield Case("run", "the run ended without an error", "error", error.type, message)
+        yield JUnitCase("run", "the run ended without an error", "error", error.type, message)
     for number, failure in enumerate(result.effect_failures, 1):
         name = f"guarded effect {number}"
-        yield Case("effects", name, "failure", failure["status"], failure["message"])
+        yield JUnitCase("effects", name, "failure", failure["status"], failure["message"])
     for claim in result.claims:
         name, message = f"line {claim.line}: {claim.name}", claim.message or ""
         if claim.status is ClaimStatus.ESCALATED:
             message = f"{message}\n{last_detail(result, claim)}".strip()
-            yield Case("claims", name, "failure", str(claim.cause or claim.status), message)
+            yield JUnitCase("claims", name, "failure", str(claim.cause or claim.status), message)
         elif claim.status is ClaimStatus.PENDING:
-            yield Case("claims", name, "skipped", "pending", message)
+            yield JUnitCase("claims", name, "skipped", "pending", message)
         else:
-            yield Case("claims", name, "pass")
+            yield JUnitCase("claims", name, "pass")
     for rule in result.out_of_window:
         name = f"line {rule.line}: {rule.name}"
-        yield Case("claims", name, "skipped", "not in force", rule.reason)
+        yield JUnitCase("claims", name, "skipped", "not in force", rule.reason)
 
 
 _DETAIL_LINES = 12
@@ -123,7 +123,7 @@ _DETAIL_LINES = 12
 def problems(result: InvariantResult) -> list[Section]:
     """What stood in the way of convergence, and what the agent said that was not so."""
     effects = [Note("", text=failure["message"]) for failure in result.effect_failures]
-    return filled(
+    return non_empty(
         Section("The run ended on an error", list(_error_notes(result)), "bad"),
         Section("Guarded effects that were blocked or fell short", effects, "bad"),
         Section("Escalated claims", [_escalated(result, c) for c in result.escalated], "bad"),
@@ -138,7 +138,7 @@ def problems(result: InvariantResult) -> list[Section]:
 
 def background(result: InvariantResult) -> list[Section]:
     members = result.usage_by_member.items()
-    return filled(
+    return non_empty(
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
         Section("Guarded calls blocked earlier", _by_cycle(_blocked_earlier(result))),
@@ -232,17 +232,17 @@ _LEAD_IN = 40
 _ABSENT = object()
 
 
-def answers(history: Sequence[CycleReport]) -> list[Answer]:
+def answers(history: Sequence[CycleReport]) -> list[AnswerChanges]:
     found = []
     previous: dict[str, Any] = {}
     for report in history:
         asked = [name for name, member in report.members.items() if member.asked]
-        found.append(Answer(report.cycle, list(_changes(previous, report.answer)), asked))
+        found.append(AnswerChanges(report.cycle, list(_changes(previous, report.answer)), asked))
         previous = report.answer
     return found
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[Change]:
+def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[ValueChange]:
     for key in {**new, **old}:
         before, after = old.get(key, _ABSENT), new.get(key, _ABSENT)
         if _is_record(before) and _is_record(after):
@@ -252,7 +252,7 @@ def _changes(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iter
         was, now = (None if value is _ABSENT else written(value) for value in (before, after))
         if was != now:
             start = _start(was or "", now or "")
-            yield Change(prefix + key, _shortened(was, start), _shortened(now, start))
+            yield ValueChange(prefix + key, _shortened(was, start), _shortened(now, start))
 
 
 def _is_record(value: Any) -> bool:

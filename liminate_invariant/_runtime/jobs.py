@@ -1,4 +1,7 @@
-"""Reads a batch's jobs. A line that is not a job becomes a `BadJob`, and stops no other."""
+"""The jobs of the `batch` command: how a line of JSON becomes one, and the worker that runs them.
+
+A line that is not a job becomes an `InvalidJob`, and stops no other.
+"""
 
 import hashlib
 import json
@@ -11,16 +14,14 @@ import anyio
 
 from liminate_coverage import CoverageError, read_json
 
-from .._cli.exits import WAITING, status_of
-from .._config.files import Line, kind_of
-from .._formats.batch import Entry
+from .._formats.batch import BatchEntry
 from .._models.errors import InputError, InvariantError, did_you_mean
-from .._models.result import InvariantResult
-from .._models.values import writable
+from .._models.result import InvariantResult, RunStatus, status_of
+from .._models.values import brief, writable
 from .._models.verdicts import Cause
-from .._reports.terminal.batch import Totals
-from .._reports.terminal.console import brief
 from .._support.calls import call, task_group
+from .._support.files import TextLine
+from .._support.strict_json import kind_of
 from .driver import Driver
 from .journal import Journal
 from .setup import Setup
@@ -29,7 +30,7 @@ _KEYS = ("id", "goal", "data", "cwd")
 _FORM = 'Each line is one whole object, like {"id": 1, "goal": "..."}.'
 
 
-class Job(NamedTuple):
+class BatchJob(NamedTuple):
     line: int
     id: str | int
     goal: str | None
@@ -39,7 +40,7 @@ class Job(NamedTuple):
     """Differs if the job would be run differently."""
 
 
-class BadJob(NamedTuple):
+class InvalidJob(NamedTuple):
     line: int
     id: str | int | None
     problem: str
@@ -49,12 +50,14 @@ def digest_of(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def read_jobs(lines: Iterable[Line], goal: str | None, cwd: Path | None) -> Iterator[Job | BadJob]:
+def read_jobs(
+    lines: Iterable[TextLine], goal: str | None, cwd: Path | None
+) -> Iterator[BatchJob | InvalidJob]:
     """`goal` and `cwd` are the command's own, which come before each job's."""
     seen: dict[str, int] = {}
     for line in lines:
         known: str | int | None = None
-        job: Job | BadJob
+        job: BatchJob | InvalidJob
         try:
             fields = _object(line)
             given = _id(fields)
@@ -64,11 +67,11 @@ def read_jobs(lines: Iterable[Line], goal: str | None, cwd: Path | None) -> Iter
             known = given
             job = _job(line.number, given, fields, goal, cwd or Path())
         except InputError as error:
-            job = BadJob(line.number, known, str(error))
+            job = InvalidJob(line.number, known, str(error))
         yield job
 
 
-def _object(line: Line) -> dict[str, Any]:
+def _object(line: TextLine) -> dict[str, Any]:
     if line.fault:
         raise InputError(line.fault)
     if "\0" in line.text:
@@ -97,7 +100,9 @@ def _id(fields: dict[str, Any]) -> str | int:
     raise InputError(f'"id" must be some text or a whole number, not {brief(given)}.')
 
 
-def _job(line: int, name: str | int, fields: dict[str, Any], common: str | None, base: Path) -> Job:
+def _job(
+    line: int, name: str | int, fields: dict[str, Any], common: str | None, base: Path
+) -> BatchJob:
     for key in fields:
         if key not in _KEYS:  # Ignored, a misspelt "goal" would send the agent off without one.
             hint = did_you_mean(key.lower(), _KEYS) + ' Put your own values under "data".'
@@ -107,7 +112,7 @@ def _job(line: int, name: str | int, fields: dict[str, Any], common: str | None,
     goal = "\n\n".join(filter(None, (common, own, shown))) or None
     if goal is None and cwd == Path():
         raise InputError('The job has no "goal", "data" or "cwd", and there is no --goal.')
-    return Job(line, name, goal, cwd, digest_of([common, own, data, str(base / cwd)]))
+    return BatchJob(line, name, goal, cwd, digest_of([common, own, data, str(base / cwd)]))
 
 
 def _text(fields: dict[str, Any], key: str) -> str | None:
@@ -117,28 +122,30 @@ def _text(fields: dict[str, Any], key: str) -> str | None:
     return value if value and value.strip() else None
 
 
-_MISHAPS = (Cause.AGENT_ERROR, Cause.PROBE_ERROR, Cause.DEADLINE)
+_RETRIED_CAUSES = (Cause.AGENT_ERROR, Cause.PROBE_ERROR, Cause.DEADLINE)
 
 
-@dataclass(frozen=True)
-class Work:
+@dataclass
+class BatchWorker:
+    """Keeps, resumes or runs each job, and writes its result to the journal."""
+
     journal: Journal
-    totals: Totals
     setup_digest: str
-    prepare: Callable[[Job, InvariantResult | None], Setup]
+    prepare: Callable[[BatchJob, InvariantResult | None], Setup]
     """Makes a job's run, which goes on from the result if there is one."""
     retry: bool
-    show: Callable[[Entry], None] | None
+    on_entry: Callable[[BatchEntry], None]
+    kept: int = 0
+    """Jobs that were finished before."""
+    replaced: int = 0
+    """Jobs that had changed since their earlier result."""
 
-    async def through(self, jobs: Iterator[Job | BadJob], concurrency: int) -> None:
+    async def run_all(self, jobs: Iterator[BatchJob | InvalidJob], concurrency: int) -> None:
         """Bounded as `run_many` is, which starts runs but cannot resume one."""
         places, broken = anyio.Semaphore(concurrency), None
 
-        async def one(job: Job | BadJob) -> None:
-            entry = await self._settle(job)
-            self.totals.add(entry)
-            if self.show is not None:
-                self.show(entry)
+        async def one(job: BatchJob | InvalidJob) -> None:
+            self.on_entry(await self._entry_for(job))
             places.release()
 
         async with task_group(wait=True) as group:
@@ -153,35 +160,39 @@ class Work:
         if broken is not None:
             raise broken
 
-    async def _settle(self, job: Job | BadJob) -> Entry:
+    async def _entry_for(self, job: BatchJob | InvalidJob) -> BatchEntry:
         earlier = None if job.id is None else self.journal.earlier(job.id)
-        if isinstance(job, Job) and earlier is not None and earlier.job_digest == job.digest:
+        if isinstance(job, BatchJob) and earlier is not None and earlier.job_digest == job.digest:
             assert earlier.result is not None
-            if not self._goes_on(earlier.result):
+            if not self._should_resume(earlier.result):
                 self.journal.keep(job.id)
-                self.totals.kept += 1
+                self.kept += 1
                 return earlier.model_copy(update={"line": job.line})
             entry = await self._run(job, earlier.result)
             if entry.result is None:  # The checkpoint is still good, and stays for another try.
                 self.journal.keep(job.id)
                 return entry
         else:
-            entry = await self._run(job, None) if isinstance(job, Job) else _refusal(job)
-            self.totals.replaced += earlier is not None
+            entry = await self._run(job, None) if isinstance(job, BatchJob) else _error_entry(job)
+            self.replaced += earlier is not None
         self.journal.add(entry)
         return entry
 
-    def _goes_on(self, result: InvariantResult) -> bool:
-        mishap = result.error is not None or any(c.cause in _MISHAPS for c in result.escalated)
-        return status_of(result) == WAITING or (self.retry and mishap and not result.converged)
+    def _should_resume(self, result: InvariantResult) -> bool:
+        errored = result.error is not None or any(
+            c.cause in _RETRIED_CAUSES for c in result.escalated
+        )
+        return status_of(result) == RunStatus.PENDING or (
+            self.retry and errored and not result.converged
+        )
 
-    async def _run(self, job: Job, earlier: InvariantResult | None) -> Entry:
+    async def _run(self, job: BatchJob, earlier: InvariantResult | None) -> BatchEntry:
         try:
             result = await Driver(self.prepare(job, earlier)).run()
         except Exception as error:
             why = str(error) if isinstance(error, InvariantError) else repr(error)
-            return _refusal(BadJob(job.line, job.id, why))
-        return Entry(
+            return _error_entry(InvalidJob(job.line, job.id, why))
+        return BatchEntry(
             batch_format=1,
             id=job.id,
             line=job.line,
@@ -191,5 +202,5 @@ class Work:
         )
 
 
-def _refusal(job: BadJob) -> Entry:
-    return Entry(batch_format=1, id=job.id, line=job.line, error=writable(job.problem))
+def _error_entry(job: InvalidJob) -> BatchEntry:
+    return BatchEntry(batch_format=1, id=job.id, line=job.line, error=writable(job.problem))

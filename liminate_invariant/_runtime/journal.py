@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from .._formats.batch import Entry, is_torn, parse_entry
+from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._models.errors import InputError
 
 
@@ -27,7 +27,7 @@ class Journal:
     def unclaimed(self) -> int:
         return len(self._unclaimed)
 
-    def earlier(self, job_id: str | int) -> Entry | None:
+    def earlier(self, job_id: str | int) -> BatchEntry | None:
         if (start := self._unclaimed.get(str(job_id))) is None:
             return None
         with _naming(self._name):
@@ -37,7 +37,7 @@ class Journal:
     def keep(self, job_id: str | int) -> None:
         del self._unclaimed[str(job_id)]
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: BatchEntry) -> None:
         """Once this returns, the entry is on the disk."""
         with _naming(self._name):
             self._append(entry.encode())
@@ -70,7 +70,7 @@ class Journal:
         if not line.endswith(b"\n"):
             self._append(b"\n")
 
-    def _checked(self, number: int, line: bytes) -> Entry:
+    def _checked(self, number: int, line: bytes) -> BatchEntry:
         try:
             entry = parse_entry(_bare(line))
         except InputError as error:
@@ -86,7 +86,7 @@ class Journal:
             )
         return entry
 
-    def _index(self, start: int, entry: Entry) -> None:
+    def _index(self, start: int, entry: BatchEntry) -> None:
         if entry.id is not None and str(entry.id) in self._unclaimed:
             self._replaced.add(self._unclaimed.pop(str(entry.id)))
         if entry.result is None:

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._agents.calling import describe_probe
 from .._agents.team import Team
@@ -167,8 +167,23 @@ def prepare_resume(
     hint: str | None = None,
     more_cycles: int | None = None,
 ) -> Setup:
+    restored = restore_run(checkpoint, probes, options, contract)
+    return prepare_restored(restored, agent, options, hint, more_cycles)
+
+
+class RestoredRun(NamedTuple):
+    rules: Rules
+    state: State
+    probes: dict[str, Probe]
+
+
+def restore_run(
+    checkpoint: object, probes: Probes | None, options: Options, contract: ContractSource | None
+) -> RestoredRun:
+    """A stored run, once the contract and the probes are known to be its own."""
     text, state = restore(checkpoint)
-    tuning, given = check_options(options), check_probes(probes)
+    check_options(options)
+    given = check_probes(probes)
     compiled = _same_contract(
         text if contract is None else contract, state, options.get("domain_packs")
     )
@@ -180,12 +195,19 @@ def prepare_resume(
     rules = bind(compiled, tuple(given), state.run_date)
     if added := sorted(rules.probes.keys() - state.probes.keys()):
         raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
+    check_fits(rules, state)
+    return RestoredRun(rules, state, given)
+
+
+def prepare_restored(
+    restored: RestoredRun, agent: Agent, options: Options, hint: str | None, more_cycles: int | None
+) -> Setup:
+    rules, state, probes = restored
     # Without it, a total that fell short would go unjudged, and the run would converge.
     if state.ledger.surfaces and options.get("coverage") is None:
         raise CheckpointError("The run made guarded calls. Give its coverage tracker again.")
-    check_fits(rules, state)
-    renewed = _renew(state, tuning, hint, more_cycles)
-    return assemble(rules, state, agent, given, options, Resumed(renewed))
+    renewed = _renew(state, check_options(options), hint, more_cycles)
+    return assemble(rules, state, agent, probes, options, Resumed(renewed))
 
 
 def _same_contract(source: ContractSource, state: State, domain_packs: Any) -> Contract:

@@ -1,9 +1,13 @@
 """Reads text as editors and shells really save it, and replaces files atomically."""
 
 import codecs
+import io
+import json
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -47,3 +51,32 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+# No decoder gives a lone surrogate, so one can mark bad bytes without ending the file for them.
+_UNDECODED = "\udcff"
+codecs.register_error("invariant-mark", lambda error: (_UNDECODED, getattr(error, "end", 0)))
+_BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
+
+
+class TextLine(NamedTuple):
+    number: int
+    text: str
+    fault: str | None = None
+    """Why the line cannot be read."""
+
+
+def decode_lines(file: io.BufferedReader, limit: int) -> Iterator[TextLine]:
+    """A stream's lines that are not blank. One that is garbled or too long stops no other."""
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    with io.TextIOWrapper(file, encoding, "invariant-mark") as text:
+        for number, line in enumerate(iter(lambda: text.readline(limit), ""), start=1):
+            if len(line) == limit and not line.endswith("\n"):
+                while (rest := text.readline(limit)) and not rest.endswith("\n"):
+                    pass
+                yield TextLine(number, "", f"The line is longer than {limit >> 20} MiB.")
+            elif _UNDECODED in line:
+                name = encoding.removesuffix("-sig").upper()
+                yield TextLine(number, "", f"The line is not {name}. Save the file as UTF-8.")
+            elif content := line.strip(_BLANK):
+                yield TextLine(number, content)

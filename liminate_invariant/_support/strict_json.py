@@ -46,3 +46,17 @@ def same(a: Any, b: Any) -> bool:
         elif a != b or isinstance(a, bool) != isinstance(b, bool):
             return False
     return True
+
+
+_JSON_NAMES = {
+    dict: "an object",
+    list: "a list",
+    str: "text",
+    bool: "a boolean",
+    type(None): "null",
+}
+
+
+def kind_of(value: Any) -> str:
+    """A JSON value's kind, in words."""
+    return _JSON_NAMES.get(type(value), "a number")

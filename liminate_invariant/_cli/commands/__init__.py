@@ -1,0 +1,1 @@
+"""The subcommands. Each parses its arguments, calls the library and prints."""

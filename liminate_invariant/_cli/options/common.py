@@ -1,17 +1,20 @@
-"""Option declarations that several commands share."""
+"""How options are declared and shared, and those that most commands take."""
 
-import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+from ..._config.contract import ContractConfig
+from ..._config.lookup import Repeated
 from ..._models.errors import InputError
 
-Repeated = list[str] | None
+T = TypeVar("T")
 
 
 def option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
@@ -25,40 +28,59 @@ ProgressFlag = Annotated[
 ]
 
 
-def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:
-    """The two sides of an argument such as `NAME=CMD`."""
-    name, _, value = (part.strip() for part in given.partition("="))
-    if not name or not value:
-        raise InputError(f"{flag} takes {form}, not {given!r}.")
-    return name, value
-
-
 def check_range(flag: str, value: float, least: int, most: float = math.inf) -> None:
     if not least <= value <= most:  # Put this way round, it refuses NaN too.
         wanted = f"{least} or more" if most == math.inf else f"from {least} to {most}"
         raise InputError(f"{flag} must be {wanted}, not {value}.")
 
 
+@dataclass(frozen=True)
+class ContractFlags(ContractConfig):
+    contract: Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's file.")]
+    inputs: Annotated[
+        Repeated, option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract")
+    ] = None
+    strict: Annotated[
+        bool, option("--strict", "", "Refuse unquoted words that are read as text.", "Contract")
+    ] = False
+    packs: Annotated[
+        list[Path] | None, option("--pack", "FILE", "A domain pack. May be repeated.", "Contract")
+    ] = None
+
+
+ResultArgument = Annotated[
+    Path, typer.Argument(metavar="RESULT", help="From `run --save`; - reads standard input.")
+]
+
+
 def expand_groups(command: Callable[..., int]) -> Callable[..., int]:
     """The command as typer must see it: each dataclass parameter is replaced by its fields."""
-    parameters: list[inspect.Parameter] = []
-    groups: dict[str, Any] = {}
-    for parameter in inspect.signature(command).parameters.values():
-        if dataclasses.is_dataclass(parameter.annotation):
-            group = groups[parameter.name] = parameter.annotation
-            parameters += inspect.signature(group).parameters.values()  # type: ignore[arg-type]
-        else:
-            parameters.append(parameter)
 
     @functools.wraps(command)
     def expanded(**given: Any) -> int:
-        built = {
-            name: group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-            for name, group in groups.items()
-        }
-        return command(**built, **given)
+        return _call_with_groups(command, given)
 
-    flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    flat = list(_flat_parameters(command))
     expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return expanded
+
+
+def _flat_parameters(target: Any) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(target).parameters.values():
+        if is_dataclass(parameter.annotation):
+            yield from _flat_parameters(parameter.annotation)
+        else:
+            yield parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+
+
+def _call_with_groups(target: Callable[..., T], given: dict[str, Any]) -> T:
+    kinds: dict[str, Any] = {
+        n: p.annotation for n, p in inspect.signature(target).parameters.items()
+    }
+    return target(
+        **{
+            name: _call_with_groups(kinds[name], given) if is_dataclass(kind) else given[name]
+            for name, kind in kinds.items()
+        }
+    )

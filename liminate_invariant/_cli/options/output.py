@@ -1,4 +1,4 @@
-"""The options that decide what standard error holds."""
+"""The options that decide what a run prints, logs and saves."""
 
 import sys
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Annotated
 
 from ..._contract import Rules
 from ..._models.errors import InputError
-from ..._reports.terminal.console import console_for, say
+from ..._reports.terminal.console import warn
 from .common import JsonFlag, ProgressFlag, option
 
 
@@ -30,7 +30,7 @@ class LogFlags:
         if self.log_json:
             structlog.get_logger().warning("cli.warning", message=message)
         else:
-            say(console_for(sys.stderr), f"warning: {message}", "yellow")
+            warn(message)
 
     def warn_of_text(self, rules: Rules) -> None:
         if self.log_json:  # These quote the contract, which logs do not hold.

@@ -1,40 +1,27 @@
-"""A batch's results, summed up by claim and cause."""
+"""A batch on a terminal: its progress, and then its results summed up by claim and cause."""
 
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ..._cli.exits import BAD_INPUT, NOT_PASSED, PASSED, WAITING, status_of
-from ..._config.files import STDIN, read_lines
-from ..._formats.batch import Entry
-from ..._models.result import InvariantResult
+from ..._formats.batch import BatchEntry
+from ..._models.result import InvariantResult, RunStatus, status_of
+from ..._models.values import brief
 from ..._models.verdicts import ClaimStatus
 from ..._support.text import count, one_line
-from .console import Cell, brief, say, show_section, show_table
-from .run import VERDICTS
+from .console import TableCell, say, show_section, show_table
+from .run import STATUS_STYLES
 
-OUTCOMES = {
-    PASSED: "converged",
-    NOT_PASSED: "not converged",
-    WAITING: "pending",
-    BAD_INPUT: "not started",
-}
 _SHOWN = 10
 
 
-def status_of_entry(entry: Entry) -> int:
-    return BAD_INPUT if entry.result is None else status_of(entry.result)
-
-
-class Totals:
+class BatchTotals:
     def __init__(self) -> None:
-        self.jobs: Counter[int] = Counter()
-        """By the exit status that each would have had alone."""
+        self.jobs: Counter[RunStatus] = Counter()
         self.kept = self.replaced = self.unclaimed = 0
         self._tokens = self._effects = 0
         self._statuses: dict[tuple[int, str], Counter[str]] = {}
@@ -42,8 +29,8 @@ class Totals:
         self._unmeasured: set[int] = set()
         self._errors: list[tuple[int, str]] = []
 
-    def add(self, entry: Entry) -> None:
-        self.jobs[status_of_entry(entry)] += 1
+    def add(self, entry: BatchEntry) -> None:
+        self.jobs[status_of(entry.result)] += 1
         if entry.result is not None:
             self._add_result(entry.result)
         why = entry.error if entry.result is None else entry.result.error
@@ -63,17 +50,17 @@ class Totals:
                 self._unmeasured.add(claim.line)
 
     @property
-    def status(self) -> int:
-        return next((s for s in (BAD_INPUT, NOT_PASSED, WAITING) if self.jobs[s]), PASSED)
+    def status(self) -> RunStatus:
+        worst_first = (RunStatus.NOT_STARTED, RunStatus.NOT_CONVERGED, RunStatus.PENDING)
+        return next((status for status in worst_first if self.jobs[status]), RunStatus.CONVERGED)
 
     def outcomes(self) -> str:
-        found = [f"{self.jobs[s]} {word}" for s, word in OUTCOMES.items() if self.jobs[s]]
-        return ", ".join(found)
+        return ", ".join(f"{self.jobs[s]} {s}" for s in RunStatus if self.jobs[s])
 
     def as_data(self) -> dict[str, Any]:
         return {
             "jobs": self.jobs.total(),
-            **{word.replace(" ", "_"): self.jobs[status] for status, word in OUTCOMES.items()},
+            **{status.replace(" ", "_"): self.jobs[status] for status in RunStatus},
             "with_effect_failures": self._effects,
             "finished_before": self.kept,
             "changed": self.replaced,
@@ -100,7 +87,7 @@ class Totals:
         show_section(console, "Notes", self._notes())
         console.print()
         tokens = f" ({count(self._tokens, 'token')})" if self._tokens else ""
-        style = VERDICTS.get(self.status, VERDICTS[NOT_PASSED])[1]
+        style = STATUS_STYLES[self.status]
         say(console, f"{count(self.jobs.total(), 'job')}: {self.outcomes()}{tokens}.", style)
 
     def _notes(self) -> list[str]:
@@ -116,20 +103,21 @@ class Totals:
         return [f"{what}: {value}" for what, value in notes.items() if value]
 
 
-def _row(claim: dict[str, Any]) -> list[Cell]:
+def _row(claim: dict[str, Any]) -> list[TableCell]:
     causes = ", ".join(f"{number} {cause}" for cause, number in claim["causes"].items())
     numbers = [str(claim[status]) for status in ClaimStatus]
     return [str(claim["line"] or ""), claim["claim"], *numbers, (causes, "red")]
 
 
 @contextlib.contextmanager
-def show_bar(console: Console, jobs: Path, totals: Totals) -> Iterator[Callable[[Entry], None]]:
+def show_bar(
+    console: Console, count_jobs: Callable[[], int | None], totals: BatchTotals
+) -> Iterator[Callable[[BatchEntry], None]]:
     """A function to call with each entry that was added to `totals`."""
     if not console.is_interactive:
         yield lambda entry: say(console, _progress_line(entry))
         return
-    # A pipe cannot be counted without using it up.
-    total = sum(1 for _ in read_lines(jobs)) if jobs != STDIN and jobs.is_file() else None
+    total = count_jobs()
     outcomes = TextColumn("{task.description}", markup=False)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), outcomes)
     with Progress(*columns, console=console) as bar:
@@ -138,6 +126,6 @@ def show_bar(console: Console, jobs: Path, totals: Totals) -> Iterator[Callable[
     console.print()
 
 
-def _progress_line(entry: Entry) -> str:
+def _progress_line(entry: BatchEntry) -> str:
     name = f"line {entry.line}" if entry.id is None else f"job {brief(entry.id)}"
-    return f"{name}: {OUTCOMES[status_of_entry(entry)]}"
+    return f"{name}: {status_of(entry.result)}"

@@ -1,6 +1,7 @@
 """Printing that keeps other people's text as text."""
 
 import json
+import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
@@ -9,13 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..._models.values import why_unreadable
-from ..._support.text import inert, one_line
+from ..._support.text import inert
 
 _NARROW = 60
 _LEAST_WIDTH = 20
 
-Cell = str | tuple[str, str]
+TableCell = str | tuple[str, str]
 """Text, or text and its style."""
 
 
@@ -43,6 +43,10 @@ def say(console: Console, text: str, style: str = "", *, indent: int = 0, label:
         label = ""
 
 
+def warn(message: str) -> None:
+    say(console_for(sys.stderr), f"warning: {message}", "yellow")
+
+
 def show_section(console: Console, heading: str, items: list[str]) -> None:
     if items:
         console.print()
@@ -51,7 +55,9 @@ def show_section(console: Console, heading: str, items: list[str]) -> None:
         say(console, item, indent=2)
 
 
-def show_table(console: Console, headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+def show_table(
+    console: Console, headings: Sequence[str], rows: Sequence[Sequence[TableCell]]
+) -> None:
     """Print rows as a table or, where that would not fit, one below the other."""
     if console.width < _NARROW:
         for row in rows:
@@ -68,13 +74,8 @@ def show_table(console: Console, headings: Sequence[str], rows: Sequence[Sequenc
     console.print(table)
 
 
-def _styled(cell: Cell) -> tuple[str, str]:
+def _styled(cell: TableCell) -> tuple[str, str]:
     return (cell, "") if isinstance(cell, str) else cell
-
-
-def brief(value: Any, limit: int = 160) -> str:
-    """A JSON value on one short line."""
-    return one_line(why_unreadable(value) or json.dumps(value, ensure_ascii=False), limit)
 
 
 def as_json(data: Any) -> str:

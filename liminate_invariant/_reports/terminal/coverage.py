@@ -1,4 +1,4 @@
-"""A coverage report, for people: a matrix per invariant, then what to do next."""
+"""Coverage on a terminal: a matrix per invariant, the gaps, and why a threshold is not met."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from ..._contract import Rules
 from ..._coverage.claims import bind_invariant
 from ..._coverage.tracker import CoverageTracker
 from ..._support.text import count
-from .console import Cell, say, show_section, show_table
+from .console import TableCell, say, show_section, show_table
 
 _MODES = get_args(Mode)
 # From small to large, as people think of them. The report sorts them by name.
@@ -54,20 +54,20 @@ def show_coverage(
 
 def _measured(report: CoverageReport, rules: Rules) -> set[str]:
     """The invariants whose input a probe supplies."""
-    ties = {
+    bindings = {
         i.invariant_id: bind_invariant(rules, i.normalized_invariant) for i in report.invariants
     }
-    return {name for name, bond in ties.items() if bond and bond.name in rules.probes}
+    return {name for name, bound in bindings.items() if bound and bound.name in rules.probes}
 
 
 def _show(console: Console, report: CoverageReport, gaps: list[str]) -> None:
     for invariant in report.invariants:
-        tally = invariant.coverage
+        counts = invariant.coverage
         surface = invariant.normalized_invariant.effect
-        covered = f"{tally.covered} of {tally.required} covered"
-        state = covered if tally.required else "unreachable"
+        covered = f"{counts.covered} of {counts.required} covered"
+        state = covered if counts.required else "unreachable"
         say(console, f"{_name(invariant.invariant_id)} on {_name(surface)}: {state}", "bold")
-        if tally.required:
+        if counts.required:
             headings = ("Condition", *_MODES)
             show_table(console, headings, _rows(report, invariant.invariant_id))
         console.print()
@@ -79,8 +79,8 @@ def _show(console: Console, report: CoverageReport, gaps: list[str]) -> None:
     say(console, _summary(report), "bold green" if report.status == "COVERED" else "bold")
 
 
-def _rows(report: CoverageReport, invariant_id: str) -> list[list[Cell]]:
-    cells: dict[str, dict[str, Cell]] = {}
+def _rows(report: CoverageReport, invariant_id: str) -> list[list[TableCell]]:
+    cells: dict[str, dict[str, TableCell]] = {}
     for absent in report.unreachable_obligations:
         if absent.invariant_id == invariant_id:
             cells.setdefault(absent.condition, {})[absent.mode] = ("-", "dim")
@@ -93,7 +93,7 @@ def _rows(report: CoverageReport, invariant_id: str) -> list[list[Cell]]:
     ]
 
 
-def _cell(obligation: Obligation) -> Cell:
+def _cell(obligation: Obligation) -> TableCell:
     if obligation.status == "COVERED":
         return ("covered", "green")
     if obligation.status == "CONFLICTING":
@@ -126,13 +126,13 @@ def _stale(report: CoverageReport) -> list[str]:
 
 
 def _summary(report: CoverageReport) -> str:
-    tally = report.coverage
-    if tally.ratio is None:
+    counts = report.coverage
+    if counts.ratio is None:
         return f"{report.status}: no path from an entrypoint reaches a check, so there is no ratio."
-    conflicts = f", {count(tally.conflicting, 'conflict')}" if tally.conflicting else ""
+    conflicts = f", {count(counts.conflicting, 'conflict')}" if counts.conflicting else ""
     return (
-        f"{report.status}: {tally.covered} of {count(tally.required, 'obligation')} covered "
-        f"(ratio {tally.ratio}), {count(tally.uncovered, 'gap')}{conflicts}."
+        f"{report.status}: {counts.covered} of {count(counts.required, 'obligation')} covered "
+        f"(ratio {counts.ratio}), {count(counts.uncovered, 'gap')}{conflicts}."
     )
 
 
@@ -152,10 +152,10 @@ def _name(text: str) -> str:
 
 
 def shortfall(report: CoverageReport, threshold: float) -> str | None:
-    """Why the report does not meet it; None if it does."""
-    tally = report.coverage
-    if tally.ratio is None:
+    """Why the report does not meet the threshold; None if it does."""
+    counts = report.coverage
+    if counts.ratio is None:
         return "nothing is required, so there is no ratio"
-    if tally.conflicting:
-        return f"the evidence conflicts on {count(tally.conflicting, 'obligation')}"
-    return f"the ratio is {tally.ratio}" if tally.ratio < threshold else None
+    if counts.conflicting:
+        return f"the evidence conflicts on {count(counts.conflicting, 'obligation')}"
+    return f"the ratio is {counts.ratio}" if counts.ratio < threshold else None

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 from rich.console import Console
 
 from ..._models.replays import Change, Replay
+from ..._models.values import brief
 from ..._models.verdicts import ClaimState
 from ..._support.text import count
-from .console import Cell, brief, say, show_section, show_table
+from .console import TableCell, say, show_section, show_table
 
-_WAYS = ("now_fail", "now_pass", "cannot_tell", "other")
+_KINDS = ("now_fail", "now_pass", "cannot_tell", "other")
 _SHOWN = 10
 
 
-class Replayed(NamedTuple):
+class ReplayedRun(NamedTuple):
     id: str | int | None
     cycles: int
     replay: Replay
@@ -36,7 +37,7 @@ def show_replay(console: Console, replay: Replay, cycles: int) -> None:
         say(console, f"It would have stopped at cycle {replay.first_passing_cycle} of {cycles}.")
 
 
-def _row(change: Change) -> list[Cell]:
+def _row(change: Change) -> list[TableCell]:
     before = change.before or "(new)"
     after = (change.after or "(removed)", "green" if _passes(change.after) else "red")
     return [str(change.cycle), str(change.line), change.claim, before, after, change.message or ""]
@@ -50,7 +51,7 @@ def _stops_sooner(replay: Replay, cycles: int) -> bool:
     return (replay.first_passing_cycle or cycles) < cycles
 
 
-def _way(change: Change, cycles: int) -> str:
+def _kind_of(change: Change, cycles: int) -> str:
     if change.cycle != cycles:
         return "other"
     if change.after in (ClaimState.UNKNOWN, ClaimState.PENDING):
@@ -61,7 +62,7 @@ def _way(change: Change, cycles: int) -> str:
 
 
 @dataclass
-class Flips:
+class ReplayTotals:
     runs: int = 0
     without_result: int = 0
     stop_sooner: int = 0
@@ -69,36 +70,36 @@ class Flips:
     now_pass: list[str | int | None] = field(default_factory=list)
     claims: dict[tuple[int, str], Counter[str]] = field(default_factory=dict)
 
-    def add(self, run: Replayed) -> None:
+    def add(self, run: ReplayedRun) -> None:
         replay = run.replay
         self.runs += 1
         self.stop_sooner += _stops_sooner(replay, run.cycles)
         if replay.converged != replay.converged_before:
             (self.now_pass if replay.converged else self.now_fail).append(run.id)
         # A run counts once for each claim, by its latest change.
-        latest = {(c.line, c.claim): _way(c, run.cycles) for c in replay.changes}
-        for claim, way in latest.items():
-            self.claims.setdefault(claim, Counter())[way] += 1
+        latest = {(c.line, c.claim): _kind_of(c, run.cycles) for c in replay.changes}
+        for claim, kind in latest.items():
+            self.claims.setdefault(claim, Counter())[kind] += 1
 
     def as_data(self) -> dict[str, Any]:
         claims = [
-            {"line": line, "claim": name, **{way: ways[way] for way in _WAYS}}
-            for (line, name), ways in sorted(self.claims.items())
+            {"line": line, "claim": name, **{kind: kinds[kind] for kind in _KINDS}}
+            for (line, name), kinds in sorted(self.claims.items())
         ]
         return vars(self) | {"claims": claims}
 
     def show(self, console: Console) -> None:
         if claims := self.as_data()["claims"]:
-            headings = ("Line", "Claim", *(way.replace("_", " ").capitalize() for way in _WAYS))
+            headings = ("Line", "Claim", *(kind.replace("_", " ").capitalize() for kind in _KINDS))
             show_table(console, headings, [list(map(str, claim.values())) for claim in claims])
         else:
             say(console, "No verdict changes.")
         show_section(console, "Converged, and would not", _some(self.now_fail))
         show_section(console, "Did not converge, and would", _some(self.now_pass))
         console.print()
-        flips = f"{len(self.now_fail)} would no longer converge, {len(self.now_pass)} now would"
+        changed = f"{len(self.now_fail)} would no longer converge, {len(self.now_pass)} now would"
         sooner = f", {self.stop_sooner} would stop sooner" if self.stop_sooner else ""
-        say(console, f"{count(self.runs, 'run')}: {flips}{sooner}.", "bold")
+        say(console, f"{count(self.runs, 'run')}: {changed}{sooner}.", "bold")
         if self.without_result:
             say(console, f"Left out: {count(self.without_result, 'job')} that did not start.")
 

@@ -1,11 +1,10 @@
-"""A run's result, for people."""
+"""One run on a terminal: its events as they happen, and then its result."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
 
-from ..._cli.exits import NOT_PASSED, PASSED, WAITING, status_of
 from ..._models.events import (
     AgentAnswered,
     ClaimJudged,
@@ -18,10 +17,11 @@ from ..._models.events import (
 )
 from ..._models.proposals import Decision
 from ..._models.reports import CycleReport, Misreport
-from ..._models.result import ClaimOutcome, InvariantResult
+from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, status_of
+from ..._models.values import brief
 from ..._models.verdicts import ClaimState, ClaimStatus
 from ..._support.text import count, one_line
-from .console import Cell, brief, plain, say, show_section, show_table
+from .console import TableCell, plain, say, show_section, show_table
 
 _STYLES = {
     ClaimStatus.VERIFIED: "green",
@@ -29,10 +29,11 @@ _STYLES = {
     ClaimStatus.PENDING: "blue",
 }
 _DETAIL_LINES = 6
-VERDICTS = {
-    PASSED: ("Converged", "bold green"),
-    NOT_PASSED: ("Not converged", "bold red"),
-    WAITING: ("Pending", "bold blue"),
+STATUS_STYLES = {
+    RunStatus.CONVERGED: "bold green",
+    RunStatus.NOT_CONVERGED: "bold red",
+    RunStatus.PENDING: "bold blue",
+    RunStatus.NOT_STARTED: "bold red",
 }
 
 
@@ -62,7 +63,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
 
 def show_verdict(console: Console, result: InvariantResult) -> None:
     console.print()
-    say(console, _summary(result), VERDICTS[status_of(result)][1])
+    say(console, _summary(result), STATUS_STYLES[status_of(result)])
 
 
 def misreport_text(misreport: Misreport) -> str:
@@ -70,7 +71,7 @@ def misreport_text(misreport: Misreport) -> str:
     return f"{misreport.name}: the agent said {said}, the probe found {found}"
 
 
-def _row(claim: ClaimOutcome) -> list[Cell]:
+def _row(claim: ClaimOutcome) -> list[TableCell]:
     status = (str(claim.status), _STYLES.get(claim.status, "red"))
     passes = f"{claim.passes}/{claim.samples}"
     return [str(claim.line), claim.name, status, str(claim.cause or ""), passes]
@@ -102,7 +103,7 @@ def _unmeasured(result: InvariantResult) -> list[str]:
 
 
 def _summary(result: InvariantResult) -> str:
-    verdict = VERDICTS[status_of(result)][0]
+    verdict = status_of(result).capitalize()
     claims = f"{len(result.passed)} of {count(len(result.claims), 'claim')}"
     tokens = f", {count(result.usage.total_tokens, 'token')}" if result.usage.total_tokens else ""
     rest = f", {len(result.pending)} pending" if result.pending else ""
