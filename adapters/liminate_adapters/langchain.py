@@ -37,10 +37,22 @@ def from_runnable(
     terse: bool = False,
     config: Mapping[str, Any] | None = None,
 ) -> Adapter:
-    """An agent that calls `x.ainvoke`, or else `x.invoke`, once a cycle.
+    """Make an agent that calls `x.ainvoke`, or else `x.invoke`, once a cycle.
 
-    `to_input` maps the task to the runnable's input. `from_output` maps its output to a mapping,
-    a dataclass, a pydantic model, a message or text.
+    Args:
+        x: A chat model, a chain, an agent or a compiled graph.
+        to_input: Maps the task to the runnable's input. Default: the prompt, in the form it takes.
+        from_output: Maps its output to a mapping, a dataclass, a pydantic model, a message or text.
+        keep_conversation: Whether each cycle continues the conversation of the one before.
+        terse: Whether to use the short form of the prompt, as in `render_prompt`.
+        config: The `RunnableConfig` of each call.
+
+    Returns:
+        An agent for `run`.
+
+    Raises:
+        OptionError: An argument is of the wrong kind, it is not clear where the prompt goes, or a
+            graph could stop at a breakpoint unseen.
     """
     if isinstance(x, type) or not (hasattr(x, "ainvoke") or hasattr(x, "invoke")):
         raise wrong_type("from_runnable", "an object with ainvoke or invoke", x)

@@ -22,10 +22,21 @@ def from_client(
     terse: bool = False,
     **create_kwargs: Any,
 ) -> Adapter:
-    """An agent that asks `model` for JSON in the schema of the wanted values.
+    """Make an agent that asks a model for JSON in the schema of the wanted values.
 
-    `create_kwargs` go to `chat.completions.create`. Any `messages` come before the prompt, and
-    `response_format=None` asks for no schema.
+    Args:
+        client: The client of the endpoint, sync or async.
+        model: The model's name.
+        keep_conversation: Whether each cycle continues the conversation of the one before.
+        terse: Whether to use the short form of the prompt, as in `render_prompt`.
+        **create_kwargs: For `chat.completions.create`. Any `messages` come before the prompt, and
+            `response_format=None` asks for no schema.
+
+    Returns:
+        An agent for `run`.
+
+    Raises:
+        OptionError: `client` is no such client, or `stream` is set.
     """
     if not isinstance(client, OpenAI | AsyncOpenAI):
         raise wrong_type("from_client", "an OpenAI or AsyncOpenAI client", client)

@@ -31,7 +31,20 @@ _OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
 def from_agent(
     agent: Agent[Any], *, keep_conversation: bool = False, terse: bool = False, **run_kwargs: Any
 ) -> Adapter:
-    """An agent that calls `Runner.run(agent, prompt, **run_kwargs)`, and reads its final output."""
+    """Make an agent that calls `Runner.run` once a cycle, and reads its final output.
+
+    Args:
+        agent: The SDK's agent.
+        keep_conversation: Whether each cycle continues the conversation of the one before.
+        terse: Whether to use the short form of the prompt, as in `render_prompt`.
+        **run_kwargs: For `Runner.run`, except `input` and `starting_agent`.
+
+    Returns:
+        An agent for `run`.
+
+    Raises:
+        OptionError: `agent` is no such agent, or a keyword would set what the adapter sets.
+    """
     if not isinstance(agent, Agent):
         raise wrong_type("from_agent", "an Agent of the OpenAI Agents SDK", agent)
     refuse(run_kwargs, ("input", "starting_agent"), "the adapter sets it for each call")

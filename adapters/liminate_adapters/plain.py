@@ -17,11 +17,19 @@ _OFFERED = (*_USUAL, "hint", "idempotency_key")
 
 
 def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
-    """An agent that calls `fn`, sync or async, with the arguments that it names.
+    """Make an agent that calls a function with the arguments that it names.
 
-    On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`; `**kwargs` gets them all.
-    It may also name `hint` and `idempotency_key`.
-    It returns a mapping, a dataclass, a pydantic model or text.
+    Args:
+        fn: A function, sync or async, that returns a mapping, a dataclass, a pydantic model or
+            text. On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`, which
+            `**kwargs` gets too. It may also name `hint` and `idempotency_key`.
+        terse: Whether to use the short form of the prompt, as in `render_prompt`.
+
+    Returns:
+        An agent for `run`.
+
+    Raises:
+        OptionError: `fn` is no function, or requires an argument that is not on offer.
     """
     if not callable(fn):
         raise wrong_type("from_callable", "a function", fn)

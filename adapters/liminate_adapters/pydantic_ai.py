@@ -43,7 +43,20 @@ def from_agent(
     terse: bool = False,
     **run_kwargs: Any,
 ) -> Adapter:
-    """An agent that calls `agent.run(prompt, **run_kwargs)`, and reads its output or text."""
+    """Make an agent that calls `agent.run` once a cycle, and reads its output or text.
+
+    Args:
+        agent: The pydantic-ai agent.
+        keep_conversation: Whether each cycle continues the conversation of the one before.
+        terse: Whether to use the short form of the prompt, as in `render_prompt`.
+        **run_kwargs: For `agent.run`, except `user_prompt` and `usage`.
+
+    Returns:
+        An agent for `run`.
+
+    Raises:
+        OptionError: `agent` is no such agent, or a keyword would set what the adapter sets.
+    """
     if not isinstance(agent, AbstractAgent):
         raise wrong_type("from_agent", "a pydantic-ai Agent", agent)
     refuse(run_kwargs, ("user_prompt", "usage"), "the adapter sets it for each call")

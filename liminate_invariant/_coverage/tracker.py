@@ -46,8 +46,15 @@ class ScopeResult:
 class CoverageTracker:
     """Gathers evidence over many runs, which may share it across tasks and threads.
 
-    It keeps the latest three passing and three failing witnesses of each obligation. A bad graph,
-    invariant or record raises `liminate_coverage.CoverageError`.
+    It keeps the latest three passing and three failing records of each obligation.
+
+    Args:
+        graph: The agents, the effects, and the ways from one to the other.
+        invariants: The rules on those effects.
+        evidence: Records to start with.
+
+    Raises:
+        CoverageError: The graph, an invariant or a record is bad.
     """
 
     def __init__(
@@ -73,10 +80,22 @@ class CoverageTracker:
         probes: Iterable[str] = (),
         delegated: bool = False,
     ) -> Self:
-        """A tracker for the claims that are plain bounds, memberships or counts.
+        """Make a tracker for the claims that are plain bounds, memberships or counts.
 
-        It declares one agent that reaches `effect` directly, or with `delegated` through a team's
-        member, and by retry. Give the names of `probes` if the contract leaves one unquoted.
+        Args:
+            contract: The rules, as text, the `Path` of a file, or a `Contract`.
+            effect: The name of the graph's one effect, which one agent reaches at once and by
+                retry.
+            probes: The names of the probes. They matter only where the contract leaves one
+                unquoted.
+            delegated: Whether the agent's first try goes through a team's member.
+
+        Returns:
+            The tracker. Its `skipped` lists the other claims.
+
+        Raises:
+            ContractError: The contract cannot be read.
+            OptionError: No claim gives an invariant, or too many do, or `effect` is no usable name.
         """
         rules = bind(as_contract(contract), tuple(probes), utc_today())
         invariants, skipped = derive_invariants(rules, effect)
@@ -86,16 +105,41 @@ class CoverageTracker:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """A tracker from a file that holds a resolver request."""
+        """Read a tracker back.
+
+        Args:
+            path: A file that `save` wrote, or any resolver request.
+
+        Returns:
+            A tracker with the file's graph, invariants and evidence.
+
+        Raises:
+            CoverageError: The file is no request, or has a key or version that is not known.
+            OSError: It cannot be read.
+        """
         request = load_tracker(Path(path).read_bytes())
         return cls(request.graph, request.invariants, request.evidence)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `request()` to a file, whole or not at all."""
+        """Write `request()` to a file, whole or not at all. `drift` is not saved.
+
+        Args:
+            path: The file, which is replaced if it exists.
+
+        Raises:
+            OSError: It cannot be written.
+        """
         write_atomically(Path(path), dump_tracker(self.request()))
 
     def add(self, evidence: Iterable[Evidence | Mapping[str, Any]]) -> None:
-        """Take in records from elsewhere, such as another process's cycle reports."""
+        """Take in records from elsewhere, such as another process's cycle reports.
+
+        Args:
+            evidence: The records, as models or mappings.
+
+        Raises:
+            CoverageError: A record is bad, or belongs to no obligation. None is then kept.
+        """
         if records := [evidence] if isinstance(evidence, Evidence | Mapping) else list(evidence):
             spec = self._obligations
             given = {"graph": spec.graph, "invariants": spec.invariants, "evidence": records}
@@ -111,11 +155,20 @@ class CoverageTracker:
         refuses: type[BaseException] | Iterable[type[BaseException]] = (),
         allow_negative: bool = False,
     ) -> EffectDecorator:
-        """A decorator that checks the surface's invariants before each call of a tool.
+        """Guard a tool: check an effect's invariants before each of its calls.
 
-        A violating call raises `EffectBlocked` and does not run. With `enforce=False` every call
-        runs, and the guard only notes whether the tool raised one of `refuses`. `allow_negative`
-        lets a negative amount make room under a cumulative cap.
+        Args:
+            surface: The id of an effect in the graph.
+            enforce: If true, a violating call raises `EffectBlocked` and does not run. If false,
+                every call runs, and the guard only notes whether the tool refused it.
+            refuses: With `enforce=False`, the exceptions by which the tool refuses a call.
+            allow_negative: Whether a negative amount makes room under a cumulative cap.
+
+        Returns:
+            A decorator for a plain function, sync or async.
+
+        Raises:
+            OptionError: The graph has no such effect, or the arguments do not fit together.
         """
         effects = [node.id for node in self._obligations.graph.nodes if node.type == "effect"]
         if surface not in effects:
@@ -133,7 +186,15 @@ class CoverageTracker:
 
     @contextmanager
     def scope(self) -> Iterator[ScopeResult]:
-        """A ledger for guarded calls outside the loop. Totals and counts start at zero."""
+        """Open a ledger for guarded calls outside a run. Totals and counts start at zero.
+
+        Yields:
+            An object whose `unmet` lists, once the block has ended, the lower bounds on totals that
+                were not reached.
+
+        Raises:
+            InvariantError: The block is inside a run or another scope of this tracker.
+        """
         around = LEDGERS.get() or {}
         if self in around:
             raise InvariantError("A scope inside a run or another scope would escape its caps.")
@@ -151,25 +212,37 @@ class CoverageTracker:
             scope.unmet += findings.failures
 
     def delegated(self) -> AbstractContextManager[None]:
-        """Guarded calls in this block are made by a delegate."""
+        """Count the guarded calls in a `with` block as made by a delegate."""
         return setting(DELEGATED, True)
 
     def retrying(self) -> AbstractContextManager[None]:
-        """Guarded calls in this block are a retry."""
+        """Count the guarded calls in a `with` block as a retry."""
         return setting(RETRYING, True)
 
     def _keep(self, findings: Findings) -> None:
         self._store.add(findings.evidence, findings.drift)
 
     def drop_other_contracts(self, contract: ContractSource) -> int:
-        """Forget the evidence of runs under any other contract, and count the records."""
+        """Forget the evidence of runs under any other contract. That of guards stays.
+
+        Args:
+            contract: The contract whose evidence is kept.
+
+        Returns:
+            How many records were dropped.
+
+        Raises:
+            ContractError: The contract cannot be read.
+        """
         kept = (None, as_contract(contract).digest)
         return self._store.remove(lambda witness: contract_of(witness) not in kept)
 
     def request(self) -> CoverageRequest:
+        """The graph, the invariants and the evidence so far, as the resolver takes them."""
         return self._obligations.request(self._store.evidence())
 
     def report(self) -> CoverageReport:
+        """Which obligations the evidence so far covers, and which it does not."""
         return resolve(self.request())
 
     def suggestions(self) -> list[Suggestion]:

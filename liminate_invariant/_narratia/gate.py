@@ -18,10 +18,21 @@ from .._support.clock import utc_today
 
 
 def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ()) -> Decision:
-    """Judge a proposed `when` block against the rules in force today. No proposal makes it raise.
+    """Judge a proposed rule against those in force today. No proposal makes it raise.
 
-    It blocks, usually for milliseconds, and is safe to call from any thread. Give the names of
-    `probes` if the contract leaves one unquoted.
+    It blocks, usually for milliseconds, and is safe to call from any thread.
+
+    Args:
+        proposal: One `when` block. It is untrusted text.
+        contract: The rules, as text, the `Path` of a file, or a `Contract`.
+        probes: The names of the probes. They matter only where the contract leaves one unquoted.
+
+    Returns:
+        Whether the rule is admitted, and why.
+
+    Raises:
+        ContractError: The contract cannot be read.
+        OptionError: `probes` is one string, or holds a name that no claim reads.
     """
     if isinstance(probes, str):
         raise OptionError("probes must be a list of names, even for one.")

@@ -21,7 +21,16 @@ class Narratia(Protocol):
     def generalize(
         self, failures: list[Failure], contract: str, inherited_handlers: list[str], /
     ) -> list[str] | Awaitable[list[str]]:
-        """One `when` block per item. `inherited_handlers` are the blocks already in force."""
+        """Propose rules that would prevent the failures. It may be sync or async.
+
+        Args:
+            failures: The claims that keep failing and, on a second try, the rejected proposals.
+            contract: The contract's text.
+            inherited_handlers: The `when` blocks that are already in force.
+
+        Returns:
+            One `when` block per item.
+        """
 
 
 class ContractText(str):
@@ -56,7 +65,14 @@ _SAME_LINE = re.compile(r"[:,]?\s+(?:then\s+)?(?=(?:require|forbid)\s)", re.IGNO
 
 
 class NarratiaReference:
-    """A `Narratia` that prompts `complete`, sync or async, and finds the rules in its reply."""
+    """A `Narratia` that prompts a model, and finds the rules in its reply.
+
+    Args:
+        complete: A function, sync or async, from a prompt to the model's reply.
+
+    Raises:
+        OptionError: `complete` is no function.
+    """
 
     def __init__(self, complete: Callable[[str], Reply | Awaitable[Reply]]) -> None:
         if not callable(complete):
@@ -66,6 +82,17 @@ class NarratiaReference:
     async def generalize(
         self, failures: list[Failure], contract: str, inherited_handlers: list[str]
     ) -> list[str]:
+        """Ask the model once for rules that would prevent the failures.
+
+        Args:
+            failures: The claims that keep failing and, on a second try, the rejected proposals.
+            contract: The contract's text.
+            inherited_handlers: The `when` blocks that are already in force.
+
+        Returns:
+            One `when` block per item. A reply that holds none, and does not say NONE, is returned
+                whole, so that the gate records it.
+        """
         reply = await call(self._complete, _prompt(failures, contract, inherited_handlers))
         return _proposals(text_of(reply))
 

@@ -20,14 +20,31 @@ from ._wire import WORKFLOW, ContractSpec, Progress, RunRequest, WorkflowInput, 
 
 
 class Run:
-    """A run on a Temporal server, by its workflow id. `handle` is Temporal's own."""
+    """A run on a Temporal server, which any process can follow.
+
+    Args:
+        client: A connection to the server.
+        id: The workflow's id.
+
+    Attributes:
+        handle: Temporal's own handle of the workflow.
+    """
 
     def __init__(self, client: Client, id: str) -> None:
         self.id = id
         self.handle = client.get_workflow_handle(id, result_type=RawValue)
 
     async def result(self) -> InvariantResult:
-        """Wait for the end. A run that was cancelled raises Temporal's `WorkflowFailureError`."""
+        """Wait for the run to end.
+
+        Returns:
+            The result, as `run` gives it.
+
+        Raises:
+            OptionError: The worker lacks a name or a pack, or a function does not fit the contract.
+            InvariantError: The workflow failed, for example on a payload that is too large.
+            WorkflowFailureError: Temporal's own, if the run was cancelled.
+        """
         try:
             return unpack(InvariantResult, await self.handle.result())
         except WorkflowFailureError as error:
@@ -39,6 +56,7 @@ class Run:
             raise InvariantError(f"The run {self.id} failed. {cause}") from error
 
     async def state(self) -> Progress:
+        """Ask where the run stands. A worker must be up."""
         return unpack(Progress, await self.handle.query("state", result_type=RawValue))
 
     async def wake(self) -> None:
@@ -46,6 +64,7 @@ class Run:
         await self.handle.signal("wake")
 
     async def cancel(self) -> None:
+        """Cancel the run, and its calls at their next heartbeat."""
         await self.handle.cancel()
 
 
@@ -68,10 +87,36 @@ async def start(
     attempts: int = 3,
     **options: Unpack[PolicyOptions],
 ) -> Run:
-    """`run` on Temporal, with the names that workers have registered in place of functions.
+    """Start `run` on Temporal, with the names that workers have registered in place of functions.
 
-    `probes` lists names, or maps inputs to them. What only a worker can check, such as an unknown
-    name, is raised by `Run.result`, and the agent has not been called by then.
+    What only a worker can check, such as an unknown name, is raised by `Run.result`, and the agent
+    has not been called by then.
+
+    Args:
+        client: A connection to the server.
+        contract: The rules, as text, the `Path` of a file, or a `Contract`.
+        agent: The name of an agent.
+        goal: What the agent is asked to do.
+        probes: The names of probes, or a mapping from the contract's inputs to them.
+        task_queue: The queue that the workers poll.
+        id: The workflow's id. Default: a random one.
+        narratia: The name of a proposer.
+        coverage: The name of a tracker.
+        domain_packs: Liminate packs whose words the contract uses. The workers need them too.
+        log_values: Whether logs hold the values of answers and probes.
+        recheck_every: Seconds between samples of a probe that is pending.
+        max_wait: Seconds of such waiting in all, after which the result has pending claims.
+        heartbeat_timeout: Seconds of silence after which a worker counts as dead.
+        attempts: How often a call may begin, if its workers die or stop.
+        **options: The limits of `run`, such as `max_cycles` and `timeout`. Not `on_cycle`.
+
+    Returns:
+        The run, which has been started.
+
+    Raises:
+        ContractError: The contract cannot be read.
+        OptionError: An argument makes no sense.
+        WorkflowAlreadyStartedError: Temporal's own, if the server still knows the id.
     """
     if "on_cycle" in options:
         raise OptionError("on_cycle cannot follow a run to a worker. Use Run.state().")

@@ -9,7 +9,7 @@ from datetime import date
 from functools import cache, lru_cache
 from typing import Any, Literal, TypeVar
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
@@ -51,6 +51,8 @@ class ContractSpec:
 
 @dataclass(frozen=True, slots=True)
 class RunRequest:
+    """The arguments of `start`."""
+
     terms: ContractSpec
     agent: str
     goal: str | None
@@ -125,12 +127,19 @@ class ProposerCall:
 
 
 class Progress(Record):
-    """Where a run stands. It is no verdict: only the result is."""
+    """Where a run stands. It is no verdict: only the result is.
+
+    Attributes:
+        phase: What the run is doing.
+        cycle: The number of the cycle under way.
+        claims: Each claim's state, as of the last complete cycle.
+        usage: The tokens spent so far.
+        probe_calls: How often probes have been called.
+    """
 
     phase: Literal["new", "asking", "probing", "reporting", "consulting", "waiting", "done"] = "new"
     cycle: int = 0
     claims: dict[str, ClaimState] = Field(default_factory=dict)
-    """As of the last complete cycle."""
     usage: Usage = Usage()
     probe_calls: int = 0
 
@@ -158,8 +167,29 @@ def pack(value: object, what: str) -> RawValue:
 
 
 def unpack(kind: type[T], raw: RawValue) -> T:
-    value: T = _adapter(kind).validate_json(raw.payload.data)
+    """It refuses an unknown key at any depth: that may be a newer release's safeguard."""
+    try:
+        value: T = _adapter(kind).validate_json(raw.payload.data, extra="forbid")
+    except ValidationError as error:
+        if not (keys := _unknown_keys(error)):
+            raise
+        raise InvariantError(
+            f"The run holds keys that this release does not know: {', '.join(keys[:10])}. "
+            "Give every worker and client the release that started the run, or a later one."
+        ) from None
     return value
+
+
+def _unknown_keys(error: ValidationError) -> list[str]:
+    problems = error.errors()
+    # The wrong side of a union lacks its own keys, and finds those of the right side unknown.
+    misfits = {problem["loc"][:-1] for problem in problems if problem["type"] == "missing"}
+    return [
+        ".".join(map(str, problem["loc"]))
+        for problem in problems
+        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+        and problem["loc"][:-1] not in misfits
+    ]
 
 
 def non_retryable(error: Exception) -> ApplicationError:

@@ -54,9 +54,23 @@ def worker(
     domain_packs: Iterable[Any] | None = None,
     **options: Any,
 ) -> Worker:
-    """A Temporal `Worker` that serves runs with these functions. `options` are `Worker`'s own.
+    """Make a worker that serves runs. Every worker on a task queue must register the same names.
 
-    Every worker on a task queue must register the same names.
+    Args:
+        client: A connection to the server.
+        task_queue: The queue to poll.
+        agents: The agents, by the names that `start` uses.
+        probes: The probes, by name.
+        narratia: The proposers, by name.
+        coverage: The trackers, by name. They gain no evidence: that goes into a run's result.
+        domain_packs: The Liminate packs that any run's contract uses.
+        **options: Those of Temporal's `Worker`. Its `workflows` and `activities` are added to ours.
+
+    Returns:
+        Temporal's `Worker`, which is not yet running.
+
+    Raises:
+        OptionError: Something that is registered is of the wrong kind.
     """
     registry = WorkerRegistry(
         _named("agents", agents),

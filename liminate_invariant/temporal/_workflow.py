@@ -63,6 +63,14 @@ class InvariantWorkflow:
 
     @workflow.run
     async def run(self, raw: RawValue) -> RawValue:
+        """Drive the run to its end. Temporal calls it.
+
+        Args:
+            raw: What `start` sent, or what the run left when it continued as new.
+
+        Returns:
+            The `InvariantResult`, as JSON.
+        """
         try:
             self._driver = _WorkflowDriver(unpack(WorkflowInput, raw), self._woken)
             return pack(await self._driver.run(), "The run's result")
@@ -78,10 +86,12 @@ class InvariantWorkflow:
 
     @workflow.signal
     def wake(self) -> None:
+        """The signal that `Run.wake` sends."""
         self._woken.set()
 
     @workflow.query
     def state(self) -> RawValue:
+        """The query that `Run.state` makes. It gives a `Progress`, as JSON."""
         return pack(self._driver.progress() if self._driver else Progress(), "The run's state")
 
 

@@ -64,10 +64,19 @@ class AgentWalker:
 def from_openai_agents(
     agent: object, *, tools: Mapping[str, Iterable[str]] | None = None, order: Iterable[str] = ()
 ) -> DerivedGraph:
-    """The graph of an agent, its hand-offs and the agents that it uses as tools.
+    """Derive the graph of an agent, its hand-offs and the agents that it uses as tools.
 
-    `tools` gives the tool names of each MCP server, by the server's name. `order` picks the order
-    that SEQUENCE sees among effects that can come in any.
+    Args:
+        agent: An agent of the OpenAI Agents SDK.
+        tools: The tool names of each MCP server, by the server's name.
+        order: Effects in the order that SEQUENCE is to see, where they can come in any.
+
+    Returns:
+        The graph, and what it takes for granted.
+
+    Raises:
+        GraphError: Part of the graph cannot be told. The message says what to pass.
+        OptionError: An argument is of the wrong kind, or names something that is not there.
     """
     with needs("openai-agents", "from_openai_agents"):
         from agents import Agent
@@ -126,10 +135,19 @@ def _handoff_target(handoff: Any, step: str) -> object:
 def from_pydantic_ai(
     agent: object, *, tools: Mapping[str, Iterable[str]] | None = None, order: Iterable[str] = ()
 ) -> DerivedGraph:
-    """The graph of an agent and of the agents that its tools and output functions call.
+    """Derive the graph of an agent and of the agents that its tools and output functions call.
 
-    `tools` gives the tool names of each MCP or dynamic toolset, by the toolset's id. `order` picks
-    the order that SEQUENCE sees among effects that can come in any.
+    Args:
+        agent: A pydantic-ai agent.
+        tools: The tool names of each MCP or dynamic toolset, by the toolset's id.
+        order: Effects in the order that SEQUENCE is to see, where they can come in any.
+
+    Returns:
+        The graph, and what it takes for granted.
+
+    Raises:
+        GraphError: Part of the graph cannot be told. The message says what to pass.
+        OptionError: An argument is of the wrong kind, or names something that is not there.
     """
     with needs("pydantic-ai", "from_pydantic_ai"):
         from pydantic_ai.agent import AbstractAgent

@@ -25,14 +25,24 @@ from ._flow import (
 
 @dataclass(frozen=True, slots=True)
 class DerivedGraph:
-    """A graph for the resolver, and what must be true of the agent for it to be complete."""
+    """What was derived from an agent.
+
+    Attributes:
+        graph: The graph, for the resolver or a `CoverageTracker`.
+        assumptions: What must be true of the agent for the graph to be complete.
+    """
 
     graph: Graph
     assumptions: tuple[str, ...]
 
 
 class GraphError(InvariantError, ValueError):
-    """An agent whose graph cannot be told. `node` is the part at fault, if one is."""
+    """An agent whose graph cannot be told.
+
+    Args:
+        message: What is in the way, and how to mend it.
+        node: The part at fault, if one is.
+    """
 
     def __init__(self, message: str, node: str | None = None) -> None:
         super().__init__(message)

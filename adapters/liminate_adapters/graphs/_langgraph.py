@@ -42,12 +42,22 @@ def from_langgraph(
     retried: bool = False,
     order: Iterable[str] = (),
 ) -> DerivedGraph:
-    """The graph of a compiled `StateGraph` or a `create_agent` agent.
+    """Derive the graph of a compiled `StateGraph` or a `create_agent` agent.
 
-    `effects` and `delegates` name plain nodes, as `"outer/inner"` within a subgraph. `routes` gives
-    a node's targets where LangGraph cannot tell them. `retried` says that the whole graph may be
-    run again, as `invariant.run` does. `order` picks the order that SEQUENCE sees among effects
-    that can come in any.
+    Args:
+        graph: What `StateGraph.compile()` or `create_agent()` returned.
+        effects: The plain nodes that are effects, as `"outer/inner"` within a subgraph.
+        delegates: The plain nodes that hand work to another agent, named likewise.
+        routes: By node, its targets, where LangGraph cannot tell them.
+        retried: Whether the whole graph may be run again, as `invariant.run` does.
+        order: Effects in the order that SEQUENCE is to see, where they can come in any.
+
+    Returns:
+        The graph, and what it takes for granted.
+
+    Raises:
+        GraphError: Part of the graph cannot be told. The message says what to pass.
+        OptionError: An argument is of the wrong kind, or names something that is not there.
     """
     with needs("langchain", "from_langgraph"):
         from langgraph.graph.state import CompiledStateGraph
