@@ -136,22 +136,44 @@ class _StoredState(_Schema):
         return self
 
 
+class _StoredNewCycle(_StoredCycle):
+    # The earliest histories lack these, which are empty until a run has waited.
+    stale: list[str] = Field(default_factory=list)
+    failed_earlier: dict[int, Any] = Field(default_factory=dict)
+
+
+class _StoredNewState(_StoredState):
+    """A run that has not begun. Only a Temporal history holds one, and no checkpoint may."""
+
+    phase: Literal["new"]  # type: ignore[assignment]
+    cycle: _StoredNewCycle
+
+
 def freeze(state: State) -> Callable[[], str]:
     """A copy of the state as it is now, which gives its stored text when that is wanted."""
     return partial(_write, _STATE.dump_json(state, exclude={"history"}))
 
 
-def _write(copy: bytes) -> str:
-    stored = _StoredState.model_validate_json(copy, by_name=True, by_alias=False)
+def _write(copy: bytes, schema: type[_StoredState] = _StoredState) -> str:
+    stored = schema.model_validate_json(copy, by_name=True, by_alias=False)
     return stored.model_dump_json(by_alias=True)
 
 
-def load(text: str) -> State:
+def load(text: str, schema: type[_StoredState] = _StoredState) -> State:
     try:
-        stored = _StoredState.model_validate_json(text, context=STORED)
+        stored = schema.model_validate_json(text, context=STORED)
     except ValidationError as error:
         raise _refusal("The run's stored state", error) from None
     return _STATE.validate_python(stored.model_dump(exclude={"no_history"}))
+
+
+def dump_new(state: State) -> Any:
+    """The stored form of a run that has not begun, as JSON data."""
+    return json.loads(_write(_STATE.dump_json(state, exclude={"history"}), _StoredNewState))
+
+
+def load_new(data: Any) -> State:
+    return load(json.dumps(data), _StoredNewState)
 
 
 def restore(checkpoint: object) -> tuple[str, State]:

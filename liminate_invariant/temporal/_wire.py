@@ -18,7 +18,6 @@ from liminate_coverage import CoverageRequest
 
 from .._contract import Contract, Rules, StoredSettings, bind, load_packs
 from .._core.messages import AgentFailed, Answered, Consult, Effects, Measure
-from .._core.state import State
 from .._coverage.evidence import Obligations
 from .._models.base import Record
 from .._models.effects import LedgerState
@@ -89,7 +88,8 @@ class WorkflowInput:
 
 @dataclass(frozen=True, slots=True)
 class PreparedRun:
-    state: State
+    state: dict[str, Any]
+    """In its stored form, so that a change to the core leaves histories readable."""
     course: WorkflowState
 
 

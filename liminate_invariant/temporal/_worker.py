@@ -17,6 +17,7 @@ from .._core.messages import AgentFailed, Measured
 from .._coverage.calls import CallRecorder
 from .._coverage.tracker import CoverageTracker
 from .._effects.guard import using_ledger, without_ledgers
+from .._formats.checkpoint import dump_new
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent
 from .._models.probe import Probe
@@ -129,7 +130,7 @@ class WorkerRegistry:
             tracker = _find("coverage", self.coverage, job.coverage)
             course.declared = tracker._obligations.request([])
         setup = prepare(contract_of(job.terms), agent, job.goal, probes, options)
-        return _wire.PreparedRun(setup.state, course)
+        return _wire.PreparedRun(dump_new(setup.state), course)
 
     async def _ask(self, asked: _wire.AgentCall) -> RawValue:
         agent = _find("agent", self.agents, asked.agent)

@@ -27,7 +27,7 @@ from .._core.messages import (
 )
 from .._core.state import State
 from .._coverage.runs import CoverageCollector
-from .._formats.checkpoint import freeze, restore
+from .._formats.checkpoint import freeze, load_new, restore
 from .._models.errors import InvariantError
 from .._models.result import InvariantResult
 from .._telemetry.logs import RunLog
@@ -111,9 +111,9 @@ class _WorkflowDriver:
 
     async def run(self) -> InvariantResult:
         if self._checkpoint is None:
-            admitted = await self._calls.prepare()
-            self._course = admitted.course
-            result = await self._drive(admitted.state, Proceed())
+            prepared = await self._calls.prepare()
+            self._course = prepared.course
+            result = await self._drive(load_new(prepared.state), Proceed())
         else:
             result = await self._drive(restore(self._checkpoint)[1], Resumed())
         while result.pending and result.error is None and await self._wait():

@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 
 from liminate_invariant import AgentResponse, InvariantError, temporal
 from liminate_invariant._core.messages import Answered, Effects, Measured
+from liminate_invariant._formats.checkpoint import dump_new, load_new
 from liminate_invariant._models.effects import EffectTotals, LedgerState
 from liminate_invariant._models.evidence import Findings
 from liminate_invariant.temporal import _wire
@@ -51,8 +52,7 @@ ASK = ("activityTaskScheduled", "input", "task")
         (_wire.WorkflowInput, START, "job.policy.max_cost"),
         (_wire.WorkflowInput, START, "job.terms.recipe.units"),
         (_wire.WorkflowInput, START, "course.spent"),
-        (_wire.PreparedRun, PREPARED, "state.guard"),
-        (_wire.PreparedRun, PREPARED, "state.cycle.calls"),
+        (_wire.PreparedRun, PREPARED, "course.guard"),
         (_wire.AgentCall, ASK, "books.sessions"),
         (_wire.AgentCall, ASK, "task.guard"),
         (_wire.ProbeCall, ("activityTaskScheduled", "input", "command"), "command.guard"),
@@ -78,6 +78,15 @@ def test_only_the_unknown_key_of_an_agents_outcome_is_named(path, named):
     data = json.loads(_wire.pack(outcome, "It").payload.data)
     with pytest.raises(InvariantError, match=rf"does not know: {named}\. "):
         _wire.unpack(_wire.AgentOutcome, with_key(data, path))
+
+
+def test_a_first_state_keeps_its_recorded_keys_and_takes_no_others():
+    state = recorded(*PREPARED)["state"]
+    cycle = {**state["cycle"], "stale": [], "failed_earlier": {}}
+    assert dump_new(load_new(state)) == {**state, "cycle": cycle}
+    state["books"]["sessions"] = {}
+    with pytest.raises(InvariantError, match=r'has the key "books\.sessions"'):
+        load_new(state)
 
 
 @pytest.mark.anyio
