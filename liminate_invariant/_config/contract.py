@@ -11,9 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from .._contract import Contract, Rules, bind
-from .._contract.compile.source import read_file
-from .._contract.packs import Pack, load_packs
+from .._contract import Contract, Pack, Rules, bind, load_packs, read_file
 from .._models.errors import ContractError, InputError, OptionError
 from .._models.kinds import Kind
 from .._models.values import normalize_key
