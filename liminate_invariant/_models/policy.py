@@ -96,7 +96,7 @@ class PolicyOptions(TypedDict, total=False):
         int, _COUNT, _option(2, "N", "Ask once a claim has failed in N cycles.")
     ]
     narratia_timeout: Annotated[
-        float | None, _SECONDS, _option(None, "SECONDS", "Time for one proposal.")
+        float | None, _SECONDS, _option(None, "SECONDS", "Time for one reply of the proposer.")
     ]
 
 

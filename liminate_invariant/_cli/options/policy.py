@@ -1,65 +1,38 @@
-"""The options that tune a run: its budgets, sampling and time limits."""
+"""Flags for the options that tune a run, made from their one declaration in `PolicyOptions`."""
 
 import re
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any, cast
+from dataclasses import make_dataclass
+from typing import Annotated, Any, get_type_hints
+
+from pydantic.fields import FieldInfo
 
 from ..._models.errors import InputError, OptionError
 from ..._models.policy import PolicyOptions, make_policy
 from .common import option
 
-_DEFAULT = make_policy()
+
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
-def _limit(flag: str, metavar: str, text: str) -> Any:
-    default = _DEFAULT.get(flag.removeprefix("--").replace("-", "_"))
-    shown = text if default is None else f"{text} Default in a new run: {default}."
-    return option(flag, metavar, shown, "Policy")
+def _field(name: str, annotation: Any) -> tuple[str, Any, None]:
+    declared = FieldInfo.from_annotation(annotation)
+    default = "" if declared.default is None else f" Default in a new run: {declared.default}."
+    panel = "Proposer" if name.startswith("narratia") else "Policy"
+    flag = option(flag_for(name), declared.title or "", f"{declared.description}{default}", panel)
+    kind: Any = declared.annotation
+    return name, Annotated[kind | None, flag], None
 
 
-@dataclass(frozen=True)
-class PolicyFlags:
-    max_cycles: Annotated[
-        int | None, _limit("--max-cycles", "N", "Ask the agent at most N times.")
-    ] = None
-    stall_after: Annotated[
-        int | None, _limit("--stall-after", "N", "Give up on a claim after N identical failures.")
-    ] = None
-    stabilization_k: Annotated[
-        int | None, _limit("--stabilization-k", "N", "Samples that must agree for a verdict.")
-    ] = None
-    confirm_samples: Annotated[
-        int | None,
-        _limit("--confirm-samples", "N", "Samples that confirm a stall or an end to flaking."),
-    ] = None
-    flaky_threshold: Annotated[
-        float | None,
-        _limit("--flaky-threshold", "SHARE", "Share of failing samples a pass tolerates."),
-    ] = None
-    acquisition_budget: Annotated[
-        int | None, _limit("--acquisition-budget", "N", "Probe calls in the whole run.")
-    ] = None
-    token_budget: Annotated[
-        int | None, _limit("--token-budget", "N", "Tokens that a Python agent may spend.")
-    ] = None
-    agent_timeout: Annotated[
-        float | None, _limit("--agent-timeout", "SECONDS", "Time for one answer.")
-    ] = None
-    timeout: Annotated[float | None, _limit("--timeout", "SECONDS", "Time for the whole run.")] = (
-        None
-    )
+_DECLARED = get_type_hints(PolicyOptions, include_extras=True)
 
-    def keywords(self) -> PolicyOptions:
+
+class PolicyFlags(make_dataclass("Flags", [_field(*pair) for pair in _DECLARED.items()])):  # type: ignore[misc]
+    def keywords(self) -> dict[str, Any]:
         """Only those that were typed, so that a resumed run keeps the rest."""
-        typed = {name: value for name, value in asdict(self).items() if value is not None}
-        return checked_policy(typed)
-
-
-def checked_policy(given: dict[str, Any]) -> PolicyOptions:
-    """The options as `run` takes them. A bad one is named as the user typed it."""
-    try:
-        make_policy(**given)
-    except OptionError as error:
-        message = re.sub(r"^\w+", lambda name: "--" + name[0].replace("_", "-"), str(error))
-        raise InputError(message) from None
-    return cast(PolicyOptions, given)
+        typed = {name: value for name, value in vars(self).items() if value is not None}
+        try:
+            make_policy(**typed)
+        except OptionError as error:
+            raise InputError(re.sub(r"^\w+", lambda name: flag_for(name[0]), str(error))) from None
+        return typed

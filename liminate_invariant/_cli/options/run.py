@@ -12,12 +12,9 @@ from ..._config.lookup import Repeated
 from ..._config.probes import ProbeConfig
 from ..._config.run import AgentConfig, ProposerConfig, RunConfig
 from ..._models.errors import InputError
-from ..._models.policy import PolicyOptions, make_policy
 from ..._runtime.setup import Options
 from .common import ContractFlags, option
-from .policy import PolicyFlags, checked_policy
-
-_AFTER = f"Ask once a claim has failed in N cycles. Default: {make_policy()['narratia_after']}."
+from .policy import PolicyFlags, flag_for
 
 TrackerOption = Annotated[
     str | None,
@@ -93,7 +90,12 @@ class ProbeFlags(ProbeConfig):
 class ProposerFlags(ProposerConfig):
     narratia: Annotated[
         str | None,
-        option("--narratia", "MODULE:NAME", "A Narratia, or a function from prompt to reply."),
+        option(
+            "--narratia",
+            "MODULE:NAME",
+            "A Narratia, or a function from prompt to reply.",
+            "Proposer",
+        ),
     ] = None
     narratia_cmd: Annotated[
         str | None,
@@ -101,21 +103,6 @@ class ProposerFlags(ProposerConfig):
             "--narratia-cmd", "CMD", "A command that reads a prompt on standard input.", "Proposer"
         ),
     ] = None
-    narratia_after: Annotated[int | None, option("--narratia-after", "N", _AFTER, "Proposer")] = (
-        None
-    )
-    narratia_timeout: Annotated[
-        float | None, option("--narratia-timeout", "SECONDS", "Time for one reply.", "Proposer")
-    ] = None
-
-    def keywords(self) -> PolicyOptions:
-        both = {"narratia_after": self.narratia_after, "narratia_timeout": self.narratia_timeout}
-        given = {name: value for name, value in both.items() if value is not None}
-        if given and self.narratia is None and self.narratia_cmd is None:
-            raise InputError(
-                f"--{min(given).replace('_', '-')} needs a proposer: --narratia or --narratia-cmd."
-            )
-        return checked_policy(given)
 
 
 @dataclass(frozen=True)
@@ -145,7 +132,12 @@ class RunFlags:
     proposer: ProposerFlags
 
     def config(self, log_values: bool) -> RunConfig:
-        tuning = self.policy.keywords() | self.proposer.keywords()
+        tuning = self.policy.keywords()
+        unused = [name for name in tuning if name.startswith("narratia")]
+        if unused and self.proposer.narratia is None and self.proposer.narratia_cmd is None:
+            raise InputError(
+                f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd."
+            )
         self.agent.check_budget(tuning.get("token_budget"))
         options = cast(Options, dict(tuning, log_values=log_values))
         return RunConfig(self.contract, self.agent, self.probes, self.proposer, options)
