@@ -6,14 +6,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from .commands.adopt import adopt
 from .commands.batch import batch
-from .commands.check import check
-from .commands.coverage import coverage
+from .commands.contract import adopt, check
+from .commands.coverage import coverage, serve
 from .commands.replay import replay
 from .commands.report import report
 from .commands.run import resume, run
-from .commands.serve import serve
 from .exits import exit_status
 from .options.common import expand_groups
 from .streams import open_streams

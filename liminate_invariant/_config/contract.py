@@ -17,7 +17,7 @@ from .._models.kinds import Kind
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .._support.files import decode, write_atomically
-from .files import check_writable, read_bytes
+from .files import check_writable, read_bytes, writing
 from .lookup import Repeated, split_pair
 
 
@@ -156,10 +156,8 @@ class ContractDraft:
                 f"{self._path} changed while the rules were being gated, so nothing was written. "
                 "Run the command again."
             )
-        try:
+        with writing(self._path):
             write_atomically(self._path, data)
-        except OSError as error:
-            raise InputError(f"cannot write {self._path}: {error.strerror}.") from None
 
     def _codec(self) -> str:
         """The file's encoding, under a name that writes no second byte order mark."""

@@ -11,7 +11,7 @@ from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import InputError, OptionError
 from .._support.text import count
-from .files import check_writable
+from .files import check_writable, reading, writing
 from .lookup import load_object
 from .requests import naming
 
@@ -49,7 +49,8 @@ class CoverageConfig:
         if self.tracker is not None:
             return import_tracker(self.tracker)
         if path is not None and path.exists():
-            tracker = _load(path)
+            with reading(path), naming(path):
+                tracker = CoverageTracker.load(path)
             if self.drop_other_contracts:
                 tracker.drop_other_contracts(contract)
             return tracker
@@ -106,16 +107,6 @@ def _meanings(tracker: CoverageTracker) -> dict[str, dict[str, Any]]:
     }
 
 
-def _load(path: Path) -> CoverageTracker:
-    try:
-        with naming(path):
-            return CoverageTracker.load(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-
-
 def save_tracker(tracker: CoverageTracker, path: Path) -> None:
-    try:
+    with writing(path):
         tracker.save(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None

@@ -66,11 +66,17 @@ def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
 
 
 def write_text(path: Path, text: str, *, atomically: bool = False) -> None:
-    try:
+    with writing(path):
         if atomically:
             write_atomically(path, text.encode())
         else:
             path.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
@@ -78,7 +84,7 @@ def write_text(path: Path, text: str, *, atomically: bool = False) -> None:
 def read_up_to(path: Path, limit: int) -> bytes:
     """The first bytes of a file, or of standard input for `-`."""
     data = bytearray()
-    with _reading(path), open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+    with reading(path), open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
         # In pieces: one read would reserve all of a generous limit.
         while piece := file.read(min(limit - len(data), _PIECE)):
             data += piece
@@ -93,7 +99,7 @@ def name_of(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[TextLine]:
     """The lines that are not blank. The file is opened at once, and read only as they are taken."""
-    with _reading(path):
+    with reading(path):
         descriptor = os.dup(0) if path == STDIN else os.open(path, os.O_RDONLY)
     if os.path.isdir(descriptor):
         os.close(descriptor)
@@ -102,12 +108,12 @@ def read_lines(path: Path) -> Iterator[TextLine]:
 
 
 def _lines(descriptor: int, path: Path) -> Iterator[TextLine]:
-    with _reading(path), open(descriptor, "rb") as file:
+    with reading(path), open(descriptor, "rb") as file:
         yield from decode_lines(file, MAX_BYTES)
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -100,10 +100,8 @@ class CoverageGate:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # Sorted, so that which witnesses are kept does not depend on the order of the tests.
-        evidence, drift = (
-            sorted(self._evidence, key=_by_witness),
-            sorted(self._drift, key=_by_witness),
-        )
+        evidence = sorted(self._evidence, key=_by_witness)
+        drift = sorted(self._drift, key=_by_witness)
         self._total._store.add(evidence, drift)
         self._save()
         self._judge(finished=session.exitstatus in _JUDGED and not self._cut_short)
@@ -161,20 +159,8 @@ _LONGEST_LINE = 600
 
 def _render(tracker: CoverageTracker) -> str:
     text = io.StringIO()
-    console = _console(text)
-    show_coverage(console, tracker.report(), tracker.suggestions())
-    drift = [
-        f"{d.invariant_id} {d.mode}/{d.condition} ({d.reason}) in {d.witness_id}"
-        for d in tracker.drift
-    ]
-    heading = "Seen, although the graph declares it unreachable"
-    show_section(console, heading, [one_line(line, _LONGEST_LINE) for line in drift])
-    return text.getvalue()
-
-
-def _console(file: io.StringIO) -> Console:
-    return Console(
-        file=file,
+    console = Console(
+        file=text,
         width=shutil.get_terminal_size().columns,
         force_terminal=False,
         force_jupyter=False,
@@ -183,3 +169,11 @@ def _console(file: io.StringIO) -> Console:
         emoji=False,
         highlight=False,
     )
+    show_coverage(console, tracker.report(), tracker.suggestions())
+    drift = [
+        f"{d.invariant_id} {d.mode}/{d.condition} ({d.reason}) in {d.witness_id}"
+        for d in tracker.drift
+    ]
+    heading = "Seen, although the graph declares it unreachable"
+    show_section(console, heading, [one_line(line, _LONGEST_LINE) for line in drift])
+    return text.getvalue()

@@ -98,3 +98,12 @@ def test_a_blocked_effect_shows_although_every_claim_passed(cli):
     assert cli("resume", "r.json", *args, "--hint", "5").status == 0
     cli.file("jobs", '{"id": 1, "goal": "Pay."}')
     assert cli("batch", "jobs", *args, "--out", "o", "--json").json["with_effect_failures"] == 1
+
+
+def test_a_run_that_made_guarded_calls_resumes_only_with_its_tracker(cli):
+    cli.file("g.py", GUARDED.replace("int(task.hint or 500)", "5").replace(": 1}", ": task.cycle}"))
+    args = (cli.contract("require amount is 2"), "--agent", "g:agent")
+    tracker = ("--tracker", "g:tracker")
+    assert cli("run", *args, *tracker, "--max-cycles", "1", "--save", "r.json").status == 1
+    cli("resume", "r.json", *args, "--more-cycles", "1").refused("Give its coverage tracker again")
+    assert cli("resume", "r.json", *args, *tracker, "--more-cycles", "1").status == 0

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from liminate_invariant._reports.html import to_html
+from liminate_invariant._reports.writers import to_html
 from liminate_invariant._support.text import inert
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")

@@ -93,9 +93,8 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, tmp_path, args, messag
 
 
 def test_jinja_is_not_imported_until_a_page_is_written():
-    code = (
-        "import sys, liminate_invariant._cli, liminate_invariant._reports.html; print(*sys.modules)"
-    )
+    code = "import sys, liminate_invariant._cli, liminate_invariant._reports.writers"
+    code += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "liminate_invariant._reports.html" in modules
+    assert "liminate_invariant._reports.writers" in modules
     assert "jinja2" not in modules

@@ -11,10 +11,8 @@ from markdown_it import MarkdownIt
 
 import liminate_invariant as invariant
 from liminate_invariant._reports.document import Note
-from liminate_invariant._reports.html import to_html
-from liminate_invariant._reports.junit import to_junit
-from liminate_invariant._reports.markdown import to_markdown
 from liminate_invariant._reports.run import describe_run
+from liminate_invariant._reports.writers import to_html, to_junit, to_markdown
 from liminate_invariant._support.text import inert_line
 from liminate_invariant.testing import ScriptedAgent
 

@@ -51,10 +51,8 @@ def report(
     """
     # Other commands need not load these.
     from ..._reports.coverage import describe_coverage
-    from ..._reports.html import to_html
-    from ..._reports.junit import to_junit
-    from ..._reports.markdown import to_markdown
     from ..._reports.run import describe_run
+    from ..._reports.writers import to_html, to_junit, to_markdown
 
     formats = (html, to_html), (markdown, to_markdown), (junit, to_junit)
     wanted = [(path, write) for path, write in formats if path is not None]

@@ -4,23 +4,33 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from ..._config.contract import ContractConfig
-from ..._config.lookup import Repeated
 from ..._models.errors import InputError
-
-T = TypeVar("T")
 
 
 def option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
 
 
+def panel(title: str, flags: dict[str, str]) -> dict[str, Any]:
+    """From `{"--some-flag METAVAR": help}`, the option for each field such as `some_flag`."""
+    rows = [(*usage.partition(" ")[::2], text) for usage, text in flags.items()]
+    return {row[0][2:].replace("-", "_"): option(*row, title) for row in rows}
+
+
+_CONTRACT = {
+    "contract": typer.Argument(metavar="CONTRACT", help="The contract's file."),
+    "inputs": option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract"),
+    "strict": option("--strict", "", "Refuse unquoted words that are read as text.", "Contract"),
+    "packs": option("--pack", "FILE", "A domain pack. May be repeated.", "Contract"),
+}
+ContractFlags = Annotated[ContractConfig, _CONTRACT]
 JsonFlag = Annotated[bool, option("--json", "", "Print the result as JSON.", "Output")]
 ProgressFlag = Annotated[
     bool | None,
@@ -34,53 +44,47 @@ def check_range(flag: str, value: float, least: int, most: float = math.inf) -> 
         raise InputError(f"{flag} must be {wanted}, not {value}.")
 
 
-@dataclass(frozen=True)
-class ContractFlags(ContractConfig):
-    contract: Annotated[Path, typer.Argument(metavar="CONTRACT", help="The contract's file.")]
-    inputs: Annotated[
-        Repeated, option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract")
-    ] = None
-    strict: Annotated[
-        bool, option("--strict", "", "Refuse unquoted words that are read as text.", "Contract")
-    ] = False
-    packs: Annotated[
-        list[Path] | None, option("--pack", "FILE", "A domain pack. May be repeated.", "Contract")
-    ] = None
-
-
 ResultArgument = Annotated[
     Path, typer.Argument(metavar="RESULT", help="From `run --save`; - reads standard input.")
 ]
 
 
 def expand_groups(command: Callable[..., int]) -> Callable[..., int]:
-    """The command as typer must see it: each dataclass parameter is replaced by its fields."""
+    """The command as typer must see it: each dataclass parameter is replaced by its fields.
+
+    A field's option is in its own annotation, or in that of the group: `Annotated[Group, options]`.
+    """
 
     @functools.wraps(command)
     def expanded(**given: Any) -> int:
-        return _call_with_groups(command, given)
+        return int(_call_with_groups(command, given))
 
-    flat = list(_flat_parameters(command))
+    flat = list(_flat_parameters(command, {}))
     expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return expanded
 
 
-def _flat_parameters(target: Any) -> Iterator[inspect.Parameter]:
-    for parameter in inspect.signature(target).parameters.values():
-        if is_dataclass(parameter.annotation):
-            yield from _flat_parameters(parameter.annotation)
+def _group_of(parameter: inspect.Parameter) -> tuple[Any, dict[str, Any]] | None:
+    kind = parameter.annotation
+    group, options = get_args(kind) if get_origin(kind) is Annotated else (kind, {})
+    return (group, options) if is_dataclass(group) else None
+
+
+def _flat_parameters(target: Any, options: dict[str, Any]) -> Iterator[inspect.Parameter]:
+    for name, parameter in inspect.signature(target).parameters.items():
+        if group := _group_of(parameter):
+            yield from _flat_parameters(*group)
         else:
-            yield parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            kind = (
+                Annotated[parameter.annotation, options[name]] if options else parameter.annotation
+            )
+            yield parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY, annotation=kind)
 
 
-def _call_with_groups(target: Callable[..., T], given: dict[str, Any]) -> T:
-    kinds: dict[str, Any] = {
-        n: p.annotation for n, p in inspect.signature(target).parameters.items()
-    }
-    return target(
-        **{
-            name: _call_with_groups(kinds[name], given) if is_dataclass(kind) else given[name]
-            for name, kind in kinds.items()
-        }
-    )
+def _call_with_groups(target: Any, given: dict[str, Any]) -> Any:
+    values = {}
+    for name, parameter in inspect.signature(target).parameters.items():
+        group = _group_of(parameter)
+        values[name] = _call_with_groups(group[0], given) if group else given[name]
+    return target(**values)

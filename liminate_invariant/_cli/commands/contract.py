@@ -1,16 +1,19 @@
-"""`check`: how a contract is read, and whether a file of values meets it."""
+"""`check` and `adopt`: read and try a contract, and add to it the rules that a run admitted."""
 
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+from ..._config.contract import ContractDraft
 from ..._config.files import read_json_object
+from ..._config.results import probe_names, read_result
 from ..._contract import Rules, find_conflict
 from ..._models.exchange import AgentResponse
+from ..._narratia.adoption import gate_handlers
 from ..._reports.terminal.console import as_json, console_for
-from ..._reports.terminal.contract import show_check
+from ..._reports.terminal.contract import show_adoption, show_check
 from ..exits import NOT_PASSED, PASSED
-from ..options.common import ContractFlags, JsonFlag, option
+from ..options.common import ContractFlags, JsonFlag, ResultArgument, option
 
 ValuesOption = Annotated[
     Path | None, option("--values", "FILE", "Judge this JSON object; - reads standard input.")
@@ -60,3 +63,27 @@ def _judge(rules: Rules, given: dict[str, Any], report: dict[str, Any]) -> None:
     for claim, verdict in zip(report["claims"], verdicts, strict=True):
         claim.update(passed=verdict.passed, status=verdict.status, message=verdict.message)
     report["passed"] = all(verdict.passed for verdict in verdicts)
+
+
+WriteFlag = Annotated[bool, option("--write", "", "Append the admitted rules to CONTRACT.")]
+
+
+def adopt(result: ResultArgument, contract_flags: ContractFlags, write: WriteFlag = False) -> int:
+    """Gate a run's new rules for today and later dates, show the diff, and append them.
+
+    Exits with 0 if the gate rejects none, 1 if it does, and 2 on bad input.
+    """
+    stored = read_result(result)
+    draft = ContractDraft(contract_flags.contract)
+    probes = contract_flags.still_read(probe_names(stored), draft.text)
+
+    def append(handler: str) -> Rules:
+        draft.add(handler)
+        return contract_flags.load(probes, draft.text)
+
+    rules = contract_flags.load(probes, draft.text)
+    outcome = gate_handlers(stored.new_handlers, rules, probes, append)
+    if write and outcome.admitted:
+        draft.save()
+    show_adoption(console_for(sys.stdout), outcome, contract_flags.contract, draft.diff(), write)
+    return NOT_PASSED if outcome.rejected else PASSED

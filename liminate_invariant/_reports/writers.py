@@ -1,10 +1,9 @@
-"""A report as Markdown for a pull request.
-
-Other people's text only ever stands in code, since no escape stops a mention or a bare link.
-"""
+"""Writes a `Document` as an HTML page, as JUnit XML, or as Markdown for a pull request."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .._support.text import clip, inert, inert_line
 from .document import (
@@ -18,6 +17,49 @@ from .document import (
     ValueChange,
 )
 
+
+def to_html(report: Document) -> str:
+    """One page that needs no network and no script."""
+    import jinja2  # Only this format needs it.
+    from markupsafe import Markup
+
+    def shown(value: object) -> object:
+        return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        finalize=shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return pages.get_template("page.html").render(report=report)
+
+
+def to_junit(report: Document) -> str:
+    outcomes = Counter(case.outcome for case in report.cases)
+    totals = {
+        "name": f"liminate-invariant {report.kind}",
+        "tests": str(outcomes.total()),
+        "failures": str(outcomes["failure"]),
+        "errors": str(outcomes["error"]),
+    }
+    root = Element("testsuites", totals)
+    suite = SubElement(root, "testsuite", totals, skipped=str(outcomes["skipped"]))
+    for case in report.cases:
+        names = {"classname": inert_line(case.group), "name": inert_line(case.name)}
+        element = SubElement(suite, "testcase", names)
+        if case.outcome != "pass":
+            message = inert(case.message)
+            first_line = clip(message.partition("\n")[0])
+            why = SubElement(element, case.outcome, type=inert_line(case.kind), message=first_line)
+            why.text = message
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
 _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.
 _CUT = "\n\n**Cut short to fit a comment. The HTML page has everything.**"
 _MOST_ITEMS = 20
@@ -28,6 +70,7 @@ _LONG_RUN = re.compile("`{20,}")
 
 
 def to_markdown(report: Document) -> str:
+    """Other people's text stands only in code, since no escape stops a mention or a bare link."""
     kept, size = [], 0
     for block in _blocks(report):
         size += len(block.encode()) + 1
