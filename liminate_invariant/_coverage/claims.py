@@ -122,7 +122,7 @@ def claim_evidence(
     guarded: Container[str],
     rules: Rules,
     state: State,
-    tally: ClaimEvaluator,
+    evaluator: ClaimEvaluator,
 ) -> Findings:
     """`guarded` holds the surfaces that take their evidence from a guard alone."""
     findings = Findings()
@@ -131,11 +131,11 @@ def claim_evidence(
         mode = state.mode_of(binding.name)
         if mode is None or binding.invariant.effect in guarded:
             continue
-        for given in _valid_values(binding.name, tally):
+        for given in _valid_values(binding.name, evaluator):
             position = binding.position(given)
             if position is None or not (condition := condition_of(binding.invariant, position)):
                 continue
-            passed = _verdict(binding, position.satisfies, rules, state, tally)
+            passed = _verdict(binding, position.satisfies, rules, state, evaluator)
             if passed is not None:
                 key = (binding.invariant.id, mode, condition)
                 obligations.note(findings, key, passed=passed, witness=witness)
@@ -153,26 +153,28 @@ def _bind_all(rules: Rules, obligations: Obligations) -> list[InputBinding]:
 _bindings = cached_per_contract(_bind_all, lambda rules: rules.contract.text)
 
 
-def _valid_values(name: str, tally: ClaimEvaluator) -> list[Any]:
-    if name in tally.series:
-        return tally.series[name].distinct
-    given = tally.given.get(name)
+def _valid_values(name: str, evaluator: ClaimEvaluator) -> list[Any]:
+    if name in evaluator.series:
+        return evaluator.series[name].distinct
+    given = evaluator.given.get(name)
     return [] if given is None or isinstance(given, Invalid) else [given]
 
 
 def _verdict(
-    binding: InputBinding, satisfies: bool, rules: Rules, state: State, tally: ClaimEvaluator
+    binding: InputBinding, satisfies: bool, rules: Rules, state: State, evaluator: ClaimEvaluator
 ) -> bool | None:
     """Whether the contract did as the invariant says; None where this cycle does not show."""
-    tracks = {index: state.progress[index] for index in binding.claims}
-    if any(track.state not in _STABLE for track in tracks.values()):
+    progress = {index: state.progress[index] for index in binding.claims}
+    if any(claim.state not in _STABLE for claim in progress.values()):
         return None
-    failed = [index for index, track in tracks.items() if track.passes < track.samples]
+    failed = [index for index, claim in progress.items() if claim.passes < claim.samples]
     if not failed:
         return satisfies
     if satisfies or binding.name in rules.probes:
         return None
     own = len(rules.claims) - len(state.handlers)
-    refusing = (i for i in failed if i < own and tracks[i].state is ClaimState.STABLE_FAIL)
-    values = tally.given | tally.ground()
-    return any(binding.refused_for_it(index, values, tally.shadows) for index in refusing) or None
+    refusing = (i for i in failed if i < own and progress[i].state is ClaimState.STABLE_FAIL)
+    values = evaluator.given | evaluator.ground()
+    return (
+        any(binding.refused_for_it(index, values, evaluator.shadows) for index in refusing) or None
+    )

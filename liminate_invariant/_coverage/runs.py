@@ -24,8 +24,8 @@ class CoverageCollector:
         self._obligations = obligations
         self._guarded = guarded
 
-    def of_cycle(self, rules: Rules, state: State, tally: ClaimEvaluator) -> Findings:
-        return claim_evidence(self._obligations, self._guarded, rules, state, tally)
+    def of_cycle(self, rules: Rules, state: State, evaluator: ClaimEvaluator) -> Findings:
+        return claim_evidence(self._obligations, self._guarded, rules, state, evaluator)
 
     def of_ending(self, state: State) -> Findings:
         witness = guard_witness(state.run_id, state.cycle.number)
