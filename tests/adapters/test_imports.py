@@ -18,6 +18,7 @@ LIBRARIES = {
     "server": ["starlette", "uvicorn"],
     "apify": ["apify"],
     "temporal": ["temporalio"],
+    "docs": ["mkdocs", "material", "mkdocstrings"],
     "dev": ["fastapi", "hypothesis", "jsonschema", "pytest", "trio", "sniffio"],
 }
 OPTIONAL = [name for names in LIBRARIES.values() for name in names]
