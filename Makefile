@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One worker a core. A file stays on one worker, so that its server or browser starts once.
+PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile
+# Folders whose tests import a framework, or start a server or a process for nearly every test.
+SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends temporal
 
-.PHONY: demo test test-live test-install temporal lint docs bench bench-model
+.PHONY: demo test test-fast test-live test-install temporal lint docs bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -q -ra
+	$(PYTEST)
+
+test-fast: .venv/.dev
+	$(PYTEST) -m "not slow and not process" $(SLOW_FOLDERS:%=--ignore=tests/%)
 
 test-live: .venv/.dev
 	$(BIN)/python -m pytest -q tests/live

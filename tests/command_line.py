@@ -2,7 +2,7 @@
 
 Starting Python costs far more than most commands do, so `cli(...)` calls the command's `main` in
 this process. A test that is about the process itself (start-up, exit, limits, encodings) is marked
-`process`, and each of its calls gets a new one. `cli.start(...)` always does.
+`process`, and each of its calls gets a new one. So is one that needs `cli.start(...)`.
 """
 
 import contextlib
@@ -64,6 +64,8 @@ class Cli:
         return _call_main([os.fspath(arg) for arg in args], input, self.folder, self.env)
 
     def start(self, *args, **options):
+        if not self._process:
+            pytest.fail("This starts a new process. Mark the test `process`.")
         return subprocess.Popen(**self._call(args), stdin=subprocess.DEVNULL, **options)
 
     def _call(self, args):

@@ -39,6 +39,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_terminal_summary(terminalreporter):
+    # Here, because the process that prints the summary under xdist loads no deeper conftest.
+    skipped = terminalreporter.stats.get("skipped", [])
+    if any(report.nodeid.startswith("tests/temporal/") for report in skipped):
+        terminalreporter.write_sep("!", "SKIPPED: TEMPORAL WAS NOT TESTED", red=True, bold=True)
+        terminalreporter.write_line("`make temporal` installs the server.")
+
+
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
     return request.param

@@ -17,6 +17,7 @@ from markdown_it import MarkdownIt
 
 import liminate_invariant as invariant
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 END = "\x1e"

@@ -9,6 +9,7 @@ import pytest
 
 from liminate_coverage import resolve, suggest_tests, validate
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 
 
@@ -19,6 +20,7 @@ def example(tmp_path):
 
 def run(example, *args):
     command = [sys.executable, "-m", "pytest", "-Werror", "--invariant-cov-save=out.json", *args]
+    command += ["-pno:langsmith_plugin", "-pno:hypothesispytest"]  # Unused, and slow to load.
     done = subprocess.run(command, cwd=example, capture_output=True, encoding="utf-8", timeout=300)
     assert (example / "out.json").exists(), done.stdout + done.stderr
     return done, json.loads((example / "out.json").read_text())

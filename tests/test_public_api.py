@@ -10,6 +10,7 @@ import pkgutil
 import types
 from pathlib import Path
 
+import pytest
 import typer.main
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
@@ -98,6 +99,7 @@ def surface():
     return sorted(lines)
 
 
+@pytest.mark.slow
 def test_the_public_surface_is_as_promised():
     assert surface() == SNAPSHOT.read_text("utf-8").splitlines()
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+pytestmark = pytest.mark.slow
 SERVICE = Path(__file__).parent.parent / "examples" / "service"
 UVICORN = [sys.executable, "-B", "-m", "uvicorn", "--host", "127.0.0.1", "--port", "0", "--factory"]
 KEY = "sk-live-4f9a1c"

@@ -176,6 +176,7 @@ LATE_FAILURE = (
 )
 
 
+@pytest.mark.slow
 def test_a_pass_is_never_false():
     seen = Counter()
 

@@ -108,6 +108,7 @@ def test_the_runs_probes_are_names_and_one_that_is_gone_does_no_harm(cli):
     assert content(cli) == f"{kept}\n{result.new_handlers[0]}\n"
 
 
+@pytest.mark.process
 def test_a_file_that_changes_meanwhile_is_left_alone(cli):
     assert cli("adopt", "--help").status == 0  # Or opening the pipe would wait for ever.
     os.mkfifo(pack := cli.folder / "pack.json")  # It is read after the contract.

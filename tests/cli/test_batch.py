@@ -94,6 +94,7 @@ def test_a_line_for_each_job_and_a_sum_by_claim_and_cause(batch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.process
 def test_after_a_kill_no_finished_job_is_repeated(batch, number):
     batch.jobs(1, 2, 3, 4)
     with batch.held(3) as process:
@@ -138,6 +139,7 @@ def test_a_file_that_cannot_grow_stops_the_batch_and_loses_nothing(batch):
     assert len(batch.calls) == 9
 
 
+@pytest.mark.process
 def test_two_processes_do_not_write_one_file(batch):
     batch.jobs(1, 2)
     (batch.cli.folder / "link").symlink_to("out.jsonl")
@@ -194,6 +196,7 @@ def test_bytes_that_are_not_text_spoil_only_their_line(batch):
     assert batch.amounts == [(2, 2)]
 
 
+@pytest.mark.process
 def test_a_changed_job_runs_again_and_no_result_is_lost(batch):
     batch.jobs(1, 2, 3)
     batch()
@@ -250,6 +253,7 @@ def test_each_job_has_its_folder_and_data_and_pending_ones_go_on(cli):
     assert len((cli.folder / "out.jsonl").read_bytes().splitlines()) == 2
 
 
+@pytest.mark.process
 def test_jobs_are_read_as_they_come_and_a_signal_ends_the_wait(batch):
     os.mkfifo(batch.cli.folder / "jobs.jsonl")
     with (

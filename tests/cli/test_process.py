@@ -12,6 +12,7 @@ import pytest
 BUILD = 'require build is "pass"'
 
 
+@pytest.mark.process
 def test_the_installed_command_prints_its_version():
     program = Path(sysconfig.get_path("scripts"), "liminate-invariant")
     printed = subprocess.check_output([program, "--version"], text=True)
@@ -33,6 +34,7 @@ def test_no_command_is_bad_input(cli):
     cli().refused("--help")
 
 
+@pytest.mark.process
 def test_the_library_runs_without_typer_and_rich():
     code = """
 import sys
@@ -44,6 +46,7 @@ print(invariant.run_sync("require x is above 1", lambda task: {"x": 2}).converge
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.process
 def test_a_signal_ends_the_run_and_its_commands(cli, number):
     agent = cli.python("""
         import os, time

@@ -35,6 +35,7 @@ def on_terminal(cli, *args):
             os.close(ours)
 
 
+@pytest.mark.process
 def test_progress_shows_while_the_agent_works(cli):
     agent = cli.python("import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)")
     args = ("--agent-cmd", agent, "--probe", "build=true", "--timeout", "60")
@@ -48,6 +49,7 @@ def test_progress_shows_while_the_agent_works(cli):
     assert "Converged" in whole
 
 
+@pytest.mark.process
 def test_agents_and_probes_text_stays_text(cli):
     agent = cli.python(f"""
         import os, sys
@@ -83,6 +85,7 @@ def test_errors_stay_text(cli):
     )
 
 
+@pytest.mark.process
 def test_a_python_agents_error_stays_text(cli):
     cli.file("job.py", f"def agent(task): raise ValueError({MARKED!a})")
     with on_terminal(cli, "run", cli.contract(BUILD), "--agent", "job:agent") as read:
@@ -100,6 +103,7 @@ def test_a_narrow_ascii_terminal_loses_nothing(cli):
 
 
 @pytest.mark.parametrize(("probe", "status"), [("true", 0), ("false", 1)])
+@pytest.mark.process
 def test_a_closed_pipe_does_not_change_the_status(cli, probe, status):
     reader, writer = os.pipe()
     os.close(reader)
@@ -110,6 +114,7 @@ def test_a_closed_pipe_does_not_change_the_status(cli, probe, status):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.process
 def test_a_result_that_cannot_be_printed_is_an_error_and_is_still_saved(cli):
     args = ("--agent-cmd", "true", "--probe", "build=true", "--json", "--save", "r.json")
     with open("/dev/full", "wb") as full:
@@ -120,6 +125,7 @@ def test_a_result_that_cannot_be_printed_is_an_error_and_is_still_saved(cli):
     assert json.loads((cli.folder / "r.json").read_text())["converged"]
 
 
+@pytest.mark.process
 def test_a_batch_shows_a_bar_while_it_works(cli):
     wait = "while 'slow' in goal and not os.path.exists('go'): time.sleep(0.01)"
     agent = cli.python(f"import os, sys, time\ngoal = sys.stdin.read()\n{wait}")

@@ -104,6 +104,7 @@ with ThreadPoolExecutor(16) as pool:
 """
 
 
+@pytest.mark.process
 def test_records_can_first_be_used_in_many_threads_at_once():
     done = subprocess.run(
         [sys.executable, "-c", FIRST_USE_IN_THREADS], capture_output=True, text=True, timeout=120

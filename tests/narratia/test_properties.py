@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from functools import cache
 from typing import NamedTuple
 
+import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
@@ -223,6 +224,7 @@ def brute_force(case):
     return "constraint" if (True, True, False) in worlds else "advice"
 
 
+@pytest.mark.slow
 def test_the_verdict_equals_brute_force():
     seen, parts = set(), set()
 

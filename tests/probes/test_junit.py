@@ -4,6 +4,7 @@ import pytest
 from liminate_invariant import probes
 from liminate_invariant._models.errors import InvariantError, OptionError
 
+pytestmark = pytest.mark.slow
 GOOD = '<testsuite><testcase name="a"/></testsuite>'
 PASSING = "def test_a(): pass\n"
 MIXED = """

@@ -5,6 +5,8 @@ import pytest
 
 # Loaded here, since pytester forgets the modules that a run in this process was first to import.
 
+# Installed with the development tools, and slow to load in every run and worker.
+UNUSED_PLUGINS = ("-pno:langsmith_plugin", "-pno:hypothesispytest")
 SHOP = """
 import liminate_invariant as invariant
 from liminate_coverage import Bound, Edge, Graph, Node
@@ -46,7 +48,7 @@ class Project:
     def run(self, *args, spec="shop:tracker", process=False):
         given = [f"--invariant-cov={spec}", "--invariant-cov-save=out.json"] if spec else []
         run = self.pytester.runpytest_subprocess if process else self.pytester.runpytest_inprocess
-        return run("-Werror", "--strict-markers", *given, *args)
+        return run("-Werror", "--strict-markers", *UNUSED_PLUGINS, *given, *args)
 
     def saved(self):
         return json.loads((self.path / "out.json").read_text())

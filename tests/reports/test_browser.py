@@ -8,6 +8,7 @@ import pytest
 from liminate_invariant._reports.writers import to_html
 from liminate_invariant._support.text import inert
 
+pytestmark = pytest.mark.slow
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 FLAGS = [
     "--disable-gpu",

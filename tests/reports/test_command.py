@@ -92,6 +92,7 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, tmp_path, args, messag
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.process
 def test_jinja_is_not_imported_until_a_page_is_written():
     code = "import sys, liminate_invariant._cli, liminate_invariant._reports.writers"
     code += "; print(*sys.modules)"

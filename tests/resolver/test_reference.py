@@ -170,6 +170,7 @@ def test_a_graph_of_2_to_the_80_paths():
     ],
     ids=["cheap import", "first use in threads"],
 )
+@pytest.mark.process
 def test_a_fresh_process(demo, check):
     code = f"import json, sys, liminate_coverage as cov\n{check}"
     done = subprocess.run(

@@ -143,6 +143,7 @@ async def test_handlers_and_the_ledger_come_along():
     assert (moved, len(result.effect_failures), len(result.claims)) == ([40, 40], 1, 2)
 
 
+@pytest.mark.process
 def test_it_goes_on_in_another_process():
     checkpoints = []
     agent = ScriptedAgent({"amount": 150})

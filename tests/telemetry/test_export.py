@@ -7,6 +7,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 
+pytestmark = pytest.mark.slow
 CAP = "require amount is not above 100"
 KEY = "sk-live-4f9a1c"
 BACKENDS = ["asyncio", "trio"]

@@ -9,18 +9,11 @@ import pytest
 from tools.install import ROOT
 
 NO_SERVER = "No `temporal` program was found. `make temporal` installs it."
-SKIPPED = pytest.StashKey[bool]()
 SETTINGS = (
     "frontend.enableServerVersionCheck=false",
     # So that short tests reach what would take thousands of events.
     "limit.historyCount.suggestContinueAsNew=60",
 )
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    if config.stash.get(SKIPPED, False):
-        terminalreporter.write_sep("!", "SKIPPED: TEMPORAL WAS NOT TESTED", red=True, bold=True)
-        terminalreporter.write_line(NO_SERVER)
 
 
 @pytest.fixture
@@ -29,10 +22,9 @@ def anyio_backend():
 
 
 @pytest.fixture(scope="session")
-def program(pytestconfig):
+def program():
     found = shutil.which("temporal") or shutil.which(ROOT / "temporal" / "bin" / "temporal")
     if found is None:
-        pytestconfig.stash[SKIPPED] = True
         pytest.skip(NO_SERVER)
     return str(found)
 
