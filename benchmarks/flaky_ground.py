@@ -19,13 +19,13 @@ class Target(NamedTuple):
     """The least and the most that each figure may be."""
 
     accepted: tuple[float, float]
-    stalled: tuple[float, float]
+    blamed: tuple[float, float]
     calls: tuple[int, int] | None = None
 
 
 TARGETS = {
     0.0: Target((0, 0), (100, 100), (0, 15)),
-    0.1: Target((0, 1), (0, 27)),
+    0.1: Target((0, 1), (0, 24)),
     0.3: Target((0, 5.5), (0, 2)),
     0.5: Target((0, 17), (0, 0.5)),
     0.7: Target((0, 42), (0, 0.5)),
@@ -38,9 +38,9 @@ async def idle(task: invariant.AgentTask) -> None:
 
 
 async def measure(p: float) -> tuple[float, float, list[int]]:
-    """The percentages of runs accepted and called stalled, and each run's probe calls."""
+    """The percentages of runs accepted and blamed on the agent, and each run's probe calls."""
     chance = random.Random(SEED)
-    accepted = stalled = 0
+    accepted = blamed = 0
     calls: list[int] = []
 
     async def probe() -> str:
@@ -51,8 +51,8 @@ async def measure(p: float) -> tuple[float, float, list[int]]:
         calls.append(0)
         result = await invariant.run('require tests is "pass"', idle, probes={"tests": probe})
         accepted += result.converged
-        stalled += result.claims[0].cause == "stalled"
-    return 100 * accepted / RUNS, 100 * stalled / RUNS, calls
+        blamed += result.claims[0].escalation_reason == "claim will not converge"
+    return 100 * accepted / RUNS, 100 * blamed / RUNS, calls
 
 
 def within(bounds: tuple[float, float] | None, *figures: float) -> bool:
@@ -69,21 +69,19 @@ async def main() -> int:
     row = "{:>4} {:>9} {:>8} {:>9} {:>8} {:>11} {:>11} {:>7}  {}".format
     print(f"{RUNS:,} runs for each p, seed {SEED}")
     print(
-        row(
-            "p", "accepted", "target", "stalled", "target", "mean calls", "most calls", "target", ""
-        )
+        row("p", "accepted", "target", "blamed", "target", "mean calls", "most calls", "target", "")
     )
     missed = False
     for p, target in TARGETS.items():
-        accepted, stalled, calls = await measure(p)
+        accepted, blamed, calls = await measure(p)
         met = (
             within(target.accepted, accepted)
-            and within(target.stalled, stalled)
+            and within(target.blamed, blamed)
             and within(target.calls, *calls)
         )
         missed |= not met
         cells = [f"{accepted:.2f}%", wanted(target.accepted, "%")]
-        cells += [f"{stalled:.2f}%", wanted(target.stalled, "%")]
+        cells += [f"{blamed:.2f}%", wanted(target.blamed, "%")]
         cells += [f"{sum(calls) / RUNS:.1f}", str(max(calls)), wanted(target.calls)]
         print(row(f"{p:g}", *cells, "ok" if met else "MISSED"))
     return int(missed)

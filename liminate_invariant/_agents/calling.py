@@ -1,6 +1,7 @@
 """Calls an agent or a probe once, and turns whatever happens into an observation."""
 
 import inspect
+import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -15,9 +16,12 @@ from .._models.probe import PENDING, Probe, Reading
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, snapshot, writable
 from .._support.calls import call
+from .._support.processes import unfinished_output
+from .._support.text import tail, uncoloured
 from .._telemetry.tracing import span
 
 _MAX_DETAIL = 16_000
+_MAX_UNFINISHED = 3_000
 _MAX_FAILING = 1_000
 
 # A function that wraps a command-line tool often ends in `sys.exit`, which must not end the host.
@@ -96,11 +100,14 @@ async def measure(name: str, probe: Probe, answer: dict[str, Any] | None) -> Sam
 
 
 async def _sample(probe: Probe, answer: dict[str, Any] | None) -> Sample:
-    try:
-        arguments = () if answer is None else (answer,)
-        return _as_sample(await within(probe.timeout, "The probe", probe.fn, *arguments))
-    except USER_ERRORS as error:
-        return Sample(error=ErrorInfo.of(error))
+    arguments = () if answer is None else (answer,)
+    with unfinished_output() as printed:
+        try:
+            return _as_sample(await within(probe.timeout, "The probe", probe.fn, *arguments))
+        except USER_ERRORS as error:
+            # What a command had printed when it was stopped shows where it hung.
+            detail = tail(uncoloured("\n".join(printed)).strip(), _MAX_UNFINISHED)
+            return Sample(error=ErrorInfo.of(error), detail=detail or None)
 
 
 def _as_sample(reading: object) -> Sample:
@@ -143,7 +150,10 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
             f"The probe {name!r} requires {', '.join(p.name for p in required)}. A probe takes no "
             "argument, or one by position: the agent's answer."
         )
-    return ProbeSpec(probe.samples, probe.independent, bool(required), probe.outcomes)
+    folder = None if probe.folder is None else writable(os.path.realpath(probe.folder))
+    return ProbeSpec(
+        probe.samples, probe.independent, bool(required), probe.outcomes, probe.after, folder
+    )
 
 
 MEMBER: ContextVar[str | None] = ContextVar("invariant_member", default=None)

@@ -13,7 +13,7 @@ from .commands.replay import replay
 from .commands.report import report
 from .commands.run import resume, run
 from .exits import exit_status
-from .options.common import expand_groups
+from .options.common import ARGUMENTS, expand_groups
 from .streams import open_streams
 
 PROGRAM = "liminate-invariant"
@@ -43,4 +43,5 @@ def _root(
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     open_streams()
+    ARGUMENTS.set(sys.argv[1:] if args is None else args)
     sys.exit(exit_status(lambda: app(args, prog_name=PROGRAM, standalone_mode=False)))

@@ -1,6 +1,6 @@
 """Builds probes from their description in text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,10 @@ class ProbeConfig:
     samples: Repeated = None
     probe_timeout: Repeated = None
     independent: Repeated = None
+    after: Repeated = None
 
-    def load(self, cwd: Path) -> dict[str, Probe]:
-        """The probes by name, with commands set to run in `cwd`."""
+    def load(self, cwd: Path, typed: Sequence[str] = ()) -> dict[str, Probe]:
+        """The probes by name, with commands set to run in `cwd`, in the order of `typed`."""
         names: dict[str, str] = {}
         probes: dict[str, Probe] = {}
         for name, probe in self._declared(cwd):
@@ -42,7 +43,18 @@ class ProbeConfig:
                 near = did_you_mean(given, probes)
                 raise InputError(f"{flag}: there is no probe named {given!r}.{near}")
             probes[known] = _build(f"{flag} {given}", Probe, probes[known], **setting)
-        return probes
+        for _, name, other in _pairs("--after", "OTHER", self.after):
+            if (known := names.get(normalize_key(name))) is None:
+                raise InputError(
+                    f"--after: there is no probe named {name!r}.{did_you_mean(name, probes)}"
+                )
+            probes[known] = Probe(probes[known], after=[*probes[known].after, other])
+        return dict(sorted(probes.items(), key=lambda pair: self._place(pair[0], typed)))
+
+    def _place(self, name: str, typed: Sequence[str]) -> int:
+        kinds = self.probe, self.probe_output, self.probe_json, self.probe_junit, self.probe_python
+        own = {t for given in kinds for t in given or () if t.partition("=")[0].strip() == name}
+        return next((n for n, word in enumerate(typed) if {word, word.partition("=")[2]} & own), 0)
 
     @property
     def run_commands(self) -> bool:

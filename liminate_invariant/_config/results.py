@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from .._contract import Contract
 from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._formats.checkpoint import load
+from .._models.checkpoints import FORMAT_VERSION
 from .._models.errors import InputError, first_fault
 from .._models.replays import Replay
 from .._models.result import InvariantResult
@@ -18,8 +19,6 @@ from .._runtime import replay as replaying
 from .._support.files import TextLine
 from .contract import ContractConfig
 from .files import MAX_BYTES, name_of, parse_json_object, read_bytes
-
-_VERSION = InvariantResult.model_fields["format_version"].default
 
 
 def read_result(path: Path) -> InvariantResult:
@@ -31,10 +30,10 @@ def parse_result(content: bytes, path: Path) -> InvariantResult:
     data = parse_json_object(content, path)
     if "format_version" not in data:
         raise _not_a_result(path, "it has no format_version")
-    if type(version := data["format_version"]) is not int or version != _VERSION:
+    if type(version := data["format_version"]) is not int or not 1 <= version <= FORMAT_VERSION:
         raise InputError(
             f"{name_of(path)} has format_version {brief(version)}, and this release reads only "
-            f"{_VERSION}.\nhint: read it with the release that wrote it."
+            f"1 to {FORMAT_VERSION}.\nhint: read it with the release that wrote it."
         )
     try:
         # Strictly, or "converged": "yes" would read as true. Only from JSON is text then a date.

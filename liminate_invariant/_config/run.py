@@ -124,9 +124,11 @@ class RunConfig:
     proposer: ProposerConfig
     options: Options
     """Those that are plain values, and need no loading."""
+    typed: Sequence[str] = ()
+    """The command line, if the description is from one."""
 
     def prepare(self, cwd: Path, load_tracker: TrackerLoader) -> Setup:
-        probes = self.probes.load(cwd)
+        probes = self.probes.load(cwd, self.typed)
         rules = self.contract.load(list(probes))
         agent, options = self._load(rules, cwd, load_tracker(rules.contract, list(probes)))
         return prepare(rules.contract, agent, self.agent.goal, probes, options)
@@ -139,13 +141,13 @@ class RunConfig:
         hint: str | None,
         more_cycles: int | None,
     ) -> Setup:
-        restored = self._restore(stored, probes := self.probes.load(cwd))
+        restored = self._restore(stored, probes := self.probes.load(cwd, self.typed))
         rules = restored.rules
         agent, options = self._load(rules, cwd, load_tracker(rules.contract, list(probes)))
         return prepare_restored(restored, agent, options, hint, more_cycles)
 
     def prepare_batch(self, base: Path, tracker: str | None) -> BatchSetup:
-        probes = self.probes.load(base)
+        probes = self.probes.load(base, self.typed)
         rules = self.contract.load(list(probes))
         contract, (agent, options) = rules.contract, self._load(rules, base, None)
         if tracker is not None:
@@ -158,7 +160,10 @@ class RunConfig:
             if (cwd := base / job.cwd) != base:
                 if not os.path.isdir(cwd):
                     raise InputError(f'"cwd": there is no folder {job.cwd}.')
-                its_agent, its_probes = self.agent.load(rules, cwd), self.probes.load(cwd)
+                its_agent, its_probes = (
+                    self.agent.load(rules, cwd),
+                    self.probes.load(cwd, self.typed),
+                )
             if earlier is None:
                 return prepare(contract, its_agent, job.goal, its_probes, options)
             checkpoint = earlier.checkpoint

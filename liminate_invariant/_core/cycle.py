@@ -13,9 +13,15 @@ from .._models.reports import CycleReport
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
-from .feedback import claim_failure, find_misreports, misreport_failure, reply_failures
+from .feedback import (
+    claim_failure,
+    find_misreports,
+    misreport_failure,
+    probe_failure,
+    reply_failures,
+)
 from .sampling import PASSES, ClaimEvaluator, ProbePlan, Standing
-from .stalls import fingerprint, repetition
+from .stalls import repetition
 from .state import ClaimProgress, Cycle, State
 
 
@@ -23,7 +29,7 @@ def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
     last = state.history[-1] if state.history else None
     # A cycle whose agent was cut off is begun again, and its notes are there already.
     for progress in state.progress if state.phase != "asking" else ():
-        if progress.state in FAILING:
+        if progress.state in FAILING or (progress.state in TOLD and progress.cause is None):
             progress.corrections.append(
                 clip(f"cycle {state.cycle.number}: {progress.message}", 200)
             )
@@ -46,6 +52,8 @@ def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
 
 
 FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
+TOLD = (*FAILING, ClaimState.UNKNOWN)
+"""The agent is told of such a claim, and is asked again unless the claim has been given up."""
 _UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)
 
 
@@ -75,7 +83,7 @@ def close_cycle(
     if state.probes and any(standing.state in _UNSETTLED for standing in standings):
         cycle.progress_before = copy.deepcopy(state.progress)
     claims = zip(plan.rules.claims, plan.probes_of, standings, state.progress, strict=True)
-    for claim, probes, standing, progress in claims:
+    for index, (claim, probes, standing, progress) in enumerate(claims):
         marks = [True] if standing is PASSES else [verdict.passed for verdict in standing.verdicts]
         states[claim.name], verdicts[claim.name] = standing.state, marks
         progress.passes, progress.samples, progress.message = marks.count(True), len(marks), None
@@ -84,7 +92,12 @@ def close_cycle(
                 claim_failure(claim, standing, {p: evaluator.series[p] for p in probes})
             )
             progress.message = failures[-1]["message"]
-        _advance(progress, standing, state, out_of_time)
+        broken = evaluator.mendable(index) if standing.state is ClaimState.UNKNOWN else []
+        if broken:
+            failures.append(probe_failure(claim, broken))
+        steady = broken or standing.state is ClaimState.STABLE_FAIL
+        failure = evaluator.fingerprint(index, standing) if steady else None
+        _advance(progress, standing, failure, state, out_of_time)
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
     failures[:0] = cycle.findings.failures
     if failures:
@@ -128,13 +141,22 @@ def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
             progress.samples += len(verdicts)
 
 
-def _advance(progress: ClaimProgress, standing: Standing, state: State, out_of_time: bool) -> None:
+def _advance(
+    progress: ClaimProgress,
+    standing: Standing,
+    failure: str | None,
+    state: State,
+    out_of_time: bool,
+) -> None:
+    """`failure` is the fingerprint of a failure that the agent may mend."""
     cause = None
     if standing.state is PASSES.state:
         progress.failed_on.append(None)
-    elif standing.state is ClaimState.STABLE_FAIL:
-        progress.failed_on.append(fingerprint(standing.verdicts[0]))
+    elif failure is not None:
+        progress.failed_on.append(failure)
         cause = repetition(progress.failed_on, state.policy)
+        if standing.state is ClaimState.UNKNOWN:
+            cause, progress.message = cause and Cause.PROBE_ERROR, standing.why
     elif standing.state is ClaimState.FLAKY:
         # Failures from before the ground shook may have been the ground's, so they stop counting.
         progress.failed_on.clear()

@@ -44,6 +44,21 @@ def claim_failure(claim: Claim, standing: Standing, probes: dict[str, ProbeSampl
     return cast(Failure, {**failure, **verdict.engine})
 
 
+def probe_failure(claim: Claim, probes: list[ProbeSamples]) -> Failure:
+    """The failure of a claim whose probes could not measure what the agent left."""
+    names = ", ".join(series.name for series in probes)
+    return {
+        "claim": claim.name,
+        "line": claim.line,
+        "kind": "claim",
+        "status": "PROBE_ERROR",
+        "message": f"{names} could not be measured on your work. The detail shows why.",
+        "inputs": list(claim.inputs),
+        "values": {},
+        "detail": "\n".join(series.fault or "" for series in probes),
+    }
+
+
 def reply_failures(cycle: Cycle) -> list[Failure]:
     problems = [(None, cycle.problem), *((name, m.problem) for name, m in cycle.members.items())]
     return [

@@ -21,7 +21,7 @@ a run can be stored after any cycle, and the same observations always give the s
 
     phase       commands under way                       the work is in
     asking      Ask; Measure for independent probes      cycle.open_cycle
-    probing     Measure, until no claim needs a sample   sampling.ClaimEvaluator
+    probing     Measure, until no claim needs a sample   sampling, ordering
     reporting   Report. A checkpoint is made here.       cycle.close_cycle, stalls, feedback
     consulting  Consult, if the run has a proposer       feedback.consultation
     done        none                                     outcomes.build_result
@@ -46,7 +46,7 @@ from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
 from .cycle import (
-    FAILING,
+    TOLD,
     EvidenceCollector,
     abandon_cycle,
     close_cycle,
@@ -103,6 +103,8 @@ class Machine:
         self._emit = self._events.emit
         self._collector = collector
         self._freeze = freeze
+        self._reports: list[CycleReport] = []
+        """The history for checkpoints: one list for all, of copies that do not refer back to it."""
 
     def step(self, observation: Observation) -> tuple[list[Command], list[Event]]:
         commands = self._dispatch(observation)
@@ -197,12 +199,9 @@ class Machine:
         if not state.probes:
             return commands
         # Fewest samples first: a probe that is behind must be under way before its pair is asked.
-        for name in sorted(state.probes, key=lambda name: len(self._evaluator.series[name])):
-            if (
-                state.budget_remaining != 0
-                and name not in cycle.in_flight
-                and self._evaluator.due(name)
-            ):
+        series = self._evaluator.series
+        for name in sorted(self._evaluator.ready(), key=lambda name: len(series[name])):
+            if state.budget_remaining != 0 and not self._evaluator.is_ahead(name):
                 state.probe_calls += 1
                 cycle.in_flight.append(name)
                 answer = copy_json(cycle.answer) if state.probes[name].takes_answer else None
@@ -217,7 +216,9 @@ class Machine:
         state.history.append(report)
         state.values = self._evaluator.values()
         state.phase = "reporting"
-        report._keep_state(self._rules.contract.text, self._freeze(state), state.history[:-1])
+        self._reports = self._reports or state.history[:-1]
+        self._reports.append(report.model_copy())
+        report._keep_state(self._rules.contract.text, self._freeze(state), self._reports)
         self._events.cycle_closed(self._plan.rules, report)
         return report
 
@@ -241,7 +242,7 @@ class Machine:
         return self._begin_cycle()
 
     def _another_cycle(self) -> bool:
-        mendable = any(t.state in FAILING and t.cause is None for t in self.state.progress)
+        mendable = any(p.state in TOLD and p.cause is None for p in self.state.progress)
         return (mendable or bool(self.state.cycle.findings.failures)) and self._spent() is None
 
     def _spent(self) -> Cause | None:

@@ -66,6 +66,8 @@ def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> C
         status = ClaimStatus.ESCALATED
         reason, cause = _blame(progress, stop)
         message = message or _cut_off(progress)
+        if cause is Cause.FLAKY and progress.state is not ClaimState.FLAKY:
+            message += " It was flaky earlier in this run."
         cycles = cycles if progress.cause else state.cycle.number
     members = state.cycle.members or (
         state.history[-1].members if cut_off and state.history else None
@@ -96,7 +98,11 @@ def _blame(progress: ClaimProgress, stop: Cause | None) -> tuple[EscalationReaso
     if progress.state is ClaimState.FLAKY:
         return EscalationReason.GROUND, Cause.FLAKY
     if progress.state is ClaimState.UNKNOWN:
-        return EscalationReason.GROUND, progress.cause
+        return EscalationReason.GROUND, progress.cause or Cause.PROBE_ERROR
+    # Unless it has stalled since, its failures may be more of the same bad luck.
+    unproven = progress.state is ClaimState.STABLE_FAIL and progress.cause is None
+    if progress.was_flaky and unproven and stop is not Cause.AGENT_ERROR:
+        return EscalationReason.GROUND, Cause.FLAKY
     return EscalationReason.CLAIM, progress.cause or stop
 
 

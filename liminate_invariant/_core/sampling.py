@@ -9,11 +9,14 @@ from .._models.reports import ErrorInfo, Sample
 from .._models.result import Basis
 from .._models.verdicts import Cause, ClaimState
 from .._support.strict_json import same
+from .ordering import Turn, may_begin
 from .stalls import fingerprint, repetition
 from .state import State
 
 
 class ProbePlan:
+    """Which claims read which probes, worked out once for a contract."""
+
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.probes}
@@ -44,13 +47,15 @@ plan_for = cached_per_contract(ProbePlan, lambda rules: rules.contract.text)
 
 # With a space, so that it is the name of no exception that a probe might raise.
 INVALID_VALUE = "invalid value"
+# Any other error, such as a command that cannot start, says nothing of the agent's work.
+_RAN = ("ProbeError", "TimeoutError")
 
 
 class ProbeSamples:
     """One probe's samples in one cycle."""
 
     def __init__(self, name: str, rules: Rules) -> None:
-        self._name = name
+        self.name = name
         self._rules = rules
         self._just_failed = False
         self.samples: list[Sample] = []
@@ -59,6 +64,8 @@ class ProbeSamples:
         """Per usable sample, its value's place in `distinct`: equal values are judged once."""
         self.broken: str | None = None
         """Why this probe is not called again in this cycle."""
+        self.fault: str | None = None
+        """The same with its output, if it ran and found nothing fit to be measured."""
         self.waiting: str | None = None
         """The same, where its ground is not there yet."""
 
@@ -66,16 +73,19 @@ class ProbeSamples:
         """Take a sample in, and return it as it should be recorded."""
         if sample.error is not None and sample.error.type != INVALID_VALUE:
             if self._just_failed:
-                self.broken = f"The probe {self._name} failed twice: {sample.error}"
+                self.broken = f"The probe {self.name} failed twice: {sample.error}"
+                if sample.error.type in _RAN:
+                    self.fault = f"{sample.error.message}\n{sample.detail or ''}".strip()
             self._just_failed = True
             return sample
         self._just_failed = False
         if sample.pending:
-            self.waiting = f"The probe {self._name} is pending. {sample.detail or ''}".strip()
+            self.waiting = f"The probe {self.name} is pending. {sample.detail or ''}".strip()
             return sample
-        value = self._rules.read(self._name, sample.value)
+        value = self._rules.read(self.name, sample.value)
         if isinstance(value, Invalid):
-            self.broken = f"The probe {self._name} gave an invalid value: {value.why}"
+            self.broken = f"The probe {self.name} gave an invalid value: {value.why}"
+            self.fault = f"{value.why}\n{sample.detail or ''}".strip()
             error = ErrorInfo(type=INVALID_VALUE, message=value.why)
             return sample.model_copy(update={"error": error})
         key = next((i for i, seen in enumerate(self.distinct) if same(seen, value)), None)
@@ -161,20 +171,29 @@ class ClaimEvaluator:
         valid = {name: v for name, v in self.given.items() if not isinstance(v, Invalid)}
         return valid | self.ground()
 
-    def due(self, probe: str) -> bool:
-        """Whether a probe that is idle should be called now."""
+    def ready(self) -> list[str]:
+        """The probes that owe a sample, and that no other probe holds back."""
+        in_flight = self._state.cycle.in_flight
+        unfinished = {
+            name: Turn(spec, len(self.series[name]), self._quota(name, confirm=False))
+            for name, spec in self._state.probes.items()
+            if name in in_flight or self._owes(name)
+        }
+        return may_begin(unfinished, in_flight)
+
+    def is_ahead(self, probe: str) -> bool:
+        """Paired probes keep in step, so that which samples are taken does not depend on timing."""
+        linked, taken = self._plan.linked[probe], len(self.series[probe])
+        return any(len(self.series[p]) < taken for p in self._state.cycle.in_flight if p in linked)
+
+    def _owes(self, probe: str) -> bool:
         series = self.series[probe]
         if series.broken or series.waiting or probe in self._sated:
             return False
         if self._state.phase == "asking":
             spec = self._state.probes[probe]
-            early = spec.independent and not spec.takes_answer
+            early = spec.independent and not spec.takes_answer and not spec.after
             return early and len(series) < self._quota(probe, confirm=False)
-        # Paired probes keep in step, so that which samples are taken does not depend on timing.
-        linked = self._plan.linked[probe]
-        behind = (self.series[p] for p in self._state.cycle.in_flight if p in linked)
-        if any(len(other) < len(series) for other in behind):
-            return False
         if any(probe in self.standing(index).short for index in self._plan.readers[probe]):
             return True
         self._sated.add(probe)
@@ -196,10 +215,27 @@ class ClaimEvaluator:
         progress = self._state.progress[index]
         standing = self._weigh(index, confirm=progress.was_flaky)
         if standing.state is ClaimState.STABLE_FAIL and not progress.was_flaky:
-            course = [*progress.failed_on, fingerprint(standing.verdicts[0])]
+            course = [*progress.failed_on, self.fingerprint(index, standing)]
             if repetition(course, self._state.policy) in (Cause.STALLED, Cause.OSCILLATING):
                 return self._weigh(index, confirm=True)
         return standing
+
+    def fingerprint(self, index: int, standing: Standing) -> str:
+        """Of a claim that fails in every sample, or whose probe the agent's work has broken."""
+        series = [self.series[name] for name in self._plan.probes_of[index]]
+        if standing.state is ClaimState.UNKNOWN:
+            return fingerprint(None, [one.fault for one in series if one.fault])
+        firsts = [one.samples[0] for one in series if one]
+        details = [text for sample in firsts for text in (sample.detail or "", *sample.failing)]
+        return fingerprint(standing.verdicts[0].values, details)
+
+    def mendable(self, index: int) -> list[ProbeSamples]:
+        """The claim's probes that gave no value, if the agent's work may be the cause for all."""
+        names = [name for name in self._plan.probes_of[index] if self.series[name].broken]
+        specs = [self._state.probes[name] for name in names]
+        series = [self.series[name] for name in names]
+        in_reach = all(spec.folder is not None and not spec.independent for spec in specs)
+        return series if in_reach and all(one.fault for one in series) else []
 
     def _weigh(self, index: int, *, confirm: bool) -> Standing:
         probes = self._plan.probes_of[index]

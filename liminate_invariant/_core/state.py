@@ -24,6 +24,9 @@ class ProbeSpec:
     independent: bool = False
     takes_answer: bool = False
     outcomes: tuple[str, ...] = ()
+    after: tuple[str, ...] | None = None
+    """None in a Temporal history of format 1, which must replay with its probes in any order."""
+    folder: str | None = None
 
 
 @dataclass(slots=True)

@@ -12,13 +12,14 @@ from datetime import date
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
+import zstandard
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from liminate_coverage import Evidence, Mode
 
 from .._contract import Rules, with_handlers
 from .._core.state import State
-from .._models.checkpoints import unseal
+from .._models.checkpoints import FORMAT_VERSION, FormatVersion, unseal
 from .._models.errors import CheckpointError, InvariantError
 from .._models.evidence import Drift
 from .._models.exchange import STORED, Failure, MemberReport, Usage
@@ -29,6 +30,7 @@ from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
 
 _STATE = TypeAdapter(State)
+_WORTH_PACKING = 8_000
 _MISMATCH = "The run's stored state does not match its contract and history."
 _Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
 
@@ -48,6 +50,8 @@ class _StoredProbe(_Schema):
     independent: bool
     takes_answer: bool
     outcomes: list[str]
+    after: list[str] | None = None
+    folder: str | None = None
 
 
 class _StoredProgress(_Schema):
@@ -105,6 +109,8 @@ class _StoredLedger(_Schema):
 
 
 class _StoredState(_Schema):
+    format_version: FormatVersion = 1
+    """Format 1 has no such key."""
     run_id: str
     run_date: date
     policy: PolicyOptions
@@ -154,8 +160,61 @@ def freeze(state: State) -> Callable[[], str]:
     return partial(_write, _STATE.dump_json(state, exclude={"history"}))
 
 
+class Freezer:
+    """`freeze` for the cycles of one run, in memory that grows only by what changed.
+
+    Every cycle's report can give its checkpoint, and each holds the agent's whole memory. So a
+    large copy is kept as its difference from the next.
+    """
+
+    def __init__(self) -> None:
+        self._last: _Copy | None = None
+
+    def __call__(self, state: State) -> Callable[[], str]:
+        new = _Copy(_STATE.dump_json(state, exclude={"history"}))
+        if self._last is not None:
+            self._last.rest_on(new)
+        self._last = new
+        return new.text
+
+
+class _Copy:
+    def __init__(self, data: bytes) -> None:
+        self._kept: tuple[bytes, _Copy | None] = data, None
+
+    def rest_on(self, later: "_Copy") -> None:
+        data, base = self._kept[0], later._kept[0]
+        if len(data) > _WORTH_PACKING:
+            # A window and a table that cover the whole of the later copy.
+            bits = min(max(len(data) + len(base), 1 << 16).bit_length(), 27)
+            limits = zstandard.ZstdCompressionParameters(
+                window_log=bits,
+                hash_log=bits - 2,
+                strategy=zstandard.STRATEGY_DFAST,
+                chain_log=10,
+                search_log=1,
+                min_match=7,
+            )
+            packer = zstandard.ZstdCompressor(dict_data=_as_base(base), compression_params=limits)
+            self._kept = bytes(memoryview(packer.compress(data))), later
+
+    def text(self) -> str:
+        differences, (data, later) = [], self._kept
+        while later is not None:
+            differences.append(data)
+            data, later = later._kept
+        for difference in reversed(differences):
+            data = zstandard.ZstdDecompressor(dict_data=_as_base(data)).decompress(difference)
+        return _write(data)
+
+
+def _as_base(data: bytes) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(data, zstandard.DICT_TYPE_RAWCONTENT)
+
+
 def _write(copy: bytes, schema: type[_StoredState] = _StoredState) -> str:
     stored = schema.model_validate_json(copy, by_name=True, by_alias=False)
+    stored.format_version = FORMAT_VERSION
     return stored.model_dump_json(by_alias=True)
 
 
@@ -164,7 +223,7 @@ def load(text: str, schema: type[_StoredState] = _StoredState) -> State:
         stored = schema.model_validate_json(text, context=STORED)
     except ValidationError as error:
         raise _refusal("The run's stored state", error) from None
-    return _STATE.validate_python(stored.model_dump(exclude={"no_history"}))
+    return _STATE.validate_python(stored.model_dump(exclude={"format_version", "no_history"}))
 
 
 def dump_new(state: State) -> Any:
@@ -191,13 +250,17 @@ def restore(checkpoint: object) -> tuple[str, State]:
 
 def _refusal(what: str, error: ValidationError) -> CheckpointError:
     faults = error.errors(include_input=False)
-    fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
+    fault = min(
+        faults, key=lambda f: (f["loc"] != ("format_version",), f["type"] != "extra_forbidden")
+    )
     key = json.dumps(clip(".".join(map(str, fault["loc"])), 200))
     if fault["type"] == "extra_forbidden":
         return CheckpointError(
             f"{what} has the key {key}, which this release does not know. "
             "Resume it with the release that wrote it, or a later one."
         )
+    if fault["loc"] == ("format_version",):
+        return CheckpointError(f"{what} has a format_version that this release does not read.")
     return CheckpointError(f"{what} cannot be read{f' at {key}' if fault['loc'] else ''}.")
 
 

@@ -3,13 +3,15 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from .errors import CheckpointError
 
-FORMAT_VERSION = 1
+FormatVersion = Literal[1, 2]
+"""Of results and checkpoints. Format 2 only adds keys, whose defaults say what format 1 meant."""
+FORMAT_VERSION: Final = 2
 
 
 class Contents(NamedTuple):
@@ -30,10 +32,10 @@ def unseal(checkpoint: object) -> Contents:
     if "checksum" not in envelope:
         raise CheckpointError("This is not a checkpoint. Pass result.checkpoint, not the result.")
     version = envelope.get("format_version")
-    if type(version) is not int or version != FORMAT_VERSION:
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         raise CheckpointError(
             f"The checkpoint has format_version {repr(version)[:40]}, and this release reads "
-            f"{FORMAT_VERSION}. Resume it with the release that wrote it, or a later one."
+            f"1 to {FORMAT_VERSION}. Resume it with the release that wrote it, or a later one."
         )
     for key in envelope.keys() - {"format_version", "checksum", *Contents._fields}:
         raise CheckpointError(

@@ -1,8 +1,10 @@
 """A probe's settings, and what it may return."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from .errors import OptionError
@@ -49,6 +51,10 @@ class Probe:
         independent: A promise that the agent cannot change what is measured, so that it can be
             sampled while the agent works.
         outcomes: Every text that it can give, so that a rule on any other is refused.
+        after: The names of probes that must have all their samples before this one begins.
+        folder: The folder that it measures and the agent works in, as a command probe's `cwd`. A
+            timeout or an unusable value is then the agent's to mend. Probes of one folder that take
+            one sample each run in the order given.
     """
 
     fn: Callable[..., Any]
@@ -56,6 +62,8 @@ class Probe:
     timeout: float
     independent: bool
     outcomes: tuple[str, ...]
+    after: tuple[str, ...]
+    folder: str | os.PathLike[str] | None
 
     def __init__(
         self,
@@ -65,23 +73,42 @@ class Probe:
         independent: bool | None = None,
         *,
         outcomes: Sequence[str] | None = None,
+        after: Sequence[str] | None = None,
+        folder: str | os.PathLike[str] | None = None,
     ) -> None:
         settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
-        settings |= {"independent": False, "outcomes": ()}
+        settings |= {"independent": False, "outcomes": (), "after": (), "folder": None}
         if isinstance(fn, Probe):
             settings = {name: getattr(fn, name) for name in settings}
             fn = fn.fn
         if not callable(fn):
             raise OptionError(f"A probe must be a function, not {type(fn).__name__}.")
-        if samples is not None:
-            settings["samples"] = check_count("samples", samples, least=1)
-        if timeout is not None:
-            settings["timeout"] = check_seconds("timeout", timeout)
-        if independent is not None:
-            settings["independent"] = check_flag("independent", independent)
-        if outcomes is not None:
-            if not isinstance(outcomes, list | tuple) or not all(type(o) is str for o in outcomes):
-                raise OptionError('outcomes must be a list of texts, such as ["up", "down"].')
-            settings["outcomes"] = tuple(outcomes)
+        given: dict[str, Any] = {"samples": samples, "timeout": timeout, "independent": independent}
+        given |= {"outcomes": outcomes, "after": after, "folder": folder}
+        for name, value in given.items():
+            if value is not None:
+                settings[name] = _CHECKS[name](name, value)
         for name, value in {"fn": fn, **settings}.items():
             object.__setattr__(self, name, value)
+
+
+def _texts(name: str, given: Sequence[str], example: str) -> tuple[str, ...]:
+    if not isinstance(given, list | tuple) or not all(type(text) is str for text in given):
+        raise OptionError(f"{name} must be a list of texts, such as {example}.")
+    return tuple(given)
+
+
+def check_path(name: str, path: object) -> object:
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise OptionError(f"{name} must be a path, not {type(path).__name__}.")
+    return path
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "samples": partial(check_count, least=1),
+    "timeout": check_seconds,
+    "independent": check_flag,
+    "outcomes": partial(_texts, example='["up", "down"]'),
+    "after": partial(_texts, example='["tests"]'),
+    "folder": check_path,
+}

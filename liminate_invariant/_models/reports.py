@@ -120,10 +120,10 @@ class CycleReport(Record):
         """Text from which `resume` goes on after this cycle. Storing it is up to you."""
         if self._stored.held is None:
             raise CheckpointError("A report that was stored has no checkpoint, but its result has.")
-        contract, dump_state, earlier = self._stored.held
-        return seal(contract, dump_state(), [*earlier, self])
+        contract, dump_state, history = self._stored.held
+        return seal(contract, dump_state(), history[: self.cycle])
 
     def _keep_state(
-        self, contract: str, dump_state: Callable[[], str], earlier: list["CycleReport"]
+        self, contract: str, dump_state: Callable[[], str], history: list["CycleReport"]
     ) -> None:
-        self._stored = _Live((contract, dump_state, earlier))
+        self._stored = _Live((contract, dump_state, history))

@@ -9,7 +9,7 @@ from pydantic import Field
 from liminate_coverage import CoverageReport, Evidence
 
 from .base import Record
-from .checkpoints import seal
+from .checkpoints import FORMAT_VERSION, FormatVersion, seal
 from .errors import NotConvergedError
 from .exchange import Failure, Usage
 from .proposals import Decision
@@ -57,7 +57,7 @@ class SkippedRule(Record):
 class InvariantResult(Record):
     """What a run found. It survives JSON unchanged, and is true only if the run converged."""
 
-    format_version: Literal[1] = 1
+    format_version: FormatVersion = FORMAT_VERSION
     run_id: str
     run_date: date
     """The UTC day on which the run began, against which date windows were applied."""

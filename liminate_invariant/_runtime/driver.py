@@ -22,7 +22,7 @@ from .._core.messages import (
 )
 from .._coverage.runs import RunCoverage
 from .._effects.guard import without_ledgers
-from .._formats.checkpoint import freeze
+from .._formats.checkpoint import Freezer
 from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
@@ -50,7 +50,7 @@ class Driver:
         self._machine = Machine(
             setup.rules,
             setup.state,
-            freeze,
+            Freezer(),
             listening=bool(feed or self._trace) or self._log.listening,
             collector=self._link,
         )

@@ -1,6 +1,8 @@
 """Checks a caller's arguments and gathers them, before anything runs."""
 
 import contextlib
+import dataclasses
+import graphlib
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -20,7 +22,7 @@ from .._contract import (
     texts_compared_with,
 )
 from .._core.messages import Proceed, Resumed
-from .._core.state import State
+from .._core.state import ProbeSpec, State
 from .._coverage.tracker import CoverageTracker
 from .._formats.checkpoint import check_fits, restore
 from .._models.errors import CheckpointError, OptionError, did_you_mean
@@ -99,9 +101,34 @@ def assemble(
         check_outcomes(rules, name, probe.outcomes)
     if isinstance(agent, Team):
         agent._check(rules.inputs, bound)
-    state.probes = {name: describe_probe(name, probe) for name, probe in bound.items()}
+    specs = {name: describe_probe(name, probe) for name, probe in bound.items()}
+    state.probes = resolve_order(specs, probes)
     state.has_proposer = options.get("narratia") is not None
     return Setup(rules, state, agent, bound, options, first)
+
+
+def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[str, ProbeSpec]:
+    """The specs, with each `after` checked and spelled as the inputs are.
+
+    `given` also has the probes that no claim in force reads today, which nothing waits for.
+    """
+    inputs, known = {normalize_key(name): name for name in specs}, list(given)
+    resolved = {}
+    for name, spec in specs.items():
+        keys = [normalize_key(other) for other in spec.after or ()]
+        for other in set(keys) - inputs.keys() - set(map(normalize_key, known)):
+            raise OptionError(
+                f"{name} is to run after {other!r}, which is no probe.{did_you_mean(other, known)}"
+            )
+        after = tuple(inputs[key] for key in keys if key in inputs)
+        resolved[name] = dataclasses.replace(spec, after=after) if keys else spec
+    if order := {name: spec.after for name, spec in resolved.items() if spec.after}:
+        try:
+            graphlib.TopologicalSorter(order).prepare()
+        except graphlib.CycleError as error:
+            circle = " before ".join(error.args[1])
+            raise OptionError(f"These probes wait for each other: {circle}.") from None
+    return resolved
 
 
 def check_options(options: Options) -> dict[str, Any]:

@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import anyio
@@ -28,6 +29,20 @@ class Finished:
     stderr: str
     truncated: bool
     """Whether the start of `stdout` was dropped."""
+
+
+_UNFINISHED: ContextVar[list[str]] = ContextVar("unfinished_output")
+
+
+@contextlib.contextmanager
+def unfinished_output() -> Iterator[list[str]]:
+    """Collects what was printed by any command that is cancelled inside this block."""
+    printed: list[str] = []
+    token = _UNFINISHED.set(printed)
+    try:
+        yield printed
+    finally:
+        _UNFINISHED.reset(token)
 
 
 async def run_command(
@@ -80,6 +95,9 @@ async def _run(
         process = await start()
     try:
         returncode = await _converse(process, stdin, out, err)
+    except anyio.get_cancelled_exc_class():
+        _UNFINISHED.get([]).extend((out.text(), err.text()))
+        raise
     finally:
         _kill_group(process)
         with anyio.move_on_after(10 * _GRACE, shield=True):

@@ -5,19 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from .._models.errors import OptionError
 from .._models.policy import check_flag
-from .._models.probe import PENDING, Probe, Reading
+from .._models.probe import PENDING, Probe, Reading, check_path
 from .._support.processes import DEFAULT_LIMIT, StrPath, run_command
 from .._support.strict_json import BadJSON, loads
 from .._support.text import tail, uncoloured
-from ._shared import (
-    MAX_DETAIL,
-    PASS_OR_FAIL,
-    ProbeError,
-    check_argv,
-    check_path,
-    check_texts,
-    ending,
-)
+from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_argv, check_texts, ending
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")
 
@@ -56,7 +48,7 @@ def command(
             return Reading(PENDING, ending(finished))
         return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
 
-    return Probe(measure, samples, timeout, independent, outcomes=PASS_OR_FAIL)
+    return Probe(measure, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
 
 
 def output(
@@ -104,4 +96,4 @@ def output(
         except BadJSON as error:
             raise ProbeError(f"The command's output is not valid JSON: {error}.") from None
 
-    return Probe(measure, samples, timeout, independent)
+    return Probe(measure, samples, timeout, independent, folder=cwd or ".")

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .._models.errors import OptionError
-from .._models.probe import Probe, Reading
+from .._models.probe import Probe, Reading, check_path
 from .._support.calls import call
 from .._support.processes import Finished, StrPath, run_command
 from .._support.text import uncoloured
 from ._junit_xml import Case, Report, read_report
-from ._shared import MAX_DETAIL, ProbeError, check_argv, check_path, check_texts, ending
+from ._shared import MAX_DETAIL, ProbeError, check_argv, check_texts, ending
 
 PLACEHOLDER = "{report}"
 _TRACES = 3
@@ -69,7 +69,7 @@ def junit(
         with tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True) as folder:
             return await run_into(Path(folder, "report.xml"))
 
-    return Probe(measure, samples, timeout, independent)
+    return Probe(measure, samples, timeout, independent, folder=cwd or ".")
 
 
 def _remove_stale(path: Path) -> None:

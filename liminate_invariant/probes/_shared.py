@@ -32,11 +32,6 @@ def check_argv(argv: Sequence[StrPath]) -> list[str]:
     return [os.fsdecode(word) for word in argv]
 
 
-def check_path(option: str, path: StrPath | None) -> None:
-    if path is not None and not isinstance(path, str | os.PathLike):
-        raise OptionError(f"{option} must be a path, not {type(path).__name__}.")
-
-
 def check_texts(option: str, given: Mapping[str, str] | None) -> dict[str, str] | None:
     if given is None:
         return None

@@ -40,7 +40,7 @@ def test_a_flaky_cycle_clears_the_stall_history(start):
     run = start(TESTS, ["tests"])
     for samples in ([F] * 3, [F] * 3, [F, P], [F] * 9, [F] * 9):
         run.cycle(tests=samples)
-    assert run.ends == ["out_of_cycles"]
+    assert run.ends == ["flaky"]
 
 
 def test_an_unknown_cycle_clears_the_stall_history(start):

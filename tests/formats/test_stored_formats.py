@@ -77,7 +77,7 @@ async def test_a_checkpoint_goes_on_with_its_ledger_memory_and_handlers(result, 
 
 def test_a_state_is_written_with_the_keys_that_it_was_read_with(result):
     again = freeze(load(result.resume_state))()
-    assert json.loads(again) == json.loads(result.resume_state)
+    assert holds(json.loads(again), json.loads(result.resume_state))
 
 
 def records(value, path=()):

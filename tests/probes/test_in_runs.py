@@ -43,4 +43,4 @@ def test_what_was_not_measured_is_not_verified(suite_of, tmp_path):
     }
     result = invariant.run_sync(contract, lambda task: {}, probes=ground)
     assert [claim.cause for claim in result.claims] == ["probe_error"] * 3
-    assert result.total_cycles == 1
+    assert result.total_cycles == 3  # The agent hears of the two that ran.

@@ -120,7 +120,7 @@ async def test_a_deadline_while_probing_still_shows_the_cycle():
     result = await invariant.run(
         TWO, ScriptedAgent({}), probes=probes, timeout=0.5, on_cycle=shown.append
     )
-    assert ends(result) == ["deadline", "verified"]
+    assert ends(result) == ["deadline", "deadline"]  # The last lint waits for the first tests.
     assert shown == result.history
 
 

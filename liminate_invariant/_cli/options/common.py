@@ -3,7 +3,8 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -12,6 +13,9 @@ import typer
 
 from ..._config.contract import ContractConfig
 from ..._models.errors import InputError
+
+ARGUMENTS: ContextVar[Sequence[str]] = ContextVar("arguments")
+"""The command line as typed. The parser does not keep the order of different flags."""
 
 
 def option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:

@@ -11,7 +11,7 @@ from ..._config.probes import ProbeConfig
 from ..._config.run import AgentConfig, ProposerConfig, RunConfig
 from ..._models.errors import InputError
 from ..._runtime.setup import Options
-from .common import ContractFlags, panel
+from .common import ARGUMENTS, ContractFlags, panel
 from .policy import PolicyFlags, flag_for
 
 _AGENT = {
@@ -33,6 +33,7 @@ _PROBE = {
     "--samples NAME=N": "Take N samples of this probe for any verdict.",
     "--probe-timeout NAME=SECONDS": "Time for one sample of this probe.",
     "--independent NAME": "The agent cannot change what this probe reads.",
+    "--after NAME=OTHER": "Begin this probe once OTHER has all its samples.",
 }
 _PROPOSER = {
     "--narratia MODULE:NAME": "A Narratia, or a function from prompt to reply.",
@@ -69,4 +70,6 @@ class RunFlags:
             )
         self.agent.check_budget(tuning.get("token_budget"))
         options = cast(Options, dict(tuning, log_values=log_values))
-        return RunConfig(self.contract, self.agent, self.probes, self.proposer, options)
+        return RunConfig(
+            self.contract, self.agent, self.probes, self.proposer, options, ARGUMENTS.get(())
+        )
