@@ -5,12 +5,12 @@ PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile
 # Folders whose tests import a framework, or start a server or a process for nearly every test.
 SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends temporal
 
-.PHONY: demo test test-fast test-live test-install temporal lint docs bench bench-model
+.PHONY: demo test test-fast test-live test-install runners temporal lint docs bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
 
-test: .venv/.dev
+test: .venv/.dev runners
 	$(PYTEST)
 
 test-fast: .venv/.dev
@@ -21,6 +21,15 @@ test-live: .venv/.dev
 
 test-install: | $(BIN)/python
 	$(BIN)/python -m tools.check_install
+
+# Installs Jest and Vitest. Where there is no Node, the tests that need them skip.
+runners: $(if $(shell command -v npm),.tools/runners/.done)
+
+.tools/runners/.done: tests/runners/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)
+	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error
+	touch $@
 
 # Installs the server, without which `make test` skips the tests that need one.
 temporal: .venv/.dev

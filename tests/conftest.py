@@ -1,6 +1,8 @@
 import gc
 import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -50,3 +52,13 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def node_modules():
+    """The folder that holds Jest, jest-junit and Vitest. Their programs are in its `.bin`."""
+    folder = Path(__file__).resolve().parent.parent / ".tools" / "runners"
+    if not (shutil.which("node") and (folder / ".done").exists()):
+        stop = pytest.fail if os.environ.get("REQUIRE_NODE") else pytest.skip
+        stop("Needs Node, and the test runners that `make runners` installs.")
+    return folder / "node_modules"

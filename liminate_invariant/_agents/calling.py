@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -118,9 +118,13 @@ def _as_sample(reading: object) -> Sample:
         detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
     if reading.value is PENDING:
         return Sample(pending=True, detail=detail)
-    names = [reading.failing] if isinstance(reading.failing, str) else reading.failing
-    failing = sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
-    return Sample(value=snapshot(reading.value), detail=detail, failing=failing)
+    failing, flaky = _names(reading.failing), _names(reading.flaky)
+    return Sample(value=snapshot(reading.value), detail=detail, failing=failing, flaky=flaky)
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    return sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
 
 
 async def within(seconds: float | None, who: str, fn: Callable[..., Any], *args: Any) -> Any:

@@ -72,6 +72,7 @@ def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> C
     members = state.cycle.members or (
         state.history[-1].members if cut_off and state.history else None
     )
+    samples = state.history[-1].samples if state.history else {}
     return ClaimOutcome(
         name=claim.name,
         line=claim.line,
@@ -87,6 +88,7 @@ def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> C
         passes=progress.passes,
         samples=progress.samples,
         pass_rate_interval=wilson(progress.passes, progress.samples) if probes else None,
+        flaky=sorted({name for p in probes for s in samples.get(p, ()) for name in s.flaky}),
     )
 
 

@@ -32,11 +32,13 @@ class Reading:
         value: What the contract judges.
         detail: Text for the agent if a claim fails, such as the end of a log.
         failing: Names of the parts, such as tests, that failed. Feedback names those that flip.
+        flaky: Names of the parts that passed only when tried again. The result names them.
     """
 
     value: Any
     detail: str | None = None
     failing: Sequence[str] = ()
+    flaky: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True, init=False)

@@ -76,6 +76,7 @@ class Sample(Record):
     value: Any = None
     detail: str | None = None
     failing: list[str] = Field(default_factory=list)
+    flaky: list[str] = Field(default_factory=list)
     error: ErrorInfo | None = None
     pending: bool = False
 

@@ -44,6 +44,8 @@ class ClaimOutcome(Record):
     samples: int
     pass_rate_interval: tuple[float, float] | None = None
     """The 95% Wilson interval of the last cycle's pass rate, for a claim that was sampled."""
+    flaky: list[str] = Field(default_factory=list)
+    """Tests behind the claim that passed only when their runner tried again, in the last cycle."""
 
 
 class SkippedRule(Record):

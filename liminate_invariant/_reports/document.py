@@ -109,6 +109,8 @@ class JUnitCase:
     outcome: Literal["pass", "failure", "error", "skipped"]
     kind: str = ""
     message: str = ""
+    output: str = ""
+    """What to say of it, whatever its outcome."""
 
 
 @dataclass(frozen=True)

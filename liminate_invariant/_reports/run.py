@@ -35,6 +35,7 @@ _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.UNKNOWN: ("unknown", "open"),
     ClaimState.PENDING: ("pending", "open"),
 }
+_FLAKY_TESTS = "Flaky tests, which passed only when tried again"
 _BASES = {"probe": "measured", "agent": "on the agent's word", "mixed": "partly measured"}
 
 
@@ -105,13 +106,16 @@ def _cases(result: InvariantResult, verdict: Headline) -> Iterator[JUnitCase]:
         yield JUnitCase("effects", name, "failure", failure["status"], failure["message"])
     for claim in result.claims:
         name, message = f"line {claim.line}: {claim.name}", claim.message or ""
+        case = JUnitCase("claims", name, "pass")
+        if claim.flaky:
+            case = replace(case, output="\n".join([f"{_FLAKY_TESTS}:", *claim.flaky]))
         if claim.status is ClaimStatus.ESCALATED:
             message = f"{message}\n{last_detail(result, claim)}".strip()
-            yield JUnitCase("claims", name, "failure", str(claim.cause or claim.status), message)
+            kind = str(claim.cause or claim.status)
+            case = replace(case, outcome="failure", kind=kind, message=message)
         elif claim.status is ClaimStatus.PENDING:
-            yield JUnitCase("claims", name, "skipped", "pending", message)
-        else:
-            yield JUnitCase("claims", name, "pass")
+            case = replace(case, outcome="skipped", kind="pending", message=message)
+        yield case
     for rule in result.out_of_window:
         name = f"line {rule.line}: {rule.name}"
         yield JUnitCase("claims", name, "skipped", "not in force", rule.reason)
@@ -138,7 +142,9 @@ def problems(result: InvariantResult) -> list[Section]:
 
 def background(result: InvariantResult) -> list[Section]:
     members = result.usage_by_member.items()
+    flaky = sorted({name for claim in result.claims for name in claim.flaky})
     return non_empty(
+        Section(_FLAKY_TESTS, [Note("", name) for name in flaky], "flaky"),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
         Section("Guarded calls blocked earlier", _by_cycle(_blocked_earlier(result))),

@@ -17,6 +17,9 @@ from .document import (
     ValueChange,
 )
 
+# Some CI systems refuse a report without times. A result holds none, and 0 is how JUnit says so.
+_UNTIMED = "0"
+
 
 def to_html(report: Document) -> str:
     """One page that needs no network and no script."""
@@ -45,17 +48,20 @@ def to_junit(report: Document) -> str:
         "tests": str(outcomes.total()),
         "failures": str(outcomes["failure"]),
         "errors": str(outcomes["error"]),
+        "time": _UNTIMED,
     }
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, skipped=str(outcomes["skipped"]))
     for case in report.cases:
         names = {"classname": inert_line(case.group), "name": inert_line(case.name)}
-        element = SubElement(suite, "testcase", names)
+        element = SubElement(suite, "testcase", names, time=_UNTIMED)
         if case.outcome != "pass":
             message = inert(case.message)
             first_line = clip(message.partition("\n")[0])
             why = SubElement(element, case.outcome, type=inert_line(case.kind), message=first_line)
             why.text = message
+        if case.output:
+            SubElement(element, "system-out").text = inert(case.output)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 

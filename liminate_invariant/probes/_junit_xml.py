@@ -1,117 +1,234 @@
-"""Reads a JUnit XML report as a stream, keeping only counts and failures."""
+"""Reads JUnit XML as it is written. `_junit_runners.py` then corrects for who wrote it."""
 
-from collections import Counter
+import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, get_args
 from xml.parsers import expat
 
 from .._support.text import excerpt
 from ._shared import ProbeError
+from ._traces import shortened, summary
 
 MAX_BYTES = 64_000_000
-MAX_TRACE = 600
 _MAX_DEPTH = 100
-_UNNAMED = "(unnamed)"
 
-_ELEMENTS = {"skipped": "skipped", "failure": "failed", "error": "error"}
+Outcome = Literal["passed", "flaky", "skipped", "expected failure", "failed", "error"]
+"""From the best to the worst. A flaky test passed, but only when the runner tried it again."""
+
+_SUITES = ("testsuites", "testsuite")
+_FAULTS: dict[str, Outcome] = {
+    "failure": "failed",
+    "error": "error",
+    "rerunFailure": "failed",
+    "rerunError": "failed",
+    "flakyFailure": "flaky",
+    "flakyError": "flaky",
+}
 # GoogleTest and CTest may state an outcome in an attribute alone.
-_STATUSES = {
+_STATUSES: dict[str, Outcome] = {
     **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed"), "skipped"),
     **dict.fromkeys(("fail", "failed", "failure"), "failed"),
     "error": "error",
+    "flaky": "flaky",
 }
-_WORST_LAST = ("passed", "skipped", "failed", "error")
+_COLOUR = re.compile(rb"(?:\x1b|&#27;|&#x1[bB];)\[[0-9;]*+m")
+_MAYBE_NOT_XML = re.compile(
+    rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]|&#(?:([0-9]{1,7})|x([0-9a-fA-F]{1,6}));"
+)
+_NODE_TOTAL = re.compile(r" (pass|fail|cancelled|skipped|todo) ([0-9]{1,9}) ")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+
+
+class NotAReport(ProbeError):
+    """The file is XML of another kind."""
 
 
 @dataclass(slots=True)
 class Case:
+    """One test."""
+
     id: str
-    outcome: str = "passed"
+    """Its file, class and name, as far as the report gives them, joined by `::`."""
+    outcome: Outcome = "passed"
     message: str = ""
     trace: str = ""
+    file: str = ""
+    """Relative to the folder of the run, if it lies there. Empty if the report gives none."""
+    classname: str = ""
+    name: str = ""
+    instant: bool = False
+    """Whether its time is given as a bare 0."""
 
-    def worsen(self, outcome: str) -> None:
-        self.outcome = max(self.outcome, outcome, key=_WORST_LAST.index)
+    @property
+    def failing(self) -> bool:
+        return self.outcome in ("failed", "error")
+
+    def worsen(self, outcome: Outcome) -> None:
+        self.outcome = max(self.outcome, outcome, key=get_args(Outcome).index)
 
 
 @dataclass(slots=True)
-class Report:
-    counts: Counter[str] = field(default_factory=Counter)
-    failing: list[Case] = field(default_factory=list)
-    declares_failures: bool = False
-    """Whether a suite's own totals speak of a failure or an error."""
+class Suite:
+    attributes: dict[str, str]
+    cases: list[Case] = field(default_factory=list)
+    """Those directly inside it."""
+
+    def declared(self, total: str) -> int | None:
+        text = self.attributes.get(total, "").strip()
+        return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
+@dataclass(slots=True)
+class Listing:
+    """What one file lists."""
+
+    suites: list[Suite] = field(default_factory=list)
+    """The root comes first."""
+    wrapped: bool = False
+    """Whether the root is `testsuites`."""
+    node_totals: dict[str, int] = field(default_factory=dict)
+    """Node's runner closes its report with these, as comments."""
     interrupted: bool = False
-    """Whether a test has neither a name nor an outcome, as the one that pytest was stopped in."""
+    """Whether a test has neither a name attribute nor an outcome, as where pytest was stopped."""
 
 
-def read_report(path: Path) -> Report:
-    reader = _Reader()
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartDoctypeDeclHandler = _refuse_doctype
-    parser.StartElementHandler = reader.start
-    parser.EndElementHandler = reader.end
-    parser.CharacterDataHandler = reader.text
+def read_listing(path: Path, folder: Path) -> Listing:
+    """`folder` is where the tests ran."""
+    reader = _Reader(folder)
     try:
         with path.open("rb") as file:
             data = file.read(min(path.stat().st_size, MAX_BYTES) + 1)
         if len(data) > MAX_BYTES:
             raise ProbeError(f"The test report is larger than {MAX_BYTES:,} bytes.")
+        # Control characters are found among bytes, so a wide encoding must go first.
+        wide = not (encoding := json.detect_encoding(data)).startswith("utf-8")
+        data = data.decode(encoding).encode() if wide else data
+        data = _MAYBE_NOT_XML.sub(_spelled, _COLOUR.sub(b"", data))
+        parser = expat.ParserCreate("utf-8" if wide else None)
+        parser.buffer_text = True
+        parser.StartDoctypeDeclHandler = _refuse_doctype
+        parser.StartElementHandler = reader.start
+        parser.EndElementHandler = reader.end
+        parser.CharacterDataHandler = reader.text
+        parser.CommentHandler = reader.comment
         # In one piece: older expat re-reads a long token for each chunk.
         parser.Parse(data.lstrip(b" \t\r\n"), True)
     except (expat.ExpatError, LookupError, ValueError, OSError) as error:
         raise ProbeError(f"The test report cannot be read as XML: {error}.") from None
-    return reader.report
+    return reader.listing
 
 
-def _refuse_doctype(*_: object) -> None:
+def _spelled(match: re.Match[bytes]) -> bytes:
+    """Runners copy a test's text into the report, with characters that XML forbids."""
+    if not match.lastindex:
+        return match[0].decode().encode("unicode_escape")
+    code = int(match[1]) if match[1] else int(match[2], 16)
+    forbidden = code < 32 or 0xD800 <= code <= 0xDFFF or code in (0xFFFE, 0xFFFF)
+    return chr(code).encode("unicode_escape") if forbidden and code not in (9, 10, 13) else match[0]
+
+
+def _refuse_doctype(root: str, *_: object) -> None:
     # Entities can be declared nowhere else.
-    raise ProbeError("The test report has a DOCTYPE, which JUnit XML does not use.")
+    kind = ProbeError if root in _SUITES else NotAReport
+    raise kind("The test report has a DOCTYPE, which JUnit XML does not use.")
+
+
+@dataclass(slots=True)
+class _OpenCase:
+    case: Case
+    nameless: bool = False
+    todo: bool = False
+    text: list[str] = field(default_factory=list)
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.report = Report()
-        self.open: list[tuple[str, Case | None]] = []
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.listing = Listing()
+        self.suites: list[Suite] = []
+        self.open: list[tuple[str, _OpenCase | None]] = []
         """The open elements, each with the test that it belongs to."""
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
         tag = name.rpartition(":")[2]
-        if not self.open and tag not in ("testsuites", "testsuite"):
-            raise ProbeError(f"The test report is not JUnit XML: it starts <{excerpt(tag, 80)}>.")
+        if not self.open and tag not in _SUITES:
+            raise NotAReport(f"The test report is not JUnit XML: it starts <{excerpt(tag, 80)}>.")
         if len(self.open) >= _MAX_DEPTH:
             raise ProbeError(f"The test report is nested more than {_MAX_DEPTH} deep.")
-        case = self.open[-1][1] if self.open else None
-        if tag in ("testsuites", "testsuite"):
-            totals = (attributes.get(key, "") for key in ("failures", "errors"))
-            self.report.declares_failures |= any(total.strip(" 0") for total in totals)
+        test = self.open[-1][1] if self.open else None
+        if tag in _SUITES:
+            self.listing.wrapped |= tag == "testsuites"
+            self.suites.append(Suite(attributes))
+            self.listing.suites.append(self.suites[-1])
         elif tag == "testcase":
-            case = _case(attributes)
-        elif case is None and tag in ("failure", "error"):
-            case = Case("(outside any test)")
-        if case is not None and tag in _ELEMENTS:
-            case.worsen(_ELEMENTS[tag])
-            if tag != "skipped":
-                case.message = case.message or excerpt(attributes.get("message", ""), 300)
-        self.open.append((tag, case))
+            nameless = attributes.keys().isdisjoint(("name", "classname"))
+            test = _OpenCase(self._case(attributes), nameless)
+        elif test is None and tag in ("failure", "error"):
+            test = _OpenCase(Case("(outside any test)"))
+        if test is not None:
+            _note(test, tag, attributes)
+        self.open.append((tag, test))
 
     def text(self, data: str) -> None:
-        tag, case = self.open[-1]
-        if case is not None and tag in ("failure", "error"):
-            case.trace = (case.trace + data)[-MAX_TRACE:]
+        tag, test = self.open[-1]
+        if test is not None and (tag in _FAULTS or tag == "stackTrace"):
+            test.text.append(data)
+
+    def comment(self, text: str) -> None:
+        if len(self.open) == 1 and (total := _NODE_TOTAL.fullmatch(text)):
+            self.listing.node_totals[total[1]] = int(total[2])
 
     def end(self, _: str) -> None:
-        case = self.open.pop()[1]
-        if case is not None and case is not self.open[-1][1]:
-            self.report.counts[case.outcome] += 1
-            self.report.interrupted |= (case.id, case.outcome) == (_UNNAMED, "passed")
-            if case.outcome in ("failed", "error"):
-                self.report.failing.append(case)
+        tag, test = self.open.pop()
+        if tag in _SUITES:
+            self.suites.pop()
+        if test is None or test is self.open[-1][1]:
+            return
+        case = test.case
+        if test.todo and case.failing:
+            case.outcome = "expected failure"
+        if test.text or case.message:
+            case.trace = shortened("".join(test.text), case.classname)
+            case.message = summary(shortened(case.message, "").strip() or case.trace)
+        self.listing.interrupted |= test.nameless and case.outcome == "passed"
+        self.suites[-1].cases.append(case)
+
+    def _case(self, attributes: dict[str, str]) -> Case:
+        classname, name = (attributes.get(key, "").strip() for key in ("classname", "name"))
+        suite = self.suites[-1].attributes
+        title = excerpt(suite.get("name", ""), 300)
+        file = attributes.get("file") or excerpt(suite.get("file", ""), 300)
+        file = self._relative(file or (title if _SCRIPT.search(title) else ""))
+        groups = [classname]
+        if (
+            classname == "test"
+            and "tests" not in self.suites[0].attributes
+            and self.listing.wrapped
+        ):
+            # Node gives every test this class, and nests a suite for each `describe`.
+            groups += [excerpt(s.attributes.get("name", ""), 300) for s in self.suites[1:]]
+        parts = dict.fromkeys([file, *groups, self._relative(name) or "(unnamed)"])
+        case = Case("::".join(filter(None, parts)), file=file, classname=classname, name=name)
+        case.instant = attributes.get("time") == "0"
+        for key in ("status", "result"):
+            case.worsen(_STATUSES.get(attributes.get(key, "").lower(), "passed"))
+        return case
+
+    def _relative(self, path: str) -> str:
+        """So that a test keeps its id in a copy of the project."""
+        folder = str(self.folder)
+        inside = path.startswith((f"{folder}/", f"{folder}\\"))
+        return path[len(folder) + 1 :] if inside else path
 
 
-def _case(attributes: dict[str, str]) -> Case:
-    parts = (attributes.get(key) for key in ("classname", "name"))
-    case = Case(excerpt("::".join(filter(None, parts)), 300) or _UNNAMED)
-    for key in ("status", "result"):
-        case.worsen(_STATUSES.get(attributes.get(key, "").lower(), "passed"))
-    return case
+def _note(test: _OpenCase, tag: str, attributes: dict[str, str]) -> None:
+    case, kind = test.case, attributes.get("type")
+    if tag == "skipped":
+        test.todo |= kind == "todo"
+        case.worsen("expected failure" if kind == "pytest.xfail" else "skipped")
+    elif tag in _FAULTS:
+        case.worsen(_FAULTS[tag])
+        case.message = case.message or attributes.get("message", "")
+        test.text.append("\n")

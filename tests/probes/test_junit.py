@@ -1,8 +1,15 @@
+from xml.etree.ElementTree import fromstring
+
 import anyio
 import pytest
+from rich.console import Console
 
+import liminate_invariant as invariant
 from liminate_invariant import probes
 from liminate_invariant._models.errors import InvariantError, OptionError
+from liminate_invariant._reports.run import describe_run
+from liminate_invariant._reports.terminal.run import show_result
+from liminate_invariant._reports.writers import to_html, to_junit, to_markdown
 
 pytestmark = pytest.mark.slow
 GOOD = '<testsuite><testcase name="a"/></testsuite>'
@@ -29,13 +36,27 @@ def writing(xml, then="true"):
 
 def test_a_passing_run(suite_of):
     reading = sample(suite_of(PASSING))
-    assert reading.value == {"tests": 1, "passed": 1, "failed": 0, "errors": 0, "skipped": 0}
+    assert reading.value == {
+        "tests": 1,
+        "passed": 1,
+        "failed": 0,
+        "errors": 0,
+        "skipped": 0,
+        "flaky": 0,
+    }
     assert (reading.detail, reading.failing) == (None, ())
 
 
 def test_a_mixed_run_is_counted_and_its_failures_are_named(suite_of):
     reading = sample(suite_of(MIXED, "--color=yes"))
-    assert reading.value == {"tests": 5, "passed": 1, "failed": 2, "errors": 1, "skipped": 2}
+    assert reading.value == {
+        "tests": 5,
+        "passed": 1,
+        "failed": 2,
+        "errors": 1,
+        "skipped": 2,
+        "flaky": 0,
+    }
     assert reading.failing == ("test_it::test_fails", "test_it::test_errs")
     assert "test_it::test_fails: assert (1 + 1) == 3" in reading.detail
     assert "no database" in reading.detail
@@ -137,6 +158,50 @@ def test_a_slip_in_report_costs_no_file(tmp_path, text):
 
 def test_report_must_be_a_file_and_must_be_given(tmp_path):
     with pytest.raises(InvariantError, match="must name a file"):
-        sample(probes.junit(["true"], report=tmp_path))
+        sample(probes.junit(["true"], report="/dev/null"))
     with pytest.raises(OptionError, match="--junitxml"):
         probes.junit(["pytest"])
+
+
+def test_a_test_with_an_empty_name_is_a_test():
+    assert sample(writing(GOOD.replace('"a"', '""'))).value["passed"] == 1
+
+
+@pytest.mark.parametrize("report", ["out", "out/*", "**/TEST-*.xml", "o*"])
+def test_of_many_reports_only_this_runs_count_and_none_is_removed(tmp_path, report):
+    project = tmp_path / "a [project]"
+    (project / "out").mkdir(parents=True)
+    old = {"TEST-old.xml": GOOD, "notes.xml": "<notes", "TEST-a.xml": GOOD + "\n"}
+    for name, text in old.items():
+        (project / "out" / name).write_text(text)
+    script = """mkdir ran || exit 0; cd out; mkdir deep; echo log > a.txt; echo '<sum/>' > sum.xml
+        printf %s "$0" > TEST-a.xml; printf %s "$0" > deep/TEST-b.xml"""
+    probe = probes.junit(["sh", "-c", script, GOOD], report=report, cwd=project)
+    assert sample(probe).value["passed"] == 2
+    with pytest.raises(InvariantError, match="before the run are not counted"):
+        sample(probe)
+    assert all((project / "out" / name).exists() for name in old)
+
+
+def test_one_damaged_report_among_many_is_an_error(tmp_path):
+    script = 'mkdir out; printf %s "$0" > out/a.xml; : > out/b.xml'
+    with pytest.raises(InvariantError, match=r"b\.xml: .* cannot be read"):
+        sample(probes.junit(["sh", "-c", script, GOOD], report="out", cwd=tmp_path))
+
+
+def test_the_result_and_every_report_name_a_flaky_test():
+    xml = '<testsuite><testcase name="wobbly"><flakyFailure/></testcase></testsuite>'
+    probe = invariant.Probe(writing(xml), samples=1)
+    rule = "require failed of suite is equal to 0"
+    result = invariant.run_sync(rule, lambda task: {}, probes={"suite": probe})
+    assert (result.converged, result.claims[0].flaky) == (True, ["wobbly"])
+    document, console = describe_run(result), Console(record=True)
+    show_result(console, result)
+    for text in (
+        to_html(document),
+        to_markdown(document),
+        to_junit(document),
+        console.export_text(),
+    ):
+        assert "wobbly" in text
+    assert all("time" in e.attrib for e in fromstring(to_junit(document)).iter() if "test" in e.tag)

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from liminate_invariant.probes import _junit_xml
+from liminate_invariant.probes._junit_runners import report_of
 from liminate_invariant.probes._shared import ProbeError
 
 REPORT = """<?xml version="1.0" encoding="utf-8"?>
@@ -17,7 +18,7 @@ REPORT = """<?xml version="1.0" encoding="utf-8"?>
 def read(tmp_path):
     def read(data):
         (tmp_path / "report.xml").write_bytes(data)
-        return _junit_xml.read_report(tmp_path / "report.xml")
+        return report_of([_junit_xml.read_listing(tmp_path / "report.xml", tmp_path)])
 
     return read
 
@@ -50,6 +51,11 @@ def test_a_report_reads_the_same_however_it_was_saved(read, data):
         ('<testcase name="a"><failure/><failure/><skipped/></testcase>', "failed"),
         ('<testcase name="a"><error/><failure/></testcase>', "error"),
         ('<x:testcase name="a"><x:failure/></x:testcase>', "failed"),
+        ('<testcase name="a"><flakyFailure/><flakyError/></testcase>', "flaky"),
+        ('<testcase name="a"><failure/><rerunFailure/></testcase>', "failed"),
+        ('<testcase name="a"><flakyFailure/><error/><rerunError/></testcase>', "error"),
+        ('<testcase name="a"><skipped type="pytest.xfail"/></testcase>', "expected failure"),
+        ('<testcase name="a"><skipped type="todo"/><failure/></testcase>', "expected failure"),
         ('<error message="set-up"/>', "error"),
     ],
 )
@@ -99,3 +105,40 @@ def test_fuzzed_reports_are_read_or_raise_our_error(read):
         else:
             assert len(report.failing) == report.counts["failed"] + report.counts["error"]
     assert 100 < refused < 1_900
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_characters_that_xml_forbids_are_spelled_out(read, encoding):
+    text = "\x1b[31mred&#27;[0m \0 \x07 &#1; &#xD83D; \uffff &#233;"
+    xml = f'<testsuite><testcase name="a"><failure message="{text}"/></testcase></testsuite>'
+    assert read(xml.encode(encoding)).cases[0].message == r"red \x00 \x07 \x01 \ud83d \uffff é"
+
+
+@pytest.mark.parametrize("runner", ["pytest", "other"])
+@pytest.mark.parametrize(
+    ("first", "counts"), [("", {"passed": 2}), ("<failure/>", {"passed": 1, "failed": 1})]
+)
+def test_namesakes_stay_two_tests(read, runner, first, counts):
+    cases = f'<testcase name="a">{first}</testcase><testcase name="a"/>'
+    report = read(f'<testsuite name="{runner}" tests="2">{cases}</testsuite>'.encode())
+    assert (report.counts, [case.id for case in report.cases]) == (counts, ["a", "a (2)"])
+
+
+def test_an_id_holds_the_file_without_the_projects_folder(read, tmp_path):
+    case = f'<testcase classname="s" name="ok" file="{tmp_path}/m/a.js"/>'
+    assert read(f"<testsuite>{case}</testsuite>".encode()).cases[0].id == "m/a.js::s::ok"
+
+
+def test_a_java_failure_keeps_the_assertion_and_the_tests_own_frame(read):
+    frames = [
+        "org.junit.Assert.fail(Assert.java:89)",
+        *(f"shop.Cart.step{n}(Cart.java:{n})" for n in range(40)),
+        "shop.CartTest.adds(CartTest.java:12)",
+        "java.base/java.lang.reflect.Method.invoke(Method.java:580)",
+        *["some.other.Runner.run(Runner.java:1)"] * 60,
+    ]
+    trace = "\n\tat ".join(["AssertionError: wanted 3", *frames])
+    case = f'<testcase classname="shop.CartTest" name="adds"><failure>{trace}</failure></testcase>'
+    (failure,) = read(f"<testsuite>{case}</testsuite>".encode()).failing
+    assert failure.message == "AssertionError: wanted 3"
+    assert failure.trace.split("\n\tat ")[1:] == [frames[1], frames[2], frames[41]]

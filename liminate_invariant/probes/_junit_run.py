@@ -1,0 +1,169 @@
+"""Runs a test command, and reads the reports that this very run wrote."""
+
+import glob
+import re
+import tempfile
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._support.calls import call
+from .._support.processes import Finished, StrPath, run_command
+from .._support.text import excerpt, uncoloured
+from . import _junit_xml
+from ._junit_runners import Tally, report_of
+from ._junit_xml import Listing, NotAReport, read_listing
+from ._shared import MAX_DETAIL, ProbeError, ending
+from ._traces import outermost_frame
+
+PLACEHOLDER = "{report}"
+_TRACES = 3
+# The root element, after any BOM, declaration and comments. A phpunit.xml has the word too.
+_REPORT_START = re.compile(
+    rb"[\s\x80-\xff]*+(?>\s|<\?.*?\?>|<!--.*?-->)*+<(?:\w+:)?testsuites?\b", re.DOTALL
+)
+_Version = tuple[int, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    """A test command that has ended, and its report."""
+
+    report: Tally
+    finished: Finished
+
+    def check(self) -> None:
+        """Raises `ProbeError`, with the runner's output, if the run proves nothing."""
+        report = self.report
+        if report.unloaded:
+            causes = (
+                f"{file} could not be loaded:\n{why}" for file, why in report.unloaded.items()
+            )
+            shown = excerpt("\n".join(causes), MAX_DETAIL)
+            raise ProbeError(f"{shown}\n{self.detail() or ''}".rstrip())
+        if doubt := self._doubt():
+            raise ProbeError(f"{doubt} {ending(self.finished)}")
+
+    def _doubt(self) -> str | None:
+        report, status = self.report, self.finished.returncode
+        if status < 0 or report.interrupted:
+            return "The test run did not finish."
+        if report.failed:
+            return None
+        if report.declares_failures:
+            return "The report's totals count failures, but it lists no failing test."
+        if not report.passed:
+            return "Every test was skipped." if report.counts.total() else "No test was run."
+        return "The test run failed, though its report lists no failing test." if status else None
+
+    def detail(self) -> str | None:
+        """The failures, for the agent."""
+        report, failing = self.report, self.report.failing
+        if not report.failed:
+            return None
+        lines = [f"{report.failed} of {report.counts.total()} tests failed:"]
+        for index, case in enumerate(failing):
+            if sum(map(len, lines)) > MAX_DETAIL:
+                lines.append(f"... and {len(failing) - index} more.")
+                break
+            lines.append(f"{excerpt(case.id, 300)}: {case.message or case.outcome}")
+            trace = case.trace if index < _TRACES else outermost_frame(case.trace)
+            if trace.strip() and trace != case.message:
+                lines.append(textwrap.indent(trace, "    "))
+        # All that Node reports of a file that it could not load.
+        if not failing or any(case.message == "test failed" for case in failing):
+            lines.append(f"The report does not give every cause. {ending(self.finished)}")
+        return uncoloured("\n".join(lines))
+
+
+async def run_tests(
+    argv: Sequence[str],
+    *,
+    report: StrPath | None = None,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Results:
+    """Runs the command once. `Results.check` then says whether its report proves anything.
+
+    `report` is a file, a folder or a glob, from `cwd`. Without it, `{report}` in an argument or a
+    variable becomes a fresh path. With no readable report, `ProbeError` holds the command's output.
+    """
+    if report is None:
+        with tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True) as fresh:
+            return await run_tests(argv, report=Path(fresh, "report.xml"), cwd=cwd, env=env)
+    folder = Path(cwd or "").resolve()
+    path = str(folder / report)
+    stale = await call(_prepare, folder, report)
+    finished = await run_command(
+        [word.replace(PLACEHOLDER, path) for word in argv],
+        cwd=cwd,
+        env=env and {name: text.replace(PLACEHOLDER, path) for name, text in env.items()},
+        merge_stderr=True,
+    )
+    try:
+        return Results(await call(_read, folder, report, stale, finished.stdout), finished)
+    except ProbeError as error:
+        raise ProbeError(f"{error} {ending(finished)}") from None
+
+
+def _prepare(folder: Path, report: StrPath) -> set[_Version]:
+    """The files that are there before the run. Only one that the user named outright is removed."""
+    path = folder / report
+    if path.is_file():
+        # A slip in `report=` must not cost the user a file.
+        if (start := _start(path)).strip() and not _REPORT_START.match(start):
+            raise ProbeError(f"{path} is not a JUnit report, so it is left alone. Check report=.")
+        path.unlink(missing_ok=True)
+    elif path.exists() and not path.is_dir():
+        raise ProbeError(f"report= must name a file, a folder or a glob, and {path} is none.")
+    return set(map(_version, _files(folder, report)))
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(65_536).replace(b"\0", b"")
+
+
+def _version(path: Path) -> _Version:
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _files(folder: Path, report: StrPath) -> list[Path]:
+    if (folder / report).exists():
+        matches = [folder / report]
+    else:
+        matches = [
+            folder / name for name in glob.glob(str(report), root_dir=folder, recursive=True)
+        ]
+    inside = (match.rglob("*.xml") if match.is_dir() else [match] for match in matches)
+    return sorted({path.resolve() for paths in inside for path in paths if path.is_file()})
+
+
+def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> Tally:
+    if (folder / report).is_file():
+        listings = [read_listing(folder / report, folder)]
+    else:
+        fresh = [path for path in _files(folder, report) if _version(path) not in stale]
+        listings = list(_listings(fresh, folder))
+    if not listings:
+        older = " Files from before the run are not counted." if stale else ""
+        raise ProbeError(f"The command wrote no test report.{older}")
+    return report_of(listings, uncoloured(output))
+
+
+def _listings(paths: list[Path], folder: Path) -> Iterator[Listing]:
+    """Build tools keep logs and other XML beside their reports."""
+    size = 0
+    for path in paths:
+        if path.suffix != ".xml" and not _REPORT_START.match(_start(path)):
+            continue
+        try:
+            yield read_listing(path, folder)
+        except NotAReport:
+            continue
+        except ProbeError as error:
+            raise ProbeError(f"{path.name}: {error}") from None
+        if (size := size + path.stat().st_size) > _junit_xml.MAX_BYTES:
+            raise ProbeError(f"The test reports are larger than {_junit_xml.MAX_BYTES:,} bytes.")

@@ -1,0 +1,175 @@
+"""Turns what reports list into what their runners would say of the run.
+
+A list of test cases is not quite a list of tests. pytest lists every try of a test, and a test
+with a skipped subtest as skipped. Node lists an empty `describe`, and Jest a `todo`, as passed.
+The runner's own totals put the counts right, though they do not always say which test is meant.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .._support.text import excerpt
+from ._junit_xml import Case, Listing, Outcome, Suite
+from ._traces import shortened
+
+_PYTEST_SUMMARY = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s", re.MULTILINE)
+_JEST_UNLOADED = re.compile(
+    r"^ ?FAIL +(\S.*)\n(?:(?:  .*)?\n)*?  ● Test suite failed to run\n((?:(?:  .*)?\n)*+)",
+    re.MULTILINE,
+)
+_JEST_LISTS_IT = ("Test suite failed to run", "Test execution failure")
+
+
+@dataclass(slots=True)
+class Tally:
+    """One run of the tests."""
+
+    cases: list[Case] = field(default_factory=list)
+    """No two have the same id: the second of a name ends in ` (2)`."""
+    counts: Counter[Outcome] = field(default_factory=Counter)
+    """As the runner counts, which may differ from a count of `cases`."""
+    declares_failures: bool = False
+    """Whether a suite's own totals speak of a failure or an error."""
+    interrupted: bool = False
+    unloaded: dict[str, str] = field(default_factory=dict)
+    """Test files that the report omits because they could not be loaded, each with the cause."""
+
+    @property
+    def failing(self) -> list[Case]:
+        return [case for case in self.cases if case.failing]
+
+    @property
+    def failed(self) -> int:
+        # With errors apart, `failed is 0` would hold for a suite that cannot even be imported.
+        return self.counts["failed"] + self.counts["error"]
+
+    @property
+    def passed(self) -> int:
+        return self.counts["passed"] + self.counts["flaky"]
+
+
+def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
+    """`output` is what the runner printed, without colours."""
+    report = Tally()
+    # With several reports, there is no telling which one a summary line is about.
+    said = _pytest_summary(output) if len(listings) == 1 else Counter()
+    for listing in listings:
+        report.counts += _counts(listing, said)
+        report.interrupted |= listing.interrupted
+        for suite in listing.suites:
+            report.cases += suite.cases
+            totals = (suite.attributes.get(key, "") for key in ("failures", "errors"))
+            # Node counts a failing `todo` among its suite's failures, but not in its last totals.
+            if "fail" not in listing.node_totals:
+                report.declares_failures |= any(total.strip(" 0") for total in totals)
+    _number_namesakes(report.cases)
+    if not any(map(_is_pytest, listings)):
+        report.unloaded = _jest_unloaded(output, report.failing)
+    return report
+
+
+def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:
+    counts: Counter[Outcome] = Counter()
+    for suite in filter(lambda suite: suite.cases, listing.suites):
+        if _is_pytest(listing):
+            counts += _pytest_counts(suite, said)
+        else:
+            counts += _jest_counts(suite) if listing.wrapped else _listed(suite)
+    if {"pass", "fail"} <= (totals := Counter(listing.node_totals)).keys():
+        counts["passed"] = totals["pass"]
+        counts["skipped"] = totals["skipped"] + totals["todo"] - counts["expected failure"]
+        # A test with subtests is listed as a suite, which shows no failure of its own.
+        counts["failed"] = max(counts["failed"], totals["fail"] + totals["cancelled"])
+    return counts
+
+
+def _listed(suite: Suite) -> Counter[Outcome]:
+    return Counter(case.outcome for case in suite.cases)
+
+
+def _number_namesakes(cases: list[Case]) -> None:
+    taken = {case.id for case in cases}
+    seen: Counter[str] = Counter()
+    for case in cases:
+        name = case.id
+        seen[name] += 1
+        if seen[name] > 1:
+            while (numbered := f"{name} ({seen[name]})") in taken:
+                seen[name] += 1
+            case.id = numbered
+
+
+def _is_pytest(listing: Listing) -> bool:
+    names = (suite.attributes.get("name") for suite in listing.suites[:2])
+    return any(name in ("pytest", "pytest tests") for name in names)
+
+
+def _pytest_summary(output: str) -> Counter[str]:
+    lines = _PYTEST_SUMMARY.findall(output)
+    pairs = (part.split(" ", 1) for part in lines[-1].split(", ")) if lines else ()
+    return Counter({word: int(number[:9]) for number, word in pairs})
+
+
+def _pytest_counts(suite: Suite, said: Counter[str]) -> Counter[Outcome]:
+    declared = suite.declared("tests")
+    # The total leaves out a try that was repeated, so if it counts every entry they are namesakes.
+    # Subtests add to it, and can make up the difference by chance.
+    retried = bool(said["rerun"]) or declared not in (None, len(suite.cases))
+    suite.cases = _without_repeats(suite.cases, retried)
+    counts = _listed(suite)
+    skips = (suite.declared("skipped") or 0) - counts["expected failure"]
+    unlisted = (declared or 0) - sum(
+        suite.declared(k) or 0 for k in ("failures", "errors", "skipped")
+    )
+    unlisted -= (passed := counts["passed"] + counts["flaky"])
+    # Passes beyond those listed are of subtests, or of tests that skipped a subtest.
+    if said:
+        hidden = said["passed"] + said["xpassed"] - passed
+    else:
+        hidden = int(counts["skipped"] == len(suite.cases))
+    counts["passed"] += max(0, min(hidden, unlisted, counts["skipped"]))
+    counts["skipped"] = max(counts["skipped"], skips)
+    return counts
+
+
+def _without_repeats(cases: list[Case], retried: bool) -> list[Case]:
+    """One entry for each test. No entry that shows a failure is lost."""
+    kept: list[Case] = []
+    places: dict[str, int] = {}
+    for case in cases:
+        earlier = kept[places[case.id]] if case.id in places else None
+        if earlier and earlier.failing and case.message.startswith("failed on teardown"):
+            earlier.worsen(case.outcome)
+            earlier.message += f"; {case.message}"
+        elif earlier and retried and earlier.outcome in ("passed", "flaky"):
+            # A try that failed and was repeated is listed with no outcome, like a pass.
+            case.worsen("flaky")
+            kept[places[case.id]] = case
+        else:
+            places[case.id] = len(kept)
+            kept.append(case)
+    return kept
+
+
+def _jest_counts(suite: Suite) -> Counter[Outcome]:
+    """A `todo` is listed as a pass that took no time, and is left out of its suite's total."""
+    counts, declared = _listed(suite), suite.declared("tests")
+    suspects = [case for case in suite.cases if case.instant and case.outcome == "passed"]
+    todos = 0 if declared is None else len(suite.cases) - declared
+    if 0 < todos <= len(suspects):
+        counts["passed"] -= todos
+        counts["skipped"] += todos
+        for case in suspects if todos == len(suspects) else ():
+            case.outcome = "skipped"
+    return counts
+
+
+def _jest_unloaded(output: str, failing: list[Case]) -> dict[str, str]:
+    found = {
+        excerpt(re.sub(r" \([\d.]+ m?s\)$", "", file.strip()), 300): shortened(cause, "")
+        for file, cause in _JEST_UNLOADED.findall(output.replace("\r\n", "\n"))
+    }
+    listed = sum(any(mark in case.id for mark in _JEST_LISTS_IT) for case in failing)
+    return found if len(found) > listed else {}
