@@ -9,6 +9,7 @@ from .._effects.ledger import Ledger, LedgerRecord, closing_records
 from .._effects.rules import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
+from .derive import counts_items
 from .evidence import Obligations, condition_of, guard_witness
 
 _MAX_FAILURES = 20
@@ -34,6 +35,7 @@ class CallRecorder:
     def drain(self) -> Effects | None:
         """What has happened since the last time; None if nothing has."""
         with self.ledger.lock:
+            self.ledger.catch_up()
             unread, self._unread = self._unread, None
             return None if unread is None else Effects(self.ledger.snapshot(), unread)
 
@@ -84,5 +86,5 @@ def _as_rule(given: Invariant) -> EffectRule:
     if isinstance(given, Membership):
         return MembershipRule(given.id, given.effect, given.field, given.comparison, given.values)
     if isinstance(given, Cardinality):
-        return CountRule(given.id, given.effect, given.value)
+        return CountRule(given.id, given.effect, given.value, given.field, not counts_items(given))
     return OrderRule(given.id, given.effect, given.before)

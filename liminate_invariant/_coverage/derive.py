@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from liminate_coverage import CoverageError, validate
+from liminate_coverage import Cardinality, CoverageError, validate
 
 from .._contract import InputBound, NotABound, Rules, bounds_of
 from .._models.errors import OptionError
@@ -41,6 +41,11 @@ def derive_invariants(rules: Rules, effect: str) -> tuple[list[dict[str, Any]], 
             "Declare those that matter: CoverageTracker(graph, invariants)."
         )
     return list(found.values()), skipped
+
+
+def counts_items(invariant: Cardinality) -> bool:
+    """Whether it came from a contract's `count`. Only its id can say so in a saved tracker."""
+    return invariant.id.startswith(f"count of {invariant.field}"[:_MAX_ID])
 
 
 def _invariant(limit: InputBound, effect: str) -> dict[str, Any]:

@@ -79,7 +79,7 @@ class EffectDecorator:
                 result = tool(*args, **kwargs)
             if inspect.iscoroutine(result):
                 return self._finish(ledger, call, lambda: result)
-            ledger.settle(call, "returned", enforce=self.enforce)
+            ledger.returned(call, result, enforce=self.enforce)
             return result
 
         return cast(Tool, guarded_async if is_async(tool) else guarded)
@@ -95,7 +95,7 @@ class EffectDecorator:
     ) -> Any:
         with self._settling_refusals(ledger, call):
             result = await start()
-        ledger.settle(call, "returned", enforce=self.enforce)
+        ledger.returned(call, result, enforce=self.enforce)
         return result
 
     @contextmanager

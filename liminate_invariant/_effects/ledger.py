@@ -5,10 +5,13 @@ that is never settled, because the tool raised, stays in the totals: it may have
 """
 
 import copy
+import inspect
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._agents.calling import MEMBER
 from .._models.effects import CallMode, EarlyCall, EffectTotals, LedgerState
@@ -44,9 +47,18 @@ class Ledger:
         self._state = copy.deepcopy(state)
         self._listener = listener
         self._closed = False
+        self._process = os.getpid()
+        self._promised: list[tuple[GuardedCall, Any, bool]] = []
 
     def admit(self, call: GuardedCall, *, enforce: bool) -> None:
+        # Before the lock, which a fork may have copied while another thread held it.
+        if os.getpid() != self._process:
+            raise InvariantError(
+                f"{call.effect} was called in a forked process, which has only a copy of the "
+                "ledger, so it did not run. Call it in the process of its run or scope."
+            )
         with self.lock:
+            self.catch_up()
             if self._closed:
                 raise InvariantError(f"{call.effect} was called after its run or scope had ended.")
             for rule in self._rules:
@@ -73,12 +85,31 @@ class Ledger:
                 self._add_to_totals(call, -1)
                 self._record(LedgerRecord(call.mode, call.broken, refused=True))
 
+    def returned(self, call: GuardedCall, result: Any, *, enforce: bool) -> None:
+        """A result that only promises the work settles the call once the work has succeeded."""
+        with self.lock:
+            if _is_promise(result):
+                self._promised.append((call, result, enforce))
+            else:
+                self.settle(call, "returned", enforce=enforce)
+
+    def catch_up(self) -> None:
+        # Polled, since a future wakes those who wait for it before it runs its callbacks.
+        with self.lock:
+            promised, self._promised = self._promised, []
+            for call, future, enforce in promised:
+                if not hasattr(future, "cancelled") or not future.done():
+                    self._promised.append((call, future, enforce))
+                elif not future.cancelled() and future.exception() is None:
+                    self.returned(call, future.result(), enforce=enforce)
+
     def snapshot(self) -> LedgerState:
         with self.lock:
             return copy.deepcopy(self._state)
 
     def close(self) -> None:
         with self.lock:
+            self.catch_up()
             self._closed = True
 
     def _add_to_totals(self, call: GuardedCall, sign: int) -> EffectTotals:
@@ -122,6 +153,10 @@ def closing_records(rules: Sequence[EffectRule], state: LedgerState) -> Iterator
             if totals.enforced and not check.satisfied:
                 failure = claimless_failure("effect", "EFFECT_UNMET", f"{check.why} ({rule.id}).")
             yield LedgerRecord(totals.mode, [check], failure=failure)
+
+
+def _is_promise(result: Any) -> bool:
+    return isinstance(result, Future) or inspect.isawaitable(result)
 
 
 def _add(totals: dict[str, str], key: str, amount: Fraction) -> None:

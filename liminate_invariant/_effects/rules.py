@@ -12,6 +12,7 @@ from .._contract import as_number
 from .._models.effects import CallMode, EffectTotals, LedgerState
 from .._models.values import as_mapping, normalize_key, snapshot
 from .._support.strict_json import same
+from .._support.text import loose_form
 
 _COMPARE = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 _DEMANDS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
@@ -53,7 +54,12 @@ class MembershipRule(EffectRule):
 
 @dataclass(frozen=True, slots=True)
 class CountRule(EffectRule):
+    """At most so many calls, and so many items in the list that `field` names."""
+
     at_most: int
+    field: str
+    counts_calls: bool
+    """False if it is known to be about the list alone, which each call must then give."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +127,8 @@ class GuardedCall:
                     self._check_bound(rule, so_far)
                 case MembershipRule():
                     self._check_membership(rule)
-                case CountRule(at_most=most):
-                    why = f"it may be called at most {most} times"
-                    self.checks.append(RuleCheck(rule, count_position(so_far.calls + 1, most), why))
+                case CountRule():
+                    self._check_count(rule, so_far)
                 case OrderRule(before=before):
                     # A call that raised, or is still running, may not have done its work.
                     done = state.surfaces.get(before, EffectTotals()).returned
@@ -155,6 +160,18 @@ class GuardedCall:
         )
         position = bound_position(rule.comparison, total, limit, summed=so_far.calls > 0)
         self.checks.append(RuleCheck(rule, position, why))
+
+    def _check_count(self, rule: CountRule, so_far: EffectTotals) -> None:
+        try:
+            count = _length(self.arguments, rule.field)
+        except _BadField:
+            if not rule.counts_calls:
+                raise
+            count = 0
+        why = f"{rule.field} has {count} items, but may have at most {rule.at_most}"
+        if rule.counts_calls and count <= rule.at_most:
+            count, why = so_far.calls + 1, f"it may be called at most {rule.at_most} times"
+        self.checks.append(RuleCheck(rule, count_position(count, rule.at_most), why))
 
     def _check_membership(self, rule: MembershipRule) -> None:
         value = _member(self.arguments, rule.field, rule.values)
@@ -207,6 +224,13 @@ def _amount(pairs: list[tuple[str, Any]], field: str) -> Fraction:
     return Fraction(given) if precise else _exact(number)
 
 
+def _length(pairs: list[tuple[str, Any]], field: str) -> int:
+    items = snapshot(_lookup(pairs, field))
+    if not isinstance(items, list):
+        raise _BadField(f"{field} must be a list")
+    return len(items)
+
+
 def _exact(number: float) -> Fraction:
     return Fraction(repr(number))
 
@@ -220,4 +244,9 @@ def _member(pairs: list[tuple[str, Any]], field: str, members: Sequence[Any]) ->
         raise _BadField(f"{field} is not of the same kind as the listed values")
     if isinstance(value, str) and value != value.strip() and value not in members:
         raise _BadField(f"{field} must not start or end with whitespace")
+    if isinstance(value, str) and value not in members:
+        for member in members:
+            exact = json.dumps(member, ensure_ascii=False)
+            if loose_form(value) == loose_form(member if isinstance(member, str) else exact):
+                raise _BadField(f"{field} is {json.dumps(value)[:100]}, which is spelled {exact}")
     return value

@@ -10,6 +10,10 @@ import unicodedata
 _ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"  # Ordinary spelling in Persian, Indic scripts and emoji.
 _NOT_IN_XML = "\ufffe\uffff"
+# Marks and fillers that draw nothing, although they are not format characters.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0000-\U000e0fff]"
+)
 _UNUSUAL = re.compile(r"[^\n -~]")
 
 
@@ -28,6 +32,17 @@ def _spelled(match: re.Match[str]) -> str:
     if active or character in _NOT_IN_XML:
         return character.encode("unicode_escape").decode()
     return character
+
+
+def loose_form(text: str) -> str:
+    """The same for texts that differ only in case, Unicode form, spacing, or a final full stop."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    seen = "".join(c for c in folded if c.isspace() or not _invisible(c))
+    return " ".join(unicodedata.normalize("NFC", seen).split()).rstrip(".。 ")
+
+
+def _invisible(character: str) -> bool:
+    return unicodedata.category(character) in _ACTIVE or bool(_BLANK.match(character))
 
 
 def clip(text: str, limit: int = 300) -> str:
