@@ -17,7 +17,7 @@ from ._models.errors import (
 )
 from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
 from ._models.kinds import Kind
-from ._models.probe import PENDING, Probe, Reading
+from ._models.probe import PENDING, Finding, Probe, Reading
 from ._models.proposals import Decision, GateCode
 from ._models.replays import Replay
 from ._models.reports import CycleReport
@@ -46,6 +46,7 @@ __all__ = [
     "EffectBlocked",
     "EscalationReason",
     "Failure",
+    "Finding",
     "GateCode",
     "InvariantError",
     "InvariantResult",

@@ -7,8 +7,9 @@ from ._models.errors import OptionError, did_you_mean
 from ._models.events import Event, RunFinished
 from ._models.exchange import Agent, AgentTask
 from ._models.result import InvariantResult
+from ._runtime.probes import Probes
 from ._runtime.run import stream
-from ._runtime.setup import Options, Probes
+from ._runtime.setup import Options
 
 __all__ = ["EventRecorder", "ScriptedAgent", "ScriptedProbe"]
 

@@ -4,17 +4,19 @@ import inspect
 import os
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import anyio
 
-from .._core.messages import AgentFailed, Answered
+from .._core.messages import AgentFailed, Answered, Measure, Measured
 from .._core.state import ProbeSpec
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport
-from .._models.probe import PENDING, Probe, Reading
+from .._models.probe import PENDING, Probe, Reading, StatefulProbe
 from .._models.reports import ErrorInfo, Sample
-from .._models.values import as_mapping, snapshot, writable
+from .._models.values import as_mapping, copy_json, snapshot, writable
 from .._support.calls import call
 from .._support.processes import unfinished_output
 from .._support.text import tail, uncoloured
@@ -91,23 +93,31 @@ def as_response(answer: object, task: AgentTask) -> AgentResponse:
     return AgentResponse(claims)
 
 
-async def measure(name: str, probe: Probe, answer: dict[str, Any] | None) -> Sample:
+async def measure(probe: Probe, command: Measure) -> Measured:
+    name = command.probe
     with span(f"invariant.probe {name}", {"invariant.probe": name}) as traced:
-        sample = await _sample(probe, answer)
+        sample, state = await _sample(probe, command)
         traced.note({}, {"invariant.value": sample.value})
         traced.fail(sample.error)
-        return sample
+        return Measured(name, sample, state)
 
 
-async def _sample(probe: Probe, answer: dict[str, Any] | None) -> Sample:
-    arguments = () if answer is None else (answer,)
+async def _sample(probe: Probe, command: Measure) -> tuple[Sample, Any]:
+    """The sample, and what a stateful probe wants kept."""
+    fn, context, timed = probe.fn, command.context, partial(within, probe.timeout, "The probe")
     with unfinished_output() as printed:
         try:
-            return _as_sample(await within(probe.timeout, "The probe", probe.fn, *arguments))
+            if context is None or not isinstance(fn, StatefulProbe):
+                arguments = () if command.answer is None else (command.answer,)
+                return _as_sample(await timed(fn, *arguments)), None
+            if context.cycle == 0:
+                return Sample(), await timed(fn.begin, context.fields)
+            reading = await timed(fn.measure, replace(context, state=copy_json(context.state)))
+            return _as_sample(reading), reading.state
         except USER_ERRORS as error:
             # What a command had printed when it was stopped shows where it hung.
             detail = tail(uncoloured("\n".join(printed)).strip(), _MAX_UNFINISHED)
-            return Sample(error=ErrorInfo.of(error), detail=detail or None)
+            return Sample(error=ErrorInfo.of(error), detail=detail or None), None
 
 
 def _as_sample(reading: object) -> Sample:
@@ -119,7 +129,8 @@ def _as_sample(reading: object) -> Sample:
     if reading.value is PENDING:
         return Sample(pending=True, detail=detail)
     failing, flaky = _names(reading.failing), _names(reading.flaky)
-    return Sample(value=snapshot(reading.value), detail=detail, failing=failing, flaky=flaky)
+    value, findings = snapshot(reading.value), list(reading.findings)
+    return Sample(value=value, detail=detail, failing=failing, flaky=flaky, findings=findings)
 
 
 def _names(given: Sequence[str]) -> list[str]:
@@ -155,8 +166,21 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
             "argument, or one by position: the agent's answer."
         )
     folder = None if probe.folder is None else writable(os.path.realpath(probe.folder))
+    stateful = isinstance(probe.fn, StatefulProbe)
+    if probe.baseline and (required or stateful):
+        why = (
+            "keeps a baseline of its own" if stateful else "needs an answer, and there is none yet"
+        )
+        raise OptionError(f"The probe {name!r} cannot have baseline=True: it {why}.")
+    takes_answer = bool(required)
     return ProbeSpec(
-        probe.samples, probe.independent, bool(required), probe.outcomes, probe.after, folder
+        probe.samples,
+        probe.independent,
+        takes_answer,
+        probe.outcomes,
+        probe.after,
+        folder,
+        stateful,
     )
 
 

@@ -17,9 +17,9 @@ from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._narratia.proposer import Narratia, NarratiaReference
 from .._runtime.jobs import BatchJob, digest_of
+from .._runtime.probes import Probes
 from .._runtime.setup import (
     Options,
-    Probes,
     RestoredRun,
     Setup,
     prepare,
@@ -131,7 +131,9 @@ class RunConfig:
         probes = self.probes.load(cwd, self.typed)
         rules = self.contract.load(list(probes))
         agent, options = self._load(rules, cwd, load_tracker(rules.contract, list(probes)))
-        return prepare(rules.contract, agent, self.agent.goal, probes, options)
+        return prepare(
+            rules.contract, agent, self.agent.goal, probes, options, self.contract.files()
+        )
 
     def prepare_resume(
         self,
@@ -165,7 +167,8 @@ class RunConfig:
                     self.probes.load(cwd, self.typed),
                 )
             if earlier is None:
-                return prepare(contract, its_agent, job.goal, its_probes, options)
+                files = self.contract.files()
+                return prepare(contract, its_agent, job.goal, its_probes, options, files)
             checkpoint = earlier.checkpoint
             return prepare_resume(checkpoint, its_agent, its_probes, options, contract=contract)
 

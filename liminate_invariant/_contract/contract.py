@@ -125,7 +125,7 @@ class Contract:
             that the contract defines or never reads.
     """
 
-    __slots__ = ("_compiled",)
+    __slots__ = ("_compiled", "_files")
 
     def __init__(
         self,
@@ -142,6 +142,9 @@ class Contract:
         )
         text = source if isinstance(source, str) else read_file(source)
         self._compiled = compile_text(text, settings)
+        read: list[Any] = [source] if isinstance(source, os.PathLike) else []
+        read += [pack for pack in domain_packs or () if isinstance(pack, str | os.PathLike)]
+        self._files = tuple(map(os.path.abspath, read))
 
     @property
     def text(self) -> str:
@@ -192,7 +195,7 @@ ContractSource = str | os.PathLike[str] | Contract
 
 def with_settings(text: str, settings: CompileSettings) -> Contract:
     contract = Contract.__new__(Contract)
-    contract._compiled = compile_text(text, settings)
+    contract._compiled, contract._files = compile_text(text, settings), ()
     return contract
 
 

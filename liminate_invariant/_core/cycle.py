@@ -33,7 +33,8 @@ def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
             progress.corrections.append(
                 clip(f"cycle {state.cycle.number}: {progress.message}", 200)
             )
-    state.cycle = Cycle(len(state.history) + 1, samples={name: [] for name in state.probes})
+    samples = {name: list(state.baseline.get(name, ())) for name in state.probes}
+    state.cycle = Cycle(len(state.history) + 1, samples=samples)
     state.phase = "asking"
     # The agent gets copies: what it does to them must not rewrite the history.
     return AgentTask(
@@ -112,7 +113,8 @@ def close_cycle(
         problem=cycle.problem,
         ground=evaluator.ground(),
         samples=cycle.samples,
-        probe_runs=sum(map(len, cycle.samples.values())) + len(cycle.in_flight),
+        probe_runs=len(cycle.in_flight)
+        + sum(len(taken) for name, taken in cycle.samples.items() if name not in state.baseline),
         budget_remaining=state.budget_remaining,
         claim_states=states,
         verdicts=verdicts,
@@ -198,7 +200,7 @@ def reopen_cycle(state: State) -> bool:
         name: [sample for sample in samples if sample.error is None and not sample.pending]
         for name, samples in cycle.samples.items()
     }
-    cycle.stale = [name for name, samples in cycle.samples.items() if samples]
+    cycle.stale = [n for n, samples in cycle.samples.items() if samples and n not in state.baseline]
     state.phase = "probing"
     return True
 

@@ -75,6 +75,14 @@ def misreport_failure(misreport: Misreport) -> Failure:
     return {**failure, "values": {misreport.name: misreport.measured}}
 
 
+def note_changed_judge(cycle: Cycle, paths: list[str]) -> None:
+    for path in paths:
+        message = f"{path} holds the rules, and changed during the run. Put it back as it was."
+        failure = claimless_failure("effect", "JUDGE_CHANGED", message)
+        if failure not in cycle.findings.failures:
+            cycle.findings.failures.append(failure)
+
+
 def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, ProbeSamples]) -> list[Misreport]:
     measured = {normalize_key(name): name for name, series in probes.items() if series}
     answers: list[tuple[str | None, dict[str, Any]]]

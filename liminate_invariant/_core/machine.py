@@ -10,6 +10,9 @@ a run can be stored after any cycle, and the same observations always give the s
     new
      | Proceed
      v
+    baseline --- it cannot be measured ---> done
+     | Measured, or nothing is owed
+     v
     asking <------------------------------+------------------+
      | Answered                           | Proceed          | Consulted
      v                                    |                  |
@@ -20,6 +23,7 @@ a run can be stored after any cycle, and the same observations always give the s
                                          done <--- AgentFailed, DeadlinePassed
 
     phase       commands under way                       the work is in
+    baseline    Measure, one probe at a time             baseline
     asking      Ask; Measure for independent probes      cycle.open_cycle
     probing     Measure, until no claim needs a sample   sampling, ordering
     reporting   Report. A checkpoint is made here.       cycle.close_cycle, stalls, feedback
@@ -30,8 +34,9 @@ Every claim is judged again in every cycle, on that cycle's answer and samples, 
 outlives what it rested on. `ClaimProgress` carries what one cycle cannot show: that the claim
 failed before, was flaky, or keeps failing on the same values.
 
-`Effects` may come in any phase, and only updates the ledger. `Resumed` takes the place of the first
-`Proceed`: it goes back to probing if the ground was pending or unknown, and otherwise goes on.
+`Effects` and `JudgeChanged` may come in any phase, and lead to no command. `Resumed` takes the
+place of the first `Proceed`: it goes back to probing if the ground was pending or unknown, and
+otherwise goes on.
 """
 
 from collections.abc import Callable
@@ -45,6 +50,7 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
+from .baseline import baseline_owed, context_for, take_baseline
 from .cycle import (
     TOLD,
     EvidenceCollector,
@@ -55,7 +61,7 @@ from .cycle import (
     open_cycle,
     reopen_cycle,
 )
-from .feedback import consultation
+from .feedback import consultation, note_changed_judge
 from .messages import (
     AgentFailed,
     Answered,
@@ -65,6 +71,7 @@ from .messages import (
     DeadlinePassed,
     Effects,
     EventBuffer,
+    JudgeChanged,
     Measure,
     Measured,
     Observation,
@@ -110,15 +117,20 @@ class Machine:
         commands = self._dispatch(observation)
         return commands, self._events.take()
 
-    def _dispatch(self, observation: Observation) -> list[Command]:
+    def _dispatch(self, observation: Observation) -> list[Command]:  # noqa: C901 - a table
         match self.state.phase, observation:
             case _, Effects(ledger, findings):
                 self.state.ledger = ledger
                 self.state.cycle.findings.absorb(findings)
                 return []
+            case _, JudgeChanged(paths):
+                note_changed_judge(self.state.cycle, paths)
+                return []
             case "new", Proceed():
                 return self._start()
-            case (("asking" | "reporting" | "consulting"), Resumed(renewed)):
+            case "baseline", Measured():
+                return self._measure_baseline(take_baseline(self._rules, self.state, observation))
+            case (("baseline" | "asking" | "reporting" | "consulting"), Resumed(renewed)):
                 return self._resume(renewed=renewed)
             case "asking", Answered(response):
                 return self._take_answer(response)
@@ -131,20 +143,36 @@ class Machine:
                 return self._go_on()
             case "consulting", Consulted(decisions):
                 return self._take_decisions(decisions)
-            case (("asking" | "probing" | "reporting" | "consulting"), DeadlinePassed()):
+            case phase, DeadlinePassed() if phase not in ("new", "done"):
                 return self._run_out_of_time()
         raise RuntimeError(f"{type(observation).__name__} cannot follow {self.state.phase!r}")
 
     def _start(self) -> list[Command]:
         self.state.progress = [ClaimProgress() for _ in self._plan.rules.claims]
         self._events.run_started(resumed=False)
-        return self._begin_cycle()
+        return self._measure_baseline()
+
+    def _measure_baseline(self, fault: str | None = None) -> list[Command]:
+        state = self.state
+        state.phase = "baseline"
+        name = next(baseline_owed(state), None)
+        if fault is None and name is None:
+            return self._begin_cycle()
+        if fault is None and name is not None and state.budget_remaining != 0:
+            state.probe_calls += 1
+            return [Measure(name, None, context_for(self._rules, state, name))]
+        cause = Cause.PROBE_ERROR if fault else Cause.OUT_OF_SAMPLES
+        message = f"The baseline could not be measured. {fault or 'acquisition_budget ran out.'}"
+        return self._finish(cause, ErrorInfo(type="BaselineError", message=message))
 
     def _resume(self, *, renewed: bool) -> list[Command]:
         state = self.state
         self._events.run_started(resumed=True)
         reopened = reopen_cycle(state)
         state.ended, state.error = False, None
+        if state.phase == "baseline":  # No agent has run, so the world is still as it was found.
+            state.baseline, state.probe_states = {}, {}
+            return self._measure_baseline()
         if renewed:
             lift_escalations(state)
         if reopened:
@@ -179,6 +207,8 @@ class Machine:
         if probe not in cycle.in_flight:
             raise RuntimeError(f"{probe} was not being measured")
         cycle.in_flight.remove(probe)
+        if measured.state is not None:
+            self.state.probe_states[probe] = measured.state
         sample = self._evaluator.add(probe, measured.sample)
         cycle.samples[probe].append(sample)
         self._emit(events.ProbeSampled, probe=probe, call=len(cycle.samples[probe]), sample=sample)
@@ -205,7 +235,7 @@ class Machine:
                 state.probe_calls += 1
                 cycle.in_flight.append(name)
                 answer = copy_json(cycle.answer) if state.probes[name].takes_answer else None
-                commands.append(Measure(name, answer))
+                commands.append(Measure(name, answer, context_for(self._plan.rules, state, name)))
         return commands
 
     def _close(self, *, out_of_time: bool) -> CycleReport:
@@ -260,7 +290,7 @@ class Machine:
         state = self.state
         message = f"The run's timeout of {state.policy['timeout']:g} s passed."
         error = ErrorInfo.of(TimeoutError(message))
-        if state.phase == "asking":
+        if state.cut_off:
             return self._cut_off(Cause.DEADLINE, error)
         if state.phase == "probing":
             # The agent has answered, so older verdicts no longer hold: judge what there is.

@@ -9,6 +9,7 @@ from .._models.effects import LedgerState
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
+from .._models.probe import ProbeContext
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
 from .state import State
@@ -27,6 +28,8 @@ class Measure:
 
     probe: str
     answer: dict[str, Any] | None
+    context: ProbeContext | None = None
+    """For a stateful probe."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,15 @@ class AgentFailed:
 class Measured:
     probe: str
     sample: Sample
+    state: Any = None
+    """What a stateful probe wants to keep, if that has changed."""
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeChanged:
+    """These of `State.judge_files` are not as they were. It leads to no command."""
+
+    paths: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +111,15 @@ class DeadlinePassed:
 
 Command = Ask | Measure | Report | Consult
 Observation = (
-    Proceed | Resumed | Answered | AgentFailed | Measured | Consulted | Effects | DeadlinePassed
+    Proceed
+    | Resumed
+    | Answered
+    | AgentFailed
+    | Measured
+    | Consulted
+    | Effects
+    | JudgeChanged
+    | DeadlinePassed
 )
 
 

@@ -31,7 +31,7 @@ def build_result(
         run_date=state.run_date,
         contract=given.contract.text,
         goal=state.goal,
-        converged=passed and not effect_failures and state.phase != "asking",
+        converged=passed and not effect_failures and not state.cut_off,
         effect_failures=effect_failures,
         final_evidence=state.cycle.findings.evidence,
         claims=claims,
@@ -54,7 +54,7 @@ def build_result(
 
 def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> ClaimOutcome:
     claim, progress, probes = plan.rules.claims[index], state.progress[index], plan.probes_of[index]
-    cut_off = state.phase == "asking"
+    cut_off = state.cut_off
     # An agent that was cut off may have changed whatever these probes measured.
     stale = cut_off and not all(state.probes[p].independent for p in probes)
     reason, cause, message, cycles = None, None, progress.message, progress.since
@@ -65,6 +65,8 @@ def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> C
     else:
         status = ClaimStatus.ESCALATED
         reason, cause = _blame(progress, stop)
+        if state.phase == "baseline" and state.error is not None:
+            reason, message = EscalationReason.GROUND, state.error.message
         message = message or _cut_off(progress)
         if cause is Cause.FLAKY and progress.state is not ClaimState.FLAKY:
             message += " It was flaky earlier in this run."

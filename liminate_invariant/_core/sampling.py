@@ -152,7 +152,7 @@ class ClaimEvaluator:
         for name, samples in state.cycle.samples.items():
             for sample in samples:
                 self.series[name].add(sample)
-        if state.phase not in ("new", "asking"):
+        if state.phase not in ("new", "baseline", "asking"):
             self.read_answer(state.cycle.answer)
 
     def add(self, probe: str, sample: Sample) -> Sample:

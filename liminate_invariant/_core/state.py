@@ -13,7 +13,7 @@ from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
 from .._models.verdicts import Cause, ClaimState
 
-Phase = Literal["new", "asking", "probing", "reporting", "consulting", "done"]
+Phase = Literal["new", "baseline", "asking", "probing", "reporting", "consulting", "done"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,9 @@ class ProbeSpec:
     after: tuple[str, ...] | None = None
     """None in a Temporal history of format 1, which must replay with its probes in any order."""
     folder: str | None = None
+    stateful: bool = False
+    baseline_of: str | None = None
+    """For `NAME-before`, the probe whose samples from the baseline phase stand in every cycle."""
 
 
 @dataclass(slots=True)
@@ -94,6 +97,17 @@ class State:
     error: ErrorInfo | None = None
     has_proposer: bool = False
     decisions: list[Decision] = field(default_factory=list)
+    baseline: dict[str, list[Sample]] = field(default_factory=dict)
+    """The samples of each `NAME-before`."""
+    probe_states: dict[str, Any] = field(default_factory=dict)
+    """What each stateful probe keeps between its samples."""
+    judge_files: dict[str, str] = field(default_factory=dict)
+    """By path, the digest of each file that defines the rules and must not change."""
+
+    @property
+    def cut_off(self) -> bool:
+        """At a run's end: no answer of the agent's closes it."""
+        return self.phase in ("baseline", "asking")
 
     @property
     def handlers(self) -> list[str]:

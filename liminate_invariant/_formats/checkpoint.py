@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from liminate_coverage import Evidence, Mode
 
 from .._contract import Rules, with_handlers
+from .._core.baseline import baseline_owed
 from .._core.state import State
 from .._models.checkpoints import FORMAT_VERSION, FormatVersion, unseal
 from .._models.errors import CheckpointError, InvariantError
@@ -52,6 +53,8 @@ class _StoredProbe(_Schema):
     outcomes: list[str]
     after: list[str] | None = None
     folder: str | None = None
+    stateful: bool = False
+    baseline_of: str | None = None
 
 
 class _StoredProgress(_Schema):
@@ -119,7 +122,7 @@ class _StoredState(_Schema):
     goal: str | None
     hint: str | None
     probes: dict[str, _StoredProbe]
-    phase: Literal["asking", "reporting", "consulting"]
+    phase: Literal["baseline", "asking", "reporting", "consulting"]
     ended: bool
     cycle: _StoredCycle
     progress: list[_StoredProgress] = Field(alias="tracks")
@@ -134,6 +137,9 @@ class _StoredState(_Schema):
     error: ErrorInfo | None
     has_proposer: bool
     decisions: list[Decision]
+    baseline: dict[str, list[Sample]] = Field(default_factory=dict)
+    probe_states: dict[str, Any] = Field(default_factory=dict)
+    judge_files: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _only_admitted_rules_have_text(self) -> Self:
@@ -277,12 +283,15 @@ def check_fits(rules: Rules, state: State) -> None:
 
 def check_history(state: State, history: Sequence[CycleReport]) -> None:
     cycle, asking = state.cycle, state.phase == "asking"
+    if state.phase == "baseline" and not history and not cycle.number:
+        return
     if (
         cycle.number != len(history) + asking
         or [report.cycle for report in history] != list(range(1, len(history) + 1))
         or cycle.samples.keys() != state.probes.keys()
         or any(report.samples.keys() != state.probes.keys() for report in history)
         or not (cycle.progress_before is None if asking else history)
+        or any(baseline_owed(state))
     ):
         raise CheckpointError(_MISMATCH)
 
@@ -295,7 +304,7 @@ def _progress_fits(names: list[str], state: State) -> bool:
     pairs = [
         (claim.state, last.get(name)) for name, claim in zip(names, state.progress, strict=True)
     ]
-    if state.phase == "asking":  # Samples taken since then may have belied a pass.
+    if state.cut_off:  # Samples taken since then may have belied a pass.
         return all(now is then or now is ClaimState.FLAKY for now, then in pairs)
     return (
         all(now is then and now is not None for now, then in pairs)

@@ -1,12 +1,14 @@
 """A probe's settings, and what it may return."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from typing import Any
 
+from .base import Record
 from .errors import OptionError
 from .policy import check_count, check_flag, check_seconds
 
@@ -24,6 +26,20 @@ PENDING = _Signal.PENDING
 """What a probe returns, bare or as a `Reading`'s value, while its ground is not there yet."""
 
 
+class Finding(Record):
+    """Something that a probe saw, for the person who reads the result. The agent is not told.
+
+    Attributes:
+        subject: What it is about, such as a test or a path.
+        kind: What happened to it, in a word, such as `removed`.
+        note: The same in a sentence, where there is more to say.
+    """
+
+    subject: str
+    kind: str
+    note: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """A measured value with context for the agent. Only `value` decides anything.
@@ -33,12 +49,54 @@ class Reading:
         detail: Text for the agent if a claim fails, such as the end of a log.
         failing: Names of the parts, such as tests, that failed. Feedback names those that flip.
         flaky: Names of the parts that passed only when tried again. The result names them.
+        findings: What the result and its reports show a person, whether or not a claim fails.
+        state: What `suite` and `changes` keep for their next sample. Other probes' is ignored.
     """
 
     value: Any
     detail: str | None = None
     failing: Sequence[str] = ()
     flaky: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
+    state: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeContext:
+    """What the run tells a `StatefulProbe`."""
+
+    cycle: int
+    """0 in the baseline phase."""
+    state: Any
+    """What `begin` gave, or since then the last `Reading.state` that was not None."""
+    fields: frozenset[str] | None
+    """The fields of its record that claims read. None if they read it whole."""
+    samples: int
+    """The run's `stabilization_k`."""
+
+
+class StatefulProbe(ABC):
+    """A probe's function that compares with how things stood before the agent started.
+
+    What it knows of a run is JSON data that the run stores, so one object can serve many runs, and
+    a run can be resumed in another process.
+    """
+
+    guards_judge = False
+    """Whether a run with this probe fails if its contract's or packs' files change."""
+    expects_baselines = True
+    """Any probe's function may have this. With it, the agent may not supply a `NAME-before`."""
+
+    @abstractmethod
+    async def begin(self, fields: frozenset[str] | None) -> Any:
+        """Take the baseline, and give the first state. An exception ends the run."""
+
+    @abstractmethod
+    async def measure(self, context: ProbeContext) -> Reading:
+        """Take one sample."""
+
+    async def __call__(self) -> Reading:
+        raise OptionError("This probe needs a baseline. Give it to run() or verify(), unwrapped.")
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -57,6 +115,8 @@ class Probe:
         folder: The folder that it measures and the agent works in, as a command probe's `cwd`. A
             timeout or an unusable value is then the agent's to mend. Probes of one folder that take
             one sample each run in the order given.
+        baseline: Whether it is also sampled before the agent is first asked. The contract reads
+            that value as `NAME-before`.
     """
 
     fn: Callable[..., Any]
@@ -66,6 +126,7 @@ class Probe:
     outcomes: tuple[str, ...]
     after: tuple[str, ...]
     folder: str | os.PathLike[str] | None
+    baseline: bool
 
     def __init__(
         self,
@@ -77,16 +138,18 @@ class Probe:
         outcomes: Sequence[str] | None = None,
         after: Sequence[str] | None = None,
         folder: str | os.PathLike[str] | None = None,
+        baseline: bool | None = None,
     ) -> None:
         settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
         settings |= {"independent": False, "outcomes": (), "after": (), "folder": None}
+        settings |= {"baseline": False}
         if isinstance(fn, Probe):
             settings = {name: getattr(fn, name) for name in settings}
             fn = fn.fn
         if not callable(fn):
             raise OptionError(f"A probe must be a function, not {type(fn).__name__}.")
         given: dict[str, Any] = {"samples": samples, "timeout": timeout, "independent": independent}
-        given |= {"outcomes": outcomes, "after": after, "folder": folder}
+        given |= {"outcomes": outcomes, "after": after, "folder": folder, "baseline": baseline}
         for name, value in given.items():
             if value is not None:
                 settings[name] = _CHECKS[name](name, value)
@@ -113,4 +176,5 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "outcomes": partial(_texts, example='["up", "down"]'),
     "after": partial(_texts, example='["tests"]'),
     "folder": check_path,
+    "baseline": check_flag,
 }

@@ -12,6 +12,7 @@ from .checkpoints import seal
 from .errors import CheckpointError
 from .evidence import Drift
 from .exchange import Failure, MemberReport, Usage
+from .probe import Finding
 from .values import writable
 from .verdicts import ClaimState
 
@@ -77,6 +78,7 @@ class Sample(Record):
     detail: str | None = None
     failing: list[str] = Field(default_factory=list)
     flaky: list[str] = Field(default_factory=list)
+    findings: list[Finding] = Field(default_factory=list)
     error: ErrorInfo | None = None
     pending: bool = False
 

@@ -12,6 +12,7 @@ from .base import Record
 from .checkpoints import FORMAT_VERSION, FormatVersion, seal
 from .errors import NotConvergedError
 from .exchange import Failure, Usage
+from .probe import Finding
 from .proposals import Decision
 from .reports import CycleReport, ErrorInfo, Misreport
 from .verdicts import Cause, ClaimStatus, EscalationReason
@@ -69,7 +70,7 @@ class InvariantResult(Record):
     converged: bool
     claims: list[ClaimOutcome]
     effect_failures: list[Failure] = Field(default_factory=list)
-    """Guarded calls blocked in the last cycle, and totals left short. Each prevents convergence."""
+    """What prevents convergence beside the claims, such as a blocked call or an edited contract."""
     out_of_window: list[SkippedRule] = Field(default_factory=list)
     total_cycles: int
     values: dict[str, Any]
@@ -112,6 +113,12 @@ class InvariantResult(Record):
     @property
     def escalated(self) -> list[ClaimOutcome]:
         return [claim for claim in self.claims if claim.status is ClaimStatus.ESCALATED]
+
+    @property
+    def findings(self) -> dict[str, list[Finding]]:
+        """By probe, what its last sample saw: each test's fate, and each path that changed."""
+        samples = self.history[-1].samples if self.history else {}
+        return {name: s[-1].findings for name, s in samples.items() if s and s[-1].findings}
 
     @property
     def evidence(self) -> list[Evidence]:

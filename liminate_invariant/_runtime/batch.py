@@ -15,8 +15,9 @@ from .._models.policy import check_count, make_policy
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult
 from .._support.calls import task_group
+from .probes import Probes
 from .run import run
-from .setup import Options, Probes, check_options
+from .setup import Options, check_options
 
 
 class Job:

@@ -14,8 +14,8 @@ from .._core.messages import (
     Command,
     Consult,
     DeadlinePassed,
+    JudgeChanged,
     Measure,
-    Measured,
     Observation,
     Proceed,
     Report,
@@ -30,6 +30,7 @@ from .._narratia.consulting import consult
 from .._support.calls import resolve, task_group
 from .._telemetry.logs import RunLog
 from .._telemetry.tracing import start_trace
+from .judge_files import changed
 from .setup import Setup
 
 _MANY_CLAIMS = 200
@@ -106,6 +107,9 @@ class Driver:
     def _step(self, observation: Observation) -> list[Command]:
         if self._link and (effects := self._link.effects()):
             self._machine.step(effects)
+        state = self._setup.state
+        if state.judge_files and state.phase in ("asking", "probing"):
+            self._machine.step(JudgeChanged(changed(state.judge_files)))
         commands, events = self._machine.step(observation)
         if self._link:
             self._machine.result = self._link.hand_over(self._machine.result, events)
@@ -134,11 +138,9 @@ class Driver:
                 observation = await ask(
                     self._setup.agent, task, self._setup.state.policy["agent_timeout"]
                 )
-            case Measure(probe, answer):
+            case Measure(probe):
                 await anyio.lowlevel.checkpoint()
-                observation = Measured(
-                    probe, await measure(probe, self._setup.probes[probe], answer)
-                )
+                observation = await measure(self._setup.probes[probe], command)
             case Consult():
                 narratia = self._setup.options.get("narratia")
                 assert narratia is not None

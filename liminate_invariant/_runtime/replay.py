@@ -14,7 +14,7 @@ from .._models.replays import Change, Replay
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
 from .._models.verdicts import ClaimState
-from .setup import check_outcomes
+from .probes import check_outcomes
 
 
 def replay(
@@ -54,7 +54,7 @@ def replay(
         blocked = any(failure["kind"] == "effect" for failure in old.failures)
         if not blocked and all(track.state is ClaimState.STABLE_PASS for track in state.progress):
             passing.append(old.cycle)
-    whole = recorded.phase != "asking" and not result.effect_failures
+    whole = not recorded.cut_off and not result.effect_failures
     return Replay(
         run_id=result.run_id,
         converged_before=result.converged,

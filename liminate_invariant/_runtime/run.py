@@ -15,7 +15,8 @@ from .._models.exchange import Agent
 from .._models.result import InvariantResult
 from .._support.calls import call, task_group
 from .driver import Driver, EventFeed
-from .setup import Options, Probes, Setup, prepare, prepare_resume
+from .probes import Probes
+from .setup import Options, Setup, prepare, prepare_resume
 
 _MAX_INLINE = 2_000
 

@@ -1,15 +1,11 @@
 """Checks a caller's arguments and gathers them, before anything runs."""
 
 import contextlib
-import dataclasses
-import graphlib
-import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._agents.calling import describe_probe
 from .._agents.team import Team
 from .._contract import (
     Contract,
@@ -19,10 +15,9 @@ from .._contract import (
     bind,
     load_packs,
     stored_settings,
-    texts_compared_with,
 )
 from .._core.messages import Proceed, Resumed
-from .._core.state import ProbeSpec, State
+from .._core.state import State
 from .._coverage.tracker import CoverageTracker
 from .._formats.checkpoint import check_fits, restore
 from .._models.errors import CheckpointError, OptionError, did_you_mean
@@ -33,8 +28,8 @@ from .._models.reports import CycleReport
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._support.clock import utc_today
-
-Probes = Mapping[str, Probe | Callable[..., Any]]
+from .judge_files import digests, files_of
+from .probes import Probes, bind_probes, check_probes, measured_names
 
 
 class Options(PolicyOptions, total=False):
@@ -67,13 +62,16 @@ def prepare(
     goal: str | None,
     probes: Probes | None,
     options: Options,
+    files: Iterable[os.PathLike[str]] | None = None,
 ) -> Setup:
+    """`files` are those that the contract and its packs came from, if they do not show that."""
     tuning = check_options(options)
     policy = make_policy(**tuning)
     goal = check_goal(goal)
     given = check_probes(probes)
     today = utc_today()
-    rules = bind(as_contract(contract, options.get("domain_packs")), tuple(given), today)
+    compiled = as_contract(contract, options.get("domain_packs"))
+    rules = bind(compiled, measured_names(compiled, given), today)
     state = State(
         run_id=os.urandom(8).hex(),
         run_date=today,
@@ -82,6 +80,9 @@ def prepare(
         recipe=stored_settings(rules.contract),
         goal=goal,
     )
+    if any(getattr(probe.fn, "guards_judge", False) for probe in given.values()):
+        paths = files_of(compiled, options.get("domain_packs")) if files is None else files
+        state.judge_files = digests(paths)
     return assemble(rules, state, agent, given, options, Proceed())
 
 
@@ -96,39 +97,20 @@ def assemble(
     """Joins the caller's functions to a new or a restored state."""
     if not callable(agent):
         raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
-    bound = {name: probes[spelling] for name, spelling in rules.probes.items()}
-    for name, probe in bound.items():
-        check_outcomes(rules, name, probe.outcomes)
+    bound, specs = bind_probes(rules, probes, state.policy["stabilization_k"])
     if isinstance(agent, Team):
         agent._check(rules.inputs, bound)
-    specs = {name: describe_probe(name, probe) for name, probe in bound.items()}
-    state.probes = resolve_order(specs, probes)
+    for name, was in state.probes.items():
+        if (was.stateful, bool(was.baseline_of)) != (
+            specs[name].stateful,
+            bool(specs[name].baseline_of),
+        ):
+            raise CheckpointError(f"The probe {name} is of another kind than the run's.")
+        # A baseline is what was sampled then, however many samples are asked for now.
+        specs[name] = was if was.baseline_of else specs[name]
+    state.probes = specs
     state.has_proposer = options.get("narratia") is not None
     return Setup(rules, state, agent, bound, options, first)
-
-
-def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[str, ProbeSpec]:
-    """The specs, with each `after` checked and spelled as the inputs are.
-
-    `given` also has the probes that no claim in force reads today, which nothing waits for.
-    """
-    inputs, known = {normalize_key(name): name for name in specs}, list(given)
-    resolved = {}
-    for name, spec in specs.items():
-        keys = [normalize_key(other) for other in spec.after or ()]
-        for other in set(keys) - inputs.keys() - set(map(normalize_key, known)):
-            raise OptionError(
-                f"{name} is to run after {other!r}, which is no probe.{did_you_mean(other, known)}"
-            )
-        after = tuple(inputs[key] for key in keys if key in inputs)
-        resolved[name] = dataclasses.replace(spec, after=after) if keys else spec
-    if order := {name: spec.after for name, spec in resolved.items() if spec.after}:
-        try:
-            graphlib.TopologicalSorter(order).prepare()
-        except graphlib.CycleError as error:
-            circle = " before ".join(error.args[1])
-            raise OptionError(f"These probes wait for each other: {circle}.") from None
-    return resolved
 
 
 def check_options(options: Options) -> dict[str, Any]:
@@ -158,30 +140,6 @@ def check_goal(goal: str | None) -> str | None:
     if goal is not None and not isinstance(goal, str):
         raise OptionError(f"goal must be text, not {type(goal).__name__}.")
     return goal and writable(goal)
-
-
-def check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
-    # `forbid tests is "failed"` would pass for ever on a probe that says "fail".
-    for text in texts_compared_with(rules, name) if outcomes else ():
-        if text not in outcomes:
-            raise OptionError(
-                f'The contract compares {name} with "{text}", but its probe gives only '
-                f"{' or '.join(map(json.dumps, outcomes))}."
-            )
-
-
-def check_probes(probes: Probes | None) -> dict[str, Probe]:
-    if probes is None:
-        return {}
-    if not isinstance(probes, Mapping) or not all(isinstance(name, str) for name in probes):
-        raise OptionError('probes must map names to functions, as in {"tests": run_tests}.')
-    for name, probe in probes.items():
-        if not isinstance(probe, Probe) and not callable(probe):
-            raise OptionError(
-                f"The probe {name!r} must be a function, not {type(probe).__name__}. "
-                "Pass the function itself, without calling it."
-            )
-    return {name: Probe(probe) for name, probe in probes.items()}
 
 
 def prepare_resume(
@@ -215,11 +173,10 @@ def restore_run(
         text if contract is None else contract, state, options.get("domain_packs")
     )
     # Without its probe, a name would be the agent's to vouch for.
-    if missing := [
-        name for name in state.probes if normalize_key(name) not in map(normalize_key, given)
-    ]:
+    names = measured_names(compiled, given)
+    if missing := [n for n in state.probes if normalize_key(n) not in map(normalize_key, names)]:
         raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
-    rules = bind(compiled, tuple(given), state.run_date)
+    rules = bind(compiled, names, state.run_date)
     if added := sorted(rules.probes.keys() - state.probes.keys()):
         raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
     check_fits(rules, state)

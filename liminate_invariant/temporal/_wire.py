@@ -137,7 +137,9 @@ class Progress(Record):
         probe_calls: How often probes have been called.
     """
 
-    phase: Literal["new", "asking", "probing", "reporting", "consulting", "waiting", "done"] = "new"
+    phase: Literal[
+        "new", "baseline", "asking", "probing", "reporting", "consulting", "waiting", "done"
+    ] = "new"
     cycle: int = 0
     claims: dict[str, ClaimState] = Field(default_factory=dict)
     usage: Usage = Usage()

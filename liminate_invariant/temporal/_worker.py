@@ -24,7 +24,8 @@ from .._models.probe import Probe
 from .._models.reports import ErrorInfo, Sample
 from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
-from .._runtime.setup import Options, Probes, check_options, check_probes, prepare
+from .._runtime.probes import Probes, check_probes
+from .._runtime.setup import Options, check_options, prepare
 from .._support.calls import call
 from . import _wire
 from ._wire import (
@@ -146,9 +147,9 @@ class WorkerRegistry:
 
     async def _measure(self, asked: _wire.ProbeCall) -> RawValue:
         name, probe = asked.command.probe, _find("probe", self.probes, asked.probe)
-        sample = await measure(name, probe, asked.command.answer)
+        measured = await measure(probe, asked.command)
         try:
-            return pack(Measured(name, sample), "The probe's value")
+            return pack(measured, "The probe's value")
         except PayloadTooLarge as error:
             return pack(Measured(name, Sample(error=ErrorInfo.of(error))), "The probe's error")
 

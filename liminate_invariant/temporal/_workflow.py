@@ -145,6 +145,11 @@ class _WorkflowDriver:
         )
 
     def _load(self, state: State) -> Machine:
+        # Only a worker knows which probes have a baseline.
+        named = self._job.terms.probes
+        named |= {
+            n: named[spec.baseline_of] for n, spec in state.probes.items() if spec.baseline_of
+        }
         self._rules = uninterrupted(rules_of, self._job.terms, state.run_date)
         self._precompile(state.handlers)
         self._log = RunLog(state.run_id, log_values=self._job.log_values)

@@ -7,6 +7,7 @@ import pytest
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, Probe, Reading
 from liminate_invariant._agents.calling import ask, describe_probe, measure
+from liminate_invariant._core.messages import Measure
 from liminate_invariant._models.values import why_unreadable
 
 pytestmark = pytest.mark.anyio
@@ -24,6 +25,10 @@ async def test_the_forms_of_an_answer(answer):
     assert (await ask(lambda task: answer, TASK, None)).response.claims == {"x": 1}
 
 
+async def sample_of(probe):
+    return (await measure(probe, Measure("x", None))).sample
+
+
 async def test_text_is_an_error_only_where_a_value_is_wanted():
     assert "simple()" in (await ask(lambda task: "done", TASK, None)).error.message
     assert (await ask(lambda task: "done", AgentTask(contract=""), None)).response.claims == {}
@@ -38,7 +43,7 @@ async def test_values_put_into_a_response_later_are_checked_like_the_others():
 
 async def test_sys_exit_does_not_end_the_host():
     assert (await ask(lambda task: sys.exit(2), TASK, None)).error.type == "SystemExit"
-    assert (await measure("x", Probe(lambda: sys.exit(2)), None)).error.type == "SystemExit"
+    assert (await sample_of(Probe(lambda: sys.exit(2)))).error.type == "SystemExit"
 
 
 async def test_a_probe_that_swallows_its_timeout_gives_no_value():
@@ -47,25 +52,25 @@ async def test_a_probe_that_swallows_its_timeout_gives_no_value():
             await anyio.sleep_forever()
         return "pass"
 
-    sample = await measure("x", Probe(stubborn, timeout=0.01), None)
+    sample = await sample_of(Probe(stubborn, timeout=0.01))
     assert sample.value is None
     assert str(sample.error) == "TimeoutError: The probe did not finish within 0.01 s."
 
 
 async def test_a_long_detail_keeps_both_ends():
     reading = Reading("fail", "head" + "x" * 100_000 + "tail", failing=["b", "a"])
-    sample = await measure("x", Probe(lambda: reading), None)
+    sample = await sample_of(Probe(lambda: reading))
     assert (sample.detail[:4], sample.detail[-4:], sample.failing) == ("head", "tail", ["a", "b"])
     assert len(sample.detail) < 17_000
 
 
 async def test_one_failing_name_is_not_split_into_letters():
-    sample = await measure("x", Probe(lambda: Reading("fail", failing="test_a")), None)
+    sample = await sample_of(Probe(lambda: Reading("fail", failing="test_a")))
     assert sample.failing == ["test_a"]
 
 
 async def test_an_empty_answer_is_still_handed_to_the_probe():
-    assert (await measure("x", Probe(len), {})).value == 0
+    assert (await measure(Probe(len), Measure("x", {}))).sample.value == 0
 
 
 @pytest.mark.parametrize(

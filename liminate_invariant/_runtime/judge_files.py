@@ -1,0 +1,33 @@
+"""Watches the files that a run's rules came from.
+
+The run judges by the text that it read at its start. But an agent that edits the file would be
+judged by its own rules next time, in CI for instance.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._contract import Contract
+
+
+def files_of(contract: Contract, packs: Iterable[Any] | None) -> list[str | os.PathLike[str]]:
+    return [*contract._files, *(p for p in packs or () if isinstance(p, str | os.PathLike))]
+
+
+def digests(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
+    # A pipe cannot be read again.
+    return {os.path.abspath(path): _digest(path) for path in paths if os.path.isfile(path)}
+
+
+def changed(files: Mapping[str, str]) -> list[str]:
+    return [path for path, digest in files.items() if _digest(path) != digest]
+
+
+def _digest(path: str | os.PathLike[str]) -> str:
+    try:
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest() if os.path.isfile(path) else ""
+    except OSError:
+        return ""
