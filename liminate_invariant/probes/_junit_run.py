@@ -19,6 +19,8 @@ from ._traces import outermost_frame
 
 PLACEHOLDER = "{report}"
 _TRACES = 3
+# Or jest-junit leaves out a test file that cannot be loaded.
+_RUNNER_SETTINGS = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true"}
 # The root element, after any BOM, declaration and comments. A phpunit.xml has the word too.
 _REPORT_START = re.compile(
     rb"[\s\x80-\xff]*+(?>\s|<\?.*?\?>|<!--.*?-->)*+<(?:\w+:)?testsuites?\b", re.DOTALL
@@ -95,10 +97,11 @@ async def run_tests(
     folder = Path(cwd or "").resolve()
     path = str(folder / report)
     stale = await call(_prepare, folder, report)
+    variables = {name: text.replace(PLACEHOLDER, path) for name, text in (env or {}).items()}
     finished = await run_command(
         [word.replace(PLACEHOLDER, path) for word in argv],
         cwd=cwd,
-        env=env and {name: text.replace(PLACEHOLDER, path) for name, text in env.items()},
+        env=_RUNNER_SETTINGS | variables,
         merge_stderr=True,
     )
     try:

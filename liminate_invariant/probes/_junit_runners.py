@@ -19,7 +19,7 @@ _JEST_UNLOADED = re.compile(
     r"^ ?FAIL +(\S.*)\n(?:(?:  .*)?\n)*?  ● Test suite failed to run\n((?:(?:  .*)?\n)*+)",
     re.MULTILINE,
 )
-_JEST_LISTS_IT = ("Test suite failed to run", "Test execution failure")
+_JEST_UNLOADED_CLASS = "Test suite failed to run"
 
 
 @dataclass(slots=True)
@@ -34,7 +34,7 @@ class Tally:
     """Whether a suite's own totals speak of a failure or an error."""
     interrupted: bool = False
     unloaded: dict[str, str] = field(default_factory=dict)
-    """Test files that the report omits because they could not be loaded, each with the cause."""
+    """Test files that Jest could not load, each with the cause. No case or count covers them."""
 
     @property
     def failing(self) -> list[Case]:
@@ -56,6 +56,7 @@ def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
     # With several reports, there is no telling which one a summary line is about.
     said = _pytest_summary(output) if len(listings) == 1 else Counter()
     for listing in listings:
+        report.unloaded |= _take_unloaded(listing)
         report.counts += _counts(listing, said)
         report.interrupted |= listing.interrupted
         for suite in listing.suites:
@@ -65,15 +66,15 @@ def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
             if "fail" not in listing.node_totals:
                 report.declares_failures |= any(total.strip(" 0") for total in totals)
     _number_namesakes(report.cases)
-    if not any(map(_is_pytest, listings)):
-        report.unloaded = _jest_unloaded(output, report.failing)
+    if not report.unloaded and not any(map(_is_pytest, listings)):
+        report.unloaded = _unloaded_in(output)
     return report
 
 
 def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:
     counts: Counter[Outcome] = Counter()
     for suite in filter(lambda suite: suite.cases, listing.suites):
-        if _is_pytest(listing):
+        if _is_pytest(listing) or said["rerun"]:
             counts += _pytest_counts(suite, said)
         else:
             counts += _jest_counts(suite) if listing.wrapped else _listed(suite)
@@ -166,10 +167,19 @@ def _jest_counts(suite: Suite) -> Counter[Outcome]:
     return counts
 
 
-def _jest_unloaded(output: str, failing: list[Case]) -> dict[str, str]:
-    found = {
+def _take_unloaded(listing: Listing) -> dict[str, str]:
+    """jest-junit lists a file that cannot be loaded as a suite of made-up tests."""
+    found = {}
+    for suite in listing.suites:
+        if suite.cases and (first := suite.cases[0]).classname == _JEST_UNLOADED_CLASS:
+            found[excerpt(first.name, 300)] = first.trace
+            suite.cases = []
+    return found
+
+
+def _unloaded_in(output: str) -> dict[str, str]:
+    """For a Jest that was not asked to list them, as in a container."""
+    return {
         excerpt(re.sub(r" \([\d.]+ m?s\)$", "", file.strip()), 300): shortened(cause, "")
         for file, cause in _JEST_UNLOADED.findall(output.replace("\r\n", "\n"))
     }
-    listed = sum(any(mark in case.id for mark in _JEST_LISTS_IT) for case in failing)
-    return found if len(found) > listed else {}

@@ -11,17 +11,24 @@ _INNERMOST = 2
 # A frame of a JavaScript or JVM stack. Vitest starts one with an arrow.
 _FRAME = re.compile(r"\s++(?:at|❯) .*(?:\)|:\d+)(?: \{)?\s*$")
 _NOT_OWN = re.compile(
-    r"node_modules[/\\]|[( ](?:node:|internal/)|\((?:<anonymous>|native|index \d+)\)"
+    r"(?:node_modules|jest-(?:circus|jasmine2|runner))[/\\]"
+    r"|[( ](?:node:|internal/)|\((?:<anonymous>|native|index \d+)\)"
     r"|\bat (?:[\w.@-]*+/){0,2}(?:javax?|jdk|sun|kotlinx?|scala|junit|(?:worker\.)?org\.(?:junit"
     r"|hamcrest|assertj|testng|opentest4j|mockito|gradle|apache\.maven|springframework))\."
 )
+# Jest puts a page of general advice before a syntax error.
+_ADVICE = re.compile(r"Jest failed to parse a file\..{0,3000}?\n *Details:\s*", re.DOTALL)
+# Jest quotes the lines around the faulty one, which it marks with `>`.
+_CODE_AROUND = re.compile(r" ++\d++ \|")
 
 
 def shortened(trace: str, test_class: str) -> str:
     """`test_class` marks the test's own frame, where frames name their class."""
     kept: list[str] = []
-    for are_frames, lines in _runs(uncoloured(trace)):
+    for are_frames, lines in _runs(_ADVICE.sub("", uncoloured(trace), count=1)):
         kept += _own(lines, test_class) if are_frames else lines
+    if sum(map(len, kept)) > MAX_TRACE // 2:
+        kept = [line for line in kept if not _CODE_AROUND.match(line)]
     return excerpt("\n".join(kept).strip("\n").rstrip(), MAX_TRACE)
 
 
@@ -45,8 +52,10 @@ def _is_frame(line: str) -> bool:
 
 
 def _own(frames: list[str], test_class: str) -> list[str]:
-    mark = f"{test_class}."
-    tests = [index for index, frame in enumerate(frames) if test_class and mark in frame]
+    marks = (f"at {test_class}.", f"/{test_class}.") if test_class else ()
+    # What stands in brackets is a file, and what stands before a slash is a Java module.
+    callers = (frame.partition("(")[0] for frame in frames)
+    tests = [index for index, caller in enumerate(callers) if any(m in caller for m in marks)]
     frames = frames[: tests[-1] + 1] if tests else frames
     own = [
         line

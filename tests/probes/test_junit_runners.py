@@ -3,6 +3,7 @@
 import anyio
 import pytest
 
+import liminate_invariant as invariant
 from liminate_invariant import probes
 from liminate_invariant.probes._shared import ProbeError
 
@@ -63,9 +64,9 @@ def test_pytest_shows_why_conftest_cannot_be_imported(suite_of, tmp_path):
 
 
 @pytest.fixture
-def run_js(tmp_path, node_modules):
+def js_suite(tmp_path, node_modules):
     commands = {
-        "jest": [node_modules / ".bin/jest", "-i", "--reporters=default", "--reporters=jest-junit"],
+        "jest": [node_modules / ".bin/jest", "-i", "--reporters=jest-junit"],
         "vitest": [node_modules / ".bin/vitest", "run", "--globals", "--reporter=junit"],
         "node": ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"],
     }
@@ -73,16 +74,21 @@ def run_js(tmp_path, node_modules):
     commands["vitest"] += ["--outputFile={report}", "--no-cache"]
     commands["node"] += ["--test-reporter=spec", "--test-reporter-destination=stdout"]
 
-    def run(runner, **files):
+    def make(runner, files, *flags, **env):
         (tmp_path / "package.json").write_text("{}")
         (tmp_path / "node_modules").symlink_to(node_modules)
         start = "const {test, describe} = require('node:test');" if runner == "node" else ""
         for name, source in files.items():
             (tmp_path / f"{name}.test.js").write_text(start + source)
-        env = {"JEST_JUNIT_OUTPUT_FILE": "{report}"}
-        return anyio.run(probes.junit(commands[runner], cwd=tmp_path, env=env).fn)
+        env["JEST_JUNIT_OUTPUT_FILE"] = "{report}"
+        return probes.junit([*commands[runner], *flags], cwd=tmp_path, env=env, samples=1)
 
-    return run
+    return make
+
+
+@pytest.fixture
+def run_js(js_suite):
+    return lambda runner, **files: anyio.run(js_suite(runner, files).fn)
 
 
 @pytest.mark.parametrize("runner", ["jest", "vitest"])
@@ -96,11 +102,31 @@ def test_a_javascript_failure_shows_the_assertion_and_its_own_frame(run_js, runn
     assert "node_modules" not in reading.detail
 
 
-@pytest.mark.parametrize("other", ["", "throw new Error('no')"], ids=["passes", "fails"])
-def test_jest_shows_why_a_file_was_not_loaded(run_js, other):
-    noisy = f"test('a', () => {{ console.log('noise\\n'.repeat(900)); {other} }})"
+@pytest.mark.parametrize(
+    ("flags", "listed"), [([], "true"), (["--reporters=default"], "false")], ids=["xml", "output"]
+)
+def test_jest_shows_why_a_file_was_not_loaded_beside_a_failure(js_suite, flags, listed):
+    files = {
+        "cart": "console.log('hi'); require('./absent');" + " " * 500,
+        "noisy": "test('a', () => { console.log('noise\\n'.repeat(900)); throw new Error('no') })",
+    }
+    suite = js_suite("jest", files, *flags, JEST_JUNIT_REPORT_TEST_SUITE_ERRORS=listed)
     with pytest.raises(ProbeError, match=r"(?s)cart\.test\.js could not be loaded.*'\./absent'"):
-        run_js("jest", cart="console.log('hi'); require('./absent');" + " " * 500, noisy=noisy)
+        anyio.run(suite.fn)
+
+
+def test_a_module_that_jest_cannot_parse_goes_back_to_the_agent(js_suite, tmp_path):
+    suite = js_suite("jest", {"cart": "require('./cart'); test('a', () => {})"})
+    filler = f"// {'filler ' * 12}\n" * 4
+    heard = []
+
+    def agent(task):
+        heard.extend(task.failures)
+        (tmp_path / "cart.js").write_text("" if task.failures else f"{filler}let = = 1\n{filler}")
+
+    result = invariant.run_sync("require failed of suite is 0", agent, probes={"suite": suite})
+    assert (result.claims[0].status, result.total_cycles) == ("corrected", 2)
+    assert all(part in heard[0]["detail"] for part in ("cart.js: Unexpected", "> 5 | let = = 1"))
 
 
 def test_node_counts_no_todo_as_failed_and_no_describe_as_passed(run_js):

@@ -142,3 +142,16 @@ def test_a_java_failure_keeps_the_assertion_and_the_tests_own_frame(read):
     (failure,) = read(f"<testsuite>{case}</testsuite>".encode()).failing
     assert failure.message == "AssertionError: wanted 3"
     assert failure.trace.split("\n\tat ")[1:] == [frames[1], frames[2], frames[41]]
+
+
+@pytest.mark.parametrize("classname", ["s", "run", ""])
+def test_a_javascript_failure_loses_the_runners_frames(read, classname):
+    frames = [
+        "Object.toBe (/shop/cart.test.js:3:9)",
+        "_runTest (/tools/jest-circus/build/run.js:155:3)",
+        "process.processImmediate (node:internal/timers:483:21)",
+    ]
+    trace = "\n    at ".join(["Error: wanted 3", *frames])
+    case = f'<testcase classname="{classname}" name="adds"><failure>{trace}</failure></testcase>'
+    (failure,) = read(f"<testsuite>{case}</testsuite>".encode()).failing
+    assert failure.trace.split("\n    at ")[1:] == frames[:1]
