@@ -209,7 +209,10 @@ class _Reader:
         ):
             # Node gives every test this class, and nests a suite for each `describe`.
             groups += [excerpt(s.attributes.get("name", ""), 300) for s in self.suites[1:]]
-        parts = dict.fromkeys([file, *groups, self._relative(name) or "(unnamed)"])
+        parts = list(dict.fromkeys([file, *groups, self._relative(name) or "(unnamed)"]))
+        # Jest repeats a title as the class. A function named like its module is no such repeat.
+        if name == classname and attributes.get("name", "").isidentifier():
+            parts.append(name)
         case = Case("::".join(filter(None, parts)), file=file, classname=classname, name=name)
         case.instant = attributes.get("time") == "0"
         for key in ("status", "result"):

@@ -155,3 +155,9 @@ def test_a_javascript_failure_loses_the_runners_frames(read, classname):
     case = f'<testcase classname="{classname}" name="adds"><failure>{trace}</failure></testcase>'
     (failure,) = read(f"<testsuite>{case}</testsuite>".encode()).failing
     assert failure.trace.split("\n    at ")[1:] == frames[:1]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("test_a", "test_a::test_a"), (" adds", "adds")])
+def test_an_id_drops_only_a_class_that_repeats_the_title(read, name, expected):
+    xml = f'<testsuite><testcase classname="{name}" name="{name}"/></testsuite>'
+    assert read(xml.encode()).cases[0].id == expected
