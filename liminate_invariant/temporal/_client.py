@@ -15,6 +15,7 @@ from .._models.result import InvariantResult
 from .._runtime.setup import Options, check_goal, check_options
 from .._support.calls import call
 from .._support.clock import utc_today
+from ._limits import max_bytes_for
 from ._scheduling import FOR_EVER
 from ._wire import WORKFLOW, ContractSpec, Progress, RunRequest, WorkflowInput, pack, unpack
 
@@ -136,7 +137,7 @@ async def start(
         terms=await call(_contract_spec, contract, domain_packs, names),
     )
     id = f"invariant-{uuid.uuid4().hex}" if id is None else id
-    begin = pack(WorkflowInput(job), "The job")
+    begin = pack(WorkflowInput(job), "The job", await max_bytes_for(client, id))
     # A starter that is retried must not run the agent, and its effects, a second time.
     once = WorkflowIDReusePolicy.REJECT_DUPLICATE
     await client.start_workflow(WORKFLOW, begin, id=id, task_queue=task_queue, id_reuse_policy=once)

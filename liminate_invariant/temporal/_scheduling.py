@@ -15,6 +15,7 @@ from .._core.state import State
 from .._models.proposals import Decision, GateCode
 from .._models.reports import ErrorInfo, Sample
 from . import _wire
+from ._limits import check_size
 from ._wire import AgentOutcome, pack, unpack
 
 RemoteCommand = Ask | Measure | Consult
@@ -47,26 +48,30 @@ class RunningActivities:
         job = pack(self._job, "The job")
         return unpack(_wire.PreparedRun, await self._schedule(_wire.ADMIT, "admit", job, attempts))
 
-    def start(self, command: RemoteCommand, rules: Rules, state: State) -> None:
+    def start(self, command: RemoteCommand, rules: Rules, state: State, max_bytes: int) -> None:
         job = self._job
         asked: object
         match command:
             case Ask(task):
                 name, label = _wire.ASK, f"ask {task.cycle}"
                 timeout = state.policy["agent_timeout"]
-                asked = _wire.AgentCall(job.agent, task, timeout, job.coverage, state.ledger)
+                asked = _wire.AgentCall(
+                    job.agent, task, timeout, job.coverage, state.ledger, max_bytes
+                )
             case Measure(probe):
                 name, label = _wire.MEASURE, f"measure {probe}"
-                asked = _wire.ProbeCall(job.terms.probes[rules.probes[probe]], command)
+                asked = _wire.ProbeCall(job.terms.probes[rules.probes[probe]], command, max_bytes)
             case Consult():
                 assert job.narratia is not None
                 name, label = _wire.CONSULT, "consult"
-                asked = _wire.ProposerCall(job.narratia, job.terms, state.run_date, command)
-        raw = pack(asked, f"The input of '{label}'")
+                asked = _wire.ProposerCall(
+                    job.narratia, job.terms, state.run_date, command, max_bytes
+                )
+        raw = pack(asked, f"The input of '{label}'", max_bytes)
         size = len(raw.payload.data)
         # Calls that begin together travel in one message, which has a limit too.
         together = size + sum(call.size for call in self._open.values())
-        _wire.check_size("The input of the calls under way", together)
+        check_size("The input of the calls under way", together, max_bytes)
         wait = self._is_guarded(command)
         self._open[self._schedule(name, label, raw, job.attempts, wait=wait)] = _Scheduled(
             command, size

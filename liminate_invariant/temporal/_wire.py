@@ -25,6 +25,7 @@ from .._models.errors import InvariantError, OptionError
 from .._models.exchange import AgentTask, Usage
 from .._models.policy import PolicyOptions
 from .._models.verdicts import ClaimState
+from ._limits import MAX_BYTES, check_size
 
 T = TypeVar("T")
 
@@ -33,9 +34,6 @@ ADMIT = "liminate_invariant.admit"
 ASK = "liminate_invariant.ask"
 MEASURE = "liminate_invariant.measure"
 CONSULT = "liminate_invariant.consult"
-
-MAX_BYTES = 2_000_000
-"""Temporal takes 2 MiB. The rest is left for its envelope and a codec."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +73,8 @@ class WorkflowState:
     deadline: float | None = None
     waited: float = 0.0
     woken: bool = False
+    max_bytes: int = MAX_BYTES
+    """The largest payload, given the workers' codec."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +100,7 @@ class AgentCall:
     timeout: float | None
     coverage: str | None
     books: LedgerState
+    max_bytes: int = MAX_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +117,7 @@ class AgentOutcome:
 class ProbeCall:
     probe: str
     command: Measure
+    max_bytes: int = MAX_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +126,7 @@ class ProposerCall:
     terms: ContractSpec
     today: date
     command: Consult
+    max_bytes: int = MAX_BYTES
 
 
 class Progress(Record):
@@ -146,25 +149,13 @@ class Progress(Record):
     probe_calls: int = 0
 
 
-class PayloadTooLarge(InvariantError):
-    pass
-
-
-def check_size(what: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise PayloadTooLarge(
-            f"{what} takes {size:,} bytes, and Temporal carries at most {MAX_BYTES:,}. "
-            "Store large values elsewhere, and pass a reference."
-        )
-
-
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def pack(value: object, what: str) -> RawValue:
+def pack(value: object, what: str, max_bytes: int = MAX_BYTES) -> RawValue:
     # Raw, so that it works with any client's converter. The default one would reorder keys.
     data = _adapter(type(value)).dump_json(value)
-    check_size(what, len(data))
+    check_size(what, len(data), max_bytes)
     return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
 
 

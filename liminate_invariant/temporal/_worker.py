@@ -28,9 +28,9 @@ from .._runtime.probes import Probes, check_probes
 from .._runtime.setup import Options, check_options, prepare
 from .._support.calls import call
 from . import _wire
+from ._limits import PayloadTooLarge, max_bytes_for
 from ._wire import (
     AgentOutcome,
-    PayloadTooLarge,
     contract_of,
     pack,
     register_packs,
@@ -119,7 +119,10 @@ class WorkerRegistry:
 
     async def _prepare(self, job: _wire.RunRequest) -> RawValue:
         # In a thread, since compiling would hold up every heartbeat.
-        return pack(await call(self._check, job), "The run's first state")
+        prepared = await call(self._check, job)
+        course = prepared.course
+        course.max_bytes = await max_bytes_for(activity.client(), activity.info().workflow_id or "")
+        return pack(prepared, "The run's first state", course.max_bytes)
 
     def _check(self, job: _wire.RunRequest) -> _wire.PreparedRun:
         agent = _find("agent", self.agents, job.agent)
@@ -140,23 +143,26 @@ class WorkerRegistry:
         else:
             outcome = await _guarded(agent, asked, _find("coverage", self.coverage, asked.coverage))
         try:
-            return pack(outcome, "The agent's answer")
+            return pack(outcome, "The agent's answer", asked.max_bytes)
         except PayloadTooLarge as error:
             failed = dataclasses.replace(outcome, observation=AgentFailed(ErrorInfo.of(error)))
-            return pack(failed, "The agent's effects")
+            return pack(failed, "The agent's effects", asked.max_bytes)
 
     async def _measure(self, asked: _wire.ProbeCall) -> RawValue:
         name, probe = asked.command.probe, _find("probe", self.probes, asked.probe)
         measured = await measure(probe, asked.command)
         try:
-            return pack(measured, "The probe's value")
+            return pack(measured, "The probe's value", asked.max_bytes)
         except PayloadTooLarge as error:
-            return pack(Measured(name, Sample(error=ErrorInfo.of(error))), "The probe's error")
+            failed = Measured(name, Sample(error=ErrorInfo.of(error)))
+            return pack(failed, "The probe's error", asked.max_bytes)
 
     async def _consult(self, asked: _wire.ProposerCall) -> RawValue:
         narratia = _find("narratia", self.narratia, asked.narratia)
         rules = await call(rules_of, asked.terms, asked.today)
-        return pack(await consult(narratia, rules, asked.command), "The gate's decisions")
+        return pack(
+            await consult(narratia, rules, asked.command), "The gate's decisions", asked.max_bytes
+        )
 
 
 def _check(registry: WorkerRegistry) -> None:

@@ -31,6 +31,7 @@ from .._formats.checkpoint import freeze, load_new, restore
 from .._models.errors import InvariantError
 from .._models.result import InvariantResult
 from .._telemetry.logs import RunLog
+from ._limits import check_history
 from ._scheduling import FOR_EVER, RunningActivities
 from ._wire import (
     WORKFLOW,
@@ -73,7 +74,7 @@ class InvariantWorkflow:
         """
         try:
             self._driver = _WorkflowDriver(unpack(WorkflowInput, raw), self._woken)
-            return pack(await self._driver.run(), "The run's result")
+            return await self._driver.run()
         except ActivityError as error:
             if isinstance(error.cause, CancelledError):
                 raise
@@ -109,7 +110,7 @@ class _WorkflowDriver:
         if begin.course.woken:
             woken.set()
 
-    async def run(self) -> InvariantResult:
+    async def run(self) -> RawValue:
         if self._checkpoint is None:
             prepared = await self._calls.prepare()
             self._course = prepared.course
@@ -121,7 +122,7 @@ class _WorkflowDriver:
             if workflow.info().is_continue_as_new_suggested():
                 self._continue_as_new(result.checkpoint)
             result = await self._drive(restore(result.checkpoint)[1], Resumed())
-        return result
+        return pack(result, "The run's result", self._course.max_bytes)
 
     async def _wait(self) -> bool:
         """Until the ground is worth another look. False if the time for waiting is used up."""
@@ -140,9 +141,8 @@ class _WorkflowDriver:
 
     def _continue_as_new(self, checkpoint: str) -> NoReturn:
         self._course.woken, self._course.guarded = self._woken.is_set(), sorted(self._guarded)
-        workflow.continue_as_new(
-            pack(WorkflowInput(self._job, checkpoint, self._course), "The run's checkpoint")
-        )
+        begin = WorkflowInput(self._job, checkpoint, self._course)
+        workflow.continue_as_new(pack(begin, "The run's checkpoint", self._course.max_bytes))
 
     def _load(self, state: State) -> Machine:
         # Only a worker knows which probes have a baseline.
@@ -168,6 +168,7 @@ class _WorkflowDriver:
         try:
             self._feed(first)
             while machine.result is None:
+                check_history()
                 waits: list[asyncio.Task[Any]] = [*self._calls.handles, *clock]
                 await workflow.wait(waits, return_when=asyncio.FIRST_COMPLETED)
                 if self._out_of_time(clock):
@@ -218,7 +219,7 @@ class _WorkflowDriver:
         assert self._machine is not None
         for command in self._step(observation):
             if not isinstance(command, Report):
-                self._calls.start(command, self._rules, self._machine.state)
+                self._calls.start(command, self._rules, self._machine.state, self._course.max_bytes)
             elif workflow.info().is_continue_as_new_suggested():
                 self._continue_as_new(command.report.checkpoint)
             else:

@@ -34,7 +34,6 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
         ({"attempts": 0}, OptionError, "attempts must be"),
         ({"max_wait": -1}, OptionError, "max_wait must be"),
         ({"heartbeat_timeout": 0.1}, OptionError, "at least 1 s"),
-        ({"goal": "x" * 2_000_000}, InvariantError, "The job takes 2,000,"),
     ],
 )
 async def test_start_checks_before_it_needs_a_server(given, error, message):
@@ -115,6 +114,8 @@ async def test_large_values_end_in_a_result_or_a_clear_error(serving):
         result = await (await start(BOTH, "agent", "1", ["ci"])).result()
         assert result.claims[1].cause == "probe_error"
         assert "The probe's value takes 2,100," in result.claims[1].message
+        with pytest.raises(InvariantError, match="The job takes 2,000,"):
+            await start(CAP, "agent", "x" * 2_000_000)
         with pytest.raises(InvariantError, match="The run's result takes"):
             await (await start(CAP, "agent", "400000")).result()
         assert await (await start(CAP, "agent", "300000")).result()

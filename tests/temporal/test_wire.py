@@ -80,10 +80,13 @@ def test_only_the_unknown_key_of_an_agents_outcome_is_named(path, named):
         _wire.unpack(_wire.AgentOutcome, with_key(data, path))
 
 
+def only_keys_of(old, new):
+    return {key: only_keys_of(old[key], new[key]) for key in old} if isinstance(old, dict) else new
+
+
 def test_a_first_state_keeps_its_recorded_keys_and_takes_no_others():
     state = recorded(*PREPARED)["state"]
-    cycle = {**state["cycle"], "stale": [], "failed_earlier": {}}
-    assert dump_new(load_new(state)) == {**state, "cycle": cycle}
+    assert only_keys_of(state, dump_new(load_new(state))) == state
     state["books"]["sessions"] = {}
     with pytest.raises(InvariantError, match=r'has the key "books\.sessions"'):
         load_new(state)

@@ -1,0 +1,58 @@
+"""Keeps a run inside Temporal's limits. Past them, it would be retried for ever or terminated."""
+
+import base64
+import hashlib
+
+from temporalio import workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import WorkflowSerializationContext
+
+from .._models.errors import InvariantError
+
+MAX_BYTES = 2_000_000
+"""A payload may take 2 MiB. The rest is left for its envelope."""
+
+MAX_HISTORY_BYTES = 42_000_000
+MAX_HISTORY_EVENTS = 48_000
+"""A history may take 50 MiB and 51,200 events. The rest is left for the calls under way."""
+
+
+class PayloadTooLarge(InvariantError):
+    pass
+
+
+def check_size(what: str, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        codec = " with this payload codec" if max_bytes < MAX_BYTES else ""
+        raise PayloadTooLarge(
+            f"{what} takes {size:,} bytes, and Temporal carries at most {max_bytes:,}{codec}. "
+            "Store large values elsewhere, and pass a reference."
+        )
+
+
+async def max_bytes_for(client: Client, workflow_id: str) -> int:
+    """The largest payload that still fits once the client's codec has encoded it.
+
+    A workflow cannot call the codec, so it is measured beforehand, on text that hardly compresses.
+    """
+    context = WorkflowSerializationContext(client.namespace, workflow_id)
+    codec = client.data_converter.with_context(context).payload_codec
+    if codec is None:
+        return MAX_BYTES
+    text = b'"%s"' % base64.b85encode(hashlib.shake_128().digest(25_000))
+    encoded = await codec.encode([Payload(metadata={"encoding": b"json/plain"}, data=text)])
+    return MAX_BYTES * len(text) // max(len(text), sum(part.ByteSize() for part in encoded))
+
+
+def check_history() -> None:
+    """Fail the workflow while its history still has room to say why."""
+    info = workflow.info()
+    size, events = info.get_current_history_size(), info.get_current_history_length()
+    # The patch lets a history replay in which an earlier release went on from here.
+    if (size > MAX_HISTORY_BYTES or events > MAX_HISTORY_EVENTS) and workflow.patched("history"):
+        raise InvariantError(
+            f"The run's history has reached {size:,} bytes in {events:,} events within one cycle, "
+            "which is near Temporal's limit. It holds every sample, with a copy of the answer if "
+            "the probe takes one. Take fewer samples, or pass a reference to large values."
+        )
