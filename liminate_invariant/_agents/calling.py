@@ -60,7 +60,8 @@ async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None)
             response = AgentResponse(problem="A blocked call ended your turn before you answered.")
         if traced and response.usage.total_tokens and not response.members:
             counts = response.usage.model_dump(exclude={"total_tokens"})
-            traced.note({f"gen_ai.usage.{key}": count for key, count in counts.items() if count})
+            # Not `gen_ai.usage`, which the model's own spans carry and backends add up.
+            traced.note({f"gen_ai.aggregated_usage.{key}": n for key, n in counts.items() if n})
         traced.note({}, {"invariant.answer": response.claims})
         return response
 

@@ -153,8 +153,12 @@ class RunStatus(StrEnum):
 
 
 def status_of(result: InvariantResult | None) -> RunStatus:
+    """The one source of a run's outcome, for exit statuses, reports, logs, traces and metrics."""
     if result is None:
         return RunStatus.NOT_STARTED
-    if result.converged:
-        return RunStatus.CONVERGED
-    return RunStatus.PENDING if result.pending and not result.escalated else RunStatus.NOT_CONVERGED
+    # A stored file may have been edited, so `converged` alone does not earn a pass.
+    if result.escalated or result.effect_failures or result.error:
+        return RunStatus.NOT_CONVERGED
+    if result.pending:
+        return RunStatus.PENDING
+    return RunStatus.CONVERGED if result.converged else RunStatus.NOT_CONVERGED

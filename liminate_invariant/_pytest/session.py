@@ -8,7 +8,7 @@ from operator import attrgetter
 import pytest
 from rich.console import Console
 
-from liminate_coverage import CoverageReport, Evidence
+from liminate_coverage import Evidence
 
 from .._config.files import MAX_BYTES, check_writable
 from .._config.lookup import load_object
@@ -131,7 +131,7 @@ class CoverageGate:
     def _judge(self, *, finished: bool) -> None:
         if (threshold := self._settings.fail_under) is None:
             return
-        why = _shortfall(self._total.report(), threshold) if finished else "the run was cut short"
+        why = shortfall(self._total.report(), threshold) if finished else "the run was cut short"
         outcome = f"not met: {why}" if why else "met"
         self._verdicts.append((f"The threshold of {threshold:g} is {outcome}.", not why))
 
@@ -144,14 +144,6 @@ class CoverageGate:
                 inert(f"No test gave evidence to the tracker of {self._settings.spec.text}.")
             )
         return notes
-
-
-def _shortfall(report: CoverageReport, threshold: float) -> str | None:
-    # Or deleting the one test that passes would turn a conflict into a gap that is let through.
-    failed = sum(bool(obligation.failing_witnesses) for obligation in report.obligations)
-    if failed and not report.coverage.conflicting:
-        return f"a check failed on {count(failed, 'obligation')}"
-    return shortfall(report, threshold)
 
 
 _LONGEST_LINE = 600

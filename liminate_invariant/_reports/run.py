@@ -8,7 +8,7 @@ from liminate_coverage import CoverageRequest
 
 from .._models.proposals import Decision
 from .._models.reports import CycleReport
-from .._models.result import ClaimOutcome, InvariantResult
+from .._models.result import ClaimOutcome, InvariantResult, RunStatus, status_of
 from .._models.values import why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count
@@ -66,11 +66,10 @@ def _verdict(result: InvariantResult) -> Headline:
         summary += " A guarded effect was blocked or fell short."
     if result.error:
         summary += " The run ended on an error."
-    faults = result.escalated or result.effect_failures or result.error
-    # A stored file may have been edited, so the flag alone does not earn a pass.
-    if result.converged and not faults and not result.pending:
+    status = status_of(result)
+    if status is RunStatus.CONVERGED:
         return Headline("good", "Converged", summary)
-    return Headline("open" if result.pending and not faults else "bad", "Not converged", summary)
+    return Headline("open" if status is RunStatus.PENDING else "bad", "Not converged", summary)
 
 
 def _row(result: InvariantResult, claim: ClaimOutcome) -> ClaimRow:

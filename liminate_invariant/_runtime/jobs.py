@@ -16,7 +16,7 @@ from liminate_coverage import CoverageError, read_json
 
 from .._formats.batch import BatchEntry
 from .._models.errors import InputError, InvariantError, did_you_mean
-from .._models.result import InvariantResult, RunStatus, status_of
+from .._models.result import InvariantResult
 from .._models.values import brief, writable
 from .._models.verdicts import Cause
 from .._support.calls import call, task_group
@@ -182,9 +182,9 @@ class BatchWorker:
         errored = result.error is not None or any(
             c.cause in _RETRIED_CAUSES for c in result.escalated
         )
-        return status_of(result) == RunStatus.PENDING or (
-            self.retry and errored and not result.converged
-        )
+        # Even with a blocked effect: the agent may mend that once the probes have answered.
+        waiting = bool(result.pending) and not result.escalated
+        return waiting or (self.retry and errored and not result.converged)
 
     async def _run(self, job: BatchJob, earlier: InvariantResult | None) -> BatchEntry:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
-from .tracing import RunTrace
+from .tracing import RunTrace, outcome_of
 
 _NAME = "liminate_invariant"
 _standard = logging.getLogger(_NAME)
@@ -102,6 +102,7 @@ def describe(event: Event) -> tuple[Fields, Fields]:
 def _run_finished(event: events.RunFinished) -> tuple[Fields, Fields]:
     result = event.result
     safe, private = _error(result.error)
+    safe["outcome"] = outcome_of(result)
     safe |= _pick(result, "converged", "total_cycles")
     safe |= {"passed": len(result.passed), "escalated": len(result.escalated)}
     safe["pending"] = len(result.pending)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
-from .._models.result import ClaimOutcome, InvariantResult
+from .._models.result import ClaimOutcome, InvariantResult, RunStatus, status_of
 
 _CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
 
@@ -169,8 +169,7 @@ class RunTrace:
         self._end_cycle()
         run, result = self._wrap(self._run), self._result
         if result is not None:
-            waits = result.pending and not result.escalated and not result.effect_failures
-            outcome = "converged" if result.converged else "pending" if waits else "escalated"
+            outcome = outcome_of(result)
             run.note({"invariant.cycles": result.total_cycles}, {"invariant.values": result.values})
             run.fail(result.error)
         run.note({"invariant.outcome": outcome})
@@ -182,6 +181,12 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import Counter
 
 SCOPE = "liminate_invariant"
+
+
+def outcome_of(result: InvariantResult) -> str:
+    """A run's status, in the word that logs, traces and metrics use."""
+    status = status_of(result)
+    return "escalated" if status is RunStatus.NOT_CONVERGED else status.value
 
 
 def count_run(outcome: str, claims: Iterable[ClaimOutcome]) -> None:

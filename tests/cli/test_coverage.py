@@ -96,6 +96,14 @@ def test_a_conflict_meets_no_threshold_and_failures_are_named(cli):
     assert "DELEGATED/ABOVE_THRESHOLD: failed in worse-run" in done.words
 
 
+def test_a_failed_check_meets_no_threshold_as_in_the_pytest_plugin(cli):
+    request = reference()
+    request["evidence"].append(record(FILLING[0], "FAIL", "bad-run"))
+    done = cli("coverage", file(cli, request), "--fail-under", "0")
+    assert done.status == 1
+    assert "a check failed on 1 obligation" in done.err
+
+
 def test_stale_evidence_is_counted(cli):
     request = reference()
     request["invariants"][0]["value"] = 99

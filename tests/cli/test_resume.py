@@ -100,6 +100,18 @@ def test_a_blocked_effect_shows_although_every_claim_passed(cli):
     assert cli("batch", "jobs", *args, "--out", "o", "--json").json["with_effect_failures"] == 1
 
 
+def test_a_blocked_effect_outweighs_a_pending_claim_everywhere(cli):
+    cli.file("g.py", GUARDED)
+    cli.file("status", "8")
+    args = (cli.contract(CAP, CI), "--agent", "g:agent", "--tracker", "g:tracker", *PROBE)
+    done = cli("run", *args)
+    assert done.status == 1, done.err
+    assert "Not converged: 1 of 2 claims passed, 1 pending, 1 effect failure" in done.words
+    cli.file("jobs", '{"id": 1, "goal": "Pay."}')
+    done = cli("batch", "jobs", *args, "--out", "o", "--json")
+    assert (done.status, done.json["not_converged"], done.json["pending"]) == (1, 1, 0)
+
+
 def test_a_run_that_made_guarded_calls_resumes_only_with_its_tracker(cli):
     cli.file("g.py", GUARDED.replace("int(task.hint or 500)", "5").replace(": 1}", ": task.cycle}"))
     args = (cli.contract("require amount is 2"), "--agent", "g:agent")

@@ -1,5 +1,6 @@
 """Applications to trace: `scenarios.py NAME BACKEND PROVIDERS` prints its logs, then its result."""
 
+import contextlib
 import json
 import logging
 import os
@@ -103,6 +104,31 @@ async def nested():
         return invariant.run_sync(CAP, pricing).values
 
     return (await invariant.run(CAP, outer)).converged
+
+
+async def instrumented():
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    from liminate_adapters.pydantic_ai import from_agent
+
+    Agent.instrument_all()
+    agent = Agent(TestModel(custom_output_text='{"amount": 1}'))
+    return (await invariant.run(CAP, from_agent(agent))).usage.total_tokens
+
+
+async def blocked_and_pending():
+    tracker = invariant.CoverageTracker.from_contract(CAP, "payment")
+    pay = tracker.effect("payment")(lambda amount: None)
+
+    def agent(task):
+        with contextlib.suppress(invariant.EffectBlocked):
+            pay(500)
+        return {"amount": 1}
+
+    probes = {"tests": lambda: invariant.PENDING}
+    result = await invariant.run(f"{CAP}\n{TESTS}", agent, probes=probes, coverage=tracker)
+    return [len(result.pending), len(result.effect_failures)]
 
 
 async def cancelled():

@@ -79,8 +79,8 @@ def test_the_genai_conventions(whole):
     assert whole.attributes("invoke_agent pricing")[0] == {
         **operation,
         gen_ai.GEN_AI_AGENT_NAME: "pricing",
-        gen_ai.GEN_AI_USAGE_INPUT_TOKENS: 7,
-        gen_ai.GEN_AI_USAGE_OUTPUT_TOKENS: 3,
+        "gen_ai.aggregated_usage.input_tokens": 7,
+        "gen_ai.aggregated_usage.output_tokens": 3,
     }
     # With its members' tokens, a sum over spans would count them twice.
     team = {**operation, gen_ai.GEN_AI_AGENT_NAME: "Team"}
@@ -89,6 +89,21 @@ def test_the_genai_conventions(whole):
     for events, state in zip(whole.events("invariant.cycle"), states, strict=True):
         judged = {gen_ai.GEN_AI_EVALUATION_NAME: CAP, gen_ai.GEN_AI_EVALUATION_SCORE_LABEL: state}
         assert ("gen_ai.evaluation.result", judged) in events
+
+
+def test_an_instrumented_models_tokens_are_counted_once(play):
+    traced = play("instrumented")
+    counted = {gen_ai.GEN_AI_USAGE_INPUT_TOKENS, gen_ai.GEN_AI_USAGE_OUTPUT_TOKENS}
+    attributes = [a for span in traced.spans for a in span.attributes if a.key in counted]
+    assert sum(a.value.int_value for a in attributes) == traced.returned > 0
+
+
+def test_a_blocked_effect_outweighs_a_pending_claim(play):
+    traced = play("blocked_and_pending")
+    assert traced.returned == [1, 1]
+    assert traced.attributes("invariant.run")[0]["invariant.outcome"] == "escalated"
+    assert traced.counts("invariant.runs") == {("escalated",): 1}
+    assert traced.logs[-1]["outcome"] == "escalated"
 
 
 def test_a_log_line_names_its_trace_and_its_cycle(whole):

@@ -158,4 +158,7 @@ def shortfall(report: CoverageReport, threshold: float) -> str | None:
         return "nothing is required, so there is no ratio"
     if counts.conflicting:
         return f"the evidence conflicts on {count(counts.conflicting, 'obligation')}"
+    # Or deleting the one test that passes would turn a conflict into a gap that is let through.
+    if failed := sum(bool(obligation.failing_witnesses) for obligation in report.obligations):
+        return f"a check failed on {count(failed, 'obligation')}"
     return f"the ratio is {counts.ratio}" if counts.ratio < threshold else None
