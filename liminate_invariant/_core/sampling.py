@@ -225,7 +225,9 @@ class ClaimEvaluator:
         series = [self.series[name] for name in self._plan.probes_of[index]]
         if standing.state is ClaimState.UNKNOWN:
             return fingerprint(None, [one.fault for one in series if one.fault])
-        firsts = [one.samples[0] for one in series if one]
+        # A Temporal history of format 1, which has no `after`, stalled on the values alone.
+        specs = self._state.probes
+        firsts = [one.samples[0] for one in series if one and specs[one.name].after is not None]
         details = [text for sample in firsts for text in (sample.detail or "", *sample.failing)]
         return fingerprint(standing.verdicts[0].values, details)
 

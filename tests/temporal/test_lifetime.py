@@ -165,3 +165,9 @@ async def test_a_history_of_an_earlier_release_replays():
     await replay(WorkflowHistory.from_json("recorded", text))
     with pytest.raises(NondeterminismError):
         await replay(WorkflowHistory.from_json("recorded", text.replace("measure ci", "measure x")))
+
+
+async def test_an_earlier_releases_probe_order_and_stall_replay():
+    """One probe finishes before the other's first sample, and stalls while its detail changes."""
+    text = RECORDED.with_name("history-two-probes.json").read_text("utf-8")
+    await replay(WorkflowHistory.from_json("recorded", text))
