@@ -16,8 +16,8 @@ from .._models.errors import ContractError, InputError, OptionError
 from .._models.kinds import Kind
 from .._models.values import normalize_key
 from .._support.clock import utc_today
-from .._support.files import decode, write_atomically
-from .files import check_writable, read_bytes, writing
+from .._support.files import decode
+from .files import check_writable, read_bytes, write_file
 from .lookup import Repeated, split_pair
 
 
@@ -156,8 +156,7 @@ class ContractDraft:
                 f"{self._path} changed while the rules were being gated, so nothing was written. "
                 "Run the command again."
             )
-        with writing(self._path):
-            write_atomically(self._path, data)
+        write_file(self._path, data)
 
     def _codec(self) -> str:
         """The file's encoding, under a name that writes no second byte order mark."""

@@ -10,6 +10,7 @@ from .._contract import Contract, Rules
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import InputError, OptionError
+from .._support.files import lock_for
 from .._support.text import count
 from .files import check_writable, reading, writing
 from .lookup import load_object
@@ -107,6 +108,27 @@ def _meanings(tracker: CoverageTracker) -> dict[str, dict[str, Any]]:
     }
 
 
-def save_tracker(tracker: CoverageTracker, path: Path) -> None:
-    with writing(path):
-        tracker.save(path)
+class TrackerFile:
+    """Adds a run's evidence to a file, to which other runs may be adding theirs."""
+
+    def __init__(self, path: Path, tracker: CoverageTracker, only: Contract | None) -> None:
+        """With `only`, the evidence of other contracts is forgotten."""
+        self._path, self._tracker, self._only = path, tracker, only
+        self._saved = set(tracker.request().evidence)
+
+    def save(self) -> None:
+        ours = self._tracker.request()
+        with writing(self._path), lock_for(self._path), naming(self._path):
+            merged = self._tracker
+            if self._path.exists():
+                theirs = CoverageTracker.load(self._path).request()
+                # Runs that began before there was a file may have derived different invariants.
+                invariants = {rule.id: rule for rule in ours.invariants} | {
+                    rule.id: rule for rule in theirs.invariants
+                }
+                merged = CoverageTracker(theirs.graph, invariants.values(), theirs.evidence)
+                if self._only is not None:
+                    merged.drop_other_contracts(self._only)
+                merged.add(record for record in ours.evidence if record not in self._saved)
+            merged.save(self._path)
+        self._saved = set(ours.evidence)

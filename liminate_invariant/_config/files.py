@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,15 +18,21 @@ from .._support.strict_json import kind_of
 MAX_BYTES = 64 * 1024 * 1024
 STDIN = Path("-")
 _PIECE = 1024 * 1024
+_SAVED = re.compile(r'\ufeff?\s*\{\s*"(format_version|batch_format)"')
+"""How our own results begin. They have no limit: whatever we save, we can open."""
 _JSON_DEPTH = 2 * MAX_DEPTH  # A result holds the deepest values some levels down.
 
 
 def read_bytes(path: Path) -> bytes:
     """All of a file, or of standard input for `-`."""
-    data = read_up_to(path, MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
+    data = read_up_to(path, MAX_BYTES + 1, whole_results=True)
+    if len(data) > MAX_BYTES and not is_saved(data):
         raise InputError(f"{name_of(path)} is larger than {MAX_BYTES >> 20} MiB.")
     return data
+
+
+def is_saved(start: bytes | bytearray) -> bool:
+    return bool(_SAVED.match(start[:100].decode(errors="replace")))
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -65,12 +73,9 @@ def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
     raise InputError(f"cannot write {path}: {problem}.")
 
 
-def write_text(path: Path, text: str, *, atomically: bool = False) -> None:
+def write_file(path: Path, data: bytes) -> None:
     with writing(path):
-        if atomically:
-            write_atomically(path, text.encode())
-        else:
-            path.write_text(text, encoding="utf-8")
+        write_atomically(path, data)
 
 
 @contextlib.contextmanager
@@ -81,14 +86,15 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
 
-def read_up_to(path: Path, limit: int) -> bytes:
+def read_up_to(path: Path, limit: int, *, whole_results: bool = False) -> bytes:
     """The first bytes of a file, or of standard input for `-`."""
     data = bytearray()
     with reading(path), open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
         # In pieces: one read would reserve all of a generous limit.
-        while piece := file.read(min(limit - len(data), _PIECE)):
+        while piece := file.read(wanted := min(limit - len(data), _PIECE)):
             data += piece
-            if len(piece) < _PIECE:  # A terminal gives its end of file only once.
+            limit = sys.maxsize if whole_results and is_saved(data) else limit
+            if len(piece) < wanted:  # A terminal gives its end of file only once.
                 break
     return bytes(data)
 
@@ -109,7 +115,7 @@ def read_lines(path: Path) -> Iterator[TextLine]:
 
 def _lines(descriptor: int, path: Path) -> Iterator[TextLine]:
     with reading(path), open(descriptor, "rb") as file:
-        yield from decode_lines(file, MAX_BYTES)
+        yield from decode_lines(file, MAX_BYTES, _SAVED)
 
 
 @contextlib.contextmanager

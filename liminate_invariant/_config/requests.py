@@ -21,8 +21,8 @@ from liminate_coverage import (
 
 from .._models.errors import InputError, first_fault
 from .._models.result import InvariantResult
-from .files import STDIN, name_of, parse_json_object, read_bytes, read_json_object, read_up_to
-from .results import parse_result
+from .files import STDIN, name_of, read_json_object, read_up_to
+from .results import result_from
 
 
 def load_request(
@@ -89,10 +89,9 @@ def read_for_report(
     file: Path, request: Path | None
 ) -> tuple[InvariantResult | CoverageReport, CoverageRequest | None]:
     """The result or coverage that a file holds, and the request whose graph goes with it."""
-    content = read_bytes(file)
-    data = parse_json_object(content, file)
+    data = read_json_object(file)
     if "format_version" in data:
-        result = parse_result(content, file)
+        result = result_from(data, file)
         return result, _matching_request(request, result.coverage, file)
     if "schema_version" in data:
         coverage = _coverage_report(data, file)

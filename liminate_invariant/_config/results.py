@@ -4,30 +4,40 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from .._contract import Contract
 from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._formats.checkpoint import load
 from .._models.checkpoints import FORMAT_VERSION
 from .._models.errors import InputError, first_fault
+from .._models.exchange import STORED
 from .._models.replays import Replay
+from .._models.reports import CycleReport
 from .._models.result import InvariantResult
 from .._models.values import brief
 from .._runtime import replay as replaying
 from .._support.files import TextLine
 from .contract import ContractConfig
-from .files import MAX_BYTES, name_of, parse_json_object, read_bytes
+from .files import MAX_BYTES, is_saved, name_of, parse_json_object, read_json_object
+
+_RESULT = TypeAdapter(InvariantResult)
+M = TypeVar("M", bound=BaseModel)
 
 
 def read_result(path: Path) -> InvariantResult:
     """The result in a file, or on standard input for `-`."""
-    return parse_result(read_bytes(path), path)
+    return result_from(read_json_object(path), path)
 
 
 def parse_result(content: bytes, path: Path) -> InvariantResult:
-    data = parse_json_object(content, path)
+    return result_from(parse_json_object(content, path), path)
+
+
+def result_from(data: dict[str, Any], path: Path) -> InvariantResult:
+    """It empties the history in `data` cycle by cycle, so that a long one is never held twice."""
     if "format_version" not in data:
         raise _not_a_result(path, "it has no format_version")
     if type(version := data["format_version"]) is not int or not 1 <= version <= FORMAT_VERSION:
@@ -35,11 +45,25 @@ def parse_result(content: bytes, path: Path) -> InvariantResult:
             f"{name_of(path)} has format_version {brief(version)}, and this release reads only "
             f"1 to {FORMAT_VERSION}.\nhint: read it with the release that wrote it."
         )
+    cycles = data.get("history")
+    if not isinstance(cycles, list):
+        return _validated(InvariantResult, data, path)
+    result = _validated(InvariantResult, data | {"history": []}, path)
+    for number in range(len(cycles)):
+        result.history.append(_validated(CycleReport, cycles.pop(0), path, f"history[{number}]."))
+    return result
+
+
+def _validated(model: type[M], data: Any, path: Path, place: str = "") -> M:
     try:
         # Strictly, or "converged": "yes" would read as true. Only from JSON is text then a date.
-        return InvariantResult.model_validate_json(json.dumps(data), strict=True)
+        return model.model_validate_json(json.dumps(data), strict=True, context=STORED)
     except ValidationError as error:
-        raise _not_a_result(path, first_fault(error)) from None
+        raise _not_a_result(path, place + first_fault(error)) from None
+
+
+def dump_result(result: InvariantResult) -> bytes:
+    return _RESULT.dump_json(result, indent=2, ensure_ascii=True) + b"\n"
 
 
 def probe_names(result: InvariantResult) -> list[str]:
@@ -76,7 +100,7 @@ def join_lines(lines: Iterable[TextLine], file: Path) -> bytes:
             raise InputError(f"{name_of(file)}, line {line.number}: {line.fault}")
         data += b"\n" * (line.number - number) + line.text.encode()
         number = line.number
-        if len(data) > MAX_BYTES:
+        if len(data) > MAX_BYTES and not is_saved(data):
             raise InputError(f"{name_of(file)} is larger than {MAX_BYTES >> 20} MiB.")
     return bytes(data)
 

@@ -169,8 +169,7 @@ class RunConfig:
             if earlier is None:
                 files = self.contract.files()
                 return prepare(contract, its_agent, job.goal, its_probes, options, files)
-            checkpoint = earlier.checkpoint
-            return prepare_resume(checkpoint, its_agent, its_probes, options, contract=contract)
+            return prepare_resume(earlier, its_agent, its_probes, options, contract=contract)
 
         return BatchSetup(rules, _setup_digest(rules, self.probes, policy), prepare_job)
 
@@ -186,7 +185,7 @@ class RunConfig:
         source = given.load(list(probes)).contract if given.inputs or given.strict else given.text()
         options = Options(domain_packs=given.domain_packs)
         try:
-            return restore_run(stored.checkpoint, probes, options, source)
+            return restore_run(stored, probes, options, source)
         except CheckpointError as error:
             message = str(error).replace("replay()", "`replay`")
             raise InputError(message.replace("domain_packs", "--pack files")) from None

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from liminate import DomainPack
 from liminate.vocabulary import activate_pack_words, deactivate_all_pack_words
 
+from liminate_coverage import CoverageError, read_json
+
 from .._models.errors import ContractError, OptionError
 from .compile.source import read_file
 
@@ -82,7 +84,14 @@ def _load(given: Any) -> Pack:
 def _from_json(given: Any) -> Any:
     from liminate.cli import load_pack_from_path
 
-    config = given if isinstance(given, Mapping) else json.loads(read_file(given, "domain pack"))
+    config = given if isinstance(given, Mapping) else _read(given)
     if not isinstance(config, Mapping):
         raise ValueError("it is not a JSON object")
     return load_pack_from_path(json.dumps(dict(config)))
+
+
+def _read(path: Any) -> Any:
+    try:
+        return read_json(read_file(path, "domain pack").encode())
+    except CoverageError as error:
+        raise ValueError(error.message) from None

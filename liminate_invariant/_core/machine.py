@@ -40,6 +40,7 @@ otherwise goes on.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from .._contract import Rules, with_handlers
 from .._models import events
@@ -110,12 +111,31 @@ class Machine:
         self._emit = self._events.emit
         self._collector = collector
         self._freeze = freeze
+        self._reopened = False
+        """Whether this cycle's answer is from before the run was resumed."""
         self._reports: list[CycleReport] = []
         """The history for checkpoints: one list for all, of copies that do not refer back to it."""
 
     def step(self, observation: Observation) -> tuple[list[Command], list[Event]]:
         commands = self._dispatch(observation)
         return commands, self._events.take()
+
+    def so_far(self) -> InvariantResult | None:
+        """The run as an unfinished result, from which it can be resumed. It changes nothing.
+
+        None where the last such result is still the best one to go on from.
+        """
+        state = self.state
+        if state.phase == "new":
+            progress = [ClaimProgress() for _ in self._plan.rules.claims]
+            state = replace(state, phase="baseline", progress=progress)
+        elif state.phase == "probing" and not self._reopened:
+            # The cycle will be made again, but what its agent has spent stays spent.
+            state = replace(state, phase="asking")
+        elif state.phase in ("probing", "done"):
+            return None
+        state = replace(state, error=None)
+        return build_result(self._rules, self._plan, state, Cause.UNFINISHED, self._freeze(state)())
 
     def _dispatch(self, observation: Observation) -> list[Command]:  # noqa: C901 - a table
         match self.state.phase, observation:
@@ -168,14 +188,14 @@ class Machine:
     def _resume(self, *, renewed: bool) -> list[Command]:
         state = self.state
         self._events.run_started(resumed=True)
-        reopened = reopen_cycle(state)
+        self._reopened = reopen_cycle(state)
         state.ended, state.error = False, None
         if state.phase == "baseline":  # No agent has run, so the world is still as it was found.
             state.baseline, state.probe_states = {}, {}
             return self._measure_baseline()
         if renewed:
             lift_escalations(state)
-        if reopened:
+        if self._reopened:
             self._evaluator = ClaimEvaluator(self._plan, state)
             self._emit(events.CycleStarted, feedback=[])
             return self._keep_probing()
@@ -183,6 +203,7 @@ class Machine:
         return self._begin_cycle() if state.phase == "asking" else self._go_on()
 
     def _begin_cycle(self) -> list[Command]:
+        self._reopened = False
         task = open_cycle(self._plan, self.state)
         self._evaluator = ClaimEvaluator(self._plan, self.state, self._evaluator)
         self._emit(events.CycleStarted, feedback=task.failures)

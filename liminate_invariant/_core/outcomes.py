@@ -23,6 +23,7 @@ def build_result(
     rules = plan.rules
     claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
     passed = all(claim.status in _PASSING for claim in claims)
+    finished = stop is not Cause.UNFINISHED
     # If the agent was cut off, it has not put right what was blocked in the cycle before.
     earlier = state.history[-1].failures if state.history and state.phase == "asking" else []
     effect_failures = state.cycle.findings.failures or [f for f in earlier if f["kind"] == "effect"]
@@ -31,7 +32,8 @@ def build_result(
         run_date=state.run_date,
         contract=given.contract.text,
         goal=state.goal,
-        converged=passed and not effect_failures and not state.cut_off,
+        converged=finished and passed and not effect_failures and not state.cut_off,
+        finished=finished,
         effect_failures=effect_failures,
         final_evidence=state.cycle.findings.evidence,
         claims=claims,
@@ -67,7 +69,7 @@ def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> C
         reason, cause = _blame(progress, stop)
         if state.phase == "baseline" and state.error is not None:
             reason, message = EscalationReason.GROUND, state.error.message
-        message = message or _cut_off(progress)
+        message = message or _cut_off(progress, stop)
         if cause is Cause.FLAKY and progress.state is not ClaimState.FLAKY:
             message += " It was flaky earlier in this run."
         cycles = cycles if progress.cause else state.cycle.number
@@ -98,7 +100,11 @@ def _owners(members: dict[str, MemberReport], inputs: tuple[str, ...]) -> list[s
     return [name for name, member in members.items() if not set(member.owns).isdisjoint(inputs)]
 
 
-def _blame(progress: ClaimProgress, stop: Cause | None) -> tuple[EscalationReason, Cause | None]:
+def _blame(
+    progress: ClaimProgress, stop: Cause | None
+) -> tuple[EscalationReason | None, Cause | None]:
+    if stop is Cause.UNFINISHED and progress.cause is None:
+        return None, stop
     if progress.state is ClaimState.FLAKY:
         return EscalationReason.GROUND, Cause.FLAKY
     if progress.state is ClaimState.UNKNOWN:
@@ -110,7 +116,9 @@ def _blame(progress: ClaimProgress, stop: Cause | None) -> tuple[EscalationReaso
     return EscalationReason.CLAIM, progress.cause or stop
 
 
-def _cut_off(progress: ClaimProgress) -> str:
+def _cut_off(progress: ClaimProgress, stop: Cause | None) -> str:
+    if stop is Cause.UNFINISHED:
+        return "The run has not yet checked this claim against the agent's latest work."
     if progress.state is None:
         return "The agent was cut off before this claim could be checked."
     return "It passed, but the agent was then cut off and may have changed what was measured."

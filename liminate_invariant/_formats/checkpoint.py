@@ -27,6 +27,7 @@ from .._models.exchange import STORED, Failure, MemberReport, Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
 from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._models.result import InvariantResult
 from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
 
@@ -242,7 +243,11 @@ def load_new(data: Any) -> State:
 
 
 def restore(checkpoint: object) -> tuple[str, State]:
-    """The contract's text and the state."""
+    """The contract's text and the state, from a checkpoint or from the result that holds it."""
+    if isinstance(checkpoint, InvariantResult):  # Sealing it would copy its history many times.
+        state = load(checkpoint.resume_state)
+        state.history = list(checkpoint.history)
+        return checkpoint.contract, state
     contents = unseal(checkpoint)
     state = load(contents.state)
     try:

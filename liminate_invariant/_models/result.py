@@ -68,6 +68,8 @@ class InvariantResult(Record):
     """As the run began."""
     goal: str | None = None
     converged: bool
+    finished: bool = True
+    """False in what is saved while a run is under way. Such a result never converged."""
     claims: list[ClaimOutcome]
     effect_failures: list[Failure] = Field(default_factory=list)
     """What prevents convergence beside the claims, such as a blocked call or an edited contract."""
@@ -157,7 +159,7 @@ def status_of(result: InvariantResult | None) -> RunStatus:
     if result is None:
         return RunStatus.NOT_STARTED
     # A stored file may have been edited, so `converged` alone does not earn a pass.
-    if result.escalated or result.effect_failures or result.error:
+    if result.escalated or result.effect_failures or result.error or not result.finished:
         return RunStatus.NOT_CONVERGED
     if result.pending:
         return RunStatus.PENDING

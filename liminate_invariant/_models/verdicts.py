@@ -41,3 +41,4 @@ class Cause(StrEnum):
     PROBE_ERROR = "probe_error"
     OUT_OF_SAMPLES = "out_of_samples"
     FLAKY = "flaky"
+    UNFINISHED = "unfinished"

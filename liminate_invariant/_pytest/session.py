@@ -1,14 +1,16 @@
 """A measured session: finds its tracker, adds up the tests' evidence, and judges and saves that."""
 
+import contextlib
 import io
 import shutil
 import sys
 from operator import attrgetter
+from pathlib import Path
 
 import pytest
 from rich.console import Console
 
-from liminate_coverage import Evidence
+from liminate_coverage import CoverageError, Evidence
 
 from .._config.files import MAX_BYTES, check_writable
 from .._config.lookup import load_object
@@ -18,6 +20,7 @@ from .._models.errors import InputError
 from .._models.evidence import Drift
 from .._reports.terminal.console import show_section
 from .._reports.terminal.coverage import shortfall, show_coverage
+from .._support.files import lock_for
 from .._support.text import count, inert, one_line
 from .recording import EvidenceRecorder, findings_on
 from .settings import OptionValue, PluginSettings
@@ -73,6 +76,10 @@ _JUDGED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_
 _by_witness = attrgetter("witness_id")
 
 
+def _version_of(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
+
+
 class CoverageGate:
     def __init__(self, tracker: CoverageTracker, settings: PluginSettings, earlier: int) -> None:
         # A tracker of its own, so that nothing counts but what a test's report has brought.
@@ -82,6 +89,7 @@ class CoverageGate:
         self._evidence: list[Evidence] = []
         self._drift: list[Drift] = []
         self._cut_short = False
+        self._file_at_start = settings.save and _version_of(settings.save.path)
         self._verdicts: list[tuple[str, bool]] = []
         """The closing lines, each with whether it is good news."""
 
@@ -122,11 +130,21 @@ class CoverageGate:
         if (save := self._settings.save) is None:
             return
         try:
-            self._total.save(save.path)
+            with lock_for(save.path):
+                self._with_others(save.path).save(save.path)
         except OSError as error:
             self._verdicts.append((inert(f"Cannot write {save.path}: {error.strerror}."), False))
         else:
             self._verdicts.append((inert(f"Saved the resolver request to {save.path}."), True))
+
+    def _with_others(self, path: Path) -> CoverageTracker:
+        """Our evidence, with that of sessions that saved to the file while this one ran."""
+        ours = self._total.request()
+        if _version_of(path) not in (None, self._file_at_start):
+            with contextlib.suppress(CoverageError):  # Then it is no request for this graph.
+                theirs = CoverageTracker.load(path).request().evidence
+                return CoverageTracker(ours.graph, ours.invariants, [*theirs, *ours.evidence])
+        return self._total
 
     def _judge(self, *, finished: bool) -> None:
         if (threshold := self._settings.fail_under) is None:

@@ -66,6 +66,8 @@ def _verdict(result: InvariantResult) -> Headline:
         summary += " A guarded effect was blocked or fell short."
     if result.error:
         summary += " The run ended on an error."
+    if not result.finished:
+        return Headline("bad", "Unfinished", f"The run was stopped, or is under way. {summary}")
     status = status_of(result)
     if status is RunStatus.CONVERGED:
         return Headline("good", "Converged", summary)
@@ -96,7 +98,8 @@ def _cases(result: InvariantResult, verdict: Headline) -> Iterator[JUnitCase]:
     if verdict.tone == "good":
         yield JUnitCase("run", "the run converged", "pass")
     else:
-        yield JUnitCase("run", "the run converged", "failure", "not converged", verdict.summary)
+        word = "not converged" if result.finished else "unfinished"
+        yield JUnitCase("run", "the run converged", "failure", word, verdict.summary)
     if error := result.error:
         message = f"{error.member}: {error}" if error.member else str(error)
         yield JUnitCase("run", "the run ended without an error", "error", error.type, message)

@@ -35,7 +35,7 @@ from .setup import Setup
 
 _MANY_CLAIMS = 200
 _GRACE = 1.0
-"""Seconds that `on_cycle` gets for a cycle that the deadline closed."""
+"""Seconds that `on_cycle` gets for a cycle that the deadline closed, and a cancelled run's save."""
 
 
 class Driver:
@@ -59,7 +59,21 @@ class Driver:
     async def run(self) -> InvariantResult:
         traced = self._trace.whole_run() if self._trace else nullcontext()
         with traced, self._link.guarding() if self._link else without_ledgers():
-            return await self._drive()
+            try:
+                await self._save()
+                return await self._drive()
+            except anyio.get_cancelled_exc_class():
+                with anyio.move_on_after(_GRACE, shield=True):
+                    await self._save()
+                raise
+
+    async def _save(self) -> None:
+        if self._setup.save is None or self._machine.result is not None:
+            return
+        if self._link and (effects := self._link.effects()):
+            self._machine.step(effects)
+        if (result := self._machine.so_far()) is not None:
+            await resolve(self._setup.save(result))
 
     async def _drive(self) -> InvariantResult:
         commands, timeout = self._step(self._setup.first), self._setup.state.policy["timeout"]
@@ -129,6 +143,8 @@ class Driver:
 
     async def _carry_out(self, command: Command) -> Observation:
         observation: Observation
+        if self._setup.save and type(command) is not Measure:
+            await self._save()
         match command:
             case Ask(task):
                 if self._feed:

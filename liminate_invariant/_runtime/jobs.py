@@ -142,10 +142,15 @@ class BatchWorker:
 
     async def run_all(self, jobs: Iterator[BatchJob | InvalidJob], concurrency: int) -> None:
         """Bounded as `run_many` is, which starts runs but cannot resume one."""
-        places, broken = anyio.Semaphore(concurrency), None
+        places = anyio.Semaphore(concurrency)
+        faults: list[InputError] = []
 
         async def one(job: BatchJob | InvalidJob) -> None:
-            self.on_entry(await self._entry_for(job))
+            try:
+                self.on_entry(await self._entry_for(job))
+            except InputError as error:  # The output cannot be written, so more work would be lost.
+                faults.append(error)
+                group.cancel_scope.cancel()
             places.release()
 
         async with task_group(wait=True) as group:
@@ -156,9 +161,9 @@ class BatchWorker:
                     group.start_soon(one, job)
                     await places.acquire()
             except InputError as error:  # The runs under way are paid for: let them finish first.
-                broken = error
-        if broken is not None:
-            raise broken
+                faults.append(error)
+        if faults:
+            raise faults[0]
 
     async def _entry_for(self, job: BatchJob | InvalidJob) -> BatchEntry:
         earlier = None if job.id is None else self.journal.earlier(job.id)

@@ -2,15 +2,15 @@
 
 import codecs
 import contextlib
+import itertools
 import os
-import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._models.errors import InputError
+from .._support.files import lock_for, replaceable, write_atomically
 
 
 class Journal:
@@ -46,16 +46,22 @@ class Journal:
 
     def _append(self, data: bytes) -> None:
         # Past the buffer, which would try a failed write again when it is closed.
-        while data:
-            data = data[os.write(self._file.fileno(), data) :]
-        os.fsync(self._file.fileno())
+        end = self._file.seek(0, os.SEEK_END)
+        try:
+            while data:
+                data = data[os.write(self._file.fileno(), data) :]
+            os.fsync(self._file.fileno())
+        except OSError:
+            self._file.truncate(end)  # Or a shorter line that still fits would follow half of one.
+            raise
         self._file.seek(0, os.SEEK_END)
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        start = self._file.seek(0)
-        for line in self._file:
-            yield start, line
-            start += len(line)
+        start = 0
+        with self._path.open("rb") as file:
+            for line in file:
+                yield start, line
+                start += len(line)
 
     def _scan(self) -> None:
         """Index the file. Nothing in it changes until all of it is known to be this batch's."""
@@ -96,22 +102,15 @@ class Journal:
 
     def _tidy(self) -> None:
         """Leave one line per job. Replaced results were paid for, and move to a file beside it."""
+        self._file.close()  # Windows cannot replace an open file.
         if self._replaced:
-            with self._path.with_name(f"{self._path.name}.old").open("ab") as old:
-                old.writelines(line for start, line in self._lines() if start in self._replaced)
-                _flush(old)
+            old = self._path.with_name(f"{self._path.name}.old")
+            moved = (line for start, line in self._lines() if start in self._replaced)
+            with _naming(old):
+                write_atomically(old, itertools.chain(_lines_if_any(old), moved))
         if gone := self._replaced | self._errors:
-            # Under the lock a fixed name is safe, and kills leave no heap of drafts.
-            draft = self._path.with_name(f".{self._path.name}.tmp")
-            try:
-                with draft.open("wb") as new:
-                    shutil.copymode(self._path, draft)
-                    new.writelines(line for start, line in self._lines() if start not in gone)
-                    _flush(new)
-                draft.replace(self._path)
-            except OSError:
-                draft.unlink(missing_ok=True)
-                raise
+            kept = (line for start, line in self._lines() if start not in gone)
+            write_atomically(self._path, kept if replaceable(self._path) else list(kept))
 
 
 @contextlib.contextmanager
@@ -121,36 +120,26 @@ def open_journal(path: Path, setup: str) -> Iterator[Journal]:
         raise InputError(f"cannot write {path}: a batch needs a regular file to go on from.")
     with contextlib.ExitStack() as stack:
         with _naming(path):
-            file = stack.enter_context(open(path, "a+b"))
-            _lock(file, path)
-            journal = Journal(path, file, setup)
+            try:
+                stack.enter_context(lock_for(path).acquire(blocking=False))
+            except TimeoutError:
+                raise InputError(
+                    f"another batch is writing {path}. Wait for it, or give another --out."
+                ) from None
+            journal = Journal(path, stack.enter_context(open(path, "a+b")), setup)
             journal._scan()
         yield journal
         with _naming(path):
             journal._tidy()
 
 
-def _lock(file: BinaryIO, path: Path) -> None:
-    """The system lifts this lock when the process ends, however it does."""
-    if sys.platform == "win32":
-        raise InputError("batch needs POSIX file locks, which Windows does not have.")
-    import fcntl
-
-    with contextlib.suppress(BlockingIOError):
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # A batch that has just ended may have put a new file in this one's place.
-        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-            return
-    raise InputError(f"another batch is writing {path}. Wait for it, or give another --out.")
+def _lines_if_any(path: Path) -> Iterator[bytes]:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        yield from file
 
 
 def _bare(line: bytes) -> bytes:
     return line.removeprefix(codecs.BOM_UTF8).strip()
-
-
-def _flush(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
 
 
 @contextlib.contextmanager
@@ -158,4 +147,4 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot write {error.filename or path}: {error.strerror}.") from None
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None

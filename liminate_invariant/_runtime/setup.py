@@ -25,6 +25,7 @@ from .._models.exchange import Agent
 from .._models.policy import PolicyOptions, check_count, check_flag, make_policy
 from .._models.probe import Probe
 from .._models.reports import CycleReport
+from .._models.result import InvariantResult
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._support.clock import utc_today
@@ -54,6 +55,9 @@ class Setup:
     probes: dict[str, Probe]
     options: Options
     first: Proceed | Resumed
+    save: Callable[[InvariantResult], object] | None = None
+    """Called, and awaited if need be, with the unfinished result: at the run's start, after each
+    cycle, and if the run is cancelled. What it raises ends the run."""
 
 
 def prepare(

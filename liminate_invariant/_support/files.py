@@ -4,10 +4,14 @@ import codecs
 import io
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -38,19 +42,53 @@ def _encoding(data: bytes) -> str:
     return "utf-8-sig"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
+    """Leave the old content or all of the new, whatever happens to the process or the disk."""
+    pieces = [data] if isinstance(data, bytes) else data
+    if not replaceable(path):
+        with path.open("wb") as file:
+            file.writelines(pieces)
+        return
     target = path.resolve()  # A link stays a link.
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    draft = _beside(target, f"{os.urandom(4).hex()}.tmp")
     try:
         with draft.open("xb") as file:
-            file.write(data)
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replaceable(path: Path) -> bool:
+    """False for what can only be written in place.
+
+    That is a pipe, a device, an open descriptor, a file that is mounted by itself, and a file in a
+    folder that cannot be written.
+    """
+    if not path.exists():
+        return True
+    descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    target = path.resolve()
+    fixed = os.path.ismount(target) or not os.access(target.parent, os.W_OK)
+    return path.is_file() and not descriptor and not fixed
+
+
+def lock_for(path: Path) -> "BaseFileLock":
+    """A lock among processes, by whichever link they name the file. It ends with its process."""
+    from filelock import FileLock
+
+    target = path.resolve()
+    target.parent.stat()  # The lock would make a folder that is missing.
+    return FileLock(_beside(target, "lock"))
+
+
+def _beside(path: Path, ending: str) -> Path:
+    # Cut, so that the longest name that a folder allows still leaves room for the ending.
+    return path.with_name(f".{os.fsdecode(os.fsencode(path.name)[:200])}.{ending}")
 
 
 # No decoder gives a lone surrogate, so one can mark bad bytes without ending the file for them.
@@ -66,12 +104,19 @@ class TextLine(NamedTuple):
     """Why the line cannot be read."""
 
 
-def decode_lines(file: io.BufferedReader, limit: int) -> Iterator[TextLine]:
-    """A stream's lines that are not blank. One that is garbled or too long stops no other."""
+def decode_lines(
+    file: io.BufferedReader, limit: int, exempt: re.Pattern[str]
+) -> Iterator[TextLine]:
+    """A stream's lines that are not blank. One that is garbled or too long stops no other.
+
+    A line that begins like `exempt` may be of any length.
+    """
     encoding = json.detect_encoding(file.peek(4)[:4])
     with io.TextIOWrapper(file, encoding, "invariant-mark") as text:
         for number, line in enumerate(iter(lambda: text.readline(limit), ""), start=1):
-            if len(line) == limit and not line.endswith("\n"):
+            if len(line) == limit and not line.endswith("\n") and exempt.match(line):
+                line += text.readline()
+            if len(line) == limit and not line.endswith("\n") and not exempt.match(line):
                 while (rest := text.readline(limit)) and not rest.endswith("\n"):
                     pass
                 yield TextLine(number, "", f"The line is longer than {limit >> 20} MiB.")

@@ -164,6 +164,17 @@ def test_a_file_that_cannot_be_saved_fails_the_run(project):
     assert result.ret == 1
 
 
+def test_a_session_that_saved_meanwhile_is_kept_and_an_earlier_one_is_not(project):
+    project.tests("def test_other(): attempt(100)")
+    project.run()
+    project.tests("import shutil\ndef test_ours(): attempt(99); shutil.copy('out.json', 'other')")
+    project.run()
+    assert project.evidence() == [("test_ours", "BELOW", "PASS")]
+    project.tests("import os\ndef test_ours(): attempt(99); os.replace('other', 'out.json')")
+    project.run()
+    assert [test for test, *_ in project.evidence()] == ["test_other", "test_ours"]
+
+
 def test_ids_stay_text(project):
     name = "[red]\x1b[2J\nThe threshold of 1 is met."
     request = json.loads(DEMO.read_text().replace('"spend-cap"', json.dumps(name)))

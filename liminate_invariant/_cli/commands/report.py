@@ -12,7 +12,7 @@ from liminate_coverage import CoverageReport
 from ..._config.files import (
     STDIN,
     check_writable,
-    write_text,
+    write_file,
 )
 from ..._config.requests import read_for_report
 from ..._models.errors import InputError
@@ -66,7 +66,7 @@ def report(
         if path == _STDOUT:
             sys.stdout.buffer.write(text.encode())  # UTF-8 as declared, whatever the locale.
         else:
-            write_text(path, text)
+            write_file(path, text.encode())
     return PASSED
 
 

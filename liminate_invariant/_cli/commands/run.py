@@ -1,14 +1,15 @@
 """`run` and `resume`: the verification loop, from its start or from a saved result."""
 
 import contextlib
+import dataclasses
 import functools
 import sys
 from pathlib import Path
 from typing import Annotated, TextIO
 
-from ..._config.coverage import save_tracker
-from ..._config.files import check_writable, write_text
-from ..._config.results import read_result
+from ..._config.coverage import TrackerFile
+from ..._config.files import check_writable, write_file
+from ..._config.results import dump_result, read_result
 from ..._models.errors import InputError
 from ..._models.events import RunFinished
 from ..._models.result import InvariantResult, status_of
@@ -17,6 +18,7 @@ from ..._reports.terminal.coverage import show_tracker
 from ..._reports.terminal.run import show_progress, show_result, show_verdict
 from ..._runtime.run import stream_of
 from ..._runtime.setup import Setup
+from ..._support.files import replaceable
 from ..exits import EXIT_STATUS, run_until_stopped
 from ..options.common import ContractFlags, ResultArgument, check_range, option
 from ..options.output import LogFlags, OutputFlags
@@ -101,8 +103,8 @@ class _RunOutput:
         if save is not None:
             check_writable(save, keep=read)
         self._save = save and save.absolute()
-        # Saved over, the only checkpoint must survive a full disk.
-        self._in_place = bool(save and resumed and save.resolve() == resumed.resolve())
+        self._evidence: TrackerFile | None = None
+        self._begun = self._behind = False
 
     def follow(self, setup: Setup, out: TextIO) -> int:
         tracker = setup.options.get("coverage")
@@ -110,19 +112,39 @@ class _RunOutput:
         self._logs.warn_of_text(setup.rules)
         for warning in self._coverage.warnings(tracker, setup.rules):
             self._logs.warn(warning)
-        # Nothing is lost because something else could not be written, nor evidence to a signal.
+        if tracker is not None and self._coverage_file is not None:
+            only = setup.rules.contract if self._coverage.drop_other_contracts else None
+            self._evidence = TrackerFile(self._coverage_file, tracker, only)
+        if self._save or self._evidence:
+            setup = dataclasses.replace(setup, save=self._save_so_far)
+        # Nothing is lost because something else could not be written.
         with contextlib.ExitStack() as saves:
-            if tracker is not None and self._coverage_file is not None:
-                saves.callback(save_tracker, tracker, self._coverage_file)
+            if self._evidence is not None:
+                saves.callback(self._evidence.save)
             result = run_until_stopped(functools.partial(self._result_of, setup))
-            record = as_json(result.model_dump(mode="json"))
             if self._save is not None:
-                saves.callback(write_text, self._save, record, atomically=self._in_place)
+                saves.callback(lambda path: write_file(path, dump_result(result)), self._save)
             if self._output.json:
-                out.write(record)
+                out.write(as_json(result.model_dump(mode="json")))
             else:
                 _show(out, result, setup)
         return EXIT_STATUS[status_of(result)]
+
+    def _save_so_far(self, result: InvariantResult) -> None:
+        """A file that cannot be written keeps a run from starting, but stops no work under way."""
+        try:
+            if self._evidence is not None:
+                self._evidence.save()
+            # A pipe cannot take back what it was given, so it gets only the final result.
+            if self._save is not None and replaceable(self._save):
+                write_file(self._save, dump_result(result))
+        except InputError as error:
+            if not self._begun:
+                raise
+            if not self._behind:
+                self._logs.warn(f"{error} The run goes on, and will try again.")
+            self._behind = True
+        self._begun = True
 
     async def _result_of(self, setup: Setup) -> InvariantResult:
         shown = self._logs.wants_progress(self._output.progress)
