@@ -115,7 +115,7 @@ def read_lines(path: Path) -> Iterator[TextLine]:
 
 def _lines(descriptor: int, path: Path) -> Iterator[TextLine]:
     with reading(path), open(descriptor, "rb") as file:
-        yield from decode_lines(file, MAX_BYTES, _SAVED)
+        yield from decode_lines(file, sys.maxsize if is_saved(file.peek()) else MAX_BYTES)
 
 
 @contextlib.contextmanager

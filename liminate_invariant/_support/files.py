@@ -4,7 +4,6 @@ import codecs
 import io
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -104,19 +103,12 @@ class TextLine(NamedTuple):
     """Why the line cannot be read."""
 
 
-def decode_lines(
-    file: io.BufferedReader, limit: int, exempt: re.Pattern[str]
-) -> Iterator[TextLine]:
-    """A stream's lines that are not blank. One that is garbled or too long stops no other.
-
-    A line that begins like `exempt` may be of any length.
-    """
+def decode_lines(file: io.BufferedReader, limit: int) -> Iterator[TextLine]:
+    """A stream's lines that are not blank. One that is garbled or too long stops no other."""
     encoding = json.detect_encoding(file.peek(4)[:4])
     with io.TextIOWrapper(file, encoding, "invariant-mark") as text:
         for number, line in enumerate(iter(lambda: text.readline(limit), ""), start=1):
-            if len(line) == limit and not line.endswith("\n") and exempt.match(line):
-                line += text.readline()
-            if len(line) == limit and not line.endswith("\n") and not exempt.match(line):
+            if len(line) == limit and not line.endswith("\n"):
                 while (rest := text.readline(limit)) and not rest.endswith("\n"):
                     pass
                 yield TextLine(number, "", f"The line is longer than {limit >> 20} MiB.")

@@ -104,7 +104,7 @@ def test_money_that_a_stopped_cycle_spent_stays_spent(cli):
         import pathlib, time, liminate_invariant as invariant
         from liminate_coverage import Bound
         nodes = [{"id": "a", "type": "agent"}, {"id": "pay", "type": "effect"}]
-        graph = {"nodes": nodes, "edges": [{"from": "a", "to": "pay"}]}
+        graph = {"nodes": nodes, "edges": [{"from": "a", "to": "pay", "mode": "DIRECT"}]}
         cap = Bound(
             id="cap", effect="pay", field="amount", comparison="<=", value=100, scope="cumulative"
         )
