@@ -54,6 +54,14 @@ def anyio_backend(request):
     return request.param
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Baselines are kept in the user's cache folder, which is no place for those of tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def node_modules():
     """The folder that holds Jest, jest-junit and Vitest. Their programs are in its `.bin`."""

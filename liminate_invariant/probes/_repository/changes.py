@@ -1,0 +1,127 @@
+"""A probe of what has changed in a work tree."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..._models.probe import Finding, Probe, ProbeContext, Reading, StatefulProbe, check_path
+from ..._support.calls import call
+from ..._support.processes import StrPath
+from ..._support.text import count, inert_line
+from .git import Store, spare_index, split
+from .paths import Matcher, check_patterns, shown
+from .trees import Baseline, Change, check_base, take
+
+_LISTED = 30
+
+
+def changes(
+    *,
+    cwd: StrPath | None = None,
+    allow: Sequence[str] | None = None,
+    base: str | None = None,
+    timeout: float | None = None,
+) -> Probe:
+    """A probe of what differs from the baseline: `files`, `lines`, `paths` and `outside`.
+
+    `paths` lists the changed paths, and `files` counts them. `lines` counts those added and
+    removed. `outside` counts the changed paths that `allow` does not match.
+
+    Args:
+        cwd: A folder in a git repository. Paths and patterns are relative to it.
+        allow: Patterns, as in a .gitignore, of the paths that may change.
+        base: The git revision to compare with. Default: the work tree as the run finds it.
+        timeout: As for `Probe`.
+    """
+    check_path("cwd", cwd)
+    check_base(base)
+    measured = _Changes(cwd, check_patterns("allow", allow), base)
+    return Probe(measured, samples=1, timeout=timeout, folder=cwd or ".")
+
+
+@dataclass(frozen=True)
+class _Changes(StatefulProbe):
+    guards_judge = True
+
+    cwd: StrPath | None
+    allow: list[str]
+    base: str | None
+
+    async def begin(self, fields: frozenset[str] | None) -> Any:
+        return (await call(take, self.cwd, self.base)).key
+
+    async def measure(self, context: ProbeContext) -> Reading:
+        reading: Reading = await call(self._read, context.state)
+        return reading
+
+    def identity(self, state: Any) -> str:
+        """Equal at two moments only if this probe would give the same value at both."""
+        baseline = Baseline(state, self.cwd)
+        tree = baseline.tree()
+        return " ".join([tree.identity(), *_new_folders(baseline, tree.dependencies)])
+
+    def _read(self, state: Any) -> Reading:
+        baseline = Baseline(state, self.cwd)
+        tree, allowed = baseline.tree(), Matcher(self.allow, baseline.root, baseline.prefix)
+        lines, notes = _line_counts(baseline.store, tree.changes, baseline.prefix)
+        kinds = {path: change.kind for path, change in tree.changes.items()}
+        kinds |= dict.fromkeys(_new_folders(baseline, tree.dependencies), "added")
+        findings, outside = [], []
+        for path, kind in sorted(kinds.items()):
+            name, note = shown(path, baseline.prefix), notes.get(path, "a folder of dependencies")
+            if not allowed(path):
+                outside.append(f"{inert_line(name)}: you {kind} it")
+                note += "; outside the allowed paths"
+            findings.append(Finding(subject=name, kind=kind, note=note))
+        paths = [finding.subject for finding in findings]
+        value = {"files": len(paths), "lines": lines, "paths": paths, "outside": len(outside)}
+        detail = [f"You changed {count(lines, 'line')} in {count(len(paths), 'file')}."]
+        if outside and self.allow:
+            detail += [f"Only {', '.join(self.allow)} may change. Put these back:", *_few(outside)]
+        else:
+            detail += _few([f"{inert_line(f.subject)}: {f.kind}, {f.note}" for f in findings])
+        return Reading(value, "\n".join(detail), findings=findings)
+
+
+def _few(lines: list[str]) -> list[str]:
+    more = len(lines) - _LISTED
+    return [*lines[:_LISTED], f"... and {more} more."] if more > 0 else lines
+
+
+def _new_folders(baseline: Baseline, dependencies: list[str]) -> list[str]:
+    """Each counts as one path, or anything could be hidden in one. Runners make dotted entries."""
+    return sorted(
+        f"{path}/"
+        for path in dependencies
+        if path not in baseline.dependencies
+        and not baseline.ignores.cover(f"{path}/")
+        and not all(name.startswith(".") for name in os.listdir(baseline.root / path))
+    )
+
+
+def _line_counts(
+    store: Store, changed: Mapping[str, Change], prefix: str
+) -> tuple[int, dict[str, str]]:
+    """The lines added and removed, and a note on each path."""
+    if not changed:
+        return 0, {}
+    with spare_index() as old, spare_index() as new:
+        store.put(old, {path: change.before for path, change in changed.items()})
+        store.put(new, {path: change.after for path, change in changed.items()})
+        tree = store.git(old, "write-tree").decode().strip()
+        rows = iter(split(store.git(new, "diff-index", "--cached", "--numstat", "-z", "-M", tree)))
+    total, notes = 0, {}
+    for row in rows:
+        added, removed, path = row.split("\t", 2)
+        note = "binary" if added == "-" else f"+{added} -{removed}"
+        total += 0 if added == "-" else int(added) + int(removed)
+        if not path:
+            source, path = next(rows), next(rows)
+            notes[source] = f"renamed to {shown(path, prefix)}"
+            note += f", renamed from {shown(source, prefix)}"
+        before, after = changed[path]
+        if before and after and before.mode != after.mode:
+            note += f", mode {before.mode} to {after.mode}"
+        notes[path] = note
+    return total, notes

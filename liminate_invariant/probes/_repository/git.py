@@ -1,0 +1,169 @@
+"""Runs git: read-only on the user's repository, and freely on a store of our own."""
+
+import contextlib
+import hashlib
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from shutil import rmtree
+from typing import NamedTuple
+
+import platformdirs
+
+from ..._models.errors import OptionError
+from ..._support.text import tail
+from .._shared import ProbeError
+
+KEPT_DAYS = 30
+SYMLINK, SUBMODULE = "120000", "160000"
+# These outrank every .gitattributes, so that a file is always read as the bytes that it holds.
+_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
+_SETTINGS = ("core.fsmonitor=false", "core.protectNTFS=false", "core.compression=1")
+
+
+class Entry(NamedTuple):
+    """A file, as git records it."""
+
+    mode: str
+    blob: str
+
+
+def git(
+    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> bytes:
+    # Inside a git hook, GIT_DIR and GIT_INDEX_FILE would point every command somewhere else.
+    inherited = {
+        name: text
+        for name, text in os.environ.items()
+        if not name.startswith("GIT_") or (env is None and name.startswith("GIT_CONFIG_"))
+    }
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    try:
+        done = subprocess.run(
+            ["git", "--no-replace-objects", *settings, *arguments],
+            cwd=folder,
+            input=stdin,
+            capture_output=True,
+            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+        )
+    except FileNotFoundError as error:
+        raise ProbeError(f"git could not be run: {error.filename} was not found.") from None
+    if done.returncode:
+        raise ProbeError(f"git failed: {tail(done.stderr.decode(errors='replace').strip(), 600)}")
+    return done.stdout
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def joined(texts: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{text}\0" for text in texts))
+
+
+def find_root(folder: Path) -> Path:
+    """The top of the work tree. Git's own answer would follow the repository's core.worktree."""
+    if not folder.is_dir():
+        raise OptionError(f"{folder} is not a folder.")
+    for candidate in (folder, *folder.parents):
+        if (candidate / ".git").exists():
+            return candidate
+    raise OptionError(f"{folder} is not in a git repository. Run `git init` there, or check cwd.")
+
+
+def resolve(root: Path, revision: str) -> str:
+    try:
+        found = git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+    except ProbeError:
+        raise OptionError(
+            f"base={revision!r} names no revision in {root}. A shallow clone may lack it: "
+            "`git fetch --unshallow` gets the rest."
+        ) from None
+    return found.decode().strip()
+
+
+def cache_folder() -> Path:
+    return Path(platformdirs.user_cache_dir("liminate-invariant")).resolve()
+
+
+class Store:
+    """A git folder in the user's cache, for one work tree. Each baseline is an index in it."""
+
+    def __init__(self, name: str, root: Path) -> None:
+        self.name, self.root = name, root
+        self.folder = cache_folder() / "baselines" / name
+
+    @classmethod
+    def create(cls, root: Path) -> "Store":
+        # The same hash function, so that a file has the same id here as in the user's revisions.
+        hashes = git(root, "rev-parse", "--show-object-format").decode().strip()
+        store = cls(hashlib.sha256(os.fsencode(f"{hashes} {root}")).hexdigest()[:24], root)
+        try:
+            store.folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            _forget_old(store.folder.parent)
+            if not store.folder.exists():
+                store._initialise(hashes)
+            os.utime(store.folder)
+            _forget_old(store.folder / "taken")
+        except OSError as error:
+            raise OptionError(
+                f"The baseline cannot be kept: {error}. Set XDG_CACHE_HOME to a writable folder."
+            ) from None
+        return store
+
+    def _initialise(self, hashes: str) -> None:
+        draft = Path(tempfile.mkdtemp(dir=self.folder.parent))
+        git(draft, "init", "--bare", "--template=", f"--object-format={hashes}", env=_ISOLATED)
+        for name in ("info", "taken"):
+            (draft / name).mkdir()
+        (draft / "info" / "attributes").write_text(_ATTRIBUTES)
+        with contextlib.suppress(OSError):  # Another run was first.
+            draft.rename(self.folder)
+        rmtree(draft, ignore_errors=True)
+
+    def git(self, index: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+        places = {"GIT_DIR": self.folder, "GIT_WORK_TREE": self.root, "GIT_INDEX_FILE": index}
+        env = _ISOLATED | {name: str(path) for name, path in places.items()}
+        return git(self.root, *arguments, stdin=stdin, env=env)
+
+    def read(self, entry: Entry) -> bytes:
+        return self.git(self.folder / "index", "cat-file", "blob", entry.blob)
+
+    def entries(self, index: Path) -> dict[str, Entry]:
+        rows = (row.partition("\t") for row in split(self.git(index, "ls-files", "-sz")))
+        return {path: Entry(*about.split()[:2]) for about, _, path in rows}
+
+    def add(self, index: Path, paths: Iterable[str], *, packed: bool = False) -> None:
+        """Copy files from the work tree. `packed` writes one file for them all."""
+        setting = ("-c", "core.bigFileThreshold=1") if packed else ()
+        update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        self.git(index, *setting, *update, stdin=joined(paths))
+
+    def put(self, index: Path, entries: Mapping[str, Entry | None]) -> None:
+        rows = (f"{e.mode} {e.blob}\t{path}" for path, e in entries.items() if e)
+        self.git(index, "update-index", "-z", "--index-info", stdin=joined(rows))
+
+    def fetch(self, repository: Path, blobs: Iterable[str]) -> None:
+        """Copy objects, which the repository itself could lose to `git gc`."""
+        if wanted := "".join(f"{blob}\n" for blob in blobs):
+            pack = git(repository, "pack-objects", "-q", "--stdout", stdin=wanted.encode())
+            self.git(self.folder / "index", "index-pack", "--stdin", stdin=pack)
+
+
+_ISOLATED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+
+
+@contextlib.contextmanager
+def spare_index() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="invariant-") as folder:
+        yield Path(folder, "index")
+
+
+def _forget_old(folder: Path) -> None:
+    for path in folder.iterdir():
+        with contextlib.suppress(OSError):  # Another run may be doing the same.
+            if time.time() - path.stat().st_mtime > KEPT_DAYS * 86_400:
+                rmtree(path)

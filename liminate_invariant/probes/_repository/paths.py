@@ -1,0 +1,172 @@
+"""Sorts paths: by patterns as git reads them, and into caches, dependencies and ignored files.
+
+Paths are relative to the top of the work tree, with forward slashes, unless a name says otherwise.
+"""
+
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from ..._models.errors import OptionError
+from .git import cache_folder
+
+CACHES = frozenset(
+    """.git __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .benchmarks .coverage
+    .nyc_output .eslintcache .parcel-cache .turbo .gradle .DS_Store""".split()  # noqa: SIM905
+)
+_DEPENDENCIES = frozenset(
+    {"node_modules", "site-packages", "__pypackages__", ".tox", ".nox", ".pixi", ".direnv"}
+)
+
+
+def check_patterns(option: str, given: Sequence[str | os.PathLike[str]] | None) -> list[str]:
+    if given is None:
+        return []
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(one, str | os.PathLike) and os.fspath(one).strip() for one in given
+    ):
+        raise OptionError(f'{option} must be a list of patterns, such as ["src/**"].')
+    texts = [os.fspath(one) for one in given]
+    texts = [text[1:] if text.startswith("./") else text for text in texts]
+    for text in texts:
+        if not _is_pattern(text):
+            raise OptionError(f"{option} has {text!r}, which git would not read as a pattern.")
+    return texts
+
+
+def _is_pattern(text: str) -> bool:
+    try:
+        patterns([text])
+    except ValueError:
+        return False
+    return True
+
+
+def patterns(lines: Iterable[str]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(lines, backend="simple")
+
+
+class Matcher:
+    """The user's patterns, as if they stood in a .gitignore in the probe's folder."""
+
+    def __init__(self, lines: Sequence[str], root: Path, prefix: str) -> None:
+        self._prefix = prefix
+        self._spec = patterns(_from_folder(line, root / prefix) for line in lines)
+
+    def __call__(self, path: str) -> bool | None:
+        """None if no pattern speaks of the path, and False if one with `!` does."""
+        if not path.startswith(self._prefix):
+            return None
+        return self._spec.check_file(path[len(self._prefix) :]).include
+
+
+def _from_folder(line: str, folder: Path) -> str:
+    """An absolute path into the folder means that file."""
+    real = Path(os.path.realpath(os.path.dirname(line)), os.path.basename(line))
+    inside = os.path.isabs(line) and real.is_relative_to(folder)
+    return f"/{real.relative_to(folder).as_posix()}" if inside else line
+
+
+def shown(path: str, prefix: str) -> str:
+    """As seen from the probe's folder, and fit to be stored as UTF-8."""
+    near = posixpath.relpath(f"/{path}", f"/{prefix}") if prefix else path
+    return os.fsencode(near).decode(errors="backslashreplace")
+
+
+def parents(path: str) -> list[str]:
+    """From the top down, each with its closing slash. The first is the empty text."""
+    return ["", *(path[: at + 1] for at, mark in enumerate(path[:-1]) if mark == "/")]
+
+
+class Ignores:
+    """Ignore rules, by the folder whose .gitignore held them."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = dict(texts)
+        self._specs: dict[str, GitIgnoreSpec] = {}
+
+    def add(self, folder: str, content: bytes) -> None:
+        text = os.fsdecode(content).removeprefix("\ufeff")
+        self.texts[folder] = f"{self.texts.get(folder, '')}\n{text}"
+        self._specs.pop(folder, None)
+
+    def match(self, path: str) -> bool:
+        """Whether this entry is ignored, if the folders above it are not. A folder ends in `/`."""
+        for folder in reversed(parents(path)):
+            if folder not in self.texts:
+                continue
+            if folder not in self._specs:
+                lines = self.texts[folder].splitlines()
+                self._specs[folder] = patterns(filter(_is_pattern, lines))
+            verdict = self._specs[folder].check_file(path[len(folder) :]).include
+            if verdict is not None:
+                return verdict
+        return False
+
+    def cover(self, path: str) -> bool:
+        return any(map(self.match, [*parents(path)[1:], path]))
+
+
+@dataclass(slots=True)
+class Survey:
+    """Walks folders, and sorts what it finds. Caches and dependency folders are not entered."""
+
+    root: Path
+    ignores: Ignores
+    deep: bool
+    """Whether ignored folders are entered."""
+    tracked: Collection[str] = ()
+    """Files that count whatever the rules say, and their folders."""
+    entering: Callable[[str], None] = lambda folder: None
+    files: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    dependencies: list[str] = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)
+    _ours: Path = field(default_factory=cache_folder)
+
+    def visit(self, path: str) -> None:
+        """A path at any depth. A folder ends in `/`."""
+        if CACHES.isdisjoint(path.split("/")):
+            self._sort(path, any(map(self.ignores.match, parents(path)[1:])))
+
+    def _sort(self, path: str, ignored: bool) -> None:
+        if not path.endswith("/") and path:
+            counts = path in self.tracked or not (ignored or self.ignores.match(path))
+            if not posixpath.basename(path).startswith(".coverage."):
+                (self.files if counts else self.ignored).append(path)
+            return
+        ignored = ignored or (bool(path) and self.ignores.match(path))
+        if path in self.tracked or not path:
+            self._enter(path, ignored)
+        elif _holds_dependencies(self.root / path, ignored):
+            self.dependencies.append(path[:-1])
+        elif (self.deep or not ignored) and self.root / path != self._ours:
+            self._enter(path, ignored)
+
+    def _enter(self, folder: str, ignored: bool) -> None:
+        try:
+            entries = list(os.scandir(self.root / folder))
+        except OSError as error:
+            if ignored or isinstance(error, FileNotFoundError):
+                return
+            raise
+        self.entering(folder)
+        if not entries:
+            self.empty.append(folder)
+        for entry in entries:
+            if entry.name in CACHES:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                self._sort(f"{folder}{entry.name}/", ignored)
+            elif entry.is_symlink() or entry.is_file():
+                self._sort(folder + entry.name, ignored)
+
+
+def _holds_dependencies(folder: Path, ignored: bool) -> bool:
+    if folder.name in _DEPENDENCIES or (ignored and folder.name in ("vendor", ".yarn")):
+        return True
+    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))

@@ -1,0 +1,270 @@
+"""Takes a baseline of a work tree, and later says how the tree differs from it.
+
+A baseline is a git index that is never written again. Git compares it with the files by their
+size, times and inode, so only files that were touched are read.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..._models.errors import OptionError
+from ..._support.processes import StrPath
+from .._shared import ProbeError
+from .git import KEPT_DAYS, SUBMODULE, Entry, Store, find_root, git, resolve, spare_index, split
+from .paths import CACHES, Ignores, Survey, parents
+
+
+class Change(NamedTuple):
+    before: Entry | None
+    after: Entry | None
+
+    @property
+    def kind(self) -> str:
+        return "added" if not self.before else "changed" if self.after else "deleted"
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    """The work tree at one moment."""
+
+    changes: dict[str, Change]
+    ignored: dict[str, tuple[int, ...]]
+    """The files that are only noted, each with its size and times."""
+    dependencies: list[str]
+    empty: list[str]
+
+    def identity(self) -> str:
+        """Among trees that share a baseline, equal only for those with the same files."""
+        return digest([sorted(self.changes.items()), sorted(self.ignored.items())])
+
+
+def digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
+
+
+def check_base(base: str | None) -> None:
+    if base is not None and not (isinstance(base, str) and base.strip() and "\0" not in base):
+        raise OptionError(f'base must name a git revision, such as "main", not {base!r}.')
+
+
+def folder_of(cwd: StrPath | None) -> Path:
+    return Path(cwd or "").resolve()
+
+
+class Baseline:
+    """`key` is JSON data, from which any process of this user can open it again."""
+
+    def __init__(self, key: Mapping[str, str], cwd: StrPath | None) -> None:
+        self.key = dict(key)
+        self.prefix = key["prefix"]
+        """The probe's folder, from the top of the work tree: empty, or with a closing slash."""
+        self.folder = folder_of(cwd)
+        self.root = (self.folder, *self.folder.parents)[self.prefix.count("/")]
+        self.store = Store(key["store"], self.root)
+        kept = self.store.folder / "taken" / key["name"]
+        self.index = kept / "index"
+        try:
+            notes = json.loads((kept / "notes.json").read_bytes())
+            # Git would read a missing index as an empty one.
+            self.index.stat()
+            for used in (kept, self.store.folder):
+                os.utime(used)
+        except (OSError, ValueError):
+            raise FileNotFoundError(
+                f"The run's baseline is no longer in {kept}. It is kept on the machine that took "
+                f"it, for {KEPT_DAYS} days after its last use. Start a new run, with base=."
+            ) from None
+        self.ignores = Ignores(notes["ignores"])
+        self.dependencies: list[str] = notes["dependencies"]
+        self._watched: dict[str, tuple[int, list[str] | None]] = notes["watched"]
+
+    def tree(self, keep: Callable[[str], bool] | None = None) -> Tree:
+        """With `keep`, ignored files are noted, and those that it picks count."""
+        before = self._suspects()
+        survey = Survey(self.root, self.ignores, deep=keep is not None)
+        others = split(self.store.git(self.index, "ls-files", "-z", "--others", "--directory"))
+        # Git does not list a folder that has taken a file's place.
+        others += [f"{path}/" for path in before if _is(stat.S_ISDIR, self.root / path)]
+        for path in set(others):
+            survey.visit(path)
+        kept = set(filter(keep, survey.ignored)) if keep else set()
+        before = dict.fromkeys([*survey.files, *kept]) | before
+        with spare_index() as index:
+            if present := _files_among(self.root, before):
+                self.store.add(index, present)
+            after = self.store.entries(index) if present else {}
+        changes = {p: Change(e, after.get(p)) for p, e in before.items() if e != after.get(p)}
+        noted = (path for path in survey.ignored if keep and path not in before)
+        ignored = {path: _version(self.root / path) for path in noted}
+        return Tree(dict(sorted(changes.items())), ignored, survey.dependencies, survey.empty)
+
+    def _suspects(self) -> dict[str, Entry | None]:
+        """The baseline's entry for each path that may have changed."""
+        rows = split(self.store.git(self.index, "diff-files", "-z", "--raw", "--no-renames"))
+        found: dict[str, Entry | None] = {}
+        for about, path in zip(rows[::2], rows[1::2], strict=True):
+            mode, _, blob, *_ = about[1:].split()
+            found[path] = Entry(mode, blob)
+        for path, (changed_at, entry) in self._watched.items():
+            if _version(f"{self.root}/{path}")[-1] != changed_at:
+                found[path] = Entry(*entry) if entry else None
+        return found
+
+
+def take(
+    cwd: StrPath | None,
+    base: str | None,
+    keeping: Callable[[Path, str, list[str]], Callable[[str], bool]] | None = None,
+) -> Baseline:
+    """Copy the work tree as it is, or the revision `base`, into the store.
+
+    `keeping` gets the root, the prefix and the baseline's paths. It picks ignored files to copy.
+    """
+    folder = folder_of(cwd)
+    root = find_root(folder)
+    prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
+    store = Store.create(root)
+    kept = Path(tempfile.mkdtemp(dir=store.folder / "taken"))
+    tracked = [p for p in split(git(root, "ls-files", "-z")) if CACHES.isdisjoint(p.split("/"))]
+    revision = None if base is None else _Revision(store, base)
+    survey = _survey(root, tracked, revision, deep=keeping is not None)
+    if prefix not in survey.tracked and survey.ignores.cover(prefix):
+        raise OptionError(f"{folder} is ignored by the git repository {root}, so is no part of it.")
+    paths = _files_among(root, revision.entries) if revision else survey.files
+    if keeping:
+        keep = keeping(root, prefix, list(revision.entries if revision else paths))
+        paths = [*paths, *filter(keep, survey.ignored)]
+    # Git may compare times to the second, and so miss a change made in the same one as the last.
+    recent = time.time_ns() - 1_100_000_000
+    times = {path: at for path in paths if (at := _version(f"{root}/{path}")[-1]) > recent}
+    store.add(kept / "index", paths, packed=True)
+    if revision:
+        revision.overwrite(kept / "index")
+        # A file that was committed since then is a change, even where the rules ignore it.
+        times |= dict.fromkeys(_files_among(root, set(tracked) - revision.entries.keys()), -1)
+    entries = store.entries(kept / "index") if times else {}
+    notes = {
+        "ignores": survey.ignores.texts,
+        "dependencies": survey.dependencies,
+        "watched": {path: (at, entries.get(path)) for path, at in times.items()},
+    }
+    (kept / "notes.json").write_text(json.dumps(notes))
+    return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
+
+
+def _survey(root: Path, tracked: list[str], revision: "_Revision | None", *, deep: bool) -> Survey:
+    ignores = Ignores({})
+    for file in _exclude_files(root, trusted=revision is None):
+        with contextlib.suppress(OSError):
+            ignores.add("", file.read_bytes())
+
+    def read_rules(folder: str) -> None:
+        if revision and (entry := revision.entries.get(f"{folder}.gitignore")):
+            ignores.add(folder, revision.read(f"{folder}.gitignore", entry))
+        elif not revision and _is(stat.S_ISREG, root / folder / ".gitignore"):
+            ignores.add(folder, (root / folder / ".gitignore").read_bytes())
+
+    counted = {*tracked, *(revision.entries if revision else ())}
+    folders = {path.rpartition("/")[0] for path in counted}
+    counted.update(parent for folder in folders for parent in parents(f"{folder}/-"))
+    survey = Survey(root, ignores, deep, counted, read_rules)
+    survey.visit("")
+    return survey
+
+
+def _exclude_files(root: Path, *, trusted: bool) -> list[Path]:
+    """With `base`, the work is done already, so the repository's own settings may be its doing."""
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+    scope = () if trusted else ("--global",)
+    asked = [("config", *scope, "--type=path", f"--default={default}", "core.excludesFile")]
+    asked += [("rev-parse", "--git-path", "info/exclude")] if trusted else []
+    return [root / os.fsdecode(git(root, *question)).rstrip("\n") for question in asked]
+
+
+class _Revision:
+    """The files of a commit, with those of the submodules that are checked out."""
+
+    def __init__(self, store: Store, base: str) -> None:
+        self._store = store
+        self.entries: dict[str, Entry] = {}
+        self._homes: dict[str, Path] = {}
+        self._list("", base)
+
+    def _list(self, folder: str, revision: str) -> None:
+        home = self._store.root / folder
+        for row in split(git(home, "ls-tree", "-rz", "--full-tree", resolve(home, revision))):
+            about, _, name = row.partition("\t")
+            mode, _, blob = about.split()
+            if mode == SUBMODULE and (home / name / ".git").exists():
+                self._list(f"{folder}{name}/", blob)
+            elif mode != SUBMODULE and CACHES.isdisjoint(name.split("/")):
+                self.entries[folder + name] = Entry(mode, blob)
+                self._homes[folder + name] = home
+
+    def read(self, path: str, entry: Entry) -> bytes:
+        return git(self._homes[path], "cat-file", "blob", entry.blob)
+
+    def overwrite(self, index: Path) -> None:
+        """Turn an index of the files as they are into one of this revision."""
+        found = self._store.entries(index)
+        differing = {
+            path: entry
+            for path, entry in self.entries.items()
+            if entry != found.get(path) and not self._checked_out(path, entry, found.get(path))
+        }
+        for home in {self._homes[path] for path in differing}:
+            self._store.fetch(
+                home, (e.blob for p, e in differing.items() if self._homes[p] == home)
+            )
+        self._store.put(index, differing)
+
+    def _checked_out(self, path: str, entry: Entry, found: Entry | None) -> bool:
+        """Whether the file differs only as a checkout makes it: by line ends, or by Git LFS."""
+        if not found or found.mode != entry.mode or not _is(stat.S_ISREG, self._store.root / path):
+            return False
+        content = (self._store.root / path).read_bytes()
+        pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
+        forms = [pointer.format(hashlib.sha256(content).hexdigest(), len(content)).encode()]
+        forms += [] if b"\0" in content else [content.replace(b"\r\n", b"\n")]
+        hashes = hashlib.sha1 if len(entry.blob) == 40 else hashlib.sha256
+        return any(hashes(b"blob %d\0%b" % (len(f), f)).hexdigest() == entry.blob for f in forms)
+
+
+def _version(path: StrPath) -> tuple[int, ...]:
+    """It ends in the time of the last change, which no program can set."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return (0,)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is(kind: Callable[[int], bool], path: StrPath) -> bool:
+    try:
+        return kind(os.lstat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise ProbeError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _files_among(root: Path, paths: Iterable[str]) -> list[str]:
+    """Those that git can record: files and links, with no link among the folders above them."""
+    listed = list(paths)
+    folders = {path.rpartition("/")[0] for path in listed}
+    real = {one for one in folders if os.path.realpath(root / one) == str(root / one)}
+    return [
+        path
+        for path in listed
+        if path.rpartition("/")[0] in real
+        and _is(lambda mode: stat.S_ISREG(mode) or stat.S_ISLNK(mode), f"{root}/{path}")
+    ]
