@@ -17,7 +17,7 @@ from typing import Any
 from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
-from liminate_invariant import AgentResponse, AgentTask, Kind, Usage, parse_reply
+from liminate_invariant import AgentResponse, AgentTask, EffectBlocked, Kind, Usage, parse_reply
 
 Adapter = Callable[[AgentTask], AgentResponse | Awaitable[AgentResponse]]
 
@@ -25,12 +25,20 @@ CUT_OFF = "The reply was cut off before its end. Give a shorter one."
 REFUSED = "The reply was a refusal, or was withheld by a content filter."
 PAUSED = "The agent paused before it had an answer. Finish without waiting for input or approval."
 UNUSABLE = "The reply could not be used."
+EMPTY = "The reply was empty."
+FAILED = "The model's provider ended the reply with an error. Give it again."
+BLOCKED = "A blocked call ended your turn before you answered."
+
+# A model that insists on a blocked call would use up its framework's limit, of up to thousands.
+MAX_BLOCKED_REPLIES = 10
 
 _MAX_QUOTED = 400
 # Each provider's words, in lower case, for a reply that did not end of its own accord.
 _ENDINGS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), CUT_OFF),
-    **dict.fromkeys(("incomplete", "model_context_window_exceeded", "error"), CUT_OFF),
+    **dict.fromkeys(("incomplete", "model_context_window_exceeded"), CUT_OFF),
+    **dict.fromkeys(("error", "failed", "network_error", "insufficient_system_resource"), FAILED),
+    **dict.fromkeys(("blocklist", "spii", "image_safety", "error_toxic", "sensitive"), REFUSED),
     **dict.fromkeys(("content_filter", "content_filtered", "refusal", "safety"), REFUSED),
     **dict.fromkeys(("guardrail_intervened", "recitation", "prohibited_content"), REFUSED),
     **dict.fromkeys(("pause_turn", "suspended", "interrupted"), PAUSED),
@@ -40,6 +48,16 @@ _ENDINGS = {
 def bad_ending(*reasons: object) -> str | None:
     """The problem that the first telling finish reason stands for."""
     return next(filter(None, (_ENDINGS.get(str(reason).lower()) for reason in reasons)), None)
+
+
+def block_behind(error: BaseException | None, depth: int = 10) -> EffectBlocked | None:
+    """Frameworks wrap a tool's exception in their own, or in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        blocks = [block_behind(part, depth) for part in error.exceptions]
+        return blocks[0] if all(blocks) else None
+    if error is None or isinstance(error, EffectBlocked):
+        return error
+    return block_behind(error.__cause__, depth - 1) if depth else None
 
 
 def quoting(problem: str, cause: object) -> str:
@@ -73,6 +91,8 @@ def read(output: object, task: AgentTask) -> AgentResponse:
         return output
     if isinstance(output, RootModel):
         return read(output.root, task)
+    if task.wanted and isinstance(output, str) and not output.strip():
+        return AgentResponse(problem=f"{EMPTY} Give {', '.join(task.wanted)}.")
     if output is None or isinstance(output, str):
         return parse_reply(output, task)
     if isinstance(output, list) and any(map(_is_text_block, output)):

@@ -1,108 +1,43 @@
 """Watches one call of a runnable through LangChain's callbacks.
 
-Its output may show neither the tokens spent, nor how a reply ended, nor which keys of a graph's
-state this call wrote and which its thread held before.
+Its output may show neither the tokens spent, nor how a reply ended, nor that a graph inside it
+paused, nor which keys of a graph's state this call wrote.
 """
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
-from pydantic import BaseModel, ValidationError
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
+from langgraph.errors import GraphInterrupt, GraphRecursionError, ParentCommand
+from pydantic import ValidationError
 
 from liminate_invariant import Usage
 
-from ._answers import CUT_OFF, REFUSED, UNUSABLE, bad_ending, completion_tokens, fields_of, quoting
+from ._answers import (
+    BLOCKED,
+    CUT_OFF,
+    EMPTY,
+    PAUSED,
+    REFUSED,
+    UNUSABLE,
+    bad_ending,
+    block_behind,
+    completion_tokens,
+    fields_of,
+    quoting,
+)
+from ._langchain_state import StateWrites
+from ._langchain_tools import ToolCalls
 
-
-@dataclass
-class _GraphRun:
-    thread: object = None
-    given: set[str] = field(default_factory=set)
-    written: set[str] = field(default_factory=set)
-    state: Mapping[str, Any] = field(default_factory=dict)
-
-    def ended_in(self, output: object) -> bool:
-        # A graph returns another dict than the one that it shows to callbacks.
-        return (
-            isinstance(output, Mapping)
-            and output.keys() == self.state.keys()
-            and all(output[key] is value for key, value in self.state.items())
-        )
-
-
-class StateWrites:
-    """Follows the nodes by their callbacks, since a graph may be anywhere inside a runnable."""
-
-    def __init__(self) -> None:
-        self._inputs: dict[UUID, set[str]] = {}
-        self._graphs: dict[UUID, _GraphRun] = {}
-        self._nodes: dict[UUID, _GraphRun] = {}
-        self._ended: list[_GraphRun] = []
-
-    def start(self, run: UUID, inputs: object, details: Mapping[str, Any]) -> None:
-        self._inputs[run] = _keys(inputs)
-        parent = details.get("parent_run_id")
-        if parent and any(tag.startswith("graph:step:") for tag in details.get("tags") or ()):
-            thread = (details.get("metadata") or {}).get("thread_id")
-            graph = _GraphRun(thread, self._inputs.get(parent, set()))
-            self._nodes[run] = self._graphs.setdefault(parent, graph)
-
-    def end(self, run: UUID, output: object) -> None:
-        if graph := self._nodes.pop(run, None):
-            # A subgraph hands back the whole state, with what it never touched.
-            inner = next((g for g in reversed(self._ended) if g.ended_in(output)), None)
-            graph.written |= inner.written if inner else _keys(output)
-        if (graph := self._graphs.pop(run, None)) and isinstance(output, Mapping):
-            graph.state = output
-            self._ended.append(graph)
-
-    def left_over(self, own_thread: str) -> dict[str, Any]:
-        """What the outermost graph ended with, and this call neither gave nor wrote."""
-        if not self._ended or (graph := self._ended[-1]).thread in (None, own_thread):
-            return {}
-        fresh = graph.given | graph.written
-        return {key: value for key, value in graph.state.items() if key not in fresh}
-
-    def is_state(self, output: object) -> bool:
-        return bool(self._ended) and self._ended[-1].ended_in(output)
-
-
-def _keys(update: Any) -> set[str]:
-    """The keys that a node's result sets, in each of the forms that LangGraph takes."""
-    if isinstance(update, list | tuple):
-        return {
-            key
-            for part in update
-            if _is_command(part) or isinstance(part, Mapping)
-            for key in _keys(part)
-        }
-    if _is_command(update):
-        pairs = isinstance(update.update, list | tuple)
-        if pairs and all(isinstance(pair, tuple) and len(pair) == 2 for pair in update.update):
-            return _keys(dict(update.update))
-        return _keys(update.update)
-    fields = fields_of(update) or {}
-    keys = update.model_fields_set if isinstance(update, BaseModel) else fields.keys()
-    return {key for key in keys if not (key == "messages" and _is_empty(fields[key]))}
-
-
-def _is_command(update: object) -> bool:
-    return type(update).__name__ == "Command" and hasattr(update, "update")
-
-
-def _is_empty(messages: object) -> bool:
-    return isinstance(messages, list | tuple) and not messages
-
-
+_MAX_IDLE_REPLIES = 3
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 # By name, since they come from packages that may not be installed.
 _ERRORS = {
@@ -115,7 +50,11 @@ _ERRORS = {
 }
 
 
-class RunnableWatcher(BaseCallbackHandler):
+class GoingRound(BaseException):
+    """Ends a call from a callback. LangChain logs and swallows an `Exception` there."""
+
+
+class RunnableWatcher(GraphCallbackHandler):
     """What the models did during one call of a runnable."""
 
     run_inline = True
@@ -125,33 +64,56 @@ class RunnableWatcher(BaseCallbackHandler):
         self.calls = 0
         self.ending: str | None = None
         """What was wrong with the way the last reply ended."""
+        self.empty = False
+        """Whether the last reply had neither text nor a tool call."""
+        self.failure: Exception | None = None
+        """What the last model call raised."""
+        self.failed_in_agent = False
+        """Whether that was in `create_agent`, whose middleware makes a reply of an error."""
+        self.pauses: set[str] = set()
+        """The nodes and checkpoints at which a graph stopped, and was not resumed."""
         self.parsed: list[tuple[Any, Any]] = []
         """What each output parser was given, and what it made of that."""
         self.writes = StateWrites()
+        self.tools = ToolCalls()
         self._lock = threading.Lock()
         self._parsers: dict[UUID, Any] = {}
+        self._metadata: dict[UUID | None, Mapping[str, Any]] = {}
+        self._idle: Counter[UUID | None] = Counter()
         self._from_replies: list[BaseException] = []
-        self._from_tools: list[BaseException] = []
 
-    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+    def on_llm_end(self, response: LLMResult, **more: Any) -> None:
         for first, *_others in filter(None, response.generations):
             message = getattr(first, "message", None)
             if isinstance(message, AIMessage):
-                self._note(usage_of(message), ending_of(message))
+                said = first.text.strip() or message.tool_calls or message.invalid_tool_calls
+                self._note(usage_of(message), ending_of(message), empty=not said)
+                if not self.tools.is_inside(more.get("parent_run_id")):
+                    self.tools.note_reply(message)
             else:
                 counts = (response.llm_output or {}).get("token_usage") or {}
-                reason = (first.generation_info or {}).get("finish_reason")
-                self._note(Usage.model_validate(counts), bad_ending(reason))
+                ending = bad_ending((first.generation_info or {}).get("finish_reason"))
+                self._note(Usage.model_validate(counts), ending, empty=not first.text.strip())
 
-    def on_llm_error(self, error: BaseException, **_: Any) -> None:
+    def on_llm_error(self, error: BaseException, **more: Any) -> None:
         self._from_replies.append(error)
-        self._note(completion_tokens(getattr(error, "completion", None)), None)
+        self._note(completion_tokens(getattr(error, "completion", None)), None, empty=False)
+        if isinstance(error, Exception):
+            self.failure = error
+            self.failed_in_agent = _asks_for_an_agent(
+                self._metadata.get(more.get("parent_run_id"), {})
+            )
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **more: Any) -> None:
         if more.get("run_type") == "parser":
             self._parsers[run_id] = inputs
+        metadata = self._metadata[run_id] = more.get("metadata") or {}
+        self.pauses.discard(metadata.get("langgraph_checkpoint_ns", ""))
+        self.tools.start(run_id, more.get("parent_run_id"))
         with self._lock:
             self.writes.start(run_id, inputs, more)
+        if more.get("name") == "model" and _asks_for_an_agent(metadata):
+            self._stop_idling(more.get("parent_run_id"), inputs)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         if run_id in self._parsers:
@@ -162,29 +124,67 @@ class RunnableWatcher(BaseCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if run_id in self._parsers:
             self._from_replies.append(error)
-        if type(error).__name__ == "ParentCommand":  # How a subgraph writes to its parent.
+        if isinstance(error, ParentCommand):  # How a subgraph writes to its parent.
             with self._lock:
                 self.writes.end(run_id, error.args[0])
+        node = self._metadata.get(run_id, {}).get("langgraph_checkpoint_ns")
+        if isinstance(error, GraphInterrupt) and node:
+            self.pauses.add(node)
 
-    def on_tool_error(self, error: BaseException, **_: Any) -> None:
-        self._from_tools.append(error)
+    def on_interrupt(self, event: GraphInterruptEvent) -> None:
+        """A breakpoint raises in no node. A graph tells us of one only if a runnable wraps it."""
+        if not event.interrupts:
+            self.pauses.add(event.checkpoint_id)
 
-    def explain(self, error: Exception) -> str | None:
+    def on_resume(self, event: GraphResumeEvent) -> None:
+        self.pauses.discard(event.checkpoint_id)
+
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **_: Any) -> None:
+        self.tools.start(run_id, None, is_tool=True)
+
+    def on_tool_end(self, output: Any, **_: Any) -> None:
+        self.tools.note_result(output)
+
+    def on_tool_error(self, error: BaseException, **more: Any) -> None:
+        self.tools.note_error(error, more.get("tool_call_id"))
+
+    def explain(self, error: BaseException) -> str | None:
         """The problem with the reply that an error stands for, if it stands for one."""
-        if error in self._from_tools:
+        out_of_steps = isinstance(error, GraphRecursionError)
+        if block_behind(error) or (out_of_steps and self.tools.blocked_replies):
+            return BLOCKED
+        if error in self.tools.errors:
             return None
+        if self.pauses:  # A later step missed what the graph had yet to write.
+            return PAUSED
+        if fault := self.ending or (EMPTY if self.empty else None):
+            return fault
+        if isinstance(error, GoingRound):
+            return f"{UNUSABLE} Give the answer by calling the tool that is meant for it."
         problem = next(filter(None, (_ERRORS.get(t.__name__) for t in type(error).__mro__)), None)
         if isinstance(error, ValidationError) and error in self._from_replies:
             problem = UNUSABLE
-        if problem is None or problem == CUT_OFF:
-            return problem
-        return self.ending or quoting(problem, error)
+        return problem if problem in (None, CUT_OFF) else quoting(problem, error)
 
-    def _note(self, usage: Usage, ending: str | None) -> None:
+    def _stop_idling(self, graph: UUID | None, state: object) -> None:
+        """An agent that wants its answer as a tool call asks thousands of times, saying nothing."""
+        messages = (fields_of(state) or {}).get("messages") or [None]
+        again = graph in self._idle and isinstance(messages[-1], AIMessage)
+        self._idle[graph] = self._idle[graph] + 1 if again else 0
+        if self._idle[graph] >= _MAX_IDLE_REPLIES:
+            raise GoingRound
+
+    def _note(self, usage: Usage, ending: str | None, *, empty: bool) -> None:
         with self._lock:
             self.usage += usage
             self.calls += 1
-            self.ending = ending
+            self.ending, self.empty, self.failure = ending, empty, None
+
+
+def _asks_for_an_agent(metadata: Mapping[str, Any]) -> bool:
+    """Whether this is the step in which `create_agent` calls its model."""
+    made_by = metadata.get("ls_integration")
+    return metadata.get("langgraph_node") == "model" and made_by == "langchain_create_agent"
 
 
 # Unlike a callback in the config, this displaces none that the user has bound or inherited.
@@ -211,4 +211,9 @@ def ending_of(message: AIMessage) -> str | None:
     for part in (message.additional_kwargs, *blocks):
         if part.get("refusal") or part.get("type") == "refusal":
             return quoting(REFUSED, part.get("refusal") or "")
-    return bad_ending(*map(message.response_metadata.get, _REASON_KEYS))
+    metadata = message.response_metadata
+    # These come first, since they say why a reply is merely "incomplete".
+    why = (fields_of(metadata.get("incomplete_details")) or {}).get("reason")
+    if (fields_of(metadata.get("prompt_feedback")) or {}).get("block_reason"):
+        return REFUSED
+    return bad_ending(why, *map(metadata.get, _REASON_KEYS))

@@ -1,5 +1,6 @@
-"""Looks inside a runnable, for the form of input that it takes and for where it may pause."""
+"""Looks inside a runnable, for the input that it takes, where it may pause and how to call it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -120,6 +121,40 @@ def refuse_unseen_breakpoints(x: Any) -> None:
         new = {id(inner): inner for inner in _inside(part) if id(inner) not in found}
         found |= new
         waiting += new.values()
+
+
+# The methods that only raise `NotImplementedError`, in a class that has just their sync twins.
+_NOT_ASYNC = (
+    *("BaseCheckpointSaver.aget_tuple", "SqliteSaver.aget_tuple"),
+    *("AgentMiddleware.awrap_model_call", "AgentMiddleware.awrap_tool_call"),
+)
+
+
+def is_sync_only(x: Any) -> bool:
+    """Whether `ainvoke` would fail. Trying it first could repeat what a tool has done."""
+    found, waiting = {id(x): x}, [x]
+    while waiting:
+        part = waiting.pop()
+        if inspect.ismethod(part) and part.__qualname__ in _NOT_ASYNC:
+            return True
+        new = {id(inner): inner for inner in _awaited_by(part) if id(inner) not in found}
+        found |= new
+        waiting += new.values()
+    return False
+
+
+def _awaited_by(x: Any) -> Iterator[Any]:
+    """Not what a user's function calls, since that function chooses how."""
+    if isinstance(x, Runnable):
+        yield getattr(getattr(x, "checkpointer", None), "aget_tuple", None)
+        yield from (node.bound for node in getattr(x, "nodes", {}).values())
+        yield from (getattr(x, name, None) for name in ("afunc", "_awrap_tool_call"))
+        for name in _PARTS:
+            yield from _runnables(getattr(x, name, None) if name != "deps" else None)
+    elif inspect.isfunction(x) and x.__module__.startswith("langchain.agents."):
+        # `create_agent` keeps its middleware nowhere but in closures.
+        yield getattr(x, "__wrapped__", None)
+        yield from filter(inspect.isroutine, inspect.getclosurevars(x).nonlocals.values())
 
 
 def _breakpoint(x: Any) -> str | None:

@@ -1,6 +1,7 @@
 """Finds the answer, and the conversation, in what a runnable returns."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +29,9 @@ from ._answers import (
     wanted_in,
 )
 from ._langchain_callbacks import RunnableWatcher, ending_of
+
+# What `ModelRetryMiddleware` puts in the place of a reply. It may quote one that it rejected.
+_GAVE_UP = re.compile(r"Model call failed after \d+ attempts? with ")
 
 
 def answer_in(output: Any, task: AgentTask) -> AgentResponse:
@@ -98,6 +102,8 @@ def _in_message(message: BaseMessage, task: AgentTask) -> AgentResponse:
     if isinstance(message, AIMessage):
         if problem := ending_of(message):
             return AgentResponse(problem=problem)
+        if _GAVE_UP.match(message.text):
+            return AgentResponse(problem=quoting(UNUSABLE, message.text))
         if message.tool_calls or message.invalid_tool_calls:
             return AgentResponse(problem=f"{PAUSED} A tool that it called was not run.")
     elif not isinstance(message, ToolMessage):

@@ -7,16 +7,17 @@ from uuid import uuid4
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, Usage
 
-from ._answers import PAUSED, Adapter, as_json, normalize_key, quoting
+from ._answers import EMPTY, PAUSED, Adapter, as_json, normalize_key, quoting
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
 
 with needs("langchain", __name__):
     from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
 
-    from ._langchain_callbacks import RunnableWatcher, usage_of, watching
+    from ._langchain_callbacks import GoingRound, RunnableWatcher, usage_of, watching
     from ._langchain_input import (
         default_input,
+        is_sync_only,
         refuse_unseen_breakpoints,
         saving_graph,
         with_history,
@@ -26,6 +27,7 @@ with needs("langchain", __name__):
 __all__ = ["from_runnable"]
 
 _STALE = "The answer is left over from an earlier call. Give it anew:"
+_UNWRITTEN = "A value is missing, since no step of the graph wrote it:"
 
 
 def from_runnable(
@@ -37,7 +39,7 @@ def from_runnable(
     terse: bool = False,
     config: Mapping[str, Any] | None = None,
 ) -> Adapter:
-    """Make an agent that calls `x.ainvoke`, or else `x.invoke`, once a cycle.
+    """Make an agent that calls `x.ainvoke` once a cycle, or `x.invoke` if `x` can only run so.
 
     Args:
         x: A chat model, a chain, an agent or a compiled graph.
@@ -71,7 +73,7 @@ def from_runnable(
     def agent(task: AgentTask) -> AgentResponse:
         return caller.invoke(task)
 
-    chosen: Adapter = async_agent if hasattr(x, "ainvoke") else agent
+    chosen: Adapter = async_agent if hasattr(x, "ainvoke") and not is_sync_only(x) else agent
     chosen.__name__ = str(getattr(x, "name", None) or type(x).__name__)
     return chosen
 
@@ -91,24 +93,25 @@ class _RunnableCaller:
         with watching() as watch:
             try:
                 output = await self.x.ainvoke(given, **options)
-            except Exception as error:
-                if (problem := watch.explain(error)) is None:
-                    raise
-                return AgentResponse(usage=watch.usage, problem=problem)
-        if await self._at_breakpoint(options):
-            return AgentResponse(usage=_usage(output, watch), problem=PAUSED)
+            except (Exception, GoingRound) as error:
+                return _failed(error, sent, watch)
+        graph = saving_graph(self.x)
+        if graph is not None and (await graph.aget_state(options["config"])).next:
+            watch.pauses.add(thread)
         return self._read(output, task, sent, watch, thread)
 
     def invoke(self, task: AgentTask) -> AgentResponse:
         given, sent = self._input(task)
         thread = _new_thread(task)
+        options = self._options(thread)
         with watching() as watch:
             try:
-                output = self.x.invoke(given, **self._options(thread))
-            except Exception as error:
-                if (problem := watch.explain(error)) is None:
-                    raise
-                return AgentResponse(usage=watch.usage, problem=problem)
+                output = self.x.invoke(given, **options)
+            except (Exception, GoingRound) as error:
+                return _failed(error, sent, watch)
+        graph = saving_graph(self.x)
+        if graph is not None and graph.get_state(options["config"]).next:
+            watch.pauses.add(thread)
         return self._read(output, task, sent, watch, thread)
 
     def _input(self, task: AgentTask) -> tuple[Any, list[BaseMessage]]:
@@ -127,10 +130,6 @@ class _RunnableCaller:
             }
         return {"config": config} if config else {}
 
-    async def _at_breakpoint(self, options: dict[str, Any]) -> bool:
-        graph = saving_graph(self.x)
-        return graph is not None and bool((await graph.aget_state(options["config"])).next)
-
     def _read(
         self,
         output: Any,
@@ -140,37 +139,73 @@ class _RunnableCaller:
         thread: str,
     ) -> AgentResponse:
         usage = _usage(output, watch)
+        if watch.pauses or interrupted(output):
+            return _no_answer(PAUSED, usage, sent, watch)
+        if watch.failure and watch.failed_in_agent:
+            return _failed(watch.failure, sent, watch)
         # Before the output is believed: some parsers close JSON that was cut off.
-        if problem := PAUSED if interrupted(output) else watch.ending or misparsed(watch, task):
-            return AgentResponse(usage=usage, problem=problem)
+        if problem := watch.ending or misparsed(watch, task):
+            return _no_answer(problem, usage, sent, watch)
         answer = self._answer(output, task, watch, thread)
+        if answer.problem and watch.failure:  # Something caught the error, and has no answer.
+            return _failed(watch.failure, sent, watch)
+        if answer.problem and watch.empty:
+            return _no_answer(EMPTY, usage, sent, watch)
         turns = conversation(sent, output, answer) if sent else []
         # Providers refuse a history that ends in a tool call without its result.
-        usable = turns and not getattr(turns[-1], "tool_calls", None)
-        memory = as_json(messages_to_dict(turns)) if usable else None
-        return AgentResponse(answer.claims, usage, answer.problem, memory=memory)
+        if turns and getattr(turns[-1], "tool_calls", None):
+            turns = _calls_so_far(sent, watch)
+        return AgentResponse(answer.claims, usage, answer.problem, memory=_stored(turns))
 
     def _answer(
         self, output: Any, task: AgentTask, watch: RunnableWatcher, thread: str
     ) -> AgentResponse:
-        """Only what this call produced: a shared thread still holds earlier answers."""
+        """Only what this call produced: not a reducer's default, or an earlier call's answer."""
         old = watch.writes.left_over(thread)
-        if old and watch.writes.is_state(output):
-            output = {key: value for key, value in output.items() if key not in old}
+        blank = watch.writes.defaults() if task.wanted else {}
+        if is_state := watch.writes.is_state(output):
+            if old or blank:
+                output = {key: value for key, value in output.items() if key not in old | blank}
         elif task.wanted:
             # A later step has read the whole state, so nothing can be taken out of it.
             answers = set(map(normalize_key, ("structured_response", "messages", *task.wanted)))
-            if stale := [
-                key for key in old if normalize_key(key) in answers and old[key] is not None
-            ]:
+            stale = [key for key in old if key not in blank and old[key] is not None]
+            if stale := [key for key in stale if normalize_key(key) in answers]:
                 return AgentResponse(problem=quoting(_STALE, ", ".join(stale)))
         try:
             output = self.from_output(output) if self.from_output else output
         except KeyError as error:
-            if not error.args or error.args[0] not in old:
+            if not error.args or (key := error.args[0]) not in old | blank:
                 raise
-            return AgentResponse(problem=quoting(_STALE, error.args[0]))
-        return answer_in(output, task)
+            return AgentResponse(problem=quoting(_UNWRITTEN if key in blank else _STALE, key))
+        answer = answer_in(output, task)
+        if is_state or answer.problem or not blank:
+            return answer
+        passed_on = {normalize_key(key): as_json(value) for key, value in blank.items()}
+        claims = answer.claims.items()
+        return AgentResponse({k: v for k, v in claims if passed_on.get(normalize_key(k), ()) != v})
+
+
+def _failed(error: BaseException, sent: list[BaseMessage], watch: RunnableWatcher) -> AgentResponse:
+    if (problem := watch.explain(error)) is None:
+        raise error
+    return _no_answer(problem, watch.usage, sent, watch)
+
+
+def _no_answer(
+    problem: str, usage: Usage, sent: list[BaseMessage], watch: RunnableWatcher
+) -> AgentResponse:
+    return AgentResponse(usage=usage, problem=problem, memory=_stored(_calls_so_far(sent, watch)))
+
+
+def _calls_so_far(sent: list[BaseMessage], watch: RunnableWatcher) -> list[BaseMessage]:
+    """A model that forgot the calls of a failed turn would make them again."""
+    calls = watch.tools.messages()
+    return [*sent, *calls] if sent and calls else []
+
+
+def _stored(turns: list[BaseMessage]) -> Any:
+    return as_json(messages_to_dict(turns)) if turns else None
 
 
 def _new_thread(task: AgentTask) -> str:

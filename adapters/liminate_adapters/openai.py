@@ -100,7 +100,7 @@ def _read(completion: object, task: AgentTask, turns: list[Any], keep: bool) -> 
         return AgentResponse(usage=usage, problem=problem)
     content = completion.choices[0].message.content
     memory = [*turns, {"role": "assistant", "content": content}] if keep and content else None
-    return respond(content, task, usage, memory)
+    return respond(content or "", task, usage, memory)
 
 
 def _problem(completion: ChatCompletion) -> str | None:

@@ -1,16 +1,23 @@
 """Makes an agent of an agent of the OpenAI Agents SDK."""
 
+import copy
+import dataclasses
+import inspect
+import re
 from typing import Any
 
 from liminate_invariant import AgentResponse, AgentTask, render_prompt
 
 from ._answers import (
+    BLOCKED,
+    EMPTY,
     PAUSED,
     REFUSED,
     UNUSABLE,
     Adapter,
     as_json,
     bad_ending,
+    block_behind,
     misread,
     quoting,
     respond,
@@ -20,12 +27,24 @@ from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
 
 with needs("openai-agents", __name__):
-    from agents import Agent, Handoff, ItemHelpers, RunContextWrapper, Runner, RunResult
-    from agents.exceptions import ModelBehaviorError, ModelRefusalError
+    from agents import (
+        Agent,
+        Handoff,
+        ItemHelpers,
+        OpenAIChatCompletionsModel,
+        RunConfig,
+        RunContextWrapper,
+        Runner,
+        RunResult,
+    )
+    from agents.exceptions import MaxTurnsExceeded, ModelBehaviorError, ModelRefusalError
+    from agents.run_config import ToolErrorFormatterArgs
+    from agents.run_error_handlers import RunErrorData, RunErrorHandlerInput
 
 __all__ = ["from_agent"]
 
 _OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
+_REASON = re.compile(r"reason='(\w+)'")
 
 
 def from_agent(
@@ -50,46 +69,143 @@ def from_agent(
     refuse(run_kwargs, ("input", "starting_agent"), "the adapter sets it for each call")
     if keep_conversation:
         refuse(run_kwargs, _OWN_HISTORY, "keep_conversation keeps a conversation for each run")
-    context = run_kwargs.pop("context", None)
-    if isinstance(context, RunContextWrapper):
-        context = context.context
-
-    async def ask(task: AgentTask) -> AgentResponse:
-        kept = task.memory if keep_conversation and task.memory else {"items": [], "agent": None}
-        items: Any = [*kept["items"], {"role": "user", "content": render_prompt(task, terse=terse)}]
-        # Our own wrapper, since an error about the model's output comes without its usage.
-        wrapper = RunContextWrapper(context)
-        try:
-            result = await Runner.run(
-                _named(kept["agent"], agent), items, context=wrapper, **run_kwargs
-            )
-        except ModelRefusalError as error:
-            problem = quoting(REFUSED, error.refusal)
-            return AgentResponse(usage=tokens(wrapper.usage), problem=problem)
-        except ModelBehaviorError as error:
-            problem = quoting(UNUSABLE, error.message)
-            return AgentResponse(usage=tokens(wrapper.usage), problem=problem)
-        return _read(result, task, keep_conversation)
+    caller = _Caller(agent, keep_conversation, terse, run_kwargs)
 
     async def adapter(task: AgentTask) -> AgentResponse:
-        return await on_asyncio(lambda: ask(task))
+        return await on_asyncio(lambda: caller.ask(task))
 
     adapter.__name__ = agent.name
     return adapter
 
 
-def _read(result: RunResult, task: AgentTask, keep: bool) -> AgentResponse:
-    usage = tokens(result.context_wrapper.usage)
+@dataclasses.dataclass(frozen=True)
+class _Caller:
+    agent: Agent[Any]
+    keep: bool
+    terse: bool
+    given: dict[str, Any]
+
+    async def ask(self, task: AgentTask) -> AgentResponse:
+        kept = task.memory if self.keep and task.memory else {"items": [], "agent": None}
+        prompt = {"role": "user", "content": render_prompt(task, terse=self.terse)}
+        items: Any = [*kept["items"], prompt]
+        turn = _Turn()
+        agent = turn.watched(_named(kept["agent"], self.agent))
+        options = turn.options(self.given)
+        try:
+            run: Any = await Runner.run(agent, items, **options)
+        except Exception as error:
+            if (problem := turn.explain(error)) is None:
+                raise
+            run = turn.invalid or getattr(error, "run_data", None)
+        else:
+            if not (problem := turn.ending or _problem(run, task)):
+                memory = _memory(run.to_input_list(), run) if self.keep else None
+                return respond(run.final_output, task, tokens(run.context_wrapper.usage), memory)
+        calls = _calls_so_far(run) if self.keep and run else []
+        memory = _memory([*items, *calls], run) if calls else None
+        return AgentResponse(usage=tokens(options["context"].usage), problem=problem, memory=memory)
+
+
+@dataclasses.dataclass
+class _Turn:
+    """Gives the model the reason for a blocked call, and notes what the SDK would not show."""
+
+    users_formatter: Any = None
+    blocked: bool = False
+    ending: str | None = None
+    """What was wrong with the way the last chat completion ended."""
+    invalid: RunErrorData | None = None
+    """The run, if its last reply did not fit the output type."""
+
+    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The user's keywords for `Runner.run`, with our hooks among them."""
+        context, config = given.get("context"), given.get("run_config") or {}
+        if isinstance(context, RunContextWrapper):
+            context = context.context
+        if not isinstance(config, RunConfig):
+            config = RunConfig(**config)
+        self.users_formatter = config.tool_error_formatter
+        handlers = given.get("error_handlers") or {}
+        return {
+            **given,
+            # Our own wrapper, since an error about the model's output comes without its usage.
+            "context": RunContextWrapper(context),
+            "run_config": dataclasses.replace(config, tool_error_formatter=self.word_error),
+            "error_handlers": {"invalid_final_output": self.give_up, **handlers},
+        }
+
+    def watched(self, agent: Agent[Any]) -> Agent[Any]:
+        """The SDK drops the finish reason of a chat completion, and has no hook that sees it."""
+        if not isinstance(agent.model, OpenAIChatCompletionsModel):
+            return agent
+        model: Any = copy.copy(agent.model)
+        fetch: Any = agent.model._fetch_response
+
+        async def noting(*args: Any, **kwargs: Any) -> Any:
+            completion = await fetch(*args, **kwargs)
+            for choice in (getattr(completion, "choices", None) or ())[:1]:
+                goes_on = choice.message and choice.message.tool_calls
+                self.ending = None if goes_on else bad_ending(choice.finish_reason)
+            return completion
+
+        model._fetch_response = noting
+        return agent.clone(model=model)
+
+    async def word_error(self, failed: ToolErrorFormatterArgs[Any]) -> str | None:
+        if block := block_behind(failed.error):
+            self.blocked = True
+            return str(block)
+        words = self.users_formatter(failed) if self.users_formatter else None
+        return await words if inspect.isawaitable(words) else words
+
+    def give_up(self, failed: RunErrorHandlerInput[Any]) -> None:
+        """After an empty reply, the SDK would ask in the same words until its turns ran out."""
+        self.invalid = failed.run_data
+        if not _last_text(failed.run_data).strip():
+            raise failed.error
+
+    def explain(self, error: Exception) -> str | None:
+        """The problem with the reply that an error stands for, if it stands for one."""
+        if block_behind(error) or (self.blocked and isinstance(error, MaxTurnsExceeded)):
+            return BLOCKED
+        if self.invalid and not _last_text(self.invalid).strip():
+            return self.ending or EMPTY
+        if isinstance(error, ModelRefusalError):
+            return quoting(REFUSED, error.refusal)
+        if not isinstance(error, ModelBehaviorError):
+            return None
+        # Of the Responses API, the SDK gives the reason only within its own message.
+        ending = self.ending or bad_ending(*_REASON.findall(error.message))
+        return ending or quoting(UNUSABLE, error.message)
+
+
+def _problem(result: RunResult, task: AgentTask) -> str | None:
     last = [item for response in result.raw_responses[-1:] for item in response.output]
     statuses = [getattr(item, "status", None) for item in last if item.type == "message"]
     if problem := PAUSED if result.interruptions else bad_ending(*statuses):
-        return AgentResponse(usage=usage, problem=problem)
+        return problem
+    return misread(_last_text(result), result.final_output, task)
+
+
+def _last_text(run: Any) -> str:
     # Of several messages, the SDK takes the last as the output.
-    text = "\n".join(ItemHelpers.extract_text(item) or "" for item in last)
-    if problem := misread(text, result.final_output, task):
-        return AgentResponse(usage=usage, problem=problem)
-    memory = {"items": result.to_input_list(), "agent": result.last_agent.name} if keep else None
-    return respond(result.final_output, task, usage, as_json(memory))
+    last = [item for response in run.raw_responses[-1:] for item in response.output]
+    return "\n".join(ItemHelpers.extract_text(item) or "" for item in last)
+
+
+def _calls_so_far(run: Any) -> list[Any]:
+    """The finished calls of a failed turn. A model that forgot them would make them again."""
+    items = [item.to_input_item() for item in run.new_items if item.type != "tool_approval_item"]
+    results = [n for n, item in enumerate(items) if item.get("type", "").endswith("_output")]
+    answered = {None, *(items[n].get("call_id") for n in results)}
+    return [
+        item for item in items[: max(results, default=-1) + 1] if item.get("call_id") in answered
+    ]
+
+
+def _memory(items: list[Any], run: Any) -> Any:
+    return as_json({"items": items, "agent": run.last_agent.name})
 
 
 def _named(name: str | None, first: Agent[Any]) -> Agent[Any]:

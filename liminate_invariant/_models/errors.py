@@ -38,8 +38,11 @@ class NotConvergedError(InvariantError):
     """What `InvariantResult.raise_for_status()` raises when a claim did not pass."""
 
 
-class EffectBlocked(InvariantError):
-    """A guarded call would have broken an invariant, so it did not run."""
+class EffectBlocked(InvariantError, RuntimeError):
+    """A guarded call would have broken an invariant, so it did not run.
+
+    It is a `RuntimeError` so that LangGraph's `RetryPolicy` does not take it for a passing fault.
+    """
 
     def __init__(self, message: str, surface: str, invariant_ids: tuple[str, ...]) -> None:
         super().__init__(message, surface, invariant_ids)

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from contextvars import ContextVar
+from functools import partial
 
 import agents
 import anyio
@@ -54,7 +55,7 @@ def with_pydantic_ai(reply, tools=(), **options):
     return pydantic_ai.from_agent(pai.Agent(FunctionModel(model), tools=tools), **options)
 
 
-def with_openai_agents(reply, tools=(), **options):
+def with_openai_agents(reply, tools=(), raising=True, **options):
     def respond(call):
         texts = [item.get("content") or item.get("output") for item in call.input]
         said = reply([t if isinstance(t, str) else t[0]["text"] for t in texts if t])
@@ -67,8 +68,9 @@ def with_openai_agents(reply, tools=(), **options):
         usage = agents.Usage(requests=1, input_tokens=7, output_tokens=3, total_tokens=10)
         return ModelStep(output=[item], usage=usage)
 
-    model = ScriptedModel([ModelStep(responder=respond) for _ in range(30)])
-    tools = [agents.function_tool(tool, failure_error_function=None) for tool in tools]
+    model = ScriptedModel([ModelStep(responder=respond) for _ in range(60)])
+    handling = {"failure_error_function": None} if raising else {}
+    tools = [agents.function_tool(tool, **handling) for tool in tools]
     return openai_agents.from_agent(agents.Agent("a", model=model, tools=tools), **options)
 
 
@@ -107,6 +109,52 @@ async def test_a_kept_conversation_holds_tool_results_and_is_counted_once(build)
     assert result.values == {"amount": 80}
     assert reply.seen[2][:-1] == [reply.seen[0][0], "acted", '{"amount": 120}']
     assert result.usage.total_tokens == 30
+
+
+def acting_once():
+    calls = []
+
+    def act() -> str:
+        """Acts."""
+        calls.append(1)
+        if len(calls) > 1:
+            raise invariant.EffectBlocked("Only once.", "act", ("once",))
+        return "acted"
+
+    return act
+
+
+HEARING = [with_langchain, with_pydantic_ai, partial(with_openai_agents, raising=False)]
+TASK = invariant.AgentTask(contract=CAP, wanted={"amount": "number"})
+
+
+@pytest.mark.parametrize("build", HEARING)
+async def test_the_model_reads_why_a_call_was_blocked_in_the_same_turn(build):
+    reply = script(TOOL, TOOL, '{"amount": 120}', '{"amount": 80}')
+    result = await invariant.run(CAP, build(reply, [acting_once()], keep_conversation=True))
+    assert (result.total_cycles, result.usage.total_tokens) == (2, 40)
+    assert reply.seen[2][1:] == ["acted", "Only once."]
+    assert reply.seen[3][1:-1] == ["acted", "Only once.", '{"amount": 120}']
+
+
+@pytest.mark.parametrize("build", [*HEARING, with_openai_agents])
+async def test_a_model_that_insists_on_a_blocked_call_loses_only_its_turn(build):
+    seen = []
+
+    def reply(texts):
+        seen.append(texts)
+        return '{"amount": 80}' if "A blocked call ended" in texts[-1] else TOOL
+
+    result = await invariant.run(CAP, build(reply, [acting_once()], keep_conversation=True))
+    assert (result.error, result.total_cycles, result.values) == (None, 2, {"amount": 80})
+    assert result.usage.total_tokens == 10 * len(seen)
+    assert seen[-1][1] == "acted"
+
+
+async def test_calls_before_an_unusable_reply_are_kept(build):
+    reply = script(TOOL, '{"amount": 5} {"amount": 6}', '{"amount": 80}')
+    assert await invariant.run(CAP, build(reply, [acting_once()], keep_conversation=True))
+    assert reply.seen[2][1] == "acted"
 
 
 async def test_one_adapter_keeps_concurrent_runs_apart(build):
@@ -198,5 +246,4 @@ async def test_two_messages_of_the_agents_sdk_that_disagree():
     agent = openai_agents.from_agent(
         agents.Agent("a", model=ScriptedModel([ModelStep(output=said)]))
     )
-    task = invariant.AgentTask(contract=CAP, wanted={"amount": "number"})
-    assert "disagree" in (await agent(task)).problem
+    assert "disagree" in (await agent(TASK)).problem

@@ -73,8 +73,6 @@ class PydanticAI:
 
 
 class OpenAIAgents:
-    """By default this framework hands a tool's error to the model, which goes on."""
-
     options = ()
 
     @staticmethod

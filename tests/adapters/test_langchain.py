@@ -1,8 +1,18 @@
-from typing import TypedDict
+import operator
+from decimal import Decimal
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.structured_output import ToolStrategy
+from langchain.agents.middleware import (
+    ModelFallbackMiddleware,
+    ModelRetryMiddleware,
+    ToolRetryMiddleware,
+    dynamic_prompt,
+    wrap_model_call,
+    wrap_tool_call,
+)
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import FakeListLLM, GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -14,9 +24,13 @@ from langchain_core.output_parsers import (
 )
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic import BaseModel, ValidationError
 
 import liminate_invariant as invariant
@@ -377,3 +391,202 @@ async def test_a_subgraphs_breakpoint_pauses_a_graph_with_a_checkpointer():
     inner = graph(lambda _: says('{"amount": 5}'), lambda _: {}, interrupt_before=["n1"])
     x = graph(inner, checkpointer=InMemorySaver()).with_retry()
     assert "paused" in (await from_runnable(x)(TASK)).problem
+
+
+def behind_a_function(x):
+    return RunnableLambda(lambda given: x.invoke(given)["amount"])
+
+
+WRAPPERS = {
+    "bare": lambda x: x,
+    "piped": lambda x: x | (lambda state: {"amount": state["amount"]}),
+    "picked": lambda x: x.pick(["amount"]),
+    "one picked": lambda x: x.pick("amount"),
+    "retried": lambda x: x.pick(["amount"]).with_retry(),
+    "in a function": behind_a_function,
+    "subgraph": lambda x: graph(x, state=x.builder.state_schema).pick(["amount"]),
+    "two graphs": lambda x: x | graph(lambda _: {}, state=x.builder.state_schema),
+}
+
+
+def wrapped(wrapper, x):
+    return from_runnable(WRAPPERS[wrapper](x), to_input=lambda _: {"messages": "Go."})
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("draft", [{"amount": 5}, {}], ids=str)
+async def test_an_interrupt_is_seen_however_the_graph_is_wrapped(wrapper, draft):
+    x = graph(lambda _: draft, lambda _: interrupt("ok?"), state=Answering)
+    assert "paused" in (await wrapped(wrapper, x)(TASK)).problem
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize("breakpoint", [False, True])
+async def test_a_pause_inside_a_function_counts_unless_it_is_resumed(breakpoint, resumed):
+    def answer(_):
+        x = graph(
+            lambda _: {"amount": 5},
+            lambda _: {} if breakpoint else interrupt("ok?"),
+            state=Answering,
+            checkpointer=InMemorySaver(),
+            interrupt_before=["n1"] * breakpoint,
+        )
+        state = x.invoke({"messages": "Go."}, THREAD)
+        if resumed:
+            state = x.invoke(None if breakpoint else Command(resume={"messages": []}), THREAD)
+        return state["amount"]
+
+    response = await from_runnable(RunnableLambda(answer))(TASK)
+    assert response.claims == ({"amount": 5} if resumed else {})
+
+
+class Summing(MessagesState):
+    amount: Annotated[int, operator.add]
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("update", [{}, {"amount": 0}], ids=str)
+async def test_a_reducers_default_is_no_answer(wrapper, update):
+    agent = wrapped(wrapper, graph(lambda _: update, state=Summing))
+    result = await invariant.run(CAP, agent, max_cycles=1)
+    assert (result.error, result.converged) == (None, bool(update))
+
+
+@pytest.mark.parametrize("kind", [float, Decimal, str, list, dict])
+@pytest.mark.parametrize("saver", [False, True])
+async def test_a_default_of_any_type_gives_way_to_the_message(kind, saver):
+    class State(MessagesState):
+        amount: Annotated[kind, operator.add]
+
+    x = graph(lambda _: says('{"amount": 5}'), state=State, checkpointer=saver and InMemorySaver())
+    assert (await from_runnable(x)(TASK)).claims == {"amount": 5}
+    assert "missing" in (await from_runnable(x, from_output=lambda s: s["amount"])(TASK)).problem
+
+
+async def test_a_zero_from_the_functional_api_is_an_answer():
+    x = entrypoint()(lambda prompt: entrypoint.final(value={"amount": 0}, save=None))
+    assert (await from_runnable(x)(TASK)).claims == {"amount": 0}
+
+
+SYNC = {
+    "model": [wrap_model_call(lambda request, handler: handler(request))],
+    "tool": [wrap_tool_call(lambda request, handler: handler(request))],
+    "among others": [
+        ModelRetryMiddleware(),
+        dynamic_prompt(lambda request: "Be brief."),
+        wrap_model_call(name="mine")(lambda request, handler: handler(request)),
+        ToolRetryMiddleware(),
+        wrap_tool_call(name="ours")(lambda request, handler: handler(request)),
+    ],
+    "saver": [],
+}
+
+
+@pytest.mark.parametrize("part", SYNC)
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: x.with_retry() | dict, graph])
+async def test_an_agent_with_a_part_that_is_only_sync(part, wrap):
+    calls = []
+
+    def act() -> str:
+        """Acts."""
+        calls.append(1)
+        return "acted"
+
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        replies = model(calling("act"), '{"amount": 120}', '{"amount": 80}')
+        options = {"checkpointer": saver} if part == "saver" else {"middleware": SYNC[part]}
+        result = await invariant.run(
+            CAP, from_runnable(wrap(create_agent(replies, [act], **options)))
+        )
+    assert (result.error, result.values, calls) == (None, {"amount": 80}, [1])
+    assert result.usage.total_tokens == 30
+
+
+async def test_a_breakpoint_is_seen_through_a_sync_checkpointer():
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        nodes = lambda _: says('{"amount": 5}'), lambda _: {}
+        x = graph(*nodes, checkpointer=saver, interrupt_after=["n0"])
+        assert "paused" in from_runnable(x)(TASK).problem
+
+
+@pytest.fixture
+def blocked():
+    def act() -> str:
+        """Acts."""
+        act.calls += 1
+        raise invariant.EffectBlocked("Not today.", "act", ("never",))
+
+    act.calls = 0
+    return act
+
+
+async def test_a_blocked_node_is_not_retried(blocked):
+    builder = StateGraph(MessagesState).add_edge(START, "n")
+    builder.add_node("n", lambda _: blocked(), retry_policy=RetryPolicy(initial_interval=0))
+    assert "blocked" in (await from_runnable(builder.compile())(TASK)).problem
+    assert blocked.calls == 1
+
+
+async def test_a_blocked_tool_is_not_retried_by_middleware(blocked):
+    replies = model(calling("act"), '{"amount": 5}')
+    x = create_agent(replies, [blocked], middleware=[ToolRetryMiddleware(initial_delay=0)])
+    assert ((await from_runnable(x)(TASK)).claims, blocked.calls) == ({"amount": 5}, 1)
+
+
+@pytest.mark.parametrize("node", ["ToolNode", "raising", "by hand"])
+async def test_a_graphs_blocked_call_is_kept_with_its_reason(blocked, node):
+    replies = model(calling("act"), '{"amount": 5}')
+
+    def ask(state):
+        return {"messages": [replies.invoke(state["messages"])]}
+
+    tools = {
+        "ToolNode": ToolNode([blocked]),
+        "raising": ToolNode([blocked], handle_tool_errors=False),
+        "by hand": lambda state: tool(blocked).invoke(state["messages"][-1].tool_calls[0]),
+    }
+    response = await from_runnable(graph(ask, tools[node], ask), keep_conversation=True)(TASK)
+    assert response.memory[2]["data"]["content"] == "Not today."
+    goes_on = node == "ToolNode"
+    assert response.claims == ({"amount": 5} if goes_on else {})
+    assert response.usage.total_tokens == (20 if goes_on else 10)
+
+
+class Down(Model):
+    def _generate(self, *_, **__):
+        raise ConnectionError('down: {"amount": 5}')
+
+
+@pytest.mark.parametrize("on_failure", ["continue", str])
+@pytest.mark.parametrize("wrap", [lambda x: x, graph, lambda x: x | (lambda _: {"amount": 1})])
+async def test_an_outage_that_middleware_words_as_a_reply_is_an_error(on_failure, wrap):
+    retry = ModelRetryMiddleware(initial_delay=0, on_failure=on_failure)
+    x = wrap(create_agent(Down(messages=iter(())), middleware=[retry]))
+    result = await invariant.run(CAP, from_runnable(x))
+    assert (result.converged, result.error.type) == (False, "ConnectionError")
+
+
+async def test_an_outage_that_a_fallback_covers_is_none():
+    down = Down(messages=iter(()))
+    for x in (
+        create_agent(down, middleware=[ModelFallbackMiddleware(model('{"amount": 5}'))]),
+        down.with_fallbacks([RunnableLambda(lambda _: {"amount": 5})]),
+    ):
+        assert (await from_runnable(x)(TASK)).claims == {"amount": 5}
+
+
+async def test_middlewares_words_for_a_rejected_reply_are_no_answer():
+    x = create_agent(
+        model('{"amount": "lots"}'),
+        response_format=ProviderStrategy(Refund),
+        middleware=[ModelRetryMiddleware(max_retries=0)],
+    )
+    assert "could not be used" in (await from_runnable(x)(TASK)).problem
+
+
+@pytest.mark.parametrize(("text", "told"), [("", "empty"), ("Five.", "calling the tool")])
+async def test_an_agent_that_never_calls_its_output_tool_is_stopped(text, told):
+    x = create_agent(model(*[text] * 9), response_format=ToolStrategy(Refund))
+    response = await from_runnable(x)(TASK)
+    assert told in response.problem
+    assert response.usage.total_tokens == 30

@@ -1,0 +1,63 @@
+"""Follows the tool calls of one call of a runnable, and lets the model read why one was blocked."""
+
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langgraph.prebuilt.tool_node import ToolInvocationError
+
+from liminate_invariant import EffectBlocked
+
+from ._answers import MAX_BLOCKED_REPLIES
+
+_NO_RESULT = "The turn ended before the result of this call was known."
+
+
+class _Told(EffectBlocked, ToolInvocationError):
+    """The one kind of error that a `ToolNode` gives to the model without being set up to."""
+
+
+class ToolCalls:
+    def __init__(self) -> None:
+        self.errors: list[BaseException] = []
+        self.blocked_replies: set[int] = set()
+        self._inside: set[UUID] = set()
+        self._replies: list[tuple[AIMessage, dict[str | None, ToolMessage]]] = []
+
+    def start(self, run: UUID, parent: UUID | None, *, is_tool: bool = False) -> None:
+        if is_tool or parent in self._inside:
+            self._inside.add(run)
+
+    def is_inside(self, run: UUID | None) -> bool:
+        return run in self._inside
+
+    def note_reply(self, message: AIMessage) -> None:
+        if message.tool_calls and not message.invalid_tool_calls:
+            self._replies.append((message, {}))
+
+    def note_result(self, result: Any) -> None:
+        if isinstance(result, ToolMessage):
+            for reply, results in reversed(self._replies):
+                if any(call["id"] == result.tool_call_id for call in reply.tool_calls):
+                    results[result.tool_call_id] = result
+                    return
+
+    def note_error(self, error: BaseException, call_id: str | None) -> None:
+        self.errors.append(error)
+        if not isinstance(error, EffectBlocked):
+            return
+        self.note_result(ToolMessage(str(error), tool_call_id=call_id or "", status="error"))
+        self.blocked_replies.add(len(self._replies))
+        # The error is changed on its way up, since the user's graph must not be, and a tool node
+        # may lie inside a function where we could not find it.
+        if type(error) is EffectBlocked and len(self.blocked_replies) < MAX_BLOCKED_REPLIES:
+            error.__class__ = _Told
+
+    def messages(self) -> list[BaseMessage]:
+        """The calls so far, each with a result, since providers refuse one without."""
+        found: list[BaseMessage] = []
+        for reply, results in self._replies if self._inside else ():
+            ids = [call["id"] for call in reply.tool_calls]
+            found += [reply]
+            found += [results.get(i) or ToolMessage(_NO_RESULT, tool_call_id=i or "") for i in ids]
+        return found
