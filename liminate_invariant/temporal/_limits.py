@@ -24,9 +24,9 @@ class PayloadTooLarge(InvariantError):
 
 def check_size(what: str, size: int, max_bytes: int) -> None:
     if size > max_bytes:
-        codec = " with this payload codec" if max_bytes < MAX_BYTES else ""
+        why = " in this run, given its codec and its probes" if max_bytes < MAX_BYTES else ""
         raise PayloadTooLarge(
-            f"{what} takes {size:,} bytes, and Temporal carries at most {max_bytes:,}{codec}. "
+            f"{what} takes {size:,} bytes, and Temporal carries at most {max_bytes:,}{why}. "
             "Store large values elsewhere, and pass a reference."
         )
 
@@ -43,6 +43,11 @@ async def max_bytes_for(client: Client, workflow_id: str) -> int:
     text = b'"%s"' % base64.b85encode(hashlib.shake_128().digest(25_000))
     encoded = await codec.encode([Payload(metadata={"encoding": b"json/plain"}, data=text)])
     return MAX_BYTES * len(text) // max(len(text), sum(part.ByteSize() for part in encoded))
+
+
+def max_sample_bytes(max_bytes: int, probes: int) -> int:
+    """Every probe may answer before the workflow next looks, so they share the history's rest."""
+    return min(max_bytes, 4 * max_bytes // probes)
 
 
 def check_history() -> None:

@@ -15,7 +15,7 @@ from .._core.state import State
 from .._models.proposals import Decision, GateCode
 from .._models.reports import ErrorInfo, Sample
 from . import _wire
-from ._limits import check_size
+from ._limits import check_size, max_sample_bytes
 from ._wire import AgentOutcome, pack, unpack
 
 RemoteCommand = Ask | Measure | Consult
@@ -60,7 +60,8 @@ class RunningActivities:
                 )
             case Measure(probe):
                 name, label = _wire.MEASURE, f"measure {probe}"
-                asked = _wire.ProbeCall(job.terms.probes[rules.probes[probe]], command, max_bytes)
+                share = max_sample_bytes(max_bytes, len(state.probes))
+                asked = _wire.ProbeCall(job.terms.probes[rules.probes[probe]], command, share)
             case Consult():
                 assert job.narratia is not None
                 name, label = _wire.CONSULT, "consult"

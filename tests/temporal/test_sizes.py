@@ -69,7 +69,16 @@ async def test_a_cycle_that_would_overfill_the_history_is_refused(serving):
             await run.result()
 
 
-async def test_so_is_one_with_too_many_events_and_its_history_replays(serving, monkeypatch):
+async def test_many_large_samples_at_once_cannot_overfill_it(serving):
+    probes = {f"p{n}": Probe(lambda: "x" * 1_900_000, samples=1) for n in range(30)}
+    contract = "\n".join(f'require {name} is "pass"' for name in probes)
+    async with serving(wordy, probes=probes) as start:
+        result = await (await start(contract, "agent", "1", list(probes))).result()
+    assert {claim.cause for claim in result.claims} == {"probe_error"}
+    assert "at most 266,666" in result.claims[0].message
+
+
+async def test_a_cycle_with_too_many_events_is_refused_and_replays(serving, monkeypatch):
     monkeypatch.setattr(_limits, "MAX_HISTORY_EVENTS", 50)
     async with serving(wordy, probes={"ci": Probe(lambda: "pass", samples=90)}) as start:
         run = await start(BOTH, "agent", "1", ["ci"])
