@@ -4,48 +4,32 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from .._models.errors import InvariantError
-from .._models.exchange import Agent, AgentResponse, AgentTask, Answer
-from .._support.calls import call
+from .._models.exchange import Agent, AgentResponse, AgentTask
 from .._support.processes import DEFAULT_LIMIT, Finished, run_command
-from .._support.text import tail, uncoloured
-from .reply import simple
+from .._support.text import Garbled, as_shown, tail, uncoloured
+from .envelopes import Envelope, unwrap
+from .reply import exchange
 
 _MAX_EXCERPT = 1_500
+_MAX_OUTPUT = 20 * DEFAULT_LIMIT
+"""A stream of events holds the output of every tool, so it may be far longer than its reply."""
 
 
 class CommandError(InvariantError):
-    """A command that was given a prompt did not exit with 0, or its reply is not whole."""
-
-
-class _Garbled(Exception):
-    """Why a command's output is not what it meant to say."""
-
-
-async def prompt_command(argv: list[str], prompt: str, cwd: Path) -> Finished:
-    finished = await run_command(argv, cwd=cwd, stdin=f"{prompt}\n".encode())
-    if code := finished.returncode:
-        how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-        streams = (uncoloured(text).strip() for text in (finished.stdout, finished.stderr))
-        excerpts = [tail(text, _MAX_EXCERPT) for text in streams if text]
-        raise CommandError("\n".join([f"{argv[0]} {how}.", *excerpts]))
-    return finished
+    """A command that was given a prompt failed, or its reply is not whole."""
 
 
 def command_agent(argv: list[str], cwd: Path, source: str | None = None) -> Agent:
     """An agent that runs the command once a cycle. Its standard output is the reply."""
 
-    async def agent(task: AgentTask) -> Answer:
-        async def reply(prompt: str) -> str:
-            finished = await prompt_command(argv, prompt, cwd)
-            if task.wanted:
-                _check_intact(finished)
-            return uncoloured(finished.stdout)
-
+    async def agent(task: AgentTask) -> AgentResponse:
+        prompt, read = exchange(task, source)
+        finished, envelope = await _prompt(argv, prompt, cwd)
         try:
-            answer: Answer = await call(simple(reply, source), task)
-        except _Garbled as why:
-            return AgentResponse(problem=str(why))
-        return answer
+            answer = read(_reply(finished, envelope))
+        except Garbled as why:
+            answer = AgentResponse(problem=f"The reply {why}." if task.wanted else None)
+        return answer if envelope is None else answer.model_copy(update={"usage": envelope.usage})
 
     return agent
 
@@ -54,19 +38,33 @@ def command_model(argv: list[str], cwd: Path) -> Callable[[str], Awaitable[str]]
     """A function from prompt to reply. A reply that was cut could end in half a rule."""
 
     async def complete(prompt: str) -> str:
-        finished = await prompt_command(argv, prompt, cwd)
         try:
-            _check_intact(finished)
-        except _Garbled as why:
-            raise CommandError(str(why)) from None
-        return uncoloured(finished.stdout)
+            # The gate rejects a rule with a control character, and keeps the others.
+            return _reply(*await _prompt(argv, prompt, cwd), keep_controls=True)
+        except Garbled as why:
+            raise CommandError(f"The reply {why}.") from None
 
     return complete
 
 
-def _check_intact(finished: Finished) -> None:
-    # A cut or garbled "red" would pass a rule that forbids "red".
-    if finished.truncated:
-        raise _Garbled(f"The reply is longer than {DEFAULT_LIMIT:,} bytes.")
-    if "\ufffd" in finished.stdout or "\0" in finished.stdout:
-        raise _Garbled("The reply is not UTF-8 text.")
+async def _prompt(argv: list[str], prompt: str, cwd: Path) -> tuple[Finished, Envelope | None]:
+    finished = await run_command(argv, cwd=cwd, stdin=f"{prompt}\n".encode(), limit=_MAX_OUTPUT)
+    envelope = unwrap(uncoloured(finished.stdout))
+    error = envelope and envelope.error
+    if not (finished.returncode or error) or (envelope and envelope.limited):
+        return finished, envelope
+    code = finished.returncode
+    how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+    streams = (uncoloured(text).strip() for text in (error or finished.stdout, finished.stderr))
+    excerpts = [tail(text, _MAX_EXCERPT) for text in streams if text]
+    raise CommandError("\n".join([f"{argv[0]} {how if code else 'failed'}.", *excerpts]))
+
+
+def _reply(finished: Finished, envelope: Envelope | None, *, keep_controls: bool = False) -> str:
+    if envelope is not None and envelope.limited:
+        raise Garbled("is missing, as the agent's program reached its limit first")
+    if envelope is not None:
+        return envelope.text
+    if len(finished.stdout.encode()) > DEFAULT_LIMIT or finished.truncated:
+        raise Garbled(f"is longer than {DEFAULT_LIMIT:,} bytes")
+    return as_shown(finished.stdout, keep_controls=keep_controls)

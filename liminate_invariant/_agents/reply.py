@@ -10,17 +10,31 @@ from .._models.exchange import Agent, AgentResponse, AgentTask
 from .._models.values import normalize_key
 from .._support.calls import call
 from .._support.strict_json import BadJSON, loads, same
+from .._support.text import one_line
+from .echoes import ECHOED, repeats_request, without_echo
+from .envelopes import envelope_of, is_event
 from .prompt import describe, render_prompt, render_value_prompt
-from .scanning import Unreadable, scan
+from .scanning import Data, Scanned, Unreadable, scan
 
 MAX_REPLY = 1_000_000
 
 Reply = str | Sequence[object] | None
 
-_KEY = re.compile(r"""[{,\n]\s*+["'“‘]?+([\w -]*+)["'”’]?+[ \t]*+(:)?""")
+_KEY = re.compile(
+    r"""[{,\n]\s*+["'“‘]?+(?P<key>[\w -]*+)["'”’]?+[ \t]*+(?P<colon>:)?"""
+    # A value that is written out, as opposed to code that computes one.
+    r"""(?P<literal>(?=\s*+(?:["'“‘\[{]|[$€£\d.-]++\s*+(?:[,}]|\Z)|true|false)))?""",
+    re.IGNORECASE,
+)
 # Such as {"total": <number>} or {"total": ...}, which shows a form and gives no value.
 _TEMPLATE = re.compile(r'\{(?:\s*+"[^"]*+"\s*+:\s*+(?:<[^<>]*+>|\.\.\.|…)\s*+,?+)++\s*+\}')
-_FENCED = re.compile(r"```(?:json)?+(.*)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(
+    r"(?P<mark>`{3,}+|~{3,}+)(?:[^\n`\[{]*+\n|[^\n`\[{]++\{[^\n`]*+\n|json)?+(?P<body>.*?)"
+    r"(?<![`~])(?P=mark)[`~]*+",
+    re.DOTALL | re.IGNORECASE,
+)
+_AFTER_ANSWER = " \t\r\n`~*.!>"
+_CUT_OFF = "The JSON in the reply is cut off: a bracket or a quote is never closed."
 
 
 def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
@@ -35,10 +49,11 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
         task: The task that it answers, which says what names are wanted.
     """
     try:
-        data = scan(text_of(text), data=True).data
+        said = _without_echoes(_unwrapped(text_of(text)), task)
+        scanned = scan(said, data=True)
         if not task.wanted:
-            return AgentResponse(_boasts(data, task.measured))
-        return AgentResponse(_answer(data, {normalize_key(name): name for name in task.wanted}))
+            return AgentResponse(_boasts(scanned.data, task.measured))
+        return AgentResponse(_answer(scanned, {normalize_key(name): name for name in task.wanted}))
     except Unreadable as why:
         if not task.wanted:
             return AgentResponse()
@@ -51,19 +66,26 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
     kind = task.wanted.get(name)
     structured = kind is not None and kind.shape in ("list", "record")
     try:
-        value = scan(text_of(text), data=structured).text.strip()
+        prompt = render_value_prompt(task, name)
+        value = scan(without_echo(_unwrapped(text_of(text)), prompt), data=structured).text
+        if repeats_request(value, prompt):
+            raise Unreadable(ECHOED)
+        # A longer text keeps its fence, which a rule may ask for.
+        if structured or "\n" not in _unfenced(value):
+            value = _unfenced(value)
         if not value:
             raise Unreadable("The reply is empty.")
-        if structured:
-            return AgentResponse({name: _whole_json(value)})
+        if kind is not None and structured:
+            found = _whole_json(value)
+            return AgentResponse({name: _unlisted(found) if kind.shape == "record" else found})
     except Unreadable as why:
         if kind is None:
             return AgentResponse()
         return AgentResponse(problem=f"{why} Reply with only {name}: {describe(kind)}.")
-    if kind is None and value.startswith(("{", "[", "```")):
+    if kind is None and _unfenced(value).startswith(("{", "[")):
         # A measured name's kind is not given, and a true report of a record is no misreport.
         with contextlib.suppress(Unreadable):
-            return AgentResponse({name: _whole_json(value)})
+            return AgentResponse({name: _whole_json(_unfenced(value))})
     return AgentResponse({name: value})
 
 
@@ -83,49 +105,114 @@ def text_of(reply: Reply) -> str:
 def _block_text(block: object) -> str:
     if isinstance(block, str):
         return block
-    kind, text = (
+    kind, text, thought = (
         block.get(field) if isinstance(block, Mapping) else getattr(block, field, None)
-        for field in ("type", "text")
+        for field in ("type", "text", "thought")
     )
-    return text if kind in ("text", "output_text") and isinstance(text, str) else ""
+    # Bedrock's and Gemini's blocks have no type, and Gemini's reasoning is text with a flag.
+    said = kind in (None, "text", "output_text") and not thought
+    return text if said and isinstance(text, str) else ""
+
+
+def _unwrapped(text: str) -> str:
+    """The model's message, where the text is what an agent's CLI prints around one."""
+    if '"type"' not in text and '"stats"' not in text and '"session_id"' not in text:
+        return text
+    try:
+        envelope = envelope_of(_values(scan(text, data=True).data))
+    except Unreadable:
+        return text
+    if envelope is not None and envelope.error:
+        raise Unreadable(f"The agent's program gave no answer: {one_line(envelope.error)}")
+    return text if envelope is None else envelope.text
+
+
+def _without_echoes(text: str, task: AgentTask) -> str:
+    prompts = {render_prompt(task, terse=terse) for terse in {False, bool(task.failures)}}
+    return min((without_echo(text, prompt) for prompt in sorted(prompts)), key=len)
+
+
+def _unfenced(text: str) -> str:
+    return fenced["body"].strip() if (fenced := _FENCED.fullmatch(text)) else text
+
+
+def _unlisted(found: Any) -> Any:
+    """Models often put their one object in a list."""
+    alone = isinstance(found, list) and len(found) == 1 and isinstance(found[0], dict)
+    return found[0] if alone else found
 
 
 def _whole_json(text: str) -> Any:
-    fenced = _FENCED.fullmatch(text)
     try:
-        return loads(fenced[1] if fenced else text)
+        return loads(text)
     except BadJSON as error:
-        raise Unreadable(f"The reply is not valid JSON: {error}.") from None
+        data = scan(text, data=True).data
+        cut = data and not data[-1].closed
+        raise Unreadable(_CUT_OFF if cut else f"The reply is not valid JSON: {error}.") from None
 
 
-def _answer(data: list[str], wanted: Mapping[str, str]) -> dict[str, Any]:
+def _values(data: list[Data]) -> list[Any]:
+    values = []
+    for piece in data:
+        with contextlib.suppress(BadJSON):
+            if not piece.quoted:
+                values.append(loads(piece.text))
+    return values
+
+
+def _answer(scanned: Scanned, wanted: Mapping[str, str]) -> dict[str, Any]:
     """The object with the most wanted names, provided that nothing else contradicts it."""
     best: dict[str, Any] | None = None
     most = 0
     given: dict[str, Any] = {}
     buried = False
     why = "The reply holds no JSON object."
-    for text in data:
-        if _TEMPLATE.fullmatch(text):
-            continue
-        relevant = any(colon and normalize_key(key) in wanted for key, colon in _KEY.findall(text))
+    for piece in _without_quotations(scanned, wanted):
+        relevant = bool(_wanted_keys(piece.text, wanted))
+        if not piece.closed and (relevant or not piece.quoted):
+            raise Unreadable(_CUT_OFF)
         try:
-            found = loads(text)
+            found = _unlisted(loads(piece.text))
         except BadJSON as error:
             why = f"The JSON in the reply is not valid: {error}."
             if relevant:
                 raise Unreadable(why) from None
             continue
+        if is_event(found):
+            continue
         count = _note_values(found, wanted, given)
         # A wanted name deep inside later JSON may be the real answer, and `best` only a draft.
         buried = not count and (buried or (relevant and most > 0))
-        if isinstance(found, dict) and count >= most:
+        if isinstance(found, dict) and count >= most and not piece.quoted:
             best, most = found, count
     if buried:
         raise Unreadable("The reply gives a wanted name again, nested in other JSON.")
     if best is None:
         raise Unreadable(why)
     return best
+
+
+def _without_quotations(scanned: Scanned, wanted: Mapping[str, str]) -> list[Data]:
+    """Where a reply ends with its answer, the code that it shows before is no rival to it."""
+    data = [piece for piece in scanned.data if not _TEMPLATE.fullmatch(piece.text)]
+    if len(data) < 2 or not scanned.text.rstrip(_AFTER_ANSWER).endswith(data[-1].text):
+        return data
+    if not (_values(data[-1:]) and _wanted_keys(data[-1].text, wanted)):
+        return data
+    return [
+        piece
+        for piece in data
+        if _values([piece]) or (not piece.quoted and any(_wanted_keys(piece.text, wanted)))
+    ]
+
+
+def _wanted_keys(text: str, wanted: Mapping[str, str]) -> list[bool]:
+    """For each key that is a wanted name, in valid JSON or not: whether its value is a literal."""
+    return [
+        match["literal"] is not None
+        for match in _KEY.finditer(text)
+        if match["colon"] and normalize_key(match["key"]) in wanted
+    ]
 
 
 def _note_values(found: Any, wanted: Mapping[str, str], given: dict[str, Any]) -> int:
@@ -146,14 +233,11 @@ def _note_values(found: Any, wanted: Mapping[str, str], given: dict[str, Any]) -
     return len(values)
 
 
-def _boasts(data: list[str], measured: Sequence[str]) -> dict[str, Any]:
+def _boasts(data: list[Data], measured: Sequence[str]) -> dict[str, Any]:
     """The last object that speaks of a measured name, or else the last object."""
     names = {normalize_key(name) for name in measured}
-    objects = []
-    for text in data:
-        with contextlib.suppress(BadJSON):
-            if isinstance(found := loads(text), dict):
-                objects.append(found)
+    found = map(_unlisted, _values(data))
+    objects = [one for one in found if isinstance(one, dict) and not is_event(one)]
     about = [found for found in objects if not names.isdisjoint(map(normalize_key, found))]
     return (about or objects or [{}])[-1]
 
@@ -176,12 +260,20 @@ def simple(
         raise OptionError("terse= cannot be given with source=: it words a request for an object.")
 
     async def agent(task: AgentTask) -> AgentResponse:
-        if source is None:
-            return parse_reply(await call(fn, render_prompt(task, terse=terse)), task)
-        name = _input_named(source, task)
-        return parse_value(await call(fn, render_value_prompt(task, name)), task, name)
+        prompt, read = exchange(task, source, terse=terse)
+        return read(await call(fn, prompt))
 
     return agent
+
+
+def exchange(
+    task: AgentTask, source: str | None, *, terse: bool = False
+) -> tuple[str, Callable[[Reply], AgentResponse]]:
+    """The prompt for a task, and the function that reads the reply to it."""
+    if source is None:
+        return render_prompt(task, terse=terse), lambda reply: parse_reply(reply, task)
+    name = _input_named(source, task)
+    return render_value_prompt(task, name), lambda reply: parse_value(reply, task, name)
 
 
 def _input_named(source: str, task: AgentTask) -> str:

@@ -72,11 +72,18 @@ def _place(error: BaseException) -> str:
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _OPERATOR = re.compile(r"[|&;<>]+|[*\n]|(?<!\S)~")
 _EXPANSION = re.compile(r"`|\$[({?]|\$\w+")
+# On Windows a backslash is part of a path, unless it stands before a quote or a line's end.
+_WINDOWS_PART = re.compile(r"""'[^']*'|"(?:\\"|[^"])*"|\\"|\\\n|\\""")
+_BACKSLASH = re.compile(r'\\(?!["\n])')
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
 def split_command(flag: str, command: str) -> list[str]:
     """The arguments of a command typed as one string. No shell ever sees it."""
+    if sys.platform == "win32":
+        command = _WINDOWS_PART.sub(
+            lambda m: m[0] if m[0][0] == "'" else _BACKSLASH.sub(r"\\\\", m[0]), command
+        )
     # shlex would keep a continued line's break as an argument.
     command = _QUOTED.sub(lambda m: "" if m[0] == "\\\n" else m[0], command).strip()
     try:

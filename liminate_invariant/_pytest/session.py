@@ -21,7 +21,7 @@ from .._models.evidence import Drift
 from .._reports.terminal.console import show_section
 from .._reports.terminal.coverage import shortfall, show_coverage
 from .._support.files import lock_for
-from .._support.text import count, inert, one_line
+from .._support.text import count, inert, no_ci_commands, one_line
 from .recording import EvidenceRecorder, findings_on
 from .settings import OptionValue, PluginSettings
 
@@ -122,7 +122,7 @@ class CoverageGate:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         terminalreporter.section("invariant coverage")
         for line in [*_render(self._total).splitlines(), *self._notes()]:
-            terminalreporter.line(line)
+            terminalreporter.line(no_ci_commands(line))
         for line, good in self._verdicts:
             terminalreporter.line(line, green=good, red=not good)
 

@@ -59,13 +59,15 @@ async def run_command(
     `env` adds to this process's environment. A command that cannot start raises `OSError`.
     Its process group is killed on cancellation, and also once the command itself has exited.
     """
+    # A shell sets PWD when it changes folder, and some programs trust it over the real one.
+    moved = {} if cwd is None else {"PWD": os.path.realpath(cwd)}
     start = functools.partial(
         anyio.open_process,
         [os.fsdecode(word) for word in argv],
         stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
         stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
         cwd=cwd,
-        env=None if env is None else {**os.environ, **env},
+        env={**os.environ, **moved, **(env or {})},
         start_new_session=True,
     )
     outcomes: list[Finished | Exception] = []

@@ -76,6 +76,52 @@ def uncoloured(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
+# A line that was wiped, as a progress bar is, with the cursor back at its start.
+_WIPED = re.compile(
+    r"^.*(?:(?:\r|\x1b\[[01]?G)\x1b\[[02]?K|\x1b\[2K(?:\r|\x1b\[[01]?G))", re.MULTILINE
+)
+_MOVE = re.compile(r"\x1b\[(?:[\d;]*+[@A-JLMPSTXZ`abdefu]|[12]K|\?(?:1049|47)[hl])")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f\x9b]|(?<=[^\r\n])\r++(?=[^\r\n])")
+
+
+class Garbled(ValueError):
+    """Its text says what is wrong with a command's output, as the rest of a sentence."""
+
+
+def as_shown(output: str, *, keep_controls: bool = False) -> str:
+    """A command's output as a terminal would leave it, where that is beyond doubt.
+
+    A garbled, coloured or overwritten "red" would pass a rule that forbids "red".
+    """
+    if "\ufffd" in output or "\0" in output:
+        raise Garbled("is not UTF-8 text")
+    output = _WIPED.sub("", output)
+    text = uncoloured(output).rstrip(" \t\r\n")
+    if control := _MOVE.search(output) or (not keep_controls and _CONTROL.search(text)):
+        raise Garbled(f"holds the control code {control[0]!r}, which may change what it shows")
+    return text
+
+
+# GitHub takes `::` at the start of a line, where wrapping may put any of its commands. The older
+# form, which Azure Pipelines and TeamCity share, counts anywhere.
+_CI_COMMAND = re.compile(
+    r"^[^\S\n]*+::|##(?=(?:vso|teamcity)?\[)"
+    r"|::(?=(?:error|warning|notice|debug|(?:end)?group|echo|(?:add|remove|set|save|stop)-\w++)"
+    r"(?:::| ))",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+def no_ci_commands(text: str) -> str:
+    """The text with a backslash in whatever a CI service would obey in its log."""
+    return _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\{match[0][-1]}", text)
+
+
+def no_ci_commands_in_json(text: str) -> str:
+    """The same data. No line of JSON starts with a colon, and `#` is only found in a string."""
+    return text.replace("##", "#\\u0023")
+
+
 def one_line(text: str, limit: int = 160) -> str:
     line = " ".join(part.strip() for part in text.split("\n"))
     return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -1,6 +1,5 @@
 """Probes of a command's exit status and of its output."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from .._models.errors import OptionError
@@ -8,10 +7,8 @@ from .._models.policy import check_flag
 from .._models.probe import PENDING, Probe, Reading, check_path
 from .._support.processes import DEFAULT_LIMIT, StrPath, run_command
 from .._support.strict_json import BadJSON, loads
-from .._support.text import tail, uncoloured
+from .._support.text import Garbled, as_shown, tail, uncoloured
 from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_argv, check_texts, ending
-
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")
 
 
 def command(
@@ -84,15 +81,12 @@ def output(
             raise ProbeError(ending(finished))
         if finished.truncated:
             raise ProbeError(f"The command printed more than {DEFAULT_LIMIT:,} bytes.")
-        # A garbled or coloured "red" would pass a rule that forbids "red".
-        if "\ufffd" in finished.stdout or "\0" in finished.stdout:
-            raise ProbeError("The command's output is not UTF-8 text.")
-        text = uncoloured(finished.stdout).strip()
-        if control := _CONTROL.search(text):
-            raise ProbeError(f"The command's output holds the control character {control[0]!r}.")
         detail = tail(uncoloured(finished.stderr).strip(), MAX_DETAIL) or None
         try:
+            text = as_shown(finished.stdout).strip()
             return Reading(loads(text) if json else text, detail)
+        except Garbled as why:
+            raise ProbeError(f"The command's output {why}.") from None
         except BadJSON as error:
             raise ProbeError(f"The command's output is not valid JSON: {error}.") from None
 

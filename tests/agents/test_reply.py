@@ -68,7 +68,7 @@ def test_text_blocks_are_joined_and_reasoning_blocks_ignored(blocks):
         ("", "no JSON object"),
         (None, "no JSON object"),
         ("The total is 90.", "no JSON object"),
-        ('[{"total": 90}]', "no JSON object"),
+        ('[{"total": 90}, {"total": 1}]', "no JSON object"),
         ('<think>{"total": 90}</think>', "no JSON object"),
         ('<think>{"total": 90}', "cut off in its reasoning"),
         ('{"total": 90', "cut off"),
@@ -112,7 +112,11 @@ def test_a_number_that_is_none_is_marked_unreadable(number):
 
 
 @pytest.mark.parametrize(
-    "unit", ["{", "[", '{"', "<think>", "</think>", "\n", "{ ", "[1,", '{"a":']
+    "unit",
+    [
+        *["{", "[", '{"', "<think>", "</think>", "\n", "{ ", "[1,", '{"a":', "`", "` ", "```a\n"],
+        *["{a: 1, ", "<|end|>", "<think ", "Your work is checked against these rules:", " ", "~"],
+    ],
 )
 def test_long_repetition_is_refused_without_a_raise(unit):
     assert parse_reply(unit * (200_000 // len(unit)), TOTAL).problem

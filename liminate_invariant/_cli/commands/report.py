@@ -16,6 +16,7 @@ from ..._config.files import (
 )
 from ..._config.requests import read_for_report
 from ..._models.errors import InputError
+from ..._support.text import no_ci_commands
 from ..exits import PASSED
 from ..options.common import option
 
@@ -64,7 +65,8 @@ def report(
         described = describe_run(found, graph)
     for path, text in [(path, write(described)) for path, write in wanted]:
         if path == _STDOUT:
-            sys.stdout.buffer.write(text.encode())  # UTF-8 as declared, whatever the locale.
+            # UTF-8 as declared, whatever the locale.
+            sys.stdout.buffer.write(no_ci_commands(text).encode())
         else:
             write_file(path, text.encode())
     return PASSED

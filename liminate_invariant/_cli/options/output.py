@@ -8,6 +8,7 @@ from typing import Annotated
 from ..._contract import Rules
 from ..._models.errors import InputError
 from ..._reports.terminal.console import warn
+from ..._support.text import no_ci_commands_in_json
 from .common import JsonFlag, ProgressFlag, option
 
 
@@ -54,6 +55,7 @@ class LogFlags:
                     structlog.processors.TimeStamper(fmt="iso", utc=True),
                     structlog.processors.format_exc_info,
                     structlog.processors.JSONRenderer(),
+                    lambda _, __, line: no_ci_commands_in_json(str(line)),
                 ],
                 wrapper_class=structlog.make_filtering_bound_logger(0),
                 logger_factory=structlog.WriteLoggerFactory(sys.stderr),

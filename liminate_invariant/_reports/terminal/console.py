@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..._support.text import inert
+from ..._support.text import inert, no_ci_commands, no_ci_commands_in_json
 
 _NARROW = 60
 _LEAST_WIDTH = 20
@@ -24,10 +24,10 @@ def console_for(stream: TextIO) -> Console:
 
 
 def plain(text: str, console: Console, style: str = "") -> Text:
-    """The text with everything that a terminal would act on, or cannot show, spelled out."""
+    """The text with everything that a terminal or CI would act on, or cannot show, spelled out."""
     # Before layout, so that columns are measured on what is really printed.
     shown = inert(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
-    return Text(shown, style=style, overflow="fold")
+    return Text(no_ci_commands(shown), style=style, overflow="fold")
 
 
 def say(console: Console, text: str, style: str = "", *, indent: int = 0, label: str = "") -> None:
@@ -80,4 +80,5 @@ def _styled(cell: TableCell) -> tuple[str, str]:
 
 def as_json(data: Any) -> str:
     # ASCII only: valid in any encoding, and without anything for a terminal to act on.
-    return json.dumps(data, indent=2, ensure_ascii=True, allow_nan=False) + "\n"
+    text = json.dumps(data, indent=2, ensure_ascii=True, allow_nan=False)
+    return no_ci_commands_in_json(text) + "\n"
