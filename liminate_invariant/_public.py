@@ -6,6 +6,7 @@ from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
 from ._contract import Contract
 from ._coverage.tracker import CoverageTracker
+from ._models.checks import Check, Hidden
 from ._models.errors import (
     CheckpointError,
     ContractError,
@@ -27,13 +28,14 @@ from ._narratia.gate import gate
 from ._narratia.proposer import Narratia, NarratiaReference
 from ._runtime.batch import Job, JobResult, run_many
 from ._runtime.replay import replay
-from ._runtime.run import resume, run, run_sync, stream
+from ._runtime.run import resume, run, run_sync, stream, verify, verify_sync
 
 __all__ = [
     "PENDING",
     "AgentResponse",
     "AgentTask",
     "Cause",
+    "Check",
     "CheckpointError",
     "ClaimOutcome",
     "ClaimState",
@@ -48,6 +50,7 @@ __all__ = [
     "Failure",
     "Finding",
     "GateCode",
+    "Hidden",
     "InvariantError",
     "InvariantResult",
     "Job",
@@ -76,4 +79,6 @@ __all__ = [
     "run_sync",
     "simple",
     "stream",
+    "verify",
+    "verify_sync",
 ]

@@ -12,8 +12,9 @@ import anyio
 
 from .._core.messages import AgentFailed, Answered, Measure, Measured
 from .._core.state import ProbeSpec
+from .._models.base import Live
 from .._models.errors import EffectBlocked, InvariantError, OptionError
-from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport
+from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport, reason_to_decline
 from .._models.probe import PENDING, Probe, Reading, StatefulProbe
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, copy_json, snapshot, writable
@@ -21,6 +22,7 @@ from .._support.calls import call
 from .._support.processes import unfinished_output
 from .._support.text import tail, uncoloured
 from .._telemetry.tracing import span
+from .output import WRAPPER
 
 _MAX_DETAIL = 16_000
 _MAX_UNFINISHED = 3_000
@@ -78,20 +80,26 @@ def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
 def as_response(answer: object, task: AgentTask) -> AgentResponse:
     if isinstance(answer, AgentResponse):
         # Made afresh, since its values may have been changed after they were checked.
-        return AgentResponse(
-            answer.claims,
-            answer.usage,
-            answer.problem,
-            memory=answer.memory,
-            members=answer.members,
-        )
-    claims = as_mapping(answer)
-    if claims is None and answer is not None and task.wanted:
+        response = AgentResponse(**dict(answer))
+        response._original = answer._original
+    elif (claims := as_mapping(answer)) is not None:
+        response = AgentResponse(claims)
+        response._original = Live(answer)
+    elif task.output_schema is not None and list(task.wanted) == [WRAPPER]:
+        response = AgentResponse({WRAPPER: answer})
+    elif answer is not None and (task.wanted or task.checks):
         raise TypeError(
             f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
             "Wrap a function from text to text in simple()."
         )
-    return AgentResponse(claims)
+    else:
+        response = AgentResponse()
+    why = response.declined or reason_to_decline(response.claims, task)
+    return (
+        response
+        if why is response.declined
+        else AgentResponse(**dict(response) | {"declined": why})
+    )
 
 
 async def measure(probe: Probe, command: Measure) -> Measured:

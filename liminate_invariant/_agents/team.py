@@ -126,7 +126,7 @@ class Team:
         owns = [owned for owned in (*task.wanted, *task.measured) if self._owns(name, owned)]
         if response is None:
             return MemberReport(owns=owns, asked=False)
-        answer = {} if response.problem else response.claims
+        answer = {} if response.problem or response.declined else response.claims
         return MemberReport(
             owns=owns, asked=True, answer=answer, problem=response.problem, usage=response.usage
         )
@@ -155,4 +155,8 @@ class Team:
                 if not foreign and not outdated:
                     claims.setdefault(key, value)
         usage = sum((report.usage for report in reports.values()), Usage())
-        return AgentResponse(claims, usage, memory=kept, members=reports)
+        refusals = [
+            f"{name}: {one.declined}" for name, one in sorted(responses.items()) if one.declined
+        ]
+        declined = " ".join(refusals) or None
+        return AgentResponse(claims, usage, memory=kept, members=reports, declined=declined)

@@ -25,6 +25,7 @@ from .contract import (
     StoredSettings,
     as_contract,
     cached_per_contract,
+    no_contract,
     probes_read,
     stored_settings,
 )
@@ -67,6 +68,7 @@ __all__ = [
     "find_conflict",
     "literals_of",
     "load_packs",
+    "no_contract",
     "probes_read",
     "read_file",
     "stored_settings",

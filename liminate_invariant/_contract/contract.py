@@ -87,7 +87,6 @@ class CompiledContract:
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
         self.program = self.resolve(())
-        _check(self.program, settings.strict)
 
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
@@ -142,6 +141,7 @@ class Contract:
         )
         text = source if isinstance(source, str) else read_file(source)
         self._compiled = compile_text(text, settings)
+        _check(self._compiled.program, settings.strict)
         read: list[Any] = [source] if isinstance(source, os.PathLike) else []
         read += [pack for pack in domain_packs or () if isinstance(pack, str | os.PathLike)]
         self._files = tuple(map(os.path.abspath, read))
@@ -197,6 +197,11 @@ def with_settings(text: str, settings: CompileSettings) -> Contract:
     contract = Contract.__new__(Contract)
     contract._compiled, contract._files = compile_text(text, settings), ()
     return contract
+
+
+def no_contract() -> Contract:
+    """One without a rule, for a run in which the output type or the checks say it all."""
+    return with_settings("", CompileSettings())
 
 
 def stored_settings(contract: Contract) -> StoredSettings:

@@ -8,7 +8,7 @@ from liminate import parser as ast
 
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
-from .._models.values import normalize_key
+from .._models.values import copy_json, normalize_key
 from .._support.strict_json import same
 from .compile.parsing import Statement
 from .compile.program import Program
@@ -29,10 +29,18 @@ class Claim(NamedTuple):
 class Rules:
     """The claims in force and their inputs. `bind` makes one, and runs share it."""
 
-    def __init__(self, contract: Contract, probes: tuple[str, ...], today: date) -> None:
+    def __init__(
+        self,
+        contract: Contract,
+        probes: tuple[str, ...],
+        today: date,
+        given: tuple[str, ...] = (),
+        hidden: tuple[str, ...] = (),
+    ) -> None:
+        """`given` names the caller's trusted values, and `hidden` those of them never to show."""
         self.contract = contract
         self.today = today
-        self.program = program = contract._compiled.program_with(probes)
+        self.program = program = contract._compiled.program_with((*probes, *given))
         checks = [step for step in program.steps if step.checks]
         reasons = {step.index: _why_not_in_force(step.statement, today) for step in checks}
         self.steps = [index for index, reason in reasons.items() if reason is None]
@@ -41,18 +49,23 @@ class Rules:
             for step in checks
             if (reason := reasons[step.index])
         )
-        if not self.steps:
+        if checks and not self.steps:
             first = self.out_of_window[0]
             message = f"No claim is in force on {today}: this one {first.reason}."
             raise ContractError(message, first.line, "Change the dates, or add a rule.")
         self.claims = _claims(program, [program.steps[index] for index in self.steps])
         self.inputs = program.kinds(self.steps)
-        supplied = _match_probes(program, probes, program.kinds(reasons))
-        self.probes = {name: given for name, given in supplied.items() if name in self.inputs}
-        """The caller's name for each probe that a claim in force reads, by its input's name."""
+        supplied = _match_supplied(program, probes, given, program.kinds(reasons))
+        self.supplied = {name: spelled for name, spelled in supplied.items() if name in self.inputs}
+        """The caller's name for each input in force that is not the agent's to supply."""
+        self.probes = {
+            name: spelled for name, spelled in self.supplied.items() if spelled in probes
+        }
+        self.given = {name: spelled for name, spelled in self.supplied.items() if spelled in given}
+        self.hidden = frozenset(name for name, spelled in self.given.items() if spelled in hidden)
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
         self._keys = {
-            normalize_key(n): n for n in (*self.inputs, *program.words) if n not in self.probes
+            normalize_key(n): n for n in (*self.inputs, *program.words) if n not in self.supplied
         }
 
     @property
@@ -81,7 +94,36 @@ class Rules:
     def judge(
         self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
     ) -> list[ClaimVerdict]:
-        return judge(self.program, values, [self.steps[index] for index in claims], word_values)
+        indexes = list(claims)
+        verdicts = judge(self.program, values, [self.steps[i] for i in indexes], word_values)
+        if not self.hidden:
+            return verdicts
+        return [
+            verdict if verdict.passed else _veiled(verdict, self.claims[i], self.hidden, values)
+            for i, verdict in zip(indexes, verdicts, strict=True)
+        ]
+
+
+def _veiled(
+    verdict: ClaimVerdict, claim: Claim, hidden: frozenset[str], values: Mapping[str, Any]
+) -> ClaimVerdict:
+    """Of a claim that reads a hidden value, only that it failed.
+
+    Nothing of the verdict is kept: a sum, an item's number or a status may all come from that value.
+    """
+    secrets = [name for name in claim.inputs if name in hidden]
+    if not secrets:
+        return verdict
+    others = [name for name in claim.inputs if name not in hidden]
+    faults = [values[name].why for name in others if isinstance(values.get(name), Invalid)]
+    faults += [f"No value was given for {name}." for name in others if name not in values]
+    shown = {n: values[n] for n in others if n in values and not isinstance(values[n], Invalid)}
+    facts = " and ".join(f"{name} is {show(value)}" for name, value in shown.items())
+    message = f"The rule does not hold{f' where {facts}' if facts else ''}."
+    message += f" It also reads {' and '.join(secrets)}, which you are not shown."
+    return ClaimVerdict(
+        False, "REQUIREMENT_NOT_MET", " ".join([*faults, message]), copy_json(shown), {}
+    )
 
 
 bind = cached_per_contract(Rules, lambda contract: contract.text)
@@ -93,7 +135,9 @@ def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
         return rules
     text = "\n".join([rules.contract.text, *handlers])
     contract = with_settings(text, rules.contract._compiled.settings)
-    return bind(contract, tuple(rules.probes.values()), rules.today)
+    hidden = tuple(rules.given[name] for name in sorted(rules.hidden))
+    probes, given = tuple(rules.probes.values()), tuple(rules.given.values())
+    return bind(contract, probes, rules.today, given, hidden)
 
 
 def _agreed(name: str, first: Any, second: Any) -> Any:
@@ -121,25 +165,31 @@ def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
     return tuple(claims.values())
 
 
-def _match_probes(program: Program, probes: Iterable[str], read: Iterable[str]) -> dict[str, str]:
+def _match_supplied(
+    program: Program, probes: Sequence[str], given: Sequence[str], read: Iterable[str]
+) -> dict[str, str]:
     inputs = {normalize_key(name): name for name in read}
     matched: dict[str, str] = {}
-    for given in probes:
-        name = inputs.get(normalize_key(given))
+    for spelled in (*probes, *given):
+        name = inputs.get(normalize_key(spelled))
         if name is None:
-            raise _unread(program, given, inputs.values())
-        if matched.setdefault(name, given) != given:
-            raise OptionError(f"The probes {matched[name]!r} and {given!r} both supply {name}.")
+            what = "probe" if spelled in probes else "given value"
+            raise _unread(program, what, spelled, inputs.values())
+        if name in matched:
+            both = "The probes" if spelled not in given else "The names"
+            raise OptionError(f"{both} {matched[name]!r} and {spelled!r} both supply {name}.")
+        matched[name] = spelled
     return matched
 
 
-def _unread(program: Program, probe: str, inputs: Iterable[str]) -> OptionError:
+def _unread(program: Program, what: str, spelled: str, inputs: Iterable[str]) -> OptionError:
     for name, symbol in program.symbols.items():
-        if not symbol.free and normalize_key(name) == normalize_key(probe):
+        if not symbol.free and normalize_key(name) == normalize_key(spelled):
             return OptionError(
-                f"The probe {probe!r} is named like a value that line {symbol.line} of the "
+                f"The {what} {spelled!r} is named like a value that line {symbol.line} of the "
                 "contract defines. Rename one of them."
             )
     names = list(inputs)
-    hint = did_you_mean(probe.lower(), names) or f" The inputs are: {', '.join(names[:20])}."
-    return OptionError(f"No claim reads the probe {probe!r}.{hint}")
+    listed = f" The inputs are: {', '.join(names[:20])}." if names else ""
+    hint = did_you_mean(spelled.lower(), names) or listed
+    return OptionError(f"No claim reads the {what} {spelled!r}.{hint}")

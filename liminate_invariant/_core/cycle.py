@@ -9,10 +9,12 @@ from typing import Protocol
 from .._contract import Rules
 from .._models.evidence import Findings
 from .._models.exchange import AgentTask, Failure
-from .._models.reports import CycleReport
+from .._models.kinds import kinds_of_schema
+from .._models.reports import CycleReport, Misreport
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
+from .checks import close_checks
 from .feedback import (
     claim_failure,
     find_misreports,
@@ -28,7 +30,7 @@ from .state import ClaimProgress, Cycle, State
 def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
     last = state.history[-1] if state.history else None
     # A cycle whose agent was cut off is begun again, and its notes are there already.
-    for progress in state.progress if state.phase != "asking" else ():
+    for progress in state.all_progress if state.phase != "asking" else ():
         if progress.state in FAILING or (progress.state in TOLD and progress.cause is None):
             progress.corrections.append(
                 clip(f"cycle {state.cycle.number}: {progress.message}", 200)
@@ -36,6 +38,7 @@ def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
     samples = {name: list(state.baseline.get(name, ())) for name in state.probes}
     state.cycle = Cycle(len(state.history) + 1, samples=samples)
     state.phase = "asking"
+    schema = state.output_schema
     # The agent gets copies: what it does to them must not rewrite the history.
     return AgentTask(
         contract=plan.rules.contract.text,
@@ -44,11 +47,14 @@ def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
         goal=state.goal,
         hint=state.hint,
         previous=copy_json(last.answer) if last else None,
-        wanted=dict(plan.wanted),
+        wanted=dict(plan.wanted) if schema is None else kinds_of_schema(schema),
         measured=list(state.probes),
         run_id=state.run_id,
         member=None,
         memory=copy_json(state.memory),
+        given=list(plan.rules.given),
+        checks=[name for name in state.checks if name != state.output_claim],
+        output_schema=copy_json(schema),
     )
 
 
@@ -81,8 +87,11 @@ def close_cycle(
     states: dict[str, ClaimState] = {}
     verdicts: dict[str, list[bool]] = {}
     standings = evaluator.standings()
-    if state.probes and any(standing.state in _UNSETTLED for standing in standings):
-        cycle.progress_before = copy.deepcopy(state.progress)
+    unsettled = state.probes and any(standing.state in _UNSETTLED for standing in standings)
+    if not cycle.declined and (
+        unsettled or (state.checks and _checks_cut_short(state, out_of_time))
+    ):
+        cycle.progress_before, cycle.checks_before = copy.deepcopy((state.progress, state.checks))
     claims = zip(plan.rules.claims, plan.probes_of, standings, state.progress, strict=True)
     for index, (claim, probes, standing, progress) in enumerate(claims):
         marks = [True] if standing is PASSES else [verdict.passed for verdict in standing.verdicts]
@@ -99,18 +108,23 @@ def close_cycle(
         steady = broken or standing.state is ClaimState.STABLE_FAIL
         failure = evaluator.fingerprint(index, standing) if steady else None
         _advance(progress, standing, failure, state, out_of_time)
+    if state.checks:
+        failures = _with_checks(failures, close_checks(plan, state, standings), state)
+        states |= {name: check.state or ClaimState.UNKNOWN for name, check in state.checks.items()}
+        verdicts |= {name: [bool(c.passes)] * c.samples for name, c in state.checks.items()}
+    if cycle.declined:
+        states = _give_up(state, states)
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
-    failures[:0] = cycle.findings.failures
-    if failures:
-        failures[:0] = reply_failures(cycle)
-        failures += map(misreport_failure, misreports)
+    failures = _with_claimless(failures, misreports, state)
     findings, cycle.findings = cycle.findings, Findings(failures=cycle.findings.failures)
-    if collector:
+    if collector and not cycle.declined:
         findings.absorb(collector.of_cycle(plan.rules, state, evaluator))
     return CycleReport(
         cycle=cycle.number,
         answer=cycle.answer,
         problem=cycle.problem,
+        declined=cycle.declined,
+        validated=cycle.validated,
         ground=evaluator.ground(),
         samples=cycle.samples,
         probe_runs=len(cycle.in_flight)
@@ -127,11 +141,44 @@ def close_cycle(
     )
 
 
+def _checks_cut_short(state: State, out_of_time: bool) -> bool:
+    results = state.cycle.checked.items()
+    return out_of_time or any(one.error for name, one in results if name != state.output_claim)
+
+
+def _with_checks(of_rules: list[Failure], of_checks: list[Failure], state: State) -> list[Failure]:
+    if state.output_claim and state.cycle.validated is None:
+        # The type says what is missing or malformed, and by the names that the agent must use.
+        of_rules = [f for f in of_rules if f["status"] not in ("MISSING_VALUE", "INVALID_VALUE")]
+    return of_checks + of_rules
+
+
+def _with_claimless(
+    failures: list[Failure], misreports: list[Misreport], state: State
+) -> list[Failure]:
+    cycle, told = state.cycle, list(map(misreport_failure, misreports))
+    if state.policy["misreports"] == "fail":
+        kept = [failure for failure in cycle.findings.failures if failure["kind"] != "misreport"]
+        cycle.findings.failures, told = kept + told, []
+    failures = cycle.findings.failures + failures
+    unreadable = state.checks and (cycle.problem or any(m.problem for m in cycle.members.values()))
+    return [*reply_failures(cycle), *failures, *told] if failures or unreadable else []
+
+
+def _give_up(state: State, states: dict[str, ClaimState]) -> dict[str, ClaimState]:
+    """An agent that declined has not done the job, even where the rules hold without it."""
+    for progress in state.all_progress:
+        progress.state, progress.cause = ClaimState.STABLE_FAIL, Cause.DECLINED
+        progress.message = f"The agent declined: {state.cycle.declined}"
+        progress.since = state.cycle.number
+    return dict.fromkeys(states, ClaimState.STABLE_FAIL)
+
+
 def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
     """The agent gave no answer, but independent probes may have belied a pass on its last one."""
     if not state.history:
         return
-    evaluator.read_answer(state.history[-1].answer)
+    evaluator.read_answer(state.history[-1])
     for index, progress in enumerate(state.progress):
         if progress.state is not ClaimState.STABLE_PASS:
             continue
@@ -193,8 +240,11 @@ def reopen_cycle(state: State) -> bool:
     if not state.ended or cycle.progress_before is None:
         return False
     report = state.history.pop()
-    state.progress = cycle.progress_before
-    cycle.progress_before, cycle.in_flight = None, []
+    state.progress, state.checks = cycle.progress_before, cycle.checks_before or {}
+    cycle.progress_before, cycle.checks_before, cycle.in_flight = None, None, []
+    cycle.checked = {
+        n: r for n, r in cycle.checked.items() if not r.error or n == state.output_claim
+    }
     cycle.findings.absorb(Findings([e for e in report.evidence if not _from_claims(e.witness_id)]))
     cycle.samples = {
         name: [sample for sample in samples if sample.error is None and not sample.pending]
@@ -227,6 +277,6 @@ def _from_claims(witness: str) -> bool:
 
 def lift_escalations(state: State) -> None:
     """A person has stepped in, so what came before no longer shows that the agent is stuck."""
-    for progress in state.progress:
+    for progress in state.all_progress:
         progress.cause = None
         progress.failed_on.clear()

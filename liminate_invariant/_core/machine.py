@@ -17,7 +17,7 @@ a run can be stored after any cycle, and the same observations always give the s
      | Answered                           | Proceed          | Consulted
      v                                    |                  |
     probing ---- no sample is owed ---> reporting -------> consulting
-     ^   | Measured                       |        Proceed
+     ^   | Measured, Checked              |        Proceed
      +---+                                | nothing left to mend, or no cycles or tokens left
                                           v
                                          done <--- AgentFailed, DeadlinePassed
@@ -25,7 +25,8 @@ a run can be stored after any cycle, and the same observations always give the s
     phase       commands under way                       the work is in
     baseline    Measure, one probe at a time             baseline
     asking      Ask; Measure for independent probes      cycle.open_cycle
-    probing     Measure, until no claim needs a sample   sampling, ordering
+    probing     Measure, until no claim needs a sample;  sampling, ordering,
+                then RunCheck, one check at a time       checks
     reporting   Report. A checkpoint is made here.       cycle.close_cycle, stalls, feedback
     consulting  Consult, if the run has a proposer       feedback.consultation
     done        none                                     outcomes.build_result
@@ -52,6 +53,7 @@ from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
 from .baseline import baseline_owed, context_for, take_baseline
+from .checks import due_check
 from .cycle import (
     TOLD,
     EvidenceCollector,
@@ -67,6 +69,7 @@ from .messages import (
     AgentFailed,
     Answered,
     Ask,
+    Checked,
     Command,
     Consulted,
     DeadlinePassed,
@@ -79,6 +82,8 @@ from .messages import (
     Proceed,
     Report,
     Resumed,
+    RunCheck,
+    Validated,
 )
 from .outcomes import build_result
 from .sampling import ClaimEvaluator, plan_for
@@ -152,13 +157,16 @@ class Machine:
                 return self._measure_baseline(take_baseline(self._rules, self.state, observation))
             case (("baseline" | "asking" | "reporting" | "consulting"), Resumed(renewed)):
                 return self._resume(renewed=renewed)
-            case "asking", Answered(response):
-                return self._take_answer(response)
+            case "asking", Answered(response, validated):
+                return self._take_answer(response, validated)
             case "asking", AgentFailed(error, members):
                 self.state.spend(sum((m.usage for m in members.values()), NO_USAGE), members)
                 return self._cut_off(Cause.AGENT_ERROR, error)
             case (("asking" | "probing"), Measured()):
                 return self._take_sample(observation)
+            case "probing", Checked(name, result):
+                self.state.cycle.checked[name] = result
+                return self._keep_probing()
             case "reporting", Proceed():
                 return self._go_on()
             case "consulting", Consulted(decisions):
@@ -209,17 +217,24 @@ class Machine:
         self._emit(events.CycleStarted, feedback=task.failures)
         return [Ask(task), *self._measurements()]
 
-    def _take_answer(self, response: AgentResponse) -> list[Command]:
+    def _take_answer(self, response: AgentResponse, validated: Validated | None) -> list[Command]:
         state, cycle = self.state, self.state.cycle
-        cycle.answer = {} if response.problem else copy_json(response.claims)
-        cycle.problem = response.problem
+        cycle.problem, cycle.declined = response.problem, response.declined
+        cycle.answer = {} if cycle.problem or cycle.declined else copy_json(response.claims)
+        if validated and state.output_claim:
+            cycle.checked[state.output_claim] = validated.result
+            cycle.validated, cycle.output = validated.values, validated.output
         state.spend(response.usage, response.members)
         if response.memory is not None:
             state.memory = response.memory
         state.phase = "probing"
-        self._evaluator.read_answer(cycle.answer)
+        self._evaluator.read_answer(cycle)
         self._emit(
-            events.AgentAnswered, answer=cycle.answer, problem=cycle.problem, usage=cycle.usage
+            events.AgentAnswered,
+            answer=cycle.answer,
+            problem=cycle.problem,
+            declined=cycle.declined,
+            usage=cycle.usage,
         )
         return self._keep_probing()
 
@@ -242,6 +257,10 @@ class Machine:
         if drop_stale_samples(self.state, self._evaluator):
             self._evaluator = ClaimEvaluator(self._plan, self.state)
             return self._keep_probing()
+        if self.state.checks and (
+            name := due_check(self._plan, self.state, self._evaluator.standings())
+        ):
+            return [RunCheck(name)]
         return [Report(self._close(out_of_time=False))]
 
     def _measurements(self) -> list[Command]:
@@ -265,7 +284,7 @@ class Machine:
             self._plan, state, self._evaluator, self._collector, out_of_time=out_of_time
         )
         state.history.append(report)
-        state.values = self._evaluator.values()
+        state.values, state.output = self._evaluator.values(), state.cycle.output
         state.phase = "reporting"
         self._reports = self._reports or state.history[:-1]
         self._reports.append(report.model_copy())
@@ -293,8 +312,11 @@ class Machine:
         return self._begin_cycle()
 
     def _another_cycle(self) -> bool:
-        mendable = any(p.state in TOLD and p.cause is None for p in self.state.progress)
-        return (mendable or bool(self.state.cycle.findings.failures)) and self._spent() is None
+        cycle = self.state.cycle
+        mendable = any(p.state in TOLD and p.cause is None for p in self.state.all_progress)
+        unread = self.state.checks and cycle.problem
+        more = mendable or bool((cycle.findings.failures or unread) and not cycle.declined)
+        return more and self._spent() is None
 
     def _spent(self) -> Cause | None:
         state, policy = self.state, self.state.policy

@@ -11,7 +11,7 @@ from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
 from .._models.probe import ProbeContext
 from .._models.proposals import Decision
-from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .state import State
 
 
@@ -30,6 +30,13 @@ class Measure:
     answer: dict[str, Any] | None
     context: ProbeContext | None = None
     """For a stateful probe."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunCheck:
+    """Call a Python check on this cycle's output or answer. Answer with `Checked`."""
+
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +77,24 @@ class Resumed:
 
 
 @dataclass(frozen=True, slots=True)
+class Validated:
+    """What became of an answer that is to have the `output` type."""
+
+    result: CheckResult
+    values: dict[str, Any] | None = None
+    output: Any = None
+
+
+@dataclass(frozen=True, slots=True)
 class Answered:
     response: AgentResponse
+    validated: Validated | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    name: str
+    result: CheckResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,13 +132,14 @@ class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 
 
-Command = Ask | Measure | Report | Consult
+Command = Ask | Measure | RunCheck | Report | Consult
 Observation = (
     Proceed
     | Resumed
     | Answered
     | AgentFailed
     | Measured
+    | Checked
     | Consulted
     | Effects
     | JudgeChanged
@@ -147,7 +171,7 @@ class EventBuffer:
         self.emit(
             events.RunStarted,
             contract_digest=state.digest,
-            claims=len(state.progress),
+            claims=len(state.all_progress),
             probes=list(state.probes),
             goal=state.goal,
             resumed=resumed,
@@ -158,18 +182,20 @@ class EventBuffer:
             return
         by_claim = {failure["claim"]: failure for failure in report.failures}
         own = len(rules.claims) - len(self._state.handlers)
-        for index, (claim, progress) in enumerate(
-            zip(rules.claims, self._state.progress, strict=True)
-        ):
+        claims = [
+            (claim.name, claim.line, index >= own) for index, claim in enumerate(rules.claims)
+        ]
+        claims += [(name, 0, False) for name in self._state.checks]
+        for (name, line, admitted), progress in zip(claims, self._state.all_progress, strict=True):
             self.emit(
                 events.ClaimJudged,
-                claim=claim.name,
-                line=claim.line,
+                claim=name,
+                line=line,
                 state=progress.state,
                 passes=progress.passes,
                 samples=progress.samples,
-                failure=by_claim.get(claim.name),
-                admitted=index >= own,
+                failure=by_claim.get(name),
+                admitted=admitted,
             )
         if report.evidence or report.drift:
             self.emit(events.EvidenceRecorded, evidence=report.evidence, drift=report.drift)

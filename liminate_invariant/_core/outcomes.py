@@ -2,9 +2,9 @@
 
 import math
 
-from .._contract import Rules
+from .._contract import Claim, Rules
 from .._models.exchange import MemberReport
-from .._models.result import ClaimOutcome, InvariantResult
+from .._models.result import Basis, ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .sampling import ProbePlan
 from .state import ClaimProgress, State
@@ -21,7 +21,23 @@ def build_result(
     `stop` is why a claim that might yet have been mended got no further cycle.
     """
     rules = plan.rules
-    claims = [_outcome(plan, state, index, stop) for index in range(len(rules.claims))]
+    claims = [
+        _outcome(claim, basis, probes, progress, state, stop)
+        for claim, basis, probes, progress in zip(
+            rules.claims, plan.bases, plan.probes_of, state.progress, strict=True
+        )
+    ]
+    claims += [
+        _outcome(
+            Claim(name, 0, (), False),
+            "agent" if name == state.output_claim else "check",
+            (),
+            progress,
+            state,
+            stop,
+        )
+        for name, progress in state.checks.items()
+    ]
     passed = all(claim.status in _PASSING for claim in claims)
     finished = stop is not Cause.UNFINISHED
     # If the agent was cut off, it has not put right what was blocked in the cycle before.
@@ -41,6 +57,8 @@ def build_result(
         total_cycles=len(state.history),
         values=state.values,
         answer=state.history[-1].answer if state.history else {},
+        output=state.output,
+        declined=state.cycle.declined,
         misreports=[found for report in state.history for found in report.misreports],
         history=state.history,
         usage=state.usage,
@@ -54,11 +72,17 @@ def build_result(
     )
 
 
-def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> ClaimOutcome:
-    claim, progress, probes = plan.rules.claims[index], state.progress[index], plan.probes_of[index]
+def _outcome(
+    claim: Claim,
+    basis: Basis,
+    probes: tuple[str, ...],
+    progress: ClaimProgress,
+    state: State,
+    stop: Cause | None,
+) -> ClaimOutcome:
     cut_off = state.cut_off
     # An agent that was cut off may have changed whatever these probes measured.
-    stale = cut_off and not all(state.probes[p].independent for p in probes)
+    stale = cut_off and (basis == "check" or not all(state.probes[p].independent for p in probes))
     reason, cause, message, cycles = None, None, progress.message, progress.since
     if progress.state is ClaimState.STABLE_PASS and not stale:
         status = _PASSING[bool(progress.corrections) or progress.was_flaky]
@@ -84,7 +108,7 @@ def _outcome(plan: ProbePlan, state: State, index: int, stop: Cause | None) -> C
         escalation_reason=reason,
         cause=cause,
         message=message,
-        basis=plan.bases[index],
+        basis=basis,
         owners=_owners(members, claim.inputs) if members else [],
         cycles=cycles,
         corrections=progress.corrections,
@@ -105,6 +129,8 @@ def _blame(
 ) -> tuple[EscalationReason | None, Cause | None]:
     if stop is Cause.UNFINISHED and progress.cause is None:
         return None, stop
+    if progress.cause is Cause.NOT_RUN:
+        return EscalationReason.CLAIM, progress.cause
     if progress.state is ClaimState.FLAKY:
         return EscalationReason.GROUND, Cause.FLAKY
     if progress.state is ClaimState.UNKNOWN:

@@ -1,17 +1,17 @@
 """Judges the claims on a cycle's samples, and says which probes must be sampled again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract
-from .._models.reports import ErrorInfo, Sample
+from .._models.reports import CycleReport, ErrorInfo, Sample
 from .._models.result import Basis
 from .._models.verdicts import Cause, ClaimState
 from .._support.strict_json import same
 from .ordering import Turn, may_begin
 from .stalls import fingerprint, repetition
-from .state import State
+from .state import Cycle, State
 
 
 class ProbePlan:
@@ -19,7 +19,7 @@ class ProbePlan:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.probes}
+        self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.supplied}
         self.probes_of = [
             tuple(sorted(name for name in claim.inputs if name in rules.probes))
             for claim in rules.claims
@@ -36,10 +36,17 @@ class ProbePlan:
         for probes in self.groups:
             together = set[str]().union(*(self.linked[name] for name in probes))
             self.linked.update(dict.fromkeys(together, together))
-        self.bases: list[Basis] = [
-            "agent" if not probes else "probe" if len(probes) == len(claim.inputs) else "mixed"
+        self.bases = [
+            _basis(claim.inputs, probes, self.wanted)
             for claim, probes in zip(rules.claims, self.probes_of, strict=True)
         ]
+
+
+def _basis(inputs: Sequence[str], probes: Sequence[str], wanted: Container[str]) -> Basis:
+    on_word = sum(name in wanted for name in inputs)
+    if on_word == len(inputs):
+        return "agent"
+    return "mixed" if on_word else "probe" if probes else "given"
 
 
 plan_for = cached_per_contract(ProbePlan, lambda rules: rules.contract.text)
@@ -146,6 +153,7 @@ class ClaimEvaluator:
         self._sated: set[str] = set()
         """Probes that no claim wants more of, on the samples so far."""
         self.given: dict[str, Any] = {}
+        """The inputs that no probe measures: the agent's, and the caller's."""
         self.shadows: dict[str, Any] = {}
         self._last = last._on_answer() if last and last._plan is plan else None
         self.series = {name: ProbeSamples(name, plan.rules) for name in state.probes}
@@ -153,7 +161,7 @@ class ClaimEvaluator:
             for sample in samples:
                 self.series[name].add(sample)
         if state.phase not in ("new", "baseline", "asking"):
-            self.read_answer(state.cycle.answer)
+            self.read_answer(state.cycle)
 
     def add(self, probe: str, sample: Sample) -> Sample:
         """Take a sample in, and return it as it should be recorded."""
@@ -161,14 +169,18 @@ class ClaimEvaluator:
         self._sated -= self._plan.linked[probe]
         return self.series[probe].add(sample)
 
-    def read_answer(self, answer: dict[str, Any]) -> None:
+    def read_answer(self, cycle: Cycle | CycleReport) -> None:
+        answer = cycle.answer if cycle.validated is None else cycle.validated
         self.given, self.shadows = self._plan.rules.read_answer(answer)
+        self.given |= self._state.given | self._state.secrets
 
     def ground(self) -> dict[str, Any]:
         return {name: series.last for name, series in self.series.items() if series}
 
     def values(self) -> dict[str, Any]:
         valid = {name: v for name, v in self.given.items() if not isinstance(v, Invalid)}
+        for name in self._state.hidden:
+            valid.pop(name, None)
         return valid | self.ground()
 
     def ready(self) -> list[str]:

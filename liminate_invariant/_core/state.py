@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from .._contract import ClaimVerdict, StoredSettings
 from .._models.effects import LedgerState
@@ -10,7 +12,7 @@ from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
-from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .._models.verdicts import Cause, ClaimState
 
 Phase = Literal["new", "baseline", "asking", "probing", "reporting", "consulting", "done"]
@@ -68,6 +70,14 @@ class Cycle:
     """Probes whose samples are from before a wait. They are measured anew once it is over."""
     failed_earlier: dict[int, ClaimVerdict] = field(default_factory=dict)
     """By claim, a failure among those older samples, which still counts."""
+    declined: str | None = None
+    validated: dict[str, Any] | None = None
+    """The typed output's fields, which the rules judge in place of the answer."""
+    output: Any = None
+    """The typed output as JSON data."""
+    checked: dict[str, CheckResult] = field(default_factory=dict)
+    checks_before: dict[str, ClaimProgress] | None = None
+    """As `progress_before`."""
 
 
 @dataclass(slots=True)
@@ -103,6 +113,23 @@ class State:
     """What each stateful probe keeps between its samples."""
     judge_files: dict[str, str] = field(default_factory=dict)
     """By path, the digest of each file that defines the rules and must not change."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """The caller's trusted values as they are judged, less the hidden ones."""
+    hidden: list[str] = field(default_factory=list)
+    secrets: Annotated[dict[str, Any], Field(exclude=True)] = field(
+        default_factory=dict, repr=False
+    )
+    """The values of `hidden`. They are never stored."""
+    checks: dict[str, ClaimProgress] = field(default_factory=dict)
+    """The claims that Python decides, by name: `output_claim`, and then the caller's checks."""
+    output_claim: str | None = None
+    output_schema: dict[str, Any] | None = None
+    output: Any = None
+    """That of the last cycle that closed."""
+
+    @property
+    def all_progress(self) -> list[ClaimProgress]:
+        return [*self.progress, *self.checks.values()]
 
     @property
     def cut_off(self) -> bool:

@@ -33,6 +33,7 @@ class InputBinding:
             for index, claim in enumerate(rules.claims)
             if name in claim.inputs and (part is None or part in fields_read(rules, index))
         ]
+        self.hidden = any(rules.hidden.intersection(rules.claims[i].inputs) for i in self.claims)
 
     def position(self, given: Any) -> Position | None:
         """Where the input's valid value falls; None if the invariant is not about such values."""
@@ -129,7 +130,8 @@ def claim_evidence(
     witness = witness_id(state.digest, state.run_id, state.cycle.number)
     for binding in _bindings(rules, obligations):
         mode = state.mode_of(binding.name)
-        if mode is None or binding.invariant.effect in guarded:
+        # Where a hidden value falls, beside a limit, would tell of it.
+        if mode is None or binding.invariant.effect in guarded or binding.hidden:
             continue
         for given in _valid_values(binding.name, evaluator):
             position = binding.position(given)
@@ -170,7 +172,7 @@ def _verdict(
     failed = [index for index, claim in progress.items() if claim.passes < claim.samples]
     if not failed:
         return satisfies
-    if satisfies or binding.name in rules.probes:
+    if satisfies or binding.name in rules.supplied:
         return None
     own = len(rules.claims) - len(state.handlers)
     refusing = (i for i in failed if i < own and progress[i].state is ClaimState.STABLE_FAIL)

@@ -26,7 +26,7 @@ from .._models.evidence import Drift
 from .._models.exchange import STORED, Failure, MemberReport, Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
-from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .._models.result import InvariantResult
 from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
@@ -88,6 +88,11 @@ class _StoredCycle(_Schema):
     progress_before: list[_StoredProgress] | None = Field(alias="tracks_before")
     stale: list[str]
     failed_earlier: dict[int, tuple[bool, str, str, dict[str, Any], dict[str, str]]]
+    declined: str | None = None
+    validated: dict[str, Any] | None = None
+    output: Any = None
+    checked: dict[str, CheckResult] = Field(default_factory=dict)
+    checks_before: dict[str, _StoredProgress] | None = None
 
 
 class _StoredEffect(_Schema):
@@ -141,6 +146,12 @@ class _StoredState(_Schema):
     baseline: dict[str, list[Sample]] = Field(default_factory=dict)
     probe_states: dict[str, Any] = Field(default_factory=dict)
     judge_files: dict[str, str] = Field(default_factory=dict)
+    given: dict[str, Any] = Field(default_factory=dict)
+    hidden: list[str] = Field(default_factory=list)
+    checks: dict[str, _StoredProgress] = Field(default_factory=dict)
+    output_claim: str | None = None
+    output_schema: dict[str, Any] | None = None
+    output: Any = None
 
     @model_validator(mode="after")
     def _only_admitted_rules_have_text(self) -> Self:
@@ -309,10 +320,11 @@ def _progress_fits(names: list[str], state: State) -> bool:
     pairs = [
         (claim.state, last.get(name)) for name, claim in zip(names, state.progress, strict=True)
     ]
+    pairs += [(check.state, last.get(name)) for name, check in state.checks.items()]
     if state.cut_off:  # Samples taken since then may have belied a pass.
         return all(now is then or now is ClaimState.FLAKY for now, then in pairs)
     return (
         all(now is then and now is not None for now, then in pairs)
         and cycle.answer == state.history[-1].answer
-        and cycle.progress_before != []
+        and (cycle.progress_before != [] or not names)
     )

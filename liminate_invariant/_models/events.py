@@ -37,6 +37,7 @@ class AgentAnswered(BaseEvent):
     type: Literal["agent.answered"] = "agent.answered"
     answer: dict[str, Any]
     problem: str | None
+    declined: str | None = None
     usage: Usage
 
 

@@ -4,19 +4,23 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NotRequired
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 from typing_extensions import TypedDict
 
-from .base import Record
+from .base import NOTHING, Live, Record
 from .kinds import Kind
 from .values import (
     MAX_ANSWER_CHARACTERS,
     MAX_ANSWER_ITEMS,
     copy_claims,
+    normalize_key,
     writable,
 )
 
 _MAX_MEMORY_DEPTH = 100
+_MAX_REASON = 4_000
+
+DECLINED = "declined"
 
 
 class Failure(TypedDict):
@@ -133,6 +137,18 @@ class AgentTask(Record):
     """In a team, the name of the member who is asked."""
     memory: Any = None
     """What the agent last gave as `AgentResponse.memory` in this run."""
+    given: list[str] = Field(default_factory=list)
+    """The names whose values the caller gave. The agent cannot supply them."""
+    checks: list[str] = Field(default_factory=list)
+    """The names of the checks that the answer must pass, beside the contract."""
+    output_schema: dict[str, Any] | None = None
+    """In a run with `output`, the answer's JSON Schema. It is always that of an object: any other
+    type is the value of its one key, `output`."""
+
+    @property
+    def may_decline(self) -> bool:
+        """Whether the key `declined` means giving up. It does unless it is one of the inputs."""
+        return DECLINED not in map(normalize_key, (*self.wanted, *self.measured))
 
     @property
     def idempotency_key(self) -> str:
@@ -160,6 +176,7 @@ class AgentResponse(Record):
         usage: Tokens spent: a `Usage`, a provider's usage mapping, or a total.
         problem: Why the reply could not be read. The agent is told, and none of `claims` counts.
         memory: JSON data, such as a conversation, that comes back in this run's next task.
+        declined: Why the agent gives up. The run ends unconverged, and none of `claims` counts.
         members: Each member's part. A `Team` sets it.
     """
 
@@ -168,6 +185,9 @@ class AgentResponse(Record):
     problem: str | None = None
     memory: Any = None
     members: dict[str, MemberReport] = Field(default_factory=dict)
+    declined: str | None = None
+    _original: Live = PrivateAttr(NOTHING)
+    """The answer before it was copied as JSON, for a typed output."""
 
     def __init__(
         self,
@@ -177,6 +197,7 @@ class AgentResponse(Record):
         *,
         memory: Any = None,
         members: Mapping[str, MemberReport] | None = None,
+        declined: str | None = None,
     ) -> None:
         fields: dict[str, Any] = {
             "claims": {} if claims is None else claims,
@@ -185,12 +206,30 @@ class AgentResponse(Record):
             "memory": None if memory is None else _as_json(memory),
             "members": members or {},
         }
-        super().__init__(**fields)
+        if isinstance(declined, str):
+            declined = writable(declined.strip()[:_MAX_REASON]) or "It gave no reason."
+        super().__init__(**fields, declined=declined)
+        self._original = Live(claims)
 
     @field_validator("claims", mode="before")
     @classmethod
     def _copy(cls, claims: Any) -> Any:
         return copy_claims(claims) if isinstance(claims, Mapping) else claims
+
+
+# What a model puts in a field that it was asked to fill, although it has nothing to say there.
+_NO_REASON = ("", "false", "no", "none", "null", "n/a")
+
+
+def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
+    """Why the agent gives up, if its answer has the form `{"declined": "why"}`."""
+    for key, why in claims.items():
+        if len(key) < 20 and normalize_key(key) == DECLINED and task.may_decline:
+            if isinstance(why, str) and why.strip().lower() not in _NO_REASON:
+                return why
+            if why is True and len(claims) == 1:
+                return "It gave no reason."
+    return None
 
 
 def _check_size(memory: Any) -> None:

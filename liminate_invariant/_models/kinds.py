@@ -90,3 +90,14 @@ def object_schema(kinds: Mapping[str, Kind]) -> dict[str, Any]:
         "required": list(kinds),
         "additionalProperties": False,
     }
+
+
+_OF_SCHEMA = {"number": "number", "integer": "number", "string": "text", "array": "list"}
+
+
+def kinds_of_schema(schema: Mapping[str, Any]) -> dict[str, Kind]:
+    """Each key of an object's JSON Schema, with the nearest kind."""
+    return {
+        name: Kind(_OF_SCHEMA.get(str(part.get("type")), "any"))
+        for name, part in schema.get("properties", {}).items()
+    }

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, ValidationInfo
 from typing_extensions import TypedDict
@@ -39,6 +39,12 @@ def _check_share(name: str, value: float) -> float:
     return value
 
 
+def _check_misreports(name: str, value: str) -> str:
+    if value not in ("report", "fail"):
+        raise OptionError(f'{name} must be "report" or "fail", not {value!r}.')
+    return value
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -52,7 +58,7 @@ def _checked(check: Callable[..., Any], **bounds: int) -> BeforeValidator:
     return BeforeValidator(validate)
 
 
-def _option(default: float | None, unit: str, description: str) -> Any:
+def _option(default: float | str | None, unit: str, description: str) -> Any:
     return Field(default=default, title=unit, description=description)
 
 
@@ -92,6 +98,11 @@ class PolicyOptions(TypedDict, total=False):
         float | None, _SECONDS, _option(None, "SECONDS", "Time for one answer.")
     ]
     timeout: Annotated[float | None, _SECONDS, _option(None, "SECONDS", "Time for the whole run.")]
+    misreports: Annotated[
+        Literal["report", "fail"],
+        _checked(_check_misreports),
+        _option("report", "report|fail", "What a false statement about a probe's value leads to."),
+    ]
     narratia_after: Annotated[
         int, _COUNT, _option(2, "N", "Ask once a claim has failed in N cycles.")
     ]

@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr
 
 from liminate_coverage import Evidence
 
-from .base import Record
+from .base import NOTHING, Live, Record
 from .checkpoints import seal
 from .errors import CheckpointError
 from .evidence import Drift
@@ -18,26 +18,7 @@ from .verdicts import ClaimState
 
 _MAX_MESSAGE = 4_000
 
-
-class _Live:
-    """Holds what lives in this process only. It takes no part in equality or pickling."""
-
-    __slots__ = ("held",)
-
-    def __init__(self, held: Any = None) -> None:
-        self.held = held
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Live)
-
-    def __deepcopy__(self, _: object) -> "_Live":
-        return self
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Live, ()
-
-
-_NOTHING = _Live()
+_Live = Live  # Pickled results refer to this name.
 
 
 class ErrorInfo(Record):
@@ -47,7 +28,7 @@ class ErrorInfo(Record):
     message: str
     member: str | None = None
     """The member of a team who raised it."""
-    _original: _Live = PrivateAttr(_NOTHING)
+    _original: Live = PrivateAttr(NOTHING)
 
     @classmethod
     def of(cls, error: BaseException, member: str | None = None) -> Self:
@@ -58,7 +39,7 @@ class ErrorInfo(Record):
         except Exception:
             message = "(its text could not be read)"
         info = cls(type=type(error).__name__, message=message, member=member)
-        info._original = _Live(error)
+        info._original = Live(error)
         return info
 
     @property
@@ -93,6 +74,16 @@ class Misreport(Record):
     member: str | None = None
 
 
+class CheckResult(Record):
+    """One call of a Python check, or the validation of the answer as the `output` type."""
+
+    passed: bool
+    messages: list[str] = Field(default_factory=list)
+    """What the agent is told."""
+    error: ErrorInfo | None = None
+    """Set if it gave no verdict, through no fault of the agent's."""
+
+
 class CycleReport(Record):
     """One complete cycle. Claims are keyed by their names, and probes by their inputs' names."""
 
@@ -100,6 +91,10 @@ class CycleReport(Record):
     answer: dict[str, Any]
     problem: str | None = None
     """Why the agent's reply could not be read."""
+    declined: str | None = None
+    """Why the agent gave up."""
+    validated: dict[str, Any] | None = None
+    """The fields of the typed output, which the rules judged in place of `answer`."""
     ground: dict[str, Any]
     """Each probe's last valid value."""
     samples: dict[str, list[Sample]]
@@ -116,7 +111,7 @@ class CycleReport(Record):
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)
-    _stored: _Live = PrivateAttr(_NOTHING)
+    _stored: Live = PrivateAttr(NOTHING)
 
     @property
     def checkpoint(self) -> str:
@@ -129,4 +124,4 @@ class CycleReport(Record):
     def _keep_state(
         self, contract: str, dump_state: Callable[[], str], history: list["CycleReport"]
     ) -> None:
-        self._stored = _Live((contract, dump_state, history))
+        self._stored = Live((contract, dump_state, history))

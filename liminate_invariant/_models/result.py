@@ -2,9 +2,10 @@
 
 from datetime import date
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer
+from typing_extensions import TypeVar
 
 from liminate_coverage import CoverageReport, Evidence
 
@@ -15,17 +16,20 @@ from .exchange import Failure, Usage
 from .probe import Finding
 from .proposals import Decision
 from .reports import CycleReport, ErrorInfo, Misreport
+from .values import output_as_json
 from .verdicts import Cause, ClaimStatus, EscalationReason
 
-Basis = Literal["probe", "agent", "mixed"]
+Basis = Literal["probe", "agent", "mixed", "given", "check"]
+OutputT = TypeVar("OutputT", default=Any)
 
 
 class ClaimOutcome(Record):
     """Where one claim ended."""
 
     name: str
-    """The claim's source text."""
+    """The claim's source text, or the name of a check."""
     line: int
+    """0 for a check, and for the claim that the answer is of the `output` type."""
     status: ClaimStatus
     escalation_reason: EscalationReason | None = None
     cause: Cause | None = None
@@ -49,6 +53,12 @@ class ClaimOutcome(Record):
     """Tests behind the claim that passed only when their runner tried again, in the last cycle."""
 
 
+def place_of(claim: ClaimOutcome) -> str:
+    if claim.line:
+        return f"line {claim.line}"
+    return "check" if claim.basis == "check" else "output"
+
+
 class SkippedRule(Record):
     """A rule that was left out, such as one outside its `starting` and `until` dates."""
 
@@ -57,7 +67,7 @@ class SkippedRule(Record):
     reason: str
 
 
-class InvariantResult(Record):
+class InvariantResult(Record, Generic[OutputT]):
     """What a run found. It survives JSON unchanged, and is true only if the run converged."""
 
     format_version: FormatVersion = FORMAT_VERSION
@@ -79,6 +89,11 @@ class InvariantResult(Record):
     """The inputs as judged, with dates as ISO text. Callers should use these."""
     answer: dict[str, Any]
     """The last answer, as the agent gave it."""
+    output: OutputT | None = None
+    """The last answer as the `output` type, if it was valid. Read from JSON it is plain data,
+    unless the class is given the type: `InvariantResult[Invoice].model_validate_json(text)`."""
+    declined: str | None = None
+    """Why the agent gave up, if it did."""
     misreports: list[Misreport]
     history: list[CycleReport] = Field(repr=False)
     usage: Usage
@@ -96,6 +111,10 @@ class InvariantResult(Record):
     """The tracker's report as the run ended, with other runs' evidence too."""
     resume_state: str = Field(repr=False)
     """Opaque. With the history it makes `checkpoint`."""
+
+    @field_serializer("output", when_used="json")
+    def _write_output(self, output: Any) -> Any:
+        return output_as_json(output)
 
     @property
     def checkpoint(self) -> str:
@@ -136,8 +155,9 @@ class InvariantResult(Record):
         if self.converged:
             return
         lines = [f"{len(self.passed)} of {len(self.claims)} claims passed."]
-        lines += [f"  line {c.line}: {c.name} ({c.cause})" for c in self.escalated]
-        lines += [f"  line {c.line}: {c.name} (pending)" for c in self.pending]
+        lines += [f"  {place_of(c)}: {c.name} ({c.cause})" for c in self.escalated]
+        lines += [f"  {place_of(c)}: {c.name} (pending)" for c in self.pending]
+        lines += [f"  The agent declined: {self.declined}"] if self.declined else []
         lines += [f"  {failure['message']}" for failure in self.effect_failures]
         if self.error is None:
             raise NotConvergedError("\n".join(lines))

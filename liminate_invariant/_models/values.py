@@ -16,6 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from .._support.text import one_line
 from .probe import PENDING
@@ -156,6 +157,11 @@ class _Copier:
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         copied = {self.copy(writable(str(k)), depth): self.copy(v, depth) for k, v in value.items()}
         return copied if len(copied) == len(value) else unreadable("a record with a repeated key")
+
+
+def output_as_json(output: object) -> Any:
+    """A typed output as JSON data from which its type makes it again, every digit included."""
+    return to_jsonable_python(output, by_alias=True, round_trip=True, fallback=str)
 
 
 def as_mapping(value: object) -> Mapping[Any, Any] | None:

@@ -40,5 +40,7 @@ class Cause(StrEnum):
     DEADLINE = "deadline"
     PROBE_ERROR = "probe_error"
     OUT_OF_SAMPLES = "out_of_samples"
+    DECLINED = "declined"
+    NOT_RUN = "not_run"
     FLAKY = "flaky"
     UNFINISHED = "unfinished"

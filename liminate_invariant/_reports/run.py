@@ -8,7 +8,7 @@ from liminate_coverage import CoverageRequest
 
 from .._models.proposals import Decision
 from .._models.reports import CycleReport
-from .._models.result import ClaimOutcome, InvariantResult, RunStatus, status_of
+from .._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of, status_of
 from .._models.values import why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count
@@ -36,7 +36,13 @@ _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.PENDING: ("pending", "open"),
 }
 _FLAKY_TESTS = "Flaky tests, which passed only when tried again"
-_BASES = {"probe": "measured", "agent": "on the agent's word", "mixed": "partly measured"}
+_BASES = {
+    "probe": "measured",
+    "agent": "on the agent's word",
+    "mixed": "partly measured",
+    "given": "given",
+    "check": "checked in Python",
+}
 
 
 def describe_run(result: InvariantResult, request: CoverageRequest | None = None) -> Document:
@@ -63,7 +69,9 @@ def _verdict(result: InvariantResult) -> Headline:
     if result.pending:
         summary += f" {count(len(result.pending), 'claim')} pending."
     if result.effect_failures:
-        summary += " A guarded effect was blocked or fell short."
+        summary += " A guarded effect, or something else beside the claims, stood in the way."
+    if result.declined:
+        summary += " The agent declined."
     if result.error:
         summary += " The run ended on an error."
     if not result.finished:
@@ -107,7 +115,7 @@ def _cases(result: InvariantResult, verdict: Headline) -> Iterator[JUnitCase]:
         name = f"guarded effect {number}"
         yield JUnitCase("effects", name, "failure", failure["status"], failure["message"])
     for claim in result.claims:
-        name, message = f"line {claim.line}: {claim.name}", claim.message or ""
+        name, message = f"{place_of(claim)}: {claim.name}", claim.message or ""
         case = JUnitCase("claims", name, "pass")
         if claim.flaky:
             case = replace(case, output="\n".join([f"{_FLAKY_TESTS}:", *claim.flaky]))
@@ -135,7 +143,7 @@ def problems(result: InvariantResult) -> list[Section]:
         Section("Escalated claims", [_escalated(result, c) for c in result.escalated], "bad"),
         Section(
             "Pending claims",
-            [Note(f"Line {c.line}", c.name, c.message or "") for c in result.pending],
+            [Note(place_of(c).capitalize(), c.name, c.message or "") for c in result.pending],
             "open",
         ),
         Section("Misreports", _by_cycle(_misreports(result)), "bad"),
@@ -172,7 +180,7 @@ def last_detail(result: InvariantResult, claim: ClaimOutcome) -> str:
 
 
 def _escalated(result: InvariantResult, claim: ClaimOutcome) -> Note:
-    label = f"Line {claim.line}, {claim.escalation_reason or claim.status}"
+    label = f"{place_of(claim).capitalize()}, {claim.escalation_reason or claim.status}"
     label += f" ({claim.cause.replace('_', ' ')})" if claim.cause else ""
     return Note(label, claim.name, claim.message or "", last_detail(result, claim))
 

@@ -36,7 +36,7 @@ class Job:
 
     def __init__(
         self,
-        contract: ContractSource,
+        contract: ContractSource | None,
         agent: Agent,
         goal: str | None = None,
         probes: Probes | None = None,

@@ -10,6 +10,7 @@ import anyio.lowlevel
 from .._agents.calling import USER_ERRORS, ask, measure
 from .._core.machine import Machine
 from .._core.messages import (
+    Answered,
     Ask,
     Command,
     Consult,
@@ -19,6 +20,7 @@ from .._core.messages import (
     Observation,
     Proceed,
     Report,
+    RunCheck,
 )
 from .._coverage.runs import RunCoverage
 from .._effects.guard import without_ledgers
@@ -125,6 +127,11 @@ class Driver:
         if state.judge_files and state.phase in ("asking", "probing"):
             self._machine.step(JudgeChanged(changed(state.judge_files)))
         commands, events = self._machine.step(observation)
+        if state.output_claim and (result := self._machine.result) is not None:
+            result = self._machine.result = result.model_copy(
+                update={"output": self._setup.checker.output}
+            )
+            events[-1:] = [event.model_copy(update={"result": result}) for event in events[-1:]]
         if self._link:
             self._machine.result = self._link.hand_over(self._machine.result, events)
         for event in events:
@@ -154,6 +161,10 @@ class Driver:
                 observation = await ask(
                     self._setup.agent, task, self._setup.state.policy["agent_timeout"]
                 )
+                if isinstance(observation, Answered):
+                    observation = self._setup.checker.validate(observation)
+            case RunCheck(name):
+                observation = await self._setup.checker.run(name)
             case Measure(probe):
                 await anyio.lowlevel.checkpoint()
                 observation = await measure(self._setup.probes[probe], command)

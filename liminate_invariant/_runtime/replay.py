@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._contract import ContractSource, Rules, as_contract, bind, probes_read
+from .._contract import Contract, ContractSource, Rules, as_contract, bind, probes_read
 from .._core.cycle import close_cycle
 from .._core.sampling import ClaimEvaluator, plan_for
 from .._core.state import ClaimProgress, Cycle, State
@@ -13,27 +13,38 @@ from .._models.errors import OptionError
 from .._models.replays import Change, Replay
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
+from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
+from .checking import Given, given_names, take_given
 from .probes import check_outcomes
 
 
 def replay(
-    result: InvariantResult, contract: ContractSource, *, domain_packs: Iterable[Any] | None = None
+    result: InvariantResult,
+    contract: ContractSource,
+    *,
+    domain_packs: Iterable[Any] | None = None,
+    given: Given | None = None,
 ) -> Replay:
     """Which verdicts would have differed, on the same answers and samples, on the run's own date.
 
-    A claim that needs more samples than were recorded is `unknown`.
+    A claim that needs more samples than were recorded is `unknown`. No check is run again: each
+    counts as it was recorded.
 
     Args:
         result: The recorded run.
         contract: The edited contract, in any form that `run` takes.
         domain_packs: Liminate packs whose words that contract uses.
+        given: The run's hidden values, and any given value that it did not have.
     """
     if not isinstance(result, InvariantResult):
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
     check_history(recorded, result.history)
-    rules = bind(edited, probes_read(edited, recorded.probes), result.run_date)
+    trusted = _trusted(recorded, edited, given)
+    rules = bind(
+        edited, probes_read(edited, recorded.probes), result.run_date, *given_names(trusted)
+    )
     for name, old_name in rules.probes.items():
         check_outcomes(rules, name, recorded.probes[old_name].outcomes)
     state = State(
@@ -45,13 +56,18 @@ def replay(
         phase="probing",
         progress=[ClaimProgress() for _ in rules.claims],
     )
-    predecessors = _predecessors(result.claims, rules)
+    take_given(rules, state, trusted)
+    outcomes = [claim for claim in result.claims if claim.line]
+    predecessors = _predecessors(outcomes, rules)
     changes: list[Change] = []
     passing = []
     for old in result.history:
         _judge_again(rules, state, old)
-        changes += _changes(old, result.claims, predecessors, rules, state)
-        blocked = any(failure["kind"] == "effect" for failure in old.failures)
+        changes += _changes(old, outcomes, predecessors, rules, state)
+        blocked = any(failure["kind"] == "effect" for failure in old.failures) or (
+            bool(state.cycle.findings.failures)
+            or any(old.claim_states[name] is not ClaimState.STABLE_PASS for name in recorded.checks)
+        )
         if not blocked and all(track.state is ClaimState.STABLE_PASS for track in state.progress):
             passing.append(old.cycle)
     whole = not recorded.cut_off and not result.effect_failures
@@ -64,10 +80,23 @@ def replay(
     )
 
 
+def _trusted(recorded: State, edited: Contract, given: Given | None) -> Given:
+    """Without its value, a name would be read from the agent's answer."""
+    names = set(map(normalize_key, given_names(given)[0]))
+    for name in probes_read(edited, recorded.hidden):
+        if normalize_key(name) not in names:
+            raise OptionError(f"The run had the hidden value {name!r}. Give it again in `given`.")
+    kept = (
+        name for name in probes_read(edited, recorded.given) if normalize_key(name) not in names
+    )
+    return {**{name: recorded.given[name] for name in kept}, **(given or {})}
+
+
 def _judge_again(rules: Rules, state: State, old: CycleReport) -> None:
     plan = plan_for(rules)
     samples = {name: old.samples.get(recorded, []) for name, recorded in rules.probes.items()}
     state.cycle = Cycle(old.cycle, old.answer, old.problem, samples=samples)
+    state.cycle.declined, state.cycle.validated = old.declined, old.validated
     close_cycle(plan, state, ClaimEvaluator(plan, state), None, out_of_time=False)
 
 

@@ -1,7 +1,7 @@
-"""`run`, `run_sync`, `stream` and `resume`: four ways into the one loop."""
+"""`run`, `stream`, `resume` and `verify`: the ways into the one loop."""
 
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
@@ -9,10 +9,13 @@ import anyio
 import anyio.from_thread
 import anyio.lowlevel
 
+from .._agents.output import WRAPPER
+from .._agents.reply import parse_reply
 from .._contract import Contract, ContractSource
+from .._models.errors import OptionError
 from .._models.events import Event
-from .._models.exchange import Agent
-from .._models.result import InvariantResult
+from .._models.exchange import Agent, AgentTask
+from .._models.result import InvariantResult, OutputT
 from .._support.calls import call, task_group
 from .driver import Driver, EventFeed
 from .probes import Probes
@@ -22,18 +25,19 @@ _MAX_INLINE = 2_000
 
 
 async def run(
-    contract: ContractSource,
+    contract: ContractSource | None,
     agent: Agent,
     goal: str | None = None,
     probes: Probes | None = None,
-    **options: Unpack[Options],
-) -> InvariantResult:
+    **options: Unpack[Options[OutputT]],
+) -> InvariantResult[OutputT]:
     """Ask the agent, check its answer against the contract and the probes, and feed failures back.
 
     Whatever the agent and the probes do ends in a result, never in an exception.
 
     Args:
-        contract: The rules, as text, the `Path` of a file, or a `Contract`.
+        contract: The rules, as text, the `Path` of a file, or a `Contract`. None where `output` or
+            `checks` say it all.
         agent: A function, sync or async, from an `AgentTask` to a mapping of values or an
             `AgentResponse`. `simple` makes one of a model, and a `Team` of several agents.
         goal: What the agent is asked to do.
@@ -42,6 +46,13 @@ async def run(
         **options: Any of those below.
 
     Keyword Args:
+        output (type): Any type that pydantic validates. The answer must be one, the rules judge its
+            fields, and `result.output` is the object.
+        given (Mapping): Trusted values by input name, which the agent cannot supply or replace.
+            Wrap one in `Hidden` to keep it out of prompts, logs and results.
+        checks (Mapping): By name, a function or `Check` of the output or the answer. Each is a claim.
+        misreports (str): "fail" if a false statement about a probe's value is to fail the cycle.
+            Default: "report".
         max_cycles (int): How often the agent is asked at most. Default: 5.
         stall_after (int): A claim that fails this often on the same values is given up. Default: 3.
         stabilization_k (int): Samples of a probe that must agree for a verdict. Default: 3.
@@ -71,12 +82,12 @@ async def run(
 
 
 def run_sync(
-    contract: ContractSource,
+    contract: ContractSource | None,
     agent: Agent,
     goal: str | None = None,
     probes: Probes | None = None,
-    **options: Unpack[Options],
-) -> InvariantResult:
+    **options: Unpack[Options[OutputT]],
+) -> InvariantResult[OutputT]:
     """`run` for code that cannot await. It blocks, also where an event loop is running.
 
     Args:
@@ -86,7 +97,53 @@ def run_sync(
         probes: As for `run`.
         **options: Any of the options of `run`.
     """
-    start = functools.partial(run, contract, agent, goal, probes, **options)
+    return _wait_for(functools.partial(run, contract, agent, goal, probes, **options))
+
+
+async def verify(
+    contract: ContractSource | None,
+    answer: Any = None,
+    probes: Probes | None = None,
+    **options: Unpack[Options[OutputT]],
+) -> InvariantResult[OutputT]:
+    """Judge an answer that you already have, and the world as it stands: one cycle, and no agent.
+
+    Args:
+        contract: As for `run`.
+        answer: A mapping, a model or a dataclass, or the text of a model's reply. None where the
+            contract reads only probes and given values.
+        probes: As for `run`.
+        **options: Any of the options of `run` but `max_cycles`.
+    """
+    if "max_cycles" in options:
+        raise OptionError("verify makes one cycle, so it takes no max_cycles.")
+
+    async def agent(task: AgentTask) -> Any:
+        is_reply = isinstance(answer, str) and list(task.wanted) != [WRAPPER]
+        return parse_reply(answer, task) if is_reply else answer
+
+    options["max_cycles"] = 1
+    return await run(contract, agent, None, probes, **options)
+
+
+def verify_sync(
+    contract: ContractSource | None,
+    answer: Any = None,
+    probes: Probes | None = None,
+    **options: Unpack[Options[OutputT]],
+) -> InvariantResult[OutputT]:
+    """`verify` for code that cannot await.
+
+    Args:
+        contract: As for `run`.
+        answer: As for `verify`.
+        probes: As for `run`.
+        **options: As for `verify`.
+    """
+    return _wait_for(functools.partial(verify, contract, answer, probes, **options))
+
+
+def _wait_for(start: Callable[[], Awaitable[InvariantResult[OutputT]]]) -> InvariantResult[OutputT]:
     if not _in_event_loop():
         return anyio.run(start)
     with anyio.from_thread.start_blocking_portal() as portal:
@@ -95,7 +152,7 @@ def run_sync(
 
 @asynccontextmanager
 async def stream(
-    contract: ContractSource,
+    contract: ContractSource | None,
     agent: Agent,
     goal: str | None = None,
     probes: Probes | None = None,
@@ -138,8 +195,8 @@ async def resume(
     contract: ContractSource | None = None,
     hint: str | None = None,
     more_cycles: int | None = None,
-    **options: Unpack[Options],
-) -> InvariantResult:
+    **options: Unpack[Options[OutputT]],
+) -> InvariantResult[OutputT]:
     """Go on from a result's or a cycle's checkpoint, in any process.
 
     Ground that was pending or unknown is sampled again without asking the agent.
@@ -153,6 +210,7 @@ async def resume(
             chance.
         more_cycles: Further cycles to allow. Escalated claims get another chance.
         **options: Any of the options of `run`. Those that tune it stay as they were unless given.
+            Its `output`, its `checks` and its hidden values must be given again.
 
     Raises:
         CheckpointError: The checkpoint is damaged, is from a later release, or does not fit the
@@ -163,10 +221,10 @@ async def resume(
     return await Driver(setup).run()
 
 
-async def _prepared(contract: ContractSource, *arguments: Any) -> Setup:
+async def _prepared(contract: ContractSource | None, *arguments: Any) -> Setup:
     """Reading a file or compiling a long contract happens in a thread, to keep the loop free."""
     text = contract.text if isinstance(contract, Contract) else contract
-    if isinstance(text, str) and len(text) <= _MAX_INLINE:
+    if text is None or (isinstance(text, str) and len(text) <= _MAX_INLINE):
         return prepare(contract, *arguments)
     setup: Setup = await call(prepare, contract, *arguments)
     return setup

@@ -4,7 +4,9 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
+
+from typing_extensions import TypeForm
 
 from .._agents.team import Team
 from .._contract import (
@@ -14,6 +16,7 @@ from .._contract import (
     as_contract,
     bind,
     load_packs,
+    no_contract,
     stored_settings,
 )
 from .._core.messages import Proceed, Resumed
@@ -25,17 +28,21 @@ from .._models.exchange import Agent
 from .._models.policy import PolicyOptions, check_count, check_flag, make_policy
 from .._models.probe import Probe
 from .._models.reports import CycleReport
-from .._models.result import InvariantResult
+from .._models.result import InvariantResult, OutputT
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._support.clock import utc_today
+from .checking import Checker, Checks, Given, check_secrets, given_again, given_names, take_given
 from .judge_files import digests, files_of
 from .probes import Probes, bind_probes, check_probes, measured_names
 
 
-class Options(PolicyOptions, total=False):
+class Options(PolicyOptions, Generic[OutputT], total=False):
     """The keyword arguments of every entry point."""
 
+    output: TypeForm[OutputT] | None
+    given: Given | None
+    checks: Checks | None
     domain_packs: Iterable[Any] | None
     narratia: Narratia | None
     coverage: CoverageTracker | None
@@ -55,13 +62,14 @@ class Setup:
     probes: dict[str, Probe]
     options: Options
     first: Proceed | Resumed
+    checker: Checker
     save: Callable[[InvariantResult], object] | None = None
     """Called, and awaited if need be, with the unfinished result: at the run's start, after each
     cycle, and if the run is cancelled. What it raises ends the run."""
 
 
 def prepare(
-    contract: ContractSource,
+    contract: ContractSource | None,
     agent: Agent,
     goal: str | None,
     probes: Probes | None,
@@ -74,8 +82,12 @@ def prepare(
     goal = check_goal(goal)
     given = check_probes(probes)
     today = utc_today()
-    compiled = as_contract(contract, options.get("domain_packs"))
-    rules = bind(compiled, measured_names(compiled, given), today)
+    compiled = (
+        no_contract() if contract is None else as_contract(contract, options.get("domain_packs"))
+    )
+    rules = bind(
+        compiled, measured_names(compiled, given), today, *given_names(options.get("given"))
+    )
     state = State(
         run_id=os.urandom(8).hex(),
         run_date=today,
@@ -103,7 +115,9 @@ def assemble(
         raise OptionError(f"The agent must be a function, not {type(agent).__name__}.")
     bound, specs = bind_probes(rules, probes, state.policy["stabilization_k"])
     if isinstance(agent, Team):
-        agent._check(rules.inputs, bound)
+        if options.get("output") is not None:
+            raise OptionError("A team answers with flat values, so it cannot have an output type.")
+        agent._check([name for name in rules.inputs if name not in rules.given], bound)
     for name, was in state.probes.items():
         if (was.stateful, bool(was.baseline_of)) != (
             specs[name].stateful,
@@ -114,7 +128,10 @@ def assemble(
         specs[name] = was if was.baseline_of else specs[name]
     state.probes = specs
     state.has_proposer = options.get("narratia") is not None
-    return Setup(rules, state, agent, bound, options, first)
+    take_given(rules, state, options.get("given") or {})
+    check_secrets(rules, state)
+    checker = Checker(rules, state, options.get("output"), options.get("checks"))
+    return Setup(rules, state, agent, bound, options, first, checker)
 
 
 def check_options(options: Options) -> dict[str, Any]:
@@ -180,7 +197,7 @@ def restore_run(
     names = measured_names(compiled, given)
     if missing := [n for n in state.probes if normalize_key(n) not in map(normalize_key, names)]:
         raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
-    rules = bind(compiled, names, state.run_date)
+    rules = bind(compiled, names, state.run_date, *given_again(state, options.get("given")))
     if added := sorted(rules.probes.keys() - state.probes.keys()):
         raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
     check_fits(rules, state)
@@ -200,7 +217,9 @@ def prepare_restored(
 
 def _same_contract(source: ContractSource, state: State, domain_packs: Any) -> Contract:
     contract = None
-    if isinstance(source, Contract):
+    if source == "":
+        contract = no_contract()
+    elif isinstance(source, Contract):
         contract = as_contract(source, domain_packs)
     else:
         packs = load_packs(domain_packs)

@@ -121,6 +121,11 @@ async def start(
     """
     if "on_cycle" in options:
         raise OptionError("on_cycle cannot follow a run to a worker. Use Run.state().")
+    for name in options.keys() & {"output", "given", "checks"}:
+        raise OptionError(
+            f"A run on Temporal takes no {name}: only names travel to a worker, and the history "
+            "keeps all that does. Register a probe, which can read the answer and your data."
+        )
     policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
     job = RunRequest(

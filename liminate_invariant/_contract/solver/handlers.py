@@ -51,7 +51,10 @@ def check_proposal(rules: Rules, proposal: str) -> ProposedHandler:
     _check_names(rules, statement.node)
     program = _join(rules, statement)
     _check_is_new(rules, statement.node)
-    names = (name for name in program.free_names[-1] if name in program.inputs)
+    names = [name for name in program.free_names[-1] if name in program.inputs]
+    for name in rules.hidden.intersection(names):
+        # A proposer could find the value out, one comparison at a time.
+        raise Rejected(GateCode.UNKNOWN_NAME, f"'{name}' is hidden, so no proposal may read it.")
     return ProposedHandler(text, program, frozenset(names))
 
 
@@ -97,7 +100,7 @@ def _unknown(name: str, known: list[str]) -> Rejected:
 def _join(rules: Rules, statement: Statement) -> Program:
     before, compiled = rules.program, rules.contract._compiled
     try:
-        after = compiled.resolve(rules.probes, extra=[statement])
+        after = compiled.resolve(rules.supplied, extra=[statement])
     except InvariantError as error:
         why = _sentence(error) if isinstance(error, ContractError) else str(error)
         raise Rejected(GateCode.WRONG_KIND, re.sub(r" \(line \d+\)", "", why)) from None

@@ -17,7 +17,7 @@ from ..._models.events import (
 )
 from ..._models.proposals import Decision
 from ..._models.reports import CycleReport, Misreport
-from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, status_of
+from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of, status_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimState, ClaimStatus
 from ..._support.text import count, one_line
@@ -40,12 +40,17 @@ STATUS_STYLES = {
 def show_result(console: Console, result: InvariantResult) -> None:
     rows = [_row(claim) for claim in result.claims]
     show_table(console, ("Line", "Claim", "Status", "Cause", "Passes"), rows)
-    for claim in result.escalated:
+    show_section(console, "The agent declined", [result.declined] if result.declined else [])
+    for claim in () if result.declined else result.escalated:
         console.print()
-        say(console, f"Line {claim.line}: {claim.escalation_reason} ({claim.cause})", "red")
+        say(
+            console,
+            f"{place_of(claim).capitalize()}: {claim.escalation_reason} ({claim.cause})",
+            "red",
+        )
         for text in filter(None, (claim.message, _detail(result, claim))):
             say(console, text, indent=2)
-    waiting = [f"line {claim.line}: {claim.message}" for claim in result.pending]
+    waiting = [f"{place_of(claim)}: {claim.message}" for claim in result.pending]
     show_section(console, "Pending (`resume` takes a saved result further)", waiting)
     effects = [failure["message"] for failure in result.effect_failures]
     show_section(console, "Guarded effects that keep the run from converging", effects)
@@ -76,7 +81,7 @@ def misreport_text(misreport: Misreport) -> str:
 def _row(claim: ClaimOutcome) -> list[TableCell]:
     status = (str(claim.status), _STYLES.get(claim.status, "red"))
     passes = f"{claim.passes}/{claim.samples}"
-    return [str(claim.line), claim.name, status, str(claim.cause or ""), passes]
+    return [str(claim.line or ""), claim.name, status, str(claim.cause or ""), passes]
 
 
 def _detail(result: InvariantResult, claim: ClaimOutcome) -> str:
@@ -99,7 +104,7 @@ def _misreports(result: InvariantResult) -> list[str]:
 
 def _unmeasured(result: InvariantResult) -> list[str]:
     """A forgotten `--probe` leaves the agent to vouch for itself, and that must show."""
-    lines = [str(claim.line) for claim in result.passed if claim.basis == "agent"]
+    lines = [str(claim.line) for claim in result.passed if claim.basis == "agent" and claim.line]
     word = "line" if len(lines) == 1 else "lines"
     return [f"no probe is read on {word} {', '.join(lines)}"] if lines else []
 
@@ -168,6 +173,8 @@ def _write(console: Console, event: Event) -> None:
             told = count(len(event.feedback), "failure")
             suffix = f": the agent is told of {told}" if event.feedback else ""
             say(console, f"Cycle {event.cycle}{suffix}", "bold")
+        case AgentAnswered(declined=str(why)):
+            _event_line(console, "agent", f"declined: {one_line(why)}", "red")
         case AgentAnswered(problem=str(problem)):
             _event_line(console, "agent", f"unreadable reply: {one_line(problem)}", "red")
         case AgentAnswered():

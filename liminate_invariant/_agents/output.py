@@ -1,0 +1,143 @@
+"""Makes the `output` type of an answer, and says field by field what stands in the way."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails, PydanticSerializationError, to_json
+
+from .._core.messages import Validated
+from .._models.errors import OptionError
+from .._models.reports import CheckResult, ErrorInfo
+from .._models.values import as_mapping, brief, copy_claims, output_as_json, snapshot, writable
+from .._support.text import clip
+
+WRAPPER = "output"
+"""The one key of an answer whose type is no object, such as a list."""
+_MAX_ERRORS = 20
+
+
+class OutputType:
+    def __init__(self, kind: Any) -> None:
+        try:
+            self._adapter = TypeAdapter(kind)
+            schema = self._adapter.json_schema()
+        except (PydanticUserError, TypeError, NameError) as error:
+            why = str(error).partition("\n")[0]
+            raise OptionError(f"output must be a type that pydantic validates: {why}") from None
+        self._class = kind if isinstance(kind, type) else ()
+        self.claim = f"the answer is a valid {getattr(kind, '__name__', 'output')}"
+        definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+        if "$ref" in schema:  # A model that refers to itself.
+            schema = definitions["$defs"][schema["$ref"].rpartition("/")[2]]
+        self._wrapped = schema.get("type") != "object"
+        if self._wrapped:
+            schema = {"type": "object", "properties": {WRAPPER: schema}, "required": [WRAPPER]}
+        self.schema: dict[str, Any] = schema | definitions
+
+    def fields(self) -> set[str] | None:
+        """The names that rules can read of it. None if it may have any."""
+        schema = self._adapter.json_schema(by_alias=False)
+        choices = list(_choices(schema, schema.get("$defs", {})))
+        objects = [choice for choice in choices if choice.get("type") == "object"]
+        if any(one.get("additionalProperties") or "properties" not in one for one in objects):
+            return None
+        names = {name for one in objects for name in one["properties"]}
+        names |= getattr(self._class, "model_computed_fields", {}).keys()
+        return names | {WRAPPER} if self._wrapped else names
+
+    def optional(self) -> list[str]:
+        """The paths, such as `lines.note`, of the fields that may be absent or None."""
+        schema = self._adapter.json_schema(by_alias=False)
+        return sorted(set(_optional(schema, schema.get("$defs", {}), (), ())))
+
+    def validate(self, answer: object) -> tuple[Validated, Any]:
+        """The verdict for the core, and the object if there is one."""
+        if self._wrapped and isinstance(answer, Mapping) and WRAPPER in answer:
+            answer = answer[WRAPPER]
+        try:
+            made = self._make(answer)
+            return Validated(
+                CheckResult(passed=True), self._values(made), output_as_json(made)
+            ), made
+        except ValidationError as error:
+            faults = error.errors(include_url=False)
+            messages = list(dict.fromkeys(map(_sentence, faults[:_MAX_ERRORS])))
+            more = [f"{len(faults) - _MAX_ERRORS:,} more fields are wrong."]
+            result = CheckResult(
+                passed=False, messages=messages + more * (len(faults) > _MAX_ERRORS)
+            )
+        except RecursionError:
+            result = CheckResult(passed=False, messages=["The answer is nested too deeply."])
+        except Exception as error:  # A validator has a fault of its own.
+            result = CheckResult(passed=False, error=ErrorInfo.of(error))
+        return Validated(result), None
+
+    def _make(self, answer: object) -> Any:
+        # Taken apart, since pydantic trusts an instance, which may have been edited since.
+        data = _plain(answer)
+        try:
+            made = self._adapter.validate_python(data, by_name=True)
+        except ValidationError as error:
+            try:  # A strict type takes a date as text only from JSON.
+                text = to_json(data)
+            except PydanticSerializationError:
+                raise error from None
+            made = self._adapter.validate_json(text, by_name=True)
+        # A validator that converts, from dollars to cents say, must not do so twice.
+        own = isinstance(answer, BaseModel) and type(answer) is self._class
+        return copy.deepcopy(answer) if own else made
+
+    def _values(self, made: object) -> dict[str, Any]:
+        """What the rules judge: the very object that the caller gets, defaults included."""
+        fields = dict(as_mapping(made) or {})
+        fields |= {
+            name: getattr(made, name) for name in getattr(type(made), "model_computed_fields", ())
+        }
+        return copy_claims({WRAPPER: made} | fields if self._wrapped else fields)
+
+
+def _plain(value: Any) -> Any:
+    if (fields := as_mapping(value)) is not None:
+        return {key: _plain(part) for key, part in fields.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _sentence(fault: ErrorDetails) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    what = fault["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ").rstrip(".")
+    whole = fault["type"] == "missing" or isinstance(fault["input"], dict)
+    given = "" if whole else f" You gave {brief(snapshot(fault['input']), 80)}."
+    return writable(clip(f"{path.removeprefix('.') or 'The answer'}: {what}.{given}", 600))
+
+
+def _choices(
+    schema: Mapping[str, Any], definitions: Mapping[str, Any]
+) -> Iterator[Mapping[str, Any]]:
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    parts = schema.get("anyOf") or schema.get("oneOf")
+    if not parts:
+        yield schema
+    for part in parts or ():
+        yield from _choices(part, definitions)
+
+
+def _optional(
+    schema: Mapping[str, Any],
+    definitions: Mapping[str, Any],
+    path: tuple[str, ...],
+    outer: tuple[int, ...],
+) -> Iterator[str]:
+    for choice in _choices(schema, definitions):
+        if id(choice) in outer:
+            continue
+        if path and choice.get("type") == "null":
+            yield ".".join(path)
+        if isinstance(items := choice.get("items"), Mapping):
+            yield from _optional(items, definitions, path or (WRAPPER,), (*outer, id(choice)))
+        for name, part in choice.get("properties", {}).items():
+            if name not in choice.get("required", ()) and "default" not in part:
+                yield ".".join((*path, name))
+            yield from _optional(part, definitions, (*path, name), (*outer, id(choice)))

@@ -1,0 +1,59 @@
+"""What a caller adds to a contract: values that are hidden, and checks written in Python."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NoReturn
+
+from .errors import OptionError
+from .policy import check_seconds
+from .probe import DEFAULT_TIMEOUT
+
+
+class Hidden:
+    """A `given` value that rules read, and that appears in no prompt, log, report or result.
+
+    Args:
+        value: The value, of any kind that `given` takes.
+    """
+
+    # No dataclass, whose fields would be copied wherever one of these is nested by mistake.
+    __slots__ = ("_value",)
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __repr__(self) -> str:
+        return "Hidden(...)"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A Hidden value is never stored. Give it again where it is needed.")
+
+    def __deepcopy__(self, _: object) -> "Hidden":
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """A function in `checks`, with its settings.
+
+    Args:
+        fn: A function, sync or async, of the typed output or else the answer. Only `True` passes.
+            `False`, a text, a `ValueError` or an `AssertionError` fails, and the agent is told.
+        fails_on: Further exceptions that are the agent's fault, such as a database's syntax error.
+        timeout: Seconds for one call.
+    """
+
+    fn: Callable[[Any], Any]
+    _: KW_ONLY
+    fails_on: type[Exception] | tuple[type[Exception], ...] = ()
+    timeout: float = DEFAULT_TIMEOUT
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise OptionError(f"A check must be a function, not {type(self.fn).__name__}.")
+        given = self.fails_on
+        kinds = tuple(given) if isinstance(given, list | tuple) else (given,)
+        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+            raise OptionError("fails_on must be a class of exceptions, or a tuple of them.")
+        check_seconds("timeout", self.timeout)
+        object.__setattr__(self, "fails_on", kinds)
