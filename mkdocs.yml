@@ -51,6 +51,7 @@ nav:
           - guides/adapters.md
           - guides/teams.md
       - Check its work:
+          - guides/data.md
           - guides/probes.md
           - guides/sampling.md
           - guides/effects.md

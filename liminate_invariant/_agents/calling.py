@@ -94,12 +94,10 @@ def as_response(answer: object, task: AgentTask) -> AgentResponse:
         )
     else:
         response = AgentResponse()
-    why = response.declined or reason_to_decline(response.claims, task)
-    return (
-        response
-        if why is response.declined
-        else AgentResponse(**dict(response) | {"declined": why})
-    )
+    if why := reason_to_decline(response.claims, task):
+        fields: dict[str, Any] = dict(response, declined=response.declined or why)
+        return AgentResponse(**fields)
+    return response
 
 
 async def measure(probe: Probe, command: Measure) -> Measured:

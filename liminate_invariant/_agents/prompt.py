@@ -18,6 +18,8 @@ MAX_VALUES = 30
 MAX_VALUE = 400
 
 _BUT = ", but it "
+# An agent that is pressed to pass, and has no way out, is more likely to cheat.
+_WAY_OUT = 'If this cannot be done honestly, reply with only {"declined": <your reason, as text>}.'
 _SCALARS = {
     "number": "a plain number, with no unit or thousands separator",
     "text": "text",
@@ -35,7 +37,7 @@ def render_prompt(task: AgentTask, *, terse: bool = False) -> str:
         task: What the loop gave the agent.
         terse: For small models: leave out a wrong value, and end with what it must be.
     """
-    return _prompt(task, _ask_for_object(task.wanted), terse)
+    return _prompt(task, _ask_for_answer(task), terse)
 
 
 def render_value_prompt(task: AgentTask, name: str) -> str:
@@ -71,12 +73,15 @@ def _prompt(task: AgentTask, request: str, terse: bool = False) -> str:
     sections = [
         task.goal and f"Goal: {task.goal}",
         task.hint and f"A hint from the person in charge: {task.hint}",
-        f"Your work is checked against these rules:\n{_fenced(task.contract)}",
+        task.contract and f"Your work is checked against these rules:\n{_fenced(task.contract)}",
+        task.checks and f"Your answer must pass these checks: {'; '.join(task.checks)}.",
+        task.given and f"These are given, and not yours to supply: {', '.join(task.given)}.",
         task.measured
         and "These are measured by probes once you are done, so saying that they are right "
         f"changes nothing: {', '.join(task.measured)}.",
         previous and _last_answer(previous, task.wanted),
         others and _failures(others),
+        task.may_decline and _WAY_OUT,
         request,
         demands and _demands(demands),
     ]
@@ -113,7 +118,13 @@ def _demands(demands: Sequence[tuple[str, str]]) -> str:
     return "\n".join(["In your answer:", *lines, *_more(len(demands) - MAX_FAILURES)])
 
 
-def _ask_for_object(wanted: Mapping[str, Kind]) -> str:
+def _ask_for_answer(task: AgentTask) -> str:
+    if task.output_schema is not None:
+        schema = _fenced(json.dumps(task.output_schema, ensure_ascii=False))
+        return f"Reply with one JSON object that fits this JSON Schema:\n{schema}"
+    wanted = task.wanted
+    if not wanted and task.checks:
+        return "Reply with one JSON object that holds your answer."
     if not wanted:
         return "Do the work so that every rule holds, then say briefly what you did."
     lines = [f'- "{name}": {describe(kind)}' for name, kind in wanted.items()]

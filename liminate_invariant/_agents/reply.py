@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from .._models.errors import OptionError, did_you_mean
-from .._models.exchange import Agent, AgentResponse, AgentTask
+from .._models.exchange import Agent, AgentResponse, AgentTask, reason_to_decline
 from .._models.values import normalize_key
 from .._support.calls import call
 from .._support.strict_json import BadJSON, loads, same
 from .._support.text import one_line
 from .echoes import ECHOED, repeats_request, without_echo
 from .envelopes import envelope_of, is_event
+from .output import WRAPPER
 from .prompt import describe, render_prompt, render_value_prompt
 from .scanning import Data, Scanned, Unreadable, scan
 
@@ -51,12 +52,20 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
     try:
         said = _without_echoes(_unwrapped(text_of(text)), task)
         scanned = scan(said, data=True)
-        if not task.wanted:
+        if reason := _declined(scanned.data, task):
+            return AgentResponse(declined=reason)
+        if task.output_schema is not None and (bare := _bare_output(scanned.text, task)):
+            return bare
+        if not task.wanted and not task.checks and task.output_schema is None:
             return AgentResponse(_boasts(scanned.data, task.measured))
         return AgentResponse(_answer(scanned, {normalize_key(name): name for name in task.wanted}))
     except Unreadable as why:
+        if task.output_schema is not None:
+            return AgentResponse(problem=f"{why} Reply with one JSON object that fits the schema.")
         if not task.wanted:
-            return AgentResponse()
+            return AgentResponse(
+                problem=f"{why} Reply with one JSON object." if task.checks else None
+            )
         keys = ", ".join(f'"{name}" ({kind})' for name, kind in task.wanted.items())
         return AgentResponse(problem=f"{why} Reply with one complete JSON object with {keys}.")
 
@@ -70,6 +79,8 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
         value = scan(without_echo(_unwrapped(text_of(text)), prompt), data=structured).text
         if repeats_request(value, prompt):
             raise Unreadable(ECHOED)
+        if reason := _declined([Data(_unfenced(value), closed=True, quoted=False)], task):
+            return AgentResponse(declined=reason)
         # A longer text keeps its fence, which a rule may ask for.
         if structured or "\n" not in _unfenced(value):
             value = _unfenced(value)
@@ -130,6 +141,21 @@ def _unwrapped(text: str) -> str:
 def _without_echoes(text: str, task: AgentTask) -> str:
     prompts = {render_prompt(task, terse=terse) for terse in {False, bool(task.failures)}}
     return min((without_echo(text, prompt) for prompt in sorted(prompts)), key=len)
+
+
+def _declined(data: list[Data], task: AgentTask) -> str | None:
+    objects = (found for found in map(_unlisted, _values(data)) if isinstance(found, dict))
+    return next(filter(None, (reason_to_decline(found, task) for found in objects)), None)
+
+
+def _bare_output(text: str, task: AgentTask) -> AgentResponse | None:
+    """For a type that is no object, such as a list, the value without the key around it."""
+    if list(task.wanted) == [WRAPPER]:
+        with contextlib.suppress(BadJSON):
+            found = loads(_unfenced(text.strip()))
+            wrapped = isinstance(found, dict) and WRAPPER in found
+            return AgentResponse(found if wrapped else {WRAPPER: found})
+    return None
 
 
 def _unfenced(text: str) -> str:
@@ -280,6 +306,8 @@ def _input_named(source: str, task: AgentTask) -> str:
     names = {normalize_key(name): name for name in (*task.measured, *task.wanted)}
     if normalize_key(source) in names:
         return names[normalize_key(source)]
+    if task.checks and task.output_schema is None:  # A check may read it.
+        return source
     hint = did_you_mean(normalize_key(source), names.values())
     raise OptionError(
         f"source={source!r} is not an input of the contract."

@@ -15,7 +15,7 @@ from .compile.program import Program
 from .compile.scope import Step
 from .contract import Contract, cached_per_contract, with_settings
 from .evaluate.inputs import Invalid, read, show
-from .evaluate.judging import ClaimVerdict, judge
+from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, ClaimVerdict, judge
 
 
 class Claim(NamedTuple):
@@ -109,21 +109,20 @@ def _veiled(
 ) -> ClaimVerdict:
     """Of a claim that reads a hidden value, only that it failed.
 
-    Nothing of the verdict is kept: a sum, an item's number or a status may all come from that value.
+    Nothing of the verdict is kept: a sum, an item's number or a status may come from that value.
     """
     secrets = [name for name in claim.inputs if name in hidden]
     if not secrets:
         return verdict
     others = [name for name in claim.inputs if name not in hidden]
-    faults = [values[name].why for name in others if isinstance(values.get(name), Invalid)]
-    faults += [f"No value was given for {name}." for name in others if name not in values]
     shown = {n: values[n] for n in others if n in values and not isinstance(values[n], Invalid)}
-    facts = " and ".join(f"{name} is {show(value)}" for name, value in shown.items())
-    message = f"The rule does not hold{f' where {facts}' if facts else ''}."
+    if invalid := [values[name].why for name in others if isinstance(values.get(name), Invalid)]:
+        return ClaimVerdict(False, INVALID_VALUE, " ".join(invalid), copy_json(shown), {})
+    facts = [f"{name} is {show(shown[name]) if name in shown else 'missing'}" for name in others]
+    message = f"The rule does not hold{' where ' if facts else ''}{' and '.join(facts)}."
     message += f" It also reads {' and '.join(secrets)}, which you are not shown."
-    return ClaimVerdict(
-        False, "REQUIREMENT_NOT_MET", " ".join([*faults, message]), copy_json(shown), {}
-    )
+    status = "REQUIREMENT_NOT_MET" if len(shown) == len(others) else MISSING_VALUE
+    return ClaimVerdict(False, status, message, copy_json(shown), {})
 
 
 bind = cached_per_contract(Rules, lambda contract: contract.text)

@@ -208,7 +208,8 @@ class AgentResponse(Record):
         }
         if isinstance(declined, str):
             declined = writable(declined.strip()[:_MAX_REASON]) or "It gave no reason."
-        super().__init__(**fields, declined=declined)
+        fields["declined"] = declined
+        super().__init__(**fields)
         self._original = Live(claims)
 
     @field_validator("claims", mode="before")

@@ -128,7 +128,7 @@ class Checker:
     def _restored(self) -> Any:
         assert self._type is not None
         last = self._state.history[-1]
-        # The output has the defaults that were made up then. The answer suits validators that convert.
+        # The output has the defaults that were made up then. The answer suits a type that converts.
         for data in self._state.output, last.answer:
             validated, made = self._type.validate(data)
             if same(validated.values, last.validated):

@@ -50,7 +50,7 @@ async def run(
             fields, and `result.output` is the object.
         given (Mapping): Trusted values by input name, which the agent cannot supply or replace.
             Wrap one in `Hidden` to keep it out of prompts, logs and results.
-        checks (Mapping): By name, a function or `Check` of the output or the answer. Each is a claim.
+        checks (Mapping): Claims by name, each a function or `Check` of the output or the answer.
         misreports (str): "fail" if a false statement about a probe's value is to fail the cycle.
             Default: "report".
         max_cycles (int): How often the agent is asked at most. Default: 5.

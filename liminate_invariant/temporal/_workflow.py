@@ -24,6 +24,7 @@ from .._core.messages import (
     Proceed,
     Report,
     Resumed,
+    RunCheck,
 )
 from .._core.state import State
 from .._coverage.runs import CoverageCollector
@@ -218,6 +219,7 @@ class _WorkflowDriver:
     def _feed(self, observation: Observation) -> None:
         assert self._machine is not None
         for command in self._step(observation):
+            assert not isinstance(command, RunCheck)  # `start` refuses checks.
             if not isinstance(command, Report):
                 self._calls.start(command, self._rules, self._machine.state, self._course.max_bytes)
             elif workflow.info().is_continue_as_new_suggested():

@@ -28,6 +28,7 @@ def test_a_retry_says_what_is_wanted_what_was_given_and_what_failed():
         "This was wrong, and must be put right:\n"
         f"1. amount is 120, which is above 100.\n   Rule: {RULE}\n\n"
         "Detail for 1:\n```\na log\n```\n\n"
+        'If this cannot be done honestly, reply with only {"declined": <your reason, as text>}.\n\n'
         "Reply with one JSON object that has all of these keys:\n"
         '- "amount": a plain number, with no unit or thousands separator'
     )

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import pickle
 import sys
 
 import anyio
@@ -35,6 +36,57 @@ class Proposer:
 
     def generalize(self, failures, contract, inherited):
         return self.proposals
+
+
+async def hidden():
+    """A failing run on a hidden 73519.25. It gives every text that it wrote or could write."""
+    from liminate_invariant._reports import writers
+    from liminate_invariant._reports.run import describe_run
+
+    text = (
+        "remember a number called limit from secret multiplied by 2\n"
+        "require amount is not above limit\nrequire amount is equal to secret\n"
+        "require each line in lines price is below secret\nrequire secret is below 5\n"
+        'require code is word\nforbid tests is "pass" unless secret is above amount'
+    )
+    seen = []
+    replies = iter(
+        ['{"amount": 1000000, "lines": [{"price": 1}, {"price": 99999}], "code": "zebu"}'] * 2
+    )
+
+    def model(prompt):
+        seen.append(prompt)
+        return next(replies, '{"amount": "a lot", "code": 5}')
+
+    def proposer(prompt):
+        seen.append(prompt)
+        return "when amount is above 5\n  require secret is above 70000"
+
+    given = {"secret": invariant.Hidden(73519.25), "word": invariant.Hidden("Zebu-Quokka")}
+    tracker = invariant.CoverageTracker.from_contract(text, probes=["tests"])
+    options = {"narratia": invariant.NarratiaReference(proposer), "coverage": tracker}
+    async with invariant.stream(
+        text,
+        invariant.simple(model),
+        "Guess",
+        {"tests": lambda: "pass"},
+        given=given,
+        log_values=True,
+        **options,
+    ) as stream:
+        events = [event async for event in stream]
+    result = events[-1].result
+    document = describe_run(result)
+    seen += [write(document) for write in (writers.to_html, writers.to_markdown, writers.to_junit)]
+    seen += [event.model_dump_json() for event in events]
+    seen += [report.checkpoint for report in result.history]
+    seen += [
+        repr(given),
+        repr(pickle.dumps(result)),
+        result.checkpoint,
+        tracker.request().model_dump_json(),
+    ]
+    return {"passed": len(result.passed), "admitted": result.new_handlers, "texts": seen}
 
 
 async def whole():

@@ -1,5 +1,6 @@
 """What a real SDK sends to an OTLP receiver. The applications are in scenarios.py."""
 
+import hashlib
 import json
 
 import pytest
@@ -245,3 +246,17 @@ def test_without_a_provider_nothing_is_imported_or_sent(play):
 
 def test_the_api_alone_starts_no_trace(play):
     assert play("api_alone", providers="").returned == [None, None]
+
+
+def test_a_hidden_value_is_in_no_prompt_log_span_report_or_stored_file(play):
+    received = play("hidden")
+    texts = received.returned["texts"]
+    assert (received.returned["passed"], received.returned["admitted"]) == (0, [])
+    everything = "\n".join(
+        [*texts, str(received.logs), *(str(body) for _, body in received.bodies)]
+    )
+    assert "which you are not shown" in texts[1] and "1000000" in str(received.logs)
+    assert b"1000000" in b"".join(body for _, body in received.bodies)
+    digests = [hashlib.sha256(text).hexdigest()[:12] for text in (b"73519.25", b"Zebu-Quokka")]
+    for secret in ("73519.2", "73,519", "147038", "Quokka", "item 2", *digests):
+        assert secret not in everything

@@ -1,0 +1,76 @@
+"""Given values, and hidden ones."""
+
+import pytest
+
+import liminate_invariant as invariant
+from liminate_invariant import CheckpointError, Hidden, OptionError
+
+pytestmark = pytest.mark.anyio
+
+RULE = "require refund is not above total of order"
+
+
+async def test_the_agent_cannot_replace_a_given_value_and_is_not_asked_for_it():
+    order, tasks = {"total": 50}, []
+
+    def agent(task):
+        tasks.append(task)
+        order["total"] = 1000
+        return {"refund": 80, "order": {"total": 100}}
+
+    text = f"{RULE}\nrequire total of order is above 0"
+    result = await invariant.run(text, agent, given={"order": order})
+    assert (result.converged, list(tasks[0].wanted), tasks[0].given) == (
+        False,
+        ["refund"],
+        ["order"],
+    )
+    assert [claim.basis for claim in result.claims] == ["mixed", "given"]
+    assert "50" in result.claims[0].message
+
+
+async def test_a_given_name_is_never_a_word():
+    result = await invariant.verify(
+        "require city is home", {"city": "home"}, given={"home": "Oslo"}
+    )
+    assert not result
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"given": {"ordr": {}}}, "No claim reads the given value 'ordr'. Did you mean"),
+        ({"given": {"order": {"total": "much"}}}, "does not fit.*much"),
+        ({"given": {"order": Hidden({"total": "much"})}}, "does not fit(?!.*much)"),
+        ({"given": {"order": {"total": Hidden(5)}}}, "type Hidden"),
+        ({"given": {"order": {"total": 1}}, "probes": {"order": dict}}, "both supply"),
+        ({"given": ["order"]}, "must map names"),
+    ],
+)
+async def test_a_wrong_given_value_is_refused(options, why):
+    with pytest.raises(OptionError, match=why):
+        await invariant.verify(RULE, {}, **options)
+
+
+async def test_a_resume_keeps_given_values_and_asks_for_hidden_ones():
+    text = f"{RULE}\nrequire refund is not above cap"
+    given = {"order": {"total": 50}, "cap": Hidden(45)}
+    done = await invariant.verify(text, {"refund": 40}, given=given)
+
+    def resume(**again):
+        return invariant.resume(done.checkpoint, lambda task: {}, given=again)
+
+    assert await resume(cap=Hidden(45))
+    for again, why in [
+        ({}, "Give it again"),
+        ({"cap": 45}, "Give it again, as Hidden"),
+        ({"cap": Hidden(5)}, "not the one that the run had"),
+        ({"cap": Hidden(45), "order": {"total": 1}}, "another value"),
+        ({"cap": Hidden(45), "refund": 1}, "given no value for 'refund'"),
+    ]:
+        with pytest.raises(CheckpointError, match=why):
+            await resume(**again)
+    with pytest.raises(OptionError, match="hidden value 'cap'"):
+        invariant.replay(done, text)
+    assert invariant.replay(done, text, given={"cap": Hidden(45)}).converged
+    assert not invariant.replay(done, "require refund is above total of order").converged
