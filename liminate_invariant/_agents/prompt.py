@@ -8,6 +8,7 @@ from typing import Any
 from .._models.exchange import AgentTask, Failure
 from .._models.kinds import Kind
 from .._models.values import normalize_key, snapshot, writable
+from .._support.numbers import unquoted
 from .._support.text import excerpt
 
 MAX_FAILURES = 20
@@ -137,7 +138,7 @@ def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
     keys = sorted(answer, key=lambda key: normalize_key(key) not in names)
     lines = ["Your last answer was:"]
     for key in keys[:MAX_VALUES]:
-        value = json.dumps(snapshot(answer[key]), ensure_ascii=False)
+        value = unquoted(json.dumps(snapshot(answer[key]), ensure_ascii=False))
         lines.append(f"- {_line(key, 80)}: {_line(value, MAX_VALUE)}")
     return "\n".join(lines + _more(len(keys) - MAX_VALUES))
 

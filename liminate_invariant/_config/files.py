@@ -1,6 +1,7 @@
 """Reads and writes the files that a user names, with errors that give the file and the cause."""
 
 import contextlib
+import json
 import os
 import re
 import sys
@@ -13,7 +14,7 @@ from liminate_coverage import CoverageError, read_json
 from .._models.errors import InputError
 from .._models.values import MAX_DEPTH
 from .._support.files import TextLine, decode_lines, write_atomically
-from .._support.strict_json import kind_of
+from .._support.strict_json import BadJSON, kind_of, loads
 
 MAX_BYTES = 64 * 1024 * 1024
 STDIN = Path("-")
@@ -38,6 +39,16 @@ def is_saved(start: bytes | bytearray) -> bool:
 def read_json_object(path: Path) -> dict[str, Any]:
     """A file's one JSON object. What parsers disagree on, such as a repeated key, is refused."""
     return parse_json_object(read_bytes(path), path)
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """`read_json_object` for values that are to be judged, whose numbers keep all their digits."""
+    content = read_bytes(path)
+    parse_json_object(content, path)
+    try:
+        return dict(loads(content.decode(json.detect_encoding(content))))
+    except BadJSON as error:
+        raise InputError(f"{name_of(path)}: {error}.") from None
 
 
 def parse_json_object(content: bytes, path: Path) -> dict[str, Any]:

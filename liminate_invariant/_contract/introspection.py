@@ -1,16 +1,16 @@
 """Answers questions about a claim as it is written: its literals, its fields, its bounds."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from .compile.parsing import Node
+from .._support.numbers import exact
+from .compile.parsing import Node, parts_of
 from .compile.program import Program
 from .compile.statements import operations
-from .evaluate.engine_values import CaselessText
+from .operands import CaselessText, Exact
 from .rules import Rules
 
 # Per operator, the comparison where it must hold and where it must not.
@@ -59,18 +59,6 @@ def literals(tree: Any) -> Iterator[Any]:
             yield node.value
         elif isinstance(node, ast.QuotedString | ast.BareWord):
             yield getattr(node, "content", None) or node.word
-
-
-def parts_of(tree: Any) -> Iterator[Node]:
-    """Every node of a tree, or of a list of trees."""
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, list | tuple):
-            waiting += reversed(node)
-        elif dataclasses.is_dataclass(node):
-            yield node
-            waiting += reversed(vars(node).values())
 
 
 def bounds_of(rules: Rules, claim: int) -> list[InputBound]:
@@ -152,6 +140,12 @@ def _constant(program: Program, node: Node) -> Any:
 def _plain(value: Any) -> Any:
     if type(value) in (int, float, str):
         return value
+    if isinstance(value, Exact):
+        if value.is_integer():
+            return int(value)
+        if exact(float(value)) != value.ratio:
+            raise NotABound("its number has more digits than a float holds")
+        return float(value)
     if not isinstance(value, str):
         raise NotABound("it compares neither numbers nor text")
     if value not in ("true", "false"):

@@ -95,7 +95,8 @@ class Rules:
         self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
     ) -> list[ClaimVerdict]:
         indexes = list(claims)
-        verdicts = judge(self.program, values, [self.steps[i] for i in indexes], word_values)
+        steps = [self.steps[i] for i in indexes]
+        verdicts = judge(self.program, values, steps, word_values, self.supplied)
         if not self.hidden:
             return verdicts
         return [

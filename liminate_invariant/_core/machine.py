@@ -52,6 +52,7 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
+from .._support.numbers import rounded
 from .baseline import baseline_owed, context_for, take_baseline
 from .checks import due_check
 from .cycle import (
@@ -274,7 +275,7 @@ class Machine:
             if state.budget_remaining != 0 and not self._evaluator.is_ahead(name):
                 state.probe_calls += 1
                 cycle.in_flight.append(name)
-                answer = copy_json(cycle.answer) if state.probes[name].takes_answer else None
+                answer = rounded(cycle.answer) if state.probes[name].takes_answer else None
                 commands.append(Measure(name, answer, context_for(self._plan.rules, state, name)))
         return commands
 

@@ -6,6 +6,7 @@ from .._contract import Claim, Rules
 from .._models.exchange import MemberReport
 from .._models.result import Basis, ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
+from .._support.numbers import rounded
 from .sampling import ProbePlan
 from .state import ClaimProgress, State
 
@@ -55,7 +56,7 @@ def build_result(
         claims=claims,
         out_of_window=list(rules.out_of_window),
         total_cycles=len(state.history),
-        values=state.values,
+        values=rounded(state.values),
         answer=state.history[-1].answer if state.history else {},
         output=state.output,
         declined=state.cycle.declined,

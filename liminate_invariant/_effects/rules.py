@@ -4,13 +4,14 @@ import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Context, Decimal
+from decimal import Context
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from .._contract import as_number
 from .._models.effects import CallMode, EffectTotals, LedgerState
 from .._models.values import as_mapping, normalize_key, snapshot
+from .._support.numbers import exact
 from .._support.strict_json import same
 from .._support.text import loose_form
 
@@ -215,13 +216,10 @@ def _lookup(pairs: list[tuple[Any, Any]], field: str) -> Any:
 
 
 def _amount(pairs: list[tuple[str, Any]], field: str) -> Fraction:
-    given = _lookup(pairs, field)
-    number = as_number(snapshot(given))
+    number = as_number(snapshot(_lookup(pairs, field)))
     if number is None:
         raise _BadField(f"{field} must be a plain, finite number")
-    # A float is taken by its digits, so that 0.1 and 0.2 make exactly 0.3.
-    precise = isinstance(given, Decimal | Fraction) and number != 0
-    return Fraction(given) if precise else _exact(number)
+    return exact(number)
 
 
 def _length(pairs: list[tuple[str, Any]], field: str) -> int:
@@ -246,7 +244,7 @@ def _member(pairs: list[tuple[str, Any]], field: str, members: Sequence[Any]) ->
         raise _BadField(f"{field} must not start or end with whitespace")
     if isinstance(value, str) and value not in members:
         for member in members:
-            exact = json.dumps(member, ensure_ascii=False)
-            if loose_form(value) == loose_form(member if isinstance(member, str) else exact):
-                raise _BadField(f"{field} is {json.dumps(value)[:100]}, which is spelled {exact}")
+            spelled = json.dumps(member, ensure_ascii=False)
+            if loose_form(value) == loose_form(member if isinstance(member, str) else spelled):
+                raise _BadField(f"{field} is {json.dumps(value)[:100]}, which is spelled {spelled}")
     return value

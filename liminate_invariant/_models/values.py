@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -18,6 +19,7 @@ from uuid import UUID
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from .._support.numbers import as_data, unquoted
 from .._support.text import one_line
 from .probe import PENDING
 
@@ -70,7 +72,7 @@ def copy_json(value: Any) -> Any:
 
 
 def written(value: Any) -> str:
-    return why_unreadable(value) or json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return why_unreadable(value) or unquoted(json.dumps(value, ensure_ascii=False, sort_keys=True))
 
 
 def snapshot(value: object) -> Any:
@@ -182,10 +184,12 @@ def _number(value: Any) -> Any:
     real = float(value)
     if not math.isfinite(real):
         return unreadable("NaN" if math.isnan(real) else "an infinite number")
-    # A float would round a whole Decimal or Fraction beyond 2**53.
-    return int(value) if real != value and int(value) == value else real
+    try:
+        return as_data(value) if isinstance(value, Decimal | Fraction) else real
+    except ValueError:
+        return unreadable("a number with too many digits")
 
 
 def brief(value: Any, limit: int = 160) -> str:
     """A JSON value on one short line."""
-    return one_line(why_unreadable(value) or json.dumps(value, ensure_ascii=False), limit)
+    return one_line(why_unreadable(value) or unquoted(json.dumps(value, ensure_ascii=False)), limit)

@@ -1,8 +1,10 @@
 """Reads JSON without letting the last of two conflicting keys win."""
 
 import json
+import math
 from typing import Any
 
+from .numbers import from_digits
 from .text import excerpt
 
 
@@ -11,9 +13,15 @@ class BadJSON(ValueError):
 
 
 def loads(text: str) -> Any:
+    """A number keeps all its digits, as `numbers` describes."""
     try:
         # Not strict: a raw line break in a string has only one meaning.
-        return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_object, strict=False)
+        return json.loads(
+            text.removeprefix("\ufeff"),
+            object_pairs_hook=_object,
+            parse_float=_number,
+            strict=False,
+        )
     except BadJSON:
         raise
     except json.JSONDecodeError as error:
@@ -23,6 +31,11 @@ def loads(text: str) -> Any:
         raise BadJSON("it is nested too deeply") from None
     except ValueError:
         raise BadJSON("it holds a number with too many digits") from None
+
+
+def _number(text: str) -> Any:
+    # What overflows stays infinite, so that it spoils only the value that it is in.
+    return float(text) if math.isinf(float(text)) else from_digits(text)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

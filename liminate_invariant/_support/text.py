@@ -36,6 +36,8 @@ def _spelled(match: re.Match[str]) -> str:
 
 def loose_form(text: str) -> str:
     """The same for texts that differ only in case, Unicode form, spacing, or a final full stop."""
+    if text.isascii() and text.isprintable():
+        return " ".join(text.lower().split()).rstrip(". ")
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
     seen = "".join(c for c in folded if c.isspace() or not _invisible(c))
     return " ".join(unicodedata.normalize("NFC", seen).split()).rstrip(".。 ")

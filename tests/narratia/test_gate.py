@@ -213,7 +213,8 @@ def test_only_linked_lines_must_be_within_the_encoding():
 
 def test_constants_are_multiplied_out_as_the_engine_does():
     assert gate(EU + "forbid amount is above 2 multiplied by 3 multiplied by low", WIDE)
-    assert gate(EU + "require amount is 0.1 plus 0.2\n  forbid amount is 0.3", SMALL)
+    rejected = gate(EU + "require amount is 0.1 plus 0.2\n  forbid amount is 0.3", SMALL)
+    assert rejected.code == "CONTRADICTION"
 
 
 def test_dates_that_bound_only_each_other_are_decided():

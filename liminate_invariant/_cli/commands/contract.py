@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ..._config.contract import ContractDraft
-from ..._config.files import read_json_object
+from ..._config.files import read_values
 from ..._config.results import probe_names, read_result
 from ..._contract import Rules, find_conflict
 from ..._models.exchange import AgentResponse
@@ -30,7 +30,7 @@ def check(
     rules = contract_flags.load()
     report = _describe(rules)
     if values is not None:
-        _judge(rules, read_json_object(values), report)
+        _judge(rules, read_values(values), report)
     if report["conflict"]:
         report["passed"] = False
     if json:

@@ -1,27 +1,45 @@
 """Walks conditions and values to learn what they read, and as what type."""
 
-import math
 import re
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
 
 from liminate import parser as ast
 from liminate import render
 
 from .inference import BOOLEAN_WORDS, PendingSum, Trait, ValueType
-from .parsing import Node
-from .scope import CHARACTERS_PER_PART, NameScope, ProductSize
+from .parsing import Node, parts_of
+from .scope import CHARACTERS_PER_PART, NameScope
 
 _ORDERINGS = ("above", "below", "not_above", "not_below")
+_EQUALITIES = ("is", "equal_to", "not_equal_to")
+_EMPTY = ast.BareWord("empty")
 _EMPTY_WORDS = ("empty", "blank", "null", "none")
 _NUMERAL = re.compile(r"0|-?[1-9][0-9]*")
 
 
-class CurrentItem(NamedTuple):
+@dataclass(slots=True)
+class ItemUse:
+    """What a walk's conditions have been found to read."""
+
+    item: bool = False
+    beyond_fields: bool = False
+    names: list[str] = field(default_factory=list)
+    """Names that nothing supplies and that meet a constant, which look like fields."""
+
+
+@dataclass(frozen=True, slots=True)
+class CurrentItem:
     """The engine's current item: a list's element, or a predicate's subject."""
 
     type: ValueType
-    names: Literal["fields", "either", "globals"]
-    """What a name on the left stands for; with `either`, a field unless it is supplied."""
+    plain: bool
+    """Whether it is known not to be a record, so that no name is its field."""
+    source: str | None
+    """The list that it is in, or the record that it is."""
+    binding: str | None = None
+    lazy: bool = False
+    """In arithmetic, a word is a field only once the item is known to be a record."""
+    use: ItemUse = field(default_factory=ItemUse)
 
 
 def label(node: Node) -> str:
@@ -56,7 +74,21 @@ def _apply(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     subject = _left(scope, node.subject, item)
     body = scope.definitions[node.predicate_name].condition
     plain = subject.root.shape not in ("any", "record") or _compares_subject(body)
-    condition(scope, body, CurrentItem(subject, "globals" if plain else "either"))
+    if item is not None and subject.root is item.type.root:
+        source = item.source
+    else:
+        source = scope.source_of(node.subject.name) if type(node.subject) is ast.NameRef else None
+    condition(scope, body, CurrentItem(subject, plain, source))
+
+
+def compares_item(node: Node, binding: str) -> bool:
+    """Whether a condition compares the item itself, which is then no record."""
+    for part in parts_of(node):
+        if isinstance(part, ast.ConditionNode):
+            sides = parts_of([part.field, part.value, part.value2])
+            if any(side in (ast.NameRef(binding), ast.BareWord(binding)) for side in sides):
+                return True
+    return _compares_subject(node)
 
 
 def _compares_subject(body: Node) -> bool:
@@ -73,6 +105,10 @@ def _compares_subject(body: Node) -> bool:
 def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     who, left = label(node.field), _left(scope, node.field, item)
     other = node.value2 if node.op == "within" else node.value
+    if node.op in _EQUALITIES and other == _EMPTY and not scope.is_supplied("empty"):
+        scope.tests_empty = True
+        scope.unify(who, left, scope.new_type(traits=Trait.SIZED))
+        return
     # Text against a constant would be a check that cannot fail, so there a word is a name.
     constant = isinstance(node.field, ast.NameRef) and scope.is_fixed(node.field.name)
     right = value(scope, other, item, named=constant)
@@ -81,6 +117,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         if left.root.shape == "text":
             raise scope.error(f"'includes' looks in lists, but {who} is text.")
         who, left = f"An item of {who}", scope.unify(who, left, scope.new_type("list")).items
+        traits |= Trait.SEARCHED
     elif node.op in _ORDERINGS or node.op == "within":
         traits |= Trait.ORDERED
     if node.op == "within":
@@ -91,22 +128,37 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
 def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
     if isinstance(node, ast.NameRef):
         return field_or_name(scope, node.name, item)
+    if item is not None and not isinstance(node, ast.EachPronoun):
+        item.use.beyond_fields = True
     return value(scope, node, item)
 
 
 def field_or_name(scope: NameScope, name: str, item: CurrentItem | None) -> ValueType:
-    """Reads a name that the engine looks for in the current item first."""
+    """Reads a name that the engine looks for in the current item first.
+
+    Whatever the contract or the caller supplies keeps its meaning, whichever keys the item has.
+    """
     if item is None:
         return scope.read(name)
     record = item.type.root
-    if name not in record.fields and (
-        item.names == "globals"
-        or name in scope.locals
-        or (item.names == "either" and scope.is_supplied(name))
-    ):
+    if item.plain or scope.is_supplied(name):
         record.hidden.add(name)
+        item.use.beyond_fields |= name != item.binding
+        _note_name(scope, name, item)
         return scope.read(name)
+    item.use.item = True
+    record.bare.add(name)
     return scope.field(f"The item that has the field '{name}'", record, name)
+
+
+def _note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: bool = False) -> None:
+    """Notes a name that is read as the contract's, where an item may have such a key too."""
+    if item is None:
+        return
+    item.use.item |= name == item.binding
+    if not scope.is_supplied(name) and item.type.root.shape in ("any", "record"):
+        scope.step.maybe_fields.setdefault(name, set()).add(item.source)
+        item.use.names += [name] * sought
 
 
 def value(
@@ -125,17 +177,21 @@ def _value(scope: NameScope, node: Node, item: CurrentItem | None, named: bool) 
         case ast.QuotedString():
             return _quoted(scope, node.content)
         case ast.BareWord():
+            _note_name(scope, node.word, item, named)
             return scope.read(node.word, named=named)
         case ast.NameRef():
             return scope.read(node.name)
         case ast.FieldAccessNode():
+            _note_name(scope, node.record_name, item)
             record = scope.read(node.record_name, part=node.field)
             return scope.field(f"'{node.record_name}'", record, node.field)
         case ast.ExtremaNode():
+            _note_name(scope, node.target.name, item)
             return _extreme(scope, node)
         case ast.ArithmeticNode():
             return _arithmetic(scope, node, item)
         case ast.EachPronoun() if item is not None:
+            item.use.item = True
             return item.type
     raise scope.error(f"{label(node)} cannot be used as a value here.")
 
@@ -174,28 +230,13 @@ def _arithmetic(scope: NameScope, node: Node, item: CurrentItem | None) -> Value
     literal = any(isinstance(side, ast.NumberLiteral) for side in (node.left, node.right))
     if node.op == "multiplied_by" and not literal:
         scope.grow()
-    if (product := _product(node)) not in scope.step.products:
-        scope.step.products += (product,)
     return scope.new_type("number")
-
-
-def _product(node: Node, *, below: bool = False) -> ProductSize:
-    if isinstance(node, ast.NumberLiteral):
-        digits = math.log10(abs(node.value) or 1)
-        return ProductSize(0, 0, max(0.0, -digits if below else digits))
-    if not isinstance(node, ast.ArithmeticNode):
-        return ProductSize(int(not below), int(below), 0.0)
-    left = _product(node.left, below=below)
-    right = _product(node.right, below=below != (node.op == "divided_by"))
-    return ProductSize(
-        left.factors + right.factors, left.divisors + right.divisors, left.digits + right.digits
-    )
 
 
 def operand(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
     """A value in a place where a word is never text, and may be a field of the current item."""
     if not isinstance(node, ast.BareWord):
         return value(scope, node, item)
-    if item is not None and item.names == "fields":
-        item = item._replace(names="either" if item.type.root.shape == "record" else "globals")
+    if item is not None and item.lazy and item.type.root.shape != "record":
+        item = replace(item, plain=True)
     return field_or_name(scope, node.word, item)

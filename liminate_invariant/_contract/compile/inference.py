@@ -26,7 +26,11 @@ class Trait(Flag):
     BOOLEAN = auto()
     """It meets true or false, so a boolean may stand for it."""
     NON_EMPTY = auto()
-    """Empty text would pass by accident: it is searched for, or meets the word `empty`."""
+    """Empty text would pass by accident: it is searched for, or meets a word such as `blank`."""
+    SIZED = auto()
+    """It is tested with `is empty`, so it is text or a list."""
+    SEARCHED = auto()
+    """`includes` looks for it in a list."""
 
 
 class TypeClash(Exception):
@@ -36,7 +40,7 @@ class TypeClash(Exception):
 class ValueType:
     """A `Kind` that is still being inferred. Values that must be of one kind share a root."""
 
-    __slots__ = ("fields", "hidden", "item", "line", "parent", "shape", "texts", "traits")
+    __slots__ = ("bare", "fields", "hidden", "item", "line", "parent", "shape", "texts", "traits")
 
     def __init__(
         self, shape: Shape = "any", line: int | None = None, traits: Trait = Trait.NONE
@@ -51,6 +55,8 @@ class ValueType:
         """The texts that it meets in the contract, and whether each is quoted."""
         self.hidden: set[str] = set()
         """Names that the engine would take from this record's fields, but must not."""
+        self.bare: set[str] = set()
+        """Fields of this record that a walk reads by their names alone."""
 
     @classmethod
     def of(cls, kind: Kind) -> "ValueType":
@@ -82,6 +88,10 @@ class ValueType:
         return bool(self.root.traits & trait)
 
     @property
+    def searched(self) -> bool:
+        return self.has(Trait.SEARCHED)
+
+    @property
     def is_flag(self) -> bool:
         """Whether it meets true or false, and no other text."""
         return self.has(Trait.BOOLEAN) and all(
@@ -90,6 +100,8 @@ class ValueType:
 
     def describe(self) -> str:
         root = self.root
+        if root.shape == "any" and root.has(Trait.SIZED):
+            return "text or a list"
         if root.shape == "any":
             return "a number or a date" if root.has(Trait.ORDERED) else "a number or text"
         return "text" if root.shape == "text" else f"a {root.shape}"
@@ -100,12 +112,21 @@ class ValueType:
             return Kind.list_of(root.items.kind())
         if root.shape == "record":
             return Kind.record({name: field.kind() for name, field in root.fields.items()})
+        if root.shape == "any" and root.has(Trait.SIZED):
+            return Kind("text")
         # Dates are accepted too, but an agent is best asked for the likelier of the two.
         return Kind("number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape)
 
     def parts(self) -> Iterable["ValueType"]:
         root = self.root
         return [root.items] if root.shape == "list" else [f.root for f in root.fields.values()]
+
+    def leaves(self) -> Iterable["ValueType"]:
+        """The types of the plain values in it."""
+        root = self.root
+        if root.shape not in ("list", "record"):
+            return [root]
+        return [leaf for part in root.parts() for leaf in part.leaves()]
 
 
 def unify(first: ValueType, second: ValueType) -> ValueType:
@@ -122,6 +143,7 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
     other.parent = one
     one.traits |= other.traits
     one.hidden, other.hidden = _joined(one.hidden, other.hidden), set()
+    one.bare |= other.bare
     one.texts, other.texts = _joined(one.texts, other.texts), set()
     one.line = one.line or other.line
     if one.item and other.item:
@@ -139,6 +161,8 @@ def _joined(first: set[_T], second: set[_T]) -> set[_T]:
 
 
 def _admits(one: ValueType, other: ValueType) -> bool:
+    if one.traits & Trait.SIZED and one.shape == "any":
+        return other.shape in ("any", "text", "list") and not other.traits & Trait.ORDERED
     if other.shape == "any":
         return True
     if one.shape == "any":

@@ -1,9 +1,12 @@
 """Has the engine parse each statement, once."""
 
+import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, is_dataclass, replace
 from datetime import date
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import liminate
@@ -11,6 +14,8 @@ from liminate import parser as ast
 from liminate.vocabulary import TokenType
 
 from ..._models.errors import ContractError
+from ..._support.numbers import exact
+from ..operands import Exact
 from ..packs import Pack, pack_words_active
 from .hints import hint_for_line
 from .source import SourceBlock, SourceLine, split
@@ -54,6 +59,20 @@ def engine_message(message: object) -> str:
     return _SPEC_REFERENCE.sub("", text) if "§" in text else text
 
 
+def parts_of(tree: Any) -> Iterator[Node]:
+    """Every node of a tree, or of a list of trees."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, list | tuple):
+            waiting += reversed(node)
+        elif isinstance(node, dict):
+            waiting += reversed(node.values())
+        elif is_dataclass(node):
+            yield node
+            waiting += reversed(vars(node).values())
+
+
 def _is_topic(block: SourceBlock) -> bool:
     return block.head.clean.lower().startswith("about ")
 
@@ -93,14 +112,37 @@ class _Parser:
     def _parse(self, tokens: list[Any], line: SourceLine) -> Node:
         return self._attempt(line, liminate.parse, _tree(liminate.reorder(tokens), line))
 
-    def _attempt(self, line: SourceLine, parse: Any, *tokens: Any) -> Node:
+    def _attempt(self, line: SourceLine, parse: Any, tokens: list[Any], *body: Any) -> Node:
+        tokens, long = _take_long_numbers(tokens)
         try:
-            parsed = parse(*tokens, self._compositions, self._predicates)
+            parsed = parse(tokens, *body, self._compositions, self._predicates)
         except RecursionError:
             raise ContractError("This rule is nested too deeply.", line.number) from None
         except Exception as error:  # The engine lets raw errors out, for instance on 2026-02-30.
             raise _refusal(error, line) from None
-        return _tree(parsed, line)
+        tree = _tree(parsed, line)
+        for node in parts_of(tree) if long else ():
+            if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
+                node.value = long.get(node.value, node.value)
+        return tree
+
+
+def _take_long_numbers(tokens: list[Any]) -> tuple[list[Any], dict[float, Exact]]:
+    """The engine would round them, so each gives its place to a float that the line lacks."""
+    decimals = {t.value for t in tokens if t.type is TokenType.NUMBER and "." in t.value}
+    taken, long, stand_ins = set(map(float, decimals)), {}, {}
+    for text in sorted(text for text in decimals if exact(float(text)) != Fraction(text)):
+        near = float(text)
+        while near in taken:
+            near = math.nextafter(near, math.inf)
+        taken.add(near)
+        long[near], stand_ins[text] = Exact.of(Fraction(text)), f"{Decimal(near):.300f}"
+    return [
+        replace(t, value=stand_ins[t.value])
+        if t.type is TokenType.NUMBER and t.value in stand_ins
+        else t
+        for t in tokens
+    ], long
 
 
 def _tree(outcome: Any, line: SourceLine) -> Node:

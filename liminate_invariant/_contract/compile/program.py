@@ -5,6 +5,7 @@ supplies, or else a word: unquoted text, such as `green` in `require build is gr
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import chain
 
 from liminate import parser as ast
 
@@ -14,8 +15,10 @@ from ..._models.values import normalize_key
 from ..evaluate.dry_run import dry_run
 from ..evaluate.engine_values import SymbolTable, has_open_kind
 from ..evaluate.execution import any_bulky
+from ..evaluate.spelling import Spellings
 from .conditions import text_type
 from .inference import Trait, TypeClash, ValueType
+from .lowering import Lowering
 from .parsing import Statement
 from .scope import EMPTY_SET, NameScope, Step, Symbol
 from .statements import analyse_statement
@@ -31,14 +34,10 @@ class Program:
     def __init__(
         self, statements: list[Statement], declared: Mapping[str, Kind], known: frozenset[str]
     ) -> None:
-        scope = NameScope(known | set(map(normalize_key, declared)))
-        for statement in statements:
-            try:
-                analyse_statement(scope, statement)
-            except RecursionError:  # A long sum is put in words before its depth is known.
-                message = "This rule, or the kind of a value in it, is nested too deeply."
-                raise scope.error(message) from None
-            scope.step.compact()
+        known |= set(map(normalize_key, declared))
+        scope = _analyse(statements, known)
+        if scope.tests_empty and "empty" in scope.symbols and scope.symbols["empty"].named:
+            scope = _analyse(statements, known | {"empty"})  # The contract uses it as a name.
         _declare(scope, declared)
         _settle_sums(scope)
         self.words = _find_words(scope)
@@ -58,9 +57,21 @@ class Program:
         self.field_names: list[set[str]] = []
         """Per step, the names of the record fields that it rests on."""
         self._links = 0
+        self.maybe_fields: dict[int, list[str]] = {}
+        """Per step that rests on any, the names that may also be fields of an item."""
+        lower = Lowering(scope.beyond_fields)
         for step in self.steps:
             self._trace(step, scope)
-        self.table: SymbolTable = dry_run(scope, self.inputs, self.words, self.constant)
+            step.lowered = lower(step.statement.node)
+        self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
+        self.lowered = lower.rules
+        self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
+        types = {name: list(symbol.type.leaves()) for name, symbol in self.inputs.items()}
+        every = {*chain(*types.values()), *(word.type.root for word in self.words.values())}
+        self.spellings = {typ: Spellings(texts) for typ in every if (texts := _texts_met(typ))}
+        self.searched = {n for n, found in types.items() if any(typ.searched for typ in found)}
+        self.textual = self.searched | {n for n in types if self.spellings.keys() & types[n]}
+        """The inputs in which the spelling of a text matters."""
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(
             step.gathered or step.growth for step in self.steps
         )
@@ -76,6 +87,9 @@ class Program:
             free.update(self.free_names[need])
             fields |= self.field_names[need]
         self.free_names.append(free)
+        earlier = (self.maybe_fields.get(need, ()) for need in sorted(step.needs))
+        if doubtful := dict.fromkeys(chain(step.maybe_fields, *earlier)):
+            self.maybe_fields[step.index] = list(doubtful)
         self.field_names.append(fields or EMPTY_SET)
         if step.writes and not step.checks and step.needs <= self.constant:
             steady = not step.writes & scope.changed and not step.reads.keys() & scope.changed
@@ -114,6 +128,22 @@ class Program:
             elif step.checks and self.free_names[step.index].keys() <= self.words.keys():
                 notes.append((line, "This claim reads no input, so its verdict never changes."))
         return notes
+
+
+def _analyse(statements: list[Statement], known: frozenset[str]) -> NameScope:
+    scope = NameScope(known)
+    for statement in statements:
+        try:
+            analyse_statement(scope, statement)
+        except RecursionError:  # A long sum is put in words before its depth is known.
+            message = "This rule, or the kind of a value in it, is nested too deeply."
+            raise scope.error(message) from None
+        scope.step.compact()
+    return scope
+
+
+def _texts_met(typ: ValueType) -> list[str]:
+    return [text for text, _ in typ.texts] + ["", "empty"] * typ.has(Trait.SIZED)
 
 
 def _declare(scope: NameScope, declared: Mapping[str, Kind]) -> None:
@@ -170,8 +200,15 @@ def _check_names(scope: NameScope, words: Mapping[str, Symbol]) -> None:
 
 
 def _check_type(scope: NameScope, name: str, typ: ValueType, outer: tuple[str, ...]) -> None:
+    if typ.shape == "any" and typ.has(Trait.SIZED) and typ.has(Trait.COMPARED):
+        typ.shape = "text"
     if typ.shape not in ("list", "record"):
         return
+    for field in sorted(typ.hidden & typ.bare):
+        raise scope.error(
+            f"'{field}' is read both as a field of the items of '{name}' and as a name.",
+            f"For the field, write: require each item in {name} {field} of item is ...",
+        )
     if outer[-1:] == (typ.shape,) or (typ.shape == "record" and "record" in outer):
         raise scope.error(f"'{name}' is used as a {typ.shape} inside a {typ.shape}.")
     if typ.shape == "record" and typ.has(Trait.COMPARED):

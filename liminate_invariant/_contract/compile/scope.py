@@ -28,15 +28,6 @@ class Access(NamedTuple):
     walking: tuple[str, ...]
 
 
-class ProductSize(NamedTuple):
-    """A run of `multiplied by` and `divided by`, by what can make it large."""
-
-    factors: int
-    divisors: int
-    digits: float
-    """The power of ten that its literals can add. They are not among the other two."""
-
-
 EMPTY_SET: Any = frozenset()
 
 
@@ -70,6 +61,13 @@ class Step:
     writes: set[str] = field(default_factory=set)
     needs: set[int] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)
+    defines: set[str] = field(default_factory=set)
+    walked: tuple[str, ...] = ()
+    """The lists that a plain `each` walks."""
+    maybe_fields: dict[str, set[str | None]] = field(default_factory=dict)
+    """Names that may also be fields of the items of these lists, or of these records."""
+    lowered: Node = None
+    """The tree that the engine runs."""
     checks: list[Node] = field(default_factory=list)
     """The parts that can fail. A step with any is a claim."""
     walks: bool = False
@@ -77,13 +75,13 @@ class Step:
     resized: set[str] = field(default_factory=set)
     gathered: int = 0
     """The length of the ranges that it makes."""
-    products: tuple[ProductSize, ...] = ()
     growth: int = 0
     parts: int = 0
 
     def compact(self) -> None:
         """Share one empty set, once it is complete: the garbage collector visits every one."""
         self.writes, self.needs = self.writes or EMPTY_SET, self.needs or EMPTY_SET
+        self.defines = self.defines or EMPTY_SET
         self.fields, self.resized = self.fields or EMPTY_SET, self.resized or EMPTY_SET
 
 
@@ -102,6 +100,9 @@ class NameScope:
         self.changed: set[str] = set()
         self.item_fields: dict[str, Symbol] = {}
         """Fields read in an `each`, which the engine's analysis looks for among the names."""
+        self.beyond_fields: set[int] = set()
+        """The ids of walks whose conditions have something other than a field on the left."""
+        self.tests_empty = False
         self.locals: dict[str, ValueType] = {}
         self.walking: list[str] = []
         self._sources: dict[str, str | None] = {}
@@ -203,6 +204,7 @@ class NameScope:
             origin=origin,
         )
         self.step.writes.add(name)
+        self.step.defines.add(name)
 
     def check_unused(self, name: str) -> None:
         earlier = self.symbols.get(name)

@@ -7,7 +7,7 @@ from liminate import vocabulary as words
 from liminate.analyzer import GATHER_RANGE_CAP
 
 from ..._models.kinds import Shape
-from .conditions import CurrentItem, condition, label, operand, value
+from .conditions import CurrentItem, compares_item, condition, label, operand, value
 from .inference import Trait, ValueType
 from .parsing import Node, Statement
 from .scope import CHARACTERS_PER_PART, NameScope, Symbol
@@ -65,14 +65,21 @@ def operations(node: Node) -> list[Node]:
     return [part for operation in node.operations for part in operations(operation)]
 
 
+def rules_under(when: Node) -> list[Node]:
+    """The body of a `when` block without its `show` lines, whose output no one sees."""
+    return [part for part in operations(when.action) if isinstance(part, RULES)]
+
+
 def _when(scope: NameScope, statement: Statement) -> None:
     node = statement.node
     for guard in filter(None, (node.condition, node.unless)):
         condition(scope, guard, None)
     for scope.line, part in zip(statement.body_lines, node.action.operations, strict=True):
-        if not all(isinstance(operation, RULES) for operation in operations(part)):
-            raise scope.error("The body of a 'when' may only require and forbid.")
-        _analyse(scope, part, None)
+        for operation in operations(part):
+            if isinstance(operation, RULES):
+                _analyse(scope, operation, None)
+            elif not isinstance(operation, ast.ShowNode):
+                raise scope.error("The body of a 'when' may only require, forbid and show.")
 
 
 def _analyse(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType | None:
@@ -107,18 +114,40 @@ def _condition_on_names(scope: NameScope, node: Node, item: CurrentItem | None) 
 
 
 def _rule_for_each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
-    name = node.collection.name
-    items = scope.read_list(name)
-    with scope.inside(binding={node.binding_name: items}, walking=name):
-        condition(scope, node.condition, CurrentItem(items, "fields"))
+    _walk(scope, node, node.collection.name, node.binding_name)
     scope.step.checks.append(node)
 
 
-def _each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
-    name = node.collection.name
+def _walk(scope: NameScope, node: Node, name: str, binding: str | None = None) -> None:
+    """A condition that is put to each item of a list."""
     items = scope.read_list(name)
+    plain = items.root.shape not in ("any", "record") or compares_item(
+        node.condition, binding or ""
+    )
+    item = CurrentItem(items, plain, scope.source_of(name), binding, lazy=True)
+    with scope.inside(binding={binding: items} if binding else None, walking=name):
+        condition(scope, node.condition, item)
+    _check_reads_item(scope, item, name)
+    if item.use.beyond_fields:
+        scope.beyond_fields.add(id(node))
+
+
+def _check_reads_item(scope: NameScope, item: CurrentItem, name: str) -> None:
+    for word in () if item.use.item else item.use.names:
+        raise scope.error(
+            f"This rule reads nothing of the items of '{name}': '{word}' is not taken as a field.",
+            f"Write: require each item in {name} ..., with '{word} of item' for the field.",
+        )
+
+
+def _each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
+    name, checks = node.collection.name, len(scope.step.checks)
+    item = CurrentItem(scope.read_list(name), False, scope.source_of(name))
+    scope.step.walked += (item.source or name,)
     with scope.inside(walking=name, branch=True):
-        _analyse(scope, node.action, CurrentItem(items, "either"))
+        _analyse(scope, node.action, item)
+    if len(scope.step.checks) > checks:
+        _check_reads_item(scope, item, name)
 
 
 def _choose(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
@@ -196,9 +225,7 @@ def _count(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType:
 
 def _select(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType | None:
     name = node.target.name
-    items = scope.read_list(name)
-    with scope.inside(walking=name):
-        condition(scope, node.condition, CurrentItem(items, "fields"))
+    _walk(scope, node, name)
     if isinstance(node, ast.KeepNode):
         return scope.read(name)
     scope.change(name)
@@ -229,8 +256,9 @@ def _transform(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
         raise scope.error("'transform' inside 'each' can make numbers grow without bound.")
     who, items = f"An item of '{name}'", scope.read_list(name)
     target = items if node.field is None else scope.field(who, items, node.field)
+    item = CurrentItem(items, False, scope.source_of(name), lazy=True)
     with scope.inside(walking=name):
-        scope.unify(who, target, operand(scope, node.expression, CurrentItem(items, "fields")))
+        scope.unify(who, target, operand(scope, node.expression, item))
     scope.change(name)
 
 

@@ -8,10 +8,11 @@ from liminate import parser as ast
 from liminate.analyzer import analyze
 
 from ..._models.errors import ContractError
-from ..compile.inference import ValueType
+from ..compile.inference import Trait, ValueType
+from ..compile.lowering import Lowering
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import NameScope, Step, Symbol
-from ..compile.statements import operations
+from ..compile.statements import operations, rules_under
 from .engine_values import SymbolTable, entry, word_entry
 from .execution import TOO_MUCH, WorkBudget, run_step
 
@@ -24,11 +25,16 @@ _HINTS = {
 
 
 def dry_run(
-    scope: NameScope, inputs: Mapping[str, Symbol], words: Iterable[str], constant: set[int]
+    scope: NameScope,
+    lower: Lowering,
+    inputs: Mapping[str, Symbol],
+    words: Iterable[str],
+    constant: set[int],
 ) -> SymbolTable:
     """The table that every evaluation starts from: definitions, words and constants."""
-    base = {name: _definition(node) for name, node in scope.definitions.items()}
-    base |= {word: word_entry(word) for word in words}
+    base = {name: _definition(lower(node)) for name, node in scope.definitions.items()}
+    base |= lower.symbols
+    base |= {word: word_entry(word) for word in [*words, *["empty"] * scope.tests_empty]}
     for name, field in scope.item_fields.items():
         if name in scope.symbols or name in base:
             message = f"'{name}' could be a field of each item, or the name used elsewhere."
@@ -60,7 +66,7 @@ def _sample(typ: ValueType) -> Any:
         return [_sample(root.items)]
     if root.shape == "record":
         return {name: _sample(field) for name, field in root.fields.items()}
-    return _SAMPLES[root.shape]
+    return "text" if root.shape == "any" and root.has(Trait.SIZED) else _SAMPLES[root.shape]
 
 
 def _definition(node: Node) -> SymbolEntry:
@@ -71,10 +77,10 @@ def _definition(node: Node) -> SymbolEntry:
 
 def _try(step: Step, table: SymbolTable) -> bool:
     """Whether what the step defines is set. Failing on these values, say by zero, is no fault."""
-    node = step.statement.node
+    node = step.lowered
     parts = operations(node)
     if isinstance(node, ast.WhenNode):
-        parts = [ast.RequireNode(node.condition, node.unless), *operations(node.action)]
+        parts = [ast.RequireNode(node.condition, node.unless), *rules_under(node)]
     if len(parts) == 1 or not step.writes:
         for part in parts:
             _analyse(part, step, table)

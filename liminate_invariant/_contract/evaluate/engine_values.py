@@ -1,39 +1,26 @@
 """Hands values to the engine as data, in the types that it compares rightly."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from datetime import date
 from typing import Any
 
 from liminate import SymbolEntry
 
 from ..._models.values import copy_json
-from ..compile.inference import Trait, ValueType
+from ..._support.numbers import exact, is_long
+from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
+from ..operands import CaselessText, Empty, Exact, Item
 from .inputs import UnusableValue, as_number, show
 
 SymbolTable = dict[str, Any]
 
-_TYPES = {int: "number", float: "number", str: "string", date: "date", dict: "record"}
+_TYPES = {int: "number", Exact: "number", date: "date", dict: "record", Item: "record"}
 _EMPTY_LISTS = {"text": "strings", "date": "dates", "record": "records"}
-
-
-class CaselessText(str):
-    """An unquoted word that is text. The engine lower-cases it, so it matches in any case."""
-
-    __slots__ = ()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, str) and self.casefold() == other.casefold()
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(self.casefold())
 
 
 def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) -> Any:
     """`value` must have been read. The entry shares nothing with it: the engine changes lists."""
-    if type(value) is int or type(value) is float:
+    if type(value) is int:
         return SymbolEntry(name, value, "number", None, descriptor)
     if type(value) is str and typ.root.shape == "text":
         return SymbolEntry(name, value, "string", None, descriptor)
@@ -51,7 +38,7 @@ def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) 
 
 
 def word_entry(word: str) -> Any:
-    return SymbolEntry(word, CaselessText(word), "string")
+    return SymbolEntry(word, (Empty if word == "empty" else CaselessText)(word), "string")
 
 
 def _type(value: Any) -> str:
@@ -59,7 +46,11 @@ def _type(value: Any) -> str:
 
 
 def _convert(typ: ValueType, value: Any) -> Any:
+    if type(value) is float:
+        return Exact(value)
     if isinstance(value, str):
+        if is_long(value):
+            return Exact.of(exact(value))
         dated = typ.shape == "date" or (typ.shape == "any" and typ.has(Trait.ORDERED))
         return date.fromisoformat(value) if dated else value
     if isinstance(value, bool):
@@ -67,13 +58,16 @@ def _convert(typ: ValueType, value: Any) -> Any:
     if typ.shape == "list":
         items = typ.items
         return [_convert(items, item) for item in value]
-    if typ.shape == "record":
-        return {
-            key: _convert(typ.fields[key].root, part) if key in typ.fields else copy_json(part)
-            for key, part in value.items()
-            if key in typ.fields or key not in typ.hidden
-        }
-    return copy_json(value)
+    if not isinstance(value, dict):
+        return copy_json(value)
+    record = {
+        key: _convert(typ.fields[key].root, part) if key in typ.fields else copy_json(part)
+        for key, part in value.items()
+    }
+    if not typ.hidden.isdisjoint(record):
+        record = Item(record)
+        record.hidden = typ.hidden
+    return record
 
 
 def has_open_kind(typ: ValueType) -> bool:
@@ -84,45 +78,85 @@ def has_open_kind(typ: ValueType) -> bool:
     return any(has_open_kind(part) for part in root.parts())
 
 
-def align_kinds(types: Mapping[str, ValueType], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values, with those compared to each other in one kind. Raises `UnusableValue`."""
-    leaders: dict[ValueType, tuple[str, Any]] = {}
-    for name, typ in types.items():
-        for root, leaf in _open_leaves(typ.root, values[name]):
-            if not isinstance(leaf, str):
-                leaders.setdefault(root, (name, leaf))
-    return {name: _align(name, typ.root, values[name], leaders) for name, typ in types.items()}
-
-
-def _open_leaves(typ: ValueType, value: Any) -> Iterator[tuple[ValueType, Any]]:
+def leaves(typ: ValueType, value: Any) -> Iterator[tuple[ValueType, Any]]:
+    """The plain values that the contract reads in a value that has been read, with their types."""
     if typ.shape == "list":
+        items = typ.items
         for item in value:
-            yield from _open_leaves(typ.items, item)
+            yield from leaves(items, item)
     elif typ.shape == "record":
         for name, field in typ.fields.items():
-            yield from _open_leaves(field.root, value[name])
-    elif has_open_kind(typ):
+            yield from leaves(field.root, value[name])
+    else:
         yield typ, value
 
 
-def _align(name: str, typ: ValueType, value: Any, leaders: dict[ValueType, tuple[str, Any]]) -> Any:
+def map_leaves(typ: ValueType, value: Any, change: Callable[[ValueType, Any], Any]) -> Any:
+    """A copy of the value with each of its `leaves` changed."""
     if typ.shape == "list":
-        return [_align(name, typ.items, item, leaders) for item in value]
+        items = typ.items
+        return [map_leaves(items, item, change) for item in value]
     if typ.shape == "record":
         fields = typ.fields.items()
-        return value | {key: _align(name, part.root, value[key], leaders) for key, part in fields}
-    if typ not in leaders:
-        return value
-    other, leader = leaders[typ]
+        return value | {key: map_leaves(part.root, value[key], change) for key, part in fields}
+    return change(typ, value)
+
+
+def align_kinds(
+    types: Mapping[str, ValueType], values: Mapping[str, Any], trusted: Container[str]
+) -> dict[str, Any]:
+    """The values, with those compared to each other in one kind. Raises `UnusableValue`.
+
+    A trusted value sets the kind if there is one. Among equals, text gives way to other kinds.
+    """
+    leaders: dict[ValueType, tuple[int, str, Any]] = {}
+    for name, typ in types.items():
+        for root, leaf in leaves(typ.root, values[name]):
+            rank = 2 * (name in trusted) + (not _is_text(leaf))
+            if rank > leaders.get(root, (0,))[0] and has_open_kind(root):
+                leaders[root] = rank, name, leaf
+
+    def aligned(name: str) -> Any:
+        def align(typ: ValueType, leaf: Any) -> Any:
+            if typ not in leaders:
+                return leaf
+            _, other, leader = leaders[typ]
+            if not typ.has(Trait.ORDERED):
+                return in_kind_of(name, leaf, other, leader)
+            if _is_text(leaf) != _is_text(leader):  # A date and a number.
+                raise _mismatch(name, leaf, other, leader)
+            return leaf
+
+        return map_leaves(types[name].root, values[name], align)
+
+    return {name: aligned(name) for name in types}
+
+
+def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
+    """The value in the kind of the leader, which is `other`'s. Raises `UnusableValue`."""
     if isinstance(leader, bool):
-        aligned = value if str(value).lower() in ("true", "false") else None
+        aligned = value if str(value).lower() in BOOLEAN_WORDS else None
     elif isinstance(leader, list | dict):
         aligned = value if type(value) is type(leader) else None
-    else:
+    elif not _is_text(leader):
         aligned = as_number(value)
+    elif isinstance(value, bool):
+        aligned = value if leader.lower() in BOOLEAN_WORDS else None
+    elif type(value) is int:
+        aligned = str(value) if as_number(leader) is not None else None
+    else:  # A decimal has lost its spelling: 3.1 may have been 3.10.
+        aligned = value if _is_text(value) else None
     if aligned is None:
-        raise UnusableValue(
-            f"{name} has {show(value)} and {other} has {show(leader)}, which cannot be compared. "
-            "They must be of one kind."
-        )
+        raise _mismatch(name, value, other, leader)
     return aligned
+
+
+def _mismatch(name: str, value: Any, other: str, leader: Any) -> UnusableValue:
+    return UnusableValue(
+        f"{name} has {show(value)} and {other} has {show(leader)}, which cannot be compared. "
+        "They must be of one kind."
+    )
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and not is_long(value)

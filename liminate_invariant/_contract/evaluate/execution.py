@@ -4,7 +4,7 @@ The engine cannot be interrupted, so a step's cost is worked out ahead and taken
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from liminate import ResultStatus, execute, interpreter
@@ -13,11 +13,9 @@ from liminate import parser as ast
 from ..._models.values import MAX_ITEMS
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import CHARACTERS_PER_PART, Step
+from ..compile.statements import rules_under
 from .engine_values import SymbolTable
-from .inputs import MAX_NUMBER, Invalid
-
-# A float ends at 1e308, which leaves room for the sum of such products.
-_MAX_DIGITS = 300
+from .inputs import MAX_NUMBER, Invalid, UnusableValue
 
 ENGINE_ERROR = "ENGINE_ERROR"
 _PLAIN = {ast.RequireNode: interpreter._exec_require, ast.ForbidNode: interpreter._exec_forbid}
@@ -41,18 +39,24 @@ class StepFailure(NamedTuple):
     status: str
     message: str
     metadata: dict[str, Any]
+    at: Mapping[str, tuple[int, Any]] = {}
+    """Per list that a plain `each` stopped in, the index and the item."""
 
 
 def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
-    node = step.statement.node
+    node = step.lowered
     if type(node) in _PLAIN and not step.walks and _holds(node, table):
-        return _overflow(step, table) if step.products else None
+        return None
     try:
         result = _when(node, table) if type(node) is ast.WhenNode else execute(node, table)
-    except Exception as error:  # The engine lets raw errors out, such as OverflowError on dates.
+    except UnusableValue:
+        raise
+    except OverflowError as error:
+        return _error(f"{engine_message(error).rstrip('.')}.")
+    except Exception as error:  # The engine lets raw errors out, such as TypeError on mixed lists.
         return _error(f"{type(error).__name__}: {engine_message(error)}")
     if result is None or result.status is _SUCCESS:
-        return _out_of_range(step, table) or _overflow(step, table)
+        return _out_of_range(step, table)
     if result.status in _FAILED:
         metadata = dict(result.metadata or {})
         if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
@@ -90,32 +94,10 @@ def _when(node: Node, table: SymbolTable) -> Any:
             return result
         if (result.status is _SUCCESS) != fires_if_met:
             return None
-    for rule in node.action.operations:
+    for rule in rules_under(node):
         if (result := execute(rule, table)).status is not _SUCCESS:
             return result
     return None
-
-
-def _overflow(step: Step, table: SymbolTable) -> StepFailure | None:
-    """Infinity less infinity is NaN, which the engine finds neither above nor below anything."""
-    if not step.products:
-        return None
-    values = [table[name].value for name in step.reads if name in table]
-    powers = [0.0, *(math.log10(abs(number)) for number in _numbers(values, step.fields) if number)]
-    large, small = max(powers), -min(powers)
-    if any(p.factors * large + p.divisors * small + p.digits > _MAX_DIGITS for p in step.products):
-        return _error("its arithmetic could give a number too large to use.")
-    return None
-
-
-def _numbers(value: Any, fields: set[str]) -> Iterator[float]:
-    if isinstance(value, dict):
-        value = [value[field] for field in fields & value.keys()]
-    if isinstance(value, list):
-        for item in value:
-            yield from _numbers(item, fields)
-    elif isinstance(value, int | float):
-        yield value
 
 
 def _out_of_range(step: Step, table: SymbolTable) -> StepFailure | None:

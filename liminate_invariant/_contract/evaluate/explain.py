@@ -9,9 +9,10 @@ from liminate import render
 from ..compile.parsing import Node
 from ..compile.program import Program
 from ..compile.scope import Step
+from ..compile.statements import operations
 from .engine_values import SymbolTable
 from .execution import ENGINE_ERROR, StepFailure
-from .inputs import show
+from .inputs import describe_wanted, show
 
 _MAX_FACTS = 6
 _MAX_DEMAND = 500
@@ -41,15 +42,44 @@ _FOR_DATES = {
 def explain(
     program: Program, step: Step, fault: StepFailure, values: Mapping[str, Any], table: SymbolTable
 ) -> str:
+    rule = _failed_rule(program, step, fault)
     facts = _facts(program, step, values, table)
-    rule = _failed_rule(step, fault)
+    if fault.at:
+        facts = [fact for fact in facts if fact[0] not in fault.at]
+        facts[:0] = [(_item(name, at), show(item)) for name, (at, item) in fault.at.items()]
     if rule is None:
         given = f"{_listed(facts)}. " if facts else ""
         lead = "The rule could not be checked: " if fault.status == ENGINE_ERROR else ""
-        return f"{given}{lead}{fault.message}"
-    phrasing = _Phrasing(program, table)
-    if isinstance(rule, ast.RequireEachNode):
-        return _for_item(rule, fault, phrasing, table)
+        text = f"{given}{lead}{fault.message}"
+    elif isinstance(rule, ast.RequireEachNode):
+        text = _for_item(rule, fault, _Phrasing(program, table), table)
+    else:
+        text = _for_rule(rule, facts, _Phrasing(program, table))
+    return text + ("" if fault.status == ENGINE_ERROR else _reason(step, rule))
+
+
+def missing(program: Program, index: int, name: str) -> str:
+    """The sentence for an input that has no value."""
+    wanted = describe_wanted(program.inputs[name].type)
+    text = f"No value was given for {name}, which must be {wanted}."
+    if name in program.maybe_fields.get(index, ()):
+        text += " It is a value of its own, and not a field of an item."
+    return text
+
+
+def _reason(step: Step, rule: Node) -> str:
+    candidates = [rule or (step.checks[0] if len(step.checks) == 1 else None)]
+    # At the end of a line, the reason is on its last part but speaks for them all.
+    candidates += [step.statement.node, operations(step.statement.node)[-1]]
+    reason = next(filter(None, (getattr(node, "rationale", None) for node in candidates)), None)
+    return f" Reason: {reason[:_MAX_DEMAND].rstrip('.')}." if reason else ""
+
+
+def _item(name: str, index: int) -> str:
+    return f"item {index + 1} of {name}"
+
+
+def _for_rule(rule: Node, facts: list[tuple[str, str]], phrasing: "_Phrasing") -> str:
     demand = phrasing.demand(rule.condition, isinstance(rule, ast.RequireNode), "each item")
     if rule.exception is not None:
         demand += f", or else {phrasing.demand(rule.exception, True, 'each item')}"
@@ -59,13 +89,13 @@ def explain(
     return f"{_listed(facts)}, but {demand}." if facts else f"{demand}."
 
 
-def _failed_rule(step: Step, fault: StepFailure) -> Node:
+def _failed_rule(program: Program, step: Step, fault: StepFailure) -> Node:
     verb, condition = fault.metadata.get("verb"), fault.metadata.get("condition")
     rules = [check for check in step.checks if not isinstance(check, ast.PackVerbNode)]
     if condition is None or len(rules) == 1:
         return rules[0] if condition and rules else None
     alike = (rule for rule in rules if isinstance(rule, ast.ForbidNode) == (verb == "forbid"))
-    return next((rule for rule in alike if render(rule.condition) == condition), None)
+    return next((r for r in alike if render(program.lowered[id(r)].condition) == condition), None)
 
 
 def _facts(
@@ -95,7 +125,7 @@ def _for_item(rule: Node, fault: StepFailure, phrasing: "_Phrasing", table: Symb
     items = table[name].value if name in table else []
     found = f"is {show(items[index])}" if index < len(items) else "fails"
     demand = phrasing.demand(rule.condition, True, rule.binding_name)[:_MAX_DEMAND]
-    return f"item {index + 1} of {name} {found}, but for each {rule.binding_name}, {demand}."
+    return f"{_item(name, index)} {found}, but for each {rule.binding_name}, {demand}."
 
 
 class _Phrasing:

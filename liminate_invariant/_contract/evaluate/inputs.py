@@ -9,15 +9,16 @@ from itertools import islice
 from typing import Any
 
 from ..._models.values import normalize_key, why_unreadable
+from ..._support.numbers import MAX_DIGITS, Number, as_data, exact, from_digits, is_long, unquoted
 from ..._support.strict_json import same
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
+from ..operands import Exact
 
-# Far enough below a float's range that a rule's arithmetic cannot reach infinity, and so NaN.
 MAX_NUMBER = 1e100
 
 _NUMERAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_PLAIN_TEXT_TRAITS = (Trait.COMPARED, Trait.NONE)
+_PLAIN_TEXT_TRAITS = (Trait.COMPARED, Trait.NONE, Trait.COMPARED | Trait.SEARCHED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,9 @@ def read(name: str, typ: ValueType, value: Any) -> Any:
     if type(value) is int and typ.shape == "number" and -MAX_NUMBER <= value <= MAX_NUMBER:
         return value
     if type(value) is str and typ.shape == "text" and typ.traits in _PLAIN_TEXT_TRAITS:
-        return value.strip()
+        value = value.strip()
+        if not is_long(value):
+            return value
     try:
         return _read(name, typ, value)
     except UnusableValue as error:
@@ -54,13 +57,27 @@ def show(value: Any, limit: int = 160) -> str:
     if not (text.isprintable() and unicodedata.is_normalized("NFC", text)):
         # Spelled out, or the message would show two different texts that look the same.
         text = json.dumps(value, default=str)
+    text = unquoted(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def as_given(value: Any) -> Any:
+    """A value from the engine's table, as JSON data again."""
+    if isinstance(value, Exact):
+        return int(value) if value.is_integer() else as_data(value.ratio)
+    if isinstance(value, list):
+        return [as_given(item) for item in value]
+    if isinstance(value, dict):
+        return {key: as_given(part) for key, part in value.items()}
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _start_of(value: Any, limit: int) -> Any:
     """As much of a value as can show in so many characters."""
+    if isinstance(value, Exact):
+        return float(value) if value.ratio.denominator.bit_length() > limit else as_given(value)
     if isinstance(value, str):
-        return value[:limit]
+        return value if is_long(value) else value[:limit]
     if isinstance(value, list):
         return [_start_of(item, limit - n) for n, item in enumerate(value[:limit])]
     if isinstance(value, dict) and not why_unreadable(value):
@@ -80,14 +97,22 @@ def describe_wanted(typ: ValueType) -> str:
     return f"a {root.kind()}" if root.shape in ("list", "record") else root.describe()
 
 
-def as_number(value: Any) -> int | float | None:
-    if isinstance(value, str):
+def as_number(value: Any) -> Number | None:
+    """A number or a numeral as JSON data that keeps all its digits; None for anything else."""
+    if isinstance(value, str) and not is_long(value):
         text = value.strip()
         if len(text) > 200 or not _NUMERAL.fullmatch(text):
             return None
-        value = int(text) if text.lstrip("+-").isdigit() else float(text)
-    usable = type(value) in (int, float) and abs(value) <= MAX_NUMBER
-    return value if usable else None
+        try:
+            value = int(text) if text.lstrip("+-").isdigit() else from_digits(text)
+        except ValueError:
+            return None
+    if isinstance(value, str):
+        # Through the value, so that one number has one spelling.
+        ratio = exact(value)
+        fits = abs(ratio) <= MAX_NUMBER and ratio.denominator <= 10**MAX_DIGITS
+        return as_data(ratio) if fits else None
+    return value if type(value) in (int, float) and abs(value) <= MAX_NUMBER else None
 
 
 def _read(name: str, typ: ValueType, value: Any) -> Any:
@@ -113,7 +138,7 @@ def _read(name: str, typ: ValueType, value: Any) -> Any:
 
 
 def _as_text(name: str, typ: ValueType, value: Any) -> Any:
-    if isinstance(value, str):
+    if isinstance(value, str) and not is_long(value.strip()):
         if not value.strip() and typ.has(Trait.NON_EMPTY):
             raise UnusableValue(f"{name} is empty, but it must hold text.")
         return value.strip() if not typ.is_flag or _spells_flag(typ, value.strip()) else None
@@ -142,7 +167,9 @@ def _as_date(value: Any) -> str | None:
 def _as_anything(name: str, typ: ValueType, value: Any) -> Any:
     if typ.has(Trait.ORDERED):
         return _as_date(value) or as_number(value)
-    if isinstance(value, str | bool):
+    if typ.has(Trait.SIZED):
+        return _whole(name, value) if isinstance(value, list) else _as_text(name, typ, value)
+    if isinstance(value, str | bool) and not is_long(value):
         return value.strip() if isinstance(value, str) else value
     if not isinstance(value, list | dict):
         return as_number(value)

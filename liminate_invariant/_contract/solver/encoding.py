@@ -15,8 +15,8 @@ from ..compile.inference import BOOLEAN_WORDS, ValueType
 from ..compile.parsing import Node
 from ..compile.program import Program
 from ..compile.statements import operations
-from ..evaluate.engine_values import CaselessText
 from ..evaluate.inputs import MAX_NUMBER
+from ..operands import CaselessText, Exact
 
 _RELATIONS = {"above": ">", "below": "<", "not_above": "<=", "not_below": ">="}
 _ARITHMETIC = {"plus": "+", "minus": "-", "multiplied_by": "*", "divided_by": "/"}
@@ -212,9 +212,13 @@ def _name(node: Node) -> str:
     return ""
 
 
-def _quantity(value: float | date) -> SmtTerm:
+def _exact(value: float | date) -> Fraction:
     # From its digits, so that 0.1 is a tenth and not the nearest float.
-    exact = Fraction(value.toordinal() if isinstance(value, date) else repr(value))
+    return Fraction(value.toordinal() if isinstance(value, date) else repr(value))
+
+
+def _quantity(value: float | date) -> SmtTerm:
+    exact = _exact(value)
     smt = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
     shape = "date" if isinstance(value, date) else "number"
     return SmtTerm(f"(- {smt})" if exact < 0 else smt, shape, value)
@@ -232,11 +236,10 @@ def _compute(op: str, left: SmtTerm, right: SmtTerm) -> SmtTerm:
     if op == "divided_by" and not right.value:
         raise Unsupported("a division by zero" if right.value == 0 else "a division by an input")
     if left.shape == right.shape == "number" and None not in (left.value, right.value):
-        # In floating point, as the engine does it.
-        folded = _FOLDS[_ARITHMETIC[op]](left.value, right.value)
-        if abs(folded) > MAX_NUMBER:
+        folded = _FOLDS[_ARITHMETIC[op]](_exact(left.value), _exact(right.value))
+        if max(abs(folded), folded.denominator) > MAX_NUMBER:
             raise Unsupported("a number too large to use")
-        return _quantity(folded)
+        return _quantity(Exact.of(folded))
     if op == "multiplied_by" and left.value is None and right.value is None:
         raise Unsupported("a product of two inputs")
     dated = (left.shape == "date") != (right.shape == "date")

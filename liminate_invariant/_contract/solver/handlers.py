@@ -9,11 +9,11 @@ from liminate import parser as ast
 from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
 from ..compile.inference import Trait, ValueType
-from ..compile.parsing import Node, Statement, parse
+from ..compile.parsing import Node, Statement, parse, parts_of
 from ..compile.program import Program
 from ..compile.source import MAX_CHARACTERS, normalise
 from ..compile.statements import RULES, operations
-from ..introspection import literals, parts_of
+from ..introspection import literals
 from ..rules import Rules
 
 _MAX_LINES = 12

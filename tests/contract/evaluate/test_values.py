@@ -48,7 +48,7 @@ def test_these_pass(passes, contract, answer):
         ("forbid x is true", {"x": 1}),
         ("forbid x is true", {"x": "yes"}),
         ('forbid x is "true"', {"x": "True"}),
-        ("forbid x is empty", {"x": " "}),
+        ("forbid x is empty", {"x": 0}),
         ("require x is not equal to null", {"x": ""}),
         ("forbid x is 2026-01-01", {"x": datetime(2026, 1, 1)}),
         ("forbid x is 2026-01-01", {"x": "2026-02-30"}),

@@ -1,0 +1,171 @@
+"""The other ways in which a claim's author may read an answer. A claim must pass in every way.
+
+- A word that is text may be the name of a key that the answer has.
+- A name inside a walk may be the item's own field, if the item has such a key.
+- An agent's text may be a text of the rule, spelled a little differently.
+"""
+
+from collections.abc import Container, Iterator, Mapping
+from itertools import product
+from typing import Any, NamedTuple
+
+from ..._models.values import normalize_key
+from ..compile.inference import ValueType
+from ..compile.program import Program
+from .engine_values import leaves, map_leaves
+from .inputs import Invalid, UnusableValue, show
+from .spelling import Spellings
+
+MAX_READINGS = 64
+
+
+class Doubt(NamedTuple):
+    """One thing that may be read in another way."""
+
+    note: str
+    """What the agent is told if the claim fails that way."""
+    word: str | None = None
+    """A word, read as the answer's value for it."""
+    field: str | None = None
+    """A name, read as a field of the item."""
+    text: tuple[ValueType, str, str] | None = None
+    """A text in values of this type, read as the other text."""
+
+
+class Doubts:
+    """Of one set of values."""
+
+    def __init__(
+        self,
+        program: Program,
+        values: Mapping[str, Any],
+        word_values: Mapping[str, Any],
+        trusted: Container[str],
+    ) -> None:
+        self._program = program
+        self._values = values
+        self._word_values = word_values
+        self._trusted = trusted
+        self._misses: dict[str, list[list[Doubt]]] = {}
+        self._keys: dict[str, set[str]] = {}
+        self._listed: dict[ValueType, Spellings] | None = None
+
+    def possible(self) -> bool:
+        """False only if no claim has another reading. It is quick where all is spelled right."""
+        program = self._program
+        if self._word_values or program.maybe_fields:
+            return True
+        for name in program.textual:
+            value = self._values.get(name)
+            if value is None or name in self._trusted or type(value) is Invalid:
+                continue
+            written = program.spellings.get(program.inputs[name].type.root)
+            if type(value) is str and written and name not in program.searched:
+                if written.missed_by(value):
+                    return True
+            elif self._near_misses(name):
+                return True
+        return False
+
+    def readings(self, index: int) -> Iterator[list[Doubt]]:
+        """Every combination of the step's doubts, fewest first. Raises `UnusableValue`."""
+        choices = self._choices(index)
+        if not choices:
+            return
+        yield from ([doubt] for choice in choices for doubt in choice)
+        for number, picked in enumerate(product(*([None, *choice] for choice in choices))):
+            if number >= MAX_READINGS:
+                notes = " ".join(choice[0].note for choice in choices[:3])
+                raise UnusableValue(f"The answer can be read in too many ways. {notes}")
+            if len(doubts := [doubt for doubt in picked if doubt]) > 1:
+                yield doubts
+
+    def _choices(self, index: int) -> list[list[Doubt]]:
+        program, choices = self._program, []
+        for name in program.free_names[index]:
+            if name in self._word_values:
+                note = (
+                    f"The answer gives {name} as {show(self._word_values[name])}, and the rule "
+                    "must hold with that value as well as with the word itself."
+                )
+                near = self.missed(name, program.words[name].type.root, self._word_values[name])
+                choices.append([Doubt(note, word=name), *(d._replace(word=name) for d in near)])
+            elif name in program.textual and name not in self._trusted:
+                choices += (one for one in self._near_misses(name) if one not in choices)
+                del choices[MAX_READINGS:]
+        for name in program.maybe_fields.get(index, ()):
+            holders = (*program.free_names[index], *program.constant_records)
+            if any(normalize_key(name) in self._keys_in(holder) for holder in holders):
+                note = f"An item has its own {name}, and the rule must hold with that value too."
+                choices.append([Doubt(note, field=name)])
+        return choices
+
+    def _keys_in(self, name: str) -> set[str]:
+        if name not in self._keys:
+            known = self._program.table.get(name)
+            value = self._values.get(name) if known is None else known.value
+            self._keys[name] = set(map(normalize_key, set(_keys(value))))
+        return self._keys[name]
+
+    def _near_misses(self, name: str) -> list[list[Doubt]]:
+        if name not in self._misses:
+            found = self._misses[name] = []
+            typ = self._program.inputs[name].type.root
+            texts = (pair for pair in leaves(typ, self._values[name]) if type(pair[1]) is str)
+            for leaf, text in dict.fromkeys(texts):
+                if choice := self.missed(name, leaf, text):
+                    found.append(choice)
+                if len(found) >= MAX_READINGS:
+                    break
+        return self._misses[name]
+
+    def missed(self, name: str, typ: ValueType, text: Any) -> list[Doubt]:
+        """The texts that the agent's value nearly is."""
+        if type(text) is not str:
+            return []
+        written, listed = self._program.spellings.get(typ), self._trusted_lists().get(typ)
+        doubts = []
+        for meant in written.missed_by(text) if written else ():
+            note = f"{name} has {show(text)}, which counts as {show(meant)}. Spell it exactly so."
+            doubts.append(Doubt(note, text=(typ, text, meant)))
+        for meant in listed.missed_by(text) if listed else ():
+            # The list may be one that the agent must not see.
+            note = f"{name} has {show(text)}, which is a listed text in another spelling."
+            doubts.append(Doubt(note, text=(typ, text, meant)))
+        return doubts
+
+    def _trusted_lists(self) -> dict[ValueType, Spellings]:
+        """A list of texts from a probe or the caller is as much the rule's as a constant is."""
+        if self._listed is None:
+            texts: dict[ValueType, list[str]] = {}
+            for name in self._program.searched:
+                value = self._values.get(name)
+                if name in self._trusted and isinstance(value, list | dict):
+                    for leaf, text in leaves(self._program.inputs[name].type.root, value):
+                        if leaf.searched and type(text) is str:
+                            texts.setdefault(leaf, []).append(text)
+            self._listed = {typ: Spellings(found) for typ, found in texts.items()}
+        return self._listed
+
+    def respelled(self, index: int, doubts: list[Doubt]) -> Mapping[str, Any]:
+        """The step's values, with each doubtful text as the one that it nearly is."""
+        meant = {doubt.text[:2]: doubt.text[2] for doubt in doubts if doubt.text and not doubt.word}
+
+        def respell(typ: ValueType, value: Any) -> Any:
+            return meant.get((typ, value), value) if type(value) is str else value
+
+        program = self._program
+        return {**self._values} | {
+            name: map_leaves(program.inputs[name].type.root, self._values[name], respell)
+            for name in (program.free_names[index] if meant else ())
+            if name in program.textual and name not in self._trusted
+        }
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for part in value if isinstance(value, list) else ():
+        if isinstance(part, list | dict):
+            yield from _keys(part)

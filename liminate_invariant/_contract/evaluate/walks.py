@@ -1,0 +1,116 @@
+"""Follows the engine through a list, since it does not tell which item it is at."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ..._models.values import normalize_key
+from ..compile.inference import Trait
+from ..compile.program import Program
+from ..compile.scope import Step
+from .engine_values import SymbolTable, entry, in_kind_of
+from .inputs import Invalid, UnusableValue, as_given, read
+from .readings import Doubts
+
+
+class _Followed(list[Any]):
+    """A list that reports each item as it hands it out, and None after the last."""
+
+    __slots__ = ("report",)
+    report: Callable[[int | None, Any], None]
+
+    def __iter__(self) -> Iterator[Any]:
+        for index, item in enumerate(super().__iter__()):
+            self.report(index, item)
+            yield item
+        self.report(None, None)
+
+    def __deepcopy__(self, _: object) -> "_Followed":
+        followed = _Followed(copy.deepcopy(self[:]))
+        followed.report = self.report
+        return followed
+
+
+class Walks:
+    """While one step runs: where its walks are, and names that are read as the item's fields."""
+
+    def __init__(
+        self,
+        program: Program,
+        step: Step,
+        table: SymbolTable,
+        fields: Iterable[str],
+        doubts: Doubts,
+    ) -> None:
+        self._program = program
+        self._table = table
+        self._doubts = doubts
+        self._fields: dict[str, list[str]] = {}
+        self._outer: SymbolTable = {}
+        self._walked = step.walked
+        self._active = True
+        self.at: dict[str, tuple[int, Any]] = {}
+        """Per list that a walk has not got through, the index and the item that it is at."""
+        for name in fields:
+            if sources := step.maybe_fields.get(name):
+                self._read_as_field(name, sources, step)
+        for source in {*step.walked, *self._fields} & table.keys():
+            if isinstance(value := table[source].value, list):
+                self._follow(source, value)
+            else:
+                self._bind(source, value)
+
+    def close(self) -> None:
+        self._active = False
+        self._table.update(self._outer)
+
+    def _read_as_field(self, name: str, sources: set[str | None], step: Step) -> None:
+        known = [source for source in sources if source is not None and source in self._table]
+        holders = [source for source in known if _holds(self._table[source].value, name)]
+        if len(known) < len(sources) or len(holders) > 1 or not step.defines.isdisjoint(known):
+            raise UnusableValue(f"The rule does not say whose {name} it means.")
+        self._outer[name] = self._table[name]
+        for source in holders:
+            self._fields.setdefault(source, []).append(name)
+
+    def _follow(self, source: str, items: list[Any]) -> None:
+        def report(index: int | None, item: Any) -> None:
+            if not self._active:
+                return
+            self._bind(source, item)
+            if index is None:
+                self.at.pop(source, None)
+            elif source in self._walked:
+                self.at[source] = index, item
+
+        followed = _Followed(items[:])
+        followed.report = report
+        self._table[source] = dataclasses.replace(self._table[source], value=followed)
+
+    def _bind(self, source: str, item: Any) -> None:
+        for name in self._fields.get(source, ()):
+            own = _own(item, name)
+            self._table[name] = self._entry(name, own) if own else self._outer[name]
+
+    def _entry(self, name: str, own: list[Any]) -> Any:
+        typ, who = self._program.symbols[name].type.root, f"an item's {name}"
+        if len(own) > 1:
+            raise UnusableValue(f"{who} is given twice.")
+        value = read(who, typ, as_given(own[0]))
+        if isinstance(value, Invalid):
+            raise UnusableValue(value.why)
+        if typ.shape == "any" and not typ.has(Trait.ORDERED):
+            value = in_kind_of(who, value, name, as_given(self._outer[name].value))
+        for doubt in self._doubts.missed(who, typ, value):
+            raise UnusableValue(doubt.note)
+        return entry(name, typ, value)
+
+
+def _own(item: Any, name: str) -> list[Any]:
+    pairs = item.items() if isinstance(item, dict) else ()
+    return [value for key, value in pairs if normalize_key(key) == normalize_key(name)]
+
+
+def _holds(value: Any, name: str) -> bool:
+    return any(_own(item, name) for item in (value if isinstance(value, list) else [value]))
