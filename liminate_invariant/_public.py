@@ -4,7 +4,7 @@ from . import events, probes
 from ._agents.prompt import render_prompt
 from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
-from ._contract import Contract
+from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
 from ._models.checks import Check, Hidden
 from ._models.errors import (
@@ -67,6 +67,7 @@ __all__ = [
     "Replay",
     "Team",
     "Usage",
+    "Verdict",
     "events",
     "gate",
     "parse_reply",

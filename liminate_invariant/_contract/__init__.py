@@ -18,6 +18,7 @@ Beside that path, `solver/` looks for contradictions and checks proposed `when` 
 `introspection` tells what a claim is written with, and `packs` loads domain packs.
 """
 
+from .checking import Verdict
 from .compile.source import read_file
 from .contract import (
     Contract,
@@ -57,6 +58,7 @@ __all__ = [
     "ProposedHandler",
     "Rules",
     "StoredSettings",
+    "Verdict",
     "adds_constraint",
     "as_contract",
     "as_number",

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
 
@@ -14,10 +14,15 @@ from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.policy import check_flag
 from .._models.values import normalize_key
+from .._support.clock import utc_today
+from .checking import Verdict, check_values
 from .compile.parsing import Statement, parse
 from .compile.program import Program
 from .compile.source import normalise, read_file
 from .packs import Pack, load_packs
+
+if TYPE_CHECKING:
+    from .rules import Rules
 
 MAX_CACHED = 64
 # What is kept lengthens each pause of the garbage collector, which stalls the event loop.
@@ -87,6 +92,8 @@ class CompiledContract:
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
         self.program = self.resolve(())
+        self.for_check: Rules | None = None
+        """The rules of the day on which `Contract.check` was last called."""
 
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
@@ -174,6 +181,27 @@ class Contract:
         program = self._compiled.program
         claims = (step.index for step in program.steps if step.checks)
         return program.kinds(claims)
+
+    def check(self, values: object) -> Verdict:
+        """Judge values that are at hand, as an agent's answer would be judged.
+
+        Args:
+            values: A mapping, a dataclass or a pydantic model. What no claim reads is ignored.
+
+        Returns:
+            A verdict that is true only if every claim passed. A missing or invalid value is a
+            failure in it, and raises nothing.
+
+        Raises:
+            ContractError: No claim is in force today.
+            OptionError: `values` is none of those three.
+        """
+        rules, today = self._compiled.for_check, utc_today()
+        if rules is None or rules.today != today:
+            from .rules import Rules  # Which imports this module.
+
+            rules = self._compiled.for_check = Rules(self, (), today)
+        return check_values(rules, values)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Contract):

@@ -76,12 +76,16 @@ class Rules:
         """An input's value as it is judged, or `Invalid`. `value` is JSON data."""
         return read(name, self.program.inputs[name].type, value)
 
+    def input_for(self, key: str) -> str | None:
+        """The input or word that an answer's key gives a value for."""
+        return self._keys.get(key) or self._keys.get(normalize_key(key))
+
     def read_answer(self, answer: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The agent's inputs, and what it gives for words that the contract reads as text."""
         values: dict[str, Any] = {}
         word_values: dict[str, Any] = {}
         for key, given in answer.items():
-            name = self._keys.get(key) or self._keys.get(normalize_key(key))
+            name = self.input_for(key)
             if name is None:
                 continue
             found = values if name in self.inputs else word_values
