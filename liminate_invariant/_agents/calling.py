@@ -188,6 +188,8 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
         probe.after,
         folder,
         stateful,
+        pass_rate=probe.pass_rate,
+        confidence=probe.confidence,
     )
 
 

@@ -50,4 +50,5 @@ def context_for(rules: Rules, state: State, name: str) -> ProbeContext | None:
         state.probe_states.get(name),
         frozenset(rules.inputs[name].fields) or None,
         state.policy["stabilization_k"],
+        state.sequential_test([name]),
     )

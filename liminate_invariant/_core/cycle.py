@@ -38,6 +38,7 @@ def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
     samples = {name: list(state.baseline.get(name, ())) for name in state.probes}
     state.cycle = Cycle(len(state.history) + 1, samples=samples)
     state.phase = "asking"
+    state.attempts = max(state.attempts, len(state.history)) + 1
     schema = state.output_schema
     # The agent gets copies: what it does to them must not rewrite the history.
     return AgentTask(
@@ -268,6 +269,7 @@ def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
         name: [] if name in cycle.stale else old for name, old in cycle.samples.items()
     }
     cycle.stale = []
+    state.attempts += 1
     return True
 
 

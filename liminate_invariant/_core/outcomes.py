@@ -102,6 +102,12 @@ def _outcome(
         state.history[-1].members if cut_off and state.history else None
     )
     samples = state.history[-1].samples if state.history else {}
+    interval, shown = wilson(progress.passes, progress.samples) if probes else None, None
+    rated = [name for name in probes if not state.probes[name].stateful]
+    if progress.samples and (test := state.sequential_test(rated)):
+        counts = progress.passes, progress.samples - progress.passes
+        interval = test.lower_bound(*counts), 1.0
+        shown = test.sentence(*counts, accepted=status in _PASSING)
     return ClaimOutcome(
         name=claim.name,
         line=claim.line,
@@ -116,7 +122,8 @@ def _outcome(
         handler=claim.handler,
         passes=progress.passes,
         samples=progress.samples,
-        pass_rate_interval=wilson(progress.passes, progress.samples) if probes else None,
+        pass_rate_interval=interval,
+        shown=shown,
         flaky=sorted({name for p in probes for s in samples.get(p, ()) for name in s.flaky}),
     )
 

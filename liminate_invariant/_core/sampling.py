@@ -65,6 +65,7 @@ class ProbeSamples:
         self.name = name
         self._rules = rules
         self._just_failed = False
+        self.errors = 0
         self.samples: list[Sample] = []
         self.distinct: list[Any] = []
         self.keys: list[int] = []
@@ -84,6 +85,7 @@ class ProbeSamples:
                 if sample.error.type in _RAN:
                     self.fault = f"{sample.error.message}\n{sample.detail or ''}".strip()
             self._just_failed = True
+            self.errors += 1
             return sample
         self._just_failed = False
         if sample.pending:
@@ -130,6 +132,8 @@ class Standing(NamedTuple):
     """What stopped the sampling."""
 
 
+_NO_VALUE = ClaimVerdict(False, "PROBE_ERROR", "The probe raised or timed out.", {}, {})
+"""Where a pass rate is promised, a call that hangs now and then must count against it."""
 PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
 
 
@@ -140,6 +144,10 @@ class _Rows(NamedTuple):
     short: list[str]
     tolerated: int
     stopped: tuple[ClaimState, str] | None
+    rated: dict[str, int]
+    """How many samples each probe with a `pass_rate` has."""
+    unsteady: bool
+    """Whether one of the other probes varies, whose failures are not to be tolerated."""
 
 
 class ClaimEvaluator:
@@ -262,11 +270,36 @@ class ClaimEvaluator:
             return Standing(rows.stopped[0], verdicts, why=rows.stopped[1])
         # Passes are all one object, which makes them quick to count.
         passes = verdicts.count(PASSED)
+        if passes and rows.rated:
+            return self._test(rows, verdicts, passes)
         if passes and len(verdicts) - passes > rows.tolerated:
             return Standing(ClaimState.FLAKY, verdicts)
         if rows.short:
             return Standing(ClaimState.UNKNOWN, verdicts, rows.short)
         return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+
+    def _test(self, rows: _Rows, verdicts: list[ClaimVerdict], passes: int) -> Standing:
+        """The standing of a claim that has passed at least once, on probes with a `pass_rate`."""
+        test, fresh = self._state.sequential_test(rows.rated), min(rows.rated.values())
+        assert test is not None
+        errors = [_NO_VALUE] * sum(self.series[name].errors for name in rows.rated)
+        verdicts += errors
+        failures = len(verdicts) - passes
+        # A row that repeats such a probe's last sample is no further evidence.
+        shown = test.decide(verdicts[:fresh].count(PASSED), failures)
+        if failures and rows.unsteady:
+            shown = False
+        elif shown and len(rows.verdicts[0]) > 1:
+            # The probe passes in a sample only if all of its claims do.
+            failing = sum(not all(v.passed for v in row.values()) for row in rows.verdicts)
+            together = test.decide(max(fresh - failing, 0), failing + len(errors))
+            shown = together if failures or together is None else shown
+        if shown is False and failures:
+            return Standing(ClaimState.FLAKY, verdicts)
+        if shown and not rows.short:
+            return Standing(ClaimState.STABLE_PASS, verdicts)
+        behind = [name for name, taken in rows.rated.items() if taken == fresh]
+        return Standing(ClaimState.UNKNOWN, verdicts, rows.short or behind)
 
     def _line_up(self, probes: tuple[str, ...], *, confirm: bool) -> _Rows:
         have = {name: len(self.series[name]) for name in probes}
@@ -277,11 +310,15 @@ class ClaimEvaluator:
         series = [self.series[name] for name in probes]
         stops = [(ClaimState.UNKNOWN, one.broken) for one in series if one.broken]
         stops += [(ClaimState.PENDING, one.waiting) for one in series if one.waiting]
+        specs = self._state.probes
+        rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].stateful}
         rows = self._rows[probes, confirm] = _Rows(
             [self._judge(probes, self._keys(probes, row)) for row in range(count)],
             short,
             self._tolerated(max(*have.values(), *owed.values())),
             next(iter(stops), None),
+            rated,
+            any(len(one.distinct) > 1 for one in series if one.name not in rated),
         )
         return rows
 

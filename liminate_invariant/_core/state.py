@@ -1,5 +1,6 @@
 """Everything a run knows, as plain data. `_formats/checkpoint.py` says how it is stored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, Any, Literal
@@ -14,6 +15,7 @@ from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .._models.verdicts import Cause, ClaimState
+from .confidence import SequentialTest
 
 Phase = Literal["new", "baseline", "asking", "probing", "reporting", "consulting", "done"]
 
@@ -32,6 +34,8 @@ class ProbeSpec:
     stateful: bool = False
     baseline_of: str | None = None
     """For `NAME-before`, the probe whose samples from the baseline phase stand in every cycle."""
+    pass_rate: float | None = None
+    confidence: float | None = None
 
 
 @dataclass(slots=True)
@@ -126,6 +130,19 @@ class State:
     output_schema: dict[str, Any] | None = None
     output: Any = None
     """That of the last cycle that closed."""
+    attempts: int = 0
+    """How often sampling has begun afresh: in each cycle, and again after a wait."""
+
+    def sequential_test(self, probes: Iterable[str]) -> SequentialTest | None:
+        """The strictest that these probes ask for."""
+        specs = [spec for name in probes if (spec := self.probes[name]).pass_rate]
+        if not specs:
+            return None
+        rate, confidence = (
+            max(s.pass_rate or 0 for s in specs),
+            max(s.confidence or 0 for s in specs),
+        )
+        return SequentialTest(rate, confidence, max(self.attempts, 1))
 
     @property
     def all_progress(self) -> list[ClaimProgress]:

@@ -34,6 +34,7 @@ from .._support.text import clip
 _STATE = TypeAdapter(State)
 _WORTH_PACKING = 8_000
 _MISMATCH = "The run's stored state does not match its contract and history."
+_Chance = Annotated[float, Field(gt=0, lt=1)]
 _Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
 
 
@@ -56,6 +57,8 @@ class _StoredProbe(_Schema):
     folder: str | None = None
     stateful: bool = False
     baseline_of: str | None = None
+    pass_rate: _Chance | None = None
+    confidence: _Chance | None = None
 
 
 class _StoredProgress(_Schema):
@@ -151,6 +154,7 @@ class _StoredState(_Schema):
     checks: dict[str, _StoredProgress] = Field(default_factory=dict)
     output_claim: str | None = None
     output_schema: dict[str, Any] | None = None
+    attempts: Annotated[int, Field(ge=0)] = 0
     output: Any = None
 
     @model_validator(mode="after")

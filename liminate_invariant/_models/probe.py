@@ -13,6 +13,8 @@ from .errors import OptionError
 from .policy import check_count, check_flag, check_seconds
 
 DEFAULT_TIMEOUT = 600.0
+DEFAULT_CONFIDENCE = 0.95
+_MAX_CHANCE = 0.9999
 
 
 class _Signal(Enum):
@@ -73,6 +75,8 @@ class ProbeContext:
     """The fields of its record that claims read. None if they read it whole."""
     samples: int
     """The run's `stabilization_k`."""
+    sequential: tuple[float, float, int] | None = None
+    """With a `pass_rate`, the arguments of this attempt's `SequentialTest`."""
 
 
 class StatefulProbe(ABC):
@@ -117,6 +121,10 @@ class Probe:
             one sample each run in the order given.
         baseline: Whether it is also sampled before the agent is first asked. The contract reads
             that value as `NAME-before`.
+        pass_rate: In place of a count of samples: how often it must pass, such as 0.9. It is
+            sampled until that is shown or is unlikely, so a pass may include failing samples.
+        confidence: With `pass_rate`, the share of runs that refuse a probe which passes less often,
+            however many cycles and resumes they take. Default: 0.95.
     """
 
     fn: Callable[..., Any]
@@ -127,6 +135,8 @@ class Probe:
     after: tuple[str, ...]
     folder: str | os.PathLike[str] | None
     baseline: bool
+    pass_rate: float | None
+    confidence: float | None
 
     def __init__(
         self,
@@ -139,10 +149,12 @@ class Probe:
         after: Sequence[str] | None = None,
         folder: str | os.PathLike[str] | None = None,
         baseline: bool | None = None,
+        pass_rate: float | None = None,
+        confidence: float | None = None,
     ) -> None:
         settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
         settings |= {"independent": False, "outcomes": (), "after": (), "folder": None}
-        settings |= {"baseline": False}
+        settings |= {"baseline": False, "pass_rate": None, "confidence": None}
         if isinstance(fn, Probe):
             settings = {name: getattr(fn, name) for name in settings}
             fn = fn.fn
@@ -150,11 +162,32 @@ class Probe:
             raise OptionError(f"A probe must be a function, not {type(fn).__name__}.")
         given: dict[str, Any] = {"samples": samples, "timeout": timeout, "independent": independent}
         given |= {"outcomes": outcomes, "after": after, "folder": folder, "baseline": baseline}
+        given |= {"pass_rate": pass_rate, "confidence": confidence}
         for name, value in given.items():
             if value is not None:
                 settings[name] = _CHECKS[name](name, value)
+        _settle_confidence(settings, fn)
         for name, value in {"fn": fn, **settings}.items():
             object.__setattr__(self, name, value)
+
+
+def _settle_confidence(settings: dict[str, Any], fn: object) -> None:
+    if settings["pass_rate"] is None:
+        if settings["confidence"] is not None:
+            raise OptionError("confidence needs a pass_rate, such as pass_rate=0.9.")
+        return
+    # A stateful probe gives one sample, and repeats its parts by itself.
+    if settings["samples"] is not None and not isinstance(fn, StatefulProbe):
+        raise OptionError("Give samples or pass_rate, not both: pass_rate decides the count.")
+    settings["confidence"] = settings["confidence"] or DEFAULT_CONFIDENCE
+
+
+def _check_chance(name: str, value: float) -> float:
+    if not isinstance(value, float) or not 0 < value <= _MAX_CHANCE:
+        raise OptionError(
+            f"{name} must be above 0 and at most {_MAX_CHANCE}, such as 0.9, not {value!r}."
+        )
+    return value
 
 
 def _texts(name: str, given: Sequence[str], example: str) -> tuple[str, ...]:
@@ -177,4 +210,6 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "after": partial(_texts, example='["tests"]'),
     "folder": check_path,
     "baseline": check_flag,
+    "pass_rate": _check_chance,
+    "confidence": _check_chance,
 }

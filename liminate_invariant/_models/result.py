@@ -48,7 +48,10 @@ class ClaimOutcome(Record):
     passes: int
     samples: int
     pass_rate_interval: tuple[float, float] | None = None
-    """The 95% Wilson interval of the last cycle's pass rate, for a claim that was sampled."""
+    """The 95% Wilson interval of the last cycle's pass rate, for a claim that was sampled. With a
+    `pass_rate`, it is one-sided, at the probe's confidence, and valid wherever sampling stopped."""
+    shown: str | None = None
+    """With a `pass_rate`, what the samples show, in a sentence."""
     flaky: list[str] = Field(default_factory=list)
     """Tests behind the claim that passed only when their runner tried again, in the last cycle."""
 

@@ -155,6 +155,7 @@ def background(result: InvariantResult) -> list[Section]:
     flaky = sorted({name for claim in result.claims for name in claim.flaky})
     return non_empty(
         Section(_FLAKY_TESTS, [Note("", name) for name in flaky], "flaky"),
+        Section("Pass rates", [Note("", c.name, c.shown) for c in result.claims if c.shown]),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
         Section("Guarded calls blocked earlier", _by_cycle(_blocked_earlier(result))),

@@ -96,6 +96,7 @@ def _judge_again(rules: Rules, state: State, old: CycleReport) -> None:
     plan = plan_for(rules)
     samples = {name: old.samples.get(recorded, []) for name, recorded in rules.probes.items()}
     state.cycle = Cycle(old.cycle, old.answer, old.problem, samples=samples)
+    state.attempts = old.cycle
     state.cycle.declined, state.cycle.validated = old.declined, old.validated
     close_cycle(plan, state, ClaimEvaluator(plan, state), None, out_of_time=False)
 

@@ -124,6 +124,16 @@ def assemble(
             bool(specs[name].baseline_of),
         ):
             raise CheckpointError(f"The probe {name} is of another kind than the run's.")
+        if was.pass_rate and (was.pass_rate, was.confidence) != (
+            specs[name].pass_rate,
+            specs[name].confidence,
+        ):
+            raise CheckpointError(
+                f"The run's probe {name} had pass_rate={was.pass_rate} and "
+                f"confidence={was.confidence}. Give it those again."
+            )
+        if specs[name].pass_rate and not was.pass_rate:
+            raise CheckpointError(f"The run's probe {name} had no pass_rate. Start a new run.")
         # A baseline is what was sampled then, however many samples are asked for now.
         specs[name] = was if was.baseline_of else specs[name]
     state.probes = specs

@@ -56,6 +56,8 @@ def show_result(console: Console, result: InvariantResult) -> None:
     show_section(console, "Guarded effects that keep the run from converging", effects)
     flaky = sorted({name for claim in result.claims for name in claim.flaky})
     show_section(console, "Flaky tests, which passed only when tried again", flaky)
+    shown = [f"{place_of(claim)}: {claim.shown}" for claim in result.claims if claim.shown]
+    show_section(console, "Pass rates", shown)
     show_section(console, "Misreports", _misreports(result))
     admitted = [admitted_text(decision) for decision in result.admitted_proposals]
     show_section(console, "Rules admitted for this run (`adopt` keeps them)", admitted)
