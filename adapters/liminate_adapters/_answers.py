@@ -33,6 +33,7 @@ BLOCKED = "A blocked call ended your turn before you answered."
 MAX_BLOCKED_REPLIES = 10
 
 _MAX_QUOTED = 400
+_ONE_VALUE = (Number, date, list, tuple)
 # Each provider's words, in lower case, for a reply that did not end of its own accord.
 _ENDINGS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), CUT_OFF),
@@ -80,9 +81,14 @@ def as_json(data: object) -> Any:
     return to_jsonable_python(data, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
 
 
+def wants_answer(task: AgentTask) -> bool:
+    return bool(task.wanted or task.checks or task.output_schema)
+
+
 def respond(output: object, task: AgentTask, usage: Usage, memory: Any = None) -> AgentResponse:
-    answer = read(output, task)
-    return AgentResponse(answer.claims, usage, answer.problem, memory=memory)
+    # A copy keeps the typed object behind the answer, which its plain values would not.
+    kept = AgentResponse(memory=memory).memory
+    return read(output, task).model_copy(update={"usage": usage, "memory": kept})
 
 
 def read(output: object, task: AgentTask) -> AgentResponse:
@@ -97,14 +103,14 @@ def read(output: object, task: AgentTask) -> AgentResponse:
         return parse_reply(output, task)
     if isinstance(output, list) and any(map(_is_text_block, output)):
         return parse_reply(output, task)
-    if task.wanted:
+    if wants_answer(task):
         refuse_envelopes(output)
     if not is_envelope(output) and (fields := fields_of(output)) is not None:
         refuse_envelopes(*wanted_in(fields, task).values())
-        return AgentResponse(fields)
+        return AgentResponse(output if isinstance(output, BaseModel) else fields)
     if not task.wanted:
         return AgentResponse()
-    if len(task.wanted) == 1 and isinstance(output, Number | date | list | tuple):
+    if len(task.wanted) == 1 and (task.output_schema or isinstance(output, _ONE_VALUE)):
         return AgentResponse(dict.fromkeys(task.wanted, output))
     return AgentResponse(
         problem=f"The reply is of type {type(output).__name__}, which names no value. "
@@ -210,12 +216,12 @@ def contradicted(values: Mapping[str, Any], text: str, task: AgentTask) -> str |
 def rival_calls(arguments: Sequence[object], task: AgentTask) -> str | None:
     """For the calls of output tools in one reply, whose arguments need not use wanted names."""
     differ = any(other != arguments[0] for other in arguments[1:])
-    return _TWO_ANSWERS if differ and task.wanted else None
+    return _TWO_ANSWERS if differ and wants_answer(task) else None
 
 
 def misread(text: str, output: object, task: AgentTask) -> str | None:
     """Whether the text that `output` was taken from is cut off, or can be read in two ways."""
-    if not task.wanted:
+    if not wants_answer(task):
         return None
     # A later step may rename what was parsed, so its own names count too.
     names = dict.fromkeys(map(str, fields_of(output) or ()), Kind("any"))

@@ -4,6 +4,7 @@ Its output may show neither the tokens spent, nor how a reply ended, nor that a 
 paused, nor which keys of a graph's state this call wrote.
 """
 
+import json
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent, Graph
 from langgraph.errors import GraphInterrupt, GraphRecursionError, ParentCommand
 from pydantic import ValidationError
 
-from liminate_invariant import Usage
+from liminate_invariant import AgentTask, Usage
 
 from ._answers import (
     BLOCKED,
@@ -36,6 +37,7 @@ from ._answers import (
 )
 from ._langchain_state import StateWrites
 from ._langchain_tools import ToolCalls
+from ._structured import declined_in
 
 _MAX_IDLE_REPLIES = 3
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
@@ -59,7 +61,10 @@ class RunnableWatcher(GraphCallbackHandler):
 
     run_inline = True
 
-    def __init__(self) -> None:
+    def __init__(self, task: AgentTask) -> None:
+        self.task = task
+        self.said: dict[str | None, str] = {}
+        """The last reply's text, and by id the arguments of its calls that no tool ran."""
         self.usage = Usage()
         self.calls = 0
         self.ending: str | None = None
@@ -90,14 +95,17 @@ class RunnableWatcher(GraphCallbackHandler):
                 self._note(usage_of(message), ending_of(message), empty=not said)
                 if not self.tools.is_inside(more.get("parent_run_id")):
                     self.tools.note_reply(message)
+                    self.said = _said_in(message)
             else:
                 counts = (response.llm_output or {}).get("token_usage") or {}
                 ending = bad_ending((first.generation_info or {}).get("finish_reason"))
                 self._note(Usage.model_validate(counts), ending, empty=not first.text.strip())
+                self.said = {None: first.text}
 
     def on_llm_error(self, error: BaseException, **more: Any) -> None:
         self._from_replies.append(error)
         self._note(completion_tokens(getattr(error, "completion", None)), None, empty=False)
+        self.said = {}
         if isinstance(error, Exception):
             self.failure = error
             self.failed_in_agent = _asks_for_an_agent(
@@ -139,14 +147,18 @@ class RunnableWatcher(GraphCallbackHandler):
     def on_resume(self, event: GraphResumeEvent) -> None:
         self.pauses.discard(event.checkpoint_id)
 
-    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **_: Any) -> None:
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **more: Any) -> None:
         self.tools.start(run_id, None, is_tool=True)
+        self.said.pop(more.get("tool_call_id"), None)
 
     def on_tool_end(self, output: Any, **_: Any) -> None:
         self.tools.note_result(output)
 
     def on_tool_error(self, error: BaseException, **more: Any) -> None:
         self.tools.note_error(error, more.get("tool_call_id"))
+
+    def declined(self) -> str | None:
+        return declined_in(list(self.said.values()), self.task)
 
     def explain(self, error: BaseException) -> str | None:
         """The problem with the reply that an error stands for, if it stands for one."""
@@ -169,6 +181,8 @@ class RunnableWatcher(GraphCallbackHandler):
     def _stop_idling(self, graph: UUID | None, state: object) -> None:
         """An agent that wants its answer as a tool call asks thousands of times, saying nothing."""
         messages = (fields_of(state) or {}).get("messages") or [None]
+        if graph in self._idle and not self.tools.is_inside(graph) and self.declined():
+            raise GoingRound
         again = graph in self._idle and isinstance(messages[-1], AIMessage)
         self._idle[graph] = self._idle[graph] + 1 if again else 0
         if self._idle[graph] >= _MAX_IDLE_REPLIES:
@@ -179,6 +193,11 @@ class RunnableWatcher(GraphCallbackHandler):
             self.usage += usage
             self.calls += 1
             self.ending, self.empty, self.failure = ending, empty, None
+
+
+def _said_in(message: AIMessage) -> dict[str | None, str]:
+    calls = {call["id"]: json.dumps(call["args"], default=str) for call in message.tool_calls}
+    return {None: str(message.text), **calls}
 
 
 def _asks_for_an_agent(metadata: Mapping[str, Any]) -> bool:
@@ -193,8 +212,8 @@ register_configure_hook(_current, inheritable=True)
 
 
 @contextmanager
-def watching() -> Iterator[RunnableWatcher]:
-    watch = RunnableWatcher()
+def watching(task: AgentTask) -> Iterator[RunnableWatcher]:
+    watch = RunnableWatcher(task)
     token = _current.set(watch)
     try:
         yield watch

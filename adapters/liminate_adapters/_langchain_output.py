@@ -29,12 +29,14 @@ from ._answers import (
     wanted_in,
 )
 from ._langchain_callbacks import RunnableWatcher, ending_of
+from ._structured import with_digits
 
 # What `ModelRetryMiddleware` puts in the place of a reply. It may quote one that it rejected.
 _GAVE_UP = re.compile(r"Model call failed after \d+ attempts? with ")
 
 
-def answer_in(output: Any, task: AgentTask) -> AgentResponse:
+def answer_in(output: Any, task: AgentTask, said: list[str]) -> AgentResponse:
+    """`said` is the model's last reply, as it wrote it."""
     if isinstance(output, BaseMessage):
         return _in_message(output, task)
     if isinstance(output, list) and output and isinstance(output[-1], BaseMessage):
@@ -43,14 +45,14 @@ def answer_in(output: Any, task: AgentTask) -> AgentResponse:
     if state.keys() >= {"raw", "parsed", "parsing_error"}:
         if state["parsing_error"]:
             return AgentResponse(problem=quoting(UNUSABLE, state["parsing_error"]))
-        return answer_in(state["raw"] if state["parsed"] is None else state["parsed"], task)
+        return answer_in(state["raw"] if state["parsed"] is None else state["parsed"], task, said)
     messages = messages_in(output)
     if state.get("structured_response") is not None:
-        answer = read(state["structured_response"], task)
+        answer = read(with_digits(state["structured_response"], said), task)
     elif not messages:
-        return read(output, task)
-    elif wanted_in(values := _less_messages(state), task):
-        answer = read(values, task)
+        return read(with_digits(output, said), task)
+    elif wanted_in(values := _less_messages(state), task) or _gives_up(values, task):
+        answer = read(with_digits(values, said), task)
     else:
         return _in_message(messages[-1], task)
     problem = disagreement(answer.claims, _less_messages(state), task) or contradicted(
@@ -110,6 +112,10 @@ def _in_message(message: BaseMessage, task: AgentTask) -> AgentResponse:
         # Our own prompt, whose goal may hold JSON, is not an answer.
         return read(None, task)
     return read(str(message.text), task)
+
+
+def _gives_up(state: Mapping[str, Any], task: AgentTask) -> bool:
+    return task.may_decline and isinstance(state.get("declined"), str) and bool(state["declined"])
 
 
 def _less_messages(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Makes an agent of a LangChain runnable: a chat model, a chain, an agent or a graph."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,13 @@ from uuid import uuid4
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, Usage
 
-from ._answers import EMPTY, PAUSED, Adapter, as_json, normalize_key, quoting
+from ._answers import EMPTY, PAUSED, Adapter, as_json, normalize_key, quoting, respond, wants_answer
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
+from ._structured import decimals_as_text, or_declined
 
 with needs("langchain", __name__):
+    from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
 
     from ._langchain_callbacks import GoingRound, RunnableWatcher, usage_of, watching
@@ -90,9 +93,9 @@ class _RunnableCaller:
         given, sent = self._input(task)
         thread = _new_thread(task)
         options = self._options(thread)
-        with watching() as watch:
+        with watching(task) as watch:
             try:
-                output = await self.x.ainvoke(given, **options)
+                output = await self._runnable(task).ainvoke(given, **options)
             except (Exception, GoingRound) as error:
                 return _failed(error, sent, watch)
         graph = saving_graph(self.x)
@@ -104,15 +107,23 @@ class _RunnableCaller:
         given, sent = self._input(task)
         thread = _new_thread(task)
         options = self._options(thread)
-        with watching() as watch:
+        with watching(task) as watch:
             try:
-                output = self.x.invoke(given, **options)
+                output = self._runnable(task).invoke(given, **options)
             except (Exception, GoingRound) as error:
                 return _failed(error, sent, watch)
         graph = saving_graph(self.x)
         if graph is not None and graph.get_state(options["config"]).next:
             watch.pauses.add(thread)
         return self._read(output, task, sent, watch, thread)
+
+    def _runnable(self, task: AgentTask) -> Any:
+        """Only a bare chat model can be given a schema. Anything else was built with its own."""
+        if task.output_schema and isinstance(self.x, BaseChatModel) and not self.from_output:
+            schema = decimals_as_text(or_declined(task.output_schema, task)) | {"title": "answer"}
+            with contextlib.suppress(NotImplementedError):
+                return self.x.with_structured_output(schema, include_raw=True)
+        return self.x
 
     def _input(self, task: AgentTask) -> tuple[Any, list[BaseMessage]]:
         if not self.keep:
@@ -139,6 +150,8 @@ class _RunnableCaller:
         thread: str,
     ) -> AgentResponse:
         usage = _usage(output, watch)
+        if why := watch.declined():
+            return AgentResponse(usage=usage, declined=why)
         if watch.pauses or interrupted(output):
             return _no_answer(PAUSED, usage, sent, watch)
         if watch.failure and watch.failed_in_agent:
@@ -155,18 +168,18 @@ class _RunnableCaller:
         # Providers refuse a history that ends in a tool call without its result.
         if turns and getattr(turns[-1], "tool_calls", None):
             turns = _calls_so_far(sent, watch)
-        return AgentResponse(answer.claims, usage, answer.problem, memory=_stored(turns))
+        return respond(answer, task, usage, _stored(turns))
 
     def _answer(
         self, output: Any, task: AgentTask, watch: RunnableWatcher, thread: str
     ) -> AgentResponse:
         """Only what this call produced: not a reducer's default, or an earlier call's answer."""
         old = watch.writes.left_over(thread)
-        blank = watch.writes.defaults() if task.wanted else {}
+        blank = watch.writes.defaults() if wants_answer(task) else {}
         if is_state := watch.writes.is_state(output):
             if old or blank:
                 output = {key: value for key, value in output.items() if key not in old | blank}
-        elif task.wanted:
+        elif wants_answer(task):
             # A later step has read the whole state, so nothing can be taken out of it.
             answers = set(map(normalize_key, ("structured_response", "messages", *task.wanted)))
             stale = [key for key in old if key not in blank and old[key] is not None]
@@ -178,15 +191,19 @@ class _RunnableCaller:
             if not error.args or (key := error.args[0]) not in old | blank:
                 raise
             return AgentResponse(problem=quoting(_UNWRITTEN if key in blank else _STALE, key))
-        answer = answer_in(output, task)
-        if is_state or answer.problem or not blank:
+        answer = answer_in(output, task, list(watch.said.values()))
+        if is_state or not blank:
             return answer
         passed_on = {normalize_key(key): as_json(value) for key, value in blank.items()}
-        claims = answer.claims.items()
-        return AgentResponse({k: v for k, v in claims if passed_on.get(normalize_key(k), ()) != v})
+        claims = {
+            k: v for k, v in answer.claims.items() if passed_on.get(normalize_key(k), ()) != v
+        }
+        return answer if len(claims) == len(answer.claims) else AgentResponse(claims)
 
 
 def _failed(error: BaseException, sent: list[BaseMessage], watch: RunnableWatcher) -> AgentResponse:
+    if why := watch.declined():
+        return AgentResponse(usage=watch.usage, declined=why)
     if (problem := watch.explain(error)) is None:
         raise error
     return _no_answer(problem, watch.usage, sent, watch)

@@ -6,6 +6,7 @@ from liminate_invariant import AgentResponse, AgentTask, Kind, OptionError, rend
 
 from ._answers import REFUSED, UNUSABLE, Adapter, bad_ending, completion_tokens, quoting, respond
 from ._checks import needs, wrong_type
+from ._structured import or_declined
 
 with needs("openai", __name__):
     from openai import AsyncOpenAI, OpenAI
@@ -22,7 +23,7 @@ def from_client(
     terse: bool = False,
     **create_kwargs: Any,
 ) -> Adapter:
-    """Make an agent that asks a model for JSON in the schema of the wanted values.
+    """Make an agent that asks a model for JSON in the schema of `output` or the wanted values.
 
     Args:
         client: The client of the endpoint, sync or async.
@@ -70,15 +71,20 @@ def _turns(task: AgentTask, keep: bool, terse: bool) -> list[Any]:
 
 
 def _response_format(task: AgentTask) -> dict[str, Any] | None:
-    if not task.wanted:
+    if not (task.wanted or task.output_schema):
         return None
-    schema = {
+    schema = task.output_schema or {
         "type": "object",
         "properties": {name: kind.json_schema() for name, kind in task.wanted.items()},
         "required": list(task.wanted),
         "additionalProperties": False,
     }
-    strict = not any(map(_is_open_record, task.wanted.values()))
+    # Strict mode requires every key, so it leaves no way to decline. A model that has been told
+    # of a failure needs one, and few output types fit that mode.
+    if task.output_schema or task.failures:
+        schema, strict = or_declined(schema, task), False
+    else:
+        strict = not any(map(_is_open_record, task.wanted.values()))
     return {
         "type": "json_schema",
         "json_schema": {"name": "answer", "schema": schema, "strict": strict},

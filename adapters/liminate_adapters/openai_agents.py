@@ -25,6 +25,7 @@ from ._answers import (
 )
 from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
+from ._structured import declined_in, or_declined, with_digits
 
 with needs("openai-agents", __name__):
     from agents import (
@@ -37,6 +38,7 @@ with needs("openai-agents", __name__):
         Runner,
         RunResult,
     )
+    from agents.agent_output import AgentOutputSchemaBase
     from agents.exceptions import MaxTurnsExceeded, ModelBehaviorError, ModelRefusalError
     from agents.run_config import ToolErrorFormatterArgs
     from agents.run_error_handlers import RunErrorData, RunErrorHandlerInput
@@ -91,6 +93,8 @@ class _Caller:
         items: Any = [*kept["items"], prompt]
         turn = _Turn()
         agent = turn.watched(_named(kept["agent"], self.agent))
+        if task.output_schema and agent.output_type is None:
+            agent = agent.clone(output_type=_Schema(or_declined(task.output_schema, task)))
         options = turn.options(self.given)
         try:
             run: Any = await Runner.run(agent, items, **options)
@@ -99,12 +103,39 @@ class _Caller:
                 raise
             run = turn.invalid or getattr(error, "run_data", None)
         else:
-            if not (problem := turn.ending or _problem(run, task)):
-                memory = _memory(run.to_input_list(), run) if self.keep else None
-                return respond(run.final_output, task, tokens(run.context_wrapper.usage), memory)
-        calls = _calls_so_far(run) if self.keep and run else []
-        memory = _memory([*items, *calls], run) if calls else None
-        return AgentResponse(usage=tokens(options["context"].usage), problem=problem, memory=memory)
+            problem = turn.ending or _problem(run, task)
+        usage = tokens(options["context"].usage)
+        said = [_last_text(run)] if run else []
+        if why := declined_in(said, task):
+            return AgentResponse(usage=usage, declined=why)
+        if problem:
+            calls = _calls_so_far(run) if self.keep and run else []
+            memory = _memory([*items, *calls], run) if calls else None
+            return AgentResponse(usage=usage, problem=problem, memory=memory)
+        memory = _memory(run.to_input_list(), run) if self.keep else None
+        return respond(with_digits(run.final_output, said), task, usage, memory)
+
+
+@dataclasses.dataclass
+class _Schema(AgentOutputSchemaBase):
+    """Asks for JSON, and leaves the reply as text: the loop validates it, field by field."""
+
+    schema: dict[str, Any]
+
+    def is_plain_text(self) -> bool:
+        return False
+
+    def name(self) -> str:
+        return "answer"
+
+    def json_schema(self) -> dict[str, Any]:
+        return self.schema
+
+    def is_strict_json_schema(self) -> bool:
+        return False
+
+    def validate_json(self, json_str: str) -> str:
+        return json_str
 
 
 @dataclasses.dataclass

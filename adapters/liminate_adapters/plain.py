@@ -7,7 +7,7 @@ from typing import Any
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, render_prompt
 
-from ._answers import PAUSED, Adapter, fields_of, read, refuse_envelopes
+from ._answers import PAUSED, Adapter, fields_of, read, refuse_envelopes, wants_answer
 from ._checks import wrong_type
 
 __all__ = ["from_callable"]
@@ -62,7 +62,7 @@ def _read(output: object, task: AgentTask) -> AgentResponse:
     fields = fields_of(output) or {}
     if "__interrupt__" in fields:
         return AgentResponse(problem=PAUSED)
-    if task.wanted:
+    if wants_answer(task):
         # A graph's state, or LangChain's `include_raw`, whose answer only that adapter can find.
         refuse_envelopes(fields.get("messages"), fields.get("raw"))
     return read(output, task)

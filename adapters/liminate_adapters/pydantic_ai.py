@@ -1,5 +1,6 @@
 """Makes an agent of a pydantic-ai agent."""
 
+import contextlib
 import json
 from typing import Any
 
@@ -27,9 +28,17 @@ from ._answers import (
 )
 from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
+from ._structured import decimals_as_text, declined_in, or_declined, with_digits
 
 with needs("pydantic-ai", __name__):
-    from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext, exceptions
+    from pydantic_ai import (
+        Agent,
+        AgentRunResult,
+        DeferredToolRequests,
+        RunContext,
+        StructuredDict,
+        exceptions,
+    )
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.messages import (
@@ -73,55 +82,78 @@ def from_agent(
     if keep_conversation:
         refuse(run_kwargs, ("conversation",), "keep_conversation keeps one for each run")
 
-    async def ask(task: AgentTask) -> AgentResponse:
-        spent = RunUsage()  # Filled in place, so it is known when the run raises too.
-        # An inferred name would be that of our variable, and be written to the user's agent.
-        options = {"infer_name": False, **run_kwargs, "usage": spent}
-        turn = _Turn()
-        options["capabilities"] = [*(options.get("capabilities") or ()), turn]
-        if keep_conversation and task.memory:
-            kept = json.dumps(task.memory)
-            options["message_history"] = ModelMessagesTypeAdapter.validate_json(kept)
-        try:
-            result = await agent.run(render_prompt(task, terse=terse), **options)
-        except Exception as error:
-            if (problem := turn.explain(error)) is None:
-                raise
-        else:
-            if not (problem := _ending(result) or _conflict(result, task)):
-                memory = _dump(result.all_messages()) if keep_conversation else None
-                return respond(result.output, task, tokens(result.usage), memory)
-        # A model that forgot the calls of a failed turn would make them again.
-        memory = _dump(turn.sent) if keep_conversation and turn.called else None
-        return AgentResponse(usage=tokens(spent), problem=problem, memory=memory)
-
     async def adapter(task: AgentTask) -> AgentResponse:
-        return await on_asyncio(lambda: ask(task))
+        return await on_asyncio(lambda: _ask(agent, task, keep_conversation, terse, run_kwargs))
 
     adapter.__name__ = agent.name or "pydantic-ai"
     return adapter
 
 
+async def _ask(
+    agent: AbstractAgent[Any, Any], task: AgentTask, keep: bool, terse: bool, given: dict[str, Any]
+) -> AgentResponse:
+    spent = RunUsage()  # Filled in place, so it is known when the run raises too.
+    turn = _Turn(task)
+    # An inferred name would be that of our variable, and be written to the user's agent.
+    options = {"infer_name": False, "output_type": _output_type(agent, task), **given}
+    options |= {"usage": spent, "capabilities": [*(given.get("capabilities") or ()), turn]}
+    if keep and task.memory:
+        options["message_history"] = ModelMessagesTypeAdapter.validate_json(json.dumps(task.memory))
+    try:
+        result = await agent.run(render_prompt(task, terse=terse), **options)
+    except Exception as error:
+        if (problem := turn.explain(error)) is None:
+            raise
+    else:
+        problem = _ending(result) or _conflict(result, task)
+    if why := declined_in(turn.said.values(), task):
+        return AgentResponse(usage=tokens(spent), declined=why)
+    if problem:
+        # A model that forgot the calls of a failed turn would make them again.
+        memory = _dump(turn.sent) if keep and turn.called else None
+        return AgentResponse(usage=tokens(spent), problem=problem, memory=memory)
+    memory = _dump(result.all_messages()) if keep else None
+    return respond(with_digits(result.output, turn.said.values()), task, tokens(spent), memory)
+
+
+def _output_type(agent: AbstractAgent[Any, Any], task: AgentTask) -> Any:
+    """An output tool for an agent that has no type of its own. Text is still read."""
+    # pydantic-ai refuses another type where there are validators, which nothing public shows.
+    untyped = isinstance(agent, Agent) and agent.output_type is str and not agent._output_validators
+    if task.output_schema and untyped:
+        with contextlib.suppress(exceptions.UserError):  # It takes no type that holds itself.
+            return [StructuredDict(decimals_as_text(or_declined(task.output_schema, task))), str]
+    return None
+
+
 class _Turn(AbstractCapability[Any]):
     """Gives the model the reason for a blocked call, and notes what an error would not show."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: AgentTask) -> None:
         super().__init__()
+        self.task = task
+        self.said: dict[str | None, str] = {}
+        """The last reply's text, and by id the arguments of its calls that no ordinary tool ran."""
         self.sent: list[ModelMessage] = []
         self.reply: ModelResponse | None = None
         self.called = False
         self.blocked_replies: set[int] = set()
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
-        self.sent, self.reply = list(ctx.messages), None
+        if declined_in(self.said.values(), self.task):  # Or it would be pressed for an answer.
+            raise exceptions.UnexpectedModelBehavior("The model declined.")
+        self.sent, self.reply, self.said = list(ctx.messages), None, {}
         return request_context
 
     async def after_model_request(self, ctx: RunContext[Any], **given: Any) -> ModelResponse:
-        self.reply = reply = given["response"]
+        reply: ModelResponse = given["response"]
+        self.reply, self.said = reply, {None: reply.text or ""}
+        self.said |= {call.tool_call_id: call.args_as_json_str() for call in reply.tool_calls}
         return reply
 
     async def before_tool_execute(self, ctx: RunContext[Any], **given: Any) -> Any:
         self.called = True
+        self.said.pop(given["call"].tool_call_id, None)
         return given["args"]
 
     async def on_tool_execute_error(self, ctx: RunContext[Any], **given: Any) -> Any:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NotRequired
 
-from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 from typing_extensions import TypedDict
 
 from .base import NOTHING, Live, Record
@@ -172,7 +172,7 @@ class AgentResponse(Record):
     """An agent's answer. Its values are copied as JSON data when it is made.
 
     Args:
-        claims: The values, by the names of the contract's inputs.
+        claims: The values, by the names of the contract's inputs: a mapping or a pydantic model.
         usage: Tokens spent: a `Usage`, a provider's usage mapping, or a total.
         problem: Why the reply could not be read. The agent is told, and none of `claims` counts.
         memory: JSON data, such as a conversation, that comes back in this run's next task.
@@ -191,7 +191,7 @@ class AgentResponse(Record):
 
     def __init__(
         self,
-        claims: Mapping[str, Any] | None = None,
+        claims: Mapping[str, Any] | BaseModel | None = None,
         usage: Usage | Mapping[str, Any] | int | None = None,
         problem: str | None = None,
         *,
@@ -215,6 +215,7 @@ class AgentResponse(Record):
     @field_validator("claims", mode="before")
     @classmethod
     def _copy(cls, claims: Any) -> Any:
+        claims = dict(claims) if isinstance(claims, BaseModel) else claims
         return copy_claims(claims) if isinstance(claims, Mapping) else claims
 
 

@@ -590,3 +590,11 @@ async def test_an_agent_that_never_calls_its_output_tool_is_stopped(text, told):
     response = await from_runnable(x)(TASK)
     assert told in response.problem
     assert response.usage.total_tokens == 30
+
+
+async def test_a_graph_declines_through_its_state():
+    class State(MessagesState):
+        declined: str
+
+    x = graph(lambda _: {"declined": "No order.", **says("Sorry.")}, state=State)
+    assert (await invariant.run(CAP, from_runnable(x))).declined == "No order."
