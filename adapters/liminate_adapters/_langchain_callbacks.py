@@ -104,8 +104,11 @@ class RunnableWatcher(GraphCallbackHandler):
 
     def on_llm_error(self, error: BaseException, **more: Any) -> None:
         self._from_replies.append(error)
-        self._note(completion_tokens(getattr(error, "completion", None)), None, empty=False)
-        self.said = {}
+        if reply := _rejected_reply(error):
+            self._note(usage_of(reply), ending_of(reply), empty=False)
+        else:
+            self._note(completion_tokens(getattr(error, "completion", None)), None, empty=False)
+        self.said = _said_in(reply) if reply else {}
         if isinstance(error, Exception):
             self.failure = error
             self.failed_in_agent = _asks_for_an_agent(
@@ -193,6 +196,18 @@ class RunnableWatcher(GraphCallbackHandler):
             self.usage += usage
             self.calls += 1
             self.ending, self.empty, self.failure = ending, empty, None
+
+
+def _rejected_reply(error: BaseException) -> AIMessage | None:
+    """The OpenAI client raises on a reply that misfits the type. LangChain attaches the response."""
+    response = getattr(error, "response", None)
+    if not isinstance(error, ValidationError) or response is None:
+        return None
+    body = response.json()
+    texts = [choice["message"].get("content") for choice in body.get("choices", ())]
+    texts += [p.get("text") for item in body.get("output", ()) for p in item.get("content") or ()]
+    usage: Any = Usage.model_validate(body.get("usage") or {}).model_dump()
+    return AIMessage("".join(filter(None, texts)), response_metadata=body, usage_metadata=usage)
 
 
 def _said_in(message: AIMessage) -> dict[str | None, str]:

@@ -148,7 +148,9 @@ class _Turn(AbstractCapability[Any]):
     async def after_model_request(self, ctx: RunContext[Any], **given: Any) -> ModelResponse:
         reply: ModelResponse = given["response"]
         self.reply, self.said = reply, {None: reply.text or ""}
-        self.said |= {call.tool_call_id: call.args_as_json_str() for call in reply.tool_calls}
+        for call in reply.tool_calls:  # Text is kept as it came, since parsing rounds its numbers.
+            text = call.args if isinstance(call.args, str) else call.args_as_json_str()
+            self.said[call.tool_call_id] = text
         return reply
 
     async def before_tool_execute(self, ctx: RunContext[Any], **given: Any) -> Any:

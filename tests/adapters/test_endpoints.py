@@ -101,6 +101,7 @@ async def test_an_unparsable_reply_is_fed_back(agent, endpoint):
     result = await invariant.run(CAP, agent)
     assert result.error is None
     assert (result.total_cycles, result.values) == (2, {"amount": 80})
+    assert result.usage.total_tokens == 20
 
 
 async def test_a_providers_error_ends_the_run(agent, endpoint):
