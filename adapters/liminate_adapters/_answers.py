@@ -246,6 +246,9 @@ def _agree(first: Any, second: Any) -> bool:
         return len(first) == len(second) and all(map(_agree, first, second))
     if isinstance(first, bool) or isinstance(second, bool):
         return str(first).lower() == str(second).lower()
+    if isinstance(first, float) or isinstance(second, float):  # A float field rounds its digits.
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            return float(first) == float(second)
     if not (isinstance(first, str) and isinstance(second, str)):
         with contextlib.suppress(InvalidOperation):
             return Decimal(str(first)) == Decimal(str(second))

@@ -199,7 +199,7 @@ class RunnableWatcher(GraphCallbackHandler):
 
 
 def _rejected_reply(error: BaseException) -> AIMessage | None:
-    """The OpenAI client raises on a reply that misfits the type. LangChain attaches the response."""
+    """A reply that the OpenAI client raised on, from the response that LangChain attaches."""
     response = getattr(error, "response", None)
     if not isinstance(error, ValidationError) or response is None:
         return None

@@ -184,3 +184,19 @@ async def test_where_no_schema_can_be_set_the_prompt_has_it():
         (pydantic_ai.from_agent(validating), Lenient),
     ):
         assert await invariant.run(None, agent, output=kind)
+
+
+class Share(BaseModel):
+    eth: float
+
+
+async def test_a_parsers_rounding_passes_no_rule(client, endpoint):
+    endpoint.say(f'{{"eth": {DIGITS}}}')
+    agent = BUILDERS["parser"](client, None)
+    result = await invariant.run("require eth is not above 1", agent, max_cycles=1)
+    assert (result.error, result.converged) == (None, False)
+
+
+async def test_a_float_field_agrees_with_the_digits_that_it_rounds(client, endpoint):
+    endpoint.say('{"eth": 0.33333333333333333333}')
+    assert await invariant.run("require eth is below 1", BUILDERS["create_agent"](client, Share))
