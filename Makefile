@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile
 # Folders whose tests import a framework, or start a server or a process for nearly every test.
 SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends temporal
 
-.PHONY: demo test test-fast test-live test-install runners temporal lint docs bench bench-model
+.PHONY: demo test test-fast test-live test-agents test-install runners temporal lint docs bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
@@ -18,6 +18,12 @@ test-fast: .venv/.dev
 
 test-live: .venv/.dev
 	$(BIN)/python -m pytest -q tests/live
+
+# Real coding agents against a scripted model, in a network namespace that has only loopback.
+test-agents: .venv/.dev
+	$(BIN)/python -m tools.agent_clis
+	unshare --map-root-user --net sh -c \
+	  'ip link set lo up && exec $(BIN)/python -m pytest -q tests/agent_clis'
 
 test-install: | $(BIN)/python
 	$(BIN)/python -m tools.check_install

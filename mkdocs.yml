@@ -48,6 +48,7 @@ nav:
   - Guides:
       - Connect an agent:
           - guides/agents.md
+          - guides/coding-agents.md
           - guides/adapters.md
           - guides/teams.md
       - Check its work:

@@ -7,7 +7,7 @@ Claude Code, Codex, Gemini CLI and opencode print one object, or a stream of eve
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._models.exchange import NO_USAGE, Usage
@@ -31,6 +31,10 @@ class Envelope:
     """Why the CLI gave up, if it did."""
     limited: bool = False
     """Whether that was a limit on its turns or spending, so that its work may still be good."""
+    cumulative: bool = False
+    """Whether `usage` includes the session's earlier calls."""
+    least_tokens: int = 0
+    """How many of its tokens are known to be this call's."""
 
 
 def unwrap(output: str) -> Envelope | None:
@@ -87,19 +91,20 @@ def _claude(events: list[Event]) -> Envelope:
     turns = [event for event in events if _is(event, "result", "assistant", "user")]
     if not turns or not _is(result := turns[-1], "result"):
         return Envelope(session=session, error=_UNFINISHED)
-    cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
-    usage = _usage(
-        _sum([_at(result, "usage")], "input_tokens", *cached),
-        _sum([_at(result, "usage")], "output_tokens"),
-        _sum([result], "total_cost_usd"),
-    )
+    own, cost = [_at(result, "usage")], _sum([result], "total_cost_usd")
+    given = _sum(own, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    spent = Envelope(usage=_usage(given, _sum(own, "output_tokens"), cost), session=session)
+    if models := _members(result.get("modelUsage")):  # These count its subagents too.
+        given = _sum(models, "inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+        usage = _usage(given, _sum(models, "outputTokens"), cost)
+        spent = replace(spent, usage=usage, cumulative=True, least_tokens=spent.usage.total_tokens)
     text, subtype = _text(result, "result"), _text(result, "subtype")
     if result.get("is_error") or subtype.startswith("error"):
-        why = text or " ".join(map(str, _list(result.get("errors")))) or subtype or "It failed."
-        return Envelope("", usage, session, why, limited=subtype.startswith("error_max_"))
+        why = text or " ".join(map(str, _members(result.get("errors")))) or subtype or "It failed."
+        return replace(spent, error=why, limited=subtype.startswith("error_max_"))
     if (structured := result.get("structured_output")) is not None:
         text = json.dumps(structured, ensure_ascii=False)
-    return Envelope(text, usage, session)
+    return replace(spent, text=text)
 
 
 _CODEX_KEYS = {"thread_id", "item", "usage", "error"}
@@ -119,7 +124,7 @@ def _codex(events: list[Event]) -> Envelope:
             text = _text(item, "text")
         elif _is(item, "command_execution", "file_change", "mcp_tool_call", "web_search"):
             text = ""  # What it said before it used a tool was not its last word.
-    return Envelope(text, usage, session)
+    return Envelope(text, usage, session, cumulative=True)
 
 
 _GEMINI_KEYS = {"session_id", "response", "stats", "error", "warnings"}
@@ -134,8 +139,7 @@ _GEMINI_EVENTS = {
 
 def _gemini(events: list[Event]) -> Envelope:
     result = next(filter(is_event, reversed(events)))
-    models = _at(result, "stats", "models")
-    counts = [_at(model, "tokens") for model in models.values()] if isinstance(models, dict) else []
+    counts = [_at(model, "tokens") for model in _members(_at(result, "stats", "models"))]
     usage = _usage(_sum(counts, "prompt", "tool"), _sum(counts, "candidates", "thoughts"))
     return _gemini_ending(
         result, _text(result, "response"), usage, _last_text(events, "session_id")
@@ -187,7 +191,7 @@ def _opencode(events: list[Event]) -> Envelope:
 
 
 def _usage(given: float, made: float, cost: float = 0) -> Usage:
-    return Usage(input_tokens=int(given), output_tokens=int(made))
+    return Usage(input_tokens=int(given), output_tokens=int(made), cost=cost)
 
 
 # A CLI's next version may change any field, so nothing below takes a type for granted.
@@ -203,7 +207,9 @@ def _text(value: Any, *path: str) -> str:
     return found if isinstance(found := _at(value, *path), str) else ""
 
 
-def _list(value: Any) -> list[Any]:
+def _members(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
     return value if isinstance(value, list) else []
 
 

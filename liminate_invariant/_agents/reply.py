@@ -223,7 +223,7 @@ def _without_quotations(scanned: Scanned, wanted: Mapping[str, str]) -> list[Dat
     data = [piece for piece in scanned.data if not _TEMPLATE.fullmatch(piece.text)]
     if len(data) < 2 or not scanned.text.rstrip(_AFTER_ANSWER).endswith(data[-1].text):
         return data
-    if not (_values(data[-1:]) and _wanted_keys(data[-1].text, wanted)):
+    if not (_values(data[-1:]) and (not wanted or _wanted_keys(data[-1].text, wanted))):
         return data
     return [
         piece

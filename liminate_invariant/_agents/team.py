@@ -159,4 +159,7 @@ class Team:
             f"{name}: {one.declined}" for name, one in sorted(responses.items()) if one.declined
         ]
         declined = " ".join(refusals) or None
-        return AgentResponse(claims, usage, memory=kept, members=reports, declined=declined)
+        words = "\n".join(f"{n}: {r.last_words}" for n, r in responses.items() if r.last_words)
+        return AgentResponse(
+            claims, usage, memory=kept, members=reports, last_words=words, declined=declined
+        )

@@ -2,12 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from .._agents.command import command_agent, command_model
+from .._agents.presets import PRESETS, preset_agent
 from .._contract import Contract, Rules, stored_settings
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import CheckpointError, InputError, did_you_mean
@@ -29,7 +31,8 @@ from .._runtime.setup import (
 )
 from .contract import ContractConfig
 from .coverage import import_tracker
-from .lookup import find_command, load_object
+from .files import name_of, read_bytes
+from .lookup import find_command, load_object, split_command
 from .probes import ProbeConfig
 
 TrackerLoader = Callable[[Contract, Sequence[str]], CoverageTracker | None]
@@ -45,6 +48,20 @@ class AgentConfig:
     source: str | None = None
     goal: str | None = None
     cwd: Path | None = None
+    agent_preset: str | None = None
+    agent_args: str | None = None
+    goal_file: Path | None = None
+
+    def read_goal(self) -> str | None:
+        if self.goal_file is None:
+            return self.goal
+        if self.goal is not None:
+            raise InputError("give only one of --goal and --goal-file.")
+        goal = read_bytes(self.goal_file).decode("utf-8-sig", "replace").strip()
+        if not goal or "\0" in goal or "\ufffd" in goal:
+            why = "is not UTF-8 text" if goal else "is empty"
+            raise InputError(f"--goal-file: {name_of(self.goal_file)} {why}.")
+        return goal.replace("\r\n", "\n")
 
     def folder(self) -> Path:
         """Where commands run. It is absolute, since Python code may change the current folder."""
@@ -52,23 +69,48 @@ class AgentConfig:
             raise InputError(f"--cwd: there is no folder {folder}.")
         return folder.absolute()
 
-    def check_budget(self, token_budget: int | None) -> None:
-        if token_budget is not None and self.agent_cmd is not None:
+    def check_budget(self, options: Mapping[str, Any]) -> None:
+        """A budget that nothing counts against would be no limit at all."""
+        for unit, flag in ("tokens", "token"), ("cost", "cost"):
+            if options.get(f"{flag}_budget") is not None and self.agent_cmd is not None:
+                raise InputError(
+                    f"--{flag}-budget cannot limit --agent-cmd: a command reports no {unit}."
+                )
+        preset = PRESETS.get(self.agent_preset or "")
+        if options.get("cost_budget") is not None and preset and not preset.reports_cost:
             raise InputError(
-                "--token-budget cannot limit --agent-cmd: a command reports no tokens."
+                f"--cost-budget cannot limit {self.agent_preset}, which reports no cost. "
+                "Use --token-budget."
             )
 
     def load(self, rules: Rules, cwd: Path) -> Agent:
-        if self.agent_cmd is not None and self.agent is None:
+        if [self.agent, self.agent_cmd, self.agent_preset].count(None) != 2:
+            raise InputError(
+                "give exactly one of --agent MODULE:NAME, --agent-cmd CMD and --agent-preset NAME."
+            )
+        if self.agent_args is not None and self.agent_preset is None:
+            raise InputError("--agent-args needs --agent-preset.")
+        if self.agent is None:
             self._check_source(rules)
+            if self.agent_cmd is None:
+                return self._load_preset(self.agent_preset or "", cwd)
             return command_agent(find_command("--agent-cmd", self.agent_cmd, cwd), cwd, self.source)
-        if self.agent is None or self.agent_cmd is not None:
-            raise InputError("give exactly one of --agent MODULE:NAME and --agent-cmd CMD.")
         if self.source is not None:
             raise InputError("--source needs --agent-cmd. In Python, use simple(fn, source=...).")
         if not callable(agent := load_object("--agent", self.agent)):
             raise InputError(f"--agent: {self.agent} is {type(agent).__name__}, not a function.")
         return cast(Agent, agent)
+
+    def _load_preset(self, name: str, cwd: Path) -> Agent:
+        if name not in PRESETS:
+            hint = did_you_mean(name, PRESETS) or f" Choose from {', '.join(PRESETS)}."
+            raise InputError(f"--agent-preset: there is no preset {name!r}.{hint}")
+        # By its full name, since on Windows npm installs a `.cmd` file.
+        if (program := shutil.which(name)) is None:
+            raise InputError(f"--agent-preset: there is no program {name!r} on the PATH.")
+        given = (self.agent_args or "").strip()
+        extra = split_command("--agent-args", given) if given else []
+        return preset_agent(name, os.path.abspath(program), extra, cwd, self.source)
 
     def _check_source(self, rules: Rules) -> None:
         if self.source is None:
@@ -132,7 +174,7 @@ class RunConfig:
         rules = self.contract.load(list(probes))
         agent, options = self._load(rules, cwd, load_tracker(rules.contract, list(probes)))
         return prepare(
-            rules.contract, agent, self.agent.goal, probes, options, self.contract.files()
+            rules.contract, agent, self.agent.read_goal(), probes, options, self.contract.files()
         )
 
     def prepare_resume(

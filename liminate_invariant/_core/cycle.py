@@ -136,6 +136,7 @@ def close_cycle(
         failures=failures,
         misreports=misreports,
         usage=cycle.usage,
+        last_words=cycle.last_words,
         members=cycle.members,
         evidence=findings.evidence,
         drift=findings.drift,

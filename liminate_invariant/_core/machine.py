@@ -225,6 +225,7 @@ class Machine:
         if validated and state.output_claim:
             cycle.checked[state.output_claim] = validated.result
             cycle.validated, cycle.output = validated.values, validated.output
+        cycle.last_words = response.last_words
         state.spend(response.usage, response.members)
         if response.memory is not None:
             state.memory = response.memory
@@ -328,6 +329,8 @@ class Machine:
             and state.usage.total_tokens >= policy["token_budget"]
         ):
             return Cause.OUT_OF_TOKENS
+        if policy["cost_budget"] is not None and state.usage.cost >= policy["cost_budget"]:
+            return Cause.OUT_OF_MONEY
         return None
 
     def _run_out_of_time(self) -> list[Command]:

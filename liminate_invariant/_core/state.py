@@ -63,6 +63,7 @@ class Cycle:
     answer: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
     usage: Usage = field(default_factory=lambda: NO_USAGE)
+    last_words: str | None = None
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     members: dict[str, MemberReport] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)

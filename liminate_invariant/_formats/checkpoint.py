@@ -84,6 +84,7 @@ class _StoredCycle(_Schema):
     answer: dict[str, Any]
     problem: str | None
     usage: Usage
+    last_words: str | None = None
     samples: dict[str, list[Sample]]
     members: dict[str, MemberReport]
     findings: _StoredFindings

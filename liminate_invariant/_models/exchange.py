@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired
 from pydantic import BaseModel, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 from typing_extensions import TypedDict
 
+from .._support.text import excerpt
 from .base import NOTHING, Live, Record
 from .kinds import Kind
 from .values import (
@@ -18,6 +19,7 @@ from .values import (
 )
 
 _MAX_MEMORY_DEPTH = 100
+_MAX_LAST_WORDS = 2_000
 _MAX_REASON = 4_000
 
 DECLINED = "declined"
@@ -79,11 +81,15 @@ _USAGE_KEYS = {
 
 
 class Usage(Record):
-    """Tokens spent. A bare total and a provider's usage mapping both convert to this."""
+    """What was spent. A bare total of tokens and a provider's usage mapping both convert to this.
+
+    `cost` is in US dollars, and is 0 where the agent reports none.
+    """
 
     input_tokens: int = Field(default=0, ge=0)
     output_tokens: int = Field(default=0, ge=0)
     total_tokens: int = Field(default=0, ge=0)
+    cost: float = Field(default=0, ge=0, allow_inf_nan=False, exclude_if=lambda cost: not cost)
 
     @model_validator(mode="before")
     @classmethod
@@ -95,6 +101,9 @@ class Usage(Record):
         if not isinstance(given, Mapping):
             return given
         counts = {ours: given[key] or 0 for key, ours in _USAGE_KEYS.items() if key in given}
+        # Some providers give a table of costs under this name.
+        if given.get("cost") is not None and not isinstance(given["cost"], Mapping):
+            counts["cost"] = given["cost"]
         if given and not counts:
             # Reading this as zero would let a run pass its token budget unnoticed.
             raise ValueError(f"usage needs one of these keys: {', '.join(_USAGE_KEYS)}")
@@ -104,13 +113,19 @@ class Usage(Record):
             raise ValueError("usage counts tokens in whole numbers") from None
         return {**counts, "total_tokens": counts.get("total_tokens") or parts}
 
+    @field_validator("cost")
+    @classmethod
+    def _round(cls, cost: float) -> float:
+        return round(cost, 12)  # So that 0.7 and 0.1 reach a budget of 0.8.
+
     def __add__(self, other: "Usage") -> "Usage":
-        if not other.total_tokens:
+        if not (other.total_tokens or other.cost):
             return self
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             total_tokens=self.total_tokens + other.total_tokens,
+            cost=self.cost + other.cost,
         )
 
 
@@ -178,6 +193,7 @@ class AgentResponse(Record):
         memory: JSON data, such as a conversation, that comes back in this run's next task.
         declined: Why the agent gives up. The run ends unconverged, and none of `claims` counts.
         members: Each member's part. A `Team` sets it.
+        last_words: What the agent said as it ended its turn. It is shown, and never judged.
     """
 
     claims: dict[str, Any] = Field(default_factory=dict)
@@ -185,6 +201,7 @@ class AgentResponse(Record):
     problem: str | None = None
     memory: Any = None
     members: dict[str, MemberReport] = Field(default_factory=dict)
+    last_words: str | None = None
     declined: str | None = None
     _original: Live = PrivateAttr(NOTHING)
     """The answer before it was copied as JSON, for a typed output."""
@@ -198,6 +215,7 @@ class AgentResponse(Record):
         memory: Any = None,
         members: Mapping[str, MemberReport] | None = None,
         declined: str | None = None,
+        last_words: str | None = None,
     ) -> None:
         fields: dict[str, Any] = {
             "claims": {} if claims is None else claims,
@@ -205,6 +223,7 @@ class AgentResponse(Record):
             "problem": writable(problem) if isinstance(problem, str) else problem,
             "memory": None if memory is None else _as_json(memory),
             "members": members or {},
+            "last_words": bounded_words(last_words) if isinstance(last_words, str) else last_words,
         }
         if isinstance(declined, str):
             declined = writable(declined.strip()[:_MAX_REASON]) or "It gave no reason."
@@ -232,6 +251,10 @@ def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
             if why is True and len(claims) == 1:
                 return "It gave no reason."
     return None
+
+
+def bounded_words(words: str | None) -> str | None:
+    return writable(excerpt((words or "").strip(), _MAX_LAST_WORDS)) or None
 
 
 def _check_size(memory: Any) -> None:

@@ -45,6 +45,12 @@ def _check_misreports(name: str, value: str) -> str:
     return value
 
 
+def _check_dollars(name: str, value: float) -> float:
+    if not _is_number(value) or not 0 < value < sys.float_info.max:
+        raise OptionError(f"{name} must be a number of US dollars above 0, not {value!r}.")
+    return value
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
@@ -92,7 +98,12 @@ class PolicyOptions(TypedDict, total=False):
         _option(None, "N", "Probe calls in the whole run."),
     ]
     token_budget: Annotated[
-        int | None, _COUNT, _option(None, "N", "Tokens that a Python agent may spend.")
+        int | None, _COUNT, _option(None, "N", "Tokens that the agent may spend.")
+    ]
+    cost_budget: Annotated[
+        float | None,
+        _checked(_check_dollars),
+        _option(None, "DOLLARS", "US dollars that the agent may spend."),
     ]
     agent_timeout: Annotated[
         float | None, _SECONDS, _option(None, "SECONDS", "Time for one answer.")

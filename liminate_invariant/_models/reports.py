@@ -107,6 +107,8 @@ class CycleReport(Record):
     failures: list[Failure]
     misreports: list[Misreport]
     usage: Usage
+    last_words: str | None = None
+    """What the agent said as it ended its turn."""
     members: dict[str, MemberReport] = Field(default_factory=dict)
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""

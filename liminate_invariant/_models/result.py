@@ -125,6 +125,11 @@ class InvariantResult(Record, Generic[OutputT]):
         return seal(self.contract, self.resume_state, self.history)
 
     @property
+    def last_words(self) -> str | None:
+        """What the agent said at the end of the last complete cycle. It is never judged."""
+        return self.history[-1].last_words if self.history else None
+
+    @property
     def pending(self) -> list[ClaimOutcome]:
         return [claim for claim in self.claims if claim.status is ClaimStatus.PENDING]
 

@@ -36,6 +36,7 @@ class Cause(StrEnum):
     OSCILLATING = "oscillating"
     OUT_OF_CYCLES = "out_of_cycles"
     OUT_OF_TOKENS = "out_of_tokens"
+    OUT_OF_MONEY = "out_of_money"
     AGENT_ERROR = "agent_error"
     DEADLINE = "deadline"
     PROBE_ERROR = "probe_error"

@@ -11,7 +11,7 @@ from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of, status_of
 from .._models.values import why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
-from .._support.text import clip, count
+from .._support.text import clip, count, dollars
 from .coverage import coverage_part
 from .document import (
     AnswerChanges,
@@ -65,6 +65,8 @@ def _verdict(result: InvariantResult) -> Headline:
     spent = count(result.total_cycles, "cycle")
     if result.usage.total_tokens:
         spent += f", {count(result.usage.total_tokens, 'token')}"
+    if result.usage.cost:
+        spent += f", {dollars(result.usage.cost)}"
     summary = f"{len(result.passed)} of {count(len(result.claims), 'claim')} passed ({spent})."
     if result.pending:
         summary += f" {count(len(result.pending), 'claim')} pending."
@@ -153,7 +155,9 @@ def problems(result: InvariantResult) -> list[Section]:
 def background(result: InvariantResult) -> list[Section]:
     members = result.usage_by_member.items()
     flaky = sorted({name for claim in result.claims for name in claim.flaky})
+    words = [Note("", detail=result.last_words)] if result.last_words else []
     return non_empty(
+        Section("The agent's last words", words),
         Section(_FLAKY_TESTS, [Note("", name) for name in flaky], "flaky"),
         Section("Pass rates", [Note("", c.name, c.shown) for c in result.claims if c.shown]),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),

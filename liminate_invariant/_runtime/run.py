@@ -60,6 +60,7 @@ async def run(
         flaky_threshold (float): The share of failing samples that a pass tolerates. Default: 0.
         acquisition_budget (int): Probe calls in the whole run.
         token_budget (int): Tokens after which the agent is not asked again.
+        cost_budget (float): US dollars after which the agent is not asked again.
         agent_timeout (float): Seconds for one answer.
         timeout (float): Seconds for the whole run.
         narratia (Narratia): A proposer of lasting rules.

@@ -61,7 +61,7 @@ def batch(
     check_writable(
         out, keep=[*config.contract.files(), Path("/dev/stdin") if jobs == STDIN else jobs]
     )
-    lines = read_lines(jobs)
+    goal, lines = config.agent.read_goal(), read_lines(jobs)
     # Absolute, since Python code may change the current folder.
     base, out = config.agent.folder(), out.absolute()
     counted = jobs if jobs == STDIN else jobs.absolute()
@@ -79,7 +79,7 @@ def batch(
                 show(entry)
 
         worker = BatchWorker(journal, digest, prepare_job, retry, on_entry)
-        found = read_jobs(lines, config.agent.goal, config.agent.cwd)
+        found = read_jobs(lines, goal, config.agent.cwd)
         run_until_stopped(lambda: worker.run_all(found, at_once))
         totals.kept, totals.replaced = worker.kept, worker.replaced
         totals.unclaimed = journal.unclaimed

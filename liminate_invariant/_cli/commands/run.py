@@ -64,7 +64,7 @@ def resume(
     """
     out = reserve_stdout()
     config = flags.config(log_flags.log_values)
-    _check_changes(config.agent.goal, hint, more_cycles, config.options.get("max_cycles"))
+    _check_changes(config.agent.read_goal(), hint, more_cycles, config.options.get("max_cycles"))
     cwd = config.agent.folder()
     output = _RunOutput(output_flags, flags.contract, coverage_flags, log_flags, resumed=result)
     setup = config.prepare_resume(cwd, output.load_tracker, read_result(result), hint, more_cycles)

@@ -17,8 +17,11 @@ from .policy import PolicyFlags, flag_for
 _AGENT = {
     "--agent MODULE:NAME": "A Python function from task to answer.",
     "--agent-cmd CMD": "A command that reads a prompt on standard input.",
+    "--agent-preset NAME": "A coding agent's CLI: claude, codex or gemini.",
+    "--agent-args FLAGS": "More flags for the preset's CLI, as one string.",
     "--source NAME": "The command's whole reply is this input's value.",
     "--goal TEXT": "The job, in words.",
+    "--goal-file FILE": "The job, from a file.",
     "--cwd FOLDER": "Where the agent's and the probes' commands run.",
 }
 _PROBE = {
@@ -68,7 +71,7 @@ class RunFlags:
             raise InputError(
                 f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd."
             )
-        self.agent.check_budget(tuning.get("token_budget"))
+        self.agent.check_budget(tuning)
         options = cast(Options, dict(tuning, log_values=log_values))
         return RunConfig(
             self.contract, self.agent, self.probes, self.proposer, options, ARGUMENTS.get(())

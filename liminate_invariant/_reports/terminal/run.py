@@ -20,7 +20,7 @@ from ..._models.reports import CycleReport, Misreport
 from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of, status_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimState, ClaimStatus
-from ..._support.text import count, one_line
+from ..._support.text import count, dollars, one_line
 from .console import TableCell, plain, say, show_section, show_table
 
 _STYLES = {
@@ -58,6 +58,9 @@ def show_result(console: Console, result: InvariantResult) -> None:
     show_section(console, "Flaky tests, which passed only when tried again", flaky)
     shown = [f"{place_of(claim)}: {claim.shown}" for claim in result.claims if claim.shown]
     show_section(console, "Pass rates", shown)
+    show_section(
+        console, "The agent's last words", [result.last_words] if result.last_words else []
+    )
     show_section(console, "Misreports", _misreports(result))
     admitted = [admitted_text(decision) for decision in result.admitted_proposals]
     show_section(console, "Rules admitted for this run (`adopt` keeps them)", admitted)
@@ -115,6 +118,7 @@ def _summary(result: InvariantResult) -> str:
     verdict = status_of(result).capitalize()
     claims = f"{len(result.passed)} of {count(len(result.claims), 'claim')}"
     tokens = f", {count(result.usage.total_tokens, 'token')}" if result.usage.total_tokens else ""
+    tokens += f", {dollars(result.usage.cost)}" if result.usage.cost else ""
     rest = f", {len(result.pending)} pending" if result.pending else ""
     if result.effect_failures:
         rest += f", {count(len(result.effect_failures), 'effect failure')}"
