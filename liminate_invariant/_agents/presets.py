@@ -87,7 +87,7 @@ def preset_agent(
     async def agent(task: AgentTask) -> AgentResponse:
         prompt, read = exchange(task, source)
         earlier = _recall(name, task.memory)
-        argv = [program, *preset.arguments(extra, earlier and earlier.session)]
+        argv = [program, *preset.arguments(extra, earlier.session if earlier else None)]
         output = await ask_command(argv, prompt, cwd)
         if earlier and output.finished.returncode > 0 and output.envelope is None:
             # The session is gone, as when a run resumes on another machine. A prompt stands alone.

@@ -28,7 +28,8 @@ _PAIRS = [
 # These closing marks mean something else where nothing was opened.
 _STRICT_PAIRS = [
     (r"<\|channel\|>\s?(?:analysis|commentary)", f"{_FINAL}|{_END}"),  # gpt-oss
-    (r"<\|think\|>", rf"<\|content\|>|<\|/think\|>|{_END}"),  # Solar
+    (rf"<\|{_NAME}\|>", rf"<\|content\|>|<\|/{_NAME}\|>|{_END}"),  # Solar
+    (rf"(?m:^)```{_NAME}\r?\n", r"\n```"),
     (r"\A\s*+Here(?: is|'s) my thought process:", r"Here(?: is|'s) my response:"),  # Granite
     (r'<details type="reasoning"', r"</details>"),  # Open WebUI
 ]
@@ -36,7 +37,9 @@ _STRICT_PAIRS = [
 OPENING = "|".join(
     [rf"<{_NAME}(?:\s[^<>]{{0,200}}+)?(?<!/)>", *(pair[0] for pair in _PAIRS + _STRICT_PAIRS)]
 )
-CLOSING = "|".join([rf"</{_NAME}\s?>", _FINAL, r"<\|content\|>", *(pair[1] for pair in _PAIRS)])
+CLOSING = "|".join(
+    [rf"<\|?/{_NAME}[\s|]?>", _FINAL, r"<\|content\|>", *(pair[1] for pair in _PAIRS)]
+)
 
 _TOKENS = (
     r"<\|(?:start|begin)\|>assistant|<\|\w{1,30}\|>|<turn\|>|<end_of_turn>|\[END FINAL RESPONSE\]"

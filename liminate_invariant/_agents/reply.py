@@ -139,6 +139,9 @@ def _unwrapped(text: str) -> str:
 
 
 def _without_echoes(text: str, task: AgentTask) -> str:
+    with contextlib.suppress(BadJSON):
+        if isinstance(loads(text), dict):  # The usual reply, in which a quotation is a value.
+            return text
     prompts = {render_prompt(task, terse=terse) for terse in {False, bool(task.failures)}}
     return min((without_echo(text, prompt) for prompt in sorted(prompts)), key=len)
 

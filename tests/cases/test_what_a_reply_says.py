@@ -31,6 +31,7 @@ TAGS = "think THINKING thought reason reasoning reflection scratchpad seed:think
 MARKS = [
     *((f"<{tag}>", f"</{tag}>") for tag in TAGS.split()),
     ('<think type="deep">', "</think>"),
+    ("<|thinking|>", "<|/thinking|>"),
     ("◁think▷", "◁/think▷"),
     ("[THINK]", "[/THINK]"),
     ("<|START_THINKING|>", "<|END_THINKING|><|START_RESPONSE|>"),
@@ -47,6 +48,7 @@ MARKS = [
     ("► **THINKING**\n", "\n► **ANSWER**\n"),
 ]
 ONLY_IN_PAIRS = [
+    ("```thinking\n", "\n```\n"),
     ("Here is my thought process:", "Here's my response:"),
     ('<details type="reasoning" done="true">', "</details>"),
 ]
