@@ -13,8 +13,8 @@ from pathlib import Path
 TARGET = 10
 AGENT = """
 def agent(task):
-    line = lambda n: {"sku": f"item-{n}", "name": f"Thing {n}", "price": n + 0.5, "units": n % 7,
-                      "shelf": f"S{n % 50}", "stock": n * 3, "sold": task.cycle}
+    line = lambda n: {"sku": f"item-{n}", "note": f"Part {n} of the order. " * 7, "price": n + 0.5,
+                      "sold": task.cycle}
     return {"amount": 100 + task.cycle, "lines": [line(n) for n in range(10_000)]}
 """
 COMMANDS = [

@@ -4,6 +4,8 @@ from . import events, probes
 from ._agents.prompt import render_prompt
 from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
+from ._config.model import Config
+from ._config.settings import load_config
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
 from ._models.checks import Check, Hidden
@@ -40,6 +42,7 @@ __all__ = [
     "ClaimOutcome",
     "ClaimState",
     "ClaimStatus",
+    "Config",
     "Contract",
     "ContractError",
     "CoverageTracker",
@@ -70,6 +73,7 @@ __all__ = [
     "Verdict",
     "events",
     "gate",
+    "load_config",
     "parse_reply",
     "probes",
     "render_prompt",

@@ -8,6 +8,7 @@ this process. A test that is about the process itself (start-up, exit, limits, e
 import contextlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -36,6 +37,11 @@ class Done:
         return " ".join(self.out.split())
 
     @property
+    def remarks(self):
+        """Standard error without the lines of progress."""
+        return re.sub(r"(?m)^(Cycle \d.*\n(  .*\n)*\n?|job .*\n)", "", self.err)
+
+    @property
     def outcomes(self):
         return [(claim["status"], claim["cause"]) for claim in self.json["claims"]]
 
@@ -51,6 +57,8 @@ class Cli:
     def __init__(self, folder, *, process):
         self.folder, self._process = folder, process
         self.env = {name: value for name, value in os.environ.items() if name not in _OUTSIDE}
+        for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"):
+            self.env.pop(name, None)
         self.env.update(COLUMNS="120", TERM="xterm", PYTHONUTF8="1")
         self._usual_settings = _interpreter_settings(self.env)
 

@@ -19,6 +19,7 @@ from .._models.probe import PENDING, Probe, Reading, StatefulProbe
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, copy_json, snapshot, writable
 from .._support.calls import call
+from .._support.masking import masked
 from .._support.processes import unfinished_output
 from .._support.text import tail, uncoloured
 from .._telemetry.tracing import span
@@ -130,7 +131,7 @@ async def _sample(probe: Probe, command: Measure) -> tuple[Sample, Any]:
 def _as_sample(reading: object) -> Sample:
     if not isinstance(reading, Reading):
         return Sample(pending=True) if reading is PENDING else Sample(value=snapshot(reading))
-    detail = None if reading.detail is None else writable(str(reading.detail))
+    detail = None if reading.detail is None else masked(writable(str(reading.detail)))
     if detail is not None and len(detail) > _MAX_DETAIL:
         detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
     if reading.value is PENDING:

@@ -1,4 +1,8 @@
-"""The `liminate-invariant` command. Its subcommands are in `commands/`, and are registered here."""
+"""The `liminate-invariant` command. Its subcommands are in `commands/`, and are registered here.
+
+`--help` must be quick, so this module, `commands/` and `options/` import the rest of the package
+only inside the functions that use it.
+"""
 
 import sys
 from collections.abc import Sequence

@@ -1,28 +1,24 @@
 """How a command ends: its exit status, the message for bad input, and a stop by a signal."""
 
-import asyncio
 import signal
 import sys
 from collections.abc import Awaitable, Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-import anyio
-
 from .._models.errors import InvariantError
-from .._models.result import RunStatus
-from .._reports.terminal.console import console_for, plain
 
 PASSED = 0
 NOT_PASSED = 1
 BAD_INPUT = 2
 WAITING = 3
 EXIT_STATUS = {
-    RunStatus.CONVERGED: PASSED,
-    RunStatus.NOT_CONVERGED: NOT_PASSED,
-    RunStatus.NOT_STARTED: BAD_INPUT,
-    RunStatus.PENDING: WAITING,
+    "converged": PASSED,
+    "not converged": NOT_PASSED,
+    "not started": BAD_INPUT,
+    "pending": WAITING,
 }
+"""By `RunStatus`."""
 
 
 class Stopped(BaseException):
@@ -56,6 +52,8 @@ def exit_status(command: Callable[[], Any]) -> int:
 
 
 def _complain(message: str) -> None:
+    from .._reports.terminal.console import console_for, plain
+
     console = console_for(sys.stderr)
     console.print(plain(message, console), soft_wrap=True)
 
@@ -67,6 +65,10 @@ _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
 def run_until_stopped(work: Callable[[], Awaitable[T]]) -> T:
     """The work's result. A signal cancels it, which ends its child processes, and is `Stopped`."""
+    import asyncio
+
+    import anyio
+
     numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
     # An ignored signal stays ignored: that is how `nohup` works.
     before = {n: old for n in numbers if (old := signal.getsignal(n)) is not signal.SIG_IGN}

@@ -2,23 +2,27 @@
 
 import contextlib
 import difflib
+import json
 import os
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from .._contract import Contract, Pack, Rules, bind, load_packs, read_file
-from .._models.errors import ContractError, InputError, OptionError
-from .._models.kinds import Kind
+from .._contract import Contract, Pack, Rules, bind, load_packs, probes_read, read_file
+from .._models.errors import ContractError, InputError, OptionError, did_you_mean
+from .._models.probe import Probe
 from .._models.values import normalize_key
+from .._runtime.probes import measured_names
 from .._support.clock import utc_today
 from .._support.files import decode
-from .files import check_writable, read_bytes, write_file
-from .lookup import Repeated, split_pair
+from .files import check_writable, parse_json_object, read_bytes, write_file
+
+Reader = Callable[[Path], str | None]
+"""Gives a file's text from elsewhere than the disk, or None if there is no such file."""
 
 
 @dataclass(frozen=True)
@@ -26,40 +30,74 @@ class ContractConfig:
     """A contract's file, and how to read it."""
 
     contract: Path
-    inputs: Repeated = None
-    strict: bool = False
-    packs: list[Path] | None = None
+    inputs: Mapping[str, str]
+    strict: bool
+    packs: Sequence[Path]
+    supplied: Sequence[str] | None
+    """The only inputs for which the agent's word is taken. None allows any."""
+    read: Reader | None
 
-    def load(self, probes: Sequence[str] = (), text: str | None = None) -> Rules:
-        """The contract as it stands today, with these names measured by probes.
+    def load_for(self, probes: Mapping[str, Probe]) -> Rules:
+        """The contract of a run with these probes."""
+        with self._naming_the_file():
+            lax = self._lax(self.text())
+        rules = self.load(measured_names(lax, probes), lax.text)
+        if self.supplied is not None:
+            self._check_supplied(rules, self.supplied)
+        return rules
 
-        `text` stands in for the file's content.
-        """
+    def load(self, probes: Sequence[str], text: str) -> Rules:
+        """The contract in this text as it stands today, with these names measured by probes."""
         with self._naming_the_file():
             lax = _bind(self._lax(text), probes)
             if not self.strict:
                 return lax
             # Strictness is settled before any probe is known, so their names are declared.
-            declared = self._declared()
-            known = set(map(normalize_key, declared))
-            declared |= {name: "any" for name in probes if normalize_key(name) not in known}
-            text = lax.contract.text
-            strict = Contract(text, inputs=declared, strict=True, domain_packs=self.domain_packs)
+            known = set(map(normalize_key, self.inputs))
+            names = [*probes, *probes_read(lax.contract, self.supplied or ())]
+            declared = {normalize_key(name): name for name in reversed(names)}
+            inputs = {name: "any" for key, name in declared.items() if key not in known}
+            inputs |= self.inputs
+            strict = Contract(text, inputs=inputs, strict=True, domain_packs=self.domain_packs)
             return _bind(strict, probes)
 
+    def _check_supplied(self, rules: Rules, supplied: Sequence[str]) -> None:
+        """A probe that is forgotten or misspelt must not leave the agent to vouch for itself."""
+        read = probes_read(rules.contract, supplied)
+        for name in supplied:
+            if name not in read:
+                near = did_you_mean(name, rules.inputs)
+                raise InputError(f"agent.supplies: the contract has no input {name!r}.{near}")
+        known = set(map(normalize_key, [*supplied, *rules.probes]))
+        if unowned := [name for name in rules.inputs if normalize_key(name) not in known]:
+            raise InputError(
+                f"{self.contract}: no probe supplies {', '.join(unowned)}.\n"
+                f"hint: add [probes.{unowned[0]}] to the settings. To take the agent's word for "
+                f"it, write under [agent]: supplies = {json.dumps([*supplied, *unowned])}"
+            )
+
+    def reads(self, name: str) -> bool:
+        with self._naming_the_file():
+            return bool(probes_read(self._lax(self.text()), [name]))
+
     def files(self) -> list[Path]:
-        return [self.contract, *(self.packs or ())]
+        return [self.contract, *self.packs]
 
     def text(self) -> str:
         with self._naming_the_file():
-            return read_file(self.contract)
+            return read_file(self.contract) if self.read is None else self._text_of(self.contract)
+
+    def _text_of(self, path: Path) -> str:
+        if (text := self.read and self.read(path)) is None:
+            raise InputError(f"there is no file {path} where the settings were read.")
+        return text
 
     def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractConfig":
         """This with those of an earlier run's declarations that this text still fits."""
-        typed, kept = set(map(normalize_key, self._declared())), list(self.inputs or ())
+        typed, kept = set(map(normalize_key, self.inputs)), dict(self.inputs)
         for name, kind in inputs:
             if normalize_key(name) not in typed and self._fits(text, name, kind):
-                kept.append(f"{name}={kind}")
+                kept[name] = kind
         config = replace(self, inputs=kept)
         vars(config)["domain_packs"] = self.domain_packs
         return config
@@ -84,26 +122,15 @@ class ContractConfig:
                     kept.append(name)
         return kept
 
-    def _lax(self, text: str | None) -> Contract:
-        source = self.contract if text is None else text
-        return Contract(source, inputs=self._declared(), domain_packs=self.domain_packs)
+    def _lax(self, text: str) -> Contract:
+        return Contract(text, inputs=self.inputs, domain_packs=self.domain_packs)
 
     @cached_property
     def domain_packs(self) -> tuple[Pack, ...]:
-        return load_packs(self.packs)  # Once, since a pipe cannot be read again.
-
-    def _declared(self) -> dict[str, str]:
-        kinds: dict[str, str] = {}
-        for given in self.inputs or ():
-            pair = given if "=" in given else f"{given}=any"
-            name, kind = split_pair("--input", "NAME or NAME=KIND", pair)
-            if normalize_key(name) in map(normalize_key, kinds):
-                raise InputError(f"--input: {name!r} is declared twice.")
-            try:
-                kinds[name] = Kind(kind)
-            except ValueError as error:
-                raise InputError(f"--input {name}: {error}") from None
-        return kinds
+        """Read once, since a pipe cannot be read again."""
+        if self.read is None:
+            return load_packs(self.packs)
+        return load_packs(parse_json_object(self._text_of(p).encode(), p) for p in self.packs)
 
     @contextlib.contextmanager
     def _naming_the_file(self) -> Iterator[None]:

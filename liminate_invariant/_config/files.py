@@ -13,7 +13,7 @@ from liminate_coverage import CoverageError, read_json
 
 from .._models.errors import InputError
 from .._models.values import MAX_DEPTH
-from .._support.files import TextLine, decode_lines, write_atomically
+from .._support.files import TextLine, decode, decode_lines, write_atomically
 from .._support.strict_json import BadJSON, kind_of, loads
 
 MAX_BYTES = 64 * 1024 * 1024
@@ -34,6 +34,13 @@ def read_bytes(path: Path) -> bytes:
 
 def is_saved(start: bytes | bytearray) -> bool:
     return bool(_SAVED.match(start[:100].decode(errors="replace")))
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(read_bytes(path))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from None
 
 
 def read_json_object(path: Path) -> dict[str, Any]:

@@ -16,13 +16,14 @@ from .._models.errors import InputError, did_you_mean
 from .._models.reports import ErrorInfo
 
 
-def load_object(flag: str, reference: str) -> Any:
-    """`MODULE` is a dotted name, looked for in the current folder first, or a `.py` file."""
+def load_object(flag: str, reference: str, folder: Path | None = None) -> Any:
+    """`MODULE` is a dotted name, looked for in the folder first, or a `.py` file in it."""
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise InputError(f"{flag} takes MODULE:NAME, such as agents:fix, not {reference!r}.")
     try:
-        found: Any = _import_file(Path(where)) if where.endswith(".py") else _import_module(where)
+        base, by_path = folder or Path.cwd(), where.endswith(".py")
+        found: Any = _import_file(base / where) if by_path else _import_module(where, base)
         for part in name.split("."):
             if not hasattr(found, part):
                 near = did_you_mean(part, (word for word in dir(found) if word[0] != "_"))
@@ -37,8 +38,8 @@ def load_object(flag: str, reference: str) -> Any:
     return found
 
 
-def _import_module(name: str) -> ModuleType:
-    _look_in(Path.cwd())
+def _import_module(name: str, folder: Path) -> ModuleType:
+    _look_in(folder)
     return importlib.import_module(name)
 
 
@@ -78,8 +79,10 @@ _BACKSLASH = re.compile(r'\\(?!["\n])')
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
-def split_command(flag: str, command: str) -> list[str]:
+def split_command(flag: str, command: str | list[str]) -> list[str]:
     """The arguments of a command typed as one string. No shell ever sees it."""
+    if isinstance(command, list):
+        return command
     if sys.platform == "win32":
         command = _WINDOWS_PART.sub(
             lambda m: m[0] if m[0][0] == "'" else _BACKSLASH.sub(r"\\\\", m[0]), command
@@ -107,7 +110,7 @@ def _shell_syntax(command: str) -> re.Match[str] | None:
     return _OPERATOR.search(bare) or _EXPANSION.search(expanded) or _ASSIGNMENT.match(command)
 
 
-def find_command(flag: str, command: str, cwd: Path) -> list[str]:
+def find_command(flag: str, command: str | list[str], cwd: Path) -> list[str]:
     """The command's arguments, once its program is known to be there."""
     argv = split_command(flag, command)
     if not os.path.dirname(argv[0]):
@@ -116,10 +119,6 @@ def find_command(flag: str, command: str, cwd: Path) -> list[str]:
     elif shutil.which(program := cwd / argv[0]) is None:
         raise InputError(f"{flag}: {program} is not an executable file.")
     return argv
-
-
-Repeated = list[str] | None
-"""The values of a setting that may be given many times."""
 
 
 def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:

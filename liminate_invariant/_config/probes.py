@@ -1,135 +1,147 @@
-"""Builds probes from their description in text."""
+"""The `[probes.NAME]` tables. To add a kind, write its class and list it in `KINDS`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 
 from .. import probes as ready
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import Probe
-from .._models.values import normalize_key
-from .lookup import Repeated, load_object, split_command, split_pair
+from .lookup import load_object, split_command
+from .table import Command, Table, Texts, shown
 
 
-@dataclass(frozen=True)
-class ProbeConfig:
-    """Each field lists `NAME=VALUE` texts, or bare names for `independent`."""
+class ProbeTable(Table):
+    """Any probe. Each key here but `kind` is the argument of `Probe` of that name."""
 
-    probe: Repeated = None
-    probe_output: Repeated = None
-    probe_json: Repeated = None
-    probe_junit: Repeated = None
-    junit_report: Repeated = None
-    probe_http: Repeated = None
-    probe_python: Repeated = None
-    pending_status: Repeated = None
-    samples: Repeated = None
-    probe_timeout: Repeated = None
-    independent: Repeated = None
-    after: Repeated = None
+    kind: str = "command"
+    samples: int | None = None
+    timeout: float | None = None
+    independent: bool | None = None
+    after: Texts | None = None
+    baseline: bool | None = None
 
-    def load(self, cwd: Path, typed: Sequence[str] = ()) -> dict[str, Probe]:
-        """The probes by name, with commands set to run in `cwd`, in the order of `typed`."""
-        names: dict[str, str] = {}
-        probes: dict[str, Probe] = {}
-        for name, probe in self._declared(cwd):
-            if normalize_key(name) in names:
-                raise InputError(f"two probes are named {name!r}.")
-            names[normalize_key(name)] = name
-            probes[name] = probe
-        for flag, given, setting in self._settings():
-            if (known := names.get(normalize_key(given))) is None:
-                near = did_you_mean(given, probes)
-                raise InputError(f"{flag}: there is no probe named {given!r}.{near}")
-            probes[known] = _build(f"{flag} {given}", Probe, probes[known], **setting)
-        for _, name, other in _pairs("--after", "OTHER", self.after):
-            if (known := names.get(normalize_key(name))) is None:
-                raise InputError(
-                    f"--after: there is no probe named {name!r}.{did_you_mean(name, probes)}"
-                )
-            probes[known] = Probe(probes[known], after=[*probes[known].after, other])
-        return dict(sorted(probes.items(), key=lambda pair: self._place(pair[0], typed)))
+    def load(self, name: str, cwd: Path) -> Probe:
+        """The probe, with any command set to run in `cwd`."""
+        with _labelled(label := self._flags.get("kind", f"probes.{name}")):
+            probe = self._make(label, cwd)
+        for key, value in self.common().items():
+            with _labelled(self._label(f"probes.{name}", key)):
+                probe = Probe(probe, **{key: [*probe.after, *value] if key == "after" else value})
+        return probe
 
-    def _place(self, name: str, typed: Sequence[str]) -> int:
-        kinds = self.probe, self.probe_output, self.probe_json, self.probe_junit, self.probe_python
-        own = {t for given in kinds for t in given or () if t.partition("=")[0].strip() == name}
-        return next((n for n, word in enumerate(typed) if {word, word.partition("=")[2]} & own), 0)
+    def common(self) -> dict[str, Any]:
+        """Those of the settings that any probe can have, and that are given."""
+        return self.model_dump(include=set(ProbeTable.model_fields) - {"kind"}, exclude_none=True)
 
-    @property
-    def run_commands(self) -> bool:
-        return any((self.probe, self.probe_output, self.probe_json, self.probe_junit))
-
-    def meaning(self) -> dict[str, list[str]]:
-        """What was typed, as far as it decides what a pass means."""
-        typed = asdict(self) | {"probe_timeout": None}
-        return {flag: sorted(given) for flag, given in typed.items() if given}
-
-    def _declared(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
-        yield from self._commands(cwd)
-        for flag, given in ("--probe-output", self.probe_output), ("--probe-json", self.probe_json):
-            for label, name, command in _pairs(flag, "CMD", given):
-                argv = split_command(label, command)
-                yield name, _build(label, ready.output, argv, json=flag == "--probe-json", cwd=cwd)
-        yield from self._junit(cwd)
-        for label, name, url in _pairs("--probe-http", "URL", self.probe_http):
-            yield name, _build(label, ready.http, url)
-        for label, name, reference in _pairs("--probe-python", "MODULE:NAME", self.probe_python):
-            yield name, _build(label, Probe, load_object(label, reference))
-
-    def _commands(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
-        codes: dict[str, float] = {}
-        for label, name, text in _pairs("--pending-status", "CODE", self.pending_status):
-            code = _number(label, int, text)
-            if codes.setdefault(normalize_key(name), code) != code:
-                raise InputError(f"{label}: a probe has only one pending status.")
-        for label, name, command in _pairs("--probe", "CMD", self.probe):
-            argv, pending = split_command(label, command), codes.pop(normalize_key(name), None)
-            yield name, _build(label, ready.command, argv, cwd=cwd, pending=pending)
-        if codes:
-            raise InputError(f"--pending-status: no --probe is named {min(codes)!r}.")
-
-    def _junit(self, cwd: Path) -> Iterator[tuple[str, Probe]]:
-        given = _pairs("--junit-report", "FILE", self.junit_report)
-        reports = {normalize_key(name): file for _, name, file in given}
-        for label, name, command in _pairs("--probe-junit", "CMD", self.probe_junit):
-            report = reports.pop(normalize_key(name), None)
-            if report is None and "{report}" not in command:
-                raise InputError(
-                    f"{label}: say where the XML goes. Put {{report}} in the command, as in "
-                    f"'pytest --junitxml={{report}}', or give --junit-report {name}=FILE."
-                )
-            argv = split_command(label, command)
-            yield name, _build(label, ready.junit, argv, report=report, cwd=cwd)
-        if reports:
-            raise InputError(f"--junit-report: no --probe-junit is named {min(reports)!r}.")
-
-    def _settings(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        for label, name, text in _pairs("--samples", "N", self.samples):
-            yield "--samples", name, {"samples": _number(label, int, text)}
-        for label, name, text in _pairs("--probe-timeout", "SECONDS", self.probe_timeout):
-            yield "--probe-timeout", name, {"timeout": _number(label, float, text)}
-        for name in self.independent or ():
-            yield "--independent", name, {"independent": True}
+    def _make(self, label: str, cwd: Path) -> Probe:
+        raise NotImplementedError
 
 
-def _pairs(flag: str, form: str, given: Repeated) -> Iterator[tuple[str, str, str]]:
-    """For each `NAME=VALUE`: how errors refer to it, the name and the value."""
-    for argument in given or ():
-        name, value = split_pair(flag, f"NAME={form}", argument)
-        yield f"{flag} {name}", name, value
+class FolderTable(ProbeTable):
+    """A probe that measures a folder."""
+
+    cwd: str | None = None
+    """From the run's folder, which in a batch is each job's own."""
+
+    def _in(self, cwd: Path) -> Path:
+        if not (folder := cwd / (self.cwd or "")).is_dir():
+            raise OptionError(f"there is no folder {folder}.")
+        return folder
 
 
-def _build(label: str, make: Callable[..., Probe], *args: Any, **kwargs: Any) -> Probe:
+class _RunsCommand(FolderTable):
+    command: Command
+    env: dict[str, str] | None = None
+
+    def _arguments(self, label: str, cwd: Path) -> dict[str, Any]:
+        return {"argv": split_command(label, self.command), "cwd": self._in(cwd), "env": self.env}
+
+
+class CommandTable(_RunsCommand):
+    pending: int | None = None
+
+    def _make(self, label: str, cwd: Path) -> Probe:
+        return ready.command(**self._arguments(label, cwd), pending=self.pending)
+
+
+class OutputTable(_RunsCommand):
+    def _make(self, label: str, cwd: Path) -> Probe:
+        return ready.output(**self._arguments(label, cwd), json=self.kind == "json")
+
+
+class JunitTable(_RunsCommand):
+    report: str | None = None
+
+    def _make(self, label: str, cwd: Path) -> Probe:
+        if self.report is None and "{report}" not in f"{self.command} {self.env}":
+            flag, _, name = label.partition(" ")
+            other = f"--junit-report {name}=FILE" if flag.startswith("--") else "the key report"
+            raise OptionError(
+                "say where the XML goes. Put {report} in the command, as in "
+                f"'pytest --junitxml={{report}}', or give {other}."
+            )
+        return ready.junit(**self._arguments(label, cwd), report=self.report)
+
+
+class HttpTable(ProbeTable):
+    url: str
+    status: int | list[int] = 200
+    headers: dict[str, str] | None = None
+
+    def _make(self, label: str, cwd: Path) -> Probe:
+        return ready.http(self.url, status=self.status, headers=self.headers)
+
+
+class PythonTable(ProbeTable):
+    function: str
+
+    def _make(self, label: str, cwd: Path) -> Probe:
+        return Probe(load_object(label, self.function, self._base("kind")))
+
+
+KINDS: dict[str, type[ProbeTable]] = {
+    "command": CommandTable,
+    "output": OutputTable,
+    "json": OutputTable,
+    "junit": JunitTable,
+    "http": HttpTable,
+    "python": PythonTable,
+}
+
+
+def _of_its_kind(given: Any, info: ValidationInfo) -> ProbeTable:
+    if not isinstance(given, Mapping):
+        raise ValueError(f'it must be a table, as in {{command = "pytest"}}, not {shown(given)}.')
+    if not isinstance(kind := given.get("kind", "command"), str) or kind not in KINDS:
+        near = did_you_mean(str(kind).lower(), KINDS) or f" The kinds are: {', '.join(KINDS)}."
+        raise ValueError(f"there is no kind {shown(kind)}.{near}")
+    return KINDS[kind].model_validate(given, context=info.context)
+
+
+AnyProbeTable = Annotated[ProbeTable, PlainValidator(_of_its_kind), SerializeAsAny()]
+
+
+def rebased(table: ProbeTable, folder: Path, cwd: Path) -> ProbeTable:
+    """The table with its paths, which are written from `folder`, as a run in `cwd` needs them.
+
+    They stay relative, so that they follow `--cwd`, a batch's job and a scratch copy.
+    """
+    update: dict[str, str] = {}
+    if own := getattr(table, "cwd", None):
+        update["cwd"], cwd = os.path.relpath(folder / own, cwd), folder / own
+    if (report := getattr(table, "report", None)) and not os.path.isabs(report):
+        update["report"] = os.path.relpath(folder / report, cwd)
+    return table.model_copy(update=update)
+
+
+@contextlib.contextmanager
+def _labelled(label: str) -> Iterator[None]:
     try:
-        return make(*args, **kwargs)
+        yield
     except OptionError as error:
         raise InputError(f"{label}: {error}") from None
-
-
-def _number(label: str, kind: Callable[[str], float], text: str) -> float:
-    try:
-        return kind(text)
-    except ValueError:
-        wanted = "a whole number" if kind is int else "a number"
-        raise InputError(f"{label}: {text!r} is not {wanted}.") from None

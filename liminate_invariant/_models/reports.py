@@ -7,6 +7,7 @@ from pydantic import Field, PrivateAttr
 
 from liminate_coverage import Evidence
 
+from .._support.masking import masked
 from .base import NOTHING, Live, Record
 from .checkpoints import seal
 from .errors import CheckpointError
@@ -35,7 +36,7 @@ class ErrorInfo(Record):
         while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
             error = error.exceptions[0]
         try:
-            message = writable(str(error)[:_MAX_MESSAGE])
+            message = writable(masked(str(error))[:_MAX_MESSAGE])
         except Exception:
             message = "(its text could not be read)"
         info = cls(type=type(error).__name__, message=message, member=member)

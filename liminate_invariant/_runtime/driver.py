@@ -3,6 +3,8 @@
 import math
 from collections import deque
 from contextlib import nullcontext
+from dataclasses import replace
+from typing import TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -23,17 +25,21 @@ from .._core.messages import (
     RunCheck,
 )
 from .._coverage.runs import RunCoverage
-from .._effects.guard import without_ledgers
+from .._effects.guard import setting, without_ledgers
 from .._formats.checkpoint import Freezer
 from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
 from .._support.calls import resolve, task_group
+from .._support.masking import MASK
 from .._telemetry.logs import RunLog
 from .._telemetry.tracing import start_trace
 from .judge_files import changed
+from .masking import masked_record
 from .setup import Setup
+
+T = TypeVar("T")
 
 _MANY_CLAIMS = 200
 _GRACE = 1.0
@@ -60,14 +66,18 @@ class Driver:
 
     async def run(self) -> InvariantResult:
         traced = self._trace.whole_run() if self._trace else nullcontext()
-        with traced, self._link.guarding() if self._link else without_ledgers():
+        guarded = self._link.guarding() if self._link else without_ledgers()
+        with traced, guarded, setting(MASK, self._setup.mask or MASK.get()):
             try:
                 await self._save()
-                return await self._drive()
+                return self._masked(await self._drive())
             except anyio.get_cancelled_exc_class():
                 with anyio.move_on_after(_GRACE, shield=True):
                     await self._save()
                 raise
+
+    def _masked(self, record: T) -> T:
+        return record if self._setup.mask is None else masked_record(record, self._setup.mask)
 
     async def _save(self) -> None:
         if self._setup.save is None or self._machine.result is not None:
@@ -75,7 +85,7 @@ class Driver:
         if self._link and (effects := self._link.effects()):
             self._machine.step(effects)
         if (result := self._machine.so_far()) is not None:
-            await resolve(self._setup.save(result))
+            await resolve(self._setup.save(self._masked(result)))
 
     async def _drive(self) -> InvariantResult:
         commands, timeout = self._step(self._setup.first), self._setup.state.policy["timeout"]
@@ -134,7 +144,7 @@ class Driver:
             events[-1:] = [event.model_copy(update={"result": result}) for event in events[-1:]]
         if self._link:
             self._machine.result = self._link.hand_over(self._machine.result, events)
-        for event in events:
+        for event in self._masked(events):
             if self._trace:
                 self._trace.event(event)
             self._log.event(event)
@@ -154,6 +164,8 @@ class Driver:
             await self._save()
         match command:
             case Ask(task):
+                if self._setup.mask:
+                    task = task.model_copy(update={"failures": self._masked(task.failures)})
                 if self._feed:
                     await self._feed.caught_up()
                 # An agent that never awaits must not starve other tasks or outrun a deadline.
@@ -171,7 +183,8 @@ class Driver:
             case Consult():
                 narratia = self._setup.options.get("narratia")
                 assert narratia is not None
-                observation = await consult(narratia, self._setup.rules, command)
+                question = replace(command, failures=self._masked(command.failures))
+                observation = await consult(narratia, self._setup.rules, question)
             case Report(report):
                 await self._pause()
                 await self._show(report)
@@ -190,7 +203,7 @@ class Driver:
         if observer is None:
             return
         try:
-            await resolve(observer(report.model_copy(deep=True)))
+            await resolve(observer(self._masked(report).model_copy(deep=True)))
         except USER_ERRORS as error:
             self._log.observer_failed(report.cycle, ErrorInfo.of(error))
 

@@ -6,11 +6,13 @@ judged by its own rules next time, in CI for instance.
 
 import hashlib
 import os
+import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from .._contract import Contract
+from .._support.files import decode
 
 
 def files_of(contract: Contract, packs: Iterable[Any] | None) -> list[str | os.PathLike[str]]:
@@ -28,6 +30,11 @@ def changed(files: Mapping[str, str]) -> list[str]:
 
 def _digest(path: str | os.PathLike[str]) -> str:
     try:
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest() if os.path.isfile(path) else ""
-    except OSError:
+        if not os.path.isfile(path):
+            return ""
+        data = Path(path).read_bytes()
+        if Path(path).name == "pyproject.toml":  # An agent may well add a dependency to it.
+            data = repr(tomllib.loads(decode(data))["tool"]["liminate-invariant"]).encode()
+        return hashlib.sha256(data).hexdigest()
+    except (OSError, ValueError, LookupError, TypeError):
         return ""

@@ -32,6 +32,7 @@ from .._models.result import InvariantResult, OutputT
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._support.clock import utc_today
+from .._support.masking import Mask
 from .checking import Checker, Checks, Given, check_secrets, given_again, given_names, take_given
 from .judge_files import digests, files_of
 from .probes import Probes, bind_probes, check_probes, measured_names
@@ -66,6 +67,7 @@ class Setup:
     save: Callable[[InvariantResult], object] | None = None
     """Called, and awaited if need be, with the unfinished result: at the run's start, after each
     cycle, and if the run is cancelled. What it raises ends the run."""
+    mask: Mask | None = None
 
 
 def prepare(

@@ -6,6 +6,8 @@ A terminal or a format adds its own escaping.
 import re
 import unicodedata
 
+from .masking import masked
+
 # Controls, format characters (bidi among them), surrogates, and line and paragraph separators.
 _ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"  # Ordinary spelling in Persian, Indic scripts and emoji.
@@ -48,6 +50,7 @@ def _invisible(character: str) -> bool:
 
 
 def clip(text: str, limit: int = 300) -> str:
+    text = masked(text)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -68,6 +71,7 @@ _COLOUR = re.compile(
 
 def excerpt(text: str, limit: int) -> str:
     """The start and the end of a text, since a log may keep its point in either."""
+    text = masked(text)
     if len(text) <= limit:
         return text
     head = limit // 2
@@ -75,6 +79,7 @@ def excerpt(text: str, limit: int) -> str:
 
 
 def tail(text: str, limit: int) -> str:
+    text = masked(text)
     return text if len(text) <= limit else f"[... cut ...] {text[-limit:]}"
 
 
@@ -129,5 +134,5 @@ def no_ci_commands_in_json(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 160) -> str:
-    line = " ".join(part.strip() for part in text.split("\n"))
+    line = " ".join(part.strip() for part in masked(text).split("\n"))
     return line if len(line) <= limit else line[: limit - 3] + "..."

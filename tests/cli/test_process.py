@@ -74,3 +74,11 @@ def test_a_python_probe_that_hangs_does_not_block_the_exit(cli):
     args = ("--probe-python", "build=hang:probe", "--probe-timeout", "build=0.1", "--json")
     done = cli("run", cli.contract(BUILD), "--agent-cmd", "true", *args)
     assert (done.status, done.outcomes) == (1, [("escalated", "probe_error")])
+
+
+@pytest.mark.process
+def test_help_loads_nothing_that_only_a_command_needs(cli):
+    cli.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    loaded = {line.split()[-1] for line in cli("run", "--help").err.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"liminate", "liminate_coverage", "anyio", "structlog"}

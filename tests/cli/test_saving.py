@@ -181,6 +181,7 @@ def test_a_full_disk_is_one_line_and_destroys_nothing(cli, run, args):
         prefix, fill = [], "true"
         limit = (len(before) + 8,) * 2
         options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    args = (*args, "--no-progress") if args[0] in ("run", "batch") else args
     script = f'cp before disk/f; {fill}; "$@" >/dev/null; echo $?; cmp before disk/f; ls -A disk'
     command = ["sh", "-c", script, "sh", sys.executable, "-m", "liminate_invariant", *args]
     done = subprocess.run([*prefix, *command], **options)
@@ -192,7 +193,7 @@ def test_a_full_disk_is_one_line_and_destroys_nothing(cli, run, args):
 @pytest.mark.process
 def test_a_disk_that_fills_up_later_stops_no_work(cli, run):
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # noqa: E731
-    done = cli(*run("busy", "--save", "r.json", "--json"), preexec_fn=limit)
+    done = cli(*run("busy", "--save", "r.json", "--json", "--no-progress"), preexec_fn=limit)
     assert (done.status, done.json["total_cycles"]) == (2, 5)
     assert [line.split(":")[0] for line in done.err.splitlines()] == ["warning", "error"]
     assert not stored(cli.folder / "r.json").finished

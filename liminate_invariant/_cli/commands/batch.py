@@ -1,19 +1,14 @@
 """`batch`: the loop over many jobs, from JSON Lines to JSON Lines."""
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..._config.files import STDIN, check_writable, count_lines, name_of, read_lines
-from ..._formats.batch import BatchEntry
 from ..._models.errors import InputError
-from ..._reports.terminal.batch import BatchTotals, show_bar
-from ..._reports.terminal.console import as_json, console_for
-from ..._runtime.jobs import BatchWorker, read_jobs
-from ..._runtime.journal import open_journal
 from ..exits import EXIT_STATUS, run_until_stopped
 from ..options.common import ProgressFlag, check_range, option
 from ..options.output import LogFlags
@@ -51,21 +46,36 @@ def batch(
 
     Exits with 2 if a job could not start, else 1 if one failed, else 3 if one is pending, else 0.
     """
+    from ..._config.files import STDIN, check_writable, count_lines, name_of, read_lines
+    from ..._config.probes import FolderTable
+    from ..._config.run import prepare_batch
+    from ..._formats.batch import BatchEntry
+    from ..._reports.terminal.batch import BatchTotals, show_bar
+    from ..._reports.terminal.console import as_json, console_for
+    from ..._runtime.jobs import BatchWorker, read_jobs
+    from ..._runtime.journal import open_journal
+    from ..overrides import probes_meaning, run_config
+
     stdout = reserve_stdout()
-    config = flags.config(log_flags.log_values)
+    config = run_config(flags)
     # A command measures its folder, and could pass there on another job's work.
-    default = 1 if config.probes.run_commands else _CONCURRENCY
+    default = 1 if any(isinstance(t, FolderTable) for t in config.probes.values()) else _CONCURRENCY
     check_range("--concurrency", at_once := default if concurrency is None else concurrency, 1)
     if out == STDIN:
         raise InputError("--out needs a file, from which the batch can go on.")
     check_writable(
-        out, keep=[*config.contract.files(), Path("/dev/stdin") if jobs == STDIN else jobs]
+        out, keep=[*config._judge_files(), Path("/dev/stdin") if jobs == STDIN else jobs]
     )
-    goal, lines = config.agent.read_goal(), read_lines(jobs)
+    lines = read_lines(jobs)
     # Absolute, since Python code may change the current folder.
-    base, out = config.agent.folder(), out.absolute()
+    base, out = config._workdir(), out.absolute()
     counted = jobs if jobs == STDIN else jobs.absolute()
-    rules, digest, prepare_job = config.prepare_batch(base, tracker)
+    # As the settings have it, so that a job stays the same when the project is moved.
+    written = config._file and Path(os.path.relpath(base, config._file.parent))
+    meaning = probes_meaning(config, flags.probes)
+    rules, digest, prepare_job = prepare_batch(
+        config, base, {"log_values": log_flags.log_values}, tracker, meaning
+    )
     log_flags.configure()
     log_flags.warn_of_text(rules)
     totals = BatchTotals()
@@ -79,7 +89,7 @@ def batch(
                 show(entry)
 
         worker = BatchWorker(journal, digest, prepare_job, retry, on_entry)
-        found = read_jobs(lines, goal, config.agent.cwd)
+        found = read_jobs(lines, config.goal, flags.agent.cwd or written)
         run_until_stopped(lambda: worker.run_all(found, at_once))
         totals.kept, totals.replaced = worker.kept, worker.replaced
         totals.unclaimed = journal.unclaimed

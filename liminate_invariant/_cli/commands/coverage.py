@@ -7,12 +7,7 @@ from typing import Annotated
 
 import typer
 
-from liminate_coverage import resolve, suggest_tests
-
-from ..._config.requests import load_request
 from ..._models.errors import InputError
-from ..._reports.terminal.console import as_json, console_for, say
-from ..._reports.terminal.coverage import shortfall, show_coverage
 from ..._support.text import count
 from ..exits import NOT_PASSED, PASSED
 from ..options.common import JsonFlag, check_range, option
@@ -44,6 +39,12 @@ def coverage(
 
     Exits with 0 on any report, 1 if it does not meet --fail-under, and 2 on bad input.
     """
+    from liminate_coverage import resolve, suggest_tests
+
+    from ..._config.requests import load_request
+    from ..._reports.terminal.console import as_json, console_for, say
+    from ..._reports.terminal.coverage import shortfall, show_coverage
+
     check_range("--max-bytes", max_bytes, 1)
     if fail_under is not None:
         check_range("--fail-under", fail_under, 0, 1)
@@ -68,6 +69,8 @@ def serve(
     max_bytes: Annotated[int, option("--max-bytes", "N", "The largest request body.")] = 64 * 1024,
 ) -> int:
     """Answer POST /v1/coverage over HTTP until stopped. Needs the `server` extra."""
+    from ..._reports.terminal.console import console_for, say
+
     check_range("--port", port, 0, 65535)
     check_range("--max-bytes", max_bytes, 1)
     try:

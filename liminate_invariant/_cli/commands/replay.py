@@ -4,20 +4,20 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..._config.files import name_of, read_lines
-from ..._config.results import join_lines, parse_result, read_entries, replayer
-from ..._formats.batch import BatchEntry
 from ..._models.errors import InputError
-from ..._models.replays import Replay
-from ..._models.result import InvariantResult
-from ..._reports.terminal.console import as_json, console_for, warn
-from ..._reports.terminal.replay import ReplayedRun, ReplayTotals, show_replay
 from ..exits import NOT_PASSED, PASSED
 from ..options.common import ContractFlags, JsonFlag
+
+if TYPE_CHECKING:
+    from ..._formats.batch import BatchEntry
+    from ..._models.replays import Replay
+    from ..._models.result import InvariantResult
+    from ..._reports.terminal.replay import ReplayTotals
+
 
 FileArgument = Annotated[
     Path,
@@ -25,7 +25,6 @@ FileArgument = Annotated[
         metavar="FILE", help="From `run --save` or `batch --out`; - reads standard input."
     ),
 ]
-_Judge = Callable[[InvariantResult], Replay]
 
 
 def replay(file: FileArgument, contract_flags: ContractFlags, json: JsonFlag = False) -> int:
@@ -33,7 +32,13 @@ def replay(file: FileArgument, contract_flags: ContractFlags, json: JsonFlag = F
 
     Exits with 0 if none changes, 1 if one does, and 2 on bad input.
     """
-    judge, console = replayer(contract_flags), console_for(sys.stdout)
+    from ..._config.files import read_lines
+    from ..._config.results import join_lines, parse_result, read_entries, replayer
+    from ..._reports.terminal.console import as_json, console_for, warn
+    from ..._reports.terminal.replay import show_replay
+    from ..overrides import contract_config
+
+    judge, console = replayer(contract_config(contract_flags)._contract()), console_for(sys.stdout)
     lines = read_lines(file)
     head = list(itertools.islice(lines, 1))
     lines = itertools.chain(head, lines)
@@ -53,8 +58,13 @@ def replay(file: FileArgument, contract_flags: ContractFlags, json: JsonFlag = F
     return NOT_PASSED if found.changes or found.converged != found.converged_before else PASSED
 
 
-def _over_batch(entries: Iterable[BatchEntry], judge: _Judge, file: Path) -> ReplayTotals:
+def _over_batch(
+    entries: "Iterable[BatchEntry]", judge: "Callable[[InvariantResult], Replay]", file: Path
+) -> "ReplayTotals":
     # A batch that was stopped may hold two lines for one job, of which the last counts.
+    from ..._config.files import name_of
+    from ..._reports.terminal.replay import ReplayedRun, ReplayTotals
+
     latest: dict[str | int, ReplayedRun | None] = {}
     for entry in entries:
         result = entry.result

@@ -7,14 +7,6 @@ from typing import Annotated
 
 import typer
 
-from liminate_coverage import CoverageReport
-
-from ..._config.files import (
-    STDIN,
-    check_writable,
-    write_file,
-)
-from ..._config.requests import read_for_report
 from ..._models.errors import InputError
 from ..._support.text import no_ci_commands
 from ..exits import PASSED
@@ -50,6 +42,11 @@ def report(
 
     An OUT of - is standard output. Exits with 0 whatever the report says, and 2 on bad input.
     """
+    from liminate_coverage import CoverageReport
+
+    from ..._config.files import write_file
+    from ..._config.requests import read_for_report
+
     # Other commands need not load these.
     from ..._reports.coverage import describe_coverage
     from ..._reports.run import describe_run
@@ -73,6 +70,8 @@ def report(
 
 
 def _check_targets(targets: list[Path], sources: list[Path]) -> None:
+    from ..._config.files import STDIN, check_writable
+
     if not targets:
         raise InputError("give --html, --markdown or --junit, each with a file to write or -.")
     if len({os.path.realpath(path) for path in targets}) < len(targets):

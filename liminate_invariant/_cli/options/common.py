@@ -5,13 +5,12 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import is_dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from ..._config.contract import ContractConfig
 from ..._models.errors import InputError
 
 ARGUMENTS: ContextVar[Sequence[str]] = ContextVar("arguments")
@@ -28,17 +27,36 @@ def panel(title: str, flags: dict[str, str]) -> dict[str, Any]:
     return {row[0][2:].replace("-", "_"): option(*row, title) for row in rows}
 
 
+Repeated = list[str] | None
+"""The values of a flag that may be given many times."""
+
 _CONTRACT = {
-    "contract": typer.Argument(metavar="CONTRACT", help="The contract's file."),
+    "contract": typer.Argument(
+        metavar="[CONTRACT]", help="The contract's file. Default: that of the settings."
+    ),
     "inputs": option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract"),
     "strict": option("--strict", "", "Refuse unquoted words that are read as text.", "Contract"),
     "packs": option("--pack", "FILE", "A domain pack. May be repeated.", "Contract"),
+    "config": option("--config", "FILE", "Default: the nearest invariant.toml.", "Settings"),
+    "no_config": option("--no-config", "", "Read no settings.", "Settings"),
 }
-ContractFlags = Annotated[ContractConfig, _CONTRACT]
+
+
+@dataclass(frozen=True)
+class _ContractFlags:
+    contract: Path | None = None
+    inputs: Repeated = None
+    strict: bool = False
+    packs: list[Path] | None = None
+    config: Path | None = None
+    no_config: bool = False
+
+
+ContractFlags = Annotated[_ContractFlags, _CONTRACT]
 JsonFlag = Annotated[bool, option("--json", "", "Print the result as JSON.", "Output")]
 ProgressFlag = Annotated[
     bool | None,
-    option("--progress/--no-progress", "", "Show progress. Default: on a terminal.", "Output"),
+    option("--progress/--no-progress", "", "Show progress. Default: unless --log-json.", "Output"),
 ]
 
 

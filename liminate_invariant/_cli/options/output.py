@@ -3,13 +3,14 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from ..._contract import Rules
 from ..._models.errors import InputError
-from ..._reports.terminal.console import warn
 from ..._support.text import no_ci_commands_in_json
 from .common import JsonFlag, ProgressFlag, option
+
+if TYPE_CHECKING:
+    from ..._contract import Rules
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,20 @@ class LogFlags:
     ] = False
 
     def wants_progress(self, typed: bool | None) -> bool:
-        return sys.stderr.isatty() and not self.log_json if typed is None else typed
+        return not self.log_json if typed is None else typed
 
     def warn(self, message: str) -> None:
         """Say something that must not go unsaid, whatever form standard error has."""
         import structlog
+
+        from ..._reports.terminal.console import warn
 
         if self.log_json:
             structlog.get_logger().warning("cli.warning", message=message)
         else:
             warn(message)
 
-    def warn_of_text(self, rules: Rules) -> None:
+    def warn_of_text(self, rules: "Rules") -> None:
         if self.log_json:  # These quote the contract, which logs do not hold.
             return
         words = [

@@ -1,18 +1,14 @@
 """The options that describe a run, for `run`, `resume` and `batch`.
 
-Each flag fills the field of its name in a class of `_config`, which has its type and default.
+Each flag fills the field of its name. `_cli/overrides.py` lays them over the settings.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, cast
+from pathlib import Path
+from typing import Annotated
 
-from ..._config.coverage import CoverageConfig
-from ..._config.probes import ProbeConfig
-from ..._config.run import AgentConfig, ProposerConfig, RunConfig
-from ..._models.errors import InputError
-from ..._runtime.setup import Options
-from .common import ARGUMENTS, ContractFlags, panel
-from .policy import PolicyFlags, flag_for
+from .common import ContractFlags, Repeated, panel
+from .policy import PolicyFlags
 
 _AGENT = {
     "--agent MODULE:NAME": "A Python function from task to answer.",
@@ -24,6 +20,20 @@ _AGENT = {
     "--goal-file FILE": "The job, from a file.",
     "--cwd FOLDER": "Where the agent's and the probes' commands run.",
 }
+
+
+@dataclass(frozen=True)
+class AgentFlags:
+    agent: str | None = None
+    agent_cmd: str | None = None
+    agent_preset: str | None = None
+    agent_args: str | None = None
+    source: str | None = None
+    goal: str | None = None
+    goal_file: Path | None = None
+    cwd: Path | None = None
+
+
 _PROBE = {
     "--probe NAME=CMD": '"pass" if the command exits with 0, else "fail".',
     "--probe-output NAME=CMD": "The command's output, as text.",
@@ -38,10 +48,45 @@ _PROBE = {
     "--independent NAME": "The agent cannot change what this probe reads.",
     "--after NAME=OTHER": "Begin this probe once OTHER has all its samples.",
 }
+
+
+@dataclass(frozen=True)
+class ProbeFlags:
+    probe: Repeated = None
+    probe_output: Repeated = None
+    probe_json: Repeated = None
+    probe_junit: Repeated = None
+    junit_report: Repeated = None
+    probe_http: Repeated = None
+    probe_python: Repeated = None
+    pending_status: Repeated = None
+    samples: Repeated = None
+    probe_timeout: Repeated = None
+    independent: Repeated = None
+    after: Repeated = None
+
+
 _PROPOSER = {
     "--narratia MODULE:NAME": "A Narratia, or a function from prompt to reply.",
     "--narratia-cmd CMD": "A command that reads a prompt on standard input.",
 }
+
+
+@dataclass(frozen=True)
+class ProposerFlags:
+    narratia: str | None = None
+    narratia_cmd: str | None = None
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    contract: ContractFlags
+    agent: Annotated[AgentFlags, panel("Agent", _AGENT)]
+    probes: Annotated[ProbeFlags, panel("Probes (each may be repeated)", _PROBE)]
+    policy: PolicyFlags
+    proposer: Annotated[ProposerFlags, panel("Proposer", _PROPOSER)]
+
+
 _COVERAGE = {
     "--coverage": "Show the cases that the run exercised.",
     "--coverage-file FILE": "The same, gathered over runs in FILE.",
@@ -49,30 +94,14 @@ _COVERAGE = {
     "--tracker MODULE:NAME": "The tracker that guards a Python agent's tools.",
 }
 
-AgentFlags = Annotated[AgentConfig, panel("Agent", _AGENT)]
-ProbeFlags = Annotated[ProbeConfig, panel("Probes (each may be repeated)", _PROBE)]
-ProposerFlags = Annotated[ProposerConfig, panel("Proposer", _PROPOSER)]
-CoverageFlags = Annotated[CoverageConfig, panel("Coverage", _COVERAGE)]
-TrackerOption = Annotated[str | None, panel("Coverage", _COVERAGE)["tracker"]]
-
 
 @dataclass(frozen=True)
-class RunFlags:
-    contract: ContractFlags
-    agent: AgentFlags
-    probes: ProbeFlags
-    policy: PolicyFlags
-    proposer: ProposerFlags
+class _CoverageFlags:
+    coverage: bool = False
+    coverage_file: Path | None = None
+    drop_other_contracts: bool = False
+    tracker: str | None = None
 
-    def config(self, log_values: bool) -> RunConfig:
-        tuning = self.policy.keywords()
-        unused = [name for name in tuning if name.startswith("narratia")]
-        if unused and self.proposer.narratia is None and self.proposer.narratia_cmd is None:
-            raise InputError(
-                f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd."
-            )
-        self.agent.check_budget(tuning)
-        options = cast(Options, dict(tuning, log_values=log_values))
-        return RunConfig(
-            self.contract, self.agent, self.probes, self.proposer, options, ARGUMENTS.get(())
-        )
+
+CoverageFlags = Annotated[_CoverageFlags, panel("Coverage", _COVERAGE)]
+TrackerOption = Annotated[str | None, panel("Coverage", _COVERAGE)["tracker"]]

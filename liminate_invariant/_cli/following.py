@@ -1,0 +1,113 @@
+"""Follows a run to its end: its progress, its files and its result."""
+
+import contextlib
+import dataclasses
+import functools
+import sys
+from pathlib import Path
+from typing import TextIO
+
+from .._config.coverage import CoverageConfig, TrackerFile
+from .._config.files import check_writable, write_file
+from .._config.model import Config
+from .._config.results import dump_result
+from .._models.errors import InputError
+from .._models.events import RunFinished
+from .._models.result import InvariantResult, status_of
+from .._reports.terminal.console import as_json, console_for
+from .._reports.terminal.coverage import show_tracker
+from .._reports.terminal.run import show_progress, show_result, show_verdict
+from .._runtime.run import stream_of
+from .._runtime.setup import Setup
+from .._support.files import replaceable
+from .exits import EXIT_STATUS, run_until_stopped
+from .github import publish
+from .options.output import LogFlags, OutputFlags
+from .options.run import CoverageFlags
+
+
+class RunOutput:
+    """Follows a run to its end, then shows and saves what it found.
+
+    It is made before the user's modules are imported, since they may change the current folder.
+    """
+
+    def __init__(
+        self,
+        output: OutputFlags,
+        config: Config,
+        coverage_flags: CoverageFlags,
+        log_flags: LogFlags,
+        resumed: Path | None = None,
+    ) -> None:
+        self._output, self._logs = output, log_flags
+        self._coverage = coverage = CoverageConfig(**vars(coverage_flags))
+        save, read = output.save, config._judge_files()
+        self._contract_file = read[0].absolute()
+        self._coverage_file = coverage.target([*read, resumed] if resumed else read, save)
+        self.load_tracker = functools.partial(coverage.load, self._coverage_file)
+        if save is not None:
+            check_writable(save, keep=read)
+        self._save = save and save.absolute()
+        self._evidence: TrackerFile | None = None
+        self._begun = self._behind = False
+
+    def follow(self, setup: Setup, out: TextIO) -> int:
+        tracker = setup.options.get("coverage")
+        self._logs.configure()
+        self._logs.warn_of_text(setup.rules)
+        for warning in self._coverage.warnings(tracker, setup.rules):
+            self._logs.warn(warning)
+        if tracker is not None and self._coverage_file is not None:
+            only = setup.rules.contract if self._coverage.drop_other_contracts else None
+            self._evidence = TrackerFile(self._coverage_file, tracker, only)
+        if self._save or self._evidence:
+            setup = dataclasses.replace(setup, save=self._save_so_far)
+        # Nothing is lost because something else could not be written.
+        with contextlib.ExitStack() as saves:
+            if self._evidence is not None:
+                saves.callback(self._evidence.save)
+            result = run_until_stopped(functools.partial(self._result_of, setup))
+            if self._save is not None:
+                saves.callback(lambda path: write_file(path, dump_result(result)), self._save)
+            if self._output.json:
+                out.write(as_json(result.model_dump(mode="json")))
+            else:
+                _show(out, result, setup)
+            publish(result, self._contract_file, self._logs.warn)
+        return EXIT_STATUS[status_of(result)]
+
+    def _save_so_far(self, result: InvariantResult) -> None:
+        """A file that cannot be written keeps a run from starting, but stops no work under way."""
+        try:
+            if self._evidence is not None:
+                self._evidence.save()
+            # A pipe cannot take back what it was given, so it gets only the final result.
+            if self._save is not None and replaceable(self._save):
+                write_file(self._save, dump_result(result))
+        except InputError as error:
+            if not self._begun:
+                raise
+            if not self._behind:
+                self._logs.warn(f"{error} The run goes on, and will try again.")
+            self._behind = True
+        self._begun = True
+
+    async def _result_of(self, setup: Setup) -> InvariantResult:
+        shown = self._logs.wants_progress(self._output.progress)
+        display = show_progress(console_for(sys.stderr)) if shown else contextlib.nullcontext()
+        async with stream_of(setup) as events:
+            with display as show:
+                async for event in events:
+                    if show is not None:
+                        show(event)
+        assert isinstance(event, RunFinished)
+        return event.result
+
+
+def _show(out: TextIO, result: InvariantResult, setup: Setup) -> None:
+    console = console_for(out)
+    show_result(console, result)
+    if (tracker := setup.options.get("coverage")) is not None:
+        show_tracker(console, tracker, setup.rules)
+    show_verdict(console, result)

@@ -1,0 +1,50 @@
+"""On GitHub Actions, shows a run in the step's summary, and marks the claims that failed."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from .._models.result import InvariantResult
+from .._support.text import clip, inert
+
+_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%\r\n"}
+_PROPERTY_ESCAPES = _ESCAPES | {ord(":"): "%3A", ord(","): "%2C"}
+_LONGEST = 2_000
+
+
+def publish(result: InvariantResult, contract: Path, warn: Callable[[str], None]) -> None:
+    """Does nothing elsewhere. `contract` is absolute."""
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        _annotate(result, contract)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        from .._reports.run import describe_run
+        from .._reports.writers import to_markdown
+
+        try:
+            # Appended and not replaced: the step's other commands write to it too.
+            with open(summary, "a", encoding="utf-8") as file:
+                file.write(f"\n{to_markdown(describe_run(result))}")
+        except OSError as error:
+            warn(f"cannot write the step summary {summary}: {error.strerror}.")
+
+
+def _annotate(result: InvariantResult, contract: Path) -> None:
+    root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    path = contract.resolve()
+    file = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    for level, claims in ("error", result.escalated), ("notice", result.pending):
+        for claim in claims:
+            place = {"file": file, "line": str(claim.line), "title": clip(claim.name, 200)}
+            _command(level, place, claim.message or str(claim.cause))
+    for failure in result.effect_failures:
+        _command("error", {"title": "The run did not converge"}, failure["message"])
+    if result.error:
+        _command("error", {"title": "The run ended on an error"}, str(result.error))
+
+
+def _command(level: str, properties: dict[str, str], message: str) -> None:
+    # The runner reads both streams, and standard output is the result's alone.
+    listed = ",".join(f"{k}={inert(v).translate(_PROPERTY_ESCAPES)}" for k, v in properties.items())
+    text = inert(clip(message, _LONGEST)).translate(_ESCAPES)
+    print(f"::{level} {listed}::{text}", file=sys.stderr)

@@ -1,0 +1,144 @@
+"""`Config`: the one description of a run, which a settings file gives and flags override."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Unpack
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+
+from .._models.errors import InputError
+from .._models.exchange import Agent
+from .._models.kinds import Kind
+from .._models.policy import DEFAULTS, make_policy
+from .._models.result import InvariantResult
+from .._models.values import normalize_key
+from .._runtime.driver import Driver
+from .._runtime.setup import Options
+from .._support.calls import call
+from .._support.masking import Mask
+from .agents import AgentTable, ProposerTable
+from .contract import ContractConfig, Reader
+from .probes import AnyProbeTable
+from .run import prepare_run
+from .table import ONE_OR_MORE, LocalPath, Table, Texts, known_keys
+
+
+def _policy(given: Any) -> dict[str, Any]:
+    make_policy(**(options := known_keys(given, DEFAULTS)))
+    return options
+
+
+def _distinct(named: dict[str, Any]) -> dict[str, Any]:
+    seen: dict[str, str] = {}
+    for name in named:
+        if (first := seen.setdefault(normalize_key(name), name)) != name:
+            raise ValueError(f"{first!r} and {name!r} are one name.")
+    return named
+
+
+def _patterns(patterns: list[str]) -> list[str]:
+    for pattern in patterns:
+        try:
+            empty = re.fullmatch(pattern, "")
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
+        if empty or "\b" in pattern:  # In double quotes, TOML reads \b as a backspace.
+            raise ValueError(f"{pattern!r} can match no secret. Put patterns in single quotes.")
+    return patterns
+
+
+def _variables(names: list[str]) -> list[str]:
+    for name in names:
+        if not re.fullmatch(r"[\w.-]+", name):  # It would be unset, and nothing would be masked.
+            raise ValueError("give each variable's bare name, such as API_KEY.")
+    return names
+
+
+class MaskTable(Table):
+    patterns: Annotated[Texts, AfterValidator(_patterns)] = Field(default_factory=list)
+    env: Annotated[Texts, AfterValidator(_variables)] = Field(default_factory=list)
+
+    def load(self) -> Mask | None:
+        secrets = [secret for name in self.env if (secret := os.environ.get(name, "").strip())]
+        return Mask(self.patterns, secrets) if self.patterns or secrets else None
+
+
+class Config(Table):
+    """A run as its settings describe it. `load_config` makes one.
+
+    Attributes:
+        contract: The contract's file.
+        goal: What the agent is asked to do.
+        cwd: The folder in which commands run.
+        inputs: The kinds of inputs whose use does not show them.
+        packs: The files of domain packs.
+        agent: The `[agent]` table.
+        probes: The `[probes.NAME]` tables, by name.
+        policy: The options of `run` that tune it.
+        narratia: The `[narratia]` table.
+        mask: The `[mask]` table.
+    """
+
+    contract: LocalPath | None = None
+    goal: str | None = None
+    cwd: LocalPath = Field(default=Path(), validate_default=True)
+    inputs: Annotated[dict[str, Kind], AfterValidator(_distinct)] = Field(default_factory=dict)
+    packs: Annotated[list[LocalPath], ONE_OR_MORE] = Field(default_factory=list)
+    agent: AgentTable = AgentTable()
+    probes: Annotated[dict[str, AnyProbeTable], AfterValidator(_distinct)] = Field(
+        default_factory=dict
+    )
+    policy: Annotated[dict[str, Any], BeforeValidator(_policy)] = Field(default_factory=dict)
+    narratia: ProposerTable = ProposerTable()
+    mask: MaskTable = MaskTable()
+
+    _file: Path | None = PrivateAttr(None)
+    """The settings file, if there is one."""
+    _read: Reader | None = PrivateAttr(None)
+    """What gives the text of the contract and its packs, if not the disk."""
+    _strict: bool = PrivateAttr(False)
+    _declares_all: bool = PrivateAttr(False)
+    """Whether an input that no probe supplies must be in `agent.supplies`."""
+
+    async def run(
+        self, agent: Agent | None = None, goal: str | None = None, **options: Unpack[Options]
+    ) -> InvariantResult:
+        """Make the run that the settings describe, as `invariant.run` would.
+
+        Args:
+            agent: An agent in place of the settings' own.
+            goal: A goal in place of the settings' own.
+            **options: Options of `invariant.run`, which override the settings.
+
+        Raises:
+            InvariantError: Something that the settings name cannot be used. The agent has not
+                been called.
+        """
+        config = self if goal is None else self.model_copy(update={"goal": goal})
+        setup = await call(prepare_run, config, config._workdir(), options, agent=agent)
+        return await Driver(setup).run()
+
+    def _workdir(self) -> Path:
+        """Where commands run. It is absolute, since Python code may change the current folder."""
+        if not os.path.isdir(self.cwd):
+            raise InputError(f"{self._label('', 'cwd')}: there is no folder {self.cwd}.")
+        return self.cwd.absolute()
+
+    def _contract(self) -> ContractConfig:
+        if self.contract is None:
+            where = self._file or "invariant.toml"
+            raise InputError(f'give CONTRACT, or name it in {where}: contract = "done.limn"')
+        supplied = [*self.agent.supplies, *filter(None, [self.agent.source])]
+        return ContractConfig(
+            self.contract,
+            self.inputs,
+            self._strict,
+            self.packs,
+            supplied if self._declares_all else None,
+            self._read,
+        )
+
+    def _judge_files(self) -> list[Path]:
+        """The files that say what a pass is."""
+        return [*self._contract().files(), *filter(None, [self._file])]

@@ -1,0 +1,131 @@
+"""Finds and reads a project's settings: `invariant.toml`, or a table of `pyproject.toml`."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from .._models.errors import InputError
+from .._models.policy import DEFAULTS
+from .contract import Reader
+from .files import read_bytes, read_text
+from .model import Config
+from .probes import rebased
+from .table import UnknownKey, shown
+
+FILE, PYPROJECT, TOOL = "invariant.toml", "pyproject.toml", "liminate-invariant"
+_OUR_TABLE = re.compile(r"""^[\s\[]*tool\s*\.\s*["']?liminate.invariant""", re.I | re.M)
+
+
+def load_config(path: str | os.PathLike[str] | None = None) -> Config:
+    """Read a project's settings, as the command line does.
+
+    Args:
+        path: A settings file, or a folder from which to look upwards for `invariant.toml` or a
+            `pyproject.toml` with `[tool.liminate-invariant]`. Default: the current folder.
+
+    Returns:
+        The settings, whose `run` method makes the run that they describe.
+
+    Raises:
+        InvariantError: There are no settings, or they cannot be used.
+    """
+    start = Path(os.path.abspath(path or ""))
+    config = find_config(start) if start.is_dir() else parse_config(read_text(start), start)
+    if config is None:
+        raise InputError(f"{start} has no settings: no {FILE}, and no [tool.{TOOL}].")
+    return config
+
+
+def find_config(start: Path, read: Reader | None = None) -> Config | None:
+    """The nearest settings in this absolute folder or above it, up to the root of its repository.
+
+    `read` stands in for the disk, for the contract and its packs as well.
+    """
+    for folder in (start, *start.parents):
+        paths = folder / FILE, folder / PYPROJECT
+        texts = [(path, (read or _from_disk)(path)) for path in paths]
+        parsed = [parse_config(text, path, read) for path, text in texts if text is not None]
+        found = [config for config in parsed if config is not None]
+        if len(found) > 1:
+            raise InputError(f"{folder} has settings in both {FILE} and {PYPROJECT}. Keep one.")
+        # Settings run commands, so those of whoever owns a folder further up are not ours to take.
+        if found or os.path.lexists(folder / ".git"):
+            return found[0] if found else None
+    return None
+
+
+def texts_of(config: Config) -> dict[Path, str]:
+    """The settings, the contract and its packs. Its `get` is a `Reader` that freezes them."""
+    read = config._read or read_text
+    return {path: text for path in config._judge_files() if (text := read(path)) is not None}
+
+
+def parse_config(text: str, path: Path, read: Reader | None = None) -> Config | None:
+    """The settings in a text, as if it were the file `path`. None for a pyproject without any."""
+    table = _table(text, path)
+    if table is None:
+        return None
+    try:
+        config = Config.model_validate(table, context=path.parent)
+    except ValidationError as error:
+        raise InputError(f"{path}: {_fault(error)}") from None
+    probes = {name: rebased(t, path.parent, config.cwd) for name, t in config.probes.items()}
+    config = config.model_copy(update={"probes": probes})
+    config._file, config._read = path, read
+    config._strict = config._declares_all = True
+    return config
+
+
+def _table(text: str, path: Path) -> Any:
+    shared = path.name == PYPROJECT
+    try:
+        table = tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        if shared and not _OUR_TABLE.search(text):
+            return None  # Another tool's fault must not stop us.
+        raise InputError(f"{path} is not TOML: {error}.") from None
+    if not shared:
+        return table
+    tools = table["tool"] if isinstance(table.get("tool"), dict) else {}
+    for name in tools:
+        if name != TOOL and _OUR_TABLE.fullmatch(f"tool.{name}"):
+            raise InputError(f"{path}: write [tool.{TOOL}], not [tool.{name}].")
+    return tools.get(TOOL)
+
+
+def _fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    steps = [str(step) for step in fault["loc"] if isinstance(step, str)]
+    cause = fault.get("ctx", {}).get("error")
+    if fault["type"] == "missing":
+        why = f"it needs the key {steps.pop()!r}."
+    elif cause is None:
+        wanted = fault["msg"].replace("Input", "it").replace("dictionary", "table")
+        why = f"{wanted.replace('a valid string', 'text')}, not {shown(fault['input'])}."
+    else:
+        why = f"{cause}{_home_of(cause.key) if isinstance(cause, UnknownKey) else ''}"
+    return f"{'.'.join(steps)}: {why}" if steps else why
+
+
+def _home_of(key: str) -> str:
+    """In TOML a key belongs to the last header above it, which is easily forgotten."""
+    if (name := key.replace("-", "_")) in DEFAULTS:
+        return f"\nhint: {key} belongs under [policy]."
+    if name in Config.model_fields:
+        return f"\nhint: {key} belongs at the top, above the first table."
+    return "\nhint: with settings, a contract is always strict." if name == "strict" else ""
+
+
+def _from_disk(path: Path) -> str | None:
+    if path.name == PYPROJECT:
+        try:
+            return read_text(path) if path.is_file() else None
+        except InputError:
+            if not os.access(path, os.R_OK) or b"liminate" not in read_bytes(path):
+                return None
+            raise
+    return read_text(path) if os.path.lexists(path) else None

@@ -1,0 +1,90 @@
+"""Masks the records that leave a run. Claims are judged on the values as they were given.
+
+Texts that are cut on the way are masked where that happens, by `_support.masking.masked`.
+"""
+
+import json
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from .._models.reports import CycleReport
+from .._models.values import unreadable, why_unreadable
+from .._support.masking import Mask
+
+T = TypeVar("T")
+
+_JUDGED = {"answer", "value", "given"}
+"""Fields that a resume or a replay judges again. Two masked secrets must not pass as equal, so a
+masked value in one is marked as unreadable."""
+_OURS = {
+    *("run_id", "run_date", "type", "kind", "status", "basis", "phase", "cause", "state"),
+    *("contract", "digest", "contract_digest", "recipe", "probes", "probe", "judge_files"),
+    *("name", "claim", "claim_states", "inputs", "owns", "owners", "member", "in_flight", "stale"),
+    *("evidence", "final_evidence", "drift", "coverage", "books", "probe_states", "failed_on"),
+    *("handler", "inherited_handlers", "new_handlers", "code"),
+}
+"""Fields that hold only our own words, the contract's, and digests. All others are masked."""
+_THEIRS = {"values", "ground", "claimed", "measured", "memory"}
+"""Fields below which the keys are not ours either."""
+_BY_NAME = {"samples", "baseline", "members", "usage_by_member", "verdicts"}
+
+
+def masked_record(record: T, mask: Mask) -> T:
+    """A copy of a result, a report, an event or a list of failures, without the secrets."""
+    return _masked(record, mask, "")  # type: ignore[no-any-return]
+
+
+def _masked(part: Any, mask: Mask, field: str) -> Any:
+    if field in _OURS:
+        return part
+    if field in _JUDGED or field in _THEIRS:
+        return _data(part, mask, judged=field in _JUDGED)
+    if isinstance(part, BaseModel):
+        return _model(part, mask)
+    if isinstance(part, dict):
+        return {k: _masked(v, mask, "" if field in _BY_NAME else k) for k, v in part.items()}
+    if isinstance(part, list):
+        return [_masked(item, mask, "") for item in part]
+    if field == "resume_state":
+        return _state(part, mask)
+    return mask(part) if type(part) is str else part
+
+
+def _model(record: BaseModel, mask: Mask) -> BaseModel:
+    copy = record.model_copy(update={name: _masked(value, mask, name) for name, value in record})
+    if isinstance(copy, CycleReport) and copy._stored.held is not None:
+        contract, state, history = copy._stored.held
+        earlier = _MaskedLater(history, mask)
+        copy._keep_state(contract, lambda: _state(state(), mask), earlier)  # type: ignore[arg-type]
+    return copy
+
+
+class _MaskedLater:
+    """A history that is masked only if a checkpoint is wanted."""
+
+    def __init__(self, history: list[CycleReport], mask: Mask) -> None:
+        self._history, self._mask = history, mask
+
+    def __getitem__(self, cycles: slice) -> list[CycleReport]:
+        return masked_record(self._history[cycles], self._mask)
+
+
+def _state(text: str, mask: Mask) -> str:
+    return json.dumps(_masked(json.loads(text), mask, ""), separators=(",", ":"))
+
+
+def _data(value: Any, mask: Mask, *, judged: bool) -> Any:
+    if (why := why_unreadable(value)) is not None:
+        return unreadable(mask(why))
+    if isinstance(value, dict):
+        # A team keeps its members' standing answers in its memory.
+        return {
+            mask(key): _data(item, mask, judged=judged or key == "answer")
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_data(item, mask, judged=judged) for item in value]
+    if value is None or isinstance(value, bool) or (shown := mask(str(value))) == str(value):
+        return value
+    return unreadable(shown) if judged else shown
