@@ -75,6 +75,7 @@ nav:
   - Reference:
       - reference/api.md
       - reference/cli.md
+      - reference/settings.md
       - reference/contracts.md
       - reference/results.md
       - reference/resolver.md

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .._contract import as_number
 from .._models.effects import CallMode, EffectTotals, LedgerState
 from .._models.values import as_mapping, normalize_key, snapshot
+from .._support.masking import masked
 from .._support.numbers import exact
 from .._support.strict_json import same
 from .._support.text import loose_form
@@ -178,7 +179,7 @@ class GuardedCall:
         value = _member(self.arguments, rule.field, rule.values)
         must = "must be" if rule.comparison == "IN" else "must not be"
         listed = json.dumps(rule.values, ensure_ascii=False)[:300]
-        why = f"{rule.field} is {json.dumps(value)[:100]}, but {must} one of {listed}"
+        why = f"{rule.field} is {_shown(value)}, but {must} one of {listed}"
         position = member_position(rule.comparison, value, rule.values)
         self.checks.append(RuleCheck(rule, position, why))
 
@@ -246,5 +247,9 @@ def _member(pairs: list[tuple[str, Any]], field: str, members: Sequence[Any]) ->
         for member in members:
             spelled = json.dumps(member, ensure_ascii=False)
             if loose_form(value) == loose_form(member if isinstance(member, str) else spelled):
-                raise _BadField(f"{field} is {json.dumps(value)[:100]}, which is spelled {spelled}")
+                raise _BadField(f"{field} is {_shown(value)}, which is spelled {spelled}")
     return value
+
+
+def _shown(value: object) -> str:
+    return masked(json.dumps(value))[:100]

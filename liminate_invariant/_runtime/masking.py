@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from .._models.reports import CycleReport
-from .._models.values import unreadable, why_unreadable
+from .._models.values import output_as_json, unreadable, why_unreadable
 from .._support.masking import Mask
 
 T = TypeVar("T")
 
-_JUDGED = {"answer", "value", "given"}
+_JUDGED = {"answer", "validated", "value", "given"}
 """Fields that a resume or a replay judges again. Two masked secrets must not pass as equal, so a
 masked value in one is marked as unreadable."""
 _OURS = {
@@ -22,12 +22,14 @@ _OURS = {
     *("contract", "digest", "contract_digest", "recipe", "probes", "probe", "judge_files"),
     *("name", "claim", "claim_states", "inputs", "owns", "owners", "member", "in_flight", "stale"),
     *("evidence", "final_evidence", "drift", "coverage", "books", "probe_states", "failed_on"),
-    *("handler", "inherited_handlers", "new_handlers", "code"),
+    *("handler", "inherited_handlers", "new_handlers", "code", "hidden"),
+    *("output_claim", "output_schema"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
 _THEIRS = {"values", "ground", "claimed", "measured", "memory"}
 """Fields below which the keys are not ours either."""
 _BY_NAME = {"samples", "baseline", "members", "usage_by_member", "verdicts"}
+_BY_NAME |= {"checks", "checked", "checks_before"}
 
 
 def masked_record(record: T, mask: Mask) -> T:
@@ -40,6 +42,9 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
         return part
     if field in _JUDGED or field in _THEIRS:
         return _data(part, mask, judged=field in _JUDGED)
+    if field == "output":  # Of the caller's own type, which it keeps unless it holds a secret.
+        shown = _data(plain := output_as_json(part), mask, judged=True)
+        return part if shown == plain else shown
     if isinstance(part, BaseModel):
         return _model(part, mask)
     if isinstance(part, dict):

@@ -10,7 +10,7 @@ BUILD = 'require build is "pass"'
 
 def test_a_converged_run_exits_with_0_and_prints_a_table(cli):
     done = cli("run", cli.contract(CAP), "--agent-cmd", cli.saying('{"amount": 80}'))
-    assert (done.status, done.err) == (0, "")
+    assert (done.status, done.remarks) == (0, "")
     assert f"1 {CAP} verified 1/1" in done.words
     assert "On the agent's word alone no probe is read on line 1" in done.words
     assert done.words.endswith("Converged: 1 of 1 claim passed (1 cycle).")

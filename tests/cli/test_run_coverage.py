@@ -101,7 +101,7 @@ def test_a_bad_file_is_refused_before_the_run_and_kept(cli, args, said):
 
 def test_a_file_from_another_contract_is_warned_of_and_can_be_cleared(cli):
     file = ("--coverage-file", "seen.json", "--json")
-    assert run(cli, *file).err == run(cli, *file).err == ""
+    assert run(cli, *file).remarks == run(cli, *file).remarks == ""
     edited = {"rules": (CAP, "require fee is below 5"), "answers": (7, 7)}
     done = run(cli, *file, **edited)
     assert "seen.json holds 4 records from another text" in done.err
@@ -118,4 +118,4 @@ def test_an_invariant_under_another_name_is_not_missing(cli):
     run(cli, "--coverage-file", "seen.json")
     request = json.loads((cli.folder / "seen.json").read_bytes()) | {"evidence": []}
     request["invariants"][0]["id"] = "cap"
-    assert run(cli, "--coverage-file", cli.file("mine.json", json.dumps(request))).err == ""
+    assert run(cli, "--coverage-file", cli.file("mine.json", json.dumps(request))).remarks == ""

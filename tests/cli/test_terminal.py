@@ -98,7 +98,7 @@ def test_a_python_agents_error_stays_text(cli):
 def test_a_narrow_ascii_terminal_loses_nothing(cli):
     cli.env.update(COLUMNS="40", PYTHONIOENCODING="ascii")
     done = cli("check", cli.contract('require name is "Zoë"'))
-    assert (done.status, done.err) == (0, "")
+    assert (done.status, done.remarks) == (0, "")
     assert r'Claim: require name is "Zo\xeb"' in done.words
 
 

@@ -23,7 +23,7 @@ def test_a_word_that_a_probe_supplies_is_a_name_even_when_strict(cli):
     rules = ["require tier is live-tier"]
     for value, status in (("a", 0), ("b", 1)):
         done = run(cli, "--strict", "--probe-output", f"Live_Tier=echo {value}", rules=rules)
-        assert (done.status, done.err) == (status, "")
+        assert (done.status, done.remarks) == (status, "")
 
 
 def test_strict_still_refuses_other_words_and_unread_probes(cli):

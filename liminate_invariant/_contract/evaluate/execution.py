@@ -11,6 +11,7 @@ from liminate import ResultStatus, execute, interpreter
 from liminate import parser as ast
 
 from ..._models.values import MAX_ITEMS
+from ..._support.masking import masked
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import CHARACTERS_PER_PART, Step
 from ..compile.statements import rules_under
@@ -60,7 +61,7 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     if result.status in _FAILED:
         metadata = dict(result.metadata or {})
         if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
-            metadata["actual"] = str(metadata["actual"])[:500]
+            metadata["actual"] = masked(str(metadata["actual"]))[:500]
         return StepFailure(result.status.name, engine_message(result.message), metadata)
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
     empty = str(result.message).endswith("is mixed.")

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ..._models.values import normalize_key, why_unreadable
+from ..._support.masking import masked
 from ..._support.numbers import MAX_DIGITS, Number, as_data, exact, from_digits, is_long, unquoted
 from ..._support.strict_json import same
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
@@ -51,7 +52,7 @@ def read(name: str, typ: ValueType, value: Any) -> Any:
 def show(value: Any, limit: int = 160) -> str:
     """A value as it appears in a message."""
     if type(value) is int:
-        return str(value)[:limit]
+        return masked(str(value))[:limit]
     value = _start_of(value, limit)
     text = why_unreadable(value) or json.dumps(value, ensure_ascii=False, default=str)
     if not (text.isprintable() and unicodedata.is_normalized("NFC", text)):
@@ -77,12 +78,12 @@ def _start_of(value: Any, limit: int) -> Any:
     if isinstance(value, Exact):
         return float(value) if value.ratio.denominator.bit_length() > limit else as_given(value)
     if isinstance(value, str):
-        return value if is_long(value) else value[:limit]
+        return value if is_long(value) else masked(value)[:limit]
     if isinstance(value, list):
         return [_start_of(item, limit - n) for n, item in enumerate(value[:limit])]
     if isinstance(value, dict) and not why_unreadable(value):
         parts = enumerate(islice(value.items(), limit))
-        return {key[:limit]: _start_of(part, limit - n) for n, (key, part) in parts}
+        return {masked(key)[:limit]: _start_of(part, limit - n) for n, (key, part) in parts}
     return value
 
 

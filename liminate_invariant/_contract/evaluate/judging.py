@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._models.values import copy_json, unreadable
+from ..._support.masking import masked
 from ..compile.program import Program
 from ..compile.scope import Step
 from .engine_values import SymbolTable, align_kinds, entry
@@ -191,7 +192,7 @@ def _failure(
     program: Program, step: Step, fault: StepFailure, given: dict[str, Any], table: SymbolTable
 ) -> ClaimVerdict:
     engine: dict[str, str] = {
-        key: str(fault.metadata[key])[:500]
+        key: masked(str(fault.metadata[key]))[:500]
         for key in ("verb", "condition", "actual")
         if key in fault.metadata
     }
