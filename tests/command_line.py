@@ -39,7 +39,7 @@ class Done:
     @property
     def remarks(self):
         """Standard error without the lines of progress."""
-        return re.sub(r"(?m)^(Cycle \d.*\n(  .*\n)*\n?|job .*\n)", "", self.err)
+        return re.sub(r"(?m)^Cycle \d.*\n(  .*\n)*\n?", "", self.err)
 
     @property
     def outcomes(self):

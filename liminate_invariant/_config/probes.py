@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 
-from .. import probes as ready
+# Not `from .. import`, which would load every public name, and so this module again.
+import liminate_invariant.probes as ready
+
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .lookup import load_object, split_command

@@ -11,7 +11,8 @@ import os, liminate_invariant as invariant
 KEY = os.environ["KEY"]
 
 def leaky(task):
-    print(task.failures, invariant.render_prompt(task), file=open("prompts", "a"))
+    with open("prompts", "a") as file:
+        print(task.failures, invariant.render_prompt(task), file=file)
     notes = ["x" * n + KEY for n in range(140, 160, 4)]
     claims = {"note": notes[task.cycle], "build": KEY, "more": {KEY: notes}}
     return invariant.AgentResponse(claims, memory=[KEY])
@@ -77,7 +78,7 @@ def test_a_cycles_checkpoint_is_masked_too(project, monkeypatch):
     assert anyio.run(invariant.resume, kept[1].checkpoint, lambda _: {"note": "pass"}).converged
 
 
-@pytest.mark.parametrize(("rule", "status"), [("is", 1), ("is not", 0)])
+@pytest.mark.parametrize(("rule", "status"), [("is", 1), ("is not equal to", 0)])
 def test_masking_changes_no_verdict_and_two_masks_never_pass_as_equal(project, rule, status):
     project.contract(f"require mine {rule} yours", 'require ci is "pass"')
     settings = """

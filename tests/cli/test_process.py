@@ -62,7 +62,7 @@ def test_a_signal_ends_the_run_and_its_commands(cli, number):
     while not (cli.folder / "pid").exists() and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(number)
-    assert process.communicate() == ("", f"stopped by {number.name}\n")
+    assert process.communicate() == ("", f"Cycle 1\nstopped by {number.name}\n")
     assert process.returncode == 128 + number
     with pytest.raises(ProcessLookupError):
         os.kill(int((cli.folder / "pid").read_text()), 0)

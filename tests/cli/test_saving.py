@@ -181,7 +181,6 @@ def test_a_full_disk_is_one_line_and_destroys_nothing(cli, run, args):
         prefix, fill = [], "true"
         limit = (len(before) + 8,) * 2
         options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
-    args = (*args, "--no-progress") if args[0] in ("run", "batch") else args
     script = f'cp before disk/f; {fill}; "$@" >/dev/null; echo $?; cmp before disk/f; ls -A disk'
     command = ["sh", "-c", script, "sh", sys.executable, "-m", "liminate_invariant", *args]
     done = subprocess.run([*prefix, *command], **options)

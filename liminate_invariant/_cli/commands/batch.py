@@ -80,7 +80,9 @@ def batch(
     log_flags.warn_of_text(rules)
     totals = BatchTotals()
     display = show_bar(console_for(sys.stderr), lambda: count_lines(counted), totals)
-    shown = display if log_flags.wants_progress(progress) else contextlib.nullcontext()
+    # A line for each of thousands of jobs would drown a log.
+    wanted = log_flags.wants_progress(progress) and (progress or sys.stderr.isatty())
+    shown = display if wanted else contextlib.nullcontext()
     with open_journal(out, digest) as journal, shown as show:
 
         def on_entry(entry: BatchEntry) -> None:

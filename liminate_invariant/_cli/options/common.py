@@ -56,7 +56,7 @@ ContractFlags = Annotated[_ContractFlags, _CONTRACT]
 JsonFlag = Annotated[bool, option("--json", "", "Print the result as JSON.", "Output")]
 ProgressFlag = Annotated[
     bool | None,
-    option("--progress/--no-progress", "", "Show progress. Default: unless --log-json.", "Output"),
+    option("--progress/--no-progress", "", "Show progress on standard error.", "Output"),
 ]
 
 
