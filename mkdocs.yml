@@ -55,11 +55,12 @@ nav:
           - guides/data.md
           - guides/probes.md
           - guides/sampling.md
-          - guides/effects.md
+          - guides/guards.md
           - guides/narratia.md
       - Test your checks:
           - guides/testing.md
           - guides/coverage.md
+          - guides/effects.md
           - guides/pytest.md
           - guides/graphs.md
           - guides/serving.md

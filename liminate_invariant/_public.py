@@ -8,7 +8,10 @@ from ._config.model import Config
 from ._config.settings import load_config
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
+from ._effects.guard import Guard
+from ._effects.rules import Limit
 from ._models.checks import Check, Hidden
+from ._models.effects import Call
 from ._models.errors import (
     CheckpointError,
     ContractError,
@@ -36,6 +39,7 @@ __all__ = [
     "PENDING",
     "AgentResponse",
     "AgentTask",
+    "Call",
     "Cause",
     "Check",
     "CheckpointError",
@@ -53,12 +57,14 @@ __all__ = [
     "Failure",
     "Finding",
     "GateCode",
+    "Guard",
     "Hidden",
     "InvariantError",
     "InvariantResult",
     "Job",
     "JobResult",
     "Kind",
+    "Limit",
     "Member",
     "MissingExtraError",
     "Narratia",

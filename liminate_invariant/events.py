@@ -2,6 +2,7 @@
 
 from ._models.events import (
     AgentAnswered,
+    CallDecided,
     ClaimJudged,
     CycleFinished,
     CycleStarted,
@@ -16,6 +17,7 @@ from ._models.events import (
 
 __all__ = [
     "AgentAnswered",
+    "CallDecided",
     "ClaimJudged",
     "CycleFinished",
     "CycleStarted",

@@ -26,9 +26,12 @@ from .contract import (
     StoredSettings,
     as_contract,
     cached_per_contract,
+    inputs_given,
     no_contract,
     probes_read,
     stored_settings,
+    strict_contract,
+    uses_additions,
 )
 from .evaluate.inputs import Invalid, as_number
 from .evaluate.judging import PASSED, ClaimVerdict
@@ -68,12 +71,15 @@ __all__ = [
     "check_proposal",
     "fields_read",
     "find_conflict",
+    "inputs_given",
     "literals_of",
     "load_packs",
     "no_contract",
     "probes_read",
     "read_file",
     "stored_settings",
+    "strict_contract",
     "texts_compared_with",
+    "uses_additions",
     "with_handlers",
 ]

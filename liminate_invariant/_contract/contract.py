@@ -3,8 +3,9 @@
 import hashlib
 import math
 import os
+import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from .._models.policy import check_flag
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .checking import Verdict, check_values
+from .compile.inference import BOOLEAN_WORDS
 from .compile.parsing import Statement, parse
 from .compile.program import Program
 from .compile.source import normalise, read_file
@@ -28,6 +30,11 @@ MAX_CACHED = 64
 # What is kept lengthens each pause of the garbage collector, which stalls the event loop.
 MAX_CACHED_CHARACTERS = 100_000
 _ALWAYS_CACHED = 2
+
+_NOT_CODE = re.compile(r'"[^"\n]*"|(?:#|--).*')
+_ADDITIONS = re.compile(
+    r"\b(?:require|forbid|when)\b.*(?<!from)\s(?:sum|count)\s|(?<![\w-])sum\s+\S+\s+of\s", re.I
+)
 
 _T = TypeVar("_T")
 
@@ -237,13 +244,21 @@ def stored_settings(contract: Contract) -> StoredSettings:
     return contract._compiled.stored_settings
 
 
+def inputs_given(contract: Contract, supplied: Iterable[str]) -> dict[str, Kind]:
+    """The contract's inputs where these names are supplied, which may turn a word into one."""
+    program = contract._compiled.program_with(supplied)
+    return program.kinds(step.index for step in program.steps if step.checks)
+
+
+def uses_additions(contract: Contract) -> bool:
+    """Whether it has `sum` or `count` in a place where release 0.2.0 refused them."""
+    return bool(_ADDITIONS.search(_NOT_CODE.sub("", contract.text)))
+
+
 def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
     """Those of these probes that some claim reads."""
     names = tuple(probes)
-    program = contract._compiled.program_with(names)
-    read = set(
-        map(normalize_key, program.kinds(step.index for step in program.steps if step.checks))
-    )
+    read = set(map(normalize_key, inputs_given(contract, names)))
     return tuple(name for name in names if normalize_key(name) in read)
 
 
@@ -253,6 +268,19 @@ def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = N
     packs = load_packs(domain_packs)
     if packs and packs != contract._compiled.settings.packs:
         raise OptionError("This Contract is compiled already. Give it the domain_packs itself.")
+    return contract
+
+
+def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
+    """The contract made strict, but for `true` and `false`. A word among `names` is an input."""
+    loose = as_contract(source)._compiled
+    known = set(map(normalize_key, names))
+    words = tuple(
+        (word, Kind("any")) for word in loose.program.words if normalize_key(word) in known
+    )
+    settings = loose.settings._replace(inputs=loose.settings.inputs + words, strict=True)
+    contract = with_settings(loose.text, settings)
+    _check(contract._compiled.program, strict=True, allowed=BOOLEAN_WORDS)
     return contract
 
 
@@ -270,7 +298,7 @@ def _kinds(inputs: Any) -> tuple[tuple[str, Kind], ...]:
         raise OptionError(f"inputs: {error}") from None
 
 
-def _check(program: Program, strict: bool) -> None:
+def _check(program: Program, strict: bool, allowed: Container[str] = ()) -> None:
     if not any(step.checks for step in program.steps):
         line, remark = next(iter(program.notes()), (1, None))
         raise ContractError(
@@ -279,6 +307,8 @@ def _check(program: Program, strict: bool) -> None:
             remark or 'Add a rule, such as: require build is equal to "green"',
         )
     for word, symbol in program.words.items() if strict else ():
+        if word in allowed:
+            continue
         raise ContractError(
             f"'{word}' is not quoted, so it could be text or a name.",
             symbol.line,

@@ -88,7 +88,7 @@ def close_cycle(
     states: dict[str, ClaimState] = {}
     verdicts: dict[str, list[bool]] = {}
     standings = evaluator.standings()
-    unsettled = state.probes and any(standing.state in _UNSETTLED for standing in standings)
+    unsettled = (state.probes or state.calls) and any(s.state in _UNSETTLED for s in standings)
     if not cycle.declined and (
         unsettled or (state.checks and _checks_cut_short(state, out_of_time))
     ):
@@ -225,7 +225,7 @@ def _advance(
 
 def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[Cause, str]:
     if standing.why:
-        return Cause.PROBE_ERROR, standing.why
+        return standing.cause, standing.why
     owing = ", ".join(standing.short)
     awaited = set(standing.short) <= set(state.cycle.in_flight)
     if out_of_time and (awaited or state.budget_remaining != 0):

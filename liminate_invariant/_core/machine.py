@@ -35,9 +35,9 @@ Every claim is judged again in every cycle, on that cycle's answer and samples, 
 outlives what it rested on. `ClaimProgress` carries what one cycle cannot show: that the claim
 failed before, was flaky, or keeps failing on the same values.
 
-`Effects` and `JudgeChanged` may come in any phase, and lead to no command. `Resumed` takes the
-place of the first `Proceed`: it goes back to probing if the ground was pending or unknown, and
-otherwise goes on.
+`Effects`, `Called` and `JudgeChanged` may come in any phase, and lead to no command. `Resumed`
+takes the place of the first `Proceed`: it goes back to probing if the ground was pending or
+unknown, and otherwise goes on.
 """
 
 from collections.abc import Callable
@@ -54,6 +54,7 @@ from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
 from .._support.numbers import rounded
 from .baseline import baseline_owed, context_for, take_baseline
+from .calls import take_calls
 from .checks import due_check
 from .cycle import (
     TOLD,
@@ -70,6 +71,7 @@ from .messages import (
     AgentFailed,
     Answered,
     Ask,
+    Called,
     Checked,
     Command,
     Consulted,
@@ -148,6 +150,11 @@ class Machine:
             case _, Effects(ledger, findings):
                 self.state.ledger = ledger
                 self.state.cycle.findings.absorb(findings)
+                return []
+            case phase, Called():
+                take_calls(self._plan.rules, self.state, observation)
+                if phase == "probing":
+                    self._evaluator = ClaimEvaluator(self._plan, self.state)
                 return []
             case _, JudgeChanged(paths):
                 note_changed_judge(self.state.cycle, paths)

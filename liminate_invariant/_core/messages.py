@@ -5,7 +5,7 @@ from typing import Any
 
 from .._contract import Rules
 from .._models import events
-from .._models.effects import LedgerState
+from .._models.effects import Call, LedgerState
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
@@ -128,13 +128,22 @@ class Effects:
 
 
 @dataclass(frozen=True, slots=True)
+class Called:
+    """Calls of a guard's tools began or ended. Like `Effects`, it leads to no command."""
+
+    calls: list[Call]
+    failures: list[Failure]
+
+
+@dataclass(frozen=True, slots=True)
 class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 
 
 Command = Ask | Measure | RunCheck | Report | Consult
 Observation = (
-    Proceed
+    Called
+    | Proceed
     | Resumed
     | Answered
     | AgentFailed

@@ -7,6 +7,7 @@ from .._models.exchange import MemberReport
 from .._models.result import Basis, ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .._support.numbers import rounded
+from .calls import lists_in
 from .sampling import ProbePlan
 from .state import ClaimProgress, State
 
@@ -52,6 +53,7 @@ def build_result(
         converged=finished and passed and not effect_failures and not state.cut_off,
         finished=finished,
         effect_failures=effect_failures,
+        calls=state.calls,
         final_evidence=state.cycle.findings.evidence,
         claims=claims,
         out_of_window=list(rules.out_of_window),
@@ -82,8 +84,12 @@ def _outcome(
     stop: Cause | None,
 ) -> ClaimOutcome:
     cut_off = state.cut_off
-    # An agent that was cut off may have changed whatever these probes measured.
-    stale = cut_off and (basis == "check" or not all(state.probes[p].independent for p in probes))
+    on_calls = bool(lists_in(claim.inputs, state.tools))
+    basis = "calls" if on_calls and basis == "given" else basis
+    # An agent that was cut off may have made more calls, or changed what these probes measured.
+    stale = cut_off and (
+        on_calls or basis == "check" or not all(state.probes[p].independent for p in probes)
+    )
     reason, cause, message, cycles = None, None, progress.message, progress.since
     if progress.state is ClaimState.STABLE_PASS and not stale:
         status = _PASSING[bool(progress.corrections) or progress.was_flaky]

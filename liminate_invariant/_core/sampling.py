@@ -9,6 +9,7 @@ from .._models.reports import CycleReport, ErrorInfo, Sample
 from .._models.result import Basis
 from .._models.verdicts import Cause, ClaimState
 from .._support.strict_json import same
+from .calls import read_lists
 from .ordering import Turn, may_begin
 from .stalls import fingerprint, repetition
 from .state import Cycle, State
@@ -130,6 +131,8 @@ class Standing(NamedTuple):
     """The probes that owe it samples."""
     why: str | None = None
     """What stopped the sampling."""
+    cause: Cause = Cause.PROBE_ERROR
+    """What `why` comes down to."""
 
 
 _NO_VALUE = ClaimVerdict(False, "PROBE_ERROR", "The probe raised or timed out.", {}, {})
@@ -163,6 +166,8 @@ class ClaimEvaluator:
         self.given: dict[str, Any] = {}
         """The inputs that no probe measures: the agent's, and the caller's."""
         self.shadows: dict[str, Any] = {}
+        self._doubts: dict[str, str] = {}
+        """Why a list of calls is not known, by its name."""
         self._last = last._on_answer() if last and last._plan is plan else None
         self.series = {name: ProbeSamples(name, plan.rules) for name in state.probes}
         for name, samples in state.cycle.samples.items():
@@ -181,6 +186,9 @@ class ClaimEvaluator:
         answer = cycle.answer if cycle.validated is None else cycle.validated
         self.given, self.shadows = self._plan.rules.read_answer(answer)
         self.given |= self._state.given | self._state.secrets
+        if self._state.tools:
+            lists, self._doubts = read_lists(self._plan.rules, self._state)
+            self.given |= lists
 
     def ground(self) -> dict[str, Any]:
         return {name: series.last for name, series in self.series.items() if series}
@@ -228,6 +236,9 @@ class ClaimEvaluator:
         return [PASSES if plain.get(index) is PASSED else self.standing(index) for index in indexes]
 
     def standing(self, index: int) -> Standing:
+        for name in self._plan.rules.claims[index].inputs if self._doubts else ():
+            if why := self._doubts.get(name):
+                return Standing(ClaimState.UNKNOWN, (), why=why, cause=Cause.UNKNOWN_CALL)
         probes = self._plan.probes_of[index]
         if not probes:
             verdict = self._judge(probes, ())[index]

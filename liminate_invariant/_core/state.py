@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from .._contract import ClaimVerdict, StoredSettings
-from .._models.effects import LedgerState
+from .._models.effects import Call, LedgerState
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import PolicyOptions
@@ -108,6 +108,11 @@ class State:
     usage_by_member: dict[str, Usage] = field(default_factory=dict)
     memory: Any = None
     ledger: LedgerState = field(default_factory=LedgerState)
+    session: str | None = None
+    """Set if the run has a guard."""
+    tools: list[str] = field(default_factory=list)
+    """The guard's, as the run began."""
+    calls: list[Call] = field(default_factory=list)
     probe_calls: int = 0
     error: ErrorInfo | None = None
     has_proposer: bool = False

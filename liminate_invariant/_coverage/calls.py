@@ -5,8 +5,9 @@ from collections.abc import Callable
 from liminate_coverage import Bound, Cardinality, Invariant, Membership
 
 from .._core.messages import Effects
-from .._effects.ledger import Ledger, LedgerRecord, closing_records
-from .._effects.rules import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
+from .._effects.attempts import catch_up
+from .._effects.effect import EffectLedger, LedgerRecord, closing_records
+from .._effects.invariants import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .derive import counts_items
@@ -22,7 +23,7 @@ class CallRecorder:
         self, obligations: Obligations, state: LedgerState, keep: Callable[[Findings], None]
     ) -> None:
         """`keep` is given each call's evidence at once."""
-        self.ledger = Ledger(_ledger_rules(obligations), state, self._take)
+        self.ledger = EffectLedger(_ledger_rules(obligations), state, self._take)
         self.witness_id = ""
         self._obligations = obligations
         self._keep = keep
@@ -34,8 +35,8 @@ class CallRecorder:
 
     def drain(self) -> Effects | None:
         """What has happened since the last time; None if nothing has."""
+        catch_up(self.ledger)
         with self.ledger.lock:
-            self.ledger.catch_up()
             unread, self._unread = self._unread, None
             return None if unread is None else Effects(self.ledger.snapshot(), unread)
 

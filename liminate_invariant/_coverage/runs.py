@@ -7,7 +7,7 @@ from .._contract import Rules
 from .._core.messages import Effects
 from .._core.sampling import ClaimEvaluator
 from .._core.state import State
-from .._effects.guard import using_ledger
+from .._effects.effect import using_ledger
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.result import InvariantResult

@@ -20,7 +20,8 @@ from liminate_coverage import (
 )
 
 from .._contract import ContractSource, as_contract, bind
-from .._effects.guard import DELEGATED, LEDGERS, RETRYING, EffectDecorator, setting
+from .._effects.effect import DELEGATED, LEDGERS, RETRYING, EffectDecorator
+from .._effects.sessions import setting
 from .._formats.tracker import dump_tracker, load_tracker
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean

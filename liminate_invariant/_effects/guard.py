@@ -1,135 +1,240 @@
-"""Wraps a tool so that each call goes through the ledger of the run or scope that it is in."""
+"""The public `Guard`."""
 
-import functools
-import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
+from typing import Any, Literal, overload
 
-from .._agents.calling import MEMBER
-from .._models.effects import CallMode
-from .._models.errors import InvariantError, OptionError
+from .._contract import ContractSource
+from .._models.effects import Call
+from .._models.errors import OptionError, did_you_mean
+from .._models.events import CallDecided
+from .._models.policy import check_flag
 from .._support.calls import is_async
-from .ledger import Ledger
-from .rules import GuardedCall
+from .attempts import Tool, guarded, signature_of
+from .calls import GuardAttempt, GuardState
+from .ledger import MemoryLedger
+from .rules import After, Facts, Limit, ToolRule, earnings, make_rule, seconds
+from .sessions import PLACES, Place, RunCalls, setting
 
-T = TypeVar("T")
-Tool = TypeVar("Tool", bound=Callable[..., Any])
-
-
-LEDGERS: ContextVar[Mapping[object, Ledger] | None] = ContextVar("invariant_ledgers", default=None)
-"""By the owner of the guards that write to each."""
-DELEGATED = ContextVar("invariant_delegated", default=False)
-RETRYING = ContextVar("invariant_retrying", default=False)
+_GUARDS: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+_LOCK = threading.Lock()
 
 
-@contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class Guard:
+    """Checks each call of a tool before it runs. Any number of runs and threads may share it.
 
+    Args:
+        mode: `"enforce"` blocks a call that breaks a rule. `"shadow"` reports it and lets it run.
+        session_timeout: How long an idle session is remembered, as a `timedelta` or in seconds.
+        on_event: A sync function that gets each decision, as an `events.CallDecided`.
+        log_values: Whether log lines hold the reasons, which quote arguments and facts.
 
-@contextmanager
-def using_ledger(owner: object, ledger: Ledger) -> Iterator[None]:
-    """The owner's guarded calls in this block go to the ledger, which then closes."""
-    ledgers: Mapping[object, Ledger] | None = {owner: ledger}
-    with setting(LEDGERS, ledgers):
-        try:
-            yield
-        finally:
-            ledger.close()
+    Raises:
+        OptionError: An argument makes no sense.
+    """
 
+    def __init__(
+        self,
+        *,
+        mode: Literal["enforce", "shadow"] = "enforce",
+        session_timeout: timedelta | float = 3600,
+        on_event: Callable[[CallDecided], object] | None = None,
+        log_values: bool = False,
+    ) -> None:
+        if mode not in ("enforce", "shadow"):
+            raise OptionError(f'mode must be "enforce" or "shadow", not {mode!r}.')
+        if on_event is not None and (not callable(on_event) or is_async(on_event)):
+            raise OptionError("on_event must be a sync function.")
+        ledger = MemoryLedger(seconds("session_timeout", session_timeout))
+        self._state = GuardState(ledger, mode, on_event, check_flag("log_values", log_values))
+        self._rules: dict[str, ToolRule] = {}
+        self._parameters: dict[str, list[str] | None] = {}
+        """Of each tool that has been wrapped; None if it has `**kwargs`."""
+        with _LOCK:
+            _GUARDS.add(self)
 
-def without_ledgers() -> AbstractContextManager[None]:
-    """For a run with no guards, which must not spend from a ledger around it."""
-    return setting(LEDGERS, None) if LEDGERS.get() else nullcontext()
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools that were given to `tool` or `rule`."""
+        return list(self._rules)
 
+    @overload
+    def tool(self, contract: Tool, /) -> Tool: ...
 
-@dataclass(frozen=True, slots=True)
-class EffectDecorator:
-    owner: object
-    effect: str
-    enforce: bool
-    refuses: tuple[type[BaseException], ...]
-    allow_negative: bool
+    @overload
+    def tool(
+        self,
+        contract: ContractSource | None = None,
+        *,
+        facts: Facts | None = None,
+        limits: Iterable[Limit] = (),
+        after: After | None = None,
+        failed_if: Callable[[Any], object] | None = None,
+        name: str | None = None,
+    ) -> Callable[[Tool], Tool]: ...
 
-    def __call__(self, tool: Tool) -> Tool:
-        lazy = inspect.isgeneratorfunction(tool) or inspect.isasyncgenfunction(tool)
-        if lazy or not (inspect.isroutine(tool) or isinstance(tool, functools.partial)):
-            raise OptionError(
-                "effect() wraps a plain sync or async function, and no generator. "
-                "Put it below your framework's own decorator."
-            )
-        signature = inspect.signature(tool)
-
-        @functools.wraps(tool)
-        async def guarded_async(*args: Any, **kwargs: Any) -> Any:
-            ledger, call = self._admit(_named_arguments(signature, args, kwargs))
-            return await self._finish(ledger, call, lambda: tool(*args, **kwargs))
-
-        @functools.wraps(tool)
-        def guarded(*args: Any, **kwargs: Any) -> Any:
-            ledger, call = self._admit(_named_arguments(signature, args, kwargs))
-            with self._settling_refusals(ledger, call):
-                result = tool(*args, **kwargs)
-            if inspect.iscoroutine(result):
-                return self._finish(ledger, call, lambda: result)
-            ledger.returned(call, result, enforce=self.enforce)
-            return result
-
-        return cast(Tool, guarded_async if is_async(tool) else guarded)
-
-    def _admit(self, arguments: list[tuple[str, Any]]) -> tuple[Ledger, GuardedCall]:
-        ledger = _ledger_for(self.owner, self.effect)
-        call = GuardedCall(self.effect, _mode_in(ledger), arguments, self.allow_negative)
-        ledger.admit(call, enforce=self.enforce)
-        return ledger, call
-
-    async def _finish(
-        self, ledger: Ledger, call: GuardedCall, start: Callable[[], Awaitable[Any]]
+    def tool(
+        self,
+        contract: Any = None,
+        *,
+        facts: Facts | None = None,
+        limits: Iterable[Limit] = (),
+        after: After | None = None,
+        failed_if: Callable[[Any], object] | None = None,
+        name: str | None = None,
     ) -> Any:
-        with self._settling_refusals(ledger, call):
-            result = await start()
-        ledger.returned(call, result, enforce=self.enforce)
-        return result
+        """Guard a function, sync or async. A call that breaks a rule raises `EffectBlocked`.
+
+        Given no rule, the function follows the one that `rule` declares for its name. If there is
+        none, its calls are only recorded.
+
+        Args:
+            contract: A strict contract over the call's arguments and its facts.
+            facts: A function, sync or async, that returns further values for the contract, by
+                name. Its parameters are filled by name from the call's arguments, and `calls` gets
+                the session's earlier calls that ran. If it raises, the call is blocked.
+            limits: Caps on totals and on numbers of calls.
+            after: Tools that must have succeeded earlier in the session, each with the argument
+                that must have had the same value, or with None.
+            failed_if: Tells from the tool's result that it did nothing, as when it returns an
+                error. Such a call counts towards no limit and satisfies no `after`.
+            name: The tool's name. Default: the function's.
+
+        Returns:
+            A decorator, which keeps the function's signature.
+
+        Raises:
+            ContractError: The contract cannot be read, or is not strict.
+            OptionError: An argument makes no sense, a rule needs a name that nothing supplies, or
+                the tool has another rule already.
+        """
+        bare, contract = (contract, None) if callable(contract) else (None, contract)
+        caps = tuple(limits) if isinstance(limits, Iterable) else limits
+
+        def decorate(fn: Tool) -> Tool:
+            parameters = signature_of(fn).parameters.values()
+            names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
+            tool: Any = getattr(fn, "__name__", None) if name is None else name
+            rule = make_rule(tool, contract, facts, caps, after, failed_if, names)
+            closed = names if len(names) == len(parameters) else None
+            self._declare(rule, closed)
+            self._parameters[tool] = closed
+            if getattr(fn, "_guarded_as", None) == (self, tool):
+                if rule.is_empty:  # Guarded twice, it would count each call twice.
+                    return fn
+                raise OptionError(f"{tool} is guarded already.")
+            own = None if rule.is_empty else rule
+            wrapper: Any = guarded(
+                fn, lambda arguments: GuardAttempt(self._state, own or self._rules[tool], arguments)
+            )
+            wrapper._guarded_as = (self, tool)
+            return wrapper  # type: ignore[no-any-return]
+
+        return decorate if bare is None else decorate(bare)
+
+    def rule(
+        self,
+        name: str,
+        contract: ContractSource | None = None,
+        *,
+        facts: Facts | None = None,
+        limits: Iterable[Limit] = (),
+        after: After | None = None,
+        failed_if: Callable[[Any], object] | None = None,
+    ) -> None:
+        """Declare the rule of a tool that is defined elsewhere. `tool(name=name)` applies it.
+
+        Args:
+            name: The tool's name.
+            contract: As for `tool`.
+            facts: As for `tool`.
+            limits: As for `tool`.
+            after: As for `tool`.
+            failed_if: As for `tool`.
+
+        Raises:
+            ContractError: As for `tool`.
+            OptionError: As for `tool`.
+        """
+        rule = make_rule(name, contract, facts, limits, after, failed_if)
+        self._declare(rule, self._parameters.get(name))
+
+    def session(self, name: str) -> AbstractContextManager[None]:
+        """Make the guarded calls in a `with` block, and runs that name no other, part of a session.
+
+        Args:
+            name: The session, such as a conversation's id. It goes on where it left off.
+
+        Raises:
+            OptionError: The name is not text, or `after` names a tool that the guard does not have.
+        """
+        self._check()
+        return self._enter(check_session(name))
+
+    def _declare(self, rule: ToolRule, parameters: list[str] | None) -> None:
+        with _LOCK:
+            old = self._rules.get(rule.tool, ToolRule(rule.tool))
+            # The same rule may come again, from a tool that is defined for each request.
+            if not (old.is_empty or rule.is_empty or old == rule):
+                raise OptionError(
+                    f"{rule.tool} has another rule already. Give all of a tool's rules at once, "
+                    "and each tool a name of its own."
+                )
+            rule = old if rule.is_empty else rule
+            if parameters is not None:
+                rule.check_names(parameters)
+            self._rules = {**self._rules, rule.tool: rule}
+            for tool, name in rule.after:
+                self._state.awaited[tool] = self._state.awaited.get(tool, frozenset()) | {name}
+
+    def _check(self) -> None:
+        """Refuse what can be known only once every tool is declared."""
+        for rule in self._rules.values():
+            for tool, name in rule.after:
+                if tool not in self._rules:
+                    raise OptionError(
+                        f"{rule.tool} must come after {tool}, which is no tool of this guard."
+                        + (did_you_mean(tool, self._rules) or " Decorate it with @guard.tool().")
+                    )
+                if (parameters := self._parameters.get(tool)) is not None:
+                    ToolRule(tool, after=((tool, name),)).check_names(parameters)
+
+    def _place(self) -> Place | None:
+        return (PLACES.get() or {}).get(self._state)
 
     @contextmanager
-    def _settling_refusals(self, ledger: Ledger, call: GuardedCall) -> Iterator[None]:
-        # Any other exception leaves the call in the totals: it may have had its effect.
-        try:
+    def _enter(self, session: str, run: RunCalls | None = None) -> Iterator[None]:
+        around = self._place() or Place(session)
+        place = Place(session, around.runs + ((run,) if run else ()), around.process)
+        places: Any = {**(PLACES.get() or {}), self._state: place}
+        with setting(PLACES, places), self._state.ledger.keeping(session):
             yield
-        except self.refuses:
-            ledger.settle(call, "refused", enforce=self.enforce)
-            raise
+
+    def _restore(self, session: str, calls: Iterable[Call]) -> list[Call]:
+        """Put a stored run's calls on the ledger, if it lacks them. Gives the session's calls."""
+        ledger = self._state.ledger
+        known = {call.id for call in ledger.calls(session)}
+        for call in calls:
+            rule = self._rules.get(call.tool)
+            if rule and call.outcome != "blocked" and call.id not in known:
+                awaited = self._state.awaited.get(call.tool, ())
+                earns = earnings(call.tool, awaited, call.arguments, session)
+                entry = rule.weigh(call.arguments, session).entry(call, session, earns)
+                ledger.reserve(entry, call, (), lambda _: True)
+                ledger.settle(entry, call)
+        return ledger.calls(session)
 
 
-def _named_arguments(signature: inspect.Signature, args: Any, kwargs: Any) -> list[tuple[str, Any]]:
-    """Every argument with its name, defaults and those in `**kwargs` included."""
-    bound = signature.bind_partial(*args, **kwargs)
-    bound.apply_defaults()
-    pairs: list[tuple[str, Any]] = []
-    for name, value in bound.arguments.items():
-        spread = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        pairs += value.items() if spread else [(name, value)]
-    return pairs
+def guarded_tools() -> list[str]:
+    """Those of every guard in this process, by which a run can tell that it should have one."""
+    with _LOCK:
+        return [tool for guard in _GUARDS for tool in guard.tools]
 
 
-def _ledger_for(owner: object, effect: str) -> Ledger:
-    ledger = (LEDGERS.get() or {}).get(owner)
-    if ledger is None:
-        raise InvariantError(
-            f"{effect} is guarded, and was called outside any run with coverage=tracker and any "
-            "`with tracker.scope():` block. A thread of your own needs contextvars.copy_context()."
-        )
-    return ledger
-
-
-def _mode_in(ledger: Ledger) -> CallMode:
-    if ledger.retrying or RETRYING.get():
-        return "RETRY"
-    return "DELEGATED" if DELEGATED.get() or MEMBER.get() is not None else "DIRECT"
+def check_session(name: object) -> str:
+    if not isinstance(name, str) or not name:
+        raise OptionError(f"A session's name must be some text, not {name!r}.")
+    return name

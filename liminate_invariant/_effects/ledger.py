@@ -1,163 +1,188 @@
-"""Admits or blocks the guarded calls of one run or scope, and keeps their totals.
+"""The record of guarded calls: what a guard needs of one, and one that lives in memory.
 
-A call is admitted before the tool runs, which reserves its amounts, and is settled afterwards. One
-that is never settled, because the tool raised, stays in the totals: it may have had its effect.
+A ledger knows no rule. It keeps exact running totals, called meters, so that a decision costs the
+same however many calls came before. A cap on a sum or a count reads a meter, and so does "has this
+customer been authenticated?".
 """
 
-import copy
-import inspect
-import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from time import monotonic
+from typing import NamedTuple, Protocol
 
-from .._agents.calling import MEMBER
-from .._models.effects import CallMode, EarlyCall, EffectTotals, LedgerState
-from .._models.errors import EffectBlocked, InvariantError
-from .._models.exchange import Failure, claimless_failure
-from .rules import BoundRule, EffectRule, GuardedCall, OrderRule, RuleCheck, check_floor
+from .._models.effects import Call
 
-
-class LedgerRecord(NamedTuple):
-    """What the ledger has learnt: the checks whose outcome is now known, which may be none."""
-
-    mode: CallMode
-    checks: list[RuleCheck]
-    refused: bool = False
-    """Whether the guard, or the tool itself, refused the call."""
-    failure: Failure | None = None
-    """What the agent is to be told."""
+ZERO, ONE = Fraction(0), Fraction(1)
 
 
-class Ledger:
-    """One lock covers checking a call and adding it, so two cannot slip under a cap together."""
+class Meter(NamedTuple):
+    """Names a running total, which is the same in every process."""
+
+    key: tuple[str, ...]
+    session: str | None = None
+    """The session that it belongs to, and may expire with; None if it is over all of them."""
+    window: float | None = None
+    """Seconds for which an amount counts, from its reservation, on the ledger's clock."""
+
+
+Totals = Mapping[Meter, Fraction]
+
+
+class Entry(NamedTuple):
+    """A call that asks for a place on the ledger."""
+
+    id: str
+    session: str | None
+    holds: Totals
+    """What counts from the reservation on, unless the call is settled as failed."""
+    earns: Totals
+    """What counts only once the call is settled as succeeded. These meters have no window."""
+
+
+class Ledger(Protocol):
+    """Any thread may call any method. If `reserve` or `calls` raises, the call is blocked."""
+
+    blocking: bool
+    """Whether its methods wait for I/O, so that async callers must use a thread."""
+
+    def reserve(
+        self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
+    ) -> bool:
+        """Read the meters and, if `decide` accepts their totals, add the entry, in one step.
+
+        `decide` may be asked again, as when a transaction is retried. Its last answer is returned.
+        """
+
+    def settle(self, entry: Entry, call: Call) -> None:
+        """Note how a reserved call ended. It is called at most once for each."""
+
+    def calls(self, session: str) -> list[Call]:
+        """A new list of the session's reserved calls, oldest first."""
+
+    def keeping(self, session: str) -> AbstractContextManager[None]:
+        """The session is not idle in this block. This never waits for I/O."""
+
+
+@dataclass(slots=True)
+class _Session:
+    used: float
+    calls: dict[str, Call] = field(default_factory=dict)
+    totals: dict[Meter, Fraction] = field(default_factory=dict)
+
+
+class MemoryLedger:
+    """A `Ledger` for one process. It forgets a session that was idle for `idle` seconds."""
+
+    blocking = False
 
     def __init__(
-        self,
-        rules: Sequence[EffectRule],
-        state: LedgerState,
-        listener: Callable[[LedgerRecord], None],
+        self, idle: float = float("inf"), clock: Callable[[], float] | None = None
     ) -> None:
-        """`listener` hears of every call that is admitted, blocked or settled, under the lock."""
-        self.retrying = False
-        self.lock = threading.RLock()
-        self._rules = rules
-        self._state = copy.deepcopy(state)
-        self._listener = listener
-        self._closed = False
-        self._process = os.getpid()
-        self._promised: list[tuple[GuardedCall, Any, bool]] = []
+        self._idle = idle
+        self._clock = clock or monotonic
+        self._lock = threading.RLock()
+        self._sessions: OrderedDict[str, _Session] = OrderedDict()
+        """The longest idle comes first."""
+        self._kept: Counter[str] = Counter()
+        self._lasting: dict[Meter, Fraction] = {}
+        self._timed: dict[tuple[str, Meter], Fraction] = {}
+        """By entry and meter, the amounts that will leave a window."""
+        self._leaving: dict[float, deque[tuple[float, str, Meter]]] = {}
+        """For each length of window, when they will, in order."""
 
-    def admit(self, call: GuardedCall, *, enforce: bool) -> None:
-        # Before the lock, which a fork may have copied while another thread held it.
-        if os.getpid() != self._process:
-            raise InvariantError(
-                f"{call.effect} was called in a forked process, which has only a copy of the "
-                "ledger, so it did not run. Call it in the process of its run or scope."
-            )
-        with self.lock:
-            self.catch_up()
-            if self._closed:
-                raise InvariantError(f"{call.effect} was called after its run or scope had ended.")
-            for rule in self._rules:
-                if rule.effect == call.effect:
-                    call.check(rule, self._state)
-            if enforce and call.broken:
-                raise self._block(call)
-            self._add_to_totals(call, 1).enforced |= enforce
-            self._mark_followed(call.effect)
-            # A guard that only watches learns the outcome when the tool returns or refuses.
-            self._record(LedgerRecord(call.mode, call.checks if enforce else []))
+    def reserve(
+        self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
+    ) -> bool:
+        with self._lock:
+            now = self._catch_up()
+            if entry.session is not None:
+                self._use(entry.session, now)
+            if not decide(self.totals(reads) if reads else {}):
+                return False
+            if entry.session is not None:
+                self._sessions[entry.session].calls[entry.id] = call
+            for meter, amount in entry.holds.items():
+                self._add(meter, amount)
+                if meter.window is not None:
+                    self._timed[entry.id, meter] = amount
+                    queue = self._leaving.setdefault(meter.window, deque())
+                    queue.append((now + meter.window, entry.id, meter))
+            return True
 
-    def settle(
-        self, call: GuardedCall, outcome: Literal["returned", "refused"], *, enforce: bool
-    ) -> None:
-        with self.lock:
-            if outcome == "returned":
-                totals = self._state.surfaces[call.effect]
-                totals.returned = True
-                for key, value in call.amounts.items():
-                    _add(totals.delivered, key, max(value, Fraction(0)))
-                self._record(LedgerRecord(call.mode, [] if enforce else call.checks))
+    def settle(self, entry: Entry, call: Call) -> None:
+        with self._lock:
+            live = False
+            if entry.session is not None and (session := self._sessions.get(entry.session)):
+                if live := entry.id in session.calls:
+                    session.calls[entry.id] = call
+                self._use(entry.session, self._clock())
+            for meter, amount in entry.holds.items() if call.outcome == "failed" else ():
+                if meter.window is not None:
+                    self._add(meter, -self._timed.pop((entry.id, meter), ZERO))
+                elif live or meter.session is None:
+                    self._add(meter, -amount)
+            for meter, amount in entry.earns.items() if call.outcome == "succeeded" else ():
+                if live or meter.session is None:
+                    self._add(meter, amount)
+
+    def calls(self, session: str) -> list[Call]:
+        with self._lock:
+            self._catch_up()
+            found = self._sessions.get(session)
+            return list(found.calls.values()) if found else []
+
+    @contextmanager
+    def keeping(self, session: str) -> Iterator[None]:
+        with self._lock:
+            self._catch_up()
+            self._kept[session] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._kept[session] -= 1
+                if not self._kept[session]:
+                    del self._kept[session]
+                if session in self._sessions:
+                    self._use(session, self._clock())
+
+    def totals(self, meters: Iterable[Meter]) -> dict[Meter, Fraction]:
+        with self._lock:
+            return {meter: self._home(meter).get(meter, ZERO) for meter in meters}
+
+    def _home(self, meter: Meter) -> dict[Meter, Fraction]:
+        # A window may be longer than a session's idle time, and empties by itself.
+        lasts = meter.session is None or meter.window is not None
+        return self._lasting if lasts else self._sessions[meter.session or ""].totals
+
+    def _add(self, meter: Meter, amount: Fraction) -> None:
+        totals = self._home(meter)
+        if total := totals.pop(meter, ZERO) + amount:
+            totals[meter] = total
+
+    def _use(self, session: str, now: float) -> None:
+        if session not in self._sessions:
+            self._sessions[session] = _Session(now)
+        self._sessions[session].used = now
+        self._sessions.move_to_end(session)
+
+    def _catch_up(self) -> float:
+        """Forget what time has run out on, and give the time."""
+        now = self._clock()
+        for queue in self._leaving.values():
+            while queue and queue[0][0] <= now:
+                _, entry, meter = queue.popleft()
+                self._add(meter, -self._timed.pop((entry, meter), ZERO))
+        while self._sessions:
+            name, session = next(iter(self._sessions.items()))
+            if now - session.used < self._idle:
+                break
+            if name in self._kept:
+                self._use(name, now)
             else:
-                self._add_to_totals(call, -1)
-                self._record(LedgerRecord(call.mode, call.broken, refused=True))
-
-    def returned(self, call: GuardedCall, result: Any, *, enforce: bool) -> None:
-        """A result that only promises the work settles the call once the work has succeeded."""
-        with self.lock:
-            if _is_promise(result):
-                self._promised.append((call, result, enforce))
-            else:
-                self.settle(call, "returned", enforce=enforce)
-
-    def catch_up(self) -> None:
-        # Polled, since a future wakes those who wait for it before it runs its callbacks.
-        with self.lock:
-            promised, self._promised = self._promised, []
-            for call, future, enforce in promised:
-                if not hasattr(future, "cancelled") or not future.done():
-                    self._promised.append((call, future, enforce))
-                elif not future.cancelled() and future.exception() is None:
-                    self.returned(call, future.result(), enforce=enforce)
-
-    def snapshot(self) -> LedgerState:
-        with self.lock:
-            return copy.deepcopy(self._state)
-
-    def close(self) -> None:
-        with self.lock:
-            self.catch_up()
-            self._closed = True
-
-    def _add_to_totals(self, call: GuardedCall, sign: int) -> EffectTotals:
-        totals = self._state.surfaces.setdefault(call.effect, EffectTotals())
-        totals.calls += sign
-        totals.mode = call.mode
-        for key, value in call.amounts.items():
-            _add(totals.sums, key, sign * value)
-            _add(totals.gains, key, sign * max(value, Fraction(0)))
-        return totals
-
-    def _mark_followed(self, effect: str) -> None:
-        """Note that the effect has now come, after calls that should have waited for it."""
-        for rule in self._rules if self._state.early else ():
-            if isinstance(rule, OrderRule) and rule.before == effect:
-                for early in self._state.early:
-                    early.followed |= early.invariant_id == rule.id
-
-    def _record(self, record: LedgerRecord) -> None:
-        for check in record.checks:
-            if isinstance(check.rule, OrderRule) and not check.satisfied:
-                early = EarlyCall(check.rule.id, record.mode, record.refused)
-                self._state.early += [] if early in self._state.early else [early]
-        self._listener(record)
-
-    def _block(self, call: GuardedCall) -> EffectBlocked:
-        broken = call.broken
-        reasons = "; ".join(f"{check.why} ({check.rule.id})" for check in broken)
-        message = f"The call of {call.effect} was blocked and did not run: {reasons}."
-        failure = claimless_failure("effect", "EFFECT_BLOCKED", message, MEMBER.get())
-        self._record(LedgerRecord(call.mode, broken, refused=True, failure=failure))
-        return EffectBlocked(message, call.effect, tuple(check.rule.id for check in broken))
-
-
-def closing_records(rules: Sequence[EffectRule], state: LedgerState) -> Iterator[LedgerRecord]:
-    """The lower bounds on totals, which can be judged only when a run or scope ends."""
-    for rule in rules:
-        totals = state.surfaces.get(rule.effect)
-        if isinstance(rule, BoundRule) and rule.is_floor and totals and totals.calls:
-            check, failure = check_floor(rule, totals), None
-            if totals.enforced and not check.satisfied:
-                failure = claimless_failure("effect", "EFFECT_UNMET", f"{check.why} ({rule.id}).")
-            yield LedgerRecord(totals.mode, [check], failure=failure)
-
-
-def _is_promise(result: Any) -> bool:
-    return isinstance(result, Future) or inspect.isawaitable(result)
-
-
-def _add(totals: dict[str, str], key: str, amount: Fraction) -> None:
-    totals[key] = str(Fraction(totals.get(key, 0)) + amount)
+                del self._sessions[name]
+        return now

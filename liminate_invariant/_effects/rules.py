@@ -1,255 +1,340 @@
-"""The rules on an effect, and how a call stands to them. Nothing here changes the ledger."""
+"""The rule on one of a guard's tools, and the decision on a call. Nothing here does any I/O."""
 
+import contextlib
+import inspect
 import json
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from decimal import Context
+from datetime import date, timedelta
+from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
 
-from .._contract import as_number
-from .._models.effects import CallMode, EffectTotals, LedgerState
-from .._models.values import as_mapping, normalize_key, snapshot
-from .._support.masking import masked
-from .._support.numbers import exact
-from .._support.strict_json import same
+from .._contract import (
+    PASSED,
+    Contract,
+    ContractSource,
+    Rules,
+    bind,
+    probes_read,
+    strict_contract,
+)
+from .._models.checks import Hidden
+from .._models.effects import Breach, Call, Outcome
+from .._models.errors import ContractError, OptionError, did_you_mean
+from .._models.values import brief, normalize_key, snapshot
+from .._support.calls import is_async
 from .._support.text import loose_form
+from .arguments import Arguments, BadArgument, amount_of, argument_of, exact, look_up, shown
+from .ledger import ONE, ZERO, Entry, Ledger, Meter, Totals
 
-_COMPARE = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
-_DEMANDS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
-
-
-@dataclass(frozen=True, slots=True)
-class EffectRule:
-    id: str
-    effect: str
+Facts = Callable[..., Any]
+After = Mapping[str, str | None] | Iterable[str] | str
 
 
-@dataclass(frozen=True, slots=True)
-class BoundRule(EffectRule):
-    """An argument, or with `cumulative` its total over all calls, compares so with a number."""
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """A cap on a tool's calls. A call counts from when it is let through, unless it then fails.
 
-    field: str
-    comparison: str
-    value: float
-    cumulative: bool
+    Args:
+        at_most: The largest total, or number of calls, that is allowed.
+        scope: `"session"` for a cap on each session, or `"all"` for one over all sessions.
+        total: The argument that is summed, such as `"amount"` or `"total of order"`. Without it,
+            calls are counted.
+        per: An argument, each of whose values has a cap of its own.
+        window: How long a call counts, as a `timedelta` or in seconds. Default: for ever.
 
-    @property
-    def is_floor(self) -> bool:
-        """Whether it is a lower bound on a total, which no single call can break."""
-        return self.cumulative and self.comparison in (">", ">=")
+    Raises:
+        OptionError: An argument makes no sense.
+    """
 
-    @property
-    def demand(self) -> str:
-        return f"must be {_DEMANDS[self.comparison]} {self.value}"
+    at_most: int | float | Decimal | Fraction
+    scope: Literal["session", "all"]
+    total: str | None = None
+    per: str | None = None
+    window: timedelta | float | None = None
 
+    def __post_init__(self) -> None:
+        most = None if isinstance(self.at_most, str) else exact(self.at_most)
+        if most is None or most < 0 or (self.total is None and most.denominator != 1):
+            kind = "number" if self.total else "whole number"
+            raise OptionError(f"at_most must be a {kind} from 0 up, not {self.at_most!r}.")
+        if self.scope not in ("session", "all"):
+            raise OptionError(f'scope must be "session" or "all", not {self.scope!r}.')
+        for option, name in (("total", self.total), ("per", self.per)):
+            if name is not None and not (isinstance(name, str) and name.strip()):
+                raise OptionError(f"{option} must be the name of an argument, not {name!r}.")
+        if self.window is not None:
+            seconds("window", self.window)
 
-@dataclass(frozen=True, slots=True)
-class MembershipRule(EffectRule):
-    """An argument is `IN`, or `NOT_IN`, a list of values."""
+    @cached_property
+    def _most(self) -> Fraction:
+        return exact(self.at_most) or ZERO
 
-    field: str
-    comparison: str
-    values: Sequence[Any]
-
-
-@dataclass(frozen=True, slots=True)
-class CountRule(EffectRule):
-    """At most so many calls, and so many items in the list that `field` names."""
-
-    at_most: int
-    field: str
-    counts_calls: bool
-    """False if it is known to be about the list alone, which each call must then give."""
-
-
-@dataclass(frozen=True, slots=True)
-class OrderRule(EffectRule):
-    before: str
-    """The effect that must have been done first."""
-
-
-class Position(NamedTuple):
-    """Where a value lies with respect to a rule."""
-
-    satisfies: bool
-    offset: int = 0
-    """For a bound, -1, 0 or 1 for below, at or above it. For a count, how far above it is."""
-    summed: bool = False
-    """Whether the value is a total of several calls."""
+    def __str__(self) -> str:
+        what = f"{self.total} in all" if self.total else "calls"
+        per = f" per {self.per}" if self.per else ""
+        span = "" if self.window is None else f" within {seconds('window', self.window):g} s"
+        scope = "in a session" if self.scope == "session" else "over all sessions"
+        return f"at most {self.at_most} {what}{per}{span} {scope}"
 
 
-def bound_position(comparison: str, value: Any, limit: Any, *, summed: bool = False) -> Position:
-    offset = 0 if value == limit else -1 if value < limit else 1
-    return Position(_COMPARE[comparison](value, limit), offset, summed)
+def seconds(option: str, span: timedelta | float) -> float:
+    length = span.total_seconds() if isinstance(span, timedelta) else span
+    if type(length) not in (int, float) or not 0 < length < math.inf:
+        raise OptionError(f"{option} must be a timedelta or seconds, above 0, not {span!r}.")
+    return float(length)
 
 
-def member_position(comparison: str, value: Any, members: Iterable[Any]) -> Position:
-    return Position(any(same(value, member) for member in members) == (comparison == "IN"))
+class Cap(NamedTuple):
+    """What a call asks of a limit."""
+
+    limit: Limit
+    meter: Meter
+    amount: Fraction
 
 
-def count_position(count: int, at_most: int) -> Position:
-    return Position(count <= at_most, count - at_most)
+class Decision(NamedTuple):
+    """A call, as far as it can be judged without the ledger; `decide` does the rest."""
+
+    breaches: list[Breach]
+    caps: list[Cap]
+    needs: dict[Meter, Breach]
+    """The earlier calls that it waits for, each with what is wrong if there was none."""
+
+    def decide(self, totals: Totals) -> list[Breach]:
+        """Every rule that the call breaks, given the totals of its meters."""
+        found = list(self.breaches)
+        for meter, breach in self.needs.items():
+            if not totals[meter]:
+                found.append(breach)
+        for limit, meter, amount in self.caps:
+            before = totals[meter]
+            if before + amount > limit._most:
+                would = f"{limit.total} {shown(amount)} after {shown(before)} so far would make"
+                would = would if limit.total else "This would be call"
+                message = f"{would} {shown(before + amount)}, but the limit is {limit}."
+                found.append(Breach(rule=str(limit), message=message))
+        return found
+
+    def entry(self, call: Call, session: str, earns: Totals) -> Entry:
+        holds = {cap.meter: cap.amount for cap in self.caps} if self.caps else {}
+        return Entry(call.id, session, holds, earns)
+
+    def reserve(self, ledger: Ledger, entry: Entry, call: Call, *, enforce: bool) -> list[Breach]:
+        """The rules that the call breaks. It is on the ledger unless those are enforced."""
+        found: list[Breach] = []
+
+        def accepts(totals: Totals) -> bool:
+            found[:] = self.decide(totals)
+            return not (enforce and found)
+
+        ledger.reserve(entry, call, [*entry.holds, *self.needs], accepts)
+        return found
 
 
-class RuleCheck(NamedTuple):
-    rule: EffectRule
-    position: Position | None
-    """None where the argument could not be read."""
-    why: str
-    """What is wrong, if the rule is not satisfied."""
+@dataclass(frozen=True)
+class ToolRule:
+    """All that was declared for one tool. Two are equal if they differ only in their functions."""
 
-    @property
-    def satisfied(self) -> bool:
-        return self.position is not None and self.position.satisfies
+    tool: str
+    contract: Contract | None = None
+    limits: tuple[Limit, ...] = ()
+    after: tuple[tuple[str, str | None], ...] = ()
+    facts: "FactsFunction | None" = field(default=None, compare=False)
+    failed_if: Callable[[Any], object] | None = field(default=None, compare=False)
 
+    @cached_property
+    def is_empty(self) -> bool:
+        return not (self.contract or self.limits or self.after or self.facts or self.failed_if)
 
-@dataclass(slots=True)
-class GuardedCall:
-    """One call of an effect, with the checks that have been made of it."""
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each of its parts, as a `Breach` would name it. The contract is one part."""
+        contract = [self.contract.text.strip()] if self.contract else []
+        return [*contract, *map(str, self.limits), *(_after(*pair) for pair in self.after)]
 
-    effect: str
-    mode: CallMode
-    arguments: list[tuple[str, Any]]
-    allow_negative: bool
-    checks: list[RuleCheck] = field(default_factory=list)
-    amounts: dict[str, Fraction] = field(default_factory=dict)
-    """What it adds to each field's sum."""
+    def check_names(self, parameters: Collection[str]) -> None:
+        """Refuse a name that these, the tool's only arguments, do not supply."""
+        wanted = [("A limit", name) for cap in self.limits for name in (cap.total, cap.per) if name]
+        wanted += [("after", name) for _, name in self.after if name]
+        if self.contract and self.facts is None:
+            wanted += [("The contract", name) for name in self.contract.inputs]
+        known = set(map(normalize_key, parameters))
+        unknown = [(who, n) for who, n in wanted if normalize_key(argument_of(n)) not in known]
+        if self.facts:
+            unknown += [("facts", name) for name in self.facts.required if name not in parameters]
+        for who, name in unknown:
+            hint = did_you_mean(name, parameters) or f" It has: {', '.join(parameters) or 'none'}."
+            raise OptionError(f"{who} needs {name}, which is no argument of {self.tool}.{hint}")
 
-    @property
-    def broken(self) -> list[RuleCheck]:
-        return [check for check in self.checks if not check.satisfied]
-
-    def check(self, rule: EffectRule, state: LedgerState) -> None:
-        so_far = state.surfaces.get(self.effect, EffectTotals())
+    def judge(self, arguments: Arguments, facts: Arguments, today: date) -> list[Breach]:
+        """The claims of the contract that fail. The arguments are JSON data."""
+        if self.contract is None:
+            return []
+        hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
         try:
-            match rule:
-                case BoundRule():
-                    self._check_bound(rule, so_far)
-                case MembershipRule():
-                    self._check_membership(rule)
-                case CountRule():
-                    self._check_count(rule, so_far)
-                case OrderRule(before=before):
-                    # A call that raised, or is still running, may not have done its work.
-                    done = state.surfaces.get(before, EffectTotals()).returned
-                    why = f"{before} must be done first"
-                    self.checks.append(RuleCheck(rule, Position(done), why))
-                case _:
-                    raise TypeError(f"No check is written for a {type(rule).__name__}.")
-        except _BadField as error:
-            self.checks.append(RuleCheck(rule, None, str(error)))
+            rules = _bound(self.contract, today, tuple(facts), hidden)
+        except (ContractError, OptionError) as error:
+            return [unjudged("contract", str(error))]
+        # A fact's name is not read from the arguments, so the agent cannot stand in for one.
+        values, words = rules.read_answer(arguments)
+        for name, spelled in rules.given.items():
+            fact = facts[spelled]._value if spelled in hidden else facts[spelled]
+            values[name] = rules.read(name, snapshot(fact))
+        verdicts = rules.judge(values, range(len(rules.claims)), words)
+        if verdicts.count(PASSED) == len(verdicts):
+            return []
+        return [
+            Breach(rule=claim.name, message=verdict.message, judged=verdict.status not in _UNJUDGED)
+            for claim, verdict in zip(rules.claims, verdicts, strict=True)
+            if not verdict.passed
+        ]
 
-    def _check_bound(self, rule: BoundRule, so_far: EffectTotals) -> None:
-        value, limit, key = (
-            _amount(self.arguments, rule.field),
-            _exact(rule.value),
-            normalize_key(rule.field),
-        )
-        if not rule.cumulative:
-            why = f"{rule.field} is {_show(value)}, but {rule.demand}"
-            self.checks.append(RuleCheck(rule, bound_position(rule.comparison, value, limit), why))
-            return
-        self.amounts[key] = value
-        if rule.is_floor:
-            return
-        before = Fraction((so_far.sums if self.allow_negative else so_far.gains).get(key, 0))
-        total = before + (value if self.allow_negative else max(value, Fraction(0)))
-        why = (
-            f"{rule.field} {_show(value)} after {_show(before)} so far would make {_show(total)}, "
-            f"but the total {rule.demand}"
-        )
-        position = bound_position(rule.comparison, total, limit, summed=so_far.calls > 0)
-        self.checks.append(RuleCheck(rule, position, why))
+    def weigh(self, arguments: Arguments, session: str) -> Decision:
+        """What the call asks of the limits, and the earlier calls that it needs."""
+        decision = Decision([], [], {})
+        for limit in self.limits:
+            try:
+                decision.caps.append(_cap(self.tool, limit, arguments, session))
+            except BadArgument as error:
+                decision.breaches.append(Breach(rule=str(limit), message=f"{error}."))
+        for tool, name in self.after:
+            rule = _after(tool, name)
+            try:
+                meter = _success(tool, name, arguments, session)
+            except BadArgument as error:
+                decision.breaches.append(Breach(rule=rule, message=f"{error}."))
+                continue
+            which = f" for {name} {brief(snapshot(look_up(arguments, name)))}" if name else ""
+            message = f"A call of {tool}{which} must succeed first."
+            decision.needs[meter] = Breach(rule=rule, message=message)
+        return decision
 
-    def _check_count(self, rule: CountRule, so_far: EffectTotals) -> None:
-        try:
-            count = _length(self.arguments, rule.field)
-        except _BadField:
-            if not rule.counts_calls:
-                raise
-            count = 0
-        why = f"{rule.field} has {count} items, but may have at most {rule.at_most}"
-        if rule.counts_calls and count <= rule.at_most:
-            count, why = so_far.calls + 1, f"it may be called at most {rule.at_most} times"
-        self.checks.append(RuleCheck(rule, count_position(count, rule.at_most), why))
-
-    def _check_membership(self, rule: MembershipRule) -> None:
-        value = _member(self.arguments, rule.field, rule.values)
-        must = "must be" if rule.comparison == "IN" else "must not be"
-        listed = json.dumps(rule.values, ensure_ascii=False)[:300]
-        why = f"{rule.field} is {_shown(value)}, but {must} one of {listed}"
-        position = member_position(rule.comparison, value, rule.values)
-        self.checks.append(RuleCheck(rule, position, why))
+    def outcome(self, result: Any) -> Outcome:
+        """Of a call that returned. Whatever `failed_if` raises is left to the caller."""
+        return "failed" if self.failed_if and self.failed_if(result) else "succeeded"
 
 
-def check_floor(floor: BoundRule, totals: EffectTotals) -> RuleCheck:
-    """Judge a lower bound on a total, once no more calls can come."""
-    # A call that raised may not have happened, so its amount counts only if it lowers the total.
-    net, gains, delivered = (
-        Fraction(by_field.get(normalize_key(floor.field), 0))
-        for by_field in (totals.sums, totals.gains, totals.delivered)
-    )
-    total = delivered + net - gains
-    position = bound_position(floor.comparison, total, _exact(floor.value), summed=totals.calls > 1)
-    why = f"The total {floor.field} of {floor.effect} is {_show(total)}, but it {floor.demand}"
-    return RuleCheck(floor, position, why)
+_UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 
-def _show(number: Fraction) -> str:
-    return str(Context(prec=60).divide(number.numerator, number.denominator))
+# Contracts that a guard holds stay in memory anyway, and this lookup is made for every call.
+@lru_cache(256)
+def _bound(
+    contract: Contract, today: date, facts: tuple[str, ...], hidden: tuple[str, ...]
+) -> Rules:
+    return bind(contract, (), today, probes_read(contract, facts), hidden)
 
 
-class _BadField(Exception):
-    """Its text says what is wrong with the argument."""
+def unjudged(rule: str, message: str) -> Breach:
+    return Breach(rule=rule, message=message, judged=False)
 
 
-def _lookup(pairs: list[tuple[Any, Any]], field: str) -> Any:
-    found = [value for name, value in pairs if normalize_key(str(name)) == normalize_key(field)]
-    if len(found) == 1:
-        return found[0]
-    part, _, whole = field.partition(" of ")
-    if found or not whole:
-        raise _BadField(f"{field} is {'given twice' if found else 'missing'}")
-    record: Mapping[Any, Any] = as_mapping(_lookup(pairs, whole)) or {}
-    return _lookup(list(record.items()), part)
+def earnings(
+    tool: str, awaited: Iterable[str | None], arguments: Arguments, session: str
+) -> Totals:
+    """What a call's success opens. `awaited` has the arguments by which `after` refers to it."""
+    earned = {}
+    for name in awaited:
+        with contextlib.suppress(BadArgument):
+            earned[_success(tool, name, arguments, session)] = ONE
+    return earned
 
 
-def _amount(pairs: list[tuple[str, Any]], field: str) -> Fraction:
-    number = as_number(snapshot(_lookup(pairs, field)))
-    if number is None:
-        raise _BadField(f"{field} must be a plain, finite number")
-    return exact(number)
+def _after(tool: str, name: str | None) -> str:
+    return f"after {tool}" + (f" for the same {name}" if name else "")
 
 
-def _length(pairs: list[tuple[str, Any]], field: str) -> int:
-    items = snapshot(_lookup(pairs, field))
-    if not isinstance(items, list):
-        raise _BadField(f"{field} must be a list")
-    return len(items)
+def _success(tool: str, name: str | None, arguments: Arguments, session: str) -> Meter:
+    if name is None:
+        return Meter((tool, "succeeded"), session)
+    # Here values that might be different must stay apart, so nothing is folded but 7.0 into 7.
+    given = look_up(arguments, name)
+    value = _identity(given, name)
+    same = json.dumps(value) if isinstance(value, str) else str(exact(given))
+    return Meter((tool, "succeeded", normalize_key(name), same), session)
 
 
-def _exact(number: float) -> Fraction:
-    return Fraction(repr(number))
+def _cap(tool: str, limit: Limit, arguments: Arguments, session: str) -> Cap:
+    amount = ONE if limit.total is None else amount_of(arguments, limit.total)
+    if amount < 0:
+        raise BadArgument(f"{limit.total} must not be negative")
+    key: tuple[str, ...] = (tool, "total", normalize_key(limit.total or ""))
+    if limit.per:
+        # Values that might be the same must share a cap: 7 and "7", or "Ann" and "ann ".
+        value = _identity(look_up(arguments, limit.per), limit.per)
+        value = loose_form(value) if isinstance(value, str) else value
+        number = exact(value)
+        key += (normalize_key(limit.per), value if number is None else str(number))
+    window = None if limit.window is None else seconds("window", limit.window)
+    return Cap(limit, Meter(key, session if limit.scope == "session" else None, window), amount)
 
 
-def _member(pairs: list[tuple[str, Any]], field: str, members: Sequence[Any]) -> Any:
-    value = snapshot(_lookup(pairs, field))
-    if isinstance(value, list | dict) or (value is None and None not in members):
-        raise _BadField(f"{field} must be text, a number or a boolean")
-    # Else "500" would slip past a ban on 500, and " cn" past one on "cn".
-    if members and not any(isinstance(m, str) == isinstance(value, str) for m in members):
-        raise _BadField(f"{field} is not of the same kind as the listed values")
-    if isinstance(value, str) and value != value.strip() and value not in members:
-        raise _BadField(f"{field} must not start or end with whitespace")
-    if isinstance(value, str) and value not in members:
-        for member in members:
-            spelled = json.dumps(member, ensure_ascii=False)
-            if loose_form(value) == loose_form(member if isinstance(member, str) else spelled):
-                raise _BadField(f"{field} is {_shown(value)}, which is spelled {spelled}")
+def _identity(given: Any, name: str) -> Any:
+    value = snapshot(given)
+    if not isinstance(value, str) and exact(value) is None:
+        raise BadArgument(f"{name} must be text or a number")
     return value
 
 
-def _shown(value: object) -> str:
-    return masked(json.dumps(value))[:100]
+class FactsFunction:
+    """A user's lookup, whose parameters are filled by name."""
+
+    def __init__(self, fn: Facts) -> None:
+        if not callable(fn):
+            raise OptionError(f"facts must be a function, not {type(fn).__name__}.")
+        self.fn = fn
+        parameters = inspect.signature(fn).parameters.values()
+        if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
+            raise OptionError("The parameters of facts are filled by name, not by position.")
+        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        self._names = {p.name for p in named}
+        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
+        self.wants_calls = "calls" in self._names
+
+    def parameters(self, arguments: Arguments, calls: list[Call]) -> dict[str, Any]:
+        given = {k: v for k, v in arguments.items() if self._takes_all or k in self._names}
+        return given | {"calls": calls} if self.wants_calls else given
+
+    @staticmethod
+    def read(found: Any) -> dict[str, Any]:
+        if not isinstance(found, Mapping):
+            raise TypeError(f"facts must return a mapping of names, not {type(found).__name__}")
+        return {str(name): value for name, value in found.items()}
+
+
+def make_rule(
+    tool: str,
+    contract: ContractSource | None,
+    facts: Facts | None,
+    limits: Iterable[Limit] | Limit,
+    after: After | None,
+    failed_if: Callable[[Any], object] | None,
+    parameters: Iterable[str] = (),
+) -> ToolRule:
+    """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
+    if not isinstance(tool, str) or not tool.strip():
+        raise OptionError(f"A tool's name must be text, not {tool!r}. Give one with name=.")
+    caps = tuple(limits) if isinstance(limits, Iterable) else (limits,)
+    if not all(isinstance(cap, Limit) for cap in caps):
+        raise OptionError("limits must be a list of Limit.")
+    if failed_if is not None and (not callable(failed_if) or is_async(failed_if)):
+        raise OptionError("failed_if must be a sync function of the tool's result.")
+    if facts is not None and contract is None:
+        raise OptionError("facts are judged by a contract, and none is given.")
+    compiled = None if contract is None else strict_contract(contract, parameters)
+    lookup = None if facts is None else FactsFunction(facts)
+    return ToolRule(tool, compiled, caps, _earlier(after), lookup, failed_if)
+
+
+def _earlier(after: After | None) -> tuple[tuple[str, str | None], ...]:
+    listed = [after] if isinstance(after, str) else after or ()
+    if isinstance(listed, Iterable):
+        pairs = list(listed.items()) if isinstance(listed, Mapping) else [(t, None) for t in listed]
+        if all(isinstance(tool, str) and isinstance(name, str | None) for tool, name in pairs):
+            return tuple(pairs)
+    raise OptionError('after must map tools to arguments, as in {"authenticate": "customer_id"}.')

@@ -21,6 +21,7 @@ from .._contract import Rules, with_handlers
 from .._core.baseline import baseline_owed
 from .._core.state import State
 from .._models.checkpoints import FORMAT_VERSION, FormatVersion, unseal
+from .._models.effects import Call
 from .._models.errors import CheckpointError, InvariantError
 from .._models.evidence import Drift
 from .._models.exchange import STORED, Failure, MemberReport, Usage
@@ -153,6 +154,9 @@ class _StoredState(_Schema):
     given: dict[str, Any] = Field(default_factory=dict)
     hidden: list[str] = Field(default_factory=list)
     checks: dict[str, _StoredProgress] = Field(default_factory=dict)
+    session: str | None = None
+    tools: list[str] = Field(default_factory=list)
+    calls: list[Call] = Field(default_factory=list)
     output_claim: str | None = None
     output_schema: dict[str, Any] | None = None
     attempts: Annotated[int, Field(ge=0)] = 0

@@ -1,7 +1,41 @@
-"""What guarded effects have done in one run or scope, as plain serialisable data."""
+"""What guarded tools have done, as plain serialisable data."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from .base import Record
+
+Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
+
+
+# No model, which would take several times the memory: a guard keeps each session's calls.
+@dataclass(slots=True)
+class Call:
+    """One call of a guarded tool. Its values are copies, as JSON data."""
+
+    tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """By name, with the tool's defaults."""
+    result: Any = None
+    outcome: Outcome = "unknown"
+    """`failed` is as `failed_if` says. `unknown` raised, was cancelled or has not ended."""
+    reason: str = ""
+    """Why it was blocked or in shadow mode would have been, and why its outcome is unknown."""
+    id: str = ""
+    run_id: str = ""
+    """The run whose agent made it, if any."""
+    cycle: int = 0
+
+
+class Breach(Record):
+    """A rule that a call does not meet."""
+
+    rule: str
+    """A claim's text, a limit or an `after` in words, or `facts` for a lookup that failed."""
+    message: str
+    judged: bool = True
+    """False if a value or a lookup was lacking, so that it is not known whether the rule holds."""
+
 
 CallMode = Literal["DIRECT", "DELEGATED", "RETRY"]
 """Who made a call: the agent at its first try, a delegate, or either in a retry."""

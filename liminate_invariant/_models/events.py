@@ -5,6 +5,7 @@ from typing import Any, Literal
 from liminate_coverage import Evidence
 
 from .base import Record
+from .effects import Breach
 from .evidence import Drift
 from .exchange import Failure, Usage
 from .proposals import Decision
@@ -31,6 +32,21 @@ class RunStarted(BaseEvent):
 class CycleStarted(BaseEvent):
     type: Literal["cycle.started"] = "cycle.started"
     feedback: list[Failure]
+
+
+class CallDecided(BaseEvent):
+    """A guard's decision. Outside a run, `run_id` is empty and `cycle` is 0."""
+
+    type: Literal["call.decided"] = "call.decided"
+    call_id: str
+    tool: str
+    session: str
+    mode: Literal["enforce", "shadow"]
+    allowed: bool
+    """Whether the rules allow the call. In shadow mode it runs either way."""
+    rules: list[str]
+    """Those that it does not meet or, if it is allowed, all that it met."""
+    breaches: list[Breach]
 
 
 class AgentAnswered(BaseEvent):
@@ -90,6 +106,7 @@ class RunFinished(BaseEvent):
 Event = (
     RunStarted
     | CycleStarted
+    | CallDecided
     | AgentAnswered
     | ProbeSampled
     | ClaimJudged

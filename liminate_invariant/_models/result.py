@@ -11,6 +11,7 @@ from liminate_coverage import CoverageReport, Evidence
 
 from .base import Record
 from .checkpoints import FORMAT_VERSION, FormatVersion, seal
+from .effects import Call
 from .errors import NotConvergedError
 from .exchange import Failure, Usage
 from .probe import Finding
@@ -19,7 +20,7 @@ from .reports import CycleReport, ErrorInfo, Misreport
 from .values import output_as_json
 from .verdicts import Cause, ClaimStatus, EscalationReason
 
-Basis = Literal["probe", "agent", "mixed", "given", "check"]
+Basis = Literal["probe", "agent", "mixed", "given", "calls", "check"]
 OutputT = TypeVar("OutputT", default=Any)
 
 
@@ -86,6 +87,8 @@ class InvariantResult(Record, Generic[OutputT]):
     claims: list[ClaimOutcome]
     effect_failures: list[Failure] = Field(default_factory=list)
     """What prevents convergence beside the claims, such as a blocked call or an edited contract."""
+    calls: list[Call] = Field(default_factory=list)
+    """The agent's calls of the guard's tools, in all cycles, blocked ones too."""
     out_of_window: list[SkippedRule] = Field(default_factory=list)
     total_cycles: int
     values: dict[str, Any]

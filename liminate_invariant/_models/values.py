@@ -77,6 +77,8 @@ def written(value: Any) -> str:
 
 def snapshot(value: object) -> Any:
     """A private, bounded, JSON-safe copy of a value. It never raises."""
+    if value is None or type(value) is bool:
+        return value
     if type(value) is int and value.bit_length() <= _MAX_BITS:
         return value
     if type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:

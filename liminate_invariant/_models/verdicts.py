@@ -40,6 +40,7 @@ class Cause(StrEnum):
     AGENT_ERROR = "agent_error"
     DEADLINE = "deadline"
     PROBE_ERROR = "probe_error"
+    UNKNOWN_CALL = "unknown_call"
     OUT_OF_SAMPLES = "out_of_samples"
     DECLINED = "declined"
     NOT_RUN = "not_run"

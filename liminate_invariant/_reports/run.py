@@ -9,7 +9,7 @@ from liminate_coverage import CoverageRequest
 from .._models.proposals import Decision
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of, status_of
-from .._models.values import why_unreadable, written
+from .._models.values import brief, why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count, dollars
 from .coverage import coverage_part
@@ -41,6 +41,7 @@ _BASES = {
     "agent": "on the agent's word",
     "mixed": "partly measured",
     "given": "given",
+    "calls": "on the guard's record of calls",
     "check": "checked in Python",
 }
 
@@ -162,6 +163,7 @@ def background(result: InvariantResult) -> list[Section]:
         Section("Pass rates", [Note("", c.name, c.shown) for c in result.claims if c.shown]),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
+        Section("Tool calls", call_notes(result)),
         Section("Guarded calls blocked earlier", _by_cycle(_blocked_earlier(result))),
         Section("Replies that could not be read", _by_cycle(_unread(result))),
         Section("Probe calls that gave no value", _by_cycle(_probe_errors(result))),
@@ -174,6 +176,23 @@ def background(result: InvariantResult) -> list[Section]:
             [Note(count(u.total_tokens, "token"), name) for name, u in members if u.total_tokens],
         ),
     )
+
+
+_MAX_CALLS = 100
+
+
+def call_notes(result: InvariantResult) -> list[Note]:
+    """The guard's calls in order. Of very many, those that went wrong are the first to be kept."""
+    calls = list(enumerate(result.calls))
+    kept = sorted(calls, key=lambda c: c[1].outcome == "succeeded" and not c[1].reason)[:_MAX_CALLS]
+    notes = []
+    for _, call in sorted(kept, key=lambda c: c[0]):
+        arguments = ", ".join(f"{name}={brief(value)}" for name, value in call.arguments.items())
+        gave = "" if call.result is None else f"It returned {brief(call.result)}."
+        label, text = f"Cycle {call.cycle}, {call.outcome}", f"{call.reason} {gave}".strip()
+        notes.append(Note(label, f"{call.tool}({clip(arguments)})", text))
+    rest = len(calls) - len(kept)
+    return notes + ([Note("", text=f"And {count(rest, 'more call')}.")] if rest else [])
 
 
 def last_detail(result: InvariantResult, claim: ClaimOutcome) -> str:

@@ -22,18 +22,21 @@ from .._core.messages import (
     Observation,
     Proceed,
     Report,
+    Resumed,
     RunCheck,
 )
 from .._coverage.runs import RunCoverage
-from .._effects.guard import setting, without_ledgers
+from .._effects.effect import without_ledgers
+from .._effects.runs import RunGuard
+from .._effects.sessions import setting
 from .._formats.checkpoint import Freezer
 from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
-from .._support.calls import resolve, task_group
+from .._support.calls import call, resolve, task_group
 from .._support.masking import MASK
-from .._telemetry.logs import RunLog
+from .._telemetry.logs import RunLog, is_listening
 from .._telemetry.tracing import start_trace
 from .judge_files import changed
 from .masking import masked_record
@@ -56,18 +59,25 @@ class Driver:
         self._log = RunLog(run_id, log_values=log_values, trace=self._trace)
         tracker = setup.options.get("coverage")
         self._link = RunCoverage(tracker, setup.state) if tracker else None
+        guard = setup.options.get("guard")
+        self._guard = guard and RunGuard(
+            guard, setup.state, log_values=log_values, listening=feed is not None
+        )
         self._machine = Machine(
             setup.rules,
             setup.state,
             Freezer(),
-            listening=bool(feed or self._trace) or self._log.listening,
+            listening=bool(feed or self._trace) or is_listening(),
             collector=self._link,
         )
 
     async def run(self) -> InvariantResult:
         traced = self._trace.whole_run() if self._trace else nullcontext()
         guarded = self._link.guarding() if self._link else without_ledgers()
-        with traced, guarded, setting(MASK, self._setup.mask or MASK.get()):
+        session = self._guard.in_session() if self._guard else nullcontext()
+        with traced, guarded, session, setting(MASK, self._setup.mask or MASK.get()):
+            if self._guard and isinstance(self._setup.first, Resumed):
+                await call(self._guard.restore)
             try:
                 await self._save()
                 return self._masked(await self._drive())
@@ -82,8 +92,7 @@ class Driver:
     async def _save(self) -> None:
         if self._setup.save is None or self._machine.result is not None:
             return
-        if self._link and (effects := self._link.effects()):
-            self._machine.step(effects)
+        self._take_calls()
         if (result := self._machine.so_far()) is not None:
             await resolve(self._setup.save(self._masked(result)))
 
@@ -130,9 +139,18 @@ class Driver:
             raise RuntimeError("One of the run's tasks was cancelled, but not the run itself.")
         return commands
 
-    def _step(self, observation: Observation) -> list[Command]:
+    def _take_calls(self) -> None:
         if self._link and (effects := self._link.effects()):
             self._machine.step(effects)
+        called, decisions = self._guard.drain() if self._guard else (None, [])
+        if called:
+            self._machine.step(called)
+        for decision in decisions:
+            if self._feed:
+                self._feed.put(self._masked(decision))
+
+    def _step(self, observation: Observation) -> list[Command]:
+        self._take_calls()
         state = self._setup.state
         if state.judge_files and state.phase in ("asking", "probing"):
             self._machine.step(JudgeChanged(changed(state.judge_files)))
@@ -170,9 +188,10 @@ class Driver:
                     await self._feed.caught_up()
                 # An agent that never awaits must not starve other tasks or outrun a deadline.
                 await anyio.lowlevel.checkpoint()
-                observation = await ask(
-                    self._setup.agent, task, self._setup.state.policy["agent_timeout"]
-                )
+                with self._guard.asking(task.cycle) if self._guard else nullcontext():
+                    observation = await ask(
+                        self._setup.agent, task, self._setup.state.policy["agent_timeout"]
+                    )
                 if isinstance(observation, Answered):
                     observation = self._setup.checker.validate(observation)
             case RunCheck(name):

@@ -8,6 +8,7 @@ from .._contract import Contract, ContractSource, Rules, as_contract, bind, prob
 from .._core.cycle import close_cycle
 from .._core.sampling import ClaimEvaluator, plan_for
 from .._core.state import ClaimProgress, Cycle, State
+from .._effects.runs import call_lists
 from .._formats.checkpoint import check_history, load
 from .._models.errors import OptionError
 from .._models.replays import Change, Replay
@@ -42,9 +43,10 @@ def replay(
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
     check_history(recorded, result.history)
     trusted = _trusted(recorded, edited, given)
-    rules = bind(
-        edited, probes_read(edited, recorded.probes), result.run_date, *given_names(trusted)
-    )
+    measured, (names, hidden) = probes_read(edited, recorded.probes), given_names(trusted)
+    tools = None if recorded.session is None else recorded.tools
+    names += call_lists(edited, (*measured, *names), tools)
+    rules = bind(edited, measured, result.run_date, names, hidden)
     for name, old_name in rules.probes.items():
         check_outcomes(rules, name, recorded.probes[old_name].outcomes)
     state = State(
@@ -53,6 +55,7 @@ def replay(
         # No stall is called here, so none needs the further samples that would confirm it.
         recorded.policy | {"stall_after": sys.maxsize, "acquisition_budget": None},
         probes={name: recorded.probes[old] for name, old in rules.probes.items()},
+        tools=recorded.tools,
         phase="probing",
         progress=[ClaimProgress() for _ in rules.claims],
     )
@@ -62,6 +65,7 @@ def replay(
     changes: list[Change] = []
     passing = []
     for old in result.history:
+        state.calls = [call for call in recorded.calls if call.cycle <= old.cycle]
         _judge_again(rules, state, old)
         changes += _changes(old, outcomes, predecessors, rules, state)
         blocked = any(failure["kind"] == "effect" for failure in old.failures) or (

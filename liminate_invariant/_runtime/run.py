@@ -12,6 +12,7 @@ import anyio.lowlevel
 from .._agents.output import WRAPPER
 from .._agents.reply import parse_reply
 from .._contract import Contract, ContractSource
+from .._effects.runs import adopt_session, check_verifiable
 from .._models.errors import OptionError
 from .._models.events import Event
 from .._models.exchange import Agent, AgentTask
@@ -68,6 +69,8 @@ async def run(
         narratia_timeout (float): Seconds for one reply of the proposer.
         domain_packs (Iterable): Liminate packs whose words the contract uses.
         coverage (CoverageTracker): Gets the run's evidence, and guards its effects.
+        guard (Guard): Checks the agent's tool calls, and gives the contract `NAME-calls`.
+        session (str): The guard's session. Default: the one that the run is in, or else a new one.
         on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`.
         log_values (bool): Whether logs and spans hold the values of answers and probes.
 
@@ -114,12 +117,18 @@ async def verify(
         answer: A mapping, a model or a dataclass, or the text of a model's reply. None where the
             contract reads only probes and given values.
         probes: As for `run`.
-        **options: Any of the options of `run` but `max_cycles`.
+        **options: Any of the options of `run` but `max_cycles`. With `guard`, the calls that count
+            are all those of the session.
     """
     if "max_cycles" in options:
         raise OptionError("verify makes one cycle, so it takes no max_cycles.")
 
+    guard = options.get("guard")
+    check_verifiable(guard, options.get("session"))
+
     async def agent(task: AgentTask) -> Any:
+        if guard:
+            await call(adopt_session, guard)
         is_reply = isinstance(answer, str) and list(task.wanted) != [WRAPPER]
         return parse_reply(answer, task) if is_reply else answer
 

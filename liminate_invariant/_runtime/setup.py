@@ -22,6 +22,8 @@ from .._contract import (
 from .._core.messages import Proceed, Resumed
 from .._core.state import State
 from .._coverage.tracker import CoverageTracker
+from .._effects.guard import Guard
+from .._effects.runs import call_lists, check_guard, join, lists_again
 from .._formats.checkpoint import check_fits, restore
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.exchange import Agent
@@ -47,6 +49,8 @@ class Options(PolicyOptions, Generic[OutputT], total=False):
     domain_packs: Iterable[Any] | None
     narratia: Narratia | None
     coverage: CoverageTracker | None
+    guard: Guard | None
+    session: str | None
     on_cycle: Callable[[CycleReport], object] | None
     log_values: bool
 
@@ -87,9 +91,10 @@ def prepare(
     compiled = (
         no_contract() if contract is None else as_contract(contract, options.get("domain_packs"))
     )
-    rules = bind(
-        compiled, measured_names(compiled, given), today, *given_names(options.get("given"))
-    )
+    measured, (trusted, hidden) = measured_names(compiled, given), given_names(options.get("given"))
+    guard = options.get("guard")
+    trusted += call_lists(compiled, (*measured, *trusted), guard.tools if guard else None)
+    rules = bind(compiled, measured, today, trusted, hidden)
     state = State(
         run_id=os.urandom(8).hex(),
         run_date=today,
@@ -140,6 +145,7 @@ def assemble(
         specs[name] = was if was.baseline_of else specs[name]
     state.probes = specs
     state.has_proposer = options.get("narratia") is not None
+    join(rules, state, options.get("guard"), options.get("session"))
     take_given(rules, state, options.get("given") or {})
     check_secrets(rules, state)
     checker = Checker(rules, state, options.get("output"), options.get("checks"))
@@ -154,6 +160,7 @@ def check_options(options: Options) -> dict[str, Any]:
         known = [*_OPTION_NAMES, "goal", "probes"]
         raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     check_flag("log_values", options.get("log_values", False))
+    check_guard(options.get("guard"), options.get("session"))
     observer = options.get("on_cycle")
     if observer is not None and not callable(observer):
         raise OptionError(f"on_cycle must be a function, not {type(observer).__name__}.")
@@ -209,7 +216,9 @@ def restore_run(
     names = measured_names(compiled, given)
     if missing := [n for n in state.probes if normalize_key(n) not in map(normalize_key, names)]:
         raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
-    rules = bind(compiled, names, state.run_date, *given_again(state, options.get("given")))
+    trusted, hidden = given_again(state, options.get("given"))
+    trusted += lists_again(compiled, state, options.get("guard"))
+    rules = bind(compiled, names, state.run_date, trusted, hidden)
     if added := sorted(rules.probes.keys() - state.probes.keys()):
         raise CheckpointError(f"The run had no probe for: {', '.join(added)}.")
     check_fits(rules, state)

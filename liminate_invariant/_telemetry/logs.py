@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from .._models import events
+from .._models.effects import Call
 from .._models.events import Event
 from .._models.reports import ErrorInfo
 from .tracing import RunTrace, outcome_of
@@ -16,6 +17,15 @@ _standard = logging.getLogger(_NAME)
 _standard.addHandler(logging.NullHandler())
 
 Fields = dict[str, Any]
+
+
+def is_listening() -> bool:
+    return _standard.isEnabledFor(logging.INFO) or _structlog_is_configured()
+
+
+def _structlog_is_configured() -> bool:
+    is_configured = getattr(sys.modules.get("structlog"), "is_configured", None)
+    return bool(is_configured and is_configured())
 
 
 class RunLog:
@@ -28,16 +38,20 @@ class RunLog:
         # Unconfigured, structlog prints everything to standard output. Unless it has been imported,
         # it is not configured and holds no context, so its import time is spared.
         self._structlog: Any = sys.modules.get("structlog")
-        is_configured = getattr(self._structlog, "is_configured", None)
-        self._configured = bool(is_configured and is_configured())
-
-    @property
-    def listening(self) -> bool:
-        return self._configured or _standard.isEnabledFor(logging.INFO)
+        self._configured = _structlog_is_configured()
 
     def event(self, event: Event) -> None:
         fields, values = describe(event)
         self._write("info", event.type, {"cycle": event.cycle, **fields}, values)
+
+    def decision(self, event: events.CallDecided) -> None:
+        fields = _pick(event, "cycle", "call_id", "tool", "session", "mode", "allowed", "rules")
+        level = "info" if event.allowed else "warning"
+        self._write(level, event.type, fields, _pick(event, "breaches"))
+
+    def settling_failed(self, call: Call, error: ErrorInfo) -> None:
+        fields = {"call_id": call.id, "tool": call.tool, "error_type": error.type}
+        self._write("warning", "call.unsettled", fields, {"error": error.message})
 
     def observer_failed(self, cycle: int, error: ErrorInfo) -> None:
         fields = {"cycle": cycle, "error_type": error.type}
@@ -95,7 +109,8 @@ def describe(event: Event) -> tuple[Fields, Fields]:
             safe = _pick(report, "probe_runs", "budget_remaining")
             safe["misreports"] = [misreport.name for misreport in report.misreports]
             return {**safe, "failures": len(report.failures)}, _pick(report, "ground")
-        case events.RunFinished():
+        case _:
+            assert isinstance(event, events.RunFinished)  # A guard logs its own decisions.
             return _run_finished(event)
 
 

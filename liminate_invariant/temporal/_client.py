@@ -126,6 +126,11 @@ async def start(
             f"A run on Temporal takes no {name}: only names travel to a worker, and the history "
             "keeps all that does. Register a probe, which can read the answer and your data."
         )
+    for name in options.keys() & {"guard", "session"}:
+        raise OptionError(
+            f"A run on Temporal takes no {name}: a guard's ledger stays in its worker's memory. "
+            "Open `with guard.session(task.run_id):` in the agent, or register a coverage tracker."
+        )
     policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
     job = RunRequest(

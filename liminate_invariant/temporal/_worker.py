@@ -16,7 +16,7 @@ from .._agents.calling import ask, describe_probe, measure
 from .._core.messages import AgentFailed, Measured
 from .._coverage.calls import CallRecorder
 from .._coverage.tracker import CoverageTracker
-from .._effects.guard import using_ledger, without_ledgers
+from .._effects.effect import using_ledger, without_ledgers
 from .._formats.checkpoint import dump_new
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent

@@ -31,7 +31,7 @@ from .._coverage.runs import CoverageCollector
 from .._formats.checkpoint import freeze, load_new, restore
 from .._models.errors import InvariantError
 from .._models.result import InvariantResult
-from .._telemetry.logs import RunLog
+from .._telemetry.logs import RunLog, is_listening
 from ._limits import check_history
 from ._scheduling import FOR_EVER, RunningActivities
 from ._wire import (
@@ -157,7 +157,7 @@ class _WorkflowDriver:
         witness = None
         if (declared := self._course.declared) is not None:
             witness = CoverageCollector(uninterrupted(obligations_of, declared), self._guarded)
-        return Machine(self._rules, state, freeze, listening=self._log.listening, collector=witness)
+        return Machine(self._rules, state, freeze, listening=is_listening(), collector=witness)
 
     def _precompile(self, handlers: list[str]) -> None:
         if handlers:

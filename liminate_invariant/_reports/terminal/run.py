@@ -21,6 +21,7 @@ from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimState, ClaimStatus
 from ..._support.text import count, dollars, one_line
+from ..run import call_notes
 from .console import TableCell, plain, say, show_section, show_table
 
 _STYLES = {
@@ -54,6 +55,11 @@ def show_result(console: Console, result: InvariantResult) -> None:
     show_section(console, "Pending (`resume` takes a saved result further)", waiting)
     effects = [failure["message"] for failure in result.effect_failures]
     show_section(console, "Guarded effects that keep the run from converging", effects)
+    calls = [
+        " ".join(filter(None, (n.label and f"{n.label}:", n.subject, n.text)))
+        for n in call_notes(result)
+    ]
+    show_section(console, "Tool calls", calls)
     flaky = sorted({name for claim in result.claims for name in claim.flaky})
     show_section(console, "Flaky tests, which passed only when tried again", flaky)
     shown = [f"{place_of(claim)}: {claim.shown}" for claim in result.claims if claim.shown]

@@ -1,0 +1,101 @@
+"""What does a guarded call cost, next to cedarpy deciding the same rule, and late in a session?
+
+Exits 1 if it costs more than cedarpy, or if the 10,000th call costs over twice the 100th.
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import cedarpy
+
+import liminate_invariant as invariant
+
+ROUNDS = 101
+BATCH = 10
+CONTRACT = """
+require amount is not above 100
+require currency is "EUR"
+require status is "pending"
+"""
+POLICY = """
+permit (principal, action, resource)
+when { context.amount <= 100 && context.currency == "EUR" && context.status == "pending" };
+"""
+GOOD = {"amount": 80, "currency": "EUR", "status": "pending"}
+BAD = [GOOD | {"amount": 101}, GOOD | {"currency": "USD"}, GOOD | {"status": "paid"}]
+
+
+def microseconds(work: Callable[[], object], times: int = BATCH) -> float:
+    began = time.perf_counter()
+    for _ in range(times):
+        work()
+    return (time.perf_counter() - began) / times * 1e6
+
+
+def against_cedar() -> list[float]:
+    guard = invariant.Guard()
+    refund = guard.tool(CONTRACT, name="refund")(lambda amount, currency, status: True)
+    policies, entities = cedarpy.PolicySet.from_str(POLICY), cedarpy.Entities.from_json_str("[]")
+    who = {"principal": 'Agent::"a"', "action": 'Action::"refund"', "resource": 'Order::"o"'}
+
+    def ours(arguments: dict[str, Any] = GOOD) -> bool:
+        try:
+            return refund(**arguments)
+        except invariant.EffectBlocked:
+            return False
+
+    def theirs(arguments: dict[str, Any] = GOOD) -> bool:
+        return cedarpy.is_authorized({**who, "context": arguments}, policies, entities).allowed
+
+    with guard.session("bench"):
+        for decide in (ours, theirs):
+            if not decide() or any(map(decide, BAD)):
+                sys.exit(f"{decide.__name__} decided wrongly.")
+        rounds = [[microseconds(ours), microseconds(theirs)] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def late_and_early() -> list[float]:
+    """The calls from the 10,000th and from the 100th on, under a contract, limits and `after`."""
+    limits = [
+        invariant.Limit(total="amount", at_most=10**9, per="currency", scope="all", window=3600),
+        invariant.Limit(at_most=10**6, scope="session"),
+    ]
+
+    def session_after(calls: int) -> Callable[[], float]:
+        guard = invariant.Guard()
+        log_in = guard.tool(name="log_in")(lambda: True)
+        rule = guard.tool(CONTRACT, limits=limits, after="log_in", name="refund")
+        refund = rule(lambda amount, currency, status: True)
+
+        def timed(times: int = BATCH) -> float:
+            with guard.session("bench"):
+                return microseconds(lambda: refund(**GOOD), times)
+
+        with guard.session("bench"):
+            log_in()
+        timed(calls - 1)
+        return timed
+
+    late = session_after(10_000)
+    rounds = [[late(), session_after(100)()] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def main() -> int:
+    print(f"Median of {ROUNDS} rounds of {BATCH} calls, taken in turn")
+    missed = False
+    for name, (one, other), target in [
+        ("a guarded call, to cedarpy", against_cedar(), 1),
+        ("the 10,000th call, to the 100th", late_and_early(), 2),
+    ]:
+        missed |= one / other > target
+        print(f"{name}: {one:.0f} to {other:.0f} µs, ratio {one / other:.2f}, target {target}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,54 @@
+"""A run's guarded calls as evidence: `NAME-calls` lists the successful calls of the tool NAME."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._contract import Invalid, Rules
+from .._models.exchange import claimless_failure
+from .._models.values import normalize_key, why_unreadable
+from .messages import Called
+from .state import State
+
+
+def list_name(tool: str) -> str:
+    return f"{normalize_key(tool)}-calls"
+
+
+def lists_in(names: Iterable[str], tools: Iterable[str]) -> list[str]:
+    """Those of the names that stand for a tool's calls."""
+    lists = set(map(list_name, tools))
+    return [name for name in names if normalize_key(name) in lists] if lists else []
+
+
+def take_calls(rules: Rules, state: State, called: Called) -> None:
+    known = {call.id: call for call in state.calls}
+    new = [call for call in called.calls if call.id not in known and call.outcome != "blocked"]
+    state.calls = list((known | {call.id: call for call in called.calls}).values())
+    failures = list(called.failures)
+    if state.phase in ("reporting", "consulting"):
+        for name in lists_in(rules.given, (call.tool for call in new)):
+            message = f"{name} has grown since your answer was judged."
+            failures.append(claimless_failure("effect", "LATE_CALL", message))
+    state.cycle.findings.failures += [f for f in failures if f not in state.cycle.findings.failures]
+
+
+def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, str]]:
+    """The value of each list that a claim reads and, for those that are not known, why not."""
+    values, doubts = {}, {}
+    for name in lists_in(rules.given, state.tools):
+        calls = [call for call in state.calls if list_name(call.tool) == normalize_key(name)]
+        if unknown := next((call for call in calls if call.outcome == "unknown"), None):
+            doubts[name] = (
+                f"A call of {unknown.tool} may or may not have happened, so {name} is not known. "
+                + (unknown.reason or "It had not ended when the agent answered.")
+            )
+            values[name] = Invalid(None, doubts[name])
+        else:
+            records = [_record(call.arguments) for call in calls if call.outcome == "succeeded"]
+            values[name] = rules.read(name, records)
+    return values, doubts
+
+
+def _record(arguments: dict[str, Any]) -> dict[str, Any]:
+    # An argument that is no data, such as a connection, must not spoil a count.
+    return {name: value for name, value in arguments.items() if not why_unreadable(value)}

@@ -1,0 +1,78 @@
+"""Reads the arguments of a call, for the rules that need one of them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from decimal import Context
+from fractions import Fraction
+from typing import Any
+
+from .._contract import as_number
+from .._models.values import as_mapping, normalize_key, snapshot
+from .._support import numbers
+
+Arguments = Mapping[str, Any]
+
+
+class BadArgument(Exception):
+    """Its text says what is wrong with the argument."""
+
+
+def argument_namer(signature: inspect.Signature) -> Callable[[Any, Any], dict[str, Any]]:
+    """Gives every argument of a call by its name, defaults and those in `**kwargs` included."""
+    parameters = signature.parameters
+    plain = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters.values())
+    defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+
+    def name_them(args: Any, kwargs: Any) -> dict[str, Any]:
+        # Binding would be an eighth of a guarded call's cost, and most calls do not need it.
+        named = dict(zip(parameters, args, strict=False), **kwargs)
+        if plain and len(named) == len(args) + len(kwargs) and named.keys() <= parameters.keys():
+            return {**named, **defaults, **named} if defaults else named
+        return _bound(signature, args, kwargs)
+
+    return name_them
+
+
+def _bound(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
+    bound = signature.bind_partial(*args, **kwargs)
+    bound.apply_defaults()
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+            named |= {key: part for key, part in value.items() if key not in named}
+        else:
+            named[name] = value
+    return named
+
+
+def argument_of(field: str) -> str:
+    """The argument that a field such as `total of order` lies in."""
+    return field.rpartition(" of ")[2]
+
+
+def look_up(arguments: Mapping[Any, Any], field: str) -> Any:
+    key = normalize_key(field)
+    found = [value for name, value in arguments.items() if normalize_key(str(name)) == key]
+    if len(found) == 1:
+        return found[0]
+    part, _, whole = field.partition(" of ")
+    if found or not whole:
+        raise BadArgument(f"{field} is {'given twice' if found else 'missing'}")
+    return look_up(as_mapping(look_up(arguments, whole)) or {}, part)
+
+
+def amount_of(arguments: Arguments, field: str) -> Fraction:
+    amount = exact(look_up(arguments, field))
+    if amount is None:
+        raise BadArgument(f"{field} must be a plain, finite number")
+    return amount
+
+
+def exact(given: Any) -> Fraction | None:
+    """A number or a numeral by its digits, so that 0.1 and 0.2 make exactly 0.3."""
+    number = as_number(snapshot(given))
+    return None if number is None else numbers.exact(number)
+
+
+def shown(number: Fraction) -> str:
+    return str(Context(prec=60).divide(number.numerator, number.denominator))

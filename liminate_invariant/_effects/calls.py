@@ -1,0 +1,229 @@
+"""One call of a `Guard`'s tool, from its lookup to its settling."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import anyio.from_thread
+import anyio.to_thread
+
+from .._agents.calling import USER_ERRORS
+from .._models.effects import Breach, Call, Outcome
+from .._models.errors import EffectBlocked, InvariantError
+from .._models.events import CallDecided
+from .._models.reports import ErrorInfo
+from .._models.values import snapshot, writable
+from .._support.calls import call, resolve
+from .._support.clock import utc_today
+from .._support.text import one_line
+from .._telemetry.logs import RunLog, is_listening
+from .arguments import Arguments
+from .attempts import Attempt
+from .ledger import Ledger
+from .rules import FactsFunction, ToolRule, earnings, unjudged
+from .sessions import PLACES, Place, RunCalls, forked
+
+# What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
+_CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
+_STRAY = "It was called outside any session while this run's agent was at work, perhaps by it."
+
+
+@dataclass(eq=False, slots=True)
+class GuardState:
+    """What a guard's calls share."""
+
+    ledger: Ledger
+    mode: Literal["enforce", "shadow"]
+    on_event: Callable[[CallDecided], object] | None
+    log_values: bool
+    awaited: dict[str, frozenset[str | None]] = field(default_factory=dict)
+    """By tool, the arguments by which an `after` refers to its calls."""
+    runs: set[RunCalls] = field(default_factory=set)
+    """Those whose agents are at work."""
+
+
+class GuardAttempt(Attempt):
+    def __init__(self, guard: GuardState, rule: ToolRule, arguments: Arguments) -> None:
+        self._guard, self._rule, self._arguments = guard, rule, arguments
+        self._enforce = guard.mode == "enforce"
+        self._place = place = _place_of(guard, rule.tool)
+        self.blocking = guard.ledger.blocking
+        self.session = (guard, place.session)
+        self.queue = (guard, place.session, rule.tool) if rule.facts or rule.limits else None
+        self._facts: dict[str, Any] = {}
+        self._no_facts: Breach | None = None
+        self._cause: BaseException | None = None
+        run = place.runs[-1] if place.runs else None
+        self._call = Call(
+            tool=rule.tool,
+            arguments=_recorded(arguments),
+            id=os.urandom(8).hex(),
+            run_id=run.run_id if run else "",
+            cycle=run.cycle if run else 0,
+        )
+
+    def look_up(self, *, alone: bool) -> None:
+        if facts := self._lookup(alone):
+            try:
+                found = facts.fn(**self._parameters(facts))
+                if inspect.isawaitable(found):
+                    with anyio.from_thread.start_blocking_portal() as portal:
+                        found = portal.call(resolve, found)
+                self._facts = facts.read(found)
+            except USER_ERRORS as error:
+                self._lookup_failed(error)
+
+    async def look_up_async(self, *, alone: bool) -> None:
+        if facts := self._lookup(alone):
+            try:
+                fill = functools.partial(self._parameters, facts)
+                waits = self.blocking and facts.wants_calls
+                given = await anyio.to_thread.run_sync(fill) if waits else fill()
+                self._facts = facts.read(await call(facts.fn, **given))
+            except USER_ERRORS as error:
+                self._lookup_failed(error)
+
+    def reserve(self) -> None:
+        rule, session, made = self._rule, self._place.session, self._call
+        decision = rule.weigh(self._arguments, session)
+        if self._no_facts:
+            decision.breaches.append(self._no_facts)
+        else:
+            decision.breaches[:0] = rule.judge(made.arguments, self._facts, utc_today())
+        earns = earnings(
+            rule.tool, self._guard.awaited.get(rule.tool, ()), self._arguments, session
+        )
+        self._entry = decision.entry(made, session, earns)
+        if self._place.runs:
+            self._begin()
+        try:
+            breaches = decision.reserve(
+                self._guard.ledger, self._entry, made, enforce=self._enforce
+            )
+        except Exception as error:
+            self._cause = error
+            breaches = [unjudged("ledger", f"The ledger cannot be used: {_told(error)}")]
+        if breaches or self._place.runs or self._guard.on_event or is_listening():
+            self._announce(breaches)
+        if not breaches:
+            return
+        reasons = " ".join(breach.message for breach in breaches)
+        if not self._enforce:
+            self._note("unknown", f"The call of {rule.tool} would have been blocked: {reasons}")
+            return
+        message = f"The call of {rule.tool} was blocked and did not run: {reasons}"
+        self._note("blocked", message)
+        raise EffectBlocked(message, rule.tool, tuple(b.rule for b in breaches)) from self._cause
+
+    def returned(self, result: Any) -> None:
+        try:
+            outcome = self._rule.outcome(result)
+        except USER_ERRORS as error:
+            self._settle("unknown", result, f"failed_if raised {_told(error)}")
+        else:
+            self._settle(outcome, result, "")
+
+    def raised(self, error: BaseException) -> None:
+        self._settle("unknown", None, f"It raised {_told(error)}")
+
+    def _lookup(self, alone: bool) -> FactsFunction | None:
+        if self._rule.facts and not alone:
+            why = f"An earlier call of {self._rule.tool} has not ended, and may change the facts."
+            self._no_facts = unjudged("facts", why)
+        return None if self._no_facts else self._rule.facts
+
+    def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
+        calls = self._guard.ledger.calls(self._place.session) if facts.wants_calls else []
+        return facts.parameters(self._arguments, calls)
+
+    def _lookup_failed(self, error: BaseException) -> None:
+        self._cause = error
+        self._no_facts = unjudged("facts", f"Its facts could not be looked up: {_told(error)}")
+
+    def _begin(self) -> None:
+        """Show the call to its runs before it can happen, so that no verdict overlooks it."""
+        noted = [run.note(self._call, only_if_asking=self._enforce) for run in self._place.runs]
+        if not all(noted):
+            late = (
+                f"{self._rule.tool} was called after its agent's turn had ended, and did not run."
+            )
+            if any(noted):
+                self._note("blocked", late)
+            raise InvariantError(late)
+
+    def _note(self, outcome: Outcome, reason: str, result: Any = None) -> None:
+        # A new record, since the one from before may be in a result already.
+        old = self._call
+        self._call = Call(
+            old.tool, old.arguments, result, outcome, reason, old.id, old.run_id, old.cycle
+        )
+        for run in self._place.runs:
+            run.note(self._call)
+
+    def _settle(self, outcome: Outcome, result: Any, why: str) -> None:
+        reason = f"{self._call.reason} {why}".strip()
+        self._note(outcome, reason, snapshot(result))
+        try:
+            self._guard.ledger.settle(self._entry, self._call)
+        except Exception as error:  # The tool has run, so its caller must still get the result.
+            self._log().settling_failed(self._call, ErrorInfo.of(error))
+
+    def _log(self) -> RunLog:
+        runs = self._place.runs
+        values = self._guard.log_values or bool(runs and runs[-1].log_values)
+        return RunLog(self._call.run_id, log_values=values)
+
+    def _announce(self, breaches: list[Breach]) -> None:
+        guard, made, log = self._guard, self._call, self._log()
+        event = CallDecided(
+            run_id=made.run_id,
+            cycle=made.cycle,
+            call_id=made.id,
+            tool=made.tool,
+            session=self._place.session,
+            mode=guard.mode,
+            allowed=not breaches,
+            rules=[breach.rule for breach in breaches] or self._rule.texts,
+            breaches=breaches,
+        )
+        log.decision(event)
+        for run in self._place.runs:
+            run.tell(event)
+        try:
+            if guard.on_event:
+                guard.on_event(event)
+        except USER_ERRORS as error:
+            log.observer_failed(made.cycle, ErrorInfo.of(error))
+
+
+def _place_of(guard: GuardState, tool: str) -> Place:
+    place = (PLACES.get() or {}).get(guard)
+    if place is not None:
+        if place.process != os.getpid() and (place.runs or guard.mode == "enforce"):
+            raise forked(tool)
+        return place
+    if guard.mode == "enforce":
+        raise InvariantError(
+            f"{tool} is guarded, and was called outside any run with guard= and any "
+            "`with guard.session(...):` block, so it did not run. A thread of your own needs "
+            "contextvars.copy_context()."
+        )
+    for run in guard.runs.copy():
+        doubt = Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=run.cycle)
+        run.note(doubt)
+    return Place(os.urandom(8).hex())
+
+
+def _recorded(arguments: Arguments) -> dict[str, Any]:
+    return {
+        writable(name): snapshot(value)
+        for name, value in arguments.items()
+        if name not in ("self", "cls") and type(value).__name__ not in _CONTEXTS
+    }
+
+
+def _told(error: BaseException) -> str:
+    return one_line(str(ErrorInfo.of(error)), 300).rstrip(".") + "."

@@ -1,0 +1,93 @@
+"""Which session and which run a guarded call belongs to, and what a run keeps of its calls."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from .._agents.calling import MEMBER
+from .._core.messages import Called
+from .._models.effects import Call
+from .._models.errors import InvariantError
+from .._models.events import CallDecided
+from .._models.exchange import Failure, claimless_failure
+
+T = TypeVar("T")
+
+_MAX_FAILURES = 20
+
+
+class RunCalls:
+    """The calls that one run's agent makes. Any thread may add to it."""
+
+    def __init__(self, run_id: str, *, log_values: bool, listening: bool) -> None:
+        self.run_id = run_id
+        self.log_values = log_values
+        self.listening = listening
+        self.cycle = 0
+        self.asking = False
+        self._lock = threading.Lock()
+        self._changed: dict[str, Call] = {}
+        self._blocked: dict[str, list[Failure]] = {}
+        self._events: list[CallDecided] = []
+
+    def note(self, call: Call, *, only_if_asking: bool = False) -> bool:
+        """Keep a call's latest state, and say whether it was kept."""
+        with self._lock:
+            if only_if_asking and not self.asking:
+                return False
+            self._changed[call.id] = call
+            if call.outcome == "blocked":
+                failure = claimless_failure("effect", "EFFECT_BLOCKED", call.reason, MEMBER.get())
+                self._blocked.setdefault(call.tool, []).append(failure)
+            elif call.outcome == "succeeded":
+                # The agent has found a way that is allowed. Asked again, it might act twice.
+                self._blocked.pop(call.tool, None)
+            return True
+
+    def tell(self, event: CallDecided) -> None:
+        with self._lock:
+            self._events += [event] if self.listening else []
+
+    def drain(self) -> tuple[Called | None, list[CallDecided]]:
+        """What has happened since the last time."""
+        with self._lock:
+            calls, events, failures = list(self._changed.values()), self._events, []
+            self._changed, self._events = {}, []
+            if not self.asking:  # Until then, the agent may yet mend a blocked call.
+                failures = [failure for some in self._blocked.values() for failure in some]
+                self._blocked = {}
+        return Called(calls, failures[-_MAX_FAILURES:]) if calls or failures else None, events
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a guard's calls are being made."""
+
+    session: str
+    runs: tuple[RunCalls, ...] = ()
+    """The runs whose agents are making them, innermost last."""
+    process: int = field(default_factory=os.getpid)
+
+
+PLACES: ContextVar[Mapping[object, Place] | None] = ContextVar("invariant_places", default=None)
+"""By guard."""
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def forked(tool: str) -> InvariantError:
+    return InvariantError(
+        f"{tool} was called in a forked process, which has only a copy of the ledger, so it did "
+        "not run. Call it in the process of its run, scope or session."
+    )
