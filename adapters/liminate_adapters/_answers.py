@@ -141,7 +141,9 @@ def normalize_key(name: object) -> str:
 
 def _is_text_block(item: object) -> bool:
     block = fields_of(item) or {}
-    return block.get("type") in ("text", "output_text") and isinstance(block.get("text"), str)
+    # Bedrock's blocks have no type, and no other key.
+    kind = block.get("type", "text" if block.keys() <= {"text", "thought"} else None)
+    return kind in ("text", "output_text") and isinstance(block.get("text"), str)
 
 
 # By the start of a class's path. A user's model may derive from `openai.BaseModel`, and a user's

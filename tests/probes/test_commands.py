@@ -2,6 +2,7 @@ import pytest
 
 from liminate_invariant import probes
 from liminate_invariant._agents.calling import measure
+from liminate_invariant._core.messages import Measure
 from liminate_invariant._models.errors import InvariantError, OptionError
 
 pytestmark = pytest.mark.anyio
@@ -47,7 +48,7 @@ async def test_a_command_that_cannot_start_is_an_error_not_a_fail(make, tmp_path
         (make([tmp_path / "plain", "{report}"]), "plain"),
         (make(["true", "{report}"], cwd=tmp_path / "nowhere"), "nowhere"),
     ]:
-        sample = await measure("x", probe, None)
+        sample = (await measure(probe, Measure("x", None))).sample
         assert sample.value is None
         assert named in sample.error.message
 

@@ -9,6 +9,7 @@ import pytest
 
 from liminate_invariant import probes
 from liminate_invariant._agents.calling import measure
+from liminate_invariant._core.messages import Measure
 from liminate_invariant._models.errors import InvariantError, MissingExtraError, OptionError
 
 pytestmark = pytest.mark.anyio
@@ -103,7 +104,7 @@ async def test_a_doubtful_body_is_an_error(site, path, reason):
 
 
 async def test_a_silent_server_runs_into_the_timeout(site):
-    sample = await measure("x", probes.http(f"{site}/hang", timeout=0.2), None)
+    sample = (await measure(probes.http(f"{site}/hang", timeout=0.2), Measure("x", None))).sample
     assert sample.error.type == "TimeoutError"
 
 

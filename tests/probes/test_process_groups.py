@@ -11,6 +11,7 @@ import pytest
 
 from liminate_invariant import probes
 from liminate_invariant._agents.calling import measure
+from liminate_invariant._core.messages import Measure
 
 pytestmark = pytest.mark.anyio
 
@@ -44,7 +45,7 @@ def family(tmp_path):
 
 
 async def test_a_timeout_ends_the_whole_group(family):
-    sample = await measure("x", probes.command(family.argv(), timeout=1), None)
+    sample = (await measure(probes.command(family.argv(), timeout=1), Measure("x", None))).sample
     assert sample.error.type == "TimeoutError"
     assert family.lived_and_ended()
 
