@@ -48,6 +48,9 @@ def build_result(
     return InvariantResult(
         run_id=state.run_id,
         run_date=state.run_date,
+        started_at=state.started_at,
+        duration=state.duration,
+        tags=state.tags,
         contract=given.contract.text,
         goal=state.goal,
         converged=finished and passed and not effect_failures and not state.cut_off,

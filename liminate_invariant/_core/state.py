@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -93,6 +93,10 @@ class State:
     digest: str = ""
     """Of the contract as the caller gave it."""
     recipe: StoredSettings = field(default_factory=StoredSettings)
+    started_at: datetime | None = None
+    duration: float | None = None
+    """The driver keeps it up to date, since the core has no clock."""
+    tags: dict[str, str] = field(default_factory=dict)
     goal: str | None = None
     hint: str | None = None
     probes: dict[str, ProbeSpec] = field(default_factory=dict)

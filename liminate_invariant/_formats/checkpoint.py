@@ -8,7 +8,7 @@ An unknown key is refused, in reading and in writing: it may be a safeguard, whi
 
 import json
 from collections.abc import Callable, Sequence
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -130,6 +130,9 @@ class _StoredState(_Schema):
     policy: PolicyOptions
     digest: str
     recipe: _StoredSettings
+    started_at: datetime | None = None
+    duration: float | None = None
+    tags: dict[str, str] = Field(default_factory=dict)
     goal: str | None
     hint: str | None
     probes: dict[str, _StoredProbe]

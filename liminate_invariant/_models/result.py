@@ -1,6 +1,6 @@
 """The record of a whole run."""
 
-from datetime import date
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal
 
@@ -78,6 +78,11 @@ class InvariantResult(Record, Generic[OutputT]):
     run_id: str
     run_date: date
     """The UTC day on which the run began, against which date windows were applied."""
+    started_at: datetime | None = None
+    """When the run began, in UTC. None in a result of format 1."""
+    duration: float | None = None
+    """Seconds for which it was driven, without the time before a `resume`. None in format 1."""
+    tags: dict[str, str] = Field(default_factory=dict)
     contract: str
     """As the run began."""
     goal: str | None = None

@@ -121,6 +121,7 @@ class Document:
     cases: Sequence[JUnitCase]
     run: RunPart | None = None
     coverage: CoveragePart | None = None
+    seconds: float | None = None
 
 
 def non_empty(*sections: Section) -> list[Section]:

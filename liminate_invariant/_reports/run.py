@@ -59,7 +59,8 @@ def describe_run(result: InvariantResult, request: CoverageRequest | None = None
     facts = [Note("Goal", text=result.goal)] if result.goal else []
     facts.append(Note(f"Run of {result.run_date}", result.run_id))
     coverage = coverage_part(result.coverage, request) if result.coverage else None
-    return Document("run", verdict, facts, list(_cases(result, verdict)), run, coverage)
+    cases = list(_cases(result, verdict))
+    return Document("run", verdict, facts, cases, run, coverage, result.duration)
 
 
 def _verdict(result: InvariantResult) -> Headline:

@@ -17,9 +17,6 @@ from .document import (
     ValueChange,
 )
 
-# Some CI systems refuse a report without times. A result holds none, and 0 is how JUnit says so.
-_UNTIMED = "0"
-
 
 def to_html(report: Document) -> str:
     """One page that needs no network and no script."""
@@ -48,13 +45,15 @@ def to_junit(report: Document) -> str:
         "tests": str(outcomes.total()),
         "failures": str(outcomes["failure"]),
         "errors": str(outcomes["error"]),
-        "time": _UNTIMED,
+        "time": _seconds(report.seconds),
     }
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, skipped=str(outcomes["skipped"]))
+    # Claims are judged together. Many CI systems add up the cases' times, so each gets a share.
+    share = _seconds((report.seconds or 0) / max(len(report.cases), 1))
     for case in report.cases:
         names = {"classname": inert_line(case.group), "name": inert_line(case.name)}
-        element = SubElement(suite, "testcase", names, time=_UNTIMED)
+        element = SubElement(suite, "testcase", names, time=share)
         if case.outcome != "pass":
             message = inert(case.message)
             first_line = clip(message.partition("\n")[0])
@@ -64,6 +63,11 @@ def to_junit(report: Document) -> str:
             SubElement(element, "system-out").text = inert(case.output)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _seconds(seconds: float | None) -> str:
+    # Some CI systems refuse a report without times, and 0 is how JUnit says that there is none.
+    return f"{seconds:.3f}" if seconds else "0"
 
 
 _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.

@@ -11,6 +11,7 @@ from anyio.streams.memory import MemoryObjectSendStream
 from .._contract import ContractSource
 from .._models.errors import OptionError
 from .._models.exchange import Agent
+from .._models.labels import check_tags
 from .._models.policy import check_count, make_policy
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult
@@ -29,7 +30,7 @@ class Job:
         goal: As for `run`.
         probes: As for `run`.
         id: Any value. It comes back in the job's `JobResult`.
-        **options: Options of `run`, which override those given to `run_many`.
+        **options: Options of `run`, which override those given to `run_many`. Tags are added.
     """
 
     __slots__ = ("agent", "contract", "goal", "id", "options", "probes")
@@ -97,6 +98,8 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
         **options: Options of `run`, as defaults for every job.
     """
     make_policy(**check_options(options))
+    if options.get("run_id") is not None:
+        raise OptionError("run_id belongs to one run. Give it to each Job.")
     if isinstance(packs := options.get("domain_packs"), Iterator):
         options["domain_packs"] = tuple(packs)  # Or the first job would use them up.
     if not isinstance(jobs, Iterable | AsyncIterable):
@@ -143,6 +146,7 @@ async def _result_of(index: int, job: Job, options: Options) -> JobResult:
         if not isinstance(job, Job):
             raise OptionError(f"A job must be a Job, not {type(job).__name__}.")
         merged: Options = {**options, **job.options}
+        merged["tags"] = check_tags(options.get("tags")) | check_tags(job.options.get("tags"))
         return JobResult(
             index, job.id, await run(job.contract, job.agent, job.goal, job.probes, **merged)
         )

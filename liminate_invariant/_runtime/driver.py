@@ -1,6 +1,7 @@
 """Performs the core's commands on anyio."""
 
 import math
+import time
 from collections import deque
 from contextlib import nullcontext
 from dataclasses import replace
@@ -53,6 +54,7 @@ class Driver:
     def __init__(self, setup: Setup, feed: "EventFeed | None" = None) -> None:
         self._setup = setup
         self._feed = feed
+        self._began: float | None = None
         self._large = len(setup.rules.claims) > _MANY_CLAIMS
         run_id, log_values = setup.state.run_id, setup.options.get("log_values", False)
         self._trace = start_trace(run_id, log_values=log_values)
@@ -93,11 +95,18 @@ class Driver:
         if self._setup.save is None or self._machine.result is not None:
             return
         self._take_calls()
+        self._note_time()
         if (result := self._machine.so_far()) is not None:
             await resolve(self._setup.save(self._masked(result)))
 
+    def _note_time(self) -> None:
+        if self._began is not None:
+            self._setup.state.duration = round(time.monotonic() - self._began, 6)
+
     async def _drive(self) -> InvariantResult:
         commands, timeout = self._step(self._setup.first), self._setup.state.policy["timeout"]
+        # From here, so that a resume which finds nothing to do gives the result that it was given.
+        self._began = time.monotonic() - (self._setup.state.duration or 0)
         # A report that nobody reads is skipped, unless other tasks need the pause that it gives.
         unwatched = not self._large and self._setup.options.get("on_cycle") is None
         with nullcontext() if timeout is None else anyio.move_on_after(timeout):
@@ -154,6 +163,7 @@ class Driver:
         state = self._setup.state
         if state.judge_files and state.phase in ("asking", "probing"):
             self._machine.step(JudgeChanged(changed(state.judge_files)))
+        self._note_time()
         commands, events = self._machine.step(observation)
         if state.output_claim and (result := self._machine.result) is not None:
             result = self._machine.result = result.model_copy(

@@ -22,7 +22,7 @@ _OURS = {
     *("contract", "digest", "contract_digest", "recipe", "probes", "probe", "judge_files"),
     *("name", "claim", "claim_states", "inputs", "owns", "owners", "member", "in_flight", "stale"),
     *("evidence", "final_evidence", "drift", "coverage", "books", "probe_states", "failed_on"),
-    *("handler", "inherited_handlers", "new_handlers", "code", "hidden"),
+    *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
     *("output_claim", "output_schema"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""

@@ -72,6 +72,8 @@ async def run(
         guard (Guard): Checks the agent's tool calls, and gives the contract `NAME-calls`.
         session (str): The guard's session. Default: the one that the run is in, or else a new one.
         on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`.
+        tags (Mapping): Text by name, such as a prompt's version, by which to find and compare runs.
+        run_id (str): An id of your own, such as an order's. Default: a random one.
         log_values (bool): Whether logs and spans hold the values of answers and probes.
 
     Returns:

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, Generic, NamedTuple
 
 from typing_extensions import TypeForm
@@ -27,6 +28,7 @@ from .._effects.runs import call_lists, check_guard, join, lists_again
 from .._formats.checkpoint import check_fits, restore
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.exchange import Agent
+from .._models.labels import RunId, check_run_id, check_tags
 from .._models.policy import PolicyOptions, check_count, check_flag, make_policy
 from .._models.probe import Probe
 from .._models.reports import CycleReport
@@ -53,6 +55,8 @@ class Options(PolicyOptions, Generic[OutputT], total=False):
     session: str | None
     on_cycle: Callable[[CycleReport], object] | None
     log_values: bool
+    tags: Mapping[str, str] | None
+    run_id: RunId | None
 
 
 _OPTION_NAMES = Options.__optional_keys__
@@ -96,8 +100,10 @@ def prepare(
     trusted += call_lists(compiled, (*measured, *trusted), guard.tools if guard else None)
     rules = bind(compiled, measured, today, trusted, hidden)
     state = State(
-        run_id=os.urandom(8).hex(),
+        run_id=_given_id(options) or os.urandom(8).hex(),
         run_date=today,
+        started_at=datetime.now(UTC),
+        duration=0.0,
         policy=policy,
         digest=rules.contract.digest,
         recipe=stored_settings(rules.contract),
@@ -144,6 +150,7 @@ def assemble(
         # A baseline is what was sampled then, however many samples are asked for now.
         specs[name] = was if was.baseline_of else specs[name]
     state.probes = specs
+    state.tags |= check_tags(options.get("tags"))
     state.has_proposer = options.get("narratia") is not None
     join(rules, state, options.get("guard"), options.get("session"))
     take_given(rules, state, options.get("given") or {})
@@ -161,6 +168,7 @@ def check_options(options: Options) -> dict[str, Any]:
         raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     check_flag("log_values", options.get("log_values", False))
     check_guard(options.get("guard"), options.get("session"))
+    check_tags(options.get("tags"))
     observer = options.get("on_cycle")
     if observer is not None and not callable(observer):
         raise OptionError(f"on_cycle must be a function, not {type(observer).__name__}.")
@@ -174,6 +182,11 @@ def check_options(options: Options) -> dict[str, Any]:
             "narratia needs a generalize method. Wrap a function in NarratiaReference."
         )
     return {name: value for name, value in options.items() if name in _POLICY_NAMES}
+
+
+def _given_id(options: Options) -> str | None:
+    run_id = options.get("run_id")
+    return None if run_id is None else check_run_id(run_id)
 
 
 def check_goal(goal: str | None) -> str | None:
@@ -208,6 +221,8 @@ def restore_run(
     """A stored run, once the contract and the probes are known to be its own."""
     text, state = restore(checkpoint)
     check_options(options)
+    if _given_id(options) not in (None, state.run_id):
+        raise CheckpointError(f"The run's id is {state.run_id!r}, and cannot be changed.")
     given = check_probes(probes)
     compiled = _same_contract(
         text if contract is None else contract, state, options.get("domain_packs")

@@ -10,6 +10,7 @@ from temporalio.exceptions import ApplicationError
 
 from .._contract import ContractSource, as_contract, bind, stored_settings
 from .._models.errors import InvariantError, OptionError
+from .._models.labels import check_tags
 from .._models.policy import PolicyOptions, check_count, check_seconds, make_policy
 from .._models.result import InvariantResult
 from .._runtime.setup import Options, check_goal, check_options
@@ -82,6 +83,7 @@ async def start(
     coverage: str | None = None,
     domain_packs: Iterable[Any] | None = None,
     log_values: bool = False,
+    tags: Mapping[str, str] | None = None,
     recheck_every: float = 60.0,
     max_wait: float = 86_400.0,
     heartbeat_timeout: float = 30.0,
@@ -105,6 +107,7 @@ async def start(
         coverage: The name of a tracker.
         domain_packs: Liminate packs whose words the contract uses. The workers need them too.
         log_values: Whether logs hold the values of answers and probes.
+        tags: As for `run`.
         recheck_every: Seconds between samples of a probe that is pending.
         max_wait: Seconds of such waiting in all, after which the result has pending claims.
         heartbeat_timeout: Seconds of silence after which a worker counts as dead.
@@ -131,6 +134,8 @@ async def start(
             f"A run on Temporal takes no {name}: a guard's ledger stays in its worker's memory. "
             "Open `with guard.session(task.run_id):` in the agent, or register a coverage tracker."
         )
+    if "run_id" in options:
+        raise OptionError("A run on Temporal takes no run_id. Give its workflow an id.")
     policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
     job = RunRequest(
@@ -140,6 +145,7 @@ async def start(
         coverage=None if coverage is None else _name("coverage", coverage),
         policy=policy,
         log_values=log_values,
+        tags=check_tags(tags),
         recheck_every=_seconds("recheck_every", recheck_every),
         max_wait=0.0 if max_wait == 0 else _seconds("max_wait", max_wait),
         heartbeat_timeout=_seconds("heartbeat_timeout", heartbeat_timeout, least=1),

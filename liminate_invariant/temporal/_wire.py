@@ -61,6 +61,7 @@ class RunRequest:
     max_wait: float
     heartbeat_timeout: float
     attempts: int
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

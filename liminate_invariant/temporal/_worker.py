@@ -128,6 +128,7 @@ class WorkerRegistry:
         agent = _find("agent", self.agents, job.agent)
         probes = {key: _find("probe", self.probes, name) for key, name in job.terms.probes.items()}
         options, course = cast(Options, job.policy), _wire.WorkflowState()
+        options["tags"] = job.tags
         if job.narratia is not None:
             options["narratia"] = _find("narratia", self.narratia, job.narratia)
         if job.coverage is not None:

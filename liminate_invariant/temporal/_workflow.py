@@ -165,6 +165,7 @@ class _WorkflowDriver:
 
     async def _drive(self, state: State, first: Proceed | Resumed) -> InvariantResult:
         self._machine = machine = self._load(state)
+        self._began = workflow.time() - (state.duration or 0)
         clock = self._start_clock(state.policy["timeout"])
         try:
             self._feed(first)
@@ -229,6 +230,7 @@ class _WorkflowDriver:
 
     def _step(self, observation: Observation) -> list[Command]:
         assert self._machine is not None
+        self._machine.state.duration = round(workflow.time() - self._began, 6)
         with limit_interruptions(next(self._steps)):
             commands, events = self._machine.step(observation)
         for event in () if workflow.unsafe.is_replaying() else events:

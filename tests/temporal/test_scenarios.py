@@ -122,8 +122,8 @@ def verdicts(result):
 
 
 def whole(result):
-    """All of a result but its id, its stored state and the report of a tracker that it shares."""
-    text = result.model_dump_json(exclude={"resume_state", "coverage"})
+    """All of a result but its id, its times, its stored state and the report of a tracker that it shares."""
+    text = result.model_dump_json(exclude={"resume_state", "coverage", "started_at", "duration"})
     return json.loads(text.replace(result.run_id, "ID"))
 
 
