@@ -105,7 +105,9 @@ class CompiledContract:
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
         decisive = frozenset(map(normalize_key, supplied)) & self.program.ambiguous
-        return self.resolve(decisive) if decisive else self.program
+        program = self.resolve(decisive) if decisive else self.program
+        program.check_clear()
+        return program
 
     def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
         live = {normalize_key(name) for pack in self.settings.packs for name in pack.live_values}

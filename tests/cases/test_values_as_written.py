@@ -188,6 +188,8 @@ async def test_a_near_miss_makes_no_rule_pass(status):
     assert not await run('forbid tags includes "done"', {"tags": ["a", status]})
     assert not await run('each lines forbid s is "done"', lines({"s": "a"}, {"s": status}))
     assert not await run("forbid banned includes status", {"status": status}, banned=["done"])
+    assert not await run("forbid status is last", {"status": status}, last="done")
+    assert not await run("forbid seen includes last", {"seen": [status]}, last="done")
     assert not await run('when s is "done"\n  require n is 1', {"s": status, "n": 0})
     assert await run('forbid status is "done"', {}, status=status)
 
@@ -213,6 +215,16 @@ async def test_is_empty(value, empty):
 async def test_invisible_text_is_not_something_and_empty_may_be_a_name():
     assert not await run("forbid dob is empty", {"dob": "\u200b"})
     assert await run("require full is empty\nrequire empty is above 1", {"full": 2, "empty": 2})
+
+
+async def test_a_name_in_arithmetic_is_not_both_an_input_and_a_field():
+    contract = "require cap is below 100\nrequire each line in lines qty is below cap plus 1"
+    answer = lines({"qty": 500, "cap": 999}, cap=10)
+    with pytest.raises(ContractError, match="could be a field"):
+        await run(contract, answer)
+    assert not await run(contract, answer, cap=10)
+    assert not await run(Contract(contract, inputs=["cap"]), answer)
+    assert await run(contract.replace("cap plus", "cap of line plus"), answer)
 
 
 async def test_a_when_that_only_shows_is_no_claim():

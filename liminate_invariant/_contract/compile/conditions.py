@@ -113,6 +113,8 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     constant = isinstance(node.field, ast.NameRef) and scope.is_fixed(node.field.name)
     right = value(scope, other, item, named=constant)
     traits = Trait.COMPARED
+    if node.op in _EQUALITIES and _may_be_named_text(other, right):
+        traits |= Trait.SEARCHED
     if node.op in ("includes", "not_includes"):
         if left.root.shape == "text":
             raise scope.error(f"'includes' looks in lists, but {who} is text.")
@@ -131,6 +133,10 @@ def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
     if item is not None and not isinstance(node, ast.EachPronoun):
         item.use.beyond_fields = True
     return value(scope, node, item)
+
+
+def _may_be_named_text(node: Node, typ: ValueType) -> bool:
+    return not isinstance(node, ast.QuotedString) and typ.root.shape in ("any", "text")
 
 
 def field_or_name(scope: NameScope, name: str, item: CurrentItem | None) -> ValueType:
@@ -239,4 +245,6 @@ def operand(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType
         return value(scope, node, item)
     if item is not None and item.lazy and item.type.root.shape != "record":
         item = replace(item, plain=True)
+    if item is not None and not item.plain and not scope.is_supplied(node.word):
+        scope.computed_fields.setdefault(node.word, scope.line)
     return field_or_name(scope, node.word, item)

@@ -30,7 +30,7 @@ class Trait(Flag):
     SIZED = auto()
     """It is tested with `is empty`, so it is text or a list."""
     SEARCHED = auto()
-    """`includes` looks for it in a list."""
+    """It is looked for in a list, or matched with another name's value."""
 
 
 class TypeClash(Exception):

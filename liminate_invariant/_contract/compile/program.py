@@ -43,6 +43,7 @@ class Program:
         self.words = _find_words(scope)
         self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
         _check_names(scope, self.words)
+        self._unclear = {n: at for n, at in scope.computed_fields.items() if n in self.inputs}
         self.symbols = scope.symbols
         self.definitions = scope.definitions
         self.steps = scope.steps
@@ -100,6 +101,15 @@ class Program:
             if source.starting or source.until:
                 hint = "Put the dates on the rules that use it."
                 raise ContractError("A definition cannot have dates.", source.line, hint)
+
+    def check_clear(self) -> None:
+        """For when all that is supplied is known, since a probe of that name settles it."""
+        for name, line in self._unclear.items():
+            raise ContractError(
+                f"'{name}' could be a field of each item, or the input that is used elsewhere.",
+                line,
+                f"For the field, write '{name} of ITEM'. For the input, list it in inputs.",
+            )
 
     def closure(self, indexes: Sequence[int], *, without: Container[int] = ()) -> list[int]:
         """These steps and all that they need, in the contract's order."""

@@ -100,6 +100,8 @@ class NameScope:
         self.changed: set[str] = set()
         self.item_fields: dict[str, Symbol] = {}
         """Fields read in an `each`, which the engine's analysis looks for among the names."""
+        self.computed_fields: dict[str, int] = {}
+        """Fields that arithmetic reads by their names alone, with the line."""
         self.beyond_fields: set[int] = set()
         """The ids of walks whose conditions have something other than a field on the left."""
         self.tests_empty = False

@@ -129,18 +129,18 @@ class Doubts:
             note = f"{name} has {show(text)}, which counts as {show(meant)}. Spell it exactly so."
             doubts.append(Doubt(note, text=(typ, text, meant)))
         for meant in listed.missed_by(text) if listed else ():
-            # The list may be one that the agent must not see.
-            note = f"{name} has {show(text)}, which is a listed text in another spelling."
+            # The text may be one that the agent must not see.
+            note = f"{name} has {show(text)}, which is a text of the rule in another spelling."
             doubts.append(Doubt(note, text=(typ, text, meant)))
         return doubts
 
     def _trusted_lists(self) -> dict[ValueType, Spellings]:
-        """A list of texts from a probe or the caller is as much the rule's as a constant is."""
+        """A text from a probe or the caller is as much the rule's as a constant is."""
         if self._listed is None:
             texts: dict[ValueType, list[str]] = {}
             for name in self._program.searched:
                 value = self._values.get(name)
-                if name in self._trusted and isinstance(value, list | dict):
+                if name in self._trusted and isinstance(value, list | dict | str):
                     for leaf, text in leaves(self._program.inputs[name].type.root, value):
                         if leaf.searched and type(text) is str:
                             texts.setdefault(leaf, []).append(text)
