@@ -1,0 +1,34 @@
+"""The product and the oracle agree on generated contracts. `trial.py` runs more of them."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.soundness.trial import judge, trial
+
+pytestmark = pytest.mark.slow
+
+
+def test_no_false_pass_and_no_wrong_refusal():
+    counts, wrong = trial(range(2_000))
+    assert not wrong, "\n\n".join(wrong[:3])
+    # A generator whose cases all failed, or were all open, would show nothing.
+    assert min(counts["right pass"], counts["right refusal"]) > 500
+    assert counts["open, passed"] + counts["open, refused"] < 200
+
+
+def in_floats(case):
+    """Judges as a product would that rounds the answer's numbers."""
+    written = json.dumps(case.answer, default=str)
+    return judge(replace(case, answer=json.loads(written, object_hook=rounded)))
+
+
+def rounded(record):
+    numeral = {k: v for k, v in record.items() if isinstance(v, str) and v[-4:].isdigit()}
+    return record | {key: float(value) for key, value in numeral.items()}
+
+
+def test_the_oracle_catches_a_judge_that_rounds():
+    counts, _ = trial(range(400), in_floats)
+    assert counts["FALSE PASS"] and counts["WRONG REFUSAL"]
