@@ -93,7 +93,9 @@ def _response_format(task: AgentTask) -> dict[str, Any] | None:
 
 def _is_open_record(kind: Kind) -> bool:
     # Strict mode refuses an object whose keys are not listed.
-    return "record" in (kind.shape, kind.item.shape) and not kind.fields
+    if kind.fields:
+        return any(map(_is_open_record, kind.fields.values()))
+    return "record" in (kind.shape, kind.item.shape)
 
 
 def _read(completion: object, task: AgentTask, turns: list[Any], keep: bool) -> AgentResponse:

@@ -25,6 +25,7 @@ _SCALARS = {
     "number": "a plain number, with no unit or thousands separator",
     "text": "text",
     "date": "a date, as YYYY-MM-DD",
+    "time": "a time with its offset, as in 2026-12-31T09:30:00+01:00",
     "any": "a number or text",
 }
 
@@ -51,6 +52,8 @@ def render_value_prompt(task: AgentTask, name: str) -> str:
 
 
 def describe(kind: Kind) -> str:
+    if kind.optional:
+        return f"{describe(Kind(kind.partition(' ')[2]))}, or null if there is none"
     if kind.shape not in ("list", "record"):
         return _SCALARS[kind]
     fields = ", ".join(f'"{name}" ({field})' for name, field in kind.fields.items())

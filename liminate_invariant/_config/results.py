@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from .._contract import Contract
+from .._contract import Contract, with_optional
 from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._formats.checkpoint import load
 from .._models.checkpoints import FORMAT_VERSION
@@ -117,6 +117,7 @@ def replayer(contract: ContractConfig) -> Callable[[InvariantResult], Replay]:
 
     def judge(result: InvariantResult) -> Replay:
         state = load(result.resume_state)
-        return replaying.replay(result, contract_for(state.recipe.inputs, tuple(state.probes)))
+        edited = contract_for(state.recipe.inputs, tuple(state.probes))
+        return replaying.replay(result, with_optional(edited, state.recipe.optional))
 
     return judge

@@ -105,7 +105,9 @@ def prepare_batch(
 
     # Of all that decides what `verified` means. The agent and the budgets do not.
     sampling = [policy["stabilization_k"], policy["confirm_samples"], policy["flaky_threshold"]]
-    rule_book = [contract.digest, dataclasses.astuple(stored_settings(contract))]
+    settings = dataclasses.astuple(stored_settings(contract))
+    # Settings that came later count only where they are used, so that earlier output still fits.
+    rule_book = [contract.digest, settings if any(settings[3:]) else settings[:3]]
     return BatchSetup(rules, digest_of([rule_book, meaning, sampling]), prepare_job)
 
 

@@ -3,16 +3,19 @@
 From text to verdict:
 
 1. `Contract(text)` compiles, in `compile/`. `source` cuts the text into clean lines, and `parsing`
-   has the engine parse them. `statements` and `conditions` walk the trees, noting in a `scope` what
-   each line reads and writes, while `inference` works out each value's type. The result is a
-   `Program`, which `evaluate/dry_run` tries on sample values, so that a bad line is refused now.
+   has the engine parse them, after `phrases` if they go beyond plain Liminate. `statements` and
+   `conditions` walk the trees, noting in a `scope` what each line reads and writes, while
+   `inference` works out each value's type. `lowering` makes the trees that the engine runs. The
+   result is a `Program`, which `evaluate/dry_run` tries on sample values, so that a bad line is
+   refused now.
 2. `bind(contract, probes, today)` gives the `Rules` of one run: the claims in force on that day,
    and which inputs the probes supply.
 3. `Rules.read_answer` and `Rules.read` bring each value to its type, or mark it `Invalid`
    (`evaluate/inputs`).
 4. `Rules.judge` gives a `ClaimVerdict` for each claim, in `evaluate/`. `judging` picks the steps to
    run, `engine_values` converts their values, `execution` has the engine run them within a budget,
-   and `explain` puts a failure in words.
+   and `explain` puts a failure in words. A claim that passes must also pass in its other
+   `readings`. The classes in `operands` make the engine's comparisons exact.
 
 Beside that path, `solver/` looks for contradictions and checks proposed `when` blocks,
 `introspection` tells what a claim is written with, and `packs` loads domain packs.
@@ -32,6 +35,7 @@ from .contract import (
     stored_settings,
     strict_contract,
     uses_additions,
+    with_optional,
 )
 from .evaluate.inputs import Invalid, as_number
 from .evaluate.judging import PASSED, ClaimVerdict
@@ -82,4 +86,5 @@ __all__ = [
     "texts_compared_with",
     "uses_additions",
     "with_handlers",
+    "with_optional",
 ]

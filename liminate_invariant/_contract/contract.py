@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import re
 import threading
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -30,11 +29,6 @@ MAX_CACHED = 64
 # What is kept lengthens each pause of the garbage collector, which stalls the event loop.
 MAX_CACHED_CHARACTERS = 100_000
 _ALWAYS_CACHED = 2
-
-_NOT_CODE = re.compile(r'"[^"\n]*"|(?:#|--).*')
-_ADDITIONS = re.compile(
-    r"\b(?:require|forbid|when)\b.*(?<!from)\s(?:sum|count)\s|(?<![\w-])sum\s+\S+\s+of\s", re.I
-)
 
 _T = TypeVar("_T")
 
@@ -71,6 +65,9 @@ class CompileSettings(NamedTuple):
     inputs: tuple[tuple[str, Kind], ...] = ()
     strict: bool = False
     packs: tuple[Pack, ...] = ()
+    optional: tuple[str, ...] = ()
+    implied: tuple[str, ...] = ()
+    """Further optional paths, which the contract need not read."""
 
 
 # Pickled contracts refer to this name, to `CompileSettings` and to `with_settings`, in this module.
@@ -84,6 +81,18 @@ class StoredSettings:
     inputs: tuple[tuple[str, str], ...] = ()
     strict: bool = False
     packs: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    implied: tuple[str, ...] = ()
+
+    def compile(self, source: str | os.PathLike[str], packs: Iterable[Pack]) -> "Contract":
+        contract = Contract(
+            source,
+            inputs=dict(self.inputs),
+            strict=self.strict,
+            domain_packs=packs,
+            optional=self.optional,
+        )
+        return with_optional(contract, self.implied)
 
 
 class CompiledContract:
@@ -94,7 +103,7 @@ class CompiledContract:
         self.settings = settings
         fingerprints = tuple(pack.fingerprint for pack in settings.packs)
         self.stored_settings = StoredSettings(
-            tuple(sorted(settings.inputs)), settings.strict, fingerprints
+            tuple(sorted(settings.inputs)), settings.strict, fingerprints, *settings[3:]
         )
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
@@ -112,7 +121,8 @@ class CompiledContract:
     def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
         live = {normalize_key(name) for pack in self.settings.packs for name in pack.live_values}
         known = frozenset(map(normalize_key, supplied)) | live
-        return Program([*self._statements, *extra], dict(self.settings.inputs), known)
+        inputs, _, _, optional, implied = self.settings
+        return Program([*self._statements, *extra], dict(inputs), known, optional, implied)
 
 
 compile_text = cached_per_contract(CompiledContract, str)
@@ -132,12 +142,14 @@ class Contract:
         strict: Whether to refuse a contract that has an unquoted word that would be read as text.
         domain_packs: The engine's packs, which add verbs to the language. Each is a `DomainPack`,
             a dict, or the path of a JSON file.
+        optional: Inputs and fields that may be absent or `None`, such as `amount` or `lines.note`.
+            A rule then passes without the value only if it holds whatever the value would be.
 
     Raises:
         ContractError: The file or a pack cannot be read, a line does not parse or could be
             misread, or the contract has no claim.
         OptionError: An argument has the wrong type, or `inputs` holds an unknown kind or a name
-            that the contract defines or never reads.
+            that the contract defines or never reads, or `optional` a name that it never reads.
     """
 
     __slots__ = ("_compiled", "_files")
@@ -149,11 +161,12 @@ class Contract:
         inputs: Iterable[str] | Mapping[str, str] | None = None,
         strict: bool = False,
         domain_packs: Iterable[Any] | None = None,
+        optional: Iterable[str] | None = None,
     ) -> None:
         if not isinstance(source, str | os.PathLike):
             raise OptionError(f"A contract is text or a Path, not {type(source).__name__}.")
         settings = CompileSettings(
-            _kinds(inputs), check_flag("strict", strict), load_packs(domain_packs)
+            _kinds(inputs), check_flag("strict", strict), load_packs(domain_packs), _paths(optional)
         )
         text = source if isinstance(source, str) else read_file(source)
         self._compiled = compile_text(text, settings)
@@ -236,6 +249,17 @@ def with_settings(text: str, settings: CompileSettings) -> Contract:
     return contract
 
 
+def with_optional(contract: Contract, paths: Iterable[str]) -> Contract:
+    """The contract in which these paths are optional too, as far as it reads them."""
+    settings = contract._compiled.settings
+    implied = tuple(sorted({*settings.implied, *paths}))
+    if implied == settings.implied:
+        return contract
+    wider = with_settings(contract.text, settings._replace(implied=implied))
+    wider._files = contract._files
+    return wider
+
+
 def no_contract() -> Contract:
     """One without a rule, for a run in which the output type or the checks say it all."""
     return with_settings("", CompileSettings())
@@ -253,8 +277,8 @@ def inputs_given(contract: Contract, supplied: Iterable[str]) -> dict[str, Kind]
 
 
 def uses_additions(contract: Contract) -> bool:
-    """Whether it has `sum` or `count` in a place where release 0.2.0 refused them."""
-    return bool(_ADDITIONS.search(_NOT_CODE.sub("", contract.text)))
+    """Whether it has a line that goes beyond plain Liminate, which release 0.2.0 refused."""
+    return any(step.statement.beyond for step in contract._compiled.program.steps)
 
 
 def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
@@ -298,6 +322,14 @@ def _kinds(inputs: Any) -> tuple[tuple[str, Kind], ...]:
         return tuple((name, Kind(str(kind))) for name, kind in given.items())
     except ValueError as error:
         raise OptionError(f"inputs: {error}") from None
+
+
+def _paths(optional: Any) -> tuple[str, ...]:
+    listed = isinstance(optional, Iterable) and not isinstance(optional, str)
+    paths = list(optional) if listed else []
+    if not (listed or optional is None) or not all(isinstance(path, str) for path in paths):
+        raise OptionError('optional must be a list of names, such as ["amount", "lines.note"].')
+    return tuple(sorted(set(paths)))
 
 
 def _check(program: Program, strict: bool, allowed: Container[str] = ()) -> None:

@@ -8,6 +8,7 @@ from liminate import parser as ast
 
 from .._support.numbers import exact
 from .compile.parsing import Node, parts_of
+from .compile.phrases import TESTS, name_of, phrase
 from .compile.program import Program
 from .compile.statements import operations
 from .operands import CaselessText, Exact
@@ -96,6 +97,8 @@ def _bound(program: Program, node: Node, holds: bool) -> InputBound:
         members = [_plain(item) for item in _constant(program, node.field)]
         inside = holds == (node.op == "includes")
         return InputBound(_field(program, node.value), "IN" if inside else "NOT_IN", members)
+    if (test := node.op.removeprefix("not_")) in TESTS:
+        raise NotABound(f"it uses '{test}'")
     if node.op == "within":
         raise NotABound("it is a tolerance")
     value = _plain(_constant(program, node.value))
@@ -114,17 +117,23 @@ def _name(node: Node) -> str:
 
 
 def _field(program: Program, node: Node) -> str:
-    record = isinstance(node, ast.FieldAccessNode)
-    name = node.record_name if record else _name(node)
-    if name not in program.inputs or program.inputs[name].writer is not None:
+    path = name_of(node) or ""
+    total, name, fields = phrase(path)
+    if total or name not in program.inputs or program.inputs[name].writer is not None:
         raise NotABound("it limits a computed value, not an input")
-    return f"{node.field} of {name}" if record else name
+    if len(fields) > 1:
+        raise NotABound("it limits a field inside a field")
+    return path
 
 
 def _counted(program: Program, node: Node) -> str | None:
     symbol = program.symbols.get(_name(node))
-    source = getattr(symbol and symbol.origin, "value", None)
-    return _field(program, source.target) if isinstance(source, ast.CountNode) else None
+    source = getattr(symbol and symbol.origin, "value", node)
+    if isinstance(source, ast.CountNode):
+        return _field(program, source.target)
+    if phrase(path := _name(source)).total == "count":
+        return _field(program, ast.NameRef(path.removeprefix("count ")))
+    return None
 
 
 def _constant(program: Program, node: Node) -> Any:
@@ -140,7 +149,7 @@ def _constant(program: Program, node: Node) -> Any:
 def _plain(value: Any) -> Any:
     if type(value) in (int, float, str):
         return value
-    if isinstance(value, Exact):
+    if type(value) is Exact:
         if value.is_integer():
             return int(value)
         if exact(float(value)) != value.ratio:

@@ -5,9 +5,13 @@ Each class here is one of those types, with an operator that it would otherwise 
 """
 
 import operator
+import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import Any, Self
+
+import re2
 
 from .._support.numbers import digits, exact
 
@@ -15,9 +19,16 @@ from .._support.numbers import digits, exact
 _MAX_BITS = 8_000
 _MAX_SIZE_BITS = 1_000
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TIME = re.compile(
+    r"(?P<whole>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?)(?:(?<=:\d\d:\d\d)[.,](?P<part>\d{1,30}))?"
+    r"(?P<offset>Z|[+-]\d\d(?::?\d\d)?)",
+    re.ASCII | re.IGNORECASE,
+)
+
 
 def _ratio(number: Any) -> Any:
-    if type(number) is Exact:
+    if isinstance(number, Exact):
         return number.ratio
     return exact(number) if isinstance(number, float) else number
 
@@ -95,12 +106,38 @@ class Exact(float):
         return self
 
 
+class Time(Exact):
+    """A time with an offset, as days since 1970: differences are in days, as between dates."""
+
+    __slots__ = ("_text",)
+    _text: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Time | None":
+        if not (found := _TIME.fullmatch(text)):
+            return None
+        try:
+            whole = datetime.fromisoformat((found["whole"] + found["offset"]).upper())
+        except ValueError:
+            return None
+        # Apart, since `datetime` would drop the digits after the sixth.
+        seconds = (whole - _EPOCH) // timedelta(seconds=1) + Fraction(f"0.{found['part'] or 0}")
+        time = cls.of(seconds / 86_400)
+        time._text = text
+        return time
+
+    def isoformat(self) -> str:
+        return self._text
+
+
 class CaselessText(str):
     """An unquoted word that is text. The engine lower-cases it, so it matches in any case."""
 
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, _Test):
+            return other == self
         return isinstance(other, str) and self.casefold() == other.casefold()
 
     def __ne__(self, other: object) -> bool:
@@ -131,4 +168,69 @@ class Item(dict[str, Any]):
     hidden: set[str]
 
     def __contains__(self, key: object) -> bool:
+        if not isinstance(key, str) or " " in key:  # A phrase, or a name that lowering made.
+            return False
         return key not in self.hidden and super().__contains__(key)
+
+
+class _Test:
+    """Equal to the values that pass it. Python asks it whichever side of `==` it is on."""
+
+    __slots__ = ()
+
+
+class Pattern(_Test):
+    """Equal to the texts that a regular expression matches whole, in linear time."""
+
+    __slots__ = ("_compiled",)
+
+    def __init__(self, pattern: str, *, dot_all: bool = False) -> None:
+        """Raises `ValueError` with RE2's reason."""
+        options = re2.Options()
+        options.log_errors, options.never_capture, options.dot_nl = False, True, dot_all
+        try:
+            self._compiled = re2.compile(pattern, options)
+        except re2.error as error:
+            why = error.args[0]
+            raise ValueError(why.decode(errors="replace") if type(why) is bytes else why) from None
+
+    def __eq__(self, other: object) -> bool:
+        return self._compiled.fullmatch(other) is not None
+
+
+class Part(_Test):
+    """Equal to the texts that hold a text."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __eq__(self, other: Any) -> bool:
+        return self._text in other
+
+
+class Absence(_Test):
+    """Equal to an absent value. A `strict` one raises there: no outcome would be safe."""
+
+    __slots__ = ("_strict",)
+
+    def __init__(self, *, strict: bool) -> None:
+        self._strict = strict
+
+    def __eq__(self, other: object) -> bool:
+        if self._strict and type(other) is Absent:
+            raise LookupError("a value is absent")
+        return type(other) is Absent
+
+
+class Absent:
+    """Stands for an optional value that is not there. Any use of it but `Absence` raises."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return (other if isinstance(other, Absence) else Absence(strict=True)) == self
+
+    def __repr__(self) -> str:
+        return "absent"

@@ -14,6 +14,7 @@ from .compile.parsing import Statement
 from .compile.program import Program
 from .compile.scope import Step
 from .contract import Contract, cached_per_contract, with_settings
+from .evaluate.engine_values import map_leaves
 from .evaluate.inputs import Invalid, read, show
 from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, ClaimVerdict, judge
 
@@ -64,6 +65,9 @@ class Rules:
         self.given = {name: spelled for name, spelled in self.supplied.items() if spelled in given}
         self.hidden = frozenset(name for name, spelled in self.given.items() if spelled in hidden)
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
+        self._absent = {
+            n: None for n, kind in self.inputs.items() if kind.optional and n not in self.supplied
+        }
         self._keys = {
             normalize_key(n): n for n in (*self.inputs, *program.words) if n not in self.supplied
         }
@@ -72,16 +76,33 @@ class Rules:
     def notes(self) -> list[tuple[int, str]]:
         return self.program.notes()
 
+    @property
+    def beyond_plain(self) -> list[int]:
+        """The lines that the engine alone could not run."""
+        return [line for step in self.program.steps for line in step.statement.beyond]
+
     def read(self, name: str, value: Any) -> Any:
-        """An input's value as it is judged, or `Invalid`. `value` is JSON data."""
-        return read(name, self.program.inputs[name].type, value)
+        """An input's value as it is judged, `Invalid`, or None if it is absent and may be."""
+        symbol = self.program.inputs[name]
+        if value is None and symbol.optional:
+            return None
+        value = read(name, symbol.type, value)
+        if name in self.supplied and name in self.program.matched and type(value) is not Invalid:
+            # Only the agent can be asked to take the whitespace off.
+            return map_leaves(symbol.type.root, value, _stripped)
+        return value
 
     def input_for(self, key: str) -> str | None:
         """The input or word that an answer's key gives a value for."""
         return self._keys.get(key) or self._keys.get(normalize_key(key))
 
-    def read_answer(self, answer: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The agent's inputs, and what it gives for words that the contract reads as text."""
+    def read_answer(
+        self, answer: Mapping[str, Any], *, whole: bool = True
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The agent's inputs, and what it gives for words that the contract reads as text.
+
+        An answer that is not `whole`, such as an unreadable one, shows no value to be absent.
+        """
         values: dict[str, Any] = {}
         word_values: dict[str, Any] = {}
         for key, given in answer.items():
@@ -93,7 +114,7 @@ class Rules:
             earlier = found.setdefault(name, value)
             if earlier is not value and not isinstance(earlier, Invalid):
                 found[name] = _agreed(name, earlier, value)
-        return values, word_values
+        return (self._absent | values if whole else values), word_values
 
     def judge(
         self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
@@ -142,6 +163,10 @@ def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
     hidden = tuple(rules.given[name] for name in sorted(rules.hidden))
     probes, given = tuple(rules.probes.values()), tuple(rules.given.values())
     return bind(contract, probes, rules.today, given, hidden)
+
+
+def _stripped(_: object, value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
 
 
 def _agreed(name: str, first: Any, second: Any) -> Any:

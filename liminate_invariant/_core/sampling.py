@@ -184,7 +184,8 @@ class ClaimEvaluator:
 
     def read_answer(self, cycle: Cycle | CycleReport) -> None:
         answer = cycle.answer if cycle.validated is None else cycle.validated
-        self.given, self.shadows = self._plan.rules.read_answer(answer)
+        problems = [cycle.problem, cycle.declined, *(m.problem for m in cycle.members.values())]
+        self.given, self.shadows = self._plan.rules.read_answer(answer, whole=not any(problems))
         self.given |= self._state.given | self._state.secrets
         if self._state.tools:
             lists, self._doubts = read_lists(self._plan.rules, self._state)
@@ -197,7 +198,7 @@ class ClaimEvaluator:
         valid = {name: v for name, v in self.given.items() if not isinstance(v, Invalid)}
         for name in self._state.hidden:
             valid.pop(name, None)
-        return valid | self.ground()
+        return {name: v for name, v in (valid | self.ground()).items() if v is not None}
 
     def ready(self) -> list[str]:
         """The probes that owe a sample, and that no other probe holds back."""

@@ -39,7 +39,7 @@ class InputBinding:
         """Where the input's valid value falls; None if the invariant is not about such values."""
         value, invariant = self._pick(given), self.invariant
         if isinstance(invariant, Membership):
-            if isinstance(value, list | dict):
+            if value is None or isinstance(value, list | dict):
                 return None
             return member_position(
                 invariant.comparison, _truth(value), self._members(invariant, given)
@@ -69,7 +69,7 @@ class InputBinding:
         return not passes(given) and any(map(passes, islice(satisfying, _MAX_TRIES)))
 
     def _pick(self, given: Any) -> Any:
-        return given if self._part is None else given[self._part]
+        return given if self._part is None or given is None else given.get(self._part)
 
     def _in_place(self, given: Any, value: Any) -> Any:
         return self._rules.read(self.name, {**given, self._part: value} if self._part else value)

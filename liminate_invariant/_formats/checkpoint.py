@@ -47,6 +47,8 @@ class _StoredSettings(_Schema):
     inputs: list[tuple[str, str]]
     strict: bool
     packs: list[str]
+    optional: list[str] = Field(default_factory=list)
+    implied: list[str] = Field(default_factory=list)
 
 
 class _StoredProbe(_Schema):

@@ -6,17 +6,18 @@ from typing import Any, Literal, cast
 
 from pydantic_core import core_schema
 
-Shape = Literal["number", "text", "date", "any", "list", "record"]
+Shape = Literal["number", "text", "date", "time", "any", "list", "record"]
 
-_SCALAR = "number|text|date|any"
-_FLAT = rf"{_SCALAR}|list(?: of (?:number|text|date)s)?"
-_FIELD = rf"[^\s:]+: (?:{_FLAT})"
-_FIELDS = rf"(?:\((?P<fields>{_FIELD}(?:, {_FIELD})*)\))?"
-_GRAMMAR = re.compile(rf"{_FLAT}|(?:record|list of records){_FIELDS}")
+_OPTIONAL = "optional "
+_FLAT = "number|text|date|time|any|record|list(?: of (?:number|text|date|time|record)s)?"
+_GRAMMAR = re.compile(rf"(?:{_OPTIONAL})?(?:{_FLAT})")
+_FIELD = rf"[^\s:()]+: {_GRAMMAR.pattern}"
+_INNERMOST = re.compile(rf"(records?)\({_FIELD}(?:, {_FIELD})*\)(?=$|[,)])")
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "number": {"type": "number"},
     "text": {"type": "string"},
     "date": {"type": "string", "format": "date"},
+    "time": {"type": "string", "format": "date-time"},
     "any": {"anyOf": [{"type": "number"}, {"type": "string"}]},
 }
 
@@ -24,17 +25,22 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 class Kind(str):
     """A kind, which is also its own plain description.
 
-    The forms are `number`, `text`, `date`, `any` (one of those three), `list`, `list of numbers`
-    (or `texts`, `dates`), `record(price: number, sku: text)` and `list of records(price: number)`.
+    The forms are `number`, `text`, `date`, `time`, `any` (a number or text), `list`,
+    `list of numbers` (or `texts`, `dates`, `times`), `record(price: number, sku: text)` and
+    `list of records(price: number)`. A field may be of any kind, and `optional` before a kind
+    says that the value may be absent.
     """
 
     __slots__ = ()
 
     def __new__(cls, text: str) -> "Kind":
-        if not _GRAMMAR.fullmatch(text):
+        flat, nested = text, 1
+        while nested and "(" in flat:
+            flat, nested = _INNERMOST.subn(r"\1", flat)
+        if not _GRAMMAR.fullmatch(flat):
             raise ValueError(
-                f"{text!r} is not a kind. Write number, text, date, any, list, list of numbers, "
-                "record(price: number) or list of records(price: number)."
+                f"{text!r} is not a kind. Write number, text, date, time, any, list, "
+                "list of numbers, record(price: number) or list of records(price: number)."
             )
         return super().__new__(cls, text)
 
@@ -52,26 +58,38 @@ class Kind(str):
         return cls(f"list of {item.shape}s{item.removeprefix(item.shape)}")
 
     @property
+    def optional(self) -> bool:
+        """Whether the value may be absent."""
+        return self.startswith(_OPTIONAL)
+
+    @property
     def shape(self) -> Shape:
-        return cast(Shape, self.partition("(")[0].partition(" ")[0])
+        return cast(Shape, self.removeprefix(_OPTIONAL).partition("(")[0].partition(" ")[0])
 
     @property
     def item(self) -> "Kind":
         """The kind of a list's items."""
-        if not self.startswith("list of "):
+        plural, bracket, fields = self.removeprefix(_OPTIONAL).partition("(")
+        if not plural.startswith("list of "):
             return Kind("any")
-        plural, bracket, fields = self.removeprefix("list of ").partition("(")
-        return Kind(plural[:-1] + bracket + fields)
+        return Kind(plural.removeprefix("list of ")[:-1] + bracket + fields)
 
     @property
     def fields(self) -> dict[str, "Kind"]:
-        """The fields that a record, or each record of a list, must have."""
-        listed = self.partition("(")[2][:-1]
-        pairs = (pair.rpartition(": ") for pair in listed.split(", ") if pair)
+        """The fields that are read of a record, or of each record of a list."""
+        listed: list[str] = []
+        depth = 0
+        for piece in filter(None, self.partition("(")[2][:-1].split(", ")):
+            listed.append(f"{listed.pop()}, {piece}" if depth else piece)
+            depth += piece.count("(") - piece.count(")")
+        pairs = (pair.partition(": ") for pair in listed)
         return {name: Kind(kind) for name, _, kind in pairs}
 
     def json_schema(self) -> dict[str, Any]:
         """A JSON Schema for such a value, in the subset that structured output accepts."""
+        if self.optional:
+            schema = Kind(self.removeprefix(_OPTIONAL)).json_schema()
+            return {"anyOf": [*schema.get("anyOf", [schema]), {"type": "null"}]}
         if self.shape == "list":
             return {"type": "array", "items": self.item.json_schema()}
         if self.shape == "record":

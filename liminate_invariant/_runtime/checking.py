@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .._agents.calling import USER_ERRORS, within
@@ -97,6 +97,13 @@ def output_type(kind: Any) -> OutputType | None:
     if kind is None:
         return None
     return _of_class(kind) if isinstance(kind, type) else OutputType(kind)
+
+
+def implied_optional(kind: Any, supplied: Iterable[str]) -> list[str]:
+    """The output type's optional fields. They say nothing of a probe or a given value."""
+    output, taken = output_type(kind), set(map(normalize_key, supplied))
+    paths = output.optional() if output else []
+    return [path for path in paths if normalize_key(path.partition(".")[0]) not in taken]
 
 
 _of_class = functools.lru_cache(64)(OutputType)

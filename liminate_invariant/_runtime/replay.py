@@ -4,7 +4,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._contract import Contract, ContractSource, Rules, as_contract, bind, probes_read
+from .._contract import (
+    Contract,
+    ContractSource,
+    Rules,
+    as_contract,
+    bind,
+    probes_read,
+    with_optional,
+)
 from .._core.cycle import close_cycle
 from .._core.sampling import ClaimEvaluator, plan_for
 from .._core.state import ClaimProgress, Cycle, State
@@ -42,6 +50,9 @@ def replay(
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
     check_history(recorded, result.history)
+    # A `Contract` says for itself what is optional, but text cannot.
+    declared = () if isinstance(contract, Contract) else recorded.recipe.optional
+    edited = with_optional(edited, (*declared, *recorded.recipe.implied))
     trusted = _trusted(recorded, edited, given)
     measured, (names, hidden) = probes_read(edited, recorded.probes), given_names(trusted)
     tools = None if recorded.session is None else recorded.tools

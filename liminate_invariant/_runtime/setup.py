@@ -19,6 +19,7 @@ from .._contract import (
     load_packs,
     no_contract,
     stored_settings,
+    with_optional,
 )
 from .._core.messages import Proceed, Resumed
 from .._core.state import State
@@ -37,7 +38,16 @@ from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._support.clock import utc_today
 from .._support.masking import Mask
-from .checking import Checker, Checks, Given, check_secrets, given_again, given_names, take_given
+from .checking import (
+    Checker,
+    Checks,
+    Given,
+    check_secrets,
+    given_again,
+    given_names,
+    implied_optional,
+    take_given,
+)
 from .judge_files import digests, files_of
 from .probes import Probes, bind_probes, check_probes, measured_names
 
@@ -98,6 +108,9 @@ def prepare(
     measured, (trusted, hidden) = measured_names(compiled, given), given_names(options.get("given"))
     guard = options.get("guard")
     trusted += call_lists(compiled, (*measured, *trusted), guard.tools if guard else None)
+    compiled = with_optional(
+        compiled, implied_optional(options.get("output"), (*measured, *trusted))
+    )
     rules = bind(compiled, measured, today, trusted, hidden)
     state = State(
         run_id=_given_id(options) or os.urandom(8).hex(),
@@ -256,7 +269,7 @@ def _same_contract(source: ContractSource, state: State, domain_packs: Any) -> C
     if source == "":
         contract = no_contract()
     elif isinstance(source, Contract):
-        contract = as_contract(source, domain_packs)
+        contract = with_optional(as_contract(source, domain_packs), state.recipe.implied)
     else:
         packs = load_packs(domain_packs)
         if tuple(pack.fingerprint for pack in packs) != state.recipe.packs:
@@ -264,8 +277,7 @@ def _same_contract(source: ContractSource, state: State, domain_packs: Any) -> C
             raise CheckpointError(f"Give the same domain_packs as the run had: {names}.")
         # Stored declarations that no longer fit the text show that it has changed.
         with contextlib.suppress(OptionError):
-            inputs, strict = dict(state.recipe.inputs), state.recipe.strict
-            contract = Contract(source, inputs=inputs, strict=strict, domain_packs=packs)
+            contract = state.recipe.compile(source, packs)
     if contract is None or (contract.digest, stored_settings(contract)) != (
         state.digest,
         state.recipe,

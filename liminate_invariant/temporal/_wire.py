@@ -210,8 +210,7 @@ def contract_of(terms: ContractSpec) -> Contract:
             "version of it. Give it to worker() in domain_packs."
         )
     packs = [_PACKS[name] for name in recipe.packs]
-    inputs = dict(recipe.inputs)
-    return Contract(terms.contract, inputs=inputs, strict=recipe.strict, domain_packs=packs)
+    return recipe.compile(terms.contract, packs)
 
 
 def rules_of(terms: ContractSpec, today: date) -> Rules:

@@ -1,6 +1,5 @@
 """Names, numbers and texts are judged as the contract's author reads them."""
 
-import json
 import sys
 from decimal import Decimal
 from fractions import Fraction
@@ -238,6 +237,13 @@ async def test_a_when_that_only_shows_is_no_claim():
 async def test_a_failure_names_the_item_and_gives_the_reason(walk):
     answer = lines(*({"price": 50 if n == 31 else 5} for n in range(1, 60)))
     (claim,) = (await run(f'{walk} price is below 10 because "Offer credit"', answer)).claims
-    assert "item 31" in claim.message
-    assert json.dumps({"price": 50}) in claim.message
+    assert claim.message.startswith("lines[30].price (item 31) is 50, but ")
     assert claim.message.endswith("Reason: Offer credit.")
+
+
+async def test_a_hidden_text_is_in_doubt_only_for_claims_that_read_it():
+    contract = Contract('require code is "abc"\nforbid code is secret', inputs=["secret"])
+    agent, given = ScriptedAgent({"code": "abc"}), {"secret": invariant.Hidden("ABC")}
+    result = await invariant.run(contract, agent, given=given)
+    assert [claim.status for claim in result.claims] == ["verified", "escalated"]
+    assert "ABC" not in result.model_dump_json()

@@ -4,20 +4,45 @@ from pydantic import TypeAdapter
 from liminate_invariant import Kind
 
 
-@pytest.mark.parametrize("text", ["", "integer", "list of lists", "record(a: record)", "number\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "integer",
+        "list of lists",
+        "record(a: record(b))",
+        "record(a: date)(b: date)",
+        "number\n",
+    ],
+)
 def test_other_words_are_no_kind(text):
     with pytest.raises(ValueError, match="is not a kind"):
         Kind(text)
 
 
-@pytest.mark.parametrize("item", ["number", "text", "date", "any", "record", "record(a: date)"])
+@pytest.mark.parametrize(
+    "item",
+    [
+        "number",
+        "text",
+        "date",
+        "any",
+        "record",
+        "record(a: date)",
+        "record(a: optional list of records(b: time, c: any), d: text)",
+    ],
+)
 def test_a_list_gives_back_its_item(item):
     kind = Kind.list_of(Kind(item))
     assert (kind.shape, kind.item) == ("list", item)
 
 
 def test_a_record_gives_back_its_fields():
-    fields = {"price": Kind("number"), "sku-id": Kind("text")}
+    fields = {
+        "price": Kind("number"),
+        "to": Kind("optional record(a: text, b: date)"),
+        "sku-id": Kind("text"),
+    }
     assert Kind.record(fields).fields == fields
     assert Kind.list_of(Kind.record(fields)).fields == fields
     assert Kind.record({}) == "record"

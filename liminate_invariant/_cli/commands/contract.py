@@ -59,6 +59,7 @@ def _describe(rules: "Rules") -> dict[str, Any]:
         "inputs": dict(rules.inputs),
         "text_words": [{"word": word, "line": line} for word, line in rules.text_words],
         "notes": [{"line": line, "remark": remark} for line, remark in rules.notes],
+        "beyond_plain": rules.beyond_plain,
         "out_of_window": [rule.model_dump() for rule in rules.out_of_window],
     }
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from liminate import parser as ast
 from liminate import render
 
+from ..operands import Pattern, Time
 from .inference import BOOLEAN_WORDS, PendingSum, Trait, ValueType
-from .parsing import Node, parts_of
+from .parsing import ORDERINGS, Node, parts_of
+from .phrases import TESTS, is_phrase, name_of, phrase
 from .scope import CHARACTERS_PER_PART, NameScope
 
-_ORDERINGS = ("above", "below", "not_above", "not_below")
 _EQUALITIES = ("is", "equal_to", "not_equal_to")
 _EMPTY = ast.BareWord("empty")
 _EMPTY_WORDS = ("empty", "blank", "null", "none")
@@ -65,6 +66,8 @@ def condition(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         condition(scope, node.right, item)
     elif isinstance(node, ast.PredicateApplicationNode):
         _apply(scope, node, item)
+    elif node.op.removeprefix("not_") in TESTS:
+        _test(scope, node, item)
     else:
         _compare(scope, node, item)
     scope.ascend()
@@ -77,7 +80,8 @@ def _apply(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     if item is not None and subject.root is item.type.root:
         source = item.source
     else:
-        source = scope.source_of(node.subject.name) if type(node.subject) is ast.NameRef else None
+        source = scope.source_of(name) if (name := name_of(node.subject)) else None
+        scope.phrases.update([source] if source and is_phrase(source) else [])
     condition(scope, body, CurrentItem(subject, plain, source))
 
 
@@ -102,6 +106,48 @@ def _compares_subject(body: Node) -> bool:
     return False
 
 
+def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
+    who, left = label(node.field), _left(scope, node.field, item)
+    if item is not None:
+        item.use.beyond_fields = True
+    if node.op.endswith("exists"):
+        _make_optional(scope, node.field, item)
+        return
+    if left.root.shape == "list":
+        raise scope.error(f"{who} is a list, not text.", "Write: LIST includes ITEM")
+    text = scope.unify(who, left, scope.new_type("text", Trait.COMPARED))
+    if node.op.endswith("contains"):
+        # As text, `source contains quote` would look for the word "quote".
+        needle = value(scope, node.value, item, named=True)
+        sought = scope.new_type("text", Trait.NON_EMPTY | Trait.SEARCHED | Trait.NUMERAL)
+        text.root.needles += (scope.unify(label(node.value), needle, sought),)
+        return
+    if not isinstance(node.value, ast.QuotedString):
+        raise scope.error("'matches' needs a pattern in quotes.", 'Write: code matches "[A-Z]+"')
+    try:
+        Pattern(node.value.content)
+    except ValueError as error:
+        hint = "Patterns are RE2's, which has no lookaround and no backreference."
+        raise scope.error(f"This pattern is not valid: {str(error)[:200]}.", hint) from None
+    scope.count(len(node.value.content) // CHARACTERS_PER_PART)
+    scope.patterns = True
+    text.traits |= Trait.PATTERNED | Trait.NUMERAL
+
+
+def _make_optional(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
+    total, root, fields = phrase(name_of(node) or "count each")
+    if item is not None and root in item.type.root.bare and not fields:
+        item.type.root.optional.add(root)
+        return
+    of_item = item is not None and root == item.binding and fields
+    if total or not (of_item or (root not in scope.locals and scope.symbols[root].free)):
+        raise scope.error(f"'exists' is for inputs and their fields, which {label(node)} is not.")
+    if fields:
+        scope.path(root, fields[:-1]).root.optional.add(fields[-1])
+    else:
+        scope.symbols[root].optional = True
+
+
 def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     who, left = label(node.field), _left(scope, node.field, item)
     other = node.value2 if node.op == "within" else node.value
@@ -117,10 +163,10 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         traits |= Trait.SEARCHED
     if node.op in ("includes", "not_includes"):
         if left.root.shape == "text":
-            raise scope.error(f"'includes' looks in lists, but {who} is text.")
+            raise scope.error(f"'includes' looks in lists, but {who} is text.", "Write 'contains'.")
         who, left = f"An item of {who}", scope.unify(who, left, scope.new_type("list")).items
         traits |= Trait.SEARCHED
-    elif node.op in _ORDERINGS or node.op == "within":
+    elif node.op in ORDERINGS or node.op == "within":
         traits |= Trait.ORDERED
     if node.op == "within":
         scope.unify(label(node.value), value(scope, node.value, item), scope.new_type("number"))
@@ -128,7 +174,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
 
 
 def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
-    if isinstance(node, ast.NameRef):
+    if isinstance(node, ast.NameRef) and not is_phrase(node.name):
         return field_or_name(scope, node.name, item)
     if item is not None and not isinstance(node, ast.EachPronoun):
         item.use.beyond_fields = True
@@ -150,17 +196,18 @@ def field_or_name(scope: NameScope, name: str, item: CurrentItem | None) -> Valu
     if item.plain or scope.is_supplied(name):
         record.hidden.add(name)
         item.use.beyond_fields |= name != item.binding
-        _note_name(scope, name, item)
+        note_name(scope, name, item)
         return scope.read(name)
     item.use.item = True
     record.bare.add(name)
     return scope.field(f"The item that has the field '{name}'", record, name)
 
 
-def _note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: bool = False) -> None:
+def note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: bool = False) -> None:
     """Notes a name that is read as the contract's, where an item may have such a key too."""
     if item is None:
         return
+    name = phrase(name).root
     item.use.item |= name == item.binding
     if not scope.is_supplied(name) and item.type.root.shape in ("any", "record"):
         scope.step.maybe_fields.setdefault(name, set()).add(item.source)
@@ -178,21 +225,23 @@ def value(
 
 def _value(scope: NameScope, node: Node, item: CurrentItem | None, named: bool) -> ValueType:
     match node:
+        case ast.DateLiteral(value=Time()):
+            return scope.new_type("time")
         case ast.NumberLiteral() | ast.DateLiteral():
             return scope.new_type("number" if isinstance(node, ast.NumberLiteral) else "date")
         case ast.QuotedString():
             return _quoted(scope, node.content)
         case ast.BareWord():
-            _note_name(scope, node.word, item, named)
+            note_name(scope, node.word, item, named)
             return scope.read(node.word, named=named)
         case ast.NameRef():
+            note_name(scope, node.name, item)
             return scope.read(node.name)
         case ast.FieldAccessNode():
-            _note_name(scope, node.record_name, item)
-            record = scope.read(node.record_name, part=node.field)
-            return scope.field(f"'{node.record_name}'", record, node.field)
+            note_name(scope, node.record_name, item)
+            return scope.path(node.record_name, (node.field,))
         case ast.ExtremaNode():
-            _note_name(scope, node.target.name, item)
+            note_name(scope, node.target.name, item)
             return _extreme(scope, node)
         case ast.ArithmeticNode():
             return _arithmetic(scope, node, item)
@@ -241,7 +290,7 @@ def _arithmetic(scope: NameScope, node: Node, item: CurrentItem | None) -> Value
 
 def operand(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
     """A value in a place where a word is never text, and may be a field of the current item."""
-    if not isinstance(node, ast.BareWord):
+    if not isinstance(node, ast.BareWord) or is_phrase(node.word):
         return value(scope, node, item)
     if item is not None and item.lazy and item.type.root.shape != "record":
         item = replace(item, plain=True)

@@ -31,19 +31,16 @@ _PHRASES = {
     r"(?:less|fewer|lower) than|is under|is before": "Write 'is below'.",
     r"is between": "Write 'X is not below LOW and X is not above HIGH'.",
     r"is (?:not )?(?:in|one of)": "Put the list first: 'LIST includes NAME'.",
-    r"contains|include": "Write 'LIST includes ITEM'. It works on lists only.",
+    r"contain|include": "Write 'LIST includes ITEM', or 'TEXT contains PART'.",
     r"equals": "Write 'is equal to'.",
     r"must|should": "Start with the verb, as in: require amount is not above 100",
-    r"is not (?:empty|blank)": "Write 'forbid NAME is empty'.",
+    r"is not blank": "Write 'forbid NAME is empty'.",
     r"a list called .* with": "Join a list's items with 'and', and put text in quotes.",
     r'(?:and|or) (?:(?:is |not )*(?:above|below)|""(?! is))': (
         "Repeat the name in each part: x is above 1 and x is below 9."
     ),
     r"forbid each": "Write 'each LIST forbid FIELD is ...', or 'require each ITEM in LIST ...'.",
     r"is not (?!above|below|equal)": "Write 'is not equal to'.",
-    r"(?:require|forbid) (?:count|sum) (?!is)": (
-        "Name it first: 'remember a number called total from sum payments'."
-    ),
 }
 _RESERVED_AS_NAME = re.compile(r"(?:require|forbid|when|if|called) (\w+) (?:is|includes|with|from)")
 _FILE_NAME = re.compile(r"\S+\.\w{2,8}")

@@ -30,7 +30,9 @@ class Trait(Flag):
     SIZED = auto()
     """It is tested with `is empty`, so it is text or a list."""
     SEARCHED = auto()
-    """It is looked for in a list, or matched with another name's value."""
+    """It is looked for in a list or a text, or matched with another name's value."""
+    PATTERNED = auto()
+    """`matches` tests it, outer whitespace included."""
 
 
 class TypeClash(Exception):
@@ -40,7 +42,19 @@ class TypeClash(Exception):
 class ValueType:
     """A `Kind` that is still being inferred. Values that must be of one kind share a root."""
 
-    __slots__ = ("bare", "fields", "hidden", "item", "line", "parent", "shape", "texts", "traits")
+    __slots__ = (
+        "bare",
+        "fields",
+        "hidden",
+        "item",
+        "line",
+        "needles",
+        "optional",
+        "parent",
+        "shape",
+        "texts",
+        "traits",
+    )
 
     def __init__(
         self, shape: Shape = "any", line: int | None = None, traits: Trait = Trait.NONE
@@ -55,14 +69,19 @@ class ValueType:
         """The texts that it meets in the contract, and whether each is quoted."""
         self.hidden: set[str] = set()
         """Names that the engine would take from this record's fields, but must not."""
+        self.optional: set[str] = set()
+        """Fields of this record that may be absent."""
+        self.needles: tuple[ValueType, ...] = ()
+        """The types of what `contains` looks for in this text."""
         self.bare: set[str] = set()
         """Fields of this record that a walk reads by their names alone."""
 
     @classmethod
     def of(cls, kind: Kind) -> "ValueType":
         typ = cls(kind.shape)
+        typ.optional = {name.lower() for name, field in kind.fields.items() if field.optional}
         if kind.shape == "list":
-            typ.item = cls.of(kind.item)
+            typ.item, typ.optional = cls.of(kind.item), set()
         elif kind.shape == "record":
             typ.fields = {name.lower(): cls.of(field) for name, field in kind.fields.items()}
         return typ
@@ -103,15 +122,23 @@ class ValueType:
         if root.shape == "any" and root.has(Trait.SIZED):
             return "text or a list"
         if root.shape == "any":
-            return "a number or a date" if root.has(Trait.ORDERED) else "a number or text"
+            return (
+                "a number, a date or a time with its offset"
+                if root.has(Trait.ORDERED)
+                else "a number or text"
+            )
         return "text" if root.shape == "text" else f"a {root.shape}"
 
-    def kind(self) -> Kind:
+    def kind(self, optional: bool = False) -> Kind:
         root = self.root
+        if optional:
+            return Kind(f"optional {self.kind()}")
         if root.shape == "list":
             return Kind.list_of(root.items.kind())
         if root.shape == "record":
-            return Kind.record({name: field.kind() for name, field in root.fields.items()})
+            return Kind.record(
+                {n: field.kind(n in root.optional) for n, field in root.fields.items()}
+            )
         if root.shape == "any" and root.has(Trait.SIZED):
             return Kind("text")
         # Dates are accepted too, but an agent is best asked for the likelier of the two.
@@ -120,6 +147,10 @@ class ValueType:
     def parts(self) -> Iterable["ValueType"]:
         root = self.root
         return [root.items] if root.shape == "list" else [f.root for f in root.fields.values()]
+
+    @property
+    def has_optional(self) -> bool:
+        return bool(self.root.optional) or any(part.has_optional for part in self.parts())
 
     def leaves(self) -> Iterable["ValueType"]:
         """The types of the plain values in it."""
@@ -144,6 +175,8 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
     one.traits |= other.traits
     one.hidden, other.hidden = _joined(one.hidden, other.hidden), set()
     one.bare |= other.bare
+    one.optional |= other.optional
+    one.needles += other.needles
     one.texts, other.texts = _joined(one.texts, other.texts), set()
     one.line = one.line or other.line
     if one.item and other.item:
@@ -166,7 +199,7 @@ def _admits(one: ValueType, other: ValueType) -> bool:
     if other.shape == "any":
         return True
     if one.shape == "any":
-        return not one.traits & Trait.ORDERED or other.shape in ("number", "date")
+        return not one.traits & Trait.ORDERED or other.shape in ("number", "date", "time")
     return one.shape == other.shape
 
 
@@ -183,7 +216,7 @@ class PendingSum(NamedTuple):
         """Apply what follows from the kinds known so far. With `guess`, prefer numbers."""
         left, right, result = self.left, self.right, self.result
         number = ValueType("number", self.line)
-        shapes = (left.root.shape, right.root.shape, result.root.shape)
+        shapes = tuple(typ.root.shape.replace("time", "date") for typ in (left, right, result))
         match self.op, shapes:
             case (_, (_, "number", _)):
                 pairs = [(left, result)]

@@ -1,59 +1,227 @@
 """Turns a statement's tree, as it is written, into the tree that the engine runs.
 
+All that goes beyond plain Liminate ends here as a comparison that the engine knows:
+
+| written                 | run                                                             |
+|-------------------------|-----------------------------------------------------------------|
+| `0.07`                  | an `Exact` number                                               |
+| a phrase                | a name, whose entry is a view of another value (`evaluate/views`) |
+| `x matches "p"`         | `x is` a `Pattern`                                              |
+| `x contains y`          | `x is` a view of `y` as a `Part`                                |
+| `x exists`              | `x is not equal to` the `Absence`                               |
+| a test of an absent `x` | `x exists and ...` or `x is absent or ...`, whichever is worse  |
+
 Everything else reads the written tree, so messages and the solver see the author's own words.
 """
 
 import copy
-from collections.abc import Container
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
-from liminate import SymbolEntry, render
+from liminate import SymbolEntry
 from liminate import parser as ast
 
-from ..operands import Exact
+from ..operands import Absence, Exact, Pattern
 from .parsing import Node
+from .phrases import name_of
+from .scope import NameScope
 from .statements import RULES
 
+MADE_UP = "\u2022 "
+"""Starts each name that is made here. No name or field of a contract has a space in it."""
+
+_ABSENT, _PRESENT = f"{MADE_UP}absent", f"{MADE_UP}present"
 _ONE = ast.NumberLiteral(Exact(1))
+_NOTHING = ast.ShowNode(ast.QuotedString("-"))
+
+Want = bool | None
+"""Which outcome of a condition lets the rule pass. None if that cannot be told."""
 
 
 class Lowering:
-    """Lowers the trees of one program, and collects the symbols that they need."""
+    """Lowers the trees of one program, and collects what they need in the engine's table."""
 
-    def __init__(self, beyond_fields: Container[int]) -> None:
-        self._beyond_fields = beyond_fields
+    def __init__(self, scope: NameScope, *, gaps: bool) -> None:
+        """`gaps` says whether any value of the program may be absent."""
+        self._scope = scope
+        self._gaps = gaps
+        self._predicates: dict[tuple[str, Want], str] = {}
         self.symbols: dict[str, Any] = {}
+        self.phrases: set[str] = set(scope.phrases)
+        self.parts: dict[str, Node] = {}
+        """The operands that `contains` looks for, by the names of their views."""
         self.rules: dict[int, Node] = {}
         """Each rule as it is lowered, by the id of the written one."""
+        for name, strict in ((_ABSENT, False), (_PRESENT, True)) if gaps else ():
+            self.symbols[name] = SymbolEntry(name, Absence(strict=strict), "string")
+        for name, node in scope.definitions.items():
+            self._define(name, node)
 
-    def __call__(self, tree: Any) -> Any:
+    def statement(self, node: Node, *, gaps: bool) -> Node:
+        """`gaps` says whether any value that this statement rests on may be absent."""
+        self._gaps = gaps
+        return self._lower(node)
+
+    def _define(self, name: str, node: Node) -> None:
+        if isinstance(node, ast.RememberCompositionNode):
+            body = self._lower(node.body)
+            self.symbols[name] = SymbolEntry(
+                name, body, "composition", composition_param=node.param
+            )
+            return
+        for want in (True, False, None) if self._gaps or self._scope.patterns else (True,):
+            own = self._predicates[name, want] = name if want else f"{MADE_UP}{name} {want}"
+            self.symbols[own] = SymbolEntry(own, self._condition(node.condition, want), "predicate")
+
+    def _lower(self, tree: Any) -> Any:
         """Shares with the written tree every part that needs no change."""
-        if isinstance(tree, list | tuple):
-            parts = [self(part) for part in tree]
-            same = all(new is old for new, old in zip(parts, tree, strict=True))
-            return tree if same else type(tree)(parts)
-        if isinstance(tree, ast.NumberLiteral):
-            return ast.NumberLiteral(Exact(tree.value)) if type(tree.value) is float else tree
-        if not isinstance(tree, ast.ASTNode | ast.ChooseBranch):
-            return tree
-        node = _with(tree, {k: self(v) for k, v in vars(tree).items() if v and type(v) is not str})
-        if isinstance(node, ast.ArithmeticNode) and node.op == "divided_by":
-            # Python would divide two whole numbers, such as two counts, in floating point.
-            return _with(node, {"left": ast.ArithmeticNode(node.left, _ONE, "multiplied_by")})
-        if id(tree) in self._beyond_fields:
-            node = _with(node, {"condition": self._defined(node.condition, tree.condition)})
+        match tree:
+            case list() | tuple():
+                parts = [self._lower(part) for part in tree]
+                same = all(new is old for new, old in zip(parts, tree, strict=True))
+                return tree if same else type(tree)(parts)
+            case ast.NumberLiteral() if type(tree.value) is float:
+                return ast.NumberLiteral(Exact(tree.value))
+            case ast.ArithmeticNode(op="divided_by"):
+                # Python would divide two whole numbers, such as two counts, in floating point.
+                left = ast.ArithmeticNode(self._lower(tree.left), _ONE, "multiplied_by")
+                return ast.ArithmeticNode(left, self._lower(tree.right), tree.op)
+            case ast.ChooseNode() if self._gaps and all(_only_checks(b) for b in tree.branches):
+                return self._choice(tree.branches)
+            case ast.DefineNode() | ast.RememberCompositionNode():
+                return tree
+            case ast.ASTNode() | ast.ChooseBranch():
+                return self._parts_of(tree)
+        return tree
+
+    def _parts_of(self, tree: Node) -> Node:
+        wants = _WANTS.get(type(tree), {})
+        parts = {
+            key: self._condition(part, wants[key]) if key in wants else self._lower(part)
+            for key, part in vars(tree).items()
+            if part and type(part) is not str
+        }
+        walks = isinstance(tree, ast.RequireEachNode | ast.KeepNode | ast.FilterNode)
+        if walks and (self._gaps or id(tree) in self._scope.beyond_fields):
+            # In a walk, the engine allows only a field on the left, except in a defined condition.
+            name = self._symbol(parts["condition"], "predicate")
+            parts["condition"] = ast.PredicateApplicationNode(ast.EachPronoun(), name)
+        node = _with(tree, **parts)
         if isinstance(tree, RULES):
             self.rules[id(tree)] = node
         return node
 
-    def _defined(self, condition: Node, written: Node) -> Node:
-        """In a walk, the engine allows only a field on the left, except in a defined condition."""
-        name = f"({len(self.symbols)}) {render(written)}"
-        self.symbols[name] = SymbolEntry(name, condition, "predicate")
-        return ast.PredicateApplicationNode(ast.EachPronoun(), name)
+    def _choice(self, branches: list[Node]) -> Node:
+        """Runs each branch that may be the one taken, whatever the absent values would be."""
+        ruled_out: list[Node] = []
+        choices = []
+        for branch in branches:
+            may_hold = branch.condition and self._condition(branch.condition, False)
+            taken = ast.ChooseBranch(may_hold, self._lower(branch.action))
+            choices.append(ast.ChooseNode([*ruled_out, taken]))
+            if branch.condition:
+                ruled_out.append(
+                    ast.ChooseBranch(self._condition(branch.condition, True), _NOTHING)
+                )
+        return ast.SequenceNode(choices, ["and"] * (len(choices) - 1))
+
+    def _condition(self, node: Node, want: Want) -> Node:
+        if isinstance(node, ast.CompoundConditionNode):
+            left, right = self._condition(node.left, want), self._condition(node.right, want)
+            return _with(node, left=left, right=right)
+        if isinstance(node, ast.PredicateApplicationNode):
+            inner = want if want is None or not node.negated else not want
+            name = self._predicates.get((node.predicate_name, inner), node.predicate_name)
+            test = _with(node, subject=self._operand(node.subject, True), predicate_name=name)
+            return self._guarded(test, [test.subject], want)
+        field = self._operand(node.field, True)
+        negated = node.op.startswith("not_")
+        if node.op.endswith("exists"):
+            return _compare(field, _ABSENT, equal=negated)
+        value, value2 = self._operand(node.value, False), self._operand(node.value2, False)
+        if node.op.endswith("matches"):
+            # Where a match fails the rule, a line break must not be a way past `.*`.
+            pattern = Pattern(value.content, dot_all=want is negated)
+            test = _compare(field, self._symbol(pattern, "string"), equal=not negated)
+        elif node.op.endswith("contains"):
+            self.parts[name := f"{MADE_UP}part {len(self.parts)}"] = value
+            test = _compare(field, name, equal=not negated)
+        else:
+            test = _with(node, field=field, value=value, value2=value2)
+        return self._guarded(test, [field, value, value2], want)
+
+    def _operand(self, node: Node, left: bool) -> Node:
+        if self._gaps and isinstance(node, ast.ArithmeticNode):
+            sides = self._operand(node.left, False), self._operand(node.right, False)
+            if node.op == "divided_by":
+                sides = ast.ArithmeticNode(sides[0], _ONE, "multiplied_by"), sides[1]
+            return ast.ArithmeticNode(*sides, node.op)
+        if self._gaps and isinstance(node, ast.FieldAccessNode | ast.ExtremaNode):
+            # A view is absent if anything on its way is.
+            self.phrases.add(name := name_of(node) or "")
+            return ast.NameRef(name) if left else ast.BareWord(name)
+        return self._lower(node)
+
+    def _guarded(self, test: Node, operands: list[Node], want: Want) -> Node:
+        """The test, with the outcome that fails the rule wherever one of its values is absent."""
+        if not self._gaps:
+            return test
+        marker = _PRESENT if want is None else _ABSENT
+        guards = [
+            _compare(name, marker, equal=want is False)
+            if isinstance(name, ast.NameRef)
+            else ast.ConditionNode(ast.NameRef(marker), _EQUALITY[want is False], name)
+            for operand in operands
+            for name in _names_in(operand)
+        ]
+        joint = "or" if want is False else "and"
+        return reduce(
+            lambda rest, guard: ast.CompoundConditionNode(guard, rest, joint), guards, test
+        )
+
+    def _symbol(self, value: Any, kind: str) -> str:
+        name = f"{MADE_UP}{kind} {len(self.symbols)}"
+        self.symbols[name] = SymbolEntry(name, value, kind)
+        return name
 
 
-def _with(node: Node, parts: dict[str, Any]) -> Node:
+_EQUALITY = {True: "is", False: "not_equal_to"}
+_WANTS: dict[type, dict[str, Want]] = {
+    ast.RequireNode: {"condition": True, "exception": True},
+    ast.ForbidNode: {"condition": False, "exception": True},
+    ast.ExpectNode: {"condition": True, "exception": True},
+    ast.PermitNode: {"condition": True, "exception": True},
+    ast.RequireEachNode: {"condition": True},
+    ast.WhenNode: {"condition": False, "unless": True},
+    ast.ChooseBranch: {"condition": None},
+    ast.KeepNode: {"condition": None},
+    ast.FilterNode: {"condition": None},
+}
+
+
+def _compare(field: Node, name: str, *, equal: bool) -> Node:
+    return ast.ConditionNode(field, _EQUALITY[equal], ast.BareWord(name))
+
+
+def _names_in(operand: Node, *, computed: bool = False) -> Iterator[Node]:
+    """Each name in an operand, as a `NameRef` if the engine looks for it in the item first."""
+    if isinstance(operand, ast.ArithmeticNode):
+        yield from _names_in(operand.left, computed=True)
+        yield from _names_in(operand.right, computed=True)
+    elif isinstance(operand, ast.BareWord):
+        yield ast.NameRef(operand.word) if computed else operand
+    elif isinstance(operand, ast.NameRef):
+        yield operand
+
+
+def _only_checks(branch: Node) -> bool:
+    action = branch.action
+    parts = action.operations if isinstance(action, ast.SequenceNode) else [action]
+    return all(isinstance(part, (*RULES, ast.ShowNode)) for part in parts)
+
+
+def _with(node: Node, **parts: Any) -> Node:
     if all(part is getattr(node, name) for name, part in parts.items()):
         return node
     changed = copy.copy(node)

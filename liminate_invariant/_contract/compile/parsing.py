@@ -15,15 +15,18 @@ from liminate.vocabulary import TokenType
 
 from ..._models.errors import ContractError
 from ..._support.numbers import exact
-from ..operands import Exact
+from ..operands import Exact, Time
 from ..packs import Pack, pack_words_active
 from .hints import hint_for_line
+from .phrases import Rewriter, settle_test
 from .source import SourceBlock, SourceLine, split
 
 Node = Any
 """A node of the engine's syntax tree. The engine ships no types."""
 
-_SPEC_REFERENCE = re.compile(r" ?\(?v\d\w* §\d+\)?")
+_SPEC_REFERENCE = re.compile(r" ?\(?v\d\w* §\d+\)?|^v\d (?=lists)")
+ORDERINGS = ("above", "below", "not_above", "not_below")
+_PATH_HINT = 'Write it in a condition, as in: require city of address of user is "Rome"'
 _WINDOW_WORDS = ("starting", "until")
 
 
@@ -36,6 +39,8 @@ class Statement:
     until: date | None = None
     body_lines: tuple[int, ...] = ()
     """For a `when` block, whose action is always a sequence, the line of each part."""
+    beyond: tuple[int, ...] = ()
+    """Its lines that are not plain Liminate."""
 
 
 def parse(
@@ -55,8 +60,7 @@ def parse(
 
 
 def engine_message(message: object) -> str:
-    text = str(message)[:500]
-    return _SPEC_REFERENCE.sub("", text) if "§" in text else text
+    return _SPEC_REFERENCE.sub("", str(message)[:500])
 
 
 def parts_of(tree: Any) -> Iterator[Node]:
@@ -81,16 +85,18 @@ class _Parser:
     def __init__(self) -> None:
         self._compositions: set[str] = set()
         self._predicates: set[str] = set()
+        self._beyond: list[int] = []
 
     def statement(self, block: SourceBlock) -> Statement:
-        line = block.head
+        line, self._beyond = block.head, []
         if block.is_when:
             lines = tuple(part.number for part in block.body)
-            return Statement(block.text, line.number, self._when(block), body_lines=lines)
+            node = self._when(block)
+            return Statement(block.text, line.number, node, None, None, lines, tuple(self._beyond))
         tokens, window = _take_window(liminate.tokenize(line.clean), line)
         node = self._parse(tokens, line)
         self.learn(node)
-        return Statement(block.text, line.number, node, *window)
+        return Statement(block.text, line.number, node, *window, beyond=tuple(self._beyond))
 
     def learn(self, node: Node) -> None:
         if isinstance(node, ast.RememberCompositionNode):
@@ -104,27 +110,51 @@ class _Parser:
             raise ContractError("This 'when' has no body.", block.head.number, hint)
         # Header and body go apart: the engine loses the header if a body line mixes and with or.
         header, stand_in = liminate.tokenize(block.head.clean), [liminate.tokenize("finish")]
-        node = self._attempt(block.head, liminate.parse_when_block, header, stand_in)
+        node = self._parse(
+            header, block.head, lambda h, *names: liminate.parse_when_block(h, stand_in, *names)
+        )
         body = [self._parse(liminate.tokenize(line.clean), line) for line in block.body]
         node.action = ast.SequenceNode(body, ["and"] * (len(body) - 1))
         return node
 
-    def _parse(self, tokens: list[Any], line: SourceLine) -> Node:
-        return self._attempt(line, liminate.parse, _tree(liminate.reorder(tokens), line))
-
-    def _attempt(self, line: SourceLine, parse: Any, tokens: list[Any], *body: Any) -> Node:
+    def _parse(self, tokens: list[Any], line: SourceLine, parse: Any = None) -> Node:
         tokens, long = _take_long_numbers(tokens)
         try:
-            parsed = parse(tokens, *body, self._compositions, self._predicates)
+            tree, plain = self._attempt(tokens, line, parse), True
+        except ContractError:
+            rewritten = Rewriter(tokens, self._predicates).tokens
+            if [(t.type, t.value) for t in rewritten] == [(t.type, t.value) for t in tokens]:
+                raise
+            tree, plain = self._attempt(rewritten, line, parse), False
+        quotes = any(t.type is TokenType.QUOTED_STRING and t.value[:4].isdigit() for t in tokens)
+        for node in parts_of(tree) if long or quotes or not plain else ():
+            settle_test(node)
+            plain &= not _settle_times(node)
+            if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
+                node.value = long.get(node.value, node.value)
+        self._beyond += [] if plain else [line.number]
+        return tree
+
+    def _attempt(self, tokens: list[Any], line: SourceLine, parse: Any) -> Node:
+        tokens = tokens if parse else _tree(liminate.reorder(tokens), line)
+        try:
+            parsed = (parse or liminate.parse)(tokens, self._compositions, self._predicates)
         except RecursionError:
             raise ContractError("This rule is nested too deeply.", line.number) from None
         except Exception as error:  # The engine lets raw errors out, for instance on 2026-02-30.
             raise _refusal(error, line) from None
-        tree = _tree(parsed, line)
-        for node in parts_of(tree) if long else ():
-            if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
-                node.value = long.get(node.value, node.value)
-        return tree
+        return _tree(parsed, line)
+
+
+def _settle_times(node: Node) -> bool:
+    """Text cannot be ordered, so where a quoted time is, it is a time. True if there is one."""
+    if not isinstance(node, ast.ConditionNode) or node.op not in (*ORDERINGS, "within"):
+        return False
+    side = "value2" if node.op == "within" else "value"
+    time = Time.parse(getattr(getattr(node, side), "content", ""))
+    if time is not None:
+        setattr(node, side, ast.DateLiteral(time))
+    return time is not None
 
 
 def _take_long_numbers(tokens: list[Any]) -> tuple[list[Any], dict[float, Exact]]:
@@ -154,6 +184,8 @@ def _tree(outcome: Any, line: SourceLine) -> Node:
 
 
 def _refusal(message: object, line: SourceLine) -> ContractError:
+    if "Chained forms" in str(message):
+        return ContractError("A path cannot be read here.", line.number, _PATH_HINT)
     return ContractError(engine_message(message), line.number, hint_for_line(line.clean))
 
 

@@ -11,7 +11,7 @@ from liminate import parser as ast
 
 from ..._models.errors import ContractError, OptionError, did_you_mean
 from ..._models.kinds import Kind
-from ..._models.values import normalize_key
+from ..._models.values import MAX_DEPTH, normalize_key
 from ..evaluate.dry_run import dry_run
 from ..evaluate.engine_values import SymbolTable, has_open_kind
 from ..evaluate.execution import any_bulky
@@ -19,8 +19,10 @@ from ..evaluate.spelling import Spellings
 from .conditions import text_type
 from .inference import Trait, TypeClash, ValueType
 from .lowering import Lowering
+from .optional import mark_optional
 from .parsing import Statement
-from .scope import EMPTY_SET, NameScope, Step, Symbol
+from .phrases import phrase
+from .scope import EMPTY_SET, MAX_PARTS, NameScope, Step, Symbol
 from .statements import analyse_statement
 
 MAX_LINKS = 1_000_000
@@ -32,14 +34,23 @@ class Program:
     """It is shared between runs and threads, so nothing changes it once it is made."""
 
     def __init__(
-        self, statements: list[Statement], declared: Mapping[str, Kind], known: frozenset[str]
+        self,
+        statements: list[Statement],
+        declared: Mapping[str, Kind],
+        known: frozenset[str],
+        optional: Sequence[str],
+        implied: Sequence[str],
     ) -> None:
         known |= set(map(normalize_key, declared))
         scope = _analyse(statements, known)
         if scope.tests_empty and "empty" in scope.symbols and scope.symbols["empty"].named:
             scope = _analyse(statements, known | {"empty"})  # The contract uses it as a name.
         _declare(scope, declared)
+        _settle_totals(scope)
         _settle_sums(scope)
+        _check_depth(scope)
+        mark_optional(scope, optional, must_exist=True)
+        mark_optional(scope, implied, must_exist=False)
         self.words = _find_words(scope)
         self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
         _check_names(scope, self.words)
@@ -60,18 +71,25 @@ class Program:
         self._links = 0
         self.maybe_fields: dict[int, list[str]] = {}
         """Per step that rests on any, the names that may also be fields of an item."""
-        lower = Lowering(scope.beyond_fields)
+        self.gapped = {n for n, s in self.inputs.items() if s.optional or s.type.has_optional}
+        """The inputs that may be absent, or that have a field that may."""
+        self.lowering = lower = Lowering(scope, gaps=bool(self.gapped))
         for step in self.steps:
             self._trace(step, scope)
-            step.lowered = lower(step.statement.node)
+            step.gaps = not self.gapped.isdisjoint(self.free_names[step.index])
+            step.lowered = lower.statement(step.statement.node, gaps=step.gaps)
         self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
-        self.lowered = lower.rules
         self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
         types = {name: list(symbol.type.leaves()) for name, symbol in self.inputs.items()}
         every = {*chain(*types.values()), *(word.type.root for word in self.words.values())}
         self.spellings = {typ: Spellings(texts) for typ in every if (texts := _texts_met(typ))}
         self.searched = {n for n, found in types.items() if any(typ.searched for typ in found)}
-        self.textual = self.searched | {n for n in types if self.spellings.keys() & types[n]}
+        self.matched = {n for n in types if any(typ.has(Trait.PATTERNED) for typ in types[n])}
+        self.unusual = (
+            self.searched | self.matched | {n for n in types if any(t.needles for t in types[n])}
+        )
+        """The inputs whose spelling matters beside other things than the contract's texts."""
+        self.textual = self.unusual | {n for n in types if self.spellings.keys() & types[n]}
         """The inputs in which the spelling of a text matters."""
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(
             step.gathered or step.growth for step in self.steps
@@ -124,7 +142,8 @@ class Program:
     def kinds(self, indexes: Iterable[int]) -> dict[str, Kind]:
         """The inputs that these steps rest on, in the order in which they are first read."""
         names = {name: None for index in indexes for name in self.free_names[index]}
-        return {name: self.inputs[name].type.kind() for name in names if name in self.inputs}
+        symbols = ((name, self.inputs[name]) for name in names if name in self.inputs)
+        return {name: symbol.type.kind(symbol.optional) for name, symbol in symbols}
 
     def notes(self) -> list[tuple[int, str]]:
         """Lines that do less than their author may think."""
@@ -166,8 +185,44 @@ def _declare(scope: NameScope, declared: Mapping[str, Kind]) -> None:
         symbol = scope.symbols[name]
         if not symbol.free:
             raise OptionError(f"inputs names {given!r}, which line {symbol.line} defines.")
-        scope.line = symbol.line
+        scope.line, symbol.optional = symbol.line, symbol.optional or kind.optional
         scope.unify(f"'{name}', declared in inputs,", ValueType.of(kind), symbol.type)
+
+
+def _settle_totals(scope: NameScope) -> None:
+    """The list is the first part of the path that is known to be one, or else the last that can."""
+    # Those that leave no doubt go first.
+    certain_first = sorted(
+        scope.totals, key=lambda t: phrase(t.name).total != "count" and len(phrase(t.name).fields)
+    )
+    for name, root, result, line in certain_first:
+        scope.line, typ = line, root
+        (total, _, fields), who, listed = phrase(name), f"A part of '{name}'", False
+        for depth, field in enumerate(fields, 1):
+            unknown = typ.root.shape == "any" and depth == len(fields)
+            if total != "count" and not listed and (unknown or typ.root.shape == "list"):
+                typ, listed = scope.unify(who, typ, scope.new_type("list")).items, True
+            typ = scope.unify(who, typ, scope.new_type("record")).fields.setdefault(
+                field, ValueType()
+            )
+        if not listed:
+            typ = scope.unify(who, typ, scope.new_type("list")).items
+        if total != "count":
+            scope.unify(who, typ, result)
+
+
+def _check_depth(scope: NameScope) -> None:
+    """Types can hold themselves, or each other twice over, and every later walk must end."""
+    room = MAX_PARTS
+    for name, symbol in scope.symbols.items():
+        waiting = [(symbol.type, 0)]
+        while waiting:
+            (typ, depth), room = waiting.pop(), room - 1
+            if depth > MAX_DEPTH or room < 0:
+                raise ContractError(
+                    f"'{name}' is used inside itself, or is nested too deeply.", symbol.line
+                )
+            waiting += ((part, depth + 1) for part in typ.parts())
 
 
 def _settle_sums(scope: NameScope) -> None:
@@ -206,10 +261,10 @@ def _check_names(scope: NameScope, words: Mapping[str, Symbol]) -> None:
         other = spelled.setdefault(normalize_key(name), name)
         if other != name and not (name in words and other in words):
             raise scope.error(f"'{name}' and '{other}' are one name, spelled in two ways.")
-        _check_type(scope, name, symbol.type.root, ())
+        _check_type(scope, name, symbol.type.root)
 
 
-def _check_type(scope: NameScope, name: str, typ: ValueType, outer: tuple[str, ...]) -> None:
+def _check_type(scope: NameScope, name: str, typ: ValueType) -> None:
     if typ.shape == "any" and typ.has(Trait.SIZED) and typ.has(Trait.COMPARED):
         typ.shape = "text"
     if typ.shape not in ("list", "record"):
@@ -219,12 +274,12 @@ def _check_type(scope: NameScope, name: str, typ: ValueType, outer: tuple[str, .
             f"'{field}' is read both as a field of the items of '{name}' and as a name.",
             f"For the field, write: require each item in {name} {field} of item is ...",
         )
-    if outer[-1:] == (typ.shape,) or (typ.shape == "record" and "record" in outer):
-        raise scope.error(f"'{name}' is used as a {typ.shape} inside a {typ.shape}.")
+    if typ.shape == "list" and typ.items.shape == "list":
+        raise scope.error(f"'{name}' is used as a list inside a list.")
     if typ.shape == "record" and typ.has(Trait.COMPARED):
         raise scope.error(f"'{name}' compares whole records.", "Compare fields: price of order.")
     if len(set(map(normalize_key, typ.fields))) < len(typ.fields):
         raise scope.error(f"A field of '{name}' is spelled in two ways.")
     for part in typ.parts():
         part.traits |= typ.traits & (Trait.COMPARED | Trait.MATCHED)
-        _check_type(scope, name, part, (*outer, typ.shape))
+        _check_type(scope, name, part)

@@ -11,6 +11,7 @@ from ..._models.kinds import Shape
 from ..._models.values import normalize_key
 from .inference import PendingSum, Trait, TypeClash, ValueType, unify
 from .parsing import Node, Statement
+from .phrases import Phrase, is_phrase, phrase
 
 MAX_NESTING = 120
 MAX_STATEMENT_PARTS = 20_000
@@ -26,6 +27,15 @@ class Access(NamedTuple):
     """None for the current item."""
     field: str | None
     walking: tuple[str, ...]
+
+
+class PendingTotal(NamedTuple):
+    """A `sum`, `count`, `highest` or `lowest`. Which part of its path is the list shows late."""
+
+    name: str
+    root: ValueType
+    result: ValueType
+    line: int
 
 
 EMPTY_SET: Any = frozenset()
@@ -47,6 +57,7 @@ class Symbol:
     """Defined from literals and other such names alone."""
     certain: bool = True
     """It is set on every path."""
+    optional: bool = False
     origin: Node = None
     descriptor: str | None = None
 
@@ -66,6 +77,11 @@ class Step:
     """The lists that a plain `each` walks."""
     maybe_fields: dict[str, set[str | None]] = field(default_factory=dict)
     """Names that may also be fields of the items of these lists, or of these records."""
+    phrases: tuple[str, ...] = ()
+    whole: bool = False
+    """It uses a verb that would take an absent value for a value."""
+    gaps: bool = False
+    """A value that it rests on may be absent."""
     lowered: Node = None
     """The tree that the engine runs."""
     checks: list[Node] = field(default_factory=list)
@@ -104,6 +120,9 @@ class NameScope:
         """Fields that arithmetic reads by their names alone, with the line."""
         self.beyond_fields: set[int] = set()
         """The ids of walks whose conditions have something other than a field on the left."""
+        self.phrases: set[str] = set()
+        self.totals: list[PendingTotal] = []
+        self.patterns = False
         self.tests_empty = False
         self.locals: dict[str, ValueType] = {}
         self.walking: list[str] = []
@@ -137,13 +156,43 @@ class NameScope:
 
     def read(self, name: str, *, named: bool = True, part: str | None = None) -> ValueType:
         """`part` is the one field that is looked at, of a record."""
+        if is_phrase(name):
+            return self._read_phrase(name, phrase(name))
         typ = self.refer(name, named=named)
         if typ.root.shape not in ("number", "date") and (source := self.source_of(name)):
             self.step.accesses[Access(source, part, self._walked)] += 1
         return typ
 
+    def _read_phrase(self, name: str, found: Phrase) -> ValueType:
+        self.phrases.add(name)
+        self.step.phrases += (name,) * (found.root not in self.locals)
+        self.count(len(found.fields))
+        if found.total is None:
+            return self.path(found.root, found.fields)
+        # It is computed once, however many items of a walk it is compared with.
+        walked, self._walked = self._walked, self._walked * (found.root in self.locals)
+        root, self._walked = self.read(found.root), walked
+        self.step.fields.update(found.fields)
+        ordered = found.total in ("highest", "lowest")
+        result = (
+            self.new_type(traits=Trait.ORDERED | Trait.COMPARED)
+            if ordered
+            else self.new_type("number")
+        )
+        self.totals.append(PendingTotal(name, root, result, self.line))
+        return result
+
+    def path(self, root: str, fields: tuple[str, ...]) -> ValueType:
+        """The type of a field, at any depth."""
+        typ, who = self.read(root, part=fields[0] if fields else None), root
+        for name in fields:
+            typ, who = self.field(f"'{who}'", typ, name), f"{name} of {who}"
+        return typ
+
     def source_of(self, name: str) -> str | None:
         """The name that an argument is a copy of. None for a literal, or an item of a walk."""
+        if is_phrase(name) and phrase(name).root in self.locals:
+            return None
         return self._sources.get(name, name)
 
     def refer(self, name: str, *, named: bool = True) -> ValueType:

@@ -7,9 +7,10 @@ from liminate import vocabulary as words
 from liminate.analyzer import GATHER_RANGE_CAP
 
 from ..._models.kinds import Shape
-from .conditions import CurrentItem, compares_item, condition, label, operand, value
+from .conditions import CurrentItem, compares_item, condition, label, note_name, operand, value
 from .inference import Trait, ValueType
 from .parsing import Node, Statement
+from .phrases import phrase
 from .scope import CHARACTERS_PER_PART, NameScope, Symbol
 
 RULES = (ast.RequireNode, ast.ForbidNode, ast.RequireEachNode)
@@ -57,6 +58,10 @@ def analyse_statement(scope: NameScope, statement: Statement) -> None:
         _when(scope, statement)
     else:
         _analyse(scope, node, None)
+    for name in scope.step.phrases:
+        if phrase(name).total and phrase(name).root in scope.step.resized:
+            hint = "Change the list on a line of its own."
+            raise scope.error(f"This line both reads '{name}' and changes its list.", hint)
 
 
 def operations(node: Node) -> list[Node]:
@@ -113,7 +118,8 @@ def _condition_on_names(scope: NameScope, node: Node, item: CurrentItem | None) 
             scope.item_fields.setdefault(name, Symbol(item.type.root.fields[name], scope.line))
 
 
-def _rule_for_each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
+def _rule_for_each(scope: NameScope, node: Node, outer: CurrentItem | None) -> None:
+    note_name(scope, node.collection.name, outer)
     _walk(scope, node, node.collection.name, node.binding_name)
     scope.step.checks.append(node)
 
@@ -140,7 +146,8 @@ def _check_reads_item(scope: NameScope, item: CurrentItem, name: str) -> None:
         )
 
 
-def _each(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
+def _each(scope: NameScope, node: Node, outer: CurrentItem | None) -> None:
+    note_name(scope, node.collection.name, outer)
     name, checks = node.collection.name, len(scope.step.checks)
     item = CurrentItem(scope.read_list(name), False, scope.source_of(name))
     scope.step.walked += (item.source or name,)
@@ -263,7 +270,7 @@ def _transform(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
 
 
 def _compare(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
-    who = label(node.left)
+    who, scope.step.whole = label(node.left), True
     both = scope.unify(who, scope.read(node.left.name), scope.read(node.right.name))
     scope.unify(who, both, scope.new_type(traits=Trait.MATCHED))
     typ = scope.new_type("record")
@@ -281,6 +288,7 @@ def _show(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
 
 
 def _pack_verb(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
+    scope.step.whole = True
     for slot in node.signature.slots:
         given = node.slot_values.get(slot.name)
         if slot.type_constraint and isinstance(given, ast.NameRef):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from liminate import LiminateResult, SymbolEntry, execute
+from liminate import LiminateResult, execute, interpreter
 from liminate import parser as ast
 from liminate.analyzer import analyze
 
@@ -15,8 +15,15 @@ from ..compile.scope import NameScope, Step, Symbol
 from ..compile.statements import operations, rules_under
 from .engine_values import SymbolTable, entry, word_entry
 from .execution import TOO_MUCH, WorkBudget, run_step
+from .views import add_views
 
-_SAMPLES: dict[str, Any] = {"text": "text", "date": "2001-02-03", "number": 7, "any": 7}
+_SAMPLES: dict[str, Any] = {
+    "text": "text",
+    "date": "2001-02-03",
+    "time": "2001-02-03T04:05Z",
+    "number": 7,
+    "any": 7,
+}
 _HINTS = {
     "at least one plain number": "Name the product first: remember a number called NAME from ...",
     "Unexpected field reference": "Inside 'each', write the field's name alone on the left.",
@@ -32,8 +39,7 @@ def dry_run(
     constant: set[int],
 ) -> SymbolTable:
     """The table that every evaluation starts from: definitions, words and constants."""
-    base = {name: _definition(lower(node)) for name, node in scope.definitions.items()}
-    base |= lower.symbols
+    base = dict(lower.symbols)
     base |= {word: word_entry(word) for word in [*words, *["empty"] * scope.tests_empty]}
     for name, field in scope.item_fields.items():
         if name in scope.symbols or name in base:
@@ -45,6 +51,7 @@ def dry_run(
     table = base | {n: entry(n, s.type, _sample(s.type), s.descriptor) for n, s in inputs.items()}
     unset: set[int] = set()
     budget = WorkBudget(bulky=True)
+    add_views(table, lower.phrases, lower.parts)
     for step in scope.steps:
         if step.needs & unset:
             unset.add(step.index)
@@ -69,12 +76,6 @@ def _sample(typ: ValueType) -> Any:
     return "text" if root.shape == "any" and root.has(Trait.SIZED) else _SAMPLES[root.shape]
 
 
-def _definition(node: Node) -> SymbolEntry:
-    if isinstance(node, ast.DefineNode):
-        return SymbolEntry(node.name, node.condition, "predicate")
-    return SymbolEntry(node.name, node.body, "composition", composition_param=node.param)
-
-
 def _try(step: Step, table: SymbolTable) -> bool:
     """Whether what the step defines is set. Failing on these values, say by zero, is no fault."""
     node = step.lowered
@@ -87,13 +88,15 @@ def _try(step: Step, table: SymbolTable) -> bool:
         return not step.writes or run_step(step, table) is None
     try:
         return all(execute(_analyse(part, step, table), table).executed for part in parts)
-    except (ArithmeticError, TypeError, ValueError):
+    except (ArithmeticError, LookupError, TypeError, ValueError):
         return False
 
 
 def _analyse(node: Node, step: Step, table: SymbolTable) -> Node:
     try:
         outcome = analyze(node, table)
+    except interpreter._RuntimeError:  # From a view, such as the highest of no samples.
+        return node
     except Exception as error:  # Raw errors escape, for instance on a date as an argument.
         raise _refusal(f"The engine cannot run this line ({type(error).__name__}).", step) from None
     if isinstance(outcome, LiminateResult):

@@ -9,12 +9,20 @@ from liminate import SymbolEntry
 from ..._models.values import copy_json
 from ..._support.numbers import exact, is_long
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
-from ..operands import CaselessText, Empty, Exact, Item
+from ..operands import Absent, CaselessText, Empty, Exact, Item, Time
 from .inputs import UnusableValue, as_number, show
 
 SymbolTable = dict[str, Any]
 
-_TYPES = {int: "number", Exact: "number", date: "date", dict: "record", Item: "record"}
+_TYPES = {
+    int: "number",
+    Exact: "number",
+    Time: "number",
+    Absent: "number",
+    date: "date",
+    dict: "record",
+    Item: "record",
+}
 _EMPTY_LISTS = {"text": "strings", "date": "dates", "record": "records"}
 
 
@@ -45,14 +53,21 @@ def _type(value: Any) -> str:
     return "string" if isinstance(value, str) else _TYPES.get(type(value), "unknown")
 
 
+def _from_text(typ: ValueType, text: str) -> Any:
+    if is_long(text):
+        return Exact.of(exact(text))
+    if typ.shape in ("date", "time") or (typ.shape == "any" and typ.has(Trait.ORDERED)):
+        return date.fromisoformat(text) if _order_of(text) == "date" else Time.parse(text)
+    return text
+
+
 def _convert(typ: ValueType, value: Any) -> Any:
     if type(value) is float:
         return Exact(value)
     if isinstance(value, str):
-        if is_long(value):
-            return Exact.of(exact(value))
-        dated = typ.shape == "date" or (typ.shape == "any" and typ.has(Trait.ORDERED))
-        return date.fromisoformat(value) if dated else value
+        return _from_text(typ, value)
+    if value is None:
+        return Absent()
     if isinstance(value, bool):
         return CaselessText("true" if value else "false")
     if typ.shape == "list":
@@ -64,7 +79,9 @@ def _convert(typ: ValueType, value: Any) -> Any:
         key: _convert(typ.fields[key].root, part) if key in typ.fields else copy_json(part)
         for key, part in value.items()
     }
-    if not typ.hidden.isdisjoint(record):
+    for name in typ.optional:
+        record.setdefault(name, Absent())
+    if not typ.hidden.isdisjoint(record) or " " in "".join(record):
         record = Item(record)
         record.hidden = typ.hidden
     return record
@@ -80,24 +97,41 @@ def has_open_kind(typ: ValueType) -> bool:
 
 def leaves(typ: ValueType, value: Any) -> Iterator[tuple[ValueType, Any]]:
     """The plain values that the contract reads in a value that has been read, with their types."""
+    if value is None:
+        return
     if typ.shape == "list":
         items = typ.items
         for item in value:
             yield from leaves(items, item)
     elif typ.shape == "record":
         for name, field in typ.fields.items():
-            yield from leaves(field.root, value[name])
+            yield from leaves(field.root, value.get(name))
     else:
         yield typ, value
 
 
+def gaps_in(typ: ValueType, value: Any, *path: str | int) -> Iterator[tuple[str | int, ...]]:
+    """The paths of what is absent from a value that has been read."""
+    if value is None:
+        yield path
+    elif typ.shape == "list" and typ.has_optional:
+        items = typ.items
+        for index, item in enumerate(value):
+            yield from gaps_in(items, item, *path, index)
+    elif typ.shape == "record":
+        for name, field in typ.fields.items():
+            yield from gaps_in(field.root, value.get(name), *path, name)
+
+
 def map_leaves(typ: ValueType, value: Any, change: Callable[[ValueType, Any], Any]) -> Any:
     """A copy of the value with each of its `leaves` changed."""
+    if value is None:
+        return None
     if typ.shape == "list":
         items = typ.items
         return [map_leaves(items, item, change) for item in value]
     if typ.shape == "record":
-        fields = typ.fields.items()
+        fields = ((key, part) for key, part in typ.fields.items() if key in value)
         return value | {key: map_leaves(part.root, value[key], change) for key, part in fields}
     return change(typ, value)
 
@@ -113,7 +147,7 @@ def align_kinds(
     for name, typ in types.items():
         for root, leaf in leaves(typ.root, values[name]):
             rank = 2 * (name in trusted) + (not _is_text(leaf))
-            if rank > leaders.get(root, (0,))[0] and has_open_kind(root):
+            if has_open_kind(root) and (root not in leaders or rank > leaders[root][0]):
                 leaders[root] = rank, name, leaf
 
     def aligned(name: str) -> Any:
@@ -123,7 +157,7 @@ def align_kinds(
             _, other, leader = leaders[typ]
             if not typ.has(Trait.ORDERED):
                 return in_kind_of(name, leaf, other, leader)
-            if _is_text(leaf) != _is_text(leader):  # A date and a number.
+            if _order_of(leaf) != _order_of(leader):
                 raise _mismatch(name, leaf, other, leader)
             return leaf
 
@@ -156,6 +190,11 @@ def _mismatch(name: str, value: Any, other: str, leader: Any) -> UnusableValue:
         f"{name} has {show(value)} and {other} has {show(leader)}, which cannot be compared. "
         "They must be of one kind."
     )
+
+
+def _order_of(value: Any) -> str:
+    """What an ordered value that has been read is."""
+    return "number" if not _is_text(value) else "time" if ":" in value else "date"
 
 
 def _is_text(value: Any) -> bool:

@@ -4,28 +4,28 @@ The engine cannot be interrupted, so a step's cost is worked out ahead and taken
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from liminate import ResultStatus, execute, interpreter
+from liminate import LiminateResult, ResultStatus, execute, interpreter
 from liminate import parser as ast
 
 from ..._models.values import MAX_ITEMS
 from ..._support.masking import masked
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import CHARACTERS_PER_PART, Step
-from ..compile.statements import rules_under
+from ..compile.statements import operations, rules_under
 from .engine_values import SymbolTable
 from .inputs import MAX_NUMBER, Invalid, UnusableValue
 
 ENGINE_ERROR = "ENGINE_ERROR"
 _PLAIN = {ast.RequireNode: interpreter._exec_require, ast.ForbidNode: interpreter._exec_forbid}
 _SUCCESS = ResultStatus.SUCCESS
-_FAILED = (
-    ResultStatus.REQUIREMENT_NOT_MET,
-    ResultStatus.PROHIBITION_VIOLATED,
-    ResultStatus.PACK_VERB_FAILURE,
-)
+_FAILED: dict[Any, Any] = {
+    interpreter._RequirementNotMet: ResultStatus.REQUIREMENT_NOT_MET,
+    interpreter._ProhibitionViolated: ResultStatus.PROHIBITION_VIOLATED,
+    interpreter._PackVerbFailure: ResultStatus.PACK_VERB_FAILURE,
+}
 
 MAX_COST = 10_000_000
 MAX_QUOTED = 250_000
@@ -40,25 +40,26 @@ class StepFailure(NamedTuple):
     status: str
     message: str
     metadata: dict[str, Any]
-    at: Mapping[str, tuple[int, Any]] = {}
-    """Per list that a plain `each` stopped in, the index and the item."""
+    at: Mapping[str, int] = {}
+    """Per list that a plain `each` stopped in, the index of the item."""
 
 
 def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     node = step.lowered
-    if type(node) in _PLAIN and not step.walks and _holds(node, table):
-        return None
+    # For a plain rule the engine's analysis looks only at kinds, and was made when the contract
+    # compiled. It takes most of the time, and it cannot tell the kind of an absent value.
+    run = _unanalysed if step.gaps or not (step.walks or step.writes) else execute
     try:
-        result = _when(node, table) if type(node) is ast.WhenNode else execute(node, table)
+        result = _when(node, table, run) if type(node) is ast.WhenNode else run(node, table)
     except UnusableValue:
         raise
-    except OverflowError as error:
+    except (OverflowError, interpreter._RuntimeError) as error:
         return _error(f"{engine_message(error).rstrip('.')}.")
     except Exception as error:  # The engine lets raw errors out, such as TypeError on mixed lists.
         return _error(f"{type(error).__name__}: {engine_message(error)}")
     if result is None or result.status is _SUCCESS:
-        return _out_of_range(step, table)
-    if result.status in _FAILED:
+        return _out_of_range(step, table) if step.writes else None
+    if result.status in _FAILED.values():
         metadata = dict(result.metadata or {})
         if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
             metadata["actual"] = masked(str(metadata["actual"]))[:500]
@@ -68,37 +69,29 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     return _error("a list has no items to compare." if empty else engine_message(result.message))
 
 
-def _holds(node: Node, table: SymbolTable) -> bool:
-    """The engine's verdict without `execute`'s analysis and rendering, which take most of its time.
-
-    For a plain rule the analysis looks only at kinds, and was made when the contract compiled.
-    Whatever is not a pass goes to `execute` for the full result.
-    """
+def _unanalysed(node: Node, table: SymbolTable) -> Any:
+    """As `execute`, but it gives None for a pass."""
     try:
-        _PLAIN[type(node)](node, table, None)
-    except Exception:
-        return False
-    return True
+        for part in operations(node):
+            _PLAIN.get(type(part), interpreter._exec_op)(part, table, None)
+    except tuple(_FAILED) as failure:
+        status, metadata = _FAILED[type(failure)], failure.failure_metadata
+        return LiminateResult(status, message=failure.message, metadata=metadata)
+    return None
 
 
 def _error(why: str) -> StepFailure:
     return StepFailure(ENGINE_ERROR, why, {})
 
 
-def _when(node: Node, table: SymbolTable) -> Any:
-    """The engine's listener skips many guards, so each is asked as a `require`."""
-    for guard, fires_if_met in ((node.condition, True), (node.unless, False)):
-        if guard is None:
-            continue
-        result = execute(ast.RequireNode(guard), table)
-        if result.status not in (_SUCCESS, ResultStatus.REQUIREMENT_NOT_MET):
-            return result
-        if (result.status is _SUCCESS) != fires_if_met:
-            return None
-    for rule in rules_under(node):
-        if (result := execute(rule, table)).status is not _SUCCESS:
-            return result
-    return None
+def _when(node: Node, table: SymbolTable, run: Callable[[Node, SymbolTable], Any]) -> Any:
+    """The engine's listener skips many guards, so each is put to it as a condition."""
+    if not interpreter._eval_condition(node.condition, None, table):
+        return None
+    if node.unless is not None and interpreter._eval_condition(node.unless, None, table):
+        return None
+    results = (run(rule, table) for rule in rules_under(node))
+    return next((one for one in results if one is not None and one.status is not _SUCCESS), None)
 
 
 def _out_of_range(step: Step, table: SymbolTable) -> StepFailure | None:

@@ -1,18 +1,22 @@
 """Says in plain words what a failed rule was given and what it wants."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from liminate import parser as ast
 from liminate import render
 
 from ..compile.parsing import Node
+from ..compile.phrases import phrase
 from ..compile.program import Program
 from ..compile.scope import Step
 from ..compile.statements import operations
+from ..operands import Absent
 from .engine_values import SymbolTable
 from .execution import ENGINE_ERROR, StepFailure
-from .inputs import describe_wanted, show
+from .inputs import describe_wanted, place, show
 
 _MAX_FACTS = 6
 _MAX_DEMAND = 500
@@ -30,6 +34,12 @@ _DEMANDS = {
     "not_below": ("be at least", "be below"),
     "includes": ("include", "not include"),
     "not_includes": ("not include", "include"),
+    "matches": ("match", "not match"),
+    "not_matches": ("not match", "match"),
+    "contains": ("contain", "not contain"),
+    "not_contains": ("not contain", "contain"),
+    "exists": ("be given", "be left out"),
+    "not_exists": ("be left out", "be given"),
 }
 _FOR_DATES = {
     "be above": "be after",
@@ -43,16 +53,15 @@ def explain(
     program: Program, step: Step, fault: StepFailure, values: Mapping[str, Any], table: SymbolTable
 ) -> str:
     rule = _failed_rule(program, step, fault)
-    facts = _facts(program, step, values, table)
-    if fault.at:
-        facts = [fact for fact in facts if fact[0] not in fault.at]
-        facts[:0] = [(_item(name, at), show(item)) for name, (at, item) in fault.at.items()]
+    facts = _facts(program, step, values, table, stopped_at(fault))
     if rule is None:
         given = f"{_listed(facts)}. " if facts else ""
         lead = "The rule could not be checked: " if fault.status == ENGINE_ERROR else ""
         text = f"{given}{lead}{fault.message}"
     elif isinstance(rule, ast.RequireEachNode):
-        text = _for_item(rule, fault, _Phrasing(program, table), table)
+        demand = _Phrasing(program, table).demand(rule.condition, True, rule.binding_name)
+        given = f"{_listed(facts)}, but for" if facts else "For"
+        text = f"{given} each {rule.binding_name}, {demand[:_MAX_DEMAND]}."
     else:
         text = _for_rule(rule, facts, _Phrasing(program, table))
     return text + ("" if fault.status == ENGINE_ERROR else _reason(step, rule))
@@ -75,8 +84,12 @@ def _reason(step: Step, rule: Node) -> str:
     return f" Reason: {reason[:_MAX_DEMAND].rstrip('.')}." if reason else ""
 
 
-def _item(name: str, index: int) -> str:
-    return f"item {index + 1} of {name}"
+def stopped_at(fault: StepFailure) -> dict[str, int]:
+    """For each list that was being walked, the index of the item that failed."""
+    at = dict(fault.at)
+    if "element_index" in fault.metadata:
+        at[fault.metadata["collection"]] = fault.metadata["element_index"]
+    return at
 
 
 def _for_rule(rule: Node, facts: list[tuple[str, str]], phrasing: "_Phrasing") -> str:
@@ -95,37 +108,49 @@ def _failed_rule(program: Program, step: Step, fault: StepFailure) -> Node:
     if condition is None or len(rules) == 1:
         return rules[0] if condition and rules else None
     alike = (rule for rule in rules if isinstance(rule, ast.ForbidNode) == (verb == "forbid"))
-    return next((r for r in alike if render(program.lowered[id(r)].condition) == condition), None)
+    return next(
+        (r for r in alike if render(program.lowering.rules[id(r)].condition) == condition), None
+    )
 
 
 def _facts(
-    program: Program, step: Step, values: Mapping[str, Any], table: SymbolTable
+    program: Program, step: Step, values: Mapping[str, Any], table: SymbolTable, at: dict[str, int]
 ) -> list[tuple[str, str]]:
-    """What the rule computed, then what it was given."""
-    facts = [
-        (name, show(table[name].value))
-        for name in step.reads
-        if name in table and name not in program.table and name not in values
-    ]
+    """The items that failed, what the rule computed, and then what it was given."""
+    facts, covered = [], set()
+    for name, index in at.items():
+        with suppress(LookupError):  # A composition's own name for a list is gone by now.
+            _, root, fields = phrase(name)
+            found = _fields(table[name].value[index], step.fields)
+            facts += [(place(root, *fields, index, *path), show(part)) for path, part in found]
+            covered.add(root)
+    for name in dict.fromkeys(step.phrases):
+        with suppress(Exception):  # Such as the highest of no items, which is the fault itself.
+            if phrase(name).total and type(total := table[name].value) is not Absent:
+                facts.append((name, show(total)))
+                covered.add(phrase(name).root)
+    computed = (n for n in step.reads if n in table and n not in program.table and n not in values)
+    facts += [(name, show(table[name].value)) for name in computed if name not in covered]
     for name, value in values.items():
-        if isinstance(value, dict) and value and step.fields.issuperset(value):
-            facts += [(f"{field} of {name}", show(part)) for field, part in value.items()]
-        else:
-            facts.append((name, show(value)))
+        for path, part in islice(_fields(value, step.fields), _MAX_FACTS):
+            if part is not None and not (name in covered and isinstance(part, list)):
+                facts.append((" of ".join([*reversed(path), name]), show(part)))
     return facts[:_MAX_FACTS]
+
+
+def _fields(value: Any, read: set[str], *path: str) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The fields that the rule reads of a value, at any depth, or else the value itself."""
+    if not isinstance(value, dict) or read.isdisjoint(value):
+        yield path, value
+        return
+    for name, part in value.items():
+        if name in read:
+            yield from _fields(part, read, *path, name)
 
 
 def _listed(facts: list[tuple[str, str]]) -> str:
     *others, last = (f"{name} is {value}" for name, value in facts)
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def _for_item(rule: Node, fault: StepFailure, phrasing: "_Phrasing", table: SymbolTable) -> str:
-    name, index = rule.collection.name, fault.metadata.get("element_index", 0)
-    items = table[name].value if name in table else []
-    found = f"is {show(items[index])}" if index < len(items) else "fails"
-    demand = phrasing.demand(rule.condition, True, rule.binding_name)[:_MAX_DEMAND]
-    return f"{_item(name, index)} {found}, but for each {rule.binding_name}, {demand}."
 
 
 class _Phrasing:
@@ -148,6 +173,8 @@ class _Phrasing:
             return self.demand(body, holds != node.negated, self._name(node.subject, item), outer)
         self._room -= 1
         left, right = self._name(node.field, item), self._value(node.value, item)
+        if node.op.endswith("exists"):
+            return f"{left} must {_DEMANDS[node.op][not holds]}"
         if node.op == "within":
             target = self._value(node.value2, item)
             return f"{left} must {'' if holds else 'not '}be within {right} of {target}"

@@ -13,7 +13,7 @@ from ..._support.masking import masked
 from ..._support.numbers import MAX_DIGITS, Number, as_data, exact, from_digits, is_long, unquoted
 from ..._support.strict_json import same
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
-from ..operands import Exact
+from ..operands import Absent, Exact, Time
 
 MAX_NUMBER = 1e100
 
@@ -34,19 +34,27 @@ class UnusableValue(Exception):
     """Its text is a sentence for the agent."""
 
 
+class _Unfit(Exception):
+    """Its text is what to say after the value's path, which it gathers on its way out."""
+
+    def __init__(self, text: str, *path: str | int) -> None:
+        super().__init__(text)
+        self.path = path
+
+
 def read(name: str, typ: ValueType, value: Any) -> Any:
     """The value as it is judged, still as JSON data; or `Invalid`."""
-    typ = typ.root
-    if type(value) is int and typ.shape == "number" and -MAX_NUMBER <= value <= MAX_NUMBER:
-        return value
-    if type(value) is str and typ.shape == "text" and typ.traits in _PLAIN_TEXT_TRAITS:
-        value = value.strip()
-        if not is_long(value):
-            return value
     try:
-        return _read(name, typ, value)
-    except UnusableValue as error:
-        return Invalid(value, str(error))
+        return _read(typ.root, value)
+    except _Unfit as error:
+        return Invalid(value, f"{place(name, *error.path)} {error}.")
+
+
+def place(name: str, *path: str | int) -> str:
+    """A path as code writes it, and for a person the item that it is in."""
+    text = name + "".join(f"[{part}]" if type(part) is int else f".{part}" for part in path)
+    indexes = [part for part in path if isinstance(part, int)]
+    return f"{text} (item {indexes[0] + 1})" if len(indexes) == 1 else text
 
 
 def show(value: Any, limit: int = 160) -> str:
@@ -64,17 +72,21 @@ def show(value: Any, limit: int = 160) -> str:
 
 def as_given(value: Any) -> Any:
     """A value from the engine's table, as JSON data again."""
-    if isinstance(value, Exact):
+    if type(value) is Absent:
+        return None
+    if isinstance(value, Exact) and not isinstance(value, Time):
         return int(value) if value.is_integer() else as_data(value.ratio)
     if isinstance(value, list):
         return [as_given(item) for item in value]
     if isinstance(value, dict):
         return {key: as_given(part) for key, part in value.items()}
-    return value.isoformat() if isinstance(value, date) else value
+    return value.isoformat() if isinstance(value, date | Time) else value
 
 
 def _start_of(value: Any, limit: int) -> Any:
     """As much of a value as can show in so many characters."""
+    if isinstance(value, Time | Absent):
+        return as_given(value)
     if isinstance(value, Exact):
         return float(value) if value.ratio.denominator.bit_length() > limit else as_given(value)
     if isinstance(value, str):
@@ -91,6 +103,8 @@ def describe_wanted(typ: ValueType) -> str:
     root = typ.root
     if root.shape == "date":
         return "a date, as YYYY-MM-DD"
+    if root.shape == "time":
+        return "a time with its offset, as in 2026-12-31T09:30:00+01:00"
     if root.shape == "number":
         return "a plain number"
     if root.is_flag:
@@ -116,32 +130,46 @@ def as_number(value: Any) -> Number | None:
     return value if type(value) in (int, float) and abs(value) <= MAX_NUMBER else None
 
 
-def _read(name: str, typ: ValueType, value: Any) -> Any:
+def _read(typ: ValueType, value: Any) -> Any:
     result: Any = None
     if typ.shape == "number":
+        if type(value) in (int, float) and -MAX_NUMBER <= value <= MAX_NUMBER:
+            return value
         result = as_number(value)
     elif typ.shape == "text":
-        result = _as_text(name, typ, value)
-    elif typ.shape == "date":
-        result = _as_date(value)
+        if type(value) is str and typ.traits in _PLAIN_TEXT_TRAITS and "E0" not in value:
+            return value.strip()
+        result = _as_text(typ, value)
+    elif typ.shape in ("date", "time"):
+        result = _as_date(value) if typ.shape == "date" else _as_time(value)
     elif typ.shape == "any":
-        result = _as_anything(name, typ, value)
+        result = _as_anything(typ, value)
     elif typ.shape == "list" and isinstance(value, list):
         items = typ.items
-        result = [_read(f"item {n} of {name}", items, item) for n, item in enumerate(value, 1)]
+        result = [_inside(index, items, item) for index, item in enumerate(value)]
     elif typ.shape == "record" and isinstance(value, dict) and not why_unreadable(value):
-        result = _as_record(name, typ, value)
+        result = _as_record(typ, value)
     if result is None:
         huge = type(value) in (int, float) and abs(value) > MAX_NUMBER
         needed = f"at most {MAX_NUMBER:g} in size" if huge else describe_wanted(typ)
-        raise UnusableValue(f"{name} is {show(value)}, but it must be {needed}.")
+        raise _Unfit(f"is {show(value)}, but it must be {needed}")
     return result
 
 
-def _as_text(name: str, typ: ValueType, value: Any) -> Any:
+def _inside(key: str | int, typ: ValueType, value: Any) -> Any:
+    try:
+        return _read(typ, value)
+    except _Unfit as error:
+        error.path = key, *error.path
+        raise
+
+
+def _as_text(typ: ValueType, value: Any) -> Any:
     if isinstance(value, str) and not is_long(value.strip()):
         if not value.strip() and typ.has(Trait.NON_EMPTY):
-            raise UnusableValue(f"{name} is empty, but it must hold text.")
+            raise _Unfit("is empty, but it must hold text")
+        if typ.has(Trait.PATTERNED) and not typ.is_flag:
+            return value
         return value.strip() if not typ.is_flag or _spells_flag(typ, value.strip()) else None
     # Only where the contract shows that it expects them. Otherwise an exit status of 1, or False,
     # would pass `forbid build is "red"`.
@@ -165,43 +193,48 @@ def _as_date(value: Any) -> str | None:
         return None
 
 
-def _as_anything(name: str, typ: ValueType, value: Any) -> Any:
+def _as_time(value: Any) -> str | None:
+    return (
+        value.strip() if isinstance(value, str) and Time.parse(value.strip()) is not None else None
+    )
+
+
+def _as_anything(typ: ValueType, value: Any) -> Any:
     if typ.has(Trait.ORDERED):
-        return _as_date(value) or as_number(value)
+        return _as_date(value) or _as_time(value) or as_number(value)
     if typ.has(Trait.SIZED):
-        return _whole(name, value) if isinstance(value, list) else _as_text(name, typ, value)
+        return _whole(value) if isinstance(value, list) else _as_text(typ, value)
     if isinstance(value, str | bool) and not is_long(value):
         return value.strip() if isinstance(value, str) else value
     if not isinstance(value, list | dict):
         return as_number(value)
     if typ.has(Trait.COMPARED) or why_unreadable(value):
         return None
-    return _whole(name, value)
+    return _whole(value)
 
 
-def _whole(name: str, value: Any) -> Any:
+def _whole(value: Any) -> Any:
     # Two markers are equal, though the values that they stand for need not be.
     if why := why_unreadable(value):
-        raise UnusableValue(f"{name} holds {why}.")
+        raise _Unfit(f"holds {why}")
     if isinstance(value, dict):
-        return {key: _whole(name, part) for key, part in value.items()}
-    return [_whole(name, part) for part in value] if isinstance(value, list) else value
+        return {key: _whole(part) for key, part in value.items()}
+    return [_whole(part) for part in value] if isinstance(value, list) else value
 
 
-def _as_record(name: str, typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
-    fields = {normalize_key(field): field for field in typ.fields}
+def _as_record(typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
+    spelled = {} if value.keys() <= typ.fields.keys() else {normalize_key(f): f for f in typ.fields}
     record: dict[str, Any] = {}
     for key, given in value.items():
-        field = fields.get(normalize_key(key))
+        field = key if key in typ.fields else spelled.get(normalize_key(key))
         if field is None:
-            record[key] = _whole(name, given) if typ.has(Trait.MATCHED) else given
+            record[key] = _whole(given) if typ.has(Trait.MATCHED) else given
             continue
-        part = _read(f"{field} of {name}", typ.fields[field].root, given)
-        if not same(record.setdefault(field, part), part):
-            raise UnusableValue(f"{field} of {name} is given twice, with different values.")
+        absent = given is None and field in typ.optional
+        part = None if absent else _inside(field, typ.fields[field].root, given)
+        if record.setdefault(field, part) is not part and not same(record[field], part):
+            raise _Unfit("is given twice, with different values", field)
     for field in typ.fields:
-        if field not in record:
-            raise UnusableValue(
-                f"{name} has no {field}, which must be {describe_wanted(typ.fields[field])}."
-            )
+        if field not in record and field not in typ.optional:
+            raise _Unfit(f"is missing, but it must be {describe_wanted(typ.fields[field])}", field)
     return record

@@ -1,22 +1,29 @@
 """Judges claims on one set of values. It does no I/O, takes no lock and never raises."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
+
+from liminate import SymbolEntry
 
 from ..._models.values import copy_json, unreadable
 from ..._support.masking import masked
+from ..compile.lowering import MADE_UP
 from ..compile.program import Program
 from ..compile.scope import Step
-from .engine_values import SymbolTable, align_kinds, entry
+from ..operands import Absent
+from .engine_values import SymbolTable, align_kinds, entry, gaps_in
 from .execution import ENGINE_ERROR, TOO_MUCH, StepFailure, WorkBudget, any_bulky, run_step
-from .explain import explain, missing
-from .inputs import Invalid, UnusableValue, read
+from .explain import explain, missing, stopped_at
+from .inputs import Invalid, UnusableValue, place, read
 from .readings import Doubt, Doubts
+from .views import add_views
 from .walks import Walks
 
 MISSING_VALUE = "MISSING_VALUE"
 INVALID_VALUE = "INVALID_VALUE"
 _MAX_NAMED = 6
+_ENGINE_KEYS: tuple[str, ...] = ("verb", "condition", "actual")
 # What a part, and a value's item, cost when they are prepared and run for one claim.
 _PER_PART = 40
 _PER_ITEM = 4
@@ -142,6 +149,8 @@ class _Judging:
         order = program.closure(claims, without=() if reading else program.constant)
         table = program.table | {d.word: self._word_entry(d.word, d) for d in reading if d.word}
         fields = [doubt.field for doubt in reading if doubt.field]
+        lowering = program.lowering
+        add_views(table, lowering.phrases, lowering.parts)
         faults: dict[int, tuple[Step, StepFailure]] = {}
         verdicts = dict.fromkeys(claims, PASSED)
         for index in order:
@@ -152,12 +161,55 @@ class _Judging:
                 faults[index] = spoiled[0]
             elif budget.bulky and not budget.allows(step, table):
                 faults[index] = step, StepFailure(ENGINE_ERROR, TOO_MUCH, {})
+            elif step.whole and step.gaps and self._gaps(step, values):
+                faults[index] = step, StepFailure(ENGINE_ERROR, "", {})
             elif fault := self._run(step, table, fields):
                 faults[index] = step, fault
-            if index in faults and index in verdicts:
-                given = self._given(index, values)
-                verdicts[index] = _failure(program, *faults[index], given, table)
+            if step.resized:  # Totals are remembered, and their lists may have changed.
+                add_views(table, lowering.phrases, {})
+            if index not in faults:
+                continue
+            if index in verdicts:
+                verdicts[index] = self._failure(index, *faults[index], values, table)
+            elif not step.checks and not spoiled and step.gaps and self._gaps(step, values):
+                # What rests on an absent value is unknown too, and a rule may hold all the same.
+                table.update({name: SymbolEntry(name, Absent(), "number") for name in step.writes})
+                del faults[index]
         return verdicts
+
+    def _gaps(self, step: Step, values: Mapping[str, Any], at: Mapping[str, int] = {}) -> list[str]:
+        """The first few absent values that the step rests on; of a list in `at`, in that item."""
+        program = self._program
+        found = (
+            place(name, *path)
+            for name in program.free_names[step.index]
+            if name in program.gapped
+            for path in gaps_in(program.inputs[name].type.root, values[name])
+            if name not in at or path[:1] == (at[name],)
+            if step.whole or not path or path[-1] in program.field_names[step.index]
+        )
+        return list(islice(found, _MAX_NAMED))
+
+    def _failure(
+        self,
+        index: int,
+        step: Step,
+        fault: StepFailure,
+        values: Mapping[str, Any],
+        table: SymbolTable,
+    ) -> ClaimVerdict:
+        given = self._given(index, values)
+        at = stopped_at(fault)
+        gaps = self._gaps(step, values, at) if step.gaps else []
+        absent = f"No value was given for {', '.join(gaps)}."
+        if gaps and fault.status == ENGINE_ERROR and fault.message != TOO_MUCH:
+            return ClaimVerdict(False, MISSING_VALUE, f"{absent} The rule needs it.", given, {})
+        message = explain(self._program, step, fault, given, table)
+        said = {key: masked(str(fault.metadata.get(key, MADE_UP)))[:500] for key in _ENGINE_KEYS}
+        engine = {key: text for key, text in said.items() if MADE_UP not in text}
+        if gaps:
+            return ClaimVerdict(False, MISSING_VALUE, f"{absent} {message}", given, engine)
+        return ClaimVerdict(False, fault.status, message, given, engine)
 
     def _given(self, index: int, values: Mapping[str, Any]) -> dict[str, Any]:
         # Other fields, such as a duration, would make the same failure look new in every cycle.
@@ -188,21 +240,9 @@ def _supply(
             table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
 
 
-def _failure(
-    program: Program, step: Step, fault: StepFailure, given: dict[str, Any], table: SymbolTable
-) -> ClaimVerdict:
-    engine: dict[str, str] = {
-        key: masked(str(fault.metadata[key]))[:500]
-        for key in ("verb", "condition", "actual")
-        if key in fault.metadata
-    }
-    message = explain(program, step, fault, given, table)
-    return ClaimVerdict(False, fault.status, message, given, engine)
-
-
 def _only(fields: set[str], value: Any) -> Any:
     if isinstance(value, list):
         return [_only(fields, item) for item in value]
     if isinstance(value, dict) and not fields.isdisjoint(value):
-        return {key: copy_json(part) for key, part in value.items() if key in fields}
+        return {key: _only(fields, part) for key, part in value.items() if key in fields}
     return copy_json(value)

@@ -6,11 +6,12 @@
 """
 
 from collections.abc import Container, Iterator, Mapping
-from itertools import product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 from ..._models.values import normalize_key
-from ..compile.inference import ValueType
+from ..._support.text import loose_form
+from ..compile.inference import Trait, ValueType
 from ..compile.program import Program
 from .engine_values import leaves, map_leaves
 from .inputs import Invalid, UnusableValue, show
@@ -30,6 +31,8 @@ class Doubt(NamedTuple):
     """A name, read as a field of the item."""
     text: tuple[ValueType, str, str] | None = None
     """A text in values of this type, read as the other text."""
+    source: str | None = None
+    """The trusted input that has the other text. Only claims that read it are in doubt."""
 
 
 class Doubts:
@@ -48,7 +51,7 @@ class Doubts:
         self._trusted = trusted
         self._misses: dict[str, list[list[Doubt]]] = {}
         self._keys: dict[str, set[str]] = {}
-        self._listed: dict[ValueType, Spellings] | None = None
+        self._listed: dict[ValueType, dict[str, Spellings]] | None = None
 
     def possible(self) -> bool:
         """False only if no claim has another reading. It is quick where all is spelled right."""
@@ -60,7 +63,7 @@ class Doubts:
             if value is None or name in self._trusted or type(value) is Invalid:
                 continue
             written = program.spellings.get(program.inputs[name].type.root)
-            if type(value) is str and written and name not in program.searched:
+            if type(value) is str and written and name not in program.unusual:
                 if written.missed_by(value):
                     return True
             elif self._near_misses(name):
@@ -82,6 +85,7 @@ class Doubts:
 
     def _choices(self, index: int) -> list[list[Doubt]]:
         program, choices = self._program, []
+        sources = {None, *program.free_names[index]}
         for name in program.free_names[index]:
             if name in self._word_values:
                 note = (
@@ -89,10 +93,15 @@ class Doubts:
                     "must hold with that value as well as with the word itself."
                 )
                 near = self.missed(name, program.words[name].type.root, self._word_values[name])
-                choices.append([Doubt(note, word=name), *(d._replace(word=name) for d in near)])
+                choices.append(
+                    [
+                        Doubt(note, word=name),
+                        *(d._replace(word=name) for d in near if d.source in sources),
+                    ]
+                )
             elif name in program.textual and name not in self._trusted:
-                choices += (one for one in self._near_misses(name) if one not in choices)
-                del choices[MAX_READINGS:]
+                own = ([d for d in one if d.source in sources] for one in self._near_misses(name))
+                choices += islice((one for one in own if one and one not in choices), MAX_READINGS)
         for name in program.maybe_fields.get(index, ()):
             holders = (*program.free_names[index], *program.constant_records)
             if any(normalize_key(name) in self._keys_in(holder) for holder in holders):
@@ -115,37 +124,59 @@ class Doubts:
             for leaf, text in dict.fromkeys(texts):
                 if choice := self.missed(name, leaf, text):
                     found.append(choice)
-                if len(found) >= MAX_READINGS:
-                    break
         return self._misses[name]
 
     def missed(self, name: str, typ: ValueType, text: Any) -> list[Doubt]:
         """The texts that the agent's value nearly is."""
         if type(text) is not str:
             return []
-        written, listed = self._program.spellings.get(typ), self._trusted_lists().get(typ)
+        written = self._program.spellings.get(typ)
         doubts = []
         for meant in written.missed_by(text) if written else ():
             note = f"{name} has {show(text)}, which counts as {show(meant)}. Spell it exactly so."
             doubts.append(Doubt(note, text=(typ, text, meant)))
-        for meant in listed.missed_by(text) if listed else ():
+        for source, trusted in self._trusted_texts(typ).items():
             # The text may be one that the agent must not see.
             note = f"{name} has {show(text)}, which is a text of the rule in another spelling."
-            doubts.append(Doubt(note, text=(typ, text, meant)))
+            doubts += (
+                Doubt(note, text=(typ, text, meant), source=source)
+                for meant in trusted.missed_by(text)
+            )
+        if typ.has(Trait.PATTERNED) and text != text.strip():
+            note = f"{name} has whitespace at its start or end. Remove it."
+            doubts.append(Doubt(note, text=(typ, text, text.strip())))
+        return doubts + self._parts_missed(name, typ, text) if typ.needles else doubts
+
+    def _parts_missed(self, name: str, typ: ValueType, text: str) -> list[Doubt]:
+        """What `contains` looks for, and would find in the text but for its spelling."""
+        sought: dict[str | None, set[str]] = {None: set()}
+        for needle in {needle.root for needle in typ.needles}:
+            sought[None].update(part for part, _ in needle.texts)
+            for owner, trusted in self._trusted_texts(needle).items():
+                sought.setdefault(owner, set()).update(trusted.exact)
+        note = f"{name} holds the text that is looked for, in another spelling."
+        loose, doubts = _loose_part(text) if any(sought.values()) else "", []
+        for source, parts in sought.items():
+            found = sorted(p for p in parts if p not in text and _loose_part(p) in loose)
+            for part in [*found, " ".join(found)] if len(found) > 1 else found:
+                doubts.append(Doubt(note, text=(typ, text, f"{text} {part}"), source=source))
         return doubts
 
-    def _trusted_lists(self) -> dict[ValueType, Spellings]:
+    def _trusted_texts(self, typ: ValueType) -> dict[str, Spellings]:
         """A text from a probe or the caller is as much the rule's as a constant is."""
         if self._listed is None:
-            texts: dict[ValueType, list[str]] = {}
-            for name in self._program.searched:
+            self._listed = {}
+            for name in sorted(self._program.searched):
                 value = self._values.get(name)
-                if name in self._trusted and isinstance(value, list | dict | str):
-                    for leaf, text in leaves(self._program.inputs[name].type.root, value):
-                        if leaf.searched and type(text) is str:
-                            texts.setdefault(leaf, []).append(text)
-            self._listed = {typ: Spellings(found) for typ, found in texts.items()}
-        return self._listed
+                if name not in self._trusted or type(value) is Invalid:
+                    continue
+                texts: dict[ValueType, list[str]] = {}
+                for leaf, text in leaves(self._program.inputs[name].type.root, value):
+                    if leaf.searched and type(text) is str:
+                        texts.setdefault(leaf, []).append(text)
+                for leaf, found in texts.items():
+                    self._listed.setdefault(leaf, {})[name] = Spellings(found)
+        return self._listed.get(typ, {})
 
     def respelled(self, index: int, doubts: list[Doubt]) -> Mapping[str, Any]:
         """The step's values, with each doubtful text as the one that it nearly is."""
@@ -160,6 +191,11 @@ class Doubts:
             for name in (program.free_names[index] if meant else ())
             if name in program.textual and name not in self._trusted
         }
+
+
+def _loose_part(text: str) -> str:
+    """Its final full stop counts: ".." is no part of every text."""
+    return loose_form(f"{text}|")[:-1] or text
 
 
 def _keys(value: Any) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """Follows the engine through a list, since it does not tell which item it is at."""
 
 import copy
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from liminate import SymbolEntry
+
 from ..._models.values import normalize_key
 from ..compile.inference import Trait
+from ..compile.phrases import phrase
 from ..compile.program import Program
 from ..compile.scope import Step
 from .engine_values import SymbolTable, entry, in_kind_of
@@ -48,14 +50,14 @@ class Walks:
         self._doubts = doubts
         self._fields: dict[str, list[str]] = {}
         self._outer: SymbolTable = {}
-        self._walked = step.walked
+        self._step = step
         self._active = True
-        self.at: dict[str, tuple[int, Any]] = {}
-        """Per list that a walk has not got through, the index and the item that it is at."""
+        self.at: dict[str, int] = {}
+        """Per list that a walk has not got through, the index of the item that it is at."""
         for name in fields:
             if sources := step.maybe_fields.get(name):
-                self._read_as_field(name, sources, step)
-        for source in {*step.walked, *self._fields} & table.keys():
+                self._read_as_field(name, sources)
+        for source in filter(self._is_set, {*step.walked, *self._fields}):
             if isinstance(value := table[source].value, list):
                 self._follow(source, value)
             else:
@@ -65,10 +67,14 @@ class Walks:
         self._active = False
         self._table.update(self._outer)
 
-    def _read_as_field(self, name: str, sources: set[str | None], step: Step) -> None:
-        known = [source for source in sources if source is not None and source in self._table]
+    def _is_set(self, source: str) -> bool:
+        root = phrase(source).root
+        return root in self._table and root not in self._step.defines
+
+    def _read_as_field(self, name: str, sources: set[str | None]) -> None:
+        known = [source for source in sources if source is not None and self._is_set(source)]
         holders = [source for source in known if _holds(self._table[source].value, name)]
-        if len(known) < len(sources) or len(holders) > 1 or not step.defines.isdisjoint(known):
+        if len(known) < len(sources) or len(holders) > 1:
             raise UnusableValue(f"The rule does not say whose {name} it means.")
         self._outer[name] = self._table[name]
         for source in holders:
@@ -81,12 +87,15 @@ class Walks:
             self._bind(source, item)
             if index is None:
                 self.at.pop(source, None)
-            elif source in self._walked:
-                self.at[source] = index, item
+            elif source in self._step.walked:
+                self.at[source] = index
 
         followed = _Followed(items[:])
         followed.report = report
-        self._table[source] = dataclasses.replace(self._table[source], value=followed)
+        old = self._table[source]
+        if not isinstance(old, SymbolEntry):  # A view, which later steps need again.
+            self._outer[source] = old
+        self._table[source] = SymbolEntry(source, followed, old.type, None, old.descriptor)
 
     def _bind(self, source: str, item: Any) -> None:
         for name in self._fields.get(source, ()):

@@ -7,12 +7,14 @@ import operator
 from collections.abc import Mapping
 from datetime import date
 from fractions import Fraction
+from functools import reduce
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
 from ..compile.inference import BOOLEAN_WORDS, ValueType
 from ..compile.parsing import Node
+from ..compile.phrases import TESTS, is_phrase, name_of, phrase
 from ..compile.program import Program
 from ..compile.statements import operations
 from ..evaluate.inputs import MAX_NUMBER
@@ -54,7 +56,7 @@ class Encoder:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._declarations = ["(declare-fun lower (Real) Real)"]
-        self._variables: dict[tuple[str, str | None], SmtTerm] = {}
+        self._variables: dict[str, SmtTerm] = {}
         self._texts: dict[str, int] = {}
 
     def preamble(self) -> str:
@@ -113,6 +115,8 @@ class Encoder:
             body = self._program.definitions[node.predicate_name].condition
             met = self._condition(body, at._replace(subject=self._left(node.subject, at)))
             return f"(not {met})" if node.negated else met
+        if (test := node.op.removeprefix("not_")) in TESTS:
+            raise Unsupported(f"'{test}'")
         left = self._term(self._left(node.field, at), _TOP)
         right = self._term(self._bound(node.value, at), at)
         if node.op == "within":
@@ -129,13 +133,15 @@ class Encoder:
     def _bound(self, node: Node, at: Bindings) -> Node:
         if isinstance(node, ast.EachPronoun):
             return at.subject
-        return at.arguments.get(_name(node), node)
+        if is_phrase(name := _name(node)) and phrase(name).root in at.arguments:
+            raise Unsupported("a path into a reusable rule's argument")
+        return at.arguments.get(name, node)
 
     def _left(self, node: Node, at: Bindings) -> Node:
         """Inside a defined condition, a name is first a field of the subject."""
-        symbol = self._program.symbols.get(_name(at.subject))
-        if symbol is not None and _name(node) in symbol.type.root.fields:
-            return ast.FieldAccessNode(_name(node), _name(at.subject))
+        subject = name_of(at.subject)
+        if subject and not phrase(subject).total and _name(node) in self._type(subject).bare:
+            return ast.NameRef(f"{_name(node)} of {subject}")
         if isinstance(node, ast.FieldAccessNode) and node.record_name in at.arguments:
             return ast.FieldAccessNode(node.field, _name(at.arguments[node.record_name]))
         return self._bound(node, at)
@@ -147,34 +153,39 @@ class Encoder:
             case ast.QuotedString():
                 return self._literal(node.content)
             case ast.NameRef() | ast.BareWord():
-                return self._named(_name(node), None)
+                return self._named(_name(node))
             case ast.FieldAccessNode():
-                return self._named(self._left(node, at).record_name, node.field)
+                return self._named(f"{node.field} of {self._left(node, at).record_name}")
             case ast.ArithmeticNode():
                 sides = (self._term(self._left(side, at), at) for side in (node.left, node.right))
                 return _compute(node.op, *sides)
         raise Unsupported(_describe(node))
 
-    def _named(self, name: str, field: str | None) -> SmtTerm:
-        program = self._program
+    def _type(self, path: str) -> ValueType:
+        _, root, fields = phrase(path)
+        typ = self._program.symbols[root].type.root
+        for field in fields:
+            typ = typ.fields[field].root
+        return typ
+
+    def _named(self, path: str) -> SmtTerm:
+        program, (total, name, fields) = self._program, phrase(path)
+        if total:
+            raise Unsupported(f"'{total}'")
         if name in program.table:
-            value = program.table[name].value
-            return self._literal(value if field is None else value[field])
+            return self._literal(reduce(operator.getitem, fields, program.table[name].value))
         symbol = program.symbols[name]
         if symbol.free and symbol.writer is None:
-            typ = symbol.type.root
-            return self._variable(name, field, typ if field is None else typ.fields[field].root)
+            return self._variable(path, self._type(path))
         # Inside a composition, a definition's value depends on the call.
         plain = operations(program.steps[symbol.writer or 0].statement.node)
         remembered = isinstance(symbol.origin, ast.RememberValueNode)
-        if field is None and remembered and any(part is symbol.origin for part in plain):
-            return self._variable(name, None, symbol.type.root, symbol.origin.value)
+        if not fields and remembered and any(part is symbol.origin for part in plain):
+            return self._variable(name, symbol.type.root, symbol.origin.value)
         raise Unsupported(f"the computed value {name}")
 
-    def _variable(
-        self, name: str, field: str | None, typ: ValueType, equals: Node = None
-    ) -> SmtTerm:
-        if (name, field) not in self._variables:
+    def _variable(self, name: str, typ: ValueType, equals: Node = None) -> SmtTerm:
+        if name not in self._variables:
             definition = None if equals is None else self._term(equals, _TOP)
             if typ.shape in ("list", "record"):
                 raise Unsupported(f"the list {name}, which is not a constant")
@@ -183,13 +194,13 @@ class Encoder:
             sort = "Int" if typ.shape == "date" else "Real"
             self._declarations.append(f"(declare-const {symbol} {sort})")
             any_case = typ.is_flag or bool(definition and definition.any_case)
-            term = self._variables[name, field] = SmtTerm(smt, typ.shape, any_case=any_case)
+            term = self._variables[name] = SmtTerm(smt, typ.shape, any_case=any_case)
             if definition is not None:
                 self._declarations.append(f"(assert (= {smt} {definition.smt}))")
             if typ.is_flag:
                 either = " ".join(_equal(term, self._literal(truth)) for truth in BOOLEAN_WORDS)
                 self._declarations.append(f"(assert (or {either}))")
-        return self._variables[name, field]
+        return self._variables[name]
 
     def _literal(self, value: Any) -> SmtTerm:
         if isinstance(value, list):

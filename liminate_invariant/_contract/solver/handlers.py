@@ -10,10 +10,12 @@ from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
 from ..compile.inference import Trait, ValueType
 from ..compile.parsing import Node, Statement, parse, parts_of
+from ..compile.phrases import TESTS, phrase
 from ..compile.program import Program
 from ..compile.source import MAX_CHARACTERS, normalise
 from ..compile.statements import RULES, operations
 from ..introspection import literals
+from ..operands import Time
 from ..rules import Rules
 
 _MAX_LINES = 12
@@ -72,6 +74,10 @@ def _one_block(rules: Rules, text: str) -> Statement:
     body = operations(statements[0].node.action)
     if not all(isinstance(rule, RULES) for rule in body):
         raise Rejected(GateCode.NOT_A_HANDLER, "Its body may only require and forbid.")
+    for part in parts_of(statements[0].node):
+        if (test := getattr(part, "op", "").removeprefix("not_")) in TESTS:
+            message = f"It uses '{test}', so a contradiction cannot be ruled out."
+            raise Rejected(GateCode.UNDECIDABLE, message)
     if any(rule.starting_date or rule.until_date for rule in body):
         raise Rejected(GateCode.NOT_A_HANDLER, "Its body may not have dates.")
     return statements[0]
@@ -88,8 +94,8 @@ def _check_names(rules: Rules, node: Node) -> None:
         # Inside `require each`, names are the items' fields.
         for part in parts_of(getattr(rule, "collection", rule)):
             name = getattr(part, "record_name", None) or getattr(part, "name", None)
-            if name is not None and name not in known:
-                raise _unknown(name, known)
+            if name is not None and (root := phrase(name).root) not in known:
+                raise _unknown(root, known)
 
 
 def _unknown(name: str, known: list[str]) -> Rejected:
@@ -190,6 +196,8 @@ def _write(node: Node) -> str:
             return f"{_write(node.subject)} is {'not ' * node.negated}{node.predicate_name}"
         case ast.ConditionNode(op="within"):
             return f"{_write(node.field)} is within {_write(node.value)} of {_write(node.value2)}"
+        case ast.ConditionNode() if node.op.removeprefix("not_") in TESTS:
+            return f"{_write(node.field)} {node.op} {_write(node.value)}"
         case ast.ConditionNode():
             words = _OPERATORS.get(node.op) or f"is {node.op.replace('_', ' ')}"
             # After a plain `is`, a word may be taken for a defined condition.
@@ -206,6 +214,8 @@ def _write_value(node: Node) -> str:
             return f'"{node.content}"'
         case ast.NumberLiteral():
             return format(Decimal(repr(node.value)), "f").removesuffix(".0")
+        case ast.DateLiteral(value=Time()):
+            return f'"{node.value.isoformat()}"'
         case ast.DateLiteral():
             return str(node.value)
         case ast.FieldAccessNode():

@@ -31,6 +31,12 @@ def show_check(console: Console, report: dict[str, Any]) -> None:
             say(console, heading, "bold")
         for item in items:
             say(console, f"line {item['line']}: {form.format_map(item)}", indent=2)
+    if beyond := report["beyond_plain"]:
+        console.print()
+        say(
+            console,
+            f"Beyond plain Liminate: line{'s' * (len(beyond) > 1)} {', '.join(map(str, beyond))}",
+        )
     if judged:
         console.print()
         summary = f"{len(claims) - len(failed)} of {count(len(claims), 'claim')} passed."

@@ -141,7 +141,7 @@ def test_a_when_block_holds_if_its_guard_is_false(passes, x):
         (
             "require each l in ls n is below 3",
             {"ls": [{"n": 1}, {"n": 4}]},
-            'item 2 of ls is {"n": 4}',
+            "ls[1].n (item 2) is 4",
         ),
         (
             "remember a number called t from sum ps\nforbid t is above 9",

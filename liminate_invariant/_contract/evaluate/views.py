@@ -1,0 +1,84 @@
+"""Entries of the engine's table whose values are found in other entries, when it asks for them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from liminate import SymbolEntry, interpreter
+from liminate import parser as ast
+
+from ..compile.parsing import Node
+from ..compile.phrases import Phrase, phrase
+from ..operands import Absent, Part
+from .engine_values import SymbolTable
+
+_LIST = ast.NameRef("the list")
+_TOTALS = {
+    "count": ast.CountNode(_LIST),
+    "sum": ast.SumNode(_LIST),
+    "highest": ast.ExtremaNode("highest", _LIST),
+    "lowest": ast.ExtremaNode("lowest", _LIST),
+}
+
+
+class View:
+    """What the engine asks of a `SymbolEntry`."""
+
+    __slots__ = ("_find", "name")
+    descriptor = source_names = None
+
+    def __init__(self, name: str, find: Callable[[], Any]) -> None:
+        self.name = name
+        self._find = find
+
+    @property
+    def value(self) -> Any:
+        return self._find()
+
+    @property
+    def type(self) -> str:
+        kind = str(interpreter._infer_type_and_schema(self.value)[0])
+        return "number" if kind == "unknown" else kind
+
+    @property
+    def schema(self) -> Any:
+        return interpreter._infer_type_and_schema(self.value)[1]
+
+
+def add_views(table: SymbolTable, phrases: Iterable[str], parts: Mapping[str, Node]) -> None:
+    """Views read this table, so they follow the item that a walk is at."""
+    for name in phrases:
+        found = phrase(name)
+        find = partial(_total, table, found, []) if found.total else partial(_field, table, found)
+        table[name] = View(name, find)
+    for name, operand in parts.items():
+        table[name] = View(name, partial(_part, table, operand))
+
+
+def _field(table: SymbolTable, found: Phrase) -> Any:
+    return _inside(table[found.root].value, found.fields)
+
+
+def _inside(value: Any, fields: tuple[str, ...]) -> Any:
+    for depth, field in enumerate(fields):
+        if isinstance(value, list):
+            return [_inside(item, fields[depth:]) for item in value]
+        if type(value) is not Absent:
+            value = value[field]
+    return value
+
+
+def _total(table: SymbolTable, found: Phrase, last: list[Any]) -> Any:
+    """The engine computes it, and only once although a walk may ask for every item."""
+    root = table[found.root].value
+    if not last or last[0] is not root:
+        items = _inside(root, found.fields)
+        if type(items) is Absent or (found.total != "count" and Absent in map(type, items)):
+            return Absent()
+        entries = {_LIST.name: SymbolEntry(_LIST.name, items, "list")}
+        last[:] = root, interpreter._evaluate_expression(_TOTALS[found.total or ""], entries, None)
+    return last[1]
+
+
+def _part(table: SymbolTable, operand: Node) -> Part:
+    return Part(interpreter._eval_value(operand, None, table))
