@@ -44,11 +44,13 @@ def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, st
             )
             values[name] = Invalid(None, doubts[name])
         else:
-            records = [_record(call.arguments) for call in calls if call.outcome == "succeeded"]
+            records = [call.arguments for call in calls if call.outcome == "succeeded"]
+            if not rules.inputs[name].fields:
+                records = list(map(_only_data, records))
             values[name] = rules.read(name, records)
     return values, doubts
 
 
-def _record(arguments: dict[str, Any]) -> dict[str, Any]:
-    # An argument that is no data, such as a connection, must not spoil a count.
+def _only_data(arguments: dict[str, Any]) -> dict[str, Any]:
+    # An argument that is no data, such as a connection, must not spoil a mere count.
     return {name: value for name, value in arguments.items() if not why_unreadable(value)}

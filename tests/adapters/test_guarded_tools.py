@@ -175,3 +175,16 @@ async def test_the_cap_spans_cycles_and_parallel_calls(
     assert (result.error, result.converged, len(result.history)) == (None, False, 3)
     assert sum(moved) == total
     assert result.effect_failures[0]["status"] == "EFFECT_BLOCKED"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_guard_caps_parallel_calls_and_records_only_their_arguments(framework, pay, moved):
+    guard = invariant.Guard()
+    guarded = guard.tool(limits=[invariant.Limit(total="amount", at_most=100, scope="session")])
+    agent = framework.agent(guarded(pay), lambda prompt: [{"amount": 40}] * 3)
+    contract = "require each call in pay-calls amount is equal to 40"
+    result = await invariant.run(contract, agent, guard=guard, max_cycles=1)
+    assert (moved, len(result.passed), result.error) == ([40, 40], 1, None)
+    assert sorted(call.outcome for call in result.calls) == ["blocked", "succeeded", "succeeded"]
+    assert [call.arguments for call in result.calls] == [{"amount": 40, "to": "a"}] * 3
