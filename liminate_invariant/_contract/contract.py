@@ -20,6 +20,7 @@ from .compile.inference import BOOLEAN_WORDS
 from .compile.parsing import Statement, parse
 from .compile.program import Program
 from .compile.source import normalise, read_file
+from .evaluate.inputs import Invalid, read
 from .packs import Pack, load_packs
 
 if TYPE_CHECKING:
@@ -274,6 +275,12 @@ def inputs_given(contract: Contract, supplied: Iterable[str]) -> dict[str, Kind]
     """The contract's inputs where these names are supplied, which may turn a word into one."""
     program = contract._compiled.program_with(supplied)
     return program.kinds(step.index for step in program.steps if step.checks)
+
+
+def lists_read(contract: Contract, supplied: Iterable[str]) -> set[str]:
+    """The inputs that may be lists. One that is only asked whether it is empty is among them."""
+    inputs = contract._compiled.program_with(supplied).inputs
+    return {name for name in inputs if not isinstance(read(name, inputs[name].type, []), Invalid)}
 
 
 def uses_additions(contract: Contract) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
-from .._contract import Contract, Rules, inputs_given, uses_additions
+from .._contract import Contract, Rules, inputs_given, lists_read, uses_additions
 from .._core.calls import list_name, lists_in
 from .._core.messages import Called
 from .._core.state import State
@@ -37,13 +37,14 @@ def call_lists(
         raise OptionError(f"The guard supplies {name}, so no probe or given value may.")
     if "calls" not in contract.text.lower():
         return ()
-    inputs = inputs_given(contract, [*supplied, *map(list_name, tools)])
+    names = [*supplied, *map(list_name, tools)]
+    inputs, listlike = inputs_given(contract, names), lists_read(contract, names)
     lists, others = lists_in(inputs, tools), set(map(normalize_key, supplied))
     for name, kind in inputs.items():
-        if name in lists and kind.shape not in ("list", "any"):
+        if name in lists and name not in listlike:
             raise OptionError(f"{name} is a list of calls, but the contract reads it as {kind}.")
         key = normalize_key(name)
-        if name in lists or key in others or kind.shape != "list" or not key.endswith("-calls"):
+        if name in lists or key in others or name not in listlike or not key.endswith("-calls"):
             continue
         if guarded:
             hint = did_you_mean(name, map(list_name, tools))

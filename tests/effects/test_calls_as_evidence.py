@@ -65,6 +65,14 @@ async def test_only_the_refund_that_was_made_can_be_reported(amounts, says, conv
     assert invariant.replay(result, HONEST).converged is converged
 
 
+@pytest.mark.parametrize("amounts", [[], [5]])
+async def test_a_contract_can_ask_whether_a_tool_was_called(amounts):
+    for rule, converged in [("is empty", not amounts), ("is not empty", bool(amounts))]:
+        shop = Shop()
+        result = await shop.run(f"require refund-calls {rule}", shop.agent(*amounts))
+        assert result.converged is converged
+
+
 async def test_a_call_that_failed_is_not_on_the_list():
     shop = Shop()
     result = await shop.run(HONEST, shop.agent(80, says={"refunded": 80}, then=lambda: "no"))
@@ -234,6 +242,7 @@ async def test_a_list_that_no_guard_fills_is_refused():
     declared.rule("refund", "require amount is below 5")
     for contract, options, message in [
         (SMALL, {}, "guard="),
+        ("require refund-calls is empty", {}, "guard="),
         ("require paid is equal to sum amount of unheard-of-calls", {}, "guard="),
         ("forbid count unheard-of-calls is above 0", {}, "guard="),
         (SMALL, {"guard": declared}, "only a rule"),
