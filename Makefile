@@ -3,9 +3,9 @@ BIN := .venv/bin
 # One worker a core. A file stays on one worker, so that its server or browser starts once.
 PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile
 # Folders whose tests import a framework, or start a server or a process for nearly every test.
-SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends temporal
+SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends stores temporal
 
-.PHONY: demo test test-fast test-live test-agents test-install runners temporal lint docs bench bench-model
+.PHONY: demo test test-fast test-live test-agents test-install runners temporal postgres lint docs bench bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
@@ -40,6 +40,10 @@ runners: $(if $(shell command -v npm),.tools/runners/.done)
 # Installs the server, without which `make test` skips the tests that need one.
 temporal: .venv/.dev
 	$(BIN)/python -c "from tools.install import conda_program as get; print(get('temporal', 'temporalio-cli'))"
+
+# Likewise for Postgres, unless it is on the PATH.
+postgres: .venv/.dev
+	$(BIN)/python -c "from tools.install import conda_program as get; print(get('postgres', 'postgresql'))"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

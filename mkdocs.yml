@@ -66,6 +66,7 @@ nav:
           - guides/serving.md
       - Run in production:
           - guides/resuming.md
+          - guides/stores.md
           - guides/batches.md
           - guides/temporal.md
       - See what happened:

@@ -20,6 +20,7 @@ from ._models.errors import (
     MissingExtraError,
     NotConvergedError,
     OptionError,
+    StoreError,
 )
 from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
 from ._models.kinds import Kind
@@ -34,6 +35,7 @@ from ._narratia.proposer import Narratia, NarratiaReference
 from ._runtime.batch import Job, JobResult, run_many
 from ._runtime.replay import replay
 from ._runtime.run import resume, run, run_sync, stream, verify, verify_sync
+from ._runtime.store import Store
 
 __all__ = [
     "PENDING",
@@ -74,6 +76,8 @@ __all__ = [
     "Probe",
     "Reading",
     "Replay",
+    "Store",
+    "StoreError",
     "Team",
     "Usage",
     "Verdict",

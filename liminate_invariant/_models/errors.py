@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError
 
 from .._support.text import count, one_line
+
+if TYPE_CHECKING:
+    from .result import InvariantResult
 
 
 class InvariantError(Exception):
@@ -52,6 +56,38 @@ class EffectBlocked(InvariantError, RuntimeError):
 
     def __str__(self) -> str:
         return self.message
+
+
+StoreFault = Literal[
+    "exists",
+    "leased",
+    "missing",
+    "pruned",
+    "locked",
+    "full",
+    "read-only",
+    "newer",
+    "foreign",
+    "damaged",
+    "unreachable",
+]
+
+
+class StoreError(InvariantError):
+    """A store cannot be used, or refuses what was asked of it.
+
+    Attributes:
+        code: Why, in a word.
+        result: If it ended a run, that run as far as it got. It may not be in the store.
+    """
+
+    def __init__(self, message: str, code: StoreFault) -> None:
+        super().__init__(message, code)
+        self.code = code
+        self.result: InvariantResult | None = None
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class MissingExtraError(InvariantError, ImportError):

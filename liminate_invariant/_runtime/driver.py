@@ -5,7 +5,7 @@ import time
 from collections import deque
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -35,6 +35,7 @@ from .._models.events import Event, RunFinished
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
+from .._stores.store import BaseStore
 from .._support.calls import call, resolve, task_group
 from .._support.masking import MASK
 from .._telemetry.logs import RunLog, is_listening
@@ -42,6 +43,10 @@ from .._telemetry.tracing import start_trace
 from .judge_files import changed
 from .masking import masked_record
 from .setup import Setup
+from .storing import leased
+
+if TYPE_CHECKING:
+    from .._stores.runs import Lease
 
 T = TypeVar("T")
 
@@ -55,6 +60,7 @@ class Driver:
         self._setup = setup
         self._feed = feed
         self._began: float | None = None
+        self._lease: Lease | None = None
         self._large = len(setup.rules.claims) > _MANY_CLAIMS
         run_id, log_values = setup.state.run_id, setup.options.get("log_values", False)
         self._trace = start_trace(run_id, log_values=log_values)
@@ -78,26 +84,51 @@ class Driver:
         guarded = self._link.guarding() if self._link else without_ledgers()
         session = self._guard.in_session() if self._guard else nullcontext()
         with traced, guarded, session, setting(MASK, self._setup.mask or MASK.get()):
-            if self._guard and isinstance(self._setup.first, Resumed):
-                await call(self._guard.restore)
-            try:
+            store = self._setup.options.get("store")
+            result = await (self._run_stored(store) if store else self._run())
+        if self._feed:
+            self._feed.finish()
+        return result
+
+    async def _run_stored(self, store: BaseStore) -> InvariantResult:
+        setup, first = self._setup, self._machine.so_far()
+        assert first is not None
+        if tracker := setup.options.get("coverage"):
+            await call(store._gather, tracker, setup.state.digest)
+        resuming = isinstance(setup.first, Resumed)
+        async with leased(store, self._masked(first), resuming=resuming) as self._lease:
+            self._lease.result = await self._run()
+        return self._lease.result
+
+    async def _run(self) -> InvariantResult:
+        if self._guard and isinstance(self._setup.first, Resumed):
+            await call(self._guard.restore)
+        try:
+            if self._setup.save:
                 await self._save()
-                return self._masked(await self._drive())
-            except anyio.get_cancelled_exc_class():
-                with anyio.move_on_after(_GRACE, shield=True):
-                    await self._save()
-                raise
+            return self._masked(await self._drive())
+        except anyio.get_cancelled_exc_class():
+            with anyio.move_on_after(_GRACE, shield=True):
+                await self._save(leaving=True)
+            raise
 
     def _masked(self, record: T) -> T:
         return record if self._setup.mask is None else masked_record(record, self._setup.mask)
 
-    async def _save(self) -> None:
-        if self._setup.save is None or self._machine.result is not None:
+    async def _save(self, *, leaving: bool = False) -> None:
+        if not (self._setup.save or self._lease) or self._machine.result is not None:
             return
         self._take_calls()
         self._note_time()
-        if (result := self._machine.so_far()) is not None:
-            await resolve(self._setup.save(self._masked(result)))
+        if (result := self._machine.so_far()) is None:
+            return
+        result = self._masked(result)
+        if self._lease:
+            self._lease.result = result
+            if not leaving:  # Else it is saved as the lease is let go.
+                await call(self._lease.save)
+        if self._setup.save:
+            await resolve(self._setup.save(result))
 
     def _note_time(self) -> None:
         if self._began is not None:
@@ -188,7 +219,7 @@ class Driver:
 
     async def _carry_out(self, command: Command) -> Observation:
         observation: Observation
-        if self._setup.save and type(command) is not Measure:
+        if (self._setup.save or self._lease) and type(command) is not Measure:
             await self._save()
         match command:
             case Ask(task):
@@ -245,12 +276,22 @@ class EventFeed:
         self._arrived = anyio.Event()
         self._wanted = anyio.Event()
         self._closed = False
+        self._last: RunFinished | None = None
 
     def put(self, event: Event) -> None:
-        # A copy, since events hold parts of the state, which the reader must not be able to edit.
-        self._events.append(
-            event if isinstance(event, RunFinished) else event.model_copy(deep=True)
-        )
+        if isinstance(event, RunFinished):
+            self._last = event
+        else:
+            # A copy, since events hold parts of the state, which the reader must not edit.
+            self._add(event.model_copy(deep=True))
+
+    def finish(self) -> None:
+        """Hand over the result. A reader that has it leaves, so it waits until the run is saved."""
+        assert self._last is not None
+        self._add(self._last)
+
+    def _add(self, event: Event) -> None:
+        self._events.append(event)
         if self._wanted.is_set():
             self._wanted = anyio.Event()
         self._arrived.set()

@@ -72,6 +72,7 @@ async def run(
         guard (Guard): Checks the agent's tool calls, and gives the contract `NAME-calls`.
         session (str): The guard's session. Default: the one that the run is in, or else a new one.
         on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`.
+        store (Store): Where the run is saved, after each cycle.
         tags (Mapping): Text by name, such as a prompt's version, by which to find and compare runs.
         run_id (str): An id of your own, such as an order's. Default: a random one.
         log_values (bool): Whether logs and spans hold the values of answers and probes.
@@ -82,6 +83,7 @@ async def run(
     Raises:
         ContractError: The contract cannot be read. The agent has not been called.
         OptionError: An argument makes no sense. The agent has not been called.
+        StoreError: The store has this `run_id` already, or cannot be used.
     """
     setup = await _prepared(contract, agent, goal, probes, options)
     return await Driver(setup).run()
@@ -222,7 +224,8 @@ async def resume(
             chance.
         more_cycles: Further cycles to allow. Escalated claims get another chance.
         **options: Any of the options of `run`. Those that tune it stay as they were unless given.
-            Its `output`, its `checks` and its hidden values must be given again.
+            Its `output`, its `checks` and its hidden values must be given again. With `store`, the
+            run goes on from the store's copy of it, if that is the later one.
 
     Raises:
         CheckpointError: The checkpoint is damaged, is from a later release, or does not fit the

@@ -36,6 +36,7 @@ from .._models.reports import CycleReport
 from .._models.result import InvariantResult, OutputT
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
+from .._stores.store import BaseStore
 from .._support.clock import utc_today
 from .._support.masking import Mask
 from .checking import (
@@ -50,6 +51,7 @@ from .checking import (
 )
 from .judge_files import digests, files_of
 from .probes import Probes, bind_probes, check_probes, measured_names
+from .storing import latest_copy
 
 
 class Options(PolicyOptions, Generic[OutputT], total=False):
@@ -65,6 +67,7 @@ class Options(PolicyOptions, Generic[OutputT], total=False):
     session: str | None
     on_cycle: Callable[[CycleReport], object] | None
     log_values: bool
+    store: BaseStore | None
     tags: Mapping[str, str] | None
     run_id: RunId | None
 
@@ -181,6 +184,8 @@ def check_options(options: Options) -> dict[str, Any]:
         raise OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     check_flag("log_values", options.get("log_values", False))
     check_guard(options.get("guard"), options.get("session"))
+    if not isinstance(options.get("store"), BaseStore | None):
+        raise OptionError('store must be a Store, such as Store("runs.db").')
     check_tags(options.get("tags"))
     observer = options.get("on_cycle")
     if observer is not None and not callable(observer):
@@ -218,6 +223,8 @@ def prepare_resume(
     hint: str | None = None,
     more_cycles: int | None = None,
 ) -> Setup:
+    if isinstance(store := options.get("store"), BaseStore):
+        checkpoint = latest_copy(store, checkpoint)
     restored = restore_run(checkpoint, probes, options, contract)
     return prepare_restored(restored, agent, options, hint, more_cycles)
 

@@ -134,8 +134,10 @@ async def start(
             f"A run on Temporal takes no {name}: a guard's ledger stays in its worker's memory. "
             "Open `with guard.session(task.run_id):` in the agent, or register a coverage tracker."
         )
-    if "run_id" in options:
-        raise OptionError("A run on Temporal takes no run_id. Give its workflow an id.")
+    for name in options.keys() & {"run_id", "store"}:
+        raise OptionError(
+            f"A run on Temporal takes no {name}: its workflow has an id, and keeps it."
+        )
     policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
     job = RunRequest(

@@ -122,7 +122,7 @@ def verdicts(result):
 
 
 def whole(result):
-    """All of a result but its id, its times, its stored state and the report of a tracker that it shares."""
+    """All of a result but its id, times, stored state and the report of a shared tracker."""
     text = result.model_dump_json(exclude={"resume_state", "coverage", "started_at", "duration"})
     return json.loads(text.replace(result.run_id, "ID"))
 

@@ -1,0 +1,72 @@
+"""The public `Store`."""
+
+from typing import Unpack
+
+from .._contract import ContractSource
+from .._models.errors import OptionError
+from .._models.exchange import Agent
+from .._models.labels import RunId
+from .._models.result import InvariantResult, OutputT
+from .._stores.store import BaseStore
+from .probes import Probes
+from .run import resume
+from .setup import Options
+
+
+class Store(BaseStore):
+    """A database of runs and guarded calls, which any number of processes may share.
+
+    It connects on first use, and then makes or upgrades its tables. Whatever uses it raises
+    `StoreError` if the database cannot be used.
+
+    Args:
+        location: The path of a SQLite file, or a `postgresql://` URL.
+        lease: How long after a worker's death its runs can be resumed, as a `timedelta` or in
+            seconds. A worker that cannot reach the database for so long stops them.
+        timeout: How long to wait for a connection or a lock.
+        create: If false, a store that does not exist yet is an error.
+
+    Raises:
+        OptionError: An argument makes no sense.
+        MissingExtraError: Postgres needs the `postgres` extra.
+    """
+
+    async def resume(
+        self,
+        run_id: RunId,
+        agent: Agent,
+        probes: Probes | None = None,
+        *,
+        contract: ContractSource | None = None,
+        hint: str | None = None,
+        more_cycles: int | None = None,
+        **options: Unpack[Options[OutputT]],  # type: ignore[misc]
+    ) -> InvariantResult[OutputT]:
+        """Go on with a stored run from its last save, in any process.
+
+        Args:
+            run_id: The run.
+            agent: As for `resume`.
+            probes: As for `resume`.
+            contract: As for `resume`.
+            hint: As for `resume`.
+            more_cycles: As for `resume`.
+            **options: As for `resume`.
+
+        Raises:
+            StoreError: There is no such run, or another worker holds it.
+            CheckpointError: As for `resume`.
+        """
+        if options.get("store") not in (None, self):
+            raise OptionError("A stored run goes on in its own store. Leave store= out.")
+        options["store"] = self
+        stored = await self.result(run_id)
+        return await resume(
+            stored,  # type: ignore[arg-type]
+            agent,
+            probes,
+            contract=contract,
+            hint=hint,
+            more_cycles=more_cycles,
+            **options,
+        )

@@ -1,0 +1,269 @@
+"""Opens a database, runs transactions on it, and says in plain words why one failed."""
+
+import math
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from .._models.errors import StoreError, StoreFault
+from .._support.text import one_line
+from .address import Address
+from .schema import REVISION, VERSION_TABLE
+
+T = TypeVar("T")
+
+_MIGRATION_LOCK = 0x696E76617269616E
+"""The key of an advisory lock on Postgres."""
+_ALEMBIC = threading.Lock()
+"""Alembic keeps the migration under way in module globals."""
+
+_FAULTS: dict[str, StoreFault] = {
+    **dict.fromkeys(("SQLITE_BUSY", "SQLITE_LOCKED", "55P03", "57014", "40P01"), "locked"),
+    **dict.fromkeys(("SQLITE_FULL", "53100"), "full"),
+    **dict.fromkeys(("SQLITE_READONLY", "SQLITE_PERM", "25006", "42501"), "read-only"),
+    **dict.fromkeys(("SQLITE_CORRUPT", "SQLITE_ERROR", "XX001", "XX002", "42P01"), "damaged"),
+    "SQLITE_NOTADB": "foreign",
+}
+"""By SQLite's name for an error, or Postgres's SQLSTATE."""
+_SENTENCES: dict[StoreFault, str] = {
+    "locked": "is locked by another connection. Try again, or give the Store a longer timeout",
+    "full": "is full. Free some space, and try again",
+    "read-only": "is read-only, or may not be written by this user",
+    "damaged": "is damaged",
+    "foreign": "is not a SQLite database, and was left as it is",
+    "unreachable": "cannot be reached",
+}
+_IO_FAULT = "cannot be read or written. Its disk may be full"
+
+
+class Database:
+    """Any thread may use it. It connects, and makes or upgrades the tables, on first use."""
+
+    def __init__(self, address: Address, timeout: float, *, create: bool) -> None:
+        self.name, self.timeout = address.name, timeout
+        self.is_sqlite = address.url is None
+        self._address, self._create = address, create
+        self._ready = False
+        self._writing = threading.Lock()
+        self.insert: Callable[[sa.Table], Any] = (sqlite if self.is_sqlite else postgresql).insert
+        """One that has `on_conflict_do_update`."""
+        self.now: sa.ColumnElement[float] = sa.literal_column(
+            "((julianday('now') - 2440587.5) * 86400)"
+            if self.is_sqlite
+            else "date_part('epoch', clock_timestamp())",
+            sa.Double,
+        )
+        """The database's own clock."""
+        self._engine = sa.create_engine(
+            "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
+            creator=_connector(address, timeout, create=create),
+            poolclass=sa.QueuePool,
+            pool_size=8,
+            max_overflow=0,
+            pool_timeout=timeout,
+            pool_use_lifo=True,
+            # A transaction is begun by hand, so that a lone statement needs none.
+            isolation_level="AUTOCOMMIT",
+            pool_reset_on_return=None,
+            hide_parameters=True,
+        )
+        weakref.finalize(self, self._engine.dispose)
+        _DATABASES.add(self)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def read(self, query: sa.Executable) -> list[sa.Row[Any]]:
+        return self._attempt(lambda connection: list(connection.execute(query)))
+
+    def write(self, work: Callable[[sa.Connection], T]) -> T:
+        """Run `work` in one transaction. It is run again if its connection had gone stale."""
+        with self._in_line():
+            return self._attempt(lambda connection: self._transact(connection, work))
+
+    def _attempt(self, work: Callable[[sa.Connection], T]) -> T:
+        with self._explained():
+            if not self._ready:
+                self._open()
+            try:
+                with self._engine.connect() as connection:
+                    return work(connection)
+            except sa.exc.DBAPIError as error:
+                # A commit that was cut off may have happened.
+                if not error.connection_invalidated or error.statement == "COMMIT":
+                    raise
+            with self._engine.connect() as connection:
+                return work(connection)
+
+    def _transact(self, connection: sa.Connection, work: Callable[[sa.Connection], T]) -> T:
+        # SQLite has no row locks, so a writer takes the file before it reads.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        try:
+            done = work(connection)
+            connection.exec_driver_sql("COMMIT")
+        except BaseException:
+            if not connection.invalidated:
+                connection.connection.rollback()
+            raise
+        return done
+
+    @contextmanager
+    def _in_line(self) -> Iterator[None]:
+        # Left to SQLite, this process's writers would each sleep and try again, and some starve.
+        if self.is_sqlite and not self._writing.acquire(timeout=self.timeout):
+            raise self._fault("locked")
+        try:
+            yield
+        finally:
+            if self.is_sqlite:
+                self._writing.release()
+
+    def _open(self) -> None:
+        if self.is_sqlite and not self._create and not os.path.exists(self.name):
+            raise StoreError(f"There is no store at {self.name}.", "missing")
+        with self._engine.connect() as connection:
+            # In one snapshot, since another process may be making the tables just now.
+            connection.exec_driver_sql(
+                "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+            )
+            try:
+                revision = self._revision(connection)
+            finally:
+                if not connection.invalidated:
+                    connection.connection.rollback()
+            if revision is None and not self._create:
+                raise StoreError(f"There is no store in {self.name}.", "missing")
+            if revision != REVISION:
+                if self.is_sqlite:
+                    self._use_wal(connection)
+                self._transact(connection, self._migrate)
+        self._ready = True
+
+    def _revision(self, connection: sa.Connection) -> str | None:
+        """None for an empty database. One that this release must not touch is refused."""
+        tables = sa.inspect(connection).get_table_names()
+        if not tables:
+            return None
+        if VERSION_TABLE not in tables:
+            own = "file" if self.is_sqlite else "database, or a schema,"
+            raise StoreError(
+                f"{self.name} is not a store: it has another program's tables, such as "
+                f"{one_line(tables[0])}, and was left as it is. Give the store a {own} of its own.",
+                "foreign",
+            )
+        found = str(connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")))
+        if found not in map(str, range(1, int(REVISION) + 1)):
+            raise StoreError(
+                f"The store {self.name} has the schema version {one_line(found)}, and this release "
+                f"knows up to {REVISION}. Open it with the newer release that wrote it.",
+                "newer",
+            )
+        return found
+
+    def _use_wal(self, connection: sa.Connection) -> None:
+        """So that readers hold up no writer. SQLite does not wait for the lock that this takes."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+                return
+            except sa.exc.OperationalError as error:
+                if _code(error.orig) != "SQLITE_BUSY" or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.01)
+
+    def _migrate(self, connection: sa.Connection) -> None:
+        if not self.is_sqlite:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        if self._revision(connection) == REVISION:
+            return
+        from alembic import command, config
+
+        settings = config.Config(attributes={"connection": connection})
+        folder = str(Path(__file__).with_name("migrations"))
+        settings.set_main_option("script_location", folder.replace("%", "%%"))
+        with _ALEMBIC:
+            command.upgrade(settings, REVISION)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+            return
+        except sa.exc.TimeoutError:
+            fault = self._fault("locked")
+        except sa.exc.DBAPIError as error:
+            code = _code(error.orig)
+            sentence = _IO_FAULT if code == "SQLITE_IOERR" else None
+            fault = self._fault(_FAULTS.get(code, "unreachable"), error.orig, sentence)
+        # Outside the handler, since the driver's error holds the connection and its password.
+        raise fault
+
+    def _fault(
+        self, kind: StoreFault, cause: object = None, sentence: str | None = None
+    ) -> StoreError:
+        detail = f" ({one_line(str(cause).partition(chr(10))[0], 300)})" if cause else ""
+        return StoreError(f"The store {self.name} {sentence or _SENTENCES[kind]}{detail}.", kind)
+
+
+def _code(error: BaseException | None) -> str:
+    name = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
+    return "_".join(name.split("_")[:2])
+
+
+def _connector(address: Address, timeout: float, *, create: bool) -> Callable[[], Any]:
+    def to_sqlite() -> sqlite3.Connection:
+        uri = f"{Path(address.name).as_uri()}?mode={'rwc' if create else 'rw'}"
+        return sqlite3.connect(uri, timeout, check_same_thread=False, uri=True)
+
+    def to_postgres() -> Any:
+        import psycopg
+
+        wait, seconds = math.ceil(timeout * 1000), math.ceil(timeout)
+        # A server that has vanished without a word must not hold a call for ever.
+        patience = {"connect_timeout": seconds, "tcp_user_timeout": wait}
+        patience |= {"keepalives_idle": seconds, "keepalives_interval": 1}
+        given = psycopg.conninfo.conninfo_to_dict(address.url or "")
+        settings: Any = {**patience, **given, **address.secrets, "client_encoding": "UTF8"}
+        connection = psycopg.connect(autocommit=True, **settings)
+        try:
+            # Nor may a worker that has frozen in a transaction hold its locks for ever.
+            connection.execute(
+                f"SET lock_timeout = {wait}; SET idle_in_transaction_session_timeout = "
+                f"{max(wait, 10_000)}; SET default_transaction_isolation = 'read committed'"
+            )
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    return to_sqlite if address.url is None else to_postgres
+
+
+_DATABASES: "weakref.WeakSet[Database]" = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    # A child that inherits an open SQLite file believes that it holds the parent's locks.
+    for database in list(_DATABASES):
+        if database.is_sqlite:
+            database.close()
+
+
+def _in_child() -> None:
+    for database in list(_DATABASES):
+        database._engine.dispose(close=False)
+        database._writing = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

@@ -1,0 +1,260 @@
+"""Stored runs: each is one row, which holds its latest result and is written under a lease."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from liminate_coverage import Evidence
+
+from .._coverage.evidence import contract_of
+from .._models.errors import StoreError, first_fault
+from .._models.exchange import STORED
+from .._models.result import InvariantResult, status_of
+from . import schema
+from .database import Database
+from .schema import runs
+
+_PAGE = 50
+_BATCH = 500
+
+
+def fetch(database: Database, run_id: str) -> InvariantResult | None:
+    rows = database.read(sa.select(runs.c.result).where(runs.c.id == run_id))
+    return _parse(run_id, rows[0].result) if rows else None
+
+
+def pages(
+    database: Database, tags: Mapping[str, str], status: str | None, since: float | None
+) -> Iterator[list[InvariantResult]]:
+    """Newest first. Each page is a query of its own, so a slow reader holds nothing open."""
+    place = (runs.c.started_at, runs.c.number)
+    query = sa.select(runs.c.id, runs.c.result, *place).where(runs.c.result.is_not(None))
+    query = query.order_by(*(column.desc() for column in place)).limit(_PAGE)
+    for name, value in tags.items():
+        tag = schema.tags.c
+        query = query.where(
+            sa.exists().where(tag.run == runs.c.number, tag.name == name, tag.value == value)
+        )
+    if status == "interrupted":
+        query = query.where(runs.c.status == "unfinished", runs.c.lease_until <= database.now)
+    elif status is not None:
+        query = query.where(runs.c.status == status)
+    if since is not None:
+        query = query.where(runs.c.started_at >= since)
+    rows = database.read(query)
+    while rows:
+        yield [_parse(row.id, row.result) for row in rows]
+        rows = database.read(query.where(sa.tuple_(*place) < tuple(rows[-1][2:])))
+
+
+def prune(database: Database, age: float, *, evidence: bool) -> int:
+    """Empty the rows of old runs. In batches, so that no writer waits for long."""
+    cutoff = database.read(sa.select(database.now))[0][0] - age
+    old = (runs.c.status != "pruned", runs.c.saved_at <= cutoff, runs.c.lease_until <= database.now)
+
+    def empty(connection: sa.Connection, numbers: list[int]) -> int:
+        emptied = runs.update().where(runs.c.number.in_(numbers), *old).returning(runs.c.number)
+        gone = connection.scalars(emptied.values(status="pruned", result=None, lease=None)).all()
+        connection.execute(schema.tags.delete().where(schema.tags.c.run.in_(gone)))
+        return len(gone)
+
+    pruned, last = 0, 0
+    batch = sa.select(runs.c.number).where(*old).order_by(runs.c.number).limit(_BATCH)
+    while numbers := [row.number for row in database.read(batch.where(runs.c.number > last))]:
+        pruned += database.write(lambda connection: empty(connection, numbers))
+        last = numbers[-1]
+    if evidence:
+        stale = schema.evidence.delete().where(schema.evidence.c.saved_at <= cutoff)
+        database.write(lambda connection: connection.execute(stale))
+    return pruned
+
+
+def evidence_for(database: Database, signatures: Iterable[str]) -> list[Evidence]:
+    """Oldest first."""
+    kept = schema.evidence.c
+    query = sa.select(kept.record).where(kept.signature.in_(set(signatures)))
+    return [
+        Evidence.model_validate_json(row[0]) for row in database.read(query.order_by(kept.saved_at))
+    ]
+
+
+def progress(result: InvariantResult) -> tuple[int, float]:
+    """Of two copies of a run, the later has more of it."""
+    return result.total_cycles, result.duration or 0
+
+
+def _parse(run_id: str, text: str | None) -> InvariantResult:
+    if text is None:
+        raise StoreError(f"The run {run_id!r} was pruned, and its id stays taken.", "pruned")
+    try:
+        return InvariantResult.model_validate_json(text, context=STORED)
+    except ValidationError as error:
+        raise StoreError(
+            f"The stored run {run_id!r} is damaged, or is from a newer release: "
+            f"{first_fault(error)}.",
+            "damaged",
+        ) from None
+
+
+class Lease:
+    """The right to drive one run. Each write checks it, so a worker that lost it writes nothing.
+
+    Set `result`, and then call a method in a thread. Whichever thread comes last, it is the latest
+    result that is stored.
+    """
+
+    def __init__(self, database: Database, seconds: float, result: InvariantResult) -> None:
+        self.result = result
+        self.run_id = result.run_id
+        self.ends = 0.0
+        """On `time.monotonic`, and never later than it does on the database's clock."""
+        self._database, self._seconds = database, seconds
+        self._token = os.urandom(16).hex()
+        self._mine = sa.and_(runs.c.id == self.run_id, runs.c.lease == self._token)
+        self._lock = threading.Lock()
+        self._over = threading.Event()
+        self._held = False
+        self._saved = result
+        self._tags: Mapping[str, str] = {}
+        self._evidence: set[Evidence] = set(result.evidence)
+
+    def take(self, *, resuming: bool) -> None:
+        with self._lock:
+            if self._over.is_set():
+                return
+            began = time.monotonic()
+            self._database.write(lambda connection: self._take(connection, resuming))
+            self._held, self.ends = True, began + self._seconds
+        threading.Thread(target=self._renew, name="invariant-lease", daemon=True).start()
+
+    def save(self, *, release: bool = False) -> None:
+        """A server that is restarting is waited for, as long as the lease lasts."""
+        with self._lock:
+            try:
+                while self._held and not self._try_to_save(release):
+                    time.sleep(0.2)
+            finally:
+                if release:
+                    self._over.set()
+                    self._held = False
+
+    def lost(self) -> StoreError:
+        return StoreError(
+            f"This worker's lease on the run {self.run_id!r} ran out, so it stopped. "
+            "Another worker may have gone on with the run.",
+            "leased",
+        )
+
+    def _take(self, connection: sa.Connection, resuming: bool) -> None:
+        result, now = self.result, self._database.now
+        lease = {"lease": self._token, "lease_until": now + self._seconds}
+        started = result.started_at.timestamp() if result.started_at else now
+        new = self._database.insert(runs).values(
+            id=self.run_id, started_at=started, **lease, **self._columns(result)
+        )
+        if number := connection.scalar(new.on_conflict_do_nothing().returning(runs.c.number)):
+            self._write_beside(connection, number, result, result.evidence)
+            return
+        this = runs.c.id == self.run_id
+        query = sa.select(runs.c.result, runs.c.lease_until - now).where(this)
+        text, left = connection.execute(query.with_for_update()).one()
+        stored = _parse(self.run_id, text)
+        if not resuming or stored.started_at != result.started_at:
+            raise StoreError(
+                f"The store has a run {self.run_id!r} already. Go on with it by "
+                f"store.resume({self.run_id!r}, agent), fetch its result by "
+                f"store.result({self.run_id!r}), or give this run another run_id.",
+                "exists",
+            )
+        if left > 0:
+            raise StoreError(
+                f"Another worker holds the lease on the run {self.run_id!r}. If that worker has "
+                f"died, the lease runs out in {left:.1f} s.",
+                "leased",
+            )
+        if progress(stored) > progress(result):
+            raise StoreError(
+                f"The run {self.run_id!r} has gone on since this copy of it was made. "
+                f"store.resume({self.run_id!r}, agent) goes on from the latest.",
+                "exists",
+            )
+        connection.execute(runs.update().where(this).values(lease))
+
+    def _try_to_save(self, release: bool) -> bool:
+        result, changes = self.result, {}
+        if result is not self._saved:
+            changes = self._columns(result)
+        if release:
+            changes |= {"lease_until": 0}
+        evidence = [record for record in result.evidence if record not in self._evidence]
+
+        def write(connection: sa.Connection) -> None:
+            update = runs.update().where(self._mine).values(changes).returning(runs.c.number)
+            if (number := connection.scalar(update)) is None:
+                raise self.lost()
+            self._write_beside(connection, number, result, evidence)
+
+        try:
+            if changes:
+                self._database.write(write)
+        except StoreError as error:
+            if error.code == "unreachable" and time.monotonic() < self.ends:
+                return False
+            raise
+        self._saved, self._tags = result, result.tags
+        self._evidence.update(evidence)
+        return True
+
+    def _columns(self, result: InvariantResult) -> dict[str, Any]:
+        return {
+            "status": status_of(result).value if result.finished else "unfinished",
+            "saved_at": self._database.now,
+            "result": result.model_dump_json(),
+        }
+
+    def _write_beside(
+        self,
+        connection: sa.Connection,
+        number: int,
+        result: InvariantResult,
+        evidence: list[Evidence],
+    ) -> None:
+        if result.tags != self._tags:
+            connection.execute(schema.tags.delete().where(schema.tags.c.run == number))
+            for name, value in result.tags.items():
+                connection.execute(
+                    schema.tags.insert(), {"run": number, "name": name, "value": value}
+                )
+        # In one order, so that two runs cannot each hold a row that the other waits for.
+        for slot, record in sorted({_slot(record): record for record in evidence}.items()):
+            latest = {"saved_at": self._database.now, "record": record.model_dump_json()}
+            new = self._database.insert(schema.evidence).values(
+                signature=record.invariant_signature, slot=slot, **latest
+            )
+            key = schema.evidence.primary_key
+            connection.execute(new.on_conflict_do_update(index_elements=key, set_=latest))
+
+    def _renew(self) -> None:
+        longer = runs.update().where(self._mine, runs.c.lease_until > 0)
+        longer = longer.values(lease_until=self._database.now + self._seconds)
+        pause = self._seconds / 3
+        while not self._over.wait(pause):
+            began = time.monotonic()
+            try:
+                kept = self._database.write(lambda connection: connection.execute(longer).rowcount)
+            except StoreError:
+                pause = self._seconds / 30
+                continue
+            self.ends, pause = began + self._seconds if kept else 0, self._seconds / 3
+
+
+def _slot(record: Evidence) -> str:
+    parts = record.model_dump(exclude={"witness_id"}), contract_of(record.witness_id)
+    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
