@@ -20,16 +20,13 @@ from .turns import Turn
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 
-_NO_TURN = nullcontext(True)
-
-
 class Attempt(ABC):
     """One call of a guarded tool. A front door says what its steps are."""
 
     blocking = False
     """Whether `reserve`, `returned` and `raised` wait for I/O."""
     queue: Hashable | None = None
-    """Attempts with the same one take turns."""
+    """Attempts with the same one take turns. One that has none has nothing to look up."""
     session: Hashable
     """Attempts with the same one can depend on each other's outcome."""
 
@@ -57,20 +54,17 @@ def guarded(tool: Tool, begin: Callable[[dict[str, Any]], Attempt]) -> Tool:
     @functools.wraps(tool)
     def sync_tool(*args: Any, **kwargs: Any) -> Any:
         attempt = begin(name(args, kwargs))
-        with Turn(attempt.queue) if attempt.queue else _NO_TURN as turn:
+        if attempt.queue is None:
+            catch_up(attempt.session)
+            return _call(attempt, tool, args, kwargs)
+        with Turn(attempt.queue) as turn:
             attempt.look_up(alone=_is_alone(attempt) and turn)
-            attempt.reserve()
-            try:
-                result = tool(*args, **kwargs)
-            except BaseException as error:
-                attempt.raised(error)
-                raise
-            return _conclude(attempt, result)
+            return _call(attempt, tool, args, kwargs)
 
     @functools.wraps(tool)
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
         attempt = begin(name(args, kwargs))
-        async with Turn(attempt.queue) if attempt.queue else _NO_TURN as turn:
+        async with Turn(attempt.queue) if attempt.queue else nullcontext(True) as turn:
             alone = await _step(attempt, _is_alone, attempt)
             await attempt.look_up_async(alone=alone and turn)
             await _step(attempt, attempt.reserve)
@@ -87,6 +81,16 @@ def signature_of(tool: Callable[..., Any]) -> inspect.Signature:
             "Put it below your framework's own decorator."
         )
     return inspect.signature(tool)
+
+
+def _call(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    attempt.reserve()
+    try:
+        result = tool(*args, **kwargs)
+    except BaseException as error:
+        attempt.raised(error)
+        raise
+    return _conclude(attempt, result)
 
 
 async def _step(attempt: Attempt, step: Callable[..., Any], *args: Any) -> Any:

@@ -46,6 +46,9 @@ class GuardState:
 
 
 class GuardAttempt(Attempt):
+    _no_facts: Breach | None = None
+    _cause: BaseException | None = None
+
     def __init__(self, guard: GuardState, rule: ToolRule, arguments: Arguments) -> None:
         self._guard, self._rule, self._arguments = guard, rule, arguments
         self._enforce = guard.mode == "enforce"
@@ -54,16 +57,10 @@ class GuardAttempt(Attempt):
         self.session = (guard, place.session)
         self.queue = (guard, place.session, rule.tool) if rule.facts or rule.limits else None
         self._facts: dict[str, Any] = {}
-        self._no_facts: Breach | None = None
-        self._cause: BaseException | None = None
-        run = place.runs[-1] if place.runs else None
-        self._call = Call(
-            tool=rule.tool,
-            arguments=_recorded(arguments),
-            id=os.urandom(8).hex(),
-            run_id=run.run_id if run else "",
-            cycle=run.cycle if run else 0,
-        )
+        self._call = made = Call(rule.tool, _recorded(arguments))
+        made.id = os.urandom(8).hex()
+        if place.runs:
+            made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
 
     def look_up(self, *, alone: bool) -> None:
         if facts := self._lookup(alone):
@@ -93,9 +90,8 @@ class GuardAttempt(Attempt):
             decision.breaches.append(self._no_facts)
         else:
             decision.breaches[:0] = rule.judge(made.arguments, self._facts, utc_today())
-        earns = earnings(
-            rule.tool, self._guard.awaited.get(rule.tool, ()), self._arguments, session
-        )
+        awaited = self._guard.awaited.get(rule.tool)
+        earns = earnings(rule.tool, awaited, self._arguments, session) if awaited else {}
         self._entry = decision.entry(made, session, earns)
         if self._place.runs:
             self._begin()
@@ -164,7 +160,7 @@ class GuardAttempt(Attempt):
             run.note(self._call)
 
     def _settle(self, outcome: Outcome, result: Any, why: str) -> None:
-        reason = f"{self._call.reason} {why}".strip()
+        reason = f"{self._call.reason} {why}".lstrip() if why else self._call.reason
         self._note(outcome, reason, snapshot(result))
         try:
             self._guard.ledger.settle(self._entry, self._call)

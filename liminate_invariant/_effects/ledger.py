@@ -119,7 +119,8 @@ class MemoryLedger:
             if entry.session is not None and (session := self._sessions.get(entry.session)):
                 if live := entry.id in session.calls:
                     session.calls[entry.id] = call
-                self._use(entry.session, self._clock())
+            if not (entry.holds or entry.earns):
+                return
             for meter, amount in entry.holds.items() if call.outcome == "failed" else ():
                 if meter.window is not None:
                     self._add(meter, -self._timed.pop((entry.id, meter), ZERO))
