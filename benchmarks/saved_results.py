@@ -18,8 +18,8 @@ def agent(task):
     return {"amount": 100 + task.cycle, "lines": [line(n) for n in range(10_000)]}
 """
 COMMANDS = [
-    "run c.limn --agent big:agent --max-cycles 25 --save r.json",
-    "resume r.json c.limn --agent big:agent --more-cycles 1 --save next.json",
+    "run c.limn --agent big:agent --max-cycles 25 --save r.json --no-progress",
+    "resume r.json c.limn --agent big:agent --more-cycles 1 --save next.json --no-progress",
     "report r.json --html r.html",
     "replay r.json c.limn",
     "adopt r.json c.limn",

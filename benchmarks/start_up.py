@@ -4,6 +4,7 @@ Times new processes in turn, and takes the least of each. Exits 1 if help takes 
 as importing typer and pydantic's `BaseModel`.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ def seconds(args: tuple[str, ...]) -> float:
 
 
 def main() -> int:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     rounds = [[seconds(args) for args in (FLOOR, *HELP)] for _ in range(REPEATS)]
     floor, *times = map(min, zip(*rounds, strict=True))
     for args, took in zip(HELP, times, strict=True):

@@ -6,9 +6,10 @@ only inside the functions that use it.
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from .commands.batch import batch
 from .commands.contract import adopt, check
@@ -22,9 +23,30 @@ from .streams import open_streams
 
 PROGRAM = "liminate-invariant"
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+class _Command(TyperCommand):
+    """Its help groups the options by panel, as typer's does with rich, which is slow to import."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        panels: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            default = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if row := parameter.get_help_record(ctx):
+                title = getattr(parameter, "rich_help_panel", None) or default
+                panels.setdefault(title, []).append(row)
+        for title, rows in panels.items():
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=32)
+
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 120},
+)
 for _command in (run, resume, batch, replay, check, adopt, coverage, report, serve):
-    app.command()(expand_groups(_command))
+    app.command(cls=_Command)(expand_groups(_command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -95,6 +95,8 @@ def split_command(flag: str, command: str | list[str]) -> list[str]:
         raise InputError(f"{flag}: cannot split {command!r}: {str(error).lower()}.") from None
     if not argv or not argv[0]:
         raise InputError(f"{flag}: the command is empty.")
+    if "\xa0" in _QUOTED.sub("-", command):  # As one word, `-e file` makes `test` pass.
+        raise InputError(f"{flag}: {command!r} holds a no-break space. Type a plain one.")
     if needs_shell := _shell_syntax(command):
         raise InputError(
             f"{flag}: {needs_shell[0]!r} needs a shell, and commands run without one.\n"

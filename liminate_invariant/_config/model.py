@@ -43,6 +43,8 @@ def _patterns(patterns: list[str]) -> list[str]:
             empty = re.fullmatch(pattern, "")
         except re.error as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
+        if "\xa0" in pattern:
+            raise ValueError(f"{pattern!r} holds a no-break space. Type a plain one, or \\xa0.")
         if empty or "\b" in pattern:  # In double quotes, TOML reads \b as a backspace.
             raise ValueError(f"{pattern!r} can match no secret. Put patterns in single quotes.")
     return patterns

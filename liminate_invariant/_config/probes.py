@@ -33,7 +33,8 @@ class ProbeTable(Table):
             probe = self._make(label, cwd)
         for key, value in self.common().items():
             with _labelled(self._label(f"probes.{name}", key)):
-                probe = Probe(probe, **{key: [*probe.after, *value] if key == "after" else value})
+                setting: Any = [*probe.after, *value] if key == "after" else value
+                probe = Probe(probe, **{key: setting})
         return probe
 
     def common(self) -> dict[str, Any]:

@@ -19,7 +19,8 @@ class Mask:
     def __call__(self, text: str) -> str:
         # All are found first: replacing one would hide the rest of another that overlaps it.
         spans = sorted(m.span() for p in self._patterns for m in p.finditer(text) if m[0])
-        kept, done = [], 0
+        kept: list[str] = []
+        done = 0
         for start, end in spans:
             if start >= done:
                 kept += text[done:start], MARK

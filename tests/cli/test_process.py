@@ -81,4 +81,4 @@ def test_help_loads_nothing_that_only_a_command_needs(cli):
     cli.env["PYTHONPROFILEIMPORTTIME"] = "1"
     loaded = {line.split()[-1] for line in cli("run", "--help").err.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"liminate", "liminate_coverage", "anyio", "structlog"}
+    assert not loaded & {"liminate", "liminate_coverage", "anyio", "rich.console", "structlog"}

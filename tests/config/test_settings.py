@@ -146,6 +146,8 @@ def test_each_kind_of_probe_finds_its_files_from_the_settings(project):
         ("samples = 2", "[probes.Build]\ncommand = 'true'", "are one name"),
         ('command = ["test", "-e", "built"]', "", "probes.build: it needs the key 'command'"),
         ('["test", "-e", "built"]', '"true && false"', "needs a shell"),
+        ('["test", "-e", "built"]', '"test -e\xa0built"', "no-break space"),
+        ("[policy]", "[mask]\npatterns = 'Bearer\xa0.+'\n[policy]", "no-break space"),
         ('"c.limn"', "3", "contract: it must be a path"),
         ('"c.limn"', "c.limn", "line 2"),
         ("[policy]", "[mask]\npatterns = '('\n[policy]", "not a regular expression"),

@@ -32,7 +32,7 @@ Repeated = list[str] | None
 
 _CONTRACT = {
     "contract": typer.Argument(
-        metavar="[CONTRACT]", help="The contract's file. Default: that of the settings."
+        metavar="CONTRACT", help="The contract's file. Default: that of the settings."
     ),
     "inputs": option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract"),
     "strict": option("--strict", "", "Refuse unquoted words that are read as text.", "Contract"),
