@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 from .._models.errors import InputError
 from .._models.exchange import Agent
 from .._models.kinds import Kind
-from .._models.policy import DEFAULTS, make_policy
+from .._models.policy import DECLARED, make_policy
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._runtime.driver import Driver
@@ -25,7 +25,7 @@ from .table import ONE_OR_MORE, LocalPath, Table, Texts, known_keys
 
 
 def _policy(given: Any) -> dict[str, Any]:
-    make_policy(**(options := known_keys(given, DEFAULTS)))
+    make_policy(**(options := known_keys(given, DECLARED)))
     return options
 
 

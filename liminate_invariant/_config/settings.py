@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from .._models.errors import InputError
-from .._models.policy import DEFAULTS
+from .._models.policy import DECLARED
 from .contract import Reader
 from .files import read_bytes, read_text
 from .model import Config
@@ -113,7 +113,7 @@ def _fault(error: ValidationError) -> str:
 
 def _home_of(key: str) -> str:
     """In TOML a key belongs to the last header above it, which is easily forgotten."""
-    if (name := key.replace("-", "_")) in DEFAULTS:
+    if (name := key.replace("-", "_")) in DECLARED:
         return f"\nhint: {key} belongs under [policy]."
     if name in Config.model_fields:
         return f"\nhint: {key} belongs at the top, above the first table."

@@ -1,10 +1,12 @@
 """The options that tune a run. Keyword arguments, flags and stored runs all come from here."""
 
+import functools
 import sys
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, ValidationInfo
+from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from .errors import OptionError
@@ -58,7 +60,7 @@ def _is_number(value: object) -> bool:
 def _checked(check: Callable[..., Any], **bounds: int) -> BeforeValidator:
     def validate(value: Any, info: ValidationInfo) -> Any:
         # None is left to the field's type, which says whether it may stand for no limit.
-        unlimited = value is None and DEFAULTS[info.field_name or ""] is None
+        unlimited = value is None and DECLARED[info.field_name or ""].default is None
         return value if unlimited else check(info.field_name, value, **bounds)
 
     return BeforeValidator(validate)
@@ -122,12 +124,20 @@ class PolicyOptions(TypedDict, total=False):
     ]
 
 
-_POLICY = TypeAdapter(PolicyOptions)
-DEFAULTS: Mapping[str, Any] = _POLICY.validate_python({})
+DECLARED: Mapping[str, FieldInfo] = {
+    name: FieldInfo.from_annotation(annotation)
+    for name, annotation in get_type_hints(PolicyOptions, include_extras=True).items()
+}
+
+
+@functools.cache
+def _validator() -> TypeAdapter[PolicyOptions]:
+    """Made on first use, since `--help` needs only the declarations."""
+    return TypeAdapter(PolicyOptions)
 
 
 def make_policy(**given: Any) -> PolicyOptions:
     try:
-        return _POLICY.validate_python(given)
+        return _validator().validate_python(given)
     except ValidationError as error:
         raise error.errors()[0]["ctx"]["error"] from None

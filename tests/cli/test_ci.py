@@ -31,13 +31,13 @@ def waiting():
 """
 SETTINGS = """
 contract = "c.limn"
-agent = { function = "agents:leaky", supplies = "note" }
+agent = { function = "workers:leaky", supplies = "note" }
 policy.max_cycles = 3
 [probes]
 build.command = ["sh", "-c", 'printf %s%02990d "$KEY" 0; exit 1']
 printed = { kind = "output", command = "printenv KEY" }
-crash = { kind = "python", function = "agents:crashing" }
-long = { kind = "python", function = "agents:long" }
+crash = { kind = "python", function = "workers:crashing" }
+long = { kind = "python", function = "workers:long" }
 """
 RULES = [f'require {name} is "pass"' for name in ("note", "build", "printed", "crash", "long")]
 
@@ -49,7 +49,7 @@ def leaks(text):
 @pytest.fixture
 def project(cli):
     cli.env["KEY"] = SECRET
-    cli.file("agents.py", AGENTS)
+    cli.file("workers.py", AGENTS)
     cli.contract(*RULES)
     return cli
 
@@ -83,8 +83,8 @@ def test_masking_changes_no_verdict_and_two_masks_never_pass_as_equal(project, r
     project.contract(f"require mine {rule} yours", 'require ci is "pass"')
     settings = """
         contract = "c.limn"
-        agent = { function = "agents:keyed", supplies = ["mine", "yours"] }
-        probes.ci = { kind = "python", function = "agents:waiting" }
+        agent = { function = "workers:keyed", supplies = ["mine", "yours"] }
+        probes.ci = { kind = "python", function = "workers:waiting" }
         mask.patterns = '(?i)zq7\\w+'
     """
     project.file("invariant.toml", settings)

@@ -47,9 +47,9 @@ def meeting(task):
 
 @pytest.fixture
 def run(cli):
-    cli.file("agents.py", AGENTS)
+    cli.file("workers.py", AGENTS)
     cli.env["PYTHONDONTWRITEBYTECODE"] = cli._usual_settings["PYTHONDONTWRITEBYTECODE"] = "1"
-    return lambda agent, *args: ("run", cli.contract(LIMIT), "--agent", f"agents:{agent}", *args)
+    return lambda agent, *args: ("run", cli.contract(LIMIT), "--agent", f"workers:{agent}", *args)
 
 
 def stored(path):
@@ -66,7 +66,7 @@ def test_the_file_holds_this_run_in_every_cycle_and_resumes_from_each(cli, run):
         assert (seen.run_id, seen.total_cycles) == (final["run_id"], cycle - 1)
         assert (seen.finished, seen.converged) == (False, False)
         assert [(c.cause, c.escalation_reason) for c in seen.claims] == [("unfinished", None)]
-        done = cli("resume", f"seen{cycle}.json", "c.limn", "--agent", "agents:third", "--json")
+        done = cli("resume", f"seen{cycle}.json", "c.limn", "--agent", "workers:third", "--json")
         assert (done.status, done.json["claims"]) == (0, final["claims"])
 
 
@@ -140,17 +140,17 @@ def test_a_signal_at_any_moment_leaves_whole_files_of_this_run(cli, run, seed):
     left = stored(cli.folder / "r.json")
     assert (left.finished, left.run_id == older.run_id) == (False, False)
     assert invariant.CoverageTracker.load(cli.folder / "c.json").request().invariants
-    done = cli("resume", "r.json", "c.limn", "--agent", "agents:good", "--json")
+    done = cli("resume", "r.json", "c.limn", "--agent", "workers:good", "--json")
     assert (done.status, done.json["total_cycles"]) == (0, left.total_cycles + 1)
 
 
 REPORTS = [("report", "r.json", flag, "disk/f") for flag in ("--html", "--markdown", "--junit")]
 WRITERS = [
     *REPORTS,
-    ("run", "c.limn", "--agent", "agents:good", "--save", "disk/f"),
-    ("run", "c.limn", "--agent", "agents:good", "--coverage-file", "disk/f"),
+    ("run", "c.limn", "--agent", "workers:good", "--save", "disk/f"),
+    ("run", "c.limn", "--agent", "workers:good", "--coverage-file", "disk/f"),
     ("adopt", "r.json", "disk/f", "--write"),
-    ("batch", "jobs", "c.limn", "--agent", "agents:large", "--out", "disk/f"),
+    ("batch", "jobs", "c.limn", "--agent", "workers:large", "--out", "disk/f"),
 ]
 
 
@@ -231,9 +231,9 @@ def test_whatever_is_saved_opens_and_nothing_else_of_that_size(cli, run, monkeyp
         monkeypatch.setattr(module, "MAX_BYTES", 10_000)
     cli(*run("large", "--save", "r.json"))
     cli.file("jobs", '{"id": 1, "goal": "go"}')
-    cli("batch", "jobs", "c.limn", "--agent", "agents:large", "--out", "out")
+    cli("batch", "jobs", "c.limn", "--agent", "workers:large", "--out", "out")
     for args in (
-        ("resume", "r.json", "c.limn", "--agent", "agents:good"),
+        ("resume", "r.json", "c.limn", "--agent", "workers:good"),
         ("report", "r.json", "--markdown", "-"),
         ("adopt", "r.json", "c.limn"),
         ("replay", "r.json", "c.limn"),

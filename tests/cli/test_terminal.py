@@ -121,7 +121,7 @@ def test_a_result_that_cannot_be_printed_is_an_error_and_is_still_saved(cli):
         process = cli.start("run", cli.contract(BUILD), *args, stdout=full, stderr=subprocess.PIPE)
         error = process.communicate()[1].decode()
     assert process.returncode == 2
-    assert error.startswith("error: cannot write to standard output")
+    assert error.splitlines()[-1].startswith("error: cannot write to standard output")
     assert json.loads((cli.folder / "r.json").read_text())["converged"]
 
 

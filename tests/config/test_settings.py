@@ -18,7 +18,7 @@ samples = 2
 [policy]
 max-cycles = 2
 """
-AGENTS = "def pay(task): return {'amount': 80}\ndef green(): return 'pass'\n"
+AGENTS = "def pay(task): return {'amount': 80}\n"
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def project(cli):
     (cli.folder / ".git").mkdir()
     cli.contract(BUILD)
     cli.file("invariant.toml", SETTINGS)
-    cli.file("agents.py", AGENTS)
+    cli.file("workers.py", AGENTS)
     return cli
 
 
@@ -59,7 +59,7 @@ def test_settings_above_the_repository_are_not_ours(project):
 def test_flags_override(project):
     result = project("run", "--probe", "Build=false", "--goal", "No.", "--json").json
     assert (result["goal"], result["total_cycles"], result["converged"]) == ("No.", 2, False)
-    done = project("run", "--agent", "agents:pay", "--max-cycles", "1", "--probe", "build=false")
+    done = project("run", "--agent", "workers:pay", "--max-cycles", "1", "--probe", "build=false")
     assert "(1 cycle)" in done.out
     assert project("run", "--samples", "build=4", "--json").json["claims"][0]["samples"] == 4
     project("run", "--no-config").refused("give CONTRACT")
@@ -90,7 +90,7 @@ def test_every_command_takes_its_run_from_the_settings(project):
 )
 def test_the_agent_vouches_only_for_what_is_declared_as_its_own(project, rule, supplies, said):
     project.contract(BUILD, rule)
-    agent = f'function = "agents:pay"\nsupplies = {supplies}'
+    agent = f'function = "workers:pay"\nsupplies = {supplies}'
     project.file("invariant.toml", SETTINGS.replace('command = "touch built"', agent))
     done = project("run", "--probe", "build=true")
     done.refused(said) if said else None
@@ -99,7 +99,7 @@ def test_the_agent_vouches_only_for_what_is_declared_as_its_own(project, rule, s
 
 def test_another_contract_takes_only_the_probes_that_it_reads(project):
     project.file("pay.limn", "require amount is below 100")
-    assert project("run", "pay.limn", "--agent", "agents:pay").status == 0
+    assert project("run", "pay.limn", "--agent", "workers:pay").status == 0
     project.file("pay.limn", f"{BUILD}\nrequire amount is below 100")
     project("run", "pay.limn").refused("no probe supplies amount")
     project.file("pay.limn", BUILD)
@@ -115,6 +115,7 @@ def test_each_kind_of_probe_finds_its_files_from_the_settings(project):
     )
     (project.folder / "sub").mkdir()
     project.file("sub/n", "3")
+    project.file("sub/ground.py", "def green(): return 'pass'")
     project.file("sub/xml", '<testsuite><testcase name="a"/></testsuite>')
     settings = """
         contract = "c.limn"
@@ -123,7 +124,7 @@ def test_each_kind_of_probe_finds_its_files_from_the_settings(project):
         text = { kind = "output", command = "printenv N", env = { N = "3" } }
         number = { kind = "json", command = "cat n", cwd = "sub", baseline = true }
         tests = { kind = "junit", command = "cp xml r.xml", cwd = "sub", report = "sub/r.xml" }
-        own = { kind = "python", function = "agents.py:green", after = "tests" }
+        own = { kind = "python", function = "sub/ground.py:green", after = "tests" }
     """
     project.file("invariant.toml", settings)
     project.folder /= "sub"

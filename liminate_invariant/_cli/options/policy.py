@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import make_dataclass
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 from pydantic.fields import FieldInfo
 
 from ..._models.errors import InputError, OptionError
-from ..._models.policy import PolicyOptions, make_policy
+from ..._models.policy import DECLARED, make_policy
 from .common import option
 
 
@@ -15,8 +15,7 @@ def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _field(name: str, annotation: Any) -> tuple[str, Any, None]:
-    declared = FieldInfo.from_annotation(annotation)
+def _field(name: str, declared: FieldInfo) -> tuple[str, Any, None]:
     default = "" if declared.default is None else f" Default in a new run: {declared.default}."
     panel = "Proposer" if name.startswith("narratia") else "Policy"
     flag = option(flag_for(name), declared.title or "", f"{declared.description}{default}", panel)
@@ -24,10 +23,7 @@ def _field(name: str, annotation: Any) -> tuple[str, Any, None]:
     return name, Annotated[kind | None, flag], None
 
 
-_DECLARED = get_type_hints(PolicyOptions, include_extras=True)
-
-
-class PolicyFlags(make_dataclass("Flags", [_field(*pair) for pair in _DECLARED.items()])):  # type: ignore[misc]
+class PolicyFlags(make_dataclass("Flags", [_field(*pair) for pair in DECLARED.items()])):  # type: ignore[misc]
     def keywords(self) -> dict[str, Any]:
         """Only those that were typed, so that a resumed run keeps the rest."""
         typed = {name: value for name, value in vars(self).items() if value is not None}
