@@ -115,10 +115,10 @@ class MemoryLedger:
 
     def settle(self, entry: Entry, call: Call) -> None:
         with self._lock:
-            live = False
-            if entry.session is not None and (session := self._sessions.get(entry.session)):
-                if live := entry.id in session.calls:
-                    session.calls[entry.id] = call
+            session = None if entry.session is None else self._sessions.get(entry.session)
+            live = session is not None and entry.id in session.calls  # Else it has expired.
+            if session and live:
+                session.calls[entry.id] = call
             if not (entry.holds or entry.earns):
                 return
             for meter, amount in entry.holds.items() if call.outcome == "failed" else ():
