@@ -9,7 +9,7 @@ from typing import Any
 from .._agents.calling import describe_probe
 from .._contract import Contract, Rules, probes_read, stored_settings, texts_compared_with
 from .._core.state import ProbeSpec
-from .._models.errors import OptionError, did_you_mean
+from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key
 
@@ -65,6 +65,21 @@ def bind_probes(
                 f"{problem} Give the probe baseline=True, or list the name in inputs."
             )
     return bound, resolve_order(specs, probes)
+
+
+def as_before(stored: Mapping[str, ProbeSpec], specs: dict[str, ProbeSpec]) -> dict[str, ProbeSpec]:
+    """The specs for a resumed run, whose probes must promise what they did."""
+    for name, was in stored.items():
+        now = specs[name]
+        if (was.stateful, bool(was.baseline_of)) != (now.stateful, bool(now.baseline_of)):
+            raise CheckpointError(f"The probe {name} is of another kind than the run's.")
+        if (was.pass_rate, was.confidence) != (now.pass_rate, now.confidence):
+            raise CheckpointError(
+                f"The run's probe {name} had pass_rate={was.pass_rate} and "
+                f"confidence={was.confidence}. Give it those again."
+            )
+    # A baseline is what was sampled then, however many samples are asked for now.
+    return specs | {name: was for name, was in stored.items() if was.baseline_of}
 
 
 def _at_baseline(name: str, other: str, rules: Rules, probes: Mapping[str, Probe]) -> str:

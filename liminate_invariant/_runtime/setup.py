@@ -50,7 +50,7 @@ from .checking import (
     take_given,
 )
 from .judge_files import digests, files_of
-from .probes import Probes, bind_probes, check_probes, measured_names
+from .probes import Probes, as_before, bind_probes, check_probes, measured_names
 from .storing import latest_copy
 
 
@@ -147,25 +147,7 @@ def assemble(
         if options.get("output") is not None:
             raise OptionError("A team answers with flat values, so it cannot have an output type.")
         agent._check([name for name in rules.inputs if name not in rules.given], bound)
-    for name, was in state.probes.items():
-        if (was.stateful, bool(was.baseline_of)) != (
-            specs[name].stateful,
-            bool(specs[name].baseline_of),
-        ):
-            raise CheckpointError(f"The probe {name} is of another kind than the run's.")
-        if was.pass_rate and (was.pass_rate, was.confidence) != (
-            specs[name].pass_rate,
-            specs[name].confidence,
-        ):
-            raise CheckpointError(
-                f"The run's probe {name} had pass_rate={was.pass_rate} and "
-                f"confidence={was.confidence}. Give it those again."
-            )
-        if specs[name].pass_rate and not was.pass_rate:
-            raise CheckpointError(f"The run's probe {name} had no pass_rate. Start a new run.")
-        # A baseline is what was sampled then, however many samples are asked for now.
-        specs[name] = was if was.baseline_of else specs[name]
-    state.probes = specs
+    state.probes = as_before(state.probes, specs)
     state.tags |= check_tags(options.get("tags"))
     state.has_proposer = options.get("narratia") is not None
     join(rules, state, options.get("guard"), options.get("session"))
