@@ -42,7 +42,7 @@ class RunOutput:
     ) -> None:
         self._output, self._logs = output, log_flags
         self._coverage = coverage = CoverageConfig(**vars(coverage_flags))
-        save, read = output.save, config._judge_files()
+        save, read = output.save, config._input_files()
         self._contract_file = read[0].absolute()
         self._coverage_file = coverage.target([*read, resumed] if resumed else read, save)
         self.load_tracker = functools.partial(coverage.load, self._coverage_file)

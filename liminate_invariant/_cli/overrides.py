@@ -1,8 +1,6 @@
 """Finds the settings for a command, and lays its flags over them."""
 
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +8,15 @@ from .._config.agents import ONE_AGENT, AgentTable, ProposerTable
 from .._config.files import name_of, read_bytes, read_text
 from .._config.lookup import split_pair
 from .._config.model import Config
-from .._config.probes import KINDS, ProbeTable
 from .._config.settings import find_config, load_config
-from .._models.errors import InputError, did_you_mean
+from .._models.errors import InputError
 from .._models.kinds import Kind
 from .._models.values import normalize_key
 from .._runtime.probes import BEFORE
-from .options.common import ARGUMENTS, ContractFlags
+from .options.common import ContractFlags
 from .options.policy import flag_for
-from .options.run import AgentFlags, ProbeFlags, ProposerFlags, RunFlags
-
-_KIND_FLAGS = {
-    "probe": ("command", "command", "CMD"),
-    "probe_output": ("output", "command", "CMD"),
-    "probe_json": ("json", "command", "CMD"),
-    "probe_junit": ("junit", "command", "CMD"),
-    "probe_http": ("http", "url", "URL"),
-    "probe_python": ("python", "function", "MODULE:NAME"),
-}
-"""The flags that make a probe: its kind, the key that gets the value, and the value's form."""
-_KEY_FLAGS: dict[str, tuple[str, str | None, Callable[[str], Any]]] = {
-    "pending_status": ("pending", "CODE", int),
-    "junit_report": ("report", "FILE", str),
-    "samples": ("samples", "N", int),
-    "probe_timeout": ("timeout", "SECONDS", float),
-    "independent": ("independent", None, lambda _: True),
-    "after": ("after", "OTHER", lambda other: [other]),
-}
-"""The flags that set a probe's key: the key, the value's form, and its reader. Lists add up."""
+from .options.run import AgentFlags, ProposerFlags, RunFlags
+from .probe_flags import with_probe_flags
 
 
 def settings_for(flags: ContractFlags) -> Config:
@@ -64,7 +43,28 @@ def contract_config(flags: ContractFlags, settings: Config | None = None) -> Con
     )
     if own and flags.contract and os.path.realpath(own) != os.path.realpath(flags.contract):
         config = _for_another_contract(config, inputs)
+    config = _with_given(config, flags)
     config._strict |= flags.strict
+    return config
+
+
+def _with_given(config: Config, flags: ContractFlags) -> Config:
+    files = {"given": dict(config.given), "given_hidden": dict(config.given_hidden)}
+    typed: dict[str, str] = {}
+    for key, flag in ("given", "--given"), ("given_hidden", "--given-hidden"):
+        for argument in getattr(flags, key) or ():
+            name, file = split_pair(flag, "NAME=FILE", argument)
+            if normalize_key(name) in typed:
+                raise InputError(f"{flag}: {name!r} is given twice.")
+            typed[normalize_key(name)] = flag
+            if key == "given" and normalize_key(name) in map(normalize_key, config.given_hidden):
+                raise InputError(f"--given: the settings hide {name!r}. Use --given-hidden.")
+            for table in files.values():
+                for old in [n for n in table if normalize_key(n) == normalize_key(name)]:
+                    del table[old]
+            files[key][name] = Path(file)
+    config = config.model_copy(update=files)
+    config._flags = config._flags | {f"given.{name}": flag for name, flag in typed.items()}
     return config
 
 
@@ -83,8 +83,14 @@ def _for_another_contract(config: Config, typed: dict[str, Kind]) -> Config:
     if config.agent.source and not reads(config.agent.source):
         agent["source"] = None  # type: ignore[assignment]
     inputs = {name: kind for name, kind in config.inputs.items() if name in typed or reads(name)}
-    update = {"probes": probes, "inputs": inputs, "agent": config.agent.model_copy(update=agent)}
-    config = config.model_copy(update=update)
+    update: dict[str, Any] = {
+        "probes": probes,
+        "inputs": inputs,
+        "agent": config.agent.model_copy(update=agent),
+    }
+    for key in ("given", "given_hidden"):
+        update[key] = {name: file for name, file in getattr(config, key).items() if reads(name)}
+    config = config.model_copy(update=update | {"output": None})
     config._strict = config._declares_all = bool(probes)
     return config
 
@@ -110,15 +116,15 @@ def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
     unused = [name for name in tuning if name.startswith("narratia")]
     if unused and proposer.function is None and proposer.command is None:
         raise InputError(f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd.")
-    for key, value in ("goal", _goal(flags.agent)), ("cwd", flags.agent.cwd):
+    typed = {"goal": _goal(flags.agent), "cwd": flags.agent.cwd, "output": flags.agent.output}
+    for key, value in typed.items():
         config = config if value is None else config._with_flag(f"--{key}", key, value)
     update = {
         "agent": _agent(config.agent, flags.agent),
-        "probes": _probes(config.probes, flags.probes),
         "policy": config.policy | tuning,
         "narratia": proposer,
     }
-    return config.model_copy(update=update)
+    return with_probe_flags(config.model_copy(update=update), flags.probes)
 
 
 def resume_config(flags: RunFlags) -> Config:
@@ -168,75 +174,3 @@ def _proposer(table: ProposerTable, flags: ProposerFlags) -> ProposerTable:
         raise InputError("give only one of --narratia MODULE:NAME and --narratia-cmd CMD.")
     table = table._with_flag("--narratia", "function", flags.narratia)
     return table._with_flag("--narratia-cmd", "command", flags.narratia_cmd)
-
-
-def _probes(settled: dict[str, ProbeTable], flags: ProbeFlags) -> dict[str, ProbeTable]:
-    tables, typed = dict(settled), set()
-    for name, table in _typed_probes(flags):
-        if normalize_key(name) in typed:
-            raise InputError(f"two probes are named {name!r}.")
-        typed.add(normalize_key(name))
-        # It takes the place of the settings' probe, and keeps how that is sampled.
-        name = _spelling(name, tables) or name
-        tables[name] = table.model_copy(update=tables[name].common() if name in tables else {})
-    for field, (key, form, read) in _KEY_FLAGS.items():
-        flag = flag_for(field)
-        for argument in getattr(flags, field) or ():
-            name, text = split_pair(flag, f"NAME={form}", argument) if form else (argument, "")
-            known = _owner(flag, key, name, tables)
-            tables[known] = _with_key(tables[known], f"{flag} {name}", key, read, text)
-    return tables
-
-
-def _typed_probes(flags: ProbeFlags) -> Iterator[tuple[str, ProbeTable]]:
-    """In the order in which they were typed."""
-    found = [(given, field) for field in _KIND_FLAGS for given in getattr(flags, field) or ()]
-    words = [{word, word.partition("=")[2]} for word in ARGUMENTS.get(())]
-    found.sort(key=lambda pair: next((n for n, forms in enumerate(words) if pair[0] in forms), 0))
-    for given, field in found:
-        (kind, key, form), flag = _KIND_FLAGS[field], flag_for(field)
-        name, value = split_pair(flag, f"NAME={form}", given)
-        table = KINDS[kind].model_validate({key: value})
-        yield name, table._with_flag(f"{flag} {name}", "kind", kind)
-
-
-def _spelling(name: str, tables: dict[str, ProbeTable]) -> str | None:
-    return next((known for known in tables if normalize_key(known) == normalize_key(name)), None)
-
-
-def _owner(flag: str, key: str, name: str, tables: dict[str, ProbeTable]) -> str:
-    """The probe whose key a flag sets."""
-    known = _spelling(name, tables)
-    if known is not None and key in type(tables[known]).model_fields:
-        return known
-    if key in ProbeTable.model_fields:
-        raise InputError(f"{flag}: there is no probe named {name!r}.{did_you_mean(name, tables)}")
-    makers = [
-        flag_for(f) for f, (kind, *_) in _KIND_FLAGS.items() if key in KINDS[kind].model_fields
-    ]
-    raise InputError(f"{flag}: no {' or '.join(makers)} is named {name!r}.")
-
-
-def _with_key(
-    table: ProbeTable, label: str, key: str, read: Callable[[str], Any], text: str
-) -> ProbeTable:
-    try:
-        value = read(text)
-    except ValueError:
-        wanted = "a whole number" if read is int else "a number"
-        raise InputError(f"{label}: {text!r} is not {wanted}.") from None
-    if key == "pending" and key in table._flags and getattr(table, key) != value:
-        raise InputError(f"{label}: a probe has only one pending status.")
-    if isinstance(value, list):
-        value = [*(getattr(table, key) or ()), *value]
-    return table._with_flag(label, key, value)
-
-
-def probes_meaning(config: Config, flags: ProbeFlags) -> dict[str, Any]:
-    """The probes as far as they decide what a pass means. A batch's output holds its digest."""
-    typed = asdict(flags) | {"probe_timeout": None}
-    meaning: dict[str, Any] = {flag: sorted(given) for flag, given in typed.items() if given}
-    if config._file is not None and config.probes:
-        dump = {"mode": "json", "exclude": {"timeout"}, "exclude_defaults": True}
-        meaning["settings"] = {name: t.model_dump(**dump) for name, t in config.probes.items()}  # type: ignore[arg-type]
-    return meaning

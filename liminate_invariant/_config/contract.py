@@ -11,18 +11,26 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from .._contract import Contract, Pack, Rules, bind, load_packs, probes_read, read_file
 from .._models.errors import ContractError, InputError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key
-from .._runtime.probes import measured_names
+from .._runtime.checking import output_type
+from .._runtime.probes import BEFORE, measured_names
 from .._support.clock import utc_today
 from .._support.files import decode
-from .files import check_writable, parse_json_object, read_bytes, write_file
+from .files import check_writable, parse_json_object, read_bytes, read_text, write_file
 
 Reader = Callable[[Path], str | None]
 """Gives a file's text from elsewhere than the disk, or None if there is no such file."""
+
+
+def text_from(path: Path, read: Reader | None) -> str:
+    if (text := (read or read_text)(path)) is None:
+        raise InputError(f"there is no file {path} where the settings were read.")
+    return text
 
 
 @dataclass(frozen=True)
@@ -36,43 +44,52 @@ class ContractConfig:
     supplied: Sequence[str] | None
     """The only inputs for which the agent's word is taken. None allows any."""
     read: Reader | None
+    given: tuple[str, ...] = ()
+    """The names of the given values, with the hidden ones."""
+    hidden: tuple[str, ...] = ()
 
-    def load_for(self, probes: Mapping[str, Probe]) -> Rules:
-        """The contract of a run with these probes."""
+    def load_for(self, probes: Mapping[str, Probe], output: Any = None) -> Rules:
+        """The contract of a run with these probes. The fields of `output` are the agent's."""
         with self._naming_the_file():
             lax = self._lax(self.text())
-        rules = self.load(measured_names(lax, probes), lax.text)
+        typed = output_type(output)
+        fields = probes_read(lax, sorted((typed and typed.fields()) or ()))
+        rules = self.load(measured_names(lax, probes), lax.text, fields)
         if self.supplied is not None:
-            self._check_supplied(rules, self.supplied)
+            self._check_supplied(rules, self.supplied, fields)
         return rules
 
-    def load(self, probes: Sequence[str], text: str) -> Rules:
+    def load(self, probes: Sequence[str], text: str, fields: Sequence[str] = ()) -> Rules:
         """The contract in this text as it stands today, with these names measured by probes."""
         with self._naming_the_file():
-            lax = _bind(self._lax(text), probes)
+            lax = self._bind(self._lax(text), probes)
             if not self.strict:
                 return lax
             # Strictness is settled before any probe is known, so their names are declared.
             known = set(map(normalize_key, self.inputs))
-            names = [*probes, *probes_read(lax.contract, self.supplied or ())]
+            answered = [*probes_read(lax.contract, self.supplied or ()), *fields]
+            names = [*probes, *sorted(self.given), *answered]
             declared = {normalize_key(name): name for name in reversed(names)}
             inputs = {name: "any" for key, name in declared.items() if key not in known}
             inputs |= self.inputs
             strict = Contract(text, inputs=inputs, strict=True, domain_packs=self.domain_packs)
-            return _bind(strict, probes)
+            return self._bind(strict, probes)
 
-    def _check_supplied(self, rules: Rules, supplied: Sequence[str]) -> None:
+    def _check_supplied(self, rules: Rules, supplied: Sequence[str], fields: Sequence[str]) -> None:
         """A probe that is forgotten or misspelt must not leave the agent to vouch for itself."""
         read = probes_read(rules.contract, supplied)
         for name in supplied:
             if name not in read:
                 near = did_you_mean(name, rules.inputs)
                 raise InputError(f"agent.supplies: the contract has no input {name!r}.{near}")
-        known = set(map(normalize_key, [*supplied, *rules.probes]))
+        known = set(map(normalize_key, [*supplied, *fields, *rules.supplied]))
         if unowned := [name for name in rules.inputs if normalize_key(name) not in known]:
+            probe = unowned[0].removesuffix(BEFORE)
+            mend = f"baseline = true under [probes.{probe}]"
+            mend = mend if probe != unowned[0] else f"[probes.{probe}] to the settings"
             raise InputError(
                 f"{self.contract}: no probe supplies {', '.join(unowned)}.\n"
-                f"hint: add [probes.{unowned[0]}] to the settings. To take the agent's word for "
+                f"hint: add {mend}. To take the agent's word for "
                 f"it, write under [agent]: supplies = {json.dumps([*supplied, *unowned])}"
             )
 
@@ -85,12 +102,7 @@ class ContractConfig:
 
     def text(self) -> str:
         with self._naming_the_file():
-            return read_file(self.contract) if self.read is None else self._text_of(self.contract)
-
-    def _text_of(self, path: Path) -> str:
-        if (text := self.read and self.read(path)) is None:
-            raise InputError(f"there is no file {path} where the settings were read.")
-        return text
+            return text_from(self.contract, self.read or read_file)
 
     def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractConfig":
         """This with those of an earlier run's declarations that this text still fits."""
@@ -118,19 +130,24 @@ class ContractConfig:
             contract = self._lax(text)
             for name in probes:
                 with contextlib.suppress(OptionError):
-                    _bind(contract, [*kept, name])
+                    bind(contract, (*kept, name), utc_today())
                     kept.append(name)
         return kept
 
     def _lax(self, text: str) -> Contract:
         return Contract(text, inputs=self.inputs, domain_packs=self.domain_packs)
 
+    def _bind(self, contract: Contract, probes: Sequence[str]) -> Rules:
+        return bind(contract, tuple(probes), utc_today(), self.given, self.hidden)
+
     @cached_property
     def domain_packs(self) -> tuple[Pack, ...]:
         """Read once, since a pipe cannot be read again."""
         if self.read is None:
             return load_packs(self.packs)
-        return load_packs(parse_json_object(self._text_of(p).encode(), p) for p in self.packs)
+        return load_packs(
+            parse_json_object(text_from(p, self.read).encode(), p) for p in self.packs
+        )
 
     @contextlib.contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -139,10 +156,6 @@ class ContractConfig:
         except ContractError as error:
             named = error.line is None and str(self.contract) in error.message
             raise InputError(str(error) if named else f"{self.contract}: {error}") from None
-
-
-def _bind(contract: Contract, probes: Sequence[str]) -> Rules:
-    return bind(contract, tuple(probes), utc_today())
 
 
 _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")

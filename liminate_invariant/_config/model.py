@@ -3,9 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Self, Unpack
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from .._models.errors import InputError
 from .._models.exchange import Agent
@@ -19,6 +19,8 @@ from .._support.calls import call
 from .._support.masking import Mask
 from .agents import AgentTable, ProposerTable
 from .contract import ContractConfig, Reader
+from .given import read_given
+from .lookup import load_object
 from .probes import AnyProbeTable
 from .run import prepare_run
 from .table import ONE_OR_MORE, LocalPath, Table, Texts, known_keys
@@ -57,6 +59,9 @@ def _variables(names: list[str]) -> list[str]:
     return names
 
 
+_Files = Annotated[dict[str, LocalPath], AfterValidator(_distinct)]
+
+
 class MaskTable(Table):
     patterns: Annotated[Texts, AfterValidator(_patterns)] = Field(default_factory=list)
     env: Annotated[Texts, AfterValidator(_variables)] = Field(default_factory=list)
@@ -75,6 +80,9 @@ class Config(Table):
         cwd: The folder in which commands run.
         inputs: The kinds of inputs whose use does not show them.
         packs: The files of domain packs.
+        given: The files of given values, by name.
+        given_hidden: The same for hidden values.
+        output: The answer's type, as `MODULE:NAME`.
         agent: The `[agent]` table.
         probes: The `[probes.NAME]` tables, by name.
         policy: The options of `run` that tune it.
@@ -87,6 +95,9 @@ class Config(Table):
     cwd: LocalPath = Field(default=Path(), validate_default=True)
     inputs: Annotated[dict[str, Kind], AfterValidator(_distinct)] = Field(default_factory=dict)
     packs: Annotated[list[LocalPath], ONE_OR_MORE] = Field(default_factory=list)
+    given: _Files = Field(default_factory=dict)
+    given_hidden: _Files = Field(default_factory=dict)
+    output: str | None = None
     agent: AgentTable = AgentTable()
     probes: Annotated[dict[str, AnyProbeTable], AfterValidator(_distinct)] = Field(
         default_factory=dict
@@ -102,6 +113,14 @@ class Config(Table):
     _strict: bool = PrivateAttr(False)
     _declares_all: bool = PrivateAttr(False)
     """Whether an input that no probe supplies must be in `agent.supplies`."""
+
+    @model_validator(mode="after")
+    def _gives_each_once(self) -> Self:
+        for name in set(map(normalize_key, self.given)) & set(
+            map(normalize_key, self.given_hidden)
+        ):
+            raise ValueError(f"{name!r} is in both given and given_hidden.")
+        return self
 
     async def run(
         self, agent: Agent | None = None, goal: str | None = None, **options: Unpack[Options]
@@ -139,8 +158,25 @@ class Config(Table):
             self.packs,
             supplied if self._declares_all else None,
             self._read,
+            (*self.given, *self.given_hidden),
+            tuple(self.given_hidden),
         )
 
+    def _data(self) -> Options:
+        """The given values and the output type. This reads their files."""
+        data = Options()
+        if self.given or self.given_hidden:
+            data["given"] = read_given(self.given, self.given_hidden, self._read)
+        if self.output is not None:
+            data["output"] = load_object(
+                self._label("", "output"), self.output, self._base("output")
+            )
+        return data
+
     def _judge_files(self) -> list[Path]:
-        """The files that say what a pass is."""
-        return [*self._contract().files(), *filter(None, [self._file])]
+        """The files that say what a pass is. Not those of hidden values, whose digest is secret."""
+        return [*self._contract().files(), *self.given.values(), *filter(None, [self._file])]
+
+    def _input_files(self) -> list[Path]:
+        """The files that no output may overwrite."""
+        return [*self._judge_files(), *self.given_hidden.values()]

@@ -14,7 +14,7 @@ import liminate_invariant.probes as ready
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .lookup import load_object, split_command
-from .table import Command, Table, Texts, shown
+from .table import Command, LocalPath, Table, Texts, shown
 
 
 class ProbeTable(Table):
@@ -26,6 +26,8 @@ class ProbeTable(Table):
     independent: bool | None = None
     after: Texts | None = None
     baseline: bool | None = None
+    pass_rate: float | None = None
+    confidence: float | None = None
 
     def load(self, name: str, cwd: Path) -> Probe:
         """The probe, with any command set to run in `cwd`."""
@@ -60,19 +62,25 @@ class FolderTable(ProbeTable):
 class _RunsCommand(FolderTable):
     command: Command
     env: dict[str, str] | None = None
+    protect: Texts | None = None
 
     def _arguments(self, label: str, cwd: Path) -> dict[str, Any]:
-        return {"argv": split_command(label, self.command), "cwd": self._in(cwd), "env": self.env}
+        """Each key that is given is the argument of that name."""
+        own = self.model_fields_set - {*ProbeTable.model_fields, "command"}
+        given = {key: getattr(self, key) for key in own}
+        return given | {"argv": split_command(label, self.command), "cwd": self._in(cwd)}
 
 
 class CommandTable(_RunsCommand):
     pending: int | None = None
 
     def _make(self, label: str, cwd: Path) -> Probe:
-        return ready.command(**self._arguments(label, cwd), pending=self.pending)
+        return ready.command(**self._arguments(label, cwd))
 
 
 class OutputTable(_RunsCommand):
+    status: int | list[int] = 0
+
     def _make(self, label: str, cwd: Path) -> Probe:
         return ready.output(**self._arguments(label, cwd), json=self.kind == "json")
 
@@ -81,6 +89,9 @@ class JunitTable(_RunsCommand):
     report: str | None = None
 
     def _make(self, label: str, cwd: Path) -> Probe:
+        return ready.junit(**self._arguments(label, cwd))
+
+    def _arguments(self, label: str, cwd: Path) -> dict[str, Any]:
         if self.report is None and "{report}" not in f"{self.command} {self.env}":
             flag, _, name = label.partition(" ")
             other = f"--junit-report {name}=FILE" if flag.startswith("--") else "the key report"
@@ -88,7 +99,25 @@ class JunitTable(_RunsCommand):
                 "say where the XML goes. Put {report} in the command, as in "
                 f"'pytest --junitxml={{report}}', or give {other}."
             )
-        return ready.junit(**self._arguments(label, cwd), report=self.report)
+        return super()._arguments(label, cwd)
+
+
+class SuiteTable(JunitTable):
+    base: str | None = None
+    editable: Texts | None = None
+    hidden: LocalPath | None = None
+    quarantine: Texts | None = None
+
+    def _make(self, label: str, cwd: Path) -> Probe:
+        return ready.suite(**self._arguments(label, cwd))
+
+
+class ChangesTable(FolderTable):
+    base: str | None = None
+    allow: Texts | None = None
+
+    def _make(self, label: str, cwd: Path) -> Probe:
+        return ready.changes(cwd=self._in(cwd), allow=self.allow, base=self.base)
 
 
 class HttpTable(ProbeTable):
@@ -112,6 +141,8 @@ KINDS: dict[str, type[ProbeTable]] = {
     "output": OutputTable,
     "json": OutputTable,
     "junit": JunitTable,
+    "suite": SuiteTable,
+    "changes": ChangesTable,
     "http": HttpTable,
     "python": PythonTable,
 }

@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -12,16 +12,19 @@ from .._contract import Contract, with_optional
 from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._formats.checkpoint import load
 from .._models.checkpoints import FORMAT_VERSION
-from .._models.errors import InputError, first_fault
+from .._models.errors import InputError, OptionError, first_fault
 from .._models.exchange import STORED
 from .._models.replays import Replay
 from .._models.reports import CycleReport
 from .._models.result import InvariantResult
-from .._models.values import brief
+from .._models.values import brief, normalize_key
 from .._runtime import replay as replaying
 from .._support.files import TextLine
-from .contract import ContractConfig
 from .files import MAX_BYTES, is_saved, name_of, parse_json_object, read_json_object
+from .given import read_given
+
+if TYPE_CHECKING:
+    from .model import Config
 
 _RESULT = TypeAdapter(InvariantResult)
 M = TypeVar("M", bound=BaseModel)
@@ -105,9 +108,13 @@ def join_lines(lines: Iterable[TextLine], file: Path) -> bytes:
     return bytes(data)
 
 
-def replayer(contract: ContractConfig) -> Callable[[InvariantResult], Replay]:
+def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
     """A function that replays a result under this contract."""
-    text = contract.text()
+    contract = config._contract()
+    text, given = contract.text(), read_given(config.given, config.given_hidden, config._read)
+    # The settings' file may have been rewritten for another run since.
+    settled = [name for name in config.given if f"given.{normalize_key(name)}" not in config._flags]
+    typed = set(map(normalize_key, given))
 
     @functools.cache
     def contract_for(inputs: tuple[tuple[str, str], ...], probes: tuple[str, ...]) -> Contract:
@@ -117,7 +124,15 @@ def replayer(contract: ContractConfig) -> Callable[[InvariantResult], Replay]:
 
     def judge(result: InvariantResult) -> Replay:
         state = load(result.resume_state)
-        edited = contract_for(state.recipe.inputs, tuple(state.probes))
-        return replaying.replay(result, with_optional(edited, state.recipe.optional))
+        had = set(map(normalize_key, state.given))
+        values = {n: v for n, v in given.items() if n not in settled or normalize_key(n) not in had}
+        trusted = (n for n in (*state.given, *state.hidden) if normalize_key(n) not in typed)
+        edited = contract_for(state.recipe.inputs, (*state.probes, *trusted))
+        try:
+            return replaying.replay(
+                result, with_optional(edited, state.recipe.optional), given=values
+            )
+        except OptionError as error:
+            raise InputError(str(error).replace("in `given`", "with --given-hidden")) from None
 
     return judge

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from .._contract import Contract, Rules, stored_settings
 from .._coverage.tracker import CoverageTracker
+from .._formats.checkpoint import load
 from .._models.errors import CheckpointError, InputError
 from .._models.exchange import Agent
 from .._models.probe import Probe
 from .._models.result import InvariantResult
+from .._models.values import normalize_key
+from .._runtime.checking import given_names
 from .._runtime.jobs import BatchJob, digest_of
 from .._runtime.setup import Options, Setup, prepare, prepare_restored, restore_run
 from .coverage import import_tracker
@@ -30,6 +33,12 @@ def load_probes(config: "Config", cwd: Path) -> dict[str, Probe]:
     return {name: table.load(name, cwd) for name, table in config.probes.items()}
 
 
+def load_rules(config: "Config", probes: Mapping[str, Probe], options: Options) -> Rules:
+    names, hidden = given_names(options.get("given"))
+    contract = dataclasses.replace(config._contract(), given=names, hidden=hidden)
+    return contract.load_for(probes, options.get("output"))
+
+
 def prepare_run(
     config: "Config",
     cwd: Path,
@@ -39,7 +48,7 @@ def prepare_run(
 ) -> Setup:
     """The `given` options and `agent` override the config's."""
     probes = load_probes(config, cwd)
-    rules = config._contract().load_for(probes)
+    rules = load_rules(config, probes, given := config._data() | given)
     options = _options(config, rules, cwd, given, load_tracker)
     agent = _agent(config, rules, cwd, options) if agent is None else agent
     setup = prepare(rules.contract, agent, config.goal, probes, options, config._judge_files())
@@ -57,13 +66,25 @@ def prepare_resumed(
 ) -> Setup:
     """Declarations that are not given again are the run's."""
     probes, contract = load_probes(config, cwd), config._contract()
-    declared = contract.inputs or contract.strict
-    source = contract.load_for(probes).contract if declared else contract.text()
+    given = config._data() | given
+    source: Contract | str
+    if contract.inputs or contract.strict:
+        typed = set(map(normalize_key, contract.given))
+        kept = [n for n in load(stored.resume_state).given if normalize_key(n) not in typed]
+        contract = dataclasses.replace(contract, given=(*contract.given, *kept))
+        source = contract.load_for(probes, given.get("output")).contract
+    else:
+        source = contract.text()
+    own = Options(domain_packs=contract.domain_packs, given=given.get("given"))
     try:
-        restored = restore_run(stored, probes, Options(domain_packs=contract.domain_packs), source)
+        restored = restore_run(stored, probes, own, source)
     except CheckpointError as error:
         message = str(error).replace("replay()", "`replay`")
-        raise InputError(message.replace("domain_packs", "--pack files")) from None
+        raise InputError(
+            message.replace("domain_packs", "--pack files").replace(
+                "as Hidden", "with --given-hidden"
+            )
+        ) from None
     options = _options(config, restored.rules, cwd, given, load_tracker)
     agent = _agent(config, restored.rules, cwd, options)
     setup = prepare_restored(restored, agent, options, hint, more_cycles)
@@ -81,13 +102,14 @@ def prepare_batch(
 ) -> BatchSetup:
     """`meaning` is the probes' description, as far as it decides what a pass means."""
     probes = load_probes(config, base)
-    rules = config._contract().load_for(probes)
+    rules = load_rules(config, probes, given := config._data() | given)
     options = _options(config, rules, base, given, None)
     contract, agent, mask = rules.contract, _agent(config, rules, base, options), config.mask.load()
     if tracker is not None:
         options["coverage"] = import_tracker(tracker)
     # What would fail every job is refused once, here.
-    policy = prepare(contract, agent, None, probes, options).state.policy
+    state = prepare(contract, agent, None, probes, options).state
+    policy = state.policy
 
     def prepare_job(job: BatchJob, earlier: InvariantResult | None) -> Setup:
         its_agent, its_probes = agent, probes
@@ -108,7 +130,10 @@ def prepare_batch(
     settings = dataclasses.astuple(stored_settings(contract))
     # Settings that came later count only where they are used, so that earlier output still fits.
     rule_book = [contract.digest, settings if any(settings[3:]) else settings[:3]]
-    return BatchSetup(rules, digest_of([rule_book, meaning, sampling]), prepare_job)
+    # A hidden value has no digest, so the worker judges again each result that rests on one.
+    data = [state.given, state.hidden, config.output, state.output_schema]
+    decisive = [rule_book, meaning, sampling, *([data] if any(data) else [])]
+    return BatchSetup(rules, digest_of(decisive), prepare_job)
 
 
 def _options(

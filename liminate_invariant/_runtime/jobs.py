@@ -135,6 +135,8 @@ class BatchWorker:
     """Makes a job's run, which goes on from the result if there is one."""
     retry: bool
     on_entry: Callable[[BatchEntry], None]
+    has_hidden: bool = False
+    """Whether the runs have hidden values, which `setup_digest` may not cover."""
     kept: int = 0
     """Jobs that were finished before."""
     replaced: int = 0
@@ -167,7 +169,7 @@ class BatchWorker:
 
     async def _entry_for(self, job: BatchJob | InvalidJob) -> BatchEntry:
         earlier = None if job.id is None else self.journal.earlier(job.id)
-        if isinstance(job, BatchJob) and earlier is not None and earlier.job_digest == job.digest:
+        if isinstance(job, BatchJob) and earlier is not None and self._stands(job, earlier):
             assert earlier.result is not None
             if not self._should_resume(earlier.result):
                 self.journal.keep(job.id)
@@ -182,6 +184,16 @@ class BatchWorker:
             self.replaced += earlier is not None
         self.journal.add(entry)
         return entry
+
+    def _stands(self, job: BatchJob, earlier: BatchEntry) -> bool:
+        if earlier.job_digest != job.digest:
+            return False
+        try:
+            if self.has_hidden:  # Restoring a run judges its passes with today's values.
+                self.prepare(job, earlier.result)
+        except InvariantError:
+            return False
+        return True
 
     def _should_resume(self, result: InvariantResult) -> bool:
         errored = result.error is not None or any(

@@ -1,5 +1,6 @@
 import http.server
 import shlex
+import subprocess
 import sys
 import threading
 
@@ -70,3 +71,45 @@ def test_no_shell_sees_a_command(cli):
     done = cli("run", cli.contract('forbid said is "x"'), *IDLE, "--probe-output", probe)
     assert done.json["values"] == {"said": "$(touch hit); a | b * ~"}
     assert not (cli.folder / "hit").exists()
+
+
+def test_a_baseline_is_measured_or_warned_of(cli):
+    contract = cli.contract("require size is not above size-before")
+    cli.file("size", "3")
+    args = (contract, "--probe-json", "size=cat size", "--max-cycles=1", "--json")
+    vouching = cli("run", *args, "--agent-cmd", cli.saying('{"size-before": 9}'))
+    assert "would vouch for its own baseline" in vouching.err
+    grow = ("--agent-cmd", "sh -c 'echo 4 > size'", "--baseline", "size", "--strict")
+    done = cli("run", *args, *grow)
+    assert (done.status, done.json["values"]) == (1, {"size": 4, "size-before": 3})
+    cli.file("invariant.toml", 'contract = "c.limn"\n[probes.size]\nkind = "json"\ncommand = "ls"')
+    cli("check").refused("baseline = true under [probes.size]")
+    assert cli("check", "--baseline", "size").status == 0
+
+
+def test_check_says_what_a_pass_rate_costs(cli):
+    args = (cli.contract(BUILD), "--probe", "build=true", "--confidence", "build=0.6")
+    cli("check", *args).refused("--confidence build", "needs a pass_rate")
+    args += ("--pass-rate", "build=0.5")
+    samples = cli("run", *args, *IDLE).json["claims"][0]["samples"]
+    assert f"60% confidence takes {samples} samples in cycle 1" in cli("check", *args).words
+
+
+@pytest.fixture
+def repository(cli):
+    cli.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    cli.file("test_it.py", "def test_it(): assert 1 == 2\n")
+    cli.contract("require failed of suite is 0", "require outside of diff is 0")
+    command = shlex.join([sys.executable, "-m", "pytest", "--junitxml={report}"])
+    subprocess.run(["git", "init", "-q"], cwd=cli.folder, check=True)
+    return ("c.limn", "--probe-suite", f"suite={command}", "--probe-changes", "diff")
+
+
+def test_the_settings_file_is_one_of_the_judges_own(cli, repository):
+    cli.contract("require files of diff is below 5")
+    cli.file("invariant.toml", 'contract = "c.limn"\nprobes.diff.kind = "changes"\n')
+    assert cli("run", *IDLE).status == 0
+    done = cli("run", "--agent-cmd", "sh -c 'echo >> invariant.toml'", "--max-cycles=1")
+    assert (done.status, "invariant.toml" in done.out) == (1, True)
+    cli("run", *IDLE, "--editable", "x").refused("--editable needs a --probe-suite")
+    assert "nowhere" in cli("run", *IDLE, "--base", "nowhere").json["error"]["message"]

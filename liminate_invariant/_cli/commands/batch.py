@@ -54,7 +54,8 @@ def batch(
     from ..._reports.terminal.console import as_json, console_for
     from ..._runtime.jobs import BatchWorker, read_jobs
     from ..._runtime.journal import open_journal
-    from ..overrides import probes_meaning, run_config
+    from ..overrides import run_config
+    from ..probe_flags import probes_meaning
 
     stdout = reserve_stdout()
     config = run_config(flags)
@@ -64,7 +65,7 @@ def batch(
     if out == STDIN:
         raise InputError("--out needs a file, from which the batch can go on.")
     check_writable(
-        out, keep=[*config._judge_files(), Path("/dev/stdin") if jobs == STDIN else jobs]
+        out, keep=[*config._input_files(), Path("/dev/stdin") if jobs == STDIN else jobs]
     )
     lines = read_lines(jobs)
     # Absolute, since Python code may change the current folder.
@@ -90,7 +91,7 @@ def batch(
             if show is not None:
                 show(entry)
 
-        worker = BatchWorker(journal, digest, prepare_job, retry, on_entry)
+        worker = BatchWorker(journal, digest, prepare_job, retry, on_entry, bool(rules.hidden))
         found = read_jobs(lines, config.goal, flags.agent.cwd or written)
         run_until_stopped(lambda: worker.run_all(found, at_once))
         totals.kept, totals.replaced = worker.kept, worker.replaced

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from ..exits import NOT_PASSED, PASSED
 from ..options.common import ContractFlags, JsonFlag, ResultArgument, option
+from ..options.run import OutputOption, ProbeFlags
 from ..streams import reserve_stdout
 
 if TYPE_CHECKING:
     from ..._contract import Rules
+    from ..._models.probe import Probe
 
 
 ValuesOption = Annotated[
@@ -18,24 +20,36 @@ ValuesOption = Annotated[
 
 
 def check(
-    contract_flags: ContractFlags, values: ValuesOption = None, json: JsonFlag = False
+    contract_flags: ContractFlags,
+    probe_flags: ProbeFlags,
+    output: OutputOption = None,
+    values: ValuesOption = None,
+    json: JsonFlag = False,
 ) -> int:
     """List a contract's claims and inputs, and judge a file of values.
 
     Exits with 0 if all is well, 1 if the values fail or no values could pass, and 2 on bad input.
     """
     from ..._config.files import read_values
-    from ..._config.run import load_probes
+    from ..._config.run import load_probes, load_rules
     from ..._reports.terminal.console import as_json, console_for
     from ..._reports.terminal.contract import show_check
+    from ..._runtime.setup import prepare
     from ..overrides import contract_config
+    from ..probe_flags import with_probe_flags
 
     out = reserve_stdout()  # A probe's module may print when it is imported.
-    config = contract_config(contract_flags)
-    rules = config._contract().load_for(load_probes(config, config._workdir()))
-    report = _describe(rules)
+    config = with_probe_flags(contract_config(contract_flags), probe_flags)
+    config = config if output is None else config._with_flag("--output", "output", output)
+    probes, data = load_probes(config, config._workdir()), config._data()
+    rules = load_rules(config, probes, data)
+    # What `run` would refuse is refused here too. The agent is never called.
+    setup = prepare(rules.contract, print, None, probes, data) if probes or data else None
+    rules = setup.rules if setup else rules
+    report = _describe(rules, probes)
     if values is not None:
-        _judge(rules, read_values(values), report)
+        trusted = setup.state.given | setup.state.secrets if setup else {}
+        _judge(rules, read_values(values), trusted, data.get("output"), report)
     if report["conflict"]:
         report["passed"] = False
     if json:
@@ -45,8 +59,10 @@ def check(
     return NOT_PASSED if report["passed"] is False else PASSED
 
 
-def _describe(rules: "Rules") -> dict[str, Any]:
+def _describe(rules: "Rules", probes: "dict[str, Probe]") -> dict[str, Any]:
     from ..._contract import find_conflict
+    from ..._core.confidence import SequentialTest
+    from ..._runtime.probes import vouched_baselines
 
     return {
         "format_version": 1,
@@ -61,18 +77,49 @@ def _describe(rules: "Rules") -> dict[str, Any]:
         "notes": [{"line": line, "remark": remark} for line, remark in rules.notes],
         "beyond_plain": rules.beyond_plain,
         "out_of_window": [rule.model_dump() for rule in rules.out_of_window],
+        "warnings": vouched_baselines(rules),
+        "costs": {
+            name: SequentialTest(probe.pass_rate, probe.confidence).cost()
+            for name, probe in probes.items()
+            if probe.pass_rate and probe.confidence
+        },
     }
 
 
-def _judge(rules: "Rules", given: dict[str, Any], report: dict[str, Any]) -> None:
+def _judge(
+    rules: "Rules",
+    given: dict[str, Any],
+    trusted: dict[str, Any],
+    output: Any,
+    report: dict[str, Any],
+) -> None:
     # The way an agent's answer takes, so that `check` and `run` cannot disagree.
     from ..._models.exchange import AgentResponse
+    from ..._models.values import normalize_key
+    from ..._runtime.checking import output_type
 
-    values, shadows = rules.read_answer(AgentResponse(given).claims)
-    verdicts = rules.judge(values, range(len(rules.claims)), shadows)
+    claims = AgentResponse(given).claims
+    # The file stands in for the probes too, since `check` runs none.
+    measured = {normalize_key(name): name for name in rules.probes}
+    trusted |= {
+        name: rules.read(name, value)
+        for key, value in claims.items()
+        if (name := measured.get(normalize_key(key)))
+    }
+    if typed := output_type(output):
+        validated, _ = typed.validate(
+            {k: v for k, v in claims.items() if normalize_key(k) not in measured}
+        )
+        claims = validated.values or claims
+        report["invalid"] = [
+            *validated.result.messages,
+            *filter(None, [validated.result.error and str(validated.result.error)]),
+        ]
+    values, shadows = rules.read_answer(claims)
+    verdicts = rules.judge(values | trusted, range(len(rules.claims)), shadows)
     for claim, verdict in zip(report["claims"], verdicts, strict=True):
         claim.update(passed=verdict.passed, status=verdict.status, message=verdict.message)
-    report["passed"] = all(verdict.passed for verdict in verdicts)
+    report["passed"] = all(verdict.passed for verdict in verdicts) and not report.get("invalid")
 
 
 WriteFlag = Annotated[bool, option("--write", "", "Append the admitted rules to CONTRACT.")]

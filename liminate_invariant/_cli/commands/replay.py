@@ -38,7 +38,7 @@ def replay(file: FileArgument, contract_flags: ContractFlags, json: JsonFlag = F
     from ..._reports.terminal.replay import show_replay
     from ..overrides import contract_config
 
-    judge, console = replayer(contract_config(contract_flags)._contract()), console_for(sys.stdout)
+    judge, console = replayer(contract_config(contract_flags)), console_for(sys.stdout)
     lines = read_lines(file)
     head = list(itertools.islice(lines, 1))
     lines = itertools.chain(head, lines)

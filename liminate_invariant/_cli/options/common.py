@@ -37,6 +37,10 @@ _CONTRACT = {
     "inputs": option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract"),
     "strict": option("--strict", "", "Refuse unquoted words that are read as text.", "Contract"),
     "packs": option("--pack", "FILE", "A domain pack. May be repeated.", "Contract"),
+    "given": option(
+        "--given", "NAME=FILE", "A trusted value, as JSON. May be repeated.", "Contract"
+    ),
+    "given_hidden": option("--given-hidden", "NAME=FILE", "The same, and never shown.", "Contract"),
     "config": option("--config", "FILE", "Default: the nearest invariant.toml.", "Settings"),
     "no_config": option("--no-config", "", "Read no settings.", "Settings"),
 }
@@ -48,6 +52,8 @@ class _ContractFlags:
     inputs: Repeated = None
     strict: bool = False
     packs: list[Path] | None = None
+    given: Repeated = None
+    given_hidden: Repeated = None
     config: Path | None = None
     no_config: bool = False
 

@@ -16,6 +16,7 @@ _AGENT = {
     "--agent-preset NAME": "A coding agent's CLI: claude, codex or gemini.",
     "--agent-args FLAGS": "More flags for the preset's CLI, as one string.",
     "--source NAME": "The command's whole reply is this input's value.",
+    "--output MODULE:NAME": "The answer's type, such as a pydantic model.",
     "--goal TEXT": "The job, in words.",
     "--goal-file FILE": "The job, from a file.",
     "--cwd FOLDER": "Where the agent's and the probes' commands run.",
@@ -29,6 +30,7 @@ class AgentFlags:
     agent_preset: str | None = None
     agent_args: str | None = None
     source: str | None = None
+    output: str | None = None
     goal: str | None = None
     goal_file: Path | None = None
     cwd: Path | None = None
@@ -39,10 +41,23 @@ _PROBE = {
     "--probe-output NAME=CMD": "The command's output, as text.",
     "--probe-json NAME=CMD": "The command's output, as JSON.",
     "--probe-junit NAME=CMD": "Test counts from the JUnit XML written to {report}.",
+    "--probe-suite NAME=CMD": "The same, but the tests as they were judge the code as it is.",
+    "--probe-changes NAME": "What has changed in the git work tree.",
     "--junit-report NAME=FILE": "The XML's file, folder or glob, if not {report}.",
     "--probe-http NAME=URL": "An HTTP check.",
     "--probe-python NAME=MODULE:NAME": "A Python function or Probe.",
     "--pending-status NAME=CODE": "The exit status by which a --probe says pending.",
+    "--accept-status NAME=CODE": "A further status that an output or HTTP probe accepts.",
+    "--probe-env NAME=VAR=VALUE": "Set a variable for this probe's command.",
+    "--protect NAME=PATTERN": "Files that judge the work, and that the agent may not change.",
+    "--editable TEST": "An old test, or a pattern of test files, that may be changed.",
+    "--hidden-tests NAME=FOLDER": "Further tests for this suite, which the agent never sees.",
+    "--quarantine NAME=TEST": "A test, or a pattern of test files, whose failure does not count.",
+    "--allow NAME=PATTERN": "Paths that may change, for a --probe-changes.",
+    "--base REF": "The git revision that suites and changes are compared with.",
+    "--baseline NAME": "Also measure this probe before the agent starts, as NAME-before.",
+    "--pass-rate NAME=RATE": "Sample this probe until it is shown to pass this often.",
+    "--confidence NAME=LEVEL": "How sure --pass-rate must be. Default: 0.95.",
     "--samples NAME=N": "Take N samples of this probe for any verdict.",
     "--probe-timeout NAME=SECONDS": "Time for one sample of this probe.",
     "--independent NAME": "The agent cannot change what this probe reads.",
@@ -51,20 +66,35 @@ _PROBE = {
 
 
 @dataclass(frozen=True)
-class ProbeFlags:
+class _ProbeFlags:
     probe: Repeated = None
     probe_output: Repeated = None
     probe_json: Repeated = None
     probe_junit: Repeated = None
+    probe_suite: Repeated = None
+    probe_changes: Repeated = None
     junit_report: Repeated = None
     probe_http: Repeated = None
     probe_python: Repeated = None
     pending_status: Repeated = None
+    accept_status: Repeated = None
+    probe_env: Repeated = None
+    protect: Repeated = None
+    editable: Repeated = None
+    hidden_tests: Repeated = None
+    quarantine: Repeated = None
+    allow: Repeated = None
+    base: str | None = None
+    baseline: Repeated = None
+    pass_rate: Repeated = None
+    confidence: Repeated = None
     samples: Repeated = None
     probe_timeout: Repeated = None
     independent: Repeated = None
     after: Repeated = None
 
+
+ProbeFlags = Annotated[_ProbeFlags, panel("Probes (each may be repeated)", _PROBE)]
 
 _PROPOSER = {
     "--narratia MODULE:NAME": "A Narratia, or a function from prompt to reply.",
@@ -82,7 +112,7 @@ class ProposerFlags:
 class RunFlags:
     contract: ContractFlags
     agent: Annotated[AgentFlags, panel("Agent", _AGENT)]
-    probes: Annotated[ProbeFlags, panel("Probes (each may be repeated)", _PROBE)]
+    probes: ProbeFlags
     policy: PolicyFlags
     proposer: Annotated[ProposerFlags, panel("Proposer", _PROPOSER)]
 
@@ -104,4 +134,5 @@ class _CoverageFlags:
 
 
 CoverageFlags = Annotated[_CoverageFlags, panel("Coverage", _COVERAGE)]
+OutputOption = Annotated[str | None, panel("Contract", _AGENT)["output"]]
 TrackerOption = Annotated[str | None, panel("Coverage", _COVERAGE)["tracker"]]

@@ -37,10 +37,13 @@ def show_check(console: Console, report: dict[str, Any]) -> None:
             console,
             f"Beyond plain Liminate: line{'s' * (len(beyond) > 1)} {', '.join(map(str, beyond))}",
         )
+    show_section(console, "Warnings", report["warnings"])
+    show_section(console, "Samples", [f"{name}: {cost}" for name, cost in report["costs"].items()])
+    show_section(console, "The values do not have the output's type", report.get("invalid", []))
     if judged:
         console.print()
         summary = f"{len(claims) - len(failed)} of {count(len(claims), 'claim')} passed."
-        say(console, summary, "bold red" if failed else "bold green")
+        say(console, summary, "bold red" if failed or report.get("invalid") else "bold green")
     if conflict := report["conflict"]:
         _show_conflict(console, [claim for claim in claims if claim["line"] in conflict])
 

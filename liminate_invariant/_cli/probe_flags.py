@@ -1,0 +1,176 @@
+"""Lays the flags that describe probes over the settings' `[probes.NAME]` tables."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .._config.lookup import split_pair
+from .._config.model import Config
+from .._config.probes import KINDS, ProbeTable
+from .._models.errors import InputError, did_you_mean
+from .._models.values import normalize_key
+from .options.common import ARGUMENTS
+from .options.policy import flag_for
+from .options.run import ProbeFlags
+
+
+def _variable(text: str) -> dict[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise InputError(f"--probe-env takes NAME=VAR=VALUE, and {text!r} is no VAR=VALUE.")
+    return {name: value}
+
+
+def _item(text: str) -> list[str]:
+    return [text]
+
+
+_KIND_FLAGS = {
+    "probe": ("command", "command", "CMD"),
+    "probe_output": ("output", "command", "CMD"),
+    "probe_json": ("json", "command", "CMD"),
+    "probe_junit": ("junit", "command", "CMD"),
+    "probe_suite": ("suite", "command", "CMD"),
+    "probe_changes": ("changes", "allow", "PATTERN"),
+    "probe_http": ("http", "url", "URL"),
+    "probe_python": ("python", "function", "MODULE:NAME"),
+}
+"""The flags that make a probe: its kind, the key that gets the value, and the value's form."""
+_KEY_FLAGS: dict[str, tuple[str, str | None, Callable[[str], Any]]] = {
+    "pending_status": ("pending", "CODE", int),
+    "junit_report": ("report", "FILE", str),
+    "samples": ("samples", "N", int),
+    "probe_timeout": ("timeout", "SECONDS", float),
+    "independent": ("independent", None, lambda _: True),
+    "after": ("after", "OTHER", _item),
+    "baseline": ("baseline", None, lambda _: True),
+    "pass_rate": ("pass_rate", "RATE", float),
+    "confidence": ("confidence", "LEVEL", float),
+    "accept_status": ("status", "CODE", int),
+    "probe_env": ("env", "VAR=VALUE", _variable),
+    "protect": ("protect", "PATTERN", _item),
+    "hidden_tests": ("hidden", "FOLDER", lambda folder: Path(folder).absolute()),
+    "quarantine": ("quarantine", "TEST", _item),
+    "allow": ("allow", "PATTERN", _item),
+}
+"""The flags that set a probe's key: the key, the value's form, and its reader. Lists add up."""
+_IN_ORDER = (
+    "base",
+    "allow",
+    "protect",
+    "editable",
+    "quarantine",
+    "probe_env",
+    "pass_rate",
+    "confidence",
+)
+"""The flags of which a later value can undo an earlier one."""
+_ONLY_ONE = {"pending": "pending status", "hidden": "folder of hidden tests"}
+
+
+def with_probe_flags(config: Config, flags: ProbeFlags) -> Config:
+    tables, typed = dict(config.probes), set()
+    for name, table in _typed_probes(flags):
+        if normalize_key(name) in typed:
+            raise InputError(f"two probes are named {name!r}.")
+        typed.add(normalize_key(name))
+        # It takes the place of the settings' probe, and keeps how that is sampled.
+        name = _spelling(name, tables) or name
+        tables[name] = table.model_copy(update=tables[name].common() if name in tables else {})
+    for field, (key, form, read) in _KEY_FLAGS.items():
+        flag = flag_for(field)
+        for argument in getattr(flags, field) or ():
+            name, text = split_pair(flag, f"NAME={form}", argument) if form else (argument, "")
+            known = _owner(flag, key, name, tables)
+            tables[known] = _with_key(tables[known], f"{flag} {name}", key, read, text)
+    config = config.model_copy(update={"probes": tables})
+    for test in flags.editable or ():
+        config = for_every_probe(config, "editable", [test])
+    return config if flags.base is None else for_every_probe(config, "base", flags.base)
+
+
+def for_every_probe(config: Config, key: str, value: Any) -> Config:
+    """As the flag of this name: it sets the key of each probe that has one."""
+    flag = flag_for(key)
+    changed = {
+        name: table._with_flag(flag, key, _added(table, key, value))
+        for name, table in config.probes.items()
+        if key in type(table).model_fields
+    }
+    if not changed:
+        raise InputError(f"{flag} needs a {_makers(key)}.")
+    return config.model_copy(update={"probes": config.probes | changed})
+
+
+def _typed_probes(flags: ProbeFlags) -> Iterator[tuple[str, ProbeTable]]:
+    """In the order in which they were typed."""
+    found = [(given, field) for field in _KIND_FLAGS for given in getattr(flags, field) or ()]
+    words = [{word, word.partition("=")[2]} for word in ARGUMENTS.get(())]
+    found.sort(key=lambda pair: next((n for n, forms in enumerate(words) if pair[0] in forms), 0))
+    for given, field in found:
+        (kind, key, form), flag = _KIND_FLAGS[field], flag_for(field)
+        if kind == "changes" and given.strip() and "=" not in given:
+            name, keys = given.strip(), {}
+        else:
+            name, value = split_pair(flag, f"NAME={form}", given)
+            keys = {key: value}
+        table = KINDS[kind].model_validate(keys)
+        yield name, table._with_flag(f"{flag} {name}", "kind", kind)
+
+
+def _spelling(name: str, tables: dict[str, ProbeTable]) -> str | None:
+    return next((known for known in tables if normalize_key(known) == normalize_key(name)), None)
+
+
+def _owner(flag: str, key: str, name: str, tables: dict[str, ProbeTable]) -> str:
+    """The probe whose key a flag sets."""
+    known = _spelling(name, tables)
+    if known is not None and key in type(tables[known]).model_fields:
+        return known
+    if key in ProbeTable.model_fields:
+        raise InputError(f"{flag}: there is no probe named {name!r}.{did_you_mean(name, tables)}")
+    raise InputError(f"{flag}: no {_makers(key)} is named {name!r}.")
+
+
+def _makers(key: str) -> str:
+    fields = (f for f, (kind, *_) in _KIND_FLAGS.items() if key in KINDS[kind].model_fields)
+    return " or ".join(map(flag_for, fields))
+
+
+def _with_key(
+    table: ProbeTable, label: str, key: str, read: Callable[[str], Any], text: str
+) -> ProbeTable:
+    try:
+        value = read(text)
+    except InputError:
+        raise
+    except ValueError:
+        wanted = "a whole number" if read is int else "a number"
+        raise InputError(f"{label}: {text!r} is not {wanted}.") from None
+    if key in _ONLY_ONE and key in table._flags and getattr(table, key) != value:
+        raise InputError(f"{label}: a probe has only one {_ONLY_ONE[key]}.")
+    return table._with_flag(label, key, _added(table, key, value))
+
+
+def _added(table: ProbeTable, key: str, value: Any) -> Any:
+    old = getattr(table, key)
+    if key == "status":
+        return [*(old if isinstance(old, list) else [old]), value]
+    if isinstance(value, dict):
+        return (old or {}) | value
+    return [*(old or ()), *value] if isinstance(value, list) else value
+
+
+def probes_meaning(config: Config, flags: ProbeFlags) -> dict[str, Any]:
+    """The probes as far as they decide what a pass means. A batch's output holds its digest."""
+    typed = asdict(flags) | {"probe_timeout": None}
+    meaning: dict[str, Any] = {
+        flag: given if flag in _IN_ORDER else sorted(given)
+        for flag, given in typed.items()
+        if given
+    }
+    if config._file is not None and config.probes:
+        dump = {"mode": "json", "exclude": {"timeout"}, "exclude_defaults": True}
+        meaning["settings"] = {name: t.model_dump(**dump) for name, t in config.probes.items()}  # type: ignore[arg-type]
+    return meaning

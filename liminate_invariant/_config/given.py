@@ -1,0 +1,33 @@
+"""Reads the files of given values."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._models.checks import Hidden
+from .._models.errors import InputError
+from .._support.strict_json import BadJSON, loads
+from .contract import Reader, text_from
+
+_TEXT = (".txt", ".md")
+
+
+def read_given(
+    shown: Mapping[str, Path], hidden: Mapping[str, Path], read: Reader | None
+) -> dict[str, Any]:
+    values = {name: _value(name, path, read, secret=False) for name, path in shown.items()}
+    return values | {name: Hidden(_value(name, p, None, secret=True)) for name, p in hidden.items()}
+
+
+def _value(name: str, path: Path, read: Reader | None, *, secret: bool) -> Any:
+    text = text_from(path, read)
+    if path.suffix.lower() in _TEXT:
+        return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    try:
+        return loads(text)
+    except BadJSON as error:
+        why = "" if secret else f": {error}"  # The reason quotes the file.
+        raise InputError(
+            f"{path}, the given value {name!r}, is not JSON{why}.\n"
+            f"hint: a file whose name ends in {' or '.join(_TEXT)} is read as text."
+        ) from None
