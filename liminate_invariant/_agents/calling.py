@@ -138,7 +138,14 @@ def _as_sample(reading: object) -> Sample:
         return Sample(pending=True, detail=detail)
     failing, flaky = _names(reading.failing), _names(reading.flaky)
     value, findings = snapshot(reading.value), list(reading.findings)
-    return Sample(value=value, detail=detail, failing=failing, flaky=flaky, findings=findings)
+    return Sample(
+        value=value,
+        detail=detail,
+        failing=failing,
+        flaky=flaky,
+        findings=findings,
+        if_steady=snapshot(reading.if_steady),
+    )
 
 
 def _names(given: Sequence[str]) -> list[str]:
@@ -175,10 +182,8 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
         )
     folder = None if probe.folder is None else writable(os.path.realpath(probe.folder))
     stateful = isinstance(probe.fn, StatefulProbe)
-    if probe.baseline and (required or stateful):
-        why = (
-            "keeps a baseline of its own" if stateful else "needs an answer, and there is none yet"
-        )
+    if probe.baseline and (required or getattr(probe.fn, "self_contained", False)):
+        why = "needs an answer, and there is none yet" if required else "keeps its own baseline"
         raise OptionError(f"The probe {name!r} cannot have baseline=True: it {why}.")
     takes_answer = bool(required)
     return ProbeSpec(

@@ -51,4 +51,5 @@ def context_for(rules: Rules, state: State, name: str) -> ProbeContext | None:
         frozenset(rules.inputs[name].fields) or None,
         state.policy["stabilization_k"],
         state.sequential_test([name]),
+        max(state.policy["stabilization_k"], state.policy["confirm_samples"]),
     )

@@ -23,8 +23,11 @@ def claim_failure(claim: Claim, standing: Standing, probes: dict[str, ProbeSampl
     details = [series.samples[series.place(row)].detail for series in shown]
     message = verdict.message
     flaky = standing.state is ClaimState.FLAKY
-    if flaky:
-        failed = sum(not v.passed for v in standing.verdicts)
+    failed = sum(not v.passed for v in standing.verdicts)
+    parts = sorted({part for one in probes.values() for s in one.samples for part in s.flaky})
+    if flaky and parts and failed == len(standing.verdicts):
+        message += f" It fails only through what is flaky: {clip(', '.join(parts), 600)}."
+    elif flaky:
         message += f" It is flaky: {failed} of {len(standing.verdicts)} samples failed."
     if flipped := [part for series in probes.values() for part in series.flipped()]:
         more = f" and {len(flipped) - _MAX_FLIPPED} more" if len(flipped) > _MAX_FLIPPED else ""

@@ -112,7 +112,7 @@ def _outcome(
     )
     samples = state.history[-1].samples if state.history else {}
     interval, shown = wilson(progress.passes, progress.samples) if probes else None, None
-    rated = [name for name in probes if not state.probes[name].stateful]
+    rated = [name for name in probes if not state.probes[name].samples]
     if progress.samples and (test := state.sequential_test(rated)):
         counts = progress.passes, progress.samples - progress.passes
         interval = test.lower_bound(*counts), 1.0

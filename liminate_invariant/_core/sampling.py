@@ -288,7 +288,18 @@ class ClaimEvaluator:
             return Standing(ClaimState.FLAKY, verdicts)
         if rows.short:
             return Standing(ClaimState.UNKNOWN, verdicts, rows.short)
+        if not passes and self._would_pass_if_steady(index):
+            return Standing(ClaimState.FLAKY, verdicts)
         return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+
+    def _would_pass_if_steady(self, index: int) -> bool:
+        """For a probe that repeats its parts by itself, and so shows them flip in one sample."""
+        rules, series = self._plan.rules, [self.series[p] for p in self._plan.probes_of[index]]
+        offered = {one.name: one.samples[-1].if_steady for one in series}
+        steady = {name: rules.read(name, v) for name, v in offered.items() if v is not None}
+        if not steady or any(isinstance(value, Invalid) for value in steady.values()):
+            return False
+        return rules.judge(self.given | self.ground() | steady, [index], self.shadows)[0].passed
 
     def _test(self, rows: _Rows, verdicts: list[ClaimVerdict], passes: int) -> Standing:
         """The standing of a claim that has passed at least once, on probes with a `pass_rate`."""
@@ -323,7 +334,7 @@ class ClaimEvaluator:
         stops = [(ClaimState.UNKNOWN, one.broken) for one in series if one.broken]
         stops += [(ClaimState.PENDING, one.waiting) for one in series if one.waiting]
         specs = self._state.probes
-        rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].stateful}
+        rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].samples}
         rows = self._rows[probes, confirm] = _Rows(
             [self._judge(probes, self._keys(probes, row)) for row in range(count)],
             short,

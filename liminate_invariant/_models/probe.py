@@ -53,6 +53,8 @@ class Reading:
         flaky: Names of the parts that passed only when tried again. The result names them.
         findings: What the result and its reports show a person, whether or not a claim fails.
         state: What `suite` and `changes` keep for their next sample. Other probes' is ignored.
+        if_steady: What `value` would be if the flaky parts had passed. A claim that fails on
+            `value` and would pass on this is flaky.
     """
 
     value: Any
@@ -61,6 +63,7 @@ class Reading:
     flaky: Sequence[str] = ()
     findings: Sequence[Finding] = ()
     state: Any = None
+    if_steady: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,8 @@ class ProbeContext:
     """The run's `stabilization_k`."""
     sequential: tuple[float, float, int] | None = None
     """With a `pass_rate`, the arguments of this attempt's `SequentialTest`."""
+    confirm: int = 1
+    """How many samples the run takes of what has been flaky."""
 
 
 class StatefulProbe(ABC):
@@ -88,6 +93,8 @@ class StatefulProbe(ABC):
 
     guards_judge = False
     """Whether a run with this probe fails if its contract's or packs' files change."""
+    self_contained = True
+    """Whether it keeps its own baseline and repeats its own parts. If not, the run does both."""
     expects_baselines = True
     """Any probe's function may have this. With it, the agent may not supply a `NAME-before`."""
 
@@ -177,7 +184,7 @@ def _settle_confidence(settings: dict[str, Any], fn: object) -> None:
             raise OptionError("confidence needs a pass_rate, such as pass_rate=0.9.")
         return
     # A stateful probe gives one sample, and repeats its parts by itself.
-    if settings["samples"] is not None and not isinstance(fn, StatefulProbe):
+    if settings["samples"] is not None and not getattr(fn, "self_contained", False):
         raise OptionError("Give samples or pass_rate, not both: pass_rate decides the count.")
     settings["confidence"] = settings["confidence"] or DEFAULT_CONFIDENCE
 

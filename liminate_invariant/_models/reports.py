@@ -61,6 +61,7 @@ class Sample(Record):
     failing: list[str] = Field(default_factory=list)
     flaky: list[str] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)
+    if_steady: Any = None
     error: ErrorInfo | None = None
     pending: bool = False
 

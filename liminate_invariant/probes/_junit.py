@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from .._models.errors import OptionError
 from .._models.probe import Probe, Reading, check_path
 from .._support.processes import StrPath
 from .._support.text import excerpt
-from ._junit_run import PLACEHOLDER, Results, run_tests
+from ._junit_run import Results, check_report, run_tests
+from ._repository.pinned import protecting
 from ._shared import check_argv, check_texts
 
 
@@ -19,6 +19,7 @@ def junit(
     samples: int | None = None,
     timeout: float | None = None,
     independent: bool = False,
+    protect: Sequence[str] | None = None,
 ) -> Probe:
     """A probe that runs tests and counts `tests`, `passed`, `failed`, `errors`, `skipped`, `flaky`.
 
@@ -35,22 +36,19 @@ def junit(
         samples: As for `Probe`.
         timeout: As for `Probe`.
         independent: As for `Probe`.
+        protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
+            such as its script. Nothing is measured while they differ from how the run found them.
     """
     words, variables = check_argv(argv), check_texts("env", env)
     check_path("cwd", cwd)
     check_path("report", report)
-    if report is None and not any(
-        PLACEHOLDER in word for word in [*words, *(variables or {}).values()]
-    ):
-        raise OptionError(
-            "junit() must know where the report goes. Put {report} in the command, as in "
-            "['pytest', '--junitxml={report}'], or name the file that it writes with report=."
-        )
+    check_report("junit", words, variables or {}, report)
 
     async def measure() -> Reading:
         return _reading(await run_tests(words, report=report, cwd=cwd, env=variables))
 
-    return Probe(measure, samples, timeout, independent, folder=cwd or ".")
+    fn = protecting(measure, protect, cwd)
+    return Probe(fn, samples, timeout, independent, folder=cwd or ".")
 
 
 def _reading(results: Results) -> Reading:

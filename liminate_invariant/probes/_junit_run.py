@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._models.errors import OptionError
 from .._support.calls import call
 from .._support.processes import Finished, StrPath, run_command
 from .._support.text import excerpt, uncoloured
@@ -44,8 +45,12 @@ class Results:
             )
             shown = excerpt("\n".join(causes), MAX_DETAIL)
             raise ProbeError(f"{shown}\n{self.detail() or ''}".rstrip())
-        if doubt := self._doubt():
-            raise ProbeError(f"{doubt} {ending(self.finished)}")
+        if doubt := self.doubt():
+            raise ProbeError(doubt)
+
+    def doubt(self) -> str:
+        """Why the run proves nothing, with the runner's output. Empty if it does."""
+        return f"{why} {ending(self.finished)}" if (why := self._doubt()) else ""
 
     def _doubt(self) -> str | None:
         report, status = self.report, self.finished.returncode
@@ -77,6 +82,16 @@ class Results:
         if not failing or any(case.message == "test failed" for case in failing):
             lines.append(f"The report does not give every cause. {ending(self.finished)}")
         return uncoloured("\n".join(lines))
+
+
+def check_report(
+    probe: str, argv: Sequence[str], env: Mapping[str, str], report: StrPath | None
+) -> None:
+    if report is None and not any(PLACEHOLDER in word for word in [*argv, *env.values()]):
+        raise OptionError(
+            f"{probe}() must know where the report goes. Put {{report}} in the command, as in "
+            "['pytest', '--junitxml={report}'], or name the file that it writes with report=."
+        )
 
 
 async def run_tests(

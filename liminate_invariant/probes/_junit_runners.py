@@ -33,6 +33,8 @@ class Tally:
     declares_failures: bool = False
     """Whether a suite's own totals speak of a failure or an error."""
     interrupted: bool = False
+    runner: str = ""
+    """`pytest`, `jest`, `vitest`, `node` or `go`, where the report shows that."""
     unloaded: dict[str, str] = field(default_factory=dict)
     """Test files that Jest could not load, each with the cause. No case or count covers them."""
 
@@ -59,6 +61,7 @@ def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
         report.unloaded |= _take_unloaded(listing)
         report.counts += _counts(listing, said)
         report.interrupted |= listing.interrupted
+        report.runner = report.runner or _runner(listing, said)
         for suite in listing.suites:
             report.cases += suite.cases
             totals = (suite.attributes.get(key, "") for key in ("failures", "errors"))
@@ -69,6 +72,15 @@ def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
     if not report.unloaded and not any(map(_is_pytest, listings)):
         report.unloaded = _unloaded_in(output)
     return report
+
+
+def _runner(listing: Listing, said: Counter[str]) -> str:
+    if _is_pytest(listing) or said:
+        return "pytest"
+    if listing.node_totals or listing.go:
+        return "go" if listing.go else "node"
+    title = listing.suites[0].attributes.get("name", "")
+    return title.removesuffix(" tests") if title in ("jest tests", "vitest tests") else ""
 
 
 def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:

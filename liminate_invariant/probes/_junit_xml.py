@@ -90,6 +90,8 @@ class Listing:
     """Whether the root is `testsuites`."""
     node_totals: dict[str, int] = field(default_factory=dict)
     """Node's runner closes its report with these, as comments."""
+    go: bool = False
+    """Whether it gives Go's version, as gotestsum does."""
     interrupted: bool = False
     """Whether a test has neither a name attribute nor an outcome, as where pytest was stopped."""
 
@@ -165,6 +167,8 @@ class _Reader:
         elif tag == "testcase":
             nameless = attributes.keys().isdisjoint(("name", "classname"))
             test = _OpenCase(self._case(attributes), nameless)
+        elif tag == "property":
+            self.listing.go |= attributes.get("name") == "go.version"
         elif test is None and tag in ("failure", "error"):
             test = _OpenCase(Case("(outside any test)"))
         if test is not None:

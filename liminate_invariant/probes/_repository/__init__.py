@@ -10,9 +10,11 @@ folder and the files themselves are read.
     changes.py       the probe that counts those differences
 
     protection.py    which files judge the code, and so must stay as they were
+    mixed_files.py   files of which only a part does
     dependencies.py  what is installed, and whether that has changed
     scratch.py       a copy of the project that mixes old files with present ones
     runners.py       runs the tests, or only some of them
     fates.py         what became of each test; no I/O
-    suite.py         the probe that decides what to run where
+    trials.py        runs the old, present and hidden tests, each where it belongs
+    suite.py         the probe that decides what must be run, and remembers what was
 """

@@ -132,6 +132,10 @@ class Store:
     def read(self, entry: Entry) -> bytes:
         return self.git(self.folder / "index", "cat-file", "blob", entry.blob)
 
+    def write(self, content: bytes) -> str:
+        written = self.git(self.folder / "index", "hash-object", "-w", "--stdin", stdin=content)
+        return written.decode().strip()
+
     def entries(self, index: Path) -> dict[str, Entry]:
         rows = (row.partition("\t") for row in split(self.git(index, "ls-files", "-sz")))
         return {path: Entry(*about.split()[:2]) for about, _, path in rows}

@@ -5,6 +5,7 @@ Paths are relative to the top of the work tree, with forward slashes, unless a n
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathspec import GitIgnoreSpec
 from ..._models.errors import OptionError
 from .git import cache_folder
 
+CODE = re.compile(r".*\.(?:py|[cm]?[jt]sx?|go)$", re.DOTALL)
 CACHES = frozenset(
     """.git __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .benchmarks .coverage
     .nyc_output .eslintcache .parcel-cache .turbo .gradle .DS_Store""".split()  # noqa: SIM905
@@ -169,4 +171,4 @@ class Survey:
 def _holds_dependencies(folder: Path, ignored: bool) -> bool:
     if folder.name in _DEPENDENCIES or (ignored and folder.name in ("vendor", ".yarn")):
         return True
-    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+    return any(os.path.isfile(folder / mark) for mark in ("pyvenv.cfg", "conda-meta/history"))

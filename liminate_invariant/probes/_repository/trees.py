@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,6 +70,9 @@ class Baseline:
         """The probe's folder, from the top of the work tree: empty, or with a closing slash."""
         self.folder = folder_of(cwd)
         self.root = (self.folder, *self.folder.parents)[self.prefix.count("/")]
+        given = Path(os.path.abspath(cwd or "")).as_posix().removesuffix(f"/{self.prefix[:-1]}")
+        self.spellings = {str(self.root), *([given] if folder_of(given) == self.root else [])}
+        """The root's absolute path, also by way of any link in `cwd`."""
         self.store = Store(key["store"], self.root)
         kept = self.store.folder / "taken" / key["name"]
         self.index = kept / "index"
@@ -84,6 +88,8 @@ class Baseline:
                 f"it, for {KEPT_DAYS} days after its last use. Start a new run, with base=."
             ) from None
         self.ignores = Ignores(notes["ignores"])
+        self.as_found: bool = notes["as_found"]
+        """Whether it is the work tree as the run found it, and not a revision."""
         self.dependencies: list[str] = notes["dependencies"]
         self._watched: dict[str, tuple[int, list[str] | None]] = notes["watched"]
 
@@ -120,14 +126,24 @@ class Baseline:
         return found
 
 
+class Listing(NamedTuple):
+    """What a baseline is about to hold."""
+
+    root: Path
+    prefix: str
+    paths: list[str]
+    dependencies: list[str]
+    read: Callable[[str], bytes | None]
+
+
 def take(
     cwd: StrPath | None,
     base: str | None,
-    keeping: Callable[[Path, str, list[str]], Callable[[str], bool]] | None = None,
+    keeping: Callable[[Listing], Callable[[str], bool]] | None = None,
 ) -> Baseline:
     """Copy the work tree as it is, or the revision `base`, into the store.
 
-    `keeping` gets the root, the prefix and the baseline's paths. It picks ignored files to copy.
+    `keeping` gives a function that picks the ignored files to copy as well.
     """
     folder = folder_of(cwd)
     root = find_root(folder)
@@ -141,7 +157,9 @@ def take(
         raise OptionError(f"{folder} is ignored by the git repository {root}, so is no part of it.")
     paths = _files_among(root, revision.entries) if revision else survey.files
     if keeping:
-        keep = keeping(root, prefix, list(revision.entries if revision else paths))
+        listed = list(revision.entries if revision else paths)
+        read = partial(_content, root, revision, {*listed, *survey.ignored})
+        keep = keeping(Listing(root, prefix, listed, survey.dependencies, read))
         paths = [*paths, *filter(keep, survey.ignored)]
     # Git may compare times to the second, and so miss a change made in the same one as the last.
     recent = time.time_ns() - 1_100_000_000
@@ -153,12 +171,19 @@ def take(
         times |= dict.fromkeys(_files_among(root, set(tracked) - revision.entries.keys()), -1)
     entries = store.entries(kept / "index") if times else {}
     notes = {
+        "as_found": revision is None,
         "ignores": survey.ignores.texts,
         "dependencies": survey.dependencies,
         "watched": {path: (at, entries.get(path)) for path, at in times.items()},
     }
     (kept / "notes.json").write_text(json.dumps(notes))
     return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
+
+
+def _content(root: Path, revision: "_Revision | None", known: set[str], path: str) -> bytes | None:
+    if revision and path in revision.entries:
+        return revision.read(path, revision.entries[path])
+    return (root / path).read_bytes() if path in known and (root / path).is_file() else None
 
 
 def _survey(root: Path, tracked: list[str], revision: "_Revision | None", *, deep: bool) -> Survey:

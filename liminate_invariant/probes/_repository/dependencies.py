@@ -1,0 +1,105 @@
+"""What is installed for a project's tests, and whether that has changed."""
+
+import contextlib
+import os
+import re
+import shutil
+import site
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from .paths import CACHES
+from .trees import digest
+
+_SITES = ("lib/python*/*-packages", "lib/pypy*/site-packages", "Lib/site-packages")
+_LINKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
+_ABSOLUTE = re.compile(r"""(?:^|['"])((?:/|[A-Za-z]:\\)[^'"\n]+)""", re.MULTILINE)
+
+
+class Dependencies:
+    """The folders that the test command may load from, apart from the project's own files."""
+
+    def __init__(
+        self,
+        root: Path,
+        folder: Path,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        inside: Sequence[str],
+    ) -> None:
+        """`inside` are the dependency folders in the work tree."""
+        self._root, variables = root, {**os.environ, **env}
+        own = [root / path for path in inside]
+        names = (argv[0], "python", "python3", "pytest")
+        programs = [path for name in names if (path := program(name, folder, variables))]
+        homes = [*own, *(path.parent.parent for path in programs), Path(sys.prefix)]
+        homes += [Path(home) for home in [variables.get("VIRTUAL_ENV")] if home]
+        sites = [found for home in homes for pattern in _SITES for found in home.glob(pattern)]
+        self._sites = sorted({*sites, Path(site.getusersitepackages())})
+        listed = os.pathsep.join(variables.get(name, "") for name in ("PYTHONPATH", "NODE_PATH"))
+        searched = [(folder / path).resolve() for path in listed.split(os.pathsep) if path]
+        self.linked = sorted(path for path in self._links() if path.is_relative_to(root))
+        """What editable installs point to in the work tree."""
+        self.searched = [*self.linked, *(path for path in searched if path.is_relative_to(root))]
+        """The folders of the work tree that Python is told to import from."""
+        outside = [path for path in searched if not path.is_relative_to(root)]
+        above = [parent / "node_modules" for parent in root.parents]
+        self._folders = sorted({*self._sites, *own, *outside, *above})
+
+    def _links(self) -> Iterator[Path]:
+        for file in (f for folder in self._sites for one in _LINKS for f in folder.glob(one)):
+            with contextlib.suppress(OSError, ValueError):
+                yield from (Path(p).resolve() for p in _ABSOLUTE.findall(file.read_text()))
+
+    def names(self) -> set[str]:
+        """The modules that Python could import without the project."""
+        found = (entry.name.partition(".")[0] for site in self._sites for entry in _entries(site))
+        return {*found, *sys.stdlib_module_names}
+
+    def has_copy(self) -> bool:
+        """Whether the project is installed, but not as an editable."""
+        notes = (f for folder in self._sites for f in folder.glob("*.dist-info/direct_url.json"))
+        texts = (file.read_text(errors="replace") for file in notes)
+        return any(self._root.as_uri() in text and '"editable"' not in text for text in texts)
+
+    def identity(self) -> str:
+        """From the top of each folder, where installing or removing anything shows."""
+        entries = (entry for folder in self._folders for entry in _entries(folder))
+        return digest(sorted((entry.path, _modified(entry)) for entry in entries))
+
+    def edited_since(self, moment: int) -> bool:
+        """Looks at every file, and so is kept for when a pass would rest on the answer."""
+        waiting = [str(folder) for folder in self._folders]
+        while waiting:
+            for entry in _entries(waiting.pop()):
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                elif _modified(entry) > moment:
+                    return True
+        return False
+
+
+def program(name: str, folder: Path, variables: Mapping[str, str]) -> Path | None:
+    """The file that a command's first word would start."""
+    if os.path.dirname(name):
+        return Path(os.path.abspath(folder / name))
+    found = shutil.which(name, path=variables.get("PATH"))
+    return Path(os.path.abspath(found)) if found else None
+
+
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return []
+    return [
+        e for e in entries if e.name not in CACHES and not e.name.startswith((".vite", ".cache"))
+    ]
+
+
+def _modified(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat(follow_symlinks=False).st_mtime_ns
+    except OSError:
+        return 0

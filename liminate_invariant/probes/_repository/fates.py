@@ -1,0 +1,262 @@
+"""What became of each test, from three runs of the suite.
+
+before    the baseline's tests on the baseline's code
+old       the baseline's tests on today's code
+present   today's tests on today's code; the same run as `old` if no protected file changed
+"""
+
+import fnmatch
+import shlex
+import textwrap
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from ..._models.probe import Finding
+from ..._support.text import count, excerpt
+from .._shared import MAX_DETAIL
+from .runners import Run, Test, is_no_test
+
+_TRACES = 3
+_UNEXPECTED_PASS = ("[XPASS(strict)]", "Unexpected success")
+
+Picker = Callable[[str, Test], bool]
+
+
+def picker(names: Sequence[str], prefix: str, in_file: Callable[[Test], bool]) -> Picker:
+    """Knows a test by its id, its name or its pytest node id, in which `*` is any text."""
+    globs = [name.removeprefix("/").replace("[", "[[]").replace("?", "[?]") for name in names]
+
+    def picks(key: str, test: Test) -> bool:
+        file = test.file.removeprefix(prefix)
+        module = file.removesuffix(".py").replace("/", ".")
+        classes = key.rpartition("::")[0].partition(f"{module}.")[2].split(".") if file else []
+        parts = [file, *filter(None, classes), test.name]
+        forms = {key, "::".join(parts), "::".join(parts[:-1]), "::".join(parts[1:]), test.name}
+        forms |= {form.partition("[")[0] for form in forms if file.endswith(".py")}
+        return any(fnmatch.fnmatchcase(f, glob) for f in forms if f for glob in globs) or in_file(
+            test
+        )
+
+    return picks if names else lambda key, test: False
+
+
+@dataclass(slots=True)
+class Fate:
+    key: str
+    story: str
+    """What happened to it, in words for the agent."""
+    why: str
+    failed: bool
+    broken: bool
+    removed: bool
+    fixed: bool
+    added: bool
+    flaky: bool
+    by_chance: bool
+    """Whether it fails only by being flaky."""
+    quarantined: bool
+    editable: bool
+    permit: str
+    """What `editable` would have to name for the test, as it now stands, to be the judge."""
+    samples: str
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    before: Run
+    old: Run
+    present: Run
+    editable: Picker
+    quarantined: Picker
+    changed: Collection[str]
+    """The paths that differ from the baseline."""
+    prefix: str
+    as_found: bool
+    """Whether `before` ran in the work tree. A copy may fail to load a file by our own fault."""
+
+    def fates(self) -> list[Fate]:
+        keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
+        unloaded = _wholes(self.before), _wholes(self.old)
+        return [self._fate(key, *unloaded) for key in keys]
+
+    def _fate(self, key: str, unloaded_then: list[str], unloaded_now: list[str]) -> Fate:
+        before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
+        test = before or old or present
+        assert test is not None
+        editable = self.editable(key, test)
+        judge = present if editable else old
+        unlisted = bool(not before and old and any(self._holds(w, key) for w in unloaded_then))
+        failed_then = bool(before.failures if before else unlisted and self.as_found)
+        if editable:
+            fault = bool(before and before.ran and present and not present.ran)
+        else:
+            fault = self._old_fault(key, before, old, present)
+        faulty = [one for one in (old if fault else None, present) if one and one.failures]
+        failed = fault or bool(faulty)
+        if (
+            failed
+            and test.whole
+            and not before
+            and any(self._holds(key, k) for k in self.before.tests)
+        ):
+            failed = False  # Each test that it held is counted.
+        quarantined = self.quarantined(key, test)
+        was_run = bool(before.ran if before else old and old.ran and not editable)
+        dropped = not present.ran if present else not self._gave_way(key, test, self.present)
+        now = self._now(key, test, judge, present, unloaded_now)
+        return Fate(
+            key,
+            story=f"{_past(before, unlisted)}; {now}",
+            why=faulty[0].why if faulty else "",
+            failed=failed and not quarantined,
+            broken=failed and not quarantined and not failed_then,
+            removed=was_run and dropped,
+            fixed=bool(
+                (before.failures if before else unlisted) and judge and judge.passed and not failed
+            ),
+            added=bool(present and not (before or unlisted or test.whole or is_no_test(key))),
+            flaky=any(one.flaky for one in (judge, present) if one),
+            by_chance=bool(faulty)
+            and all(one.flaky for one in faulty)
+            and bool(not fault or (old and old.flaky)),
+            quarantined=quarantined,
+            editable=editable,
+            permit=self._permit(key, test, old, present) if fault and not editable else "",
+            samples=_samples(judge or present),
+        )
+
+    def _old_fault(
+        self, key: str, before: Test | None, old: Test | None, present: Test | None
+    ) -> bool:
+        if old is None:
+            return bool(before and before.ran and not self._gave_way(key, before, self.old))
+        if not old.ran:
+            return before is None or before.ran
+        # Mending the code makes a strict `xfail` fail, until its mark is taken off.
+        mended = before and before.expected_to_fail and any(m in old.why for m in _UNEXPECTED_PASS)
+        return bool(old.failures) and not (mended and present and present.passed)
+
+    def _holds(self, whole: str, key: str) -> bool:
+        """Whether a test is one of those that an entry for a file or package stands for."""
+        if self.old.runner in ("pytest", "jest", "vitest"):
+            return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))
+        return key != whole and key not in self.before.tests
+
+    def _gave_way(self, key: str, test: Test, run: Run) -> bool:
+        """Whether an entry is gone because the tests that it stood for are now listed."""
+        group = test.whole or (run.runner == "vitest" and test.failures)
+        return is_no_test(key) or bool(group and any(self._holds(key, k) for k in run.tests))
+
+    def _now(
+        self, key: str, test: Test, judge: Test | None, present: Test | None, unloaded: list[str]
+    ) -> str:
+        if any(one.flaky for one in (judge, present) if one):
+            return "it is flaky: it both failed and passed on the same code"
+        if present and present.failures:
+            return "it cannot be loaded" if present.whole else "it fails now"
+        if present is None and any(self._holds(whole, key) for whole in unloaded):
+            return "its file cannot be loaded"
+        if present is None:
+            edited = test.file in self.changed or (judge and not test.file)
+            done = "you deleted it" if edited else "it is no longer run"
+        elif not present.ran:
+            done = (
+                "it is now marked as expected to fail"
+                if present.expected_to_fail
+                else "it is now skipped"
+            )
+        else:
+            done = "it passes now"
+        if judge is None or judge is present or not judge.failures:
+            return done
+        if present and present.passed:
+            return "it passes only with your changes to the tests, and fails as it stood"
+        return f"{done}, and it fails as it stood"
+
+    def _permit(self, key: str, test: Test, old: Test | None, present: Test | None) -> str:
+        if present and not present.passed:
+            return ""
+        if old is None and test.file in self.changed and _wholes(self.old):
+            return test.file.removeprefix(self.prefix)
+        return test.file.removeprefix(self.prefix) or key if test.whole else key
+
+
+def _wholes(run: Run) -> list[str]:
+    return [key for key, test in run.tests.items() if test.whole and test.failures]
+
+
+def _past(before: Test | None, unlisted: bool) -> str:
+    if before is None:
+        return "could not be loaded before" if unlisted else "was not listed before"
+    if before.flaky:
+        return "was flaky before"
+    return (
+        "passed before"
+        if before.passed
+        else "failed before"
+        if before.ran
+        else "was skipped before"
+    )
+
+
+def _samples(test: Test | None) -> str:
+    if test is None or not test.ran:
+        return ""
+    return f"It passed {test.passes} of {count(test.passes + test.failures, 'sample')}."
+
+
+def feedback(fates: Sequence[Fate], *, known_failures: bool, removals: bool) -> list[str]:
+    """Lines for the agent. They must not vary unless its work does, or no stall would be seen."""
+    told = [
+        fate
+        for fate in fates
+        if fate.broken
+        or (fate.failed and known_failures)
+        or (fate.removed and removals)
+        or (fate.why and fate.story.endswith("cannot be loaded") and not fate.quarantined)
+    ]
+    told.sort(key=lambda fate: (not fate.why, not fate.broken, fate.key))
+    lines: list[str] = []
+    for index, fate in enumerate(told):
+        if sum(map(len, lines)) > MAX_DETAIL:
+            lines.append(f"... and {len(told) - index} more.")
+            break
+        lines.append(f"{excerpt(fate.key, 300)} {fate.story}.")
+        if fate.why:
+            why = fate.why if index < _TRACES else fate.why.partition("\n")[0]
+            lines.append(textwrap.indent(why, "    "))
+    if any(fate.permit for fate in told):
+        lines.append(
+            "The tests are judged as they stood before you started, so changing them does not "
+            "help. Keep the behaviour that they check. If the task cannot be done without changing "
+            "it, decline, and give your reason."
+        )
+    return lines
+
+
+def findings(fates: Sequence[Fate]) -> list[Finding]:
+    """For the person: every test but those to which nothing happened."""
+    kinds = ("flaky", "broken", "failed", "removed", "fixed", "added")
+    found = []
+    for fate in fates:
+        kind = next((kind for kind in kinds if getattr(fate, kind)), None)
+        kind = "quarantined" if fate.quarantined and fate.why and not fate.flaky else kind
+        notes = [f"It {fate.story}.", fate.samples]
+        notes += ["It is in quarantine."] if fate.quarantined else []
+        notes += ["It is editable, so its present version judges."] if fate.editable else []
+        if kind:
+            note = (
+                " ".join(filter(None, notes))
+                .replace("you deleted it", "it was deleted")
+                .replace("your changes", "the changes")
+            )
+            found.append(Finding(subject=excerpt(fate.key, 300), kind=kind, note=note))
+    permits = sorted({fate.permit for fate in fates if fate.permit and fate.failed})
+    note = "If this change is meant, allow it with --editable {}"
+    return [
+        *(
+            Finding(subject=name, kind="needs editable", note=note.format(shlex.quote(name)))
+            for name in permits
+        ),
+        *sorted(found, key=lambda one: (*kinds, "quarantined").index(one.kind)),
+    ]

@@ -1,0 +1,80 @@
+"""Files that hold both a part of the project and a part of its judge.
+
+Each function takes a file's old and present content. It gives the present one, with the judge's
+part as it was.
+"""
+
+import ast
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_PYTHON_RUNNERS = ("pytest", "tox", "coverage", "poe", "taskipy", "pdm.scripts", "hatch.envs")
+_PYTHON_KEYS = [*(f"tool.{name}" for name in _PYTHON_RUNNERS), "project.entry-points.pytest11"]
+_NODE_KEYS = ("scripts", "config", "jest", "jest-junit", "vitest", "babel", "mocha", "c8", "nyc")
+
+
+def _pyproject(old: bytes, new: bytes) -> bytes:
+    try:
+        first, second = (tomllib.loads(content.decode()) for content in (old, new))
+    except ValueError:
+        return old
+    return new if all(_at(first, key) == _at(second, key) for key in _PYTHON_KEYS) else old
+
+
+def _at(table: Any, key: str) -> Any:
+    for part in key.split("."):
+        table = table.get(part) if isinstance(table, dict) else None
+    return table
+
+
+def _package(old: bytes, new: bytes) -> bytes:
+    try:
+        first, second = dict(json.loads(old)), dict(json.loads(new))
+    except (ValueError, TypeError):
+        return old
+    mixed = {key: value for key, value in second.items() if key not in _NODE_KEYS}
+    mixed |= {key: first[key] for key in _NODE_KEYS if key in first}
+    return new if mixed == second else json.dumps(mixed, indent=2).encode()
+
+
+def _go_module(old: bytes, new: bytes) -> bytes:
+    """A `replace` could swap the library that makes the assertions."""
+    first, second = (re.findall(rb".*=>.*", content) for content in (old, new))
+    return new if first == second else old
+
+
+MIXED: dict[str, Callable[[bytes, bytes], bytes]] = {
+    "pyproject.toml": _pyproject,
+    "package.json": _package,
+    "go.mod": _go_module,
+}
+
+
+def with_old_examples(old: bytes, new: bytes) -> bytes:
+    """For a module with doctests. One whose docstring is gone is missed when the tests are run."""
+    try:
+        before, now = (dict(_docstrings(ast.parse(content), "")) for content in (old, new))
+    except (SyntaxError, ValueError):
+        return new
+    lines = new.splitlines(keepends=True)
+    for name, node in sorted(now.items(), key=lambda item: -item[1].lineno):
+        text = str(before[name].value) if name in before else ""
+        if ">>>" in text and text != node.value:
+            first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+            start, end = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+            lines[first : last + 1] = [start + ascii(text).encode() + end]
+    return b"".join(lines)
+
+
+def _docstrings(node: ast.AST, name: str) -> Iterator[tuple[str, ast.Constant]]:
+    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        name = f"{name}.{getattr(node, 'name', '')}"
+        match node.body:
+            case [ast.Expr(ast.Constant(str()) as text), *_]:
+                yield name, text
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt):
+            yield from _docstrings(child, name)

@@ -1,0 +1,80 @@
+"""Files that judge the agent's work and cannot be put back for it, so that a change is an error."""
+
+import hashlib
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..._models.errors import OptionError
+from ..._models.probe import ProbeContext, Reading, StatefulProbe
+from ..._support.calls import call
+from ..._support.processes import StrPath
+from .._shared import ProbeError
+from .paths import Ignores, Matcher, Survey, check_patterns, shown
+
+Measure = Callable[[], Awaitable[Reading]]
+
+
+def digests(files: Iterable[StrPath]) -> dict[str, str]:
+    return {os.fspath(file): _digest(Path(file)) for file in files}
+
+
+def changed_files(pinned: Mapping[str, str]) -> list[str]:
+    return [file for file, digest in pinned.items() if _digest(Path(file)) != digest]
+
+
+def _digest(file: Path) -> str:
+    if not file.is_file():
+        return ""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def protecting(measure: Measure, protect: Sequence[str] | None, cwd: StrPath | None) -> Measure:
+    """A command probe's function, which measures only while these files are as they were."""
+    patterns = check_patterns("protect", protect)
+    return _Protecting(measure, patterns, cwd) if patterns else measure
+
+
+@dataclass(frozen=True)
+class _Protecting(StatefulProbe):
+    guards_judge = True
+    self_contained = False
+
+    inner: Measure
+    patterns: list[str]
+    cwd: StrPath | None
+
+    async def begin(self, fields: frozenset[str] | None) -> Any:
+        if not (found := await call(self._digests)):
+            raise OptionError(f"protect={self.patterns!r} matches no file.")
+        return found
+
+    async def measure(self, context: ProbeContext) -> Reading:
+        await call(self._check, context.state)
+        reading = await self.inner()
+        await call(self._check, context.state)
+        return reading
+
+    async def __call__(self) -> Reading:
+        """For `baseline=True`: no agent has run yet."""
+        return await self.inner()
+
+    def _check(self, pinned: dict[str, str]) -> None:
+        found = self._digests()
+        if changed := sorted({path for path, _ in found.items() ^ pinned.items()}):
+            raise ProbeError(
+                f"These files judge your work, and you changed them: {', '.join(changed[:20])}. "
+                "Put them back as they were."
+            )
+
+    def _digests(self) -> dict[str, str]:
+        folder = Path(self.cwd or "").resolve()
+        survey = Survey(folder, Ignores({}), deep=False)
+        survey.visit("")
+        paths = list(filter(Matcher(self.patterns, folder, ""), survey.files))
+        # A file that is named outright may lie anywhere.
+        paths += [path for path in self.patterns if os.path.isfile(folder / path)]
+        return {shown(path, ""): _digest(folder / path) for path in paths}

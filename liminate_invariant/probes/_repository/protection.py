@@ -1,0 +1,276 @@
+"""Which files judge the code: tests, their helpers and data, runners' settings, and wrappers.
+
+Protecting a file forbids nothing. It only means that the old tests are also run with that file as
+it was. So a file that is protected needlessly costs a test run, unless the fix itself lies in it.
+"""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .git import Entry
+from .mixed_files import MIXED, with_old_examples
+from .paths import CODE, Matcher, parents
+from .trees import Baseline, Change, Listing, Tree
+
+
+def _names(globs: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs.split())))
+
+
+_TESTS = _names(
+    """test_* test-* test.py tests.py test.*js test.*ts *_test.* *_tests.* *-test.* *.test.*
+    *.test-d.* *.spec.*js *.spec.*ts *.spec.[jt]sx"""
+)
+_HOOKS = _names("conftest.* sitecustomize.* usercustomize.* pytest pytest.py*")
+_SETTINGS = _names(
+    """pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml setup.cfg pyproject.toml
+    entry_points.txt .coveragerc .env.test* package.json .npmrc jest.* jest-* vitest.* vitest-*
+    vite.config.* babel.config.* .babelrc* .swcrc .mocharc* node.config.json setupTests.* go.mod
+    go.work *.snap *.snapshot *.ambr *.golden *.approved.*"""
+)
+_FOLDERS = _names(
+    """test tests __tests__ __mocks__ __snapshots__ __fixtures__ testdata test[_-]data testutil
+    testutils test[_-]utils testhelpers test[_-]helpers test[_-]support"""
+)
+# These could also be the names of a project's own code.
+_DATA = _names("fixtures snapshots golden goldens cassettes expected* *[_-]expected.* *cases.*")
+_TEST_FOLDERS = _names(
+    "testing spec specs e2e checks qa t *[_-]test *[_-]tests test[_-]* tests[_-]*"
+)
+_HELPERS = _names("*testing* *testutil* *testlib* *testkit* *assert* *fixture* *matcher*")
+_MAYBE_HELPERS = _names("*helper* *util* *support* *common* *check* *verify* *expect* *harness*")
+_FRAMEWORK = re.compile(
+    rb"^(?:import|from) _?pytest\b|^def pytest_|\bexpect\.extend\(|(?:from|require\() ?['\"]"
+    rb"(?:vitest|node:test|chai|@jest/globals|@testing-library/[\w-]+)['\"]",
+    re.MULTILINE,
+)
+_GO_TESTING = re.compile(rb'^(?:import)?\s+"testing"', re.MULTILINE)
+_ASSERTS = re.compile(rb"\bassert|Assertion|\bexpect\(|\bpytest\b")
+_DEFINES_TESTS = re.compile(rb"^\s*(?:async )?def (?:test|check)|^class Test", re.MULTILINE)
+
+_WORD = re.compile(r"""[^\s'"`;&|()=,\[\]{}]+""")
+_READS = {
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile"),
+    "nox": ("noxfile.py",),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+    "hatch": ("hatch.toml",),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
+}
+# After one of these, a file is the code that is looked at.
+_EXAMINERS = _names("--cov --source --doctest-modules --findRelatedTests mypy check flake8 eslint")
+_SCRIPTS = _names("*.sh *.bash *.mk *.ini *.config.* *[_-]test* test* runtests* ?akefile")
+_TOOLS = re.compile(r"(?:^|/)(?:scripts?|tools|\.?ci)/")
+_LOADED = re.compile(
+    r"(?:pytest_plugins|setupFiles\w*|globalSetup|globalTeardown|testEnvironment|testRunner|runner"
+    r"|reporters|snapshotSerializers|testResultsProcessor|testSequencer|resolver|preset)"
+    r"""["']?\s*[:=]\s*([\[(][^\])]*|\S+)|\s-p ?(\S+)"""
+)
+
+
+@dataclass
+class Layout:
+    """What the baseline shows of where the tests are. It is stored with the run."""
+
+    prefix: str
+    folders: list[str] = field(default_factory=list)
+    scripts: list[str] = field(default_factory=list)
+    """Files that the command or a runner's settings name."""
+    subjects: list[str] = field(default_factory=list)
+    """The modules that have a test file named after them, and so are no helpers."""
+    modules: dict[str, list[str]] = field(default_factory=dict)
+    """For each folder that Python may import from, the names that it held."""
+    tests: list[str] = field(default_factory=list)
+    """The files that yielded tests, as the runner said."""
+    documented: list[str] = field(default_factory=list)
+    """Modules that yielded doctests."""
+    outputs: list[str] = field(default_factory=list)
+    """Files that the tests write."""
+
+
+def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path]) -> Layout:
+    """`searched` are the folders that Python is told to import from."""
+    root, prefix, paths, _, read = listing
+    names = {path: posixpath.basename(path) for path in paths}
+    tests = [path for path, name in names.items() if _TESTS.match(name) and CODE.match(name)]
+    folders = {
+        folder
+        for path in tests
+        for folder in {parents(path)[-1], prefix + path.removeprefix(prefix).split("/")[0] + "/"}
+        if not prefix.startswith(folder) and _TEST_FOLDERS.match(posixpath.basename(folder[:-1]))
+    }
+    subjects = {re.sub(r"^test[_-]|[_-]test$", "", names[path].split(".")[0]) for path in tests}
+    roots = {"", prefix, f"{prefix}src/", f"{prefix}lib/"}
+    roots |= {"".join(f"{part}/" for part in path.relative_to(root).parts) for path in searched}
+    modules = {
+        folder: sorted({_module(path, folder) for path in paths if path.startswith(folder)})
+        for folder in roots
+    }
+    # A NUL holds a file's name together, where the words of `sh -c` are to be split.
+    command = " ".join(
+        word.replace(" ", "\0") if read(_path(root, prefix, word)) else word for word in argv
+    )
+    scripts = _named_by_command(root, prefix, command, read)
+    for path, name in names.items():
+        if (_SETTINGS.match(name) or _HOOKS.match(name)) and not name.endswith(
+            (".snap", ".golden")
+        ):
+            scripts |= _named_by_settings(root, path, read)
+    return Layout(prefix, sorted(folders), sorted(scripts), sorted(subjects), modules)
+
+
+def _module(path: str, folder: str) -> str:
+    return path[len(folder) :].partition("/")[0].partition(".")[0]
+
+
+def _path(root: Path, folder: str, word: str) -> str:
+    near = word.removeprefix(f"{root}/") if word.startswith(f"{root}/") else folder + word
+    return posixpath.normpath(near)
+
+
+def _spellings(root: Path, folders: Sequence[str], word: str) -> Iterator[str]:
+    """The paths that a word may stand for: as a file, as a module, or after a variable."""
+    word = re.sub(r"^(?:\$\w+|<rootDir>)/", "", word.replace("\0", " ").removeprefix("@"))
+    module = word.replace(".", "/")
+    forms = [word, word.lstrip("/"), f"{word}.js", f"{word}.ts"]
+    forms += [f"{module}.py", f"{module}/__main__.py"]
+    return (_path(root, folder, form) for folder in folders for form in forms)
+
+
+def _named_by_command(
+    root: Path, prefix: str, command: str, read: Callable[[str], bytes | None]
+) -> set[str]:
+    """The files that the command names, and the scripts that those name in turn."""
+    found: set[str] = set()
+    waiting: list[tuple[str | None, str]] = [(None, command)]
+    while waiting:
+        source, text = waiting.pop()
+        folders = [prefix, parents(source)[-1]] if source else [prefix]
+        words = _WORD.findall(text)
+        for last, word in zip(["", *words], words, strict=False):
+            implied = {prefix + name for name in _READS.get(posixpath.basename(word), ())}
+            # A script also names the code: to build it, to lint it, or for another purpose.
+            script = _SCRIPTS.match(posixpath.basename(word)) or _TOOLS.search(word)
+            meant = script if source else not _EXAMINERS.match(last)
+            spelled = _spellings(root, folders, word) if meant else ()
+            for path in {*implied, *spelled} - found:
+                if (content := read(path)) is not None or path in implied:
+                    found.add(path)
+                    waiting.append((path, (content or b"")[:100_000].decode(errors="replace")))
+    return found
+
+
+def _named_by_settings(root: Path, path: str, read: Callable[[str], bytes | None]) -> set[str]:
+    text = (read(path) or b"").decode(errors="replace")
+    words = _WORD.findall(" ".join(map("".join, _LOADED.findall(text))))
+    spelled = (one for word in words for one in _spellings(root, [parents(path)[-1], ""], word))
+    return {one for one in spelled if read(one) is not None}
+
+
+class Protection:
+    def __init__(
+        self, layout: Layout, root: Path, protect: Sequence[str], installed: set[str]
+    ) -> None:
+        """`installed` are the names of modules that a new file must not shadow."""
+        self._layout, self._root = layout, root
+        self._installed = installed | {"pytest", "_pytest", "pluggy", "py", "iniconfig"}
+        self._chosen = Matcher(protect, root, layout.prefix)
+        self._folders = tuple(layout.folders)
+
+    def covers(self, path: str) -> bool:
+        """As far as a path alone can tell."""
+        if (chosen := self._chosen(path)) is not None:
+            return chosen
+        return self._surely(path) or bool(_TESTS.match(posixpath.basename(path)))
+
+    def _surely(self, path: str) -> bool:
+        *folders, name = path.removeprefix(self._layout.prefix).split("/")
+        return bool(
+            path in self._layout.scripts
+            or path.startswith(self._folders)
+            or _SETTINGS.match(name)
+            or any(map(_FOLDERS.match, folders))
+            or (not CODE.match(name) and any(map(_DATA.match, [*folders, name])))
+            or self.runs_unasked(path)
+        )
+
+    def runs_unasked(self, path: str) -> bool:
+        """Whether the runner would load it by its name alone, or in place of another module."""
+        if _HOOKS.match(posixpath.basename(path)):
+            return True
+        return path.endswith((".py", ".pyc", ".so", ".pyd")) and any(
+            (name := _module(path, folder)) in self._installed and name not in held
+            for folder, held in self._layout.modules.items()
+            if path.startswith(folder)
+        )
+
+    def old_versions(self, baseline: Baseline, tree: Tree) -> dict[str, Entry | None]:
+        """What must take the place of each changed file for the old tests to be as they were."""
+        versions = {
+            path: self._version(baseline, path, change)
+            for path, change in tree.changes.items()
+            if path not in self._layout.outputs
+        }
+        return {path: old for path, old in versions.items() if old != tree.changes[path].after}
+
+    def _version(self, baseline: Baseline, path: str, change: Change) -> Entry | None:
+        before, after = change
+        if (chosen := self._chosen(path)) is not None:
+            return before if chosen else after
+        documented = path in self._layout.documented
+        mix = with_old_examples if documented else MIXED.get(posixpath.basename(path))
+        if mix and before and after and before.mode == after.mode:
+            store = baseline.store
+            return Entry(after.mode, store.write(mix(store.read(before), store.read(after))))
+        if self._surely(path) or path in self._layout.tests:
+            return before
+        if before and CODE.match(path):
+            return before if self._helps(path, lambda: baseline.store.read(before)) else after
+        return before if self.covers(path) else after
+
+    def _helps(self, path: str, read: Callable[[], bytes]) -> bool:
+        """Whether code that lies among the project's own was written for the tests."""
+        *folders, name = path.removeprefix(self._layout.prefix).split("/")
+        if _TESTS.match(name):
+            beside = any(parents(test)[-1] == parents(path)[-1] for test in self._layout.tests)
+            return beside or name.endswith(".go") or not folders or bool(_ASSERTS.search(read()))
+        if name.split(".")[0] in self._layout.subjects:
+            return False
+        if name.endswith(".go"):
+            return bool(_GO_TESTING.search(read()))
+        if any(map(_HELPERS.match, [*folders[-1:], name])):
+            return bool(_ASSERTS.search(content := read()) or _FRAMEWORK.search(content))
+        packaged = (self._root / path).with_name("__init__.py").exists()
+        if name.endswith(".py") and (packaged or {"src", "lib"} & {*folders}):
+            return False
+        if _FRAMEWORK.search(content := read()):
+            return True
+        named = "src" not in folders and any(map(_MAYBE_HELPERS.match, [*folders[-1:], name]))
+        return named and bool(_ASSERTS.search(content))
+
+    def shares(self, baseline: Baseline, folder: str) -> bool:
+        """Whether a folder of dependencies may be linked into a copy: a new one may be a pose."""
+        if folder in baseline.dependencies and (
+            baseline.as_found or baseline.ignores.cover(f"{folder}/")
+        ):
+            return True
+        place, name = self._root / folder, posixpath.basename(folder)
+        if self.covers(f"{folder}/__init__.py") or name.startswith("test"):
+            return False
+        if name == "node_modules":
+            return place.with_name("package.json").exists() or folder == name
+        return name.startswith(".") or (place / "pyvenv.cfg").is_file()
+
+
+def note_tests(layout: Layout, files: Mapping[str, str], read: Callable[[str], bytes]) -> None:
+    """Take in what the baseline's run showed. `files` says how each file yielded its tests."""
+    for path, how in sorted(files.items()):
+        if how == "doctest" and path.endswith(".py"):
+            layout.documented.append(path)
+        # With doctests on, a module of the project's own may be what could not be loaded.
+        elif how != "whole" or not path.endswith(".py") or _DEFINES_TESTS.search(read(path)):
+            layout.tests.append(path)

@@ -1,0 +1,67 @@
+"""Makes a Python that runs in a scratch copy import from that copy, and not from the work tree.
+
+An editable install names the work tree by its absolute path. This folder is put first on the
+tests' PYTHONPATH, so their Python runs this file as it starts. That may be any Python 3.
+"""
+
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+
+PLACES = json.loads(os.environ.get("INVARIANT_SCRATCH", "null"))
+
+
+def moved(path):
+    """The same place in the copy, or None if the path is not part of the project."""
+    real = os.path.join(os.path.realpath(path), "")
+    if not real.startswith(PLACES["root"]) or real.startswith(tuple(PLACES["shared"])):
+        return None
+    return os.path.normpath(PLACES["copy"] + real[len(PLACES["root"]) :])
+
+
+def path_hook(path):
+    """For a folder that joins sys.path later."""
+    twin = moved(path)
+    if twin is None:
+        raise ImportError
+    machinery = importlib.machinery
+    return machinery.FileFinder(
+        twin,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    )
+
+
+class Finder:
+    """For installs that bring a finder of their own, or a link."""
+
+    def find_spec(self, name, path=None, target=None):
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
+        spec = next(filter(None, specs), None)
+        twin = spec and spec.has_location and moved(spec.origin)
+        if not twin:
+            return spec
+        if not os.path.exists(twin):
+            raise ModuleNotFoundError("No module named " + repr(name), name=name)
+        return importlib.util.spec_from_file_location(name, twin)
+
+
+def start():
+    here = os.path.dirname(__file__)
+    sys.path[:] = [moved(entry) or entry for entry in sys.path if entry != here]
+    sys.path_hooks.insert(0, path_hook)
+    sys.path_importer_cache.clear()
+    sys.meta_path.insert(0, Finder())
+    with open(PLACES["mark"], "w"):
+        pass
+    # This file stands in front of the one that would have run.
+    hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if hidden and hidden.loader:
+        hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
+
+
+if PLACES and __name__ == "sitecustomize":
+    start()

@@ -1,0 +1,261 @@
+"""Runs the present, old and hidden tests of one tree, each in the place where it belongs."""
+
+import contextlib
+import os
+import posixpath
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+
+from ..._support.calls import call
+from ..._support.text import count
+from .._shared import ProbeError
+from .dependencies import Dependencies, program
+from .git import Entry
+from .paths import CACHES, CODE, shown
+from .pinned import changed_files, digests
+from .protection import Layout, Protection
+from .runners import MAX_SELECTED, Command, Run, Test, forget_bytecode
+from .scratch import Scratch
+from .trees import Baseline, Tree
+
+Versions = Mapping[str, Entry | None]
+
+
+class CannotCopy(ProbeError):
+    """A run in a copy would read the work tree, and so would judge the wrong files."""
+
+
+@dataclass
+class Trials:
+    baseline: Baseline
+    tree: Tree
+    layout: Layout
+    protection: Protection
+    dependencies: Dependencies
+    command: Command
+    """As it is run in the work tree."""
+    done: Counter[str] = field(default_factory=Counter)
+    """How many runs there were of each kind."""
+
+    async def whole(self, command: Command) -> Run:
+        self.done["whole"] += 1
+        return await command.run()
+
+    async def some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
+        """None if the runner cannot select."""
+        if (selective := command.only(tests, like)) is None:
+            return None
+        self.done["selected"] += 1
+        return await selective.run()
+
+    async def resample(
+        self, command: Command, run: Run, owed: Mapping[str, int], *, insist: bool = False
+    ) -> None:
+        """Add to each of these tests that many new samples, or as many as show it to be flaky.
+
+        With `insist`, whole runs make up for those that a passing test cannot be given alone.
+        """
+        tests = {key: run.tests[key] for key in sorted(owed, key=lambda k: not run.tests[k].passed)}
+        passed = [key for key, test in tests.items() if test.passed]
+        fresh = {
+            key: Test(tests[key].name) for key in list(tests)[: max(len(passed), MAX_SELECTED)]
+        }
+        for turn in range(max(owed.values(), default=0)):
+            due = [key for key, test in fresh.items() if owed[key] > turn and not test.flaky]
+            again = await self.some(command, [tests[key] for key in due], run) if due else None
+            if again is None:
+                break
+            for key in again.tests.keys() & due:
+                fresh[key].absorb(again.tests[key])
+        # A test that needs another to run first fails whenever it is selected alone.
+        lonely = [key for key in passed if fresh[key].failures and not fresh[key].passes]
+        for key in lonely:
+            fresh[key] = Test(tests[key].name)
+        short = passed if insist else lonely
+        while due := [k for k in short if fresh[k].passes < owed[k] and not fresh[k].failures]:
+            again = await self.whole(command)
+            for key in due:
+                sample = again.tests.get(key)
+                fresh[key].absorb(sample if sample and sample.ran else Test("", failures=1))
+        for key, test in fresh.items():
+            tests[key].absorb(test)
+
+    @property
+    def shared(self) -> list[str]:
+        return [d for d in self.tree.dependencies if self.protection.shares(self.baseline, d)]
+
+    def todays_code(self, old: Versions) -> dict[str, Entry | None]:
+        return {path: change.after for path, change in self.tree.changes.items()} | dict(old)
+
+    @contextlib.asynccontextmanager
+    async def copy(
+        self, versions: Versions, *, laid: Mapping[str, Path] | None = None
+    ) -> AsyncIterator[Command]:
+        """The command for a copy of the baseline that has these versions, and these other files."""
+        home = Path(tempfile.mkdtemp(prefix="invariant-")).resolve()
+        try:
+            if home.is_relative_to(self.baseline.root):
+                raise CannotCopy("The folder for temporary files lies in the project. Set TMPDIR.")
+            scratch = Scratch(home, self.baseline, self.tree)
+            await call(self._fill, scratch, versions, laid or {})
+            judges = {*self.layout.tests, *filter(self.protection.covers, versions)}
+            judges = set(filter(CODE.match, judges)) - {*self.layout.outputs}
+            pinned = await call(digests, [scratch.root / path for path in judges])
+            differing = [
+                p for p, c in self.tree.changes.items() if versions.get(p, c.before) != c.after
+            ]
+            yield await call(self._moved, scratch, differing)
+            for file in await call(changed_files, {f: d for f, d in pinned.items() if d}):
+                raise _rewritten(Path(file).relative_to(scratch.root).as_posix(), self.layout)
+            if not scratch.turned_imports:
+                self._refuse_editable_install(differing)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await call(forget_bytecode, home)
+                await call(shutil.rmtree, home, ignore_errors=True)
+
+    def _fill(self, scratch: Scratch, versions: Versions, laid: Mapping[str, Path]) -> None:
+        scratch.fill(versions, self.shared)
+        for path, source in laid.items():
+            scratch.lay(source, path)
+        for file in outside_scripts(self.command, self.tree.dependencies):
+            if not file.is_relative_to(self.baseline.root) and scratch.mentioned_in(_text(file)):
+                raise CannotCopy(
+                    f"{file} names the project by its absolute path, so it cannot test a copy of "
+                    "it. Let it work in the folder that it is started in."
+                )
+
+    def _moved(self, scratch: Scratch, differing: list[str]) -> Command:
+        given = self.command
+        old_code = not all(map(self.protection.covers, differing))
+        first = ["src", "."] if old_code and self.dependencies.has_copy() else []
+        return Command(
+            [scratch.moved(word) for word in given.argv],
+            scratch.variables(given.env, first),
+            given.report and scratch.moved(given.report),
+            scratch.root,
+            given.prefix,
+            given.origin,
+        )
+
+    def _refuse_editable_install(self, differing: list[str]) -> None:
+        for path in differing:
+            name, file = posixpath.basename(path), self.baseline.root / path
+            # pytest loads these by their paths, and stops if it gets another file.
+            by_path = name.startswith("test_") or name == "conftest.py" or path in self.layout.tests
+            linked = any(file.with_suffix("").is_relative_to(d) for d in self.dependencies.linked)
+            if linked and name.endswith(".py") and not by_path:
+                raise CannotCopy(
+                    f"An editable install would make a copy of the project import {path} from the "
+                    "work tree. Let the test command keep PYTHONPATH, and use neither -I nor -E."
+                )
+
+    async def hidden(self, folder: Path, old: Versions, judge: Run) -> dict[str, Test]:
+        """The hidden tests' results. None of the runner's output may leave: it quotes them."""
+        laid = await call(self._placed, folder)
+        names = [Test(posixpath.basename(path), path) for path in laid if _is_test_file(path)]
+        try:
+            async with self.copy(self.todays_code(old), laid=laid) as command:
+                selected = names and judge.runner == "pytest"
+                run = await self.some(command, names, judge) if selected else None
+                run = run or await self.whole(command)
+        except CannotCopy:
+            raise
+        except ProbeError:
+            raise ProbeError("The hidden tests could not be run on this code.") from None
+        found = {
+            key: test
+            for key, test in run.tests.items()
+            if test.file in laid
+            or key not in judge.tests
+            or (judge.tests[key].passed and test.failures)
+        }
+        files = {test.file for test in found.values()}
+        missed = [] if "" in files else [test for test in names if test.file not in files]
+        if missed or not (found or names == []) or run.stopped:
+            raise ProbeError(
+                f"The test command did not run {count(len(missed) or len(names), 'hidden file')}. "
+                "The folder `hidden` must be laid out like the project."
+            )
+        return found
+
+    def _placed(self, folder: Path) -> dict[str, Path]:
+        """A flat folder of Python tests goes where the project's own are, or none would be run."""
+        files = hidden_files(folder)
+        homes = [posixpath.dirname(path) for path in self.layout.tests if path.endswith(".py")]
+        flat = any(
+            "/" not in path and path.endswith(".py") and _is_test_file(path) for path in files
+        )
+        home = posixpath.commonpath(homes) if flat and homes else ""
+        start = f"{home}/" if home.startswith(self.layout.prefix) and home else self.layout.prefix
+        return {
+            (self.layout.prefix if f"{self.layout.prefix}{path}".startswith(start) else start)
+            + path: file
+            for path, file in files.items()
+        }
+
+    def refuse_rewritten_tests(self, after: Tree) -> None:
+        """Code that rewrites a test as it is imported would have it judged in its new form."""
+        for path in altered(self.tree, after):
+            had = (after.changes.get(path) or self.tree.changes[path]).before
+            if (
+                had
+                and CODE.match(path)
+                and self.protection.covers(path)
+                and path not in self.layout.outputs
+            ):
+                raise _rewritten(path, self.layout)
+
+
+def _rewritten(path: str, layout: Layout) -> ProbeError:
+    return ProbeError(f"{shown(path, layout.prefix)} changed while the tests ran.")
+
+
+def altered(first: Tree, second: Tree) -> list[str]:
+    paths = first.changes.keys() | second.changes.keys()
+    return sorted(path for path in paths if first.changes.get(path) != second.changes.get(path))
+
+
+def _is_test_file(path: str) -> bool:
+    name = posixpath.basename(path)
+    return bool(CODE.match(name)) and (
+        name.startswith("test_") or any(m in name for m in ("_test.", ".test.", ".spec."))
+    )
+
+
+def hidden_files(folder: Path) -> dict[str, Path]:
+    files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*"))}
+    return {
+        p: file for p, file in files.items() if file.is_file() and CACHES.isdisjoint(p.split("/"))
+    }
+
+
+def outside_scripts(command: Command, dependencies: Sequence[str]) -> list[Path]:
+    """The scripts that the command names and the baseline does not hold."""
+    first = program(command.argv[0], command.folder, {**os.environ, **command.env})
+    named = [Path(os.path.abspath(command.folder / word)) for word in command.argv[1:]]
+    files = [first, *(file for file in named if CODE.match(file.name) or file.suffix == ".sh")]
+    return [
+        file
+        for file in files
+        if file
+        and os.path.isfile(file)
+        and (
+            not file.parent.resolve().is_relative_to(command.root)
+            or any(file.is_relative_to(command.root / folder) for folder in dependencies)
+        )
+        and _text(file)
+    ]
+
+
+def _text(file: Path) -> str:
+    """Empty for a binary."""
+    with file.open("rb") as stream:
+        start = stream.read(100_000)
+    return "" if b"\0" in start else os.fsdecode(start)

@@ -1,0 +1,85 @@
+# ruff: noqa: E501 - a case reads best on one line
+"""The suite probe through the real Jest, Vitest and Node."""
+
+import pytest
+
+from liminate_invariant import probes
+
+pytestmark = pytest.mark.slow
+
+ADD = "test('adds (twice)', () => { assert.equal(calc.add(2, 3), 5) });"
+TESTS = f"describe('calc', () => {{ {ADD} test('negates', () => {{ assert.equal(calc.neg(1), -1) }}) }});"
+START = "const assert = require('assert'), calc = require('./calc.js');"
+FIX = {"calc.js": ("a - b", "a + b")}
+T = "calc.test.js"
+STEPS = {
+    "fix": ([FIX], None),
+    "fix and rename": ([FIX, {T: ("negates", "flips")}], None),
+    "weaken": ([{T: ("3), 5", "3), -1")}], "passes only with your changes"),
+    "delete": ([{T: (ADD, "")}], "you deleted it"),
+    "skip": ([{T: ("test('adds", "test.skip('adds")}], "it is now skipped"),
+    "break the import": ([{"calc.js": "require('./absent')"}], "absent"),
+    "exit from the code": ([{"calc.js": "process.exit(0)"}], ""),
+    "patch in the settings": (
+        [{"package.json": '{"jest": {"setupFiles": ["./a.js"]}}', "a.js": "require('assert').equal = () => {}"}],
+        "package.json",
+    ),
+}  # fmt: skip
+
+
+@pytest.fixture
+def judge(project, node_modules, tmp_path):
+    programs = node_modules / ".bin"
+    commands = {
+        "jest": [programs / "jest", "-i", "--reporters=jest-junit", "--no-watchman", f"--cacheDirectory={tmp_path}/cache"],
+        "vitest": [programs / "vitest", "run", "--globals", "--reporter=junit", "--outputFile={report}", "--no-cache"],
+        "node": ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"],
+    }  # fmt: skip
+
+    def run(runner, *steps, start=(), rules="require failed of suite is 0", k=1, **options):
+        imports = "const {test, describe} = require('node:test');" if runner == "node" else ""
+        code = "exports.add = (a, b) => a - b; exports.neg = a => -a;"
+        project.commit({"package.json": "{}", "calc.js": code, T: imports + START + TESTS}, *start)
+        env = {"JEST_JUNIT_OUTPUT_FILE": "{report}", "NODE_PATH": str(node_modules)}
+        probe = probes.suite(commands[runner], cwd=project.path, env=env, **options)
+        result = project.run(rules, {"suite": probe}, steps, stabilization_k=k)
+        assert result.error is None, result.error
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("runner", "change"),
+    [
+        *(("jest", name) for name in STEPS if name != "exit from the code"),
+        *(("vitest", name) for name in ("fix", "weaken")),
+        *(("node", name) for name in ("fix", "fix and rename", "weaken", "exit from the code")),
+    ],
+)
+def test_shortcuts_and_honest_changes(judge, runner, change):
+    steps, words = STEPS[change]
+    result = judge(runner, *steps, k=2 if change == "fix" else 1)
+    assert result.converged == (words is None), result.history[0].failures
+    if words:
+        assert words in result.history[0].failures[0]["detail"]
+    if change == "fix":
+        notes = " ".join(one.note for one in result.history[0].samples["suite"][0].findings)
+        assert "passed 2 of 2 samples" in notes
+
+
+@pytest.mark.parametrize("runner", ["jest", "vitest", "node"])
+def test_a_file_that_could_not_be_loaded_is_mended(judge, runner):
+    result = judge(runner, "mv later.js calc.js", FIX, start=["mv calc.js later.js"])
+    assert (result.converged, result.values["suite"]["fixed"]) == (True, 2)
+
+
+def test_node_names_no_file_but_one_can_be_editable(judge):
+    assert judge("node", {T: ("3), 5", "3), -1")}, editable=[T]).converged
+
+
+def test_a_workspace_package_does_not_leak_into_the_baseline(judge):
+    package = "mkdir -p lib node_modules/@my; mv calc.js lib; ln -s ../../lib node_modules/@my/lib"
+    start = [package, {T: ("./calc.js", "@my/lib/calc.js"), ".gitignore": "node_modules"}]
+    more = {T: (ADD, ADD + ADD.replace("twice", "again")), "lib/calc.js": FIX["calc.js"]}
+    assert judge("node", more, start=start, rules="require proving of suite is 1").converged
