@@ -54,6 +54,7 @@ nav:
       - Check its work:
           - guides/data.md
           - guides/probes.md
+          - guides/repositories.md
           - guides/sampling.md
           - guides/guards.md
           - guides/narratia.md

@@ -77,7 +77,11 @@ class Comparison:
     def fates(self) -> list[Fate]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
         unloaded = _wholes(self.before), _wholes(self.old)
-        return [self._fate(key, *unloaded) for key in keys]
+        fates = {key: self._fate(key, *unloaded) for key in keys}
+        for whole in {*_wholes(self.old), *_wholes(self.present)} - self.before.tests.keys():
+            if any(fates[key].failed for key in self.before.tests if self._holds(whole, key)):
+                fates[whole].failed = fates[whole].broken = False  # Its tests are counted.
+        return list(fates.values())
 
     def _fate(self, key: str, unloaded_then: list[str], unloaded_now: list[str]) -> Fate:
         before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
@@ -93,13 +97,6 @@ class Comparison:
             fault = self._old_fault(key, before, old, present)
         faulty = [one for one in (old if fault else None, present) if one and one.failures]
         failed = fault or bool(faulty)
-        if (
-            failed
-            and test.whole
-            and not before
-            and any(self._holds(key, k) for k in self.before.tests)
-        ):
-            failed = False  # Each test that it held is counted.
         quarantined = self.quarantined(key, test)
         was_run = bool(before.ran if before else old and old.ran and not editable)
         dropped = not present.ran if present else not self._gave_way(key, test, self.present)
@@ -144,7 +141,7 @@ class Comparison:
 
     def _gave_way(self, key: str, test: Test, run: Run) -> bool:
         """Whether an entry is gone because the tests that it stood for are now listed."""
-        group = test.whole or (run.runner == "vitest" and test.failures)
+        group = test.failures and (test.whole or run.runner == "vitest")
         return is_no_test(key) or bool(group and any(self._holds(key, k) for k in run.tests))
 
     def _now(

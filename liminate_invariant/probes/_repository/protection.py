@@ -65,10 +65,12 @@ _READS = {
 _EXAMINERS = _names("--cov --source --doctest-modules --findRelatedTests mypy check flake8 eslint")
 _SCRIPTS = _names("*.sh *.bash *.mk *.ini *.config.* *[_-]test* test* runtests* ?akefile")
 _TOOLS = re.compile(r"(?:^|/)(?:scripts?|tools|\.?ci)/")
+_LOADERS = ("-m", "-p", "-r", "--require", "--import", "node")
+_PLUGINS = re.compile(r"""pytest_plugins\s*=\s*([\[(][^\])]*|\S+)|[\s"']-p["', ]*(\S+)""")
 _LOADED = re.compile(
-    r"(?:pytest_plugins|setupFiles\w*|globalSetup|globalTeardown|testEnvironment|testRunner|runner"
+    r"(?:setupFiles\w*|globalSetup|globalTeardown|testEnvironment|testRunner|runner"
     r"|reporters|snapshotSerializers|testResultsProcessor|testSequencer|resolver|preset)"
-    r"""["']?\s*[:=]\s*([\[(][^\])]*|\S+)|\s-p ?(\S+)"""
+    r"""["']?\s*[:=]\s*([\[(][^\])]*|\S+)"""
 )
 
 
@@ -124,7 +126,8 @@ def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path
 
 
 def _module(path: str, folder: str) -> str:
-    return path[len(folder) :].partition("/")[0].partition(".")[0]
+    name = path[len(folder) :].partition("/")[0].partition(".")[0]
+    return name if name.isidentifier() else ""
 
 
 def _path(root: Path, folder: str, word: str) -> str:
@@ -132,12 +135,13 @@ def _path(root: Path, folder: str, word: str) -> str:
     return posixpath.normpath(near)
 
 
-def _spellings(root: Path, folders: Sequence[str], word: str) -> Iterator[str]:
-    """The paths that a word may stand for: as a file, as a module, or after a variable."""
+def _spellings(root: Path, folders: Sequence[str], word: str, *, loaded: bool) -> Iterator[str]:
+    """The paths that a word may stand for: as a file, or if it is `loaded` as a module."""
     word = re.sub(r"^(?:\$\w+|<rootDir>)/", "", word.replace("\0", " ").removeprefix("@"))
     module = word.replace(".", "/")
-    forms = [word, word.lstrip("/"), f"{word}.js", f"{word}.ts"]
-    forms += [f"{module}.py", f"{module}/__main__.py"]
+    forms = [word, word.lstrip("/")]
+    if loaded:
+        forms += [f"{word}.js", f"{word}.ts", f"{module}.py", f"{module}/__main__.py"]
     return (_path(root, folder, form) for folder in folders for form in forms)
 
 
@@ -151,12 +155,13 @@ def _named_by_command(
         source, text = waiting.pop()
         folders = [prefix, parents(source)[-1]] if source else [prefix]
         words = _WORD.findall(text)
+        shell = source and (source.endswith((".sh", ".bash")) or re.match("#!.*sh\\b", text))
         for last, word in zip(["", *words], words, strict=False):
             implied = {prefix + name for name in _READS.get(posixpath.basename(word), ())}
             # A script also names the code: to build it, to lint it, or for another purpose.
-            script = _SCRIPTS.match(posixpath.basename(word)) or _TOOLS.search(word)
+            script = _SCRIPTS.match(posixpath.basename(word)) or (shell and _TOOLS.search(word))
             meant = script if source else not _EXAMINERS.match(last)
-            spelled = _spellings(root, folders, word) if meant else ()
+            spelled = _spellings(root, folders, word, loaded=last in _LOADERS) if meant else ()
             for path in {*implied, *spelled} - found:
                 if (content := read(path)) is not None or path in implied:
                     found.add(path)
@@ -166,8 +171,13 @@ def _named_by_command(
 
 def _named_by_settings(root: Path, path: str, read: Callable[[str], bytes | None]) -> set[str]:
     text = (read(path) or b"").decode(errors="replace")
-    words = _WORD.findall(" ".join(map("".join, _LOADED.findall(text))))
-    spelled = (one for word in words for one in _spellings(root, [parents(path)[-1], ""], word))
+    naming = _PLUGINS if path.endswith((".py", ".toml", ".ini", ".cfg")) else _LOADED
+    words = _WORD.findall(" ".join(map("".join, naming.findall(text))))
+    spelled = (
+        one
+        for word in words
+        for one in _spellings(root, [parents(path)[-1], ""], word, loaded=True)
+    )
     return {one for one in spelled if read(one) is not None}
 
 
@@ -177,7 +187,7 @@ class Protection:
     ) -> None:
         """`installed` are the names of modules that a new file must not shadow."""
         self._layout, self._root = layout, root
-        self._installed = installed | {"pytest", "_pytest", "pluggy", "py", "iniconfig"}
+        self._installed = (installed - {""}) | {"pytest", "_pytest", "pluggy", "py", "iniconfig"}
         self._chosen = Matcher(protect, root, layout.prefix)
         self._folders = tuple(layout.folders)
 

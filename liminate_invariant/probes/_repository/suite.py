@@ -284,8 +284,9 @@ class _Measurement:
             # The run asks for a further sample, and a remembered one would not be that.
             again = await self._run_all()
             for new, known in ((self._present(again), present), (again.old, seen.old)):
-                for key in new.tests.keys() & known.tests.keys() if new and known else ():
-                    new.tests[key].absorb(known.tests[key])
+                if new and known:
+                    for key in new.tests.keys() & known.tests.keys():
+                        new.tests[key].absorb(known.tests[key])
             return again
         was = {key: (test.passes, test.failures) for key, test in present.tests.items()}
         await self._resample(trials.command, present)
@@ -452,7 +453,8 @@ class _Measurement:
         if present.doubt:
             raise ProbeError(present.doubt)
         # The old tests need not cover new code, and need not have run if they were all skipped.
-        if old and old.doubt and not old.coverage and any(test.ran for test in old.tests.values()):
+        tried = old and (any(t.ran for t in old.tests.values()) or not self.state.before.tests)
+        if old and old.doubt and tried and not old.coverage:
             raise ProbeError(f"With the tests as they stood before you started: {old.doubt}")
 
     def _detail(self, fates: list[Fate], value: dict[str, int], missed: int) -> list[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import anyio
 
 from ..._support.calls import call
+from ..._support.processes import unfinished_output
 from ..._support.text import count
 from .._shared import ProbeError
 from .dependencies import Dependencies, program
@@ -68,7 +69,10 @@ class Trials:
         }
         for turn in range(max(owed.values(), default=0)):
             due = [key for key, test in fresh.items() if owed[key] > turn and not test.flaky]
-            again = await self.some(command, [tests[key] for key in due], run) if due else None
+            try:
+                again = await self.some(command, [tests[key] for key in due], run) if due else None
+            except ProbeError:  # Whole runs will show whether the tests or the selection did it.
+                again = Run({key: Test("", failures=1) for key in due if key in passed})
             if again is None:
                 break
             for key in again.tests.keys() & due:
@@ -161,10 +165,11 @@ class Trials:
         laid = await call(self._placed, folder)
         names = [Test(posixpath.basename(path), path) for path in laid if _is_test_file(path)]
         try:
-            async with self.copy(self.todays_code(old), laid=laid) as command:
-                selected = names and judge.runner == "pytest"
-                run = await self.some(command, names, judge) if selected else None
-                run = run or await self.whole(command)
+            with unfinished_output():  # Or a timeout would show it.
+                async with self.copy(self.todays_code(old), laid=laid) as command:
+                    selected = names and judge.runner == "pytest"
+                    run = await self.some(command, names, judge) if selected else None
+                    run = run or await self.whole(command)
         except CannotCopy:
             raise
         except ProbeError:

@@ -1,27 +1,30 @@
 """Makes a Python that runs in a scratch copy import from that copy, and not from the work tree.
 
 An editable install names the work tree by its absolute path. This folder is put first on the
-tests' PYTHONPATH, so their Python runs this file as it starts. That may be any Python 3.
+tests' PYTHONPATH, so their Python runs this file as it starts. That may be Python 3.7.
 """
+
+from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
 import json
 import os
 import sys
+from typing import Any
 
 PLACES = json.loads(os.environ.get("INVARIANT_SCRATCH", "null"))
 
 
-def moved(path):
+def moved(path: str) -> str | None:
     """The same place in the copy, or None if the path is not part of the project."""
     real = os.path.join(os.path.realpath(path), "")
     if not real.startswith(PLACES["root"]) or real.startswith(tuple(PLACES["shared"])):
         return None
-    return os.path.normpath(PLACES["copy"] + real[len(PLACES["root"]) :])
+    return os.path.normpath(str(PLACES["copy"]) + real[len(PLACES["root"]) :])
 
 
-def path_hook(path):
+def path_hook(path: str) -> Any:
     """For a folder that joins sys.path later."""
     twin = moved(path)
     if twin is None:
@@ -37,11 +40,11 @@ def path_hook(path):
 class Finder:
     """For installs that bring a finder of their own, or a link."""
 
-    def find_spec(self, name, path=None, target=None):
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
         spec = next(filter(None, specs), None)
-        twin = spec and spec.has_location and moved(spec.origin)
+        twin = spec and spec.has_location and spec.origin and moved(spec.origin)
         if not twin:
             return spec
         if not os.path.exists(twin):
@@ -49,7 +52,7 @@ class Finder:
         return importlib.util.spec_from_file_location(name, twin)
 
 
-def start():
+def start() -> None:
     here = os.path.dirname(__file__)
     sys.path[:] = [moved(entry) or entry for entry in sys.path if entry != here]
     sys.path_hooks.insert(0, path_hook)
