@@ -95,6 +95,16 @@ def test_check_says_what_a_pass_rate_costs(cli):
     assert f"60% confidence takes {samples} samples in cycle 1" in cli("check", *args).words
 
 
+def test_a_probes_statuses_variables_and_script(cli):
+    cli.file("lint.sh", 'echo "$FOUND"; exit 1')
+    args = (cli.contract("require found is 2"), "--probe-json", "found=sh lint.sh", "--json")
+    args += ("--probe-env", "found=FOUND=2", "--max-cycles=1")
+    assert cli("run", *args, *IDLE).status == 1
+    args += ("--accept-status", "found=1", "--protect", "found=lint.sh")
+    assert cli("run", *args, *IDLE).status == 0
+    assert cli("run", *args, "--agent-cmd", "sh -c 'echo echo 2 > lint.sh'").status == 1
+
+
 @pytest.fixture
 def repository(cli):
     cli.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -103,6 +113,21 @@ def repository(cli):
     command = shlex.join([sys.executable, "-m", "pytest", "--junitxml={report}"])
     subprocess.run(["git", "init", "-q"], cwd=cli.folder, check=True)
     return ("c.limn", "--probe-suite", f"suite={command}", "--probe-changes", "diff")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "statuses"),
+    [
+        ((), ["escalated", "escalated"]),
+        (("--editable", "test_it.py", "--allow", "diff=test_*"), ["verified", "verified"]),
+        (("--quarantine", "suite=test_it.py"), ["verified", "escalated"]),
+    ],
+)
+def test_suite_and_changes(cli, repository, flags, statuses):
+    agent = cli.python("open('test_it.py', 'w').write('def test_it(): pass')")
+    done = cli("run", *repository, *flags, "--agent-cmd", agent, "--max-cycles=1", "--json")
+    assert [status for status, _ in done.outcomes] == statuses
 
 
 def test_the_settings_file_is_one_of_the_judges_own(cli, repository):
