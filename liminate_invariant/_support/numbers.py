@@ -37,6 +37,8 @@ def as_data(number: Decimal | Fraction) -> Number:
         places = -int(number.as_tuple().exponent)
         if number.adjusted() > 307 or places > MAX_DIGITS:
             raise ValueError("too many digits")
+        if Decimal(repr(near := float(number))) == number:  # The usual case, without fractions.
+            return near
     ratio = Fraction(number) if number else Fraction(0)
     if abs(ratio) >= 10**308 or ratio.denominator > 10**MAX_DIGITS:
         raise ValueError("too many digits")

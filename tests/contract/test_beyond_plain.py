@@ -172,6 +172,13 @@ def test_each_form_passes_and_fails(text, good, bad):
     assert not contract.check(bad)
 
 
+@pytest.mark.parametrize(
+    "walk", ["lines refund is not above paid of l", "lines of o refund is below 1"]
+)
+def test_a_rule_on_each_item_holds_of_no_items(walk):
+    assert Contract(f"require each l in {walk}").check({"lines": [], "o": {"lines": []}})
+
+
 def spoiled(value):
     """The value with one part, at any depth, made unreadable."""
     yield float("nan")
@@ -215,6 +222,7 @@ def test_a_failure_names_the_path(item, message):
     ("text", "why"),
     [
         ('require x matches "(?=a)"', "pattern is not valid"),
+        ("each xs forbid x of y contains each", "require each"),
         ("require x matches y", "pattern in quotes"),
         ("require count xs exists", "for inputs and their fields"),
         ("require x of y is y", "inside itself"),

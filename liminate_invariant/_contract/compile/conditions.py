@@ -116,6 +116,8 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     if left.root.shape == "list":
         raise scope.error(f"{who} is a list, not text.", "Write: LIST includes ITEM")
     text = scope.unify(who, left, scope.new_type("text", Trait.COMPARED))
+    if isinstance(node.value, ast.EachPronoun):
+        raise scope.error("'each' cannot be looked for.", "Write: require each item in LIST ...")
     if node.op.endswith("contains"):
         # As text, `source contains quote` would look for the word "quote".
         needle = value(scope, node.value, item, named=True)
@@ -207,6 +209,7 @@ def note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: boo
     """Notes a name that is read as the contract's, where an item may have such a key too."""
     if item is None:
         return
+    item.use.beyond_fields |= is_phrase(name) and phrase(name).root == item.binding
     name = phrase(name).root
     item.use.item |= name == item.binding
     if not scope.is_supplied(name) and item.type.root.shape in ("any", "record"):
@@ -238,7 +241,7 @@ def _value(scope: NameScope, node: Node, item: CurrentItem | None, named: bool) 
             note_name(scope, node.name, item)
             return scope.read(node.name)
         case ast.FieldAccessNode():
-            note_name(scope, node.record_name, item)
+            note_name(scope, f"{node.field} of {node.record_name}", item)
             return scope.path(node.record_name, (node.field,))
         case ast.ExtremaNode():
             note_name(scope, node.target.name, item)

@@ -123,7 +123,7 @@ class Rewriter:
             at = self._at
             # In a walk or a definition, the item itself may be meant, with nothing on the left.
             if not self._starts_comparison(at) or self._starts_comparison(at + 1):
-                _ = self._take("each") or self._name()
+                self._operand("each")
             self._comparison()
             if self._word(self._at) not in ("and", "or"):
                 return
@@ -170,12 +170,13 @@ class Rewriter:
 
     def _value(self) -> None:
         while True:
-            _ = self._take('"', "each") or self._name()
+            self._operand('"', "each")
             if not self._take(*_ARITHMETIC):
                 return
 
-    def _name(self) -> None:
-        self._emit_name(self._end_of_name(self._at), whole=False)
+    def _operand(self, *as_they_are: str) -> None:
+        if not self._take(*as_they_are):
+            self._emit_name(self._end_of_name(self._at), whole=False)
 
     def _is_name(self, at: int) -> bool:
         return self._word(at) not in _NEVER_NAMES and self._word(at) != '"'

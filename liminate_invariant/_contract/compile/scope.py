@@ -119,7 +119,7 @@ class NameScope:
         self.computed_fields: dict[str, int] = {}
         """Fields that arithmetic reads by their names alone, with the line."""
         self.beyond_fields: set[int] = set()
-        """The ids of walks whose conditions have something other than a field on the left."""
+        """The ids of walks that the engine's analysis would refuse, at least on an empty list."""
         self.phrases: set[str] = set()
         self.totals: list[PendingTotal] = []
         self.patterns = False

@@ -10,7 +10,7 @@ from ..._models.kinds import Shape
 from .conditions import CurrentItem, compares_item, condition, label, note_name, operand, value
 from .inference import Trait, ValueType
 from .parsing import Node, Statement
-from .phrases import phrase
+from .phrases import is_phrase, phrase
 from .scope import CHARACTERS_PER_PART, NameScope, Symbol
 
 RULES = (ast.RequireNode, ast.ForbidNode, ast.RequireEachNode)
@@ -134,7 +134,7 @@ def _walk(scope: NameScope, node: Node, name: str, binding: str | None = None) -
     with scope.inside(binding={binding: items} if binding else None, walking=name):
         condition(scope, node.condition, item)
     _check_reads_item(scope, item, name)
-    if item.use.beyond_fields:
+    if item.use.beyond_fields or is_phrase(name):
         scope.beyond_fields.add(id(node))
 
 

@@ -12,12 +12,11 @@ from ..compile.phrases import Phrase, phrase
 from ..operands import Absent, Part
 from .engine_values import SymbolTable
 
-_LIST = ast.NameRef("the list")
-_TOTALS = {
-    "count": ast.CountNode(_LIST),
-    "sum": ast.SumNode(_LIST),
-    "highest": ast.ExtremaNode("highest", _LIST),
-    "lowest": ast.ExtremaNode("lowest", _LIST),
+_TOTALS: dict[str | None, Callable[[Node], Node]] = {
+    "count": ast.CountNode,
+    "sum": ast.SumNode,
+    "highest": partial(ast.ExtremaNode, "highest"),
+    "lowest": partial(ast.ExtremaNode, "lowest"),
 }
 
 
@@ -75,8 +74,9 @@ def _total(table: SymbolTable, found: Phrase, last: list[Any]) -> Any:
         items = _inside(root, found.fields)
         if type(items) is Absent or (found.total != "count" and Absent in map(type, items)):
             return Absent()
-        entries = {_LIST.name: SymbolEntry(_LIST.name, items, "list")}
-        last[:] = root, interpreter._evaluate_expression(_TOTALS[found.total or ""], entries, None)
+        name = " of ".join([*reversed(found.fields), found.root])
+        total, entry = _TOTALS[found.total](ast.NameRef(name)), SymbolEntry(name, items, "list")
+        last[:] = root, interpreter._evaluate_expression(total, {name: entry}, None)
     return last[1]
 
 
