@@ -2,9 +2,10 @@
 
 import statistics
 import sys
-import timeit
 from collections.abc import Callable
 from decimal import Decimal
+from time import process_time
+from timeit import timeit
 
 import liminate
 
@@ -44,7 +45,10 @@ def invoice(count: int) -> dict[str, object]:
 
 def medians(*works: Callable[[], object], calls: int) -> list[float]:
     """The works take turns, so that a busy machine slows them all."""
-    rounds = [[timeit.timeit(work, number=calls) / calls for work in works] for _ in range(ROUNDS)]
+    rounds = [
+        [timeit(work, timer=process_time, number=calls) / calls for work in works]
+        for _ in range(ROUNDS)
+    ]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -53,7 +57,7 @@ def main() -> int:
     few, many = medians(*(check(ON_RECORDS, invoice(n)) for n in (1_000, 10_000)), calls=1)
     met = theirs / ours >= 10, many / few <= 12
     said = ["ok" if one else "MISSED" for one in met]
-    print(f"Median of {ROUNDS} rounds")
+    print(f"Processor time, median of {ROUNDS} rounds")
     print(f"ten rules: check {ours * 1e6:.0f} µs, liminate.run {theirs * 1e6:.0f} µs")
     print(f"  ratio {theirs / ours:.1f}, target >= 10: {said[0]}")
     print(f"three rules: 1,000 records {few * 1e3:.1f} ms, 10,000 records {many * 1e3:.1f} ms")

@@ -79,7 +79,7 @@ def snapshot(value: object) -> Any:
     """A private, bounded, JSON-safe copy of a value. It never raises."""
     if value is None or type(value) is bool:
         return value
-    if type(value) is int and value.bit_length() <= _MAX_BITS:
+    if _is_plain_number(value):
         return value
     if type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
         return value
@@ -96,13 +96,19 @@ def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
             value = unreadable(_LATE)
         elif type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
             characters += len(value)
-        elif type(value) is not int or value.bit_length() > _MAX_BITS:
+        elif not _is_plain_number(value):
             copier = _Copier()
             value = copier.whole(value)
             items += copier.items
             characters += min(copier.characters, MAX_CHARACTERS)
         copied[writable(str(name))] = value
     return copied
+
+
+def _is_plain_number(value: object) -> bool:
+    if type(value) is float:
+        return math.isfinite(value)
+    return type(value) is int and value.bit_length() <= _MAX_BITS
 
 
 class _Copier:

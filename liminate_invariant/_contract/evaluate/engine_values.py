@@ -30,6 +30,8 @@ def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) 
     """`value` must have been read. The entry shares nothing with it: the engine changes lists."""
     if type(value) is int:
         return SymbolEntry(name, value, "number", None, descriptor)
+    if type(value) is float:
+        return SymbolEntry(name, Exact(value), "number", None, descriptor)
     if type(value) is str and typ.root.shape == "text":
         return SymbolEntry(name, value, "string", None, descriptor)
     converted = _convert(typ.root, value)

@@ -180,7 +180,7 @@ class WorkBudget:
 def any_bulky(values: Iterable[Any]) -> bool:
     for value in values:
         kind = type(value)
-        if kind is int or (kind is str and len(value) < CHARACTERS_PER_PART):
+        if kind is int or kind is float or (kind is str and len(value) < CHARACTERS_PER_PART):
             continue
         if kind is list or kind is dict or weight(value) > 1:
             return True
