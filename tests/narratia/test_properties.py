@@ -114,10 +114,11 @@ THEMES = [
 
 def truths(lines, answers):
     """Per answer, whether the engine passes each of these claims."""
-    rules = bind(Contract("\n".join([PRELUDE, *lines])), (), TODAY)
+    # Measured, so that "EU" is a text of its own, as in the gate, and no agent's near miss of "eu".
+    rules = bind(Contract("\n".join([PRELUDE, *lines])), ("region", "home"), TODAY)
     claims = range(len(rules.claims) - len(lines), len(rules.claims))
     for answer in answers:
-        verdicts = rules.judge(rules.read_answer(answer)[0], claims, {})
+        verdicts = rules.judge({n: rules.read(n, v) for n, v in answer.items()}, claims, {})
         assert {v.status for v in verdicts}.isdisjoint({"ENGINE_ERROR", "MISSING_VALUE"})
         yield [verdict.passed for verdict in verdicts]
 
