@@ -154,7 +154,7 @@ class Comparison:
         if present is None and any(self._holds(whole, key) for whole in unloaded):
             return "its file cannot be loaded"
         if present is None:
-            edited = test.file in self.changed or (judge and not test.file)
+            edited = test.file in self.changed or (judge and not test.file and self.present.tests)
             done = "you deleted it" if edited else "it is no longer run"
         elif not present.ran:
             done = (
@@ -173,8 +173,10 @@ class Comparison:
     def _permit(self, key: str, test: Test, old: Test | None, present: Test | None) -> str:
         if present and not present.passed:
             return ""
-        if old is None and test.file in self.changed and _wholes(self.old):
-            return test.file.removeprefix(self.prefix)
+        if old is None and _wholes(self.old):
+            # A file that cannot be loaded, and was not edited to suit, is simply broken.
+            edited = test.file in self.changed or (present and not test.file)
+            return (test.file.removeprefix(self.prefix) or key) if edited else ""
         return test.file.removeprefix(self.prefix) or key if test.whole else key
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..._support.calls import call
-from ..._support.text import uncoloured
+from ..._support.text import excerpt, uncoloured
 from .._junit_run import Results, run_tests
 from .._junit_xml import Case
 from .._shared import ProbeError, ending
@@ -22,6 +22,7 @@ _TRACES = 20
 # What runners list in place of the tests of a file or package that they could not run.
 _STAND_INS = re.compile(r"TestMain|initializationError|.*\[(?:build|setup) failed\]")
 _NO_TESTS = re.compile(r"outside any test|vitest unhandled errors|\"(?:before|after) \w+\" hook")
+_GO_ERRORS = re.compile(r"^=== Errors\n(.*\.go:\d+.*)^DONE ", re.MULTILINE | re.DOTALL)
 _STOPPED = re.compile(r"!! stopping after \d+ failures? !!|!! Interrupted: ")
 _COVERAGE = re.compile(
     r"(?i)coverage failure|required test coverage|coverage threshold|coverage for"
@@ -188,6 +189,11 @@ class Command:
             path = self._found(self._plain(file).removeprefix(f"{self.origin}/{self.prefix}"))
             name = path.removeprefix(self.prefix) or file
             run.tests[name] = Test(name, path, failures=1, whole=True, why=self._plain(why))
+        # An older Go leaves a package that does not compile out of the report.
+        if results.finished.returncode and (errors := _GO_ERRORS.search(output)):
+            why = self._plain(excerpt(errors[1].strip(), 1_500))
+            run.tests["(Go packages)"] = Test("(Go packages)", failures=1, whole=True, why=why)
+            run.runner = "go"
         if report.failed and not report.failing:
             run.doubt = f"Tests failed that the report does not name. {ending(results.finished)}"
         elif not report.unloaded:

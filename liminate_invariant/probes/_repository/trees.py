@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import stat
 import tempfile
 import time
@@ -20,8 +21,21 @@ from typing import Any, NamedTuple
 from ..._models.errors import OptionError
 from ..._support.processes import StrPath
 from .._shared import ProbeError
-from .git import KEPT_DAYS, SUBMODULE, Entry, Store, find_root, git, resolve, spare_index, split
+from .git import (
+    KEPT_DAYS,
+    SUBMODULE,
+    Entry,
+    Store,
+    find_root,
+    git,
+    joined,
+    resolve,
+    spare_index,
+    split,
+)
 from .paths import CACHES, Ignores, Survey, parents
+
+_PACK = 5_000
 
 
 class Change(NamedTuple):
@@ -164,7 +178,10 @@ def take(
     # Git may compare times to the second, and so miss a change made in the same one as the last.
     recent = time.time_ns() - 1_100_000_000
     times = {path: at for path in paths if (at := _version(f"{root}/{path}")[-1]) > recent}
-    store.add(kept / "index", paths, packed=True)
+    _start_from_last(store, kept / "index", paths)
+    # In parts, since the time that git takes over one pack grows with the square of its files.
+    for start in range(0, max(len(paths), 1), _PACK):
+        store.add(kept / "index", paths[start : start + _PACK], packed=True)
     if revision:
         revision.overwrite(kept / "index")
         # A file that was committed since then is a change, even where the rules ignore it.
@@ -178,6 +195,18 @@ def take(
     }
     (kept / "notes.json").write_text(json.dumps(notes))
     return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
+
+
+def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:
+    """Copy the last baseline's index, so that files untouched since then are not read again."""
+    try:
+        last = max(store.folder.glob("taken/*/notes.json"), key=os.path.getmtime)
+        watched = json.loads(last.read_bytes())["watched"]
+        shutil.copy2(last.with_name("index"), index)  # Git judges its entries by its time.
+    except (OSError, ValueError):
+        return
+    stale = store.entries(index).keys() - (set(paths) - watched.keys())
+    store.git(index, "update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
 
 
 def _content(root: Path, revision: "_Revision | None", known: set[str], path: str) -> bytes | None:

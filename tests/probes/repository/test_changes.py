@@ -70,6 +70,12 @@ def test_the_baseline_is_the_tree_as_found_and_outlives_git_gc(project):
     }  # fmt: skip
 
 
+def test_a_second_baseline_keeps_nothing_stale_of_the_first(project):
+    project.commit(FILES, "touch -t 200101010000 docs/b.md")
+    measure(project, "rm src/a.py; echo c > docs/b.md; touch -t 200101010000 docs/b.md")
+    assert measure(project, "git checkout -q src; echo b > docs/b.md")["lines"] == 4
+
+
 def test_a_repository_needs_no_commit(project):
     project.do(FILES)
     assert measure(project, EDIT)["paths"] == ["docs/b.md"]
