@@ -51,6 +51,25 @@ def lines(*items, **others):
         ("each lines forbid start is end", lines({"start": "JFK", "end": "JFK"}), False),
         ("each lines forbid start is end", lines({"start": "JFK", "End": "JFK"}), False),
         ("each lines forbid start is end", lines({"start": "JFK", "end": "LAX"}), True),
+        ("each lines forbid start is end", lines({"start": "JFK", "end": "jfk"}), False),
+        (
+            "each lines forbid start is end",
+            lines({"start": "A", "end": "B"}, {"start": "b", "end": "a"}),
+            True,
+        ),
+        (
+            "each lines forbid start is end",
+            lines({"start": "A", "end": "a"}, {"start": "a", "end": "B"}),
+            False,
+        ),
+        ("forbid start is end", {"start": "JFK", "end": "jfk"}, False),
+        ("forbid start is end of trip", {"start": "JFK", "trip": {"end": "jfk."}}, False),
+        (
+            'require tags includes "a"\nforbid tags includes x of y',
+            {"tags": ["A", "a"], "y": {"x": "b"}},
+            True,
+        ),
+        ("require each i in lines x is z of y of i", lines({"x": "a", "y": {"z": "a"}}), True),
         (
             "define round: start is end\nforbid trip is round",
             {"trip": {"start": "A", "end": "A"}},
@@ -224,6 +243,12 @@ async def test_a_name_in_arithmetic_is_not_both_an_input_and_a_field():
     assert not await run(contract, answer, cap=10)
     assert not await run(Contract(contract, inputs=["cap"]), answer)
     assert await run(contract.replace("cap plus", "cap of line plus"), answer)
+
+
+@pytest.mark.parametrize("left", ["mass of part", "mass of part of box", "count parts"])
+def test_a_path_that_starts_outside_the_item_is_no_rule_on_it(left):
+    with pytest.raises(ContractError, match="reads nothing of the items"):
+        Contract(f"require each line in lines {left} is below 10")
 
 
 async def test_a_when_that_only_shows_is_no_claim():

@@ -180,6 +180,8 @@ def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
         return field_or_name(scope, node.name, item)
     if item is not None and not isinstance(node, ast.EachPronoun):
         item.use.beyond_fields = True
+        if name := name_of(node):
+            note_name(scope, name, item, sought=True)
     return value(scope, node, item)
 
 

@@ -148,7 +148,7 @@ class _Judging:
         # A constant may be built from a word, so with another reading it is computed afresh.
         order = program.closure(claims, without=() if reading else program.constant)
         table = program.table | {d.word: self._word_entry(d.word, d) for d in reading if d.word}
-        fields = [doubt.field for doubt in reading if doubt.field]
+        fields = {doubt.field: doubt.near for doubt in reading if doubt.field}
         lowering = program.lowering
         add_views(table, lowering.phrases, lowering.parts)
         faults: dict[int, tuple[Step, StepFailure]] = {}
@@ -223,7 +223,9 @@ class _Judging:
             return unreadable("a value too long to repeat in every failure")
         return copy_json(value.given) if isinstance(value, Invalid) else _only(fields, value)
 
-    def _run(self, step: Step, table: SymbolTable, fields: list[str]) -> StepFailure | None:
+    def _run(
+        self, step: Step, table: SymbolTable, fields: Mapping[str, bool]
+    ) -> StepFailure | None:
         if not fields and not step.walked:
             return run_step(step, table)
         walks = Walks(self._program, step, table, fields, self._doubts)

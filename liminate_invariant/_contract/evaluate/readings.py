@@ -3,9 +3,10 @@
 - A word that is text may be the name of a key that the answer has.
 - A name inside a walk may be the item's own field, if the item has such a key.
 - An agent's text may be a text of the rule, spelled a little differently.
+- Two of the agent's texts that a rule compares may be one text, spelled in two ways.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -29,10 +30,14 @@ class Doubt(NamedTuple):
     """A word, read as the answer's value for it."""
     field: str | None = None
     """A name, read as a field of the item."""
+    near: bool = False
+    """With `field`: the item's text is read as the one that it nearly is."""
     text: tuple[ValueType, str, str] | None = None
     """A text in values of this type, read as the other text."""
     source: str | None = None
     """The trusted input that has the other text. Only claims that read it are in doubt."""
+    alike: Mapping[tuple[ValueType, str], str] | None = None
+    """Texts of the agent's, each read as another of its texts. However many, they are one doubt."""
 
 
 class Doubts:
@@ -52,6 +57,8 @@ class Doubts:
         self._misses: dict[str, list[list[Doubt]]] = {}
         self._keys: dict[str, set[str]] = {}
         self._listed: dict[ValueType, dict[str, Spellings]] | None = None
+        self._own: dict[str, dict[tuple[ValueType, str], str]] = {}
+        self._own_spellings: dict[ValueType, Spellings] = {}
 
     def possible(self) -> bool:
         """False only if no claim has another reading. It is quick where all is spelled right."""
@@ -68,7 +75,7 @@ class Doubts:
                     return True
             elif self._near_misses(name):
                 return True
-        return False
+        return bool(program.searched and self._alike(program.searched))
 
     def readings(self, index: int) -> Iterator[list[Doubt]]:
         """Every combination of the step's doubts, fewest first. Raises `UnusableValue`."""
@@ -92,7 +99,8 @@ class Doubts:
                     f"The answer gives {name} as {show(self._word_values[name])}, and the rule "
                     "must hold with that value as well as with the word itself."
                 )
-                near = self.missed(name, program.words[name].type.root, self._word_values[name])
+                typ, value = program.words[name].type.root, self._word_values[name]
+                near = self.missed(name, typ, value) + self.missed_own(typ, value)
                 choices.append(
                     [
                         Doubt(note, word=name),
@@ -102,12 +110,55 @@ class Doubts:
             elif name in program.textual and name not in self._trusted:
                 own = ([d for d in one if d.source in sources] for one in self._near_misses(name))
                 choices += islice((one for one in own if one and one not in choices), MAX_READINGS)
+        if alike := self._alike(program.free_names[index]):
+            (_, text), other = next(iter(alike.items()))
+            choices.append([Doubt(_one_text(text, other), alike=alike)])
         for name in program.maybe_fields.get(index, ()):
             holders = (*program.free_names[index], *program.constant_records)
             if any(normalize_key(name) in self._keys_in(holder) for holder in holders):
                 note = f"An item has its own {name}, and the rule must hold with that value too."
                 choices.append([Doubt(note, field=name)])
+                typ = program.symbols[name].type.root
+                if typ.shape in ("text", "any") and not typ.has(Trait.ORDERED):
+                    note = f"An item has its own {name}, which is a text in another spelling."
+                    choices[-1].append(Doubt(note, field=name, near=True))
         return choices
+
+    def _own_texts(self, names: Iterable[str]) -> Iterator[tuple[ValueType, str, str]]:
+        """The agent's texts that are compared with other values, each with its loose form."""
+        program = self._program
+        for name in names:
+            value = self._values.get(name)
+            if name not in program.searched or name in self._trusted or type(value) is Invalid:
+                continue
+            if name not in self._own:
+                found = leaves(program.inputs[name].type.root, value)
+                texts = {(t, text): None for t, text in found if type(text) is str and t.searched}
+                self._own[name] = {pair: loose_form(pair[1]) for pair in texts}
+            yield from ((*pair, loose) for pair, loose in self._own[name].items())
+
+    def _alike(self, names: Iterable[str]) -> dict[tuple[ValueType, str], str]:
+        first: dict[tuple[ValueType, str], str] = {}
+        alike = {}
+        # A text that the rule has is spelled right, so the others are read as it.
+        for typ, text, loose in sorted(self._own_texts(names), key=self._is_strange):
+            other = first.setdefault((typ, loose), text)
+            if other != text and self._is_strange((typ, text, loose)):
+                alike[typ, text] = other
+        return alike
+
+    def _is_strange(self, own: tuple[ValueType, str, str]) -> bool:
+        typ, text, _ = own
+        known = [self._program.spellings.get(typ), *self._trusted_texts(typ).values()]
+        return not any(texts and text in texts.exact for texts in known)
+
+    def missed_own(self, typ: ValueType, text: Any) -> list[Doubt]:
+        """For a key that is no input: the agent's other texts that its value nearly is."""
+        if typ not in self._own_spellings:
+            texts = self._own_texts(self._program.inputs)
+            self._own_spellings[typ] = Spellings(own for t, own, _ in texts if t is typ)
+        near = self._own_spellings[typ].like(text) if type(text) is str else ()
+        return [Doubt(_one_text(text, own), text=(typ, text, own)) for own in near if own != text]
 
     def _keys_in(self, name: str) -> set[str]:
         if name not in self._keys:
@@ -180,7 +231,8 @@ class Doubts:
 
     def respelled(self, index: int, doubts: list[Doubt]) -> Mapping[str, Any]:
         """The step's values, with each doubtful text as the one that it nearly is."""
-        meant = {doubt.text[:2]: doubt.text[2] for doubt in doubts if doubt.text and not doubt.word}
+        meant = {key: text for doubt in doubts for key, text in (doubt.alike or {}).items()}
+        meant |= {d.text[:2]: d.text[2] for d in doubts if d.text and not d.word}
 
         def respell(typ: ValueType, value: Any) -> Any:
             return meant.get((typ, value), value) if type(value) is str else value
@@ -191,6 +243,10 @@ class Doubts:
             for name in (program.free_names[index] if meant else ())
             if name in program.textual and name not in self._trusted
         }
+
+
+def _one_text(text: str, other: str) -> str:
+    return f"{show(text)} and {show(other)} count as the same text."
 
 
 def _loose_part(text: str) -> str:

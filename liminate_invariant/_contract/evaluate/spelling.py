@@ -16,4 +16,7 @@ class Spellings:
 
     def missed_by(self, text: str) -> list[str]:
         """Those that the text nearly is, unless it is exactly one of them all."""
-        return [] if text in self.exact else self._by_fold.get(loose_form(text), [])
+        return [] if text in self.exact else self.like(text)
+
+    def like(self, text: str) -> list[str]:
+        return self._by_fold.get(loose_form(text), [])

@@ -1,7 +1,7 @@
 """Follows the engine through a list, since it does not tell which item it is at."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from liminate import SymbolEntry
@@ -42,12 +42,13 @@ class Walks:
         program: Program,
         step: Step,
         table: SymbolTable,
-        fields: Iterable[str],
+        fields: Mapping[str, bool],
         doubts: Doubts,
     ) -> None:
         self._program = program
         self._table = table
         self._doubts = doubts
+        self._respelled = {name for name, near in fields.items() if near}
         self._fields: dict[str, list[str]] = {}
         self._outer: SymbolTable = {}
         self._step = step
@@ -111,8 +112,12 @@ class Walks:
             raise UnusableValue(value.why)
         if typ.shape == "any" and not typ.has(Trait.ORDERED):
             value = in_kind_of(who, value, name, as_given(self._outer[name].value))
-        for doubt in self._doubts.missed(who, typ, value):
-            raise UnusableValue(doubt.note)
+        if name in self._respelled:
+            near = self._doubts.missed(who, typ, value) + self._doubts.missed_own(typ, value)
+            meant = {doubt.text[2] for doubt in near if doubt.text}
+            if len(meant) > 1:
+                raise UnusableValue(near[0].note)
+            value = meant.pop() if meant else value
         return entry(name, typ, value)
 
 
