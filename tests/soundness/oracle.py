@@ -43,9 +43,20 @@ def text(raw):
     raise Unusable
 
 
+def filled(raw):
+    """An empty text is a part of every other, so it is no text to look for."""
+    if not text(raw):
+        raise Unusable
+    return text(raw)
+
+
 def either(raw):
     """For an input that only meets other inputs."""
     return text(raw) if isinstance(raw, str) else number(raw)
+
+
+def anything(raw):
+    return raw
 
 
 def day(raw):
@@ -181,9 +192,6 @@ class Path:
     def gap(self, scope, depth):
         if self.place[:depth] in scope.optional:
             return Absent
-        if any(self.place[:end] in scope.optional for end in range(depth, len(self.place) + 1)):
-            scope.doubts.append("the record that would hold an optional field is missing")
-            return Absent
         return Unusable
 
 
@@ -204,17 +212,18 @@ class Arithmetic:
     def value(self, scope, reading):
         left, right = values(scope, reading, self.left, self.right)
         if self.word == "divided by" and not right.meant:
-            scope.doubts.append("division by zero, in a part that may decide nothing")
+            scope.doubts.append("a part with no value may decide nothing")
             raise Absent
         return Value((SUMS | PRODUCTS)[self.word](left.meant, right.meant), False)
 
 
 @dataclass
 class Total:
-    """The sum of `term` over a list, or with no term its count. `name` is that of a definition."""
+    """The sum or an extreme of `term` over a list, or with no term its count."""
 
     items: Path
-    term: Path | None = None
+    term: Path | None
+    word: str
     name: str | None = None
 
     def __str__(self):
@@ -224,14 +233,23 @@ class Total:
     def spelled(self):
         if self.term is None:
             return f"count {self.items}"
-        return f"sum {self.term} of {self.items}" if self.term.steps else f"sum {self.items}"
+        return f"{self.word} " + " of ".join([*self.term.steps, str(self.items)])
 
     def value(self, scope, reading):
         items, trusted = self.items.value(scope, reading)
         if self.term is None:
             return Value(Fraction(len(items)), trusted)
         scopes = [replace(scope, item=Value(item, trusted)) for item in items]
-        return Value(sum(self.term.value(s, reading).meant for s in scopes), trusted)
+        terms = []
+        for inner in scopes:
+            with suppress(Absent):
+                terms.append(self.term.value(inner, reading).meant)
+        if not items and self.word != "sum":
+            scope.doubts.append("a part with no value may decide nothing")
+            raise Absent
+        if len(terms) < len(items):
+            raise Absent
+        return Value({"sum": sum, "highest": max, "lowest": min}[self.word](terms), trusted)
 
 
 def values(scope, reading, *nodes):
@@ -260,10 +278,7 @@ def same(one, other, scope, reading):
         return one.meant == other.meant
     if (one.trusted and other.trusted) or loosely(one.meant) != loosely(other.meant):
         return False
-    if one.trusted or other.trusted:
-        return reading.respell
-    scope.doubts.append("two of the agent's own texts nearly match")
-    return False
+    return reading.respell
 
 
 def negate(truth):
@@ -282,11 +297,13 @@ def some(truths):
 class Test:
     """One comparison. It is unknown if its readings disagree."""
 
+    negated = False
+
     def holds(self, scope):
         found = set()
         for reading in scope.readings:
             try:
-                found.add(self.test(scope, reading))
+                found.add(self.test(scope, reading) != self.negated)
             except Absent:
                 found.add(None)
         return found.pop() if len(found) == 1 else None
@@ -370,9 +387,10 @@ class Empty(Test):
 class Matches(Test):
     subject: Path
     pattern: str
+    negated: bool
 
     def __str__(self):
-        return f'{self.subject} matches "{self.pattern}"'
+        return f'{self.subject} {"not " * self.negated}matches "{self.pattern}"'
 
     def test(self, scope, reading):
         return bool(re.fullmatch(self.pattern, self.subject.value(scope, reading).meant, re.ASCII))
@@ -382,21 +400,19 @@ class Matches(Test):
 class Contains(Test):
     whole: Path
     part: object
+    negated: bool
 
     def __str__(self):
-        return f"{self.whole} contains {self.part}"
+        return f"{self.whole} {'not ' * self.negated}contains {self.part}"
 
     def test(self, scope, reading):
         whole, part = values(scope, reading, self.whole, self.part)
-        if not part.meant:
-            # An empty quotation supports nothing, and an empty secret is in every text.
-            scope.doubts.append("a search for no text")
-            raise Absent
         if part.meant in whole.meant:
             return True
-        near = loosely(part.meant) in loosely(whole.meant) and not (whole.trusted and part.trusted)
+        loose = loosely(part.meant) or part.meant
+        near = loose in loosely(whole.meant) and not (whole.trusted and part.trusted)
         if near and not (whole.trusted or part.trusted):
-            scope.doubts.append("two of the agent's own texts nearly match")
+            scope.doubts.append("one of the agent's own texts nearly contains another")
             return False
         return near and reading.respell
 
@@ -404,9 +420,10 @@ class Contains(Test):
 @dataclass
 class Exists(Test):
     subject: Path
+    negated: bool
 
     def __str__(self):
-        return f"{self.subject} exists"
+        return f"{self.subject} {'not ' * self.negated}exists"
 
     def test(self, scope, reading):
         try:
@@ -453,6 +470,7 @@ class Each:
     item_name: str | None
     rule: Rule
     outer: list
+    bare: bool
 
     def __str__(self):
         if self.item_name:
@@ -467,8 +485,8 @@ class Each:
             items, trusted = self.items.value(scope, READINGS[0])
         except Absent:
             return None
-        if not items and self.item_name:
-            scope.doubts.append("`require each` on an empty list")
+        if not items and self.item_name and self.bare:
+            scope.doubts.append("plain Liminate may refuse an empty list")
         return every([self.rule.holds(replace(scope, item=Value(i, trusted))) for i in items])
 
 
@@ -502,6 +520,18 @@ class Choose:
         if guard is None:
             return True if then and otherwise else None
         return then if guard else otherwise
+
+
+@dataclass
+class Call:
+    name: str
+    rule: object
+
+    def __str__(self):
+        return self.name
+
+    def holds(self, scope):
+        return self.rule.holds(scope)
 
 
 def verdict(claims, answer, trusted, optional, declared):

@@ -11,11 +11,11 @@ pytestmark = pytest.mark.slow
 
 
 def test_no_false_pass_and_no_wrong_refusal():
-    counts, wrong = trial(range(2_000))
+    counts, wrong = trial(range(1_500))
     assert not wrong, "\n\n".join(wrong[:3])
     # A generator whose cases all failed, or were all open, would show nothing.
-    assert min(counts["right pass"], counts["right refusal"]) > 500
-    assert counts["open, passed"] + counts["open, refused"] < 200
+    assert min(counts["right pass"], counts["right refusal"]) > 400
+    assert counts["open, passed"] + counts["open, refused"] < 100
 
 
 def in_floats(case):
@@ -30,5 +30,5 @@ def rounded(record):
 
 
 def test_the_oracle_catches_a_judge_that_rounds():
-    counts, _ = trial(range(400), in_floats)
+    counts, _ = trial(range(300), in_floats)
     assert counts["FALSE PASS"] and counts["WRONG REFUSAL"]

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 
 import liminate_invariant as invariant
-from tests.soundness.generate import case
+from tests.soundness.cases import case
 from tests.soundness.oracle import FAIL, OPEN, PASS
 
 VERIFY_EVERY = 4
