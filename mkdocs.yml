@@ -57,6 +57,7 @@ nav:
           - guides/repositories.md
           - guides/sampling.md
           - guides/guards.md
+          - guides/audits.md
           - guides/narratia.md
       - Test your checks:
           - guides/testing.md

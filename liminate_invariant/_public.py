@@ -8,8 +8,10 @@ from ._config.model import Config
 from ._config.settings import load_config
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
+from ._effects.audit import audit
 from ._effects.guard import Guard
 from ._effects.rules import Limit
+from ._models.audits import AuditFinding, AuditReport
 from ._models.checks import Check, Hidden
 from ._models.effects import Call
 from ._models.errors import (
@@ -41,6 +43,8 @@ __all__ = [
     "PENDING",
     "AgentResponse",
     "AgentTask",
+    "AuditFinding",
+    "AuditReport",
     "Call",
     "Cause",
     "Check",
@@ -81,6 +85,7 @@ __all__ = [
     "Team",
     "Usage",
     "Verdict",
+    "audit",
     "events",
     "gate",
     "load_config",

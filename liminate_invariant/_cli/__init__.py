@@ -11,6 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
+from .commands.audit import audit
 from .commands.batch import batch
 from .commands.contract import adopt, check
 from .commands.coverage import coverage, serve
@@ -45,7 +46,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-for _command in (run, resume, batch, replay, check, adopt, coverage, report, serve):
+for _command in (run, resume, batch, replay, check, adopt, audit, coverage, report, serve):
     app.command(cls=_Command)(expand_groups(_command))
 
 

@@ -12,4 +12,6 @@
 There are two front doors. `guard.Guard` has contracts and limits for rules, and `sessions` says
 which session and run a call belongs to. `effect` is behind `tracker.effect`, whose rules are
 `invariants`, and which has a ledger for each run.
+
+`audit` makes the same decisions on the calls that `messages` finds in a recording.
 """

@@ -49,7 +49,15 @@ class GuardAttempt(Attempt):
     _no_facts: Breach | None = None
     _cause: BaseException | None = None
 
-    def __init__(self, guard: GuardState, rule: ToolRule, arguments: Arguments) -> None:
+    def __init__(
+        self,
+        guard: GuardState,
+        rule: ToolRule,
+        arguments: Arguments,
+        named: frozenset[str] | None = None,
+    ) -> None:
+        """`named` has the tool's own parameters, if it also takes any that a model makes up."""
+        self._trusted = None if named is None or not rule.facts else named | rule.arguments
         self._guard, self._rule, self._arguments = guard, rule, arguments
         self._enforce = guard.mode == "enforce"
         self._place = place = _place_of(guard, rule.tool)
@@ -89,7 +97,9 @@ class GuardAttempt(Attempt):
         if self._no_facts:
             decision.breaches.append(self._no_facts)
         else:
-            decision.breaches[:0] = rule.judge(made.arguments, self._facts, utc_today())
+            decision.breaches[:0] = rule.judge(
+                made.arguments, self._facts, utc_today(), self._trusted
+            )
         awaited = self._guard.awaited.get(rule.tool)
         earns = earnings(rule.tool, awaited, self._arguments, session) if awaited else {}
         self._entry = decision.entry(made, session, earns)
@@ -110,7 +120,7 @@ class GuardAttempt(Attempt):
         if not self._enforce:
             self._note("unknown", f"The call of {rule.tool} would have been blocked: {reasons}")
             return
-        message = f"The call of {rule.tool} was blocked and did not run: {reasons}"
+        message = f"{blocked_text(rule.tool)} {reasons}"
         self._note("blocked", message)
         raise EffectBlocked(message, rule.tool, tuple(b.rule for b in breaches)) from self._cause
 
@@ -137,7 +147,7 @@ class GuardAttempt(Attempt):
 
     def _lookup_failed(self, error: BaseException) -> None:
         self._cause = error
-        self._no_facts = unjudged("facts", f"Its facts could not be looked up: {_told(error)}")
+        self._no_facts = lookup_failed(error)
 
     def _begin(self) -> None:
         """Show the call to its runs before it can happen, so that no verdict overlooks it."""
@@ -219,6 +229,15 @@ def _recorded(arguments: Arguments) -> dict[str, Any]:
         for name, value in arguments.items()
         if name not in ("self", "cls") and type(value).__name__ not in _CONTEXTS
     }
+
+
+def lookup_failed(error: BaseException) -> Breach:
+    return unjudged("facts", f"Its facts could not be looked up: {_told(error)}")
+
+
+def blocked_text(tool: str) -> str:
+    """How the reason begins that a model reads, by which an audit knows a blocked call."""
+    return f"The call of {tool} was blocked and did not run:"
 
 
 def _told(error: BaseException) -> str:

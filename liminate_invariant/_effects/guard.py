@@ -1,5 +1,6 @@
 """The public `Guard`."""
 
+import inspect
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from .._models.effects import Call
 from .._models.errors import OptionError, did_you_mean
 from .._models.events import CallDecided
 from .._models.policy import check_flag
+from .._models.values import normalize_key
 from .._support.calls import is_async
 from .attempts import Tool, guarded, signature_of
 from .calls import GuardAttempt, GuardState
@@ -53,6 +55,7 @@ class Guard:
         self._rules: dict[str, ToolRule] = {}
         self._parameters: dict[str, list[str] | None] = {}
         """Of each tool that has been wrapped; None if it has `**kwargs`."""
+        self._signatures: dict[str, inspect.Signature] = {}
         with _LOCK:
             _GUARDS.add(self)
 
@@ -115,20 +118,25 @@ class Guard:
         caps = tuple(limits) if isinstance(limits, Iterable) else limits
 
         def decorate(fn: Tool) -> Tool:
-            parameters = signature_of(fn).parameters.values()
+            signature = signature_of(fn)
+            parameters = signature.parameters.values()
             names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
             tool: Any = getattr(fn, "__name__", None) if name is None else name
             rule = make_rule(tool, contract, facts, caps, after, failed_if, names)
             closed = names if len(names) == len(parameters) else None
             self._declare(rule, closed)
-            self._parameters[tool] = closed
+            self._parameters[tool], self._signatures[tool] = closed, signature
+            named = None if closed is not None else frozenset(map(normalize_key, names))
             if getattr(fn, "_guarded_as", None) == (self, tool):
                 if rule.is_empty:  # Guarded twice, it would count each call twice.
                     return fn
                 raise OptionError(f"{tool} is guarded already.")
             own = None if rule.is_empty else rule
             wrapper: Any = guarded(
-                fn, lambda arguments: GuardAttempt(self._state, own or self._rules[tool], arguments)
+                fn,
+                lambda arguments: GuardAttempt(
+                    self._state, own or self._rules[tool], arguments, named
+                ),
             )
             wrapper._guarded_as = (self, tool)
             return wrapper  # type: ignore[no-any-return]

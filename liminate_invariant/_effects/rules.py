@@ -156,6 +156,17 @@ class ToolRule:
         contract = [self.contract.text.strip()] if self.contract else []
         return [*contract, *map(str, self.limits), *(_after(*pair) for pair in self.after)]
 
+    @cached_property
+    def arguments(self) -> frozenset[str]:
+        """The names, normalized, that the rule itself shows to be arguments and not facts."""
+        names = [name for cap in self.limits for name in (cap.total, cap.per)]
+        names += [name for _, name in self.after]
+        names += self.facts.names if self.facts else ()
+        return frozenset(normalize_key(argument_of(name)) for name in names if name)
+
+    def reads_any(self, names: Iterable[str]) -> bool:
+        return bool(self.contract and probes_read(self.contract, names))
+
     def check_names(self, parameters: Collection[str]) -> None:
         """Refuse a name that these, the tool's only arguments, do not supply."""
         wanted = [("A limit", name) for cap in self.limits for name in (cap.total, cap.per) if name]
@@ -170,10 +181,21 @@ class ToolRule:
             hint = did_you_mean(name, parameters) or f" It has: {', '.join(parameters) or 'none'}."
             raise OptionError(f"{who} needs {name}, which is no argument of {self.tool}.{hint}")
 
-    def judge(self, arguments: Arguments, facts: Arguments, today: date) -> list[Breach]:
-        """The claims of the contract that fail. The arguments are JSON data."""
+    def judge(
+        self,
+        arguments: Arguments,
+        facts: Arguments | None,
+        today: date,
+        trusted: Collection[str] | None = None,
+    ) -> list[Breach]:
+        """The claims of the contract that fail. The arguments are JSON data.
+
+        If `facts` is None, they are not known, and only claims on the arguments are looked at. If
+        `trusted` is given, any other argument may be posing as a fact, and passes no claim.
+        """
         if self.contract is None:
             return []
+        partly, facts = facts is None, facts or {}
         hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
         try:
             rules = _bound(self.contract, today, tuple(facts), hidden)
@@ -185,13 +207,20 @@ class ToolRule:
             fact = facts[spelled]._value if spelled in hidden else facts[spelled]
             values[name] = rules.read(name, snapshot(fact))
         verdicts = rules.judge(values, range(len(rules.claims)), words)
-        if verdicts.count(PASSED) == len(verdicts):
+        if trusted is None and verdicts.count(PASSED) == len(verdicts):
             return []
-        return [
-            Breach(rule=claim.name, message=verdict.message, judged=verdict.status not in _UNJUDGED)
-            for claim, verdict in zip(rules.claims, verdicts, strict=True)
-            if not verdict.passed
-        ]
+        sent = {rules.input_for(key) for key in arguments}
+        found = []
+        for claim, verdict in zip(rules.claims, verdicts, strict=True):
+            if partly and not sent.issuperset(claim.inputs):
+                continue
+            if not verdict.passed:
+                judged = verdict.status not in _UNJUDGED
+                found.append(Breach(rule=claim.name, message=verdict.message, judged=judged))
+            elif trusted is not None:
+                posing = [n for n in claim.inputs if n in sent and normalize_key(n) not in trusted]
+                found += [unjudged(claim.name, _POSING.format(name)) for name in posing[:1]]
+        return found
 
     def weigh(self, arguments: Arguments, session: str) -> Decision:
         """What the call asks of the limits, and the earlier calls that it needs."""
@@ -218,6 +247,10 @@ class ToolRule:
         return "failed" if self.failed_if and self.failed_if(result) else "succeeded"
 
 
+_POSING = (
+    "{} was given as an argument, but may be meant as a fact, and the facts lack it. "
+    "An argument must be a named parameter of the tool or of its facts function."
+)
 _UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 
@@ -291,13 +324,13 @@ class FactsFunction:
         if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
             raise OptionError("The parameters of facts are filled by name, not by position.")
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        self._names = {p.name for p in named}
+        self.names = {p.name for p in named}
         self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
-        self.wants_calls = "calls" in self._names
+        self.wants_calls = "calls" in self.names
 
     def parameters(self, arguments: Arguments, calls: list[Call]) -> dict[str, Any]:
-        given = {k: v for k, v in arguments.items() if self._takes_all or k in self._names}
+        given = {k: v for k, v in arguments.items() if self._takes_all or k in self.names}
         return given | {"calls": calls} if self.wants_calls else given
 
     @staticmethod

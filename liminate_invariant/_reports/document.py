@@ -115,13 +115,14 @@ class JUnitCase:
 
 @dataclass(frozen=True)
 class Document:
-    kind: Literal["run", "coverage"]
+    kind: Literal["run", "coverage", "audit"]
     verdict: Headline
     facts: Sequence[Note]
     cases: Sequence[JUnitCase]
     run: RunPart | None = None
     coverage: CoveragePart | None = None
     seconds: float | None = None
+    sections: Sequence[Section] = ()
 
 
 def non_empty(*sections: Section) -> list[Section]:

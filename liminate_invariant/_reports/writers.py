@@ -95,6 +95,7 @@ def _blocks(report: Document) -> Iterator[str]:
     """Pieces after any of which the text may end."""
     yield f"## {report.verdict.title}\n\n{report.verdict.summary}\n"
     yield from map(_note, report.facts)
+    yield from _sections(report.sections)
     if report.run:
         yield from _run(report.run)
     if coverage := report.coverage:

@@ -1,0 +1,110 @@
+"""`audit`: recorded conversations, judged by a guard's rules."""
+
+import contextlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..._models.errors import InputError, OptionError
+from ..exits import BAD_INPUT, NOT_PASSED, PASSED, run_until_stopped
+from ..options.common import JsonFlag, Repeated, option
+from ..options.formats import FormatFlags
+
+if TYPE_CHECKING:
+    from ..._effects.audit import Auditor
+    from ..._reports.audit import AuditSum
+
+GuardArgument = Annotated[
+    str, typer.Argument(metavar="MODULE:NAME", help="The Guard, such as rules.py:guard.")
+]
+FilesArgument = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="JSON or JSON Lines; - reads standard input."),
+]
+FactsOption = Annotated[
+    Repeated,
+    option(
+        "--facts",
+        "[TOOL=]MODULE:NAME",
+        "A mapping of tools to facts functions, or one tool's function. May be repeated.",
+    ),
+]
+
+
+def audit(
+    guard: GuardArgument,
+    files: FilesArgument,
+    formats: FormatFlags,
+    facts: FactsOption = None,
+    json: JsonFlag = False,
+) -> int:
+    """Judge the tool calls in recorded conversations by a guard's rules.
+
+    Exits with 0 if every rule held, 1 if one was broken or could not be judged, and 2 on bad input.
+    """
+    from ..._config.lookup import load_object
+    from ..._effects.audit import Auditor
+    from ..._reports.audit import describe_audit
+    from ..._reports.terminal.audit import show_audit
+    from ..._reports.terminal.console import as_json, console_for
+
+    formats.check(files)
+    if json and formats.prints:
+        raise InputError("--json and a report would both go to standard output. Give it a file.")
+    with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
+        auditor = Auditor(load_object("audit", guard), _load_facts(facts or []))
+        total = run_until_stopped(lambda: _sum_up(auditor, files))
+    if json:
+        sys.stdout.write(as_json(total.as_data()))
+    show_audit(console_for(sys.stderr if json or formats.prints else sys.stdout), total)
+    formats.write(describe_audit(total))
+    if total.unread:
+        return BAD_INPUT
+    return NOT_PASSED if total.violations or total.unjudged else PASSED
+
+
+def _load_facts(references: list[str]) -> dict[str, Any]:
+    from ..._config.lookup import load_object
+
+    facts: dict[str, Any] = {}
+    for given in references:
+        tool, _, reference = given.rpartition("=")
+        found = load_object("--facts", reference)
+        found = {tool: found} if tool else found
+        if not isinstance(found, Mapping):
+            raise InputError(
+                f"--facts: {given} is not a mapping of tools to functions.\n"
+                f"hint: for one tool's function, write --facts TOOL={given}"
+            )
+        for tool in facts.keys() & found.keys():
+            raise InputError(f"--facts gives {tool} two functions.")
+        facts |= found
+    return facts
+
+
+async def _sum_up(auditor: "Auditor", files: list[Path]) -> "AuditSum":
+    import anyio.lowlevel
+
+    from ..._config.conversations import read_conversations
+    from ..._config.files import name_of
+    from ..._reports.audit import AuditSum, Place
+
+    total = AuditSum()
+    for path in files:
+        number = 0
+        for number, found in enumerate(read_conversations(path), start=1):
+            await anyio.lowlevel.checkpoint()  # So that a signal is heard.
+            place = Place(found.file, found.line, found.id or str(number))
+            if found.fault:
+                total.unread.append((place, found.fault))
+                continue
+            try:
+                total.add(place, await auditor.replay(found.messages))
+            except OptionError as error:
+                total.unread.append((place, str(error)))
+        if not number:
+            total.unread.append((Place(name_of(path), 1, "1"), "The file holds no conversation."))
+    return total

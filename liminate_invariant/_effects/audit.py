@@ -1,0 +1,204 @@
+"""Replays recorded calls through a guard's rules. It reads only those, and no ledger."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._agents.calling import USER_ERRORS
+from .._models.audits import AuditFinding, AuditReport
+from .._models.effects import Breach, Call, Outcome
+from .._models.errors import OptionError, did_you_mean
+from .._models.values import normalize_key, snapshot, writable
+from .._support.calls import call as call_function
+from .._support.clock import utc_today
+from .calls import blocked_text, lookup_failed
+from .guard import Guard
+from .ledger import Meter
+from .messages import Recorded, parsed, recorded_calls
+from .rules import Decision, Facts, FactsFunction, ToolRule, earnings, unjudged
+
+_SESSION = "audit"
+_NO_FACTS = "Its contract needs facts, and the audit was given no function for them."
+_NO_TIMES = "Messages hold no times, so the earlier calls may lie outside the window."
+
+
+async def audit(
+    guard: Guard, messages: Iterable[Any], *, facts: Mapping[str, Facts] | None = None
+) -> AuditReport:
+    """Judge the tool calls of a recorded conversation, as one session, by a guard's rules.
+
+    It runs no tool and none of the guard's own facts functions, and leaves the guard's totals as
+    they are. A call that breaks a rule still counts as having happened.
+
+    Args:
+        guard: The rules. Its mode makes no difference.
+        messages: OpenAI chat, Anthropic or LangChain messages, as objects or as their JSON.
+        facts: By tool, a facts function that tells how things stood at the time, usually from
+            `calls`. A call whose rule has facts is unjudged without one.
+
+    Returns:
+        The rules that were broken and, apart from them, those that could not be judged.
+
+    Raises:
+        OptionError: A message cannot be read, or `facts` names a tool that has no contract.
+    """
+    return report_of(await Auditor(guard, facts).replay(messages))
+
+
+@dataclass(slots=True)
+class Replayed:
+    """A recorded call, and the decision on it."""
+
+    recorded: Recorded
+    call: Call
+    rule: ToolRule | None
+    """None if the guard has nothing to judge it by."""
+    facts: dict[str, Any] | None = None
+    """None if they were not looked up."""
+    breaches: list[Breach] = field(default_factory=list)
+
+
+def report_of(replayed: list[Replayed]) -> AuditReport:
+    found: dict[bool, list[AuditFinding]] = {True: [], False: []}
+    for one in replayed:
+        for breach in one.breaches:
+            finding = AuditFinding(
+                tool=one.call.tool,
+                index=one.recorded.index,
+                message=writable(breach.message),
+                rule=breach.rule,
+                call_id=one.call.id,
+                outcome=one.call.outcome,
+            )
+            found[breach.judged].append(finding)
+    calls = [one.call for one in replayed]
+    return AuditReport(violations=found[True], unjudged=found[False], calls=calls)
+
+
+class Auditor:
+    """Replays conversations one after another. Limits over all sessions span them."""
+
+    def __init__(self, guard: Guard, facts: Mapping[str, Facts] | None) -> None:
+        if not isinstance(guard, Guard):
+            raise OptionError(f"An audit needs a Guard, not {type(guard).__name__}.")
+        if not isinstance(facts, Mapping | None):
+            raise OptionError('facts must map tools to functions, as in {"cancel": as_it_was}.')
+        guard._check()
+        self._guard, self._rules = guard, guard._rules
+        judged = [tool for tool, rule in self._rules.items() if rule.contract]
+        for tool in (facts or {}).keys() - judged:
+            hint = did_you_mean(str(tool), judged)
+            raise OptionError(f"facts names {tool}, which has no contract in this guard.{hint}")
+        self._lookups = {tool: FactsFunction(fn) for tool, fn in (facts or {}).items()}
+        self._fact_names: dict[str, set[str]] = defaultdict(set)
+        """By tool, the names that its function has given so far."""
+        self._totals: Any = Counter()
+        self._charged: set[Meter] = set()
+        """The meters that the present conversation has added to."""
+        self._opened: dict[Meter, int] = {}
+        """For what an `after` waits for, the index of the first message that tells of it."""
+
+    async def replay(self, messages: Iterable[Any]) -> list[Replayed]:
+        replayed = [self._restored(recorded) for recorded in recorded_calls(messages)]
+        # All lookups come first, so that a name is known for a fact even before it is first given.
+        earlier: list[Call] = []
+        for one in replayed:
+            await self._look_up(one, earlier)
+            earlier += [] if one.call.outcome == "blocked" else [one.call]
+        for one in replayed:
+            self._decide(one)
+        self._opened.clear()
+        while self._charged:
+            if (meter := self._charged.pop()).session:
+                del self._totals[meter]
+        return replayed
+
+    def _restored(self, recorded: Recorded) -> Replayed:
+        rule = self._rules.get(recorded.tool) or ToolRule(recorded.tool)
+        signature = self._guard._signatures.get(recorded.tool)
+        parameters = signature.parameters.values() if signature and not recorded.fault else ()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        given = {**recorded.arguments, **defaults, **recorded.arguments}
+        arguments = {writable(name): snapshot(value) for name, value in given.items()}
+        result = parsed(recorded.content)
+        outcome = _outcome(rule, recorded, result)
+        made = Call(writable(recorded.tool), arguments, result, outcome, id=writable(recorded.id))
+        one = Replayed(recorded, made, rule if rule.texts else None)
+        if recorded.fault and (one.rule or not recorded.tool):
+            one.breaches.append(unjudged(*recorded.fault))
+        return one
+
+    async def _look_up(self, one: Replayed, earlier: list[Call]) -> None:
+        if one.rule is None or one.recorded.fault:
+            return
+        if lookup := self._lookups.get(one.call.tool):
+            given = lookup.parameters(snapshot(one.call.arguments), list(earlier))
+            try:
+                one.facts = lookup.read(await call_function(lookup.fn, **given))
+            except USER_ERRORS as error:
+                one.breaches.append(lookup_failed(error))
+            self._fact_names[one.call.tool].update(map(normalize_key, one.facts or ()))
+        elif one.rule.facts:
+            one.breaches.append(unjudged("facts", _NO_FACTS))
+        else:
+            one.facts = {}
+
+    def _decide(self, one: Replayed) -> None:
+        made, rule = one.call, one.rule or ToolRule(one.call.tool)
+        decision = rule.weigh(made.arguments, _SESSION)
+        if not one.recorded.fault:
+            one.breaches += rule.judge(made.arguments, one.facts, utc_today(), self._trusted(one))
+            one.breaches += self._weighed(decision, one.recorded.index)
+        counts = made.outcome in ("succeeded", "unknown")
+        charges = {cap.meter: cap.amount for cap in decision.caps if counts}
+        if made.outcome == "succeeded":
+            awaited = self._guard._state.awaited.get(made.tool, ())
+            for meter, amount in earnings(made.tool, awaited, made.arguments, _SESSION).items():
+                charges[meter] = amount
+                self._opened.setdefault(meter, one.recorded.answered or 0)
+        self._totals.update(charges)
+        self._charged.update(charges)
+
+    def _trusted(self, one: Replayed) -> set[str] | None:
+        """The arguments that cannot be standing in for a fact. None if the tool has no facts."""
+        tool, lookup = one.call.tool, self._lookups.get(one.call.tool)
+        if lookup is None or one.rule is None:
+            return None
+        named = {*one.rule.arguments, *map(normalize_key, lookup.names)}
+        if signature := self._guard._signatures.get(tool):
+            named.update(map(normalize_key, signature.parameters))
+        elif one.rule.reads_any(one.facts or ()):
+            # With no signature to go by, an argument is whatever the function never gives.
+            named.update(map(normalize_key, one.call.arguments))
+        return named - self._fact_names[tool]
+
+    def _weighed(self, decision: Decision, index: int) -> list[Breach]:
+        """The limits and `after`s that a call breaks, or may have broken for all that is known."""
+        found = decision._replace(caps=[]).decide(self._totals)
+        for meter, breach in decision.needs.items():
+            if self._opened.get(meter, -1) > index:
+                why = "One did, but the two were made at once, so their order is not known."
+                found.append(unjudged(breach.rule, f"{breach.message} {why}"))
+        for cap in decision.caps:
+            for breach in Decision([], [cap], {}).decide(self._totals):
+                sure = cap.limit.window is None or cap.amount > cap.limit._most
+                found += [
+                    breach if sure else unjudged(breach.rule, f"{breach.message} {_NO_TIMES}")
+                ]
+        return found
+
+
+def _outcome(rule: ToolRule, recorded: Recorded, result: Any) -> Outcome:
+    if recorded.answered is None:
+        return "unknown"
+    if isinstance(result, str) and result.startswith(blocked_text(recorded.tool)):
+        return "blocked"
+    # Text that is JSON may have been returned as data or as text, and `failed_if` expects one.
+    for form in (result, recorded.content):
+        with contextlib.suppress(*USER_ERRORS):
+            outcome = rule.outcome(form)
+            # An error is how a tool that raised is recorded, and it may have had its effect.
+            return "unknown" if recorded.is_error and outcome == "succeeded" else outcome
+    return "unknown"

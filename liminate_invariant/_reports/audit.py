@@ -1,0 +1,142 @@
+"""Sums up the audits of many conversations by rule, and describes that as a `Document`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._effects.audit import Replayed, report_of
+from .._models.audits import AuditFinding
+from .._support.text import count
+from .document import Document, Headline, JUnitCase, Note, Section, non_empty
+
+_LISTED = 50
+
+
+class Place(NamedTuple):
+    """Where a conversation is."""
+
+    file: str
+    line: int
+    conversation: str
+    """Its own id, or else its number in the file, from 1."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} ({self.conversation})"
+
+
+class RuleSum(NamedTuple):
+    tool: str
+    rule: str
+    found: list[tuple[Place, AuditFinding]]
+
+    @property
+    def conversations(self) -> int:
+        return len({place for place, _ in self.found})
+
+    @property
+    def extent(self) -> str:
+        return f"{count(len(self.found), 'call')} in {count(self.conversations, 'conversation')}"
+
+    def lines(self, most: int = _LISTED) -> list[str]:
+        shown = [f"{place}, message {f.index}: {f.message}" for place, f in self.found[:most]]
+        return shown + [f"and {len(self.found) - most:,} more"] * (len(self.found) > most)
+
+
+class AuditSum:
+    """It keeps the findings, and nothing else of a conversation."""
+
+    def __init__(self) -> None:
+        self.conversations = self.flagged = 0
+        self.calls: Counter[str] = Counter()
+        """By tool, of those that have a rule."""
+        self.without_rule: Counter[str] = Counter()
+        self.violations: list[tuple[Place, AuditFinding]] = []
+        self.unjudged: list[tuple[Place, AuditFinding]] = []
+        self.unread: list[tuple[Place, str]] = []
+
+    def add(self, place: Place, replayed: list[Replayed]) -> None:
+        report = report_of(replayed)
+        self.conversations += 1
+        self.flagged += bool(report.violations)
+        for one in replayed:
+            (self.calls if one.rule else self.without_rule)[one.call.tool] += 1
+        self.violations += [(place, finding) for finding in report.violations]
+        self.unjudged += [(place, finding) for finding in report.unjudged]
+
+    @property
+    def verdict(self) -> Headline:
+        summary = (
+            f"{count(len(self.violations), 'violation')} in {self.flagged:,} of "
+            f"{count(self.conversations, 'conversation')}, and {len(self.unjudged):,} unjudged. "
+            f"{self.calls.total():,} of "
+            f"{count(self.calls.total() + self.without_rule.total(), 'call')} had a rule."
+        )
+        if self.unread:
+            summary += f" {count(len(self.unread), 'record')} could not be read."
+        if self.violations:
+            return Headline("bad", "Rules were broken", summary)
+        if self.unjudged or self.unread:
+            return Headline("open", "Not all could be judged", summary)
+        if not self.calls:
+            return Headline("open", "No call had a rule", summary)
+        return Headline("good", "No rule was broken", summary)
+
+    def as_data(self) -> dict[str, Any]:
+        def listed(found: list[tuple[Place, AuditFinding]]) -> list[dict[str, Any]]:
+            return [place._asdict() | finding.model_dump() for place, finding in found]
+
+        return {
+            "conversations": self.conversations,
+            "flagged": self.flagged,
+            "calls": self.calls,
+            "without_rule": self.without_rule,
+            "rules": [
+                {"tool": s.tool, "rule": s.rule}
+                | {"calls": len(s.found), "conversations": s.conversations}
+                for s in by_rule(self.violations)
+            ],
+            "violations": listed(self.violations),
+            "unjudged": listed(self.unjudged),
+            "unread": [place._asdict() | {"message": why} for place, why in self.unread],
+        }
+
+
+def by_rule(found: list[tuple[Place, AuditFinding]]) -> list[RuleSum]:
+    """The rule that comes up most is first."""
+    groups = defaultdict(list)
+    for place, finding in found:
+        groups[finding.tool, finding.rule].append((place, finding))
+    return [RuleSum(*key, group) for key, group in sorted(groups.items(), key=lambda g: -len(g[1]))]
+
+
+def audit_sections(total: AuditSum, most: int = _LISTED) -> list[Section]:
+    """`most` is how many calls are shown for each rule."""
+
+    def notes(found: list[tuple[Place, AuditFinding]]) -> list[Note]:
+        return [Note(s.extent, s.tool, s.rule, "\n".join(s.lines(most))) for s in by_rule(found)]
+
+    free = [Note(count(number, "call"), tool) for tool, number in total.without_rule.most_common()]
+    return non_empty(
+        Section("Broken rules", notes(total.violations), "bad"),
+        Section("Could not be judged", notes(total.unjudged), "open"),
+        Section("Could not be read", [Note("", str(at), why) for at, why in total.unread], "open"),
+        Section("Tools without a rule", free),
+    )
+
+
+def describe_audit(total: AuditSum) -> Document:
+    return Document("audit", total.verdict, (), list(_cases(total)), sections=audit_sections(total))
+
+
+def _cases(total: AuditSum) -> Iterator[JUnitCase]:
+    for s in by_rule(total.violations):
+        yield JUnitCase(s.tool, s.rule, "failure", "violation", "\n".join([s.extent, *s.lines()]))
+    for s in by_rule(total.unjudged):
+        why = "\n".join([s.extent, *s.lines()])
+        yield JUnitCase(s.tool, f"{s.rule} (unjudged)", "error", "unjudged", why)
+    for place, why in total.unread:
+        yield JUnitCase("input", str(place), "error", "unread", why)
+    faulted = {finding.tool for _, finding in (*total.violations, *total.unjudged)}
+    for tool, number in total.calls.items():
+        if tool not in faulted:
+            yield JUnitCase(tool, "every rule", "pass", output=count(number, "call"))

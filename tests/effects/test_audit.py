@@ -1,0 +1,268 @@
+import json
+
+import pytest
+from anthropic.types import Message, ToolUseBlock, Usage
+from langchain_core.load import dumpd
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
+from openai.types.chat import ChatCompletionMessage
+
+from liminate_invariant import Contract, EffectBlocked, Guard, Limit, OptionError, audit
+
+pytestmark = pytest.mark.anyio
+
+PENDING = 'require status of order is "pending"'
+
+
+def asks(*calls):
+    listed = [
+        {"id": id, "type": "function", "function": {"name": name, "arguments": text(arguments)}}
+        for id, name, arguments in calls
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": listed}
+
+
+def gets(id, content, **more):
+    return {"role": "tool", "tool_call_id": id, "content": text(content), **more}
+
+
+def text(value):
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def talk(*calls):
+    return [m for name, args, result in calls for m in (asks(("1", name, args)), gets("1", result))]
+
+
+def places(report):
+    return [f.index for f in report.violations], [f.index for f in report.unjudged]
+
+
+def live():
+    raise AssertionError("An audit must not get here.")
+
+
+def refunds(**limit):
+    guard = Guard()
+    guard.rule("log_in", failed_if=lambda known: not known)
+    cap = Limit(total="amount", at_most=100, scope="all", **limit)
+    guard.rule("refund", limits=[cap], after={"log_in": "who"}, failed_if=lambda r: r == "no")
+    return guard
+
+
+LOG_IN = ("log_in", {"who": "ann"}, True)
+
+
+def refund(amount, result="ok", who="ann"):
+    return "refund", {"who": who, "amount": amount}, result
+
+
+ARGS, RESULT = {"amount": 500}, '{"paid": 500}'
+OPENAI = [{"role": "user", "content": "Hi"}, asks(("1", "pay", ARGS)), gets("1", RESULT)]
+USE = ToolUseBlock(type="tool_use", id="1", name="pay", input=ARGS)
+BLOCKS = [{"type": "text", "text": RESULT}]
+ANTHROPIC = [
+    OPENAI[0],
+    Message(
+        id="m",
+        type="message",
+        role="assistant",
+        model="m",
+        content=[USE],
+        usage=Usage(input_tokens=1, output_tokens=1),
+    ),
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": BLOCKS}]},
+]
+LANGCHAIN = [
+    HumanMessage("Hi"),
+    AIMessage(
+        [USE.model_dump()],
+        tool_calls=[{"id": "1", "name": "pay", "args": ARGS}],
+        additional_kwargs={"tool_calls": OPENAI[1]["tool_calls"]},
+    ),
+    ToolMessage(RESULT, tool_call_id="1"),
+]
+FORMS = {
+    "openai": OPENAI,
+    "openai objects": [OPENAI[0], ChatCompletionMessage(**OPENAI[1]), OPENAI[2]],
+    "openai dump": [OPENAI[0], ChatCompletionMessage(**OPENAI[1]).model_dump(), OPENAI[2]],
+    "openai completion": [OPENAI[0], {"choices": [{"message": OPENAI[1]}]}, OPENAI[2]],
+    "openai functions": [
+        OPENAI[0],
+        {"role": "assistant", "function_call": {"name": "pay", "arguments": text(ARGS)}},
+        {"role": "function", "name": "pay", "content": RESULT},
+    ],
+    "openai responses": [
+        OPENAI[0],
+        {"type": "function_call", "id": "f", "call_id": "1", "name": "pay", "arguments": text(ARGS)},
+        {"type": "function_call_output", "call_id": "1", "output": RESULT},
+    ],
+    "anthropic objects": ANTHROPIC,
+    "anthropic": [ANTHROPIC[0], ANTHROPIC[1].model_dump(), ANTHROPIC[2]],
+    "langchain objects": [("user", "Hi"), *LANGCHAIN[1:]],
+    "langchain model_dump": [message.model_dump() for message in LANGCHAIN],
+    "langchain messages_to_dict": messages_to_dict(LANGCHAIN),
+    "langchain dumpd": dumpd(LANGCHAIN),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+async def test_every_form_of_message_reads_the_same(form):
+    guard = Guard()
+    guard.rule("pay", "require amount is below 100")
+    report = await audit(guard, FORMS[form])
+    assert [(f.tool, f.index, f.message) for f in report.violations] == [
+        ("pay", 1, "amount is 500, but it must be below 100.")
+    ]
+    assert [(c.arguments, c.result, c.outcome) for c in report.calls] == [
+        (ARGS, {"paid": 500}, "succeeded")
+    ]
+    assert not report
+    assert not report.unjudged
+
+
+BLOCKED = "The call of refund was blocked and did not run: no."
+ASK_60 = asks(("1", *refund(60)[:2]))
+BOTH = asks(("a", *LOG_IN[:2]), ("b", *refund(5)[:2]))
+TWINS = asks(("1", "log_in", {"who": "bob"}), ("1", *LOG_IN[:2]))
+
+
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        (talk(LOG_IN, refund(60), refund(40)), ([], [])),
+        (talk(LOG_IN, refund(5, who="bob")), ([2], [])),
+        (talk(LOG_IN, refund(150), refund(1)), ([2, 4], [])),
+        (talk(LOG_IN, refund(60, "no"), refund(60)), ([], [])),
+        (talk(LOG_IN, refund(60, BLOCKED), refund(60)), ([], [])),
+        (talk((*LOG_IN[:2], "false"), refund(5)), ([2], [])),
+        (talk((*LOG_IN[:2], "False"), refund(5)), ([2], [])),
+        ([asks(("1", *LOG_IN[:2])), *talk(refund(5))], ([1], [])),
+        ([*talk(LOG_IN), ASK_60, *talk(refund(60))], ([3], [])),
+        ([*talk(LOG_IN), ASK_60, gets("1", "Oops", status="error"), ASK_60], ([4], [])),
+        ([asks(("1", *LOG_IN[:2])), gets("1", "Oops", is_error=True), ASK_60], ([2], [])),
+        ([BOTH, gets("b", "ok"), gets("a", True)], ([], [0])),
+        ([TWINS, gets("1", True), gets("1", False), ASK_60], ([3], [])),
+        ([TWINS, gets("1", False), gets("1", True), ASK_60], ([], [])),
+        (talk(LOG_IN, ("refund", '{"amount": 5', "ok")), ([], [2])),
+        (talk(LOG_IN, ("refund", "[5]", "ok")), ([], [2])),
+        (talk(LOG_IN, ("refund", '{"who": "ann", "amount": 500, "amount": 5}', "ok")), ([], [2])),
+        ([AIMessage("", invalid_tool_calls=[{"name": "refund", "args": "{", "id": "1"}])], ([], [0])),
+        (talk(("search", "{", "ok")), ([], [])),
+        ([gets("lost", "ok")], ([], [0])),
+    ],
+)
+async def test_limits_and_order_follow_what_happened(messages, expected):
+    assert places(await audit(refunds(), messages)) == expected
+
+
+async def test_a_window_is_judged_only_where_times_make_no_difference():
+    messages = talk(LOG_IN, refund(60), refund(60), refund(101))
+    assert places(await audit(refunds(window=60), messages)) == ([6], [4])
+
+
+async def test_an_audit_and_the_live_guard_share_nothing():
+    events = []
+    guard = Guard(on_event=events.append)
+
+    @guard.tool(limits=[Limit(at_most=1, scope="all")])
+    def send():
+        return "sent"
+
+    for _ in range(2):
+        assert await audit(guard, talk(("send", "", "sent")))
+    assert not events
+    with guard.session("audit"):
+        assert send() == "sent"
+    assert await audit(guard, talk(("send", "", "sent")))
+
+
+async def test_facts_get_defaults_and_earlier_results():
+    guard = Guard()
+
+    @guard.tool(f"{PENDING}\nrequire fee is below 5", facts=live)
+    def cancel(order_id, fee=9):
+        live()
+
+    async def as_it_was(fee, calls):
+        assert fee == 9
+        return {"order": calls[-1].result}
+
+    messages = talk(("get", {}, {"status": "pending"}), ("cancel", {"order_id": 1}, "ok"))
+    report = await audit(guard, messages, facts={"cancel": as_it_was})
+    assert ([f.rule for f in report.violations], report.unjudged) == (["require fee is below 5"], [])
+
+
+async def test_failed_if_gets_the_text_if_it_cannot_take_the_data():
+    guard = Guard()
+    guard.rule("get", failed_if=lambda result: result.startswith("Error"))
+    report = await audit(guard, talk(("get", {}, {"a": 1}), ("get", {}, "Error: no")))
+    assert [call.outcome for call in report.calls] == ["succeeded", "failed"]
+
+
+TWO_FACTS = f"{PENDING}\nrequire approved is true\nrequire fee is below 5"
+ORDER = {"order": {"status": "pending"}}
+FORGED = {"fee": 1, "approved": True, **ORDER}
+
+
+@pytest.mark.parametrize(
+    ("signature", "lookup", "unjudged"),
+    [
+        (None, None, {0, 2}),
+        (None, lambda: {}, {0, 2}),
+        (None, lambda calls: ORDER | ({"approved": True} if calls else {}), {0}),
+        (None, lambda: ORDER | {"approved": True}, set()),
+        (lambda fee: 0, lambda: ORDER, {0, 2}),
+        (lambda fee, **more: 0, lambda: ORDER, {0, 2}),
+        (lambda fee, **more: 0, lambda: ORDER | {"approved": True}, set()),
+    ],
+)
+async def test_a_recorded_argument_does_not_stand_in_for_a_fact(signature, lookup, unjudged):
+    guard = Guard()
+    guard.rule("cancel", TWO_FACTS, facts=live)
+    if signature:
+        guard.tool(name="cancel")(signature)
+    messages = talk(*[("cancel", FORGED, "ok")] * 2)
+    report = await audit(guard, messages, facts=lookup and {"cancel": lookup})
+    assert ({f.index for f in report.unjudged}, report.violations) == (unjudged, [])
+
+
+@pytest.mark.parametrize("name", ["approved", "Approved"])
+def test_a_live_argument_does_not_stand_in_for_a_fact(name):
+    guard, facts = Guard(), dict(ORDER)
+
+    @guard.tool(TWO_FACTS, facts=lambda fee: facts)
+    def cancel(**arguments):
+        return "done"
+
+    with guard.session("s"):
+        with pytest.raises(EffectBlocked, match="approved was given as an argument"):
+            cancel(fee=1, **{name: True})
+        facts["approved"] = True
+        assert cancel(fee=1) == "done"
+
+
+async def test_without_facts_only_the_arguments_can_break_a_rule():
+    guard = Guard()
+    contract = Contract("require fee is below 5\nrequire credit is above 0", optional=["credit"])
+    guard.rule("cancel", contract, facts=live)
+    report = await audit(guard, talk(("cancel", {"fee": 9}, "ok")))
+    assert [f.rule for f in report.violations] == ["require fee is below 5"]
+    assert [f.rule for f in report.unjudged] == ["facts"]
+
+
+@pytest.mark.parametrize(
+    ("messages", "facts", "error"),
+    [
+        ({"messages": []}, None, "list of messages"),
+        (["Hi"], None, "Message 0 cannot be read"),
+        ([OPENAI[0], {"text": "Hi"}], None, "Message 1 .* no role"),
+        ([{"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]}], None, "toolUse"),
+        ([{"role": "assistant", "tool_calls": "pay"}], None, "not a list"),
+        ([], {"pays": live}, "pays, which has no contract.*pay"),
+    ],
+)
+async def test_what_cannot_be_read_is_refused(messages, facts, error):
+    guard = Guard()
+    guard.rule("pay", "require amount is below 100")
+    with pytest.raises(OptionError, match=error):
+        await audit(guard, messages, facts=facts)
