@@ -52,7 +52,11 @@ def audit(cli):
         (json.dumps({"messages": GOOD + BAD}, indent=2), 1, 2),
         (lines(*GOOD, *BAD), 1, 2),
         (lines(LONG, BAD, LONG), 3, 0),
-        (lines({"messages": LONG}, {"type": "chat", "messages": BAD}).replace("\n", "\r\n\r\n"), 2, 0),
+        (
+            lines({"messages": LONG}, {"type": "chat", "messages": BAD}).replace("\n", "\r\n\r\n"),
+            2,
+            0,
+        ),
         (json.dumps([LONG, {"messages": BAD}, LONG], indent=1), 3, 0),
     ],
     ids=range(6),
@@ -88,11 +92,16 @@ def test_only_a_limit_over_all_sessions_spans_conversations(audit):
 )
 def test_a_call_is_unjudged_without_its_facts(audit, flags, status):
     done = audit(lines(talk("cancel")), "--json", *flags)
-    assert (done.status, len(done.json["unjudged"]), done.json["violations"]) == (status, status, [])
+    assert (done.status, len(done.json["unjudged"]), done.json["violations"]) == (
+        status,
+        status,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
-    "bad", ['{"messages": [{"role": "us', '[{"role": ', "oops", "7", '{"log": []}', '{"messages": [1]}']
+    "bad",
+    ['{"messages": [{"role": "us', '[{"role": ', "oops", "7", '{"log": []}', '{"messages": [1]}'],
 )
 def test_a_bad_line_is_listed_and_stops_no_other(audit, bad):
     done = audit(f"{lines(GOOD)}{bad}\n{lines(BAD, GOOD)}", "--json")

@@ -93,7 +93,13 @@ FORMS = {
     ],
     "openai responses": [
         OPENAI[0],
-        {"type": "function_call", "id": "f", "call_id": "1", "name": "pay", "arguments": text(ARGS)},
+        {
+            "type": "function_call",
+            "id": "f",
+            "call_id": "1",
+            "name": "pay",
+            "arguments": text(ARGS),
+        },
         {"type": "function_call_output", "call_id": "1", "output": RESULT},
     ],
     "anthropic objects": ANTHROPIC,
@@ -146,7 +152,10 @@ TWINS = asks(("1", "log_in", {"who": "bob"}), ("1", *LOG_IN[:2]))
         (talk(LOG_IN, ("refund", '{"amount": 5', "ok")), ([], [2])),
         (talk(LOG_IN, ("refund", "[5]", "ok")), ([], [2])),
         (talk(LOG_IN, ("refund", '{"who": "ann", "amount": 500, "amount": 5}', "ok")), ([], [2])),
-        ([AIMessage("", invalid_tool_calls=[{"name": "refund", "args": "{", "id": "1"}])], ([], [0])),
+        (
+            [AIMessage("", invalid_tool_calls=[{"name": "refund", "args": "{", "id": "1"}])],
+            ([], [0]),
+        ),
         (talk(("search", "{", "ok")), ([], [])),
         ([gets("lost", "ok")], ([], [0])),
     ],
@@ -189,7 +198,10 @@ async def test_facts_get_defaults_and_earlier_results():
 
     messages = talk(("get", {}, {"status": "pending"}), ("cancel", {"order_id": 1}, "ok"))
     report = await audit(guard, messages, facts={"cancel": as_it_was})
-    assert ([f.rule for f in report.violations], report.unjudged) == (["require fee is below 5"], [])
+    assert ([f.rule for f in report.violations], report.unjudged) == (
+        ["require fee is below 5"],
+        [],
+    )
 
 
 async def test_failed_if_gets_the_text_if_it_cannot_take_the_data():
@@ -208,7 +220,7 @@ FORGED = {"fee": 1, "approved": True, **ORDER}
     ("signature", "lookup", "unjudged"),
     [
         (None, None, {0, 2}),
-        (None, lambda: {}, {0, 2}),
+        (None, lambda fee: {}, {0, 2}),
         (None, lambda calls: ORDER | ({"approved": True} if calls else {}), {0}),
         (None, lambda: ORDER | {"approved": True}, set()),
         (lambda fee: 0, lambda: ORDER, {0, 2}),
