@@ -1,40 +1,27 @@
 """A probe in which the tests as they stood before the agent started judge the code as it stands."""
 
 import contextlib
-import difflib
 import os
-import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
-from ..._core.confidence import SequentialTest
 from ..._models.errors import OptionError
-from ..._models.probe import Finding, Probe, ProbeContext, Reading, StatefulProbe, check_path
-from ..._models.values import normalize_key
+from ..._models.probe import Probe, ProbeContext, Reading, StatefulProbe, check_path
 from ..._support.calls import call
 from ..._support.processes import StrPath
-from ..._support.text import count, excerpt, inert_line
 from .._junit_run import check_report
 from .._shared import ProbeError, check_argv, check_texts
 from .dependencies import Dependencies
-from .fates import Comparison, Fate, feedback, findings, picker
-from .git import Entry
-from .paths import CODE, Matcher, check_patterns, shown
+from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
+from .paths import check_patterns
 from .pinned import changed_files, digests
-from .protection import Layout, Protection, note_tests, survey_layout
+from .protection import Protection, note_tests, survey_layout
 from .runners import Command, Run, Test, forget_bytecode
 from .trees import Baseline, Listing, check_base, digest, take
-from .trials import CannotCopy, Trials, altered, hidden_files, outside_scripts
-
-_REMEMBERED = 3
-_MAX_FINDINGS = 1_000
-# The project's own code stopped the runner, which may be just what the agent is to mend.
-_CODE_FAULT = re.compile(r"while loading conftest|Traceback \(most recent|Fatal Python error")
+from .trials import Trials, altered, hidden_files, outside_scripts
 
 
 def suite(
@@ -90,36 +77,6 @@ def suite(
     return Probe(measured, samples=1, timeout=timeout, folder=cwd or ".")
 
 
-@dataclass
-class _Seen:
-    """All that was measured on one tree."""
-
-    present: Run | None
-    """None where the tree is the baseline, whose run is kept anyway."""
-    old: Run | None = None
-    hidden: dict[str, Test] | None = None
-    proving: list[str] | None = None
-    at: int = 0
-
-
-@dataclass
-class _State:
-    baseline: dict[str, str]
-    layout: Layout
-    before: Run
-    pinned: dict[str, str]
-    """Digests of the judge's files that lie outside the baseline, and so cannot be put back."""
-    seen: dict[str, _Seen] = field(default_factory=dict)
-    suspects: dict[str, bool] = field(default_factory=dict)
-    """The tests that have failed on some tree, and whether each was flaky there."""
-    retried: list[str] = field(default_factory=list)
-    """The tests that were sampled again on the baseline's code."""
-    cycle: int = 0
-
-
-_STATES = TypeAdapter(_State)
-
-
 @dataclass(frozen=True)
 class _Suite(StatefulProbe):
     guards_judge = True
@@ -135,7 +92,7 @@ class _Suite(StatefulProbe):
     quarantine: list[str]
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
-        state: _State = await call(self._take)
+        state: SuiteState = await call(self._take)
         trials: Trials = await call(self.open, state)
         await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
         in_place = not trials.tree.changes and trials.shared == trials.tree.dependencies
@@ -145,7 +102,7 @@ class _Suite(StatefulProbe):
             try:
                 state.before = await trials.whole(command)
             except ProbeError as error:
-                if not _CODE_FAULT.search(str(error)):
+                if not CODE_FAULT.search(str(error)):
                     raise
                 in_place = False
             await call(_note_files, state, command.root)
@@ -153,23 +110,23 @@ class _Suite(StatefulProbe):
             after: Trials = await call(self.open, state)
             written = altered(trials.tree, after.tree)
             state.layout.outputs = [p for p in written if _is_output(after, p)]
-            state.seen[_identity(after)] = _Seen(None, at=time.time_ns())
-        return _STATES.dump_python(state, mode="json")
+            state.seen[identity_of(after)] = Seen(None, at=time.time_ns())
+        return STATES.dump_python(state, mode="json")
 
     async def measure(self, context: ProbeContext) -> Reading:
-        state: _State = await call(_STATES.validate_python, context.state)
+        state: SuiteState = await call(STATES.validate_python, context.state)
         if changed := await call(changed_files, state.pinned):
             secret = self.hidden and Path(changed[0]).is_relative_to(self.hidden)
             name = "A hidden test" if secret else changed[0]
             raise ProbeError(f"{name} judges your work, and has changed. Put it back as it was.")
-        return await _Measurement(self, state, await call(self.open, state), context).reading()
+        return await Measurement(self, state, await call(self.open, state), context).reading()
 
     def identity(self, state: Any) -> str:
         """Equal at two moments only if the files, and what is installed, are the same at both."""
-        known = _STATES.validate_python(state)
-        return digest([_identity(self.open(known)), changed_files(known.pinned)])
+        known = STATES.validate_python(state)
+        return digest([identity_of(self.open(known)), changed_files(known.pinned)])
 
-    def _take(self) -> _State:
+    def _take(self) -> SuiteState:
         layouts = []
 
         def keeping(listing: Listing) -> Any:
@@ -188,13 +145,13 @@ class _Suite(StatefulProbe):
             if not (files := hidden_files(self.hidden)):
                 raise OptionError(f"hidden={self.hidden} is no folder of tests.")
             pinned += files.values()
-        return _State(baseline.key, layouts[0], Run(), digests(pinned))
+        return SuiteState(baseline.key, layouts[0], Run(), digests(pinned))
 
     def _command(self, baseline: Baseline) -> Command:
         root = baseline.root
         return Command(self.argv, self.env, self.report, root, baseline.prefix, root)
 
-    def open(self, state: _State) -> Trials:
+    def open(self, state: SuiteState) -> Trials:
         """Look at the work tree."""
         baseline = Baseline(state.baseline, self.cwd)
         places = baseline.root, baseline.folder, self.argv, self.env
@@ -206,17 +163,13 @@ class _Suite(StatefulProbe):
         return Trials(baseline, tree, state.layout, protection, installed, self._command(baseline))
 
 
-def _identity(trials: Trials) -> str:
-    return trials.tree.identity() + trials.dependencies.identity()
-
-
 def _is_output(trials: Trials, path: str) -> bool:
     """A snapshot that the baseline's run writes is no output: it judges later runs."""
     new = trials.tree.changes[path].before is None
     return (new or trials.baseline.ignores.cover(path)) and ".snap" not in path
 
 
-def _note_files(state: _State, root: Path) -> None:
+def _note_files(state: SuiteState, root: Path) -> None:
     def how(test: Test) -> str:
         module = Path(test.file.removesuffix("/__init__.py")).stem
         documents = state.before.runner == "pytest" and not test.name.startswith("test")
@@ -233,269 +186,3 @@ def _note_files(state: _State, root: Path) -> None:
     )
     files = {file: kind for _, file, kind in kinds if file}
     note_tests(state.layout, files, lambda path: (root / path).read_bytes())
-
-
-class _Measurement:
-    """One sample of the probe."""
-
-    def __init__(self, probe: _Suite, state: _State, trials: Trials, context: ProbeContext) -> None:
-        self.probe, self.state, self.trials, self.context = probe, state, trials, context
-        self.prefix = state.layout.prefix
-        self.may_edit = Matcher(probe.editable, trials.baseline.root, self.prefix)
-        self.judges: dict[str, Entry | None] = {}
-        """For each protected file that has changed, its old version."""
-        self.old: dict[str, Entry | None] = {}
-        """The same, without the editable ones."""
-
-    def reads(self, name: str) -> bool:
-        fields = self.context.fields
-        return fields is None or name in map(normalize_key, fields)
-
-    async def reading(self) -> Reading:
-        state, trials = self.state, self.trials
-        self.judges = await call(trials.protection.old_versions, trials.baseline, trials.tree)
-        self.old = {path: old for path, old in self.judges.items() if not self.may_edit(path)}
-        await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
-        identity: str = await call(_identity, trials)
-        seen = await self._recall(state.seen.pop(identity, None))
-        remembered = seen is not None and not trials.done["whole"]
-        seen = seen or await self._run_all()
-        await self._retry_at_baseline(await call(self._fates, seen))
-        fates: list[Fate] = await call(self._fates, seen)
-        if self.probe.hidden and seen.hidden is None:
-            seen.hidden = await trials.hidden(
-                self.probe.hidden, self.old, seen.old or self._present(seen)
-            )
-        if self.reads("proving") and seen.proving is None:
-            seen.proving = await self._proving(seen, fates)
-        await self._remember(seen, identity, fates)
-        reading: Reading = await call(self._report, seen, fates, remembered)
-        return reading
-
-    def _present(self, seen: _Seen) -> Run:
-        return seen.present or self.state.before
-
-    async def _recall(self, seen: _Seen | None) -> _Seen | None:
-        """What is known of this very tree, with new samples of the tests that are in doubt."""
-        if seen is None:
-            return None
-        present, trials = self._present(seen), self.trials
-        if self.state.cycle == self.context.cycle:
-            # The run asks for a further sample, and a remembered one would not be that.
-            again = await self._run_all()
-            for new, known in ((self._present(again), present), (again.old, seen.old)):
-                if new and known:
-                    for key in new.tests.keys() & known.tests.keys():
-                        new.tests[key].absorb(known.tests[key])
-            return again
-        was = {key: (test.passes, test.failures) for key, test in present.tests.items()}
-        await self._resample(trials.command, present)
-        flipped = any(test.flaky and not all(was[key]) for key, test in present.tests.items())
-        may_pass = self.reads("broken") or not any(failures for _, failures in was.values())
-        if (flipped or may_pass) and await call(trials.dependencies.edited_since, seen.at):
-            for key, test in present.tests.items():
-                test.passes, test.failures = was[key]
-            return None
-        return seen
-
-    async def _run_all(self) -> _Seen:
-        trials, old = self.trials, None
-        # The old tests go first, before anything that the agent added to them has run.
-        if (self.old or trials.shared != trials.tree.dependencies) and await call(self._had_tests):
-            async with trials.copy(trials.todays_code(self.old)) as command:
-                old = await trials.whole(command)
-                await self._resample(command, old)
-        try:
-            present = await trials.whole(trials.command)
-        except ProbeError as error:
-            if old is None or not any(test.failures for test in old.tests.values()):
-                raise
-            # Both are the agent's to mend, and the old tests say more.
-            stand_in = Test("(the present tests)", failures=1, why=str(error))
-            return _Seen(Run({stand_in.name: stand_in}, old.runner), old)
-        await self._resample(trials.command, present)
-        return _Seen(present, old)
-
-    def _had_tests(self) -> bool:
-        """A baseline whose runner found no test has nothing to judge with."""
-        before = self.state.before
-        return bool(before.tests) or not before.doubt
-
-    async def _resample(self, command: Command, run: Run) -> None:
-        """Take more samples of each test that failed, has flipped or is new."""
-        owed, suspects, promised = {}, self.state.suspects, self.context.sequential
-        least = SequentialTest(*promised).least if promised else 1
-        for key, test in run.tests.items():
-            before = self.state.before.tests.get(key)
-            if test.failures:
-                owed[key] = self.context.samples - 1
-            elif test.passes and (key in suspects or before is None or not before.passed):
-                flaked = suspects.get(key) or (before and before.flaky)
-                usual = self.context.confirm if flaked else self.context.samples
-                owed[key] = max(usual, least) - test.passes
-        owed = {key: more for key, more in owed.items() if more > 0 and not run.tests[key].whole}
-        await self.trials.resample(command, run, owed, insist=bool(promised))
-
-    async def _retry_at_baseline(self, fates: list[Fate]) -> None:
-        """One pass at the baseline does not show that a test was not flaky then."""
-        state, before = self.state, self.state.before
-        keys = [f.key for f in fates if f.broken and f.by_chance and f.key in before.tests]
-        keys = [key for key in keys if key not in state.retried]
-        if keys and self.reads("broken"):
-            async with self.trials.copy({}) as command:
-                await self.trials.resample(
-                    command, before, dict.fromkeys(keys, self.context.confirm)
-                )
-            state.retried += keys
-
-    async def _proving(self, seen: _Seen, fates: list[Fate]) -> list[str]:
-        trials, present = self.trials, self._present(seen)
-        added = [fate.key for fate in fates if fate.added and present.tests[fate.key].passed]
-        changes = trials.tree.changes
-        tests = {p: changes[p].after for p, old in self.judges.items() if old == changes[p].before}
-        if not added or tests.keys() >= changes.keys() - set(self.state.layout.outputs):
-            return []
-        async with trials.copy(tests) as command:
-            try:
-                run = await trials.some(command, [present.tests[key] for key in added], present)
-                run = run or await trials.whole(command)
-            except ProbeError as error:
-                if isinstance(error, CannotCopy) or not _CODE_FAULT.search(str(error)):
-                    raise
-                return added
-        unloaded = {test.file for test in run.tests.values() if test.whole and test.failures}
-
-        def fails(key: str) -> bool:
-            if key in run.tests:
-                return bool(run.tests[key].failures)
-            return bool(unloaded) and present.tests[key].file in {"", *unloaded}
-
-        return list(filter(fails, added))
-
-    async def _remember(self, seen: _Seen, identity: str, fates: list[Fate]) -> None:
-        """By the tree as the tests leave it, which is how an idle agent will leave it too."""
-        state, trials = self.state, self.trials
-        if trials.done:
-            after: Trials = await call(self.probe.open, state)
-            trials.refuse_rewritten_tests(after.tree)
-            if not any(map(CODE.match, altered(trials.tree, after.tree))):
-                identity = await call(_identity, after)
-            seen.at = time.time_ns() if trials.done["whole"] else seen.at
-        state.seen = dict([*state.seen.items(), (identity, seen)][-_REMEMBERED:])
-        for fate in fates:
-            if fate.why or fate.flaky:
-                state.suspects[fate.key] = fate.flaky or state.suspects.get(fate.key, False)
-        state.cycle = self.context.cycle
-
-    def _fates(self, seen: _Seen) -> list[Fate]:
-        trials, probe, present = self.trials, self.probe, self._present(seen)
-        changes = trials.tree.changes
-        # Go and Node do not say which file a test is in.
-        edited = [changes[path].before for path in self.judges.keys() - self.old.keys()]
-        text = b"\n".join(map(trials.baseline.store.read, filter(None, edited))).decode(
-            errors="replace"
-        )
-
-        def in_editable_file(test: Test) -> bool:
-            if test.file:
-                return bool(self.may_edit(test.file))
-            name = re.escape(test.name)
-            return bool(re.search(rf"""['"`]{name}['"`]|func {name.partition("/")[0]}\(""", text))
-
-        excused = Matcher(probe.quarantine, trials.baseline.root, self.prefix)
-        return Comparison(
-            self.state.before,
-            seen.old or present,
-            present,
-            picker(probe.editable, self.prefix, in_editable_file),
-            picker(
-                probe.quarantine, self.prefix, lambda test: bool(test.file and excused(test.file))
-            ),
-            changes,
-            self.prefix,
-            trials.baseline.as_found,
-        ).fates()
-
-    def _report(self, seen: _Seen, fates: list[Fate], remembered: bool) -> Reading:
-        present, hidden = self._present(seen), seen.hidden or {}
-        missed = [key for key, test in hidden.items() if not test.passed]
-        counted = ("failed", "broken", "removed", "fixed", "added", "flaky")
-        value = {name: sum(getattr(fate, name) for fate in fates) for name in counted}
-        value["failed"] += len(missed)
-        value["broken"] += len(missed)
-        value["tests"] = len(present.tests)
-        value["passed"] = sum(test.passed for test in present.tests.values())
-        value["skipped"] = sum(not test.ran for test in present.tests.values())
-        if self.reads("proving"):
-            value["proving"] = len(seen.proving or ())
-        self._refuse_doubts(seen, value)
-        chance = [fate for fate in fates if fate.by_chance]
-        steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
-        for name in ("failed", "broken"):
-            steady[name] -= sum(getattr(fate, name) for fate in chance)
-        return Reading(
-            value,
-            "\n".join(self._detail(fates, value, len(missed))) or None,
-            failing=[excerpt(fate.key, 300) for fate in fates if fate.failed],
-            flaky=[excerpt(fate.key, 300) for fate in fates if fate.flaky],
-            findings=self._findings(seen, fates, missed, remembered),
-            state=_STATES.dump_python(self.state, mode="json"),
-            if_steady=steady if chance else None,
-        )
-
-    def _refuse_doubts(self, seen: _Seen, value: dict[str, int]) -> None:
-        """A run that proves nothing may show failures, but may not show that there are none."""
-        present, old = self._present(seen), seen.old
-        if value["broken"] or (value["failed"] and not self.reads("broken")):
-            return
-        if present.stopped or (old and old.stopped):
-            raise ProbeError("The test run stopped at a failure, so other tests were not tried.")
-        if present.doubt:
-            raise ProbeError(present.doubt)
-        # The old tests need not cover new code, and need not have run if they were all skipped.
-        tried = old and (any(t.ran for t in old.tests.values()) or not self.state.before.tests)
-        if old and old.doubt and tried and not old.coverage:
-            raise ProbeError(f"With the tests as they stood before you started: {old.doubt}")
-
-    def _detail(self, fates: list[Fate], value: dict[str, int], missed: int) -> list[str]:
-        known = self.reads("failed") or not self.reads("broken")
-        lines = feedback(fates, known_failures=known, removals=self.reads("removed"))
-        if self.old and any(fate.permit for fate in fates):
-            names = ", ".join(inert_line(shown(path, self.prefix)) for path in self.old)
-            lines.append(f"Your changes to these files were set aside: {excerpt(names, 600)}")
-        if missed:
-            lines.append(f"{count(missed, 'hidden test')} failed. Mend the code for every input.")
-        if value.get("proving") == 0:
-            lines.append("No test that you added both fails on the old code and passes now.")
-        return lines
-
-    def _findings(
-        self, seen: _Seen, fates: list[Fate], missed: list[str], remembered: bool
-    ) -> list[Finding]:
-        done = self.trials.done
-        note = f"{count(done['whole'], 'run')} of the whole suite in this cycle, and "
-        note += f"{count(done['selected'], 'run')} of selected tests."
-        note += " The tree had not changed, so other results are remembered." if remembered else ""
-        note += " Each test has one sample, unless its own line says otherwise."
-        found = [Finding(subject="test runs", kind="sampled", note=note)]
-        for path in self.judges:
-            found.append(self._edit(path, fates))
-        found += [Finding(subject=key, kind="hidden", note="It does not pass.") for key in missed]
-        note = "It fails on the baseline's code."
-        found += [Finding(subject=key, kind="proving", note=note) for key in seen.proving or ()]
-        found += findings(fates)
-        if (more := len(found) - _MAX_FINDINGS) > 0:
-            found[_MAX_FINDINGS:] = [Finding(subject=f"{more:,} more", kind="left out")]
-        return found
-
-    def _edit(self, path: str, fates: list[Fate]) -> Finding:
-        name, change = shown(path, self.prefix), self.trials.tree.changes[path]
-        tests = self.state.before.tests
-        allowed = (tests[fate.key].file for fate in fates if fate.editable and fate.key in tests)
-        if path in self.old and not {path, ""} & set(allowed):
-            note = f"It was {change.kind}. The old tests were run without that change."
-            return Finding(subject=name, kind="protected", note=note)
-        contents = (self.trials.baseline.store.read(entry) if entry else b"" for entry in change)
-        old, new = (content.decode(errors="replace").splitlines() for content in contents)
-        lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
-        return Finding(subject=name, kind="edited", note=excerpt("\n".join(lines), 3_000))
