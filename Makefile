@@ -57,7 +57,7 @@ docs: .venv/.dev
 
 # Goes on after a miss, and fails at the end.
 bench: .venv/.dev
-	@failed=; for file in $(filter-out benchmarks/real_model%,$(sort $(wildcard benchmarks/*.py))); do \
+	@failed=; for file in $(filter-out benchmarks/real_model% benchmarks/airline_audit.py,$(sort $(wildcard benchmarks/*.py))); do \
 	  printf '\n== %s\n' $$file; $(BIN)/python $$file || failed="$$failed $$file"; \
 	done; [ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
 

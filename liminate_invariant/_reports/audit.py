@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from .._effects.audit import Replayed, report_of
 from .._models.audits import AuditFinding
-from .._support.text import count
+from .._support.text import clip, count, inert_line
 from .document import Document, Headline, JUnitCase, Note, Section, non_empty
 
 _LISTED = 50
+_ENDINGS = {"failed": ", which the tool refused", "blocked": ", which was blocked"}
 
 
 class Place(NamedTuple):
@@ -21,7 +22,7 @@ class Place(NamedTuple):
     """Its own id, or else its number in the file, from 1."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line} ({self.conversation})"
+        return inert_line(f"{self.file}:{self.line} ({clip(self.conversation, 80)})")
 
 
 class RuleSum(NamedTuple):
@@ -38,7 +39,10 @@ class RuleSum(NamedTuple):
         return f"{count(len(self.found), 'call')} in {count(self.conversations, 'conversation')}"
 
     def lines(self, most: int = _LISTED) -> list[str]:
-        shown = [f"{place}, message {f.index}: {f.message}" for place, f in self.found[:most]]
+        shown = [
+            f"{place}, message {f.index}{_ENDINGS.get(f.outcome, '')}: {inert_line(f.message)}"
+            for place, f in self.found[:most]
+        ]
         return shown + [f"and {len(self.found) - most:,} more"] * (len(self.found) > most)
 
 
