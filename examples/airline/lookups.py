@@ -26,7 +26,9 @@ def as_recorded(start, calls):
         if call.tool == "send_certificate" and call.outcome == "succeeded":
             user = users[call.arguments["user_id"]]
             sent = dict.fromkeys(re.findall(r"certificate_\d+", call.result))
-            users[call.arguments["user_id"]] = user | {"payment_methods": user["payment_methods"] | sent}
+            users[call.arguments["user_id"]] = user | {
+                "payment_methods": user["payment_methods"] | sent
+            }
     return start | {"users": users, "reservations": ChainMap(returned, start["reservations"])}
 
 
@@ -84,7 +86,9 @@ def booking_of(tables, reservation_id, calls):
 def trips_of(tables, user_id, calls):
     """The user's reservations that came up, each in every state in which it was returned."""
     changing = ("cancel_reservation", "update_reservation_flights")
-    changed = {booking["reservation_id"] for tool, booking in bookings_in(calls) if tool in changing}
+    changed = {
+        booking["reservation_id"] for tool, booking in bookings_in(calls) if tool in changing
+    }
     return [
         {
             "cabin": booking["cabin"],

@@ -4,6 +4,8 @@ The rules restate the airline policy of Sierra's tau-bench (MIT licence). `looku
 every name that is not an argument of the tool.
 """
 
+# ruff: noqa: E501 - a claim is one line.
+
 from lookups import live
 
 import liminate_invariant as invariant
