@@ -17,6 +17,10 @@ class _Told(EffectBlocked, ToolInvocationError):
     """The one kind of error that a `ToolNode` gives to the model without being set up to."""
 
 
+class LastBlock(EffectBlocked):
+    """It ends the turn of a model that keeps trying."""
+
+
 class ToolCalls:
     def __init__(self) -> None:
         self.errors: list[BaseException] = []
@@ -50,8 +54,9 @@ class ToolCalls:
         self.blocked_replies.add(len(self._replies))
         # The error is changed on its way up, since the user's graph must not be, and a tool node
         # may lie inside a function where we could not find it.
-        if type(error) is EffectBlocked and len(self.blocked_replies) < MAX_BLOCKED_REPLIES:
-            error.__class__ = _Told
+        if type(error) is EffectBlocked:
+            goes_on = len(self.blocked_replies) < MAX_BLOCKED_REPLIES
+            error.__class__ = _Told if goes_on else LastBlock
 
     def messages(self) -> list[BaseMessage]:
         """The calls so far, each with a result, since providers refuse one without."""

@@ -1,23 +1,28 @@
 """Makes an agent of a LangChain runnable: a chat model, a chain, an agent or a graph."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from liminate_invariant import AgentResponse, AgentTask, OptionError, Usage
+from liminate_invariant import AgentResponse, AgentTask, Guard, OptionError, Usage
 
 from ._answers import EMPTY, PAUSED, Adapter, as_json, normalize_key, quoting, respond, wants_answer
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
+from ._guarding import check_names, listed
 from ._structured import decimals_as_text, or_declined
 
 with needs("langchain", __name__):
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
+    from langchain_core.tools import BaseTool
+    from langchain_core.tools import tool as as_tool
 
     from ._langchain_callbacks import GoingRound, RunnableWatcher, usage_of, watching
+    from ._langchain_guard import guarded_copy
     from ._langchain_input import (
         default_input,
         is_sync_only,
@@ -27,7 +32,7 @@ with needs("langchain", __name__):
     )
     from ._langchain_output import answer_in, conversation, interrupted, messages_in, misparsed
 
-__all__ = ["from_runnable"]
+__all__ = ["from_runnable", "guard_tools"]
 
 _STALE = "The answer is left over from an earlier call. Give it anew:"
 _UNWRITTEN = "A value is missing, since no step of the graph wrote it:"
@@ -79,6 +84,30 @@ def from_runnable(
     chosen: Adapter = async_agent if hasattr(x, "ainvoke") and not is_sync_only(x) else agent
     chosen.__name__ = str(getattr(x, "name", None) or type(x).__name__)
     return chosen
+
+
+def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) -> list[Any]:
+    """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
+
+    The model reads a blocked call's reason as the tool's result.
+
+    Args:
+        guard: The guard, with its rules declared.
+        tools: Tools or functions. A provider's own tool, given as a dict, is passed on as it is.
+        partial: Whether the guard may have rules for tools that a later call will guard.
+
+    Returns:
+        Guarded copies, with the same names and schemas. The originals stay unguarded.
+
+    Raises:
+        OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs.
+    """
+    made = [as_tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
+    for tool in made:
+        if not isinstance(tool, BaseTool | dict):
+            raise wrong_type("guard_tools", "LangChain tools or functions", tool)
+    check_names(guard, [tool.name for tool in made if isinstance(tool, BaseTool)], partial=partial)
+    return [guarded_copy(guard, tool) if isinstance(tool, BaseTool) else tool for tool in made]
 
 
 @dataclass(frozen=True)

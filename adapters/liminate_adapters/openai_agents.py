@@ -4,9 +4,10 @@ import copy
 import dataclasses
 import inspect
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from liminate_invariant import AgentResponse, AgentTask, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, Guard, render_prompt
 
 from ._answers import (
     BLOCKED,
@@ -25,11 +26,13 @@ from ._answers import (
 )
 from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
+from ._guarding import check_names, listed
 from ._structured import declined_in, or_declined, with_digits
 
 with needs("openai-agents", __name__):
     from agents import (
         Agent,
+        FunctionTool,
         Handoff,
         ItemHelpers,
         OpenAIChatCompletionsModel,
@@ -37,13 +40,16 @@ with needs("openai-agents", __name__):
         RunContextWrapper,
         Runner,
         RunResult,
+        function_tool,
     )
     from agents.agent_output import AgentOutputSchemaBase
     from agents.exceptions import MaxTurnsExceeded, ModelBehaviorError, ModelRefusalError
     from agents.run_config import ToolErrorFormatterArgs
     from agents.run_error_handlers import RunErrorData, RunErrorHandlerInput
 
-__all__ = ["from_agent"]
+    from ._openai_agents_guard import Reason, guarded_copy
+
+__all__ = ["from_agent", "guard_tools"]
 
 _OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
 _REASON = re.compile(r"reason='(\w+)'")
@@ -138,6 +144,27 @@ class _Schema(AgentOutputSchemaBase):
         return json_str
 
 
+def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) -> list[Any]:
+    """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
+
+    The model reads a blocked call's reason as the tool's result.
+
+    Args:
+        guard: The guard, with its rules declared.
+        tools: Function tools or functions. Any other tool, such as a hosted one, is passed on.
+        partial: Whether the guard may have rules for tools that a later call will guard.
+
+    Returns:
+        Guarded copies, with the same names and schemas. The originals stay unguarded.
+
+    Raises:
+        OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs.
+    """
+    made = [function_tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
+    check_names(guard, [t.name for t in made if isinstance(t, FunctionTool)], partial=partial)
+    return [guarded_copy(guard, t) if isinstance(t, FunctionTool) else t for t in made]
+
+
 @dataclasses.dataclass
 class _Turn:
     """Gives the model the reason for a blocked call, and notes what the SDK would not show."""
@@ -198,8 +225,12 @@ class _Turn:
 
     def explain(self, error: Exception) -> str | None:
         """The problem with the reply that an error stands for, if it stands for one."""
-        if block_behind(error) or (self.blocked and isinstance(error, MaxTurnsExceeded)):
+        if block_behind(error):
             return BLOCKED
+        if isinstance(error, MaxTurnsExceeded):
+            items = error.run_data.new_items if error.run_data else ()
+            if self.blocked or any(isinstance(getattr(i, "output", None), Reason) for i in items):
+                return BLOCKED
         if self.invalid and not _last_text(self.invalid).strip():
             return self.ending or EMPTY
         if isinstance(error, ModelRefusalError):

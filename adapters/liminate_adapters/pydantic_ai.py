@@ -1,10 +1,14 @@
 """Makes an agent of a pydantic-ai agent."""
 
 import contextlib
+import copy
+import dataclasses
+import inspect
 import json
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
-from liminate_invariant import AgentResponse, AgentTask, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, EffectBlocked, Guard, render_prompt
 
 from ._answers import (
     BLOCKED,
@@ -28,6 +32,7 @@ from ._answers import (
 )
 from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
+from ._guarding import check_names, guard_function, listed
 from ._structured import decimals_as_text, declined_in, or_declined, with_digits
 
 with needs("pydantic-ai", __name__):
@@ -37,6 +42,7 @@ with needs("pydantic-ai", __name__):
         DeferredToolRequests,
         RunContext,
         StructuredDict,
+        Tool,
         exceptions,
     )
     from pydantic_ai.agent import AbstractAgent
@@ -49,7 +55,7 @@ with needs("pydantic-ai", __name__):
     )
     from pydantic_ai.usage import RunUsage
 
-__all__ = ["from_agent"]
+__all__ = ["from_agent", "guard_tools"]
 
 # How pydantic-ai answers a call of an output tool. Nothing public tells those from other tools.
 _OUTPUT_REPLIES = ("Final result processed", "Output tool ")
@@ -126,6 +132,49 @@ def _output_type(agent: AbstractAgent[Any, Any], task: AgentTask) -> Any:
     return None
 
 
+def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) -> list[Any]:
+    """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
+
+    The model reads a blocked call's reason as the tool's result.
+
+    Args:
+        guard: The guard, with its rules declared.
+        tools: `Tool` objects or functions. For a `FunctionToolset`, give its `tools.values()`.
+        partial: Whether the guard may have rules for tools that a later call will guard.
+
+    Returns:
+        Guarded copies, with the same names and schemas. The originals stay unguarded.
+
+    Raises:
+        OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs.
+    """
+    made = [Tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
+    for tool in made:
+        if not isinstance(tool, Tool):
+            raise wrong_type("guard_tools", "pydantic-ai tools or functions", tool)
+    check_names(guard, [tool.name for tool in made], partial=partial)
+    return [_guarded_copy(guard, tool) for tool in made]
+
+
+def _guarded_copy(guard: Guard, tool: Tool[Any]) -> Tool[Any]:
+    schema, made = tool.function_schema, copy.copy(tool)
+    made.function = guard_function(
+        guard,
+        tool.name,
+        schema.function,
+        is_async=schema.is_async,
+        injected=list(inspect.signature(schema.function).parameters)[: schema.takes_ctx],
+        fields=schema.json_schema.get("properties", ()),
+        on_block=_fail,
+    )
+    made.function_schema = dataclasses.replace(schema, function=made.function)
+    return made
+
+
+def _fail(block: EffectBlocked) -> NoReturn:
+    raise exceptions.ToolFailed(str(block)) from block
+
+
 class _Turn(AbstractCapability[Any]):
     """Gives the model the reason for a blocked call, and notes what an error would not show."""
 
@@ -158,13 +207,16 @@ class _Turn(AbstractCapability[Any]):
         self.said.pop(given["call"].tool_call_id, None)
         return given["args"]
 
-    async def on_tool_execute_error(self, ctx: RunContext[Any], **given: Any) -> Any:
-        if (block := block_behind(given["error"])) is None:
-            raise given["error"]
+    async def wrap_tool_execute(self, ctx: RunContext[Any], **given: Any) -> Any:
+        try:
+            return await given["handler"](given["args"])
+        except Exception as error:
+            if (block := block_behind(error)) is None:
+                raise
         self.blocked_replies.add(ctx.run_step)
         if len(self.blocked_replies) >= MAX_BLOCKED_REPLIES:
             raise block
-        raise exceptions.ToolFailed(str(block))
+        _fail(block)
 
     def explain(self, error: Exception) -> str | None:
         """The problem with the reply that an error stands for, if it stands for one."""

@@ -64,6 +64,11 @@ class Guard:
         """The names of the tools that were given to `tool` or `rule`."""
         return list(self._rules)
 
+    @property
+    def unapplied(self) -> list[str]:
+        """The names of the tools that have a `rule`, but whose functions `tool` has yet to wrap."""
+        return [tool for tool in self._rules if tool not in self._parameters]
+
     @overload
     def tool(self, contract: Tool, /) -> Tool: ...
 
