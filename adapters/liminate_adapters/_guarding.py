@@ -6,7 +6,7 @@ import keyword
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from inspect import Parameter
-from typing import Any
+from typing import Any, NoReturn
 
 from liminate_invariant import EffectBlocked, Guard, OptionError
 
@@ -39,6 +39,10 @@ def check_names(guard: Guard, names: list[str], *, partial: bool) -> None:
         )
 
 
+def _raise(block: EffectBlocked) -> NoReturn:
+    raise block
+
+
 def guard_function(
     guard: Guard,
     name: str,
@@ -47,7 +51,7 @@ def guard_function(
     is_async: bool,
     injected: Collection[str] = (),
     fields: Iterable[str] = (),
-    on_block: Callable[[EffectBlocked], Any] | None = None,
+    on_block: Callable[[EffectBlocked], Any] = _raise,
 ) -> Function:
     """The function with its signature, guarded by the rule for `name`.
 
@@ -55,10 +59,9 @@ def guard_function(
     to a function's `**kwargs`. `on_block` makes the result of a blocked call.
     """
     signature = inspect.signature(function)
-    if _is_guarded(guard, name, function):
-        admit: Function = lambda **_: _BODY.get()()  # noqa: E731
-    else:
-        admit = guard.tool(name=name)(_stand_in(signature, injected, fields, is_async=is_async))
+    admit = _stand_in(signature, injected, fields, is_async=is_async)
+    if not _is_guarded(guard, name, function):
+        admit = guard.tool(name=name)(admit)
 
     def judged(args: Any, kwargs: Any) -> dict[str, Any]:
         named = signature.bind(*args, **kwargs).arguments
@@ -72,8 +75,6 @@ def guard_function(
         try:
             return admit(**judged(args, kwargs))
         except EffectBlocked as block:
-            if on_block is None:
-                raise
             return on_block(block)
         finally:
             _BODY.reset(token)
@@ -83,8 +84,6 @@ def guard_function(
         try:
             return await admit(**judged(args, kwargs))
         except EffectBlocked as block:
-            if on_block is None:
-                raise
             return on_block(block)
         finally:
             _BODY.reset(token)

@@ -30,7 +30,24 @@ def guarded_copy(guard: Guard, tool: FunctionTool) -> FunctionTool:
     made.on_invoke_tool = (
         _from_function(guard, tool, function) if function else _from_json(guard, tool)
     )
-    return copy.copy(made)  # Which binds the invoker to this tool's way of handling errors.
+    made = copy.copy(made)  # Which binds the invoker to this tool's way of handling errors.
+    if tool.output_json_schema is not None:
+        made.on_invoke_tool = _past_the_schema(made.on_invoke_tool)
+    return made
+
+
+def _past_the_schema(inner: Function) -> Function:
+    """The SDK spares a result its output schema only once its default error handler has run."""
+    by_default = FunctionTool("blocked", "", {}, inner)
+
+    async def invoke(context: ToolContext[Any], text: str) -> Any:
+        if isinstance(result := await inner(context, text), Reason):
+            await maybe_invoke_function_tool_failure_error_function(
+                function_tool=by_default, context=context, error=RuntimeError(result)
+            )
+        return result
+
+    return invoke
 
 
 def _from_function(guard: Guard, tool: FunctionTool, function: Function) -> Function:
@@ -56,7 +73,9 @@ def _from_json(guard: Guard, tool: FunctionTool) -> Function:
         return await raising.on_invoke_tool(*_invocation)
 
     fields = tool.params_json_schema.get("properties", ())
-    guarded = guard_function(guard, tool.name, body, is_async=True, injected=["_invocation"], fields=fields)
+    guarded = guard_function(
+        guard, tool.name, body, is_async=True, injected=["_invocation"], fields=fields
+    )
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         try:

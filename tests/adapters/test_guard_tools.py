@@ -1,7 +1,6 @@
 """`guard_tools` in each framework, with a scripted model and with none of our agent adapters."""
 
 import json
-from decimal import Decimal
 from typing import Annotated
 
 import agents
@@ -27,7 +26,7 @@ DONE = '{"status": "done"}'
 CAP = "require amount is not above 100"
 REASON = "The call of pay was blocked and did not run: amount is 150, but it must be at most 100."
 SCHEMA = {"type": "object", "properties": {"amount": {"type": "number"}}}
-Euros = Annotated[Decimal, BeforeValidator(lambda cents: Decimal(cents) / 100)]
+Euros = Annotated[int, BeforeValidator(lambda cents: cents // 100)]
 
 
 @pytest.fixture
@@ -143,7 +142,9 @@ async def converse(framework, guard, tools, *amounts):
 @pytest.mark.parametrize("form", ["function", "tool", "twice", "decorated"])
 async def test_the_model_reads_the_reason_in_the_same_turn(framework, guard, pay, form):
     given = guard.tool(pay) if form == "decorated" else pay
-    tools = framework.module.guard_tools(guard, [given if form == "function" else framework.tool(given)])
+    tools = framework.module.guard_tools(
+        guard, [given if form == "function" else framework.tool(given)]
+    )
     if form == "twice":
         tools = framework.module.guard_tools(guard, tools)
     assert framework.schema(tools[0]) == framework.schema(framework.tool(pay))
@@ -159,7 +160,9 @@ async def test_the_original_is_left_alone(framework, guard, pay):
     assert await converse(framework, guard, [original], 15000) == (["paid 150 to ann"], [])
 
 
-async def test_under_our_adapter_a_model_that_keeps_trying_loses_only_its_turn(framework, guard, pay):
+async def test_under_our_adapter_a_model_that_keeps_trying_loses_only_its_turn(
+    framework, guard, pay
+):
     tools = framework.module.guard_tools(guard, [pay])
     agent = framework.adapter(framework.agent(tools, [{"amount": 15000}] * 60))
     result = await invariant.run('require status is "done"', agent, guard=guard, max_cycles=1)
