@@ -1,12 +1,14 @@
 """Seeded cases: a contract, and values that lie at its boundaries, disguised or damaged."""
 
 import random
+import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from decimal import Context, Decimal
 from fractions import Fraction
+from itertools import product
 
 from tests.soundness import oracle as o
 from tests.soundness.contracts import DAY, DECIMALS, NOON, SHAPES, TEXTS, Writer, shape_at
@@ -207,8 +209,14 @@ def strictness(writer, answer, trusted):
     """Why a right answer may be refused: texts that are compared are held to one standard."""
     tests = [test for test, _ in writer.tests]
     padded = any(text != text.strip() for text in texts_in(answer))
-    if padded and any(isinstance(test, o.Matches) for test in tests):
+    patterns = [test.pattern for test in tests if isinstance(test, o.Matches)]
+    if padded and patterns:
         return "the agent pads a text that a pattern may have to cover"
+    for pattern, own in product(patterns, texts_in(answer)):
+        others = {*texts_in([answer, trusted]), *(t for t in TEXTS if t in str(tests))}
+        alike = [text.strip() for text in others if o.loosely(text) == o.loosely(own)]
+        if len({bool(re.fullmatch(pattern, text, re.ASCII)) for text in alike}) > 1:
+            return "a pattern tells a near miss from the text that it counts as"
     sought = {t.part.place for t in tests if isinstance(t, o.Contains) and type(t.part) is o.Path}
     compared = {p.place for t in tests if isinstance(t, o.Compare | o.Includes) for p in sides(t)}
     if sought & compared and not all(text.strip() for text in texts_in([answer, trusted])):

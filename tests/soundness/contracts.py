@@ -260,7 +260,8 @@ class Writer:
         else:
             subject = self.path_where(lambda s: not isinstance(s, dict), True)
             subject.read = o.anything
-        if not subject.steps:
+        # In plain Liminate, `and count exists` is a statement that counts a list named `exists`.
+        if not subject.steps or str(subject) == "count":
             raise LookupError
         self.optional.add(subject.place)
         return o.Exists(subject, self.chance(0.2))
