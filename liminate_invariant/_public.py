@@ -13,7 +13,7 @@ from ._effects.guard import Guard
 from ._effects.rules import Limit
 from ._models.audits import AuditFinding, AuditReport
 from ._models.checks import Check, Hidden
-from ._models.effects import Call
+from ._models.effects import Call, StoredCall
 from ._models.errors import (
     CheckpointError,
     ContractError,
@@ -82,6 +82,7 @@ __all__ = [
     "Replay",
     "Store",
     "StoreError",
+    "StoredCall",
     "Team",
     "Usage",
     "Verdict",

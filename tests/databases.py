@@ -21,11 +21,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def locate(request, tmp_path):
+    def empty_database(kind):
+        if kind == "sqlite":
+            return str(tmp_path / "runs.db")
+        return request.getfixturevalue("postgres").new_database()
+
+    return empty_database
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def location(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "runs.db")
-    return request.getfixturevalue("postgres").new_database()
+def location(request, locate):
+    return locate(request.param)
 
 
 @pytest.fixture

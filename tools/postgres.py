@@ -32,12 +32,13 @@ class Server:
         return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
     def new_database(self) -> str:
+        """The URL of an empty schema, which is far quicker to make than a database."""
         import psycopg
 
         name = f"store_{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
 
     def start(self) -> None:
         settings = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories="

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
+from .commands import ledger
 from .commands.audit import audit
 from .commands.batch import batch
 from .commands.contract import adopt, check
@@ -48,6 +49,11 @@ app = typer.Typer(
 )
 for _command in (run, resume, batch, replay, check, adopt, audit, coverage, report, serve):
     app.command(cls=_Command)(expand_groups(_command))
+
+_ledger = typer.Typer(help="List and settle a store's guarded calls whose outcome is unknown.")
+_ledger.command("list", cls=_Command)(ledger.list_calls)
+_ledger.command(cls=_Command)(ledger.settle)
+app.add_typer(_ledger, name="ledger")
 
 
 def _show_version(wanted: bool) -> None:

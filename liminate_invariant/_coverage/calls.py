@@ -8,6 +8,7 @@ from .._core.messages import Effects
 from .._effects.attempts import catch_up
 from .._effects.effect import EffectLedger, LedgerRecord, closing_records
 from .._effects.invariants import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
+from .._effects.ledger import LedgerStore
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .derive import counts_items
@@ -31,11 +32,17 @@ class CallRecorder:
 
     def enter_cycle(self, run_id: str, cycle: int) -> None:
         self.witness_id = guard_witness(run_id, cycle)
-        self.ledger.retrying = cycle > 1
+        self.ledger.retrying, self.ledger.cycle = cycle > 1, cycle
+
+    def share(self, store: LedgerStore, run_id: str) -> None:
+        """Count the run's calls in a store. It waits for I/O."""
+        self.ledger.run_id = run_id
+        self.ledger.share(store._ledger(0, run_id))
 
     def drain(self) -> Effects | None:
         """What has happened since the last time; None if nothing has."""
-        catch_up(self.ledger)
+        if self.ledger.shared is None:
+            catch_up(self.ledger)
         with self.ledger.lock:
             unread, self._unread = self._unread, None
             return None if unread is None else Effects(self.ledger.snapshot(), unread)

@@ -7,7 +7,9 @@ from .._contract import Rules
 from .._core.messages import Effects
 from .._core.sampling import ClaimEvaluator
 from .._core.state import State
+from .._effects.attempts import catch_up_async
 from .._effects.effect import using_ledger
+from .._effects.ledger import LedgerStore
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.result import InvariantResult
@@ -44,6 +46,12 @@ class RunCoverage(CoverageCollector):
 
     def guarding(self) -> AbstractContextManager[None]:
         return using_ledger(self._tracker, self._calls.ledger)
+
+    def share(self, store: LedgerStore) -> None:
+        self._calls.share(store, self._state.run_id)
+
+    async def settled(self) -> None:
+        await catch_up_async(self._calls.ledger)
 
     def effects(self) -> Effects | None:
         return self._calls.drain()

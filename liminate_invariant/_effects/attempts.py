@@ -13,8 +13,9 @@ import anyio
 import anyio.to_thread
 
 from .._models.errors import OptionError
-from .._support.calls import is_async
+from .._support.calls import in_daemon_thread, is_async
 from .arguments import argument_namer
+from .ledger import SharedTurn
 from .turns import Turn
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
@@ -27,6 +28,8 @@ class Attempt(ABC):
     """Whether `reserve`, `returned` and `raised` wait for I/O."""
     queue: Hashable | None = None
     """Attempts with the same one take turns. One that has none has nothing to look up."""
+    turn: SharedTurn | None = None
+    """Its turn among processes, from its lookup until it is settled or refused."""
     session: Hashable
     """Attempts with the same one can depend on each other's outcome."""
 
@@ -35,6 +38,11 @@ class Attempt(ABC):
 
     async def look_up_async(self, *, alone: bool) -> None:  # noqa: B027
         """The same, without holding up the event loop."""
+
+    def leave(self) -> None:
+        turn, self.turn = self.turn, None
+        if turn:
+            turn.leave()
 
     @abstractmethod
     def reserve(self) -> None:
@@ -58,17 +66,25 @@ def guarded(tool: Tool, begin: Callable[[dict[str, Any]], Attempt]) -> Tool:
             catch_up(attempt.session)
             return _call(attempt, tool, args, kwargs)
         with Turn(attempt.queue) as turn:
-            attempt.look_up(alone=_is_alone(attempt) and turn)
-            return _call(attempt, tool, args, kwargs)
+            try:
+                attempt.look_up(alone=_is_alone(attempt) and turn)
+                return _call(attempt, tool, args, kwargs)
+            finally:
+                if _must_leave(attempt):
+                    attempt.leave()
 
     @functools.wraps(tool)
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
         attempt = begin(name(args, kwargs))
         async with Turn(attempt.queue) if attempt.queue else nullcontext(True) as turn:
-            alone = await _step(attempt, _is_alone, attempt)
-            await attempt.look_up_async(alone=alone and turn)
-            await _step(attempt, attempt.reserve)
-            return await _finish(attempt, lambda: tool(*args, **kwargs))
+            try:
+                alone = await _step(attempt, _is_alone, attempt)
+                await attempt.look_up_async(alone=alone and turn)
+                await _step(attempt, attempt.reserve)
+                return await _finish(attempt, lambda: tool(*args, **kwargs))
+            finally:
+                if _must_leave(attempt):
+                    await _step_to_the_end(attempt.leave)
 
     return cast(Tool, async_tool if is_async(tool) else sync_tool)
 
@@ -97,17 +113,29 @@ async def _step(attempt: Attempt, step: Callable[..., Any], *args: Any) -> Any:
     return await anyio.to_thread.run_sync(step, *args) if attempt.blocking else step(*args)
 
 
+async def _step_to_the_end(step: Callable[..., Any], *args: Any) -> Any:
+    # In a thread that starts at once, so that not even asyncio's own cancellation skips it.
+    with anyio.CancelScope(shield=True):
+        return await in_daemon_thread(functools.partial(step, *args))
+
+
+def _must_leave(attempt: Attempt) -> bool:
+    """A call that has only promised its work keeps its turn until it is settled."""
+    return attempt.turn is not None and attempt not in _PROMISED.get(attempt.session, ())
+
+
 async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
     try:
         result = await start()
     except BaseException as error:
-        with anyio.CancelScope(shield=True) if attempt.blocking else nullcontext():
-            await _step(attempt, attempt.raised, error)
+        if attempt.blocking:
+            await _step_to_the_end(attempt.raised, error)
+        else:
+            attempt.raised(error)
         raise
     if _is_promise(result) or not attempt.blocking:
         return _conclude(attempt, result)
-    with anyio.CancelScope(shield=True):
-        return await _step(attempt, _conclude, attempt, result)
+    return await _step_to_the_end(_conclude, attempt, result)
 
 
 # A tool may return only a promise of its work. Until that is kept, the call stays unsettled.
@@ -187,6 +215,11 @@ def catch_up(session: Hashable) -> list[Attempt]:
                     _follow(attempt, promise.result())
                 _forget(attempt, None)
         return list(_PROMISED.get(session, ()))
+
+
+async def catch_up_async(session: Hashable) -> None:
+    if session in _PROMISED:
+        await in_daemon_thread(functools.partial(catch_up, session))
 
 
 def _follow(attempt: Attempt, result: Any) -> None:

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -48,6 +49,8 @@ class GuardState:
 class GuardAttempt(Attempt):
     _no_facts: Breach | None = None
     _cause: BaseException | None = None
+    _unusable: Exception | None = None
+    """Why the ledger gave no turn."""
 
     def __init__(
         self,
@@ -65,12 +68,17 @@ class GuardAttempt(Attempt):
         self.session = (guard, place.session)
         self.queue = (guard, place.session, rule.tool) if rule.facts or rule.limits else None
         self._facts: dict[str, Any] = {}
-        self._call = made = Call(rule.tool, _recorded(arguments))
+        self._call = made = Call(rule.tool, recorded(arguments))
         made.id = os.urandom(8).hex()
         if place.runs:
             made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
 
     def look_up(self, *, alone: bool) -> None:
+        if alone and self.blocking:
+            for pause in self._pauses():
+                if alone := self._try_turn():
+                    break
+                time.sleep(pause)
         if facts := self._lookup(alone):
             try:
                 found = facts.fn(**self._parameters(facts))
@@ -82,6 +90,11 @@ class GuardAttempt(Attempt):
                 self._lookup_failed(error)
 
     async def look_up_async(self, *, alone: bool) -> None:
+        if alone and self.blocking and self.queue:
+            for pause in self._pauses():
+                if alone := await anyio.to_thread.run_sync(self._try_turn):
+                    break
+                await anyio.sleep(pause)
         if facts := self._lookup(alone):
             try:
                 fill = functools.partial(self._parameters, facts)
@@ -106,6 +119,7 @@ class GuardAttempt(Attempt):
         if self._place.runs:
             self._begin()
         try:
+            self._check_turn()
             breaches = decision.reserve(
                 self._guard.ledger, self._entry, made, enforce=self._enforce
             )
@@ -135,11 +149,31 @@ class GuardAttempt(Attempt):
     def raised(self, error: BaseException) -> None:
         self._settle("unknown", None, f"It raised {_told(error)}")
 
+    def _pauses(self) -> Iterator[float]:
+        """Between tries at a turn among processes. Limits hold without one, so the wait can end."""
+        self.turn = turn = self._guard.ledger.turn(self._place.session, self._rule.tool)
+        began = time.monotonic()
+        while turn and (waited := time.monotonic() - began) <= turn.patience:
+            yield min(0.001 + waited / 10, 0.02)
+
+    def _try_turn(self) -> bool:
+        try:
+            return bool((turn := self.turn) and turn.take())
+        except Exception as error:
+            self._unusable = error
+            return True
+
+    def _check_turn(self) -> None:
+        if self._unusable:
+            raise self._unusable
+        if self._rule.facts and not self._no_facts and self.turn and not self.turn.is_held():
+            raise InvariantError("The connection was lost while the facts were looked up.")
+
     def _lookup(self, alone: bool) -> FactsFunction | None:
         if self._rule.facts and not alone:
             why = f"An earlier call of {self._rule.tool} has not ended, and may change the facts."
             self._no_facts = unjudged("facts", why)
-        return None if self._no_facts else self._rule.facts
+        return None if self._no_facts or self._unusable else self._rule.facts
 
     def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
         calls = self._guard.ledger.calls(self._place.session) if facts.wants_calls else []
@@ -176,6 +210,7 @@ class GuardAttempt(Attempt):
             self._guard.ledger.settle(self._entry, self._call)
         except Exception as error:  # The tool has run, so its caller must still get the result.
             self._log().settling_failed(self._call, ErrorInfo.of(error))
+        self.leave()
 
     def _log(self) -> RunLog:
         runs = self._place.runs
@@ -223,7 +258,7 @@ def _place_of(guard: GuardState, tool: str) -> Place:
     return Place(os.urandom(8).hex())
 
 
-def _recorded(arguments: Arguments) -> dict[str, Any]:
+def recorded(arguments: Arguments) -> dict[str, Any]:
     return {
         writable(name): snapshot(value)
         for name, value in arguments.items()

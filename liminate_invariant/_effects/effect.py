@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -14,8 +14,11 @@ from .._agents.calling import MEMBER
 from .._models.effects import Call, CallMode, EarlyCall, EffectTotals, LedgerState, Outcome
 from .._models.errors import EffectBlocked, InvariantError
 from .._models.exchange import Failure, claimless_failure
+from .._models.reports import ErrorInfo
+from .._telemetry.logs import RunLog
 from .arguments import Arguments
 from .attempts import Attempt, Tool, catch_up, guarded
+from .calls import recorded
 from .invariants import (
     BoundRule,
     EffectRule,
@@ -25,10 +28,11 @@ from .invariants import (
     check_floor,
     meter,
 )
-from .ledger import Entry, MemoryLedger, Meter, Totals
+from .ledger import ONE, Entry, Ledger, MemoryLedger, Meter, Totals
 from .sessions import forked, setting
 
 _BY_FIELD = ("sums", "gains", "delivered")
+_EARLIER = "It stands for the calls that the run made without this store."
 
 
 class LedgerRecord(NamedTuple):
@@ -58,10 +62,43 @@ class EffectLedger:
         self.process = os.getpid()
         self.lock = threading.RLock()
         self.totals = MemoryLedger()
+        self.shared: Ledger | None = None
+        """The run's in a store. Calls are then decided on its totals, of which these are a copy."""
+        self.run_id, self.cycle = "", 0
         self._state = copy.deepcopy(state)
         self._listener = listener
         brought = Entry("", None, dict(_meters_in(state)), {})
         self.totals.reserve(brought, Call(tool=""), (), lambda _: True)
+
+    def share(self, shared: Ledger) -> None:
+        """Before any call: the store and this ledger each learn what only the other has counted."""
+        self.shared = shared
+        stored: dict[Meter, Fraction] = {}
+        meters = _meters_of(self.rules)
+
+        def read(totals: Totals) -> bool:
+            stored.update(totals)
+            return False
+
+        shared.reserve(Entry("", None, {}, {}), Call(""), [*set().union(*meters.values())], read)
+        for effect, names in meters.items():
+            known, calls = self.totals.totals(names), meter(effect, "calls")
+            ahead = {
+                name: stored[name] - known[name] for name in names if stored[name] != known[name]
+            }
+            if known[calls] > stored[calls]:
+                entry = Entry(os.urandom(8).hex(), None, {m: -d for m, d in ahead.items()}, {})
+                earlier = Call(effect, {}, None, "succeeded", _EARLIER, entry.id, self.run_id)
+                shared.restore(entry, earlier)
+            elif ahead.keys() - {meter(effect, "enforced")}:
+                entry = Entry("", None, ahead, {})
+                mode = self._state.surfaces.get(effect, EffectTotals()).mode
+                with self.lock:
+                    self.totals.restore(entry, Call(effect))
+                    self.admitted(
+                        effect, mode, entry, enforced=stored[meter(effect, "enforced")] > 0
+                    )
+                    self.record(LedgerRecord(mode, []))
 
     def admitted(self, effect: str, mode: CallMode, entry: Entry, *, enforced: bool) -> None:
         totals = self._state.surfaces.setdefault(effect, EffectTotals())
@@ -95,7 +132,8 @@ class EffectLedger:
         return state
 
     def close(self) -> None:
-        catch_up(self)
+        if self.shared is None:
+            catch_up(self)
         with self.lock:
             self.closed = True
 
@@ -107,6 +145,18 @@ def _meters_in(state: LedgerState) -> Iterator[tuple[Meter, Fraction]]:
         for total in _BY_FIELD:
             for field, amount in getattr(totals, total).items():
                 yield meter(effect, total, field), Fraction(amount)
+
+
+def _meters_of(rules: Sequence[EffectRule]) -> dict[str, set[Meter]]:
+    """By effect, all that a call can change."""
+    meters: dict[str, set[Meter]] = {}
+    for rule in rules:
+        for effect in (rule.effect, rule.before) if isinstance(rule, OrderRule) else (rule.effect,):
+            counts = (meter(effect, total) for total in ("calls", "returned", "enforced"))
+            meters.setdefault(effect, set()).update(counts)
+        if isinstance(rule, BoundRule) and rule.cumulative:
+            meters[rule.effect].update(meter(rule.effect, total, rule.field) for total in _BY_FIELD)
+    return meters
 
 
 def closing_records(rules: Sequence[EffectRule], state: LedgerState) -> Iterator[LedgerRecord]:
@@ -163,18 +213,29 @@ class _EffectAttempt(Attempt):
         self._mode = _mode_in(book)
         self._call = GuardedCall(guard.effect, arguments, guard.allow_negative)
         self._rules = [rule for rule in book.rules if rule.effect == guard.effect]
-        self._entry = Entry(os.urandom(8).hex(), None, *self._call.charges(self._rules))
+        holds, earns = self._call.charges(self._rules)
+        if book.shared and guard.enforce:
+            holds = {**holds, meter(guard.effect, "enforced"): ONE}
+        self._entry = Entry(os.urandom(8).hex(), None, holds, earns)
+        self.blocking = book.shared is not None
+        self._stored = Call(guard.effect, recorded(arguments) if book.shared else {})
+        self._stored.id, self._stored.run_id = self._entry.id, book.run_id
+        self._stored.cycle = book.cycle
         self._checks: list[RuleCheck] = []
 
     def reserve(self) -> None:
         book, effect, enforce = self._book, self._guard.effect, self._guard.enforce
         awaited = [meter(r.before, "returned") for r in self._rules if isinstance(r, OrderRule)]
         reads = [*self._entry.holds, *awaited]
+        # Outside the lock, which the event loop takes too.
+        shared = None if book.closed else self._reserve_in_store(reads)
+        decide = self._decide if shared is None else lambda _: shared
         with book.lock:
             if book.closed:
                 raise InvariantError(f"{effect} was called after its run or scope had ended.")
-            if not book.totals.reserve(self._entry, Call(tool=effect), reads, self._decide):
-                raise self._block()
+            if not book.totals.reserve(self._entry, self._stored, reads, decide):
+                broken = self._broken()
+                raise self._block("; ".join(f"{c.why} ({c.rule.id})" for c in broken), broken)
             book.admitted(effect, self._mode, self._entry, enforced=enforce)
             # A guard that only watches learns the outcome when the tool returns or refuses.
             book.record(LedgerRecord(self._mode, self._checks if enforce else []))
@@ -188,6 +249,16 @@ class _EffectAttempt(Attempt):
         if isinstance(error, self._guard.refuses):
             self._settle("failed", LedgerRecord(self._mode, self._broken(), refused=True))
 
+    def _reserve_in_store(self, reads: list[Meter]) -> bool | None:
+        if self._book.shared is None:
+            return None
+        try:
+            return self._book.shared.reserve(self._entry, self._stored, reads, self._decide)
+        except Exception as error:
+            with self._book.lock:
+                why = f"The ledger cannot be used: {str(error).rstrip('.')}"
+                raise self._block(why, []) from error
+
     def _decide(self, totals: Totals) -> bool:
         self._checks = [check for r in self._rules if (check := self._call.check(r, totals))]
         return not (self._guard.enforce and self._broken())
@@ -199,10 +270,15 @@ class _EffectAttempt(Attempt):
         with self._book.lock:
             self._book.totals.settle(self._entry, Call(tool=self._guard.effect, outcome=outcome))
             self._book.record(record)
+        if self._book.shared:
+            ended = replace(self._stored, outcome=outcome)
+            try:
+                self._book.shared.settle(self._entry, ended)
+            except Exception as error:  # The tool has run, so its caller must still get the result.
+                RunLog(ended.run_id, log_values=False).settling_failed(ended, ErrorInfo.of(error))
 
-    def _block(self) -> EffectBlocked:
-        effect, broken = self._guard.effect, self._broken()
-        reasons = "; ".join(f"{check.why} ({check.rule.id})" for check in broken)
+    def _block(self, reasons: str, broken: list[RuleCheck]) -> EffectBlocked:
+        effect = self._guard.effect
         message = f"The call of {effect} was blocked and did not run: {reasons}."
         failure = claimless_failure("effect", "EFFECT_BLOCKED", message, MEMBER.get())
         self._book.record(LedgerRecord(self._mode, broken, refused=True, failure=failure))

@@ -17,7 +17,7 @@ from .._models.values import normalize_key
 from .._support.calls import is_async
 from .attempts import Tool, guarded, signature_of
 from .calls import GuardAttempt, GuardState
-from .ledger import MemoryLedger
+from .ledger import LedgerStore, MemoryLedger
 from .rules import After, Facts, Limit, ToolRule, earnings, make_rule, seconds
 from .sessions import PLACES, Place, RunCalls, setting
 
@@ -30,6 +30,8 @@ class Guard:
 
     Args:
         mode: `"enforce"` blocks a call that breaks a rule. `"shadow"` reports it and lets it run.
+        store: A `Store`, whose processes then share limits and sessions. Without one, they are
+            kept in this guard's memory.
         session_timeout: How long an idle session is remembered, as a `timedelta` or in seconds.
         on_event: A sync function that gets each decision, as an `events.CallDecided`.
         log_values: Whether log lines hold the reasons, which quote arguments and facts.
@@ -42,6 +44,7 @@ class Guard:
         self,
         *,
         mode: Literal["enforce", "shadow"] = "enforce",
+        store: LedgerStore | None = None,
         session_timeout: timedelta | float = 3600,
         on_event: Callable[[CallDecided], object] | None = None,
         log_values: bool = False,
@@ -50,8 +53,12 @@ class Guard:
             raise OptionError(f'mode must be "enforce" or "shadow", not {mode!r}.')
         if on_event is not None and (not callable(on_event) or is_async(on_event)):
             raise OptionError("on_event must be a sync function.")
-        ledger = MemoryLedger(seconds("session_timeout", session_timeout))
+        if not isinstance(store, LedgerStore | None):
+            raise OptionError('store must be a Store, such as Store("runs.db").')
+        idle = seconds("session_timeout", session_timeout)
+        ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
         self._state = GuardState(ledger, mode, on_event, check_flag("log_values", log_values))
+        self._store = store
         self._rules: dict[str, ToolRule] = {}
         self._parameters: dict[str, list[str] | None] = {}
         """Of each tool that has been wrapped; None if it has `**kwargs`."""
@@ -226,19 +233,18 @@ class Guard:
         with setting(PLACES, places), self._state.ledger.keeping(session):
             yield
 
-    def _restore(self, session: str, calls: Iterable[Call]) -> list[Call]:
-        """Put a stored run's calls on the ledger, if it lacks them. Gives the session's calls."""
+    def _restore(self, session: str, run_id: str, calls: Iterable[Call]) -> list[Call]:
+        """Put a stored run's calls on the ledger, if it lacks them. Gives the ledger's calls."""
         ledger = self._state.ledger
         known = {call.id for call in ledger.calls(session)}
-        for call in calls:
+        for call in {c.id: c for c in (*calls, *ledger.calls(session, run_id))}.values():
             rule = self._rules.get(call.tool)
             if rule and call.outcome != "blocked" and call.id not in known:
                 awaited = self._state.awaited.get(call.tool, ())
                 earns = earnings(call.tool, awaited, call.arguments, session)
                 entry = rule.weigh(call.arguments, session).entry(call, session, earns)
-                ledger.reserve(entry, call, (), lambda _: True)
-                ledger.settle(entry, call)
-        return ledger.calls(session)
+                ledger.restore(entry, call)
+        return ledger.calls(session, run_id)
 
 
 def guarded_tools() -> list[str]:

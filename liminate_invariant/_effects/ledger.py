@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from time import monotonic
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from .._models.effects import Call
 
@@ -43,6 +43,22 @@ class Entry(NamedTuple):
     """What counts only once the call is settled as succeeded. These meters have no window."""
 
 
+class SharedTurn(Protocol):
+    """One call's claim to be the only one of its tool in its session, in any process."""
+
+    patience: float
+    """Seconds for which it is worth waiting."""
+
+    def take(self) -> bool:
+        """Try once."""
+
+    def is_held(self) -> bool:
+        """Whether a turn that was taken has not been lost since."""
+
+    def leave(self) -> None:
+        """It never raises, and may be called again."""
+
+
 class Ledger(Protocol):
     """Any thread may call any method. If `reserve` or `calls` raises, the call is blocked."""
 
@@ -60,11 +76,24 @@ class Ledger(Protocol):
     def settle(self, entry: Entry, call: Call) -> None:
         """Note how a reserved call ended. It is called at most once for each."""
 
-    def calls(self, session: str) -> list[Call]:
-        """A new list of the session's reserved calls, oldest first."""
+    def restore(self, entry: Entry, call: Call) -> None:
+        """Count a call of a resumed run, with its outcome, that its session does not list."""
+
+    def calls(self, session: str, run_id: str | None = None) -> list[Call]:
+        """A new list of the session's reserved calls, and any of the run, oldest first."""
+
+    def turn(self, session: str, tool: str) -> SharedTurn | None:
+        """None if no other process shares the ledger. This never waits for I/O."""
 
     def keeping(self, session: str) -> AbstractContextManager[None]:
         """The session is not idle in this block. This never waits for I/O."""
+
+
+@runtime_checkable
+class LedgerStore(Protocol):
+    """A `Store`, as far as this layer knows it."""
+
+    def _ledger(self, idle: float, run_id: str | None = None) -> Ledger: ...
 
 
 @dataclass(slots=True)
@@ -130,7 +159,14 @@ class MemoryLedger:
                 if live or meter.session is None:
                     self._add(meter, amount)
 
-    def calls(self, session: str) -> list[Call]:
+    def restore(self, entry: Entry, call: Call) -> None:
+        self.reserve(entry, call, (), lambda _: True)
+        self.settle(entry, call)
+
+    def turn(self, session: str, tool: str) -> None:
+        return None
+
+    def calls(self, session: str, run_id: str | None = None) -> list[Call]:
         with self._lock:
             self._catch_up()
             found = self._sessions.get(session)

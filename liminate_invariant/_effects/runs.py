@@ -8,12 +8,15 @@ from .._contract import Contract, Rules, inputs_given, lists_read, uses_addition
 from .._core.calls import list_name, lists_in
 from .._core.messages import Called
 from .._core.state import State
+from .._models.effects import Call
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
 from .._models.values import normalize_key
-from .attempts import catch_up
+from .attempts import catch_up, catch_up_async
 from .guard import Guard, check_session, guarded_tools
 from .sessions import RunCalls
+
+_LOST = "A worker was lost while the agent was at work, and its guard had no store."
 
 
 def check_guard(guard: object, session: object) -> None:
@@ -109,10 +112,17 @@ class RunGuard:
         self._guard, self._state, self._session = guard, state, state.session
         self._calls = RunCalls(state.run_id, log_values=log_values, listening=listening)
 
-    def restore(self) -> None:
-        """Let a resumed run and the ledger each learn of the calls that only the other knows."""
+    def restore(self, *, abandoned: bool = False) -> None:
+        """Let a resumed run and the ledger each learn of the calls that only the other knows.
+
+        `abandoned` says that the worker before was lost, with whatever was in its memory.
+        """
+        if abandoned and self._state.phase == "asking" and not self._guard._state.ledger.blocking:
+            for tool in self._state.tools:
+                cycle = self._state.cycle.number
+                self._calls.note(Call(tool, reason=_LOST, id=f"lost {tool}", cycle=cycle))
         known = {call.id: call for call in self._state.calls}
-        for call in self._guard._restore(self._session, known.values()):
+        for call in self._guard._restore(self._session, self._calls.run_id, known.values()):
             had = known.get(call.id)
             if (
                 had.outcome != call.outcome != "unknown"
@@ -136,6 +146,9 @@ class RunGuard:
         finally:
             calls.asking = False
             at_work.discard(calls)
+
+    async def settled(self) -> None:
+        await catch_up_async((self._guard._state, self._session))
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
         if not self._guard._state.ledger.blocking:

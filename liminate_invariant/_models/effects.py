@@ -1,6 +1,7 @@
 """What guarded tools have done, as plain serialisable data."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from .base import Record
@@ -25,6 +26,16 @@ class Call:
     run_id: str = ""
     """The run whose agent made it, if any."""
     cycle: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class StoredCall(Call):
+    """A call on a store's ledger."""
+
+    session: str | None
+    """None for a call that `tracker.effect` guards."""
+    at: datetime
+    """When it was let through, on the database's clock."""
 
 
 class Breach(Record):

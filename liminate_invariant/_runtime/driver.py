@@ -32,6 +32,7 @@ from .._effects.runs import RunGuard
 from .._effects.sessions import setting
 from .._formats.checkpoint import Freezer
 from .._models.events import Event, RunFinished
+from .._models.exchange import AgentTask
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
@@ -97,12 +98,14 @@ class Driver:
             await call(store._gather, tracker, setup.state.digest)
         resuming = isinstance(setup.first, Resumed)
         async with leased(store, self._masked(first), resuming=resuming) as self._lease:
+            if self._link:
+                await call(self._link.share, store)
             self._lease.result = await self._run()
         return self._lease.result
 
     async def _run(self) -> InvariantResult:
         if self._guard and isinstance(self._setup.first, Resumed):
-            await call(self._guard.restore)
+            await call(self._guard.restore, abandoned=bool(self._lease and self._lease.abandoned))
         try:
             if self._setup.save:
                 await self._save()
@@ -223,18 +226,7 @@ class Driver:
             await self._save()
         match command:
             case Ask(task):
-                if self._setup.mask:
-                    task = task.model_copy(update={"failures": self._masked(task.failures)})
-                if self._feed:
-                    await self._feed.caught_up()
-                # An agent that never awaits must not starve other tasks or outrun a deadline.
-                await anyio.lowlevel.checkpoint()
-                with self._guard.asking(task.cycle) if self._guard else nullcontext():
-                    observation = await ask(
-                        self._setup.agent, task, self._setup.state.policy["agent_timeout"]
-                    )
-                if isinstance(observation, Answered):
-                    observation = self._setup.checker.validate(observation)
+                observation = await self._ask(task)
             case RunCheck(name):
                 observation = await self._setup.checker.run(name)
             case Measure(probe):
@@ -251,6 +243,25 @@ class Driver:
                 observation = Proceed()
         # A function that swallowed our cancellation may have returned half-done work.
         await anyio.lowlevel.checkpoint_if_cancelled()
+        return observation
+
+    async def _ask(self, task: AgentTask) -> Observation:
+        if self._setup.mask:
+            task = task.model_copy(update={"failures": self._masked(task.failures)})
+        if self._feed:
+            await self._feed.caught_up()
+        # An agent that never awaits must not starve other tasks or outrun a deadline.
+        await anyio.lowlevel.checkpoint()
+        with self._guard.asking(task.cycle) if self._guard else nullcontext():
+            observation = await ask(
+                self._setup.agent, task, self._setup.state.policy["agent_timeout"]
+            )
+        if self._guard:
+            await self._guard.settled()
+        if self._link:
+            await self._link.settled()
+        if isinstance(observation, Answered):
+            observation = self._setup.checker.validate(observation)
         return observation
 
     async def _pause(self) -> None:

@@ -31,7 +31,7 @@ class Store(BaseStore):
         MissingExtraError: Postgres needs the `postgres` extra.
     """
 
-    async def resume(
+    async def resume(  # type: ignore[misc]  # `run_id` is an option too.
         self,
         run_id: RunId,
         agent: Agent,
@@ -40,7 +40,7 @@ class Store(BaseStore):
         contract: ContractSource | None = None,
         hint: str | None = None,
         more_cycles: int | None = None,
-        **options: Unpack[Options[OutputT]],  # type: ignore[misc]
+        **options: Unpack[Options[OutputT]],
     ) -> InvariantResult[OutputT]:
         """Go on with a stored run from its last save, in any process.
 

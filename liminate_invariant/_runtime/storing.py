@@ -32,7 +32,8 @@ async def leased(
         taken = True
         async with task_group() as group:
             group.start_soon(_watch, lease, group.cancel_scope)
-            yield lease
+            with lease.fence.applied():
+                yield lease
         await call(lease.save, release=True)
         if not lease.result.finished:
             raise lease.lost()

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,6 +50,7 @@ class Database:
 
     def __init__(self, address: Address, timeout: float, *, create: bool) -> None:
         self.name, self.timeout = address.name, timeout
+        self.identity = address.url or address.name
         self.is_sqlite = address.url is None
         self._address, self._create = address, create
         self._ready = False
@@ -63,56 +64,74 @@ class Database:
             sa.Double,
         )
         """The database's own clock."""
-        self._engine = sa.create_engine(
-            "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
-            creator=_connector(address, timeout, create=create),
-            poolclass=sa.QueuePool,
-            pool_size=8,
-            max_overflow=0,
-            pool_timeout=timeout,
-            pool_use_lifo=True,
-            # A transaction is begun by hand, so that a lone statement needs none.
-            isolation_level="AUTOCOMMIT",
-            pool_reset_on_return=None,
-            hide_parameters=True,
-        )
-        weakref.finalize(self, self._engine.dispose)
+        self._engine = _engine(address, timeout, create=create, connections=8)
+        self._pinned = _engine(address, timeout, create=create, connections=1)
+        for engine in (self._engine, self._pinned):
+            weakref.finalize(self, engine.dispose)
         _DATABASES.add(self)
+
+    def open(self) -> None:
+        if not self._ready:
+            with self._explained():
+                self._open()
 
     def close(self) -> None:
         self._engine.dispose()
+        self._pinned.dispose()
 
     def read(self, query: sa.Executable) -> list[sa.Row[Any]]:
-        return self._attempt(lambda connection: list(connection.execute(query)))
+        return self._attempt(self._engine, lambda connection: list(connection.execute(query)))
 
-    def write(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` in one transaction. It is run again if its connection had gone stale."""
+    def time(self) -> float:
+        return float(self.read(sa.select(self.now))[0][0])
+
+    def write(self, work: Callable[[sa.Connection], T], *, durable: bool = True) -> T:
+        """Run `work` in one transaction. It is run again if its connection had gone stale.
+
+        One that is not durable is much quicker, and a crash of the server or machine may undo it.
+        """
+        self.open()
         with self._in_line():
-            return self._attempt(lambda connection: self._transact(connection, work))
+            return self._attempt(self._engine, lambda c: self._transact(c, work, durable=durable))
 
-    def _attempt(self, work: Callable[[sa.Connection], T]) -> T:
+    def change(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> int:
+        """`write` for one statement that need not be durable. Gives the number of its rows."""
+        return self.write(lambda c: c.execute(statement, values).rowcount, durable=False)
+
+    def ask_pinned(self, query: sa.Executable, values: Mapping[str, Any]) -> bool:
+        """Always on the same connection, unless that is lost."""
+        return self._attempt(
+            self._pinned, lambda connection: bool(connection.scalar(query, values))
+        )
+
+    def _attempt(self, engine: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
+        self.open()
         with self._explained():
-            if not self._ready:
-                self._open()
             try:
-                with self._engine.connect() as connection:
+                with engine.connect() as connection:
                     return work(connection)
             except sa.exc.DBAPIError as error:
                 # A commit that was cut off may have happened.
                 if not error.connection_invalidated or error.statement == "COMMIT":
                     raise
-            with self._engine.connect() as connection:
+            with engine.connect() as connection:
                 return work(connection)
 
-    def _transact(self, connection: sa.Connection, work: Callable[[sa.Connection], T]) -> T:
-        # SQLite has no row locks, so a writer takes the file before it reads.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+    def _transact(
+        self, connection: sa.Connection, work: Callable[[sa.Connection], T], *, durable: bool = True
+    ) -> T:
+        if self.is_sqlite:
+            connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            # SQLite has no row locks, so a writer takes the file before it reads.
+            begin = "BEGIN IMMEDIATE"
+        else:
+            begin = "BEGIN" if durable else "BEGIN; SET LOCAL synchronous_commit = off"
         try:
+            connection.exec_driver_sql(begin)
             done = work(connection)
             connection.exec_driver_sql("COMMIT")
         except BaseException:
-            if not connection.invalidated:
-                connection.connection.rollback()
+            _roll_back(connection)
             raise
         return done
 
@@ -138,8 +157,7 @@ class Database:
             try:
                 revision = self._revision(connection)
             finally:
-                if not connection.invalidated:
-                    connection.connection.rollback()
+                _roll_back(connection)
             if revision is None and not self._create:
                 raise StoreError(f"There is no store in {self.name}.", "missing")
             if revision != REVISION:
@@ -220,6 +238,30 @@ def _code(error: BaseException | None) -> str:
     return "_".join(name.split("_")[:2])
 
 
+def _roll_back(connection: sa.Connection) -> None:
+    if not connection.invalidated:
+        try:
+            connection.connection.rollback()
+        except connection.dialect.loaded_dbapi.Error:
+            connection.invalidate()
+
+
+def _engine(address: Address, timeout: float, *, create: bool, connections: int) -> sa.Engine:
+    return sa.create_engine(
+        "sqlite://" if address.url is None else "postgresql+psycopg://",
+        creator=_connector(address, timeout, create=create),
+        poolclass=sa.QueuePool,
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=timeout,
+        pool_use_lifo=True,
+        # A transaction is begun by hand, so that a lone statement needs none.
+        isolation_level="AUTOCOMMIT",
+        pool_reset_on_return=None,
+        hide_parameters=True,
+    )
+
+
 def _connector(address: Address, timeout: float, *, create: bool) -> Callable[[], Any]:
     def to_sqlite() -> sqlite3.Connection:
         uri = f"{Path(address.name).as_uri()}?mode={'rwc' if create else 'rw'}"
@@ -262,6 +304,7 @@ def _before_fork() -> None:
 def _in_child() -> None:
     for database in list(_DATABASES):
         database._engine.dispose(close=False)
+        database._pinned.dispose(close=False)
         database._writing = threading.Lock()
 
 

@@ -1,12 +1,12 @@
 """Stored runs: each is one row, which holds its latest result and is written under a lease."""
 
-import json
 import os
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from hashlib import sha256
-from typing import Any
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
@@ -14,19 +14,24 @@ from pydantic import ValidationError
 from liminate_coverage import Evidence
 
 from .._coverage.evidence import contract_of
+from .._effects.sessions import setting
 from .._models.errors import StoreError, first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult, status_of
 from . import schema
 from .database import Database
+from .meters import digest
 from .schema import runs
 
 _PAGE = 50
 _BATCH = 500
+_ELSEWHERE = "elsewhere"
+"""The status of a run that Temporal keeps. Its row has no result, and is only a `Fence`."""
 
 
 def fetch(database: Database, run_id: str) -> InvariantResult | None:
-    rows = database.read(sa.select(runs.c.result).where(runs.c.id == run_id))
+    query = sa.select(runs.c.result).where(runs.c.id == run_id, runs.c.status != _ELSEWHERE)
+    rows = database.read(query)
     return _parse(run_id, rows[0].result) if rows else None
 
 
@@ -54,9 +59,8 @@ def pages(
         rows = database.read(query.where(sa.tuple_(*place) < tuple(rows[-1][2:])))
 
 
-def prune(database: Database, age: float, *, evidence: bool) -> int:
+def prune(database: Database, cutoff: float, *, evidence: bool) -> int:
     """Empty the rows of old runs. In batches, so that no writer waits for long."""
-    cutoff = database.read(sa.select(database.now))[0][0] - age
     old = (runs.c.status != "pruned", runs.c.saved_at <= cutoff, runs.c.lease_until <= database.now)
 
     def empty(connection: sa.Connection, numbers: list[int]) -> int:
@@ -103,6 +107,41 @@ def _parse(run_id: str, text: str | None) -> InvariantResult:
         ) from None
 
 
+class Fence(NamedTuple):
+    """Shows that a guarded call comes from the worker that now drives its run."""
+
+    database: str
+    run_id: str
+    token: str
+
+    def applied(self) -> AbstractContextManager[None]:
+        return setting(_FENCE, self)
+
+
+_FENCE: ContextVar[Fence | None] = ContextVar("invariant_fence", default=None)
+_HOLDER = sa.select(runs.c.lease).where(runs.c.id == sa.bindparam("run")).with_for_update(read=True)
+
+
+def check_fence(database: Database, connection: sa.Connection, run_id: str) -> None:
+    """Else the worker that has taken over would judge the run without knowing of the call."""
+    fence = _FENCE.get()
+    if fence is None or (fence.database, fence.run_id) != (database.identity, run_id):
+        return
+    if connection.scalar(_HOLDER, {"run": run_id}) != fence.token:
+        raise StoreError(f"Another worker has taken over the run {run_id!r}.", "leased")
+
+
+def fence_turn(database: Database, run_id: str, cycle: int, attempt: int) -> Fence:
+    """For a run that Temporal keeps: from now on, its earlier attempts can make no call."""
+    token = f"{cycle:010}{attempt:010}"
+    latest = {"lease": token, "saved_at": database.now, "status": _ELSEWHERE}
+    new = database.insert(runs).values(id=run_id, started_at=database.now, lease_until=0, **latest)
+    later = sa.and_(runs.c.result.is_(None), sa.func.coalesce(runs.c.lease, "") < token)
+    upsert = new.on_conflict_do_update(index_elements=["id"], set_=latest, where=later)
+    database.write(lambda connection: connection.execute(upsert))
+    return Fence(database.identity, run_id, token)
+
+
 class Lease:
     """The right to drive one run. Each write checks it, so a worker that lost it writes nothing.
 
@@ -117,6 +156,9 @@ class Lease:
         """On `time.monotonic`, and never later than it does on the database's clock."""
         self._database, self._seconds = database, seconds
         self._token = os.urandom(16).hex()
+        self.fence = Fence(database.identity, self.run_id, self._token)
+        self.abandoned = False
+        """Whether the worker before never let go, and so may have done what is not saved."""
         self._mine = sa.and_(runs.c.id == self.run_id, runs.c.lease == self._token)
         self._lock = threading.Lock()
         self._over = threading.Event()
@@ -156,15 +198,17 @@ class Lease:
         result, now = self.result, self._database.now
         lease = {"lease": self._token, "lease_until": now + self._seconds}
         started = result.started_at.timestamp() if result.started_at else now
-        new = self._database.insert(runs).values(
-            id=self.run_id, started_at=started, **lease, **self._columns(result)
-        )
-        if number := connection.scalar(new.on_conflict_do_nothing().returning(runs.c.number)):
+        row = {"started_at": started, **lease, **self._columns(result)}
+        adopted = runs.c.status == _ELSEWHERE if resuming else sa.false()
+        new = self._database.insert(runs).values(id=self.run_id, **row)
+        new = new.on_conflict_do_update(index_elements=["id"], set_=row, where=adopted)
+        if number := connection.scalar(new.returning(runs.c.number)):
             self._write_beside(connection, number, result, result.evidence)
             return
         this = runs.c.id == self.run_id
-        query = sa.select(runs.c.result, runs.c.lease_until - now).where(this)
-        text, left = connection.execute(query.with_for_update()).one()
+        query = sa.select(runs.c.result, runs.c.lease_until, now).where(this)
+        text, until, moment = connection.execute(query.with_for_update()).one()
+        self.abandoned, left = until > 0, until - moment
         stored = _parse(self.run_id, text)
         if not resuming or stored.started_at != result.started_at:
             raise StoreError(
@@ -256,5 +300,4 @@ class Lease:
 
 
 def _slot(record: Evidence) -> str:
-    parts = record.model_dump(exclude={"witness_id"}), contract_of(record.witness_id)
-    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return digest(record.model_dump(exclude={"witness_id"}), contract_of(record.witness_id))

@@ -54,3 +54,45 @@ evidence = Table(
     Column("saved_at", Double, nullable=False),
     Column("record", Text, nullable=False),
 )
+
+# A session that has been idle until `ends` begins a new life, with no calls and no totals.
+sessions = Table(
+    "invariant_sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("life", Text, nullable=False),
+    Column("ends", Double, nullable=False),
+)
+
+calls = Table(
+    "invariant_calls",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("life", Text, nullable=False, index=True),
+    Column("run_id", Text, index=True),
+    Column("reserved_at", Double, nullable=False),
+    Column("outcome", Text, nullable=False),
+    # JSON: what it adds to which meters, so that it can be settled where its guard is not known.
+    Column("charges", Text, nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# Running totals, as fractions in text, since neither database has numbers that are always exact.
+meters = Table(
+    "invariant_meters",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("life", Text),
+    Column("total", Text, nullable=False),
+)
+
+# The parts of those totals that will leave a window.
+timed = Table(
+    "invariant_timed",
+    metadata,
+    Column("meter", Text, primary_key=True),
+    Column("ends", Double, primary_key=True),
+    Column("call", Text, primary_key=True),
+    Column("amount", Text, nullable=False),
+)

@@ -5,13 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Generic, Literal, Self, TypeVar, get_args
 
 from liminate_coverage import CoverageReport
 
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
+from .._effects.ledger import Ledger
 from .._effects.rules import seconds
+from .._models.effects import Outcome, StoredCall
 from .._models.errors import OptionError, StoreError
 from .._models.labels import RunId, check_run_id, check_tags
 from .._models.policy import check_flag
@@ -21,8 +23,9 @@ from .address import read_address
 
 if TYPE_CHECKING:
     from .database import Database
-    from .runs import Lease
+    from .runs import Fence, Lease
 
+T = TypeVar("T")
 Status = Literal["converged", "not converged", "pending", "unfinished", "interrupted"]
 
 _LONGEST = 86_400
@@ -70,7 +73,7 @@ class BaseStore:
         tags: Mapping[str, str] | None = None,
         status: Status | None = None,
         since: datetime | None = None,
-    ) -> "Results":
+    ) -> "Pages[InvariantResult]":
         """The stored results, newest first, for `async for` or `for`. Few are in memory at a time.
 
         Args:
@@ -91,7 +94,39 @@ class BaseStore:
             start = since.timestamp() if since else None
             return runs.pages(self._database(), wanted, status and str(status), start)
 
-        return Results(pages)
+        return Pages(pages)
+
+    def calls(self, *, outcome: Outcome | None = None) -> "Pages[StoredCall]":
+        """The guarded calls that were let through, oldest first, for `async for` or `for`.
+
+        Args:
+            outcome: Only calls that `"succeeded"`, `"failed"` or are `"unknown"`.
+        """
+        if outcome not in (None, "succeeded", "failed", "unknown"):
+            raise OptionError("outcome must be one of: succeeded, failed, unknown.")
+
+        def pages() -> Iterator[list[StoredCall]]:
+            from . import ledger
+
+            return ledger.pages(self._database(), outcome)
+
+        return Pages(pages)
+
+    async def settle(self, call_id: str, outcome: Literal["succeeded", "failed"]) -> None:
+        """Say how a call ended whose outcome is unknown. One that failed stops counting.
+
+        Args:
+            call_id: The call's `id`.
+            outcome: What you have found out.
+
+        Raises:
+            StoreError: There is no such call, or its outcome is known.
+        """
+        if outcome not in ("succeeded", "failed"):
+            raise OptionError(f'outcome must be "succeeded" or "failed", not {outcome!r}.')
+        if not (isinstance(call_id, str) and call_id.isprintable()):
+            raise OptionError(f"call_id must be a call's id, not {call_id!r:.80}.")
+        await call(self._settle, call_id, outcome)
 
     async def coverage(self, tracker: CoverageTracker) -> CoverageReport:
         """Give a tracker the evidence that stored runs have found for its invariants.
@@ -109,6 +144,9 @@ class BaseStore:
 
     async def prune(self, older_than: timedelta | float, *, evidence: bool = False) -> int:
         """Delete the results of old runs, but for those that a worker holds. Their ids stay taken.
+
+        Settled calls that are as old go too, unless their session or their run is still there.
+        Every limit keeps its total.
 
         Args:
             older_than: The time since a run was last saved, as a `timedelta` or in seconds.
@@ -140,9 +178,23 @@ class BaseStore:
         return runs.fetch(self._database(), run_id)
 
     def _prune(self, age: float, evidence: bool) -> int:
-        from . import runs
+        from . import ledger, runs
 
-        return runs.prune(self._database(), age, evidence=evidence)
+        database = self._database()
+        cutoff = database.time() - age
+        pruned = runs.prune(database, cutoff, evidence=evidence)
+        ledger.prune(database, cutoff)
+        return pruned
+
+    def _settle(self, call_id: str, outcome: Outcome) -> None:
+        from . import ledger
+
+        ledger.settle_by_hand(self._database(), call_id, outcome)
+
+    def _ledger(self, idle: float, run_id: str | None = None) -> Ledger:
+        from . import ledger
+
+        return ledger.StoredLedger(self._database(), idle, run_id)
 
     def _gather(self, tracker: CoverageTracker, contract: str | None = None) -> None:
         """With a contract's digest, the evidence of runs under any other is left out."""
@@ -156,25 +208,30 @@ class BaseStore:
             and (contract is None or contract_of(record.witness_id) in (None, contract))
         )
 
+    def _fence(self, run_id: str, cycle: int, attempt: int) -> "Fence":
+        from . import runs
+
+        return runs.fence_turn(self._database(), run_id, cycle, attempt)
+
     def _lease_on(self, result: InvariantResult) -> "Lease":
         from . import runs
 
         return runs.Lease(self._database(), self._lease, result)
 
 
-class Results:
-    """What `Store.runs` gives. It is read once."""
+class Pages(Generic[T]):
+    """What `Store.runs` and `Store.calls` give. It is read once."""
 
     # Not an async generator, which would be left unfinished by a reader that stops early.
-    def __init__(self, start: Callable[[], Iterator[list[InvariantResult]]]) -> None:
+    def __init__(self, start: Callable[[], Iterator[list[T]]]) -> None:
         self._start = start
-        self._pages: Iterator[list[InvariantResult]] | None = None
-        self._page: deque[InvariantResult] = deque()
+        self._pages: Iterator[list[T]] | None = None
+        self._page: deque[T] = deque()
 
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> InvariantResult:
+    def __next__(self) -> T:
         if self._page or self._fill():
             return self._page.popleft()
         raise StopIteration
@@ -182,7 +239,7 @@ class Results:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> InvariantResult:
+    async def __anext__(self) -> T:
         if self._page or await call(self._fill):
             return self._page.popleft()
         raise StopAsyncIteration

@@ -27,7 +27,7 @@ async def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The function's result. A sync one runs in a thread, and what it returns may be awaited."""
     if is_async(fn):
         return await resolve(fn(*args, **kwargs))
-    return await resolve(_in_daemon_thread(functools.partial(fn, *args, **kwargs)))
+    return await resolve(in_daemon_thread(functools.partial(fn, *args, **kwargs)))
 
 
 async def resolve(result: Any) -> Any:
@@ -52,7 +52,7 @@ def _task_is_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-async def _in_daemon_thread(work: Callable[[], Any]) -> Any:
+async def in_daemon_thread(work: Callable[[], Any]) -> Any:
     # anyio's worker threads are limited in number, and one that hangs blocks the process's exit.
     await anyio.lowlevel.checkpoint_if_cancelled()
     token = anyio.lowlevel.current_token()

@@ -9,6 +9,7 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError
 
 from .._contract import ContractSource, as_contract, bind, stored_settings
+from .._effects.guard import check_session
 from .._models.errors import InvariantError, OptionError
 from .._models.labels import check_tags
 from .._models.policy import PolicyOptions, check_count, check_seconds, make_policy
@@ -81,6 +82,8 @@ async def start(
     id: str | None = None,
     narratia: str | None = None,
     coverage: str | None = None,
+    guard: str | None = None,
+    session: str | None = None,
     domain_packs: Iterable[Any] | None = None,
     log_values: bool = False,
     tags: Mapping[str, str] | None = None,
@@ -105,6 +108,8 @@ async def start(
         id: The workflow's id. Default: a random one.
         narratia: The name of a proposer.
         coverage: The name of a tracker.
+        guard: The name of a guard.
+        session: The guard's session. Default: a new one.
         domain_packs: Liminate packs whose words the contract uses. The workers need them too.
         log_values: Whether logs hold the values of answers and probes.
         tags: As for `run`.
@@ -129,15 +134,12 @@ async def start(
             f"A run on Temporal takes no {name}: only names travel to a worker, and the history "
             "keeps all that does. Register a probe, which can read the answer and your data."
         )
-    for name in options.keys() & {"guard", "session"}:
-        raise OptionError(
-            f"A run on Temporal takes no {name}: a guard's ledger stays in its worker's memory. "
-            "Open `with guard.session(task.run_id):` in the agent, or register a coverage tracker."
-        )
-    for name in options.keys() & {"run_id", "store"}:
-        raise OptionError(
-            f"A run on Temporal takes no {name}: its workflow has an id, and keeps it."
-        )
+    if "store" in options:
+        raise OptionError("Temporal keeps the run. For its guarded calls, give the worker a store.")
+    if "run_id" in options:
+        raise OptionError("A run on Temporal takes no run_id. Give its workflow an id.")
+    if session is not None and guard is None:
+        raise OptionError("session belongs to a guard. Give guard= too.")
     policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
     names = _probe_names(probes)
     job = RunRequest(
@@ -145,6 +147,8 @@ async def start(
         goal=check_goal(goal),
         narratia=None if narratia is None else _name("narratia", narratia),
         coverage=None if coverage is None else _name("coverage", coverage),
+        guard=None if guard is None else _name("guard", guard),
+        session=None if session is None else check_session(session),
         policy=policy,
         log_values=log_values,
         tags=check_tags(tags),

@@ -56,7 +56,14 @@ class RunningActivities:
                 name, label = _wire.ASK, f"ask {task.cycle}"
                 timeout = state.policy["agent_timeout"]
                 asked = _wire.AgentCall(
-                    job.agent, task, timeout, job.coverage, state.ledger, max_bytes
+                    job.agent,
+                    task,
+                    timeout,
+                    job.coverage,
+                    state.ledger,
+                    max_bytes,
+                    job.guard,
+                    state.session,
                 )
             case Measure(probe):
                 name, label = _wire.MEASURE, f"measure {probe}"
@@ -66,7 +73,7 @@ class RunningActivities:
                 assert job.narratia is not None
                 name, label = _wire.CONSULT, "consult"
                 asked = _wire.ProposerCall(
-                    job.narratia, job.terms, state.run_date, command, max_bytes
+                    job.narratia, job.terms, state.run_date, command, max_bytes, state.tools
                 )
         raw = pack(asked, f"The input of '{label}'", max_bytes)
         size = len(raw.payload.data)
@@ -79,7 +86,7 @@ class RunningActivities:
         )
 
     def _is_guarded(self, command: RemoteCommand) -> bool:
-        return isinstance(command, Ask) and self._job.coverage is not None
+        return isinstance(command, Ask) and (self._job.coverage, self._job.guard) != (None, None)
 
     def _schedule(
         self, name: str, label: str, raw: RawValue, attempts: int, *, wait: bool = False

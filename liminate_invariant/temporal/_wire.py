@@ -17,8 +17,9 @@ from temporalio.exceptions import ApplicationError
 from liminate_coverage import CoverageRequest
 
 from .._contract import Contract, Rules, StoredSettings, bind, load_packs
-from .._core.messages import AgentFailed, Answered, Consult, Effects, Measure
+from .._core.messages import AgentFailed, Answered, Called, Consult, Effects, Measure
 from .._coverage.evidence import Obligations
+from .._effects.runs import call_lists
 from .._models.base import Record
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError
@@ -62,6 +63,8 @@ class RunRequest:
     heartbeat_timeout: float
     attempts: int
     tags: dict[str, str] = field(default_factory=dict)
+    guard: str | None = None
+    session: str | None = None
 
 
 @dataclass(slots=True)
@@ -102,6 +105,8 @@ class AgentCall:
     coverage: str | None
     books: LedgerState
     max_bytes: int = MAX_BYTES
+    guard: str | None = None
+    session: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +117,7 @@ class AgentOutcome:
     effects: Effects | None = None
     guarded: list[str] = field(default_factory=list)
     """Sent each time, since an agent may guard its tools only when it is called."""
+    called: Called | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +134,7 @@ class ProposerCall:
     today: date
     command: Consult
     max_bytes: int = MAX_BYTES
+    tools: list[str] = field(default_factory=list)
 
 
 class Progress(Record):
@@ -213,8 +220,10 @@ def contract_of(terms: ContractSpec) -> Contract:
     return recipe.compile(terms.contract, packs)
 
 
-def rules_of(terms: ContractSpec, today: date) -> Rules:
-    return bind(contract_of(terms), tuple(terms.probes), today)
+def rules_of(terms: ContractSpec, today: date, tools: list[str]) -> Rules:
+    """`tools` are those of the run's guard."""
+    contract, probes = contract_of(terms), tuple(terms.probes)
+    return bind(contract, probes, today, call_lists(contract, probes, tools) if tools else ())
 
 
 def obligations_of(declared: CoverageRequest) -> Obligations:

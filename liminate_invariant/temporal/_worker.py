@@ -10,15 +10,16 @@ from typing import Any, TypeVar, cast
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from .._agents.calling import ask, describe_probe, measure
 from .._core.messages import AgentFailed, Measured
-from .._coverage.calls import CallRecorder
 from .._coverage.tracker import CoverageTracker
-from .._effects.effect import using_ledger, without_ledgers
+from .._effects.effect import without_ledgers
+from .._effects.guard import Guard
 from .._formats.checkpoint import dump_new
-from .._models.errors import OptionError, did_you_mean
+from .._models.errors import OptionError, StoreError, did_you_mean
 from .._models.exchange import Agent
 from .._models.probe import Probe
 from .._models.reports import ErrorInfo, Sample
@@ -26,8 +27,10 @@ from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
 from .._runtime.probes import Probes, check_probes
 from .._runtime.setup import Options, check_options, prepare
+from .._stores.store import BaseStore
 from .._support.calls import call
 from . import _wire
+from ._guarding import ask_guarded
 from ._limits import PayloadTooLarge, max_bytes_for
 from ._wire import (
     AgentOutcome,
@@ -53,6 +56,8 @@ def worker(
     probes: Probes | None = None,
     narratia: Mapping[str, Narratia] | None = None,
     coverage: Mapping[str, CoverageTracker] | None = None,
+    guards: Mapping[str, Guard] | None = None,
+    store: BaseStore | None = None,
     domain_packs: Iterable[Any] | None = None,
     **options: Any,
 ) -> Worker:
@@ -65,6 +70,8 @@ def worker(
         probes: The probes, by name.
         narratia: The proposers, by name.
         coverage: The trackers, by name. They gain no evidence: that goes into a run's result.
+        guards: The guards, by name. Each must have been given this `store`.
+        store: Where guarded calls are counted, so that those of a lost attempt are not forgotten.
         domain_packs: The Liminate packs that any run's contract uses.
         **options: Those of Temporal's `Worker`. Its `workflows` and `activities` are added to ours.
 
@@ -79,6 +86,8 @@ def worker(
         check_probes(probes),
         _named("narratia", narratia),
         _named("coverage", coverage),
+        _named("guards", guards),
+        store,
     )
     _check(registry)
     register_packs(domain_packs)
@@ -108,6 +117,8 @@ class WorkerRegistry:
     probes: Mapping[str, Probe]
     narratia: Mapping[str, Narratia]
     coverage: Mapping[str, CoverageTracker]
+    guards: Mapping[str, Guard]
+    store: BaseStore | None
 
     def activities(self) -> list[Callable[..., Any]]:
         return [
@@ -134,15 +145,24 @@ class WorkerRegistry:
         if job.coverage is not None:
             tracker = _find("coverage", self.coverage, job.coverage)
             course.declared = tracker._obligations.request([])
+        if job.guard is not None:
+            options["guard"], options["session"] = (
+                _find("guard", self.guards, job.guard),
+                job.session,
+            )
         setup = prepare(contract_of(job.terms), agent, job.goal, probes, options)
         return _wire.PreparedRun(dump_new(setup.state), course)
 
     async def _ask(self, asked: _wire.AgentCall) -> RawValue:
         agent = _find("agent", self.agents, asked.agent)
-        if asked.coverage is None:
+        tracker = (
+            None if asked.coverage is None else _find("coverage", self.coverage, asked.coverage)
+        )
+        guard = None if asked.guard is None else _find("guard", self.guards, asked.guard)
+        if tracker is None and guard is None:
             outcome = AgentOutcome(await ask(agent, asked.task, asked.timeout))
         else:
-            outcome = await _guarded(agent, asked, _find("coverage", self.coverage, asked.coverage))
+            outcome = await ask_guarded(agent, asked, tracker, guard, self.store)
         try:
             return pack(outcome, "The agent's answer", asked.max_bytes)
         except PayloadTooLarge as error:
@@ -160,7 +180,7 @@ class WorkerRegistry:
 
     async def _consult(self, asked: _wire.ProposerCall) -> RawValue:
         narratia = _find("narratia", self.narratia, asked.narratia)
-        rules = await call(rules_of, asked.terms, asked.today)
+        rules = await call(rules_of, asked.terms, asked.today, asked.tools)
         return pack(
             await consult(narratia, rules, asked.command), "The gate's decisions", asked.max_bytes
         )
@@ -176,6 +196,14 @@ def _check(registry: WorkerRegistry) -> None:
         check_options({"narratia": proposer})
     for tracker in registry.coverage.values():
         check_options({"coverage": tracker})
+    check_options({"store": registry.store})
+    for name, guard in registry.guards.items():
+        check_options({"guard": guard})
+        if registry.store is None or guard._store is not registry.store:
+            raise OptionError(
+                f"A run's calls are made on any worker, so the guard {name!r} needs a store. "
+                "Give the same one to Guard(store=...) and to worker(store=...)."
+            )
 
 
 def _find(kind: str, registered: Mapping[str, T], name: str) -> T:
@@ -183,22 +211,6 @@ def _find(kind: str, registered: Mapping[str, T], name: str) -> T:
         hint = did_you_mean(name, registered) or f" It has: {', '.join(registered) or 'none'}."
         raise OptionError(f"The worker has no {kind} named {name!r}.{hint}")
     return registered[name]
-
-
-async def _guarded(agent: Agent, asked: _wire.AgentCall, tracker: CoverageTracker) -> AgentOutcome:
-    # The worker's tracker keeps nothing: evidence goes back with the result.
-    calls = CallRecorder(tracker._obligations, asked.books, lambda _: None)
-    calls.enter_cycle(asked.task.run_id, asked.task.cycle)
-    observation = None
-    try:
-        with using_ledger(tracker, calls.ledger):
-            observation = await ask(agent, asked.task, asked.timeout)
-    except asyncio.CancelledError:
-        # At its deadline, the workflow still wants to hear what was spent.
-        why = activity.cancellation_details()
-        if why is None or not why.cancel_requested:
-            raise
-    return AgentOutcome(observation, calls.drain(), sorted(tracker._guarded))
 
 
 def _activity(
@@ -210,6 +222,8 @@ def _activity(
         try:
             with without_ledgers():
                 done = await work(unpack(kind, raw))
+        except StoreError as error:  # The agent has not been called, so another try is safe.
+            raise ApplicationError(str(error), type="StoreError") from None
         except Exception as error:  # The user's own exceptions are observations by now.
             raise _wire.non_retryable(error) from error
         finally:

@@ -151,7 +151,7 @@ class _WorkflowDriver:
         named |= {
             n: named[spec.baseline_of] for n, spec in state.probes.items() if spec.baseline_of
         }
-        self._rules = uninterrupted(rules_of, self._job.terms, state.run_date)
+        self._rules = uninterrupted(rules_of, self._job.terms, state.run_date, state.tools)
         self._precompile(state.handlers)
         self._log = RunLog(state.run_id, log_values=self._job.log_values)
         witness = None
@@ -216,6 +216,8 @@ class _WorkflowDriver:
             self._guarded.update(outcome.guarded)
             if outcome.effects is not None:
                 self._step(outcome.effects)
+            if outcome.called is not None:
+                self._step(outcome.called)
 
     def _feed(self, observation: Observation) -> None:
         assert self._machine is not None

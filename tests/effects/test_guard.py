@@ -25,6 +25,7 @@ from liminate_invariant import (
     InvariantError,
     Limit,
     OptionError,
+    Store,
 )
 
 PENDING = 'require status of order is "pending"'
@@ -50,11 +51,16 @@ def refunder(guard, **rule):
     return refund, paid
 
 
-@pytest.fixture
-def guard():
-    guard = Guard()
-    with guard.session("s"):
-        yield guard
+@pytest.fixture(
+    params=["memory", *(pytest.param(on, marks=pytest.mark.slow) for on in ("sqlite", "postgres"))]
+)
+def guard(request, locate):
+    with contextlib.ExitStack() as stack:
+        store = None if request.param == "memory" else Store(locate(request.param))
+        stack.callback(store.close if store else list)
+        guard = Guard(store=store)
+        with guard.session("s"):
+            yield guard
 
 
 @pytest.fixture
@@ -332,7 +338,8 @@ async def test_a_slow_ledger_stays_off_the_event_loop_and_a_broken_one_blocks(gu
         blocking = True
 
         def __getattr__(self, name):
-            threads.add(threading.get_ident())
+            if name != "turn":  # That only makes an object.
+                threads.add(threading.get_ident())
             return getattr(ledger, name)
 
     @guard.tool("require ok is 1", facts=lambda calls: {"ok": 1}, limits=[CAP])

@@ -104,7 +104,7 @@ def test_a_read_only_database_can_still_be_read(store, open_store, location):
     kept = save(store)
     store.close()
     if "://" in location:
-        reader = invariant.Store(f"{location}?options=-cdefault_transaction_read_only%3Don")
+        reader = invariant.Store(f"{location}%20-cdefault_transaction_read_only%3Don")
     else:
         with open(location, "r+b") as file:  # Unlike a permission, this byte binds root too.
             file.seek(18)

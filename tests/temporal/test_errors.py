@@ -31,7 +31,7 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
         ({"max_cycle": 1}, OptionError, "Did you mean 'max_cycles'"),
         ({"max_cycles": 0}, OptionError, "max_cycles must be"),
         ({"on_cycle": print}, OptionError, "Run.state"),
-        ({"guard": invariant.Guard()}, OptionError, "takes no guard"),
+        ({"guard": invariant.Guard()}, OptionError, "guard must be a name"),
         ({"attempts": 0}, OptionError, "attempts must be"),
         ({"max_wait": -1}, OptionError, "max_wait must be"),
         ({"heartbeat_timeout": 0.1}, OptionError, "at least 1 s"),

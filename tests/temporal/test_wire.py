@@ -47,16 +47,16 @@ ASK = ("activityTaskScheduled", "input", "task")
 @pytest.mark.parametrize(
     ("kind", "where", "path"),
     [
-        (_wire.WorkflowInput, START, "guard"),
-        (_wire.WorkflowInput, START, "job.guard"),
+        (_wire.WorkflowInput, START, "veto"),
+        (_wire.WorkflowInput, START, "job.veto"),
         (_wire.WorkflowInput, START, "job.policy.max_cost"),
         (_wire.WorkflowInput, START, "job.terms.recipe.units"),
         (_wire.WorkflowInput, START, "course.spent"),
-        (_wire.PreparedRun, PREPARED, "course.guard"),
+        (_wire.PreparedRun, PREPARED, "course.veto"),
         (_wire.AgentCall, ASK, "books.sessions"),
-        (_wire.AgentCall, ASK, "task.guard"),
-        (_wire.ProbeCall, ("activityTaskScheduled", "input", "command"), "command.guard"),
-        (Measured, ("activityTaskCompleted", "result", "sample"), "guard"),
+        (_wire.AgentCall, ASK, "task.veto"),
+        (_wire.ProbeCall, ("activityTaskScheduled", "input", "command"), "command.veto"),
+        (Measured, ("activityTaskCompleted", "result", "sample"), "veto"),
     ],
 )
 def test_an_unknown_key_is_refused_by_name(kind, where, path):
@@ -94,9 +94,9 @@ def test_a_first_state_keeps_its_recorded_keys_and_takes_no_others():
 
 @pytest.mark.anyio
 async def test_a_newer_run_fails_before_its_agent_is_called(serving, client, queue):
-    agent, begin = ScriptedAgent({"amount": 1}), with_key(recorded(*START), "job.guard")
+    agent, begin = ScriptedAgent({"amount": 1}), with_key(recorded(*START), "job.veto")
     async with serving(agent):
         await client.start_workflow(_wire.WORKFLOW, begin, id=queue, task_queue=queue)
-        with pytest.raises(InvariantError, match=r"does not know: job\.guard"):
+        with pytest.raises(InvariantError, match=r"does not know: job\.veto"):
             await temporal.Run(client, queue).result()
     assert not agent.tasks

@@ -35,3 +35,33 @@ def upgrade() -> None:
         sa.Column("saved_at", sa.Double, nullable=False),
         sa.Column("record", sa.Text, nullable=False),
     )
+    op.create_table(
+        "invariant_sessions",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("life", sa.Text, nullable=False),
+        sa.Column("ends", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "invariant_calls",
+        sa.Column("number", serial, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("life", sa.Text, nullable=False, index=True),
+        sa.Column("run_id", sa.Text, index=True),
+        sa.Column("reserved_at", sa.Double, nullable=False),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("charges", sa.Text, nullable=False),
+        sa.Column("record", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "invariant_meters",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("life", sa.Text),
+        sa.Column("total", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "invariant_timed",
+        sa.Column("meter", sa.Text, primary_key=True),
+        sa.Column("ends", sa.Double, primary_key=True),
+        sa.Column("call", sa.Text, primary_key=True),
+        sa.Column("amount", sa.Text, nullable=False),
+    )

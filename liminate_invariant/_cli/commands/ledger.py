@@ -1,0 +1,60 @@
+"""`ledger`: the guarded calls in a store whose outcome nobody knows, and settling them."""
+
+import dataclasses
+import json
+import sys
+from contextlib import closing
+from typing import Annotated, Any
+
+import typer
+
+from ..._support.text import no_ci_commands_in_json, one_line
+from ..exits import PASSED, run_until_stopped
+
+StoreArgument = Annotated[
+    str, typer.Argument(metavar="STORE", help="A SQLite file, or a postgresql:// URL.")
+]
+
+
+def list_calls(
+    store: StoreArgument,
+    every: Annotated[bool, typer.Option("--all", help="List the settled calls too.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
+) -> int:
+    """List the calls that may or may not have happened, and so count towards their limits."""
+    from ..._reports.terminal.console import console_for, say
+    from ..._runtime.store import Store
+
+    console, call = console_for(sys.stdout), None
+    with closing(Store(store, create=False)) as opened:
+        for call in opened.calls(outcome=None if every else "unknown"):
+            if as_json:
+                record = dataclasses.asdict(call) | {"at": call.at.isoformat()}
+                print(no_ci_commands_in_json(json.dumps(record)))
+                continue
+            when = f"{call.at:%Y-%m-%d %H:%M:%S} UTC"
+            say(console, f"{call.id}  {when}  {one_line(call.tool)}  {call.outcome}", "bold")
+            why = call.reason or ("It has not ended." if call.outcome == "unknown" else "")
+            given = json.dumps(call.arguments, ensure_ascii=False)
+            facts = {"arguments": given, "session": call.session, "run": call.run_id, "note": why}
+            for name, text in facts.items():
+                if text:
+                    say(console, f"{name}: {one_line(text, 500)}", indent=2)
+    if call is None and not as_json:
+        say(console, "There are no calls." if every else "Every call is settled.")
+    return PASSED
+
+
+def settle(
+    store: StoreArgument,
+    call_id: Annotated[str, typer.Argument(metavar="ID", help="As `ledger list` shows it.")],
+    outcome: Annotated[str, typer.Argument(metavar="OUTCOME", help="succeeded, or failed.")],
+) -> int:
+    """Say how such a call ended. One that failed stops counting."""
+    from ..._runtime.store import Store
+
+    found: Any = outcome
+    with closing(Store(store, create=False)) as opened:
+        run_until_stopped(lambda: opened.settle(call_id, found))
+    print(f"The call {call_id} is settled: it {outcome}.")
+    return PASSED

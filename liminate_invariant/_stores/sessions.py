@@ -1,0 +1,102 @@
+"""When a stored session is idle, and what becomes of it then."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from sqlalchemy import bindparam as given
+
+from .._models.errors import StoreError
+from .database import Database
+from .meters import digest
+from .schema import sessions
+
+_LONGEST_PAUSE = 60
+
+
+@dataclass(slots=True)
+class _Use:
+    """A time for which this process has kept a session, on `time.monotonic`."""
+
+    began: float
+    ended: float = 0.0
+    blocks: int = 0
+    """How many are keeping it now."""
+
+
+class Sessions:
+    """Entering a session may not wait for I/O, so a thread tells the database of it later."""
+
+    def __init__(self, database: Database, idle: float) -> None:
+        self._database, self._idle = database, idle
+        self._lock = threading.Lock()
+        self._uses: dict[str, _Use] = {}
+        self._teller: threading.Thread | None = None
+        now, this = database.now, sessions.c.id == given("session")
+        alive = sessions.c.ends > now - given("kept", type_=sa.Double)
+        new = database.insert(sessions).values(
+            id=given("session"), life=given("new"), ends=now + idle
+        )
+        life = sa.case((alive, sessions.c.life), else_=new.excluded.life)
+        self._use = new.on_conflict_do_update(
+            index_elements=["id"], set_={"life": life, "ends": new.excluded.ends}
+        ).returning(sessions.c.life)
+        self._life = sa.select(sessions.c.life).where(this, alive)
+        ends = now + given("left", type_=sa.Double)
+        self._extend = (
+            sessions.update().where(this, alive, sessions.c.ends < ends).values(ends=ends)
+        )
+
+    def use(self, connection: sa.Connection, session: str) -> str:
+        """The session's life, which is a new one if it was idle for too long."""
+        new = {"new": os.urandom(8).hex()}
+        return str(connection.scalar(self._use, self._naming(session) | new))
+
+    def life(self, session: str) -> sa.ScalarSelect[str]:
+        return self._life.params(self._naming(session)).scalar_subquery()
+
+    @contextlib.contextmanager
+    def keeping(self, session: str) -> Iterator[None]:
+        with self._lock:
+            use = self._uses[session] = self._recent(session) or _Use(time.monotonic())
+            use.blocks += 1
+            if not (self._teller and self._teller.is_alive()):
+                self._teller = threading.Thread(target=self._tell, name="invariant", daemon=True)
+                self._teller.start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                use.blocks -= 1
+                use.ended = time.monotonic()
+
+    def _recent(self, session: str) -> _Use | None:
+        use = self._uses.get(session)
+        return use if use and (use.blocks or time.monotonic() - use.ended < self._idle) else None
+
+    def _naming(self, session: str) -> dict[str, object]:
+        use = self._recent(session)
+        return {"session": digest(session), "kept": time.monotonic() - use.began if use else 0.0}
+
+    def _tell(self) -> None:
+        while True:
+            time.sleep(min(self._idle / 3, _LONGEST_PAUSE))
+            with self._lock:
+                now, uses = time.monotonic(), list(self._uses.items())
+                if not uses:
+                    self._teller = None
+                    return
+            for session, use in uses:
+                left = self._idle - (0 if use.blocks else time.monotonic() - use.ended)
+                try:
+                    if left > 0:
+                        self._database.change(self._extend, self._naming(session) | {"left": left})
+                except StoreError:
+                    break
+                with self._lock:
+                    if self._uses[session] is use and not use.blocks and use.ended < now:
+                        del self._uses[session]
