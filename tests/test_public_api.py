@@ -81,6 +81,12 @@ def describe_module(module):
             yield path + (signature(thing) if inspect.isfunction(thing) else "")
 
 
+def commands(group):
+    for name, command in getattr(group, "commands", {}).items():
+        yield name, command
+        yield from ((f"{name} {inner}", leaf) for inner, leaf in commands(command))
+
+
 def surface():
     lines = {f"option {name}" for name in Options.__annotations__}
     for package in PACKAGES:
@@ -92,7 +98,7 @@ def surface():
         for name, kind in found.items():
             if inspect.isclass(kind) and issubclass(kind, BaseModel) and kind.model_fields:
                 lines.update(describe_class(f"record {name}", kind))
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in commands(typer.main.get_command(app)):
         lines.update(
             f"command {name} {' '.join(p.opts + p.secondary_opts)}" for p in command.params
         )
