@@ -70,7 +70,7 @@ def _whole(value: Any, file: str, line: int) -> Conversation:
     fields = value if isinstance(value, dict) else {"messages": value}
     if not isinstance(messages := fields.get("messages"), list):
         return Conversation(file, line, [], fault=f"It is {kind_of(value)}, but not {_SHAPES}.")
-    return Conversation(file, line, messages, str(fields.get("id", "")))
+    return Conversation(file, line, messages, "" if fields.get("id") is None else str(fields["id"]))
 
 
 class _Values:

@@ -16,10 +16,18 @@ from .._support.strict_json import BadJSON, kind_of, loads
 
 Fields = Mapping[str, Any]
 
-_CALLS = ("tool_use", "mcp_tool_use", "tool_call", "invalid_tool_call", "function_call")
+_CALLS = (
+    "tool_use",
+    "mcp_tool_use",
+    "server_tool_use",
+    "tool_call",
+    "invalid_tool_call",
+    "function_call",
+)
 _RESULTS = ("tool_result", "mcp_tool_result", "function_call_output")
 _SPEAKERS = ("system", "developer", "user", "human", "assistant", "ai", "chat", "message")
 _ANSWERS = ("tool", "function")
+_SAYINGS = ("content", "tool_calls", "function_call", "refusal", "audio")
 _NAMING = ("call_id", "tool_call_id", "tool_use_id")
 _FOREIGN = ("parts", "toolCalls", "toolInvocations", "toolUse", "functionCall")
 
@@ -103,6 +111,8 @@ def _read(index: int, given: Any) -> tuple[list[Recorded], list[Fields]]:
         return [], [message]
     if kind not in (*_SPEAKERS, "reasoning"):
         raise ValueError(f"its role {kind!r} is unknown" if kind else "it has no role or type")
+    if kind in ("assistant", "ai") and message.keys().isdisjoint(_SAYINGS):
+        raise ValueError("it has neither content nor tool_calls")
     blocks = _blocks(message.get("content"))
     for part in (message, *blocks):
         form = next((key for key in _FOREIGN if part.get(key)), part.get("type"))
@@ -131,7 +141,9 @@ def _unwrapped(message: Fields) -> tuple[str, Fields]:
     elif "data" in message and "content" not in message:
         message = _fields(message["data"])  # LangChain's `messages_to_dict`.
     elif not kind and isinstance(choices := message.get("choices"), list) and choices:
-        return _unwrapped(_fields(_fields(choices[0]).get("message")))  # A whole completion.
+        return _unwrapped(_fields(choices[0]))  # A whole completion.
+    elif "content" not in message and as_mapping(message.get("message")):
+        return _unwrapped(_fields(message["message"]))  # A choice, or a log's entry.
     return str(kind).removesuffix("Chunk").removesuffix("Message").lower(), message
 
 
