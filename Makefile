@@ -25,8 +25,9 @@ test-agents: .venv/.dev
 	unshare --map-root-user --net sh -c \
 	  'ip link set lo up && exec $(BIN)/python -m pytest -q tests/agent_clis'
 
-test-install: | $(BIN)/python
+test-install: .venv/.dev
 	$(BIN)/python -m tools.check_install
+	$(BIN)/python -m pytest -q tests/installed
 
 # Installs Jest and Vitest. Where there is no Node, the tests that need them skip.
 runners: $(if $(shell command -v npm),.tools/runners/.done)

@@ -55,6 +55,7 @@ nav:
           - guides/data.md
           - guides/probes.md
           - guides/repositories.md
+          - guides/verify.md
           - guides/sampling.md
           - guides/guards.md
           - guides/audits.md

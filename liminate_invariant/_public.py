@@ -30,7 +30,7 @@ from ._models.probe import PENDING, Finding, Probe, Reading
 from ._models.proposals import Decision, GateCode
 from ._models.replays import Replay
 from ._models.reports import CycleReport
-from ._models.result import ClaimOutcome, InvariantResult
+from ._models.result import ClaimOutcome, InvariantResult, JudgedChange
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate
 from ._narratia.proposer import Narratia, NarratiaReference
@@ -69,6 +69,7 @@ __all__ = [
     "InvariantResult",
     "Job",
     "JobResult",
+    "JudgedChange",
     "Kind",
     "Limit",
     "Member",

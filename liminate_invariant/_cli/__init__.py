@@ -16,6 +16,7 @@ from .commands.audit import audit
 from .commands.batch import batch
 from .commands.contract import adopt, check
 from .commands.coverage import coverage, serve
+from .commands.project import init, verify
 from .commands.replay import replay
 from .commands.report import report
 from .commands.run import resume, run
@@ -47,7 +48,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-for _command in (run, resume, batch, replay, check, adopt, audit, coverage, report, serve):
+_COMMANDS = init, verify, run, resume, batch, replay, check, adopt, audit, coverage, report, serve
+for _command in _COMMANDS:
     app.command(cls=_Command)(expand_groups(_command))
 
 _ledger = typer.Typer(help="List and settle a store's guarded calls whose outcome is unknown.")

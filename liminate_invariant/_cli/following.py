@@ -13,7 +13,8 @@ from .._config.model import Config
 from .._config.results import dump_result
 from .._models.errors import InputError
 from .._models.events import RunFinished
-from .._models.result import InvariantResult, status_of
+from .._models.result import InvariantResult, JudgedChange, status_of
+from .._reports.terminal.change import show_change, show_measuring
 from .._reports.terminal.console import as_json, console_for
 from .._reports.terminal.coverage import show_tracker
 from .._reports.terminal.run import show_progress, show_result, show_verdict
@@ -50,9 +51,11 @@ class RunOutput:
             check_writable(save, keep=read)
         self._save = save and save.absolute()
         self._evidence: TrackerFile | None = None
+        self._change: JudgedChange | None = None
         self._begun = self._behind = False
 
-    def follow(self, setup: Setup, out: TextIO) -> int:
+    def follow(self, setup: Setup, out: TextIO, change: JudgedChange | None = None) -> int:
+        self._change = change
         tracker = setup.options.get("coverage")
         self._logs.configure()
         self._logs.warn_of_text(setup.rules)
@@ -84,7 +87,7 @@ class RunOutput:
                 self._evidence.save()
             # A pipe cannot take back what it was given, so it gets only the final result.
             if self._save is not None and replaceable(self._save):
-                write_file(self._save, dump_result(result))
+                write_file(self._save, dump_result(self._labelled(result)))
         except InputError as error:
             if not self._begun:
                 raise
@@ -95,18 +98,26 @@ class RunOutput:
 
     async def _result_of(self, setup: Setup) -> InvariantResult:
         shown = self._logs.wants_progress(self._output.progress)
-        display = show_progress(console_for(sys.stderr)) if shown else contextlib.nullcontext()
+        console, change = console_for(sys.stderr), self._change
+        progress = show_measuring(console, change) if change else show_progress(console)
+        display = progress if shown else contextlib.nullcontext()
         async with stream_of(setup) as events:
             with display as show:
                 async for event in events:
                     if show is not None:
                         show(event)
         assert isinstance(event, RunFinished)
-        return event.result
+        return self._labelled(event.result)
+
+    def _labelled(self, result: InvariantResult) -> InvariantResult:
+        return result.model_copy(update={"change": self._change}) if self._change else result
 
 
 def _show(out: TextIO, result: InvariantResult, setup: Setup) -> None:
     console = console_for(out)
+    if result.change:
+        show_change(console, result)
+        return
     show_result(console, result)
     if (tracker := setup.options.get("coverage")) is not None:
         show_tracker(console, tracker, setup.rules)

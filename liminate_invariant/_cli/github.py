@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .._models.result import InvariantResult
+from .._reports.change import EDITED, OWN
 from .._support.text import clip, inert
 
 _ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%\r\n"}
@@ -38,7 +39,12 @@ def _annotate(result: InvariantResult, contract: Path) -> None:
             place = {"file": file, "line": str(claim.line), "title": clip(claim.name, 200)}
             _command(level, place, claim.message or str(claim.cause))
     for failure in result.effect_failures:
-        _command("error", {"title": "The run did not converge"}, failure["message"])
+        title = "The change failed" if result.change else "The run did not converge"
+        _command("error", {"title": title}, failure["message"])
+    if result.change:
+        for title, paths in (EDITED, result.change.edited), (OWN, result.change.own):
+            for name in paths:
+                _command("warning", {"title": title}, name)
     if result.error:
         _command("error", {"title": "The run ended on an error"}, str(result.error))
 

@@ -19,10 +19,14 @@ from .options.run import AgentFlags, ProposerFlags, RunFlags
 from .probe_flags import with_probe_flags
 
 
-def settings_for(flags: ContractFlags) -> Config:
-    """What `--config` names or the folders hold, before any other flag is applied."""
+def check_config_flags(flags: ContractFlags) -> None:
     if flags.no_config and flags.config is not None:
         raise InputError("give only one of --config and --no-config.")
+
+
+def settings_for(flags: ContractFlags) -> Config:
+    """What `--config` names or the folders hold, before any other flag is applied."""
+    check_config_flags(flags)
     if flags.config is not None:
         return load_config(flags.config)
     return (None if flags.no_config else find_config(Path.cwd())) or Config()

@@ -59,7 +59,7 @@ class FolderTable(ProbeTable):
         return folder
 
 
-class _RunsCommand(FolderTable):
+class RunsCommand(FolderTable):
     command: Command
     env: dict[str, str] | None = None
     protect: Texts | None = None
@@ -68,24 +68,26 @@ class _RunsCommand(FolderTable):
         """Each key that is given is the argument of that name."""
         own = self.model_fields_set - {*ProbeTable.model_fields, "command"}
         given = {key: getattr(self, key) for key in own}
+        if self.kind != "suite" and all(one.startswith("!") for one in self.protect or ()):
+            given.pop("protect", None)  # These only take files out of what `verify` protects.
         return given | {"argv": split_command(label, self.command), "cwd": self._in(cwd)}
 
 
-class CommandTable(_RunsCommand):
+class CommandTable(RunsCommand):
     pending: int | None = None
 
     def _make(self, label: str, cwd: Path) -> Probe:
         return ready.command(**self._arguments(label, cwd))
 
 
-class OutputTable(_RunsCommand):
+class OutputTable(RunsCommand):
     status: int | list[int] = 0
 
     def _make(self, label: str, cwd: Path) -> Probe:
         return ready.output(**self._arguments(label, cwd), json=self.kind == "json")
 
 
-class JunitTable(_RunsCommand):
+class JunitTable(RunsCommand):
     report: str | None = None
 
     def _make(self, label: str, cwd: Path) -> Probe:
@@ -131,6 +133,8 @@ class HttpTable(ProbeTable):
 
 class PythonTable(ProbeTable):
     function: str
+    protect: Texts | None = None
+    """For `verify`. In a run, the function is imported before the agent can change it."""
 
     def _make(self, label: str, cwd: Path) -> Probe:
         return Probe(load_object(label, self.function, self._base("kind")))

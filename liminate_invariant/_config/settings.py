@@ -47,7 +47,7 @@ def find_config(start: Path, read: Reader | None = None) -> Config | None:
     """
     for folder in (start, *start.parents):
         paths = folder / FILE, folder / PYPROJECT
-        texts = [(path, (read or _from_disk)(path)) for path in paths]
+        texts = [(path, (read or from_disk)(path)) for path in paths]
         parsed = [parse_config(text, path, read) for path, text in texts if text is not None]
         found = [config for config in parsed if config is not None]
         if len(found) > 1:
@@ -78,6 +78,17 @@ def parse_config(text: str, path: Path, read: Reader | None = None) -> Config | 
     config._file, config._read = path, read
     config._strict = config._declares_all = True
     return config
+
+
+def same_settings(text: str, path: Path) -> bool:
+    """Whether the file still says this. Of a pyproject.toml, only our table counts."""
+    try:
+        now = read_text(path)
+        if path.name == PYPROJECT:
+            return bool(_table(text, path) == _table(now, path))
+    except InputError:
+        return False
+    return text.splitlines() == now.splitlines()
 
 
 def _table(text: str, path: Path) -> Any:
@@ -120,7 +131,7 @@ def _home_of(key: str) -> str:
     return "\nhint: with settings, a contract is always strict." if name == "strict" else ""
 
 
-def _from_disk(path: Path) -> str | None:
+def from_disk(path: Path) -> str | None:
     if path.name == PYPROJECT:
         try:
             return read_text(path) if path.is_file() else None

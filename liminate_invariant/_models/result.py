@@ -71,6 +71,19 @@ class SkippedRule(Record):
     reason: str
 
 
+class JudgedChange(Record):
+    """What the command `verify` compared a work tree with."""
+
+    base: str
+    """The id of the commit."""
+    chosen: str
+    """What that commit is, in words."""
+    edited: list[str] = Field(default_factory=list)
+    """The settings, contract or packs that the change edits. The base's versions judged it."""
+    own: list[str] = Field(default_factory=list)
+    """Files that judged the change as it has them: the base lacks them, or they are editable."""
+
+
 class InvariantResult(Record, Generic[OutputT]):
     """What a run found. It survives JSON unchanged, and is true only if the run converged."""
 
@@ -86,6 +99,8 @@ class InvariantResult(Record, Generic[OutputT]):
     contract: str
     """As the run began."""
     goal: str | None = None
+    change: JudgedChange | None = None
+    """Only in a result of the command `verify`."""
     converged: bool
     finished: bool = True
     """False in what is saved while a run is under way. Such a result never converged."""

@@ -115,7 +115,7 @@ class JUnitCase:
 
 @dataclass(frozen=True)
 class Document:
-    kind: Literal["run", "coverage", "audit"]
+    kind: Literal["run", "verify", "coverage", "audit"]
     verdict: Headline
     facts: Sequence[Note]
     cases: Sequence[JUnitCase]

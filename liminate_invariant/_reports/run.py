@@ -12,6 +12,7 @@ from .._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of,
 from .._models.values import brief, why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count, dollars
+from .change import as_change
 from .coverage import coverage_part
 from .document import (
     AnswerChanges,
@@ -60,7 +61,11 @@ def describe_run(result: InvariantResult, request: CoverageRequest | None = None
     facts.append(Note(f"Run of {result.run_date}", result.run_id))
     coverage = coverage_part(result.coverage, request) if result.coverage else None
     cases = list(_cases(result, verdict))
-    return Document("run", verdict, facts, cases, run, coverage, result.duration)
+    document = Document("run", verdict, facts, cases, run, coverage, result.duration)
+    if result.change is None:
+        return document
+    details = [last_detail(result, claim) for claim in result.claims]
+    return as_change(document, result, result.change, details)
 
 
 def _verdict(result: InvariantResult) -> Headline:

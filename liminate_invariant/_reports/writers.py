@@ -110,7 +110,8 @@ def _run(run: RunPart) -> Iterator[str]:
         name = _code(claim.name) + _listed(" owned by", claim.owners)
         cells = map(_cell, [claim.outcome, *claim.cells])
         yield _row([str(claim.line), name, next(cells), claim.basis, *cells])
-    yield "\n● is a sample that passed, and ✕ one that failed."
+    if run.cycles:
+        yield "\n● is a sample that passed, and ✕ one that failed."
     yield from _sections(run.problems)
     if run.answers:
         yield "\n### What changed between answers\n"

@@ -13,6 +13,7 @@ from .._support.calls import call
 from .._support.processes import Finished, StrPath, run_command
 from .._support.text import excerpt, uncoloured
 from . import _junit_xml
+from ._jest_json import is_jest_json, read_jest_json
 from ._junit_runners import Tally, report_of
 from ._junit_xml import Listing, NotAReport, read_listing
 from ._shared import MAX_DETAIL, ProbeError, ending
@@ -130,7 +131,9 @@ def _prepare(folder: Path, report: StrPath) -> set[_Version]:
     path = folder / report
     if path.is_file():
         # A slip in `report=` must not cost the user a file.
-        if (start := _start(path)).strip() and not _REPORT_START.match(start):
+        if (start := _start(path)).strip() and not (
+            _REPORT_START.match(start) or is_jest_json(start)
+        ):
             raise ProbeError(f"{path} is not a JUnit report, so it is left alone. Check report=.")
         path.unlink(missing_ok=True)
     elif path.exists() and not path.is_dir():
@@ -161,7 +164,8 @@ def _files(folder: Path, report: StrPath) -> list[Path]:
 
 def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> Tally:
     if (folder / report).is_file():
-        listings = [read_listing(folder / report, folder)]
+        read = read_jest_json if is_jest_json(_start(folder / report)) else read_listing
+        listings = [read(folder / report, folder)]
     else:
         fresh = [path for path in _files(folder, report) if _version(path) not in stale]
         listings = list(_listings(fresh, folder))

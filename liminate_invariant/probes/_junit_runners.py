@@ -19,7 +19,7 @@ _JEST_UNLOADED = re.compile(
     r"^ ?FAIL +(\S.*)\n(?:(?:  .*)?\n)*?  ● Test suite failed to run\n((?:(?:  .*)?\n)*+)",
     re.MULTILINE,
 )
-_JEST_UNLOADED_CLASS = "Test suite failed to run"
+JEST_UNLOADED_CLASS = "Test suite failed to run"
 
 
 @dataclass(slots=True)
@@ -183,7 +183,7 @@ def _take_unloaded(listing: Listing) -> dict[str, str]:
     """jest-junit lists a file that cannot be loaded as a suite of made-up tests."""
     found = {}
     for suite in listing.suites:
-        if suite.cases and (first := suite.cases[0]).classname == _JEST_UNLOADED_CLASS:
+        if suite.cases and (first := suite.cases[0]).classname == JEST_UNLOADED_CLASS:
             found[excerpt(first.name, 300)] = first.trace
             suite.cases = []
     return found

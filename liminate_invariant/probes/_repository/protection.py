@@ -116,7 +116,7 @@ def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path
     command = " ".join(
         word.replace(" ", "\0") if read(_path(root, prefix, word)) else word for word in argv
     )
-    scripts = _named_by_command(root, prefix, command, read)
+    scripts = named_by_command(root, prefix, command, read)
     for path, name in names.items():
         if (_SETTINGS.match(name) or _HOOKS.match(name)) and not name.endswith(
             (".snap", ".golden")
@@ -145,7 +145,7 @@ def _spellings(root: Path, folders: Sequence[str], word: str, *, loaded: bool) -
     return (_path(root, folder, form) for folder in folders for form in forms)
 
 
-def _named_by_command(
+def named_by_command(
     root: Path, prefix: str, command: str, read: Callable[[str], bytes | None]
 ) -> set[str]:
     """The files that the command names, and the scripts that those name in turn."""

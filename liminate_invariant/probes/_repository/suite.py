@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -161,6 +161,17 @@ class _Suite(StatefulProbe):
         if set(tree.dependencies) != set(baseline.dependencies):
             installed = Dependencies(*places, tree.dependencies)
         return Trials(baseline, tree, state.layout, protection, installed, self._command(baseline))
+
+
+@contextlib.asynccontextmanager
+async def copy_of(
+    base: str, argv: list[str], cwd: StrPath, env: dict[str, str]
+) -> AsyncIterator[Command]:
+    """Any command, as it is run in a scratch copy of a revision."""
+    probe = _Suite(argv, cwd, env, None, base, [], [], None, [])
+    trials: Trials = await call(probe.open, await call(probe._take))
+    async with trials.copy({}) as command:
+        yield command
 
 
 def _is_output(trials: Trials, path: str) -> bool:

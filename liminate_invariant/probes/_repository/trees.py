@@ -193,6 +193,8 @@ def take(
         "dependencies": survey.dependencies,
         "watched": {path: (at, entries.get(path)) for path, at in times.items()},
     }
+    if not (kept / "index").exists():  # Git writes none if there are no files.
+        store.git(kept / "index", "read-tree", "--empty")
     (kept / "notes.json").write_text(json.dumps(notes))
     return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
 

@@ -1,0 +1,54 @@
+name: liminate-invariant verify
+description: Judge a change by the tests, the settings and the contract of its base.
+
+inputs:
+  base:
+    description: The commit to compare with. Default is the merge base, or the commit before a push.
+    default: ""
+  editable:
+    description: Old tests, or patterns of files, that this change may edit. One on each line.
+    default: ""
+  working-directory:
+    description: The folder of the project.
+    default: "."
+
+outputs:
+  result:
+    description: The path of the result, for `liminate-invariant report`.
+    value: ${{ steps.verify.outputs.result }}
+
+# Inputs reach the shell only as variables, so that no text in one is ever run.
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.13"
+        update-environment: false  # The project's tests keep their own Python.
+    - id: install
+      shell: bash
+      env:
+        ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$ACTION_PYTHON" -I -m venv "$RUNNER_TEMP/liminate-invariant"
+        programs="$RUNNER_TEMP/liminate-invariant/bin"
+        [ -d "$programs" ] || programs="$RUNNER_TEMP/liminate-invariant/Scripts"
+        "$programs/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        echo "programs=$programs" >> "$GITHUB_OUTPUT"
+    - id: verify
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ACTION_PROGRAMS: ${{ steps.install.outputs.programs }}
+        ACTION_BASE: ${{ inputs.base }}
+        ACTION_EDITABLE: ${{ inputs.editable }}
+      run: |
+        result="$(mktemp -d "$RUNNER_TEMP/verify.XXXXXX")/result.json"
+        echo "result=$result" >> "$GITHUB_OUTPUT"
+        flags=("--save=$result")
+        [ -z "$ACTION_BASE" ] || flags+=("--base=$ACTION_BASE")
+        while read -r test; do
+          [ -z "$test" ] || flags+=("--editable=$test")
+        done <<< "${ACTION_EDITABLE//$'\r'/}"
+        "$ACTION_PROGRAMS/python" -I -m liminate_invariant verify "${flags[@]}"

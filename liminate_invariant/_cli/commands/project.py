@@ -1,0 +1,89 @@
+"""`init` and `verify`: set a project up, and judge the change in its work tree."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from ..._models.errors import InputError
+from ..exits import PASSED
+from ..options.common import ContractFlags, option
+from ..options.output import LogFlags, OutputFlags
+from ..options.run import CoverageFlags, ProbeFlags
+from ..streams import reserve_stdout
+
+_NEXT = [
+    "liminate-invariant verify    # is the change in this tree done?",
+    'liminate-invariant run --agent-preset claude --goal "Fix the rounding bug"',
+    "liminate-invariant hook install claude    # or gate the agent while you work with it",
+]
+
+
+def init() -> int:
+    """Write settings and a contract for the project in this folder. It overwrites nothing.
+
+    Exits with 0 if it wrote them, and else with 2.
+    """
+    from ..._config.starter import write_starter
+    from ..._reports.terminal.console import console_for, say, show_section
+
+    files, remarks = write_starter(Path.cwd())
+    console = console_for(sys.stdout)
+    say(console, f"Wrote {' and '.join(files)}.", "bold green")
+    for remark in remarks:
+        say(console, remark, indent=2)
+    show_section(console, "Read them, commit them, and then", _NEXT)
+    return PASSED
+
+
+StagedFlag = Annotated[
+    bool, option("--staged", "", "For a git hook: judge the commit that is being made.")
+]
+ValuesOption = Annotated[
+    Path | None, option("--values", "FILE", "A JSON object of the inputs that no probe supplies.")
+]
+
+
+def verify(
+    contract_flags: ContractFlags,
+    probe_flags: ProbeFlags,
+    output_flags: OutputFlags,
+    staged: StagedFlag = False,
+    values: ValuesOption = None,
+) -> int:
+    """Judge the change in this work tree by its base's tests and settings. No agent is run.
+
+    The base is --base, or else the merge base with the default branch, or else HEAD.
+
+    Exits with 0 if it passed, 1 if it failed or is flaky, 3 if it is pending, and 2 on bad input or
+    if there is no change.
+    """
+    out = reserve_stdout()
+    from ..._config.change import Change
+    from ..._config.files import read_values
+    from ..._reports.terminal.console import warn
+    from ..following import RunOutput
+    from ..git_hook import check_staged, leave_hook
+    from ..overrides import check_config_flags, contract_config
+    from ..probe_flags import with_probe_flags
+
+    check_config_flags(contract_flags)
+    base = "HEAD" if staged and probe_flags.base is None else probe_flags.base
+    change = Change(base, probe_flags.editable or ())
+    if staged:
+        check_staged(change.root, set(change.paths))
+    leave_hook(change.root)
+    if not change.paths:
+        nothing = f"there is no change to judge: the work tree is the same as {change.base.chosen}."
+        if not staged:
+            raise InputError(f"{nothing}\nhint: to judge the last commit, give --base HEAD~1.")
+        warn(nothing)  # A commit that only rewords another is not to be stopped.
+        return PASSED
+    settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
+    config = contract_config(contract_flags, settings)
+    if config.contract is None:
+        raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
+    config = with_probe_flags(config, replace(probe_flags, base=None, editable=None))
+    output = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
+    setup = change.prepare(config, None if values is None else read_values(values))
+    return output.follow(setup, out, change.record())

@@ -1,0 +1,53 @@
+"""The result of `verify` on a terminal."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+
+from ..._models.events import Event, ProbeSampled
+from ..._models.result import InvariantResult, JudgedChange
+from ..document import Note
+from ..run import describe_run
+from .console import say, show_section, show_table
+
+_COLOURS = {"good": "green", "bad": "red", "flaky": "yellow", "open": "blue", "none": ""}
+_MOST_NOTES = 20
+
+
+def show_change(console: Console, result: InvariantResult) -> None:
+    report = describe_run(result)
+    assert report.run is not None
+    rows = [
+        (str(row.line or ""), row.name, (row.outcome.word, _COLOURS[row.outcome.tone]))
+        for row in report.run.claims
+    ]
+    show_table(console, ("Line", "Claim", "Verdict"), rows)
+    for section in [*report.run.background, *report.run.problems]:
+        texts = [_text(note) for note in section.notes]
+        if (more := len(texts) - _MOST_NOTES) > 0:
+            texts[_MOST_NOTES:] = [f"... and {more:,} more."]
+        show_section(console, section.title, texts)
+    console.print()
+    verdict = report.verdict
+    say(console, f"{verdict.title}: {verdict.summary}", f"bold {_COLOURS[verdict.tone]}")
+
+
+def _text(note: Note) -> str:
+    head = ": ".join(filter(None, [note.label, note.subject, note.text]))
+    return "\n  ".join(filter(None, [head, *note.detail.split("\n")]))
+
+
+@contextlib.contextmanager
+def show_measuring(console: Console, change: JudgedChange) -> Iterator[Callable[[Event], None]]:
+    """A function to give each event to."""
+
+    def show(event: Event) -> None:
+        if isinstance(event, ProbeSampled) and event.call == 1:
+            say(console, f"measured {event.probe}", indent=2)
+
+    say(console, f"Judging the change since {change.chosen} ({change.base[:12]})", "bold")
+    status = console.status("measuring", spinner="line")
+    with status if console.is_interactive else contextlib.nullcontext():
+        yield show
+    console.print()
