@@ -206,6 +206,7 @@ async def test_a_near_miss_makes_no_rule_pass(status):
     assert not await run('forbid tags includes "done"', {"tags": ["a", status]})
     assert not await run('each lines forbid s is "done"', lines({"s": "a"}, {"s": status}))
     assert not await run("forbid banned includes status", {"status": status}, banned=["done"])
+    assert not await run("forbid log contains status", {"status": status}, log="It is done.")
     assert not await run("forbid status is last", {"status": status}, last="done")
     assert not await run("forbid seen includes last", {"seen": [status]}, last="done")
     assert not await run('when s is "done"\n  require n is 1', {"s": status, "n": 0})

@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -193,10 +194,27 @@ class Doubts:
                 Doubt(note, text=(typ, text, meant), source=source)
                 for meant in trusted.missed_by(text)
             )
+        for source, whole, loose in self._wholes.get(typ, ()):
+            if text not in whole and _loose_part(text) in loose:
+                # Read as the whole text, it is found there.
+                note = f"{name} has {show(text)}, which is in {source} in another spelling."
+                doubts.append(Doubt(note, text=(typ, text, whole), source=source))
         if typ.has(Trait.PATTERNED) and text != text.strip():
             note = f"{name} has whitespace at its start or end. Remove it."
             doubts.append(Doubt(note, text=(typ, text, text.strip())))
         return doubts + self._parts_missed(name, typ, text) if typ.needles else doubts
+
+    @cached_property
+    def _wholes(self) -> dict[ValueType, list[tuple[str, str, str]]]:
+        """By what `contains` looks for in it: each trusted text, its input and its loose form."""
+        wholes: dict[ValueType, list[tuple[str, str, str]]] = {}
+        for name in sorted(self._program.unusual):
+            value = self._values.get(name)
+            if name in self._trusted and type(value) is not Invalid:
+                for leaf, text in leaves(self._program.inputs[name].type.root, value):
+                    for needle in leaf.needles if type(text) is str else ():
+                        wholes.setdefault(needle.root, []).append((name, text, _loose_part(text)))
+        return wholes
 
     def _parts_missed(self, name: str, typ: ValueType, text: str) -> list[Doubt]:
         """What `contains` looks for, and would find in the text but for its spelling."""
