@@ -20,7 +20,7 @@ from .._reports.terminal.coverage import show_tracker
 from .._reports.terminal.run import show_progress, show_result, show_verdict
 from .._runtime.run import stream_of
 from .._runtime.setup import Setup
-from .._support.files import replaceable
+from .._support.files import claim_output, replaceable
 from .exits import EXIT_STATUS, run_until_stopped
 from .github import publish
 from .options.output import LogFlags, OutputFlags
@@ -50,6 +50,8 @@ class RunOutput:
         if save is not None:
             check_writable(save, keep=read)
         self._save = save and save.absolute()
+        for own in filter(None, (self._save, self._coverage_file, resumed)):
+            claim_output(own)
         self._evidence: TrackerFile | None = None
         self._change: JudgedChange | None = None
         self._begun = self._behind = False

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._models.errors import InputError
-from .._support.files import lock_for, replaceable, write_atomically
+from .._support.files import claim_output, lock_for, replaceable, write_atomically
 
 
 class Journal:
@@ -118,6 +118,7 @@ def open_journal(path: Path, setup: str) -> Iterator[Journal]:
     """`setup` is the digest that every result in the file must have."""
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: a batch needs a regular file to go on from.")
+    claim_output(path, in_place=True)
     with contextlib.ExitStack() as stack:
         with _naming(path):
             try:

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from .._models.errors import StoreError, StoreFault
+from .._support.own_files import claim_unread
 from .._support.text import one_line
 from .address import Address
 from .schema import REVISION, VERSION_TABLE
@@ -54,6 +55,8 @@ class Database:
         self.is_sqlite = address.url is None
         self._address, self._create = address, create
         self._ready = False
+        for ending in ("", "-wal", "-shm") if self.is_sqlite else ():
+            claim_unread(Path(address.name + ending))
         self._writing = threading.Lock()
         self.insert: Callable[[sa.Table], Any] = (sqlite if self.is_sqlite else postgresql).insert
         """One that has `on_conflict_do_update`."""

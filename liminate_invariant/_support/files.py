@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from .own_files import claim, claim_unread, rewriting
+
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
@@ -45,21 +47,28 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Leave the old content or all of the new, whatever happens to the process or the disk."""
     pieces = [data] if isinstance(data, bytes) else data
     if not replaceable(path):
-        with path.open("wb") as file:
+        with rewriting(path), path.open("wb") as file:
             file.writelines(pieces)
         return
     target = path.resolve()  # A link stays a link.
     draft = _beside(target, f"{os.urandom(4).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with rewriting(target, draft):
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def claim_output(path: Path, *, in_place: bool = False) -> None:
+    """Take a file and its lock as this process's own. `write_atomically` keeps it so."""
+    (claim_unread if in_place else claim)(path)
+    claim(_beside(path, "lock"))
 
 
 def replaceable(path: Path) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .._models.errors import OptionError
 from .._support.calls import call
+from .._support.own_files import claim, release
 from .._support.processes import Finished, StrPath, run_command
 from .._support.text import excerpt, uncoloured
 from . import _junit_xml
@@ -109,7 +110,10 @@ async def run_tests(
     """
     if report is None:
         with tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True) as fresh:
-            return await run_tests(argv, report=Path(fresh, "report.xml"), cwd=cwd, env=env)
+            try:
+                return await run_tests(argv, report=Path(fresh, "report.xml"), cwd=cwd, env=env)
+            finally:
+                release(Path(fresh))
     folder = Path(cwd or "").resolve()
     path = str(folder / report)
     stale = await call(_prepare, folder, report)
@@ -166,6 +170,7 @@ def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> T
     if (folder / report).is_file():
         read = read_jest_json if is_jest_json(_start(folder / report)) else read_listing
         listings = [read(folder / report, folder)]
+        claim(folder / report)
     else:
         fresh = [path for path in _files(folder, report) if _version(path) not in stale]
         listings = list(_listings(fresh, folder))
@@ -187,5 +192,7 @@ def _listings(paths: list[Path], folder: Path) -> Iterator[Listing]:
             continue
         except ProbeError as error:
             raise ProbeError(f"{path.name}: {error}") from None
+        if path.suffix == ".xml":  # A link among the reports could lead to a test.
+            claim(path)
         if (size := size + path.stat().st_size) > _junit_xml.MAX_BYTES:
             raise ProbeError(f"The test reports are larger than {_junit_xml.MAX_BYTES:,} bytes.")

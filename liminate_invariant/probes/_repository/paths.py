@@ -13,6 +13,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from ..._models.errors import OptionError
+from ..._support.own_files import is_own
 from .git import cache_folder
 
 CODE = re.compile(r".*\.(?:py|[cm]?[jt]sx?|go)$", re.DOTALL)
@@ -138,7 +139,9 @@ class Survey:
     def _sort(self, path: str, ignored: bool) -> None:
         if not path.endswith("/") and path:
             counts = path in self.tracked or not (ignored or self.ignores.match(path))
-            if not posixpath.basename(path).startswith(".coverage."):
+            if not (
+                posixpath.basename(path).startswith(".coverage.") or is_own(f"{self.root}/{path}")
+            ):
                 (self.files if counts else self.ignored).append(path)
             return
         ignored = ignored or (bool(path) and self.ignores.match(path))

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._models.errors import OptionError
+from ..._support.own_files import is_own
 from ..._support.processes import StrPath
 from .._shared import ProbeError
 from .git import (
@@ -137,7 +138,7 @@ class Baseline:
         for path, (changed_at, entry) in self._watched.items():
             if _version(f"{self.root}/{path}")[-1] != changed_at:
                 found[path] = Entry(*entry) if entry else None
-        return found
+        return {path: entry for path, entry in found.items() if not is_own(f"{self.root}/{path}")}
 
 
 class Listing(NamedTuple):

@@ -13,6 +13,7 @@ from pathlib import Path
 import anyio
 
 from ..._support.calls import call
+from ..._support.own_files import release
 from ..._support.processes import unfinished_output
 from ..._support.text import count
 from .._shared import ProbeError
@@ -120,6 +121,7 @@ class Trials:
             if not scratch.turned_imports:
                 self._refuse_editable_install(differing)
         finally:
+            release(home)
             with anyio.CancelScope(shield=True):
                 await call(forget_bytecode, home)
                 await call(shutil.rmtree, home, ignore_errors=True)
