@@ -37,6 +37,7 @@ def _annotate(result: InvariantResult, contract: Path) -> None:
     for level, claims in ("error", result.escalated), ("notice", result.pending):
         for claim in claims:
             place = {"file": file, "line": str(claim.line), "title": clip(claim.name, 200)}
+            place = place if claim.line else {"title": place["title"]}
             _command(level, place, claim.message or str(claim.cause))
     for failure in result.effect_failures:
         title = "The change failed" if result.change else "The run did not converge"

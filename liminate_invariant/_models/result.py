@@ -173,6 +173,17 @@ class InvariantResult(Record, Generic[OutputT]):
         return {name: s[-1].findings for name, s in samples.items() if s and s[-1].findings}
 
     @property
+    def needs_editable(self) -> list[str]:
+        """The old tests whose change was refused in any cycle. Empty if the run converged.
+
+        Given as `editable`, they allow that change. An agent may have taken it back since.
+        """
+        cycles = () if self.converged else reversed(self.history)
+        samples = (s for cycle in cycles for taken in cycle.samples.values() for s in taken)
+        found = (f for sample in samples for f in sample.findings if f.kind == "needs editable")
+        return list(dict.fromkeys(finding.subject for finding in found))
+
+    @property
     def evidence(self) -> list[Evidence]:
         """All of this run's evidence, as `CoverageTracker.add` takes it."""
         return [record for cycle in self.history for record in cycle.evidence] + self.final_evidence
@@ -190,6 +201,8 @@ class InvariantResult(Record, Generic[OutputT]):
         lines += [f"  {place_of(c)}: {c.name} (pending)" for c in self.pending]
         lines += [f"  The agent declined: {self.declined}"] if self.declined else []
         lines += [f"  {failure['message']}" for failure in self.effect_failures]
+        if names := self.needs_editable[:20]:
+            lines.append(f"  If these tests are meant to change, allow it with editable={names}.")
         if self.error is None:
             raise NotConvergedError("\n".join(lines))
         lines.append(f"The run ended on {self.error.type}.")

@@ -17,6 +17,7 @@ class Note:
     text: str = ""
     detail: str = ""
     """Text whose lines matter, such as a rule or a probe's output."""
+    is_diff: bool = False
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Section:
     """Ours."""
     notes: Sequence[Note]
     tone: Tone = "none"
+    left_out: int = 0
+    """How many more notes there would be."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Cell:
 @dataclass(frozen=True)
 class ClaimRow:
     line: int
+    """0 for a claim that is not in the contract's text."""
     name: str
     owners: Sequence[str]
     basis: str
@@ -67,6 +71,7 @@ class RunPart:
     claims: Sequence[ClaimRow]
     answers: Sequence[AnswerChanges]
     problems: Sequence[Section]
+    findings: Sequence[Section]
     background: Sequence[Section]
 
 
@@ -123,6 +128,22 @@ class Document:
     coverage: CoveragePart | None = None
     seconds: float | None = None
     sections: Sequence[Section] = ()
+
+
+_MOST_LINES = 20
+
+
+def as_lines(section: Section, most: int) -> list[str]:
+    """Plain text for each of its first notes, and a count of the rest."""
+    texts = []
+    for note in section.notes[:most]:
+        lines = note.detail.split("\n") if note.detail else []
+        if note.is_diff and len(lines) > _MOST_LINES:
+            lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES:,} more lines."]
+        head = ": ".join(filter(None, [note.label, note.subject, note.text]))
+        texts.append("\n  ".join([head, *lines]) if head else "\n".join(lines))
+    more = len(section.notes[most:]) + section.left_out
+    return [*texts, f"... and {more:,} more."] if more else texts
 
 
 def non_empty(*sections: Section) -> list[Section]:

@@ -1,11 +1,14 @@
 """Describes a run as a `Document`: its claims, what went wrong, and how its answers changed."""
 
+import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from liminate_coverage import CoverageRequest
 
+from .._models.exchange import Failure
 from .._models.proposals import Decision
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of, status_of
@@ -26,8 +29,10 @@ from .document import (
     Section,
     Tone,
     ValueChange,
+    as_lines,
     non_empty,
 )
+from .findings import finding_sections
 
 _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.STABLE_PASS: ("pass", "good"),
@@ -45,6 +50,13 @@ _BASES = {
     "calls": "on the guard's record of calls",
     "check": "checked in Python",
 }
+# By a failure's status: the heading for such failures, and the word for one.
+_OBSTACLES = {
+    "JUDGE_CHANGED": ("The rules were changed during the run", "changed rule file"),
+    "MISREPORT": ("", "misreport"),  # All misreports have a section of their own.
+}
+_EFFECTS = "Guarded effects that were blocked or fell short", "effect failure"
+_JUNIT_NOTES = 100
 
 
 def describe_run(result: InvariantResult, request: CoverageRequest | None = None) -> Document:
@@ -53,14 +65,17 @@ def describe_run(result: InvariantResult, request: CoverageRequest | None = None
     run = RunPart(
         cycles=[report.cycle for report in result.history],
         claims=[_row(result, claim) for claim in result.claims],
-        answers=answers(result.history),
+        answers=answers(result.history)
+        if any(c.answer or c.members for c in result.history)
+        else [],
         problems=problems(result),
+        findings=finding_sections(result),
         background=background(result),
     )
     facts = [Note("Goal", text=result.goal)] if result.goal else []
     facts.append(Note(f"Run of {result.run_date}", result.run_id))
     coverage = coverage_part(result.coverage, request) if result.coverage else None
-    cases = list(_cases(result, verdict))
+    cases = list(_cases(result, verdict, run.findings))
     document = Document("run", verdict, facts, cases, run, coverage, result.duration)
     if result.change is None:
         return document
@@ -78,11 +93,11 @@ def _verdict(result: InvariantResult) -> Headline:
     if result.pending:
         summary += f" {count(len(result.pending), 'claim')} pending."
     if result.effect_failures:
-        summary += " A guarded effect, or something else beside the claims, stood in the way."
+        summary += f" In the way: {obstacle_counts(result)}."
     if result.declined:
         summary += " The agent declined."
     if result.error:
-        summary += " The run ended on an error."
+        summary += f" {error_title(result)}."
     if not result.finished:
         return Headline("bad", "Unfinished", f"The run was stopped, or is under way. {summary}")
     status = status_of(result)
@@ -91,38 +106,91 @@ def _verdict(result: InvariantResult) -> Headline:
     return Headline("open" if status is RunStatus.PENDING else "bad", "Not converged", summary)
 
 
+def obstacles(result: InvariantResult) -> list[Section]:
+    """What keeps a run from converging beside its claims, by kind."""
+    notes: dict[str, list[Note]] = {}
+    for failure in result.effect_failures:
+        notes.setdefault(_obstacle(failure)[0], []).append(Note("", text=failure["message"]))
+    return [Section(title, found, "bad") for title, found in notes.items() if title]
+
+
+def obstacle_counts(result: InvariantResult) -> str:
+    words = Counter(_obstacle(failure)[1] for failure in result.effect_failures)
+    return ", ".join(count(number, word) for word, number in words.items())
+
+
+def _obstacle(failure: Failure) -> tuple[str, str]:
+    return _OBSTACLES.get(failure["status"], _EFFECTS)
+
+
+def lacks_baseline(result: InvariantResult) -> bool:
+    return result.error is not None and result.error.type == "BaselineError"
+
+
+def error_title(result: InvariantResult) -> str:
+    return (
+        "The baseline could not be measured"
+        if lacks_baseline(result)
+        else "The run ended on an error"
+    )
+
+
+def error_text(result: InvariantResult) -> str:
+    if result.error and lacks_baseline(result):
+        return result.error.message.removeprefix(f"{error_title(result)}. ")
+    return str(result.error or "")
+
+
+def explained(result: InvariantResult) -> list[ClaimOutcome]:
+    """The escalated claims that have more to say than the run's own ending does."""
+    if lacks_baseline(result):
+        return []
+    return [c for c in result.escalated if c.cause not in (Cause.DECLINED, Cause.UNFINISHED)]
+
+
 def _row(result: InvariantResult, claim: ClaimOutcome) -> ClaimRow:
     cells = [_cell(report, claim.name) for report in result.history]
-    basis = _BASES[claim.basis]
+    basis = "the answer's type" if place_of(claim) == "output" else _BASES[claim.basis]
     return ClaimRow(claim.line, claim.name, claim.owners, basis, cells, _outcome(claim))
 
 
 def _cell(report: CycleReport, name: str) -> Cell:
     if name not in report.claim_states:
         return Cell("not yet a rule", "none")
-    return Cell(*_STATES[report.claim_states[name]], marks=report.verdicts.get(name, ()))
+    word, tone = _STATES[report.claim_states[name]]
+    return Cell("declined" if report.declined else word, tone, marks=report.verdicts.get(name, ()))
 
 
 def _outcome(claim: ClaimOutcome) -> Cell:
     if claim.status is not ClaimStatus.ESCALATED:
         return Cell(str(claim.status), "open" if claim.status is ClaimStatus.PENDING else "good")
+    if claim.cause is Cause.UNFINISHED:
+        return Cell("not checked yet", "open")
     word = f"escalated: {claim.cause.replace('_', ' ')}" if claim.cause else "escalated"
     return Cell(word, "flaky" if claim.cause is Cause.FLAKY else "bad")
 
 
-def _cases(result: InvariantResult, verdict: Headline) -> Iterator[JUnitCase]:
+def _cases(
+    result: InvariantResult, verdict: Headline, findings: Sequence[Section]
+) -> Iterator[JUnitCase]:
+    # As text, since a known failure with a case of its own would turn a converged run red.
+    output = "\n\n".join(
+        f"{section.title}\n" + textwrap.indent("\n".join(as_lines(section, _JUNIT_NOTES)), "  ")
+        for section in findings
+    )
     # Without this case, a run whose claims are all passed or pending would show no failure.
     if verdict.tone == "good":
-        yield JUnitCase("run", "the run converged", "pass")
+        yield JUnitCase("run", "the run converged", "pass", output=output)
     else:
         word = "not converged" if result.finished else "unfinished"
-        yield JUnitCase("run", "the run converged", "failure", word, verdict.summary)
+        yield JUnitCase("run", "the run converged", "failure", word, verdict.summary, output)
     if error := result.error:
         message = f"{error.member}: {error}" if error.member else str(error)
         yield JUnitCase("run", "the run ended without an error", "error", error.type, message)
     for number, failure in enumerate(result.effect_failures, 1):
-        name = f"guarded effect {number}"
-        yield JUnitCase("effects", name, "failure", failure["status"], failure["message"])
+        own = _OBSTACLES.get(failure["status"])
+        group, name = ("run", own[1]) if own else ("effects", "guarded effect")
+        yield JUnitCase(group, f"{name} {number}", "failure", failure["status"], failure["message"])
     for claim in result.claims:
         name, message = f"{place_of(claim)}: {claim.name}", claim.message or ""
         case = JUnitCase("claims", name, "pass")
@@ -145,11 +213,12 @@ _DETAIL_LINES = 12
 
 def problems(result: InvariantResult) -> list[Section]:
     """What stood in the way of convergence, and what the agent said that was not so."""
-    effects = [Note("", text=failure["message"]) for failure in result.effect_failures]
+    declined = [Note("", detail=result.declined)] if result.declined else []
     return non_empty(
-        Section("The run ended on an error", list(_error_notes(result)), "bad"),
-        Section("Guarded effects that were blocked or fell short", effects, "bad"),
-        Section("Escalated claims", [_escalated(result, c) for c in result.escalated], "bad"),
+        Section(error_title(result), list(_error_notes(result)), "bad"),
+        Section("The agent declined", declined, "bad"),
+        *obstacles(result),
+        Section("Escalated claims", [_escalated(result, c) for c in explained(result)], "bad"),
         Section(
             "Pending claims",
             [Note(place_of(c).capitalize(), c.name, c.message or "") for c in result.pending],
@@ -161,16 +230,16 @@ def problems(result: InvariantResult) -> list[Section]:
 
 def background(result: InvariantResult) -> list[Section]:
     members = result.usage_by_member.items()
-    flaky = sorted({name for claim in result.claims for name in claim.flaky})
     words = [Note("", detail=result.last_words)] if result.last_words else []
     return non_empty(
         Section("The agent's last words", words),
-        Section(_FLAKY_TESTS, [Note("", name) for name in flaky], "flaky"),
+        Section(_FLAKY_TESTS, [Note("", name) for name in flaky_tests(result)], "flaky"),
         Section("Pass rates", [Note("", c.name, c.shown) for c in result.claims if c.shown]),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
         Section("Tool calls", call_notes(result)),
-        Section("Guarded calls blocked earlier", _by_cycle(_blocked_earlier(result))),
+        Section("Guarded calls blocked earlier", _by_cycle(_earlier(result, of_rules=False))),
+        Section("Rules that were changed earlier", _by_cycle(_earlier(result, of_rules=True))),
         Section("Replies that could not be read", _by_cycle(_unread(result))),
         Section("Probe calls that gave no value", _by_cycle(_probe_errors(result))),
         Section("Seen, although the graph declares it unreachable", _by_cycle(_drift(result))),
@@ -182,6 +251,12 @@ def background(result: InvariantResult) -> list[Section]:
             [Note(count(u.total_tokens, "token"), name) for name, u in members if u.total_tokens],
         ),
     )
+
+
+def flaky_tests(result: InvariantResult) -> list[str]:
+    """Those that have no finding of their own."""
+    told = {f.subject for found in result.findings.values() for f in found if f.kind == "flaky"}
+    return sorted({name for claim in result.claims for name in claim.flaky} - told)
 
 
 _MAX_CALLS = 100
@@ -216,7 +291,9 @@ def _escalated(result: InvariantResult, claim: ClaimOutcome) -> Note:
 
 
 def _error_notes(result: InvariantResult) -> Iterator[Note]:
-    if error := result.error:
+    if lacks_baseline(result):
+        yield Note("", detail=error_text(result))
+    elif error := result.error:
         yield Note("Raised by member" if error.member else "", error.member or "", str(error))
 
 
@@ -246,10 +323,11 @@ def _misreports(result: InvariantResult) -> Iterator[tuple[int, Note]]:
         yield found.cycle, Note("", found.name, text)
 
 
-def _blocked_earlier(result: InvariantResult) -> Iterator[tuple[int, Note]]:
+def _earlier(result: InvariantResult, *, of_rules: bool) -> Iterator[tuple[int, Note]]:
     for report in result.history:
         for failure in report.failures:
-            if failure["kind"] == "effect" and failure not in result.effect_failures:
+            gone = failure["kind"] == "effect" and failure not in result.effect_failures
+            if gone and (failure["status"] == "JUDGE_CHANGED") == of_rules:
                 yield report.cycle, Note("", text=failure["message"])
 
 

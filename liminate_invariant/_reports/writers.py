@@ -109,10 +109,10 @@ def _run(run: RunPart) -> Iterator[str]:
     for claim in run.claims:
         name = _code(claim.name) + _listed(" owned by", claim.owners)
         cells = map(_cell, [claim.outcome, *claim.cells])
-        yield _row([str(claim.line), name, next(cells), claim.basis, *cells])
+        yield _row([str(claim.line or ""), name, next(cells), claim.basis, *cells])
     if run.cycles:
         yield "\n● is a sample that passed, and ✕ one that failed."
-    yield from _sections(run.problems)
+    yield from _sections([*run.problems, *run.findings])
     if run.answers:
         yield "\n### What changed between answers\n"
     for number, answer in enumerate(run.answers):
@@ -145,13 +145,13 @@ def _coverage(coverage: CoveragePart) -> Iterator[str]:
 def _sections(sections: Iterable[Section]) -> Iterator[str]:
     for section in sections:
         yield f"\n### {section.title}\n"
-        yield from _some([_note(note) for note in section.notes])
+        yield from _some([_note(note) for note in section.notes], left_out=section.left_out)
 
 
-def _some(items: Sequence[str], indent: str = "") -> Iterator[str]:
+def _some(items: Sequence[str], indent: str = "", left_out: int = 0) -> Iterator[str]:
     yield from items[:_MOST_ITEMS]
-    if len(items) > _MOST_ITEMS:
-        yield f"{indent}- and {len(items) - _MOST_ITEMS:,} more, on the HTML page"
+    if more := len(items[_MOST_ITEMS:]) + left_out:
+        yield f"{indent}- and {more:,} more" + ("" if left_out else ", on the HTML page")
 
 
 def _note(note: Note) -> str:
@@ -161,7 +161,9 @@ def _note(note: Note) -> str:
         return line
     detail = clip(_tamed(inert(note.detail)), 4 * _LONGEST)
     fence = _ticks(detail, 3)
-    return "\n  ".join([line, fence, *detail.split("\n"), fence])
+    opening = fence + "diff" * note.is_diff
+    start = [line + opening] if line == "- " else [line, opening]
+    return "\n  ".join([*start, *detail.split("\n"), fence])
 
 
 def _cell(cell: Cell) -> str:

@@ -93,7 +93,7 @@ def test_a_blocked_effect_shows_although_every_claim_passed(cli):
     done = cli("run", *args, "--max-cycles", "1", "--progress", "--save", "r.json")
     assert done.status == 1, done.err
     assert "effect    The call of payment was blocked" in done.err
-    assert "from converging The call of payment was blocked" in done.words
+    assert "fell short The call of payment was blocked" in done.words
     assert done.words.endswith("Not converged: 1 of 1 claim passed, 1 effect failure (1 cycle).")
     assert cli("resume", "r.json", *args, "--hint", "5").status == 0
     cli.file("jobs", '{"id": 1, "goal": "Pay."}')

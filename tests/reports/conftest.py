@@ -1,15 +1,19 @@
 """Real runs and requests to report on."""
 
+import dataclasses
 import json
 import random
 from pathlib import Path
 
+import anyio
 import pytest
 
 import liminate_invariant as invariant
 from liminate_coverage import Bound, Edge, Graph, Node, resolve, validate
 from liminate_invariant._reports.coverage import describe_coverage
 from liminate_invariant._reports.run import describe_run
+from liminate_invariant._runtime.run import stream_of
+from liminate_invariant._runtime.setup import prepare
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 DEMO_REQUEST = Path(__file__).parent.parent / "data" / "demo-request.json"
@@ -89,6 +93,82 @@ def odd_run():
     return invariant.run_sync(contract, agent, ODD, probes, stall_after=9, max_cycles=9)
 
 
+def found(value, *findings):
+    listed = [invariant.Finding(kind=k, subject=s, note=n) for k, s, n in findings]
+    return invariant.Reading(value, findings=listed)
+
+
+def suite(broken, *findings):
+    sampled = ("sampled", "test runs", "2 runs of the whole suite, and 0 runs of selected tests.")
+    return found({"tests": 5000, "broken": broken, "removed": 0, "fixed": 1}, sampled, *findings)
+
+
+def many_tests():
+    tests = suite(
+        3000,
+        ("fixed", "t::fixed", "It failed before; it passes now."),
+        ("edited", "tests/test_a.py", "@@ -1 +1 @@\n-assert 1\n+assert 2\n same"),
+        ("needs editable", "t::odd name", ""),
+        ("failed", "t::known", "It failed before; it fails now."),
+        ("hidden", "t::secret", "It does not pass."),
+        *(("broken", f"t::broken{n}", "It passed before; it fails now.") for n in range(200)),
+        ("left out", "broken", "2800"),
+    )
+    diff = found(
+        {"paths": [], "outside": 1},
+        *(("changed", f"src/{n}.py", "+1 -1") for n in range(500)),
+        ("added", "secrets.txt", "+1 -0; outside the allowed paths"),
+    )
+    rules = "require broken of suite is 0\nrequire outside of diff is 0"
+    probes = {"suite": lambda: tests, "diff": lambda: diff}
+    return invariant.run_sync(rules, lambda task: {}, None, probes, stabilization_k=1, max_cycles=1)
+
+
+def after_an_edit(answer):
+    """An agent changes a test, takes that back, and then gives this answer."""
+    probe = ScriptedProbe(
+        suite(1, ("needs editable", "t::tax", "")), suite(0, ("failed", "t::known", ""))
+    )
+    agent, rules = ScriptedAgent({}, answer), "require broken of suite is 0"
+    return invariant.run_sync(rules, agent, None, {"suite": probe}, stabilization_k=1)
+
+
+def rarer_endings():
+    def run(rules, probe, **options):
+        agent = ScriptedAgent({"n": 1})
+        return invariant.run_sync(rules, agent, None, {"lint": probe}, max_cycles=1, **options)
+
+    def is_even(answer):
+        return "It is odd."
+
+    unmeasured = invariant.Probe(ScriptedProbe(OSError("no disk")), baseline=True)
+    lying = ScriptedAgent({"lint": 1})
+    misreport = invariant.run_sync(
+        "require lint is 0", lying, None, {"lint": lambda: 0}, misreports="fail"
+    )
+    changed = {**misreport.effect_failures[0], "kind": "effect", "status": "JUDGE_CHANGED"}
+    return {
+        "own findings": run("require lint is 0", lambda: found(1, ("added", "a.py", "too long"))),
+        "no baseline": run("require lint is not above lint-before", unmeasured),
+        "checked": run("require lint is 0", lambda: 0, checks={"is_even": is_even}),
+        "misreport": misreport,
+        "edited rules": misreport.model_copy(update={"effect_failures": [changed]}),
+        "unfinished": unfinished(),
+    }
+
+
+def unfinished():
+    saved = []
+    setup = prepare("require n is 1", ScriptedAgent({"n": 1}), None, None, {})
+
+    async def follow():
+        async with stream_of(dataclasses.replace(setup, save=saved.append)) as events:
+            return [event async for event in events]
+
+    anyio.run(follow)
+    return saved[0]
+
+
 def with_evidence(request, *results, witness="test"):
     """The request with these results for its obligations, each a string of P and F."""
     keys = {"invariant_id", "invariant_signature", "surface", "mode", "condition"}
@@ -155,6 +235,10 @@ def results():
         "proposed": proposed(),
         "team": team(),
         "odd run": odd_run(),
+        "many tests": many_tests(),
+        "declined": after_an_edit(invariant.AgentResponse(declined="The tax has changed.")),
+        "mended": after_an_edit({}),
+        **rarer_endings(),
     }
 
 

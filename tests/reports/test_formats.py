@@ -16,7 +16,7 @@ from liminate_invariant._reports.writers import to_html, to_junit, to_markdown
 from liminate_invariant._support.text import inert_line
 from liminate_invariant.testing import ScriptedAgent
 
-GREEN = {"converged", "proposed", "covered"}
+GREEN = {"converged", "proposed", "mended", "covered"}
 OUR_TAGS = {"h2", "h3", "p", "ul", "li", "strong", "code", "pre"}
 OUR_TAGS |= {"table", "thead", "tbody", "tr", "th", "td"}
 RENDERERS = {

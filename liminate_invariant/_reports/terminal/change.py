@@ -7,7 +7,7 @@ from rich.console import Console
 
 from ..._models.events import Event, ProbeSampled
 from ..._models.result import InvariantResult, JudgedChange
-from ..document import Note
+from ..document import as_lines
 from ..run import describe_run
 from .console import say, show_section, show_table
 
@@ -23,19 +23,11 @@ def show_change(console: Console, result: InvariantResult) -> None:
         for row in report.run.claims
     ]
     show_table(console, ("Line", "Claim", "Verdict"), rows)
-    for section in [*report.run.background, *report.run.problems]:
-        texts = [_text(note) for note in section.notes]
-        if (more := len(texts) - _MOST_NOTES) > 0:
-            texts[_MOST_NOTES:] = [f"... and {more:,} more."]
-        show_section(console, section.title, texts)
+    for section in [*report.run.background, *report.run.problems, *report.run.findings]:
+        show_section(console, section.title, as_lines(section, _MOST_NOTES))
     console.print()
     verdict = report.verdict
     say(console, f"{verdict.title}: {verdict.summary}", f"bold {_COLOURS[verdict.tone]}")
-
-
-def _text(note: Note) -> str:
-    head = ": ".join(filter(None, [note.label, note.subject, note.text]))
-    return "\n  ".join(filter(None, [head, *note.detail.split("\n")]))
 
 
 @contextlib.contextmanager

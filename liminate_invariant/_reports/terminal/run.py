@@ -21,7 +21,17 @@ from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimState, ClaimStatus
 from ..._support.text import count, dollars, one_line
-from ..run import call_notes
+from ..document import as_lines
+from ..findings import finding_sections
+from ..run import (
+    call_notes,
+    error_text,
+    error_title,
+    explained,
+    flaky_tests,
+    obstacle_counts,
+    obstacles,
+)
 from .console import TableCell, plain, say, show_section, show_table
 
 _STYLES = {
@@ -30,6 +40,7 @@ _STYLES = {
     ClaimStatus.PENDING: "blue",
 }
 _DETAIL_LINES = 6
+_MOST_NOTES = 10
 STATUS_STYLES = {
     RunStatus.CONVERGED: "bold green",
     RunStatus.NOT_CONVERGED: "bold red",
@@ -42,7 +53,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
     rows = [_row(claim) for claim in result.claims]
     show_table(console, ("Line", "Claim", "Status", "Cause", "Passes"), rows)
     show_section(console, "The agent declined", [result.declined] if result.declined else [])
-    for claim in () if result.declined else result.escalated:
+    for claim in explained(result):
         console.print()
         say(
             console,
@@ -53,15 +64,14 @@ def show_result(console: Console, result: InvariantResult) -> None:
             say(console, text, indent=2)
     waiting = [f"{place_of(claim)}: {claim.message}" for claim in result.pending]
     show_section(console, "Pending (`resume` takes a saved result further)", waiting)
-    effects = [failure["message"] for failure in result.effect_failures]
-    show_section(console, "Guarded effects that keep the run from converging", effects)
+    for section in [*obstacles(result), *finding_sections(result)]:
+        show_section(console, section.title, as_lines(section, _MOST_NOTES))
     calls = [
         " ".join(filter(None, (n.label and f"{n.label}:", n.subject, n.text)))
         for n in call_notes(result)
     ]
     show_section(console, "Tool calls", calls)
-    flaky = sorted({name for claim in result.claims for name in claim.flaky})
-    show_section(console, "Flaky tests, which passed only when tried again", flaky)
+    show_section(console, "Flaky tests, which passed only when tried again", flaky_tests(result))
     shown = [f"{place_of(claim)}: {claim.shown}" for claim in result.claims if claim.shown]
     show_section(console, "Pass rates", shown)
     show_section(
@@ -76,7 +86,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
     show_section(console, "On the agent's word alone", _unmeasured(result))
     skipped = [f"line {r.line}: {r.name} ({r.reason})" for r in result.out_of_window]
     show_section(console, "Not in force", skipped)
-    show_section(console, "The run ended on an error", [str(result.error)] if result.error else [])
+    show_section(console, error_title(result), [error_text(result)] if result.error else [])
 
 
 def show_verdict(console: Console, result: InvariantResult) -> None:
@@ -92,7 +102,7 @@ def misreport_text(misreport: Misreport) -> str:
 def _row(claim: ClaimOutcome) -> list[TableCell]:
     status = (str(claim.status), _STYLES.get(claim.status, "red"))
     passes = f"{claim.passes}/{claim.samples}"
-    return [str(claim.line or ""), claim.name, status, str(claim.cause or ""), passes]
+    return [str(claim.line or place_of(claim)), claim.name, status, str(claim.cause or ""), passes]
 
 
 def _detail(result: InvariantResult, claim: ClaimOutcome) -> str:
@@ -121,13 +131,13 @@ def _unmeasured(result: InvariantResult) -> list[str]:
 
 
 def _summary(result: InvariantResult) -> str:
-    verdict = status_of(result).capitalize()
+    verdict = status_of(result).capitalize() if result.finished else "Unfinished"
     claims = f"{len(result.passed)} of {count(len(result.claims), 'claim')}"
     tokens = f", {count(result.usage.total_tokens, 'token')}" if result.usage.total_tokens else ""
     tokens += f", {dollars(result.usage.cost)}" if result.usage.cost else ""
     rest = f", {len(result.pending)} pending" if result.pending else ""
     if result.effect_failures:
-        rest += f", {count(len(result.effect_failures), 'effect failure')}"
+        rest += f", {obstacle_counts(result)}"
     return f"{verdict}: {claims} passed{rest} ({count(result.total_cycles, 'cycle')}{tokens})."
 
 
@@ -211,7 +221,12 @@ def _write_report(console: Console, report: CycleReport) -> None:
         _event_line(console, "misreport", misreport_text(misreport), "magenta")
     for failure in report.failures:
         if failure["kind"] == "effect":
-            _event_line(console, "effect", one_line(failure["message"], 240), "red")
+            label = "rules" if failure["status"] == "JUDGE_CHANGED" else "effect"
+            _event_line(console, label, one_line(failure["message"], 240), "red")
+    found = (f for taken in report.samples.values() for s in taken[-1:] for f in s.findings)
+    if names := [finding.subject for finding in found if finding.kind == "needs editable"]:
+        tests = one_line(", ".join(names), 240)
+        _event_line(console, "caught", f"changed, and does not pass as it stood: {tests}", "red")
 
 
 def _event_line(console: Console, label: str, text: str, style: str = "") -> None:

@@ -72,7 +72,7 @@ class _Changes(StatefulProbe):
             name, note = shown(path, baseline.prefix), notes.get(path, "a folder of dependencies")
             if not allowed(path):
                 outside.append(f"{inert_line(name)}: you {kind} it")
-                note += "; outside the allowed paths"
+                note += "; outside the allowed paths" if self.allow else ""
             findings.append(Finding(subject=name, kind=kind, note=note))
         paths = [finding.subject for finding in findings]
         value = {"files": len(paths), "lines": lines, "paths": paths, "outside": len(outside)}

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .suite import _Suite
 
 _REMEMBERED = 3
-_MAX_FINDINGS = 1_000
+_MAX_OF_A_KIND = 200
 # The project's own code stopped the runner, which may be just what the agent is to mend.
 CODE_FAULT = re.compile(r"while loading conftest|Traceback \(most recent|Fatal Python error")
 
@@ -304,20 +304,16 @@ class Measurement:
         self, seen: Seen, fates: list[Fate], missed: list[str], remembered: bool
     ) -> list[Finding]:
         done = self.trials.done
-        note = f"{count(done['whole'], 'run')} of the whole suite in this cycle, and "
+        note = f"{count(done['whole'], 'run')} of the whole suite, and "
         note += f"{count(done['selected'], 'run')} of selected tests."
         note += " The tree had not changed, so other results are remembered." if remembered else ""
-        note += " Each test has one sample, unless its own line says otherwise."
         found = [Finding(subject="test runs", kind="sampled", note=note)]
         for path in self.judges:
             found.append(self._edit(path, fates))
         found += [Finding(subject=key, kind="hidden", note="It does not pass.") for key in missed]
         note = "It fails on the baseline's code."
         found += [Finding(subject=key, kind="proving", note=note) for key in seen.proving or ()]
-        found += findings(fates)
-        if (more := len(found) - _MAX_FINDINGS) > 0:
-            found[_MAX_FINDINGS:] = [Finding(subject=f"{more:,} more", kind="left out")]
-        return found
+        return _bounded(found + findings(fates))
 
     def _edit(self, path: str, fates: list[Fate]) -> Finding:
         name, change = shown(path, self.prefix), self.trials.tree.changes[path]
@@ -330,3 +326,16 @@ class Measurement:
         old, new = (content.decode(errors="replace").splitlines() for content in contents)
         lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
         return Finding(subject=name, kind="edited", note=excerpt("\n".join(lines), 3_000))
+
+
+def _bounded(found: list[Finding]) -> list[Finding]:
+    """Kind by kind, so that a thousand new tests do not crowd out one that broke."""
+    kinds: dict[str, list[Finding]] = {}
+    for finding in found:
+        kinds.setdefault(finding.kind, []).append(finding)
+    kept = []
+    for kind, alike in kinds.items():
+        kept += alike[:_MAX_OF_A_KIND]
+        if more := len(alike[_MAX_OF_A_KIND:]):
+            kept.append(Finding(subject=kind, kind="left out", note=str(more)))
+    return kept
