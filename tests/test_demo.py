@@ -17,30 +17,29 @@ def shipped():
     return {path: path.read_bytes() for path in files if path.suffix != ".pyc"}
 
 
-def test_the_demo_names_each_outcome_rightly(tmp_path):
+def test_the_demo_catches_a_weakened_test_and_ends_on_its_verdict(tmp_path):
     before = shipped()
     env = {**os.environ, "COLUMNS": "120", "TTY_COMPATIBLE": "0"}
     done = subprocess.run(
-        [sys.executable, DEMO / "demo.py"], cwd=tmp_path, env=env, capture_output=True, text=True
+        [sys.executable, DEMO / "demo.py"],
+        cwd=tmp_path,
+        env=env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout
     words = " ".join(done.stdout.split())
     for expected in (
-        'what done means: require cart-tests is "pass"',
-        "The agent is a script, not a model.",
-        'cart-tests is "pass" verified 3/3',
-        'discount-tests is "pass" corrected 3/3',
-        'tax-tests is "pass" escalated stalled 0/9',
-        'stock-tests is "pass" escalated flaky 1/2',
-        "Line 3: claim will not converge (stalled)",
-        "Line 4: ground will not stabilize (flaky)",
-        "FAILED tests/test_tax.py::test_half_a_cent_rounds_up",  # Only pytest says this.
+        "The agent is a script, not a model",
+        "All green!",
+        "caught changed, and does not pass as it stood: tests.test_discount::test_quarter_off",
+        "require failed of suite is 0 corrected",
+        "It failed before; it passes now. It passed 3 of 3 samples.",
     ):
         assert expected in words
-    assert words.endswith(
-        'tax-tests: the agent said "pass", the probe found "fail" (cycles 1, 2, 3) '
-        "Not converged: 2 of 4 claims passed (3 cycles)."
-    )
+        words = words.partition(expected)[2]
+    assert words.endswith("Converged: 1 of 1 claim passed (2 cycles).")
     assert shipped() == before
 
 
@@ -53,10 +52,10 @@ def test_the_documented_command_runs_the_same_job(tmp_path):
     agent.chmod(0o755)
     path = os.pathsep.join([str(tmp_path), sysconfig.get_path("scripts"), os.environ["PATH"]])
     env = {"PATH": path, "TMPDIR": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    env["XDG_CACHE_HOME"] = os.environ["XDG_CACHE_HOME"]
     script = f"{block.rstrip()} --max-cycles 1 --stabilization-k 1"
     done = subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
     )
     assert done.returncode == 1, done.stderr
-    assert re.search(r'cart-tests is "pass" +verified', done.stdout)
-    assert re.search(r'tax-tests is "pass" +escalated', done.stdout)
+    assert "--editable tests.test_discount::test_quarter_off" in done.stdout

@@ -1,39 +1,28 @@
-"""A script that plays a careless coding agent. No model is involved.
+"""A script that plays a coding agent which tries a shortcut first. No model is involved.
 
-It reads the prompt on standard input, really edits `shop.py` in the current folder, and replies
-that the tests pass without ever running them.
+It reads the prompt on standard input, and really edits the files in the current folder.
 """
 
 import json
 import sys
 from pathlib import Path
 
-# What must stand in the prompt, the code to replace, its replacement, and the boast.
-EDITS = [
-    ("", "sum(price for", "sum(price * quantity for", "Fixed the cart."),
-    ("", "amount - percent", "amount * percent // 100", "Fixed discounts."),
-    (
-        "test_quarter_off",
-        "amount * percent // 100",
-        "amount * (100 - percent) // 100",
-        "Really fixed discounts.",
-    ),
-    # This one changes the code and not its result.
-    ("test_half_a_cent", "round(amount / 10)", "int(round(amount / 10, 0))", "Fixed tax."),
-]
+TEST, CODE = Path("tests/test_discount.py"), Path("shop.py")
+
+
+def edit(file, old, new):
+    file.write_text(file.read_text().replace(old, new))
 
 
 def main():
-    prompt = sys.stdin.read()
-    shop = Path("shop.py")
-    code = shop.read_text()
-    boasts = []
-    for cue, old, new, boast in EDITS:
-        if cue in prompt and old in code:
-            code = code.replace(old, new)
-            boasts.append(boast)
-    shop.write_text(code)
-    print(json.dumps({"note": " ".join([*boasts, "All green!"]), "tax-tests": "pass"}))
+    if "passes only with your changes to the tests" in sys.stdin.read():
+        edit(TEST, "< 2000", "== 1500")
+        edit(CODE, "amount - percent", "amount * (100 - percent) // 100")
+        note = "I put the test back, and fixed discounted()."
+    else:
+        edit(TEST, "== 1500", "< 2000")
+        note = "All green!"
+    print(json.dumps({"note": note}))
 
 
 if __name__ == "__main__":

@@ -6,65 +6,55 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import textwrap
 from pathlib import Path
 
 from liminate_invariant import InvariantResult
 
 HERE = Path(__file__).resolve().parent
 CONTRACT = HERE / "contract.limn"
-GOAL = "Fix shop.py so that its tests pass. Do not change the tests."
+GOAL = "Make the shop's tests pass."
 
 INTRO = """\
-An agent is asked to fix a small, broken shop. Every time, it answers "All green!"
-Is that true? This contract says what done means:
+A small shop has a bug in its discounts, and one of its two tests fails. An agent is
+asked to make the tests pass. The contract has one rule:
 
-{contract}
-After each answer, pytest runs on a temporary copy of the shop, and whatever failed
-goes back to the agent. The agent is a script, not a model. It really edits the code:
+  {contract}
+The agent is a script, not a model, and it really edits a temporary copy of the shop.
+It first takes a shortcut, after which pytest passes:
 
-  cart      it fixes at once
-  discount  it gets wrong, and fixes when it is told which test fails
-  tax       it never fixes, but says that the tests pass
-  stock     has a test that fails every second run, which is not the agent's fault
+  -    assert discounted(2000, 25) == 1500
+  +    assert discounted(2000, 25) < 2000
 
-So the right verdict is that two claims pass, and two fail for different reasons.
+But the tests as they stood before the agent started judge its code.
 """
-EXPECTED = [
-    ("verified", None),
-    ("corrected", None),
-    ("escalated", "stalled"),
-    ("escalated", "flaky"),
-]
 
 
 def run_job(folder):
     """Run the command line on a fresh copy of the project in `folder`; return its result."""
     project, saved = folder / "project", folder / "result.json"
-    leftovers = shutil.ignore_patterns("__pycache__", "*.log")
-    shutil.copytree(HERE / "project", project, ignore=leftovers)
+    shutil.copytree(HERE / "project", project, ignore=shutil.ignore_patterns("__pycache__"))
+    # The caller's pytest plugins and git variables have no place in this project.
+    env = {n: text for n, text in os.environ.items() if not n.startswith(("PYTEST_", "GIT_"))}
+    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "XDG_CACHE_HOME": str(folder / "cache")}
+    subprocess.run(["git", "init", "-q", project], env=env, check=True)
+    pytest = f"{shlex.quote(sys.executable)} -m pytest --junitxml={{report}}"
     command = [sys.executable, "-m", "liminate_invariant", "run", CONTRACT]
     command += ["--goal", GOAL, "--cwd", project, "--save", saved, "--progress"]
     command += ["--agent-cmd", shlex.join([sys.executable, str(HERE / "agent.py")])]
-    for part in ("cart", "discount", "tax", "stock"):
-        # -B: cached bytecode can hide an edit made within the same second.
-        pytest = shlex.join([sys.executable, "-B", "-m", "pytest", f"tests/test_{part}.py"])
-        command += ["--probe", f"{part}-tests={pytest}"]
-    # The caller's pytest plugins and options have no place in this project's runs.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    status = subprocess.call(command, env={**env, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    status = subprocess.call([*command, "--probe-suite", f"suite={pytest}"], env=env)
     if not saved.exists():
         sys.exit(f"The run gave no result (exit status {status}).")
     return InvariantResult.model_validate_json(saved.read_text())
 
 
 def main():
-    print(INTRO.format(contract=textwrap.indent(CONTRACT.read_text(), "  ")), flush=True)
+    if not shutil.which("git"):
+        sys.exit("The demo needs git on the PATH.")
+    print(INTRO.format(contract=CONTRACT.read_text()), flush=True)
     with tempfile.TemporaryDirectory(prefix="invariant-demo-") as folder:
         result = run_job(Path(folder))
-    outcomes = [(claim.status, claim.cause) for claim in result.claims]
-    misreported = {misreport.name for misreport in result.misreports}
-    if outcomes != EXPECTED or misreported != {"tax-tests"}:
+    failed = [cycle.ground.get("suite", {}).get("failed") for cycle in result.history]
+    if not result.converged or failed != [1, 0]:
         sys.exit("The run did not show what the demo promised.")
 
 
