@@ -158,7 +158,9 @@ def _runs(result: InvariantResult) -> Iterator[Note]:
     for probe in probes:
         yield Note("Baseline", probe if len(probes) > 1 else "", "1 run of the whole suite.")
     for (cycle, probe, note), times in sampled.items():
-        label = ("Now" if result.change else f"Cycle {cycle}") + (f", {count(times, 'time')}" if times > 1 else "")
+        label = ("Now" if result.change else f"Cycle {cycle}") + (
+            f", {count(times, 'time')}" if times > 1 else ""
+        )
         yield Note(label, probe if len(probes) > 1 else "", note)
     if sampled:
         yield Note("", text="A test has one sample, unless its own line gives more.")

@@ -240,7 +240,7 @@ def _survey(root: Path, tracked: list[str], revision: "_Revision | None", *, dee
 
 def _exclude_files(root: Path, *, trusted: bool) -> list[Path]:
     """With `base`, the work is done already, so the repository's own settings may be its doing."""
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore").expanduser()
     scope = () if trusted else ("--global",)
     asked = [("config", *scope, "--type=path", f"--default={default}", "core.excludesFile")]
     asked += [("rev-parse", "--git-path", "info/exclude")] if trusted else []
