@@ -1,12 +1,13 @@
 """How a command ends: its exit status, the message for bad input, and a stop by a signal."""
 
+import re
 import signal
 import sys
 from collections.abc import Awaitable, Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-from .._models.errors import InvariantError
+from .._models.errors import InvariantError, StoreError
 
 PASSED = 0
 NOT_PASSED = 1
@@ -19,6 +20,14 @@ EXIT_STATUS = {
     "pending": WAITING,
 }
 """By `RunStatus`."""
+_AS_COMMANDS = {
+    r"store\.resume\((.+?), agent\)": r"`resume --run-id \1`",
+    r"store\.result\((.+?)\),": r"`runs show STORE \1`,",
+    "another run_id": "another --run-id",
+}
+_PASSWORD = (
+    r"(?i)(postgres[\w+]*:/+[^:/@\s]*:)(?!PASSWORD@HOST)\S+(?=@)|(\b(?:ssl)?password=)[^&\s]+"
+)
 
 
 class Stopped(BaseException):
@@ -38,7 +47,10 @@ def exit_status(command: Callable[[], Any]) -> int:
         _complain(f"stopped by {signal.Signals(stop.number).name}")
         return 128 + stop.number
     except InvariantError as error:
-        _complain(f"error: {error}")
+        text = str(error)
+        for call, command in _AS_COMMANDS.items() if isinstance(error, StoreError) else ():
+            text = re.sub(call, command, text)
+        _complain(f"error: {text}")
         return BAD_INPUT
     except Exception as error:
         # Typer's usage errors have no public base class that all of its releases share.
@@ -55,7 +67,8 @@ def _complain(message: str) -> None:
     from .._reports.terminal.console import console_for, plain
 
     console = console_for(sys.stderr)
-    console.print(plain(message, console), soft_wrap=True)
+    # A store's URL may have been typed where a file belongs, or where nothing does.
+    console.print(plain(re.sub(_PASSWORD, r"\1\2***", message), console), soft_wrap=True)
 
 
 T = TypeVar("T")

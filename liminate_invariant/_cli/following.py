@@ -56,8 +56,8 @@ class RunOutput:
         self._change: JudgedChange | None = None
         self._begun = self._behind = False
 
-    def follow(self, setup: Setup, out: TextIO, change: JudgedChange | None = None) -> int:
-        self._change = change
+    def follow(self, setup: Setup, out: TextIO) -> int:
+        self._change = setup.change
         tracker = setup.options.get("coverage")
         self._logs.configure()
         self._logs.warn_of_text(setup.rules)
@@ -89,7 +89,7 @@ class RunOutput:
                 self._evidence.save()
             # A pipe cannot take back what it was given, so it gets only the final result.
             if self._save is not None and replaceable(self._save):
-                write_file(self._save, dump_result(self._labelled(result)))
+                write_file(self._save, dump_result(result))
         except InputError as error:
             if not self._begun:
                 raise
@@ -109,9 +109,7 @@ class RunOutput:
                     if show is not None:
                         show(event)
         assert isinstance(event, RunFinished)
-        return self._labelled(event.result)
-
-    def _labelled(self, result: InvariantResult) -> InvariantResult:
+        result = event.result
         return result.model_copy(update={"change": self._change}) if self._change else result
 
 

@@ -11,11 +11,13 @@ from .._config.model import Config
 from .._config.settings import find_config, load_config
 from .._models.errors import InputError
 from .._models.kinds import Kind
+from .._models.labels import check_run_id, check_tags
 from .._models.values import normalize_key
 from .._runtime.probes import BEFORE
-from .options.common import ContractFlags
+from .._runtime.store import Store
+from .options.common import ContractFlags, Repeated
 from .options.policy import flag_for
-from .options.run import AgentFlags, ProposerFlags, RunFlags
+from .options.run import AgentFlags, ProposerFlags, RunFlags, StoreFlags
 from .probe_flags import with_probe_flags
 
 
@@ -128,12 +130,30 @@ def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
         "policy": config.policy | tuning,
         "narratia": proposer,
     }
-    return with_probe_flags(config.model_copy(update=update), flags.probes)
+    config = with_store_flags(config.model_copy(update=update), flags.stored)
+    return with_probe_flags(config, flags.probes)
+
+
+def with_store_flags(config: Config, flags: StoreFlags) -> Config:
+    store = config.store if flags.store is None else Store(flags.store)
+    config = config.model_copy(update={"store": store, "tags": config.tags | read_tags(flags.tag)})
+    config._run_id = None if flags.run_id is None else check_run_id(flags.run_id)
+    return config
+
+
+def read_tags(arguments: Repeated) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for argument in arguments or ():
+        name, value = split_pair("--tag", "NAME=VALUE", argument)
+        if tags.setdefault(name, value) != value:
+            raise InputError(f"--tag: {name!r} is given twice.")
+    return check_tags(tags)
 
 
 def resume_config(flags: RunFlags) -> Config:
-    """A resumed run keeps its tuning and its declarations, unless flags change them."""
-    config = run_config(flags).model_copy(update={"policy": flags.policy.keywords()})
+    """A resumed run keeps its tuning, tags and declarations, unless flags change them."""
+    typed = {"policy": flags.policy.keywords(), "tags": read_tags(flags.stored.tag)}
+    config = run_config(flags).model_copy(update=typed)
     if not flags.contract.inputs and not flags.contract.strict:
         config = config.model_copy(update={"inputs": {}})
         config._strict = False

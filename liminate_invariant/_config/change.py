@@ -148,6 +148,7 @@ class Change:
         if touched := self._touched(judges, self._here, ()):
             raise InputError(_refusal(touched))
         options = Options(**{**config.policy, "max_cycles": 1}, **config._data())  # type: ignore[typeddict-item]
+        options |= config._labels(options)
         rules = load_rules(config, probes, options)
         if answer is None and (missing := [n for n in rules.inputs if n not in rules.supplied]):
             raise InputError(
@@ -156,7 +157,7 @@ class Change:
             )
         files = config._judge_files()
         setup = prepare(rules.contract, lambda _: answer or {}, None, probes, options, files)
-        return dataclasses.replace(setup, mask=config.mask.load())
+        return dataclasses.replace(setup, mask=config.mask.load(), change=self.record())
 
     def _probes(self, config: Config, name: str, table: ProbeTable, cwd: Path) -> dict[str, Probe]:
         """The probes for `NAME` and `NAME-before`."""

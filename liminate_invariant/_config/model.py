@@ -5,16 +5,26 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Self, Unpack
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
-from .._models.errors import InputError
+from .._models.errors import InputError, InvariantError
 from .._models.exchange import Agent
 from .._models.kinds import Kind
+from .._models.labels import check_tags
 from .._models.policy import DECLARED, make_policy
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._runtime.driver import Driver
 from .._runtime.setup import Options
+from .._runtime.store import Store
 from .._support.calls import call
 from .._support.masking import Mask
 from .agents import AgentTable, ProposerTable
@@ -59,6 +69,15 @@ def _variables(names: list[str]) -> list[str]:
     return names
 
 
+def _store(given: Any, info: ValidationInfo) -> Store:
+    if isinstance(given, str) and given.strip() and "://" not in given:
+        given = Path(info.context or "", os.path.expanduser(given))
+    try:
+        return Store(given)
+    except InvariantError as error:
+        raise ValueError(str(error)) from None
+
+
 _Files = Annotated[dict[str, LocalPath], AfterValidator(_distinct)]
 
 
@@ -88,6 +107,8 @@ class Config(Table):
         policy: The options of `run` that tune it.
         narratia: The `[narratia]` table.
         mask: The `[mask]` table.
+        store: The store in which runs are kept.
+        tags: The tags of each new run.
     """
 
     contract: LocalPath | None = None
@@ -105,7 +126,11 @@ class Config(Table):
     policy: Annotated[dict[str, Any], BeforeValidator(_policy)] = Field(default_factory=dict)
     narratia: ProposerTable = ProposerTable()
     mask: MaskTable = MaskTable()
+    store: Annotated[Store | None, PlainValidator(_store)] = None
+    tags: Annotated[dict[str, str], PlainValidator(check_tags)] = Field(default_factory=dict)
 
+    _run_id: str | None = PrivateAttr(None)
+    """No key gives it, since an id serves only once."""
     _file: Path | None = PrivateAttr(None)
     """The settings file, if there is one."""
     _read: Reader | None = PrivateAttr(None)
@@ -172,6 +197,14 @@ class Config(Table):
                 self._label("", "output"), self.output, self._base("output")
             )
         return data
+
+    def _labels(self, given: Options) -> Options:
+        """Where the run is kept, and under which id and tags. Those that are `given` go first."""
+        return Options(
+            store=given.get("store", self.store),
+            tags=self.tags | check_tags(given.get("tags")),
+            run_id=given.get("run_id", self._run_id),
+        )
 
     def _judge_files(self) -> list[Path]:
         """The files that say what a pass is. Not those of hidden values, whose digest is secret."""

@@ -107,6 +107,9 @@ def prepare_batch(
     contract, agent, mask = rules.contract, _agent(config, rules, base, options), config.mask.load()
     if tracker is not None:
         options["coverage"] = import_tracker(tracker)
+    prefix, store = options.pop("run_id"), options["store"]
+    if store:
+        store._database().open()
     # What would fail every job is refused once, here.
     state = prepare(contract, agent, None, probes, options).state
     policy = state.policy
@@ -117,9 +120,16 @@ def prepare_batch(
             if not os.path.isdir(cwd):
                 raise InputError(f'"cwd": there is no folder {job.cwd}.')
             its_agent, its_probes = config.agent.load(rules, cwd), load_probes(config, cwd)
+        run_id = prefix and f"{prefix}/{job.id}"
+        if earlier is None and run_id and store:
+            # A batch that was stopped has left the runs that were under way in the store.
+            left = store._fetch(str(run_id))
+            earlier = (
+                left if left is not None and not left.finished and left.goal == job.goal else None
+            )
         if earlier is None:
-            files = config._judge_files()
-            setup = prepare(contract, its_agent, job.goal, its_probes, options, files)
+            files, own = config._judge_files(), options | Options(run_id=run_id)
+            setup = prepare(contract, its_agent, job.goal, its_probes, own, files)
         else:
             restored = restore_run(earlier, its_probes, options, contract)
             setup = prepare_restored(restored, its_agent, options, None, None)
@@ -141,7 +151,7 @@ def _options(
 ) -> Options:
     tracker = load_tracker and load_tracker(rules.contract, list(rules.probes.values()))
     loaded = {"narratia": config.narratia.load(cwd), "coverage": tracker}
-    return cast(Options, {**config.policy, **loaded, **given})
+    return cast(Options, {**config.policy, **loaded, **given, **config._labels(given)})
 
 
 def _agent(config: "Config", rules: Rules, cwd: Path, options: Options) -> Agent:

@@ -5,7 +5,7 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import anyio.from_thread
@@ -16,7 +16,7 @@ from .._models.effects import Breach, Call, Outcome
 from .._models.errors import EffectBlocked, InvariantError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
-from .._models.values import snapshot, writable
+from .._models.values import is_masked, snapshot, writable
 from .._support.calls import call, resolve
 from .._support.clock import utc_today
 from .._support.text import one_line
@@ -130,6 +130,7 @@ class GuardAttempt(Attempt):
             self._announce(breaches)
         if not breaches:
             return
+        self._call = replace(made, broken=list(dict.fromkeys(b.rule for b in breaches)))
         reasons = " ".join(breach.message for breach in breaches)
         if not self._enforce:
             self._note("unknown", f"The call of {rule.tool} would have been blocked: {reasons}")
@@ -177,6 +178,9 @@ class GuardAttempt(Attempt):
 
     def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
         calls = self._guard.ledger.calls(self._place.session) if facts.wants_calls else []
+        # A lookup would find no earlier call with such a value, and so allow a second one.
+        if self.blocking and any(is_masked([c.arguments, c.result]) for c in calls):
+            raise InvariantError("the store has the session's calls only with their secrets masked")
         return facts.parameters(self._arguments, calls)
 
     def _lookup_failed(self, error: BaseException) -> None:
@@ -198,7 +202,15 @@ class GuardAttempt(Attempt):
         # A new record, since the one from before may be in a result already.
         old = self._call
         self._call = Call(
-            old.tool, old.arguments, result, outcome, reason, old.id, old.run_id, old.cycle
+            old.tool,
+            old.arguments,
+            result,
+            outcome,
+            reason,
+            old.id,
+            old.run_id,
+            old.cycle,
+            old.broken,
         )
         for run in self._place.runs:
             run.note(self._call)

@@ -281,6 +281,7 @@ class _EffectAttempt(Attempt):
         effect = self._guard.effect
         message = f"The call of {effect} was blocked and did not run: {reasons}."
         failure = claimless_failure("effect", "EFFECT_BLOCKED", message, MEMBER.get())
+        failure["broken"] = [check.rule.id for check in broken]
         self._book.record(LedgerRecord(self._mode, broken, refused=True, failure=failure))
         return EffectBlocked(message, effect, tuple(check.rule.id for check in broken))
 

@@ -1,10 +1,12 @@
 """What guarded tools have done, as plain serialisable data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from .._support.masking import Mask
 from .base import Record
+from .values import masked_data
 
 Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
 
@@ -26,6 +28,16 @@ class Call:
     run_id: str = ""
     """The run whose agent made it, if any."""
     cycle: int = 0
+    broken: list[str] = field(default_factory=list)
+    """The rules that blocked it, or in shadow mode would have."""
+
+    def _masked(self, mask: Mask) -> Self:
+        return replace(
+            self,
+            arguments=masked_data(self.arguments, mask, judged=True),
+            result=masked_data(self.result, mask, judged=True),
+            reason=mask(self.reason),
+        )
 
 
 @dataclass(slots=True, kw_only=True)

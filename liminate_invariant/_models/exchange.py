@@ -42,6 +42,8 @@ class Failure(TypedDict):
     detail: str | None
     member: NotRequired[str]
     """The member of a team whom it concerns, where `inputs` does not show that."""
+    broken: NotRequired[list[str]]
+    """The invariants that blocked a call of a `tracker.effect`."""
     verb: NotRequired[str]
     condition: NotRequired[str]
     actual: NotRequired[str]

@@ -19,6 +19,7 @@ from uuid import UUID
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from .._support.masking import MARK, Mask
 from .._support.numbers import as_data, unquoted
 from .._support.text import one_line
 from .probe import PENDING
@@ -50,6 +51,31 @@ def unreadable(why: str) -> dict[str, str]:
 def why_unreadable(value: Any) -> str | None:
     """What a marker stands for, or None for an ordinary value."""
     return str(value[UNREADABLE]) if isinstance(value, dict) and UNREADABLE in value else None
+
+
+def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
+    """Plain data without its secrets. If it may be `judged` again, what is masked is unreadable."""
+    if (why := why_unreadable(value)) is not None:
+        return unreadable(mask(why))
+    if isinstance(value, dict):
+        # A team keeps its members' standing answers in its memory.
+        return {
+            mask(key): masked_data(item, mask, judged=judged or key == "answer")
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [masked_data(item, mask, judged=judged) for item in value]
+    if value is None or isinstance(value, bool) or (shown := mask(str(value))) == str(value):
+        return value
+    return unreadable(shown) if judged else shown
+
+
+def is_masked(value: Any) -> bool:
+    """Whether `masked_data` has made any part of it unreadable."""
+    if (why := why_unreadable(value)) is not None:
+        return MARK in why
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(map(is_masked, parts))
 
 
 def normalize_key(key: str) -> str:

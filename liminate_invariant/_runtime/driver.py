@@ -116,6 +116,8 @@ class Driver:
             raise
 
     def _masked(self, record: T) -> T:
+        if self._setup.change and isinstance(record, InvariantResult):
+            record = record.model_copy(update={"change": self._setup.change})
         return record if self._setup.mask is None else masked_record(record, self._setup.mask)
 
     async def _save(self, *, leaving: bool = False) -> None:

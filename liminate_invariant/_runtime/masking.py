@@ -4,12 +4,14 @@ Texts that are cut on the way are masked where that happens, by `_support.maskin
 """
 
 import json
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from .._models.effects import Call
 from .._models.reports import CycleReport
-from .._models.values import output_as_json, unreadable, why_unreadable
+from .._models.values import masked_data, output_as_json
 from .._support.masking import Mask
 
 T = TypeVar("T")
@@ -29,7 +31,7 @@ _OURS = {
 _THEIRS = {"values", "ground", "claimed", "measured", "memory"}
 """Fields below which the keys are not ours either."""
 _BY_NAME = {"samples", "baseline", "members", "usage_by_member", "verdicts"}
-_BY_NAME |= {"checks", "checked", "checks_before"}
+_BY_NAME |= {"checks", "checked", "checks_before", "tags"}
 
 
 def masked_record(record: T, mask: Mask) -> T:
@@ -41,10 +43,14 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
     if field in _OURS:
         return part
     if field in _JUDGED or field in _THEIRS:
-        return _data(part, mask, judged=field in _JUDGED)
+        return masked_data(part, mask, judged=field in _JUDGED)
     if field == "output":  # Of the caller's own type, which it keeps unless it holds a secret.
-        shown = _data(plain := output_as_json(part), mask, judged=True)
+        shown = masked_data(plain := output_as_json(part), mask, judged=True)
         return part if shown == plain else shown
+    if isinstance(part, Call):
+        return part._masked(mask)
+    if field == "calls" and isinstance(part, list) and all(type(item) is dict for item in part):
+        return [asdict(Call(**item)._masked(mask)) for item in part]
     if isinstance(part, BaseModel):
         return _model(part, mask)
     if isinstance(part, dict):
@@ -77,19 +83,3 @@ class _MaskedLater:
 
 def _state(text: str, mask: Mask) -> str:
     return json.dumps(_masked(json.loads(text), mask, ""), separators=(",", ":"))
-
-
-def _data(value: Any, mask: Mask, *, judged: bool) -> Any:
-    if (why := why_unreadable(value)) is not None:
-        return unreadable(mask(why))
-    if isinstance(value, dict):
-        # A team keeps its members' standing answers in its memory.
-        return {
-            mask(key): _data(item, mask, judged=judged or key == "answer")
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        return [_data(item, mask, judged=judged) for item in value]
-    if value is None or isinstance(value, bool) or (shown := mask(str(value))) == str(value):
-        return value
-    return unreadable(shown) if judged else shown

@@ -33,7 +33,7 @@ from .._models.labels import RunId, check_run_id, check_tags
 from .._models.policy import PolicyOptions, check_count, check_flag, make_policy
 from .._models.probe import Probe
 from .._models.reports import CycleReport
-from .._models.result import InvariantResult, OutputT
+from .._models.result import InvariantResult, JudgedChange, OutputT
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
 from .._stores.store import BaseStore
@@ -89,6 +89,8 @@ class Setup:
     """Called, and awaited if need be, with the unfinished result: at the run's start, after each
     cycle, and if the run is cancelled. What it raises ends the run."""
     mask: Mask | None = None
+    change: JudgedChange | None = None
+    """What `verify` judges, for the result to carry."""
 
 
 def prepare(

@@ -18,6 +18,7 @@ from sqlalchemy import bindparam as given
 from .._effects.ledger import Entry, Meter, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
+from .._support.masking import MASK
 from .database import Database
 from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
 from .runs import check_fence
@@ -211,6 +212,8 @@ def _conclude(
 
 
 def _dump(session: str | None, call: Call) -> str:
+    if mask := MASK.get():
+        call = call._masked(mask)
     return json.dumps({name: getattr(call, name) for name in _FIELDS} | {"session": session})
 
 

@@ -9,7 +9,7 @@ from ..._models.errors import InputError
 from ..exits import PASSED
 from ..options.common import ContractFlags, option
 from ..options.output import LogFlags, OutputFlags
-from ..options.run import CoverageFlags, ProbeFlags
+from ..options.run import CoverageFlags, ProbeFlags, StoreFlags
 from ..streams import reserve_stdout
 
 _NEXT = [
@@ -48,6 +48,7 @@ def verify(
     contract_flags: ContractFlags,
     probe_flags: ProbeFlags,
     output_flags: OutputFlags,
+    store_flags: StoreFlags,
     staged: StagedFlag = False,
     values: ValuesOption = None,
 ) -> int:
@@ -64,7 +65,7 @@ def verify(
     from ..._reports.terminal.console import warn
     from ..following import RunOutput
     from ..git_hook import check_staged, leave_hook
-    from ..overrides import check_config_flags, contract_config
+    from ..overrides import check_config_flags, contract_config, with_store_flags
     from ..probe_flags import with_probe_flags
 
     check_config_flags(contract_flags)
@@ -80,10 +81,10 @@ def verify(
         warn(nothing)  # A commit that only rewords another is not to be stopped.
         return PASSED
     settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
-    config = contract_config(contract_flags, settings)
+    config = with_store_flags(contract_config(contract_flags, settings), store_flags)
     if config.contract is None:
         raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
     config = with_probe_flags(config, replace(probe_flags, base=None, editable=None))
     output = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
     setup = change.prepare(config, None if values is None else read_values(values))
-    return output.follow(setup, out, change.record())
+    return output.follow(setup, out)

@@ -1,9 +1,14 @@
 """`run` and `resume`: the verification loop, from its start or from a saved result."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from ..._models.errors import InputError
-from ..options.common import ResultArgument, check_range, option
+from ..exits import run_until_stopped
+from ..options.common import check_range, option
 from ..options.output import LogFlags, OutputFlags
 from ..options.run import CoverageFlags, RunFlags
 from ..streams import reserve_stdout
@@ -36,8 +41,18 @@ HintOption = Annotated[
 MoreCyclesOption = Annotated[int | None, option("--more-cycles", "N", "Allow N further cycles.")]
 
 
+SavedArgument = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="RESULT",
+        help="From `run --save`; - reads standard input. Leave it out for a stored run's --run-id.",
+    ),
+]
+
+
 def resume(
-    result: ResultArgument,
+    result: SavedArgument = None,
+    *,
     flags: RunFlags,
     coverage_flags: CoverageFlags,
     log_flags: LogFlags,
@@ -55,7 +70,16 @@ def resume(
     from ..following import RunOutput
     from ..overrides import resume_config
 
+    if (run_id := flags.stored.run_id) is not None and flags.contract.contract is None:
+        # The id names the run, so a lone argument is the contract.
+        result, flags = None, replace(flags, contract=replace(flags.contract, contract=result))
     config = resume_config(flags)
+    if result is not None:
+        saved = read_result(result)
+    elif run_id is not None and (store := config.store):
+        saved = run_until_stopped(lambda: store.result(run_id))
+    else:
+        raise InputError("give RESULT, or a stored run's --store and --run-id.")
     goal = config.goal if "goal" in config._flags else None
     _check_changes(goal, hint, more_cycles, config.policy.get("max_cycles"))
     cwd = config._workdir()
@@ -65,7 +89,7 @@ def resume(
         cwd,
         {"log_values": log_flags.log_values},
         output.load_tracker,
-        read_result(result),
+        saved,
         hint,
         more_cycles,
     )

@@ -108,6 +108,23 @@ class ProposerFlags:
     narratia_cmd: str | None = None
 
 
+_STORE = {
+    "--store FILE|URL": "Keep the run in this SQLite file or Postgres database.",
+    "--tag NAME=VALUE": "Label the run, as in prompt=v7. May be repeated.",
+    "--run-id ID": "The run's id. In a batch, each job's run is ID/JOB.",
+}
+
+
+@dataclass(frozen=True)
+class _StoreFlags:
+    store: str | None = None
+    tag: Repeated = None
+    run_id: str | None = None
+
+
+StoreFlags = Annotated[_StoreFlags, panel("Store", _STORE)]
+
+
 @dataclass(frozen=True)
 class RunFlags:
     contract: ContractFlags
@@ -115,6 +132,7 @@ class RunFlags:
     probes: ProbeFlags
     policy: PolicyFlags
     proposer: Annotated[ProposerFlags, panel("Proposer", _PROPOSER)]
+    stored: StoreFlags
 
 
 _COVERAGE = {
