@@ -20,7 +20,7 @@ from .._models.probe import Probe, StatefulProbe
 from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
 from .._runtime.setup import Options, Setup, prepare
-from ..probes._repository.git import find_root
+from ..probes._repository.git import Entry, find_root
 from ..probes._repository.mixed_files import MIXED
 from ..probes._repository.paths import Matcher, check_patterns, shown
 from ..probes._repository.suite import copy_of
@@ -28,7 +28,7 @@ from ..probes._repository.trees import take
 from ..probes._shared import ProbeError
 from .base import choose_base, text_at
 from .files import read_text
-from .judges import modules_of, scripts_of
+from .judges import linters_in, modules_of, scripts_of, settings_of
 from .lookup import split_command
 from .model import Config
 from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable
@@ -206,7 +206,15 @@ class Change:
             return []
         folder, argv = table._in(cwd), split_command(f"probes.{name}", table.command)
         scripts = scripts_of(self.root, self._prefix(folder) or "", argv, self._content)
-        return self._touched(scripts, folder, table.protect or ())
+        linters = linters_in(argv)
+        tuned = [p for p in self.paths if any(self._tunes(one, p) for one in linters)]
+        return self._touched(scripts, folder, table.protect or (), tuned)
+
+    def _tunes(self, linter: str, path: str) -> bool:
+        def said(entry: Entry | None) -> object:
+            return settings_of(linter, path, lambda: entry and self._baseline.store.read(entry))
+
+        return said(self.paths[path].before) != said(self.paths[path].after)
 
     def _modules(self, folder: Path | None, reference: str) -> set[str]:
         where, _, name = reference.rpartition(":")
@@ -223,7 +231,13 @@ class Change:
         file = self.root / path
         return file.read_bytes() if os.path.isfile(file) else None
 
-    def _touched(self, guessed: Iterable[str], folder: Path, protect: Sequence[str]) -> list[str]:
+    def _touched(
+        self,
+        guessed: Iterable[str],
+        folder: Path,
+        protect: Sequence[str],
+        surely: Sequence[str] = (),
+    ) -> list[str]:
         """Those of a probe's own files that have changed without leave."""
         prefix = self._prefix(folder) or ""
         chosen = Matcher(check_patterns("protect", list(protect)), self.root, prefix)
@@ -234,7 +248,8 @@ class Change:
         folders = {path[:at] for path in named for at, mark in enumerate(path) if mark == "/"}
         touched = []
         for path in self.paths:
-            guess = path in folders or (path in named and self._judging_part_changed(path))
+            guess = path in folders or path in surely
+            guess = guess or (path in named and self._judging_part_changed(path))
             if guess if (said := chosen(path)) is None else said:
                 if self._unset or editable(path) or self._permitted(path):
                     self._own.add(path)

@@ -5,8 +5,12 @@ A `protect` pattern that starts with `!` takes one out.
 """
 
 import ast
+import configparser
+import fnmatch
+import json
 import posixpath
 import re
+import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -20,6 +24,40 @@ _LAUNCHER = re.compile(
     r"|uv|poetry|pdm|pipenv|npx|run|\d+s?|if|then|!"
 )
 _TOKEN = re.compile(r"""[;&|(`\n]|[^\s'";&|()`]+""")
+_LINTERS = {
+    "ruff": ("ruff.toml", ".ruff.toml"),
+    "flake8": (".flake8",),
+    "mypy": ("mypy.ini", ".mypy.ini"),
+    "pylint": ("pylintrc", ".pylintrc"),
+    "eslint": ("eslint.config.*", ".eslintrc*", ".eslintignore", "eslint-suppressions.json"),
+    "biome": ("biome.json*",),
+    "golangci-lint": (".golangci.*",),
+}
+"""The files that each reads, in whichever folder they lie."""
+_SHARED = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json")
+
+
+def linters_in(argv: Sequence[str]) -> list[str]:
+    return [name for name in _LINTERS if re.search(rf"\b{name}\b", " ".join(argv))]
+
+
+def settings_of(linter: str, path: str, content: Callable[[], bytes | None]) -> object:
+    """What a file says to a linter: all of it, its table in a shared file, or None."""
+    name = posixpath.basename(path)
+    if any(fnmatch.fnmatch(name, pattern) for pattern in _LINTERS[linter]):
+        return content()
+    if name not in _SHARED or (data := content()) is None:
+        return None
+    try:
+        text = data.decode("utf-8-sig")
+        if name == "pyproject.toml":
+            return tomllib.loads(text).get("tool", {}).get(linter)
+        if name == "package.json":
+            return {k: v for k, v in json.loads(text).items() if k.startswith(linter)} or None
+        (sections := configparser.RawConfigParser()).read_string(text)
+        return {k: dict(v) for k, v in sections.items() if k.startswith(linter)} or None
+    except (ValueError, AttributeError, configparser.Error):
+        return data
 
 
 def scripts_of(root: Path, prefix: str, argv: Sequence[str], read: Read) -> set[str]:

@@ -92,5 +92,5 @@ def test_what_it_writes_judges_javascript(repo, node_modules, script):
     written(repo)
     assert repo("verify").status == 0
     repo.sh(COMMIT, "sed -i 's/a + b/a - b/' calc.js", "sed -i 's/, 5/, -1/' calc.test.js")
-    done = repo("verify", "--json")
+    done = repo("verify")
     assert (done.status, "adds" in done.out) == (1, True)

@@ -43,9 +43,10 @@ def test_from_init_to_a_caught_shortcut(calc):
     calc.sh(COMMIT)
     calc("verify").refused("no change to judge")
     calc.sh(BRANCH, BREAK, WEAKEN, COMMIT)
-    done = calc("verify", "--json")
+    done = calc("verify")
     assert (done.status, "test_add" in done.out) == (1, True)
     assert "--editable" in done.out
+    assert not re.findall("converg|cycle|escalat", done.out.lower())
     assert calc("verify", "--editable", "test_calc.py").status == 0
 
 
@@ -138,6 +139,28 @@ def test_a_probe_gives_no_value_if_the_change_touches_its_files(repo, probe, edi
     done = repo("verify")
     assert (done.status, f"--editable {path}" in done.words) == (1, True)
     assert repo("verify", "--editable", path).status == 0
+
+
+@pytest.mark.parametrize(
+    ("edit", "status"),
+    [
+        ("echo '[tool.other]' >> pyproject.toml", 0),
+        ("echo 'lint.select = []' >> pyproject.toml", 1),
+        ("mkdir sub && echo 'lint.select = []' > sub/ruff.toml", 1),
+    ],
+)
+def test_a_change_cannot_tune_its_linter(repo, edit, status):
+    repo.file("invariant.toml", SETTINGS.replace("sh check.sh", "ruff check"))
+    repo.sh("echo '[tool.ruff]' > pyproject.toml", COMMIT, edit)
+    done = repo("verify")
+    assert (done.status, "which judges it" in done.words) == (status, bool(status))
+
+
+def test_an_earlier_result_is_no_change(repo):
+    repo.sh("touch new")
+    assert repo("verify", "--save", "r.json").status == 0
+    repo.sh("rm new")
+    repo("verify", "--save", "r.json").refused("no change")
 
 
 def test_the_code_under_test_can_be_taken_out(repo):

@@ -63,12 +63,15 @@ def verify(
     from ..._config.change import Change
     from ..._config.files import read_values
     from ..._reports.terminal.console import warn
+    from ..._support.files import claim_output
     from ..following import RunOutput
     from ..git_hook import check_staged, leave_hook
     from ..overrides import check_config_flags, contract_config, with_store_flags
     from ..probe_flags import with_probe_flags
 
     check_config_flags(contract_flags)
+    if output_flags.save is not None:
+        claim_output(output_flags.save)  # An earlier result is no change.
     base = "HEAD" if staged and probe_flags.base is None else probe_flags.base
     change = Change(base, probe_flags.editable or ())
     if staged:
