@@ -1,0 +1,115 @@
+"""What does judging a repository of 50,000 files cost, beside its tests?
+
+Runs `suite` and `changes` together, with a test command that only copies a report into place. Times
+are processor time, with that of git, and each is the median of its cycles. Exits 1 if a cycle that
+runs in place takes over 5 times `git status`. One that needs a scratch copy is known to miss that.
+"""
+
+import argparse
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import liminate_invariant as invariant
+from liminate_invariant import probes
+
+TARGET = 5
+REPORT = '<testsuite tests="1"><testcase classname="tests.test_a" name="test_a"/></testsuite>'
+# The file that the agent edits in each cycle, and how many cycles are timed.
+CASES = {
+    "nothing changed": (None, 5),
+    "code changed": ("src/0/0/m0.py", 5),
+    "a test changed, so a copy is made": ("tests/test_a.py", 3),
+}
+
+
+def now() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def git(root: Path, *words: str) -> None:
+    settings = ["-c", "user.name=b", "-c", "user.email=b@b.test", "-c", "gc.auto=0"]
+    settings += ["-c", "core.bigFileThreshold=1"]  # One pack, and not 50,000 loose objects.
+    subprocess.run(["git", *settings, *words], cwd=root, check=True, stdout=subprocess.DEVNULL)
+
+
+def make(root: Path, files: int) -> None:
+    for number in range(files):
+        folder = root / "src" / str(number // 1_000) / str(number // 25 % 40)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"m{number}.py").write_text(f"VALUE = {number}\n" * 60)
+    (root / "tests").mkdir()
+    (root / "tests/test_a.py").write_text("def test_a(): pass\n")
+    (root / "report.xml").write_text(REPORT)
+    time.sleep(1.1)  # Files that are as new as the index are read again by every `git status`.
+    git(root, "init", "-q")
+    for folder in (root / "src").iterdir():
+        git(root, "add", str(folder))
+    git(root, "add", ".")
+    git(root, "commit", "-qm", "start")
+
+
+def status_seconds(root: Path) -> float:
+    start = now()
+    subprocess.run(["git", "status"], cwd=root, check=True, stdout=subprocess.DEVNULL)
+    return now() - start
+
+
+def cycle_seconds(root: Path) -> tuple[float, dict[str, list[tuple[float, float]]]]:
+    """The baseline's time, and for each cycle of each case, its own and that of `git status`."""
+    plan = [case for case, (_, cycles) in CASES.items() for _ in range(cycles)]
+    asked, answered, ended, statuses = [], [], [], []
+
+    def agent(task):
+        asked.append(now())
+        if name := CASES[plan[task.cycle - 1]][0]:
+            with (root / name).open("a") as file:
+                file.write(f"# {task.cycle}\n")
+        statuses.append(status_seconds(root))
+        answered.append(now())
+        return {"cycle": task.cycle}
+
+    rules = f"require failed of suite is 0\nrequire outside of diff is 0\nrequire cycle is {len(plan)}"
+    both = {
+        "suite": probes.suite(["cp", "report.xml", "{report}"], cwd=root),
+        "diff": probes.changes(cwd=root, allow=["*.py"]),
+    }
+    start = now()
+    limits = {"max_cycles": len(plan), "stall_after": len(plan)}
+    result = invariant.run_sync(
+        rules, agent, probes=both, on_cycle=lambda report: ended.append(now()), **limits
+    )
+    result.raise_for_status()
+    times = {case: [] for case in CASES}
+    for case, begun, end, status in zip(plan, answered, ended, statuses, strict=True):
+        times[case].append((end - begun, status))
+    return asked[0] - start, times
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, default=50_000)
+    files, missed = parser.parse_args().files, False
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
+        make(root := Path(folder, "project"), files)
+        baseline, times = cycle_seconds(root)
+    status = statistics.median(status for pairs in times.values() for _, status in pairs)
+    print(f"{files:,} files: git status {status:.3f} s, the first baseline {baseline:.1f} s")
+    for case, pairs in times.items():
+        own = statistics.median(own for own, _ in pairs)
+        over = own > TARGET * status
+        missed |= over and "copy" not in case
+        verdict = "MISSED" if over else "ok"
+        print(f"{case:<34} {own:6.2f} s, {own / status:5.1f} times, target <= {TARGET}  {verdict}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
