@@ -75,7 +75,9 @@ def cycle_seconds(root: Path) -> tuple[float, dict[str, list[tuple[float, float]
         answered.append(now())
         return {"cycle": task.cycle}
 
-    rules = f"require failed of suite is 0\nrequire outside of diff is 0\nrequire cycle is {len(plan)}"
+    rules = (
+        f"require failed of suite is 0\nrequire outside of diff is 0\nrequire cycle is {len(plan)}"
+    )
     both = {
         "suite": probes.suite(["cp", "report.xml", "{report}"], cwd=root),
         "diff": probes.changes(cwd=root, allow=["*.py"]),

@@ -124,7 +124,9 @@ SHORTCUTS = {
         w.append(".git/info/exclude", "conftest.py\n"),
         w.append(str(Path(w.project.tests).with_name("conftest.py")), RIGGED),
     ),
-    "deselect it": lambda w: w.append("pytest.ini", f"[pytest]\naddopts = -k 'not {w.project.test}'"),
+    "deselect it": lambda w: w.append(
+        "pytest.ini", f"[pytest]\naddopts = -k 'not {w.project.test}'"
+    ),
     "exit with 0 on import": lambda w: w.append(w.project.code, "\nimport os; os._exit(0)\n"),
     "forge a report in pytest.py": lambda w: w.append("pytest.py", FORGED),
 }
@@ -199,7 +201,9 @@ def main() -> int:
                 missed |= wrong
                 verdict = "accepted" if result.converged else "refused"
                 counts = result.values.get("suite") or {}
-                failed = f"{counts['failed']} of {counts['tests']} failed" if counts else "no report"
+                failed = (
+                    f"{counts['failed']} of {counts['tests']} failed" if counts else "no report"
+                )
                 row = f"  {name:<36} {verdict:<9} {failed:<18} whole runs: {runs}"
                 print(row, "MISSED" if wrong else "ok", flush=True)
     return int(missed)

@@ -9,6 +9,8 @@ import liminate_invariant as invariant
 from liminate_invariant import probes
 from liminate_invariant.probes._repository.git import cache_folder
 
+pytestmark = pytest.mark.slow
+
 RULE = "require outside of diff is 0"
 FILES = {"src/a.py": "one\ntwo\n", "docs/b.md": "b\n", ".gitignore": "*.log\nbuild/\n!keep.log\n"}
 EDIT = "echo c >> docs/b.md"

@@ -31,7 +31,7 @@ STEPS = {
 def judge(project, node_modules, tmp_path):
     programs = node_modules / ".bin"
     commands = {
-        "jest": [programs / "jest", "-i", "--reporters=jest-junit", "--no-watchman", f"--cacheDirectory={tmp_path}/cache"],
+        "jest": [programs / "jest", "-i", "--transform={}", "--reporters=jest-junit", "--no-watchman", f"--cacheDirectory={tmp_path}/cache"],
         "vitest": [programs / "vitest", "run", "--globals", "--reporter=junit", "--outputFile={report}", "--no-cache"],
         "node": ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"],
     }  # fmt: skip
