@@ -35,7 +35,8 @@ def as_change(
     ]
     notes: dict[str, list[Note]] = {}
     for claim, word, detail in zip(result.claims, words, details, strict=True):
-        if word != "passed":
+        # An error that ended it all is every claim's message, and is said once, below.
+        if word != "passed" and not (result.error and claim.message == result.error.message):
             note = Note(f"Line {claim.line}", claim.name, claim.message or "", detail)
             notes.setdefault(word, []).append(note)
     others = [failure["message"] for failure in result.effect_failures]
