@@ -118,7 +118,7 @@ class Change:
         """Its path from the top. No link in the tree is followed: the change may have made it."""
         full = Path(os.path.abspath(file))
         top = next((p for p in reversed([full, *full.parents]) if p.resolve() == self.root), None)
-        return top and full.relative_to(top).as_posix()
+        return None if top is None else full.relative_to(top).as_posix()
 
     def _prefix(self, folder: Path) -> str | None:
         path = self._inside(folder)
@@ -138,7 +138,8 @@ class Change:
 
     def prepare(self, config: Config, answer: dict[str, Any] | None) -> Setup:
         """`answer` stands in for what an agent would say."""
-        cwd, probes = config._workdir(), {}
+        cwd = config._workdir()
+        probes: dict[str, Probe] = {}
         for name, table in config.probes.items():
             probes |= self._probes(config, name, table, cwd)
         config = config if answer is not None else config.model_copy(update={"output": None})
