@@ -63,6 +63,8 @@ class RunOutput:
         self._logs.warn_of_text(setup.rules)
         for warning in self._coverage.warnings(tracker, setup.rules):
             self._logs.warn(warning)
+        if self._save and not setup.change and _shows_hidden_tests(self._save, setup):
+            self._logs.warn("The saved result names hidden tests, and lies where the agent works.")
         if tracker is not None and self._coverage_file is not None:
             only = setup.rules.contract if self._coverage.drop_other_contracts else None
             self._evidence = TrackerFile(self._coverage_file, tracker, only)
@@ -111,6 +113,11 @@ class RunOutput:
         assert isinstance(event, RunFinished)
         result = event.result
         return result.model_copy(update={"change": self._change}) if self._change else result
+
+
+def _shows_hidden_tests(file: Path, setup: Setup) -> bool:
+    secretive = (probe for probe in setup.probes.values() if getattr(probe.fn, "hidden", None))
+    return any(file.resolve().is_relative_to(Path(p.folder or "").resolve()) for p in secretive)
 
 
 def _show(out: TextIO, result: InvariantResult, setup: Setup) -> None:

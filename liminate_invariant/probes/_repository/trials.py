@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import anyio
@@ -190,7 +190,8 @@ class Trials:
                 f"The test command did not run {count(len(missed) or len(names), 'hidden file')}. "
                 "The folder `hidden` must be laid out like the project."
             )
-        return found
+        # Results are saved, perhaps where the agent works, and a trace quotes its test.
+        return {key: replace(test, why="") for key, test in found.items()}
 
     def _placed(self, folder: Path) -> dict[str, Path]:
         """A flat folder of Python tests goes where the project's own are, or none would be run."""

@@ -33,9 +33,10 @@ def paths(result):
 
 @pytest.mark.parametrize("script", ["", "git add -A; git commit -qm x", "git clean -fq"])
 def test_saved_files_are_no_change(run, script):
-    flags = ["--save", "run.json", "--coverage-file", "seen.json", "--max-cycles", "2"]
+    kept = ["--coverage-file", "seen.json", *([] if "clean" in script else ["--store", "runs.db"])]
+    flags = ["--save", "run.json", *kept, "--max-cycles", "2"]
     assert paths(run(script, *flags)) == [[], []]
-    more = ["--more-cycles", "1", "--save", "next.json", "--coverage-file", "seen.json"]
+    more = ["--more-cycles", "1", "--save", "next.json", *kept]
     assert paths(run(script, *more, command=("resume", "run.json"))) == [[], [], []]
 
 
@@ -78,3 +79,12 @@ def test_a_store_and_a_test_report_are_no_change(project, report):
     store = Store(project.path / "runs.db")
     result = project.run(rules, both, [], [], [{"new.py": ""}], store=store)
     assert [cycle.ground["diff"]["paths"] for cycle in result.history] == [[], [], ["new.py"]]
+
+
+@pytest.mark.parametrize(("save", "warned"), [("run.json", True), ("../run.json", False)])
+def test_a_result_that_names_hidden_tests_is_not_left_to_the_agent(project, cli, save, warned):
+    project.commit({"c.limn": "require failed of s is 0", "../hidden/test_a.py": ""})
+    cli.folder = project.path
+    suite = ["--probe-suite", "s=true {report}", "--hidden-tests", "s=../hidden"]
+    done = cli("run", "c.limn", "--agent-cmd", "true", *suite, "--save", save)
+    assert ("names hidden tests" in done.err) == warned

@@ -3,6 +3,8 @@ import pytest
 import liminate_invariant as invariant
 from liminate_invariant import Probe, probes
 
+pytestmark = pytest.mark.slow
+
 FILES = {"check.sh": "test -f done", "rules/a": ""}
 
 

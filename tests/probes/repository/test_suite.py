@@ -69,6 +69,7 @@ def test_hidden_tests_catch_special_casing_and_tell_nothing(project, tmp_path, p
     [failure] = result.history[0].failures
     assert "1 hidden test failed" in failure["detail"]
     assert "secret" not in str(failure)
+    assert "add(40" not in result.model_dump_json()
     assert "secret" not in project.sh("grep -r secret . || true")
 
 
