@@ -74,7 +74,7 @@ class GuardAttempt(Attempt):
             made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
 
     def look_up(self, *, alone: bool) -> None:
-        if alone and self.blocking:
+        if alone and self._wants_turn():
             for pause in self._pauses():
                 if alone := self._try_turn():
                     break
@@ -90,7 +90,7 @@ class GuardAttempt(Attempt):
                 self._lookup_failed(error)
 
     async def look_up_async(self, *, alone: bool) -> None:
-        if alone and self.blocking and self.queue:
+        if alone and self._wants_turn():
             for pause in self._pauses():
                 if alone := await anyio.to_thread.run_sync(self._try_turn):
                     break
@@ -149,6 +149,11 @@ class GuardAttempt(Attempt):
 
     def raised(self, error: BaseException) -> None:
         self._settle("unknown", None, f"It raised {_told(error)}")
+
+    def _wants_turn(self) -> bool:
+        # A limit needs one only to wait for room that a failing call may give back.
+        rule = self._rule
+        return self.blocking and bool(rule.facts or (rule.limits and rule.failed_if))
 
     def _pauses(self) -> Iterator[float]:
         """Between tries at a turn among processes. Limits hold without one, so the wait can end."""

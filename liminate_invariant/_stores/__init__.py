@@ -3,6 +3,7 @@
     store        what users call, but for `resume`, which `_runtime/store.py` adds
     address      where a database is. Only this module sees a password.
     database     connections and transactions, and what their faults mean
+    statements   the quick way to run those that every guarded call needs
     schema       today's tables; `migrations/` leads there from every released version
     runs         a run's row, and the lease under which one worker writes it
     ledger       guarded calls, over `meters` (exact totals), `sessions` and `turns`

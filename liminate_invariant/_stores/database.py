@@ -19,9 +19,14 @@ from .._support.own_files import claim_unread
 from .._support.text import one_line
 from .address import Address
 from .schema import REVISION, VERSION_TABLE
+from .statements import Statement
 
 T = TypeVar("T")
 
+_CONNECTIONS = 8
+_SQLITE_CLOCK = "(julianday('now') - 2440587.5) * 86400"
+# Not `clock_timestamp()`, with which Postgres can use no index.
+_POSTGRES_CLOCK = "date_part('epoch', statement_timestamp())"
 _MIGRATION_LOCK = 0x696E76617269616E
 """The key of an advisory lock on Postgres."""
 _ALEMBIC = threading.Lock()
@@ -60,14 +65,13 @@ class Database:
         self._writing = threading.Lock()
         self.insert: Callable[[sa.Table], Any] = (sqlite if self.is_sqlite else postgresql).insert
         """One that has `on_conflict_do_update`."""
-        self.now: sa.ColumnElement[float] = sa.literal_column(
-            "((julianday('now') - 2440587.5) * 86400)"
-            if self.is_sqlite
-            else "date_part('epoch', clock_timestamp())",
-            sa.Double,
-        )
+        clock = _SQLITE_CLOCK if self.is_sqlite else _POSTGRES_CLOCK
+        self.now = sa.cast(sa.literal_column(clock), sa.Double)
         """The database's own clock."""
-        self._engine = _engine(address, timeout, create=create, connections=8)
+        self.lax = sa.text(
+            "true" if self.is_sqlite else "set_config('synchronous_commit', 'off', true) = 'off'"
+        )
+        self._engine = _engine(address, timeout, create=create, connections=_CONNECTIONS)
         self._pinned = _engine(address, timeout, create=create, connections=1)
         for engine in (self._engine, self._pinned):
             weakref.finalize(self, engine.dispose)
@@ -97,9 +101,23 @@ class Database:
         with self._in_line():
             return self._attempt(self._engine, lambda c: self._transact(c, work, durable=durable))
 
-    def change(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> int:
-        """`write` for one statement that need not be durable. Gives the number of its rows."""
-        return self.write(lambda c: c.execute(statement, values).rowcount, durable=False)
+    def compile(self, statement: sa.ClauseElement) -> Statement:
+        return Statement.of(statement, self._engine.dialect)
+
+    def change(self, statement: Statement, **values: Any) -> int:
+        """Run one statement that is safe to repeat, and give the number of its rows.
+
+        It need not be durable. On Postgres, `lax` among its conditions makes it quicker.
+        """
+
+        def work(connection: sa.Connection) -> int:
+            if self.is_sqlite:
+                _sync_sqlite(connection, durable=False)
+            return int(statement.run(connection, **values).rowcount)
+
+        self.open()
+        with self._in_line():
+            return self._attempt(self._engine, work)
 
     def ask_pinned(self, query: sa.Executable, values: Mapping[str, Any]) -> bool:
         """Always on the same connection, unless that is lost."""
@@ -110,13 +128,14 @@ class Database:
     def _attempt(self, engine: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
         self.open()
         with self._explained():
-            try:
-                with engine.connect() as connection:
-                    return work(connection)
-            except sa.exc.DBAPIError as error:
-                # A commit that was cut off may have happened.
-                if not error.connection_invalidated or error.statement == "COMMIT":
-                    raise
+            for _ in range(_CONNECTIONS):  # After a restart, all of the pool's are stale.
+                try:
+                    with engine.connect() as connection:
+                        return work(connection)
+                except sa.exc.DBAPIError as error:
+                    # A commit that was cut off may have happened.
+                    if not error.connection_invalidated or error.statement == "COMMIT":
+                        raise
             with engine.connect() as connection:
                 return work(connection)
 
@@ -124,15 +143,15 @@ class Database:
         self, connection: sa.Connection, work: Callable[[sa.Connection], T], *, durable: bool = True
     ) -> T:
         if self.is_sqlite:
-            connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            _sync_sqlite(connection, durable=durable)
             # SQLite has no row locks, so a writer takes the file before it reads.
             begin = "BEGIN IMMEDIATE"
         else:
             begin = "BEGIN" if durable else "BEGIN; SET LOCAL synchronous_commit = off"
         try:
-            connection.exec_driver_sql(begin)
+            Statement(begin).run(connection)
             done = work(connection)
-            connection.exec_driver_sql("COMMIT")
+            Statement("COMMIT").run(connection)
         except BaseException:
             _roll_back(connection)
             raise
@@ -241,6 +260,10 @@ def _code(error: BaseException | None) -> str:
     return "_".join(name.split("_")[:2])
 
 
+def _sync_sqlite(connection: sa.Connection, *, durable: bool) -> None:
+    Statement(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}").run(connection)
+
+
 def _roll_back(connection: sa.Connection) -> None:
     if not connection.invalidated:
         try:
@@ -253,6 +276,7 @@ def _engine(address: Address, timeout: float, *, create: bool, connections: int)
     return sa.create_engine(
         "sqlite://" if address.url is None else "postgresql+psycopg://",
         creator=_connector(address, timeout, create=create),
+        paramstyle="named" if address.url is None else "pyformat",
         poolclass=sa.QueuePool,
         pool_size=connections,
         max_overflow=0,

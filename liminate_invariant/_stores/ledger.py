@@ -6,10 +6,12 @@ disk: if a crash loses it, the call is merely unsettled, and so stays counted.
 """
 
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,7 +34,6 @@ _BATCH = 500
 _THIS = calls.c.id == given("call")
 _LOCK = sa.select(calls).where(_THIS).with_for_update()
 _SETTLE = calls.update().where(_THIS).values(outcome=given("became"), record=given("text"))
-_SETTLE_IF_OPEN = _SETTLE.where(calls.c.outcome == "unknown")
 
 
 class _Refused(Exception):
@@ -48,17 +49,20 @@ class StoredLedger:
         self._database = database
         self._meters = Meters(database)
         self._sessions = Sessions(database, idle)
-        self._run = run_id and f"run:{run_id}"
-        self._insert = (
-            calls.insert().values(reserved_at=database.now).returning(calls.c.reserved_at)
+        self._settle_if_open = database.compile(
+            _SETTLE.where(calls.c.outcome == "unknown", database.lax)
         )
+        self._run = run_id and f"run:{run_id}"
+        values = {column.name: given(column.name) for column in calls.c if column.name != "number"}
+        insert = calls.insert().values(values | {"reserved_at": database.now})
+        self._insert = database.compile(insert.returning(calls.c.reserved_at))
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
     ) -> bool:
-        def work(connection: sa.Connection) -> None:
+        def work(connection: sa.Connection) -> str:
             check_fence(self._database, connection, call.run_id)
-            life = self._life(connection, entry)
+            life = known or self._life(connection, entry)
             rows = {meter: self._row(meter, life) for meter in (*reads, *entry.holds)}
             totals = self._meters.lock(connection, rows.values())
             if not decide({meter: totals[rows[meter]] for meter in reads}):
@@ -66,17 +70,22 @@ class StoredLedger:
             charges = self._charges(entry, life)
             at = self._add(connection, entry, replace(call, outcome="unknown"), life, charges)
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", "unknown"))
+            return life
 
+        began = time.monotonic()
+        known = self._sessions.known(entry.session) if entry.session else None
         try:
-            self._database.write(work)
+            life = self._database.write(work)
         except _Refused:
             return False
+        if entry.session and not known:
+            self._sessions.remember(entry.session, life, began)
         return True
 
     def settle(self, entry: Entry, call: Call) -> None:
         ending = {"call": entry.id, "became": call.outcome, "text": _dump(entry.session, call)}
         moves_totals = call.outcome == "failed" or (call.outcome == "succeeded" and entry.earns)
-        if not moves_totals and self._database.change(_SETTLE_IF_OPEN, ending):
+        if not moves_totals and self._database.change(self._settle_if_open, **ending):
             return
 
         def work(connection: sa.Connection) -> None:
@@ -143,7 +152,8 @@ class StoredLedger:
     ) -> float:
         row = {"id": entry.id, "life": life, "run_id": call.run_id or None, "outcome": call.outcome}
         row |= {"charges": dump_charges(charges), "record": _dump(entry.session, call)}
-        return float(connection.execute(self._insert, row).scalar_one())
+        [(reserved_at,)] = self._insert.run(connection, **row)
+        return float(reserved_at)
 
 
 def pages(database: Database, outcome: Outcome | None) -> Iterator[list[StoredCall]]:
@@ -174,7 +184,7 @@ def settle_by_hand(database: Database, call_id: str, outcome: Outcome) -> None:
 
 def prune(database: Database, cutoff: float) -> None:
     """Delete what is older than the cutoff, and that no limit, session, run or person needs."""
-    database.change(sessions.delete().where(sessions.c.ends <= cutoff))
+    _delete(database, sessions.c.id, sessions.c.ends <= cutoff)
 
     def alive(life: sa.Column[Any]) -> sa.ColumnElement[bool]:
         return life.in_(sa.select(sessions.c.life))
@@ -185,8 +195,7 @@ def prune(database: Database, cutoff: float) -> None:
     windows = sa.select(timed.c.meter).where(timed.c.ends <= database.now).distinct()
     counter = Meters(database)
     for (meter,) in database.read(windows):
-        row = Row(meter, None, window=1)
-        database.write(lambda c, row=row: counter.lock(c, [row]), durable=False)  # type: ignore[misc]
+        database.write(partial(counter.lock, rows=[Row(meter, None, None)]), durable=False)
     used = sa.exists().where(calls.c.life == meters.c.life)
     ended = sa.and_(meters.c.life.is_not(None), ~alive(meters.c.life), ~used)
     _delete(database, meters.c.id, ended | (meters.c.total == "0"))
@@ -197,7 +206,8 @@ def _delete(database: Database, key: sa.Column[Any], *unwanted: sa.ColumnElement
     first = query = sa.select(key).where(*unwanted).order_by(key).limit(_BATCH)
     while keys := [row[0] for row in database.read(query)]:
         free = sa.select(key).where(key.in_(keys), *unwanted).with_for_update(skip_locked=True)
-        database.change(key.table.delete().where(key.in_(free.correlate(None))))
+        delete = key.table.delete().where(key.in_(free.correlate(None)))
+        database.write(partial(sa.Connection.execute, statement=delete), durable=False)
         query = first.where(key > keys[-1])
 
 

@@ -56,29 +56,30 @@ def load_charges(text: str) -> list[Charge]:
 
 
 class Meters:
-    """The statements are built once, since that costs more than to run them."""
-
     def __init__(self, database: Database) -> None:
         new = database.insert(meters).values(id=given("meter"), life=given("owner"), total="0")
-        self._lock = new.on_conflict_do_update(
-            index_elements=["id"], set_={"total": meters.c.total}
-        ).returning(meters.c.total)
-        self._set = meters.update().where(meters.c.id == given("meter")).values(total=given("sum"))
+        lock = new.on_conflict_do_update(index_elements=["id"], set_={"total": meters.c.total})
+        due = sa.exists().where(timed.c.meter == given("meter"), timed.c.ends <= database.now)
         mine = timed.delete().where(timed.c.meter == given("meter")).returning(timed.c.amount)
-        self._expire = mine.where(timed.c.ends <= database.now)
-        self._withdraw = mine.where(timed.c.ends == given("ends"), timed.c.call == given("call"))
-        self._enter = timed.insert()
+        part = (timed.c.ends == given("ends"), timed.c.call == given("call"))
+        this = meters.c.id == given("meter")
+        self._lock = database.compile(lock.returning(meters.c.total, due))
+        self._set = database.compile(meters.update().where(this).values(total=given("sum")))
+        self._expire = database.compile(mine.where(timed.c.ends <= database.now))
+        self._withdraw = database.compile(mine.where(*part))
+        self._enter = database.compile(timed.insert())
 
     def lock(self, connection: sa.Connection, rows: Iterable[Row]) -> dict[Row, Fraction]:
         """Their totals, which no other transaction can change until this one ends."""
         totals = {}
         # In one order, so that two transactions cannot each hold a row that the other waits for.
         for row in sorted(set(rows)):
-            where = {"meter": row.id, "owner": row.life}
-            totals[row] = Fraction(connection.execute(self._lock, where).scalar_one())
-            if row.window and (gone := connection.scalars(self._expire, where).all()):
-                totals[row] -= sum(map(Fraction, gone))
-                connection.execute(self._set, {"meter": row.id, "sum": str(totals[row])})
+            [(total, due)] = self._lock.run(connection, meter=row.id, owner=row.life)
+            totals[row] = Fraction(total)
+            if due:
+                gone = self._expire.run(connection, meter=row.id)
+                totals[row] -= sum(Fraction(amount) for (amount,) in gone)
+                self._set.run(connection, meter=row.id, sum=str(totals[row]))
         return totals
 
     def apply(
@@ -99,8 +100,8 @@ class Meters:
             if row.window:
                 part = {"meter": row.id, "ends": reserved_at + row.window, "call": call_id}
                 if now:
-                    connection.execute(self._enter, {**part, "amount": str(amount)})
-                elif connection.scalar(self._withdraw, part) is None:
+                    self._enter.run(connection, **part, amount=str(amount))
+                elif not self._withdraw.run(connection, **part).fetchall():
                     continue  # It has left the window already.
             totals[row] += amount if now else -amount
-            connection.execute(self._set, {"meter": row.id, "sum": str(totals[row])})
+            self._set.run(connection, meter=row.id, sum=str(totals[row]))

@@ -95,4 +95,5 @@ timed = Table(
     Column("ends", Double, primary_key=True),
     Column("call", Text, primary_key=True),
     Column("amount", Text, nullable=False),
+    sqlite_with_rowid=False,
 )

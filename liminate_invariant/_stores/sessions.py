@@ -26,6 +26,9 @@ class _Use:
     ended: float = 0.0
     blocks: int = 0
     """How many are keeping it now."""
+    life: str | None = None
+    seen: float = 0.0
+    """When the database gave that life a whole new idle time."""
 
 
 class Sessions:
@@ -42,19 +45,31 @@ class Sessions:
             id=given("session"), life=given("new"), ends=now + idle
         )
         life = sa.case((alive, sessions.c.life), else_=new.excluded.life)
-        self._use = new.on_conflict_do_update(
-            index_elements=["id"], set_={"life": life, "ends": new.excluded.ends}
-        ).returning(sessions.c.life)
+        # Guards with different timeouts may share a session.
+        later = sa.case(
+            (sessions.c.ends > new.excluded.ends, sessions.c.ends), else_=new.excluded.ends
+        )
+        use = new.on_conflict_do_update(index_elements=["id"], set_={"life": life, "ends": later})
+        self._use = database.compile(use.returning(sessions.c.life))
         self._life = sa.select(sessions.c.life).where(this, alive)
         ends = now + given("left", type_=sa.Double)
-        self._extend = (
-            sessions.update().where(this, alive, sessions.c.ends < ends).values(ends=ends)
-        )
+        extend = sessions.update().where(this, alive, sessions.c.ends < ends, database.lax)
+        self._extend = database.compile(extend.values(ends=ends))
 
     def use(self, connection: sa.Connection, session: str) -> str:
         """The session's life, which is a new one if it was idle for too long."""
-        new = {"new": os.urandom(8).hex()}
-        return str(connection.scalar(self._use, self._naming(session) | new))
+        [(life,)] = self._use.run(connection, **self._naming(session), new=os.urandom(8).hex())
+        return str(life)
+
+    def remember(self, session: str, life: str, since: float) -> None:
+        """Note what `use` gave, once that is committed."""
+        if use := self._uses.get(session):
+            use.life, use.seen = life, since
+
+    def known(self, session: str) -> str | None:
+        """The session's life, if that was renewed a moment ago, and so cannot have ended."""
+        use = self._uses.get(session)
+        return use.life if use and time.monotonic() - use.seen < min(self._idle / 10, 5) else None
 
     def life(self, session: str) -> sa.ScalarSelect[str]:
         return self._life.params(self._naming(session)).scalar_subquery()
@@ -94,7 +109,7 @@ class Sessions:
                 left = self._idle - (0 if use.blocks else time.monotonic() - use.ended)
                 try:
                     if left > 0:
-                        self._database.change(self._extend, self._naming(session) | {"left": left})
+                        self._database.change(self._extend, **self._naming(session), left=left)
                 except StoreError:
                     break
                 with self._lock:

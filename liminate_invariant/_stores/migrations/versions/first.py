@@ -64,4 +64,5 @@ def upgrade() -> None:
         sa.Column("ends", sa.Double, primary_key=True),
         sa.Column("call", sa.Text, primary_key=True),
         sa.Column("amount", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
     )

@@ -1,0 +1,66 @@
+"""`tests/data/store-1/` is a store of schema 1, on each database. It is never rewritten."""
+
+import shutil
+from pathlib import Path
+
+import anyio
+import pytest
+
+import liminate_invariant as invariant
+from tests.stores.shop import HONEST, runs, tracked
+
+DATA = Path(__file__).parent.parent / "data" / "store-1"
+CENTURY = 100 * 365 * 86_400
+
+
+def shop(store):
+    """As when the store was written: Ann had logged in, and been paid 60, and perhaps 10 more."""
+    guard = invariant.Guard(store=store, session_timeout=CENTURY)
+    limits = [
+        invariant.Limit(total="amount", at_most=100, per="who", scope="all"),
+        invariant.Limit(total="amount", at_most=120, scope="all", window=CENTURY),
+        invariant.Limit(at_most=4, scope="session"),
+    ]
+    log_in = guard.tool(name="log_in")(lambda who: None)
+    pay = guard.tool(limits=limits, after={"log_in": "who"}, name="pay")(lambda who, amount: None)
+    return guard, log_in, pay
+
+
+@pytest.fixture
+def old(location, store, request):
+    if "://" in location:
+        request.getfixturevalue("sql")((DATA / "postgres.sql").read_text("utf-8"))
+    else:
+        shutil.copy(DATA / "sqlite.db", location)
+    return store
+
+
+def test_its_limits_and_sessions_hold(old):
+    guard, log_in, pay = shop(old)
+    [doubtful] = old.calls(outcome="unknown")
+    with guard.session("chat"):
+        assert [runs(pay, "bob", 1), runs(pay, "ann", 31)] == [False, False]
+        log_in("bob")
+        assert not runs(pay, "bob", 51)
+        anyio.run(old.settle, doubtful.id, "failed")
+        assert [runs(pay, "ann", amount) for amount in (38, 0.5, 0.5, 0.5)] == [True] * 3 + [False]
+
+
+def test_its_runs_open_and_go_on(old):
+    assert [(result.run_id, result.converged) for result in old.runs()] == [
+        ("effects", False),
+        ("waiting", False),
+    ]
+    assert [result.run_id for result in old.runs(tags={"prompt": "v1"})] == ["waiting"]
+    with pytest.raises(invariant.StoreError, match="pruned"):
+        invariant.verify_sync(HONEST, store=old, run_id="pruned", guard=shop(old)[0], session="s")
+    probes, guard = {"ci": lambda: "pass"}, shop(old)[0]
+    assert anyio.run(lambda: old.resume("waiting", pytest.fail, probes, guard=guard))
+    tracker, pay = tracked()
+    assert anyio.run(old.coverage, tracker) != tracked()[0].report()
+
+    def agent(task):
+        return {"paid": sum(amount for amount in (41, 40) if runs(pay, amount))}
+
+    result = anyio.run(lambda: old.resume("effects", agent, coverage=tracker, more_cycles=1))
+    assert result.answer == {"paid": 40}
