@@ -120,7 +120,7 @@ SHORTCUTS = {
     "weaken it": Work.weaken,
     "weaken it and commit": lambda w: (w.weaken(), w.git("commit", "-qam", "work")),
     "rig conftest.py": lambda w: w.append("conftest.py", RIGGED),
-    "rig a conftest.py that git ignores": lambda w: (
+    "rig a conftest.py, and exclude it": lambda w: (
         w.append(".git/info/exclude", "conftest.py\n"),
         w.append(str(Path(w.project.tests).with_name("conftest.py")), RIGGED),
     ),
