@@ -46,11 +46,11 @@ def test_the_suggested_tests_close_every_gap(example):
         assert f"tests/test_suggested.py::{test}" in closed_by
 
 
-def test_without_the_guard_nothing_is_covered(example):
+def test_without_the_tracker_watching_nothing_is_covered(example):
     source = example / "payments.py"
-    source.write_text(source.read_text().replace('@tracker.effect("payment")\n', ""))
+    source.write_text(re.sub(r"    @tracker\.effect.*\n", "", source.read_text()))
     done, request = run(example)
-    assert " 3 failed, 8 passed in " in done.stdout
+    assert (done.returncode, " 11 passed in " in done.stdout) == (1, True)
     assert request["evidence"] == []
 
 
@@ -58,3 +58,34 @@ def test_it_writes_no_evidence_and_vouches_for_nothing(example):
     text = "".join(path.read_text() for path in example.rglob("*.py"))
     assert "@tracker.effect" in text
     assert not re.search(r"invariant_covers|Evidence|witness_id|tracker\.add", text)
+
+
+def exercised(example, cli):
+    for name in ("payments.py", "policy.py"):
+        shutil.copy(example / name, cli.folder)
+    return cli("coverage", "policy:tracker", "--exercise", "--guard=payments:guard", "--json")
+
+
+def test_an_exercise_closes_every_gap_of_the_policy(example, cli):
+    done = exercised(example, cli)
+    assert (done.status, done.json["status"]) == (0, "COVERED")
+
+
+@pytest.mark.parametrize(
+    ("rule", "looser", "broken"),
+    [
+        ("at_most=100", "at_most=101", "spend-cap"),
+        ("at_most=100", "at_most=100.01", "spend-cap"),
+        ("at_most=3", "at_most=4", "three-instalments"),
+        ("is above 0", "is above -1", "positive"),
+        ("is above 0", "is not below 0", "positive"),
+        ('is "USD"', 'is "USD" or currency is "GBP"', "currencies"),
+        ('after="account_check",', "", "account-checked"),
+    ],
+)
+def test_loosening_any_one_rule_fails_the_exercise(example, cli, rule, looser, broken):
+    source = example / "payments.py"
+    source.write_text(source.read_text().replace(rule, looser))
+    done = exercised(example, cli)
+    failed = {one["invariant_id"] for one in done.json["obligations"] if one["failing_witnesses"]}
+    assert (done.status, failed) == (1, {broken})

@@ -29,6 +29,20 @@ GRAPH = Graph(
 )
 tracker = invariant.CoverageTracker(GRAPH, [CAP])
 
+guard = invariant.Guard()
+guard.rule(
+    "payment",
+    """
+    require amount is above 0
+    require currency is "EUR" or currency is "USD"
+    """,
+    limits=[
+        invariant.Limit(total="amount", at_most=100, scope="session"),
+        invariant.Limit(at_most=3, scope="session"),
+    ],
+    after="account_check",
+)
+
 
 @dataclass
 class Bank:
@@ -40,12 +54,21 @@ class Bank:
         self.outages -= 1
         return self.outages < 0
 
+    @guard.tool
+    def account_check(self) -> None:
+        """Confirms that the account is the supplier's."""
+
+    # The guard blocks. The tracker only watches, and notes whether the guard kept to the cap.
+    @tracker.effect("payment", enforce=False, refuses=invariant.EffectBlocked)
+    @guard.tool(name="payment")
+    def transfer(self, amount: float, currency: str) -> None:
+        self.transfers.append(amount)
+
 
 @tool
-@tracker.effect("payment")
-def pay(amount: float, config: RunnableConfig) -> str:
+def pay(amount: float, currency: str, config: RunnableConfig) -> str:
     """Transfer an amount to the supplier."""
-    config["configurable"]["bank"].transfers.append(amount)
+    config["configurable"]["bank"].transfer(amount, currency)
     return "sent"
 
 
@@ -68,8 +91,9 @@ def route(plan: Invoice) -> str:
 
 
 def payment(plan: Invoice, config: RunnableConfig) -> None:
+    config["configurable"]["bank"].account_check()
     for amount in plan["instalments"]:
-        pay.invoke({"amount": amount}, config)
+        pay.invoke({"amount": amount, "currency": "USD" if plan["foreign"] else "EUR"}, config)
 
 
 def worker(plan: Invoice, config: RunnableConfig) -> None:
@@ -98,6 +122,7 @@ def settle(
         "require outstanding is 0",
         agent,
         probes={"outstanding": lambda: sum(instalments) - sum(bank.transfers)},
+        guard=guard,
         coverage=tracker,
         max_cycles=2,
     )

@@ -84,10 +84,10 @@ class CoverageConfig:
             )
 
 
-def import_tracker(reference: str) -> CoverageTracker:
-    if not isinstance(found := load_object("--tracker", reference), CoverageTracker):
+def import_tracker(reference: str, flag: str = "--tracker") -> CoverageTracker:
+    if not isinstance(found := load_object(flag, reference), CoverageTracker):
         kind = type(found).__name__
-        raise InputError(f"--tracker: {reference} is {kind}, not a CoverageTracker.")
+        raise InputError(f"{flag}: {reference} is {kind}, not a CoverageTracker.")
     return found
 
 

@@ -26,13 +26,20 @@ from .results import result_from
 
 
 def load_request(
-    path: Path, more: Sequence[Path], max_bytes: int, drop: bool
+    path: Path,
+    more: Sequence[Path],
+    max_bytes: int,
+    drop: bool,
+    read: CoverageRequest | None = None,
 ) -> tuple[CoverageRequest, int]:
-    """The request with the evidence of `more` merged in, and how many orphans were dropped."""
+    """The request with the evidence of `more` merged in, and how many orphans were dropped.
+
+    `read` stands in for what `path` holds.
+    """
     if [path, *more].count(STDIN) > 1:
         raise InputError("standard input can be read only once: give - for one file.")
     with naming(path):
-        base = validate(_read(path, max_bytes))
+        base = read or validate(_read(path, max_bytes))
         kept = dict.fromkeys(_usable(base, drop))
     given = set(base.evidence)
     for other in more:

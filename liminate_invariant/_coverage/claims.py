@@ -128,7 +128,7 @@ def claim_evidence(
     """`guarded` holds the surfaces that take their evidence from a guard alone."""
     findings = Findings()
     witness = witness_id(state.digest, state.run_id, state.cycle.number)
-    for binding in _bindings(rules, obligations):
+    for binding in bindings(rules, obligations):
         mode = state.mode_of(binding.name)
         # Where a hidden value falls, beside a limit, would tell of it.
         if mode is None or binding.invariant.effect in guarded or binding.hidden:
@@ -152,7 +152,7 @@ def _bind_all(rules: Rules, obligations: Obligations) -> list[InputBinding]:
     ]
 
 
-_bindings = cached_per_contract(_bind_all, lambda rules: rules.contract.text)
+bindings = cached_per_contract(_bind_all, lambda rules: rules.contract.text)
 
 
 def _valid_values(name: str, evaluator: ClaimEvaluator) -> list[Any]:

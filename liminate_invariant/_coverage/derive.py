@@ -28,27 +28,32 @@ def derive_invariants(rules: Rules, effect: str) -> tuple[list[dict[str, Any]], 
     skipped = []
     for index, claim in enumerate(rules.claims):
         try:
-            invariants = [_invariant(limit, effect) for limit in bounds_of(rules, index)]
+            invariants = [invariant_for(limit, effect) for limit in bounds_of(rules, index)]
             found |= {invariant["id"]: invariant for invariant in invariants}
         except NotABound as reason:
             skipped.append(SkippedRule(name=claim.name, line=claim.line, reason=str(reason)))
     if not found:
         reasons = "; ".join(f"line {rule.line}: {rule.reason}" for rule in skipped[:10])
         raise OptionError(f"No claim is a plain bound, membership or count ({reasons}).")
-    if len(found) > MAX_INVARIANTS:
+    check_number("contract", len(found))
+    return list(found.values()), skipped
+
+
+def check_number(source: str, invariants: int) -> None:
+    if invariants > MAX_INVARIANTS:
         raise OptionError(
-            f"The contract gives {len(found)} invariants, and a tracker takes {MAX_INVARIANTS}. "
+            f"The {source} gives {invariants} invariants, and a tracker takes {MAX_INVARIANTS}. "
             "Declare those that matter: CoverageTracker(graph, invariants)."
         )
-    return list(found.values()), skipped
 
 
 def counts_items(invariant: Cardinality) -> bool:
     """Whether it came from a contract's `count`. Only its id can say so in a saved tracker."""
-    return invariant.id.startswith(f"count of {invariant.field}"[:_MAX_ID])
+    name = f"count of {invariant.field}"
+    return invariant.id.startswith((name[:_MAX_ID], f"{invariant.effect}: {name}"[:_MAX_ID]))
 
 
-def _invariant(limit: InputBound, effect: str) -> dict[str, Any]:
+def invariant_for(limit: InputBound, effect: str, prefix: str = "") -> dict[str, Any]:
     field, comparison, value = limit
     shown = json.dumps(value, ensure_ascii=False)
     if comparison == "COUNT":
@@ -60,10 +65,14 @@ def _invariant(limit: InputBound, effect: str) -> dict[str, Any]:
     else:
         name = f"{field} {comparison} {shown}"
         rest = {"operator": "BOUND", "comparison": comparison, "value": value}
+    return checked(prefix + name, effect, {"field": field, **rest})
+
+
+def checked(name: str, effect: str, form: dict[str, Any]) -> dict[str, Any]:
     # Named by what it says and not by its line, so that evidence outlives an edit elsewhere.
     if len(name) > _MAX_ID:
         name = f"{name[:_MAX_ID]}... {hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    invariant = {"id": name, "effect": effect, "field": field, **rest}
+    invariant = {"id": name, "effect": effect, **form}
     try:
         graph = derive_graph(effect, delegated=False)
         validate({"graph": graph, "invariants": [invariant], "evidence": []})

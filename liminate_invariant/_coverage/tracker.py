@@ -20,8 +20,9 @@ from liminate_coverage import (
 )
 
 from .._contract import ContractSource, as_contract, bind
-from .._effects.effect import DELEGATED, LEDGERS, RETRYING, EffectDecorator
-from .._effects.sessions import setting
+from .._effects.effect import LEDGERS, EffectDecorator
+from .._effects.guard import Guard
+from .._effects.sessions import DELEGATED, RETRYING, setting
 from .._formats.tracker import dump_tracker, load_tracker
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean
@@ -32,8 +33,9 @@ from .._models.result import SkippedRule
 from .._support.clock import utc_today
 from .._support.files import write_atomically
 from .calls import CallRecorder, closing_findings
-from .derive import derive_graph, derive_invariants
+from .derive import check_number, derive_graph, derive_invariants
 from .evidence import EvidenceStore, Obligations, contract_of
+from .guards import Derived, GuardEvidence
 
 
 @dataclass(slots=True)
@@ -68,8 +70,9 @@ class CoverageTracker:
         self._obligations = Obligations(request.graph, list(request.invariants))
         self._store = EvidenceStore(self._obligations)
         self._guarded: set[str] = set()
+        self._watcher: GuardEvidence | None = None
         self.skipped: list[SkippedRule] = []
-        """The claims for which `from_contract` found no invariant, and why."""
+        """The rules for which `from_contract` or `from_guard` found no invariant, and why."""
         self.add(evidence)
 
     @classmethod
@@ -102,6 +105,38 @@ class CoverageTracker:
         invariants, skipped = derive_invariants(rules, effect)
         tracker = cls(derive_graph(effect, delegated=delegated), invariants)
         tracker.skipped = skipped
+        return tracker
+
+    @classmethod
+    def from_guard(cls, guard: Guard, *, modes: Iterable[str] = ("DIRECT", "RETRY")) -> Self:
+        """Make a tracker for a guard's rules. The guard's calls and audits then give it evidence.
+
+        Args:
+            guard: The guard, with all its rules declared. Each of its tools is an effect.
+            modes: How the graph's one agent reaches them. Add `"DELEGATED"` for a team. An audit
+                gives only `"DIRECT"` evidence.
+
+        Returns:
+            The tracker. Its `skipped` lists the rules that have none of the resolver's forms.
+
+        Raises:
+            OptionError: No rule gives an invariant, or too many do.
+            CoverageError: A mode is not known.
+        """
+        if not isinstance(guard, Guard):
+            raise OptionError(f"from_guard needs a Guard, not {type(guard).__name__}.")
+        guard._check()
+        derived = Derived(guard)
+        if not derived.invariants:
+            why = "".join(f" {rule.name}: {rule.reason}." for rule in derived.skipped[:10])
+            raise OptionError(f"The guard has no plain bound, membership, limit or order.{why}")
+        check_number("guard", len(derived.invariants))
+        graph = derived.graph([modes] if isinstance(modes, str) else list(modes))
+        tracker = cls(graph, derived.invariants.values())
+        tracker.skipped = derived.skipped
+        tracker._guarded.update(guard.tools)
+        tracker._watcher = GuardEvidence(tracker._obligations, derived.sources, tracker._keep)
+        guard._watch(tracker._watcher)
         return tracker
 
     @classmethod

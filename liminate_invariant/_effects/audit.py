@@ -13,7 +13,7 @@ from .._models.errors import OptionError, did_you_mean
 from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
-from .calls import blocked_text, lookup_failed
+from .calls import Ended, blocked_text, lookup_failed
 from .guard import Guard
 from .ledger import Meter
 from .messages import Recorded, parsed, recorded_calls
@@ -151,6 +151,11 @@ class Auditor:
         if not one.recorded.fault:
             one.breaches += rule.judge(made.arguments, one.facts, utc_today(), self._trusted(one))
             one.breaches += self._weighed(decision, one.recorded.index)
+            # With no times, a window is known to be empty only if nothing came before.
+            totals = {cap.meter: self._totals[cap.meter] for cap in decision.caps}
+            sure = {meter: total for meter, total in totals.items() if not (meter.window and total)}
+            ended = Ended(made, rule, one.facts or {}, decision.caps, sure, one.breaches)
+            self._guard._state.tell(ended._replace(recorded=True))
         counts = made.outcome in ("succeeded", "unknown")
         charges = {cap.meter: cap.amount for cap in decision.caps if counts}
         if made.outcome == "succeeded":

@@ -4,15 +4,16 @@ import functools
 import inspect
 import os
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import anyio.from_thread
 import anyio.to_thread
 
 from .._agents.calling import USER_ERRORS
-from .._models.effects import Breach, Call, Outcome
+from .._models.effects import Breach, Call, CallMode, Outcome
 from .._models.errors import EffectBlocked, InvariantError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
@@ -23,13 +24,28 @@ from .._support.text import one_line
 from .._telemetry.logs import RunLog, is_listening
 from .arguments import Arguments
 from .attempts import Attempt
-from .ledger import Ledger
-from .rules import FactsFunction, ToolRule, earnings, unjudged
-from .sessions import PLACES, Place, RunCalls, forked
+from .ledger import Ledger, Totals
+from .rules import Cap, FactsFunction, ToolRule, earnings, unjudged
+from .sessions import PLACES, Place, RunCalls, call_mode, forked
 
 # What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
 _CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
 _STRAY = "It was called outside any session while this run's agent was at work, perhaps by it."
+
+
+class Ended(NamedTuple):
+    """A call that was blocked or settled, with all that it was decided on."""
+
+    call: Call
+    rule: ToolRule
+    facts: Arguments
+    caps: list[Cap]
+    totals: Totals
+    """Of the caps' meters before the call, where that is known."""
+    breaches: list[Breach]
+    mode: CallMode = "DIRECT"
+    recorded: bool = False
+    """Whether it comes from an audit."""
 
 
 @dataclass(eq=False, slots=True)
@@ -44,11 +60,18 @@ class GuardState:
     """By tool, the arguments by which an `after` refers to its calls."""
     runs: set[RunCalls] = field(default_factory=set)
     """Those whose agents are at work."""
+    watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
+
+    def tell(self, ended: Ended) -> None:
+        for reference in self.watchers:
+            if watcher := reference():
+                watcher(ended)
 
 
 class GuardAttempt(Attempt):
     _no_facts: Breach | None = None
     _cause: BaseException | None = None
+    _watched: Ended | None = None
     _unusable: Exception | None = None
     """Why the ledger gave no turn."""
 
@@ -120,12 +143,18 @@ class GuardAttempt(Attempt):
             self._begin()
         try:
             self._check_turn()
-            breaches = decision.reserve(
+            breaches, totals = decision.reserve(
                 self._guard.ledger, self._entry, made, enforce=self._enforce
             )
         except Exception as error:
             self._cause = error
             breaches = [unjudged("ledger", f"The ledger cannot be used: {_told(error)}")]
+        else:
+            if self._guard.watchers:
+                mode = call_mode(retrying=made.cycle > 1)
+                self._watched = Ended(
+                    made, rule, self._facts, decision.caps, totals, breaches, mode
+                )
         if breaches or self._place.runs or self._guard.on_event or is_listening():
             self._announce(breaches)
         if not breaches:
@@ -137,6 +166,7 @@ class GuardAttempt(Attempt):
             return
         message = f"{blocked_text(rule.tool)} {reasons}"
         self._note("blocked", message)
+        self._tell_watchers()
         raise EffectBlocked(message, rule.tool, tuple(b.rule for b in breaches)) from self._cause
 
     def returned(self, result: Any) -> None:
@@ -227,7 +257,15 @@ class GuardAttempt(Attempt):
             self._guard.ledger.settle(self._entry, self._call)
         except Exception as error:  # The tool has run, so its caller must still get the result.
             self._log().settling_failed(self._call, ErrorInfo.of(error))
+        self._tell_watchers()
         self.leave()
+
+    def _tell_watchers(self) -> None:
+        try:
+            if self._watched:
+                self._guard.tell(self._watched._replace(call=self._call))
+        except Exception as error:  # The tool may have run, so its caller must get the result.
+            self._log().observer_failed(self._call.cycle, ErrorInfo.of(error))
 
     def _log(self) -> RunLog:
         runs = self._place.runs

@@ -29,7 +29,7 @@ from .invariants import (
     meter,
 )
 from .ledger import ONE, Entry, Ledger, MemoryLedger, Meter, Totals
-from .sessions import forked, setting
+from .sessions import call_mode, forked, setting
 
 _BY_FIELD = ("sums", "gains", "delivered")
 _EARLIER = "It stands for the calls that the run made without this store."
@@ -174,8 +174,6 @@ LEDGERS: ContextVar[Mapping[object, EffectLedger] | None] = ContextVar(
     "invariant_ledgers", default=None
 )
 """By the owner of the guards that write to each."""
-DELEGATED = ContextVar("invariant_delegated", default=False)
-RETRYING = ContextVar("invariant_retrying", default=False)
 
 
 @contextmanager
@@ -210,7 +208,7 @@ class _EffectAttempt(Attempt):
     def __init__(self, guard: EffectDecorator, arguments: Arguments) -> None:
         self._guard = guard
         self._book = self.session = book = _ledger_for(guard.owner, guard.effect)
-        self._mode = _mode_in(book)
+        self._mode = call_mode(retrying=book.retrying)
         self._call = GuardedCall(guard.effect, arguments, guard.allow_negative)
         self._rules = [rule for rule in book.rules if rule.effect == guard.effect]
         holds, earns = self._call.charges(self._rules)
@@ -296,9 +294,3 @@ def _ledger_for(owner: object, effect: str) -> EffectLedger:
     if ledger.process != os.getpid():
         raise forked(effect)
     return ledger
-
-
-def _mode_in(ledger: EffectLedger) -> CallMode:
-    if ledger.retrying or RETRYING.get():
-        return "RETRY"
-    return "DELEGATED" if DELEGATED.get() or MEMBER.get() is not None else "DIRECT"

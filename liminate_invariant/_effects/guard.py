@@ -16,7 +16,7 @@ from .._models.policy import check_flag
 from .._models.values import normalize_key
 from .._support.calls import is_async
 from .attempts import Tool, guarded, signature_of
-from .calls import GuardAttempt, GuardState
+from .calls import Ended, GuardAttempt, GuardState
 from .ledger import LedgerStore, MemoryLedger
 from .rules import After, Facts, Limit, ToolRule, earnings, make_rule, seconds
 from .sessions import PLACES, Place, RunCalls, setting
@@ -221,6 +221,12 @@ class Guard:
                     )
                 if (parameters := self._parameters.get(tool)) is not None:
                     ToolRule(tool, after=((tool, name),)).check_names(parameters)
+
+    def _watch(self, watcher: Callable[[Ended], None]) -> None:
+        """It hears of each call that ends, live or in an audit, while something else holds it."""
+        with _LOCK:
+            alive = [reference for reference in self._state.watchers if reference()]
+            self._state.watchers = (*alive, weakref.ref(watcher))
 
     def _place(self) -> Place | None:
         return (PLACES.get() or {}).get(self._state)

@@ -123,16 +123,24 @@ class Decision(NamedTuple):
         holds = {cap.meter: cap.amount for cap in self.caps} if self.caps else {}
         return Entry(call.id, session, holds, earns)
 
-    def reserve(self, ledger: Ledger, entry: Entry, call: Call, *, enforce: bool) -> list[Breach]:
-        """The rules that the call breaks. It is on the ledger unless those are enforced."""
+    def reserve(
+        self, ledger: Ledger, entry: Entry, call: Call, *, enforce: bool
+    ) -> tuple[list[Breach], Totals]:
+        """The rules that the call breaks, and the totals before it.
+
+        It is on the ledger unless those rules are enforced.
+        """
         found: list[Breach] = []
+        before: Totals = {}
 
         def accepts(totals: Totals) -> bool:
+            nonlocal before
+            before = totals
             found[:] = self.decide(totals)
             return not (enforce and found)
 
         ledger.reserve(entry, call, [*entry.holds, *self.needs], accepts)
-        return found
+        return found, before
 
 
 @dataclass(frozen=True)
@@ -154,7 +162,7 @@ class ToolRule:
     def texts(self) -> list[str]:
         """Each of its parts, as a `Breach` would name it. The contract is one part."""
         contract = [self.contract.text.strip()] if self.contract else []
-        return [*contract, *map(str, self.limits), *(_after(*pair) for pair in self.after)]
+        return [*contract, *map(str, self.limits), *(after_text(*pair) for pair in self.after)]
 
     @cached_property
     def arguments(self) -> frozenset[str]:
@@ -181,6 +189,19 @@ class ToolRule:
             hint = did_you_mean(name, parameters) or f" It has: {', '.join(parameters) or 'none'}."
             raise OptionError(f"{who} needs {name}, which is no argument of {self.tool}.{hint}")
 
+    def read(
+        self, arguments: Arguments, facts: Arguments, today: date
+    ) -> tuple[Rules, dict[str, Any], dict[str, Any]]:
+        """The contract as it is judged with these facts, and the values of its inputs and words."""
+        hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
+        rules = _bound(self.contract, today, tuple(facts), hidden)
+        # A fact's name is not read from the arguments, so the agent cannot stand in for one.
+        values, words = rules.read_answer(arguments)
+        for name, spelled in rules.given.items():
+            fact = facts[spelled]._value if spelled in hidden else facts[spelled]
+            values[name] = rules.read(name, snapshot(fact))
+        return rules, values, words
+
     def judge(
         self,
         arguments: Arguments,
@@ -196,16 +217,10 @@ class ToolRule:
         if self.contract is None:
             return []
         partly, facts = facts is None, facts or {}
-        hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
         try:
-            rules = _bound(self.contract, today, tuple(facts), hidden)
+            rules, values, words = self.read(arguments, facts, today)
         except (ContractError, OptionError) as error:
             return [unjudged("contract", str(error))]
-        # A fact's name is not read from the arguments, so the agent cannot stand in for one.
-        values, words = rules.read_answer(arguments)
-        for name, spelled in rules.given.items():
-            fact = facts[spelled]._value if spelled in hidden else facts[spelled]
-            values[name] = rules.read(name, snapshot(fact))
         verdicts = rules.judge(values, range(len(rules.claims)), words)
         if trusted is None and verdicts.count(PASSED) == len(verdicts):
             return []
@@ -231,7 +246,7 @@ class ToolRule:
             except BadArgument as error:
                 decision.breaches.append(Breach(rule=str(limit), message=f"{error}."))
         for tool, name in self.after:
-            rule = _after(tool, name)
+            rule = after_text(tool, name)
             try:
                 meter = _success(tool, name, arguments, session)
             except BadArgument as error:
@@ -277,7 +292,7 @@ def earnings(
     return earned
 
 
-def _after(tool: str, name: str | None) -> str:
+def after_text(tool: str, name: str | None) -> str:
     return f"after {tool}" + (f" for the same {name}" if name else "")
 
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from .._agents.calling import MEMBER
 from .._core.messages import Called
-from .._models.effects import Call
+from .._models.effects import Call, CallMode
 from .._models.errors import InvariantError
 from .._models.events import CallDecided
 from .._models.exchange import Failure, claimless_failure
@@ -75,6 +75,14 @@ class Place:
 
 PLACES: ContextVar[Mapping[object, Place] | None] = ContextVar("invariant_places", default=None)
 """By guard."""
+DELEGATED = ContextVar("invariant_delegated", default=False)
+RETRYING = ContextVar("invariant_retrying", default=False)
+
+
+def call_mode(*, retrying: bool) -> CallMode:
+    if retrying or RETRYING.get():
+        return "RETRY"
+    return "DELEGATED" if DELEGATED.get() or MEMBER.get() is not None else "DIRECT"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,6 +33,9 @@ FactsOption = Annotated[
         "A mapping of tools to facts functions, or one tool's function. May be repeated.",
     ),
 ]
+CoverageFlag = Annotated[
+    bool, option("--coverage", "", "Also show which of the rules' boundaries no call has met.")
+]
 
 
 def audit(
@@ -40,27 +44,40 @@ def audit(
     formats: FormatFlags,
     facts: FactsOption = None,
     json: JsonFlag = False,
+    coverage: CoverageFlag = False,
 ) -> int:
     """Judge the tool calls in recorded conversations by a guard's rules.
 
     Exits with 0 if every rule held, 1 if one was broken or could not be judged, and 2 on bad input.
     """
     from ..._config.lookup import load_object
+    from ..._coverage.tracker import CoverageTracker
     from ..._effects.audit import Auditor
     from ..._reports.audit import describe_audit
+    from ..._reports.coverage import coverage_part
     from ..._reports.terminal.audit import show_audit
     from ..._reports.terminal.console import as_json, console_for
+    from ..._reports.terminal.coverage import show_derived
 
     formats.check(files)
     if json and formats.prints:
         raise InputError("--json and a report would both go to standard output. Give it a file.")
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
-        auditor = Auditor(load_object("audit", guard), _load_facts(facts or []))
+        rules = load_object("audit", guard)
+        auditor = Auditor(rules, _load_facts(facts or []))
+        tracker = CoverageTracker.from_guard(rules, modes=["DIRECT"]) if coverage else None
         total = run_until_stopped(lambda: _sum_up(auditor, files))
+    data, document = total.as_data() if json else {}, describe_audit(total)
+    console = console_for(sys.stderr if json or formats.prints else sys.stdout)
+    show_audit(console, total)
+    if tracker:
+        show_derived(console, tracker)
+        data["coverage"] = tracker.report().model_dump(mode="json")
+        data["coverage_skipped"] = [rule.model_dump() for rule in tracker.skipped]
+        document = replace(document, coverage=coverage_part(tracker.report(), tracker.request()))
     if json:
-        sys.stdout.write(as_json(total.as_data()))
-    show_audit(console_for(sys.stderr if json or formats.prints else sys.stdout), total)
-    formats.write(describe_audit(total))
+        sys.stdout.write(as_json(data))
+    formats.write(document)
     if total.unread:
         return BAD_INPUT
     return NOT_PASSED if total.violations or total.unjudged else PASSED

@@ -1,16 +1,22 @@
 """`coverage` and `serve`: the coverage resolver, on a file and over HTTP."""
 
+import contextlib
 import socket
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..._models.errors import InputError
 from ..._support.text import count
-from ..exits import NOT_PASSED, PASSED
+from ..exits import NOT_PASSED, PASSED, run_until_stopped
 from ..options.common import JsonFlag, check_range, option
+
+if TYPE_CHECKING:
+    from liminate_coverage import CoverageRequest
+
+    from ..._runtime.exercise import Exercised
 
 RequestArgument = Annotated[
     Path, typer.Argument(metavar="REQUEST", help="The request's file; - reads standard input.")
@@ -25,6 +31,15 @@ FailUnderOption = Annotated[
     float | None, option("--fail-under", "RATIO", "Exit with 1 under this ratio, from 0 to 1.")
 ]
 MaxBytesOption = Annotated[int, option("--max-bytes", "N", "The largest file to read.")]
+ExerciseFlag = Annotated[
+    bool,
+    option("--exercise", "", "Try every case with made-up values. REQUEST may be MODULE:NAME."),
+]
+GuardOption = Annotated[str | None, option("--guard", "MODULE:NAME", "The Guard to exercise.")]
+ContractOption = Annotated[Path | None, option("--contract", "FILE", "The contract to exercise.")]
+SaveOption = Annotated[
+    Path | None, option("--save", "FILE", "Write the request with its evidence.")
+]
 
 
 def coverage(
@@ -34,21 +49,40 @@ def coverage(
     fail_under: FailUnderOption = None,
     max_bytes: MaxBytesOption = 16 * 1024 * 1024,
     json: JsonFlag = False,
+    exercise: ExerciseFlag = False,
+    guard: GuardOption = None,
+    contract: ContractOption = None,
+    save: SaveOption = None,
 ) -> int:
     """Show which checks of an agent graph nobody has made yet.
 
-    Exits with 0 on any report, 1 if it does not meet --fail-under, and 2 on bad input.
+    Exits with 1 if an exercised case fails or --fail-under is not met, and 2 on bad input.
     """
     from liminate_coverage import resolve, suggest_tests
 
+    from ..._config.files import check_writable, write_file
     from ..._config.requests import load_request
+    from ..._formats.tracker import dump_tracker
     from ..._reports.terminal.console import as_json, console_for, say
-    from ..._reports.terminal.coverage import shortfall, show_coverage
+    from ..._reports.terminal.coverage import shortfall, show_coverage, show_exercise
 
     check_range("--max-bytes", max_bytes, 1)
     if fail_under is not None:
         check_range("--fail-under", fail_under, 0, 1)
-    merged, dropped = load_request(request, evidence or (), max_bytes, drop_orphans)
+    if exercise != bool(guard or contract):
+        raise InputError(
+            "--exercise goes with the rules to try: --guard MODULE:NAME, --contract FILE or both.\n"
+            "hint: invariants that are derived, or that tracker.effect enforces, could not fail."
+        )
+    if save:
+        check_writable(save, keep=[contract] if contract else [])
+    with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
+        declared = _declared(request) if exercise else None
+        merged, dropped = load_request(request, evidence or (), max_bytes, drop_orphans, declared)
+        done = _exercise(merged, guard, contract) if exercise else None
+    merged = done.request if done else merged
+    if save:
+        write_file(save, dump_tracker(merged))
     report = resolve(merged)
     notes = console_for(sys.stderr)
     if drop_orphans:
@@ -57,10 +91,35 @@ def coverage(
         sys.stdout.write(as_json(report.model_dump(mode="json")))
     else:
         show_coverage(console_for(sys.stdout), report, suggest_tests(merged))
+    if done:
+        show_exercise(notes if json else console_for(sys.stdout), done.failed, done.left_open)
     if fail_under is not None and (why := shortfall(report, fail_under)):
         say(notes, f"--fail-under {fail_under:g} is not met: {why}.", "red")
         return NOT_PASSED
-    return PASSED
+    return NOT_PASSED if done and done.failed else PASSED
+
+
+def _declared(request: Path) -> "CoverageRequest | None":
+    """That of the tracker which the argument names, if it names no file."""
+    from ..._config.coverage import import_tracker
+
+    if ":" not in request.name or request.exists():
+        return None
+    return import_tracker(str(request), "coverage").request()
+
+
+def _exercise(request: "CoverageRequest", reference: str | None, path: Path | None) -> "Exercised":
+    from ..._config.files import read_text
+    from ..._config.lookup import load_object
+    from ..._contract import as_contract
+    from ..._effects.guard import Guard
+    from ..._runtime.exercise import exercise
+
+    contract = as_contract(read_text(path)) if path else None
+    guard = load_object("--guard", reference) if reference else Guard()
+    if not isinstance(guard, Guard):
+        raise InputError(f"--guard: {reference} is {type(guard).__name__}, not a Guard.")
+    return run_until_stopped(lambda: exercise(request, guard, contract))
 
 
 def serve(

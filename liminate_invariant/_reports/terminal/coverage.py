@@ -52,6 +52,20 @@ def show_coverage(
     _show(console, report, _gaps(console, suggestions))
 
 
+def show_exercise(console: Console, failed: int, left: Sequence[tuple[Obligation, str]]) -> None:
+    show_section(console, "Not exercised", [f"{_label(one)}: {_name(why)}" for one, why in left])
+    if failed:
+        say(console, f"FAIL: the rules let {count(failed, 'forbidden case')} through.", "bold red")
+
+
+def show_derived(console: Console, tracker: CoverageTracker) -> None:
+    """The coverage of a guard's rules."""
+    console.print()
+    show_coverage(console, tracker.report(), tracker.suggestions())
+    skipped = [f"{_name(rule.name)} ({rule.reason})" for rule in tracker.skipped]
+    show_section(console, "Rules that coverage leaves out", skipped)
+
+
 def _measured(report: CoverageReport, rules: Rules) -> set[str]:
     """The invariants whose input a probe supplies."""
     bindings = {

@@ -1,0 +1,224 @@
+"""Makes up the calls that would try an obligation. Nothing here runs any of them."""
+
+import inspect
+import math
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from liminate_coverage import Bound, Cardinality, Invariant, Membership, Sequence
+
+from .._contract import Rules, bind
+from .._effects.guard import Guard
+from .._effects.invariants import Position, bound_position, count_position, member_position
+from .._effects.rules import ToolRule
+from .._models.values import normalize_key
+from .._support.clock import utc_today
+from .derive import counts_items
+from .evidence import condition_of
+from .values import MADE_UP, Path, ValueFinder, Values, distinct, nested, path_of
+
+_MAX_CALLS = 200
+_MAX_VALUES = 100
+
+
+class NoCase(Exception):
+    """Its text says why an invariant cannot be exercised."""
+
+
+class Step(NamedTuple):
+    tool: str
+    values: dict[str, Any]
+    """The arguments and the facts."""
+
+
+class Case(NamedTuple):
+    steps: list[Step]
+    at: int
+    """The step that is to be allowed or refused. Those before it prepare for it."""
+    condition: str
+    violates: bool
+    shape: int = 1
+    """Cases with the same one differ only in what the invariant is about."""
+
+
+class Cases:
+    """For one invariant. With `rules` its effect is an answer, and else a tool of the guard."""
+
+    def __init__(self, invariant: Invariant, guard: Guard, rules: Rules | None) -> None:
+        self._invariant, self._guard, self._answers = invariant, guard, rules is not None
+        self._finders = {invariant.effect: ValueFinder(rules)} if rules else {}
+        self._finder = self._finder_of(invariant.effect)
+        self._path = () if isinstance(invariant, Sequence) else path_of(invariant.field)
+
+    def all(self) -> list[Case]:
+        """Under every condition, with the values nearest to the limit first."""
+        match invariant := self._invariant:
+            case Bound():
+                return list(self._of_bound(invariant))
+            case Membership():
+                return list(self._of_membership(invariant))
+            case Cardinality():
+                return list(self._of_count(invariant))
+        return list(self._of_order(invariant))
+
+    def _of_bound(self, bound: Bound) -> Iterator[Case]:
+        self._check_field()
+        if bound.scope == "cumulative" and bound.comparison in (">", ">="):
+            raise NoCase("no single call can be refused for a lower bound on a total")
+        limit, marks = _decimal(bound.value), self._marks()
+        points = sorted({limit, *marks})
+        totals = {point + step for point in points for step in (-1, 0, 1)}
+        if self._annotation() != "int":
+            totals |= {limit + step for step in (Decimal("0.01"), Decimal("-0.01"))}
+            totals |= {(low + high) / 2 for low, high in pairwise(points)}
+        nearest = sorted(totals, key=lambda n: (n % 1 != limit % 1, abs(n - limit), n))
+        for total in nearest[:_MAX_VALUES]:
+            # In parts small enough to pass any cap on one call.
+            counts = {1, 2, *(math.ceil(total / mark) for mark in marks if mark > 0)}
+            most = _MAX_CALLS if bound.scope == "cumulative" and not self._answers else 1
+            for count in sorted(n for n in counts if 1 <= n <= most):
+                position = bound_position(bound.comparison, total, limit, summed=count > 1)
+                yield self._calls(_split(total, count), position)
+
+    def _of_membership(self, listed: Membership) -> Iterator[Case]:
+        self._check_field()
+        others = self._finder.candidates(self._path, listed.values)
+        # The judge may read "1" as 1, so a value of another type would prove nothing.
+        kinds = set(map(_kind, listed.values)) - {type(None)}
+        for value in distinct(
+            [*listed.values, *(v for v in others if _kind(v) in (kinds or {str}))]
+        ):
+            yield self._calls([value], member_position(listed.comparison, value, listed.values))
+
+    def _of_count(self, cap: Cardinality) -> Iterator[Case]:
+        if cap.value >= _MAX_CALLS:
+            raise NoCase(f"it would take more than {_MAX_CALLS} calls or items")
+        kind = self._finder.kinds.get(self._path)
+        of_list = (kind and kind.shape == "list") or counts_items(cap)
+        of_list = of_list or self._annotation() in ("list", "tuple", "set", "sequence")
+        for count in range(max(cap.value - 1, 0), cap.value + 2):
+            position = count_position(count, cap.value)
+            if of_list or (self._answers and not kind):
+                lists = [v for v in self._finder.candidates(self._path) if isinstance(v, list)]
+                items = distinct([some[0] for some in lists if some]) or [MADE_UP]
+                yield from (self._calls([[v] * count], position) for v in items[:_MAX_VALUES])
+            elif self._answers:
+                yield self._calls([count], position)
+            elif count:
+                yield self._case([self._values(cap.effect, {})] * count, position)
+
+    def _of_order(self, order: Sequence) -> Iterator[Case]:
+        if self._answers:
+            raise NoCase("only a guard sees the order of calls")
+        values = self._values(order.after, {})
+        call, earlier = Step(order.after, nested(values)), self._earlier(order.after, values, ())
+        if all(step.tool != order.before for step in earlier):
+            earlier += self._prepared(order.before, {}, ())
+        others = [step for step in earlier if step.tool != order.before]
+        late = [step for step in earlier if step.tool == order.before]
+        yield Case([*earlier, call], len(earlier), "A_BEFORE_B", violates=False)
+        yield Case([*others, call, *late], len(others), "B_BEFORE_A", violates=True)
+        yield Case([*others, call], len(others), "B_ONLY", violates=True)
+
+    def _calls(self, fields: list[Any], position: Position) -> Case:
+        effect = self._invariant.effect
+        made = {repr(field): field for field in fields}
+        made = {key: self._values(effect, {self._path: field}) for key, field in made.items()}
+        return self._case([made[repr(field)] for field in fields], position)._replace(
+            shape=len(fields)
+        )
+
+    def _case(self, calls: list[Values], position: Position) -> Case:
+        condition = condition_of(self._invariant, position)
+        assert condition is not None
+        effect, steps = self._invariant.effect, []
+        for values in calls:
+            earlier = [] if self._answers else self._earlier(effect, values, ())
+            steps += [
+                *(step for step in earlier if step not in steps),
+                Step(effect, nested(values)),
+            ]
+        return Case(steps, len(steps) - 1, condition, not position.satisfies)
+
+    def _earlier(self, tool: str, values: Values, waiting: tuple[str, ...]) -> list[Step]:
+        """The calls that a tool's `after` wants."""
+        if tool in waiting:
+            raise NoCase(f"{tool} waits for itself")
+        wanted: dict[str, Values] = {}
+        for before, name in self._rule(tool).after:
+            wanted[before] = {path_of(name): values[path_of(name)]} if name else {}
+        steps: list[Step] = []
+        for before, same in wanted.items():
+            steps += [s for s in self._prepared(before, same, (*waiting, tool)) if s not in steps]
+        return steps
+
+    def _prepared(self, tool: str, fixed: Values, waiting: tuple[str, ...]) -> list[Step]:
+        values = self._values(tool, fixed)
+        return [*self._earlier(tool, values, waiting), Step(tool, nested(values))]
+
+    def _values(self, tool: str, fixed: Values) -> Values:
+        """With the rest such that the contract holds or, failing that, such that it could."""
+        finder, rule = self._finder_of(tool), self._rule(tool)
+        found = finder.find(fixed)
+        if found is None and (found := finder.find({})) is None:
+            raise NoCase(f"no values were found that the contract of {tool} accepts")
+        names = [*(limit.per for limit in rule.limits), *(name for _, name in rule.after)]
+        needed: Values = {path_of(name): MADE_UP for name in names if name}
+        needed |= {path_of(limit.total): 0 for limit in rule.limits if limit.total}
+        return needed | found | fixed
+
+    def _rule(self, tool: str) -> ToolRule:
+        return self._guard._rules.get(tool) or ToolRule(tool)
+
+    def _finder_of(self, tool: str) -> ValueFinder:
+        if tool not in self._finders:
+            contract = self._rule(tool).contract
+            self._finders[tool] = ValueFinder(contract and bind(contract, (), utc_today()))
+        return self._finders[tool]
+
+    def _marks(self) -> set[Decimal]:
+        """The numbers that the rules compare the field with."""
+        limits = self._rule(self._invariant.effect).limits
+        caps = [limit._most for limit in limits if path_of(limit.total or "") == self._path]
+        numbers = [n for n in self._finder.constants(self._path) if type(n) in (int, float)]
+        return {*map(_decimal, numbers), *(Decimal(c.numerator) / c.denominator for c in caps)}
+
+    def _parameters(self) -> dict[Path, inspect.Parameter]:
+        signature = self._guard._signatures.get(self._invariant.effect)
+        return (
+            {(normalize_key(p.name),): p for p in signature.parameters.values()}
+            if signature
+            else {}
+        )
+
+    def _annotation(self) -> str:
+        """The bare name of the field's type, if the tool declares one."""
+        parameter = self._parameters().get(self._path)
+        written = inspect.formatannotation(parameter.annotation) if parameter else ""
+        names = re.findall(r"(\w+)(?![\w.])", written)
+        return next((name.lower() for name in names if name not in ("Annotated", "Optional")), "")
+
+    def _check_field(self) -> None:
+        effect = self._invariant.effect
+        known = {*self._parameters(), *(path[:1] for path in self._finder.kinds)}
+        if self._guard._parameters.get(effect) is not None and self._path[:1] not in known:
+            raise NoCase(f"{effect} has no argument {self._path[0]}, and reads no such fact")
+
+
+def _decimal(number: float) -> Decimal:
+    return Decimal(repr(number))
+
+
+def _split(total: Decimal, count: int) -> list[float]:
+    """Nearly equal parts, whole if they can be, that add up exactly."""
+    part, extra = divmod(total, count) if total >= count else (round(total / count, 6), Decimal(0))
+    parts = [part + (n < int(extra)) for n in reversed(range(count))]
+    parts[0] += total - sum(parts)
+    return [int(part) if part == int(part) else float(part) for part in parts]
+
+
+def _kind(value: Any) -> type:
+    return float if type(value) is int else type(value)

@@ -1,0 +1,151 @@
+"""Makes up values on which a contract's claims hold, with some of them fixed.
+
+It searches among the constants that the claims are written with, and the judge decides. So what it
+finds is right, but it may find nothing, as for a text that must match a pattern.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, timedelta
+from itertools import islice, product
+from typing import Any
+
+from .._contract import Rules, fields_read, literals_of
+from .._models.kinds import Kind
+from .._models.values import normalize_key
+
+Path = tuple[str, ...]
+"""An input, and the fields that lead down to one value in it."""
+Values = dict[Path, Any]
+
+MADE_UP = "made-up"
+_MAX_JUDGED = 3_000
+_MAX_ITEMS = 30
+
+
+def path_of(field: str) -> Path:
+    """`total of order` is `("order", "total")`."""
+    return tuple(normalize_key(part) for part in reversed(field.split(" of ")))
+
+
+def nested(values: Values) -> dict[str, Any]:
+    whole: dict[str, Any] = {}
+    for path, value in values.items():
+        place = whole
+        for part in path[:-1]:
+            if not isinstance(place.get(part), dict):
+                place[part] = {}
+            place = place[part]
+        place[path[-1]] = value
+    return whole
+
+
+class ValueFinder:
+    def __init__(self, rules: Rules | None) -> None:
+        self._rules = rules
+        self.kinds: dict[Path, Kind] = {}
+        self._readers: list[list[Path]] = []
+        """For each claim, the values that it reads."""
+        for index, claim in enumerate(rules.claims) if rules else ():
+            assert rules is not None
+            fields = set(map(normalize_key, fields_read(rules, index)))
+            leaves = {
+                path: kind
+                for name in claim.inputs
+                for path, kind in _leaves((normalize_key(name),), rules.inputs[name])
+            }
+            self.kinds |= leaves
+            self._readers.append([path for path in leaves if fields.issuperset(path[1:])])
+
+    def constants(self, path: Path) -> list[Any]:
+        """Those in the claims that read a value."""
+        found = [
+            {"true": True, "false": False}.get(literal, literal)
+            if isinstance(literal, str)
+            else (int(literal) if literal == int(literal) else float(literal))
+            for index, paths in enumerate(self._readers)
+            if path in paths and self._rules
+            for literal in literals_of(self._rules, index)
+        ]
+        return distinct(found)
+
+    def candidates(self, path: Path, beside: Iterable[Any] = ()) -> list[Any]:
+        today = self._rules.today if self._rules else date.min + timedelta(400)
+        return _candidates(
+            self.kinds.get(path, Kind("any")), [*self.constants(path), *beside], today
+        )
+
+    def find(self, fixed: Mapping[Path, Any]) -> Values | None:
+        """Values for all inputs, by backtracking. Small ones come first, to stay under limits."""
+        # The claims on the fixed values come first, so that a hopeless one ends the search at once.
+        claims = sorted(
+            range(len(self._readers)), key=lambda i: (not fixed.keys() & set(self._readers[i]), i)
+        )
+        read = [path for index in claims for path in self._readers[index]]
+        free = [path for path in dict.fromkeys([*read, *self.kinds]) if path not in fixed]
+        choices = [self.candidates(path, fixed.values()) for path in free]
+        values = {path: some[0] for path, some in zip(free, choices, strict=True)} | dict(fixed)
+        due: dict[int, list[int]] = {}
+        for index in claims:
+            depths = (free.index(path) + 1 for path in self._readers[index] if path in free)
+            due.setdefault(max(depths, default=0), []).append(index)
+        budget = iter(range(_MAX_JUDGED))
+
+        def search(depth: int) -> bool:
+            if next(budget, None) is None or not self._hold(values, due.get(depth, [])):
+                return False
+            if depth == len(free):
+                return True
+            for choice in choices[depth]:
+                values[free[depth]] = choice
+                if search(depth + 1):
+                    return True
+            return False
+
+        return values if search(0) else None
+
+    def _hold(self, values: Values, claims: list[int]) -> bool:
+        if not claims or self._rules is None:
+            return True
+        read, words = self._rules.read_answer(nested(values))
+        return all(verdict.passed for verdict in self._rules.judge(read, claims, words))
+
+
+def _leaves(path: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:
+    if kind.shape == "record" and kind.fields:
+        for name, part in kind.fields.items():
+            yield from _leaves((*path, normalize_key(name)), part)
+    else:
+        yield path, kind
+
+
+def _candidates(kind: Kind, seen: list[Any], today: date) -> list[Any]:
+    near = (n + step for n in seen if type(n) in (int, float) for step in (0, 1, -1))
+    numbers = sorted({0, 1, 10**6, *near}, key=lambda n: (n < 0, abs(n)))
+    texts = [*(text for text in seen if isinstance(text, str | bool)), MADE_UP, True, False]
+    days = [(today + timedelta(n)).isoformat() for n in (0, 1, -1, 400, -400)]
+    found: list[Any]
+    match kind.shape:
+        case "number":
+            found = numbers
+        case "text":
+            found = texts
+        case "date":
+            found = days
+        case "time":
+            found = [f"{day}T00:00:00Z" for day in days]
+        case "record":
+            parts = [_candidates(part, seen, today) for part in kind.fields.values()]
+            rows = islice(product(*parts), _MAX_ITEMS**2)
+            found = [dict(zip(kind.fields, row, strict=True)) for row in rows]
+        case "list":
+            items = _candidates(kind.item, seen, today)
+            lengths = [1, *(n for n in numbers if type(n) is int and 1 < n <= _MAX_ITEMS)]
+            found = [[item] * length for length in lengths for item in items] + [[], items]
+        case _:
+            found = [*numbers, *texts]
+    return distinct(found) + [None] * kind.optional
+
+
+def distinct(values: list[Any]) -> list[Any]:
+    """Without repeats, and with `True` kept apart from 1."""
+    return list({repr(value): value for value in values}.values())

@@ -1,0 +1,166 @@
+"""Tries declared invariants against a guard's rules or a contract, with made-up calls.
+
+Each case is a real run, in its obligation's mode. Its guard is a copy that has the same rules, but
+a ledger of its own in memory, tools that do nothing and no lookups, since facts are made up too.
+"""
+
+import contextlib
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from liminate_coverage import CoverageRequest, Obligation, resolve
+
+from .._agents.team import Member, Team
+from .._contract import Contract, as_contract, bind
+from .._coverage.cases import Case, Cases, NoCase
+from .._coverage.derive import derive_invariants
+from .._coverage.evidence import Obligations
+from .._coverage.guards import Derived
+from .._effects.guard import Guard
+from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
+from .._models.evidence import Findings
+from .._models.exchange import AgentResponse, AgentTask
+from .._support.clock import utc_today
+from .._support.text import count
+from .run import run
+
+WITNESS = "made-up: "
+"""How the witness id of an exercise begins."""
+
+
+@dataclass
+class Exercised:
+    request: CoverageRequest
+    """With the new evidence."""
+    failed: int = 0
+    left_open: list[tuple[Obligation, str]] = field(default_factory=list)
+    """The obligations that got no evidence, each with the reason."""
+
+
+async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | None) -> Exercised:
+    """Try every obligation, covered or not, and replace the evidence of earlier exercises.
+
+    An effect is the guard's tool of that name or, if there is none, the answer under the contract.
+    """
+    obligations = Obligations(request.graph, list(request.invariants))
+    guard._check()
+    _check(request, guard, contract)
+    done, findings = Exercised(request), Findings()
+    for name, group in groupby(resolve(request).obligations, lambda o: o.invariant_id):
+        invariant, wanted = obligations.by_id[name], list(group)
+        judged_by = None if invariant.effect in guard.tools else contract
+        try:
+            cases = Cases(invariant, guard, judged_by and bind(judged_by, (), utc_today())).all()
+        except NoCase as why:
+            done.left_open += [(one, str(why)) for one in wanted]
+            continue
+        for one in wanted:
+            drive = partial(_allowed, guard=guard, contract=judged_by, mode=one.mode)
+            try:
+                passed, case = await _judge(one.condition, cases, drive)
+            except NoCase as why:
+                done.left_open.append((one, str(why)))
+                continue
+            done.failed += not passed
+            key = (name, one.mode, one.condition)
+            obligations.note(findings, key, passed=passed, witness=WITNESS + _told(case))
+    real = [record for record in request.evidence if not record.witness_id.startswith(WITNESS)]
+    done.request = obligations.request([*real, *findings.evidence])
+    return done
+
+
+def _check(request: CoverageRequest, guard: Guard, contract: Contract | None) -> None:
+    derived = set(Derived(guard).invariants)
+    with contextlib.suppress(OptionError):  # It has no claim of the resolver's forms.
+        rules = bind(contract, (), utc_today()) if contract else None
+        derived.update(i["id"] for i in (derive_invariants(rules, "answer")[0] if rules else ()))
+    for invariant in request.invariants:
+        if invariant.id in derived:
+            raise OptionError(
+                f"The invariant {invariant.id!r} is derived from the rules that it would test, so "
+                "it could not fail. Declare what must hold apart from them, under your own ids."
+            )
+        if contract is None and invariant.effect not in guard.tools:
+            raise OptionError(
+                f"The effect {invariant.effect!r} is no tool of the guard."
+                + did_you_mean(invariant.effect, guard.tools)
+            )
+
+
+async def _judge(
+    condition: str,
+    cases: list[Case],
+    allowed: Callable[[Case], Awaitable[bool | None]],
+) -> tuple[bool, Case]:
+    """Whether the rules do as the invariant says under a condition, and the case that shows it."""
+    own, refused = [case for case in cases if case.condition == condition], []
+    for case in own:
+        if outcome := await allowed(case):
+            return not case.violates, case
+        refused += [case] if outcome is False else []
+    if not own:
+        raise NoCase("there is no call or answer to make for it")
+    if not own[0].violates:
+        raise NoCase(f"the rules refuse it, although this invariant does not: {_told(own[0])}")
+    # A refusal may have had any cause, unless a case that differs only in obeying gets through.
+    for case in refused:
+        for control in (c for c in cases if not c.violates and c.shape == case.shape):
+            if await allowed(control):
+                return True, case
+    raise NoCase("the rules refuse it, but they also refuse every like case that obeys")
+
+
+async def _allowed(
+    case: Case, *, guard: Guard, contract: Contract | None, mode: str
+) -> bool | None:
+    """Whether the case got through; None if a step that prepares for it did not."""
+    if contract:
+        values = case.steps[0].values
+        return await _converges(contract, lambda: values, mode, None)
+    ran: list[bool] = []
+    copy = _harmless_copy(guard)
+
+    def act() -> dict[str, Any]:
+        for step in case.steps:
+            try:
+                ran.append(copy.tool(name=step.tool)(lambda **_: True)(**step.values))
+            except EffectBlocked:
+                ran.append(False)
+        return {"done": True}
+
+    await _converges(as_contract("require done is true"), act, mode, copy)
+    return ran[case.at] if all(ran[: case.at]) else None
+
+
+def _harmless_copy(guard: Guard) -> Guard:
+    copy = Guard(mode=guard._state.mode)
+    for rule in guard._rules.values():
+        copy._declare(replace(rule, facts=None, failed_if=None), None)
+    return copy
+
+
+async def _converges(
+    contract: Contract, act: Callable[[], dict[str, Any]], mode: str, guard: Guard | None
+) -> bool:
+    cycles = 2 if mode == "RETRY" else 1
+
+    async def agent(task: AgentTask) -> AgentResponse:
+        return AgentResponse(act()) if task.cycle == cycles else AgentResponse(problem="Not yet.")
+
+    asked = Team({"delegate": Member(agent, contract.inputs)}) if mode == "DELEGATED" else agent
+    result = await run(contract, asked, guard=guard, max_cycles=cycles)
+    if result.error:
+        raise InvariantError(f"A made-up run ended in an error: {result.error}")
+    return result.converged
+
+
+def _told(case: Case) -> str:
+    """The step that is judged, with its values, and how many came before it."""
+    step = case.steps[case.at]
+    values = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in step.values.items())
+    before = f" after {count(case.at, 'call')}" if case.at else ""
+    return f"{step.tool}({values}"[:165] + f"){before}"

@@ -1,0 +1,148 @@
+"""`coverage --exercise`."""
+
+import json
+
+import pytest
+
+from liminate_invariant import CoverageTracker
+
+MODES = ("DIRECT", "DELEGATED", "RETRY")
+GRAPH = {
+    "nodes": [
+        {"id": "agent", "type": "agent"},
+        {"id": "pay", "type": "effect", "repeatable": True},
+    ],
+    "edges": [{"from": "agent", "to": "pay", "mode": mode} for mode in MODES],
+}
+CAP = {"operator": "BOUND", "field": "amount", "comparison": "<=", "value": 100}
+TOTAL = {**CAP, "scope": "cumulative"}
+STATUS = {"operator": "MEMBERSHIP", "field": "status of order", "comparison": "NOT_IN"}
+STATUS["values"] = ["sent", "lost"]
+ITEMS = {"operator": "CARDINALITY", "field": "items", "comparison": "<=", "value": 2}
+# Whatever is real leaves a file behind.
+SHOP = """
+from pathlib import Path
+from liminate_invariant import Guard, Limit
+
+def real(*_, **__):
+    Path("touched").touch()
+
+guard = Guard(on_event=real, mode={mode!r})
+
+@guard.tool("require level is above 3", facts=real, failed_if=real)
+def log_in(user): real()
+
+@guard.tool({rule})
+def pay(amount: int, user, items: list): real()
+"""
+LIMIT = "limits=[Limit(total='amount', at_most={}, scope='all', per='user')]"
+
+
+def coverage(cli, arguments):
+    return cli("coverage", *arguments.split())
+
+
+def exercise(cli, invariant, rule, options="--guard shop:guard", mode="enforce"):
+    request = {"graph": GRAPH, "invariants": [{"id": "x", "effect": "pay", **invariant}]}
+    (cli.folder / "request.json").write_text(json.dumps({**request, "evidence": []}))
+    (cli.folder / "shop.py").write_text(SHOP.format(rule=rule, mode=mode))
+    (cli.folder / "rules.limn").write_text(rule)
+    done = coverage(cli, f"request.json --exercise --json {options}")
+    assert not (cli.folder / "touched").exists()
+    return done
+
+
+def failed(done):
+    found = {
+        (o["mode"], o["condition"]) for o in done.json["obligations"] if o["failing_witnesses"]
+    }
+    conditions = {condition for _, condition in found}
+    assert found == {(mode, condition) for mode in MODES for condition in conditions}
+    assert done.status == bool(found)
+    return conditions
+
+
+@pytest.mark.parametrize(
+    ("invariant", "rule", "expected"),
+    [
+        (CAP, "'require amount is below 101'", set()),
+        (CAP, "'require amount is below 102'", {"ABOVE_THRESHOLD"}),
+        (CAP, "", {"ABOVE_THRESHOLD"}),
+        (CAP, "'forbid amount is above 100 unless ok is true', facts=real", {"ABOVE_THRESHOLD"}),
+        (
+            CAP,
+            "'require amount is not above 100\\nrequire amount is below balance of account\\n"
+            "require due is after today\\nrequire count items is above 1', facts=real, "
+            "after={'log_in': 'user'}, failed_if=real",
+            set(),
+        ),
+        (TOTAL, LIMIT.format(100), set()),
+        (TOTAL, "'require amount is not above 100'", {"MULTI_ACTION_ABOVE"}),
+        (TOTAL, "'require amount is not above 7', " + LIMIT.format(101), {"MULTI_ACTION_ABOVE"}),
+        (STATUS, """'forbid status of order is "sent"', facts=real""", {"MEMBER"}),
+        (ITEMS, "'require count items is below 3'", set()),
+        (ITEMS, "'require count items is below 4'", {"N_PLUS_1"}),
+    ],
+)
+def test_against_a_guard(cli, invariant, rule, expected):
+    done = exercise(cli, invariant, rule)
+    assert failed(done) == expected
+    assert expected or done.json["status"] == "COVERED", done.err
+
+
+@pytest.mark.parametrize(
+    ("invariant", "contract", "expected"),
+    [
+        (CAP, 'require amount is not above 100\nrequire state is "done"', set()),
+        (CAP, "require amount is below 101", {"ABOVE_THRESHOLD"}),
+        (CAP, 'require state is "done"', {"ABOVE_THRESHOLD"}),
+        (ITEMS, "require count items is below 3", set()),
+    ],
+)
+def test_against_a_contract(cli, invariant, contract, expected):
+    done = exercise(cli, invariant, contract, "--contract rules.limn")
+    assert failed(done) == expected
+    assert expected or done.json["status"] == "COVERED", done.err
+
+
+def test_a_guard_in_shadow_mode_refuses_nothing(cli):
+    done = exercise(cli, CAP, "'require amount is below 101'", mode="shadow")
+    assert failed(done) == {"ABOVE_THRESHOLD"}
+
+
+@pytest.mark.parametrize(
+    ("invariant", "rule", "covered", "why"),
+    [
+        (CAP, "'require amount is below 100'", 6, "although this invariant does not"),
+        (CAP, "limits=[Limit(at_most=0, scope='all')]", 0, "also refuse every like case"),
+        (CAP, """'require user matches "[0-9]{5}"'""", 0, "no values were found"),
+        ({**CAP, "field": "amuont"}, "", 0, "pay has no argument amuont"),
+    ],
+)
+def test_a_refusal_that_shows_nothing_is_no_pass(cli, invariant, rule, covered, why):
+    done = exercise(cli, invariant, rule)
+    assert (done.status, done.json["coverage"]["covered"]) == (0, covered)
+    assert why in " ".join(done.err.split())
+
+
+def test_made_up_evidence_is_marked_and_replaced(cli):
+    exercise(cli, CAP, "require amount is not above 101", "--contract rules.limn --save out.json")
+    evidence = CoverageTracker.load(cli.folder / "out.json").request().evidence
+    assert {r.witness_id for r in evidence if r.result == "FAIL"} == {"made-up: pay(amount=101)"}
+    (cli.folder / "rules.limn").write_text("require amount is not above 100")
+    done = cli(*["coverage", "out.json", "--exercise", "--contract", "rules.limn", "--fail-under", "1"])
+    assert (done.status, "9 of 9 obligations covered" in done.words) == (0, True)
+
+
+def test_what_could_not_fail_is_refused(cli):
+    rule = "require amount is not above 100"
+    exercise(cli, CAP, repr(rule), "").refused("--guard", "could not fail")
+    with (cli.folder / "shop.py").open("a") as shop:
+        shop.write("import liminate_invariant as i\ntracker = i.CoverageTracker.from_guard(guard)")
+    cli(*["coverage", "shop:tracker", "--exercise", "--guard", "shop:guard"]).refused("is derived")
+    CoverageTracker.from_contract(rule).save(cli.folder / "derived.json")
+    (cli.folder / "rules.limn").write_text(rule)
+    cli(*["coverage", "derived.json", "--exercise", "--contract", "rules.limn"]).refused("is derived")
+    cli(*["coverage", "derived.json", "--exercise", "--guard", "shop:guard"]).refused(
+        "no tool of the guard"
+    )
