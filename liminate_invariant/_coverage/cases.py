@@ -18,14 +18,10 @@ from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .derive import counts_items
 from .evidence import condition_of
-from .values import MADE_UP, Path, ValueFinder, Values, distinct, nested, path_of
+from .values import MADE_UP, NoCase, Path, ValueFinder, Values, distinct, nested, path_of
 
 _MAX_CALLS = 200
 _MAX_VALUES = 100
-
-
-class NoCase(Exception):
-    """Its text says why an invariant cannot be exercised."""
 
 
 class Step(NamedTuple):
@@ -176,7 +172,7 @@ class Cases:
     def _finder_of(self, tool: str) -> ValueFinder:
         if tool not in self._finders:
             contract = self._rule(tool).contract
-            self._finders[tool] = ValueFinder(contract and bind(contract, (), utc_today()))
+            self._finders[tool] = ValueFinder(bind(contract, (), utc_today()) if contract else None)
         return self._finders[tool]
 
     def _marks(self) -> set[Decimal]:

@@ -12,6 +12,7 @@ from typing import Any
 from .._contract import Rules, fields_read, literals_of
 from .._models.kinds import Kind
 from .._models.values import normalize_key
+from .._support.clock import utc_today
 
 Path = tuple[str, ...]
 """An input, and the fields that lead down to one value in it."""
@@ -20,6 +21,10 @@ Values = dict[Path, Any]
 MADE_UP = "made-up"
 _MAX_JUDGED = 3_000
 _MAX_ITEMS = 30
+
+
+class NoCase(Exception):
+    """Its text says why an invariant cannot be exercised."""
 
 
 def path_of(field: str) -> Path:
@@ -45,8 +50,9 @@ class ValueFinder:
         self.kinds: dict[Path, Kind] = {}
         self._readers: list[list[Path]] = []
         """For each claim, the values that it reads."""
-        for index, claim in enumerate(rules.claims) if rules else ():
-            assert rules is not None
+        if rules is None:
+            return
+        for index, claim in enumerate(rules.claims):
             fields = set(map(normalize_key, fields_read(rules, index)))
             leaves = {
                 path: kind
@@ -69,9 +75,8 @@ class ValueFinder:
         return distinct(found)
 
     def candidates(self, path: Path, beside: Iterable[Any] = ()) -> list[Any]:
-        today = self._rules.today if self._rules else date.min + timedelta(400)
         return _candidates(
-            self.kinds.get(path, Kind("any")), [*self.constants(path), *beside], today
+            self.kinds.get(path, Kind("any")), [*self.constants(path), *beside], utc_today()
         )
 
     def find(self, fixed: Mapping[Path, Any]) -> Values | None:
@@ -90,24 +95,30 @@ class ValueFinder:
             due.setdefault(max(depths, default=0), []).append(index)
         budget = iter(range(_MAX_JUDGED))
 
-        def search(depth: int) -> bool:
-            if next(budget, None) is None or not self._hold(values, due.get(depth, [])):
-                return False
+        def conflict(depth: int) -> set[Path] | None:
+            """None once all claims hold; else the values of which one would have to change."""
+            if next(budget, None) is None:
+                raise NoCase("the search for values that the rules accept took too long")
+            if (broken := self._broken(values, due.get(depth, []))) is not None:
+                return set(self._readers[broken])
             if depth == len(free):
-                return True
+                return None
+            path, blamed = free[depth], set()
             for choice in choices[depth]:
-                values[free[depth]] = choice
-                if search(depth + 1):
-                    return True
-            return False
+                values[path] = choice
+                if (found := conflict(depth + 1)) is None or path not in found:
+                    return found
+                blamed |= found
+            return blamed - {path}
 
-        return values if search(0) else None
+        return values if conflict(0) is None else None
 
-    def _hold(self, values: Values, claims: list[int]) -> bool:
+    def _broken(self, values: Values, claims: list[int]) -> int | None:
         if not claims or self._rules is None:
-            return True
+            return None
         read, words = self._rules.read_answer(nested(values))
-        return all(verdict.passed for verdict in self._rules.judge(read, claims, words))
+        verdicts = zip(claims, self._rules.judge(read, claims, words), strict=True)
+        return next((claim for claim, verdict in verdicts if not verdict.passed), None)
 
 
 def _leaves(path: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:

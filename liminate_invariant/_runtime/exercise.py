@@ -16,10 +16,11 @@ from liminate_coverage import CoverageRequest, Obligation, resolve
 
 from .._agents.team import Member, Team
 from .._contract import Contract, as_contract, bind
-from .._coverage.cases import Case, Cases, NoCase
+from .._coverage.cases import Case, Cases
 from .._coverage.derive import derive_invariants
 from .._coverage.evidence import Obligations
 from .._coverage.guards import Derived
+from .._coverage.values import NoCase
 from .._effects.guard import Guard
 from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
 from .._models.evidence import Findings
@@ -53,8 +54,9 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
     for name, group in groupby(resolve(request).obligations, lambda o: o.invariant_id):
         invariant, wanted = obligations.by_id[name], list(group)
         judged_by = None if invariant.effect in guard.tools else contract
+        rules = bind(judged_by, (), utc_today()) if judged_by else None
         try:
-            cases = Cases(invariant, guard, judged_by and bind(judged_by, (), utc_today())).all()
+            cases = Cases(invariant, guard, rules).all()
         except NoCase as why:
             done.left_open += [(one, str(why)) for one in wanted]
             continue

@@ -72,7 +72,7 @@ def failed(done):
         (
             CAP,
             "'require amount is not above 100\\nrequire amount is below balance of account\\n"
-            "require due is after today\\nrequire count items is above 1', facts=real, "
+            "require due is above today\\nrequire count items is above 1', facts=real, "
             "after={'log_in': 'user'}, failed_if=real",
             set(),
         ),
@@ -130,7 +130,9 @@ def test_made_up_evidence_is_marked_and_replaced(cli):
     evidence = CoverageTracker.load(cli.folder / "out.json").request().evidence
     assert {r.witness_id for r in evidence if r.result == "FAIL"} == {"made-up: pay(amount=101)"}
     (cli.folder / "rules.limn").write_text("require amount is not above 100")
-    done = cli(*["coverage", "out.json", "--exercise", "--contract", "rules.limn", "--fail-under", "1"])
+    done = cli(
+        *["coverage", "out.json", "--exercise", "--contract", "rules.limn", "--fail-under", "1"]
+    )
     assert (done.status, "9 of 9 obligations covered" in done.words) == (0, True)
 
 
@@ -142,7 +144,9 @@ def test_what_could_not_fail_is_refused(cli):
     cli(*["coverage", "shop:tracker", "--exercise", "--guard", "shop:guard"]).refused("is derived")
     CoverageTracker.from_contract(rule).save(cli.folder / "derived.json")
     (cli.folder / "rules.limn").write_text(rule)
-    cli(*["coverage", "derived.json", "--exercise", "--contract", "rules.limn"]).refused("is derived")
+    cli(*["coverage", "derived.json", "--exercise", "--contract", "rules.limn"]).refused(
+        "is derived"
+    )
     cli(*["coverage", "derived.json", "--exercise", "--guard", "shop:guard"]).refused(
         "no tool of the guard"
     )

@@ -156,7 +156,17 @@ def test_the_audit_command_shows_the_boundaries_never_met(cli):
         "    'require amount is below amount plus 1')"
     )
     done = cli(
-        *["audit", "rules:guard", "log.json", "--coverage", "--json", "--markdown", "out.md", "--html", "out.html"]
+        *[
+            "audit",
+            "rules:guard",
+            "log.json",
+            "--coverage",
+            "--json",
+            "--markdown",
+            "out.md",
+            "--html",
+            "out.html",
+        ]
     )
     gaps = [(o["mode"], o["condition"]) for o in done.json["coverage"]["uncovered_obligations"]]
     assert (done.status, gaps) == (0, [("DIRECT", "ABOVE_THRESHOLD")])
