@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from liminate_invariant import CoverageTracker
+from liminate_invariant import CoverageTracker, Store
 
 MODES = ("DIRECT", "DELEGATED", "RETRY")
 GRAPH = {
@@ -150,3 +150,14 @@ def test_what_could_not_fail_is_refused(cli):
     cli(*["coverage", "derived.json", "--exercise", "--guard", "shop:guard"]).refused(
         "no tool of the guard"
     )
+
+
+def test_a_live_store_is_neither_read_nor_spent_from(cli):
+    exercise(cli, TOTAL, LIMIT.format(100))
+    shop = cli.folder / "shop.py"
+    live = "from liminate_invariant import Store\nguard = Guard(store=Store('live.db'), "
+    source = shop.read_text().replace("guard = Guard(", live).replace("on_event=real, ", "")
+    spend = "with guard.session('s'): pay(100, 'made-up', [])"
+    shop.write_text(source.replace("list): real()", "list): pass") + spend)
+    assert coverage(cli, "request.json --exercise --guard shop:guard --fail-under 1").status == 0
+    assert [call.arguments["amount"] for call in Store(cli.folder / "live.db").calls()] == [100]
