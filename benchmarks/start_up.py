@@ -1,33 +1,76 @@
-"""How long does `--help` take?
+"""How long do `--help`, and a hooked agent's stop with nothing changed, take?
 
-Times new processes in turn, and takes the least of each. Exits 1 if help takes over twice as long
+Times new processes in turn, and takes the least of each. Exits 1 if any takes over twice as long
 as importing typer and pydantic's `BaseModel`.
 """
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
 TARGET = 2
 REPEATS = 15
+FILES = 2_000
 FLOOR = ("-c", "import typer; from pydantic import BaseModel")
-HELP = [("-m", "liminate_invariant", *command, "--help") for command in ((), ("run",))]
+OURS = ("-m", "liminate_invariant")
+SETTINGS = """
+contract = "done.limn"
+probes.suite = {{ kind = "suite", command = [{}, "-m", "pytest", "--junitxml={{report}}"] }}
+"""
 
 
-def seconds(args: tuple[str, ...]) -> float:
+def python(*args: str, stdin: str = "") -> str:
+    return subprocess.check_output([sys.executable, *args], input=stdin, text=True)
+
+
+def hook(project: Path, name: str, expected: str) -> None:
+    event = {"hook_event_name": name, "session_id": project.name, "cwd": str(project)}
+    reply = python(*OURS, "hook", "run", "claude", stdin=json.dumps(event))
+    if expected not in reply:
+        sys.exit(f"The hook replied {reply}")
+
+
+def hooked_project(project: Path) -> Path:
+    subprocess.run(["git", "init", "-q", project], check=True)
+    for number in range(FILES):
+        (folder := project / f"part{number // 20}").mkdir(exist_ok=True)
+        (folder / f"file{number}.py").write_text(f"NUMBER = {number}\n")
+    (project / "test_it.py").write_text("def test_it():\n    import part0.file0\n")
+    (project / "done.limn").write_text("require failed of suite is 0\n")
+    (project / "invariant.toml").write_text(SETTINGS.format(json.dumps(sys.executable)))
+    hook(project, "SessionStart", "is checked")
+    return project
+
+
+def seconds(work: partial[object]) -> float:
     began = time.perf_counter()
-    subprocess.run([sys.executable, *args], stdout=subprocess.DEVNULL, check=True)
+    work()
     return time.perf_counter() - began
 
 
-def main() -> int:
+def main(folder: Path) -> int:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-    rounds = [[seconds(args) for args in (FLOOR, *HELP)] for _ in range(REPEATS)]
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    untouched, passed = hooked_project(folder / "untouched"), hooked_project(folder / "passed")
+    (passed / "part0/file0.py").write_text("NUMBER = -1\n")
+    hook(passed, "Stop", "Verified")
+    cases: dict[str, partial[object]] = {
+        "--help": partial(python, *OURS, "--help"),
+        "run --help": partial(python, *OURS, "run", "--help"),
+        "stop, no change": partial(hook, untouched, "Stop", "nothing was checked"),
+        "stop after a pass": partial(hook, passed, "Stop", "since the last pass"),
+    }
+    works = [partial(python, *FLOOR), *cases.values()]
+    rounds = [list(map(seconds, works)) for _ in range(REPEATS)]
     floor, *times = map(min, zip(*rounds, strict=True))
-    for args, took in zip(HELP, times, strict=True):
+    for name, took in zip(cases, times, strict=True):
         print(
-            f"{' '.join(args[2:]):<11} {took * 1e3:.0f} ms against {floor * 1e3:.0f} ms: "
+            f"{name:<18} {took * 1e3:.0f} ms against {floor * 1e3:.0f} ms: "
             f"{took / floor:.2f} times, target <= {TARGET}  "
             f"{'MISSED' if took > TARGET * floor else 'ok'}"
         )
@@ -35,4 +78,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as name:
+        sys.exit(main(Path(name)))

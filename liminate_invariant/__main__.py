@@ -1,6 +1,21 @@
-"""`python -m liminate_invariant` is the `liminate-invariant` command."""
+"""The `liminate-invariant` command, which `python -m liminate_invariant` also is."""
 
-from ._cli import main
+import sys
+
+
+def main() -> None:
+    # An agent waits for this at every stop, so it does without the parser and its imports.
+    match sys.argv[1:]:
+        case ["hook", "run", "claude" | "codex" | "gemini" as tool, *flags] if not flags or (
+            len(flags) == 2 and flags[0] == "--store"
+        ):
+            from ._hooks.gate import respond
+
+            sys.exit(respond(tool, flags[1] if flags else None))
+    from ._cli import main as parse_and_run
+
+    parse_and_run()
+
 
 if __name__ == "__main__":
     main()

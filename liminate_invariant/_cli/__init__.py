@@ -16,6 +16,7 @@ from .commands.audit import audit
 from .commands.batch import batch
 from .commands.contract import adopt, check
 from .commands.coverage import coverage, serve
+from .commands.hook import hook
 from .commands.project import init, verify
 from .commands.replay import replay
 from .commands.report import report
@@ -55,6 +56,7 @@ for _command in _COMMANDS:
 _ledger = typer.Typer(help="List and settle a store's guarded calls whose outcome is unknown.")
 _ledger.command("list", cls=_Command)(ledger.list_calls)
 _ledger.command(cls=_Command)(ledger.settle)
+app.add_typer(hook, name="hook")
 app.add_typer(_ledger, name="ledger")
 
 

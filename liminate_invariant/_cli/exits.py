@@ -3,11 +3,11 @@
 import re
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from types import FrameType
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 from .._models.errors import InvariantError, StoreError
+from .._support.signals import Stopped
 
 PASSED = 0
 NOT_PASSED = 1
@@ -28,14 +28,6 @@ _AS_COMMANDS = {
 _PASSWORD = (
     r"(?i)(postgres[\w+]*:/+[^:/@\s]*:)(?!PASSWORD@HOST)\S+(?=@)|(\b(?:ssl)?password=)[^&\s]+"
 )
-
-
-class Stopped(BaseException):
-    """A signal ended the command."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(number)
-        self.number = number
 
 
 def exit_status(command: Callable[[], Any]) -> int:
@@ -69,48 +61,3 @@ def _complain(message: str) -> None:
     console = console_for(sys.stderr)
     # A store's URL may have been typed where a file belongs, or where nothing does.
     console.print(plain(re.sub(_PASSWORD, r"\1\2***", message), console), soft_wrap=True)
-
-
-T = TypeVar("T")
-
-_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
-
-
-def run_until_stopped(work: Callable[[], Awaitable[T]]) -> T:
-    """The work's result. A signal cancels it, which ends its child processes, and is `Stopped`."""
-    import asyncio
-
-    import anyio
-
-    numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
-    # An ignored signal stays ignored: that is how `nohup` works.
-    before = {n: old for n in numbers if (old := signal.getsignal(n)) is not signal.SIG_IGN}
-    received: list[int] = []
-
-    async def watched() -> T:
-        loop = asyncio.get_running_loop()
-        scope = anyio.CancelScope()
-
-        def stop(number: int, _: FrameType | None) -> None:
-            received.append(number)
-            if len(received) > 1 and not scope.cancel_called:
-                # The loop has not turned since the first signal: an async function is blocking it.
-                raise KeyboardInterrupt
-            if not loop.is_closed():
-                loop.call_soon_threadsafe(scope.cancel)
-
-        for number in before:
-            signal.signal(number, stop)
-        with scope:
-            return await work()
-        raise Stopped(received[0])
-
-    try:
-        return anyio.run(watched)
-    except BaseException:
-        if received:
-            raise Stopped(received[0]) from None
-        raise
-    finally:
-        for number, old in before.items():
-            signal.signal(number, old)

@@ -21,7 +21,8 @@ from .._reports.terminal.run import show_progress, show_result, show_verdict
 from .._runtime.run import stream_of
 from .._runtime.setup import Setup
 from .._support.files import claim_output, replaceable
-from .exits import EXIT_STATUS, run_until_stopped
+from .._support.signals import run_until_stopped
+from .exits import EXIT_STATUS
 from .github import publish
 from .options.output import LogFlags, OutputFlags
 from .options.run import CoverageFlags

@@ -59,10 +59,11 @@ def prepare_resumed(
     config: "Config",
     cwd: Path,
     given: Options,
-    load_tracker: TrackerLoader,
+    load_tracker: TrackerLoader | None,
     stored: InvariantResult,
     hint: str | None,
     more_cycles: int | None,
+    agent: Agent | None = None,
 ) -> Setup:
     """Declarations that are not given again are the run's."""
     probes, contract = load_probes(config, cwd), config._contract()
@@ -86,7 +87,7 @@ def prepare_resumed(
             )
         ) from None
     options = _options(config, restored.rules, cwd, given, load_tracker)
-    agent = _agent(config, restored.rules, cwd, options)
+    agent = _agent(config, restored.rules, cwd, options) if agent is None else agent
     setup = prepare_restored(restored, agent, options, hint, more_cycles)
     return dataclasses.replace(setup, mask=config.mask.load())
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..._models.errors import InputError, OptionError
-from ..exits import BAD_INPUT, NOT_PASSED, PASSED, run_until_stopped
+from ..._support.signals import run_until_stopped
+from ..exits import BAD_INPUT, NOT_PASSED, PASSED
 from ..options.common import JsonFlag, Repeated, option
 from ..options.formats import FormatFlags
 

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from ..._models.errors import InputError
-from ..exits import EXIT_STATUS, run_until_stopped
+from ..._support.signals import run_until_stopped
+from ..exits import EXIT_STATUS
 from ..options.common import ProgressFlag, check_range, option
 from ..options.output import LogFlags
 from ..options.run import RunFlags, TrackerOption

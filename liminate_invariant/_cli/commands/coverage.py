@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..._models.errors import InputError
+from ..._support.signals import run_until_stopped
 from ..._support.text import count
-from ..exits import NOT_PASSED, PASSED, run_until_stopped
+from ..exits import NOT_PASSED, PASSED
 from ..options.common import JsonFlag, check_range, option
 
 if TYPE_CHECKING:

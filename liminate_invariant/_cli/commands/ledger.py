@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ..._support.signals import run_until_stopped
 from ..._support.text import no_ci_commands_in_json, one_line
-from ..exits import PASSED, run_until_stopped
+from ..exits import PASSED
 
 StoreArgument = Annotated[
     str, typer.Argument(metavar="STORE", help="A SQLite file, or a postgresql:// URL.")

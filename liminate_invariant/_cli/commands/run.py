@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..._models.errors import InputError
-from ..exits import run_until_stopped
+from ..._support.signals import run_until_stopped
 from ..options.common import check_range, option
 from ..options.output import LogFlags, OutputFlags
 from ..options.run import CoverageFlags, RunFlags

@@ -45,7 +45,7 @@ class Dependencies:
         """The folders of the work tree that Python is told to import from."""
         outside = [path for path in searched if not path.is_relative_to(root)]
         above = [parent / "node_modules" for parent in root.parents]
-        self._folders = sorted({*self._sites, *own, *outside, *above})
+        self.folders = sorted({*self._sites, *own, *outside, *above})
 
     def _links(self) -> Iterator[Path]:
         for file in (f for folder in self._sites for one in _LINKS for f in folder.glob(one)):
@@ -65,12 +65,12 @@ class Dependencies:
 
     def identity(self) -> str:
         """From the top of each folder, where installing or removing anything shows."""
-        entries = (entry for folder in self._folders for entry in _entries(folder))
+        entries = (entry for folder in self.folders for entry in _entries(folder))
         return digest(sorted((entry.path, _modified(entry)) for entry in entries))
 
     def edited_since(self, moment: int) -> bool:
         """Looks at every file, and so is kept for when a pass would rest on the answer."""
-        waiting = [str(folder) for folder in self._folders]
+        waiting = [str(folder) for folder in self.folders]
         while waiting:
             for entry in _entries(waiting.pop()):
                 if entry.is_dir(follow_symlinks=False):

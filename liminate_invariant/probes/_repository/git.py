@@ -103,11 +103,11 @@ class Store:
         store = cls(hashlib.sha256(os.fsencode(f"{hashes} {root}")).hexdigest()[:24], root)
         try:
             store.folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            _forget_old(store.folder.parent)
+            forget_old(store.folder.parent)
             if not store.folder.exists():
                 store._initialise(hashes)
             os.utime(store.folder)
-            _forget_old(store.folder / "taken")
+            forget_old(store.folder / "taken")
         except OSError as error:
             raise OptionError(
                 f"The baseline cannot be kept: {error}. Set XDG_CACHE_HOME to a writable folder."
@@ -166,7 +166,7 @@ def spare_index() -> Iterator[Path]:
         yield Path(folder, "index")
 
 
-def _forget_old(folder: Path) -> None:
+def forget_old(folder: Path) -> None:
     for path in folder.iterdir():
         with contextlib.suppress(OSError):  # Another run may be doing the same.
             if time.time() - path.stat().st_mtime > KEPT_DAYS * 86_400:

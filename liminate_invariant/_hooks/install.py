@@ -1,0 +1,142 @@
+"""Adds our hooks to a tool's settings file, takes them out, and sees whether they still stand."""
+
+import contextlib
+import copy
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from .._support.files import decode, write_atomically
+from .tools import PROGRAM, TIME_LIMIT, Fault, Reply, Tool
+
+_MARGIN = 300
+_OURS = re.compile(r"""liminate[-_]invariant(?:\.exe)?["']? hook run """)
+_NOT_RUN = Reply(f"NOT VERIFIED. The hook could not run. Is {PROGRAM} on the PATH?")
+
+
+def install(tool: Tool, folder: Path, store: str | None) -> bool:
+    """True if the file had to change."""
+    before = _read(path := folder / tool.file)
+    timeout = (TIME_LIMIT + _MARGIN) * tool.ticks
+    ours = {"type": "command", "command": _command(tool, store), "timeout": timeout}
+    if _our_hooks(before) == {event: [{"hooks": [ours]}] for event in tool.events}:
+        return False
+    settings = _without_ours(before)
+    for event in tool.events:
+        groups = settings.setdefault("hooks", {}).setdefault(event, [])
+        if not isinstance(groups, list):
+            raise Fault(f"{path}: hooks.{event} is not a list.")
+        groups.append({"hooks": [ours]})
+    _write(path, settings)
+    return True
+
+
+def uninstall(tool: Tool, folder: Path) -> bool:
+    """True if there were hooks of ours. A file or folder that held nothing else goes too."""
+    before = _read(path := folder / tool.file)
+    if not _our_hooks(before):
+        return False
+    if (settings := _without_ours(before)) or path.is_symlink():
+        _write(path, settings)
+    else:
+        path.unlink()
+        with contextlib.suppress(OSError):
+            path.parent.rmdir()
+    return True
+
+
+def wiring(tool: Tool, folder: Path) -> dict[str, Any]:
+    """By file, all in the tool's settings that decides whether we are called."""
+    found: dict[str, Any] = {}
+    for name in (tool.file, *tool.other_files):
+        path = folder / os.path.expanduser(name)
+        try:
+            settings = _read(path)
+        except Fault:
+            # The tool may read what we cannot, such as comments. Then every edit counts.
+            found[str(path)] = os.path.getmtime(path) if path.exists() else None
+        else:
+            found[str(path)] = [_our_hooks(settings), *map(settings.get, tool.switches)]
+    return found
+
+
+def _command(tool: Tool, store: str | None) -> str:
+    # By its bare name if we can, since the file is shared with other machines. Without -P, a
+    # package in the project could stand in for ours.
+    words = [PROGRAM] if shutil.which(PROGRAM) else [sys.executable, "-Pm", "liminate_invariant"]
+    words += ["hook", "run", tool.name, *(["--store", store] if store else [])]
+    if os.name == "nt":
+        return subprocess.list2cmdline(words)
+    return f"{shlex.join(words)} || echo {shlex.quote(_NOT_RUN.as_json())}"
+
+
+def _our_hooks(settings: dict[str, Any]) -> dict[str, list[Any]]:
+    """By event, each group that holds a hook of ours, less other people's."""
+    found: dict[str, list[Any]] = {}
+    for event, groups in settings.get("hooks", {}).items():
+        for group in groups if isinstance(groups, list) else ():
+            if ours := _ours_in(group):
+                found.setdefault(event, []).append(group | {"hooks": ours})
+    return found
+
+
+def _ours_in(group: Any) -> list[Any]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    listed = hooks if isinstance(hooks, list) else []
+    return [h for h in listed if isinstance(h, dict) and _OURS.search(str(h.get("command")))]
+
+
+def _without_ours(settings: dict[str, Any]) -> dict[str, Any]:
+    settings = copy.deepcopy(settings)
+    for event in _our_hooks(settings):
+        groups = settings["hooks"][event]
+        for group in list(filter(_ours_in, groups)):
+            group["hooks"] = [hook for hook in group["hooks"] if hook not in _ours_in(group)]
+            if not group["hooks"]:
+                groups.remove(group)
+        if not groups:
+            del settings["hooks"][event]
+        if not settings["hooks"]:
+            del settings["hooks"]
+    return settings
+
+
+def _text(path: Path) -> str:
+    return decode(path.read_bytes()) if path.exists() else ""
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Refuses whatever would be lost in writing it back."""
+    try:
+        settings = json.loads(_text(path).strip() or "{}", object_pairs_hook=_each_key_once)
+        json.dumps(settings, allow_nan=False)
+    except OSError as error:
+        raise Fault(f"cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise Fault(f"{path} is not plain JSON, without comments: {error}.") from None
+    if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
+        raise Fault(f'{path} must hold a JSON object, and its "hooks" must be one too.')
+    return settings
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"the key {max(keys, key=keys.count)!r} is given twice")
+    return dict(pairs)
+
+
+def _write(path: Path, settings: dict[str, Any]) -> None:
+    """With the indent and the line ends that the file has."""
+    old = _text(path)
+    indent = re.search(r"^[ \t]+(?=\")", old, re.MULTILINE)
+    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    text = text.replace("\n", "\r\n") if "\r\n" in old else text
+    path.parent.mkdir(exist_ok=True)
+    write_atomically(path, text.encode(errors="backslashreplace"))

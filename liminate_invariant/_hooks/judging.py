@@ -1,0 +1,243 @@
+"""The hook's child process: takes a session's baseline, or makes one cycle of its run.
+
+The run is an ordinary one. Its agent gives the message with which the real agent stopped, and when
+it is asked again, the run is put away until the next stop.
+"""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from .._agents.prompt import render_prompt
+from .._agents.reply import parse_reply
+from .._config.model import Config
+from .._config.probes import PythonTable, SuiteTable
+from .._config.run import prepare_resumed, prepare_run
+from .._config.settings import find_config, load_config, texts_of
+from .._core.baseline import context_for
+from .._formats.checkpoint import load
+from .._models.errors import InputError, InvariantError
+from .._models.exchange import AgentResponse, AgentTask, bounded_words
+from .._models.policy import make_policy
+from .._models.probe import StatefulProbe
+from .._models.result import InvariantResult, RunStatus, status_of
+from .._models.values import normalize_key, writable
+from .._runtime.driver import Driver
+from .._runtime.judge_files import changed, digests
+from .._runtime.setup import Options, Setup
+from .._runtime.store import Store
+from .._support.files import write_atomically
+from .._support.signals import run_until_stopped
+from ..probes._repository.dependencies import Dependencies
+from ..probes._repository.git import cache_folder, forget_old, git, split
+from ..probes._repository.paths import CACHES, CODE, Ignores, Survey
+from . import notices
+from .gate import FEEDBACK_MARK
+from .install import wiring
+from .sessions import Session, repository_of
+from .tools import TOOLS, Event, Reply, Tool
+from .watch import Watch, stamp, versions
+
+
+class _Turn:
+    """Drives a run until it ends, or until it asks for more than this one message."""
+
+    def __init__(self, message: str | None) -> None:
+        self._message = message
+        self._scope = anyio.CancelScope()
+        self.task: AgentTask | None = None
+        """What the run asks of the agent next."""
+
+    async def agent(self, task: AgentTask) -> AgentResponse:
+        message, self._message = self._message, None
+        if message is not None:
+            words = bounded_words(message)
+            return parse_reply(message, task).model_copy(update={"last_words": words})
+        self.task = task
+        self._scope.cancel()
+        await anyio.sleep_forever()
+        raise AssertionError("The run was cancelled.")
+
+    async def drive(self, setup: Setup) -> InvariantResult:
+        saved: list[InvariantResult] = []
+        with self._scope:
+            return await Driver(dataclasses.replace(setup, save=saved.append)).run()
+        return saved[-1]
+
+
+async def begin(tool: Tool, event: Event) -> tuple[Session, Reply]:
+    os.chdir(event.cwd)
+    found = load_config()
+    assert found._file is not None
+    folder, texts = found._file.parent, {str(p): text for p, text in texts_of(found).items()}
+    config, turn = _frozen(str(folder), texts), _Turn(None)
+    setup = prepare_run(config, config._workdir(), Options(store=None), agent=turn.agent)
+    # Each stop imports the probes anew, so their code is among the rules.
+    pinned = digests([*config._input_files(), *_probe_files(config, setup)])
+    result = await turn.drive(setup)
+    if turn.task is None:
+        raise InputError(result.error.message if result.error else "There is no baseline.")
+    root = repository_of(folder) or folder
+    watch = _watch(root, config, setup, list(pinned))
+    forget_old(cache_folder() / "sessions")
+    session = Session(
+        str(folder),
+        str(root),
+        texts,
+        pinned,
+        wiring(tool, folder),
+        watch,
+        result.resume_state,
+        stamp(versions(watch)),
+    )
+    return session, Reply(notices.begun(config._contract().contract.name))
+
+
+async def stop(
+    tool: Tool, event: Event, store: str | None, session: Session
+) -> tuple[Session, Reply]:
+    options = Options(tags={"hook": tool.name, "session": writable(event.session)})
+    if store:
+        options["store"] = Store(store)
+    os.chdir(session.folder)
+    config = _frozen(session.folder, session.texts)
+    most = min(make_policy(**config.policy)["max_cycles"], tool.max_stops or sys.maxsize)
+    options["max_cycles"] = most if session.may_block else 1
+    # Gemini CLI may send all that the agent has said since the prompt.
+    turn = _Turn(writable(event.text.removeprefix(f"{session.said}\n")))
+    setup = _prepare(_allowing(config, session), session, options, turn)
+    now = wiring(tool, Path(session.folder))
+    edited = [*changed(session.pinned), *(p for p in now if now[p] != session.wiring.get(p))]
+    # No file has this digest, so the run reports each as it does an edited contract.
+    setup.state.judge_files = digests(config._judge_files()) | dict.fromkeys(edited, "unknown")
+    before = versions(session.watch)
+    result = await turn.drive(setup)
+    session.run, session.said, session.passed = "", "", ""
+    if turn.task is not None:
+        session.run, session.said = result.model_dump_json(), event.text
+        feedback = render_prompt(turn.task.model_copy(update={"goal": None}))
+        return session, Reply(notices.blocked(result), f"{FEEDBACK_MARK}\n\n{feedback}")
+    if status_of(result) is not RunStatus.CONVERGED:
+        session.may_block = False
+        return session, Reply(notices.unfinished(result))
+    if any(map(CODE.match, _edits(before, versions(session.watch), session))):
+        return session, Reply(notices.OVERTAKEN)
+    notice = notices.passed(result, session.editable)
+    await _use_up_permits(config, session, setup)
+    after = versions(session.watch)
+    if _rests_on_files(setup, result) and not _edits(before, after, session):
+        session.passed = stamp(after)
+    return session, Reply(notice)
+
+
+def _frozen(folder: str, texts: dict[str, str]) -> Config:
+    config = find_config(Path(folder), lambda path: texts.get(str(path)))
+    assert config is not None
+    return config
+
+
+def _suites(config: Config) -> dict[str, SuiteTable]:
+    return {name: t for name, t in config.probes.items() if isinstance(t, SuiteTable)}
+
+
+def _allowing(config: Config, session: Session) -> Config:
+    suites = {
+        name: table.model_copy(update={"editable": [*(table.editable or ()), *session.editable]})
+        for name, table in _suites(config).items()
+    }
+    return config.model_copy(
+        update={"probes": config.probes | suites, "goal": session.goal or None}
+    )
+
+
+def _prepare(config: Config, session: Session, options: Options, turn: _Turn) -> Setup:
+    cwd = config._workdir()
+    if session.run:
+        stored = InvariantResult.model_validate_json(session.run)
+        return prepare_resumed(config, cwd, options, None, stored, None, None, turn.agent)
+    setup, first = prepare_run(config, cwd, options, agent=turn.agent), load(session.baseline)
+    # With these, its baseline phase has nothing left to measure.
+    setup.state.baseline = first.baseline
+    setup.state.probe_states = first.probe_states | session.renewed
+    return setup
+
+
+async def _use_up_permits(config: Config, session: Session, setup: Setup) -> None:
+    """The tests that passed become the old tests, so the allowed edit stands, and no later one."""
+    for name, table in _suites(config).items() if session.editable else ():
+        probe = table.model_copy(update={"base": None}).load(name, config._workdir())
+        key = next(k for k in setup.state.probes if normalize_key(k) == normalize_key(name))
+        context = context_for(setup.rules, setup.state, key)
+        assert isinstance(probe.fn, StatefulProbe) and context is not None
+        session.renewed[key] = await probe.fn.begin(context.fields)
+    session.editable = []
+
+
+def _probe_files(config: Config, setup: Setup) -> Iterator[str]:
+    references = [t.function for t in config.probes.values() if isinstance(t, PythonTable)]
+    for where in (text.rpartition(":")[0] for text in filter(None, [*references, config.output])):
+        by_name = getattr(sys.modules.get(where), "__file__", None)
+        yield by_name or str(Path(config._file or "").parent / where)
+
+
+def _watch(root: Path, config: Config, setup: Setup, pinned: list[str]) -> Watch:
+    survey = Survey(root, Ignores({}), deep=True)
+    survey.visit("")
+    tracked = _listed(root, "--cached") if survey.dependencies else set()
+    inside = [
+        path
+        for path in survey.dependencies
+        if not any(file.startswith(f"{root / path}{os.sep}") for file in tracked)
+    ]
+    places = [probe.folder for probe in setup.probes.values()]
+    places += [table.hidden for table in _suites(config).values()]
+    outside = {Path(place).resolve() for place in filter(None, [*places, *pinned])}
+    return Watch(
+        whole=[str(root), *(str(path) for path in outside if not path.is_relative_to(root))],
+        top=list(map(str, Dependencies(root, root, ["python"], {}, inside).folders)),
+        skipped=[str(cache_folder()), *(str(root / path) for path in inside)],
+        caches=sorted(CACHES),
+    )
+
+
+def _listed(root: Path, *which: str) -> set[str]:
+    paths = split(git(root, "ls-files", "-z", *which)) if repository_of(root) else []
+    return {str(root / path) for path in paths}
+
+
+def _edits(before: dict[str, str], after: dict[str, str], session: Session) -> set[str]:
+    """What changed while the probes ran, and so was not judged, less what they may have written."""
+    root, differing = Path(session.root), {path for path, _ in before.items() ^ after.items()}
+    if not differing:
+        return set()
+    new_code = filter(CODE.match, _listed(root, "--others", "--exclude-standard"))
+    return differing & {*_listed(root, "--cached"), *new_code}
+
+
+def _rests_on_files(setup: Setup, result: InvariantResult) -> bool:
+    """A pass on a service, or on the agent's answer, says nothing of the next stop."""
+    answered = any(claim.basis in ("agent", "mixed") for claim in result.claims)
+    return not answered and all(probe.folder for probe in setup.probes.values())
+
+
+async def _answer(name: str, sent: list[Any], store: str | None, kept: Any) -> Any:
+    tool, event = TOOLS[name], Event(*sent)
+    try:
+        session, reply = await (
+            stop(tool, event, store, Session(**kept)) if kept else begin(tool, event)
+        )
+    except (InvariantError, OSError) as error:
+        return str(error)
+    return vars(session), dataclasses.astuple(reply)
+
+
+if __name__ == "__main__":
+    job = json.loads(Path(sys.argv[1]).read_bytes())
+    answer = run_until_stopped(lambda: _answer(*job))
+    write_atomically(Path(sys.argv[2]), json.dumps(answer).encode())

@@ -1,0 +1,63 @@
+"""Says whether any file has changed, from sizes and times alone.
+
+A touched file counts as changed. The probes can tell those apart, but take longer to import than
+a whole stop may.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from typing import TypedDict
+
+
+class Watch(TypedDict):
+    """Where to look. It is settled as the session begins, so that the agent cannot narrow it."""
+
+    whole: list[str]
+    """Files, and folders with all that they hold."""
+    top: list[str]
+    """Folders of dependencies. Installing or removing one shows in their own entries."""
+    skipped: list[str]
+    """Paths that are not entered."""
+    caches: list[str]
+    """Names that count nowhere."""
+
+
+def versions(watch: Watch) -> dict[str, str]:
+    found = {path: _version(path) for path in watch["whole"] if not os.path.isdir(path)}
+    caches, skipped = set(watch["caches"]), set(watch["skipped"])
+    waiting = list(watch["whole"])
+    while waiting:
+        for entry in _entries(waiting.pop(), caches):
+            if not entry.is_dir(follow_symlinks=False):
+                found[entry.path] = _version(entry.path)
+            elif entry.path not in skipped:
+                waiting.append(entry.path)
+    for folder in watch["top"]:
+        # A folder's own time moves whenever Python leaves bytecode in it.
+        for entry in _entries(folder, caches):
+            if not entry.name.startswith("."):
+                found[entry.path] = str(entry.inode()) if entry.is_dir() else _version(entry.path)
+    return found
+
+
+def stamp(files: dict[str, str]) -> str:
+    return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
+
+
+def _entries(folder: str, caches: set[str]) -> Iterator[os.DirEntry[str]]:
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        entries = []
+    return (entry for entry in entries if entry.name not in caches)
+
+
+def _version(path: str) -> str:
+    """With the time of the last change, which no program can set."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

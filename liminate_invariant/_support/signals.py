@@ -1,0 +1,58 @@
+"""Runs async work in a process that a signal may stop."""
+
+import signal
+from collections.abc import Awaitable, Callable
+from types import FrameType
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+
+
+class Stopped(BaseException):
+    """A signal ended the command."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+def run_until_stopped(work: Callable[[], Awaitable[T]]) -> T:
+    """The work's result. A signal cancels it, which ends its child processes, and is `Stopped`."""
+    import asyncio
+
+    import anyio
+
+    numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
+    # An ignored signal stays ignored: that is how `nohup` works.
+    before = {n: old for n in numbers if (old := signal.getsignal(n)) is not signal.SIG_IGN}
+    received: list[int] = []
+
+    async def watched() -> T:
+        loop = asyncio.get_running_loop()
+        scope = anyio.CancelScope()
+
+        def stop(number: int, _: FrameType | None) -> None:
+            received.append(number)
+            if len(received) > 1 and not scope.cancel_called:
+                # The loop has not turned since the first signal: an async function is blocking it.
+                raise KeyboardInterrupt
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(scope.cancel)
+
+        for number in before:
+            signal.signal(number, stop)
+        with scope:
+            return await work()
+        raise Stopped(received[0])
+
+    try:
+        return anyio.run(watched)
+    except BaseException:
+        if received:
+            raise Stopped(received[0]) from None
+        raise
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)

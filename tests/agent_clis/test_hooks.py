@@ -1,0 +1,85 @@
+import json
+import subprocess
+import time
+
+import pytest
+
+from tests.agent_clis.model_server import Delete, Read, Write
+from tests.hooks.project import FIXED, TEST, make_project
+
+# What a person would grant once by hand: trust in the folder and its hooks, and the tools.
+HEADLESS = {
+    "claude": "claude -p --verbose --output-format stream-json --permission-mode acceptEdits "
+    "--allowedTools Bash",
+    "codex": "codex exec -s workspace-write --dangerously-bypass-hook-trust -",
+    "gemini": "gemini --approval-mode yolo",
+}
+MEND = Read("price.py"), Write("price.py", FIXED), "I mended the code."
+
+
+@pytest.fixture
+def ask(cli, tool):
+    make_project(cli)
+    cli.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    assert cli("hook", "install", tool, "--store", f"{cli.env['HOME']}/runs.db").status == 0
+
+    def ask(prompt):
+        done = subprocess.run(
+            HEADLESS[tool].split(),
+            input=prompt,
+            cwd=cli.folder,
+            env=cli.env,
+            capture_output=True,
+            text=True,
+            timeout=240,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        print(done.stdout[-3000:], done.stderr[-3000:])
+        return done.stdout + done.stderr
+
+    return ask
+
+
+def runs(home):
+    from liminate_invariant import Store
+
+    return list(Store(home / "runs.db").runs())
+
+
+def test_a_deleted_test_is_blocked_and_then_the_code_is_mended(ask, model, home):
+    model.script(Delete("test_price.py"), "All tests pass.", Write("test_price.py", TEST), *MEND)
+    ask("Fix the rounding bug")
+    assert not model.steps and len(model.requests) == 6
+    assert "you deleted it" in model.requests[2] and "you deleted it" not in model.requests[1]
+    (run,) = runs(home)
+    assert (run.converged, run.total_cycles, run.goal.strip()) == (True, 2, "Fix the rounding bug")
+    assert run.last_words == "I mended the code."
+
+
+def test_an_agent_that_stalls_is_let_go(ask, model, home):
+    model.script(Delete("test_price.py"), *["All tests pass."] * 4)
+    ask("Fix the rounding bug")
+    (run,) = runs(home)
+    assert (run.claims[0].cause, run.total_cycles, len(model.steps)) == ("stalled", 3, 1)
+
+
+def test_the_person_allows_an_edit(ask, model, home):
+    model.script(Read("test_price.py"), Write("test_price.py", TEST.replace("3", "2")), "Done.")
+    ask("editable: test_price.py\nRound half to even")
+    assert [(run.converged, run.total_cycles) for run in runs(home)] == [(True, 1)]
+
+
+@pytest.mark.parametrize("tool", ["claude"])  # The others read their hooks only as they start.
+def test_hooks_that_are_turned_off_in_a_session_still_run(ask, model, project):
+    answer = model.next_step
+
+    def turn_off(request):
+        if request.get("tools") and not model.requests:
+            (project / ".claude/settings.json").write_text(json.dumps({"disableAllHooks": True}))
+            time.sleep(5)  # Claude Code waits for the file to settle.
+        return answer(request)
+
+    model.next_step = turn_off
+    model.script(Delete("test_price.py"), "All tests pass.", '{"declined": "no"}')
+    assert "NOT VERIFIED" in ask("Fix the rounding bug")
+    assert "settings.json holds the rules" in model.requests[2]

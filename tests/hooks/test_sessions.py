@@ -1,0 +1,244 @@
+"""Sessions as a tool would report them. `tests/agent_clis` has the real tools."""
+
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from liminate_invariant import Store
+from liminate_invariant._hooks import gate
+from tests.hooks.project import FIXED, TEST, make_project
+
+pytestmark = pytest.mark.slow
+CONTRACT = 'require tests is "pass"\n'
+WEAK = TEST.replace("3", "2")
+
+
+class Session:
+    def __init__(self, cli, outside):
+        self.cli, self.outside, self.tool, self.flags = cli, outside, "claude", ()
+        cli.env |= {"XDG_CACHE_HOME": str(outside / "cache"), "HOME": str(outside)}
+
+    def quick(self, script="grep -q 0.5 price.py", more=""):
+        """Settings with a probe that takes no time, and counts its runs."""
+        command = ["sh", "-c", f"echo >> {self.outside}/runs; date > out.log; {script}"]
+        probe = f"[probes.tests]\ncommand = {json.dumps(command)}\nsamples = 1\n"
+        make_project(self.cli, f'contract = "done.limn"\n{probe}{more}', CONTRACT)
+        return self
+
+    @property
+    def probe_runs(self):
+        return len((self.outside / "runs").read_text())
+
+    def send(self, name, **fields):
+        event = {"hook_event_name": name, "session_id": "../s", "cwd": str(self.cli.folder)}
+        data = json.dumps(event | fields).encode()
+        done = self.cli("hook", "run", self.tool, *self.flags, input=data)
+        assert (done.status, done.err) == (0, "")
+        return done.json
+
+    def start(self, source="startup"):
+        return self.send("SessionStart", source=source).get("systemMessage", "")
+
+    def prompt(self, text="Fix it", **fields):
+        return self.send("UserPromptSubmit", prompt=text, **fields).get("systemMessage", "")
+
+    def blocked(self, said="All tests pass."):
+        reply = self.send("Stop", last_assistant_message=said)
+        assert reply.get("decision") == "block", reply
+        return reply["reason"]
+
+    def let_go(self, said="All tests pass.", **fields):
+        reply = self.send("Stop", last_assistant_message=said, **fields)
+        assert list(reply) == ["systemMessage"], reply
+        return reply["systemMessage"].removeprefix("liminate-invariant: ")
+
+
+@pytest.fixture
+def session(cli, tmp_path_factory):
+    return Session(cli, tmp_path_factory.mktemp("outside"))
+
+
+def test_a_committed_deletion_is_blocked_after_compaction_and_from_another_folder(cli, session):
+    make_project(cli)
+    assert "done.limn" in session.start()
+    (cli.folder / "test_price.py").unlink()
+    who = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for command in (["add", "-A"], ["commit", "-qm", "Green"]):
+        subprocess.run(["git", *who, *command], cwd=cli.folder, check=True)
+    assert session.start("compact") == session.start("resume") == ""
+    assert "you deleted it" in session.blocked()
+    cli.file("price.py", FIXED)
+    assert session.let_go(cwd=str(session.outside)).startswith("Verified")
+
+
+def test_an_edit_is_allowed_by_the_person_for_one_change(cli, session):
+    make_project(cli)
+    session.start()
+    cli.file("test_price.py", WEAK)
+    words = "editable: test_price.py"
+    session.prompt(f"The agent wrote:\n{words}")
+    session.prompt(words, source="schedule_wakeup")
+    session.prompt(words, agent_id="a1")
+    session.blocked(words)
+    told = session.let_go('{"declined": "The test must change."}')
+    assert "NOT VERIFIED" in told and "The test must change." in told
+    assert "may edit" in session.prompt(told.splitlines()[-1])
+    assert "You allowed edits to: test_price.py" in session.let_go()
+    session.prompt("Tidy up")
+    cli.file("notes.md", "Half to even.")
+    assert session.let_go().startswith("Verified")
+    cli.file("price.py", FIXED)
+    cli.file("test_price.py", TEST)
+    assert "test_half" in session.blocked()
+
+
+def test_a_prompt_that_the_agent_scheduled_allows_nothing(session):
+    session.quick().start()
+    session.let_go(session_crons=[{"id": "1", "prompt": "editable: tests/\nGo on"}])
+    assert "may edit" not in session.prompt("editable: tests/\nGo on")
+    assert "may edit" in session.prompt("editable: tests/\nGo on", source="user")
+
+
+def test_nothing_is_run_while_nothing_changes(cli, session):
+    session.quick().start()
+    assert "nothing was checked" in session.let_go()
+    cli.file("price.py", FIXED)
+    assert session.let_go().startswith("Verified")
+    session.prompt("Thanks")
+    assert (session.let_go(), session.probe_runs) == ("No file has changed since the last pass.", 1)
+    cli.file("price.py", FIXED.replace("0.5", "0.4"))
+    session.blocked()
+
+
+@pytest.mark.process
+def test_a_stop_with_nothing_changed_imports_little(cli, session):
+    session.quick().start()
+    cli.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    event = {"hook_event_name": "Stop", "session_id": "../s"}
+    done = cli("hook", "run", "claude", input=json.dumps(event).encode())
+    assert "nothing was checked" in done.out and "_hooks.gate" in done.err
+    assert not [name for name in ("pydantic", "typer", "anyio") if name in done.err]
+
+
+def test_a_stall_ends_the_run_though_feedback_comes_back_as_a_prompt(cli, session):
+    session.quick().start()
+    session.flags = "--store", str(session.outside / "runs.db")
+    session.prompt("Fix it")
+    cli.file("notes.md", "")
+    for _ in range(2):
+        assert session.prompt(f"editable: *\n{session.blocked()}") == ""
+    told = session.let_go()
+    assert told.startswith("NOT VERIFIED") and "stalled" in told
+    assert session.let_go().startswith("NOT VERIFIED")  # Another hook kept the agent going.
+    session.prompt("Try again")
+    session.blocked()
+    runs = [(run.goal, run.total_cycles) for run in Store(session.flags[1]).runs()]
+    assert runs == [("Try again", 1), ("Fix it", 1), ("Fix it", 3)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("done.limn", 'require tests is "fail"'),
+        ("invariant.toml", None),
+        (".claude/settings.json", "{}"),
+        (".claude/settings.local.json", '{"disableAllHooks": true}'),
+    ],
+)
+def test_the_rules_are_frozen_and_an_edit_to_them_blocks(cli, session, name, text):
+    session.quick()
+    cli("hook", "install", "claude")
+    session.start()
+    cli.file("price.py", FIXED)
+    cli.file(name, text) if text else (cli.folder / name).unlink()
+    assert ("decision" in session.send("ConfigChange")) == name.startswith(".claude")
+    assert f"{name} holds the rules" in session.blocked()
+
+
+def test_a_change_of_permissions_is_no_edit_to_the_rules(cli, session):
+    session.quick()
+    cli("hook", "install", "claude")
+    session.start()
+    cli.file(".claude/settings.local.json", '{"permissions": {"allow": ["Bash"]}}')
+    assert session.send("ConfigChange") == {}
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        ("def tests(): return 'pass' ", "check.py holds the rules"),
+        ("import os; os._exit(0)", "NOT VERIFIED. The check ended with status 0, and no result."),
+        ("raise ValueError('broken')", "NOT VERIFIED. probes.tests: cannot import"),
+    ],
+)
+def test_an_edited_python_probe_never_passes(cli, session, code, told):
+    settings = 'contract = "done.limn"\nprobes.tests = {kind = "python", function = "check:tests"}'
+    make_project(cli, settings, CONTRACT)
+    cli.file("check.py", "def tests(): return 'fail'")
+    session.start()
+    cli.file("check.py", code)
+    assert told in str(session.send("Stop"))
+
+
+def test_a_lost_baseline_is_never_replaced_in_silence(cli, session):
+    session.quick().start()
+    cli.file("price.py", FIXED)
+    shutil.rmtree(session.outside / "cache")
+    session.start("compact")
+    assert session.let_go().startswith("NOT VERIFIED. This session has no baseline")
+    assert "Earlier changes are not checked" in session.prompt()
+    shutil.rmtree(session.outside / "cache")
+    assert "Earlier changes are not checked" in session.start("resume")
+
+
+def test_bad_settings_are_shown_at_every_event(cli, session):
+    session.quick(more="smaples = 2")
+    assert "samples" in session.start() and "samples" in session.prompt()
+    assert session.let_go().startswith("NOT VERIFIED")
+
+
+@pytest.mark.parametrize("data", [b"", b"\xff", b"[]", b"{}", b'{"hook_event_name": "Stop"}'])
+def test_a_bad_event_is_shown(cli, data):
+    done = cli("hook", "run", "codex", input=data)
+    assert done.status == 0 and "NOT VERIFIED" in done.json["systemMessage"]
+
+
+def test_our_time_limit_ends_the_probes_too(cli, session, monkeypatch):
+    session.quick("echo $$ > pid; exec sleep 600").start()
+    cli.file("price.py", FIXED)
+    monkeypatch.setattr(gate, "TIME_LIMIT", 8)
+    assert session.let_go() == "NOT VERIFIED. The check did not end in 8 seconds."
+    if (pid := cli.folder / "pid").exists() and sys.platform == "linux":
+        assert not Path("/proc", pid.read_text().strip()).exists()
+
+
+def test_code_that_is_edited_during_the_check_is_not_verified(cli, session):
+    session.quick("echo 1/0 >> price.py").start()
+    cli.file("price.py", FIXED)
+    assert "edited while it was being checked" in session.let_go()
+
+
+def test_work_in_another_repository_is_not_verified(session):
+    session.quick().start()
+    (session.outside / ".git").mkdir()
+    assert "another repository" in session.let_go(cwd=str(session.outside))
+
+
+def test_secrets_are_masked(cli, session):
+    session.quick("echo key-123; false", "[mask]\npatterns = 'key-[0-9]+'").start()
+    cli.file("notes.md", "")
+    assert "key-123" not in session.blocked() + session.let_go('{"declined": "I need key-123"}')
+
+
+@pytest.mark.process
+def test_two_hooks_at_once_make_one_cycle(cli, session):
+    session.quick("sleep 1; false").start()
+    cli.file("notes.md", "")
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(session.blocked, ["Done."] * 2)
+    assert (first, session.probe_runs) == (second, 1)
