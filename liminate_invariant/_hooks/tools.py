@@ -49,8 +49,8 @@ TOOLS = {
             "codex",
             ".codex/hooks.json",
             _EVENTS,
-            "Codex skips hooks until you trust them: start it there, review them under /hooks, "
-            "and start a new session.",
+            "Codex skips hooks until you trust them: start it there, trust the project, review "
+            "the hooks under /hooks, and start a new session.",
         ),
         Tool(
             "gemini",

@@ -11,7 +11,7 @@ from tests.hooks.project import FIXED, TEST, make_project
 HEADLESS = {
     "claude": "claude -p --verbose --output-format stream-json --permission-mode acceptEdits "
     "--allowedTools Bash",
-    "codex": "codex exec -s workspace-write --dangerously-bypass-hook-trust -",
+    "codex": "codex exec --trust -s workspace-write --dangerously-bypass-hook-trust -",
     "gemini": "gemini --approval-mode yolo",
 }
 MEND = Read("price.py"), Write("price.py", FIXED), "I mended the code."

@@ -73,6 +73,7 @@ def test_a_committed_deletion_is_blocked_after_compaction_and_from_another_folde
     assert session.start("compact") == session.start("resume") == ""
     assert "you deleted it" in session.blocked()
     cli.file("price.py", FIXED)
+    cli.file("test_price.py", TEST)
     assert session.let_go(cwd=str(session.outside)).startswith("Verified")
 
 
@@ -88,7 +89,7 @@ def test_an_edit_is_allowed_by_the_person_for_one_change(cli, session):
     told = session.let_go('{"declined": "The test must change."}')
     assert "NOT VERIFIED" in told and "The test must change." in told
     assert "may edit" in session.prompt(told.splitlines()[-1])
-    assert "You allowed edits to: test_price.py" in session.let_go()
+    assert "You allowed edits to: test_price::test_half" in session.let_go()
     session.prompt("Tidy up")
     cli.file("notes.md", "Half to even.")
     assert session.let_go().startswith("Verified")
