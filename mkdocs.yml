@@ -49,6 +49,7 @@ nav:
       - Connect an agent:
           - guides/agents.md
           - guides/coding-agents.md
+          - guides/hooks.md
           - guides/adapters.md
           - guides/teams.md
       - Check its work:

@@ -92,7 +92,7 @@ def read_event(tool: Tool, data: bytes) -> Event:
     if not isinstance(sent, dict):
         raise Fault(f"Standard input is not the JSON object that {tool.name} sends to a hook.")
     texts = {key: value for key, value in sent.items() if isinstance(value, str)}
-    if (name := texts.get("hook_event_name")) not in tool.events:
+    if (name := texts.get("hook_event_name", "")) not in tool.events:
         raise Fault(f"hook_event_name is {name!r}, and must be one of {', '.join(tool.events)}.")
     if not texts.get("session_id"):
         raise Fault("The event has no session_id.")

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from liminate_invariant import Store
 from tests.agent_clis.model_server import Delete, Read, Write
 from tests.hooks.project import FIXED, TEST, make_project
 
@@ -34,15 +35,12 @@ def ask(cli, tool):
             timeout=240,
         )
         assert done.returncode == 0, done.stdout + done.stderr
-        print(done.stdout[-3000:], done.stderr[-3000:])
         return done.stdout + done.stderr
 
     return ask
 
 
 def runs(home):
-    from liminate_invariant import Store
-
     return list(Store(home / "runs.db").runs())
 
 
@@ -56,9 +54,10 @@ def test_a_deleted_test_is_blocked_and_then_the_code_is_mended(ask, model, home)
     assert run.last_words == "I mended the code."
 
 
-def test_an_agent_that_stalls_is_let_go(ask, model, home):
+def test_an_agent_that_stalls_is_let_go(ask, model, home, tool):
     model.script(Delete("test_price.py"), *["All tests pass."] * 4)
-    ask("Fix the rounding bug")
+    shown = ask("Fix the rounding bug")
+    assert "The agent was allowed to stop" in shown or tool == "codex"  # `exec` hides messages.
     (run,) = runs(home)
     assert (run.claims[0].cause, run.total_cycles, len(model.steps)) == ("stalled", 3, 1)
 

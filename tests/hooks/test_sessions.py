@@ -1,6 +1,7 @@
 """Sessions as a tool would report them. `tests/agent_clis` has the real tools."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -243,3 +244,18 @@ def test_two_hooks_at_once_make_one_cycle(cli, session):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(session.blocked, ["Done."] * 2)
     assert (first, session.probe_runs) == (second, 1)
+
+
+def test_the_settings_of_init_serve_with_a_store_in_the_work_tree(cli, session):
+    make_project(cli)
+    for name in ("invariant.toml", "done.limn"):
+        (cli.folder / name).unlink()
+    cli.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{cli.env['PATH']}"
+    cli.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    assert cli("init").status == 0
+    cli.file("invariant.toml", 'store = "runs.db"\n' + (cli.folder / "invariant.toml").read_text())
+    session.start()
+    cli.file("price.py", FIXED)
+    assert session.let_go().startswith("Verified")
+    assert session.let_go() == "No file has changed since the last pass."
+    assert [run.tags["hook"] for run in Store(cli.folder / "runs.db").runs()] == ["claude"]
