@@ -71,12 +71,15 @@ class _Turn:
         return saved[-1]
 
 
-async def begin(tool: Tool, event: Event) -> tuple[Session, Reply]:
+async def begin(tool: Tool, event: Event, store: str | None) -> tuple[Session, Reply]:
     os.chdir(event.cwd)
     found = load_config()
     assert found._file is not None
     folder, texts = found._file.parent, {str(p): text for p, text in texts_of(found).items()}
     config, turn = _frozen(str(folder), texts), _Turn(None)
+    # The baseline is no run, and is not stored. But the store's files are no part of it either.
+    kept = Store(store) if store else config.store
+    database = kept._address.name if kept and kept._database().is_sqlite else None
     setup = prepare_run(config, config._workdir(), Options(store=None), agent=turn.agent)
     # Each stop imports the probes anew, so their code is among the rules.
     pinned = digests([*config._input_files(), *_probe_files(config, setup)])
@@ -85,6 +88,8 @@ async def begin(tool: Tool, event: Event) -> tuple[Session, Reply]:
         raise InputError(result.error.message if result.error else "There is no baseline.")
     root = repository_of(folder) or folder
     watch = _watch(root, config, setup, list(pinned))
+    if database:
+        watch["skipped"] += [os.path.realpath(database + end) for end in ("", "-wal", "-shm")]
     forget_old(cache_folder() / "sessions")
     session = Session(
         str(folder),
@@ -230,7 +235,7 @@ async def _answer(name: str, sent: list[Any], store: str | None, kept: Any) -> A
     tool, event = TOOLS[name], Event(*sent)
     try:
         session, reply = await (
-            stop(tool, event, store, Session(**kept)) if kept else begin(tool, event)
+            stop(tool, event, store, Session(**kept)) if kept else begin(tool, event, store)
         )
     except (InvariantError, OSError) as error:
         return str(error)

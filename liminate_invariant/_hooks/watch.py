@@ -19,7 +19,7 @@ class Watch(TypedDict):
     top: list[str]
     """Folders of dependencies. Installing or removing one shows in their own entries."""
     skipped: list[str]
-    """Paths that are not entered."""
+    """Our own files, and the folders of dependencies."""
     caches: list[str]
     """Names that count nowhere."""
 
@@ -30,10 +30,12 @@ def versions(watch: Watch) -> dict[str, str]:
     waiting = list(watch["whole"])
     while waiting:
         for entry in _entries(waiting.pop(), caches):
-            if not entry.is_dir(follow_symlinks=False):
-                found[entry.path] = _version(entry.path)
-            elif entry.path not in skipped:
+            if entry.path in skipped:
+                continue
+            if entry.is_dir(follow_symlinks=False):
                 waiting.append(entry.path)
+            else:
+                found[entry.path] = _version(entry.path)
     for folder in watch["top"]:
         # A folder's own time moves whenever Python leaves bytecode in it.
         for entry in _entries(folder, caches):
