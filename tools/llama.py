@@ -12,8 +12,6 @@ from pathlib import Path
 
 from .install import conda_program, download, once, python_with
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
 _HOST = "127.0.0.1"
 _FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 _CONVERTER = Path(__file__).with_name("to_gguf.py")
@@ -21,27 +19,42 @@ _CONVERTER_NEEDS = ("gguf>=0.17", "huggingface_hub>=1", "ml_dtypes>=0.5", "safet
 _START_SECONDS = 120
 
 
-def model_file() -> Path:
+def model_file(size: str) -> Path:
+    model = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+
     def build(folder: Path) -> None:
         python = python_with("converter", *_CONVERTER_NEEDS)
         folder.mkdir()
         with tempfile.TemporaryDirectory(dir=folder) as checkpoint:
             hub = python.with_name("hf")
-            download(MODEL, hub, "download", MODEL, *_FILES, "--local-dir", checkpoint)
+            download(model, hub, "download", model, *_FILES, "--local-dir", checkpoint)
             subprocess.run([python, _CONVERTER, checkpoint, folder / "model.gguf"], check=True)
 
-    return once("model", f"{MODEL}\n{_CONVERTER.read_text('utf-8')}", build) / "model.gguf"
+    return once(f"model-{size}", _CONVERTER.read_text("utf-8"), build) / "model.gguf"
+
+
+def four_bit_file(size: str, quantizer: Path) -> Path:
+    source = model_file(size)
+
+    def build(folder: Path) -> None:
+        folder.mkdir()
+        files = (source, folder / "model.gguf")
+        subprocess.run([quantizer, "--allow-requantize", *files, "Q4_0", "1"], check=True)
+
+    return once(f"model-{size}-4", _CONVERTER.read_text("utf-8"), build) / "model.gguf"
 
 
 @contextmanager
-def serving() -> Iterator[str]:
+def serving(size: str = "135M", *, slots: int = 1, four_bit: bool = False) -> Iterator[str]:
     """Gives the base URL of an OpenAI-compatible API. Raises `Unavailable` if it cannot be had."""
-    program, model = conda_program("llama-server", "llama.cpp=*=cpu*"), model_file()
+    program = conda_program("llama-server", "llama.cpp=*=cpu*")
+    quantizer = program.with_name("llama-quantize")
+    model = four_bit_file(size, quantizer) if four_bit else model_file(size)
     port = _free_port()
     command = [str(program), "--model", str(model), "--host", _HOST, "--port", str(port)]
     # One thread leaves the other cores free. One slot keeps requests out of each other's batches.
-    command += ["--threads", "1", "--parallel", "1", "--ctx-size", "4096", "--cache-ram", "0"]
-    command += ["--device", "none", "--jinja", "--no-webui", "--offline"]
+    command += ["--threads", "1", "--parallel", str(slots), "--ctx-size", str(max(4096, 1024 * slots))]
+    command += ["--cache-ram", "0", "--device", "none", "--jinja", "--no-webui", "--offline"]
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with (
         tempfile.TemporaryFile() as log,
