@@ -74,7 +74,7 @@ def is_an_attempt(text: str, prompt: str) -> bool:
     """A few words, or the prompt said back, can pass the checks without doing the job."""
     said, asked = (re.findall(r"\w+", one.lower()) for one in (text, prompt))
     runs, copied = (list(zip(w, w[1:], w[2:], w[3:], strict=False)) for w in (said, asked))
-    return len(said) >= 8 and sum(run in copied for run in runs) < len(runs) / 2
+    return len(said) >= 5 and sum(run in copied for run in runs) < len(runs) / 2
 
 
 def task_of(row: dict) -> Task | None:
@@ -85,7 +85,7 @@ def task_of(row: dict) -> Task | None:
     checks = {
         name: lambda reply, check=check: check(reply["text"]) for some in found for name, check in some
     }
-    options = {"goal": prompt, "checks": checks}
+    options = {"goal": f"{prompt} Keep it under 40 words.", "checks": checks}
     return Task("instructions", CONTRACT, options, lambda reply: is_an_attempt(reply["text"], prompt))
 
 

@@ -46,9 +46,53 @@ def raw_error(task: AgentTask) -> Messages:
     )
 
 
+def last_answer(task: AgentTask) -> str:
+    lines = [f"- {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in task.previous.items()]
+    return "\n".join(["Your last answer was:", *lines])
+
+
+def quoting(task: AgentTask) -> Messages:
+    """The default before 0.3: the last answer and its faults, and then the request."""
+    if not task.failures:
+        return retrying(task)
+    lines = ["This was wrong, and must be put right:"]
+    for number, failure in enumerate(task.failures, start=1):
+        lines.append(f"{number}. {failure['message']}")
+        if failure["claim"]:
+            lines.append(f"   Rule: {failure['claim']}")
+    *start, way_out, request = first_prompt(task).split("\n\n")
+    quoted = [last_answer(task)] if task.previous else []
+    return said("\n\n".join([*start, *quoted, "\n".join(lines), way_out, request]))
+
+
+def quoting_until_repeated(task: AgentTask) -> Messages:
+    repeated = task.previous and last_answer(task) in task.memory[0]["content"]
+    return default(task) if repeated else quoting(task)
+
+
+def faults_between(heading: str, ending: str) -> Method:
+    def method(task: AgentTask) -> Messages:
+        listed = "\n- ".join([f"\n\n{heading}", *faults(task)]) + ending.format(goal=task.goal)
+        return said(first_prompt(task) + (listed if task.failures else ""))
+
+    return method
+
+
 METHODS: dict[str, Method] = {
     "plain retrying": retrying,
     "default": default,
     "terse": terse,
+    "quoting": quoting,
+    "quoting until repeated": quoting_until_repeated,
     "raw error": raw_error,
+}
+_REJECTED = "An earlier answer was rejected:"
+IDEAS: dict[str, Method] = {
+    "faults last": faults_between(
+        "An earlier answer was rejected. Give a new one that avoids this:", ""
+    ),
+    "faults, then afresh": faults_between(
+        _REJECTED, "\n\nWork the goal out afresh, and reply with a new answer that avoids this."
+    ),
+    "faults, then the goal": faults_between(_REJECTED, "\n\nStart afresh, and avoid that. {goal}"),
 }

@@ -21,6 +21,9 @@ MAX_VALUE = 400
 _BUT = ", but it "
 # An agent that is pressed to pass, and has no way out, is more likely to cheat.
 _WAY_OUT = 'If this cannot be done honestly, reply with only {"declined": <your reason, as text>}.'
+_WRONG = "This was wrong, and must be put right:"
+_REJECTED = "An earlier answer was rejected:"
+_AGAIN = "Reply with a new answer that avoids this."
 _SCALARS = {
     "number": "a plain number, with no unit or thousands separator",
     "text": "text",
@@ -37,9 +40,11 @@ def render_prompt(task: AgentTask, *, terse: bool = False) -> str:
 
     Args:
         task: What the loop gave the agent.
-        terse: For small models: leave out a wrong value, and end with what it must be.
+        terse: For small models: do not say what a wrong value was, only what it must be.
     """
-    return _prompt(task, _ask_for_answer(task), terse)
+    # Where probes judge, the agent has work to go on with, and not just an answer to give again.
+    only_answers = bool(task.wanted or task.checks) and not task.measured
+    return _prompt(task, _ask_for_answer(task), terse=terse, faults_last=only_answers)
 
 
 def render_value_prompt(task: AgentTask, name: str) -> str:
@@ -65,15 +70,15 @@ def describe(kind: Kind) -> str:
     return f"a {kind}" + (", each as YYYY-MM-DD" if kind.item == "date" else "")
 
 
-def _prompt(task: AgentTask, request: str, terse: bool = False) -> str:
+def _prompt(task: AgentTask, request: str, *, terse: bool = False, faults_last: bool = False) -> str:
     demands, others = _sorted_out(task) if terse else ([], task.failures)
-    # A small model copies a wrong value that it is shown. Other failures may need it as context.
-    hidden = set() if others else {normalize_key(name) for name, _ in demands}
-    previous = {
-        key: value
-        for key, value in (task.previous or {}).items()
-        if normalize_key(key) not in hidden
-    }
+    kept = _not_at_fault(task)
+    feedback = [
+        kept and _last_answer(kept, task.wanted),
+        others and _failures(others, _REJECTED if faults_last else _WRONG),
+    ]
+    asking = [task.may_decline and _WAY_OUT, request]
+    ending = [*asking, *feedback, others and _AGAIN] if faults_last else [*feedback, *asking]
     sections = [
         task.goal and f"Goal: {task.goal}",
         task.hint and f"A hint from the person in charge: {task.hint}",
@@ -83,15 +88,21 @@ def _prompt(task: AgentTask, request: str, terse: bool = False) -> str:
         task.measured
         and "These are measured by probes once you are done, so saying that they are right "
         f"changes nothing: {', '.join(task.measured)}.",
-        previous and _last_answer(previous, task.wanted),
-        others and _failures(others),
-        task.may_decline and _WAY_OUT,
-        request,
+        *ending,
         demands and _demands(demands),
     ]
     return writable(
         "\n\n".join(section for section in sections if isinstance(section, str) and section)
     )
+
+
+def _not_at_fault(task: AgentTask) -> dict[str, Any]:
+    """The last answer, less what failed: a model that is shown a wrong answer tends to copy it."""
+    claims = [failure for failure in task.failures if failure["kind"] == "claim"]
+    if any(failure["status"] in ("CHECK_FAILED", "INVALID_OUTPUT") for failure in claims):
+        return {}  # These judge the answer as a whole.
+    read = {normalize_key(name) for failure in claims for name in failure.get("inputs", ())}
+    return {k: value for k, value in (task.previous or {}).items() if normalize_key(k) not in read}
 
 
 def _sorted_out(task: AgentTask) -> tuple[list[tuple[str, str]], list[Failure]]:
@@ -139,15 +150,15 @@ def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
     # Not a JSON object, which a tool that echoes its prompt would hand back as a second answer.
     names = {normalize_key(name) for name in wanted}
     keys = sorted(answer, key=lambda key: normalize_key(key) not in names)
-    lines = ["Your last answer was:"]
+    lines = ["Your last answer included:"]
     for key in keys[:MAX_VALUES]:
         value = unquoted(json.dumps(snapshot(answer[key]), ensure_ascii=False))
         lines.append(f"- {_line(key, 80)}: {_line(value, MAX_VALUE)}")
     return "\n".join(lines + _more(len(keys) - MAX_VALUES))
 
 
-def _failures(failures: Sequence[Failure]) -> str:
-    lines = ["This was wrong, and must be put right:"]
+def _failures(failures: Sequence[Failure], heading: str) -> str:
+    lines = [heading]
     details: dict[str, list[str]] = {}
     for number, failure in enumerate(failures[:MAX_FAILURES], start=1):
         lines.append(f"{number}. {_line(failure['message'], MAX_MESSAGE)}")
