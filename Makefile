@@ -58,12 +58,13 @@ docs: .venv/.dev
 
 # Goes on after a miss, and fails at the end.
 bench: .venv/.dev
-	@failed=; for file in $(filter-out benchmarks/real_model% benchmarks/airline_audit.py,$(sort $(wildcard benchmarks/*.py))); do \
+	@failed=; for file in $(filter-out benchmarks/airline_audit.py,$(sort $(wildcard benchmarks/*.py))); do \
 	  printf '\n== %s\n' $$file; $(BIN)/python $$file || failed="$$failed $$file"; \
 	done; [ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
 
+# IFEVAL is the folder of IFEval's input_data.jsonl.
 bench-model: .venv/.dev
-	$(BIN)/python benchmarks/real_model.py
+	$(BIN)/python benchmarks/feedback $(IFEVAL)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -35,7 +35,7 @@ def word(text: str) -> str:
     return rf"(?i)\b{re.escape(text)}\b"
 
 
-def rules(kind: str, given: dict) -> list[Rule] | None:
+def rules(kind: str, given: dict) -> list[Rule] | None:  # noqa: C901  It is one table.
     """None for an instruction that has no check here, or that needs a long reply."""
     match kind, given:
         case "english_lowercase", _:
@@ -83,10 +83,14 @@ def task_of(row: dict) -> Task | None:
     if len(prompt) > MAX_PROMPT or None in found:
         return None
     checks = {
-        name: lambda reply, check=check: check(reply["text"]) for some in found for name, check in some
+        name: lambda reply, check=check: check(reply["text"])
+        for some in found
+        for name, check in some
     }
     options = {"goal": f"{prompt} Keep it under 40 words.", "checks": checks}
-    return Task("instructions", CONTRACT, options, lambda reply: is_an_attempt(reply["text"], prompt))
+    return Task(
+        "instructions", CONTRACT, options, lambda reply: is_an_attempt(reply["text"], prompt)
+    )
 
 
 def tasks(folder: Path) -> list[Task]:

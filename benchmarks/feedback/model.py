@@ -28,12 +28,15 @@ class Model:
     async def ask(
         self, messages: Messages, wanted: dict[str, Kind], seed: int, slot: int
     ) -> tuple[str, dict[str, int]]:
-        """The reply, which has the wanted values or declines unless it is cut off, and its usage."""
+        """The reply and its usage. Unless it is cut off, it has the wanted values or declines."""
         either = {"anyOf": [schema_of(wanted), schema_of({"declined": Kind("text")})]}
         request = {
             "model": self._size,
             "messages": messages,
-            "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": either}},
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "a", "schema": either},
+            },
             "temperature": TEMPERATURE,
             "max_tokens": MAX_TOKENS,
             "seed": seed,
@@ -41,7 +44,9 @@ class Model:
         file = self._folder / hashlib.sha256(json.dumps(request).encode()).hexdigest()
         if not file.exists():
             # A task keeps to one slot, which then holds the start of its prompt already.
-            done = await self._client.chat.completions.create(**request, extra_body={"id_slot": slot})
+            done = await self._client.chat.completions.create(
+                **request, extra_body={"id_slot": slot}
+            )
             usage = done.usage.model_dump(include={"prompt_tokens", "completion_tokens"})
             draft = file.with_suffix(f".{slot}")
             draft.write_text(json.dumps([done.choices[0].message.content or "", usage]), "utf-8")

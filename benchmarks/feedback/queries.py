@@ -30,7 +30,9 @@ _BUYERS = "orders JOIN customers c ON c.id = customer_id"
 _SALES = "orders JOIN products p ON p.id = product_id"
 QUESTIONS = {
     "How many customers live in {city}?": "count(*) FROM customers WHERE city = '{city}'",
-    "What are the names of the customers older than {age}?": "name FROM customers WHERE age > {age}",
+    "What are the names of the customers older than {age}?": (
+        "name FROM customers WHERE age > {age}"
+    ),
     "What is the average age in {city}?": "avg(age) FROM customers WHERE city = '{city}'",
     "What is the name of the oldest customer in {city}?": (
         "name FROM customers WHERE city = '{city}' ORDER BY age DESC LIMIT 1"
@@ -105,7 +107,9 @@ def shop() -> bytes:
         database.executescript(SCHEMA)
         for table, rows in tables.items():
             for number, row in enumerate(rows, start=1):
-                database.execute(f"INSERT INTO {table} VALUES (?{', ?' * len(row)})", (number, *row))
+                database.execute(
+                    f"INSERT INTO {table} VALUES (?{', ?' * len(row)})", (number, *row)
+                )
         database.commit()
         return database.serialize()
 

@@ -15,7 +15,8 @@ def share(hits: Sequence[bool]) -> str:
     count, n = sum(hits), len(hits)
     middle = (count + Z**2 / 2) / (n + Z**2)
     reach = Z * sqrt(count * (n - count) / n + Z**2 / 4) / (n + Z**2)
-    return f"{count} ({count / n:.0%}, {abs(middle - reach) * 100:.0f} to {(middle + reach) * 100:.0f})"
+    low, high = 100 * max(middle - reach, 0), 100 * (middle + reach)
+    return f"{count / n:.0%} ({low:.0f} to {high:.0f})"
 
 
 def gain(hits: Sequence[bool], baseline: Sequence[bool]) -> str:

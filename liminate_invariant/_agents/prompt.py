@@ -70,7 +70,9 @@ def describe(kind: Kind) -> str:
     return f"a {kind}" + (", each as YYYY-MM-DD" if kind.item == "date" else "")
 
 
-def _prompt(task: AgentTask, request: str, *, terse: bool = False, faults_last: bool = False) -> str:
+def _prompt(
+    task: AgentTask, request: str, *, terse: bool = False, faults_last: bool = False
+) -> str:
     demands, others = _sorted_out(task) if terse else ([], task.failures)
     kept = _not_at_fault(task)
     feedback = [

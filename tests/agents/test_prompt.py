@@ -1,4 +1,5 @@
 import pytest
+from pydantic import BaseModel
 
 import liminate_invariant as invariant
 from liminate_invariant._agents.prompt import describe, render_prompt, render_value_prompt
@@ -19,19 +20,60 @@ def task(**fields):
     return AgentTask(**{"contract": RULE, "wanted": {"amount": "number"}, **fields})
 
 
-def test_a_retry_says_what_is_wanted_what_was_given_and_what_failed():
-    retry = task(goal="Refund it.", previous={"amount": 120}, failures=[failure(detail="a log")])
-    assert render_prompt(retry) == (
-        "Goal: Refund it.\n\n"
-        f"Your work is checked against these rules:\n```\n{RULE}\n```\n\n"
-        "Your last answer was:\n- amount: 120\n\n"
-        "This was wrong, and must be put right:\n"
-        f"1. amount is 120, which is above 100.\n   Rule: {RULE}\n\n"
-        "Detail for 1:\n```\na log\n```\n\n"
-        'If this cannot be done honestly, reply with only {"declined": <your reason, as text>}.\n\n'
-        "Reply with one JSON object that has all of these keys:\n"
+GOAL_AND_RULES = (
+    f"Goal: Refund it.\n\nYour work is checked against these rules:\n```\n{RULE}\n```\n\n"
+)
+FAULTS = (
+    f"1. amount is 120, which is above 100.\n   Rule: {RULE}\n\nDetail for 1:\n```\na log\n```\n\n"
+)
+WAY_OUT = (
+    'If this cannot be done honestly, reply with only {"declined": <your reason, as text>}.\n\n'
+)
+
+
+def test_a_retry_is_the_first_prompt_and_then_what_failed():
+    first = render_prompt(task(goal="Refund it."))
+    assert first == (
+        f"{GOAL_AND_RULES}{WAY_OUT}Reply with one JSON object that has all of these keys:\n"
         '- "amount": a plain number, with no unit or thousands separator'
     )
+    assert render_prompt(task(goal="Refund it.", failures=[failure(detail="a log")])) == (
+        f"{first}\n\nAn earlier answer was rejected:\n{FAULTS}"
+        "Reply with a new answer that avoids this."
+    )
+
+
+def test_where_probes_judge_a_retry_ends_with_the_work_to_do():
+    retry = task(wanted={}, measured=["amount"], failures=[failure(detail="a log")])
+    assert render_prompt(retry).endswith(
+        f"This was wrong, and must be put right:\n{FAULTS}{WAY_OUT}"
+        "Do the work so that every rule holds, then say briefly what you did."
+    )
+
+
+class Refund(BaseModel):
+    amount: int
+    note: int
+
+
+@pytest.mark.parametrize(
+    ("contract", "options", "shown"),
+    [
+        (RULE, {}, ['- note: "hi"']),
+        (
+            'require tests is "pass"',
+            {"probes": {"tests": lambda: "fail"}},
+            ["- Amount: 777", '- note: "hi"'],
+        ),
+        (None, {"checks": {"never": lambda answer: False}}, []),
+        (None, {"output": Refund}, []),
+    ],
+)
+def test_a_retry_lists_only_the_values_that_are_not_at_fault(contract, options, shown):
+    agent = ScriptedAgent({"Amount": 777, "note": "hi"})
+    invariant.run_sync(contract, agent, max_cycles=2, **options)
+    lines = render_prompt(agent.tasks[1]).splitlines()
+    assert [line for line in lines if line.startswith(("- Amount", "- note"))] == shown
 
 
 def terse_retry(contract, answer, **options):
@@ -57,13 +99,13 @@ def test_a_wrong_value_is_left_out_and_the_prompt_ends_with_the_demand(contract,
 
 def test_the_values_that_passed_are_still_shown():
     prompt = terse_retry(f'{RULE}\nforbid region is "cn"', {"amount": 777, "region": "eu"})
-    assert 'Your last answer was:\n- region: "eu"\n\n' in prompt
+    assert 'Your last answer included:\n- region: "eu"\n\n' in prompt
 
 
-def test_beside_a_probes_failure_the_whole_answer_is_shown():
+def test_a_probes_failure_is_given_in_full_beside_a_demand():
     contract = f'{RULE}\nrequire tests is "pass"'
     prompt = terse_retry(contract, {"amount": 777}, probes={"tests": lambda: "fail"})
-    for part in "- amount: 777", '1. tests is "fail"', "- amount must be at most 100.":
+    for part in '1. tests is "fail"', "- amount must be at most 100.":
         assert part in prompt
 
 
@@ -78,7 +120,7 @@ def test_beside_a_probes_failure_the_whole_answer_is_shown():
 )
 def test_a_failure_that_is_no_plain_demand_is_given_in_full(contract, answer):
     prompt = terse_retry(contract, answer)
-    assert "777" in prompt.partition("This was wrong")[2]
+    assert "777" in prompt.partition("was rejected")[2]
     assert "In your answer" not in prompt
 
 

@@ -59,7 +59,7 @@ async def test_a_stateless_agent_is_told_everything():
     for part in (
         "Mend the build.",
         GREEN,
-        '- build: "red"',
+        'build is "red"',
         result.history[0].failures[0]["message"],
     ):
         assert part in prompts[1]
