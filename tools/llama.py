@@ -53,14 +53,8 @@ def serving(size: str = "135M", *, slots: int = 1, four_bit: bool = False) -> It
     port = _free_port()
     command = [str(program), "--model", str(model), "--host", _HOST, "--port", str(port)]
     # One thread leaves the other cores free. One slot keeps requests out of each other's batches.
-    command += [
-        "--threads",
-        "1",
-        "--parallel",
-        str(slots),
-        "--ctx-size",
-        str(max(4096, 1024 * slots)),
-    ]
+    context = max(4096, 1024 * slots)
+    command += ["--threads", "1", "--parallel", str(slots), "--ctx-size", str(context)]
     command += ["--cache-ram", "0", "--device", "none", "--jinja", "--no-webui", "--offline"]
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with (
