@@ -45,7 +45,8 @@ def test_the_demo_catches_a_weakened_test_and_ends_on_its_verdict(tmp_path):
 
 def test_the_documented_command_runs_the_same_job(tmp_path):
     """The demo's script stands in for the coding agent, which needs an account."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    page = (ROOT / "docs" / "guides" / "coding-agents.md").read_text("utf-8")
+    blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     [block] = [block for block in blocks if "examples/demo" in block]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (agent := tmp_path / "claude").write_text(f"#!/bin/sh\nexec python '{DEMO}/agent.py'\n")
