@@ -60,7 +60,11 @@ def contenders(stack: ExitStack, location: str, calls: int) -> list[Callable[[],
         with engine.begin() as connection:
             connection.execute(insert, {"note": "paid"})
 
-    return [bare, lambda: driver.execute("INSERT INTO bare VALUES ('paid')"), lambda: refund("ann", 80)]
+    return [
+        bare,
+        lambda: driver.execute("INSERT INTO bare VALUES ('paid')"),
+        lambda: refund("ann", 80),
+    ]
 
 
 def microseconds(work: Callable[[], object]) -> float:
