@@ -53,7 +53,7 @@ class StoredLedger:
             _SETTLE.where(calls.c.outcome == "unknown", database.lax)
         )
         self._run = run_id and f"run:{run_id}"
-        values = {column.name: given(column.name) for column in calls.c if column.name != "number"}
+        values: dict[str, Any] = {c.name: given(c.name) for c in calls.c if c.name != "number"}
         insert = calls.insert().values(values | {"reserved_at": database.now})
         self._insert = database.compile(insert.returning(calls.c.reserved_at))
 
