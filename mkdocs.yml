@@ -71,6 +71,7 @@ nav:
       - Run in production:
           - guides/resuming.md
           - guides/stores.md
+          - guides/runs.md
           - guides/batches.md
           - guides/temporal.md
       - See what happened:

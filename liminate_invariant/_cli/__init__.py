@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from .commands import ledger
+from .commands import ledger, runs
 from .commands.audit import audit
 from .commands.batch import batch
 from .commands.contract import adopt, check
@@ -52,6 +52,12 @@ app = typer.Typer(
 _COMMANDS = init, verify, run, resume, batch, replay, check, adopt, audit, coverage, report, serve
 for _command in _COMMANDS:
     app.command(cls=_Command)(expand_groups(_command))
+
+_runs = typer.Typer(help="List, show, sum up and prune the runs in a store or a file of results.")
+_runs.command("list", cls=_Command)(expand_groups(runs.list_runs))
+for _look in (runs.show, runs.stats, runs.prune):
+    _runs.command(cls=_Command)(expand_groups(_look))
+app.add_typer(_runs, name="runs")
 
 _ledger = typer.Typer(help="List and settle a store's guarded calls whose outcome is unknown.")
 _ledger.command("list", cls=_Command)(ledger.list_calls)

@@ -1,6 +1,6 @@
 """The record of a whole run."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time
 from enum import StrEnum
 from typing import Any, Generic, Literal
 
@@ -228,3 +228,30 @@ def status_of(result: InvariantResult | None) -> RunStatus:
     if result.pending:
         return RunStatus.PENDING
     return RunStatus.CONVERGED if result.converged else RunStatus.NOT_CONVERGED
+
+
+def standing_of(result: InvariantResult) -> str:
+    """Its status, or `unfinished`, since a run that is under way has not failed."""
+    return status_of(result).value if result.finished else "unfinished"
+
+
+def began(result: InvariantResult) -> datetime:
+    """A result of format 1 has only its day."""
+    moment = result.started_at or datetime.combine(result.run_date, time())
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+ADMITTED = "(rules admitted in a run)"
+
+
+def claim_labels(result: InvariantResult) -> list[tuple[str, ClaimOutcome]]:
+    """Each claim, with the name under which it is counted over many runs.
+
+    Rules that a model wrote share one: they may quote what it saw, and there is no end of them.
+    """
+    # They come after the contract's own claims, and before the checks.
+    own = sum(1 for claim in result.claims if claim.line) - len(result.new_handlers)
+    return [
+        (ADMITTED if claim.line and index >= own else claim.name, claim)
+        for index, claim in enumerate(result.claims)
+    ]

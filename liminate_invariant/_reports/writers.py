@@ -20,6 +20,10 @@ from .document import (
 
 def to_html(report: Document) -> str:
     """One page that needs no network and no script."""
+    return render("page.html", report=report)
+
+
+def render(template: str, **values: object) -> str:
     import jinja2  # Only this format needs it.
     from markupsafe import Markup
 
@@ -35,7 +39,7 @@ def to_html(report: Document) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return pages.get_template("page.html").render(report=report)
+    return pages.get_template(template).render(values)
 
 
 def to_junit(report: Document) -> str:

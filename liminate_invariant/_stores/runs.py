@@ -17,7 +17,7 @@ from .._coverage.evidence import contract_of
 from .._effects.sessions import setting
 from .._models.errors import StoreError, first_fault
 from .._models.exchange import STORED
-from .._models.result import InvariantResult, status_of
+from .._models.result import InvariantResult, standing_of
 from . import schema
 from .database import Database
 from .meters import digest
@@ -258,7 +258,7 @@ class Lease:
 
     def _columns(self, result: InvariantResult) -> dict[str, Any]:
         return {
-            "status": status_of(result).value if result.finished else "unfinished",
+            "status": standing_of(result),
             "saved_at": self._database.now,
             "result": result.model_dump_json(),
         }

@@ -1,17 +1,17 @@
-"""OpenTelemetry spans and counters. Nothing happens until the application sets a provider."""
+"""OpenTelemetry spans. Nothing happens until the application sets a provider."""
 
-import functools
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
-from .._models.result import ClaimOutcome, InvariantResult, RunStatus, status_of
+from .._models.result import InvariantResult, RunStatus, status_of
+from .metrics import SCOPE, count_run
 
 _CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
 
@@ -174,36 +174,10 @@ class RunTrace:
             run.fail(result.error)
         run.note({"invariant.outcome": outcome})
         self._run.end()
-        count_run(outcome, () if result is None else result.claims)
-
-
-if TYPE_CHECKING:
-    from opentelemetry.metrics import Counter
-
-SCOPE = "liminate_invariant"
+        count_run(outcome, result)
 
 
 def outcome_of(result: InvariantResult) -> str:
     """A run's status, in the word that logs, traces and metrics use."""
     status = status_of(result)
     return "escalated" if status is RunStatus.NOT_CONVERGED else status.value
-
-
-def count_run(outcome: str, claims: Iterable[ClaimOutcome]) -> None:
-    runs, ended = _counters()
-    runs.add(1, {"invariant.outcome": outcome})
-    for claim in claims:
-        cause = {"invariant.cause": str(claim.cause)} if claim.cause else {}
-        ended.add(1, {"invariant.status": str(claim.status), **cause})
-
-
-@functools.cache
-def _counters() -> tuple["Counter", "Counter"]:
-    # Safe to keep: one made before the provider is set is a proxy that follows it.
-    from opentelemetry import metrics
-
-    meter = metrics.get_meter(SCOPE)
-    return (
-        meter.create_counter("invariant.runs", "{run}", "Runs that have ended"),
-        meter.create_counter("invariant.claims", "{claim}", "Claims of runs that gave a result"),
-    )

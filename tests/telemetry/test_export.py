@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
@@ -189,7 +190,11 @@ def test_cancellation_ends_every_span(play, backend):
 def test_the_metrics(play, backend, providers):
     got = play("endings", backend, providers)
     assert got.counts("invariant.runs") == {("converged",): 2, ("escalated",): 3}
-    assert got.counts("invariant.claims") == {
+    unnamed = Counter()
+    for (*cause, claim, status), number in got.counts("invariant.claims").items():
+        assert claim.startswith(("require ", "forbid ", "(rules admitted"))
+        unnamed[*cause, status] += number
+    assert unnamed == {
         ("corrected",): 1,
         ("verified",): 2,
         ("stalled", "escalated"): 1,

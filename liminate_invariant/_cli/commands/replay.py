@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..._models.errors import InputError
+from ..._models.errors import InputError, InvariantError
+from ..._support.text import count
 from ..exits import NOT_PASSED, PASSED
 from ..options.common import ContractFlags, JsonFlag
+from ..options.sources import SelectionFlags
 
 if TYPE_CHECKING:
     from ..._formats.batch import BatchEntry
@@ -20,42 +22,82 @@ if TYPE_CHECKING:
 
 
 FileArgument = Annotated[
-    Path,
+    str,
     typer.Argument(
-        metavar="FILE", help="From `run --save` or `batch --out`; - reads standard input."
+        metavar="FILE",
+        help="A store, or a file from `run --save` or `batch --out`; - reads standard input.",
     ),
 ]
 
 
-def replay(file: FileArgument, contract_flags: ContractFlags, json: JsonFlag = False) -> int:
+def replay(
+    file: FileArgument,
+    contract_flags: ContractFlags,
+    selection_flags: SelectionFlags,
+    json: JsonFlag = False,
+) -> int:
     """Show which verdicts an edited contract would change. It calls no agent and no probe.
 
     Exits with 0 if none changes, 1 if one does, and 2 on bad input.
     """
     from ..._config.files import read_lines
     from ..._config.results import join_lines, parse_result, read_entries, replayer
+    from ..._config.sources import Selection, holds_several, read_runs, source_at
     from ..._reports.terminal.console import as_json, console_for, warn
     from ..._reports.terminal.replay import show_replay
     from ..overrides import contract_config
 
     judge, console = replayer(contract_config(contract_flags)), console_for(sys.stdout)
-    lines = read_lines(file)
-    head = list(itertools.islice(lines, 1))
-    lines = itertools.chain(head, lines)
-    if head and '"batch_format":' in head[0].text:
-        totals = _over_batch(read_entries(lines, file, warn), judge, file)
+    source, selection = source_at(file), selection_flags.read()
+
+    def conclude(totals: "ReplayTotals") -> int:
         if json:
             sys.stdout.write(as_json(totals.as_data()))
         else:
             totals.show(console)
         return NOT_PASSED if totals.claims or totals.now_fail or totals.now_pass else PASSED
-    result = parse_result(join_lines(lines, file), file)
+
+    if not isinstance(source, Path) or selection != Selection():
+        return conclude(_over_runs(read_runs([source], selection, warn), judge))
+    lines = read_lines(source)
+    head = list(itertools.islice(lines, 1))
+    lines = itertools.chain(head, lines)
+    if head and '"batch_format":' in head[0].text:
+        return conclude(_over_batch(read_entries(lines, source, warn), judge, source))
+    if holds_several(source):
+        return conclude(_over_runs(read_runs([source], selection, warn), judge))
+    result = parse_result(join_lines(lines, source), source)
     found = judge(result)
     if json:
         sys.stdout.write(as_json(found.model_dump(mode="json")))
     else:
         show_replay(console, found, result.total_cycles)
     return NOT_PASSED if found.changes or found.converged != found.converged_before else PASSED
+
+
+def _over_runs(
+    results: "Iterable[InvariantResult]", judge: "Callable[[InvariantResult], Replay]"
+) -> "ReplayTotals":
+    from ..._reports.terminal.console import warn
+    from ..._reports.terminal.replay import ReplayedRun, ReplayTotals
+
+    totals, unfinished = ReplayTotals(), 0
+    for result in results:
+        if not result.finished:
+            unfinished += 1
+            continue
+        try:
+            totals.add(ReplayedRun(result.run_id, result.total_cycles, judge(result)))
+        except InvariantError as error:
+            raise InputError(
+                f"the run {result.run_id!r} cannot be replayed: {error}\n"
+                "hint: choose the runs with --tag or --since."
+            ) from None
+    if unfinished:
+        warn(f"left out {count(unfinished, 'unfinished run')}.")
+    if not totals.runs:
+        raise InputError("there is no such run to replay.")
+    return totals
 
 
 def _over_batch(

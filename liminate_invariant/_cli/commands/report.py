@@ -30,6 +30,7 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     from liminate_coverage import CoverageReport
 
     from ..._config.requests import read_for_report
+    from ..._config.sources import holds_several
 
     # Other commands need not load these.
     from ..._reports.coverage import describe_coverage
@@ -38,7 +39,15 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     if not formats.targets:
         raise InputError("give --html, --markdown or --junit, each with a file to write or -.")
     formats.check([file, request] if request else [file])
-    found, graph = read_for_report(file, request)
+    try:
+        found, graph = read_for_report(file, request)
+    except InputError:
+        if not holds_several(file):
+            raise
+        raise InputError(
+            f"{file} holds many runs, and report takes one.\n"
+            f"hint: `runs stats {file} --html OUT` sums them up, and `runs show` reports on one."
+        ) from None
     if isinstance(found, CoverageReport):
         described = describe_coverage(found, graph)
     else:

@@ -45,13 +45,18 @@ class FormatFlags:
                 check_writable(path, keep=sources)
 
     def write(self, report: "Document") -> None:
-        from ..._config.files import write_file
         from ..._reports.writers import to_html, to_junit, to_markdown
 
         formats = (self.html, to_html), (self.markdown, to_markdown), (self.junit, to_junit)
         for path, text in [(path, write(report)) for path, write in formats if path is not None]:
-            if path == _STDOUT:
-                # UTF-8 as declared, whatever the locale.
-                sys.stdout.buffer.write(no_ci_commands(text).encode())
-            else:
-                write_file(path, text.encode())
+            write_report(path, text)
+
+
+def write_report(path: Path, text: str) -> None:
+    from ..._config.files import write_file
+
+    if path == _STDOUT:
+        # UTF-8 as declared, whatever the locale.
+        sys.stdout.buffer.write(no_ci_commands(text).encode())
+    else:
+        write_file(path, text.encode())

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ..._formats.batch import BatchEntry
-from ..._models.result import InvariantResult, RunStatus, status_of
+from ..._models.result import ADMITTED, InvariantResult, RunStatus, claim_labels, status_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimStatus
 from ..._support.text import count, one_line
@@ -40,13 +40,11 @@ class BatchTotals:
     def _add_result(self, result: InvariantResult) -> None:
         self._tokens += result.usage.total_tokens
         self._effects += bool(result.effect_failures)
-        own = len(result.claims) - len(result.new_handlers)
-        for index, claim in enumerate(result.claims):
-            # Each run may admit rules of its own, and a row for each would have no bound.
-            key = (claim.line, claim.name) if index < own else (0, "(rules admitted in a run)")
+        for label, claim in claim_labels(result):
+            key = (0 if label == ADMITTED else claim.line, label)
             self._statuses.setdefault(key, Counter())[claim.status] += 1
             self._causes.setdefault(key, Counter()).update([claim.cause] if claim.cause else [])
-            if claim.basis == "agent" and index < own:
+            if claim.basis == "agent" and label != ADMITTED:
                 self._unmeasured.add(claim.line)
 
     @property

@@ -1,0 +1,143 @@
+"""`runs`: lists, shows, sums up and prunes the runs in a store or in files of results."""
+
+import contextlib
+import itertools
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..._models.errors import InputError, did_you_mean
+from ..._support.signals import run_until_stopped
+from ..._support.text import count, no_ci_commands_in_json
+from ..exits import PASSED
+from ..options.common import check_range, option
+from ..options.formats import FormatFlags, write_report
+from ..options.sources import SelectionFlags, SourceFlags, read_age
+
+JsonFlag = Annotated[bool, option("--json", "", "Print JSON.")]
+
+_LISTED = 50
+
+
+def list_runs(
+    source_flags: SourceFlags,
+    selection_flags: SelectionFlags,
+    limit: Annotated[
+        int | None, option("--limit", "N", f"Default: {_LISTED}, or all with --json.")
+    ] = None,
+    as_json: Annotated[bool, option("--json", "", "Print JSON Lines.")] = False,
+) -> int:
+    """List runs, newest first."""
+    from ..._config.sources import read_runs
+    from ..._reports.terminal.console import console_for, say, warn
+    from ..._reports.terminal.runs import list_row, show_list, summary_of
+
+    if limit is not None:
+        check_range("--limit", limit, 1, sys.maxsize)
+    found = read_runs(source_flags.find(), selection_flags.read(), warn)
+    if as_json:
+        for result in itertools.islice(found, limit):
+            print(no_ci_commands_in_json(json.dumps(summary_of(result))))
+        return PASSED
+    console = console_for(sys.stdout)
+    if rows := [list_row(result) for result in itertools.islice(found, limit or _LISTED)]:
+        show_list(console, rows)
+    else:
+        say(console, "There is no such run.")
+    if next(found, None) is not None:
+        say(console, "There are more. Raise --limit to see them.")
+    return PASSED
+
+
+def show(
+    source_flags: SourceFlags,
+    run_id: Annotated[str, typer.Argument(metavar="ID", help="As `runs list` shows it.")],
+    formats: FormatFlags,
+    as_json: JsonFlag = False,
+) -> int:
+    """Show one run. Exits with 0 whatever its verdict."""
+    from ..._config.sources import Selection, read_runs
+    from ..._reports.run import describe_run
+    from ..._reports.terminal import console as terminal
+    from ..._reports.terminal.runs import show_run
+
+    if as_json and formats.prints:
+        raise InputError("two formats would go to one place. Give each its own file.")
+    sources = source_flags.find()
+    formats.check(source_flags.files(sources))
+    if len(sources) == 1 and not isinstance(store := sources[0], Path):
+        with contextlib.closing(store):
+            result = run_until_stopped(lambda: store.result(run_id))
+    else:
+        runs = read_runs(sources, Selection(), terminal.warn)
+        if (match := next((run for run in runs if run.run_id == run_id), None)) is None:
+            raise InputError(f"there is no run {run_id!r}.\nhint: `runs list` shows the ids.")
+        result = match
+    if formats.targets:
+        formats.write(describe_run(result))
+    if as_json:
+        sys.stdout.write(terminal.as_json(result.model_dump(mode="json")))
+    elif not formats.targets:
+        show_run(terminal.console_for(sys.stdout), result)
+    return PASSED
+
+
+def stats(
+    source_flags: SourceFlags,
+    selection_flags: SelectionFlags,
+    by: Annotated[str | None, option("--by", "TAG", "Compare the values of this tag.")] = None,
+    html: Annotated[Path | None, option("--html", "OUT", "Write one self-contained page.")] = None,
+    as_json: JsonFlag = False,
+) -> int:
+    """Say which claims fail most, what is flaky, which rules block, and whether a change helped."""
+    from ..._config.sources import read_runs
+    from ..._reports.runs.page import Page
+    from ..._reports.runs.totals import Totals
+    from ..._reports.terminal import console as terminal
+    from ..._reports.terminal.runs import show_stats
+
+    sources, formats = source_flags.find(), FormatFlags(html)
+    if as_json and formats.prints:
+        raise InputError("two formats would go to one place. Give each its own file.")
+    formats.check(source_flags.files(sources))
+    totals, page = Totals(by), Page()
+    for result in read_runs(sources, selection_flags.read(), terminal.warn):
+        totals.add(result)
+        if html:
+            page.add(result)
+    data = totals.as_data()
+    if by and data["finished"]["runs"] and not data["by"]["groups"]:
+        known = totals.tag_names
+        hint = did_you_mean(by, known) or (f" Their tags are: {', '.join(known)}." if known else "")
+        raise InputError(f"--by: no finished run has the tag {by!r}.{hint}")
+    if html:
+        write_report(html, page.html(data, str(selection_flags)))
+    if as_json:
+        sys.stdout.write(terminal.as_json(data))
+    elif not html:
+        show_stats(terminal.console_for(sys.stdout), data)
+    return PASSED
+
+
+def prune(
+    source_flags: SourceFlags,
+    older_than: Annotated[
+        str, option("--older-than", "AGE", "Since a run was last saved, as in 30d or 12h.")
+    ],
+    evidence: Annotated[
+        bool, option("--evidence", "", "Delete coverage evidence that is as old, too.")
+    ] = False,
+) -> int:
+    """Delete a store's old results. Their ids stay taken, and every limit keeps its total."""
+    if (age := read_age(older_than)) is None:
+        raise InputError(f"--older-than needs an age such as 30d, 12h or 15m, not {older_than!r}.")
+    store, *others = source_flags.find()
+    if others or isinstance(store, Path):
+        raise InputError("give one store that exists. A file of results cannot be pruned.")
+    with contextlib.closing(store):
+        pruned = run_until_stopped(lambda: store.prune(age, evidence=evidence))
+    print(f"Pruned {count(pruned, 'run')}.")
+    return PASSED

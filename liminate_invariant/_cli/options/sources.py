@@ -1,0 +1,90 @@
+"""The options that say where to find many runs, and which of them are wanted."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..._models.errors import InputError
+from .common import Repeated, option
+
+if TYPE_CHECKING:
+    from ..._config.sources import Selection, Source
+
+_STATUSES = ("converged", "not-converged", "pending", "unfinished", "interrupted")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True)
+class SourceFlags:
+    sources: Annotated[
+        Repeated,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A store, or a file of results; - reads standard input. "
+            "Default: the store of the settings.",
+        ),
+    ] = None
+    store: Annotated[str | None, option("--store", "FILE|URL", "The same as SOURCE.")] = None
+
+    def find(self) -> "list[Source]":
+        from ..._config.settings import find_config
+        from ..._config.sources import source_at
+
+        if typed := [*(self.sources or ()), *filter(None, [self.store])]:
+            return [source_at(location) for location in typed]
+        config = find_config(Path.cwd())
+        if config is None or config.store is None:
+            raise InputError("give a store or a file of results, or name a store in the settings.")
+        config.store._create = False
+        return [config.store]
+
+    @staticmethod
+    def files(sources: "list[Source]") -> list[Path]:
+        """Those that no output may overwrite."""
+        return [s if isinstance(s, Path) else Path(s._address.name) for s in sources]
+
+
+@dataclass(frozen=True)
+class SelectionFlags:
+    tag: Annotated[
+        Repeated, option("--tag", "NAME=VALUE", "Only runs with this tag. May be repeated.")
+    ] = None
+    status: Annotated[str | None, option("--status", "WORD", f"{', '.join(_STATUSES)}.")] = None
+    since: Annotated[
+        str | None, option("--since", "WHEN", "An age such as 7d, or a date or time in UTC.")
+    ] = None
+
+    def read(self) -> "Selection":
+        from ..._config.sources import Selection
+        from ..overrides import read_tags
+
+        status = self.status and re.sub("[ _]", "-", self.status.lower())
+        if status not in (None, *_STATUSES):
+            raise InputError(f"--status must be one of: {', '.join(_STATUSES)}.")
+        since = None if self.since is None else _moment(self.since)
+        return Selection(read_tags(self.tag), status and status.replace("-", " "), since)
+
+    def __str__(self) -> str:
+        words = [*(self.tag or ()), self.status, self.since and f"since {self.since}"]
+        return ", ".join(filter(None, words))
+
+
+def read_age(text: str) -> timedelta | None:
+    # Case matters: 6M might mean months.
+    match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])", text.strip())
+    return timedelta(**{_UNITS[match[2]]: float(match[1])}) if match else None
+
+
+def _moment(text: str) -> datetime:
+    try:
+        age = read_age(text)
+        moment = datetime.fromisoformat(text) if age is None else datetime.now(UTC) - age
+    except ValueError:
+        raise InputError(
+            f"--since needs an age such as 7d or 12h, or a date such as 2026-01-31, not {text!r}."
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

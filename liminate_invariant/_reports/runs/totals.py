@@ -1,0 +1,171 @@
+"""Counts runs as they stream by, newest first. No run is kept."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, TypeVar
+
+from ..._core.flakiness import probe_records
+from ..._models.result import InvariantResult, began, claim_labels, standing_of
+from ..._models.verdicts import ClaimStatus
+from .comparison import MEANS, RATES, Measure, compare, estimate
+
+T = TypeVar("T")
+
+STANDINGS = ("converged", "not converged", "pending", "unfinished")
+_MOST_NAMES = 10_000
+"""Of one kind. Contracts, tests and tags may be generated, with new names in every run."""
+_OTHERS = "(others)"
+_MOST_GROUPS = 12
+_NO_RULE = "(not recorded)"
+
+
+@dataclass
+class _Group:
+    measures: dict[str, Measure] = field(
+        default_factory=lambda: {name: Measure() for name in (*RATES, *MEANS)}
+    )
+    since: float = 0
+
+    @property
+    def runs(self) -> int:
+        return self.measures["cycles"].runs
+
+    def add(self, result: InvariantResult, *, converged: bool) -> None:
+        cycles = result.total_cycles
+        values = converged, converged and cycles <= 1, cycles, result.usage.total_tokens
+        for measure, value in zip(self.measures.values(), values, strict=True):
+            measure.add(value)
+        self.since = began(result).timestamp()
+
+    def as_data(self) -> dict[str, Any]:
+        return {name: estimate(name, measure) for name, measure in self.measures.items()}
+
+
+class Totals:
+    """Rates and means are over finished runs. Flakiness and blocked calls are over all."""
+
+    def __init__(self, by: str | None = None) -> None:
+        self._by = by
+        self._standings: Counter[str] = Counter()
+        self._first: datetime | None = None
+        self._last: datetime | None = None
+        self._all, self._cost = _Group(), 0.0
+        self._groups: dict[str, _Group] = {}
+        self._claims: dict[str, Counter[str]] = {}
+        self._probes: dict[str, Counter[str]] = {}
+        self._tests: dict[tuple[str, str], Counter[str]] = {}
+        self._rules: dict[tuple[str, str], Counter[str]] = {}
+        self.tag_names: dict[str, None] = {}
+
+    def add(self, result: InvariantResult) -> None:
+        self._standings[standing := standing_of(result)] += 1
+        self._first, self._last = began(result), self._last or began(result)
+        self._cost += result.usage.cost
+        self._add_probes(result)
+        self._add_blocks(result)
+        if len(self.tag_names) < _MOST_GROUPS:
+            self.tag_names |= dict.fromkeys(result.tags)
+        if not result.finished:
+            return
+        self._add_claims(result)
+        self._all.add(result, converged=standing == "converged")
+        value = result.tags.get(self._by) if self._by else None
+        if value is not None and (value in self._groups or len(self._groups) < _MOST_NAMES):
+            group = self._groups.get(value) or self._groups.setdefault(value, _Group())
+            group.add(result, converged=standing == "converged")
+
+    def _add_claims(self, result: InvariantResult) -> None:
+        for label, claim in claim_labels(result):
+            counts = _counts(self._claims, label, _OTHERS)
+            counts[claim.status] += 1
+            counts["cycles"] += claim.cycles
+            counts["tokens"] += sum(c.usage.total_tokens for c in result.history[: claim.cycles])
+            if claim.status is ClaimStatus.ESCALATED:
+                counts[f"cause {claim.cause}"] += 1
+
+    def _add_probes(self, result: InvariantResult) -> None:
+        for name, record in probe_records(result.history).items():
+            counts = _counts(self._probes, name, _OTHERS)
+            counts["runs"] += 1
+            counts["flaky"] += record.flaky
+            counts["errors"] += record.erred
+            for test in record.tests:
+                _counts(self._tests, (name, test), ("", _OTHERS))["flaky"] += 1
+
+    def _add_blocks(self, result: InvariantResult) -> None:
+        found: list[tuple[str, str, str]] = []
+        for call in result.calls:
+            if call.broken or call.outcome == "blocked":
+                kind = "blocked" if call.outcome == "blocked" else "shadow"
+                found += [(call.tool, rule, kind) for rule in call.broken or [_NO_RULE]]
+        # Those of `tracker.effect` are known only by what the agent was told.
+        told = [failure for cycle in result.history for failure in cycle.failures]
+        for failure in (*told, *(f for f in result.effect_failures if f not in told)):
+            if failure["status"] == "EFFECT_BLOCKED":
+                unnamed = () if result.calls else [_NO_RULE]
+                found += [("", rule, "blocked") for rule in failure.get("broken", unnamed)]
+        for tool, rule, kind in found:
+            _counts(self._rules, (tool, rule), ("", _OTHERS))[kind] += 1
+        for key in {(tool, rule) for tool, rule, _ in found}:
+            _counts(self._rules, key, ("", _OTHERS))["runs"] += 1
+
+    def as_data(self) -> dict[str, Any]:
+        claims = [_claim(name, counts) for name, counts in self._claims.items()]
+        probes = [{"probe": name, **counts} for name, counts in self._probes.items()]
+        tests = [
+            {"test": test, "probe": probe, "runs": self._probes.get(probe, Counter())["runs"], **n}
+            for (probe, test), n in self._tests.items()
+        ]
+        rules = [
+            {"rule": rule, "tool": tool or None, **{k: n[k] for k in ("blocked", "shadow", "runs")}}
+            for (tool, rule), n in self._rules.items()
+        ]
+        return {
+            "runs": self._standings.total(),
+            **{name.replace(" ", "_"): self._standings[name] for name in STANDINGS},
+            "first": self._first and self._first.isoformat(),
+            "last": self._last and self._last.isoformat(),
+            "cost": round(self._cost, 6),
+            "finished": {"runs": self._all.runs, **self._all.as_data()},
+            "claims": _ranked(claims, "claim", "escalated", "corrected", "pending"),
+            "probes": _ranked(probes, "probe", "flaky", "errors"),
+            "tests": _ranked(tests, "test", "flaky"),
+            "rules": _ranked(rules, "rule", "blocked", "shadow"),
+            "by": self._comparison() if self._by else None,
+        }
+
+    def _comparison(self) -> dict[str, Any]:
+        largest = sorted(self._groups.items(), key=lambda item: -item[1].runs)[:_MOST_GROUPS]
+        groups = dict(sorted(largest, key=lambda item: (item[1].since, item[0])))
+        return {
+            "tag": self._by,
+            "groups": [{"value": v, "runs": g.runs, **g.as_data()} for v, g in groups.items()],
+            "left_out": self._all.runs - sum(group.runs for group in groups.values()),
+            "comparisons": compare({value: group.measures for value, group in groups.items()}),
+        }
+
+
+def _counts(table: dict[T, Counter[str]], key: T, others: T) -> Counter[str]:
+    if key not in table:
+        key = key if len(table) < _MOST_NAMES else others
+        table.setdefault(key, Counter())
+    return table[key]
+
+
+def _claim(name: str, counts: Counter[str]) -> dict[str, Any]:
+    statuses = {status.value: counts[status] for status in ClaimStatus}
+    runs = sum(statuses.values())
+    causes = [(key.partition("cause ")[2], number) for key, number in counts.most_common()]
+    return {
+        "claim": name,
+        "runs": runs,
+        **statuses,
+        "causes": {cause: number for cause, number in causes if cause},
+        "cycles": round(counts["cycles"] / runs, 4),
+        "tokens": round(counts["tokens"] / runs, 4),
+    }
+
+
+def _ranked(rows: list[dict[str, Any]], name: str, *counts: str) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: ([-row[key] for key in counts], row[name]))
