@@ -49,7 +49,7 @@ class RunOutput:
         self._coverage_file = coverage.target([*read, resumed] if resumed else read, save)
         self.load_tracker = functools.partial(coverage.load, self._coverage_file)
         if save is not None:
-            check_writable(save, keep=read)
+            check_writable(save, keep=[*read, *config._store_files()])
         self._save = save and save.absolute()
         for own in filter(None, (self._save, self._coverage_file, resumed)):
             claim_output(own)

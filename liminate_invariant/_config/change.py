@@ -20,6 +20,7 @@ from .._models.probe import Probe, StatefulProbe
 from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
 from .._runtime.setup import Options, Setup, prepare
+from .._runtime.store import Store
 from ..probes._repository.git import Entry, find_root
 from ..probes._repository.mixed_files import MIXED
 from ..probes._repository.paths import Matcher, check_patterns, shown
@@ -65,6 +66,11 @@ class Change:
         config = config or Config()
         config._read = functools.cache(self._read)
         return config
+
+    def leave_out(self, store: Store) -> None:
+        """Earlier runs in the work tree are no change."""
+        if store._database().is_sqlite:  # This claims its files as our own.
+            self.paths = self._baseline.tree().changes
 
     def _find(self, start: Path) -> Config | None:
         # Without the tip, a branch from before there were settings could bring its own.

@@ -206,6 +206,10 @@ class Config(Table):
             run_id=given.get("run_id", self._run_id),
         )
 
+    def _store_files(self) -> list[Path]:
+        address = self.store and self.store._address
+        return [Path(address.name)] if address and address.url is None else []
+
     def _judge_files(self) -> list[Path]:
         """The files that say what a pass is. Not those of hidden values, whose digest is secret."""
         return [*self._contract().files(), *self.given.values(), *filter(None, [self._file])]

@@ -33,6 +33,8 @@ def test_a_run_is_stored_and_resumed_by_its_id(cli, location, store):
     assert first.status == 1
     again = cli("run", *where, "--agent", "agents:low", "--no-progress")
     again.refused("`resume --run-id 'order-7'`", "`runs show STORE 'order-7'`")
+    if "://" not in location:
+        cli("resume", *where, "--agent", "agents:low", "--save", location).refused("reads it")
     assert cli("resume", *where, "--agent", "agents:low", "--more-cycles", "1").status == 0
     (kept,) = store.runs()
     assert (kept.run_id, kept.converged, kept.tags) == ("order-7", True, {"prompt": "v7"})

@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
@@ -35,6 +36,17 @@ def calc(repo):
     repo.sh("git rm -q invariant.toml c.limn check.sh", COMMIT)
     assert repo("init").status == 0
     return repo
+
+
+def test_a_store_in_the_tree_keeps_the_verdict_and_is_no_change(repo):
+    repo.file("invariant.toml", f'store = "runs.db"\n{SETTINGS}')
+    repo.sh(COMMIT, "touch new")
+    done = repo("verify", "--json", "--run-id", "pr-7", "--tag", "branch=work")
+    assert (done.status, done.json["tags"]) == (0, {"branch": "work"})
+    assert repo("runs", "show", "pr-7", "--json").json == done.json
+    repo.sh("rm new")
+    with mock.patch.dict("liminate_invariant._support.own_files._claimed", clear=True):
+        repo("verify").refused("no change to judge")
 
 
 def test_from_init_to_a_caught_shortcut(calc):

@@ -66,7 +66,12 @@ def batch(
     if out == STDIN:
         raise InputError("--out needs a file, from which the batch can go on.")
     check_writable(
-        out, keep=[*config._input_files(), Path("/dev/stdin") if jobs == STDIN else jobs]
+        out,
+        keep=[
+            *config._input_files(),
+            *config._store_files(),
+            Path("/dev/stdin") if jobs == STDIN else jobs,
+        ],
     )
     lines = read_lines(jobs)
     # Absolute, since Python code may change the current folder.

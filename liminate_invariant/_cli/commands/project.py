@@ -74,6 +74,10 @@ def verify(
         claim_output(output_flags.save)  # An earlier result is no change.
     base = "HEAD" if staged and probe_flags.base is None else probe_flags.base
     change = Change(base, probe_flags.editable or ())
+    settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
+    settings = with_store_flags(settings, store_flags)
+    if settings.store:
+        change.leave_out(settings.store)
     if staged:
         check_staged(change.root, set(change.paths))
     leave_hook(change.root)
@@ -83,8 +87,7 @@ def verify(
             raise InputError(f"{nothing}\nhint: to judge the last commit, give --base HEAD~1.")
         warn(nothing)  # A commit that only rewords another is not to be stopped.
         return PASSED
-    settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
-    config = with_store_flags(contract_config(contract_flags, settings), store_flags)
+    config = contract_config(contract_flags, settings)
     if config.contract is None:
         raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
     config = with_probe_flags(config, replace(probe_flags, base=None, editable=None))
