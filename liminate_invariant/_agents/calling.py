@@ -20,6 +20,7 @@ from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, copy_json, snapshot, writable
 from .._support.calls import call
 from .._support.masking import masked
+from .._support.numbers import in_full
 from .._support.processes import unfinished_output
 from .._support.text import tail, uncoloured
 from .._telemetry.tracing import span
@@ -116,7 +117,7 @@ async def _sample(probe: Probe, command: Measure) -> tuple[Sample, Any]:
     with unfinished_output() as printed:
         try:
             if context is None or not isinstance(fn, StatefulProbe):
-                arguments = () if command.answer is None else (command.answer,)
+                arguments = () if command.answer is None else (in_full(command.answer),)
                 return _as_sample(await timed(fn, *arguments)), None
             if context.cycle == 0:
                 return Sample(), await timed(fn.begin, context.fields)

@@ -9,8 +9,17 @@ from pydantic_core import ErrorDetails, PydanticSerializationError, to_json
 
 from .._core.messages import Validated
 from .._models.errors import OptionError
+from .._models.kinds import Kind
 from .._models.reports import CheckResult, ErrorInfo
-from .._models.values import as_mapping, brief, copy_claims, output_as_json, snapshot, writable
+from .._models.values import (
+    as_mapping,
+    brief,
+    copy_claims,
+    normalize_key,
+    output_as_json,
+    snapshot,
+    writable,
+)
 from .._support.text import clip
 
 WRAPPER = "output"
@@ -46,6 +55,15 @@ class OutputType:
         names = {name for one in objects for name in one["properties"]}
         names |= getattr(self._class, "model_computed_fields", {}).keys()
         return names | {WRAPPER} if self._wrapped else names
+
+    def never_has(self, name: str, kind: Kind) -> str | None:
+        """An optional field in this input that the type lacks. A rule on it would never apply."""
+        if not kind.fields:
+            return None
+        schema = self._adapter.json_schema(by_alias=False)
+        whole = self._wrapped and name == WRAPPER
+        read = kind if whole else Kind.record({name: kind})
+        return next(_lacking([schema], schema.get("$defs", {}), read, (name,) * whole), None)
 
     def optional(self) -> list[str]:
         """The paths, such as `lines.note`, of the fields that may be absent or None."""
@@ -122,6 +140,23 @@ def _choices(
         yield schema
     for part in parts or ():
         yield from _choices(part, definitions)
+
+
+def _lacking(
+    schemas: list[Any], definitions: Mapping[str, Any], kind: Kind, path: tuple[str, ...]
+) -> Iterator[str]:
+    choices = [one for schema in schemas for one in _choices(schema, definitions)]
+    items = [one["items"] for one in choices if isinstance(one.get("items"), Mapping)]
+    choices += [one for schema in items for one in _choices(schema, definitions)]
+    objects = [one for one in choices if one.get("type", "object") == "object"]
+    if not objects or any(o.get("additionalProperties") or "properties" not in o for o in objects):
+        return
+    fields = [pair for one in objects for pair in one["properties"].items()]
+    for name, inner in kind.fields.items():
+        parts = [part for key, part in fields if normalize_key(key) == normalize_key(name)]
+        if inner.optional and path and not parts:
+            yield ".".join((*path, name))
+        yield from _lacking(parts, definitions, inner, (*path, name))
 
 
 def _optional(

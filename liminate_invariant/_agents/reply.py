@@ -15,6 +15,7 @@ from .echoes import ECHOED, repeats_request, without_echo
 from .envelopes import envelope_of, is_event
 from .output import WRAPPER
 from .prompt import describe, render_prompt, render_value_prompt
+from .reasoning import stops_in_thought
 from .scanning import Data, Scanned, Unreadable, scan
 
 MAX_REPLY = 1_000_000
@@ -58,7 +59,11 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
             return bare
         if not task.wanted and not task.checks and task.output_schema is None:
             return AgentResponse(_boasts(scanned.data, task.measured))
-        return AgentResponse(_answer(scanned, {normalize_key(name): name for name in task.wanted}))
+        if scanned.text.strip() == said.strip() and stops_in_thought(said):
+            raise Unreadable("The reply is cut off in its reasoning.")
+        answer = _answer(scanned, {normalize_key(name): name for name in task.wanted})
+        _check_absences(answer, scanned, task)
+        return AgentResponse(answer)
     except Unreadable as why:
         if task.output_schema is not None:
             return AgentResponse(problem=f"{why} Reply with one JSON object that fits the schema.")
@@ -219,6 +224,27 @@ def _answer(scanned: Scanned, wanted: Mapping[str, str]) -> dict[str, Any]:
     if best is None:
         raise Unreadable(why)
     return best
+
+
+def _check_absences(answer: Mapping[str, Any], scanned: Scanned, task: AgentTask) -> None:
+    """A value that the reply gives elsewhere must not pass as an optional one that is absent."""
+    given = set(map(normalize_key, answer))
+    absent = {normalize_key(name): name for name, kind in task.wanted.items() if kind.optional}
+    # The values of wanted names, and of an output type, may have fields of the same name.
+    owned = {*map(normalize_key, task.wanted)}
+    owned.update(map(normalize_key, (task.output_schema or {}).get("properties", ())))
+    waiting = _values(scanned.data) if absent.keys() - given else []
+    while waiting:
+        found = waiting.pop()
+        waiting += found if isinstance(found, list) else ()
+        for key, value in found.items() if isinstance(found, dict) else ():
+            name = normalize_key(key)
+            if name in absent and name not in given and value is not None:
+                raise Unreadable(
+                    f'The reply gives "{absent[name]}", but not at the top level of its answer. '
+                    "Give it there, as null if it has no value."
+                )
+            waiting += [value] * (name not in owned)
 
 
 def _without_quotations(scanned: Scanned, wanted: Mapping[str, str]) -> list[Data]:

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from .._models.errors import OptionError
 from .._models.exchange import Failure
-from .._models.values import as_mapping, copy_claims
+from .._models.values import as_mapping, copy_claims, normalize_key
+from .compile.program import Program
+from .evaluate.readings import keys_within
 
 if TYPE_CHECKING:
     from .rules import Rules
@@ -20,6 +22,18 @@ class Verdict:
 
     def __bool__(self) -> bool:
         return not self.failures
+
+
+def shared_containers(program: Program, given: object) -> dict[str, bool]:
+    """The program's `containers` that are top-level values, and whether items have them too."""
+    fields = as_mapping(given) if program.containers else None
+    top = program.containers.keys() & {normalize_key(str(key)) for key in fields or ()}
+    if not fields or not top:
+        return {}
+    read = {*map(normalize_key, program.inputs)} - top
+    lists = copy_claims({k: value for k, value in fields.items() if normalize_key(str(k)) in read})
+    inner = set(map(normalize_key, keys_within(list(lists.values()))))
+    return {program.containers[key]: key in inner for key in sorted(top)}
 
 
 def check_values(rules: "Rules", given: object) -> Verdict:

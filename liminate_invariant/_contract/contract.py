@@ -15,7 +15,7 @@ from .._models.kinds import Kind
 from .._models.policy import check_flag
 from .._models.values import normalize_key
 from .._support.clock import utc_today
-from .checking import Verdict, check_values
+from .checking import Verdict, check_values, shared_containers
 from .compile.inference import BOOLEAN_WORDS
 from .compile.parsing import Statement, parse
 from .compile.program import Program
@@ -219,6 +219,15 @@ class Contract:
             ContractError: No claim is in force today.
             OptionError: `values` is none of those three.
         """
+        if not (shared := shared_containers(self._compiled.program, values)):
+            return self._judge(values)
+        settings = self._compiled.settings
+        inputs = settings.inputs + tuple((name, Kind("any")) for name in shared)
+        verdict = with_settings(self.text, settings._replace(inputs=inputs))._judge(values)
+        # Where items have such a key as well, the rule must hold with both.
+        return self._judge(values) if verdict and any(shared.values()) else verdict
+
+    def _judge(self, values: object) -> Verdict:
         rules, today = self._compiled.for_check, utc_today()
         if rules is None or rules.today != today:
             from .rules import Rules  # Which imports this module.

@@ -52,7 +52,6 @@ from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json
 from .._models.verdicts import Cause, ClaimState
-from .._support.numbers import rounded
 from .baseline import baseline_owed, context_for, take_baseline
 from .calls import take_calls
 from .checks import due_check
@@ -283,7 +282,8 @@ class Machine:
             if state.budget_remaining != 0 and not self._evaluator.is_ahead(name):
                 state.probe_calls += 1
                 cycle.in_flight.append(name)
-                answer = rounded(cycle.answer) if state.probes[name].takes_answer else None
+                judged = cycle.answer if cycle.validated is None else cycle.validated
+                answer = copy_json(judged) if state.probes[name].takes_answer else None
                 commands.append(Measure(name, answer, context_for(self._plan.rules, state, name)))
         return commands
 

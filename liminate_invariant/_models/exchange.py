@@ -250,7 +250,7 @@ def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
         if len(key) < 20 and normalize_key(key) == DECLINED and task.may_decline:
             if isinstance(why, str) and why.strip().lower() not in _NO_REASON:
                 return why
-            if why is True and len(claims) == 1:
+            if why is True:
                 return "It gave no reason."
     return None
 

@@ -14,8 +14,9 @@ from .._core.state import ClaimProgress, State
 from .._models.checks import Check, Hidden
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.reports import CheckResult, ErrorInfo
-from .._models.values import copy_json, normalize_key, snapshot, writable
+from .._models.values import normalize_key, snapshot, writable
 from .._models.verdicts import ClaimState
+from .._support.numbers import in_full
 from .._support.strict_json import same
 from .._support.text import excerpt
 
@@ -168,9 +169,7 @@ class Checker:
         try:
             # A copy, since what a check does to it must not change what the rules have passed.
             given = (
-                copy.deepcopy(self._objects[cycle.number])
-                if self._type
-                else copy_json(cycle.answer)
+                copy.deepcopy(self._objects[cycle.number]) if self._type else in_full(cycle.answer)
             )
             return Checked(
                 name,
@@ -207,6 +206,9 @@ def _check_names(rules: Rules, names: list[str], output: OutputType | None) -> N
     for name in names:
         if name in taken or names.count(name) > 1:
             raise OptionError(f"The check {name!r} has the name of another claim.")
+    for name in plan_for(rules).wanted if output else ():
+        if output and (path := output.never_has(name, rules.inputs[name])):
+            raise OptionError(f"The contract reads {path!r}, which the output type never has.")
     if output is None or (fields := output.fields()) is None:
         return
     for name in plan_for(rules).wanted:

@@ -79,6 +79,17 @@ def rounded(data: Any) -> Any:
     return float(exact(data)) if is_long(data) else data
 
 
+def in_full(data: Any) -> Any:
+    """A copy of JSON data for a user's function: each long number is a `Decimal` or `Fraction`."""
+    if isinstance(data, dict):
+        return {key: in_full(part) for key, part in data.items()}
+    if isinstance(data, list):
+        return [in_full(part) for part in data]
+    if not is_long(data):
+        return data
+    return exact(data) if "/" in data else Decimal(data)
+
+
 def unquoted(json_text: str) -> str:
     """JSON text for a reader, in which each long number is written as a number."""
     return _IN_JSON.sub(r"\1", json_text) if 'E0"' in json_text else json_text

@@ -70,6 +70,10 @@ def condition(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         _test(scope, node, item)
     else:
         _compare(scope, node, item)
+    if item is not None and getattr(node, "op", "").endswith(("includes", "contains")):
+        name, sought = name_of(node.field), phrase(name_of(node.value) or "")
+        if name in item.type.root.bare and sought.root == item.binding:
+            scope.containers.add(name)
     scope.ascend()
 
 

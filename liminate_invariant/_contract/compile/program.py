@@ -55,6 +55,7 @@ class Program:
         self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
         _check_names(scope, self.words)
         self._unclear = {n: at for n, at in scope.computed_fields.items() if n in self.inputs}
+        self.containers = {normalize_key(name): name for name in scope.containers}
         self.symbols = scope.symbols
         self.definitions = scope.definitions
         self.steps = scope.steps

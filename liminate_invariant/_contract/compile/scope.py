@@ -118,6 +118,8 @@ class NameScope:
         """Fields read in an `each`, which the engine's analysis looks for among the names."""
         self.computed_fields: dict[str, int] = {}
         """Fields that arithmetic reads by their names alone, with the line."""
+        self.containers: set[str] = set()
+        """Bare fields that are searched for a part of the item: `known includes id of c`."""
         self.beyond_fields: set[int] = set()
         """The ids of walks that the engine's analysis would refuse, at least on an empty list."""
         self.phrases: set[str] = set()

@@ -165,7 +165,7 @@ class Doubts:
         if name not in self._keys:
             known = self._program.table.get(name)
             value = self._values.get(name) if known is None else known.value
-            self._keys[name] = set(map(normalize_key, set(_keys(value))))
+            self._keys[name] = set(map(normalize_key, set(keys_within(value))))
         return self._keys[name]
 
     def _near_misses(self, name: str) -> list[list[Doubt]]:
@@ -272,10 +272,10 @@ def _loose_part(text: str) -> str:
     return loose_form(f"{text}|")[:-1] or text
 
 
-def _keys(value: Any) -> Iterator[str]:
+def keys_within(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield from value
         value = list(value.values())
     for part in value if isinstance(value, list) else ():
         if isinstance(part, list | dict):
-            yield from _keys(part)
+            yield from keys_within(part)
