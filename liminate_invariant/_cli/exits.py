@@ -40,8 +40,8 @@ def exit_status(command: Callable[[], Any]) -> int:
         return 128 + stop.number
     except InvariantError as error:
         text = str(error)
-        for call, typed in _AS_COMMANDS.items() if isinstance(error, StoreError) else ():
-            text = re.sub(call, typed, text)
+        for pattern, typed in _AS_COMMANDS.items() if isinstance(error, StoreError) else ():
+            text = re.sub(pattern, typed, text)
         _complain(f"error: {text}")
         return BAD_INPUT
     except Exception as error:
