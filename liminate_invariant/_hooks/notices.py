@@ -52,8 +52,7 @@ def _flaky(result: InvariantResult) -> list[str]:
 
 
 def _permits(result: InvariantResult) -> list[str]:
-    findings = (finding for found in result.findings.values() for finding in found)
-    lines = _few([f"editable: {f.subject}" for f in findings if f.kind == "needs editable"])
+    lines = _few([f"editable: {name}" for name in result.needs_editable])
     how = "If these old tests are meant to change, begin your next prompt with:"
     return [how, *lines] if lines else []
 

@@ -24,7 +24,7 @@ def long():
     return invariant.Reading("fail", "x" * 7_990 + KEY + "x" * 20_000, failing=[KEY])
 
 def keyed(task):
-    return {"mine": KEY, "yours": KEY.lower()}
+    return {"mine": KEY, "yours": KEY + "2"}
 
 def waiting():
     return "pass" if os.path.exists("done") else invariant.PENDING
