@@ -17,6 +17,7 @@ from .contract import Contract, cached_per_contract, with_settings
 from .evaluate.engine_values import map_leaves
 from .evaluate.inputs import Invalid, read, show
 from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, ClaimVerdict, judge
+from .evaluate.readings import keys_within
 
 
 class Claim(NamedTuple):
@@ -114,6 +115,9 @@ class Rules:
             earlier = found.setdefault(name, value)
             if earlier is not value and not isinstance(earlier, Invalid):
                 found[name] = _agreed(name, earlier, value)
+        for key in answer if self.program.containers else ():
+            if normalize_key(key) in self.program.containers and self.input_for(key) is None:
+                values |= _ambiguous(key, values)
         return (self._absent | values if whole else values), word_values
 
     def judge(
@@ -167,6 +171,17 @@ def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
 
 def _stripped(_: object, value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
+
+
+def _ambiguous(key: str, values: Mapping[str, Any]) -> dict[str, Invalid]:
+    """The rule reads this key of each item, but its author may have meant the answer's own."""
+    return {
+        name: Invalid(
+            value, f"{key} is given both by itself and inside {name}. Give it only there."
+        )
+        for name, value in values.items()
+        if normalize_key(key) in map(normalize_key, keys_within(value))
+    }
 
 
 def _agreed(name: str, first: Any, second: Any) -> Any:

@@ -7,7 +7,7 @@ import dataclasses
 import json
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping, ValuesView
 from datetime import date
 from decimal import Decimal
 from enum import Enum
@@ -178,7 +178,7 @@ class _Copier:
     def _compound(self, value: Any, depth: int) -> Any:
         if isinstance(value, Mapping):
             return self._mapping(value, depth)
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | KeysView | ValuesView):
             return [self.copy(item, depth) for item in value]
         if isinstance(value, set | frozenset):
             return sorted((self.copy(item, depth) for item in value), key=repr)

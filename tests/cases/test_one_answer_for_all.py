@@ -112,6 +112,14 @@ def test_check_looks_in_the_callers_own_list(verb, hold, top, own, passes):
     assert bool(contract.check(values)) is passes
 
 
+def test_an_items_list_cannot_stand_in_for_the_answers_own():
+    rule, cites = "require each c in cites known includes id of c", [{"id": "a", "known": ["a"]}]
+    assert invariant.verify_sync(rule, {"cites": cites})
+    assert not invariant.verify_sync(rule, {"cites": cites, "known": ["z"]})
+    assert not invariant.verify_sync(rule, {"cites": cites}, given={"known": {"z": 1}.keys()})
+    assert invariant.verify_sync(rule, {"cites": cites}, given={"known": {"a": 1}.keys()})
+
+
 @pytest.mark.parametrize(
     ("path", "inputs", "values"),
     [
