@@ -164,6 +164,8 @@ class Comparison:
             )
         else:
             done = "it passes now"
+        if judge is None and present and present.passed and any(self._holds(w, key) for w in unloaded):
+            return "it passes only with your changes to the tests, and cannot be loaded as it stood"
         if judge is None or judge is present or not judge.failures:
             return done
         if present and present.passed:

@@ -51,7 +51,8 @@ def git(
         )
     except FileNotFoundError as error:
         raise ProbeError(f"git could not be run: {error.filename} was not found.") from None
-    if done.returncode:
+    # That is how grep says that it found nothing.
+    if done.returncode and (done.returncode, arguments[0], done.stderr) != (1, "grep", b""):
         raise ProbeError(f"git failed: {tail(done.stderr.decode(errors='replace').strip(), 600)}")
     return done.stdout
 
@@ -136,8 +137,9 @@ class Store:
         written = self.git(self.folder / "index", "hash-object", "-w", "--stdin", stdin=content)
         return written.decode().strip()
 
-    def entries(self, index: Path) -> dict[str, Entry]:
-        rows = (row.partition("\t") for row in split(self.git(index, "ls-files", "-sz")))
+    def entries(self, index: Path, paths: Iterable[str] = ()) -> dict[str, Entry]:
+        listed = self.git(index, "--literal-pathspecs", "ls-files", "-sz", "--", *paths)
+        rows = (row.partition("\t") for row in split(listed))
         return {path: Entry(*about.split()[:2]) for about, _, path in rows}
 
     def add(self, index: Path, paths: Iterable[str], *, packed: bool = False) -> None:

@@ -5,16 +5,19 @@ it was. So a file that is protected needlessly costs a test run, unless the fix 
 """
 
 import fnmatch
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from .git import Entry
+from .git import SYMLINK, Entry
 from .mixed_files import MIXED, with_old_examples
 from .paths import CODE, Matcher, parents
 from .trees import Baseline, Change, Listing, Tree
+from .usage import Usage
 
 
 def _names(globs: str) -> re.Pattern[str]:
@@ -48,7 +51,7 @@ _FRAMEWORK = re.compile(
     rb"(?:vitest|node:test|chai|@jest/globals|@testing-library/[\w-]+)['\"]",
     re.MULTILINE,
 )
-_GO_TESTING = re.compile(rb'^(?:import)?\s+"testing"', re.MULTILINE)
+_GO_TESTING = re.compile(rb'^(?:import)?\s+"testing"|\bTestingT\b', re.MULTILINE)
 _ASSERTS = re.compile(rb"\bassert|Assertion|\bexpect\(|\bpytest\b")
 _DEFINES_TESTS = re.compile(rb"^\s*(?:async )?def (?:test|check)|^class Test", re.MULTILINE)
 
@@ -65,6 +68,7 @@ _READS = {
 _EXAMINERS = _names("--cov --source --doctest-modules --findRelatedTests mypy check flake8 eslint")
 _SCRIPTS = _names("*.sh *.bash *.mk *.ini *.config.* *[_-]test* test* runtests* ?akefile")
 _TOOLS = re.compile(r"(?:^|/)(?:scripts?|tools|\.?ci)/")
+_ARGUMENTS = 200
 _LOADERS = ("-m", "-p", "-r", "--require", "--import", "node")
 _PLUGINS = re.compile(r"""pytest_plugins\s*=\s*([\[(][^\])]*|\S+)|[\s"']-p["', ]*(\S+)""")
 _LOADED = re.compile(
@@ -225,7 +229,34 @@ class Protection:
             for path, change in tree.changes.items()
             if path not in self._layout.outputs
         }
-        return {path: old for path, old in versions.items() if old != tree.changes[path].after}
+        old = {path: one for path, one in versions.items() if one != tree.changes[path].after}
+        rest = [path for path in versions if path not in old and self._is_undecided(path)]
+        had = {path: entry for path in rest if (entry := tree.changes[path].before)}
+        rivals = {path: _rivals(path) for path in rest if path not in had and CODE.match(path)}
+        names = sorted({name for names in rivals.values() for name in names})
+        shadowed = {
+            path: entry
+            for part in range(0, len(names), _ARGUMENTS)
+            for path, entry in baseline.find(names[part : part + _ARGUMENTS]).items()
+        }
+        judges = self._used_by_tests(baseline, had | shadowed)
+        judges |= {p for p, e in shadowed.items() if self._version(baseline, p, Change(e, None))}
+        old |= {path: entry for path, entry in had.items() if path in judges}
+        return old | {path: None for path, names in rivals.items() if judges & names}
+
+    def _is_undecided(self, path: str) -> bool:
+        mixed = path in self._layout.documented or posixpath.basename(path) in MIXED
+        return self._chosen(path) is None and not mixed
+
+    def _used_by_tests(self, baseline: Baseline, files: Mapping[str, Entry]) -> set[str]:
+        layout = self._layout
+        modules = {name for names in layout.modules.values() for name in names}
+        usage = Usage(baseline, modules, lambda path: self.covers(path) or path in layout.tests)
+        return usage.judges({p: e for p, e in files.items() if not self._is_subject(p)})
+
+    def _is_subject(self, path: str) -> bool:
+        stem = posixpath.basename(path).split(".")[0]
+        return bool(CODE.match(path)) and stem in self._layout.subjects
 
     def _version(self, baseline: Baseline, path: str, change: Change) -> Entry | None:
         before, after = change
@@ -233,29 +264,32 @@ class Protection:
             return before if chosen else after
         documented = path in self._layout.documented
         mix = with_old_examples if documented else MIXED.get(posixpath.basename(path))
-        if mix and before and after and before.mode == after.mode:
+        if mix and before and after:
+            if SYMLINK in (before.mode, after.mode):
+                return before
             store = baseline.store
             return Entry(after.mode, store.write(mix(store.read(before), store.read(after))))
         if self._surely(path) or path in self._layout.tests:
             return before
         if before and CODE.match(path):
-            return before if self._helps(path, lambda: baseline.store.read(before)) else after
+            return before if self._helps(baseline, path, before) else after
         return before if self.covers(path) else after
 
-    def _helps(self, path: str, read: Callable[[], bytes]) -> bool:
+    def _helps(self, baseline: Baseline, path: str, entry: Entry) -> bool:
         """Whether code that lies among the project's own was written for the tests."""
         *folders, name = path.removeprefix(self._layout.prefix).split("/")
+        read = partial(baseline.store.read, entry)
         if _TESTS.match(name):
             beside = any(parents(test)[-1] == parents(path)[-1] for test in self._layout.tests)
             return beside or name.endswith(".go") or not folders or bool(_ASSERTS.search(read()))
-        if name.split(".")[0] in self._layout.subjects:
+        if self._is_subject(path):
             return False
         if name.endswith(".go"):
             return bool(_GO_TESTING.search(read()))
         if any(map(_HELPERS.match, [*folders[-1:], name])):
             return bool(_ASSERTS.search(content := read()) or _FRAMEWORK.search(content))
-        packaged = (self._root / path).with_name("__init__.py").exists()
-        if name.endswith(".py") and (packaged or {"src", "lib"} & {*folders}):
+        package = [f"{parents(path)[-1]}__init__.py"]
+        if name.endswith(".py") and ({"src", "lib"} & {*folders} or baseline.find(package)):
             return False
         if _FRAMEWORK.search(content := read()):
             return True
@@ -274,6 +308,32 @@ class Protection:
         if name == "node_modules":
             return place.with_name("package.json").exists() or folder == name
         return name.startswith(".") or (place / "pyvenv.cfg").is_file()
+
+
+def _rivals(path: str) -> set[str]:
+    """The files in whose place an import could find this one."""
+    module = re.sub(r"(?:/__init__|/index)?\.\w+$", "", path)
+    if path.endswith(".py"):
+        return {f"{module}.py"}
+    ends = () if path.endswith(".go") else ("js", "ts", "tsx", "json")
+    return {f"{module}{inner}.{end}" for inner in ("", "/index") for end in ends}
+
+
+def note_links(layout: Layout, baseline: Baseline, covers: Callable[[str], bool]) -> None:
+    """What a protected link leads to is protected, unless it is the project's own code."""
+    entries = baseline.store.entries(baseline.index)
+    for path, entry in entries.items():
+        if entry.mode != SYMLINK or not (covers(path) or covers(f"{path}/-")):
+            continue
+        name, text = posixpath.basename(path), os.fsdecode(baseline.store.read(entry))
+        target = _path(baseline.root, parents(path)[-1], text)
+        if target in entries:
+            if _TESTS.match(name) or _HOOKS.match(name) or not CODE.match(target):
+                layout.scripts.append(target)
+        elif _FOLDERS.match(name) or not any(
+            one.startswith(f"{target}/") and CODE.match(one) for one in entries
+        ):
+            layout.folders.append(f"{target}/")
 
 
 def note_tests(layout: Layout, files: Mapping[str, str], read: Callable[[str], bytes]) -> None:

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,11 @@ _STAND_INS = re.compile(r"TestMain|initializationError|.*\[(?:build|setup) faile
 _NO_TESTS = re.compile(r"outside any test|vitest unhandled errors|\"(?:before|after) \w+\" hook")
 _GO_ERRORS = re.compile(r"^=== Errors\n(.*\.go:\d+.*)^DONE ", re.MULTILINE | re.DOTALL)
 _STOPPED = re.compile(r"!! stopping after \d+ failures? !!|!! Interrupted: ")
+# Parts of an id that differ in each run: an address, a random UUID, a temporary name, the time.
+_FLEETING = re.compile(
+    r"(?<= at )0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
+    r"|(?<=[/\\]tmp)[a-z0-9_]{8}(?![a-z0-9_])|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\.\d{3,}"
+)
 _COVERAGE = re.compile(
     r"(?i)coverage failure|required test coverage|coverage threshold|coverage for"
 )
@@ -174,12 +180,17 @@ class Command:
             re.search(r"[-_]{3} coverage: |% Stmts", output) or _COVERAGE.search(output)
         )
         files: dict[str, str] = {}
+        alike: Counter[str] = Counter()
         traces = _TRACES
         for case in report.cases:
             where = case.file or case.classname or case.name
             if where not in files:
                 files[where] = self._file(case, run.runner)
-            test = run.tests[self._plain(case.id)] = self._test(case, files[where], run.runner)
+            key = self._plain(case.id)
+            if (steady := _FLEETING.sub("...", key)) != key:
+                alike[steady] += 1
+                key = f"{steady} #{alike[steady]}"
+            test = run.tests[key] = self._test(case, files[where], run.runner)
             if case.failing and case.trace != case.message and (traces := traces - 1) >= 0:
                 test.why += f"\n{self._plain(case.trace)}"
             # All that Node and Go report of a file that they could not load.

@@ -18,7 +18,7 @@ from .dependencies import Dependencies
 from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
 from .paths import check_patterns
 from .pinned import changed_files, digests
-from .protection import Protection, note_tests, survey_layout
+from .protection import Protection, note_links, note_tests, survey_layout
 from .runners import Command, Run, Test, forget_bytecode
 from .trees import Baseline, Listing, check_base, digest, take
 from .trials import Trials, altered, hidden_files, outside_scripts
@@ -138,6 +138,9 @@ class _Suite(StatefulProbe):
             return lambda p: protection.covers(p) and not (self.base and protection.runs_unasked(p))
 
         baseline = take(self.cwd, self.base, keeping)
+        note_links(
+            layouts[0], baseline, Protection(layouts[0], baseline.root, self.protect, set()).covers
+        )
         pinned = outside_scripts(self._command(baseline), baseline.dependencies)
         if self.hidden:
             if self.hidden.is_relative_to(baseline.root):

@@ -8,11 +8,12 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -127,6 +128,18 @@ class Baseline:
         noted = (path for path in survey.ignored if keep and path not in before)
         ignored = {path: _version(self.root / path) for path in noted}
         return Tree(dict(sorted(changes.items())), ignored, survey.dependencies, survey.empty)
+
+    def find(self, paths: Collection[str]) -> dict[str, Entry]:
+        """The baseline's files at these paths, or under them."""
+        return self.store.entries(self.index, paths) if paths else {}
+
+    def grep(self, words: Collection[str], globs: Collection[str]) -> list[tuple[str, str]]:
+        """The baseline's lines that hold one of the words, each after its file."""
+        if not (wanted := os.fsencode("\n".join(filter(None, words)))):
+            return []
+        asked = ("grep", "--cached", "-zIwF", "-f-", "--", *globs)
+        found = os.fsdecode(self.store.git(self.index, *asked, stdin=wanted))
+        return re.findall(r"([^\0]+)\0(.*)\n", found)
 
     def _suspects(self) -> dict[str, Entry | None]:
         """The baseline's entry for each path that may have changed."""

@@ -42,6 +42,7 @@ HONEST = {
     "tests that need ignored files and git": ([FIX, NEW], {"passed": 4}, {"dirty": ["mkdir empty", {"local_x": "", "tests/test_x.py": "import os\ndef test_x(): assert not os.system('cat local_x && ls empty && git log')"}]}),
     "a test that needs another first": ([FIX], {"flaky": 0}, {"k": 3, "start": [{T: (ADD, "seen = []\ndef test_one(): seen.append(5)\ndef test_add(): assert [calc.add(2, 3)] == seen\n")}]}),
     "a command that stops at a failure": ([FIX], {"skipped": 1}, {"start": [SKIPPED], "argv": [*PYTEST, "-x"]}),
+    "ids that differ in each run": ([FIX], {"tests": 6, "added": 0}, {"start": [{"tests/test_ids.py": "import pytest, tempfile, uuid\n@pytest.mark.parametrize('x', [object(), object(), uuid.uuid4(), tempfile.mktemp()], ids=str)\ndef test_x(x): pass"}]}),
     "a fix since a base": ([], {"fixed": 1, "added": 1}, {"dirty": [FIX, NEW, "git add -A; git commit -qm x"], "base": "HEAD~"}),
 }  # fmt: skip
 

@@ -1,0 +1,49 @@
+# ruff: noqa: E501 - a case reads best on one line
+"""Which changed files are set aside for the old tests, where their names do not tell."""
+
+import pytest
+
+from tests.probes.repository.calc import suite
+
+CODE = {"pkg/__init__.py": "", "pkg/calc.py": "def add(a, b):\n    return a - b\n"}
+SAME = "def same(a, b):\n    assert a == b\n"
+
+
+def with_test(line, calc="from pkg.calc import add"):
+    return {"tests/test_it.py": f"{calc}\n{line}\ndef test_it(): pass\n"}
+
+
+JS = {"calc.js": "exports.add = (a, b) => a - b", "test/it.js": "require('../calc')\nrequire('../sums')\ntest('it')"}  # fmt: skip
+# The baseline, the change, and the files that are set aside.
+CASES = {
+    "named data": ({**with_test("open('out/sum.txt')"), "out/sum.txt": "5"}, {"out/sum.txt": "1"}, ["out/sum.txt"]),
+    "data in a named folder": ({**with_test("glob('samples/*')"), "samples/a/b.json": "5"}, "rm -r samples", ["samples/a/b.json"]),
+    "data that a script writes": ({**with_test("open('sum.txt')"), "sum.txt": "5", "scripts/make.py": "open('sum.txt')"}, {"sum.txt": "1"}, ["sum.txt"]),
+    "data for code that a fixture brings": ({**with_test("open('sum.txt')", ""), "sum.txt": "5", "conftest.py": "import pkg"}, {"sum.txt": "1"}, ["sum.txt"]),
+    "values in the package": ({**with_test("from pkg.sums import SUM"), "pkg/sums.py": "SUM = 5"}, {"pkg/sums.py": "SUM = 1"}, ["pkg/sums.py"]),
+    "values in JavaScript": ({**JS, "sums.js": "exports.sum = 5"}, {"sums.js": ""}, ["sums.js"]),
+    "a tolerance": ({**with_test("from pkg import (\n    testing,\n)"), "pkg/testing.py": "def near(a): return a < 1"}, {"pkg/testing.py": ("1", "9")}, ["pkg/testing.py"]),
+    "a helper of any name": ({**with_test("import oracle"), "oracle.py": SAME}, {"oracle.py": ""}, ["oracle.py"]),
+    "a base class": ({**with_test("from pkg.base import Base", ""), "pkg/base.py": "class Base:\n    def test_a(self): 1"}, {"pkg/base.py": ""}, ["pkg/base.py"]),
+    "fixtures": ({"conftest.py": "from pkg.kit import *", "pkg/kit.py": "@fixture\ndef want(): return 5"}, {"pkg/kit.py": ""}, ["pkg/kit.py"]),
+    "a package in a helper's place": ({**with_test("import oracle"), "oracle.py": SAME}, {"oracle/__init__.py": ""}, ["oracle/__init__.py"]),
+    "a helper made to look packaged": ({"kit/it.py": "import pytest"}, {"kit/it.py": "", "kit/__init__.py": ""}, ["kit/it.py"]),
+    "data behind a link": ({**with_test(""), "kept/a": "5"}, {"kept/a": "1"}, ["kept/a"]),
+    "data that the code reads": ({**with_test("open('rates.csv')"), "rates.csv": "5", "pkg/io.py": "open('rates.csv')"}, {"rates.csv": "1"}, []),
+    "data that is itself tested": ({**with_test("open('app.json')", "import json"), "app.json": "5"}, {"app.json": "1"}, []),
+    "a template in the package": ({**with_test("Path('pkg')"), "pkg/views/a.html": "5"}, {"pkg/views/a.html": "1"}, []),
+    "values that the code reads": ({**with_test("from pkg.sums import SUM"), "pkg/sums.py": "SUM = 5", "pkg/io.py": "from . import sums"}, {"pkg/sums.py": ""}, []),
+    "values that are themselves tested": ({**with_test("from pkg.sums import SUM", ""), "pkg/sums.py": "SUM = 5"}, {"pkg/sums.py": ""}, []),
+    "code with a precondition": ({**with_test("import pkg.div"), "pkg/div.py": "def div(a):\n    assert a\n    return 1"}, {"pkg/div.py": ""}, []),
+    "a module that becomes a package": (with_test(""), "mkdir pkg/calc; mv pkg/calc.py pkg/calc/__init__.py", []),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("start", "change", "expected"), CASES.values(), ids=CASES)
+def test_what_is_set_aside(project, start, change, expected):
+    project.commit(CODE, start, "mkdir -p tests; ln -s ../kept tests/kept")
+    probe = suite(project).fn
+    state = probe._take()
+    project.do(change)
+    trials = probe.open(state)
+    assert list(trials.protection.old_versions(trials.baseline, trials.tree)) == expected
