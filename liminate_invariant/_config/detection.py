@@ -15,7 +15,6 @@ from .._models.errors import InputError
 from ..probes._repository.git import git, split
 from .files import read_bytes, read_text
 
-_GOTESTSUM = "gotest.tools/gotestsum@v1.12.0"
 _JS_FLAGS = {
     "jest": ["--ci", "--json", "--outputFile={report}"],
     "vitest": ["--reporter=default", "--reporter=junit", "--outputFile={report}"],
@@ -60,8 +59,7 @@ class Project:
         if runner := self._js_runner():
             yield runner
         if self._has("go.mod"):
-            program = ["gotestsum"] if shutil.which("gotestsum") else ["go", "run", _GOTESTSUM]
-            yield Tool("go", [*program, "--junitfile={report}", "--", "./..."])
+            yield Tool("go", ["sh", "-c", 'go test -json ./... > "$0"', "{report}"])
 
     def linters(self) -> Iterator[Tool]:
         if (own := self._has("ruff.toml", ".ruff.toml")) or self._says(r"^\[tool\.ruff\b"):

@@ -96,7 +96,7 @@ def _table(name: str, tool: Tool, **more: str | int) -> str:
 
 
 def _advice(runner: Tool, folder: Path) -> str:
-    program = runner.command[0]
+    program = "go" if runner.name == "go" else runner.command[0]
     if os.path.isabs(program):
         return f" It is not on the PATH, so the command names {program}, which only you have."
     if program == "npx" or not shutil.which(folder / program if "/" in program else program):

@@ -14,6 +14,7 @@ from .._support.own_files import claim, release
 from .._support.processes import Finished, StrPath, run_command
 from .._support.text import excerpt, uncoloured
 from . import _junit_xml
+from ._go_json import is_go_json, read_go_json
 from ._jest_json import is_jest_json, read_jest_json
 from ._junit_runners import Tally, report_of
 from ._junit_xml import Listing, NotAReport, read_listing
@@ -136,7 +137,7 @@ def _prepare(folder: Path, report: StrPath) -> set[_Version]:
     if path.is_file():
         # A slip in `report=` must not cost the user a file.
         if (start := _start(path)).strip() and not (
-            _REPORT_START.match(start) or is_jest_json(start)
+            _REPORT_START.match(start) or is_jest_json(start) or is_go_json(start)
         ):
             raise ProbeError(f"{path} is not a JUnit report, so it is left alone. Check report=.")
         path.unlink(missing_ok=True)
@@ -168,8 +169,7 @@ def _files(folder: Path, report: StrPath) -> list[Path]:
 
 def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> Tally:
     if (folder / report).is_file():
-        read = read_jest_json if is_jest_json(_start(folder / report)) else read_listing
-        listings = [read(folder / report, folder)]
+        listings = [_listing(folder / report, folder)]
         claim(folder / report)
     else:
         fresh = [path for path in _files(folder, report) if _version(path) not in stale]
@@ -178,6 +178,12 @@ def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> T
         older = " Files from before the run are not counted." if stale else ""
         raise ProbeError(f"The command wrote no test report.{older}")
     return report_of(listings, uncoloured(output))
+
+
+def _listing(path: Path, folder: Path) -> Listing:
+    if is_go_json(start := _start(path)):
+        return read_go_json(path)
+    return (read_jest_json if is_jest_json(start) else read_listing)(path, folder)
 
 
 def _listings(paths: list[Path], folder: Path) -> Iterator[Listing]:

@@ -137,6 +137,8 @@ class Comparison:
         """Whether a test is one of those that an entry for a file or package stands for."""
         if self.old.runner in ("pytest", "jest", "vitest"):
             return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))
+        if self.old.runner == "go" and "::" in whole:
+            return key != whole and key.startswith(f"{whole.partition('::')[0]}::")
         return key != whole and key not in self.before.tests
 
     def _gave_way(self, key: str, test: Test, run: Run) -> bool:
@@ -164,7 +166,12 @@ class Comparison:
             )
         else:
             done = "it passes now"
-        if judge is None and present and present.passed and any(self._holds(w, key) for w in unloaded):
+        if (
+            judge is None
+            and present
+            and present.passed
+            and any(self._holds(w, key) for w in unloaded)
+        ):
             return "it passes only with your changes to the tests, and cannot be loaded as it stood"
         if judge is None or judge is present or not judge.failures:
             return done

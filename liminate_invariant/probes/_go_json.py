@@ -1,0 +1,69 @@
+"""Reads what `go test -json` prints, since Go needs a further program to write JUnit XML."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from ._junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
+from ._shared import ProbeError
+from ._traces import shortened, summary
+
+_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "skip": "skipped", "fail": "failed"}
+_START = re.compile(rb'(?:FAIL\s.*\n)*\{"(?:Time|ImportPath)":')
+# Before Go 1.24, this line is all that is said of a package that does not compile.
+_UNBUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
+# The runner's own lines, whose times would make the same failure read differently each time.
+_FRAMING = re.compile(r"^(?:=== [A-Z]+ |\s*--- [A-Z]+: |FAIL\b|ok\s|PASS$).*\n", re.MULTILINE)
+
+_Key = tuple[str, str]
+"""A package and a test. The test is empty for the package as a whole."""
+
+
+def is_go_json(start: bytes) -> bool:
+    return bool(_START.match(start))
+
+
+def read_go_json(path: Path) -> Listing:
+    if path.stat().st_size > MAX_BYTES:
+        raise ProbeError(f"The test report is larger than {MAX_BYTES:,} bytes.")
+    try:
+        outcomes, output = _events(path.read_bytes().decode(errors="replace"))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ProbeError(f"The test report cannot be read as Go's JSON: {error!r}.") from None
+    # A test that has no end took its process with it.
+    ends = {key: outcome or "failed" for key, outcome in outcomes.items()}
+    explained = {package for (package, test), end in ends.items() if test and end == "failed"}
+    cases = []
+    for (package, test), end in ends.items():
+        if test or (end == "failed" and package not in explained):
+            said = "" if end == "passed" else _FRAMING.sub("", "".join(output[package, test]))
+            trace, name = shortened(said, ""), test or "TestMain"
+            cases.append(
+                Case(f"{package}::{name}", end, trace and summary(trace), trace, "", package, name)
+            )
+    unfinished = any(not test and end is None for (_, test), end in outcomes.items())
+    return Listing([Suite({}, cases)], go=True, interrupted=unfinished)
+
+
+def _events(text: str) -> tuple[dict[_Key, Outcome | None], dict[_Key, list[str]]]:
+    outcomes: dict[_Key, Outcome | None] = {}
+    output: dict[_Key, list[str]] = defaultdict(list)
+    for line in filter(str.strip, text.split("\n")):
+        if unbuilt := _UNBUILT.match(line):
+            outcomes[unbuilt[1], ""] = "failed"
+            continue
+        event = json.loads(line)
+        if "ImportPath" in event:
+            output["", event["ImportPath"]].append(event.get("Output", ""))
+            continue
+        key = event["Package"], event.get("Test", "")
+        outcomes.setdefault((key[0], ""), None)
+        output[key] += [
+            event.get("Output", ""),
+            *output.get(("", event.get("FailedBuild", "")), ()),
+        ]
+        # With `-count`, a later pass must not hide a failure.
+        if event["Action"] in ("run", *_OUTCOMES) and outcomes.get(key) != "failed":
+            outcomes[key] = _OUTCOMES.get(event["Action"])
+    return outcomes, output
