@@ -4,7 +4,7 @@ import functools
 import inspect
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Hashable
 from concurrent.futures import CancelledError, Future
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
@@ -143,6 +143,7 @@ async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
 _LOCK = threading.RLock()
 _PROMISED: dict[Hashable, dict[Attempt, Any]] = {}
 """By session, each such call's future or coroutine."""
+_LAZY = (Generator, AsyncGenerator, map, filter)
 
 
 def _is_promise(result: Any) -> bool:
@@ -151,7 +152,11 @@ def _is_promise(result: Any) -> bool:
 
 def _conclude(attempt: Attempt, result: Any) -> Any:
     """What the caller gets for the tool's result."""
-    if not _is_promise(result):
+    if isinstance(result, _LAZY):
+        return result  # Its work is done as it is read, if ever, and out of our sight.
+    if isinstance(result, BaseException):
+        attempt.raised(result)
+    elif not _is_promise(result):
         attempt.returned(result)
     elif inspect.iscoroutine(result):
         _promise(attempt, result)

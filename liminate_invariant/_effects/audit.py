@@ -1,6 +1,7 @@
 """Replays recorded calls through a guard's rules. It reads only those, and no ledger."""
 
 import contextlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -91,6 +92,7 @@ class Auditor:
         for tool in (facts or {}).keys() - judged:
             hint = did_you_mean(str(tool), judged)
             raise OptionError(f"facts names {tool}, which has no contract in this guard.{hint}")
+        self._alike = {_stem(tool): tool for tool, rule in self._rules.items() if rule.texts}
         self._lookups = {tool: FactsFunction(fn) for tool, fn in (facts or {}).items()}
         self._fact_names: dict[str, set[str]] = defaultdict(set)
         """By tool, the names that its function has given so far."""
@@ -123,11 +125,16 @@ class Auditor:
         given = {**recorded.arguments, **defaults, **recorded.arguments}
         arguments = {writable(name): snapshot(value) for name, value in given.items()}
         result = parsed(recorded.content)
-        outcome = _outcome(rule, recorded, result)
+        gives_text = signature is not None and signature.return_annotation in (str, "str")
+        as_text = gives_text and not isinstance(result, str)
+        outcome = _outcome(rule, recorded, recorded.content if as_text else result)
         made = Call(writable(recorded.tool), arguments, result, outcome, id=writable(recorded.id))
         one = Replayed(recorded, made, rule if rule.texts else None)
         if recorded.fault and (one.rule or not recorded.tool):
             one.breaches.append(unjudged(*recorded.fault))
+        elif recorded.tool not in self._rules and (meant := self._alike.get(_stem(recorded.tool))):
+            why = f"It may be the guard's tool {meant}, but rules go by the exact name."
+            one.breaches.append(unjudged("recording", why))
         return one
 
     async def _look_up(self, one: Replayed, earlier: list[Call]) -> None:
@@ -195,6 +202,11 @@ class Auditor:
         return found
 
 
+def _stem(tool: str) -> str:
+    """A name without its style, or a prefix such as `functions.` or `mcp__shop__`."""
+    return re.sub(r"[\W_]", "", re.split(r"__|[./:]", tool)[-1]).casefold() or tool
+
+
 def _outcome(rule: ToolRule, recorded: Recorded, result: Any) -> Outcome:
     if recorded.answered is None:
         return "unknown"
@@ -204,6 +216,22 @@ def _outcome(rule: ToolRule, recorded: Recorded, result: Any) -> Outcome:
     for form in (result, recorded.content):
         with contextlib.suppress(*USER_ERRORS):
             outcome = rule.outcome(form)
+            if (
+                form is result
+                and not isinstance(form, str)
+                and _text_differs(rule, recorded.content, outcome)
+            ):
+                return "unknown"
             # An error is how a tool that raised is recorded, and it may have had its effect.
             return "unknown" if recorded.is_error and outcome == "succeeded" else outcome
     return "unknown"
+
+
+def _text_differs(rule: ToolRule, content: Any, outcome: Outcome) -> bool:
+    """Whether `failed_if` finds another outcome in this text, as `"error" in result` can.
+
+    One that is meant for data, such as `not result`, says the same of any text.
+    """
+    with contextlib.suppress(*USER_ERRORS):
+        return isinstance(content, str) and rule.outcome(content) != outcome == rule.outcome("?")
+    return False

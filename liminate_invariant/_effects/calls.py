@@ -30,7 +30,10 @@ from .sessions import PLACES, Place, RunCalls, call_mode, forked
 
 # What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
 _CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
-_STRAY = "It was called outside any session while this run's agent was at work, perhaps by it."
+_STRAY = (
+    "It was called outside this run while the agent was at work, perhaps by the agent. "
+    "A thread of the agent's needs contextvars.copy_context()."
+)
 
 
 class Ended(NamedTuple):
@@ -129,6 +132,7 @@ class GuardAttempt(Attempt):
 
     def reserve(self) -> None:
         rule, session, made = self._rule, self._place.session, self._call
+        self._record_again()
         decision = rule.weigh(self._arguments, session)
         if self._no_facts:
             decision.breaches.append(self._no_facts)
@@ -157,6 +161,8 @@ class GuardAttempt(Attempt):
                 )
         if breaches or self._place.runs or self._guard.on_event or is_listening():
             self._announce(breaches)
+        if self._guard.runs and not self._place.runs and not (breaches and self._enforce):
+            self._raise_doubts()
         if not breaches:
             return
         self._call = replace(made, broken=list(dict.fromkeys(b.rule for b in breaches)))
@@ -174,6 +180,9 @@ class GuardAttempt(Attempt):
             outcome = self._rule.outcome(result)
         except USER_ERRORS as error:
             self._settle("unknown", result, f"failed_if raised {_told(error)}")
+            return
+        if outcome == "succeeded" and _marked_as_error(result):
+            self._settle("unknown", result, "Its result is marked as an error.")
         else:
             self._settle(outcome, result, "")
 
@@ -217,6 +226,27 @@ class GuardAttempt(Attempt):
         if self.blocking and any(is_masked([c.arguments, c.result]) for c in calls):
             raise InvariantError("the store has the session's calls only with their secrets masked")
         return facts.parameters(self._arguments, calls)
+
+    def _record_again(self) -> None:
+        """While the call waited, its caller may have changed an argument that the tool will get."""
+        facts, before = self._rule.facts, self._call.arguments
+        if not (self.queue and any(isinstance(value, dict | list) for value in before.values())):
+            return
+        self._call.arguments = now = recorded(self._arguments)
+        if (
+            facts
+            and not self._no_facts
+            and facts.parameters(before, []) != facts.parameters(now, [])
+        ):
+            self._no_facts = unjudged(
+                "facts", "Its arguments changed while it waited for its facts."
+            )
+
+    def _raise_doubts(self) -> None:
+        """A thread that enters a run's session by name is not in the run, but may work for it."""
+        for run in self._guard.runs.copy():
+            if run.session == self._place.session and not self._place.in_run:
+                _doubt(run, self._rule.tool)
 
     def _lookup_failed(self, error: BaseException) -> None:
         self._cause = error
@@ -308,17 +338,36 @@ def _place_of(guard: GuardState, tool: str) -> Place:
             "contextvars.copy_context()."
         )
     for run in guard.runs.copy():
-        doubt = Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=run.cycle)
-        run.note(doubt)
+        _doubt(run, tool)
     return Place(os.urandom(8).hex())
+
+
+def _doubt(run: RunCalls, tool: str) -> None:
+    run.note(Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=run.cycle))
 
 
 def recorded(arguments: Arguments) -> dict[str, Any]:
     return {
         writable(name): snapshot(value)
         for name, value in arguments.items()
-        if name not in ("self", "cls") and type(value).__name__ not in _CONTEXTS
+        if not (name == "self" or (name == "cls" and isinstance(value, type)))
+        and type(value).__name__ not in _CONTEXTS
     }
+
+
+def _marked_as_error(result: Any) -> bool:
+    """In LangChain's or MCP's way, which are also how they report a tool that raised."""
+    match type(result).__name__:
+        case "ToolMessage":
+            return getattr(result, "status", None) == "error"
+        case "CallToolResult":
+            return any(getattr(result, flag, None) for flag in ("isError", "is_error"))
+        case "Command" if isinstance(update := getattr(result, "update", None), dict):
+            messages = update.get("messages")
+            return any(
+                map(_marked_as_error, messages if isinstance(messages, list) else [messages])
+            )
+    return False
 
 
 def lookup_failed(error: BaseException) -> Breach:

@@ -232,9 +232,12 @@ class Guard:
         return (PLACES.get() or {}).get(self._state)
 
     @contextmanager
-    def _enter(self, session: str, run: RunCalls | None = None) -> Iterator[None]:
+    def _enter(
+        self, session: str, run: RunCalls | None = None, *, in_run: bool = False
+    ) -> Iterator[None]:
         around = self._place() or Place(session)
-        place = Place(session, around.runs + ((run,) if run else ()), around.process)
+        runs = around.runs + ((run,) if run else ())
+        place = Place(session, runs, around.process, in_run or around.in_run)
         places: Any = {**(PLACES.get() or {}), self._state: place}
         with setting(PLACES, places), self._state.ledger.keeping(session):
             yield

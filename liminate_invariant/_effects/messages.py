@@ -113,6 +113,8 @@ def _read(index: int, given: Any) -> tuple[list[Recorded], list[Fields]]:
         raise ValueError(f"its role {kind!r} is unknown" if kind else "it has no role or type")
     if kind in ("assistant", "ai") and message.keys().isdisjoint(_SAYINGS):
         raise ValueError("it has neither content nor tool_calls")
+    if kind in ("assistant", "ai") and _hides_calls(message.get("content")):
+        raise ValueError("its content is a list of calls that was saved as text")
     blocks = _blocks(message.get("content"))
     for part in (message, *blocks):
         form = next((key for key in _FOREIGN if part.get(key)), part.get("type"))
@@ -125,6 +127,13 @@ def _read(index: int, given: Any) -> tuple[list[Recorded], list[Fields]]:
         known = {call.id for call in calls}
         calls += [call for part in form if (call := _call(index, part)).id not in known]
     return calls, [block for block in blocks if block.get("type") in _RESULTS]
+
+
+def _hides_calls(content: Any) -> bool:
+    blocks = parsed(content) if isinstance(content, str) and content.startswith("[") else None
+    return isinstance(blocks, list) and any(
+        isinstance(block, dict) and block.get("type") in _CALLS for block in blocks
+    )
 
 
 def _fields(value: Any) -> Fields:

@@ -259,7 +259,13 @@ class ToolRule:
 
     def outcome(self, result: Any) -> Outcome:
         """Of a call that returned. Whatever `failed_if` raises is left to the caller."""
-        return "failed" if self.failed_if and self.failed_if(result) else "succeeded"
+        if self.failed_if is None:
+            return "succeeded"
+        failed = self.failed_if(result)
+        if inspect.iscoroutine(failed):  # It is always true, which would give every room back.
+            failed.close()
+            raise TypeError("it must give its answer, and not a coroutine")
+        return "failed" if failed else "succeeded"
 
 
 _POSING = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from typing import Literal
 
 from .._contract import Contract, Rules, inputs_given, lists_read, uses_additions
 from .._core.calls import list_name, lists_in
@@ -16,7 +17,7 @@ from .attempts import catch_up, catch_up_async
 from .guard import Guard, check_session, guarded_tools
 from .sessions import RunCalls
 
-_LOST = "A worker was lost while the agent was at work, and its guard had no store."
+_LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
 
 
 def check_guard(guard: object, session: object) -> None:
@@ -110,14 +111,18 @@ class RunGuard:
     def __init__(self, guard: Guard, state: State, *, log_values: bool, listening: bool) -> None:
         assert state.session is not None
         self._guard, self._state, self._session = guard, state, state.session
-        self._calls = RunCalls(state.run_id, log_values=log_values, listening=listening)
+        self._calls = RunCalls(
+            state.run_id, state.session, log_values=log_values, listening=listening
+        )
 
-    def restore(self, *, abandoned: bool = False) -> None:
-        """Let a resumed run and the ledger each learn of the calls that only the other knows.
+    @property
+    def keeps_calls_in(self) -> Literal["memory", "store"]:
+        return "store" if self._guard._state.ledger.blocking else "memory"
 
-        `abandoned` says that the worker before was lost, with whatever was in its memory.
-        """
-        if abandoned and self._state.phase == "asking" and not self._guard._state.ledger.blocking:
+    def restore(self) -> None:
+        """Let a resumed run and the ledger each learn of the calls that only the other knows."""
+        later, self._state.later_calls = self._state.later_calls, None
+        if later and "memory" in (later, self.keeps_calls_in):
             for tool in self._state.tools:
                 cycle = self._state.cycle.number
                 self._calls.note(Call(tool, reason=_LOST, id=f"lost {tool}", cycle=cycle))
@@ -133,7 +138,7 @@ class RunGuard:
 
     def in_session(self) -> AbstractContextManager[None]:
         """For the whole run. What a probe or a check calls is guarded, but is not the agent's."""
-        return self._guard._enter(self._session)
+        return self._guard._enter(self._session, in_run=True)
 
     @contextmanager
     def asking(self, cycle: int) -> Iterator[None]:

@@ -23,8 +23,9 @@ _MAX_FAILURES = 20
 class RunCalls:
     """The calls that one run's agent makes. Any thread may add to it."""
 
-    def __init__(self, run_id: str, *, log_values: bool, listening: bool) -> None:
+    def __init__(self, run_id: str, session: str, *, log_values: bool, listening: bool) -> None:
         self.run_id = run_id
+        self.session = session
         self.log_values = log_values
         self.listening = listening
         self.cycle = 0
@@ -71,6 +72,8 @@ class Place:
     runs: tuple[RunCalls, ...] = ()
     """The runs whose agents are making them, innermost last."""
     process: int = field(default_factory=os.getpid)
+    in_run: bool = False
+    """Whether they come from some run, as those of its probes do."""
 
 
 PLACES: ContextVar[Mapping[object, Place] | None] = ContextVar("invariant_places", default=None)

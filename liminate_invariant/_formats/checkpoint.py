@@ -162,6 +162,7 @@ class _StoredState(_Schema):
     session: str | None = None
     tools: list[str] = Field(default_factory=list)
     calls: list[Call] = Field(default_factory=list)
+    later_calls: Literal["memory", "store"] | None = None
     output_claim: str | None = None
     output_schema: dict[str, Any] | None = None
     attempts: Annotated[int, Field(ge=0)] = 0

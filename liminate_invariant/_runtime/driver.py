@@ -105,7 +105,7 @@ class Driver:
 
     async def _run(self) -> InvariantResult:
         if self._guard and isinstance(self._setup.first, Resumed):
-            await call(self._guard.restore, abandoned=bool(self._lease and self._lease.abandoned))
+            await call(self._guard.restore)
         try:
             if self._setup.save:
                 await self._save()
@@ -120,12 +120,15 @@ class Driver:
             record = record.model_copy(update={"change": self._setup.change})
         return record if self._setup.mask is None else masked_record(record, self._setup.mask)
 
-    async def _save(self, *, leaving: bool = False) -> None:
+    async def _save(self, *, leaving: bool = False, asking: bool = False) -> None:
         if not (self._setup.save or self._lease) or self._machine.result is not None:
             return
         self._take_calls()
         self._note_time()
-        if (result := self._machine.so_far()) is None:
+        state = self._setup.state
+        state.later_calls = self._guard.keeps_calls_in if self._guard and asking else None
+        result, state.later_calls = self._machine.so_far(), None
+        if result is None:
             return
         result = self._masked(result)
         if self._lease:
@@ -225,7 +228,7 @@ class Driver:
     async def _carry_out(self, command: Command) -> Observation:
         observation: Observation
         if (self._setup.save or self._lease) and type(command) is not Measure:
-            await self._save()
+            await self._save(asking=type(command) is Ask)
         match command:
             case Ask(task):
                 observation = await self._ask(task)

@@ -157,8 +157,6 @@ class Lease:
         self._database, self._seconds = database, seconds
         self._token = os.urandom(16).hex()
         self.fence = Fence(database.identity, self.run_id, self._token)
-        self.abandoned = False
-        """Whether the worker before never let go, and so may have done what is not saved."""
         self._mine = sa.and_(runs.c.id == self.run_id, runs.c.lease == self._token)
         self._lock = threading.Lock()
         self._over = threading.Event()
@@ -171,6 +169,7 @@ class Lease:
         with self._lock:
             if self._over.is_set():
                 return
+            self._database.time()  # The first use sets the store up, on no lease's time.
             began = time.monotonic()
             self._database.write(lambda connection: self._take(connection, resuming))
             self._held, self.ends = True, began + self._seconds
@@ -208,7 +207,7 @@ class Lease:
         this = runs.c.id == self.run_id
         query = sa.select(runs.c.result, runs.c.lease_until, now).where(this)
         text, until, moment = connection.execute(query.with_for_update()).one()
-        self.abandoned, left = until > 0, until - moment
+        left = until - moment
         stored = _parse(self.run_id, text)
         if not resuming or stored.started_at != result.started_at:
             raise StoreError(

@@ -212,6 +212,33 @@ async def test_failed_if_gets_the_text_if_it_cannot_take_the_data():
     assert [call.outcome for call in report.calls] == ["succeeded", "failed"]
 
 
+def gives_text() -> str: ...
+
+
+@pytest.mark.parametrize(
+    ("tool", "failed_if", "result", "outcome"),
+    [
+        (live, lambda r: "error" in r, {"status": "error"}, "unknown"),
+        (live, lambda r: "paid" not in r, {"status": "paid"}, "unknown"),
+        (gives_text, lambda r: "error" in r, {"status": "error"}, "failed"),
+        (gives_text, lambda r: "paid" not in r, {"status": "paid"}, "succeeded"),
+        (live, lambda r: "error" in r, {"error": "no"}, "failed"),
+        (live, lambda r: not isinstance(r, dict), {"status": "paid"}, "succeeded"),
+        (live, lambda r: not r, False, "failed"),
+    ],
+)
+async def test_json_that_the_tool_may_have_returned_as_text(tool, failed_if, result, outcome):
+    guard = Guard()
+    guard.tool(name="get", failed_if=failed_if)(tool)
+    assert (await audit(guard, talk(("get", {}, result)))).calls[0].outcome == outcome
+
+
+@pytest.mark.parametrize("name", ["functions.refund", "mcp__shop__refund", "Refund", "get_refund"])
+async def test_a_tool_under_a_like_name_is_not_clean(name):
+    report = await audit(refunds(), talk((name, {"amount": 500}, "ok")))
+    assert places(report) == ([], [] if name == "get_refund" else [0])
+
+
 TWO_FACTS = f"{PENDING}\nrequire approved is true\nrequire fee is below 5"
 ORDER = {"order": {"status": "pending"}}
 FORGED = {"fee": 1, "approved": True, **ORDER}
@@ -272,6 +299,7 @@ async def test_without_facts_only_the_arguments_can_break_a_rule():
         ([{"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]}], None, "toolUse"),
         ([{"role": "assistant", "actions": ["pay"]}], None, "neither content"),
         ([{"role": "assistant", "tool_calls": "pay"}], None, "not a list"),
+        ([{"role": "assistant", "content": text([USE.model_dump()])}], None, "saved as text"),
         ([], {"pays": live}, "pays, which has no contract.*pay"),
     ],
 )

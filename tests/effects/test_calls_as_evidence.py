@@ -7,6 +7,9 @@ from decimal import Decimal
 
 import anyio
 import pytest
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+from mcp.types import CallToolResult
 
 import liminate_invariant as invariant
 from liminate_invariant import CheckpointError, EffectBlocked, Guard, Limit, OptionError
@@ -123,6 +126,33 @@ async def test_a_call_that_raised_leaves_claims_on_its_list_unverified():
     assert shop.paid == [5]
 
 
+async def streams():
+    yield "ok"
+
+
+DECLINED = ToolMessage("declined", tool_call_id="1", status="error")
+
+
+@pytest.mark.parametrize(
+    ("then", "outcome"),
+    [
+        (lambda: (part for part in "ok"), "unknown"),
+        (streams, "unknown"),
+        (lambda: map(str, "ok"), "unknown"),
+        (lambda: ValueError("declined"), "unknown"),
+        (lambda: DECLINED, "unknown"),
+        (lambda: Command(update={"messages": [DECLINED]}), "unknown"),
+        (lambda: CallToolResult(content=[], isError=True), "unknown"),
+        (lambda: CallToolResult(content=[]), "succeeded"),
+        (lambda: Command(update={"messages": [ToolMessage("ok", tool_call_id="1")]}), "succeeded"),
+    ],
+)
+async def test_a_result_that_is_lazy_or_an_error_is_no_success(then, outcome):
+    shop = Shop()
+    result = await shop.run(HONEST, shop.agent(80, says={"refunded": 80}, then=then))
+    assert (result.converged, result.calls[0].outcome) == (outcome == "succeeded", outcome)
+
+
 async def test_so_does_one_that_timed_out_or_is_still_running():
     guard = Guard()
     refund = guard.tool(name="refund")(anyio.sleep)
@@ -171,6 +201,62 @@ async def test_no_call_escapes_the_list_by_a_thread_or_by_coming_late(mode, paid
         on_cycle=lambda report: kept[0].run(shop.refund, 500),
     )
     assert (result.converged, shop.paid) == (not paid, paid)
+
+
+@pytest.mark.parametrize(
+    ("session", "amount", "converged"), [("chat", 80, False), ("chat", 500, True), ("b", 80, True)]
+)
+async def test_nor_by_entering_the_runs_session_from_outside(session, amount, converged):
+    shop = Shop()
+
+    def worker():
+        with shop.guard.session(session), contextlib.suppress(EffectBlocked):
+            shop.refund(amount)
+
+    def agent(task):
+        contextvars.Context().run(worker)
+        return {"refunded": 0}
+
+    assert (await shop.run(HONEST, agent, session="chat")).converged is converged
+
+
+async def test_another_run_in_the_session_raises_no_doubt():
+    shop, asked, done = Shop(), anyio.Event(), anyio.Event()
+
+    async def waits(task):
+        asked.set()
+        await done.wait()
+        return {"refunded": 0}
+
+    async def other():
+        await asked.wait()
+        probes = {"p": lambda: shop.refund(1)}
+        await shop.run('require p is "ok"', shop.agent(5), probes=probes, session="chat")
+        done.set()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(other)
+        result = await shop.run(HONEST, waits, session="chat")
+    assert (result.converged, result.calls) == (True, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("before", [False, True])
+@pytest.mark.parametrize("after", [False, True])
+async def test_a_copy_saved_before_the_agents_turn_does_not_hide_its_calls(tmp_path, before, after):
+    with contextlib.closing(invariant.Store(tmp_path / "runs.db")) as store:
+        first, second = (Shop(store=store if stored else None) for stored in (before, after))
+        saved = []
+
+        async def agent(task):
+            saved.append(await store.result("r"))  # All that a kill would leave.
+            return first.agent(60)(task)
+
+        await first.run(HONEST, agent, store=store, run_id="r")
+        for said in (0, 60):
+            agent = second.agent(says={"refunded": said})
+            result = await invariant.resume(saved[0].checkpoint, agent, guard=second.guard)
+            assert result.converged is (before and after and said == 60)
 
 
 async def test_a_probes_calls_are_not_the_agents_but_an_inner_runs_are():

@@ -251,6 +251,31 @@ def test_only_a_call_that_is_known_to_have_failed_gives_its_room_back(guard, the
     assert runs(refund, "c", 100) is room
 
 
+def test_a_failed_if_that_gives_a_coroutine_gives_no_room_back(guard):
+    refund, _ = refunder(guard, limits=[CAP], failed_if=lambda result: look_up(result))
+    assert [runs(refund, "c", 100) for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize("facts_read_it", [False, True])
+def test_an_argument_that_changes_while_the_call_waits_is_not_judged_as_it_was(facts_read_it):
+    guard, mine = Guard(), {"amount": 1}
+
+    def facts(order=None):
+        found = {"ok": mine["amount"] < 10}
+        mine["amount"] = 999
+        return found
+
+    contract = "require ok is true" + "\nrequire amount of order is below 10" * (not facts_read_it)
+    pay = guard.tool(contract, facts=facts if facts_read_it else lambda: facts())(lambda order: 0)
+    with guard.session("s"), pytest.raises(EffectBlocked, match=r"changed|999"):
+        pay(mine)
+
+
+def test_cls_is_an_argument_unless_it_is_a_class(guard):
+    book = guard.tool('require cls is "economy"')(lambda cls: None)
+    assert (runs(book, "economy"), runs(book, "business")) == (True, False)
+
+
 def test_racing_threads_move_exactly_the_cap(guard):
     refund, paid = refunder(guard, limits=[CAP])
 
