@@ -10,10 +10,10 @@ from typing import Any, Literal, overload
 
 from .._contract import ContractSource
 from .._models.effects import Call
-from .._models.errors import OptionError, did_you_mean
+from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
 from .._models.policy import check_flag
-from .._models.values import normalize_key
+from .._models.values import is_masked, normalize_key
 from .._support.calls import is_async
 from .attempts import Tool, guarded, signature_of
 from .calls import Ended, GuardAttempt, GuardState
@@ -251,8 +251,13 @@ class Guard:
             if rule and call.outcome != "blocked" and call.id not in known:
                 awaited = self._state.awaited.get(call.tool, ())
                 earns = earnings(call.tool, awaited, call.arguments, session)
-                entry = rule.weigh(call.arguments, session).entry(call, session, earns)
-                ledger.restore(entry, call)
+                weighed = rule.weigh(call.arguments, session)
+                if len(weighed.caps) < len(rule.limits) and is_masked(call.arguments):
+                    raise CheckpointError(
+                        f"A call of {call.tool} was stored with a masked argument, so its limits "
+                        "cannot count it again. Give the guard a store, which keeps the totals."
+                    )
+                ledger.restore(weighed.entry(call, session, earns), call)
         return ledger.calls(session, run_id)
 
 

@@ -111,3 +111,21 @@ async def test_no_secret_reaches_a_store(cli, store):
     for text in (*texts, json.dumps(dataclasses.asdict(call), default=str)):
         assert "***" in text
         assert SECRET not in text
+
+
+@pytest.mark.anyio
+async def test_a_total_that_masking_lost_does_not_start_again_at_a_resume(cli):
+    settings = 'contract = "c.limn"\nagent.supplies = ["amount"]\nmask.patterns = ["sk-[0-9a-f]+"]'
+    config = invariant.load_config(cli.folder / cli.file("s.toml", settings))
+
+    def service():
+        guard = invariant.Guard()
+        limit = invariant.Limit(total="amount", at_most=100, per="key", scope="all")
+        pay = guard.tool(name="pay", limits=[limit])(lambda amount, key: None)
+        return guard, lambda task: pay(90, SECRET) or {"amount": 120}
+
+    guard, agent = service()
+    first = await config.run(agent, guard=guard, max_cycles=1)
+    guard, agent = service()
+    with pytest.raises(invariant.CheckpointError, match="masked argument"):
+        await invariant.resume(first.checkpoint, agent, guard=guard, more_cycles=1)
