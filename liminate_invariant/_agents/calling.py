@@ -86,7 +86,8 @@ def as_response(answer: object, task: AgentTask) -> AgentResponse:
         response._original = answer._original
     elif (claims := as_mapping(answer)) is not None:
         response = AgentResponse(claims)
-        response._original = Live(answer)
+        if claims is not answer:
+            response._original = Live(answer)
     elif task.output_schema is not None and list(task.wanted) == [WRAPPER]:
         response = AgentResponse({WRAPPER: answer})
     elif answer is not None and (task.wanted or task.checks):

@@ -87,7 +87,7 @@ def _outcome(
     stop: Cause | None,
 ) -> ClaimOutcome:
     cut_off = state.cut_off
-    on_calls = bool(lists_in(claim.inputs, state.tools))
+    on_calls = bool(state.tools and lists_in(claim.inputs, state.tools))
     basis = "calls" if on_calls and basis == "given" else basis
     # An agent that was cut off may have made more calls, or changed what these probes measured.
     stale = cut_off and (
@@ -110,13 +110,9 @@ def _outcome(
     members = state.cycle.members or (
         state.history[-1].members if cut_off and state.history else None
     )
-    samples = state.history[-1].samples if state.history else {}
-    interval, shown = wilson(progress.passes, progress.samples) if probes else None, None
-    rated = [name for name in probes if not state.probes[name].samples]
-    if progress.samples and (test := state.sequential_test(rated)):
-        counts = progress.passes, progress.samples - progress.passes
-        interval = test.lower_bound(*counts), 1.0
-        shown = test.sentence(*counts, accepted=status in _PASSING)
+    interval, shown, flaky = (
+        _sampled(probes, progress, state, status) if probes else (None, None, [])
+    )
     return ClaimOutcome(
         name=claim.name,
         line=claim.line,
@@ -133,8 +129,22 @@ def _outcome(
         samples=progress.samples,
         pass_rate_interval=interval,
         shown=shown,
-        flaky=sorted({name for p in probes for s in samples.get(p, ()) for name in s.flaky}),
+        flaky=flaky,
     )
+
+
+def _sampled(
+    probes: tuple[str, ...], progress: ClaimProgress, state: State, status: ClaimStatus
+) -> tuple[tuple[float, float] | None, str | None, list[str]]:
+    """The interval of the pass rate, what the samples show, and the tests that flaked."""
+    samples = state.history[-1].samples if state.history else {}
+    flaky = sorted({name for p in probes for s in samples.get(p, ()) for name in s.flaky})
+    rated = [name for name in probes if not state.probes[name].samples]
+    if not (progress.samples and (test := state.sequential_test(rated))):
+        return wilson(progress.passes, progress.samples), None, flaky
+    counts = progress.passes, progress.samples - progress.passes
+    shown = test.sentence(*counts, accepted=status in _PASSING)
+    return (test.lower_bound(*counts), 1.0), shown, flaky
 
 
 def _owners(members: dict[str, MemberReport], inputs: tuple[str, ...]) -> list[str]:

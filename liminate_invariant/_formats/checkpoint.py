@@ -3,17 +3,25 @@
 The schema here is the promise to users; the core's `State` may change beneath it. Field names
 follow `State`, and an alias gives the stored key where that differs. To store something new, add a
 field with a default to both, and raise `FORMAT_VERSION` if that is not done for this release yet.
-An unknown key is refused, in reading and in writing: it may be a safeguard, which must not be lost.
+An unknown key is refused in reading: it may be a safeguard, which must not be lost. Writing takes
+only the aliases from the schema, for speed, and a test holds the two to the same fields.
 """
 
 import json
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import zstandard
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    AliasGenerator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from liminate_coverage import Evidence, Mode
 
@@ -32,7 +40,6 @@ from .._models.result import InvariantResult
 from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
 
-_STATE = TypeAdapter(State)
 _WORTH_PACKING = 8_000
 _MISMATCH = "The run's stored state does not match its contract and history."
 _Chance = Annotated[float, Field(gt=0, lt=1)]
@@ -188,9 +195,29 @@ class _StoredNewState(_StoredState):
     cycle: _StoredNewCycle
 
 
+_KEYS = {
+    name: field.alias
+    for schema in (_StoredState, _StoredCycle)
+    for name, field in schema.model_fields.items()
+    if field.alias
+}
+# A dataclass takes its settings only from what holds it, hence the union.
+_STATE: TypeAdapter[Any] = TypeAdapter(
+    State | None,
+    config=ConfigDict(
+        alias_generator=AliasGenerator(serialization_alias=lambda name: _KEYS.get(name, name))
+    ),
+)
+_OPENING = b'{"format_version":%d,"history":[],' % FORMAT_VERSION
+
+
+def _write(state: State) -> bytes:
+    return _OPENING + _STATE.dump_json(state, exclude={"history"}, by_alias=True)[1:]
+
+
 def freeze(state: State) -> Callable[[], str]:
     """A copy of the state as it is now, which gives its stored text when that is wanted."""
-    return partial(_write, _STATE.dump_json(state, exclude={"history"}))
+    return _write(state).decode
 
 
 class Freezer:
@@ -204,7 +231,7 @@ class Freezer:
         self._last: _Copy | None = None
 
     def __call__(self, state: State) -> Callable[[], str]:
-        new = _Copy(_STATE.dump_json(state, exclude={"history"}))
+        new = _Copy(_write(state))
         if self._last is not None:
             self._last.rest_on(new)
         self._last = new
@@ -238,17 +265,11 @@ class _Copy:
             data, later = later._kept
         for difference in reversed(differences):
             data = zstandard.ZstdDecompressor(dict_data=_as_base(data)).decompress(difference)
-        return _write(data)
+        return data.decode()
 
 
 def _as_base(data: bytes) -> zstandard.ZstdCompressionDict:
     return zstandard.ZstdCompressionDict(data, zstandard.DICT_TYPE_RAWCONTENT)
-
-
-def _write(copy: bytes, schema: type[_StoredState] = _StoredState) -> str:
-    stored = schema.model_validate_json(copy, by_name=True, by_alias=False)
-    stored.format_version = FORMAT_VERSION
-    return stored.model_dump_json(by_alias=True)
 
 
 def load(text: str, schema: type[_StoredState] = _StoredState) -> State:
@@ -256,12 +277,15 @@ def load(text: str, schema: type[_StoredState] = _StoredState) -> State:
         stored = schema.model_validate_json(text, context=STORED)
     except ValidationError as error:
         raise _refusal("The run's stored state", error) from None
-    return _STATE.validate_python(stored.model_dump(exclude={"format_version", "no_history"}))
+    state: State = _STATE.validate_python(
+        stored.model_dump(exclude={"format_version", "no_history"})
+    )
+    return state
 
 
 def dump_new(state: State) -> Any:
     """The stored form of a run that has not begun, as JSON data."""
-    return json.loads(_write(_STATE.dump_json(state, exclude={"history"}), _StoredNewState))
+    return json.loads(_write(state))
 
 
 def load_new(data: Any) -> State:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, cast
 
 from pydantic_core import core_schema
@@ -98,7 +99,11 @@ class Kind(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
-        return core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
+        return core_schema.no_info_after_validator_function(kind_named, core_schema.str_schema())
+
+
+kind_named = lru_cache(maxsize=64)(Kind)
+"""`Kind`, for where the same few are made over and over."""
 
 
 def object_schema(kinds: Mapping[str, Kind]) -> dict[str, Any]:

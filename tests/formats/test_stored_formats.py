@@ -1,5 +1,6 @@
 """What users stored with format 1 must open in every later version. Never rewrite these files."""
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -7,7 +8,11 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import CheckpointError, EffectBlocked, Member, Team
+from liminate_invariant._contract import StoredSettings
+from liminate_invariant._core.state import ClaimProgress, Cycle, ProbeSpec, State
+from liminate_invariant._formats import checkpoint
 from liminate_invariant._formats.checkpoint import freeze, load, restore
+from liminate_invariant._models.evidence import Findings
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
@@ -78,6 +83,28 @@ async def test_a_checkpoint_goes_on_with_its_ledger_memory_and_handlers(result, 
 def test_a_state_is_written_with_the_keys_that_it_was_read_with(result):
     again = freeze(load(result.resume_state))()
     assert holds(json.loads(again), json.loads(result.resume_state))
+
+
+@pytest.mark.parametrize(
+    ("kept", "schema"),
+    [
+        (State, checkpoint._StoredState),
+        (Cycle, checkpoint._StoredCycle),
+        (ClaimProgress, checkpoint._StoredProgress),
+        (ProbeSpec, checkpoint._StoredProbe),
+        (StoredSettings, checkpoint._StoredSettings),
+        (Findings, checkpoint._StoredFindings),
+    ],
+)
+def test_the_schema_has_each_field_of_the_state(kept, schema):
+    written = {field.name for field in dataclasses.fields(kept)} - {"history", "secrets"}
+    assert written == schema.model_fields.keys() - {"format_version", "no_history"}
+
+
+def test_a_state_is_written_as_its_schema_would_write_it(result):
+    text = freeze(load(result.resume_state))()
+    by_schema = checkpoint._StoredState.model_validate_json(text).model_dump_json(by_alias=True)
+    assert json.loads(text) == json.loads(by_schema)
 
 
 def records(value, path=()):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 from typing import NamedTuple, TypeVar
 
-from ..._models.kinds import Kind, Shape
+from ..._models.kinds import Kind, Shape, kind_named
 
 BOOLEAN_WORDS = ("true", "false")
 
@@ -88,7 +88,9 @@ class ValueType:
 
     @property
     def root(self) -> "ValueType":
-        root = self
+        root = self.parent or self
+        if root.parent is None:
+            return root
         while root.parent is not None:
             root = root.parent
         typ = self
@@ -104,7 +106,8 @@ class ValueType:
         return item.root
 
     def has(self, trait: Trait) -> bool:
-        return bool(self.root.traits & trait)
+        # On the values, since the operators of a `Flag` take several times as long.
+        return self.root.traits._value_ & trait._value_ != 0
 
     @property
     def searched(self) -> bool:
@@ -142,11 +145,15 @@ class ValueType:
         if root.shape == "any" and root.has(Trait.SIZED):
             return Kind("text")
         # Dates are accepted too, but an agent is best asked for the likelier of the two.
-        return Kind("number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape)
+        return kind_named(
+            "number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape
+        )
 
     def parts(self) -> Iterable["ValueType"]:
         root = self.root
-        return [root.items] if root.shape == "list" else [f.root for f in root.fields.values()]
+        if root.shape == "list":
+            return [root.items]
+        return [field.root for field in root.fields.values()] if root.fields else ()
 
     @property
     def has_optional(self) -> bool:
@@ -172,7 +179,8 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
     if one.shape == "any" and other.shape != "any":
         one, other = other, one
     other.parent = one
-    one.traits |= other.traits
+    if other.traits is not Trait.NONE:
+        one.traits |= other.traits
     one.hidden, other.hidden = _joined(one.hidden, other.hidden), set()
     one.bare |= other.bare
     one.optional |= other.optional
@@ -194,12 +202,12 @@ def _joined(first: set[_T], second: set[_T]) -> set[_T]:
 
 
 def _admits(one: ValueType, other: ValueType) -> bool:
-    if one.traits & Trait.SIZED and one.shape == "any":
-        return other.shape in ("any", "text", "list") and not other.traits & Trait.ORDERED
+    if one.shape == "any" and one.has(Trait.SIZED):
+        return other.shape in ("any", "text", "list") and not other.has(Trait.ORDERED)
     if other.shape == "any":
         return True
     if one.shape == "any":
-        return not one.traits & Trait.ORDERED or other.shape in ("number", "date", "time")
+        return not one.has(Trait.ORDERED) or other.shape in ("number", "date", "time")
     return one.shape == other.shape
 
 

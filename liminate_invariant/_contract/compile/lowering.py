@@ -77,6 +77,8 @@ class Lowering:
     def _lower(self, tree: Any) -> Any:
         """Shares with the written tree every part that needs no change."""
         match tree:
+            case None | ast.NameRef() | ast.BareWord() | ast.QuotedString():
+                return tree
             case list() | tuple():
                 parts = [self._lower(part) for part in tree]
                 same = all(new is old for new, old in zip(parts, tree, strict=True))
@@ -222,8 +224,9 @@ def _only_checks(branch: Node) -> bool:
 
 
 def _with(node: Node, **parts: Any) -> Node:
-    if all(part is getattr(node, name) for name, part in parts.items()):
-        return node
-    changed = copy.copy(node)
-    vars(changed).update(parts)
-    return changed
+    for name, part in parts.items():
+        if part is not getattr(node, name):
+            changed = copy.copy(node)
+            vars(changed).update(parts)
+            return changed
+    return node

@@ -25,6 +25,7 @@ Node = Any
 """A node of the engine's syntax tree. The engine ships no types."""
 
 _SPEC_REFERENCE = re.compile(r" ?\(?v\d\w* §\d+\)?|^v\d (?=lists)")
+_QUOTED_YEAR = re.compile(r'"\d{4}')
 ORDERINGS = ("above", "below", "not_above", "not_below")
 _PATH_HINT = 'Write it in a condition, as in: require city of address of user is "Rome"'
 _WINDOW_WORDS = ("starting", "until")
@@ -126,7 +127,7 @@ class _Parser:
             if [(t.type, t.value) for t in rewritten] == [(t.type, t.value) for t in tokens]:
                 raise
             tree, plain = self._attempt(rewritten, line, parse), False
-        quotes = any(t.type is TokenType.QUOTED_STRING and t.value[:4].isdigit() for t in tokens)
+        quotes = _QUOTED_YEAR.search(line.clean)
         for node in parts_of(tree) if long or quotes or not plain else ():
             settle_test(node)
             plain &= not _settle_times(node)
@@ -160,6 +161,8 @@ def _settle_times(node: Node) -> bool:
 def _take_long_numbers(tokens: list[Any]) -> tuple[list[Any], dict[float, Exact]]:
     """The engine would round them, so each gives its place to a float that the line lacks."""
     decimals = {t.value for t in tokens if t.type is TokenType.NUMBER and "." in t.value}
+    if not decimals:
+        return tokens, {}
     taken, long, stand_ins = set(map(float, decimals)), {}, {}
     for text in sorted(text for text in decimals if exact(float(text)) != Fraction(text)):
         near = float(text)

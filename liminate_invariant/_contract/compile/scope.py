@@ -135,12 +135,9 @@ class NameScope:
         self._depth = 0
         self._parts = 0
 
-    @property
-    def step(self) -> Step:
-        return self.steps[-1]
-
     def begin(self, statement: Statement) -> None:
-        self.steps.append(Step(len(self.steps), statement))
+        self.step = Step(len(self.steps), statement)
+        self.steps.append(self.step)
         self.line = statement.line
 
     def error(self, message: str, hint: str | None = None) -> ContractError:
@@ -298,11 +295,12 @@ class NameScope:
             raise self.error("'starting' and 'until' belong at the start of a top-level line.")
 
     def count(self, parts: int) -> None:
+        step = self.step
         self._parts += parts
-        self.step.parts += parts
+        step.parts += parts
         if self.walking:
-            self.step.accesses[Access(None, None, self._walked)] += parts
-        if self.step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
+            step.accesses[Access(None, None, self._walked)] += parts
+        if step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
             raise self.error("With its definitions written out, this rule is too large to check.")
 
     def ascend(self) -> None:

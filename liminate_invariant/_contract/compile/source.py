@@ -33,6 +33,8 @@ _PIECE = re.compile(
 _NAME = re.compile(r"[^\W\d][\w./@-]*")
 _NUMBER = re.compile(r"(?P<sign>[-+−]?)(?P<digits>[0-9]+(?:\.[0-9]+)?|\.[0-9]+)")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_CLEAN = re.compile(r'(?:(?:[A-Za-z][A-Za-z0-9_-]{0,255}|[0-9]{1,60}|"\w[\w ]*")(?: |\Z))+')
+"""A line of simple words, whole numbers and texts, in which there is nothing to change."""
 _STRAY_CLOSER = re.compile(r"[^“]*”")
 _MAX_DIGITS = 60
 _MAX_WORD = 256
@@ -112,6 +114,8 @@ def _is_under(line: SourceLine, block: SourceBlock) -> bool:
 
 def clean(raw: str, number: int) -> SourceLine | None:
     """None for a line that is blank or only a comment."""
+    if _CLEAN.fullmatch(raw) and not raw.endswith(" "):
+        return SourceLine(number, "", raw, raw)
     pieces: list[str] = []
     end = 0
     for match in _PIECE.finditer(raw):

@@ -74,8 +74,10 @@ class _Judging:
         together = []
         usable = {name for name, value in values.items() if type(value) is not Invalid}
         usable.update(program.words)
+        names: dict[str, None] = {}
         for index in steps:
             free = program.free_names[index]
+            names |= free
             if not usable.issuperset(free):
                 verdicts[index] = self._unusable(index, [n for n in free if n not in usable])
             elif program.open_inputs and not program.open_inputs.isdisjoint(free):
@@ -83,7 +85,7 @@ class _Judging:
             else:
                 together.append(index)
         verdicts |= self._evaluate(together, values)
-        for index in steps if self._doubts.possible() else ():
+        for index in steps if self._doubts.possible(names) else ():
             if verdicts[index].passed:
                 verdicts[index] = self._in_other_readings(index)
         return [verdicts[index] for index in steps]

@@ -61,12 +61,12 @@ class Doubts:
         self._own: dict[str, dict[tuple[ValueType, str], str]] = {}
         self._own_spellings: dict[ValueType, Spellings] = {}
 
-    def possible(self) -> bool:
-        """False only if no claim has another reading. It is quick where all is spelled right."""
+    def possible(self, names: Iterable[str]) -> bool:
+        """False only if no claim on these names has another reading. That is quick to tell."""
         program = self._program
         if self._word_values or program.maybe_fields:
             return True
-        for name in program.textual:
+        for name in program.textual.intersection(names):
             value = self._values.get(name)
             if value is None or name in self._trusted or type(value) is Invalid:
                 continue
