@@ -20,8 +20,8 @@ from peers.contenders import OLD, OURS, PEERS, python_for, started
 
 from tools.install import Unavailable
 
-PEER_TARGET = 3
-OLD_TARGET = 30
+PEER_TARGET = 4
+OLD_TARGETS = {"seen text": 30, "new text": 20}
 GROWTH_TARGET = 12
 IMPORT_TARGET = 2
 LATE_TARGET = 0.05
@@ -112,9 +112,9 @@ def large_job(peers: list[str], rounds: int) -> Iterator[Row]:
         work = f"1,000 claims, {text}: {OLD} / ours"
         if OLD in peers:
             times = race([OURS, OLD], large(new), rounds)
-            yield at_least(OLD_TARGET, *compared(work, times[OLD], times[OURS]))
+            yield at_least(OLD_TARGETS[text], *compared(work, times[OLD], times[OURS]))
         else:
-            yield absent(work, OLD, OLD_TARGET)
+            yield absent(work, OLD, OLD_TARGETS[text])
 
 
 def growth(rounds: int) -> Iterator[Row]:

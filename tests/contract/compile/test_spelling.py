@@ -1,8 +1,11 @@
 """A contract as people write it means what its clean form means, or is refused with the cause."""
 
+import itertools
+
 import pytest
 
 from liminate_invariant import Contract, ContractError
+from liminate_invariant._contract.compile.source import clean
 
 CLEAN = 'forbid share is above 0.5\nwhen build is "red"\n  forbid note is "a # b"'
 ANSWERS = [
@@ -37,6 +40,19 @@ ANSWERS = [
 def test_it_means_what_its_clean_form_means(judge, text):
     for answer, expected in ANSWERS:
         assert [verdict.passed for verdict in judge(text, answer)] == expected
+
+
+def test_the_quick_way_with_a_simple_line_gives_what_the_long_way_gives():
+    words = ["a", "B-2_", "a--b", "--", "007", "9" * 61, "a" * 257, '"x y"', '"é "', '" "', '"', ""]
+
+    def outcome(line):
+        try:
+            return clean(line, 1)
+        except ContractError as error:
+            return str(error)
+
+    for line in map(" ".join, itertools.product(words, repeat=3)):
+        assert outcome(line) == outcome(line + " # A comment takes it the long way."), line
 
 
 @pytest.mark.parametrize(
