@@ -117,6 +117,8 @@ class State:
     tools: list[str] = field(default_factory=list)
     """The guard's, as the run began."""
     calls: list[Call] = field(default_factory=list)
+    call_prefix: str = ""
+    """Begins the ids of its calls, since without a store another run may have had its id."""
     later_calls: Literal["memory", "store"] | None = None
     """In a copy that was saved just before the agent was asked: where its calls were kept."""
     probe_calls: int = 0

@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Hashable
 from concurrent.futures import CancelledError, Future
-from contextlib import nullcontext
+from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext
 from typing import Any, TypeVar, cast
 
 import anyio
@@ -143,7 +143,7 @@ async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
 _LOCK = threading.RLock()
 _PROMISED: dict[Hashable, dict[Attempt, Any]] = {}
 """By session, each such call's future or coroutine."""
-_LAZY = (Generator, AsyncGenerator, map, filter)
+_LAZY = (Generator, AsyncGenerator, map, filter, ContextDecorator, AsyncContextDecorator)
 
 
 def _is_promise(result: Any) -> bool:

@@ -92,7 +92,8 @@ class Auditor:
         for tool in (facts or {}).keys() - judged:
             hint = did_you_mean(str(tool), judged)
             raise OptionError(f"facts names {tool}, which has no contract in this guard.{hint}")
-        self._alike = {_stem(tool): tool for tool, rule in self._rules.items() if rule.texts}
+        self.ruled = [tool for tool, rule in self._rules.items() if rule.texts]
+        self._alike = {_stem(tool): tool for tool in self.ruled}
         self._lookups = {tool: FactsFunction(fn) for tool, fn in (facts or {}).items()}
         self._fact_names: dict[str, set[str]] = defaultdict(set)
         """By tool, the names that its function has given so far."""

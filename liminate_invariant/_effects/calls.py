@@ -98,6 +98,7 @@ class GuardAttempt(Attempt):
         made.id = os.urandom(8).hex()
         if place.runs:
             made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
+            made.id = place.runs[-1].prefix + made.id
 
     def look_up(self, *, alone: bool) -> None:
         if alone and self._wants_turn():

@@ -1,5 +1,6 @@
 """Joins one run to a guard: its session, its agent's calls, and the lists that claims read."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -84,7 +85,9 @@ def join(rules: Rules, state: State, guard: Guard | None, session: str | None) -
     if state.phase == "new":
         if guard:
             place = guard._place()
-            state.session = session or (place.session if place else f"run:{state.run_id}")
+            unique = os.urandom(4).hex()
+            state.call_prefix = f"{unique}-"
+            state.session = session or (place.session if place else f"run:{state.run_id}:{unique}")
             state.tools = guard.tools
     elif (guard is None) != (state.session is None):
         had = "no guard, so it cannot be given one now" if guard else "a guard. Give it again"
@@ -112,7 +115,11 @@ class RunGuard:
         assert state.session is not None
         self._guard, self._state, self._session = guard, state, state.session
         self._calls = RunCalls(
-            state.run_id, state.session, log_values=log_values, listening=listening
+            state.run_id,
+            state.session,
+            state.call_prefix,
+            log_values=log_values,
+            listening=listening,
         )
 
     @property
@@ -129,11 +136,7 @@ class RunGuard:
         known = {call.id: call for call in self._state.calls}
         for call in self._guard._restore(self._session, self._calls.run_id, known.values()):
             had = known.get(call.id)
-            if (
-                had.outcome != call.outcome != "unknown"
-                if had
-                else call.run_id == self._calls.run_id
-            ):
+            if had.outcome != call.outcome != "unknown" if had else self._calls.made(call):
                 self._calls.note(call)
 
     def in_session(self) -> AbstractContextManager[None]:

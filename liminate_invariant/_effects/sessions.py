@@ -23,9 +23,12 @@ _MAX_FAILURES = 20
 class RunCalls:
     """The calls that one run's agent makes. Any thread may add to it."""
 
-    def __init__(self, run_id: str, session: str, *, log_values: bool, listening: bool) -> None:
+    def __init__(
+        self, run_id: str, session: str, prefix: str, *, log_values: bool, listening: bool
+    ) -> None:
         self.run_id = run_id
         self.session = session
+        self.prefix = prefix
         self.log_values = log_values
         self.listening = listening
         self.cycle = 0
@@ -34,6 +37,11 @@ class RunCalls:
         self._changed: dict[str, Call] = {}
         self._blocked: dict[str, list[Failure]] = {}
         self._events: list[CallDecided] = []
+
+    def made(self, call: Call) -> bool:
+        """Whether a call on the ledger is this run's, and not an earlier one's with the same id."""
+        prefix = call.id[: call.id.find("-") + 1]
+        return call.run_id == self.run_id and (not self.prefix or prefix in ("", self.prefix))
 
     def note(self, call: Call, *, only_if_asking: bool = False) -> bool:
         """Keep a call's latest state, and say whether it was kept."""

@@ -169,6 +169,7 @@ class _StoredState(_Schema):
     session: str | None = None
     tools: list[str] = Field(default_factory=list)
     calls: list[Call] = Field(default_factory=list)
+    call_prefix: str = ""
     later_calls: Literal["memory", "store"] | None = None
     output_claim: str | None = None
     output_schema: dict[str, Any] | None = None

@@ -49,7 +49,8 @@ class RuleSum(NamedTuple):
 class AuditSum:
     """It keeps the findings, and nothing else of a conversation."""
 
-    def __init__(self) -> None:
+    def __init__(self, ruled: list[str]) -> None:
+        self._ruled = ruled
         self.conversations = self.flagged = 0
         self.calls: Counter[str] = Counter()
         """By tool, of those that have a rule."""
@@ -66,6 +67,11 @@ class AuditSum:
             (self.calls if one.rule else self.without_rule)[one.call.tool] += 1
         self.violations += [(place, finding) for finding in report.violations]
         self.unjudged += [(place, finding) for finding in report.unjudged]
+
+    @property
+    def never_called(self) -> list[str]:
+        """The tools whose rules were not tried, as when a rule misspells the name."""
+        return [tool for tool in self._ruled if tool not in self.calls]
 
     @property
     def verdict(self) -> Headline:
@@ -94,6 +100,7 @@ class AuditSum:
             "flagged": self.flagged,
             "calls": self.calls,
             "without_rule": self.without_rule,
+            "never_called": self.never_called,
             "rules": [
                 {"tool": s.tool, "rule": s.rule}
                 | {"calls": len(s.found), "conversations": s.conversations}
@@ -125,6 +132,7 @@ def audit_sections(total: AuditSum, most: int = _LISTED) -> list[Section]:
         Section("Could not be judged", notes(total.unjudged), "open"),
         Section("Could not be read", [Note("", str(at), why) for at, why in total.unread], "open"),
         Section("Tools without a rule", free),
+        Section("Rules that no call met", [Note("0 calls", tool) for tool in total.never_called]),
     )
 
 

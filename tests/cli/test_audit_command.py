@@ -67,6 +67,11 @@ def test_each_layout_of_a_file(audit, content, conversations, index, encoding):
     assert [found["index"] for found in done.json["violations"]] == [index]
 
 
+def test_it_names_the_rules_that_no_call_met(audit):
+    assert audit(lines(GOOD), "--json").json["never_called"] == ["gift", "cancel"]
+    assert "no call met 0 calls: gift" in audit(lines(GOOD)).words
+
+
 def test_it_sums_up_by_rule_in_every_format(audit, cli):
     log = lines({"id": "<b>\x1b[2J", "messages": BAD + BAD}, BAD, talk("gift"), talk("search"))
     done = audit(log, "--html", "a.html", "--markdown", "a.md", "--junit", "a.xml")

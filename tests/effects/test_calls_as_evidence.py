@@ -138,6 +138,7 @@ DECLINED = ToolMessage("declined", tool_call_id="1", status="error")
     [
         (lambda: (part for part in "ok"), "unknown"),
         (streams, "unknown"),
+        (contextlib.asynccontextmanager(streams), "unknown"),
         (lambda: map(str, "ok"), "unknown"),
         (lambda: ValueError("declined"), "unknown"),
         (lambda: DECLINED, "unknown"),
@@ -321,6 +322,18 @@ async def test_an_older_checkpoint_does_not_hide_the_runs_later_calls():
     await shop.run(HONEST, agent, max_cycles=2, on_cycle=lambda r: saved.append(r.checkpoint))
     result = await invariant.resume(saved[0], shop.agent(says={"refunded": 30}), guard=shop.guard)
     assert (result.converged, len(result.calls)) == (False, 2)
+
+
+@pytest.mark.parametrize(("session", "paid"), [(None, [80, 80]), ("chat", [80])])
+async def test_a_run_inherits_nothing_from_an_earlier_one_with_its_id(session, paid):
+    shop, same = Shop(), {"run_id": "order-7", "session": session}
+    await shop.run(DONE, shop.agent(80), **same)
+    liar = shop.agent(says={"refunded": 80})
+    second = await shop.run(HONEST, liar, **same)
+    result = await invariant.resume(second.checkpoint, liar, guard=shop.guard, more_cycles=1)
+    assert (result.converged, result.calls) == (False, [])
+    await shop.run(DONE, shop.agent(80), **same)
+    assert shop.paid == paid
 
 
 async def test_a_list_that_no_guard_fills_is_refused():

@@ -110,7 +110,7 @@ async def _sum_up(auditor: "Auditor", files: list[Path]) -> "AuditSum":
     from ..._config.files import name_of
     from ..._reports.audit import AuditSum, Place
 
-    total = AuditSum()
+    total = AuditSum(auditor.ruled)
     for path in files:
         number = 0
         for number, found in enumerate(read_conversations(path), start=1):
