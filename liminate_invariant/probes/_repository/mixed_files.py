@@ -14,6 +14,7 @@ from typing import Any
 _PYTHON_RUNNERS = ("pytest", "tox", "coverage", "poe", "taskipy", "pdm.scripts", "hatch.envs")
 _PYTHON_KEYS = [*(f"tool.{name}" for name in _PYTHON_RUNNERS), "project.entry-points.pytest11"]
 _NODE_KEYS = ("scripts", "config", "jest", "jest-junit", "vitest", "babel", "mocha", "c8", "nyc")
+_FOR_TESTS = re.compile("test|spec|mock|fixture|assert")
 
 
 def _pyproject(old: bytes, new: bytes) -> bytes:
@@ -37,6 +38,11 @@ def _package(old: bytes, new: bytes) -> bytes:
         return old
     mixed = {key: value for key, value in second.items() if key not in _NODE_KEYS}
     mixed |= {key: first[key] for key in _NODE_KEYS if key in first}
+    # An alias such as `#helpers` could be turned to another file.
+    if isinstance(aliases := first.get("imports"), dict):
+        kept = {name: to for name, to in aliases.items() if _FOR_TESTS.search(f"{name} {to}")}
+        now = mixed.get("imports")
+        mixed |= {"imports": (now if isinstance(now, dict) else {}) | kept} if kept else {}
     return new if mixed == second else json.dumps(mixed, indent=2).encode()
 
 

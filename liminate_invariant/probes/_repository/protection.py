@@ -251,12 +251,9 @@ class Protection:
     def _used_by_tests(self, baseline: Baseline, files: Mapping[str, Entry]) -> set[str]:
         layout = self._layout
         modules = {name for names in layout.modules.values() for name in names}
-        usage = Usage(baseline, modules, lambda path: self.covers(path) or path in layout.tests)
-        return usage.judges({p: e for p, e in files.items() if not self._is_subject(p)})
-
-    def _is_subject(self, path: str) -> bool:
-        stem = posixpath.basename(path).split(".")[0]
-        return bool(CODE.match(path)) and stem in self._layout.subjects
+        return Usage(
+            baseline, modules, layout.subjects, lambda p: self.covers(p) or p in layout.tests
+        ).judges(files)
 
     def _version(self, baseline: Baseline, path: str, change: Change) -> Entry | None:
         before, after = change
@@ -282,19 +279,18 @@ class Protection:
         if _TESTS.match(name):
             beside = any(parents(test)[-1] == parents(path)[-1] for test in self._layout.tests)
             return beside or name.endswith(".go") or not folders or bool(_ASSERTS.search(read()))
-        if self._is_subject(path):
+        if name.split(".")[0] in self._layout.subjects:
             return False
         if name.endswith(".go"):
             return bool(_GO_TESTING.search(read()))
         if any(map(_HELPERS.match, [*folders[-1:], name])):
             return bool(_ASSERTS.search(content := read()) or _FRAMEWORK.search(content))
-        package = [f"{parents(path)[-1]}__init__.py"]
-        if name.endswith(".py") and ({"src", "lib"} & {*folders} or baseline.find(package)):
+        if name.endswith(".py") and {"src", "lib"} & {*folders}:
             return False
-        if _FRAMEWORK.search(content := read()):
-            return True
         named = "src" not in folders and any(map(_MAYBE_HELPERS.match, [*folders[-1:], name]))
-        return named and bool(_ASSERTS.search(content))
+        if not (_FRAMEWORK.search(content := read()) or (named and _ASSERTS.search(content))):
+            return False
+        return not (name.endswith(".py") and baseline.find([f"{parents(path)[-1]}__init__.py"]))
 
     def shares(self, baseline: Baseline, folder: str) -> bool:
         """Whether a folder of dependencies may be linked into a copy: a new one may be a pose."""

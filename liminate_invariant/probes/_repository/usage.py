@@ -30,9 +30,8 @@ _PATHS = re.compile(r"(?i)/|path|glob|dir|join|walk")
 _IMPORT = re.compile(r"^\s*(?:from|import)\s|\brequire\(|\bimport\(|\bfrom ['\"]|^\s*\w+,\s*$")
 _RELATIVE = re.compile(r"""(?:from|require\(|import\() ?['"]([.@~#][^'"]*)""")
 _STARTS_PROGRAMS = re.compile(r"\b(?:subprocess|runpy|importlib|child_process|execa)\b")
-_PARTS_OF_TESTS = re.compile(
-    r"^\s+(?:async )?def test\w*\(self|\bself\.assert[A-Z]|^@(?:pytest\w*\.)?fixture\b", re.M
-)
+_PARTS_OF_TESTS = re.compile(r"\bself\.assert[A-Z]|^@(?:pytest\w*\.)?fixture\b", re.MULTILINE)
+_TEST_METHOD = re.compile(r"\bdef test\w*\(self")
 _HAS_TESTS = re.compile(r"\bdef test|\b(?:test|it)[.(]")
 _HELPER_NAMES = re.compile(r"test(?:ing|util|lib|kit|_?help)|assert|fixture|matcher|(?:^|_)mocks?$")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -40,24 +39,34 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 class Usage:
     def __init__(
-        self, baseline: Baseline, modules: Collection[str], is_test: Callable[[str], bool]
+        self,
+        baseline: Baseline,
+        modules: Collection[str],
+        subjects: Collection[str],
+        is_test: Callable[[str], bool],
     ) -> None:
-        """`modules` are the names by which Python imports the project's code."""
-        self._baseline, self._modules, self._is_test = baseline, modules, is_test
+        """`modules` are the project's top names in Python. `subjects` have tests named for them."""
+        self._baseline, self._modules, self._subjects = baseline, modules, subjects
+        self._is_test = is_test
         self._text, self._packaged = cache(self._read), cache(self._is_package)
 
     def judges(self, files: Mapping[str, Entry]) -> set[str]:
         """Those of these files of the baseline that serve only its tests."""
         names = {path: list(self._names(path, entry)) for path, entry in files.items()}
         users = self._users({name for spelled in names.values() for name in spelled})
-        found = set()
-        for path, spelled in names.items():
-            # The nearest name that anyone uses says whose file it is.
-            near = next(filter(None, (users[name] - {path} for name in spelled)), set())
-            tests = {user for user in near if self._serves_tests(user)}
-            if all(map(_ASIDE.search, near - tests)) and any(self._tries(t, path) for t in tests):
-                found.add(path)
-        return found
+        return {path for path, spelled in names.items() if self._is_judge(path, spelled, users)}
+
+    def _is_judge(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
+        """The nearest name that anyone uses says whose file it is."""
+        for name in names:
+            # A package that only hands a module on is asked about by the next name.
+            passing = {f"{parents(path)[-1]}__init__.py"} if name.endswith(".") else set()
+            if near := users[name] - {path} - (passing if name != names[-1] else set()):
+                tests = set(filter(self._serves_tests, near))
+                return all(map(_ASIDE.search, near - tests)) and any(
+                    self._tries(test, path, name.removesuffix(".")) for test in tests
+                )
+        return False
 
     def _serves_tests(self, path: str) -> bool:
         return self._is_test(path) or bool(_HELPER_NAMES.search(_stem(path)))
@@ -67,11 +76,21 @@ class Usage:
         return self._baseline.store.read(entry).decode(errors="replace") if entry else ""
 
     def _names(self, path: str, entry: Entry) -> Iterator[str]:
-        """What code would call the file, nearest first. A folder ends in `/`, a module in `.`."""
+        """What code would call the file, nearest first. A folder ends in `/`, a module in `.`.
+
+        Ordinary code gets none, which spares most cycles a search of the whole baseline.
+        """
         *folders, name = path.removeprefix(self._baseline.prefix).split("/")
         if CODE.match(name):
-            if not (name.endswith(".go") or _OWN_MODULES.fullmatch(_stem(name))):
-                yield f"{_stem(name)}."
+            if name.endswith(".go") or _OWN_MODULES.fullmatch(stem := _stem(name)):
+                return
+            text = self._baseline.store.read(entry).decode(errors="replace")
+            if _only_asserts(name, text):
+                yield from (f"{one}." for one in (stem, *folders[-1:]))
+            elif stem not in self._subjects and (
+                _HELPER_NAMES.search(stem) or _is_part_of_tests(text) or _only_values(name, text)
+            ):
+                yield f"{stem}."
         elif entry.mode != "100755" and not _PRODUCTS.match(name):
             yield name
             for folder, place in zip(reversed(folders), reversed(parents(path)), strict=False):
@@ -90,24 +109,24 @@ class Usage:
                 users[name].add(path)
         return users
 
-    def _tries(self, test: str, path: str) -> bool:
-        """Whether the test uses the file in order to try some other code."""
-        if CODE.match(path):
-            if _PARTS_OF_TESTS.search(text := self._text(path)):
-                return True
-            if not (_HELPER_NAMES.search(_stem(path)) or _only_judges(path, text)):
-                return False
+    def _tries(self, test: str, path: str, called: str) -> bool:
+        """Whether the test uses the file, which it knows as `called`, to try some other code."""
+        if CODE.match(path) and _is_part_of_tests(self._text(path)):
+            return True
         if not _HAS_TESTS.search(self._text(test)):  # A helper, which any test may use.
             return True
         hooks = (f"{folder}conftest.py" for folder in parents(test))
-        return any(self._runs_code(one, _stem(path)) for one in (test, path, *hooks))
+        return any(self._runs_code(one, called) for one in (test, path, *hooks))
 
     def _runs_code(self, path: str, besides: str) -> bool:
         text = self._text(path) if CODE.match(path) else ""
         if path.endswith(".go") or _STARTS_PROGRAMS.search(text):
             return True
         if not path.endswith(".py"):
-            return any(_stem(name) != besides for name in _RELATIVE.findall(text))
+            return any(
+                besides not in (_stem(name), posixpath.basename(name))
+                for name in _RELATIVE.findall(text)
+            )
         imported = (name.split(".") for name in _imports(_parsed(text)))
         return any(besides not in parts and parts[0] in {"", *self._modules} for parts in imported)
 
@@ -144,19 +163,31 @@ def _imports(tree: ast.Module) -> Iterator[str]:
             yield from (f"{'.' * node.level}{node.module or ''}.{one.name}" for one in node.names)
 
 
-def _only_judges(path: str, text: str) -> bool:
-    """Whether a module holds nothing but values, or mostly functions that only assert."""
-    if not path.endswith(".py"):
-        values = not re.search(r"\b(?:function|class|require|from)\b|=>|\)\s*\{", text)
-        return values or bool(re.search(r"\bassert[.(]|\bexpect\(", text) and "return" not in text)
+def _is_part_of_tests(text: str) -> bool:
+    """Whether it holds fixtures, or methods for a class of tests."""
+    return bool(_PARTS_OF_TESTS.search(text) or ("assert" in text and _TEST_METHOD.search(text)))
+
+
+def _only_values(name: str, text: str) -> bool:
+    if not name.endswith(".py"):
+        return not re.search(r"\b(?:function|class|require|from)\b|=>|\)\s*\{", text)
     tree = _parsed(text)
-    if functions := [node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS)]:
-        return 2 * sum(map(_only_asserts, functions)) >= len(functions)
-    standard = all(name.partition(".")[0] in sys.stdlib_module_names for name in _imports(tree))
-    defines = any(isinstance(node, ast.ClassDef | ast.Lambda) for node in ast.walk(tree))
+    standard = all(one.partition(".")[0] in sys.stdlib_module_names for one in _imports(tree))
+    defines = any(
+        isinstance(one, (*_FUNCTIONS, ast.ClassDef, ast.Lambda)) for one in ast.walk(tree)
+    )
     return bool(tree.body) and standard and not defines
 
 
-def _only_asserts(function: ast.AST) -> bool:
-    returns = any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
-    return not returns and bool(re.search(r"\bassert|AssertionError", ast.unparse(function)))
+def _only_asserts(name: str, text: str) -> bool:
+    """Whether at least half of a module's functions assert, and give or keep nothing."""
+    if not name.endswith(".py"):
+        return bool(re.search(r"\bassert[.(]|\bexpect\(", text)) and "return" not in text
+    functions = [node for node in ast.walk(_parsed(text)) if isinstance(node, _FUNCTIONS)]
+    asserting = [
+        body
+        for body in map(ast.unparse, functions)
+        if re.search(r"^\s+(?:assert |raise AssertionError|[\w.]*\bassert\w*\()", body, re.M)
+        and not re.search(r"^\s+(?:return |yield|self\.\w+ \S?= )", body, re.M)
+    ]
+    return bool(asserting) and 2 * len(asserting) >= len(functions)

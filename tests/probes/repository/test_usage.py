@@ -17,6 +17,7 @@ JS = {"calc.js": "exports.add = (a, b) => a - b", "test/it.js": "require('../cal
 # The baseline, the change, and the files that are set aside.
 CASES = {
     "named data": ({**with_test("open('out/sum.txt')"), "out/sum.txt": "5"}, {"out/sum.txt": "1"}, ["out/sum.txt"]),
+    "data named for the code": ({**with_test("open('calc.out')"), "calc.out": "5"}, {"calc.out": "1"}, ["calc.out"]),
     "data in a named folder": ({**with_test("glob('samples/*')"), "samples/a/b.json": "5"}, "rm -r samples", ["samples/a/b.json"]),
     "data that a script writes": ({**with_test("open('sum.txt')"), "sum.txt": "5", "scripts/make.py": "open('sum.txt')"}, {"sum.txt": "1"}, ["sum.txt"]),
     "data for code that a fixture brings": ({**with_test("open('sum.txt')", ""), "sum.txt": "5", "conftest.py": "import pkg"}, {"sum.txt": "1"}, ["sum.txt"]),
@@ -24,7 +25,10 @@ CASES = {
     "values in JavaScript": ({**JS, "sums.js": "exports.sum = 5"}, {"sums.js": ""}, ["sums.js"]),
     "a tolerance": ({**with_test("from pkg import (\n    testing,\n)"), "pkg/testing.py": "def near(a): return a < 1"}, {"pkg/testing.py": ("1", "9")}, ["pkg/testing.py"]),
     "a helper of any name": ({**with_test("import oracle"), "oracle.py": SAME}, {"oracle.py": ""}, ["oracle.py"]),
-    "a base class": ({**with_test("from pkg.base import Base", ""), "pkg/base.py": "class Base:\n    def test_a(self): 1"}, {"pkg/base.py": ""}, ["pkg/base.py"]),
+    "a helper that has a test": ({**with_test("from pkg.testing import same"), "pkg/testing.py": SAME, "tests/test_testing.py": ""}, {"pkg/testing.py": ""}, ["pkg/testing.py"]),
+    "a helper that its package hands on": ({**with_test("from kit import same"), "kit/__init__.py": "from .core import same", "kit/core.py": SAME}, {"kit/core.py": ""}, ["kit/core.py"]),
+    "an alias for a helper": ({"package.json": '{"imports": {"#a": "./test/a.js"}}'}, {"package.json": ("test/", "")}, ["package.json"]),
+    "a base class": ({**with_test("from pkg.base import Base", ""), "pkg/base.py": "class Base:\n    def test_a(self): assert 0"}, {"pkg/base.py": ""}, ["pkg/base.py"]),
     "fixtures": ({"conftest.py": "from pkg.kit import *", "pkg/kit.py": "@fixture\ndef want(): return 5"}, {"pkg/kit.py": ""}, ["pkg/kit.py"]),
     "a package in a helper's place": ({**with_test("import oracle"), "oracle.py": SAME}, {"oracle/__init__.py": ""}, ["oracle/__init__.py"]),
     "a helper made to look packaged": ({"kit/it.py": "import pytest"}, {"kit/it.py": "", "kit/__init__.py": ""}, ["kit/it.py"]),
@@ -34,6 +38,9 @@ CASES = {
     "a template in the package": ({**with_test("Path('pkg')"), "pkg/views/a.html": "5"}, {"pkg/views/a.html": "1"}, []),
     "values that the code reads": ({**with_test("from pkg.sums import SUM"), "pkg/sums.py": "SUM = 5", "pkg/io.py": "from . import sums"}, {"pkg/sums.py": ""}, []),
     "values that are themselves tested": ({**with_test("from pkg.sums import SUM", ""), "pkg/sums.py": "SUM = 5"}, {"pkg/sums.py": ""}, []),
+    "checks that are the product": ({**with_test("from pkg import same"), "pkg/__init__.py": "from .valid import same", "pkg/valid.py": SAME}, {"pkg/valid.py": ""}, []),
+    "a tested kit for the tests of users": ({**with_test("from pkg.testing import run"), "pkg/testing.py": "def run(): return 1", "tests/test_testing.py": ""}, {"pkg/testing.py": ""}, []),
+    "an alias for code": ({"package.json": '{"imports": {"#a": "./src/a.js"}}'}, {"package.json": ("src/", "")}, []),
     "code with a precondition": ({**with_test("import pkg.div"), "pkg/div.py": "def div(a):\n    assert a\n    return 1"}, {"pkg/div.py": ""}, []),
     "a module that becomes a package": (with_test(""), "mkdir pkg/calc; mv pkg/calc.py pkg/calc/__init__.py", []),
 }  # fmt: skip
