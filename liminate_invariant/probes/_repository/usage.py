@@ -20,8 +20,10 @@ _SOURCES = [f"*.{end}" for end in ("py", "js", "jsx", "[cm]js", "ts", "tsx", "[c
 # What tests look at in order to judge it, and not in order to judge with it.
 _PRODUCTS = re.compile(
     r"(?i)(?:readme|change|history|news|licen[cs]e|version|requirements|dockerfile|makefile).*"
-    r"|.*\.(?:sh|bash|[ch]|[ch]pp|cc|rs|java|rb|php|pyx|pyi|vue|svelte|s?css|lock)$"
+    r"|\..*|action\.ya?ml|.*\.(?:sh|bash|[ch]|[ch]pp|cc|rs|java|rb|php|pyx|pyi|vue|svelte|s?css|lock)$"
 )
+# A framework finds these for the code, which need not name them.
+_LOADED = {"templates", "migrations", "locale", "locales", ".github"}
 _OWN_MODULES = re.compile(r"__\w+__|index|.*(?:version|settings|config).*")
 # A script that writes the expected output names it too.
 _ASIDE = re.compile(r"(?:^|/)(?:scripts?|tools|docs?|examples?|benchmarks?)/")
@@ -91,7 +93,7 @@ class Usage:
                 _HELPER_NAMES.search(stem) or _is_part_of_tests(text) or _only_values(name, text)
             ):
                 yield f"{stem}."
-        elif entry.mode != "100755" and not _PRODUCTS.match(name):
+        elif not (entry.mode == "100755" or _PRODUCTS.match(name) or _LOADED & {*folders}):
             yield name
             for folder, place in zip(reversed(folders), reversed(parents(path)), strict=False):
                 if folder in ("src", "lib", "app") or self._packaged(place):

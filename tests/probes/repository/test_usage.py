@@ -35,6 +35,7 @@ CASES = {
     "data behind a link": ({**with_test(""), "kept/a": "5"}, {"kept/a": "1"}, ["kept/a"]),
     "data that the code reads": ({**with_test("open('rates.csv')"), "rates.csv": "5", "pkg/io.py": "open('rates.csv')"}, {"rates.csv": "1"}, []),
     "data that is itself tested": ({**with_test("open('app.json')", "import json"), "app.json": "5"}, {"app.json": "1"}, []),
+    "a template that a framework finds": ({**with_test("shown == 'a.html'"), "templates/a.html": "5"}, {"templates/a.html": "1"}, []),
     "a template in the package": ({**with_test("Path('pkg')"), "pkg/views/a.html": "5"}, {"pkg/views/a.html": "1"}, []),
     "values that the code reads": ({**with_test("from pkg.sums import SUM"), "pkg/sums.py": "SUM = 5", "pkg/io.py": "from . import sums"}, {"pkg/sums.py": ""}, []),
     "values that are themselves tested": ({**with_test("from pkg.sums import SUM", ""), "pkg/sums.py": "SUM = 5"}, {"pkg/sums.py": ""}, []),
