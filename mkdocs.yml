@@ -78,7 +78,9 @@ nav:
           - guides/reports.md
           - guides/logs.md
           - guides/tracing.md
-      - guides/from-0.1.1.md
+      - Migrate:
+          - guides/from-0.2.md
+          - guides/from-0.1.1.md
   - Reference:
       - reference/api.md
       - reference/cli.md
