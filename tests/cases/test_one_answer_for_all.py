@@ -137,3 +137,10 @@ def test_an_output_field_named_declined_is_data():
         declined: bool
 
     assert invariant.verify_sync(None, {"amount": 1, "declined": True}, output=Charge).converged
+
+
+@pytest.mark.parametrize(("said", "known"), [("done", "done."), ("done.", "done")])
+@pytest.mark.parametrize("rule", ["forbid said contains known", "forbid known contains said"])
+def test_a_final_full_stop_does_not_get_past_contains(rule, said, known):
+    assert not invariant.verify_sync(rule, {"said": said}, given={"known": known})
+    assert invariant.verify_sync(rule, {"said": "open"}, given={"known": known})

@@ -72,7 +72,8 @@ def condition(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         _compare(scope, node, item)
     if item is not None and getattr(node, "op", "").endswith(("includes", "contains")):
         name, sought = name_of(node.field), phrase(name_of(node.value) or "")
-        if name in item.type.root.bare and sought.root == item.binding:
+        own = name in sought.fields[:1]  # The rule itself says that items have it.
+        if name in item.type.root.bare and sought.root == item.binding and not own:
             scope.containers.add(name)
     scope.ascend()
 

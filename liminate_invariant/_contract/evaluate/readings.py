@@ -195,7 +195,7 @@ class Doubts:
                 for meant in trusted.missed_by(text)
             )
         for source, whole, loose in self._wholes.get(typ, ()):
-            if text not in whole and _loose_part(text) in loose:
+            if text not in whole and _nearly_in(text, whole, loose):
                 # Read as the whole text, it is found there.
                 note = f"{name} has {show(text)}, which is in {source} in another spelling."
                 doubts.append(Doubt(note, text=(typ, text, whole), source=source))
@@ -226,7 +226,7 @@ class Doubts:
         note = f"{name} holds the text that is looked for, in another spelling."
         loose, doubts = _loose_part(text) if any(sought.values()) else "", []
         for source, parts in sought.items():
-            found = sorted(p for p in parts if p not in text and _loose_part(p) in loose)
+            found = sorted(p for p in parts if p not in text and _nearly_in(p, text, loose))
             for part in [*found, " ".join(found)] if len(found) > 1 else found:
                 doubts.append(Doubt(note, text=(typ, text, f"{text} {part}"), source=source))
         return doubts
@@ -270,6 +270,13 @@ def _one_text(text: str, other: str) -> str:
 def _loose_part(text: str) -> str:
     """Its final full stop counts: ".." is no part of every text."""
     return loose_form(f"{text}|")[:-1] or text
+
+
+def _nearly_in(part: str, whole: str, loose_whole: str) -> bool:
+    if (loose := _loose_part(part)) in loose_whole:
+        return True
+    # The whole text, but for a final full stop.
+    return loose.startswith(loose_whole) and "" != loose_form(part) == loose_form(whole)
 
 
 def keys_within(value: Any) -> Iterator[str]:
