@@ -82,6 +82,9 @@ class Ledger(Protocol):
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:
         """A new list of the session's reserved calls, and any of the run, oldest first."""
 
+    def expired(self, session: str) -> bool:
+        """Whether it is known to have had calls, which `calls` no longer lists."""
+
     def turn(self, session: str, tool: str) -> SharedTurn | None:
         """None if no other process shares the ledger. This never waits for I/O."""
 
@@ -103,6 +106,9 @@ class _Session:
     totals: dict[Meter, Fraction] = field(default_factory=dict)
 
 
+_REMEMBERED_NAMES = 10_000
+
+
 class MemoryLedger:
     """A `Ledger` for one process. It forgets a session that was idle for `idle` seconds."""
 
@@ -117,6 +123,8 @@ class MemoryLedger:
         self._sessions: OrderedDict[str, _Session] = OrderedDict()
         """The longest idle comes first."""
         self._kept: Counter[str] = Counter()
+        self._forgotten: deque[int] = deque(maxlen=_REMEMBERED_NAMES)
+        """Hashes of the names of the sessions that expired last."""
         self._lasting: dict[Meter, Fraction] = {}
         self._timed: dict[tuple[str, Meter], Fraction] = {}
         """By entry and meter, the amounts that will leave a window."""
@@ -172,6 +180,11 @@ class MemoryLedger:
             found = self._sessions.get(session)
             return list(found.calls.values()) if found else []
 
+    def expired(self, session: str) -> bool:
+        with self._lock:
+            self._catch_up()
+            return session not in self._sessions and hash(session) in self._forgotten
+
     @contextmanager
     def keeping(self, session: str) -> Iterator[None]:
         with self._lock:
@@ -221,5 +234,6 @@ class MemoryLedger:
             if name in self._kept:
                 self._use(name, now)
             else:
-                del self._sessions[name]
+                if self._sessions.pop(name).calls:
+                    self._forgotten.append(hash(name))
         return now

@@ -106,6 +106,8 @@ def adopt_session(guard: Guard) -> None:
     place = guard._place()
     assert place is not None
     catch_up((guard._state, place.session))
+    if guard._state.ledger.expired(place.session):
+        raise OptionError("The session has expired, and its calls with it. Raise session_timeout.")
     for call in guard._state.ledger.calls(place.session):
         place.runs[-1].note(replace(call, cycle=place.runs[-1].cycle))
 

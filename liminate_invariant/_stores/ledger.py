@@ -124,6 +124,9 @@ class StoredLedger:
         records = (json.loads(row.record) for row in self._database.read(query))
         return [Call(**record) for record in records if record.pop("session") is not None]
 
+    def expired(self, session: str) -> bool:
+        return bool(self._database.read(self._sessions.ended(session)))
+
     def keeping(self, session: str) -> AbstractContextManager[None]:
         return self._sessions.keeping(session)
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
@@ -52,6 +53,7 @@ class Sessions:
         use = new.on_conflict_do_update(index_elements=["id"], set_={"life": life, "ends": later})
         self._use = database.compile(use.returning(sessions.c.life))
         self._life = sa.select(sessions.c.life).where(this, alive)
+        self._ended = sa.select(sessions.c.life).where(this, ~alive)
         ends = now + given("left", type_=sa.Double)
         extend = sessions.update().where(this, alive, sessions.c.ends < ends, database.lax)
         self._extend = database.compile(extend.values(ends=ends))
@@ -73,6 +75,9 @@ class Sessions:
 
     def life(self, session: str) -> sa.ScalarSelect[str]:
         return self._life.params(self._naming(session)).scalar_subquery()
+
+    def ended(self, session: str) -> sa.Select[Any]:
+        return self._ended.params(self._naming(session))
 
     @contextlib.contextmanager
     def keeping(self, session: str) -> Iterator[None]:

@@ -87,6 +87,17 @@ def test_a_session_spans_processes_until_it_is_idle(open_store, later):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("stored", [True, False])
+def test_an_expired_session_does_not_verify_as_one_without_calls(open_store, stored):
+    guard = invariant.Guard(store=open_store() if stored else None, session_timeout=0.05)
+    with guard.session("chat"):
+        guard.tool(name="pay")(lambda amount: None)(5)
+    time.sleep(0.2)
+    rule = "require sum amount of pay-calls is 0"
+    assert "expired" in invariant.verify_sync(rule, guard=guard, session="chat").error.message
+    assert invariant.verify_sync(rule, guard=guard, session="other")
+
+
 def test_a_session_that_one_process_keeps_is_not_idle_for_another(open_store):
     limit = Limit(at_most=1, scope="session")
     guard, pay = guarded(open_store(), limit, session_timeout=1.5)
