@@ -12,15 +12,17 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
+    _APART = {"Config": "._config.model", "load_config": "._config.settings"}
 
     def __getattr__(name):
+        if name == "probes":
+            return _importlib.import_module(".probes", __name__)
         if name == "__all__" or not name.startswith("_"):
             public = _importlib.import_module("._public", __name__)
-            # It has no `__all__` yet while it asks for `events` and `probes` itself.
-            if names := getattr(public, "__all__", None):
-                globals().update({key: getattr(public, key) for key in names}, __all__=names)
-            if name in globals():
-                return globals()[name]
+            # It has no `__all__` yet while it asks for `events` itself.
+            if name in (*getattr(public, "__all__", ()), "__all__"):
+                home = _importlib.import_module(_APART.get(name, "._public"), __name__)
+                return globals().setdefault(name, getattr(home, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

@@ -1,11 +1,11 @@
 """The package's public names, which `__init__` loads when the first is asked for."""
 
-from . import events, probes
+from typing import TYPE_CHECKING
+
+from . import events
 from ._agents.prompt import render_prompt
 from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
-from ._config.model import Config
-from ._config.settings import load_config
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
 from ._effects.audit import audit
@@ -38,6 +38,11 @@ from ._runtime.batch import Job, JobResult, run_many
 from ._runtime.replay import replay
 from ._runtime.run import resume, run, run_sync, stream, verify, verify_sync
 from ._runtime.store import Store
+
+if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few services need them.
+    from . import probes
+    from ._config.model import Config
+    from ._config.settings import load_config
 
 __all__ = [
     "PENDING",

@@ -89,3 +89,13 @@ def test_adapters_import_only_public_names():
     files = sorted((ROOT / "adapters").rglob("*.py"))
     assert files
     assert [path for file in files for path in private_imports(file.read_text("utf-8"))] == []
+
+
+def test_probes_and_settings_are_loaded_only_when_asked_for():
+    source = """
+import sys, liminate_invariant as invariant
+invariant.run
+assert not {"liminate_invariant.probes", "liminate_invariant._config"} & sys.modules.keys()
+assert invariant.probes.suite and invariant.load_config and invariant.Config
+"""
+    subprocess.run([sys.executable, "-c", source], check=True)
