@@ -18,6 +18,7 @@ LIBRARIES = {
     "server": ["starlette", "uvicorn"],
     "apify": ["apify"],
     "temporal": ["temporalio"],
+    "postgres": ["psycopg"],
     "docs": ["mkdocs", "material", "mkdocstrings"],
     "dev": ["fastapi", "hypothesis", "jsonschema", "pytest", "trio", "sniffio"],
 }
@@ -98,4 +99,4 @@ invariant.run
 assert not {"liminate_invariant.probes", "liminate_invariant._config"} & sys.modules.keys()
 assert invariant.probes.suite and invariant.load_config and invariant.Config
 """
-    subprocess.run([sys.executable, "-c", source], check=True)
+    python(source)
