@@ -24,18 +24,22 @@ SECRET = "sk-4f9a8b7c6d"
 @pytest.fixture(autouse=True)
 def _files(cli):
     cli.contract("require amount is below 100")
-    cli.file("agents.py", AGENTS)
+    cli.file("stored_agents.py", AGENTS)
 
 
 def test_a_run_is_stored_and_resumed_by_its_id(cli, location, store):
     where = "c.limn", "--store", location, "--run-id", "order-7"
-    first = cli("run", *where, "--agent", "agents:high", "--max-cycles", "1", "--tag", "prompt=v7")
+    first = cli(
+        "run", *where, "--agent", "stored_agents:high", "--max-cycles", "1", "--tag", "prompt=v7"
+    )
     assert first.status == 1
-    again = cli("run", *where, "--agent", "agents:low", "--no-progress")
+    again = cli("run", *where, "--agent", "stored_agents:low", "--no-progress")
     again.refused("`resume --run-id 'order-7'`", "`runs show STORE 'order-7'`")
     if "://" not in location:
-        cli("resume", *where, "--agent", "agents:low", "--save", location).refused("reads it")
-    assert cli("resume", *where, "--agent", "agents:low", "--more-cycles", "1").status == 0
+        cli("resume", *where, "--agent", "stored_agents:low", "--save", location).refused(
+            "reads it"
+        )
+    assert cli("resume", *where, "--agent", "stored_agents:low", "--more-cycles", "1").status == 0
     (kept,) = store.runs()
     assert (kept.run_id, kept.converged, kept.tags) == ("order-7", True, {"prompt": "v7"})
 
@@ -44,7 +48,9 @@ def test_the_settings_give_the_store_and_tags(cli):
     (cli.folder / "sub").mkdir()
     settings = 'contract = "../c.limn"\nstore = "runs.db"\ntags = {prompt = "v6", team = "a"}\n'
     cli.file("sub/s.toml", settings + 'agent.supplies = ["amount"]')
-    done = cli("run", "--config", "sub/s.toml", "--agent", "agents:low", "--tag", "prompt=v7")
+    done = cli(
+        "run", "--config", "sub/s.toml", "--agent", "stored_agents:low", "--tag", "prompt=v7"
+    )
     assert done.status == 0
     (kept,) = invariant.Store(cli.folder / "sub/runs.db", create=False).runs()
     assert kept.tags == {"prompt": "v7", "team": "a"}
@@ -55,8 +61,8 @@ def test_a_stopped_batch_goes_on_with_its_stored_runs(cli):
     cli.file("jobs.jsonl", '{"id": 1, "goal": "a"}\n{"id": 2, "goal": "b"}\n')
     batch = "batch", "jobs.jsonl", "c.limn", "--out", "out.jsonl", "--concurrency", "1"
     batch += "--store", "runs.db", "--run-id", "night"
-    assert cli(*batch, "--agent", "agents:stopped").status == 143
-    assert cli(*batch, "--agent", "agents:low").status == 0
+    assert cli(*batch, "--agent", "stored_agents:stopped").status == 143
+    assert cli(*batch, "--agent", "stored_agents:low").status == 0
     kept = {r.run_id: r.total_cycles for r in invariant.Store(cli.folder / "runs.db").runs()}
     assert kept == {"night/1": 2, "night/2": 1}
 
@@ -67,7 +73,7 @@ def test_a_stopped_batch_goes_on_with_its_stored_runs(cli):
         (["--tag", "prompt"], "NAME=VALUE"),
         (["--tag", "a=1", "--tag", "a=2"], "given twice"),
         (["--run-id", " "], "printable"),
-        (["--store", "agents.py"], "not a SQLite database"),
+        (["--store", "stored_agents.py"], "not a SQLite database"),
         (["--store", "postgresql:/me:hunter2@host/db"], "mistyped URL"),
         (["postgresql://me:hunter2@host/db"], "me:***@host"),
         (["--config", "postgresql://me@host/db?password=hunter2"], "password=***"),
@@ -78,7 +84,7 @@ def test_a_stopped_batch_goes_on_with_its_stored_runs(cli):
 def test_bad_input_is_refused_without_the_password(cli, flags, why):
     cli.file("url.toml", 'store = "mysql://me:hunter2@host/db"')
     cli.file("tag.toml", "tags.n = 7")
-    done = cli("run", "c.limn", "--agent", "agents:low", "--no-progress", *flags)
+    done = cli("run", "c.limn", "--agent", "stored_agents:low", "--no-progress", *flags)
     done.refused(why)
     assert "hunter2" not in done.err
 
