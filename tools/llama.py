@@ -27,7 +27,8 @@ def model_file(size: str) -> Path:
         folder.mkdir()
         with tempfile.TemporaryDirectory(dir=folder) as checkpoint:
             hub = python.with_name("hf")
-            download(model, hub, "download", model, *_FILES, "--local-dir", checkpoint)
+            for file in _FILES:  # For several, it lists the repository, which a mirror may not.
+                download(model, hub, "download", model, file, "--local-dir", checkpoint)
             subprocess.run([python, _CONVERTER, checkpoint, folder / "model.gguf"], check=True)
 
     return once(f"model-{size}", _CONVERTER.read_text("utf-8"), build) / "model.gguf"
