@@ -15,7 +15,7 @@ from .install import conda_program
 CHECKOUT = Path(__file__).resolve().parent.parent
 VERSIONS = ("3.11", "3.13")
 # What needs no extra. It runs against the installed package, to try each Python in earnest.
-SUITES = ("cases", "contract", "core", "drivers", "models", "tracker")
+SUITES = ("cases", "contract", "core", "coverage", "models", "runtime")
 
 
 def run(*command: str | Path, cwd: Path, expect: int = 0) -> str:
