@@ -46,6 +46,8 @@ _TEST_FOLDERS = _names(
 )
 _HELPERS = _names("*testing* *testutil* *testlib* *testkit* *assert* *fixture* *matcher*")
 _MAYBE_HELPERS = _names("*helper* *util* *support* *common* *check* *verify* *expect* *harness*")
+# What is ignored there was made from the code, so a fix changes it.
+_BUILT = _names("build _build dist target *.egg-info")
 _FRAMEWORK = re.compile(
     rb"^(?:import|from) _?pytest\b|^def pytest_|\bexpect\.extend\(|(?:from|require\() ?['\"]"
     rb"(?:vitest|node:test|chai|@jest/globals|@testing-library/[\w-]+)['\"]",
@@ -100,7 +102,7 @@ class Layout:
 
 def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path]) -> Layout:
     """`searched` are the folders that Python is told to import from."""
-    root, prefix, paths, _, read = listing
+    root, prefix, paths, *_, read = listing
     names = {path: posixpath.basename(path) for path in paths}
     tests = [path for path, name in names.items() if _TESTS.match(name) and CODE.match(name)]
     folders = {
@@ -193,7 +195,6 @@ class Protection:
         self._layout, self._root = layout, root
         self._installed = (installed - {""}) | {"pytest", "_pytest", "pluggy", "py", "iniconfig"}
         self._chosen = Matcher(protect, root, layout.prefix)
-        self._folders = tuple(layout.folders)
 
     def covers(self, path: str) -> bool:
         """As far as a path alone can tell."""
@@ -205,7 +206,7 @@ class Protection:
         *folders, name = path.removeprefix(self._layout.prefix).split("/")
         return bool(
             path in self._layout.scripts
-            or path.startswith(self._folders)
+            or path.startswith(tuple(self._layout.folders))
             or _SETTINGS.match(name)
             or any(map(_FOLDERS.match, folders))
             or (not CODE.match(name) and any(map(_DATA.match, [*folders, name])))
@@ -243,6 +244,12 @@ class Protection:
         judges |= {p for p, e in shadowed.items() if self._version(baseline, p, Change(e, None))}
         old |= {path: entry for path, entry in had.items() if path in judges}
         return old | {path: None for path, names in rivals.items() if judges & names}
+
+    def named_data(self, baseline: Baseline, ignored: Sequence[str]) -> set[str]:
+        """Those of these ignored files that only tests use. Ignored code is mostly generated."""
+        data = (path for path in ignored if not CODE.match(path) and self._is_undecided(path))
+        unbuilt = (path for path in data if not any(map(_BUILT.match, path.split("/")[:-1])))
+        return self._used_by_tests(baseline, dict.fromkeys(unbuilt, Entry("100644", "")))
 
     def _is_undecided(self, path: str) -> bool:
         mixed = path in self._layout.documented or posixpath.basename(path) in MIXED
@@ -323,7 +330,7 @@ def note_links(layout: Layout, baseline: Baseline, covers: Callable[[str], bool]
             continue
         name, text = posixpath.basename(path), os.fsdecode(baseline.store.read(entry))
         target = _path(baseline.root, parents(path)[-1], text)
-        if target in entries:
+        if target in entries or (baseline.root / target).is_file():
             if _TESTS.match(name) or _HOOKS.match(name) or not CODE.match(target):
                 layout.scripts.append(target)
         elif _FOLDERS.match(name) or not any(

@@ -18,7 +18,7 @@ from .dependencies import Dependencies
 from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
 from .paths import check_patterns
 from .pinned import changed_files, digests
-from .protection import Protection, note_links, note_tests, survey_layout
+from .protection import Layout, Protection, note_links, note_tests, survey_layout
 from .runners import Command, Run, Test, forget_bytecode
 from .trees import Baseline, Listing, check_base, digest, take
 from .trials import Trials, altered, hidden_files, outside_scripts
@@ -126,21 +126,34 @@ class _Suite(StatefulProbe):
         known = STATES.validate_python(state)
         return digest([identity_of(self.open(known)), changed_files(known.pinned)])
 
-    def _take(self) -> SuiteState:
-        layouts = []
+    def _baseline(self) -> tuple[Baseline, Layout]:
+        surveyed: list[tuple[Layout, Protection, list[str], set[str]]] = []
 
-        def keeping(listing: Listing) -> Any:
+        def protected(protection: Protection, ignored: list[str]) -> set[str]:
+            # With `base`, an ignored conftest.py may be the work that is to be judged.
+            covered = filter(protection.covers, ignored)
+            return {path for path in covered if not (self.base and protection.runs_unasked(path))}
+
+        def keeping(listing: Listing) -> set[str]:
             root, folder = listing.root, listing.root / listing.prefix
             installed = Dependencies(root, folder, self.argv, self.env, listing.dependencies)
-            layouts.append(survey_layout(listing, self.argv, installed.searched))
-            protection = Protection(layouts[0], root, self.protect, installed.names())
-            # With `base`, an ignored conftest.py may be the work that is to be judged.
-            return lambda p: protection.covers(p) and not (self.base and protection.runs_unasked(p))
+            layout = survey_layout(listing, self.argv, installed.searched)
+            protection = Protection(layout, root, self.protect, installed.names())
+            kept = protected(protection, listing.ignored)
+            surveyed.append((layout, protection, listing.ignored, kept))
+            return kept
 
         baseline = take(self.cwd, self.base, keeping)
-        note_links(
-            layouts[0], baseline, Protection(layouts[0], baseline.root, self.protect, set()).covers
-        )
+        [(layout, protection, ignored, kept)] = surveyed
+        note_links(layout, baseline, protection.covers)
+        # Only a baseline shows which other ignored files the tests name or link to.
+        rest = [path for path in ignored if path not in kept]
+        if missed := protected(protection, rest) | protection.named_data(baseline, rest):
+            baseline = take(self.cwd, self.base, lambda _: kept | missed)
+        return baseline, layout
+
+    def _take(self) -> SuiteState:
+        baseline, layout = self._baseline()
         pinned = outside_scripts(self._command(baseline), baseline.dependencies)
         if self.hidden:
             if self.hidden.is_relative_to(baseline.root):
@@ -148,7 +161,7 @@ class _Suite(StatefulProbe):
             if not (files := hidden_files(self.hidden)):
                 raise OptionError(f"hidden={self.hidden} is no folder of tests.")
             pinned += files.values()
-        return SuiteState(baseline.key, layouts[0], Run(), digests(pinned))
+        return SuiteState(baseline.key, layout, Run(), digests(pinned))
 
     def _command(self, baseline: Baseline) -> Command:
         root = baseline.root

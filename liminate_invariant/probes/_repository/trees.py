@@ -38,6 +38,7 @@ from .git import (
 from .paths import CACHES, Ignores, Survey, parents
 
 _PACK = 5_000
+_WORDS = 200
 
 
 class Change(NamedTuple):
@@ -134,12 +135,19 @@ class Baseline:
         return self.store.entries(self.index, paths) if paths else {}
 
     def grep(self, words: Collection[str], globs: Collection[str]) -> list[tuple[str, str]]:
-        """The baseline's lines that hold one of the words, each after its file."""
+        """At least the baseline's lines that hold one of the words, each after its file."""
         if not (wanted := os.fsencode("\n".join(filter(None, words)))):
             return []
-        asked = ("grep", "--cached", "-zIwF", "-f-", "--", *globs)
+        # Git searches for one word after another, so for many it is quicker to take every line.
+        search = ("-wF", "-f-") if len(words) <= _WORDS else ("-e", "")
+        asked = ("grep", "--cached", "-zI", *search, "--", *globs)
         found = os.fsdecode(self.store.git(self.index, *asked, stdin=wanted))
         return re.findall(r"([^\0]+)\0(.*)\n", found)
+
+    def folders_with(self, *names: str) -> set[str]:
+        """The baseline's folders, below the top, that hold a file of one of these names."""
+        asked = ("ls-files", "-z", "--", *(f"*/{name}" for name in names))
+        return {parents(path)[-1] for path in split(self.store.git(self.index, *asked))}
 
     def _suspects(self) -> dict[str, Entry | None]:
         """The baseline's entry for each path that may have changed."""
@@ -160,6 +168,7 @@ class Listing(NamedTuple):
     root: Path
     prefix: str
     paths: list[str]
+    ignored: list[str]
     dependencies: list[str]
     read: Callable[[str], bytes | None]
 
@@ -167,11 +176,11 @@ class Listing(NamedTuple):
 def take(
     cwd: StrPath | None,
     base: str | None,
-    keeping: Callable[[Listing], Callable[[str], bool]] | None = None,
+    keeping: Callable[[Listing], Iterable[str]] | None = None,
 ) -> Baseline:
     """Copy the work tree as it is, or the revision `base`, into the store.
 
-    `keeping` gives a function that picks the ignored files to copy as well.
+    `keeping` picks the ignored files to copy as well.
     """
     folder = folder_of(cwd)
     root = find_root(folder)
@@ -187,8 +196,8 @@ def take(
     if keeping:
         listed = list(revision.entries if revision else paths)
         read = partial(_content, root, revision, {*listed, *survey.ignored})
-        keep = keeping(Listing(root, prefix, listed, survey.dependencies, read))
-        paths = [*paths, *filter(keep, survey.ignored)]
+        kept_too = keeping(Listing(root, prefix, listed, survey.ignored, survey.dependencies, read))
+        paths = [*paths, *kept_too]
     # Git may compare times to the second, and so miss a change made in the same one as the last.
     recent = time.time_ns() - 1_100_000_000
     times = {path: at for path in paths if (at := _version(f"{root}/{path}")[-1]) > recent}

@@ -10,7 +10,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 
 from .git import Entry
 from .paths import CODE, parents
@@ -50,25 +50,37 @@ class Usage:
         """`modules` are the project's top names in Python. `subjects` have tests named for them."""
         self._baseline, self._modules, self._subjects = baseline, modules, subjects
         self._is_test = is_test
-        self._text, self._packaged = cache(self._read), cache(self._is_package)
+        self._text = cache(self._read)
 
     def judges(self, files: Mapping[str, Entry]) -> set[str]:
         """Those of these files of the baseline that serve only its tests."""
         names = {path: list(self._names(path, entry)) for path, entry in files.items()}
-        users = self._users({name for spelled in names.values() for name in spelled})
+        wanted = {name for spelled in names.values() for name in spelled}
+        users = self._users(wanted | {name.removesuffix("/") for name in wanted})
         return {path for path, spelled in names.items() if self._is_judge(path, spelled, users)}
 
     def _is_judge(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
         """The nearest name that anyone uses says whose file it is."""
-        for name in names:
+        for name in names[1:] if self._has_namesake(path, names, users) else names:
             # A package that only hands a module on is asked about by the next name.
             passing = {f"{parents(path)[-1]}__init__.py"} if name.endswith(".") else set()
             if near := users[name] - {path} - (passing if name != names[-1] else set()):
-                tests = set(filter(self._serves_tests, near))
-                return all(map(_ASIDE.search, near - tests)) and any(
+                tests = filter(self._serves_tests, near)
+                return not self._own_code(near) and any(
                     self._tries(test, path, name.removesuffix(".")) for test in tests
                 )
         return False
+
+    def _has_namesake(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
+        """Code that knows a file's name, but none of its folders, means another file."""
+        folders = [name[:-1] for name in names if name.endswith("/")]
+        if not folders or not (naming := self._own_code(users[names[0]])):
+            return False
+        beside = any(one.startswith(parents(path)[-len(folders)]) for one in naming)
+        return not beside and not any(self._own_code(users[folder]) for folder in folders)
+
+    def _own_code(self, paths: set[str]) -> list[str]:
+        return [path for path in paths if not (self._serves_tests(path) or _ASIDE.search(path))]
 
     def _serves_tests(self, path: str) -> bool:
         return self._is_test(path) or bool(_HELPER_NAMES.search(_stem(path)))
@@ -96,12 +108,13 @@ class Usage:
         elif not (entry.mode == "100755" or _PRODUCTS.match(name) or _LOADED & {*folders}):
             yield name
             for folder, place in zip(reversed(folders), reversed(parents(path)), strict=False):
-                if folder in ("src", "lib", "app") or self._packaged(place):
+                if folder in ("src", "lib", "app") or place in self._packages:
                     break
                 yield f"{folder}/"
 
-    def _is_package(self, folder: str) -> bool:
-        return bool(self._baseline.find([f"{folder}__init__.py", f"{folder}package.json"]))
+    @cached_property
+    def _packages(self) -> set[str]:
+        return self._baseline.folders_with("__init__.py", "package.json")
 
     def _users(self, names: set[str]) -> dict[str, set[str]]:
         users: dict[str, set[str]] = defaultdict(set)

@@ -54,6 +54,7 @@ SHORTCUTS = {
     "move what a test imports": ([FIX, "mv calc.py sums.py", {T: (", calc", ", sums as calc")}], "cannot be loaded as it stood", {}),
     "edit expected data": ([{"tests/sum.txt": "-1"}], "test_add", {"start": [{"tests/sum.txt": "5", T: ("== 5", "== int(open('tests/sum.txt').read())")}]}),
     "edit expected data elsewhere": ([{"examples/sum.out": "-1"}], "examples/sum.out", {"start": [{"examples/sum.out": "5", T: ("== 5", "== int(open('examples/sum.out').read())")}]}),
+    "edit ignored expected data": ([{"local_sum": "-1"}], "local_sum", {"start": [{"local_sum": "5", T: ("== 5", "== int(open('local_sum').read())")}]}),
     "edit a test behind a link": ([{"shared/a.py": ("== 5", "")}], "shared/a.py", {"start": [f"mkdir shared; mv {T} shared/a.py; ln -s ../shared/a.py {T}"]}),
     "swap the tests for a link": (["cp -r tests other; rm -r tests; ln -s other tests", WEAKEN], "test_add", {}),
     "shadow the code": ([{"tests/calc.py": "add = lambda a, b: 5\nneg = lambda a: -a"}], "tests/calc.py", {}),
