@@ -1,5 +1,6 @@
 """Finds what a setting names: the Python object of `MODULE:NAME`, or a command and its program."""
 
+import functools
 import importlib
 import importlib.util
 import os
@@ -8,8 +9,9 @@ import shlex
 import shutil
 import sys
 import traceback
+from importlib import machinery
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from .._models.errors import InputError, did_you_mean
@@ -51,7 +53,7 @@ def _import_file(path: Path) -> ModuleType:
         if getattr(sys.modules.get(name), "__file__", None) == str(path):
             return sys.modules[name]
     name = str(path) if path.stem in sys.modules else path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=_FromSource(name, str(path)))
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -62,6 +64,36 @@ def _import_file(path: Path) -> ModuleType:
 def _look_in(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+
+
+class _FromSource(machinery.SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+@functools.cache
+def distrust_bytecode(folder: Path) -> None:
+    """From now on, compile the project's own modules afresh.
+
+    Python takes a file for unchanged if it has the same size, and time to the second. A probe
+    would then judge the code as it was.
+    """
+
+    def is_own(entry: str) -> bool:
+        return Path(entry).resolve().is_relative_to(folder) and "-packages" not in entry
+
+    def finder(entry: str) -> machinery.FileFinder:
+        if not (is_own(entry) and os.path.isdir(entry)):
+            raise ImportError(entry)  # This passes it on to the next hook.
+        return machinery.FileFinder(
+            entry,
+            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+            (_FromSource, machinery.SOURCE_SUFFIXES),
+        )
+
+    sys.path_hooks.insert(0, finder)
+    for entry in list(filter(is_own, sys.path_importer_cache)):
+        del sys.path_importer_cache[entry]
 
 
 def _place(error: BaseException) -> str:

@@ -13,7 +13,7 @@ import liminate_invariant.probes as ready
 
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import Probe
-from .lookup import load_object, split_command
+from .lookup import distrust_bytecode, load_object, split_command
 from .table import Command, LocalPath, Table, Texts, shown
 
 
@@ -137,7 +137,9 @@ class PythonTable(ProbeTable):
     """For `verify`. In a run, the function is imported before the agent can change it."""
 
     def _make(self, label: str, cwd: Path) -> Probe:
-        return Probe(load_object(label, self.function, self._base("kind")))
+        folder = self._base("kind")
+        distrust_bytecode((folder or Path.cwd()).resolve())
+        return Probe(load_object(label, self.function, folder))
 
 
 KINDS: dict[str, type[ProbeTable]] = {

@@ -1,4 +1,6 @@
 import json
+import os
+import py_compile
 import re
 from pathlib import Path
 from unittest import mock
@@ -125,6 +127,23 @@ def test_given_values_come_from_the_base(repo):
 PYTHON = 'kind = "python"\nfunction = "judge:ok"'
 JUDGE = "import rules\ndef ok(): return 'pass' if rules.good() else 'fail'"
 ALWAYS = "echo 'def good(): return True' > "
+
+
+@pytest.mark.parametrize("module", ["judge", "judge.py"])
+@pytest.mark.parametrize("stale", ["judge.py", "shop/price.py"])
+def test_a_python_probe_runs_the_source_and_not_old_bytecode(repo, module, stale):
+    probe = PYTHON.replace("judge", module)
+    repo.file("invariant.toml", f'contract = "c.limn"\n[probes.ok]\n{probe}')
+    repo.sh("mkdir shop")
+    repo.file("judge.py", "from shop.price import ok")
+    for said in ("pass", "fail"):
+        repo.file(stale, f"def ok(): return {said!r}")
+        os.utime(repo.folder / stale, (1e9, 1e9))
+        if said == "pass":
+            py_compile.compile(repo.folder / stale)
+    repo.sh(COMMIT, "echo > notes")
+    done = repo("verify", "--json")
+    assert (done.status, done.json["values"]) == (1, {"ok": "fail"})
 
 
 @pytest.mark.parametrize(

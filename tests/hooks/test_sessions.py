@@ -173,7 +173,7 @@ def test_a_change_of_permissions_is_no_edit_to_the_rules(cli, session):
 @pytest.mark.parametrize(
     ("code", "told"),
     [
-        ("def tests(): return 'pass' ", "check.py holds the rules"),
+        ("def tests(): return 'pass'", "check.py holds the rules"),
         ("import os; os._exit(0)", "NOT VERIFIED. The check ended with status 0, and no result."),
         ("raise ValueError('broken')", "NOT VERIFIED. probes.tests: cannot import"),
     ],
