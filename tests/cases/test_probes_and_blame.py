@@ -13,7 +13,7 @@ from liminate_invariant import AgentResponse, OptionError, Probe, Reading, probe
 from liminate_invariant._core.stalls import fingerprint
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 TESTS = 'require tests is "pass"'
 SUITE = "require failed of suite is equal to 0"

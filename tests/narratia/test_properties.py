@@ -14,6 +14,8 @@ from liminate_invariant import Contract, GateCode, gate
 from liminate_invariant._contract import bind
 from liminate_invariant.testing import ScriptedAgent
 
+pytestmark = pytest.mark.slow
+
 TODAY = date(2026, 6, 1)
 PRELUDE = """\
 remember a list called allowed with "eu" and "us"
@@ -225,7 +227,6 @@ def brute_force(case):
     return "constraint" if (True, True, False) in worlds else "advice"
 
 
-@pytest.mark.slow
 def test_the_verdict_equals_brute_force():
     seen, parts = set(), set()
 

@@ -13,7 +13,7 @@ from liminate_invariant import probes
 from liminate_invariant._agents.calling import measure
 from liminate_invariant._core.messages import Measure
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 class Family:
