@@ -23,7 +23,8 @@ REPORT = '<testsuite tests="1"><testcase classname="tests.test_a" name="test_a"/
 # The file that the agent edits in each cycle, and how many cycles are timed.
 CASES = {
     "nothing changed": (None, 5),
-    "code changed": ("src/0/0/m0.py", 5),
+    "code changed": ("src/code.py", 5),
+    "a module of constants changed": ("src/0/0/m0.py", 5),
     "a test changed, so a copy is made": ("tests/test_a.py", 3),
 }
 
@@ -44,12 +45,13 @@ def make(root: Path, files: int) -> None:
         folder = root / "src" / str(number // 1_000) / str(number // 25 % 40)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"m{number}.py").write_text(f"VALUE = {number}\n" * 60)
+    (root / "src/code.py").write_text("def add(a, b):\n    return a + b\n")
     (root / "tests").mkdir()
     (root / "tests/test_a.py").write_text("def test_a(): pass\n")
     (root / "report.xml").write_text(REPORT)
     time.sleep(1.1)  # Files that are as new as the index are read again by every `git status`.
     git(root, "init", "-q")
-    for folder in (root / "src").iterdir():
+    for folder in (root / "src").glob("*/"):
         git(root, "add", str(folder))
     git(root, "add", ".")
     git(root, "commit", "-qm", "start")

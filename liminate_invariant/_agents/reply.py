@@ -11,6 +11,7 @@ from .._models.values import normalize_key
 from .._support.calls import call
 from .._support.strict_json import BadJSON, loads, same
 from .._support.text import one_line
+from .afterword import check_afterword
 from .echoes import ECHOED, repeats_request, without_echo
 from .envelopes import envelope_of, is_event
 from .output import WRAPPER
@@ -34,6 +35,10 @@ _FENCED = re.compile(
     r"(?P<mark>`{3,}+|~{3,}+)(?:[^\n`\[{]*+\n|[^\n`\[{]++\{[^\n`]*+\n|json)?+(?P<body>.*?)"
     r"(?<![`~])(?P=mark)[`~]*+",
     re.DOTALL | re.IGNORECASE,
+)
+_DECORATED = re.compile(
+    r"""(?P<mark>\*\*?+|`|")(?P<plain>[^*`"\n]++)(?P=mark)|“(?P<curled>[^“”\n]++)”"""
+    r"|<(?P<tag>answer|response|output|solution)>(?P<tagged>[^<\n]++)</(?P=tag)>"
 )
 _AFTER_ANSWER = " \t\r\n`~*.!>"
 _CUT_OFF = "The JSON in the reply is cut off: a bracket or a quote is never closed."
@@ -89,6 +94,7 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
         # A longer text keeps its fence, which a rule may ask for.
         if structured or "\n" not in _unfenced(value):
             value = _unfenced(value)
+        value = value if structured else _undecorated(value)
         if not value:
             raise Unreadable("The reply is empty.")
         if kind is not None and structured:
@@ -98,11 +104,21 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
         if kind is None:
             return AgentResponse()
         return AgentResponse(problem=f"{why} Reply with only {name}: {describe(kind)}.")
-    if kind is None and _unfenced(value).startswith(("{", "[")):
-        # A measured name's kind is not given, and a true report of a record is no misreport.
-        with contextlib.suppress(Unreadable):
-            return AgentResponse({name: _whole_json(_unfenced(value))})
+    with contextlib.suppress(BadJSON):
+        found = loads(_unfenced(value)) if _unfenced(value).startswith(("{", "[")) else value
+        keys = found if isinstance(found, dict) else ()
+        if own := {key: found[key] for key in keys if normalize_key(key) == normalize_key(name)}:
+            return AgentResponse(own)
+        if kind is None:  # A measured name's, and a true report of a record is no misreport.
+            return AgentResponse({name: found})
     return AgentResponse({name: value})
+
+
+def _undecorated(value: str) -> str:
+    """As it stands, **done** would pass `forbid status is "done"`."""
+    while found := _DECORATED.fullmatch(value):
+        value = (found["plain"] or found["curled"] or found["tagged"]).strip()
+    return value
 
 
 def text_of(reply: Reply) -> str:
@@ -197,7 +213,7 @@ def _values(data: list[Data]) -> list[Any]:
 def _answer(scanned: Scanned, wanted: Mapping[str, str]) -> dict[str, Any]:
     """The object with the most wanted names, provided that nothing else contradicts it."""
     best: dict[str, Any] | None = None
-    most = 0
+    most, written = 0, ""
     given: dict[str, Any] = {}
     buried = False
     why = "The reply holds no JSON object."
@@ -218,11 +234,12 @@ def _answer(scanned: Scanned, wanted: Mapping[str, str]) -> dict[str, Any]:
         # A wanted name deep inside later JSON may be the real answer, and `best` only a draft.
         buried = not count and (buried or (relevant and most > 0))
         if isinstance(found, dict) and count >= most and not piece.quoted:
-            best, most = found, count
+            best, most, written = found, count, piece.text
     if buried:
         raise Unreadable("The reply gives a wanted name again, nested in other JSON.")
     if best is None:
         raise Unreadable(why)
+    check_afterword(best, scanned.text.rpartition(written)[2], wanted)
     return best
 
 

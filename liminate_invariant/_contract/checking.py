@@ -43,7 +43,8 @@ def check_values(rules: "Rules", given: object) -> Verdict:
             f"check takes a mapping, a dataclass or a pydantic model, not {type(given).__name__}."
         )
     # Values that no claim reads are not even copied: they may be large.
-    read = copy_claims({key: value for key, value in fields.items() if rules.input_for(str(key))})
+    keys = [key for key in fields if rules.input_for(str(key)) or rules.optional_like(str(key))]
+    read = copy_claims({key: fields[key] for key in keys})
     values, word_values = rules.read_answer(read)
     verdicts = rules.judge(values, range(len(rules.claims)), word_values)
     return Verdict(

@@ -8,8 +8,9 @@ from liminate import parser as ast
 
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
-from .._models.values import copy_json, normalize_key
+from .._models.values import copy_json, letters_of, normalize_key
 from .._support.strict_json import same
+from .compile.inference import BOOLEAN_WORDS
 from .compile.parsing import Statement
 from .compile.program import Program
 from .compile.scope import Step
@@ -64,11 +65,13 @@ class Rules:
             name: spelled for name, spelled in self.supplied.items() if spelled in probes
         }
         self.given = {name: spelled for name, spelled in self.supplied.items() if spelled in given}
+        _refuse_words_in_lists(program, self.given)
         self.hidden = frozenset(name for name, spelled in self.given.items() if spelled in hidden)
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
         self._absent = {
             n: None for n, kind in self.inputs.items() if kind.optional and n not in self.supplied
         }
+        self._optional_keys = {letters_of(name): name for name in self._absent}
         self._keys = {
             normalize_key(n): n for n in (*self.inputs, *program.words) if n not in self.supplied
         }
@@ -97,6 +100,10 @@ class Rules:
         """The input or word that an answer's key gives a value for."""
         return self._keys.get(key) or self._keys.get(normalize_key(key))
 
+    def optional_like(self, key: str) -> str | None:
+        """The optional input that a key nearly names, which must then not pass as absent."""
+        return self._optional_keys.get(letters_of(key)) if self._optional_keys else None
+
     def read_answer(
         self, answer: Mapping[str, Any], *, whole: bool = True
     ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -115,6 +122,10 @@ class Rules:
             earlier = found.setdefault(name, value)
             if earlier is not value and not isinstance(earlier, Invalid):
                 found[name] = _agreed(name, earlier, value)
+        for key, given in answer.items() if self._absent else ():
+            name = None if self.input_for(key) or given is None else self.optional_like(key)
+            if name and values.get(name) is None:
+                values[name] = Invalid(given, f"{name} is given as {show(key)}. Spell it exactly.")
         for key in answer if self.program.containers else ():
             if normalize_key(key) in self.program.containers and self.input_for(key) is None:
                 values |= _ambiguous(key, values)
@@ -167,6 +178,21 @@ def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
     hidden = tuple(rules.given[name] for name in sorted(rules.hidden))
     probes, given = tuple(rules.probes.values()), tuple(rules.given.values())
     return bind(contract, probes, rules.today, given, hidden)
+
+
+def _refuse_words_in_lists(program: Program, given: Iterable[str]) -> None:
+    """In a list of the contract's own, such a word is a name. As text, it would check nothing."""
+    waiting = [program.inputs[name].type.root for name in given if program.sought_words]
+    while waiting:
+        waiting += (typ := waiting.pop()).parts()
+        for word, symbol in program.sought_words.items() if typ.shape == "list" else ():
+            if symbol.type.root is typ.items and word not in BOOLEAN_WORDS:
+                raise ContractError(
+                    f"'{word}' is looked for in a given list, and could be text or a name.",
+                    symbol.line,
+                    f'For a value of the agent\'s, pass Contract(text, inputs=["{word}"]). '
+                    f'For text, write "{word}".',
+                )
 
 
 def _stripped(_: object, value: Any) -> Any:

@@ -83,6 +83,11 @@ def normalize_key(key: str) -> str:
     return key.strip().lower().replace("_", "-").replace(" ", "-")
 
 
+def letters_of(key: str) -> str:
+    """Also equal for keys that only nearly name one thing: `refundAmount` and `refund_amount`."""
+    return normalize_key(key).replace("-", "")
+
+
 def writable(text: str) -> str:
     """The text with any lone surrogate spelled out, since UTF-8 cannot hold one."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()

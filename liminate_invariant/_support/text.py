@@ -16,6 +16,7 @@ _NOT_IN_XML = "\ufffe\uffff"
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0000-\U000e0fff]"
 )
+_TYPED = str.maketrans("‘’ʼ“”‐‒–—−", "'''\"\"-----")
 _UNUSUAL = re.compile(r"[^\n -~]")
 
 
@@ -37,11 +38,11 @@ def _spelled(match: re.Match[str]) -> str:
 
 
 def loose_form(text: str) -> str:
-    """The same for texts that differ only in case, Unicode form, spacing, or a final full stop."""
+    """The same for texts that differ only in case, typography, spacing, or a final full stop."""
     if text.isascii() and text.isprintable():
         return " ".join(text.lower().split()).rstrip(". ")
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    seen = "".join(c for c in folded if c.isspace() or not _invisible(c))
+    seen = "".join(c for c in folded.translate(_TYPED) if c.isspace() or not _invisible(c))
     return " ".join(unicodedata.normalize("NFC", seen).split()).rstrip(".。 ")
 
 

@@ -218,3 +218,56 @@ def test_fuzzed_replies_give_a_value_or_a_problem():
             assert AgentResponse.model_validate_json(response.model_dump_json()) == response
             read += response.claims == {"total": 90}
     assert read > 100
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "Final answer:\n```json\n",
+        "</draft> It is 150.",
+        'Correction: "total": 150',
+        "Corrected total: $1,090",
+        "```yaml\ntotal: 150\n```",
+        "- **Total**: 150, in fact",
+        'Final: {\\"total\\": 150}',
+        'Correction: {"toTal_": 150}',
+        'status: "failed"',
+        "status: failed\r\nThat is all.",
+        '{\\"status\\": \\"failed\\"}',
+    ],
+)
+def test_an_answer_that_is_withdrawn_gives_no_value(after):
+    reply = f'{{"total": 90, "status": "done"}}\n{after}'
+    response = parse_reply(reply, task(total="number", status="text"))
+    assert (response.claims, bool(response.problem)) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "Total: $1,090.00, as asked.",
+        "The subtotal: 40",
+        "- total: the sum of all lines",
+        "**Status:** Done",
+        "Status: 12 tests passed",
+        "due: 2026-12-31\nsize: 80 GB",
+        '{"status": "done"}',
+    ],
+)
+def test_an_answer_may_be_explained_afterwards(after):
+    answer = {"total": 1090, "status": "done", "due": "2026-12-31", "size": "80 GB"}
+    wanted = task(total="number", status="text", due="date", size="text")
+    assert parse_reply(f"{json.dumps(answer)}\n{after}", wanted) == AgentResponse(answer)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ['"done"', "**done**", "`done`", "“done”", "<answer>**done**</answer>", '{"status": "done"}'],
+)
+def test_one_value_is_read_without_what_a_model_puts_around_it(reply):
+    assert parse_value(reply, task(status="text"), "status").claims == {"status": "done"}
+
+
+@pytest.mark.parametrize("reply", ['"a" or "b"', "**a** and **b**", '{"other": 1}', "__init__"])
+def test_marks_inside_one_value_stay(reply):
+    assert parse_value(reply, task(status="text"), "status").claims == {"status": reply}

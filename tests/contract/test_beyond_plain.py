@@ -342,3 +342,40 @@ def test_the_gate_reasons_about_paths_and_refuses_the_rest():
 def test_check_says_which_lines_go_beyond_plain_liminate(cli):
     lines = ("require matches is 1", "when x is 1", "  require count xs is 1", "forbid y exists")
     assert "Beyond plain Liminate: lines 3, 4" in cli("check", cli.contract(*lines)).words
+
+
+@pytest.mark.parametrize(
+    ("rule", "note", "passes"),
+    [
+        ('forbid note contains "I can\'t"', "Sorry, I can’t", False),
+        ('forbid note contains "I can’t"', "Sorry, I can't", False),
+        ('forbid note is "555-1234"', "555\u20111234", False),
+        ('forbid note matches "^TODO"', "TODO: all\nof it", False),
+        ('require note not matches "(?i)^todo"', "TODO: all", False),
+        ('forbid note matches "[.]exe$"', "a.exe", False),
+        ('forbid note matches "^TODO"', "No TODO", True),
+        ('forbid note matches "^TODO$"', "TODO: all", True),
+        ('require note matches "^DE"', "DE1", False),
+    ],
+)
+def test_a_text_rule_is_not_escaped_by_typography_or_a_lone_anchor(rule, note, passes):
+    assert bool(Contract(rule).check({"note": note})) == passes
+
+
+def test_contains_takes_no_escape():
+    with pytest.raises(ContractError, match="backslash"):
+        Contract('forbid note contains "\\n"')
+    assert not Contract('forbid note matches ".*\\n.*"').check({"note": "a\nb"})
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("refund_amount", {"refundAmount": 500}),
+        ("refund_amount", {"refund_amount": None, "refundAmount": 500}),
+        ("refund_amount of order", {"order": {"refundAmount": 500}}),
+    ],
+)
+def test_a_value_under_nearly_its_key_is_not_absent(name, values):
+    verdict = Contract(f"when {name} exists\n  require {name} is below 100").check(values)
+    assert 'given as "refundAmount"' in verdict.failures[0]["message"]

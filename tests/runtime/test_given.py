@@ -1,5 +1,7 @@
 """Given values, and hidden ones."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 import liminate_invariant as invariant
@@ -74,3 +76,43 @@ async def test_a_resume_keeps_given_values_and_asks_for_hidden_ones():
         invariant.replay(done, text)
     assert invariant.replay(done, text, given={"cap": Hidden(45)}).converged
     assert not invariant.replay(done, "require refund is above total of order").converged
+
+
+NINE = datetime(2026, 12, 25, 9, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("booked", "slot", "same"),
+    [
+        (NINE, "2026-12-25T09:00:00Z", True),
+        (NINE, "2026-12-25T10:00+01:00", True),
+        (NINE, "2026-12-25T10:00:00Z", False),
+        (NINE, "2026-12-25T09:00:00", None),
+        (NINE.replace(tzinfo=None), "2026-12-25 09:00", True),
+        (NINE.date(), "2026-12-25", True),
+        (NINE.date(), "2026-12-26", False),
+        (NINE.date(), "December 25, 2026", None),
+        (NINE.date(), "2026-12-25T09:00:00Z", None),
+    ],
+)
+@pytest.mark.parametrize("rule", ["slot is booked", "booked includes slot"])
+async def test_a_given_date_or_time_is_not_compared_as_text(rule, booked, slot, same):
+    contract = invariant.Contract(f"require {rule}\nforbid {rule}", inputs=["slot"])
+    given = {"booked": [booked.replace(day=1), booked] if "includes" in rule else booked}
+    result = await invariant.verify(contract, {"slot": slot}, given=given)
+    assert [claim.status == "verified" for claim in result.claims] == [same is True, same is False]
+
+
+@pytest.mark.parametrize(
+    ("rule", "given"),
+    [
+        ("forbid banned includes country", {"banned": ["KP"]}),
+        ("forbid banned of shop includes country or n is 1", {"shop": {"banned": ["KP"]}}),
+    ],
+)
+async def test_a_word_that_is_looked_for_in_a_given_list_must_be_made_clear(rule, given):
+    with pytest.raises(invariant.ContractError, match="'country' is looked for in a given list"):
+        await invariant.verify(rule, {"n": 0}, given=given)
+    named = invariant.Contract(rule, inputs=["country"])
+    assert not await invariant.verify(named, {"n": 0, "country": "KP"}, given=given)
+    assert await invariant.verify(named, {"n": 0, "country": "NO"}, given=given)

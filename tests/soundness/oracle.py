@@ -393,7 +393,11 @@ class Matches(Test):
         return f'{self.subject} {"not " * self.negated}matches "{self.pattern}"'
 
     def test(self, scope, reading):
-        return bool(re.fullmatch(self.pattern, self.subject.value(scope, reading).meant, re.ASCII))
+        meant = self.subject.value(scope, reading).meant
+        whole = bool(re.fullmatch(self.pattern, meant, re.ASCII))
+        if not whole and self.pattern.startswith("^") and re.match(self.pattern, meant, re.ASCII):
+            scope.doubts.append("a lone anchor may stand for the start of a longer text")
+        return whole
 
 
 @dataclass

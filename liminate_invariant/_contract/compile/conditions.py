@@ -15,6 +15,7 @@ from .scope import CHARACTERS_PER_PART, NameScope
 _EQUALITIES = ("is", "equal_to", "not_equal_to")
 _EMPTY = ast.BareWord("empty")
 _EMPTY_WORDS = ("empty", "blank", "null", "none")
+_ESCAPES = re.compile(r"(?:\\[nrt])+")
 _NUMERAL = re.compile(r"0|-?[1-9][0-9]*")
 
 
@@ -124,6 +125,9 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     if isinstance(node.value, ast.EachPronoun):
         raise scope.error("'each' cannot be looked for.", "Write: require each item in LIST ...")
     if node.op.endswith("contains"):
+        if isinstance(node.value, ast.QuotedString) and _ESCAPES.fullmatch(node.value.content):
+            hint = f'Only a pattern has escapes. Write: matches ".*{node.value.content[:20]}.*"'
+            raise scope.error("This would look for a backslash and a letter.", hint)
         # As text, `source contains quote` would look for the word "quote".
         needle = value(scope, node.value, item, named=True)
         sought = scope.new_type("text", Trait.NON_EMPTY | Trait.SEARCHED | Trait.NUMERAL)
@@ -173,6 +177,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
             raise scope.error(f"'includes' looks in lists, but {who} is text.", "Write 'contains'.")
         who, left = f"An item of {who}", scope.unify(who, left, scope.new_type("list")).items
         traits |= Trait.SEARCHED
+        scope.sought.update([other.word] if isinstance(other, ast.BareWord) else [])
     elif node.op in ORDERINGS or node.op == "within":
         traits |= Trait.ORDERED
     if node.op == "within":

@@ -15,6 +15,7 @@ Everything else reads the written tree, so messages and the solver see the autho
 """
 
 import copy
+import re
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -32,6 +33,7 @@ MADE_UP = "\u2022 "
 """Starts each name that is made here. No name or field of a contract has a space in it."""
 
 _ABSENT, _PRESENT = f"{MADE_UP}absent", f"{MADE_UP}present"
+_STARTS, _ENDS = re.compile(r"(?:\(\?\w+\))?\^"), re.compile(r"(?<!\\)\$\Z")
 _ONE = ast.NumberLiteral(Exact(1))
 _NOTHING = ast.ShowNode(ast.QuotedString("-"))
 
@@ -144,7 +146,9 @@ class Lowering:
         value, value2 = self._operand(node.value, False), self._operand(node.value2, False)
         if node.op.endswith("matches"):
             # Where a match fails the rule, a line break must not be a way past `.*`.
-            pattern = Pattern(value.content, dot_all=want is negated)
+            forbidden = want is negated
+            text = _open_ended(value.content) if forbidden else value.content
+            pattern = Pattern(text, dot_all=forbidden)
             test = _compare(field, self._symbol(pattern, "string"), equal=not negated)
         elif node.op.endswith("contains"):
             self.parts[name := f"{MADE_UP}part {len(self.parts)}"] = value
@@ -200,6 +204,14 @@ _WANTS: dict[type, dict[str, Want]] = {
     ast.KeepNode: {"condition": None},
     ast.FilterNode: {"condition": None},
 }
+
+
+def _open_ended(pattern: str) -> str:
+    """An anchor at one end alone shows that the author means "starts with" or "ends with"."""
+    starts, ends = _STARTS.match(pattern), _ENDS.search(pattern)
+    if bool(starts) == bool(ends) or "\\Q" in pattern:  # An open quotation would take the bracket.
+        return pattern
+    return f"(?:{pattern}).*" if starts else f".*(?:{pattern})"
 
 
 def _compare(field: Node, name: str, *, equal: bool) -> Node:

@@ -52,6 +52,7 @@ class Program:
         mark_optional(scope, optional, must_exist=True)
         mark_optional(scope, implied, must_exist=False)
         self.words = _find_words(scope)
+        self.sought_words = {w: s for w, s in self.words.items() if w in scope.sought}
         self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
         _check_names(scope, self.words)
         self._unclear = {n: at for n, at in scope.computed_fields.items() if n in self.inputs}

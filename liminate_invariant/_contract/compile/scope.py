@@ -122,6 +122,8 @@ class NameScope:
         """Bare fields that are searched for a part of the item: `known includes id of c`."""
         self.beyond_fields: set[int] = set()
         """The ids of walks that the engine's analysis would refuse, at least on an empty list."""
+        self.sought: set[str] = set()
+        """Unquoted words that `includes` looks for."""
         self.phrases: set[str] = set()
         self.totals: list[PendingTotal] = []
         self.patterns = False

@@ -1,7 +1,9 @@
 """Hands values to the engine as data, in the types that it compares rightly."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
 from datetime import date
+from functools import partial
 from typing import Any
 
 from liminate import SymbolEntry
@@ -141,31 +143,46 @@ def map_leaves(typ: ValueType, value: Any, change: Callable[[ValueType, Any], An
 def align_kinds(
     types: Mapping[str, ValueType], values: Mapping[str, Any], trusted: Container[str]
 ) -> dict[str, Any]:
-    """The values, with those compared to each other in one kind. Raises `UnusableValue`.
+    """The values, with those compared to each other in one kind. Raises `UnusableValue`."""
+    leaders, calendars = _leaders(types, values, trusted)
+    spelled: dict[tuple[str | None, Any], Any] = {}
+
+    def align(name: str, typ: ValueType, leaf: Any) -> Any:
+        if typ not in leaders:
+            return leaf
+        _, other, leader = leaders[typ]
+        if typ.has(Trait.ORDERED):
+            if _order_of(leaf) != _order_of(leader):
+                raise _mismatch(name, leaf, other, leader)
+            return leaf
+        # As text, "25 December" would differ from every date, and Z from +00:00.
+        calendar, _ = moment = _moment(leaf)
+        if calendars[typ] and calendars[typ].isdisjoint((None, calendar)):
+            raise _mismatch(name, leaf, other, leader)
+        return in_kind_of(
+            name, spelled.setdefault(moment, leaf) if calendar else leaf, other, leader
+        )
+
+    return {n: map_leaves(typ.root, values[n], partial(align, n)) for n, typ in types.items()}
+
+
+def _leaders(
+    types: Mapping[str, ValueType], values: Mapping[str, Any], trusted: Container[str]
+) -> tuple[dict[ValueType, tuple[int, str, Any]], dict[ValueType, set[str | None]]]:
+    """For each open kind, the value that sets it, and what `_moment` calls its trusted values.
 
     A trusted value sets the kind if there is one. Among equals, text gives way to other kinds.
     """
     leaders: dict[ValueType, tuple[int, str, Any]] = {}
+    calendars: dict[ValueType, set[str | None]] = defaultdict(set)
     for name, typ in types.items():
         for root, leaf in leaves(typ.root, values[name]):
             rank = 2 * (name in trusted) + (not _is_text(leaf))
             if has_open_kind(root) and (root not in leaders or rank > leaders[root][0]):
                 leaders[root] = rank, name, leaf
-
-    def aligned(name: str) -> Any:
-        def align(typ: ValueType, leaf: Any) -> Any:
-            if typ not in leaders:
-                return leaf
-            _, other, leader = leaders[typ]
-            if not typ.has(Trait.ORDERED):
-                return in_kind_of(name, leaf, other, leader)
-            if _order_of(leaf) != _order_of(leader):
-                raise _mismatch(name, leaf, other, leader)
-            return leaf
-
-        return map_leaves(types[name].root, values[name], align)
-
-    return {name: aligned(name) for name in types}
+            if name in trusted and root in leaders:
+                calendars[root].add(_moment(leaf)[0])
+    return leaders, calendars
 
 
 def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
@@ -185,6 +202,15 @@ def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
     if aligned is None:
         raise _mismatch(name, value, other, leader)
     return aligned
+
+
+def _moment(value: Any) -> tuple[str | None, Any]:
+    """Whether it is a date, a time or a time without an offset, and which."""
+    if type(value) is str and value[4:5] == "-":
+        for calendar, rest in (("time", ""), ("local time", "Z"), ("date", "T00:00Z")):
+            if (time := Time.parse(value + rest)) is not None:
+                return calendar, time
+    return None, None
 
 
 def _mismatch(name: str, value: Any, other: str, leader: Any) -> UnusableValue:
