@@ -238,8 +238,8 @@ def _as_record(typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
         if field not in record and field not in typ.optional:
             raise _Unfit(f"is missing, but it must be {describe_wanted(typ.fields[field])}", field)
     # A value under a key that is nearly the field's must not pass as an absent one.
-    absent = {letters_of(field): field for field in typ.optional if record.get(field) is None}
-    for key in record if absent else ():
-        if key not in typ.fields and record[key] is not None and letters_of(key) in absent:
-            raise _Unfit(f"is given as {show(key)}. Spell it exactly", absent[letters_of(key)])
+    lacking = {letters_of(field): field for field in typ.optional if record.get(field) is None}
+    for key in record if lacking else ():
+        if key not in typ.fields and record[key] is not None and letters_of(key) in lacking:
+            raise _Unfit(f"is given as {show(key)}. Spell it exactly", lacking[letters_of(key)])
     return record
