@@ -121,6 +121,8 @@ class State:
     """Begins the ids of its calls, since without a store another run may have had its id."""
     later_calls: Literal["memory", "store"] | None = None
     """In a copy that was saved just before the agent was asked: where its calls were kept."""
+    ledger_mark: str | None = None
+    """While the agent is at work: which stored ledger its guard has, and from when."""
     probe_calls: int = 0
     error: ErrorInfo | None = None
     has_proposer: bool = False

@@ -26,14 +26,10 @@ from .arguments import Arguments
 from .attempts import Attempt
 from .ledger import Ledger, Totals
 from .rules import Cap, FactsFunction, ToolRule, earnings, unjudged
-from .sessions import PLACES, Place, RunCalls, call_mode, forked
+from .sessions import PLACES, PROBE_PREFIX, Place, RunCalls, call_mode, forked
 
 # What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
 _CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
-_STRAY = (
-    "It was called outside this run while the agent was at work, perhaps by the agent. "
-    "A thread of the agent's needs contextvars.copy_context()."
-)
 
 
 class Ended(NamedTuple):
@@ -98,7 +94,10 @@ class GuardAttempt(Attempt):
         made.id = os.urandom(8).hex()
         if place.runs:
             made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
-            made.id = place.runs[-1].prefix + made.id
+            # So that each run that it counts for can find it on the ledger.
+            made.id = "".join(run.prefix for run in reversed(place.runs)) + made.id
+        elif place.in_run:
+            made.id = PROBE_PREFIX + made.id
 
     def look_up(self, *, alone: bool) -> None:
         if alone and self._wants_turn():
@@ -247,7 +246,7 @@ class GuardAttempt(Attempt):
         """A thread that enters a run's session by name is not in the run, but may work for it."""
         for run in self._guard.runs.copy():
             if run.session == self._place.session and not self._place.in_run:
-                _doubt(run, self._rule.tool)
+                run.doubt(self._rule.tool)
 
     def _lookup_failed(self, error: BaseException) -> None:
         self._cause = error
@@ -339,12 +338,8 @@ def _place_of(guard: GuardState, tool: str) -> Place:
             "contextvars.copy_context()."
         )
     for run in guard.runs.copy():
-        _doubt(run, tool)
+        run.doubt(tool)
     return Place(os.urandom(8).hex())
-
-
-def _doubt(run: RunCalls, tool: str) -> None:
-    run.note(Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=run.cycle))
 
 
 def recorded(arguments: Arguments) -> dict[str, Any]:

@@ -82,6 +82,15 @@ class Ledger(Protocol):
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:
         """A new list of the session's reserved calls, and any of the run, oldest first."""
 
+    def mark(self) -> str | None:
+        """Stands for this ledger at this moment. None if no other process shares it."""
+
+    def since(self, mark: str, session: str, part: str | None = None) -> list[Call] | None:
+        """The session's later calls, and any with `part` in its id. None for another's mark.
+
+        With `part`, it searches the whole ledger, and so also a session that has expired.
+        """
+
     def expired(self, session: str) -> bool:
         """Whether it is known to have had calls, which `calls` no longer lists."""
 
@@ -172,6 +181,12 @@ class MemoryLedger:
         self.settle(entry, call)
 
     def turn(self, session: str, tool: str) -> None:
+        return None
+
+    def mark(self) -> None:
+        return None
+
+    def since(self, mark: str, session: str, part: str | None = None) -> None:
         return None
 
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:

@@ -11,14 +11,16 @@ from .._core.calls import list_name, lists_in
 from .._core.messages import Called
 from .._core.state import State
 from .._models.effects import Call
-from .._models.errors import CheckpointError, OptionError, did_you_mean
+from .._models.errors import CheckpointError, OptionError, StoreError, did_you_mean
 from .._models.events import CallDecided
 from .._models.values import normalize_key
+from .._support.calls import call as in_thread
 from .attempts import catch_up, catch_up_async
 from .guard import Guard, check_session, guarded_tools
-from .sessions import RunCalls
+from .sessions import PROBE_PREFIX, RunCalls
 
 _LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
+_UNSEEN = "The ledger could not tell which calls were made while the agent was at work."
 
 
 def check_guard(guard: object, session: object) -> None:
@@ -131,15 +133,44 @@ class RunGuard:
     def restore(self) -> None:
         """Let a resumed run and the ledger each learn of the calls that only the other knows."""
         later, self._state.later_calls = self._state.later_calls, None
+        self._calls.cycle = self._state.cycle.number
         if later and "memory" in (later, self.keeps_calls_in):
-            for tool in self._state.tools:
-                cycle = self._state.cycle.number
-                self._calls.note(Call(tool, reason=_LOST, id=f"lost {tool}", cycle=cycle))
-        known = {call.id: call for call in self._state.calls}
+            self._lose(_LOST)
+        inner = f"-{self._calls.prefix}"
+        delegated = [call for call in self._look_back(inner) if inner in call.id]
+        self._state.ledger_mark = None
+        for call in delegated:
+            self._calls.note(call)
+        known = {call.id: call for call in (*self._state.calls, *delegated)}
         for call in self._guard._restore(self._session, self._calls.run_id, known.values()):
             had = known.get(call.id)
             if had.outcome != call.outcome != "unknown" if had else self._calls.made(call):
                 self._calls.note(call)
+
+    def _lose(self, why: str) -> None:
+        for tool in self._state.tools or self._guard.tools:
+            self._calls.note(Call(tool, reason=why, id=f"lost {tool}", cycle=self._calls.cycle))
+
+    async def watch(self) -> None:
+        """Before the agent is asked. Only the ledger tells what other processes do meanwhile."""
+        if (ledger := self._guard._state.ledger).blocking:
+            try:
+                self._state.ledger_mark = await in_thread(ledger.mark)
+            except StoreError as error:
+                self._lose(f"{_UNSEEN} {error}")
+
+    def _look_back(self, inner: str | None = None) -> list[Call]:
+        """The calls since `watch`. One in the session but in no run may be the agent's."""
+        if not (mark := self._state.ledger_mark):
+            return []
+        calls = self._guard._state.ledger.since(mark, self._session, inner)
+        if calls is None:
+            self._lose(_LOST)
+        for call in calls or ():
+            stray = not (call.run_id or call.id.startswith(PROBE_PREFIX))
+            if stray and call.tool in self._guard.tools:
+                self._calls.doubt(call.tool)
+        return calls or []
 
     def in_session(self) -> AbstractContextManager[None]:
         """For the whole run. What a probe or a check calls is guarded, but is not the agent's."""
@@ -159,6 +190,12 @@ class RunGuard:
 
     async def settled(self) -> None:
         await catch_up_async((self._guard._state, self._session))
+        if self._state.ledger_mark:
+            try:
+                await in_thread(self._look_back)
+            except StoreError as error:
+                self._lose(f"{_UNSEEN} {error}")
+            self._state.ledger_mark = None
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
         if not self._guard._state.ledger.blocking:

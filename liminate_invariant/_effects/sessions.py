@@ -17,7 +17,14 @@ from .._models.exchange import Failure, claimless_failure
 
 T = TypeVar("T")
 
+PROBE_PREFIX = "probe-"
+"""Begins the id of a call that a probe or a check makes, and which is therefore no agent's."""
+
 _MAX_FAILURES = 20
+_STRAY = (
+    "It was called outside this run while the agent was at work, perhaps by the agent. "
+    "A thread of the agent's needs contextvars.copy_context()."
+)
 
 
 class RunCalls:
@@ -56,6 +63,9 @@ class RunCalls:
                 # The agent has found a way that is allowed. Asked again, it might act twice.
                 self._blocked.pop(call.tool, None)
             return True
+
+    def doubt(self, tool: str) -> None:
+        self.note(Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=self.cycle))
 
     def tell(self, event: CallDecided) -> None:
         with self._lock:

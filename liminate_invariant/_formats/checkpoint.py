@@ -171,6 +171,7 @@ class _StoredState(_Schema):
     calls: list[Call] = Field(default_factory=list)
     call_prefix: str = ""
     later_calls: Literal["memory", "store"] | None = None
+    ledger_mark: str | None = None
     output_claim: str | None = None
     output_schema: dict[str, Any] | None = None
     attempts: Annotated[int, Field(ge=0)] = 0

@@ -11,6 +11,7 @@ import anyio
 import anyio.lowlevel
 
 from .._agents.calling import USER_ERRORS, ask, measure
+from .._core.calls import lists_in
 from .._core.machine import Machine
 from .._core.messages import (
     Answered,
@@ -227,6 +228,9 @@ class Driver:
 
     async def _carry_out(self, command: Command) -> Observation:
         observation: Observation
+        guard, given = self._guard, self._setup.rules.given
+        if guard and type(command) is Ask and lists_in(given, self._setup.state.tools):
+            await guard.watch()
         if (self._setup.save or self._lease) and type(command) is not Measure:
             await self._save(asking=type(command) is Ask)
         match command:

@@ -120,6 +120,24 @@ class StoredLedger:
         wanted = calls.c.life == self._sessions.life(session)
         if run_id:
             wanted |= calls.c.run_id == run_id
+        return self._calls(wanted)
+
+    def mark(self) -> str:
+        time.sleep(0.002)  # SQLite's clock counts milliseconds, and earlier calls must be earlier.
+        return f"{digest(self._database.name)} {self._database.time()}"
+
+    def since(self, mark: str, session: str, part: str | None = None) -> list[Call] | None:
+        name, moment = mark.split()
+        if name != digest(self._database.name):
+            return None
+        wanted = calls.c.life == self._sessions.life(session)
+        if part:
+            ending = json.dumps({"session": session})[1:]
+            ended = sa.func.substr(calls.c.record, sa.func.length(calls.c.record) - len(ending) + 1)
+            wanted = (ended == ending) | calls.c.id.contains(part, autoescape=True)
+        return self._calls(wanted & (calls.c.reserved_at >= float(moment)))
+
+    def _calls(self, wanted: sa.ColumnElement[bool]) -> list[Call]:
         query = sa.select(calls.c.record).where(wanted).order_by(calls.c.number)
         records = (json.loads(row.record) for row in self._database.read(query))
         return [Call(**record) for record in records if record.pop("session") is not None]

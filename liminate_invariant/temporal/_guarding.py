@@ -46,6 +46,7 @@ async def ask_guarded(
             state = State(run_id, utc_today(), {}, session=asked.session)
             calls = RunGuard(guard, state, log_values=False, listening=False)
             await call(calls.restore)
+            await calls.watch()
             guarding.enter_context(calls.asking(cycle))
         try:
             observation = await ask(agent, asked.task, asked.timeout)

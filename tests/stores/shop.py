@@ -6,6 +6,7 @@ As a program, it starts a run that is killed in its first payment or just after 
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import liminate_invariant as invariant
 from liminate_coverage import Bound
@@ -62,8 +63,19 @@ if __name__ == "__main__":
         contract, (guard, pay) = HONEST, guarded(store if kind == "guard" else None)
         options = {"guard": guard}
 
+    def in_a_thread():
+        with guard.session("s"):
+            pay(60)
+
     def agent(task):
+        if when in ("delegated", "delegated elsewhere"):
+            session = None if when == "delegated" else "other"
+            invariant.run_sync(HONEST, lambda task: (pay(60), die()), **options, session=session)
+        if when == "stray":
+            ThreadPoolExecutor().submit(in_a_thread).result()
+            die()
         pay(60, die) if when == "in" else pay(60)
         die()
 
-    invariant.run_sync(contract, agent, store=store, run_id="r", **options)
+    session = "s" if when == "stray" else None
+    invariant.run_sync(contract, agent, store=store, run_id="r", session=session, **options)

@@ -220,6 +220,55 @@ async def test_without_the_guards_store_a_killed_runs_calls_are_in_doubt(store, 
 
 
 @pytest.mark.slow
+@one_loop
+@pytest.mark.parametrize("how", ["delegated", "delegated elsewhere", "stray"])
+async def test_a_kill_hides_no_call_that_was_made_for_the_agent(store, killed, sql, how):
+    killed("guard", how)
+    sql("UPDATE invariant_sessions SET ends = 1")
+    guard, _ = guarded(store)
+    result = await store.resume("r", lambda task: {"paid": 60 * (task.cycle > 1)}, guard=guard)
+    expected = ("escalated", "unknown_call") if how == "stray" else ("corrected", None)
+    assert (result.claims[0].status, result.claims[0].cause) == expected
+
+
+@pytest.mark.slow
+@one_loop
+async def test_with_another_store_a_killed_runs_calls_are_in_doubt(store, killed, tmp_path):
+    killed("guard", "after")
+    with closing(invariant.Store(tmp_path / "other.db")) as other:
+        guard, pay = guarded(other)
+        result = await store.resume("r", lambda task: pay(60) or {"paid": 60}, guard=guard)
+    assert (result.converged, result.claims[0].cause) == (False, "unknown_call")
+
+
+@one_loop
+@pytest.mark.parametrize(
+    ("who", "doubted"), [("helper", True), ("probe", False), ("run", False), ("stranger", False)]
+)
+async def test_another_workers_call_in_the_session_may_be_the_agents(
+    store, open_store, who, doubted
+):
+    other, pay = guarded(open_store())
+
+    def agent(task):
+        if who in ("helper", "stranger"):
+            with other.session("s" if who == "helper" else "t"):
+                pay(60)
+        else:
+            probes = {"x": lambda: pay(1) or 1} if who == "probe" else {}
+            worker = (lambda _: {}) if probes else lambda _: pay(60) or {"x": 1}
+            assert invariant.run_sync(
+                "require x is 1", worker, None, probes, guard=other, session="s"
+            )
+        return {"paid": 0}
+
+    assert pays(store, 1)
+    result = await invariant.run(HONEST, agent, guard=guarded(store)[0], session="s")
+    assert result.claims[0].cause == ("unknown_call" if doubted else None)
+    assert result.converged != doubted
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("outcome", "paid"), [("succeeded", 60), ("failed", 0)])
 def test_a_person_settles_a_call_whose_process_died(store, killed, cli, location, outcome, paid):
     killed("guard", "in")
