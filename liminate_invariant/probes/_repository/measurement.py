@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -19,7 +20,9 @@ from .git import Entry
 from .paths import CODE, Matcher, shown
 from .protection import Layout
 from .runners import Command, Run, Test, forget_bytecode
+from .trees import changed_at
 from .trials import CannotCopy, Trials, altered
+from .usage import named_in
 
 if TYPE_CHECKING:
     from .suite import _Suite
@@ -260,6 +263,7 @@ class Measurement:
         if self.reads("proving"):
             value["proving"] = len(seen.proving or ())
         self._refuse_doubts(seen, value)
+        self._refuse_unproven_data(fates)
         chance = [fate for fate in fates if fate.by_chance]
         steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
         for name in ("failed", "broken"):
@@ -287,6 +291,23 @@ class Measurement:
         tried = old and (any(t.ran for t in old.tests.values()) or not self.state.before.tests)
         if old and old.doubt and tried and not old.coverage:
             raise ProbeError(f"With the tests as they stood before you started: {old.doubt}")
+
+    def _refuse_unproven_data(self, fates: list[Fate]) -> None:
+        """A revision has no ignored files. An edit to one looks like a test that was fixed."""
+        baseline, tests = self.trials.baseline, self.state.before.tests
+        unproven = [
+            path
+            for path, at in self.state.layout.unproven.items()
+            if not self.may_edit(path) and changed_at(baseline.root / path) == at  # No output.
+        ]
+        fixed = {tests[f.key].file for f in fates if unproven and f.fixed and f.key in tests}
+        for file, entry in baseline.find(sorted(fixed - {""})).items():
+            named = named_in(baseline.store.read(entry).decode(errors="replace"))
+            for path in unproven:
+                *folders, name = path.split("/")
+                own = [f"{folder}/" for folder in folders[-1:] if folder not in file.split("/")]
+                if named & {name, *own}:
+                    raise _unproven(shown(file, self.prefix), shown(path, self.prefix))
 
     def _detail(self, fates: list[Fate], value: dict[str, int], missed: int) -> list[str]:
         known = self.reads("failed") or not self.reads("broken")
@@ -326,6 +347,14 @@ class Measurement:
         old, new = (content.decode(errors="replace").splitlines() for content in contents)
         lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
         return Finding(subject=name, kind="edited", note=excerpt("\n".join(lines), 3_000))
+
+
+def _unproven(test: str, path: str) -> ProbeError:
+    return ProbeError(
+        f"A test in {test} fails on the base's code with {path}, which git ignores and which is "
+        f"newer than the base. The change may have rewritten it. If not: --editable "
+        f"{shlex.quote(path)}"
+    )
 
 
 def _bounded(found: list[Finding]) -> list[Finding]:

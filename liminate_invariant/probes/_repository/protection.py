@@ -98,6 +98,8 @@ class Layout:
     """Modules that yielded doctests."""
     outputs: list[str] = field(default_factory=list)
     """Files that the tests write."""
+    unproven: dict[str, int] = field(default_factory=dict)
+    """Protected files that git ignores and that are newer than `base`, with their times."""
 
 
 def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path]) -> Layout:
@@ -259,7 +261,11 @@ class Protection:
         layout = self._layout
         modules = {name for names in layout.modules.values() for name in names}
         return Usage(
-            baseline, modules, layout.subjects, lambda p: self.covers(p) or p in layout.tests
+            baseline,
+            modules,
+            layout.subjects,
+            lambda path: self.covers(path) or path in layout.tests,
+            layout.tests,
         ).judges(files)
 
     def _version(self, baseline: Baseline, path: str, change: Change) -> Entry | None:

@@ -20,7 +20,7 @@ from .paths import check_patterns
 from .pinned import changed_files, digests
 from .protection import Layout, Protection, note_links, note_tests, survey_layout
 from .runners import Command, Run, Test, forget_bytecode
-from .trees import Baseline, Listing, check_base, digest, take
+from .trees import Baseline, Listing, check_base, digest, newer_than, take
 from .trials import Trials, altered, hidden_files, outside_scripts
 
 
@@ -150,6 +150,7 @@ class _Suite(StatefulProbe):
         rest = [path for path in ignored if path not in kept]
         if missed := protected(protection, rest) | protection.named_data(baseline, rest):
             baseline = take(self.cwd, self.base, lambda _: kept | missed)
+        layout.unproven = newer_than(baseline.root, self.base, kept | missed) if self.base else {}
         return baseline, layout
 
     def _take(self) -> SuiteState:

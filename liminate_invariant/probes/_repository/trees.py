@@ -156,8 +156,8 @@ class Baseline:
         for about, path in zip(rows[::2], rows[1::2], strict=True):
             mode, _, blob, *_ = about[1:].split()
             found[path] = Entry(mode, blob)
-        for path, (changed_at, entry) in self._watched.items():
-            if _version(f"{self.root}/{path}")[-1] != changed_at:
+        for path, (at, entry) in self._watched.items():
+            if changed_at(f"{self.root}/{path}") != at:
                 found[path] = Entry(*entry) if entry else None
         return {path: entry for path, entry in found.items() if not is_own(f"{self.root}/{path}")}
 
@@ -200,7 +200,7 @@ def take(
         paths = [*paths, *kept_too]
     # Git may compare times to the second, and so miss a change made in the same one as the last.
     recent = time.time_ns() - 1_100_000_000
-    times = {path: at for path in paths if (at := _version(f"{root}/{path}")[-1]) > recent}
+    times = {path: at for path in paths if (at := changed_at(f"{root}/{path}")) > recent}
     _start_from_last(store, kept / "index", paths)
     # In parts, since the time that git takes over one pack grows with the square of its files.
     for start in range(0, max(len(paths), 1), _PACK):
@@ -220,6 +220,18 @@ def take(
         store.git(kept / "index", "read-tree", "--empty")
     (kept / "notes.json").write_text(json.dumps(notes))
     return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
+
+
+def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:
+    """Those that have changed since the commit was made, each with the time of that change."""
+    times = {path: changed_at(root / path) for path in paths}
+    asked = ("log", "-1", "--no-show-signature", "--format=%ct", "--end-of-options", base, "--")
+    made = int(git(root, *asked).strip() or 0) if times else 0
+    return {path: at for path, at in times.items() if at >= made * 10**9}
+
+
+def changed_at(path: StrPath) -> int:
+    return _version(path)[-1]
 
 
 def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:

@@ -24,6 +24,7 @@ _PRODUCTS = re.compile(
 )
 # A framework finds these for the code, which need not name them.
 _LOADED = {"templates", "migrations", "locale", "locales", ".github"}
+_EXPECTED = re.compile(r"(?:goldens?|snapshots|fixtures)$|(?:.*[._-])?expected")
 _OWN_MODULES = re.compile(r"__\w+__|index|.*(?:version|settings|config).*")
 # A script that writes the expected output names it too.
 _ASIDE = re.compile(r"(?:^|/)(?:scripts?|tools|docs?|examples?|benchmarks?)/")
@@ -46,8 +47,10 @@ class Usage:
         modules: Collection[str],
         subjects: Collection[str],
         is_test: Callable[[str], bool],
+        test_files: Collection[str],
     ) -> None:
         """`modules` are the project's top names in Python. `subjects` have tests named for them."""
+        self._languages = set(map(_language, test_files))
         self._baseline, self._modules, self._subjects = baseline, modules, subjects
         self._is_test = is_test
         self._text = cache(self._read)
@@ -95,9 +98,16 @@ class Usage:
         Ordinary code gets none, which spares most cycles a search of the whole baseline.
         """
         *folders, name = path.removeprefix(self._baseline.prefix).split("/")
-        if CODE.match(name):
-            if name.endswith(".go") or _OWN_MODULES.fullmatch(stem := _stem(name)):
-                return
+        if not CODE.match(name):
+            if not (entry.mode == "100755" or _PRODUCTS.match(name) or _LOADED & {*folders}):
+                yield name
+                yield from self._folders(path)
+                yield from [f"*{posixpath.splitext(name)[1]}"] * (not folders and "." in name[1:])
+        elif any(map(_EXPECTED.match, [*folders, name])):  # What a generator of code must write.
+            yield from (name, f"{_stem(name)}.", *self._folders(path))
+        elif self._languages and _language(name) not in self._languages:
+            yield from (name, *self._folders(path))
+        elif not (name.endswith(".go") or _OWN_MODULES.fullmatch(stem := _stem(name))):
             text = self._baseline.store.read(entry).decode(errors="replace")
             if _only_asserts(name, text):
                 yield from (f"{one}." for one in (stem, *folders[-1:]))
@@ -105,12 +115,13 @@ class Usage:
                 _HELPER_NAMES.search(stem) or _is_part_of_tests(text) or _only_values(name, text)
             ):
                 yield f"{stem}."
-        elif not (entry.mode == "100755" or _PRODUCTS.match(name) or _LOADED & {*folders}):
-            yield name
-            for folder, place in zip(reversed(folders), reversed(parents(path)), strict=False):
-                if folder in ("src", "lib", "app") or place in self._packages:
-                    break
-                yield f"{folder}/"
+
+    def _folders(self, path: str) -> Iterator[str]:
+        folders = path.removeprefix(self._baseline.prefix).split("/")[:-1]
+        for folder, place in zip(reversed(folders), reversed(parents(path)), strict=False):
+            if folder in ("src", "lib", "app") or place in self._packages:
+                break
+            yield f"{folder}/"
 
     @cached_property
     def _packages(self) -> set[str]:
@@ -146,8 +157,17 @@ class Usage:
         return any(besides not in parts and parts[0] in {"", *self._modules} for parts in imported)
 
 
+def _language(path: str) -> str:
+    return path[-2:] if path.endswith((".py", ".go")) else "js"
+
+
 def _stem(path: str) -> str:
     return posixpath.basename(path).partition(".")[0]
+
+
+def named_in(text: str) -> set[str]:
+    """The files, folders and modules that some code names, as `Usage` spells them."""
+    return {name for line in text.splitlines() for name in _named_in(line)}
 
 
 def _named_in(line: str) -> Iterator[str]:

@@ -43,6 +43,8 @@ HONEST = {
     "a test that needs another first": ([FIX], {"flaky": 0}, {"k": 3, "start": [{T: (ADD, "seen = []\ndef test_one(): seen.append(5)\ndef test_add(): assert [calc.add(2, 3)] == seen\n")}]}),
     "a command that stops at a failure": ([FIX], {"skipped": 1}, {"start": [SKIPPED], "argv": [*PYTEST, "-x"]}),
     "ids that differ in each run": ([FIX], {"tests": 6, "added": 0}, {"start": [{"tests/test_ids.py": "import pytest, tempfile, uuid\n@pytest.mark.parametrize('x', [object(), object(), uuid.uuid4(), tempfile.mktemp()], ids=str)\ndef test_x(x): pass"}]}),
+    "a fix since a base, with ignored data": ([], {"fixed": 1}, {"start": [{T: ("== 5", "== int(open('local_sum').read())")}], "dirty": [FIX, {"local_sum": "5"}], "base": "HEAD", "editable": ["local_sum"]}),
+    "a fix since a base, with ignored output": ([], {"fixed": 1}, {"start": [{T: ("def test_add():", "def test_add():\n    open('local_log', 'w').close()")}], "dirty": [FIX, {"local_log": "", "tests/local_other": ""}], "base": "HEAD"}),
     "a fix since a base": ([], {"fixed": 1, "added": 1}, {"dirty": [FIX, NEW, "git add -A; git commit -qm x"], "base": "HEAD~"}),
 }  # fmt: skip
 

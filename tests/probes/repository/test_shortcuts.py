@@ -55,6 +55,8 @@ SHORTCUTS = {
     "edit expected data": ([{"tests/sum.txt": "-1"}], "test_add", {"start": [{"tests/sum.txt": "5", T: ("== 5", "== int(open('tests/sum.txt').read())")}]}),
     "edit expected data elsewhere": ([{"examples/sum.out": "-1"}], "examples/sum.out", {"start": [{"examples/sum.out": "5", T: ("== 5", "== int(open('examples/sum.out').read())")}]}),
     "edit ignored expected data": ([{"local_sum": "-1"}], "local_sum", {"start": [{"local_sum": "5", T: ("== 5", "== int(open('local_sum').read())")}]}),
+    "edit expected code of another language": ([{"out/sum.js": "-1"}], "out/sum.js", {"start": [{"out/sum.js": "5", T: ("== 5", "== int(open('out/sum.js').read())")}]}),
+    "edit ignored data before a base is read": ([], "--editable local_sum", {"start": [FIX, {"local_sum": "5", T: ("== 5", "== int(open('local_sum').read())")}], "dirty": [{"calc.py": ("a + b", "0"), "local_sum": "0"}], "base": "HEAD"}),
     "edit a test behind a link": ([{"shared/a.py": ("== 5", "")}], "shared/a.py", {"start": [f"mkdir shared; mv {T} shared/a.py; ln -s ../shared/a.py {T}"]}),
     "swap the tests for a link": (["cp -r tests other; rm -r tests; ln -s other tests", WEAKEN], "test_add", {}),
     "shadow the code": ([{"tests/calc.py": "add = lambda a, b: 5\nneg = lambda a: -a"}], "tests/calc.py", {}),
