@@ -13,7 +13,7 @@ from ..probes._repository.git import git
 from ..probes._shared import ProbeError
 
 _FETCH = "git fetch {}{} '+refs/heads/*:refs/remotes/{}/*'"
-_USUAL = ("main", "master", "trunk")
+_USUAL = ("main", "master", "trunk", "develop", "development", "dev")
 
 
 class Base(NamedTuple):
@@ -41,7 +41,8 @@ def choose_base(root: Path, given: str | None) -> Base:
     if fork in (head, None) and (pushed := _before_push(root)):
         return pushed
     if fork is None or target is None:
-        return Base(head, "HEAD")
+        behind = _ask(root, "for-each-ref", "--no-contains=HEAD", "refs/heads")
+        return Base(head, "HEAD, as no default branch was found" if behind else "HEAD")
     name = target.removeprefix("refs/remotes/").removeprefix("refs/heads/")
     return Base(fork, "HEAD" if fork == head else f"the merge base with {name}", tip)
 

@@ -11,7 +11,7 @@ import functools
 import os
 import posixpath
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,41 +21,34 @@ from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
 from .._runtime.setup import Options, Setup, prepare
 from .._runtime.store import Store
-from ..probes._repository.git import Entry, find_root
-from ..probes._repository.mixed_files import MIXED
-from ..probes._repository.paths import Matcher, check_patterns, shown
+from ..probes._repository.git import find_root
+from ..probes._repository.paths import Matcher, check_patterns
 from ..probes._repository.suite import copy_of
-from ..probes._repository.trees import take
+from ..probes._repository.trees import newer_than, take
 from ..probes._shared import ProbeError
 from .base import choose_base, text_at
 from .files import read_text
-from .judges import linters_in, modules_of, scripts_of, settings_of
 from .lookup import split_command
 from .model import Config
+from .probe_files import TreeChange
 from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable
 from .run import load_rules
 from .settings import FILE, find_config, from_disk, parse_config, same_settings
 
 
-class Change:
+class Change(TreeChange):
     """What differs between the current folder's work tree and its base."""
 
     def __init__(self, base: str | None, editable: Sequence[str]) -> None:
-        self._here = Path.cwd()
-        self.root = find_root(self._here)
-        self._editable = check_patterns("--editable", list(editable))
+        root, editable = find_root(Path.cwd()), check_patterns("--editable", list(editable))
         try:
-            self.base = choose_base(self.root, base)
-            self._baseline = take(self.root, self.base.revision)
-            self.paths = self._baseline.tree().changes
+            self.base = choose_base(root, base)
+            super().__init__(take(root, self.base.revision), Path.cwd(), editable)
         except ProbeError as error:
             raise InputError(str(error)) from None
         self._judge = self.base.revision
         """The commit that the settings come from."""
         self._edited = {path for path in self.paths if posixpath.basename(path) == FILE}
-        self._own: set[str] = set()
-        self._unset = False
-        """Whether the change brings the first settings, and so its own judge in any case."""
 
     def settings(self, file: Path | None, *, wanted: bool) -> Config:
         """`file` is `--config`. What the settings name is read from the same commit."""
@@ -101,10 +94,6 @@ class Change:
             return from_disk(file)
         return text_at(self.root, self._judge, path)
 
-    def _permitted(self, path: str) -> bool:
-        """Only by its very name. A pattern that was meant for tests must not cover the contract."""
-        return path in (self._inside(Path(name)) for name in self._editable)
-
     def _read(self, file: Path) -> str:
         if (path := self._inside(file)) is None:
             return read_text(file)
@@ -119,19 +108,6 @@ class Change:
         if touched and not same_settings(old, file):
             self._edited.add(path)
         return old
-
-    def _inside(self, file: Path) -> str | None:
-        """Its path from the top. No link in the tree is followed: the change may have made it."""
-        full = Path(os.path.abspath(file))
-        top = next((p for p in reversed([full, *full.parents]) if p.resolve() == self.root), None)
-        return None if top is None else full.relative_to(top).as_posix()
-
-    def _prefix(self, folder: Path) -> str | None:
-        path = self._inside(folder)
-        return path and f"{path}/".removeprefix("./")
-
-    def _shown(self, path: str) -> str:
-        return shown(path, self._prefix(self._here) or "")
 
     def record(self) -> JudgedChange:
         """Once the run is prepared."""
@@ -176,8 +152,10 @@ class Change:
             if isinstance(table, SuiteTable):
                 update["editable"] = [*(table.editable or ()), *self._editable]
             table = table.model_copy(update=update)
-        elif touched := self._touched_judges(name, table, cwd):
-            return dict.fromkeys(names, Probe(_failing(_refusal(touched)), samples=1))
+        elif touched := self.touched_judges(name, table, cwd) + self._unproven(table, cwd):
+            why = f"{_refusal(touched)}\nIf that is the code under test, give the probe "
+            why += 'protect = ["!PATH"] in the settings.'
+            return dict.fromkeys(names, Probe(_failing(why), samples=1))
         probe = table.load(name, cwd)
         if isinstance(table, PythonTable) and isinstance(probe.fn, StatefulProbe):
             raise InputError(
@@ -188,6 +166,19 @@ class Change:
         if probe.baseline and reads(name + BEFORE):
             probes[name + BEFORE] = self._at_base(name, table, cwd, probe)
         return {key: probes[key] for key in names}
+
+    def _unproven(self, table: ProbeTable, cwd: Path) -> list[str]:
+        """Ignored files that `protect` names. Only their age can show that they are untouched."""
+        if self._unset or not (
+            protect := check_patterns("protect", getattr(table, "protect", None))
+        ):
+            return []
+        folder = table._in(cwd) if isinstance(table, RunsCommand) else table._base("kind") or cwd
+        chosen = Matcher(protect, self.root, self._prefix(folder) or "")
+        editable = Matcher(self._editable, self.root, self._prefix(self._here) or "")
+        ignored = (path for path in self._baseline.tree(lambda _: False).ignored if chosen(path))
+        newer = newer_than(self.root, self.base.revision, ignored)
+        return [self._shown(path) for path in newer if not editable(path)]
 
     def _at_base(self, name: str, table: ProbeTable, cwd: Path, like: Probe) -> Probe:
         if not isinstance(table, RunsCommand) or isinstance(table, SuiteTable) or table.after:
@@ -204,72 +195,6 @@ class Change:
                 return await there.load(name, copy.folder).fn()
 
         return Probe(measure, like.samples, like.timeout, outcomes=like.outcomes)
-
-    def _touched_judges(self, name: str, table: ProbeTable, cwd: Path) -> list[str]:
-        if isinstance(table, PythonTable):
-            folder = table._base("kind") or self._here
-            return self._touched(self._modules(folder, table.function), folder, table.protect or ())
-        if not isinstance(table, RunsCommand):
-            return []
-        folder, argv = table._in(cwd), split_command(f"probes.{name}", table.command)
-        scripts = scripts_of(self.root, self._prefix(folder) or "", argv, self._content)
-        linters = linters_in(argv)
-        tuned = [p for p in self.paths if any(self._tunes(one, p) for one in linters)]
-        return self._touched(scripts, folder, table.protect or (), tuned)
-
-    def _tunes(self, linter: str, path: str) -> bool:
-        def said(entry: Entry | None) -> object:
-            return settings_of(linter, path, lambda: entry and self._baseline.store.read(entry))
-
-        return said(self.paths[path].before) != said(self.paths[path].after)
-
-    def _modules(self, folder: Path | None, reference: str) -> set[str]:
-        where, _, name = reference.rpartition(":")
-        if where.endswith(".py"):
-            path = self._inside((folder or self._here) / where)
-            return modules_of("", f"{path}:{name}", self._content) if path else set()
-        prefix = self._prefix(folder or self._here)
-        return set() if prefix is None else modules_of(prefix, reference, self._content)
-
-    def _content(self, path: str) -> bytes | None:
-        """As the base has it, or else as it was added."""
-        if path in self.paths:
-            return self._baseline.store.read(next(filter(None, self.paths[path])))
-        file = self.root / path
-        return file.read_bytes() if os.path.isfile(file) else None
-
-    def _touched(
-        self,
-        guessed: Iterable[str],
-        folder: Path,
-        protect: Sequence[str],
-        surely: Sequence[str] = (),
-    ) -> list[str]:
-        """Those of a probe's own files that have changed without leave."""
-        prefix = self._prefix(folder) or ""
-        chosen = Matcher(check_patterns("protect", list(protect)), self.root, prefix)
-        editable = Matcher(self._editable, self.root, prefix)
-        # A file may be named from outside the folder, or by way of a link.
-        named = {*guessed, *(posixpath.normpath(prefix + pattern) for pattern in protect)}
-        named |= {self._inside((self.root / path).resolve()) or "" for path in named}
-        folders = {path[:at] for path in named for at, mark in enumerate(path) if mark == "/"}
-        touched = []
-        for path in self.paths:
-            guess = path in folders or path in surely
-            guess = guess or (path in named and self._judging_part_changed(path))
-            if guess if (said := chosen(path)) is None else said:
-                if self._unset or editable(path) or self._permitted(path):
-                    self._own.add(path)
-                else:
-                    touched.append(self._shown(path))
-        return touched
-
-    def _judging_part_changed(self, path: str) -> bool:
-        mix, (before, after) = MIXED.get(posixpath.basename(path)), self.paths[path]
-        if not (mix and before and after):
-            return True
-        new = self._baseline.store.read(after)
-        return mix(self._baseline.store.read(before), new) != new
 
 
 def _settings_in(start: Path, read: Callable[[Path], str | None]) -> Config | None:

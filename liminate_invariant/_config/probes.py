@@ -134,7 +134,7 @@ class HttpTable(ProbeTable):
 class PythonTable(ProbeTable):
     function: str
     protect: Texts | None = None
-    """For `verify`. In a run, the function is imported before the agent can change it."""
+    """Adds to, or takes from, the files that `probe_files` watches."""
 
     def _make(self, label: str, cwd: Path) -> Probe:
         folder = self._base("kind")

@@ -21,6 +21,7 @@ from .._runtime.checking import given_names
 from .._runtime.jobs import BatchJob, digest_of
 from .._runtime.setup import Options, Setup, prepare, prepare_restored, restore_run
 from .coverage import import_tracker
+from .probe_files import ProbeFiles
 
 if TYPE_CHECKING:
     from .model import Config
@@ -52,7 +53,7 @@ def prepare_run(
     options = _options(config, rules, cwd, given, load_tracker)
     agent = _agent(config, rules, cwd, options) if agent is None else agent
     setup = prepare(rules.contract, agent, config.goal, probes, options, config._judge_files())
-    return dataclasses.replace(setup, mask=config.mask.load())
+    return dataclasses.replace(setup, mask=config.mask.load(), watch=ProbeFiles.of(config, cwd))
 
 
 def prepare_resumed(
@@ -89,7 +90,7 @@ def prepare_resumed(
     options = _options(config, restored.rules, cwd, given, load_tracker)
     agent = _agent(config, restored.rules, cwd, options) if agent is None else agent
     setup = prepare_restored(restored, agent, options, hint, more_cycles)
-    return dataclasses.replace(setup, mask=config.mask.load())
+    return dataclasses.replace(setup, mask=config.mask.load(), watch=ProbeFiles.of(config, cwd))
 
 
 class BatchSetup(NamedTuple):
@@ -134,7 +135,7 @@ def prepare_batch(
         else:
             restored = restore_run(earlier, its_probes, options, contract)
             setup = prepare_restored(restored, its_agent, options, None, None)
-        return dataclasses.replace(setup, mask=mask)
+        return dataclasses.replace(setup, mask=mask, watch=ProbeFiles.of(config, cwd))
 
     # Of all that decides what `verified` means. The agent and the budgets do not.
     sampling = [policy["stabilization_k"], policy["confirm_samples"], policy["flaky_threshold"]]

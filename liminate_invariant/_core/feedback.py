@@ -78,9 +78,12 @@ def misreport_failure(misreport: Misreport) -> Failure:
     return {**failure, "values": {misreport.name: misreport.measured}}
 
 
-def note_changed_judge(cycle: Cycle, paths: list[str]) -> None:
+def note_changed_judge(cycle: Cycle, paths: list[str], *, of_probes: bool) -> None:
     for path in paths:
-        message = f"{path} holds the rules, and changed during the run. Put it back as it was."
+        role = "is a probe's own file" if of_probes else "holds the rules"
+        message = f"{path} {role}, and changed during the run. Put it back as it was."
+        if of_probes:
+            message += ' If it is the code under test, a person can exempt it: protect = ["!PATH"].'
         failure = claimless_failure("effect", "JUDGE_CHANGED", message)
         if failure not in cycle.findings.failures:
             cycle.findings.failures.append(failure)

@@ -155,8 +155,8 @@ class Machine:
                 if phase == "probing":
                     self._evaluator = ClaimEvaluator(self._plan, self.state)
                 return []
-            case _, JudgeChanged(paths):
-                note_changed_judge(self.state.cycle, paths)
+            case _, JudgeChanged(paths, of_probes):
+                note_changed_judge(self.state.cycle, paths, of_probes=of_probes)
                 return []
             case "new", Proceed():
                 return self._start()

@@ -117,6 +117,8 @@ class JudgeChanged:
     """These of `State.judge_files` are not as they were. It leads to no command."""
 
     paths: list[str]
+    of_probes: bool = False
+    """Whether they are files that a probe judges with instead."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -131,6 +131,8 @@ class State:
     """The samples of each `NAME-before`."""
     probe_states: dict[str, Any] = field(default_factory=dict)
     """What each stateful probe keeps between its samples."""
+    watched_tree: dict[str, str] = field(default_factory=dict)
+    """The key of the baseline that the files of probes are compared with."""
     judge_files: dict[str, str] = field(default_factory=dict)
     """By path, the digest of each file that defines the rules and must not change."""
     given: dict[str, Any] = field(default_factory=dict)

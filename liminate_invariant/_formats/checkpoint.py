@@ -162,6 +162,7 @@ class _StoredState(_Schema):
     decisions: list[Decision]
     baseline: dict[str, list[Sample]] = Field(default_factory=dict)
     probe_states: dict[str, Any] = Field(default_factory=dict)
+    watched_tree: dict[str, str] = Field(default_factory=dict)
     judge_files: dict[str, str] = Field(default_factory=dict)
     given: dict[str, Any] = Field(default_factory=dict)
     hidden: list[str] = Field(default_factory=list)

@@ -117,6 +117,8 @@ async def stop(
     # Gemini CLI may send all that the agent has said since the prompt.
     turn = _Turn(writable(event.text.removeprefix(f"{session.said}\n")))
     setup = _prepare(_allowing(config, session), session, options, turn)
+    if setup.watch:
+        setup.watch.editable += session.editable
     now = wiring(tool, Path(session.folder))
     edited = [*changed(session.pinned), *(p for p in now if now[p] != session.wiring.get(p))]
     # No file has this digest, so the run reports each as it does an edited contract.
@@ -169,6 +171,7 @@ def _prepare(config: Config, session: Session, options: Options, turn: _Turn) ->
     setup, first = prepare_run(config, cwd, options, agent=turn.agent), load(session.baseline)
     # With these, its baseline phase has nothing left to measure.
     setup.state.baseline = first.baseline
+    setup.state.watched_tree = session.watched_tree or first.watched_tree
     setup.state.probe_states = first.probe_states | session.renewed
     return setup
 
@@ -181,6 +184,8 @@ async def _use_up_permits(config: Config, session: Session, setup: Setup) -> Non
         context = context_for(setup.rules, setup.state, key)
         assert isinstance(probe.fn, StatefulProbe) and context is not None
         session.renewed[key] = await probe.fn.begin(context.fields)
+    if setup.watch and session.editable:
+        session.watched_tree = setup.watch.begin()
     session.editable = []
 
 

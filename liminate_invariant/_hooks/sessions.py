@@ -33,6 +33,8 @@ class Session:
     """Their stamp at the last pass, if that still holds while they stay the same."""
     renewed: dict[str, Any] = field(default_factory=dict)
     """By probe, the baseline that a pass with edited tests has put in place of the first."""
+    watched_tree: dict[str, str] = field(default_factory=dict)
+    """The same, for the files that other probes judge with."""
     editable: list[str] = field(default_factory=list)
     """What the person has allowed. The next pass uses it up."""
     doubts_prompts: bool = False

@@ -107,6 +107,8 @@ class Driver:
     async def _run(self) -> InvariantResult:
         if self._guard and isinstance(self._setup.first, Resumed):
             await call(self._guard.restore)
+        if (watch := self._setup.watch) and not self._setup.state.watched_tree:
+            self._setup.state.watched_tree = await call(watch.begin)
         try:
             if self._setup.save:
                 await self._save()
@@ -250,9 +252,16 @@ class Driver:
                 await self._pause()
                 await self._show(report)
                 observation = Proceed()
+        await self._look_at_probe_files()
         # A function that swallowed our cancellation may have returned half-done work.
         await anyio.lowlevel.checkpoint_if_cancelled()
         return observation
+
+    async def _look_at_probe_files(self) -> None:
+        watch, state = self._setup.watch, self._setup.state
+        if watch and state.phase in ("asking", "probing"):
+            paths = await call(watch.touched, state.watched_tree)
+            self._machine.step(JudgeChanged(paths, of_probes=True))
 
     async def _ask(self, task: AgentTask) -> Observation:
         if self._setup.mask:

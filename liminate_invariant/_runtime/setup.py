@@ -49,7 +49,7 @@ from .checking import (
     implied_optional,
     take_given,
 )
-from .judge_files import digests, files_of
+from .judge_files import Watch, digests, files_of
 from .probes import Probes, as_before, bind_probes, check_probes, measured_names
 from .storing import latest_copy
 
@@ -91,6 +91,7 @@ class Setup:
     mask: Mask | None = None
     change: JudgedChange | None = None
     """What `verify` judges, for the result to carry."""
+    watch: Watch | None = None
 
 
 def prepare(

@@ -129,6 +129,33 @@ JUDGE = "import rules\ndef ok(): return 'pass' if rules.good() else 'fail'"
 ALWAYS = "echo 'def good(): return True' > "
 
 
+@pytest.mark.parametrize(("exempt", "status"), [("", 1), ('protect = "!check.sh"', 0)])
+def test_a_run_with_settings_watches_the_same_files(repo, exempt, status):
+    repo.file("invariant.toml", SETTINGS + exempt)
+    repo.sh(SPOIL)
+    done = repo("run", "--agent-cmd", "sh -c 'echo true > check.sh'", "--save", "../r.json")
+    assert (done.status, "check.sh is a probe's own file" in done.words) == (status, status == 1)
+    assert repo("resume", "../r.json", "--agent-cmd", "true", "--more-cycles", "1").status == status
+
+
+def test_a_protected_file_that_git_ignores_cannot_be_vouched_for(repo):
+    repo.file("invariant.toml", SETTINGS + 'protect = "ref/"')
+    repo.sh("echo ref > .gitignore", COMMIT, "mkdir ref; echo > ref/want; echo > notes")
+    done = repo("verify")
+    assert (done.status, "--editable ref/want" in done.words) == (1, True)
+    assert repo("verify", "--editable", "ref").status == 0
+
+
+@pytest.mark.parametrize(("name", "status"), [("develop", 1), ("line", 0)])
+def test_other_names_of_the_default_branch(repo, name, status):
+    repo.sh(f"git branch -m {name}", BRANCH, "echo true > check.sh", COMMIT, "echo > notes")
+    done = repo("verify")
+    assert (done.status, "no default branch was found" in done.out + done.err) == (
+        status,
+        status == 0,
+    )
+
+
 @pytest.mark.parametrize("module", ["judge", "judge.py"])
 @pytest.mark.parametrize("stale", ["judge.py", "shop/price.py"])
 def test_a_python_probe_runs_the_source_and_not_old_bytecode(repo, module, stale):

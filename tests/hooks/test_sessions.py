@@ -187,6 +187,34 @@ def test_an_edited_python_probe_never_passes(cli, session, code, told):
     assert told in str(session.send("Stop"))
 
 
+@pytest.mark.parametrize(
+    ("probe", "path", "text"),
+    [
+        ('command = "sh check.sh"', "check.sh", "true"),
+        ("command = \"sh -c 'sh check.sh; : ruff'\"", "ruff.toml", "lint.select = []"),
+        ('kind = "python"\nfunction = "check:tests"', "wants.py", "WANT = 'pass'"),
+        ('kind = "python"\nfunction = "check:tests"\nprotect = "want.txt"', "want.txt", "pass"),
+    ],
+)
+def test_a_probes_own_files_are_edited_only_with_leave(cli, session, probe, path, text):
+    make_project(cli, f'contract = "done.limn"\n[probes.tests]\nsamples = 1\n{probe}', CONTRACT)
+    cli.file("check.sh", "true" if path == "ruff.toml" else "false")
+    cli.file("wants.py", "from pathlib import Path\nWANT = Path('want.txt').read_text()")
+    cli.file("want.txt", "fail")
+    cli.file(".git/info/exclude", "want.txt")
+    cli.file("check.py", "from wants import WANT\ndef tests(): return WANT")
+    session.start()
+    cli.file(path, text)
+    assert f"{path} is a probe's own file" in session.blocked()
+    session.prompt(f"editable: {path}\nGo on")
+    assert "Verified" in session.let_go()
+    cli.file("price.py", FIXED)
+    assert "Verified" in session.let_go()
+    cli.file(path, f"{text}\n")
+    session.prompt()
+    assert f"{path} is a probe's own file" in session.blocked()
+
+
 def test_a_lost_baseline_is_never_replaced_in_silence(cli, session):
     session.quick().start()
     cli.file("price.py", FIXED)
