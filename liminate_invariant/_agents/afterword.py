@@ -44,4 +44,5 @@ def _contradicts(stated: re.Match[str], value: Any) -> bool:
             if same(loads(read), value):
                 return False
     # A text may be repeated in part: "80 USD" is read here as far as its number.
-    return not f"{loose_form(str(value))} ".startswith(loose_form(text.strip('"')) + " ")
+    start = loose_form(str(value)[: 2 * len(text) + 20])  # No more, or the time would be square.
+    return not f"{start} ".startswith(loose_form(text.strip('"')) + " ")
