@@ -150,10 +150,18 @@ def _importing_from(folder):
     """Forgets the folder's modules afterwards, so that the next call imports them afresh."""
     known = set(sys.modules)
     try:
-        with mock.patch.multiple(sys, path=[*sys.path], dont_write_bytecode=True):
+        fresh = {"path": [*sys.path], "path_hooks": [*sys.path_hooks]}
+        with mock.patch.multiple(sys, **fresh, dont_write_bytecode=True):
             yield
     finally:
         sys.path_importer_cache.pop(str(folder), None)
-        for name in sys.modules.keys() - known:
-            if Path(getattr(sys.modules[name], "__file__", None) or "").is_relative_to(folder):
-                del sys.modules[name]
+        for name in [n for n in sys.modules.keys() - known if _lies_in(folder, sys.modules[n])]:
+            del sys.modules[name]
+
+
+def _lies_in(folder, module):
+    spec = getattr(module, "__spec__", None)
+    # A package without an __init__.py has no file.
+    folders = getattr(spec, "submodule_search_locations", None) or ()
+    places = [getattr(module, "__file__", None) or "", *folders]
+    return any(Path(place).is_relative_to(folder) for place in places)
