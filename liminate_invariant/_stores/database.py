@@ -83,8 +83,10 @@ class Database:
                 self._open()
 
     def close(self) -> None:
-        self._engine.dispose()
-        self._pinned.dispose()
+        for engine in (self._engine, self._pinned):
+            # A connection that a thread is using just now goes back to the old pool.
+            weakref.finalize(self, engine.pool.dispose)
+            engine.dispose()
 
     def read(self, query: sa.Executable) -> list[sa.Row[Any]]:
         return self._attempt(self._engine, lambda connection: list(connection.execute(query)))

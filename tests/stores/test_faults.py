@@ -1,5 +1,6 @@
 """A database that cannot be used gets a clear error, loses nothing, and shows no password."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -195,3 +196,16 @@ def test_nothing_heavy_is_imported_until_a_store_is_used(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_connection_that_is_in_use_at_closing_is_closed_later(locate):
+    store = invariant.Store(locate("postgres"))
+
+    def work(connection, store=store):
+        store.close()  # As while a session is being renewed in the background.
+        return connection.connection.driver_connection
+
+    connection = store._database().write(work)
+    del store, work
+    gc.collect()
+    assert connection.closed
