@@ -12,7 +12,7 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
-    _APART = {"Config": "._config.model", "load_config": "._config.settings"}
+    _APART = {"Config": "._settings.model", "load_config": "._settings.settings"}
 
     def __getattr__(name):
         if name == "probes":

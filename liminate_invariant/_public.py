@@ -41,8 +41,8 @@ from ._runtime.store import Store
 
 if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few services need them.
     from . import probes
-    from ._config.model import Config
-    from ._config.settings import load_config
+    from ._settings.model import Config
+    from ._settings.settings import load_config
 
 __all__ = [
     "PENDING",

@@ -7,10 +7,6 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from .._config.coverage import CoverageConfig, TrackerFile
-from .._config.files import check_writable, write_file
-from .._config.model import Config
-from .._config.results import dump_result
 from .._models.errors import InputError
 from .._models.events import RunFinished
 from .._models.result import InvariantResult, JudgedChange, status_of
@@ -20,6 +16,10 @@ from .._reports.terminal.coverage import show_tracker
 from .._reports.terminal.run import show_progress, show_result, show_verdict
 from .._runtime.run import stream_of
 from .._runtime.setup import Setup
+from .._settings.coverage import CoverageConfig, TrackerFile
+from .._settings.files import check_writable, write_file
+from .._settings.model import Config
+from .._settings.results import dump_result
 from .._support.files import claim_output, replaceable
 from .._support.signals import run_until_stopped
 from .exits import EXIT_STATUS

@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .._config.agents import ONE_AGENT, AgentTable, ProposerTable
-from .._config.files import name_of, read_bytes, read_text
-from .._config.lookup import split_pair
-from .._config.model import Config
-from .._config.settings import find_config, load_config
 from .._models.errors import InputError
 from .._models.kinds import Kind
 from .._models.labels import check_run_id, check_tags
 from .._models.values import normalize_key
 from .._runtime.probes import BEFORE
 from .._runtime.store import Store
+from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
+from .._settings.files import name_of, read_bytes, read_text
+from .._settings.lookup import split_pair
+from .._settings.model import Config
+from .._settings.settings import find_config, load_config
 from .options.common import ContractFlags, Repeated
 from .options.policy import flag_for
 from .options.run import AgentFlags, ProposerFlags, RunFlags, StoreFlags

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .._config.lookup import split_pair
-from .._config.model import Config
-from .._config.probes import KINDS, ProbeTable
 from .._models.errors import InputError, did_you_mean
 from .._models.values import normalize_key
+from .._settings.lookup import split_pair
+from .._settings.model import Config
+from .._settings.probes import KINDS, ProbeTable
 from .options.common import ARGUMENTS
 from .options.policy import flag_for
 from .options.run import ProbeFlags

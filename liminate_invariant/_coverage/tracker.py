@@ -23,7 +23,6 @@ from .._contract import ContractSource, as_contract, bind
 from .._effects.effect import LEDGERS, EffectDecorator
 from .._effects.guard import Guard
 from .._effects.sessions import DELEGATED, RETRYING, setting
-from .._formats.tracker import dump_tracker, load_tracker
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
@@ -36,6 +35,7 @@ from .calls import CallRecorder, closing_findings
 from .derive import check_number, derive_graph, derive_invariants
 from .evidence import EvidenceStore, Obligations, contract_of
 from .guards import Derived, GuardEvidence
+from .tracker_file import dump_tracker, load_tracker
 
 
 @dataclass(slots=True)

@@ -16,10 +16,6 @@ import anyio
 
 from .._agents.prompt import render_prompt
 from .._agents.reply import parse_reply
-from .._config.model import Config
-from .._config.probes import PythonTable, SuiteTable
-from .._config.run import prepare_resumed, prepare_run
-from .._config.settings import find_config, load_config, texts_of
 from .._core.baseline import context_for
 from .._formats.checkpoint import load
 from .._models.errors import InputError, InvariantError
@@ -32,6 +28,10 @@ from .._runtime.driver import Driver
 from .._runtime.judge_files import changed, digests
 from .._runtime.setup import Options, Setup
 from .._runtime.store import Store
+from .._settings.model import Config
+from .._settings.probes import PythonTable, SuiteTable
+from .._settings.run import prepare_resumed, prepare_run
+from .._settings.settings import find_config, load_config, texts_of
 from .._support.files import write_atomically
 from .._support.signals import run_until_stopped
 from ..probes._repository.dependencies import Dependencies

@@ -37,7 +37,7 @@ from .._models.exchange import AgentTask
 from .._models.reports import CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._narratia.consulting import consult
-from .._stores.store import BaseStore
+from .._storage.store import BaseStore
 from .._support.calls import call, resolve, task_group
 from .._support.masking import MASK
 from .._telemetry.logs import RunLog, is_listening
@@ -48,7 +48,7 @@ from .setup import Setup
 from .storing import leased
 
 if TYPE_CHECKING:
-    from .._stores.runs import Lease
+    from .._storage.runs import Lease
 
 T = TypeVar("T")
 

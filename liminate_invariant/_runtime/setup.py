@@ -36,7 +36,7 @@ from .._models.reports import CycleReport
 from .._models.result import InvariantResult, JudgedChange, OutputT
 from .._models.values import normalize_key, writable
 from .._narratia.proposer import Narratia
-from .._stores.store import BaseStore
+from .._storage.store import BaseStore
 from .._support.clock import utc_today
 from .._support.masking import Mask
 from .checking import (

@@ -7,7 +7,7 @@ from .._models.errors import OptionError
 from .._models.exchange import Agent
 from .._models.labels import RunId
 from .._models.result import InvariantResult, OutputT
-from .._stores.store import BaseStore
+from .._storage.store import BaseStore
 from .probes import Probes
 from .run import resume
 from .setup import Options

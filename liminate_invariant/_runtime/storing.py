@@ -10,11 +10,11 @@ import anyio
 from .._formats.checkpoint import restore
 from .._models.errors import StoreError
 from .._models.result import InvariantResult
-from .._stores.store import BaseStore
+from .._storage.store import BaseStore
 from .._support.calls import call, task_group
 
 if TYPE_CHECKING:
-    from .._stores.runs import Lease
+    from .._storage.runs import Lease
 
 _GRACE = 2.0
 """Seconds that a run which is cancelled, or has failed, gets for its last save."""
@@ -55,7 +55,7 @@ def latest_copy(store: BaseStore, checkpoint: object) -> object:
     """The store's copy of a checkpoint's run, unless the checkpoint is the later of the two."""
     if isinstance(checkpoint, InvariantResult):
         return checkpoint
-    from .._stores.runs import progress
+    from .._storage.runs import progress
 
     _, state = restore(checkpoint)
     stored = store._fetch(state.run_id)

@@ -15,7 +15,7 @@ from .._effects.effect import using_ledger
 from .._effects.guard import Guard
 from .._effects.runs import RunGuard
 from .._models.exchange import Agent
-from .._stores.store import BaseStore
+from .._storage.store import BaseStore
 from .._support.calls import call
 from .._support.clock import utc_today
 from ._wire import AgentCall, AgentOutcome

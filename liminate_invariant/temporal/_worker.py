@@ -27,7 +27,7 @@ from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
 from .._runtime.probes import Probes, check_probes
 from .._runtime.setup import Options, check_options, prepare
-from .._stores.store import BaseStore
+from .._storage.store import BaseStore
 from .._support.calls import call
 from . import _wire
 from ._guarding import ask_guarded

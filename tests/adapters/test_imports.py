@@ -96,7 +96,7 @@ def test_probes_and_settings_are_loaded_only_when_asked_for():
     source = """
 import sys, liminate_invariant as invariant
 invariant.run
-assert not {"liminate_invariant.probes", "liminate_invariant._config"} & sys.modules.keys()
+assert not {"liminate_invariant.probes", "liminate_invariant._settings"} & sys.modules.keys()
 assert invariant.probes.suite and invariant.load_config and invariant.Config
 """
     python(source)

@@ -15,9 +15,9 @@ import anyio
 import pytest
 
 import liminate_invariant as invariant
-from liminate_invariant._config import files, results
 from liminate_invariant._runtime.driver import Driver
 from liminate_invariant._runtime.setup import prepare
+from liminate_invariant._settings import files, results
 
 LIMIT = "require amount is not above 100"
 AGENTS = """

@@ -16,7 +16,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import liminate_invariant as invariant
-from liminate_invariant._stores import schema
+from liminate_invariant._storage import schema
 from tools.postgres import PASSWORD
 
 CAP = "forbid amount is above 100"

@@ -164,7 +164,7 @@ async def test_a_worker_that_lost_its_lease_stops_and_writes_nothing(
 
 @one_loop
 async def test_runs_are_found_by_tag_status_and_time(store, monkeypatch):
-    monkeypatch.setattr("liminate_invariant._stores.runs._PAGE", 2)
+    monkeypatch.setattr("liminate_invariant._storage.runs._PAGE", 2)
     made = [
         await invariant.verify(
             CAP, {"amount": 40 * n}, store=store, run_id=n, tags={"odd": f"'{n % 2}%", "all": ""}

@@ -51,7 +51,6 @@ def audit(
 
     Exits with 0 if every rule held, 1 if one was broken or could not be judged, and 2 on bad input.
     """
-    from ..._config.lookup import load_object
     from ..._coverage.tracker import CoverageTracker
     from ..._effects.audit import Auditor
     from ..._reports.audit import describe_audit
@@ -59,6 +58,7 @@ def audit(
     from ..._reports.terminal.audit import show_audit
     from ..._reports.terminal.console import as_json, console_for
     from ..._reports.terminal.coverage import show_derived
+    from ..._settings.lookup import load_object
 
     formats.check(files)
     if json and formats.prints:
@@ -85,7 +85,7 @@ def audit(
 
 
 def _load_facts(references: list[str]) -> dict[str, Any]:
-    from ..._config.lookup import load_object
+    from ..._settings.lookup import load_object
 
     facts: dict[str, Any] = {}
     for given in references:
@@ -106,9 +106,9 @@ def _load_facts(references: list[str]) -> dict[str, Any]:
 async def _sum_up(auditor: "Auditor", files: list[Path]) -> "AuditSum":
     import anyio.lowlevel
 
-    from ..._config.conversations import read_conversations
-    from ..._config.files import name_of
     from ..._reports.audit import AuditSum, Place
+    from ..._settings.conversations import read_conversations
+    from ..._settings.files import name_of
 
     total = AuditSum(auditor.ruled)
     for path in files:

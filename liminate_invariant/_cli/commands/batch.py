@@ -47,14 +47,14 @@ def batch(
 
     Exits with 2 if a job could not start, else 1 if one failed, else 3 if one is pending, else 0.
     """
-    from ..._config.files import STDIN, check_writable, count_lines, name_of, read_lines
-    from ..._config.probes import FolderTable
-    from ..._config.run import prepare_batch
     from ..._formats.batch import BatchEntry
     from ..._reports.terminal.batch import BatchTotals, show_bar
     from ..._reports.terminal.console import as_json, console_for
     from ..._runtime.jobs import BatchWorker, read_jobs
     from ..._runtime.journal import open_journal
+    from ..._settings.files import STDIN, check_writable, count_lines, name_of, read_lines
+    from ..._settings.probes import FolderTable
+    from ..._settings.run import prepare_batch
     from ..overrides import run_config
     from ..probe_flags import probes_meaning
 

@@ -30,11 +30,11 @@ def check(
 
     Exits with 0 if all is well, 1 if the values fail or no values could pass, and 2 on bad input.
     """
-    from ..._config.files import read_values
-    from ..._config.run import load_probes, load_rules
     from ..._reports.terminal.console import as_json, console_for
     from ..._reports.terminal.contract import show_check
     from ..._runtime.setup import prepare
+    from ..._settings.files import read_values
+    from ..._settings.run import load_probes, load_rules
     from ..overrides import contract_config
     from ..probe_flags import with_probe_flags
 
@@ -130,12 +130,12 @@ def adopt(result: ResultArgument, contract_flags: ContractFlags, write: WriteFla
 
     Exits with 0 if the gate rejects none, 1 if it does, and 2 on bad input.
     """
-    from ..._config.contract import ContractDraft
-    from ..._config.results import probe_names, read_result
     from ..._contract import Rules
     from ..._narratia.adoption import gate_handlers
     from ..._reports.terminal.console import console_for
     from ..._reports.terminal.contract import show_adoption
+    from ..._settings.contract import ContractDraft
+    from ..._settings.results import probe_names, read_result
     from ..overrides import contract_config
 
     stored = read_result(result)

@@ -61,11 +61,11 @@ def coverage(
     """
     from liminate_coverage import resolve, suggest_tests
 
-    from ..._config.files import check_writable, write_file
-    from ..._config.requests import load_request
-    from ..._formats.tracker import dump_tracker
+    from ..._coverage.tracker_file import dump_tracker
     from ..._reports.terminal.console import as_json, console_for, say
     from ..._reports.terminal.coverage import shortfall, show_coverage, show_exercise
+    from ..._settings.files import check_writable, write_file
+    from ..._settings.requests import load_request
 
     check_range("--max-bytes", max_bytes, 1)
     if fail_under is not None:
@@ -102,7 +102,7 @@ def coverage(
 
 def _declared(request: Path) -> "CoverageRequest | None":
     """That of the tracker which the argument names, if it names no file."""
-    from ..._config.coverage import import_tracker
+    from ..._settings.coverage import import_tracker
 
     if ":" not in request.name or request.exists():
         return None
@@ -110,11 +110,11 @@ def _declared(request: Path) -> "CoverageRequest | None":
 
 
 def _exercise(request: "CoverageRequest", reference: str | None, path: Path | None) -> "Exercised":
-    from ..._config.files import read_text
-    from ..._config.lookup import load_object
     from ..._contract import as_contract
     from ..._effects.guard import Guard
     from ..._runtime.exercise import exercise
+    from ..._settings.files import read_text
+    from ..._settings.lookup import load_object
 
     contract = as_contract(read_text(path)) if path else None
     guard = load_object("--guard", reference) if reference else Guard()

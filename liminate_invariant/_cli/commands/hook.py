@@ -28,11 +28,11 @@ _Store = Annotated[str | None, option("--store", "FILE|URL", "Keep each prompt's
 @hook.command()
 def install(tool: _Tool, store: _Store = None) -> None:
     """Add our hooks to the tool's settings for this project."""
-    from ..._config.run import load_probes, load_rules
-    from ..._config.settings import find_config
     from ..._hooks.install import install
     from ..._hooks.tools import TOOLS
     from ..._runtime.store import Store
+    from ..._settings.run import load_probes, load_rules
+    from ..._settings.settings import find_config
 
     config = find_config(Path.cwd())
     if config is None or config._file is None:
@@ -77,8 +77,8 @@ def run(tool: _Tool, store: _Store = None) -> int:
 
 @contextlib.contextmanager
 def _editing(path: Path) -> Iterator[None]:
-    from ..._config.files import writing
     from ..._hooks.tools import Fault
+    from ..._settings.files import writing
 
     try:
         with writing(path):

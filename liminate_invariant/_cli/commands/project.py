@@ -24,8 +24,8 @@ def init() -> int:
 
     Exits with 0 if it wrote them, and else with 2.
     """
-    from ..._config.starter import write_starter
     from ..._reports.terminal.console import console_for, say, show_section
+    from ..._settings.starter import write_starter
 
     files, remarks = write_starter(Path.cwd())
     console = console_for(sys.stdout)
@@ -60,9 +60,9 @@ def verify(
     if there is no change.
     """
     out = reserve_stdout()
-    from ..._config.change import Change
-    from ..._config.files import read_values
     from ..._reports.terminal.console import warn
+    from ..._settings.change import Change
+    from ..._settings.files import read_values
     from ..._support.files import claim_output
     from ..following import RunOutput
     from ..git_hook import check_staged, leave_hook

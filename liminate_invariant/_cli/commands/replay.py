@@ -40,11 +40,11 @@ def replay(
 
     Exits with 0 if none changes, 1 if one does, and 2 on bad input.
     """
-    from ..._config.files import read_lines
-    from ..._config.results import join_lines, parse_result, read_entries, replayer
-    from ..._config.sources import Selection, holds_several, read_runs, source_at
     from ..._reports.terminal.console import as_json, console_for, warn
     from ..._reports.terminal.replay import show_replay
+    from ..._settings.files import read_lines
+    from ..._settings.results import join_lines, parse_result, read_entries, replayer
+    from ..._settings.sources import Selection, holds_several, read_runs, source_at
     from ..overrides import contract_config
 
     judge, console = replayer(contract_config(contract_flags)), console_for(sys.stdout)
@@ -104,8 +104,8 @@ def _over_batch(
     entries: "Iterable[BatchEntry]", judge: "Callable[[InvariantResult], Replay]", file: Path
 ) -> "ReplayTotals":
     # A batch that was stopped may hold two lines for one job, of which the last counts.
-    from ..._config.files import name_of
     from ..._reports.terminal.replay import ReplayedRun, ReplayTotals
+    from ..._settings.files import name_of
 
     latest: dict[str | int, ReplayedRun | None] = {}
     for entry in entries:

@@ -29,12 +29,11 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     """
     from liminate_coverage import CoverageReport
 
-    from ..._config.requests import read_for_report
-    from ..._config.sources import holds_several
-
     # Other commands need not load these.
     from ..._reports.coverage import describe_coverage
     from ..._reports.run import describe_run
+    from ..._settings.requests import read_for_report
+    from ..._settings.sources import holds_several
 
     if not formats.targets:
         raise InputError("give --html, --markdown or --junit, each with a file to write or -.")

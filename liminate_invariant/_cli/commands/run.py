@@ -25,7 +25,7 @@ def run(
     Exits with 0 if the run converged, 3 if it is pending, 1 otherwise, and 2 on bad input.
     """
     out = reserve_stdout()  # Before the user's modules are imported: they may print.
-    from ..._config.run import prepare_run
+    from ..._settings.run import prepare_run
     from ..following import RunOutput
     from ..overrides import run_config
 
@@ -65,8 +65,8 @@ def resume(
     Tuning options that are not typed keep the run's values. Exits as `run` does.
     """
     out = reserve_stdout()
-    from ..._config.results import read_result
-    from ..._config.run import prepare_resumed
+    from ..._settings.results import read_result
+    from ..._settings.run import prepare_resumed
     from ..following import RunOutput
     from ..overrides import resume_config
 

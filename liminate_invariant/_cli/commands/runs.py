@@ -31,9 +31,9 @@ def list_runs(
     as_json: Annotated[bool, option("--json", "", "Print JSON Lines.")] = False,
 ) -> int:
     """List runs, newest first."""
-    from ..._config.sources import read_runs
     from ..._reports.terminal.console import console_for, say, warn
     from ..._reports.terminal.runs import list_row, show_list, summary_of
+    from ..._settings.sources import read_runs
 
     if limit is not None:
         check_range("--limit", limit, 1, sys.maxsize)
@@ -59,10 +59,10 @@ def show(
     as_json: JsonFlag = False,
 ) -> int:
     """Show one run. Exits with 0 whatever its verdict."""
-    from ..._config.sources import Selection, read_runs
     from ..._reports.run import describe_run
     from ..._reports.terminal import console as terminal
     from ..._reports.terminal.runs import show_run
+    from ..._settings.sources import Selection, read_runs
 
     if as_json and formats.prints:
         raise InputError("two formats would go to one place. Give each its own file.")
@@ -93,11 +93,11 @@ def stats(
     as_json: JsonFlag = False,
 ) -> int:
     """Say which claims fail most, what is flaky, which rules block, and whether a change helped."""
-    from ..._config.sources import read_runs
     from ..._reports.runs.page import Page
     from ..._reports.runs.totals import Totals
     from ..._reports.terminal import console as terminal
     from ..._reports.terminal.runs import show_stats
+    from ..._settings.sources import read_runs
 
     sources, formats = source_flags.find(), FormatFlags(html)
     if as_json and formats.prints:

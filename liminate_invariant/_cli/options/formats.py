@@ -34,7 +34,7 @@ class FormatFlags:
 
     def check(self, sources: list[Path]) -> None:
         """Refuse, before any work, what could not be written or would replace a source."""
-        from ..._config.files import STDIN, check_writable
+        from ..._settings.files import STDIN, check_writable
 
         if len({os.path.realpath(path) for path in self.targets}) < len(self.targets):
             raise InputError("two formats would go to one place. Give each its own file.")
@@ -53,7 +53,7 @@ class FormatFlags:
 
 
 def write_report(path: Path, text: str) -> None:
-    from ..._config.files import write_file
+    from ..._settings.files import write_file
 
     if path == _STDOUT:
         # UTF-8 as declared, whatever the locale.

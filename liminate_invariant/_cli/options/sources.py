@@ -12,7 +12,7 @@ from ..._models.errors import InputError
 from .common import Repeated, option
 
 if TYPE_CHECKING:
-    from ..._config.sources import Selection, Source
+    from ..._settings.sources import Selection, Source
 
 _STATUSES = ("converged", "not-converged", "pending", "unfinished", "interrupted")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -31,8 +31,8 @@ class SourceFlags:
     store: Annotated[str | None, option("--store", "FILE|URL", "The same as SOURCE.")] = None
 
     def find(self) -> "list[Source]":
-        from ..._config.settings import find_config
-        from ..._config.sources import source_at
+        from ..._settings.settings import find_config
+        from ..._settings.sources import source_at
 
         if typed := [*(self.sources or ()), *filter(None, [self.store])]:
             return [source_at(location) for location in typed]
@@ -59,7 +59,7 @@ class SelectionFlags:
     ] = None
 
     def read(self) -> "Selection":
-        from ..._config.sources import Selection
+        from ..._settings.sources import Selection
         from ..overrides import read_tags
 
         status = self.status and re.sub("[ _]", "-", self.status.lower())

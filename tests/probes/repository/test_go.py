@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from liminate_invariant import probes
-from liminate_invariant._config.detection import Project
+from liminate_invariant._settings.detection import Project
 from tests.probes.repository.calc import FAILED, told
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("go"), reason="needs Go")]

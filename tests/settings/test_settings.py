@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 import liminate_invariant as invariant
-from liminate_invariant._config.settings import find_config, texts_of
+from liminate_invariant._settings.settings import find_config, texts_of
 
 BUILD = 'require build is "pass"'
 SETTINGS = """

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import liminate_invariant as invariant
-from liminate_invariant._config.results import probe_names, read_result
 from liminate_invariant._models.errors import InputError
+from liminate_invariant._settings.results import probe_names, read_result
 
 CONTRACT = 'require amount is below 5\nrequire tests is "pass"'
 

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from liminate_invariant._stores.schema import VERSION_TABLE
+from liminate_invariant._storage.schema import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

@@ -1,7 +1,7 @@
 import pytest
 
-from liminate_invariant._config.files import read_json_object
 from liminate_invariant._models.errors import InputError
+from liminate_invariant._settings.files import read_json_object
 
 
 @pytest.mark.parametrize(
