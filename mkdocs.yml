@@ -79,7 +79,6 @@ nav:
           - guides/logs.md
           - guides/tracing.md
       - Migrate:
-          - guides/from-0.2.md
           - guides/from-0.1.1.md
   - Reference:
       - reference/api.md

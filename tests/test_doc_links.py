@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parent.parent
 README = ROOT / "README.md"
+CHANGELOG = ROOT / "CHANGELOG.md"
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
 # pytest leaves a README in its cache when an example's tests are run.
 EXAMPLES = sorted(
@@ -57,7 +58,9 @@ def broken(page, root):
 
 
 @pytest.mark.parametrize(
-    "page", [README, *DOCS, *EXAMPLES], ids=lambda page: page.relative_to(ROOT).as_posix()
+    "page",
+    [README, CHANGELOG, *DOCS, *EXAMPLES],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 def test_links_lead_somewhere(page):
     assert broken(page, ROOT) == []
