@@ -1,9 +1,10 @@
 """A probe's settings, and what it may return."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -103,6 +104,17 @@ class StatefulProbe(ABC):
         """Take the baseline, and give the first state. An exception ends the run."""
 
     @abstractmethod
+    async def begin_again(self, state: Any, fields: frozenset[str] | None) -> Any:
+        """Give a first state for these settings, after the agent has worked under other ones.
+
+        `state` was kept by a probe of the same kind and folder. The new state rests on the same
+        baseline, never on what the agent has left, and recalls nothing that was measured before.
+
+        Raises:
+            OptionError: These settings need something of the baseline that was not kept.
+        """
+
+    @abstractmethod
     async def measure(self, context: ProbeContext) -> Reading:
         """Take one sample."""
 
@@ -144,6 +156,11 @@ class Probe:
     baseline: bool
     pass_rate: float | None
     confidence: float | None
+    settings: Mapping[str, str] = field(init=False, repr=False, hash=False)
+    """A ready probe's `kind`, and a digest of each argument that decides what a pass means.
+
+    Arguments that are at their defaults are left out. It is empty for a Python function.
+    """
 
     def __init__(
         self,
@@ -161,7 +178,7 @@ class Probe:
     ) -> None:
         settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
         settings |= {"independent": False, "outcomes": (), "after": (), "folder": None}
-        settings |= {"baseline": False, "pass_rate": None, "confidence": None}
+        settings |= {"baseline": False, "pass_rate": None, "confidence": None, "settings": {}}
         if isinstance(fn, Probe):
             settings = {name: getattr(fn, name) for name in settings}
             fn = fn.fn
@@ -176,6 +193,20 @@ class Probe:
         _settle_confidence(settings, fn)
         for name, value in {"fn": fn, **settings}.items():
             object.__setattr__(self, name, value)
+
+    def with_settings(self, settings: Mapping[str, str]) -> "Probe":
+        """A copy of this probe that has other `settings`.
+
+        Args:
+            settings: What decides the meaning of a pass, as texts by name. A run stores them, so
+                they must hold no secret.
+
+        Returns:
+            The copy.
+        """
+        probe = copy.copy(self)
+        object.__setattr__(probe, "settings", dict(settings))
+        return probe
 
 
 def _settle_confidence(settings: dict[str, Any], fn: object) -> None:

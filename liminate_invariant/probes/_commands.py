@@ -8,6 +8,8 @@ from .._models.probe import PENDING, Probe, Reading, check_path
 from .._support.processes import DEFAULT_LIMIT, StrPath, run_command
 from .._support.strict_json import BadJSON, loads
 from .._support.text import Garbled, as_shown, tail, uncoloured
+from ._digests import settings_of
+from ._repository.paths import check_patterns
 from ._repository.pinned import protecting
 from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_argv, check_texts, ending
 
@@ -49,8 +51,11 @@ def command(
             return Reading(PENDING, ending(finished))
         return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
 
+    protect = check_patterns("protect", protect)
     fn = protecting(measure, protect, cwd)
-    return Probe(fn, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
+    probe = Probe(fn, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
+    settings = settings_of(command, argv=words, pending=pending, env=variables, protect=protect)
+    return probe.with_settings(settings)
 
 
 def output(
@@ -108,5 +113,9 @@ def output(
         except BadJSON as error:
             raise ProbeError(f"The command's output is not valid JSON: {error}.") from None
 
+    protect = check_patterns("protect", protect)
     fn = protecting(measure, protect, cwd)
-    return Probe(fn, samples, timeout, independent, folder=cwd or ".")
+    settings = settings_of(
+        output, argv=words, json=json, status=accepted, env=variables, protect=protect
+    )
+    return Probe(fn, samples, timeout, independent, folder=cwd or ".").with_settings(settings)

@@ -17,6 +17,7 @@ from .._models.probe import Probe, Reading
 from .._support.calls import call
 from .._support.strict_json import BadJSON, loads
 from .._support.text import excerpt
+from ._digests import settings_of
 from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_texts
 
 if TYPE_CHECKING:
@@ -73,7 +74,9 @@ def http(
             return Reading("fail", detail)
         return Reading(_json_body(body, target.origin) if json else "pass", detail)
 
-    return Probe(measure, samples, timeout, independent, outcomes=None if json else PASS_OR_FAIL)
+    probe = Probe(measure, samples, timeout, independent, outcomes=None if json else PASS_OR_FAIL)
+    settings = settings_of(http, url=target.url, status=expected, json=json, headers=headers)
+    return probe.with_settings(settings)
 
 
 class _Down(Exception):

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from .._models.probe import Probe, Reading, check_path
 from .._support.processes import StrPath
 from .._support.text import excerpt
+from ._digests import settings_of
 from ._junit_run import Results, check_report, run_tests
+from ._repository.paths import check_patterns
 from ._repository.pinned import protecting
 from ._shared import check_argv, check_texts
 
@@ -47,8 +49,10 @@ def junit(
     async def measure() -> Reading:
         return _reading(await run_tests(words, report=report, cwd=cwd, env=variables))
 
+    protect = check_patterns("protect", protect)
     fn = protecting(measure, protect, cwd)
-    return Probe(fn, samples, timeout, independent, folder=cwd or ".")
+    settings = settings_of(junit, argv=words, report=report, env=variables, protect=protect)
+    return Probe(fn, samples, timeout, independent, folder=cwd or ".").with_settings(settings)
 
 
 def _reading(results: Results) -> Reading:

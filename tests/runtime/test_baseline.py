@@ -36,6 +36,9 @@ class Growth(StatefulProbe):
     async def begin(self, fields):
         return {"was": self.world.warnings, "fields": sorted(fields), "calls": 0}
 
+    async def begin_again(self, state, fields):
+        return state | {"fields": sorted(fields), "calls": 0}
+
     async def measure(self, context):
         state = context.state | {"calls": context.state["calls"] + 1}
         found = [Finding(subject=state["fields"][0], kind="call", note=str(state["calls"]))]

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..._models.probe import Finding, Probe, ProbeContext, Reading, StatefulProbe, check_path
 from ..._support.calls import call
 from ..._support.processes import StrPath
 from ..._support.text import count, inert_line
+from .._digests import settings_of
 from .git import Store, spare_index, split
 from .paths import Matcher, check_patterns, shown
 from .trees import Baseline, Change, check_base, take
@@ -37,7 +38,8 @@ def changes(
     check_path("cwd", cwd)
     check_base(base)
     measured = _Changes(cwd, check_patterns("allow", allow), base)
-    return Probe(measured, samples=1, timeout=timeout, folder=cwd or ".")
+    probe = Probe(measured, samples=1, timeout=timeout, folder=cwd or ".")
+    return probe.with_settings(settings_of(changes, allow=measured.allow, base=base))
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,17 @@ class _Changes(StatefulProbe):
     guards_judge = True
 
     cwd: StrPath | None
-    allow: list[str]
+    allow: list[str] = field(hash=False)
     base: str | None
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
         return (await call(take, self.cwd, self.base)).key
+
+    async def begin_again(self, state: Any, fields: frozenset[str] | None) -> Any:
+        baseline: Baseline = await call(Baseline, state, self.cwd)
+        if baseline.serves(self.base):
+            return baseline.key
+        return await self.begin(fields)
 
     async def measure(self, context: ProbeContext) -> Reading:
         reading: Reading = await call(self._read, context.state)

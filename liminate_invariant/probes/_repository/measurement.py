@@ -58,6 +58,8 @@ class SuiteState:
     retried: list[str] = field(default_factory=list)
     """The tests that were sampled again on the baseline's code."""
     cycle: int = 0
+    protect: list[str] = field(default_factory=list)
+    """The probe's patterns, which decided the ignored files that the baseline holds."""
 
 
 STATES = TypeAdapter(SuiteState)

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..._models.probe import ProbeContext, Reading, StatefulProbe
 from ..._support.calls import call
 from ..._support.processes import StrPath
 from .._shared import ProbeError
-from .paths import Ignores, Matcher, Survey, check_patterns, shown
+from .paths import Ignores, Matcher, Survey, shown
 
 Measure = Callable[[], Awaitable[Reading]]
 
@@ -25,6 +25,14 @@ def changed_files(pinned: Mapping[str, str]) -> list[str]:
     return [file for file, digest in pinned.items() if _digest(Path(file)) != digest]
 
 
+def unknown_content(files: Iterable[str]) -> OptionError:
+    """The refusal to protect, in the middle of a run, files that the agent may have changed."""
+    return OptionError(
+        "The new settings protect files whose content before the agent's work is not known: "
+        f"{', '.join(sorted(files)[:20])}. Start a new run."
+    )
+
+
 def _digest(file: Path) -> str:
     if not file.is_file():
         return ""
@@ -32,9 +40,8 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def protecting(measure: Measure, protect: Sequence[str] | None, cwd: StrPath | None) -> Measure:
+def protecting(measure: Measure, patterns: list[str], cwd: StrPath | None) -> Measure:
     """A command probe's function, which measures only while these files are as they were."""
-    patterns = check_patterns("protect", protect)
     return _Protecting(measure, patterns, cwd) if patterns else measure
 
 
@@ -44,13 +51,16 @@ class _Protecting(StatefulProbe):
     self_contained = False
 
     inner: Measure
-    patterns: list[str]
+    patterns: list[str] = field(hash=False)
     cwd: StrPath | None
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
         if not (found := await call(self._digests)):
             raise OptionError(f"protect={self.patterns!r} matches no file.")
         return found
+
+    async def begin_again(self, state: Any, fields: frozenset[str] | None) -> Any:
+        return await call(self._still_protected, state or {})
 
     async def measure(self, context: ProbeContext) -> Reading:
         await call(self._check, context.state)
@@ -61,6 +71,19 @@ class _Protecting(StatefulProbe):
     async def __call__(self) -> Reading:
         """For `baseline=True`: no agent has run yet."""
         return await self.inner()
+
+    def _still_protected(self, pinned: dict[str, str]) -> dict[str, str]:
+        if unknown := self._digests().keys() - pinned.keys():
+            raise unknown_content(unknown)
+        # The patterns pick them, and not the folder, so that a deleted file is still missed.
+        matches = Matcher(self.patterns, Path(self.cwd or "").resolve(), "")
+        kept = {}
+        for path, digest in pinned.items():
+            if path in self.patterns or matches(path):
+                kept[path] = digest
+        if not kept:
+            raise OptionError(f"protect={self.patterns!r} matches no file. Start a new run.")
+        return kept
 
     def _check(self, pinned: dict[str, str]) -> None:
         found = self._digests()

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ from ..._models.errors import OptionError
 from ..._models.probe import Probe, ProbeContext, Reading, StatefulProbe, check_path
 from ..._support.calls import call
 from ..._support.processes import StrPath
+from .._digests import settings_of
 from .._junit_run import check_report
 from .._shared import ProbeError, check_argv, check_texts
 from .dependencies import Dependencies
 from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
-from .paths import check_patterns
-from .pinned import changed_files, digests
+from .paths import check_patterns, shown
+from .pinned import changed_files, digests, unknown_content
 from .protection import Layout, Protection, note_links, note_tests, survey_layout
 from .runners import Command, Run, Test, forget_bytecode
 from .trees import Baseline, Listing, check_base, digest, newer_than, take
@@ -74,28 +75,48 @@ def suite(
         None if hidden is None else Path(hidden).resolve(),
         check_patterns("quarantine", quarantine),
     )
-    return Probe(measured, samples=1, timeout=timeout, folder=cwd or ".")
+    settings = settings_of(
+        suite,
+        argv=words,
+        env=variables,
+        report=report,
+        base=base,
+        protect=measured.protect,
+        editable=measured.editable,
+        hidden=measured.hidden,
+        quarantine=measured.quarantine,
+    )
+    return Probe(measured, samples=1, timeout=timeout, folder=cwd or ".").with_settings(settings)
 
 
 @dataclass(frozen=True)
 class _Suite(StatefulProbe):
     guards_judge = True
 
-    argv: list[str]
+    argv: list[str] = field(hash=False)
     cwd: StrPath | None
-    env: dict[str, str]
+    env: dict[str, str] = field(hash=False)
     report: str | None
     base: str | None
-    protect: list[str]
-    editable: list[str]
+    protect: list[str] = field(hash=False)
+    editable: list[str] = field(hash=False)
     hidden: Path | None
-    quarantine: list[str]
+    quarantine: list[str] = field(hash=False)
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
-        state: SuiteState = await call(self._take)
+        return await self._run_baseline(await call(self._take), untouched=True)
+
+    async def begin_again(self, state: Any, fields: frozenset[str] | None) -> Any:
+        old: SuiteState = await call(STATES.validate_python, state)
+        return await self._run_baseline(await call(self._take_again, old), untouched=False)
+
+    async def _run_baseline(self, state: SuiteState, *, untouched: bool) -> Any:
+        """Run the baseline's tests. Only a tree that no agent has touched can stand in for it."""
         trials: Trials = await call(self.open, state)
         await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
-        in_place = not trials.tree.changes and trials.shared == trials.tree.dependencies
+        in_place = (
+            untouched and not trials.tree.changes and trials.shared == trials.tree.dependencies
+        )
         async with (
             contextlib.nullcontext(trials.command) if in_place else trials.copy({}) as command
         ):
@@ -130,15 +151,11 @@ class _Suite(StatefulProbe):
         surveyed: list[tuple[Layout, Protection, list[str], set[str]]] = []
 
         def protected(protection: Protection, ignored: list[str]) -> set[str]:
-            # With `base`, an ignored conftest.py may be the work that is to be judged.
-            covered = filter(protection.covers, ignored)
-            return {path for path in covered if not (self.base and protection.runs_unasked(path))}
+            return _protected(protection, ignored, as_found=self.base is None)
 
         def keeping(listing: Listing) -> set[str]:
-            root, folder = listing.root, listing.root / listing.prefix
-            installed = Dependencies(root, folder, self.argv, self.env, listing.dependencies)
-            layout = survey_layout(listing, self.argv, installed.searched)
-            protection = Protection(layout, root, self.protect, installed.names())
+            layout, installed = self._survey(listing)
+            protection = Protection(layout, listing.root, self.protect, installed)
             kept = protected(protection, listing.ignored)
             surveyed.append((layout, protection, listing.ignored, kept))
             return kept
@@ -153,16 +170,61 @@ class _Suite(StatefulProbe):
         layout.unproven = newer_than(baseline.root, self.base, kept | missed) if self.base else {}
         return baseline, layout
 
+    def _survey(self, listing: Listing) -> tuple[Layout, set[str]]:
+        """Where the tests are, and the names of the installed modules."""
+        root, folder = listing.root, listing.root / listing.prefix
+        installed = Dependencies(root, folder, self.argv, self.env, listing.dependencies)
+        return survey_layout(listing, self.argv, installed.searched), installed.names()
+
+    def _survey_again(self, baseline: Baseline, old: SuiteState) -> Layout:
+        """The layout of a stored baseline under these settings."""
+        listing = baseline.listing()
+        layout, installed = self._survey(listing)
+        protection = Protection(layout, baseline.root, self.protect, installed)
+        note_links(layout, baseline, protection.covers)
+        layout.outputs, layout.unproven = old.layout.outputs, old.layout.unproven
+
+        def needed(by: Protection) -> set[str]:
+            covered = _protected(by, listing.ignored, as_found=baseline.as_found)
+            return covered | by.named_data(baseline, listing.ignored)
+
+        # An ignored file that the old settings protected, and the baseline lacks, was not there.
+        old_protection = Protection(old.layout, baseline.root, old.protect, installed)
+        if unknown := needed(protection) - needed(old_protection) - set(layout.outputs):
+            raise unknown_content(shown(path, baseline.prefix) for path in unknown)
+        return layout
+
     def _take(self) -> SuiteState:
         baseline, layout = self._baseline()
-        pinned = outside_scripts(self._command(baseline), baseline.dependencies)
-        if self.hidden:
-            if self.hidden.is_relative_to(baseline.root):
-                raise OptionError(f"hidden={self.hidden} is in the repository, for all to read.")
-            if not (files := hidden_files(self.hidden)):
-                raise OptionError(f"hidden={self.hidden} is no folder of tests.")
-            pinned += files.values()
-        return SuiteState(baseline.key, layout, Run(), digests(pinned))
+        scripts = outside_scripts(self._command(baseline), baseline.dependencies)
+        pinned = digests([*scripts, *self._hidden_tests(baseline)])
+        return SuiteState(baseline.key, layout, Run(), pinned, protect=self.protect)
+
+    def _take_again(self, old: SuiteState) -> SuiteState:
+        original = Baseline(old.baseline, self.cwd)
+        if original.serves(self.base):
+            baseline, layout = original, self._survey_again(original, old)
+        else:
+            baseline, layout = self._baseline()
+        scripts = outside_scripts(self._command(baseline), baseline.dependencies)
+        new_scripts = [file for file in scripts if str(file) not in old.pinned]
+        if unknown := list(filter(original.predates, new_scripts)):
+            raise unknown_content(map(str, unknown))
+        pinned = digests([*scripts, *self._hidden_tests(baseline)])
+        # A file that still judges keeps its digest, so that a change or a deletion still shows.
+        for file, old_digest in old.pinned.items():
+            if file in pinned or (self.hidden and Path(file).is_relative_to(self.hidden)):
+                pinned[file] = old_digest
+        return SuiteState(baseline.key, layout, Run(), pinned, protect=self.protect)
+
+    def _hidden_tests(self, baseline: Baseline) -> list[Path]:
+        if not self.hidden:
+            return []
+        if self.hidden.is_relative_to(baseline.root):
+            raise OptionError(f"hidden={self.hidden} is in the repository, for all to read.")
+        if not (files := hidden_files(self.hidden)):
+            raise OptionError(f"hidden={self.hidden} is no folder of tests.")
+        return list(files.values())
 
     def _command(self, baseline: Baseline) -> Command:
         root = baseline.root
@@ -189,6 +251,13 @@ async def copy_of(
     trials: Trials = await call(probe.open, await call(probe._take))
     async with trials.copy({}) as command:
         yield command
+
+
+def _protected(protection: Protection, ignored: list[str], *, as_found: bool) -> set[str]:
+    """Those of the ignored files that a baseline must hold."""
+    # With `base`, an ignored conftest.py may be the work that is to be judged.
+    covered = filter(protection.covers, ignored)
+    return {path for path in covered if as_found or not protection.runs_unasked(path)}
 
 
 def _is_output(trials: Trials, path: str) -> bool:

@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import json
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -26,6 +27,7 @@ from .._shared import ProbeError
 from .git import (
     KEPT_DAYS,
     SUBMODULE,
+    SYMLINK,
     Entry,
     Store,
     find_root,
@@ -39,6 +41,7 @@ from .paths import CACHES, Ignores, Survey, parents
 
 _PACK = 5_000
 _WORDS = 200
+_MAX_LINKS = 40
 
 
 class Change(NamedTuple):
@@ -109,6 +112,39 @@ class Baseline:
         """Whether it is the work tree as the run found it, and not a revision."""
         self.dependencies: list[str] = notes["dependencies"]
         self._watched: dict[str, tuple[int, list[str] | None]] = notes["watched"]
+        self._base: str | None = notes.get("base")
+
+    def serves(self, base: str | None) -> bool:
+        """Whether a run that has this baseline keeps it when its probe is given this `base`."""
+        # Names are compared, since a name such as HEAD moves when the agent commits.
+        return base is None or base == self._base
+
+    def predates(self, file: Path) -> bool:
+        """Whether it was taken before the file, or a link to it, was last changed."""
+        taken_at = self.index.with_name("notes.json").stat().st_mtime_ns
+        return max(changed_at(file), changed_at(file.resolve())) >= taken_at
+
+    def listing(self) -> "Listing":
+        """What it holds. The ignored files that it does not hold are listed as they are now."""
+        entries = self.store.entries(self.index)
+        ignored = self.tree(lambda path: False).ignored
+
+        def read(path: str) -> bytes | None:
+            for _ in range(_MAX_LINKS):
+                if path not in entries:
+                    return _content(self.root, None, ignored, path)
+                content = self.store.read(entries[path])
+                if entries[path].mode != SYMLINK:
+                    return content
+                path = posixpath.normpath(posixpath.join(parents(path)[-1], os.fsdecode(content)))
+                # What a link leads to outside the tree was never copied, but the link is a file.
+                if path.startswith(("/", "../")):
+                    return b""
+            return None
+
+        return Listing(
+            self.root, self.prefix, list(entries), list(ignored), self.dependencies, read
+        )
 
     def tree(self, keep: Callable[[str], bool] | None = None) -> Tree:
         """With `keep`, ignored files are noted, and those that it picks count."""
@@ -212,6 +248,7 @@ def take(
     entries = store.entries(kept / "index") if times else {}
     notes = {
         "as_found": revision is None,
+        "base": base,
         "ignores": survey.ignores.texts,
         "dependencies": survey.dependencies,
         "watched": {path: (at, entries.get(path)) for path, at in times.items()},
@@ -246,7 +283,9 @@ def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:
     store.git(index, "update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
 
 
-def _content(root: Path, revision: "_Revision | None", known: set[str], path: str) -> bytes | None:
+def _content(
+    root: Path, revision: "_Revision | None", known: Collection[str], path: str
+) -> bytes | None:
     if revision and path in revision.entries:
         return revision.read(path, revision.entries[path])
     return (root / path).read_bytes() if path in known and (root / path).is_file() else None
