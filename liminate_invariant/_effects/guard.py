@@ -67,6 +67,11 @@ class Guard:
             _GUARDS.add(self)
 
     @property
+    def mode(self) -> Literal["enforce", "shadow"]:
+        """Whether a call that breaks a rule is blocked, or only reported."""
+        return self._state.mode
+
+    @property
     def tools(self) -> list[str]:
         """The names of the tools that were given to `tool` or `rule`."""
         return list(self._rules)
@@ -193,6 +198,30 @@ class Guard:
         """
         self._check()
         return self._enter(check_session(name))
+
+    def has_session(self, name: str) -> bool:
+        """Whether a session was ever entered, by this guard or on its store. It may wait for I/O.
+
+        Args:
+            name: The session. Asking does not make it known.
+
+        Returns:
+            True also if it made no call. A session that has expired may count either way.
+
+        Raises:
+            OptionError: The name is not text.
+            StoreError: The store cannot be read.
+        """
+        return self._state.ledger.knows(check_session(name))
+
+    def describe_rules(self) -> dict[str, str]:
+        """A digest of each tool's rule, by which a change to it can be noticed in any process.
+
+        Returns:
+            The digests by tool, for the tools that have a rule. Of `facts` and `failed_if`, a
+            digest tells only whether they are given.
+        """
+        return {tool: rule.digest for tool, rule in self._rules.items() if not rule.is_empty}
 
     def _declare(self, rule: ToolRule, parameters: list[str] | None) -> None:
         with _LOCK:

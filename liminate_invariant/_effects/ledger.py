@@ -91,6 +91,9 @@ class Ledger(Protocol):
         With `part`, it searches the whole ledger, and so also a session that has expired.
         """
 
+    def knows(self, session: str) -> bool:
+        """Whether it was ever kept or has had a call. One that has expired may count either way."""
+
     def expired(self, session: str) -> bool:
         """Whether it is known to have had calls, which `calls` no longer lists."""
 
@@ -111,6 +114,8 @@ class LedgerStore(Protocol):
 @dataclass(slots=True)
 class _Session:
     used: float
+    called: bool = False
+    """False while it has only been entered."""
     calls: dict[str, Call] = field(default_factory=dict)
     totals: dict[Meter, Fraction] = field(default_factory=dict)
 
@@ -146,7 +151,7 @@ class MemoryLedger:
         with self._lock:
             now = self._catch_up()
             if entry.session is not None:
-                self._use(entry.session, now)
+                self._use(entry.session, now).called = True
             if not decide(self.totals(reads) if reads else {}):
                 return False
             if entry.session is not None:
@@ -195,15 +200,20 @@ class MemoryLedger:
             found = self._sessions.get(session)
             return list(found.calls.values()) if found else []
 
+    def knows(self, session: str) -> bool:
+        with self._lock:
+            return session in self._sessions or hash(session) in self._forgotten
+
     def expired(self, session: str) -> bool:
         with self._lock:
             self._catch_up()
-            return session not in self._sessions and hash(session) in self._forgotten
+            found = self._sessions.get(session)
+            return not (found and found.called) and hash(session) in self._forgotten
 
     @contextmanager
     def keeping(self, session: str) -> Iterator[None]:
         with self._lock:
-            self._catch_up()
+            self._use(session, self._catch_up())
             self._kept[session] += 1
         try:
             yield
@@ -212,8 +222,7 @@ class MemoryLedger:
                 self._kept[session] -= 1
                 if not self._kept[session]:
                     del self._kept[session]
-                if session in self._sessions:
-                    self._use(session, self._clock())
+                self._use(session, self._clock())
 
     def totals(self, meters: Iterable[Meter]) -> dict[Meter, Fraction]:
         with self._lock:
@@ -229,11 +238,13 @@ class MemoryLedger:
         if total := totals.pop(meter, ZERO) + amount:
             totals[meter] = total
 
-    def _use(self, session: str, now: float) -> None:
-        if session not in self._sessions:
-            self._sessions[session] = _Session(now)
-        self._sessions[session].used = now
-        self._sessions.move_to_end(session)
+    def _use(self, name: str, now: float) -> _Session:
+        session = self._sessions.get(name)
+        if session is None:
+            session = self._sessions[name] = _Session(now)
+        session.used = now
+        self._sessions.move_to_end(name)
+        return session
 
     def _catch_up(self) -> float:
         """Forget what time has run out on, and give the time."""

@@ -5,7 +5,7 @@ import inspect
 import json
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -26,6 +26,7 @@ from .._models.effects import Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.values import brief, normalize_key, snapshot
 from .._support.calls import is_async
+from .._support.digests import short_digest
 from .._support.text import loose_form
 from .arguments import Arguments, BadArgument, amount_of, argument_of, exact, look_up, shown
 from .ledger import ONE, ZERO, Entry, Ledger, Meter, Totals
@@ -72,6 +73,12 @@ class Limit:
     @cached_property
     def _most(self) -> Fraction:
         return exact(self.at_most) or ZERO
+
+    def _meaning(self) -> str:
+        """The same for every way to spell the limit."""
+        window = None if self.window is None else seconds("window", self.window)
+        total, per = normalize_key(self.total or ""), normalize_key(self.per or "")
+        return json.dumps([str(self._most), self.scope, total, per, window])
 
     def __str__(self) -> str:
         what = f"{self.total} in all" if self.total else "calls"
@@ -157,6 +164,24 @@ class ToolRule:
     @cached_property
     def is_empty(self) -> bool:
         return not (self.contract or self.limits or self.after or self.facts or self.failed_if)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same in any process. Of a function, it tells only whether there is one."""
+        contract = None
+        if self.contract:
+            contract = [
+                self.contract.text.strip(),
+                astuple(self.contract._compiled.stored_settings),
+            ]
+        parts = {
+            "contract": contract,
+            "limits": sorted(limit._meaning() for limit in self.limits),
+            "after": sorted({(tool, normalize_key(name or "")) for tool, name in self.after}),
+            "facts": self.facts is not None,
+            "failed_if": self.failed_if is not None,
+        }
+        return short_digest(parts)
 
     @cached_property
     def texts(self) -> list[str]:

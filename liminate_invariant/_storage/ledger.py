@@ -22,6 +22,7 @@ from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._support.masking import MASK
 from .database import Database
+from .entered import EnteredSessions
 from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
 from .runs import check_fence
 from .schema import calls, meters, runs, sessions, timed
@@ -45,10 +46,13 @@ class StoredLedger:
 
     blocking = True
 
-    def __init__(self, database: Database, idle: float, run_id: str | None = None) -> None:
+    def __init__(
+        self, database: Database, entered: EnteredSessions, idle: float, run_id: str | None = None
+    ) -> None:
+        self._entered = entered
         self._database = database
         self._meters = Meters(database)
-        self._sessions = Sessions(database, idle)
+        self._sessions = Sessions(database, entered, idle)
         self._settle_if_open = database.compile(
             _SETTLE.where(calls.c.outcome == "unknown", database.lax)
         )
@@ -141,6 +145,9 @@ class StoredLedger:
         query = sa.select(calls.c.record).where(wanted).order_by(calls.c.number)
         records = (json.loads(row.record) for row in self._database.read(query))
         return [Call(**record) for record in records if record.pop("session") is not None]
+
+    def knows(self, session: str) -> bool:
+        return self._entered.knows(session)
 
     def expired(self, session: str) -> bool:
         return bool(self._database.read(self._sessions.ended(session)))

@@ -13,8 +13,9 @@ from sqlalchemy import bindparam as given
 
 from .._models.errors import StoreError
 from .database import Database
+from .entered import EnteredSessions
 from .meters import digest
-from .schema import sessions
+from .schema import calls, sessions
 
 _LONGEST_PAUSE = 60
 
@@ -35,7 +36,8 @@ class _Use:
 class Sessions:
     """Entering a session may not wait for I/O, so a thread tells the database of it later."""
 
-    def __init__(self, database: Database, idle: float) -> None:
+    def __init__(self, database: Database, entered: EnteredSessions, idle: float) -> None:
+        self._entered = entered
         self._database, self._idle = database, idle
         self._lock = threading.Lock()
         self._uses: dict[str, _Use] = {}
@@ -53,7 +55,8 @@ class Sessions:
         use = new.on_conflict_do_update(index_elements=["id"], set_={"life": life, "ends": later})
         self._use = database.compile(use.returning(sessions.c.life))
         self._life = sa.select(sessions.c.life).where(this, alive)
-        self._ended = sa.select(sessions.c.life).where(this, ~alive)
+        had_calls = sa.exists().where(calls.c.life == sessions.c.life)
+        self._ended = sa.select(sessions.c.life).where(this, ~alive, had_calls)
         ends = now + given("left", type_=sa.Double)
         extend = sessions.update().where(this, alive, sessions.c.ends < ends, database.lax)
         self._extend = database.compile(extend.values(ends=ends))
@@ -82,7 +85,10 @@ class Sessions:
     @contextlib.contextmanager
     def keeping(self, session: str) -> Iterator[None]:
         with self._lock:
-            use = self._uses[session] = self._recent(session) or _Use(time.monotonic())
+            use = self._recent(session)
+            if use is None:
+                use = self._uses[session] = _Use(time.monotonic())
+                self._entered.add(session, self._idle)
             use.blocks += 1
             if not (self._teller and self._teller.is_alive()):
                 self._teller = threading.Thread(target=self._tell, name="invariant", daemon=True)

@@ -23,6 +23,7 @@ from .address import read_address
 
 if TYPE_CHECKING:
     from .database import Database
+    from .entered import EnteredSessions
     from .runs import Fence, Lease
 
 T = TypeVar("T")
@@ -49,6 +50,7 @@ class BaseStore:
         self._create = check_flag("create", create)
         self._lock = threading.Lock()
         self._opened: Database | None = None
+        self._entered: EnteredSessions | None = None
 
     def __repr__(self) -> str:
         return f"Store({self._address.name!r})"
@@ -161,6 +163,8 @@ class BaseStore:
 
     def close(self) -> None:
         """Close the idle connections. The store opens new ones if it is used again."""
+        if self._entered:
+            self._entered.wait()
         if self._opened:
             self._opened.close()
 
@@ -192,9 +196,13 @@ class BaseStore:
         ledger.settle_by_hand(self._database(), call_id, outcome)
 
     def _ledger(self, idle: float, run_id: str | None = None) -> Ledger:
-        from . import ledger
+        from . import entered, ledger
 
-        return ledger.StoredLedger(self._database(), idle, run_id)
+        database = self._database()
+        with self._lock:
+            if self._entered is None:
+                self._entered = entered.EnteredSessions(database)
+        return ledger.StoredLedger(database, self._entered, idle, run_id)
 
     def _gather(self, tracker: CoverageTracker, contract: str | None = None) -> None:
         """With a contract's digest, the evidence of runs under any other is left out."""

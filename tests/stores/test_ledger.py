@@ -398,3 +398,31 @@ def test_the_command_makes_no_store(cli):
     with closing(invariant.Store(cli.folder / "runs.db")) as store:
         pays(store, 1, session="\x1b[2J")
     assert "\x1b" not in cli("ledger", "list", "runs.db", "--all").out
+
+
+def test_a_session_without_calls_is_known_to_every_guard_on_the_store(open_store):
+    first, second = Guard(store=open_store()), Guard(store=open_store())
+    assert [second.has_session("s"), second.has_session("s")] == [False, False]
+    with first.session("s"):
+        assert second.has_session("s")
+    assert not second.has_session("t")
+
+
+def test_a_session_is_known_after_its_process_has_ended(location, store):
+    code = "import sys, liminate_invariant as i\nwith i.Guard(store=i.Store(sys.argv[1])).session('s'): pass"  # noqa: E501
+    subprocess.run([sys.executable, "-c", code, location], check=True)
+    assert Guard(store=store).has_session("s")
+
+
+def test_only_a_session_that_had_calls_expires(open_store, later):
+    first = open_store()
+    pays(first, 1, "busy")
+    with Guard(store=first).session("quiet"):
+        first.close()
+    later(10_000)
+    second = open_store()
+    guard = Guard(store=second)
+    with guard.session("busy"), guard.session("quiet"):
+        second.close()
+        assert guard._state.ledger.expired("busy")
+        assert not guard._state.ledger.expired("quiet")
