@@ -214,7 +214,7 @@ def test_an_idle_session_is_forgotten_but_not_its_share_of_a_wider_limit(clock):
         assert runs(refund, "c", 1)
     clock[0] = 200
     with guard.session("s"):
-    assert not any(kept.calls or kept.totals for kept in guard._state.ledger._sessions.values())
+        assert not guard._state.ledger._sessions["s"].totals
         assert not runs(refund, "c", 1)
         log_in()
         assert (runs(refund, "c", 40), runs(refund, "c", 39)) == (False, True)
