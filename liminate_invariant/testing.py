@@ -7,9 +7,8 @@ from ._models.errors import OptionError, did_you_mean
 from ._models.events import Event, RunFinished
 from ._models.exchange import Agent, AgentTask
 from ._models.result import InvariantResult
-from ._runtime.probes import Probes
 from ._runtime.run import stream
-from ._runtime.setup import Options
+from ._runtime.spec import Options, Probes
 
 __all__ = ["EventRecorder", "ScriptedAgent", "ScriptedProbe"]
 

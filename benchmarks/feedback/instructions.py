@@ -35,7 +35,7 @@ def word(text: str) -> str:
     return rf"(?i)\b{re.escape(text)}\b"
 
 
-def rules(kind: str, given: dict) -> list[Rule] | None:  # noqa: C901  It is one table.
+def rules(kind: str, given: dict) -> list[Rule] | None:
     """None for an instruction that has no check here, or that needs a long reply."""
     match kind, given:
         case "english_lowercase", _:

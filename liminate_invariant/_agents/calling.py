@@ -122,7 +122,12 @@ async def _sample(probe: Probe, command: Measure) -> tuple[Sample, Any]:
                 return _as_sample(await timed(fn, *arguments)), None
             if context.cycle == 0:
                 return Sample(), await timed(fn.begin, context.fields)
-            reading = await timed(fn.measure, replace(context, state=copy_json(context.state)))
+            kept = context.state
+            if command.outdated:
+                kept = await timed(fn.begin_again, copy_json(kept), context.fields)
+            reading = await timed(fn.measure, replace(context, state=copy_json(kept)))
+            if reading.state is None and command.outdated:
+                return _as_sample(reading), kept
             return _as_sample(reading), reading.state
         except USER_ERRORS as error:
             # What a command had printed when it was stopped shows where it hung.
@@ -198,7 +203,16 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
         stateful,
         pass_rate=probe.pass_rate,
         confidence=probe.confidence,
+        settings=_settings(probe),
     )
+
+
+def _settings(probe: Probe) -> dict[str, str]:
+    """A ready-made probe's settings. Those of a Python function may differ in a resume."""
+    if not probe.settings:
+        return {}
+    sampling = {"samples": probe.samples, "independent": probe.independent, "after": probe.after}
+    return {**probe.settings, **{key: str(value) for key, value in sampling.items() if value}}
 
 
 MEMBER: ContextVar[str | None] = ContextVar("invariant_member", default=None)

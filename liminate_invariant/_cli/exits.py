@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._models.errors import InvariantError, StoreError
+from .._models.errors import CheckpointError, InvariantError, StoreError
 from .._support.signals import Stopped
 
 PASSED = 0
@@ -24,6 +24,9 @@ _AS_COMMANDS = {
     r"store\.resume\((.+?), agent\)": r"`resume --run-id \1`",
     r"store\.result\((.+?)\),": r"`runs show STORE \1`,",
     "another run_id": "another --run-id",
+    "accept_changes=True": "--accept-changes",
+    "domain_packs": "--pack files",
+    "as Hidden": "with --given-hidden",
 }
 _PASSWORD = (
     r"(?i)(postgres[\w+]*:/+[^:/@\s]*:)(?!PASSWORD@HOST)\S+(?=@)|(\b(?:ssl)?password=)[^&\s]+"
@@ -40,8 +43,9 @@ def exit_status(command: Callable[[], Any]) -> int:
         return 128 + stop.number
     except InvariantError as error:
         text = str(error)
-        for pattern, typed in _AS_COMMANDS.items() if isinstance(error, StoreError) else ():
-            text = re.sub(pattern, typed, text)
+        if isinstance(error, StoreError | CheckpointError):
+            for pattern, typed in _AS_COMMANDS.items():
+                text = re.sub(pattern, typed, text)
         _complain(f"error: {text}")
         return BAD_INPUT
     except Exception as error:

@@ -4,20 +4,23 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from .._models.errors import InputError
 from .._models.kinds import Kind
 from .._models.labels import check_run_id, check_tags
+from .._models.validation import option_error
 from .._models.values import normalize_key
 from .._runtime.probes import BEFORE
 from .._runtime.store import Store
 from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
 from .._settings.files import name_of, read_bytes, read_text
 from .._settings.lookup import split_pair
-from .._settings.model import Config
+from .._settings.model import Config, MaskTable
 from .._settings.settings import find_config, load_config
 from .options.common import ContractFlags, Repeated
 from .options.policy import flag_for
-from .options.run import AgentFlags, ProposerFlags, RunFlags, StoreFlags
+from .options.run import AgentFlags, JudgeFlags, ProposerFlags, RunFlags, StoreFlags
 from .probe_flags import with_probe_flags
 
 
@@ -96,7 +99,7 @@ def _for_another_contract(config: Config, typed: dict[str, Kind]) -> Config:
     }
     for key in ("given", "given_hidden"):
         update[key] = {name: file for name, file in getattr(config, key).items() if reads(name)}
-    config = config.model_copy(update=update | {"output": None})
+    config = config.model_copy(update=update | {"output": None, "checks": {}})
     config._strict = config._declares_all = bool(probes)
     return config
 
@@ -131,7 +134,27 @@ def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
         "narratia": proposer,
     }
     config = with_store_flags(config.model_copy(update=update), flags.stored)
-    return with_probe_flags(config, flags.probes)
+    return with_probe_flags(with_judge_flags(config, flags.judge), flags.probes)
+
+
+def with_judge_flags(config: Config, flags: JudgeFlags) -> Config:
+    for key, value in {"guard": flags.guard, "session": flags.session}.items():
+        if value is not None:
+            config = config._with_flag(f"--{key}", key, value)
+    typed: dict[str, str] = {}
+    for argument in flags.check or ():
+        name, reference = split_pair("--check", "NAME=MODULE:NAME", argument)
+        if typed.setdefault(name, reference) != reference:
+            raise InputError(f"--check: {name!r} is given twice.")
+    patterns = [*config.mask.patterns, *(flags.mask or ())]
+    try:
+        mask = MaskTable(patterns=patterns, env=[*config.mask.env, *(flags.mask_env or ())])
+    except ValidationError as error:
+        flag = "--mask" if error.errors()[0]["loc"] == ("patterns",) else "--mask-env"
+        raise option_error(error, flag) from None
+    config = config.model_copy(update={"checks": config.checks | typed, "mask": mask})
+    config._flags = config._flags | {f"checks.{name}": f"--check {name}" for name in typed}
+    return config
 
 
 def with_store_flags(config: Config, flags: StoreFlags) -> Config:
@@ -150,11 +173,14 @@ def read_tags(arguments: Repeated) -> dict[str, str]:
     return check_tags(tags)
 
 
-def resume_config(flags: RunFlags) -> Config:
-    """A resumed run keeps its tuning, tags and declarations, unless flags change them."""
+def resume_config(flags: RunFlags, *, accept_changes: bool) -> Config:
+    """A resumed run keeps its tuning, tags and declarations, unless flags change them.
+
+    A contract that may have changed is read as the settings say, as it would be in a new run.
+    """
     typed = {"policy": flags.policy.keywords(), "tags": read_tags(flags.stored.tag)}
     config = run_config(flags).model_copy(update=typed)
-    if not flags.contract.inputs and not flags.contract.strict:
+    if not (accept_changes or flags.contract.inputs or flags.contract.strict):
         config = config.model_copy(update={"inputs": {}})
         config._strict = False
     return config

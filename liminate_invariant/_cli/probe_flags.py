@@ -1,7 +1,6 @@
 """Lays the flags that describe probes over the settings' `[probes.NAME]` tables."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -55,17 +54,6 @@ _KEY_FLAGS: dict[str, tuple[str, str | None, Callable[[str], Any]]] = {
     "allow": ("allow", "PATTERN", _item),
 }
 """The flags that set a probe's key: the key, the value's form, and its reader. Lists add up."""
-_IN_ORDER = (
-    "base",
-    "allow",
-    "protect",
-    "editable",
-    "quarantine",
-    "probe_env",
-    "pass_rate",
-    "confidence",
-)
-"""The flags of which a later value can undo an earlier one."""
 _ONLY_ONE = {"pending": "pending status", "hidden": "folder of hidden tests"}
 
 
@@ -160,17 +148,3 @@ def _added(table: ProbeTable, key: str, value: Any) -> Any:
     if isinstance(value, dict):
         return (old or {}) | value
     return [*(old or ()), *value] if isinstance(value, list) else value
-
-
-def probes_meaning(config: Config, flags: ProbeFlags) -> dict[str, Any]:
-    """The probes as far as they decide what a pass means. A batch's output holds its digest."""
-    typed = asdict(flags) | {"probe_timeout": None}
-    meaning: dict[str, Any] = {
-        flag: given if flag in _IN_ORDER else sorted(given)
-        for flag, given in typed.items()
-        if given
-    }
-    if config._file is not None and config.probes:
-        dump = {"mode": "json", "exclude": {"timeout"}, "exclude_defaults": True}
-        meaning["settings"] = {name: t.model_dump(**dump) for name, t in config.probes.items()}  # type: ignore[arg-type]
-    return meaning

@@ -1,12 +1,14 @@
 """A run's guarded calls as evidence: `NAME-calls` lists the successful calls of the tool NAME."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from .._contract import Invalid, Rules
+from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
 from .._models.values import normalize_key, why_unreadable
-from .messages import Called
+from .messages import Called, GuardNews
 from .state import State
 
 
@@ -21,15 +23,30 @@ def lists_in(names: Iterable[str], tools: Iterable[str]) -> list[str]:
 
 
 def take_calls(rules: Rules, state: State, called: Called) -> None:
+    assert state.guard is not None
     known = {call.id: call for call in state.calls}
     new = [call for call in called.calls if call.id not in known and call.outcome != "blocked"]
-    state.calls = list((known | {call.id: call for call in called.calls}).values())
+    known.update((call.id, call) for call in called.calls)
+    state.guard = replace(state.guard, calls=tuple(known.values()))
     failures = list(called.failures)
     if state.phase in ("reporting", "consulting"):
         for name in lists_in(rules.given, (call.tool for call in new)):
             message = f"{name} has grown since your answer was judged."
             failures.append(claimless_failure("effect", "LATE_CALL", message))
-    state.cycle.findings.failures += [f for f in failures if f not in state.cycle.findings.failures]
+    state.cycle.findings += Findings(failures=failures)
+
+
+def take_guard_news(state: State, news: GuardNews) -> None:
+    guard = state.guard
+    assert guard is not None
+    at_start = guard.rule_digests or {}
+    late = {tool: digest for tool, digest in news.rule_digests.items() if tool not in at_start}
+    state.guard = replace(
+        guard,
+        later_calls=news.later_calls,
+        ledger_mark=news.ledger_mark,
+        late_digests=guard.late_digests | late,
+    )
 
 
 def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, str]]:

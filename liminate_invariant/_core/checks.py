@@ -5,11 +5,13 @@ instance, so it waits until the answer is valid and every rule that reads the an
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._models.exchange import Failure
 from .._models.reports import CheckResult
 from .._models.verdicts import Cause, ClaimState
+from .progress import passed
 from .sampling import ProbePlan, Standing
 from .stalls import fingerprint, repetition
 from .state import ClaimProgress, State
@@ -25,14 +27,14 @@ class _Hold(NamedTuple):
 def due_check(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> str | None:
     if _hold(plan, state, standings):
         return None
-    return next((name for name in state.checks if name not in state.cycle.checked), None)
+    return next((name for name in state.checking.checks if name not in state.cycle.checked), None)
 
 
 def _hold(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> _Hold | None:
     cycle = state.cycle
     if cycle.problem or cycle.declined or any(m.problem for m in cycle.members.values()):
         return _Hold("there was no answer to check")
-    if state.output_claim and cycle.validated is None:
+    if state.checking.output_claim and cycle.validated is None:
         return _Hold("the answer is not of the output type")
     unmet = [
         (claim, standing.state is ClaimState.PENDING)
@@ -46,47 +48,58 @@ def _hold(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> _Hold
 
 def close_checks(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> list[Failure]:
     """Bring each check's progress up to date, and give what the agent is told."""
-    hold, failures = _hold(plan, state, standings), []
-    for name, progress in state.checks.items():
-        before = progress.state, progress.cause
+    hold = _hold(plan, state, standings)
+    failures: list[Failure] = []
+    checks: dict[str, ClaimProgress] = {}
+    for name, before in state.checking.checks.items():
+        result = state.cycle.checked.get(name)
         # After a wait, a result from before it stands only if the rules still allow the check.
-        result = state.cycle.checked.get(name) if not hold or name == state.output_claim else None
-        if result is None:
-            _skip(progress, hold)
+        if result is None or (hold and name != state.checking.output_claim):
+            progress = _skipped(before, hold)
         else:
-            _advance(progress, result, state)
+            progress = _advanced(before, result, state)
             failures += [_failure(name, message, state) for message in result.messages]
-        if (progress.state, progress.cause) != before:
-            progress.since = state.cycle.number
+        if (progress.state, progress.cause) != (before.state, before.cause):
+            progress = replace(progress, since=state.cycle.number)
+        checks[name] = progress
+    state.checking = replace(state.checking, checks=checks, output=state.cycle.output)
     return failures
 
 
-def _skip(progress: ClaimProgress, hold: _Hold | None) -> None:
-    progress.passes = progress.samples = 0
-    progress.message = f"It was not run, because {hold.why if hold else 'time ran out'}."
-    if hold and hold.pending:
-        progress.state, progress.cause = ClaimState.PENDING, None
+def _skipped(before: ClaimProgress, hold: _Hold | None) -> ClaimProgress:
+    if hold is None:
+        state, cause, why = ClaimState.UNKNOWN, Cause.DEADLINE, "time ran out"
+    elif hold.pending:
+        state, cause, why = ClaimState.PENDING, None, hold.why
     else:
-        progress.state, progress.cause = (
-            ClaimState.UNKNOWN,
-            Cause.NOT_RUN if hold else Cause.DEADLINE,
-        )
+        state, cause, why = ClaimState.UNKNOWN, Cause.NOT_RUN, hold.why
+    message = f"It was not run, because {why}."
+    return replace(before, state=state, cause=cause, message=message, passes=0, samples=0)
 
 
-def _advance(progress: ClaimProgress, result: CheckResult, state: State) -> None:
-    progress.passes, progress.samples = int(result.passed), int(result.error is None)
-    progress.message, progress.cause = " ".join(result.messages) or None, None
+def _advanced(before: ClaimProgress, result: CheckResult, state: State) -> ClaimProgress:
     if result.error is not None:
-        progress.state, progress.cause = ClaimState.UNKNOWN, Cause.PROBE_ERROR
-        progress.message = f"It gave no verdict: {result.error}"
-        progress.failed_on.clear()
-    elif result.passed:
-        progress.state = ClaimState.STABLE_PASS
-        progress.failed_on.append(None)
-    else:
-        progress.state = ClaimState.STABLE_FAIL
-        progress.failed_on.append(fingerprint(state.cycle.answer, result.messages))
-        progress.cause = repetition(progress.failed_on, state.policy)
+        return replace(
+            before,
+            state=ClaimState.UNKNOWN,
+            cause=Cause.PROBE_ERROR,
+            message=f"It gave no verdict: {result.error}",
+            passes=0,
+            samples=0,
+            failed_on=(),
+        )
+    if result.passed:
+        return passed(before, state.cycle.number, passes=1, samples=1)
+    failed_on = (*before.failed_on, fingerprint(state.cycle.answer, result.messages))
+    return replace(
+        before,
+        state=ClaimState.STABLE_FAIL,
+        cause=repetition(failed_on, state.policy),
+        message=" ".join(result.messages) or None,
+        passes=0,
+        samples=1,
+        failed_on=failed_on,
+    )
 
 
 def _failure(name: str, message: str, state: State) -> Failure:
@@ -94,7 +107,7 @@ def _failure(name: str, message: str, state: State) -> Failure:
         "claim": name,
         "line": None,
         "kind": "claim",
-        "status": "INVALID_OUTPUT" if name == state.output_claim else "CHECK_FAILED",
+        "status": "INVALID_OUTPUT" if name == state.checking.output_claim else "CHECK_FAILED",
         "message": message,
         "values": {},
         "detail": None,

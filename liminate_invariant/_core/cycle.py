@@ -3,7 +3,8 @@
 A cycle that closed on pending or unknown ground can be opened again when the run is resumed.
 """
 
-import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from .._contract import Rules
@@ -12,8 +13,8 @@ from .._models.exchange import AgentTask, Failure
 from .._models.kinds import kinds_of_schema
 from .._models.reports import CycleReport, Misreport
 from .._models.values import copy_json
-from .._models.verdicts import Cause, ClaimState
-from .._support.text import clip
+from .._models.verdicts import ClaimState
+from . import progress as course
 from .checks import close_checks
 from .feedback import (
     claim_failure,
@@ -23,45 +24,8 @@ from .feedback import (
     reply_failures,
 )
 from .sampling import PASSES, ClaimEvaluator, ProbePlan, Standing
-from .stalls import repetition
 from .state import ClaimProgress, Cycle, State
 
-
-def open_cycle(plan: ProbePlan, state: State) -> AgentTask:
-    last = state.history[-1] if state.history else None
-    # A cycle whose agent was cut off is begun again, and its notes are there already.
-    for progress in state.all_progress if state.phase != "asking" else ():
-        if progress.state in FAILING or (progress.state in TOLD and progress.cause is None):
-            progress.corrections.append(
-                clip(f"cycle {state.cycle.number}: {progress.message}", 200)
-            )
-    samples = {name: list(state.baseline.get(name, ())) for name in state.probes}
-    state.cycle = Cycle(len(state.history) + 1, samples=samples)
-    state.phase = "asking"
-    state.attempts = max(state.attempts, len(state.history)) + 1
-    schema = state.output_schema
-    # The agent gets copies: what it does to them must not rewrite the history.
-    return AgentTask(
-        contract=plan.rules.contract.text,
-        failures=copy_json(last.failures) if last else [],
-        cycle=state.cycle.number,
-        goal=state.goal,
-        hint=state.hint,
-        previous=copy_json(last.answer) if last else None,
-        wanted=dict(plan.wanted) if schema is None else kinds_of_schema(schema),
-        measured=list(state.probes),
-        run_id=state.run_id,
-        member=None,
-        memory=copy_json(state.memory),
-        given=list(plan.rules.given),
-        checks=[name for name in state.checks if name != state.output_claim],
-        output_schema=copy_json(schema),
-    )
-
-
-FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
-TOLD = (*FAILING, ClaimState.UNKNOWN)
-"""The agent is told of such a claim, and is asked again unless the claim has been given up."""
 _UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)
 
 
@@ -75,6 +39,53 @@ class EvidenceCollector(Protocol):
         """What guarded effects show only when the run ends."""
 
 
+def change_progress(state: State, change: Callable[[ClaimProgress], ClaimProgress]) -> None:
+    """Apply a change to every rule's progress, and to every check's."""
+    state.progress = list(map(change, state.progress))
+    if checks := state.checking.checks:
+        changed = {name: change(progress) for name, progress in checks.items()}
+        state.checking = replace(state.checking, checks=changed)
+
+
+def open_cycle(state: State) -> None:
+    if state.phase == "asking":
+        # A cycle whose agent was cut off is begun again, and its notes are there already.
+        _restart_sampling(state)
+    elif state.history:
+        closed = state.cycle.number
+        change_progress(state, lambda progress: course.fed_back(progress, closed))
+    state.cycle = Cycle(len(state.history) + 1)
+    for name in state.sampling.probes:
+        state.cycle.samples[name] = list(state.sampling.baseline.get(name, ()))
+    state.phase = "asking"
+
+
+def _restart_sampling(state: State) -> None:
+    state.sampling = replace(state.sampling, restarts=state.sampling.restarts + 1)
+
+
+def task_for(plan: ProbePlan, state: State) -> AgentTask:
+    last = state.history[-1] if state.history else None
+    checking = state.checking
+    schema = checking.output_schema
+    # The agent gets copies: what it does to them must not rewrite the history.
+    return AgentTask(
+        contract=plan.rules.contract.text,
+        failures=copy_json(last.failures) if last else [],
+        cycle=state.cycle.number,
+        goal=state.goal,
+        hint=state.hint,
+        previous=copy_json(last.answer) if last else None,
+        wanted=plan.wanted if schema is None else kinds_of_schema(schema),
+        measured=list(state.sampling.probes),
+        run_id=state.run_id,
+        memory=copy_json(state.agent.memory),
+        given=list(plan.rules.given),
+        checks=[name for name in checking.checks if name != checking.output_claim],
+        output_schema=copy_json(schema),
+    )
+
+
 def close_cycle(
     plan: ProbePlan,
     state: State,
@@ -84,42 +95,26 @@ def close_cycle(
     out_of_time: bool,
 ) -> CycleReport:
     cycle = state.cycle
-    failures: list[Failure] = []
-    states: dict[str, ClaimState] = {}
-    verdicts: dict[str, list[bool]] = {}
     standings = evaluator.standings()
-    unsettled = (state.probes or state.calls) and any(s.state in _UNSETTLED for s in standings)
-    if not cycle.declined and (
-        unsettled or (state.checks and _checks_cut_short(state, out_of_time))
-    ):
-        cycle.progress_before, cycle.checks_before = copy.deepcopy((state.progress, state.checks))
-    claims = zip(plan.rules.claims, plan.probes_of, standings, state.progress, strict=True)
-    for index, (claim, probes, standing, progress) in enumerate(claims):
-        marks = [True] if standing is PASSES else [verdict.passed for verdict in standing.verdicts]
-        states[claim.name], verdicts[claim.name] = standing.state, marks
-        progress.passes, progress.samples, progress.message = marks.count(True), len(marks), None
-        if standing.state in FAILING:
-            failures.append(
-                claim_failure(claim, standing, {p: evaluator.series[p] for p in probes})
-            )
-            progress.message = failures[-1]["message"]
-        broken = evaluator.mendable(index) if standing.state is ClaimState.UNKNOWN else []
-        if broken:
-            failures.append(probe_failure(claim, broken))
-        steady = broken or standing.state is ClaimState.STABLE_FAIL
-        failure = evaluator.fingerprint(index, standing) if steady else None
-        _advance(progress, standing, failure, state, out_of_time)
-    if state.checks:
+    if _may_reopen(state, standings, out_of_time):
+        cycle.progress_before, cycle.checks_before = state.progress, state.checking.checks
+    failures, verdicts = _close_rules(plan, state, evaluator, standings, out_of_time)
+    if state.checking.checks:
         failures = _with_checks(failures, close_checks(plan, state, standings), state)
-        states |= {name: check.state or ClaimState.UNKNOWN for name, check in state.checks.items()}
-        verdicts |= {name: [bool(c.passes)] * c.samples for name, c in state.checks.items()}
+        for name, check in state.checking.checks.items():
+            verdicts[name] = [bool(check.passes)] * check.samples
     if cycle.declined:
-        states = _give_up(state, states)
+        change_progress(state, lambda progress: course.declined(progress, state))
+
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
     failures = _with_claimless(failures, misreports, state)
     findings, cycle.findings = cycle.findings, Findings(failures=cycle.findings.failures)
     if collector and not cycle.declined:
-        findings.absorb(collector.of_cycle(plan.rules, state, evaluator))
+        findings += collector.of_cycle(plan.rules, state, evaluator)
+    probe_runs = len(cycle.in_flight)
+    for name, taken in cycle.samples.items():
+        if name not in state.sampling.baseline:
+            probe_runs += len(taken)
     return CycleReport(
         cycle=cycle.number,
         answer=cycle.answer,
@@ -128,10 +123,12 @@ def close_cycle(
         validated=cycle.validated,
         ground=evaluator.ground(),
         samples=cycle.samples,
-        probe_runs=len(cycle.in_flight)
-        + sum(len(taken) for name, taken in cycle.samples.items() if name not in state.baseline),
+        probe_runs=probe_runs,
         budget_remaining=state.budget_remaining,
-        claim_states=states,
+        claim_states={
+            name: progress.state or ClaimState.UNKNOWN
+            for name, progress in zip(verdicts, state.all_progress, strict=True)
+        },
         verdicts=verdicts,
         failures=failures,
         misreports=misreports,
@@ -143,13 +140,66 @@ def close_cycle(
     )
 
 
-def _checks_cut_short(state: State, out_of_time: bool) -> bool:
-    results = state.cycle.checked.items()
-    return out_of_time or any(one.error for name, one in results if name != state.output_claim)
+def _may_reopen(state: State, standings: Sequence[Standing], out_of_time: bool) -> bool:
+    if state.cycle.declined:
+        return False
+    if state.checking.checks:
+        results = state.cycle.checked.items()
+        erred = any(one.error for name, one in results if name != state.checking.output_claim)
+        if out_of_time or erred:
+            return True
+    if state.sampling.probes or state.calls:
+        return any(standing.state in _UNSETTLED for standing in standings)
+    return False
+
+
+def _close_rules(
+    plan: ProbePlan,
+    state: State,
+    evaluator: ClaimEvaluator,
+    standings: Sequence[Standing],
+    out_of_time: bool,
+) -> tuple[list[Failure], dict[str, list[bool]]]:
+    """Move each rule's progress on. Gives what the agent is told, and each sample's verdict."""
+    failures: list[Failure] = []
+    verdicts: dict[str, list[bool]] = {}
+    progress: list[ClaimProgress] = []
+    number = state.cycle.number
+    # Most rules have fared as the one before them did, and go on to share its progress.
+    shared_before = shared = None
+    for index, claim in enumerate(plan.rules.claims):
+        standing, before = standings[index], state.progress[index]
+        if standing is PASSES:
+            if shared is None or before is not shared_before:
+                shared_before, shared = before, course.passed(before, number, 1, 1)
+            verdicts[claim.name] = [True]
+            progress.append(shared)
+            continue
+        marks = verdicts[claim.name] = [verdict.passed for verdict in standing.verdicts]
+        if standing.state is ClaimState.STABLE_PASS:
+            progress.append(course.passed(before, number, marks.count(True), len(marks)))
+            continue
+        message = fingerprint = None
+        if standing.state in course.FAILING:
+            series = {name: evaluator.series[name] for name in plan.probes_of[index]}
+            failures.append(claim_failure(claim, standing, series))
+            message = failures[-1]["message"]
+        broken = evaluator.mendable(index) if standing.state is ClaimState.UNKNOWN else []
+        if broken:
+            failures.append(probe_failure(claim, broken))
+        if broken or standing.state is ClaimState.STABLE_FAIL:
+            fingerprint = evaluator.fingerprint(index, standing)
+        progress.append(
+            course.not_passed(
+                before, standing, message, fingerprint, state, out_of_time=out_of_time
+            )
+        )
+    state.progress = progress
+    return failures, verdicts
 
 
 def _with_checks(of_rules: list[Failure], of_checks: list[Failure], state: State) -> list[Failure]:
-    if state.output_claim and state.cycle.validated is None:
+    if state.checking.output_claim and state.cycle.validated is None:
         # The type says what is missing or malformed, and by the names that the agent must use.
         of_rules = [f for f in of_rules if f["status"] not in ("MISSING_VALUE", "INVALID_VALUE")]
     return of_checks + of_rules
@@ -158,22 +208,16 @@ def _with_checks(of_rules: list[Failure], of_checks: list[Failure], state: State
 def _with_claimless(
     failures: list[Failure], misreports: list[Misreport], state: State
 ) -> list[Failure]:
-    cycle, told = state.cycle, list(map(misreport_failure, misreports))
-    if state.policy["misreports"] == "fail":
+    cycle = state.cycle
+    remarks = list(map(misreport_failure, misreports))
+    if state.policy["misreports"] == "fail" and (remarks or cycle.findings.failures):
         kept = [failure for failure in cycle.findings.failures if failure["kind"] != "misreport"]
-        cycle.findings.failures, told = kept + told, []
+        cycle.findings = replace(cycle.findings, failures=kept + remarks)
+        remarks = []
     failures = cycle.findings.failures + failures
-    unreadable = state.checks and (cycle.problem or any(m.problem for m in cycle.members.values()))
-    return [*reply_failures(cycle), *failures, *told] if failures or unreadable else []
-
-
-def _give_up(state: State, states: dict[str, ClaimState]) -> dict[str, ClaimState]:
-    """An agent that declined has not done the job, even where the rules hold without it."""
-    for progress in state.all_progress:
-        progress.state, progress.cause = ClaimState.STABLE_FAIL, Cause.DECLINED
-        progress.message = f"The agent declined: {state.cycle.declined}"
-        progress.since = state.cycle.number
-    return dict.fromkeys(states, ClaimState.STABLE_FAIL)
+    if failures or (state.checking.checks and reply_failures(cycle)):
+        return [*reply_failures(cycle), *failures, *remarks]
+    return []
 
 
 def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
@@ -181,56 +225,11 @@ def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
     if not state.history:
         return
     evaluator.read_answer(state.history[-1])
-    for index, progress in enumerate(state.progress):
-        if progress.state is not ClaimState.STABLE_PASS:
-            continue
-        verdicts = evaluator.standing(index).verdicts
-        if failed := [verdict for verdict in verdicts if not verdict.passed]:
-            progress.state, progress.was_flaky = ClaimState.FLAKY, True
-            progress.message = f"It passed, but a later sample failed. {failed[0].message}"
-            progress.passes += len(verdicts) - len(failed)
-            progress.samples += len(verdicts)
-
-
-def _advance(
-    progress: ClaimProgress,
-    standing: Standing,
-    failure: str | None,
-    state: State,
-    out_of_time: bool,
-) -> None:
-    """`failure` is the fingerprint of a failure that the agent may mend."""
-    cause = None
-    if standing.state is PASSES.state:
-        progress.failed_on.append(None)
-    elif failure is not None:
-        progress.failed_on.append(failure)
-        cause = repetition(progress.failed_on, state.policy)
-        if standing.state is ClaimState.UNKNOWN:
-            cause, progress.message = cause and Cause.PROBE_ERROR, standing.why
-    elif standing.state is ClaimState.FLAKY:
-        # Failures from before the ground shook may have been the ground's, so they stop counting.
-        progress.failed_on.clear()
-        progress.was_flaky = True
-        cause = Cause.FLAKY if progress.state is ClaimState.FLAKY else None
-    elif standing.state is ClaimState.PENDING:
-        progress.message = standing.why
-    else:
-        progress.failed_on.clear()
-        cause, progress.message = _why_unknown(standing, state, out_of_time)
-    if progress.state is not standing.state or progress.cause is not cause:
-        progress.since = state.cycle.number
-    progress.state, progress.cause = standing.state, cause
-
-
-def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[Cause, str]:
-    if standing.why:
-        return standing.cause, standing.why
-    owing = ", ".join(standing.short)
-    awaited = set(standing.short) <= set(state.cycle.in_flight)
-    if out_of_time and (awaited or state.budget_remaining != 0):
-        return Cause.DEADLINE, f"The run's time ran out before {owing} was sampled enough."
-    return Cause.OUT_OF_SAMPLES, f"acquisition_budget ran out before {owing} was sampled enough."
+    progress = list(state.progress)
+    for index, before in enumerate(state.progress):
+        if before.state is ClaimState.STABLE_PASS:
+            progress[index] = course.belied(before, evaluator.standing(index))
+    state.progress = progress
 
 
 def reopen_cycle(state: State) -> bool:
@@ -241,18 +240,23 @@ def reopen_cycle(state: State) -> bool:
     cycle = state.cycle
     if not state.ended or cycle.progress_before is None:
         return False
-    report = state.history.pop()
-    state.progress, state.checks = cycle.progress_before, cycle.checks_before or {}
+    *state.history, report = state.history
+    state.progress = cycle.progress_before
+    state.checking = replace(state.checking, checks=cycle.checks_before or {})
     cycle.progress_before, cycle.checks_before, cycle.in_flight = None, None, []
     cycle.checked = {
-        n: r for n, r in cycle.checked.items() if not r.error or n == state.output_claim
+        name: result
+        for name, result in cycle.checked.items()
+        if not result.error or name == state.checking.output_claim
     }
-    cycle.findings.absorb(Findings([e for e in report.evidence if not _from_claims(e.witness_id)]))
+    of_effects = [one for one in report.evidence if not one.witness_id.startswith("contract:")]
+    cycle.findings += Findings(of_effects)
     cycle.samples = {
         name: [sample for sample in samples if sample.error is None and not sample.pending]
         for name, samples in cycle.samples.items()
     }
-    cycle.stale = [n for n, samples in cycle.samples.items() if samples and n not in state.baseline]
+    baseline = state.sampling.baseline
+    cycle.stale = [name for name, taken in cycle.samples.items() if taken and name not in baseline]
     state.phase = "probing"
     return True
 
@@ -266,20 +270,7 @@ def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
         failed = [verdict for verdict in standing.verdicts if not verdict.passed]
         if failed and evaluator.reads_any(index, cycle.stale):
             cycle.failed_earlier[index] = failed[0]
-    cycle.samples = {
-        name: [] if name in cycle.stale else old for name, old in cycle.samples.items()
-    }
+    cycle.samples = cycle.samples | {name: [] for name in cycle.stale}
     cycle.stale = []
-    state.attempts += 1
+    _restart_sampling(state)
     return True
-
-
-def _from_claims(witness: str) -> bool:
-    return witness.startswith("contract:")
-
-
-def lift_escalations(state: State) -> None:
-    """A person has stepped in, so what came before no longer shows that the agent is stuck."""
-    for progress in state.all_progress:
-        progress.cause = None
-        progress.failed_on.clear()

@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from .._contract import Claim, Rules
+from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .._models.reports import Misreport
 from .._models.values import copy_json, normalize_key, written
@@ -85,16 +86,17 @@ def note_changed_judge(cycle: Cycle, paths: list[str], *, of_probes: bool) -> No
         if of_probes:
             message += ' If it is the code under test, a person can exempt it: protect = ["!PATH"].'
         failure = claimless_failure("effect", "JUDGE_CHANGED", message)
-        if failure not in cycle.findings.failures:
-            cycle.findings.failures.append(failure)
+        cycle.findings += Findings(failures=[failure])
 
 
 def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, ProbeSamples]) -> list[Misreport]:
+    if not probes:
+        return []
     measured = {normalize_key(name): name for name, series in probes.items() if series}
     answers: list[tuple[str | None, dict[str, Any]]]
     answers = [(name, member.answer) for name, member in cycle.members.items()]
     found: dict[tuple[str | None, str], Misreport] = {}
-    for member, answer in (answers or [(None, cycle.answer)]) if measured else ():
+    for member, answer in answers or [(None, cycle.answer)]:
         for key, claimed in answer.items():
             name = measured.get(normalize_key(key))
             if name is None or (member, name) in found:
@@ -144,7 +146,9 @@ def consultation(plan: ProbePlan, state: State) -> Consult | None:
         handlers=list(state.handlers),
         unsteady=sorted({name for index in unsteady for name in plan.probes_of[index]}),
         outcomes={
-            name: list(spec.outcomes) for name, spec in state.probes.items() if spec.outcomes
+            name: list(spec.outcomes)
+            for name, spec in state.sampling.probes.items()
+            if spec.outcomes
         },
         timeout=policy["narratia_timeout"] or policy["agent_timeout"] or _DEFAULT_TIMEOUT,
     )

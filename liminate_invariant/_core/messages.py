@@ -1,7 +1,7 @@
 """The core's vocabulary: commands and events go out to a driver, and observations come back."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from .._contract import Rules
 from .._models import events
@@ -30,6 +30,8 @@ class Measure:
     answer: dict[str, Any] | None
     context: ProbeContext | None = None
     """For a stateful probe."""
+    outdated: bool = False
+    """Whether its state was kept under other settings, so that it must begin again first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,25 @@ class RunCheck:
     """Call a Python check on this cycle's output or answer. Answer with `Checked`."""
 
     name: str
+    judged: "Judged"
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """Validate an earlier answer under a new judge, and ask no agent. Answer with `Answered`."""
+
+    response: AgentResponse
+    judged: "Judged"
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """An answer as data, from which any process can make its typed output again."""
+
+    cycle: int
+    answer: dict[str, Any]
+    validated: dict[str, Any] | None
+    output: Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +92,7 @@ class Proceed:
 
 @dataclass(frozen=True, slots=True)
 class Resumed:
-    """Go on from a restored state. With `renewed`, escalated claims get another chance."""
-
-    renewed: bool = False
+    """Go on from a restored state."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +133,7 @@ class Measured:
 
 @dataclass(frozen=True, slots=True)
 class JudgeChanged:
-    """These of `State.judge_files` are not as they were. It leads to no command."""
+    """These of `FilesSlot.pinned` are not as they were."""
 
     paths: list[str]
     of_probes: bool = False
@@ -123,18 +142,34 @@ class JudgeChanged:
 
 @dataclass(frozen=True, slots=True)
 class Effects:
-    """Guarded effects were called. It may come at any time, and leads to no command."""
+    """Guarded effects were called."""
 
-    books: LedgerState
+    ledger: LedgerState
     findings: Findings
 
 
 @dataclass(frozen=True, slots=True)
 class Called:
-    """Calls of a guard's tools began or ended. Like `Effects`, it leads to no command."""
+    """Calls of a guard's tools began or ended."""
 
     calls: list[Call]
     failures: list[Failure]
+
+
+@dataclass(frozen=True, slots=True)
+class GuardNews:
+    """The agent's turn begins or ends, with these fields of `GuardSlot`."""
+
+    later_calls: Literal["memory", "store"] | None
+    ledger_mark: str | None
+    rule_digests: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class TreeWatched:
+    """The files of probes will be compared with this baseline."""
+
+    key: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,19 +177,11 @@ class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 
 
-Command = Ask | Measure | RunCheck | Report | Consult
+Command = Ask | Recall | Measure | RunCheck | Report | Consult
+News = Effects | Called | GuardNews | JudgeChanged | TreeWatched
+"""What may happen in any phase, and neither answers a command nor leads to one."""
 Observation = (
-    Called
-    | Proceed
-    | Resumed
-    | Answered
-    | AgentFailed
-    | Measured
-    | Checked
-    | Consulted
-    | Effects
-    | JudgeChanged
-    | DeadlinePassed
+    Proceed | Resumed | Answered | AgentFailed | Measured | Checked | Consulted | DeadlinePassed
 )
 
 
@@ -181,9 +208,9 @@ class EventBuffer:
         state = self._state
         self.emit(
             events.RunStarted,
-            contract_digest=state.digest,
+            contract_digest=state.contract.digest,
             claims=len(state.all_progress),
-            probes=list(state.probes),
+            probes=list(state.sampling.probes),
             goal=state.goal,
             resumed=resumed,
         )
@@ -196,7 +223,7 @@ class EventBuffer:
         claims = [
             (claim.name, claim.line, index >= own) for index, claim in enumerate(rules.claims)
         ]
-        claims += [(name, 0, False) for name in self._state.checks]
+        claims += [(name, 0, False) for name in self._state.checking.checks]
         for (name, line, admitted), progress in zip(claims, self._state.all_progress, strict=True):
             self.emit(
                 events.ClaimJudged,

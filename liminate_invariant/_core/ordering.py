@@ -29,7 +29,7 @@ def may_begin(unfinished: Mapping[str, Turn], in_flight: Sequence[str]) -> list[
     idle = [
         name
         for name, turn in unfinished.items()
-        if name not in in_flight and unfinished.keys().isdisjoint(turn.spec.after or ())
+        if name not in in_flight and unfinished.keys().isdisjoint(turn.spec.after)
     ]
     free = [name for name in idle if not _should_wait(name, unfinished)]
     # With `after`, rules 2 and 3 can make probes wait for each other. The user's order wins.
@@ -38,12 +38,12 @@ def may_begin(unfinished: Mapping[str, Turn], in_flight: Sequence[str]) -> list[
 
 def _should_wait(name: str, unfinished: Mapping[str, Turn]) -> bool:
     turn, earlier = unfinished[name], True
-    if turn.taken + 1 < turn.quota or turn.spec.independent or turn.spec.after is None:
+    if turn.taken + 1 < turn.quota or turn.spec.independent:
         return False
     for other_name, other in unfinished.items():
         if other_name == name:
             earlier = False
-        elif other.taken or name in (other.spec.after or ()):
+        elif other.taken or name in other.spec.after:
             continue
         elif (
             turn.quota > 1

@@ -1,12 +1,14 @@
 """Turns the claims' progress into the run's result."""
 
 import math
+from typing import Any
 
 from .._contract import Claim, Rules
+from .._models.checkpoints import LazyText
 from .._models.exchange import MemberReport
-from .._models.result import Basis, ClaimOutcome, InvariantResult
+from .._models.result import Basis, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
-from .._support.numbers import rounded
+from .._support.text import count
 from .calls import lists_in
 from .sampling import ProbePlan
 from .state import ClaimProgress, State
@@ -16,36 +18,30 @@ _Z95 = 1.959964
 
 
 def build_result(
-    given: Rules, plan: ProbePlan, state: State, stop: Cause | None, stored: str
+    given: Rules, plan: ProbePlan, state: State, stop: Cause | None, stored: LazyText
 ) -> InvariantResult:
     """`given` are the rules as the run began, and `stored` is the state to resume from.
 
     `stop` is why a claim that might yet have been mended got no further cycle.
     """
-    rules = plan.rules
+    rules, cycle = plan.rules, state.cycle
     claims = [
         _outcome(claim, basis, probes, progress, state, stop)
         for claim, basis, probes, progress in zip(
             rules.claims, plan.bases, plan.probes_of, state.progress, strict=True
         )
     ]
-    claims += [
-        _outcome(
-            Claim(name, 0, (), False),
-            "agent" if name == state.output_claim else "check",
-            (),
-            progress,
-            state,
-            stop,
-        )
-        for name, progress in state.checks.items()
-    ]
-    passed = all(claim.status in _PASSING for claim in claims)
+    for name, progress in state.checking.checks.items():
+        basis: Basis = "agent" if name == state.checking.output_claim else "check"
+        claims.append(_outcome(Claim(name, 0, (), False), basis, (), progress, state, stop))
+    passed = all(claim["status"] in _PASSING for claim in claims)
     finished = stop is not Cause.UNFINISHED
-    # If the agent was cut off, it has not put right what was blocked in the cycle before.
-    earlier = state.history[-1].failures if state.history and state.phase == "asking" else []
-    effect_failures = state.cycle.findings.failures or [f for f in earlier if f["kind"] == "effect"]
-    return InvariantResult(
+    effect_failures = cycle.findings.failures
+    if not effect_failures and state.history and state.phase == "asking":
+        # If the agent was cut off, it has not put right what was blocked in the cycle before.
+        effect_failures = [one for one in state.history[-1].failures if one["kind"] == "effect"]
+    decisions = state.narratia.decisions
+    fields = dict(
         run_id=state.run_id,
         run_date=state.run_date,
         started_at=state.started_at,
@@ -53,29 +49,32 @@ def build_result(
         tags=state.tags,
         contract=given.contract.text,
         goal=state.goal,
+        change=state.change,
+        accepted_changes=state.accepted_changes,
         converged=finished and passed and not effect_failures and not state.cut_off,
         finished=finished,
         effect_failures=effect_failures,
         calls=state.calls,
-        final_evidence=state.cycle.findings.evidence,
+        final_evidence=cycle.findings.evidence,
         claims=claims,
-        out_of_window=list(rules.out_of_window),
+        out_of_window=rules.out_of_window,
         total_cycles=len(state.history),
-        values=rounded(state.values),
+        values=state.values,
         answer=state.history[-1].answer if state.history else {},
-        output=state.output,
-        declined=state.cycle.declined,
+        output=state.checking.output,
+        declined=cycle.declined,
         misreports=[found for report in state.history for found in report.misreports],
         history=state.history,
-        usage=state.usage,
-        usage_by_member=state.usage_by_member,
+        usage=state.agent.usage,
+        usage_by_member=state.agent.usage_by_member,
         error=state.error,
         resume_state=stored,
         inherited_handlers=[claim.name for claim in given.claims if claim.handler],
         new_handlers=state.handlers,
-        admitted_proposals=[decision for decision in state.decisions if decision.admitted],
-        rejected_proposals=[decision for decision in state.decisions if not decision.admitted],
+        admitted_proposals=[decision for decision in decisions if decision.admitted],
+        rejected_proposals=[decision for decision in decisions if not decision.admitted],
     )
+    return InvariantResult.model_validate(fields)
 
 
 def _outcome(
@@ -85,66 +84,81 @@ def _outcome(
     progress: ClaimProgress,
     state: State,
     stop: Cause | None,
-) -> ClaimOutcome:
+) -> dict[str, Any]:
+    """The fields of a `ClaimOutcome`. Pydantic makes them all at once faster than one by one."""
+    on_calls = state.guard is not None and bool(lists_in(claim.inputs, state.tools))
+    outcome = {
+        "name": claim.name,
+        "line": claim.line,
+        "basis": "calls" if on_calls and basis == "given" else basis,
+        "cycles": progress.since,
+        "corrections": progress.corrections,
+        "handler": claim.handler,
+        "passes": progress.passes,
+        "samples": progress.samples,
+    }
     cut_off = state.cut_off
-    on_calls = bool(state.tools and lists_in(claim.inputs, state.tools))
-    basis = "calls" if on_calls and basis == "given" else basis
     # An agent that was cut off may have made more calls, or changed what these probes measured.
     stale = cut_off and (
-        on_calls or basis == "check" or not all(state.probes[p].independent for p in probes)
+        on_calls
+        or basis == "check"
+        or not all(state.sampling.probes[p].independent for p in probes)
     )
-    reason, cause, message, cycles = None, None, progress.message, progress.since
     if progress.state is ClaimState.STABLE_PASS and not stale:
-        status = _PASSING[bool(progress.corrections) or progress.was_flaky]
+        outcome["status"] = _PASSING[bool(progress.corrections) or progress.was_flaky]
     elif progress.state is ClaimState.PENDING and not cut_off:
-        status = ClaimStatus.PENDING
+        outcome |= {"status": ClaimStatus.PENDING, "message": progress.message}
     else:
-        status = ClaimStatus.ESCALATED
-        reason, cause = _blame(progress, stop)
-        if state.phase == "baseline" and state.error is not None:
-            reason, message = EscalationReason.GROUND, state.error.message
-        message = message or _cut_off(progress, stop)
-        if cause is Cause.FLAKY and progress.state is not ClaimState.FLAKY:
-            message += " It was flaky earlier in this run."
-        cycles = cycles if progress.cause else state.cycle.number
-    members = state.cycle.members or (
-        state.history[-1].members if cut_off and state.history else None
-    )
-    interval, shown, flaky = (
-        _sampled(probes, progress, state, status) if probes else (None, None, [])
-    )
-    return ClaimOutcome(
-        name=claim.name,
-        line=claim.line,
-        status=status,
-        escalation_reason=reason,
-        cause=cause,
-        message=message,
-        basis=basis,
-        owners=_owners(members, claim.inputs) if members else [],
-        cycles=cycles,
-        corrections=progress.corrections,
-        handler=claim.handler,
-        passes=progress.passes,
-        samples=progress.samples,
-        pass_rate_interval=interval,
-        shown=shown,
-        flaky=flaky,
-    )
+        outcome |= _escalated(progress, state, stop)
+    if progress.was_flaky:
+        outcome |= {"was_flaky": True, "flaky_samples": progress.flaky_samples}
+        outcome.setdefault("message", _passed_after_flaking(progress))
+    members = state.cycle.members
+    if not members and cut_off and state.history:
+        members = state.history[-1].members
+    if members:
+        outcome["owners"] = _owners(members, claim.inputs)
+    if probes:
+        outcome |= _sampled(probes, progress, state, accepted=outcome["status"] in _PASSING)
+    return outcome
+
+
+def _escalated(progress: ClaimProgress, state: State, stop: Cause | None) -> dict[str, Any]:
+    reason, cause = _blame(progress, stop)
+    message = progress.message or _cut_off(progress, stop)
+    if state.phase == "baseline" and state.error is not None:
+        reason, message = EscalationReason.GROUND, state.error.message
+    if cause is Cause.FLAKY and progress.state is not ClaimState.FLAKY:
+        message += " It was flaky earlier in this run."
+    return {
+        "status": ClaimStatus.ESCALATED,
+        "escalation_reason": reason,
+        "cause": cause,
+        "message": message,
+        "cycles": progress.since if progress.cause else state.cycle.number,
+    }
+
+
+def _passed_after_flaking(progress: ClaimProgress) -> str:
+    failed = count(progress.flaky_samples, "sample")
+    return f"It passes now, but its ground was flaky: {failed} failed earlier in this run."
 
 
 def _sampled(
-    probes: tuple[str, ...], progress: ClaimProgress, state: State, status: ClaimStatus
-) -> tuple[tuple[float, float] | None, str | None, list[str]]:
+    probes: tuple[str, ...], progress: ClaimProgress, state: State, *, accepted: bool
+) -> dict[str, Any]:
     """The interval of the pass rate, what the samples show, and the tests that flaked."""
     samples = state.history[-1].samples if state.history else {}
     flaky = sorted({name for p in probes for s in samples.get(p, ()) for name in s.flaky})
-    rated = [name for name in probes if not state.probes[name].samples]
-    if not (progress.samples and (test := state.sequential_test(rated))):
-        return wilson(progress.passes, progress.samples), None, flaky
+    test = state.sequential_test(name for name in probes if not state.sampling.probes[name].samples)
+    if test is None or not progress.samples:
+        return {"pass_rate_interval": wilson(progress.passes, progress.samples), "flaky": flaky}
     counts = progress.passes, progress.samples - progress.passes
-    shown = test.sentence(*counts, accepted=status in _PASSING)
-    return (test.lower_bound(*counts), 1.0), shown, flaky
+    return {
+        "pass_rate_interval": (test.lower_bound(*counts), 1.0),
+        "shown": test.sentence(*counts, accepted=accepted),
+        "flaky": flaky,
+    }
 
 
 def _owners(members: dict[str, MemberReport], inputs: tuple[str, ...]) -> list[str]:

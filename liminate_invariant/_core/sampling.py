@@ -159,6 +159,7 @@ class ClaimEvaluator:
     def __init__(self, plan: ProbePlan, state: State, last: "ClaimEvaluator | None" = None) -> None:
         self._plan = plan
         self._state = state
+        self._specs = state.sampling.probes
         self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, ClaimVerdict]] = {}
         self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
         self._sated: set[str] = set()
@@ -169,7 +170,7 @@ class ClaimEvaluator:
         self._doubts: dict[str, str] = {}
         """Why a list of calls is not known, by its name."""
         self._last = last._on_answer() if last and last._plan is plan else None
-        self.series = {name: ProbeSamples(name, plan.rules) for name in state.probes}
+        self.series = {name: ProbeSamples(name, plan.rules) for name in self._specs}
         for name, samples in state.cycle.samples.items():
             for sample in samples:
                 self.series[name].add(sample)
@@ -186,8 +187,8 @@ class ClaimEvaluator:
         answer = cycle.answer if cycle.validated is None else cycle.validated
         problems = [cycle.problem, cycle.declined, *(m.problem for m in cycle.members.values())]
         self.given, self.shadows = self._plan.rules.read_answer(answer, whole=not any(problems))
-        self.given |= self._state.given | self._state.secrets
-        if self._state.tools:
+        self.given |= self._state.trusted.given | self._state.trusted.secrets
+        if self._state.guard:
             lists, self._doubts = read_lists(self._plan.rules, self._state)
             self.given |= lists
 
@@ -196,7 +197,7 @@ class ClaimEvaluator:
 
     def values(self) -> dict[str, Any]:
         valid = {name: v for name, v in self.given.items() if not isinstance(v, Invalid)}
-        for name in self._state.hidden:
+        for name in self._state.trusted.hidden:
             valid.pop(name, None)
         return {name: v for name, v in (valid | self.ground()).items() if v is not None}
 
@@ -205,7 +206,7 @@ class ClaimEvaluator:
         in_flight = self._state.cycle.in_flight
         unfinished = {
             name: Turn(spec, len(self.series[name]), self._quota(name, confirm=False))
-            for name, spec in self._state.probes.items()
+            for name, spec in self._specs.items()
             if name in in_flight or self._owes(name)
         }
         return may_begin(unfinished, in_flight)
@@ -220,7 +221,7 @@ class ClaimEvaluator:
         if series.broken or series.waiting or probe in self._sated:
             return False
         if self._state.phase == "asking":
-            spec = self._state.probes[probe]
+            spec = self._specs[probe]
             early = spec.independent and not spec.takes_answer and not spec.after
             return early and len(series) < self._quota(probe, confirm=False)
         if any(probe in self.standing(index).short for index in self._plan.readers[probe]):
@@ -257,16 +258,14 @@ class ClaimEvaluator:
         series = [self.series[name] for name in self._plan.probes_of[index]]
         if standing.state is ClaimState.UNKNOWN:
             return fingerprint(None, [one.fault for one in series if one.fault])
-        # A Temporal history of format 1, which has no `after`, stalled on the values alone.
-        specs = self._state.probes
-        firsts = [one.samples[0] for one in series if one and specs[one.name].after is not None]
+        firsts = [one.samples[0] for one in series if one]
         details = [text for sample in firsts for text in (sample.detail or "", *sample.failing)]
         return fingerprint(standing.verdicts[0].values, details)
 
     def mendable(self, index: int) -> list[ProbeSamples]:
         """The claim's probes that gave no value, if the agent's work may be the cause for all."""
         names = [name for name in self._plan.probes_of[index] if self.series[name].broken]
-        specs = [self._state.probes[name] for name in names]
+        specs = [self._specs[name] for name in names]
         series = [self.series[name] for name in names]
         in_reach = all(spec.folder is not None and not spec.independent for spec in specs)
         return series if in_reach and all(one.fault for one in series) else []
@@ -333,7 +332,7 @@ class ClaimEvaluator:
         series = [self.series[name] for name in probes]
         stops = [(ClaimState.UNKNOWN, one.broken) for one in series if one.broken]
         stops += [(ClaimState.PENDING, one.waiting) for one in series if one.waiting]
-        specs = self._state.probes
+        specs = self._specs
         rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].samples}
         rows = self._rows[probes, confirm] = _Rows(
             [self._judge(probes, self._keys(probes, row)) for row in range(count)],
@@ -348,7 +347,7 @@ class ClaimEvaluator:
     def _quota(self, probe: str, *, confirm: bool) -> int:
         policy = self._state.policy
         usual = max(policy["stabilization_k"], policy["confirm_samples"] if confirm else 0)
-        return self._state.probes[probe].samples or usual
+        return self._specs[probe].samples or usual
 
     def _tolerated(self, samples: int) -> int:
         # Rounding first keeps 0.29 * 100 from falling just short of 29.

@@ -53,8 +53,7 @@ class CallRecorder:
         self._keep(findings)
         if record.failure and len(unread.failures) < _MAX_FAILURES:
             findings.failures.append(record.failure)
-        unread.absorb(findings)
-        self._unread = unread
+        self._unread = unread + findings
 
 
 def closing_findings(obligations: Obligations, state: LedgerState, witness: str) -> Findings:

@@ -127,7 +127,7 @@ def claim_evidence(
 ) -> Findings:
     """`guarded` holds the surfaces that take their evidence from a guard alone."""
     findings = Findings()
-    witness = witness_id(state.digest, state.run_id, state.cycle.number)
+    witness = witness_id(state.contract.digest, state.run_id, state.cycle.number)
     for binding in bindings(rules, obligations):
         mode = state.mode_of(binding.name)
         # Where a hidden value falls, beside a limit, would tell of it.

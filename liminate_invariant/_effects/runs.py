@@ -6,34 +6,25 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Literal
 
-from .._contract import Contract, Rules, inputs_given, lists_read, uses_additions
+from .._contract import Contract, Rules, inputs_given, lists_read
 from .._core.calls import list_name, lists_in
-from .._core.messages import Called
-from .._core.state import State
+from .._core.messages import Called, GuardNews
+from .._core.state import GuardSlot
 from .._models.effects import Call
-from .._models.errors import CheckpointError, OptionError, StoreError, did_you_mean
+from .._models.errors import OptionError, StoreError, did_you_mean
 from .._models.events import CallDecided
 from .._models.values import normalize_key
 from .._support.calls import call as in_thread
 from .attempts import catch_up, catch_up_async
-from .guard import Guard, check_session, guarded_tools
+from .guard import Guard
 from .sessions import PROBE_PREFIX, RunCalls
 
 _LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
 _UNSEEN = "The ledger could not tell which calls were made while the agent was at work."
 
 
-def check_guard(guard: object, session: object) -> None:
-    if not isinstance(guard, Guard | None):
-        raise OptionError(f"guard must be a Guard, not {type(guard).__name__}.")
-    if session is not None:
-        check_session(session)
-        if guard is None:
-            raise OptionError("session belongs to a guard. Give guard= too.")
-
-
 def call_lists(
-    contract: Contract, supplied: Sequence[str], tools: list[str] | None
+    contract: Contract, supplied: Sequence[str], tools: Sequence[str] | None
 ) -> tuple[str, ...]:
     """The inputs that a guard with these tools supplies, besides those that are `supplied`.
 
@@ -56,51 +47,41 @@ def call_lists(
         if guarded:
             hint = did_you_mean(name, map(list_name, tools))
             raise OptionError(f"The contract reads {name}, but the guard has no such tool.{hint}")
-        # Before there were guards, such a list was the agent's. Those programs must still run.
-        if uses_additions(contract) or lists_in([name], guarded_tools()):
-            raise OptionError(
-                f"The contract reads {name}, the calls of a guarded tool, which an agent may not "
-                "supply. Give the run its guard=, or rename the list if it is something else."
-            )
+        raise OptionError(
+            f"The contract reads {name}, the calls of a guarded tool, which an agent may not "
+            "supply. Give the run its guard=, or rename the list if it is something else."
+        )
     return tuple(lists)
 
 
-def lists_again(contract: Contract, state: State, guard: Guard | None) -> tuple[str, ...]:
-    """`call_lists` for a stored run. The guard must still see the calls that they list."""
-    lists = lists_in(inputs_given(contract, map(list_name, state.tools)), state.tools)
-    for name in lists:
-        if guard and not lists_in([name], guard.tools):
-            raise CheckpointError(f"The run reads {name}, but this guard has no such tool.")
-    return tuple(lists)
+def guard_slot(guard: Guard, rules: Rules, run_id: str, session: str | None) -> GuardSlot:
+    """For a new run's state."""
+    guard._check()
+    # The list would be empty whatever the agent did.
+    for name in lists_in(rules.given, guard.unapplied):
+        raise OptionError(
+            f"The contract reads {name}, but that tool has only a rule, so its calls would not "
+            "be seen. Wrap its function with guard.tool() before the run."
+        )
+    unique = os.urandom(4).hex()
+    if session is None:
+        place = guard._place()
+        session = place.session if place else f"run:{run_id}:{unique}"
+    return GuardSlot(
+        session, tuple(guard.tools), guard.mode, guard.describe_rules(), call_prefix=f"{unique}-"
+    )
 
 
-def join(rules: Rules, state: State, guard: Guard | None, session: str | None) -> None:
-    """Note the guard in a new run's state, or see that a stored run has it again."""
-    if guard:
-        guard._check()
-        # The list would be empty whatever the agent did.
-        for name in lists_in(rules.given, set(guard.tools) - guard._parameters.keys()):
-            raise OptionError(
-                f"The contract reads {name}, but that tool has only a rule, so its calls would not "
-                "be seen. Wrap its function with guard.tool() before the run."
-            )
-    if state.phase == "new":
-        if guard:
-            place = guard._place()
-            unique = os.urandom(4).hex()
-            state.call_prefix = f"{unique}-"
-            state.session = session or (place.session if place else f"run:{state.run_id}:{unique}")
-            state.tools = guard.tools
-    elif (guard is None) != (state.session is None):
-        had = "no guard, so it cannot be given one now" if guard else "a guard. Give it again"
-        raise CheckpointError(f"The run had {had}.")
-    elif session not in (None, state.session):
-        raise CheckpointError(f"The run's session is {state.session!r}, and cannot be changed.")
-
-
-def check_verifiable(guard: Guard | None, session: str | None) -> None:
-    if isinstance(guard, Guard) and session is None and guard._place() is None:
-        raise OptionError("verify has no agent, so it judges a session's calls. Give session=.")
+def check_session_exists(guard: Guard, session: str | None) -> None:
+    """For `verify`, to which a misspelt session would look like one that has made no call."""
+    if session is None:
+        if guard._place() is None:
+            raise OptionError("verify has no agent, so it judges a session's calls. Give session=.")
+    elif not guard.has_session(session):
+        raise OptionError(
+            f"The guard has no session {session!r}, so its calls cannot be judged. It may be "
+            "misspelt or have expired, or its calls may be in another process and on no store."
+        )
 
 
 def adopt_session(guard: Guard) -> None:
@@ -115,55 +96,63 @@ def adopt_session(guard: Guard) -> None:
 
 
 class RunGuard:
-    def __init__(self, guard: Guard, state: State, *, log_values: bool, listening: bool) -> None:
-        assert state.session is not None
-        self._guard, self._state, self._session = guard, state, state.session
+    """One run's side of a guard. The core hears of what it finds through `news` and `drain`."""
+
+    def __init__(
+        self, guard: Guard, run_id: str, slot: GuardSlot, *, log_values: bool, listening: bool
+    ) -> None:
+        self._guard, self._slot, self._session = guard, slot, slot.session
+        self._mark = slot.ledger_mark
         self._calls = RunCalls(
-            state.run_id,
-            state.session,
-            state.call_prefix,
-            log_values=log_values,
-            listening=listening,
+            run_id, slot.session, slot.call_prefix, log_values=log_values, listening=listening
         )
 
     @property
-    def keeps_calls_in(self) -> Literal["memory", "store"]:
+    def _keeps_calls_in(self) -> Literal["memory", "store"]:
         return "store" if self._guard._state.ledger.blocking else "memory"
 
-    def restore(self) -> None:
+    def news(self, *, at_work: bool) -> GuardNews:
+        later_calls = self._keeps_calls_in if at_work else None
+        return GuardNews(later_calls, self._mark, self._guard.describe_rules())
+
+    def restore(self, cycle: int) -> None:
         """Let a resumed run and the ledger each learn of the calls that only the other knows."""
-        later, self._state.later_calls = self._state.later_calls, None
-        self._calls.cycle = self._state.cycle.number
-        if later and "memory" in (later, self.keeps_calls_in):
+        later = self._slot.later_calls
+        self._calls.cycle = cycle
+        if later and "memory" in (later, self._keeps_calls_in):
             self._lose(_LOST)
         inner = f"-{self._calls.prefix}"
         delegated = [call for call in self._look_back(inner) if inner in call.id]
-        self._state.ledger_mark = None
+        self._mark = None
         for call in delegated:
             self._calls.note(call)
-        known = {call.id: call for call in (*self._state.calls, *delegated)}
+        known = {call.id: call for call in (*self._slot.calls, *delegated)}
         for call in self._guard._restore(self._session, self._calls.run_id, known.values()):
             had = known.get(call.id)
-            if had.outcome != call.outcome != "unknown" if had else self._calls.made(call):
+            if had is None:
+                is_news = self._calls.made(call)
+            else:
+                is_news = call.outcome not in (had.outcome, "unknown")
+            if is_news:
                 self._calls.note(call)
 
     def _lose(self, why: str) -> None:
-        for tool in self._state.tools or self._guard.tools:
+        for tool in self._slot.tools or self._guard.tools:
             self._calls.note(Call(tool, reason=why, id=f"lost {tool}", cycle=self._calls.cycle))
 
     async def watch(self) -> None:
         """Before the agent is asked. Only the ledger tells what other processes do meanwhile."""
         if (ledger := self._guard._state.ledger).blocking:
             try:
-                self._state.ledger_mark = await in_thread(ledger.mark)
+                self._mark = await in_thread(ledger.mark)
             except StoreError as error:
                 self._lose(f"{_UNSEEN} {error}")
 
     def _look_back(self, inner: str | None = None) -> list[Call]:
         """The calls since `watch`. One in the session but in no run may be the agent's."""
-        if not (mark := self._state.ledger_mark):
+        if not self._mark:
             return []
-        calls = self._guard._state.ledger.since(mark, self._session, inner)
+        calls = self._guard._state.ledger.since(self._mark, self._session, inner)
         if calls is None:
             self._lose(_LOST)
         for call in calls or ():
@@ -190,12 +179,12 @@ class RunGuard:
 
     async def settled(self) -> None:
         await catch_up_async((self._guard._state, self._session))
-        if self._state.ledger_mark:
+        if self._mark:
             try:
                 await in_thread(self._look_back)
             except StoreError as error:
                 self._lose(f"{_UNSEEN} {error}")
-            self._state.ledger_mark = None
+            self._mark = None
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
         if not self._guard._state.ledger.blocking:

@@ -81,7 +81,7 @@ class _Gate:
         elif permits:
             session.editable += permits
             notices.append(f"Until the next pass, the agent may edit: {', '.join(permits)}")
-        session.goal, session.run, session.said = event.text[:_MAX_GOAL], "", ""
+        session.goal, session.running, session.said = event.text[:_MAX_GOAL], False, ""
         session.may_block, session.last = True, []
         sessions.save(self._file, session)
         return Reply("\n".join(notices))
@@ -103,7 +103,7 @@ class _Gate:
         return reply
 
     def _unchanged(self, session: Session) -> Reply | None:
-        if session.run or wiring(self._tool, Path(session.folder)) != session.wiring:
+        if session.running or wiring(self._tool, Path(session.folder)) != session.wiring:
             return None
         now = stamp(versions(session.watch))
         if now == session.passed:
@@ -120,7 +120,7 @@ class _Gate:
         try:
             session, reply = self._in_child(session)
         except Fault as fault:
-            session.run, session.passed, session.may_block = "", "", False
+            session.running, session.passed, session.may_block = False, "", False
             reply = Reply(f"NOT VERIFIED. {fault}")
         session.last = [event, time.time(), astuple(reply)]
         sessions.save(self._file, session)

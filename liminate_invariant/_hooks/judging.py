@@ -4,11 +4,11 @@ The run is an ordinary one. Its agent gives the message with which the real agen
 it is asked again, the run is put away until the next stop.
 """
 
-import dataclasses
 import json
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +17,25 @@ import anyio
 from .._agents.prompt import render_prompt
 from .._agents.reply import parse_reply
 from .._core.baseline import context_for
-from .._formats.checkpoint import load
 from .._models.errors import InputError, InvariantError
 from .._models.exchange import AgentResponse, AgentTask, bounded_words
 from .._models.policy import make_policy
 from .._models.probe import StatefulProbe
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.values import normalize_key, writable
-from .._runtime.driver import Driver
 from .._runtime.judge_files import changed, digests
-from .._runtime.setup import Options, Setup
+from .._runtime.prepare import PreparedRun, prepare
+from .._runtime.run import drive
+from .._runtime.spec import Baseline, Options, Resume, RunSpec
 from .._runtime.store import Store
 from .._settings.model import Config
-from .._settings.probes import PythonTable, SuiteTable
-from .._settings.run import prepare_resumed, prepare_run
+from .._settings.probe_files import ProbeFiles
+from .._settings.probes import SuiteTable
+from .._settings.run import describe_resume, describe_run
 from .._settings.settings import find_config, load_config, texts_of
+from .._storage.checkpoints import load
+from .._storage.file import FileRunStore
+from .._storage.run_store import RunStore
 from .._support.files import write_atomically
 from .._support.signals import run_until_stopped
 from ..probes._repository.dependencies import Dependencies
@@ -40,7 +44,7 @@ from ..probes._repository.paths import CACHES, CODE, Ignores, Survey
 from . import notices
 from .gate import FEEDBACK_MARK
 from .install import wiring
-from .sessions import Session, repository_of
+from .sessions import Session, file_of, repository_of
 from .tools import TOOLS, Event, Reply, Tool
 from .watch import Watch, stamp, versions
 
@@ -64,11 +68,16 @@ class _Turn:
         await anyio.sleep_forever()
         raise AssertionError("The run was cancelled.")
 
-    async def drive(self, setup: Setup) -> InvariantResult:
-        saved: list[InvariantResult] = []
+    async def drive(self, prepared: PreparedRun, store: RunStore) -> InvariantResult:
         with self._scope:
-            return await Driver(dataclasses.replace(setup, save=saved.append)).run()
-        return saved[-1]
+            return await drive(prepared)
+        put_away = store.load()
+        assert put_away is not None
+        return put_away
+
+
+def _kept(tool: Tool, event: Event, name: str) -> FileRunStore:
+    return FileRunStore(file_of(tool, event.session).with_name(f"{name}.json"))
 
 
 async def begin(tool: Tool, event: Event, store: str | None) -> tuple[Session, Reply]:
@@ -80,14 +89,16 @@ async def begin(tool: Tool, event: Event, store: str | None) -> tuple[Session, R
     # The baseline is no run, and is not stored. But the store's files are no part of it either.
     kept = Store(store) if store else config.store
     database = kept._address.name if kept and kept._database().is_sqlite else None
-    setup = prepare_run(config, config._workdir(), Options(store=None), agent=turn.agent)
+    spec, _ = describe_run(config, config._workdir(), Options(store=None), agent=turn.agent)
+    file = _kept(tool, event, "baseline")
+    prepared = prepare(replace(spec, stores=[file]))
     # Each stop imports the probes anew, so their code is among the rules.
-    pinned = digests([*config._input_files(), *_probe_files(config, setup)])
-    result = await turn.drive(setup)
+    pinned = digests([*config._input_files(), *_code_files(config)])
+    result = await turn.drive(prepared, file)
     if turn.task is None:
         raise InputError(result.error.message if result.error else "There is no baseline.")
     root = repository_of(folder) or folder
-    watch = _watch(root, config, setup, list(pinned))
+    watch = _watch(root, config, prepared, list(pinned))
     if database:
         watch["skipped"] += [os.path.realpath(database + end) for end in ("", "-wal", "-shm")]
     forget_old(cache_folder() / "sessions")
@@ -98,7 +109,6 @@ async def begin(tool: Tool, event: Event, store: str | None) -> tuple[Session, R
         pinned,
         wiring(tool, folder),
         watch,
-        result.resume_state,
         stamp(versions(watch)),
     )
     return session, Reply(notices.begun(config._contract().contract.name))
@@ -108,6 +118,8 @@ async def stop(
     tool: Tool, event: Event, store: str | None, session: Session
 ) -> tuple[Session, Reply]:
     options = Options(tags={"hook": tool.name, "session": writable(event.session)})
+    # The person pays for their own session, and its tool tells a hook of no usage.
+    options |= Options(token_budget=None, cost_budget=None)
     if store:
         options["store"] = Store(store)
     os.chdir(session.folder)
@@ -116,18 +128,19 @@ async def stop(
     options["max_cycles"] = most if session.may_block else 1
     # Gemini CLI may send all that the agent has said since the prompt.
     turn = _Turn(writable(event.text.removeprefix(f"{session.said}\n")))
-    setup = _prepare(_allowing(config, session), session, options, turn)
-    if setup.watch:
-        setup.watch.editable += session.editable
+    file = _kept(tool, event, "run")
+    earlier = _loaded(file if session.running else _kept(tool, event, "baseline"))
+    spec = _describe(_allowing(config, session), session, options, turn, earlier)
     now = wiring(tool, Path(session.folder))
     edited = [*changed(session.pinned), *(p for p in now if now[p] != session.wiring.get(p))]
     # No file has this digest, so the run reports each as it does an edited contract.
-    setup.state.judge_files = digests(config._judge_files()) | dict.fromkeys(edited, "unknown")
+    pinned = digests(config._judge_files()) | dict.fromkeys(edited, "unknown")
+    prepared = prepare(replace(spec, stores=[file], pinned=pinned))
     before = versions(session.watch)
-    result = await turn.drive(setup)
-    session.run, session.said, session.passed = "", "", ""
+    result = await turn.drive(prepared, file)
+    session.running, session.said, session.passed = False, "", ""
     if turn.task is not None:
-        session.run, session.said = result.model_dump_json(), event.text
+        session.running, session.said = True, event.text
         feedback = render_prompt(turn.task.model_copy(update={"goal": None}))
         return session, Reply(notices.blocked(result), f"{FEEDBACK_MARK}\n\n{feedback}")
     if status_of(result) is not RunStatus.CONVERGED:
@@ -136,9 +149,9 @@ async def stop(
     if any(map(CODE.match, _edits(before, versions(session.watch), session))):
         return session, Reply(notices.OVERTAKEN)
     notice = notices.passed(result, session.editable)
-    await _use_up_permits(config, session, setup)
+    await _use_up_permits(config, session, prepared)
     after = versions(session.watch)
-    if _rests_on_files(setup, result) and not _edits(before, after, session):
+    if _rests_on_files(prepared, result) and not _edits(before, after, session):
         session.passed = stamp(after)
     return session, Reply(notice)
 
@@ -163,40 +176,56 @@ def _allowing(config: Config, session: Session) -> Config:
     )
 
 
-def _prepare(config: Config, session: Session, options: Options, turn: _Turn) -> Setup:
+def _loaded(store: RunStore) -> InvariantResult:
+    result = store.load()
+    if result is None:
+        raise InputError("This session's baseline was deleted. Check the work with `verify`.")
+    return result
+
+
+def _describe(
+    config: Config, session: Session, options: Options, turn: _Turn, earlier: InvariantResult
+) -> RunSpec:
+    """`earlier` is the run under way or, if there is none, the one that measured the baseline."""
     cwd = config._workdir()
-    if session.run:
-        stored = InvariantResult.model_validate_json(session.run)
-        return prepare_resumed(config, cwd, options, None, stored, None, None, turn.agent)
-    setup, first = prepare_run(config, cwd, options, agent=turn.agent), load(session.baseline)
-    # With these, its baseline phase has nothing left to measure.
-    setup.state.baseline = first.baseline
-    setup.state.watched_tree = session.watched_tree or first.watched_tree
-    setup.state.probe_states = first.probe_states | session.renewed
-    return setup
+    if session.running:
+        spec = describe_resume(config, cwd, options, Resume(earlier), agent=turn.agent)
+    else:
+        first = load(earlier.resume_state)
+        baseline = Baseline(
+            first.sampling.baseline,
+            first.sampling.probe_states | session.renewed,
+            session.watched_tree or first.files.watched_tree,
+        )
+        spec = replace(describe_run(config, cwd, options, agent=turn.agent)[0], baseline=baseline)
+    if isinstance(spec.watch, ProbeFiles):
+        spec.watch.editable += session.editable
+    return spec
 
 
-async def _use_up_permits(config: Config, session: Session, setup: Setup) -> None:
+async def _use_up_permits(config: Config, session: Session, run: PreparedRun) -> None:
     """The tests that passed become the old tests, so the allowed edit stands, and no later one."""
-    for name, table in _suites(config).items() if session.editable else ():
+    if not session.editable:
+        return
+    for name, table in _suites(config).items():
         probe = table.model_copy(update={"base": None}).load(name, config._workdir())
-        key = next(k for k in setup.state.probes if normalize_key(k) == normalize_key(name))
-        context = context_for(setup.rules, setup.state, key)
+        key = next(k for k in run.state.sampling.probes if normalize_key(k) == normalize_key(name))
+        context = context_for(run.rules, run.state, key)
         assert isinstance(probe.fn, StatefulProbe) and context is not None
         session.renewed[key] = await probe.fn.begin(context.fields)
-    if setup.watch and session.editable:
-        session.watched_tree = setup.watch.begin()
+    if run.spec.watch:
+        session.watched_tree = run.spec.watch.begin()
     session.editable = []
 
 
-def _probe_files(config: Config, setup: Setup) -> Iterator[str]:
-    references = [t.function for t in config.probes.values() if isinstance(t, PythonTable)]
-    for where in (text.rpartition(":")[0] for text in filter(None, [*references, config.output])):
+def _code_files(config: Config) -> Iterator[str]:
+    for _, reference in config._judging_code():
+        where = reference.rpartition(":")[0]
         by_name = getattr(sys.modules.get(where), "__file__", None)
         yield by_name or str(Path(config._file or "").parent / where)
 
 
-def _watch(root: Path, config: Config, setup: Setup, pinned: list[str]) -> Watch:
+def _watch(root: Path, config: Config, run: PreparedRun, pinned: list[str]) -> Watch:
     survey = Survey(root, Ignores({}), deep=True)
     survey.visit("")
     tracked = _listed(root, "--cached") if survey.dependencies else set()
@@ -205,7 +234,7 @@ def _watch(root: Path, config: Config, setup: Setup, pinned: list[str]) -> Watch
         for path in survey.dependencies
         if not any(file.startswith(f"{root / path}{os.sep}") for file in tracked)
     ]
-    places = [probe.folder for probe in setup.probes.values()]
+    places = [probe.folder for probe in run.performer.probes.values()]
     places += [table.hidden for table in _suites(config).values()]
     outside = {Path(place).resolve() for place in filter(None, [*places, *pinned])}
     return Watch(
@@ -230,10 +259,10 @@ def _edits(before: dict[str, str], after: dict[str, str], session: Session) -> s
     return differing & {*_listed(root, "--cached"), *new_code}
 
 
-def _rests_on_files(setup: Setup, result: InvariantResult) -> bool:
+def _rests_on_files(run: PreparedRun, result: InvariantResult) -> bool:
     """A pass on a service, or on the agent's answer, says nothing of the next stop."""
     answered = any(claim.basis in ("agent", "mixed") for claim in result.claims)
-    return not answered and all(probe.folder for probe in setup.probes.values())
+    return not answered and all(probe.folder for probe in run.performer.probes.values())
 
 
 async def _answer(name: str, sent: list[Any], store: str | None, kept: Any) -> Any:
@@ -244,7 +273,7 @@ async def _answer(name: str, sent: list[Any], store: str | None, kept: Any) -> A
         )
     except (InvariantError, OSError) as error:
         return str(error)
-    return vars(session), dataclasses.astuple(reply)
+    return vars(session), astuple(reply)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,6 @@ class Session:
     """Digests of the files that must not change."""
     wiring: dict[str, Any]
     watch: Watch
-    baseline: str
-    """The stored state of a run that has measured its baseline, and has no cycle yet."""
     untouched: str
     """The files' stamp at the baseline."""
     passed: str = ""
@@ -40,8 +38,8 @@ class Session:
     doubts_prompts: bool = False
     """The agent has scheduled a prompt that would allow an edit."""
     goal: str = ""
-    run: str = ""
-    """The unfinished result of the run under way."""
+    running: bool = False
+    """Whether a run is under way. It is kept in a file beside this one, as the baseline is."""
     said: str = ""
     """The agent's message at that run's last stop."""
     may_block: bool = True

@@ -2,16 +2,47 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections import UserString
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Final, Literal, NamedTuple
 
 from pydantic import BaseModel
+from pydantic_core import core_schema
 
 from .errors import CheckpointError
 
-FormatVersion = Literal[1, 2]
-"""Of results and checkpoints. Format 2 only adds keys, whose defaults say what format 1 meant."""
-FORMAT_VERSION: Final = 2
+FormatVersion = Literal[1, 2, 3]
+"""Of results and checkpoints. A result only gains keys; `_storage/upgrades.py` has the state's."""
+FORMAT_VERSION: Final = 3
+
+
+class LazyText(UserString):
+    """Text that is made when it is first read. A pydantic model stores it as plain text."""
+
+    def __init__(self, source: str | Callable[[], str]) -> None:
+        self._source = source
+
+    @property
+    def data(self) -> str:  # type: ignore[override]
+        source = self._source
+        if not isinstance(source, str):
+            source = self._source = source()
+        return source
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (self.data,)
+
+    def __deepcopy__(self, _: object) -> "LazyText":
+        return self
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        text = core_schema.str_schema()
+        return core_schema.json_or_python_schema(
+            json_schema=text,
+            python_schema=core_schema.union_schema([core_schema.is_instance_schema(cls), text]),
+            serialization=core_schema.plain_serializer_function_ser_schema(str, return_schema=text),
+        )
 
 
 class Contents(NamedTuple):
@@ -20,9 +51,9 @@ class Contents(NamedTuple):
     history: list[str]
 
 
-def seal(contract: str, state: str, history: Sequence[BaseModel]) -> str:
+def seal(contract: str, state: str | LazyText, history: Iterable[BaseModel]) -> str:
     # The parts stay JSON texts, so a store that reorders keys or rewrites numbers does no harm.
-    contents = Contents(contract, state, [report.model_dump_json() for report in history])
+    contents = Contents(contract, str(state), [report.model_dump_json() for report in history])
     head = {"format_version": FORMAT_VERSION, "checksum": _checksum(contents)}
     return json.dumps(head | contents._asdict())
 

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
 
 from .._support.masking import Mask
 from .base import Record
 from .values import masked_data
 
 Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
+_Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
 
 
 # No model, which would take several times the memory: a guard keeps each session's calls.
@@ -74,11 +77,11 @@ class EffectTotals:
     enforced: bool = False
     mode: CallMode = "DIRECT"
     """Of the last call."""
-    sums: dict[str, str] = field(default_factory=dict)
+    sums: dict[str, _Fraction] = field(default_factory=dict)
     """Per field, the exact sum as a fraction."""
-    gains: dict[str, str] = field(default_factory=dict)
+    gains: dict[str, _Fraction] = field(default_factory=dict)
     """The same without negative amounts."""
-    delivered: dict[str, str] = field(default_factory=dict)
+    delivered: dict[str, _Fraction] = field(default_factory=dict)
     """The same again, of the calls that returned."""
 
 
@@ -94,7 +97,7 @@ class EarlyCall:
 
 @dataclass(slots=True)
 class LedgerState:
-    """Checkpoints and Temporal histories hold it, so its keys never change."""
+    """The guarded effects of one run, as its state holds them."""
 
     surfaces: dict[str, EffectTotals] = field(default_factory=dict)
     """By the effect's name."""

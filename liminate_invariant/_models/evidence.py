@@ -27,7 +27,10 @@ class Findings:
     failures: list[Failure] = field(default_factory=list)
     """What guarded effects were blocked from, or fell short of."""
 
-    def absorb(self, other: "Findings") -> None:
-        self.evidence += [new for new in other.evidence if new not in self.evidence]
-        self.drift += [new for new in other.drift if new not in self.drift]
-        self.failures += [new for new in other.failures if new not in self.failures]
+    def __add__(self, other: "Findings") -> "Findings":
+        """Both together, with no record twice."""
+        return Findings(
+            self.evidence + [new for new in other.evidence if new not in self.evidence],
+            self.drift + [new for new in other.drift if new not in self.drift],
+            self.failures + [new for new in other.failures if new not in self.failures],
+        )

@@ -1,7 +1,7 @@
 """The record of one cycle."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr
 
@@ -9,7 +9,7 @@ from liminate_coverage import Evidence
 
 from .._support.masking import masked
 from .base import NOTHING, Live, Record
-from .checkpoints import seal
+from .checkpoints import LazyText, seal
 from .errors import CheckpointError
 from .evidence import Drift
 from .exchange import Failure, MemberReport, Usage
@@ -18,8 +18,6 @@ from .values import writable
 from .verdicts import ClaimState
 
 _MAX_MESSAGE = 4_000
-
-_Live = Live  # Pickled results refer to this name.
 
 
 class ErrorInfo(Record):
@@ -86,6 +84,14 @@ class CheckResult(Record):
     """Set if it gave no verdict, through no fault of the agent's."""
 
 
+class Snapshot(NamedTuple):
+    """What a cycle's checkpoint is made of."""
+
+    contract: str
+    state: LazyText
+    history: Iterable["CycleReport"]
+
+
 class CycleReport(Record):
     """One complete cycle. Claims are keyed by their names, and probes by their inputs' names."""
 
@@ -115,17 +121,20 @@ class CycleReport(Record):
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)
-    _stored: Live = PrivateAttr(NOTHING)
+    _snapshot: Live = PrivateAttr(NOTHING)
 
     @property
     def checkpoint(self) -> str:
         """Text from which `resume` goes on after this cycle. Storing it is up to you."""
-        if self._stored.held is None:
+        if (snapshot := snapshot_of(self)) is None:
             raise CheckpointError("A report that was stored has no checkpoint, but its result has.")
-        contract, dump_state, history = self._stored.held
-        return seal(contract, dump_state(), history[: self.cycle])
+        return seal(*snapshot)
 
-    def _keep_state(
-        self, contract: str, dump_state: Callable[[], str], history: list["CycleReport"]
-    ) -> None:
-        self._stored = Live((contract, dump_state, history))
+
+def snapshot_of(report: CycleReport) -> Snapshot | None:
+    snapshot: Snapshot | None = report._snapshot.held
+    return snapshot
+
+
+def attach_snapshot(report: CycleReport, snapshot: Snapshot) -> None:
+    report._snapshot = Live(snapshot)

@@ -2,15 +2,16 @@
 
 from datetime import UTC, date, datetime, time
 from enum import StrEnum
-from typing import Any, Generic, Literal
+from typing import Annotated, Any, Generic, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import AfterValidator, Field, field_serializer
 from typing_extensions import TypeVar
 
 from liminate_coverage import CoverageReport, Evidence
 
+from .._support.numbers import as_long_numbers, in_full
 from .base import Record
-from .checkpoints import FORMAT_VERSION, FormatVersion, seal
+from .checkpoints import FORMAT_VERSION, FormatVersion, LazyText, seal
 from .effects import Call
 from .errors import NotConvergedError
 from .exchange import Failure, Usage
@@ -35,7 +36,7 @@ class ClaimOutcome(Record):
     escalation_reason: EscalationReason | None = None
     cause: Cause | None = None
     message: str | None = None
-    """For a claim that did not pass, what is wrong, in plain words."""
+    """For a claim that did not pass or was flaky, what is wrong, in plain words."""
     basis: Basis
     """Whose values the claim rests on."""
     owners: list[str] = Field(default_factory=list)
@@ -55,6 +56,10 @@ class ClaimOutcome(Record):
     """With a `pass_rate`, what the samples show, in a sentence."""
     flaky: list[str] = Field(default_factory=list)
     """Tests behind the claim that passed only when their runner tried again, in the last cycle."""
+    was_flaky: bool = False
+    """Whether its ground was flaky in any cycle. A later pass may then be luck, and no mending."""
+    flaky_samples: int = 0
+    """The samples that failed in those cycles."""
 
 
 def place_of(claim: ClaimOutcome) -> str:
@@ -84,6 +89,15 @@ class JudgedChange(Record):
     """Files that judged the change as it has them: the base lacks them, or they are editable."""
 
 
+class AcceptedChange(Record):
+    """A resume with `accept_changes`, after which everything was judged again."""
+
+    cycle: int
+    """The first cycle under the new judge."""
+    differences: list[str]
+    """How it differs from the judge before, a sentence each."""
+
+
 class InvariantResult(Record, Generic[OutputT]):
     """What a run found. It survives JSON unchanged, and is true only if the run converged."""
 
@@ -101,6 +115,7 @@ class InvariantResult(Record, Generic[OutputT]):
     goal: str | None = None
     change: JudgedChange | None = None
     """Only in a result of the command `verify`."""
+    accepted_changes: list[AcceptedChange] = Field(default_factory=list)
     converged: bool
     finished: bool = True
     """False in what is saved while a run is under way. Such a result never converged."""
@@ -111,8 +126,9 @@ class InvariantResult(Record, Generic[OutputT]):
     """The agent's calls of the guard's tools, in all cycles, blocked ones too."""
     out_of_window: list[SkippedRule] = Field(default_factory=list)
     total_cycles: int
-    values: dict[str, Any]
-    """The inputs as judged, with dates as ISO text. Callers should use these."""
+    values: Annotated[dict[str, Any], AfterValidator(in_full)]
+    """The inputs as judged, with dates as ISO text. Callers should use these. A number that no
+    float can hold is a `Decimal`, or a `Fraction` if it has no end."""
     answer: dict[str, Any]
     """The last answer, as the agent gave it."""
     output: OutputT | None = None
@@ -135,8 +151,12 @@ class InvariantResult(Record, Generic[OutputT]):
     """Evidence that is in no cycle's report: from the run's end, or a cycle that was cut off."""
     coverage: CoverageReport | None = None
     """The tracker's report as the run ended, with other runs' evidence too."""
-    resume_state: str = Field(repr=False)
+    resume_state: LazyText = Field(repr=False)
     """Opaque. With the history it makes `checkpoint`."""
+
+    @field_serializer("values", when_used="json")
+    def _write_values(self, values: dict[str, Any]) -> Any:
+        return as_long_numbers(values)
 
     @field_serializer("output", when_used="json")
     def _write_output(self, output: Any) -> Any:

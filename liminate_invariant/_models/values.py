@@ -7,6 +7,7 @@ import dataclasses
 import json
 import math
 import numbers
+import operator
 from collections.abc import KeysView, Mapping, ValuesView
 from datetime import date
 from decimal import Decimal
@@ -100,6 +101,20 @@ def copy_json(value: Any) -> Any:
     if isinstance(value, list):
         return [item if type(item) in _ATOMS else copy_json(item) for item in value]
     return value
+
+
+def sharing(new: Any, old: Any) -> Any:
+    """`new`, made of the very parts of `old` wherever the two are equal. Both are plain JSON."""
+    if type(new) is not type(old):
+        return new
+    if isinstance(new, dict):
+        shared = {key: sharing(part, old.get(key)) for key, part in new.items()}
+        kept = list(shared) == list(old) and all(map(operator.is_, shared.values(), old.values()))
+        return old if kept else shared
+    if isinstance(new, list):
+        items = [*map(sharing, new, old), *new[len(old) :]]
+        return old if len(new) == len(old) and all(map(operator.is_, items, old)) else items
+    return old if new == old else new
 
 
 def written(value: Any) -> str:

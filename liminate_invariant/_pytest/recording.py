@@ -89,7 +89,7 @@ class EvidenceRecorder:
         # A plugin that reruns a test may drop the reports of earlier tries, but their FAIL stays.
         findings = item.stash.get(_EARLIER, Findings())
         if not attempt.skipped:
-            findings.absorb(self._findings(attempt, _witness(item.nodeid)))
+            findings += self._findings(attempt, _witness(item.nodeid))
         if findings.evidence or findings.drift:
             setattr(report, _ATTRIBUTE, _WIRE.dump_json(findings).decode())
             failures = [record for record in findings.evidence if record.result == "FAIL"]

@@ -12,13 +12,12 @@ from .._contract import ContractSource
 from .._models.errors import OptionError
 from .._models.exchange import Agent
 from .._models.labels import check_tags
-from .._models.policy import check_count, make_policy
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult
+from .._models.validation import Count, checked
 from .._support.calls import task_group
-from .probes import Probes
 from .run import run
-from .setup import Options, check_options
+from .spec import Options, Probes, check_options
 
 
 class Job:
@@ -97,14 +96,15 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
         concurrency: How many jobs run at a time.
         **options: Options of `run`, as defaults for every job.
     """
-    make_policy(**check_options(options))
-    if options.get("run_id") is not None:
-        raise OptionError("run_id belongs to one run. Give it to each Job.")
+    check_options(options)
+    for name in ("run_id", "save"):
+        if options.get(name) is not None:
+            raise OptionError(f"{name} belongs to one run. Give it to each Job.")
     if isinstance(packs := options.get("domain_packs"), Iterator):
         options["domain_packs"] = tuple(packs)  # Or the first job would use them up.
     if not isinstance(jobs, Iterable | AsyncIterable):
         raise OptionError(f"jobs must be an iterable of Job, not {type(jobs).__name__}.")
-    return _Batch(jobs, check_count("concurrency", concurrency, least=1), options)
+    return _Batch(jobs, checked(Count, concurrency, "concurrency"), options)
 
 
 @asynccontextmanager

@@ -1,30 +1,20 @@
-"""The jobs of the `batch` command: how a line of JSON becomes one, and the worker that runs them.
+"""The jobs of the `batch` command: how a line of JSON becomes one.
 
 A line that is not a job becomes an `InvalidJob`, and stops no other.
 """
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import anyio
-
 from liminate_coverage import CoverageError, read_json
 
-from .._formats.batch import BatchEntry
-from .._models.errors import InputError, InvariantError, did_you_mean
-from .._models.result import InvariantResult
-from .._models.values import brief, writable
-from .._models.verdicts import Cause
-from .._support.calls import call, task_group
+from .._models.errors import InputError, did_you_mean
+from .._models.values import brief
 from .._support.files import TextLine
 from .._support.strict_json import kind_of
-from .driver import Driver
-from .journal import Journal
-from .setup import Setup
 
 _KEYS = ("id", "goal", "data", "cwd")
 _FORM = 'Each line is one whole object, like {"id": 1, "goal": "..."}.'
@@ -46,7 +36,7 @@ class InvalidJob(NamedTuple):
     problem: str
 
 
-def digest_of(data: Any) -> str:
+def _digest(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -112,7 +102,7 @@ def _job(
     goal = "\n\n".join(filter(None, (common, own, shown))) or None
     if goal is None and cwd == Path():
         raise InputError('The job has no "goal", "data" or "cwd", and there is no --goal.')
-    return BatchJob(line, name, goal, cwd, digest_of([common, own, data, str(base / cwd)]))
+    return BatchJob(line, name, goal, cwd, _digest([common, own, data, str(base / cwd)]))
 
 
 def _text(fields: dict[str, Any], key: str) -> str | None:
@@ -120,104 +110,3 @@ def _text(fields: dict[str, Any], key: str) -> str | None:
     if value is not None and not isinstance(value, str):
         raise InputError(f'"{key}" must be text, not {kind_of(value)}.')
     return value if value and value.strip() else None
-
-
-_RETRIED_CAUSES = (Cause.AGENT_ERROR, Cause.PROBE_ERROR, Cause.DEADLINE)
-
-
-@dataclass
-class BatchWorker:
-    """Keeps, resumes or runs each job, and writes its result to the journal."""
-
-    journal: Journal
-    setup_digest: str
-    prepare: Callable[[BatchJob, InvariantResult | None], Setup]
-    """Makes a job's run, which goes on from the result if there is one."""
-    retry: bool
-    on_entry: Callable[[BatchEntry], None]
-    has_hidden: bool = False
-    """Whether the runs have hidden values, which `setup_digest` may not cover."""
-    kept: int = 0
-    """Jobs that were finished before."""
-    replaced: int = 0
-    """Jobs that had changed since their earlier result."""
-
-    async def run_all(self, jobs: Iterator[BatchJob | InvalidJob], concurrency: int) -> None:
-        """Bounded as `run_many` is, which starts runs but cannot resume one."""
-        places = anyio.Semaphore(concurrency)
-        faults: list[InputError] = []
-
-        async def one(job: BatchJob | InvalidJob) -> None:
-            try:
-                self.on_entry(await self._entry_for(job))
-            except InputError as error:  # The output cannot be written, so more work would be lost.
-                faults.append(error)
-                group.cancel_scope.cancel()
-            places.release()
-
-        async with task_group(wait=True) as group:
-            try:
-                await places.acquire()
-                # In a thread: a pipe that has no line yet must not hold up runs or signals.
-                while (job := await call(next, jobs, None)) is not None:
-                    group.start_soon(one, job)
-                    await places.acquire()
-            except InputError as error:  # The runs under way are paid for: let them finish first.
-                faults.append(error)
-        if faults:
-            raise faults[0]
-
-    async def _entry_for(self, job: BatchJob | InvalidJob) -> BatchEntry:
-        earlier = None if job.id is None else self.journal.earlier(job.id)
-        if isinstance(job, BatchJob) and earlier is not None and self._stands(job, earlier):
-            assert earlier.result is not None
-            if not self._should_resume(earlier.result):
-                self.journal.keep(job.id)
-                self.kept += 1
-                return earlier.model_copy(update={"line": job.line})
-            entry = await self._run(job, earlier.result)
-            if entry.result is None:  # The checkpoint is still good, and stays for another try.
-                self.journal.keep(job.id)
-                return entry
-        else:
-            entry = await self._run(job, None) if isinstance(job, BatchJob) else _error_entry(job)
-            self.replaced += earlier is not None
-        self.journal.add(entry)
-        return entry
-
-    def _stands(self, job: BatchJob, earlier: BatchEntry) -> bool:
-        if earlier.job_digest != job.digest:
-            return False
-        try:
-            if self.has_hidden:  # Restoring a run judges its passes with today's values.
-                self.prepare(job, earlier.result)
-        except InvariantError:
-            return False
-        return True
-
-    def _should_resume(self, result: InvariantResult) -> bool:
-        errored = result.error is not None or any(
-            c.cause in _RETRIED_CAUSES for c in result.escalated
-        )
-        # Even with a blocked effect: the agent may mend that once the probes have answered.
-        waiting = bool(result.pending) and not result.escalated
-        return waiting or (self.retry and errored and not result.converged)
-
-    async def _run(self, job: BatchJob, earlier: InvariantResult | None) -> BatchEntry:
-        try:
-            result = await Driver(self.prepare(job, earlier)).run()
-        except Exception as error:
-            why = str(error) if isinstance(error, InvariantError) else repr(error)
-            return _error_entry(InvalidJob(job.line, job.id, why))
-        return BatchEntry(
-            batch_format=1,
-            id=job.id,
-            line=job.line,
-            job_digest=job.digest,
-            setup_digest=self.setup_digest,
-            result=result,
-        )
-
-
-def _error_entry(job: InvalidJob) -> BatchEntry:
-    return BatchEntry(batch_format=1, id=job.id, line=job.line, error=writable(job.problem))

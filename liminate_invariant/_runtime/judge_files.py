@@ -18,8 +18,6 @@ from .._support.files import decode
 class Watch(Protocol):
     """Watches files that probes judge with, against a baseline of the work tree."""
 
-    editable: list[str]
-
     def begin(self) -> dict[str, str]:
         """Take the baseline, and give its key."""
 

@@ -4,13 +4,19 @@ Texts that are cut on the way are masked where that happens, by `_support.maskin
 """
 
 import json
-from dataclasses import asdict
-from typing import Any, TypeVar
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, InstanceOf, StrictStr
 
+from .._core.messages import Ask, Command, Consult
+from .._models.checkpoints import LazyText
+from .._models.checks import Hidden
 from .._models.effects import Call
-from .._models.reports import CycleReport
+from .._models.reports import CycleReport, Snapshot, attach_snapshot, snapshot_of
+from .._models.validation import Wanted
 from .._models.values import masked_data, output_as_json
 from .._support.masking import Mask
 
@@ -21,11 +27,12 @@ _JUDGED = {"answer", "validated", "value", "given"}
 masked value in one is marked as unreadable."""
 _OURS = {
     *("run_id", "run_date", "type", "kind", "status", "basis", "phase", "cause", "state"),
-    *("contract", "digest", "contract_digest", "recipe", "probes", "probe", "judge_files"),
+    *("contract", "contract_digest", "policy", "probes", "probe", "files", "outdated"),
     *("name", "claim", "claim_states", "inputs", "owns", "owners", "member", "in_flight", "stale"),
-    *("evidence", "final_evidence", "drift", "coverage", "books", "probe_states", "failed_on"),
+    *("evidence", "final_evidence", "drift", "coverage", "effects", "probe_states", "failed_on"),
     *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
-    *("output_claim", "output_schema"),
+    *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
+    *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
 _THEIRS = {"values", "ground", "claimed", "measured", "memory"}
@@ -33,10 +40,56 @@ _THEIRS = {"values", "ground", "claimed", "measured", "memory"}
 _BY_NAME = {"samples", "baseline", "members", "usage_by_member", "verdicts"}
 _BY_NAME |= {"checks", "checked", "checks_before", "tags"}
 
+_Items = Sequence[str | re.Pattern[str] | Hidden]
+
+
+def check_mask(items: _Items) -> _Items:
+    for item in items:
+        if isinstance(item, Hidden):
+            if not isinstance(item._value, str) or not item._value.strip():
+                raise ValueError("a Hidden in a mask must hold some text.")
+            continue
+        try:
+            pattern = re.compile(item)
+        except re.error as error:
+            raise ValueError(f"{item!r} is not a regular expression: {error}.") from None
+        if "\xa0" in pattern.pattern:
+            raise ValueError(f"{item!r} holds a no-break space. Type a plain one, or \\xa0.")
+        # Outside raw strings, both Python and TOML read \b as a backspace.
+        if pattern.fullmatch("") or "\b" in pattern.pattern:
+            raise ValueError(
+                f"{item!r} can match no secret. Put patterns in single quotes in TOML, and in raw "
+                "strings in Python."
+            )
+    return items
+
+
+MaskItems = Annotated[
+    Sequence[StrictStr | InstanceOf[re.Pattern[str]] | InstanceOf[Hidden]],
+    Wanted('a list of regular expressions, such as ["ghp_[A-Za-z0-9]{36}"]'),
+    AfterValidator(check_mask),
+]
+"""A `Hidden` among the patterns is a secret itself, which is found however it is quoted."""
+
+
+def make_mask(items: _Items) -> Mask:
+    patterns = [item for item in items if not isinstance(item, Hidden)]
+    return Mask(patterns, [item._value for item in items if isinstance(item, Hidden)])
+
 
 def masked_record(record: T, mask: Mask) -> T:
     """A copy of a result, a report, an event or a list of failures, without the secrets."""
     return _masked(record, mask, "")  # type: ignore[no-any-return]
+
+
+def masked_command(command: Command, mask: Mask) -> Command:
+    """With the secrets taken out of the feedback that an agent or a proposer gets."""
+    if isinstance(command, Ask):
+        failures = masked_record(command.task.failures, mask)
+        return Ask(command.task.model_copy(update={"failures": failures}))
+    if isinstance(command, Consult):
+        return replace(command, failures=masked_record(command.failures, mask))
+    return command
 
 
 def _masked(part: Any, mask: Mask, field: str) -> Any:
@@ -57,28 +110,28 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
         return {k: _masked(v, mask, "" if field in _BY_NAME else k) for k, v in part.items()}
     if isinstance(part, list):
         return [_masked(item, mask, "") for item in part]
-    if field == "resume_state":
-        return _state(part, mask)
+    if isinstance(part, LazyText) or field == "resume_state":
+        return LazyText(lambda: _state(str(part), mask))
     return mask(part) if type(part) is str else part
 
 
 def _model(record: BaseModel, mask: Mask) -> BaseModel:
     copy = record.model_copy(update={name: _masked(value, mask, name) for name, value in record})
-    if isinstance(copy, CycleReport) and copy._stored.held is not None:
-        contract, state, history = copy._stored.held
-        earlier = _MaskedLater(history, mask)
-        copy._keep_state(contract, lambda: _state(state(), mask), earlier)  # type: ignore[arg-type]
+    if isinstance(copy, CycleReport) and (snapshot := snapshot_of(copy)) is not None:
+        contract, state, history = snapshot
+        # It is masked only if a checkpoint is wanted.
+        earlier = _MaskedHistory(history, mask)
+        attach_snapshot(copy, Snapshot(contract, _masked(state, mask, ""), earlier))
     return copy
 
 
-class _MaskedLater:
-    """A history that is masked only if a checkpoint is wanted."""
+@dataclass(frozen=True)
+class _MaskedHistory:
+    reports: Iterable[CycleReport]
+    mask: Mask
 
-    def __init__(self, history: list[CycleReport], mask: Mask) -> None:
-        self._history, self._mask = history, mask
-
-    def __getitem__(self, cycles: slice) -> list[CycleReport]:
-        return masked_record(self._history[cycles], self._mask)
+    def __iter__(self) -> Iterator[CycleReport]:
+        return (masked_record(report, self.mask) for report in self.reports)
 
 
 def _state(text: str, mask: Mask) -> str:

@@ -3,33 +3,16 @@
 import dataclasses
 import graphlib
 import json
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from .._agents.calling import describe_probe
 from .._contract import Contract, Rules, probes_read, stored_settings, texts_compared_with
 from .._core.state import ProbeSpec
-from .._models.errors import CheckpointError, OptionError, did_you_mean
+from .._models.errors import OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key
 
-Probes = Mapping[str, Probe | Callable[..., Any]]
-
 BEFORE = "-before"
-
-
-def check_probes(probes: Probes | None) -> dict[str, Probe]:
-    if probes is None:
-        return {}
-    if not isinstance(probes, Mapping) or not all(isinstance(name, str) for name in probes):
-        raise OptionError('probes must map names to functions, as in {"tests": run_tests}.')
-    for name, probe in probes.items():
-        if not isinstance(probe, Probe) and not callable(probe):
-            raise OptionError(
-                f"The probe {name!r} must be a function, not {type(probe).__name__}. "
-                "Pass the function itself, without calling it."
-            )
-    return {name: Probe(probe) for name, probe in probes.items()}
 
 
 def measured_names(contract: Contract, probes: Mapping[str, Probe]) -> tuple[str, ...]:
@@ -57,7 +40,14 @@ def bind_probes(
         if source != spelling:
             after = tuple(_at_baseline(name, other, rules, probes) for other in probe.after)
             count = probe.samples or samples
-            spec = ProbeSpec(count, True, False, spec.outcomes, after, baseline_of=source)
+            spec = ProbeSpec(
+                samples=count,
+                independent=True,
+                outcomes=spec.outcomes,
+                after=after,
+                baseline_of=source,
+                settings=dict(probe.settings),
+            )
         specs[name] = spec
     if any(p.baseline or getattr(p.fn, "expects_baselines", False) for p in probes.values()):
         for problem in vouched_baselines(rules):
@@ -65,21 +55,6 @@ def bind_probes(
                 f"{problem} Give the probe baseline=True, or list the name in inputs."
             )
     return bound, resolve_order(specs, probes)
-
-
-def as_before(stored: Mapping[str, ProbeSpec], specs: dict[str, ProbeSpec]) -> dict[str, ProbeSpec]:
-    """The specs for a resumed run, whose probes must promise what they did."""
-    for name, was in stored.items():
-        now = specs[name]
-        if (was.stateful, bool(was.baseline_of)) != (now.stateful, bool(now.baseline_of)):
-            raise CheckpointError(f"The probe {name} is of another kind than the run's.")
-        if (was.pass_rate, was.confidence) != (now.pass_rate, now.confidence):
-            raise CheckpointError(
-                f"The run's probe {name} had pass_rate={was.pass_rate} and "
-                f"confidence={was.confidence}. Give it those again."
-            )
-    # A baseline is what was sampled then, however many samples are asked for now.
-    return specs | {name: was for name, was in stored.items() if was.baseline_of}
 
 
 def _at_baseline(name: str, other: str, rules: Rules, probes: Mapping[str, Probe]) -> str:
@@ -115,7 +90,7 @@ def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[
     inputs, known = {normalize_key(name): name for name in specs}, list(given)
     resolved = {}
     for name, spec in specs.items():
-        keys = [normalize_key(other) for other in spec.after or ()]
+        keys = [normalize_key(other) for other in spec.after]
         for other in set(keys) - inputs.keys() - set(map(normalize_key, known)):
             raise OptionError(
                 f"{name} is to run after {other!r}, which is no probe.{did_you_mean(other, known)}"

@@ -1,6 +1,5 @@
 """Judges a recorded run under another contract. It calls no agent and no probe."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,19 +12,21 @@ from .._contract import (
     probes_read,
     with_optional,
 )
-from .._core.cycle import close_cycle
-from .._core.sampling import ClaimEvaluator, plan_for
-from .._core.state import ClaimProgress, Cycle, State
+from .._core.consistency import check_history
+from .._core.replaying import judged_again
+from .._core.state import ClaimProgress, State
 from .._effects.runs import call_lists
-from .._formats.checkpoint import check_history, load
 from .._models.errors import OptionError
 from .._models.replays import Change, Replay
 from .._models.reports import CycleReport
 from .._models.result import ClaimOutcome, InvariantResult
+from .._models.validation import checked
 from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
-from .checking import Given, given_names, take_given
+from .._storage.checkpoints import load
 from .probes import check_outcomes
+from .spec import Given
+from .trusted import hidden_names, trusted_slot, with_stored
 
 
 def replay(
@@ -50,40 +51,25 @@ def replay(
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
     check_history(recorded, result.history)
+    recipe = recorded.contract.recipe
     # A `Contract` says for itself what is optional, but text cannot.
-    declared = () if isinstance(contract, Contract) else recorded.recipe.optional
-    edited = with_optional(edited, (*declared, *recorded.recipe.implied))
-    trusted = _trusted(recorded, edited, given)
-    measured, (names, hidden) = probes_read(edited, recorded.probes), given_names(trusted)
-    tools = None if recorded.session is None else recorded.tools
-    names += call_lists(edited, (*measured, *names), tools)
-    rules = bind(edited, measured, result.run_date, names, hidden)
+    declared = () if isinstance(contract, Contract) else recipe.optional
+    edited = with_optional(edited, (*declared, *recipe.implied))
+    trusted = _trusted(recorded, edited, checked(Given, {} if given is None else given, "given"))
+    measured = probes_read(edited, recorded.sampling.probes)
+    tools = recorded.tools if recorded.guard else None
+    names = (*trusted, *call_lists(edited, (*measured, *trusted), tools))
+    rules = bind(edited, measured, result.run_date, names, hidden_names(trusted))
     for name, old_name in rules.probes.items():
-        check_outcomes(rules, name, recorded.probes[old_name].outcomes)
-    state = State(
-        result.run_id,
-        result.run_date,
-        # No stall is called here, so none needs the further samples that would confirm it.
-        recorded.policy | {"stall_after": sys.maxsize, "acquisition_budget": None},
-        probes={name: recorded.probes[old] for name, old in rules.probes.items()},
-        tools=recorded.tools,
-        phase="probing",
-        progress=[ClaimProgress() for _ in rules.claims],
-    )
-    take_given(rules, state, trusted)
+        check_outcomes(rules, name, recorded.sampling.probes[old_name].outcomes)
     outcomes = [claim for claim in result.claims if claim.line]
     predecessors = _predecessors(outcomes, rules)
     changes: list[Change] = []
     passing = []
-    for old in result.history:
-        state.calls = [call for call in recorded.calls if call.cycle <= old.cycle]
-        _judge_again(rules, state, old)
+    again = judged_again(rules, recorded, trusted_slot(rules, trusted), result.history)
+    for old, state in zip(result.history, again, strict=True):
         changes += _changes(old, outcomes, predecessors, rules, state)
-        blocked = any(failure["kind"] == "effect" for failure in old.failures) or (
-            bool(state.cycle.findings.failures)
-            or any(old.claim_states[name] is not ClaimState.STABLE_PASS for name in recorded.checks)
-        )
-        if not blocked and all(track.state is ClaimState.STABLE_PASS for track in state.progress):
+        if _would_converge(old, state, recorded):
             passing.append(old.cycle)
     whole = not recorded.cut_off and not result.effect_failures
     return Replay(
@@ -95,25 +81,21 @@ def replay(
     )
 
 
-def _trusted(recorded: State, edited: Contract, given: Given | None) -> Given:
+def _trusted(recorded: State, edited: Contract, given: Given) -> Given:
     """Without its value, a name would be read from the agent's answer."""
-    names = set(map(normalize_key, given_names(given)[0]))
-    for name in probes_read(edited, recorded.hidden):
+    names = set(map(normalize_key, given))
+    for name in probes_read(edited, recorded.trusted.hidden):
         if normalize_key(name) not in names:
             raise OptionError(f"The run had the hidden value {name!r}. Give it again in `given`.")
-    kept = (
-        name for name in probes_read(edited, recorded.given) if normalize_key(name) not in names
-    )
-    return {**{name: recorded.given[name] for name in kept}, **(given or {})}
+    return with_stored(given, recorded, edited)
 
 
-def _judge_again(rules: Rules, state: State, old: CycleReport) -> None:
-    plan = plan_for(rules)
-    samples = {name: old.samples.get(recorded, []) for name, recorded in rules.probes.items()}
-    state.cycle = Cycle(old.cycle, old.answer, old.problem, samples=samples)
-    state.attempts = old.cycle
-    state.cycle.declined, state.cycle.validated = old.declined, old.validated
-    close_cycle(plan, state, ClaimEvaluator(plan, state), None, out_of_time=False)
+def _would_converge(old: CycleReport, state: State, recorded: State) -> bool:
+    if state.cycle.findings.failures or any(one["kind"] == "effect" for one in old.failures):
+        return False
+    states = [progress.state for progress in state.progress]
+    states += [old.claim_states.get(name) for name in recorded.checking.checks]
+    return all(one is ClaimState.STABLE_PASS for one in states)
 
 
 def _predecessors(old: list[ClaimOutcome], rules: Rules) -> dict[str, str]:

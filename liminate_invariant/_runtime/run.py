@@ -12,15 +12,18 @@ import anyio.lowlevel
 from .._agents.output import WRAPPER
 from .._agents.reply import parse_reply
 from .._contract import Contract, ContractSource
-from .._effects.runs import adopt_session, check_verifiable
+from .._effects.guard import Guard
+from .._effects.runs import adopt_session, check_session_exists
 from .._models.errors import OptionError
 from .._models.events import Event
 from .._models.exchange import Agent, AgentTask
 from .._models.result import InvariantResult, OutputT
 from .._support.calls import call, task_group
-from .driver import Driver, EventFeed
-from .probes import Probes
-from .setup import Options, Setup, prepare, prepare_resume
+from .driver import Driver
+from .features import features_of
+from .features.streaming import EventFeed
+from .prepare import PreparedRun, prepare
+from .spec import Options, Probes, Resume, RunSpec, check_options
 
 _MAX_INLINE = 2_000
 
@@ -52,16 +55,17 @@ async def run(
         given (Mapping): Trusted values by input name, which the agent cannot supply or replace.
             Wrap one in `Hidden` to keep it out of prompts, logs and results.
         checks (Mapping): Claims by name, each a function or `Check` of the output or the answer.
-        misreports (str): "fail" if a false statement about a probe's value is to fail the cycle.
-            Default: "report".
+        misreports (str): "report" if a false statement about a probe's value is only to be
+            recorded. Default: "fail", which keeps its cycle from converging.
         max_cycles (int): How often the agent is asked at most. Default: 5.
         stall_after (int): A claim that fails this often on the same values is given up. Default: 3.
         stabilization_k (int): Samples of a probe that must agree for a verdict. Default: 3.
         confirm_samples (int): Samples that confirm a stall, or an end to flaking. Default: 9.
         flaky_threshold (float): The share of failing samples that a pass tolerates. Default: 0.
         acquisition_budget (int): Probe calls in the whole run.
-        token_budget (int): Tokens after which the agent is not asked again.
-        cost_budget (float): US dollars after which the agent is not asked again.
+        token_budget (int): Tokens after which the agent is not asked again. Nor is it after a reply
+            that reports none.
+        cost_budget (float): The same in US dollars.
         agent_timeout (float): Seconds for one answer.
         timeout (float): Seconds for the whole run.
         narratia (Narratia): A proposer of lasting rules.
@@ -71,8 +75,11 @@ async def run(
         coverage (CoverageTracker): Gets the run's evidence, and guards its effects.
         guard (Guard): Checks the agent's tool calls, and gives the contract `NAME-calls`.
         session (str): The guard's session. Default: the one that the run is in, or else a new one.
+        mask (Sequence): Regular expressions. What they match is `***` in feedback, logs, results
+            and stores. A `Hidden` among them is a secret to be masked in the same way.
         on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`.
         store (Store): Where the run is saved, after each cycle.
+        save (str): A JSON file to which the result is written, after each cycle.
         tags (Mapping): Text by name, such as a prompt's version, by which to find and compare runs.
         run_id (str): An id of your own, such as an order's. Default: a random one.
         log_values (bool): Whether logs and spans hold the values of answers and probes.
@@ -85,8 +92,7 @@ async def run(
         OptionError: An argument makes no sense. The agent has not been called.
         StoreError: The store has this `run_id` already, or cannot be used.
     """
-    setup = await _prepared(contract, agent, goal, probes, options)
-    return await Driver(setup).run()
+    return await run_spec(RunSpec(contract, agent, goal, probes, options))
 
 
 def run_sync(
@@ -126,9 +132,15 @@ async def verify(
     """
     if "max_cycles" in options:
         raise OptionError("verify makes one cycle, so it takes no max_cycles.")
+    options["max_cycles"] = 1
+    guard = check_options(options).get("guard")
+    if guard:
+        await call(check_session_exists, guard, options.get("session"))
+    return await run(contract, answering(answer, guard), None, probes, **options)
 
-    guard = options.get("guard")
-    check_verifiable(guard, options.get("session"))
+
+def answering(answer: Any, guard: Guard | None) -> Agent:
+    """An agent for work that is done already. Its calls are all those of the guard's session."""
 
     async def agent(task: AgentTask) -> Any:
         if guard:
@@ -136,8 +148,7 @@ async def verify(
         is_reply = isinstance(answer, str) and list(task.wanted) != [WRAPPER]
         return parse_reply(answer, task) if is_reply else answer
 
-    options["max_cycles"] = 1
-    return await run(contract, agent, None, probes, **options)
+    return agent
 
 
 def verify_sync(
@@ -184,15 +195,15 @@ async def stream(
         probes: As for `run`.
         **options: Any of the options of `run`.
     """
-    setup = await _prepared(contract, agent, goal, probes, options)
-    async with stream_of(setup) as events:
+    prepared = await _prepared(RunSpec(contract, agent, goal, probes, options))
+    async with stream_of(prepared) as events:
         yield events
 
 
 @asynccontextmanager
-async def stream_of(setup: Setup) -> AsyncIterator[AsyncIterator[Event]]:
+async def stream_of(prepared: PreparedRun) -> AsyncIterator[AsyncIterator[Event]]:
     feed = EventFeed()
-    driver = Driver(setup, feed)
+    driver = Driver(prepared, features_of(prepared, feed))
     try:
         async with task_group() as group:
             group.start_soon(driver.run)
@@ -209,6 +220,7 @@ async def resume(
     contract: ContractSource | None = None,
     hint: str | None = None,
     more_cycles: int | None = None,
+    accept_changes: bool = False,
     **options: Unpack[Options[OutputT]],
 ) -> InvariantResult[OutputT]:
     """Go on from a result's or a cycle's checkpoint, in any process.
@@ -223,26 +235,36 @@ async def resume(
         hint: Advice from a person, which the agent's task carries. Escalated claims get another
             chance.
         more_cycles: Further cycles to allow. Escalated claims get another chance.
+        accept_changes: Whether to go on although the judge has changed. The last answer and the
+            ground are then judged again, and `result.accepted_changes` records it.
         **options: Any of the options of `run`. Those that tune it stay as they were unless given.
-            Its `output`, its `checks` and its hidden values must be given again. With `store`, the
-            run goes on from the store's copy of it, if that is the later one.
+            Its `output`, `checks`, `guard`, `mask` and hidden values must be given again. With
+            `store`, the run goes on from the store's copy of it, if that is the later one.
 
     Raises:
-        CheckpointError: The checkpoint is damaged, is from a later release, or does not fit the
-            contract or the probes.
+        CheckpointError: The checkpoint is damaged or is from a later release, or the run had
+            another judge: other rules, probes, checks, given values or output type.
     """
-    changes: dict[str, Any] = {"contract": contract, "hint": hint, "more_cycles": more_cycles}
-    setup = await call(prepare_resume, checkpoint, agent, probes, options, **changes)
-    return await Driver(setup).run()
+    resuming = Resume(checkpoint, hint, more_cycles, accept_changes)
+    return await run_spec(RunSpec(contract, agent, None, probes, options, resuming))
 
 
-async def _prepared(contract: ContractSource | None, *arguments: Any) -> Setup:
+async def run_spec(spec: RunSpec) -> InvariantResult[Any]:
+    return await drive(await _prepared(spec))
+
+
+async def drive(prepared: PreparedRun) -> InvariantResult[Any]:
+    return await Driver(prepared, features_of(prepared)).run()
+
+
+async def _prepared(spec: RunSpec) -> PreparedRun:
     """Reading a file or compiling a long contract happens in a thread, to keep the loop free."""
-    text = contract.text if isinstance(contract, Contract) else contract
-    if text is None or (isinstance(text, str) and len(text) <= _MAX_INLINE):
-        return prepare(contract, *arguments)
-    setup: Setup = await call(prepare, contract, *arguments)
-    return setup
+    text = spec.contract.text if isinstance(spec.contract, Contract) else spec.contract
+    is_short = text is None or (isinstance(text, str) and len(text) <= _MAX_INLINE)
+    if is_short and spec.resume is None:
+        return prepare(spec)
+    prepared: PreparedRun = await call(prepare, spec)
+    return prepared
 
 
 def _in_event_loop() -> bool:

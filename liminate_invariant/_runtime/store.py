@@ -8,9 +8,8 @@ from .._models.exchange import Agent
 from .._models.labels import RunId
 from .._models.result import InvariantResult, OutputT
 from .._storage.store import BaseStore
-from .probes import Probes
 from .run import resume
-from .setup import Options
+from .spec import Options, Probes
 
 
 class Store(BaseStore):
@@ -40,6 +39,7 @@ class Store(BaseStore):
         contract: ContractSource | None = None,
         hint: str | None = None,
         more_cycles: int | None = None,
+        accept_changes: bool = False,
         **options: Unpack[Options[OutputT]],
     ) -> InvariantResult[OutputT]:
         """Go on with a stored run from its last save, in any process.
@@ -51,6 +51,7 @@ class Store(BaseStore):
             contract: As for `resume`.
             hint: As for `resume`.
             more_cycles: As for `resume`.
+            accept_changes: As for `resume`.
             **options: As for `resume`.
 
         Raises:
@@ -68,5 +69,6 @@ class Store(BaseStore):
             contract=contract,
             hint=hint,
             more_cycles=more_cycles,
+            accept_changes=accept_changes,
             **options,
         )

@@ -6,7 +6,6 @@ theirs, and a `NAME-before` is measured in a copy of it. Any other probe can onl
 tree, so it gives no value if the change touches the files that it judges with.
 """
 
-import dataclasses
 import functools
 import os
 import posixpath
@@ -15,11 +14,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._effects.runs import check_session_exists
 from .._models.errors import InputError
 from .._models.probe import Probe, StatefulProbe
 from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
-from .._runtime.setup import Options, Setup, prepare
+from .._runtime.run import answering
+from .._runtime.spec import Options, RunSpec
 from .._runtime.store import Store
 from ..probes._repository.git import find_root
 from ..probes._repository.paths import Matcher, check_patterns
@@ -118,7 +119,7 @@ class Change(TreeChange):
             own=sorted(map(self._shown, self._own)),
         )
 
-    def prepare(self, config: Config, answer: dict[str, Any] | None) -> Setup:
+    def describe(self, config: Config, answer: dict[str, Any] | None) -> RunSpec:
         """`answer` stands in for what an agent would say."""
         cwd = config._workdir()
         probes: dict[str, Probe] = {}
@@ -126,21 +127,27 @@ class Change(TreeChange):
             probes |= self._probes(config, name, table, cwd)
         config = config if answer is not None else config.model_copy(update={"output": None})
         judges = {self._inside(file) or "" for file in config.given_hidden.values()}
-        if config.output:
-            judges |= self._modules(config._base("output"), config.output)
+        for folder, reference in config._judging_objects():
+            judges |= self._modules(folder, reference)
         if touched := self._touched(judges, self._here, ()):
             raise InputError(_refusal(touched))
-        options = Options(**{**config.policy, "max_cycles": 1}, **config._data())  # type: ignore[typeddict-item]
-        options |= config._labels(options)
+        options = config._options(Options(max_cycles=1))
         rules = load_rules(config, probes, options)
         if answer is None and (missing := [n for n in rules.inputs if n not in rules.supplied]):
             raise InputError(
                 f"no probe supplies {', '.join(missing)}, and verify asks no agent.\n"
                 "hint: give it a probe, or give its value with --values FILE."
             )
-        files = config._judge_files()
-        setup = prepare(rules.contract, lambda _: answer or {}, None, probes, options, files)
-        return dataclasses.replace(setup, mask=config.mask.load(), change=self.record())
+        if guard := options.get("guard"):
+            check_session_exists(guard, options.get("session"))
+        return RunSpec(
+            rules.contract,
+            answering(answer or {}, guard),
+            probes=probes,
+            options=options,
+            rule_files=config._judge_files(),
+            change=self.record(),
+        )
 
     def _probes(self, config: Config, name: str, table: ProbeTable, cwd: Path) -> dict[str, Probe]:
         """The probes for `NAME` and `NAME-before`."""
@@ -148,11 +155,8 @@ class Change(TreeChange):
         before = bool(table.baseline) and reads(name + BEFORE)
         names = [name] * (not before or reads(name)) + [name + BEFORE] * before
         if isinstance(table, SuiteTable | ChangesTable):
-            update: dict[str, Any] = {"base": self.base.revision}
-            if isinstance(table, SuiteTable):
-                update["editable"] = [*(table.editable or ()), *self._editable]
-            table = table.model_copy(update=update)
-        elif touched := self.touched_judges(name, table, cwd) + self._unproven(table, cwd):
+            return dict.fromkeys(names, self._on_the_base(name, table, cwd))
+        if touched := self.touched_judges(name, table, cwd) + self._unproven(table, cwd):
             why = f"{_refusal(touched)}\nIf that is the code under test, give the probe "
             why += 'protect = ["!PATH"] in the settings.'
             return dict.fromkeys(names, Probe(_failing(why), samples=1))
@@ -166,6 +170,14 @@ class Change(TreeChange):
         if probe.baseline and reads(name + BEFORE):
             probes[name + BEFORE] = self._at_base(name, table, cwd, probe)
         return {key: probes[key] for key in names}
+
+    def _on_the_base(self, name: str, table: SuiteTable | ChangesTable, cwd: Path) -> Probe:
+        if isinstance(table, SuiteTable):
+            editable = [*(table.editable or ()), *self._editable]
+            table = table.model_copy(update={"editable": editable})
+        based = table.model_copy(update={"base": self.base.revision}).load(name, cwd)
+        # The run's state keeps the baseline, so a resume need not name the base that we chose.
+        return based.with_settings(table.load(name, cwd).settings)
 
     def _unproven(self, table: ProbeTable, cwd: Path) -> list[str]:
         """Ignored files that `protect` names. Only their age can show that they are untouched."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contract import Contract, Pack, Rules, bind, load_packs, probes_read, read_file
+from .._effects.runs import call_lists
 from .._models.errors import ContractError, InputError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key
@@ -92,6 +93,11 @@ class ContractConfig:
                 f"hint: add {mend}. To take the agent's word for "
                 f"it, write under [agent]: supplies = {json.dumps([*supplied, *unowned])}"
             )
+
+    def lists_of_calls(self, supplied: Sequence[str], tools: Sequence[str]) -> tuple[str, ...]:
+        """The inputs that a guard with these tools supplies."""
+        with self._naming_the_file():
+            return call_lists(self._lax(self.text()), supplied, tools)
 
     def reads(self, name: str) -> bool:
         with self._naming_the_file():

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self, Unpack
+from typing import Annotated, Any, Self, Unpack, cast
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from .._models.checks import Hidden
 from .._models.errors import InputError, InvariantError
 from .._models.exchange import Agent
 from .._models.kinds import Kind
@@ -22,17 +23,18 @@ from .._models.labels import check_tags
 from .._models.policy import DECLARED, make_policy
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
-from .._runtime.driver import Driver
-from .._runtime.setup import Options
+from .._runtime.masking import check_mask
+from .._runtime.prepare import prepare
+from .._runtime.run import drive
+from .._runtime.spec import Options, check_options
 from .._runtime.store import Store
 from .._support.calls import call
-from .._support.masking import Mask
 from .agents import AgentTable, ProposerTable
 from .contract import ContractConfig, Reader
 from .given import read_given
-from .lookup import load_object
-from .probes import AnyProbeTable
-from .run import prepare_run
+from .lookup import distrust_bytecode, load_object
+from .probes import AnyProbeTable, PythonTable
+from .run import describe_run
 from .table import ONE_OR_MORE, LocalPath, Table, Texts, known_keys
 
 
@@ -47,19 +49,6 @@ def _distinct(named: dict[str, Any]) -> dict[str, Any]:
         if (first := seen.setdefault(normalize_key(name), name)) != name:
             raise ValueError(f"{first!r} and {name!r} are one name.")
     return named
-
-
-def _patterns(patterns: list[str]) -> list[str]:
-    for pattern in patterns:
-        try:
-            empty = re.fullmatch(pattern, "")
-        except re.error as error:
-            raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
-        if "\xa0" in pattern:
-            raise ValueError(f"{pattern!r} holds a no-break space. Type a plain one, or \\xa0.")
-        if empty or "\b" in pattern:  # In double quotes, TOML reads \b as a backspace.
-            raise ValueError(f"{pattern!r} can match no secret. Put patterns in single quotes.")
-    return patterns
 
 
 def _variables(names: list[str]) -> list[str]:
@@ -82,12 +71,13 @@ _Files = Annotated[dict[str, LocalPath], AfterValidator(_distinct)]
 
 
 class MaskTable(Table):
-    patterns: Annotated[Texts, AfterValidator(_patterns)] = Field(default_factory=list)
+    patterns: Annotated[Texts, AfterValidator(check_mask)] = Field(default_factory=list)
     env: Annotated[Texts, AfterValidator(_variables)] = Field(default_factory=list)
 
-    def load(self) -> Mask | None:
-        secrets = [secret for name in self.env if (secret := os.environ.get(name, "").strip())]
-        return Mask(self.patterns, secrets) if self.patterns or secrets else None
+    def load(self) -> list[str | Hidden]:
+        """As the option `mask`."""
+        secrets = [os.environ.get(name, "").strip() for name in self.env]
+        return [*self.patterns, *(Hidden(secret) for secret in secrets if secret)]
 
 
 class Config(Table):
@@ -102,6 +92,10 @@ class Config(Table):
         given: The files of given values, by name.
         given_hidden: The same for hidden values.
         output: The answer's type, as `MODULE:NAME`.
+        checks: The functions of checks by name, each as `MODULE:NAME`.
+        guard: The guard of a Python agent's tools, as `MODULE:NAME`.
+        session: The guard's session.
+        tracker: The coverage tracker, as `MODULE:NAME`.
         agent: The `[agent]` table.
         probes: The `[probes.NAME]` tables, by name.
         policy: The options of `run` that tune it.
@@ -119,6 +113,10 @@ class Config(Table):
     given: _Files = Field(default_factory=dict)
     given_hidden: _Files = Field(default_factory=dict)
     output: str | None = None
+    checks: dict[str, str] = Field(default_factory=dict)
+    guard: str | None = None
+    session: str | None = None
+    tracker: str | None = None
     agent: AgentTable = AgentTable()
     probes: Annotated[dict[str, AnyProbeTable], AfterValidator(_distinct)] = Field(
         default_factory=dict
@@ -162,8 +160,8 @@ class Config(Table):
                 been called.
         """
         config = self if goal is None else self.model_copy(update={"goal": goal})
-        setup = await call(prepare_run, config, config._workdir(), options, agent=agent)
-        return await Driver(setup).run()
+        spec, _ = await call(describe_run, config, config._workdir(), options, agent=agent)
+        return await drive(await call(prepare, spec))
 
     def _workdir(self) -> Path:
         """Where commands run. It is absolute, since Python code may change the current folder."""
@@ -187,24 +185,45 @@ class Config(Table):
             tuple(self.given_hidden),
         )
 
-    def _data(self) -> Options:
-        """The given values and the output type. This reads their files."""
-        data = Options()
-        if self.given or self.given_hidden:
-            data["given"] = read_given(self.given, self.given_hidden, self._read)
-        if self.output is not None:
-            data["output"] = load_object(
-                self._label("", "output"), self.output, self._base("output")
-            )
-        return data
+    def _options(self, given: Options) -> Options:
+        """The settings as options of `run`. This reads their files, and imports their modules.
 
-    def _labels(self, given: Options) -> Options:
-        """Where the run is kept, and under which id and tags. Those that are `given` go first."""
-        return Options(
-            store=given.get("store", self.store),
-            tags=self.tags | check_tags(given.get("tags")),
-            run_id=given.get("run_id", self._run_id),
-        )
+        Those that are `given` go first, but tags and masks add up.
+        """
+        options: dict[str, Any] = {**self.policy, "store": self.store, "run_id": self._run_id}
+        if self.given or self.given_hidden:
+            options["given"] = read_given(self.given, self.given_hidden, self._read)
+        for key, option in ("output", "output"), ("guard", "guard"), ("tracker", "coverage"):
+            if (reference := getattr(self, key)) is not None:
+                options[option] = load_object(self._label("", key), reference, self._base(key))
+        if self.checks:
+            options["checks"] = {name: self._check(name) for name in self.checks}
+        if self.session is not None:
+            options["session"] = self.session
+        options |= given
+        checked = check_options(options)
+        options["tags"] = self.tags | dict(checked.get("tags") or {})
+        options["mask"] = [*self.mask.load(), *(checked.get("mask") or ())]
+        return cast(Options, options)
+
+    def _check(self, name: str) -> object:
+        key = f"checks.{name}"
+        distrust_bytecode((self._base(key) or Path.cwd()).resolve())
+        return load_object(self._label("", key), self.checks[name], self._base(key))
+
+    def _judging_code(self) -> list[tuple[Path | None, str]]:
+        """Each `MODULE:NAME` that has a say in a verdict, with the folder it is found from."""
+        code = self._judging_objects()
+        for table in self.probes.values():
+            if isinstance(table, PythonTable):
+                code.append((table._base("kind"), table.function))
+        return code
+
+    def _judging_objects(self) -> list[tuple[Path | None, str]]:
+        """The same without the probes."""
+        named = {"output": self.output, "guard": self.guard}
+        named |= {f"checks.{name}": reference for name, reference in self.checks.items()}
+        return [(self._base(key), reference) for key, reference in named.items() if reference]
 
     def _store_files(self) -> list[Path]:
         address = self.store and self.store._address

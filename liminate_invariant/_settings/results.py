@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from .._contract import Contract, with_optional
-from .._formats.batch import BatchEntry, is_torn, parse_entry
-from .._formats.checkpoint import load
 from .._models.checkpoints import FORMAT_VERSION
 from .._models.errors import InputError, OptionError, first_fault
 from .._models.exchange import STORED
@@ -19,6 +17,8 @@ from .._models.reports import CycleReport
 from .._models.result import InvariantResult
 from .._models.values import brief, normalize_key
 from .._runtime import replay as replaying
+from .._storage.batch_entries import BatchEntry, is_torn, parse_entry
+from .._storage.checkpoints import load
 from .._support.files import TextLine
 from .files import MAX_BYTES, is_saved, name_of, parse_json_object, read_json_object
 from .given import read_given
@@ -26,7 +26,6 @@ from .given import read_given
 if TYPE_CHECKING:
     from .model import Config
 
-_RESULT = TypeAdapter(InvariantResult)
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -63,10 +62,6 @@ def _validated(model: type[M], data: Any, path: Path, place: str = "") -> M:
         return model.model_validate_json(json.dumps(data), strict=True, context=STORED)
     except ValidationError as error:
         raise _not_a_result(path, place + first_fault(error)) from None
-
-
-def dump_result(result: InvariantResult) -> bytes:
-    return _RESULT.dump_json(result, indent=2, ensure_ascii=True) + b"\n"
 
 
 def probe_names(result: InvariantResult) -> list[str]:
@@ -124,13 +119,17 @@ def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
 
     def judge(result: InvariantResult) -> Replay:
         state = load(result.resume_state)
-        had = set(map(normalize_key, state.given))
+        had = set(map(normalize_key, state.trusted.given))
         values = {n: v for n, v in given.items() if n not in settled or normalize_key(n) not in had}
-        trusted = (n for n in (*state.given, *state.hidden) if normalize_key(n) not in typed)
-        edited = contract_for(state.recipe.inputs, (*state.probes, *trusted))
+        trusted = (
+            n
+            for n in (*state.trusted.given, *state.trusted.hidden)
+            if normalize_key(n) not in typed
+        )
+        edited = contract_for(state.contract.recipe.inputs, (*state.sampling.probes, *trusted))
         try:
             return replaying.replay(
-                result, with_optional(edited, state.recipe.optional), given=values
+                result, with_optional(edited, state.contract.recipe.optional), given=values
             )
         except OptionError as error:
             raise InputError(str(error).replace("in `given`", "with --given-hidden")) from None

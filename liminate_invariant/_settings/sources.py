@@ -12,12 +12,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from .._formats.batch import parse_entry
 from .._models.checkpoints import FORMAT_VERSION
 from .._models.errors import InputError, first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult, began, standing_of
 from .._runtime.store import Store
+from .._storage.batch_entries import parse_entry
 from .._support.files import TextLine
 from .._support.text import count
 from .files import STDIN, is_saved, name_of, read_lines, read_up_to

@@ -12,9 +12,12 @@ _LEAST_LINE = 8
 class Mask:
     """Replaces whatever matches a pattern, or spells a secret."""
 
-    def __init__(self, patterns: Iterable[str], secrets: Iterable[str]) -> None:
+    def __init__(self, patterns: Iterable[str | re.Pattern[str]], secrets: Iterable[str]) -> None:
         spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-        self._patterns = [re.compile(p, re.M) for p in (*patterns, *map(re.escape, spellings))]
+        self._patterns = [
+            re.compile(pattern, re.M) if isinstance(pattern, str) else pattern
+            for pattern in (*patterns, *map(re.escape, spellings))
+        ]
 
     def __call__(self, text: str) -> str:
         # All are found first: replacing one would hide the rest of another that overlaps it.

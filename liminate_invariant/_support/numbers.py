@@ -70,24 +70,24 @@ def digits(ratio: Fraction) -> str:
     return f"{sign}{text[:-places]}.{text[-places:]}".rstrip("0").rstrip(".")
 
 
-def rounded(data: Any) -> Any:
-    """A copy of JSON data in which each long number is the nearest float."""
-    if isinstance(data, dict):
-        return {key: rounded(part) for key, part in data.items()}
-    if isinstance(data, list):
-        return [rounded(part) for part in data]
-    return float(exact(data)) if is_long(data) else data
-
-
 def in_full(data: Any) -> Any:
-    """A copy of JSON data for a user's function: each long number is a `Decimal` or `Fraction`."""
-    if isinstance(data, dict):
+    """A copy of JSON data for a user: each long number is a `Decimal` or a `Fraction`."""
+    if type(data) is dict:
         return {key: in_full(part) for key, part in data.items()}
-    if isinstance(data, list):
+    if type(data) is list:
         return [in_full(part) for part in data]
     if not is_long(data):
         return data
     return exact(data) if "/" in data else Decimal(data)
+
+
+def as_long_numbers(data: Any) -> Any:
+    """The JSON data that `in_full` was given."""
+    if type(data) is dict:
+        return {key: as_long_numbers(part) for key, part in data.items()}
+    if type(data) is list:
+        return [as_long_numbers(part) for part in data]
+    return as_data(data) if isinstance(data, Decimal | Fraction) else data
 
 
 def unquoted(json_text: str) -> str:

@@ -11,6 +11,7 @@ from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult, RunStatus, status_of
+from .._support.masking import masked
 from .metrics import SCOPE, count_run
 
 _CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
@@ -31,7 +32,9 @@ class Span:
     def note(self, safe: Attributes, values: Attributes | None = None) -> None:
         if self._span is None:
             return
-        shown = {key: json.dumps(v) for key, v in (values or {}).items() if self._log_values}
+        shown = {}
+        if values and self._log_values:
+            shown = {key: masked(json.dumps(value, default=str)) for key, value in values.items()}
         self._span.set_attributes({k: v for k, v in {**safe, **shown}.items() if v is not None})
 
     def fail(self, error: ErrorInfo | None) -> None:

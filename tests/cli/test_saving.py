@@ -13,10 +13,10 @@ import time
 
 import anyio
 import pytest
+from liminate_invariant._runtime.setup import prepare
 
 import liminate_invariant as invariant
 from liminate_invariant._runtime.driver import Driver
-from liminate_invariant._runtime.setup import prepare
 from liminate_invariant._settings import files, results
 
 LIMIT = "require amount is not above 100"

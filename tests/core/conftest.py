@@ -1,19 +1,18 @@
 from datetime import date
 
 import pytest
-from pydantic import TypeAdapter
 
 from liminate_invariant import AgentResponse
 from liminate_invariant._contract import as_contract, bind
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Ask, Measure, Measured, Proceed, Report
-from liminate_invariant._core.state import ProbeSpec, State
-from liminate_invariant._formats.checkpoint import freeze
+from liminate_invariant._core.state import NOT_JUDGED, ProbeSpec, SamplingSlot, State
+from liminate_invariant._core.stored import dump
 from liminate_invariant._models.policy import make_policy
 from liminate_invariant._models.reports import ErrorInfo, Sample
+from liminate_invariant._storage.checkpoints import load
 
 TODAY = date(2027, 1, 1)
-STORE = TypeAdapter(State)
 
 
 class Bench:
@@ -22,14 +21,20 @@ class Bench:
     def __init__(self, contract, probes=(), **policy):
         specs = probes if isinstance(probes, dict) else dict.fromkeys(probes, ProbeSpec())
         self.rules = bind(as_contract(contract, None), tuple(specs), TODAY)
-        self.state = State("run", TODAY, make_policy(**policy), probes=specs)
-        self.machine = Machine(self.rules, self.state, freeze)
+        self.state = State(
+            "run",
+            TODAY,
+            make_policy(**policy),
+            progress=[NOT_JUDGED] * len(self.rules.claims),
+            sampling=SamplingSlot(specs),
+        )
+        self.machine = Machine(self.rules, self.state)
         self.pending = []
         self.events = []
         self.feed(Proceed())
 
     def feed(self, observation):
-        twin = Machine(self.rules, STORE.validate_json(STORE.dump_json(self.state)), freeze)
+        twin = Machine(self.rules, load(dump(self.state)).with_history(self.state.history))
         assert twin.state == self.state
         commands, events = self.machine.step(observation)
         assert twin.step(observation) == (commands, events)

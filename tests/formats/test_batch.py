@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from liminate_invariant._formats.batch import parse_entry
 from liminate_invariant._models.errors import InputError
+from liminate_invariant._storage.batch_entries import parse_entry
 
 LINE = (
     b'{"batch_format":1,"id":7,"line":2,"error":"No goal.",'

@@ -5,13 +5,13 @@ import json
 from pathlib import Path
 
 import pytest
+from liminate_invariant._formats import checkpoint
+from liminate_invariant._formats.checkpoint import freeze, load, restore
 
 import liminate_invariant as invariant
 from liminate_invariant import CheckpointError, EffectBlocked, Member, Team
 from liminate_invariant._contract import StoredSettings
 from liminate_invariant._core.state import ClaimProgress, Cycle, ProbeSpec, State
-from liminate_invariant._formats import checkpoint
-from liminate_invariant._formats.checkpoint import freeze, load, restore
 from liminate_invariant._models.evidence import Findings
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 

@@ -7,6 +7,7 @@ from datetime import date
 import anyio
 import pytest
 import structlog
+from liminate_invariant._formats.checkpoint import freeze
 from pydantic import TypeAdapter
 from structlog.testing import LogCapture
 
@@ -17,7 +18,6 @@ from liminate_invariant._contract.solver import consistency
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Consult, Proceed
 from liminate_invariant._core.state import State
-from liminate_invariant._formats.checkpoint import freeze
 from liminate_invariant._models.policy import make_policy
 from liminate_invariant._narratia.consulting import consult
 from liminate_invariant.testing import EventRecorder, ScriptedAgent, ScriptedProbe

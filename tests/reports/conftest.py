@@ -7,13 +7,13 @@ from pathlib import Path
 
 import anyio
 import pytest
+from liminate_invariant._runtime.setup import prepare
 
 import liminate_invariant as invariant
 from liminate_coverage import Bound, Edge, Graph, Node, resolve, validate
 from liminate_invariant._reports.coverage import describe_coverage
 from liminate_invariant._reports.run import describe_run
 from liminate_invariant._runtime.run import stream_of
-from liminate_invariant._runtime.setup import prepare
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 DEMO_REQUEST = Path(__file__).parent.parent / "data" / "demo-request.json"

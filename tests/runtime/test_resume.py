@@ -198,7 +198,7 @@ async def test_the_same_contract_and_packs_are_accepted():
 
 @given(place=st.floats(0, 1), junk=st.text(max_size=3), width=st.integers(0, 9))
 def test_a_damaged_checkpoint_gives_only_our_error(checkpoint, place, junk, width):
-    from liminate_invariant._formats.checkpoint import restore
+    from liminate_invariant._storage.checkpoints import restore
 
     at = int(place * len(checkpoint))
     with contextlib.suppress(CheckpointError):

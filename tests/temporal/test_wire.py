@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 
 import pytest
+from liminate_invariant._formats.checkpoint import dump_new, load_new
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from liminate_invariant import AgentResponse, InvariantError, temporal
 from liminate_invariant._core.messages import Answered, Effects, Measured
-from liminate_invariant._formats.checkpoint import dump_new, load_new
 from liminate_invariant._models.effects import EffectTotals, LedgerState
 from liminate_invariant._models.evidence import Findings
 from liminate_invariant.temporal import _wire

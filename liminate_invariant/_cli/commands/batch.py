@@ -13,7 +13,7 @@ from ..._support.signals import run_until_stopped
 from ..exits import EXIT_STATUS
 from ..options.common import ProgressFlag, check_range, option
 from ..options.output import LogFlags
-from ..options.run import RunFlags, TrackerOption
+from ..options.run import AcceptFlag, RunFlags, TrackerOption
 from ..streams import reserve_stdout
 
 _CONCURRENCY = 10
@@ -39,6 +39,7 @@ def batch(
     log_flags: LogFlags,
     concurrency: ConcurrencyOption = None,
     retry: RetryFlag = False,
+    accept_changes: AcceptFlag = False,
     tracker: TrackerOption = None,
     json: SummaryFlag = False,
     progress: ProgressFlag = None,
@@ -47,16 +48,16 @@ def batch(
 
     Exits with 2 if a job could not start, else 1 if one failed, else 3 if one is pending, else 0.
     """
-    from ..._formats.batch import BatchEntry
     from ..._reports.terminal.batch import BatchTotals, show_bar
     from ..._reports.terminal.console import as_json, console_for
-    from ..._runtime.jobs import BatchWorker, read_jobs
-    from ..._runtime.journal import open_journal
+    from ..._runtime.batch_worker import BatchWorker
+    from ..._runtime.jobs import read_jobs
+    from ..._settings.batch import SettledBatch
     from ..._settings.files import STDIN, check_writable, count_lines, name_of, read_lines
     from ..._settings.probes import FolderTable
-    from ..._settings.run import prepare_batch
+    from ..._storage.batch_entries import BatchEntry
+    from ..._storage.journal import open_journal
     from ..overrides import run_config
-    from ..probe_flags import probes_meaning
 
     stdout = reserve_stdout()
     config = run_config(flags)
@@ -79,29 +80,27 @@ def batch(
     counted = jobs if jobs == STDIN else jobs.absolute()
     # As the settings have it, so that a job stays the same when the project is moved.
     written = config._file and Path(os.path.relpath(base, config._file.parent))
-    meaning = probes_meaning(config, flags.probes)
-    rules, digest, prepare_job = prepare_batch(
-        config, base, {"log_values": log_flags.log_values}, tracker, meaning
-    )
+    plan = SettledBatch(config, base, {"log_values": log_flags.log_values}, tracker)
     log_flags.configure()
-    log_flags.warn_of_text(rules)
+    log_flags.warn_of_text(plan.rules)
     totals = BatchTotals()
     display = show_bar(console_for(sys.stderr), lambda: count_lines(counted), totals)
     # A line for each of thousands of jobs would drown a log.
     wanted = log_flags.wants_progress(progress) and (progress or sys.stderr.isatty())
     shown = display if wanted else contextlib.nullcontext()
-    with open_journal(out, digest) as journal, shown as show:
+    differences = (lambda _: []) if accept_changes else plan.differences
+    with open_journal(out, differences) as journal, shown as show:
 
         def on_entry(entry: BatchEntry) -> None:
             totals.add(entry)
             if show is not None:
                 show(entry)
 
-        worker = BatchWorker(journal, digest, prepare_job, retry, on_entry, bool(rules.hidden))
+        worker = BatchWorker(journal, plan, on_entry, log_flags.warn, retry, accept_changes)
         found = read_jobs(lines, config.goal, flags.agent.cwd or written)
         run_until_stopped(lambda: worker.run_all(found, at_once))
         totals.kept, totals.replaced = worker.kept, worker.replaced
-        totals.unclaimed = journal.unclaimed
+        totals.judged_again, totals.unclaimed = worker.judged_again, journal.unclaimed
         if not totals.jobs:
             raise InputError(f"{name_of(jobs)} holds no job.")
     if json:

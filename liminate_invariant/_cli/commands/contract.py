@@ -32,7 +32,8 @@ def check(
     """
     from ..._reports.terminal.console import as_json, console_for
     from ..._reports.terminal.contract import show_check
-    from ..._runtime.setup import prepare
+    from ..._runtime.prepare import prepare
+    from ..._runtime.spec import RunSpec
     from ..._settings.files import read_values
     from ..._settings.run import load_probes, load_rules
     from ..overrides import contract_config
@@ -41,15 +42,15 @@ def check(
     out = reserve_stdout()  # A probe's module may print when it is imported.
     config = with_probe_flags(contract_config(contract_flags), probe_flags)
     config = config if output is None else config._with_flag("--output", "output", output)
-    probes, data = load_probes(config, config._workdir()), config._data()
-    rules = load_rules(config, probes, data)
+    probes, options = load_probes(config, config._workdir()), config._options({})
+    rules = load_rules(config, probes, options)
     # What `run` would refuse is refused here too. The agent is never called.
-    setup = prepare(rules.contract, print, None, probes, data) if probes or data else None
-    rules = setup.rules if setup else rules
+    prepared = prepare(RunSpec(rules.contract, print, None, probes, options))
+    rules = prepared.rules
     report = _describe(rules, probes)
     if values is not None:
-        trusted = setup.state.given | setup.state.secrets if setup else {}
-        _judge(rules, read_values(values), trusted, data.get("output"), report)
+        trusted = prepared.state.trusted.given | prepared.state.trusted.secrets
+        _judge(rules, read_values(values), trusted, options.get("output"), report)
     if report["conflict"]:
         report["passed"] = False
     if json:

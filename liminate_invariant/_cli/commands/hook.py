@@ -37,7 +37,7 @@ def install(tool: _Tool, store: _Store = None) -> None:
     config = find_config(Path.cwd())
     if config is None or config._file is None:
         raise InputError("there are no settings to check by.\nhint: run `liminate-invariant init`.")
-    load_rules(config, load_probes(config, config._workdir()), config._data())
+    load_rules(config, load_probes(config, config._workdir()), config._options({}))
     if store is not None:
         Store(store)  # It checks the address, and opens nothing.
         store = store if "://" in store else os.path.abspath(store)

@@ -9,7 +9,7 @@ from ..._models.errors import InputError
 from ..exits import PASSED
 from ..options.common import ContractFlags, option
 from ..options.output import LogFlags, OutputFlags
-from ..options.run import CoverageFlags, ProbeFlags, StoreFlags
+from ..options.run import CoverageFlags, JudgeFlags, ProbeFlags, StoreFlags
 from ..streams import reserve_stdout
 
 _NEXT = [
@@ -49,6 +49,7 @@ def verify(
     probe_flags: ProbeFlags,
     output_flags: OutputFlags,
     store_flags: StoreFlags,
+    judge_flags: JudgeFlags,
     staged: StagedFlag = False,
     values: ValuesOption = None,
 ) -> int:
@@ -66,7 +67,7 @@ def verify(
     from ..._support.files import claim_output
     from ..following import RunOutput
     from ..git_hook import check_staged, leave_hook
-    from ..overrides import check_config_flags, contract_config, with_store_flags
+    from ..overrides import check_config_flags, contract_config, with_judge_flags, with_store_flags
     from ..probe_flags import with_probe_flags
 
     check_config_flags(contract_flags)
@@ -87,10 +88,10 @@ def verify(
             raise InputError(f"{nothing}\nhint: to judge the last commit, give --base HEAD~1.")
         warn(nothing)  # A commit that only rewords another is not to be stopped.
         return PASSED
-    config = contract_config(contract_flags, settings)
+    config = with_judge_flags(contract_config(contract_flags, settings), judge_flags)
     if config.contract is None:
         raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
     config = with_probe_flags(config, replace(probe_flags, base=None, editable=None))
     output = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
-    setup = change.prepare(config, None if values is None else read_values(values))
-    return output.follow(setup, out)
+    spec = change.describe(config, None if values is None else read_values(values))
+    return output.follow(spec, out)

@@ -15,10 +15,10 @@ from ..options.common import ContractFlags, JsonFlag
 from ..options.sources import SelectionFlags
 
 if TYPE_CHECKING:
-    from ..._formats.batch import BatchEntry
     from ..._models.replays import Replay
     from ..._models.result import InvariantResult
     from ..._reports.terminal.replay import ReplayTotals
+    from ..._storage.batch_entries import BatchEntry
 
 
 FileArgument = Annotated[

@@ -10,7 +10,7 @@ from ..._models.errors import InputError
 from ..._support.signals import run_until_stopped
 from ..options.common import check_range, option
 from ..options.output import LogFlags, OutputFlags
-from ..options.run import CoverageFlags, RunFlags
+from ..options.run import AcceptFlag, CoverageFlags, RunFlags
 from ..streams import reserve_stdout
 
 
@@ -25,14 +25,14 @@ def run(
     Exits with 0 if the run converged, 3 if it is pending, 1 otherwise, and 2 on bad input.
     """
     out = reserve_stdout()  # Before the user's modules are imported: they may print.
-    from ..._settings.run import prepare_run
+    from ..._settings.run import describe_run
     from ..following import RunOutput
     from ..overrides import run_config
 
     config = run_config(flags)
     cwd, output = config._workdir(), RunOutput(output_flags, config, coverage_flags, log_flags)
-    setup = prepare_run(config, cwd, {"log_values": log_flags.log_values}, output.load_tracker)
-    return output.follow(setup, out)
+    spec, _ = describe_run(config, cwd, {"log_values": log_flags.log_values}, output.load_tracker)
+    return output.follow(spec, out)
 
 
 HintOption = Annotated[
@@ -59,21 +59,23 @@ def resume(
     output_flags: OutputFlags,
     hint: HintOption = None,
     more_cycles: MoreCyclesOption = None,
+    accept_changes: AcceptFlag = False,
 ) -> int:
     """Sample pending ground again, or give escalated claims another chance.
 
     Tuning options that are not typed keep the run's values. Exits as `run` does.
     """
     out = reserve_stdout()
+    from ..._runtime.spec import Resume
     from ..._settings.results import read_result
-    from ..._settings.run import prepare_resumed
+    from ..._settings.run import describe_resume
     from ..following import RunOutput
     from ..overrides import resume_config
 
     if (run_id := flags.stored.run_id) is not None and flags.contract.contract is None:
         # The id names the run, so a lone argument is the contract.
         result, flags = None, replace(flags, contract=replace(flags.contract, contract=result))
-    config = resume_config(flags)
+    config = resume_config(flags, accept_changes=accept_changes)
     if result is not None:
         saved = read_result(result)
     elif run_id is not None and (store := config.store):
@@ -84,16 +86,11 @@ def resume(
     _check_changes(goal, hint, more_cycles, config.policy.get("max_cycles"))
     cwd = config._workdir()
     output = RunOutput(output_flags, config, coverage_flags, log_flags, resumed=result)
-    setup = prepare_resumed(
-        config,
-        cwd,
-        {"log_values": log_flags.log_values},
-        output.load_tracker,
-        saved,
-        hint,
-        more_cycles,
+    resuming = Resume(saved, hint, more_cycles, accept_changes)
+    spec = describe_resume(
+        config, cwd, {"log_values": log_flags.log_values}, resuming, output.load_tracker
     )
-    return output.follow(setup, out)
+    return output.follow(spec, out)
 
 
 def _check_changes(goal: str | None, hint: str | None, more: int | None, most: int | None) -> None:

@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import make_dataclass
-from typing import Annotated, Any
-
-from pydantic.fields import FieldInfo
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from ..._models.errors import InputError, OptionError
-from ..._models.policy import DECLARED, make_policy
+from ..._models.policy import DECLARED, Option, PolicyOptions, make_policy
 from .common import option
 
 
@@ -15,12 +14,18 @@ def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _field(name: str, declared: FieldInfo) -> tuple[str, Any, None]:
+def _field(name: str, declared: Option) -> tuple[str, Any, None]:
     default = "" if declared.default is None else f" Default in a new run: {declared.default}."
     panel = "Proposer" if name.startswith("narratia") else "Policy"
-    flag = option(flag_for(name), declared.title or "", f"{declared.description}{default}", panel)
-    kind: Any = declared.annotation
-    return name, Annotated[kind | None, flag], None
+    flag = option(flag_for(name), declared.unit, f"{declared.help}{default}", panel)
+    return name, Annotated[_plain(PolicyOptions.__annotations__[name]) | None, flag], None
+
+
+def _plain(kind: Any) -> Any:
+    """The bare type, such as `int`, which is all that typer needs to know."""
+    while get_origin(kind) in (Annotated, Union, UnionType):
+        kind = get_args(kind)[0]
+    return kind
 
 
 class PolicyFlags(make_dataclass("Flags", [_field(*pair) for pair in DECLARED.items()])):  # type: ignore[misc]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from .common import ContractFlags, Repeated, panel
+from .common import ContractFlags, Repeated, option, panel
 from .policy import PolicyFlags
 
 _AGENT = {
@@ -108,6 +108,26 @@ class ProposerFlags:
     narratia_cmd: str | None = None
 
 
+_JUDGE = {
+    "--check NAME=MODULE:NAME": "A Python check of the answer. May be repeated.",
+    "--guard MODULE:NAME": "The Guard of a Python agent's tools.",
+    "--session NAME": "The guard's session.",
+    "--mask PATTERN": "Show what matches as ***. May be repeated.",
+    "--mask-env VAR": "The same for this variable's value.",
+}
+
+
+@dataclass(frozen=True)
+class _JudgeFlags:
+    check: Repeated = None
+    guard: str | None = None
+    session: str | None = None
+    mask: Repeated = None
+    mask_env: Repeated = None
+
+
+JudgeFlags = Annotated[_JudgeFlags, panel("Checks, guard and secrets", _JUDGE)]
+
 _STORE = {
     "--store FILE|URL": "Keep the run in this SQLite file or Postgres database.",
     "--tag NAME=VALUE": "Label the run, as in prompt=v7. May be repeated.",
@@ -130,6 +150,7 @@ class RunFlags:
     contract: ContractFlags
     agent: Annotated[AgentFlags, panel("Agent", _AGENT)]
     probes: ProbeFlags
+    judge: JudgeFlags
     policy: PolicyFlags
     proposer: Annotated[ProposerFlags, panel("Proposer", _PROPOSER)]
     stored: StoreFlags
@@ -152,5 +173,8 @@ class _CoverageFlags:
 
 
 CoverageFlags = Annotated[_CoverageFlags, panel("Coverage", _COVERAGE)]
+AcceptFlag = Annotated[
+    bool, option("--accept-changes", "", "Go on under a changed judge, and judge everything again.")
+]
 OutputOption = Annotated[str | None, panel("Contract", _AGENT)["output"]]
 TrackerOption = Annotated[str | None, panel("Coverage", _COVERAGE)["tracker"]]

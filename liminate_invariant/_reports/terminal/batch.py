@@ -8,10 +8,10 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ..._formats.batch import BatchEntry
 from ..._models.result import ADMITTED, InvariantResult, RunStatus, claim_labels, status_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimStatus
+from ..._storage.batch_entries import BatchEntry
 from ..._support.text import count, one_line
 from .console import TableCell, say, show_section, show_table
 from .run import STATUS_STYLES
@@ -22,7 +22,7 @@ _SHOWN = 10
 class BatchTotals:
     def __init__(self) -> None:
         self.jobs: Counter[RunStatus] = Counter()
-        self.kept = self.replaced = self.unclaimed = 0
+        self.kept = self.replaced = self.judged_again = self.unclaimed = 0
         self._tokens = self._effects = 0
         self._statuses: dict[tuple[int, str], Counter[str]] = {}
         self._causes: dict[tuple[int, str], Counter[str]] = {}
@@ -62,6 +62,7 @@ class BatchTotals:
             "with_effect_failures": self._effects,
             "finished_before": self.kept,
             "changed": self.replaced,
+            "judged_again": self.judged_again,
             "not_among_jobs": self.unclaimed,
             "total_tokens": self._tokens,
             "claims": [
@@ -93,6 +94,7 @@ class BatchTotals:
             "jobs kept from converging by a guarded effect": self._effects,
             "jobs that were finished before, and not run again": self.kept,
             "jobs that had changed, whose earlier results are in the .old file": self.replaced,
+            "jobs that were judged again, since their judge had changed": self.judged_again,
             "results of other jobs, left in the file and not counted": self.unclaimed,
             "lines that rest on the agent's word alone": ", ".join(
                 map(str, sorted(self._unmeasured))

@@ -4,20 +4,30 @@ import codecs
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from .._formats.batch import BatchEntry, is_torn, parse_entry
 from .._models.errors import InputError
+from .._models.result import InvariantResult
 from .._support.files import claim_output, lock_for, replaceable, write_atomically
+from .batch_entries import BatchEntry, is_torn, parse_entry
+from .run_store import RunStore
+
+Differences = Callable[[InvariantResult], list[str]]
+"""Says how a result's judge differs from the batch's."""
+
+
+class JournalError(InputError):
+    """The output cannot be written, so the batch must stop."""
 
 
 class Journal:
     """Of several lines with one id the last counts, so a kill at any moment leaves a good file."""
 
-    def __init__(self, path: Path, file: BinaryIO, setup: str) -> None:
-        self._name, self._path, self._file, self._setup = path, path.resolve(), file, setup
+    def __init__(self, path: Path, file: BinaryIO, differences: Differences) -> None:
+        self._name, self._path, self._file = path, path.resolve(), file
+        self._differences = differences
         self._unclaimed: dict[str, int] = {}
         """Where each earlier result starts, until its job comes up."""
         self._replaced: set[int] = set()
@@ -27,6 +37,10 @@ class Journal:
     def unclaimed(self) -> int:
         return len(self._unclaimed)
 
+    def has(self, job_id: str | int) -> bool:
+        """Whether an earlier batch left a result for this job."""
+        return str(job_id) in self._unclaimed
+
     def earlier(self, job_id: str | int) -> BatchEntry | None:
         if (start := self._unclaimed.get(str(job_id))) is None:
             return None
@@ -35,7 +49,7 @@ class Journal:
             return parse_entry(_bare(self._file.readline()))
 
     def keep(self, job_id: str | int) -> None:
-        del self._unclaimed[str(job_id)]
+        self._unclaimed.pop(str(job_id), None)
 
     def add(self, entry: BatchEntry) -> None:
         """Once this returns, the entry is on the disk."""
@@ -65,15 +79,17 @@ class Journal:
 
     def _scan(self) -> None:
         """Index the file. Nothing in it changes until all of it is known to be this batch's."""
-        line = b"\n"
+        line, torn_at = b"\n", None
         for number, (start, line) in enumerate(self._lines(), start=1):
             if not line.endswith(b"\n") and is_torn(line.decode(errors="replace")):
-                self._file.truncate(start)
-                self._file.seek(0, os.SEEK_END)
-                return
-            if _bare(line):
+                torn_at = start
+            elif _bare(line):
                 self._index(start, self._checked(number, line))
-        if not line.endswith(b"\n"):
+        self._check_judges()
+        if torn_at is not None:
+            self._file.truncate(torn_at)
+            self._file.seek(0, os.SEEK_END)
+        elif not line.endswith(b"\n"):
             self._append(b"\n")
 
     def _checked(self, number: int, line: bytes) -> BatchEntry:
@@ -84,13 +100,19 @@ class Journal:
                 f"{self._name}, line {number}, is not a batch's output in UTF-8: {error}.\n"
                 "hint: give another --out, or delete a damaged line to run its job again."
             ) from None
-        if entry.result is not None and entry.setup_digest != self._setup:
-            raise InputError(
-                f"{self._name}, line {number}, was made under another contract, other probes or "
-                "other sampling options.\n"
-                "hint: give another --out. `replay` shows what a new contract makes of this one."
-            )
         return entry
+
+    def _check_judges(self) -> None:
+        """Only each job's last line counts, since it may have been judged again since."""
+        last = set(self._unclaimed.values())
+        for number, (start, line) in enumerate(self._lines(), start=1):
+            result = parse_entry(_bare(line)).result if start in last else None
+            if result is not None and (found := self._differences(result)):
+                listed = "".join(f"\n- {difference}" for difference in found)
+                raise InputError(
+                    f"{self._name}, line {number}, was made under another judge.{listed}\n"
+                    "hint: give another --out, or judge every job again with --accept-changes."
+                )
 
     def _index(self, start: int, entry: BatchEntry) -> None:
         if entry.id is not None and str(entry.id) in self._unclaimed:
@@ -113,9 +135,35 @@ class Journal:
             write_atomically(self._path, kept if replaceable(self._path) else list(kept))
 
 
+class JournalRunStore(RunStore):
+    """One job's run, as a line of the journal. Only its final result gets one."""
+
+    def __init__(self, journal: Journal, job_id: str | int, line: int, job_digest: str) -> None:
+        self._journal = journal
+        self._job_id, self._line, self._job_digest = job_id, line, job_digest
+
+    def load(self) -> InvariantResult | None:
+        """None also if the job has changed since."""
+        entry = self._journal.earlier(self._job_id)
+        return entry.result if entry and entry.job_digest == self._job_digest else None
+
+    async def save(self, result: InvariantResult) -> None:
+        if result.finished:
+            self._journal.add(self.entry(result))
+
+    def entry(self, result: InvariantResult) -> BatchEntry:
+        return BatchEntry(
+            batch_format=1,
+            id=self._job_id,
+            line=self._line,
+            job_digest=self._job_digest,
+            result=result,
+        )
+
+
 @contextlib.contextmanager
-def open_journal(path: Path, setup: str) -> Iterator[Journal]:
-    """`setup` is the digest that every result in the file must have."""
+def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
+    """A file that holds a result of another judge is refused."""
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: a batch needs a regular file to go on from.")
     claim_output(path, in_place=True)
@@ -127,7 +175,7 @@ def open_journal(path: Path, setup: str) -> Iterator[Journal]:
                 raise InputError(
                     f"another batch is writing {path}. Wait for it, or give another --out."
                 ) from None
-            journal = Journal(path, stack.enter_context(open(path, "a+b")), setup)
+            journal = Journal(path, stack.enter_context(open(path, "a+b")), differences)
             journal._scan()
         yield journal
         with _naming(path):
@@ -148,4 +196,4 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+        raise JournalError(f"cannot write {path}: {error.strerror}.") from None

@@ -23,6 +23,7 @@ class BatchEntry(Record):
     """Why the job could not start."""
     job_digest: str | None = None
     setup_digest: str | None = None
+    """Only in lines of release 0.3. A result's state now says what judged it."""
     result: InvariantResult | None = None
 
     @model_validator(mode="after")

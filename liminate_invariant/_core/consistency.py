@@ -1,0 +1,65 @@
+"""Refuses a stored state that does not fit its contract and its history.
+
+A checksum shows damage only since it was made, and a stored result is sealed on demand.
+"""
+
+from collections.abc import Sequence
+
+from .._contract import Rules, with_handlers
+from .._models.errors import CheckpointError, InvariantError
+from .._models.reports import CycleReport
+from .._models.verdicts import ClaimState
+from .baseline import baseline_owed
+from .state import State
+
+_MISMATCH = "The run's stored state does not match its contract and history."
+
+
+def check_history(state: State, history: Sequence[CycleReport]) -> None:
+    cycle, asking = state.cycle, state.phase == "asking"
+    if any(decision.admitted != bool(decision.handler) for decision in state.narratia.decisions):
+        raise CheckpointError(_MISMATCH)
+    if state.phase == "baseline" and not history and not cycle.number:
+        return
+    probes = state.sampling.probes.keys()
+    todays = [report for report in history if report.cycle >= state.judged_from]
+    if (
+        state.phase not in ("asking", "reporting", "consulting")
+        or cycle.number != len(history) + asking
+        or [report.cycle for report in history] != list(range(1, len(history) + 1))
+        or cycle.samples.keys() != probes
+        or any(report.samples.keys() != probes for report in todays)
+        or not (cycle.progress_before is None if asking else history)
+        or any(baseline_owed(state))
+    ):
+        raise CheckpointError(_MISMATCH)
+
+
+def check_progress(rules: Rules, state: State) -> None:
+    try:
+        names = [claim.name for claim in with_handlers(rules, state.handlers).claims]
+    except InvariantError:
+        raise CheckpointError("The checkpoint's admitted rules do not fit its contract.") from None
+    if not _progress_fits(names, state):
+        raise CheckpointError(_MISMATCH)
+
+
+def _progress_fits(names: list[str], state: State) -> bool:
+    cycle = state.cycle
+    if len(names) != len(state.progress):
+        return False
+    if cycle.progress_before is not None and len(cycle.progress_before) != len(names):
+        return False
+    if len(state.history) < state.judged_from:
+        return all(claim.state is None for claim in state.all_progress)
+    last = state.history[-1]
+    for name, claim in zip([*names, *state.checking.checks], state.all_progress, strict=True):
+        recorded = last.claim_states.get(name)
+        if state.cut_off:
+            # Samples taken since then may have belied a pass.
+            fits = claim.state is recorded or claim.state is ClaimState.FLAKY
+        else:
+            fits = claim.state is recorded and recorded is not None
+        if not fits:
+            return False
+    return state.cut_off or cycle.answer == last.answer

@@ -1,0 +1,119 @@
+"""How a claim's progress moves on from one cycle to the next."""
+
+from dataclasses import replace
+
+from .._models.verdicts import Cause, ClaimState
+from .._support.text import clip
+from .sampling import Standing
+from .stalls import repetition
+from .state import ClaimProgress, State
+
+FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
+TOLD = (*FAILING, ClaimState.UNKNOWN)
+"""The agent is told of such a claim, and is asked again unless the claim has been given up."""
+
+
+def passed(before: ClaimProgress, cycle: int, passes: int, samples: int) -> ClaimProgress:
+    unchanged = before.state is ClaimState.STABLE_PASS and before.cause is None
+    return ClaimProgress(
+        state=ClaimState.STABLE_PASS,
+        since=before.since if unchanged else cycle,
+        passes=passes,
+        samples=samples,
+        was_flaky=before.was_flaky,
+        flaky_samples=before.flaky_samples,
+        failed_on=(*before.failed_on, None),
+        corrections=before.corrections,
+    )
+
+
+def not_passed(
+    before: ClaimProgress,
+    standing: Standing,
+    message: str | None,
+    failure: str | None,
+    state: State,
+    *,
+    out_of_time: bool,
+) -> ClaimProgress:
+    """`failure` is the fingerprint of a failure that the agent may mend."""
+    samples = len(standing.verdicts)
+    passes = sum(verdict.passed for verdict in standing.verdicts)
+    flaky = standing.state is ClaimState.FLAKY
+    cause = None
+    # Failures from before the ground shook may have been the ground's, so they stop counting.
+    failed_on: tuple[str | None, ...] = ()
+    if failure is not None:
+        failed_on = (*before.failed_on, failure)
+        cause = repetition(failed_on, state.policy)
+        if standing.state is ClaimState.UNKNOWN:
+            cause, message = cause and Cause.PROBE_ERROR, standing.why
+    elif flaky:
+        cause = Cause.FLAKY if before.state is ClaimState.FLAKY else None
+    elif standing.state is ClaimState.PENDING:
+        failed_on, message = before.failed_on, standing.why
+    else:
+        cause, message = _why_unknown(standing, state, out_of_time)
+    unchanged = before.state is standing.state and before.cause is cause
+    return ClaimProgress(
+        state=standing.state,
+        cause=cause,
+        message=message,
+        since=before.since if unchanged else state.cycle.number,
+        passes=passes,
+        samples=samples,
+        was_flaky=before.was_flaky or flaky,
+        flaky_samples=before.flaky_samples + (samples - passes if flaky else 0),
+        failed_on=failed_on,
+        corrections=before.corrections,
+    )
+
+
+def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[Cause, str]:
+    if standing.why:
+        return standing.cause, standing.why
+    owing = ", ".join(standing.short)
+    awaited = set(standing.short) <= set(state.cycle.in_flight)
+    if out_of_time and (awaited or state.budget_remaining != 0):
+        return Cause.DEADLINE, f"The run's time ran out before {owing} was sampled enough."
+    return Cause.OUT_OF_SAMPLES, f"acquisition_budget ran out before {owing} was sampled enough."
+
+
+def belied(before: ClaimProgress, standing: Standing) -> ClaimProgress:
+    """A claim that had passed, in the light of samples that were taken since."""
+    failed = [verdict for verdict in standing.verdicts if not verdict.passed]
+    if not failed:
+        return before
+    return replace(
+        before,
+        state=ClaimState.FLAKY,
+        message=f"It passed, but a later sample failed. {failed[0].message}",
+        passes=before.passes + len(standing.verdicts) - len(failed),
+        samples=before.samples + len(standing.verdicts),
+        was_flaky=True,
+        flaky_samples=before.flaky_samples + len(failed),
+    )
+
+
+def fed_back(before: ClaimProgress, cycle: int) -> ClaimProgress:
+    """With a note of the failure, if the agent is told of one."""
+    if before.state in FAILING or (before.state in TOLD and before.cause is None):
+        note = clip(f"cycle {cycle}: {before.message}", 200)
+        return replace(before, corrections=(*before.corrections, note))
+    return before
+
+
+def declined(before: ClaimProgress, state: State) -> ClaimProgress:
+    """An agent that declined has not done the job, even where the rules hold without it."""
+    return replace(
+        before,
+        state=ClaimState.STABLE_FAIL,
+        cause=Cause.DECLINED,
+        message=f"The agent declined: {state.cycle.declined}",
+        since=state.cycle.number,
+    )
+
+
+def renewed(before: ClaimProgress) -> ClaimProgress:
+    """A person has stepped in, so what came before no longer shows that the agent is stuck."""
+    return replace(before, cause=None, failed_on=())

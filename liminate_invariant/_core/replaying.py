@@ -1,0 +1,43 @@
+"""Judges the recorded cycles of a run under other rules."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from .._contract import Rules
+from .._models.reports import CycleReport
+from .cycle import close_cycle
+from .sampling import ClaimEvaluator, plan_for
+from .state import NOT_JUDGED, Cycle, SamplingSlot, State, TrustedSlot
+
+
+def judged_again(
+    rules: Rules, recorded: State, trusted: TrustedSlot, history: Iterable[CycleReport]
+) -> Iterator[State]:
+    """The state after each cycle, had these been the rules. It is one object throughout."""
+    plan = plan_for(rules)
+    probes = {name: recorded.sampling.probes[old] for name, old in rules.probes.items()}
+    state = State(
+        recorded.run_id,
+        recorded.run_date,
+        # No stall is called here, so none needs the further samples that would confirm it.
+        recorded.policy | {"stall_after": sys.maxsize, "acquisition_budget": None},
+        phase="probing",
+        progress=[NOT_JUDGED] * len(rules.claims),
+        sampling=SamplingSlot(probes),
+        trusted=trusted,
+    )
+    for report in history:
+        if recorded.guard is not None:
+            calls = tuple(call for call in recorded.calls if call.cycle <= report.cycle)
+            state.guard = replace(recorded.guard, calls=calls)
+        state.cycle = Cycle(
+            report.cycle,
+            report.answer,
+            report.problem,
+            report.declined,
+            report.validated,
+            samples={name: report.samples.get(old, []) for name, old in rules.probes.items()},
+        )
+        close_cycle(plan, state, ClaimEvaluator(plan, state), None, out_of_time=False)
+        yield state

@@ -1,0 +1,155 @@
+"""Joins a stored run to a fresh description of it, which may name another judge."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._contract import Contract, Rules, probes_read
+from .._models.errors import CheckpointError
+from .._models.result import AcceptedChange
+from .._models.values import normalize_key
+from . import progress
+from .cycle import change_progress
+from .fingerprint import probe_differences, same_kind
+from .state import NOT_JUDGED, ClaimProgress, GuardSlot, ProbeSpec, SamplingSlot, State
+
+
+class Renewal(NamedTuple):
+    """What a person has decided in resuming a run."""
+
+    hint: str | None = None
+    more_cycles: int | None = None
+    accepted: list[str] | None = None
+    """The differences of the new judge, if everything is to be judged again."""
+
+
+def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> State:
+    """The stored run's course, under the fresh state's policy and its judge, `rules`."""
+    state = stored.copy()
+    state.tags = stored.tags | fresh.tags
+    state.change = fresh.change
+    state.hint = stored.hint if renewal.hint is None else renewal.hint
+    state.trusted = fresh.trusted
+    state.guard = _guard_again(stored.guard, fresh.guard, renewal)
+    state.narratia = replace(stored.narratia, has_proposer=fresh.narratia.has_proposer)
+    state.sampling = _sampling_again(stored, fresh.sampling.probes)
+    state.files = replace(stored.files, sources=fresh.files.sources)
+    state.policy = fresh.policy.copy()
+    if renewal.accepted is not None:
+        _adopt_judge(state, fresh, rules, renewal.accepted)
+    _allow_cycles(state, renewal, allowed_before=stored.policy["max_cycles"])
+    return state
+
+
+def refuse_agents_word(stored: State, contract: Contract, supplied: Iterable[str]) -> None:
+    """What was measured or trusted never becomes the agent's to vouch for, whatever is accepted."""
+    still_read = probes_read(contract, [*stored.sampling.probes, *stored.trusted.hidden])
+    exposed = set(map(normalize_key, still_read)) - set(map(normalize_key, supplied))
+    if missing := [name for name in stored.sampling.probes if normalize_key(name) in exposed]:
+        raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
+    for name in stored.trusted.hidden:
+        if normalize_key(name) in exposed:
+            raise CheckpointError(
+                f"The run had the hidden value {name!r}. Give it again, as Hidden."
+            )
+
+
+def _guard_again(
+    stored: GuardSlot | None, fresh: GuardSlot | None, renewal: Renewal
+) -> GuardSlot | None:
+    if stored is None and fresh is None:
+        return None
+    # Nothing can tell of the calls that were made while the run had no guard.
+    if stored is None:
+        raise CheckpointError("The run had no guard, so it cannot be given one now.")
+    if fresh is None:
+        raise CheckpointError("The run had a guard. Give it again.")
+    if fresh.session != stored.session:
+        raise CheckpointError(f"The run's session is {stored.session!r}, and cannot be changed.")
+    if renewal.accepted is None and stored.rule_digests is not None:
+        return stored
+    return replace(stored, mode=fresh.mode, rule_digests=fresh.rule_digests, late_digests={})
+
+
+def _sampling_again(stored: State, probes: dict[str, ProbeSpec]) -> SamplingSlot:
+    old = stored.sampling
+    if stored.phase == "baseline":  # No agent has run, so the world is still as it was found.
+        return SamplingSlot(probes, old.calls, old.restarts)
+    probes, outdated = dict(probes), set(old.outdated)
+    for name, spec in probes.items():
+        if not (spec.stateful or spec.baseline_of):
+            continue
+        was = old.probes.get(name)
+        changed = was is None or any(probe_differences(name, was, spec))
+        if was is None or not same_kind(was, spec) or (changed and spec.baseline_of):
+            raise CheckpointError(
+                f"The probe {name} is of another kind than the run's, or has other settings. It "
+                "needs a baseline from before the agent worked, so start a new run."
+            )
+        if spec.baseline_of:
+            # A baseline is what was sampled then, however many samples are asked for now.
+            probes[name] = replace(was, settings=spec.settings)
+        elif changed:
+            outdated.add(name)
+    stateful = [name for name, spec in probes.items() if spec.stateful]
+    return replace(
+        old,
+        probes=probes,
+        baseline={name: old.baseline[name] for name, spec in probes.items() if spec.baseline_of},
+        probe_states={name: old.probe_states[name] for name in stateful},
+        outdated=tuple(name for name in stateful if name in outdated),
+    )
+
+
+def _adopt_judge(state: State, fresh: State, rules: Rules, differences: list[str]) -> None:
+    """No verdict of the old judge stands. The history stays, as the record of what it found."""
+    earlier = _carried_over(state)
+    accepted = AcceptedChange(cycle=len(state.history) + 1, differences=differences)
+    state.accepted_changes = (*state.accepted_changes, accepted)
+    state.contract = fresh.contract
+    state.checking = fresh.checking
+    state.files = replace(state.files, pinned=fresh.files.pinned or state.files.pinned)
+    state.progress = [earlier.get(claim.name, NOT_JUDGED) for claim in rules.claims]
+    state.progress += [NOT_JUDGED] * len(state.handlers)
+    state.values = {}
+    state.cycle = replace(
+        state.cycle,
+        samples={name: [] for name in state.sampling.probes},
+        progress_before=None,
+        checks_before=None,
+    )
+
+
+def _carried_over(state: State) -> dict[str, ClaimProgress]:
+    """By rule, what stays true under any judge: that it was flaky, and what the agent was told."""
+    if len(state.history) < state.judged_from:
+        return {}
+    names = state.history[-1].claim_states
+    return {
+        name: ClaimProgress(
+            was_flaky=old.was_flaky, flaky_samples=old.flaky_samples, corrections=old.corrections
+        )
+        for name, old in zip(names, state.progress, strict=False)
+    }
+
+
+def _allow_cycles(state: State, renewal: Renewal, allowed_before: int) -> None:
+    done = len(state.history)
+    allowed = state.policy["max_cycles"]
+    raised = allowed > allowed_before
+    if renewal.accepted is not None and not state.cut_off:
+        # Judging the last answer again takes a cycle, which must cost the agent none of its own.
+        done, allowed = done + 1, max(allowed, done) + 1
+    if renewal.more_cycles is not None:
+        allowed = done + renewal.more_cycles
+    elif renewal.hint is not None:
+        allowed = max(allowed, done + 1)
+    state.policy["max_cycles"] = allowed
+    if raised or renewal.more_cycles is not None or renewal.hint is not None:
+        change_progress(state, progress.renewed)
+        state.agent = replace(state.agent, uncounted=None)
+        cycle = state.cycle
+        if cycle.progress_before is not None:
+            cycle.progress_before = list(map(progress.renewed, cycle.progress_before))
+            checks = (cycle.checks_before or {}).items()
+            cycle.checks_before = {name: progress.renewed(check) for name, check in checks}

@@ -1,1 +1,0 @@
-"""What users store, as versioned schemas. Whatever a release wrote opens in every later one."""

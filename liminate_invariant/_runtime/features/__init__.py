@@ -1,0 +1,69 @@
+"""What a run may use beside the loop, each as a `Feature` of its driver."""
+
+from pathlib import Path
+
+from ..._effects.effect import LEDGERS
+from ..._storage.file import FileRunStore
+from ..._storage.run_store import RunStore
+from ..._storage.sql import SqlRunStore
+from ..._telemetry.logs import RunLog, is_listening
+from ..._telemetry.tracing import start_trace
+from ..driver import Feature
+from ..masking import make_mask
+from ..prepare import PreparedRun
+from .covering import Covering, OutsideLedgers
+from .files import PinnedFiles, WatchedFiles
+from .guarding import Guarding
+from .masking import Masking
+from .output import TypedOutput
+from .pausing import MANY_CLAIMS, Pausing
+from .saving import Saving
+from .streaming import EventFeed, Streaming
+from .watching import Logging, Observing, Tracing
+
+
+def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature]:
+    """Those that this run uses, from the outermost in."""
+    options, state, spec = run.options, run.state, run.spec
+    log_values = options.get("log_values", False)
+    features: list[Feature] = []
+    if feed is not None:
+        features.append(Streaming(feed))
+    if mask := options.get("mask"):
+        features.append(Masking(make_mask(mask)))
+    if trace := start_trace(state.run_id, log_values=log_values):
+        features.append(Tracing(trace))
+    if is_listening():
+        features.append(Logging(RunLog(state.run_id, log_values=log_values, trace=trace)))
+    if tracker := options.get("coverage"):
+        features.append(Covering(tracker, state, options.get("store")))
+    elif LEDGERS.get():
+        features.append(OutsideLedgers())
+    # It comes before the stores, so that what they save says that the agent is at work.
+    if guard := options.get("guard"):
+        features.append(Guarding(guard, run, log_values=log_values, listening=feed is not None))
+    if pinned := spec.pinned or state.files.pinned:
+        features.append(PinnedFiles(pinned))
+    if spec.watch is not None:
+        features.append(WatchedFiles(spec.watch))
+    for store in _stores_of(run):
+        features.append(Saving(store))
+    if state.checking.output_claim:
+        features.append(TypedOutput(run.performer.checker))
+    if len(run.rules.claims) > MANY_CLAIMS:
+        features.append(Pausing())
+    if observer := options.get("on_cycle"):
+        features.append(
+            Observing(observer, RunLog(state.run_id, log_values=log_values, trace=trace))
+        )
+    return features
+
+
+def _stores_of(run: PreparedRun) -> list[RunStore]:
+    """The database comes first, so that no file is written for a run that it refuses."""
+    stores: list[RunStore] = []
+    if database := run.options.get("store"):
+        stores.append(SqlRunStore(database, run.state.run_id))
+    if path := run.options.get("save"):
+        stores.append(FileRunStore(Path(path)))
+    return [*stores, *run.spec.stores]

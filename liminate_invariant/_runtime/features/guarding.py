@@ -1,0 +1,55 @@
+"""Puts a run in its guard's session, and tells the core of the agent's calls."""
+
+from ..._core.calls import lists_in
+from ..._core.messages import Ask, Command, Observation
+from ..._effects.guard import Guard
+from ..._effects.runs import RunGuard
+from ..._models.result import InvariantResult
+from ..._support.calls import call
+from ..driver import Driver, Feature, Perform, Rest
+from ..prepare import PreparedRun
+
+
+class Guarding(Feature):
+    def __init__(
+        self, guard: Guard, run: PreparedRun, *, log_values: bool, listening: bool
+    ) -> None:
+        slot = run.state.guard
+        assert slot is not None
+        self._guard = RunGuard(
+            guard, run.state.run_id, slot, log_values=log_values, listening=listening
+        )
+        self._calls_are_read = bool(lists_in(run.rules.given, slot.tools))
+
+    async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
+        with self._guard.in_session():
+            return await rest()
+
+    async def start(self, driver: Driver) -> None:
+        if driver.resuming:
+            await call(self._guard.restore, driver.state.cycle.number)
+            self.before_step(driver)
+            driver.tell(self._guard.news(at_work=False))
+
+    async def around_command(
+        self, driver: Driver, command: Command, perform: Perform
+    ) -> Observation:
+        if not isinstance(command, Ask):
+            return await perform(command)
+        if self._calls_are_read:
+            await self._guard.watch()
+        # Only a copy that is saved from here on, and then not replaced, has lost the calls.
+        driver.tell(self._guard.news(at_work=True))
+        try:
+            with self._guard.asking(command.task.cycle):
+                observation = await perform(command)
+            await self._guard.settled()
+        finally:
+            driver.tell(self._guard.news(at_work=False))
+        return observation
+
+    def before_step(self, driver: Driver) -> None:
+        called, decisions = self._guard.drain()
+        if called:
+            driver.tell(called)
+        driver.publish(decisions)

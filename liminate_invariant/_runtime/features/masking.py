@@ -1,0 +1,29 @@
+"""Keeps secrets out of all that leaves a run, and out of what its agent and proposer are told."""
+
+from typing import TypeVar
+
+from ..._core.messages import Command, Observation
+from ..._effects.sessions import setting
+from ..._models.result import InvariantResult
+from ..._support.masking import MASK, Mask
+from ..driver import Driver, Feature, Perform, Rest
+from ..masking import masked_command, masked_record
+
+T = TypeVar("T")
+
+
+class Masking(Feature):
+    def __init__(self, mask: Mask) -> None:
+        self._mask = mask
+
+    async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
+        with setting(MASK, self._mask):
+            return await rest()
+
+    async def around_command(
+        self, driver: Driver, command: Command, perform: Perform
+    ) -> Observation:
+        return await perform(masked_command(command, self._mask))
+
+    def conceal(self, record: T) -> T:
+        return masked_record(record, self._mask)

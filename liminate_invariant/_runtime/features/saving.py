@@ -1,0 +1,52 @@
+"""Keeps a run in a `RunStore`."""
+
+from contextlib import suppress
+
+import anyio
+
+from ..._core.messages import Command, Measure, Observation
+from ..._models.errors import StoreError
+from ..._models.result import InvariantResult
+from ..._storage.run_store import RunStore
+from ..driver import GRACE, Driver, Feature, Perform, Rest
+
+
+class Saving(Feature):
+    def __init__(self, store: RunStore) -> None:
+        self._store = store
+        self._latest: InvariantResult | None = None
+        """The run as far as it got, once the store has let it begin."""
+
+    async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
+        first = driver.so_far()
+        assert first is not None
+        try:
+            async with self._store.holding(first, resuming=driver.resuming):
+                self._latest = first
+                try:
+                    await rest()
+                except (anyio.get_cancelled_exc_class(), StoreError):
+                    with anyio.move_on_after(GRACE, shield=True), suppress(StoreError):
+                        await self._save(driver)
+                    raise
+                await self._save(driver)
+        except StoreError as error:
+            if error.result is None:
+                error.result = self._latest
+            raise
+        assert self._latest is not None
+        return self._latest
+
+    async def around_command(
+        self, driver: Driver, command: Command, perform: Perform
+    ) -> Observation:
+        # A sample is cheap to take again, and a cycle may have thousands.
+        if not isinstance(command, Measure) and not driver.state.ended:
+            await self._save(driver)
+        return await perform(command)
+
+    async def _save(self, driver: Driver) -> None:
+        result = driver.so_far()
+        if result is not None:
+            self._latest = result
+            await self._store.save(result)

@@ -1,0 +1,59 @@
+"""Performs one of the core's commands with the caller's functions, in any driver."""
+
+from dataclasses import dataclass
+
+import anyio.lowlevel
+
+from .._agents.calling import ask, measure
+from .._contract import Rules
+from .._core.messages import (
+    Answered,
+    Ask,
+    Command,
+    Consult,
+    Measure,
+    Observation,
+    Proceed,
+    Recall,
+    Report,
+    RunCheck,
+)
+from .._models.exchange import Agent
+from .._models.probe import Probe
+from .._narratia.consulting import consult
+from .._narratia.proposer import Narratia
+from .checking import Checker
+
+
+@dataclass(slots=True)
+class Performer:
+    agent: Agent
+    probes: dict[str, Probe]
+    """By the name of the input that each supplies."""
+    checker: Checker
+    narratia: Narratia | None
+    rules: Rules
+    agent_timeout: float | None
+
+    async def perform(self, command: Command) -> Observation:
+        """Whatever the caller's function does ends in an observation, never in an exception."""
+        match command:
+            case Ask():
+                # A function that never awaits must not starve other tasks or outrun a deadline.
+                await anyio.lowlevel.checkpoint()
+                asked = await ask(self.agent, command.task, self.agent_timeout)
+                if isinstance(asked, Answered):
+                    return self.checker.validate(asked.response, command.task.cycle)
+                return asked
+            case Measure():
+                await anyio.lowlevel.checkpoint()
+                return await measure(self.probes[command.probe], command)
+            case RunCheck():
+                return await self.checker.run(command)
+            case Recall():
+                return self.checker.recall(command)
+            case Consult():
+                assert self.narratia is not None
+                return await consult(self.narratia, self.rules, command)
+            case Report():
+                return Proceed()

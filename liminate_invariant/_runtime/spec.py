@@ -1,0 +1,161 @@
+"""`RunSpec`: the one description of a run.
+
+Python, flags, settings, `verify`, hooks, batches and Temporal each build one, and `prepare` takes
+it. Each option is declared once, by a type that pydantic checks.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic
+
+from pydantic import AfterValidator, GetPydanticSchema, InstanceOf, StrictStr
+from pydantic_core import core_schema
+from typing_extensions import TypedDict, TypeForm
+
+from .._contract import ContractSource
+from .._coverage.tracker import CoverageTracker
+from .._effects.guard import Guard
+from .._models.checks import Check
+from .._models.errors import OptionError
+from .._models.exchange import Agent
+from .._models.labels import RunId, SessionName, Tags
+from .._models.policy import PolicyOptions
+from .._models.probe import Probe
+from .._models.reports import CycleReport, Sample
+from .._models.result import JudgedChange, OutputT
+from .._models.validation import Count, Flag, StrPath, Text, Wanted, checked
+from .._narratia.proposer import Narratia
+from .._storage.run_store import RunStore
+from .._storage.store import BaseStore
+from .judge_files import Watch
+from .masking import MaskItems
+
+_UNCHECKED = GetPydanticSchema(lambda *_: core_schema.any_schema())
+"""For what is checked where it is used, such as a type or a pack."""
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank.")
+    return text
+
+
+def _has_generalize(narratia: Narratia) -> Narratia:
+    if not callable(getattr(narratia, "generalize", None)):
+        raise ValueError("it needs a generalize method. Wrap a function in NarratiaReference.")
+    return narratia
+
+
+_Words = Annotated[Text, AfterValidator(_not_blank), Wanted("some text")]
+Given = Annotated[
+    Mapping[StrictStr, Any], Wanted('a mapping from names to values, as in {"order": order}')
+]
+Checks = Annotated[
+    Mapping[_Words, InstanceOf[Check] | Callable[[Any], Any]],
+    Wanted('a mapping from names to functions, as in {"the query runs": runs}'),
+]
+Probes = Annotated[
+    Mapping[StrictStr, InstanceOf[Probe] | Callable[..., Any]],
+    Wanted('a mapping from names to functions, which are not called, as in {"tests": run_tests}'),
+]
+_Proposer = Annotated[Narratia, _UNCHECKED, AfterValidator(_has_generalize)]
+_Tracker = Annotated[
+    CoverageTracker, Wanted("a CoverageTracker, such as CoverageTracker.from_contract(...)")
+]
+
+
+class Options(PolicyOptions, Generic[OutputT], total=False):
+    """The keyword arguments of every entry point. `run` says what each is for."""
+
+    output: Annotated[TypeForm[OutputT] | None, _UNCHECKED]
+    given: Given | None
+    checks: Checks | None
+    domain_packs: Annotated[Iterable[Any] | None, _UNCHECKED]
+    narratia: _Proposer | None
+    coverage: _Tracker | None
+    guard: Annotated[Guard, Wanted("a Guard")] | None
+    session: SessionName | None
+    mask: MaskItems | None
+    on_cycle: Annotated[Callable[[CycleReport], object], Wanted("a function")] | None
+    log_values: Flag
+    store: Annotated[BaseStore, Wanted('a Store, such as Store("runs.db")')] | None
+    save: StrPath | None
+    tags: Tags | None
+    run_id: RunId | None
+
+
+@dataclass(frozen=True, slots=True)
+class Resume:
+    """What a person says in going on with a stored run."""
+
+    checkpoint: object
+    """A checkpoint, or the result that holds it."""
+    hint: str | None = None
+    more_cycles: int | None = None
+    accept_changes: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """What an earlier run measured before its first cycle, for a new run to begin from."""
+
+    samples: dict[str, list[Sample]]
+    probe_states: dict[str, Any]
+    watched_tree: Mapping[str, str]
+
+
+@dataclass(slots=True)
+class RunSpec:
+    contract: ContractSource | None
+    """In a resume, None stands for the stored run's."""
+    agent: Agent
+    goal: str | None = None
+    probes: Probes | None = None
+    options: Options = field(default_factory=Options)
+    """Only those that were given, so that a resumed run keeps its own values of the rest."""
+    resume: Resume | None = None
+    stores: Sequence[RunStore] = ()
+    """Where it is kept, besides the options `store` and `save`."""
+    rule_files: Sequence[str | os.PathLike[str]] | None = None
+    """The files that the contract and its packs came from, if they do not show that."""
+    pinned: Mapping[str, str] | None = None
+    """In place of `rule_files`: by path, the digests that files must have."""
+    watch: Watch | None = None
+    sources: Mapping[str, str] | None = None
+    """By path, the digests of the probes' source files. They then belong to the fingerprint."""
+    baseline: Baseline | None = None
+    change: JudgedChange | None = None
+    """What the command `verify` judges, for the result to carry."""
+
+
+class _Arguments(TypedDict, total=False):
+    agent: Annotated[Agent, Wanted("a function")]
+    goal: Text | None
+    probes: Probes | None
+    hint: _Words | None
+    more_cycles: Count | None
+    accept_changes: Flag
+
+
+def check_options(options: Mapping[str, Any]) -> Options:
+    """The options as a run uses them."""
+    if not options:
+        return Options()
+    for name in options.keys() & {"goal", "probes"}:
+        raise OptionError(f"{name} belongs to one run, and is given where that run begins.")
+    given: Options = checked(Options, options)
+    if given.get("session") is not None and given.get("guard") is None:
+        raise OptionError("session belongs to a guard. Give guard= too.")
+    return given
+
+
+def check_arguments(spec: RunSpec) -> None:
+    """Those beside the options."""
+    arguments: dict[str, object] = {"agent": spec.agent, "goal": spec.goal, "probes": spec.probes}
+    if resume := spec.resume:
+        arguments["hint"], arguments["more_cycles"] = resume.hint, resume.more_cycles
+        arguments["accept_changes"] = resume.accept_changes
+        if resume.more_cycles is not None and "max_cycles" in spec.options:
+            raise OptionError("Give more_cycles or max_cycles, not both.")
+    checked(_Arguments, arguments)

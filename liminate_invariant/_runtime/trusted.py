@@ -1,0 +1,63 @@
+"""The values that a caller gives a run: which they are, and whether they fit its contract."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._contract import Contract, Invalid, Rules, probes_read
+from .._core.sampling import ClaimEvaluator, plan_for
+from .._core.state import State, TrustedSlot
+from .._models.checks import Hidden
+from .._models.errors import OptionError
+from .._models.values import normalize_key, snapshot
+from .._models.verdicts import ClaimState
+
+
+def hidden_names(given: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(name for name, value in given.items() if isinstance(value, Hidden))
+
+
+def with_stored(given: Mapping[str, Any], stored: State, contract: Contract) -> dict[str, Any]:
+    """These values, and those of a stored run that are not given again and are still read."""
+    again = set(map(normalize_key, given))
+    kept = {
+        name: stored.trusted.given[name]
+        for name in probes_read(contract, stored.trusted.given)
+        if normalize_key(name) not in again
+    }
+    return kept | dict(given)
+
+
+def trusted_slot(rules: Rules, given: Mapping[str, Any]) -> TrustedSlot:
+    """Copies of the values, as they are judged."""
+    shown: dict[str, Any] = {}
+    secrets: dict[str, Any] = {}
+    for name, spelled in rules.given.items():
+        if spelled not in given:  # A guard supplies it.
+            continue
+        hidden = name in rules.hidden
+        value = rules.read(name, snapshot(given[spelled]._value if hidden else given[spelled]))
+        if isinstance(value, Invalid):
+            why = f"the contract reads it as {rules.inputs[name]}." if hidden else value.why
+            raise OptionError(f"The given value {spelled!r} does not fit: {why}")
+        if hidden:
+            secrets[name] = value
+        else:
+            shown[name] = value
+    return TrustedSlot(shown, tuple(sorted(rules.hidden)), secrets)
+
+
+def secrets_differ(rules: Rules, stored: State, trusted: TrustedSlot) -> bool:
+    """No digest of a hidden value is kept, so the passes that rest on it are judged again."""
+    if not rules.hidden or len(stored.history) < stored.judged_from:
+        return False
+    last = stored.history[-1]
+    then = replace(stored, trusted=trusted, cycle=replace(stored.cycle, samples=last.samples))
+    evaluator = ClaimEvaluator(plan_for(rules), then)
+    evaluator.read_answer(last)
+    for index, claim in enumerate(rules.claims):
+        if last.claim_states.get(claim.name) is ClaimState.STABLE_PASS:
+            verdicts = evaluator.standing(index).verdicts
+            if not (verdicts and verdicts[0].passed):
+                return True
+    return False

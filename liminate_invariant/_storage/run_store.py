@@ -1,0 +1,29 @@
+"""`RunStore`: where one run is kept. There is one in `file.py`, `journal.py` and `sql.py` each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from .._models.result import InvariantResult
+
+
+class RunStore(ABC):
+    """Keeps a run as its latest result, which holds the state from which it can go on."""
+
+    @abstractmethod
+    def load(self) -> InvariantResult | None:
+        """The run as it was last saved, if it was. This waits for I/O."""
+
+    @abstractmethod
+    async def save(self, result: InvariantResult) -> None:
+        """Called before the agent is asked, after each cycle, and when the run ends or is stopped.
+
+        Raises:
+            StoreError: The run cannot be kept, and so must end.
+        """
+
+    @asynccontextmanager
+    async def holding(self, first: InvariantResult, *, resuming: bool) -> AsyncIterator[None]:
+        """Around the whole run. `first` is the run before its first step."""
+        await self.save(first)
+        yield
