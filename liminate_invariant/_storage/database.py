@@ -4,7 +4,6 @@ import math
 import os
 import sqlite3
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+import tenacity
 from sqlalchemy.dialects import postgresql, sqlite
 
 from .._models.errors import StoreError, StoreFault
@@ -32,9 +32,11 @@ _MIGRATION_LOCK = 0x696E76617269616E
 _ALEMBIC = threading.Lock()
 """Alembic keeps the migration under way in module globals."""
 
+_IO_ERRORS = ("SQLITE_IOERR", "58030")
+"""A limit on a file's size, or a quota, is reported as one of these."""
 _FAULTS: dict[str, StoreFault] = {
     **dict.fromkeys(("SQLITE_BUSY", "SQLITE_LOCKED", "55P03", "57014", "40P01"), "locked"),
-    **dict.fromkeys(("SQLITE_FULL", "53100"), "full"),
+    **dict.fromkeys(("SQLITE_FULL", "53100", *_IO_ERRORS), "full"),
     **dict.fromkeys(("SQLITE_READONLY", "SQLITE_PERM", "25006", "42501"), "read-only"),
     **dict.fromkeys(("SQLITE_CORRUPT", "SQLITE_ERROR", "XX001", "XX002", "42P01"), "damaged"),
     "SQLITE_NOTADB": "foreign",
@@ -48,7 +50,7 @@ _SENTENCES: dict[StoreFault, str] = {
     "foreign": "is not a SQLite database, and was left as it is",
     "unreachable": "cannot be reached",
 }
-_IO_FAULT = "cannot be read or written. Its disk may be full"
+_IO_FAULT = "cannot be read or written. Its disk may be full, or its file at a size limit"
 
 
 class Database:
@@ -128,18 +130,25 @@ class Database:
         )
 
     def _attempt(self, engine: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
-        self.open()
-        with self._explained():
-            for _ in range(_CONNECTIONS):  # After a restart, all of the pool's are stale.
-                try:
-                    with engine.connect() as connection:
-                        return work(connection)
-                except sa.exc.DBAPIError as error:
-                    # A commit that was cut off may have happened.
-                    if not error.connection_invalidated or error.statement == "COMMIT":
-                        raise
+        def once() -> T:
             with engine.connect() as connection:
                 return work(connection)
+
+        self.open()
+        with self._explained():
+            # The first try is made without tenacity, which would slow every guarded call.
+            try:
+                return once()
+            except sa.exc.DBAPIError as error:
+                if not _is_stale(error):
+                    raise
+            # After a restart, all of the pool's connections are stale.
+            retrying = tenacity.Retrying(
+                retry=tenacity.retry_if_exception(_is_stale),
+                stop=tenacity.stop_after_attempt(_CONNECTIONS),
+                reraise=True,
+            )
+            return retrying(once)
 
     def _transact(
         self, connection: sa.Connection, work: Callable[[sa.Connection], T], *, durable: bool = True
@@ -213,15 +222,13 @@ class Database:
 
     def _use_wal(self, connection: sa.Connection) -> None:
         """So that readers hold up no writer. SQLite does not wait for the lock that this takes."""
-        deadline = time.monotonic() + self.timeout
-        while True:
-            try:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
-                return
-            except sa.exc.OperationalError as error:
-                if _code(error.orig) != "SQLITE_BUSY" or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.01)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_busy),
+            stop=tenacity.stop_after_delay(self.timeout),
+            wait=tenacity.wait_fixed(0.01),
+            reraise=True,
+        )
+        retrying(connection.exec_driver_sql, "PRAGMA journal_mode = WAL").close()
 
     def _migrate(self, connection: sa.Connection) -> None:
         if not self.is_sqlite:
@@ -245,7 +252,7 @@ class Database:
             fault = self._fault("locked")
         except sa.exc.DBAPIError as error:
             code = _code(error.orig)
-            sentence = _IO_FAULT if code == "SQLITE_IOERR" else None
+            sentence = _IO_FAULT if code in _IO_ERRORS else None
             fault = self._fault(_FAULTS.get(code, "unreachable"), error.orig, sentence)
         # Outside the handler, since the driver's error holds the connection and its password.
         raise fault
@@ -260,6 +267,17 @@ class Database:
 def _code(error: BaseException | None) -> str:
     name = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
     return "_".join(name.split("_")[:2])
+
+
+def _is_busy(error: BaseException) -> bool:
+    return isinstance(error, sa.exc.DBAPIError) and _code(error.orig) == "SQLITE_BUSY"
+
+
+def _is_stale(error: BaseException) -> bool:
+    if not isinstance(error, sa.exc.DBAPIError):
+        return False
+    # A commit that was cut off may have happened, so it must not be repeated.
+    return error.connection_invalidated and error.statement != "COMMIT"
 
 
 def _sync_sqlite(connection: sa.Connection, *, durable: bool) -> None:

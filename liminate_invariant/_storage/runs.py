@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+import tenacity
 from pydantic import ValidationError
 
 from liminate_coverage import Evidence
@@ -176,11 +177,18 @@ class Lease:
         threading.Thread(target=self._renew, name="invariant-lease", daemon=True).start()
 
     def save(self, *, release: bool = False) -> None:
-        """A server that is restarting is waited for, as long as the lease lasts."""
+        """A server that is restarting is waited for, as long as is now left of the lease."""
         with self._lock:
+            # The end is fixed here, since renewals may go on succeeding while every save fails.
+            retrying = tenacity.Retrying(
+                retry=tenacity.retry_if_exception(_is_unreachable),
+                stop=tenacity.stop_after_delay(self.ends - time.monotonic()),
+                wait=tenacity.wait_fixed(0.2),
+                reraise=True,
+            )
             try:
-                while self._held and not self._try_to_save(release):
-                    time.sleep(0.2)
+                if self._held:
+                    retrying(self._save_once, release)
             finally:
                 if release:
                     self._over.set()
@@ -230,7 +238,7 @@ class Lease:
             )
         connection.execute(runs.update().where(this).values(lease))
 
-    def _try_to_save(self, release: bool) -> bool:
+    def _save_once(self, release: bool) -> None:
         result, changes = self.result, {}
         if result is not self._saved:
             changes = self._columns(result)
@@ -244,16 +252,10 @@ class Lease:
                 raise self.lost()
             self._write_beside(connection, number, result, evidence)
 
-        try:
-            if changes:
-                self._database.write(write)
-        except StoreError as error:
-            if error.code == "unreachable" and time.monotonic() < self.ends:
-                return False
-            raise
+        if changes:
+            self._database.write(write)
         self._saved, self._tags = result, result.tags
         self._evidence.update(evidence)
-        return True
 
     def _columns(self, result: InvariantResult) -> dict[str, Any]:
         return {
@@ -296,6 +298,10 @@ class Lease:
                 pause = self._seconds / 30
                 continue
             self.ends, pause = began + self._seconds if kept else 0, self._seconds / 3
+
+
+def _is_unreachable(error: BaseException) -> bool:
+    return isinstance(error, StoreError) and error.code == "unreachable"
 
 
 def _slot(record: Evidence) -> str:

@@ -209,3 +209,51 @@ def test_a_connection_that_is_in_use_at_closing_is_closed_later(locate):
     del store, work
     gc.collect()
     assert connection.closed
+
+
+GROWING_RUN = """
+import resource, sys
+import liminate_invariant as invariant
+
+def agent(task):
+    return {"amount": 500 if task.cycle == 1 else 1, "note": "x" * 500_000}
+
+store = invariant.Store(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+try:
+    invariant.run_sync(sys.argv[2], agent, store=store, run_id="r")
+except invariant.StoreError as error:
+    print(error.code, error.result.total_cycles, error)
+"""
+
+
+@pytest.mark.process
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no limit on a process's files.")
+@only("sqlite")
+def test_a_limit_on_file_size_ends_the_run_at_once(store, location):
+    kept = save(store)
+    store.close()
+    command = [sys.executable, "-c", GROWING_RUN, location, CAP]
+    # The lease lasts 30 seconds, so a run that waits for it is too late.
+    done = subprocess.run(command, capture_output=True, text=True, timeout=15, check=True)
+    assert done.stdout.startswith("full 1 ")
+    assert "size limit" in done.stdout
+    assert list(store.runs(status="converged")) == [kept]
+
+
+@pytest.mark.anyio
+async def test_a_save_that_keeps_failing_ends_although_the_lease_is_renewed(
+    open_store, sql, location
+):
+    store = open_store(lease=1)
+    await invariant.verify(CAP, {"amount": 1}, store=store)
+    trigger = "CREATE TRIGGER refuse BEFORE UPDATE OF result ON invariant_runs"
+    if "://" in location:
+        body = "$$BEGIN RAISE 'no'; END$$"
+        sql(f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS {body}")
+        sql(f"{trigger} FOR EACH ROW EXECUTE FUNCTION refuse()")
+    else:
+        sql(f"{trigger} BEGIN SELECT RAISE(ABORT, 'no'); END")
+    with anyio.fail_after(10), pytest.raises(invariant.StoreError, match=r"\(no\)") as raised:
+        await invariant.run(CAP, lambda task: {"amount": 1}, store=store)
+    assert raised.value.result is not None
