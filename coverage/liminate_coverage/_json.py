@@ -59,9 +59,8 @@ def _refuse(message: str, location: Location = ()) -> CoverageError:
 
 
 def _decode(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding).lstrip("\ufeff")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         name = error.encoding.upper()
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1

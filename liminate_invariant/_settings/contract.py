@@ -164,9 +164,6 @@ class ContractConfig:
             raise InputError(str(error) if named else f"{self.contract}: {error}") from None
 
 
-_CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-
-
 class ContractDraft:
     """A contract's file with blocks added at its end, and not a byte of the rest changed."""
 
@@ -197,6 +194,8 @@ class ContractDraft:
     def save(self) -> None:
         check_writable(self._path)
         data = self._data + self.text.removeprefix(self._before).encode(self._codec())
+        if decode(data, "replace") != self.text:
+            raise InputError(f"cannot add to {self._path} in its encoding. Save it as UTF-8.")
         if read_bytes(self._path) != self._data:
             raise InputError(
                 f"{self._path} changed while the rules were being gated, so nothing was written. "
@@ -206,8 +205,8 @@ class ContractDraft:
 
     def _codec(self) -> str:
         """The file's encoding, under a name that writes no second byte order mark."""
-        texts = (self._before, f"\ufeff{self._before}")
-        return next(name for name in _CODECS for text in texts if text.encode(name) == self._data)
+        mark = "".encode(json.detect_encoding(self._data))
+        return json.detect_encoding(self._data[len(mark) :]).removesuffix("-sig")
 
 
 def _margin(lines: list[str]) -> str:

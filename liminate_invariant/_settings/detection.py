@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._models.errors import InputError
+from .._support.files import decode
 from ..probes._repository.git import git, split
 from .files import read_bytes, read_text
 
@@ -79,7 +80,7 @@ class Project:
 
     def _says(self, pattern: str) -> bool:
         files = self._has("pyproject.toml", "setup.cfg", "tox.ini")
-        texts = (read_bytes(self._folder / name).decode("utf-8-sig", "replace") for name in files)
+        texts = (decode(read_bytes(self._folder / name), "replace") for name in files)
         return any(re.search(pattern, text, re.MULTILINE) for text in texts)
 
     def _uses_pytest(self) -> bool:
@@ -105,7 +106,7 @@ class Project:
         if not (file := self._folder / "package.json").is_file():
             return {}
         try:
-            return dict(json.loads(read_text(file).removeprefix("\ufeff")))
+            return dict(json.loads(read_text(file)))
         except (ValueError, TypeError) as error:
             raise InputError(f"{file} is not a JSON object: {error}.") from None
 

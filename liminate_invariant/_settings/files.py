@@ -1,7 +1,6 @@
 """Reads and writes the files that a user names, with errors that give the file and the cause."""
 
 import contextlib
-import json
 import os
 import re
 import sys
@@ -19,7 +18,7 @@ from .._support.strict_json import BadJSON, kind_of, loads
 MAX_BYTES = 64 * 1024 * 1024
 STDIN = Path("-")
 _PIECE = 1024 * 1024
-_SAVED = re.compile(r'\ufeff?\s*\{\s*"(format_version|batch_format)"')
+_SAVED = re.compile(r'\s*\{\s*"(format_version|batch_format)"')
 """How our own results begin. They have no limit: whatever we save, we can open."""
 _JSON_DEPTH = 2 * MAX_DEPTH  # A result holds the deepest values some levels down.
 
@@ -33,7 +32,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def is_saved(start: bytes | bytearray) -> bool:
-    return bool(_SAVED.match(start[:100].decode(errors="replace")))
+    return bool(_SAVED.match(decode(bytes(start[:100]), "replace")))
 
 
 def read_text(path: Path) -> str:
@@ -53,7 +52,7 @@ def read_values(path: Path) -> dict[str, Any]:
     content = read_bytes(path)
     parse_json_object(content, path)
     try:
-        return dict(loads(content.decode(json.detect_encoding(content))))
+        return dict(loads(decode(content)))
     except BadJSON as error:
         raise InputError(f"{name_of(path)}: {error}.") from None
 
@@ -142,6 +141,9 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot read {name_of(path)}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        why = f"it is not all {error.encoding.upper()}. Save the file as UTF-8"
+        raise InputError(f"cannot read {name_of(path)}: {why}.") from None
 
 
 def count_lines(path: Path) -> int | None:

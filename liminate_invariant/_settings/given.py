@@ -22,7 +22,7 @@ def read_given(
 def _value(name: str, path: Path, read: Reader | None, *, secret: bool) -> Any:
     text = text_from(path, read)
     if path.suffix.lower() in _TEXT:
-        return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+        return text.replace("\r\n", "\n").strip()
     try:
         return loads(text)
     except BadJSON as error:

@@ -1,6 +1,5 @@
-"""Reads text as editors and shells really save it, and replaces files atomically."""
+"""Turns a file's bytes into text, and replaces files atomically."""
 
-import codecs
 import io
 import json
 import os
@@ -14,33 +13,35 @@ from .own_files import claim, claim_unread, rewriting
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, errors: str = "strict") -> str:
     """UTF-8, -16 or -32 as text. A legacy code page raises `ValueError`: a guess could be wrong."""
-    encoding = _encoding(data)
     try:
-        return data.decode(encoding)
+        text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        name = encoding.removesuffix("-sig").upper()
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        name = error.encoding.upper()
         raise ValueError(f"line {line} is not {name}; save the file as UTF-8") from None
+    # UTF-16 that was appended to UTF-8, or that was not recognised, decodes without an error.
+    if errors == "strict" and "\0" in text:
+        line = text.partition("\0")[0].count("\n") + 1
+        raise ValueError(f"line {line} holds a NUL character; save the whole file as UTF-8")
+    return text
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of its first character.
-    if len(data) >= 2 and data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
+def decode_stream(file: io.BufferedReader) -> io.TextIOWrapper:
+    """As `decode`, but a byte that is not UTF-8 is left for `is_garbled` to find in its line."""
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape")
+
+
+def is_garbled(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
 def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
@@ -99,12 +100,6 @@ def _beside(path: Path, ending: str) -> Path:
     return path.with_name(f".{os.fsdecode(os.fsencode(path.name)[:200])}.{ending}")
 
 
-# No decoder gives a lone surrogate, so one can mark bad bytes without ending the file for them.
-_UNDECODED = "\udcff"
-codecs.register_error("invariant-mark", lambda error: (_UNDECODED, getattr(error, "end", 0)))
-_BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
-
-
 class TextLine(NamedTuple):
     number: int
     text: str
@@ -114,15 +109,13 @@ class TextLine(NamedTuple):
 
 def decode_lines(file: io.BufferedReader, limit: int) -> Iterator[TextLine]:
     """A stream's lines that are not blank. One that is garbled or too long stops no other."""
-    encoding = json.detect_encoding(file.peek(4)[:4])
-    with io.TextIOWrapper(file, encoding, "invariant-mark") as text:
+    with decode_stream(file) as text:
         for number, line in enumerate(iter(lambda: text.readline(limit), ""), start=1):
             if len(line) == limit and not line.endswith("\n"):
                 while (rest := text.readline(limit)) and not rest.endswith("\n"):
                     pass
                 yield TextLine(number, "", f"The line is longer than {limit >> 20} MiB.")
-            elif _UNDECODED in line:
-                name = encoding.removesuffix("-sig").upper()
-                yield TextLine(number, "", f"The line is not {name}. Save the file as UTF-8.")
+            elif is_garbled(line):
+                yield TextLine(number, "", "The line is not UTF-8. Save the file as UTF-8.")
             elif content := line.strip(_BLANK):
                 yield TextLine(number, content)
