@@ -3,7 +3,7 @@
 import heapq
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -20,7 +20,8 @@ from .._runtime.store import Store
 from .._storage.batch_entries import parse_entry
 from .._support.files import TextLine
 from .._support.text import count
-from .files import STDIN, is_saved, name_of, read_lines, read_up_to
+from .files import STDIN, is_saved, name_of, read_up_to
+from .json_stream import open_json_stream
 
 Source = Store | Path
 Warn = Callable[[str], None]
@@ -106,7 +107,7 @@ def _filed(files: Sequence[Path], warn: Warn) -> Iterator[InvariantResult]:
                 )
                 place = (*progress, spool.tell(), index, line.number, head.result is not None)
                 places[key] = max(place, places.get(key, place))
-                spool.write(line.text.encode() + b"\n")
+                spool.write(line.text.replace("\n", " ").encode() + b"\n")
         for key in sorted(places, reverse=True):
             *_, offset, index, number, in_batch = places.pop(key)
             spool.seek(offset)
@@ -114,16 +115,14 @@ def _filed(files: Sequence[Path], warn: Warn) -> Iterator[InvariantResult]:
 
 
 def _heads(file: Path, warn: Warn) -> Iterator[tuple[TextLine, _Head]]:
-    documents, unstarted, whole = _documents(read_lines(file)), 0, 0
+    documents, unstarted, whole = _documents(file), 0, 0
     for line in documents:
-        if line.fault:
-            raise _refusal(file, line.number, line.fault)
         try:
             head = _Head.model_validate_json(line.text)
         except ValidationError as error:
             torn = "EOF while parsing" in str(error) and is_saved(line.text.encode())
             if not (torn and whole) or next(documents, None):
-                raise _refusal(file, line.number, first_fault(error)) from None
+                raise _refusal(file, line.number, line.fault or first_fault(error)) from None
             warn(f"{name_of(file)}, line {line.number}, is cut short, and left out.")
             continue
         whole += 1
@@ -139,22 +138,11 @@ def _heads(file: Path, warn: Warn) -> Iterator[tuple[TextLine, _Head]]:
         warn(f"{name_of(file)}: left out {count(unstarted, 'job')} that did not start.")
 
 
-def _documents(lines: Iterable[TextLine]) -> Iterator[TextLine]:
-    """Each line, but an indented result, as `--save` and `--json` write it, is joined into one."""
-    parts: list[str] = []
-    depth = first = 0
-    for line in lines:
-        if line.fault or not (parts or line.text == "{"):
-            yield line
-            continue
-        first = first if parts else line.number
-        parts.append(line.text)
-        depth += line.text.endswith(("{", "[")) - line.text.startswith(("}", "]"))
-        if not depth:
-            yield TextLine(first, " ".join(parts))
-            parts = []
-    if parts:
-        yield TextLine(first, " ".join(parts))
+def _documents(file: Path) -> Iterator[TextLine]:
+    """Each result, whether it is on one line or indented, as `--save` and `--json` write it."""
+    with open_json_stream(file) as values:
+        while values.peek():
+            yield values.take()
 
 
 def _result(text: bytes, file: Path, number: int, *, in_batch: bool) -> InvariantResult:
@@ -178,7 +166,7 @@ def holds_several(file: Path) -> bool:
         return False
     if isinstance(source_at(str(file)), Store):
         return True
-    documents = _documents(read_lines(file))
+    documents = _documents(file)
     first = next(documents, TextLine(0, "")).text
     if '"batch_format"' in first[:100]:
         return True

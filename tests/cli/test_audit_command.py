@@ -125,6 +125,13 @@ def test_an_empty_cut_or_garbled_file_does_not_pass(audit, content, why):
     assert why in done.words
 
 
+def test_a_garbled_conversation_stops_no_other(audit):
+    garbled = '[{"role": "user", "content": "é"}]\n'
+    done = audit(lines(GOOD) + garbled + lines(BAD), "--json", encoding="latin-1")
+    assert [part["line"] for part in done.json["unread"]] == [2]
+    assert [found["line"] for found in done.json["violations"]] == [3]
+
+
 def test_bad_arguments_are_refused(audit, cli):
     audit(lines(GOOD), "--facts", "rules.py:paid").refused("TOOL=rules.py:paid")
     audit(lines(GOOD), "--html", "log").refused("reads it")
