@@ -3,64 +3,21 @@
 PYTEST_DONT_REWRITE: without this word, pytest warns if it was imported before our plugin.
 """
 
-from ._errors import CoverageError, ErrorCode
-from ._json import read_json
-from ._obligations import signature
-from ._report import (
-    Counts,
-    CoverageReport,
-    InvariantReport,
-    Obligation,
-    StaleEvidence,
-    UnreachableObligation,
-)
-from ._request import (
-    Bound,
-    Cardinality,
-    Condition,
-    CoverageRequest,
-    Edge,
-    Evidence,
-    Graph,
-    Invariant,
-    Membership,
-    Mode,
-    Node,
-    Sequence,
-)
-from ._resolve import drop_orphans, resolve
-from ._suggest import Suggestion, suggest_tests
-from ._validate import validate
-from ._wire import report_schema, request_schema
+import importlib as _importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Bound",
-    "Cardinality",
-    "Condition",
-    "Counts",
-    "CoverageError",
-    "CoverageReport",
-    "CoverageRequest",
-    "Edge",
-    "ErrorCode",
-    "Evidence",
-    "Graph",
-    "Invariant",
-    "InvariantReport",
-    "Membership",
-    "Mode",
-    "Node",
-    "Obligation",
-    "Sequence",
-    "StaleEvidence",
-    "Suggestion",
-    "UnreachableObligation",
-    "drop_orphans",
-    "read_json",
-    "report_schema",
-    "request_schema",
-    "resolve",
-    "signature",
-    "suggest_tests",
-    "validate",
-]
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+    # A coding agent's hook reads JSON at every stop, and must not wait for pydantic to load.
+    from ._json import parse_json  # noqa: F401
+
+    def __getattr__(name):
+        if name == "__all__" or not name.startswith("_"):
+            public = _importlib.import_module("._public", __name__)
+            if name == "__all__" or name in public.__all__:
+                return globals().setdefault(name, getattr(public, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ._errors import CoverageError, Location, path_of, show
@@ -39,9 +39,9 @@ def read_json(data: bytes, *, max_bytes: int | None = None, max_depth: int = 32)
     if not text.strip():
         raise _refuse("The input is empty. It must be a JSON document.")
     try:
-        value = json.loads(
+        value = parse_json(
             text,
-            object_pairs_hook=_object,
+            on_repeat=_repeated,
             parse_int=_integer,
             parse_float=_float,
             parse_constant=lambda name: _BadValue(f"{name} is not JSON. Use a finite number."),
@@ -52,6 +52,33 @@ def read_json(data: bytes, *, max_bytes: int | None = None, max_depth: int = 32)
         raise _refuse(_TOO_DEEP.format(max_depth)) from None
     _check_values(value, (), max_depth)
     return value
+
+
+def parse_json(text: str, *, on_repeat: Callable[[str, Any, Any], Any], **options: Any) -> Any:
+    """Parse JSON as `json.loads` does, but never let the last of two equal keys win unseen.
+
+    Args:
+        text: The document.
+        on_repeat: Gets a repeated key, its earlier value and its later one. It raises, or returns
+            the value to keep.
+        **options: Passed to `json.loads`, such as `parse_float`.
+
+    Returns:
+        The parsed value.
+    """
+
+    def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        if len(found) == len(pairs):
+            return found
+        found = {}
+        for key, value in pairs:
+            if key in found:
+                value = on_repeat(key, found[key], value)
+            found[key] = value
+        return found
+
+    return json.loads(text, object_pairs_hook=build_object, **options)
 
 
 def _refuse(message: str, location: Location = ()) -> CoverageError:
@@ -88,12 +115,8 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
     return f"The input is not JSON at {where} ({error.msg.removesuffix(' at')}). {hint}"
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        found[key] = _BadValue(f"The key {show(key)} is repeated. Keep one.")
-    return found
+def _repeated(key: str, earlier: object, later: object) -> _BadValue:
+    return _BadValue(f"The key {show(key)} is repeated. Keep one.")
 
 
 def _float(text: str) -> float | _BadValue:

@@ -10,7 +10,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+from liminate_coverage import parse_json
 
 from .._support.files import decode, write_atomically
 from .tools import PROGRAM, TIME_LIMIT, Fault, Reply, Tool
@@ -114,7 +116,7 @@ def _text(path: Path) -> str:
 def _read(path: Path) -> dict[str, Any]:
     """Refuses whatever would be lost in writing it back."""
     try:
-        settings = json.loads(_text(path).strip() or "{}", object_pairs_hook=_each_key_once)
+        settings = parse_json(_text(path).strip() or "{}", on_repeat=_refuse_repeat)
         json.dumps(settings, allow_nan=False)
     except OSError as error:
         raise Fault(f"cannot read {path}: {error.strerror}.") from None
@@ -125,11 +127,8 @@ def _read(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    keys = [key for key, _ in pairs]
-    if len(set(keys)) < len(keys):
-        raise ValueError(f"the key {max(keys, key=keys.count)!r} is given twice")
-    return dict(pairs)
+def _refuse_repeat(key: str, earlier: object, later: object) -> NoReturn:
+    raise ValueError(f"the key {key!r} is given twice")
 
 
 def _write(path: Path, settings: dict[str, Any]) -> None:

@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+from liminate_coverage import parse_json
+
 from .numbers import from_digits
 from .text import excerpt
 
@@ -16,9 +18,9 @@ def loads(text: str) -> Any:
     """A number keeps all its digits, as `numbers` describes."""
     try:
         # Not strict: a raw line break in a string has only one meaning.
-        return json.loads(
+        return parse_json(
             text.removeprefix("\ufeff"),
-            object_pairs_hook=_object,
+            on_repeat=_agreed,
             parse_float=_number,
             strict=False,
         )
@@ -38,13 +40,10 @@ def _number(text: str) -> Any:
     return float(text) if math.isinf(float(text)) else from_digits(text)
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found and not same(found[key], value):
-            raise BadJSON(f'the key "{excerpt(key, 80)}" is repeated with different values')
-        found[key] = value
-    return found
+def _agreed(key: str, earlier: Any, later: Any) -> Any:
+    if not same(earlier, later):
+        raise BadJSON(f'the key "{excerpt(key, 80)}" is repeated with different values')
+    return later
 
 
 def same(a: Any, b: Any) -> bool:

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -97,3 +98,9 @@ def test_the_person_is_told_if_our_program_is_gone(cli, file):
     command = json.loads(file.read_text())["hooks"]["Stop"][0]["hooks"][0]["command"]
     done = subprocess.run(["/bin/sh", "-c", command], env={"PATH": "/none"}, capture_output=True)
     assert done.returncode == 0 and "NOT VERIFIED" in json.loads(done.stdout)["systemMessage"]
+
+
+@pytest.mark.process
+def test_a_hook_reads_its_settings_without_loading_pydantic():
+    script = "import sys, liminate_invariant._hooks.gate; assert 'pydantic' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
