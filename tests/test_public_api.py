@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from liminate_invariant._runtime.setup import Options
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from liminate_invariant._cli import app
+from liminate_invariant._runtime.spec import Options
 
 SNAPSHOT = Path(__file__).parent / "data" / "public-api.txt"
 PACKAGES = ("liminate_invariant", "liminate_coverage", "liminate_adapters")

@@ -46,7 +46,7 @@ def first_run(amount, ci, narratia=None, **changes):
 
 
 def edited(result, edit):
-    state = json.loads(result.resume_state)
+    state = json.loads(str(result.resume_state))
     edit(state)
     return result.model_copy(update={"resume_state": json.dumps(state)})
 
@@ -105,12 +105,12 @@ def test_only_our_errors_come_out_and_nothing_passes(rounds=1_000):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda state: state["tracks"][0].update(state="stable-pass"),
+        lambda state: state["progress"][0].update(state="stable-pass"),
         lambda state: state["cycle"]["answer"].update(amount=1),
         lambda state: state.update(phase="done"),
         lambda state: state["cycle"].update(samples={}),
         lambda state: state["cycle"].update(progress_before=[]),
-        lambda state: state["books"]["surfaces"]["pay"]["sums"].update(amount="1e999999999"),
+        lambda state: state["effects"]["surfaces"]["pay"]["sums"].update(amount="1e999999999"),
     ],
 )
 def test_a_state_at_odds_with_its_history_is_refused(edit):

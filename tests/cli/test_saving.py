@@ -1,6 +1,5 @@
 """What is left in each file that a command writes, after a signal, a full disk or a rival run."""
 
-import dataclasses
 import json
 import os
 import random
@@ -13,11 +12,12 @@ import time
 
 import anyio
 import pytest
-from liminate_invariant._runtime.setup import prepare
 
 import liminate_invariant as invariant
-from liminate_invariant._runtime.driver import Driver
+from liminate_invariant._runtime.run import run_spec
+from liminate_invariant._runtime.spec import RunSpec
 from liminate_invariant._settings import files, results
+from liminate_invariant._storage.run_store import RunStore
 
 LIMIT = "require amount is not above 100"
 AGENTS = """
@@ -85,8 +85,18 @@ def test_every_result_so_far_can_be_resumed_and_none_has_converged():
         return {"amount": 150 if task.cycle == 1 else 80}
 
     seen, probes = [], {"ci": lambda: "pass"}
-    setup = prepare(f'{LIMIT}\nrequire ci is "pass"', agent, None, probes, {"on_cycle": id})
-    final = anyio.run(Driver(dataclasses.replace(setup, save=seen.append)).run)
+
+    class Remembering(RunStore):
+        def load(self):
+            return seen[-1]
+
+        async def save(self, result):
+            seen.append(result)
+
+    contract = f'{LIMIT}\nrequire ci is "pass"'
+    spec = RunSpec(contract, agent, None, probes, {"on_cycle": id}, stores=[Remembering()])
+    final = anyio.run(run_spec, spec)
+    assert seen.pop() == final
     assert [(r.total_cycles, bool(r)) for r in seen] == [(n, False) for n in (0, 0, 1, 1, 2)]
     for result in seen:
         assert anyio.run(invariant.resume, result.checkpoint, agent, probes).claims == final.claims

@@ -7,8 +7,6 @@ from datetime import date
 import anyio
 import pytest
 import structlog
-from liminate_invariant._formats.checkpoint import freeze
-from pydantic import TypeAdapter
 from structlog.testing import LogCapture
 
 import liminate_invariant as invariant
@@ -17,9 +15,11 @@ from liminate_invariant._contract import bind
 from liminate_invariant._contract.solver import consistency
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Consult, Proceed
-from liminate_invariant._core.state import State
+from liminate_invariant._core.state import NOT_JUDGED, NarratiaSlot, State
+from liminate_invariant._core.stored import dump
 from liminate_invariant._models.policy import make_policy
 from liminate_invariant._narratia.consulting import consult
+from liminate_invariant._storage.checkpoints import load
 from liminate_invariant.testing import EventRecorder, ScriptedAgent, ScriptedProbe
 
 pytestmark = pytest.mark.anyio
@@ -303,13 +303,19 @@ async def test_a_refusal_by_an_admitted_handler_is_no_pass_evidence(proposer):
 
 
 async def test_a_state_survives_json_while_consulting_and_after(proposer):
-    today, store = date(2026, 6, 1), TypeAdapter(State)
+    today = date(2026, 6, 1)
     rules = bind(Contract(CONTRACT), (), today)
-    state = State("run", today, make_policy(narratia_after=1, max_cycles=2), has_proposer=True)
-    machine = Machine(rules, state, freeze)
+    state = State(
+        "run",
+        today,
+        make_policy(narratia_after=1, max_cycles=2),
+        progress=[NOT_JUDGED] * len(rules.claims),
+        narratia=NarratiaSlot(has_proposer=True),
+    )
+    machine = Machine(rules, state)
 
     def step(observation):
-        twin = Machine(rules, store.validate_json(store.dump_json(state)), freeze)
+        twin = Machine(rules, load(dump(state)).with_history(state.history))
         commands, events = machine.step(observation)
         assert twin.step(observation) == (commands, events)
         assert (twin.state, twin.result) == (state, machine.result)

@@ -1,19 +1,16 @@
 """Real runs and requests to report on."""
 
-import dataclasses
 import json
 import random
+import tempfile
 from pathlib import Path
 
-import anyio
 import pytest
-from liminate_invariant._runtime.setup import prepare
 
 import liminate_invariant as invariant
 from liminate_coverage import Bound, Edge, Graph, Node, resolve, validate
 from liminate_invariant._reports.coverage import describe_coverage
 from liminate_invariant._reports.run import describe_run
-from liminate_invariant._runtime.run import stream_of
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 DEMO_REQUEST = Path(__file__).parent.parent / "data" / "demo-request.json"
@@ -159,13 +156,14 @@ def rarer_endings():
 
 def unfinished():
     saved = []
-    setup = prepare("require n is 1", ScriptedAgent({"n": 1}), None, None, {})
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "run.json")
 
-    async def follow():
-        async with stream_of(dataclasses.replace(setup, save=saved.append)) as events:
-            return [event async for event in events]
+        def agent(task):
+            saved.append(invariant.InvariantResult.model_validate_json(file.read_bytes()))
+            return {"n": 1}
 
-    anyio.run(follow)
+        invariant.run_sync("require n is 1", agent, save=file)
     return saved[0]
 
 
