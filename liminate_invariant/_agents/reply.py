@@ -3,10 +3,11 @@
 import contextlib
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, reason_to_decline
+from .._models.validation import Function, Name, Wanted, checked
 from .._models.values import normalize_key
 from .._support.calls import call
 from .._support.strict_json import BadJSON, loads, same
@@ -314,6 +315,10 @@ def _boasts(data: list[Data], measured: Sequence[str]) -> dict[str, Any]:
     return (about or objects or [{}])[-1]
 
 
+_Completion = Annotated[Function, Wanted("a function of the prompt", secret=True)]
+_Source = Annotated[Name | None, Wanted("the name of one of the contract's inputs")]
+
+
 def simple(
     fn: Callable[[str], Reply | Awaitable[Reply]], source: str | None = None, *, terse: bool = False
 ) -> Agent:
@@ -324,10 +329,8 @@ def simple(
         source: The name of an input. The whole reply is then that one value.
         terse: Word the feedback for a small model, as in `render_prompt`.
     """
-    if not callable(fn):
-        raise OptionError(f"simple() needs a function of the prompt, not {type(fn).__name__}.")
-    if source is not None and not (isinstance(source, str) and source.strip()):
-        raise OptionError(f"source must be the name of one of the contract's inputs: {source!r}.")
+    checked(_Completion, fn, "The first argument of simple()")
+    checked(_Source, source, "source")
     if terse and source is not None:
         raise OptionError("terse= cannot be given with source=: it words a request for an object.")
 

@@ -2,13 +2,33 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, InstanceOf
 
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
+from .._models.validation import (
+    Function,
+    ReadAs,
+    Text,
+    Wanted,
+    check_fields,
+    listed,
+    validated,
+    where,
+)
 from .._models.values import copy_json, normalize_key
 from .._support.calls import task_group
 from .calling import MEMBER, USER_ERRORS, MemberFailed, answer_of
+
+_Owned = Annotated[
+    Iterable[str],
+    ReadAs(tuple[Text, ...]),
+    BeforeValidator(listed),
+    where(len),
+    Wanted('a list of one or more inputs, such as ["amount"]', collection=True),
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,19 +40,21 @@ class Member:
         owns: The names of those inputs.
     """
 
-    agent: Agent
-    owns: Iterable[str]
+    agent: Annotated[Agent, ReadAs(Function)]
+    owns: _Owned
 
     def __post_init__(self) -> None:
-        if not callable(self.agent):
-            raise OptionError(
-                f"A member's agent must be a function, not {type(self.agent).__name__}."
-            )
-        listed = isinstance(self.owns, Iterable) and not isinstance(self.owns, str)
-        names = tuple(self.owns) if listed else ()
-        if not names or not all(isinstance(name, str) for name in names):
-            raise OptionError('owns must be a list of one or more inputs, such as ["amount"].')
-        object.__setattr__(self, "owns", names)
+        check_fields(self)
+
+
+_Members = Annotated[
+    Mapping[Text, InstanceOf[Member]],
+    where(len),
+    Wanted(
+        'a mapping of names to members, such as {"pricing": Member(agent, ["amount"])}',
+        collection=True,
+    ),
+]
 
 
 class Team:
@@ -44,14 +66,8 @@ class Team:
         members: Each `Member` by name. Every input that no probe measures needs exactly one owner.
     """
 
-    def __init__(self, members: Mapping[str, Member]) -> None:
-        valid = isinstance(members, Mapping) and all(
-            isinstance(name, str) and isinstance(member, Member) for name, member in members.items()
-        )
-        if not valid or not members:
-            raise OptionError(
-                'A team maps names to members: {"pricing": Member(agent, ["amount"])}.'
-            )
+    @validated
+    def __init__(self, members: _Members) -> None:
         self._members = dict(members)
         self._owners: dict[str, str] = {}
         for name, member in members.items():

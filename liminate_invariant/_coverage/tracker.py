@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, SkipValidation
 
 from liminate_coverage import (
     CoverageReport,
@@ -21,14 +23,14 @@ from liminate_coverage import (
 
 from .._contract import ContractSource, as_contract, bind
 from .._effects.effect import LEDGERS, EffectDecorator
-from .._effects.guard import Guard
+from .._effects.guard import AGuard, Guard
 from .._effects.sessions import DELEGATED, RETRYING, setting
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
 from .._models.exchange import Failure
-from .._models.policy import check_flag
 from .._models.result import SkippedRule
+from .._models.validation import Flag, ReadAs, Wanted, checked, one_or_more, validated
 from .._support.clock import utc_today
 from .._support.files import write_atomically
 from .calls import CallRecorder, closing_findings
@@ -36,6 +38,13 @@ from .derive import check_number, derive_graph, derive_invariants
 from .evidence import EvidenceStore, Obligations, contract_of
 from .guards import Derived, GuardEvidence
 from .tracker_file import dump_tracker, load_tracker
+
+_Refusals = Annotated[
+    type[BaseException] | Iterable[type[BaseException]],
+    ReadAs(tuple[type[BaseException], ...]),
+    BeforeValidator(one_or_more),
+    Wanted("a list of exception classes", collection=True),
+]
 
 
 @dataclass(slots=True)
@@ -123,8 +132,7 @@ class CoverageTracker:
             OptionError: No rule gives an invariant, or too many do.
             CoverageError: A mode is not known.
         """
-        if not isinstance(guard, Guard):
-            raise OptionError(f"from_guard needs a Guard, not {type(guard).__name__}.")
+        checked(AGuard, guard, "guard")
         guard._check()
         derived = Derived(guard)
         if not derived.invariants:
@@ -183,13 +191,14 @@ class CoverageTracker:
             resolve(request)  # Refuses a record without an obligation before any is kept.
             self._store.add(request.evidence)
 
+    @validated
     def effect(
         self,
-        surface: str,
+        surface: SkipValidation[str],
         *,
-        enforce: bool = True,
-        refuses: type[BaseException] | Iterable[type[BaseException]] = (),
-        allow_negative: bool = False,
+        enforce: Flag = True,
+        refuses: _Refusals = (),
+        allow_negative: Flag = False,
     ) -> EffectDecorator:
         """Guard a tool: check an effect's invariants before each of its calls.
 
@@ -211,14 +220,10 @@ class CoverageTracker:
             hint = did_you_mean(str(surface), effects) or ' Write @tracker.effect("NAME").'
             raise OptionError(f"The graph has no effect {surface!r}.{hint}")
         kinds = tuple(refuses) if isinstance(refuses, Iterable) else (refuses,)
-        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
-            raise OptionError("refuses must list exception classes.")
-        if check_flag("enforce", enforce) and kinds:
+        if enforce and kinds:
             raise OptionError("refuses is for a guard that only watches: pass enforce=False.")
         self._guarded.add(surface)
-        return EffectDecorator(
-            self, surface, enforce, kinds, check_flag("allow_negative", allow_negative)
-        )
+        return EffectDecorator(self, surface, enforce, kinds, allow_negative)
 
     @contextmanager
     def scope(self) -> Iterator[ScopeResult]:

@@ -5,17 +5,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from .._agents.calling import USER_ERRORS
 from .._models.audits import AuditFinding, AuditReport
 from .._models.effects import Breach, Call, Outcome
 from .._models.errors import OptionError, did_you_mean
+from .._models.validation import Function, Wanted, validated
 from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
 from .calls import Ended, blocked_text, lookup_failed
-from .guard import Guard
+from .guard import AGuard, Guard
 from .ledger import Meter
 from .messages import Recorded, parsed, recorded_calls
 from .rules import Decision, Facts, FactsFunction, ToolRule, earnings, unjudged
@@ -23,6 +24,11 @@ from .rules import Decision, Facts, FactsFunction, ToolRule, earnings, unjudged
 _SESSION = "audit"
 _NO_FACTS = "Its contract needs facts, and the audit was given no function for them."
 _NO_TIMES = "Messages hold no times, so the earlier calls may lie outside the window."
+
+_FactsByTool = Annotated[
+    Mapping[Any, Function],
+    Wanted('a mapping of tools to functions, as in {"cancel": as_it_was}', collection=True),
+]
 
 
 async def audit(
@@ -81,11 +87,8 @@ def report_of(replayed: list[Replayed]) -> AuditReport:
 class Auditor:
     """Replays conversations one after another. Limits over all sessions span them."""
 
-    def __init__(self, guard: Guard, facts: Mapping[str, Facts] | None) -> None:
-        if not isinstance(guard, Guard):
-            raise OptionError(f"An audit needs a Guard, not {type(guard).__name__}.")
-        if not isinstance(facts, Mapping | None):
-            raise OptionError('facts must map tools to functions, as in {"cancel": as_it_was}.')
+    @validated
+    def __init__(self, guard: AGuard, facts: _FactsByTool | None) -> None:
         guard._check()
         self._guard, self._rules = guard, guard._rules
         judged = [tool for tool, rule in self._rules.items() if rule.contract]

@@ -5,24 +5,37 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
-from typing import Any, Literal, overload
+from typing import Annotated, Any, Literal, overload
 
 from .._contract import ContractSource
 from .._models.effects import Call
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
-from .._models.policy import check_flag
+from .._models.validation import (
+    Duration,
+    Flag,
+    ReadAs,
+    Text,
+    Wanted,
+    checked,
+    in_seconds,
+    validated,
+    where,
+)
 from .._models.values import is_masked, normalize_key
-from .._support.calls import is_async
 from .attempts import Tool, guarded, signature_of
 from .calls import Ended, GuardAttempt, GuardState
 from .ledger import LedgerStore, MemoryLedger
-from .rules import After, Facts, Limit, ToolRule, earnings, make_rule, seconds
+from .rules import After, Facts, Limit, SyncFunction, ToolRule, earnings, make_rule
 from .sessions import PLACES, Place, RunCalls, setting
 
 _GUARDS: "weakref.WeakSet[Guard]" = weakref.WeakSet()
 _LOCK = threading.Lock()
+
+_Mode = Annotated[Literal["enforce", "shadow"], Wanted('"enforce" or "shadow"')]
+_Store = Annotated[LedgerStore, Wanted('a Store, such as Store("runs.db")', secret=True)]
+_Listener = Annotated[Callable[[CallDecided], object], ReadAs(SyncFunction)]
+_SessionName = Annotated[Text, where(len), Wanted("some text")]
 
 
 class Guard:
@@ -40,24 +53,19 @@ class Guard:
         OptionError: An argument makes no sense.
     """
 
+    @validated
     def __init__(
         self,
         *,
-        mode: Literal["enforce", "shadow"] = "enforce",
-        store: LedgerStore | None = None,
-        session_timeout: timedelta | float = 3600,
-        on_event: Callable[[CallDecided], object] | None = None,
-        log_values: bool = False,
+        mode: _Mode = "enforce",
+        store: _Store | None = None,
+        session_timeout: Duration = 3600,
+        on_event: _Listener | None = None,
+        log_values: Flag = False,
     ) -> None:
-        if mode not in ("enforce", "shadow"):
-            raise OptionError(f'mode must be "enforce" or "shadow", not {mode!r}.')
-        if on_event is not None and (not callable(on_event) or is_async(on_event)):
-            raise OptionError("on_event must be a sync function.")
-        if not isinstance(store, LedgerStore | None):
-            raise OptionError('store must be a Store, such as Store("runs.db").')
-        idle = seconds("session_timeout", session_timeout)
+        idle = in_seconds(session_timeout)
         ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
-        self._state = GuardState(ledger, mode, on_event, check_flag("log_values", log_values))
+        self._state = GuardState(ledger, mode, on_event, log_values)
         self._store = store
         self._rules: dict[str, ToolRule] = {}
         self._parameters: dict[str, list[str] | None] = {}
@@ -290,6 +298,9 @@ class Guard:
         return ledger.calls(session, run_id)
 
 
+AGuard = Annotated[Guard, Wanted("a Guard", secret=True)]
+
+
 def guarded_tools() -> list[str]:
     """Those of every guard in this process, by which a run can tell that it should have one."""
     with _LOCK:
@@ -297,6 +308,5 @@ def guarded_tools() -> list[str]:
 
 
 def check_session(name: object) -> str:
-    if not isinstance(name, str) or not name:
-        raise OptionError(f"A session's name must be some text, not {name!r}.")
-    return name
+    session: str = checked(_SessionName, name, "A session's name")
+    return session

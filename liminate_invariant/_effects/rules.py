@@ -3,14 +3,15 @@
 import contextlib
 import inspect
 import json
-import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, InstanceOf, SkipValidation
 
 from .._contract import (
     PASSED,
@@ -24,6 +25,20 @@ from .._contract import (
 from .._models.checks import Hidden
 from .._models.effects import Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
+from .._models.validation import (
+    Duration,
+    Function,
+    Name,
+    ReadAs,
+    Text,
+    Wanted,
+    check_fields,
+    checked,
+    in_seconds,
+    one_or_more,
+    validated,
+    where,
+)
 from .._models.values import brief, normalize_key, snapshot
 from .._support.calls import is_async
 from .._support.digests import short_digest
@@ -33,6 +48,20 @@ from .ledger import ONE, ZERO, Entry, Ledger, Meter, Totals
 
 Facts = Callable[..., Any]
 After = Mapping[str, str | None] | Iterable[str] | str
+SyncFunction = Annotated[
+    Function, where(lambda fn: not is_async(fn)), Wanted("a sync function", secret=True)
+]
+
+
+def _is_amount(given: object) -> bool:
+    number = None if isinstance(given, str) else exact(given)
+    return number is not None and number >= 0
+
+
+_Amount = Annotated[
+    int | float | Decimal | Fraction, ReadAs(Any), where(_is_amount), Wanted("a number from 0 up")
+]
+_Argument = Annotated[Name, Wanted("the name of an argument")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,24 +80,16 @@ class Limit:
         OptionError: An argument makes no sense.
     """
 
-    at_most: int | float | Decimal | Fraction
-    scope: Literal["session", "all"]
-    total: str | None = None
-    per: str | None = None
-    window: timedelta | float | None = None
+    at_most: _Amount
+    scope: Annotated[Literal["session", "all"], Wanted('"session" or "all"')]
+    total: _Argument | None = None
+    per: _Argument | None = None
+    window: Duration | None = None
 
     def __post_init__(self) -> None:
-        most = None if isinstance(self.at_most, str) else exact(self.at_most)
-        if most is None or most < 0 or (self.total is None and most.denominator != 1):
-            kind = "number" if self.total else "whole number"
-            raise OptionError(f"at_most must be a {kind} from 0 up, not {self.at_most!r}.")
-        if self.scope not in ("session", "all"):
-            raise OptionError(f'scope must be "session" or "all", not {self.scope!r}.')
-        for option, name in (("total", self.total), ("per", self.per)):
-            if name is not None and not (isinstance(name, str) and name.strip()):
-                raise OptionError(f"{option} must be the name of an argument, not {name!r}.")
-        if self.window is not None:
-            seconds("window", self.window)
+        check_fields(self)
+        if self.total is None and self._most.denominator != 1:
+            raise OptionError(f"at_most must be a whole number from 0 up, not {self.at_most!r}.")
 
     @cached_property
     def _most(self) -> Fraction:
@@ -76,23 +97,16 @@ class Limit:
 
     def _meaning(self) -> str:
         """The same for every way to spell the limit."""
-        window = None if self.window is None else seconds("window", self.window)
+        window = None if self.window is None else in_seconds(self.window)
         total, per = normalize_key(self.total or ""), normalize_key(self.per or "")
         return json.dumps([str(self._most), self.scope, total, per, window])
 
     def __str__(self) -> str:
         what = f"{self.total} in all" if self.total else "calls"
         per = f" per {self.per}" if self.per else ""
-        span = "" if self.window is None else f" within {seconds('window', self.window):g} s"
+        span = "" if self.window is None else f" within {in_seconds(self.window):g} s"
         scope = "in a session" if self.scope == "session" else "over all sessions"
         return f"at most {self.at_most} {what}{per}{span} {scope}"
-
-
-def seconds(option: str, span: timedelta | float) -> float:
-    length = span.total_seconds() if isinstance(span, timedelta) else span
-    if type(length) not in (int, float) or not 0 < length < math.inf:
-        raise OptionError(f"{option} must be a timedelta or seconds, above 0, not {span!r}.")
-    return float(length)
 
 
 class Cap(NamedTuple):
@@ -348,7 +362,7 @@ def _cap(tool: str, limit: Limit, arguments: Arguments, session: str) -> Cap:
         value = loose_form(value) if isinstance(value, str) else value
         number = exact(value)
         key += (normalize_key(limit.per), value if number is None else str(number))
-    window = None if limit.window is None else seconds("window", limit.window)
+    window = None if limit.window is None else in_seconds(limit.window)
     return Cap(limit, Meter(key, session if limit.scope == "session" else None, window), amount)
 
 
@@ -363,9 +377,7 @@ class FactsFunction:
     """A user's lookup, whose parameters are filled by name."""
 
     def __init__(self, fn: Facts) -> None:
-        if not callable(fn):
-            raise OptionError(f"facts must be a function, not {type(fn).__name__}.")
-        self.fn = fn
+        self.fn: Facts = checked(Function, fn, "facts")
         parameters = inspect.signature(fn).parameters.values()
         if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
             raise OptionError("The parameters of facts are filled by name, not by position.")
@@ -386,34 +398,46 @@ class FactsFunction:
         return {str(name): value for name, value in found.items()}
 
 
+def _by_tool(after: object) -> object:
+    """Tools that are only listed wait for no particular argument."""
+    if isinstance(after, Mapping):
+        return tuple(after.items())
+    if isinstance(after, str):
+        return ((after, None),)
+    if isinstance(after, Iterable):
+        return tuple((tool, None) for tool in after)
+    return after or ()
+
+
+_ToolName = Annotated[Name, Wanted("the tool's name, as text (give one with name=)")]
+_Limits = Annotated[
+    Iterable[Limit],
+    ReadAs(tuple[InstanceOf[Limit], ...]),
+    BeforeValidator(one_or_more),
+    Wanted("a list of Limit", collection=True),
+]
+_Earlier = Annotated[
+    tuple[tuple[Text, Text | None], ...],
+    BeforeValidator(_by_tool),
+    Wanted(
+        'a mapping of tools to arguments, as in {"authenticate": "customer_id"}', collection=True
+    ),
+]
+
+
+@validated
 def make_rule(
-    tool: str,
-    contract: ContractSource | None,
-    facts: Facts | None,
-    limits: Iterable[Limit] | Limit,
-    after: After | None,
-    failed_if: Callable[[Any], object] | None,
-    parameters: Iterable[str] = (),
+    name: _ToolName,
+    contract: SkipValidation[ContractSource | None],
+    facts: Function | None,
+    limits: _Limits,
+    after: Annotated[Any, ReadAs(_Earlier)],
+    failed_if: SyncFunction | None,
+    parameters: Sequence[str] = (),
 ) -> ToolRule:
     """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
-    if not isinstance(tool, str) or not tool.strip():
-        raise OptionError(f"A tool's name must be text, not {tool!r}. Give one with name=.")
-    caps = tuple(limits) if isinstance(limits, Iterable) else (limits,)
-    if not all(isinstance(cap, Limit) for cap in caps):
-        raise OptionError("limits must be a list of Limit.")
-    if failed_if is not None and (not callable(failed_if) or is_async(failed_if)):
-        raise OptionError("failed_if must be a sync function of the tool's result.")
     if facts is not None and contract is None:
         raise OptionError("facts are judged by a contract, and none is given.")
     compiled = None if contract is None else strict_contract(contract, parameters)
     lookup = None if facts is None else FactsFunction(facts)
-    return ToolRule(tool, compiled, caps, _earlier(after), lookup, failed_if)
-
-
-def _earlier(after: After | None) -> tuple[tuple[str, str | None], ...]:
-    listed = [after] if isinstance(after, str) else after or ()
-    if isinstance(listed, Iterable):
-        pairs = list(listed.items()) if isinstance(listed, Mapping) else [(t, None) for t in listed]
-        if all(isinstance(tool, str) and isinstance(name, str | None) for tool, name in pairs):
-            return tuple(pairs)
-    raise OptionError('after must map tools to arguments, as in {"authenticate": "customer_id"}.')
+    return ToolRule(name, compiled, tuple(limits), after, lookup, failed_if)

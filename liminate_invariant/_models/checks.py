@@ -2,11 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
-from .errors import OptionError
-from .policy import check_seconds
+from pydantic import BeforeValidator
+
 from .probe import DEFAULT_TIMEOUT
+from .validation import ReadAs, Seconds, Wanted, check_fields, one_or_more
+
+_Exceptions = Annotated[
+    type[Exception] | tuple[type[Exception], ...],
+    ReadAs(tuple[type[Exception], ...]),
+    BeforeValidator(one_or_more),
+    Wanted("a class of exceptions, or a tuple of them", collection=True),
+]
 
 
 class Hidden:
@@ -43,17 +51,10 @@ class Check:
         timeout: Seconds for one call.
     """
 
-    fn: Callable[[Any], Any]
+    fn: Annotated[Callable[[Any], Any], Wanted("a function that checks the answer", secret=True)]
     _: KW_ONLY
-    fails_on: type[Exception] | tuple[type[Exception], ...] = ()
-    timeout: float = DEFAULT_TIMEOUT
+    fails_on: _Exceptions = ()
+    timeout: Seconds = DEFAULT_TIMEOUT
 
     def __post_init__(self) -> None:
-        if not callable(self.fn):
-            raise OptionError(f"A check must be a function, not {type(self.fn).__name__}.")
-        given = self.fails_on
-        kinds = tuple(given) if isinstance(given, list | tuple) else (given,)
-        if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
-            raise OptionError("fails_on must be a class of exceptions, or a tuple of them.")
-        check_seconds("timeout", self.timeout)
-        object.__setattr__(self, "fails_on", kinds)
+        check_fields(self)

@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from .base import Record
 from .errors import OptionError
-from .policy import check_count, check_flag, check_seconds
+from .validation import Count, Flag, Function, Seconds, StrPath, Text, Wanted, checked
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_CONFIDENCE = 0.95
@@ -122,6 +124,29 @@ class StatefulProbe(ABC):
         raise OptionError("This probe needs a baseline. Give it to run() or verify(), unwrapped.")
 
 
+_Chance = Annotated[
+    float,
+    Field(strict=True, gt=0, le=_MAX_CHANCE),
+    Wanted(f"above 0 and at most {_MAX_CHANCE}, such as 0.9"),
+]
+
+
+class _Options(TypedDict, total=False):
+    samples: Count
+    timeout: Seconds
+    independent: Flag
+    outcomes: Annotated[
+        tuple[Text, ...], Wanted('a list of texts, such as ["up", "down"]', collection=True)
+    ]
+    after: Annotated[
+        tuple[Text, ...], Wanted('a list of texts, such as ["tests"]', collection=True)
+    ]
+    folder: StrPath
+    baseline: Flag
+    pass_rate: _Chance
+    confidence: _Chance
+
+
 @dataclass(frozen=True, slots=True, init=False)
 class Probe:
     """A function that measures the world, with its sampling settings.
@@ -176,22 +201,21 @@ class Probe:
         pass_rate: float | None = None,
         confidence: float | None = None,
     ) -> None:
-        settings: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
-        settings |= {"independent": False, "outcomes": (), "after": (), "folder": None}
-        settings |= {"baseline": False, "pass_rate": None, "confidence": None, "settings": {}}
+        values: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
+        values |= {"independent": False, "outcomes": (), "after": (), "folder": None}
+        values |= {"baseline": False, "pass_rate": None, "confidence": None, "settings": {}}
         if isinstance(fn, Probe):
-            settings = {name: getattr(fn, name) for name in settings}
+            values = {name: getattr(fn, name) for name in values}
             fn = fn.fn
-        if not callable(fn):
-            raise OptionError(f"A probe must be a function, not {type(fn).__name__}.")
-        given: dict[str, Any] = {"samples": samples, "timeout": timeout, "independent": independent}
-        given |= {"outcomes": outcomes, "after": after, "folder": folder, "baseline": baseline}
-        given |= {"pass_rate": pass_rate, "confidence": confidence}
-        for name, value in given.items():
-            if value is not None:
-                settings[name] = _CHECKS[name](name, value)
-        _settle_confidence(settings, fn)
-        for name, value in {"fn": fn, **settings}.items():
+        values["fn"] = checked(Function, fn, "A probe")
+        options: dict[str, Any] = {"samples": samples, "timeout": timeout, "folder": folder}
+        options |= {"independent": independent, "outcomes": outcomes, "after": after}
+        options |= {"baseline": baseline, "pass_rate": pass_rate, "confidence": confidence}
+        given = {name: value for name, value in options.items() if value is not None}
+        if given:
+            values |= checked(_Options, given)
+        _settle_confidence(values, fn)
+        for name, value in values.items():
             object.__setattr__(self, name, value)
 
     def with_settings(self, settings: Mapping[str, str]) -> "Probe":
@@ -209,45 +233,12 @@ class Probe:
         return probe
 
 
-def _settle_confidence(settings: dict[str, Any], fn: object) -> None:
-    if settings["pass_rate"] is None:
-        if settings["confidence"] is not None:
+def _settle_confidence(values: dict[str, Any], fn: object) -> None:
+    if values["pass_rate"] is None:
+        if values["confidence"] is not None:
             raise OptionError("confidence needs a pass_rate, such as pass_rate=0.9.")
         return
     # A stateful probe gives one sample, and repeats its parts by itself.
-    if settings["samples"] is not None and not getattr(fn, "self_contained", False):
+    if values["samples"] is not None and not getattr(fn, "self_contained", False):
         raise OptionError("Give samples or pass_rate, not both: pass_rate decides the count.")
-    settings["confidence"] = settings["confidence"] or DEFAULT_CONFIDENCE
-
-
-def _check_chance(name: str, value: float) -> float:
-    if not isinstance(value, float) or not 0 < value <= _MAX_CHANCE:
-        raise OptionError(
-            f"{name} must be above 0 and at most {_MAX_CHANCE}, such as 0.9, not {value!r}."
-        )
-    return value
-
-
-def _texts(name: str, given: Sequence[str], example: str) -> tuple[str, ...]:
-    if not isinstance(given, list | tuple) or not all(type(text) is str for text in given):
-        raise OptionError(f"{name} must be a list of texts, such as {example}.")
-    return tuple(given)
-
-
-def check_path(name: str, path: object) -> object:
-    if path is not None and not isinstance(path, str | os.PathLike):
-        raise OptionError(f"{name} must be a path, not {type(path).__name__}.")
-    return path
-
-
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "samples": partial(check_count, least=1),
-    "timeout": check_seconds,
-    "independent": check_flag,
-    "outcomes": partial(_texts, example='["up", "down"]'),
-    "after": partial(_texts, example='["tests"]'),
-    "folder": check_path,
-    "baseline": check_flag,
-    "pass_rate": _check_chance,
-    "confidence": _check_chance,
-}
+    values["confidence"] = values["confidence"] or DEFAULT_CONFIDENCE

@@ -6,11 +6,21 @@ An option's type says all that is wanted of it, so no function needs to test its
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Annotated, Any, ParamSpec, TypeVar
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
 
-from pydantic import ConfigDict, Field, GetCoreSchemaHandler, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic import validate_call as pydantic_validate_call
 from pydantic_core import CoreSchema, core_schema
 
@@ -33,20 +43,90 @@ class Wanted:
     """
 
     phrase: str
+    secret: bool = False
+    """Whether text that is given by mistake may be a secret, so that only its type is named."""
+    collection: bool = False
+    """Whether a list or a mapping is wanted, so that one of those is wrong only in its items."""
 
     def __get_pydantic_core_schema__(
         self, source: Any, handler: GetCoreSchemaHandler
     ) -> CoreSchema:
         return core_schema.custom_error_schema(
-            handler(source), custom_error_type="wanted", custom_error_message=self.phrase
+            handler(source),
+            custom_error_type="wanted",
+            custom_error_message=self.phrase,
+            custom_error_context={"secret": self.secret, "collection": self.collection},
         )
 
 
+@dataclass(frozen=True)
+class ReadAs:
+    """First in `Annotated`, it gives pydantic another type than the one that type checkers see.
+
+    Pydantic would check an `Iterable` only as it is used, and would make a number of a numeral.
+    """
+
+    kind: Any
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> CoreSchema:
+        return handler.generate_schema(self.kind)
+
+
+def where(condition: Callable[[Any], object]) -> AfterValidator:
+    """In `Annotated`, it refuses a value that fails the condition. Follow it with `Wanted`."""
+
+    def check(value: Any) -> Any:
+        if not condition(value):
+            raise ValueError("it is not as wanted.")
+        return value
+
+    return AfterValidator(check)
+
+
+def listed(value: object) -> object:
+    """For a `BeforeValidator`: the items of any iterable but text. Anything else is as it was."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return tuple(value)
+    return value
+
+
+def one_or_more(value: object) -> object:
+    """For a `BeforeValidator`: like `listed`, but anything else is a list's only item."""
+    items = listed(value)
+    return items if isinstance(items, tuple) else (items,)
+
+
+def in_seconds(span: timedelta | float) -> float:
+    return span.total_seconds() if isinstance(span, timedelta) else float(span)
+
+
+def _fits_a_float(value: object) -> object:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ValueError("it is too large a number of seconds. Leave it out for no limit.")
+    return value
+
+
+def _is_duration(span: Any) -> bool:
+    length = span.total_seconds() if isinstance(span, timedelta) else span
+    return type(length) in (int, float) and 0 < length <= sys.float_info.max
+
+
 Text = Annotated[str, Field(strict=True), Wanted("text")]
+Name = Annotated[Text, where(str.strip), Wanted("a name")]
 Flag = Annotated[bool, Field(strict=True), Wanted("True or False")]
 Count = Annotated[int, Field(strict=True, ge=1), Wanted("a whole number of at least 1")]
-Seconds = Annotated[float, Field(strict=True, gt=0), Wanted("a number of seconds above 0")]
-Function = Annotated[Callable[..., Any], Wanted("a function")]
+Seconds = Annotated[
+    float,
+    Field(strict=True, gt=0),
+    Wanted("a number of seconds above 0"),
+    BeforeValidator(_fits_a_float),
+]
+Duration = Annotated[
+    timedelta | float, ReadAs(Any), where(_is_duration), Wanted("a timedelta or seconds, above 0")
+]
+Function = Annotated[Callable[..., Any], Wanted("a function", secret=True)]
 StrPath = Annotated[Text | os.PathLike[str], Wanted("a path")]
 
 
@@ -61,11 +141,19 @@ def option_error(error: ValidationError, name: str, known: Iterable[str] = ()) -
     if fault["type"] in _UNKNOWN:
         return OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     if fault["type"] == "wanted":
-        return OptionError(f"{name} must be {fault['msg']}, not {_shown(fault['input'])}.")
+        wanted, given = fault.get("ctx", {}), fault["input"]
+        shown = _shown(given, secret=wanted.get("secret", False))
+        if wanted.get("collection") and isinstance(given, list | tuple | Mapping):
+            shown = f"this {shown}" if given else f"an empty {shown}"
+        return OptionError(f"{name} must be {fault['msg']}, not {shown}.")
     return OptionError(f"{name}: {fault['msg']}, not {_shown(fault['input'])}.")
 
 
-def _shown(value: object) -> str:
+def _shown(value: object, *, secret: bool = False) -> str:
+    if secret and isinstance(value, str):
+        return "str"
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        return "a number of that size"
     # A mapping or an object may hold a secret, so only its type is named.
     if value is None or isinstance(value, str | int | float):
         return one_line(repr(value), 80)
@@ -86,6 +174,21 @@ def checked(kind: Any, value: object, name: str = "") -> Any:
         place = error.errors()[0]["loc"]
         known = getattr(kind, "__annotations__", ())
         raise option_error(error, name or str(place[1]), known) from None
+
+
+def check_fields(record: Any) -> None:
+    """For a dataclass's `__post_init__`: make each field a value of its annotated type."""
+    kind: type = type(record)
+    for name, annotation in _annotations(kind).items():
+        object.__setattr__(record, name, checked(annotation, getattr(record, name), name))
+
+
+@functools.cache
+def _annotations(kind: type) -> dict[str, Any]:
+    # A user's subclass may have annotations that pydantic cannot read.
+    ours = next(base for base in kind.__mro__ if base.__module__.startswith("liminate_invariant."))
+    hints = get_type_hints(ours, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(ours)}
 
 
 def validated(function: Callable[P, T]) -> Callable[P, T]:

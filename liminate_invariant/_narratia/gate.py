@@ -1,6 +1,9 @@
 """Decides whether a proposed rule may join a contract."""
 
 from collections.abc import Callable, Iterable
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from .._contract import (
     ContractSource,
@@ -11,10 +14,16 @@ from .._contract import (
     bind,
     check_proposal,
 )
-from .._models.errors import OptionError
 from .._models.proposals import MAX_PROPOSAL, Decision, GateCode, Rejected
+from .._models.validation import Text, Wanted, checked, listed
 from .._models.values import writable
 from .._support.clock import utc_today
+
+_Names = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(listed),
+    Wanted("a list of names, even for one", collection=True),
+]
 
 
 def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ()) -> Decision:
@@ -34,9 +43,8 @@ def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ())
         ContractError: The contract cannot be read.
         OptionError: `probes` is one string, or holds a name that no claim reads.
     """
-    if isinstance(probes, str):
-        raise OptionError("probes must be a list of names, even for one.")
-    return decide(proposal, bind(as_contract(contract), tuple(probes), utc_today()))
+    names = checked(_Names, probes, "probes")
+    return decide(proposal, bind(as_contract(contract), names, utc_today()))
 
 
 def decide(

@@ -7,9 +7,9 @@ from typing import Protocol, Self, runtime_checkable
 from .._agents.reply import Reply, text_of
 from .._agents.scanning import scan
 from .._contract import Contract
-from .._models.errors import OptionError
 from .._models.exchange import Failure
 from .._models.kinds import Kind
+from .._models.validation import Function, checked
 from .._support.calls import call
 from .._support.text import excerpt
 
@@ -75,8 +75,7 @@ class NarratiaReference:
     """
 
     def __init__(self, complete: Callable[[str], Reply | Awaitable[Reply]]) -> None:
-        if not callable(complete):
-            raise OptionError(f"complete must be a function, not {type(complete).__name__}.")
+        checked(Function, complete, "complete")
         self._complete = complete
 
     async def generalize(

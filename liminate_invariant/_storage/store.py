@@ -5,19 +5,20 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Generic, Literal, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, Self, TypeVar, get_args
+
+from pydantic import Field, SkipValidation
 
 from liminate_coverage import CoverageReport
 
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._effects.ledger import Ledger
-from .._effects.rules import seconds
 from .._models.effects import Outcome, StoredCall
-from .._models.errors import OptionError, StoreError
+from .._models.errors import StoreError
 from .._models.labels import RunId, check_run_id, check_tags
-from .._models.policy import check_flag
 from .._models.result import InvariantResult
+from .._models.validation import Duration, Flag, Text, Wanted, checked, in_seconds, validated, where
 from .._support.calls import call
 from .address import read_address
 
@@ -32,22 +33,32 @@ Status = Literal["converged", "not converged", "pending", "unfinished", "interru
 _LONGEST = 86_400
 """Seconds. Both databases count a wait in 32 bits of milliseconds."""
 
+_Status = Annotated[Status, Wanted(f"one of: {', '.join(get_args(Status))}")]
+_Moment = Annotated[datetime, Field(strict=True), Wanted("a datetime")]
+_Settled = Annotated[Literal["succeeded", "failed"], Wanted('"succeeded" or "failed"')]
+_Outcome = Annotated[
+    Literal["succeeded", "failed", "unknown"], Wanted("one of: succeeded, failed, unknown")
+]
+_CallId = Annotated[Text, where(str.isprintable), Wanted("a call's id")]
+_Tracker = Annotated[CoverageTracker, Wanted("a CoverageTracker")]
+
 
 class BaseStore:
     """`Store` without `resume`, which needs the runtime above this layer."""
 
+    @validated
     def __init__(
         self,
-        location: str | os.PathLike[str],
+        location: SkipValidation[str | os.PathLike[str]],
         *,
-        lease: timedelta | float = 30,
-        timeout: timedelta | float = 10,
-        create: bool = True,
+        lease: Duration = 30,
+        timeout: Duration = 10,
+        create: Flag = True,
     ) -> None:
         self._address = read_address(location)
-        self._lease = min(seconds("lease", lease), _LONGEST)
-        self._timeout = min(seconds("timeout", timeout), _LONGEST)
-        self._create = check_flag("create", create)
+        self._lease = min(in_seconds(lease), _LONGEST)
+        self._timeout = min(in_seconds(timeout), _LONGEST)
+        self._create = create
         self._lock = threading.Lock()
         self._opened: Database | None = None
         self._entered: EnteredSessions | None = None
@@ -69,12 +80,13 @@ class BaseStore:
             raise StoreError(f"The store {self._address.name} has no run {name!r}.", "missing")
         return found
 
+    @validated
     def runs(
         self,
         *,
-        tags: Mapping[str, str] | None = None,
-        status: Status | None = None,
-        since: datetime | None = None,
+        tags: SkipValidation[Mapping[str, str] | None] = None,
+        status: _Status | None = None,
+        since: _Moment | None = None,
     ) -> "Pages[InvariantResult]":
         """The stored results, newest first, for `async for` or `for`. Few are in memory at a time.
 
@@ -84,10 +96,6 @@ class BaseStore:
                 `"unfinished"`. The `"interrupted"` are the unfinished that no worker holds.
             since: Only runs that began then or later.
         """
-        if status not in (None, *get_args(Status)):
-            raise OptionError(f"status must be one of: {', '.join(get_args(Status))}.")
-        if not isinstance(since, datetime | None):
-            raise OptionError(f"since must be a datetime, not {type(since).__name__}.")
         wanted = check_tags(tags)
 
         def pages() -> Iterator[list[InvariantResult]]:
@@ -98,14 +106,13 @@ class BaseStore:
 
         return Pages(pages)
 
-    def calls(self, *, outcome: Outcome | None = None) -> "Pages[StoredCall]":
+    @validated
+    def calls(self, *, outcome: _Outcome | None = None) -> "Pages[StoredCall]":
         """The guarded calls that were let through, oldest first, for `async for` or `for`.
 
         Args:
             outcome: Only calls that `"succeeded"`, `"failed"` or are `"unknown"`.
         """
-        if outcome not in (None, "succeeded", "failed", "unknown"):
-            raise OptionError("outcome must be one of: succeeded, failed, unknown.")
 
         def pages() -> Iterator[list[StoredCall]]:
             from . import ledger
@@ -124,10 +131,8 @@ class BaseStore:
         Raises:
             StoreError: There is no such call, or its outcome is known.
         """
-        if outcome not in ("succeeded", "failed"):
-            raise OptionError(f'outcome must be "succeeded" or "failed", not {outcome!r}.')
-        if not (isinstance(call_id, str) and call_id.isprintable()):
-            raise OptionError(f"call_id must be a call's id, not {call_id!r:.80}.")
+        outcome = checked(_Settled, outcome, "outcome")
+        call_id = checked(_CallId, call_id, "call_id")
         await call(self._settle, call_id, outcome)
 
     async def coverage(self, tracker: CoverageTracker) -> CoverageReport:
@@ -139,8 +144,7 @@ class BaseStore:
         Returns:
             Its report.
         """
-        if not isinstance(tracker, CoverageTracker):
-            raise OptionError(f"tracker must be a CoverageTracker, not {type(tracker).__name__}.")
+        checked(_Tracker, tracker, "tracker")
         await call(self._gather, tracker)
         return tracker.report()
 
@@ -157,8 +161,10 @@ class BaseStore:
         Returns:
             How many runs were pruned.
         """
-        age = 0.0 if older_than in (0, timedelta(0)) else seconds("older_than", older_than)
-        pruned: int = await call(self._prune, age, check_flag("evidence", evidence))
+        if older_than not in (0, timedelta(0)):
+            checked(Duration, older_than, "older_than")
+        checked(Flag, evidence, "evidence")
+        pruned: int = await call(self._prune, in_seconds(older_than), evidence)
         return pruned
 
     def close(self) -> None:

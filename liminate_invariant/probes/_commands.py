@@ -1,29 +1,52 @@
 """Probes of a command's exit status and of its output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Annotated
 
-from .._models.errors import OptionError
-from .._models.policy import check_flag
-from .._models.probe import PENDING, Probe, Reading, check_path
-from .._support.processes import DEFAULT_LIMIT, StrPath, run_command
+from pydantic import BeforeValidator, Field
+
+from .._models.probe import PENDING, Probe, Reading
+from .._models.validation import (
+    Count,
+    Flag,
+    ReadAs,
+    Seconds,
+    StrPath,
+    Wanted,
+    one_or_more,
+    validated,
+    where,
+)
+from .._support.processes import DEFAULT_LIMIT, run_command
 from .._support.strict_json import BadJSON, loads
 from .._support.text import Garbled, as_shown, tail, uncoloured
 from ._digests import settings_of
-from ._repository.paths import check_patterns
+from ._repository.paths import Patterns
 from ._repository.pinned import protecting
-from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_argv, check_texts, ending
+from ._shared import MAX_DETAIL, PASS_OR_FAIL, Argv, ProbeError, TextsByName, ending, words_of
+
+_ExitStatus = Annotated[int, Field(strict=True, ge=0, le=255)]
+_PendingStatus = Annotated[_ExitStatus, Field(ge=1), Wanted("an exit status from 1 to 255")]
+_ExitStatuses = Annotated[
+    int | Sequence[int],
+    ReadAs(list[_ExitStatus]),
+    BeforeValidator(one_or_more),
+    where(len),
+    Wanted("one or more exit statuses from 0 to 255", collection=True),
+]
 
 
+@validated
 def command(
-    argv: Sequence[StrPath],
+    argv: Argv,
     *,
-    pending: int | None = None,
+    pending: _PendingStatus | None = None,
     cwd: StrPath | None = None,
-    env: Mapping[str, str] | None = None,
-    samples: int | None = None,
-    timeout: float | None = None,
-    independent: bool = False,
-    protect: Sequence[str] | None = None,
+    env: TextsByName | None = None,
+    samples: Count | None = None,
+    timeout: Seconds | None = None,
+    independent: Flag | None = False,
+    protect: Patterns | None = None,
 ) -> Probe:
     """A probe that gives "pass" if the command exits with 0, and else "fail".
 
@@ -40,10 +63,7 @@ def command(
         protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
             such as its script. Nothing is measured while they differ from how the run found them.
     """
-    if pending is not None and (type(pending) is not int or not 1 <= pending <= 255):
-        raise OptionError(f"pending must be an exit status from 1 to 255, not {pending!r}.")
-    words, variables = check_argv(argv), check_texts("env", env)
-    check_path("cwd", cwd)
+    words, variables = words_of(argv), dict(env or {})
 
     async def measure() -> Reading:
         finished = await run_command(words, cwd=cwd, env=variables, merge_stderr=True)
@@ -51,24 +71,24 @@ def command(
             return Reading(PENDING, ending(finished))
         return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
 
-    protect = check_patterns("protect", protect)
     fn = protecting(measure, protect, cwd)
     probe = Probe(fn, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
     settings = settings_of(command, argv=words, pending=pending, env=variables, protect=protect)
     return probe.with_settings(settings)
 
 
+@validated
 def output(
-    argv: Sequence[StrPath],
+    argv: Argv,
     *,
-    json: bool = False,
-    status: int | Sequence[int] = 0,
+    json: Flag = False,
+    status: _ExitStatuses = 0,
     cwd: StrPath | None = None,
-    env: Mapping[str, str] | None = None,
-    samples: int | None = None,
-    timeout: float | None = None,
-    independent: bool = False,
-    protect: Sequence[str] | None = None,
+    env: TextsByName | None = None,
+    samples: Count | None = None,
+    timeout: Seconds | None = None,
+    independent: Flag | None = False,
+    protect: Patterns | None = None,
 ) -> Probe:
     """A probe that gives the command's standard output, as text or read as JSON.
 
@@ -86,14 +106,8 @@ def output(
         protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
             such as its script. Nothing is measured while they differ from how the run found them.
     """
-    words, variables = check_argv(argv), check_texts("env", env)
-    check_path("cwd", cwd)
-    check_flag("json", json)
-    accepted = list(status) if isinstance(status, list | tuple | set | range) else [status]
-    if not accepted or not all(type(code) is int and 0 <= code <= 255 for code in accepted):
-        raise OptionError(
-            f"status must be one or more exit statuses from 0 to 255, not {status!r}."
-        )
+    words, variables = words_of(argv), dict(env or {})
+    accepted = [status] if isinstance(status, int) else status
 
     async def measure() -> Reading:
         finished = await run_command(words, cwd=cwd, env=variables)
@@ -113,7 +127,6 @@ def output(
         except BadJSON as error:
             raise ProbeError(f"The command's output is not valid JSON: {error}.") from None
 
-    protect = check_patterns("protect", protect)
     fn = protecting(measure, protect, cwd)
     settings = settings_of(
         output, argv=words, json=json, status=accepted, env=variables, protect=protect

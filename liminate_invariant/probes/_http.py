@@ -6,36 +6,55 @@ import re
 import ssl
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote_plus
 
 import anyio
+from pydantic import BeforeValidator, Field, SkipValidation
 
 from .._models.errors import OptionError, missing_extra
-from .._models.policy import check_flag
 from .._models.probe import Probe, Reading
+from .._models.validation import (
+    Count,
+    Flag,
+    ReadAs,
+    Seconds,
+    Wanted,
+    one_or_more,
+    validated,
+    where,
+)
 from .._support.calls import call
 from .._support.strict_json import BadJSON, loads
 from .._support.text import excerpt
 from ._digests import settings_of
-from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, check_texts
+from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, TextsByName
 
 if TYPE_CHECKING:
     import httpx
 
 MAX_BODY = 1_000_000
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_Status = Annotated[int, Field(strict=True, ge=100, le=599)]
+_Statuses = Annotated[
+    int | Collection[int],
+    ReadAs(list[_Status]),
+    BeforeValidator(one_or_more),
+    where(len),
+    Wanted("an HTTP status or a list of them", collection=True),
+]
 
 
+@validated
 def http(
-    url: str,
+    url: SkipValidation[str],
     *,
-    status: int | Collection[int] = 200,
-    json: bool = False,
-    headers: Mapping[str, str] | None = None,
-    samples: int | None = None,
-    timeout: float | None = None,
-    independent: bool = False,
+    status: _Statuses = 200,
+    json: Flag = False,
+    headers: TextsByName | None = None,
+    samples: Count | None = None,
+    timeout: Seconds | None = None,
+    independent: Flag | None = False,
 ) -> Probe:
     """A probe that GETs a URL, and gives "pass" if the status is as expected, and else "fail".
 
@@ -55,8 +74,8 @@ def http(
         import httpx  # noqa: F401
     except ImportError as error:
         raise missing_extra("http", "probes.http()") from error
-    target, expected = _target(url, headers), _statuses(status)
-    check_flag("json", json)
+    target = _target(url, headers)
+    expected = [status] if isinstance(status, int) else sorted(status)
 
     async def measure() -> Reading:
         try:
@@ -110,7 +129,7 @@ def _target(url: str, given: Mapping[str, str] | None) -> _Target:
         parsed = httpx.URL()
     if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) >> 16:
         raise OptionError("url must be a valid address that starts with http:// or https://.")
-    headers = {k: v.strip() for k, v in (check_texts("headers", given) or {}).items()}
+    headers = {k: v.strip() for k, v in (given or {}).items()}
     if not all(
         _HEADER_NAME.fullmatch(k) and v.isascii() and v.isprintable() for k, v in headers.items()
     ):
@@ -133,13 +152,6 @@ def _secrets(url: "httpx.URL", headers: Collection[str]) -> list[str]:
     found |= {unquote_plus(text) for text in found}
     found |= {stdlib_json.dumps(text)[1:-1] for text in found}
     return sorted(filter(None, found), key=len, reverse=True)
-
-
-def _statuses(status: int | Collection[int]) -> list[int]:
-    codes = list(status) if isinstance(status, Collection) else [status]
-    if not codes or not all(isinstance(code, int) and 100 <= code <= 599 for code in codes):
-        raise OptionError(f"status must be an HTTP status or a list of them, not {status!r}.")
-    return sorted(map(int, codes))
 
 
 async def _get(target: _Target) -> tuple[int, bytes]:

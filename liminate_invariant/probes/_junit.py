@@ -1,27 +1,26 @@
 """A probe of a test run."""
 
-from collections.abc import Mapping, Sequence
-
-from .._models.probe import Probe, Reading, check_path
-from .._support.processes import StrPath
+from .._models.probe import Probe, Reading
+from .._models.validation import Count, Flag, Seconds, StrPath, validated
 from .._support.text import excerpt
 from ._digests import settings_of
 from ._junit_run import Results, check_report, run_tests
-from ._repository.paths import check_patterns
+from ._repository.paths import Patterns
 from ._repository.pinned import protecting
-from ._shared import check_argv, check_texts
+from ._shared import Argv, TextsByName, words_of
 
 
+@validated
 def junit(
-    argv: Sequence[StrPath],
+    argv: Argv,
     *,
     report: StrPath | None = None,
     cwd: StrPath | None = None,
-    env: Mapping[str, str] | None = None,
-    samples: int | None = None,
-    timeout: float | None = None,
-    independent: bool = False,
-    protect: Sequence[str] | None = None,
+    env: TextsByName | None = None,
+    samples: Count | None = None,
+    timeout: Seconds | None = None,
+    independent: Flag | None = False,
+    protect: Patterns | None = None,
 ) -> Probe:
     """A probe that runs tests and counts `tests`, `passed`, `failed`, `errors`, `skipped`, `flaky`.
 
@@ -41,15 +40,12 @@ def junit(
         protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
             such as its script. Nothing is measured while they differ from how the run found them.
     """
-    words, variables = check_argv(argv), check_texts("env", env)
-    check_path("cwd", cwd)
-    check_path("report", report)
+    words, variables = words_of(argv), dict(env or {})
     check_report("junit", words, variables or {}, report)
 
     async def measure() -> Reading:
         return _reading(await run_tests(words, report=report, cwd=cwd, env=variables))
 
-    protect = check_patterns("protect", protect)
     fn = protecting(measure, protect, cwd)
     settings = settings_of(junit, argv=words, report=report, env=variables, protect=protect)
     return Probe(fn, samples, timeout, independent, folder=cwd or ".").with_settings(settings)

@@ -2,9 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
 
 from .._models.errors import InvariantError, OptionError
-from .._support.processes import Finished, StrPath
+from .._models.validation import StrPath, Text, Wanted, where
+from .._support.processes import Finished
 from .._support.text import tail, uncoloured
 
 MAX_DETAIL = 3_000
@@ -15,31 +19,39 @@ class ProbeError(InvariantError):
     """Nothing was measured, so there is neither a pass nor a fail."""
 
 
-def check_argv(argv: Sequence[StrPath]) -> list[str]:
+def _not_for_a_shell(argv: object) -> object:
     if isinstance(argv, str | bytes | os.PathLike):
         words = os.fsdecode(argv).split()
         raise OptionError(
             "A command is a list of arguments, and never passes through a shell. "
             f"Write it like {words or ['pytest', '-q']!r}."
         )
-    if not isinstance(argv, Sequence) or not argv:
-        raise OptionError("A command is a list of one or more arguments, like ['pytest', '-q'].")
-    for word in argv:
-        if not isinstance(word, str | os.PathLike):
-            raise OptionError(f"A command's arguments are text or paths, not {word!r}.")
-        if "\0" in os.fsdecode(word):
-            raise OptionError(f"A command's arguments cannot hold a NUL character: {word!r}.")
+    return argv
+
+
+def _without_nul(argv: Sequence[StrPath]) -> Sequence[StrPath]:
+    for place, word in enumerate(words_of(argv), 1):
+        if "\0" in word:
+            raise ValueError(f"argument {place} holds a NUL character, which no command can take.")
+    return argv
+
+
+Argv = Annotated[
+    Sequence[StrPath],
+    where(len),
+    Wanted(
+        "a list of one or more arguments, as text or paths, like ['pytest', '-q']", collection=True
+    ),
+    AfterValidator(_without_nul),
+    BeforeValidator(_not_for_a_shell),
+]
+TextsByName = Annotated[
+    Mapping[Text, Text], Wanted("a mapping of names to text", collection=True, secret=True)
+]
+
+
+def words_of(argv: Sequence[StrPath]) -> list[str]:
     return [os.fsdecode(word) for word in argv]
-
-
-def check_texts(option: str, given: Mapping[str, str] | None) -> dict[str, str] | None:
-    if given is None:
-        return None
-    if not isinstance(given, Mapping) or not all(
-        isinstance(text, str) for pair in given.items() for text in pair
-    ):
-        raise OptionError(f"{option} must map names to text.")
-    return dict(given)
 
 
 def ending(finished: Finished) -> str:

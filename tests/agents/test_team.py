@@ -114,7 +114,7 @@ async def test_memory_comes_back_per_run_and_per_member():
         ({"a": ["amount"], "b": ["regoin"]}, "Did you mean 'region'"),
         ({"a": ["amount"], "b": ["AMOUNT", "region"]}, "both own"),
         ({"a": "amount"}, "must be a list"),
-        ({}, "maps names to members"),
+        ({}, "mapping of names to members"),
     ],
 )
 async def test_a_bad_team_is_refused_before_anyone_is_asked(owns, message):

@@ -6,7 +6,7 @@ import pytest
 
 from liminate_invariant._models.errors import OptionError
 from liminate_invariant._support.processes import Finished, run_command
-from liminate_invariant.probes._shared import check_argv
+from liminate_invariant.probes import command
 
 pytestmark = pytest.mark.anyio
 
@@ -82,4 +82,4 @@ async def test_nothing_starts_once_cancelled(tmp_path):
 )
 def test_a_bad_command_is_refused_with_the_reason(argv, reason):
     with pytest.raises(OptionError, match=reason):
-        check_argv(argv)
+        command(argv)

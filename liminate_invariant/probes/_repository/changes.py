@@ -1,28 +1,33 @@
 """A probe of what has changed in a work tree."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._models.probe import Finding, Probe, ProbeContext, Reading, StatefulProbe, check_path
+from ..._models.probe import Finding, Probe, ProbeContext, Reading, StatefulProbe
+from ..._models.validation import (
+    Seconds,
+    StrPath,
+    validated,
+)
 from ..._support.calls import call
-from ..._support.processes import StrPath
 from ..._support.text import count, inert_line
 from .._digests import settings_of
 from .git import Store, spare_index, split
-from .paths import Matcher, check_patterns, shown
-from .trees import Baseline, Change, check_base, take
+from .paths import Matcher, Patterns, shown
+from .trees import Baseline, Change, Revision, take
 
 _LISTED = 30
 
 
+@validated
 def changes(
     *,
     cwd: StrPath | None = None,
-    allow: Sequence[str] | None = None,
-    base: str | None = None,
-    timeout: float | None = None,
+    allow: Patterns | None = None,
+    base: Revision | None = None,
+    timeout: Seconds | None = None,
 ) -> Probe:
     """A probe of what differs from the baseline: `files`, `lines`, `paths` and `outside`.
 
@@ -35,9 +40,7 @@ def changes(
         base: The git revision to compare with. Default: the work tree as the run finds it.
         timeout: As for `Probe`.
     """
-    check_path("cwd", cwd)
-    check_base(base)
-    measured = _Changes(cwd, check_patterns("allow", allow), base)
+    measured = _Changes(cwd, list(allow or ()), base)
     probe = Probe(measured, samples=1, timeout=timeout, folder=cwd or ".")
     return probe.with_settings(settings_of(changes, allow=measured.allow, base=base))
 

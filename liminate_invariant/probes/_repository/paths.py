@@ -9,10 +9,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator
 
-from ..._models.errors import OptionError
+from ..._models.validation import ReadAs, StrPath, Wanted, checked, where
 from ..._support.own_files import is_own
 from .git import cache_folder
 
@@ -26,19 +28,30 @@ _DEPENDENCIES = frozenset(
 )
 
 
-def check_patterns(option: str, given: Sequence[str | os.PathLike[str]] | None) -> list[str]:
-    if given is None:
-        return []
-    if not isinstance(given, list | tuple) or not all(
-        isinstance(one, str | os.PathLike) and os.fspath(one).strip() for one in given
-    ):
-        raise OptionError(f'{option} must be a list of patterns, such as ["src/**"].')
-    texts = [os.fspath(one) for one in given]
-    texts = [text[1:] if text.startswith("./") else text for text in texts]
-    for text in texts:
+def _as_patterns(given: Sequence[StrPath]) -> list[str]:
+    texts = []
+    for one in given:
+        text = os.fspath(one)
+        if text.startswith("./"):
+            text = text[1:]
         if not _is_pattern(text):
-            raise OptionError(f"{option} has {text!r}, which git would not read as a pattern.")
+            raise ValueError(f"it has {text!r}, which git would not read as a pattern.")
+        texts.append(text)
     return texts
+
+
+_Pattern = Annotated[StrPath, where(lambda one: os.fspath(one).strip())]
+Patterns = Annotated[
+    Sequence[str],
+    ReadAs(Sequence[_Pattern]),
+    Wanted('a list of patterns, such as ["src/**"]', collection=True),
+    AfterValidator(_as_patterns),
+]
+
+
+def check_patterns(option: str, given: Sequence[StrPath] | None) -> list[str]:
+    texts: list[str] | None = checked(Patterns | None, given, option)
+    return texts or []
 
 
 def _is_pattern(text: str) -> bool:

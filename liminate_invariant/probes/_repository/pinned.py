@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,9 +40,9 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def protecting(measure: Measure, patterns: list[str], cwd: StrPath | None) -> Measure:
+def protecting(measure: Measure, patterns: Sequence[str] | None, cwd: StrPath | None) -> Measure:
     """A command probe's function, which measures only while these files are as they were."""
-    return _Protecting(measure, patterns, cwd) if patterns else measure
+    return _Protecting(measure, list(patterns), cwd) if patterns else measure
 
 
 @dataclass(frozen=True)

@@ -3,40 +3,45 @@
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..._models.errors import OptionError
-from ..._models.probe import Probe, ProbeContext, Reading, StatefulProbe, check_path
+from ..._models.probe import Probe, ProbeContext, Reading, StatefulProbe
+from ..._models.validation import (
+    Seconds,
+    StrPath,
+    validated,
+)
 from ..._support.calls import call
-from ..._support.processes import StrPath
 from .._digests import settings_of
 from .._junit_run import check_report
-from .._shared import ProbeError, check_argv, check_texts
+from .._shared import Argv, ProbeError, TextsByName, words_of
 from .dependencies import Dependencies
 from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
-from .paths import check_patterns, shown
+from .paths import Patterns, shown
 from .pinned import changed_files, digests, unknown_content
 from .protection import Layout, Protection, note_links, note_tests, survey_layout
 from .runners import Command, Run, Test, forget_bytecode
-from .trees import Baseline, Listing, check_base, digest, newer_than, take
+from .trees import Baseline, Listing, Revision, digest, newer_than, take
 from .trials import Trials, altered, hidden_files, outside_scripts
 
 
+@validated
 def suite(
-    argv: Sequence[StrPath],
+    argv: Argv,
     *,
     cwd: StrPath | None = None,
-    env: Mapping[str, str] | None = None,
+    env: TextsByName | None = None,
     report: StrPath | None = None,
-    base: str | None = None,
-    protect: Sequence[str] | None = None,
-    editable: Sequence[str] | None = None,
+    base: Revision | None = None,
+    protect: Patterns | None = None,
+    editable: Patterns | None = None,
     hidden: StrPath | None = None,
-    quarantine: Sequence[str] | None = None,
-    timeout: float | None = None,
+    quarantine: Patterns | None = None,
+    timeout: Seconds | None = None,
 ) -> Probe:
     """A probe that runs a repository's tests as they stood at the baseline on its present code.
 
@@ -59,21 +64,18 @@ def suite(
         quarantine: Tests, or patterns of files, that count as neither `failed` nor `broken`.
         timeout: Seconds for the baseline, and for all the test runs of one cycle. Default: 600.
     """
-    words, variables = check_argv(argv), check_texts("env", env) or {}
-    for option, path in {"cwd": cwd, "report": report, "hidden": hidden}.items():
-        check_path(option, path)
+    words, variables = words_of(argv), dict(env or {})
     check_report("suite", words, variables, report)
-    check_base(base)
     measured = _Suite(
         words,
         cwd,
         variables,
         None if report is None else os.fspath(report),
         base,
-        check_patterns("protect", protect),
-        check_patterns("editable", editable),
+        list(protect or ()),
+        list(editable or ()),
         None if hidden is None else Path(hidden).resolve(),
-        check_patterns("quarantine", quarantine),
+        list(quarantine or ()),
     )
     settings = settings_of(
         suite,

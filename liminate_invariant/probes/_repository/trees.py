@@ -18,9 +18,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from ..._models.errors import OptionError
+from ..._models.validation import Name, Wanted, where
 from ..._support.own_files import is_own
 from ..._support.processes import StrPath
 from .._shared import ProbeError
@@ -42,6 +43,10 @@ from .paths import CACHES, Ignores, Survey, parents
 _PACK = 5_000
 _WORDS = 200
 _MAX_LINKS = 40
+
+Revision = Annotated[
+    Name, where(lambda name: "\0" not in name), Wanted('the name of a git revision, such as "main"')
+]
 
 
 class Change(NamedTuple):
@@ -70,11 +75,6 @@ class Tree:
 
 def digest(data: Any) -> str:
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
-
-
-def check_base(base: str | None) -> None:
-    if base is not None and not (isinstance(base, str) and base.strip() and "\0" not in base):
-        raise OptionError(f'base must name a git revision, such as "main", not {base!r}.')
 
 
 def folder_of(cwd: StrPath | None) -> Path:
@@ -224,7 +224,7 @@ def take(
     store = Store.create(root)
     kept = Path(tempfile.mkdtemp(dir=store.folder / "taken"))
     tracked = [p for p in split(git(root, "ls-files", "-z")) if CACHES.isdisjoint(p.split("/"))]
-    revision = None if base is None else _Revision(store, base)
+    revision = None if base is None else _Commit(store, base)
     survey = _survey(root, tracked, revision, deep=keeping is not None)
     if prefix not in survey.tracked and survey.ignores.cover(prefix):
         raise OptionError(f"{folder} is ignored by the git repository {root}, so is no part of it.")
@@ -284,14 +284,14 @@ def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:
 
 
 def _content(
-    root: Path, revision: "_Revision | None", known: Collection[str], path: str
+    root: Path, revision: "_Commit | None", known: Collection[str], path: str
 ) -> bytes | None:
     if revision and path in revision.entries:
         return revision.read(path, revision.entries[path])
     return (root / path).read_bytes() if path in known and (root / path).is_file() else None
 
 
-def _survey(root: Path, tracked: list[str], revision: "_Revision | None", *, deep: bool) -> Survey:
+def _survey(root: Path, tracked: list[str], revision: "_Commit | None", *, deep: bool) -> Survey:
     ignores = Ignores({})
     for file in _exclude_files(root, trusted=revision is None):
         with contextlib.suppress(OSError):
@@ -320,7 +320,7 @@ def _exclude_files(root: Path, *, trusted: bool) -> list[Path]:
     return [root / os.fsdecode(git(root, *question)).rstrip("\n") for question in asked]
 
 
-class _Revision:
+class _Commit:
     """The files of a commit, with those of the submodules that are checked out."""
 
     def __init__(self, store: Store, base: str) -> None:
