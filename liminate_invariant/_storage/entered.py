@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
@@ -28,28 +29,29 @@ class EnteredSessions:
         row = database.insert(sessions).values(id=given("session"), life=given("new"), ends=ends)
         # A row that is there stays as it is, since a new life would hide that it has expired.
         self._insert = database.compile(row.on_conflict_do_nothing(index_elements=["id"]))
+        _ALL.add(self)
 
     def add(self, session: str, idle: float) -> None:
         with self._lock:
             self._waiting[session] = idle
-            _UNWRITTEN.add((self._database.name, session))
+            _UNWRITTEN.add((self._database.identity, session))
             if not (self._writer and self._writer.is_alive()):
                 # It is no daemon, so that a short-lived process does not end before it has written.
                 self._writer = threading.Thread(target=self._write, name="invariant", daemon=False)
                 self._writer.start()
 
     def knows(self, session: str) -> bool:
-        if (self._database.name, session) in _UNWRITTEN:
+        if (self._database.identity, session) in _UNWRITTEN:
             return True
         query = sa.select(sessions.c.id).where(sessions.c.id == digest(session))
         return bool(self._database.read(query))
 
     def wait(self) -> None:
-        """Return once the sessions that were entered are written, or cannot be."""
+        """Return once the sessions that were entered are written, or the timeout has passed."""
         with self._lock:
             writer = self._writer
         if writer:
-            writer.join()
+            writer.join(self._database.timeout)
 
     def _write(self) -> None:
         batch: dict[str, float] = {}
@@ -74,4 +76,18 @@ class EnteredSessions:
             with self._lock:
                 for session in batch:
                     del self._waiting[session]
-                    _UNWRITTEN.discard((self._database.name, session))
+                    _UNWRITTEN.discard((self._database.identity, session))
+
+
+_ALL: "weakref.WeakSet[EnteredSessions]" = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    # A child that inherits a write under way could never get the SQLite file's lock.
+    for entered in list(_ALL):
+        entered.wait()
+
+
+# This runs before the hook of `database` closes the connections, since it is registered later.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)

@@ -426,3 +426,19 @@ def test_only_a_session_that_had_calls_expires(open_store, later):
         second.close()
         assert guard._state.ledger.expired("busy")
         assert not guard._state.ledger.expired("quiet")
+
+
+def test_a_child_that_is_forked_just_after_a_session_can_use_the_store(location):
+    code = """
+import os, sys, liminate_invariant as invariant
+guard = invariant.Guard(store=invariant.Store(sys.argv[1], timeout=5))
+pay = guard.tool(name="pay")(lambda: None)
+with guard.session("parent"):
+    pass
+if not os.fork():
+    with guard.session("child"):
+        pay()
+    os._exit(0)
+sys.exit(bool(os.wait()[1]))
+"""
+    subprocess.run([sys.executable, "-c", code, location], check=True, timeout=60)
