@@ -88,8 +88,8 @@ def _prompt(
         task.checks and f"Your answer must pass these checks: {'; '.join(task.checks)}.",
         task.given and f"These are given, and not yours to supply: {', '.join(task.given)}.",
         task.measured
-        and "These are measured by probes once you are done, so saying that they are right "
-        f"changes nothing: {', '.join(task.measured)}.",
+        and "These are measured by probes once you are done, so leave them out of your "
+        f"answer: {', '.join(task.measured)}.",
         *ending,
         demands and _demands(demands),
     ]

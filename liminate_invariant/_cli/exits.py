@@ -26,6 +26,7 @@ _AS_COMMANDS = {
     "another run_id": "another --run-id",
     "accept_changes=True": "--accept-changes",
     "domain_packs": "--pack files",
+    r"replay\(\)": "`replay`",
     "as Hidden": "with --given-hidden",
 }
 _PASSWORD = (

@@ -14,7 +14,7 @@ from .._models.values import normalize_key
 from .._runtime.probes import BEFORE
 from .._runtime.store import Store
 from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
-from .._settings.files import name_of, read_bytes, read_text
+from .._settings.files import name_of, read_text
 from .._settings.lookup import split_pair
 from .._settings.model import Config, MaskTable
 from .._settings.settings import find_config, load_config
@@ -159,7 +159,9 @@ def with_judge_flags(config: Config, flags: JudgeFlags) -> Config:
 
 def with_store_flags(config: Config, flags: StoreFlags) -> Config:
     store = config.store if flags.store is None else Store(flags.store)
-    config = config.model_copy(update={"store": store, "tags": config.tags | read_tags(flags.tag)})
+    config = config.model_copy(
+        update={"store": store, "tags": dict(config.tags) | read_tags(flags.tag)}
+    )
     config._run_id = None if flags.run_id is None else check_run_id(flags.run_id)
     return config
 
@@ -191,10 +193,9 @@ def _goal(flags: AgentFlags) -> str | None:
         return flags.goal
     if flags.goal is not None:
         raise InputError("give only one of --goal and --goal-file.")
-    goal = read_bytes(flags.goal_file).decode("utf-8-sig", "replace").strip()
-    if not goal or "\0" in goal or "\ufffd" in goal:
-        why = "is not UTF-8 text" if goal else "is empty"
-        raise InputError(f"--goal-file: {name_of(flags.goal_file)} {why}.")
+    goal = read_text(flags.goal_file).strip()
+    if not goal:
+        raise InputError(f"--goal-file: {name_of(flags.goal_file)} is empty.")
     return goal.replace("\r\n", "\n")
 
 

@@ -210,13 +210,13 @@ def _with_claimless(
 ) -> list[Failure]:
     cycle = state.cycle
     remarks = list(map(misreport_failure, misreports))
-    if state.policy["misreports"] == "fail" and (remarks or cycle.findings.failures):
-        kept = [failure for failure in cycle.findings.failures if failure["kind"] != "misreport"]
-        cycle.findings = replace(cycle.findings, failures=kept + remarks)
-        remarks = []
-    failures = cycle.findings.failures + failures
-    if failures or (state.checking.checks and reply_failures(cycle)):
-        return [*reply_failures(cycle), *failures, *remarks]
+    # A cycle that is opened again finds its misreports anew.
+    of_effects = [failure for failure in cycle.findings.failures if failure["kind"] != "misreport"]
+    blocking = of_effects + remarks if state.policy["misreports"] == "fail" else of_effects
+    if blocking != cycle.findings.failures:
+        cycle.findings = replace(cycle.findings, failures=blocking)
+    if failures or blocking or (state.checking.checks and reply_failures(cycle)):
+        return [*reply_failures(cycle), *of_effects, *failures, *remarks]
     return []
 
 

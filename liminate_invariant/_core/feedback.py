@@ -99,7 +99,8 @@ def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, ProbeSamples])
     for member, answer in answers or [(None, cycle.answer)]:
         for key, claimed in answer.items():
             name = measured.get(normalize_key(key))
-            if name is None or (member, name) in found:
+            # An agent that gives no value has stated nothing.
+            if name is None or claimed is None or (member, name) in found:
                 continue
             # On flaky ground the agent may have seen any of the values, so one match clears it.
             if not any(_agrees(rules, name, claimed, value) for value in probes[name].distinct):

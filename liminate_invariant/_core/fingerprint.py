@@ -19,7 +19,8 @@ def refusal(found: Iterable[str]) -> CheckpointError:
     listed = "".join(f"\n- {difference}" for difference in found)
     return CheckpointError(
         f"The run had another judge, so its verdicts no longer hold.{listed}\n"
-        "hint: give the same again, or judge everything again with accept_changes=True."
+        "hint: give the same again, or judge everything again with accept_changes=True. "
+        "To see first what another contract makes of the run, use replay()."
     )
 
 
@@ -42,7 +43,7 @@ def _unequal(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
 def contract_differences(old: ContractSlot, new: ContractSlot) -> Iterator[str]:
     if old.recipe.packs != new.recipe.packs:
         names = ", ".join(pack.rpartition(" ")[0] for pack in old.recipe.packs) or "none"
-        yield f"The domain_packs have changed. The run had: {names}."
+        yield f"These are not the same domain_packs as the run had: {names}."
     # What is optional because of the output type is reported with that type.
     declared = replace(new.recipe, packs=old.recipe.packs, implied=old.recipe.implied)
     if old.digest != new.digest or old.recipe != declared:
@@ -54,7 +55,7 @@ def _of_probes(old: Mapping[str, ProbeSpec], new: Mapping[str, ProbeSpec]) -> It
         if name not in new:
             yield f"The probe {name} is not given."
         elif name not in old:
-            yield f"The run had no probe for {name}."
+            yield f"The run had no probe for: {name}."
         else:
             yield from probe_differences(name, old[name], new[name])
 
@@ -85,16 +86,17 @@ def probe_differences(name: str, old: ProbeSpec, new: ProbeSpec) -> Iterator[str
 
 
 def _of_checks(old: CheckingSlot, new: CheckingSlot) -> Iterator[str]:
-    if old.output_claim and not new.output_claim:
-        yield "The run had an output type, which is not given now."
-    elif (old.output_claim, old.output_schema) != (new.output_claim, new.output_schema):
-        yield "The output type is not the one that the run had."
+    if (old.output_claim, old.output_schema) != (new.output_claim, new.output_schema):
+        had = "" if old.output_claim else ", since it had none"
+        yield f"This is not the same output type as the run had{had}."
     before = old.checks.keys() - {old.output_claim}
     now = new.checks.keys() - {new.output_claim}
-    for name in sorted(before - now):
-        yield f"The run had the check {name!r}, which is not given now."
-    for name in sorted(now - before):
-        yield f"The run had no check {name!r}."
+    if before != now:
+        yield f"These are not the same checks: the run had {_listed(before)}, not {_listed(now)}."
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, sorted(names))) or "none"
 
 
 def _of_given(old: TrustedSlot, new: TrustedSlot) -> Iterator[str]:

@@ -41,14 +41,19 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     return state
 
 
-def refuse_agents_word(stored: State, contract: Contract, supplied: Iterable[str]) -> None:
-    """What was measured or trusted never becomes the agent's to vouch for, whatever is accepted."""
-    still_read = probes_read(contract, [*stored.sampling.probes, *stored.trusted.hidden])
-    exposed = set(map(normalize_key, still_read)) - set(map(normalize_key, supplied))
-    if missing := [name for name in stored.sampling.probes if normalize_key(name) in exposed]:
+def check_sources(
+    stored: State, contract: Contract, supplied: Iterable[str], hidden: Iterable[str]
+) -> None:
+    """Whatever is accepted, the agent never vouches for what was measured, or sees what was hidden.
+
+    `supplied` are the names that probes and given values now supply, with the `hidden` ones.
+    """
+    supplied, hidden = set(map(normalize_key, supplied)), set(map(normalize_key, hidden))
+    measured = probes_read(contract, stored.sampling.probes)
+    if missing := [name for name in measured if normalize_key(name) not in supplied]:
         raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
-    for name in stored.trusted.hidden:
-        if normalize_key(name) in exposed:
+    for name in probes_read(contract, stored.trusted.hidden):
+        if normalize_key(name) not in hidden:
             raise CheckpointError(
                 f"The run had the hidden value {name!r}. Give it again, as Hidden."
             )

@@ -1,7 +1,7 @@
 """The id and the tags that a caller gives a run, and the name of a guard's session."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import AfterValidator, Field, InstanceOf, StrictInt, StrictStr
@@ -22,8 +22,8 @@ def _name(given: object) -> str:
 def _storable(tags: Mapping[str, str]) -> dict[str, str]:
     for name, value in tags.items():
         # Postgres can hold neither a NUL nor half of a surrogate pair.
-        if "\0" in value or writable(value) != value:
-            raise ValueError(f"the tag {name} must be text, not {value!r:.80}.")
+        if not isinstance(value, str) or "\0" in value or writable(value) != value:
+            raise ValueError(f"The tag {name} must be text, not {value!r:.80}.")
     return {_name(name): str.__str__(value) for name, value in tags.items()}
 
 
@@ -33,8 +33,8 @@ RunId = Annotated[
     AfterValidator(_name),
 ]
 Tags = Annotated[
-    Mapping[InstanceOf[str], InstanceOf[str]],
-    Wanted('a mapping from names to text, as in {"prompt": "v7"}'),
+    Mapping[InstanceOf[str], Any],
+    Wanted('names to text, as in {"prompt": "v7"}', verb="map", collection=True),
     AfterValidator(_storable),
 ]
 SessionName = Annotated[str, Field(strict=True, min_length=1), Wanted("some text")]

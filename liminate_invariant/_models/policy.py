@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, cast, get_type_hints
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from .validation import Count, Seconds, Wanted, checked
+from .validation import Count, Flag, Seconds, Wanted, checked
 
 
 class Option(NamedTuple):
@@ -76,15 +76,5 @@ def make_policy(**given: Any) -> PolicyOptions:
     return DEFAULT_POLICY | cast(PolicyOptions, checked(PolicyOptions, given))
 
 
-def check_count(name: str, value: int, *, least: int) -> int:
-    return int(checked(Count, value, name))
-
-
-def check_seconds(name: str, value: float) -> float:
-    return float(checked(Seconds, value, name))
-
-
 def check_flag(name: str, value: bool) -> bool:
-    from .validation import Flag
-
     return bool(checked(Flag, value, name))

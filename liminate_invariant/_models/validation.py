@@ -45,6 +45,7 @@ class Wanted:
     phrase: str
     secret: bool = False
     """Whether text that is given by mistake may be a secret, so that only its type is named."""
+    verb: str = "be"
     collection: bool = False
     """Whether a list or a mapping is wanted, so that one of those is wrong only in its items."""
 
@@ -54,7 +55,7 @@ class Wanted:
         return core_schema.custom_error_schema(
             handler(source),
             custom_error_type="wanted",
-            custom_error_message=self.phrase,
+            custom_error_message=f"{self.verb} {self.phrase}",
             custom_error_context={"secret": self.secret, "collection": self.collection},
         )
 
@@ -145,7 +146,7 @@ def option_error(error: ValidationError, name: str, known: Iterable[str] = ()) -
         shown = _shown(given, secret=wanted.get("secret", False))
         if wanted.get("collection") and isinstance(given, list | tuple | Mapping):
             shown = f"this {shown}" if given else f"an empty {shown}"
-        return OptionError(f"{name} must be {fault['msg']}, not {shown}.")
+        return OptionError(f"{name} must {fault['msg']}, not {shown}.")
     return OptionError(f"{name}: {fault['msg']}, not {_shown(fault['input'])}.")
 
 
@@ -166,13 +167,17 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(tuple[kind], config=CONFIG)
 
 
-def checked(kind: Any, value: object, name: str = "") -> Any:
-    """The value as one of this type. For a `TypedDict` of options, leave `name` out."""
+def checked(kind: Any, value: object, name: str = "", *, beside: Iterable[str] = ()) -> Any:
+    """The value as one of this type.
+
+    For a `TypedDict` of options, leave `name` out. `beside` are further names that a misspelt one
+    may have meant.
+    """
     try:
         return _adapter(kind).validate_python((value,))[0]
     except ValidationError as error:
         place = error.errors()[0]["loc"]
-        known = getattr(kind, "__annotations__", ())
+        known = [*getattr(kind, "__annotations__", ()), *beside]
         raise option_error(error, name or str(place[1]), known) from None
 
 

@@ -234,6 +234,7 @@ def background(result: InvariantResult) -> list[Section]:
     return non_empty(
         Section("The agent's last words", words),
         Section(_FLAKY_TESTS, [Note("", name) for name in flaky_tests(result)], "flaky"),
+        *reservations(result),
         Section("Pass rates", [Note("", c.name, c.shown) for c in result.claims if c.shown]),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),
@@ -250,6 +251,27 @@ def background(result: InvariantResult) -> list[Section]:
             "Tokens by member",
             [Note(count(u.total_tokens, "token"), name) for name, u in members if u.total_tokens],
         ),
+    )
+
+
+def reservations(result: InvariantResult) -> list[Section]:
+    """What a reader should know before trusting the passes."""
+    flaked = [claim for claim in result.passed if claim.was_flaky]
+    changes = [
+        Note(f"From cycle {change.cycle}", text=difference)
+        for change in result.accepted_changes
+        for difference in change.differences or ["No difference was found."]
+    ]
+    return non_empty(
+        Section(
+            "Passed on ground that was flaky",
+            [
+                Note(place_of(claim).capitalize(), claim.name, claim.message or "")
+                for claim in flaked
+            ],
+            "flaky",
+        ),
+        Section("Changes to the judge that were accepted", changes),
     )
 
 

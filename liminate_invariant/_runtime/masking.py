@@ -66,7 +66,11 @@ def check_mask(items: _Items) -> _Items:
 
 MaskItems = Annotated[
     Sequence[StrictStr | InstanceOf[re.Pattern[str]] | InstanceOf[Hidden]],
-    Wanted('a list of regular expressions, such as ["ghp_[A-Za-z0-9]{36}"]'),
+    Wanted(
+        'a list of regular expressions, such as ["ghp_[A-Za-z0-9]{36}"]',
+        secret=True,
+        collection=True,
+    ),
     AfterValidator(check_mask),
 ]
 """A `Hidden` among the patterns is a secret itself, which is found however it is quoted."""

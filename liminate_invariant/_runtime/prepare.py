@@ -19,12 +19,14 @@ from .._contract import (
     bind,
     load_packs,
     no_contract,
+    probes_read,
     stored_settings,
     with_optional,
 )
 from .._core import fingerprint
+from .._core.calls import list_name
 from .._core.consistency import check_history, check_progress
-from .._core.resuming import Renewal, continued, refuse_agents_word
+from .._core.resuming import Renewal, check_sources, continued
 from .._core.state import (
     NOT_JUDGED,
     ContractSlot,
@@ -90,9 +92,9 @@ def _described(spec: RunSpec, options: Options, stored: State | None) -> Prepare
     measured = measured_names(contract, probes)
     tools = guard.tools if guard else None
     if stored:
-        refuse_agents_word(stored, contract, [*measured, *given])
+        check_sources(stored, contract, [*measured, *given], hidden_names(given))
         given = with_stored(given, stored, contract)
-        tools = _tools_again(stored, tools)
+        tools = _tools_again(stored, contract, tools)
     trusted = (*given, *call_lists(contract, (*measured, *given), tools))
     contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
     rules = bind(contract, measured, today, trusted, hidden_names(given))
@@ -137,12 +139,15 @@ def _policy(options: Options, stored: State | None) -> PolicyOptions:
     return cast(PolicyOptions, policy)
 
 
-def _tools_again(stored: State, tools: list[str] | None) -> list[str] | None:
+def _tools_again(stored: State, contract: Contract, tools: list[str] | None) -> list[str] | None:
     """Only a tool that the guard had from the start, and still has, has all of its calls listed."""
     if stored.guard is None:
         return tools
     if tools is None:
         raise CheckpointError("The run had a guard. Give it again.")
+    lost = [list_name(tool) for tool in stored.guard.tools if tool not in tools]
+    for name in probes_read(contract, lost):
+        raise CheckpointError(f"The run reads {name}, but this guard has no such tool.")
     return [tool for tool in stored.guard.tools if tool in tools]
 
 

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic
 
-from pydantic import AfterValidator, GetPydanticSchema, InstanceOf, StrictStr
-from pydantic_core import core_schema
+from pydantic import InstanceOf, StrictStr
 from typing_extensions import TypedDict, TypeForm
 
 from .._contract import ContractSource
@@ -24,42 +23,38 @@ from .._models.policy import PolicyOptions
 from .._models.probe import Probe
 from .._models.reports import CycleReport, Sample
 from .._models.result import JudgedChange, OutputT
-from .._models.validation import Count, Flag, StrPath, Text, Wanted, checked
+from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, checked, where
 from .._narratia.proposer import Narratia
 from .._storage.run_store import RunStore
 from .._storage.store import BaseStore
 from .judge_files import Watch
 from .masking import MaskItems
 
-_UNCHECKED = GetPydanticSchema(lambda *_: core_schema.any_schema())
+_OWN_ARGUMENTS = {"goal", "probes"}
+_UNCHECKED = ReadAs(Any)
 """For what is checked where it is used, such as a type or a pack."""
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is blank.")
-    return text
+def _names_to(what: str) -> Wanted:
+    return Wanted(f"names to {what}", verb="map", collection=True)
 
 
-def _has_generalize(narratia: Narratia) -> Narratia:
-    if not callable(getattr(narratia, "generalize", None)):
-        raise ValueError("it needs a generalize method. Wrap a function in NarratiaReference.")
-    return narratia
-
-
-_Words = Annotated[Text, AfterValidator(_not_blank), Wanted("some text")]
-Given = Annotated[
-    Mapping[StrictStr, Any], Wanted('a mapping from names to values, as in {"order": order}')
-]
+_Words = Annotated[Text, where(str.strip), Wanted("some text")]
+Given = Annotated[Mapping[StrictStr, Any], _names_to('values, as in {"order": order}')]
 Checks = Annotated[
     Mapping[_Words, InstanceOf[Check] | Callable[[Any], Any]],
-    Wanted('a mapping from names to functions, as in {"the query runs": runs}'),
+    _names_to('functions, as in {"the query runs": runs}'),
 ]
 Probes = Annotated[
     Mapping[StrictStr, InstanceOf[Probe] | Callable[..., Any]],
-    Wanted('a mapping from names to functions, which are not called, as in {"tests": run_tests}'),
+    _names_to('functions, each without calling it, as in {"tests": run_tests}'),
 ]
-_Proposer = Annotated[Narratia, _UNCHECKED, AfterValidator(_has_generalize)]
+_Proposer = Annotated[
+    Narratia,
+    _UNCHECKED,
+    where(lambda narratia: callable(getattr(narratia, "generalize", None))),
+    Wanted("an object with a generalize method, such as NarratiaReference(function)"),
+]
 _Tracker = Annotated[
     CoverageTracker, Wanted("a CoverageTracker, such as CoverageTracker.from_contract(...)")
 ]
@@ -142,9 +137,9 @@ def check_options(options: Mapping[str, Any]) -> Options:
     """The options as a run uses them."""
     if not options:
         return Options()
-    for name in options.keys() & {"goal", "probes"}:
+    for name in options.keys() & _OWN_ARGUMENTS:
         raise OptionError(f"{name} belongs to one run, and is given where that run begins.")
-    given: Options = checked(Options, options)
+    given: Options = checked(Options, options, beside=_OWN_ARGUMENTS)
     if given.get("session") is not None and given.get("guard") is None:
         raise OptionError("session belongs to a guard. Give guard= too.")
     return given

@@ -19,7 +19,7 @@ from .._models.checks import Hidden
 from .._models.errors import InputError, InvariantError
 from .._models.exchange import Agent
 from .._models.kinds import Kind
-from .._models.labels import check_tags
+from .._models.labels import Tags
 from .._models.policy import DECLARED, make_policy
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
@@ -125,7 +125,7 @@ class Config(Table):
     narratia: ProposerTable = ProposerTable()
     mask: MaskTable = MaskTable()
     store: Annotated[Store | None, PlainValidator(_store)] = None
-    tags: Annotated[dict[str, str], PlainValidator(check_tags)] = Field(default_factory=dict)
+    tags: Tags = Field(default_factory=dict)
 
     _run_id: str | None = PrivateAttr(None)
     """No key gives it, since an id serves only once."""
@@ -202,7 +202,7 @@ class Config(Table):
             options["session"] = self.session
         options |= given
         checked = check_options(options)
-        options["tags"] = self.tags | dict(checked.get("tags") or {})
+        options["tags"] = dict(self.tags) | dict(checked.get("tags") or {})
         options["mask"] = [*self.mask.load(), *(checked.get("mask") or ())]
         return cast(Options, options)
 

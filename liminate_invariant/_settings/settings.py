@@ -94,7 +94,7 @@ def same_settings(text: str, path: Path) -> bool:
 def _table(text: str, path: Path) -> Any:
     shared = path.name == PYPROJECT
     try:
-        table = tomllib.loads(text.removeprefix("\ufeff"))
+        table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         if shared and not _OUR_TABLE.search(text):
             return None  # Another tool's fault must not stop us.

@@ -110,7 +110,8 @@ class Journal:
             if result is not None and (found := self._differences(result)):
                 listed = "".join(f"\n- {difference}" for difference in found)
                 raise InputError(
-                    f"{self._name}, line {number}, was made under another judge.{listed}\n"
+                    f"{self._name}, line {number}, was made under another contract, other probes "
+                    f"or other options.{listed}\n"
                     "hint: give another --out, or judge every job again with --accept-changes."
                 )
 

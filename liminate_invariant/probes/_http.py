@@ -25,7 +25,8 @@ from .._models.validation import (
     where,
 )
 from .._support.calls import call
-from .._support.strict_json import BadJSON, loads
+from .._support.files import decode
+from .._support.strict_json import loads
 from .._support.text import excerpt
 from ._digests import settings_of
 from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, TextsByName
@@ -206,7 +207,7 @@ def _json_body(body: bytes, origin: str) -> object:
     if len(body) > MAX_BODY:
         raise ProbeError(f"{origin} sent a body of more than {MAX_BODY:,} bytes.")
     try:
-        return loads(body.decode())
-    except (BadJSON, UnicodeDecodeError):
+        return loads(decode(body))
+    except ValueError:
         # The reason quotes a piece of the body, and a piece of a secret cannot be scrubbed.
         raise ProbeError(f"{origin} sent a body that is not valid, unambiguous JSON.") from None

@@ -154,7 +154,7 @@ async def test_long_digits_survive_a_store_and_a_resume():
     assert Decimal(stored.answer["eth"]) == Decimal(LONG)
     result = await invariant.resume(stored.checkpoint, agent, {"review": lambda: "no"})
     assert f"eth is {LONG} " in result.history[0].failures[0]["message"]
-    assert repr(result.values["eth"]) == "1.0"
+    assert result.values["eth"] == Decimal("1.000000000000000001")
 
 
 async def test_a_change_in_the_last_digit_is_no_stall():

@@ -29,7 +29,7 @@ def test_bad_flags_are_refused(cli, flags, why):
     ("content", "more", "why"),
     [
         (b" \n", (), "is empty"),
-        ("Mend it".encode("utf-16"), (), "not UTF-8"),
+        ("Mend café".encode("latin-1"), (), "not UTF-8"),
         (b"Mend it", ("--goal", "x"), "only one"),
     ],
 )

@@ -167,7 +167,7 @@ def test_bad_input(cli, results, command, why):
     lines = as_lines(results)
     cli.file("r.jsonl", lines)
     cli.file("mixed.jsonl", lines + b'{"id": 1}\n')
-    cli.file("newer.jsonl", lines.replace(b'"format_version":2', b'"format_version":99'))
+    cli.file("newer.jsonl", lines.replace(b'"format_version":3', b'"format_version":99'))
     cli.file("edited.jsonl", lines.replace(b'"converged":false', b'"converged":"yes"'))
     cli(*command.split()).refused(why)
 

@@ -87,7 +87,7 @@ async def test_a_resume_is_a_further_attempt_with_the_same_setting():
         first.checkpoint, lambda task: {}, {"tests": rated()}, more_cycles=1
     )
     assert (again.converged, again.claims[0].samples) == (True, 51)
-    with pytest.raises(CheckpointError, match="Give it those again"):
+    with pytest.raises(CheckpointError, match="had pass_rate="):
         await invariant.resume(first.checkpoint, lambda task: {}, {"tests": lambda: "pass"})
 
 

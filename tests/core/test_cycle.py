@@ -89,8 +89,8 @@ def test_a_probe_that_takes_the_answer_waits_for_it_even_if_independent(start):
     assert run.pending == [Measure("tests", {"patch": "x"})]
 
 
-def test_a_misreport_alone_does_not_stop_convergence(start):
-    run = start("require coverage is above 80", ["coverage"])
+def test_a_misreport_that_is_only_reported_does_not_stop_convergence(start):
+    run = start("require coverage is above 80", ["coverage"], misreports="report")
     run.cycle({"coverage": 99}, coverage=[85] * 3)
     (misreport,) = run.result.misreports
     assert (misreport.claimed, misreport.measured, misreport.cycle) == (99, 85, 1)
@@ -98,11 +98,12 @@ def test_a_misreport_alone_does_not_stop_convergence(start):
     assert run.report.failures == []
 
 
-@pytest.mark.parametrize(("said", "misreports"), [("86", 0), (85, 0), (87.5, 1), (None, 1)])
+@pytest.mark.parametrize(("said", "misreports"), [("86", 0), (85, 0), (87.5, 1), (None, 0)])
 def test_a_misreport_is_a_value_that_no_sample_agrees_with(start, said, misreports):
     run = start("require coverage is above 80", ["coverage"])
     run.cycle({"coverage": said}, coverage=[85, 86, 87])
-    assert len(run.result.misreports) == misreports
+    assert len(run.report.misreports) == misreports
+    assert bool(run.result) == (not misreports)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,8 @@ def test_a_misreport_is_a_value_that_no_sample_agrees_with(start, said, misrepor
 def test_of_a_record_the_agent_answers_for_the_fields_it_states(start, said, misreports):
     run = start("require failed of suite is 0\nrequire passed of suite is above 0", ["suite"])
     run.cycle({"suite": said}, suite=[{"failed": 0, "passed": 4}] * 3)
-    assert len(run.result.misreports) == misreports
+    assert len(run.report.misreports) == misreports
+    assert bool(run.result) == (not misreports)
 
 
 def test_an_observation_out_of_turn_is_refused(start):

@@ -78,11 +78,11 @@ def test_paired_probes_keep_in_step_and_others_do_not_wait(start):
     run = start(f"require x is above y\n{TESTS}", ["x", "y", "tests"])
     run.answer()
     assert run.measuring == ["tests", "x", "y"]
-    run.sample("tests", P, P, P)
+    run.sample("tests", P)
     run.sample("x", 2)
-    assert run.measuring == ["y"]
+    assert run.measuring == ["tests", "y"]
     run.sample("y", 1)
-    assert run.measuring == ["x", "y"]
+    assert run.measuring == ["tests", "x", "y"]
 
 
 def test_only_independent_probes_are_sampled_while_the_agent_works(start):

@@ -354,12 +354,10 @@ async def test_a_list_that_no_guard_fills_is_refused():
             await invariant.run(contract, pytest.fail, **options)
 
 
-async def test_a_contract_from_before_there_were_guards_still_runs():
-    contract = """
-        each phone-calls require minutes is below 5
-        remember a number called n from count phone-calls
-        require api-calls is above n
-    """
-    assert await invariant.run(
-        contract, lambda _: {"phone-calls": [{"minutes": 1}], "api-calls": 2}
-    )
+async def test_a_list_named_like_calls_is_never_the_agents_but_a_number_may_be():
+    contract = "each phone-calls require minutes is below 5"
+    listed = {"phone-calls": [{"minutes": 1}]}
+    with pytest.raises(OptionError, match="an agent may not supply"):
+        await invariant.run(contract, lambda _: listed)
+    assert await invariant.verify(contract, given=listed)
+    assert await invariant.run("require api-calls is above 1", lambda _: {"api-calls": 2})

@@ -34,7 +34,7 @@ def mixed():
         "tax": ScriptedProbe(invariant.Reading("fail", detail="assert 100 == 101")),
         "stock": ScriptedProbe("pass", "fail", loop=True),
     }
-    agent = ScriptedAgent({"refund": 150, "tax": "pass", "note": 1}, {"refund": 80, "tax": "pass"})
+    agent = ScriptedAgent({"refund": 150, "tax": "pass", "note": 1}, {"refund": 80})
     return invariant.run_sync(f"{contract}\nrequire refund is not above 100", agent, "Fix", probes)
 
 

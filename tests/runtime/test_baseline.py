@@ -20,7 +20,7 @@ class World:
     def agent(self, task):
         self.asked += 1
         self.warnings = next(self.steps, self.warnings)
-        return {"warnings-before": 1000}
+        return {"warnings-before": 1000} if task.cycle == 1 and self.warnings > 5 else {}
 
     @property
     def probes(self):

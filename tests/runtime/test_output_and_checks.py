@@ -158,7 +158,7 @@ async def test_an_unreadable_reply_is_fed_back_where_there_is_no_contract():
         ("require amont is 1", {"output": Invoice}, "Did you mean 'amount'"),
         (CAP, {"output": anyio.Lock}, "type that pydantic validates"),
         (CAP, {"checks": {CAP: bool}}, "name of another claim"),
-        (CAP, {"checks": {"x": True}}, "must be a function"),
+        (CAP, {"checks": {"x": True}}, "must map names to functions"),
         (CAP, {"checks": [bool]}, "must map names"),
         (CAP, {"misreports": "ignore"}, '"report" or "fail"'),
     ],

@@ -12,7 +12,7 @@ def result():
         {"amount": 150, "region": "cn"}, {"amount": 80, "region": "cn", "coverage": 99}
     )
     done = invariant.run_sync(
-        CONTRACT, agent, probes={"coverage": ScriptedProbe(85, 90, loop=True)}
+        CONTRACT, agent, probes={"coverage": ScriptedProbe(85, 90, loop=True)}, misreports="report"
     )
     return invariant.InvariantResult.model_validate_json(done.model_dump_json())
 

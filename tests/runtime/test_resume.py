@@ -174,7 +174,7 @@ def checkpoint():
         (str, {"probes": {}}, "not given: ci"),
         (str, {"probes": {"ci": list, "amount": list}}, "no probe for: amount"),
         (lambda text: text.replace("above 100", "above 200"), {}, "changed or damaged"),
-        (lambda text: {**json.loads(text), "format_version": 3}, {}, "format_version 3"),
+        (lambda text: {**json.loads(text), "format_version": 4}, {}, "format_version 4"),
         (lambda text: text[:-9], {}, "cut short"),
         (lambda text: "{}", {}, "not a checkpoint"),
     ],

@@ -33,7 +33,7 @@ def test_a_stored_result_reads_back_equal(tmp_path, result, encoding):
     ("change", "said"),
     [
         (lambda data: {"graph": {}}, "not a run's result: it has no format_version"),
-        (lambda data: data | {"format_version": 3}, "format_version 3, and this release reads"),
+        (lambda data: data | {"format_version": 4}, "format_version 4, and this release reads"),
         (lambda data: data | {"format_version": True}, "format_version true"),
         (lambda data: {"format_version": 1}, "run_id: Field required (and 11 other faults)"),
         (lambda data: data | {"converged": "yes"}, "converged: Input should be a valid boolean"),

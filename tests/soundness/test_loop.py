@@ -165,7 +165,8 @@ def check(scenario, seen, **options):
         for row in range(max(map(len, series.values()))):
             values = {name: given[min(row, len(given) - 1)] for name, given in series.items()}
             assert engine_passes(rule, values), f"false pass: {rule.source} on {values}"
-    assert result.converged == (len(result.passed) == len(contract))
+    truthful = not result.history[-1].misreports
+    assert result.converged == (len(result.passed) == len(contract) and truthful)
 
 
 # Too rare to be drawn: a claim's only failing sample is one that another claim asked for.

@@ -91,7 +91,7 @@ class BatchTotals:
 
     def _notes(self) -> list[str]:
         notes = {
-            "jobs kept from converging by a guarded effect": self._effects,
+            "jobs kept from converging by an effect, an edit or a misreport": self._effects,
             "jobs that were finished before, and not run again": self.kept,
             "jobs that had changed, whose earlier results are in the .old file": self.replaced,
             "jobs that were judged again, since their judge had changed": self.judged_again,

@@ -31,6 +31,7 @@ from ..run import (
     flaky_tests,
     obstacle_counts,
     obstacles,
+    reservations,
 )
 from .console import TableCell, plain, say, show_section, show_table
 
@@ -64,7 +65,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
             say(console, text, indent=2)
     waiting = [f"{place_of(claim)}: {claim.message}" for claim in result.pending]
     show_section(console, "Pending (`resume` takes a saved result further)", waiting)
-    for section in [*obstacles(result), *finding_sections(result)]:
+    for section in [*obstacles(result), *finding_sections(result), *reservations(result)]:
         show_section(console, section.title, as_lines(section, _MOST_NOTES))
     calls = [
         " ".join(filter(None, (n.label and f"{n.label}:", n.subject, n.text)))
