@@ -71,10 +71,6 @@ class CompileSettings(NamedTuple):
     """Further optional paths, which the contract need not read."""
 
 
-# Pickled contracts refer to this name, to `CompileSettings` and to `with_settings`, in this module.
-Settings = CompileSettings
-
-
 @dataclass(frozen=True, slots=True)
 class StoredSettings:
     """`CompileSettings` as they are stored in a checkpoint."""

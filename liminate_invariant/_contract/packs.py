@@ -22,7 +22,7 @@ _WORDS_LOCK = threading.Lock()
 
 
 class Pack(NamedTuple):
-    """Pickled contracts refer to this class by its module and name, and to its fields by order."""
+    """The words that a domain pack adds to the language."""
 
     name: str
     verbs: tuple[Any, ...]
