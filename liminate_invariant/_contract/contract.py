@@ -6,13 +6,14 @@ import os
 import threading
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
+from pydantic import InstanceOf
 
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
-from .._models.policy import check_flag
+from .._models.validation import Flag, Text, Wanted, checked
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .checking import Verdict, check_values, shared_containers
@@ -32,6 +33,11 @@ MAX_CACHED_CHARACTERS = 100_000
 _ALWAYS_CACHED = 2
 
 _T = TypeVar("_T")
+
+_Source = Annotated[Text | InstanceOf[os.PathLike[str]], Wanted("text or a Path")]
+_Names = list[Text] | Mapping[Text, Any]
+_Inputs = Annotated[_Names, Wanted('a list of names, or a mapping such as {"due": "date"}')]
+_Optional = Annotated[_Names, Wanted('a list of names, such as ["amount", "lines.note"]')]
 
 
 class _ContractCache(LRUCache[Hashable, tuple[Any, int]]):
@@ -69,6 +75,9 @@ class CompileSettings(NamedTuple):
     optional: tuple[str, ...] = ()
     implied: tuple[str, ...] = ()
     """Further optional paths, which the contract need not read."""
+
+
+_DEFAULTS = CompileSettings()
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,17 +169,26 @@ class Contract:
         domain_packs: Iterable[Any] | None = None,
         optional: Iterable[str] | None = None,
     ) -> None:
-        if not isinstance(source, str | os.PathLike):
-            raise OptionError(f"A contract is text or a Path, not {type(source).__name__}.")
-        settings = CompileSettings(
-            _kinds(inputs), check_flag("strict", strict), load_packs(domain_packs), _paths(optional)
-        )
-        text = source if isinstance(source, str) else read_file(source)
+        settings = _DEFAULTS
+        if not (inputs is None and strict is False and domain_packs is None and optional is None):
+            settings = CompileSettings(
+                _kinds(inputs),
+                checked(Flag, strict, "strict"),
+                load_packs(domain_packs),
+                _paths(optional),
+            )
+        self._files: tuple[str, ...] = ()
+        if isinstance(source, str):
+            text = source
+        else:
+            checked(_Source, source, "A contract")
+            text = read_file(source)
+            self._files += (os.path.abspath(source),)
+        for pack in domain_packs or ():
+            if isinstance(pack, str | os.PathLike):
+                self._files += (os.path.abspath(pack),)
         self._compiled = compile_text(text, settings)
         _check(self._compiled.program, settings.strict)
-        read: list[Any] = [source] if isinstance(source, os.PathLike) else []
-        read += [pack for pack in domain_packs or () if isinstance(pack, str | os.PathLike)]
-        self._files = tuple(map(os.path.abspath, read))
 
     @property
     def text(self) -> str:
@@ -198,8 +216,7 @@ class Contract:
             Each name that a claim reads and the contract does not define, with its kind.
         """
         program = self._compiled.program
-        claims = (step.index for step in program.steps if step.checks)
-        return program.kinds(claims)
+        return program.kinds(program.checks)
 
     def check(self, values: object) -> Verdict:
         """Judge values that are at hand, as an agent's answer would be judged.
@@ -234,10 +251,12 @@ class Contract:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Contract):
             return NotImplemented
+        if self._compiled is other._compiled:
+            return True
         return (self.text, self._compiled.settings) == (other.text, other._compiled.settings)
 
     def __hash__(self) -> int:
-        return hash(self.digest)
+        return hash(self._compiled.digest)
 
     def __repr__(self) -> str:
         return f"<Contract {self.digest}>"
@@ -268,7 +287,7 @@ def with_optional(contract: Contract, paths: Iterable[str]) -> Contract:
 
 def no_contract() -> Contract:
     """One without a rule, for a run in which the output type or the checks say it all."""
-    return with_settings("", CompileSettings())
+    return with_settings("", _DEFAULTS)
 
 
 def stored_settings(contract: Contract) -> StoredSettings:
@@ -279,7 +298,7 @@ def stored_settings(contract: Contract) -> StoredSettings:
 def inputs_given(contract: Contract, supplied: Iterable[str]) -> dict[str, Kind]:
     """The contract's inputs where these names are supplied, which may turn a word into one."""
     program = contract._compiled.program_with(supplied)
-    return program.kinds(step.index for step in program.steps if step.checks)
+    return program.kinds(program.checks)
 
 
 def lists_read(contract: Contract, supplied: Iterable[str]) -> set[str]:
@@ -325,27 +344,23 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
 def _kinds(inputs: Any) -> tuple[tuple[str, Kind], ...]:
     if inputs is None:
         return ()
-    listed = isinstance(inputs, Iterable) and not isinstance(inputs, str)
-    names = list(inputs) if listed else []
-    if not listed or not all(isinstance(name, str) for name in names):
-        raise OptionError('inputs must be a list of names, or a mapping such as {"due": "date"}.')
+    given = checked(_Inputs, inputs, "inputs")
+    if isinstance(given, list):
+        given = dict.fromkeys(given, "any")
     try:
-        given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(names, "any")
         return tuple((name, Kind(str(kind))) for name, kind in given.items())
     except ValueError as error:
         raise OptionError(f"inputs: {error}") from None
 
 
 def _paths(optional: Any) -> tuple[str, ...]:
-    listed = isinstance(optional, Iterable) and not isinstance(optional, str)
-    paths = list(optional) if listed else []
-    if not (listed or optional is None) or not all(isinstance(path, str) for path in paths):
-        raise OptionError('optional must be a list of names, such as ["amount", "lines.note"].')
-    return tuple(sorted(set(paths)))
+    if optional is None:
+        return ()
+    return tuple(sorted(set(checked(_Optional, optional, "optional"))))
 
 
 def _check(program: Program, strict: bool, allowed: Container[str] = ()) -> None:
-    if not any(step.checks for step in program.steps):
+    if not program.checks:
         line, remark = next(iter(program.notes()), (1, None))
         raise ContractError(
             "The contract has no claim, so it would pass anything.",

@@ -7,18 +7,26 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from liminate import DomainPack
 from liminate.vocabulary import activate_pack_words, deactivate_all_pack_words
+from pydantic import InstanceOf
 
 from liminate_coverage import CoverageError, read_json
 
-from .._models.errors import ContractError, OptionError
+from .._models.errors import ContractError
+from .._models.validation import Text, Wanted, checked
 from .compile.source import read_file
 
 # The engine keeps pack words in one table for the whole process.
 _WORDS_LOCK = threading.Lock()
+
+_Packs = Annotated[list[Any], Wanted("a list of packs, even for one")]
+_PackSource = Annotated[
+    InstanceOf[DomainPack] | InstanceOf[Mapping[str, Any]] | Text | InstanceOf[os.PathLike[str]],
+    Wanted("a DomainPack, a dict or the path of a JSON file"),
+]
 
 
 class Pack(NamedTuple):
@@ -40,9 +48,7 @@ class Pack(NamedTuple):
 def load_packs(given: Iterable[Any] | None) -> tuple[Pack, ...]:
     if given is None:
         return ()
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        raise OptionError("domain_packs must be a list of packs, even for one.")
-    return tuple(map(_load, given))
+    return tuple(map(_load, checked(_Packs, given, "domain_packs")))
 
 
 @contextmanager
@@ -61,11 +67,7 @@ def pack_words_active(packs: tuple[Pack, ...]) -> Iterator[None]:
 def _load(given: Any) -> Pack:
     if isinstance(given, Pack):
         return given
-    if not isinstance(given, DomainPack | Mapping | str | os.PathLike):
-        raise OptionError(
-            "A domain pack is a DomainPack, a dict or the path of a JSON file, "
-            f"not {type(given).__name__}."
-        )
+    checked(_PackSource, given, "A domain pack")
     try:
         pack = given if isinstance(given, DomainPack) else _from_json(given)
         nouns = tuple(word for word, category in pack.vocabulary() if category == "noun")

@@ -2,7 +2,9 @@
 
 import pickle
 
-from liminate_invariant import Contract
+import pytest
+
+from liminate_invariant import Contract, OptionError
 from liminate_invariant._contract.contract import MAX_CACHED
 
 
@@ -10,6 +12,28 @@ def test_a_contract_survives_pickling_with_its_settings(quotes_pack):
     contract = Contract("cite q from doc\nrequire q is r", inputs=["r"], domain_packs=[quotes_pack])
     copy = pickle.loads(pickle.dumps(contract))
     assert (copy, copy.inputs) == (contract, contract.inputs)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"source": b"require x is y"}, "A contract must be text or a Path, not bytes"),
+        ({"strict": 0}, "strict must be True or False, not 0"),
+        ({"inputs": {1: "text"}}, "inputs must be a list of names"),
+        ({"optional": "x"}, "optional must be a list of names"),
+        ({"domain_packs": {"name": "quotes"}}, "domain_packs must be a list of packs"),
+        ({"domain_packs": [5]}, "A domain pack must be a DomainPack"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(arguments, message):
+    with pytest.raises(OptionError, match=message):
+        Contract(**{"source": "require x is y"} | arguments)
+
+
+@pytest.mark.parametrize("collect", [tuple, set, iter, lambda names: dict.fromkeys(names, "any")])
+def test_names_may_come_in_any_collection(collect):
+    contract = Contract("require x is y", inputs=collect(["y"]), optional=collect(["x"]))
+    assert contract == Contract("require x is y", inputs=["y"], optional=["x"])
 
 
 def still_cached(texts):

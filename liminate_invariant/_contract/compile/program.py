@@ -60,6 +60,8 @@ class Program:
         self.symbols = scope.symbols
         self.definitions = scope.definitions
         self.steps = scope.steps
+        self.checks = [step.index for step in self.steps if step.checks]
+        """The steps that are claims."""
         self.ambiguous = scope.ambiguous | set(map(normalize_key, self.words))
         self.open_inputs = {
             name for name, symbol in self.inputs.items() if has_open_kind(symbol.type)
