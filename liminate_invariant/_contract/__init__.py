@@ -3,11 +3,11 @@
 From text to verdict:
 
 1. `Contract(text)` compiles, in `compile/`. `source` cuts the text into clean lines, and `parsing`
-   has the engine parse them, after `phrases` if they go beyond plain Liminate. `statements` and
-   `conditions` walk the trees, noting in a `scope` what each line reads and writes, while
-   `inference` works out each value's type. `lowering` makes the trees that the engine runs. The
-   result is a `Program`, which `evaluate/dry_run` tries on sample values, so that a bad line is
-   refused now.
+   has the engine parse them, after `phrases` if they go beyond plain Liminate. Lines that differ
+   only in names and literals share a parse, through `templates`. `statements` and `conditions` walk
+   the trees, noting in a `scope` what each line reads and writes, while `inference` works out each
+   value's type. `lowering` makes the trees that the engine runs. The result is a `Program`, which
+   `evaluate/dry_run` tries on sample values, so that a bad line is refused now.
 2. `bind(contract, probes, today)` gives the `Rules` of one run: the claims in force on that day,
    and which inputs the probes supply.
 3. `Rules.read_answer` and `Rules.read` bring each value to its type, or mark it `Invalid`

@@ -35,7 +35,7 @@ def _ratio(number: Any) -> Any:
 
 def _arithmetic(apply: Callable[[Any, Any], Fraction]) -> Any:
     def method(self: "Exact", other: Any) -> Any:
-        if not isinstance(other, int | float):
+        if not isinstance(other, (int, float)):
             return NotImplemented
         return Exact.of(apply(self.ratio, _ratio(other)))
 
@@ -44,7 +44,7 @@ def _arithmetic(apply: Callable[[Any, Any], Fraction]) -> Any:
 
 def _comparison(apply: Callable[[Any, Any], bool]) -> Any:
     def method(self: "Exact", other: Any) -> Any:
-        if not isinstance(other, int | float):
+        if not isinstance(other, (int, float)):
             return NotImplemented
         near, other_near = float(self), float(other)
         # Rounding keeps the order, so only a tie needs the digits.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
@@ -10,7 +11,7 @@ from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.result import SkippedRule
 from .._models.values import copy_json, letters_of, normalize_key
 from .._support.strict_json import same
-from .compile.inference import BOOLEAN_WORDS
+from .compile.inference import BOOLEAN_WORDS, ValueType
 from .compile.parsing import Statement
 from .compile.program import Program
 from .compile.scope import Step
@@ -44,21 +45,24 @@ class Rules:
         self.contract = contract
         self.today = today
         self.program = program = contract._compiled.program_with((*probes, *given))
-        checks = [step for step in program.steps if step.checks]
-        reasons = {step.index: _why_not_in_force(step.statement, today) for step in checks}
-        self.steps = [index for index, reason in reasons.items() if reason is None]
-        self.out_of_window = tuple(
-            SkippedRule(name=step.statement.text, line=step.statement.line, reason=reason)
-            for step in checks
-            if (reason := reasons[step.index])
-        )
-        if checks and not self.steps:
+        self.steps: list[int] = []
+        skipped = []
+        for index in program.checks:
+            statement = program.steps[index].statement
+            reason = _why_not_in_force(statement, today)
+            if reason is None:
+                self.steps.append(index)
+            else:
+                skipped.append(SkippedRule(name=statement.text, line=statement.line, reason=reason))
+        self.out_of_window = tuple(skipped)
+        if skipped and not self.steps:
             first = self.out_of_window[0]
             message = f"No claim is in force on {today}: this one {first.reason}."
             raise ContractError(message, first.line, "Change the dates, or add a rule.")
         self.claims = _claims(program, [program.steps[index] for index in self.steps])
         self.inputs = program.kinds(self.steps)
-        supplied = _match_supplied(program, probes, given, program.kinds(reasons))
+        inputs_on_any_day = program.kinds(program.checks) if skipped else self.inputs
+        supplied = _match_supplied(program, probes, given, inputs_on_any_day)
         self.supplied = {name: spelled for name, spelled in supplied.items() if name in self.inputs}
         """The caller's name for each input in force that is not the agent's to supply."""
         self.probes = {
@@ -68,13 +72,21 @@ class Rules:
         _refuse_words_in_lists(program, self.given)
         self.hidden = frozenset(name for name, spelled in self.given.items() if spelled in hidden)
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
-        self._absent = {
-            n: None for n, kind in self.inputs.items() if kind.optional and n not in self.supplied
-        }
+        self._absent: dict[str, None] = {}
+        self._types: dict[str, ValueType] = {}
+        """Of the inputs that are the agent's to supply."""
+        for name in self.inputs:
+            if name not in self.supplied:
+                symbol = program.inputs[name]
+                self._types[name] = symbol.type
+                if symbol.optional:
+                    self._absent[name] = None
         self._optional_keys = {letters_of(name): name for name in self._absent}
-        self._keys = {
-            normalize_key(n): n for n in (*self.inputs, *program.words) if n not in self.supplied
-        }
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        """Only an answer with a key that is not exactly an input's name needs these."""
+        return {normalize_key(name): name for name in (*self._types, *self.program.words)}
 
     @property
     def notes(self) -> list[tuple[int, str]]:
@@ -98,7 +110,9 @@ class Rules:
 
     def input_for(self, key: str) -> str | None:
         """The input or word that an answer's key gives a value for."""
-        return self._keys.get(key) or self._keys.get(normalize_key(key))
+        if key in self._types:
+            return key
+        return self._keys.get(normalize_key(key))
 
     def optional_like(self, key: str) -> str | None:
         """The optional input that a key nearly names, which must then not pass as absent."""
@@ -113,7 +127,11 @@ class Rules:
         """
         values: dict[str, Any] = {}
         word_values: dict[str, Any] = {}
+        types = self._types
         for key, given in answer.items():
+            if key in types and given is not None and key not in values:
+                values[key] = read(key, types[key], given)
+                continue
             name = self.input_for(key)
             if name is None:
                 continue
@@ -129,7 +147,9 @@ class Rules:
         for key in answer if self.program.containers else ():
             if normalize_key(key) in self.program.containers and self.input_for(key) is None:
                 values |= _ambiguous(key, values)
-        return (self._absent | values if whole else values), word_values
+        if whole and self._absent:
+            values = self._absent | values
+        return values, word_values
 
     def judge(
         self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
@@ -230,7 +250,9 @@ def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
     for step in steps:
         text, line, node = step.statement.text, step.statement.line, step.statement.node
         name = f"{text} (line {line})" if text in claims else text
-        inputs = tuple(n for n in program.free_names[step.index] if n in program.inputs)
+        inputs = tuple(program.free_names[step.index])
+        if program.words:
+            inputs = tuple([read for read in inputs if read not in program.words])
         claims[name] = Claim(name, line, inputs, isinstance(node, ast.WhenNode))
     return tuple(claims.values())
 
@@ -238,6 +260,8 @@ def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
 def _match_supplied(
     program: Program, probes: Sequence[str], given: Sequence[str], read: Iterable[str]
 ) -> dict[str, str]:
+    if not probes and not given:
+        return {}
     inputs = {normalize_key(name): name for name in read}
     matched: dict[str, str] = {}
     for spelled in (*probes, *given):

@@ -13,7 +13,6 @@ from .phrases import TESTS, is_phrase, name_of, phrase
 from .scope import CHARACTERS_PER_PART, NameScope
 
 _EQUALITIES = ("is", "equal_to", "not_equal_to")
-_EMPTY = ast.BareWord("empty")
 _EMPTY_WORDS = ("empty", "blank", "null", "none")
 _ESCAPES = re.compile(r"(?:\\[nrt])+")
 _NUMERAL = re.compile(r"0|-?[1-9][0-9]*")
@@ -45,12 +44,16 @@ class CurrentItem:
 
 
 def label(node: Node) -> str:
-    return "The item" if isinstance(node, ast.EachPronoun) else f"'{render(node)[:80]}'"
+    if isinstance(node, ast.NameRef):
+        return f"'{node.name[:80]}'"
+    if isinstance(node, ast.EachPronoun):
+        return "The item"
+    return f"'{render(node)[:80]}'"
 
 
 def text_type(scope: NameScope, text: str, *, quoted: bool) -> ValueType:
-    typ = scope.new_type("text")
-    typ.texts.add((text, quoted))
+    typ = ValueType("text", scope.line)
+    typ.texts = {(text, quoted)}
     if text.lower() in BOOLEAN_WORDS:
         typ.traits = Trait.BOOLEAN
     elif _NUMERAL.fullmatch(text):
@@ -61,7 +64,7 @@ def text_type(scope: NameScope, text: str, *, quoted: bool) -> ValueType:
 
 
 def condition(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
-    scope.descend(node)
+    scope.descend()
     if isinstance(node, ast.CompoundConditionNode):
         condition(scope, node.left, item)
         condition(scope, node.right, item)
@@ -95,9 +98,9 @@ def compares_item(node: Node, binding: str) -> bool:
     """Whether a condition compares the item itself, which is then no record."""
     for part in parts_of(node):
         if isinstance(part, ast.ConditionNode):
-            sides = parts_of([part.field, part.value, part.value2])
-            if any(side in (ast.NameRef(binding), ast.BareWord(binding)) for side in sides):
-                return True
+            for side in parts_of([part.field, part.value, part.value2]):
+                if isinstance(side, (ast.NameRef, ast.BareWord)) and name_of(side) == binding:
+                    return True
     return _compares_subject(node)
 
 
@@ -136,25 +139,25 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     if not isinstance(node.value, ast.QuotedString):
         raise scope.error("'matches' needs a pattern in quotes.", 'Write: code matches "[A-Z]+"')
     try:
-        Pattern(node.value.content)
+        if node.value.content not in scope.patterns:
+            scope.patterns[node.value.content] = Pattern(node.value.content)
     except ValueError as error:
         hint = "Patterns are RE2's, which has no lookaround and no backreference."
         raise scope.error(f"This pattern is not valid: {str(error)[:200]}.", hint) from None
     scope.count(len(node.value.content) // CHARACTERS_PER_PART)
-    scope.patterns = True
     text.traits |= Trait.PATTERNED | Trait.NUMERAL
 
 
 def _make_optional(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     total, root, fields = phrase(name_of(node) or "count each")
     if item is not None and root in item.type.root.bare and not fields:
-        item.type.root.optional.add(root)
+        item.type.root.add_optional(root)
         return
     of_item = item is not None and root == item.binding and fields
     if total or not (of_item or (root not in scope.locals and scope.symbols[root].free)):
         raise scope.error(f"'exists' is for inputs and their fields, which {label(node)} is not.")
     if fields:
-        scope.path(root, fields[:-1]).root.optional.add(fields[-1])
+        scope.path(root, fields[:-1]).root.add_optional(fields[-1])
     else:
         scope.symbols[root].optional = True
 
@@ -162,12 +165,15 @@ def _make_optional(scope: NameScope, node: Node, item: CurrentItem | None) -> No
 def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     who, left = label(node.field), _left(scope, node.field, item)
     other = node.value2 if node.op == "within" else node.value
-    if node.op in _EQUALITIES and other == _EMPTY and not scope.is_supplied("empty"):
+    word = other.word if isinstance(other, ast.BareWord) else None
+    if word == "empty" and node.op in _EQUALITIES and not scope.is_supplied("empty"):
         scope.tests_empty = True
         scope.unify(who, left, scope.new_type(traits=Trait.SIZED))
         return
     # Text against a constant would be a check that cannot fail, so there a word is a name.
-    constant = isinstance(node.field, ast.NameRef) and scope.is_fixed(node.field.name)
+    constant = False
+    if word is not None and isinstance(node.field, ast.NameRef):
+        constant = scope.is_fixed(node.field.name)
     right = value(scope, other, item, named=constant)
     traits = Trait.COMPARED
     if node.op in _EQUALITIES and _may_be_named_text(other, right):
@@ -177,12 +183,13 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
             raise scope.error(f"'includes' looks in lists, but {who} is text.", "Write 'contains'.")
         who, left = f"An item of {who}", scope.unify(who, left, scope.new_type("list")).items
         traits |= Trait.SEARCHED
-        scope.sought.update([other.word] if isinstance(other, ast.BareWord) else [])
+        if word is not None:
+            scope.sought.add(word)
     elif node.op in ORDERINGS or node.op == "within":
         traits |= Trait.ORDERED
     if node.op == "within":
         scope.unify(label(node.value), value(scope, node.value, item), scope.new_type("number"))
-    scope.unify(who, scope.unify(who, left, scope.new_type(traits=traits)), right)
+    scope.unify(who, scope.unify(who, left, ValueType("any", scope.line, traits)), right)
 
 
 def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
@@ -208,12 +215,12 @@ def field_or_name(scope: NameScope, name: str, item: CurrentItem | None) -> Valu
         return scope.read(name)
     record = item.type.root
     if item.plain or scope.is_supplied(name):
-        record.hidden.add(name)
+        record.add_hidden(name)
         item.use.beyond_fields |= name != item.binding
         note_name(scope, name, item)
         return scope.read(name)
     item.use.item = True
-    record.bare.add(name)
+    record.add_bare(name)
     return scope.field(f"The item that has the field '{name}'", record, name)
 
 
@@ -232,7 +239,7 @@ def note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: boo
 def value(
     scope: NameScope, node: Node, item: CurrentItem | None, *, named: bool = False
 ) -> ValueType:
-    scope.descend(None)
+    scope.descend()
     typ = _value(scope, node, item, named)
     scope.ascend()
     return typ
@@ -240,12 +247,12 @@ def value(
 
 def _value(scope: NameScope, node: Node, item: CurrentItem | None, named: bool) -> ValueType:
     match node:
-        case ast.DateLiteral(value=Time()):
-            return scope.new_type("time")
-        case ast.NumberLiteral() | ast.DateLiteral():
-            return scope.new_type("number" if isinstance(node, ast.NumberLiteral) else "date")
         case ast.QuotedString():
             return _quoted(scope, node.content)
+        case ast.NumberLiteral():
+            return scope.new_type("number")
+        case ast.DateLiteral():
+            return scope.new_type("time" if isinstance(node.value, Time) else "date")
         case ast.BareWord():
             note_name(scope, node.word, item, named)
             return scope.read(node.word, named=named)
@@ -272,7 +279,8 @@ def _quoted(scope: NameScope, text: str) -> ValueType:
             f'"{text[:80]}" starts or ends with a space, and so could never match.',
             "Values lose their outer whitespace. Remove it here too.",
         )
-    scope.count(len(text) // CHARACTERS_PER_PART)
+    if len(text) >= CHARACTERS_PER_PART:
+        scope.count(len(text) // CHARACTERS_PER_PART)
     return text_type(scope, text, quoted=True)
 
 

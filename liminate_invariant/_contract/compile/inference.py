@@ -1,37 +1,43 @@
 """Works out each value's kind from how the contract uses it, by unification."""
 
 from collections.abc import Iterable
-from enum import Flag, auto
-from typing import NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from ..._models.kinds import Kind, Shape, kind_named
 
 BOOLEAN_WORDS = ("true", "false")
 
+EMPTY_SET: Any = frozenset()
+"""Stands for each set that is empty, as most are: the garbage collector visits every real one."""
+
 _T = TypeVar("_T")
 
 
-class Trait(Flag):
-    """Something that the contract does with a value, which narrows what the value may be."""
+class Trait:
+    """Something that the contract does with a value, which narrows what the value may be.
+
+    Each is a bit of a plain `int`, since the operators of an `enum.Flag` take many times as long.
+    """
 
     NONE = 0
-    COMPARED = auto()
+    COMPARED = 1 << 0
     """A condition compares it, so it must be a plain value or a list of them."""
-    MATCHED = auto()
+    MATCHED = 1 << 1
     """`compare` or a pack's verb matches it whole against another."""
-    ORDERED = auto()
+    ORDERED = 1 << 2
     """It is a number or a date."""
-    NUMERAL = auto()
+    NUMERAL = 1 << 3
     """It meets text such as "200", so a whole number may stand for it."""
-    BOOLEAN = auto()
+    BOOLEAN = 1 << 4
     """It meets true or false, so a boolean may stand for it."""
-    NON_EMPTY = auto()
+    NON_EMPTY = 1 << 5
     """Empty text would pass by accident: it is searched for, or meets a word such as `blank`."""
-    SIZED = auto()
+    SIZED = 1 << 6
     """It is tested with `is empty`, so it is text or a list."""
-    SEARCHED = auto()
+    SEARCHED = 1 << 7
     """It is looked for in a list or a text, or matched with another name's value."""
-    PATTERNED = auto()
+    PATTERNED = 1 << 8
     """`matches` tests it, outer whitespace included."""
 
 
@@ -57,7 +63,7 @@ class ValueType:
     )
 
     def __init__(
-        self, shape: Shape = "any", line: int | None = None, traits: Trait = Trait.NONE
+        self, shape: Shape = "any", line: int | None = None, traits: int = Trait.NONE
     ) -> None:
         self.parent: ValueType | None = None
         self.shape = shape
@@ -65,15 +71,15 @@ class ValueType:
         self.traits = traits
         self.item = ValueType() if shape == "list" else None
         self.fields: dict[str, ValueType] = {}
-        self.texts: set[tuple[str, bool]] = set()
+        self.texts: set[tuple[str, bool]] = EMPTY_SET
         """The texts that it meets in the contract, and whether each is quoted."""
-        self.hidden: set[str] = set()
+        self.hidden: set[str] = EMPTY_SET
         """Names that the engine would take from this record's fields, but must not."""
-        self.optional: set[str] = set()
+        self.optional: set[str] = EMPTY_SET
         """Fields of this record that may be absent."""
         self.needles: tuple[ValueType, ...] = ()
         """The types of what `contains` looks for in this text."""
-        self.bare: set[str] = set()
+        self.bare: set[str] = EMPTY_SET
         """Fields of this record that a walk reads by their names alone."""
 
     @classmethod
@@ -88,7 +94,9 @@ class ValueType:
 
     @property
     def root(self) -> "ValueType":
-        root = self.parent or self
+        root = self.parent
+        if root is None:
+            return self
         if root.parent is None:
             return root
         while root.parent is not None:
@@ -105,9 +113,17 @@ class ValueType:
         assert item is not None
         return item.root
 
-    def has(self, trait: Trait) -> bool:
-        # On the values, since the operators of a `Flag` take several times as long.
-        return self.root.traits._value_ & trait._value_ != 0
+    def has(self, trait: int) -> bool:
+        return self.root.traits & trait != 0
+
+    def add_optional(self, field: str) -> None:
+        self.optional = joined(self.optional, {field})
+
+    def add_hidden(self, name: str) -> None:
+        self.hidden = joined(self.hidden, {name})
+
+    def add_bare(self, field: str) -> None:
+        self.bare = joined(self.bare, {field})
 
     @property
     def searched(self) -> bool:
@@ -135,15 +151,16 @@ class ValueType:
     def kind(self, optional: bool = False) -> Kind:
         root = self.root
         if optional:
-            return Kind(f"optional {self.kind()}")
+            return kind_named(f"optional {self.kind()}")
+        if root.shape in ("number", "text"):
+            return kind_named(root.shape)
         if root.shape == "list":
-            return Kind.list_of(root.items.kind())
+            return _list_kind(root.items.kind())
         if root.shape == "record":
-            return Kind.record(
-                {n: field.kind(n in root.optional) for n, field in root.fields.items()}
-            )
+            fields = [(n, field.kind(n in root.optional)) for n, field in root.fields.items()]
+            return _record_kind(tuple(fields))
         if root.shape == "any" and root.has(Trait.SIZED):
-            return Kind("text")
+            return kind_named("text")
         # Dates are accepted too, but an agent is best asked for the likelier of the two.
         return kind_named(
             "number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape
@@ -157,7 +174,12 @@ class ValueType:
 
     @property
     def has_optional(self) -> bool:
-        return bool(self.root.optional) or any(part.has_optional for part in self.parts())
+        root = self.root
+        if root.optional:
+            return True
+        if root.item is None and not root.fields:
+            return False
+        return any(part.has_optional for part in root.parts())
 
     def leaves(self) -> Iterable["ValueType"]:
         """The types of the plain values in it."""
@@ -167,11 +189,20 @@ class ValueType:
         return [leaf for part in root.parts() for leaf in part.leaves()]
 
 
+# Making a `Kind` checks its grammar, and a large contract makes the same few many times.
+_list_kind = lru_cache(maxsize=64)(Kind.list_of)
+
+
+@lru_cache(maxsize=64)
+def _record_kind(fields: tuple[tuple[str, Kind], ...]) -> Kind:
+    return Kind.record(dict(fields))
+
+
 def unify(first: ValueType, second: ValueType) -> ValueType:
     one, other = first.root, second.root
     if one is other:
         return one
-    if not (_admits(one, other) and _admits(other, one)):
+    if not _agree(one, other):
         uses = (
             typ.describe() + (f" (line {typ.line})" if typ.line else "") for typ in (one, other)
         )
@@ -179,36 +210,51 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
     if one.shape == "any" and other.shape != "any":
         one, other = other, one
     other.parent = one
-    if other.traits is not Trait.NONE:
-        one.traits |= other.traits
-    one.hidden, other.hidden = _joined(one.hidden, other.hidden), set()
-    one.bare |= other.bare
-    one.optional |= other.optional
-    one.needles += other.needles
-    one.texts, other.texts = _joined(one.texts, other.texts), set()
+    one.traits |= other.traits
     one.line = one.line or other.line
+    if other.texts:
+        one.texts, other.texts = joined(one.texts, other.texts), EMPTY_SET
+    if other.needles:
+        one.needles += other.needles
+    if other.item or other.fields or other.hidden or other.bare or other.optional:
+        _unify_parts(one, other)
+        return one.root
+    return one
+
+
+def _unify_parts(one: ValueType, other: ValueType) -> None:
+    one.hidden, other.hidden = joined(one.hidden, other.hidden), EMPTY_SET
+    one.bare, other.bare = joined(one.bare, other.bare), EMPTY_SET
+    one.optional, other.optional = joined(one.optional, other.optional), EMPTY_SET
     if one.item and other.item:
         unify(one.item, other.item)
     for name, field in other.fields.items():
         unify(one.fields.setdefault(name, field), field)
-    return one.root
 
 
-def _joined(first: set[_T], second: set[_T]) -> set[_T]:
+def joined(first: set[_T], second: set[_T]) -> set[_T]:
+    """Their union, which uses up both. Either may be `EMPTY_SET`."""
     # Into the larger, or a chain of comparisons would copy all that it has gathered at each link.
-    larger, smaller = (first, second) if len(first) >= len(second) else (second, first)
-    larger |= smaller
-    return larger
+    if len(first) < len(second):
+        first, second = second, first
+    if second:
+        first |= second
+    return first
 
 
-def _admits(one: ValueType, other: ValueType) -> bool:
-    if one.shape == "any" and one.has(Trait.SIZED):
-        return other.shape in ("any", "text", "list") and not other.has(Trait.ORDERED)
+def _agree(one: ValueType, other: ValueType) -> bool:
+    """Whether one value can be of both these types, which are roots."""
+    if one.shape != "any":
+        one, other = other, one
+    if one.shape != "any":
+        return one.shape == other.shape
+    if one.traits & Trait.SIZED and other.traits & Trait.ORDERED:
+        return False
     if other.shape == "any":
-        return True
-    if one.shape == "any":
-        return not one.has(Trait.ORDERED) or other.shape in ("number", "date", "time")
-    return one.shape == other.shape
+        return not (other.traits & Trait.SIZED and one.traits & Trait.ORDERED)
+    if one.traits & Trait.SIZED:
+        return other.shape in ("text", "list")
+    return not one.traits & Trait.ORDERED or other.shape in ("number", "date", "time")
 
 
 class PendingSum(NamedTuple):

@@ -14,9 +14,9 @@ All that goes beyond plain Liminate ends here as a comparison that the engine kn
 Everything else reads the written tree, so messages and the solver see the author's own words.
 """
 
-import copy
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -27,7 +27,7 @@ from ..operands import Absence, Exact, Pattern
 from .parsing import Node
 from .phrases import name_of
 from .scope import NameScope
-from .statements import RULES
+from .statements import DEFINITIONS, RULES
 
 MADE_UP = "\u2022 "
 """Starts each name that is made here. No name or field of a contract has a space in it."""
@@ -35,6 +35,7 @@ MADE_UP = "\u2022 "
 _ABSENT, _PRESENT = f"{MADE_UP}absent", f"{MADE_UP}present"
 _STARTS, _ENDS = re.compile(r"(?:\(\?\w+\))?\^"), re.compile(r"(?<!\\)\$\Z")
 _ONE = ast.NumberLiteral(Exact(1))
+_KEPT = {type(None), ast.NameRef, ast.BareWord, ast.QuotedString, ast.DateLiteral, *DEFINITIONS}
 _NOTHING = ast.ShowNode(ast.QuotedString("-"))
 
 Want = bool | None
@@ -53,8 +54,7 @@ class Lowering:
         self.phrases: set[str] = set(scope.phrases)
         self.parts: dict[str, Node] = {}
         """The operands that `contains` looks for, by the names of their views."""
-        self.rules: dict[int, Node] = {}
-        """Each rule as it is lowered, by the id of the written one."""
+        self._rules: dict[int, Node] = {}
         for name, strict in ((_ABSENT, False), (_PRESENT, True)) if gaps else ():
             self.symbols[name] = SymbolEntry(name, Absence(strict=strict), "string")
         for name, node in scope.definitions.items():
@@ -64,6 +64,9 @@ class Lowering:
         """`gaps` says whether any value that this statement rests on may be absent."""
         self._gaps = gaps
         return self._lower(node)
+
+    def lowered_rule(self, rule: Node) -> Node:
+        return self._rules.get(id(rule), rule)
 
     def _define(self, name: str, node: Node) -> None:
         if isinstance(node, ast.RememberCompositionNode):
@@ -78,26 +81,35 @@ class Lowering:
 
     def _lower(self, tree: Any) -> Any:
         """Shares with the written tree every part that needs no change."""
+        if type(tree) in _KEPT:
+            return tree
         match tree:
-            case None | ast.NameRef() | ast.BareWord() | ast.QuotedString():
-                return tree
+            case ast.RequireNode() | ast.ForbidNode():
+                return self._rule(tree)
+            case ast.NumberLiteral():
+                return ast.NumberLiteral(Exact(tree.value)) if type(tree.value) is float else tree
             case list() | tuple():
                 parts = [self._lower(part) for part in tree]
                 same = all(new is old for new, old in zip(parts, tree, strict=True))
                 return tree if same else type(tree)(parts)
-            case ast.NumberLiteral() if type(tree.value) is float:
-                return ast.NumberLiteral(Exact(tree.value))
             case ast.ArithmeticNode(op="divided_by"):
                 # Python would divide two whole numbers, such as two counts, in floating point.
                 left = ast.ArithmeticNode(self._lower(tree.left), _ONE, "multiplied_by")
                 return ast.ArithmeticNode(left, self._lower(tree.right), tree.op)
             case ast.ChooseNode() if self._gaps and all(_only_checks(b) for b in tree.branches):
                 return self._choice(tree.branches)
-            case ast.DefineNode() | ast.RememberCompositionNode():
-                return tree
             case ast.ASTNode() | ast.ChooseBranch():
                 return self._parts_of(tree)
         return tree
+
+    def _rule(self, rule: Node) -> Node:
+        condition = self._condition(rule.condition, isinstance(rule, ast.RequireNode))
+        exception = rule.exception and self._condition(rule.exception, True)
+        if condition is rule.condition and exception is rule.exception:
+            return rule
+        # A reason and an origin play no part when the rule runs.
+        lowered = self._rules[id(rule)] = type(rule)(condition, exception)
+        return lowered
 
     def _parts_of(self, tree: Node) -> Node:
         wants = _WANTS.get(type(tree), {})
@@ -112,8 +124,8 @@ class Lowering:
             name = self._symbol(parts["condition"], "predicate")
             parts["condition"] = ast.PredicateApplicationNode(ast.EachPronoun(), name)
         node = _with(tree, **parts)
-        if isinstance(tree, RULES):
-            self.rules[id(tree)] = node
+        if isinstance(tree, ast.RequireEachNode):
+            self._rules[id(tree)] = node
         return node
 
     def _choice(self, branches: list[Node]) -> Node:
@@ -133,31 +145,45 @@ class Lowering:
     def _condition(self, node: Node, want: Want) -> Node:
         if isinstance(node, ast.CompoundConditionNode):
             left, right = self._condition(node.left, want), self._condition(node.right, want)
-            return _with(node, left=left, right=right)
+            if left is node.left and right is node.right:
+                return node
+            return ast.CompoundConditionNode(left, right, node.connector)
         if isinstance(node, ast.PredicateApplicationNode):
             inner = want if want is None or not node.negated else not want
             name = self._predicates.get((node.predicate_name, inner), node.predicate_name)
             test = _with(node, subject=self._operand(node.subject, True), predicate_name=name)
             return self._guarded(test, [test.subject], want)
         field = self._operand(node.field, True)
-        negated = node.op.startswith("not_")
         if node.op.endswith("exists"):
-            return _compare(field, _ABSENT, equal=negated)
-        value, value2 = self._operand(node.value, False), self._operand(node.value2, False)
-        if node.op.endswith("matches"):
-            # Where a match fails the rule, a line break must not be a way past `.*`.
-            forbidden = want is negated
-            text = _open_ended(value.content) if forbidden else value.content
-            pattern = Pattern(text, dot_all=forbidden)
-            test = _compare(field, self._symbol(pattern, "string"), equal=not negated)
-        elif node.op.endswith("contains"):
-            self.parts[name := f"{MADE_UP}part {len(self.parts)}"] = value
-            test = _compare(field, name, equal=not negated)
+            return _compare(field, _ABSENT, equal=node.op.startswith("not_"))
+        value = self._operand(node.value, False)
+        value2 = node.value2 and self._operand(node.value2, False)
+        if node.op.endswith(("matches", "contains")):
+            test = self._text_test(node.op, field, value, want)
+        elif field is node.field and value is node.value and value2 is node.value2:
+            test = node
         else:
-            test = _with(node, field=field, value=value, value2=value2)
+            test = ast.ConditionNode(field, node.op, value, value2)
+        if not self._gaps:
+            return test
         return self._guarded(test, [field, value, value2], want)
 
+    def _text_test(self, op: str, field: Node, value: Node, want: Want) -> Node:
+        negated = op.startswith("not_")
+        if op.endswith("contains"):
+            name = f"{MADE_UP}part {len(self.parts)}"
+            self.parts[name] = value
+            return _compare(field, name, equal=not negated)
+        # Where a match fails the rule, a line break must not be a way past `.*`.
+        if want is negated:
+            pattern = Pattern(_open_ended(value.content), dot_all=True)
+        else:  # One in a definition that nothing uses has not been compiled yet.
+            pattern = self._scope.patterns.get(value.content) or Pattern(value.content)
+        return _compare(field, self._symbol(pattern, "string"), equal=not negated)
+
     def _operand(self, node: Node, left: bool) -> Node:
+        if type(node) in _KEPT:
+            return node
         if self._gaps and isinstance(node, ast.ArithmeticNode):
             sides = self._operand(node.left, False), self._operand(node.right, False)
             if node.op == "divided_by":
@@ -194,8 +220,6 @@ class Lowering:
 
 _EQUALITY = {True: "is", False: "not_equal_to"}
 _WANTS: dict[type, dict[str, Want]] = {
-    ast.RequireNode: {"condition": True, "exception": True},
-    ast.ForbidNode: {"condition": False, "exception": True},
     ast.ExpectNode: {"condition": True, "exception": True},
     ast.PermitNode: {"condition": True, "exception": True},
     ast.RequireEachNode: {"condition": True},
@@ -238,7 +262,5 @@ def _only_checks(branch: Node) -> bool:
 def _with(node: Node, **parts: Any) -> Node:
     for name, part in parts.items():
         if part is not getattr(node, name):
-            changed = copy.copy(node)
-            vars(changed).update(parts)
-            return changed
+            return replace(node, **parts)
     return node

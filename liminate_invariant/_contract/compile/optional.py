@@ -16,7 +16,7 @@ def mark_optional(scope: NameScope, paths: Collection[str], *, must_exist: bool)
         dotted = ".".join(reversed(path.split(" of "))).replace("[]", "")
         record, name = places.get(normalize_key(dotted), (None, ""))
         if record is not None:
-            record.optional.add(name)
+            record.add_optional(name)
         elif name:
             scope.symbols[name].optional = True
             scope.symbols[name].named |= must_exist

@@ -1,25 +1,26 @@
-"""Has the engine parse each statement, once."""
+"""Has the engine parse each statement. Lines of one form share a parse, through `templates`."""
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, is_dataclass, replace
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import liminate
 from liminate import parser as ast
-from liminate.vocabulary import TokenType
+from liminate.vocabulary import ALL_RESERVED, TokenType
 
 from ..._models.errors import ContractError
 from ..._support.numbers import exact
 from ..operands import Exact, Time
 from ..packs import Pack, pack_words_active
 from .hints import hint_for_line
-from .phrases import Rewriter, settle_test
+from .phrases import REWRITER_WORDS, Rewriter, settle_test
 from .source import SourceBlock, SourceLine, split
+from .templates import Form, Template, form_of, with_stand_ins
 
 Node = Any
 """A node of the engine's syntax tree. The engine ships no types."""
@@ -29,9 +30,13 @@ _QUOTED_YEAR = re.compile(r'"\d{4}')
 ORDERINGS = ("above", "below", "not_above", "not_below")
 _PATH_HINT = 'Write it in a condition, as in: require city of address of user is "Rome"'
 _WINDOW_WORDS = ("starting", "until")
+# The parser looks for `in` and `list`, although the engine does not reserve them.
+_KEYWORDS = frozenset({*ALL_RESERVED, *REWRITER_WORDS, "in", "list"})
+# Filling a template is recursive, and a long line makes a deep tree.
+_MAX_SHARED_PIECES = 100
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Statement:
     text: str
     line: int
@@ -42,6 +47,8 @@ class Statement:
     """For a `when` block, whose action is always a sequence, the line of each part."""
     beyond: tuple[int, ...] = ()
     """Its lines that are not plain Liminate."""
+    template: Template | None = None
+    """The same for statements of one line that differ only in their names and literals."""
 
 
 def parse(
@@ -49,19 +56,23 @@ def parse(
 ) -> list[Statement]:
     """`definitions` are the compositions and predicates of any text that comes before."""
     blocks = split(text)
-    parser = _Parser()
+    parser = _Parser(packs)
     for node in definitions.values():
         parser.learn(node)
-    statements = []
-    for block in blocks:
-        # Line by line, so that a large contract does not hold up a small one in another thread.
-        with pack_words_active(packs):
-            statements += [] if _is_topic(block) else [parser.statement(block)]
-    return statements
+    try:
+        return [parser.statement(block) for block in blocks if not _is_topic(block)]
+    except ContractError as error:
+        refusal = error
+    # A word or a quote that cannot be read is reported first, even from a later line.
+    list(blocks)
+    raise refusal
 
 
 def engine_message(message: object) -> str:
-    return _SPEC_REFERENCE.sub("", str(message)[:500])
+    text = str(message)[:500]
+    if "§" not in text and "lists" not in text:  # The search is slow, and few messages need it.
+        return text
+    return _SPEC_REFERENCE.sub("", text)
 
 
 def parts_of(tree: Any) -> Iterator[Node]:
@@ -69,7 +80,9 @@ def parts_of(tree: Any) -> Iterator[Node]:
     waiting = [tree]
     while waiting:
         node = waiting.pop()
-        if isinstance(node, list | tuple):
+        if node is None or isinstance(node, str):
+            continue
+        if isinstance(node, (list, tuple)):
             waiting += reversed(node)
         elif isinstance(node, dict):
             waiting += reversed(node.values())
@@ -79,46 +92,122 @@ def parts_of(tree: Any) -> Iterator[Node]:
 
 
 def _is_topic(block: SourceBlock) -> bool:
-    return block.head.clean.lower().startswith("about ")
+    return block.head.clean[:6].lower() == "about "
+
+
+class _Parsed(NamedTuple):
+    """What the engine made of one line."""
+
+    node: Node
+    plain: bool
+    starting: date | None = None
+    until: date | None = None
+    template: Template | None = None
+    """If the line was a form with stand-ins, what makes the trees of real lines."""
+
+
+_Reader = Callable[["_Parser", SourceLine], _Parsed]
+"""Parses a line in one kind of place: by itself, or as the header or in the body of a `when`."""
 
 
 class _Parser:
-    def __init__(self) -> None:
+    def __init__(self, packs: tuple[Pack, ...]) -> None:
+        self._packs = packs
         self._compositions: set[str] = set()
         self._predicates: set[str] = set()
-        self._beyond: list[int] = []
+        self._keywords = set(_KEYWORDS)
+        for pack in packs:
+            self._keywords.update(pack.nouns, (verb.word for verb in pack.verbs))
+        self._seen: set[tuple[_Reader, Form]] = set()
+        self._templates: dict[tuple[_Reader, Form], _Parsed | None] = {}
 
     def statement(self, block: SourceBlock) -> Statement:
-        line, self._beyond = block.head, []
         if block.is_when:
-            lines = tuple(part.number for part in block.body)
-            node = self._when(block)
-            return Statement(block.text, line.number, node, None, None, lines, tuple(self._beyond))
-        tokens, window = _take_window(liminate.tokenize(line.clean), line)
-        node = self._parse(tokens, line)
+            return self._when(block)
+        line = block.head
+        node, parsed = self._read(_Parser._top_line, line)
         self.learn(node)
-        return Statement(block.text, line.number, node, *window, beyond=tuple(self._beyond))
+        beyond = () if parsed.plain else (line.number,)
+        _, _, starting, until, template = parsed
+        return Statement(line.written, line.number, node, starting, until, (), beyond, template)
 
     def learn(self, node: Node) -> None:
         if isinstance(node, ast.RememberCompositionNode):
             self._compositions.add(node.name)
         elif isinstance(node, ast.DefineNode):
             self._predicates.add(node.name)
+        else:
+            return
+        if node.name in self._keywords:  # A form that holds this word may parse differently now.
+            self._templates.clear()
+        self._keywords.add(node.name)
 
-    def _when(self, block: SourceBlock) -> Node:
+    def _when(self, block: SourceBlock) -> Statement:
+        head = block.head
         if not block.body:
             hint = "Put 'require' or 'forbid' lines under it, indented."
-            raise ContractError("This 'when' has no body.", block.head.number, hint)
+            raise ContractError("This 'when' has no body.", head.number, hint)
         # Header and body go apart: the engine loses the header if a body line mixes and with or.
-        header, stand_in = liminate.tokenize(block.head.clean), [liminate.tokenize("finish")]
-        node = self._parse(
-            header, block.head, lambda h, *names: liminate.parse_when_block(h, stand_in, *names)
-        )
-        body = [self._parse(liminate.tokenize(line.clean), line) for line in block.body]
+        node, parsed = self._read(_Parser._header, head)
+        beyond = [] if parsed.plain else [head.number]
+        body = []
+        for line in block.body:
+            part, parsed = self._read(_Parser._body_line, line)
+            body.append(part)
+            if not parsed.plain:
+                beyond.append(line.number)
         node.action = ast.SequenceNode(body, ["and"] * (len(body) - 1))
-        return node
+        lines = tuple(line.number for line in block.body)
+        return Statement(block.text, head.number, node, None, None, lines, tuple(beyond))
 
-    def _parse(self, tokens: list[Any], line: SourceLine, parse: Any = None) -> Node:
+    def _read(self, reader: _Reader, line: SourceLine) -> tuple[Node, _Parsed]:
+        """The line's own tree, and the parse that it came from, which may be its form's."""
+        form, values = form_of(line.clean, self._keywords)
+        key = reader, form
+        shared = self._templates.get(key)
+        # A template costs more than a parse, so only a form that comes again gets one.
+        if shared is None and key in self._seen and key not in self._templates:
+            shared = self._templates[key] = self._template(reader, form, len(values))
+        if shared is not None and shared.template is not None:
+            return shared.template.fill(values), shared
+        self._seen.add(key)
+        parsed = self._with_packs(reader, line)
+        return parsed.node, parsed
+
+    def _template(self, reader: _Reader, form: Form, slots: int) -> _Parsed | None:
+        if len(form) > _MAX_SHARED_PIECES:
+            return None
+        text = with_stand_ins(form)
+        try:
+            parsed = self._with_packs(reader, SourceLine(0, "", text, text))
+        except ContractError:
+            return None
+        template = Template(parsed.node)
+        # A value with no place of its own, such as the end of a range, may have steered the parser.
+        if template.slots != set(range(slots)):
+            return None
+        return parsed._replace(template=template)
+
+    def _with_packs(self, reader: _Reader, line: SourceLine) -> _Parsed:
+        # Line by line, so that a large contract does not hold up a small one in another thread.
+        with pack_words_active(self._packs):
+            return reader(self, line)
+
+    def _top_line(self, line: SourceLine) -> _Parsed:
+        tokens, window = _take_window(liminate.tokenize(line.clean), line)
+        return _Parsed(*self._parse(tokens, line), *window)
+
+    def _header(self, line: SourceLine) -> _Parsed:
+        def parse_header(tokens: list[Any], *names: set[str]) -> Any:
+            return liminate.parse_when_block(tokens, [liminate.tokenize("finish")], *names)
+
+        return _Parsed(*self._parse(liminate.tokenize(line.clean), line, parse_header))
+
+    def _body_line(self, line: SourceLine) -> _Parsed:
+        return _Parsed(*self._parse(liminate.tokenize(line.clean), line))
+
+    def _parse(self, tokens: list[Any], line: SourceLine, parse: Any = None) -> tuple[Node, bool]:
+        """The tree, and whether the line is plain Liminate."""
         tokens, long = _take_long_numbers(tokens)
         try:
             tree, plain = self._attempt(tokens, line, parse), True
@@ -133,8 +222,7 @@ class _Parser:
             plain &= not _settle_times(node)
             if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
                 node.value = long.get(node.value, node.value)
-        self._beyond += [] if plain else [line.number]
-        return tree
+        return tree, plain
 
     def _attempt(self, tokens: list[Any], line: SourceLine, parse: Any) -> Node:
         tokens = tokens if parse else _tree(liminate.reorder(tokens), line)

@@ -24,6 +24,9 @@ _NEVER_NAMES = {"", ":", "is", "not", "of", "and", "or", "each", "includes", "eq
 _NEVER_NAMES |= {"unless", "because", "multiplied_by", "divided_by"}
 _LITERALS = (TokenType.NUMBER, TokenType.DATE, TokenType.QUOTED_STRING)
 
+REWRITER_WORDS = frozenset({*TESTS, *_NEVER_NAMES, "empty"})
+"""With the engine's reserved words, all that the `Rewriter` looks for."""
+
 
 class Phrase(NamedTuple):
     """What a name stands for. A plain name is only a root."""

@@ -15,14 +15,14 @@ from ..._models.values import MAX_DEPTH, normalize_key
 from ..evaluate.dry_run import dry_run
 from ..evaluate.engine_values import SymbolTable, has_open_kind
 from ..evaluate.execution import any_bulky
-from ..evaluate.spelling import Spellings
+from ..evaluate.spelling import WrittenTexts
 from .conditions import text_type
-from .inference import Trait, TypeClash, ValueType
+from .inference import EMPTY_SET, Trait, TypeClash, ValueType
 from .lowering import Lowering
 from .optional import mark_optional
 from .parsing import Statement
 from .phrases import phrase
-from .scope import EMPTY_SET, MAX_PARTS, NameScope, Step, Symbol
+from .scope import MAX_PARTS, NameScope, Step, Symbol
 from .statements import analyse_statement
 
 MAX_LINKS = 1_000_000
@@ -52,6 +52,9 @@ class Program:
         mark_optional(scope, optional, must_exist=True)
         mark_optional(scope, implied, must_exist=False)
         self.words = _find_words(scope)
+        # No more types are unified from here on, so each name can hold its root.
+        for symbol in scope.symbols.values():
+            symbol.type = symbol.type.root
         self.sought_words = {w: s for w, s in self.words.items() if w in scope.sought}
         self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
         _check_names(scope, self.words)
@@ -62,10 +65,8 @@ class Program:
         self.steps = scope.steps
         self.checks = [step.index for step in self.steps if step.checks]
         """The steps that are claims."""
+        self._dependent = {step.index for step in self.steps if step.needs}
         self.ambiguous = scope.ambiguous | set(map(normalize_key, self.words))
-        self.open_inputs = {
-            name for name, symbol in self.inputs.items() if has_open_kind(symbol.type)
-        }
         self.free_names: list[dict[str, None]] = []
         """Per step, the inputs and words that it rests on, directly or through other steps."""
         self.constant: set[int] = set()
@@ -75,8 +76,21 @@ class Program:
         self._links = 0
         self.maybe_fields: dict[int, list[str]] = {}
         """Per step that rests on any, the names that may also be fields of an item."""
-        self.gapped = {n for n, s in self.inputs.items() if s.optional or s.type.has_optional}
+        self.open_inputs: set[str] = set()
+        """The inputs whose kind shows only beside the values that they are compared with."""
+        self.gapped: set[str] = set()
         """The inputs that may be absent, or that have a field that may."""
+        self.searched: set[str] = set()
+        self.matched: set[str] = set()
+        self.unusual: set[str] = set()
+        """The inputs whose spelling matters beside other things than the contract's texts."""
+        self.textual: set[str] = set()
+        """The inputs in which the spelling of a text matters."""
+        self.spellings = WrittenTexts()
+        for name, symbol in self.inputs.items():
+            self._classify(name, symbol)
+        for symbol in self.words.values():
+            self.spellings.note(symbol.type)
         self.lowering = lower = Lowering(scope, gaps=bool(self.gapped))
         for step in self.steps:
             self._trace(step, scope)
@@ -84,22 +98,33 @@ class Program:
             step.lowered = lower.statement(step.statement.node, gaps=step.gaps)
         self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
         self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
-        types = {name: list(symbol.type.leaves()) for name, symbol in self.inputs.items()}
-        every = {*chain(*types.values()), *(word.type.root for word in self.words.values())}
-        self.spellings = {typ: Spellings(texts) for typ in every if (texts := _texts_met(typ))}
-        self.searched = {n for n, found in types.items() if any(typ.searched for typ in found)}
-        self.matched = {n for n in types if any(typ.has(Trait.PATTERNED) for typ in types[n])}
-        self.unusual = (
-            self.searched | self.matched | {n for n in types if any(t.needles for t in types[n])}
-        )
-        """The inputs whose spelling matters beside other things than the contract's texts."""
-        self.textual = self.unusual | {n for n in types if self.spellings.keys() & types[n]}
-        """The inputs in which the spelling of a text matters."""
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(
             step.gathered or step.growth for step in self.steps
         )
 
+    def _classify(self, name: str, symbol: Symbol) -> None:
+        typ = symbol.type
+        if symbol.optional or typ.has_optional:
+            self.gapped.add(name)
+        for leaf in typ.leaves():
+            if leaf.shape == "any" and has_open_kind(leaf):
+                self.open_inputs.add(name)
+            if leaf.traits & Trait.SEARCHED:
+                self.searched.add(name)
+            if leaf.traits & Trait.PATTERNED:
+                self.matched.add(name)
+            if leaf.traits & (Trait.SEARCHED | Trait.PATTERNED) or leaf.needles:
+                self.unusual.add(name)
+            if name in self.unusual or leaf.texts or leaf.traits & Trait.SIZED:
+                self.textual.add(name)
+                self.spellings.note(leaf)
+
     def _trace(self, step: Step, scope: NameScope) -> None:
+        if not step.needs and not step.writes and not step.maybe_fields:
+            # It reads no name that the contract defines.
+            self.free_names.append(step.reads)
+            self.field_names.append(step.fields)
+            return
         free = {name: None for name in step.reads if self.symbols[name].free}
         fields = set(step.fields)
         for need in sorted(step.needs):
@@ -135,7 +160,8 @@ class Program:
 
     def closure(self, indexes: Sequence[int], *, without: Container[int] = ()) -> list[int]:
         """These steps and all that they need, in the contract's order."""
-        found, waiting = set(indexes), list(indexes)
+        found = set(indexes)
+        waiting = list(found & self._dependent)
         while waiting:
             for need in self.steps[waiting.pop()].needs:
                 if need not in found and need not in without:
@@ -145,9 +171,13 @@ class Program:
 
     def kinds(self, indexes: Iterable[int]) -> dict[str, Kind]:
         """The inputs that these steps rest on, in the order in which they are first read."""
-        names = {name: None for index in indexes for name in self.free_names[index]}
-        symbols = ((name, self.inputs[name]) for name in names if name in self.inputs)
-        return {name: symbol.type.kind(symbol.optional) for name, symbol in symbols}
+        kinds = {}
+        for index in indexes:
+            for name in self.free_names[index]:
+                symbol = self.inputs.get(name)
+                if symbol is not None and name not in kinds:
+                    kinds[name] = symbol.type.kind(symbol.optional)
+        return kinds
 
     def notes(self) -> list[tuple[int, str]]:
         """Lines that do less than their author may think."""
@@ -171,15 +201,12 @@ def _analyse(statements: list[Statement], known: frozenset[str]) -> NameScope:
         except RecursionError:  # A long sum is put in words before its depth is known.
             message = "This rule, or the kind of a value in it, is nested too deeply."
             raise scope.error(message) from None
-        scope.step.compact()
     return scope
 
 
-def _texts_met(typ: ValueType) -> list[str]:
-    return [text for text, _ in typ.texts] + ["", "empty"] * typ.has(Trait.SIZED)
-
-
 def _declare(scope: NameScope, declared: Mapping[str, Kind]) -> None:
+    if not declared:
+        return
     spelled = {normalize_key(name): name for name in scope.symbols}
     for given, kind in declared.items():
         name = spelled.get(normalize_key(given))
@@ -219,6 +246,9 @@ def _check_depth(scope: NameScope) -> None:
     """Types can hold themselves, or each other twice over, and every later walk must end."""
     room = MAX_PARTS
     for name, symbol in scope.symbols.items():
+        if room > 0 and not symbol.type.parts():
+            room -= 1
+            continue
         waiting = [(symbol.type, 0)]
         while waiting:
             (typ, depth), room = waiting.pop(), room - 1
@@ -265,7 +295,7 @@ def _check_names(scope: NameScope, words: Mapping[str, Symbol]) -> None:
         other = spelled.setdefault(normalize_key(name), name)
         if other != name and not (name in words and other in words):
             raise scope.error(f"'{name}' and '{other}' are one name, spelled in two ways.")
-        _check_type(scope, name, symbol.type.root)
+        _check_type(scope, name, symbol.type)
 
 
 def _check_type(scope: NameScope, name: str, typ: ValueType) -> None:

@@ -1,15 +1,15 @@
 """What each name stands for, and what each statement reads and writes."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._models.errors import ContractError
 from ..._models.kinds import Shape
 from ..._models.values import normalize_key
-from .inference import PendingSum, Trait, TypeClash, ValueType, unify
+from ..operands import Pattern
+from .inference import EMPTY_SET, PendingSum, Trait, TypeClash, ValueType, joined, unify
 from .parsing import Node, Statement
 from .phrases import Phrase, is_phrase, phrase
 
@@ -20,13 +20,11 @@ MAX_GROWTH = 8
 CHARACTERS_PER_PART = 100
 
 
-class Access(NamedTuple):
-    """A look at a value, made once for each item of the lists that are being walked."""
+Access = tuple[str | None, str | None, tuple[str, ...]]
+"""A look at a value: its name or None for the current item, the field, and the lists being walked.
 
-    name: str | None
-    """None for the current item."""
-    field: str | None
-    walking: tuple[str, ...]
+It is made once for each item of those lists.
+"""
 
 
 class PendingTotal(NamedTuple):
@@ -36,9 +34,6 @@ class PendingTotal(NamedTuple):
     root: ValueType
     result: ValueType
     line: int
-
-
-EMPTY_SET: Any = frozenset()
 
 
 @dataclass(slots=True)
@@ -69,10 +64,10 @@ class Step:
     index: int
     statement: Statement
     reads: dict[str, None] = field(default_factory=dict)
-    writes: set[str] = field(default_factory=set)
-    needs: set[int] = field(default_factory=set)
-    fields: set[str] = field(default_factory=set)
-    defines: set[str] = field(default_factory=set)
+    writes: set[str] = EMPTY_SET
+    needs: set[int] = EMPTY_SET
+    fields: set[str] = EMPTY_SET
+    defines: set[str] = EMPTY_SET
     walked: tuple[str, ...] = ()
     """The lists that a plain `each` walks."""
     maybe_fields: dict[str, set[str | None]] = field(default_factory=dict)
@@ -87,18 +82,15 @@ class Step:
     checks: list[Node] = field(default_factory=list)
     """The parts that can fail. A step with any is a claim."""
     walks: bool = False
-    accesses: Counter[Access] = field(default_factory=Counter)
-    resized: set[str] = field(default_factory=set)
+    accesses: dict[Access, int] = field(default_factory=dict)
+    resized: set[str] = EMPTY_SET
     gathered: int = 0
     """The length of the ranges that it makes."""
     growth: int = 0
     parts: int = 0
 
-    def compact(self) -> None:
-        """Share one empty set, once it is complete: the garbage collector visits every one."""
-        self.writes, self.needs = self.writes or EMPTY_SET, self.needs or EMPTY_SET
-        self.defines = self.defines or EMPTY_SET
-        self.fields, self.resized = self.fields or EMPTY_SET, self.resized or EMPTY_SET
+    def access(self, access: Access, times: int) -> None:
+        self.accesses[access] = self.accesses.get(access, 0) + times
 
 
 class NameScope:
@@ -126,7 +118,8 @@ class NameScope:
         """Unquoted words that `includes` looks for."""
         self.phrases: set[str] = set()
         self.totals: list[PendingTotal] = []
-        self.patterns = False
+        self.patterns: dict[str, Pattern] = {}
+        """What `matches` tests for, compiled as it is written."""
         self.tests_empty = False
         self.locals: dict[str, ValueType] = {}
         self.walking: list[str] = []
@@ -145,7 +138,7 @@ class NameScope:
     def error(self, message: str, hint: str | None = None) -> ContractError:
         return ContractError(message, self.line, hint)
 
-    def new_type(self, shape: Shape = "any", traits: Trait = Trait.NONE) -> ValueType:
+    def new_type(self, shape: Shape = "any", traits: int = Trait.NONE) -> ValueType:
         return ValueType(shape, self.line, traits)
 
     def unify(self, label: str, first: ValueType, second: ValueType) -> ValueType:
@@ -161,7 +154,7 @@ class NameScope:
             return self._read_phrase(name, phrase(name))
         typ = self.refer(name, named=named)
         if typ.root.shape not in ("number", "date") and (source := self.source_of(name)):
-            self.step.accesses[Access(source, part, self._walked)] += 1
+            self.step.access((source, part, self._walked), 1)
         return typ
 
     def _read_phrase(self, name: str, found: Phrase) -> ValueType:
@@ -173,7 +166,7 @@ class NameScope:
         # It is computed once, however many items of a walk it is compared with.
         walked, self._walked = self._walked, self._walked * (found.root in self.locals)
         root, self._walked = self.read(found.root), walked
-        self.step.fields.update(found.fields)
+        self.step.fields = joined(self.step.fields, set(found.fields))
         ordered = found.total in ("highest", "lowest")
         result = (
             self.new_type(traits=Trait.ORDERED | Trait.COMPARED)
@@ -192,6 +185,8 @@ class NameScope:
 
     def source_of(self, name: str) -> str | None:
         """The name that an argument is a copy of. None for a literal, or an item of a walk."""
+        if not self.locals:
+            return name
         if is_phrase(name) and phrase(name).root in self.locals:
             return None
         return self._sources.get(name, name)
@@ -209,8 +204,8 @@ class NameScope:
             raise self.error(f"'{name}' is set only on some paths, so it cannot be read.")
         symbol.named |= named
         self.step.reads[name] = None
-        if symbol.writer not in (None, self.step.index):
-            self.step.needs.add(symbol.writer)
+        if symbol.writer is not None and symbol.writer != self.step.index:
+            self.step.needs = joined(self.step.needs, {symbol.writer})
         return symbol.type
 
     def read_list(self, name: str) -> ValueType:
@@ -219,7 +214,7 @@ class NameScope:
         return self.unify(f"'{name}'", self.read(name), self.new_type("list")).items
 
     def field(self, label: str, record: ValueType, name: str) -> ValueType:
-        self.step.fields.add(name)
+        self.step.fields = joined(self.step.fields, {name})
         return self.unify(label, record, self.new_type("record")).fields.setdefault(
             name, ValueType()
         )
@@ -255,8 +250,8 @@ class NameScope:
             certain=not self.conditional,
             origin=origin,
         )
-        self.step.writes.add(name)
-        self.step.defines.add(name)
+        self.step.writes = joined(self.step.writes, {name})
+        self.step.defines = joined(self.step.defines, {name})
 
     def check_unused(self, name: str) -> None:
         earlier = self.symbols.get(name)
@@ -272,12 +267,12 @@ class NameScope:
         if name in self.walking:
             raise self.error(f"'{name}' is changed while 'each' walks it, which may never end.")
         self.refer(name)
-        self.step.resized.add(self.source_of(name) or name)
+        self.step.resized = joined(self.step.resized, {self.source_of(name) or name})
         if name not in self.locals:
             symbol = self.symbols[name]
             symbol.writer, symbol.fixed = self.step.index, False
             self.changed.add(name)
-            self.step.writes.add(name)
+            self.step.writes = joined(self.step.writes, {name})
 
     def grow(self) -> None:
         """Counts an operation that can double a value's size. Sizes are checked between steps."""
@@ -288,20 +283,18 @@ class NameScope:
                 "Spread the work over several lines.",
             )
 
-    def descend(self, node: Node) -> None:
+    def descend(self) -> None:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise self.error(f"This rule is nested more than {MAX_NESTING} deep.", "Split it up.")
         self.count(1)
-        if getattr(node, "starting_date", None) or getattr(node, "until_date", None):
-            raise self.error("'starting' and 'until' belong at the start of a top-level line.")
 
     def count(self, parts: int) -> None:
         step = self.step
         self._parts += parts
         step.parts += parts
         if self.walking:
-            step.accesses[Access(None, None, self._walked)] += parts
+            step.access((None, None, self._walked), parts)
         if step.parts > MAX_STATEMENT_PARTS or self._parts > MAX_PARTS:
             raise self.error("With its definitions written out, this rule is too large to check.")
 

@@ -7,9 +7,9 @@ import os
 import re
 import textwrap
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from ..._models.errors import ContractError
 from ..._models.values import writable
@@ -33,14 +33,21 @@ _PIECE = re.compile(
 _NAME = re.compile(r"[^\W\d][\w./@-]*")
 _NUMBER = re.compile(r"(?P<sign>[-+−]?)(?P<digits>[0-9]+(?:\.[0-9]+)?|\.[0-9]+)")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_CLEAN = re.compile(r'(?:(?:[A-Za-z][A-Za-z0-9_-]{0,255}|[0-9]{1,60}|"\w[\w ]*")(?: |\Z))+')
-"""A line of simple words, whole numbers and texts, in which there is nothing to change."""
+_SIMPLE = rf"""(?:
+    [A-Za-z][A-Za-z0-9_-]{{0,255}}+
+  | "[^\s"”][^"”]*+"
+  | {_DATE.pattern}
+  | -?[0-9]{{1,29}}+(?:\.[0-9]{{1,29}}+)?
+)"""
+_CLEAN = re.compile(rf"{_SIMPLE}(?:[ ]{_SIMPLE})*+", re.VERBOSE)
+"""A line of simple words, texts, dates and numbers, in which there is nothing to change."""
 _STRAY_CLOSER = re.compile(r"[^“]*”")
 _MAX_DIGITS = 60
 _MAX_WORD = 256
 
 
-class SourceLine(NamedTuple):
+@dataclass(slots=True)
+class SourceLine:
     number: int
     indent: str
     written: str
@@ -79,23 +86,34 @@ def normalise(text: str) -> str:
         raise ContractError(f"A contract may have at most {MAX_CHARACTERS:,} characters.")
     # Files joined with `cat` have a BOM at the start of each part.
     lines = [line.lstrip("\ufeff").rstrip() for line in text.splitlines()]
-    for number, line in enumerate(lines, start=1):
-        if "\0" in line or writable(line) != line:
-            raise ContractError("This line is not readable text.", number, "Save it as UTF-8.")
-    return textwrap.dedent("\n".join(lines)).rstrip()
+    if not _is_readable(text):
+        for number, line in enumerate(lines, start=1):
+            if not _is_readable(line):
+                raise ContractError("This line is not readable text.", number, "Save it as UTF-8.")
+    text = "\n".join(lines).rstrip()
+    if text[:1].isspace():
+        return textwrap.dedent(text)
+    return text
 
 
-def split(text: str) -> list[SourceBlock]:
-    blocks: list[SourceBlock] = []
+def _is_readable(text: str) -> bool:
+    return "\0" not in text and writable(text) == text
+
+
+def split(text: str) -> Iterator[SourceBlock]:
+    block = None
     for number, raw in enumerate(text.split("\n"), start=1):
         line = clean(raw, number)
         if line is None:
             continue
-        if blocks and blocks[-1].is_when and _is_under(line, blocks[-1]):
-            blocks[-1].body.append(line)
-        else:
-            blocks.append(SourceBlock(line, is_when=bool(_HEADER.match(line.clean))))
-    return blocks
+        if block is not None:
+            if block.is_when and _is_under(line, block):
+                block.body.append(line)
+                continue
+            yield block
+        block = SourceBlock(line, bool(_HEADER.match(line.clean)))
+    if block is not None:
+        yield block
 
 
 def _is_under(line: SourceLine, block: SourceBlock) -> bool:
@@ -114,8 +132,9 @@ def _is_under(line: SourceLine, block: SourceBlock) -> bool:
 
 def clean(raw: str, number: int) -> SourceLine | None:
     """None for a line that is blank or only a comment."""
-    if _CLEAN.fullmatch(raw) and not raw.endswith(" "):
-        return SourceLine(number, "", raw, raw)
+    written = raw.lstrip()
+    if _CLEAN.fullmatch(written):
+        return SourceLine(number, raw.removesuffix(written), written, written)
     pieces: list[str] = []
     end = 0
     for match in _PIECE.finditer(raw):

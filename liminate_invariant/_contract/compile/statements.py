@@ -16,7 +16,7 @@ from .scope import CHARACTERS_PER_PART, NameScope, Symbol
 RULES = (ast.RequireNode, ast.ForbidNode, ast.RequireEachNode)
 DEFINITIONS = (ast.RememberCompositionNode, ast.DefineNode)
 
-_Use = tuple[Shape, Trait]
+_Use = tuple[Shape, int]
 _TEXT: _Use = ("text", Trait.NUMERAL)
 _NUMBER: _Use = ("number", Trait.NONE)
 _RECORD: _Use = ("record", Trait.NONE)
@@ -90,11 +90,13 @@ def _when(scope: NameScope, statement: Statement) -> None:
 def _analyse(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType | None:
     """The type of what the statement yields, for those that `remember ... from` can take."""
     analyse = _ANALYSERS.get(type(node))
-    if isinstance(node, DEFINITIONS):
-        raise scope.error(f"'{node.name}' must be defined on a line of its own.")
     if analyse is None:
+        if isinstance(node, DEFINITIONS):
+            raise scope.error(f"'{node.name}' must be defined on a line of its own.")
         raise scope.error("'finish' and 'weakens' need a running clock, which a contract lacks.")
-    scope.descend(node)
+    scope.descend()
+    if getattr(node, "starting_date", None) or getattr(node, "until_date", None):
+        raise scope.error("'starting' and 'until' belong at the start of a top-level line.")
     typ = analyse(scope, node, item)
     scope.ascend()
     return typ
@@ -105,8 +107,9 @@ def _sequence(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueTy
 
 
 def _rule(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
-    for part in filter(None, (node.condition, node.exception)):
-        _condition_on_names(scope, part, item)
+    _condition_on_names(scope, node.condition, item)
+    if node.exception is not None:
+        _condition_on_names(scope, node.exception, item)
     if isinstance(node, RULES):
         scope.step.checks.append(node)
 

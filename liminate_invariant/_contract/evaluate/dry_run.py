@@ -1,6 +1,6 @@
 """Tries a contract on sample values, so that a line the engine can never run is refused early."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from liminate import LiminateResult, execute, interpreter
@@ -50,10 +50,11 @@ def dry_run(
         base[name] = entry(name, field.type, _sample(field.type))
     table = base | {n: entry(n, s.type, _sample(s.type), s.descriptor) for n, s in inputs.items()}
     unset: set[int] = set()
+    tried: set[Hashable] = set()
     budget = WorkBudget(bulky=True)
     add_views(table, lower.phrases, lower.parts)
     for step in scope.steps:
-        if step.needs & unset:
+        if not unset.isdisjoint(step.needs):
             unset.add(step.index)
         elif (step.needs or step.gathered) and not budget.allows(step, table):
             raise _refusal(f"This line cannot be checked: {TOO_MUCH}", step)
@@ -61,9 +62,25 @@ def dry_run(
             if fault := run_step(step, table):
                 raise _refusal(fault.message, step)
             base |= {name: table[name] for name in step.writes}
-        elif (step.checks or step.writes) and not _try(step, table):
+        elif (step.checks or step.writes) and not _try(step, table, tried):
             unset.add(step.index)
     return base
+
+
+def _likeness(step: Step, table: SymbolTable) -> Hashable:
+    """Equal for steps that the engine's analysis cannot tell apart, so that one trial does for all.
+
+    Of a `require` or `forbid` on plain values, it sees only the line's form and the values' kinds.
+    """
+    template = step.statement.template
+    if template is None or not isinstance(step.lowered, (ast.RequireNode, ast.ForbidNode)):
+        return step.index
+    if step.fields or step.walks or step.phrases:
+        return step.index
+    kinds = {table[name].type for name in step.reads}
+    if len(kinds) != 1:  # It would matter which name has which.
+        return step.index
+    return template, step.gaps, kinds.pop()
 
 
 def _sample(typ: ValueType) -> Any:
@@ -76,8 +93,12 @@ def _sample(typ: ValueType) -> Any:
     return "text" if root.shape == "any" and root.has(Trait.SIZED) else _SAMPLES[root.shape]
 
 
-def _try(step: Step, table: SymbolTable) -> bool:
+def _try(step: Step, table: SymbolTable, tried: set[Hashable]) -> bool:
     """Whether what the step defines is set. Failing on these values, say by zero, is no fault."""
+    likeness = _likeness(step, table)
+    if likeness in tried:
+        return True
+    tried.add(likeness)
     node = step.lowered
     parts = operations(node)
     if isinstance(node, ast.WhenNode):

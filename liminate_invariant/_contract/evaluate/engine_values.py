@@ -30,12 +30,12 @@ _EMPTY_LISTS = {"text": "strings", "date": "dates", "record": "records"}
 
 def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) -> Any:
     """`value` must have been read. The entry shares nothing with it: the engine changes lists."""
+    if type(value) is str and typ.shape == "text":
+        return SymbolEntry(name, value, "string", None, descriptor)
     if type(value) is int:
         return SymbolEntry(name, value, "number", None, descriptor)
     if type(value) is float:
         return SymbolEntry(name, Exact(value), "number", None, descriptor)
-    if type(value) is str and typ.root.shape == "text":
-        return SymbolEntry(name, value, "string", None, descriptor)
     converted = _convert(typ.root, value)
     schema = None
     if isinstance(converted, list):
@@ -66,6 +66,8 @@ def _from_text(typ: ValueType, text: str) -> Any:
 
 
 def _convert(typ: ValueType, value: Any) -> Any:
+    if type(value) is int:
+        return value
     if type(value) is float:
         return Exact(value)
     if isinstance(value, str):

@@ -3,11 +3,10 @@
 The engine cannot be interrupted, so a step's cost is worked out ahead and taken from a budget.
 """
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from liminate import LiminateResult, ResultStatus, execute, interpreter
+from liminate import ResultStatus, execute, interpreter
 from liminate import parser as ast
 
 from ..._models.values import MAX_ITEMS
@@ -26,6 +25,7 @@ _FAILED: dict[Any, Any] = {
     interpreter._ProhibitionViolated: ResultStatus.PROHIBITION_VIOLATED,
     interpreter._PackVerbFailure: ResultStatus.PACK_VERB_FAILURE,
 }
+_FAILURES = tuple(_FAILED)
 
 MAX_COST = 10_000_000
 MAX_QUOTED = 250_000
@@ -48,9 +48,15 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     node = step.lowered
     # For a plain rule the engine's analysis looks only at kinds, and was made when the contract
     # compiled. It takes most of the time, and it cannot tell the kind of an absent value.
-    run = _unanalysed if step.gaps or not (step.walks or step.writes) else execute
+    analysed = (step.walks or step.writes) and not step.gaps
     try:
+        if not analysed and type(node) in _PLAIN:
+            _PLAIN[type(node)](node, table, None)
+            return None
+        run = execute if analysed else _unanalysed
         result = _when(node, table, run) if type(node) is ast.WhenNode else run(node, table)
+    except _FAILURES as failure:
+        return _failed(_FAILED[type(failure)], failure.message, failure.failure_metadata)
     except UnusableValue:
         raise
     except (OverflowError, interpreter._RuntimeError) as error:
@@ -60,24 +66,23 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     if result is None or result.status is _SUCCESS:
         return _out_of_range(step, table) if step.writes else None
     if result.status in _FAILED.values():
-        metadata = dict(result.metadata or {})
-        if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
-            metadata["actual"] = masked(str(metadata["actual"]))[:500]
-        return StepFailure(result.status.name, engine_message(result.message), metadata)
+        return _failed(result.status, result.message, result.metadata)
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
     empty = str(result.message).endswith("is mixed.")
     return _error("a list has no items to compare." if empty else engine_message(result.message))
 
 
-def _unanalysed(node: Node, table: SymbolTable) -> Any:
-    """As `execute`, but it gives None for a pass."""
-    try:
-        for part in operations(node):
-            _PLAIN.get(type(part), interpreter._exec_op)(part, table, None)
-    except tuple(_FAILED) as failure:
-        status, metadata = _FAILED[type(failure)], failure.failure_metadata
-        return LiminateResult(status, message=failure.message, metadata=metadata)
-    return None
+def _unanalysed(node: Node, table: SymbolTable) -> None:
+    """As `execute`, but a rule that fails raises one of `_FAILURES`."""
+    for part in operations(node):
+        _PLAIN.get(type(part), interpreter._exec_op)(part, table, None)
+
+
+def _failed(status: Any, message: str, said: Mapping[str, Any] | None) -> StepFailure:
+    metadata = dict(said or {})
+    if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
+        metadata["actual"] = masked(str(metadata["actual"]))[:500]
+    return StepFailure(status.name, engine_message(message), metadata)
 
 
 def _error(why: str) -> StepFailure:
@@ -90,8 +95,11 @@ def _when(node: Node, table: SymbolTable, run: Callable[[Node, SymbolTable], Any
         return None
     if node.unless is not None and interpreter._eval_condition(node.unless, None, table):
         return None
-    results = (run(rule, table) for rule in rules_under(node))
-    return next((one for one in results if one is not None and one.status is not _SUCCESS), None)
+    for rule in rules_under(node):
+        result = run(rule, table)
+        if result is not None and result.status is not _SUCCESS:
+            return result
+    return None
 
 
 def _out_of_range(step: Step, table: SymbolTable) -> StepFailure | None:
@@ -131,11 +139,12 @@ class WorkBudget:
     def allows(self, step: Step, table: SymbolTable) -> bool:
         """Takes the step's cost, if it fits. A small one always does: claims stand one by one."""
         cost = self._cost(step, table)
-        if cost > max(self._cost_left, _ALWAYS_AFFORDABLE * step.parts):
+        if cost > self._cost_left and cost > _ALWAYS_AFFORDABLE * step.parts:
             return False
         self._cost_left -= cost
-        for name in step.writes & table.keys():
-            self._weights.pop(id(table[name].value), None)
+        for name in step.writes:
+            if name in table:
+                self._weights.pop(id(table[name].value), None)
         return True
 
     def may_quote(self, value: Any, fields: set[str]) -> bool:
@@ -150,7 +159,7 @@ class WorkBudget:
         return True
 
     def weigh(self, value: Any) -> int:
-        if not isinstance(value, list | dict | Invalid):
+        if not isinstance(value, (list, dict, Invalid)):
             return weight(value)
         # The value is kept beside its weight, so that its id cannot pass to another.
         if id(value) not in self._weights:
@@ -158,10 +167,16 @@ class WorkBudget:
         return self._weights[id(value)][1]
 
     def _cost(self, step: Step, table: SymbolTable) -> int:
-        known = {name: table[name].value for name in step.reads if name in table}
-        weights = {name: self.weigh(value) for name, value in known.items()}
+        known, weights = {}, {}
+        largest = step.gathered or 1
+        for read in step.reads:
+            if read in table:
+                value = known[read] = table[read].value
+                size = weights[read] = self.weigh(value)
+                if size > largest:
+                    largest = size
         # What the line itself makes or adds to is taken to be as large as it could get.
-        unknown = max(step.gathered, 1, *weights.values()) * 2**step.growth
+        unknown = largest << step.growth
         for grown in step.resized if step.growth else ():
             weights.pop(grown, None)
         cost = step.gathered
@@ -172,15 +187,16 @@ class WorkBudget:
                 size = self.weigh(known[name].get(field))
             else:
                 size = weights.get(name, unknown)
-            rounds = (_length(known[each]) if each in weights else unknown for each in walking)
-            cost += times * size * math.prod(rounds)
+            for each in walking:
+                size *= _length(known[each]) if each in weights else unknown
+            cost += times * size
         return cost * _WRITE_COST_FACTOR if step.writes else cost
 
 
 def any_bulky(values: Iterable[Any]) -> bool:
     for value in values:
         kind = type(value)
-        if kind is int or kind is float or (kind is str and len(value) < CHARACTERS_PER_PART):
+        if (kind is str and len(value) < CHARACTERS_PER_PART) or kind is int or kind is float:
             continue
         if kind is list or kind is dict or weight(value) > 1:
             return True

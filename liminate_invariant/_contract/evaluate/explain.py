@@ -77,11 +77,14 @@ def missing(program: Program, index: int, name: str) -> str:
 
 
 def _reason(step: Step, rule: Node) -> str:
-    candidates = [rule or (step.checks[0] if len(step.checks) == 1 else None)]
+    if rule is None and len(step.checks) == 1:
+        rule = step.checks[0]
     # At the end of a line, the reason is on its last part but speaks for them all.
-    candidates += [step.statement.node, operations(step.statement.node)[-1]]
-    reason = next(filter(None, (getattr(node, "rationale", None) for node in candidates)), None)
-    return f" Reason: {reason[:_MAX_DEMAND].rstrip('.')}." if reason else ""
+    for node in (rule, step.statement.node, operations(step.statement.node)[-1]):
+        reason = getattr(node, "rationale", None)
+        if reason:
+            return f" Reason: {reason[:_MAX_DEMAND].rstrip('.')}."
+    return ""
 
 
 def stopped_at(fault: StepFailure) -> dict[str, int]:
@@ -109,7 +112,7 @@ def _failed_rule(program: Program, step: Step, fault: StepFailure) -> Node:
         return rules[0] if condition and rules else None
     alike = (rule for rule in rules if isinstance(rule, ast.ForbidNode) == (verb == "forbid"))
     return next(
-        (r for r in alike if render(program.lowering.rules[id(r)].condition) == condition), None
+        (r for r in alike if render(program.lowering.lowered_rule(r).condition) == condition), None
     )
 
 
@@ -129,8 +132,10 @@ def _facts(
             if phrase(name).total and type(total := table[name].value) is not Absent:
                 facts.append((name, show(total)))
                 covered.add(phrase(name).root)
-    computed = (n for n in step.reads if n in table and n not in program.table and n not in values)
-    facts += [(name, show(table[name].value)) for name in computed if name not in covered]
+    for name in step.reads:
+        computed = name not in values and name in table and name not in program.table
+        if computed and name not in covered:
+            facts.append((name, show(table[name].value)))
     for name, value in values.items():
         for path, part in islice(_fields(value, step.fields), _MAX_FACTS):
             if part is not None and not (name in covered and isinstance(part, list)):
@@ -149,7 +154,7 @@ def _fields(value: Any, read: set[str], *path: str) -> Iterator[tuple[tuple[str,
 
 
 def _listed(facts: list[tuple[str, str]]) -> str:
-    *others, last = (f"{name} is {value}" for name, value in facts)
+    *others, last = [f"{name} is {value}" for name, value in facts]
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -191,6 +196,8 @@ class _Phrasing:
         return symbol is not None and symbol.writer in self._program.constant
 
     def _name(self, node: Node, item: str) -> str:
+        if isinstance(node, ast.NameRef):
+            return str(node.name)
         return item if isinstance(node, ast.EachPronoun) else str(render(node))
 
     def _value(self, node: Node, item: str) -> str:

@@ -19,7 +19,9 @@ MAX_NUMBER = 1e100
 
 _NUMERAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_PLAIN_TEXT_TRAITS = (Trait.COMPARED, Trait.NONE, Trait.COMPARED | Trait.SEARCHED)
+_SPECIAL_TEXT_TRAITS = Trait.BOOLEAN | Trait.NON_EMPTY | Trait.PATTERNED
+# `json.dumps` with options would build one of these at each call.
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +45,9 @@ class _Unfit(Exception):
 
 
 def read(name: str, typ: ValueType, value: Any) -> Any:
-    """The value as it is judged, still as JSON data; or `Invalid`."""
+    """The value as it is judged, still as JSON data; or `Invalid`. `typ` must be a root."""
     try:
-        return _read(typ.root, value)
+        return _read(typ, value)
     except _Unfit as error:
         return Invalid(value, f"{place(name, *error.path)} {error}.")
 
@@ -62,7 +64,7 @@ def show(value: Any, limit: int = 160) -> str:
     if type(value) is int:
         return masked(str(value))[:limit]
     value = _start_of(value, limit)
-    text = why_unreadable(value) or json.dumps(value, ensure_ascii=False, default=str)
+    text = why_unreadable(value) or _ENCODER.encode(value)
     if not (text.isprintable() and unicodedata.is_normalized("NFC", text)):
         # Spelled out, or the message would show two different texts that look the same.
         text = json.dumps(value, default=str)
@@ -85,12 +87,12 @@ def as_given(value: Any) -> Any:
 
 def _start_of(value: Any, limit: int) -> Any:
     """As much of a value as can show in so many characters."""
+    if isinstance(value, str):
+        return value if is_long(value) else masked(value)[:limit]
     if isinstance(value, Time | Absent):
         return as_given(value)
     if isinstance(value, Exact):
         return float(value) if value.ratio.denominator.bit_length() > limit else as_given(value)
-    if isinstance(value, str):
-        return value if is_long(value) else masked(value)[:limit]
     if isinstance(value, list):
         return [_start_of(item, limit - n) for n, item in enumerate(value[:limit])]
     if isinstance(value, dict) and not why_unreadable(value):
@@ -132,14 +134,14 @@ def as_number(value: Any) -> Number | None:
 
 def _read(typ: ValueType, value: Any) -> Any:
     result: Any = None
-    if typ.shape == "number":
-        if type(value) in (int, float) and -MAX_NUMBER <= value <= MAX_NUMBER:
-            return value
-        result = as_number(value)
-    elif typ.shape == "text":
-        if type(value) is str and typ.traits in _PLAIN_TEXT_TRAITS and "E0" not in value:
+    if typ.shape == "text":
+        if type(value) is str and not typ.traits & _SPECIAL_TEXT_TRAITS and "E0" not in value:
             return value.strip()
         result = _as_text(typ, value)
+    elif typ.shape == "number":
+        if (type(value) is int or type(value) is float) and abs(value) <= MAX_NUMBER:
+            return value
+        result = as_number(value)
     elif typ.shape in ("date", "time"):
         result = _as_date(value) if typ.shape == "date" else _as_time(value)
     elif typ.shape == "any":
@@ -237,6 +239,8 @@ def _as_record(typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
     for field in typ.fields:
         if field not in record and field not in typ.optional:
             raise _Unfit(f"is missing, but it must be {describe_wanted(typ.fields[field])}", field)
+    if not typ.optional:
+        return record
     # A value under a key that is nearly the field's must not pass as an absent one.
     lacking = {letters_of(field): field for field in typ.optional if record.get(field) is None}
     for key in record if lacking else ():

@@ -70,24 +70,26 @@ class _Judging:
 
     def verdicts(self, steps: Sequence[int]) -> list[ClaimVerdict]:
         program, values = self._program, self._values
+        unusable = program.inputs.keys() - values.keys()
+        if Invalid in map(type, values.values()):
+            unusable.update(name for name, value in values.items() if type(value) is Invalid)
         verdicts: dict[int, ClaimVerdict] = {}
-        together = []
-        usable = {name for name, value in values.items() if type(value) is not Invalid}
-        usable.update(program.words)
-        names: dict[str, None] = {}
-        for index in steps:
-            free = program.free_names[index]
-            names |= free
-            if not usable.issuperset(free):
-                verdicts[index] = self._unusable(index, [n for n in free if n not in usable])
-            elif program.open_inputs and not program.open_inputs.isdisjoint(free):
-                verdicts[index] = self._alone(index, values)
-            else:
-                together.append(index)
+        together = steps
+        if unusable or program.open_inputs:
+            together = []
+            for index in steps:
+                free = program.free_names[index]
+                if not unusable.isdisjoint(free):
+                    verdicts[index] = self._unusable(index, [n for n in free if n in unusable])
+                elif not program.open_inputs.isdisjoint(free):
+                    verdicts[index] = self._alone(index, values)
+                else:
+                    together.append(index)
         verdicts |= self._evaluate(together, values)
-        for index in steps if self._doubts.possible(names) else ():
-            if verdicts[index].passed:
-                verdicts[index] = self._in_other_readings(index)
+        if self._doubts.possible(steps):
+            for index in steps:
+                if verdicts[index].passed:
+                    verdicts[index] = self._in_other_readings(index)
         return [verdicts[index] for index in steps]
 
     def _unusable(self, index: int, problems: list[str]) -> ClaimVerdict:
@@ -143,30 +145,43 @@ class _Judging:
             raise UnusableValue(value.why)
         return entry(word, typ, value)
 
-    def _evaluate(
+    def _evaluate(  # noqa: C901
         self, claims: Sequence[int], values: Mapping[str, Any], reading: Sequence[Doubt] = ()
     ) -> dict[int, ClaimVerdict]:
         program, budget = self._program, self._budget
         # A constant may be built from a word, so with another reading it is computed afresh.
         order = program.closure(claims, without=() if reading else program.constant)
-        table = program.table | {d.word: self._word_entry(d.word, d) for d in reading if d.word}
-        fields = {doubt.field: doubt.near for doubt in reading if doubt.field}
-        lowering = program.lowering
+        table = program.table.copy()
+        fields: dict[str, bool] = {}
+        for doubt in reading:
+            if doubt.word:
+                table[doubt.word] = self._word_entry(doubt.word, doubt)
+            if doubt.field:
+                fields[doubt.field] = doubt.near
+        lowering, inputs = program.lowering, program.inputs
         add_views(table, lowering.phrases, lowering.parts)
         faults: dict[int, tuple[Step, StepFailure]] = {}
         verdicts = dict.fromkeys(claims, PASSED)
         for index in order:
             step = program.steps[index]
-            spoiled = [faults[n] for n in sorted(step.needs) if n in faults] if faults else ()
-            _supply(program, step.reads, values, table)
+            for name in step.reads:
+                if name not in table and name in inputs:
+                    symbol = inputs[name]
+                    table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
+            spoiled = _first_fault(step.needs, faults) if step.needs else None
             if spoiled:
-                faults[index] = spoiled[0]
+                faults[index] = spoiled
             elif budget.bulky and not budget.allows(step, table):
                 faults[index] = step, StepFailure(ENGINE_ERROR, TOO_MUCH, {})
             elif step.whole and step.gaps and self._gaps(step, values):
                 faults[index] = step, StepFailure(ENGINE_ERROR, "", {})
-            elif fault := self._run(step, table, fields):
-                faults[index] = step, fault
+            else:
+                if fields or step.walked:
+                    fault = self._run_walks(step, table, fields)
+                else:
+                    fault = run_step(step, table)
+                if fault:
+                    faults[index] = step, fault
             if step.resized:  # Totals are remembered, and their lists may have changed.
                 add_views(table, lowering.phrases, {})
             if index not in faults:
@@ -207,8 +222,12 @@ class _Judging:
         if gaps and fault.status == ENGINE_ERROR and fault.message != TOO_MUCH:
             return ClaimVerdict(False, MISSING_VALUE, f"{absent} The rule needs it.", given, {})
         message = explain(self._program, step, fault, given, table)
-        said = {key: masked(str(fault.metadata.get(key, MADE_UP)))[:500] for key in _ENGINE_KEYS}
-        engine = {key: text for key, text in said.items() if MADE_UP not in text}
+        engine = {}
+        for key in _ENGINE_KEYS:
+            if key in fault.metadata:
+                text = masked(str(fault.metadata[key]))[:500]
+                if MADE_UP not in text:
+                    engine[key] = text
         if gaps:
             return ClaimVerdict(False, MISSING_VALUE, f"{absent} {message}", given, engine)
         return ClaimVerdict(False, fault.status, message, given, engine)
@@ -217,31 +236,33 @@ class _Judging:
         # Other fields, such as a duration, would make the same failure look new in every cycle.
         program = self._program
         fields = program.field_names[index]
-        names = (name for name in program.free_names[index] if name in values)
-        return {name: self._quoted(fields, values[name]) for name in names}
+        given = {}
+        for name in program.free_names[index]:
+            if name in values:
+                given[name] = self._quoted(fields, values[name])
+        return given
 
     def _quoted(self, fields: set[str], value: Any) -> Any:
         if self._budget.bulky and not self._budget.may_quote(value, fields):
             return unreadable("a value too long to repeat in every failure")
         return copy_json(value.given) if isinstance(value, Invalid) else _only(fields, value)
 
-    def _run(
+    def _run_walks(
         self, step: Step, table: SymbolTable, fields: Mapping[str, bool]
     ) -> StepFailure | None:
-        if not fields and not step.walked:
-            return run_step(step, table)
         walks = Walks(self._program, step, table, fields, self._doubts)
         fault = run_step(step, table)
         walks.close()
         return fault and fault._replace(at=walks.at)
 
 
-def _supply(
-    program: Program, names: Iterable[str], values: Mapping[str, Any], table: SymbolTable
-) -> None:
-    for name in names:
-        if name not in table and (symbol := program.inputs.get(name)):
-            table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
+def _first_fault(
+    needs: Iterable[int], faults: Mapping[int, tuple[Step, StepFailure]]
+) -> tuple[Step, StepFailure] | None:
+    for need in sorted(needs):
+        if need in faults:
+            return faults[need]
+    return None
 
 
 def _only(fields: set[str], value: Any) -> Any:

@@ -6,9 +6,9 @@
 - Two of the agent's texts that a rule compares may be one text, spelled in two ways.
 """
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 from ..._models.values import normalize_key
@@ -61,20 +61,28 @@ class Doubts:
         self._own: dict[str, dict[tuple[ValueType, str], str]] = {}
         self._own_spellings: dict[ValueType, Spellings] = {}
 
-    def possible(self, names: Iterable[str]) -> bool:
-        """False only if no claim on these names has another reading. That is quick to tell."""
-        program = self._program
+    def possible(self, steps: Sequence[int]) -> bool:
+        """False only if none of these claims has another reading. That is quick to tell."""
+        program, values = self._program, self._values
         if self._word_values or program.maybe_fields:
             return True
-        for name in program.textual.intersection(names):
-            value = self._values.get(name)
+        names: Iterable[str] = program.textual
+        if len(steps) < len(program.checks) // 2:  # Only for a few does picking save time.
+            names = program.textual.intersection(
+                chain.from_iterable(program.free_names[index] for index in steps)
+            )
+        written = program.spellings.loose_forms
+        for name in names:
+            value = values.get(name)
+            if type(value) is str and name not in program.unusual:
+                if loose_form(value) not in written:
+                    continue
+                texts = program.inputs[name].type.texts
+                if (value, True) in texts or (value, False) in texts:
+                    continue
             if value is None or name in self._trusted or type(value) is Invalid:
                 continue
-            written = program.spellings.get(program.inputs[name].type.root)
-            if type(value) is str and written and name not in program.unusual:
-                if written.missed_by(value):
-                    return True
-            elif self._near_misses(name):
+            if self._near_misses(name):
                 return True
         return bool(program.searched and self._alike(program.searched))
 

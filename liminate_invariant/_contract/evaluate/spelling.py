@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ..._support.text import loose_form
+from ..compile.inference import Trait, ValueType
 
 
 class Spellings:
@@ -20,3 +21,31 @@ class Spellings:
 
     def like(self, text: str) -> list[str]:
         return self._by_fold.get(loose_form(text), [])
+
+
+class WrittenTexts:
+    """The texts of a contract, by the type of the values that they are compared with."""
+
+    def __init__(self) -> None:
+        self.loose_forms: set[str] = set()
+        """A value whose loose form is not among these is near no text of any noted type."""
+        self._noted: set[ValueType] = set()
+        self._spellings: dict[ValueType, Spellings] = {}
+
+    def note(self, typ: ValueType) -> None:
+        if typ not in self._noted:
+            self._noted.add(typ)
+            self.loose_forms.update(map(loose_form, _texts_met(typ)))
+
+    def get(self, typ: ValueType) -> Spellings | None:
+        """Made when first asked for: most answers come near no text."""
+        if typ in self._noted and typ not in self._spellings:
+            self._spellings[typ] = Spellings(_texts_met(typ))
+        return self._spellings.get(typ)
+
+
+def _texts_met(typ: ValueType) -> list[str]:
+    texts = [text for text, _ in typ.texts]
+    if typ.traits & Trait.SIZED:
+        texts += ["", "empty"]
+    return texts
