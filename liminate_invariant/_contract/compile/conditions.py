@@ -168,7 +168,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     word = other.word if isinstance(other, ast.BareWord) else None
     if word == "empty" and node.op in _EQUALITIES and not scope.is_supplied("empty"):
         scope.tests_empty = True
-        scope.unify(who, left, scope.new_type(traits=Trait.SIZED))
+        scope.mark(who, left, Trait.SIZED)
         return
     # Text against a constant would be a check that cannot fail, so there a word is a name.
     constant = False
@@ -189,7 +189,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         traits |= Trait.ORDERED
     if node.op == "within":
         scope.unify(label(node.value), value(scope, node.value, item), scope.new_type("number"))
-    scope.unify(who, scope.unify(who, left, ValueType("any", scope.line, traits)), right)
+    scope.unify(who, scope.mark(who, left, traits), right)
 
 
 def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:

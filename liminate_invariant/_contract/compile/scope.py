@@ -148,6 +148,15 @@ class NameScope:
             hint = "Each value has one kind. Numbers and dates are written without quotes."
             raise self.error(f"{label} is used as {clash}.", hint) from None
 
+    def mark(self, label: str, typ: ValueType, traits: int) -> ValueType:
+        """Notes what is done with a value of this type."""
+        root = typ.root
+        if traits & (Trait.ORDERED | Trait.SIZED):  # Only these rule out any kind of value.
+            return self.unify(label, root, self.new_type(traits=traits))
+        root.traits |= traits
+        root.line = root.line or self.line
+        return root
+
     def read(self, name: str, *, named: bool = True, part: str | None = None) -> ValueType:
         """`part` is the one field that is looked at, of a record."""
         if is_phrase(name):

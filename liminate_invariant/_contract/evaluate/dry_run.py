@@ -8,6 +8,7 @@ from liminate import parser as ast
 from liminate.analyzer import analyze
 
 from ..._models.errors import ContractError
+from ..._models.kinds import Shape
 from ..compile.inference import Trait, ValueType
 from ..compile.lowering import Lowering
 from ..compile.parsing import Node, engine_message
@@ -24,6 +25,7 @@ _SAMPLES: dict[str, Any] = {
     "number": 7,
     "any": 7,
 }
+_UNCHANGING: tuple[Shape, ...] = ("number", "text")
 _HINTS = {
     "at least one plain number": "Name the product first: remember a number called NAME from ...",
     "Unexpected field reference": "Inside 'each', write the field's name alone on the left.",
@@ -48,7 +50,7 @@ def dry_run(
                 message, field.line, "Write: require each item in LIST FIELD is ..."
             )
         base[name] = entry(name, field.type, _sample(field.type))
-    table = base | {n: entry(n, s.type, _sample(s.type), s.descriptor) for n, s in inputs.items()}
+    table = base | _sample_entries(inputs)
     unset: set[int] = set()
     tried: set[Hashable] = set()
     budget = WorkBudget(bulky=True)
@@ -65,6 +67,18 @@ def dry_run(
         elif (step.checks or step.writes) and not _try(step, table, tried):
             unset.add(step.index)
     return base
+
+
+def _sample_entries(inputs: Mapping[str, Symbol]) -> SymbolTable:
+    # No line can change an input that is a number or a text, so one entry does for them all.
+    shared = {shape: entry(shape, ValueType(shape), _SAMPLES[shape]) for shape in _UNCHANGING}
+    table = {}
+    for name, symbol in inputs.items():
+        if symbol.type.shape in shared and symbol.descriptor is None:
+            table[name] = shared[symbol.type.shape]
+        else:
+            table[name] = entry(name, symbol.type, _sample(symbol.type), symbol.descriptor)
+    return table
 
 
 def _likeness(step: Step, table: SymbolTable) -> Hashable:

@@ -35,7 +35,8 @@ class WrittenTexts:
     def note(self, typ: ValueType) -> None:
         if typ not in self._noted:
             self._noted.add(typ)
-            self.loose_forms.update(map(loose_form, _texts_met(typ)))
+            for text in _texts_met(typ):
+                self.loose_forms.add(loose_form(text))
 
     def get(self, typ: ValueType) -> Spellings | None:
         """Made when first asked for: most answers come near no text."""
