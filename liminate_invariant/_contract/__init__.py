@@ -35,7 +35,6 @@ from .contract import (
     probes_read,
     stored_settings,
     strict_contract,
-    uses_additions,
     with_optional,
 )
 from .evaluate.inputs import Invalid, as_number
@@ -86,7 +85,6 @@ __all__ = [
     "stored_settings",
     "strict_contract",
     "texts_compared_with",
-    "uses_additions",
     "with_handlers",
     "with_optional",
 ]

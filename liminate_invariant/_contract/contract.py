@@ -307,11 +307,6 @@ def lists_read(contract: Contract, supplied: Iterable[str]) -> set[str]:
     return {name for name in inputs if not isinstance(read(name, inputs[name].type, []), Invalid)}
 
 
-def uses_additions(contract: Contract) -> bool:
-    """Whether it has a line that goes beyond plain Liminate, which release 0.2.0 refused."""
-    return any(step.statement.beyond for step in contract._compiled.program.steps)
-
-
 def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
     """Those of these probes that some claim reads."""
     names = tuple(probes)

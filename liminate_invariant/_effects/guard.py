@@ -29,7 +29,6 @@ from .ledger import LedgerStore, MemoryLedger
 from .rules import After, Facts, Limit, SyncFunction, ToolRule, earnings, make_rule
 from .sessions import PLACES, Place, RunCalls, setting
 
-_GUARDS: "weakref.WeakSet[Guard]" = weakref.WeakSet()
 _LOCK = threading.Lock()
 
 _Mode = Annotated[Literal["enforce", "shadow"], Wanted('"enforce" or "shadow"')]
@@ -71,8 +70,6 @@ class Guard:
         self._parameters: dict[str, list[str] | None] = {}
         """Of each tool that has been wrapped; None if it has `**kwargs`."""
         self._signatures: dict[str, inspect.Signature] = {}
-        with _LOCK:
-            _GUARDS.add(self)
 
     @property
     def mode(self) -> Literal["enforce", "shadow"]:
@@ -299,12 +296,6 @@ class Guard:
 
 
 AGuard = Annotated[Guard, Wanted("a Guard", secret=True)]
-
-
-def guarded_tools() -> list[str]:
-    """Those of every guard in this process, by which a run can tell that it should have one."""
-    with _LOCK:
-        return [tool for guard in _GUARDS for tool in guard.tools]
 
 
 def check_session(name: object) -> str:

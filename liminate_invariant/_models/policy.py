@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, cast, get_type_hints
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from .validation import Count, Flag, Seconds, Wanted, checked
+from .validation import Count, Seconds, Wanted, checked
 
 
 class Option(NamedTuple):
@@ -74,7 +74,3 @@ DEFAULT_POLICY = cast(PolicyOptions, {name: option.default for name, option in D
 def make_policy(**given: Any) -> PolicyOptions:
     """These options, checked, and the defaults of all others."""
     return DEFAULT_POLICY | cast(PolicyOptions, checked(PolicyOptions, given))
-
-
-def check_flag(name: str, value: bool) -> bool:
-    return bool(checked(Flag, value, name))

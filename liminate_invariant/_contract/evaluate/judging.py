@@ -145,7 +145,7 @@ class _Judging:
             raise UnusableValue(value.why)
         return entry(word, typ, value)
 
-    def _evaluate(  # noqa: C901
+    def _evaluate(
         self, claims: Sequence[int], values: Mapping[str, Any], reading: Sequence[Doubt] = ()
     ) -> dict[int, ClaimVerdict]:
         program, budget = self._program, self._budget
