@@ -44,6 +44,8 @@ class Rules:
         """`given` names the caller's trusted values, and `hidden` those of them never to show."""
         self.contract = contract
         self.today = today
+        self.bound_with = (probes, today, given, hidden)
+        """The other arguments of `bind`, with which another process makes the same rules."""
         self.program = program = contract._compiled.program_with((*probes, *given))
         self.steps: list[int] = []
         skipped = []

@@ -77,7 +77,7 @@ def _described(spec: RunSpec, options: Options, stored: State | None) -> Prepare
     """The run as if it were new. A stored one lends it what the caller need not give again."""
     check_arguments(spec)
     started_at = datetime.now(UTC)
-    today = stored.run_date if stored else started_at.date()
+    today = stored.run_date if stored else spec.run_date or started_at.date()
     run_id = stored.run_id if stored else str(options.get("run_id") or os.urandom(8).hex())
     policy = _policy(options, stored)
     probes = {name: Probe(probe) for name, probe in (spec.probes or {}).items()}

@@ -7,6 +7,7 @@ it. Each option is declared once, by a type that pydantic checks.
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Annotated, Any, Generic
 
 from pydantic import InstanceOf, StrictStr
@@ -122,6 +123,8 @@ class RunSpec:
     baseline: Baseline | None = None
     change: JudgedChange | None = None
     """What the command `verify` judges, for the result to carry."""
+    run_date: date | None = None
+    """For a run that several processes prepare, which must all have the rules of one day."""
 
 
 class _Arguments(TypedDict, total=False):
