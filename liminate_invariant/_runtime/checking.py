@@ -41,7 +41,7 @@ class Checker:
             writable(name): check if isinstance(check, Check) else Check(check)
             for name, check in checks.items()
         }
-        self._objects: dict[int, Any] = {}
+        self._objects: dict[int, tuple[Validated, Any]] = {}
         """By cycle: the last one that closed, and the one under way."""
 
     def slot(self) -> CheckingSlot:
@@ -81,7 +81,7 @@ class Checker:
             return Answered(response, Validated(CheckResult(passed=False)))
         original = response._original.held
         validated, made = self.type.validate(response.claims if original is None else original)
-        self._keep(cycle, made)
+        self._keep(cycle, validated, made)
         return Answered(response, validated)
 
     def recall(self, command: Recall) -> Answered:
@@ -93,9 +93,17 @@ class Checker:
 
     def object_of(self, judged: Judged) -> Any:
         """The typed output, made again if this process has not made it."""
-        if judged.cycle not in self._objects and self._remake(judged) is None:
+        if not self._holds(judged) and self._remake(judged) is None:
             raise CheckpointError("The output type no longer makes the object that the run judged.")
-        return self._objects[judged.cycle]
+        _, made = self._objects[judged.cycle]
+        return made
+
+    def _holds(self, judged: Judged) -> bool:
+        """A cycle may have been made again in another process, with another answer."""
+        if judged.cycle not in self._objects:
+            return False
+        validated, _ = self._objects[judged.cycle]
+        return validated.values is judged.validated or same(validated.values, judged.validated)
 
     def last_output(self, state: State) -> Any:
         """The typed output of the last cycle that closed under this type, if it was valid."""
@@ -113,13 +121,13 @@ class Checker:
         for data in judged.output, judged.answer:
             validated, made = self.type.validate(data)
             if same(validated.values, judged.validated):
-                self._keep(judged.cycle, made)
+                self._keep(judged.cycle, validated, made)
                 return validated
         return None
 
-    def _keep(self, cycle: int, made: object) -> None:
+    def _keep(self, cycle: int, validated: Validated, made: object) -> None:
         self._objects.pop(cycle - 2, None)
-        self._objects[cycle] = made
+        self._objects[cycle] = validated, made
 
     async def run(self, command: RunCheck) -> Checked:
         name, check = command.name, self._checks[command.name]
