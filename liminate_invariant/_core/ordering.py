@@ -9,7 +9,7 @@ not rest only on what was there before, so three rules hold a probe back:
    both wait for the other, so there only rules 1 and 2 apply.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Turn(NamedTuple):
     quota: int
 
 
-def may_begin(unfinished: Mapping[str, Turn], in_flight: Sequence[str]) -> list[str]:
+def may_begin(unfinished: Mapping[str, Turn], in_flight: Collection[str]) -> list[str]:
     """`unfinished` is in the order in which the probes were given."""
     idle = [
         name

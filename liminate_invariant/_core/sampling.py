@@ -203,7 +203,7 @@ class ClaimEvaluator:
 
     def ready(self) -> list[str]:
         """The probes that owe a sample, and that no other probe holds back."""
-        in_flight = self._state.cycle.in_flight
+        in_flight = set(self._state.cycle.in_flight)
         unfinished = {
             name: Turn(spec, len(self.series[name]), self._quota(name, confirm=False))
             for name, spec in self._specs.items()
