@@ -10,14 +10,20 @@ from typing import Any
 
 import anyio
 
-from .._core.messages import AgentFailed, Answered, Measure, Measured
+from .._core.messages import AgentFailed, Answered, Measure, Measured, Reply
 from .._core.state import ProbeSpec
-from .._models.base import Live
 from .._models.errors import EffectBlocked, InvariantError, OptionError
-from .._models.exchange import Agent, AgentResponse, AgentTask, MemberReport, reason_to_decline
+from .._models.exchange import (
+    Agent,
+    AgentResponse,
+    AgentTask,
+    MemberReport,
+    bounded_reason,
+    reason_to_decline,
+)
 from .._models.probe import PENDING, Probe, Reading, StatefulProbe
 from .._models.reports import ErrorInfo, Sample
-from .._models.values import as_mapping, copy_json, snapshot, writable
+from .._models.values import as_mapping, copy_claims, copy_json, snapshot, writable
 from .._support.calls import call
 from .._support.masking import masked
 from .._support.numbers import in_full
@@ -52,16 +58,16 @@ async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered 
         return AgentFailed(ErrorInfo.of(error))
 
 
-async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> AgentResponse:
+async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Reply:
     name = task.member or getattr(agent, "__name__", type(agent).__name__)
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
     with span(f"invoke_agent {name}", attributes) as traced:
         try:
-            response = as_response(await within(timeout, "The agent", agent, task), task)
+            response = as_reply(await within(timeout, "The agent", agent, task), task)
         except Exception as error:
             if not _was_blocked(error):
                 raise
-            response = AgentResponse(problem="A blocked call ended your turn before you answered.")
+            response = Reply({}, problem="A blocked call ended your turn before you answered.")
         if traced and response.usage.total_tokens and not response.members:
             counts = response.usage.model_dump(exclude={"total_tokens"})
             # Not `gen_ai.usage`, which the model's own spans carry and backends add up.
@@ -79,28 +85,24 @@ def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
     return depth > 0 and _was_blocked(error.__cause__, depth - 1)
 
 
-def as_response(answer: object, task: AgentTask) -> AgentResponse:
+def as_reply(answer: object, task: AgentTask) -> Reply:
     if isinstance(answer, AgentResponse):
-        # Made afresh, since its values may have been changed after they were checked.
-        response = AgentResponse(**dict(answer))
-        response._original = answer._original
+        # It is checked afresh, since its values may have been changed since it was made.
+        reply = Reply(**dict(AgentResponse(**dict(answer))), original=answer._original.held)
     elif (claims := as_mapping(answer)) is not None:
-        response = AgentResponse(claims)
-        if claims is not answer:
-            response._original = Live(answer)
+        reply = Reply(copy_claims(claims), original=answer)
     elif task.output_schema is not None and list(task.wanted) == [WRAPPER]:
-        response = AgentResponse({WRAPPER: answer})
+        reply = Reply(copy_claims({WRAPPER: answer}), original={WRAPPER: answer})
     elif answer is not None and (task.wanted or task.checks):
         raise TypeError(
             f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
             "Wrap a function from text to text in simple()."
         )
     else:
-        response = AgentResponse()
-    if why := reason_to_decline(response.claims, task):
-        fields: dict[str, Any] = dict(response, declined=response.declined or why)
-        return AgentResponse(**fields)
-    return response
+        reply = Reply({})
+    if not reply.declined and (why := reason_to_decline(reply.claims, task)):
+        reply.declined = bounded_reason(why)
+    return reply
 
 
 async def measure(probe: Probe, command: Measure) -> Measured:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, InstanceOf
 
+from .._core.messages import Reply
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
 from .._models.validation import (
@@ -91,7 +92,7 @@ class Team:
     async def __call__(self, task: AgentTask) -> AgentResponse:
         kept: dict[str, Any] = copy_json(task.memory) or {}
         due = self._due(task) | (self._members.keys() - kept.keys())
-        responses: dict[str, AgentResponse] = {}
+        responses: dict[str, Reply] = {}
         errors: dict[str, BaseException] = {}
 
         async def ask(name: str) -> None:
@@ -138,7 +139,7 @@ class Team:
     def _owns(self, member: str, name: str) -> bool:
         return self._owners.get(normalize_key(name)) == member
 
-    def _report(self, name: str, task: AgentTask, response: AgentResponse | None) -> MemberReport:
+    def _report(self, name: str, task: AgentTask, response: Reply | None) -> MemberReport:
         owns = [owned for owned in (*task.wanted, *task.measured) if self._owns(name, owned)]
         if response is None:
             return MemberReport(owns=owns, asked=False)
@@ -151,7 +152,7 @@ class Team:
         self,
         task: AgentTask,
         kept: dict[str, Any],
-        responses: Mapping[str, AgentResponse],
+        responses: Mapping[str, Reply],
         reports: dict[str, MemberReport],
     ) -> AgentResponse:
         wanted, measured = (

@@ -5,13 +5,13 @@ A cycle that closed on pending or unknown ground can be opened again when the ru
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from .._contract import Rules
 from .._models.evidence import Findings
 from .._models.exchange import AgentTask, Failure
 from .._models.kinds import kinds_of_schema
-from .._models.reports import CycleReport, Misreport
+from .._models.reports import Misreport
 from .._models.values import copy_json
 from .._models.verdicts import ClaimState
 from . import progress as course
@@ -93,7 +93,8 @@ def close_cycle(
     collector: EvidenceCollector | None,
     *,
     out_of_time: bool,
-) -> CycleReport:
+) -> dict[str, Any]:
+    """Judge every claim on this cycle, and give the fields of its `CycleReport`."""
     cycle = state.cycle
     standings = evaluator.standings()
     if _may_reopen(state, standings, out_of_time):
@@ -108,36 +109,36 @@ def close_cycle(
 
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
     failures = _with_claimless(failures, misreports, state)
-    findings, cycle.findings = cycle.findings, Findings(failures=cycle.findings.failures)
+    findings = cycle.findings
+    if findings.evidence or findings.drift:  # These pass to the report.
+        cycle.findings = Findings(failures=findings.failures)
     if collector and not cycle.declined:
         findings += collector.of_cycle(plan.rules, state, evaluator)
     probe_runs = len(cycle.in_flight)
     for name, taken in cycle.samples.items():
         if name not in state.sampling.baseline:
             probe_runs += len(taken)
-    return CycleReport(
-        cycle=cycle.number,
-        answer=cycle.answer,
-        problem=cycle.problem,
-        declined=cycle.declined,
-        validated=cycle.validated,
-        ground=evaluator.ground(),
-        samples=cycle.samples,
-        probe_runs=probe_runs,
-        budget_remaining=state.budget_remaining,
-        claim_states={
-            name: progress.state or ClaimState.UNKNOWN
-            for name, progress in zip(verdicts, state.all_progress, strict=True)
-        },
-        verdicts=verdicts,
-        failures=failures,
-        misreports=misreports,
-        usage=cycle.usage,
-        last_words=cycle.last_words,
-        members=cycle.members,
-        evidence=findings.evidence,
-        drift=findings.drift,
-    )
+    states = [progress.state for progress in state.all_progress]
+    return {
+        "cycle": cycle.number,
+        "answer": cycle.answer,
+        "problem": cycle.problem,
+        "declined": cycle.declined,
+        "validated": cycle.validated,
+        "ground": evaluator.ground(),
+        "samples": cycle.samples,
+        "probe_runs": probe_runs,
+        "budget_remaining": state.budget_remaining,
+        "claim_states": dict(zip(verdicts, states, strict=True)),
+        "verdicts": verdicts,
+        "failures": failures,
+        "misreports": misreports,
+        "usage": cycle.usage,
+        "last_words": cycle.last_words,
+        "members": cycle.members,
+        "evidence": findings.evidence,
+        "drift": findings.drift,
+    }
 
 
 def _may_reopen(state: State, standings: Sequence[Standing], out_of_time: bool) -> bool:

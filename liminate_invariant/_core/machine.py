@@ -47,11 +47,12 @@ from typing import Any
 
 from .._contract import Rules, with_handlers
 from .._models import events
+from .._models.base import Live
 from .._models.checkpoints import LazyText
 from .._models.events import Event
 from .._models.evidence import Findings
-from .._models.exchange import NO_USAGE, AgentResponse
-from .._models.reports import CycleReport, ErrorInfo, Snapshot, attach_snapshot
+from .._models.exchange import NO_USAGE
+from .._models.reports import CycleReport, ErrorInfo, Snapshot
 from .._models.result import InvariantResult
 from .._models.values import copy_json, sharing
 from .._models.verdicts import Cause, ClaimState
@@ -88,6 +89,7 @@ from .messages import (
     Observation,
     Proceed,
     Recall,
+    Reply,
     Report,
     Resumed,
     RunCheck,
@@ -242,7 +244,7 @@ class Machine:
             name: member.model_copy(update={"usage": NO_USAGE})
             for name, member in last.members.items()
         }
-        response = AgentResponse(
+        response = Reply(
             last.answer,
             problem=last.problem,
             members=members,
@@ -341,15 +343,14 @@ class Machine:
 
     def _close(self, *, out_of_time: bool) -> CycleReport:
         state = self.state
-        report = close_cycle(
+        found = close_cycle(
             self._plan, state, self._evaluator, self._collector, out_of_time=out_of_time
         )
         state.values = self._evaluator.values()
         state.phase = "reporting"
-        # The snapshot holds a copy of the report, since a report that held itself would outlive
-        # its run until the garbage collector came by.
-        history = [*state.history, report.model_copy()]
-        attach_snapshot(report, Snapshot(self._rules.contract.text, dump_later(state), history))
+        snapshot = Snapshot(self._rules.contract.text, dump_later(state), state.history)
+        found["snapshot"] = Live(snapshot)
+        report = CycleReport.model_validate(found)
         state.history = [*state.history, report]
         self._events.cycle_closed(self._plan.rules, report)
         return report

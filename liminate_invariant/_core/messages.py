@@ -1,28 +1,30 @@
 """The core's vocabulary: commands and events go out to a driver, and observations come back."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from .._contract import Rules
 from .._models import events
 from .._models.effects import Call, LedgerState
 from .._models.events import Event
 from .._models.evidence import Findings
-from .._models.exchange import AgentResponse, AgentTask, Failure, MemberReport
+from .._models.exchange import NO_USAGE, AgentTask, Failure, MemberReport, Usage
 from .._models.probe import ProbeContext
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .state import State
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ask:
     """Call the agent. Answer with `Answered` or `AgentFailed`."""
 
     task: AgentTask
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Measure:
     """Call a probe once. Answer with `Measured`."""
 
@@ -34,7 +36,7 @@ class Measure:
     """Whether its state was kept under other settings, so that it must begin again first."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RunCheck:
     """Call a Python check on this cycle's output or answer. Answer with `Checked`."""
 
@@ -42,15 +44,15 @@ class RunCheck:
     judged: "Judged"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Recall:
     """Validate an earlier answer under a new judge, and ask no agent. Answer with `Answered`."""
 
-    response: AgentResponse
+    response: "Reply"
     judged: "Judged"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Judged:
     """An answer as data, from which any process can make its typed output again."""
 
@@ -60,14 +62,14 @@ class Judged:
     output: Any
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Report:
     """Show a finished cycle to whoever watches. Answer with `Proceed`."""
 
     report: CycleReport
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Consult:
     """Ask the proposer for rules, and gate them. Answer with `Consulted`."""
 
@@ -80,22 +82,22 @@ class Consult:
     timeout: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Consulted:
     decisions: list[Decision]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Proceed:
     """Begin the run, or go on from the end of a cycle."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Resumed:
     """Go on from a restored state."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Validated:
     """What became of an answer that is to have the `output` type."""
 
@@ -104,26 +106,41 @@ class Validated:
     output: Any = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
+class Reply:
+    """What an agent answered, as the run's own copy. The fields are those of `AgentResponse`."""
+
+    claims: dict[str, Any]
+    usage: Usage = NO_USAGE
+    problem: str | None = None
+    memory: Any = None
+    members: dict[str, MemberReport] = field(default_factory=dict)
+    last_words: str | None = None
+    declined: str | None = None
+    original: Annotated[Any, Field(exclude=True)] = field(default=None, compare=False, repr=False)
+    """The answer before it was copied as JSON, for a typed output."""
+
+
+@dataclass(slots=True)
 class Answered:
-    response: AgentResponse
+    response: "Reply"
     validated: Validated | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Checked:
     name: str
     result: CheckResult
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class AgentFailed:
     error: ErrorInfo
     members: dict[str, MemberReport] = field(default_factory=dict)
     """What a team's other members had spent by then."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Measured:
     probe: str
     sample: Sample
@@ -131,7 +148,7 @@ class Measured:
     """What a stateful probe wants to keep, if that has changed."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class JudgeChanged:
     """These of `FilesSlot.pinned` are not as they were."""
 
@@ -140,7 +157,7 @@ class JudgeChanged:
     """Whether they are files that a probe judges with instead."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Effects:
     """Guarded effects were called."""
 
@@ -148,7 +165,7 @@ class Effects:
     findings: Findings
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Called:
     """Calls of a guard's tools began or ended."""
 
@@ -156,7 +173,7 @@ class Called:
     failures: list[Failure]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class GuardNews:
     """The agent's turn begins or ends, with these fields of `GuardSlot`."""
 
@@ -165,14 +182,14 @@ class GuardNews:
     rule_digests: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TreeWatched:
     """The files of probes will be compared with this baseline."""
 
     key: dict[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 

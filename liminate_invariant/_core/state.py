@@ -7,11 +7,10 @@ Stored runs hold these names. To change one, raise `FORMAT_VERSION` and add a st
 `_storage/upgrades.py`.
 """
 
-import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
@@ -26,6 +25,7 @@ from .._models.result import AcceptedChange, JudgedChange
 from .._models.verdicts import Cause, ClaimState
 from .confidence import SequentialTest
 
+T = TypeVar("T")
 Phase = Literal["new", "baseline", "asking", "probing", "reporting", "consulting", "done"]
 _Chance = Annotated[float, Field(gt=0, lt=1)]
 
@@ -49,9 +49,10 @@ class ProbeSpec:
     """As `Probe.settings`. None where a stored run did not record them."""
 
 
-@dataclass(frozen=True, slots=True)
+# It is not frozen only because that would take five times as long to make.
+@dataclass(slots=True)
 class ClaimProgress:
-    """One claim's course over the cycles so far. Claims that have fared alike may share one."""
+    """One claim's course over the cycles so far. It is never edited, so claims may share one."""
 
     state: ClaimState | None = None
     cause: Cause | None = None
@@ -189,6 +190,13 @@ class FilesSlot:
     """In a batch, the digests of its probes' source files."""
 
 
+def _shallow(original: T) -> T:
+    """As `copy.copy`, in a tenth of its time."""
+    duplicate = object.__new__(type(original))
+    duplicate.__dict__ = original.__dict__.copy()
+    return duplicate
+
+
 @dataclass
 class State:
     run_id: str
@@ -224,8 +232,8 @@ class State:
 
     def copy(self) -> "State":
         """A state that later steps leave as it is. Samples are not added to a closed cycle."""
-        duplicate = copy.copy(self)
-        duplicate.cycle = copy.copy(self.cycle)
+        duplicate = _shallow(self)
+        duplicate.cycle = _shallow(self.cycle)
         return duplicate
 
     def with_history(self, history: Iterable[CycleReport]) -> "State":

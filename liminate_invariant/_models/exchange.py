@@ -228,7 +228,7 @@ class AgentResponse(Record):
             "last_words": bounded_words(last_words) if isinstance(last_words, str) else last_words,
         }
         if isinstance(declined, str):
-            declined = writable(declined.strip()[:_MAX_REASON]) or "It gave no reason."
+            declined = bounded_reason(declined)
         fields["declined"] = declined
         super().__init__(**fields)
         self._original = Live(claims)
@@ -247,12 +247,16 @@ _NO_REASON = ("", "false", "no", "none", "null", "n/a")
 def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
     """Why the agent gives up, if its answer has the form `{"declined": "why"}`."""
     for key, why in claims.items():
-        if len(key) < 20 and normalize_key(key) == DECLINED and task.may_decline:
+        if len(DECLINED) <= len(key) < 20 and normalize_key(key) == DECLINED and task.may_decline:
             if isinstance(why, str) and why.strip().lower() not in _NO_REASON:
                 return why
             if why is True:
                 return "It gave no reason."
     return None
+
+
+def bounded_reason(why: str) -> str:
+    return writable(why.strip()[:_MAX_REASON]) or "It gave no reason."
 
 
 def bounded_words(words: str | None) -> str | None:

@@ -99,7 +99,12 @@ class Kind(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
-        return core_schema.no_info_after_validator_function(kind_named, core_schema.str_schema())
+        text = core_schema.str_schema()
+        named = core_schema.no_info_after_validator_function(kind_named, text)
+        known = core_schema.union_schema(
+            [core_schema.is_instance_schema(cls), named], mode="left_to_right"
+        )
+        return core_schema.json_or_python_schema(named, known)
 
 
 kind_named = lru_cache(maxsize=64)(Kind)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, InstanceOf, PrivateAttr
+from pydantic.json_schema import SkipJsonSchema
 
 from liminate_coverage import Evidence
 
@@ -89,7 +90,9 @@ class Snapshot(NamedTuple):
 
     contract: str
     state: LazyText
-    history: Iterable["CycleReport"]
+    earlier: Iterable["CycleReport"]
+    report: "CycleReport | None" = None
+    """The cycle's own report, where the one that holds this is a copy that may be edited."""
 
 
 class CycleReport(Record):
@@ -121,20 +124,21 @@ class CycleReport(Record):
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)
-    _snapshot: Live = PrivateAttr(NOTHING)
+    snapshot: SkipJsonSchema[InstanceOf[Live]] = Field(
+        default_factory=lambda: NOTHING, exclude=True, repr=False
+    )
+    """Opaque, and never stored. In the process of its run, `checkpoint` is made from it."""
 
     @property
     def checkpoint(self) -> str:
         """Text from which `resume` goes on after this cycle. Storing it is up to you."""
-        if (snapshot := snapshot_of(self)) is None:
+        if self.snapshot.held is None:
             raise CheckpointError("A report that was stored has no checkpoint, but its result has.")
-        return seal(*snapshot)
+        contract, state, earlier, report = self.snapshot.held
+        return seal(contract, state, [*earlier, report or self])
 
 
-def snapshot_of(report: CycleReport) -> Snapshot | None:
-    snapshot: Snapshot | None = report._snapshot.held
-    return snapshot
-
-
-def attach_snapshot(report: CycleReport, snapshot: Snapshot) -> None:
-    report._snapshot = Live(snapshot)
+def handed_out(report: CycleReport) -> CycleReport:
+    """A copy for an observer, whose edits change neither the run nor the copy's checkpoint."""
+    snapshot = Live(report.snapshot.held._replace(report=report))
+    return report.model_copy(update={"snapshot": snapshot}, deep=True)

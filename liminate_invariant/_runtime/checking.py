@@ -8,12 +8,11 @@ from typing import Any
 from .._agents.calling import USER_ERRORS, within
 from .._agents.output import OutputType
 from .._contract import Rules
-from .._core.messages import Answered, Checked, Judged, Recall, RunCheck, Validated
+from .._core.messages import Answered, Checked, Judged, Recall, Reply, RunCheck, Validated
 from .._core.sampling import plan_for
 from .._core.state import NOT_JUDGED, CheckingSlot, State
 from .._models.checks import Check
 from .._models.errors import CheckpointError, OptionError, did_you_mean
-from .._models.exchange import AgentResponse
 from .._models.reports import CheckResult, ErrorInfo
 from .._models.values import normalize_key, writable
 from .._support.numbers import in_full
@@ -41,15 +40,16 @@ class Checker:
             writable(name): check if isinstance(check, Check) else Check(check)
             for name, check in checks.items()
         }
+        self.claims = list(self._checks) if self.type is None else [self.type.claim, *self._checks]
         self._objects: dict[int, tuple[Validated, Any]] = {}
         """By cycle: the last one that closed, and the one under way."""
 
     def slot(self) -> CheckingSlot:
         """For a new run's state."""
+        progress = dict.fromkeys(self.claims, NOT_JUDGED)
         if self.type is None:
-            return CheckingSlot(dict.fromkeys(self._checks, NOT_JUDGED))
-        names = [self.type.claim, *self._checks]
-        return CheckingSlot(dict.fromkeys(names, NOT_JUDGED), self.type.claim, self.type.schema)
+            return CheckingSlot(progress)
+        return CheckingSlot(progress, self.type.claim, self.type.schema)
 
     def implied_optional(self, supplied: Iterable[str]) -> list[str]:
         """The output type's optional fields. They say nothing of a probe or a given value."""
@@ -60,26 +60,26 @@ class Checker:
         return [path for path in paths if normalize_key(path.partition(".")[0]) not in taken]
 
     def check_names(self, rules: Rules) -> None:
-        if self.type is None and not self._checks:
+        if not self.claims:
             if not rules.claims:
                 raise OptionError(
                     "Give a contract, an output type or checks: nothing would be checked."
                 )
             return
         taken = {claim.name for claim in rules.claims}
-        for name in [*([self.type.claim] if self.type else []), *self._checks]:
+        for name in self.claims:
             if name in taken:
                 raise OptionError(f"The check {name!r} has the name of another claim.")
             taken.add(name)
         if self.type is not None:
             _check_fields(rules, self.type)
 
-    def validate(self, response: AgentResponse, cycle: int) -> Answered:
+    def validate(self, response: Reply, cycle: int) -> Answered:
         if self.type is None or response.declined:
             return Answered(response)
         if response.problem:
             return Answered(response, Validated(CheckResult(passed=False)))
-        original = response._original.held
+        original = response.original
         validated, made = self.type.validate(response.claims if original is None else original)
         self._keep(cycle, validated, made)
         return Answered(response, validated)

@@ -29,6 +29,8 @@ Perform = Callable[[Command], Awaitable[Observation]]
 
 GRACE = 1.0
 """Seconds for reporting a cycle that the deadline closed, and for a cancelled run's last save."""
+_TURN = 0.001
+"""Seconds for which a run may keep the event loop, after it has let other tasks go first."""
 
 
 class Feature:
@@ -84,6 +86,7 @@ class Driver:
         self._features = features
         self._result: InvariantResult | None = None
         self._began: float | None = None
+        self._next_turn = -math.inf
         self._reporting = False
         listening, collector = False, None
         for feature in features:
@@ -170,6 +173,10 @@ class Driver:
         return commands
 
     async def _perform(self, command: Command) -> Observation:
+        # Functions that never await must not starve other tasks or outrun a deadline.
+        if time.monotonic() >= self._next_turn:
+            await anyio.lowlevel.checkpoint()
+            self._next_turn = time.monotonic() + _TURN
         perform: Perform = self._performer.perform
         for feature in reversed(self._features):
             perform = functools.partial(feature.around_command, self, perform=perform)

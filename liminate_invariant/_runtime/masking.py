@@ -12,10 +12,11 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, InstanceOf, StrictStr
 
 from .._core.messages import Ask, Command, Consult
+from .._models.base import Live
 from .._models.checkpoints import LazyText
 from .._models.checks import Hidden
 from .._models.effects import Call
-from .._models.reports import CycleReport, Snapshot, attach_snapshot, snapshot_of
+from .._models.reports import CycleReport, Snapshot
 from .._models.validation import Wanted
 from .._models.values import masked_data, output_as_json
 from .._support.masking import Mask
@@ -120,13 +121,13 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
 
 
 def _model(record: BaseModel, mask: Mask) -> BaseModel:
-    copy = record.model_copy(update={name: _masked(value, mask, name) for name, value in record})
-    if isinstance(copy, CycleReport) and (snapshot := snapshot_of(copy)) is not None:
-        contract, state, history = snapshot
-        # It is masked only if a checkpoint is wanted.
-        earlier = _MaskedHistory(history, mask)
-        attach_snapshot(copy, Snapshot(contract, _masked(state, mask, ""), earlier))
-    return copy
+    fields = {name: _masked(value, mask, name) for name, value in record}
+    if isinstance(record, CycleReport) and record.snapshot.held is not None:
+        contract, state, earlier, _ = record.snapshot.held
+        # These are masked only if a checkpoint is wanted.
+        masked = Snapshot(contract, _masked(state, mask, ""), _MaskedHistory(earlier, mask))
+        fields["snapshot"] = Live(masked)
+    return record.model_copy(update=fields)
 
 
 @dataclass(frozen=True)

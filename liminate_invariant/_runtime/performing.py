@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import anyio.lowlevel
-
 from .._agents.calling import ask, measure
 from .._contract import Rules
 from .._core.messages import (
@@ -39,14 +37,11 @@ class Performer:
         """Whatever the caller's function does ends in an observation, never in an exception."""
         match command:
             case Ask():
-                # A function that never awaits must not starve other tasks or outrun a deadline.
-                await anyio.lowlevel.checkpoint()
                 asked = await ask(self.agent, command.task, self.agent_timeout)
                 if isinstance(asked, Answered):
                     return self.checker.validate(asked.response, command.task.cycle)
                 return asked
             case Measure():
-                await anyio.lowlevel.checkpoint()
                 return await measure(self.probes[command.probe], command)
             case RunCheck():
                 return await self.checker.run(command)

@@ -104,9 +104,23 @@ def _described(spec: RunSpec, options: Options, stored: State | None) -> Prepare
             raise OptionError("A team answers with flat values, so it cannot have an output type.")
         spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
 
-    session = options.get("session")
-    if session is None and stored and stored.guard:
-        session = stored.guard.session
+    # A feature that the run does not use keeps its empty slot.
+    slots: dict[str, Any] = {}
+    if probes:
+        slots["sampling"] = _sampling_slot(spec, specs)
+    if probes or spec.sources is not None:
+        slots["files"] = _files_slot(spec, contract, probes)
+    if given:
+        slots["trusted"] = trusted_slot(rules, given)
+    if checker.claims:
+        slots["checking"] = checker.slot()
+    if guard:
+        session = options.get("session")
+        if session is None and stored and stored.guard:
+            session = stored.guard.session
+        slots["guard"] = guard_slot(guard, rules, run_id, session)
+    if narratia is not None:
+        slots["narratia"] = NarratiaSlot(has_proposer=True)
     state = State(
         run_id=run_id,
         run_date=today,
@@ -118,12 +132,7 @@ def _described(spec: RunSpec, options: Options, stored: State | None) -> Prepare
         change=spec.change,
         progress=[NOT_JUDGED] * len(rules.claims),
         contract=ContractSlot(contract.digest, stored_settings(contract)),
-        sampling=_sampling_slot(spec, specs),
-        trusted=trusted_slot(rules, given),
-        checking=checker.slot(),
-        guard=guard_slot(guard, rules, run_id, session) if guard else None,
-        narratia=NarratiaSlot(has_proposer=narratia is not None),
-        files=_files_slot(spec, contract, probes),
+        **slots,
     )
     performer = Performer(spec.agent, bound, checker, narratia, rules, policy["agent_timeout"])
     return PreparedRun(spec, options, rules, state, performer)

@@ -5,7 +5,8 @@ from collections import deque
 import anyio
 
 from ..._core.messages import Ask, Command, Observation
-from ..._models.events import Event, RunFinished
+from ..._models.events import CycleFinished, Event, RunFinished
+from ..._models.reports import handed_out
 from ..._models.result import InvariantResult
 from ..driver import Driver, Feature, Perform, Rest
 
@@ -23,6 +24,8 @@ class EventFeed:
     def put(self, event: Event) -> None:
         if isinstance(event, RunFinished):
             self._last = event
+        elif isinstance(event, CycleFinished):
+            self._add(event.model_copy(update={"report": handed_out(event.report)}))
         else:
             # A copy, since events hold parts of the state, which the reader must not edit.
             self._add(event.model_copy(deep=True))

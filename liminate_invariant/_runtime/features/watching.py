@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..._agents.calling import USER_ERRORS
 from ..._core.messages import Command, Observation, Report
 from ..._models.events import CallDecided, Event
-from ..._models.reports import CycleReport, ErrorInfo
+from ..._models.reports import CycleReport, ErrorInfo, handed_out
 from ..._models.result import InvariantResult
 from ..._support.calls import resolve
 from ..._telemetry.logs import RunLog
@@ -54,7 +54,7 @@ class Observing(Feature):
         self, driver: Driver, command: Command, perform: Perform
     ) -> Observation:
         if isinstance(command, Report):
-            report = driver.conceal(command.report).model_copy(deep=True)
+            report = handed_out(driver.conceal(command.report))
             try:
                 await resolve(self._observer(report))
             except USER_ERRORS as error:
