@@ -29,7 +29,7 @@ from .._support.masking import masked
 from .._support.numbers import in_full
 from .._support.processes import unfinished_output
 from .._support.text import tail, uncoloured
-from .._telemetry.tracing import span
+from .._telemetry.tracing import is_traced, span
 from .output import WRAPPER
 
 _MAX_DETAIL = 16_000
@@ -59,21 +59,27 @@ async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered 
 
 
 async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Reply:
+    if not is_traced():
+        return await _reply_of(agent, task, timeout)
     name = task.member or getattr(agent, "__name__", type(agent).__name__)
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
     with span(f"invoke_agent {name}", attributes) as traced:
-        try:
-            response = as_reply(await within(timeout, "The agent", agent, task), task)
-        except Exception as error:
-            if not _was_blocked(error):
-                raise
-            response = Reply({}, problem="A blocked call ended your turn before you answered.")
-        if traced and response.usage.total_tokens and not response.members:
-            counts = response.usage.model_dump(exclude={"total_tokens"})
+        reply = await _reply_of(agent, task, timeout)
+        if reply.usage.total_tokens and not reply.members:
+            counts = reply.usage.model_dump(exclude={"total_tokens"})
             # Not `gen_ai.usage`, which the model's own spans carry and backends add up.
             traced.note({f"gen_ai.aggregated_usage.{key}": n for key, n in counts.items() if n})
-        traced.note({}, {"invariant.answer": response.claims})
-        return response
+        traced.note({}, {"invariant.answer": reply.claims})
+        return reply
+
+
+async def _reply_of(agent: Agent, task: AgentTask, timeout: float | None) -> Reply:
+    try:
+        return as_reply(await within(timeout, "The agent", agent, task), task)
+    except Exception as error:
+        if not _was_blocked(error):
+            raise
+        return Reply({}, problem="A blocked call ended your turn before you answered.")
 
 
 def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
@@ -86,7 +92,9 @@ def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
 
 
 def as_reply(answer: object, task: AgentTask) -> Reply:
-    if isinstance(answer, AgentResponse):
+    if type(answer) is dict:
+        reply = Reply(copy_claims(answer), original=answer)
+    elif isinstance(answer, AgentResponse):
         # It is checked afresh, since its values may have been changed since it was made.
         reply = Reply(**dict(AgentResponse(**dict(answer))), original=answer._original.held)
     elif (claims := as_mapping(answer)) is not None:

@@ -90,6 +90,11 @@ class Rules:
         """Only an answer with a key that is not exactly an input's name needs these."""
         return {normalize_key(name): name for name in (*self._types, *self.program.words)}
 
+    @cached_property
+    def handlers(self) -> tuple[str, ...]:
+        """The names of the claims that are `when` blocks."""
+        return tuple(claim.name for claim in self.claims if claim.handler)
+
     @property
     def notes(self) -> list[tuple[int, str]]:
         return self.program.notes()

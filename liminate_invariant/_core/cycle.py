@@ -52,12 +52,22 @@ def open_cycle(state: State) -> None:
         # A cycle whose agent was cut off is begun again, and its notes are there already.
         _restart_sampling(state)
     elif state.history:
-        closed = state.cycle.number
-        change_progress(state, lambda progress: course.fed_back(progress, closed))
+        _note_feedback(state)
     state.cycle = Cycle(len(state.history) + 1)
     for name in state.sampling.probes:
         state.cycle.samples[name] = list(state.sampling.baseline.get(name, ()))
     state.phase = "asking"
+
+
+def _note_feedback(state: State) -> None:
+    closed = state.cycle.number
+    state.progress = progress = state.progress.copy()
+    for index, before in enumerate(progress):
+        if before.state is not ClaimState.STABLE_PASS:
+            progress[index] = course.fed_back(before, closed)
+    if checks := state.checking.checks:
+        noted = {name: course.fed_back(before, closed) for name, before in checks.items()}
+        state.checking = replace(state.checking, checks=noted)
 
 
 def _restart_sampling(state: State) -> None:
@@ -65,25 +75,29 @@ def _restart_sampling(state: State) -> None:
 
 
 def task_for(plan: ProbePlan, state: State) -> AgentTask:
-    last = state.history[-1] if state.history else None
+    """The agent gets copies: what it does to them must not rewrite the history."""
+    task = {
+        "contract": plan.rules.contract.text,
+        "cycle": state.cycle.number,
+        "goal": state.goal,
+        "hint": state.hint,
+        "run_id": state.run_id,
+        "wanted": plan.wanted,
+        "measured": list(state.sampling.probes),
+        "given": list(plan.rules.given),
+    }
+    if state.history:
+        last = state.history[-1]
+        task["failures"], task["previous"] = copy_json(last.failures), copy_json(last.answer)
+    if state.agent.memory is not None:
+        task["memory"] = copy_json(state.agent.memory)
     checking = state.checking
-    schema = checking.output_schema
-    # The agent gets copies: what it does to them must not rewrite the history.
-    return AgentTask(
-        contract=plan.rules.contract.text,
-        failures=copy_json(last.failures) if last else [],
-        cycle=state.cycle.number,
-        goal=state.goal,
-        hint=state.hint,
-        previous=copy_json(last.answer) if last else None,
-        wanted=plan.wanted if schema is None else kinds_of_schema(schema),
-        measured=list(state.sampling.probes),
-        run_id=state.run_id,
-        memory=copy_json(state.agent.memory),
-        given=list(plan.rules.given),
-        checks=[name for name in checking.checks if name != checking.output_claim],
-        output_schema=copy_json(schema),
-    )
+    if checking.checks:
+        task["checks"] = [name for name in checking.checks if name != checking.output_claim]
+    if checking.output_schema is not None:
+        task["wanted"] = kinds_of_schema(checking.output_schema)
+        task["output_schema"] = copy_json(checking.output_schema)
+    return AgentTask.model_validate(task)
 
 
 def close_cycle(
@@ -182,7 +196,7 @@ def _close_rules(
             continue
         message = fingerprint = None
         if standing.state in course.FAILING:
-            series = {name: evaluator.series[name] for name in plan.probes_of[index]}
+            series = evaluator.series_of(index)
             failures.append(claim_failure(claim, standing, series))
             message = failures[-1]["message"]
         broken = evaluator.mendable(index) if standing.state is ClaimState.UNKNOWN else []
@@ -210,6 +224,8 @@ def _with_claimless(
     failures: list[Failure], misreports: list[Misreport], state: State
 ) -> list[Failure]:
     cycle = state.cycle
+    if not (misreports or cycle.findings.failures or cycle.problem or cycle.members):
+        return failures
     remarks = list(map(misreport_failure, misreports))
     # A cycle that is opened again finds its misreports anew.
     of_effects = [failure for failure in cycle.findings.failures if failure["kind"] != "misreport"]

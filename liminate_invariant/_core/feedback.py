@@ -16,36 +16,52 @@ from .state import Cycle, State
 _MAX_FLIPPED = 20
 
 
-def claim_failure(claim: Claim, standing: Standing, probes: dict[str, ProbeSamples]) -> Failure:
+def claim_failure(claim: Claim, standing: Standing, probes: list[ProbeSamples]) -> Failure:
     """The failure of a claim that is flaky or fails, from its first failing sample."""
-    row, verdict = next((i, v) for i, v in enumerate(standing.verdicts) if not v.passed)
-    # A failure from before a wait comes after the last row, and its sample is gone.
-    shown = probes.values() if any(row < len(series) for series in probes.values()) else ()
-    details = [series.samples[series.place(row)].detail for series in shown]
-    message = verdict.message
-    flaky = standing.state is ClaimState.FLAKY
-    failed = sum(not v.passed for v in standing.verdicts)
-    parts = sorted({part for one in probes.values() for s in one.samples for part in s.flaky})
-    if flaky and parts and failed == len(standing.verdicts):
-        message += f" It fails only through what is flaky: {clip(', '.join(parts), 600)}."
-    elif flaky:
-        message += f" It is flaky: {failed} of {len(standing.verdicts)} samples failed."
-    if flipped := [part for series in probes.values() for part in series.flipped()]:
-        more = f" and {len(flipped) - _MAX_FLIPPED} more" if len(flipped) > _MAX_FLIPPED else ""
-        note = f"Flipped between samples: {', '.join(flipped[:_MAX_FLIPPED])}{more}."
-        details.append(note)
-        message += f" {note}" if flaky else ""
-    failure: Failure = {
+    row = 0
+    while standing.verdicts[row].passed:
+        row += 1
+    verdict = standing.verdicts[row]
+    message, detail = verdict.message, None
+    if probes:
+        remark, detail = _of_samples(standing, probes, row)
+        message += remark
+    failure = {
         "claim": claim.name,
         "line": claim.line,
-        "kind": "flaky" if flaky else "claim",
+        "kind": "flaky" if standing.state is ClaimState.FLAKY else "claim",
         "status": verdict.status,
         "message": message,
         "inputs": list(claim.inputs),
         "values": verdict.values,
-        "detail": "\n".join(filter(None, details)) or None,
+        "detail": detail,
+        **verdict.engine,
     }
-    return cast(Failure, {**failure, **verdict.engine})
+    return cast(Failure, failure)
+
+
+def _of_samples(standing: Standing, probes: list[ProbeSamples], row: int) -> tuple[str, str | None]:
+    """What the samples add to a failure's message, and the detail of those in the failing row."""
+    details: list[str | None] = []
+    # A failure from before a wait comes after the last row, and its sample is gone.
+    if any(row < len(series) for series in probes):
+        details = [series.samples[series.place(row)].detail for series in probes]
+    remark = ""
+    flaky = standing.state is ClaimState.FLAKY
+    if flaky:
+        failed = sum(not verdict.passed for verdict in standing.verdicts)
+        parts = sorted({part for one in probes for sample in one.samples for part in sample.flaky})
+        if parts and failed == len(standing.verdicts):
+            remark = f" It fails only through what is flaky: {clip(', '.join(parts), 600)}."
+        else:
+            remark = f" It is flaky: {failed} of {len(standing.verdicts)} samples failed."
+    if flipped := [part for series in probes for part in series.flipped()]:
+        more = f" and {len(flipped) - _MAX_FLIPPED} more" if len(flipped) > _MAX_FLIPPED else ""
+        note = f"Flipped between samples: {', '.join(flipped[:_MAX_FLIPPED])}{more}."
+        details.append(note)
+        if flaky:
+            remark += f" {note}"
+    return remark, "\n".join(filter(None, details)) or None
 
 
 def probe_failure(claim: Claim, probes: list[ProbeSamples]) -> Failure:

@@ -6,6 +6,7 @@ from typing import Any
 from .._contract import Claim, Rules
 from .._models.checkpoints import LazyText
 from .._models.exchange import MemberReport
+from .._models.reports import Misreport
 from .._models.result import Basis, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .._support.text import count
@@ -25,22 +26,15 @@ def build_result(
     `stop` is why a claim that might yet have been mended got no further cycle.
     """
     rules, cycle = plan.rules, state.cycle
-    claims = [
-        _outcome(claim, basis, probes, progress, state, stop)
-        for claim, basis, probes, progress in zip(
-            rules.claims, plan.bases, plan.probes_of, state.progress, strict=True
-        )
-    ]
-    for name, progress in state.checking.checks.items():
-        basis: Basis = "agent" if name == state.checking.output_claim else "check"
-        claims.append(_outcome(Claim(name, 0, (), False), basis, (), progress, state, stop))
-    passed = all(claim["status"] in _PASSING for claim in claims)
+    claims, passed = _outcomes(plan, state, stop)
     finished = stop is not Cause.UNFINISHED
     effect_failures = cycle.findings.failures
     if not effect_failures and state.history and state.phase == "asking":
         # If the agent was cut off, it has not put right what was blocked in the cycle before.
         effect_failures = [one for one in state.history[-1].failures if one["kind"] == "effect"]
-    decisions = state.narratia.decisions
+    misreports: list[Misreport] = []
+    for report in state.history:
+        misreports += report.misreports
     fields = {
         "run_id": state.run_id,
         "run_date": state.run_date,
@@ -63,56 +57,77 @@ def build_result(
         "answer": state.history[-1].answer if state.history else {},
         "output": state.checking.output,
         "declined": cycle.declined,
-        "misreports": [found for report in state.history for found in report.misreports],
+        "misreports": misreports,
         "history": state.history,
         "usage": state.agent.usage,
         "usage_by_member": state.agent.usage_by_member,
         "error": state.error,
         "resume_state": stored,
-        "inherited_handlers": [claim.name for claim in given.claims if claim.handler],
-        "new_handlers": state.handlers,
-        "admitted_proposals": [decision for decision in decisions if decision.admitted],
-        "rejected_proposals": [decision for decision in decisions if not decision.admitted],
+        "inherited_handlers": given.handlers,
     }
+    if decisions := state.narratia.decisions:
+        fields["new_handlers"] = state.handlers
+        fields["admitted_proposals"] = [decision for decision in decisions if decision.admitted]
+        fields["rejected_proposals"] = [decision for decision in decisions if not decision.admitted]
     return InvariantResult.model_validate(fields)
 
 
-def _outcome(
+def _outcomes(
+    plan: ProbePlan, state: State, stop: Cause | None
+) -> tuple[list[dict[str, Any]], bool]:
+    """The fields of each `ClaimOutcome`, and whether all passed.
+
+    Pydantic makes these records faster with their result than one by one.
+    """
+    rows = list(zip(plan.rules.claims, plan.bases, plan.probes_of, state.progress, strict=True))
+    for name, progress in state.checking.checks.items():
+        basis: Basis = "agent" if name == state.checking.output_claim else "check"
+        rows.append((Claim(name, 0, (), False), basis, (), progress))
+    outcomes, passed = [], True
+    # Without these, there is no more to say of a pass on the answer than that it is one.
+    plain_run = not (state.cut_off or state.guard or state.cycle.members)
+    for claim, basis, probes, progress in rows:
+        outcome = {
+            "name": claim.name,
+            "line": claim.line,
+            "status": ClaimStatus.CORRECTED if progress.corrections else ClaimStatus.VERIFIED,
+            "basis": basis,
+            "cycles": progress.since,
+            "corrections": progress.corrections,
+            "handler": claim.handler,
+            "passes": progress.passes,
+            "samples": progress.samples,
+        }
+        if not plain_run or probes or progress.state is not ClaimState.STABLE_PASS:
+            _qualify(outcome, claim, probes, progress, state, stop)
+            passed = passed and outcome["status"] in _PASSING
+        outcomes.append(outcome)
+    return outcomes, passed
+
+
+def _qualify(
+    outcome: dict[str, Any],
     claim: Claim,
-    basis: Basis,
     probes: tuple[str, ...],
     progress: ClaimProgress,
     state: State,
     stop: Cause | None,
-) -> dict[str, Any]:
-    """The fields of a `ClaimOutcome`. Pydantic makes them all at once faster than one by one."""
-    on_calls = state.guard is not None and bool(lists_in(claim.inputs, state.tools))
-    outcome = {
-        "name": claim.name,
-        "line": claim.line,
-        "basis": "calls" if on_calls and basis == "given" else basis,
-        "cycles": progress.since,
-        "corrections": progress.corrections,
-        "handler": claim.handler,
-        "passes": progress.passes,
-        "samples": progress.samples,
-    }
+) -> None:
+    """Amend the outcome of a plain pass to what really became of the claim."""
+    on_calls = bool(lists_in(claim.inputs, state.tools))
+    if on_calls and outcome["basis"] == "given":
+        outcome["basis"] = "calls"
     cut_off = state.cut_off
     # An agent that was cut off may have made more calls, or changed what these probes measured.
-    stale = cut_off and (
-        on_calls
-        or basis == "check"
-        or not all(state.sampling.probes[p].independent for p in probes)
-    )
-    if progress.state is ClaimState.STABLE_PASS and not stale:
-        outcome["status"] = _PASSING[bool(progress.corrections) or progress.was_flaky]
-    elif progress.state is ClaimState.PENDING and not cut_off:
+    in_reach = any(not state.sampling.probes[name].independent for name in probes)
+    stale = cut_off and (on_calls or outcome["basis"] == "check" or in_reach)
+    if progress.state is ClaimState.PENDING and not cut_off:
         outcome |= {"status": ClaimStatus.PENDING, "message": progress.message}
-    else:
+    elif progress.state is not ClaimState.STABLE_PASS or stale:
         outcome |= _escalated(progress, state, stop)
-    if progress.was_flaky:
-        outcome |= {"was_flaky": True, "flaky_samples": progress.flaky_samples}
-        outcome.setdefault("message", _passed_after_flaking(progress))
+    elif progress.was_flaky:
+        outcome |= {"status": ClaimStatus.CORRECTED, "message": _passed_after_flaking(progress)}
+    outcome |= {"was_flaky": progress.was_flaky, "flaky_samples": progress.flaky_samples}
     members = state.cycle.members
     if not members and cut_off and state.history:
         members = state.history[-1].members
@@ -120,7 +135,6 @@ def _outcome(
         outcome["owners"] = _owners(members, claim.inputs)
     if probes:
         outcome |= _sampled(probes, progress, state, accepted=outcome["status"] in _PASSING)
-    return outcome
 
 
 def _escalated(progress: ClaimProgress, state: State, stop: Cause | None) -> dict[str, Any]:

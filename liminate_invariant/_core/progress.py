@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from .._contract import PASSED
 from .._models.verdicts import Cause, ClaimState
 from .._support.text import clip
 from .sampling import Standing
@@ -38,7 +39,7 @@ def not_passed(
 ) -> ClaimProgress:
     """`failure` is the fingerprint of a failure that the agent may mend."""
     samples = len(standing.verdicts)
-    passes = sum(verdict.passed for verdict in standing.verdicts)
+    passes = standing.verdicts.count(PASSED)
     flaky = standing.state is ClaimState.FLAKY
     cause = None
     # Failures from before the ground shook may have been the ground's, so they stop counting.
@@ -97,10 +98,10 @@ def belied(before: ClaimProgress, standing: Standing) -> ClaimProgress:
 
 def fed_back(before: ClaimProgress, cycle: int) -> ClaimProgress:
     """With a note of the failure, if the agent is told of one."""
-    if before.state in FAILING or (before.state in TOLD and before.cause is None):
-        note = clip(f"cycle {cycle}: {before.message}", 200)
-        return replace(before, corrections=(*before.corrections, note))
-    return before
+    if before.state not in TOLD or (before.state not in FAILING and before.cause is not None):
+        return before
+    note = clip(f"cycle {cycle}: {before.message}", 200)
+    return replace(before, corrections=(*before.corrections, note))
 
 
 def declined(before: ClaimProgress, state: State) -> ClaimProgress:

@@ -140,6 +140,10 @@ _NO_VALUE = ClaimVerdict(False, "PROBE_ERROR", "The probe raised or timed out.",
 PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
 
 
+_SCALARS = frozenset((int, float, str))
+_NO_VALUES = frozenset((Invalid, type(None)))
+
+
 class _Rows(NamedTuple):
     """The paired samples of some probes, as every claim that reads just those sees them."""
 
@@ -170,10 +174,11 @@ class ClaimEvaluator:
         self._doubts: dict[str, str] = {}
         """Why a list of calls is not known, by its name."""
         self._last = last._on_answer() if last and last._plan is plan else None
-        self.series = {name: ProbeSamples(name, plan.rules) for name in self._specs}
-        for name, samples in state.cycle.samples.items():
-            for sample in samples:
-                self.series[name].add(sample)
+        self.series: dict[str, ProbeSamples] = {}
+        for name in self._specs:
+            series = self.series[name] = ProbeSamples(name, plan.rules)
+            for sample in state.cycle.samples.get(name, ()):
+                series.add(sample)
         if state.phase not in ("new", "baseline", "asking"):
             self.read_answer(state.cycle)
 
@@ -185,21 +190,31 @@ class ClaimEvaluator:
 
     def read_answer(self, cycle: Cycle | CycleReport) -> None:
         answer = cycle.answer if cycle.validated is None else cycle.validated
-        problems = [cycle.problem, cycle.declined, *(m.problem for m in cycle.members.values())]
-        self.given, self.shadows = self._plan.rules.read_answer(answer, whole=not any(problems))
-        self.given |= self._state.trusted.given | self._state.trusted.secrets
+        whole = not (cycle.problem or cycle.declined)
+        for member in cycle.members.values():
+            whole = whole and not member.problem
+        self.given, self.shadows = self._plan.rules.read_answer(answer, whole=whole)
+        if self._plan.rules.given:
+            self.given |= self._state.trusted.given | self._state.trusted.secrets
         if self._state.guard:
             lists, self._doubts = read_lists(self._plan.rules, self._state)
             self.given |= lists
 
     def ground(self) -> dict[str, Any]:
-        return {name: series.last for name, series in self.series.items() if series}
+        ground = {}
+        for name, series in self.series.items():
+            if series:
+                ground[name] = series.last
+        return ground
 
     def values(self) -> dict[str, Any]:
-        valid = {name: v for name, v in self.given.items() if not isinstance(v, Invalid)}
+        """The valid inputs that may be shown."""
+        values = self.given | self.ground()
         for name in self._state.trusted.hidden:
-            valid.pop(name, None)
-        return {name: v for name, v in (valid | self.ground()).items() if v is not None}
+            values.pop(name, None)
+        if _NO_VALUES.isdisjoint(map(type, values.values())):
+            return values
+        return {name: value for name, value in values.items() if type(value) not in _NO_VALUES}
 
     def ready(self) -> list[str]:
         """The probes that owe a sample, and that no other probe holds back."""
@@ -229,6 +244,9 @@ class ClaimEvaluator:
         self._sated.add(probe)
         return False
 
+    def series_of(self, index: int) -> list[ProbeSamples]:
+        return list(map(self.series.__getitem__, self._plan.probes_of[index]))
+
     def reads_any(self, index: int, probes: list[str]) -> bool:
         return not set(probes).isdisjoint(self._plan.probes_of[index])
 
@@ -255,11 +273,12 @@ class ClaimEvaluator:
 
     def fingerprint(self, index: int, standing: Standing) -> str:
         """Of a claim that fails in every sample, or whose probe the agent's work has broken."""
-        series = [self.series[name] for name in self._plan.probes_of[index]]
+        series = self.series_of(index)
         if standing.state is ClaimState.UNKNOWN:
             return fingerprint(None, [one.fault for one in series if one.fault])
-        firsts = [one.samples[0] for one in series if one]
-        details = [text for sample in firsts for text in (sample.detail or "", *sample.failing)]
+        details: list[str] = []
+        for one in filter(None, series):
+            details += [one.samples[0].detail or "", *one.samples[0].failing]
         return fingerprint(standing.verdicts[0].values, details)
 
     def mendable(self, index: int) -> list[ProbeSamples]:
@@ -360,9 +379,14 @@ class ClaimEvaluator:
         known = self._verdicts.get((probes, keys))
         if known is None:
             group = self._plan.groups[probes]
-            claims = group if probes else self._in_doubt(group)
-            ground = {p: self.series[p].distinct[key] for p, key in zip(probes, keys, strict=True)}
-            verdicts = self._plan.rules.judge(self.given | ground, claims, self.shadows)
+            values, claims = self.given, group
+            if probes:
+                values = values.copy()
+                for name, key in zip(probes, keys, strict=True):
+                    values[name] = self.series[name].distinct[key]
+            elif self._last is not None and not self.shadows:
+                claims = self._in_doubt(group, *self._last)
+            verdicts = self._plan.rules.judge(values, claims, self.shadows)
             known = self._verdicts[probes, keys] = dict.fromkeys(group, PASSED)
             known.update(zip(claims, verdicts, strict=True))
         return known
@@ -372,16 +396,17 @@ class ClaimEvaluator:
         verdicts = self._verdicts.get(((), ()))
         return None if verdicts is None else (self.given, verdicts)
 
-    def _in_doubt(self, claims: list[int]) -> list[int]:
+    def _in_doubt(
+        self, claims: list[int], before: dict[str, Any], verdicts: dict[int, ClaimVerdict]
+    ) -> list[int]:
         """All but those that passed in the last cycle on the very same values."""
-        if self._last is None or self.shadows:
+        kept = set()
+        for name, value in self.given.items():
+            old = before.get(name)
+            # Lists and records are judged again: comparing them exactly would cost as much.
+            if type(value) in _SCALARS and value == old and type(old) is type(value):
+                kept.add(name)
+        if not kept:
             return claims
-        before, verdicts = self._last
-        kept = {name for name, value in self.given.items() if _identical(value, before.get(name))}
         inputs = self._plan.rules.claims
         return [i for i in claims if not (verdicts[i].passed and kept.issuperset(inputs[i].inputs))]
-
-
-def _identical(first: Any, second: Any) -> bool:
-    # Lists and records are judged again: comparing them exactly would cost as much.
-    return type(first) is type(second) and type(first) in (int, float, str) and first == second

@@ -36,7 +36,10 @@ def fingerprint(values: Any, details: Iterable[str] = ()) -> str:
     """Identifies a failure by its values and by what its probes said of it, less the noise."""
     text = _canonical(_whole(values))
     # Sorted, since tests that run side by side end in any order.
-    lines = sorted(line for detail in details for line in _without_noise(detail).splitlines())
+    lines: list[str] = []
+    for detail in details:
+        lines += _without_noise(detail).splitlines()
+    lines.sort()
     return hashlib.blake2b("\n".join([text, *lines]).encode(), digest_size=12).hexdigest()
 
 

@@ -147,7 +147,7 @@ def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
             value = copier.whole(value)
             items += copier.items
             characters += min(copier.characters, MAX_CHARACTERS)
-        copied[writable(str(name))] = value
+        copied[name if type(name) is str and name.isascii() else writable(str(name))] = value
     return copied
 
 
@@ -222,7 +222,7 @@ def output_as_json(output: object) -> Any:
 
 def as_mapping(value: object) -> Mapping[Any, Any] | None:
     """The fields of a mapping, a dataclass or a pydantic model."""
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return value
     if isinstance(value, BaseModel):
         return dict(value)

@@ -96,17 +96,15 @@ def _described(spec: RunSpec, options: Options, stored: State | None) -> Prepare
         given = with_stored(given, stored, contract)
         tools = _tools_again(stored, contract, tools)
     trusted = (*given, *call_lists(contract, (*measured, *given), tools))
-    contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
+    if checker.type is not None:
+        contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
     rules = bind(contract, measured, today, trusted, hidden_names(given))
-    bound, specs = bind_probes(rules, probes, policy["stabilization_k"])
-    if isinstance(spec.agent, Team):
-        if checker.type is not None:
-            raise OptionError("A team answers with flat values, so it cannot have an output type.")
-        spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
 
     # A feature that the run does not use keeps its empty slot.
     slots: dict[str, Any] = {}
+    bound: dict[str, Probe] = {}
     if probes:
+        bound, specs = bind_probes(rules, probes, policy["stabilization_k"])
         slots["sampling"] = _sampling_slot(spec, specs)
     if probes or spec.sources is not None:
         slots["files"] = _files_slot(spec, contract, probes)
@@ -121,6 +119,10 @@ def _described(spec: RunSpec, options: Options, stored: State | None) -> Prepare
         slots["guard"] = guard_slot(guard, rules, run_id, session)
     if narratia is not None:
         slots["narratia"] = NarratiaSlot(has_proposer=True)
+    if isinstance(spec.agent, Team):
+        if checker.type is not None:
+            raise OptionError("A team answers with flat values, so it cannot have an output type.")
+        spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
     state = State(
         run_id=run_id,
         run_date=today,

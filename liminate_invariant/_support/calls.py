@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from types import FunctionType
 from typing import Any
 
 import anyio
@@ -18,6 +19,8 @@ from anyio.abc import TaskGroup
 
 
 def is_async(fn: object) -> bool:
+    if type(fn) is FunctionType and fn.__code__.co_flags & inspect.CO_COROUTINE:
+        return True  # The usual case, for which `inspect` takes ten times as long.
     while isinstance(fn, functools.partial):
         fn = fn.func
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
@@ -33,7 +36,7 @@ async def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 async def resolve(result: Any) -> Any:
     """What is left when a result has been awaited as often as it can be."""
     try:
-        while inspect.isawaitable(result):
+        while type(result) is not dict and inspect.isawaitable(result):
             result = await result
     except asyncio.CancelledError as error:
         # Awaiting a future that someone else cancelled raises this too. Let through, it would

@@ -72,13 +72,15 @@ def digits(ratio: Fraction) -> str:
 
 def in_full(data: Any) -> Any:
     """A copy of JSON data for a user: each long number is a `Decimal` or a `Fraction`."""
+    if type(data) is str:
+        if not (data.endswith("E0") and is_long(data)):
+            return data
+        return exact(data) if "/" in data else Decimal(data)
     if type(data) is dict:
         return {key: in_full(part) for key, part in data.items()}
     if type(data) is list:
         return [in_full(part) for part in data]
-    if not is_long(data):
-        return data
-    return exact(data) if "/" in data else Decimal(data)
+    return data
 
 
 def as_long_numbers(data: Any) -> Any:

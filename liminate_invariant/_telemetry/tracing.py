@@ -56,6 +56,10 @@ class Span:
 _NO_SPAN = nullcontext(Span())
 
 
+def is_traced() -> bool:
+    return _CURRENT.get() is not None
+
+
 def span(name: str, attributes: Attributes | None = None) -> AbstractContextManager[Span]:
     """A child of the current span, in a run that is traced."""
     trace = _CURRENT.get()
@@ -64,6 +68,8 @@ def span(name: str, attributes: Attributes | None = None) -> AbstractContextMana
 
 def start_trace(run_id: str, *, log_values: bool) -> "RunTrace | None":
     # A provider cannot have been set unless the API is imported, so we never import it first.
+    if "opentelemetry" not in sys.modules:
+        return None
     for signal, getter in (("trace", "get_tracer_provider"), ("metrics", "get_meter_provider")):
         api = f"opentelemetry.{signal}"
         provider = getattr(sys.modules.get(api), getter, None)

@@ -46,6 +46,12 @@ class _Unfit(Exception):
 
 def read(name: str, typ: ValueType, value: Any) -> Any:
     """The value as it is judged, still as JSON data; or `Invalid`. `typ` must be a root."""
+    # Most values are plain texts and numbers, which need no more than this.
+    if type(value) is str:
+        if typ.shape == "text" and not typ.traits & _SPECIAL_TEXT_TRAITS and "E0" not in value:
+            return value.strip()
+    elif type(value) in (int, float) and typ.shape == "number" and abs(value) <= MAX_NUMBER:
+        return value
     try:
         return _read(typ, value)
     except _Unfit as error:

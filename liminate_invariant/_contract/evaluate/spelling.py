@@ -29,6 +29,8 @@ class WrittenTexts:
     def __init__(self) -> None:
         self.loose_forms: set[str] = set()
         """A value whose loose form is not among these is near no text of any noted type."""
+        self.initials: set[str] = set()
+        """Their first characters, in both cases."""
         self._noted: set[ValueType] = set()
         self._spellings: dict[ValueType, Spellings] = {}
 
@@ -36,7 +38,10 @@ class WrittenTexts:
         if typ not in self._noted:
             self._noted.add(typ)
             for text in _texts_met(typ):
-                self.loose_forms.add(loose_form(text))
+                loose = loose_form(text)
+                if loose not in self.loose_forms:
+                    self.loose_forms.add(loose)
+                    self.initials.update((loose[:1], loose[:1].upper()))
 
     def get(self, typ: ValueType) -> Spellings | None:
         """Made when first asked for: most answers come near no text."""
