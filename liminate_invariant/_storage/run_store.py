@@ -1,4 +1,4 @@
-"""`RunStore`: where one run is kept. There is one in `file.py`, `journal.py` and `sql.py` each."""
+"""`RunStore`: where one run is kept. See `file.py`, `journal.py`, `sql.py` and `workflow.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator

@@ -27,7 +27,9 @@ from .schema import runs
 _PAGE = 50
 _BATCH = 500
 _ELSEWHERE = "elsewhere"
-"""The status of a run that Temporal keeps. Its row has no result, and is only a `Fence`."""
+"""The status of a row with no result, which workers of release 0.3.0 write for a Temporal run."""
+UNTIL_RELEASED = 1e12
+"""The `lease_until` of a run that a workflow holds. That outlives its workers, so it has no end."""
 
 
 def fetch(database: Database, run_id: str) -> InvariantResult | None:
@@ -132,15 +134,83 @@ def check_fence(database: Database, connection: sa.Connection, run_id: str) -> N
         raise StoreError(f"Another worker has taken over the run {run_id!r}.", "leased")
 
 
-def fence_turn(database: Database, run_id: str, cycle: int, attempt: int) -> Fence:
-    """For a run that Temporal keeps: from now on, its earlier attempts can make no call."""
-    token = f"{cycle:010}{attempt:010}"
-    latest = {"lease": token, "saved_at": database.now, "status": _ELSEWHERE}
-    new = database.insert(runs).values(id=run_id, started_at=database.now, lease_until=0, **latest)
-    later = sa.and_(runs.c.result.is_(None), sa.func.coalesce(runs.c.lease, "") < token)
-    upsert = new.on_conflict_do_update(index_elements=["id"], set_=latest, where=later)
-    database.write(lambda connection: connection.execute(upsert))
-    return Fence(database.identity, run_id, token)
+def take_row(
+    database: Database,
+    connection: sa.Connection,
+    result: InvariantResult,
+    lease: Mapping[str, Any],
+    *,
+    resuming: bool,
+) -> None:
+    """Give a run's row these columns of a lease. The row is made if the store lacks it."""
+    run_id, now = result.run_id, database.now
+    started = result.started_at.timestamp() if result.started_at else now
+    row = {"started_at": started, **lease, **columns_of(database, result)}
+    adopted = runs.c.status == _ELSEWHERE if resuming else sa.false()
+    new = database.insert(runs).values(id=run_id, **row)
+    new = new.on_conflict_do_update(index_elements=["id"], set_=row, where=adopted)
+    if number := connection.scalar(new.returning(runs.c.number)):
+        write_tags(connection, number, result.tags)
+        write_evidence(database, connection, result.evidence)
+        return
+    this = runs.c.id == run_id
+    query = sa.select(runs.c.result, runs.c.lease_until, now).where(this)
+    text, until, moment = connection.execute(query.with_for_update()).one()
+    left = until - moment
+    stored = _parse(run_id, text)
+    if not resuming or stored.started_at != result.started_at:
+        raise StoreError(
+            f"The store has a run {run_id!r} already. Go on with it by "
+            f"store.resume({run_id!r}, agent), fetch its result by "
+            f"store.result({run_id!r}), or give this run another run_id.",
+            "exists",
+        )
+    if until == UNTIL_RELEASED:
+        raise StoreError(
+            f"A Temporal workflow holds the run {run_id!r}. Cancel that workflow first. If it was "
+            "terminated, go on with the run by temporal.resume.",
+            "leased",
+        )
+    if left > 0:
+        raise StoreError(
+            f"Another worker holds the lease on the run {run_id!r}. If that worker has "
+            f"died, the lease runs out in {left:.1f} s.",
+            "leased",
+        )
+    if progress(stored) > progress(result):
+        raise StoreError(
+            f"The run {run_id!r} has gone on since this copy of it was made. "
+            f"store.resume({run_id!r}, agent) goes on from the latest.",
+            "exists",
+        )
+    connection.execute(runs.update().where(this).values(dict(lease)))
+
+
+def columns_of(database: Database, result: InvariantResult) -> dict[str, Any]:
+    return {
+        "status": standing_of(result),
+        "saved_at": database.now,
+        "result": result.model_dump_json(),
+    }
+
+
+def write_tags(connection: sa.Connection, number: int, tags: Mapping[str, str]) -> None:
+    # A run only gains tags, so one without any has none to replace.
+    if tags:
+        connection.execute(schema.tags.delete().where(schema.tags.c.run == number))
+    for name, value in tags.items():
+        connection.execute(schema.tags.insert(), {"run": number, "name": name, "value": value})
+
+
+def write_evidence(database: Database, connection: sa.Connection, evidence: list[Evidence]) -> None:
+    # In one order, so that two runs cannot each hold a row that the other waits for.
+    for slot, record in sorted({_slot(record): record for record in evidence}.items()):
+        latest = {"saved_at": database.now, "record": record.model_dump_json()}
+        new = database.insert(schema.evidence).values(
+            signature=record.invariant_signature, slot=slot, **latest
+        )
+        key = schema.evidence.primary_key
+        connection.execute(new.on_conflict_do_update(index_elements=key, set_=latest))
 
 
 class Lease:
@@ -202,46 +272,13 @@ class Lease:
         )
 
     def _take(self, connection: sa.Connection, resuming: bool) -> None:
-        result, now = self.result, self._database.now
-        lease = {"lease": self._token, "lease_until": now + self._seconds}
-        started = result.started_at.timestamp() if result.started_at else now
-        row = {"started_at": started, **lease, **self._columns(result)}
-        adopted = runs.c.status == _ELSEWHERE if resuming else sa.false()
-        new = self._database.insert(runs).values(id=self.run_id, **row)
-        new = new.on_conflict_do_update(index_elements=["id"], set_=row, where=adopted)
-        if number := connection.scalar(new.returning(runs.c.number)):
-            self._write_beside(connection, number, result, result.evidence)
-            return
-        this = runs.c.id == self.run_id
-        query = sa.select(runs.c.result, runs.c.lease_until, now).where(this)
-        text, until, moment = connection.execute(query.with_for_update()).one()
-        left = until - moment
-        stored = _parse(self.run_id, text)
-        if not resuming or stored.started_at != result.started_at:
-            raise StoreError(
-                f"The store has a run {self.run_id!r} already. Go on with it by "
-                f"store.resume({self.run_id!r}, agent), fetch its result by "
-                f"store.result({self.run_id!r}), or give this run another run_id.",
-                "exists",
-            )
-        if left > 0:
-            raise StoreError(
-                f"Another worker holds the lease on the run {self.run_id!r}. If that worker has "
-                f"died, the lease runs out in {left:.1f} s.",
-                "leased",
-            )
-        if progress(stored) > progress(result):
-            raise StoreError(
-                f"The run {self.run_id!r} has gone on since this copy of it was made. "
-                f"store.resume({self.run_id!r}, agent) goes on from the latest.",
-                "exists",
-            )
-        connection.execute(runs.update().where(this).values(lease))
+        lease = {"lease": self._token, "lease_until": self._database.now + self._seconds}
+        take_row(self._database, connection, self.result, lease, resuming=resuming)
 
     def _save_once(self, release: bool) -> None:
         result, changes = self.result, {}
         if result is not self._saved:
-            changes = self._columns(result)
+            changes = columns_of(self._database, result)
         if release:
             changes |= {"lease_until": 0}
         evidence = [record for record in result.evidence if record not in self._evidence]
@@ -250,41 +287,14 @@ class Lease:
             update = runs.update().where(self._mine).values(changes).returning(runs.c.number)
             if (number := connection.scalar(update)) is None:
                 raise self.lost()
-            self._write_beside(connection, number, result, evidence)
+            if result.tags != self._tags:
+                write_tags(connection, number, result.tags)
+            write_evidence(self._database, connection, evidence)
 
         if changes:
             self._database.write(write)
         self._saved, self._tags = result, result.tags
         self._evidence.update(evidence)
-
-    def _columns(self, result: InvariantResult) -> dict[str, Any]:
-        return {
-            "status": standing_of(result),
-            "saved_at": self._database.now,
-            "result": result.model_dump_json(),
-        }
-
-    def _write_beside(
-        self,
-        connection: sa.Connection,
-        number: int,
-        result: InvariantResult,
-        evidence: list[Evidence],
-    ) -> None:
-        if result.tags != self._tags:
-            connection.execute(schema.tags.delete().where(schema.tags.c.run == number))
-            for name, value in result.tags.items():
-                connection.execute(
-                    schema.tags.insert(), {"run": number, "name": name, "value": value}
-                )
-        # In one order, so that two runs cannot each hold a row that the other waits for.
-        for slot, record in sorted({_slot(record): record for record in evidence}.items()):
-            latest = {"saved_at": self._database.now, "record": record.model_dump_json()}
-            new = self._database.insert(schema.evidence).values(
-                signature=record.invariant_signature, slot=slot, **latest
-            )
-            key = schema.evidence.primary_key
-            connection.execute(new.on_conflict_do_update(index_elements=key, set_=latest))
 
     def _renew(self) -> None:
         longer = runs.update().where(self._mine, runs.c.lease_until > 0)

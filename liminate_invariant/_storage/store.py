@@ -25,7 +25,7 @@ from .address import read_address
 if TYPE_CHECKING:
     from .database import Database
     from .entered import EnteredSessions
-    from .runs import Fence, Lease
+    from .runs import Lease
 
 T = TypeVar("T")
 Status = Literal["converged", "not converged", "pending", "unfinished", "interrupted"]
@@ -222,15 +222,15 @@ class BaseStore:
             and (contract is None or contract_of(record.witness_id) in (None, contract))
         )
 
-    def _fence(self, run_id: str, cycle: int, attempt: int) -> "Fence":
-        from . import runs
-
-        return runs.fence_turn(self._database(), run_id, cycle, attempt)
-
     def _lease_on(self, result: InvariantResult) -> "Lease":
         from . import runs
 
         return runs.Lease(self._database(), self._lease, result)
+
+
+def database_of(store: BaseStore) -> "Database":
+    """For the rest of this package. Users of a store never see it."""
+    return store._database()
 
 
 class Pages(Generic[T]):
