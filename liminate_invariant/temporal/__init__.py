@@ -7,9 +7,9 @@ try:
 except ImportError as error:
     raise missing_extra("temporal", "liminate_invariant.temporal") from error
 
-from ._client import Run, start
+from ._client import Run, resume, start
 from ._wire import Progress
 from ._worker import worker
 from ._workflow import InvariantWorkflow
 
-__all__ = ["InvariantWorkflow", "Progress", "Run", "start", "worker"]
+__all__ = ["InvariantWorkflow", "Progress", "Run", "resume", "start", "worker"]

@@ -1,25 +1,27 @@
 """Starts a run, and follows it from any process."""
 
+import json
 import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError
 
-from .._contract import ContractSource, as_contract, bind, stored_settings
-from .._effects.guard import check_session
-from .._models.errors import InvariantError, OptionError
-from .._models.labels import check_tags
-from .._models.policy import PolicyOptions, check_count, check_seconds, make_policy
+from .._contract import ContractSource
+from .._models.checkpoints import unseal
 from .._models.result import InvariantResult
-from .._runtime.setup import Options, check_goal, check_options
+from .._models.validation import Count, Flag, Text, checked
+from .._models.values import is_masked, writable
+from .._runtime.checking import Checker
+from .._storage.checkpoints import restore
 from .._support.calls import call
-from .._support.clock import utc_today
+from ._failures import as_error
 from ._limits import max_bytes_for
-from ._scheduling import FOR_EVER
-from ._wire import WORKFLOW, ContractSpec, Progress, RunRequest, WorkflowInput, pack, unpack
+from ._payloads import pack, unpack
+from ._requests import StartOptions, check_start_options, new_request, resumed_request
+from ._wire import WORKFLOW, Progress, ResumeRequest, SentResult, WorkflowInput
 
 
 class Run:
@@ -28,14 +30,16 @@ class Run:
     Args:
         client: A connection to the server.
         id: The workflow's id.
+        output: The run's output type. Without it, `result.output` is plain data.
 
     Attributes:
         handle: Temporal's own handle of the workflow.
     """
 
-    def __init__(self, client: Client, id: str) -> None:
+    def __init__(self, client: Client, id: str, *, output: Any = None) -> None:
         self.id = id
         self.handle = client.get_workflow_handle(id, result_type=RawValue)
+        self._checker = Checker(output, {})
 
     async def result(self) -> InvariantResult:
         """Wait for the run to end.
@@ -45,18 +49,27 @@ class Run:
 
         Raises:
             OptionError: The worker lacks a name or a pack, or a function does not fit the contract.
+            CheckpointError: The run that was to be resumed had another judge.
+            StoreError: The workers' store has this `run_id` already, or cannot be used.
             InvariantError: The workflow failed, for example on a payload that is too large.
-            WorkflowFailureError: Temporal's own, if the run was cancelled.
+            WorkflowFailureError: Temporal's own, if the run was cancelled or terminated.
         """
         try:
-            return unpack(InvariantResult, await self.handle.result())
+            raw = await self.handle.result()
         except WorkflowFailureError as error:
-            cause = error.cause
-            if not isinstance(cause, ApplicationError):
+            if not isinstance(error.cause, ApplicationError):
                 raise
-            if cause.type == "OptionError":
-                raise OptionError(cause.message) from error
-            raise InvariantError(f"The run {self.id} failed. {cause}") from error
+            raise as_error(error.cause, self.id) from error
+        result: InvariantResult = await call(self._read, raw)
+        return result
+
+    def _read(self, raw: RawValue) -> InvariantResult:
+        result = unpack(SentResult, raw).whole()
+        # As in `run`, an output that holds a secret stays masked data.
+        if self._checker.type is None or is_masked(result.output):
+            return result
+        _, state = restore(result)
+        return result.model_copy(update={"output": self._checker.last_output(state)})
 
     async def state(self) -> Progress:
         """Ask where the run stands. A worker must be up."""
@@ -73,51 +86,45 @@ class Run:
 
 async def start(
     client: Client,
-    contract: ContractSource,
+    contract: ContractSource | None,
     agent: str,
     goal: str | None = None,
     probes: Iterable[str] | Mapping[str, str] | None = None,
     *,
     task_queue: str,
-    id: str | None = None,
-    narratia: str | None = None,
-    coverage: str | None = None,
-    guard: str | None = None,
-    session: str | None = None,
-    domain_packs: Iterable[Any] | None = None,
-    log_values: bool = False,
-    tags: Mapping[str, str] | None = None,
-    recheck_every: float = 60.0,
-    max_wait: float = 86_400.0,
-    heartbeat_timeout: float = 30.0,
-    attempts: int = 3,
-    **options: Unpack[PolicyOptions],
+    **options: Unpack[StartOptions],
 ) -> Run:
-    """Start `run` on Temporal, with the names that workers have registered in place of functions.
+    """Start `run` on Temporal, with the names that workers have registered in place of objects.
 
     What only a worker can check, such as an unknown name, is raised by `Run.result`, and the agent
     has not been called by then.
 
     Args:
         client: A connection to the server.
-        contract: The rules, as text, the `Path` of a file, or a `Contract`.
+        contract: As for `run`. The workers need its `domain_packs` too.
         agent: The name of an agent.
         goal: What the agent is asked to do.
         probes: The names of probes, or a mapping from the contract's inputs to them.
         task_queue: The queue that the workers poll.
-        id: The workflow's id. Default: a random one.
-        narratia: The name of a proposer.
-        coverage: The name of a tracker.
-        guard: The name of a guard.
-        session: The guard's session. Default: a new one.
-        domain_packs: Liminate packs whose words the contract uses. The workers need them too.
-        log_values: Whether logs hold the values of answers and probes.
-        tags: As for `run`.
-        recheck_every: Seconds between samples of a probe that is pending.
-        max_wait: Seconds of such waiting in all, after which the result has pending claims.
-        heartbeat_timeout: Seconds of silence after which a worker counts as dead.
-        attempts: How often a call may begin, if its workers die or stop.
-        **options: The limits of `run`, such as `max_cycles` and `timeout`. Not `on_cycle`.
+        **options: Those below, and the others of `run` but `on_cycle`, `store` and `save`.
+
+    Keyword Args:
+        id (str): The workflow's id. Default: a random one.
+        output (type): The name of an output type, or the type itself, which is found by its
+            `__name__`. Only with the type does `Run.result` have the typed object.
+        checks (list): The names of checks, or a mapping from the names of claims to them.
+        given (Mapping): Trusted values by input name. The history keeps them, so none is `Hidden`.
+        hidden (list): The names of hidden values, or a mapping from the contract's inputs to them.
+        mask (Sequence): Regular expressions, which are added to those of the workers.
+        narratia (str): The name of a proposer.
+        coverage (str): The name of a tracker.
+        guard (str): The name of a guard.
+        recheck_every (float): Seconds between samples of a probe that is pending. Default: 60.
+        max_wait (float): Seconds of such waiting in all, after which the result has pending
+            claims. Default: a day.
+        heartbeat_timeout (float): Seconds of silence after which a worker counts as dead.
+            Default: 30.
+        attempts (int): How often a call may begin, if its workers die or stop. Default: 3.
 
     Returns:
         The run, which has been started.
@@ -127,69 +134,78 @@ async def start(
         OptionError: An argument makes no sense.
         WorkflowAlreadyStartedError: Temporal's own, if the server still knows the id.
     """
-    if "on_cycle" in options:
-        raise OptionError("on_cycle cannot follow a run to a worker. Use Run.state().")
-    for name in options.keys() & {"output", "given", "checks"}:
-        raise OptionError(
-            f"A run on Temporal takes no {name}: only names travel to a worker, and the history "
-            "keeps all that does. Register a probe, which can read the answer and your data."
-        )
-    if "store" in options:
-        raise OptionError("Temporal keeps the run. For its guarded calls, give the worker a store.")
-    if "run_id" in options:
-        raise OptionError("A run on Temporal takes no run_id. Give its workflow an id.")
-    if session is not None and guard is None:
-        raise OptionError("session belongs to a guard. Give guard= too.")
-    policy = make_policy(**check_options(cast(Options, {**options, "log_values": log_values})))
-    names = _probe_names(probes)
-    job = RunRequest(
-        agent=_name("agent", agent),
-        goal=check_goal(goal),
-        narratia=None if narratia is None else _name("narratia", narratia),
-        coverage=None if coverage is None else _name("coverage", coverage),
-        guard=None if guard is None else _name("guard", guard),
-        session=None if session is None else check_session(session),
-        policy=policy,
-        log_values=log_values,
-        tags=check_tags(tags),
-        recheck_every=_seconds("recheck_every", recheck_every),
-        max_wait=0.0 if max_wait == 0 else _seconds("max_wait", max_wait),
-        heartbeat_timeout=_seconds("heartbeat_timeout", heartbeat_timeout, least=1),
-        attempts=min(check_count("attempts", attempts, least=1), 2**31 - 1),
-        terms=await call(_contract_spec, contract, domain_packs, names),
+    options = check_start_options(options)
+    request = await call(new_request, contract, agent, goal, probes, options)
+    return await _begin(client, WorkflowInput(request, None, None), task_queue, options)
+
+
+async def resume(
+    client: Client,
+    checkpoint: str | bytes,
+    agent: str,
+    probes: Iterable[str] | Mapping[str, str] | None = None,
+    *,
+    task_queue: str,
+    contract: ContractSource | None = None,
+    hint: str | None = None,
+    more_cycles: int | None = None,
+    accept_changes: bool = False,
+    **options: Unpack[StartOptions],
+) -> Run:
+    """Go on from a checkpoint in a new workflow, wherever the run began.
+
+    A worker compares the judges, so it is `Run.result` that raises `CheckpointError` for a change.
+
+    Args:
+        client: A connection to the server.
+        checkpoint: As for `invariant.resume`.
+        agent: As for `start`.
+        probes: As for `start`.
+        task_queue: As for `start`.
+        contract: As for `invariant.resume`.
+        hint: As for `invariant.resume`.
+        more_cycles: As for `invariant.resume`.
+        accept_changes: As for `invariant.resume`.
+        **options: As for `start`. Give again what `invariant.resume` must be given again.
+
+    Returns:
+        The run, which has been started.
+
+    Raises:
+        CheckpointError: The checkpoint is damaged, or is from a later release.
+        OptionError: An argument makes no sense.
+    """
+    options = check_start_options(options)
+    hint = checked(Text | None, hint, "hint")
+    resuming = ResumeRequest(
+        await call(_as_text, checkpoint),
+        hint and writable(hint),
+        checked(Count | None, more_cycles, "more_cycles"),
+        checked(Flag, accept_changes, "accept_changes"),
     )
-    id = f"invariant-{uuid.uuid4().hex}" if id is None else id
-    begin = pack(WorkflowInput(job), "The job", await max_bytes_for(client, id))
+    request = await call(resumed_request, resuming.checkpoint, contract, agent, probes, options)
+    return await _begin(client, WorkflowInput(request, resuming, None), task_queue, options)
+
+
+def _as_text(checkpoint: object) -> str:
+    if isinstance(checkpoint, InvariantResult):
+        return checkpoint.checkpoint
+    unseal(checkpoint)
+    if isinstance(checkpoint, bytes):
+        return checkpoint.decode(json.detect_encoding(checkpoint))
+    return checkpoint if isinstance(checkpoint, str) else json.dumps(checkpoint)
+
+
+async def _begin(
+    client: Client, begin: WorkflowInput, task_queue: str, options: StartOptions
+) -> Run:
+    id = options.get("id")
+    if id is None:
+        id = f"invariant-{uuid.uuid4().hex}"
+    output = options.get("output")
+    run = Run(client, id, output=None if isinstance(output, str) else output)
+    raw = await call(pack, begin, "The request", await max_bytes_for(client, id))
     # A starter that is retried must not run the agent, and its effects, a second time.
     once = WorkflowIDReusePolicy.REJECT_DUPLICATE
-    await client.start_workflow(WORKFLOW, begin, id=id, task_queue=task_queue, id_reuse_policy=once)
-    return Run(client, id)
-
-
-def _contract_spec(
-    source: ContractSource, packs: Iterable[Any] | None, probes: dict[str, str]
-) -> ContractSpec:
-    contract = as_contract(source, packs)
-    bind(contract, tuple(probes), utc_today())  # Refuses a probe that no claim reads.
-    return ContractSpec(contract.text, stored_settings(contract), probes)
-
-
-def _name(option: str, given: object) -> str:
-    if not isinstance(given, str):
-        raise OptionError(
-            f"{option} must be a name that workers have registered, not {type(given).__name__}."
-        )
-    return given
-
-
-def _probe_names(probes: Iterable[str] | Mapping[str, str] | None) -> dict[str, str]:
-    if isinstance(probes, str) or not isinstance(probes, Iterable | None):
-        raise OptionError('probes must be a list of names, such as ["tests"].')
-    pairs = probes.items() if isinstance(probes, Mapping) else ((n, n) for n in probes or ())
-    return {_name("A probe", key): _name("A probe", name) for key, name in pairs}
-
-
-def _seconds(option: str, value: float, least: float = 0) -> float:
-    if check_seconds(option, value) < least:
-        raise OptionError(f"{option} must be at least {least} s, not {value!r}.")
-    return min(value, FOR_EVER.total_seconds())
+    await client.start_workflow(WORKFLOW, raw, id=id, task_queue=task_queue, id_reuse_policy=once)
+    return run

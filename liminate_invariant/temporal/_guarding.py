@@ -1,68 +1,81 @@
-"""On a worker: an agent call whose tools are guarded, by a tracker or by a `Guard`."""
+"""On a worker: joins one activity to its run's tracker and guard."""
 
-import asyncio
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from temporalio import activity
-
-from .._agents.calling import ask
-from .._core.state import State
+from .._core.calls import lists_in
+from .._core.messages import Called, Effects, GuardNews
+from .._core.state import GuardSlot
 from .._coverage.calls import CallRecorder
-from .._coverage.tracker import CoverageTracker
 from .._effects.attempts import catch_up_async
 from .._effects.effect import using_ledger
-from .._effects.guard import Guard
 from .._effects.runs import RunGuard
-from .._models.exchange import Agent
+from .._models.effects import LedgerState
+from .._runtime.prepare import PreparedRun
 from .._storage.store import BaseStore
 from .._support.calls import call
-from .._support.clock import utc_today
-from ._wire import AgentCall, AgentOutcome
+from ._wire import CallNews
 
 
-async def ask_guarded(
-    agent: Agent,
-    asked: AgentCall,
-    tracker: CoverageTracker | None,
-    guard: Guard | None,
-    store: BaseStore | None,
-) -> AgentOutcome:
-    """With a store, the calls of attempts that were lost count, and those can make no more."""
-    run_id, cycle = asked.task.run_id, asked.task.cycle
-    effects, calls, observation = None, None, None
-    with ExitStack() as guarding:
-        if store:
-            fence = await call(store._fence, run_id, cycle, activity.info().attempt)
-            guarding.enter_context(fence.applied())
-        if tracker:
+def guard_of(run: PreparedRun, run_id: str, slot: GuardSlot | None) -> RunGuard | None:
+    guard = run.options.get("guard")
+    if guard is None or slot is None:
+        return None
+    log_values = run.options.get("log_values", False)
+    return RunGuard(guard, run_id, slot, log_values=log_values, listening=False)
+
+
+class GuardedCalls:
+    """Begins from what the workflow knows, and tells what it does not know yet."""
+
+    def __init__(
+        self,
+        run: PreparedRun,
+        run_id: str,
+        cycle: int,
+        slot: GuardSlot | None,
+        effects: LedgerState,
+    ) -> None:
+        self._run_id, self._cycle = run_id, cycle
+        self._guard = guard_of(run, run_id, slot)
+        self._calls_are_read = bool(slot and lists_in(run.rules.given, slot.tools))
+        self._tracker = run.options.get("coverage")
+        self._recorder = None
+        if self._tracker:
             # The worker's tracker keeps nothing: evidence goes back with the result.
-            effects = CallRecorder(tracker._obligations, asked.books, lambda _: None)
-            effects.enter_cycle(run_id, cycle)
-            if store:
-                await call(effects.share, store, run_id)
-            guarding.enter_context(using_ledger(tracker, effects.ledger))
-        if guard:
-            state = State(run_id, utc_today(), {}, session=asked.session)
-            calls = RunGuard(guard, state, log_values=False, listening=False)
-            await call(calls.restore)
-            await calls.watch()
-            guarding.enter_context(calls.asking(cycle))
-        try:
-            observation = await ask(agent, asked.task, asked.timeout)
-        except asyncio.CancelledError:
-            # At its deadline, the workflow still wants to hear what was spent.
-            why = activity.cancellation_details()
-            if why is None or not why.cancel_requested:
-                raise
-    outcome = AgentOutcome(observation)
-    if tracker and effects:
-        await catch_up_async(effects.ledger)
-        outcome = replace(outcome, effects=effects.drain(), guarded=sorted(tracker._guarded))
-    if calls:
-        await calls.settled()
-        if called := calls.drain()[0]:
-            # The workflow knows those of earlier cycles.
-            called = replace(called, calls=[made for made in called.calls if made.cycle == cycle])
-        outcome = replace(outcome, called=called)
-    return outcome
+            self._recorder = CallRecorder(self._tracker._obligations, effects, lambda _: None)
+            self._recorder.enter_cycle(run_id, cycle)
+
+    async def catch_up(self, store: BaseStore | None) -> None:
+        """With a store, the calls of attempts that were lost count too."""
+        if self._recorder and store:
+            await call(self._recorder.share, store, self._run_id)
+        if self._guard:
+            await call(self._guard.restore, self._cycle)
+            if self._calls_are_read:
+                await self._guard.watch()
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._tracker and self._recorder:
+                stack.enter_context(using_ledger(self._tracker, self._recorder.ledger))
+            if self._guard:
+                stack.enter_context(self._guard.asking(self._cycle))
+            yield
+
+    async def news(self) -> CallNews:
+        for_core: list[Effects | Called | GuardNews] = []
+        guarded: list[str] = []
+        if self._tracker and self._recorder:
+            await catch_up_async(self._recorder.ledger)
+            guarded = sorted(self._tracker._guarded)
+            if effects := self._recorder.drain():
+                for_core.append(effects)
+        if self._guard:
+            await self._guard.settled()
+            called, _ = self._guard.drain()
+            if called:
+                for_core.append(called)
+            for_core.append(self._guard.news(at_work=False))
+        return CallNews(for_core, guarded)

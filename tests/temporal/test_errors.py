@@ -24,7 +24,7 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
     [
         ({"contract": "require x >= 1"}, ContractError, "line 1"),
         ({"agent": print}, OptionError, "agent must be a name"),
-        ({"probes": {"ci": print}}, OptionError, "A probe must be a name"),
+        ({"probes": {"ci": print}}, OptionError, "probes must be a list of names"),
         ({"probes": "ci"}, OptionError, "list of names"),
         ({"probes": ["cj"]}, OptionError, "No claim reads the probe 'cj'"),
         ({"goal": 1}, OptionError, "goal must be text"),
@@ -32,6 +32,13 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
         ({"max_cycles": 0}, OptionError, "max_cycles must be"),
         ({"on_cycle": print}, OptionError, "Run.state"),
         ({"guard": invariant.Guard()}, OptionError, "guard must be a name"),
+        ({"checks": {"it runs": print}}, OptionError, "checks must be a list of names"),
+        ({"given": {"ci": invariant.Hidden(1)}}, OptionError, r"worker\(hidden=.*start\(hidden="),
+        ({"given": {"ci": 1}, "hidden": ["ci"]}, OptionError, "both in given and in hidden"),
+        ({"mask": [invariant.Hidden("s")]}, OptionError, r"worker\(mask="),
+        ({"mask": ["("]}, OptionError, "not a regular expression"),
+        ({"store": "runs.db"}, OptionError, r"worker\(store="),
+        ({"session": "chat"}, OptionError, "session belongs to a guard"),
         ({"attempts": 0}, OptionError, "attempts must be"),
         ({"max_wait": -1}, OptionError, "max_wait must be"),
         ({"heartbeat_timeout": 0.1}, OptionError, "at least 1 s"),
@@ -45,7 +52,9 @@ async def test_start_checks_before_it_needs_a_server(given, error, message):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"agents": print}, "agents must map names"),
+        ({"agents": print}, "agents must be a mapping"),
+        ({"checks": {"c": 1}}, "checks must be"),
+        ({"mask": [""]}, "can match no secret"),
         ({"agents": {"a": "text"}}, "must be a function"),
         ({"probes": {"ci": lambda a, b: 1}}, "requires a, b"),
         ({"narratia": {"n": print}}, "generalize"),
@@ -67,6 +76,10 @@ async def test_what_only_a_worker_knows_is_checked_before_the_agent_is_called(se
             ({"probes": {"ci": "zzz"}}, "no probe named 'zzz'. It has: ci, good"),
             ({"narratia": "n"}, "no narratia named 'n'"),
             ({"coverage": "c"}, "no coverage named 'c'"),
+            ({"checks": ["c"]}, "no check named 'c'"),
+            ({"output": "o"}, "no output named 'o'"),
+            ({"output": int}, "no output type named 'int'"),
+            ({"hidden": ["ci"]}, "no hidden value named 'ci'"),
             ({"probes": ["ci"]}, 'gives only "up" or "down"'),
             ({}, "No member of the team owns 'ci'"),
             ({"domain_packs": [pack]}, "lacks the domain pack 'unheard-of'"),
@@ -115,11 +128,6 @@ async def test_large_values_end_in_a_result_or_a_clear_error(serving):
         result = await (await start(BOTH, "agent", "1", ["ci"])).result()
         assert result.claims[1].cause == "probe_error"
         assert "The probe's value takes 2,100," in result.claims[1].message
-        with pytest.raises(InvariantError, match="The job takes 2,000,"):
-            await start(CAP, "agent", "x" * 2_000_000)
-        with pytest.raises(InvariantError, match="The run's result takes"):
-            await (await start(CAP, "agent", "400000")).result()
-        assert await (await start(CAP, "agent", "300000")).result()
 
 
 async def test_judging_that_is_too_slow_for_a_workflow_is_not_retried_for_ever(

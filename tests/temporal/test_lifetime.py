@@ -1,24 +1,26 @@
 """Waiting, deadlines, cancelling, stopped workers and replay."""
 
 import asyncio
+import contextlib
 import logging
-from pathlib import Path
 
 import pytest
+from temporalio.api.workflowservice.v1 import SetWorkerDeploymentCurrentVersionRequest
 from temporalio.client import WorkflowFailureError, WorkflowHistory
+from temporalio.common import WorkerDeploymentVersion
 from temporalio.exceptions import CancelledError
-from temporalio.worker import Replayer
+from temporalio.service import RPCError
+from temporalio.worker import Replayer, WorkerDeploymentConfig
 from temporalio.workflow import NondeterminismError
 
 import liminate_invariant as invariant
 from liminate_coverage import Bound
-from liminate_invariant import PENDING, temporal
+from liminate_invariant import PENDING, Reading, temporal
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 pytestmark = pytest.mark.anyio
 CAP = "require amount is not above 100"
 BOTH = f'{CAP}\nrequire ci is "pass"'
-RECORDED = Path(__file__).with_name("history.json")
 
 
 class Hanging:
@@ -156,18 +158,49 @@ async def test_a_fresh_history_replays_and_logs_nothing_again(serving, caplog):
     async with serving(ScriptedAgent({"amount": 1}), probes=probes) as start:
         run = await start(BOTH, "agent", probes=["ci"], recheck_every=0.01, timeout=60)
         assert (await run.result()).converged
-    await replay(await run.handle.fetch_history())
+    text = (await run.handle.fetch_history()).to_json()
+    await replay(WorkflowHistory.from_json(run.id, text))
     assert caplog.text.count("agent.answered") == 1
-
-
-async def test_a_history_of_an_earlier_release_replays():
-    text = RECORDED.read_text("utf-8")
-    await replay(WorkflowHistory.from_json("recorded", text))
     with pytest.raises(NondeterminismError):
-        await replay(WorkflowHistory.from_json("recorded", text.replace("measure ci", "measure x")))
+        await replay(WorkflowHistory.from_json(run.id, text.replace("measure ci", "measure x")))
 
 
-async def test_an_earlier_releases_probe_order_and_stall_replay():
-    """One probe finishes before the other's first sample, and stalls while its detail changes."""
-    text = RECORDED.with_name("history-two-probes.json").read_text("utf-8")
-    await replay(WorkflowHistory.from_json("recorded", text))
+async def test_an_open_run_stays_on_the_version_that_began_it(client, queue, until, reaches):
+    def release(build):
+        version = WorkerDeploymentVersion(queue, build)
+        return temporal.worker(
+            client,
+            task_queue=queue,
+            agents={"agent": lambda task: {"amount": 1, "build": build}},
+            probes={"ci": lambda: Reading("pass", build) if approved else PENDING},
+            deployment_config=WorkerDeploymentConfig(version, use_worker_versioning=True),
+        )
+
+    async def make_current(build):
+        request = SetWorkerDeploymentCurrentVersionRequest(
+            namespace=client.namespace, deployment_name=queue, build_id=build, identity="test"
+        )
+
+        async def accepted():
+            with contextlib.suppress(RPCError):  # The version is unknown until its worker polls.
+                return await client.workflow_service.set_worker_deployment_current_version(request)
+
+        await until(accepted)
+
+    async def start():
+        return await temporal.start(client, BOTH, "agent", probes=["ci"], task_queue=queue)
+
+    async def reached_new_workers():
+        return (await (await start()).result()).answer["build"] == "new"
+
+    approved = False
+    async with asyncio.timeout(60), release("old"), release("new"):
+        await make_current("old")
+        earlier = await start()
+        await reaches(earlier, "waiting")
+        await make_current("new")
+        approved = True
+        await until(reached_new_workers)
+        await earlier.wake()
+        result = await earlier.result()
+    assert (result.converged, result.history[-1].samples["ci"][-1].detail) == (True, "old")

@@ -1,4 +1,4 @@
-"""Guarded calls on Temporal, counted in a store."""
+"""Runs on Temporal, and their guarded calls, in a store."""
 
 import asyncio
 import subprocess
@@ -6,12 +6,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 import liminate_invariant as invariant
 from liminate_invariant import temporal
+from liminate_invariant._storage.workflow import Workflow, WorkflowRunStore, Writer
+from liminate_invariant.testing import ScriptedAgent
 from tests.stores import shop
 
 pytestmark = pytest.mark.anyio
+CAP = "require amount is not above 100"
+BOTH = f'{CAP}\nrequire ci is "pass"'
+ANOTHER = Writer(Workflow("default", "another", "first"), step=1, attempt=1)
 
 
 async def test_a_killed_workers_retry_cannot_pass_a_cap(
@@ -42,16 +48,17 @@ async def test_a_killed_workers_retry_cannot_pass_a_cap(
     assert [call.outcome for call in results[0].calls] == ["succeeded", "blocked", "succeeded"]
     assert sorted(call.arguments["amount"] for call in store.calls()) == [40, 40, 60, 60]
     assert await invariant.resume(results[0].checkpoint, agent, guard=guard, store=store)
-    assert [result.run_id for result in store.runs()] == [results[0].run_id]
+    assert {result.run_id for result in store.runs()} == {result.run_id for result in results}
 
 
 @pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 async def test_an_attempt_that_was_given_up_makes_no_more_calls(serving, store):
     guard, pay = shop.guarded(store)
 
-    def agent(task):
-        store._fence(task.run_id, task.cycle, attempt=2)
-        pay(1)
+    async def agent(task):
+        holder = await WorkflowRunStore(store, task.run_id, ANOTHER).holder()
+        await WorkflowRunStore(store, task.run_id, holder._replace(attempt=2)).fence()
+        await asyncio.to_thread(pay, 1)
 
     async with serving(agent, guards={"shop": guard}, store=store) as start:
         run = await start(
@@ -65,3 +72,84 @@ async def test_an_attempt_that_was_given_up_makes_no_more_calls(serving, store):
 async def test_a_guard_needs_the_workers_store(client):
     with pytest.raises(invariant.OptionError, match="needs a store"):
         temporal.worker(client, task_queue="q", agents={}, guards={"shop": invariant.Guard()})
+
+
+async def test_a_run_is_saved_at_its_start_after_each_cycle_and_at_its_end(serving, store):
+    seen, tracker = [], invariant.CoverageTracker.from_contract(CAP)
+
+    async def agent(task):
+        saved = await store.result("order-1")
+        seen.append((saved.finished, saved.total_cycles, list(store.runs(status="interrupted"))))
+        return {"amount": 102 - task.cycle, "note": "key-123"}
+
+    async with serving(agent, store=store, coverage={"t": tracker}, mask=[r"key-\d+"]) as start:
+        run = await start(CAP, "agent", run_id="order-1", tags={"a": "b"}, coverage="t")
+        result = await run.result()
+        with pytest.raises(invariant.StoreError, match="already") as caught:
+            await (await start(CAP, "agent", run_id="order-1")).result()
+    assert (caught.value.code, seen) == ("exists", [(False, 0, []), (False, 1, [])])
+    assert list(store.runs(tags={"a": "b"}, status="converged")) == [result]
+    assert "key-123" not in result.model_dump_json()
+    await store.coverage(tracker)
+    assert tracker.request().evidence
+
+
+async def test_a_waiting_run_is_held_until_temporal_resumes_it(
+    serving, store, reaches, client, queue
+):
+    agent, ci = ScriptedAgent({"amount": 1}), [invariant.PENDING]
+    async with serving(agent, probes={"ci": lambda: ci[0]}, store=store) as start:
+        run = await start(BOTH, "agent", probes=["ci"], run_id="r")
+        await reaches(run, "waiting")
+        [saved] = store.runs(status="pending")
+        assert await store.prune(0) == 0
+        with pytest.raises(invariant.StoreError, match="Temporal workflow holds"):
+            await store.resume("r", agent, {"ci": lambda: ci[0]})
+
+        async def resumed():
+            again = await temporal.resume(
+                client, saved.checkpoint, "agent", ["ci"], task_queue=queue
+            )
+            return await again.result()
+
+        with pytest.raises(invariant.StoreError, match="Temporal workflow holds"):
+            await resumed()
+        await run.handle.terminate()
+        ci[0] = "pass"
+        assert await resumed()
+    assert ((await store.result("r")).converged, agent.calls) == (True, 1)
+
+
+async def test_a_cancelled_run_is_saved_with_its_calls_and_let_go(serving, store):
+    (guard, pay), paid = shop.guarded(store), asyncio.Event()
+
+    async def agent(task):
+        await asyncio.to_thread(pay, 60)
+        paid.set()
+        await asyncio.Event().wait()
+
+    async with serving(agent, guards={"shop": guard}, store=store) as start:
+        run = await start(shop.HONEST, "agent", guard="shop", run_id="r", heartbeat_timeout=3)
+        await paid.wait()
+        await run.cancel()
+        with pytest.raises(WorkflowFailureError):
+            await run.result()
+    [saved] = store.runs(status="interrupted")
+    assert [call.arguments["amount"] for call in saved.calls] == [60]
+    assert await store.resume("r", lambda task: {"paid": 60}, guard=guard)
+
+
+async def test_an_older_save_never_overwrites_a_newer_one(store):
+    def step(number):
+        return WorkflowRunStore(store, "r", ANOTHER._replace(step=number))
+
+    older = await invariant.verify(CAP, {"amount": 150}, run_id="r")
+    newer = await invariant.resume(older.checkpoint, lambda task: {"amount": 1}, more_cycles=1)
+    await step(1).save(older)
+    await step(3).release(newer)
+    await step(2).save(older)
+    await step(1).save(older)
+    assert (step(4).load(), await step(4).holder()) == (newer, None)
+    assert await store.resume("r", print)
+    with pytest.raises(invariant.StoreError, match="does not hold"):
+        await step(3).release(older)

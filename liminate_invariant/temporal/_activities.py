@@ -1,0 +1,196 @@
+"""The three activities: admit a run, perform one of its commands, and save it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import from_json
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import RawValue
+from temporalio.service import RPCError, RPCStatusCode
+
+from .._core.messages import Answered, Ask, Measured
+from .._core.stored import dump
+from .._effects.effect import without_ledgers
+from .._effects.sessions import setting
+from .._models.errors import OptionError, StoreError
+from .._models.reports import ErrorInfo
+from .._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
+from .._support.calls import call
+from .._support.masking import MASK
+from . import _wire
+from ._contracts import request_for
+from ._failures import as_failure
+from ._guarding import GuardedCalls, guard_of
+from ._limits import PayloadTooLarge, check_size, max_bytes_for
+from ._payloads import as_json, pack, unpack
+from ._preparing import ServedRun, ServedRuns
+from ._registry import Registry
+from ._wire import Admitted, CommandCall, Outcome, SaveCall, Setting
+
+HEARTBEAT_SECONDS = 2.0
+"""The most seconds between heartbeats, and so about how long a cancellation takes to arrive."""
+
+
+class Activities:
+    def __init__(self, registry: Registry) -> None:
+        self._store = registry.store
+        self._runs = ServedRuns(registry)
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.admit, self.perform, self.save]
+
+    @activity.defn(name=_wire.ADMIT)
+    async def admit(self) -> RawValue:
+        async with _attempt():
+            served = await self._runs.current()
+            run, state = served.prepared, served.prepared.state
+            declared, news = None, None
+            if tracker := run.options.get("coverage"):
+                declared = tracker._obligations.request([])
+            if run.spec.resume is not None:
+                cycle = state.cycle.number
+                calls = GuardedCalls(run, state.run_id, cycle, state.guard, state.effects)
+                with setting(MASK, served.mask):
+                    await calls.catch_up(self._store)
+                    news = await calls.news()
+            found = Setting(
+                request_for(run.rules.contract),
+                run.rules.bound_with,
+                declared,
+                has_store=self._store is not None,
+                max_bytes=await max_bytes_for(activity.client(), served.workflow.id),
+            )
+            admitted = Admitted(from_json(dump(state)), state.history, found, news)
+            packed: RawValue = await call(pack, admitted, "The run's state", found.max_bytes)
+            return packed
+
+    @activity.defn(name=_wire.PERFORM)
+    async def perform(self, raw: RawValue) -> RawValue:
+        async with _attempt():
+            asked = unpack(CommandCall, raw)
+            served = await self._runs.current()
+            with ExitStack() as stack:
+                stack.enter_context(setting(MASK, served.mask))
+                if guard := guard_of(served.prepared, asked.run_id, asked.guard):
+                    stack.enter_context(guard.in_session())
+                if asked.step is None:
+                    outcome = Outcome(await _observe(served, asked), None)
+                else:
+                    outcome = await self._ask_guarded(served, asked, asked.step)
+            packed: RawValue = await call(_pack_outcome, outcome, asked)
+            return packed
+
+    async def _ask_guarded(self, served: ServedRun, asked: CommandCall, step: int) -> Outcome:
+        assert isinstance(asked.command, Ask)
+        assert asked.effects is not None
+        cycle = asked.command.task.cycle
+        calls = GuardedCalls(served.prepared, asked.run_id, cycle, asked.guard, asked.effects)
+        observation = None
+        with ExitStack() as stack:
+            if self._store:
+                writer = Writer(served.workflow, step, activity.info().attempt)
+                fence = await WorkflowRunStore(self._store, asked.run_id, writer).fence()
+                stack.enter_context(fence.applied())
+            await calls.catch_up(self._store)
+            stack.enter_context(calls.asking())
+            try:
+                observation = await _observe(served, asked)
+            except asyncio.CancelledError:
+                # A workflow that cancels the call still wants to hear what was spent.
+                why = activity.cancellation_details()
+                if why is None or not why.cancel_requested:
+                    raise
+        return Outcome(observation, await calls.news())
+
+    @activity.defn(name=_wire.SAVE)
+    async def save(self, raw: RawValue) -> None:
+        async with _attempt():
+            asked: SaveCall = await call(unpack, SaveCall, raw)
+            if self._store is None:
+                raise OptionError("The run is kept in a store, and this worker has none.")
+            writer = Writer(_workflow(asked), asked.step, activity.info().attempt)
+            store = WorkflowRunStore(self._store, asked.run_id, writer, resuming=asked.resuming)
+            if asked.resuming and asked.step == FIRST_STEP:
+                holder = await store.holder()
+                if holder is not None and await _has_ended(holder.workflow):
+                    await store.evict(holder)
+            result = asked.run.whole() if asked.run else None
+            if asked.last or result is None:
+                await store.release(result)
+            else:
+                await store.save(result)
+
+
+def _workflow(asked: SaveCall) -> Workflow:
+    # It is not taken from the prepared run, since one that cannot be prepared must be let go too.
+    info = activity.info()
+    return Workflow(activity.client().namespace, info.workflow_id or "", asked.first_execution)
+
+
+async def _has_ended(workflow: Workflow) -> bool:
+    client = activity.client()
+    if workflow.namespace != client.namespace:
+        return False
+    try:
+        description = await client.get_workflow_handle(workflow.id).describe()
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            return True
+        raise
+    first_execution = description.raw_info.first_run_id
+    is_running = description.status is WorkflowExecutionStatus.RUNNING
+    return not is_running or first_execution != workflow.first_execution
+
+
+async def _observe(served: ServedRun, asked: CommandCall) -> _wire.RemoteObservation:
+    observation = await served.prepared.performer.perform(asked.command)
+    assert isinstance(observation, _wire.RemoteObservation)
+    return observation
+
+
+def _pack_outcome(outcome: Outcome, asked: CommandCall) -> RawValue:
+    """A value that is too large counts as an error of the function that gave it."""
+    observation = outcome.observation
+    try:
+        # These are measured before compression, so that the result has room for what is taken.
+        if isinstance(observation, Answered):
+            check_size("The agent's answer", len(as_json(observation.response)), asked.max_bytes)
+        elif isinstance(observation, Measured):
+            check_size("The probe's value", len(as_json(observation)), asked.max_bytes)
+        return pack(outcome, "The call's outcome", asked.max_bytes)
+    except PayloadTooLarge as error:
+        failed = _wire.failure_of(asked.command, ErrorInfo.of(error))
+        return pack(replace(outcome, observation=failed), "The agent's calls", asked.max_bytes)
+
+
+@asynccontextmanager
+async def _attempt() -> AsyncIterator[None]:
+    """Sends heartbeats, and tells Temporal which failures are worth another attempt."""
+    beating = asyncio.create_task(_send_heartbeats())
+    try:
+        with without_ledgers():
+            yield
+    except StoreError as error:
+        raise as_failure(error, retry=error.code in ("unreachable", "locked")) from None
+    except RPCError as error:
+        raise as_failure(error, retry=True) from None
+    except Exception as error:  # The user's own exceptions are observations by now.
+        raise as_failure(error) from error
+    finally:
+        beating.cancel()
+    why = activity.cancellation_details()
+    if why is not None and not why.cancel_requested:
+        # A function that swallowed a worker's shutdown may have returned half-done work.
+        raise asyncio.CancelledError
+
+
+async def _send_heartbeats() -> None:
+    timeout = activity.info().heartbeat_timeout
+    pause = min(HEARTBEAT_SECONDS, timeout.total_seconds() / 4) if timeout else HEARTBEAT_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        activity.heartbeat()
