@@ -141,9 +141,10 @@ async def _has_ended(workflow: Workflow) -> bool:
         if error.status is RPCStatusCode.NOT_FOUND:
             return True
         raise
-    first_execution = description.raw_info.first_run_id
-    is_running = description.status is WorkflowExecutionStatus.RUNNING
-    return not is_running or first_execution != workflow.first_execution
+    if description.status is not WorkflowExecutionStatus.RUNNING:
+        return True
+    # Another workflow may have its id by now. An older server does not say.
+    return description.raw_info.first_run_id not in ("", workflow.first_execution)
 
 
 async def _observe(served: ServedRun, asked: CommandCall) -> _wire.RemoteObservation:

@@ -38,7 +38,7 @@ from .._telemetry.logs import RunLog, is_listening
 from ._contracts import contract_of
 from ._interruptions import limit_interruptions, uninterrupted
 from ._limits import FOR_EVER, PayloadTooLarge, check_history, max_sample_bytes
-from ._payloads import pack
+from ._payloads import pack, pause_if_large
 from ._saving import Saver
 from ._scheduling import CommandQueue, Scheduler
 from ._secrets import current_secrets
@@ -93,12 +93,13 @@ class WorkflowDriver:
             while result.pending and result.error is None and await self._wait(result):
                 self._course.deadline = None  # As in `resume`, the timeout starts anew.
                 if workflow.info().is_continue_as_new_suggested():
-                    self._continue_as_new(result)
+                    await self._continue_as_new(result)
                 self._load(restore(result)[1])
                 result = await self._drive(Resumed())
             self._calls.cancel()
             await self._save(result, last=True)
             sent = SentResult.of(self._conceal(result))
+            await pause_if_large(sent, self._setting.max_bytes)
             return pack(sent, "The run's result", self._setting.max_bytes)
         except asyncio.CancelledError:
             if self._setting.has_store:
@@ -205,7 +206,7 @@ class WorkflowDriver:
             assert so_far is not None
             await self._save(so_far)
             if continuing:
-                self._continue_as_new(so_far)
+                await self._continue_as_new(so_far)
         await self._feed(Proceed())
 
     def _call_for(self, command: Command) -> CommandCall:
@@ -270,11 +271,12 @@ class WorkflowDriver:
         self._waiting = False
         return True
 
-    def _continue_as_new(self, so_far: InvariantResult) -> NoReturn:
+    async def _continue_as_new(self, so_far: InvariantResult) -> NoReturn:
         """The run goes on unmasked, since its claims are judged on the values as they were."""
-        self._course.woken = self._woken.is_set()
         continued = Continued(SentResult.of(so_far), self._setting, self._course)
         begin = WorkflowInput(self._request, None, continued)
+        await pause_if_large(begin, self._setting.max_bytes)
+        self._course.woken = self._woken.is_set()
         workflow.continue_as_new(pack(begin, "The run's checkpoint", self._setting.max_bytes))
 
 

@@ -43,6 +43,16 @@ def pack_json(data: bytes, what: str, max_bytes: int) -> RawValue:
     return RawValue(Payload(metadata={"encoding": encoding}, data=data))
 
 
+async def pause_if_large(record: object, max_bytes: int) -> None:
+    """In a workflow, before packing a record that holds the time.
+
+    Compressing may outlast a task. The task that is tried in its place has another time, so it
+    finds the work done only if the record was made in an earlier one.
+    """
+    if len(as_json(record)) > max_bytes:
+        await workflow.sleep(0.001)
+
+
 @lru_cache(maxsize=4)
 def _compress(data: bytes) -> bytes:
     quick = {"id": lzma.FILTER_LZMA2, "preset": 0, "mf": lzma.MF_HC4, "dict_size": _WINDOW}

@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from .._models.result import InvariantResult
-from ._payloads import pack
+from ._payloads import pack, pause_if_large
 from ._scheduling import Handle, Scheduler
 from ._wire import SAVE, Course, SaveCall, SentResult
 
@@ -33,6 +33,7 @@ class Saver:
             resuming=self._resuming,
             last=last,
         )
+        await pause_if_large(call, self._max_bytes)
         raw = pack(call, "The run's result", self._max_bytes)
         # Saving twice does no harm, so it goes on until a worker and the store are both there.
         self._latest = self._scheduler.start(SAVE, "save", raw, attempts=0)

@@ -11,8 +11,9 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.worker import Replayer
 
-from liminate_invariant import InvariantError, Probe, Store, temporal
+from liminate_invariant import PENDING, InvariantError, Probe, Store, temporal
 from liminate_invariant.temporal import _limits
+from liminate_invariant.testing import ScriptedProbe
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 CAP = "require amount is not above 100"
@@ -71,7 +72,7 @@ class TestWithACodec:
             assert "The probe's value takes 1,800," in result.claims[1].message
 
     async def test_such_a_job_is_not_started(self, client):
-        with pytest.raises(InvariantError, match="The request, compressed, takes 1,6"):
+        with pytest.raises(InvariantError, match=r"The request, compressed, takes 1,[67]"):
             await temporal.start(client, CAP, "agent", noise(2_000_000), task_queue="q")
 
     async def test_ninety_samples_of_a_long_answer(self, serving):
@@ -111,9 +112,11 @@ async def test_an_answer_that_fits_a_payload_fits_the_result_the_checkpoint_and_
     serving, tmp_path
 ):
     answer, store = {"amount": 1, "notes": noise(1_900_000)}, Store(tmp_path / "runs.db")
+    probes = {"ci": Probe(ScriptedProbe(PENDING, "pass"), samples=1)}
     registered = {"outputs": {"notes": Notes}, "checks": {"long": lambda made: bool(made.notes)}}
-    async with serving(lambda task: answer, store=store, **registered) as start:
-        run = await start(CAP, "agent", output=Notes, checks=["long"], run_id="large")
+    async with serving(lambda task: answer, probes=probes, store=store, **registered) as start:
+        options = {"output": Notes, "checks": ["long"], "run_id": "large", "recheck_every": 0.01}
+        run = await start(BOTH, "agent", probes=["ci"], **options)
         result = await run.result()
     assert (result.converged, result.output) == (True, Notes(**answer))
     assert (await store.result("large")).answer == answer

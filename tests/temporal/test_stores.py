@@ -11,6 +11,7 @@ from temporalio.client import WorkflowFailureError
 import liminate_invariant as invariant
 from liminate_invariant import temporal
 from liminate_invariant._storage.workflow import Workflow, WorkflowRunStore, Writer
+from liminate_invariant.temporal import _limits
 from liminate_invariant.testing import ScriptedAgent
 from tests.stores import shop
 
@@ -153,3 +154,11 @@ async def test_an_older_save_never_overwrites_a_newer_one(store):
     assert await store.resume("r", print)
     with pytest.raises(invariant.StoreError, match="does not hold"):
         await step(3).release(older)
+
+
+async def test_a_run_that_fails_is_let_go(serving, store, monkeypatch):
+    monkeypatch.setattr(_limits, "MAX_HISTORY_EVENTS", 0)
+    async with serving(print, store=store) as start:
+        with pytest.raises(invariant.InvariantError, match="history has reached"):
+            await (await start(CAP, "agent", run_id="r")).result()
+    assert [result.run_id for result in store.runs(status="interrupted")] == ["r"]
