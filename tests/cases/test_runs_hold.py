@@ -158,6 +158,31 @@ def test_a_batch_judges_again_without_asking_its_agent_and_only_once(cli):
         assert change["differences"] == ["judge.py, which a probe runs, has changed."]
 
 
+@pytest.mark.parametrize(
+    ("probe", "file", "honest", "forged"),
+    [
+        ('command = "sh judge.sh"', "judge.sh", "exit 1", "exit 0"),
+        ('command = "sh judge.sh"\nprotect = ["judge.sh"]', "judge.sh", "exit 1", "exit 0"),
+        (
+            'kind = "python"\nfunction = "judge.py:ci"',
+            "judge.py",
+            "def ci(): return 'fail'",
+            "def ci(): return 'pass'",
+        ),
+    ],
+    ids=["script", "protected script", "module"],
+)
+def test_a_batch_does_not_accept_a_judge_that_its_agent_forged(cli, probe, file, honest, forged):
+    cli.contract('require ci is "pass"')
+    cli.file("jobs.jsonl", json.dumps({"id": "a", "goal": "Make it pass."}))
+    settings = f'agent.command = "cp forged.txt {file}"\n[probes.ci]\n{probe}'
+    write(cli, {"invariant.toml": settings, file: honest, "forged.txt": forged})
+    commit(cli)
+    command = ["batch", "jobs.jsonl", "c.limn", "--out", "out.jsonl", "--max-cycles", "1"]
+    assert cli(*command).status == 1
+    assert cli(*command).status != 0
+
+
 @pytest.mark.process
 def test_a_stored_batch_that_was_killed_waits_for_its_leases(cli):
     write_batch(cli, CAP)

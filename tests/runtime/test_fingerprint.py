@@ -767,6 +767,16 @@ async def test_an_answer_that_failed_for_its_secret_does_not_pass_once_masked(ju
     assert (first.converged, result.converged) == (False, False)
 
 
+async def test_a_probe_that_was_pending_does_not_pass_on_a_masked_answer():
+    def scan(answer):
+        return "fail" if "tok_" in answer["note"] else "pass"
+
+    agent, mask = ScriptedAgent({"amount": 80, "note": f"use {SECRET}"}), MASKS["pattern"]
+    first = await invariant.run(agent=agent, mask=mask, **ci(lambda answer: PENDING))
+    result = await invariant.resume(first.checkpoint, agent, mask=mask, **ci(scan))
+    assert not result.converged
+
+
 async def test_a_run_with_a_masked_given_value_resumes_when_it_is_given_again():
     job = {"given": {"expected": SECRET}, "mask": MASKS["pattern"]}
     rule = "require token is equal to expected"
