@@ -1,5 +1,6 @@
 """A contract as it applies to one run: with its probes, on its day."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cached_property
@@ -18,7 +19,7 @@ from .compile.scope import Step
 from .contract import Contract, cached_per_contract, with_settings
 from .evaluate.engine_values import map_leaves
 from .evaluate.inputs import Invalid, read, show
-from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, ClaimVerdict, judge
+from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, PASSED, ClaimVerdict, failures
 from .evaluate.readings import keys_within
 
 
@@ -162,14 +163,22 @@ class Rules:
         self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
     ) -> list[ClaimVerdict]:
         indexes = list(claims)
-        steps = [self.steps[i] for i in indexes]
-        verdicts = judge(self.program, values, steps, word_values, self.supplied)
-        if not self.hidden:
-            return verdicts
-        return [
-            verdict if verdict.passed else _veiled(verdict, self.claims[i], self.hidden, values)
-            for i, verdict in zip(indexes, verdicts, strict=True)
-        ]
+        failed = self.failures(values, indexes, word_values)
+        return [failed.get(index, PASSED) for index in indexes]
+
+    def failures(
+        self, values: Mapping[str, Any], claims: Sequence[int], word_values: Mapping[str, Any]
+    ) -> dict[int, ClaimVerdict]:
+        """By claim, the verdicts of those of these claims that do not pass."""
+        steps = list(map(self.steps.__getitem__, claims))
+        by_step = failures(self.program, values, steps, word_values, self.supplied)
+        failed = {}
+        for step, verdict in by_step.items():
+            index = bisect_left(self.steps, step)
+            if self.hidden:
+                verdict = _veiled(verdict, self.claims[index], self.hidden, values)
+            failed[index] = verdict
+        return failed
 
 
 def _veiled(

@@ -4,7 +4,7 @@ The driver calls them, and the core says when. A check may act on the answer, by
 instance, so it waits until the answer is valid and every rule that reads the answer has passed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,21 +24,21 @@ class _Hold(NamedTuple):
     pending: bool = False
 
 
-def due_check(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> str | None:
+def due_check(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> str | None:
     if _hold(plan, state, standings):
         return None
     return next((name for name in state.checking.checks if name not in state.cycle.checked), None)
 
 
-def _hold(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> _Hold | None:
+def _hold(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> _Hold | None:
     cycle = state.cycle
     if cycle.problem or cycle.declined or any(m.problem for m in cycle.members.values()):
         return _Hold("there was no answer to check")
     if state.checking.output_claim and cycle.validated is None:
         return _Hold("the answer is not of the output type")
     unmet = [
-        (claim, standing.state is ClaimState.PENDING)
-        for index, (claim, standing) in enumerate(zip(plan.rules.claims, standings, strict=True))
+        (plan.rules.claims[index], standing.state is ClaimState.PENDING)
+        for index, standing in standings.items()
         if plan.bases[index] != "probe" and standing.state is not ClaimState.STABLE_PASS
     ]
     if not unmet:
@@ -46,7 +46,7 @@ def _hold(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> _Hold
     return _Hold(f"the rule on line {unmet[0][0].line} has not passed", all(p for _, p in unmet))
 
 
-def close_checks(plan: ProbePlan, state: State, standings: Sequence[Standing]) -> list[Failure]:
+def close_checks(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> list[Failure]:
     """Bring each check's progress up to date, and give what the agent is told."""
     hold = _hold(plan, state, standings)
     failures: list[Failure] = []

@@ -3,8 +3,9 @@
 A cycle that closed on pending or unknown ground can be opened again when the run is resumed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, Protocol
 
 from .._contract import Rules
@@ -23,7 +24,7 @@ from .feedback import (
     probe_failure,
     reply_failures,
 )
-from .sampling import PASSES, ClaimEvaluator, ProbePlan, Standing
+from .sampling import ClaimEvaluator, ProbePlan, Standing
 from .state import ClaimProgress, Cycle, State
 
 _UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)
@@ -132,7 +133,7 @@ def close_cycle(
     for name, taken in cycle.samples.items():
         if name not in state.sampling.baseline:
             probe_runs += len(taken)
-    states = [progress.state for progress in state.all_progress]
+    states = map(attrgetter("state"), state.all_progress)
     return {
         "cycle": cycle.number,
         "answer": cycle.answer,
@@ -155,7 +156,7 @@ def close_cycle(
     }
 
 
-def _may_reopen(state: State, standings: Sequence[Standing], out_of_time: bool) -> bool:
+def _may_reopen(state: State, standings: Mapping[int, Standing], out_of_time: bool) -> bool:
     if state.cycle.declined:
         return False
     if state.checking.checks:
@@ -164,7 +165,7 @@ def _may_reopen(state: State, standings: Sequence[Standing], out_of_time: bool) 
         if out_of_time or erred:
             return True
     if state.sampling.probes or state.calls:
-        return any(standing.state in _UNSETTLED for standing in standings)
+        return any(standing.state in _UNSETTLED for standing in standings.values())
     return False
 
 
@@ -172,27 +173,23 @@ def _close_rules(
     plan: ProbePlan,
     state: State,
     evaluator: ClaimEvaluator,
-    standings: Sequence[Standing],
+    standings: Mapping[int, Standing],
     out_of_time: bool,
-) -> tuple[list[Failure], dict[str, list[bool]]]:
+) -> tuple[list[Failure], dict[str, Sequence[bool]]]:
     """Move each rule's progress on. Gives what the agent is told, and each sample's verdict."""
+    number, earlier = state.cycle.number, state.progress
+    # Every rule is first taken to have passed. Those that had fared alike go on to share a record.
+    after_pass = {}
+    for key, before in dict(zip(map(id, earlier), earlier, strict=True)).items():
+        after_pass[key] = course.passed(before, number, 1, 1)
+    progress = list(map(after_pass.__getitem__, map(id, earlier)))
+    verdicts: dict[str, Sequence[bool]] = dict.fromkeys(plan.names, (True,))
     failures: list[Failure] = []
-    verdicts: dict[str, list[bool]] = {}
-    progress: list[ClaimProgress] = []
-    number = state.cycle.number
-    # Most rules have fared as the one before them did, and go on to share its progress.
-    shared_before = shared = None
-    for index, claim in enumerate(plan.rules.claims):
-        standing, before = standings[index], state.progress[index]
-        if standing is PASSES:
-            if shared is None or before is not shared_before:
-                shared_before, shared = before, course.passed(before, number, 1, 1)
-            verdicts[claim.name] = [True]
-            progress.append(shared)
-            continue
+    for index, standing in standings.items():
+        claim, before = plan.rules.claims[index], earlier[index]
         marks = verdicts[claim.name] = [verdict.passed for verdict in standing.verdicts]
         if standing.state is ClaimState.STABLE_PASS:
-            progress.append(course.passed(before, number, marks.count(True), len(marks)))
+            progress[index] = course.passed(before, number, marks.count(True), len(marks))
             continue
         message = fingerprint = None
         if standing.state in course.FAILING:
@@ -204,10 +201,8 @@ def _close_rules(
             failures.append(probe_failure(claim, broken))
         if broken or standing.state is ClaimState.STABLE_FAIL:
             fingerprint = evaluator.fingerprint(index, standing)
-        progress.append(
-            course.not_passed(
-                before, standing, message, fingerprint, state, out_of_time=out_of_time
-            )
+        progress[index] = course.not_passed(
+            before, standing, message, fingerprint, state, out_of_time=out_of_time
         )
     state.progress = progress
     return failures, verdicts
@@ -283,7 +278,7 @@ def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
     cycle = state.cycle
     if not cycle.stale or any(series.waiting for series in evaluator.series.values()):
         return False
-    for index, standing in enumerate(evaluator.standings()):
+    for index, standing in evaluator.standings().items():
         failed = [verdict for verdict in standing.verdicts if not verdict.passed]
         if failed and evaluator.reads_any(index, cycle.stale):
             cycle.failed_earlier[index] = failed[0]

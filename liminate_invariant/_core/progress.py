@@ -101,7 +101,8 @@ def fed_back(before: ClaimProgress, cycle: int) -> ClaimProgress:
     if before.state not in TOLD or (before.state not in FAILING and before.cause is not None):
         return before
     note = clip(f"cycle {cycle}: {before.message}", 200)
-    return replace(before, corrections=(*before.corrections, note))
+    # As `replace`, which would take a fiftieth of a short run.
+    return ClaimProgress(**{**vars(before), "corrections": (*before.corrections, note)})
 
 
 def declined(before: ClaimProgress, state: State) -> ClaimProgress:

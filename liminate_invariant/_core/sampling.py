@@ -1,7 +1,7 @@
 """Judges the claims on a cycle's samples, and says which probes must be sampled again."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract
@@ -32,6 +32,8 @@ class ProbePlan:
             self.groups.setdefault(probes, []).append(index)
             for name in probes:
                 self.readers[name].append(index)
+        self.sampled = [index for index, probes in enumerate(self.probes_of) if probes]
+        self.names = [claim.name for claim in rules.claims]
         self.linked = {name: {name} for name in rules.probes}
         """The probes whose samples are paired with a probe's, directly or through others."""
         for probes in self.groups:
@@ -147,7 +149,9 @@ _NO_VALUES = frozenset((Invalid, type(None)))
 class _Rows(NamedTuple):
     """The paired samples of some probes, as every claim that reads just those sees them."""
 
-    verdicts: list[dict[int, ClaimVerdict]]
+    failures: list[dict[int, ClaimVerdict]]
+    """Per row, by claim."""
+    claims: int
     short: list[str]
     tolerated: int
     stopped: tuple[ClaimState, str] | None
@@ -164,7 +168,7 @@ class ClaimEvaluator:
         self._plan = plan
         self._state = state
         self._specs = state.sampling.probes
-        self._verdicts: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, ClaimVerdict]] = {}
+        self._failures: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, ClaimVerdict]] = {}
         self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
         self._sated: set[str] = set()
         """Probes that no claim wants more of, on the samples so far."""
@@ -250,10 +254,16 @@ class ClaimEvaluator:
     def reads_any(self, index: int, probes: list[str]) -> bool:
         return not set(probes).isdisjoint(self._plan.probes_of[index])
 
-    def standings(self) -> list[Standing]:
-        plain = self._judge((), ()) if () in self._plan.groups else {}
-        indexes = range(len(self._plan.probes_of))
-        return [PASSES if plain.get(index) is PASSED else self.standing(index) for index in indexes]
+    def standings(self) -> dict[int, Standing]:
+        """By claim, in order. A claim that reads no probe and passes is left out."""
+        indexes: Iterable[int] = range(len(self._plan.names))
+        if () in self._plan.groups and not self._doubts:
+            indexes = sorted([*self._judge((), ()), *self._plan.sampled])
+        standings = {}
+        for index in indexes:
+            if (standing := self.standing(index)) is not PASSES:
+                standings[index] = standing
+        return standings
 
     def standing(self, index: int) -> Standing:
         for name in self._plan.rules.claims[index].inputs if self._doubts else ():
@@ -261,8 +271,8 @@ class ClaimEvaluator:
                 return Standing(ClaimState.UNKNOWN, (), why=why, cause=Cause.UNKNOWN_CALL)
         probes = self._plan.probes_of[index]
         if not probes:
-            verdict = self._judge(probes, ())[index]
-            return PASSES if verdict.passed else Standing(ClaimState.STABLE_FAIL, (verdict,))
+            verdict = self._judge(probes, ()).get(index)
+            return PASSES if verdict is None else Standing(ClaimState.STABLE_FAIL, (verdict,))
         progress = self._state.progress[index]
         standing = self._weigh(index, confirm=progress.was_flaky)
         if standing.state is ClaimState.STABLE_FAIL and not progress.was_flaky:
@@ -292,7 +302,7 @@ class ClaimEvaluator:
     def _weigh(self, index: int, *, confirm: bool) -> Standing:
         probes = self._plan.probes_of[index]
         rows = self._rows.get((probes, confirm)) or self._line_up(probes, confirm=confirm)
-        verdicts = [row[index] for row in rows.verdicts]
+        verdicts = [row.get(index, PASSED) for row in rows.failures]
         earlier = self._state.cycle.failed_earlier.get(index)
         if earlier is not None and PASSED in verdicts:
             verdicts.append(earlier)
@@ -330,9 +340,9 @@ class ClaimEvaluator:
         shown = test.decide(verdicts[:fresh].count(PASSED), failures)
         if failures and rows.unsteady:
             shown = False
-        elif shown and len(rows.verdicts[0]) > 1:
+        elif shown and rows.claims > 1:
             # The probe passes in a sample only if all of its claims do.
-            failing = sum(not all(v.passed for v in row.values()) for row in rows.verdicts)
+            failing = sum(map(bool, rows.failures))
             together = test.decide(max(fresh - failing, 0), failing + len(errors))
             shown = together if failures or together is None else shown
         if shown is False and failures:
@@ -355,6 +365,7 @@ class ClaimEvaluator:
         rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].samples}
         rows = self._rows[probes, confirm] = _Rows(
             [self._judge(probes, self._keys(probes, row)) for row in range(count)],
+            len(self._plan.groups[probes]),
             short,
             self._tolerated(max(*have.values(), *owed.values())),
             next(iter(stops), None),
@@ -376,7 +387,8 @@ class ClaimEvaluator:
         return tuple(self.series[name].keys[self.series[name].place(row)] for name in probes)
 
     def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> dict[int, ClaimVerdict]:
-        known = self._verdicts.get((probes, keys))
+        """The failures among the claims that read just these probes, on these of their values."""
+        known = self._failures.get((probes, keys))
         if known is None:
             group = self._plan.groups[probes]
             values, claims = self.given, group
@@ -386,18 +398,17 @@ class ClaimEvaluator:
                     values[name] = self.series[name].distinct[key]
             elif self._last is not None and not self.shadows:
                 claims = self._in_doubt(group, *self._last)
-            verdicts = self._plan.rules.judge(values, claims, self.shadows)
-            known = self._verdicts[probes, keys] = dict.fromkeys(group, PASSED)
-            known.update(zip(claims, verdicts, strict=True))
+            known = self._plan.rules.failures(values, claims, self.shadows)
+            self._failures[probes, keys] = known
         return known
 
     def _on_answer(self) -> tuple[dict[str, Any], dict[int, ClaimVerdict]] | None:
-        """The answer, and the verdicts that rest on it alone."""
-        verdicts = self._verdicts.get(((), ()))
-        return None if verdicts is None else (self.given, verdicts)
+        """The answer, and the failures that rest on it alone."""
+        failed = self._failures.get(((), ()))
+        return None if failed is None else (self.given, failed)
 
     def _in_doubt(
-        self, claims: list[int], before: dict[str, Any], verdicts: dict[int, ClaimVerdict]
+        self, claims: list[int], before: dict[str, Any], failed: dict[int, ClaimVerdict]
     ) -> list[int]:
         """All but those that passed in the last cycle on the very same values."""
         kept = set()
@@ -409,4 +420,4 @@ class ClaimEvaluator:
         if not kept:
             return claims
         inputs = self._plan.rules.claims
-        return [i for i in claims if not (verdicts[i].passed and kept.issuperset(inputs[i].inputs))]
+        return [i for i in claims if i in failed or not kept.issuperset(inputs[i].inputs)]

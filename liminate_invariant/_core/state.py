@@ -50,7 +50,7 @@ class ProbeSpec:
 
 
 # It is not frozen only because that would take five times as long to make.
-@dataclass(slots=True)
+@dataclass
 class ClaimProgress:
     """One claim's course over the cycles so far. It is never edited, so claims may share one."""
 

@@ -246,8 +246,10 @@ _NO_REASON = ("", "false", "no", "none", "null", "n/a")
 
 def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
     """Why the agent gives up, if its answer has the form `{"declined": "why"}`."""
+    if DECLINED not in " ".join(claims).lower():
+        return None
     for key, why in claims.items():
-        if len(DECLINED) <= len(key) < 20 and normalize_key(key) == DECLINED and task.may_decline:
+        if len(key) < 20 and normalize_key(key) == DECLINED and task.may_decline:
             if isinstance(why, str) and why.strip().lower() not in _NO_REASON:
                 return why
             if why is True:

@@ -18,7 +18,7 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic_core import SchemaValidator, ValidationError, core_schema, to_jsonable_python
 
 from .._support.masking import MARK, Mask
 from .._support.numbers import as_data, unquoted
@@ -39,6 +39,30 @@ _LATE = (
     f"part of an answer of more than {MAX_ANSWER_ITEMS:,} items "
     f"or {MAX_ANSWER_CHARACTERS:,} characters"
 )
+
+
+_MOST_SHORT_VALUES = 10_000
+_SHORT_VALUES = SchemaValidator(
+    core_schema.dict_schema(
+        core_schema.str_schema(strict=True, max_length=1_000),
+        core_schema.union_schema(
+            [
+                core_schema.str_schema(strict=True, max_length=1_000),
+                core_schema.int_schema(strict=True, gt=-(2**63), lt=2**63),
+                core_schema.bool_schema(strict=True),
+                core_schema.none_schema(),
+                core_schema.chain_schema(
+                    [
+                        core_schema.is_instance_schema(float),
+                        core_schema.float_schema(allow_inf_nan=False),
+                    ]
+                ),
+            ],
+            mode="left_to_right",
+        ),
+    )
+)
+"""Copies the usual answer in one call: it has only short values that are their own snapshots."""
 
 
 class _TooBig(Exception):
@@ -97,6 +121,8 @@ def writable(text: str) -> str:
 def copy_json(value: Any) -> Any:
     """A deep copy of data that is already plain JSON."""
     if isinstance(value, dict):
+        if _ATOMS.issuperset(map(type, value.values())):
+            return value.copy()
         return {k: v if type(v) in _ATOMS else copy_json(v) for k, v in value.items()}
     if isinstance(value, list):
         return [item if type(item) in _ATOMS else copy_json(item) for item in value]
@@ -134,6 +160,12 @@ def snapshot(value: object) -> Any:
 
 def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
     """Each value's snapshot, so that an oversized one spoils no other, within a bound on all."""
+    if len(claims) <= _MOST_SHORT_VALUES and _ATOMS.issuperset(map(type, claims.values())):
+        try:
+            short: dict[str, Any] = _SHORT_VALUES.validate_python(claims)
+            return short
+        except ValidationError:
+            pass
     copied: dict[str, Any] = {}
     items = characters = 0
     for name, value in claims.items():

@@ -14,7 +14,7 @@ from ..._models.kinds import Kind
 from ..._models.values import MAX_DEPTH, normalize_key
 from ..evaluate.dry_run import dry_run
 from ..evaluate.engine_values import SymbolTable, has_open_kind
-from ..evaluate.execution import any_bulky
+from ..evaluate.execution import any_bulky, plain_condition
 from ..evaluate.spelling import WrittenTexts
 from .conditions import text_type
 from .inference import EMPTY_SET, Trait, TypeClash, ValueType
@@ -96,6 +96,8 @@ class Program:
             self._trace(step, scope)
             step.gaps = not self.gapped.isdisjoint(self.free_names[step.index])
             step.lowered = lower.statement(step.statement.node, gaps=step.gaps)
+        self.plain = list(map(plain_condition, self.steps))
+        """Per step, its condition if that is all there is to it."""
         self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
         self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(

@@ -18,6 +18,7 @@ from .engine_values import SymbolTable
 from .inputs import MAX_NUMBER, Invalid, UnusableValue
 
 ENGINE_ERROR = "ENGINE_ERROR"
+evaluate_condition = interpreter._eval_condition
 _PLAIN = {ast.RequireNode: interpreter._exec_require, ast.ForbidNode: interpreter._exec_forbid}
 _SUCCESS = ResultStatus.SUCCESS
 _FAILED: dict[Any, Any] = {
@@ -72,6 +73,14 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     return _error("a list has no items to compare." if empty else engine_message(result.message))
 
 
+def plain_condition(step: Step) -> tuple[Node, bool] | None:
+    """For a lone rule that rests on no other line: a condition, and the truth that passes it."""
+    node = step.lowered
+    if type(node) not in _PLAIN or step.needs or step.walks or step.writes or step.gaps:
+        return None
+    return node.condition, type(node) is ast.RequireNode
+
+
 def _unanalysed(node: Node, table: SymbolTable) -> None:
     """As `execute`, but a rule that fails raises one of `_FAILURES`."""
     for part in operations(node):
@@ -91,9 +100,9 @@ def _error(why: str) -> StepFailure:
 
 def _when(node: Node, table: SymbolTable, run: Callable[[Node, SymbolTable], Any]) -> Any:
     """The engine's listener skips many guards, so each is put to it as a condition."""
-    if not interpreter._eval_condition(node.condition, None, table):
+    if not evaluate_condition(node.condition, None, table):
         return None
-    if node.unless is not None and interpreter._eval_condition(node.unless, None, table):
+    if node.unless is not None and evaluate_condition(node.unless, None, table):
         return None
     for rule in rules_under(node):
         result = run(rule, table)

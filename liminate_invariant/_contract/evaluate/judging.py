@@ -13,7 +13,15 @@ from ..compile.program import Program
 from ..compile.scope import Step
 from ..operands import Absent
 from .engine_values import SymbolTable, align_kinds, entry, gaps_in
-from .execution import ENGINE_ERROR, TOO_MUCH, StepFailure, WorkBudget, any_bulky, run_step
+from .execution import (
+    ENGINE_ERROR,
+    TOO_MUCH,
+    StepFailure,
+    WorkBudget,
+    any_bulky,
+    evaluate_condition,
+    run_step,
+)
 from .explain import explain, missing, stopped_at
 from .inputs import Invalid, UnusableValue, place, read
 from .readings import Doubt, Doubts
@@ -41,15 +49,18 @@ class ClaimVerdict(NamedTuple):
 PASSED = ClaimVerdict(True, "SUCCESS", "", {}, {})
 
 
-def judge(
+def failures(
     program: Program,
     values: Mapping[str, Any],
     steps: Sequence[int],
     word_values: Mapping[str, Any],
     trusted: Container[str],
-) -> list[ClaimVerdict]:
-    """`word_values` holds what the answer gives for words that the contract reads as text."""
-    return _Judging(program, values, word_values, trusted).verdicts(steps)
+) -> dict[int, ClaimVerdict]:
+    """By step, the verdicts of those that do not pass.
+
+    `word_values` holds what the answer gives for words that the contract reads as text.
+    """
+    return _Judging(program, values, word_values, trusted).failures(steps)
 
 
 class _Judging:
@@ -68,7 +79,7 @@ class _Judging:
         self._budget = WorkBudget(bulky=bulky)
         self._doubts = Doubts(program, values, word_values, trusted)
 
-    def verdicts(self, steps: Sequence[int]) -> list[ClaimVerdict]:
+    def failures(self, steps: Sequence[int]) -> dict[int, ClaimVerdict]:
         program, values = self._program, self._values
         unusable = program.inputs.keys() - values.keys()
         if Invalid in map(type, values.values()):
@@ -85,12 +96,35 @@ class _Judging:
                     verdicts[index] = self._alone(index, values)
                 else:
                     together.append(index)
-        verdicts |= self._evaluate(together, values)
+        if not self._budget.bulky:
+            together = self._not_plainly_passing(together)
+        if together:
+            verdicts |= self._evaluate(together, values)
         if self._doubts.possible(steps):
             for index in steps:
-                if verdicts[index].passed:
+                if verdicts.get(index, PASSED).passed:
                     verdicts[index] = self._in_other_readings(index)
-        return [verdicts[index] for index in steps]
+        return {index: verdict for index, verdict in verdicts.items() if not verdict.passed}
+
+    def _not_plainly_passing(self, steps: Sequence[int]) -> list[int]:
+        """Most rules are one condition, and it passes. They need none of `_evaluate`'s records."""
+        program, values = self._program, self._values
+        table, inputs = program.table.copy(), program.inputs
+        add_views(table, program.lowering.phrases, program.lowering.parts)
+        others = []
+        for index in steps:
+            if plain := program.plain[index]:
+                for name in program.free_names[index]:
+                    if name not in table:
+                        symbol = inputs[name]
+                        table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
+                try:
+                    if evaluate_condition(plain[0], None, table) is plain[1]:
+                        continue
+                except Exception:  # `_evaluate` meets it again, and puts it in words.
+                    pass
+            others.append(index)
+        return others
 
     def _unusable(self, index: int, problems: list[str]) -> ClaimVerdict:
         sentences = [

@@ -6,7 +6,6 @@
 - Two of the agent's texts that a rule compares may be one text, spelled in two ways.
 """
 
-import string
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice, product
@@ -21,8 +20,6 @@ from .inputs import Invalid, UnusableValue, show
 from .spelling import Spellings
 
 MAX_READINGS = 64
-_KEPT_FIRST = frozenset(string.ascii_letters + string.digits)
-"""An ASCII text that begins with one of these has a loose form that does too, in lower case."""
 
 
 class Doubt(NamedTuple):
@@ -74,13 +71,12 @@ class Doubts:
             names = program.textual.intersection(
                 chain.from_iterable(program.free_names[index] for index in steps)
             )
-        written, initials = program.spellings.loose_forms, program.spellings.initials
+        written, far = program.spellings.loose_forms, program.spellings.unused_initials
+        unusual = program.unusual
         for name in names:
             value = values.get(name)
-            if type(value) is str and name not in program.unusual:
-                if value[:1] in _KEPT_FIRST and value[0] not in initials and value.isascii():
-                    continue
-                if loose_form(value) not in written:
+            if type(value) is str and name not in unusual:
+                if (value[:1] in far and value.isascii()) or loose_form(value) not in written:
                     continue
                 texts = program.inputs[name].type.texts
                 if (value, True) in texts or (value, False) in texts:

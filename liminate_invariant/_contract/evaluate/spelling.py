@@ -1,5 +1,6 @@
 """Finds an agent's text that is all but a text of the rule, such as "Done." for "done"."""
 
+import string
 from collections.abc import Iterable
 
 from ..._support.text import loose_form
@@ -29,8 +30,8 @@ class WrittenTexts:
     def __init__(self) -> None:
         self.loose_forms: set[str] = set()
         """A value whose loose form is not among these is near no text of any noted type."""
-        self.initials: set[str] = set()
-        """Their first characters, in both cases."""
+        self.unused_initials = set(string.ascii_letters + string.digits)
+        """An ASCII text that begins with one of these has none of those loose forms."""
         self._noted: set[ValueType] = set()
         self._spellings: dict[ValueType, Spellings] = {}
 
@@ -41,7 +42,7 @@ class WrittenTexts:
                 loose = loose_form(text)
                 if loose not in self.loose_forms:
                     self.loose_forms.add(loose)
-                    self.initials.update((loose[:1], loose[:1].upper()))
+                    self.unused_initials -= {loose[:1], loose[:1].upper()}
 
     def get(self, typ: ValueType) -> Spellings | None:
         """Made when first asked for: most answers come near no text."""
