@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -58,9 +58,11 @@ async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered 
         return AgentFailed(ErrorInfo.of(error))
 
 
-async def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Reply:
-    if not is_traced():
-        return await _reply_of(agent, task, timeout)
+def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Awaitable[Reply]:
+    return (_traced_reply if is_traced() else _reply_of)(agent, task, timeout)
+
+
+async def _traced_reply(agent: Agent, task: AgentTask, timeout: float | None) -> Reply:
     name = task.member or getattr(agent, "__name__", type(agent).__name__)
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
     with span(f"invoke_agent {name}", attributes) as traced:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
@@ -202,7 +203,7 @@ def _veiled(
     return ClaimVerdict(False, status, message, copy_json(shown), {})
 
 
-bind = cached_per_contract(Rules, lambda contract: contract.text)
+bind = cached_per_contract(Rules, attrgetter("_compiled.text"))
 
 
 def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:

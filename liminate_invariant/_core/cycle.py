@@ -63,8 +63,9 @@ def open_cycle(state: State) -> None:
 def _note_feedback(state: State) -> None:
     closed = state.cycle.number
     state.progress = progress = state.progress.copy()
+    passing = ClaimState.STABLE_PASS
     for index, before in enumerate(progress):
-        if before.state is not ClaimState.STABLE_PASS:
+        if before.state is not passing:
             progress[index] = course.fed_back(before, closed)
     if checks := state.checking.checks:
         noted = {name: course.fed_back(before, closed) for name, before in checks.items()}

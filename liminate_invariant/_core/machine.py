@@ -107,7 +107,8 @@ class Machine:
     """Takes observations, changes `state`, and gives commands and events.
 
     A machine made from a stored state goes on as the one that stored it would have. Once `result`
-    is set, commands that are still under way must be abandoned.
+    is set, commands that are still under way must be abandoned. It builds events only if someone is
+    `listening`. Unless it is `reporting`, it gives no `Report`, and goes straight on from a cycle.
     """
 
     def __init__(
@@ -116,6 +117,7 @@ class Machine:
         state: State,
         *,
         listening: bool = True,
+        reporting: bool = True,
         collector: EvidenceCollector | None = None,
     ) -> None:
         self.state = state
@@ -125,6 +127,7 @@ class Machine:
         self._evaluator = ClaimEvaluator(self._plan, state)
         self._events = EventBuffer(state, listening=listening)
         self._emit = self._events.emit
+        self._reporting = reporting
         self._collector = collector
         self._reopened = False
         """Whether this cycle's answer is from before the run was resumed."""
@@ -316,7 +319,8 @@ class Machine:
             if name is not None:
                 judged = Judged(cycle.number, cycle.answer, cycle.validated, cycle.output)
                 return [RunCheck(name, judged)]
-        return [Report(self._close(out_of_time=False))]
+        report = self._close(out_of_time=False)
+        return [Report(report)] if self._reporting else self._go_on(Proceed())
 
     def _measurements(self) -> list[Command]:
         state, cycle = self.state, self.state.cycle

@@ -1,13 +1,14 @@
 """Turns the claims' progress into the run's result."""
 
 import math
+from operator import attrgetter
 from typing import Any
 
 from .._contract import Claim, Rules
 from .._models.checkpoints import LazyText
 from .._models.exchange import MemberReport
 from .._models.reports import Misreport
-from .._models.result import Basis, InvariantResult
+from .._models.result import Basis, ClaimOutcome, InvariantResult
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .._support.text import count
 from .calls import lists_in
@@ -26,7 +27,8 @@ def build_result(
     `stop` is why a claim that might yet have been mended got no further cycle.
     """
     rules, cycle = plan.rules, state.cycle
-    claims, passed = _outcomes(plan, state, stop)
+    claims = _outcomes(plan, state, stop)
+    passed = set(map(attrgetter("status"), claims)).issubset(_PASSING)
     finished = stop is not Cause.UNFINISHED
     effect_failures = cycle.findings.failures
     if not effect_failures and state.history and state.phase == "asking":
@@ -72,62 +74,62 @@ def build_result(
     return InvariantResult.model_validate(fields)
 
 
-def _outcomes(
-    plan: ProbePlan, state: State, stop: Cause | None
-) -> tuple[list[dict[str, Any]], bool]:
-    """The fields of each `ClaimOutcome`, and whether all passed.
-
-    Pydantic makes these records faster with their result than one by one.
-    """
-    rows = list(zip(plan.rules.claims, plan.bases, plan.probes_of, state.progress, strict=True))
-    for name, progress in state.checking.checks.items():
-        basis: Basis = "agent" if name == state.checking.output_claim else "check"
-        rows.append((Claim(name, 0, (), False), basis, (), progress))
-    outcomes, passed = [], True
-    # Without these, there is no more to say of a pass on the answer than that it is one.
+def _outcomes(plan: ProbePlan, state: State, stop: Cause | None) -> list[ClaimOutcome]:
+    outcomes = []
+    # Without these, a pass that reads no probe and needed no mending is the same in every run.
     plain_run = not (state.cut_off or state.guard or state.cycle.members)
-    for claim, basis, probes, progress in rows:
-        outcome = {
-            "name": claim.name,
-            "line": claim.line,
-            "status": ClaimStatus.CORRECTED if progress.corrections else ClaimStatus.VERIFIED,
-            "basis": basis,
-            "cycles": progress.since,
-            "corrections": progress.corrections,
-            "handler": claim.handler,
-            "passes": progress.passes,
-            "samples": progress.samples,
-        }
-        if not plain_run or probes or progress.state is not ClaimState.STABLE_PASS:
-            _qualify(outcome, claim, probes, progress, state, stop)
-            passed = passed and outcome["status"] in _PASSING
+    passing = ClaimState.STABLE_PASS
+    for index, progress in enumerate(state.progress):
+        never_failed = progress.since == 1 and progress.state is passing
+        is_usual = plain_run and never_failed and not (progress.was_flaky or plan.probes_of[index])
+        outcome = plan.first_passes.get(index) if is_usual else None
+        # Its lists are empty, unless a caller has edited the result that first had it.
+        if outcome is None or outcome.corrections or outcome.owners or outcome.flaky:
+            claim, basis = plan.rules.claims[index], plan.bases[index]
+            outcome = _outcome(claim, basis, plan.probes_of[index], progress, state, stop)
+            if is_usual:
+                plan.first_passes[index] = outcome
         outcomes.append(outcome)
-    return outcomes, passed
+    for name, progress in state.checking.checks.items():
+        basis = "agent" if name == state.checking.output_claim else "check"
+        outcomes.append(_outcome(Claim(name, 0, (), False), basis, (), progress, state, stop))
+    return outcomes
 
 
-def _qualify(
-    outcome: dict[str, Any],
+def _outcome(
     claim: Claim,
+    basis: Basis,
     probes: tuple[str, ...],
     progress: ClaimProgress,
     state: State,
     stop: Cause | None,
-) -> None:
-    """Amend the outcome of a plain pass to what really became of the claim."""
-    on_calls = bool(lists_in(claim.inputs, state.tools))
-    if on_calls and outcome["basis"] == "given":
-        outcome["basis"] = "calls"
-    cut_off = state.cut_off
-    # An agent that was cut off may have made more calls, or changed what these probes measured.
-    in_reach = any(not state.sampling.probes[name].independent for name in probes)
-    stale = cut_off and (on_calls or outcome["basis"] == "check" or in_reach)
-    if progress.state is ClaimState.PENDING and not cut_off:
+) -> ClaimOutcome:
+    on_calls = state.guard is not None and bool(lists_in(claim.inputs, state.tools))
+    outcome = {
+        "name": claim.name,
+        "line": claim.line,
+        "basis": "calls" if on_calls and basis == "given" else basis,
+        "cycles": progress.since,
+        "corrections": progress.corrections,
+        "handler": claim.handler,
+        "passes": progress.passes,
+        "samples": progress.samples,
+        "was_flaky": progress.was_flaky,
+        "flaky_samples": progress.flaky_samples,
+    }
+    cut_off = stale = state.cut_off
+    if cut_off:
+        # The agent may have made more calls since, or changed what these probes measured.
+        in_reach = any(not state.sampling.probes[name].independent for name in probes)
+        stale = on_calls or basis == "check" or in_reach
+    if progress.state is ClaimState.STABLE_PASS and not stale:
+        outcome["status"] = _PASSING[bool(progress.corrections) or progress.was_flaky]
+        if progress.was_flaky:
+            outcome["message"] = _passed_after_flaking(progress)
+    elif progress.state is ClaimState.PENDING and not cut_off:
         outcome |= {"status": ClaimStatus.PENDING, "message": progress.message}
-    elif progress.state is not ClaimState.STABLE_PASS or stale:
+    else:
         outcome |= _escalated(progress, state, stop)
-    elif progress.was_flaky:
-        outcome |= {"status": ClaimStatus.CORRECTED, "message": _passed_after_flaking(progress)}
-    outcome |= {"was_flaky": progress.was_flaky, "flaky_samples": progress.flaky_samples}
     members = state.cycle.members
     if not members and cut_off and state.history:
         members = state.history[-1].members
@@ -135,6 +137,7 @@ def _qualify(
         outcome["owners"] = _owners(members, claim.inputs)
     if probes:
         outcome |= _sampled(probes, progress, state, accepted=outcome["status"] in _PASSING)
+    return ClaimOutcome.model_validate(outcome)
 
 
 def _escalated(progress: ClaimProgress, state: State, stop: Cause | None) -> dict[str, Any]:

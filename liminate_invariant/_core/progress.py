@@ -9,8 +9,8 @@ from .sampling import Standing
 from .stalls import repetition
 from .state import ClaimProgress, State
 
-FAILING = (ClaimState.STABLE_FAIL, ClaimState.FLAKY)
-TOLD = (*FAILING, ClaimState.UNKNOWN)
+FAILING = frozenset((ClaimState.STABLE_FAIL, ClaimState.FLAKY))
+TOLD = FAILING | {ClaimState.UNKNOWN}
 """The agent is told of such a claim, and is asked again unless the claim has been given up."""
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
+from operator import attrgetter, eq
 from typing import Any, NamedTuple
 
 from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract
 from .._models.reports import CycleReport, ErrorInfo, Sample
-from .._models.result import Basis
+from .._models.result import Basis, ClaimOutcome
 from .._models.verdicts import Cause, ClaimState
 from .._support.strict_json import same
 from .calls import read_lists
@@ -34,6 +35,8 @@ class ProbePlan:
                 self.readers[name].append(index)
         self.sampled = [index for index, probes in enumerate(self.probes_of) if probes]
         self.names = [claim.name for claim in rules.claims]
+        self.first_passes: dict[int, ClaimOutcome] = {}
+        """By claim, its outcome where it passed on the first answer and ever since."""
         self.linked = {name: {name} for name in rules.probes}
         """The probes whose samples are paired with a probe's, directly or through others."""
         for probes in self.groups:
@@ -52,7 +55,7 @@ def _basis(inputs: Sequence[str], probes: Sequence[str], wanted: Container[str])
     return "mixed" if on_word else "probe" if probes else "given"
 
 
-plan_for = cached_per_contract(ProbePlan, lambda rules: rules.contract.text)
+plan_for = cached_per_contract(ProbePlan, attrgetter("contract.text"))
 
 
 # With a space, so that it is the name of no exception that a probe might raise.
@@ -411,13 +414,13 @@ class ClaimEvaluator:
         self, claims: list[int], before: dict[str, Any], failed: dict[int, ClaimVerdict]
     ) -> list[int]:
         """All but those that passed in the last cycle on the very same values."""
+        if not any(map(eq, self.given.values(), map(before.get, self.given))):
+            return claims
         kept = set()
         for name, value in self.given.items():
             old = before.get(name)
             # Lists and records are judged again: comparing them exactly would cost as much.
             if type(value) in _SCALARS and value == old and type(old) is type(value):
                 kept.add(name)
-        if not kept:
-            return claims
         inputs = self._plan.rules.claims
         return [i for i in claims if i in failed or not kept.issuperset(inputs[i].inputs)]

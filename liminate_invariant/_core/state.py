@@ -16,7 +16,7 @@ from pydantic import Field
 
 from .._contract import ClaimVerdict, StoredSettings
 from .._models.effects import Call, LedgerState
-from .._models.evidence import Findings
+from .._models.evidence import NO_FINDINGS, Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
@@ -90,7 +90,7 @@ class Cycle:
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     in_flight: list[str] = field(default_factory=list)
     checked: dict[str, CheckResult] = field(default_factory=dict)
-    findings: Findings = field(default_factory=Findings)
+    findings: Findings = field(default_factory=lambda: NO_FINDINGS)
     """From guarded effects. Their failures stay when the cycle closes: they prevent convergence."""
     progress_before: list[ClaimProgress] | None = None
     """Kept if the cycle closed on pending or unknown ground, so that it can be opened again."""

@@ -34,3 +34,7 @@ class Findings:
             self.drift + [new for new in other.drift if new not in self.drift],
             self.failures + [new for new in other.failures if new not in self.failures],
         )
+
+
+NO_FINDINGS = Findings()
+"""For a cycle's, which are replaced and never edited."""

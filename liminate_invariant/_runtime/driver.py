@@ -87,21 +87,24 @@ class Driver:
         self._result: InvariantResult | None = None
         self._began: float | None = None
         self._next_turn = -math.inf
-        self._reporting = False
-        listening, collector = False, None
+        listening, reporting, collector = False, False, None
         for feature in features:
-            self._reporting |= feature.needs_reports
+            reporting |= feature.needs_reports
             listening |= feature.listens
             collector = collector or feature.collector
         self._machine = Machine(
-            prepared.rules, prepared.state, listening=listening, collector=collector
+            prepared.rules,
+            prepared.state,
+            listening=listening,
+            reporting=reporting,
+            collector=collector,
         )
 
-    async def run(self) -> InvariantResult:
+    def run(self) -> Awaitable[InvariantResult]:
         rest: Rest = self._drive
         for feature in reversed(self._features):
             rest = functools.partial(feature.around_run, self, rest)
-        return await rest()
+        return rest()
 
     def tell(self, news: News) -> None:
         self._machine.hear(news)
@@ -126,7 +129,7 @@ class Driver:
         return self.conceal(self._machine.so_far(self._duration()))
 
     def _duration(self) -> float | None:
-        return None if self._began is None else round(time.monotonic() - self._began, 6)
+        return None if self._began is None else round((time.monotonic() - self._began) * 1e6) / 1e6
 
     async def _drive(self) -> InvariantResult:
         for feature in self._features:
@@ -139,8 +142,6 @@ class Driver:
             while commands:
                 if len(commands) > 1:
                     commands = await self._side_by_side(commands)
-                elif type(commands[0]) is Report and not self._reporting:
-                    commands = self._step(Proceed())
                 else:
                     commands = self._step(await self._perform(commands[0]))
         if self._result is None:

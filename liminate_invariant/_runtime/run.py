@@ -203,10 +203,13 @@ async def stream(
 @asynccontextmanager
 async def stream_of(prepared: PreparedRun) -> AsyncIterator[AsyncIterator[Event]]:
     feed = EventFeed()
-    driver = Driver(prepared, features_of(prepared, feed))
+
+    async def run_it() -> None:
+        await drive(prepared, feed)
+
     try:
         async with task_group() as group:
-            group.start_soon(driver.run)
+            group.start_soon(run_it)
             yield feed
     finally:
         feed.close()
@@ -253,8 +256,8 @@ async def run_spec(spec: RunSpec) -> InvariantResult[Any]:
     return await drive(await _prepared(spec))
 
 
-async def drive(prepared: PreparedRun) -> InvariantResult[Any]:
-    return await Driver(prepared, features_of(prepared)).run()
+def drive(prepared: PreparedRun, feed: EventFeed | None = None) -> Awaitable[InvariantResult[Any]]:
+    return Driver(prepared, features_of(prepared, feed)).run()
 
 
 async def _prepared(spec: RunSpec) -> PreparedRun:

@@ -97,7 +97,7 @@ class _Judging:
                 else:
                     together.append(index)
         if not self._budget.bulky:
-            together = self._not_plainly_passing(together)
+            together = self._judge_plain(together, verdicts)
         if together:
             verdicts |= self._evaluate(together, values)
         if self._doubts.possible(steps):
@@ -106,24 +106,32 @@ class _Judging:
                     verdicts[index] = self._in_other_readings(index)
         return {index: verdict for index, verdict in verdicts.items() if not verdict.passed}
 
-    def _not_plainly_passing(self, steps: Sequence[int]) -> list[int]:
-        """Most rules are one condition, and it passes. They need none of `_evaluate`'s records."""
+    def _judge_plain(self, steps: Sequence[int], verdicts: dict[int, ClaimVerdict]) -> list[int]:
+        """Most rules are one condition, which needs none of the records that `_evaluate` keeps.
+
+        Their failures are added to `verdicts`, and the other steps are given back.
+        """
         program, values = self._program, self._values
         table, inputs = program.table.copy(), program.inputs
         add_views(table, program.lowering.phrases, program.lowering.parts)
         others = []
         for index in steps:
-            if plain := program.plain[index]:
-                for name in program.free_names[index]:
-                    if name not in table:
-                        symbol = inputs[name]
-                        table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
-                try:
-                    if evaluate_condition(plain[0], None, table) is plain[1]:
-                        continue
-                except Exception:  # `_evaluate` meets it again, and puts it in words.
-                    pass
-            others.append(index)
+            plain = program.plain[index]
+            if plain is None:
+                others.append(index)
+                continue
+            for name in program.free_names[index]:
+                if name not in table:
+                    symbol = inputs[name]
+                    table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
+            try:
+                if evaluate_condition(plain[0], None, table) is plain[1]:
+                    continue
+            except Exception:  # `run_step` meets it again, and puts it in words.
+                pass
+            step = program.steps[index]
+            if fault := run_step(step, table):
+                verdicts[index] = self._failure(index, step, fault, values, table)
         return others
 
     def _unusable(self, index: int, problems: list[str]) -> ClaimVerdict:
