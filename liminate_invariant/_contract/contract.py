@@ -324,7 +324,12 @@ def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in names if normalize_key(name) in read)
 
 
+_of_text = cached_per_contract(Contract, str)
+
+
 def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = None) -> Contract:
+    if isinstance(contract, str) and domain_packs is None:
+        return _of_text(contract)
     if not isinstance(contract, Contract):
         return Contract(contract, domain_packs=domain_packs)
     packs = load_packs(domain_packs)

@@ -171,7 +171,7 @@ class Rules:
         self, values: Mapping[str, Any], claims: Sequence[int], word_values: Mapping[str, Any]
     ) -> dict[int, ClaimVerdict]:
         """By claim, the verdicts of those of these claims that do not pass."""
-        steps = list(map(self.steps.__getitem__, claims))
+        steps = [self.steps[index] for index in claims]
         by_step = failures(self.program, values, steps, word_values, self.supplied)
         failed = {}
         for step, verdict in by_step.items():

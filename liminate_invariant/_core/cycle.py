@@ -3,9 +3,8 @@
 A cycle that closed on pending or unknown ground can be opened again when the run is resumed.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any, Protocol
 
 from .._contract import Rules
@@ -134,7 +133,7 @@ def close_cycle(
     for name, taken in cycle.samples.items():
         if name not in state.sampling.baseline:
             probe_runs += len(taken)
-    states = map(attrgetter("state"), state.all_progress)
+    states = [progress.state for progress in state.all_progress]
     return {
         "cycle": cycle.number,
         "answer": cycle.answer,
@@ -176,15 +175,17 @@ def _close_rules(
     evaluator: ClaimEvaluator,
     standings: Mapping[int, Standing],
     out_of_time: bool,
-) -> tuple[list[Failure], dict[str, Sequence[bool]]]:
+) -> tuple[list[Failure], dict[str, list[bool]]]:
     """Move each rule's progress on. Gives what the agent is told, and each sample's verdict."""
     number, earlier = state.cycle.number, state.progress
-    # Every rule is first taken to have passed. Those that had fared alike go on to share a record.
-    after_pass = {}
-    for key, before in dict(zip(map(id, earlier), earlier, strict=True)).items():
-        after_pass[key] = course.passed(before, number, 1, 1)
-    progress = list(map(after_pass.__getitem__, map(id, earlier)))
-    verdicts: dict[str, Sequence[bool]] = dict.fromkeys(plan.names, (True,))
+    # Every rule is first taken to have passed. Neighbours that had fared alike share a record.
+    progress: list[ClaimProgress] = []
+    neighbour = after = None
+    for before in earlier:
+        if after is None or before is not neighbour:
+            neighbour, after = before, course.passed(before, number, 1, 1)
+        progress.append(after)
+    verdicts: dict[str, list[bool]] = {name: [True] for name in plan.names}
     failures: list[Failure] = []
     for index, standing in standings.items():
         claim, before = plan.rules.claims[index], earlier[index]
@@ -235,8 +236,6 @@ def _with_claimless(
 
 def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
     """The agent gave no answer, but independent probes may have belied a pass on its last one."""
-    if not state.history:
-        return
     evaluator.read_answer(state.history[-1])
     progress = list(state.progress)
     for index, before in enumerate(state.progress):
@@ -277,7 +276,7 @@ def reopen_cycle(state: State) -> bool:
 def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
     """The world has moved on during a wait, so no pass may rest on samples from before it."""
     cycle = state.cycle
-    if not cycle.stale or any(series.waiting for series in evaluator.series.values()):
+    if any(series.waiting for series in evaluator.series.values()):
         return False
     for index, standing in evaluator.standings().items():
         failed = [verdict for verdict in standing.verdicts if not verdict.passed]

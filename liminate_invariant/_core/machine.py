@@ -124,7 +124,10 @@ class Machine:
         self.result: InvariantResult | None = None
         self._rules = rules
         self._plan = plan_for(with_handlers(rules, state.handlers))
-        self._evaluator = ClaimEvaluator(self._plan, state)
+        self._evaluator: ClaimEvaluator
+        """That of the cycle under way."""
+        if state.cycle.number:
+            self._evaluator = ClaimEvaluator(self._plan, state)
         self._events = EventBuffer(state, listening=listening)
         self._emit = self._events.emit
         self._reporting = reporting
@@ -223,7 +226,8 @@ class Machine:
     def _open(self) -> None:
         self._reopened = False
         open_cycle(self.state)
-        self._evaluator = ClaimEvaluator(self._plan, self.state, self._evaluator)
+        last = self._evaluator if self.state.history else None
+        self._evaluator = ClaimEvaluator(self._plan, self.state, last)
 
     def _begin_cycle(self) -> list[Command]:
         self._open()
@@ -276,13 +280,7 @@ class Machine:
             state.agent = replace(state.agent, memory=sharing(response.memory, state.agent.memory))
         state.phase = "probing"
         self._evaluator.read_answer(cycle)
-        self._emit(
-            events.AgentAnswered,
-            answer=cycle.answer,
-            problem=cycle.problem,
-            declined=cycle.declined,
-            usage=cycle.usage,
-        )
+        self._events.agent_answered()
         return self._keep_probing()
 
     def _take_failure(self, failed: AgentFailed) -> list[Command]:
@@ -311,7 +309,7 @@ class Machine:
         commands = self._measurements()
         if state.phase == "asking" or cycle.in_flight:
             return commands
-        if drop_stale_samples(state, self._evaluator):
+        if cycle.stale and drop_stale_samples(state, self._evaluator):
             self._evaluator = ClaimEvaluator(self._plan, state)
             return self._keep_probing()
         if state.checking.checks:
@@ -407,7 +405,8 @@ class Machine:
         return self._finish(exhausted(state) or Cause.DEADLINE, error)
 
     def _cut_off(self, stop: Cause, error: ErrorInfo) -> list[Command]:
-        abandon_cycle(self.state, self._evaluator)
+        if self.state.history:
+            abandon_cycle(self.state, self._evaluator)
         return self._finish(stop, error)
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:

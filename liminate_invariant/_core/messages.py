@@ -232,6 +232,18 @@ class EventBuffer:
             resumed=resumed,
         )
 
+    def agent_answered(self) -> None:
+        if not self._listening:
+            return
+        cycle = self._state.cycle
+        self.emit(
+            events.AgentAnswered,
+            answer=cycle.answer,
+            problem=cycle.problem,
+            declined=cycle.declined,
+            usage=cycle.usage,
+        )
+
     def cycle_closed(self, rules: Rules, report: CycleReport) -> None:
         if not self._listening:
             return

@@ -1,7 +1,6 @@
 """Turns the claims' progress into the run's result."""
 
 import math
-from operator import attrgetter
 from typing import Any
 
 from .._contract import Claim, Rules
@@ -28,7 +27,7 @@ def build_result(
     """
     rules, cycle = plan.rules, state.cycle
     claims = _outcomes(plan, state, stop)
-    passed = set(map(attrgetter("status"), claims)).issubset(_PASSING)
+    passed = not [claim for claim in claims if claim.status not in _PASSING]
     finished = stop is not Cause.UNFINISHED
     effect_failures = cycle.findings.failures
     if not effect_failures and state.history and state.phase == "asking":
@@ -46,14 +45,11 @@ def build_result(
         "contract": given.contract.text,
         "goal": state.goal,
         "change": state.change,
-        "accepted_changes": state.accepted_changes,
         "converged": finished and passed and not effect_failures and not state.cut_off,
         "finished": finished,
         "effect_failures": effect_failures,
-        "calls": state.calls,
         "final_evidence": cycle.findings.evidence,
         "claims": claims,
-        "out_of_window": rules.out_of_window,
         "total_cycles": len(state.history),
         "values": state.values,
         "answer": state.history[-1].answer if state.history else {},
@@ -65,8 +61,16 @@ def build_result(
         "usage_by_member": state.agent.usage_by_member,
         "error": state.error,
         "resume_state": stored,
-        "inherited_handlers": given.handlers,
     }
+    # What is empty in most runs is left to its default, which is quicker.
+    if state.accepted_changes:
+        fields["accepted_changes"] = state.accepted_changes
+    if state.guard:
+        fields["calls"] = state.guard.calls
+    if rules.out_of_window:
+        fields["out_of_window"] = rules.out_of_window
+    if given.handlers:
+        fields["inherited_handlers"] = given.handlers
     if decisions := state.narratia.decisions:
         fields["new_handlers"] = state.handlers
         fields["admitted_proposals"] = [decision for decision in decisions if decision.admitted]

@@ -101,7 +101,7 @@ def fed_back(before: ClaimProgress, cycle: int) -> ClaimProgress:
     if before.state not in TOLD or (before.state not in FAILING and before.cause is not None):
         return before
     note = clip(f"cycle {cycle}: {before.message}", 200)
-    # As `replace`, which would take a fiftieth of a short run.
+    # This is `replace`, in a fifth of its time.
     return ClaimProgress(**{**vars(before), "corrections": (*before.corrections, note)})
 
 

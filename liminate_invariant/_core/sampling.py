@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
-from operator import attrgetter, eq
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract
@@ -252,7 +252,7 @@ class ClaimEvaluator:
         return False
 
     def series_of(self, index: int) -> list[ProbeSamples]:
-        return list(map(self.series.__getitem__, self._plan.probes_of[index]))
+        return [self.series[name] for name in self._plan.probes_of[index]]
 
     def reads_any(self, index: int, probes: list[str]) -> bool:
         return not set(probes).isdisjoint(self._plan.probes_of[index])
@@ -414,13 +414,13 @@ class ClaimEvaluator:
         self, claims: list[int], before: dict[str, Any], failed: dict[int, ClaimVerdict]
     ) -> list[int]:
         """All but those that passed in the last cycle on the very same values."""
-        if not any(map(eq, self.given.values(), map(before.get, self.given))):
-            return claims
         kept = set()
         for name, value in self.given.items():
             old = before.get(name)
             # Lists and records are judged again: comparing them exactly would cost as much.
             if type(value) in _SCALARS and value == old and type(old) is type(value):
                 kept.add(name)
+        if not kept:
+            return claims
         inputs = self._plan.rules.claims
         return [i for i in claims if i in failed or not kept.issuperset(inputs[i].inputs)]

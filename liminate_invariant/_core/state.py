@@ -251,7 +251,8 @@ class State:
 
     @property
     def all_progress(self) -> list[ClaimProgress]:
-        return [*self.progress, *self.checking.checks.values()]
+        checks = self.checking.checks
+        return [*self.progress, *checks.values()] if checks else self.progress
 
     @property
     def cut_off(self) -> bool:

@@ -29,6 +29,7 @@ Perform = Callable[[Command], Awaitable[Observation]]
 
 GRACE = 1.0
 """Seconds for reporting a cycle that the deadline closed, and for a cancelled run's last save."""
+_NO_DEADLINE = nullcontext()
 _TURN = 0.001
 """Seconds for which a run may keep the event loop, after it has let other tasks go first."""
 
@@ -138,7 +139,7 @@ class Driver:
         # From here, so that a resume which finds nothing to do gives the result that it was given.
         self._began = time.monotonic() - (self.state.duration or 0)
         timeout = self.state.policy["timeout"]
-        with nullcontext() if timeout is None else anyio.move_on_after(timeout):
+        with _NO_DEADLINE if timeout is None else anyio.move_on_after(timeout):
             while commands:
                 if len(commands) > 1:
                     commands = await self._side_by_side(commands)

@@ -77,7 +77,11 @@ def in_full(data: Any) -> Any:
             return data
         return exact(data) if "/" in data else Decimal(data)
     if type(data) is dict:
-        return {key: in_full(part) for key, part in data.items()}
+        full = data.copy()
+        for key, part in data.items():
+            if type(part) is not str or part[-2:] == "E0":
+                full[key] = in_full(part)
+        return full
     if type(data) is list:
         return [in_full(part) for part in data]
     return data

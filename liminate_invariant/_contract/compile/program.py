@@ -31,7 +31,7 @@ _NEVER_NAMES = ("true", "false", "none", "null")
 
 
 class Program:
-    """It is shared between runs and threads, so nothing changes it once it is made."""
+    """It is shared between runs and threads, so once it is made only its caches change."""
 
     def __init__(
         self,

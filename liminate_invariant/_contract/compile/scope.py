@@ -88,6 +88,8 @@ class Step:
     """The length of the ranges that it makes."""
     growth: int = 0
     parts: int = 0
+    demand: str = ""
+    """What it wants, in words, from when that is first needed, if it is always the same."""
 
     def access(self, access: Access, times: int) -> None:
         self.accesses[access] = self.accesses.get(access, 0) + times

@@ -63,7 +63,7 @@ def explain(
         given = f"{_listed(facts)}, but for" if facts else "For"
         text = f"{given} each {rule.binding_name}, {demand[:_MAX_DEMAND]}."
     else:
-        text = _for_rule(rule, facts, _Phrasing(program, table))
+        text = _for_rule(step.demand or _demand(program, step, rule, table), facts)
     return text + ("" if fault.status == ENGINE_ERROR else _reason(step, rule))
 
 
@@ -95,10 +95,18 @@ def stopped_at(fault: StepFailure) -> dict[str, int]:
     return at
 
 
-def _for_rule(rule: Node, facts: list[tuple[str, str]], phrasing: "_Phrasing") -> str:
+def _demand(program: Program, step: Step, rule: Node, table: SymbolTable) -> str:
+    phrasing = _Phrasing(program, table)
     demand = phrasing.demand(rule.condition, isinstance(rule, ast.RequireNode), "each item")
     if rule.exception is not None:
         demand += f", or else {phrasing.demand(rule.exception, True, 'each item')}"
+    # The values of words and constants are quoted, and may be masked or read in another way.
+    if program.plain[step.index] and step.reads.keys() <= program.inputs.keys():
+        step.demand = demand
+    return demand
+
+
+def _for_rule(demand: str, facts: list[tuple[str, str]]) -> str:
     if len(facts) == 1 and demand.startswith(f"{facts[0][0]} must "):
         demand = "it" + demand.removeprefix(facts[0][0])
     demand = demand if len(demand) <= _MAX_DEMAND else demand[: _MAX_DEMAND - 2] + ".."
