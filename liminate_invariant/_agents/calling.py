@@ -110,6 +110,7 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
         )
     else:
         reply = Reply({})
+    reply.bare = type(answer) is dict or not isinstance(answer, AgentResponse)
     if not reply.declined and (why := reason_to_decline(reply.claims, task)):
         reply.declined = bounded_reason(why)
     return reply

@@ -145,7 +145,12 @@ class Team:
             return MemberReport(owns=owns, asked=False)
         answer = {} if response.problem or response.declined else response.claims
         return MemberReport(
-            owns=owns, asked=True, answer=answer, problem=response.problem, usage=response.usage
+            owns=owns,
+            asked=True,
+            bare=response.bare,
+            answer=answer,
+            problem=response.problem,
+            usage=response.usage,
         )
 
     def _merge(

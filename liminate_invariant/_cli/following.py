@@ -14,13 +14,14 @@ from .._reports.terminal.change import show_change, show_measuring
 from .._reports.terminal.console import as_json, console_for
 from .._reports.terminal.coverage import show_tracker
 from .._reports.terminal.run import show_progress, show_result, show_verdict
-from .._runtime.prepare import PreparedRun, prepare
+from .._runtime.describing import PreparedRun
+from .._runtime.prepare import prepare
 from .._runtime.run import stream_of
 from .._runtime.spec import RunSpec
 from .._settings.coverage import CoverageConfig, TrackerFile
-from .._settings.files import check_writable
 from .._settings.model import Config
 from .._storage.file import FileRunStore
+from .._storage.writing import check_writable
 from .._support.files import claim_output
 from .._support.signals import run_until_stopped
 from .exits import EXIT_STATUS

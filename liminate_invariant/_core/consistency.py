@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from .._contract import Rules, with_handlers
 from .._models.errors import CheckpointError, InvariantError
+from .._models.policy import DEFAULT_POLICY
 from .._models.reports import CycleReport
 from .._models.verdicts import ClaimState
 from .baseline import baseline_owed
@@ -17,6 +18,8 @@ _MISMATCH = "The run's stored state does not match its contract and history."
 
 def check_history(state: State, history: Sequence[CycleReport]) -> None:
     cycle, asking = state.cycle, state.phase == "asking"
+    if state.policy.keys() != DEFAULT_POLICY.keys():
+        raise CheckpointError(_MISMATCH)
     if any(decision.admitted != bool(decision.handler) for decision in state.narratia.decisions):
         raise CheckpointError(_MISMATCH)
     if state.phase == "baseline" and not history and not cycle.number:

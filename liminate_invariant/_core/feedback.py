@@ -6,7 +6,7 @@ from .._contract import Claim, Rules
 from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .._models.reports import Misreport
-from .._models.values import copy_json, normalize_key, written
+from .._models.values import copy_json, is_masked, normalize_key, written
 from .._models.verdicts import ClaimState
 from .._support.text import clip
 from .messages import Consult
@@ -14,6 +14,7 @@ from .sampling import ProbePlan, ProbeSamples, Standing
 from .state import Cycle, State
 
 _MAX_FLIPPED = 20
+MASKED_ANSWER = "The answer held a secret and was stored masked, so it cannot be judged again."
 
 
 def claim_failure(claim: Claim, standing: Standing, probes: list[ProbeSamples]) -> Failure:
@@ -103,6 +104,14 @@ def note_changed_judge(cycle: Cycle, paths: list[str], *, of_probes: bool) -> No
             message += ' If it is the code under test, a person can exempt it: protect = ["!PATH"].'
         failure = claimless_failure("effect", "JUDGE_CHANGED", message)
         cycle.findings += Findings(failures=[failure])
+
+
+def note_masked_answer(state: State) -> None:
+    """A probe cannot measure such an answer, and the agent can mend that by answering again."""
+    probes = state.sampling.probes.values()
+    if any(probe.takes_answer for probe in probes) and is_masked(state.cycle.answer):
+        failure = claimless_failure("effect", "MASKED_ANSWER", MASKED_ANSWER)
+        state.cycle.findings += Findings(failures=[failure])
 
 
 def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, ProbeSamples]) -> list[Misreport]:

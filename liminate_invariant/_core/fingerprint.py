@@ -7,10 +7,12 @@ probes' source files. A part that a stored run did not record is None there, and
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from .._models.errors import CheckpointError
+from .._models.values import is_masked, why_unreadable
 from .._support.strict_json import same
-from .state import CheckingSlot, ContractSlot, GuardSlot, ProbeSpec, State, TrustedSlot
+from .state import CheckingSlot, ContractSlot, GuardSlot, MaskSlot, ProbeSpec, State, TrustedSlot
 
 CONTRACT_CHANGED = "The contract has changed."
 
@@ -32,6 +34,7 @@ def differences(old: State, new: State) -> list[str]:
         *_of_checks(old.checking, new.checking),
         *_of_given(old.trusted, new.trusted),
         *_of_guard(old.guard, new.guard),
+        *_of_mask(old.mask, new.mask),
         *_of_sources(old.files.sources, new.files.sources),
     ]
 
@@ -102,13 +105,25 @@ def _listed(names: Iterable[str]) -> str:
 def _of_given(old: TrustedSlot, new: TrustedSlot) -> Iterator[str]:
     for name in _unequal(old.given, new.given):
         if name in old.given and name in new.given:
-            yield f"The run was given another value for {name!r}."
+            if not _may_be(old.given[name], new.given[name]):
+                yield f"The run was given another value for {name!r}."
         elif name in new.hidden:
             yield f"The run has stored the value {name!r}, which is hidden now."
         elif name in new.given and name not in old.hidden:
             yield f"The run was given no value for {name!r}."
     for name in sorted(set(new.hidden) - set(old.hidden) - old.given.keys()):
         yield f"The run was given no value for {name!r}."
+
+
+def _may_be(stored: Any, given: Any) -> bool:
+    """Whether the two are equal in every part that was not masked."""
+    if why_unreadable(stored) is not None:
+        return is_masked(stored)
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return stored.keys() == given.keys() and all(_may_be(stored[k], given[k]) for k in stored)
+    if isinstance(stored, list) and isinstance(given, list):
+        return len(stored) == len(given) and all(map(_may_be, stored, given))
+    return same(stored, given)
 
 
 def _of_guard(old: GuardSlot | None, new: GuardSlot | None) -> Iterator[str]:
@@ -122,6 +137,12 @@ def _of_guard(old: GuardSlot | None, new: GuardSlot | None) -> Iterator[str]:
             yield f"The guard had a rule for {tool}, and has none now."
         elif now != old.late_digests.get(tool):
             yield f"The guard's rule for {tool} has changed."
+
+
+def _of_mask(old: MaskSlot, new: MaskSlot) -> Iterator[str]:
+    """It decides no verdict, but a run that went on without it would store its secrets."""
+    if old.has_patterns and not new.has_patterns:
+        yield "The run had a mask, which is not given now."
 
 
 def _of_sources(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> Iterator[str]:

@@ -68,7 +68,7 @@ from .cycle import (
     reopen_cycle,
     task_for,
 )
-from .feedback import consultation, note_changed_judge
+from .feedback import consultation, note_changed_judge, note_masked_answer
 from .messages import (
     AgentFailed,
     Answered,
@@ -214,6 +214,7 @@ class Machine:
             return self._measure_baseline()
         if self._reopened:
             self._evaluator = ClaimEvaluator(self._plan, state)
+            note_masked_answer(state)
             self._emit(events.CycleStarted, feedback=[])
             return self._keep_probing()
         # An agent that was cut off may have changed the world, so its cycle is always made again.
@@ -272,8 +273,10 @@ class Machine:
             cycle.validated, cycle.output = validated.values, validated.output
         cycle.last_words = response.last_words
         spend(state, response.usage, response.members)
-        if not self._recalling:
-            note_uncounted(state, response.usage)
+        if self._recalling:
+            note_masked_answer(state)
+        else:
+            note_uncounted(state, response.usage, response.members)
         self._recalling = False
         if response.memory is not None:
             # Each cycle's checkpoint holds the whole memory, which mostly repeats the one before.

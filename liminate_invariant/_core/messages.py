@@ -117,6 +117,8 @@ class Reply:
     members: dict[str, MemberReport] = field(default_factory=dict)
     last_words: str | None = None
     declined: str | None = None
+    bare: bool = False
+    """Whether the agent returned plain values, and no `AgentResponse`."""
     original: Annotated[Any, Field(exclude=True)] = field(default=None, compare=False, repr=False)
     """The answer before it was copied as JSON, for a typed output."""
 

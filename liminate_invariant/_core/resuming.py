@@ -34,8 +34,12 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     state.narratia = replace(stored.narratia, has_proposer=fresh.narratia.has_proposer)
     state.sampling = _sampling_again(stored, fresh.sampling.probes)
     state.files = replace(stored.files, sources=fresh.files.sources)
+    variables = dict.fromkeys([*stored.mask.variables, *fresh.mask.variables])
+    state.mask = replace(fresh.mask, variables=tuple(variables))
     state.policy = fresh.policy.copy()
     if renewal.accepted is not None:
+        supplied = [*stored.sampling.probes, *stored.trusted.given, *stored.trusted.hidden]
+        state.once_supplied = tuple(dict.fromkeys([*stored.once_supplied, *supplied]))
         _adopt_judge(state, fresh, rules, renewal.accepted)
     _allow_cycles(state, renewal, allowed_before=stored.policy["max_cycles"])
     return state
@@ -56,6 +60,11 @@ def check_sources(
         if normalize_key(name) not in hidden:
             raise CheckpointError(
                 f"The run had the hidden value {name!r}. Give it again, as Hidden."
+            )
+    for name in probes_read(contract, stored.once_supplied):
+        if normalize_key(name) not in supplied:
+            raise CheckpointError(
+                f"Earlier in the run, a probe or a given value supplied {name}. Give one again."
             )
 
 

@@ -19,15 +19,22 @@ def spend(state: State, usage: Usage, members: dict[str, MemberReport]) -> None:
     state.agent = replace(state.agent, usage=state.agent.usage + usage, usage_by_member=by_member)
 
 
-def note_uncounted(state: State, usage: Usage) -> None:
+def note_uncounted(state: State, usage: Usage, members: dict[str, MemberReport]) -> None:
     """A budget that a reply does not count against would be no limit at all."""
+    tokens, dollars = state.policy["token_budget"], state.policy["cost_budget"]
+    if tokens is None and dollars is None and state.agent.uncounted is None:
+        return
+    reported = [usage]
+    if members:
+        # A team may have members that are plain code, as long as some other reports its usage.
+        spenders = [member for member in members.values() if member.asked and not member.bare]
+        reported = [state.agent.usage, *(member.usage for member in spenders)]
     uncounted: Literal["tokens", "cost"] | None = None
-    if state.policy["token_budget"] is not None and not usage.total_tokens:
+    if tokens is not None and not all(one.total_tokens for one in reported):
         uncounted = "tokens"
-    elif state.policy["cost_budget"] is not None and not usage.cost:
+    elif dollars is not None and not all(one.cost for one in reported):
         uncounted = "cost"
-    if uncounted != state.agent.uncounted:
-        state.agent = replace(state.agent, uncounted=uncounted)
+    state.agent = replace(state.agent, uncounted=uncounted)
 
 
 def exhausted(state: State) -> Cause | None:

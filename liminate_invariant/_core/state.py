@@ -181,6 +181,14 @@ class NarratiaSlot:
 
 
 @dataclass(frozen=True, slots=True)
+class MaskSlot:
+    has_patterns: bool = False
+    """Whether it was given patterns or secrets. They are not stored, as each may tell a secret."""
+    variables: tuple[str, ...] = ()
+    """The environment variables whose values are masked, also after a resume."""
+
+
+@dataclass(frozen=True, slots=True)
 class FilesSlot:
     pinned: Mapping[str, str] = field(default_factory=dict)
     """By path, the digest of each file that defines the rules and must not change."""
@@ -209,6 +217,8 @@ class State:
     hint: str | None = None
     change: JudgedChange | None = None
     accepted_changes: tuple[AcceptedChange, ...] = ()
+    once_supplied: tuple[str, ...] = ()
+    """The inputs that a probe or the caller supplied under an earlier judge."""
 
     phase: Phase = "new"
     ended: bool = False
@@ -229,6 +239,7 @@ class State:
     effects: LedgerState = field(default_factory=LedgerState)
     narratia: NarratiaSlot = NarratiaSlot()
     files: FilesSlot = FilesSlot()
+    mask: MaskSlot = MaskSlot()
 
     def copy(self) -> "State":
         """A state that later steps leave as it is. Samples are not added to a closed cycle."""

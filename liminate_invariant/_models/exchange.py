@@ -179,6 +179,8 @@ class MemberReport(Record):
     owns: list[str]
     asked: bool
     """False where its earlier answer stands."""
+    bare: bool = False
+    """Whether it returned plain values and no `AgentResponse`, as code that calls no model does."""
     answer: dict[str, Any] = Field(default_factory=dict)
     """As it gave it in this cycle, with any values that were not its to give."""
     problem: str | None = None

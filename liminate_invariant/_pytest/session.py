@@ -17,9 +17,10 @@ from .._models.errors import InputError
 from .._models.evidence import Drift
 from .._reports.terminal.console import show_section
 from .._reports.terminal.coverage import shortfall, show_coverage
-from .._settings.files import MAX_BYTES, check_writable
+from .._settings.files import MAX_BYTES
 from .._settings.lookup import load_object
 from .._settings.requests import load_request
+from .._storage.writing import check_writable
 from .._support.files import lock_for
 from .._support.text import count, inert, no_ci_commands, one_line
 from .recording import EvidenceRecorder, findings_on

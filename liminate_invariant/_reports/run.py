@@ -53,6 +53,7 @@ _BASES = {
 # By a failure's status: the heading for such failures, and the word for one.
 _OBSTACLES = {
     "JUDGE_CHANGED": ("The rules were changed during the run", "changed rule file"),
+    "MASKED_ANSWER": ("The answer was stored masked", "masked answer"),
     "MISREPORT": ("", "misreport"),  # All misreports have a section of their own.
 }
 _EFFECTS = "Guarded effects that were blocked or fell short", "effect failure"

@@ -20,7 +20,7 @@ from .._core.messages import Command, DeadlinePassed, News, Observation, Proceed
 from .._models.events import Event, RunFinished
 from .._models.result import InvariantResult
 from .._support.calls import task_group
-from .prepare import PreparedRun
+from .describing import PreparedRun
 
 T = TypeVar("T")
 Rest = Callable[[], Awaitable[InvariantResult]]

@@ -24,8 +24,12 @@ class Watch(Protocol):
     def touched(self, key: Mapping[str, str]) -> list[str]: ...
 
 
-def files_of(contract: Contract, packs: Iterable[Any] | None) -> list[str | os.PathLike[str]]:
-    return [*contract._files, *(p for p in packs or () if isinstance(p, str | os.PathLike))]
+def files_of(contract: object, packs: Iterable[Any] | None) -> list[str | os.PathLike[str]]:
+    """The files that a contract, in any form that `run` takes, and its packs are read from."""
+    files = [pack for pack in packs or () if isinstance(pack, str | os.PathLike)]
+    if isinstance(contract, Contract):
+        return [*contract._files, *files]
+    return [contract, *files] if isinstance(contract, os.PathLike) else files
 
 
 def digests(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:

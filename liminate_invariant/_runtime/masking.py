@@ -4,6 +4,7 @@ Texts that are cut on the way are masked where that happens, by `_support.maskin
 """
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -33,6 +34,7 @@ _OURS = {
     *("evidence", "final_evidence", "drift", "coverage", "effects", "probe_states", "failed_on"),
     *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
+    *("mask", "once_supplied"),
     *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
@@ -77,9 +79,12 @@ MaskItems = Annotated[
 """A `Hidden` among the patterns is a secret itself, which is found however it is quoted."""
 
 
-def make_mask(items: _Items) -> Mask:
+def make_mask(items: _Items, variables: Iterable[str] = ()) -> Mask:
+    """`variables` name environment variables that hold secrets, where they are set."""
     patterns = [item for item in items if not isinstance(item, Hidden)]
-    return Mask(patterns, [item._value for item in items if isinstance(item, Hidden)])
+    secrets = [item._value for item in items if isinstance(item, Hidden)]
+    secrets += filter(None, (os.environ.get(name, "").strip() for name in variables))
+    return Mask(patterns, secrets)
 
 
 def masked_record(record: T, mask: Mask) -> T:

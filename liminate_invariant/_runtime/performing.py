@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 from .._agents.calling import ask, measure
 from .._contract import Rules
+from .._core.feedback import MASKED_ANSWER
 from .._core.messages import (
     Answered,
     Ask,
+    Checked,
     Command,
     Consult,
     Measure,
+    Measured,
     Observation,
     Proceed,
     Recall,
@@ -18,6 +21,8 @@ from .._core.messages import (
 )
 from .._models.exchange import Agent
 from .._models.probe import Probe
+from .._models.reports import CheckResult, ErrorInfo, Sample
+from .._models.values import is_masked
 from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
 from .checking import Checker
@@ -34,13 +39,21 @@ class Performer:
     agent_timeout: float | None
 
     async def perform(self, command: Command) -> Observation:
-        """Whatever the caller's function does ends in an observation, never in an exception."""
+        """Whatever the caller's function does ends in an observation, never in an exception.
+
+        No function judges an answer that was stored masked, since it would not see the secret.
+        """
         match command:
             case Ask():
                 asked = await ask(self.agent, command.task, self.agent_timeout)
                 if isinstance(asked, Answered):
                     return self.checker.validate(asked.response, command.task.cycle)
                 return asked
+            case Measure(answer=answer) if answer and is_masked(answer):
+                lost = ErrorInfo(type="MaskedAnswer", message=MASKED_ANSWER)
+                return Measured(command.probe, Sample(error=lost))
+            case RunCheck(judged=judged) if is_masked(judged.answer):
+                return Checked(command.name, CheckResult(passed=False, messages=[MASKED_ANSWER]))
             case Measure():
                 return await measure(self.probes[command.probe], command)
             case RunCheck():

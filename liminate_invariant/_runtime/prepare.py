@@ -5,181 +5,43 @@ the two have the same judge or the caller accepts the difference.
 """
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-from .._agents.team import Team
 from .._contract import (
     Contract,
     ContractSource,
-    Rules,
-    as_contract,
-    bind,
     load_packs,
     no_contract,
-    probes_read,
     stored_settings,
-    with_optional,
 )
 from .._core import fingerprint
-from .._core.calls import list_name
 from .._core.consistency import check_history, check_progress
-from .._core.resuming import Renewal, check_sources, continued
+from .._core.resuming import Renewal, continued
 from .._core.state import (
-    NOT_JUDGED,
     ContractSlot,
-    FilesSlot,
-    NarratiaSlot,
-    ProbeSpec,
-    SamplingSlot,
     State,
 )
-from .._effects.runs import call_lists, guard_slot
 from .._models.errors import CheckpointError, ContractError, OptionError
-from .._models.policy import DEFAULT_POLICY, PolicyOptions
-from .._models.probe import Probe, StatefulProbe
 from .._models.values import writable
 from .._storage.checkpoints import restore
 from .._storage.sql import latest_copy
-from .checking import Checker
-from .judge_files import digests, files_of
-from .performing import Performer
-from .probes import bind_probes, measured_names
-from .spec import Options, Resume, RunSpec, check_arguments, check_options
-from .trusted import hidden_names, secrets_differ, trusted_slot, with_stored
-
-
-@dataclass(slots=True)
-class PreparedRun:
-    spec: RunSpec
-    options: Options
-    """The spec's, checked."""
-    rules: Rules
-    state: State
-    performer: Performer
+from .describing import PreparedRun, describe
+from .spec import Options, Resume, RunSpec, check_options
+from .trusted import secrets_differ
 
 
 def prepare(spec: RunSpec) -> PreparedRun:
     """Whatever is wrong with a run is raised here, before its agent is called."""
     if spec.resume is None:
-        run = _described(spec, check_options(spec.options), None)
+        run = describe(spec, check_options(spec.options))
         run.performer.checker.check_names(run.rules)
         return run
     stored, run, found = compare(spec, spec.resume)
     if found and not spec.resume.accept_changes:
         raise fingerprint.refusal(found)
     return _resumed(run, stored, spec.resume, found)
-
-
-def _described(spec: RunSpec, options: Options, stored: State | None) -> PreparedRun:
-    """The run as if it were new. A stored one lends it what the caller need not give again."""
-    check_arguments(spec)
-    started_at = datetime.now(UTC)
-    today = stored.run_date if stored else spec.run_date or started_at.date()
-    run_id = stored.run_id if stored else str(options.get("run_id") or os.urandom(8).hex())
-    policy = _policy(options, stored)
-    probes = {name: Probe(probe) for name, probe in (spec.probes or {}).items()}
-    checker = Checker(options.get("output"), options.get("checks") or {})
-    given = options.get("given") or {}
-    guard, narratia = options.get("guard"), options.get("narratia")
-
-    if spec.contract is None:
-        contract = no_contract()
-    else:
-        contract = as_contract(spec.contract, options.get("domain_packs"))
-    measured = measured_names(contract, probes)
-    tools = guard.tools if guard else None
-    if stored:
-        check_sources(stored, contract, [*measured, *given], hidden_names(given))
-        given = with_stored(given, stored, contract)
-        tools = _tools_again(stored, contract, tools)
-    trusted = (*given, *call_lists(contract, (*measured, *given), tools))
-    if checker.type is not None:
-        contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
-    rules = bind(contract, measured, today, trusted, hidden_names(given))
-
-    # A feature that the run does not use keeps its empty slot.
-    slots: dict[str, Any] = {}
-    bound: dict[str, Probe] = {}
-    if probes:
-        bound, specs = bind_probes(rules, probes, policy["stabilization_k"])
-        slots["sampling"] = _sampling_slot(spec, specs)
-    if probes or spec.sources is not None:
-        slots["files"] = _files_slot(spec, contract, probes)
-    if given:
-        slots["trusted"] = trusted_slot(rules, given)
-    if checker.claims:
-        slots["checking"] = checker.slot()
-    if guard:
-        session = options.get("session")
-        if session is None and stored and stored.guard:
-            session = stored.guard.session
-        slots["guard"] = guard_slot(guard, rules, run_id, session)
-    if narratia is not None:
-        slots["narratia"] = NarratiaSlot(has_proposer=True)
-    if isinstance(spec.agent, Team):
-        if checker.type is not None:
-            raise OptionError("A team answers with flat values, so it cannot have an output type.")
-        spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
-    state = State(
-        run_id=run_id,
-        run_date=today,
-        policy=policy,
-        started_at=started_at,
-        duration=0.0,
-        tags=dict(options.get("tags") or {}),
-        goal=spec.goal and writable(spec.goal),
-        change=spec.change,
-        progress=[NOT_JUDGED] * len(rules.claims),
-        contract=ContractSlot(contract.digest, stored_settings(contract)),
-        **slots,
-    )
-    performer = Performer(spec.agent, bound, checker, narratia, rules, policy["agent_timeout"])
-    return PreparedRun(spec, options, rules, state, performer)
-
-
-def _policy(options: Options, stored: State | None) -> PolicyOptions:
-    policy: dict[str, Any] = dict(DEFAULT_POLICY)
-    if stored:
-        policy.update(stored.policy)
-    for name, value in options.items():
-        if name in policy:
-            policy[name] = value
-    return cast(PolicyOptions, policy)
-
-
-def _tools_again(stored: State, contract: Contract, tools: list[str] | None) -> list[str] | None:
-    """Only a tool that the guard had from the start, and still has, has all of its calls listed."""
-    if stored.guard is None:
-        return tools
-    if tools is None:
-        raise CheckpointError("The run had a guard. Give it again.")
-    lost = [list_name(tool) for tool in stored.guard.tools if tool not in tools]
-    for name in probes_read(contract, lost):
-        raise CheckpointError(f"The run reads {name}, but this guard has no such tool.")
-    return [tool for tool in stored.guard.tools if tool in tools]
-
-
-def _sampling_slot(spec: RunSpec, probes: dict[str, ProbeSpec]) -> SamplingSlot:
-    if spec.baseline is None:
-        return SamplingSlot(probes)
-    # With these, the baseline phase has nothing left to measure.
-    return SamplingSlot(
-        probes, baseline=spec.baseline.samples, probe_states=spec.baseline.probe_states
-    )
-
-
-def _files_slot(spec: RunSpec, contract: Contract, probes: Mapping[str, Probe]) -> FilesSlot:
-    pinned = {}
-    if any(isinstance(p.fn, StatefulProbe) and p.fn.guards_judge for p in probes.values()):
-        paths = spec.rule_files
-        if paths is None:
-            paths = files_of(contract, spec.options.get("domain_packs"))
-        pinned = digests(paths)
-    watched_tree = spec.baseline.watched_tree if spec.baseline else {}
-    return FilesSlot(pinned, watched_tree, spec.sources)
 
 
 class Comparison(NamedTuple):
@@ -202,7 +64,7 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
     source = text if spec.contract is None else spec.contract
     contract = _declared_as_stored(source, stored.contract, options, resume)
     try:
-        run = _described(replace(spec, contract=contract), options, stored)
+        run = describe(replace(spec, contract=contract), options, stored)
     except (ContractError, OptionError):
         # That the probes or the values do not fit another contract would only mislead.
         now = ContractSlot(contract.digest, stored_settings(contract))
@@ -215,7 +77,7 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
     if not found:
         check_progress(run.rules, stored)
         if secrets_differ(run.rules, stored, run.state.trusted):
-            found.append("A hidden value is not the one that the run had.")
+            found.append("A hidden or masked value is not the one that the run had.")
     return Comparison(stored, run, found)
 
 

@@ -19,10 +19,11 @@ from .._models.events import Event
 from .._models.exchange import Agent, AgentTask
 from .._models.result import InvariantResult, OutputT
 from .._support.calls import call, task_group
+from .describing import PreparedRun
 from .driver import Driver
 from .features import features_of
 from .features.streaming import EventFeed
-from .prepare import PreparedRun, prepare
+from .prepare import prepare
 from .spec import Options, Probes, Resume, RunSpec, check_options
 
 _MAX_INLINE = 2_000

@@ -1,5 +1,6 @@
 """The values that a caller gives a run: which they are, and whether they fit its contract."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,8 @@ from .._contract import Contract, Invalid, Rules, probes_read
 from .._core.sampling import ClaimEvaluator, plan_for
 from .._core.state import State, TrustedSlot
 from .._models.checks import Hidden
-from .._models.errors import OptionError
-from .._models.values import normalize_key, snapshot
-from .._models.verdicts import ClaimState
+from .._models.errors import CheckpointError, OptionError
+from .._models.values import is_masked, normalize_key, snapshot
 
 
 def hidden_names(given: Mapping[str, Any]) -> tuple[str, ...]:
@@ -25,6 +25,9 @@ def with_stored(given: Mapping[str, Any], stored: State, contract: Contract) -> 
         for name in probes_read(contract, stored.trusted.given)
         if normalize_key(name) not in again
     }
+    for name, value in kept.items():
+        if is_masked(value):
+            raise CheckpointError(f"The given value {name!r} was stored masked. Give it again.")
     return kept | dict(given)
 
 
@@ -48,16 +51,20 @@ def trusted_slot(rules: Rules, given: Mapping[str, Any]) -> TrustedSlot:
 
 
 def secrets_differ(rules: Rules, stored: State, trusted: TrustedSlot) -> bool:
-    """No digest of a hidden value is kept, so the passes that rest on it are judged again."""
-    if not rules.hidden or len(stored.history) < stored.judged_from:
+    """No digest of a hidden or masked value is kept, so rules that read one are judged again."""
+    masked = {name for name, value in stored.trusted.given.items() if is_masked(value)}
+    unknown = rules.hidden | masked
+    if not unknown or len(stored.history) < stored.judged_from:
         return False
     last = stored.history[-1]
     then = replace(stored, trusted=trusted, cycle=replace(stored.cycle, samples=last.samples))
     evaluator = ClaimEvaluator(plan_for(rules), then)
     evaluator.read_answer(last)
     for index, claim in enumerate(rules.claims):
-        if last.claim_states.get(claim.name) is ClaimState.STABLE_PASS:
-            verdicts = evaluator.standing(index).verdicts
-            if not (verdicts and verdicts[0].passed):
-                return True
+        if unknown.isdisjoint(claim.inputs):
+            continue
+        recorded = last.verdicts.get(claim.name, ())
+        now = [verdict.passed for verdict in evaluator.standing(index).verdicts]
+        if any(map(operator.ne, recorded, now)) or (any(recorded) and not now):
+            return True
     return False

@@ -146,6 +146,7 @@ class Change(TreeChange):
             probes=probes,
             options=options,
             rule_files=config._judge_files(),
+            mask_variables=config.mask.env,
             change=self.record(),
         )
 

@@ -20,9 +20,10 @@ from .._models.probe import Probe
 from .._models.values import normalize_key
 from .._runtime.checking import output_type
 from .._runtime.probes import BEFORE, measured_names
+from .._storage.writing import check_writable, write_file
 from .._support.clock import utc_today
 from .._support.files import decode
-from .files import check_writable, parse_json_object, read_bytes, read_text, write_file
+from .files import parse_json_object, read_bytes, read_text
 
 Reader = Callable[[Path], str | None]
 """Gives a file's text from elsewhere than the disk, or None if there is no such file."""

@@ -10,9 +10,10 @@ from .._contract import Contract, Rules
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import InputError, OptionError
+from .._storage.writing import check_writable, writing
 from .._support.files import lock_for
 from .._support.text import count
-from .files import check_writable, reading, writing
+from .files import reading
 from .lookup import load_object
 from .requests import naming
 

@@ -1,10 +1,10 @@
-"""Reads and writes the files that a user names, with errors that give the file and the cause."""
+"""Reads the files that a user names, with errors that give the file and the cause."""
 
 import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from liminate_coverage import CoverageError, read_json
 
 from .._models.errors import InputError
 from .._models.values import MAX_DEPTH
-from .._support.files import TextLine, decode, decode_lines, write_atomically
+from .._support.files import TextLine, decode, decode_lines
 from .._support.strict_json import BadJSON, kind_of, loads
 
 MAX_BYTES = 64 * 1024 * 1024
@@ -67,40 +67,6 @@ def parse_json_object(content: bytes, path: Path) -> dict[str, Any]:
         found = kind_of(data)
         raise InputError(f'{name_of(path)} holds {found}, not a JSON object like {{"name": 1}}.')
     return data
-
-
-def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
-    """Refuse a path before the work whose result would be lost, without touching the file.
-
-    `keep` names the command's own input files, which a slip must not overwrite.
-    """
-    try:
-        if path.is_dir():
-            problem = "it is a folder"
-        elif path.exists() and any(other.exists() and path.samefile(other) for other in keep):
-            problem = "this command reads it"
-        elif not path.parent.is_dir():
-            problem = f"there is no folder {path.parent}"
-        elif not os.access(path if path.exists() else path.parent, os.W_OK):
-            problem = "permission denied"
-        else:
-            return
-    except OSError as error:
-        problem = str(error.strerror)
-    raise InputError(f"cannot write {path}: {problem}.")
-
-
-def write_file(path: Path, data: bytes) -> None:
-    with writing(path):
-        write_atomically(path, data)
-
-
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
 
 
 def read_up_to(path: Path, limit: int, *, whole_results: bool = False) -> bytes:

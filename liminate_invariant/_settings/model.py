@@ -15,7 +15,6 @@ from pydantic import (
     model_validator,
 )
 
-from .._models.checks import Hidden
 from .._models.errors import InputError, InvariantError
 from .._models.exchange import Agent
 from .._models.kinds import Kind
@@ -73,11 +72,6 @@ _Files = Annotated[dict[str, LocalPath], AfterValidator(_distinct)]
 class MaskTable(Table):
     patterns: Annotated[Texts, AfterValidator(check_mask)] = Field(default_factory=list)
     env: Annotated[Texts, AfterValidator(_variables)] = Field(default_factory=list)
-
-    def load(self) -> list[str | Hidden]:
-        """As the option `mask`."""
-        secrets = [os.environ.get(name, "").strip() for name in self.env]
-        return [*self.patterns, *(Hidden(secret) for secret in secrets if secret)]
 
 
 class Config(Table):
@@ -203,7 +197,7 @@ class Config(Table):
         options |= given
         checked = check_options(options)
         options["tags"] = dict(self.tags) | dict(checked.get("tags") or {})
-        options["mask"] = [*self.mask.load(), *(checked.get("mask") or ())]
+        options["mask"] = [*self.mask.patterns, *(checked.get("mask") or ())]
         return cast(Options, options)
 
     def _check(self, name: str) -> object:
@@ -226,8 +220,7 @@ class Config(Table):
         return [(self._base(key), reference) for key, reference in named.items() if reference]
 
     def _store_files(self) -> list[Path]:
-        address = self.store and self.store._address
-        return [Path(address.name)] if address and address.url is None else []
+        return self.store._files() if self.store else []
 
     def _judge_files(self) -> list[Path]:
         """The files that say what a pass is. Not those of hidden values, whose digest is secret."""

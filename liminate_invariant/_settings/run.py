@@ -116,5 +116,6 @@ def _completed(
         agent=agent,
         options=options,
         rule_files=config._judge_files(),
+        mask_variables=config.mask.env,
         watch=ProbeFiles.of(config, cwd),
     )

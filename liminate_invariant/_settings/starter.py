@@ -7,10 +7,10 @@ import subprocess
 from pathlib import Path
 
 from .._models.errors import InputError
+from .._storage.writing import write_file
 from ..probes._repository.git import find_root
 from ..probes._shared import ProbeError
 from .detection import Project, Tool
-from .files import write_file
 from .settings import FILE, PYPROJECT, from_disk, parse_config
 
 CONTRACT = "done.limn"

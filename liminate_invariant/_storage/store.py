@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import Field, SkipValidation
@@ -173,6 +174,10 @@ class BaseStore:
             self._entered.wait()
         if self._opened:
             self._opened.close()
+
+    def _files(self) -> list[Path]:
+        """The file of a SQLite store. A store on a server has none."""
+        return [Path(self._address.name)] if self._address.url is None else []
 
     def _database(self) -> "Database":
         from .database import Database

@@ -7,6 +7,7 @@ the schema refuses it by name.
 from typing import Any
 
 from .._models.errors import CheckpointError
+from .._models.policy import DEFAULT_POLICY
 
 Stored = dict[str, Any]
 
@@ -19,7 +20,7 @@ def from_format_2(state: Stored) -> Stored:
     state["effects"] = state.pop("books")
     if state.pop("history", None):
         raise CheckpointError("The run's stored state holds a history of its own.")
-    state["policy"].setdefault("misreports", "report")
+    state["policy"] = {**DEFAULT_POLICY, "misreports": "report", **state["policy"]}
 
     state["contract"] = _taken(state, "digest", "recipe")
     state["agent"] = _taken(state, "usage", "usage_by_member", "memory")

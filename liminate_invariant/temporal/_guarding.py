@@ -11,7 +11,7 @@ from .._effects.attempts import catch_up_async
 from .._effects.effect import using_ledger
 from .._effects.runs import RunGuard
 from .._models.effects import LedgerState
-from .._runtime.prepare import PreparedRun
+from .._runtime.describing import PreparedRun
 from .._storage.store import BaseStore
 from .._support.calls import call
 from ._wire import CallNews

@@ -13,7 +13,9 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 
-from .._runtime.prepare import PreparedRun, prepare
+from .._models.errors import CheckpointError
+from .._runtime.describing import PreparedRun
+from .._runtime.prepare import prepare
 from .._runtime.spec import Resume
 from .._storage.workflow import Workflow
 from .._support.calls import call
@@ -75,4 +77,7 @@ class ServedRuns:
         elif asked := begin.resume:
             resume = Resume(asked.checkpoint, asked.hint, asked.more_cycles, asked.accept_changes)
         spec = replace(self._registry.spec_of(begin.request), resume=resume, run_date=day)
-        return ServedRun(prepare(spec), mask, workflow)
+        prepared = prepare(spec)
+        if prepared.state.mask.variables and mask is None:
+            raise CheckpointError("The run masked the values of variables. Give the worker a mask.")
+        return ServedRun(prepared, mask, workflow)

@@ -37,6 +37,7 @@ class Registry:
         options = cast(Options, dict(request.policy))
         options["checks"] = find_each("check", self.checks, request.checks)
         options["given"] = request.given | self.secrets.hidden_for(request)
+        options["mask"] = self.secrets.mask_items(request)
         options["session"] = request.session
         options["log_values"] = request.log_values
         options["tags"] = request.tags

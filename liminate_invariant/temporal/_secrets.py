@@ -28,13 +28,17 @@ class Secrets:
     def hidden_for(self, request: RunRequest) -> dict[str, Hidden]:
         return find_each("hidden value", self.hidden, request.hidden)
 
-    def mask_for(self, request: RunRequest) -> Mask | None:
+    def mask_items(self, request: RunRequest) -> MaskItems:
         items = list(self.mask)
         for pattern in request.mask:
             if isinstance(pattern, str):
                 items.append(pattern)
             else:
                 items.append(re.compile(*pattern))
+        return items
+
+    def mask_for(self, request: RunRequest) -> Mask | None:
+        items = self.mask_items(request)
         return make_mask(items) if items else None
 
 

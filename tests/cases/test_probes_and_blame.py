@@ -204,13 +204,12 @@ async def test_a_claim_that_was_flaky_and_runs_out_of_cycles_is_the_grounds():
     assert "flaky earlier" in claim.message
 
 
-@pytest.mark.parametrize("grow", [list, "".join])
-async def test_a_long_run_keeps_memory_in_proportion_to_its_result(grow):
+async def test_a_long_run_keeps_a_conversation_in_proportion_to_its_result():
     rng = random.Random(0)
     turns = [rng.randbytes(1_000).hex() for _ in range(150)]
 
     async def agent(task):
-        return AgentResponse({"n": task.cycle}, memory=grow(turns[: task.cycle]))
+        return AgentResponse({"n": task.cycle}, memory=turns[: task.cycle])
 
     await invariant.run("require n is 0", agent)
     tracemalloc.start()
@@ -223,4 +222,4 @@ async def test_a_long_run_keeps_memory_in_proportion_to_its_result(grow):
     for cycle in (1, 70, 149):
         later = ScriptedAgent({"n": 0})
         assert await invariant.resume(result.history[cycle - 1].checkpoint, later)
-        assert later.tasks[0].memory == grow(turns[:cycle])
+        assert later.tasks[0].memory == turns[:cycle]

@@ -251,12 +251,14 @@ def test_one_members_usage_does_not_cover_for_anothers():
     def counted(task):
         return AgentResponse({"amount": 200 + task.cycle}, usage=10)
 
-    def uncounted(task):
-        return {"fee": 200 + task.cycle}
+    def run_with(fees):
+        team = Team({"pricing": Member(counted, ["amount"]), "fees": Member(fees, ["fee"])})
+        return invariant.run_sync(f"{CAP}\nrequire fee is below 5", team, token_budget=1000)
 
-    team = Team({"pricing": Member(counted, ["amount"]), "fees": Member(uncounted, ["fee"])})
-    result = invariant.run_sync(f"{CAP}\nrequire fee is below 5", team, token_budget=1000)
-    assert (result.total_cycles, outcomes(result)) == (1, ["out_of_tokens", "out_of_tokens"])
+    silent_model = run_with(invariant.simple(lambda prompt: '{"fee": 200}'))
+    assert (silent_model.total_cycles, outcomes(silent_model)) == (1, ["out_of_tokens"] * 2)
+    plain_code = run_with(lambda task: {"fee": 200 + task.cycle})
+    assert (plain_code.total_cycles, plain_code.usage.total_tokens) == (5, 50)
 
 
 def test_an_uncounted_reply_may_still_pass_but_gets_no_second_try():

@@ -53,7 +53,9 @@ def test_its_runs_open_and_go_on(old):
     ]
     assert [result.run_id for result in old.runs(tags={"prompt": "v1"})] == ["waiting"]
     with pytest.raises(invariant.StoreError, match="pruned"):
-        invariant.verify_sync(HONEST, store=old, run_id="pruned", guard=shop(old)[0], session="s")
+        invariant.verify_sync(
+            HONEST, store=old, run_id="pruned", guard=shop(old)[0], session="chat"
+        )
     probes, guard = {"ci": lambda: "pass"}, shop(old)[0]
     assert anyio.run(lambda: old.resume("waiting", pytest.fail, probes, guard=guard))
     tracker, pay = tracked()

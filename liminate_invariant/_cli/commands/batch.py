@@ -53,10 +53,11 @@ def batch(
     from ..._runtime.batch_worker import BatchWorker
     from ..._runtime.jobs import read_jobs
     from ..._settings.batch import SettledBatch
-    from ..._settings.files import STDIN, check_writable, count_lines, name_of, read_lines
+    from ..._settings.files import STDIN, count_lines, name_of, read_lines
     from ..._settings.probes import FolderTable
     from ..._storage.batch_entries import BatchEntry
     from ..._storage.journal import open_journal
+    from ..._storage.writing import check_writable
     from ..overrides import run_config
 
     stdout = reserve_stdout()

@@ -64,8 +64,8 @@ def coverage(
     from ..._coverage.tracker_file import dump_tracker
     from ..._reports.terminal.console import as_json, console_for, say
     from ..._reports.terminal.coverage import shortfall, show_coverage, show_exercise
-    from ..._settings.files import check_writable, write_file
     from ..._settings.requests import load_request
+    from ..._storage.writing import check_writable, write_file
 
     check_range("--max-bytes", max_bytes, 1)
     if fail_under is not None:

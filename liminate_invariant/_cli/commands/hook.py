@@ -78,7 +78,7 @@ def run(tool: _Tool, store: _Store = None) -> int:
 @contextlib.contextmanager
 def _editing(path: Path) -> Iterator[None]:
     from ..._hooks.tools import Fault
-    from ..._settings.files import writing
+    from ..._storage.writing import writing
 
     try:
         with writing(path):

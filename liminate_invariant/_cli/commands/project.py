@@ -9,7 +9,7 @@ from ..._models.errors import InputError
 from ..exits import PASSED
 from ..options.common import ContractFlags, option
 from ..options.output import LogFlags, OutputFlags
-from ..options.run import CoverageFlags, JudgeFlags, ProbeFlags, StoreFlags
+from ..options.run import CoverageFlags, JudgeFlags, OutputOption, ProbeFlags, StoreFlags
 from ..streams import reserve_stdout
 
 _NEXT = [
@@ -52,6 +52,7 @@ def verify(
     judge_flags: JudgeFlags,
     staged: StagedFlag = False,
     values: ValuesOption = None,
+    output: OutputOption = None,
 ) -> int:
     """Judge the change in this work tree by its base's tests and settings. No agent is run.
 
@@ -92,6 +93,10 @@ def verify(
     if config.contract is None:
         raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
     config = with_probe_flags(config, replace(probe_flags, base=None, editable=None))
-    output = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
+    if output is not None:
+        if values is None:
+            raise InputError("--output is the type of an answer, so it needs --values.")
+        config = config._with_flag("--output", "output", output)
+    following = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
     spec = change.describe(config, None if values is None else read_values(values))
-    return output.follow(spec, out)
+    return following.follow(spec, out)

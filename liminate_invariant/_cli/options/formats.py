@@ -34,7 +34,8 @@ class FormatFlags:
 
     def check(self, sources: list[Path]) -> None:
         """Refuse, before any work, what could not be written or would replace a source."""
-        from ..._settings.files import STDIN, check_writable
+        from ..._settings.files import STDIN
+        from ..._storage.writing import check_writable
 
         if len({os.path.realpath(path) for path in self.targets}) < len(self.targets):
             raise InputError("two formats would go to one place. Give each its own file.")
@@ -53,7 +54,7 @@ class FormatFlags:
 
 
 def write_report(path: Path, text: str) -> None:
-    from ..._settings.files import write_file
+    from ..._storage.writing import write_file
 
     if path == _STDOUT:
         # UTF-8 as declared, whatever the locale.

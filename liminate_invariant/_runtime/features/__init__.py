@@ -8,9 +8,9 @@ from ..._storage.run_store import RunStore
 from ..._storage.sql import SqlRunStore
 from ..._telemetry.logs import RunLog, is_listening
 from ..._telemetry.tracing import start_trace
+from ..describing import PreparedRun
 from ..driver import Feature
 from ..masking import make_mask
-from ..prepare import PreparedRun
 from .covering import Covering, OutsideLedgers
 from .files import PinnedFiles, WatchedFiles
 from .guarding import Guarding
@@ -29,8 +29,8 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
     features: list[Feature] = []
     if feed is not None:
         features.append(Streaming(feed))
-    if mask := options.get("mask"):
-        features.append(Masking(make_mask(mask)))
+    if state.mask.has_patterns or state.mask.variables:
+        features.append(Masking(make_mask(options.get("mask") or (), state.mask.variables)))
     if trace := start_trace(state.run_id, log_values=log_values):
         features.append(Tracing(trace))
     if is_listening():
@@ -46,8 +46,8 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
         features.append(PinnedFiles(pinned))
     if spec.watch is not None:
         features.append(WatchedFiles(spec.watch))
-    for store in _stores_of(run):
-        features.append(Saving(store))
+    if stores := _stores_of(run):
+        features.append(Saving(stores))
     if state.checking.output_claim:
         features.append(TypedOutput(run.performer.checker))
     if len(run.rules.claims) > MANY_CLAIMS:

@@ -6,8 +6,8 @@ from ..._effects.guard import Guard
 from ..._effects.runs import RunGuard
 from ..._models.result import InvariantResult
 from ..._support.calls import call
+from ..describing import PreparedRun
 from ..driver import Driver, Feature, Perform, Rest
-from ..prepare import PreparedRun
 
 
 class Guarding(Feature):

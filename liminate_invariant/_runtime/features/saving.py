@@ -1,6 +1,7 @@
-"""Keeps a run in a `RunStore`."""
+"""Keeps a run in each of its `RunStore`s."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 
 import anyio
 
@@ -12,16 +13,20 @@ from ..driver import GRACE, Driver, Feature, Perform, Rest
 
 
 class Saving(Feature):
-    def __init__(self, store: RunStore) -> None:
-        self._store = store
+    """Every store gets the same result, so that no copy of the run looks later than another."""
+
+    def __init__(self, stores: Sequence[RunStore]) -> None:
+        self._stores = stores
         self._latest: InvariantResult | None = None
-        """The run as far as it got, once the store has let it begin."""
+        """The run as far as it got, once the stores have let it begin."""
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         first = driver.so_far()
         assert first is not None
         try:
-            async with self._store.holding(first, resuming=driver.resuming):
+            async with AsyncExitStack() as held:
+                for store in self._stores:
+                    await held.enter_async_context(store.holding(first, resuming=driver.resuming))
                 self._latest = first
                 try:
                     await rest()
@@ -47,6 +52,10 @@ class Saving(Feature):
 
     async def _save(self, driver: Driver) -> None:
         result = driver.so_far()
-        if result is not None:
-            self._latest = result
-            await self._store.save(result)
+        if result is None:
+            return
+        self._latest = result
+        # The database comes last, and each store gets its save whatever becomes of another's.
+        async with AsyncExitStack() as saves:
+            for store in self._stores:
+                saves.push_async_callback(store.save, result)

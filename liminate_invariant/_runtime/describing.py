@@ -1,0 +1,190 @@
+"""Makes the rules, the first state and the functions of the run that a `RunSpec` describes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any, cast
+
+from .._agents.team import Team
+from .._contract import (
+    Contract,
+    Rules,
+    as_contract,
+    bind,
+    no_contract,
+    probes_read,
+    stored_settings,
+    with_optional,
+)
+from .._core.calls import list_name
+from .._core.resuming import check_sources
+from .._core.state import (
+    NOT_JUDGED,
+    ContractSlot,
+    FilesSlot,
+    MaskSlot,
+    NarratiaSlot,
+    ProbeSpec,
+    SamplingSlot,
+    State,
+)
+from .._effects.runs import call_lists, guard_slot
+from .._models.errors import CheckpointError, OptionError
+from .._models.policy import DEFAULT_POLICY, PolicyOptions
+from .._models.probe import Probe, StatefulProbe
+from .._models.values import writable
+from .._storage.writing import check_writable
+from .checking import Checker
+from .judge_files import digests, files_of
+from .performing import Performer
+from .probes import bind_probes, measured_names
+from .spec import Options, RunSpec, check_arguments
+from .trusted import hidden_names, trusted_slot, with_stored
+
+
+@dataclass(slots=True)
+class PreparedRun:
+    spec: RunSpec
+    options: Options
+    """The spec's, checked."""
+    rules: Rules
+    state: State
+    performer: Performer
+
+
+def describe(spec: RunSpec, options: Options, stored: State | None = None) -> PreparedRun:
+    """The run as if it were new. A stored one lends it what the caller need not give again."""
+    check_arguments(spec)
+    started_at = datetime.now(UTC)
+    if stored is None:
+        run_id = str(options.get("run_id") or os.urandom(8).hex())
+        today = spec.run_date or started_at.date()
+    else:
+        run_id, today = stored.run_id, stored.run_date
+    policy = _policy(options, stored)
+    probes = {name: Probe(probe) for name, probe in (spec.probes or {}).items()}
+    checker = Checker(options.get("output"), options.get("checks") or {})
+    rules, given = _rules(spec, options, stored, probes, checker, today)
+    guard, narratia = options.get("guard"), options.get("narratia")
+
+    # A feature that the run does not use keeps its empty slot.
+    slots: dict[str, Any] = {}
+    bound: dict[str, Probe] = {}
+    if probes:
+        bound, specs = bind_probes(rules, probes, policy["stabilization_k"])
+        slots["sampling"] = _sampling_slot(spec, specs)
+    if probes or spec.sources is not None:
+        slots["files"] = _files_slot(spec, probes)
+    if given:
+        slots["trusted"] = trusted_slot(rules, given)
+    if checker.claims:
+        slots["checking"] = checker.slot()
+    if guard:
+        session = options.get("session")
+        if session is None and stored and stored.guard:
+            session = stored.guard.session
+        slots["guard"] = guard_slot(guard, rules, run_id, session)
+    if narratia is not None:
+        slots["narratia"] = NarratiaSlot(has_proposer=True)
+    if options.get("mask") or spec.mask_variables:
+        slots["mask"] = MaskSlot(bool(options.get("mask")), tuple(spec.mask_variables))
+
+    if isinstance(spec.agent, Team):
+        if checker.type is not None:
+            raise OptionError("A team answers with flat values, so it cannot have an output type.")
+        spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
+    if path := options.get("save"):
+        check_writable(Path(path), keep=_files_read(spec, options))
+    state = State(
+        run_id=run_id,
+        run_date=today,
+        policy=policy,
+        started_at=started_at,
+        duration=0.0,
+        tags=dict(options.get("tags") or {}),
+        goal=spec.goal and writable(spec.goal),
+        change=spec.change,
+        progress=[NOT_JUDGED] * len(rules.claims),
+        contract=ContractSlot(rules.contract.digest, stored_settings(rules.contract)),
+        **slots,
+    )
+    performer = Performer(spec.agent, bound, checker, narratia, rules, policy["agent_timeout"])
+    return PreparedRun(spec, options, rules, state, performer)
+
+
+def _rules(
+    spec: RunSpec,
+    options: Options,
+    stored: State | None,
+    probes: Mapping[str, Probe],
+    checker: Checker,
+    today: date,
+) -> tuple[Rules, Mapping[str, Any]]:
+    """The contract, bound to all that supplies its inputs, and the given values among those."""
+    if spec.contract is None:
+        contract = no_contract()
+    else:
+        contract = as_contract(spec.contract, options.get("domain_packs"))
+    measured = measured_names(contract, probes)
+    given, guard = options.get("given") or {}, options.get("guard")
+    hidden = hidden_names(given)
+    tools = guard.tools if guard else None
+    if stored:
+        given = with_stored(given, stored, contract)
+        check_sources(stored, contract, [*measured, *given], hidden)
+        tools = _tools_again(stored, contract, tools)
+    trusted = (*given, *call_lists(contract, (*measured, *given), tools))
+    if checker.type is not None:
+        contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
+    return bind(contract, measured, today, trusted, hidden), given
+
+
+def _policy(options: Options, stored: State | None) -> PolicyOptions:
+    policy: dict[str, Any] = dict(stored.policy if stored else DEFAULT_POLICY)
+    for name, value in options.items():
+        if name in policy:
+            policy[name] = value
+    return cast(PolicyOptions, policy)
+
+
+def _tools_again(stored: State, contract: Contract, tools: list[str] | None) -> list[str] | None:
+    """Only a tool that the guard had from the start, and still has, has all of its calls listed."""
+    if stored.guard is None:
+        return tools
+    if tools is None:
+        raise CheckpointError("The run had a guard. Give it again.")
+    lost = [list_name(tool) for tool in stored.guard.tools if tool not in tools]
+    for name in probes_read(contract, lost):
+        raise CheckpointError(f"The run reads {name}, but this guard has no such tool.")
+    return [tool for tool in stored.guard.tools if tool in tools]
+
+
+def _sampling_slot(spec: RunSpec, probes: dict[str, ProbeSpec]) -> SamplingSlot:
+    if spec.baseline is None:
+        return SamplingSlot(probes)
+    # With these, the baseline phase has nothing left to measure.
+    return SamplingSlot(
+        probes, baseline=spec.baseline.samples, probe_states=spec.baseline.probe_states
+    )
+
+
+def _files_slot(spec: RunSpec, probes: Mapping[str, Probe]) -> FilesSlot:
+    pinned = {}
+    if any(isinstance(p.fn, StatefulProbe) and p.fn.guards_judge for p in probes.values()):
+        pinned = digests(_rule_files(spec))
+    watched_tree = spec.baseline.watched_tree if spec.baseline else {}
+    return FilesSlot(pinned, watched_tree, spec.sources)
+
+
+def _rule_files(spec: RunSpec) -> Sequence[str | os.PathLike[str]]:
+    if spec.rule_files is not None:
+        return spec.rule_files
+    return files_of(spec.contract, spec.options.get("domain_packs"))
+
+
+def _files_read(spec: RunSpec, options: Options) -> list[Path]:
+    """Those that a slip in `save` must not overwrite."""
+    store = options.get("store")
+    return [*map(Path, _rule_files(spec)), *(store._files() if store else ())]
