@@ -1,4 +1,8 @@
-"""Keeps runs and guarded calls in SQLite or Postgres, for any process to read or go on with.
+"""Keeps runs and guarded calls, for any process to read or go on with.
+
+A run is kept by a `RunStore`: in a `file`, as a line of a batch's `journal`, in a database by
+`sql`, or there for Temporal by `workflow`. `checkpoints` reads a stored state, and `upgrades`
+brings one of an earlier release up to date. The database, SQLite or Postgres, has these parts:
 
     store        what users call, but for `resume`, which `_runtime/store.py` adds
     address      where a database is. Only this module sees a password.
@@ -8,6 +12,6 @@
     runs         a run's row, and the lease under which one worker writes it
     ledger       guarded calls, over `meters` (exact totals), `sessions` and `turns`
 
-Only `store` and `address` are imported with the package, since SQLAlchemy takes long to load. All
-the others wait for I/O, so async code calls them in a thread.
+Of these, only `store` and `address` are imported with the package, since SQLAlchemy takes long
+to load. The others wait for I/O, so async code calls them in a thread.
 """

@@ -25,9 +25,9 @@ def edits_in(source):
     for node in ast.walk(ast.parse(source)):
         if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del) and is_part_of_a_state(node):
             yield node.lineno
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in EDITS:
-            if is_part_of_a_state(node.func.value):
-                yield node.lineno
+        is_edit = isinstance(node, ast.Call) and getattr(node.func, "attr", None) in EDITS
+        if is_edit and is_part_of_a_state(node.func.value):
+            yield node.lineno
 
 
 @pytest.mark.parametrize(
