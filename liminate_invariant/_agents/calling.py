@@ -221,7 +221,10 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
 
 
 def _settings(probe: Probe) -> dict[str, str]:
-    """A ready-made probe's settings. Those of a Python function may differ in a resume."""
+    """A ready-made probe's settings, for a resume to compare.
+
+    A probe that is a plain Python function has none, so it may differ in a resume.
+    """
     if not probe.settings:
         return {}
     sampling = {"samples": probe.samples, "independent": probe.independent, "after": probe.after}

@@ -65,7 +65,9 @@ class RunOutput:
         if tracker is not None and self._coverage_file is not None:
             only = run.rules.contract if self._coverage.drop_other_contracts else None
             self._evidence = TrackerFile(self._coverage_file, tracker, only)
-            self._evidence.save()  # A file that cannot be written keeps the run from starting.
+            # A failure to write the store hides no finished result, and the evidence is saved
+            # anyway.
+            self._evidence.save()
         # Nothing is lost because something else could not be written.
         try:
             result = run_until_stopped(functools.partial(self._result_of, run))
@@ -102,7 +104,7 @@ class RunOutput:
         return event.result
 
     def _save_evidence_so_far(self) -> None:
-        """A fault stops no work under way."""
+        """Save the evidence. If that fails, only warn, so that the work under way goes on."""
         if self._evidence is None:
             return
         try:

@@ -68,7 +68,8 @@ def cached_per_contract(
     of_short_text = functools.lru_cache(MAX_CACHED)(make)
 
     def lookup(*arguments: Hashable) -> _T:
-        # Short texts need no weighing, and the standard cache takes a fifth of the time.
+        # A short text's size need not be counted, so it goes in `lru_cache`, which takes a fifth of
+        # the time.
         if len(text_of(arguments[0])) <= _SHORT:
             return of_short_text(*arguments)
         return sized(*arguments)[0]

@@ -47,7 +47,7 @@ class Rules:
         self.contract = contract
         self.today = today
         self.bound_with = (probes, today, given, hidden)
-        """The other arguments of `bind`, with which another process makes the same rules."""
+        """The arguments of `bind` besides the contract, so another process can make these rules."""
         self.program = program = contract._compiled.program_with((*probes, *given))
         self.steps: list[int] = []
         skipped = []
@@ -78,7 +78,7 @@ class Rules:
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
         self._absent: dict[str, None] = {}
         self._types: dict[str, ValueType] = {}
-        """Of the inputs that are the agent's to supply."""
+        """The types of the inputs that the agent must supply."""
         for name in self.inputs:
             if name not in self.supplied:
                 symbol = program.inputs[name]
@@ -89,7 +89,7 @@ class Rules:
 
     @cached_property
     def _keys(self) -> dict[str, str]:
-        """Only an answer with a key that is not exactly an input's name needs these."""
+        """Names by normalized key, for an answer whose key is not exactly an input's name."""
         return {normalize_key(name): name for name in (*self._types, *self.program.words)}
 
     @cached_property

@@ -125,7 +125,8 @@ def close_cycle(
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
     failures = _with_claimless(failures, misreports, state)
     findings = cycle.findings
-    if findings.evidence or findings.drift:  # These pass to the report.
+    # The evidence and the drift move to the report, so the cycle keeps only the failures.
+    if findings.evidence or findings.drift:
         cycle.findings = Findings(failures=findings.failures)
     if collector and not cycle.declined:
         findings += collector.of_cycle(plan.rules, state, evaluator)
@@ -178,7 +179,8 @@ def _close_rules(
 ) -> tuple[list[Failure], dict[str, list[bool]]]:
     """Move each rule's progress on. Gives what the agent is told, and each sample's verdict."""
     number, earlier = state.cycle.number, state.progress
-    # Every rule is first taken to have passed. Neighbours that had fared alike share a record.
+    # Start as if every rule had passed; the loop over `standings` corrects that. Adjacent rules
+    # that shared one progress record before share one afterwards too.
     progress: list[ClaimProgress] = []
     neighbour = after = None
     for before in earlier:

@@ -125,7 +125,7 @@ class Machine:
         self._rules = rules
         self._plan = plan_for(with_handlers(rules, state.handlers))
         self._evaluator: ClaimEvaluator
-        """That of the cycle under way."""
+        """The evaluator of the cycle under way."""
         if state.cycle.number:
             self._evaluator = ClaimEvaluator(self._plan, state)
         self._events = EventBuffer(state, listening=listening)
@@ -140,7 +140,10 @@ class Machine:
     def step(
         self, observation: Observation, duration: float | None = None
     ) -> tuple[list[Command], list[Event]]:
-        """`duration` is for how many seconds the run has been driven by now."""
+        """Take one observation, and give the commands and events that follow from it.
+
+        `duration` is the number of seconds for which the run has been driven so far.
+        """
         if duration is not None:
             self.state.duration = duration
         transition = _TRANSITIONS.get((self.state.phase, type(observation)))

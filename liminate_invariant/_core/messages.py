@@ -33,7 +33,7 @@ class Measure:
     context: ProbeContext | None = None
     """For a stateful probe."""
     outdated: bool = False
-    """Whether its state was kept under other settings, so that it must begin again first."""
+    """Whether the probe's state was kept under other settings, so `begin_again` comes first."""
 
 
 @dataclass(slots=True)
@@ -152,7 +152,7 @@ class Measured:
 
 @dataclass(slots=True)
 class JudgeChanged:
-    """These of `FilesSlot.pinned` are not as they were."""
+    """The files at `paths`, which `FilesSlot.pinned` has digests of, have changed."""
 
     paths: list[str]
     of_probes: bool = False

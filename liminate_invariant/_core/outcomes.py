@@ -80,14 +80,16 @@ def build_result(
 
 def _outcomes(plan: ProbePlan, state: State, stop: Cause | None) -> list[ClaimOutcome]:
     outcomes = []
-    # Without these, a pass that reads no probe and needed no mending is the same in every run.
+    # In a plain run, a claim that reads no probe and has always passed has the same outcome every
+    # time, so that outcome is cached in the plan.
     plain_run = not (state.cut_off or state.guard or state.cycle.members)
     passing = ClaimState.STABLE_PASS
     for index, progress in enumerate(state.progress):
         never_failed = progress.since == 1 and progress.state is passing
         is_usual = plain_run and never_failed and not (progress.was_flaky or plan.probes_of[index])
         outcome = plan.first_passes.get(index) if is_usual else None
-        # Its lists are empty, unless a caller has edited the result that first had it.
+        # A cached outcome has empty lists. If it does not, a caller has edited the result that
+        # shares it, and it must be made again.
         if outcome is None or outcome.corrections or outcome.owners or outcome.flaky:
             claim, basis = plan.rules.claims[index], plan.bases[index]
             outcome = _outcome(claim, basis, plan.probes_of[index], progress, state, stop)
@@ -123,7 +125,8 @@ def _outcome(
     }
     cut_off = stale = state.cut_off
     if cut_off:
-        # The agent may have made more calls since, or changed what these probes measured.
+        # Since the claim was judged, the agent may have made more calls, or changed what these
+        # probes measured.
         in_reach = any(not state.sampling.probes[name].independent for name in probes)
         stale = on_calls or basis == "check" or in_reach
     if progress.state is ClaimState.STABLE_PASS and not stale:

@@ -81,7 +81,7 @@ def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[C
 
 
 def belied(before: ClaimProgress, standing: Standing) -> ClaimProgress:
-    """A claim that had passed, in the light of samples that were taken since."""
+    """The progress of a passed claim after later samples. A failing one makes it flaky."""
     failed = [verdict for verdict in standing.verdicts if not verdict.passed]
     if not failed:
         return before

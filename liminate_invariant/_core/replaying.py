@@ -14,7 +14,10 @@ from .state import NOT_JUDGED, Cycle, SamplingSlot, State, TrustedSlot
 def judged_again(
     rules: Rules, recorded: State, trusted: TrustedSlot, history: Iterable[CycleReport]
 ) -> Iterator[State]:
-    """The state after each cycle, had these been the rules. It is one object throughout."""
+    """Yield the state after each recorded cycle, as it would have been under `rules`.
+
+    The same object is changed and yielded each time, so read it before taking the next.
+    """
     plan = plan_for(rules)
     probes = {name: recorded.sampling.probes[old] for name, old in rules.probes.items()}
     state = State(

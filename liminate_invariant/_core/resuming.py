@@ -20,11 +20,14 @@ class Renewal(NamedTuple):
     hint: str | None = None
     more_cycles: int | None = None
     accepted: list[str] | None = None
-    """The differences of the new judge, if everything is to be judged again."""
+    """How the new judge differs from the old. None unless everything is to be judged again."""
 
 
 def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> State:
-    """The stored run's course, under the fresh state's policy and its judge, `rules`."""
+    """The state from which a stored run goes on, with the policy and the judge of `fresh`.
+
+    `rules` are the rules of that judge.
+    """
     state = stored.copy()
     state.tags = stored.tags | fresh.tags
     state.change = fresh.change
@@ -48,9 +51,10 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
 def check_sources(
     stored: State, contract: Contract, supplied: Iterable[str], hidden: Iterable[str]
 ) -> None:
-    """Whatever is accepted, the agent never vouches for what was measured, or sees what was hidden.
+    """Refuse a resume that lets the agent supply a measured value, or see a hidden one.
 
-    `supplied` are the names that probes and given values now supply, with the `hidden` ones.
+    This holds even with `accept_changes`. `supplied` are the names that probes and given values now
+    supply, including the `hidden` ones.
     """
     supplied, hidden = set(map(normalize_key, supplied)), set(map(normalize_key, hidden))
     measured = probes_read(contract, stored.sampling.probes)
@@ -73,7 +77,7 @@ def _guard_again(
 ) -> GuardSlot | None:
     if stored is None and fresh is None:
         return None
-    # Nothing can tell of the calls that were made while the run had no guard.
+    # Calls made while the run had no guard were not recorded, so a new guard could not count them.
     if stored is None:
         raise CheckpointError("The run had no guard, so it cannot be given one now.")
     if fresh is None:

@@ -36,7 +36,7 @@ class ProbePlan:
         self.sampled = [index for index, probes in enumerate(self.probes_of) if probes]
         self.names = [claim.name for claim in rules.claims]
         self.first_passes: dict[int, ClaimOutcome] = {}
-        """By claim, its outcome where it passed on the first answer and ever since."""
+        """By claim index, the cached outcome of a claim that has passed in every cycle."""
         self.linked = {name: {name} for name in rules.probes}
         """The probes whose samples are paired with a probe's, directly or through others."""
         for probes in self.groups:
@@ -153,7 +153,7 @@ class _Rows(NamedTuple):
     """The paired samples of some probes, as every claim that reads just those sees them."""
 
     failures: list[dict[int, ClaimVerdict]]
-    """Per row, by claim."""
+    """For each row of paired samples, the failing verdicts by claim index."""
     claims: int
     short: list[str]
     tolerated: int

@@ -20,13 +20,16 @@ def spend(state: State, usage: Usage, members: dict[str, MemberReport]) -> None:
 
 
 def note_uncounted(state: State, usage: Usage, members: dict[str, MemberReport]) -> None:
-    """A budget that a reply does not count against would be no limit at all."""
+    """Note whether a reply left out the usage that a budget needs.
+
+    The agent is then not asked again, since a budget that cannot be counted would limit nothing.
+    """
     tokens, dollars = state.policy["token_budget"], state.policy["cost_budget"]
     if tokens is None and dollars is None and state.agent.uncounted is None:
         return
     reported = [usage]
     if members:
-        # A team may have members that are plain code, as long as some other reports its usage.
+        # A member that is plain code need not report usage, as long as another member does.
         spenders = [member for member in members.values() if member.asked and not member.bare]
         reported = [state.agent.usage, *(member.usage for member in spenders)]
     uncounted: Literal["tokens", "cost"] | None = None
@@ -51,7 +54,7 @@ def exhausted(state: State) -> Cause | None:
 
 
 def uncounted_error(state: State, stop: Cause | None) -> ErrorInfo | None:
-    """What the caller is told if it is a budget that cannot be counted which ends the run."""
+    """The error for a run that ended because a reply left out the usage that a budget needs."""
     match state.agent.uncounted, stop:
         case "tokens", Cause.OUT_OF_TOKENS:
             what, option = "tokens", "token_budget"

@@ -162,9 +162,12 @@ class GuardSlot:
     """The guard's, as the run began."""
     mode: str | None = None
     rule_digests: dict[str, str] | None = None
-    """By tool, as the run began. Like `mode`, None where a stored run did not record them."""
+    """The digest of each tool's rule as the run began.
+
+    Like `mode`, it is None where a stored run did not record it.
+    """
     late_digests: dict[str, str] = field(default_factory=dict)
-    """The same for rules that were declared while the agent was at work."""
+    """By tool, the digests of rules that were declared while the agent was at work."""
     calls: tuple[Call, ...] = ()
     call_prefix: str = ""
     """Begins the ids of its calls, since without a store another run may have had its id."""
@@ -242,7 +245,10 @@ class State:
     mask: MaskSlot = MaskSlot()
 
     def copy(self) -> "State":
-        """A state that later steps leave as it is. Samples are not added to a closed cycle."""
+        """A copy that later steps do not change.
+
+        It can share the lists of samples with a closed cycle, since no samples are added to one.
+        """
         duplicate = _shallow(self)
         duplicate.cycle = _shallow(self.cycle)
         return duplicate

@@ -12,8 +12,8 @@ _OPENING = f'{{"format_version":{FORMAT_VERSION},'
 
 @functools.cache
 def schema() -> TypeAdapter[State | None]:
-    """It refuses an unknown key at any depth: that may be a later release's safeguard."""
-    # A dataclass takes its configuration only from what holds it, hence the union.
+    """The state's schema. It refuses unknown keys at any depth: one may be a newer safeguard."""
+    # Pydantic takes a `config` only for a type that holds the dataclass, hence the union.
     return TypeAdapter(State | None, config=ConfigDict(extra="forbid"))
 
 
@@ -22,5 +22,5 @@ def dump(state: State) -> str:
 
 
 def dump_later(state: State) -> LazyText:
-    """The state as it is now. Most are never read, so the text is made when it is asked for."""
+    """The state as it is now, as text that is made on first use, since most is never read."""
     return LazyText(functools.partial(dump, state.copy()))

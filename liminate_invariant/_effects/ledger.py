@@ -92,7 +92,10 @@ class Ledger(Protocol):
         """
 
     def knows(self, session: str) -> bool:
-        """Whether it was ever kept or has had a call. One that has expired may count either way."""
+        """Whether the session was ever passed to `keeping`, or has had a call.
+
+        For a session that has expired, the answer may be either.
+        """
 
     def expired(self, session: str) -> bool:
         """Whether it is known to have had calls, which `calls` no longer lists."""

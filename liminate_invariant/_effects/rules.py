@@ -399,7 +399,7 @@ class FactsFunction:
 
 
 def _by_tool(after: object) -> object:
-    """Tools that are only listed wait for no particular argument."""
+    """Make `after` into (tool, argument) pairs. A tool that is only named gets None."""
     if isinstance(after, Mapping):
         return tuple(after.items())
     if isinstance(after, str):

@@ -37,4 +37,4 @@ class Findings:
 
 
 NO_FINDINGS = Findings()
-"""For a cycle's, which are replaced and never edited."""
+"""Empty findings that cycles can share, since a cycle's are replaced and never edited."""

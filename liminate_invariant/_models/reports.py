@@ -92,7 +92,7 @@ class Snapshot(NamedTuple):
     state: LazyText
     earlier: Iterable["CycleReport"]
     report: "CycleReport | None" = None
-    """The cycle's own report, where the one that holds this is a copy that may be edited."""
+    """The cycle's original report, if this snapshot is held by a copy that may be edited."""
 
 
 class CycleReport(Record):

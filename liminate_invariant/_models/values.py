@@ -62,7 +62,7 @@ _SHORT_VALUES = SchemaValidator(
         ),
     )
 )
-"""Copies the usual answer in one call: it has only short values that are their own snapshots."""
+"""Copies a typical answer in one call. Its values must be short, and be their own snapshots."""
 
 
 class _TooBig(Exception):

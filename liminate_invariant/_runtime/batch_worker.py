@@ -1,4 +1,4 @@
-"""Runs the jobs of the `batch` command, and goes on from what an earlier batch left."""
+"""The digests of the source files that judge every job alike, by path."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ class BatchPlan(Protocol):
         """The job as a new run. Raises `InputError` if its folder is missing."""
 
     def differences(self, result: InvariantResult) -> list[str]:
-        """How a result's judge differs from this batch's, in what no job has of its own."""
+        """How a result's judge differs from this batch's, apart from what varies by job."""
 
 
 @dataclass
@@ -52,7 +52,7 @@ class BatchWorker:
     replaced: int = 0
     """Jobs that had changed since their earlier result."""
     judged_again: int = 0
-    """Jobs whose judge had changed since then."""
+    """Jobs that were judged again, because their judge had changed or `accept_changes` is set."""
     _has_waited: bool = False
 
     async def run_all(self, jobs: Iterator[BatchJob | InvalidJob], concurrency: int) -> None:
@@ -63,7 +63,7 @@ class BatchWorker:
         async def one(job: BatchJob | InvalidJob) -> None:
             try:
                 self.on_entry(await self._entry_for(job))
-            except JournalError as error:  # More work would be lost.
+            except JournalError as error:  # Stop, since no further result could be saved.
                 faults.append(error)
                 group.cancel_scope.cancel()
             places.release()
@@ -108,7 +108,10 @@ class BatchWorker:
         return entry
 
     async def _start(self, job: BatchJob, line: JournalRunStore) -> InvariantResult:
-        """A job of which the journal has nothing. A stopped batch may have left it in the store."""
+        """Run a job that has no usable result in the journal.
+
+        A stopped batch may have left its run unfinished in the store, and then that run is resumed.
+        """
         spec = replace(self.plan.spec_for(job), stores=[line])
         store, run_id = spec.options.get("store"), spec.options.get("run_id")
         if store is None or run_id is None:
@@ -122,7 +125,7 @@ class BatchWorker:
             try:
                 return await self._resume(spec, left, self._has_new_judge(spec, left))
             except StoreError as error:
-                # A lease that outlasts its length is being renewed, so its worker is alive.
+                # A lease that is still held at the deadline is being renewed by a live worker.
                 if (
                     error.code != "leased"
                     or error.result is not None
@@ -151,7 +154,7 @@ class BatchWorker:
             if unfinished or self.accept_changes or self._modules_changed(earlier):
                 raise
             return self._keep(job, earlier)
-        spec.options.pop("run_id", None)  # The run has its id.
+        spec.options.pop("run_id", None)  # A resumed run keeps its own id.
         new_judge = self._has_new_judge(spec, earlier)
         if not (new_judge or unfinished):
             return self._keep(job, earlier)
@@ -174,7 +177,7 @@ class BatchWorker:
         if found := self.plan.differences(result):
             raise refusal(found)
         comparison = compare(spec, Resume(result))
-        # A pass that tolerated a false report does not stand where false reports fail.
+        # An earlier pass with a misreport is judged again if misreports now fail.
         strict = comparison.described.state.policy["misreports"] == "fail"
         tolerated = result.converged and bool(result.history[-1].misreports)
         return bool(comparison.differences) or (strict and tolerated)

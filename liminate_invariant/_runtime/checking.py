@@ -85,7 +85,7 @@ class Checker:
         return Answered(response, validated)
 
     def recall(self, command: Recall) -> Answered:
-        """Where the type still makes the object that was judged before, that object is judged."""
+        """Validate an earlier answer, reusing the object judged then if the type still makes it."""
         judged = command.judged
         if self.type is not None and (remade := self._remake(judged)) is not None:
             return Answered(command.response, remade)
@@ -99,7 +99,11 @@ class Checker:
         return made
 
     def _holds(self, judged: Judged) -> bool:
-        """A cycle may have been made again in another process, with another answer."""
+        """Whether this process has the object for this very answer.
+
+        The cycle's number is not enough: another process may have redone that cycle with another
+        answer.
+        """
         if judged.cycle not in self._objects:
             return False
         validated, _ = self._objects[judged.cycle]

@@ -164,7 +164,7 @@ def _tools_again(stored: State, contract: Contract, tools: list[str] | None) -> 
 def _sampling_slot(spec: RunSpec, probes: dict[str, ProbeSpec]) -> SamplingSlot:
     if spec.baseline is None:
         return SamplingSlot(probes)
-    # With these, the baseline phase has nothing left to measure.
+    # Given the earlier run's samples and states, the baseline phase has nothing left to measure.
     return SamplingSlot(
         probes, baseline=spec.baseline.samples, probe_states=spec.baseline.probe_states
     )
@@ -185,6 +185,6 @@ def _rule_files(spec: RunSpec) -> Sequence[str | os.PathLike[str]]:
 
 
 def _files_read(spec: RunSpec, options: Options) -> list[Path]:
-    """Those that a slip in `save` must not overwrite."""
+    """The run's own input files, which a mistyped `save` path must not overwrite."""
     store = options.get("store")
     return [*map(Path, _rule_files(spec)), *(store._files() if store else ())]

@@ -47,9 +47,9 @@ def prepare(spec: RunSpec) -> PreparedRun:
 class Comparison(NamedTuple):
     stored: State
     described: PreparedRun
-    """As if it were a new run."""
+    """The run that the caller describes now, prepared as if it were new."""
     differences: list[str]
-    """Between their judges."""
+    """How the judge of `described` differs from that of `stored`."""
 
 
 def compare(spec: RunSpec, resume: Resume) -> Comparison:
@@ -66,7 +66,8 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
     try:
         run = describe(replace(spec, contract=contract), options, stored)
     except (ContractError, OptionError):
-        # That the probes or the values do not fit another contract would only mislead.
+        # If the contract has changed, report that. An error about probes or values that do not fit
+        # the changed contract would hide the real cause.
         now = ContractSlot(contract.digest, stored_settings(contract))
         changed = list(fingerprint.contract_differences(stored.contract, now))
         if changed and not resume.accept_changes:

@@ -33,7 +33,7 @@ from .masking import MaskItems
 
 _OWN_ARGUMENTS = {"goal", "probes"}
 _UNCHECKED = ReadAs(Any)
-"""For what is checked where it is used, such as a type or a pack."""
+"""Skips validation of an option that is checked where it is used, such as a type or a pack."""
 
 
 def _names_to(what: str) -> Wanted:
@@ -151,7 +151,7 @@ def check_options(options: Mapping[str, Any]) -> Options:
 
 
 def check_arguments(spec: RunSpec) -> None:
-    """Those beside the options."""
+    """Check the arguments that are not options, such as the agent, the goal and the probes."""
     arguments: dict[str, object] = {"agent": spec.agent, "goal": spec.goal, "probes": spec.probes}
     if resume := spec.resume:
         arguments["hint"], arguments["more_cycles"] = resume.hint, resume.more_cycles

@@ -51,7 +51,10 @@ def trusted_slot(rules: Rules, given: Mapping[str, Any]) -> TrustedSlot:
 
 
 def secrets_differ(rules: Rules, stored: State, trusted: TrustedSlot) -> bool:
-    """No digest of a hidden or masked value is kept, so rules that read one are judged again."""
+    """Whether today's hidden or masked values change a verdict of the stored run's last cycle.
+
+    No digest of such a value is kept, so judging again is the only way to notice a change.
+    """
     masked = {name for name, value in stored.trusted.given.items() if is_masked(value)}
     unknown = rules.hidden | masked
     if not unknown or len(stored.history) < stored.judged_from:

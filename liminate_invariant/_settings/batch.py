@@ -72,7 +72,8 @@ class SettledBatch:
     def _scripts(self, cwd: Path) -> dict[str, str]:
         paths: set[Path] = set()
         for name, table in self._config.probes.items():
-            # A suite is judged by its baseline's files, whatever has become of them since.
+            # A suite is left out: it is judged by its baseline's files, so later edits do not
+            # matter.
             if isinstance(table, RunsCommand) and not isinstance(table, SuiteTable):
                 folder = table._in(cwd).resolve()
                 top = Path(folder.anchor)

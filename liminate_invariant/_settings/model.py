@@ -214,7 +214,7 @@ class Config(Table):
         return code
 
     def _judging_objects(self) -> list[tuple[Path | None, str]]:
-        """The same without the probes."""
+        """As `_judging_code`, but only for the output type, the guard and the checks."""
         named = {"output": self.output, "guard": self.guard}
         named |= {f"checks.{name}": reference for name, reference in self.checks.items()}
         return [(self._base(key), reference) for key, reference in named.items() if reference]

@@ -103,7 +103,7 @@ def _completed(
     load_tracker: TrackerLoader | None,
     agent: Agent | None,
 ) -> RunSpec:
-    """With those who work on the run, and the files that they must leave alone."""
+    """The spec with its agent, proposer and tracker, and the files that must stay unchanged."""
     loaded: dict[str, object] = {"narratia": config.narratia.load(cwd)}
     if load_tracker and (tracker := load_tracker(rules.contract, list(rules.probes.values()))):
         loaded["coverage"] = tracker

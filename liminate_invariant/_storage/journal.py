@@ -144,7 +144,7 @@ class JournalRunStore(RunStore):
         self._job_id, self._line, self._job_digest = job_id, line, job_digest
 
     def load(self) -> InvariantResult | None:
-        """None also if the job has changed since."""
+        """The job's earlier result. None if there is none, or the job has changed since."""
         entry = self._journal.earlier(self._job_id)
         return entry.result if entry and entry.job_digest == self._job_digest else None
 

@@ -18,7 +18,7 @@ from .schema import runs
 from .store import BaseStore, database_of
 
 FIRST_STEP = 1
-"""The step that takes the row. All others need to have it already."""
+"""The step that takes the lease on the run's row. Every later step must hold it already."""
 
 
 class Workflow(NamedTuple):

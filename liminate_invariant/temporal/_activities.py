@@ -126,7 +126,7 @@ class Activities:
 
 
 def _workflow(asked: SaveCall) -> Workflow:
-    # It is not taken from the prepared run, since one that cannot be prepared must be let go too.
+    # This does not use the prepared run, since a run that cannot be prepared must be released too.
     info = activity.info()
     return Workflow(activity.client().namespace, info.workflow_id or "", asked.first_execution)
 
@@ -143,7 +143,7 @@ async def _has_ended(workflow: Workflow) -> bool:
         raise
     if description.status is not WorkflowExecutionStatus.RUNNING:
         return True
-    # Another workflow may have its id by now. An older server does not say.
+    # Another workflow may have taken this id by now. An older server gives no `first_run_id`.
     return description.raw_info.first_run_id not in ("", workflow.first_execution)
 
 
@@ -157,7 +157,7 @@ def _pack_outcome(outcome: Outcome, asked: CommandCall) -> RawValue:
     """A value that is too large counts as an error of the function that gave it."""
     observation = outcome.observation
     try:
-        # These are measured before compression, so that the result has room for what is taken.
+        # Answers and samples are measured uncompressed, so that the result has room for them.
         if isinstance(observation, Answered):
             check_size("The agent's answer", len(as_json(observation.response)), asked.max_bytes)
         elif isinstance(observation, Measured):

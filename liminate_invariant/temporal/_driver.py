@@ -220,7 +220,8 @@ class WorkflowDriver:
             return CommandCall(command, state.run_id, state.guard, state.effects, step, max_bytes)
         if isinstance(command, Measure):
             max_bytes = max_sample_bytes(max_bytes, len(state.sampling.probes))
-        # Only the agent's calls are the run's, so all others need to know just the session.
+        # Only the agent's guarded calls count as the run's, so any other command gets just the
+        # session.
         session = GuardSlot(state.guard.session) if state.guard else None
         return CommandCall(command, state.run_id, session, None, None, max_bytes)
 

@@ -26,7 +26,7 @@ def guard_of(run: PreparedRun, run_id: str, slot: GuardSlot | None) -> RunGuard 
 
 
 class GuardedCalls:
-    """Begins from what the workflow knows, and tells what it does not know yet."""
+    """One activity's guarded calls. It starts from the workflow's record, and reports additions."""
 
     def __init__(
         self,

@@ -44,10 +44,11 @@ def pack_json(data: bytes, what: str, max_bytes: int) -> RawValue:
 
 
 async def pause_if_large(record: object, max_bytes: int) -> None:
-    """In a workflow, before packing a record that holds the time.
+    """End the workflow task before packing a large record that holds the current time.
 
-    Compressing may outlast a task. The task that is tried in its place has another time, so it
-    finds the work done only if the record was made in an earlier one.
+    Compressing may outlast a task, and Temporal then tries the task again at a later time. The
+    retry finds the compressed bytes cached only if the record is the same, so the record must have
+    been made in an earlier task.
     """
     if len(as_json(record)) > max_bytes:
         await workflow.sleep(0.001)

@@ -195,7 +195,8 @@ def _refuse_unread(contract: Contract, request: RunRequest) -> None:
     read = set(probes_read(contract, [*request.probes, *baselines, *trusted]))
     measured = []
     for name in request.probes:
-        # Only a worker knows whether the probe has the baseline that alone is read.
+        # The contract may read only `NAME-before`. Assume that the probe has that baseline, since
+        # only a worker can tell.
         if name not in read and name + BEFORE in read and name + BEFORE not in request.probes:
             measured.append(name + BEFORE)
         else:

@@ -28,7 +28,10 @@ class Scheduler:
     def start(
         self, name: str, label: str, *arguments: RawValue, attempts: int, wait: bool = False
     ) -> Handle:
-        """0 `attempts` are any number. With `wait`, a call that is cancelled still answers."""
+        """Start an activity. `attempts=0` sets no limit on attempts.
+
+        With `wait`, a call that is cancelled still answers.
+        """
         kinds = workflow.ActivityCancellationType
         handle: Handle = workflow.start_activity(
             name,

@@ -79,7 +79,7 @@ class RunRequest:
     agent: str
     goal: str | None
     probes: dict[str, str]
-    """As in `checks` and `hidden`, the run's own name leads to the registered one."""
+    """Maps each name in the run to a registered name, as `checks` and `hidden` do."""
     checks: dict[str, str]
     hidden: dict[str, str]
     output: OutputRequest | None
@@ -188,7 +188,7 @@ class CommandCall:
     run_id: str
     guard: GuardSlot | None
     effects: LedgerState | None
-    """Only for an agent whose calls are guarded, like `step`."""
+    """This and `step` are set only for a call of an agent whose tools are guarded."""
     step: int | None
     max_bytes: int
 

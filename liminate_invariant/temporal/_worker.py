@@ -142,7 +142,7 @@ def _check_each(registry: Registry) -> None:
     }
     for option, registered in by_option.items():
         for name, value in registered.items():
-            # To a run, None would mean that it has no such thing.
+            # `check_options` would let None pass, since to a run it means "not given".
             if value is None:
                 raise OptionError(f"The {option} {name!r} is None.")
             check_options({option: value})

@@ -15,7 +15,7 @@ from ._scheduling import Scheduler
 from ._wire import ADMIT, WORKFLOW, Admitted, Course, Progress, WorkflowInput
 
 _LEAST_ADMISSIONS = 5
-"""Admitting a run calls no agent, so it may outlast more workers than `attempts` allows."""
+"""The fewest attempts at admitting a run. That calls no agent, so it may exceed `attempts`."""
 
 
 # The sandbox would import the engine anew for each run, and refuse the lock that compiling takes.

@@ -9,7 +9,7 @@ from ..._models.kinds import Kind, Shape, kind_named
 BOOLEAN_WORDS = ("true", "false")
 
 EMPTY_SET: Any = frozenset()
-"""Stands for each set that is empty, as most are: the garbage collector visits every real one."""
+"""Shared in place of each empty set, to spare the garbage collector a visit to each of them."""
 
 _T = TypeVar("_T")
 
@@ -233,7 +233,10 @@ def _unify_parts(one: ValueType, other: ValueType) -> None:
 
 
 def joined(first: set[_T], second: set[_T]) -> set[_T]:
-    """Their union, which uses up both. Either may be `EMPTY_SET`."""
+    """The union of two sets, made in place, so the caller must not use either again.
+
+    Either may be `EMPTY_SET`.
+    """
     # Into the larger, or a chain of comparisons would copy all that it has gathered at each link.
     if len(first) < len(second):
         first, second = second, first

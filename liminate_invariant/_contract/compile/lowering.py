@@ -177,7 +177,7 @@ class Lowering:
         # Where a match fails the rule, a line break must not be a way past `.*`.
         if want is negated:
             pattern = Pattern(_open_ended(value.content), dot_all=True)
-        else:  # One in a definition that nothing uses has not been compiled yet.
+        else:  # A pattern in an unused definition has not been compiled yet.
             pattern = self._scope.patterns.get(value.content) or Pattern(value.content)
         return _compare(field, self._symbol(pattern, "string"), equal=not negated)
 

@@ -48,7 +48,7 @@ class Statement:
     beyond: tuple[int, ...] = ()
     """Its lines that are not plain Liminate."""
     template: Template | None = None
-    """The same for statements of one line that differ only in their names and literals."""
+    """Shared by one-line statements that differ only in their names and literals."""
 
 
 def parse(
@@ -103,7 +103,7 @@ class _Parsed(NamedTuple):
     starting: date | None = None
     until: date | None = None
     template: Template | None = None
-    """If the line was a form with stand-ins, what makes the trees of real lines."""
+    """Set if a form with stand-ins was parsed. It makes the tree of each real line of that form."""
 
 
 _Reader = Callable[["_Parser", SourceLine], _Parsed]
@@ -165,7 +165,7 @@ class _Parser:
         form, values = form_of(line.clean, self._keywords)
         key = reader, form
         shared = self._templates.get(key)
-        # A template costs more than a parse, so only a form that comes again gets one.
+        # Making a template costs more than a parse, so a form gets one only when it is seen again.
         if shared is None and key in self._seen and key not in self._templates:
             shared = self._templates[key] = self._template(reader, form, len(values))
         if shared is not None and shared.template is not None:
@@ -183,7 +183,8 @@ class _Parser:
         except ContractError:
             return None
         template = Template(parsed.node)
-        # A value with no place of its own, such as the end of a range, may have steered the parser.
+        # A value that has no place of its own in the tree, such as the end of a range, may have
+        # steered the parser. Lines of such a form cannot share a parse.
         if template.slots != set(range(slots)):
             return None
         return parsed._replace(template=template)

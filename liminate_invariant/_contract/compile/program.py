@@ -97,7 +97,7 @@ class Program:
             step.gaps = not self.gapped.isdisjoint(self.free_names[step.index])
             step.lowered = lower.statement(step.statement.node, gaps=step.gaps)
         self.plain = list(map(plain_condition, self.steps))
-        """Per step, its condition if that is all there is to it."""
+        """For each step, what `plain_condition` gives: None unless it is just one condition."""
         self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
         self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(
@@ -123,7 +123,7 @@ class Program:
 
     def _trace(self, step: Step, scope: NameScope) -> None:
         if not step.needs and not step.writes and not step.maybe_fields:
-            # It reads no name that the contract defines.
+            # The step reads no name that the contract defines, so there is nothing to trace.
             self.free_names.append(step.reads)
             self.field_names.append(step.fields)
             return

@@ -21,9 +21,9 @@ CHARACTERS_PER_PART = 100
 
 
 Access = tuple[str | None, str | None, tuple[str, ...]]
-"""A look at a value: its name or None for the current item, the field, and the lists being walked.
+"""One read of a value: its name (None for the current item), the field, and the lists being walked.
 
-It is made once for each item of those lists.
+The read happens once for each item of those lists.
 """
 
 
@@ -89,7 +89,7 @@ class Step:
     growth: int = 0
     parts: int = 0
     demand: str = ""
-    """What it wants, in words, from when that is first needed, if it is always the same."""
+    """What the rule demands, in words. Cached on first use, if the wording cannot vary."""
 
     def access(self, access: Access, times: int) -> None:
         self.accesses[access] = self.accesses.get(access, 0) + times

@@ -70,7 +70,7 @@ def dry_run(
 
 
 def _sample_entries(inputs: Mapping[str, Symbol]) -> SymbolTable:
-    # No line can change an input that is a number or a text, so one entry does for them all.
+    # No line can change a number or text input, so all inputs of one such shape share an entry.
     shared = {shape: entry(shape, ValueType(shape), _SAMPLES[shape]) for shape in _UNCHANGING}
     table = {}
     for name, symbol in inputs.items():
@@ -92,7 +92,7 @@ def _likeness(step: Step, table: SymbolTable) -> Hashable:
     if step.fields or step.walks or step.phrases:
         return step.index
     kinds = {table[name].type for name in step.reads}
-    if len(kinds) != 1:  # It would matter which name has which.
+    if len(kinds) != 1:  # With several kinds, it matters which name has which.
         return step.index
     return template, step.gaps, kinds.pop()
 

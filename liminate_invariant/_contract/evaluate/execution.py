@@ -74,7 +74,10 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
 
 
 def plain_condition(step: Step) -> tuple[Node, bool] | None:
-    """For a lone rule that rests on no other line: a condition, and the truth that passes it."""
+    """The condition of a lone rule that rests on no other line, and the truth value that passes it.
+
+    That value is True for `require` and False for `forbid`. Any other step gives None.
+    """
     node = step.lowered
     if type(node) not in _PLAIN or step.needs or step.walks or step.writes or step.gaps:
         return None

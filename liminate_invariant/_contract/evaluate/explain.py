@@ -100,7 +100,8 @@ def _demand(program: Program, step: Step, rule: Node, table: SymbolTable) -> str
     demand = phrasing.demand(rule.condition, isinstance(rule, ast.RequireNode), "each item")
     if rule.exception is not None:
         demand += f", or else {phrasing.demand(rule.exception, True, 'each item')}"
-    # The values of words and constants are quoted, and may be masked or read in another way.
+    # Cache the wording only for a plain rule that reads nothing but inputs. The wording quotes the
+    # values of words and constants, which may be masked or read in another way next time.
     if program.plain[step.index] and step.reads.keys() <= program.inputs.keys():
         step.demand = demand
     return demand

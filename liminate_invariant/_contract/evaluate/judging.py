@@ -127,7 +127,7 @@ class _Judging:
             try:
                 if evaluate_condition(plain[0], None, table) is plain[1]:
                     continue
-            except Exception:  # `run_step` meets it again, and puts it in words.
+            except Exception:  # `run_step` below hits the same error, and puts it in words.
                 pass
             step = program.steps[index]
             if fault := run_step(step, table):

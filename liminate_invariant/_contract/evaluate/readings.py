@@ -67,7 +67,8 @@ class Doubts:
         if self._word_values or program.maybe_fields:
             return True
         names: Iterable[str] = program.textual
-        if len(steps) < len(program.checks) // 2:  # Only for a few does picking save time.
+        # Narrowing the names down to those that the steps read saves time only for a few steps.
+        if len(steps) < len(program.checks) // 2:
             names = program.textual.intersection(
                 chain.from_iterable(program.free_names[index] for index in steps)
             )

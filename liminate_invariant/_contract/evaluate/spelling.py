@@ -29,9 +29,9 @@ class WrittenTexts:
 
     def __init__(self) -> None:
         self.loose_forms: set[str] = set()
-        """A value whose loose form is not among these is near no text of any noted type."""
+        """The loose form of each noted text. A value with any other loose form is no near miss."""
         self.unused_initials = set(string.ascii_letters + string.digits)
-        """An ASCII text that begins with one of these has none of those loose forms."""
+        """The letters and digits that begin no loose form, to rule out an ASCII text quickly."""
         self._noted: set[ValueType] = set()
         self._spellings: dict[ValueType, Spellings] = {}
 

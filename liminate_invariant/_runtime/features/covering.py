@@ -20,7 +20,7 @@ class Covering(Feature):
         self._tracker, self._store = tracker, store
         self._calls = CallRecorder(tracker._obligations, state.effects, tracker._keep)
         self._handed = state.history[-1] if state.history else None
-        """The last report whose evidence the tracker needs no more."""
+        """The latest report whose evidence need not be handed to the tracker again."""
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         with using_ledger(self._tracker, self._calls.ledger):

@@ -38,7 +38,8 @@ class Guarding(Feature):
             return await perform(command)
         if self._calls_are_read:
             await self._guard.watch()
-        # Only a copy that is saved from here on, and then not replaced, has lost the calls.
+        # Mark the state while the agent works. If a run is resumed from a save that has this mark,
+        # the calls made after that save are missing from it.
         driver.tell(self._guard.news(at_work=True))
         try:
             with self._guard.asking(command.task.cycle):

@@ -55,7 +55,8 @@ class Saving(Feature):
         if result is None:
             return
         self._latest = result
-        # The database comes last, and each store gets its save whatever becomes of another's.
+        # The stack runs the saves in reverse order, so the database comes last. It runs each one
+        # even if another fails.
         async with AsyncExitStack() as saves:
             for store in self._stores:
                 saves.push_async_callback(store.save, result)

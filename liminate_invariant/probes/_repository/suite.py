@@ -190,7 +190,8 @@ class _Suite(StatefulProbe):
             covered = _protected(by, listing.ignored, as_found=baseline.as_found)
             return covered | by.named_data(baseline, listing.ignored)
 
-        # An ignored file that the old settings protected, and the baseline lacks, was not there.
+        # If the old settings protected an ignored file and the baseline lacks it, the file did not
+        # exist then. Only a file that is newly protected can have unknown content.
         old_protection = Protection(old.layout, baseline.root, old.protect, installed)
         if unknown := needed(protection) - needed(old_protection) - set(layout.outputs):
             raise unknown_content(shown(path, baseline.prefix) for path in unknown)
