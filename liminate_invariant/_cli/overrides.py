@@ -4,19 +4,18 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from .._models.errors import InputError
 from .._models.kinds import Kind
 from .._models.labels import check_run_id, check_tags
-from .._models.validation import option_error
+from .._models.validation import checked
 from .._models.values import normalize_key
+from .._runtime.masking import MaskItems
 from .._runtime.probes import BEFORE
 from .._runtime.store import Store
 from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
 from .._settings.files import name_of, read_text
 from .._settings.lookup import split_pair
-from .._settings.model import Config, MaskTable
+from .._settings.model import Config
 from .._settings.settings import find_config, load_config
 from .options.common import ContractFlags, Repeated
 from .options.policy import flag_for
@@ -146,12 +145,11 @@ def with_judge_flags(config: Config, flags: JudgeFlags) -> Config:
         name, reference = split_pair("--check", "NAME=MODULE:NAME", argument)
         if typed.setdefault(name, reference) != reference:
             raise InputError(f"--check: {name!r} is given twice.")
-    patterns = [*config.mask.patterns, *(flags.mask or ())]
-    try:
-        mask = MaskTable(patterns=patterns, env=[*config.mask.env, *(flags.mask_env or ())])
-    except ValidationError as error:
-        flag = "--mask" if error.errors()[0]["loc"] == ("patterns",) else "--mask-env"
-        raise option_error(error, flag) from None
+    # It may be the secret that was typed in place of its variable's name, so it is not shown.
+    if not all(name in os.environ for name in flags.mask_env or ()):
+        raise InputError("--mask-env takes the bare name of a variable that is set, as in API_KEY.")
+    mask = config.mask.model_copy(update={"env": [*config.mask.env, *(flags.mask_env or ())]})
+    mask._typed = list(checked(MaskItems, flags.mask or [], "--mask"))
     config = config.model_copy(update={"checks": config.checks | typed, "mask": mask})
     config._flags = config._flags | {f"checks.{name}": f"--check {name}" for name in typed}
     return config

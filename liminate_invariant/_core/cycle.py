@@ -18,11 +18,11 @@ from . import progress as course
 from .checks import close_checks
 from .feedback import (
     claim_failure,
-    find_misreports,
     misreport_failure,
     probe_failure,
     reply_failures,
 )
+from .misreports import find_misreports
 from .sampling import ClaimEvaluator, ProbePlan, Standing
 from .state import ClaimProgress, Cycle, State
 
@@ -242,7 +242,7 @@ def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
     progress = list(state.progress)
     for index, before in enumerate(state.progress):
         if before.state is ClaimState.STABLE_PASS:
-            progress[index] = course.belied(before, evaluator.standing(index))
+            progress[index] = course.with_later_samples(before, evaluator.standing(index))
     state.progress = progress
 
 
@@ -263,6 +263,9 @@ def reopen_cycle(state: State) -> bool:
         for name, result in cycle.checked.items()
         if not result.error or name == state.checking.output_claim
     }
+    output_claim = state.checking.output_claim
+    passed = [name for name, result in cycle.checked.items() if result.passed]
+    cycle.stale_checks = [name for name in passed if name != output_claim]
     of_effects = [one for one in report.evidence if not one.witness_id.startswith("contract:")]
     cycle.findings += Findings(of_effects)
     cycle.samples = {
@@ -285,6 +288,9 @@ def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
         if failed and evaluator.reads_any(index, cycle.stale):
             cycle.failed_earlier[index] = failed[0]
     cycle.samples = cycle.samples | {name: [] for name in cycle.stale}
-    cycle.stale = []
-    _restart_sampling(state)
+    checked = cycle.checked.items()
+    cycle.checked = {name: result for name, result in checked if name not in cycle.stale_checks}
+    if cycle.stale:
+        _restart_sampling(state)
+    cycle.stale, cycle.stale_checks = [], []
     return True

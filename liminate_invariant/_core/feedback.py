@@ -1,12 +1,12 @@
 """What is said of a cycle's failures: to the agent, and to the proposer of rules."""
 
-from typing import Any, cast
+from typing import cast
 
-from .._contract import Claim, Rules
+from .._contract import Claim
 from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .._models.reports import Misreport
-from .._models.values import copy_json, is_masked, normalize_key, written
+from .._models.values import copy_json, is_masked, written
 from .._models.verdicts import ClaimState
 from .._support.text import clip
 from .messages import Consult
@@ -92,6 +92,7 @@ def reply_failures(cycle: Cycle) -> list[Failure]:
 def misreport_failure(misreport: Misreport) -> Failure:
     said, found = (clip(written(value), 200) for value in (misreport.claimed, misreport.measured))
     message = f"You said that {misreport.name} is {said}, but it was measured as {found}."
+    message += " Leave it out of your answer."
     failure = claimless_failure("misreport", "MISREPORT", message, misreport.member)
     return {**failure, "values": {misreport.name: misreport.measured}}
 
@@ -112,41 +113,6 @@ def note_masked_answer(state: State) -> None:
     if any(probe.takes_answer for probe in probes) and is_masked(state.cycle.answer):
         failure = claimless_failure("effect", "MASKED_ANSWER", MASKED_ANSWER)
         state.cycle.findings += Findings(failures=[failure])
-
-
-def find_misreports(rules: Rules, cycle: Cycle, probes: dict[str, ProbeSamples]) -> list[Misreport]:
-    if not probes:
-        return []
-    measured = {normalize_key(name): name for name, series in probes.items() if series}
-    answers: list[tuple[str | None, dict[str, Any]]]
-    answers = [(name, member.answer) for name, member in cycle.members.items()]
-    found: dict[tuple[str | None, str], Misreport] = {}
-    for member, answer in answers or [(None, cycle.answer)]:
-        for key, claimed in answer.items():
-            name = measured.get(normalize_key(key))
-            # An agent that gives no value has stated nothing.
-            if name is None or claimed is None or (member, name) in found:
-                continue
-            # On flaky ground the agent may have seen any of the values, so one match clears it.
-            if not any(_agrees(rules, name, claimed, value) for value in probes[name].distinct):
-                found[member, name] = Misreport(
-                    name=name,
-                    claimed=claimed,
-                    measured=probes[name].last,
-                    cycle=cycle.number,
-                    member=member,
-                )
-    return list(found.values())
-
-
-def _agrees(rules: Rules, name: str, claimed: Any, measured: Any) -> bool:
-    if isinstance(claimed, dict) and isinstance(measured, dict):
-        # Of a record, the agent answers only for the fields that it states and the probe has.
-        stated = {normalize_key(field): value for field, value in claimed.items()}
-        claimed = {
-            field: stated.get(normalize_key(field), value) for field, value in measured.items()
-        }
-    return bool(rules.read(name, claimed) == measured)
 
 
 _UNSTEADY = (ClaimState.FLAKY, ClaimState.UNKNOWN, ClaimState.PENDING)

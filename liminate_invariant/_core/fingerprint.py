@@ -15,6 +15,8 @@ from .._support.strict_json import same
 from .state import CheckingSlot, ContractSlot, GuardSlot, MaskSlot, ProbeSpec, State, TrustedSlot
 
 CONTRACT_CHANGED = "The contract has changed."
+TOUCHED = "touched"
+"""The one setting of a probe that `verify` refused to run: its files that the change touches."""
 
 
 def refusal(found: Iterable[str]) -> CheckpointError:
@@ -28,8 +30,12 @@ def refusal(found: Iterable[str]) -> CheckpointError:
 
 def differences(old: State, new: State) -> list[str]:
     """A sentence for each way in which the two judges differ."""
+    of_contract = list(contract_differences(old.contract, new.contract))
+    if of_contract and old.change and old.change.edited:
+        edited = ", ".join(old.change.edited)
+        of_contract.append(f"The change that `verify` judged has itself edited {edited}.")
     return [
-        *contract_differences(old.contract, new.contract),
+        *of_contract,
         *_of_probes(old.sampling.probes, new.sampling.probes),
         *_of_checks(old.checking, new.checking),
         *_of_given(old.trusted, new.trusted),
@@ -58,7 +64,7 @@ def _of_probes(old: Mapping[str, ProbeSpec], new: Mapping[str, ProbeSpec]) -> It
         if name not in new:
             yield f"The probe {name} is not given."
         elif name not in old:
-            yield f"The run had no probe for: {name}."
+            yield f"The run had no probe for: {name}. It has one now."
         else:
             yield from probe_differences(name, old[name], new[name])
 
@@ -72,6 +78,10 @@ def same_kind(old: ProbeSpec, new: ProbeSpec) -> bool:
 
 
 def probe_differences(name: str, old: ProbeSpec, new: ProbeSpec) -> Iterator[str]:
+    if old.settings and TOUCHED in old.settings:
+        touched = old.settings[TOUCHED]
+        yield f"`verify` did not run the probe {name}, since the change touches its {touched}."
+        return
     if not same_kind(old, new):
         yield f"The probe {name} is of another kind than the run's."
         return
@@ -105,7 +115,7 @@ def _listed(names: Iterable[str]) -> str:
 def _of_given(old: TrustedSlot, new: TrustedSlot) -> Iterator[str]:
     for name in _unequal(old.given, new.given):
         if name in old.given and name in new.given:
-            if not _may_be(old.given[name], new.given[name]):
+            if not _equal_but_for_masks(old.given[name], new.given[name]):
                 yield f"The run was given another value for {name!r}."
         elif name in new.hidden:
             yield f"The run has stored the value {name!r}, which is hidden now."
@@ -115,14 +125,16 @@ def _of_given(old: TrustedSlot, new: TrustedSlot) -> Iterator[str]:
         yield f"The run was given no value for {name!r}."
 
 
-def _may_be(stored: Any, given: Any) -> bool:
+def _equal_but_for_masks(stored: Any, given: Any) -> bool:
     """Whether the two are equal in every part that was not masked."""
     if why_unreadable(stored) is not None:
         return is_masked(stored)
     if isinstance(stored, dict) and isinstance(given, dict):
-        return stored.keys() == given.keys() and all(_may_be(stored[k], given[k]) for k in stored)
+        return stored.keys() == given.keys() and all(
+            _equal_but_for_masks(stored[k], given[k]) for k in stored
+        )
     if isinstance(stored, list) and isinstance(given, list):
-        return len(stored) == len(given) and all(map(_may_be, stored, given))
+        return len(stored) == len(given) and all(map(_equal_but_for_masks, stored, given))
     return same(stored, given)
 
 
@@ -141,11 +153,11 @@ def _of_guard(old: GuardSlot | None, new: GuardSlot | None) -> Iterator[str]:
 
 def _of_mask(old: MaskSlot, new: MaskSlot) -> Iterator[str]:
     """It decides no verdict, but a run that went on without it would store its secrets."""
-    if old.has_patterns and not new.has_patterns:
+    if old.has_option and not new.has_option:
         yield "The run had a mask, which is not given now."
 
 
 def _of_sources(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> Iterator[str]:
     if old is not None and new is not None:
         for path in _unequal(old, new):
-            yield f"{path}, which a probe runs, has changed."
+            yield f"{path}, which judges the run, has changed."

@@ -315,7 +315,7 @@ class Machine:
         commands = self._measurements()
         if state.phase == "asking" or cycle.in_flight:
             return commands
-        if cycle.stale and drop_stale_samples(state, self._evaluator):
+        if (cycle.stale or cycle.stale_checks) and drop_stale_samples(state, self._evaluator):
             self._evaluator = ClaimEvaluator(self._plan, state)
             return self._keep_probing()
         if state.checking.checks:

@@ -80,7 +80,7 @@ def _why_unknown(standing: Standing, state: State, out_of_time: bool) -> tuple[C
     return Cause.OUT_OF_SAMPLES, f"acquisition_budget ran out before {owing} was sampled enough."
 
 
-def belied(before: ClaimProgress, standing: Standing) -> ClaimProgress:
+def with_later_samples(before: ClaimProgress, standing: Standing) -> ClaimProgress:
     """The progress of a passed claim after later samples. A failing one makes it flaky."""
     failed = [verdict for verdict in standing.verdicts if not verdict.passed]
     if not failed:

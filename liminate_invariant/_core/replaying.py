@@ -11,7 +11,7 @@ from .sampling import ClaimEvaluator, plan_for
 from .state import NOT_JUDGED, Cycle, SamplingSlot, State, TrustedSlot
 
 
-def judged_again(
+def states_under(
     rules: Rules, recorded: State, trusted: TrustedSlot, history: Iterable[CycleReport]
 ) -> Iterator[State]:
     """Yield the state after each recorded cycle, as it would have been under `rules`.

@@ -11,7 +11,7 @@ from .._models.values import normalize_key
 from . import progress
 from .cycle import change_progress
 from .fingerprint import probe_differences, same_kind
-from .state import NOT_JUDGED, ClaimProgress, GuardSlot, ProbeSpec, SamplingSlot, State
+from .state import NOT_JUDGED, ClaimProgress, GuardSlot, MaskSlot, ProbeSpec, SamplingSlot, State
 
 
 class Renewal(NamedTuple):
@@ -38,7 +38,8 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     state.sampling = _sampling_again(stored, fresh.sampling.probes)
     state.files = replace(stored.files, sources=fresh.files.sources)
     variables = dict.fromkeys([*stored.mask.variables, *fresh.mask.variables])
-    state.mask = replace(fresh.mask, variables=tuple(variables))
+    patterns = dict.fromkeys([*stored.mask.patterns, *fresh.mask.patterns])
+    state.mask = MaskSlot(fresh.mask.has_option, tuple(patterns), tuple(variables))
     state.policy = fresh.policy.copy()
     if renewal.accepted is not None:
         supplied = [*stored.sampling.probes, *stored.trusted.given, *stored.trusted.hidden]
@@ -48,7 +49,7 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     return state
 
 
-def check_sources(
+def check_supplied(
     stored: State, contract: Contract, supplied: Iterable[str], hidden: Iterable[str]
 ) -> None:
     """Refuse a resume that lets the agent supply a measured value, or see a hidden one.
@@ -101,8 +102,8 @@ def _sampling_again(stored: State, probes: dict[str, ProbeSpec]) -> SamplingSlot
         changed = was is None or any(probe_differences(name, was, spec))
         if was is None or not same_kind(was, spec) or (changed and spec.baseline_of):
             raise CheckpointError(
-                f"The probe {name} is of another kind than the run's, or has other settings. It "
-                "needs a baseline from before the agent worked, so start a new run."
+                f"The probe {name} is new, of another kind than the run's, or has other settings. "
+                "It needs a baseline from before the agent worked, so start a new run."
             )
         if spec.baseline_of:
             # A baseline is what was sampled then, however many samples are asked for now.

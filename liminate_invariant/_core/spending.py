@@ -63,7 +63,7 @@ def uncounted_error(state: State, stop: Cause | None) -> ErrorInfo | None:
         case _:
             return None
     message = (
-        f"The agent's reply reported no {what}, so {option} cannot be counted and the agent was "
-        f"not asked again. Have it return AgentResponse(..., usage=...), or leave {option} out."
+        f"The agent's reply reported no {what}, or 0, so {option} cannot be counted and the agent "
+        f"was not asked again. Have it return AgentResponse(..., usage=...), or leave {option} out."
     )
     return ErrorInfo(type="BudgetError", message=message)

@@ -98,6 +98,8 @@ class Cycle:
     """As `progress_before`."""
     stale: list[str] = field(default_factory=list)
     """Probes whose samples are from before a wait. They are measured anew once it is over."""
+    stale_checks: list[str] = field(default_factory=list)
+    """The same for checks that passed before the wait, since a check may read the world too."""
     failed_earlier: dict[int, ClaimVerdict] = field(default_factory=dict)
     """By claim, a failure among those older samples, which still counts."""
 
@@ -185,10 +187,12 @@ class NarratiaSlot:
 
 @dataclass(frozen=True, slots=True)
 class MaskSlot:
-    has_patterns: bool = False
-    """Whether it was given patterns or secrets. They are not stored, as each may tell a secret."""
+    has_option: bool = False
+    """Whether it was given the option `mask`, which is not stored, since it may tell a secret."""
+    patterns: tuple[str, ...] = ()
+    """Those of a settings file. They and the `variables` are masked after a resume too."""
     variables: tuple[str, ...] = ()
-    """The environment variables whose values are masked, also after a resume."""
+    """The names of the environment variables whose values are masked."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired
 from pydantic import BaseModel, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 from typing_extensions import TypedDict
 
+from .._support.masking import masked
 from .._support.text import excerpt
 from .base import NOTHING, Live, Record
 from .kinds import Kind
@@ -260,7 +261,7 @@ def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
 
 
 def bounded_reason(why: str) -> str:
-    return writable(why.strip()[:_MAX_REASON]) or "It gave no reason."
+    return writable(masked(why).strip()[:_MAX_REASON]) or "It gave no reason."
 
 
 def bounded_words(words: str | None) -> str | None:

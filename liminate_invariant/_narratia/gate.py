@@ -18,6 +18,7 @@ from .._models.proposals import MAX_PROPOSAL, Decision, GateCode, Rejected
 from .._models.validation import Text, Wanted, checked, listed
 from .._models.values import writable
 from .._support.clock import utc_today
+from .._support.masking import masked
 
 _Names = Annotated[
     tuple[Text, ...],
@@ -52,7 +53,7 @@ def decide(
 ) -> Decision:
     """`check` adds a run's own checks: it sees a well-formed handler, and may raise `Rejected`."""
     text = proposal if isinstance(proposal, str) else f"<{type(proposal).__name__}>"
-    shown = writable(text[:MAX_PROPOSAL])
+    shown = writable(masked(text)[:MAX_PROPOSAL] if len(text) > MAX_PROPOSAL else text)
     try:
         if not isinstance(proposal, str):
             raise Rejected(GateCode.UNPARSABLE, "A proposal must be text.")

@@ -19,7 +19,7 @@ from .._contract import (
     with_optional,
 )
 from .._core.calls import list_name
-from .._core.resuming import check_sources
+from .._core.resuming import check_supplied
 from .._core.state import (
     NOT_JUDGED,
     ContractSlot,
@@ -31,7 +31,7 @@ from .._core.state import (
     State,
 )
 from .._effects.runs import call_lists, guard_slot
-from .._models.errors import CheckpointError, OptionError
+from .._models.errors import CheckpointError, InputError, OptionError
 from .._models.policy import DEFAULT_POLICY, PolicyOptions
 from .._models.probe import Probe, StatefulProbe
 from .._models.values import writable
@@ -88,15 +88,16 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         slots["guard"] = guard_slot(guard, rules, run_id, session)
     if narratia is not None:
         slots["narratia"] = NarratiaSlot(has_proposer=True)
-    if options.get("mask") or spec.mask_variables:
-        slots["mask"] = MaskSlot(bool(options.get("mask")), tuple(spec.mask_variables))
+    if options.get("mask") or spec.mask_patterns or spec.mask_variables:
+        has_option = bool(options.get("mask"))
+        slots["mask"] = MaskSlot(has_option, tuple(spec.mask_patterns), tuple(spec.mask_variables))
 
     if isinstance(spec.agent, Team):
         if checker.type is not None:
             raise OptionError("A team answers with flat values, so it cannot have an output type.")
         spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
     if path := options.get("save"):
-        check_writable(Path(path), keep=_files_read(spec, options))
+        _check_save(Path(path), spec, options)
     state = State(
         run_id=run_id,
         run_date=today,
@@ -133,7 +134,7 @@ def _rules(
     tools = guard.tools if guard else None
     if stored:
         given = with_stored(given, stored, contract)
-        check_sources(stored, contract, [*measured, *given], hidden)
+        check_supplied(stored, contract, [*measured, *given], hidden)
         tools = _tools_again(stored, contract, tools)
     trusted = (*given, *call_lists(contract, (*measured, *given), tools))
     if checker.type is not None:
@@ -184,7 +185,11 @@ def _rule_files(spec: RunSpec) -> Sequence[str | os.PathLike[str]]:
     return files_of(spec.contract, spec.options.get("domain_packs"))
 
 
-def _files_read(spec: RunSpec, options: Options) -> list[Path]:
-    """The run's own input files, which a mistyped `save` path must not overwrite."""
+def _check_save(path: Path, spec: RunSpec, options: Options) -> None:
+    """A slip in `save` must not overwrite a file that the run reads."""
     store = options.get("store")
-    return [*map(Path, _rule_files(spec)), *(store._files() if store else ())]
+    read = [*map(Path, _rule_files(spec)), *(store._files() if store else ())]
+    try:
+        check_writable(path, keep=read)
+    except InputError as error:
+        raise OptionError(f"save: {error}") from None

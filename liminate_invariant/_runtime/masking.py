@@ -34,7 +34,7 @@ _OURS = {
     *("evidence", "final_evidence", "drift", "coverage", "effects", "probe_states", "failed_on"),
     *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
-    *("mask", "once_supplied"),
+    *("mask", "once_supplied", "stale_checks"),
     *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
@@ -61,8 +61,8 @@ def check_mask(items: _Items) -> _Items:
         # Outside raw strings, both Python and TOML read \b as a backspace.
         if pattern.fullmatch("") or "\b" in pattern.pattern:
             raise ValueError(
-                f"{item!r} can match no secret. Put patterns in single quotes in TOML, and in raw "
-                "strings in Python."
+                f"{item!r} matches empty text, or can match no secret. Put patterns in single "
+                "quotes in TOML, and in raw strings in Python."
             )
     return items
 

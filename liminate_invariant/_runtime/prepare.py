@@ -78,7 +78,7 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
     if not found:
         check_progress(run.rules, stored)
         if secrets_differ(run.rules, stored, run.state.trusted):
-            found.append("A hidden or masked value is not the one that the run had.")
+            found.append("A hidden value, or a masked one, is not the one that the run had.")
     return Comparison(stored, run, found)
 
 

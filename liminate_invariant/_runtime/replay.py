@@ -13,7 +13,7 @@ from .._contract import (
     with_optional,
 )
 from .._core.consistency import check_history
-from .._core.replaying import judged_again
+from .._core.replaying import states_under
 from .._core.state import ClaimProgress, State
 from .._effects.runs import call_lists
 from .._models.errors import OptionError
@@ -66,7 +66,7 @@ def replay(
     predecessors = _predecessors(outcomes, rules)
     changes: list[Change] = []
     passing = []
-    again = judged_again(rules, recorded, trusted_slot(rules, trusted), result.history)
+    again = states_under(rules, recorded, trusted_slot(rules, trusted), result.history)
     for old, state in zip(result.history, again, strict=True):
         changes += _changes(old, outcomes, predecessors, rules, state)
         if _would_converge(old, state, recorded):

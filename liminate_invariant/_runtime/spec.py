@@ -120,6 +120,8 @@ class RunSpec:
     watch: Watch | None = None
     sources: Mapping[str, str] | None = None
     """By path, the digests of the probes' source files. They then belong to the fingerprint."""
+    mask_patterns: Sequence[str] = ()
+    """Patterns that are no secret themselves, so that the run can store them."""
     mask_variables: Sequence[str] = ()
     """The environment variables whose values are masked, beside the option `mask`."""
     baseline: Baseline | None = None

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from .._core import fingerprint
@@ -15,19 +16,20 @@ from .._runtime.judge_files import digests
 from .._runtime.prepare import prepare
 from .._runtime.spec import Options, RunSpec
 from .._storage.checkpoints import load
+from ..probes._repository.pinned import protected_files
 from .coverage import import_tracker
 from .judges import modules_of, scripts_of
 from .lookup import split_command
 from .model import Config
 from .probe_files import ProbeFiles
-from .probes import RunsCommand, SuiteTable
+from .probes import PythonTable, RunsCommand, SuiteTable
 from .run import describe_run, load_probes
 
 _SAMPLING = ("stabilization_k", "confirm_samples", "flaky_threshold")
 """The options that decide what a pass means. The agent and the budgets do not."""
 
 
-class SettledBatch:
+class ConfiguredBatch:
     """The `BatchPlan` that settings and flags describe."""
 
     def __init__(self, config: Config, base: Path, given: Options, tracker: str | None) -> None:
@@ -72,15 +74,13 @@ class SettledBatch:
     def _scripts(self, cwd: Path) -> dict[str, str]:
         paths: set[Path] = set()
         for name, table in self._config.probes.items():
-            # A suite is left out: it is judged by its baseline's files, so later edits do not
-            # matter.
-            if isinstance(table, RunsCommand) and not isinstance(table, SuiteTable):
-                folder = table._in(cwd).resolve()
-                top = Path(folder.anchor)
-                prefix = f"{folder.relative_to(top).as_posix()}/"
+            if isinstance(table, PythonTable) and table.protect:
+                folder = (table._base("kind") or self._base).resolve()
+                paths.update(folder / path for path in protected_files(table.protect, folder))
+            # A suite is judged by its baseline's files, whatever has become of them since.
+            elif isinstance(table, RunsCommand) and not isinstance(table, SuiteTable):
                 argv = split_command(f"probes.{name}", table.command)
-                named = scripts_of(top, prefix, argv, functools.partial(_content, top))
-                paths.update(top / path for path in named)
+                paths |= _files_of_command(argv, table.protect, table._in(cwd).resolve())
         return self._digests(paths)
 
     def _digests(self, paths: Iterable[Path]) -> dict[str, str]:
@@ -89,13 +89,31 @@ class SettledBatch:
         return {os.path.relpath(path, base): digest for path, digest in digests(paths).items()}
 
 
+def _files_of_command(argv: list[str], protect: list[str] | None, folder: Path) -> set[Path]:
+    """Its scripts, the user's modules that it runs or that they import, and what it protects."""
+    top = Path(folder.anchor)
+    prefix = f"{folder.relative_to(top).as_posix()}/"
+    paths = {top / path for path in scripts_of(top, prefix, argv, functools.partial(_content, top))}
+    for script in [path for path in paths if path.suffix == ".py"]:
+        paths |= _imported(script.parent, f"{script.name}:")
+    for flag, module in pairwise(" ".join(argv).split()):
+        if flag == "-m":
+            paths |= _imported(folder, f"{module}.__main__:")
+    if protect:
+        paths.update(folder / path for path in protected_files(protect, folder))
+    return paths
+
+
+def _imported(folder: Path, reference: str) -> set[Path]:
+    found = modules_of("", reference, functools.partial(_content, folder))
+    return {(folder / path).resolve() for path in found if path.endswith(".py")}
+
+
 def _modules(config: Config) -> set[Path]:
     """The files of the Python code that judges, and of the user's modules that those import."""
     paths: set[Path] = set()
     for folder, reference in config._judging_code():
-        start = (folder or Path.cwd()).resolve()
-        imported = modules_of("", reference, functools.partial(_content, start))
-        paths.update((start / path).resolve() for path in imported if path.endswith(".py"))
+        paths |= _imported((folder or Path.cwd()).resolve(), reference)
         if installed := getattr(sys.modules.get(reference.rpartition(":")[0]), "__file__", None):
             paths.add(Path(installed).resolve())
     return paths

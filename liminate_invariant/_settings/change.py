@@ -14,13 +14,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._core.fingerprint import TOUCHED
 from .._effects.runs import check_session_exists
 from .._models.errors import InputError
 from .._models.probe import Probe, StatefulProbe
 from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
 from .._runtime.run import answering
-from .._runtime.spec import Options, RunSpec
+from .._runtime.spec import Baseline, Options, RunSpec
 from .._runtime.store import Store
 from ..probes._repository.git import find_root
 from ..probes._repository.paths import Matcher, check_patterns
@@ -146,7 +147,10 @@ class Change(TreeChange):
             probes=probes,
             options=options,
             rule_files=config._judge_files(),
+            mask_patterns=config.mask.storable(),
             mask_variables=config.mask.env,
+            # With it, a resume of this run still compares the files of probes with the base.
+            baseline=Baseline({}, {}, self._baseline.key),
             change=self.record(),
         )
 
@@ -160,7 +164,8 @@ class Change(TreeChange):
         if touched := self.touched_judges(name, table, cwd) + self._unproven(table, cwd):
             why = f"{_refusal(touched)}\nIf that is the code under test, give the probe "
             why += 'protect = ["!PATH"] in the settings.'
-            return dict.fromkeys(names, Probe(_failing(why), samples=1))
+            refused = Probe(_failing(why), samples=1).with_settings({TOUCHED: ", ".join(touched)})
+            return dict.fromkeys(names, refused)
         probe = table.load(name, cwd)
         if isinstance(table, PythonTable) and isinstance(probe.fn, StatefulProbe):
             raise InputError(

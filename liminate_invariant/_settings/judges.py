@@ -14,6 +14,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from .._support.files import decode
 from ..probes._repository.protection import named_by_command
 
 Read = Callable[[str], bytes | None]
@@ -49,7 +50,7 @@ def settings_of(linter: str, path: str, content: Callable[[], bytes | None]) -> 
     if name not in _SHARED or (data := content()) is None:
         return None
     try:
-        text = data.decode("utf-8-sig")
+        text = decode(data)
         if name == "pyproject.toml":
             return tomllib.loads(text).get("tool", {}).get(linter)
         if name == "package.json":

@@ -72,6 +72,15 @@ _Files = Annotated[dict[str, LocalPath], AfterValidator(_distinct)]
 class MaskTable(Table):
     patterns: Annotated[Texts, AfterValidator(check_mask)] = Field(default_factory=list)
     env: Annotated[Texts, AfterValidator(_variables)] = Field(default_factory=list)
+    _typed: list[str] = PrivateAttr(default_factory=list)
+    """The patterns of flags. One of them may be a secret itself."""
+
+    def storable(self) -> list[str]:
+        """The patterns that a run may store. One that matches its own text spells a secret."""
+        return [pattern for pattern in self.patterns if not re.search(pattern, pattern)]
+
+    def secret(self) -> list[str]:
+        return [*(one for one in self.patterns if one not in self.storable()), *self._typed]
 
 
 class Config(Table):
@@ -197,7 +206,7 @@ class Config(Table):
         options |= given
         checked = check_options(options)
         options["tags"] = dict(self.tags) | dict(checked.get("tags") or {})
-        options["mask"] = [*self.mask.patterns, *(checked.get("mask") or ())]
+        options["mask"] = [*self.mask.secret(), *(checked.get("mask") or ())]
         return cast(Options, options)
 
     def _check(self, name: str) -> object:

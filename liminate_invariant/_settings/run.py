@@ -116,6 +116,7 @@ def _completed(
         agent=agent,
         options=options,
         rule_files=config._judge_files(),
+        mask_patterns=config.mask.storable(),
         mask_variables=config.mask.env,
         watch=ProbeFiles.of(config, cwd),
     )

@@ -19,7 +19,9 @@ def from_format_2(state: Stored) -> Stored:
     state["progress"] = state.pop("tracks")
     state["effects"] = state.pop("books")
     if state.pop("history", None):
-        raise CheckpointError("The run's stored state holds a history of its own.")
+        raise CheckpointError(
+            "The run's stored state is damaged: it holds cycles where none belong."
+        )
     state["policy"] = {**DEFAULT_POLICY, "misreports": "report", **state["policy"]}
 
     state["contract"] = _taken(state, "digest", "recipe")

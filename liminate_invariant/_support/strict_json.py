@@ -6,6 +6,7 @@ from typing import Any
 
 from liminate_coverage import parse_json
 
+from .masking import masked
 from .numbers import from_digits
 from .text import excerpt
 
@@ -27,12 +28,18 @@ def loads(text: str) -> Any:
     except BadJSON:
         raise
     except json.JSONDecodeError as error:
-        near = text[max(error.pos - 20, 0) : error.pos + 20]
-        raise BadJSON(f"{error.msg.removesuffix(' at')} near {near!r}") from None
+        raise BadJSON(f"{error.msg.removesuffix(' at')} {_place(text, error)}") from None
     except RecursionError:
         raise BadJSON("it is nested too deeply") from None
     except ValueError:
         raise BadJSON("it holds a number with too many digits") from None
+
+
+def _place(text: str, error: json.JSONDecodeError) -> str:
+    # An excerpt could hold part of a secret, which no mask would then match.
+    if masked(text) != text:
+        return f"at line {error.lineno}, column {error.colno}"
+    return f"near {text[max(error.pos - 20, 0) : error.pos + 20]!r}"
 
 
 def _number(text: str) -> Any:

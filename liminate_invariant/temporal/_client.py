@@ -17,6 +17,7 @@ from .._models.values import is_masked, writable
 from .._runtime.checking import Checker
 from .._storage.checkpoints import restore
 from .._support.calls import call
+from .._support.files import decode
 from ._failures import as_error
 from ._limits import max_bytes_for
 from ._payloads import pack, unpack
@@ -192,7 +193,7 @@ def _as_text(checkpoint: object) -> str:
         return checkpoint.checkpoint
     unseal(checkpoint)
     if isinstance(checkpoint, bytes):
-        return checkpoint.decode(json.detect_encoding(checkpoint))
+        return decode(checkpoint)
     return checkpoint if isinstance(checkpoint, str) else json.dumps(checkpoint)
 
 

@@ -78,6 +78,7 @@ class ServedRuns:
             resume = Resume(asked.checkpoint, asked.hint, asked.more_cycles, asked.accept_changes)
         spec = replace(self._registry.spec_of(begin.request), resume=resume, run_date=day)
         prepared = prepare(spec)
-        if prepared.state.mask.variables and mask is None:
-            raise CheckpointError("The run masked the values of variables. Give the worker a mask.")
+        of_settings = prepared.state.mask.patterns or prepared.state.mask.variables
+        if of_settings and mask is None:
+            raise CheckpointError("The run's settings masked secrets. Give it a mask here too.")
         return ServedRun(prepared, mask, workflow)

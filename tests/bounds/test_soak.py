@@ -12,8 +12,8 @@ SOAK = Path(__file__).parents[2] / "benchmarks" / "soak.py"
 # Every claim passes, whatever it is judged on. So does every call, but for the limits.
 CREDULOUS = """
 import runpy, sys
-from liminate_invariant._contract import PASSED, Rules
-Rules.judge = lambda self, values, claims, shadows: [PASSED for _ in claims]
+from liminate_invariant._contract import Rules
+Rules.failures = lambda self, values, claims, shadows: {}
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 

@@ -155,7 +155,7 @@ def test_a_batch_judges_again_without_asking_its_agent_and_only_once(cli):
     assert asked(cli) == ["a", "b", "c"]
     for result in results_of_batch(cli):
         [change] = result["accepted_changes"]
-        assert change["differences"] == ["judge.py, which a probe runs, has changed."]
+        assert change["differences"] == ["judge.py, which judges the run, has changed."]
 
 
 @pytest.mark.parametrize(

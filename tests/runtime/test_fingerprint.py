@@ -138,10 +138,10 @@ CHANGES = {
         ci(Probe(passing, pass_rate=0.5)),
         "pass_rate=0.6",
     ),
-    "probe added": ({}, {"probes": {"amount": lambda: 80}}, "no probe for amount"),
-    "check dropped": ({"checks": {"fair": fine}}, {}, "had the check 'fair'"),
-    "check added": ({}, {"checks": {"fair": fine}}, "had no check 'fair'"),
-    "check renamed": ({"checks": {"fair": fine}}, {"checks": {"kind": fine}}, "no check 'kind'"),
+    "probe added": ({}, {"probes": {"amount": lambda: 80}}, "no probe for: amount"),
+    "check dropped": ({"checks": {"fair": fine}}, {}, "had 'fair', not none"),
+    "check added": ({}, {"checks": {"fair": fine}}, "had none, not 'fair'"),
+    "check renamed": ({"checks": {"fair": fine}}, {"checks": {"kind": fine}}, "not 'kind'"),
     "output changed": ({"output": Refund}, {"output": NotedRefund}, "output type"),
     "output dropped": ({"output": Refund}, {}, "output type"),
     "output added": ({}, {"output": Refund}, "output type"),
@@ -524,7 +524,7 @@ async def test_each_accepted_change_is_on_record_wherever_the_result_goes(cli, i
     result = await accept(second, idle, checks={"fair": fine}, save=cli.folder / "run.json")
     assert [(change.cycle, change.differences) for change in result.accepted_changes] == [
         (3, ["The contract has changed."]),
-        (4, ["The run had no check 'fair'."]),
+        (4, ["These are not the same checks: the run had none, not 'fair'."]),
     ]
     assert (result.run_id, result.contract) == (first.run_id, LOOSE)
     assert result.history[:2] == first.history

@@ -29,7 +29,10 @@ def judge(case):
 
     probes = {name: probe(value) for name, value in case.probes.items()}
     try:
-        result = invariant.verify_sync(contract, case.answer, probes, given=case.given)
+        # The oracle judges the rules, and an answer may also state a probe's value.
+        result = invariant.verify_sync(
+            contract, case.answer, probes, given=case.given, misreports="report"
+        )
     except invariant.OptionError as error:
         if "does not fit" not in str(error):
             raise

@@ -95,7 +95,8 @@ def test_an_expired_session_does_not_verify_as_one_without_calls(open_store, sto
     time.sleep(0.2)
     rule = "require sum amount of pay-calls is 0"
     assert "expired" in invariant.verify_sync(rule, guard=guard, session="chat").error.message
-    assert invariant.verify_sync(rule, guard=guard, session="other")
+    with guard.session("other"):
+        assert invariant.verify_sync(rule, guard=guard)
 
 
 def test_a_session_that_one_process_keeps_is_not_idle_for_another(open_store):

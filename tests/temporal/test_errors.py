@@ -32,7 +32,7 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
         ({"max_cycles": 0}, OptionError, "max_cycles must be"),
         ({"on_cycle": print}, OptionError, "Run.state"),
         ({"guard": invariant.Guard()}, OptionError, "guard must be a name"),
-        ({"checks": {"it runs": print}}, OptionError, "checks must be a list of names"),
+        ({"checks": {"it runs": print}}, OptionError, "checks must map a list of names"),
         ({"given": {"ci": invariant.Hidden(1)}}, OptionError, r"worker\(hidden=.*start\(hidden="),
         ({"given": {"ci": 1}, "hidden": ["ci"]}, OptionError, "both in given and in hidden"),
         ({"mask": [invariant.Hidden("s")]}, OptionError, r"worker\(mask="),
@@ -53,7 +53,7 @@ async def test_start_checks_before_it_needs_a_server(given, error, message):
     ("given", "message"),
     [
         ({"agents": print}, "agents must be a mapping"),
-        ({"checks": {"c": 1}}, "checks must be"),
+        ({"checks": {"c": 1}}, "checks must map"),
         ({"mask": [""]}, "can match no secret"),
         ({"agents": {"a": "text"}}, "must be a function"),
         ({"probes": {"ci": lambda a, b: 1}}, "requires a, b"),
@@ -137,7 +137,7 @@ async def test_judging_that_is_too_slow_for_a_workflow_is_not_retried_for_ever(
         for _ in range(1000):
             time.sleep(0.01)
 
-    monkeypatch.setattr(Rules, "judge", slow)
+    monkeypatch.setattr(Rules, "failures", slow)
     async with serving(ScriptedAgent({"amount": 1})) as start:
         run = await start(CAP, "agent")
         with pytest.raises(InvariantError, match="longer than the two seconds"):

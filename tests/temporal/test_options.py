@@ -10,7 +10,7 @@ from temporalio.worker import Replayer
 
 import liminate_invariant as invariant
 from liminate_invariant import PENDING, CheckpointError, Hidden, OptionError, temporal
-from liminate_invariant._core.messages import Judged
+from liminate_invariant._core.messages import Judged, Reply
 from liminate_invariant._runtime.checking import Checker
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
@@ -47,8 +47,8 @@ async def test_two_types_of_one_name_are_not_guessed_between(serving):
 
 def test_a_check_never_gets_the_object_of_a_lost_attempt():
     checker = Checker(Refund, {})
-    checker.validate(invariant.AgentResponse({"amount": 4}), 1)
-    made = Checker(Refund, {}).validate(invariant.AgentResponse({"amount": 3}), 1).validated
+    checker.validate(Reply({"amount": 4}), 1)
+    made = Checker(Refund, {}).validate(Reply({"amount": 3}), 1).validated
     assert checker.object_of(Judged(1, {"amount": 3}, made.values, made.output)).amount == 3
 
 
@@ -120,7 +120,7 @@ async def test_resuming_with_a_hint_and_under_another_judge(serving, client, que
         hinted = await resumed(output=Refund, hint="Pay less.")
         assert (hinted.run_id, hinted.output) == (first.run_id, Refund(amount=80))
         assert (await resumed(output=Refund, more_cycles=1)).total_cycles == 2
-        with pytest.raises(CheckpointError, match="had an output type"):
+        with pytest.raises(CheckpointError, match="same output type"):
             await resumed()
         with pytest.raises(CheckpointError, match="contract has changed"):
             await resumed(output=Refund, contract=looser)

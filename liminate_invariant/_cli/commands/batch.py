@@ -52,7 +52,7 @@ def batch(
     from ..._reports.terminal.console import as_json, console_for
     from ..._runtime.batch_worker import BatchWorker
     from ..._runtime.jobs import read_jobs
-    from ..._settings.batch import SettledBatch
+    from ..._settings.batch import ConfiguredBatch
     from ..._settings.files import STDIN, count_lines, name_of, read_lines
     from ..._settings.probes import FolderTable
     from ..._storage.batch_entries import BatchEntry
@@ -81,7 +81,7 @@ def batch(
     counted = jobs if jobs == STDIN else jobs.absolute()
     # As the settings have it, so that a job stays the same when the project is moved.
     written = config._file and Path(os.path.relpath(base, config._file.parent))
-    plan = SettledBatch(config, base, {"log_values": log_flags.log_values}, tracker)
+    plan = ConfiguredBatch(config, base, {"log_values": log_flags.log_values}, tracker)
     log_flags.configure()
     log_flags.warn_of_text(plan.rules)
     totals = BatchTotals()

@@ -86,6 +86,8 @@ def resume(
     _check_changes(goal, hint, more_cycles, config.policy.get("max_cycles"))
     cwd = config._workdir()
     output = RunOutput(output_flags, config, coverage_flags, log_flags, resumed=result)
+    if saved.converged and not accept_changes:
+        log_flags.warn("The run had converged, so its old result is shown and nothing is measured.")
     resuming = Resume(saved, hint, more_cycles, accept_changes)
     spec = describe_resume(
         config, cwd, {"log_values": log_flags.log_values}, resuming, output.load_tracker

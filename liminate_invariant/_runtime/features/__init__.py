@@ -29,8 +29,9 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
     features: list[Feature] = []
     if feed is not None:
         features.append(Streaming(feed))
-    if state.mask.has_patterns or state.mask.variables:
-        features.append(Masking(make_mask(options.get("mask") or (), state.mask.variables)))
+    if state.mask.has_option or state.mask.patterns or state.mask.variables:
+        patterns = [*state.mask.patterns, *(options.get("mask") or ())]
+        features.append(Masking(make_mask(patterns, state.mask.variables)))
     if trace := start_trace(state.run_id, log_values=log_values):
         features.append(Tracing(trace))
     if is_listening():

@@ -95,9 +95,13 @@ class _Protecting(StatefulProbe):
 
     def _digests(self) -> dict[str, str]:
         folder = Path(self.cwd or "").resolve()
-        survey = Survey(folder, Ignores({}), deep=False)
-        survey.visit("")
-        paths = list(filter(Matcher(self.patterns, folder, ""), survey.files))
-        # A file that is named outright may lie anywhere.
-        paths += [path for path in self.patterns if os.path.isfile(folder / path)]
+        paths = protected_files(self.patterns, folder)
         return {shown(path, ""): _digest(folder / path) for path in paths}
+
+
+def protected_files(patterns: list[str], folder: Path) -> list[str]:
+    survey = Survey(folder, Ignores({}), deep=False)
+    survey.visit("")
+    paths = list(filter(Matcher(patterns, folder, ""), survey.files))
+    # A file that is named outright may lie anywhere.
+    return paths + [path for path in patterns if os.path.isfile(folder / path)]
