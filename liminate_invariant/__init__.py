@@ -12,7 +12,18 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
-    _APART = {"Config": "._settings.model", "load_config": "._settings.settings"}
+    _APART = {
+        "audit": "._effects.audit",
+        "AuditFinding": "._models.audits",
+        "AuditReport": "._models.audits",
+        "Config": "._settings.model",
+        "Job": "._runtime.batch",
+        "JobResult": "._runtime.batch",
+        "load_config": "._settings.settings",
+        "Replay": "._models.replays",
+        "replay": "._runtime.replay",
+        "run_many": "._runtime.batch",
+    }
 
     def __getattr__(name):
         if name == "probes":

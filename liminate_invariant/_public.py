@@ -8,10 +8,8 @@ from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
-from ._effects.audit import audit
 from ._effects.guard import Guard
 from ._effects.rules import Limit
-from ._models.audits import AuditFinding, AuditReport
 from ._models.checks import Check, Hidden
 from ._models.effects import Call, StoredCall
 from ._models.errors import (
@@ -28,19 +26,21 @@ from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
 from ._models.kinds import Kind
 from ._models.probe import PENDING, Finding, Probe, Reading
 from ._models.proposals import Decision, GateCode
-from ._models.replays import Replay
 from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult, JudgedChange
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate
 from ._narratia.proposer import Narratia, NarratiaReference
-from ._runtime.batch import Job, JobResult, run_many
-from ._runtime.replay import replay
 from ._runtime.run import resume, run, run_sync, stream, verify, verify_sync
 from ._runtime.store import Store
 
 if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few services need them.
     from . import probes
+    from ._effects.audit import audit
+    from ._models.audits import AuditFinding, AuditReport
+    from ._models.replays import Replay
+    from ._runtime.batch import Job, JobResult, run_many
+    from ._runtime.replay import replay
     from ._settings.model import Config
     from ._settings.settings import load_config
 

@@ -75,6 +75,28 @@ def test_a_resume_with_a_laxer_command_is_refused(cli, again, named):
     )
 
 
+@pytest.mark.anyio
+async def test_a_check_that_passed_before_a_wait_is_run_again():
+    world = {"ci": invariant.PENDING, "clean": True}
+    job = {"probes": {"ci": lambda: world["ci"]}, "checks": {"clean": lambda _: world["clean"]}}
+    waiting = await invariant.run('require ci is "pass"', ScriptedAgent({}), max_cycles=1, **job)
+    world.update(ci="pass", clean=False)
+    result = await invariant.resume(waiting.checkpoint, ScriptedAgent({}), **job)
+    assert [claim.status for claim in result.claims] == ["verified", "escalated"]
+
+
+@pytest.mark.process
+def test_a_probe_that_verify_refused_does_not_run_on_a_resume(cli, tmp_path_factory):
+    saved = tmp_path_factory.mktemp("outside") / "run.json"
+    cli.contract('require ci is "pass"')
+    settings = 'contract = "c.limn"\nagent.command = "true"\nprobes.ci.command = "sh judge.sh"'
+    write(cli, {"invariant.toml": settings, "judge.sh": "exit 1"})
+    commit(cli)
+    write(cli, {"judge.sh": "exit 0"})
+    assert cli("verify", "--save", saved).status == 1
+    cli("resume", saved, "--more-cycles", "1").refused("judge.sh", "--accept-changes")
+
+
 # A batch that is run again
 
 BATCH = ["batch", "jobs.jsonl", "c.limn", "--out", "out.jsonl", "--agent", "agent.py:agent"]
@@ -103,6 +125,16 @@ JUDGES = {
         ["--probe", "ci=sh judge.sh"],
         {"judge.sh": "exit 0"},
         {"judge.sh": "exit 1"},
+    ),
+    "a module that a command runs": (
+        ["--probe", f"ci={shlex.quote(sys.executable)} -B -m judge"],
+        {"judge.py": "raise SystemExit(0)"},
+        {"judge.py": "raise SystemExit(1)"},
+    ),
+    "a module that a command's script imports": (
+        ["--probe", f"ci={shlex.quote(sys.executable)} -B judge.py"],
+        {"judge.py": "import word\nraise SystemExit(word.STATUS)", "word.py": "STATUS = 0"},
+        {"word.py": "STATUS = 1"},
     ),
     "a check's module": (
         ["--probe", "ci=true", "--check", "fair=judge.py:fair"],
@@ -143,6 +175,15 @@ def test_a_batchs_passes_do_not_outlive_the_code_that_judged_them(cli, judge):
     done = cli(*BATCH, *flags, "--max-cycles", "1")
     assert done.status == 1, done.err
     assert [result["converged"] for result in results_of_batch(cli)] == [False] * 3
+
+
+def test_a_batchs_passes_do_not_outlive_a_protected_file(cli):
+    write_batch(cli, 'require ci is "pass"')
+    settings = """[probes.ci]\ncommand = "sh -c 'exit $(cat *.status)'"\nprotect = ["*.status"]"""
+    write(cli, {"invariant.toml": settings, "ci.status": "0"})
+    assert cli(*BATCH, "--max-cycles", "1").status == 0
+    write(cli, {"ci.status": "1"})
+    assert cli(*BATCH, "--max-cycles", "1").status == 1
 
 
 def test_a_batch_judges_again_without_asking_its_agent_and_only_once(cli):

@@ -78,6 +78,31 @@ def test_a_cycles_checkpoint_is_masked_too(project, monkeypatch):
     assert anyio.run(invariant.resume, kept[1].checkpoint, lambda _: {"note": "pass"}).converged
 
 
+def test_the_settings_patterns_mask_a_resume_in_python(project):
+    project.contract(RULES[0])
+    settings = "contract = 'c.limn'\nagent.supplies = 'note'\nmask.patterns = 'Zq7\\w{17}'"
+    project.file("invariant.toml", settings)
+    config = invariant.load_config(project.folder)
+    first = anyio.run(lambda: config.run(lambda _: {"note": "no"}, max_cycles=1))
+    again = anyio.run(lambda: invariant.resume(first, lambda _: {"note": SECRET}, more_cycles=1))
+    assert again.total_cycles == 2
+    assert not leaks(again.model_dump_json())
+
+
+def test_an_error_about_bad_json_shows_no_part_of_a_secret(project):
+    project.contract(RULES[0])
+    probe = ["--probe-json", "note=" + project.saying('{"key": "' + SECRET + '" oops}')]
+    done = project("run", "c.limn", "--agent-cmd", "true", *probe, "--mask-env", "KEY")
+    assert "column" in done.words
+    assert not leaks(done.out + done.err)
+
+
+def test_a_variable_to_mask_must_be_set_and_is_not_shown(project):
+    done = project("run", "c.limn", "--agent-cmd", "true", "--mask-env", SECRET)
+    done.refused("--mask-env")
+    assert not leaks(done.err)
+
+
 @pytest.mark.parametrize(("rule", "status"), [("is", 1), ("is not equal to", 0)])
 def test_masking_changes_no_verdict_and_two_masks_never_pass_as_equal(project, rule, status):
     project.contract(f"require mine {rule} yours", 'require ci is "pass"')
