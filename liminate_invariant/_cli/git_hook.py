@@ -6,8 +6,8 @@ from pathlib import Path
 
 from .._models.errors import InputError
 from .._reports.terminal.console import warn
-from ..probes._repository.git import git, split
-from ..probes._repository.paths import CACHES, CODE
+from .._worktree.git import git, split
+from .._worktree.paths import CACHES, CODE
 
 _LISTED = 10
 

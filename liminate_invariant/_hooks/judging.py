@@ -39,9 +39,9 @@ from .._storage.file import FileRunStore
 from .._storage.run_store import RunStore
 from .._support.files import write_atomically
 from .._support.signals import run_until_stopped
-from ..probes._repository.dependencies import Dependencies
-from ..probes._repository.git import cache_folder, forget_old, git, split
-from ..probes._repository.paths import CACHES, CODE, Ignores, Survey
+from .._worktree.dependencies import Dependencies
+from .._worktree.git import cache_folder, forget_old, git, split
+from .._worktree.paths import CACHES, CODE, Ignores, Survey
 from . import notices
 from .gate import FEEDBACK_MARK
 from .install import wiring

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._models.errors import InputError
+from .._models.probing import ProbeError
 from .._support.files import decode
-from ..probes._repository.git import git
-from ..probes._shared import ProbeError
+from .._worktree.git import git
 
 _FETCH = "git fetch {}{} '+refs/heads/*:refs/remotes/{}/*'"
 _USUAL = ("main", "master", "trunk", "develop", "development", "dev")

@@ -18,16 +18,16 @@ from .._core.fingerprint import TOUCHED
 from .._effects.runs import check_session_exists
 from .._models.errors import InputError
 from .._models.probe import Probe, StatefulProbe
+from .._models.probing import ProbeError
 from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
 from .._runtime.run import answering
 from .._runtime.spec import Baseline, Options, RunSpec
 from .._runtime.store import Store
-from ..probes._repository.git import find_root
-from ..probes._repository.paths import Matcher, check_patterns
+from .._worktree.git import find_root
+from .._worktree.paths import Matcher, check_patterns
+from .._worktree.trees import newer_than, take
 from ..probes._repository.suite import copy_of
-from ..probes._repository.trees import newer_than, take
-from ..probes._shared import ProbeError
 from .base import choose_base, text_at
 from .files import read_text
 from .lookup import split_command

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._models.errors import InputError, OptionError
-from ..probes._repository.git import Entry, find_root
+from .._models.probing import ProbeError
+from .._worktree.git import Entry, find_root
+from .._worktree.paths import Matcher, check_patterns, shown
+from .._worktree.trees import Baseline, Listing, take
 from ..probes._repository.mixed_files import MIXED
-from ..probes._repository.paths import Matcher, check_patterns, shown
-from ..probes._repository.trees import Baseline, Listing, take
-from ..probes._shared import ProbeError
 from .judges import linters_in, modules_of, scripts_of, settings_of
 from .lookup import split_command
 from .probes import ProbeTable, PythonTable, RunsCommand, SuiteTable

@@ -106,6 +106,7 @@ class JunitTable(RunsCommand):
 
 class SuiteTable(JunitTable):
     base: str | None = None
+    source: Texts | None = None
     editable: Texts | None = None
     hidden: LocalPath | None = None
     quarantine: Texts | None = None

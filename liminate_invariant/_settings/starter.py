@@ -7,10 +7,11 @@ import subprocess
 from pathlib import Path
 
 from .._models.errors import InputError
+from .._models.probing import ProbeError
+from .._runners.project import Project, Tool
 from .._storage.writing import write_file
-from ..probes._repository.git import find_root
-from ..probes._shared import ProbeError
-from .detection import Project, Tool
+from .._worktree.git import find_root
+from .detection import linters, test_commands
 from .settings import FILE, PYPROJECT, from_disk, parse_config
 
 CONTRACT = "done.limn"
@@ -45,10 +46,10 @@ def write_starter(folder: Path) -> tuple[list[str], list[str]]:
     find_root(folder)
     _check_unset(folder)
     try:
-        project = Project(folder)
+        project = Project.at(folder)
     except ProbeError as error:
         raise InputError(str(error)) from None
-    if not (runners := list(project.runners())):
+    if not (runners := list(test_commands(project))):
         raise InputError(
             "found no tests of pytest, Jest, Vitest, node:test or Go in this folder.\n"
             "hint: any runner that writes JUnit XML will do. See Settings, in the manual."
@@ -60,7 +61,7 @@ def write_starter(folder: Path) -> tuple[list[str], list[str]]:
         contract += f"require failed of {name} is 0\n"
         remarks.append(f"Tests: {runner.name}.{_advice(runner, folder)}")
     settings, contract = settings + _CHANGES, contract + _CHANGES_RULE
-    for number, linter in enumerate(project.linters()):
+    for number, linter in enumerate(linters(project)):
         name = linter.name if number else "lint"
         table, rule = _table(name, linter, samples=1), f'require {name} is "pass"\n'
         if fault := _fault_of(linter, folder):

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from .._models.probe import PENDING, Probe, Reading
+from .._models.probing import MAX_DETAIL, ProbeError, ending
 from .._models.validation import (
     Count,
     Flag,
@@ -20,10 +21,10 @@ from .._models.validation import (
 from .._support.processes import DEFAULT_LIMIT, run_command
 from .._support.strict_json import BadJSON, loads
 from .._support.text import Garbled, as_shown, tail, uncoloured
+from .._worktree.paths import Patterns
 from ._digests import settings_of
-from ._repository.paths import Patterns
 from ._repository.pinned import protecting
-from ._shared import MAX_DETAIL, PASS_OR_FAIL, Argv, ProbeError, TextsByName, ending, words_of
+from ._shared import PASS_OR_FAIL, Argv, TextsByName, words_of
 
 _ExitStatus = Annotated[int, Field(strict=True, ge=0, le=255)]
 _PendingStatus = Annotated[_ExitStatus, Field(ge=1), Wanted("an exit status from 1 to 255")]

@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, SkipValidation
 
 from .._models.errors import OptionError, missing_extra
 from .._models.probe import Probe, Reading
+from .._models.probing import MAX_DETAIL, ProbeError
 from .._models.validation import (
     Count,
     Flag,
@@ -29,7 +30,7 @@ from .._support.files import decode
 from .._support.strict_json import loads
 from .._support.text import excerpt
 from ._digests import settings_of
-from ._shared import MAX_DETAIL, PASS_OR_FAIL, ProbeError, TextsByName
+from ._shared import PASS_OR_FAIL, TextsByName
 
 if TYPE_CHECKING:
     import httpx

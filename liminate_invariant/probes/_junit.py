@@ -2,10 +2,10 @@
 
 from .._models.probe import Probe, Reading
 from .._models.validation import Count, Flag, Seconds, StrPath, validated
+from .._runners.reports.running import Results, check_report, run_tests
 from .._support.text import excerpt
+from .._worktree.paths import Patterns
 from ._digests import settings_of
-from ._junit_run import Results, check_report, run_tests
-from ._repository.paths import Patterns
 from ._repository.pinned import protecting
 from ._shared import Argv, TextsByName, words_of
 

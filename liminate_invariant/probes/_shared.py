@@ -6,17 +6,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from .._models.errors import InvariantError, OptionError
+from .._models.errors import OptionError
 from .._models.validation import StrPath, Text, Wanted, where
-from .._support.processes import Finished
-from .._support.text import tail, uncoloured
 
-MAX_DETAIL = 3_000
 PASS_OR_FAIL = ("pass", "fail")
-
-
-class ProbeError(InvariantError):
-    """Nothing was measured, so there is neither a pass nor a fail."""
 
 
 def _not_for_a_shell(argv: object) -> object:
@@ -52,12 +45,3 @@ TextsByName = Annotated[
 
 def words_of(argv: Sequence[StrPath]) -> list[str]:
     return [os.fsdecode(word) for word in argv]
-
-
-def ending(finished: Finished) -> str:
-    """How a command ended, and the last of what it printed."""
-    code = finished.returncode
-    how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-    streams = [text for raw in (finished.stdout, finished.stderr) if (text := raw.strip())]
-    tails = [tail(uncoloured(text), MAX_DETAIL // len(streams)) for text in streams]
-    return "\n".join([f"The command {how}.", *tails])

@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from liminate_invariant import probes
-from liminate_invariant.probes._shared import ProbeError
+from liminate_invariant._models.probing import ProbeError
 
 pytestmark = pytest.mark.slow
 MIXED = """

@@ -5,7 +5,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import probes
-from liminate_invariant.probes._shared import ProbeError
+from liminate_invariant._models.probing import ProbeError
 
 pytestmark = pytest.mark.slow
 

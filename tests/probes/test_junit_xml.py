@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from liminate_invariant.probes import _junit_xml
-from liminate_invariant.probes._junit_runners import report_of
-from liminate_invariant.probes._shared import ProbeError
+from liminate_invariant._models.probing import ProbeError
+from liminate_invariant._runners.reports import junit_xml
+from liminate_invariant._runners.reports.tally import report_of
 
 REPORT = """<?xml version="1.0" encoding="utf-8"?>
 <testsuites><testsuite name="outer"><testsuite name="inner" failures="1">
@@ -18,7 +18,7 @@ REPORT = """<?xml version="1.0" encoding="utf-8"?>
 def read(tmp_path):
     def read(data):
         (tmp_path / "report.xml").write_bytes(data)
-        return report_of([_junit_xml.read_listing(tmp_path / "report.xml", tmp_path)])
+        return report_of([junit_xml.read_listing(tmp_path / "report.xml", tmp_path)])
 
     return read
 
@@ -81,7 +81,7 @@ def test_what_is_no_report_is_refused_with_the_reason(read, data, reason):
 
 
 def test_the_size_is_capped(read, monkeypatch):
-    monkeypatch.setattr(_junit_xml, "MAX_BYTES", 12)
+    monkeypatch.setattr(junit_xml, "MAX_BYTES", 12)
     assert not read(b"<testsuite/>").counts
     with pytest.raises(ProbeError, match="larger than 12 bytes"):
         read(b"<testsuite/> ")

@@ -13,10 +13,10 @@ from ..._models.validation import (
 )
 from ..._support.calls import call
 from ..._support.text import count, inert_line
+from ..._worktree.git import Store, spare_index, split
+from ..._worktree.paths import Matcher, Patterns, shown
+from ..._worktree.trees import Baseline, Change, Revision, take
 from .._digests import settings_of
-from .git import Store, spare_index, split
-from .paths import Matcher, Patterns, shown
-from .trees import Baseline, Change, Revision, take
 
 _LISTED = 30
 

@@ -12,9 +12,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from ..._models.probe import Finding
+from ..._models.probing import MAX_DETAIL
+from ..._runners.known import runner_of
+from ..._runners.results import Run, Test, is_no_test
 from ..._support.text import count, excerpt
-from .._shared import MAX_DETAIL
-from .runners import Run, Test, is_no_test
 
 _TRACES = 3
 _UNEXPECTED_PASS = ("[XPASS(strict)]", "Unexpected success")
@@ -135,15 +136,13 @@ class Comparison:
 
     def _holds(self, whole: str, key: str) -> bool:
         """Whether a test is one of those that an entry for a file or package stands for."""
-        if self.old.runner in ("pytest", "jest", "vitest"):
-            return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))
-        if self.old.runner == "go" and "::" in whole:
-            return key != whole and key.startswith(f"{whole.partition('::')[0]}::")
+        if (held := runner_of(self.old.runner).stands_for(whole, key)) is not None:
+            return held
         return key != whole and key not in self.before.tests
 
     def _gave_way(self, key: str, test: Test, run: Run) -> bool:
         """Whether an entry is gone because the tests that it stood for are now listed."""
-        group = test.failures and (test.whole or run.runner == "vitest")
+        group = test.failures and runner_of(run.runner).may_stand_for_others(test)
         return is_no_test(key) or bool(group and any(self._holds(key, k) for k in run.tests))
 
     def _now(

@@ -11,16 +11,18 @@ from pydantic import TypeAdapter
 
 from ..._core.confidence import SequentialTest
 from ..._models.probe import Finding, ProbeContext, Reading
+from ..._models.probing import ProbeError
 from ..._models.values import normalize_key
+from ..._runners.command import Command
+from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.text import count, excerpt, inert_line
-from .._shared import ProbeError
+from ..._worktree.bytecode import forget_bytecode
+from ..._worktree.git import Entry
+from ..._worktree.paths import CODE, Matcher, shown
+from ..._worktree.trees import changed_at
 from .fates import Comparison, Fate, feedback, findings, picker
-from .git import Entry
-from .paths import CODE, Matcher, shown
 from .protection import Layout
-from .runners import Command, Run, Test, forget_bytecode
-from .trees import changed_at
 from .trials import CannotCopy, Trials, altered
 from .usage import named_in
 

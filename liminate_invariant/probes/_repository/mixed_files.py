@@ -4,11 +4,10 @@ Each function takes a file's old and present content. It gives the present one, 
 part as it was.
 """
 
-import ast
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 _PYTHON_RUNNERS = ("pytest", "tox", "coverage", "poe", "taskipy", "pdm.scripts", "hatch.envs")
@@ -57,30 +56,3 @@ MIXED: dict[str, Callable[[bytes, bytes], bytes]] = {
     "package.json": _package,
     "go.mod": _go_module,
 }
-
-
-def with_old_examples(old: bytes, new: bytes) -> bytes:
-    """For a module with doctests. One whose docstring is gone is missed when the tests are run."""
-    try:
-        before, now = (dict(_docstrings(ast.parse(content), "")) for content in (old, new))
-    except (SyntaxError, ValueError):
-        return new
-    lines = new.splitlines(keepends=True)
-    for name, node in sorted(now.items(), key=lambda item: -item[1].lineno):
-        text = str(before[name].value) if name in before else ""
-        if ">>>" in text and text != node.value:
-            first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-            start, end = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
-            lines[first : last + 1] = [start + ascii(text).encode() + end]
-    return b"".join(lines)
-
-
-def _docstrings(node: ast.AST, name: str) -> Iterator[tuple[str, ast.Constant]]:
-    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-        name = f"{name}.{getattr(node, 'name', '')}"
-        match node.body:
-            case [ast.Expr(ast.Constant(str()) as text), *_]:
-                yield name, text
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.stmt):
-            yield from _docstrings(child, name)

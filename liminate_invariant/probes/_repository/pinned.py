@@ -9,10 +9,10 @@ from typing import Any
 
 from ..._models.errors import OptionError
 from ..._models.probe import ProbeContext, Reading, StatefulProbe
+from ..._models.probing import ProbeError
 from ..._support.calls import call
 from ..._support.processes import StrPath
-from .._shared import ProbeError
-from .paths import Ignores, Matcher, Survey, shown
+from ..._worktree.paths import Ignores, Matcher, Survey, shown
 
 Measure = Callable[[], Awaitable[Reading]]
 

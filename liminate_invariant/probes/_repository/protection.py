@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from .git import SYMLINK, Entry
-from .mixed_files import MIXED, with_old_examples
-from .paths import CODE, Matcher, parents
-from .trees import Baseline, Change, Listing, Tree
+from ..._runners.python import _with_old_examples as with_old_examples
+from ..._worktree.git import SYMLINK, Entry
+from ..._worktree.paths import CODE, Matcher, parents
+from ..._worktree.trees import Baseline, Change, Listing, Tree
+from .mixed_files import MIXED
 from .usage import Usage
 
 

@@ -10,22 +10,26 @@ from typing import Any
 
 from ..._models.errors import OptionError
 from ..._models.probe import Probe, ProbeContext, Reading, StatefulProbe
+from ..._models.probing import ProbeError
 from ..._models.validation import (
     Seconds,
     StrPath,
     validated,
 )
+from ..._runners.command import Command
+from ..._runners.known import runner_of
+from ..._runners.reports.running import check_report
+from ..._runners.results import Run, Test
 from ..._support.calls import call
+from ..._worktree.bytecode import forget_bytecode
+from ..._worktree.dependencies import Dependencies
+from ..._worktree.paths import Patterns, shown
+from ..._worktree.trees import Baseline, Listing, Revision, digest, newer_than, take
 from .._digests import settings_of
-from .._junit_run import check_report
-from .._shared import Argv, ProbeError, TextsByName, words_of
-from .dependencies import Dependencies
+from .._shared import Argv, TextsByName, words_of
 from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
-from .paths import Patterns, shown
 from .pinned import changed_files, digests, unknown_content
 from .protection import Layout, Protection, note_links, note_tests, survey_layout
-from .runners import Command, Run, Test, forget_bytecode
-from .trees import Baseline, Listing, Revision, digest, newer_than, take
 from .trials import Trials, altered, hidden_files, outside_scripts
 
 
@@ -37,6 +41,7 @@ def suite(
     env: TextsByName | None = None,
     report: StrPath | None = None,
     base: Revision | None = None,
+    source: Patterns | None = None,
     protect: Patterns | None = None,
     editable: Patterns | None = None,
     hidden: StrPath | None = None,
@@ -55,8 +60,10 @@ def suite(
         env: Variables to add to its environment. `{report}` is replaced in these too.
         report: Or where the command writes its report, as for `junit`.
         base: The git revision that is the baseline. Default: the work tree as the run finds it.
-        protect: Patterns, as in a .gitignore, of more files that judge the code. One that starts
-            with `!` takes files out of the defaults.
+        source: Patterns, as in a .gitignore, of the code under test. Only changes to these files
+            reach the old tests. Default: what the runner makes of the project's packaging.
+        protect: Patterns of files among the source that judge it. One that starts with `!` makes
+            files part of the source, whatever they look like.
         editable: Tests, or patterns of files, that the agent may change. Their present version
             judges.
         hidden: A folder of tests, outside the repository, that is laid over a copy of `cwd`. The
@@ -76,6 +83,7 @@ def suite(
         list(editable or ()),
         None if hidden is None else Path(hidden).resolve(),
         list(quarantine or ()),
+        list(source or ()),
     )
     settings = settings_of(
         suite,
@@ -83,6 +91,7 @@ def suite(
         env=variables,
         report=report,
         base=base,
+        source=measured.source,
         protect=measured.protect,
         editable=measured.editable,
         hidden=measured.hidden,
@@ -104,6 +113,7 @@ class _Suite(StatefulProbe):
     editable: list[str] = field(hash=False)
     hidden: Path | None
     quarantine: list[str] = field(hash=False)
+    source: list[str] = field(hash=False)
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
         return await self._run_baseline(await call(self._take), untouched=True)
@@ -250,7 +260,7 @@ async def copy_of(
     base: str, argv: list[str], cwd: StrPath, env: dict[str, str]
 ) -> AsyncIterator[Command]:
     """Any command, as it is run in a scratch copy of a revision."""
-    probe = _Suite(argv, cwd, env, None, base, [], [], None, [])
+    probe = _Suite(argv, cwd, env, None, base, [], [], None, [], [])
     trials: Trials = await call(probe.open, await call(probe._take))
     async with trials.copy({}) as command:
         yield command
@@ -270,19 +280,14 @@ def _is_output(trials: Trials, path: str) -> bool:
 
 
 def _note_files(state: SuiteState, root: Path) -> None:
-    def how(test: Test) -> str:
-        module = Path(test.file.removesuffix("/__init__.py")).stem
-        documents = state.before.runner == "pytest" and not test.name.startswith("test")
-        return (
-            "whole"
-            if test.whole
-            else "doctest"
-            if documents and module in test.name.split(".")
-            else "test"
-        )
+    runner = runner_of(state.before.runner)
 
-    kinds = sorted(
-        (how(test) == "test", test.file, how(test)) for test in state.before.tests.values()
-    )
+    def how(key: str, test: Test) -> str:
+        if test.whole:
+            return "whole"
+        return "doctest" if runner.holds_code_too(test, key) else "test"
+
+    tests = state.before.tests.items()
+    kinds = sorted((how(key, test) == "test", test.file, how(key, test)) for key, test in tests)
     files = {file: kind for _, file, kind in kinds if file}
     note_tests(state.layout, files, lambda path: (root / path).read_bytes())

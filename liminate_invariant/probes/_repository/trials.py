@@ -12,19 +12,24 @@ from pathlib import Path
 
 import anyio
 
+from ..._models.probing import ProbeError
+from ..._runners.base import MAX_SELECTED
+from ..._runners.command import Command
+from ..._runners.execution import execute
+from ..._runners.known import runner_of
+from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.own_files import release
 from ..._support.processes import unfinished_output
 from ..._support.text import count
-from .._shared import ProbeError
-from .dependencies import Dependencies, program
-from .git import Entry
-from .paths import CACHES, CODE, shown
+from ..._worktree.bytecode import forget_bytecode
+from ..._worktree.dependencies import Dependencies, program
+from ..._worktree.git import Entry
+from ..._worktree.paths import CACHES, CODE, shown
+from ..._worktree.scratch import Scratch
+from ..._worktree.trees import Baseline, Tree
 from .pinned import changed_files, digests
 from .protection import Layout, Protection
-from .runners import MAX_SELECTED, Command, Run, Test, forget_bytecode
-from .scratch import Scratch
-from .trees import Baseline, Tree
 
 Versions = Mapping[str, Entry | None]
 
@@ -47,14 +52,14 @@ class Trials:
 
     async def whole(self, command: Command) -> Run:
         self.done["whole"] += 1
-        return await command.run()
+        return await execute(command)
 
     async def some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
         """None if the runner cannot select."""
-        if (selective := command.only(tests, like)) is None:
+        if (selective := runner_of(like.runner).select(command, tests, like)) is None:
             return None
         self.done["selected"] += 1
-        return await selective.run()
+        return await execute(selective)
 
     async def resample(
         self, command: Command, run: Run, owed: Mapping[str, int], *, insist: bool = False
@@ -165,12 +170,11 @@ class Trials:
     async def hidden(self, folder: Path, old: Versions, judge: Run) -> dict[str, Test]:
         """The hidden tests' results. None of the runner's output may leave: it quotes them."""
         laid = await call(self._placed, folder)
-        names = [Test(posixpath.basename(path), path) for path in laid if _is_test_file(path)]
+        names = [Test(path, path, whole=True) for path in laid if _is_test_file(path)]
         try:
             with unfinished_output():  # Or a timeout would show it.
                 async with self.copy(self.todays_code(old), laid=laid) as command:
-                    selected = names and judge.runner == "pytest"
-                    run = await self.some(command, names, judge) if selected else None
+                    run = await self.some(command, names, judge) if names else None
                     run = run or await self.whole(command)
         except CannotCopy:
             raise

@@ -12,9 +12,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property
 
-from .git import Entry
-from .paths import CODE, parents
-from .trees import Baseline
+from ..._worktree.git import Entry
+from ..._worktree.paths import CODE, parents
+from ..._worktree.trees import Baseline
 
 _SOURCES = [f"*.{end}" for end in ("py", "js", "jsx", "[cm]js", "ts", "tsx", "[cm]ts", "go")]
 # What tests look at in order to judge it, and not in order to judge with it.

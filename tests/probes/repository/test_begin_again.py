@@ -5,7 +5,7 @@ import pytest
 
 from liminate_invariant import OptionError, probes
 from liminate_invariant._models.probe import ProbeContext
-from liminate_invariant.probes._shared import ProbeError
+from liminate_invariant._models.probing import ProbeError
 from tests.probes.repository.calc import BREAK, CHANGE, FILES, FIX, PYTEST, RUN, WEAKEN, T, suite
 
 pytestmark = pytest.mark.slow

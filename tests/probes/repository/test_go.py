@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from liminate_invariant import probes
-from liminate_invariant._settings.detection import Project
+from liminate_invariant._runners.go import Go
+from liminate_invariant._runners.project import Project
 from tests.probes.repository.calc import FAILED, told
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("go"), reason="needs Go")]
@@ -34,7 +35,7 @@ CASES = {
 @pytest.mark.parametrize(("start", "steps", "words"), CASES.values(), ids=CASES)
 def test_shortcuts_and_honest_changes(project, start, steps, words):
     project.commit(FILES, *start)
-    (go,) = Project(project.path).runners()
+    (go,) = Go().commands(Project.at(project.path))
     suite = probes.suite(go.command, cwd=project.path, env=ENV)
     result = project.run(FAILED, {"suite": suite}, steps, stabilization_k=1)
     assert result.converged == (words is None)

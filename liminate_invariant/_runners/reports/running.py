@@ -8,18 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._models.errors import OptionError
-from .._support.calls import call
-from .._support.own_files import claim, release
-from .._support.processes import Finished, StrPath, run_command
-from .._support.text import excerpt, uncoloured
-from . import _junit_xml
-from ._go_json import is_go_json, read_go_json
-from ._jest_json import is_jest_json, read_jest_json
-from ._junit_runners import Tally, report_of
-from ._junit_xml import Listing, NotAReport, read_listing
-from ._shared import MAX_DETAIL, ProbeError, ending
-from ._traces import outermost_frame
+from ..._models.errors import OptionError
+from ..._models.probing import MAX_DETAIL, ProbeError, ending
+from ..._support.calls import call
+from ..._support.own_files import claim, release
+from ..._support.processes import Finished, StrPath, run_command
+from ..._support.text import excerpt, uncoloured
+from . import junit_xml
+from .go_json import is_go_json, read_go_json
+from .jest_json import is_jest_json, read_jest_json
+from .junit_xml import Listing, NotAReport, read_listing
+from .tally import Tally, report_of
+from .traces import outermost_frame
 
 PLACEHOLDER = "{report}"
 _TRACES = 3
@@ -200,5 +200,5 @@ def _listings(paths: list[Path], folder: Path) -> Iterator[Listing]:
             raise ProbeError(f"{path.name}: {error}") from None
         if path.suffix == ".xml":  # A link among the reports could lead to a test.
             claim(path)
-        if (size := size + path.stat().st_size) > _junit_xml.MAX_BYTES:
-            raise ProbeError(f"The test reports are larger than {_junit_xml.MAX_BYTES:,} bytes.")
+        if (size := size + path.stat().st_size) > junit_xml.MAX_BYTES:
+            raise ProbeError(f"The test reports are larger than {junit_xml.MAX_BYTES:,} bytes.")

@@ -1,4 +1,4 @@
-"""Reads JUnit XML as it is written. `_junit_runners.py` then corrects for who wrote it."""
+"""Reads JUnit XML as it is written. `tally.py` then corrects for who wrote it."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, get_args
 from xml.parsers import expat
 
-from .._support.text import excerpt
-from ._shared import ProbeError
-from ._traces import shortened, summary
+from ..._models.probing import ProbeError
+from ..._support.text import excerpt
+from .traces import shortened, summary
 
 MAX_BYTES = 64_000_000
 _MAX_DEPTH = 100

@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ._junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
-from ._shared import ProbeError
-from ._traces import shortened, summary
+from ..._models.probing import ProbeError
+from .junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
+from .traces import shortened, summary
 
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "skip": "skipped", "fail": "failed"}
 _START = re.compile(rb'(?:FAIL\s.*\n)*\{"(?:Time|ImportPath)":')

@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from .._support.text import excerpt, uncoloured
+from ..._support.text import excerpt, uncoloured
 
 MAX_TRACE = 900
 _INNERMOST = 2

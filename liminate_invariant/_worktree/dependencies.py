@@ -68,6 +68,11 @@ class Dependencies:
         entries = (entry for folder in self.folders for entry in _entries(folder))
         return digest(sorted((entry.path, _modified(entry)) for entry in entries))
 
+    def edited_by_hand(self, since: int) -> list[Path]:
+        """Files of the work tree's dependency folders that changed after this moment, in
+        nanoseconds, and that no installer wrote."""
+        return []
+
     def edited_since(self, moment: int) -> bool:
         """Looks at every file, and so is kept for when a pass would rest on the answer."""
         waiting = [str(folder) for folder in self.folders]

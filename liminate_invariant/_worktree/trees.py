@@ -20,11 +20,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from ..._models.errors import OptionError
-from ..._models.validation import Name, Wanted, where
-from ..._support.own_files import is_own
-from ..._support.processes import StrPath
-from .._shared import ProbeError
+from .._models.errors import OptionError
+from .._models.probing import ProbeError
+from .._models.validation import Name, Wanted, where
+from .._support.own_files import is_own
+from .._support.processes import StrPath
 from .git import (
     KEPT_DAYS,
     SUBMODULE,
@@ -39,6 +39,7 @@ from .git import (
     split,
 )
 from .paths import CACHES, Ignores, Survey, parents
+from .refusals import forget_refusals, refusals
 
 _PACK = 5_000
 _WORDS = 200
@@ -245,6 +246,8 @@ def take(
         revision.overwrite(kept / "index")
         # A file that was committed since then is a change, even where the rules ignore it.
         times |= dict.fromkeys(_files_among(root, set(tracked) - revision.entries.keys()), -1)
+    else:
+        times |= dict.fromkeys(_undo_refused(store, kept / "index"), -1)
     entries = store.entries(kept / "index") if times else {}
     notes = {
         "as_found": revision is None,
@@ -257,6 +260,18 @@ def take(
         store.git(kept / "index", "read-tree", "--empty")
     (kept / "notes.json").write_text(json.dumps(notes))
     return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
+
+
+def _undo_refused(store: Store, index: Path) -> list[str]:
+    """Put the old version in place of each refused edit that still stands, and give the paths."""
+    refused = refusals(store)
+    found = store.entries(index) if refused else {}
+    old = {path: before for path, (before, after) in refused.items() if found.get(path) == after}
+    forget_refusals(store, refused.keys() - old.keys())
+    if old:
+        store.git(index, "update-index", "--force-remove", "-z", "--stdin", stdin=joined(old))
+        store.put(index, old)
+    return list(old)
 
 
 def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:

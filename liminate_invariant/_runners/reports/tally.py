@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .._support.text import excerpt
-from ._junit_xml import Case, Listing, Outcome, Suite
-from ._traces import shortened
+from ..._support.text import excerpt
+from .junit_xml import Case, Listing, Outcome, Suite
+from .traces import shortened
 
 _PYTEST_SUMMARY = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s", re.MULTILINE)
 _JEST_UNLOADED = re.compile(

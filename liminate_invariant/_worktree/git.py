@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import platformdirs
 
-from ..._models.errors import OptionError
-from ..._support.text import tail
-from .._shared import ProbeError
+from .._models.errors import OptionError
+from .._models.probing import ProbeError
+from .._support.text import tail
 
 KEPT_DAYS = 30
 SYMLINK, SUBMODULE = "120000", "160000"

@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from .._shared import ProbeError
+from .._models.probing import ProbeError
 from .git import SYMLINK, Entry, git, spare_index
 from .paths import CODE
 from .trees import Baseline, Tree

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .._support.text import uncoloured
-from ._junit_runners import JEST_UNLOADED_CLASS
-from ._junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
-from ._shared import ProbeError
-from ._traces import shortened, summary
+from ..._models.probing import ProbeError
+from ..._support.text import uncoloured
+from .junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
+from .tally import JEST_UNLOADED_CLASS
+from .traces import shortened, summary
 
 _OUTCOMES: dict[str, Outcome] = {
     "passed": "passed",

@@ -14,8 +14,8 @@ from typing import Annotated
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator
 
-from ..._models.validation import ReadAs, StrPath, Wanted, checked, where
-from ..._support.own_files import is_own
+from .._models.validation import ReadAs, StrPath, Wanted, checked, where
+from .._support.own_files import is_own
 from .git import cache_folder
 
 CODE = re.compile(r".*\.(?:py|[cm]?[jt]sx?|go)$", re.DOTALL)

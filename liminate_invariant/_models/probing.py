@@ -1,0 +1,20 @@
+"""How a ready probe says that it measured nothing, and how much it says."""
+
+from .._support.processes import Finished
+from .._support.text import tail, uncoloured
+from .errors import InvariantError
+
+MAX_DETAIL = 3_000
+
+
+class ProbeError(InvariantError):
+    """Nothing was measured, so there is neither a pass nor a fail."""
+
+
+def ending(finished: Finished) -> str:
+    """How a command ended, and the last of what it printed."""
+    code = finished.returncode
+    how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+    streams = [text for raw in (finished.stdout, finished.stderr) if (text := raw.strip())]
+    tails = [tail(uncoloured(text), MAX_DETAIL // len(streams)) for text in streams]
+    return "\n".join([f"The command {how}.", *tails])

@@ -1,0 +1,165 @@
+"""What we must know of a tool that runs tests."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from .._models.probing import ending
+from .._support.text import uncoloured
+from .._worktree.paths import CODE
+from .command import Command
+from .project import Package, Project, Tool
+from .reports.junit_xml import Case
+from .reports.running import Results
+from .results import Run, Test
+
+MAX_SELECTED = 200
+_TRACES = 20
+# What runners list in place of the tests of a file or package that they could not run.
+_STAND_INS = re.compile(r"TestMain|initializationError|.*\[(?:build|setup) failed\]")
+# Parts of an id that differ in each run: an address, a random UUID, a temporary name, the time.
+_FLEETING = re.compile(
+    r"(?<= at )0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
+    r"|(?<=[/\\]tmp)[a-z0-9_]{8}(?![a-z0-9_])|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\.\d{3,}"
+)
+_COVERAGE = re.compile(
+    r"(?i)coverage failure|required test coverage|coverage threshold|coverage for"
+)
+
+
+class Runner:
+    """As it stands, this is any command that writes JUnit XML. A known tool overrides it."""
+
+    name = ""
+    """As `Tally.runner` and a stored `Run` have it."""
+    suffixes: tuple[str, ...] = (
+        *(".py", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts", ".go", ".rs"),
+        *(".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".dart", ".ex", ".lua"),
+        *(".c", ".h", ".cc", ".cpp", ".hpp", ".pl", ".pm", ".sh"),
+    )
+    """Those of the code that its tests load."""
+    built_apart: tuple[str, ...] = ()
+    """The suffixes of source that some other tool must compile before the tests can load it."""
+
+    # The project
+
+    def commands(self, project: Project) -> list[Tool]:
+        """What `init` writes. Empty if the project does not use this tool.
+
+        Raises:
+            InputError: The project's own test command has a step that cannot be kept.
+        """
+        return []
+
+    def is_named_in(self, argv: Sequence[str]) -> bool:
+        return False
+
+    def source(self, project: Project) -> list[str]:
+        """Patterns, as in a .gitignore, of the files that are the code under test.
+
+        They may match tests as well, which `suite` takes out again.
+        """
+        return [f"*{suffix}" for suffix in self.suffixes]
+
+    def package_of(self, path: str, project: Project) -> Package | None:
+        """For a file of the source. None if no test could load it from another place."""
+        return None
+
+    def with_old_tests(self, path: str, old: bytes, new: bytes, *, listed: bool) -> bytes:
+        """A changed file of the source, with any tests in it as they were.
+
+        `listed` says whether the baseline's report gave this file as that of a test.
+        """
+        return old if listed else new
+
+    def holds_code_too(self, test: Test, key: str) -> bool:
+        """Whether the test lies in a file of the code that it tries, as a doctest does."""
+        return False
+
+    def with_new_packaging(self, path: str, old: bytes, new: bytes) -> bytes:
+        """A changed file outside the source: as it was, but for parts that only name the source."""
+        return old
+
+    def changes_dependencies(self, path: str, old: bytes, new: bytes) -> bool:
+        """Whether this change to a file asks for other installed packages. No file is empty."""
+        return False
+
+    # Its commands
+
+    def prepared(self, command: Command) -> Command:
+        """Set to try every test afresh. Any command gets this, since a wrapper hides its tool."""
+        return command
+
+    def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
+        """A command for just these tests of the run `like`. None if there is no such command.
+
+        A test that is `whole` stands for all those of its file.
+        """
+        return None
+
+    # Its reports
+
+    def read(self, results: Results, command: Command) -> Run:
+        report, output = results.report, uncoloured(results.finished.stdout)
+        run = Run(runner=self.name, stopped=self.stopped_early(output))
+        run.coverage = bool(
+            re.search(r"[-_]{3} coverage: |% Stmts", output) or _COVERAGE.search(output)
+        )
+        files: dict[str, str] = {}
+        alike: Counter[str] = Counter()
+        traces = _TRACES
+        for case in report.cases:
+            where = case.file or case.classname or case.name
+            if where not in files:
+                files[where] = self.file_of(case, command)
+            key = command.plain(case.id)
+            if (steady := _FLEETING.sub("...", key)) != key:
+                alike[steady] += 1
+                key = f"{steady} #{alike[steady]}"
+            test = run.tests[key] = self.test_of(case, files[where], command)
+            if case.failing and case.trace != case.message and (traces := traces - 1) >= 0:
+                test.why += f"\n{command.plain(case.trace)}"
+        for file, why in report.unloaded.items():
+            path = command.find(file)
+            name = path.removeprefix(command.prefix) or file
+            run.tests[name] = Test(name, path, failures=1, whole=True, why=command.plain(why))
+        if report.failed and not report.failing:
+            run.doubt = f"Tests failed that the report does not name. {ending(results.finished)}"
+        elif not report.unloaded:
+            run.doubt = results.doubt()
+        run.doubt = command.plain(run.doubt)
+        return run
+
+    def stopped_early(self, output: str) -> bool:
+        """Whether the tool gave up at a failure, and left other tests untried."""
+        return False
+
+    def file_of(self, case: Case, command: Command) -> str:
+        return command.find(case.file or (case.name if CODE.match(case.name) else ""))
+
+    def test_of(self, case: Case, file: str, command: Command) -> Test:
+        test = Test(command.plain(case.name), file, why=command.plain(case.message))
+        test.passes = int(case.outcome in ("passed", "flaky"))
+        test.failures = int(case.failing or case.outcome == "flaky")
+        test.expected_to_fail = case.outcome == "expected failure"
+        if file and test.name.endswith(posixpath.basename(file)):
+            test.whole = True
+        else:
+            test.whole = bool(case.failing and _STAND_INS.fullmatch(case.name))
+        return test
+
+    def stands_for(self, whole: str, key: str) -> bool | None:
+        """Whether an entry for a file or package covers a test. None if the ids do not tell."""
+        return None
+
+    def may_stand_for_others(self, test: Test) -> bool:
+        """Whether a failing entry may give way to the tests in it, once they can be loaded."""
+        return test.whole
+
+
+def add_output(run: Run, results: Results, command: Command) -> None:
+    """For a tool whose report does not say why a file could not be loaded."""
+    for test in run.tests.values():
+        if test.whole and test.failures:
+            test.why += f"\n{command.plain(ending(results.finished))}"

@@ -1,0 +1,7 @@
+"""Cargo."""
+
+from .base import Runner
+
+
+class Cargo(Runner):
+    name = "cargo"

@@ -1,0 +1,39 @@
+"""Runs a test command, and says how each test did."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._models.probing import ProbeError, ending
+from .._support.calls import call
+from .command import Command
+from .known import RUNNERS, runner_of
+from .reports.running import run_tests
+from .results import Run
+
+
+async def execute(command: Command) -> Run:
+    for runner in RUNNERS:
+        command = runner.prepared(command)
+    with _left_as_it_was(command.report and command.folder / command.report):
+        results = await run_tests(
+            command.argv, report=command.report, cwd=command.folder, env=command.env
+        )
+    if results.finished.returncode < 0 or results.report.interrupted:
+        raise ProbeError(f"The test run did not finish. {ending(results.finished)}")
+    run: Run = await call(runner_of(results.report.runner, command.argv).read, results, command)
+    return run
+
+
+@contextlib.contextmanager
+def _left_as_it_was(report: Path | str | None) -> Iterator[None]:
+    """A report file in the project would otherwise count as a change of the agent's."""
+    file = Path(report or "")
+    old = file.read_bytes() if file.is_file() else None
+    try:
+        yield
+    finally:
+        if old is not None and (not file.is_file() or file.read_bytes() != old):
+            file.write_bytes(old)
+        elif old is None and file.is_file():
+            file.unlink()

@@ -1,0 +1,7 @@
+"""Maven."""
+
+from .base import Runner
+
+
+class Maven(Runner):
+    name = "maven"

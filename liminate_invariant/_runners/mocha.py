@@ -1,0 +1,7 @@
+"""Mocha."""
+
+from .javascript import JavaScriptRunner
+
+
+class Mocha(JavaScriptRunner):
+    name = "mocha"

@@ -1,0 +1,64 @@
+"""A project's files, as a runner looks at them."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._support.files import decode
+from .._worktree.git import git, split
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder of a repository: as it is now, or as a baseline has it."""
+
+    folder: Path
+    """Where it lies in the work tree, and so where its installed dependencies are."""
+    files: Sequence[str]
+    """From the folder. None of them is ignored by git."""
+    read: Callable[[str], bytes | None]
+
+    @classmethod
+    def at(cls, folder: Path) -> "Project":
+        """As it is now."""
+        listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        files = [p for p in split(listed) if not re.search("node_modules/|site-packages/", p)]
+
+        def read(path: str) -> bytes | None:
+            return (folder / path).read_bytes() if (folder / path).is_file() else None
+
+        return cls(folder, files, read)
+
+    def has(self, *globs: str) -> list[str]:
+        """The files directly in the folder that have such a name."""
+        names = [path for path in self.files if "/" not in path]
+        return sorted(name for glob in globs for name in fnmatch.filter(names, glob))
+
+    def text(self, path: str) -> str:
+        """Empty if there is no such file."""
+        return decode(self.read(path) or b"", "replace")
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A command that `init` writes."""
+
+    name: str
+    command: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    protect: list[str] = field(default_factory=list)
+    report: str | None = None
+    """Where the command writes its report, if it cannot be told."""
+
+
+@dataclass(frozen=True)
+class Package:
+    """Source that is installed, linked or built as one. Tests load all of it from one place."""
+
+    folder: str
+    """From the project's folder: empty, or with a closing slash."""
+    imported_by: str | None
+    """A regular expression for the lines of a test that load it. None if tests that lie in its
+    folder load it in any case."""

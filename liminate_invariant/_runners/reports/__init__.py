@@ -1,0 +1,1 @@
+"""Runs a test command, and reads its report in whichever format it has."""

@@ -1,0 +1,57 @@
+"""How each test of a run did."""
+
+import re
+from dataclasses import dataclass, field
+
+_NO_TESTS = re.compile(r"outside any test|vitest unhandled errors|\"(?:before|after) \w+\" hook")
+
+
+@dataclass(slots=True)
+class Test:
+    """One test on one tree, over all its samples there."""
+
+    name: str
+    file: str = ""
+    """From the top of the work tree. Empty if the report does not show it."""
+    passes: int = 0
+    failures: int = 0
+    expected_to_fail: bool = False
+    whole: bool = False
+    """Whether it stands for a file or package, whose tests the runner did not list."""
+    why: str = ""
+
+    @property
+    def ran(self) -> bool:
+        return bool(self.passes or self.failures)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.passes) and not self.failures
+
+    @property
+    def flaky(self) -> bool:
+        return bool(self.passes and self.failures)
+
+    def absorb(self, sample: "Test") -> None:
+        self.passes += sample.passes
+        self.failures += sample.failures
+        self.why = self.why or sample.why
+
+
+@dataclass(slots=True)
+class Run:
+    """The tests of one tree."""
+
+    tests: dict[str, Test] = field(default_factory=dict)
+    runner: str = ""
+    doubt: str = ""
+    """Why it would prove nothing that no test failed."""
+    stopped: bool = False
+    """Whether the runner gave up at a failure, and left other tests untried."""
+    coverage: bool = False
+    """Whether the runner measured coverage, or complained of it."""
+
+
+def is_no_test(name: str) -> bool:
+    """Whether a report's entry is an error beside the tests, which goes away when it is mended."""
+    return bool(_NO_TESTS.search(name))

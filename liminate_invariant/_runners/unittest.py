@@ -1,0 +1,7 @@
+"""Python's own runner, and Django's."""
+
+from .python import PythonRunner
+
+
+class Unittest(PythonRunner):
+    name = "unittest"
