@@ -14,6 +14,10 @@ from .schema import sessions
 
 _UNWRITTEN: set[tuple[str, str]] = set()
 """Pairs of a database and a session, so that every store of this process knows one at once."""
+_LINGER = 0.1
+"""Seconds for which the writer outlives its work. A thread that has used Postgres takes a lock of
+OpenSSL's as it ends, and a child forked at that moment could never connect. A fork waits for the
+work, and so would otherwise fall on just that moment."""
 
 
 class EnteredSessions:
@@ -21,7 +25,7 @@ class EnteredSessions:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._waiting: dict[str, float] = {}
         """The sessions that are yet to be written, each with its idle time."""
         self._writer: threading.Thread | None = None
@@ -35,6 +39,7 @@ class EnteredSessions:
         with self._lock:
             self._waiting[session] = idle
             _UNWRITTEN.add((self._database.identity, session))
+            self._lock.notify_all()
             if not (self._writer and self._writer.is_alive()):
                 # It is no daemon, so that a short-lived process does not end before it has written.
                 self._writer = threading.Thread(target=self._write, name="invariant", daemon=False)
@@ -49,9 +54,14 @@ class EnteredSessions:
     def wait(self) -> None:
         """Return once the sessions that were entered are written, or the timeout has passed."""
         with self._lock:
-            writer = self._writer
-        if writer:
-            writer.join(self._database.timeout)
+            self._lock.wait_for(self._is_at_rest, self._database.timeout)
+
+    def forget_writer(self) -> None:
+        """For a forked child, which has its parent's locks and none of its threads."""
+        self._lock, self._writer = threading.Condition(), None
+
+    def _is_at_rest(self) -> bool:
+        return not (self._waiting and self._writer and self._writer.is_alive())
 
     def _write(self) -> None:
         batch: dict[str, float] = {}
@@ -64,6 +74,7 @@ class EnteredSessions:
 
         while True:
             with self._lock:
+                self._lock.wait_for(lambda: self._waiting, _LINGER)
                 batch = dict(self._waiting)
                 if not batch:
                     self._writer = None
@@ -72,11 +83,15 @@ class EnteredSessions:
                 self._database.write(work, durable=False)
             except StoreError:
                 # They are tried again when the next session is entered.
+                with self._lock:
+                    self._writer = None
+                    self._lock.notify_all()
                 return
             with self._lock:
                 for session in batch:
                     del self._waiting[session]
                     _UNWRITTEN.discard((self._database.identity, session))
+                self._lock.notify_all()
 
 
 _ALL: "weakref.WeakSet[EnteredSessions]" = weakref.WeakSet()
@@ -88,6 +103,11 @@ def _before_fork() -> None:
         entered.wait()
 
 
+def _in_child() -> None:
+    for entered in list(_ALL):
+        entered.forget_writer()
+
+
 # This runs before the hook of `database` closes the connections, since it is registered later.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

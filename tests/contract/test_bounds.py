@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from liminate.vocabulary import ALL_RESERVED
 
@@ -98,6 +98,7 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=400)
+@example(text=":", answer={})
 @given(
     text=near_contracts() | st.text(max_size=30),
     answer=st.fixed_dictionaries(dict.fromkeys(["x", "y", "xs", "r", "w"], VALUES)),

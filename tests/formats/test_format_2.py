@@ -581,12 +581,12 @@ def by_id(lines):
 
 
 def test_a_batch_keeps_its_finished_jobs_and_resumes_the_pending_one(cli):
-    cli.file("agents.py", AGENTS)
+    cli.file("workers.py", AGENTS)
     shutil.copy(STORED / "jobs.jsonl", cli.folder)
     shutil.copy(STORED / "batch.jsonl", cli.folder)
     done = cli(
         *("batch", "jobs.jsonl", cli.file("refund.limn", REFUND), "--out", "batch.jsonl"),
-        *("--agent", "agents:refund", "--probe-python", "ci=agents:ci"),
+        *("--agent", "workers:refund", "--probe-python", "ci=workers:ci"),
         *("--max-cycles", "1", "--stabilization-k", "1", "--concurrency", "1"),
     )
     stored, now = by_id(text("batch.jsonl")), by_id((cli.folder / "batch.jsonl").read_text("utf-8"))

@@ -32,7 +32,7 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
         ({"max_cycles": 0}, OptionError, "max_cycles must be"),
         ({"on_cycle": print}, OptionError, "Run.state"),
         ({"guard": invariant.Guard()}, OptionError, "guard must be a name"),
-        ({"checks": {"it runs": print}}, OptionError, "checks must map a list of names"),
+        ({"checks": {"it runs": print}}, OptionError, "checks must be a list of names"),
         ({"given": {"ci": invariant.Hidden(1)}}, OptionError, r"worker\(hidden=.*start\(hidden="),
         ({"given": {"ci": 1}, "hidden": ["ci"]}, OptionError, "both in given and in hidden"),
         ({"mask": [invariant.Hidden("s")]}, OptionError, r"worker\(mask="),

@@ -83,8 +83,8 @@ class Rewriter:
             self._statement_part()
 
     def _word(self, at: int) -> str:
-        """The word at a place: empty past the end, and a quote for any literal."""
-        if at >= len(self._given):
+        """The word at a place: empty past either end, and a quote for any literal."""
+        if not 0 <= at < len(self._given):
             return ""
         return '"' if self._given[at].type in _LITERALS else str(self._given[at].value)
 
