@@ -9,10 +9,16 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
+import anyio
+
 from .._models.probing import ProbeError
+from .._support.calls import call
+from .._support.own_files import release
+from .bytecode import forget_bytecode
 from .git import SYMLINK, Entry, git, spare_index
 from .paths import CODE
 from .trees import Baseline, Tree
@@ -20,6 +26,33 @@ from .trees import Baseline, Tree
 _STARTUP = Path(__file__).with_name("startup")
 _LARGEST_TEXT = 1_000_000
 _LARGEST_COPY = 50_000_000
+
+
+class CannotCopy(ProbeError):
+    """No copy can be made in which a run would judge the right files."""
+
+
+@contextlib.asynccontextmanager
+async def scratch_copy(
+    baseline: Baseline,
+    tree: Tree,
+    versions: Mapping[str, Entry | None],
+    shared: Iterable[str],
+    ignored: Collection[str],
+) -> AsyncIterator["Scratch"]:
+    """The baseline with these versions of files, these ignored files, and links to `shared`."""
+    home = Path(tempfile.mkdtemp(prefix="invariant-")).resolve()
+    try:
+        if home.is_relative_to(baseline.root):
+            raise CannotCopy("The folder for temporary files lies in the project. Set TMPDIR.")
+        scratch = Scratch(home, baseline, tree)
+        await call(scratch.fill, versions, shared, ignored)
+        yield scratch
+    finally:
+        release(home)
+        with anyio.CancelScope(shield=True):
+            await call(forget_bytecode, home)
+            await call(shutil.rmtree, home, ignore_errors=True)
 
 
 class Scratch:
@@ -33,8 +66,9 @@ class Scratch:
         shared = "".join(rf"(?!/{re.escape(path)}(?![\w.-]))" for path in tree.dependencies)
         self._mention = re.compile(rf"(?<![\w.-])(?:{roots})(?![\w.-]){shared}(?=(/[\w.-]+)?)")
 
-    def fill(self, versions: Mapping[str, Entry | None], shared: Iterable[str]) -> None:
-        """The baseline with these versions of files, the ignored files, and links to `shared`."""
+    def fill(
+        self, versions: Mapping[str, Entry | None], shared: Iterable[str], ignored: Collection[str]
+    ) -> None:
         self.root.mkdir(parents=True)
         self._clone()
         store = self._baseline.store
@@ -52,7 +86,7 @@ class Scratch:
                 self._link(path)
             else:
                 self._rewrite(self.root / path)
-        for path in self._tree.ignored:
+        for path in ignored:
             self._copy(path)
         for path in shared:
             self._share(path)
@@ -70,6 +104,19 @@ class Scratch:
         if not (place := self._vacant(path)):
             raise ProbeError("A link or a file is in the way of a folder of tests.")
         shutil.copy(source, place)
+
+    def write(self, path: str, content: bytes) -> None:
+        """Replace a file in the copy, or add one. A link is replaced, and never written through."""
+        file, mode = self.root / path, None
+        if file.parent.resolve().is_relative_to(self.root):
+            if file.is_file():
+                mode = file.stat().st_mode
+            file.unlink(missing_ok=True)
+        if not (place := self._vacant(path)):
+            raise CannotCopy(f"A link or a file is in the way of {path} in a copy of the project.")
+        place.write_bytes(content)
+        if mode is not None:
+            place.chmod(mode)
 
     def moved(self, text: str) -> str:
         """With each absolute path into the project turned to the copy."""

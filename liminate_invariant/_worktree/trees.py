@@ -101,6 +101,8 @@ class Baseline:
             notes = json.loads((kept / "notes.json").read_bytes())
             # Git would read a missing index as an empty one.
             self.index.stat()
+            self.taken_at = (kept / "notes.json").stat().st_mtime_ns
+            """When it was taken, in nanoseconds, by the clock that files are stamped with."""
             for used in (kept, self.store.folder):
                 os.utime(used)
         except (OSError, ValueError):
@@ -122,8 +124,7 @@ class Baseline:
 
     def predates(self, file: Path) -> bool:
         """Whether it was taken before the file, or a link to it, was last changed."""
-        taken_at = self.index.with_name("notes.json").stat().st_mtime_ns
-        return max(changed_at(file), changed_at(file.resolve())) >= taken_at
+        return max(changed_at(file), changed_at(file.resolve())) >= self.taken_at
 
     def listing(self) -> "Listing":
         """What it holds. The ignored files that it does not hold are listed as they are now."""

@@ -3,14 +3,10 @@
 import contextlib
 import os
 import posixpath
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import anyio
 
 from ..._models.probing import ProbeError
 from ..._runners.base import MAX_SELECTED
@@ -19,23 +15,18 @@ from ..._runners.execution import execute
 from ..._runners.known import runner_of
 from ..._runners.results import Run, Test
 from ..._support.calls import call
-from ..._support.own_files import release
 from ..._support.processes import unfinished_output
 from ..._support.text import count
-from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.dependencies import Dependencies, program
 from ..._worktree.git import Entry
 from ..._worktree.paths import CACHES, CODE, shown
-from ..._worktree.scratch import Scratch
+from ..._worktree.scratch import CannotCopy as CannotCopy
+from ..._worktree.scratch import Scratch, scratch_copy
 from ..._worktree.trees import Baseline, Tree
 from .pinned import changed_files, digests
 from .protection import Layout, Protection
 
 Versions = Mapping[str, Entry | None]
-
-
-class CannotCopy(ProbeError):
-    """A run in a copy would read the work tree, and so would judge the wrong files."""
 
 
 @dataclass
@@ -108,12 +99,11 @@ class Trials:
         self, versions: Versions, *, laid: Mapping[str, Path] | None = None
     ) -> AsyncIterator[Command]:
         """The command for a copy of the baseline that has these versions, and these other files."""
-        home = Path(tempfile.mkdtemp(prefix="invariant-")).resolve()
-        try:
-            if home.is_relative_to(self.baseline.root):
-                raise CannotCopy("The folder for temporary files lies in the project. Set TMPDIR.")
-            scratch = Scratch(home, self.baseline, self.tree)
-            await call(self._fill, scratch, versions, laid or {})
+        tree = self.tree
+        async with scratch_copy(
+            self.baseline, tree, versions, self.shared, tree.ignored
+        ) as scratch:
+            await call(self._lay, scratch, laid or {})
             judges = {*self.layout.tests, *filter(self.protection.covers, versions)}
             judges = set(filter(CODE.match, judges)) - {*self.layout.outputs}
             pinned = await call(digests, [scratch.root / path for path in judges])
@@ -125,14 +115,8 @@ class Trials:
                 raise _rewritten(Path(file).relative_to(scratch.root).as_posix(), self.layout)
             if not scratch.turned_imports:
                 self._refuse_editable_install(differing)
-        finally:
-            release(home)
-            with anyio.CancelScope(shield=True):
-                await call(forget_bytecode, home)
-                await call(shutil.rmtree, home, ignore_errors=True)
 
-    def _fill(self, scratch: Scratch, versions: Versions, laid: Mapping[str, Path]) -> None:
-        scratch.fill(versions, self.shared)
+    def _lay(self, scratch: Scratch, laid: Mapping[str, Path]) -> None:
         for path, source in laid.items():
             scratch.lay(source, path)
         for file in outside_scripts(self.command, self.tree.dependencies):
