@@ -2,13 +2,11 @@
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any
-
-import anyio
 
 from .._core.messages import AgentFailed, Answered, Measure, Measured, Reply
 from .._core.state import ProbeSpec
@@ -24,11 +22,11 @@ from .._models.exchange import (
 from .._models.probe import PENDING, Probe, Reading, StatefulProbe
 from .._models.reports import ErrorInfo, Sample
 from .._models.values import as_mapping, copy_claims, copy_json, snapshot, writable
-from .._support.calls import call
 from .._support.masking import masked
 from .._support.numbers import in_full
 from .._support.processes import unfinished_output
 from .._support.text import tail, uncoloured
+from .._support.timeouts import within
 from .._telemetry.tracing import is_traced, span
 from .output import WRAPPER
 
@@ -165,24 +163,13 @@ def _as_sample(reading: object) -> Sample:
         flaky=flaky,
         findings=findings,
         if_steady=snapshot(reading.if_steady),
+        veto=reading.veto and masked(writable(str(reading.veto))),
     )
 
 
 def _names(given: Sequence[str]) -> list[str]:
     names = [given] if isinstance(given, str) else given
     return sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
-
-
-async def within(seconds: float | None, who: str, fn: Callable[..., Any], *args: Any) -> Any:
-    if seconds is None:
-        return await call(fn, *args)
-    with anyio.move_on_after(seconds) as scope:
-        result = await call(fn, *args)
-    # Also when the function swallowed the cancellation: what it returned may be half done.
-    # One that blocked the event loop gave the scope no chance to fire.
-    if scope.cancel_called or anyio.current_time() > scope.deadline:
-        raise TimeoutError(f"{who} did not finish within {seconds:g} s.")
-    return result
 
 
 def describe_probe(name: str, probe: Probe) -> ProbeSpec:

@@ -74,6 +74,8 @@ class ProbeSamples:
         self.errors = 0
         self.samples: list[Sample] = []
         self.distinct: list[Any] = []
+        self.vetoes: dict[int, str] = {}
+        """Why no claim may pass on a value, by its place in `distinct`."""
         self.keys: list[int] = []
         """Per usable sample, its value's place in `distinct`: equal values are judged once."""
         self.broken: str | None = None
@@ -107,6 +109,8 @@ class ProbeSamples:
         self.keys.append(len(self.distinct) if key is None else key)
         if key is None:
             self.distinct.append(value)
+        if sample.veto:
+            self.vetoes[self.keys[-1]] = sample.veto
         self.samples.append(sample)
         return sample
 
@@ -402,6 +406,9 @@ class ClaimEvaluator:
             elif self._last is not None and not self.shadows:
                 claims = self._in_doubt(group, *self._last)
             known = self._plan.rules.failures(values, claims, self.shadows)
+            for name, key in zip(probes, keys, strict=True):
+                if veto := self.series[name].vetoes.get(key):
+                    known = dict.fromkeys(group, ClaimVerdict(False, "VETO", veto, {}, {})) | known
             self._failures[probes, keys] = known
         return known
 

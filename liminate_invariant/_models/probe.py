@@ -47,7 +47,7 @@ class Finding(Record):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """A measured value with context for the agent. Only `value` decides anything.
+    """A measured value with context for the agent. Only `value` can make a claim pass.
 
     Args:
         value: What the contract judges.
@@ -58,6 +58,7 @@ class Reading:
         state: What `suite` and `changes` keep for their next sample. Other probes' is ignored.
         if_steady: What `value` would be if the flaky parts had passed. A claim that fails on
             `value` and would pass on this is flaky.
+        veto: Why no claim may pass on `value`. One that would pass fails with this message.
     """
 
     value: Any
@@ -67,6 +68,7 @@ class Reading:
     findings: Sequence[Finding] = ()
     state: Any = None
     if_steady: Any = None
+    veto: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

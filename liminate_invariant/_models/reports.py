@@ -61,6 +61,7 @@ class Sample(Record):
     flaky: list[str] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)
     if_steady: Any = None
+    veto: str | None = None
     error: ErrorInfo | None = None
     pending: bool = False
 

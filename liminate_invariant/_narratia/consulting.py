@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .._agents.calling import USER_ERRORS, within
+from .._agents.calling import USER_ERRORS
 from .._contract import ProposedHandler, Rules, with_handlers
 from .._core.messages import Consult, Consulted
 from .._models.exchange import Failure, claimless_failure
@@ -11,6 +11,7 @@ from .._models.proposals import Decision, GateCode, Rejected
 from .._models.reports import ErrorInfo
 from .._models.values import copy_json
 from .._support.calls import call
+from .._support.timeouts import within
 from .._telemetry.tracing import span
 from .gate import decide
 from .proposer import ContractText, Narratia

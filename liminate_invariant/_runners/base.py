@@ -64,7 +64,7 @@ class Runner:
 
     def package_of(self, path: str, project: Project) -> Package | None:
         """For a file of the source. None if no test could load it from another place."""
-        return None
+        return Package("", None)
 
     def with_old_tests(self, path: str, old: bytes, new: bytes, *, listed: bool) -> bytes:
         """A changed file of the source, with any tests in it as they were.

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._agents.calling import USER_ERRORS, within
+from .._agents.calling import USER_ERRORS
 from .._agents.output import OutputType
 from .._contract import Rules
 from .._core.messages import Answered, Checked, Judged, Recall, Reply, RunCheck, Validated
@@ -18,6 +18,7 @@ from .._models.values import normalize_key, writable
 from .._support.numbers import in_full
 from .._support.strict_json import same
 from .._support.text import excerpt
+from .._support.timeouts import within
 
 _MAX_MESSAGE = 4_000
 

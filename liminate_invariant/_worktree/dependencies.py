@@ -54,14 +54,12 @@ class Dependencies:
 
     def names(self) -> set[str]:
         """The modules that Python could import without the project."""
-        found = (entry.name.partition(".")[0] for site in self._sites for entry in _entries(site))
-        return {*found, *sys.stdlib_module_names}
+        return {*self.installed(), *sys.stdlib_module_names}
 
-    def has_copy(self) -> bool:
-        """Whether the project is installed, but not as an editable."""
-        notes = (f for folder in self._sites for f in folder.glob("*.dist-info/direct_url.json"))
-        texts = (file.read_text(errors="replace") for file in notes)
-        return any(self._root.as_uri() in text and '"editable"' not in text for text in texts)
+    def installed(self) -> set[str]:
+        """Those of them that lie in a folder of packages."""
+        names = {entry.name.partition(".")[0] for site in self._sites for entry in _entries(site)}
+        return names - {""}
 
     def identity(self) -> str:
         """From the top of each folder, where installing or removing anything shows."""

@@ -278,9 +278,14 @@ def _undo_refused(store: Store, index: Path) -> list[str]:
 def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:
     """Those that have changed since the commit was made, each with the time of that change."""
     times = {path: changed_at(root / path) for path in paths}
+    made = made_at(root, base) if times else 0
+    return {path: at for path, at in times.items() if at >= made}
+
+
+def made_at(root: Path, base: str) -> int:
+    """The time of a commit, in nanoseconds."""
     asked = ("log", "-1", "--no-show-signature", "--format=%ct", "--end-of-options", base, "--")
-    made = int(git(root, *asked).strip() or 0) if times else 0
-    return {path: at for path, at in times.items() if at >= made * 10**9}
+    return int(git(root, *asked).strip() or 0) * 10**9
 
 
 def changed_at(path: StrPath) -> int:

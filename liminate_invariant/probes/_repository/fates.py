@@ -2,7 +2,7 @@
 
 before    the baseline's tests on the baseline's code
 old       the baseline's tests on today's code
-present   today's tests on today's code; the same run as `old` if no protected file changed
+present   today's tests on today's code; the same run as `old` if only the source changed
 """
 
 import fnmatch
@@ -74,6 +74,8 @@ class Comparison:
     prefix: str
     as_found: bool
     """Whether `before` ran in the work tree. A copy may fail to load a file by our own fault."""
+    excuses: bool
+    """Whether a test that failed in `before` would have failed without the change."""
 
     def fates(self) -> list[Fate]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
@@ -107,7 +109,7 @@ class Comparison:
             story=f"{_past(before, unlisted)}; {now}",
             why=faulty[0].why if faulty else "",
             failed=failed and not quarantined,
-            broken=failed and not quarantined and not failed_then,
+            broken=failed and not quarantined and not (failed_then and self.excuses),
             removed=was_run and dropped,
             fixed=bool(
                 (before.failures if before else unlisted) and judge and judge.passed and not failed

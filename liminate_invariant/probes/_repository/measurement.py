@@ -1,9 +1,11 @@
 """One sample of `suite`: which tests to run or to recall, and what to make of them."""
 
 import difflib
+import os
 import re
 import shlex
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,11 +21,14 @@ from ..._support.calls import call
 from ..._support.text import count, excerpt, inert_line
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.git import Entry
-from ..._worktree.paths import CODE, Matcher, shown
+from ..._worktree.paths import Matcher, shown
+from ..._worktree.refusals import forget_refusals, remember_refusals
+from ..._worktree.scratch import CannotCopy
 from ..._worktree.trees import changed_at
 from .fates import Comparison, Fate, feedback, findings, picker
-from .protection import Layout
-from .trials import CannotCopy, Trials, altered
+from .proof import Proof
+from .protection import Layout, is_setting
+from .trials import Trials
 from .usage import named_in
 
 if TYPE_CHECKING:
@@ -62,6 +67,8 @@ class SuiteState:
     cycle: int = 0
     protect: list[str] = field(default_factory=list)
     """The probe's patterns, which decided the ignored files that the baseline holds."""
+    proved: list[str] = field(default_factory=list)
+    """Digests of the folders whose source the command has been seen to read."""
 
 
 STATES = TypeAdapter(SuiteState)
@@ -69,6 +76,12 @@ STATES = TypeAdapter(SuiteState)
 
 def identity_of(trials: Trials) -> str:
     return trials.tree.identity() + trials.dependencies.identity()
+
+
+def trust_ignored(layout: Layout, after: Trials) -> None:
+    """After a run in the work tree that began with no ignored file of the agent's in it."""
+    times = (version[-1] for version in after.tree.ignored.values())
+    layout.ignored_until = max([layout.ignored_until or after.baseline.taken_at, *times])
 
 
 class Measurement:
@@ -81,9 +94,11 @@ class Measurement:
         self.prefix = state.layout.prefix
         self.may_edit = Matcher(probe.editable, trials.baseline.root, self.prefix)
         self.judges: dict[str, Entry | None] = {}
-        """For each protected file that has changed, its old version."""
+        """For each changed file that is not taken as it is, its old version."""
         self.old: dict[str, Entry | None] = {}
         """The same, without the editable ones."""
+        self.unlike_base: list[str] = []
+        """The changes because of which the baseline's failures excuse nothing."""
 
     def reads(self, name: str) -> bool:
         fields = self.context.fields
@@ -91,7 +106,9 @@ class Measurement:
 
     async def reading(self) -> Reading:
         state, trials = self.state, self.trials
-        self.judges = await call(trials.protection.old_versions, trials.baseline, trials.tree)
+        self.judges = await call(trials.overlay.old_versions)
+        if self.reads("broken"):
+            self.unlike_base = await call(trials.overlay.unlike_the_base)
         self.old = {path: old for path, old in self.judges.items() if not self.may_edit(path)}
         await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
         identity: str = await call(identity_of, trials)
@@ -107,8 +124,52 @@ class Measurement:
         if self.reads("proving") and seen.proving is None:
             seen.proving = await self._proving(seen, fates)
         await self._remember(seen, identity, fates)
+        await call(self._note_refusals, seen, fates)
+        await self._require_proof(seen)
         reading: Reading = await call(self._report, seen, fates, remembered)
         return reading
+
+    async def _require_proof(self, seen: Seen) -> None:
+        trials = self.trials
+        if not trials.tree.changes:
+            return
+        for run, old in ((seen.old, self.old), (self._present(seen), {})):
+            if run and any(test.passed for test in run.tests.values()):
+                await Proof(trials, trials.todays_code(old), run, self.state.proved).require()
+                return
+
+    def _note_refusals(self, seen: Seen, fates: list[Fate]) -> None:
+        """So that the next run does not take the refused edits for its baseline."""
+        baseline, changes = self.trials.baseline, self.trials.tree.changes
+        if self._is_refused(seen, fates):
+            if baseline.as_found:
+                remember_refusals(baseline.store, {path: changes[path] for path in self.old})
+        elif self.probe.editable and not any(fate.broken for fate in fates):
+            forget_refusals(baseline.store, self.judges)
+
+    def _is_refused(self, seen: Seen, fates: list[Fate]) -> bool:
+        """Whether a test fails as it stood, and the present tests do not show that."""
+        present = self._present(seen).tests
+        counted = self.reads("failed") or not self.reads("broken")
+        for fate in fates:
+            fails = fate.failed if counted else fate.broken
+            if fails and not (fate.key in present and present[fate.key].failures):
+                return True
+        return False
+
+    def _veto(self, seen: Seen) -> str | None:
+        """Why no rule may pass, whatever the counts are."""
+        if not any(test.passes for test in self._present(seen).tests.values()):
+            return "No test passed."
+        baseline, layout = self.trials.baseline, self.state.layout
+        since = baseline.taken_at if layout.base_made_at is None else layout.base_made_at
+        if edited := self.trials.dependencies.edited_by_hand(since):
+            name = inert_line(os.path.relpath(edited[0], baseline.folder))
+            return (
+                f"{name} is part of an installed dependency, and was edited in place. A fresh "
+                "install would not have that edit. Install the dependency again."
+            )
+        return None
 
     def _present(self, seen: Seen) -> Run:
         return seen.present or self.state.before
@@ -139,7 +200,7 @@ class Measurement:
     async def _run_all(self) -> Seen:
         trials, old = self.trials, None
         # The old tests go first, before anything that the agent added to them has run.
-        if (self.old or trials.shared != trials.tree.dependencies) and await call(self._had_tests):
+        if (self.old or trials.needs_copy) and await call(self._had_tests):
             async with trials.copy(trials.todays_code(self.old)) as command:
                 old = await trials.whole(command)
                 await self._resample(command, old)
@@ -215,9 +276,10 @@ class Measurement:
         state, trials = self.state, self.trials
         if trials.done:
             after: Trials = await call(self.probe.open, state)
-            trials.refuse_rewritten_tests(after.tree)
-            if not any(map(CODE.match, altered(trials.tree, after.tree))):
-                identity = await call(identity_of, after)
+            trials.refuse_another_tree(after.tree)
+            identity = await call(identity_of, after)
+            if not trials.left_out:
+                trust_ignored(state.layout, after)
             seen.at = time.time_ns() if trials.done["whole"] else seen.at
         state.seen = dict([*state.seen.items(), (identity, seen)][-_REMEMBERED:])
         for fate in fates:
@@ -252,6 +314,7 @@ class Measurement:
             changes,
             self.prefix,
             trials.baseline.as_found,
+            excuses=not self.unlike_base,
         ).fates()
 
     def _report(self, seen: Seen, fates: list[Fate], remembered: bool) -> Reading:
@@ -280,6 +343,7 @@ class Measurement:
             findings=self._findings(seen, fates, missed, remembered),
             state=STATES.dump_python(self.state, mode="json"),
             if_steady=steady if chance else None,
+            veto=self._veto(seen),
         )
 
     def _refuse_doubts(self, seen: Seen, value: dict[str, int]) -> None:
@@ -293,7 +357,9 @@ class Measurement:
             raise ProbeError(present.doubt)
         # The old tests need not cover new code, and need not have run if they were all skipped.
         tried = old and (any(t.ran for t in old.tests.values()) or not self.state.before.tests)
-        if old and old.doubt and tried and not old.coverage:
+        # But a threshold that is met only once it has been lowered is not met.
+        excused = old and old.coverage and not any(map(is_setting, self.old))
+        if old and old.doubt and tried and not excused:
             raise ProbeError(f"With the tests as they stood before you started: {old.doubt}")
 
     def _refuse_unproven_data(self, fates: list[Fate]) -> None:
@@ -314,16 +380,26 @@ class Measurement:
                     raise _unproven(shown(file, self.prefix), shown(path, self.prefix))
 
     def _detail(self, fates: list[Fate], value: dict[str, int], missed: int) -> list[str]:
-        known = self.reads("failed") or not self.reads("broken")
+        known = self.reads("failed") or not self.reads("broken") or not value["passed"]
         lines = feedback(fates, known_failures=known, removals=self.reads("removed"))
-        if self.old and any(fate.permit for fate in fates):
-            names = ", ".join(inert_line(shown(path, self.prefix)) for path in self.old)
-            lines.append(f"Your changes to these files were set aside: {excerpt(names, 600)}")
+        if any(fate.permit for fate in fates):
+            if self.old:
+                lines.append(f"Your changes to these files were set aside: {self._names(self.old)}")
+            if left_out := self.trials.left_out:
+                lines.append(f"Git ignores these, so they were left out: {self._names(left_out)}")
+        if self.unlike_base and value["broken"]:
+            lines.append(
+                "That a test failed before excuses nothing, since the base could not be run "
+                f"without your changes to: {self._names(self.unlike_base)}"
+            )
         if missed:
             lines.append(f"{count(missed, 'hidden test')} failed. Mend the code for every input.")
         if value.get("proving") == 0:
             lines.append("No test that you added both fails on the old code and passes now.")
         return lines
+
+    def _names(self, paths: Iterable[str]) -> str:
+        return excerpt(", ".join(inert_line(shown(path, self.prefix)) for path in paths), 600)
 
     def _findings(
         self, seen: Seen, fates: list[Fate], missed: list[str], remembered: bool
@@ -333,8 +409,15 @@ class Measurement:
         note += f"{count(done['selected'], 'run')} of selected tests."
         note += " The tree had not changed, so other results are remembered." if remembered else ""
         found = [Finding(subject="test runs", kind="sampled", note=note)]
+        refused = any(fate.permit for fate in fates)
         for path in self.judges:
-            found.append(self._edit(path, fates))
+            # A changed README is set aside too, which is only worth saying if a test needs it.
+            if refused or path not in self.old or self.trials.protection.covers(path):
+                found.append(self._edit(path, fates))
+        if refused:
+            note = "Git ignores it. The old tests were run without it."
+            for path in self.trials.left_out:
+                found.append(Finding(subject=shown(path, self.prefix), kind="protected", note=note))
         found += [Finding(subject=key, kind="hidden", note="It does not pass.") for key in missed]
         note = "It fails on the baseline's code."
         found += [Finding(subject=key, kind="proving", note=note) for key in seen.proving or ()]

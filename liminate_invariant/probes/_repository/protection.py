@@ -1,7 +1,7 @@
-"""Which files judge the code: tests, their helpers and data, runners' settings, and wrappers.
+"""The tests, helpers, data, settings and wrappers that lie among the source.
 
-Protecting a file forbids nothing. It only means that the old tests are also run with that file as
-it was. So a file that is protected needlessly costs a test run, unless the fix itself lies in it.
+Only the source is taken from a change, so these patterns can only make a verdict stricter. A file
+that is protected needlessly costs a test run, unless the fix itself lies in it.
 """
 
 import fnmatch
@@ -13,11 +13,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ..._runners.python import _with_old_examples as with_old_examples
+from ..._runners.base import Runner
 from ..._worktree.git import SYMLINK, Entry
 from ..._worktree.paths import CODE, Matcher, parents
-from ..._worktree.trees import Baseline, Change, Listing, Tree
-from .mixed_files import MIXED
+from ..._worktree.trees import Baseline, Change, Listing, digest
 from .usage import Usage
 
 
@@ -96,11 +95,35 @@ class Layout:
     tests: list[str] = field(default_factory=list)
     """The files that yielded tests, as the runner said."""
     documented: list[str] = field(default_factory=list)
-    """Modules that yielded doctests."""
+    """Files of the source that yielded tests, such as doctests."""
     outputs: list[str] = field(default_factory=list)
     """Files that the tests write."""
     unproven: dict[str, int] = field(default_factory=dict)
     """Protected files that git ignores and that are newer than `base`, with their times."""
+    runner: str = ""
+    source: list[str] = field(default_factory=list)
+    """Patterns of the code under test. Without any, it is all code that the runner loads."""
+    set_up: str = ""
+    """A digest of the scripts and settings that decide what the command runs."""
+    ignored_until: int | None = None
+    """No git-ignored file that has changed since this moment was written by the tests alone."""
+    base_made_at: int | None = None
+    """The time of the commit, if the baseline is one."""
+    generated: list[str] = field(default_factory=list)
+    """Ignored code, newer than that commit, without which its own tests do not pass."""
+
+
+def is_code(path: str) -> bool:
+    return path.endswith(Runner.suffixes)
+
+
+def is_setting(path: str) -> bool:
+    return bool(_SETTINGS.match(posixpath.basename(path)))
+
+
+def is_built(path: str) -> bool:
+    """Whether it lies in a folder of build products."""
+    return any(map(_BUILT.match, path.split("/")[:-1]))
 
 
 def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path]) -> Layout:
@@ -131,7 +154,11 @@ def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path
             (".snap", ".golden")
         ):
             scripts |= _named_by_settings(root, path, read)
-    return Layout(prefix, sorted(folders), sorted(scripts), sorted(subjects), modules)
+    layout = Layout(prefix, sorted(folders), sorted(scripts), sorted(subjects), modules)
+    settings = [p for p in paths if parents(p)[-1] in ("", prefix) and _SETTINGS.match(names[p])]
+    deciding = sorted({*scripts, *settings})
+    layout.set_up = digest([(path, os.fsdecode(read(path) or b"")) for path in deciding])
+    return layout
 
 
 def _module(path: str, folder: str) -> str:
@@ -196,23 +223,27 @@ class Protection:
     ) -> None:
         """`installed` are the names of modules that a new file must not shadow."""
         self._layout, self._root = layout, root
+        self._tests = set(layout.tests)
         self._installed = (installed - {""}) | {"pytest", "_pytest", "pluggy", "py", "iniconfig"}
-        self._chosen = Matcher(protect, root, layout.prefix)
+        self.chosen = Matcher(protect, root, layout.prefix)
+        """What the probe's `protect` says of a path."""
 
     def covers(self, path: str) -> bool:
         """As far as a path alone can tell."""
-        if (chosen := self._chosen(path)) is not None:
+        if (chosen := self.chosen(path)) is not None:
             return chosen
-        return self._surely(path) or bool(_TESTS.match(posixpath.basename(path)))
+        return self.surely(path) or bool(_TESTS.match(posixpath.basename(path)))
 
-    def _surely(self, path: str) -> bool:
+    def surely(self, path: str) -> bool:
+        """Whether it judges, whatever it holds."""
         *folders, name = path.removeprefix(self._layout.prefix).split("/")
         return bool(
             path in self._layout.scripts
+            or path in self._tests
             or path.startswith(tuple(self._layout.folders))
             or _SETTINGS.match(name)
             or any(map(_FOLDERS.match, folders))
-            or (not CODE.match(name) and any(map(_DATA.match, [*folders, name])))
+            or (not is_code(name) and any(map(_DATA.match, [*folders, name])))
             or self.runs_unasked(path)
         )
 
@@ -226,37 +257,30 @@ class Protection:
             if path.startswith(folder)
         )
 
-    def old_versions(self, baseline: Baseline, tree: Tree) -> dict[str, Entry | None]:
-        """What must take the place of each changed file for the old tests to be as they were."""
-        versions = {
-            path: self._version(baseline, path, change)
-            for path, change in tree.changes.items()
-            if path not in self._layout.outputs
-        }
-        old = {path: one for path, one in versions.items() if one != tree.changes[path].after}
-        rest = [path for path in versions if path not in old and self._is_undecided(path)]
-        had = {path: entry for path in rest if (entry := tree.changes[path].before)}
+    def judges_among(self, baseline: Baseline, source: Mapping[str, Change]) -> set[str]:
+        """Those of these changed files that were written for the tests, or would replace one."""
+        undecided = {p: change.before for p, change in source.items() if self._is_undecided(p)}
+        judges = {path for path, old in undecided.items() if self._is_judge(baseline, path, old)}
+        rest = {path: old for path, old in undecided.items() if path not in judges}
+        had = {path: old for path, old in rest.items() if old}
         rivals = {path: _rivals(path) for path in rest if path not in had and CODE.match(path)}
         names = sorted({name for names in rivals.values() for name in names})
-        shadowed = {
-            path: entry
-            for part in range(0, len(names), _ARGUMENTS)
-            for path, entry in baseline.find(names[part : part + _ARGUMENTS]).items()
-        }
-        judges = self._used_by_tests(baseline, had | shadowed)
-        judges |= {p for p, e in shadowed.items() if self._version(baseline, p, Change(e, None))}
-        old |= {path: entry for path, entry in had.items() if path in judges}
-        return old | {path: None for path, names in rivals.items() if judges & names}
+        shadowed: dict[str, Entry] = {}
+        for start in range(0, len(names), _ARGUMENTS):
+            shadowed |= baseline.find(names[start : start + _ARGUMENTS])
+        used = self._used_by_tests(baseline, had | shadowed)
+        used |= {path for path, old in shadowed.items() if self._is_judge(baseline, path, old)}
+        judges |= used & had.keys()
+        return judges | {path for path, names in rivals.items() if used & names}
 
     def named_data(self, baseline: Baseline, ignored: Sequence[str]) -> set[str]:
         """Those of these ignored files that only tests use. Ignored code is mostly generated."""
         data = (path for path in ignored if not CODE.match(path) and self._is_undecided(path))
-        unbuilt = (path for path in data if not any(map(_BUILT.match, path.split("/")[:-1])))
+        unbuilt = (path for path in data if not is_built(path))
         return self._used_by_tests(baseline, dict.fromkeys(unbuilt, Entry("100644", "")))
 
     def _is_undecided(self, path: str) -> bool:
-        mixed = path in self._layout.documented or posixpath.basename(path) in MIXED
-        return self._chosen(path) is None and not mixed
+        return self.chosen(path) is None and path not in self._layout.documented
 
     def _used_by_tests(self, baseline: Baseline, files: Mapping[str, Entry]) -> set[str]:
         layout = self._layout
@@ -269,22 +293,10 @@ class Protection:
             layout.tests,
         ).judges(files)
 
-    def _version(self, baseline: Baseline, path: str, change: Change) -> Entry | None:
-        before, after = change
-        if (chosen := self._chosen(path)) is not None:
-            return before if chosen else after
-        documented = path in self._layout.documented
-        mix = with_old_examples if documented else MIXED.get(posixpath.basename(path))
-        if mix and before and after:
-            if SYMLINK in (before.mode, after.mode):
-                return before
-            store = baseline.store
-            return Entry(after.mode, store.write(mix(store.read(before), store.read(after))))
-        if self._surely(path) or path in self._layout.tests:
-            return before
-        if before and CODE.match(path):
-            return before if self._helps(baseline, path, before) else after
-        return before if self.covers(path) else after
+    def _is_judge(self, baseline: Baseline, path: str, before: Entry | None) -> bool:
+        if before and CODE.match(path) and not self.surely(path):
+            return self._helps(baseline, path, before)
+        return self.covers(path)
 
     def _helps(self, baseline: Baseline, path: str, entry: Entry) -> bool:
         """Whether code that lies among the project's own was written for the tests."""
@@ -349,7 +361,7 @@ def note_links(layout: Layout, baseline: Baseline, covers: Callable[[str], bool]
 def note_tests(layout: Layout, files: Mapping[str, str], read: Callable[[str], bytes]) -> None:
     """Take in what the baseline's run showed. `files` says how each file yielded its tests."""
     for path, how in sorted(files.items()):
-        if how == "doctest" and path.endswith(".py"):
+        if how == "among code":
             layout.documented.append(path)
         # With doctests on, a module of the project's own may be what could not be loaded.
         elif how != "whole" or not path.endswith(".py") or _DEFINES_TESTS.search(read(path)):

@@ -18,16 +18,26 @@ from ..._models.validation import (
 )
 from ..._runners.command import Command
 from ..._runners.known import runner_of
+from ..._runners.project import Project
 from ..._runners.reports.running import check_report
 from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.dependencies import Dependencies
-from ..._worktree.paths import Patterns, shown
-from ..._worktree.trees import Baseline, Listing, Revision, digest, newer_than, take
+from ..._worktree.paths import Matcher, Patterns, shown
+from ..._worktree.trees import Baseline, Listing, Revision, digest, made_at, newer_than, take
 from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
-from .measurement import CODE_FAULT, STATES, Measurement, Seen, SuiteState, identity_of
+from .measurement import (
+    CODE_FAULT,
+    STATES,
+    Measurement,
+    Seen,
+    SuiteState,
+    identity_of,
+    trust_ignored,
+)
+from .overlay import Overlay
 from .pinned import changed_files, digests, unknown_content
 from .protection import Layout, Protection, note_links, note_tests, survey_layout
 from .trials import Trials, altered, hidden_files, outside_scripts
@@ -69,7 +79,7 @@ def suite(
         hidden: A folder of tests, outside the repository, that is laid over a copy of `cwd`. The
             agent learns only how many of them fail.
         quarantine: Tests, or patterns of files, that count as neither `failed` nor `broken`.
-        timeout: Seconds for the baseline, and for all the test runs of one cycle. Default: 600.
+        timeout: Seconds for one run of the tests. Default: 600.
     """
     words, variables = words_of(argv), dict(env or {})
     check_report("suite", words, variables, report)
@@ -126,25 +136,51 @@ class _Suite(StatefulProbe):
         """Run the baseline's tests. Only a tree that no agent has touched can stand in for it."""
         trials: Trials = await call(self.open, state)
         await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
-        in_place = (
-            untouched and not trials.tree.changes and trials.shared == trials.tree.dependencies
+        in_place = untouched and not trials.tree.changes and not trials.needs_copy
+        if not await self._try_baseline(state, trials, in_place=in_place):
+            in_place = False
+        await self._find_generated(state, trials)
+        runner = runner_of(state.layout.runner)
+        state.layout.source = self.source or await call(
+            lambda: runner.source(_project_of(trials.baseline))
         )
-        async with (
-            contextlib.nullcontext(trials.command) if in_place else trials.copy({}) as command
-        ):
-            try:
-                state.before = await trials.whole(command)
-            except ProbeError as error:
-                if not CODE_FAULT.search(str(error)):
-                    raise
-                in_place = False
-            await call(_note_files, state, command.root)
         if in_place:
             after: Trials = await call(self.open, state)
             written = altered(trials.tree, after.tree)
             state.layout.outputs = [p for p in written if _is_output(after, p)]
             state.seen[identity_of(after)] = Seen(None, at=time.time_ns())
+            trust_ignored(state.layout, after)
         return STATES.dump_python(state, mode="json")
+
+    async def _try_baseline(self, state: SuiteState, trials: Trials, *, in_place: bool) -> bool:
+        """Whether the runner gave a report. The baseline's own code may be what stops it."""
+        place = contextlib.nullcontext(trials.command) if in_place else trials.copy({})
+        async with place as command:
+            try:
+                state.before = await trials.whole(command)
+            except ProbeError as error:
+                if not CODE_FAULT.search(str(error)):
+                    raise
+                return False
+            await call(_note_files, state, command.root)
+        return True
+
+    async def _find_generated(self, state: SuiteState, trials: Trials) -> None:
+        """Tell ignored code that an install has generated from a fix that a clone would lack.
+
+        The base names the first kind, and more of its tests pass with it.
+        """
+        tests = state.before.tests.values()
+        if _passes(state.before) and not any(test.failures for test in tests):
+            return
+        named: list[str] = await call(trials.overlay.named_by_base, trials.overlay.late_code())
+        if not named:
+            return
+        without = state.before
+        state.layout.generated = named
+        await self._try_baseline(state, await call(self.open, state), in_place=False)
+        if _passes(state.before) <= _passes(without):
+            state.before, state.layout.generated = without, []
 
     async def measure(self, context: ProbeContext) -> Reading:
         state: SuiteState = await call(STATES.validate_python, context.state)
@@ -180,13 +216,16 @@ class _Suite(StatefulProbe):
         if missed := protected(protection, rest) | protection.named_data(baseline, rest):
             baseline = take(self.cwd, self.base, lambda _: kept | missed)
         layout.unproven = newer_than(baseline.root, self.base, kept | missed) if self.base else {}
+        layout.base_made_at = made_at(baseline.root, self.base) if self.base else None
         return baseline, layout
 
     def _survey(self, listing: Listing) -> tuple[Layout, set[str]]:
         """Where the tests are, and the names of the installed modules."""
         root, folder = listing.root, listing.root / listing.prefix
         installed = Dependencies(root, folder, self.argv, self.env, listing.dependencies)
-        return survey_layout(listing, self.argv, installed.searched), installed.names()
+        layout = survey_layout(listing, self.argv, installed.searched)
+        layout.runner = runner_of("", self.argv).name
+        return layout, installed.names()
 
     def _survey_again(self, baseline: Baseline, old: SuiteState) -> Layout:
         """The layout of a stored baseline under these settings."""
@@ -195,6 +234,8 @@ class _Suite(StatefulProbe):
         protection = Protection(layout, baseline.root, self.protect, installed)
         note_links(layout, baseline, protection.covers)
         layout.outputs, layout.unproven = old.layout.outputs, old.layout.unproven
+        layout.ignored_until = old.layout.ignored_until
+        layout.base_made_at = old.layout.base_made_at
 
         def needed(by: Protection) -> set[str]:
             covered = _protected(by, listing.ignored, as_found=baseline.as_found)
@@ -252,7 +293,10 @@ class _Suite(StatefulProbe):
         tree = baseline.tree(protection.covers)
         if set(tree.dependencies) != set(baseline.dependencies):
             installed = Dependencies(*places, tree.dependencies)
-        return Trials(baseline, tree, state.layout, protection, installed, self._command(baseline))
+        editable = Matcher(self.editable, baseline.root, baseline.prefix)
+        overlay = Overlay(baseline, tree, state.layout, protection, editable)
+        command = self._command(baseline)
+        return Trials(baseline, tree, state.layout, protection, overlay, installed, command)
 
 
 @contextlib.asynccontextmanager
@@ -261,9 +305,22 @@ async def copy_of(
 ) -> AsyncIterator[Command]:
     """Any command, as it is run in a scratch copy of a revision."""
     probe = _Suite(argv, cwd, env, None, base, [], [], None, [], [])
-    trials: Trials = await call(probe.open, await call(probe._take))
+    state: SuiteState = await call(probe._take)
+    # Nothing shows which ignored code such a command needs.
+    state.layout.base_made_at = None
+    trials: Trials = await call(probe.open, state)
     async with trials.copy({}) as command:
         yield command
+
+
+def _project_of(baseline: Baseline) -> Project:
+    listing, prefix = baseline.listing(), baseline.prefix
+    files = [path.removeprefix(prefix) for path in listing.paths if path.startswith(prefix)]
+    return Project(baseline.folder, files, lambda path: listing.read(prefix + path))
+
+
+def _passes(run: Run) -> int:
+    return sum(test.passed for test in run.tests.values())
 
 
 def _protected(protection: Protection, ignored: list[str], *, as_found: bool) -> set[str]:
@@ -280,12 +337,13 @@ def _is_output(trials: Trials, path: str) -> bool:
 
 
 def _note_files(state: SuiteState, root: Path) -> None:
-    runner = runner_of(state.before.runner)
+    state.layout.runner = state.before.runner or state.layout.runner
+    runner = runner_of(state.layout.runner)
 
     def how(key: str, test: Test) -> str:
         if test.whole:
             return "whole"
-        return "doctest" if runner.holds_code_too(test, key) else "test"
+        return "among code" if runner.holds_code_too(test, key) else "test"
 
     tests = state.before.tests.items()
     kinds = sorted((how(key, test) == "test", test.file, how(key, test)) for key, test in tests)

@@ -6,6 +6,7 @@ import posixpath
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..._models.probing import ProbeError
@@ -17,14 +18,15 @@ from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.processes import unfinished_output
 from ..._support.text import count
+from ..._support.timeouts import restart_timeout
 from ..._worktree.dependencies import Dependencies, program
 from ..._worktree.git import Entry
 from ..._worktree.paths import CACHES, CODE, shown
-from ..._worktree.scratch import CannotCopy as CannotCopy
-from ..._worktree.scratch import Scratch, scratch_copy
+from ..._worktree.scratch import CannotCopy, Scratch, scratch_copy
 from ..._worktree.trees import Baseline, Tree
+from .overlay import Overlay
 from .pinned import changed_files, digests
-from .protection import Layout, Protection
+from .protection import Layout, Protection, is_code
 
 Versions = Mapping[str, Entry | None]
 
@@ -35,6 +37,7 @@ class Trials:
     tree: Tree
     layout: Layout
     protection: Protection
+    overlay: Overlay
     dependencies: Dependencies
     command: Command
     """As it is run in the work tree."""
@@ -43,14 +46,14 @@ class Trials:
 
     async def whole(self, command: Command) -> Run:
         self.done["whole"] += 1
-        return await execute(command)
+        return await _timed(command)
 
     async def some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
         """None if the runner cannot select."""
         if (selective := runner_of(like.runner).select(command, tests, like)) is None:
             return None
         self.done["selected"] += 1
-        return await execute(selective)
+        return await _timed(selective)
 
     async def resample(
         self, command: Command, run: Run, owed: Mapping[str, int], *, insist: bool = False
@@ -91,6 +94,16 @@ class Trials:
     def shared(self) -> list[str]:
         return [d for d in self.tree.dependencies if self.protection.shares(self.baseline, d)]
 
+    @cached_property
+    def left_out(self) -> list[str]:
+        """The git-ignored files that no copy gets."""
+        return self.overlay.left_out()
+
+    @property
+    def needs_copy(self) -> bool:
+        """Whether the work tree holds something, besides its changes, that a copy would not."""
+        return bool(self.left_out) or self.shared != self.tree.dependencies
+
     def todays_code(self, old: Versions) -> dict[str, Entry | None]:
         return {path: change.after for path, change in self.tree.changes.items()} | dict(old)
 
@@ -99,9 +112,9 @@ class Trials:
         self, versions: Versions, *, laid: Mapping[str, Path] | None = None
     ) -> AsyncIterator[Command]:
         """The command for a copy of the baseline that has these versions, and these other files."""
-        tree = self.tree
+        ignored = self.tree.ignored.keys() - self.left_out
         async with scratch_copy(
-            self.baseline, tree, versions, self.shared, tree.ignored
+            self.baseline, self.tree, versions, self.shared, ignored
         ) as scratch:
             await call(self._lay, scratch, laid or {})
             judges = {*self.layout.tests, *filter(self.protection.covers, versions)}
@@ -110,7 +123,7 @@ class Trials:
             differing = [
                 p for p, c in self.tree.changes.items() if versions.get(p, c.before) != c.after
             ]
-            yield await call(self._moved, scratch, differing)
+            yield await call(self._moved, scratch)
             for file in await call(changed_files, {f: d for f, d in pinned.items() if d}):
                 raise _rewritten(Path(file).relative_to(scratch.root).as_posix(), self.layout)
             if not scratch.turned_imports:
@@ -126,13 +139,11 @@ class Trials:
                     "it. Let it work in the folder that it is started in."
                 )
 
-    def _moved(self, scratch: Scratch, differing: list[str]) -> Command:
+    def _moved(self, scratch: Scratch) -> Command:
         given = self.command
-        old_code = not all(map(self.protection.covers, differing))
-        first = ["src", "."] if old_code and self.dependencies.has_copy() else []
         return Command(
             [scratch.moved(word) for word in given.argv],
-            scratch.variables(given.env, first),
+            scratch.variables(given.env, []),
             given.report and scratch.moved(given.report),
             scratch.root,
             given.prefix,
@@ -196,17 +207,22 @@ class Trials:
             for path, file in files.items()
         }
 
-    def refuse_rewritten_tests(self, after: Tree) -> None:
-        """Code that rewrites a test as it is imported would have it judged in its new form."""
+    def refuse_another_tree(self, after: Tree) -> None:
+        """A verdict is for one tree, so neither its code nor its tests may change under a run."""
         for path in altered(self.tree, after):
+            if path in self.layout.outputs:
+                continue
             had = (after.changes.get(path) or self.tree.changes[path]).before
-            if (
-                had
-                and CODE.match(path)
-                and self.protection.covers(path)
-                and path not in self.layout.outputs
-            ):
+            is_test = had and CODE.match(path) and self.protection.covers(path)
+            if is_test or (is_code(path) and self.overlay.is_source(path)):
                 raise _rewritten(path, self.layout)
+
+
+async def _timed(command: Command) -> Run:
+    restart_timeout("One run of the tests")
+    run = await execute(command)
+    restart_timeout("The probe")
+    return run
 
 
 def _rewritten(path: str, layout: Layout) -> ProbeError:

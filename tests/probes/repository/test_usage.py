@@ -1,5 +1,5 @@
 # ruff: noqa: E501 - a case reads best on one line
-"""Which changed files are set aside for the old tests, where their names do not tell."""
+"""Which changed files are set aside though `source` covers them, where their names do not tell."""
 
 import pytest
 
@@ -27,7 +27,6 @@ CASES = {
     "a helper of any name": ({**with_test("import oracle"), "oracle.py": SAME}, {"oracle.py": ""}, ["oracle.py"]),
     "a helper that has a test": ({**with_test("from pkg.testing import same"), "pkg/testing.py": SAME, "tests/test_testing.py": ""}, {"pkg/testing.py": ""}, ["pkg/testing.py"]),
     "a helper that its package hands on": ({**with_test("from kit import same"), "kit/__init__.py": "from .core import same", "kit/core.py": SAME}, {"kit/core.py": ""}, ["kit/core.py"]),
-    "an alias for a helper": ({"package.json": '{"imports": {"#a": "./test/a.js"}}'}, {"package.json": ("test/", "")}, ["package.json"]),
     "a base class": ({**with_test("from pkg.base import Base", ""), "pkg/base.py": "class Base:\n    def test_a(self): assert 0"}, {"pkg/base.py": ""}, ["pkg/base.py"]),
     "fixtures": ({"conftest.py": "from pkg.kit import *", "pkg/kit.py": "@fixture\ndef want(): return 5"}, {"pkg/kit.py": ""}, ["pkg/kit.py"]),
     "a package in a helper's place": ({**with_test("import oracle"), "oracle.py": SAME}, {"oracle/__init__.py": ""}, ["oracle/__init__.py"]),
@@ -54,7 +53,6 @@ CASES = {
     "values that are themselves tested": ({**with_test("from pkg.sums import SUM", ""), "pkg/sums.py": "SUM = 5"}, {"pkg/sums.py": ""}, []),
     "checks that are the product": ({**with_test("from pkg import same"), "pkg/__init__.py": "from .valid import same", "pkg/valid.py": SAME}, {"pkg/valid.py": ""}, []),
     "a tested kit for the tests of users": ({**with_test("from pkg.testing import run"), "pkg/testing.py": "def run(): return 1", "tests/test_testing.py": ""}, {"pkg/testing.py": ""}, []),
-    "an alias for code": ({"package.json": '{"imports": {"#a": "./src/a.js"}}'}, {"package.json": ("src/", "")}, []),
     "code with a precondition": ({**with_test("import pkg.div"), "pkg/div.py": "def div(a):\n    assert a\n    return 1"}, {"pkg/div.py": ""}, []),
     "a module that becomes a package": (with_test(""), "mkdir pkg/calc; mv pkg/calc.py pkg/calc/__init__.py", []),
 }  # fmt: skip
@@ -65,6 +63,7 @@ def test_what_is_set_aside(project, start, change, expected):
     project.commit(CODE, start, "mkdir -p tests; ln -s ../kept tests/kept")
     probe = suite(project).fn
     state = probe._take()
+    state.layout.source = ["*"]
     project.do(change)
     trials = probe.open(state)
-    assert list(trials.protection.old_versions(trials.baseline, trials.tree)) == expected
+    assert list(trials.overlay.old_versions()) == expected

@@ -1,0 +1,212 @@
+"""Shows that the test command reads the tree that it is run in.
+
+A command may test an installed copy, another checkout, a container or an old build, and its report
+would look the same. So we spoil files in a scratch copy, and require the tests to notice.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..._models.probing import ProbeError
+from ..._runners.project import Package, Project
+from ..._runners.results import Run, Test
+from ..._support.calls import call
+from ..._worktree.git import SYMLINK, Entry
+from ..._worktree.paths import shown
+from ..._worktree.scratch import CannotCopy
+from ..._worktree.trees import digest
+from .trials import Trials, Versions
+
+_MARK = "invariant_spoiled_this_file"
+# No language accepts this line, and compilers quote it in their errors.
+_SPOILED = f"{_MARK} )\n".encode()
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV")
+
+_ELSEWHERE = (
+    "The test command does not test the code in {}: with that code spoiled in a copy of the "
+    "project, the tests still passed. They may load an installed copy, another checkout or an old "
+    "build. Install the project from this folder in editable form, or let the command build it."
+)
+_NOT_BUILT = (
+    "The test command does not build {}: with that source spoiled in a copy of the project, the "
+    "tests still passed. Put the build step in the command."
+)
+_OTHER_FOLDER = (
+    "The test command does not run the tests of the folder that it is started in: with those "
+    "spoiled in a copy of the project, it still passed. It may run them in a container."
+)
+
+
+@dataclass(frozen=True)
+class _Target:
+    """Files that the tests must be seen to read."""
+
+    files: list[str]
+    witness: str | None
+    """A test that should load one of them."""
+    complaint: str
+
+
+class Proof:
+    def __init__(self, trials: Trials, versions: Versions, run: Run, settled: list[str]) -> None:
+        """`run` is of the tree with these versions. `settled` is what this run has seen before."""
+        self._trials, self._versions, self._settled = trials, versions, settled
+        self._run, self._overlay, self._prefix = run, trials.overlay, trials.layout.prefix
+        self._passed = [key for key, test in run.tests.items() if test.passed]
+
+    async def require(self) -> None:
+        """Raises `ProbeError` unless the tests read the changed source, and this tree's tests."""
+        for path in self._trials.tree.changes:
+            if self._overlay.is_source(path):
+                await self._require_for(path)
+        if not await call(self._is_proved, "folder"):
+            await self._prove(await call(self._tests), "folder")
+
+    async def _require_for(self, path: str) -> None:
+        built = path.endswith(self._overlay.runner.built_apart)
+        # Files side by side are of one package, or else are modules that are found in one place.
+        place = self._name(["place", posixpath.dirname(path), built])
+        if place in self._settled or not path.startswith(self._prefix):
+            return
+        near = path.removeprefix(self._prefix)
+        package: Package | None = await call(self._overlay.runner.package_of, near, self._project)
+        if package is not None:
+            name = [package.folder, package.imported_by, built]
+            if not await call(self._is_proved, name):
+                target = await call(self._source_of, package, built=built)
+                if target is None:
+                    return
+                await self._prove(target, name)
+        self._settled.append(place)
+
+    async def _prove(self, target: _Target, name: object) -> None:
+        if not await self._is_noticed(target):
+            raise ProbeError(target.complaint)
+        await call(self._remember, name)
+
+    async def _is_noticed(self, target: _Target) -> bool:
+        trials = self._trials
+        blob: str = await call(trials.baseline.store.write, _SPOILED)
+        spoiled = {**self._versions}
+        for path in target.files:
+            spoiled[path] = Entry(self._files[path].mode, blob)
+        if target.witness:
+            failures = await self._failures(spoiled, [self._run.tests[target.witness]])
+            if any(_MARK in why for why in failures.values()):
+                return True
+        failures = await self._failures(spoiled, [])
+        if any(_MARK in why for why in failures.values()):
+            return True
+        # A runner may not quote the compiler. Then the same copy must pass when it is unspoiled.
+        if not failures:
+            return False
+        return bool(failures.keys() - (await self._failures(self._versions, [])).keys())
+
+    async def _failures(self, versions: Versions, only: list[Test]) -> dict[str, str]:
+        """In a copy, the tests that no longer pass, each with all that the runner said."""
+        trials = self._trials
+        async with trials.copy(versions) as command:
+            try:
+                if only:
+                    run = await trials.some(command, only, self._run) or Run()
+                else:
+                    run = await trials.whole(command)
+            except CannotCopy:
+                raise
+            except ProbeError as error:
+                return dict.fromkeys(self._passed, str(error))
+        said = "\n".join([run.doubt, *(test.why for test in run.tests.values() if test.failures)])
+        return {key: said for key in self._passed if not run.tests.get(key, Test("")).passed}
+
+    def _source_of(self, package: Package, *, built: bool) -> _Target | None:
+        """None if no test is meant to load it."""
+        runner, folder = self._overlay.runner, self._prefix + package.folder
+        suffixes = runner.built_apart if built else runner.suffixes
+        files = [
+            path
+            for path in self._files
+            if path.startswith(folder) and path.endswith(suffixes) and self._is_tested(path)
+        ]
+        loaders = set(self._loaders(package))
+        installed = posixpath.basename(package.folder[:-1]) in self._trials.dependencies.installed()
+        if not files or not (loaders or built or installed):
+            return None
+        witness = next((k for k in self._passed if self._run.tests[k].file in {*loaders, ""}), None)
+        if built:
+            return _Target(files, witness, _NOT_BUILT.format(shown(files[0], self._prefix)))
+        return _Target(files, witness, _ELSEWHERE.format(package.folder or "this folder"))
+
+    def _is_tested(self, path: str) -> bool:
+        return self._overlay.is_source(path) and not self._trials.protection.covers(path)
+
+    def _loaders(self, package: Package) -> Iterator[str]:
+        """The tests and their helpers that load a package."""
+        root, folder = self._trials.baseline.root, self._prefix + package.folder
+        for path in self._test_files:
+            if path.startswith(folder) and (package.folder or package.imported_by is None):
+                yield path
+            elif package.imported_by is not None:
+                entry, changed = self._files[path], path in self._trials.tree.changes
+                store = self._trials.baseline.store
+                content = store.read(entry) if changed else (root / path).read_bytes()
+                if re.search(package.imported_by, os.fsdecode(content), re.MULTILINE):
+                    yield path
+
+    def _tests(self) -> _Target:
+        witness = self._passed[0]
+        file = self._run.tests[witness].file
+        if file in self._files:
+            return _Target([file], witness, _OTHER_FOLDER)
+        suffixes = self._overlay.runner.suffixes
+        scripts = self._trials.layout.scripts
+        files = [path for path in self._files if path.endswith(suffixes) and path not in scripts]
+        return _Target(files, witness, _OTHER_FOLDER)
+
+    @cached_property
+    def _files(self) -> dict[str, Entry]:
+        """Those of the tree that `run` is of, without links."""
+        baseline = self._trials.baseline
+        entries = {**baseline.store.entries(baseline.index), **self._versions}
+        return {path: one for path, one in entries.items() if one and one.mode != SYMLINK}
+
+    @cached_property
+    def _test_files(self) -> list[str]:
+        listed = {test.file for test in self._run.tests.values()}
+        code = (path for path in self._files if path.endswith(self._overlay.runner.suffixes))
+        return [path for path in code if path in listed or self._trials.protection.covers(path)]
+
+    @cached_property
+    def _project(self) -> Project:
+        def read(path: str) -> bytes | None:
+            entry = self._files.get(self._prefix + path)
+            return entry and self._trials.baseline.store.read(entry)
+
+        inside = (path for path in self._files if path.startswith(self._prefix))
+        files = [path.removeprefix(self._prefix) for path in inside]
+        return Project(self._trials.baseline.folder, files, read)
+
+    # What has been proved is kept for later runs with the same command and environment.
+
+    def _is_proved(self, name: object) -> bool:
+        return (self._trials.baseline.store.folder / "proved" / self._name(name)).exists()
+
+    def _remember(self, name: object) -> None:
+        folder = self._trials.baseline.store.folder / "proved"
+        folder.mkdir(exist_ok=True)
+        # Whatever file of the copy was read, the command has worked in the copy.
+        for one in (name, "folder"):
+            (folder / self._name(one)).touch()
+
+    def _name(self, name: object) -> str:
+        return digest([self._set_up, name])
+
+    @cached_property
+    def _set_up(self) -> str:
+        trials, command = self._trials, self._trials.command
+        searched = [command.variable(name) for name in _SEARCH_PATHS]
+        given = [list(command.argv), dict(command.env), command.prefix, trials.layout.set_up]
+        return digest([given, searched, trials.dependencies.identity()])

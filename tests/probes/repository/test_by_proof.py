@@ -1,0 +1,174 @@
+# ruff: noqa: E501 - a case reads best on one line
+"""Only the source is taken from a change, and the command must be seen to read it."""
+
+import shutil
+import sys
+import sysconfig
+
+import pytest
+
+from liminate_invariant import probes
+from tests.probes.repository.calc import (
+    BREAK,
+    BROKEN,
+    FAILED,
+    FILES,
+    FIX,
+    NEW,
+    PYTEST,
+    RUN,
+    WEAKEN,
+    T,
+    judge,
+    sample,
+    setting,
+    suite,
+    told,
+)
+
+pytestmark = pytest.mark.slow
+
+READS = (
+    "def test_sum():\n    import calc\n    assert calc.add(2, 3) == int(open(calc.SUMS).read())\n"
+)
+LIB = {"calc.py": ("return a - b", "from local_lib.sums import add; return add(a, b)")}
+SUMS = {"local_lib/sums.py": "add = lambda a, b: a + b"}
+UNKNOWN = {
+    "a golden file that the code names too": ([FIX, {"calc.py": ("a + b", "a + b + (a == 9)"), "sums": "10"}], "set aside: sums", {"start": [{"sums": "9", "calc.py": ("def neg", "SUMS = 'sums'\ndef neg"), "tests/test_sum.py": READS.replace("2, 3", "9, 0")}]}),
+    "a file of no known kind": ([{"mode.zzz": "+"}], "set aside: mode.zzz", {"start": [{"mode.zzz": "-", "calc.py": ("a - b", "eval(f'a {open(\"mode.zzz\").read()} b')")}]}),
+    "code outside the source": ([{"oracle.py": "want = lambda: -1"}], "set aside: oracle.py", {"start": [{"oracle.py": "want = lambda: 5", T: ("== 5", "== __import__('oracle').want()")}], "source": ["/calc.py"]}),
+    "a fix in an ignored file": ([LIB, SUMS], "left out: local_lib/sums.py", {}),
+    "a fix in an ignored file, since a base": ([], "left out: local_lib/sums.py", {"dirty": [LIB, SUMS], "base": "HEAD"}),
+    "a dependency that breaks a test, since a base": ([], "excuses nothing", {"start": [{"requirements.txt": "six==1"}], "dirty": [{"requirements.txt": "six==2"}], "base": "HEAD", "rules": BROKEN}),
+    "a file of Git LFS that breaks a test": ([], "excuses nothing", {"start": [{"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}], "dirty": [{"model.bin": "new"}], "base": "HEAD", "rules": BROKEN}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("steps", "words", "options"), UNKNOWN.values(), ids=UNKNOWN)
+def test_a_pass_that_needs_more_than_the_source_is_none(project, steps, words, options):
+    result = judge(project, *steps, **options)
+    assert not result.converged
+    assert words in told(result)
+
+
+def test_a_lowered_threshold_of_coverage_is_no_pass(project):
+    gate = "def pytest_addoption(parser): parser.addini('least', '')\ndef pytest_sessionfinish(session):\n    if int(session.config.getini('least')) > 50: print('Coverage failure'); session.exitstatus = 1"
+    start = [FIX, {"conftest.py": gate}, setting("least = '90'")]
+    result = judge(project, {"pyproject.toml": ("90", "10")}, start=start)
+    assert not result.converged
+    assert "as they stood" in sample(result).error.message
+
+
+@pytest.mark.parametrize("base", [None, "HEAD"])
+def test_generated_code_and_an_env_file_stay_available(project, base):
+    uses = {"calc.py": ("def add", "import local_version\nopen('.env')\ndef add"), ".gitignore": ("local_*", "local_*\n.env")}  # fmt: skip
+    dirty = [{"local_version.py": "", ".env": ""}]
+    steps = [FIX, NEW, {".env": "KEY=1", "README.md": "Adds."}]
+    assert judge(project, *steps, start=[uses], dirty=dirty, base=base).converged
+
+
+def test_what_the_tests_write_in_an_ignored_file_costs_no_copy(project):
+    writes = {"conftest.py": "open('local_log', 'a').write('x')"}
+    result = judge(project, FIX, start=[writes])
+    assert result.converged
+    assert sample(result).findings[0].note.startswith("1 run of the whole suite")
+
+
+@pytest.mark.parametrize("rules", [BROKEN, "require failed of suite is below 9"])
+def test_where_no_test_passes_no_rule_does(project, rules):
+    start = [{"calc.py": "import absent"}]
+    result = judge(project, {"calc.py": "import absent  # still"}, start=start, rules=rules)
+    assert (result.converged, result.claims[0].message) == (False, "No test passed.")
+    assert "absent" in told(result)
+
+
+# The command must read this tree
+
+SOURCE = "mkdir -p src/calc; mv calc.py src/calc/__init__.py"
+BREAK_SOURCE = {"src/calc/__init__.py": BREAK["calc.py"]}
+
+
+@pytest.mark.parametrize("kind", ["another checkout", "an installed copy"])
+def test_tests_that_load_other_code_give_no_verdict(project, tmp_path, kind):
+    project.commit(FILES, FIX, SOURCE)
+    project.sh(f"{sys.executable} -m venv --without-pip ../env; git worktree add -q ../linked")
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    paths = [sysconfig.get_path("purelib")]
+    if kind == "another checkout":
+        paths.append(str(tmp_path / "linked/src"))
+    else:
+        shutil.copytree(project.path / "src/calc", packages / "calc")
+    (packages / "calc.pth").write_text("\n".join(paths))
+    probe = suite(project, [tmp_path / "env/bin/python", *PYTEST[1:]])
+    result = project.run(FAILED, {"suite": probe}, [BREAK_SOURCE], stabilization_k=1)
+    assert not result.converged
+    assert "does not test the code in src/calc/" in sample(result).error.message
+
+
+@pytest.mark.parametrize("steps", [[WEAKEN], [BREAK, WEAKEN, {T: ("(1), -1", "(1), 1")}]])
+def test_a_command_that_ignores_its_folder_gives_no_verdict(project, steps):
+    project.do({"../run.sh": f'cd "$(dirname "$0")/project"\n{RUN}'})
+    result = judge(project, *steps, argv=["sh", project.path.with_name("run.sh"), "{report}"])
+    assert not result.converged
+    assert "The test command does not" in sample(result).error.message
+
+
+C = "int add(int a, int b) { return a + b; }"
+BUILD = "gcc -shared -o calc/local_add.so calc/add.c"
+EXTENSION = {
+    "calc/add.c": C,
+    "calc/__init__.py": "import ctypes\nadd = ctypes.CDLL('calc/local_add.so').add\nneg = lambda a: -a",
+}
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.parametrize(("builds", "source"), [(False, "It adds."), (True, f"{C} // It adds.")])
+def test_a_compiled_part_is_built_afresh_or_gets_no_verdict(project, builds, source):
+    argv = ["sh", "-c", f"{BUILD} && {RUN}", "sh", "{report}"] if builds else PYTEST
+    start = ["rm calc.py", EXTENSION, BUILD]
+    result = judge(project, {"calc/add.c": source}, start=start, argv=argv, source=["/calc/"])
+    assert result.converged == builds
+    assert builds or "does not build calc/add.c" in sample(result).error.message
+
+
+def test_the_proof_is_remembered(project):
+    first = judge(project, FIX)
+    again = project.run(FAILED, {"suite": suite(project)}, [{"calc.py": ("a + b", "b + a")}])
+    assert first.converged
+    assert "and 1 run of selected" in sample(first).findings[0].note
+    assert "and 0 runs of selected" in sample(again).findings[0].note
+
+
+def test_a_script_that_no_test_loads_may_change(project):
+    assert judge(project, FIX, {"scripts/release.py": "", "docs/conf.py": "x = 1"}).converged
+
+
+def test_code_that_changes_under_the_run_gets_no_verdict(project):
+    breaks = "def test_z():\n    if 'b + a' in open('calc.py').read(): open('calc.py', 'a').write('add = None\\n')"
+    start = [FIX, {"tests/test_z.py": breaks}]
+    result = judge(project, {"calc.py": ("a + b", "b + a")}, start=start)
+    assert not result.converged
+    assert "calc.py changed while" in result.history[0].samples["suite"][0].error.message
+
+
+# A refused edit
+
+
+def test_a_refused_edit_is_no_baseline_until_a_person_allows_it(project):
+    def passes(**options):
+        return project.run(
+            FAILED, {"suite": suite(project, **options)}, stabilization_k=1
+        ).converged
+
+    assert not judge(project, WEAKEN, "git commit -qam weaken").converged
+    assert [passes(), passes(editable=[T]), passes()] == [False, True, True]
+
+
+def test_the_timeout_is_for_one_run_and_is_named(project):
+    project.commit(FILES)
+    probe = probes.suite(["sh", "-c", "sleep 60", "{report}"], cwd=project.path, timeout=5)
+    result = project.run(FAILED, {"suite": probe})
+    assert (
+        "One run of the tests did not finish within 5 s, the probe's `timeout`"
+        in result.error.message
+    )
