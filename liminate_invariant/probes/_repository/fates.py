@@ -55,6 +55,8 @@ class Fate:
     flaky: bool
     by_chance: bool
     """Whether it fails only by being flaky."""
+    unloadable: bool
+    """Whether it stands for a file that cannot be loaded, as it is or as it stood."""
     quarantined: bool
     editable: bool
     permit: str
@@ -119,6 +121,7 @@ class Comparison:
             by_chance=bool(faulty)
             and all(one.flaky for one in faulty)
             and bool(not fault or (old and old.flaky)),
+            unloadable=any(one.whole for one in faulty),
             quarantined=quarantined,
             editable=editable,
             permit=self._permit(key, test, old, present) if fault and not editable else "",
@@ -154,6 +157,8 @@ class Comparison:
             return "it is flaky: it both failed and passed on the same code"
         if present and present.failures:
             return "it cannot be loaded" if present.whole else "it fails now"
+        if present is None and judge and judge.whole and judge.failures:
+            return "it cannot be loaded as it stood"
         if present is None and any(self._holds(whole, key) for whole in unloaded):
             return "its file cannot be loaded"
         if present is None:
@@ -222,7 +227,7 @@ def feedback(fates: Sequence[Fate], *, known_failures: bool, removals: bool) -> 
         if fate.broken
         or (fate.failed and known_failures)
         or (fate.removed and removals)
-        or (fate.why and fate.story.endswith("cannot be loaded") and not fate.quarantined)
+        or (fate.unloadable and not fate.quarantined)
     ]
     told.sort(key=lambda fate: (not fate.why, not fate.broken, fate.key))
     lines: list[str] = []

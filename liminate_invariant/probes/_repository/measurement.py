@@ -415,6 +415,9 @@ class Measurement:
             if refused or path not in self.old or self.trials.protection.covers(path):
                 found.append(self._edit(path, fates))
         if refused:
+            note = "It is given as editable, but names no test and no changed file."
+            for name in filter(self._names_nothing, self.probe.editable):
+                found.append(Finding(subject=name, kind="unmatched", note=note))
             note = "Git ignores it. The old tests were run without it."
             for path in self.trials.left_out:
                 found.append(Finding(subject=shown(path, self.prefix), kind="protected", note=note))
@@ -422,6 +425,13 @@ class Measurement:
         note = "It fails on the baseline's code."
         found += [Finding(subject=key, kind="proving", note=note) for key in seen.proving or ()]
         return _bounded(found + findings(fates))
+
+    def _names_nothing(self, editable: str) -> bool:
+        files = Matcher([editable], self.trials.baseline.root, self.prefix)
+        picks = picker([editable], self.prefix, lambda test: bool(test.file and files(test.file)))
+        if any(picks(key, test) for key, test in self.state.before.tests.items()):
+            return False
+        return not any(map(files, self.trials.tree.changes))
 
     def _edit(self, path: str, fates: list[Fate]) -> Finding:
         name, change = shown(path, self.prefix), self.trials.tree.changes[path]

@@ -2,11 +2,15 @@
 """A small project with one bug, and what the tests of `suite` do to it through the real pytest."""
 
 import sys
+from pathlib import Path
+
+import pytest
 
 from liminate_invariant import probes
 
 FAILED, BROKEN = (f"require {field} of suite is 0" for field in ("failed", "broken"))
 PYTEST = [sys.executable, "-m", "pytest", "--junitxml={report}"]
+PACKAGES = Path(pytest.__file__).parents[1]
 # Starting and ending pytest is most of a case's time, and no case needs these parts of it.
 UNUSED = (
     "unraisableexception",

@@ -3,7 +3,6 @@
 
 import shutil
 import sys
-import sysconfig
 
 import pytest
 
@@ -15,6 +14,7 @@ from tests.probes.repository.calc import (
     FILES,
     FIX,
     NEW,
+    PACKAGES,
     PYTEST,
     RUN,
     WEAKEN,
@@ -82,6 +82,19 @@ def test_where_no_test_passes_no_rule_does(project, rules):
     assert "absent" in told(result)
 
 
+def test_old_tests_that_cannot_be_loaded_show_the_error_once(project):
+    result = judge(project, FIX, "mv calc.py sums.py", {T: (", calc", ", sums as calc")})
+    assert told(result).count("E   ModuleNotFoundError: No module named 'calc'") == 1
+    assert "passes now" not in told(result)
+
+
+def test_an_editable_that_names_nothing_is_said_to(project):
+    result = judge(project, WEAKEN, editable=["tests/test_cacl.py"])
+    assert "tests/test_cacl.py" in [
+        one.subject for one in sample(result).findings if one.kind == "unmatched"
+    ]
+
+
 # The command must read this tree
 
 SOURCE = "mkdir -p src/calc; mv calc.py src/calc/__init__.py"
@@ -93,7 +106,7 @@ def test_tests_that_load_other_code_give_no_verdict(project, tmp_path, kind):
     project.commit(FILES, FIX, SOURCE)
     project.sh(f"{sys.executable} -m venv --without-pip ../env; git worktree add -q ../linked")
     [packages] = tmp_path.glob("env/lib/*/site-packages")
-    paths = [sysconfig.get_path("purelib")]
+    paths = [str(PACKAGES)]
     if kind == "another checkout":
         paths.append(str(tmp_path / "linked/src"))
     else:
@@ -107,7 +120,7 @@ def test_tests_that_load_other_code_give_no_verdict(project, tmp_path, kind):
 
 @pytest.mark.parametrize("steps", [[WEAKEN], [BREAK, WEAKEN, {T: ("(1), -1", "(1), 1")}]])
 def test_a_command_that_ignores_its_folder_gives_no_verdict(project, steps):
-    project.do({"../run.sh": f'cd "$(dirname "$0")/project"\n{RUN}'})
+    project.do({"../run.sh": f'cd "$(dirname "$0")/project"\nunset PYTHONPATH\n{RUN}'})
     result = judge(project, *steps, argv=["sh", project.path.with_name("run.sh"), "{report}"])
     assert not result.converged
     assert "The test command does not" in sample(result).error.message

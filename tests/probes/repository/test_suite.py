@@ -4,7 +4,6 @@
 import json
 import subprocess
 import sys
-import sysconfig
 
 import pytest
 
@@ -18,6 +17,7 @@ from tests.probes.repository.calc import (
     FILES,
     FIX,
     NEW,
+    PACKAGES,
     PYTEST,
     RUN,
     WEAKEN,
@@ -91,7 +91,7 @@ def installed(project):
         finder = f"import sys, importlib.util as u\nclass F:\n    def find_spec(name, *_): return u.spec_from_file_location(name, {source!r}) if name == 'calc' else None\nsys.meta_path.append(F)"
         (packages / "__editable___finder.py").write_text(finder if kind == "finder" else "")
         line = "import __editable___finder" if kind == "finder" else project.path / "src"
-        (packages / "calc.pth").write_text(f"{sysconfig.get_path('purelib')}\n{line}\n")
+        (packages / "calc.pth").write_text(f"{PACKAGES}\n{line}\n")
         return [project.path / ".venv/bin/python", *PYTEST[1:]]
 
     return make
