@@ -380,7 +380,8 @@ class Measurement:
                     raise _unproven(shown(file, self.prefix), shown(path, self.prefix))
 
     def _detail(self, fates: list[Fate], value: dict[str, int], missed: int) -> list[str]:
-        known = self.reads("failed") or not self.reads("broken") or not value["passed"]
+        only_known = not (value["passed"] or value["broken"])
+        known = self.reads("failed") or not self.reads("broken") or only_known
         lines = feedback(fates, known_failures=known, removals=self.reads("removed"))
         if any(fate.permit for fate in fates):
             if self.old:
