@@ -1,6 +1,5 @@
 """The declared types of public arguments: what they accept, and what their messages keep back."""
 
-from http import HTTPStatus
 from types import MappingProxyType
 
 import pytest
@@ -27,7 +26,6 @@ SECRET = "postgresql://ann:hunter2@db/runs"
         Check,
         simple,
         NarratiaReference,
-        probes.http,
         lambda text: Member(text, ["a"]),
         lambda text: Guard(store=text),
         lambda text: Guard(on_event=text),
@@ -35,7 +33,6 @@ SECRET = "postgresql://ann:hunter2@db/runs"
         lambda text: probes.command(["a", f"{text}\0"]),
         lambda text: probes.command(["a"], env=text),
         lambda text: probes.command(["a"], env={"DB": text, "N": 1}),
-        lambda text: probes.http("https://shop.test", headers=text),
     ],
 )
 def test_a_misplaced_secret_is_not_shown(make):
@@ -47,7 +44,6 @@ def test_a_misplaced_secret_is_not_shown(make):
 def test_iterables_and_subclasses_are_taken():
     assert Member(print, iter(["a"])).owns == Member(print, {"a": 1}).owns == ("a",)
     assert Check(bool, fails_on=KeyError).fails_on == (KeyError,)
-    assert "status" not in probes.http("https://shop.test", status=HTTPStatus.OK).settings
     assert "env" in probes.command(["a"], env=MappingProxyType({"A": "1"})).settings
 
 

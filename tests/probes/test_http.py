@@ -3,6 +3,7 @@ import logging
 import socket
 import sys
 import threading
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -139,6 +140,17 @@ async def test_secrets_are_sent_but_reach_neither_detail_nor_log(site, caplog):
 def test_bad_options_are_refused_at_once(site, bad):
     with pytest.raises(OptionError, match=next(iter(bad))):
         probes.http(**{"url": site, **bad})
+
+
+@pytest.mark.parametrize("argument", ["url", "headers"])
+def test_a_misplaced_secret_is_not_shown(argument):
+    with pytest.raises(OptionError) as caught:
+        probes.http(**{"url": "https://shop.test", argument: "sk-hunter2"})
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_status_may_be_an_enum():
+    assert "status" not in probes.http("https://shop.test", status=HTTPStatus.OK).settings
 
 
 def test_the_missing_extra_is_named(site, monkeypatch):
