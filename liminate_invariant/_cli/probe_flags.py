@@ -49,7 +49,7 @@ _KEY_FLAGS: dict[str, tuple[str, str | None, Callable[[str], Any]]] = {
     "accept_status": ("status", "CODE", int),
     "probe_env": ("env", "VAR=VALUE", _variable),
     "protect": ("protect", "PATTERN", _item),
-    "source": ("source", "PATTERN", _item),
+    "suite_source": ("source", "PATTERN", _item),
     "hidden_tests": ("hidden", "FOLDER", lambda folder: Path(folder).absolute()),
     "quarantine": ("quarantine", "TEST", _item),
     "allow": ("allow", "PATTERN", _item),

@@ -51,7 +51,7 @@ _PROBE = {
     "--probe-env NAME=VAR=VALUE": "Set a variable for this probe's command.",
     "--protect NAME=PATTERN": "Files that judge the work, and that the agent may not change.",
     "--editable TEST": "An old test, or a pattern of test files, that may be changed.",
-    "--source NAME=PATTERN": "The code under test, which alone a suite takes from the change.",
+    "--suite-source NAME=PATTERN": "The code under test: all that a suite takes from a change.",
     "--hidden-tests NAME=FOLDER": "Further tests for this suite, which the agent never sees.",
     "--quarantine NAME=TEST": "A test, or a pattern of test files, whose failure does not count.",
     "--allow NAME=PATTERN": "Paths that may change, for a --probe-changes.",
@@ -82,7 +82,7 @@ class _ProbeFlags:
     probe_env: Repeated = None
     protect: Repeated = None
     editable: Repeated = None
-    source: Repeated = None
+    suite_source: Repeated = None
     hidden_tests: Repeated = None
     quarantine: Repeated = None
     allow: Repeated = None
