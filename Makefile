@@ -29,7 +29,7 @@ test-install: .venv/.dev
 	$(BIN)/python -m tools.check_install
 	$(BIN)/python -m pytest -q tests/installed
 
-# Installs Jest and Vitest. Where there is no Node, the tests that need them skip.
+# Installs Jest, Vitest and Mocha. Where there is no Node, the tests that need them skip.
 runners: $(if $(shell command -v npm),.tools/runners/.done)
 
 .tools/runners/.done: tests/runners/package.json

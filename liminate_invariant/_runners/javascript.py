@@ -1,158 +1,208 @@
-"""What JavaScript's test runners have in common: package.json, and its scripts."""
+"""What JavaScript's test runners have in common."""
 
-import json
 import posixpath
 import re
-import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from .._models.errors import InputError
 from .._worktree.paths import parents
 from .base import MAX_SELECTED, Runner
-from .command import Command
+from .command import Command, starts
+from .namesakes import namesakes, ranked
+from .npm import packaging
+from .npm.manifest import TEST_PATH, package_json, parsed, table
+from .npm.scripts import NPX, Step, cannot_keep, command_line, steps_of_tests
+from .npm.source import source_patterns
 from .project import Package, Project, Tool
-from .results import Run, Test
+from .reports.running import Results
+from .results import Run, Test, is_no_test
 
-_JS_FLAGS = {
-    "jest": ["--ci", "--json", "--outputFile={report}"],
-    "vitest": ["--reporter=default", "--reporter=junit", "--outputFile={report}"],
-    "node:test": [
-        *("--test", "--test-reporter=junit", "--test-reporter-destination={report}"),
-        *("--test-reporter=spec", "--test-reporter-destination=stdout"),
-    ],
-}
-# Of the flags in a project's own script, those that would wait, write files, or hide tests.
-_WITH_VALUE = re.compile(r"--(?:reporters?|outputFile|test-reporter(?:-destination)?)(?:[=.].*)?")
-_UNWANTED = re.compile(
-    r"--(?:watch(?:All)?|coverage\S*|collectCoverage|bail|ui|update\w*|ci|json|run|test"
-    r"|onlyChanged|passWithNoTests)(?:=.*)?|-[uo]|run|watch"
-)
-# The keys of a package.json that only name the source.
-_PACKAGING = ("version", "main", "module", "exports", "bin", "types", "files")
+__all__ = [
+    "JavaScriptRunner",
+    "any_of",
+    "escaped",
+    "node_tool",
+    "package_json",
+    "paths_of",
+    "with_title_filter",
+    "without_paths",
+]
 
 
 class JavaScriptRunner(Runner):
     suffixes: tuple[str, ...] = (
         *(".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts", ".vue", ".svelte"),
     )
+    flags: tuple[str, ...] = ()
+    """What `init` puts before the project's own arguments."""
+    dropped = ""
+    """A regular expression for the flags in a script that would wait, write files or hide tests."""
+    dropped_with_value = ""
+    """Likewise, for those that take the next word too, unless it is a flag."""
+
+    # The project
 
     def commands(self, project: Project) -> list[Tool]:
-        tool = _tool_of(project)
-        return [tool] if tool and tool.name.partition(":")[0] == self.name else []
+        steps = steps_of_tests(project)
+        runs = [at for at, step in enumerate(steps) if step.runner]
+        if not runs:
+            return self._without_script(project, steps)
+        tools: list[Tool] = []
+        for at in runs:
+            step = steps[at]
+            if step.runner != self.name:
+                continue
+            before = [one for one in steps[:at] if not one.runner]
+            after = steps[at + 1 :] if at == runs[-1] else []
+            words = [*step.program, *self.flags, *self.kept(step.arguments)]
+            name = f"{self.name}-{len(tools) + 1}" if tools else self.name
+            tools.append(Tool(name, command_line(step, words, before, after), step.env))
+        return tools
+
+    def _without_script(self, project: Project, steps: list[Step]) -> list[Tool]:
+        if not self.is_set_up_in(project):
+            return []
+        if steps:
+            raise cannot_keep(steps[-1].text, f"it does not start {self.name} by name")
+        return [Tool(self.name, [*self.program(), *self.flags])]
+
+    def program(self) -> list[str]:
+        return [*NPX, self.name]
+
+    def is_set_up_in(self, project: Project) -> bool:
+        manifest = package_json(project)
+        declared = table(manifest, "dependencies") | table(manifest, "devDependencies")
+        has_settings = self.name in manifest or project.has(f"{self.name}.config.*")
+        return bool(self.name in declared or has_settings)
+
+    def kept(self, arguments: Sequence[str]) -> list[str]:
+        """Those of a script's own arguments with which the whole suite is run, once."""
+        kept = []
+        value_may_follow = switch_came_last = False
+        for word in arguments:
+            is_value = value_may_follow and not word.startswith("-")
+            is_value |= switch_came_last and bool(re.fullmatch(r"\d+|true|false", word))
+            flag, equals, _ = word.partition("=")
+            takes_value = bool(re.fullmatch(self.dropped_with_value, flag))
+            is_switch = bool(re.fullmatch(self.dropped, flag))
+            value_may_follow = takes_value and not equals
+            switch_came_last = is_switch and not equals
+            if not (is_value or takes_value or is_switch):
+                kept.append(word)
+        return kept
+
+    def is_named_in(self, argv: Sequence[str]) -> bool:
+        return starts(argv, self.name)
+
+    def source(self, project: Project) -> list[str]:
+        return source_patterns(project, self.suffixes)
 
     def package_of(self, path: str, project: Project) -> Package | None:
-        for folder in reversed(parents(path)):
-            if project.read(f"{folder}package.json") is not None:
-                name = re.search(r'"name"\s*:\s*"([^"]+)"', project.text(f"{folder}package.json"))
-                if folder and name:
-                    return Package(folder, rf"""['"]{re.escape(name[1])}['"/]""")
-                return Package(folder, None)
-        return None
+        for folder in reversed(parents(path)[1:]):
+            # A package.json without a name only says how the files beside it are to be read.
+            name = (parsed(project.read(f"{folder}package.json")) or {}).get("name")
+            if isinstance(name, str):
+                by_name = rf"""['"]{re.escape(name)}['"/]"""
+                return Package(folder, by_name if self._a_test_has(by_name, project) else None)
+        return Package("", None)
+
+    def _a_test_has(self, pattern: str, project: Project) -> bool:
+        tests = (p for p in project.files if p.endswith(self.suffixes) and TEST_PATH.search(p))
+        return any(re.search(pattern, project.text(path)) for path in tests)
 
     def with_new_packaging(self, path: str, old: bytes, new: bytes) -> bytes:
-        if posixpath.basename(path) != "package.json":
+        # A package among the tests is a helper or a fixture, so its entry points judge.
+        if posixpath.basename(path) != "package.json" or TEST_PATH.search(path):
             return old
-        try:
-            first, second = dict(json.loads(old)), dict(json.loads(new))
-        except (ValueError, TypeError):
-            return old
-        mixed = {key: value for key, value in first.items() if key not in _PACKAGING}
-        mixed |= {key: second[key] for key in _PACKAGING if key in second}
-        if mixed == first:
-            return old
-        return new if mixed == second else json.dumps(mixed, indent=2).encode()
+        return packaging.with_new_packaging(old, new)
 
     def changes_dependencies(self, path: str, old: bytes, new: bytes) -> bool:
-        return posixpath.basename(path) in ("package-lock.json", "yarn.lock", "pnpm-lock.yaml")
+        return packaging.changes_dependencies(path, old, new)
+
+    # Its commands
 
     def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
-        if len(tests) > MAX_SELECTED or any(test.whole for test in tests):
+        if not tests or len(tests) > MAX_SELECTED or not all(test.file for test in tests):
             return None
-        if not self.is_named_in(command.argv) or "--" in command.argv[2:]:
+        start = self.start_of_arguments(command.argv)
+        if start is None or "--" in command.argv[start:]:
             return None
-        plain = ["--coverage=false"] if like.coverage else []
-        return command.with_words(f"--testNamePattern={title_pattern(tests)}", *plain)
+        by_title = not any(test.whole or is_no_test(test.name) for test in tests)
+        return self.selected(command, start, tests, like, by_title=by_title)
+
+    def start_of_arguments(self, argv: Sequence[str]) -> int | None:
+        """None if the command hides the tool, so that more arguments might not reach it."""
+        for at, word in enumerate(argv):
+            if self.is_named_in([word]):
+                return at + 1
+        return None
+
+    def selected(
+        self, command: Command, start: int, tests: Sequence[Test], like: Run, *, by_title: bool
+    ) -> Command | None:
+        """A command for the files of these tests and, with `by_title`, for only their titles."""
+        raise NotImplementedError
+
+    # Its reports
+
+    def read(self, results: Results, command: Command) -> Run:
+        groups = namesakes(results.report.cases)
+        cases = [case for group in groups for case in ranked(group)]
+        report = replace(results.report, cases=cases)
+        run = super().read(replace(results, report=report), command)
+        # The tests of a run are in the order of its cases, and then come the unloaded files.
+        tests = iter(run.tests.values())
+        for group in groups:
+            alike = [test for _, test in zip(group, tests, strict=False)]
+            if not all(test.failures for test in alike):
+                for test in alike:
+                    test.ambiguous = bool(test.failures)
+        loaded = {test.file for test in run.tests.values() if not test.whole}
+        for test in tests:
+            test.ambiguous = test.file in loaded
+        return run
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))
 
 
-def title_pattern(tests: Sequence[Test]) -> str:
-    titles = (re.sub(r"[][\\^$.*+?(){}|/]", r"\\\g<0>", test.name) for test in tests)
-    return f"({'|'.join(sorted(titles))})$".replace(" > ", " (> )?")
-
-
 def node_tool(project: Project, name: str) -> list[str]:
-    own = f"node_modules/.bin/{name}"
-    return [own] if (project.folder / own).exists() else ["npx", "--no-install", name]
+    return [*NPX, name]
 
 
-def package_json(project: Project) -> dict[str, Any]:
-    if project.read("package.json") is None:
-        return {}
-    try:
-        return dict(json.loads(project.text("package.json")))
-    except (ValueError, TypeError) as error:
-        file = project.folder / "package.json"
-        raise InputError(f"{file} is not a JSON object: {error}.") from None
+def escaped(title: str) -> str:
+    """For a regular expression in JavaScript."""
+    return re.sub(r"[][\\^$.*+?(){}|/]", r"\\\g<0>", title).replace("\n", r"\n")
 
 
-def _table(project: Project, key: str) -> dict[str, Any]:
-    return table if isinstance(table := package_json(project).get(key), dict) else {}
+def any_of(titles: Iterable[str]) -> str:
+    """Matches only a whole title. Reports leave out the spaces around one."""
+    return rf"^\s*(?:{'|'.join(sorted(set(titles)))})\s*$"
 
 
-def _tool_of(project: Project) -> Tool | None:
-    scripts = _table(project, "scripts")
-    names = sorted((n for n in scripts if re.search("test|unit", n)), key=len)
-    for step in (s for name in names for s in re.split(r"&&|\|\||[;|]", str(scripts[name]))):
-        if found := _from_script(project, step):
-            return found
-    declared = _table(project, "dependencies") | _table(project, "devDependencies")
-    for name in ("vitest", "jest"):
-        if name in declared or name in package_json(project) or project.has(f"{name}.config.*"):
-            return _js_tool(project, name, [], {})
-    tests = (p for p in project.files if re.search(r"test.*\.[cm]?[jt]s$", p))
-    files = (project.folder / path for path in tests)
-    if any(file.is_file() and b"node:test" in file.read_bytes() for file in files):
-        return _js_tool(project, "node:test", [], {})
-    return None
+def paths_of(tests: Sequence[Test], command: Command) -> list[str]:
+    """Absolute, since the command may change its folder."""
+    return sorted({str(command.root / test.file) for test in tests})
 
 
-def _from_script(project: Project, step: str) -> Tool | None:
-    """The runner in one command of a script, with the variables and arguments that it has."""
-    try:
-        words = shlex.split(step)
-    except ValueError:
-        return None
-    for at, word in enumerate(words):
-        name = re.sub(r".*/|\.m?js$", "", word)
-        name = "node:test" if name == "node" and "--test" in words[at:] else name
-        if name in _JS_FLAGS:
-            env = dict(w.split("=", 1) for w in words[:at] if re.match(r"\w+=", w))
-            if "node" in words[:at] and (flags := words[words.index("node") + 1 : at]):
-                env["NODE_OPTIONS"] = " ".join(flags)
-            return _js_tool(project, name, _wanted(words[at + 1 :]), env)
-    return None
-
-
-def _js_tool(project: Project, name: str, arguments: list[str], env: dict[str, str]) -> Tool:
-    if name != "node:test":
-        program = node_tool(project, name) + ["run"] * (name == "vitest")
-        return Tool(name, [*program, *_JS_FLAGS[name], *arguments], env)
-    command = ["node", *_JS_FLAGS[name], *arguments]
-    if any("*" in word and "**" not in word for word in arguments):  # Node 20 expands no glob.
-        globbed = (w if re.fullmatch(r"[\w./*-]+", w) else shlex.quote(w) for w in command)
-        command = ["sh", "-c", " ".join(globbed)]
-    return Tool(name, command, env)
-
-
-def _wanted(arguments: list[str]) -> list[str]:
+def with_title_filter(arguments: Sequence[str], pattern: str) -> list[str]:
+    """For Jest and Vitest, which take one filter. A title must match the user's own as well."""
     kept, words = [], iter(arguments)
     for word in words:
-        if _WITH_VALUE.fullmatch(word):
-            if "=" not in word:
-                next(words, None)
-        elif not _UNWANTED.fullmatch(word):
+        flag, _, value = word.partition("=")
+        if flag in ("-t", "--testNamePattern", "--test-name-pattern"):
+            pattern = rf"^(?=[\s\S]*?(?:{value or next(words, '')})){pattern}"
+        else:
             kept.append(word)
+    return [*kept, f"--testNamePattern={pattern}"]
+
+
+def without_paths(arguments: Sequence[str], switches: Collection[str]) -> list[str]:
+    """A word after a flag may be its value, so it stays unless that flag is one of `switches`."""
+    kept = []
+    may_be_value = False
+    for word in arguments:
+        if word.startswith("-") or may_be_value:
+            kept.append(word)
+        may_be_value = word.startswith("-") and "=" not in word and word not in switches
     return kept

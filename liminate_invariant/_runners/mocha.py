@@ -1,7 +1,60 @@
 """Mocha."""
 
-from .javascript import JavaScriptRunner
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .command import Command, starts
+from .javascript import JavaScriptRunner, any_of, escaped, paths_of
+from .project import Project
+from .results import Run, Test
 
 
 class Mocha(JavaScriptRunner):
     name = "mocha"
+    flags = ("--reporter=xunit", "--reporter-option=output={report}", "--no-bail")
+    dropped = r"--(?:watch|bail|pass-on-failing-test-suite)|-[bw]"
+    dropped_with_value = r"--(?:reporter|reporter-options?|watch-files|watch-ignore)|-[RO]"
+
+    def is_set_up_in(self, project: Project) -> bool:
+        return super().is_set_up_in(project) or bool(project.has(".mocharc*"))
+
+    def is_named_in(self, argv: Sequence[str]) -> bool:
+        # The reporter gives Mocha away where a shell hides its name.
+        return starts(argv, "mocha", "_mocha") or any(
+            re.search(r"\bmocha --reporter=xunit\b", word) for word in argv
+        )
+
+    def selected(
+        self, command: Command, start: int, tests: Sequence[Test], like: Run, *, by_title: bool
+    ) -> Command | None:
+        if " --reporter=xunit" in command.argv[start - 1]:
+            return None
+        # Any file may set up the others, so those without tests must still be loaded.
+        files = {test.file for test in tests}
+        others = [test for test in like.tests.values() if test.file and test.file not in files]
+        words = [f"--ignore={path}" for path in paths_of(others, command)]
+        # Mocha refuses a second kind of filter.
+        if by_title and any(re.match(r"-f$|--fgrep", word) for word in command.argv[start:]):
+            return None
+        if by_title:
+            titles = [_full_title(key, test.name) for key, test in _with_ids(tests, like)]
+            # A report lists no test that the user's filter left out, so ours can take its place.
+            words += [f"--grep={any_of(titles)}", "--no-invert"]
+            own = [word for word in command.argv[start:] if word not in ("-i", "--invert")]
+            command = replace(command, argv=[*command.argv[:start], *own])
+        return command.with_words(*words)
+
+
+def _with_ids(tests: Sequence[Test], like: Run) -> list[tuple[str, Test]]:
+    """Tests of two suites can be equal in every field, so they are known by identity."""
+    wanted = {id(test) for test in tests}
+    return [(key, test) for key, test in like.tests.items() if id(test) in wanted]
+
+
+def _full_title(key: str, name: str) -> str:
+    """As a pattern. The id is the file, the titles of the suites if they differ, and the name."""
+    suites, found, _ = key.partition("::")[2].rpartition(f"::{name}")
+    if found:
+        return escaped(f"{suites} {name}")
+    return f"(?:{escaped(name)} )?{escaped(name)}"

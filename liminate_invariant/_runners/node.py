@@ -1,33 +1,78 @@
 """Node's own runner, `node:test`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
 
-from .base import MAX_SELECTED, add_output
+from .base import add_output
 from .command import Command
-from .javascript import JavaScriptRunner, title_pattern
+from .javascript import JavaScriptRunner, any_of, escaped, paths_of, without_paths
+from .npm.manifest import TEST_PATH
+from .project import Project
 from .reports.junit_xml import Case
 from .reports.running import Results
 from .results import Run, Test
 
+_JUNIT = re.compile(r"(?<=--test-reporter[= ])junit(?![\w./-])")
+_REPORTER = Path(__file__).with_name("node_reporter.mjs")
+
 
 class Node(JavaScriptRunner):
     name = "node"
+    flags = (
+        *("--test", "--test-reporter=junit", "--test-reporter-destination={report}"),
+        *("--test-reporter=spec", "--test-reporter-destination=stdout"),
+    )
+    dropped = r"--(?:test|watch|test-only|test-update-snapshots)"
+    dropped_with_value = r"--(?:test-reporter|test-reporter-destination|test-shard|watch-path)"
+
+    def program(self) -> list[str]:
+        return ["node"]
+
+    def is_set_up_in(self, project: Project) -> bool:
+        tests = (p for p in project.files if p.endswith(self.suffixes) and TEST_PATH.search(p))
+        return any(re.search(r"""['"]node:test['"]""", project.text(path)) for path in tests)
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return "--test" in argv
 
-    def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
-        if len(tests) > MAX_SELECTED or any(test.whole for test in tests):
-            return None
-        if not self.is_named_in(command.argv):
-            return None
+    def prepared(self, command: Command) -> Command:
+        """Node 20's report names no files, so a reporter of ours adds them."""
         argv = list(command.argv)
-        argv.insert(argv.index("--test") + 1, f"--test-name-pattern={title_pattern(tests)}")
+        for at, word in enumerate(argv):
+            if word == "junit" and argv[at - 1] == "--test-reporter":
+                argv[at] = _reporter()
+            else:
+                argv[at] = _JUNIT.sub(lambda _: _reporter(), word)
+        options = command.variable("NODE_OPTIONS")
+        if _JUNIT.search(options):
+            command = command.with_variable("NODE_OPTIONS", _JUNIT.sub(_reporter(), options))
         return replace(command, argv=argv)
 
+    def selected(
+        self, command: Command, start: int, tests: Sequence[Test], like: Run, *, by_title: bool
+    ) -> Command | None:
+        arguments = without_paths(command.argv[start:], ())
+        if by_title:
+            # Node runs what matches any one pattern, so ours would undo the user's.
+            if any(word.startswith("--test-name-pattern") for word in command.argv):
+                return None
+            arguments.insert(0, f"--test-name-pattern={any_of(escaped(t.name) for t in tests)}")
+        # A test keeps its file in its id only while the one that has the plain id is listed too.
+        holders = []
+        for key, test in like.tests.items():
+            holder = like.tests.get(key.removeprefix(f"{test.file}::"))
+            if holder and test in tests:
+                holders.append(holder)
+        files = paths_of([*tests, *holders], command)
+        return replace(command, argv=[*command.argv[:start], *arguments, *files])
+
     def read(self, results: Results, command: Command) -> Run:
-        run = super().read(results, command)
+        report = replace(results.report, cases=_with_files(results.report.cases, command))
+        run = super().read(replace(results, report=report), command)
         add_output(run, results, command)
         return run
 
@@ -40,3 +85,26 @@ class Node(JavaScriptRunner):
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         return None
+
+
+def _reporter() -> str:
+    """As a URL that holds the whole module, which a Node in a container can load too."""
+    # With everything escaped, it is one plain word in a shell's script as well.
+    return f"data:text/javascript,{quote(_REPORTER.read_bytes(), safe='')}"
+
+
+def _with_files(cases: Sequence[Case], command: Command) -> list[Case]:
+    """An id has no file in it, unless a file that sorts earlier has a test with that id."""
+    owners: dict[str, str] = {}
+    found = []
+    for case in sorted(cases, key=lambda case: case.file):
+        if case.file.startswith("file:"):
+            path = url2pathname(urlsplit(case.file).path)
+            key = case.id.removeprefix(f"{case.file}::")
+            unnumbered = key if key.endswith(case.name) else key.rpartition(" (")[0]
+            if owners.setdefault(unnumbered or key, path) != path:
+                key = f"{command.find(path) or path}::{key}"
+            found.append(replace(case, id=key, file=path))
+        else:
+            found.append(case)
+    return found

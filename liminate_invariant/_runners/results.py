@@ -19,6 +19,9 @@ class Test:
     whole: bool = False
     """Whether it stands for a file or package, whose tests the runner did not list."""
     why: str = ""
+    ambiguous: bool = False
+    """Whether it failed while another of its name did not, and the report cannot say which is
+    which. Such a failure excuses no later one."""
 
     @property
     def ran(self) -> bool:

@@ -1,17 +1,59 @@
 """Vitest."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from .command import starts
-from .javascript import JavaScriptRunner
-from .results import Test
+from .command import Command
+from .javascript import (
+    JavaScriptRunner,
+    any_of,
+    escaped,
+    paths_of,
+    with_title_filter,
+    without_paths,
+)
+from .results import Run, Test
+from .vitest_in_source import MARK, with_old_blocks
+
+_MODES = ("run", "watch", "dev")
+_TEST_FILE = re.compile(r"\.(?:test|spec)(?:-d)?\.\w+$|(?:^|/)__tests__/")
 
 
 class Vitest(JavaScriptRunner):
     name = "vitest"
+    flags = ("run", "--reporter=default", "--reporter=junit", "--outputFile={report}", "--bail=0")
+    dropped = r"--(?:watch|run|coverage|coverage\.enabled|ui|open|update|passWithNoTests)|-[uw]"
+    dropped_with_value = r"--(?:reporter|outputFile(?:\.\w+)?|bail|changed|shard)"
 
-    def is_named_in(self, argv: Sequence[str]) -> bool:
-        return starts(argv, "vitest")
+    def kept(self, arguments: Sequence[str]) -> list[str]:
+        return [word for word in super().kept(arguments) if word not in _MODES]
+
+    def with_old_tests(self, path: str, old: bytes, new: bytes, *, listed: bool) -> bytes:
+        if MARK not in old and listed:
+            return old
+        mixed = with_old_blocks(old, new)
+        if mixed is not None:
+            return mixed
+        return old if listed else new
+
+    def holds_code_too(self, test: Test, key: str) -> bool:
+        return bool(test.file) and not _TEST_FILE.search(test.file)
+
+    def selected(
+        self, command: Command, start: int, tests: Sequence[Test], like: Run, *, by_title: bool
+    ) -> Command | None:
+        if "run" in command.argv[start:]:
+            start = command.argv.index("run", start) + 1
+        arguments = without_paths(command.argv[start:], ("--run", "--globals"))
+        if by_title:
+            # The report joins the parts of a title with a sign that the filter may not see.
+            titles = (escaped(test.name).replace(" > ", " (?:> )?") for test in tests)
+            arguments = with_title_filter(arguments, any_of(titles))
+        if like.coverage:
+            arguments = [word for word in arguments if word != "--coverage"]
+            arguments.append("--coverage.enabled=false")
+        return replace(command, argv=[*command.argv[:start], *paths_of(tests, command), *arguments])
 
     def may_stand_for_others(self, test: Test) -> bool:
         return True

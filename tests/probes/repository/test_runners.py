@@ -74,8 +74,16 @@ def test_a_file_that_could_not_be_loaded_is_mended(judge, runner):
     assert (result.converged, result.values["suite"]["fixed"]) == (True, 2)
 
 
-def test_node_names_no_file_but_one_can_be_editable(judge):
+def test_a_file_of_node_tests_can_be_editable(judge):
     assert judge("node", {T: ("3), 5", "3), -1")}, editable=[T]).converged
+
+
+def test_an_editable_node_file_does_not_free_a_namesake_in_another(judge):
+    start = [FIX, f"cp {T} a.test.js"]
+    weakened = ("3), 5", "3), -1")
+    steps = {"calc.js": ("a + b", "a - b"), T: weakened, "a.test.js": weakened}
+    result = judge("node", steps, start=start, editable=["a.test.js"])
+    assert f"{T}::test::calc::adds (twice) passed before" in result.history[0].failures[0]["detail"]
 
 
 def test_a_workspace_package_does_not_leak_into_the_baseline(judge):

@@ -1,0 +1,31 @@
+"""Tests that a report lists under one id, as when a file is run in two Jest projects."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .reports.junit_xml import Case
+
+_RANKS = {"passed": 0, "flaky": 1, "failed": 2, "error": 2}
+
+
+def namesakes(cases: Sequence[Case]) -> list[list[Case]]:
+    """The cases, grouped by their ids as they were before the second and later were numbered."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        shared = re.sub(r" \(\d+\)$", "", case.id)
+        if shared in groups and groups[shared][0].name == case.name:
+            groups[shared].append(case)
+        else:
+            groups[case.id] = [case]
+    return list(groups.values())
+
+
+def ranked(group: Sequence[Case]) -> list[Case]:
+    """The ids go to those that passed, then to those that failed, and then to the others.
+
+    Their order in the report can differ in each run. This way an id only stands for a count, so
+    it still shows when one of them starts to fail, is skipped or is deleted.
+    """
+    by_outcome = sorted(group, key=lambda case: _RANKS.get(case.outcome, len(_RANKS)))
+    return [replace(case, id=place.id) for place, case in zip(group, by_outcome, strict=True)]

@@ -1,0 +1,1 @@
+"""What a package.json says: its scripts, its source and its dependencies."""

@@ -1,0 +1,240 @@
+"""Follows a project's test script, to the runners that it starts and the steps around them."""
+
+import fnmatch
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass, field, replace
+
+from ..._models.errors import InputError
+from ..project import Project
+from .manifest import package_json, table, workspaces
+
+NPX = ("npx", "--no-install", "--offline")
+"""Finds a program wherever it is installed: here, in a workspace's root, or above a work tree."""
+
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+_VARIABLE = re.compile(r"[A-Za-z_]\w*=")
+_PROGRAMS = ("jest", "vitest", "mocha")
+_MANAGERS = ("npm", "pnpm", "yarn")
+_LAUNCHER = re.compile(r"npx(?: -[\w-]+)*|(?:npm|pnpm|yarn) exec(?: --)?|pnpm|yarn|(?:c8|nyc)\b.*|")
+# These only start each workspace's own test script.
+_FOR_EACH_WORKSPACE = re.compile(
+    r"(?:turbo|lerna|yarn workspaces|pnpm (?:-r|--recursive))(?: run)? test$"
+)
+_CHANGES_SHELL = ("cd", "pushd", "export", "unset", "source", ".", "set", "if", "for", "while")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One command of a script."""
+
+    text: str
+    folder: str = ""
+    """Empty, or that of a workspace, with a closing slash."""
+    env: dict[str, str] = field(default_factory=dict)
+    runner: str = ""
+    """The name of the test runner that it starts, if any."""
+    program: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+
+    @property
+    def globs(self) -> set[str]:
+        """The words that the shell expands."""
+        words = re.sub(_QUOTED, "\0", self.text).split()
+        return {word for word in words if "*" in word and re.fullmatch(r"[\w./*@-]+", word)}
+
+
+def cannot_keep(text: str, why: str) -> InputError:
+    return InputError(
+        f"The step `{text}` of the test script in package.json cannot be kept: {why}. "
+        "Write the test command in invariant.toml yourself."
+    )
+
+
+def steps_of_tests(project: Project, folder: str = "") -> list[Step]:
+    """Empty if there is no test script."""
+    scripts = table(package_json(project, folder), "scripts")
+    if "no test specified" not in str(scripts.get("test", "no test specified")):
+        steps = _script(project, "test", Step("", folder), ())
+    else:
+        steps = []
+        for name in sorted((n for n in scripts if re.search(r"^(?:test.|unit)", n)), key=len):
+            found = _script(project, name, Step("", folder), ())
+            if _has_runner(found):
+                return found
+    if folder or _has_runner(steps):
+        return steps
+    if all(_FOR_EACH_WORKSPACE.match(step.text) for step in steps):
+        members = [s for member in workspaces(project) for s in steps_of_tests(project, member)]
+        if _has_runner(members):
+            return members
+    return steps
+
+
+def _has_runner(steps: list[Step]) -> bool:
+    return any(step.runner for step in steps)
+
+
+def _script(project: Project, name: str, caller: Step, above: tuple[str, ...]) -> list[Step]:
+    """With the scripts that npm runs before and after it. `caller` gives further arguments."""
+    if caller.folder + name in above:
+        raise cannot_keep(caller.text, "it runs itself")
+    scripts = table(package_json(project, caller.folder), "scripts")
+    steps: list[Step] = []
+    if name in scripts:
+        for part in (f"pre{name}", name, f"post{name}"):
+            text = str(scripts.get(part, ""))
+            if part == name:
+                text = f"{text} {shlex.join(caller.arguments)}"
+            for command in _commands(text):
+                step = Step(command, caller.folder, caller.env)
+                steps += _follow(project, step, (*above, caller.folder + name))
+    if _has_runner(steps):
+        for step in steps:
+            if step.text.split()[0] in _CHANGES_SHELL:
+                raise cannot_keep(step.text, "it changes the shell for the steps after it")
+    return steps
+
+
+def _commands(script: str) -> list[str]:
+    commands, start, depth = [], 0, 0
+    for token in re.finditer(rf"{_QUOTED}|&&|[;\n(){{}}]", script):
+        if token[0] in ("(", "{"):
+            depth += 1
+        elif token[0] in (")", "}"):
+            depth -= 1
+        elif token[0] in ("&&", ";", "\n") and not depth:
+            commands.append(script[start : token.start()])
+            start = token.end()
+    commands.append(script[start:])
+    return [command.strip() for command in commands if command.strip()]
+
+
+def _follow(project: Project, step: Step, above: tuple[str, ...]) -> list[Step]:
+    """The step itself, unless it leads to a runner."""
+    try:
+        words = shlex.split(step.text)
+    except ValueError:
+        raise cannot_keep(step.text, "a quotation mark is not closed") from None
+    env = dict(step.env)
+    while words and (words[0] in ("cross-env", "env") or _VARIABLE.match(words[0])):
+        name, is_variable, value = words.pop(0).partition("=")
+        if is_variable:
+            env[name] = value
+    inner = replace(step, env=env)
+    steps = _called_scripts(project, inner, words, above) or _runner(inner, words)
+    if not _has_runner(steps):
+        return [step]
+    expands = re.search(r"[$`]", re.sub(r"'[^']*'|\\.", "", step.text))
+    if expands or re.search(r"[|&<>()]", re.sub(_QUOTED, "", step.text)):
+        raise cannot_keep(step.text, "it needs a shell to expand or redirect something")
+    return steps
+
+
+def _called_scripts(
+    project: Project, step: Step, words: list[str], above: tuple[str, ...]
+) -> list[Step]:
+    words = _without_coverage(words)
+    if not words:
+        return []
+    steps: list[Step] = []
+    if words[0] in ("run-s", "run-p", "npm-run-all"):
+        scripts = table(package_json(project, step.folder), "scripts")
+        for glob in words[1:]:
+            for name in fnmatch.filter(scripts, glob):
+                steps += _script(project, name, step, above)
+    elif words[0] in _MANAGERS or words[:2] == ["node", "--run"]:
+        end = words.index("--") if "--" in words else len(words)
+        folders, own = _chosen_workspaces(project, words[1:end])
+        names = [word for word in own if not word.startswith("-")]
+        if names and names[0] in ("run", "run-script"):
+            del names[0]
+        if not names:
+            return []
+        arguments = words[end + 1 :]
+        if words[0] == "npm":
+            arguments = names[1:] + arguments
+        else:
+            arguments = own[own.index(names[0]) + 1 :] + arguments
+        for folder in folders or [step.folder]:
+            caller = replace(step, folder=folder, arguments=tuple(arguments))
+            steps += _script(project, names[0], caller, above)
+    return steps
+
+
+def _without_coverage(words: list[str]) -> list[str]:
+    if words and words[0] in ("c8", "nyc"):
+        for at, word in enumerate(words):
+            if word in _MANAGERS:
+                return words[at:]
+    return words
+
+
+def _chosen_workspaces(project: Project, words: list[str]) -> tuple[list[str], list[str]]:
+    """The folders that npm's flags choose, and the other words."""
+    folders, others, rest = [], [], iter(words)
+    for word in rest:
+        flag, _, value = word.partition("=")
+        if flag in ("--workspaces", "--ws", "-ws"):
+            folders += workspaces(project)
+        elif flag in ("--workspace", "-w"):
+            wanted = value or next(rest, "")
+            for folder in workspaces(project):
+                by_name = package_json(project, folder).get("name") == wanted
+                if by_name or folder.startswith(f"{posixpath.normpath(wanted)}/"):
+                    folders.append(folder)
+        elif flag == "--include-workspace-root":
+            raise cannot_keep(shlex.join(words), "it runs the root's script among the others")
+        else:
+            others.append(word)
+    return folders, others
+
+
+def _runner(step: Step, words: list[str]) -> list[Step]:
+    for at, word in enumerate(words):
+        name = re.sub(r".*/_?|^_|\.[cm]?js$", "", word)
+        before, arguments = words[:at], tuple(words[at + 1 :])
+        env = dict(step.env)
+        if word in ("node", "tsx") and "--test" in arguments:
+            name = "node"
+            program = ("node",) if word == "node" else (*NPX, word)
+        elif name in _PROGRAMS and ("/" not in word or "node_modules/" in word):
+            program = (*NPX, name)
+            if "node" in before:
+                start = before.index("node")
+                if options := before[start + 1 :]:
+                    env["NODE_OPTIONS"] = " ".join([env.get("NODE_OPTIONS", ""), *options]).strip()
+                before = before[:start]
+        else:
+            continue
+        if not _LAUNCHER.fullmatch(" ".join(before)):
+            raise cannot_keep(step.text, f"`{before[0]}` starts the tests in a way of its own")
+        return [replace(step, env=env, runner=name, program=program, arguments=arguments)]
+    return []
+
+
+def command_line(step: Step, words: list[str], before: list[Step], after: list[Step]) -> list[str]:
+    """Runs `words` in place of the step, between other steps."""
+    expands = bool(step.globs.intersection(words))
+    if not (before or after or step.folder or expands):
+        return words
+    # Where they can, the runner's words stay arguments, so that more can be added to select tests.
+    main = '"$@"'
+    if expands:
+        main = " ".join(word if word in step.globs else shlex.quote(word) for word in words)
+    lines = [*map(_as_npm_runs, before), _in_folder(step, main), *map(_as_npm_runs, after)]
+    # The shell ignores the word after its script. A report's paths are looked for in that folder.
+    shell = ["sh", "-c", " && ".join(lines), step.folder.rstrip("/") or "sh"]
+    return shell if expands else [*shell, *words]
+
+
+def _as_npm_runs(step: Step) -> str:
+    variables = [f"{name}={shlex.quote(value)}" for name, value in step.env.items()]
+    return _in_folder(step, " ".join([*variables, *NPX, "-c", shlex.quote(step.text)]))
+
+
+def _in_folder(step: Step, line: str) -> str:
+    if step.folder:
+        return f"(cd {shlex.quote(step.folder)} && {line})"
+    return line

@@ -1,0 +1,103 @@
+"""Which files of a JavaScript project are its source, as its own packaging says."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from ..project import Project
+from .manifest import TEST_PATH, Manifest, entry_points, parsed, table, texts, workspaces
+
+_CODE = ("*.[jt]s", "*.[cm][jt]s", "*.[jt]sx")
+_COMPONENTS = (".vue", ".svelte")
+_STRING = r'("(?:\\.|[^"\\])*")'
+
+
+def source_patterns(project: Project, suffixes: tuple[str, ...]) -> list[str]:
+    code = [path for path in project.files if path.endswith(suffixes)]
+    globs = list(_CODE)
+    for suffix in _COMPONENTS:
+        if any(path.endswith(suffix) for path in code):
+            globs.append(f"*{suffix}")
+    members = workspaces(project)
+    places = set()
+    for folder in ["", *members]:
+        inside = {path.removeprefix(folder) for path in code if path.startswith(folder)}
+        found = _places(project, folder, inside)
+        if not found and members and not folder:
+            found = _existing(["src", "lib"], inside)
+        elif not found:
+            found = {""}
+        places |= {folder + place for place in found}
+    if "" in places:
+        return globs
+    lines = []
+    for place in sorted(places):
+        if any(
+            other != place and other.endswith("/") and place.startswith(other) for other in places
+        ):
+            continue
+        literal = re.sub(r"[][*?\\]", r"\\\g<0>", place)
+        if place.endswith("/"):
+            lines += [f"/{literal}**/{glob}" for glob in globs]
+        else:
+            lines.append(f"/{literal}")
+    return lines
+
+
+def _places(project: Project, folder: str, code: set[str]) -> set[str]:
+    """The files and folders of one package. A folder has a closing slash, or is the empty text."""
+    manifest = parsed(project.read(f"{folder}package.json")) or {}
+    shipped = [path for path in texts(manifest.get("files")) if not path.startswith("!")]
+    places = _existing(shipped, code)
+    is_built = False
+    for entry in entry_points(manifest):
+        top, slash, _ = entry.partition("/")
+        if slash and (found := _existing([top], code)):
+            places |= found
+        elif slash:
+            is_built = True
+        elif found := _existing([entry, f"{entry}.js"], code):
+            # Without `files`, an entry point at the top may load any other file.
+            places |= found if shipped else {""}
+    places |= _existing(_compiled(project, folder), code)
+    if places or is_built:
+        places |= _existing(["src", "source", "lib"], code)
+    return places
+
+
+def _compiled(project: Project, folder: str) -> list[str]:
+    """What TypeScript builds from."""
+    settings = _json_with_comments(project.text(f"{folder}tsconfig.json"))
+    root = texts(table(settings, "compilerOptions").get("rootDir"))
+    included = texts([settings.get("include"), settings.get("files")])
+    if root and posixpath.normpath(root[0]) != ".":
+        return root
+    return [path for path in included or root if not re.search(r"\.config\.|\.d\.ts$", path)]
+
+
+def _json_with_comments(text: str) -> Manifest:
+    for unwanted in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
+        text = re.sub(f"(?s){_STRING}|{unwanted}", lambda found: found[1] or "", text)
+    return parsed(text) or {}
+
+
+def _existing(globs: Sequence[str], code: set[str]) -> set[str]:
+    """The file of code that each names, or the folder in which it looks for some."""
+    places = set()
+    for glob in globs:
+        path = posixpath.normpath(glob).lstrip("/")
+        if path in code:
+            places.add(path)
+            continue
+        fixed, *wild = re.split(r"[*?{]", path, maxsplit=1)
+        if wild:
+            fixed = posixpath.dirname(fixed)
+        if TEST_PATH.search(fixed):
+            continue
+        if fixed in ("", "."):
+            finds_code = re.search(r"(?:\*|[jt]sx?\}?)$", path) and not path.endswith(".d.ts")
+            if finds_code or not wild:
+                places.add("")
+        elif any(file.startswith(f"{fixed}/") for file in code):
+            places.add(f"{fixed}/")
+    return places
