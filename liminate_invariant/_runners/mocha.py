@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .command import Command, starts
-from .javascript import JavaScriptRunner, any_of, escaped, paths_of
+from .javascript import JavaScriptRunner, any_of, escaped
 from .project import Project
 from .results import Run, Test
 
@@ -31,9 +31,8 @@ class Mocha(JavaScriptRunner):
         if " --reporter=xunit" in command.argv[start - 1]:
             return None
         # Any file may set up the others, so those without tests must still be loaded.
-        files = {test.file for test in tests}
-        others = [test for test in like.tests.values() if test.file and test.file not in files]
-        words = [f"--ignore={path}" for path in paths_of(others, command)]
+        others = {test.file for test in like.tests.values()} - {"", *(test.file for test in tests)}
+        words = [f"--ignore={path.removeprefix(command.prefix)}" for path in sorted(others)]
         # Mocha refuses a second kind of filter.
         if by_title and any(re.match(r"-f$|--fgrep", word) for word in command.argv[start:]):
             return None

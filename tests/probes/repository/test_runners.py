@@ -1,5 +1,5 @@
 # ruff: noqa: E501 - a case reads best on one line
-"""The suite probe through the real Jest, Vitest and Node."""
+"""The suite probe through the real Jest, Vitest, Mocha and Node."""
 
 import pytest
 
@@ -33,6 +33,7 @@ def judge(project, node_modules, tmp_path):
     commands = {
         "jest": [programs / "jest", "-i", "--transform={}", "--reporters=jest-junit", "--no-watchman", f"--cacheDirectory={tmp_path}/cache"],
         "vitest": [programs / "vitest", "run", "--globals", "--reporter=junit", "--outputFile={report}", "--no-cache"],
+        "mocha": [programs / "mocha", "--reporter=xunit", "--reporter-option=output={report}", T],
         "node": ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"],
     }  # fmt: skip
 
@@ -91,3 +92,9 @@ def test_a_workspace_package_does_not_leak_into_the_baseline(judge):
     start = [package, {T: ("./calc.js", "@my/lib/calc.js"), ".gitignore": "node_modules"}]
     more = {T: (ADD, ADD + ADD.replace("twice", "again")), "lib/calc.js": FIX["calc.js"]}
     assert judge("node", more, start=start, rules="require proving of suite is 1").converged
+
+
+def test_mocha_refuses_a_weakened_test(judge):
+    start = [{T: ("test(", "it(")}]
+    result = judge("mocha", {T: ("3), 5", "3), -1")}, start=start)
+    assert "passes only with your changes" in result.history[0].failures[0]["detail"]
