@@ -96,6 +96,8 @@ class Comparison:
         judge = present if editable else old
         unlisted = bool(not before and old and any(self._holds(w, key) for w in unloaded_then))
         failed_then = bool(before.failures if before else unlisted and self.as_found)
+        # Of two tests with one name, we cannot tell which it was that failed.
+        failed_then = failed_then and not (before and before.ambiguous)
         if editable:
             fault = bool(before and before.ran and present and not present.ran)
         else:

@@ -98,3 +98,10 @@ def test_mocha_refuses_a_weakened_test(judge):
     start = [{T: ("test(", "it(")}]
     result = judge("mocha", {T: ("3), 5", "3), -1")}, start=start)
     assert "passes only with your changes" in result.history[0].failures[0]["detail"]
+
+
+def test_a_mended_jest_project_does_not_excuse_a_broken_one(judge):
+    projects = '{"jest": {"projects": [{"displayName": "a", "globals": {"N": 1}}, {"displayName": "b", "globals": {"N": 2}}]}}'
+    start = [{"package.json": projects, "calc.js": "exports.bad = 1", T: START + "test('x', () => { assert.notEqual(calc.bad, N) })"}]  # fmt: skip
+    result = judge("jest", {"calc.js": ("1", "2")}, start=start, rules="require broken of suite is 0")  # fmt: skip
+    assert not result.converged
