@@ -312,7 +312,7 @@ def _engine(address: Address, timeout: float, *, create: bool, connections: int)
 def _connector(address: Address, timeout: float, *, create: bool) -> Callable[[], Any]:
     def to_sqlite() -> sqlite3.Connection:
         uri = f"{Path(address.name).as_uri()}?mode={'rwc' if create else 'rw'}"
-        return sqlite3.connect(uri, timeout, check_same_thread=False, uri=True)
+        return sqlite3.connect(uri, timeout=timeout, check_same_thread=False, uri=True)
 
     def to_postgres() -> Any:
         import psycopg
