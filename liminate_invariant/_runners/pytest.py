@@ -1,20 +1,25 @@
 """pytest."""
 
 import os
-import posixpath
 import re
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from .base import MAX_SELECTED
+from .._support.text import uncoloured
 from .command import Command, starts
 from .project import Project, Tool
 from .python import PythonRunner, python_tool, says
+from .python_support.request import selecting
 from .reports.junit_xml import Case
+from .reports.running import Results
 from .results import Run, Test
 
 _STOPPED = re.compile(r"!! stopping after \d+ failures? !!|!! Interrupted: ")
+_REMEMBERED = re.compile(
+    r"^(?:run-last-failure: (?:rerun previous \d+ failures?(?! first|s)|.*, deselecting all)"
+    r"|stepwise: skipping)",
+    re.MULTILINE,
+)
 _PYTHON_TEST = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|conftest)\.py$")
 
 
@@ -42,22 +47,27 @@ class Pytest(PythonRunner):
         # Every test must be tried, or one known failure would hide the rest.
         options = "--continue-on-collection-errors --maxfail=0"
         command = super().prepared(command).with_options("PYTEST_ADDOPTS", options)
+        if command.variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+            plugins = filter(None, [command.variable("PYTEST_PLUGINS"), "invariant_pytest"])
+            command = command.with_variable("PYTEST_PLUGINS", ",".join(plugins))
         if self.is_named_in(command.argv) and "--" not in command.argv:
             return command.with_words("--maxfail=0")
         return command
 
     def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
-        words = {posixpath.basename(t.file) if t.whole else t.name.partition("[")[0] for t in tests}
-        if len(words) > MAX_SELECTED:
-            words = {posixpath.basename(test.file) for test in tests}
-        words = {max(re.findall(r"[\w.]+", word) or [""], key=len) for word in words}
-        if len(words) > MAX_SELECTED or words & {"", "and", "or", "not"}:
-            return None
         # A part of the tests must not overwrite the coverage of them all.
-        flags = ["-k", " or ".join(sorted(words)), *(["--no-cov"] if like.coverage else [])]
-        if self.is_named_in(command.argv) and "--" not in command.argv:
-            return command.with_words(*flags)
-        return command.with_options("PYTEST_ADDOPTS", shlex.join(flags))
+        if like.coverage:
+            command = command.with_options("PYTEST_ADDOPTS", "--no-cov")
+        return selecting(command, tests, like)
+
+    def read(self, results: Results, command: Command) -> Run:
+        run = super().read(results, command)
+        if not run.doubt and _REMEMBERED.search(uncoloured(results.finished.stdout)):
+            run.doubt = (
+                "pytest left tests out because of --lf or --sw. Remove that option, or let the "
+                "test command keep PYTHONPATH."
+            )
+        return run
 
     def stopped_early(self, output: str) -> bool:
         return bool(_STOPPED.search(output))

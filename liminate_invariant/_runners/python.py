@@ -14,6 +14,7 @@ from .._worktree.paths import parents
 from .base import Runner
 from .command import Command
 from .project import Package, Project
+from .python_support.request import with_our_modules
 
 # The keys of a pyproject.toml that neither judge the code nor ask for a dependency.
 _PACKAGING = ("name", "version", "description", "readme", "keywords", "classifiers", "scripts")
@@ -57,6 +58,7 @@ class PythonRunner(Runner):
         return bool(re.search(r"(?:requirements|constraints).*\.(?:txt|in)$|\.lock$", path))
 
     def prepared(self, command: Command) -> Command:
+        command = with_our_modules(command)
         command = command.with_variable("PYTHONPYCACHEPREFIX", str(bytecode_folder()))
         return command.with_variable("PYTHONDONTWRITEBYTECODE", "")
 

@@ -1,0 +1,1 @@
+"""What the runners of Python know of projects, environments and tools around them."""

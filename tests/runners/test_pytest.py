@@ -1,0 +1,96 @@
+"""Selection and reports, against the real pytest."""
+
+import sys
+
+import anyio
+import pytest
+
+from liminate_invariant._runners.command import Command
+from liminate_invariant._runners.execution import execute
+from liminate_invariant._runners.pytest import Pytest
+from liminate_invariant._runners.results import Test as Entry
+
+pytestmark = pytest.mark.slow
+
+PYTEST = [sys.executable, "-m", "pytest", "--junitxml={report}"]
+TOTALS = """
+import pytest
+def test_total(): assert 0
+def test_total_live(): pass
+class TestCart:
+    def test_total(self): pass
+    @pytest.mark.parametrize("text", ["a or b", "x::y[0]", "é"])
+    def test_text(self, text): pass
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    def make(files, argv=PYTEST, **env):
+        for path, text in {"pytest.ini": "[pytest]\n", **files}.items():
+            (tmp_path / path).parent.mkdir(exist_ok=True)
+            (tmp_path / path).write_text(text, encoding="utf-8")
+        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", **env}
+        return Command(argv, env, None, tmp_path, "", tmp_path)
+
+    return make
+
+
+def run(command):
+    return anyio.run(execute, command)
+
+
+def selected(command, like, *keys):
+    return run(Pytest().select(command, [like.tests[key] for key in keys], like))
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        PYTEST,
+        [*PYTEST, "test_total.py", "other/test_other.py"],
+        ["sh", "-c", f'{sys.executable} -m pytest . --junitxml="$0"', "{report}"],
+        [*PYTEST, "-p", "xdist.plugin", "-n1", "-o", "junit_family=xunit1"],
+    ],
+    ids=["plain", "paths", "wrapper", "xdist"],
+)
+def test_tests_are_selected_by_exact_id(project, tmp_path, argv):
+    files = {
+        "pytest.ini": '[pytest]\naddopts = -k "not live"',
+        "test_total.py": TOTALS,
+        "other/test_other.py": "open('loaded', 'w').close()\ndef test_total(): pass",
+    }
+    command = project(files, argv)
+    whole = run(command)
+    (tmp_path / "loaded").unlink()
+    keys = [k for k in whole.tests if k.endswith(("test_total::test_total", "y[0]]", "9]"))]
+    assert len(keys) == 3
+    assert list(selected(command, whole, *keys).tests) == keys
+    assert not (tmp_path / "loaded").exists()
+
+
+def test_a_whole_test_selects_its_file_less_what_the_user_leaves_out(project):
+    files = {"test_total.py": TOTALS, "test_b.py": "def test_b(): pass"}
+    command = project(files, [*PYTEST, "-k", "not live and not text"])
+    entry = Entry("test_total.py", "test_total.py", whole=True)
+    again = run(Pytest().select(command, [entry], run(command)))
+    assert list(again.tests) == ["test_total::test_total", "test_total.TestCart::test_total"]
+
+
+def test_a_pytest_that_a_selected_test_starts_runs_its_own_tests(project):
+    outer = "import pytest\ndef test_a(): assert pytest.main(['inner.py']) == 0"
+    command = project({"test_a.py": outer, "inner.py": "def test_inner(): pass"})
+    assert selected(command, run(command), "test_a::test_a").tests["test_a::test_a"].passed
+
+
+@pytest.mark.parametrize("option", ["--lf", "--sw"])
+def test_what_pytest_remembers_makes_no_test_vanish(project, option):
+    files = {"pytest.ini": f"[pytest]\naddopts = {option}", "test_total.py": TOTALS}
+    command = project(files, PYTEST_ADDOPTS=option)
+    assert [len(run(command).tests) for _ in range(2)] == [6, 6]
+
+
+def test_the_plugin_is_found_without_being_named(project):
+    command = project({"test_total.py": TOTALS}, PYTEST_DISABLE_PLUGIN_AUTOLOAD="")
+    entry = Entry("test_none.py", "test_none.py", whole=True)
+    assert not run(Pytest().select(command, [entry], run(project({})))).tests
