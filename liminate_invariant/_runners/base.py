@@ -23,6 +23,8 @@ _FLEETING = re.compile(
     r"(?<= at )0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
     r"|(?<=[/\\]tmp)[a-z0-9_]{8}(?![a-z0-9_])|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\.\d{3,}"
 )
+# What stands in brackets, and a word that is a number, a time or a hexadecimal id.
+_PARAMETERS = re.compile(r"\[.*\]|\b(?=[\w.:-]*\d)[0-9a-f][0-9a-fTZ.:-]*\b")
 _COVERAGE = re.compile(
     r"(?i)coverage failure|required test coverage|coverage threshold|coverage for"
 )
@@ -108,7 +110,7 @@ class Runner:
         )
         files: dict[str, str] = {}
         alike: Counter[str] = Counter()
-        traces = _TRACES
+        traced: set[str] = set()
         for case in report.cases:
             where = case.file or case.classname or case.name
             if where not in files:
@@ -118,7 +120,11 @@ class Runner:
                 alike[steady] += 1
                 key = f"{steady} #{alike[steady]}"
             test = run.tests[key] = self.test_of(case, files[where], command)
-            if case.failing and case.trace != case.message and (traces := traces - 1) >= 0:
+            # One broken import stops many files, and its trace is worth reading once.
+            cause = case.message if test.whole and "Error" in case.message else key
+            is_new = case.trace != case.message and cause not in traced
+            if case.failing and is_new and len(traced) < _TRACES:
+                traced.add(cause)
                 test.why += f"\n{command.plain(case.trace)}"
         for file, why in report.unloaded.items():
             path = command.find(file)
@@ -152,6 +158,11 @@ class Runner:
     def stands_for(self, whole: str, key: str) -> bool | None:
         """Whether an entry for a file or package covers a test. None if the ids do not tell."""
         return None
+
+    def family_of(self, key: str) -> str:
+        """A test's id without its parameters, which may shift or differ from run to run."""
+        place, colons, name = key.rpartition("::")
+        return place + colons + _PARAMETERS.sub("...", name)
 
     def may_stand_for_others(self, test: Test) -> bool:
         """Whether a failing entry may give way to the tests in it, once they can be loaded."""

@@ -1,18 +1,18 @@
 """pytest."""
 
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from .._support.text import uncoloured
 from .command import Command, starts
 from .project import Project, Tool
-from .python import PythonRunner, python_tool, says
+from .python import PythonRunner, configures_pytest
+from .python_support.commands import tests_in, tools
 from .python_support.request import selecting
-from .reports.junit_xml import Case
+from .python_support.tox import read_tox
 from .reports.running import Results
 from .results import Run, Test
+from .unittest import unittest_command
 
 _STOPPED = re.compile(r"!! stopping after \d+ failures? !!|!! Interrupted: ")
 _REMEMBERED = re.compile(
@@ -29,19 +29,10 @@ class Pytest(PythonRunner):
     def commands(self, project: Project) -> list[Tool]:
         if not _is_used(project):
             return []
-        # So that the tests import this tree, whether or not it is installed.
-        path = "src" if any(re.match(r"src/.*\.py$", p) for p in project.files) else "."
-        path = path if path == "." else os.pathsep.join([path, "."])
-        command = [python_tool(project, "pytest"), "--junitxml={report}"]
-        return [Tool("pytest", command, {"PYTHONPATH": path})]
+        return tools(project, self.name, _reporting, ["pytest"])
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return starts(argv, "pytest", "py.test")
-
-    def holds_code_too(self, test: Test, key: str) -> bool:
-        module = Path(test.file.removesuffix("/__init__.py")).stem
-        named_for_module = not test.name.startswith("test") and module in test.name.split(".")
-        return test.file.endswith(".py") and named_for_module
 
     def prepared(self, command: Command) -> Command:
         # Every test must be tried, or one known failure would hide the rest.
@@ -72,24 +63,21 @@ class Pytest(PythonRunner):
     def stopped_early(self, output: str) -> bool:
         return bool(_STOPPED.search(output))
 
-    def file_of(self, case: Case, command: Command) -> str:
-        # pytest spells a path with dots, and may put classes after it.
-        parts = (case.classname or case.name).split(".")
-        forms = ["/".join(parts[:end]) + ".py" for end in range(len(parts), 0, -1)]
-        forms.append(f"{'/'.join(parts[:-1])}.{parts[-1]}")
-        return next(filter(None, map(command.find, forms)), "")
 
-    def test_of(self, case: Case, file: str, command: Command) -> Test:
-        test = super().test_of(case, file, command)
-        test.whole = not case.classname
-        return test
-
-    def stands_for(self, whole: str, key: str) -> bool | None:
-        return key.startswith((f"{whole}::", f"{whole}."))
+def _reporting(words: list[str]) -> list[str] | None:
+    named = [index for index, word in enumerate(words) if word in ("pytest", "py.test")]
+    if not named or (named[0] and words[named[0] - 1] not in ("-m", "run")):
+        return None
+    # Of two such options, pytest takes the later.
+    return [*words, "--junitxml={report}"]
 
 
 def _is_used(project: Project) -> bool:
-    if project.has("pytest.ini", "pytest.toml") or says(project, r"^\[(?:tool[.:])?pytest\b"):
+    if tests_in(read_tox(project), _reporting):
+        return True
+    if unittest_command(project):
+        return False
+    if configures_pytest(project):
         return True
     # A stray script in a project of another language is no suite.
     other = project.has("package.json", "go.mod") and not project.has("pyproject.toml", "setup.*")

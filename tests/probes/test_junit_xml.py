@@ -64,6 +64,19 @@ def test_a_test_counts_once_with_its_worst_outcome(read, inside, outcome):
 
 
 @pytest.mark.parametrize(
+    ("inside", "named"),
+    [
+        ('<testcase name="a" status="pending"/>', 'status="pending"'),
+        ('<testcase name="a" outcome="bad"/>', "attribute outcome"),
+        ('<testcase name="a"><aborted/></testcase>', "element <aborted>"),
+    ],
+)
+def test_what_we_do_not_know_on_a_test_case_is_no_pass(read, inside, named):
+    (case,) = read(f"<testsuite>{inside}</testsuite>".encode()).failing
+    assert named in case.message
+
+
+@pytest.mark.parametrize(
     ("data", "reason"),
     [
         (b'<!DOCTYPE t [<!ENTITY a "b">]><testsuite>&a;</testsuite>', "DOCTYPE"),

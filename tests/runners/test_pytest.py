@@ -7,6 +7,7 @@ import pytest
 
 from liminate_invariant._runners.command import Command
 from liminate_invariant._runners.execution import execute
+from liminate_invariant._runners.known import OTHER
 from liminate_invariant._runners.pytest import Pytest
 from liminate_invariant._runners.results import Test as Entry
 
@@ -94,3 +95,57 @@ def test_the_plugin_is_found_without_being_named(project):
     command = project({"test_total.py": TOTALS}, PYTEST_DISABLE_PLUGIN_AUTOLOAD="")
     entry = Entry("test_none.py", "test_none.py", whole=True)
     assert not run(Pytest().select(command, [entry], run(project({})))).tests
+
+
+def test_subtests_that_all_become_skips_are_no_pass(project):
+    source = """import os, pytest
+def test_a(subtests):
+    for n in range(3):
+        with subtests.test(n=n):
+            if n < int(os.environ["SKIPS"]): pytest.skip()
+"""
+    before, after = (run(project({"test_a.py": source}, SKIPS=skips)) for skips in "13")
+    assert {key: test.passed for key, test in before.tests.items()} == {
+        "test_a::test_a": True,
+        "test_a::test_a (skipped subtest 1)": False,
+    }
+    assert not after.tests["test_a::test_a"].ran
+
+
+def test_ids_that_shift_or_hold_the_time_keep_their_family(project):
+    source = """import pytest, random, time
+@pytest.mark.parametrize("x", [time.time(), random.random(), ["a::b"]])
+def test_a(x): pass
+"""
+    keys = run(project({"test_a.py": source})).tests
+    assert [Pytest().family_of(key) for key in keys] == ["test_a::test_a"] * 3
+    assert OTHER.family_of("a1.js::at 2027-01-02T15:06:10.5Z in v2") == "a1.js::at ... in v2"
+
+
+def test_an_import_error_is_shown_whole_and_once(project):
+    files = {"cart.py": "import absent", "test_a.py": "import cart", "test_b.py": "import cart"}
+    first, second = (test.why for test in run(project(files)).tests.values())
+    assert second == "ModuleNotFoundError: No module named 'absent'"
+    assert first.startswith(second)
+    assert "cart.py:1: in <module>\n    import absent" in first
+    assert "importlib" not in first
+
+
+def test_a_long_failure_keeps_its_assertion_and_is_not_cut_in_mid_trace(project):
+    filler = "    filler = 'a long line of the test that does not matter'\n" * 40
+    source = f"def check():\n{filler}    assert 1 == 2\ndef test_a():\n{filler}    check()"
+    why = run(project({"test_a.py": source})).tests["test_a::test_a"].why
+    assert [" ".join(line.split()) for line in why.splitlines()[1:]] == [
+        "> check()",
+        "test_a.py:84:",
+        "> assert 1 == 2",
+        "E assert 1 == 2",
+        "test_a.py:42: AssertionError",
+    ]
+
+
+def test_lf_gives_no_verdict_where_a_wrapper_hides_the_plugin(project):
+    script = f'PYTHONPATH= PYTEST_PLUGINS= {sys.executable} -m pytest --lf --junitxml="$0"'
+    command = project({"test_total.py": TOTALS}, ["sh", "-c", script, "{report}"])
+    run(command)
+    assert "--lf" in run(command).doubt

@@ -9,7 +9,7 @@ from xml.parsers import expat
 
 from ..._models.probing import ProbeError
 from ..._support.text import excerpt
-from .traces import shortened, summary
+from .traces import last_exception, shortened, summary
 
 MAX_BYTES = 64_000_000
 _MAX_DEPTH = 100
@@ -32,7 +32,14 @@ _STATUSES: dict[str, Outcome] = {
     **dict.fromkeys(("fail", "failed", "failure"), "failed"),
     "error": "error",
     "flaky": "flaky",
+    **dict.fromkeys(("", "run", "completed", "pass", "passed", "success", "ok"), "passed"),
 }
+# What a test case may have besides, without saying anything of its outcome.
+_PLAIN_ATTRIBUTES = frozenset(
+    """name classname class id group package file filename filepath line lineno url time duration
+    timestamp hostname assertions status result type_param value_param""".split()  # noqa: SIM905
+)
+_PLAIN_ELEMENTS = ("properties", "property", "system-out", "system-err", "testcase", *_SUITES)
 _COLOUR = re.compile(rb"(?:\x1b|&#27;|&#x1[bB];)\[[0-9;]*+m")
 _MAYBE_NOT_XML = re.compile(
     rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]|&#(?:([0-9]{1,7})|x([0-9a-fA-F]{1,6}));"
@@ -60,6 +67,7 @@ class Case:
     name: str = ""
     instant: bool = False
     """Whether its time is given as a bare 0."""
+    properties: dict[str, str] = field(default_factory=dict)
 
     @property
     def failing(self) -> bool:
@@ -143,6 +151,8 @@ class _OpenCase:
     nameless: bool = False
     todo: bool = False
     text: list[str] = field(default_factory=list)
+    unknown: str = ""
+    """Something in its entry that we do not know, and that might say that it did not pass."""
 
 
 class _Reader:
@@ -166,13 +176,16 @@ class _Reader:
             self.listing.suites.append(self.suites[-1])
         elif tag == "testcase":
             nameless = attributes.keys().isdisjoint(("name", "classname"))
-            test = _OpenCase(self._case(attributes), nameless)
+            test = _OpenCase(self._case(attributes), nameless, unknown=_unknown_in(attributes))
         elif tag == "property":
             self.listing.go |= attributes.get("name") == "go.version"
         elif test is None and tag in ("failure", "error"):
             test = _OpenCase(Case("(outside any test)"))
         if test is not None:
             _note(test, tag, attributes)
+            is_known = tag in _FAULTS or tag in _PLAIN_ELEMENTS or tag == "skipped"
+            if self.open[-1][0] == "testcase" and not is_known:
+                test.unknown = f"the element <{tag}>"
         self.open.append((tag, test))
 
     def text(self, data: str) -> None:
@@ -193,8 +206,14 @@ class _Reader:
         case = test.case
         if test.todo and case.failing:
             case.outcome = "expected failure"
+        if test.unknown and case.outcome in ("passed", "flaky"):
+            case.outcome = "error"
+            case.message = f"Its entry has {excerpt(test.unknown, 100)}, which may not mean a pass."
         if test.text or case.message:
-            case.trace = shortened("".join(test.text), case.classname)
+            text = "".join(test.text)
+            if case.message == "collection failure":  # That is all that pytest says there.
+                case.message = last_exception(text) or case.message
+            case.trace = shortened(text, case.classname)
             case.message = summary(shortened(case.message, "").strip() or case.trace)
         self.listing.interrupted |= test.nameless and case.outcome == "passed"
         self.suites[-1].cases.append(case)
@@ -230,11 +249,24 @@ class _Reader:
         return path[len(folder) + 1 :] if inside else path
 
 
+def _unknown_in(attributes: dict[str, str]) -> str:
+    for key, value in attributes.items():
+        if key in ("status", "result") and value.lower() not in _STATUSES:
+            return f'{key}="{value}"'
+        if key not in _PLAIN_ATTRIBUTES and not key.startswith("xmlns"):
+            return f"the attribute {key}"
+    return ""
+
+
 def _note(test: _OpenCase, tag: str, attributes: dict[str, str]) -> None:
     case, kind = test.case, attributes.get("type")
     if tag == "skipped":
         test.todo |= kind == "todo"
-        case.worsen("expected failure" if kind == "pytest.xfail" else "skipped")
+        case.worsen(
+            "expected failure" if kind in ("pytest.xfail", "expected failure") else "skipped"
+        )
+    elif tag == "property":
+        case.properties[attributes.get("name", "")] = attributes.get("value", "")
     elif tag in _FAULTS:
         case.worsen(_FAULTS[tag])
         case.message = case.message or attributes.get("message", "")

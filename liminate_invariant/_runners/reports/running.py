@@ -73,13 +73,17 @@ class Results:
         if not report.failed:
             return None
         lines = [f"{report.failed} of {report.counts.total()} tests failed:"]
+        causes = set()
         for index, case in enumerate(failing):
             if sum(map(len, lines)) > MAX_DETAIL:
                 lines.append(f"... and {len(failing) - index} more.")
                 break
             lines.append(f"{excerpt(case.id, 300)}: {case.message or case.outcome}")
             trace = case.trace if index < _TRACES else outermost_frame(case.trace)
-            if trace.strip() and trace != case.message:
+            # One broken import stops many files, and its trace is worth reading once.
+            cause = case.message if not case.classname and "Error" in case.message else case.id
+            if trace.strip() and trace != case.message and cause not in causes:
+                causes.add(cause)
                 lines.append(textwrap.indent(trace, "    "))
         # All that Node reports of a file that it could not load.
         if not failing or any(case.message == "test failed" for case in failing):

@@ -34,7 +34,7 @@ class Tally:
     """Whether a suite's own totals speak of a failure or an error."""
     interrupted: bool = False
     runner: str = ""
-    """`pytest`, `jest`, `vitest`, `node` or `go`, where the report shows that."""
+    """`pytest`, `unittest`, `jest`, `vitest`, `node` or `go`, where the report shows that."""
     unloaded: dict[str, str] = field(default_factory=dict)
     """Test files that Jest could not load, each with the cause. No case or count covers them."""
 
@@ -80,7 +80,11 @@ def _runner(listing: Listing, said: Counter[str]) -> str:
     if listing.node_totals or listing.go:
         return "go" if listing.go else "node"
     title = listing.suites[0].attributes.get("name", "")
-    return title.removesuffix(" tests") if title in ("jest tests", "vitest tests") else ""
+    return (
+        title.removesuffix(" tests")
+        if title in ("jest tests", "vitest tests", "unittest tests")
+        else ""
+    )
 
 
 def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:

@@ -20,6 +20,12 @@ _NOT_OWN = re.compile(
 _ADVICE = re.compile(r"Jest failed to parse a file\..{0,3000}?\n *Details:\s*", re.DOTALL)
 # Jest quotes the lines around the faulty one, which it marks with `>`.
 _CODE_AROUND = re.compile(r" ++\d++ \|")
+_PYTHON_FRAME = re.compile(r'  File "[^"]+", line \d+|\S+:\d+: in \S+$')
+_NOT_OWN_PYTHON = re.compile(r"<frozen |[/\\](?:importlib|unittest|_pytest|pluggy)[/\\]")
+_PYTHON_ADVICE = ("Hint: make sure your test modules", "ImportError while importing test module")
+_RAISED = re.compile(r"E {3}")
+# pytest quotes whole functions. These are the faulty line, the exception and the place.
+_PYTEST_POINT = re.compile(r"[>E] {3}|\S+:\d+: ")
 
 
 def shortened(trace: str, test_class: str) -> str:
@@ -29,7 +35,38 @@ def shortened(trace: str, test_class: str) -> str:
         kept += _own(lines, test_class) if are_frames else lines
     if sum(map(len, kept)) > MAX_TRACE // 2:
         kept = [line for line in kept if not _CODE_AROUND.match(line)]
-    return excerpt("\n".join(kept).strip("\n").rstrip(), MAX_TRACE)
+    kept = _without_foreign_python(kept)
+    if sum(len(line) + 1 for line in kept) > MAX_TRACE and any(map(_RAISED.match, kept)):
+        kept = [line for line in kept if _PYTEST_POINT.match(line)]
+    return _whole_lines("\n".join(kept).strip("\n").rstrip())
+
+
+def last_exception(trace: str) -> str:
+    """In one of pytest's traces."""
+    raised = re.findall(r"^E {3}(\w[\w.]*(?:: .*)?)$", uncoloured(trace), re.MULTILINE)
+    return raised[-1] if raised else ""
+
+
+def _without_foreign_python(lines: list[str]) -> list[str]:
+    """A Python frame is its place, and the lines of code that are indented below it."""
+    kept = []
+    is_foreign = False
+    for line in lines:
+        if _PYTHON_FRAME.match(line):
+            is_foreign = bool(_NOT_OWN_PYTHON.search(line))
+        elif not line.startswith("    "):
+            is_foreign = False
+        if not is_foreign and not line.startswith(_PYTHON_ADVICE):
+            kept.append(line)
+    return kept
+
+
+def _whole_lines(text: str) -> str:
+    """The start and the end of a long text, cut between lines where that loses little."""
+    head, cut, tail = excerpt(text, MAX_TRACE).partition(" [... cut ...] ")
+    if not cut or "\n" not in head[-200:] or "\n" not in tail[:200]:
+        return head + cut + tail
+    return "\n".join([head.rpartition("\n")[0], cut.strip(), tail.partition("\n")[2]])
 
 
 def summary(text: str) -> str:

@@ -1,0 +1,114 @@
+"""Puts together the command that `init` writes: the project's own steps around its tests."""
+
+import os
+import posixpath
+import re
+import shlex
+import shutil
+from collections.abc import Callable, Sequence
+
+from ..._models.errors import InputError
+from ..project import Project, Tool
+from .files import at, items, mapping, toml
+from .packaging import Distribution, distributions
+from .tox import Step, Tox, read_tox
+
+PYTHON = "python" if os.name == "nt" else "python3"
+_INSTALLS = re.compile(r"\b(?:pip3?|poetry|pdm|uv) (?:install|uninstall|sync)\b|\bdevelop\b")
+
+Reporting = Callable[[list[str]], list[str] | None]
+"""Makes a command write a report. It gives None for one that does not start this runner."""
+
+
+def tools(project: Project, name: str, reporting: Reporting, usual: list[str]) -> list[Tool]:
+    """One for each step of tox.ini that runs the tests or, failing that, one that runs `usual`."""
+    tox = read_tox(project)
+    if not tests_in(tox, reporting):
+        tox = Tox([Step("", usual)], tox.env if tox.folder == "." else {})
+    tests = tests_in(tox, reporting)
+    found = distributions(project)
+    env = {**tox.env, "PYTHONPATH": _search_path(found, project, tox)}
+    made = []
+    for number, index in enumerate(tests, start=1):
+        # Each needs what prepares the tests. What follows them all is run once.
+        end = len(tox.steps) if index == tests[-1] else index + 1
+        steps = [tox.steps[i] for i in range(end) if i == index or i not in tests]
+        command = _command(steps, reporting, _build(found[0], project), tox.folder)
+        label = name if number == 1 else f"{name}-{number}"
+        made.append(Tool(label, [*_launcher(project), *command], env))
+    return made
+
+
+def tests_in(tox: Tox, reporting: Reporting) -> list[int]:
+    """Which of the steps start this runner."""
+    starts = (step.words or step.line.split() for step in tox.steps)
+    return [index for index, words in enumerate(starts) if reporting(words)]
+
+
+def _command(steps: Sequence[Step], reporting: Reporting, build: str, folder: str) -> list[str]:
+    lines = [build] if build else []
+    if folder != ".":
+        lines.append(shlex.join(["cd", folder]))
+    for step in steps:
+        if step.words is None or _INSTALLS.search(" ".join(step.words)):
+            raise InputError(
+                f"tox.ini runs `{step.line}`, which cannot be run outside tox.\n"
+                "hint: write the test command yourself. See Settings, in the manual."
+            )
+        words = [PYTHON, *step.words[1:]] if step.words[0] == "python" else step.words
+        words = reporting(words) or words
+        if len(steps) == 1 and not lines:
+            return words
+        line = shlex.join(words).replace("{report}", "'\"$0\"'")
+        lines.append(f"{{ {line} || true; }}" if step.may_fail else line)
+    script = re.sub(r"""'(--\w+=)'"\$0"''""", r'\1"$0"', " && ".join(lines))
+    return ["sh", "-c", script, "{report}"]
+
+
+def _search_path(found: Sequence[Distribution], project: Project, tox: Tox) -> str:
+    """So that the tests import this tree, whether or not it is installed."""
+    folders = []
+    for one in found:
+        folders += [one.folder + base for base in one.bases]
+        if one.folder and not one.bases:
+            folders.append(one.folder)
+    if any(re.match(r"src/.*\.py$", path) for path in project.files):
+        folders.append("src")
+    paths = [posixpath.relpath(f"/{path}", f"/{tox.folder}") for path in [*folders, "."]]
+    own = tox.env.get("PYTHONPATH", "").split(os.pathsep)
+    return os.pathsep.join(dict.fromkeys(filter(None, [*own, *paths])))
+
+
+def _build(own: Distribution, project: Project) -> str:
+    """A line for `sh`, where $0 is the report. It installs nothing in the user's environment."""
+    if not own.compiled:
+        return ""
+    if not own.backend or own.backend.startswith("setuptools"):
+        script = "setup.py" if project.has("setup.py") else "-c 'import setuptools as s; s.setup()'"
+        return f'{PYTHON} {script} -q build_ext --inplace --force -b "$0.lib" -t "$0.build"'
+    pip = "uv pip" if _uses_uv(project) else f"{PYTHON} -m pip"
+    install = f'{pip} install -q --no-deps --target "$0.lib" .'
+    return f'{install} && export PYTHONPATH="$0.lib:$PYTHONPATH"'
+
+
+def _uses_uv(project: Project) -> bool:
+    return bool(project.has("uv.lock") and shutil.which("uv"))
+
+
+def _launcher(project: Project) -> list[str]:
+    """Poetry needs none, since its environment is found when the tests are run."""
+    if not _uses_uv(project):
+        return []
+    launcher = ["uv", "run", "--frozen"]
+    pyproject = toml(project.text("pyproject.toml"))
+    lists = {"--group": "dependency-groups", "--extra": "project.optional-dependencies"}
+    having = [
+        (flag, name)
+        for flag, key in lists.items()
+        for name, wanted in mapping(at(pyproject, key)).items()
+        if any(str(one).startswith("pytest") for one in items(wanted))
+    ]
+    # uv installs the group `dev` unasked.
+    if having and ("--group", "dev") not in having:
+        launcher += having[0]
+    return launcher

@@ -1,0 +1,100 @@
+"""Reads what a tox.ini runs in its default environment."""
+
+import os
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass, field
+
+from ..project import Project
+from .files import ini
+
+# A line for some environments only, as in `py39,lint: flake8`.
+_CONDITIONAL = re.compile(r"[\w!{},.-]+: ")
+_INNERMOST = re.compile(r"\{([^{}]*)\}")
+_UNKNOWN = "\0"
+
+
+@dataclass
+class Step:
+    line: str
+    """As tox.ini has it."""
+    words: list[str] | None
+    """None if it needs something that only tox has."""
+    may_fail: bool = False
+
+
+@dataclass
+class Tox:
+    steps: list[Step] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    folder: str = "."
+    """Where the steps are run."""
+
+
+def read_tox(project: Project) -> Tox:
+    sections = ini(project.text("tox.ini"))
+    options = sections.get("testenv", {})
+
+    def lines(*keys: str) -> list[str]:
+        text = "\n".join(options.get(key, "") for key in keys)
+        text = re.sub(
+            r"\{\[([^]]+)\](\w+)\}", lambda m: sections.get(m[1], {}).get(m[2], _UNKNOWN), text
+        )
+        stripped = (line.strip() for line in text.replace("\\\n", " ").splitlines())
+        return [line for line in stripped if line and not _CONDITIONAL.match(line)]
+
+    tox = Tox()
+    for line in lines("changedir", "change_dir"):
+        if _UNKNOWN not in (folder := _substituted(line, ".", {})):
+            tox.folder = posixpath.normpath(folder)
+    top = posixpath.relpath("/", f"/{tox.folder}")
+    for line in lines("setenv", "set_env"):
+        name, equals, text = (part.strip() for part in line.partition("="))
+        text = _substituted(text, top, tox.env)
+        if equals and name.isidentifier() and _UNKNOWN not in text:
+            tox.env[name] = text
+    for line in lines("commands_pre", "commands"):
+        words = _words(_substituted(line.removeprefix("-"), top, tox.env))
+        if words != []:
+            tox.steps.append(Step(line, words, may_fail=line.startswith("-")))
+    return tox
+
+
+def _words(text: str) -> list[str] | None:
+    try:
+        words = shlex.split(text, comments=True)
+    except ValueError:
+        return None
+    kept: list[str] = []
+    for word in words:
+        if _UNKNOWN not in word:
+            kept.append(word)
+        elif word.startswith("--") and "=" in word:
+            continue  # Such an option names a place in tox's own folders, and has a default.
+        elif kept and kept[-1] in ("--basetemp", "--junitxml", "--junit-xml", "--cov"):
+            kept.pop()
+        else:
+            return None
+    return kept
+
+
+def _substituted(text: str, top: str, env: dict[str, str]) -> str:
+    known = {"toxinidir": top, "tox_root": top, "/": "/", ":": os.pathsep}
+    known |= {"envpython": "python", "env_python": "python"}
+
+    def value(match: re.Match[str]) -> str:
+        kind, _, rest = match[1].partition(":")
+        if kind == "posargs":
+            return rest
+        if kind == "tty":
+            return rest.partition(":")[2]
+        if kind == "env":
+            name, has_default, default = rest.partition(":")
+            return env.get(name, default if has_default else _UNKNOWN)
+        return known.get(match[1], _UNKNOWN)
+
+    text = re.sub(r"\{env_?bin_?dir\}(?:/|\{/\})", "", text.replace("[]", "{posargs}"))
+    while _INNERMOST.search(text):
+        text = _INNERMOST.sub(value, text)
+    return text
