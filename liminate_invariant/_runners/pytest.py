@@ -38,9 +38,8 @@ class Pytest(PythonRunner):
         # Every test must be tried, or one known failure would hide the rest.
         options = "--continue-on-collection-errors --maxfail=0"
         command = super().prepared(command).with_options("PYTEST_ADDOPTS", options)
-        if command.variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
-            plugins = filter(None, [command.variable("PYTEST_PLUGINS"), "invariant_pytest"])
-            command = command.with_variable("PYTEST_PLUGINS", ",".join(plugins))
+        if command.variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD") and _gets_our_path(command.argv):
+            command = command.with_words("-p", "invariant_pytest")
         if self.is_named_in(command.argv) and "--" not in command.argv:
             return command.with_words("--maxfail=0")
         return command
@@ -62,6 +61,12 @@ class Pytest(PythonRunner):
 
     def stopped_early(self, output: str) -> bool:
         return bool(_STOPPED.search(output))
+
+
+def _gets_our_path(argv: Sequence[str]) -> bool:
+    """Whether nothing stands before pytest that could drop PYTHONPATH, and so make `-p` fail."""
+    is_direct = starts(argv[:1], "pytest", "py.test") or list(argv[1:3]) == ["-m", "pytest"]
+    return is_direct and "--" not in argv
 
 
 def _reporting(words: list[str]) -> list[str] | None:

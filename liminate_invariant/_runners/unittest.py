@@ -92,5 +92,16 @@ def _reporting(words: list[str]) -> list[str] | None:
             continue
         if before and not re.search(r"python|coverage", " ".join(before)):
             return None  # A linter may be given the script's name.
+        following = _without_xmlrunner(following)
         return [*(before or [PYTHON]), "-m", _WRITER, "--report={report}", *started, *following]
     return None
+
+
+def _without_xmlrunner(words: list[str]) -> list[str]:
+    """That runner is there only to write reports, and would take the place of our writer."""
+    for index, word in enumerate(words):
+        if word.startswith("--testrunner=xmlrunner."):
+            return words[:index] + words[index + 1 :]
+        if word.startswith("xmlrunner.") and words[index - 1] == "--testrunner":
+            return words[: index - 1] + words[index + 1 :]
+    return words

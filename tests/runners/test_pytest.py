@@ -61,7 +61,7 @@ def test_tests_are_selected_by_exact_id(project, tmp_path, argv):
         "test_total.py": TOTALS,
         "other/test_other.py": "open('loaded', 'w').close()\ndef test_total(): pass",
     }
-    command = project(files, argv)
+    command = project(files, argv, PYTEST_DISABLE_PLUGIN_AUTOLOAD="" if argv[0] == "sh" else "1")
     whole = run(command)
     (tmp_path / "loaded").unlink()
     keys = [k for k in whole.tests if k.endswith(("test_total::test_total", "y[0]]", "9]"))]
@@ -89,12 +89,6 @@ def test_what_pytest_remembers_makes_no_test_vanish(project, option):
     files = {"pytest.ini": f"[pytest]\naddopts = {option}", "test_total.py": TOTALS}
     command = project(files, PYTEST_ADDOPTS=option)
     assert [len(run(command).tests) for _ in range(2)] == [6, 6]
-
-
-def test_the_plugin_is_found_without_being_named(project):
-    command = project({"test_total.py": TOTALS}, PYTEST_DISABLE_PLUGIN_AUTOLOAD="")
-    entry = Entry("test_none.py", "test_none.py", whole=True)
-    assert not run(Pytest().select(command, [entry], run(project({})))).tests
 
 
 def test_subtests_that_all_become_skips_are_no_pass(project):
@@ -145,7 +139,7 @@ def test_a_long_failure_keeps_its_assertion_and_is_not_cut_in_mid_trace(project)
 
 
 def test_lf_gives_no_verdict_where_a_wrapper_hides_the_plugin(project):
-    script = f'PYTHONPATH= PYTEST_PLUGINS= {sys.executable} -m pytest --lf --junitxml="$0"'
+    script = f'PYTHONPATH= {sys.executable} -m pytest --lf --junitxml="$0"'
     command = project({"test_total.py": TOTALS}, ["sh", "-c", script, "{report}"])
     run(command)
     assert "--lf" in run(command).doubt

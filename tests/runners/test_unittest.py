@@ -140,3 +140,12 @@ def test_djangos_tests_are_run_and_selected_by_the_projects_own_script(written, 
     }
     again = run(Unittest().select(command, [whole.tests["shop.tests.B::test_none"]], whole))
     assert outcomes(again) == {"shop.tests.B::test_none": (1, 0)}
+
+
+def test_toxs_django_command_is_followed_less_what_only_writes_reports(written):
+    line = "coverage run --source shop ./runtests.py --testrunner xmlrunner.Runner -v2 {posargs}"
+    command = written({"tox.ini": f"[testenv]\ncommands = {line}", "runtests.py": RUNTESTS})
+    assert (
+        " ".join(command.argv)
+        == "python3 -m invariant_unittest --report={report} ./runtests.py -v2"
+    )

@@ -69,7 +69,8 @@ class Selection:
         for item in items:
             address, bracket, parameters = item.nodeid.partition("[")
             path, *names = address.split("::")
-            *groups, name = [dotted(path), *names]
+            groups = [dotted(path), *names]
+            name = groups.pop()
             classname = ".".join([prefix, *groups] if prefix else groups)
             file = item.path if hasattr(item, "path") else item.fspath
             if self._request.wants(str(file), classname, name + bracket + parameters):

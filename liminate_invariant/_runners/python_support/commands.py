@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from ..._models.errors import InputError
 from ..project import Project, Tool
-from .files import at, items, mapping, toml
+from .files import at, items, mapping, texts, toml
 from .packaging import Distribution, distributions
 from .tox import Step, Tox, read_tox
 
@@ -35,7 +35,7 @@ def tools(project: Project, name: str, reporting: Reporting, usual: list[str]) -
         steps = [tox.steps[i] for i in range(end) if i == index or i not in tests]
         command = _command(steps, reporting, _build(found[0], project), tox.folder)
         label = name if number == 1 else f"{name}-{number}"
-        made.append(Tool(label, [*_launcher(project), *command], env))
+        made.append(Tool(label, [*_launcher(found[0], project), *command], env))
     return made
 
 
@@ -56,6 +56,8 @@ def _command(steps: Sequence[Step], reporting: Reporting, build: str, folder: st
                 "hint: write the test command yourself. See Settings, in the manual."
             )
         words = [PYTHON, *step.words[1:]] if step.words[0] == "python" else step.words
+        if sum("coverage" in other.line for other in steps) == 1:
+            words = _without_coverage(words)
         words = reporting(words) or words
         if len(steps) == 1 and not lines:
             return words
@@ -63,6 +65,16 @@ def _command(steps: Sequence[Step], reporting: Reporting, build: str, folder: st
         lines.append(f"{{ {line} || true; }}" if step.may_fail else line)
     script = re.sub(r"""'(--\w+=)'"\$0"''""", r'\1"$0"', " && ".join(lines))
     return ["sh", "-c", script, "{report}"]
+
+
+def _without_coverage(words: list[str]) -> list[str]:
+    """Where no later step reads it, `coverage run` only costs time and leaves files behind."""
+    if ["coverage", "run"] not in (words[:2], words[2:4]):
+        return words
+    for index in range(words.index("run") + 1, len(words)):
+        if words[index] == "-m" or words[index].endswith(".py"):
+            return [PYTHON, *words[index:]]
+    return words
 
 
 def _search_path(found: Sequence[Distribution], project: Project, tox: Tox) -> str:
@@ -83,7 +95,7 @@ def _build(own: Distribution, project: Project) -> str:
     """A line for `sh`, where $0 is the report. It installs nothing in the user's environment."""
     if not own.compiled:
         return ""
-    if not own.backend or own.backend.startswith("setuptools"):
+    if _builds_in_place(own):
         script = "setup.py" if project.has("setup.py") else "-c 'import setuptools as s; s.setup()'"
         return f'{PYTHON} {script} -q build_ext --inplace --force -b "$0.lib" -t "$0.build"'
     pip = "uv pip" if _uses_uv(project) else f"{PYTHON} -m pip"
@@ -91,11 +103,15 @@ def _build(own: Distribution, project: Project) -> str:
     return f'{install} && export PYTHONPATH="$0.lib:$PYTHONPATH"'
 
 
+def _builds_in_place(own: Distribution) -> bool:
+    return bool(own.compiled) and own.backend.partition(".")[0] in ("", "setuptools")
+
+
 def _uses_uv(project: Project) -> bool:
     return bool(project.has("uv.lock") and shutil.which("uv"))
 
 
-def _launcher(project: Project) -> list[str]:
+def _launcher(own: Distribution, project: Project) -> list[str]:
     """Poetry needs none, since its environment is found when the tests are run."""
     if not _uses_uv(project):
         return []
@@ -111,4 +127,8 @@ def _launcher(project: Project) -> list[str]:
     # uv installs the group `dev` unasked.
     if having and ("--group", "dev") not in having:
         launcher += having[0]
+    # uv keeps the tools of a build out of the project's environment.
+    if _builds_in_place(own):
+        for tool in texts(at(pyproject, "build-system.requires")) or ["setuptools"]:
+            launcher += ["--with", tool]
     return launcher
