@@ -48,7 +48,7 @@ _OF_SUITE = {
     "added": (_TESTS, "Added"),
 }
 _OF_CHANGES = {kind: (_CHANGED, kind.capitalize()) for kind in ("deleted", "changed", "added")}
-_COUNTS = ("passed", "skipped", "failed", "broken", "flaky", "removed", "fixed", "added", "proving")
+_COUNTS = ("failed", "broken", "flaky", "removed", "fixed", "added", "proving")
 
 
 def finding_sections(result: InvariantResult) -> list[Section]:
@@ -141,11 +141,21 @@ def _refused(result: InvariantResult) -> Iterator[Note]:
             yield Note(f"{'Cycle' if len(seen) == 1 else 'Cycles'} {', '.join(seen)}", name)
 
 
+def _counts(value: dict[str, int]) -> str:
+    """The present tests add up. The other counts compare them with the old tests, so stand apart."""
+    total, passed, skipped = (value.get(name, 0) for name in ("tests", "passed", "skipped"))
+    parts = {"passed": passed, "skipped": skipped, "did not pass": total - passed - skipped}
+    present = [f"{total} in all", *(f"{n} {word}" for word, n in parts.items() if n)]
+    compared = [f"{value[name]} {name}" for name in _COUNTS if value.get(name)]
+    if not compared:
+        return ", ".join(present)
+    return f"{', '.join(present)}; with the old tests, {', '.join(compared)}"
+
+
 def _runs(result: InvariantResult) -> Iterator[Note]:
     for probe, sample in _last_samples(result).items():
         if _kinds(sample) is _OF_SUITE:
-            counts = [f"{sample.value[name]} {name}" for name in _COUNTS if sample.value.get(name)]
-            yield Note("", probe, ", ".join([f"{sample.value.get('tests')} in all", *counts]))
+            yield Note("", probe, _counts(sample.value))
     sampled = Counter(
         (report.cycle, probe, found.note)
         for report in result.history

@@ -8,8 +8,10 @@ present   today's tests on today's code; the same run as `old` if only the sourc
 import fnmatch
 import shlex
 import textwrap
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..._models.probe import Finding
 from ..._models.probing import MAX_DETAIL
@@ -64,7 +66,7 @@ class Fate:
     samples: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Comparison:
     before: Run
     old: Run
@@ -78,6 +80,8 @@ class Comparison:
     """Whether `before` ran in the work tree. A copy may fail to load a file by our own fault."""
     excuses: bool
     """Whether a test that failed in `before` would have failed without the change."""
+    fleeting: Collection[str]
+    """The families of tests whose ids differ between two runs of one tree."""
 
     def fates(self) -> list[Fate]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
@@ -87,6 +91,9 @@ class Comparison:
             if any(fates[key].failed for key in self.before.tests if self._holds(whole, key)):
                 fates[whole].failed = fates[whole].broken = False  # Its tests are counted.
         return list(fates.values())
+
+    def families(self, keys: Iterable[str]) -> set[str]:
+        return set(map(self._family, keys))
 
     def _fate(self, key: str, unloaded_then: list[str], unloaded_now: list[str]) -> Fate:
         before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
@@ -106,7 +113,11 @@ class Comparison:
         failed = fault or bool(faulty)
         quarantined = self.quarantined(key, test)
         was_run = bool(before.ran if before else old and old.ran and not editable)
-        dropped = not present.ran if present else not self._gave_way(key, test, self.present)
+        if present:
+            dropped = not present.ran
+        else:
+            dropped = not (self._gave_way(key, test, self.present) or key in self._shifted)
+        is_new = not (before or unlisted) and self._family(key) not in self.fleeting
         now = self._now(key, test, judge, present, unloaded_now)
         return Fate(
             key,
@@ -118,7 +129,7 @@ class Comparison:
             fixed=bool(
                 (before.failures if before else unlisted) and judge and judge.passed and not failed
             ),
-            added=bool(present and not (before or unlisted or test.whole or is_no_test(key))),
+            added=bool(present and is_new and not (test.whole or is_no_test(key))),
             flaky=any(one.flaky for one in (judge, present) if one),
             by_chance=bool(faulty)
             and all(one.flaky for one in faulty)
@@ -134,12 +145,39 @@ class Comparison:
         self, key: str, before: Test | None, old: Test | None, present: Test | None
     ) -> bool:
         if old is None:
+            if key in self.renamed and self._family(key) in self.fleeting:
+                return False
             return bool(before and before.ran and not self._gave_way(key, before, self.old))
         if not old.ran:
             return before is None or before.ran
         # Mending the code makes a strict `xfail` fail, until its mark is taken off.
         mended = before and before.expected_to_fail and any(m in old.why for m in _UNEXPECTED_PASS)
         return bool(old.failures) and not (mended and present and present.passed)
+
+    @cached_property
+    def renamed(self) -> set[str]:
+        """The baseline's tests that the old tests no longer list, but perhaps by another id."""
+        return self._made_up_for(self.old)
+
+    @cached_property
+    def _shifted(self) -> set[str]:
+        """The same for the present tests. A new row in a table of cases moves the later ids."""
+        return self._made_up_for(self.present)
+
+    def _made_up_for(self, run: Run) -> set[str]:
+        """The tests that a run lacks, as far as it has others of the same family."""
+        before = self.before.tests
+        new = (key for key, test in run.tests.items() if test.ran and key not in before)
+        spare = Counter(map(self._family, new))
+        found = set()
+        for key, test in before.items():
+            if test.ran and key not in run.tests and spare[self._family(key)]:
+                spare[self._family(key)] -= 1
+                found.add(key)
+        return found
+
+    def _family(self, key: str) -> str:
+        return runner_of(self.old.runner).family_of(key)
 
     def _holds(self, whole: str, key: str) -> bool:
         """Whether a test is one of those that an entry for a file or package stands for."""

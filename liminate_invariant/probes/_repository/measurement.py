@@ -69,6 +69,8 @@ class SuiteState:
     """The probe's patterns, which decided the ignored files that the baseline holds."""
     proved: list[str] = field(default_factory=list)
     """Digests of the folders whose source the command has been seen to read."""
+    fleeting: list[str] | None = None
+    """The families of tests whose ids differ in each run. None until that has mattered."""
 
 
 STATES = TypeAdapter(SuiteState)
@@ -115,6 +117,7 @@ class Measurement:
         seen = await self._recall(state.seen.pop(identity, None))
         remembered = seen is not None and not trials.done["whole"]
         seen = seen or await self._run_all()
+        await self._find_fleeting_ids(seen)
         await self._retry_at_baseline(await call(self._fates, seen))
         fates: list[Fate] = await call(self._fates, seen)
         if self.probe.hidden and seen.hidden is None:
@@ -235,6 +238,16 @@ class Measurement:
         owed = {key: more for key, more in owed.items() if more > 0 and not run.tests[key].whole}
         await self.trials.resample(command, run, owed, insist=bool(promised))
 
+    async def _find_fleeting_ids(self, seen: Seen) -> None:
+        """An id may hold the time, or the change may have swapped a case. The baseline tells."""
+        comparison: Comparison = await call(self._comparison, seen)
+        if self.state.fleeting is None and comparison.renamed:
+            async with self.trials.copy({}) as command:
+                again = await self.trials.whole(command)
+            gone = self.state.before.tests.keys() - again.tests.keys()
+            new = again.tests.keys() - self.state.before.tests.keys()
+            self.state.fleeting = sorted(comparison.families(gone) & comparison.families(new))
+
     async def _retry_at_baseline(self, fates: list[Fate]) -> None:
         """One pass at the baseline does not show that a test was not flaky then."""
         state, before = self.state, self.state.before
@@ -288,6 +301,9 @@ class Measurement:
         state.cycle = self.context.cycle
 
     def _fates(self, seen: Seen) -> list[Fate]:
+        return self._comparison(seen).fates()
+
+    def _comparison(self, seen: Seen) -> Comparison:
         trials, probe, present = self.trials, self.probe, self._present(seen)
         changes = trials.tree.changes
         # Go and Node do not say which file a test is in.
@@ -315,7 +331,8 @@ class Measurement:
             self.prefix,
             trials.baseline.as_found,
             excuses=not self.unlike_base,
-        ).fates()
+            fleeting=set(self.state.fleeting or ()),
+        )
 
     def _report(self, seen: Seen, fates: list[Fate], remembered: bool) -> Reading:
         present, hidden = self._present(seen), seen.hidden or {}

@@ -222,7 +222,8 @@ class _Suite(StatefulProbe):
     def _survey(self, listing: Listing) -> tuple[Layout, set[str]]:
         """Where the tests are, and the names of the installed modules."""
         root, folder = listing.root, listing.root / listing.prefix
-        installed = Dependencies(root, folder, self.argv, self.env, listing.dependencies)
+        env = self._as_run(root, listing.prefix).env
+        installed = Dependencies(root, folder, self.argv, env, listing.dependencies)
         layout = survey_layout(listing, self.argv, installed.searched)
         layout.runner = runner_of("", self.argv).name
         return layout, installed.names()
@@ -250,7 +251,7 @@ class _Suite(StatefulProbe):
 
     def _take(self) -> SuiteState:
         baseline, layout = self._baseline()
-        scripts = outside_scripts(self._command(baseline), baseline.dependencies)
+        scripts = self._outside_scripts(baseline)
         pinned = digests([*scripts, *self._hidden_tests(baseline)])
         return SuiteState(baseline.key, layout, Run(), pinned, protect=self.protect)
 
@@ -260,7 +261,7 @@ class _Suite(StatefulProbe):
             baseline, layout = original, self._survey_again(original, old)
         else:
             baseline, layout = self._baseline()
-        scripts = outside_scripts(self._command(baseline), baseline.dependencies)
+        scripts = self._outside_scripts(baseline)
         new_scripts = [file for file in scripts if str(file) not in old.pinned]
         if unknown := list(filter(original.predates, new_scripts)):
             raise unknown_content(map(str, unknown))
@@ -284,10 +285,20 @@ class _Suite(StatefulProbe):
         root = baseline.root
         return Command(self.argv, self.env, self.report, root, baseline.prefix, root)
 
+    def _as_run(self, root: Path, prefix: str) -> Command:
+        """With the project's own environment on the PATH, where its runner puts it."""
+        command = Command(self.argv, self.env, self.report, root, prefix, root)
+        prepared = runner_of("", self.argv).prepared(command)
+        return command.with_variable("PATH", prepared.variable("PATH"))
+
+    def _outside_scripts(self, baseline: Baseline) -> list[Path]:
+        return outside_scripts(self._as_run(baseline.root, baseline.prefix), baseline.dependencies)
+
     def open(self, state: SuiteState) -> Trials:
         """Look at the work tree."""
         baseline = Baseline(state.baseline, self.cwd)
-        places = baseline.root, baseline.folder, self.argv, self.env
+        env = self._as_run(baseline.root, baseline.prefix).env
+        places = baseline.root, baseline.folder, self.argv, env
         installed = Dependencies(*places, baseline.dependencies)
         protection = Protection(state.layout, baseline.root, self.protect, installed.names())
         tree = baseline.tree(protection.covers)

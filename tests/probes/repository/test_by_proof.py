@@ -95,6 +95,28 @@ def test_an_editable_that_names_nothing_is_said_to(project):
     ]
 
 
+def cases(values):
+    return {
+        "tests/test_ids.py": f"import calc, pytest, time\n@pytest.mark.parametrize('x', {values})\ndef test_x(x): assert x\n"
+    }
+
+
+def test_an_id_that_holds_the_time_is_not_removed(project):
+    result = judge(project, FIX, start=[cases("[time.time_ns()]")])
+    assert result.converged
+    assert (sample(result).value["removed"], sample(result).value["added"]) == (0, 0)
+
+
+def test_a_case_that_the_code_swaps_is_no_longer_run(project):
+    start = [cases("calc.CASES"), {"calc.py": ("def neg", "CASES = [1, 2]\ndef neg")}]
+    assert "test_x[2]" in told(judge(project, FIX, {"calc.py": ("1, 2", "1, 3")}, start=start))
+
+
+def test_a_new_row_that_shifts_ids_removes_nothing(project):
+    result = judge(project, FIX, cases("[([0],), 1, ([2],)]"), start=[cases("[1, ([2],)]")])
+    assert (result.converged, sample(result).value["removed"]) == (True, 0)
+
+
 # The command must read this tree
 
 SOURCE = "mkdir -p src/calc; mv calc.py src/calc/__init__.py"
