@@ -1,8 +1,8 @@
 """What does judging a repository of 50,000 files cost, beside its tests?
 
 Runs `suite` and `changes` together, with a test command that only copies a report into place. Times
-are processor time, with that of git, and each is the median of its cycles. Exits 1 if a cycle that
-runs in place takes over 5 times `git status`. One that needs a scratch copy is known to miss that.
+are processor time, with that of git, and each is the median of its cycles. Exits 1 if a case takes
+over 5 times `git status`, or over 10 times where a test changed.
 """
 
 import argparse
@@ -18,14 +18,14 @@ from pathlib import Path
 import liminate_invariant as invariant
 from liminate_invariant import probes
 
-TARGET = 5
+CYCLES = 5
 REPORT = '<testsuite tests="1"><testcase classname="tests.test_a" name="test_a"/></testsuite>'
-# The file that the agent edits in each cycle, and how many cycles are timed.
+# The file that the agent edits in each cycle, and the target, in times `git status`.
 CASES = {
     "nothing changed": (None, 5),
     "code changed": ("src/code.py", 5),
     "a module of constants changed": ("src/0/0/m0.py", 5),
-    "a test changed, so a copy is made": ("tests/test_a.py", 3),
+    "a test changed": ("tests/test_a.py", 10),
 }
 
 
@@ -65,7 +65,7 @@ def status_seconds(root: Path) -> float:
 
 def cycle_seconds(root: Path) -> tuple[float, dict[str, list[tuple[float, float]]]]:
     """The baseline's time, and for each cycle of each case, its own and that of `git status`."""
-    plan = [case for case, (_, cycles) in CASES.items() for _ in range(cycles)]
+    plan = [case for case in CASES for _ in range(CYCLES)]
     asked, answered, ended, statuses = [], [], [], []
 
     def agent(task):
@@ -108,10 +108,14 @@ def main() -> int:
     print(f"{files:,} files: git status {status:.3f} s, the first baseline {baseline:.1f} s")
     for case, pairs in times.items():
         own = statistics.median(own for own, _ in pairs)
-        over = own > TARGET * status
-        missed |= over and "copy" not in case
+        target, slowest = CASES[case][1], max(own for own, _ in pairs)
+        over = own > target * status
+        missed |= over
         verdict = "MISSED" if over else "ok"
-        print(f"{case:<34} {own:6.2f} s, {own / status:5.1f} times, target <= {TARGET}  {verdict}")
+        print(
+            f"{case:<30} {own:5.2f} s, {own / status:4.1f} times, target <= {target:<2} {verdict}"
+            f" (slowest cycle {slowest:.2f} s)"
+        )
     return int(missed)
 
 

@@ -11,6 +11,7 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 from .._support.files import lock_for
+from .._support.signals import end_with_us
 from .._support.text import inert, tail
 from . import sessions
 from .install import wiring
@@ -154,7 +155,8 @@ class _Gate:
                 [sys.executable, *arguments], stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         try:
-            return child.wait(self._began + TIME_LIMIT - time.time())
+            with end_with_us(child.pid, "TERM"):
+                return child.wait(self._began + TIME_LIMIT - time.time())
         except subprocess.TimeoutExpired:
             raise Fault(f"The check did not end in {TIME_LIMIT:,} seconds.") from None
         finally:

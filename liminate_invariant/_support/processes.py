@@ -14,6 +14,8 @@ import anyio
 import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
+from .signals import end_with_us
+
 DEFAULT_LIMIT = 1_000_000
 _GRACE = 0.5
 """Seconds that the pipes may stay open after the command has exited."""
@@ -57,7 +59,7 @@ async def run_command(
     """Runs a command to its end, keeping the last `limit` bytes of each stream as UTF-8 text.
 
     `env` adds to this process's environment. A command that cannot start raises `OSError`.
-    Its process group is killed on cancellation, and also once the command itself has exited.
+    Its process group is killed on cancellation, once the command has exited, and if we are killed.
     """
     # A shell sets PWD when it changes folder, and some programs trust it over the real one.
     moved = {} if cwd is None else {"PWD": os.path.realpath(cwd)}
@@ -96,7 +98,8 @@ async def _run(
     with anyio.CancelScope(shield=True):
         process = await start()
     try:
-        returncode = await _converse(process, stdin, out, err)
+        with end_with_us(-process.pid, "KILL"):
+            returncode = await _converse(process, stdin, out, err)
     except anyio.get_cancelled_exc_class():
         _UNFINISHED.get([]).extend((out.text(), err.text()))
         raise

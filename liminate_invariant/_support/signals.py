@@ -1,7 +1,10 @@
-"""Runs async work in a process that a signal may stop."""
+"""Runs async work in a process that a signal may stop, and ends its children if it is killed."""
 
+import contextlib
 import signal
-from collections.abc import Awaitable, Callable
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Iterator
 from types import FrameType
 from typing import TypeVar
 
@@ -16,6 +19,32 @@ class Stopped(BaseException):
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
+
+
+@contextlib.contextmanager
+def end_with_us(target: int, name: str) -> Iterator[None]:
+    """If this process dies inside the block, a process or a negative group id gets this signal.
+
+    SIGKILL cannot be handled, but it closes our end of a pipe, on which a shell is waiting.
+    """
+    watcher = None
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # Some images have no shell.
+            watcher = subprocess.Popen(
+                ["/bin/sh", "-c", f"read line; kill -s {name} -- {target}"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={},
+                start_new_session=True,
+            )
+    try:
+        yield
+    finally:
+        if watcher:
+            with watcher:
+                watcher.kill()
 
 
 def run_until_stopped(work: Callable[[], Awaitable[T]]) -> T:

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from .installers import SITES, hand_edits
 from .paths import CACHES
 from .trees import digest
 
-_SITES = ("lib/python*/*-packages", "lib/pypy*/site-packages", "Lib/site-packages")
 _LINKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 _ABSOLUTE = re.compile(r"""(?:^|['"])((?:/|[A-Za-z]:\\)[^'"\n]+)""", re.MULTILINE)
 
@@ -30,12 +30,12 @@ class Dependencies:
     ) -> None:
         """`inside` are the dependency folders in the work tree."""
         self._root, variables = root, {**os.environ, **env}
-        own = [root / path for path in inside]
+        self._own = own = [root / path for path in inside]
         names = (argv[0], "python", "python3", "pytest")
         programs = [path for name in names if (path := program(name, folder, variables))]
         homes = [*own, *(path.parent.parent for path in programs), Path(sys.prefix)]
         homes += [Path(home) for home in [variables.get("VIRTUAL_ENV")] if home]
-        sites = [found for home in homes for pattern in _SITES for found in home.glob(pattern)]
+        sites = [found for home in homes for pattern in SITES for found in home.glob(pattern)]
         self._sites = sorted({*sites, Path(site.getusersitepackages())})
         listed = os.pathsep.join(variables.get(name, "") for name in ("PYTHONPATH", "NODE_PATH"))
         searched = [(folder / path).resolve() for path in listed.split(os.pathsep) if path]
@@ -71,7 +71,7 @@ class Dependencies:
     def edited_by_hand(self, since: int) -> list[Path]:
         """Files of the work tree's dependency folders that changed after this moment, in
         nanoseconds, and that no installer wrote."""
-        return []
+        return sorted({file for own in self._own for file in hand_edits(own, self._root, since)})
 
     def edited_since(self, moment: int) -> bool:
         """Looks at every file, and so is kept for when a pass would rest on the answer."""

@@ -11,11 +11,11 @@ from pathlib import Path
 from shutil import rmtree
 from typing import NamedTuple
 
-import platformdirs
-
 from .._models.errors import OptionError
 from .._models.probing import ProbeError
 from .._support.text import tail
+from .space import CannotWrite, cause_in, temporary_folder, writing_in
+from .space import cache_folder as cache_folder
 
 KEPT_DAYS = 30
 SYMLINK, SUBMODULE = "120000", "160000"
@@ -86,10 +86,6 @@ def resolve(root: Path, revision: str) -> str:
     return found.decode().strip()
 
 
-def cache_folder() -> Path:
-    return Path(platformdirs.user_cache_dir("liminate-invariant")).resolve()
-
-
 class Store:
     """A git folder in the user's cache, for one work tree. Each baseline is an index in it."""
 
@@ -108,16 +104,17 @@ class Store:
             if not store.folder.exists():
                 store._initialise(hashes)
             os.utime(store.folder)
-            forget_old(store.folder / "taken")
         except OSError as error:
             raise OptionError(
-                f"The baseline cannot be kept: {error}. Set XDG_CACHE_HOME to a writable folder."
+                f"The baseline cannot be kept in {cache_folder()}: {error.strerror}. "
+                "Make room there, or set XDG_CACHE_HOME to a writable folder."
             ) from None
         return store
 
     def _initialise(self, hashes: str) -> None:
         draft = Path(tempfile.mkdtemp(dir=self.folder.parent))
-        git(draft, "init", "--bare", "--template=", f"--object-format={hashes}", env=_ISOLATED)
+        with _git_writing_in(self.folder.parent):
+            git(draft, "init", "--bare", "--template=", f"--object-format={hashes}", env=_ISOLATED)
         for name in ("info", "taken"):
             (draft / name).mkdir()
         (draft / "info" / "attributes").write_text(_ATTRIBUTES)
@@ -125,12 +122,22 @@ class Store:
             draft.rename(self.folder)
         rmtree(draft, ignore_errors=True)
 
-    def git(self, index: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-        places = {"GIT_DIR": self.folder, "GIT_WORK_TREE": self.root, "GIT_INDEX_FILE": index}
+    def git(
+        self, index: Path, *arguments: str, stdin: bytes = b"", tree: Path | None = None
+    ) -> bytes:
+        """`tree` is a copy to work in, in place of the work tree."""
+        places = {
+            "GIT_DIR": self.folder,
+            "GIT_WORK_TREE": tree or self.root,
+            "GIT_INDEX_FILE": index,
+        }
         env = _ISOLATED | {name: str(path) for name, path in places.items()}
-        return git(self.root, *arguments, stdin=stdin, env=env)
+        with _git_writing_in(tree or self.folder, index.parent):
+            return git(tree or self.root, *arguments, stdin=stdin, env=env)
 
     def read(self, entry: Entry) -> bytes:
+        if entry.mode == SUBMODULE:
+            return f"Subproject commit {entry.blob}\n".encode()
         return self.git(self.folder / "index", "cat-file", "blob", entry.blob)
 
     def write(self, content: bytes) -> str:
@@ -159,17 +166,38 @@ class Store:
             self.git(self.folder / "index", "index-pack", "--stdin", stdin=pack)
 
 
-_ISOLATED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+# In English, so that a full disk can be told from git's words.
+_ISOLATED = {"LC_ALL": "C", "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+
+
+@contextlib.contextmanager
+def _git_writing_in(folder: Path, index_folder: Path | None = None) -> Iterator[None]:
+    try:
+        yield
+    except ProbeError as error:
+        complaint = str(error)
+        if index_folder and ("index.lock" in complaint or "index file" in complaint):
+            folder = index_folder
+        if cause := cause_in(complaint, folder):
+            raise CannotWrite.to(folder, cause) from None
+        raise
 
 
 @contextlib.contextmanager
 def spare_index() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="invariant-") as folder:
+    parent = temporary_folder()
+    with writing_in(parent):
+        spare = tempfile.TemporaryDirectory(prefix="invariant-", dir=parent)
+    with spare as folder:
         yield Path(folder, "index")
+
+
+def is_old(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > KEPT_DAYS * 86_400
 
 
 def forget_old(folder: Path) -> None:
     for path in folder.iterdir():
         with contextlib.suppress(OSError):  # Another run may be doing the same.
-            if time.time() - path.stat().st_mtime > KEPT_DAYS * 86_400:
+            if is_old(path):
                 rmtree(path)

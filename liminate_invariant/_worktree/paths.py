@@ -142,6 +142,8 @@ class Survey:
     ignored: list[str] = field(default_factory=list)
     dependencies: list[str] = field(default_factory=list)
     empty: list[str] = field(default_factory=list)
+    nested: list[str] = field(default_factory=list)
+    """Linked work trees, which are no part of this one."""
     _ours: Path = field(default_factory=cache_folder)
 
     def visit(self, path: str) -> None:
@@ -160,6 +162,8 @@ class Survey:
         ignored = ignored or (bool(path) and self.ignores.match(path))
         if path in self.tracked or not path:
             self._enter(path, ignored)
+        elif _is_linked_work_tree(self.root / path):
+            self.nested.append(path[:-1])
         elif _holds_dependencies(self.root / path, ignored):
             self.dependencies.append(path[:-1])
         elif (self.deep or not ignored) and self.root / path != self._ours:
@@ -182,6 +186,16 @@ class Survey:
                 self._sort(f"{folder}{entry.name}/", ignored)
             elif entry.is_symlink() or entry.is_file():
                 self._sort(folder + entry.name, ignored)
+
+
+def _is_linked_work_tree(folder: Path) -> bool:
+    """As `git worktree add` makes one: the folder and a repository each name the other."""
+    try:
+        link = os.fsdecode((folder / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        back = os.fsdecode((folder / link / "gitdir").read_bytes()).strip()
+        return (folder / link / back).samefile(folder / ".git")
+    except (OSError, ValueError):
+        return False
 
 
 def _holds_dependencies(folder: Path, ignored: bool) -> bool:

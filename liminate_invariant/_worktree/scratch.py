@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-import tempfile
+import threading
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -18,11 +18,15 @@ import anyio
 from .._models.probing import ProbeError
 from .._support.calls import call
 from .._support.own_files import release
-from .bytecode import forget_bytecode
-from .git import SYMLINK, Entry, git, spare_index
+from .checkout import Checkout
+from .git import Entry, git, spare_index
+from .homes import Home, sweep_abandoned
 from .paths import CODE
-from .trees import Baseline, Tree
+from .space import remove, temporary_folder, writing_in
+from .trees import Baseline, Tree, digest
 
+KEPT_FROM = 5_000
+"""The number of files from which a copy is kept between runs."""
 _STARTUP = Path(__file__).with_name("startup")
 _LARGEST_TEXT = 1_000_000
 _LARGEST_COPY = 50_000_000
@@ -41,23 +45,71 @@ async def scratch_copy(
     ignored: Collection[str],
 ) -> AsyncIterator["Scratch"]:
     """The baseline with these versions of files, these ignored files, and links to `shared`."""
-    home = Path(tempfile.mkdtemp(prefix="invariant-")).resolve()
+    loan = _Loan()
     try:
-        if home.is_relative_to(baseline.root):
-            raise CannotCopy("The folder for temporary files lies in the project. Set TMPDIR.")
-        scratch = Scratch(home, baseline, tree)
-        await call(scratch.fill, versions, shared, ignored)
-        yield scratch
+        yield await call(loan.begin, baseline, tree, versions, shared, ignored)
     finally:
-        release(home)
         with anyio.CancelScope(shield=True):
-            await call(forget_bytecode, home)
-            await call(shutil.rmtree, home, ignore_errors=True)
+            await call(loan.end)
+
+
+class _Loan:
+    """One use of a home. A cancelled `begin` runs on in its thread, so `end` waits for it."""
+
+    def __init__(self) -> None:
+        self._turn, self._ended = threading.Lock(), False
+        self._home: Home | None = None
+        self._filled: Scratch | None = None
+
+    def begin(
+        self,
+        baseline: Baseline,
+        tree: Tree,
+        versions: Mapping[str, Entry | None],
+        shared: Iterable[str],
+        ignored: Collection[str],
+    ) -> "Scratch":
+        with self._turn:
+            if self._ended:
+                raise CannotCopy("The copy is no longer wanted.")
+            sweep_abandoned()
+            self._home = home = _home_for(baseline)
+            with writing_in(home.folder):
+                home.move_in()
+                scratch = Scratch(home.folder, baseline, tree)
+                scratch.fill(versions, shared, ignored)
+            self._filled = scratch
+            return scratch
+
+    def end(self) -> None:
+        with self._turn:
+            self._ended = True
+            if self._home is None:
+                return
+            release(self._home.folder)
+            spared: tuple[str, ...] = ()
+            try:
+                if self._filled and self._home.kept:
+                    with contextlib.suppress(OSError, ProbeError):  # Then nothing is kept.
+                        spared = self._filled.tidy()
+            finally:
+                with contextlib.suppress(OSError):
+                    self._home.move_out(spared)
+
+
+def _home_for(baseline: Baseline) -> Home:
+    """A small project is copied afresh. A large one's copy is kept, and brought up to date."""
+    if baseline.files >= KEPT_FROM and not baseline.store.folder.is_relative_to(baseline.root):
+        return Home.lasting(baseline.store.folder)
+    if temporary_folder().is_relative_to(baseline.root):
+        raise CannotCopy("The folder for temporary files lies in the project. Set TMPDIR.")
+    return Home.temporary()
 
 
 class Scratch:
     def __init__(self, home: Path, baseline: Baseline, tree: Tree) -> None:
-        """`home` is an empty folder, which the caller removes."""
+        """`home` is empty, or holds what `tidy` left."""
+        self._home, self._head_index = home, ""
         self._baseline, self._tree, self._origin = baseline, tree, baseline.root
         self.root = home / "copy" / (baseline.root.name or "project")
         self.folder = self.root / baseline.prefix
@@ -65,26 +117,29 @@ class Scratch:
         roots = "|".join(map(re.escape, baseline.spellings))
         shared = "".join(rf"(?!/{re.escape(path)}(?![\w.-]))" for path in tree.dependencies)
         self._mention = re.compile(rf"(?<![\w.-])(?:{roots})(?![\w.-]){shared}(?=(/[\w.-]+)?)")
+        setting = digest([sorted(baseline.spellings), sorted(tree.dependencies), str(self.root)])
+        self._checkout = Checkout(home, self.root, baseline, setting)
 
     def fill(
         self, versions: Mapping[str, Entry | None], shared: Iterable[str], ignored: Collection[str]
     ) -> None:
-        self.root.mkdir(parents=True)
+        changes = self._tree.changes
+        differing = {
+            p: e for p, e in versions.items() if p not in changes or changes[p].before != e
+        }
+        written = self._checkout.update(differing.keys())
         self._clone()
-        store = self._baseline.store
-        with spare_index() as index:
-            old = store.entries(self._baseline.index)
-            # Of a file and a folder with one name, git keeps the later, which must be the old one.
-            store.put(index, versions)
-            store.put(
-                index, {p: entry for p, entry in old.items() if versions.get(p, entry) == entry}
-            )
-            store.git(index, "checkout-index", "--all", "--force", f"--prefix={self.root}/")
-            written = store.entries(index)
-        for path, entry in written.items():
-            if entry.mode == SYMLINK:
+        # Of a file and a folder with one name, the old one stays.
+        new = {path: entry for path, entry in differing.items() if entry and self._is_free(path)}
+        if new:
+            store = self._baseline.store
+            with spare_index() as index:
+                store.put(index, new)
+                store.git(index, "checkout-index", "--all", "--force", tree=self.root)
+        for path in [*written, *new]:
+            if (self.root / path).is_symlink():
                 self._link(path)
-            else:
+            elif (self.root / path).is_file():
                 self._rewrite(self.root / path)
         for path in ignored:
             self._copy(path)
@@ -97,13 +152,24 @@ class Scratch:
         if modules := next(filter(Path.is_dir, above), None):
             self.root.with_name("node_modules").symlink_to(modules)
 
+    def tidy(self) -> tuple[str, ...]:
+        """Leave only untouched files of the baseline. Gives the names to keep in the home."""
+        if self.root.parent.is_symlink():
+            return ()
+        self._checkout.tidy(self._baseline.private)
+        for beside in self.root.parent.iterdir():
+            if beside != self.root:
+                remove(beside)
+        return (self.root.parent.name, self._head_index, *Checkout.FILES)
+
     def lay(self, source: Path, path: str) -> None:
         """Put a file from elsewhere in the copy."""
         if (self.root / path).parent.resolve().is_relative_to(self.root):
             (self.root / path).unlink(missing_ok=True)
         if not (place := self._vacant(path)):
             raise ProbeError("A link or a file is in the way of a folder of tests.")
-        shutil.copy(source, place)
+        with writing_in(self._home):
+            shutil.copy(source, place)
 
     def write(self, path: str, content: bytes) -> None:
         """Replace a file in the copy, or add one. A link is replaced, and never written through."""
@@ -114,7 +180,8 @@ class Scratch:
             file.unlink(missing_ok=True)
         if not (place := self._vacant(path)):
             raise CannotCopy(f"A link or a file is in the way of {path} in a copy of the project.")
-        place.write_bytes(content)
+        with writing_in(self._home):
+            place.write_bytes(content)
         if mode is not None:
             place.chmod(mode)
 
@@ -144,10 +211,23 @@ class Scratch:
 
     def _clone(self) -> None:
         """Tests may ask git for a version or a list of files. They must not reach the real one."""
+        draft, index = self._home / "clone", self.root / ".git" / "index"
         with contextlib.suppress(ProbeError):
             flags = ("--quiet", "--shared", "--no-checkout", "--template=")
-            git(self.root, "clone", *flags, str(self._origin), ".")
-            git(self.root, "read-tree", "HEAD")
+            git(self._home, "clone", *flags, str(self._origin), str(draft))
+            (draft / ".git").rename(self.root / ".git")
+            head = git(self.root, "rev-parse", "HEAD^{tree}").decode().strip()
+            self._head_index = f"index-{head}"
+            if (self._home / self._head_index).exists():
+                shutil.copyfile(self._home / self._head_index, index)
+            else:
+                git(self.root, "read-tree", "HEAD")
+                shutil.copyfile(index, self._home / self._head_index)
+
+    def _is_free(self, path: str) -> bool:
+        """Whether git can write here without replacing anything, not even a link to a folder."""
+        folder = (self.root / path).parent
+        return os.path.realpath(folder) == str(folder) and self._vacant(path) is not None
 
     def _vacant(self, path: str) -> Path | None:
         """The place for a new entry, unless it is taken or lies beyond a link."""

@@ -15,7 +15,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -23,27 +23,32 @@ from typing import Annotated, Any, NamedTuple
 from .._models.errors import OptionError
 from .._models.probing import ProbeError
 from .._models.validation import Name, Wanted, where
+from .._support.files import lock_for, write_atomically
 from .._support.own_files import is_own
 from .._support.processes import StrPath
 from .git import (
     KEPT_DAYS,
-    SUBMODULE,
     SYMLINK,
     Entry,
     Store,
     find_root,
     git,
     joined,
-    resolve,
     spare_index,
     split,
 )
+from .homes import sweep_abandoned
 from .paths import CACHES, Ignores, Survey, parents
 from .refusals import forget_refusals, refusals
+from .revisions import Commit, absent_submodules, git_file, made_at, personal_file, recorded
+from .space import version_of, writing_in
+from .upkeep import forget_old_baselines
 
 _PACK = 5_000
 _WORDS = 200
+_LARGEST_ANSWER = 1_000_000
 _MAX_LINKS = 40
+_SECRETS = re.compile(r"(?:^|/)\.env[^/]*$")
 
 Revision = Annotated[
     Name, where(lambda name: "\0" not in name), Wanted('the name of a git revision, such as "main"')
@@ -68,6 +73,8 @@ class Tree:
     """The files that are only noted, each with its size and times."""
     dependencies: list[str]
     empty: list[str]
+    nested: list[str] = field(default_factory=list)
+    """The linked work trees inside it, whose files are in none of the above."""
 
     def identity(self) -> str:
         """Among trees that share a baseline, equal only for those with the same files."""
@@ -103,19 +110,25 @@ class Baseline:
             self.index.stat()
             self.taken_at = (kept / "notes.json").stat().st_mtime_ns
             """When it was taken, in nanoseconds, by the clock that files are stamped with."""
-            for used in (kept, self.store.folder):
-                os.utime(used)
         except (OSError, ValueError):
             raise FileNotFoundError(
                 f"The run's baseline is no longer in {kept}. It is kept on the machine that took "
                 f"it, for {KEPT_DAYS} days after its last use. Start a new run, with base=."
             ) from None
+        with writing_in(self.store.folder):
+            for used in (kept, self.store.folder):
+                os.utime(used)
         self.ignores = Ignores(notes["ignores"])
         self.as_found: bool = notes["as_found"]
         """Whether it is the work tree as the run found it, and not a revision."""
         self.dependencies: list[str] = notes["dependencies"]
         self._watched: dict[str, tuple[int, list[str] | None]] = notes["watched"]
         self._base: str | None = notes.get("base")
+        self._submodules: dict[str, list[str]] | None = notes.get("submodules")
+        self.files: int = notes.get("files", 0)
+        """About how many it holds, or 0 if that was not noted."""
+        self.private: list[str] = notes.get("private", [])
+        """Its files that may hold secrets, and so are never left in a copy."""
 
     def serves(self, base: str | None) -> bool:
         """Whether a run that has this baseline keeps it when its probe is given this `base`."""
@@ -164,9 +177,25 @@ class Baseline:
                 self.store.add(index, present)
             after = self.store.entries(index) if present else {}
         changes = {p: Change(e, after.get(p)) for p, e in before.items() if e != after.get(p)}
+        changes = self._moved_submodules(changes) | changes
         noted = (path for path in survey.ignored if keep and path not in before)
-        ignored = {path: _version(self.root / path) for path in noted}
-        return Tree(dict(sorted(changes.items())), ignored, survey.dependencies, survey.empty)
+        ignored = {path: version_of(self.root / path) for path in noted}
+        changes = dict(sorted(changes.items()))
+        return Tree(changes, ignored, survey.dependencies, survey.empty, sorted(survey.nested))
+
+    def _moved_submodules(self, changed: Collection[str]) -> dict[str, Change]:
+        """Only the repository's index says where a submodule is that is not checked out."""
+        if self._submodules is None or not (self._submodules or ".gitmodules" in changed):
+            return {}
+        before = {path: Entry(*entry) for path, entry in self._submodules.items()}
+        staged: dict[str, Entry] = {}
+        if (self.root / ".git").exists():
+            staged = recorded(self.root, () if ".gitmodules" in changed else before)
+        moved = {}
+        for path in {*before, *absent_submodules(self.root, staged)}:
+            if before.get(path) != staged.get(path):
+                moved[path] = Change(before.get(path), staged.get(path))
+        return moved
 
     def find(self, paths: Collection[str]) -> dict[str, Entry]:
         """The baseline's files at these paths, or under them."""
@@ -179,8 +208,16 @@ class Baseline:
         # Git searches for one word after another, so for many it is quicker to take every line.
         search = ("-wF", "-f-") if len(words) <= _WORDS else ("-e", "")
         asked = ("grep", "--cached", "-zI", *search, "--", *globs)
-        found = os.fsdecode(self.store.git(self.index, *asked, stdin=wanted))
-        return re.findall(r"([^\0]+)\0(.*)\n", found)
+        # A baseline never changes, and each cycle of a run asks much the same.
+        answer = self.index.with_name(f"grep-{digest([sorted(words), asked])}")
+        if answer.exists():
+            found = answer.read_bytes()
+        else:
+            found = self.store.git(self.index, *asked, stdin=wanted)
+            if len(found) <= _LARGEST_ANSWER:
+                with writing_in(self.store.folder):
+                    write_atomically(answer, found)
+        return re.findall(r"([^\0]+)\0(.*)\n", os.fsdecode(found))
 
     def folders_with(self, *names: str) -> set[str]:
         """The baseline's folders, below the top, that hold a file of one of these names."""
@@ -224,9 +261,29 @@ def take(
     root = find_root(folder)
     prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
     store = Store.create(root)
-    kept = Path(tempfile.mkdtemp(dir=store.folder / "taken"))
-    tracked = [p for p in split(git(root, "ls-files", "-z")) if CACHES.isdisjoint(p.split("/"))]
-    revision = None if base is None else _Commit(store, base)
+    sweep_abandoned()
+    # Under a lock, or another run could clear away the contents that this one is about to name.
+    with writing_in(store.folder), lock_for(store.folder / "taken"):
+        kept = Path(tempfile.mkdtemp(dir=store.folder / "taken"))
+        _record(store, kept, prefix, base, keeping)
+        forget_old_baselines(store)
+    return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
+
+
+def _record(
+    store: Store,
+    kept: Path,
+    prefix: str,
+    base: str | None,
+    keeping: Callable[[Listing], Iterable[str]] | None,
+) -> None:
+    """Write a baseline's index and notes into the folder `kept`."""
+    root, folder = store.root, store.root / prefix
+    staged = recorded(root)
+    tracked = [path for path in staged if CACHES.isdisjoint(path.split("/"))]
+    revision = None if base is None else Commit(store, base)
+    if revision:
+        revision.leave_out_sparse(staged)
     survey = _survey(root, tracked, revision, deep=keeping is not None)
     if prefix not in survey.tracked and survey.ignores.cover(prefix):
         raise OptionError(f"{folder} is ignored by the git repository {root}, so is no part of it.")
@@ -256,11 +313,13 @@ def take(
         "ignores": survey.ignores.texts,
         "dependencies": survey.dependencies,
         "watched": {path: (at, entries.get(path)) for path, at in times.items()},
+        "submodules": revision.submodules if revision else absent_submodules(root, staged),
+        "files": len(paths),
+        "private": [path for path in paths if path not in staged or _SECRETS.search(path)],
     }
     if not (kept / "index").exists():  # Git writes none if there are no files.
         store.git(kept / "index", "read-tree", "--empty")
     (kept / "notes.json").write_text(json.dumps(notes))
-    return Baseline({"store": store.name, "name": kept.name, "prefix": prefix}, cwd)
 
 
 def _undo_refused(store: Store, index: Path) -> list[str]:
@@ -278,13 +337,12 @@ def _undo_refused(store: Store, index: Path) -> list[str]:
 def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:
     """Those that have changed since the commit was made, each with the time of that change."""
     times = {path: changed_at(root / path) for path in paths}
-    asked = ("log", "-1", "--no-show-signature", "--format=%ct", "--end-of-options", base, "--")
-    made = int(git(root, *asked).strip() or 0) if times else 0
+    made = made_at(root, base) if times else 0
     return {path: at for path, at in times.items() if at >= made * 10**9}
 
 
 def changed_at(path: StrPath) -> int:
-    return _version(path)[-1]
+    return version_of(path)[-1]
 
 
 def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:
@@ -300,14 +358,14 @@ def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:
 
 
 def _content(
-    root: Path, revision: "_Commit | None", known: Collection[str], path: str
+    root: Path, revision: Commit | None, known: Collection[str], path: str
 ) -> bytes | None:
     if revision and path in revision.entries:
         return revision.read(path, revision.entries[path])
     return (root / path).read_bytes() if path in known and (root / path).is_file() else None
 
 
-def _survey(root: Path, tracked: list[str], revision: "_Commit | None", *, deep: bool) -> Survey:
+def _survey(root: Path, tracked: list[str], revision: Commit | None, *, deep: bool) -> Survey:
     ignores = Ignores({})
     for file in _exclude_files(root, trusted=revision is None):
         with contextlib.suppress(OSError):
@@ -329,69 +387,11 @@ def _survey(root: Path, tracked: list[str], revision: "_Commit | None", *, deep:
 
 def _exclude_files(root: Path, *, trusted: bool) -> list[Path]:
     """With `base`, the work is done already, so the repository's own settings may be its doing."""
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore").expanduser()
-    scope = () if trusted else ("--global",)
-    asked = [("config", *scope, "--type=path", f"--default={default}", "core.excludesFile")]
-    asked += [("rev-parse", "--git-path", "info/exclude")] if trusted else []
-    return [root / os.fsdecode(git(root, *question)).rstrip("\n") for question in asked]
-
-
-class _Commit:
-    """The files of a commit, with those of the submodules that are checked out."""
-
-    def __init__(self, store: Store, base: str) -> None:
-        self._store = store
-        self.entries: dict[str, Entry] = {}
-        self._homes: dict[str, Path] = {}
-        self._list("", base)
-
-    def _list(self, folder: str, revision: str) -> None:
-        home = self._store.root / folder
-        for row in split(git(home, "ls-tree", "-rz", "--full-tree", resolve(home, revision))):
-            about, _, name = row.partition("\t")
-            mode, _, blob = about.split()
-            if mode == SUBMODULE and (home / name / ".git").exists():
-                self._list(f"{folder}{name}/", blob)
-            elif mode != SUBMODULE and CACHES.isdisjoint(name.split("/")):
-                self.entries[folder + name] = Entry(mode, blob)
-                self._homes[folder + name] = home
-
-    def read(self, path: str, entry: Entry) -> bytes:
-        return git(self._homes[path], "cat-file", "blob", entry.blob)
-
-    def overwrite(self, index: Path) -> None:
-        """Turn an index of the files as they are into one of this revision."""
-        found = self._store.entries(index)
-        differing = {
-            path: entry
-            for path, entry in self.entries.items()
-            if entry != found.get(path) and not self._checked_out(path, entry, found.get(path))
-        }
-        for home in {self._homes[path] for path in differing}:
-            self._store.fetch(
-                home, (e.blob for p, e in differing.items() if self._homes[p] == home)
-            )
-        self._store.put(index, differing)
-
-    def _checked_out(self, path: str, entry: Entry, found: Entry | None) -> bool:
-        """Whether the file differs only as a checkout makes it: by line ends, or by Git LFS."""
-        if not found or found.mode != entry.mode or not _is(stat.S_ISREG, self._store.root / path):
-            return False
-        content = (self._store.root / path).read_bytes()
-        pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
-        forms = [pointer.format(hashlib.sha256(content).hexdigest(), len(content)).encode()]
-        forms += [] if b"\0" in content else [content.replace(b"\r\n", b"\n")]
-        hashes = hashlib.sha1 if len(entry.blob) == 40 else hashlib.sha256
-        return any(hashes(b"blob %d\0%b" % (len(f), f)).hexdigest() == entry.blob for f in forms)
-
-
-def _version(path: StrPath) -> tuple[int, ...]:
-    """It ends in the time of the last change, which no program can set."""
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return (0,)
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    personal = personal_file(root, "core.excludesFile", "ignore")
+    if not trusted:
+        return [personal]
+    named = git(root, "config", "--type=path", f"--default={personal}", "core.excludesFile")
+    return [root / os.fsdecode(named).rstrip("\n"), git_file(root, "info/exclude")]
 
 
 def _is(kind: Callable[[int], bool], path: StrPath) -> bool:

@@ -160,3 +160,72 @@ def test_a_lost_baseline_is_never_an_empty_one(project):
     shutil.rmtree(cache_folder() / "baselines" / state["store"])
     with pytest.raises(FileNotFoundError, match="baseline is no longer"):
         probe.identity(state)
+
+
+CHECKOUTS = {
+    "sparse": ({}, "git sparse-checkout set src"),
+    "sparse by patterns": ({}, "git sparse-checkout set --no-cone '/*' '!/docs/'"),
+    "no modes": ({}, "git config core.fileMode false; chmod +x docs/b.md"),
+    "no links": ("ln -s src/a.py link", "git config core.symlinks false; rm link; git checkout link"),
+    "ident": ({".gitattributes": "*.c ident\n", "a.c": "$Id$\n"}, "rm a.c; git checkout a.c"),
+    "clean filter": (
+        {".gitattributes": "*.md filter=f\n"},
+        f"git config filter.f.clean 'head -1'; {EDIT}; git add docs",
+    ),
+    "included excludes": (
+        {},
+        'echo x > ../skip; git config -f ../more core.excludesFile "$PWD/../skip"; touch x; '
+        'git config --global include.path "$PWD/../more"',
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("committed", "script"), CHECKOUTS.values(), ids=CHECKOUTS)
+def test_what_git_calls_unchanged_is_no_change(project, monkeypatch, committed, script):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(project.path.parent / "gitconfig"))
+    project.commit(FILES, committed)
+    project.do(script)
+    assert project.sh("git status --porcelain") == ""
+    assert measure(project, base="HEAD")["paths"] == []
+    assert measure(project, "echo 3 >> src/a.py", base="HEAD")["paths"] == ["src/a.py"]
+
+
+FILTER = f"git config filter.f.clean 'head -1'; {EDIT}"
+HIDING = {
+    "skipped edit": f"git update-index --skip-worktree docs/b.md; {EDIT}",
+    "skipped deletion": "git update-index --skip-worktree docs/b.md; rm docs/b.md",
+    "skipped in a sparse checkout": "git sparse-checkout set docs; git update-index --skip-worktree docs/b.md; rm docs/b.md",
+    "new attributes": f"echo '*.md filter=f' > docs/.gitattributes; {FILTER}",
+    "new local attributes": f"echo '*.md filter=f' > .git/info/attributes; {FILTER}",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("script", HIDING.values(), ids=HIDING)
+def test_an_edit_that_git_is_told_to_overlook_is_a_change(project, monkeypatch, script):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+    project.commit(FILES)
+    project.do(script)
+    assert "docs/b.md" in measure(project, base="HEAD")["paths"]
+
+
+@pytest.mark.parametrize("script", [FILTER, "git sparse-checkout set src"])
+def test_settings_made_after_the_baseline_hide_nothing(project, script):
+    project.commit(FILES, {".gitattributes": "*.md filter=f\n"})
+    assert measure(project, script, base="HEAD")["paths"] == ["docs/b.md"]
+
+
+@pytest.mark.parametrize("base", [None, "HEAD"])
+def test_a_moved_submodule_that_is_not_checked_out_is_a_change(project, base):
+    point = "git update-index --add --cacheinfo 160000,{},lib"
+    project.commit(FILES, "mkdir lib", point.format("1" * 40))
+    assert measure(project, base=base)["paths"] == []
+    found = measure(project, point.format("2" * 40), base=base)
+    assert (found["paths"], found["lines"]) == (["lib"], 2)
+
+
+def test_a_nested_work_tree_is_no_part_of_the_project(project):
+    project.commit(FILES)
+    project.do("git worktree add -q .claude/worktrees/a")
+    work = "git worktree add -q b; touch b/new .claude/worktrees/a/new"
+    posing = "mkdir c; cp b/.git c; touch c/x"
+    assert measure(project, work, posing)["paths"] == ["c/x"]
