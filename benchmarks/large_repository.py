@@ -1,6 +1,6 @@
 """What does judging a repository of 50,000 files cost, beside its tests?
 
-Runs `suite` and `changes` together, with a test command that only copies a report into place. Times
+Runs `suite` and `changes` together, with a test command that reads one test and copies a report. Times
 are processor time, with that of git, and each is the median of its cycles. Exits 1 if a case takes
 over 5 times `git status`, or over 10 times where a test changed.
 """
@@ -19,6 +19,8 @@ import liminate_invariant as invariant
 from liminate_invariant import probes
 
 CYCLES = 5
+# A command has to notice a spoiled test, or it is not trusted.
+RUNNER = 'grep -q "^def test_a" tests/test_a.py && cp report.xml "$0"'
 REPORT = '<testsuite tests="1"><testcase classname="tests.test_a" name="test_a"/></testsuite>'
 # The file that the agent edits in each cycle, and the target, in times `git status`.
 CASES = {
@@ -81,7 +83,7 @@ def cycle_seconds(root: Path) -> tuple[float, dict[str, list[tuple[float, float]
         f"require failed of suite is 0\nrequire outside of diff is 0\nrequire cycle is {len(plan)}"
     )
     both = {
-        "suite": probes.suite(["cp", "report.xml", "{report}"], cwd=root),
+        "suite": probes.suite(["sh", "-c", RUNNER, "{report}"], cwd=root),
         "diff": probes.changes(cwd=root, allow=["*.py"]),
     }
     start = now()

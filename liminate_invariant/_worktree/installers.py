@@ -97,9 +97,8 @@ def _in_python(home: Path, sites: list[Path], since: int) -> Iterator[Path]:
         elif _ENVIRONMENT_FILES.fullmatch(os.path.basename(path)) and at <= created:
             written = True
         else:
-            # Python reads no code from a link to itself, or from a package's description.
-            aside = os.path.dirname(path).endswith(".dist-info") or _is_interpreter(path, home)
-            written = aside or at <= installed or bool(_CACHED.search(path[len(str(home)) :]))
+            cached = _CACHED.search(path[len(str(home)) :])
+            written = at <= installed or bool(cached) or _is_interpreter(path, home)
         if not written:
             yield Path(path)
 

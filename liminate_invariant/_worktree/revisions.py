@@ -49,9 +49,9 @@ def git_file(root: Path, name: str) -> Path:
 
 
 def made_at(root: Path, revision: str) -> int:
-    """When a commit was made, in seconds."""
+    """When a commit was made, in nanoseconds. Git notes whole seconds."""
     asked = ("log", "-1", "--no-show-signature", "--format=%ct", "--end-of-options", revision, "--")
-    return int(git(root, *asked).strip() or 0)
+    return int(git(root, *asked).strip() or 0) * 10**9
 
 
 def _is_on(root: Path, setting: str, *, default: bool) -> bool:
@@ -162,7 +162,7 @@ class Commit:
         if not paths:
             return {}
         size, *times = version_of(git_file(home, "info/attributes"))
-        if size and times[-1] // 10**9 > made_at(home, self._revisions[folder]):
+        if size and times[-1] >= made_at(home, self._revisions[folder]) + 10**9:
             return {}
         settings = [
             f"core.attributesFile={personal_file(home, 'core.attributesFile', 'attributes')}"

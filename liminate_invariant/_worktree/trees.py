@@ -40,7 +40,8 @@ from .git import (
 from .homes import sweep_abandoned
 from .paths import CACHES, Ignores, Survey, parents
 from .refusals import forget_refusals, refusals
-from .revisions import Commit, absent_submodules, git_file, made_at, personal_file, recorded
+from .revisions import Commit, absent_submodules, git_file, personal_file, recorded
+from .revisions import made_at as made_at
 from .space import version_of, writing_in
 from .upkeep import forget_old_baselines
 
@@ -338,7 +339,7 @@ def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:
     """Those that have changed since the commit was made, each with the time of that change."""
     times = {path: changed_at(root / path) for path in paths}
     made = made_at(root, base) if times else 0
-    return {path: at for path, at in times.items() if at >= made * 10**9}
+    return {path: at for path, at in times.items() if at >= made}
 
 
 def changed_at(path: StrPath) -> int:
