@@ -1,8 +1,8 @@
 """What does judging a repository of 50,000 files cost, beside its tests?
 
-Runs `suite` and `changes` together, with a test command that reads one test and copies a report. Times
-are processor time, with that of git, and each is the median of its cycles. Exits 1 if a case takes
-over 5 times `git status`, or over 10 times where a test changed.
+Runs `suite` and `changes` together, with a test command that only reads two files and copies a
+report. Times are processor time, with that of git, and each is the median of its cycles. Exits 1 if
+a case takes over 5 times `git status`, or over 10 times where a test changed.
 """
 
 import argparse
@@ -19,9 +19,9 @@ import liminate_invariant as invariant
 from liminate_invariant import probes
 
 CYCLES = 5
-# A command has to notice a spoiled test, or it is not trusted.
-RUNNER = 'grep -q "^def test_a" tests/test_a.py && cp report.xml "$0"'
-REPORT = '<testsuite tests="1"><testcase classname="tests.test_a" name="test_a"/></testsuite>'
+# A command must notice spoiled files. It names none, since a named script is protected.
+RUNNER = 'head -qn1 tests/*_a.* src/co* | grep -v "^def " || cp report.xml "$0"'
+REPORT = '<testsuite tests="1"><testcase file="tests/test_a.py" name="test_a"/></testsuite>'
 # The file that the agent edits in each cycle, and the target, in times `git status`.
 CASES = {
     "nothing changed": (None, 5),

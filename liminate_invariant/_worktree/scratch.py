@@ -21,7 +21,7 @@ from .._support.own_files import release
 from .checkout import Checkout
 from .git import Entry, git, spare_index
 from .homes import Home, sweep_abandoned
-from .paths import CODE
+from .paths import CODE, parents
 from .space import remove, temporary_folder, writing_in
 from .trees import Baseline, Tree, digest
 
@@ -137,10 +137,11 @@ class Scratch:
                 store.put(index, new)
                 store.git(index, "checkout-index", "--all", "--force", tree=self.root)
         for path in [*written, *new]:
-            if (self.root / path).is_symlink():
+            file = self.root / path
+            if file.is_symlink():
                 self._link(path)
-            elif (self.root / path).is_file():
-                self._rewrite(self.root / path)
+            elif file.is_file():
+                self._rewrite(file)
         for path in ignored:
             self._copy(path)
         for path in shared:
@@ -226,8 +227,11 @@ class Scratch:
 
     def _is_free(self, path: str) -> bool:
         """Whether git can write here without replacing anything, not even a link to a folder."""
-        folder = (self.root / path).parent
-        return os.path.realpath(folder) == str(folder) and self._vacant(path) is not None
+        folders = (f"{self.root}/{folder[:-1]}" for folder in parents(path)[1:])
+        for folder in filter(os.path.lexists, folders):
+            if os.path.islink(folder) or not os.path.isdir(folder):
+                return False
+        return not os.path.lexists(f"{self.root}/{path}")
 
     def _vacant(self, path: str) -> Path | None:
         """The place for a new entry, unless it is taken or lies beyond a link."""
