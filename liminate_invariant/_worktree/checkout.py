@@ -18,8 +18,8 @@ from .paths import parents
 from .space import last_change, remove, version_of
 from .trees import Baseline
 
-# Some file systems stamp files to two seconds, and git compares whole seconds.
-_SETTLING = 2_100_000_000
+# Git compares times to the second, and some file systems keep them no finer.
+_SETTLING = 1_100_000_000
 _INDEX, _RECORD = "index", "checkout.json"
 
 
@@ -138,7 +138,7 @@ class Checkout:
 
     def _note(self, written: list[str]) -> None:
         record, settled = self._record, time.time_ns() - _SETTLING
-        times = {p: version_of(f"{self._root}/{p}")[-1] for p in [*record.recent, *written]}
+        times = record.recent | {path: version_of(f"{self._root}/{path}")[-1] for path in written}
         record.recent = {path: at for path, at in times.items() if at > settled}
         known, record.folders = record.folders, {}
         below: dict[str, list[str]] = {}

@@ -63,7 +63,7 @@ DAMAGE = [
 def test_what_a_run_did_to_a_copy_reaches_neither_the_next_nor_the_user(root, sh):
     baseline, expected = take(root, None), contents(root)
     use(baseline)
-    time.sleep(2.2)  # From then on the times of the copy's files and folders are trusted.
+    time.sleep(1.2)  # From then on the times of the copy's files and folders are trusted.
     use(baseline)
     for script in ["; ".join(DAMAGE[:3]), *DAMAGE]:
         use(baseline, lambda copy, script=script: sh(script.format(root=root), copy.root))
