@@ -92,6 +92,8 @@ def installed(project):
         (packages / "__editable___finder.py").write_text(finder if kind == "finder" else "")
         line = "import __editable___finder" if kind == "finder" else project.path / "src"
         (packages / "calc.pth").write_text(f"{PACKAGES}\n{line}\n")
+        record = f"{packages.relative_to(project.path)}/calc-1.dist-info/RECORD"
+        project.do({record: "calc.pth,,\n__editable___finder.py,,\ncalc-1.dist-info/RECORD,,\n"})
         return [project.path / ".venv/bin/python", *PYTEST[1:]]
 
     return make
