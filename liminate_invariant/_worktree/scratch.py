@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from pathlib import Path
 
 import anyio
@@ -190,10 +190,10 @@ class Scratch:
         """With each absolute path into the project turned to the copy."""
         return self._mention.sub(lambda _: str(self.root), text)
 
-    def variables(self, given: Mapping[str, str], first: Sequence[str]) -> dict[str, str]:
-        """What to add to the environment. `first` are folders that Python is to search first."""
+    def variables(self, given: Mapping[str, str]) -> dict[str, str]:
+        """What to add to the environment."""
         moved = {name: self.moved(text) for name, text in {**os.environ, **given}.items()}
-        searched = [_STARTUP, *(self.folder / path for path in first), moved.get("PYTHONPATH")]
+        searched = [_STARTUP, moved.get("PYTHONPATH")]
         places = {
             "root": os.path.join(self._origin, ""),
             "copy": os.path.join(self.root, ""),

@@ -14,6 +14,7 @@ from ..._support.calls import call
 from ..._support.own_files import claim, release
 from ..._support.processes import Finished, StrPath, run_command
 from ..._support.text import excerpt, uncoloured
+from ..._worktree.space import temporary_folder, writing_in
 from . import junit_xml
 from .go_json import is_go_json, read_go_json
 from .jest_json import is_jest_json, read_jest_json
@@ -114,7 +115,9 @@ async def run_tests(
     variable becomes a fresh path. With no readable report, `ProbeError` holds the command's output.
     """
     if report is None:
-        with tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True) as fresh:
+        with writing_in(temporary_folder()):
+            made = tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True)
+        with made as fresh:
             try:
                 return await run_tests(argv, report=Path(fresh, "report.xml"), cwd=cwd, env=env)
             finally:

@@ -191,7 +191,8 @@ class Measurement:
                         new.tests[key].absorb(known.tests[key])
             return again
         was = {key: (test.passes, test.failures) for key, test in present.tests.items()}
-        await self._resample(trials.command, present)
+        async with trials.present() as command:
+            await self._resample(command, present)
         flipped = any(test.flaky and not all(was[key]) for key, test in present.tests.items())
         may_pass = self.reads("broken") or not any(failures for _, failures in was.values())
         if (flipped or may_pass) and await call(trials.dependencies.edited_since, seen.at):
@@ -208,14 +209,15 @@ class Measurement:
                 old = await trials.whole(command)
                 await self._resample(command, old)
         try:
-            present = await trials.whole(trials.command)
+            async with trials.present() as command:
+                present = await trials.whole(command)
+                await self._resample(command, present)
         except ProbeError as error:
             if old is None or not any(test.failures for test in old.tests.values()):
                 raise
             # Both are the agent's to mend, and the old tests say more.
             stand_in = Test("(the present tests)", failures=1, why=str(error))
             return Seen(Run({stand_in.name: stand_in}, old.runner), old)
-        await self._resample(trials.command, present)
         return Seen(present, old)
 
     def _had_tests(self) -> bool:

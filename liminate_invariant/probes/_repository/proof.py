@@ -18,12 +18,14 @@ from ..._support.calls import call
 from ..._worktree.git import SYMLINK, Entry
 from ..._worktree.paths import shown
 from ..._worktree.scratch import CannotCopy
+from ..._worktree.space import CannotWrite
 from ..._worktree.trees import digest
 from .trials import Trials, Versions
 
 _MARK = "invariant_spoiled_this_file"
 # No language accepts this line, and compilers quote it in their errors.
 _SPOILED = f"{_MARK} )\n".encode()
+_FEW_FILES = 500
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV")
 
 _ELSEWHERE = (
@@ -89,13 +91,22 @@ class Proof:
         await call(self._remember, name)
 
     async def _is_noticed(self, target: _Target) -> bool:
+        # To spoil all of a large package is slow, and its changed files are usually enough.
+        changed = [path for path in target.files if path in self._trials.tree.changes]
+        is_large = len(target.files) > _FEW_FILES
+        if is_large and changed and await self._fails_without(changed, target.witness):
+            return True
+        return await self._fails_without(target.files, target.witness)
+
+    async def _fails_without(self, files: list[str], witness: str | None) -> bool:
         trials = self._trials
         blob: str = await call(trials.baseline.store.write, _SPOILED)
         spoiled = {**self._versions}
-        for path in target.files:
+        for path in files:
             spoiled[path] = Entry(self._files[path].mode, blob)
-        if target.witness:
-            failures = await self._failures(spoiled, [self._run.tests[target.witness]])
+        only = [self._run.tests[witness]] if witness else []
+        if only and self._overlay.runner.select(trials.command, only, self._run):
+            failures = await self._failures(spoiled, only)
             if any(_MARK in why for why in failures.values()):
                 return True
         failures = await self._failures(spoiled, [])
@@ -115,7 +126,7 @@ class Proof:
                     run = await trials.some(command, only, self._run) or Run()
                 else:
                     run = await trials.whole(command)
-            except CannotCopy:
+            except (CannotCopy, CannotWrite):
                 raise
             except ProbeError as error:
                 return dict.fromkeys(self._passed, str(error))

@@ -23,6 +23,7 @@ from ..._worktree.dependencies import Dependencies, program
 from ..._worktree.git import Entry
 from ..._worktree.paths import CACHES, CODE, shown
 from ..._worktree.scratch import CannotCopy, Scratch, scratch_copy
+from ..._worktree.space import CannotWrite
 from ..._worktree.trees import Baseline, Tree
 from .overlay import Overlay
 from .pinned import changed_files, digests
@@ -107,6 +108,12 @@ class Trials:
     def todays_code(self, old: Versions) -> dict[str, Entry | None]:
         return {path: change.after for path, change in self.tree.changes.items()} | dict(old)
 
+    def present(self) -> contextlib.AbstractAsyncContextManager[Command]:
+        """Where the present tests run. In place, a runner would find a nested work tree's too."""
+        if self.tree.nested:
+            return self.copy(self.todays_code({}))
+        return contextlib.nullcontext(self.command)
+
     @contextlib.asynccontextmanager
     async def copy(
         self, versions: Versions, *, laid: Mapping[str, Path] | None = None
@@ -143,7 +150,7 @@ class Trials:
         given = self.command
         return Command(
             [scratch.moved(word) for word in given.argv],
-            scratch.variables(given.env, []),
+            scratch.variables(given.env),
             given.report and scratch.moved(given.report),
             scratch.root,
             given.prefix,
@@ -171,7 +178,7 @@ class Trials:
                 async with self.copy(self.todays_code(old), laid=laid) as command:
                     run = await self.some(command, names, judge) if names else None
                     run = run or await self.whole(command)
-        except CannotCopy:
+        except (CannotCopy, CannotWrite):
             raise
         except ProbeError:
             raise ProbeError("The hidden tests could not be run on this code.") from None

@@ -117,6 +117,23 @@ def test_a_new_row_that_shifts_ids_removes_nothing(project):
     assert (result.converged, sample(result).value["removed"]) == (True, 0)
 
 
+def test_a_nested_work_trees_tests_are_not_the_projects(project):
+    project.commit(FILES, FIX)
+    project.do(
+        "git worktree add -q local_tree", {"local_tree/test_theirs.py": "def test_theirs(): pass"}
+    )
+    result = project.run(FAILED, {"suite": suite(project)}, [NEW], stabilization_k=1)
+    assert (result.converged, sample(result).value["tests"]) == (True, 3)
+
+
+def test_a_fix_inside_a_dependency_is_no_pass(project):
+    module = "node_modules/sums/op.py"
+    start = [{".gitignore": "node_modules", module: "add = lambda a, b: a - b", "calc.py": ("def neg", "from node_modules.sums.op import add\ndef neg")}]  # fmt: skip
+    result = judge(project, {module: ("a - b", "a + b")}, start=start)
+    assert not result.converged
+    assert f"{module} is part of an installed dependency" in result.claims[0].message
+
+
 # The command must read this tree
 
 SOURCE = "mkdir -p src/calc; mv calc.py src/calc/__init__.py"
