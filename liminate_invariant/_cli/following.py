@@ -85,8 +85,6 @@ class RunOutput:
         self._logs.warn_of_text(run.rules)
         for warning in self._coverage.warnings(run.options.get("coverage"), run.rules):
             self._logs.warn(warning)
-        if self._file and not run.spec.change and _shows_hidden_tests(self._file.path, run):
-            self._logs.warn("The saved result names hidden tests, and lies where the agent works.")
 
     async def _result_of(self, run: PreparedRun) -> InvariantResult:
         shown = self._logs.wants_progress(self._output.progress)
@@ -124,11 +122,3 @@ class RunOutput:
                 show_tracker(console, tracker, run.rules)
             show_verdict(console, result)
         publish(result, self._contract_file, self._logs.warn)
-
-
-def _shows_hidden_tests(file: Path, run: PreparedRun) -> bool:
-    for probe in run.performer.probes.values():
-        folder = Path(probe.folder or "").resolve()
-        if "hidden" in probe.settings and file.resolve().is_relative_to(folder):
-            return True
-    return False

@@ -97,12 +97,17 @@ def misreport_failure(misreport: Misreport) -> Failure:
     return {**failure, "values": {misreport.name: misreport.measured}}
 
 
-def note_changed_judge(cycle: Cycle, paths: list[str], *, of_probes: bool) -> None:
+def changed_probe_file(path: str, how_to_accept: str) -> str:
+    return f"{path} is a probe's own file, and has changed. Put it back as it was. {how_to_accept}"
+
+
+def note_changed_judge(
+    cycle: Cycle, paths: list[str], how_to_accept: dict[str, str] | None
+) -> None:
     for path in paths:
-        role = "is a probe's own file" if of_probes else "holds the rules"
-        message = f"{path} {role}, and changed during the run. Put it back as it was."
-        if of_probes:
-            message += ' If it is the code under test, a person can exempt it: protect = ["!PATH"].'
+        message = f"{path} holds the rules, and changed during the run. Put it back as it was."
+        if how_to_accept:
+            message = changed_probe_file(path, how_to_accept[path])
         failure = claimless_failure("effect", "JUDGE_CHANGED", message)
         cycle.findings += Findings(failures=[failure])
 

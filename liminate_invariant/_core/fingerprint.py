@@ -2,7 +2,7 @@
 
 A run's fingerprint is what its state records of its judge: the contract, the probes' settings, the
 names of checks, the output's schema, the given values, the guard's rules and, in a batch, the
-probes' source files. A part that a stored run did not record is None there, and is not compared.
+snapshot of its files. A part that a stored run did not record is None there, and is not compared.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +12,16 @@ from typing import Any
 from .._models.errors import CheckpointError
 from .._models.values import is_masked, why_unreadable
 from .._support.strict_json import same
-from .state import CheckingSlot, ContractSlot, GuardSlot, MaskSlot, ProbeSpec, State, TrustedSlot
+from .state import (
+    CheckingSlot,
+    ContractSlot,
+    GuardSlot,
+    MaskSlot,
+    ProbeSpec,
+    Snapshot,
+    State,
+    TrustedSlot,
+)
 
 CONTRACT_CHANGED = "The contract has changed."
 TOUCHED = "touched"
@@ -41,7 +50,7 @@ def differences(old: State, new: State) -> list[str]:
         *_of_given(old.trusted, new.trusted),
         *_of_guard(old.guard, new.guard),
         *_of_mask(old.mask, new.mask),
-        *_of_sources(old.files.sources, new.files.sources),
+        *_of_snapshots(old.files.snapshot, new.files.snapshot),
     ]
 
 
@@ -157,7 +166,13 @@ def _of_mask(old: MaskSlot, new: MaskSlot) -> Iterator[str]:
         yield "The run had a mask, which is not given now."
 
 
-def _of_sources(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> Iterator[str]:
+def _of_snapshots(old: Snapshot | None, new: Snapshot | None) -> Iterator[str]:
     if old is not None and new is not None:
-        for path in _unequal(old, new):
+        paths = {path for key in old.keys() & new.keys() for path in _edited(old[key], new[key])}
+        for path in sorted(paths):
             yield f"{path}, which judges the run, has changed."
+
+
+def _edited(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """A file that is missing has an empty digest, or none at all."""
+    return [path for path in _unequal(old, new) if old.get(path) or new.get(path)]

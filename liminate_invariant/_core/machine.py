@@ -93,7 +93,7 @@ from .messages import (
     Report,
     Resumed,
     RunCheck,
-    TreeWatched,
+    SnapshotTaken,
 )
 from .outcomes import build_result
 from .progress import TOLD
@@ -163,10 +163,10 @@ class Machine:
                     self._evaluator = ClaimEvaluator(self._plan, state)
             case GuardNews():
                 take_guard_news(state, news)
-            case JudgeChanged(paths, of_probes):
-                note_changed_judge(state.cycle, paths, of_probes=of_probes)
-            case TreeWatched(key):
-                state.files = replace(state.files, watched_tree=key)
+            case JudgeChanged(paths, how_to_accept):
+                note_changed_judge(state.cycle, paths, how_to_accept)
+            case SnapshotTaken(snapshot):
+                state.files = replace(state.files, snapshot=snapshot)
 
     def so_far(self, duration: float | None = None) -> InvariantResult | None:
         """The run as an unfinished result, from which it can be resumed. It changes nothing.

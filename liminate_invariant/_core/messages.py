@@ -1,5 +1,6 @@
 """The core's vocabulary: commands and events go out to a driver, and observations come back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -152,11 +153,11 @@ class Measured:
 
 @dataclass(slots=True)
 class JudgeChanged:
-    """The files at `paths`, which `FilesSlot.pinned` has digests of, have changed."""
+    """The files at `paths`, which `FilesSlot` has digests of, have changed."""
 
     paths: list[str]
-    of_probes: bool = False
-    """Whether they are files that a probe judges with instead."""
+    how_to_accept: dict[str, str] | None = None
+    """For files that a probe judges with: by path, how a person can accept the edit."""
 
 
 @dataclass(slots=True)
@@ -185,10 +186,10 @@ class GuardNews:
 
 
 @dataclass(slots=True)
-class TreeWatched:
-    """The files of probes will be compared with this baseline."""
+class SnapshotTaken:
+    """The files of probes will be compared with this `Snapshot`."""
 
-    key: dict[str, str]
+    snapshot: Mapping[str, Mapping[str, str]]
 
 
 @dataclass(slots=True)
@@ -197,7 +198,7 @@ class DeadlinePassed:
 
 
 Command = Ask | Recall | Measure | RunCheck | Report | Consult
-News = Effects | Called | GuardNews | JudgeChanged | TreeWatched
+News = Effects | Called | GuardNews | JudgeChanged | SnapshotTaken
 """What may happen in any phase, and neither answers a command nor leads to one."""
 Observation = (
     Proceed | Resumed | Answered | AgentFailed | Measured | Checked | Consulted | DeadlinePassed

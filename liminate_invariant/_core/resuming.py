@@ -36,7 +36,6 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     state.guard = _guard_again(stored.guard, fresh.guard, renewal)
     state.narratia = replace(stored.narratia, has_proposer=fresh.narratia.has_proposer)
     state.sampling = _sampling_again(stored, fresh.sampling.probes)
-    state.files = replace(stored.files, sources=fresh.files.sources)
     variables = dict.fromkeys([*stored.mask.variables, *fresh.mask.variables])
     patterns = dict.fromkeys([*stored.mask.patterns, *fresh.mask.patterns])
     state.mask = MaskSlot(fresh.mask.has_option, tuple(patterns), tuple(variables))
@@ -127,7 +126,9 @@ def _adopt_judge(state: State, fresh: State, rules: Rules, differences: list[str
     state.accepted_changes = (*state.accepted_changes, accepted)
     state.contract = fresh.contract
     state.checking = fresh.checking
-    state.files = replace(state.files, pinned=fresh.files.pinned or state.files.pinned)
+    pinned = fresh.files.pinned or state.files.pinned
+    snapshot = fresh.files.snapshot or state.files.snapshot
+    state.files = replace(state.files, pinned=pinned, snapshot=snapshot)
     state.progress = [earlier.get(claim.name, NOT_JUDGED) for claim in rules.claims]
     state.progress += [NOT_JUDGED] * len(state.handlers)
     state.values = {}

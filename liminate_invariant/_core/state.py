@@ -22,6 +22,7 @@ from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .._models.result import AcceptedChange, JudgedChange
+from .._models.values import normalize_key
 from .._models.verdicts import Cause, ClaimState
 from .confidence import SequentialTest
 
@@ -195,14 +196,22 @@ class MaskSlot:
     """The names of the environment variables whose values are masked."""
 
 
+Snapshot = Mapping[str, Mapping[str, str]]
+"""For each declaration of a probe's files, their digests by path. A missing file's is empty."""
+
+
 @dataclass(frozen=True, slots=True)
 class FilesSlot:
     pinned: Mapping[str, str] = field(default_factory=dict)
     """By path, the digest of each file that defines the rules and must not change."""
     watched_tree: Mapping[str, str] = field(default_factory=dict)
-    """The key of the baseline that the files of probes are compared with."""
-    sources: Mapping[str, str] | None = None
-    """In a batch, the digests of its probes' source files."""
+    """The key of the baseline to take the snapshot from, if that is not the work tree."""
+    snapshot: Snapshot | None = None
+    """The files that probes judge with, as they were before the agent was first asked."""
+
+    def snapshot_of(self, probe: str) -> Snapshot:
+        name, whole = normalize_key(probe), self.snapshot or {}
+        return {key: files for key, files in whole.items() if key.partition(":")[0] == name}
 
 
 def _shallow(original: T) -> T:

@@ -27,11 +27,11 @@ from .._runtime.describing import PreparedRun
 from .._runtime.judge_files import changed, digests
 from .._runtime.prepare import prepare
 from .._runtime.run import drive
+from .._runtime.snapshot import declared_by, take
 from .._runtime.spec import Baseline, Options, Resume, RunSpec
 from .._runtime.store import Store
 from .._settings.model import Config
-from .._settings.probe_files import ProbeFiles
-from .._settings.probes import SuiteTable
+from .._settings.probes import SuiteTable, with_editable
 from .._settings.run import describe_resume, describe_run
 from .._settings.settings import find_config, load_config, texts_of
 from .._storage.checkpoints import load
@@ -48,6 +48,11 @@ from .install import wiring
 from .sessions import Session, file_of, repository_of
 from .tools import TOOLS, Event, Reply, Tool
 from .watch import Watch, stamp, versions
+
+_HOW_TO_ACCEPT = (
+    "A person accepts the edit by beginning a prompt with `editable: {path}`. If it is the code "
+    'under test, they give the probe protect = ["!{path}"] in the settings.'
+)
 
 
 class _Turn:
@@ -168,13 +173,8 @@ def _suites(config: Config) -> dict[str, SuiteTable]:
 
 
 def _allowing(config: Config, session: Session) -> Config:
-    suites = {
-        name: table.model_copy(update={"editable": [*(table.editable or ()), *session.editable]})
-        for name, table in _suites(config).items()
-    }
-    return config.model_copy(
-        update={"probes": config.probes | suites, "goal": session.goal or None}
-    )
+    probes = {name: with_editable(table, session.editable) for name, table in config.probes.items()}
+    return config.model_copy(update={"probes": probes, "goal": session.goal or None})
 
 
 def _loaded(store: RunStore) -> InvariantResult:
@@ -198,10 +198,9 @@ def _describe(
             first.sampling.probe_states | session.renewed,
             session.watched_tree or first.files.watched_tree,
         )
-        spec = replace(describe_run(config, cwd, options, agent=turn.agent)[0], baseline=baseline)
-    if isinstance(spec.watch, ProbeFiles):
-        spec.watch.editable += session.editable
-    return spec
+        spec, _ = describe_run(config, cwd, options, agent=turn.agent)
+        spec = replace(spec, baseline=baseline, snapshot=session.snapshot or first.files.snapshot)
+    return replace(spec, how_to_accept=_HOW_TO_ACCEPT)
 
 
 async def _use_up_permits(config: Config, session: Session, run: PreparedRun) -> None:
@@ -214,8 +213,7 @@ async def _use_up_permits(config: Config, session: Session, run: PreparedRun) ->
         context = context_for(run.rules, run.state, key)
         assert isinstance(probe.fn, StatefulProbe) and context is not None
         session.renewed[key] = await probe.fn.begin(context.fields)
-    if run.spec.watch:
-        session.watched_tree = run.spec.watch.begin()
+    session.snapshot = dict(take(declared_by(run.spec.probes or {})))
     session.editable = []
 
 

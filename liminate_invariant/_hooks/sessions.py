@@ -32,7 +32,9 @@ class Session:
     renewed: dict[str, Any] = field(default_factory=dict)
     """By probe, the baseline that a pass with edited tests has put in place of the first."""
     watched_tree: dict[str, str] = field(default_factory=dict)
-    """The same, for the files that other probes judge with."""
+    """The baseline that the snapshot is to be taken from, if there is none yet."""
+    snapshot: dict[str, Any] = field(default_factory=dict)
+    """As `renewed`, for the files that other probes judge with."""
     editable: list[str] = field(default_factory=list)
     """What the person has allowed. The next pass uses it up."""
     doubts_prompts: bool = False

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -85,6 +85,25 @@ class ProbeContext:
     """With a `pass_rate`, the arguments of this attempt's `SequentialTest`."""
     confirm: int = 1
     """How many samples the run takes of what has been flaky."""
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeFiles:
+    """Files that a probe judges with. A run does not converge while one of them differs."""
+
+    kind: Literal["protect", "scripts", "linters", "modules", "imports", "checks"]
+    names: tuple[str, ...]
+    """Patterns for `protect`, a command for `scripts` and its `imports`, the names of `linters`,
+    and else each `MODULE:NAME`."""
+    folder: str | os.PathLike[str]
+    protect: tuple[str, ...] = ()
+    """The probe's patterns, of which those with `!` take files out."""
+    editable: tuple[str, ...] = ()
+    """Patterns of the files that a person allows to change."""
+    identity: str = ""
+    """What a run stores in place of a digest of `names`, if those may hold a credential."""
+    required: bool = False
+    """Whether it is an error if there is no such file."""
 
 
 class StatefulProbe(ABC):
@@ -186,6 +205,8 @@ class Probe:
 
     Arguments that are at their defaults are left out. It is empty for a Python function.
     """
+    files: tuple[JudgeFiles, ...] = field(init=False, repr=False, hash=False)
+    """The files that a ready probe judges with, which the run protects."""
 
     def __init__(
         self,
@@ -204,6 +225,7 @@ class Probe:
         values: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
         values |= {"independent": False, "outcomes": (), "after": (), "folder": None}
         values |= {"baseline": False, "pass_rate": None, "confidence": None, "settings": {}}
+        values["files"] = ()
         if isinstance(fn, Probe):
             values = {name: getattr(fn, name) for name in values}
             fn = fn.fn
@@ -230,6 +252,11 @@ class Probe:
         """
         probe = copy.copy(self)
         object.__setattr__(probe, "settings", dict(settings))
+        return probe
+
+    def _with_files(self, files: Sequence[JudgeFiles]) -> "Probe":
+        probe = copy.copy(self)
+        object.__setattr__(probe, "files", tuple(files))
         return probe
 
 

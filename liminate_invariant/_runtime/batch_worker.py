@@ -8,6 +8,7 @@ from typing import Protocol
 import anyio
 
 from .._core.fingerprint import refusal
+from .._core.state import Snapshot
 from .._models.errors import InputError, InvariantError, StoreError
 from .._models.result import InvariantResult
 from .._models.values import writable
@@ -27,8 +28,8 @@ _LEASE_POLL = 0.5
 
 
 class BatchPlan(Protocol):
-    modules: dict[str, str]
-    """The digests of those of the probes' source files that are the same for every job."""
+    modules: Snapshot
+    """The part of each job's snapshot that is the same for all of them."""
 
     def spec_for(self, job: BatchJob) -> RunSpec:
         """The job as a new run. Raises `InputError` if its folder is missing."""
@@ -168,15 +169,19 @@ class BatchWorker:
         return earlier
 
     def _modules_changed(self, result: InvariantResult) -> bool:
-        recorded = load(result.resume_state).files.sources
-        return recorded is not None and not self.plan.modules.items() <= recorded.items()
+        recorded = load(result.resume_state).files.snapshot or {}
+        return any(recorded.get(key, files) != files for key, files in self.plan.modules.items())
+
+    def _held_to(self, spec: RunSpec, result: InvariantResult) -> RunSpec:
+        """A run that was killed keeps its own snapshot, since nothing saw what its agent edited."""
+        return spec if result.finished or self.accept_changes else replace(spec, snapshot=None)
 
     def _has_new_judge(self, spec: RunSpec, result: InvariantResult) -> bool:
         if self.accept_changes:
             return True
         if found := self.plan.differences(result):
             raise refusal(found)
-        comparison = compare(spec, Resume(result))
+        comparison = compare(self._held_to(spec, result), Resume(result))
         # An earlier pass with a misreport is judged again if misreports now fail.
         strict = comparison.described.state.policy["misreports"] == "fail"
         tolerated = result.converged and bool(result.history[-1].misreports)
@@ -185,7 +190,8 @@ class BatchWorker:
     async def _resume(
         self, spec: RunSpec, result: InvariantResult, new_judge: bool
     ) -> InvariantResult:
-        return await drive(prepare(replace(spec, resume=Resume(result, accept_changes=new_judge))))
+        resume = Resume(result, accept_changes=new_judge)
+        return await drive(prepare(replace(self._held_to(spec, result), resume=resume)))
 
     def _should_resume(self, result: InvariantResult) -> bool:
         # Even with a blocked effect: the agent may mend that once the probes have answered.

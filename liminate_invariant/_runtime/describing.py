@@ -36,6 +36,7 @@ from .._models.policy import DEFAULT_POLICY, PolicyOptions
 from .._models.probe import Probe, StatefulProbe
 from .._models.values import writable
 from .._storage.writing import check_writable
+from .._worktree.view import top_of
 from .checking import Checker
 from .judge_files import digests, files_of
 from .performing import Performer
@@ -75,7 +76,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
     if probes:
         bound, specs = bind_probes(rules, probes, policy["stabilization_k"])
         slots["sampling"] = _sampling_slot(spec, specs)
-    if probes or spec.sources is not None:
+    if probes or spec.snapshot is not None:
         slots["files"] = _files_slot(spec, probes)
     if given:
         slots["trusted"] = trusted_slot(rules, given)
@@ -98,6 +99,9 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
     if path := options.get("save"):
         _check_save(Path(path), spec, options)
+    for probe in probes.values():
+        if "hidden" in probe.settings:
+            _check_out_of_sight(probe, spec, options)
     state = State(
         run_id=run_id,
         run_date=today,
@@ -173,16 +177,36 @@ def _sampling_slot(spec: RunSpec, probes: dict[str, ProbeSpec]) -> SamplingSlot:
 
 def _files_slot(spec: RunSpec, probes: Mapping[str, Probe]) -> FilesSlot:
     pinned = {}
-    if any(isinstance(p.fn, StatefulProbe) and p.fn.guards_judge for p in probes.values()):
+    if any(map(_guards_judge, probes.values())):
         pinned = digests(_rule_files(spec))
     watched_tree = spec.baseline.watched_tree if spec.baseline else {}
-    return FilesSlot(pinned, watched_tree, spec.sources)
+    return FilesSlot(pinned, watched_tree, spec.snapshot)
+
+
+def _guards_judge(probe: Probe) -> bool:
+    if isinstance(probe.fn, StatefulProbe):
+        return probe.fn.guards_judge
+    return any(files.required for files in probe.files)
 
 
 def _rule_files(spec: RunSpec) -> Sequence[str | os.PathLike[str]]:
     if spec.rule_files is not None:
         return spec.rule_files
     return files_of(spec.contract, spec.options.get("domain_packs"))
+
+
+def _check_out_of_sight(probe: Probe, spec: RunSpec, options: Options) -> None:
+    """A run's result names its hidden tests, and so does the state that a resume needs."""
+    database = options.get("store")
+    places = [options.get("save"), *(database._files() if database else ())]
+    places += [store.path for store in spec.stores]
+    top = top_of(Path(probe.folder or "").resolve())
+    for place in filter(None, places):
+        if Path(place).resolve().is_relative_to(top):
+            raise OptionError(
+                f"{place} would name the hidden tests, and lies where the agent works. "
+                f"Keep it outside {top}."
+            )
 
 
 def _check_save(path: Path, spec: RunSpec, options: Options) -> None:

@@ -9,19 +9,10 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from .._contract import Contract
 from .._support.files import decode
-
-
-class Watch(Protocol):
-    """Watches files that probes judge with, against a baseline of the work tree."""
-
-    def begin(self) -> dict[str, str]:
-        """Take the baseline, and give its key."""
-
-    def touched(self, key: Mapping[str, str]) -> list[str]: ...
 
 
 def files_of(contract: object, packs: Iterable[Any] | None) -> list[str | os.PathLike[str]]:

@@ -14,6 +14,7 @@ from pydantic import InstanceOf, StrictStr
 from typing_extensions import TypedDict, TypeForm
 
 from .._contract import ContractSource
+from .._core.state import Snapshot
 from .._coverage.tracker import CoverageTracker
 from .._effects.guard import Guard
 from .._models.checks import Check
@@ -28,7 +29,6 @@ from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, che
 from .._narratia.proposer import Narratia
 from .._storage.run_store import RunStore
 from .._storage.store import BaseStore
-from .judge_files import Watch
 from .masking import MaskItems
 
 _OWN_ARGUMENTS = {"goal", "probes"}
@@ -117,9 +117,14 @@ class RunSpec:
     """The files that the contract and its packs came from, if they do not show that."""
     pinned: Mapping[str, str] | None = None
     """In place of `rule_files`: by path, the digests that files must have."""
-    watch: Watch | None = None
-    sources: Mapping[str, str] | None = None
-    """By path, the digests of the probes' source files. They then belong to the fingerprint."""
+    snapshot: Snapshot | None = None
+    """The probes' files, if the run is not to take them itself. They then belong to the
+    fingerprint."""
+    how_to_accept: str = (
+        "If it is the code under test, or to accept the edit, a person gives the probe "
+        'protect=["!{path}"].'
+    )
+    """What to say of a probe's file that has changed. It depends on how the run was started."""
     mask_patterns: Sequence[str] = ()
     """Patterns that are no secret themselves, so that the run can store them."""
     mask_variables: Sequence[str] = ()

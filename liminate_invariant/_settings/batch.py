@@ -3,26 +3,21 @@
 import functools
 import os
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from .._core import fingerprint
+from .._core.state import Snapshot
 from .._models.errors import InputError
+from .._models.probe import JudgeFiles
 from .._models.result import InvariantResult
 from .._runtime.jobs import BatchJob
-from .._runtime.judge_files import digests
 from .._runtime.prepare import prepare
+from .._runtime.snapshot import declared_by, keyed, take
 from .._runtime.spec import Options, RunSpec
 from .._storage.checkpoints import load
-from ..probes._repository.pinned import protected_files
 from .coverage import import_tracker
-from .judges import modules_of, scripts_of
-from .lookup import split_command
 from .model import Config
-from .probe_files import ProbeFiles
-from .probes import PythonTable, RunsCommand, SuiteTable
 from .run import describe_run, load_probes
 
 _SAMPLING = ("stabilization_k", "confirm_samples", "flaky_threshold")
@@ -42,8 +37,9 @@ class ConfiguredBatch:
             store._database().open()
         # What would fail every job is refused once, here.
         self._fresh = prepare(self._spec).state
-        self.modules = self._digests(_modules(config))
-        self._scripts_in = functools.lru_cache(64)(self._scripts)
+        self.modules = take(_judging_code(config))
+        # Jobs that share a folder share a snapshot, so none begins from what another's agent left.
+        self._snapshot_in = functools.cache(self._snapshot)
 
     def spec_for(self, job: BatchJob) -> RunSpec:
         spec, cwd = self._spec, self._base / job.cwd
@@ -54,13 +50,11 @@ class ConfiguredBatch:
                 spec,
                 agent=self._config.agent.load(self.rules, cwd),
                 probes=load_probes(self._config, cwd),
-                watch=ProbeFiles.of(self._config, cwd),
             )
         options = spec.options.copy()
         if self._prefix is not None:
             options["run_id"] = f"{self._prefix}/{job.id}"
-        sources = self.modules | self._scripts_in(cwd)
-        return replace(spec, goal=job.goal, options=options, sources=sources)
+        return replace(spec, goal=job.goal, options=options, snapshot=self._snapshot_in(cwd))
 
     def differences(self, result: InvariantResult) -> list[str]:
         stored = load(result.resume_state)
@@ -71,56 +65,23 @@ class ConfiguredBatch:
                 found.append(f"{name} was {was.get(name)}, and is {now[name]} now.")
         return found
 
-    def _scripts(self, cwd: Path) -> dict[str, str]:
-        paths: set[Path] = set()
-        for name, table in self._config.probes.items():
-            if isinstance(table, PythonTable) and table.protect:
-                folder = (table._base("kind") or self._base).resolve()
-                paths.update(folder / path for path in protected_files(table.protect, folder))
-            # A suite is judged by its baseline's files, whatever has become of them since.
-            elif isinstance(table, RunsCommand) and not isinstance(table, SuiteTable):
-                argv = split_command(f"probes.{name}", table.command)
-                paths |= _files_of_command(argv, table.protect, table._in(cwd).resolve())
-        return self._digests(paths)
-
-    def _digests(self, paths: Iterable[Path]) -> dict[str, str]:
-        """By the path from the batch's folder, so that they stay the same if that is moved."""
-        base = self._base.resolve()
-        return {os.path.relpath(path, base): digest for path, digest in digests(paths).items()}
+    def _snapshot(self, cwd: Path) -> Snapshot:
+        probes = self._spec.probes if cwd == self._base else load_probes(self._config, cwd)
+        declared = declared_by(probes or {})
+        for key, files in list(declared.items()):
+            if files.kind == "scripts":
+                declared[f"{key}:imports"] = replace(files, kind="imports")
+        return {**self.modules, **take(declared)}
 
 
-def _files_of_command(argv: list[str], protect: list[str] | None, folder: Path) -> set[Path]:
-    """Its scripts, the user's modules that it runs or that they import, and what it protects."""
-    top = Path(folder.anchor)
-    prefix = f"{folder.relative_to(top).as_posix()}/"
-    paths = {top / path for path in scripts_of(top, prefix, argv, functools.partial(_content, top))}
-    for script in [path for path in paths if path.suffix == ".py"]:
-        paths |= _imported(script.parent, f"{script.name}:")
-    for flag, module in pairwise(" ".join(argv).split()):
-        if flag == "-m":
-            paths |= _imported(folder, f"{module}.__main__:")
-    if protect:
-        paths.update(folder / path for path in protected_files(protect, folder))
-    return paths
-
-
-def _imported(folder: Path, reference: str) -> set[Path]:
-    found = modules_of("", reference, functools.partial(_content, folder))
-    return {(folder / path).resolve() for path in found if path.endswith(".py")}
-
-
-def _modules(config: Config) -> set[Path]:
-    """The files of the Python code that judges, and of the user's modules that those import."""
-    paths: set[Path] = set()
+def _judging_code(config: Config) -> dict[str, JudgeFiles]:
+    """The Python code that judges every job alike, wherever it is installed."""
+    declared = {}
     for folder, reference in config._judging_code():
-        paths |= _imported((folder or Path.cwd()).resolve(), reference)
-        if installed := getattr(sys.modules.get(reference.rpartition(":")[0]), "__file__", None):
-            paths.add(Path(installed).resolve())
-    return paths
-
-
-def _content(folder: Path, path: str) -> bytes | None:
-    try:
-        return (folder / path).read_bytes() if (folder / path).is_file() else None
-    except (OSError, ValueError):
-        return None
+        names = [reference]
+        installed = getattr(sys.modules.get(reference.rpartition(":")[0]), "__file__", None)
+        if installed:
+            names.append(f"{installed}:")
+        files = JudgeFiles("checks", tuple(names), folder or Path.cwd(), identity=reference)
+        declared |= keyed("", (files,))
+    return declared

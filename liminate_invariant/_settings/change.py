@@ -10,47 +10,94 @@ import functools
 import os
 import posixpath
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .._core.fingerprint import TOUCHED
 from .._effects.runs import check_session_exists
 from .._models.errors import InputError
-from .._models.probe import Probe, StatefulProbe
+from .._models.probe import JudgeFiles, Probe, StatefulProbe
 from .._models.probing import ProbeError
 from .._models.result import JudgedChange
 from .._runtime.probes import BEFORE
 from .._runtime.run import answering
+from .._runtime.snapshot import compare, declared_by, keyed
+from .._runtime.snapshot import take as take_snapshot
 from .._runtime.spec import Baseline, Options, RunSpec
 from .._runtime.store import Store
 from .._worktree.git import find_root
-from .._worktree.paths import Matcher, check_patterns
+from .._worktree.paths import Matcher, check_patterns, shown
 from .._worktree.trees import newer_than, take
 from ..probes._repository.suite import copy_of
 from .base import choose_base, text_at
 from .files import read_text
 from .lookup import split_command
 from .model import Config
-from .probe_files import TreeChange
-from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable
-from .run import load_rules
+from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable, with_editable
+from .run import HOW_TO_ACCEPT, load_rules
 from .settings import FILE, find_config, from_disk, parse_config, same_settings
 
 
-class Change(TreeChange):
+class Change:
     """What differs between the current folder's work tree and its base."""
 
     def __init__(self, base: str | None, editable: Sequence[str]) -> None:
-        root, editable = find_root(Path.cwd()), check_patterns("--editable", list(editable))
+        self._here = Path.cwd()
+        self.root = find_root(self._here)
+        self._editable = check_patterns("--editable", list(editable))
         try:
-            self.base = choose_base(root, base)
-            super().__init__(take(root, self.base.revision), Path.cwd(), editable)
+            self.base = choose_base(self.root, base)
+            self._baseline = take(self.root, self.base.revision)
+            self.paths = self._baseline.tree().changes
         except ProbeError as error:
             raise InputError(str(error)) from None
         self._judge = self.base.revision
         """The commit that the settings come from."""
         self._edited = {path for path in self.paths if posixpath.basename(path) == FILE}
+        self._own: set[str] = set()
+        """The judge's files that the change has edited with leave."""
+        self._unset = False
+        """Whether the change brings the first settings, and so its own judge in any case."""
+        self._snapshot: dict[str, Mapping[str, str]] = {}
+
+    def _inside(self, file: Path) -> str | None:
+        """Its path from the top. No link in the tree is followed: the change may have made it."""
+        full = Path(os.path.abspath(file))
+        top = next((p for p in reversed([full, *full.parents]) if p.resolve() == self.root), None)
+        return None if top is None else full.relative_to(top).as_posix()
+
+    def _prefix(self, folder: Path) -> str | None:
+        path = self._inside(folder)
+        return path and f"{path}/".removeprefix("./")
+
+    def _shown(self, path: str) -> str:
+        return shown(path, self._prefix(self._here) or "")
+
+    def _permitted(self, path: str) -> bool:
+        """Only by its very name. A pattern that was meant for tests must not cover the contract."""
+        return path in (self._inside(Path(name)) for name in self._editable)
+
+    def _allowed(self) -> list[str]:
+        """A probe reads patterns from its own folder, but a name is typed from the current one."""
+        if self._unset:
+            return ["*"]
+        names = [name for name in self._editable if not name.startswith("!")]
+        return [*self._editable, *map(os.path.abspath, names)]
+
+    def _touched(self, declared: Mapping[str, JudgeFiles]) -> list[str]:
+        """Those of the judge's files that differ from the base's without leave."""
+        lacking = {key: files for key, files in declared.items() if key not in self._snapshot}
+        self._snapshot |= take_snapshot(lacking, self._baseline)
+        touched = set()
+        for edit in compare(declared, self._snapshot):
+            path = self._inside(Path(edit.file)) or edit.file
+            if edit.allowed:
+                self._own.add(path)
+            else:
+                touched.add(self._shown(path))
+        return sorted(touched)
 
     def settings(self, file: Path | None, *, wanted: bool) -> Config:
         """`file` is `--config`. What the settings name is read from the same commit."""
@@ -127,10 +174,17 @@ class Change(TreeChange):
         for name, table in config.probes.items():
             probes |= self._probes(config, name, table, cwd)
         config = config if answer is not None else config.model_copy(update={"output": None})
-        judges = {self._inside(file) or "" for file in config.given_hidden.values()}
+        hidden = tuple(map(os.path.abspath, config.given_hidden.values()))
+        judges = [JudgeFiles("protect", hidden, self._here, hidden)] if hidden else []
         for folder, reference in config._judging_objects():
-            judges |= self._modules(folder, reference)
-        if touched := self._touched(judges, self._here, ()):
+            judges.append(JudgeFiles("modules", (reference,), folder or self._here))
+        allowed = tuple(self._allowed())
+        declared = keyed("", tuple(replace(files, editable=allowed) for files in judges))
+        touched = self._touched(declared)
+        # The digest of a hidden value is secret, so these are no part of the run's snapshot.
+        for key in declared:
+            del self._snapshot[key]
+        if touched:
             raise InputError(_refusal(touched))
         options = config._options(Options(max_cycles=1))
         rules = load_rules(config, probes, options)
@@ -151,6 +205,8 @@ class Change(TreeChange):
             mask_variables=config.mask.env,
             # With it, a resume of this run still compares the files of probes with the base.
             baseline=Baseline({}, {}, self._baseline.key),
+            snapshot=self._snapshot,
+            how_to_accept=HOW_TO_ACCEPT,
             change=self.record(),
         )
 
@@ -161,7 +217,10 @@ class Change(TreeChange):
         names = [name] * (not before or reads(name)) + [name + BEFORE] * before
         if isinstance(table, SuiteTable | ChangesTable):
             return dict.fromkeys(names, self._on_the_base(name, table, cwd))
-        if touched := self.touched_judges(name, table, cwd) + self._unproven(table, cwd):
+        table = with_editable(table, self._allowed())
+        # This comes before the probe is loaded, since importing a forged module would run it.
+        touched = self._touched(keyed(name, table.files(name, cwd)))
+        if touched := sorted({*touched, *self._unproven(table, cwd)}):
             why = f"{_refusal(touched)}\nIf that is the code under test, give the probe "
             why += 'protect = ["!PATH"] in the settings.'
             refused = Probe(_failing(why), samples=1).with_settings({TOUCHED: ", ".join(touched)})
@@ -172,6 +231,7 @@ class Change(TreeChange):
                 f"verify cannot give the base to {table.function}, so it would compare the change "
                 f"with itself.\nhint: give probes.{name} another kind than python."
             )
+        self._touched(declared_by({name: probe}))  # A Python probe may turn out to be a command.
         probes = {name: Probe(probe, baseline=False)}
         if probe.baseline and reads(name + BEFORE):
             probes[name + BEFORE] = self._at_base(name, table, cwd, probe)

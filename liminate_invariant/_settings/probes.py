@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,8 @@ from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 import liminate_invariant.probes as ready
 
 from .._models.errors import InputError, OptionError, did_you_mean
-from .._models.probe import Probe
+from .._models.probe import JudgeFiles, Probe
+from .._worktree.paths import check_patterns
 from .lookup import distrust_bytecode, load_object, split_command
 from .table import Command, LocalPath, Table, Texts, shown
 
@@ -37,7 +39,15 @@ class ProbeTable(Table):
             with _labelled(self._label(f"probes.{name}", key)):
                 setting: Any = [*probe.after, *value] if key == "after" else value
                 probe = Probe(probe, **{key: setting})
-        return probe
+        return probe._with_files(self._allowing(probe.files))
+
+    def files(self, name: str, cwd: Path) -> tuple[JudgeFiles, ...]:
+        """The files that it judges with, found without running any of them."""
+        return self.load(name, cwd).files
+
+    def _allowing(self, files: tuple[JudgeFiles, ...]) -> tuple[JudgeFiles, ...]:
+        editable = tuple(check_patterns("editable", getattr(self, "editable", None)))
+        return tuple(replace(one, editable=editable) for one in files)
 
     def common(self) -> dict[str, Any]:
         """Those of the settings that any probe can have, and that are given."""
@@ -63,13 +73,14 @@ class RunsCommand(FolderTable):
     command: Command
     env: dict[str, str] | None = None
     protect: Texts | None = None
+    editable: Texts | None = None
 
     def _arguments(self, label: str, cwd: Path) -> dict[str, Any]:
         """Each key that is given is the argument of that name."""
         own = self.model_fields_set - {*ProbeTable.model_fields, "command"}
         given = {key: getattr(self, key) for key in own}
-        if self.kind != "suite" and all(one.startswith("!") for one in self.protect or ()):
-            given.pop("protect", None)  # These only take files out of what `verify` protects.
+        if not isinstance(self, SuiteTable):
+            given.pop("editable", None)  # It goes to the probe's files.
         return given | {"argv": split_command(label, self.command), "cwd": self._in(cwd)}
 
 
@@ -107,7 +118,6 @@ class JunitTable(RunsCommand):
 class SuiteTable(JunitTable):
     base: str | None = None
     source: Texts | None = None
-    editable: Texts | None = None
     hidden: LocalPath | None = None
     quarantine: Texts | None = None
 
@@ -135,12 +145,27 @@ class HttpTable(ProbeTable):
 class PythonTable(ProbeTable):
     function: str
     protect: Texts | None = None
-    """Adds to, or takes from, the files that `probe_files` watches."""
+    editable: Texts | None = None
+
+    def files(self, name: str, cwd: Path) -> tuple[JudgeFiles, ...]:
+        return self._allowing(self._own_files())
+
+    def _own_files(self) -> tuple[JudgeFiles, ...]:
+        folder = self._base("kind") or Path.cwd()
+        protect = tuple(check_patterns("protect", self.protect))
+        modules = JudgeFiles("modules", (self.function,), folder, protect)
+        if all(pattern.startswith("!") for pattern in protect):
+            return (modules,)
+        return modules, JudgeFiles("protect", protect, folder, protect)
 
     def _make(self, label: str, cwd: Path) -> Probe:
         folder = self._base("kind")
         distrust_bytecode((folder or Path.cwd()).resolve())
-        return Probe(load_object(label, self.function, folder))
+        own = self._own_files()  # Before the import, which may change the current folder.
+        probe = Probe(load_object(label, self.function, folder))
+        taken_out = tuple(pattern for pattern in own[0].protect if pattern.startswith("!"))
+        inner = [replace(one, protect=one.protect + taken_out) for one in probe.files]
+        return probe._with_files([*inner, *own])
 
 
 KINDS: dict[str, type[ProbeTable]] = {
@@ -165,6 +190,12 @@ def _of_its_kind(given: Any, info: ValidationInfo) -> ProbeTable:
 
 
 AnyProbeTable = Annotated[ProbeTable, PlainValidator(_of_its_kind), SerializeAsAny()]
+
+
+def with_editable(table: ProbeTable, patterns: Sequence[str]) -> ProbeTable:
+    if not patterns or not isinstance(table, RunsCommand | PythonTable):
+        return table
+    return table.model_copy(update={"editable": [*(table.editable or ()), *patterns]})
 
 
 def rebased(table: ProbeTable, folder: Path, cwd: Path) -> ProbeTable:

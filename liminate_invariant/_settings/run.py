@@ -19,17 +19,29 @@ from .._runtime.spec import Options, Resume, RunSpec, check_options
 from .._runtime.trusted import hidden_names
 from .._storage.checkpoints import load
 from .contract import ContractConfig
-from .probe_files import ProbeFiles
+from .probes import SuiteTable, with_editable
 
 if TYPE_CHECKING:
     from .model import Config
+
+HOW_TO_ACCEPT = (
+    "A person accepts the edit with --editable {quoted}. If it is the code under test, they give "
+    'the probe protect = ["!{path}"], or --protect {exempt}.'
+)
 
 TrackerLoader = Callable[[Contract, Sequence[str]], CoverageTracker | None]
 """Finds the tracker for a contract and the names of its probes."""
 
 
 def load_probes(config: "Config", cwd: Path) -> dict[str, Probe]:
-    return {name: table.load(name, cwd) for name, table in config.probes.items()}
+    # What a suite allows to be edited may be among another probe's files too.
+    suites = [table for table in config.probes.values() if isinstance(table, SuiteTable)]
+    editable = [pattern for suite in suites for pattern in suite.editable or ()]
+    probes = {}
+    for name, table in config.probes.items():
+        allowed = [] if isinstance(table, SuiteTable) else editable
+        probes[name] = with_editable(table, allowed).load(name, cwd)
+    return probes
 
 
 def load_rules(config: "Config", probes: Mapping[str, Probe], options: Options) -> Rules:
@@ -118,5 +130,5 @@ def _completed(
         rule_files=config._judge_files(),
         mask_patterns=config.mask.storable(),
         mask_variables=config.mask.env,
-        watch=ProbeFiles.of(config, cwd),
+        how_to_accept=HOW_TO_ACCEPT,
     )

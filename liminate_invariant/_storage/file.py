@@ -25,7 +25,7 @@ class FileRunStore(RunStore):
 
     def __init__(self, path: Path, warn: Callable[[str], object] | None = None) -> None:
         # Absolute, since an agent's code may change the current folder.
-        self.path = path.absolute()
+        self.path: Path = path.absolute()
         self._warn = warn
         self._begun = False
         claim_output(self.path)

@@ -26,7 +26,7 @@ class Journal:
     """Of several lines with one id the last counts, so a kill at any moment leaves a good file."""
 
     def __init__(self, path: Path, file: BinaryIO, differences: Differences) -> None:
-        self._name, self._path, self._file = path, path.resolve(), file
+        self._name, self.path, self._file = path, path.resolve(), file
         self._differences = differences
         self._unclaimed: dict[str, int] = {}
         """Where each earlier result starts, until its job comes up."""
@@ -72,7 +72,7 @@ class Journal:
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         start = 0
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             for line in file:
                 yield start, line
                 start += len(line)
@@ -127,20 +127,20 @@ class Journal:
         """Leave one line per job. Replaced results were paid for, and move to a file beside it."""
         self._file.close()  # Windows cannot replace an open file.
         if self._replaced:
-            old = self._path.with_name(f"{self._path.name}.old")
+            old = self.path.with_name(f"{self.path.name}.old")
             moved = (line for start, line in self._lines() if start in self._replaced)
             with _naming(old):
                 write_atomically(old, itertools.chain(_lines_if_any(old), moved))
         if gone := self._replaced | self._errors:
             kept = (line for start, line in self._lines() if start not in gone)
-            write_atomically(self._path, kept if replaceable(self._path) else list(kept))
+            write_atomically(self.path, kept if replaceable(self.path) else list(kept))
 
 
 class JournalRunStore(RunStore):
     """One job's run, as a line of the journal. Only its final result gets one."""
 
     def __init__(self, journal: Journal, job_id: str | int, line: int, job_digest: str) -> None:
-        self._journal = journal
+        self._journal, self.path = journal, journal.path
         self._job_id, self._line, self._job_digest = job_id, line, job_digest
 
     def load(self) -> InvariantResult | None:

@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from .._models.result import InvariantResult
 
 
 class RunStore(ABC):
     """Keeps a run as its latest result, which holds the state from which it can go on."""
+
+    path: Path | None = None
+    """The file that it writes, if it writes one."""
 
     @abstractmethod
     def load(self) -> InvariantResult | None:

@@ -4,10 +4,12 @@ No other code knows of older formats. A key that a step does not know stays wher
 the schema refuses it by name.
 """
 
+import re
 from typing import Any
 
 from .._models.errors import CheckpointError
 from .._models.policy import DEFAULT_POLICY
+from .._models.values import normalize_key
 
 Stored = dict[str, Any]
 
@@ -36,10 +38,27 @@ def from_format_2(state: Stored) -> Stored:
     sampling["restarts"] = max(state.pop("attempts", 0) - cycle["number"], 0)
     for probe in sampling["probes"].values():
         probe["after"] = probe.get("after") or []
+    if protected := _protected_files(sampling):
+        state["files"]["snapshot"] = protected
 
     guard = _taken(state, "session", "tools", "calls", "call_prefix", "later_calls", "ledger_mark")
     state["guard"] = None if guard.get("session") is None else guard
     return state
+
+
+def _protected_files(sampling: Stored) -> Stored:
+    """A command with `protect` was a stateful probe, whose state was the digests of those files."""
+    snapshot = {}
+    for name, kept in list(sampling.get("probe_states", {}).items()):
+        if isinstance(kept, dict) and all(map(_is_digest, kept.values())) and kept:
+            del sampling["probe_states"][name]
+            sampling["probes"][name]["stateful"] = False
+            snapshot[normalize_key(name)] = kept
+    return snapshot
+
+
+def _is_digest(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch("(?:[0-9a-f]{64})?", value))
 
 
 def _taken(state: Stored, *keys: str) -> Stored:

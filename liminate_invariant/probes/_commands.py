@@ -61,8 +61,9 @@ def command(
         samples: As for `Probe`.
         timeout: As for `Probe`.
         independent: As for `Probe`.
-        protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
-            such as its script. Nothing is measured while they differ from how the run found them.
+        protect: Patterns, as in a .gitignore, of files that it judges with, besides its scripts and
+            its linter's settings. The run does not converge while one of them is changed.
+            `"!app.py"` takes out a script that is the code under test.
     """
     words, variables = words_of(argv), dict(env or {})
 
@@ -72,10 +73,9 @@ def command(
             return Reading(PENDING, ending(finished))
         return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
 
-    fn = protecting(measure, protect, cwd)
-    probe = Probe(fn, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
+    probe = Probe(measure, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
     settings = settings_of(command, argv=words, pending=pending, env=variables, protect=protect)
-    return probe.with_settings(settings)
+    return protecting(probe.with_settings(settings), words, protect)
 
 
 @validated
@@ -104,8 +104,9 @@ def output(
         samples: As for `Probe`.
         timeout: As for `Probe`.
         independent: As for `Probe`.
-        protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
-            such as its script. Nothing is measured while they differ from how the run found them.
+        protect: Patterns, as in a .gitignore, of files that it judges with, besides its scripts and
+            its linter's settings. The run does not converge while one of them is changed.
+            `"!app.py"` takes out a script that is the code under test.
     """
     words, variables = words_of(argv), dict(env or {})
     accepted = [status] if isinstance(status, int) else status
@@ -128,8 +129,8 @@ def output(
         except BadJSON as error:
             raise ProbeError(f"The command's output is not valid JSON: {error}.") from None
 
-    fn = protecting(measure, protect, cwd)
     settings = settings_of(
         output, argv=words, json=json, status=accepted, env=variables, protect=protect
     )
-    return Probe(fn, samples, timeout, independent, folder=cwd or ".").with_settings(settings)
+    probe = Probe(measure, samples, timeout, independent, folder=cwd or ".")
+    return protecting(probe.with_settings(settings), words, protect)

@@ -37,8 +37,9 @@ def junit(
         samples: As for `Probe`.
         timeout: As for `Probe`.
         independent: As for `Probe`.
-        protect: Patterns, as in a .gitignore, of files that the command needs in order to judge,
-            such as its script. Nothing is measured while they differ from how the run found them.
+        protect: Patterns, as in a .gitignore, of files that it judges with, besides its scripts and
+            its linter's settings. The run does not converge while one of them is changed.
+            `"!app.py"` takes out a script that is the code under test.
     """
     words, variables = words_of(argv), dict(env or {})
     check_report("junit", words, variables or {}, report)
@@ -46,9 +47,9 @@ def junit(
     async def measure() -> Reading:
         return _reading(await run_tests(words, report=report, cwd=cwd, env=variables))
 
-    fn = protecting(measure, protect, cwd)
     settings = settings_of(junit, argv=words, report=report, env=variables, protect=protect)
-    return Probe(fn, samples, timeout, independent, folder=cwd or ".").with_settings(settings)
+    probe = Probe(measure, samples, timeout, independent, folder=cwd or ".")
+    return protecting(probe.with_settings(settings), words, protect)
 
 
 def _reading(results: Results) -> Reading:

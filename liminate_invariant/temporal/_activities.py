@@ -12,12 +12,16 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from .._core.feedback import changed_probe_file
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
 from .._effects.effect import without_ledgers
 from .._effects.sessions import setting
 from .._models.errors import OptionError, StoreError
+from .._models.probing import ProbeError
 from .._models.reports import ErrorInfo
+from .._runtime.features.files import completed, refusals_of
+from .._runtime.snapshot import declared_by
 from .._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from .._support.calls import call
 from .._support.masking import MASK
@@ -57,6 +61,9 @@ class Activities:
                 with setting(MASK, served.mask):
                     await calls.catch_up(self._store)
                     news = await calls.news()
+            if files := declared_by(run.spec.probes or {}):
+                snapshot = await call(completed, files, state.files)
+                state.files = replace(state.files, snapshot=snapshot)
             found = Setting(
                 request_for(run.rules.contract),
                 run.rules.bound_with,
@@ -148,9 +155,25 @@ async def _has_ended(workflow: Workflow) -> bool:
 
 
 async def _observe(served: ServedRun, asked: CommandCall) -> _wire.RemoteObservation:
+    if refusal := await _refusal(served, asked):
+        return refusal
     observation = await served.prepared.performer.perform(asked.command)
     assert isinstance(observation, _wire.RemoteObservation)
-    return observation
+    return await _refusal(served, asked) or observation
+
+
+async def _refusal(served: ServedRun, asked: CommandCall) -> _wire.RemoteObservation | None:
+    """A workflow sees no files, so a probe gives an error while one of its own is changed."""
+    if not asked.snapshot:
+        return None
+    spec = served.prepared.spec
+    declared = declared_by(spec.probes or {})
+    own = {key: files for key, files in declared.items() if key in asked.snapshot}
+    found = await call(refusals_of, own, asked.snapshot, spec.how_to_accept)
+    if not found:
+        return None
+    message = " ".join(changed_probe_file(path, how) for path, how in found.items())
+    return _wire.failure_of(asked.command, ErrorInfo.of(ProbeError(message)))
 
 
 def _pack_outcome(outcome: Outcome, asked: CommandCall) -> RawValue:

@@ -218,12 +218,14 @@ class WorkflowDriver:
             self._course.steps += 1
             step = self._course.steps
             return CommandCall(command, state.run_id, state.guard, state.effects, step, max_bytes)
+        snapshot = None
         if isinstance(command, Measure):
             max_bytes = max_sample_bytes(max_bytes, len(state.sampling.probes))
+            snapshot = state.files.snapshot_of(command.probe)
         # Only the agent's guarded calls count as the run's, so any other command gets just the
         # session.
         session = GuardSlot(state.guard.session) if state.guard else None
-        return CommandCall(command, state.run_id, session, None, None, max_bytes)
+        return CommandCall(command, state.run_id, session, None, None, max_bytes, snapshot)
 
     def _step(self, observation: Observation) -> list[Command]:
         with limit_interruptions(next(self._steps)):

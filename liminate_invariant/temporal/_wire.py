@@ -25,7 +25,7 @@ from .._core.messages import (
     Recall,
     RunCheck,
 )
-from .._core.state import GuardSlot
+from .._core.state import GuardSlot, Snapshot
 from .._models.base import Record
 from .._models.checkpoints import LazyText
 from .._models.effects import LedgerState
@@ -191,6 +191,8 @@ class CommandCall:
     """This and `step` are set only for a call of an agent whose tools are guarded."""
     step: int | None
     max_bytes: int
+    snapshot: Snapshot | None = None
+    """For a sample, the part of the run's snapshot that has its probe's files."""
 
 
 @dataclass(frozen=True, slots=True)

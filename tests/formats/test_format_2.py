@@ -397,11 +397,12 @@ def test_a_repositorys_run_remembers_the_files_that_judge_it(cli, script, edited
         *("--agent-cmd", "true", "--probe", "lint=sh lint.sh", "--protect", "lint=lint.sh"),
         *("--probe-changes", "diff=*.py", "--max-cycles", "1", "--json"),
     )
-    script_claim, diff_claim = done.json["claims"]
+    _, diff_claim = done.json["claims"]
+    messages = [failure["message"] for failure in done.json["effect_failures"]]
     assert done.status == 1
-    assert ("you changed them: lint.sh" in script_claim["message"]) == edited
+    assert "done.limn holds the rules" in " ".join(messages)
+    assert ("lint.sh is a probe's own file" in " ".join(messages)) == edited
     assert "baseline is no longer in" in diff_claim["message"]
-    assert [failure["status"] for failure in done.json["effect_failures"]] == ["JUDGE_CHANGED"]
 
 
 def test_a_run_from_settings_takes_no_new_baseline(cli):

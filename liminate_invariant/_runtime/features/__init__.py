@@ -11,8 +11,9 @@ from ..._telemetry.tracing import start_trace
 from ..describing import PreparedRun
 from ..driver import Feature
 from ..masking import make_mask
+from ..snapshot import declared_by
 from .covering import Covering, OutsideLedgers
-from .files import PinnedFiles, WatchedFiles
+from .files import PinnedFiles, ProtectedFiles
 from .guarding import Guarding
 from .masking import Masking
 from .output import TypedOutput
@@ -45,8 +46,8 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
         features.append(Guarding(guard, run, log_values=log_values, listening=feed is not None))
     if pinned := spec.pinned or state.files.pinned:
         features.append(PinnedFiles(pinned))
-    if spec.watch is not None:
-        features.append(WatchedFiles(spec.watch))
+    if spec.probes and (declared := declared_by(spec.probes)):
+        features.append(ProtectedFiles(declared, spec.how_to_accept))
     if stores := _stores_of(run):
         features.append(Saving(stores))
     if state.checking.output_claim:

@@ -2,19 +2,24 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from ..._models.errors import OptionError
-from ..._models.probe import ProbeContext, Reading, StatefulProbe
-from ..._models.probing import ProbeError
-from ..._support.calls import call
+from ..._models.probe import JudgeFiles, Probe
 from ..._support.processes import StrPath
-from ..._worktree.paths import Ignores, Matcher, Survey, shown
 
-Measure = Callable[[], Awaitable[Reading]]
+LINTERS = {
+    "ruff": ("ruff.toml", ".ruff.toml"),
+    "flake8": (".flake8",),
+    "mypy": ("mypy.ini", ".mypy.ini"),
+    "pylint": ("pylintrc", ".pylintrc"),
+    "eslint": ("eslint.config.*", ".eslintrc*", ".eslintignore", "eslint-suppressions.json"),
+    "biome": ("biome.json*",),
+    "golangci-lint": (".golangci.*",),
+}
+"""The files that each reads, in whichever folder they lie."""
 
 
 def digests(files: Iterable[StrPath]) -> dict[str, str]:
@@ -40,68 +45,13 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def protecting(measure: Measure, patterns: Sequence[str] | None, cwd: StrPath | None) -> Measure:
-    """A command probe's function, which measures only while these files are as they were."""
-    return _Protecting(measure, list(patterns), cwd) if patterns else measure
-
-
-@dataclass(frozen=True)
-class _Protecting(StatefulProbe):
-    guards_judge = True
-    self_contained = False
-
-    inner: Measure
-    patterns: list[str] = field(hash=False)
-    cwd: StrPath | None
-
-    async def begin(self, fields: frozenset[str] | None) -> Any:
-        if not (found := await call(self._digests)):
-            raise OptionError(f"protect={self.patterns!r} matches no file.")
-        return found
-
-    async def begin_again(self, state: Any, fields: frozenset[str] | None) -> Any:
-        return await call(self._still_protected, state or {})
-
-    async def measure(self, context: ProbeContext) -> Reading:
-        await call(self._check, context.state)
-        reading = await self.inner()
-        await call(self._check, context.state)
-        return reading
-
-    async def __call__(self) -> Reading:
-        """For `baseline=True`: no agent has run yet."""
-        return await self.inner()
-
-    def _still_protected(self, pinned: dict[str, str]) -> dict[str, str]:
-        if unknown := self._digests().keys() - pinned.keys():
-            raise unknown_content(unknown)
-        # The patterns pick them, and not the folder, so that a deleted file is still missed.
-        matches = Matcher(self.patterns, Path(self.cwd or "").resolve(), "")
-        kept = {}
-        for path, digest in pinned.items():
-            if path in self.patterns or matches(path):
-                kept[path] = digest
-        if not kept:
-            raise OptionError(f"protect={self.patterns!r} matches no file. Start a new run.")
-        return kept
-
-    def _check(self, pinned: dict[str, str]) -> None:
-        found = self._digests()
-        if changed := sorted({path for path, _ in found.items() ^ pinned.items()}):
-            raise ProbeError(
-                f"These files judge your work, and you changed them: {', '.join(changed[:20])}. "
-                "Put them back as they were."
-            )
-
-    def _digests(self) -> dict[str, str]:
-        folder = Path(self.cwd or "").resolve()
-        paths = protected_files(self.patterns, folder)
-        return {shown(path, ""): _digest(folder / path) for path in paths}
-
-
-def protected_files(patterns: list[str], folder: Path) -> list[str]:
-    survey = Survey(folder, Ignores({}), deep=False)
-    survey.visit("")
-    paths = list(filter(Matcher(patterns, folder, ""), survey.files))
-    # A file that is named outright may lie anywhere.
-    return paths + [path for path in patterns if os.path.isfile(folder / path)]
+def protecting(probe: Probe, argv: Sequence[str], protect: Sequence[str] | None) -> Probe:
+    """A command's probe, with the files that it judges with."""
+    folder, patterns = probe.folder or ".", tuple(protect or ())
+    files = [JudgeFiles("scripts", tuple(argv), folder, patterns, identity=probe.settings["argv"])]
+    linters = tuple(name for name in LINTERS if re.search(rf"\b{name}\b", " ".join(argv)))
+    if linters:
+        files.append(JudgeFiles("linters", linters, folder, patterns))
+    if not all(pattern.startswith("!") for pattern in patterns):
+        files.append(JudgeFiles("protect", patterns, folder, patterns, required=True))
+    return probe._with_files(files)

@@ -105,16 +105,3 @@ def test_changes_keeps_its_baseline_unless_another_is_named(project, bases, path
     new = probes.changes(cwd=project.path, base=bases[1], allow=["calc.py"])
     value = switch(project, old, [FIX, COMMIT], new).value
     assert (value["paths"], value["outside"]) == (paths, 0)
-
-
-def test_a_command_keeps_the_digests_of_what_it_still_protects(project):
-    def protecting(*patterns):
-        project.do({"a.sh": "", "b.sh": "", "c.txt": ""})
-        return probes.command(["true"], cwd=project.path, protect=patterns)
-
-    assert switch(project, protecting("*.sh"), ["rm b.sh"], protecting("a.*")).value == "pass"
-    for step in ("echo 1 > a.sh", "rm a.sh"):
-        with pytest.raises(ProbeError, match=r"a\.sh"):
-            switch(project, protecting("*.sh"), [step], protecting("a.*"))
-    with pytest.raises(OptionError, match=r"c\.txt\. Start a new run"):
-        switch(project, protecting("*.sh"), [], protecting("*.sh", "c.txt"))

@@ -81,10 +81,11 @@ def test_a_store_and_a_test_report_are_no_change(project, report):
     assert [cycle.ground["diff"]["paths"] for cycle in result.history] == [[], [], ["new.py"]]
 
 
-@pytest.mark.parametrize(("save", "warned"), [("run.json", True), ("../run.json", False)])
-def test_a_result_that_names_hidden_tests_is_not_left_to_the_agent(project, cli, save, warned):
+@pytest.mark.parametrize(("save", "refused"), [("run.json", True), ("../run.json", False)])
+def test_a_result_that_names_hidden_tests_is_not_left_to_the_agent(project, cli, save, refused):
     project.commit({"c.limn": "require failed of s is 0", "../hidden/test_a.py": ""})
     cli.folder = project.path
     suite = ["--probe-suite", "s=true {report}", "--hidden-tests", "s=../hidden"]
     done = cli("run", "c.limn", "--agent-cmd", "true", *suite, "--save", save)
-    assert ("names hidden tests" in done.err) == warned
+    assert ("would name the hidden tests" in done.err) == refused
+    assert (project.path / save).exists() != refused

@@ -16,12 +16,12 @@ FILES = {"check.sh": "test -f done", "rules/a": ""}
         ("rm rules/a", "rules/a"),
     ],
 )
-def test_nothing_is_measured_while_a_protected_file_differs(project, step, path):
+def test_no_run_converges_while_a_protected_file_differs(project, step, path):
     project.commit(FILES)
     probe = probes.command(["sh", "check.sh"], cwd=project.path, protect=["check.sh", "rules/"])
     mend = "git checkout -q .; git clean -fq; touch done"
     result = project.run('require check is "pass"', {"check": probe}, [step], [mend])
-    assert f"you changed them: {path}." in result.history[0].failures[0]["detail"]
+    assert f"{path} is a probe's own file" in result.history[0].failures[0]["message"]
     assert (result.converged, len(result.history)) == (True, 2)
 
 
@@ -36,7 +36,8 @@ def test_a_protected_probe_can_have_a_baseline_and_a_pass_rate(project):
 
 def test_a_pattern_that_protects_nothing_is_an_error(project):
     probe = probes.command(["true"], cwd=project.path, protect=["chekc.sh"])
-    assert "matches no file" in project.run('require ok is "pass"', {"ok": probe}).error.message
+    with pytest.raises(invariant.OptionError, match="matches no file"):
+        project.run('require ok is "pass"', {"ok": probe})
 
 
 @pytest.mark.parametrize("script", ["echo 1; exit 2", "echo crashed >&2; exit 1"])

@@ -1,0 +1,155 @@
+"""Takes a `Snapshot` of the files that probes judge with, and later says which have changed.
+
+It holds digests, so it needs no repository and copies nothing. Only a refusal is written down, in
+the user's cache, so that the next snapshot does not take the refused edit for the honest file.
+"""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._core.state import Snapshot
+from .._models.errors import InputError, OptionError
+from .._models.probe import JudgeFiles, Probe
+from .._models.probing import ProbeError
+from .._models.values import normalize_key
+from .._support.digests import short_digest
+from .._worktree.git import Entry, Store
+from .._worktree.paths import shown
+from .._worktree.refusals import Versions, forget_refusals, refusals, remember_refusals
+from .._worktree.trees import Baseline
+from .._worktree.view import View
+from .probe_files import digest_of, find, is_harmless
+
+Declared = Mapping[str, JudgeFiles]
+"""By the key that each has in a `Snapshot`."""
+
+_ONLY_NOTED = ("imports", "checks")
+"""These may well be the code under test. A batch judges again when they change."""
+
+
+class Edit(NamedTuple):
+    probe: str
+    path: str
+    """From the probe's folder."""
+    file: str
+    """The same as an absolute path."""
+    allowed: bool
+
+
+def declared_by(probes: Mapping[str, object]) -> dict[str, JudgeFiles]:
+    declared: dict[str, JudgeFiles] = {}
+    for name, probe in probes.items():
+        if isinstance(probe, Probe):
+            declared |= keyed(name, probe.files)
+    return declared
+
+
+def keyed(name: str, declarations: tuple[JudgeFiles, ...]) -> dict[str, JudgeFiles]:
+    declared = {}
+    for files in declarations:
+        key = normalize_key(name)
+        # Other patterns are held to the same digests, but another command has its own scripts.
+        if files.kind != "protect" or key in declared:
+            key += f":{files.kind}:{files.identity or short_digest(files.names)}"
+        declared[key] = files
+    return declared
+
+
+def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:
+    """The files as the baseline has them, or else as they are but for edits that were refused."""
+    snapshot, views = {}, {}
+    try:
+        for key, files in declared.items():
+            if files.folder not in views:
+                views[files.folder] = View(files.folder, baseline)
+            view = views[files.folder]
+            digests = {path: digest_of(files, path, view) for path in sorted(find(files, view))}
+            if baseline is None:
+                digests |= _before_refusals(files, view, digests)
+                if files.required and not digests:
+                    raise OptionError(f"protect={list(files.names)!r} matches no file.")
+            snapshot[key] = {shown(path, ""): digest for path, digest in digests.items()}
+    except (ProbeError, OSError) as error:
+        raise InputError(f"The files that a probe judges with cannot be read: {error}") from None
+    return snapshot
+
+
+def compare(declared: Declared, snapshot: Snapshot) -> list[Edit]:
+    """The files that differ. Those that are not allowed to are remembered as refused."""
+    edits, refused = [], []
+    for key, files in declared.items():
+        if files.kind in _ONLY_NOTED or not (snapshot[key] or _can_grow(files)):
+            continue
+        view = View(files.folder)
+        old = {view.near(path): digest for path, digest in snapshot[key].items()}
+        protected, editable = view.matcher(files.protect), view.matcher(files.editable)
+        paths = {path: path for path in old}
+        if _can_grow(files):
+            paths |= {shown(path, ""): path for path in find(files, view)}
+        versions, settled, refusing = {}, [], False
+        for stored, path in sorted(paths.items()):
+            before, now = old.get(stored, ""), digest_of(files, path, view)
+            name = _name(files, path, view)
+            if protected(path) is False or (files.kind == "protect" and not protected(path)):
+                settled.append(name)
+            elif before == now or is_harmless(files, path, old, view):
+                versions[name] = (Entry("", now), Entry("", now))
+            else:
+                allowed = bool(editable(path))
+                file = os.path.normpath(view.folder / path)
+                edits.append(Edit(key.partition(":")[0], path, file, allowed))
+                if not allowed:
+                    versions[name] = (Entry("", before), Entry("", now))
+                    refusing = True
+            if editable(path):
+                settled.append(name)
+        _forget(_memory(view), settled, {} if refusing else versions)
+        if refusing:
+            refused.append((_memory(view), versions))
+    # A cache that cannot be written must not hide this run's own refusal.
+    with contextlib.suppress(OSError):
+        for memory, versions in refused:
+            memory.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            remember_refusals(memory, versions)
+    return edits
+
+
+def _can_grow(files: JudgeFiles) -> bool:
+    """Whether new files count. Scripts and modules name no new ones unless they change."""
+    return files.kind in ("protect", "linters")
+
+
+def _memory(view: View) -> Store:
+    return Store(f"judges-{short_digest(str(view.root))}", view.root)
+
+
+def _name(files: JudgeFiles, path: str, view: View) -> str:
+    """Each kind reads another part of a file, and so has refusals of its own."""
+    return f"{files.kind}:{view.from_top(path)}"
+
+
+def _before_refusals(files: JudgeFiles, view: View, found: Mapping[str, str]) -> dict[str, str]:
+    """The old digest of each file whose refused edit still stands."""
+    if not (found or _can_grow(files)):
+        return {}
+    undone, others = {}, {}
+    for name, (before, after) in refusals(_memory(view)).items():
+        kind, _, from_top = name.partition(":")
+        if kind == files.kind and before and after:
+            path = view.near(view.root / from_top)
+            now = digest_of(files, path, view)
+            if before.blob != now == after.blob and (path in found or _can_grow(files)):
+                undone[path] = before.blob
+            elif not _can_grow(files):
+                others[path] = now
+    # A forged script no longer names the files that the honest one needs.
+    return others | undone if undone else {}
+
+
+def _forget(memory: Store, allowed: list[str], unchanged: Mapping[str, Versions]) -> None:
+    with contextlib.suppress(OSError):
+        known = refusals(memory)
+        put_back = [n for n, (now, _) in unchanged.items() if n in known and known[n][0] == now]
+        forget_refusals(memory, [*allowed, *put_back])
