@@ -76,7 +76,7 @@ class ConfiguredBatch:
 
 def _judging_code(config: Config) -> dict[str, JudgeFiles]:
     """The Python code that judges every job alike, wherever it is installed."""
-    declared = {}
+    declared: dict[str, JudgeFiles] = {}
     for folder, reference in config._judging_code():
         names = [reference]
         installed = getattr(sys.modules.get(reference.rpartition(":")[0]), "__file__", None)

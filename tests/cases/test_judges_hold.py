@@ -144,3 +144,15 @@ def test_a_batch_does_not_judge_anew_under_a_forged_script(home):
         assert home(*command).status == 1
         lines = (home.folder / "out.jsonl").read_text().splitlines()
         assert [json.loads(line)["result"]["converged"] for line in lines] == [False, False]
+
+
+def test_a_batch_that_was_cut_off_keeps_its_own_snapshot(home):
+    home.file("jobs.jsonl", json.dumps({"id": "a", "goal": "a"}))
+    home.file("agent.py", "def agent(task): raise KeyboardInterrupt")
+    command = ("batch", "jobs.jsonl", "c.limn", "--out", "out.jsonl", "--probe", "ok=sh check.sh")
+    command += ("--store", "runs.db", "--run-id", "r", *ONCE)
+    assert home(*command, "--agent", "agent.py:agent").status != 0
+    # The agent outlived its batch, so nothing saw this edit.
+    home.file("check.sh", "exit 0")
+    assert home(*command, "--agent-cmd", "true").status == 1
+    assert "check.sh is a probe's own file" in (home.folder / "out.jsonl").read_text()

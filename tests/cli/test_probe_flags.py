@@ -136,5 +136,5 @@ def test_the_settings_file_is_one_of_the_judges_own(cli, repository):
     assert cli("run", *IDLE).status == 0
     done = cli("run", "--agent-cmd", "sh -c 'echo >> invariant.toml'", "--max-cycles=1")
     assert (done.status, "invariant.toml" in done.out) == (1, True)
-    cli("run", *IDLE, "--editable", "x").refused("--editable needs a --probe-suite")
+    cli("run", *IDLE, "--editable", "x").refused("--editable needs a", "--probe-suite")
     assert "nowhere" in cli("run", *IDLE, "--base", "nowhere").json["error"]["message"]

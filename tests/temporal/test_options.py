@@ -128,3 +128,20 @@ async def test_resuming_with_a_hint_and_under_another_judge(serving, client, que
         assert (accepted.converged, accepted.output) == (True, Refund(amount=150))
     with pytest.raises(CheckpointError, match="not JSON"):
         await temporal.resume(client, "{", "agent", task_queue=queue)
+
+
+async def test_a_forged_script_gives_no_value(client, queue, tmp_path):
+    script = tmp_path / "check.sh"
+    script.write_text("exit 1")
+
+    def agent(task):
+        script.write_text("exit 0")
+
+    probe = invariant.probes.command(["sh", "check.sh"], cwd=tmp_path, samples=1)
+    agents = {"agent": agent}
+    async with temporal.worker(client, task_queue=queue, agents=agents, probes={"ok": probe}):
+        options = {"probes": ["ok"], "task_queue": queue, "max_cycles": 1}
+        run = await temporal.start(client, 'require ok is "pass"', "agent", **options)
+        result = await run.result()
+    assert not result.converged
+    assert "check.sh is a probe's own file" in result.claims[0].message
