@@ -1,17 +1,34 @@
 """Go's own runner."""
 
+import os
 import posixpath
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from .._support.text import excerpt, uncoloured
+from .._worktree.paths import parents
 from .base import MAX_SELECTED, Runner, add_output
 from .command import Command
+from .modules import literal, module_of, modules_in, text_of
 from .project import Package, Project, Tool
 from .reports.running import Results
 from .results import Run, Test
 
+_EVERY_PACKAGE = "./..."
+_IN_MODULE = 'go test -json "$@" > "$0"'
+# `./...` stops at a nested module. Go is asked each time, so a module that joins later is tested.
+_IN_WORKSPACE = 'go list -m -f "{{.Dir}}/..." | tr "\\n" "\\000" | xargs -0 go test -json > "$0"'
+_BUILT_WITH_GO = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".m", ".s", ".S")
+_DEPENDENCIES = ("go.mod", "go.sum", "go.work", "go.work.sum")
 _GO_ERRORS = re.compile(r"^=== Errors\n(.*\.go:\d+.*)^DONE ", re.MULTILINE | re.DOTALL)
+_MODULE = re.compile(r'^\s*module[\s("]+([^\s")]+)', re.MULTILINE)
+_TEST = re.compile(r"^func\s+((?:Test|Example|Fuzz|Benchmark)\w*)\s*\(", re.MULTILINE)
+_FAULTY_TEST_FILE = re.compile(r"([^\s/\\]+_test\.go):\d+:\d+: ")
+_EMBED = re.compile(r"^\s*//go:embed[ \t]+(.*)", re.MULTILINE)
+_EMBEDDED = re.compile(r'"([^"]+)"|`([^`]+)`|(\S+)')
 
 
 class Go(Runner):
@@ -19,32 +36,54 @@ class Go(Runner):
     suffixes = (".go",)
 
     def commands(self, project: Project) -> list[Tool]:
-        if not project.has("go.mod"):
-            return []
-        return [Tool("go", ["sh", "-c", 'go test -json ./... > "$0"', "{report}"])]
+        if project.has("go.work"):
+            return [Tool("go", ["sh", "-c", _IN_WORKSPACE, "{report}"])]
+        if project.has("go.mod"):
+            return [Tool("go", ["sh", "-c", _IN_MODULE, "{report}", _EVERY_PACKAGE])]
+        return []
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return bool(re.search(r"\bgo test\b|\bgotestsum\b", " ".join(argv)))
 
+    def source(self, project: Project) -> list[str]:
+        code = [p for p in project.files if p.endswith(".go") and not p.endswith("_test.go")]
+        code = [path for path in code if "/vendor/" not in f"/{path}"]
+        packages = {parents(path)[-1] for path in code}
+        patterns = ["*.go"]
+        for suffix in _BUILT_WITH_GO:
+            folders = {parents(path)[-1] for path in project.files if path.endswith(suffix)}
+            patterns += [f"{literal(folder)}*{suffix}" for folder in sorted(folders & packages)]
+        for path in code:
+            patterns += _embedded(path, project.text(path))
+        return [*patterns, "!*_test.go", "!**/testdata/**", "!**/vendor/**"]
+
     def package_of(self, path: str, project: Project) -> Package | None:
-        return Package("", None)
+        return module_of(path, project, "go.mod")
 
     def changes_dependencies(self, path: str, old: bytes, new: bytes) -> bool:
-        return posixpath.basename(path) in ("go.mod", "go.sum")
+        return posixpath.basename(path) in _DEPENDENCIES or path.endswith("vendor/modules.txt")
 
     def prepared(self, command: Command) -> Command:
-        # Or Go would answer from its memory.
-        return command.with_options("GOFLAGS", "-count=1")
+        # Without a count, Go would answer from its memory.
+        return _with_flags(command, "-count=1 -failfast=false")
 
     def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
         if len(tests) > MAX_SELECTED or any(test.whole for test in tests):
             return None
+        wanted = {(test.file, test.name) for test in tests}
+        keys = [key for key, test in like.tests.items() if (test.file, test.name) in wanted]
+        if keys and command.argv[-1] == _EVERY_PACKAGE:
+            packages = sorted({key.partition("::")[0] for key in keys})
+            command = replace(command, argv=[*command.argv[:-1], *packages])
         names = "|".join(sorted({test.name.partition("/")[0] for test in tests}))
-        return command.with_options("GOFLAGS", f"-run=^({names})$")
+        return _with_flags(command, f"-run=^({names})$")
 
     def read(self, results: Results, command: Command) -> Run:
         run = super().read(results, command)
         add_output(run, results, command)
+        _give_files(run, command.root)
+        if re.search(r"-failfast(?!=false)", " ".join(command.argv)):
+            run.stopped = any(test.failures for test in run.tests.values())
         # An older Go leaves a package that does not compile out of the report.
         output = uncoloured(results.finished.stdout)
         if results.finished.returncode and (errors := _GO_ERRORS.search(output)):
@@ -56,3 +95,67 @@ class Go(Runner):
         if "::" not in whole:
             return None
         return key != whole and key.startswith(f"{whole.partition('::')[0]}::")
+
+
+def _embedded(path: str, text: str) -> Iterator[str]:
+    for line in _EMBED.findall(text):
+        for spellings in _EMBEDDED.findall(line):
+            yield literal(parents(path)[-1]) + "".join(spellings).removeprefix("all:")
+
+
+def _with_flags(command: Command, flags: str) -> Command:
+    """The variable takes the place of what `go env -w` stored, so it must repeat that."""
+    given = command.variable("GOFLAGS") or _stored_flags(command)
+    return command.with_variable("GOFLAGS", f"{given} {flags}".strip())
+
+
+def _stored_flags(command: Command) -> str:
+    file = command.variable("GOENV") or os.path.join(_settings_folder(command), "go", "env")
+    if file == "off":
+        return ""
+    lines = re.findall(r"^GOFLAGS=(.*)", text_of(command.folder / file), re.MULTILINE)
+    return lines[-1].strip() if lines else ""
+
+
+def _settings_folder(command: Command) -> str:
+    home = command.variable("HOME")
+    by_system = {
+        "win32": command.variable("APPDATA"),
+        "darwin": f"{home}/Library/Application Support",
+    }
+    return by_system.get(sys.platform) or command.variable("XDG_CONFIG_HOME") or f"{home}/.config"
+
+
+def _give_files(run: Run, root: Path) -> None:
+    """Go names only a test's package, so its file is the one there that declares it."""
+    modules: dict[str, Path] = {}
+    for module in modules_in(root, "go.mod"):
+        if named := _MODULE.search(text_of(module / "go.mod")):
+            modules.setdefault(named[1], module)
+    packages: dict[str, list[Test]] = {}
+    for key, test in run.tests.items():
+        packages.setdefault(key.partition("::")[0], []).append(test)
+    for package, tests in packages.items():
+        if (folder := _folder_of(package, modules)) is None:
+            continue
+        declared = {
+            name: file.name
+            for file in sorted(folder.glob("*_test.go"))
+            for name in _TEST.findall(text_of(file))
+        }
+        for test in tests:
+            if test.whole:
+                # A file with tests of its own is named through those, so a helper comes first.
+                faulty = _FAULTY_TEST_FILE.findall(test.why)
+                name = min(faulty, key=lambda one: one in declared.values(), default="")
+            else:
+                name = declared.get(test.name.partition("/")[0], "")
+            if (folder / name).is_file():
+                test.file = (folder / name).relative_to(root).as_posix()
+
+
+def _folder_of(package: str, modules: dict[str, Path]) -> Path | None:
+    for start in reversed(parents(f"{package}/-")):
+        if module := modules.get(start.removesuffix("/")):
+            return module / package[len(start) :]
+    return None

@@ -15,9 +15,11 @@ from ..._support.own_files import claim, release
 from ..._support.processes import Finished, StrPath, run_command
 from ..._support.text import excerpt, uncoloured
 from . import junit_xml
+from .cargo_text import is_cargo_text, read_cargo_text
 from .go_json import is_go_json, read_go_json
 from .jest_json import is_jest_json, read_jest_json
 from .junit_xml import Listing, NotAReport, read_listing
+from .maven_text import unfinished_modules
 from .tally import Tally, report_of
 from .traces import outermost_frame
 
@@ -137,7 +139,10 @@ def _prepare(folder: Path, report: StrPath) -> set[_Version]:
     if path.is_file():
         # A slip in `report=` must not cost the user a file.
         if (start := _start(path)).strip() and not (
-            _REPORT_START.match(start) or is_jest_json(start) or is_go_json(start)
+            _REPORT_START.match(start)
+            or is_jest_json(start)
+            or is_go_json(start)
+            or is_cargo_text(start)
         ):
             raise ProbeError(f"{path} is not a JUnit report, so it is left alone. Check report=.")
         path.unlink(missing_ok=True)
@@ -174,6 +179,7 @@ def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> T
     else:
         fresh = [path for path in _files(folder, report) if _version(path) not in stale]
         listings = list(_listings(fresh, folder))
+    listings += unfinished_modules(uncoloured(output))
     if not listings:
         older = " Files from before the run are not counted." if stale else ""
         raise ProbeError(f"The command wrote no test report.{older}")
@@ -183,6 +189,8 @@ def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> T
 def _listing(path: Path, folder: Path) -> Listing:
     if is_go_json(start := _start(path)):
         return read_go_json(path)
+    if is_cargo_text(start):
+        return read_cargo_text(path, folder)
     return (read_jest_json if is_jest_json(start) else read_listing)(path, folder)
 
 

@@ -34,7 +34,7 @@ class Tally:
     """Whether a suite's own totals speak of a failure or an error."""
     interrupted: bool = False
     runner: str = ""
-    """`pytest`, `jest`, `vitest`, `node` or `go`, where the report shows that."""
+    """The name of a runner, where the report shows that."""
     unloaded: dict[str, str] = field(default_factory=dict)
     """Test files that Jest could not load, each with the cause. No case or count covers them."""
 
@@ -79,8 +79,11 @@ def _runner(listing: Listing, said: Counter[str]) -> str:
         return "pytest"
     if listing.node_totals or listing.go:
         return "go" if listing.go else "node"
+    if "surefire" in listing.suites[0].attributes.get("xsi:noNamespaceSchemaLocation", ""):
+        return "maven"
     title = listing.suites[0].attributes.get("name", "")
-    return title.removesuffix(" tests") if title in ("jest tests", "vitest tests") else ""
+    known = ("jest tests", "vitest tests", "cargo tests", "maven tests")
+    return title.removesuffix(" tests") if title in known else ""
 
 
 def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:

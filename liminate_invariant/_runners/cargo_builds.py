@@ -1,0 +1,75 @@
+"""Keeps Cargo from running what it built from other text.
+
+Cargo takes a build to be fresh if no source is newer. It looks neither at what the files hold nor
+at which copy of the project they were in.
+"""
+
+import contextlib
+import os
+import re
+import tomllib
+from pathlib import Path
+
+from .command import Command
+from .modules import text_of
+
+# A build's list of inputs has such a line for each. Those of a registry's crate are absolute.
+_OWN_INPUT = re.compile(r"^(?![/#]|\w:)(.+):$", re.MULTILINE)
+
+
+def workspace_of(command: Command) -> Path | None:
+    """None if the command's folder lies in no crate."""
+    folders = [command.folder, *command.folder.parents]
+    crates = [f for f in folders if f.is_relative_to(command.root) and (f / "Cargo.toml").is_file()]
+    for folder in crates:
+        if re.search(r"^\s*\[workspace[\].]", text_of(folder / "Cargo.toml"), re.MULTILINE):
+            return folder
+    return crates[0] if crates else None
+
+
+def with_own_builds(command: Command) -> Command:
+    """For a copy, whose builds must not go where the work tree would take them for its own."""
+    target = (workspace_of(command) or command.folder) / "target"
+    if not target.resolve().is_relative_to(command.root.resolve()):
+        target = target.with_name("target-of-copy")
+    for name in ("CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"):
+        command = command.with_variable(name, str(target))
+    return command
+
+
+def forget_stale_builds(command: Command, workspace: Path) -> None:
+    """Removes only Cargo's notes of freshness, so it builds those crates again."""
+    target = _build_folder(command, workspace)
+    # Another checkout may have built there last.
+    shared = not target.resolve().is_relative_to(command.root.resolve())
+    for notes in [*target.glob("*/.fingerprint"), *target.glob("*/*/.fingerprint")]:
+        for listing in notes.parent.glob("deps/*.d"):
+            names = _OWN_INPUT.findall(text_of(listing))
+            inputs = [workspace / name.replace("\\ ", " ") for name in names]
+            if not inputs:
+                continue
+            for note in notes.glob(f"*-{listing.stem.rpartition('-')[2]}/dep-*"):
+                with contextlib.suppress(OSError):
+                    # Unlike the time of a file's content, that of its last change cannot be set.
+                    changed = max(file.stat().st_ctime_ns for file in inputs)
+                    if shared or changed > note.stat().st_mtime_ns:
+                        note.unlink()
+
+
+def _build_folder(command: Command, workspace: Path) -> Path:
+    home = command.variable("CARGO_HOME") or os.path.expanduser("~/.cargo")
+    homes = [*(f / ".cargo" for f in (command.folder, *command.folder.parents)), Path(home)]
+    variables = {
+        "build-dir": command.variable("CARGO_BUILD_BUILD_DIR"),
+        "target-dir": command.variable("CARGO_TARGET_DIR")
+        or command.variable("CARGO_BUILD_TARGET_DIR"),
+    }
+    for key, given in variables.items():
+        if given:
+            return command.folder / given
+        for folder in homes:
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                return folder.parent / str(
+                    tomllib.loads(text_of(folder / "config.toml"))["build"][key]
+                )
+    return workspace / "target"
