@@ -2,7 +2,7 @@
 
 before    the baseline's tests on the baseline's code
 old       the baseline's tests on today's code
-present   today's tests on today's code; the same run as `old` if no protected file changed
+present   today's tests on today's code; the same run as `old` if only the source changed
 """
 
 import fnmatch
@@ -55,6 +55,8 @@ class Fate:
     flaky: bool
     by_chance: bool
     """Whether it fails only by being flaky."""
+    unloadable: bool
+    """Whether it stands for a file that cannot be loaded, as it is or as it stood."""
     quarantined: bool
     editable: bool
     permit: str
@@ -74,6 +76,8 @@ class Comparison:
     prefix: str
     as_found: bool
     """Whether `before` ran in the work tree. A copy may fail to load a file by our own fault."""
+    excuses: bool
+    """Whether a test that failed in `before` would have failed without the change."""
 
     def fates(self) -> list[Fate]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
@@ -92,6 +96,8 @@ class Comparison:
         judge = present if editable else old
         unlisted = bool(not before and old and any(self._holds(w, key) for w in unloaded_then))
         failed_then = bool(before.failures if before else unlisted and self.as_found)
+        # Of two tests with one name, we cannot tell which it was that failed.
+        failed_then = failed_then and not (before and before.ambiguous)
         if editable:
             fault = bool(before and before.ran and present and not present.ran)
         else:
@@ -107,7 +113,7 @@ class Comparison:
             story=f"{_past(before, unlisted)}; {now}",
             why=faulty[0].why if faulty else "",
             failed=failed and not quarantined,
-            broken=failed and not quarantined and not failed_then,
+            broken=failed and not quarantined and not (failed_then and self.excuses),
             removed=was_run and dropped,
             fixed=bool(
                 (before.failures if before else unlisted) and judge and judge.passed and not failed
@@ -117,6 +123,7 @@ class Comparison:
             by_chance=bool(faulty)
             and all(one.flaky for one in faulty)
             and bool(not fault or (old and old.flaky)),
+            unloadable=any(one.whole for one in faulty),
             quarantined=quarantined,
             editable=editable,
             permit=self._permit(key, test, old, present) if fault and not editable else "",
@@ -152,6 +159,8 @@ class Comparison:
             return "it is flaky: it both failed and passed on the same code"
         if present and present.failures:
             return "it cannot be loaded" if present.whole else "it fails now"
+        if present is None and judge and judge.whole and judge.failures:
+            return "it cannot be loaded as it stood"
         if present is None and any(self._holds(whole, key) for whole in unloaded):
             return "its file cannot be loaded"
         if present is None:
@@ -220,7 +229,7 @@ def feedback(fates: Sequence[Fate], *, known_failures: bool, removals: bool) -> 
         if fate.broken
         or (fate.failed and known_failures)
         or (fate.removed and removals)
-        or (fate.why and fate.story.endswith("cannot be loaded") and not fate.quarantined)
+        or (fate.unloadable and not fate.quarantined)
     ]
     told.sort(key=lambda fate: (not fate.why, not fate.broken, fate.key))
     lines: list[str] = []
