@@ -120,6 +120,9 @@ class Cargo(Runner):
             test.file = _in_workspace(faulty[1], command)
         elif not file:
             test.file = _in_workspace(case.file, command)
+        # A file that cannot be loaded is taken for a test, and then no fix in it would count.
+        if test.whole and not _ONLY_TESTS.search(test.file):
+            test.file = ""
         return test
 
     def stands_for(self, whole: str, key: str) -> bool | None:
@@ -190,7 +193,13 @@ def _give_files(run: Run, command: Command) -> None:
                         return file_of(names[len(module.names) :], file, module.folder)
         return path
 
-    for test in run.tests.values():
-        if test.file and _TEST_NAME.fullmatch(test.name):
+    tests = {}
+    for key, test in run.tests.items():
+        root = test.file
+        if root and _TEST_NAME.fullmatch(test.name):
             names = tuple(test.name.replace("r#", "").split("::")[:-1])
-            test.file = file_of(names, test.file, posixpath.dirname(test.file))
+            test.file = file_of(names, root, posixpath.dirname(root))
+        # With its file in its id, a test in a new file cannot pose as the old one of that name.
+        file = "" if test.file == root else f"{test.file.removeprefix(command.prefix)}::"
+        tests[key.replace("::", f"::{file}", 1)] = test
+    run.tests = tests
