@@ -39,7 +39,8 @@ class Go(Runner):
         if project.has("go.work"):
             return [Tool("go", ["sh", "-c", _IN_WORKSPACE, "{report}"])]
         if project.has("go.mod"):
-            return [Tool("go", ["sh", "-c", _IN_MODULE, "{report}", _EVERY_PACKAGE])]
+            env = {"GOWORK": "off"} if _is_left_out_of_workspace(project.folder) else {}
+            return [Tool("go", ["sh", "-c", _IN_MODULE, "{report}", _EVERY_PACKAGE], env)]
         return []
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
@@ -95,6 +96,15 @@ class Go(Runner):
         if "::" not in whole:
             return None
         return key != whole and key.startswith(f"{whole.partition('::')[0]}::")
+
+
+def _is_left_out_of_workspace(module: Path) -> bool:
+    """Go refuses to test such a module while it heeds the go.work above it."""
+    for folder in module.parents:
+        if text := text_of(folder / "go.work"):
+            words = re.findall(r'[^\s"()]+', re.sub(r"//.*|.*=>.*", "", text))
+            return all(Path(os.path.normpath(folder / word)) != module for word in words)
+    return False
 
 
 def _embedded(path: str, text: str) -> Iterator[str]:

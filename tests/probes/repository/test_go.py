@@ -52,7 +52,7 @@ def package(folder, name="New"):
 
 def command_in(project, env=ENV):
     (go,) = Go().commands(Project.at(project.path))
-    return Command(go.command, env, None, project.path, "", project.path)
+    return Command(go.command, env | go.env, None, project.path, "", project.path)
 
 
 @pytest.mark.parametrize(("start", "steps", "words"), CASES.values(), ids=CASES)
@@ -94,6 +94,9 @@ def test_every_module_of_a_workspace_is_tested(project):
     run = anyio.run(execute, command_in(project))
     assert run.tests["m::TestAdd"].file == T
     assert run.tests["n/a::TestNew"].file == "in/ner/a/x_test.go"
+    project.commit({"apart/go.mod": "module o\ngo 1.20\n"}, package("apart"))
+    project.path /= "apart"
+    assert anyio.run(execute, command_in(project)).tests["o::TestNew"].passed
 
 
 def test_a_test_is_selected_with_its_package_and_a_broken_package_is_whole(project):
