@@ -15,8 +15,8 @@ _UNCOMPILED = re.compile(
 )
 # Where failures of tests are ignored, Maven ends well even after one of these.
 _CUT_OFF = re.compile(
-    r"^\[ERROR\] .*?(The forked VM terminated without properly saying goodbye"
-    r"|There was a timeout|There was an error in the forked process)",
+    r"^(?:\[ERROR\] )?org\.apache\.maven\.[\w.]+\.SurefireBooterForkException: (.*)"
+    r"|^\[ERROR\] .*?(There was a timeout (?:or other error )?in the fork)",
     re.MULTILINE,
 )
 
@@ -25,7 +25,7 @@ def unfinished_modules(output: str) -> list[Listing]:
     """Empty for the output of any other tool."""
     output = output.replace("\r\n", "\n")
     causes = [cause.replace("[ERROR] ", "").strip() for cause in _UNCOMPILED.findall(output)]
-    causes += [f"The tests did not finish. {cause}." for cause in _CUT_OFF.findall(output)]
+    causes += [f"The tests did not finish. {''.join(cause)}" for cause in _CUT_OFF.findall(output)]
     if not causes:
         return []
     trace = excerpt("\n".join(dict.fromkeys(causes)), 2 * MAX_TRACE)
