@@ -1,20 +1,25 @@
 """pytest."""
 
-import os
-import posixpath
 import re
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
-from .base import MAX_SELECTED
+from .._support.text import uncoloured
 from .command import Command, starts
 from .project import Project, Tool
-from .python import PythonRunner, python_tool, says
-from .reports.junit_xml import Case
+from .python import PythonRunner, configures_pytest
+from .python_support.commands import tests_in, tools
+from .python_support.request import selecting
+from .python_support.tox import read_tox
+from .reports.running import Results
 from .results import Run, Test
+from .unittest import unittest_command
 
 _STOPPED = re.compile(r"!! stopping after \d+ failures? !!|!! Interrupted: ")
+_REMEMBERED = re.compile(
+    r"^(?:run-last-failure: (?:rerun previous \d+ failures?(?! first|s)|.*, deselecting all)"
+    r"|stepwise: skipping)",
+    re.MULTILINE,
+)
 _PYTHON_TEST = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|conftest)\.py$")
 
 
@@ -24,62 +29,60 @@ class Pytest(PythonRunner):
     def commands(self, project: Project) -> list[Tool]:
         if not _is_used(project):
             return []
-        # So that the tests import this tree, whether or not it is installed.
-        path = "src" if any(re.match(r"src/.*\.py$", p) for p in project.files) else "."
-        path = path if path == "." else os.pathsep.join([path, "."])
-        command = [python_tool(project, "pytest"), "--junitxml={report}"]
-        return [Tool("pytest", command, {"PYTHONPATH": path})]
+        return tools(project, self.name, _reporting, ["pytest"])
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return starts(argv, "pytest", "py.test")
-
-    def holds_code_too(self, test: Test, key: str) -> bool:
-        module = Path(test.file.removesuffix("/__init__.py")).stem
-        named_for_module = not test.name.startswith("test") and module in test.name.split(".")
-        return test.file.endswith(".py") and named_for_module
 
     def prepared(self, command: Command) -> Command:
         # Every test must be tried, or one known failure would hide the rest.
         options = "--continue-on-collection-errors --maxfail=0"
         command = super().prepared(command).with_options("PYTEST_ADDOPTS", options)
+        if command.variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD") and _gets_our_path(command.argv):
+            command = command.with_words("-p", "invariant_pytest")
         if self.is_named_in(command.argv) and "--" not in command.argv:
             return command.with_words("--maxfail=0")
         return command
 
     def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
-        words = {posixpath.basename(t.file) if t.whole else t.name.partition("[")[0] for t in tests}
-        if len(words) > MAX_SELECTED:
-            words = {posixpath.basename(test.file) for test in tests}
-        words = {max(re.findall(r"[\w.]+", word) or [""], key=len) for word in words}
-        if len(words) > MAX_SELECTED or words & {"", "and", "or", "not"}:
-            return None
         # A part of the tests must not overwrite the coverage of them all.
-        flags = ["-k", " or ".join(sorted(words)), *(["--no-cov"] if like.coverage else [])]
-        if self.is_named_in(command.argv) and "--" not in command.argv:
-            return command.with_words(*flags)
-        return command.with_options("PYTEST_ADDOPTS", shlex.join(flags))
+        if like.coverage:
+            command = command.with_options("PYTEST_ADDOPTS", "--no-cov")
+        return selecting(command, tests, like)
+
+    def read(self, results: Results, command: Command) -> Run:
+        run = super().read(results, command)
+        if not run.doubt and _REMEMBERED.search(uncoloured(results.finished.stdout)):
+            run.doubt = (
+                "pytest left tests out because of --lf or --sw. Remove that option, or let the "
+                "test command keep PYTHONPATH."
+            )
+        return run
 
     def stopped_early(self, output: str) -> bool:
         return bool(_STOPPED.search(output))
 
-    def file_of(self, case: Case, command: Command) -> str:
-        # pytest spells a path with dots, and may put classes after it.
-        parts = (case.classname or case.name).split(".")
-        forms = ["/".join(parts[:end]) + ".py" for end in range(len(parts), 0, -1)]
-        forms.append(f"{'/'.join(parts[:-1])}.{parts[-1]}")
-        return next(filter(None, map(command.find, forms)), "")
 
-    def test_of(self, case: Case, file: str, command: Command) -> Test:
-        test = super().test_of(case, file, command)
-        test.whole = not case.classname
-        return test
+def _gets_our_path(argv: Sequence[str]) -> bool:
+    """Whether nothing stands before pytest that could drop PYTHONPATH, and so make `-p` fail."""
+    is_direct = starts(argv[:1], "pytest", "py.test") or list(argv[1:3]) == ["-m", "pytest"]
+    return is_direct and "--" not in argv
 
-    def stands_for(self, whole: str, key: str) -> bool | None:
-        return key.startswith((f"{whole}::", f"{whole}."))
+
+def _reporting(words: list[str]) -> list[str] | None:
+    named = [index for index, word in enumerate(words) if word in ("pytest", "py.test")]
+    if not named or (named[0] and words[named[0] - 1] not in ("-m", "run")):
+        return None
+    # Of two such options, pytest takes the later.
+    return [*words, "--junitxml={report}"]
 
 
 def _is_used(project: Project) -> bool:
-    if project.has("pytest.ini", "pytest.toml") or says(project, r"^\[(?:tool[.:])?pytest\b"):
+    if tests_in(read_tox(project), _reporting):
+        return True
+    if unittest_command(project):
+        return False
+    if configures_pytest(project):
         return True
     # A stray script in a project of another language is no suite.
     other = project.has("package.json", "go.mod") and not project.has("pyproject.toml", "setup.*")
