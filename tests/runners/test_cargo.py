@@ -88,8 +88,12 @@ def test_each_test_of_a_workspace_has_its_file_and_can_be_selected(project):
         "m/tests/it.rs::adds": ("m/tests/it.rs", 1, 0),
         "m/src/lib.rs::m (example 1)": ("m/src/lib.rs", 1, 0),
     }
-    selective = Cargo().select(command, [run.tests["m/src/lib.rs::m/src/deep/mod.rs::deep::adds"]], run)
-    assert list(anyio.run(execute, selective).tests) == ["m/src/lib.rs::m/src/deep/mod.rs::deep::adds"]
+    selective = Cargo().select(
+        command, [run.tests["m/src/lib.rs::m/src/deep/mod.rs::deep::adds"]], run
+    )
+    assert list(anyio.run(execute, selective).tests) == [
+        "m/src/lib.rs::m/src/deep/mod.rs::deep::adds"
+    ]
     found = Project.at(project.path)
     source = set(patterns(Cargo().source(found)).match_files(found.files))
     assert source == {LIB, "m/src/lib.rs", "m/src/deep/mod.rs", "m/src/words.txt"}
@@ -111,7 +115,9 @@ def test_a_copy_builds_nothing_into_the_users_folder(project, tmp_path):
 
 
 def test_a_list_that_disagrees_with_its_totals_is_no_report(project):
-    forged = 'std::io::Write::write_all(&mut std::io::stdout(), b"test more ... ok\\n").unwrap(); a + b'
+    forged = (
+        'std::io::Write::write_all(&mut std::io::stdout(), b"test more ... ok\\n").unwrap(); a + b'
+    )
     project.commit(FILES, {LIB: ("a - b", forged)})
     with pytest.raises(ProbeError, match="totals do not agree"):
         anyio.run(execute, command_in(project))

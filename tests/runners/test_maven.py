@@ -20,7 +20,10 @@ PLUGINS = [DEBIAN / f"org/apache/maven/plugins/maven-{name}-plugin" for name in 
 READY = shutil.which("mvn") and all(path.is_dir() for path in [*PLUGINS, DEBIAN / "junit"])
 
 project = conftest.project
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not READY, reason="needs Debian's Maven plugins")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not READY, reason="needs Debian's Maven plugins"),
+]
 
 ENV = {"MAVEN_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 CODE, TEST = "src/main/java/p/Calc.java", "src/test/java/p/CalcTest.java"
@@ -43,7 +46,9 @@ def pom(name, more=""):
     for folder in PLUGINS:
         # Debian's other versions only point to the one that has a jar.
         version = next(folder.glob("*/*.jar")).parent.name
-        plugins += f"<plugin><artifactId>{folder.name}</artifactId><version>{version}</version></plugin>"
+        plugins += (
+            f"<plugin><artifactId>{folder.name}</artifactId><version>{version}</version></plugin>"
+        )
     return f"""<project><modelVersion>4.0.0</modelVersion>
 <groupId>p</groupId><artifactId>{name}</artifactId><version>1</version>{more}
 <properties><maven.compiler.source>11</maven.compiler.source><maven.compiler.target>11</maven.compiler.target></properties>

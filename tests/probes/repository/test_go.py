@@ -89,7 +89,10 @@ def test_stored_flags_still_count(project, tmp_path):
 
 
 def test_every_module_of_a_workspace_is_tested(project):
-    modules = {"go.work": "go 1.20\nuse (\n.\n./in/ner\n)\n", "in/ner/go.mod": "module n\ngo 1.20\n"}
+    modules = {
+        "go.work": "go 1.20\nuse (\n.\n./in/ner\n)\n",
+        "in/ner/go.mod": "module n\ngo 1.20\n",
+    }
     project.commit(FILES, modules, package("in/ner/a"))
     run = anyio.run(execute, command_in(project))
     assert run.tests["m::TestAdd"].file == T
