@@ -117,8 +117,6 @@ class StatefulProbe(ABC):
 
     guards_judge = False
     """Whether a run with this probe fails if its contract's or packs' files change."""
-    self_contained = True
-    """Whether it keeps its own baseline and repeats its own parts. If not, the run does both."""
     expects_baselines = True
     """Any probe's function may have this. With it, the agent may not supply a `NAME-before`."""
 
@@ -268,6 +266,6 @@ def _settle_confidence(values: dict[str, Any], fn: object) -> None:
             raise OptionError("confidence needs a pass_rate, such as pass_rate=0.9.")
         return
     # A stateful probe gives one sample, and repeats its parts by itself.
-    if values["samples"] is not None and not getattr(fn, "self_contained", False):
+    if values["samples"] is not None and not isinstance(fn, StatefulProbe):
         raise OptionError("Give samples or pass_rate, not both: pass_rate decides the count.")
     values["confidence"] = values["confidence"] or DEFAULT_CONFIDENCE

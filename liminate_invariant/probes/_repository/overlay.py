@@ -64,13 +64,13 @@ class Overlay:
     def _version(self, path: str, change: Change, *, is_source: bool) -> Entry | None:
         before, after = change
         whole = after if is_source else before
-        if not (before and after) or self.protection.chosen(path) is not None:
+        if not after or not (before or is_source) or self.protection.chosen(path) is not None:
             return whole
         listed = path in self.layout.documented
-        if SYMLINK in (before.mode, after.mode):
+        if after.mode == SYMLINK or (before and before.mode == SYMLINK):
             return before if listed else whole
         store = self.baseline.store
-        old, new = store.read(before), store.read(after)
+        old, new = store.read(before) if before else b"", store.read(after)
         if is_source:
             mixed = self.runner.with_old_tests(path, old, new, listed=listed)
         else:

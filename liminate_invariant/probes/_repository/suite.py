@@ -136,9 +136,8 @@ class _Suite(StatefulProbe):
         """Run the baseline's tests. Only a tree that no agent has touched can stand in for it."""
         trials: Trials = await call(self.open, state)
         await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
-        in_place = untouched and not (
-            trials.tree.changes or trials.tree.nested or trials.needs_copy
-        )
+        differs = trials.tree.changes or trials.tree.nested or trials.needs_copy
+        in_place = untouched and not differs
         if not await self._try_baseline(state, trials, in_place=in_place):
             in_place = False
         await self._find_generated(state, trials)
