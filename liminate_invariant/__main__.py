@@ -6,12 +6,14 @@ import sys
 def main() -> None:
     # An agent waits for this at every stop, so it does without the parser and its imports.
     match sys.argv[1:]:
-        case ["hook", "run", "claude" | "codex" | "gemini" as tool, *flags] if not flags or (
+        case ["hook", "run", tool, *flags] if not flags or (
             len(flags) == 2 and flags[0] == "--store"
         ):
+            from ._agents.coding.known import CODING_AGENTS
             from ._hooks.gate import respond
 
-            sys.exit(respond(tool, flags[1] if flags else None))
+            if tool in CODING_AGENTS:
+                sys.exit(respond(CODING_AGENTS[tool], flags[1] if flags else None))
     from ._cli import main as parse_and_run
 
     parse_and_run()

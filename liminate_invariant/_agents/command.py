@@ -9,7 +9,8 @@ from .._models.errors import InvariantError
 from .._models.exchange import NO_USAGE, Agent, AgentResponse, AgentTask, bounded_words
 from .._support.processes import DEFAULT_LIMIT, Finished, run_command
 from .._support.text import Garbled, as_shown, tail, uncoloured
-from .envelopes import Envelope, unwrap
+from .coding.output import Envelope
+from .envelopes import unwrap, usage_of
 from .reply import exchange
 from .scanning import Unreadable, scan
 
@@ -55,7 +56,7 @@ class Output:
         except Garbled as why:
             answer = AgentResponse(problem=f"The reply {why}." if wanted else None)
             words = f"[{envelope.error}]" if envelope else None
-        usage = envelope.usage if envelope else NO_USAGE
+        usage = usage_of(envelope) if envelope else NO_USAGE
         return answer.model_copy(update={"usage": usage, "last_words": bounded_words(words)})
 
     def _failure(self) -> str:

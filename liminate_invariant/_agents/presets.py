@@ -1,72 +1,16 @@
 """Runs a coding agent's CLI headless, in one session for the whole run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
 from .._models.exchange import NO_USAGE, Agent, AgentResponse, AgentTask, Usage
+from .coding.base import CodingAgent
+from .coding.output import Envelope
 from .command import CommandError, ask_command
-from .envelopes import Envelope
+from .envelopes import usage_of
 from .reply import exchange
-
-
-@dataclass(frozen=True)
-class Preset:
-    headless: tuple[str, ...]
-    mode: tuple[str, ...]
-    """The narrowest mode in which it can edit files."""
-    mode_flags: tuple[str, ...]
-    """Flags by which a user chooses a mode instead."""
-    output: tuple[str, ...]
-    resume: str
-    stdin: tuple[str, ...] = ()
-    reports_cost: bool = False
-
-    def arguments(self, extra: Sequence[str], session: str | None) -> list[str]:
-        chosen = any(word.partition("=")[0] in self.mode_flags for word in extra)
-        # Our flags follow the user's, whose last may take any number of values.
-        return [
-            *self.headless,
-            *extra,
-            *(() if chosen else self.mode),
-            *self.output,
-            *((self.resume, session) if session else ()),
-            *self.stdin,
-        ]
-
-
-PRESETS = {
-    "claude": Preset(
-        headless=("--print",),
-        mode=("--permission-mode", "acceptEdits"),
-        mode_flags=("--permission-mode", "--dangerously-skip-permissions"),
-        output=("--output-format", "json"),
-        resume="--resume",
-        reports_cost=True,
-    ),
-    "codex": Preset(
-        headless=("exec",),
-        mode=("--sandbox", "workspace-write"),
-        mode_flags=(
-            *("-s", "--sandbox", "--approve-for-me"),
-            *("--yolo", "--dangerously-bypass-approvals-and-sandbox"),
-        ),
-        output=("--json",),
-        resume="resume",
-        stdin=("-",),
-    ),
-    "gemini": Preset(
-        # It edits nothing in a folder that it does not trust.
-        headless=("--skip-trust",),
-        mode=("--approval-mode", "auto_edit"),
-        mode_flags=("--approval-mode", "-y", "--yolo"),
-        # Its plain JSON loses the session and the tokens at a turn limit.
-        output=("--output-format", "stream-json"),
-        resume="--resume",
-    ),
-}
 
 
 class _Session(BaseModel):
@@ -79,10 +23,10 @@ class _Session(BaseModel):
 
 
 def preset_agent(
-    name: str, program: str, extra: Sequence[str], cwd: Path, source: str | None = None
+    preset: CodingAgent, program: str, extra: Sequence[str], cwd: Path, source: str | None = None
 ) -> Agent:
-    """`name` is a key of `PRESETS`, and `extra` holds the user's own flags for its program."""
-    preset = PRESETS[name]
+    """`extra` holds the user's own flags for the program."""
+    name = preset.name
 
     async def agent(task: AgentTask) -> AgentResponse:
         prompt, read = exchange(task, source)
@@ -96,7 +40,8 @@ def preset_agent(
         response = output.response(task, read)
         if (envelope := output.envelope) is None:
             raise CommandError(f"{name} did not print the JSON that its preset asks for.")
-        memory = {"preset": name, "session": envelope.session, "spent": envelope.usage.model_dump()}
+        spent = usage_of(envelope).model_dump()
+        memory = {"preset": name, "session": envelope.session, "spent": spent}
         usage = _of_this_call(envelope, earlier.spent if earlier else NO_USAGE)
         return response.model_copy(update={"usage": usage, "memory": memory})
 
@@ -113,7 +58,7 @@ def _recall(name: str, memory: object) -> _Session | None:
 
 
 def _of_this_call(envelope: Envelope, before: Usage) -> Usage:
-    now = envelope.usage
+    now = usage_of(envelope)
     given, made = now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens
     # Older versions count each call afresh, which shows in a difference that is too small.
     if not envelope.cumulative or min(given, made) < 0 or given + made < envelope.least_tokens:

@@ -7,12 +7,15 @@
 The tools let an agent stop if a hook crashes or hangs. So the process that they start only reads
 and answers. All that could crash or hang happens in a child, which it waits for.
 
-    tools.py      what each tool sends, and what it obeys
-    install.py    our entries in a tool's settings file
-    sessions.py   what is kept between events
-    watch.py      whether any file has changed
-    gate.py       decides each event
-    judging.py    the child, which drives the core
+    protocol.py     reads an event, and writes the reply
+    install.py      our entries in a tool's settings file
+    sessions.py     what is kept between events
+    repository.py   work trees, and the commit that each is at
+    watch.py        whether any file has changed
+    gate.py         decides each event
+    judging.py      the child, which drives the core
+    unverified.py   keeps the agent's unverified edits out of a new baseline
 
-A stop with nothing changed must be quick, so only `judging` imports pydantic or the runtime.
+What differs between the tools is in `_agents/coding`. A stop with nothing changed must be quick,
+so only the child imports pydantic or the runtime.
 """

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,12 +11,14 @@ import time
 from dataclasses import astuple, replace
 from pathlib import Path
 
+from .._agents.coding.base import CodingAgent, Event
 from .._support.files import lock_for
-from .._support.text import inert, tail
+from .._support.text import count, inert, tail
 from . import sessions
 from .install import wiring
-from .sessions import Session, repository_of
-from .tools import PROGRAM, TIME_LIMIT, TOOLS, Event, Fault, Reply, Tool, read_event
+from .protocol import PROGRAM, TIME_LIMIT, Fault, Reply, read_event
+from .repository import head_of, nested_work_trees, repository_of, shared_folder
+from .sessions import Session
 from .watch import stamp, versions
 
 FEEDBACK_MARK = f"{PROGRAM} has checked your work, and it is not done yet."
@@ -27,16 +30,24 @@ _LATE = (
     "This session had no baseline, so the files as they are now have become it. "
     "Earlier changes are not checked."
 )
+_CARRIED_ON = (
+    "The last session left work that is not verified, so its baseline and rules still hold. "
+    "To begin afresh, quit the tool and start it again."
+)
+_FOLLOWED = "You have checked out another commit, so the baseline has moved with it."
+_NOT_FOLLOWED = (
+    "Another commit is checked out, but the baseline stays. {} "
+    "If you pulled or switched branches, quit the tool and start a new session."
+)
 _GRACE = 10
 _MAX_GOAL = 10_000
 
 
-def respond(name: str, store: str | None) -> int:
+def respond(tool: CodingAgent, store: str | None) -> int:
     """Answer the event on standard input."""
     # As an exception, so that the child is stopped too.
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        tool = TOOLS[name]
         reply = _Gate(tool, read_event(tool, sys.stdin.buffer.read()), store).decide()
     except Fault as fault:
         reply = Reply(f"NOT VERIFIED. {fault}")
@@ -44,12 +55,12 @@ def respond(name: str, store: str | None) -> int:
         reply = Reply(f"NOT VERIFIED. The hook ended on {error!r}.")
     finally:
         signal.signal(signal.SIGTERM, usual)
-    print(replace(reply, notice=inert(reply.notice)).as_json())
+    print(replace(reply, notice=inert(reply.notice)).as_json(tool.max_message))
     return 0
 
 
 class _Gate:
-    def __init__(self, tool: Tool, event: Event, store: str | None) -> None:
+    def __init__(self, tool: CodingAgent, event: Event, store: str | None) -> None:
         self._tool, self._event, self._store = tool, event, store
         self._began = time.time()
         self._file = sessions.file_of(tool, event.session)
@@ -62,79 +73,178 @@ class _Gate:
             return handlers[self._event.kind](sessions.load(self._file))
 
     def _start(self, session: Session | None) -> Reply:
+        source = self._event.source
+        if session:
+            self._file.touch()  # It is now the one that a /clear would follow.
         # Compaction comes in the middle of the agent's work, which must not become the baseline.
-        if session or self._event.source == "compact" or self._event.in_subagent:
+        if session or source == "compact" or self._event.in_subagent:
             return Reply()
-        _, reply = self._in_child(None)
-        return Reply(_LATE) if self._event.source == "resume" else reply
+        if source in ("clear", "fork", "resume") and self._carry_on():
+            return Reply(_CARRIED_ON)
+        _, reply = self._in_child("begin", None, self._file)
+        return Reply(_LATE) if source == "resume" else reply
+
+    def _carry_on(self) -> bool:
+        """Take over the last session here, if its work is not verified. No tool names it."""
+        cwd = Path(self._event.cwd).resolve()
+        found = sessions.latest(self._tool, repository_of(cwd) or cwd)
+        if found is None:
+            return False
+        file, session = found
+        if session.idle and session.unverified == {}:
+            return False
+        baseline = f"{session.baseline}.json"
+        shutil.copyfile(file.with_name(baseline), self._file.with_name(baseline))
+        session.begin_turn("", self._began)
+        sessions.save(self._file, session)
+        return True
 
     def _prompt(self, session: Session | None) -> Reply:
-        event, notices = self._event, []
-        if FEEDBACK_MARK in event.text or event.in_subagent or event.source not in _PERSONS:
+        event = self._event
+        if FEEDBACK_MARK in event.text or event.in_subagent:
             return Reply()
-        if session is None:
-            session, _ = self._in_child(None)
-            notices.append(_LATE)
-        permits = _permits(event.text)
-        if permits and session.doubts_prompts and not event.source:
-            notices.append("No edit is allowed, as the agent has scheduled a prompt like this one.")
-        elif permits:
-            session.editable += permits
-            notices.append(f"Until the next pass, the agent may edit: {', '.join(permits)}")
-        session.goal, session.running, session.said = event.text[:_MAX_GOAL], False, ""
-        session.may_block, session.last = True, []
+        if session is not None:
+            session, reply = self._follow(session)
+        elif event.source in _PERSONS:
+            session, _ = self._in_child("begin", None, self._file)
+            reply = Reply(_LATE)
+        else:
+            return Reply()
+        session.idle = ""
+        if event.source in _PERSONS:
+            reply = reply.noting(self._permit(session))
+            session.begin_turn(event.text[:_MAX_GOAL], self._began)
         sessions.save(self._file, session)
-        return Reply("\n".join(notices))
+        return reply
+
+    def _follow(self, session: Session) -> tuple[Session, Reply]:
+        """Move the baseline if the person has pulled or switched branches since the last turn."""
+        head = head_of(session.root)
+        if head == session.head:
+            return session, Reply()
+        session.head = head
+        if not session.idle:
+            why = "The agent's turn had not ended, so this may be its doing."
+            return session, Reply(_NOT_FOLLOWED.format(why))
+        if stamp(versions(session.watch)) == session.idle:  # A commit changes no file.
+            return session, Reply()
+        try:
+            session, _ = self._in_child("follow", session, self._file)
+        except Fault as fault:
+            return session, Reply(_NOT_FOLLOWED.format(fault))
+        return session, Reply(_FOLLOWED)
+
+    def _permit(self, session: Session) -> str:
+        permits = _permits(self._event.text)
+        if not permits:
+            return ""
+        if session.doubts_prompts and not self._event.source:
+            return "No edit is allowed, as the agent has scheduled a prompt like this one."
+        session.editable += permits
+        return f"Until the next pass, the agent may edit: {', '.join(permits)}"
 
     def _stop(self, session: Session | None) -> Reply:
+        event = self._event
+        if session is None and event.in_subagent:
+            return Reply()
         if session is None:
             raise Fault(
                 "This session has no baseline: it could not be taken, or it was deleted. "
                 f"Check the work with `{PROGRAM} verify`."
             )
-        if any(map(_permits, self._event.scheduled)):
+        root = Path(session.root)
+        tree = repository_of(event.cwd) or root
+        linked = tree != root and shared_folder(tree) == shared_folder(root)
+        if event.in_subagent:
+            # What it did in the session's own work tree is judged when its parent stops.
+            return self._stop_elsewhere(session, tree) if linked else Reply()
+        if any(map(_permits, event.scheduled)):
             session.doubts_prompts = True
+        if event.background_tasks or linked:
+            session.idle = ""
             sessions.save(self._file, session)
-        reply = self._unchanged(session) or self._judged(session)
-        if str(repository_of(self._event.cwd) or session.root) != session.root:
-            elsewhere = f"The agent is in another repository, {self._event.cwd}, which is NOT "
-            elsewhere += f"VERIFIED. In {session.root}:"
+        if event.background_tasks:
+            tasks = count(event.background_tasks, "background task")
+            return Reply(f"NOT VERIFIED. The work is not over, with {tasks} still running.")
+        if linked:
+            return self._stop_elsewhere(session, tree)
+        reply = self._check(session, self._file)
+        if nested := nested_work_trees(root):
+            names = ", ".join(one.relative_to(root).as_posix() for one in nested)
+            reply = reply.noting(f"This says nothing of other work trees: {names}")
+        if tree != root:
+            elsewhere = f"The agent is in another repository, {event.cwd}, which is NOT "
+            elsewhere += f"VERIFIED. In {root}:"
             return replace(reply, notice=f"{elsewhere}\n{reply.notice}")
         return reply
 
-    def _unchanged(self, session: Session) -> Reply | None:
-        if session.running or wiring(self._tool, Path(session.folder)) != session.wiring:
-            return None
+    def _stop_elsewhere(self, home: Session, tree: Path) -> Reply:
+        """Judge another work tree of the repository, against a baseline of its own."""
+        file = sessions.file_of(self._tool, self._event.session, str(tree))
+        session = sessions.load(file)
+        if session is None:
+            try:
+                session, _ = self._in_child("enter", home, file)
+            except Fault as fault:
+                raise Fault(f"The work tree {tree} cannot be checked. {fault}") from None
+        if session.prompted != home.prompted:
+            session.begin_turn(home.goal, home.prompted)
+        session.editable = list(home.editable)
+        reply = self._check(session, file)
+        home.editable = (sessions.load(file) or session).editable  # A pass uses them up.
+        sessions.save(self._file, home)
+        return reply.noting(f"This is about the work tree {tree}, and no other.")
+
+    def _check(self, session: Session, file: Path) -> Reply:
         now = stamp(versions(session.watch))
+        reply = self._unchanged(session, now)
+        if reply is None:
+            session, reply = self._judged(session, file)
+            now = stamp(versions(session.watch))
+        session.head = head_of(session.root)
+        session.idle = "" if reply.feedback else now
+        sessions.save(file, session)
+        return reply
+
+    def _unchanged(self, session: Session, now: str) -> Reply | None:
+        if session.running or wiring(self._tool, session.wiring) != session.wiring:
+            return None
         if now == session.passed:
             return Reply("No file has changed since the last pass.")
         if now == session.untouched:
             return Reply("No file has changed in this session, so nothing was checked.")
         return None
 
-    def _judged(self, session: Session) -> Reply:
-        event = list(astuple(self._event))
+    def _judged(self, session: Session, file: Path) -> tuple[Session, Reply]:
+        event = json.dumps(self._event)
         # With the hook installed twice, one stop must still be one cycle.
         if session.last and session.last[0] == event and session.last[1] > self._began:
-            return Reply(*session.last[2])
+            return session, Reply(*session.last[2])
         try:
-            session, reply = self._in_child(session)
+            session, reply = self._in_child("stop", session, file)
         except Fault as fault:
             session.running, session.passed, session.may_block = False, "", False
+            session.unverified = None
             reply = Reply(f"NOT VERIFIED. {fault}")
         session.last = [event, time.time(), astuple(reply)]
-        sessions.save(self._file, session)
-        return reply
+        return session, reply
 
     def _settings(self, session: Session | None) -> Reply:
-        if session is None or wiring(self._tool, Path(session.folder)) == session.wiring:
+        if session is None or wiring(self._tool, session.wiring) == session.wiring:
             return Reply()
         why = "This change could turn off the checks, so it waits for the next session."
         return Reply(why, why)
 
-    def _in_child(self, session: Session | None) -> tuple[Session, Reply]:
-        """Take the baseline, or with a session judge a stop."""
-        job = [self._tool.name, astuple(self._event), self._store, session and vars(session)]
+    def _in_child(self, step: str, session: Session | None, file: Path) -> tuple[Session, Reply]:
+        """Have `judging` take a step. The session that it gives back is kept in `file`."""
+        job = [
+            step,
+            self._tool.name,
+            self._event,
+            self._store,
+            str(file),
+            session and vars(session),
+        ]
         with tempfile.TemporaryDirectory(dir=self._file.parent) as folder:
             asked, answered, log = (Path(folder, name) for name in ("job", "answer", "log"))
             asked.write_text(json.dumps(job))
@@ -145,7 +255,7 @@ class _Gate:
             answer = json.loads(answered.read_bytes())
         if isinstance(answer, str):
             raise Fault(answer)
-        sessions.save(self._file, session := Session(**answer[0]))
+        sessions.save(file, session := Session(**answer[0]))
         return session, Reply(*answer[1])
 
     def _wait_for(self, arguments: list[str | Path], log: Path) -> int:

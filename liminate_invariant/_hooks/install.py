@@ -5,26 +5,27 @@ import copy
 import json
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from liminate_coverage import parse_json
 
+from .._agents.coding.base import CodingAgent
 from .._support.files import decode, write_atomically
-from .tools import PROGRAM, TIME_LIMIT, Fault, Reply, Tool
+from .protocol import PROGRAM, TIME_LIMIT, Fault, Reply
 
 _MARGIN = 300
+_ON_WINDOWS = os.name == "nt"
 _OURS = re.compile(r"""liminate[-_]invariant(?:\.exe)?["']? hook run """)
 _NOT_RUN = Reply(f"NOT VERIFIED. The hook could not run. Is {PROGRAM} on the PATH?")
 
 
-def install(tool: Tool, folder: Path, store: str | None) -> bool:
+def install(tool: CodingAgent, folder: Path, store: str | None) -> bool:
     """True if the file had to change."""
-    before = _read(path := folder / tool.file)
+    before = _read(path := folder / tool.hooks_file)
     timeout = (TIME_LIMIT + _MARGIN) * tool.ticks
     ours = {"type": "command", "command": _command(tool, store), "timeout": timeout}
     if _our_hooks(before) == {event: [{"hooks": [ours]}] for event in tool.events}:
@@ -39,9 +40,9 @@ def install(tool: Tool, folder: Path, store: str | None) -> bool:
     return True
 
 
-def uninstall(tool: Tool, folder: Path) -> bool:
+def uninstall(tool: CodingAgent, folder: Path) -> bool:
     """True if there were hooks of ours. A file or folder that held nothing else goes too."""
-    before = _read(path := folder / tool.file)
+    before = _read(path := folder / tool.hooks_file)
     if not _our_hooks(before):
         return False
     if (settings := _without_ours(before)) or path.is_symlink():
@@ -53,11 +54,10 @@ def uninstall(tool: Tool, folder: Path) -> bool:
     return True
 
 
-def wiring(tool: Tool, folder: Path) -> dict[str, Any]:
+def wiring(tool: CodingAgent, files: Iterable[str | Path]) -> dict[str, Any]:
     """By file, all in the tool's settings that decides whether we are called."""
     found: dict[str, Any] = {}
-    for name in (tool.file, *tool.other_files):
-        path = folder / os.path.expanduser(name)
+    for path in map(Path, files):
         try:
             settings = _read(path)
         except Fault:
@@ -68,14 +68,14 @@ def wiring(tool: Tool, folder: Path) -> dict[str, Any]:
     return found
 
 
-def _command(tool: Tool, store: str | None) -> str:
+def _command(tool: CodingAgent, store: str | None) -> str:
     # By its bare name if we can, since the file is shared with other machines. Without -P, a
     # package in the project could stand in for ours.
     words = [PROGRAM] if shutil.which(PROGRAM) else [sys.executable, "-Pm", "liminate_invariant"]
     words += ["hook", "run", tool.name, *(["--store", store] if store else [])]
-    if os.name == "nt":
-        return subprocess.list2cmdline(words)
-    return f"{shlex.join(words)} || echo {shlex.quote(_NOT_RUN.as_json())}"
+    if _ON_WINDOWS:
+        return tool.windows_hook_command(words, _NOT_RUN.as_json())
+    return tool.hook_command(words, _NOT_RUN.as_json())
 
 
 def _our_hooks(settings: dict[str, Any]) -> dict[str, list[Any]]:

@@ -7,13 +7,16 @@ it is asked again, the run is put away until the next stop.
 import json
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import astuple, replace
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import anyio
 
+from .._agents.coding.base import CodingAgent, Event, Places
+from .._agents.coding.known import CODING_AGENTS
 from .._agents.prompt import render_prompt
 from .._agents.reply import parse_reply
 from .._core.baseline import context_for
@@ -21,6 +24,7 @@ from .._models.errors import InputError, InvariantError
 from .._models.exchange import AgentResponse, AgentTask, bounded_words
 from .._models.policy import make_policy
 from .._models.probe import StatefulProbe
+from .._models.probing import ProbeError
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.values import normalize_key, writable
 from .._runtime.describing import PreparedRun
@@ -42,11 +46,13 @@ from .._support.signals import run_until_stopped
 from .._worktree.dependencies import Dependencies
 from .._worktree.git import cache_folder, forget_old, git, split
 from .._worktree.paths import CACHES, CODE, Ignores, Survey
-from . import notices
+from .._worktree.refusals import Versions
+from . import notices, unverified
 from .gate import FEEDBACK_MARK
 from .install import wiring
-from .sessions import Session, file_of, repository_of
-from .tools import TOOLS, Event, Reply, Tool
+from .protocol import Reply, fitted
+from .repository import head_of, main_checkout, repository_of
+from .sessions import Session
 from .watch import Watch, stamp, versions
 
 
@@ -77,21 +83,32 @@ class _Turn:
         return put_away
 
 
-def _kept(tool: Tool, event: Event, name: str) -> FileRunStore:
-    return FileRunStore(file_of(tool, event.session).with_name(f"{name}.json"))
+@dataclass(frozen=True)
+class _Job:
+    tool: CodingAgent
+    event: Event
+    store: str | None
+    file: Path
+    """That of the session."""
+
+    def kept(self, name: str) -> FileRunStore:
+        return FileRunStore(self.file.with_name(f"{name}.json"))
 
 
-async def begin(tool: Tool, event: Event, store: str | None) -> tuple[Session, Reply]:
-    os.chdir(event.cwd)
+async def begin(job: _Job, cwd: Path) -> tuple[Session, Reply]:
+    """Freeze the settings that hold in a folder, and measure the baseline."""
+    os.chdir(cwd := cwd.resolve())
     found = load_config()
     assert found._file is not None
     folder, texts = found._file.parent, {str(p): text for p, text in texts_of(found).items()}
     config, turn = _frozen(str(folder), texts), _Turn(None)
     # The baseline is no run, and is not stored. But the store's files are no part of it either.
-    kept = Store(store) if store else config.store
+    kept = Store(job.store) if job.store else config.store
     database = kept._address.name if kept and kept._database().is_sqlite else None
     spec, _ = describe_run(config, config._workdir(), Options(store=None), agent=turn.agent)
-    file = _kept(tool, event, "baseline")
+    # Under a new name, so that an earlier baseline still serves if this one cannot be taken.
+    name = f"baseline-{time.time_ns()}"
+    file = job.kept(name)
     prepared = prepare(replace(spec, stores=[file]))
     # Each stop imports the probes anew, so their code is among the rules.
     pinned = digests([*config._input_files(), *_code_files(config)])
@@ -103,21 +120,61 @@ async def begin(tool: Tool, event: Event, store: str | None) -> tuple[Session, R
     if database:
         watch["skipped"] += [os.path.realpath(database + end) for end in ("", "-wal", "-shm")]
     forget_old(cache_folder() / "sessions")
-    session = Session(
-        str(folder),
-        str(root),
-        texts,
-        pinned,
-        wiring(tool, folder),
-        watch,
-        stamp(versions(watch)),
-    )
+    settings = job.tool.settings_files(Places(cwd, folder, root, main_checkout(root)))
+    # The tool writes there whenever the person grants it something. `wiring` sees what matters.
+    watch["skipped"] += set(map(str, settings)) - _listed(root, "--cached")
+    wired, now = wiring(job.tool, settings), stamp(versions(watch))
+    session = Session(str(folder), str(root), texts, pinned, wired, watch, untouched=now, idle=now)
+    session.tool, session.baseline = job.tool.name, name
+    session.commit = session.head = head_of(root)
+    session.settled = unverified.snapshot(root)
+    session.unverified = unverified.edits_since(session.settled, root) or {}
+    if session.unverified:
+        # The baseline leaves out a refused edit, so there is a change to judge already.
+        session.untouched = ""
     return session, Reply(notices.begun(config._contract().contract.name))
 
 
-async def stop(
-    tool: Tool, event: Event, store: str | None, session: Session
-) -> tuple[Session, Reply]:
+async def follow(job: _Job, old: Session) -> tuple[Session, Reply]:
+    """Begin again, after the person has pulled or switched branches."""
+    edits = unverified.still_standing(old)
+    session = await _begin_without(edits, job, Path(old.folder), Path(old.root))
+    session.wiring = wiring(job.tool, old.wiring)
+    session.editable, session.doubts_prompts = old.editable, old.doubts_prompts
+    session.begin_turn(old.goal, old.prompted)
+    return session, Reply()
+
+
+async def enter(job: _Job, home: Session) -> tuple[Session, Reply]:
+    """Begin in another work tree of the repository, in which the agent has worked already."""
+    tree = repository_of(job.event.cwd)
+    assert tree is not None
+    edits = unverified.since_branching(tree, home.commit)
+    folder = tree / Path(home.folder).relative_to(home.root)
+    session = await _begin_without(edits, job, folder, tree)
+    if _rules(session) != _rules(home):
+        raise InputError("Its settings or its contract differ from this session's.")
+    return session, Reply()
+
+
+async def _begin_without(
+    edits: Mapping[str, Versions], job: _Job, folder: Path, root: Path
+) -> Session:
+    with unverified.held_back(root, edits):
+        session, _ = await begin(job, folder)
+    measured = load(_loaded(job.kept(session.baseline)).resume_state).sampling.baseline
+    if edits and measured:
+        raise InputError(f"{', '.join(measured)} cannot be measured without the agent's edits.")
+    return session
+
+
+def _rules(session: Session) -> dict[str, str]:
+    """The digests of its rules, by names that are the same in every work tree."""
+    return {path.removeprefix(session.root): digest for path, digest in session.pinned.items()}
+
+
+async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
+    tool, event, store = job.tool, job.event, job.store
     options = Options(tags={"hook": tool.name, "session": writable(event.session)})
     # The person pays for their own session, and its tool tells a hook of no usage.
     options |= Options(token_budget=None, cost_budget=None)
@@ -126,13 +183,15 @@ async def stop(
     os.chdir(session.folder)
     config = _frozen(session.folder, session.texts)
     most = min(make_policy(**config.policy)["max_cycles"], tool.max_stops or sys.maxsize)
-    options["max_cycles"] = most if session.may_block else 1
+    options["max_cycles"] = most if session.may_block and not event.planning else 1
+    if event.planning:
+        session.running = False
     # Gemini CLI may send all that the agent has said since the prompt.
     turn = _Turn(writable(event.text.removeprefix(f"{session.said}\n")))
-    file = _kept(tool, event, "run")
-    earlier = _loaded(file if session.running else _kept(tool, event, "baseline"))
+    file = job.kept("run")
+    earlier = _loaded(file if session.running else job.kept(session.baseline))
     spec = _describe(_allowing(config, session), session, options, turn, earlier)
-    now = wiring(tool, Path(session.folder))
+    now = wiring(tool, session.wiring)
     edited = [*changed(session.pinned), *(p for p in now if now[p] != session.wiring.get(p))]
     # No file has this digest, so the run reports each as it does an edited contract.
     pinned = digests(config._judge_files()) | dict.fromkeys(edited, "unknown")
@@ -140,21 +199,41 @@ async def stop(
     before = versions(session.watch)
     result = await turn.drive(prepared, file)
     session.running, session.said, session.passed = False, "", ""
+    session.unverified = None
     if turn.task is not None:
         session.running, session.said = True, event.text
-        feedback = render_prompt(turn.task.model_copy(update={"goal": None}))
-        return session, Reply(notices.blocked(result), f"{FEEDBACK_MARK}\n\n{feedback}")
+        return session, Reply(notices.blocked(result), _feedback(turn.task, tool.max_message))
     if status_of(result) is not RunStatus.CONVERGED:
+        reply = Reply(notices.unfinished(result))
+        # A new baseline would freeze the rules anew, so an edit to them cannot be held back.
+        if all(failure["status"] != "JUDGE_CHANGED" for failure in result.effect_failures):
+            session.unverified = unverified.edits_since(session.settled, Path(session.root))
+        if event.planning:
+            return session, reply.noting(notices.PLANNING)
         session.may_block = False
-        return session, Reply(notices.unfinished(result))
+        return session, reply
     if any(map(CODE.match, _edits(before, versions(session.watch), session))):
         return session, Reply(notices.OVERTAKEN)
     notice = notices.passed(result, session.editable)
     await _use_up_permits(config, session, prepared)
+    session.settled, session.unverified = unverified.snapshot(Path(session.root)), {}
     after = versions(session.watch)
-    if _rests_on_files(prepared, result) and not _edits(before, after, session):
+    # On Windows a program can set all of a file's times, so they prove nothing there.
+    lasts = os.name != "nt" and _rests_on_files(prepared, result)
+    if lasts and not _edits(before, after, session):
         session.passed = stamp(after)
     return session, Reply(notice)
+
+
+def _feedback(task: AgentTask, limit: int | None) -> str:
+    def rendered(**left_out: object) -> str:
+        return f"{FEEDBACK_MARK}\n\n{render_prompt(task.model_copy(update=left_out))}"
+
+    whole = rendered(goal=None)
+    if fitted(whole, limit) == whole:
+        return whole
+    # The failures matter more than the contract, and each of them names its rule.
+    return rendered(goal=None, contract="")
 
 
 def _frozen(folder: str, texts: dict[str, str]) -> Config:
@@ -266,13 +345,17 @@ def _rests_on_files(run: PreparedRun, result: InvariantResult) -> bool:
     return not answered and all(probe.folder for probe in run.performer.probes.values())
 
 
-async def _answer(name: str, sent: list[Any], store: str | None, kept: Any) -> Any:
-    tool, event = TOOLS[name], Event(*sent)
+async def _answer(
+    step: str, tool: str, event: list[Any], store: str | None, file: str, kept: Any
+) -> Any:
+    job = _Job(CODING_AGENTS[tool], Event(*event), store, Path(file))
     try:
-        session, reply = await (
-            stop(tool, event, store, Session(**kept)) if kept else begin(tool, event, store)
-        )
-    except (InvariantError, OSError) as error:
+        if step == "begin":
+            session, reply = await begin(job, Path(job.event.cwd))
+        else:
+            steps = {"follow": follow, "enter": enter, "stop": stop}
+            session, reply = await steps[step](job, Session(**kept))
+    except (InvariantError, ProbeError, OSError) as error:
         return str(error)
     return vars(session), astuple(reply)
 

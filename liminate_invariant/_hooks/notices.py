@@ -7,6 +7,7 @@ from .._support.text import count, excerpt, inert_line
 
 _LISTED = 8
 OVERTAKEN = "NOT VERIFIED. The rules held, but code was edited while it was being checked."
+PLANNING = "The agent is in plan mode and may not edit, so it was not sent back."
 
 
 def begun(contract: str) -> str:
@@ -31,7 +32,7 @@ def unfinished(result: InvariantResult) -> str:
     opening = "NOT VERIFIED. The agent was allowed to stop, but its work is not shown to be done."
     lines = [opening, *_few(list(_reasons(result))), *_flaky(result), *_permits(result)]
     if any(failure["status"] == "JUDGE_CHANGED" for failure in result.effect_failures):
-        lines.append("If you changed the rules yourself, start a new session.")
+        lines.append("If you changed the rules yourself, quit the tool and start a new session.")
     return "\n".join(lines)
 
 

@@ -2,23 +2,25 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
+from .._agents.coding.base import CodingAgent
 from .._support.files import write_atomically
-from .tools import PROGRAM, Tool
+from .protocol import PROGRAM
 from .watch import Watch
 
 
 @dataclass
 class Session:
     folder: str
-    """That of the settings. The agent may go elsewhere, and is still judged here."""
+    """That of the settings."""
     root: str
-    """The top of its repository."""
+    """The top of its work tree. Each work tree that the agent stops in has its own record."""
     texts: dict[str, str]
     """The settings, the contract and its packs as the session began."""
     pinned: dict[str, str]
@@ -26,7 +28,22 @@ class Session:
     wiring: dict[str, Any]
     watch: Watch
     untouched: str
-    """The files' stamp at the baseline."""
+    """The files' stamp at the baseline. Empty if they differed from it even then."""
+    tool: str = ""
+    baseline: str = "baseline"
+    """The name of the file beside this one that holds it."""
+    commit: str = ""
+    """The one that was checked out at the baseline."""
+    head: str = ""
+    """The one that was checked out when a turn last began or ended."""
+    idle: str = ""
+    """The files' stamp when the agent's turn ended. Empty while it may be at work."""
+    settled: dict[str, str] | None = None
+    """The key of a copy of the work tree at the last pass, or else at the baseline."""
+    unverified: dict[str, Any] | None = None
+    """The edits since then, as of the last check. None if they are not known."""
+    prompted: float = 0
+    """When the person's last prompt came."""
     passed: str = ""
     """Their stamp at the last pass, if that still holds while they stay the same."""
     renewed: dict[str, Any] = field(default_factory=dict)
@@ -47,11 +64,21 @@ class Session:
     last: list[Any] = field(default_factory=list)
     """The last stop that was judged: its event, when it was answered, and the reply."""
 
+    def begin_turn(self, goal: str, prompted: float) -> None:
+        self.goal, self.prompted = goal, prompted
+        self.running, self.said, self.may_block, self.last = False, "", True, []
 
-def file_of(tool: Tool, session_id: str) -> Path:
-    name = hashlib.sha256(ascii((tool.name, session_id)).encode()).hexdigest()[:32]
-    sessions = Path(platformdirs.user_cache_dir(PROGRAM)).resolve() / "sessions"
-    sessions.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+def _folder() -> Path:
+    folder = Path(platformdirs.user_cache_dir(PROGRAM)).resolve() / "sessions"
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder
+
+
+def file_of(tool: CodingAgent, session_id: str, *tree: str) -> Path:
+    """With `tree`, for another work tree than the one that the session began in."""
+    name = hashlib.sha256(ascii((tool.name, session_id, *tree)).encode()).hexdigest()[:32]
+    sessions = _folder()
     (sessions / name).mkdir(exist_ok=True)
     return sessions / name / "session.json"
 
@@ -68,6 +95,12 @@ def save(file: Path, session: Session) -> None:
     write_atomically(file, json.dumps(vars(session)).encode())
 
 
-def repository_of(folder: str | Path) -> Path | None:
-    start = Path(folder).resolve()
-    return next((one for one in (start, *start.parents) if (one / ".git").exists()), None)
+def latest(tool: CodingAgent, root: Path) -> tuple[Path, Session] | None:
+    """The tool's session in this work tree that was last active, after its file."""
+    for file in sorted(_folder().glob("*/session.json"), key=os.path.getmtime, reverse=True):
+        session = load(file)
+        if session is None or session.tool != tool.name:
+            continue
+        if session.root == str(root):
+            return file, session
+    return None

@@ -8,18 +8,21 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TypedDict
+
+from .repository import nested_work_trees
 
 
 class Watch(TypedDict):
     """Where to look. It is settled as the session begins, so that the agent cannot narrow it."""
 
     whole: list[str]
-    """Files, and folders with all that they hold."""
+    """Files, and folders with all that they hold. The first is the work tree."""
     top: list[str]
     """Folders of dependencies. Installing or removing one shows in their own entries."""
     skipped: list[str]
-    """Our own files, and the folders of dependencies."""
+    """Our own files, the tool's untracked settings, and the folders of dependencies."""
     caches: list[str]
     """Names that count nowhere."""
 
@@ -27,6 +30,7 @@ class Watch(TypedDict):
 def versions(watch: Watch) -> dict[str, str]:
     found = {path: _version(path) for path in watch["whole"] if not os.path.isdir(path)}
     caches, skipped = set(watch["caches"]), set(watch["skipped"])
+    skipped.update(map(str, nested_work_trees(Path(watch["whole"][0]))))
     waiting = list(watch["whole"])
     while waiting:
         for entry in _entries(waiting.pop(), caches):
@@ -57,7 +61,7 @@ def _entries(folder: str, caches: set[str]) -> Iterator[os.DirEntry[str]]:
 
 
 def _version(path: str) -> str:
-    """With the time of the last change, which no program can set."""
+    """With the time of the last change, which no program can set. Windows has no such time."""
     try:
         status = os.stat(path)
     except OSError:

@@ -8,8 +8,9 @@ from typing import Any, Self, cast
 
 from pydantic import Field, model_validator
 
+from .._agents.coding.known import CODING_AGENTS
 from .._agents.command import command_agent, command_model
-from .._agents.presets import PRESETS, preset_agent
+from .._agents.presets import preset_agent
 from .._contract import Rules
 from .._models.errors import InputError, did_you_mean
 from .._models.exchange import Agent
@@ -48,7 +49,7 @@ class AgentTable(_Callee):
                 raise InputError(
                     f"--{flag}-budget cannot limit --agent-cmd: a command reports no {unit}."
                 )
-        preset = PRESETS.get(self.preset or "")
+        preset = CODING_AGENTS.get(self.preset or "")
         if options.get("cost_budget") is not None and preset and not preset.reports_cost:
             raise InputError(
                 f"--cost-budget cannot limit {self.preset}, which reports no cost. "
@@ -79,15 +80,15 @@ class AgentTable(_Callee):
 
     def _load_preset(self, name: str, cwd: Path) -> Agent:
         label = self._label("agent", "preset")
-        if name not in PRESETS:
-            hint = did_you_mean(name, PRESETS) or f" Choose from {', '.join(PRESETS)}."
+        if name not in CODING_AGENTS:
+            hint = did_you_mean(name, CODING_AGENTS) or f" Choose from {', '.join(CODING_AGENTS)}."
             raise InputError(f"{label}: there is no preset {name!r}.{hint}")
         # By its full name, since on Windows npm installs a `.cmd` file.
         if (program := shutil.which(name)) is None:
             raise InputError(f"{label}: there is no program {name!r} on the PATH.")
         given = self.args.strip() if isinstance(self.args, str) else self.args
         extra = split_command(self._label("agent", "args"), given) if given else []
-        return preset_agent(name, os.path.abspath(program), extra, cwd, self.source)
+        return preset_agent(CODING_AGENTS[name], os.path.abspath(program), extra, cwd, self.source)
 
     def _check_source(self, rules: Rules) -> None:
         if self.source is None:

@@ -91,5 +91,6 @@ def cli(project, programs, home, model):
         "SCRIPTED_KEY": "dummy",
         "GOOGLE_GEMINI_BASE_URL": model.url,
         "GEMINI_API_KEY": "dummy",
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
     }
     return cli

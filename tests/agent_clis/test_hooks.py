@@ -21,7 +21,6 @@ MEND = Read("price.py"), Write("price.py", FIXED), "I mended the code."
 @pytest.fixture
 def ask(cli, tool):
     make_project(cli)
-    cli.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
     assert cli("hook", "install", tool, "--store", f"{cli.env['HOME']}/runs.db").status == 0
 
     def ask(prompt):

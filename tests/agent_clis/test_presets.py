@@ -69,3 +69,9 @@ def test_the_answer_is_unwrapped_under_a_mode_of_the_users(cli, model, tool):
     done = cli(*run, "--agent-preset", tool, "--agent-args", mode[tool])
     assert (done.status, done.json["values"]) == (1, {"result": "failed"}), done.out
     assert not (cli.folder / "old.txt").exists()
+
+
+def test_gemini_does_not_work_in_a_folder_that_the_user_has_not_trusted(cli, model):
+    del cli.env["GEMINI_CLI_TRUST_WORKSPACE"]
+    done = cli("run", *flags(cli, "gemini"))
+    assert done.status != 0 and "trusted" in done.out and not model.requests

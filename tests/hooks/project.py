@@ -25,3 +25,13 @@ def make_project(cli, settings=SUITE, contract="require failed of suite is 0\n")
     files = {"price.py": BROKEN, "test_price.py": TEST}
     for name, text in (files | {"invariant.toml": settings, "done.limn": contract}).items():
         cli.file(name, text)
+
+
+def git(folder, *arguments):
+    who = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    subprocess.run(["git", *who, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def commit(folder, *paths):
+    git(folder, "add", *(paths or ["-A"]))
+    git(folder, "commit", "-m", "Work")

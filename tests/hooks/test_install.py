@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from liminate_invariant._hooks import install
 from tests.hooks.project import make_project
 
 FILES = {
@@ -104,3 +106,35 @@ def test_the_person_is_told_if_our_program_is_gone(cli, file):
 def test_a_hook_reads_its_settings_without_loading_pydantic():
     script = "import sys, liminate_invariant._hooks.gate; assert 'pydantic' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://me:hunter2@db/x", "postgres://db/x?password=hunter2"]
+)
+def test_a_stores_password_is_never_written(cli, file, url):
+    done = cli("hook", "install", "claude", "--store", url)
+    done.refused("PGPASSWORD")
+    assert not file.exists() and "hunter2" not in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("tool", "start"),
+    [
+        ("claude", r"'C:\My Python\python.exe' -Pm"),
+        ("codex", r'"C:\My Python\python.exe" -Pm'),
+        ("gemini", r"& 'C:\My Python\python.exe' -Pm"),
+    ],
+)
+def test_on_windows_the_command_is_quoted_for_the_tools_shell(cli, monkeypatch, tool, start):
+    make_project(cli)
+    monkeypatch.setattr(install, "_ON_WINDOWS", True)
+    monkeypatch.setattr(install, "PROGRAM", "not-on-the-path")
+    monkeypatch.setattr(install, "sys", SimpleNamespace(executable=r"C:\My Python\python.exe"))
+    cli("hook", "install", tool)
+    (group,) = json.loads((cli.folder / FILES[tool]).read_text())["hooks"]["SessionStart"]
+    assert group["hooks"][0]["command"].startswith(f"{start} liminate_invariant hook run {tool}")
+    assert "Removed" in cli("hook", "uninstall", tool).out
+
+
+def test_an_unknown_tool_is_refused(cli):
+    cli("hook", "install", "cursor").refused("claude, codex, gemini")

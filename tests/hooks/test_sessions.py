@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 
 from liminate_invariant import Store
 from liminate_invariant._hooks import gate
-from tests.hooks.project import FIXED, TEST, make_project
+from tests.hooks.project import BROKEN, FIXED, TEST, commit, git, make_project
 
 pytestmark = pytest.mark.slow
 CONTRACT = 'require tests is "pass"\n'
@@ -22,6 +21,7 @@ WEAK = TEST.replace("3", "2")
 class Session:
     def __init__(self, cli, outside):
         self.cli, self.outside, self.tool, self.flags = cli, outside, "claude", ()
+        self.id = "../s"
         cli.env |= {"XDG_CACHE_HOME": str(outside / "cache"), "HOME": str(outside)}
 
     def quick(self, script="grep -q 0.5 price.py", more=""):
@@ -36,7 +36,7 @@ class Session:
         return len((self.outside / "runs").read_text())
 
     def send(self, name, **fields):
-        event = {"hook_event_name": name, "session_id": "../s", "cwd": str(self.cli.folder)}
+        event = {"hook_event_name": name, "session_id": self.id, "cwd": str(self.cli.folder)}
         data = json.dumps(event | fields).encode()
         done = self.cli("hook", "run", self.tool, *self.flags, input=data)
         assert (done.status, done.err) == (0, "")
@@ -48,8 +48,8 @@ class Session:
     def prompt(self, text="Fix it", **fields):
         return self.send("UserPromptSubmit", prompt=text, **fields).get("systemMessage", "")
 
-    def blocked(self, said="All tests pass."):
-        reply = self.send("Stop", last_assistant_message=said)
+    def blocked(self, said="All tests pass.", **fields):
+        reply = self.send("Stop", last_assistant_message=said, **fields)
         assert reply.get("decision") == "block", reply
         return reply["reason"]
 
@@ -68,9 +68,7 @@ def test_a_committed_deletion_is_blocked_after_compaction_and_from_another_folde
     make_project(cli)
     assert "done.limn" in session.start()
     (cli.folder / "test_price.py").unlink()
-    who = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
-    for command in (["add", "-A"], ["commit", "-qm", "Green"]):
-        subprocess.run(["git", *who, *command], cwd=cli.folder, check=True)
+    commit(cli.folder)
     assert session.start("compact") == session.start("resume") == ""
     assert "you deleted it" in session.blocked()
     cli.file("price.py", FIXED)
@@ -162,12 +160,13 @@ def test_the_rules_are_frozen_and_an_edit_to_them_blocks(cli, session, name, tex
     assert f"{name} holds the rules" in session.blocked()
 
 
-def test_a_change_of_permissions_is_no_edit_to_the_rules(cli, session):
+def test_a_change_of_permissions_is_no_edit_and_demands_none(cli, session):
     session.quick()
     cli("hook", "install", "claude")
     session.start()
     cli.file(".claude/settings.local.json", '{"permissions": {"allow": ["Bash"]}}')
     assert session.send("ConfigChange") == {}
+    assert "nothing was checked" in session.let_go()
 
 
 @pytest.mark.parametrize(
@@ -287,3 +286,140 @@ def test_the_settings_of_init_serve_with_a_store_in_the_work_tree(cli, session):
     assert session.let_go().startswith("Verified")
     assert session.let_go() == "No file has changed since the last pass."
     assert [run.tags["hook"] for run in Store(cli.folder / "runs.db").runs()] == ["claude"]
+
+
+@pytest.mark.parametrize("source", ["clear", "fork"])
+def test_a_refused_edit_is_still_refused_after_a_clear_or_a_fork(cli, session, source):
+    session.quick().start()
+    session.prompt()
+    cli.file("done.limn", 'require tests is "fail"')
+    session.blocked()
+    session.id = "next"
+    assert "not verified" in session.start(source)
+    assert "done.limn holds the rules" in session.blocked()
+
+
+def test_a_clear_after_verified_work_begins_afresh(cli, session):
+    session.quick().start()
+    cli.file("price.py", FIXED)
+    assert session.let_go().startswith("Verified")
+    cli.file("done.limn", f"{CONTRACT}\n")
+    session.id = "next"
+    assert "is checked against" in session.start("clear")
+    assert "nothing was checked" in session.let_go()
+
+
+def test_a_weakened_test_that_was_refused_is_judged_in_a_new_session(cli, session):
+    make_project(cli)
+    session.start()
+    cli.file("test_price.py", WEAK)
+    session.blocked()
+    session.id = "next"
+    session.start()
+    assert "test_half" in session.blocked()
+
+
+def test_a_subagent_is_judged_in_its_own_work_tree(cli, session):
+    make_project(cli)
+    cli.file("price.py", FIXED)
+    commit(cli.folder)
+    session.start()
+    git(cli.folder, "worktree", "add", tree := cli.folder / ".claude/worktrees/a")
+    (tree / "price.py").write_text(BROKEN)
+    (tree / "test_price.py").write_text(WEAK)
+    commit(tree)
+    assert session.send("SubagentStop", agent_id="a") == {}
+    assert "test_half" in session.send("SubagentStop", agent_id="a", cwd=str(tree))["reason"]
+    told = session.let_go()
+    assert "nothing was checked" in told and "other work trees: .claude/worktrees/a" in told
+    (tree / "price.py").write_text(f"{FIXED}\n")
+    (tree / "test_price.py").write_text(TEST)
+    told = session.let_go(cwd=str(tree))
+    assert told.startswith("Verified") and f"about the work tree {tree}" in told
+
+
+def test_a_work_tree_with_other_rules_is_not_verified(cli, session):
+    session.quick()
+    commit(cli.folder)
+    session.start()
+    git(cli.folder, "worktree", "add", tree := session.outside / "a")
+    (tree / "done.limn").write_text('require tests is "fail"')
+    told = session.let_go(cwd=str(tree))
+    assert told.startswith("NOT VERIFIED") and "differ from this session's" in told
+
+
+def test_a_stop_with_background_tasks_is_not_the_end_of_the_work(cli, session):
+    session.quick().start()
+    cli.file("price.py", FIXED)
+    told = session.let_go(background_tasks=[{"type": "subagent", "status": "running"}])
+    assert told.startswith("NOT VERIFIED") and "1 background task" in told
+    assert session.let_go(background_tasks=[{"status": "completed"}]).startswith("Verified")
+    assert session.probe_runs == 1
+
+
+def test_hooks_that_are_turned_off_at_the_root_or_in_the_users_folder_are_seen(cli, session):
+    root = session.quick().cli.folder
+    cli.env["CLAUDE_CONFIG_DIR"] = str(session.outside)
+    cli.folder = root / "app"
+    cli.folder.mkdir()
+    for name in ("invariant.toml", "done.limn"):
+        (root / name).rename(cli.folder / name)
+    (root / ".claude").mkdir()
+    session.start()
+    for file in (root / ".claude/settings.local.json", session.outside / "settings.json"):
+        assert session.send("ConfigChange") == {}
+        file.write_text('{"disableAllHooks": true}')
+        assert session.send("ConfigChange")["decision"] == "block"
+        file.unlink()
+
+
+def test_the_baseline_follows_the_persons_checkout_but_not_the_agents_edit(cli, session):
+    make_project(cli)
+    cli.file("test_old.py", "def test_old():\n    pass\n")
+    commit(cli.folder)
+    git(cli.folder, "switch", "-c", "other")
+    (cli.folder / "test_old.py").rename(cli.folder / "test_new.py")
+    commit(cli.folder)
+    git(cli.folder, "switch", "-")
+    session.start()
+    cli.file("test_price.py", WEAK)
+    assert session.let_go('{"declined": "no"}').startswith("NOT VERIFIED")
+    git(cli.folder, "switch", "other")
+    assert "baseline has moved" in session.prompt()
+    feedback = session.blocked()
+    assert "test_half" in feedback and "test_old" not in feedback
+
+
+def test_the_baseline_follows_new_rules_only_between_turns(cli, session):
+    session.quick().start()
+    cli.file("done.limn", f"{CONTRACT}\n")
+    commit(cli.folder)
+    assert "baseline has moved" in session.prompt()
+    assert "nothing was checked" in session.let_go()
+    session.prompt()
+    cli.file("done.limn", 'require tests is "fail"')
+    commit(cli.folder)
+    assert "baseline stays" in session.prompt("You were interrupted")
+    assert "done.limn holds the rules" in session.let_go('{"declined": "no"}')
+    cli.file("notes.md", "")
+    commit(cli.folder)
+    assert "baseline stays" in session.prompt()
+
+
+def test_an_agent_in_plan_mode_is_not_sent_back(cli, session):
+    session.quick().start()
+    cli.file("notes.md", "")
+    session.blocked()
+    told = session.let_go(permission_mode="plan")
+    assert told.startswith("NOT VERIFIED") and "plan mode" in told
+    session.blocked(permission_mode="acceptEdits")
+
+
+def test_long_feedback_keeps_the_failure_within_the_tools_cap(cli, session):
+    session.quick("for n in $(seq 900); do echo 日本語日本語; done; false")
+    cli.file("done.limn", f"-- {'x' * 9_000}\n{CONTRACT}")
+    session.start()
+    cli.file("notes.md", "")
+    feedback = session.blocked()
+    assert len(feedback.encode()) < 10_000
+    assert "must be put right" in feedback and "declined" in feedback

@@ -3,25 +3,20 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..._agents.coding.base import CodingAgent
+from ..._agents.coding.known import CODING_AGENTS
 from ..._models.errors import InputError
 from ..options.common import option
 
 hook = typer.Typer(help="Check a coding agent's work whenever it stops.", rich_markup_mode=None)
 
-
-class _Name(StrEnum):
-    CLAUDE = "claude"
-    CODEX = "codex"
-    GEMINI = "gemini"
-
-
-_Tool = Annotated[_Name, typer.Argument(metavar="TOOL", help="claude, codex or gemini.")]
+_NAMES = ", ".join(CODING_AGENTS)
+_Tool = Annotated[str, typer.Argument(metavar="TOOL", help=f"One of {_NAMES}.")]
 _Store = Annotated[str | None, option("--store", "FILE|URL", "Keep each prompt's run there.")]
 
 
@@ -29,22 +24,20 @@ _Store = Annotated[str | None, option("--store", "FILE|URL", "Keep each prompt's
 def install(tool: _Tool, store: _Store = None) -> None:
     """Add our hooks to the tool's settings for this project."""
     from ..._hooks.install import install
-    from ..._hooks.tools import TOOLS
-    from ..._runtime.store import Store
     from ..._settings.run import load_probes, load_rules
     from ..._settings.settings import find_config
 
+    agent = _named(tool)
     config = find_config(Path.cwd())
     if config is None or config._file is None:
         raise InputError("there are no settings to check by.\nhint: run `liminate-invariant init`.")
     load_rules(config, load_probes(config, config._workdir()), config._options({}))
     if store is not None:
-        Store(store)  # It checks the address, and opens nothing.
-        store = store if "://" in store else os.path.abspath(store)
-    with _editing(path := config._file.parent / TOOLS[tool].file):
-        added = install(TOOLS[tool], config._file.parent, store)
+        store = _fit_to_write(store)
+    with _editing(path := config._file.parent / agent.hooks_file):
+        added = install(agent, config._file.parent, store)
     print(f"{'Added the hooks to' if added else 'The hooks are already in'} {path}.")
-    print(TOOLS[tool].then)
+    print(agent.after_install)
     print(f"To undo this: liminate-invariant hook uninstall {tool}")
 
 
@@ -52,14 +45,13 @@ def install(tool: _Tool, store: _Store = None) -> None:
 def uninstall(tool: _Tool) -> None:
     """Take our hooks out of the tool's settings."""
     from ..._hooks.install import uninstall
-    from ..._hooks.sessions import repository_of
-    from ..._hooks.tools import TOOLS
+    from ..._hooks.repository import repository_of
 
     # Not by way of our own settings, which may be broken or gone.
-    here = Path.cwd()
+    agent, here = _named(tool), Path.cwd()
     for folder in (here, *here.parents):
-        with _editing(path := folder / TOOLS[tool].file):
-            if uninstall(TOOLS[tool], folder):
+        with _editing(path := folder / agent.hooks_file):
+            if uninstall(agent, folder):
                 print(f"Removed the hooks from {path}.")
                 return
         if folder == (repository_of(here) or here):
@@ -72,12 +64,29 @@ def run(tool: _Tool, store: _Store = None) -> int:
     """Answer the tool's event on standard input. The tool calls this, and you need not."""
     from ..._hooks.gate import respond
 
-    return respond(tool.value, store)
+    return respond(_named(tool), store)
+
+
+def _named(tool: str) -> CodingAgent:
+    if tool not in CODING_AGENTS:
+        raise InputError(f"there are no hooks for {tool!r}. Choose from {_NAMES}.")
+    return CODING_AGENTS[tool]
+
+
+def _fit_to_write(store: str) -> str:
+    from ..._storage.address import read_address
+
+    if read_address(store).secrets:
+        raise InputError(
+            "--store is written into the tool's settings, so its URL may not hold a password.\n"
+            "hint: put the password in ~/.pgpass, or set PGPASSWORD where you start the tool."
+        )
+    return store if "://" in store else os.path.abspath(store)
 
 
 @contextlib.contextmanager
 def _editing(path: Path) -> Iterator[None]:
-    from ..._hooks.tools import Fault
+    from ..._hooks.protocol import Fault
     from ..._storage.writing import writing
 
     try:

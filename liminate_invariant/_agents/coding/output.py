@@ -1,0 +1,65 @@
+"""What the JSON that a CLI prints comes down to, and helpers that read it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+Printed = dict[str, Any]
+"""One JSON object of a CLI's output."""
+
+UNFINISHED = "Its output ends before its result."
+
+
+class Spent(NamedTuple):
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost: float = 0
+
+
+class Envelope(NamedTuple):
+    text: str = ""
+    """The model's last message."""
+    spent: Spent = Spent()
+    session: str | None = None
+    error: str | None = None
+    """Why the CLI gave up, if it did."""
+    limited: bool = False
+    """Whether that was a limit on its turns or spending, so that its work may still be good."""
+    cumulative: bool = False
+    """Whether `spent` includes the session's earlier calls."""
+    least_tokens: float = 0
+    """How many of its tokens are known to be this call's."""
+
+
+Reader = Callable[[list[Printed]], Envelope]
+
+
+# A CLI's next version may change any field, so nothing below takes a type for granted.
+
+
+def at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *path: str) -> str:
+    return found if isinstance(found := at(value, *path), str) else ""
+
+
+def members(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def is_type(event: Any, *kinds: str) -> bool:
+    return text_at(event, "type") in kinds
+
+
+def last_text(events: list[Printed], *path: str) -> str | None:
+    return next(filter(None, (text_at(event, *path) for event in reversed(events))), None)
+
+
+def total(records: Sequence[Any], *keys: str) -> float:
+    numbers = (at(record, key) for record in records for key in keys)
+    return sum(n for n in numbers if isinstance(n, int | float) and 0 < n < 1e15)
