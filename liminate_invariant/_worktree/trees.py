@@ -101,6 +101,8 @@ class Baseline:
             notes = json.loads((kept / "notes.json").read_bytes())
             # Git would read a missing index as an empty one.
             self.index.stat()
+            self.taken_at = (kept / "notes.json").stat().st_mtime_ns
+            """When it was taken, in nanoseconds, by the clock that files are stamped with."""
             for used in (kept, self.store.folder):
                 os.utime(used)
         except (OSError, ValueError):
@@ -122,8 +124,7 @@ class Baseline:
 
     def predates(self, file: Path) -> bool:
         """Whether it was taken before the file, or a link to it, was last changed."""
-        taken_at = self.index.with_name("notes.json").stat().st_mtime_ns
-        return max(changed_at(file), changed_at(file.resolve())) >= taken_at
+        return max(changed_at(file), changed_at(file.resolve())) >= self.taken_at
 
     def listing(self) -> "Listing":
         """What it holds. The ignored files that it does not hold are listed as they are now."""
@@ -277,9 +278,14 @@ def _undo_refused(store: Store, index: Path) -> list[str]:
 def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:
     """Those that have changed since the commit was made, each with the time of that change."""
     times = {path: changed_at(root / path) for path in paths}
+    made = made_at(root, base) if times else 0
+    return {path: at for path, at in times.items() if at >= made}
+
+
+def made_at(root: Path, base: str) -> int:
+    """The time of a commit, in nanoseconds."""
     asked = ("log", "-1", "--no-show-signature", "--format=%ct", "--end-of-options", base, "--")
-    made = int(git(root, *asked).strip() or 0) if times else 0
-    return {path: at for path, at in times.items() if at >= made * 10**9}
+    return int(git(root, *asked).strip() or 0) * 10**9
 
 
 def changed_at(path: StrPath) -> int:
