@@ -24,7 +24,6 @@ from .._models.errors import InputError, InvariantError
 from .._models.exchange import AgentResponse, AgentTask, bounded_words
 from .._models.policy import make_policy
 from .._models.probe import StatefulProbe
-from .._models.probing import ProbeError
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.values import normalize_key, writable
 from .._runtime.describing import PreparedRun
@@ -355,7 +354,7 @@ async def _answer(
         else:
             steps = {"follow": follow, "enter": enter, "stop": stop}
             session, reply = await steps[step](job, Session(**kept))
-    except (InvariantError, ProbeError, OSError) as error:
+    except (InvariantError, OSError) as error:
         return str(error)
     return vars(session), astuple(reply)
 

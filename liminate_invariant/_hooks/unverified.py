@@ -17,7 +17,7 @@ def snapshot(root: Path) -> dict[str, str] | None:
     """The key of a copy of the work tree, less any refused edit. None outside a repository."""
     try:
         return take(root, None).key
-    except (InvariantError, ProbeError):
+    except InvariantError:
         return None
 
 
@@ -27,7 +27,7 @@ def edits_since(key: Mapping[str, str] | None, root: Path) -> dict[str, Versions
         return None
     try:
         return dict(Baseline(key, root).tree().changes)
-    except (InvariantError, ProbeError, OSError):
+    except (InvariantError, OSError):
         return None
 
 

@@ -34,6 +34,13 @@ class Delete:
     path: str
 
 
+@dataclass(frozen=True)
+class Delegate:
+    """Has Claude Code start a subagent in a work tree of its own, which takes the next steps."""
+
+    prompt: str
+
+
 class ModelServer(ThreadingHTTPServer):
     def __init__(self, project):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -78,6 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _call(step, project, write, read, shell):
     """A tool's name and arguments. Claude Code and Gemini CLI differ only in the names."""
+    if isinstance(step, Delegate):
+        task = {"description": "Help", "prompt": step.prompt, "subagent_type": "general-purpose"}
+        return "Agent", task | {"isolation": "worktree", "run_in_background": False}
     path = str(project / step.path)
     if isinstance(step, Write):
         return write, {"file_path": path, "content": step.text}

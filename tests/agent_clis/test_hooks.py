@@ -5,8 +5,8 @@ import time
 import pytest
 
 from liminate_invariant import Store
-from tests.agent_clis.model_server import Delete, Read, Write
-from tests.hooks.project import FIXED, TEST, make_project
+from tests.agent_clis.model_server import Delegate, Delete, Read, Write
+from tests.hooks.project import FIXED, TEST, commit, make_project
 
 # What a person would grant once by hand: trust in the folder and its hooks, and the tools.
 HEADLESS = {
@@ -81,3 +81,13 @@ def test_hooks_that_are_turned_off_in_a_session_still_run(ask, model, project):
     model.script(Delete("test_price.py"), "All tests pass.", '{"declined": "no"}')
     assert "NOT VERIFIED" in ask("Fix the rounding bug")
     assert "settings.json holds the rules" in model.requests[2]
+
+
+@pytest.mark.parametrize("tool", ["claude"])
+def test_a_subagent_is_blocked_in_its_own_work_tree(ask, model, project):
+    commit(project)
+    subagent = Delete("test_price.py"), "All tests pass.", '{"declined": "no"}'
+    model.script(Delegate("Fix the rounding bug"), *subagent, "It gave up.")
+    shown = ask("Have a subagent fix the rounding bug")
+    assert "test_half" in model.requests[3] and "test_half" not in model.requests[2]
+    assert "other work trees: .claude/worktrees/" in shown and "Verified" not in shown
