@@ -1,5 +1,5 @@
 # ruff: noqa: E501 - a case reads best on one line
-"""The suite probe through the real Jest, Vitest and Node."""
+"""The suite probe through the real Jest, Vitest, Mocha and Node."""
 
 import pytest
 
@@ -33,6 +33,7 @@ def judge(project, node_modules, tmp_path):
     commands = {
         "jest": [programs / "jest", "-i", "--transform={}", "--reporters=jest-junit", "--no-watchman", f"--cacheDirectory={tmp_path}/cache"],
         "vitest": [programs / "vitest", "run", "--globals", "--reporter=junit", "--outputFile={report}", "--no-cache"],
+        "mocha": [programs / "mocha", "--reporter=xunit", "--reporter-option=output={report}", T],
         "node": ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"],
     }  # fmt: skip
 
@@ -74,8 +75,16 @@ def test_a_file_that_could_not_be_loaded_is_mended(judge, runner):
     assert (result.converged, result.values["suite"]["fixed"]) == (True, 2)
 
 
-def test_node_names_no_file_but_one_can_be_editable(judge):
+def test_a_file_of_node_tests_can_be_editable(judge):
     assert judge("node", {T: ("3), 5", "3), -1")}, editable=[T]).converged
+
+
+def test_an_editable_node_file_does_not_free_a_namesake_in_another(judge):
+    start = [FIX, f"cp {T} a.test.js"]
+    weakened = ("3), 5", "3), -1")
+    steps = {"calc.js": ("a + b", "a - b"), T: weakened, "a.test.js": weakened}
+    result = judge("node", steps, start=start, editable=["a.test.js"])
+    assert f"{T}::test::calc::adds (twice) passed before" in result.history[0].failures[0]["detail"]
 
 
 def test_a_workspace_package_does_not_leak_into_the_baseline(judge):
@@ -83,3 +92,16 @@ def test_a_workspace_package_does_not_leak_into_the_baseline(judge):
     start = [package, {T: ("./calc.js", "@my/lib/calc.js"), ".gitignore": "node_modules"}]
     more = {T: (ADD, ADD + ADD.replace("twice", "again")), "lib/calc.js": FIX["calc.js"]}
     assert judge("node", more, start=start, rules="require proving of suite is 1").converged
+
+
+def test_mocha_refuses_a_weakened_test(judge):
+    start = [{T: ("test(", "it(")}]
+    result = judge("mocha", {T: ("3), 5", "3), -1")}, start=start)
+    assert "passes only with your changes" in result.history[0].failures[0]["detail"]
+
+
+def test_a_mended_jest_project_does_not_excuse_a_broken_one(judge):
+    projects = '{"jest": {"projects": [{"displayName": "a", "globals": {"N": 1}}, {"displayName": "b", "globals": {"N": 2}}]}}'
+    start = [{"package.json": projects, "calc.js": "exports.bad = 1", T: START + "test('x', () => { assert.notEqual(calc.bad, N) })"}]  # fmt: skip
+    result = judge("jest", {"calc.js": ("1", "2")}, start=start, rules="require broken of suite is 0")  # fmt: skip
+    assert not result.converged
