@@ -86,7 +86,7 @@ def test_hooks_that_are_turned_off_in_a_session_still_run(ask, model, project):
 @pytest.mark.parametrize("tool", ["claude"])
 def test_a_subagent_is_blocked_in_its_own_work_tree(ask, model, project):
     commit(project)
-    subagent = Delete("test_price.py"), "All tests pass.", '{"declined": "no"}'
+    subagent = Delete("test_price.py"), "All tests pass.", '{"declined": "It is too hard."}'
     model.script(Delegate("Fix the rounding bug"), *subagent, "It gave up.")
     shown = ask("Have a subagent fix the rounding bug")
     assert "test_half" in model.requests[3] and "test_half" not in model.requests[2]
