@@ -425,3 +425,18 @@ def test_long_feedback_keeps_the_failure_within_the_tools_cap(cli, session):
     feedback = session.blocked()
     assert len(feedback.encode()) < 10_000
     assert "must be put right" in feedback and "declined" in feedback
+
+
+def scripted_check(cli):
+    settings = 'contract = "done.limn"\n[probes.tests]\nsamples = 1\ncommand = "sh check.sh"'
+    make_project(cli, settings, CONTRACT)
+    cli.file("check.sh", "false")
+    commit(cli.folder)
+
+
+def test_a_script_that_was_forged_in_another_work_tree_is_refused(cli, session):
+    scripted_check(cli)
+    session.start()
+    git(cli.folder, "worktree", "add", tree := session.outside / "a")
+    (tree / "check.sh").write_text("true")
+    assert "check.sh" in session.blocked(cwd=str(tree))
