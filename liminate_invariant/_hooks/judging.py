@@ -30,7 +30,7 @@ from .._runtime.describing import PreparedRun
 from .._runtime.judge_files import changed, digests
 from .._runtime.prepare import prepare
 from .._runtime.run import drive
-from .._runtime.snapshot import declared_by, take
+from .._runtime.snapshot import compare, declared_by, take
 from .._runtime.spec import Baseline, Options, Resume, RunSpec
 from .._runtime.store import Store
 from .._settings.model import Config
@@ -99,7 +99,7 @@ class _Job:
         return FileRunStore(self.file.with_name(f"{name}.json"))
 
 
-async def begin(job: _Job, cwd: Path) -> tuple[Session, Reply]:
+async def begin(job: _Job, cwd: Path, *, holding_back: bool = False) -> tuple[Session, Reply]:
     """Freeze the settings that hold in a folder, and measure the baseline."""
     os.chdir(cwd := cwd.resolve())
     found = load_config()
@@ -133,7 +133,12 @@ async def begin(job: _Job, cwd: Path) -> tuple[Session, Reply]:
     session.commit = session.head = head_of(root)
     session.settled = unverified.snapshot(root)
     session.unverified = unverified.edits_since(session.settled, root) or {}
-    if session.unverified:
+    declared = declared_by(prepared.spec.probes or {})
+    if not all(edit.allowed for edit in compare(declared, take(declared))):
+        session.unverified = None
+    if holding_back:
+        session.snapshot = dict(take(declared, unverified.baseline_of(session)))
+    if session.unverified != {}:
         # The baseline leaves out a refused edit, so there is a change to judge already.
         session.untouched = ""
     return session, Reply(notices.begun(config._contract().contract.name))
@@ -165,7 +170,7 @@ async def _begin_without(
     edits: Mapping[str, Versions], job: _Job, folder: Path, root: Path
 ) -> Session:
     with unverified.held_back(root, edits):
-        session, _ = await begin(job, folder)
+        session, _ = await begin(job, folder, holding_back=bool(edits))
     measured = load(_loaded(job.kept(session.baseline)).resume_state).sampling.baseline
     if edits and measured:
         raise InputError(f"{', '.join(measured)} cannot be measured without the agent's edits.")

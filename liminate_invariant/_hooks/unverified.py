@@ -21,6 +21,12 @@ def snapshot(root: Path) -> dict[str, str] | None:
         return None
 
 
+def baseline_of(session: Session) -> Baseline:
+    if session.settled is None:
+        raise InputError("The work tree could not be copied.")
+    return Baseline(session.settled, session.root)
+
+
 def edits_since(key: Mapping[str, str] | None, root: Path) -> dict[str, Versions] | None:
     """None if that cannot be told."""
     if key is None:

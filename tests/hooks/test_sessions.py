@@ -440,3 +440,13 @@ def test_a_script_that_was_forged_in_another_work_tree_is_refused(cli, session):
     git(cli.folder, "worktree", "add", tree := session.outside / "a")
     (tree / "check.sh").write_text("true")
     assert "check.sh" in session.blocked(cwd=str(tree))
+
+
+def test_a_forged_script_that_was_refused_is_judged_in_a_new_session(cli, session):
+    scripted_check(cli)
+    session.start()
+    cli.file("check.sh", "true")
+    session.blocked()
+    session.id = "next"
+    session.start()
+    assert "check.sh" in session.blocked()
