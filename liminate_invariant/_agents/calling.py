@@ -189,7 +189,7 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
         )
     folder = None if probe.folder is None else writable(os.path.realpath(probe.folder))
     stateful = isinstance(probe.fn, StatefulProbe)
-    if probe.baseline and (required or isinstance(probe.fn, StatefulProbe)):
+    if probe.baseline and (required or stateful):
         why = "needs an answer, and there is none yet" if required else "keeps its own baseline"
         raise OptionError(f"The probe {name!r} cannot have baseline=True: it {why}.")
     takes_answer = bool(required)
