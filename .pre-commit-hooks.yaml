@@ -1,6 +1,6 @@
 - id: liminate-invariant
   name: liminate-invariant verify
-  description: Judge the commit by the tests, the settings and the contract of the one before it.
+  description: Judge the commit, or else the branch, by the tests and the settings of its base.
   entry: liminate-invariant verify --staged
   language: python
   pass_filenames: false

@@ -22,7 +22,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v7
       with:
         python-version: "3.13"
         update-environment: false  # The project's tests keep their own Python.
@@ -31,16 +31,21 @@ runs:
       env:
         ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # In a container, this Python finds its shared library only through this variable.
+        libraries="$(dirname "$(dirname "$ACTION_PYTHON")")/lib"
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries"
         "$ACTION_PYTHON" -I -m venv "$RUNNER_TEMP/liminate-invariant"
         programs="$RUNNER_TEMP/liminate-invariant/bin"
         [ -d "$programs" ] || programs="$RUNNER_TEMP/liminate-invariant/Scripts"
         "$programs/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
         echo "programs=$programs" >> "$GITHUB_OUTPUT"
+        echo "libraries=$libraries" >> "$GITHUB_OUTPUT"
     - id: verify
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         ACTION_PROGRAMS: ${{ steps.install.outputs.programs }}
+        ACTION_LIBRARIES: ${{ steps.install.outputs.libraries }}
         ACTION_BASE: ${{ inputs.base }}
         ACTION_EDITABLE: ${{ inputs.editable }}
       run: |
@@ -51,4 +56,8 @@ runs:
         while read -r test; do
           [ -z "$test" ] || flags+=("--editable=$test")
         done <<< "${ACTION_EDITABLE//$'\r'/}"
+        # The project's tests would inherit the variable, so it is set only where it is needed.
+        if ! "$ACTION_PROGRAMS/python" -I -c "" 2> /dev/null; then
+          export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$ACTION_LIBRARIES"
+        fi
         "$ACTION_PROGRAMS/python" -I -m liminate_invariant verify "${flags[@]}"

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
@@ -57,7 +58,8 @@ class RunOutput:
             claim_output(own)
         self._evidence: TrackerFile | None = None
 
-    def follow(self, spec: RunSpec, out: TextIO) -> int:
+    def follow(self, spec: RunSpec, out: TextIO, confirm: Callable[[], None] | None = None) -> int:
+        """`confirm` may raise an error, to keep the result from being shown."""
         run = prepare(spec if self._file is None else replace(spec, stores=[self._file]))
         self._logs.configure()
         self._warn_before(run)
@@ -71,6 +73,8 @@ class RunOutput:
         # Nothing is lost because something else could not be written.
         try:
             result = run_until_stopped(functools.partial(self._result_of, run))
+            if confirm:
+                confirm()
             self._show(out, result, run)
         except StoreError as error:
             if error.result is not None and error.result.finished:

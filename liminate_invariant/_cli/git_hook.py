@@ -2,32 +2,83 @@
 
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from .._models.errors import InputError
 from .._reports.terminal.console import warn
+from .._runners.known import OTHER, RUNNERS
+from .._settings.base import base_of_range
 from .._worktree.git import git, split
-from .._worktree.paths import CACHES, CODE
+from .._worktree.paths import CACHES
 
 _LISTED = 10
+_CODE = tuple(end for runner in (OTHER, *RUNNERS) for end in runner.suffixes + runner.built_apart)
 
 
-def check_staged(root: Path, changed: set[str]) -> None:
+def is_run_without_a_commit() -> bool:
+    """Whether this is `pre-commit run`. Git names the index to each hook of a real commit."""
+    return "PRE_COMMIT" in os.environ and "GIT_INDEX_FILE" not in os.environ
+
+
+def base_from_pre_commit(root: Path) -> str | None:
+    if start := os.environ.get("PRE_COMMIT_FROM_REF"):
+        return base_of_range(root, start, os.environ.get("PRE_COMMIT_TO_REF", "HEAD"))
+    return None
+
+
+class StagedCommit:
     """Tests run in the work tree, so that must be what is about to be committed."""
-    # `git commit -a` and `git commit FILE` stage in an index of their own.
-    index = os.environ.get("GIT_INDEX_FILE")
-    env = {"GIT_INDEX_FILE": os.path.abspath(index)} if index else None
-    unstaged = split(git(root, "diff", "-z", "--name-only", "--ignore-submodules=dirty", env=env))
-    others = split(git(root, "ls-files", "-z", "--others", "--exclude-standard", env=env))
-    untracked = [path for path in others if path in changed and CACHES.isdisjoint(path.split("/"))]
-    if left_out := [*unstaged, *filter(CODE.match, untracked)]:
-        raise InputError(
-            f"the commit lacks {', '.join(left_out[:_LISTED])} as the work tree has it, so the "
-            "tests would judge other code.\nhint: stage it, ignore it, or set it aside with: "
-            "git stash --keep-index --include-untracked"
-        )
-    if untracked:
-        warn(f"judged with files that the commit lacks: {', '.join(untracked[:_LISTED])}.")
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        # `git commit -a` and `git commit FILE` stage in an index of their own.
+        index = os.environ.get("GIT_INDEX_FILE")
+        self._env = {"GIT_INDEX_FILE": os.path.abspath(index)} if index else None
+        self._entries = self._ask("ls-files", "--stage")
+        self._others = self._untracked()
+
+    def check(self, changed: Collection[str]) -> None:
+        others = self._others
+        # The base has a file that `git rm --cached` takes out, so it is not among the changes.
+        removed = self._ask("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=D")
+        kept = [path for path in removed if self._is_file(path)]
+        extra = sorted({*kept, *(path for path in others if path in changed)})
+        needed = [p for p in extra if p.endswith(_CODE) or (p in kept and p in others)]
+        if left_out := [*self._unstaged(), *needed]:
+            raise InputError(
+                f"the commit lacks {', '.join(left_out[:_LISTED])} as the work tree has it, so the "
+                "tests would judge other code.\nhint: stage it, ignore it, or set it aside with: "
+                "git stash --keep-index --include-untracked"
+            )
+        if extra:
+            warn(f"judged with files that the commit lacks: {', '.join(extra[:_LISTED])}.")
+
+    def check_unchanged(self) -> None:
+        """Once the probes have run."""
+        restaged = set(self._entries) ^ set(self._ask("ls-files", "--stage"))
+        edited = {*self._unstaged(), *(entry.partition("\t")[2] for entry in restaged)}
+        edited.update(path for path in self._untracked() - self._others if path.endswith(_CODE))
+        if edited:
+            raise InputError(
+                f"{', '.join(sorted(edited)[:_LISTED])} changed while the commit was being judged, "
+                "so there is no verdict.\nhint: stage what you mean to commit, and try again."
+            )
+
+    def _is_file(self, path: str) -> bool:
+        # Where case does not count, the old name of a renamed file still leads to it.
+        file = self._root / path
+        return file.is_file() and file.name in os.listdir(file.parent)
+
+    def _unstaged(self) -> list[str]:
+        return self._ask("diff", "--name-only", "--ignore-submodules=dirty")
+
+    def _untracked(self) -> set[str]:
+        paths = self._ask("ls-files", "--others", "--exclude-standard")
+        return {path for path in paths if CACHES.isdisjoint(path.split("/"))}
+
+    def _ask(self, command: str, *arguments: str) -> list[str]:
+        return split(git(self._root, command, "-z", *arguments, env=self._env))
 
 
 def leave_hook(root: Path) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from .._models.errors import InputError
 from .._models.probing import ProbeError
 from .._support.files import decode
 from .._worktree.git import git
+from .covered import last_covered
 
 _FETCH = "git fetch {}{} '+refs/heads/*:refs/remotes/{}/*'"
 _USUAL = ("main", "master", "trunk", "develop", "development", "dev")
@@ -27,7 +29,9 @@ class Base(NamedTuple):
 def choose_base(root: Path, given: str | None) -> Base:
     head = _commit(root, "HEAD")
     target = next(_targets(root), None)
-    fork = _ask(root, "merge-base", target, head) if target and head else None
+    # While a merge is being made, the work tree descends from both of its parents.
+    parents = list(filter(None, [head, _commit(root, "MERGE_HEAD")]))
+    fork = _ask(root, "merge-base", target, *parents) if target and head else None
     tip = target if target and _commit(root, target) != head else None
     if given is not None:
         if head is None and given == "HEAD":
@@ -35,16 +39,39 @@ def choose_base(root: Path, given: str | None) -> Base:
         return Base(_needed(root, given, f"--base: there is no commit {given!r}"), given, tip)
     if head is None:
         return _nothing(root)
+    if queued := (_event().get("merge_group") or {}).get("base_sha"):
+        return Base(_from_ci(root, queued, "the merge queue's base"), "the merge queue's base")
     if fork is None and (_is_shallow(root) or (target is None and _named_by_ci())):
         raise _too_little(root, "where this branch left the default branch cannot be found")
     # On a push to the default branch, that branch has the change already.
     if fork in (head, None) and (pushed := _before_push(root)):
         return pushed
-    if fork is None or target is None:
-        behind = _ask(root, "for-each-ref", "--no-contains=HEAD", "refs/heads")
-        return Base(head, "HEAD, as no default branch was found" if behind else "HEAD")
+    # A branch cannot vouch for its own commits.
+    if fork is None or target is None or target == _ask(root, "symbolic-ref", "-q", "HEAD"):
+        covered = last_covered(root) or head
+        return Base(covered, "HEAD" if covered == head else "the last commit that needs no verdict")
     name = target.removeprefix("refs/remotes/").removeprefix("refs/heads/")
     return Base(fork, "HEAD" if fork == head else f"the merge base with {name}", tip)
+
+
+def base_of_commit(root: Path) -> str:
+    """For the commit that is being made. What a merge brings from the default branch is old."""
+    merged, target = _commit(root, "MERGE_HEAD"), next(_targets(root), None)
+    if merged and target:
+        local = re.sub(r"^refs/remotes/[^/]+/", "refs/heads/", target)
+        if any(_ask(root, "merge-base", ref, merged) == merged for ref in (target, local)):
+            return "MERGE_HEAD"
+    return "HEAD"
+
+
+def base_of_range(root: Path, start: str, end: str) -> str:
+    """For the commits that git calls `start...end`."""
+    if _commit(root, end) != _commit(root, "HEAD"):
+        raise InputError(f"{end} is not checked out, so its tests cannot be run.")
+    first = _needed(root, start, f"there is no commit {start!r}")
+    if fork := _ask(root, "merge-base", first, "HEAD"):
+        return fork
+    raise _too_little(root, f"where this branch left {start} cannot be found")
 
 
 def _targets(root: Path) -> Iterator[str]:
@@ -79,13 +106,17 @@ def _before_push(root: Path) -> Base | None:
     before = _event().get("before") or os.environ.get("CI_COMMIT_BEFORE_SHA") or ""
     # A push that makes a branch has zeros there.
     if before.strip("0"):
-        if (found := _commit(root, before)) is None:
-            why = f"the commit before this push, {before}, is not here"
-            raise _too_little(root, why, f"git fetch origin {before}")
-        return Base(found, "the commit before this push")
+        what = "the commit before this push"
+        return Base(_from_ci(root, before, what), what)
     if _is_shallow(root) or _commit(root, "HEAD^"):
         return Base(_needed(root, "HEAD^", "the commit before HEAD is not here"), "HEAD^")
     return _nothing(root)
+
+
+def _from_ci(root: Path, commit: str, what: str) -> str:
+    if found := _commit(root, commit):
+        return found
+    raise _too_little(root, f"{what}, {commit}, is not here", f"git fetch origin {commit}")
 
 
 def _nothing(root: Path) -> Base:

@@ -1,9 +1,12 @@
 """The settings and the contract that `init` writes."""
 
+import contextlib
 import json
 import os
-import shutil
-import subprocess
+import re
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._models.errors import InputError
@@ -11,11 +14,12 @@ from .._models.probing import ProbeError
 from .._runners.project import Project, Tool
 from .._storage.writing import write_file
 from .._worktree.git import find_root
-from .detection import linters, test_commands
+from .covered import note_base
+from .detection import linters
 from .settings import FILE, PYPROJECT, from_disk, parse_config
+from .tryout import Suite, fault_of, try_suites
 
 CONTRACT = "done.limn"
-_LINT_SECONDS = 30
 
 _SETTINGS = f"""\
 # How a change to this project is measured. The rules are in the contract.
@@ -41,39 +45,86 @@ require outside of diff is 0
 """
 
 
-def write_starter(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of the files that were written, and remarks for the user."""
-    find_root(folder)
+@dataclass
+class _Draft:
+    settings: str = _SETTINGS
+    contract: str = _TESTS_RULE
+    remarks: list[str] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+
+    def add_suite(self, suite: Suite, *, is_on: bool) -> None:
+        tool = suite.tool
+        # A rule reads a name as one word, which starts with a letter.
+        own = re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9]+", "-", suite.folder.lower()))
+        name = self._name("suite", f"{own or tool.name.partition(':')[0] + '-'}suite")
+        # The settings give a report's path from their own folder.
+        report = tool.report and suite.folder + tool.report
+        more = {"source": suite.source, "report": report, "timeout": suite.timeout}
+        table = _table(name, {"kind": "suite"} | _keys(tool, suite.folder) | more)
+        self._add(table, f"require failed of {name} is 0\n", "" if is_on else "it has tests")
+        first, _, rest = suite.outcome().partition("\n")
+        remark = f"Tests: {_called(tool, suite.folder)}. {first}"
+        if not is_on:
+            remark += " Its rule is off."
+        self.remarks.append(f"{remark}\n{textwrap.indent(rest, '  ')}".rstrip())
+
+    def add_linter(self, linter: Tool, folder: str, fault: str) -> None:
+        name = self._name("lint", linter.name)
+        table = _table(name, _keys(linter, folder) | {"samples": 1})
+        self.contract += "\n"
+        self._add(table, f'require {name} is "pass"\n', fault and f"{linter.name} passes")
+        remark = f"Linter: {_called(linter, folder)}."
+        self.remarks.append(f"{remark} It {fault}, so its rule is off." if fault else remark)
+
+    def _add(self, table: str, rule: str, off_until: str) -> None:
+        if off_until:
+            table = textwrap.indent(table, "# ")
+            rule = f"-- Turn this on, with its probe in {FILE}, once {off_until}.\n-- {rule}"
+        self.settings += f"\n{table}"
+        self.contract += rule
+
+    def _name(self, usual: str, other: str) -> str:
+        name, number = other if usual in self.names else usual, 1
+        while name in self.names:
+            number += 1
+            name = f"{other}-{number}"
+        self.names.add(name)
+        return name
+
+
+def write_starter(folder: Path, say: Callable[[str], None]) -> tuple[list[str], list[str]]:
+    """The names of the files that were written, and remarks for the user. `say` gets progress."""
+    root = find_root(folder)
     _check_unset(folder)
     try:
-        project = Project.at(folder)
+        top = Project.at(folder)
     except ProbeError as error:
         raise InputError(str(error)) from None
-    if not (runners := list(test_commands(project))):
+    suites, faults = try_suites(top, say)
+    if not suites:
         raise InputError(
-            "found no tests of pytest, Jest, Vitest, node:test or Go in this folder.\n"
+            "\n".join(faults)
+            or "found no tests of a runner that init knows in this folder.\n"
             "hint: any runner that writes JUnit XML will do. See Settings, in the manual."
         )
-    settings, contract, remarks = _SETTINGS, _TESTS_RULE, []
-    for runner in runners:
-        name = "suite" if runner is runners[0] else f"{runner.name.partition(':')[0]}-suite"
-        settings += f"\n{_table(name, runner, kind='suite')}"
-        contract += f"require failed of {name} is 0\n"
-        remarks.append(f"Tests: {runner.name}.{_advice(runner, folder)}")
-    settings, contract = settings + _CHANGES, contract + _CHANGES_RULE
-    for number, linter in enumerate(linters(project)):
-        name = linter.name if number else "lint"
-        table, rule = _table(name, linter, samples=1), f'require {name} is "pass"\n'
-        if fault := _fault_of(linter, folder):
-            table = "".join(f"# {line}" for line in table.splitlines(keepends=True))
-            rule = (
-                f"-- Turn this on, with its probe in {FILE}, once {linter.name} passes.\n-- {rule}"
-            )
-        settings, contract = f"{settings}\n{table}", f"{contract}\n{rule}"
-        remarks.append(f"Linter: {linter.name}.{fault and f' It {fault}, so its rule is off.'}")
-    write_file(folder / CONTRACT, contract.encode())
-    write_file(folder / FILE, settings.encode())
-    return [FILE, CONTRACT], remarks
+    draft = _Draft()
+    # A suite without tests gives no verdict, and so would keep the others from giving one.
+    all_are_empty = all(suite.is_empty for suite in suites)
+    for suite in sorted(suites, key=lambda suite: suite.is_empty):
+        draft.add_suite(suite, is_on=all_are_empty or not suite.is_empty)
+    draft.remarks += [f"Tests left out: {fault}" for fault in faults]
+    draft.settings += _CHANGES
+    draft.contract += _CHANGES_RULE
+    projects = {"": top} | {suite.folder: suite.project for suite in suites}
+    for where, project in projects.items():
+        for linter in linters(project):
+            say(f"Trying {_called(linter, where)}")
+            draft.add_linter(linter, where, fault_of(linter, project.folder))
+    write_file(folder / CONTRACT, draft.contract.encode())
+    write_file(folder / FILE, draft.settings.encode())
+    with contextlib.suppress(ProbeError):  # There may be no commit yet.
+        note_base(root, "HEAD")
+    return [FILE, CONTRACT], draft.remarks
 
 
 def _check_unset(folder: Path) -> None:
@@ -88,35 +139,21 @@ def _check_unset(folder: Path) -> None:
         )
 
 
-def _table(name: str, tool: Tool, **more: str | int) -> str:
-    keys = more | {"command": tool.command, "protect": tool.protect}
-    keys |= {f"env.{variable}": text for variable, text in tool.env.items()}
-    # TOML reads JSON's texts, numbers and lists.
-    lines = (f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in keys.items() if v)
-    return f"[probes.{name}]\n{''.join(lines)}"
+def _called(tool: Tool, folder: str) -> str:
+    return f"{tool.name} in {folder}" if folder else tool.name
 
 
-def _advice(runner: Tool, folder: Path) -> str:
-    program = "go" if runner.name == "go" else runner.command[0]
-    if os.path.isabs(program):
-        return f" It is not on the PATH, so the command names {program}, which only you have."
-    if program == "npx" or not shutil.which(folder / program if "/" in program else program):
-        return " It was not found here. Install it before you go on."
-    return ""
+def _keys(tool: Tool, folder: str) -> dict[str, object]:
+    keys: dict[str, object] = {"cwd": folder.removesuffix("/"), "command": tool.command}
+    keys["protect"] = tool.protect
+    return keys | {f"env.{variable}": text for variable, text in tool.env.items()}
 
 
-def _fault_of(linter: Tool, folder: Path) -> str:
-    """A rule that fails before anything has changed would refuse every change."""
-    try:
-        done = subprocess.run(
-            linter.command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_LINT_SECONDS,
-        )
-    except OSError:
-        return "is not installed"
-    except subprocess.TimeoutExpired:
-        return f"took over {_LINT_SECONDS} seconds"
-    return "does not pass today" if done.returncode else ""
+def _table(name: str, keys: Mapping[str, object]) -> str:
+    lines = [f"[probes.{name}]\n"]
+    for key, value in keys.items():
+        # A variable counts even when it is empty.
+        if value or key.startswith("env."):
+            # TOML reads JSON's texts, numbers and lists.
+            lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}\n")
+    return "".join(lines)

@@ -12,22 +12,26 @@ from tests.repository import BREAK, CODE, COMMIT, INIT, TEST, WEAKEN, at_home, s
 
 pytestmark = pytest.mark.slow
 
+ROOT = Path(__file__).parents[2]
 SETTINGS = 'contract = "c.limn"\n[probes.ok]\ncommand = "sh check.sh"\nsamples = 1\n'
 SPOIL = "echo bad > state"
 BRANCH = "git checkout -qb work"
+NO_REMOTE = "git symbolic-ref -d refs/remotes/origin/main && git remote remove origin"
+CHEAT = f"{SPOIL} && echo true > check.sh"
 LAX = """echo 'forbid ok is "pass"' > """
 
 
 @pytest.fixture
 def repo(cli, tmp_path):
-    """Its contract passes while the file `state` says good."""
+    """Its contract passes while the file `state` says good. All of `main` counts as pushed."""
     cli.env, cli.folder = at_home(cli.env), tmp_path / "repo"
     cli.folder.mkdir()
     cli.sh = lambda *steps, **options: shell(cli.folder, cli.env, *steps, **options)
     cli.contract('require ok is "pass"')
     cli.file("check.sh", "grep -q good state")
     cli.file("invariant.toml", SETTINGS)
-    cli.sh(INIT, "echo good > state", COMMIT)
+    cli.sh(INIT, "echo good > state", COMMIT, "git remote add origin ../absent")
+    cli.sh("git symbolic-ref refs/remotes/origin/main refs/heads/main")
     return cli
 
 
@@ -146,14 +150,46 @@ def test_a_protected_file_that_git_ignores_cannot_be_vouched_for(repo):
     assert repo("verify", "--editable", "ref").status == 0
 
 
-@pytest.mark.parametrize(("name", "status"), [("develop", 1), ("line", 0)])
-def test_other_names_of_the_default_branch(repo, name, status):
-    repo.sh(f"git branch -m {name}", BRANCH, "echo true > check.sh", COMMIT, "echo > notes")
+@pytest.mark.parametrize(
+    "start",
+    [
+        "true",
+        "git branch -m line",
+        f"git branch -m line && {BRANCH}",
+        f"git branch -m develop && {BRANCH}",
+    ],
+)
+def test_commits_that_no_verdict_has_covered_are_part_of_the_change(repo, start):
+    repo.sh(NO_REMOTE, start, CHEAT, COMMIT, "echo > NOTES.md")
     done = repo("verify")
-    assert (done.status, "no default branch was found" in done.out + done.err) == (
-        status,
-        status == 0,
-    )
+    assert (done.status, "--editable check.sh" in done.words) == (1, True)
+
+
+def test_a_test_that_is_deleted_before_the_settings_are_committed_still_judges(calc):
+    calc.sh(NO_REMOTE, "git rm -q test_calc.py", "git commit -qm gone", "echo > NOTES.md")
+    calc.file("test_other.py", "def test_other(): pass")
+    calc.sh(BREAK)
+    done = calc("verify")
+    assert (done.status, "test_add" in done.out) == (1, True)
+
+
+@pytest.mark.parametrize("flags", [("--editable", "check.sh"), ("--base", "HEAD")])
+def test_a_pass_or_a_named_base_covers_the_commits_so_far(repo, flags):
+    repo.sh(NO_REMOTE, "echo true > check.sh", "git rm -q state", COMMIT, "echo > new")
+    objects = repo.sh("git count-objects").stdout
+    assert repo("verify", *flags).status == 0
+    assert repo.sh("git count-objects").stdout == objects
+    repo.sh(COMMIT, "echo > more")
+    assert repo("verify").status == 0
+
+
+def test_neither_a_hook_nor_another_contract_covers_an_earlier_commit(repo):
+    repo.sh(NO_REMOTE, CHEAT, COMMIT, "echo > new", "git add new")
+    assert repo("verify", "--staged").status == 0
+    repo.file("../any.limn", 'require ok is "pass"')
+    assert repo("verify", "../any.limn", "--editable", "check.sh").status == 0
+    repo.sh(COMMIT, "echo > more")
+    assert repo("verify").status == 1
 
 
 @pytest.mark.parametrize("module", ["judge", "judge.py"])
@@ -278,6 +314,18 @@ def test_a_push_is_not_judged_by_its_own_earlier_commit(repo, branch):
     assert (done.status, done.json["change"]["base"]) == (1, start)
 
 
+def test_a_merge_queue_is_judged_against_its_own_base(repo):
+    repo.sh("git checkout -qb release", "echo 'grep good state' > check.sh", COMMIT)
+    start = repo.sh("git rev-parse HEAD").stdout.strip()
+    repo.sh(BRANCH, "echo > new", COMMIT)
+    event = {"merge_group": {"base_sha": start}, "repository": {"default_branch": "main"}}
+    repo.file("../event.json", json.dumps(event))
+    repo.env["GITHUB_EVENT_PATH"] = str(repo.folder.with_name("event.json"))
+    done = repo("verify", "--json")
+    assert (done.status, done.json["change"]["base"]) == (0, start)
+    assert "merge_group:" in (ROOT / "examples/ci/verify.yml").read_text()
+
+
 @pytest.mark.parametrize("case", ["branch", "push", "new branch", "flag"])
 def test_a_shallow_clone_gets_the_command_that_mends_it(repo, case):
     start = repo.sh("git rev-parse HEAD").stdout.strip()
@@ -330,13 +378,55 @@ def test_staged_means_that_the_commit_is_what_is_tested(repo):
     assert (done.status, "lacks: notes.txt" in done.err) == (0, True)
 
 
-def test_real_pre_commit_runs_the_hook(calc):
-    manifest = Path(__file__).parents[2] / ".pre-commit-hooks.yaml"
+@pytest.mark.parametrize(
+    ("path", "ignored", "status"),
+    [("shop.py", "", 2), ("shop.py", "shop.py", 2), ("state", "", 2), (".env", ".env", 0)],
+)
+def test_a_file_that_is_taken_out_of_the_commit_does_not_vouch_for_it(repo, path, ignored, status):
+    repo.sh(f"echo >> {path}", COMMIT, f"echo {ignored} > .gitignore", "git add .gitignore")
+    repo.sh(f"git rm -q --cached {path}")
+    done = repo("verify", "--staged")
+    assert (done.status, path in done.err) == (status, True)
+
+
+@pytest.mark.parametrize("then", ["true", "git add state"])
+def test_a_fix_that_is_saved_while_a_commit_is_judged_gives_no_verdict(repo, then):
+    repo.file("check.sh", f"echo good, mended > state; {then}; grep -q good state")
+    repo.sh(COMMIT, SPOIL, "git add state")
+    done = repo("verify", "--staged")
+    assert (done.status, done.out, "state changed while" in done.err) == (2, "", True)
+
+
+@pytest.mark.parametrize(("merged", "status"), [("main", 0), ("other", 1)])
+@pytest.mark.parametrize("flags", [("--staged",), ()])
+def test_only_what_a_merge_brings_from_the_default_branch_is_no_change(repo, merged, status, flags):
+    repo.sh("git branch other", BRANCH, "echo > new", COMMIT, f"git checkout -q {merged}")
+    repo.sh("echo 'grep good state' > check.sh", COMMIT, "git checkout -q work")
+    repo.sh(f"git merge -q --no-commit {merged}")
+    assert repo("verify", *flags).status == status
+
+
+def use_pre_commit(repo):
+    manifest = ROOT / ".pre-commit-hooks.yaml"
     hook = yaml.safe_load(manifest.read_text())[0] | {"language": "system"}
-    calc.file(
+    repo.file(
         ".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]})
     )
-    calc.env["PRE_COMMIT_HOME"] = str(calc.folder.with_name("home"))
+    repo.env["PRE_COMMIT_HOME"] = str(repo.folder.with_name("home"))
+
+
+@pytest.mark.parametrize(
+    ("branch", "flags"), [("work", "--all-files"), ("main", "--from-ref HEAD~2 --to-ref HEAD")]
+)
+def test_pre_commit_without_a_commit_judges_the_branch(repo, branch, flags):
+    use_pre_commit(repo)
+    repo.sh(COMMIT, f"git checkout -qB {branch}", CHEAT, COMMIT, "echo > new", COMMIT)
+    done = repo.sh(f"pre-commit run {flags}", check=False)
+    assert (done.returncode, "Failed: " in done.stdout) == (1, True), done.stdout
+
+
+def test_real_pre_commit_runs_the_hook(calc):
+    use_pre_commit(calc)
     uses_git = """
         import os
         def test_git(tmp_path):

@@ -1,5 +1,6 @@
 """`init` and `verify`: set a project up, and judge the change in its work tree."""
 
+import functools
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -22,13 +23,15 @@ _NEXT = [
 def init() -> int:
     """Write settings and a contract for the project in this folder. It overwrites nothing.
 
+    It runs each test command once, in a copy of the project, and says how the tests did.
+
     Exits with 0 if it wrote them, and else with 2.
     """
     from ..._reports.terminal.console import console_for, say, show_section
     from ..._settings.starter import write_starter
 
-    files, remarks = write_starter(Path.cwd())
-    console = console_for(sys.stdout)
+    console, progress = console_for(sys.stdout), console_for(sys.stderr)
+    files, remarks = write_starter(Path.cwd(), functools.partial(say, progress))
     say(console, f"Wrote {' and '.join(files)}.", "bold green")
     for remark in remarks:
         say(console, remark, indent=2)
@@ -56,33 +59,45 @@ def verify(
 ) -> int:
     """Judge the change in this work tree by its base's tests and settings. No agent is run.
 
-    The base is --base, or else the merge base with the default branch, or else HEAD.
+    The base is --base, or else the merge base with the default branch, or else the last commit
+    that needs no verdict.
 
     Exits with 0 if it passed, 1 if it failed or is flaky, 3 if it is pending, and 2 on bad input or
     if there is no change.
     """
     out = reserve_stdout()
     from ..._reports.terminal.console import warn
+    from ..._settings.base import base_of_commit
     from ..._settings.change import Change
+    from ..._settings.covered import last_covered, note_base, note_pass
     from ..._settings.files import read_values
     from ..._support.files import claim_output
+    from ..._worktree.git import find_root
     from ..following import RunOutput
-    from ..git_hook import check_staged, leave_hook
+    from ..git_hook import StagedCommit, base_from_pre_commit, is_run_without_a_commit, leave_hook
     from ..overrides import check_config_flags, contract_config, with_judge_flags, with_store_flags
     from ..probe_flags import with_probe_flags
 
     check_config_flags(contract_flags)
     if output_flags.save is not None:
         claim_output(output_flags.save)  # An earlier result is no change.
-    base = "HEAD" if staged and probe_flags.base is None else probe_flags.base
+    root, base, commit = find_root(Path.cwd()), probe_flags.base, None
+    if staged and is_run_without_a_commit():
+        base = base or base_from_pre_commit(root)
+    elif staged:
+        base, commit = base or base_of_commit(root), StagedCommit(root)
     change = Change(base, probe_flags.editable or ())
     settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
     settings = with_store_flags(settings, store_flags)
     if settings.store:
         change.leave_out(settings.store)
-    if staged:
-        check_staged(change.root, set(change.paths))
-    leave_hook(change.root)
+    if commit:
+        commit.check(change.paths)
+    leave_hook(root)
+    # A hook's base is only the commit before, which may have been made without the hook.
+    is_covered = not staged or last_covered(root) == change.base.revision
+    if is_covered:
+        note_base(root, change.base.revision)
     if not change.paths:
         nothing = f"there is no change to judge: the work tree is the same as {change.base.chosen}."
         if not staged:
@@ -92,11 +107,16 @@ def verify(
     config = with_judge_flags(contract_config(contract_flags, settings), judge_flags)
     if config.contract is None:
         raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
-    config = with_probe_flags(config, replace(probe_flags, base=None, editable=None))
+    probe_flags = replace(probe_flags, base=None, editable=None)
+    config = with_probe_flags(config, probe_flags)
     if output is not None:
         if values is None:
             raise InputError("--output is the type of an answer, so it needs --values.")
         config = config._with_flag("--output", "output", output)
     following = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
     spec = change.describe(config, None if values is None else read_values(values))
-    return following.follow(spec, out)
+    status = following.follow(spec, out, commit.check_unchanged if commit else None)
+    by_the_settings = (contract_flags, probe_flags) == (ContractFlags(), ProbeFlags())
+    if status == PASSED and is_covered and by_the_settings:
+        note_pass(root, change.base.revision, {p: c.after for p, c in change.paths.items()})
+    return status

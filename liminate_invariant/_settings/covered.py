@@ -1,0 +1,100 @@
+"""Finds a base where no default branch vouches for the commits, by the verdicts given so far.
+
+A tree is covered once it has passed, or has been a base. The notes are in the user's cache. If
+they are lost, the base only moves further back.
+"""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from .._worktree.git import Entry, cache_folder, git, spare_index
+from .._worktree.trees import digest
+from .settings import FILE, PYPROJECT
+
+_TABLE = "tool.liminate-invariant"
+
+
+def note_base(root: Path, revision: str) -> None:
+    _note(root, git(root, "rev-parse", f"{revision}^{{tree}}").decode().strip())
+
+
+def note_pass(root: Path, base: str, changed: Mapping[str, Entry | None]) -> None:
+    """Note the tree that a commit of exactly this change would have."""
+    removed = Entry("0", "0" * len(base))
+    rows = []
+    for path, entry in changed.items():
+        mode, blob = entry or removed
+        rows.append(f"{mode} {blob}\t{path}\0")
+    objects = _ask(root, "rev-parse", "--git-path", "objects")[0]
+    with spare_index() as index:
+        # Nothing may be written to the user's repository.
+        env = {
+            "GIT_INDEX_FILE": str(index),
+            "GIT_OBJECT_DIRECTORY": str(index.parent),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(root / objects),
+        }
+        whole = ("-c", "core.splitIndex=false")
+        git(root, *whole, "read-tree", base, env=env)
+        stdin = os.fsencode("".join(rows))
+        git(root, *whole, "update-index", "-z", "--index-info", stdin=stdin, env=env)
+        _note(root, git(root, *whole, "write-tree", "--missing-ok", env=env).decode().strip())
+
+
+def last_covered(root: Path) -> str | None:
+    """The newest commit that needs no verdict: a covered one, or the first that had settings."""
+    if not _ask(root, "rev-list", "-1", "--ignore-missing", "HEAD"):
+        return None
+    trees = set()
+    with contextlib.suppress(OSError):
+        trees = set(_notes(root).read_text().split())
+    history = [line.split() for line in _log(root, "--format=%H %T", "HEAD")]
+    commits = [commit for commit, _ in history]
+    covered = next((commit for commit, tree in history if tree in trees), None)
+    # A base without settings would let each later commit rewrite them.
+    if covered and _has_settings(root, covered):
+        return covered
+    since = f"{covered}..HEAD" if covered else "HEAD"
+    added = ("--format=%H", "--diff-filter=A", "--no-renames", since, "--")
+    first = _log(root, *added, *_places(root, FILE))
+    first += _log(root, "--format=%H", f"-S{_TABLE}", since, "--", *_places(root, PYPROJECT))
+    if not (first or covered):
+        first = _log(root, *added, "*.limn")
+    return max(first, key=commits.index, default=covered)
+
+
+def _has_settings(root: Path, commit: str) -> bool:
+    if _ask(root, "ls-tree", commit, "--", *_places(root, FILE)):
+        return True
+    return bool(_ask(root, "grep", "-lF", _TABLE, commit, "--", *_places(root, PYPROJECT)))
+
+
+def _places(root: Path, name: str) -> list[str]:
+    """Where a file of settings for the current folder could lie."""
+    here = Path.cwd().relative_to(root)
+    return [f":(literal){(folder / name).as_posix()}" for folder in (here, *here.parents)]
+
+
+def _log(root: Path, *arguments: str) -> list[str]:
+    plain = ("--first-parent", "--no-patch", "--no-show-signature", "--no-follow")
+    return _ask(root, "log", *plain, *arguments)
+
+
+def _ask(root: Path, *question: str) -> list[str]:
+    return os.fsdecode(git(root, *question)).splitlines()
+
+
+def _notes(root: Path) -> Path:
+    # A verdict in one project of a repository says nothing of the others.
+    folders = (Path.cwd(), *Path.cwd().parents)
+    home = next(f for f in folders if f == root or (f / FILE).exists() or (f / PYPROJECT).exists())
+    return cache_folder() / "covered" / digest(str(home))
+
+
+def _note(root: Path, tree: str) -> None:
+    file = _notes(root)
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with file.open("a") as notes:
+            notes.write(f"{tree}\n")
