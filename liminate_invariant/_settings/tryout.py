@@ -2,7 +2,6 @@
 
 import functools
 import math
-import shlex
 import subprocess
 import time
 from collections.abc import Callable
@@ -91,7 +90,7 @@ def try_suites(top: Project, say: Callable[[str], None]) -> tuple[list[Suite], l
                 continue
             for tool in tools:
                 suite = Suite(folder, project, tool, runner.source(project))
-                say(f"Trying {shlex.join(tool.command)}{folder and f' in {folder}'}")
+                say(f"Trying {tool.name}{folder and f' in {folder}'}")
                 run_until_stopped(functools.partial(_try, suite))
                 if not _repeats(suite, outer):
                     suites.append(suite)
