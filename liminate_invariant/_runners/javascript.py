@@ -17,17 +17,6 @@ from .project import Package, Project, Tool
 from .reports.running import Results
 from .results import Run, Test, is_no_test
 
-__all__ = [
-    "JavaScriptRunner",
-    "any_of",
-    "escaped",
-    "node_tool",
-    "package_json",
-    "paths_of",
-    "with_title_filter",
-    "without_paths",
-]
-
 
 class JavaScriptRunner(Runner):
     suffixes: tuple[str, ...] = (
@@ -164,10 +153,6 @@ class JavaScriptRunner(Runner):
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))
-
-
-def node_tool(project: Project, name: str) -> list[str]:
-    return [*NPX, name]
 
 
 def escaped(title: str) -> str:

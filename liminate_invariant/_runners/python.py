@@ -1,9 +1,7 @@
 """What Python's test runners have in common: packaging, imports and doctests."""
 
 import ast
-import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -134,15 +132,6 @@ def _importing(parts: list[str]) -> str:
 def configures_pytest(project: Project) -> bool:
     own_file = project.has("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
     return bool(own_file) or says(project, r"^\[(?:tool[.:])?pytest\b")
-
-
-def python_tool(project: Project, name: str) -> str:
-    """The project's own environment comes first: a hook may run where that is not active."""
-    for folder in (".venv/bin", "venv/bin", ".venv/Scripts", "venv/Scripts"):
-        if shutil.which(name, path=project.folder / folder):
-            return f"{folder}/{name}"
-    beside = shutil.which(name, path=os.path.dirname(sys.executable))
-    return beside if beside and not shutil.which(name) else name
 
 
 def says(project: Project, pattern: str) -> bool:

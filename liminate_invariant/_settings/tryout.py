@@ -101,7 +101,7 @@ async def _try(suite: Suite) -> None:
     """In a copy, so that nothing that the tests write is left in the work tree."""
     tool, started = suite.tool, time.monotonic()
     try:
-        async with copy_of(None, tool.command, suite.project.folder, tool.env) as command:  # type: ignore[arg-type]
+        async with copy_of(None, tool.command, suite.project.folder, tool.env) as command:
             suite.run = await execute(replace(command, report=tool.report))
     except ProbeError as error:
         suite.error = str(error)

@@ -123,7 +123,7 @@ def _follow(project: Project, step: Step, above: tuple[str, ...]) -> list[Step]:
         if is_variable:
             env[name] = value
     inner = replace(step, env=env)
-    steps = _called_scripts(project, inner, words, above) or _runner(inner, words)
+    steps = _called_scripts(project, inner, words, above) or _runner(project, inner, words)
     if not _has_runner(steps):
         return [step]
     expands = re.search(r"[$`]", re.sub(r"'[^']*'|\\.", "", step.text))
@@ -191,12 +191,12 @@ def _chosen_workspaces(project: Project, words: list[str]) -> tuple[list[str], l
     return folders, others
 
 
-def _runner(step: Step, words: list[str]) -> list[Step]:
+def _runner(project: Project, step: Step, words: list[str]) -> list[Step]:
     for at, word in enumerate(words):
         name = re.sub(r".*/_?|^_|\.[cm]?js$", "", word)
         before, arguments = words[:at], tuple(words[at + 1 :])
         env = dict(step.env)
-        if word in ("node", "tsx") and "--test" in arguments:
+        if word in ("node", "tsx") and _starts_node_tests(project, step, arguments):
             name = "node"
             program = ("node",) if word == "node" else (*NPX, word)
         elif name in _PROGRAMS and ("/" not in word or "node_modules/" in word):
@@ -212,6 +212,16 @@ def _runner(step: Step, words: list[str]) -> list[Step]:
             raise cannot_keep(step.text, f"`{before[0]}` starts the tests in a way of its own")
         return [replace(step, env=env, runner=name, program=program, arguments=arguments)]
     return []
+
+
+def _starts_node_tests(project: Project, step: Step, arguments: tuple[str, ...]) -> bool:
+    """A file of such tests may also be started as a plain script."""
+    if "--test" in arguments:
+        return True
+    script = project.text(step.folder + arguments[-1]) if arguments else ""
+    imports = re.search(r"""['"]node:test['"]""", script)
+    # A script that starts the runner by itself would list none of the tests.
+    return bool(imports) and not re.search(r"\brun\(", script)
 
 
 def command_line(step: Step, words: list[str], before: list[Step], after: list[Step]) -> list[str]:

@@ -313,9 +313,9 @@ class _Suite(StatefulProbe):
 
 @contextlib.asynccontextmanager
 async def copy_of(
-    base: str, argv: list[str], cwd: StrPath, env: dict[str, str]
+    base: str | None, argv: list[str], cwd: StrPath, env: dict[str, str]
 ) -> AsyncIterator[Command]:
-    """Any command, as it is run in a scratch copy of a revision."""
+    """Any command, as it is run in a scratch copy of a revision, or else of the work tree."""
     probe = _Suite(argv, cwd, env, None, base, [], [], None, [], [])
     state: SuiteState = await call(probe._take)
     # Nothing shows which ignored code such a command needs.
