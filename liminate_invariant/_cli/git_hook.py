@@ -17,7 +17,7 @@ _CODE = tuple(end for runner in (OTHER, *RUNNERS) for end in runner.suffixes + r
 
 
 def is_run_without_a_commit() -> bool:
-    """Whether this is `pre-commit run`. Git names the index to each hook of a real commit."""
+    """Whether this is `pre-commit run`. In a real commit, git sets GIT_INDEX_FILE for its hooks."""
     return "PRE_COMMIT" in os.environ and "GIT_INDEX_FILE" not in os.environ
 
 
@@ -55,7 +55,7 @@ class StagedCommit:
             warn(f"judged with files that the commit lacks: {', '.join(extra[:_LISTED])}.")
 
     def check_unchanged(self) -> None:
-        """Once the probes have run."""
+        """Raises if a file was edited or staged while the probes ran."""
         restaged = set(self._entries) ^ set(self._ask("ls-files", "--stage"))
         edited = {*self._unstaged(), *(entry.partition("\t")[2] for entry in restaged)}
         edited.update(path for path in self._untracked() - self._others if path.endswith(_CODE))

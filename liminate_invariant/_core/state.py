@@ -197,7 +197,7 @@ class MaskSlot:
 
 
 Snapshot = Mapping[str, Mapping[str, str]]
-"""For each declaration of a probe's files, their digests by path. A missing file's is empty."""
+"""For each `JudgeFiles` of a probe, the digests by path. A missing file has an empty digest."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,8 +95,11 @@ class JudgeFiles:
 
     kind: Literal["protect", "scripts", "linters", "modules", "imports", "checks"]
     names: tuple[str, ...]
-    """Patterns for `protect`, a command for `scripts` and its `imports`, the names of `linters`,
-    and else each `MODULE:NAME`."""
+    """What identifies the files, which depends on `kind`.
+
+    For `protect` these are patterns, for `scripts` and `imports` the words of a command, for
+    `linters` the linters' names, and for `modules` and `checks` references such as `MODULE:NAME`.
+    """
     folder: str | os.PathLike[str]
     protect: tuple[str, ...] = ()
     """The probe's patterns, of which those with `!` take files out."""

@@ -1,4 +1,4 @@
-"""How a ready probe says that it measured nothing, and how much it says."""
+"""The error for a probe that measured nothing, and the command output that it quotes."""
 
 from .._support.processes import Finished
 from .._support.text import tail, uncoloured

@@ -142,7 +142,8 @@ def _refused(result: InvariantResult) -> Iterator[Note]:
 
 
 def _counts(value: dict[str, int]) -> str:
-    """The present tests add up. The other counts take in the old tests, so stand apart."""
+    """The present tests' counts, which add up to the total, and then the counts that involve the
+    old tests."""
     total, passed, skipped = (value.get(name, 0) for name in ("tests", "passed", "skipped"))
     parts = {"passed": passed, "skipped": skipped, "did not pass": total - passed - skipped}
     present = [f"{total} in all", *(f"{n} {word}" for word, n in parts.items() if n)]

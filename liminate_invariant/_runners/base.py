@@ -31,23 +31,23 @@ _COVERAGE = re.compile(
 
 
 class Runner:
-    """As it stands, this is any command that writes JUnit XML. A known tool overrides it."""
+    """The base class handles any command that writes JUnit XML. Each known tool has a subclass."""
 
     name = ""
-    """As `Tally.runner` and a stored `Run` have it."""
+    """The name by which `Tally.runner` and `Run.runner` refer to this runner."""
     suffixes: tuple[str, ...] = (
         *(".py", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts", ".go", ".rs"),
         *(".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".dart", ".ex", ".lua"),
         *(".c", ".h", ".cc", ".cpp", ".hpp", ".pl", ".pm", ".sh"),
     )
-    """Those of the code that its tests load."""
+    """The file suffixes of the code that this runner's tests load."""
     built_apart: tuple[str, ...] = ()
     """The suffixes of source that some other tool must compile before the tests can load it."""
 
     # The project
 
     def commands(self, project: Project) -> list[Tool]:
-        """What `init` writes. Empty if the project does not use this tool.
+        """The test commands that `init` writes. Empty if the project does not use this tool.
 
         Raises:
             InputError: The project's own test command has a step that cannot be kept.
@@ -65,13 +65,14 @@ class Runner:
         return [f"*{suffix}" for suffix in self.suffixes]
 
     def package_of(self, path: str, project: Project) -> Package | None:
-        """For a file of the source. None if no test could load it from another place."""
+        """The package that holds this source file. None if no test could load the file from
+        anywhere else."""
         return Package("", None)
 
     def with_old_tests(self, path: str, old: bytes, new: bytes, *, listed: bool) -> bytes:
-        """A changed file of the source, with any tests in it as they were.
+        """The new content of a changed source file, with any tests in it put back as they were.
 
-        `listed` says whether the baseline's report gave this file as that of a test.
+        `listed` says whether the baseline's report listed a test in this file.
         """
         return old if listed else new
 
@@ -80,17 +81,23 @@ class Runner:
         return False
 
     def with_new_packaging(self, path: str, old: bytes, new: bytes) -> bytes:
-        """A changed file outside the source: as it was, but for parts that only name the source."""
+        """The version of a changed non-source file that the old tests run with.
+
+        It is the old content, except for edits that only describe the package or list its source.
+        """
         return old
 
     def changes_dependencies(self, path: str, old: bytes, new: bytes) -> bool:
-        """Whether this change to a file asks for other installed packages. No file is empty."""
+        """Whether this edit changes the dependencies. A missing file is passed as empty bytes."""
         return False
 
     # Its commands
 
     def prepared(self, command: Command) -> Command:
-        """Set to try every test afresh. Any command gets this, since a wrapper hides its tool."""
+        """The command, set up to run every test without cached results.
+
+        Every runner prepares every command, since a wrapper script may hide which tool it starts.
+        """
         return command
 
     def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
@@ -165,7 +172,7 @@ class Runner:
         return place + colons + _PARAMETERS.sub("...", name)
 
     def may_stand_for_others(self, test: Test) -> bool:
-        """Whether a failing entry may give way to the tests in it, once they can be loaded."""
+        """Whether a failing entry may be replaced by the tests in it, once they load."""
         return test.whole
 
 

@@ -120,7 +120,8 @@ class Cargo(Runner):
             test.file = _in_workspace(faulty[1], command)
         elif not file:
             test.file = _in_workspace(case.file, command)
-        # A file that cannot be loaded is taken for a test, and then no fix in it would count.
+        # Name no source file here. It would be protected as a test, and then no fix in it would
+        # count.
         if test.whole and not _ONLY_TESTS.search(test.file):
             test.file = ""
         return test
@@ -148,7 +149,7 @@ def _paths(manifest: dict[str, Any], *kinds: str) -> Iterator[str]:
 
 
 def _dependencies(table: dict[str, Any]) -> dict[str, Any]:
-    """With those of a workspace and of each platform."""
+    """A manifest's dependency tables, including those for the workspace and for each platform."""
     found = {}
     for key, value in table.items():
         if key.endswith("dependencies") or key in ("patch", "replace", "features"):
@@ -179,7 +180,7 @@ def _in_workspace(path: str, command: Command) -> str:
 
 
 def _give_files(run: Run, command: Command) -> None:
-    """The report gives the root of a test's crate, from which its modules lead to its file."""
+    """Find each test's file by following its module path from its crate's root."""
 
     @cache
     def modules(path: str, folder: str) -> list[rust_tests.Module]:

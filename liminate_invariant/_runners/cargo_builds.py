@@ -13,7 +13,7 @@ from pathlib import Path
 from .command import Command
 from .modules import text_of
 
-# A build's list of inputs has such a line for each. Those of a registry's crate are absolute.
+# A `.d` file has one such line for each input. Absolute paths belong to a registry's crates.
 _OWN_INPUT = re.compile(r"^(?![/#]|\w:)(.+):$", re.MULTILINE)
 
 
@@ -28,7 +28,7 @@ def workspace_of(command: Command) -> Path | None:
 
 
 def with_own_builds(command: Command) -> Command:
-    """For a copy, whose builds must not go where the work tree would take them for its own."""
+    """Give a scratch copy its own target folder, so the work tree never reuses its builds."""
     target = (workspace_of(command) or command.folder) / "target"
     if not target.resolve().is_relative_to(command.root.resolve()):
         target = target.with_name("target-of-copy")
@@ -38,7 +38,7 @@ def with_own_builds(command: Command) -> Command:
 
 
 def forget_stale_builds(command: Command, workspace: Path) -> None:
-    """Removes only Cargo's notes of freshness, so it builds those crates again."""
+    """Delete the fingerprints of builds that may be stale, so that Cargo builds them again."""
     target = _build_folder(command, workspace)
     # Another checkout may have built there last.
     shared = not target.resolve().is_relative_to(command.root.resolve())

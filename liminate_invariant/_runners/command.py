@@ -54,7 +54,7 @@ class Command:
 
 
 def starts(argv: Sequence[str], *programs: str) -> bool:
-    """Whether one of these is named outright, so that more arguments would reach it."""
+    """Whether one of these programs is a word of the command, so added arguments reach it."""
     for word in argv:
         if " " in word and not os.path.exists(word):
             continue

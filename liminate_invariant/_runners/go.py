@@ -65,7 +65,7 @@ class Go(Runner):
         return posixpath.basename(path) in _DEPENDENCIES or path.endswith("vendor/modules.txt")
 
     def prepared(self, command: Command) -> Command:
-        # Without a count, Go would answer from its memory.
+        # Without -count=1, Go would report cached results.
         return _with_flags(command, "-count=1 -failfast=false")
 
     def select(self, command: Command, tests: Sequence[Test], like: Run) -> Command | None:
@@ -99,7 +99,7 @@ class Go(Runner):
 
 
 def _is_left_out_of_workspace(module: Path) -> bool:
-    """Go refuses to test such a module while it heeds the go.work above it."""
+    """Whether a go.work above this module omits it. Go then tests it only with GOWORK=off."""
     for folder in module.parents:
         if text := text_of(folder / "go.work"):
             words = re.findall(r'[^\s"()]+', re.sub(r"//.*|.*=>.*", "", text))
@@ -114,7 +114,8 @@ def _embedded(path: str, text: str) -> Iterator[str]:
 
 
 def _with_flags(command: Command, flags: str) -> Command:
-    """The variable takes the place of what `go env -w` stored, so it must repeat that."""
+    """Add flags to GOFLAGS. That variable overrides what `go env -w` stored, so those flags are
+    copied in."""
     given = command.variable("GOFLAGS") or _stored_flags(command)
     return command.with_variable("GOFLAGS", f"{given} {flags}".strip())
 

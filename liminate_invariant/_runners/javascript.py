@@ -76,7 +76,7 @@ class JavaScriptRunner(Runner):
         return bool(self.name in declared or has_settings)
 
     def kept(self, arguments: Sequence[str]) -> list[str]:
-        """Those of a script's own arguments with which the whole suite is run, once."""
+        """A script's arguments, less those that keep it from running the whole suite once."""
         kept = []
         value_may_follow = switch_came_last = False
         for word in arguments:
@@ -111,7 +111,8 @@ class JavaScriptRunner(Runner):
         return any(re.search(pattern, project.text(path)) for path in tests)
 
     def with_new_packaging(self, path: str, old: bytes, new: bytes) -> bytes:
-        # A package among the tests is a helper or a fixture, so its entry points judge.
+        # A package among the tests is a helper or a fixture, so its entry points must stay as they
+        # were.
         if posixpath.basename(path) != "package.json" or TEST_PATH.search(path):
             return old
         return packaging.with_new_packaging(old, new)

@@ -16,7 +16,7 @@ from .reports.running import Results
 from .results import Run, Test
 
 _REPORTS = "**/target/surefire-reports/TEST-*.xml"
-# With the first, a failing test does not keep Maven from the modules that depend on its own.
+# Ignoring test failures lets Maven go on to the modules that depend on a failing one.
 _AFRESH = (
     "-Dmaven.test.failure.ignore=true -Dsurefire.skipAfterFailureCount=0 "
     "-Dmaven.build.cache.enabled=false -Dmaven.resources.overwrite=true"
@@ -57,7 +57,8 @@ class Maven(Runner):
     def prepared(self, command: Command) -> Command:
         if not (self.is_named_in(command.argv) or (command.folder / "pom.xml").is_file()):
             return command
-        # Without its list of the last inputs, the compiler does not go by the times of files.
+        # With its list of previous inputs deleted, the compiler rebuilds whatever the files' times
+        # are.
         for module in modules_in(command.folder, "pom.xml"):
             for inputs in module.glob("target/maven-status/*/*/*/inputFiles.lst"):
                 with contextlib.suppress(OSError):

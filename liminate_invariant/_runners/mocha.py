@@ -52,7 +52,10 @@ def _with_ids(tests: Sequence[Test], like: Run) -> list[tuple[str, Test]]:
 
 
 def _full_title(key: str, name: str) -> str:
-    """As a pattern. The id is the file, the titles of the suites if they differ, and the name."""
+    """A regular expression for a test's full title.
+
+    `key` holds the file, the suites' titles if they differ from the name, and the name.
+    """
     suites, found, _ = key.partition("::")[2].rpartition(f"::{name}")
     if found:
         return escaped(f"{suites} {name}")

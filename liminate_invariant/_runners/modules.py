@@ -37,7 +37,7 @@ def text_of(file: Path) -> str:
 
 
 def beside(path: str, name: str) -> str:
-    """The path that a file means by this name."""
+    """The path of `name`, taken as relative to the folder of the file `path`."""
     return posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
 
 

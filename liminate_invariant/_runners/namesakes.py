@@ -22,10 +22,10 @@ def namesakes(cases: Sequence[Case]) -> list[list[Case]]:
 
 
 def ranked(group: Sequence[Case]) -> list[Case]:
-    """The ids go to those that passed, then to those that failed, and then to the others.
+    """Hand out a group's ids again: first to passed cases, then to failed ones, then to the rest.
 
-    Their order in the report can differ in each run. This way an id only stands for a count, so
-    it still shows when one of them starts to fail, is skipped or is deleted.
+    The report's order can differ in each run. With this fixed order, a comparison of ids still
+    shows when one of the tests starts to fail, is skipped or is deleted.
     """
     by_outcome = sorted(group, key=lambda case: _RANKS.get(case.outcome, len(_RANKS)))
     return [replace(case, id=place.id) for place, case in zip(group, by_outcome, strict=True)]

@@ -61,7 +61,8 @@ class Node(JavaScriptRunner):
             if any(word.startswith("--test-name-pattern") for word in command.argv):
                 return None
             arguments.insert(0, f"--test-name-pattern={any_of(escaped(t.name) for t in tests)}")
-        # A test keeps its file in its id only while the one that has the plain id is listed too.
+        # A test's id includes its file only if an earlier file has a test with the same id. That
+        # file must run too, or the id would change.
         holders = []
         for key, test in like.tests.items():
             holder = like.tests.get(key.removeprefix(f"{test.file}::"))
@@ -88,7 +89,7 @@ class Node(JavaScriptRunner):
 
 
 def _reporter() -> str:
-    """As a URL that holds the whole module, which a Node in a container can load too."""
+    """Our reporter as a `data:` URL, so that Node can load it even inside a container."""
     # With everything escaped, it is one plain word in a shell's script as well.
     return f"data:text/javascript,{quote(_REPORTER.read_bytes(), safe='')}"
 

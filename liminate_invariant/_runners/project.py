@@ -50,7 +50,7 @@ class Tool:
     env: dict[str, str] = field(default_factory=dict)
     protect: list[str] = field(default_factory=list)
     report: str | None = None
-    """Where the command writes its report, if it cannot be told."""
+    """Where the command writes its report, for a tool that cannot be given `{report}`."""
 
 
 @dataclass(frozen=True)

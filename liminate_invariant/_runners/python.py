@@ -152,7 +152,10 @@ def says(project: Project, pattern: str) -> bool:
 
 
 def _with_old_examples(old: bytes, new: bytes) -> bytes:
-    """For a module with doctests. One whose docstring is gone is missed when the tests are run."""
+    """The new module, with its old doctests put back.
+
+    A docstring that was deleted is not restored. Its doctest then counts as missing from the run.
+    """
     try:
         before, now = (dict(_docstrings(ast.parse(content), "")) for content in (old, new))
     except (SyntaxError, ValueError):

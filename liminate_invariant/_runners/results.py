@@ -20,8 +20,10 @@ class Test:
     """Whether it stands for a file or package, whose tests the runner did not list."""
     why: str = ""
     ambiguous: bool = False
-    """Whether it failed while another of its name did not, and the report cannot say which is
-    which. Such a failure excuses no later one."""
+    """Whether it failed while another test of the same name did not.
+
+    The report cannot tell the two apart, so this does not count as a known failure later.
+    """
 
     @property
     def ran(self) -> bool:
@@ -48,7 +50,7 @@ class Run:
     tests: dict[str, Test] = field(default_factory=dict)
     runner: str = ""
     doubt: str = ""
-    """Why it would prove nothing that no test failed."""
+    """Why this run cannot count as a pass even if no test failed. Empty if it can."""
     stopped: bool = False
     """Whether the runner gave up at a failure, and left other tests untried."""
     coverage: bool = False

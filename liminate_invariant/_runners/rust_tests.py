@@ -133,7 +133,8 @@ def _with_old_tail(old: bytes, new: bytes) -> bytes:
 
 
 def _test_edits(before: RustFile, after: RustFile) -> Iterator[_Edit]:
-    """An old test takes the place of its namesake, since the order of macros matters."""
+    """Replace the new tests with the old. Each goes where its name now stands, since macro order
+    matters."""
     waiting: dict[_Place, list[Item]] = defaultdict(list)
     for place, item in before.tests():
         waiting[place].append(item)

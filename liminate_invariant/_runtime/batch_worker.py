@@ -173,7 +173,8 @@ class BatchWorker:
         return any(recorded.get(key, files) != files for key, files in self.plan.modules.items())
 
     def _held_to(self, spec: RunSpec, result: InvariantResult) -> RunSpec:
-        """A run that was killed keeps its own snapshot, since nothing saw what its agent edited."""
+        """The spec to resume with. An unfinished run keeps its own snapshot, since its agent may
+        have edited the files unnoticed."""
         return spec if result.finished or self.accept_changes else replace(spec, snapshot=None)
 
     def _has_new_judge(self, spec: RunSpec, result: InvariantResult) -> bool:

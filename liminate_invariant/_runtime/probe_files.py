@@ -40,7 +40,8 @@ _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
 
 def find(files: JudgeFiles, view: View) -> set[str]:
-    """The paths from the probe's folder. Some are of files that would count if they were made."""
+    """The files' paths, relative to the probe's folder. Some do not exist, but would count if
+    created."""
     taken_out = view.matcher(files.protect)
 
     def read(path: str) -> bytes | None:
@@ -61,7 +62,10 @@ def find(files: JudgeFiles, view: View) -> set[str]:
 
 
 def digest_of(files: JudgeFiles, path: str, view: View) -> str:
-    """It stands for the part of the file that judges, and is empty if there is none."""
+    """A digest of the part of the file that judges, or empty if there is no such part.
+
+    For a linter's ignore file it is the text itself.
+    """
     content = view.read(path)
     if content is None:
         return ""

@@ -26,7 +26,8 @@ Declared = Mapping[str, JudgeFiles]
 """By the key that each has in a `Snapshot`."""
 
 _ONLY_NOTED = ("imports", "checks")
-"""These may well be the code under test. A batch judges again when they change."""
+"""Edits to these kinds are not refused, since they may be the code under test. A batch judges again
+when they change."""
 
 
 class Edit(NamedTuple):
@@ -50,7 +51,8 @@ def keyed(name: str, declarations: tuple[JudgeFiles, ...]) -> dict[str, JudgeFil
     declared = {}
     for files in declarations:
         key = normalize_key(name)
-        # Other patterns are held to the same digests, but another command has its own scripts.
+        # A probe keeps its `protect` digests when its patterns change. A changed command gets a new
+        # key, since it has other scripts.
         if files.kind != "protect" or key in declared:
             key += f":{files.kind}:{files.identity or short_digest(files.names)}"
         declared[key] = files
@@ -58,7 +60,11 @@ def keyed(name: str, declarations: tuple[JudgeFiles, ...]) -> dict[str, JudgeFil
 
 
 def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:
-    """The files as the baseline has them, or else as they are but for edits that were refused."""
+    """Take digests from the baseline if one is given, and otherwise from the work tree.
+
+    In the work tree, a file whose edit an earlier run refused gets the digest from before that
+    edit.
+    """
     snapshot, views = {}, {}
     try:
         for key, files in declared.items():

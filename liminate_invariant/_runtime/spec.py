@@ -118,8 +118,10 @@ class RunSpec:
     pinned: Mapping[str, str] | None = None
     """In place of `rule_files`: by path, the digests that files must have."""
     snapshot: Snapshot | None = None
-    """The probes' files, if the run is not to take them itself. They then belong to the
-    fingerprint."""
+    """A snapshot of the probes' files, in place of one that the run would take itself.
+
+    A snapshot that is given here is part of the run's fingerprint.
+    """
     how_to_accept: str = (
         "If it is the code under test, or to accept the edit, a person gives the probe "
         'protect=["!{path}"].'

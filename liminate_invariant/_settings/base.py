@@ -55,7 +55,8 @@ def choose_base(root: Path, given: str | None) -> Base:
 
 
 def base_of_commit(root: Path) -> str:
-    """For the commit that is being made. What a merge brings from the default branch is old."""
+    """The base for a commit in progress: HEAD, or MERGE_HEAD while the default branch is being
+    merged in."""
     merged, target = _commit(root, "MERGE_HEAD"), next(_targets(root), None)
     if merged and target:
         local = re.sub(r"^refs/remotes/[^/]+/", "refs/heads/", target)

@@ -57,7 +57,7 @@ class Change:
         """The commit that the settings come from."""
         self._edited = {path for path in self.paths if posixpath.basename(path) == FILE}
         self._own: set[str] = set()
-        """The judge's files that the change has edited with leave."""
+        """The judge's files that the change has edited, and that `editable` allows it to."""
         self._unset = False
         """Whether the change brings the first settings, and so its own judge in any case."""
         self._snapshot: dict[str, Mapping[str, str]] = {}
@@ -76,7 +76,8 @@ class Change:
         return shown(path, self._prefix(self._here) or "")
 
     def _permitted(self, path: str) -> bool:
-        """Only by its very name. A pattern that was meant for tests must not cover the contract."""
+        """Whether `--editable` names this exact path. A pattern meant for tests must not cover the
+        contract."""
         return path in (self._inside(Path(name)) for name in self._editable)
 
     def _allowed(self) -> list[str]:
@@ -87,7 +88,7 @@ class Change:
         return [*self._editable, *map(os.path.abspath, names)]
 
     def _touched(self, declared: Mapping[str, JudgeFiles]) -> list[str]:
-        """Those of the judge's files that differ from the base's without leave."""
+        """The judge's files that differ from the base's, and that `editable` does not cover."""
         lacking = {key: files for key, files in declared.items() if key not in self._snapshot}
         self._snapshot |= take_snapshot(lacking, self._baseline)
         touched = set()

@@ -29,7 +29,7 @@ _ENVIRONMENTS = (".venv/bin", "venv/bin", ".venv/Scripts", "venv/Scripts")
 
 
 def projects_in(top: Project) -> Iterator[tuple[str, Project]]:
-    """Each after its folder, which is empty or ends in a slash. Outer ones come first."""
+    """Pairs of a folder and its project, outer ones first. A folder is empty or ends in a slash."""
     ecosystems: dict[str, set[str]] = {"": set()}
     for path in top.files:
         if ecosystem := _MANIFESTS.get(posixpath.basename(path)):

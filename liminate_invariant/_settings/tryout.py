@@ -125,7 +125,10 @@ def _repeats(suite: Suite, others: list[Suite]) -> bool:
 
 
 def fault_of(linter: Tool, folder: Path) -> str:
-    """A rule that fails before anything has changed would refuse every change."""
+    """Why the linter does not pass today, or empty if it does.
+
+    A rule for a linter that already fails would refuse every change.
+    """
     try:
         done = subprocess.run(
             linter.command,

@@ -23,9 +23,10 @@ class Stopped(BaseException):
 
 @contextlib.contextmanager
 def end_with_us(target: int, name: str) -> Iterator[None]:
-    """If this process dies inside the block, a process or a negative group id gets this signal.
+    """If this process dies inside the block, send the signal `name` to `target`.
 
-    SIGKILL cannot be handled, but it closes our end of a pipe, on which a shell is waiting.
+    `target` is a process id, or a process group's id made negative. SIGKILL cannot be handled, so a
+    shell waits on a pipe from us, and sends the signal when that pipe closes.
     """
     watcher = None
     if sys.platform != "win32":

@@ -14,7 +14,8 @@ def bytecode_folder() -> Path:
 
 
 def forget_bytecode(root: Path, dependencies: Sequence[str] = ()) -> None:
-    """Python takes a file for unchanged if it has the same size, and time to the second."""
+    """Delete a tree's bytecode. Python would reuse it after an edit that keeps a file's size and
+    its time to the second."""
     mirror = bytecode_folder() / root.relative_to(root.anchor)
     spared = {str(mirror / path) for path in dependencies}
     entered = []

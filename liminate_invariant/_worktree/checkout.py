@@ -31,7 +31,7 @@ class _Record:
     folders: dict[str, tuple[int, int, int, str]] = field(default_factory=dict)
     """Each one's mode, inode, time of change (or 0 if it is too recent to tell by) and names."""
     recent: dict[str, int] = field(default_factory=dict)
-    """The times of the files that git could take for untouched after a change of their mode."""
+    """The change times of files written so recently that git could miss a change to their mode."""
 
 
 class Checkout:
@@ -126,7 +126,7 @@ class Checkout:
                     remove(f"{place}/{name}")
 
     def _delete(self, paths: Collection[str]) -> None:
-        """With the folders that this leaves empty, which Python would take for packages."""
+        """Delete these files and any folders left empty, which Python would import as packages."""
         for path in paths:
             # A folder of the baseline may have the name of a file that is left out.
             if self._holds(path) and f"{path}/" not in self._record.folders:

@@ -121,7 +121,8 @@ class Commit:
     def _checked_out(
         self, folder: str, entries: Mapping[str, Entry], found: Mapping[str, Entry]
     ) -> set[str]:
-        """Those files of one repository that differ only as a checkout makes them."""
+        """The files of one repository that differ only through checkout, such as in their line
+        endings."""
         root, home = self._store.root, self._store.root / folder
         staged = recorded(home)
         has_modes = _is_on(home, "core.fileMode", default=True)
@@ -146,7 +147,8 @@ class Commit:
         return same
 
     def _cleaned(self, folder: str, paths: list[str], differing: Collection[str]) -> dict[str, str]:
-        """The ids that git would give these files, by attributes that are no part of the change."""
+        """The blob ids that git would give these files. A file whose attributes may have changed is
+        left out."""
         root, home = self._store.root, self._store.root / folder
 
         def is_old(rules: str) -> bool:

@@ -23,7 +23,7 @@ def ignores_case(folder: Path) -> bool:
 
 
 class View:
-    """Paths lead from `folder`. A file that the baseline does not cover is read as it is now."""
+    """Paths are relative to `folder`. A file outside the baseline is read as it is now."""
 
     def __init__(self, folder: StrPath, baseline: Baseline | None = None) -> None:
         self.folder = Path(folder).resolve()

@@ -45,7 +45,7 @@ class Places(NamedTuple):
 
 class CodingAgent(ABC):
     name: str
-    """That of its program, its preset and its hooks."""
+    """The name of its program, which is also the name of its preset and its hooks."""
 
     headless: tuple[str, ...] = ()
     mode: tuple[str, ...]
@@ -64,7 +64,7 @@ class CodingAgent(ABC):
     """What the person must do before new hooks run."""
     message_key = "last_assistant_message"
     ticks = 1
-    """How many of its units of time make a second."""
+    """The number of its timeout units in one second: 1,000 if it counts in milliseconds."""
     max_stops: int | None = None
     """After this many blocked stops it would end the turn by itself."""
     max_message: int | None = None
@@ -73,7 +73,7 @@ class CodingAgent(ABC):
     """Keys of its settings that can turn our hooks off."""
 
     def arguments(self, extra: Sequence[str], session: str | None) -> list[str]:
-        """For a headless call. `extra` holds the user's own flags."""
+        """The arguments for a headless call. `extra` holds the user's own flags."""
         # Our flags follow the user's, whose last may take any number of values.
         words = [*self.headless, *extra]
         if not any(word.partition("=")[0] in self.mode_flags for word in extra):
@@ -85,7 +85,8 @@ class CodingAgent(ABC):
 
     @abstractmethod
     def reader(self, printed: Printed) -> Reader | None:
-        """What reads an output that ends in this object, if the object is this CLI's."""
+        """The function that reads an output ending in this object. None if this CLI did not print
+        the object."""
 
     def event(self, kind: Kind, sent: Mapping[str, Any]) -> Event:
         """Reads a hook's standard input."""
@@ -109,4 +110,4 @@ class CodingAgent(ABC):
 
     @abstractmethod
     def windows_hook_command(self, words: Sequence[str], otherwise: str) -> str:
-        """The same for the shell that it uses on Windows, which may leave `otherwise` out."""
+        """Like `hook_command`, for the CLI's shell on Windows. It may ignore `otherwise`."""

@@ -29,7 +29,7 @@ _EVENTS: dict[str, Kind] = {
     "Stop": "stop",
     # A subagent may have a work tree of its own.
     "SubagentStop": "stop",
-    # It reloads its settings while it runs, so one edit could keep the stop from us.
+    # Claude Code reloads its settings while it runs, so an edit could turn off our stop hook.
     "ConfigChange": "settings",
 }
 

@@ -11,7 +11,7 @@ CODING_AGENTS: dict[str, CodingAgent] = {one.name: one for one in (Claude(), Cod
 
 
 def reader_of(printed: Printed) -> Reader | None:
-    """What reads an output that ends in this object, if the object is any CLI's."""
+    """The function that reads an output ending in this object. None if no known CLI printed it."""
     for agent in CODING_AGENTS.values():
         if found := agent.reader(printed):
             return found

@@ -1,4 +1,4 @@
-"""What the JSON that a CLI prints comes down to, and helpers that read it."""
+"""The result that we extract from a CLI's JSON output, and helpers that read the JSON."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -94,7 +94,7 @@ def verify(
     if commit:
         commit.check(change.paths)
     leave_hook(root)
-    # A hook's base is only the commit before, which may have been made without the hook.
+    # A git hook's base is just the previous commit, which may have been made without the hook.
     is_covered = not staged or last_covered(root) == change.base.revision
     if is_covered:
         note_base(root, change.base.revision)

@@ -1,4 +1,4 @@
-"""Sorts the changes to a package.json: those that name the source, and those that ask for more."""
+"""Tells edits to a package.json that only name the source from those that change dependencies."""
 
 import json
 import posixpath
@@ -70,7 +70,8 @@ def _aliases(before: Manifest, key: str, new: object) -> Manifest:
 
 
 def _serves_tests(name: str, target: object, manifest: Manifest) -> bool:
-    """An alias may do so unless it leads only to the package's own code."""
+    """Whether tests may load a helper by this alias. True unless it leads only to the package's own
+    code."""
     if TEST_PATH.search(f"{name}/{json.dumps(target)}".replace('"', "/")):
         return True
     shipped = ["src", "lib", *entry_points(manifest), *texts(manifest.get("files"))]

@@ -77,7 +77,7 @@ def _has_runner(steps: list[Step]) -> bool:
 
 
 def _script(project: Project, name: str, caller: Step, above: tuple[str, ...]) -> list[Step]:
-    """With the scripts that npm runs before and after it. `caller` gives further arguments."""
+    """The steps of a script and its `pre` and `post` scripts. `caller` adds arguments."""
     if caller.folder + name in above:
         raise cannot_keep(caller.text, "it runs itself")
     scripts = table(package_json(project, caller.folder), "scripts")
@@ -112,7 +112,7 @@ def _commands(script: str) -> list[str]:
 
 
 def _follow(project: Project, step: Step, above: tuple[str, ...]) -> list[Step]:
-    """The step itself, unless it leads to a runner."""
+    """The steps that this one expands to if it leads to a runner, and otherwise itself."""
     try:
         words = shlex.split(step.text)
     except ValueError:

@@ -24,8 +24,10 @@ def ini(text: str) -> dict[str, dict[str, str]]:
 
 
 def setup_arguments(text: str) -> dict[str, Any]:
-    """The keywords of the call in a setup.py, which is never run. One that is no literal is its
-    syntax tree."""
+    """The keyword arguments of `setup()` in a setup.py, which is parsed and never run.
+
+    A value that is not a literal is returned as its syntax tree.
+    """
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):

@@ -165,7 +165,8 @@ def _packages(pyproject: dict[str, Any], setuptools: dict[str, Any]) -> Iterator
 def _data(
     one: Distribution, pyproject: dict[str, Any], setuptools: dict[str, Any], manifest: str
 ) -> Iterator[str]:
-    """Files that are declared by name or by kind. A whole package folder declares nothing."""
+    """Patterns of the data files that the packaging declares. A bare wildcard or folder does not
+    count."""
     places = [escaped(place) + "/" for place in [*one.bases, *one.packages]]
     for package, globs in mapping(setuptools.get("package_data")).items():
         path = str(package).replace(".", "/")

@@ -33,7 +33,7 @@ class PinnedFiles(Feature):
 
 
 class ProtectedFiles(Feature):
-    """The files that probes judge with, against the run's `Snapshot`."""
+    """Compares the files that probes judge with to the run's `Snapshot`, around each command."""
 
     def __init__(self, declared: Declared, how_to_accept: str) -> None:
         self._declared, self._how_to_accept = declared, how_to_accept
@@ -79,7 +79,7 @@ def completed(declared: Declared, slot: FilesSlot) -> Snapshot:
 
 
 def refusals_of(declared: Declared, snapshot: Snapshot, how_to_accept: str) -> dict[str, str]:
-    """By each file that may not differ and does, how a person can accept that."""
+    """Maps each protected file that has changed to advice on how a person can accept the edit."""
     try:
         edits = compare(declared, snapshot)
     except (ProbeError, OSError) as error:

@@ -79,7 +79,8 @@ class Comparison:
     as_found: bool
     """Whether `before` ran in the work tree. A copy may fail to load a file by our own fault."""
     excuses: bool
-    """Whether a test that failed in `before` would have failed without the change."""
+    """Whether failures in `before` count as known ones. False if that run needed part of the
+    change, such as its dependencies."""
     fleeting: Collection[str]
     """The families of tests whose ids differ between two runs of one tree."""
 
@@ -165,7 +166,10 @@ class Comparison:
         return self._made_up_for(self.present)
 
     def _made_up_for(self, run: Run) -> set[str]:
-        """The tests that a run lacks, as far as it has others of the same family."""
+        """The baseline's tests that a run lacks, each matched by a new test of the same family.
+
+        A family is a test's id without its parameters.
+        """
         before = self.before.tests
         new = (key for key, test in run.tests.items() if test.ran and key not in before)
         spare = Counter(map(self._family, new))

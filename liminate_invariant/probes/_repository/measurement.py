@@ -81,7 +81,11 @@ def identity_of(trials: Trials) -> str:
 
 
 def trust_ignored(layout: Layout, after: Trials) -> None:
-    """After a run in the work tree that began with no ignored file of the agent's in it."""
+    """Let copies have the git-ignored files that exist now, since only the tests wrote the new
+    ones.
+
+    Call this only after a run in the work tree that began with no ignored file of the agent's.
+    """
     times = (version[-1] for version in after.tree.ignored.values())
     layout.ignored_until = max([layout.ignored_until or after.baseline.taken_at, *times])
 
@@ -100,7 +104,8 @@ class Measurement:
         self.old: dict[str, Entry | None] = {}
         """The same, without the editable ones."""
         self.unlike_base: list[str] = []
-        """The changes because of which the baseline's failures excuse nothing."""
+        """Changed files, such as dependency lists, that keep the baseline's failures from counting
+        as known."""
 
     def reads(self, name: str) -> bool:
         fields = self.context.fields
@@ -241,7 +246,11 @@ class Measurement:
         await self.trials.resample(command, run, owed, insist=bool(promised))
 
     async def _find_fleeting_ids(self, seen: Seen) -> None:
-        """An id may hold the time, or the change may have swapped a case. The baseline tells."""
+        """When an old test's id is gone, run the baseline again to see whether that id differs in
+        every run.
+
+        If it does not, the change has removed or replaced the test.
+        """
         comparison: Comparison = await call(self._comparison, seen)
         if self.state.fleeting is None and comparison.renamed:
             async with self.trials.copy({}) as command:
@@ -376,7 +385,8 @@ class Measurement:
             raise ProbeError(present.doubt)
         # The old tests need not cover new code, and need not have run if they were all skipped.
         tried = old and (any(t.ran for t in old.tests.values()) or not self.state.before.tests)
-        # But a threshold that is met only once it has been lowered is not met.
+        # So their coverage failure is excused, unless the change edits settings and may have
+        # lowered the threshold.
         excused = old and old.coverage and not any(map(is_setting, self.old))
         if old and old.doubt and tried and not excused:
             raise ProbeError(f"With the tests as they stood before you started: {old.doubt}")

@@ -38,7 +38,7 @@ class Overlay:
         return Matcher(self.layout.source, self.baseline.root, self.layout.prefix)
 
     def is_source(self, path: str) -> bool:
-        """As far as a path alone can tell."""
+        """Whether the file is source, as far as its path can tell."""
         if (protected := self.protection.chosen(path)) is not None:
             return not protected
         return self._is_among_source(path) and not self.protection.surely(path)
@@ -119,7 +119,8 @@ class Overlay:
         return [path for path, stem in stems.items() if stem in named]
 
     def unlike_the_base(self) -> list[str]:
-        """The changed files that the tests of a base revision could not be given as they were."""
+        """The changed dependency lists and Git LFS files. A base revision cannot be run with their
+        old versions."""
         if self.baseline.as_found:
             return []
         unlike = []

@@ -19,7 +19,7 @@ LINTERS = {
     "biome": ("biome.json*",),
     "golangci-lint": (".golangci.*",),
 }
-"""The files that each reads, in whichever folder they lie."""
+"""The names of each linter's settings files, which count in any folder."""
 
 
 def digests(files: Iterable[StrPath]) -> dict[str, str]:

@@ -55,7 +55,10 @@ class _Target:
 
 class Proof:
     def __init__(self, trials: Trials, versions: Versions, run: Run, settled: list[str]) -> None:
-        """`run` is of the tree with these versions. `settled` is what this run has seen before."""
+        """`run` holds the results for the tree with these `versions` of files.
+
+        `settled` lists the folders that earlier cycles have dealt with, and is added to.
+        """
         self._trials, self._versions, self._settled = trials, versions, settled
         self._run, self._overlay, self._prefix = run, trials.overlay, trials.layout.prefix
         self._passed = [key for key, test in run.tests.items() if test.passed]
@@ -134,7 +137,7 @@ class Proof:
         return {key: said for key in self._passed if not run.tests.get(key, Test("")).passed}
 
     def _source_of(self, package: Package, *, built: bool) -> _Target | None:
-        """None if no test is meant to load it."""
+        """The package's files to spoil. None if no test is meant to load the package."""
         runner, folder = self._overlay.runner, self._prefix + package.folder
         suffixes = runner.built_apart if built else runner.suffixes
         files = [

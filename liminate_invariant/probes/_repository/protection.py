@@ -106,7 +106,7 @@ class Layout:
     set_up: str = ""
     """A digest of the scripts and settings that decide what the command runs."""
     ignored_until: int | None = None
-    """No git-ignored file that has changed since this moment was written by the tests alone."""
+    """Copies leave out git-ignored files changed after this moment, which may be the agent's."""
     base_made_at: int | None = None
     """The time of the commit, if the baseline is one."""
     generated: list[str] = field(default_factory=list)
@@ -235,7 +235,7 @@ class Protection:
         return self.surely(path) or bool(_TESTS.match(posixpath.basename(path)))
 
     def surely(self, path: str) -> bool:
-        """Whether it judges, whatever it holds."""
+        """Whether the path alone shows that this file judges, whatever its content."""
         *folders, name = path.removeprefix(self._layout.prefix).split("/")
         return bool(
             path in self._layout.scripts
