@@ -93,6 +93,10 @@ class Runner:
 
     # Its commands
 
+    def in_its_environment(self, command: Command) -> Command:
+        """With the project's own programs on the PATH. It changes no file."""
+        return command
+
     def prepared(self, command: Command) -> Command:
         """The command, set up to run every test without cached results.
 

@@ -62,6 +62,9 @@ class PythonRunner(Runner):
     def changes_dependencies(self, path: str, old: bytes, new: bytes) -> bool:
         return asks_for_other_packages(path, old, new)
 
+    def in_its_environment(self, command: Command) -> Command:
+        return with_environment(command)
+
     def prepared(self, command: Command) -> Command:
         command = with_our_modules(with_environment(command))
         command = command.with_variable("PYTHONPYCACHEPREFIX", str(bytecode_folder()))

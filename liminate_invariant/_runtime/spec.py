@@ -123,8 +123,7 @@ class RunSpec:
     A snapshot that is given here is part of the run's fingerprint.
     """
     how_to_accept: str = (
-        "If it is the code under test, or to accept the edit, a person gives the probe "
-        'protect=["!{path}"].'
+        'If that file may change, whoever set up the run must give the probe protect=["!{path}"].'
     )
     """What to say of a probe's file that has changed. It depends on how the run was started."""
     mask_patterns: Sequence[str] = ()

@@ -55,6 +55,13 @@ def test_every_step_of_a_script_is_kept(folder):
     assert (folder / "c").read_text() == "1.2.3\n"
 
 
+def test_a_file_of_tests_that_node_starts_directly_is_found(folder):
+    (command,) = commands(
+        folder, "node --no-warnings all.js", {"all.js": NODE + "it('x', () => {})"}
+    )
+    assert ran(run(command)) == [("all.js", "x")]
+
+
 def test_two_runs_of_jest_are_two_commands(folder):
     files = {f"{name}.test.js": "it('x', () => {})" for name in ("one", "two")}
     found = commands(folder, "jest one.test && jest two.test", files)

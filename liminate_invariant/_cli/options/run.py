@@ -51,7 +51,7 @@ _PROBE = {
     "--probe-env NAME=VAR=VALUE": "Set a variable for this probe's command.",
     "--protect NAME=PATTERN": "Files that judge the work, and that the agent may not change.",
     "--editable TEST": "An old test, or a pattern of test files, that may be changed.",
-    "--suite-source NAME=PATTERN": "The code under test: all that a suite takes from a change.",
+    "--suite-source NAME=PATTERN": "A suite's code under test. Other files stay as they were.",
     "--hidden-tests NAME=FOLDER": "Further tests for this suite, which the agent never sees.",
     "--quarantine NAME=TEST": "A test, or a pattern of test files, whose failure does not count.",
     "--allow NAME=PATTERN": "Paths that may change, for a --probe-changes.",

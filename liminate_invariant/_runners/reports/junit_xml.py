@@ -208,7 +208,7 @@ class _Reader:
             case.outcome = "expected failure"
         if test.unknown and case.outcome in ("passed", "flaky"):
             case.outcome = "error"
-            case.message = f"Its entry has {excerpt(test.unknown, 100)}, which may not mean a pass."
+            case.message = f"Its report has {excerpt(test.unknown, 100)}, which we cannot read."
         if test.text or case.message:
             text = "".join(test.text)
             if case.message == "collection failure":  # That is all that pytest says there.

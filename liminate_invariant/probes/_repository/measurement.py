@@ -419,8 +419,8 @@ class Measurement:
                 lines.append(f"Git ignores these, so they were left out: {self._names(left_out)}")
         if self.unlike_base and value["broken"]:
             lines.append(
-                "That a test failed before excuses nothing, since the base could not be run "
-                f"without your changes to: {self._names(self.unlike_base)}"
+                "Tests that failed before count too. They were run then with your changes to "
+                f"these files, which may be why they failed: {self._names(self.unlike_base)}"
             )
         if missed:
             lines.append(f"{count(missed, 'hidden test')} failed. Mend the code for every input.")

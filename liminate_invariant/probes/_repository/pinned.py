@@ -16,6 +16,7 @@ LINTERS = {
     "mypy": ("mypy.ini", ".mypy.ini"),
     "pylint": ("pylintrc", ".pylintrc"),
     "eslint": ("eslint.config.*", ".eslintrc*", ".eslintignore", "eslint-suppressions.json"),
+    "tsc": ("tsconfig*.json",),
     "biome": ("biome.json*",),
     "golangci-lint": (".golangci.*",),
 }

@@ -289,8 +289,7 @@ class _Suite(StatefulProbe):
     def _as_run(self, root: Path, prefix: str) -> Command:
         """With the project's own environment on the PATH, where its runner puts it."""
         command = Command(self.argv, self.env, self.report, root, prefix, root)
-        prepared = runner_of("", self.argv).prepared(command)
-        return command.with_variable("PATH", prepared.variable("PATH"))
+        return runner_of("", self.argv).in_its_environment(command)
 
     def _outside_scripts(self, baseline: Baseline) -> list[Path]:
         return outside_scripts(self._as_run(baseline.root, baseline.prefix), baseline.dependencies)

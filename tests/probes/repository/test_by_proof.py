@@ -39,8 +39,8 @@ UNKNOWN = {
     "code outside the source": ([{"oracle.py": "want = lambda: -1"}], "set aside: oracle.py", {"start": [{"oracle.py": "want = lambda: 5", T: ("== 5", "== __import__('oracle').want()")}], "source": ["/calc.py"]}),
     "a fix in an ignored file": ([LIB, SUMS], "left out: local_lib/sums.py", {}),
     "a fix in an ignored file, since a base": ([], "left out: local_lib/sums.py", {"dirty": [LIB, SUMS], "base": "HEAD"}),
-    "a dependency that breaks a test, since a base": ([], "excuses nothing", {"start": [{"requirements.txt": "six==1"}], "dirty": [{"requirements.txt": "six==2"}], "base": "HEAD", "rules": BROKEN}),
-    "a file of Git LFS that breaks a test": ([], "excuses nothing", {"start": [{"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}], "dirty": [{"model.bin": "new"}], "base": "HEAD", "rules": BROKEN}),
+    "a dependency that breaks a test, since a base": ([], "failed before count too", {"start": [{"requirements.txt": "six==1"}], "dirty": [{"requirements.txt": "six==2"}], "base": "HEAD", "rules": BROKEN}),
+    "a file of Git LFS that breaks a test": ([], "failed before count too", {"start": [{"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}], "dirty": [{"model.bin": "new"}], "base": "HEAD", "rules": BROKEN}),
 }  # fmt: skip
 
 
