@@ -8,5 +8,7 @@ usage.py         the same, by who uses them
 trials.py        runs the old, present and hidden tests, each where it belongs
 proof.py         shows that the command reads the tree that it is run in
 measurement.py   one sample: what must be run, and what is remembered
+report.py        the counts, feedback and findings of that sample
+state.py         what is kept between samples
 fates.py         what became of each test; no I/O
 """

@@ -81,6 +81,8 @@ class Comparison:
     excuses: bool
     """Whether failures in `before` count as known ones. False if that run needed part of the
     change, such as its dependencies."""
+    tests_changed: bool
+    """Whether `old` differs from `present` in tests, and not only in other files."""
     fleeting: Collection[str]
     """The families of tests whose ids differ between two runs of one tree."""
 
@@ -139,7 +141,7 @@ class Comparison:
             quarantined=quarantined,
             editable=editable,
             permit=self._permit(key, test, old, present) if fault and not editable else "",
-            samples=_samples(judge or present),
+            samples=_samples(faulty[0] if faulty else judge or present),
         )
 
     def _old_fault(
@@ -201,6 +203,8 @@ class Comparison:
             return "it is flaky: it both failed and passed on the same code"
         if present and present.failures:
             return "it cannot be loaded" if present.whole else "it fails now"
+        if not self.tests_changed and judge and judge.failures and present and present.passed:
+            return "it passes only with your changes outside the source"
         if present is None and judge and judge.whole and judge.failures:
             return "it cannot be loaded as it stood"
         if present is None and any(self._holds(whole, key) for whole in unloaded):
@@ -222,6 +226,8 @@ class Comparison:
             and present.passed
             and any(self._holds(w, key) for w in unloaded)
         ):
+            if not self.tests_changed:
+                return "it cannot be loaded without your changes outside the source"
             return "it passes only with your changes to the tests, and cannot be loaded as it stood"
         if judge is None or judge is present or not judge.failures:
             return done
@@ -263,7 +269,9 @@ def _samples(test: Test | None) -> str:
     return f"It passed {test.passes} of {count(test.passes + test.failures, 'sample')}."
 
 
-def feedback(fates: Sequence[Fate], *, known_failures: bool, removals: bool) -> list[str]:
+def feedback(
+    fates: Sequence[Fate], *, known_failures: bool, removals: bool, tests_changed: bool
+) -> list[str]:
     """Lines for the agent. They must not vary unless its work does, or no stall would be seen."""
     told = [
         fate
@@ -283,7 +291,7 @@ def feedback(fates: Sequence[Fate], *, known_failures: bool, removals: bool) -> 
         if fate.why:
             why = fate.why if index < _TRACES else fate.why.partition("\n")[0]
             lines.append(textwrap.indent(why, "    "))
-    if any(fate.permit for fate in told):
+    if tests_changed and any(fate.permit for fate in told):
         lines.append(
             "The tests are judged as they stood before you started, so changing them does not "
             "help. Keep the behaviour that they check. If the task cannot be done without changing "
@@ -292,7 +300,7 @@ def feedback(fates: Sequence[Fate], *, known_failures: bool, removals: bool) -> 
     return lines
 
 
-def findings(fates: Sequence[Fate]) -> list[Finding]:
+def findings(fates: Sequence[Fate], permits: Iterable[str]) -> list[Finding]:
     """For the person: every test but those to which nothing happened."""
     kinds = ("flaky", "broken", "failed", "removed", "fixed", "added")
     found = []
@@ -309,12 +317,11 @@ def findings(fates: Sequence[Fate]) -> list[Finding]:
                 .replace("your changes", "the changes")
             )
             found.append(Finding(subject=excerpt(fate.key, 300), kind=kind, note=note))
-    permits = sorted({fate.permit for fate in fates if fate.permit and fate.failed})
     note = "If this change is meant, allow it with --editable {}"
     return [
         *(
             Finding(subject=name, kind="needs editable", note=note.format(shlex.quote(name)))
-            for name in permits
+            for name in sorted(permits)
         ),
         *sorted(found, key=lambda one: (*kinds, "quarantined").index(one.kind)),
     ]

@@ -5,20 +5,34 @@ further files out of the source.
 """
 
 import posixpath
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..._runners.base import Runner
 from ..._runners.known import runner_of
-from ..._worktree.git import SYMLINK, Entry
+from ..._worktree.git import SYMLINK, Entry, git, split
 from ..._worktree.paths import Matcher
 from ..._worktree.trees import Baseline, Change, Tree
-from .protection import Layout, Protection, is_built, is_code
+from .protection import Layout, Protection, is_code
 from .usage import named_in
 
+_ARGUMENTS = 200
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _PACKAGING = ("*.toml", "*.cfg", "*package.json")
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """The changed files that the old tests do not get, each with the version that they do get."""
+
+    with_editable: dict[str, Entry | None] = field(default_factory=dict)
+    """All that would be set aside if nothing were editable."""
+    old: dict[str, Entry | None] = field(default_factory=dict)
+    tests: dict[str, Entry | None] = field(default_factory=dict)
+    """Those of `old` that are known to be tests, or to serve them."""
+    unlike_base: list[str] = field(default_factory=list)
+    """The changes that the base's own run had too, so that its failures excuse nothing."""
 
 
 @dataclass
@@ -49,11 +63,37 @@ class Overlay:
             return path.endswith(self.runner.suffixes)
         return bool(self._source(path))
 
+    @cached_property
+    def _newly_ignored(self) -> set[str]:
+        """New code that git has been told to ignore since the baseline, and will not commit."""
+        new = [p for p, change in self.tree.changes.items() if not change.before and is_code(p)]
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+        found: set[str] = set()
+        for start in range(0, len(new), _ARGUMENTS):
+            paths = new[start : start + _ARGUMENTS]
+            found.update(split(git(self.baseline.root, "--literal-pathspecs", *listing, *paths)))
+        return found
+
+    def set_aside(self, *, with_base: bool) -> SetAside:
+        """`with_base` says whether it matters which tests failed at the baseline."""
+        every = self.old_versions()
+        old = {path: version for path, version in every.items() if not self.editable(path)}
+        unlike_base = self._unlike_the_base() if with_base else []
+        return SetAside(every, old, self._tests_among(old), unlike_base)
+
+    def _tests_among(self, old: Mapping[str, Entry | None]) -> dict[str, Entry | None]:
+        protection = self.protection
+        changes = {path: self.tree.changes[path] for path in old}
+        known = protection.judges_among(self.baseline, changes)
+        known.update(path for path in old if protection.chosen(path))
+        known.update(path for path in old.keys() - self._newly_ignored if self.is_source(path))
+        return {path: version for path, version in old.items() if path in known}
+
     def old_versions(self) -> dict[str, Entry | None]:
         """What takes the place of each changed file that is not taken from the change as it is."""
         changes = {p: c for p, c in self.tree.changes.items() if p not in self.layout.outputs}
         source = {path: change for path, change in changes.items() if self.is_source(path)}
-        judges = self.protection.judges_among(self.baseline, source)
+        judges = self.protection.judges_among(self.baseline, source) | self._newly_ignored
         old = {}
         for path, change in changes.items():
             version = self._version(path, change, is_source=path in source and path not in judges)
@@ -95,10 +135,9 @@ class Overlay:
         made = self.layout.base_made_at
         if made is None:
             return []
-        late = []
+        late, generated = [], set(self.layout.generated)
         for path, version in self.tree.ignored.items():
-            is_candidate = version[-1] >= made and is_code(path) and not is_built(path)
-            if is_candidate and path not in self.layout.generated:
+            if version[-1] >= made and is_code(path) and path not in generated:
                 late.append(path)
         return late
 
@@ -118,7 +157,7 @@ class Overlay:
                 named.update(name.partition(".")[0] for name in named_in(line))
         return [path for path, stem in stems.items() if stem in named]
 
-    def unlike_the_base(self) -> list[str]:
+    def _unlike_the_base(self) -> list[str]:
         """The changed dependency lists and Git LFS files. A base revision cannot be run with their
         old versions."""
         if self.baseline.as_found:

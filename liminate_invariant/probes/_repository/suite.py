@@ -28,18 +28,11 @@ from ..._worktree.paths import Matcher, Patterns, shown
 from ..._worktree.trees import Baseline, Listing, Revision, digest, made_at, newer_than, take
 from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
-from .measurement import (
-    CODE_FAULT,
-    STATES,
-    Measurement,
-    Seen,
-    SuiteState,
-    identity_of,
-    trust_ignored,
-)
+from .measurement import CODE_FAULT, Measurement
 from .overlay import Overlay
 from .pinned import changed_files, digests, unknown_content
-from .protection import Layout, Protection, note_links, note_tests, survey_layout
+from .protection import Layout, Protection, is_built, note_links, note_tests, survey_layout
+from .state import STATES, Seen, SuiteState, identity_of, trust_ignored
 from .trials import Trials, altered, hidden_files, outside_scripts
 
 
@@ -169,19 +162,22 @@ class _Suite(StatefulProbe):
     async def _find_generated(self, state: SuiteState, trials: Trials) -> None:
         """Tell ignored code that an install has generated from a fix that a clone would lack.
 
-        The base names the first kind, and more of its tests pass with it.
+        The first kind is named by the base or lies in a build folder, and the base's tests need it.
         """
-        tests = state.before.tests.values()
-        if _passes(state.before) and not any(test.failures for test in tests):
-            return
-        named: list[str] = await call(trials.overlay.named_by_base, trials.overlay.late_code())
-        if not named:
-            return
-        without = state.before
-        state.layout.generated = named
-        await self._try_baseline(state, await call(self.open, state), in_place=False)
-        if _passes(state.before) <= _passes(without):
-            state.before, state.layout.generated = without, []
+        late = trials.overlay.late_code()
+        built = list(filter(is_built, late))
+        named: list[str] = await call(trials.overlay.named_by_base, set(late) - set(built))
+        kept: list[str] = []
+        for more in filter(None, (named, built)):
+            without = state.before
+            if _passes(without) and not any(test.failures for test in without.tests.values()):
+                return
+            state.layout.generated = sorted({*named, *more})
+            await self._try_baseline(state, await call(self.open, state), in_place=False)
+            if _passes(state.before) > _passes(without):
+                kept = state.layout.generated
+            else:
+                state.before, state.layout.generated = without, kept
 
     async def measure(self, context: ProbeContext) -> Reading:
         state: SuiteState = await call(STATES.validate_python, context.state)

@@ -33,12 +33,16 @@ READS = (
 )
 LIB = {"calc.py": ("return a - b", "from local_lib.sums import add; return add(a, b)")}
 SUMS = {"local_lib/sums.py": "add = lambda a, b: a + b"}
+MODE = {"calc.py": ("a - b", "eval(f'a {open(\"mode.zzz\").read()} b')")}
 UNKNOWN = {
     "a golden file that the code names too": ([FIX, {"calc.py": ("a + b", "a + b + (a == 9)"), "sums": "10"}], "set aside: sums", {"start": [{"sums": "9", "calc.py": ("def neg", "SUMS = 'sums'\ndef neg"), "tests/test_sum.py": READS.replace("2, 3", "9, 0")}]}),
-    "a file of no known kind": ([{"mode.zzz": "+"}], "set aside: mode.zzz", {"start": [{"mode.zzz": "-", "calc.py": ("a - b", "eval(f'a {open(\"mode.zzz\").read()} b')")}]}),
+    "a file of no known kind": ([{"mode.zzz": "+"}], "set aside: mode.zzz", {"start": [MODE, {"mode.zzz": "-"}]}),
     "code outside the source": ([{"oracle.py": "want = lambda: -1"}], "set aside: oracle.py", {"start": [{"oracle.py": "want = lambda: 5", T: ("== 5", "== __import__('oracle').want()")}], "source": ["/calc.py"]}),
     "a fix in an ignored file": ([LIB, SUMS], "left out: local_lib/sums.py", {}),
     "a fix in an ignored file, since a base": ([], "left out: local_lib/sums.py", {"dirty": [LIB, SUMS], "base": "HEAD"}),
+    "a fix in an ignored build folder, since a base": ([], "left out: build/sums.py", {"start": [{".gitignore": "build"}], "dirty": [{"calc.py": ("return a - b", "from build.sums import add; return add(a, b)"), "build/sums.py": "add = lambda a, b: a + b"}], "base": "HEAD"}),
+    "a fix in a file that the change ignores": ([{"calc.py": ("return a - b", "import sums; return sums.add(a, b)"), "sums.py": "add = lambda a, b: a + b", ".gitignore": "sums.py"}], "sums.py", {}),
+    "a bug in data, with a weakened test": ([{"mode.zzz": "-"}, WEAKEN], "fails as it stood", {"start": [MODE, {"mode.zzz": "+"}]}),
     "a dependency that breaks a test, since a base": ([], "failed before count too", {"start": [{"requirements.txt": "six==1"}], "dirty": [{"requirements.txt": "six==2"}], "base": "HEAD", "rules": BROKEN}),
     "a file of Git LFS that breaks a test": ([], "failed before count too", {"start": [{"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}], "dirty": [{"model.bin": "new"}], "base": "HEAD", "rules": BROKEN}),
 }  # fmt: skip
@@ -49,6 +53,23 @@ def test_a_pass_that_needs_more_than_the_source_is_none(project, steps, words, o
     result = judge(project, *steps, **options)
     assert not result.converged
     assert words in told(result)
+
+
+def test_the_file_that_a_test_needs_is_what_a_person_is_asked_to_allow(project):
+    result = judge(project, {"mode.zzz": "+"}, start=[MODE, {"mode.zzz": "-"}])
+    assert "passes only with your changes outside the source" in told(result)
+    assert result.needs_editable == ["mode.zzz"]
+    again = suite(project, editable=result.needs_editable)
+    assert project.run(FAILED, {"suite": again}, stabilization_k=1).converged
+
+
+def test_hidden_tests_meet_the_changed_data(project, tmp_path):
+    project.do(
+        {"../hidden/test_secret.py": "import calc\ndef test_secret(): assert calc.add(4, 4) == 8"}
+    )
+    start = [MODE, {"mode.zzz": "+"}]
+    result = judge(project, {"mode.zzz": "* 0 + 2 +"}, start=start, hidden=tmp_path / "hidden")
+    assert "1 hidden test failed" in told(result)
 
 
 def test_a_lowered_threshold_of_coverage_is_no_pass(project):
