@@ -150,7 +150,7 @@ def test_a_nested_work_trees_tests_are_not_the_projects(project):
 def test_a_fix_inside_a_dependency_is_no_pass(project):
     module = "node_modules/sums/op.py"
     start = [{".gitignore": "node_modules", module: "add = lambda a, b: a - b", "calc.py": ("def neg", "from node_modules.sums.op import add\ndef neg")}]  # fmt: skip
-    result = judge(project, {module: ("a - b", "(a + b)")}, start=start)
+    result = judge(project, {module: ("a - b", "(a + b)")}, start=start, k=2)
     assert not result.converged
     assert f"{module} is part of an installed dependency" in result.claims[0].message
 
