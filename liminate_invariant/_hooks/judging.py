@@ -26,11 +26,12 @@ from .._models.policy import make_policy
 from .._models.probe import StatefulProbe
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.values import normalize_key, writable
+from .._runtime.declared_files import declared_by
 from .._runtime.describing import PreparedRun
 from .._runtime.judge_files import changed, digests
 from .._runtime.prepare import prepare
 from .._runtime.run import drive
-from .._runtime.snapshot import compare, declared_by, take
+from .._runtime.snapshot import compare, take
 from .._runtime.spec import Baseline, Options, Resume, RunSpec
 from .._runtime.store import Store
 from .._settings.model import Config

@@ -46,7 +46,9 @@ class PythonRunner(Runner):
             return None
         if not namespaces and module in sys.stdlib_module_names:
             return None
-        return Package(folders[-1], _importing([*namespaces, module]))
+        # By its last name alone, `examples/flask.py` would be taken for the library.
+        name = re.escape(".".join([*namespaces, module]))
+        return Package(folders[-1], rf"^\s*(?:from|import) (?:.*, *)?{name}\b")
 
     def with_old_tests(self, path: str, old: bytes, new: bytes, *, listed: bool) -> bytes:
         return _with_old_examples(old, new) if listed else new

@@ -36,7 +36,6 @@ from .._models.policy import DEFAULT_POLICY, PolicyOptions
 from .._models.probe import Probe, StatefulProbe
 from .._models.values import writable
 from .._storage.writing import check_writable
-from .._worktree.view import top_of
 from .checking import Checker
 from .judge_files import digests, files_of
 from .performing import Performer
@@ -197,6 +196,9 @@ def _rule_files(spec: RunSpec) -> Sequence[str | os.PathLike[str]]:
 
 def _check_out_of_sight(probe: Probe, spec: RunSpec, options: Options) -> None:
     """A run's result names its hidden tests, and so does the state that a resume needs."""
+    # It brings in git, which most runs never need.
+    from .._worktree.view import top_of
+
     database = options.get("store")
     places = [options.get("save"), *(database._files() if database else ())]
     places += [store.path for store in spec.stores]

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from .._core.state import Snapshot
 from .._models.errors import InputError, OptionError
-from .._models.probe import JudgeFiles, Probe
+from .._models.probe import JudgeFiles
 from .._models.probing import ProbeError
-from .._models.values import normalize_key
 from .._support.digests import short_digest
 from .._worktree.git import Entry, Store
 from .._worktree.paths import shown
@@ -37,26 +36,6 @@ class Edit(NamedTuple):
     file: str
     """The same as an absolute path."""
     allowed: bool
-
-
-def declared_by(probes: Mapping[str, object]) -> dict[str, JudgeFiles]:
-    declared: dict[str, JudgeFiles] = {}
-    for name, probe in probes.items():
-        if isinstance(probe, Probe):
-            declared |= keyed(name, probe.files)
-    return declared
-
-
-def keyed(name: str, declarations: tuple[JudgeFiles, ...]) -> dict[str, JudgeFiles]:
-    declared = {}
-    for files in declarations:
-        key = normalize_key(name)
-        # A probe keeps its `protect` digests when its patterns change. A changed command gets a new
-        # key, since it has other scripts.
-        if files.kind != "protect" or key in declared:
-            key += f":{files.kind}:{files.identity or short_digest(files.names)}"
-        declared[key] = files
-    return declared
 
 
 def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:

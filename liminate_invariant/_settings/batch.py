@@ -11,9 +11,10 @@ from .._core.state import Snapshot
 from .._models.errors import InputError
 from .._models.probe import JudgeFiles
 from .._models.result import InvariantResult
+from .._runtime.declared_files import declared_by, keyed
 from .._runtime.jobs import BatchJob
 from .._runtime.prepare import prepare
-from .._runtime.snapshot import declared_by, keyed, take
+from .._runtime.snapshot import take
 from .._runtime.spec import Options, RunSpec
 from .._storage.checkpoints import load
 from .coverage import import_tracker

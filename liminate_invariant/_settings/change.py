@@ -21,9 +21,10 @@ from .._models.errors import InputError
 from .._models.probe import JudgeFiles, Probe, StatefulProbe
 from .._models.probing import ProbeError
 from .._models.result import JudgedChange
+from .._runtime.declared_files import declared_by, keyed
 from .._runtime.probes import BEFORE
 from .._runtime.run import answering
-from .._runtime.snapshot import compare, declared_by, keyed
+from .._runtime.snapshot import compare
 from .._runtime.snapshot import take as take_snapshot
 from .._runtime.spec import Baseline, Options, RunSpec
 from .._runtime.store import Store

@@ -20,8 +20,8 @@ from .._effects.sessions import setting
 from .._models.errors import OptionError, StoreError
 from .._models.probing import ProbeError
 from .._models.reports import ErrorInfo
-from .._runtime.features.files import completed, refusals_of
-from .._runtime.snapshot import declared_by
+from .._runtime.declared_files import declared_by
+from .._runtime.features.protecting import completed, refusals_of
 from .._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from .._support.calls import call
 from .._support.masking import MASK
@@ -63,7 +63,7 @@ class Activities:
                     news = await calls.news()
             if files := declared_by(run.spec.probes or {}):
                 snapshot = await call(completed, files, state.files)
-                state.files = replace(state.files, snapshot=snapshot)
+                state = replace(state, files=replace(state.files, snapshot=snapshot))
             found = Setting(
                 request_for(run.rules.contract),
                 run.rules.bound_with,

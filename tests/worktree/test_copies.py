@@ -114,7 +114,7 @@ def test_two_runs_at_once_have_a_copy_each(root):
 
 
 KILLED = """
-import sys
+import signal, sys
 from liminate_invariant._support.processes import run_command
 from liminate_invariant._support.signals import run_until_stopped
 from liminate_invariant._worktree import scratch, trees
@@ -126,6 +126,7 @@ async def main():
         script = 'exec > "$0"; sleep 60 & pwd; wait'
         await run_command(["sh", "-c", script, sys.argv[2]], cwd=copy.root)
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, it would be ignored.
 run_until_stopped(main)
 """
 

@@ -8,12 +8,12 @@ from ..._storage.run_store import RunStore
 from ..._storage.sql import SqlRunStore
 from ..._telemetry.logs import RunLog, is_listening
 from ..._telemetry.tracing import start_trace
+from ..declared_files import declared_by
 from ..describing import PreparedRun
 from ..driver import Feature
 from ..masking import make_mask
-from ..snapshot import declared_by
 from .covering import Covering, OutsideLedgers
-from .files import PinnedFiles, ProtectedFiles
+from .files import PinnedFiles
 from .guarding import Guarding
 from .masking import Masking
 from .output import TypedOutput
@@ -47,6 +47,9 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
     if pinned := spec.pinned or state.files.pinned:
         features.append(PinnedFiles(pinned))
     if spec.probes and (declared := declared_by(spec.probes)):
+        # It brings in git and the runners, which most runs never need.
+        from .protecting import ProtectedFiles
+
         features.append(ProtectedFiles(declared, spec.how_to_accept))
     if stores := _stores_of(run):
         features.append(Saving(stores))

@@ -20,6 +20,7 @@ from ..._worktree.paths import shown
 from ..._worktree.scratch import CannotCopy
 from ..._worktree.space import CannotWrite
 from ..._worktree.trees import digest
+from .protection import is_named_as_test
 from .trials import Trials, Versions
 
 _MARK = "invariant_spoiled_this_file"
@@ -161,9 +162,10 @@ class Proof:
         """The tests and their helpers that load a package."""
         root, folder = self._trials.baseline.root, self._prefix + package.folder
         for path in self._test_files:
-            if path.startswith(folder) and (package.folder or package.imported_by is None):
-                yield path
-            elif package.imported_by is not None:
+            if package.imported_by is None:
+                if path.startswith(folder) and (path in self._listed or not self._listed):
+                    yield path
+            else:
                 entry, changed = self._files[path], path in self._trials.tree.changes
                 store = self._trials.baseline.store
                 content = store.read(entry) if changed else (root / path).read_bytes()
@@ -188,10 +190,21 @@ class Proof:
         return {path: one for path, one in entries.items() if one and one.mode != SYMLINK}
 
     @cached_property
+    def _listed(self) -> set[str]:
+        """The files of the tests that passed, as far as the report gives them."""
+        return {self._run.tests[key].file for key in self._passed} - {""}
+
+    @cached_property
     def _test_files(self) -> list[str]:
-        listed = {test.file for test in self._run.tests.values()}
-        code = (path for path in self._files if path.endswith(self._overlay.runner.suffixes))
-        return [path for path in code if path in listed or self._trials.protection.covers(path)]
+        """Those files and any helpers, without the tests that this command does not run."""
+        found = []
+        for path in self._files:
+            if not path.endswith(self._overlay.runner.suffixes):
+                continue
+            is_not_run = self._listed and is_named_as_test(path)
+            if path in self._listed or (self._trials.protection.covers(path) and not is_not_run):
+                found.append(path)
+        return found
 
     @cached_property
     def _project(self) -> Project:

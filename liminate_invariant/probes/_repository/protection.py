@@ -117,6 +117,10 @@ def is_code(path: str) -> bool:
     return path.endswith(Runner.suffixes)
 
 
+def is_named_as_test(path: str) -> bool:
+    return bool(_TESTS.match(posixpath.basename(path)))
+
+
 def is_setting(path: str) -> bool:
     return bool(_SETTINGS.match(posixpath.basename(path)))
 
@@ -232,7 +236,7 @@ class Protection:
         """As far as a path alone can tell."""
         if (chosen := self.chosen(path)) is not None:
             return chosen
-        return self.surely(path) or bool(_TESTS.match(posixpath.basename(path)))
+        return self.surely(path) or is_named_as_test(path)
 
     def surely(self, path: str) -> bool:
         """Whether the path alone shows that this file judges, whatever its content."""

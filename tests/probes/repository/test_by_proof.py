@@ -213,7 +213,17 @@ def test_the_proof_is_remembered(project):
 
 
 def test_a_script_that_no_test_loads_may_change(project):
-    assert judge(project, FIX, {"scripts/release.py": "", "docs/conf.py": "x = 1"}).converged
+    assert judge(project, FIX, {"scripts/helpers.py": "", "docs/conf.py": "x = 1"}).converged
+
+
+def test_code_that_only_tests_which_are_not_run_load_may_change(project):
+    start = {
+        "extra/__init__.py": "",
+        "extra/test_it.py": "import extra",
+        "tests/test_live.py": "import extra",
+    }
+    argv = [*PYTEST, T]
+    assert judge(project, FIX, {"extra/__init__.py": "x = 1"}, start=[start], argv=argv).converged
 
 
 def test_code_that_changes_under_the_run_gets_no_verdict(project):
