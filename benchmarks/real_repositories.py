@@ -57,8 +57,8 @@ PROJECTS = [
     ),
 ]
 COUNTER = """
-def pytest_configure(config):
-    if not config.option.keyword.startswith("test_"):  # As when some tests are selected.
+def pytest_runtestloop(session):
+    if len(session.items) > 100:  # A run of selected tests has a handful.
         with open({log!r}, "a") as file:
             file.write("x")
 """
