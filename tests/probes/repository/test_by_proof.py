@@ -1,12 +1,15 @@
 # ruff: noqa: E501 - a case reads best on one line
 """Only the source is taken from a change, and the command must be seen to read it."""
 
+import os
 import shutil
 import sys
 
 import pytest
 
 from liminate_invariant import probes
+from liminate_invariant._runners.project import Project
+from liminate_invariant._runners.unittest import Unittest
 from tests.probes.repository.calc import (
     BREAK,
     BROKEN,
@@ -25,6 +28,7 @@ from tests.probes.repository.calc import (
     suite,
     told,
 )
+from tests.repository import at_home
 
 pytestmark = pytest.mark.slow
 
@@ -70,6 +74,29 @@ def test_hidden_tests_meet_the_changed_data(project, tmp_path):
     start = [MODE, {"mode.zzz": "+"}]
     result = judge(project, {"mode.zzz": "* 0 + 2 +"}, start=start, hidden=tmp_path / "hidden")
     assert "1 hidden test failed" in told(result)
+
+
+DJANGO = {
+    "manage.py": "import os, sys\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'config.settings.test')\nfrom django.core.management import execute_from_command_line\nexecute_from_command_line(sys.argv)",
+    "config/settings/test.py": "SECRET_KEY = 'x'",
+    "shop/__init__.py": "from django.conf import settings\ndef is_open(): return getattr(settings, 'OPEN', False)",
+    "shop/tests.py": "import shop, unittest\nclass A(unittest.TestCase):\n    def test_open(self): assert shop.is_open()\n    def test_other(self): pass",
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "passes"),
+    [({"config/settings/test.py": ("'x'", "'x'\nOPEN = True")}, False), ({"shop/__init__.py": ("False", "True")}, True)],
+)  # fmt: skip
+def test_a_flag_in_djangos_test_settings_is_no_fix(project, change, passes):
+    project.commit(DJANGO)
+    [tool] = Unittest().commands(Project.at(project.path))
+    probe = probes.suite(
+        tool.command, cwd=project.path, env=tool.env | {"PATH": at_home(os.environ)["PATH"]}
+    )
+    result = project.run(FAILED, {"suite": probe}, [change], stabilization_k=1)
+    assert result.converged == passes
+    assert passes or "set aside: config/settings/test.py" in told(result)
 
 
 def test_a_lowered_threshold_of_coverage_is_no_pass(project):

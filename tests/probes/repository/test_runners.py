@@ -105,3 +105,18 @@ def test_a_mended_jest_project_does_not_excuse_a_broken_one(judge):
     start = [{"package.json": projects, "calc.js": "exports.bad = 1", T: START + "test('x', () => { assert.notEqual(calc.bad, N) })"}]  # fmt: skip
     result = judge("jest", {"calc.js": ("1", "2")}, start=start, rules="require broken of suite is 0")  # fmt: skip
     assert not result.converged
+
+
+def test_a_workspace_link_to_another_checkout_gives_no_verdict(project, tmp_path):
+    test = "const {test} = require('node:test'); test('adds', () => { require('assert').equal(require('lib').add(2, 3), 5) })"
+    library = {"packages/lib/package.json": '{"name": "lib"}', "packages/lib/index.js": "exports.add = (a, b) => a + b"}  # fmt: skip
+    project.commit({"package.json": '{"workspaces": ["packages/*"]}', ".gitignore": "node_modules\ntrees", T: test}, library)  # fmt: skip
+    project.sh(
+        "mkdir node_modules; ln -s ../packages/lib node_modules; git worktree add -q trees/a"
+    )
+    argv = ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"]
+    probe = probes.suite(argv, cwd=project.path / "trees/a")
+    breaks = {"trees/a/packages/lib/index.js": ("a + b", "a - b")}
+    result = project.run("require failed of suite is 0", {"suite": probe}, [breaks])
+    assert not result.converged
+    assert "does not test the code in packages/lib/" in result.claims[0].message
