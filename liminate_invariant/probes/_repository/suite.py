@@ -292,6 +292,7 @@ class _Suite(StatefulProbe):
 
     def open(self, state: SuiteState) -> Trials:
         """Look at the work tree."""
+        state.layout.runner = state.before.runner or state.layout.runner
         baseline = Baseline(state.baseline, self.cwd)
         env = self._as_run(baseline.root, baseline.prefix).env
         places = baseline.root, baseline.folder, self.argv, env
