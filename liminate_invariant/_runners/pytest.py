@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from .._support.text import uncoloured
 from .command import Command, starts
@@ -21,6 +22,7 @@ _REMEMBERED = re.compile(
     re.MULTILINE,
 )
 _PYTHON_TEST = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|conftest)\.py$")
+_COVERAGE_OPTIONS = ("--cov", "--cov-report", "--cov-config", "--cov-context")
 
 
 class Pytest(PythonRunner):
@@ -74,7 +76,19 @@ def _reporting(words: list[str]) -> list[str] | None:
     if not named or (named[0] and words[named[0] - 1] not in ("-m", "run")):
         return None
     # Of two such options, pytest takes the later.
-    return [*words, "--junitxml={report}"]
+    return [*_without_coverage_reports(words), "--junitxml={report}"]
+
+
+def _without_coverage_reports(words: list[str]) -> list[str]:
+    """Without a threshold these judge nothing, and only tox may have their plugin installed."""
+    if any(word.startswith("--cov-fail-under") for word in words):
+        return words
+    kept = []
+    for last, word in pairwise(["", *words]):
+        is_value = last in _COVERAGE_OPTIONS and not word.startswith("-")
+        if not (is_value or word.startswith("--cov")):
+            kept.append(word)
+    return kept
 
 
 def _is_used(project: Project) -> bool:
