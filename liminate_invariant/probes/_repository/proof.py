@@ -58,7 +58,7 @@ class Proof:
     def __init__(self, trials: Trials, versions: Versions, run: Run, settled: list[str]) -> None:
         """`run` holds the results for the tree with these `versions` of files.
 
-        `settled` lists the folders that earlier cycles have dealt with, and is added to.
+        `settled` lists the files that earlier cycles have dealt with, and is added to.
         """
         self._trials, self._versions, self._settled = trials, versions, settled
         self._run, self._overlay, self._prefix = run, trials.overlay, trials.layout.prefix
@@ -74,8 +74,8 @@ class Proof:
 
     async def _require_for(self, path: str) -> None:
         built = path.endswith(self._overlay.runner.built_apart)
-        # Files side by side are of one package, or else are modules that are found in one place.
-        place = self._name(["place", posixpath.dirname(path), built])
+        # Each file is looked at, since modules that lie side by side may be installed apart.
+        place = self._name(["place", path])
         if place in self._settled or not path.startswith(self._prefix):
             return
         near = path.removeprefix(self._prefix)

@@ -39,7 +39,7 @@ class SuiteState:
     protect: list[str] = field(default_factory=list)
     """The probe's patterns, which decided the ignored files that the baseline holds."""
     proved: list[str] = field(default_factory=list)
-    """Digests of the folders whose source the command has been seen to read."""
+    """Digests of the files of the source that the command has been seen to read."""
     fleeting: list[str] | None = None
     """The families of tests whose ids differ in each run. None until that has mattered."""
 

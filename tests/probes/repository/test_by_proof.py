@@ -231,6 +231,15 @@ def test_a_compiled_part_is_built_afresh_or_gets_no_verdict(project, builds, sou
     assert builds or "does not build calc/add.c" in sample(result).error.message
 
 
+def test_a_file_that_needs_no_proof_does_not_spare_the_module_beside_it(project, tmp_path):
+    project.commit(FILES, FIX, "mkdir src ../installed; cp calc.py ../installed; mv calc.py src")
+    probe = suite(project, env={"PYTHONPATH": str(tmp_path / "installed")})
+    steps = [{"src/a-script.py": "", "src/calc.py": BREAK["calc.py"]}]
+    result = project.run(FAILED, {"suite": probe}, steps, stabilization_k=1)
+    assert not result.converged
+    assert "does not test the code in src/" in sample(result).error.message
+
+
 def test_the_proof_is_remembered(project):
     first = judge(project, FIX)
     again = project.run(FAILED, {"suite": suite(project)}, [{"calc.py": ("a + b", "b + a")}])
