@@ -42,8 +42,8 @@ def _worse_of(first: Run, second: Run, before: Run) -> Run:
     for key, test in second.tests.items():
         if test.failures or key not in before.tests:
             tests.setdefault(key, test)
-    run = replace(first, tests=tests, stopped=first.stopped or second.stopped)
-    return replace(run, doubt=first.doubt or second.doubt)
+    stopped, doubt = first.stopped or second.stopped, first.doubt or second.doubt
+    return replace(first, tests=tests, stopped=stopped, doubt=doubt)
 
 
 class Measurement:
@@ -196,8 +196,10 @@ class Measurement:
 
         If it does not, the change has removed or replaced the test.
         """
+        if self.state.fleeting is not None:
+            return
         comparison: Comparison = await call(self._comparison, seen)
-        if self.state.fleeting is None and comparison.renamed:
+        if comparison.renamed:
             async with self.trials.copy({}) as command:
                 again = await self.trials.whole(command)
             gone = self.state.before.tests.keys() - again.tests.keys()

@@ -110,15 +110,18 @@ class Overlay:
         if after.mode == SYMLINK or (before and before.mode == SYMLINK):
             return before if listed else whole
         store = self.baseline.store
-        old, new = store.read(before) if before else b"", store.read(after)
+        old = store.read(before) if before else b""
+        new = store.read(after)
+        if old == new:
+            return whole
         if is_source:
             mixed = self.runner.with_old_tests(path, old, new, listed=listed)
         else:
             mixed = self.runner.with_new_packaging(path, old, new)
-        if old == new:
-            return whole
-        if mixed in (old, new):
-            return before if mixed == old else after
+        if mixed == old:
+            return before
+        if mixed == new:
+            return after
         return Entry(after.mode, store.write(mixed))
 
     def left_out(self) -> list[str]:

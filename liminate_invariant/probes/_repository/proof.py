@@ -116,10 +116,11 @@ class Proof:
         failures = await self._failures(spoiled, [])
         if any(_MARK in why for why in failures.values()):
             return True
-        # A runner may not quote the compiler. Then the same copy must pass when it is unspoiled.
         if not failures:
             return False
-        return bool(failures.keys() - (await self._failures(self._versions, [])).keys())
+        # A runner may not quote the compiler. Then the same copy must pass when it is unspoiled.
+        unspoiled = await self._failures(self._versions, [])
+        return bool(failures.keys() - unspoiled.keys())
 
     async def _failures(self, versions: Versions, only: list[Test]) -> dict[str, str]:
         """In a copy, the tests that no longer pass, each with all that the runner said."""
@@ -184,7 +185,7 @@ class Proof:
 
     @cached_property
     def _files(self) -> dict[str, Entry]:
-        """Those of the tree that `run` is of, without links."""
+        """The files of the tree that `run` was measured on, without its links."""
         baseline = self._trials.baseline
         entries = {**baseline.store.entries(baseline.index), **self._versions}
         return {path: one for path, one in entries.items() if one and one.mode != SYMLINK}

@@ -96,11 +96,11 @@ class Report:
     def _refuse_unproven_data(self, fates: list[Fate]) -> None:
         """A revision has no ignored files. An edit to one looks like a test that was fixed."""
         baseline, tests = self.trials.baseline, self.state.before.tests
+        # A file that has changed since the baseline was taken was written by the tests themselves.
         unproven = [
             path
             for path, at in self.state.layout.unproven.items()
-            if not self.trials.overlay.editable(path)
-            and changed_at(baseline.root / path) == at  # No output.
+            if not self.trials.overlay.editable(path) and changed_at(baseline.root / path) == at
         ]
         fixed = {tests[f.key].file for f in fates if unproven and f.fixed and f.key in tests}
         for file, entry in baseline.find(sorted(fixed - {""})).items():

@@ -278,14 +278,12 @@ class _Suite(StatefulProbe):
             raise OptionError(f"hidden={self.hidden} is no folder of tests.")
         return list(files.values())
 
-    def _command(self, baseline: Baseline) -> Command:
-        root = baseline.root
-        return Command(self.argv, self.env, self.report, root, baseline.prefix, root)
+    def _command(self, root: Path, prefix: str) -> Command:
+        return Command(self.argv, self.env, self.report, root, prefix, root)
 
     def _as_run(self, root: Path, prefix: str) -> Command:
         """With the project's own environment on the PATH, where its runner puts it."""
-        command = Command(self.argv, self.env, self.report, root, prefix, root)
-        return runner_of("", self.argv).in_its_environment(command)
+        return runner_of("", self.argv).in_its_environment(self._command(root, prefix))
 
     def _outside_scripts(self, baseline: Baseline) -> list[Path]:
         return outside_scripts(self._as_run(baseline.root, baseline.prefix), baseline.dependencies)
@@ -303,7 +301,7 @@ class _Suite(StatefulProbe):
             installed = Dependencies(*places, tree.dependencies)
         editable = Matcher(self.editable, baseline.root, baseline.prefix)
         overlay = Overlay(baseline, tree, state.layout, protection, editable)
-        command = self._command(baseline)
+        command = self._command(baseline.root, baseline.prefix)
         return Trials(baseline, tree, state.layout, protection, overlay, installed, command)
 
 
