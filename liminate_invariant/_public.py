@@ -28,6 +28,7 @@ from ._models.probe import PENDING, Finding, Probe, Reading
 from ._models.proposals import Decision, GateCode
 from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult, JudgedChange
+from ._models.review import Edit, Review
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate
 from ._narratia.proposer import Narratia, NarratiaReference
@@ -63,6 +64,7 @@ __all__ = [
     "CoverageTracker",
     "CycleReport",
     "Decision",
+    "Edit",
     "EffectBlocked",
     "EscalationReason",
     "Failure",
@@ -86,6 +88,7 @@ __all__ = [
     "Probe",
     "Reading",
     "Replay",
+    "Review",
     "Store",
     "StoreError",
     "StoredCall",

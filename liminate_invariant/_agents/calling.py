@@ -164,6 +164,8 @@ def _as_sample(reading: object) -> Sample:
         findings=findings,
         if_steady=snapshot(reading.if_steady),
         veto=reading.veto and masked(writable(str(reading.veto))),
+        edits=list(reading.edits),
+        if_approved=_as_sample(reading.if_approved) if reading.if_approved else None,
     )
 
 

@@ -65,4 +65,5 @@ def context_for(rules: Rules, state: State, name: str) -> ProbeContext | None:
         state.policy["stabilization_k"],
         state.sequential_test([name]),
         max(state.policy["stabilization_k"], state.policy["confirm_samples"]),
+        has_goal=bool(state.goal),
     )

@@ -1,6 +1,7 @@
 """A cycle's beginning and end: the agent's task, each claim's progress, and the report.
 
-A cycle that closed on pending or unknown ground can be opened again when the run is resumed.
+A cycle that closed on pending or unknown ground, or on a review, can be opened again when the run
+is resumed.
 """
 
 from collections.abc import Callable, Mapping
@@ -23,6 +24,7 @@ from .feedback import (
     reply_failures,
 )
 from .misreports import find_misreports
+from .review import forget_review, review_of
 from .sampling import ClaimEvaluator, ProbePlan, Standing
 from .state import ClaimProgress, Cycle, State
 
@@ -112,8 +114,7 @@ def close_cycle(
     """Judge every claim on this cycle, and give the fields of its `CycleReport`."""
     cycle = state.cycle
     standings = evaluator.standings()
-    if _may_reopen(state, standings, out_of_time):
-        cycle.progress_before, cycle.checks_before = state.progress, state.checking.checks
+    before = state.progress, state.checking.checks
     failures, verdicts = _close_rules(plan, state, evaluator, standings, out_of_time)
     if state.checking.checks:
         failures = _with_checks(failures, close_checks(plan, state, standings), state)
@@ -124,6 +125,9 @@ def close_cycle(
 
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
     failures = _with_claimless(failures, misreports, state)
+    cycle.review = review_of(plan, state, evaluator)
+    if _may_reopen(state, standings, out_of_time):
+        cycle.progress_before, cycle.checks_before = before
     findings = cycle.findings
     # The evidence and the drift move to the report, so the cycle keeps only the failures.
     if findings.evidence or findings.drift:
@@ -154,12 +158,15 @@ def close_cycle(
         "members": cycle.members,
         "evidence": findings.evidence,
         "drift": findings.drift,
+        "review": cycle.review,
     }
 
 
 def _may_reopen(state: State, standings: Mapping[int, Standing], out_of_time: bool) -> bool:
     if state.cycle.declined:
         return False
+    if state.cycle.review and not state.cycle.review.approved:
+        return True
     if state.checking.checks:
         results = state.cycle.checked.items()
         erred = any(one.error for name, one in results if name != state.checking.output_claim)
@@ -273,6 +280,11 @@ def reopen_cycle(state: State) -> bool:
         for name, samples in cycle.samples.items()
     }
     baseline = state.sampling.baseline
+    if cycle.review:
+        # An approval is for the files as they are now, so nothing that was measured stands.
+        forget_review(cycle)
+        cycle.samples = {name: list(baseline.get(name, ())) for name in cycle.samples}
+        _restart_sampling(state)
     cycle.stale = [name for name, taken in cycle.samples.items() if taken and name not in baseline]
     state.phase = "probing"
     return True

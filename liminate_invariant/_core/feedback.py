@@ -9,11 +9,13 @@ from .._models.reports import Misreport
 from .._models.values import copy_json, is_masked, written
 from .._models.verdicts import ClaimState
 from .._support.text import clip
-from .messages import Consult
+from .messages import Consult, JudgeChanged
+from .review import JUDGE_CHANGED
 from .sampling import ProbePlan, ProbeSamples, Standing
 from .state import Cycle, State
 
 _MAX_FLIPPED = 20
+_PUT_IT_BACK = "Put it back as it was. If the task needs the edit, keep it: a person will decide."
 MASKED_ANSWER = "The answer held a secret and was stored masked, so it cannot be judged again."
 
 
@@ -97,19 +99,13 @@ def misreport_failure(misreport: Misreport) -> Failure:
     return {**failure, "values": {misreport.name: misreport.measured}}
 
 
-def changed_probe_file(path: str, how_to_accept: str) -> str:
-    return f"{path} is a probe's own file, and has changed. Put it back as it was. {how_to_accept}"
-
-
-def note_changed_judge(
-    cycle: Cycle, paths: list[str], how_to_accept: dict[str, str] | None
-) -> None:
-    for path in paths:
-        message = f"{path} holds the rules, and changed during the run. Put it back as it was."
-        if how_to_accept:
-            message = changed_probe_file(path, how_to_accept[path])
-        failure = claimless_failure("effect", "JUDGE_CHANGED", message)
-        cycle.findings += Findings(failures=[failure])
+def note_changed_judge(cycle: Cycle, news: JudgeChanged) -> None:
+    if news.edit not in cycle.edits:
+        cycle.edits = [*cycle.edits, news.edit]
+    if news.probe and news.probe not in cycle.doubted:
+        cycle.doubted = [*cycle.doubted, news.probe]
+    failure = claimless_failure("effect", JUDGE_CHANGED, f"{news.message} {_PUT_IT_BACK}")
+    cycle.findings += Findings(failures=[failure])
 
 
 def note_masked_answer(state: State) -> None:

@@ -27,7 +27,7 @@ a run can be stored after any cycle, and the same observations always give the s
     asking      Ask, or Recall for a new judge;          cycle.open_cycle, spending
                 Measure for independent probes
     probing     Measure, until no claim needs a sample;  sampling, ordering,
-                then RunCheck, one check at a time       checks
+                then RunCheck, one check at a time       review, checks
     reporting   Report                                   cycle.close_cycle, progress, feedback
     consulting  Consult, if the run has a proposer       feedback.consultation
     done        none                                     outcomes.build_result
@@ -35,6 +35,9 @@ a run can be stored after any cycle, and the same observations always give the s
 Every claim is judged again in every cycle, on that cycle's answer and samples, so a pass never
 outlives what it rested on. `ClaimProgress` carries what one cycle cannot show: that the claim
 failed before, was flaky, or keeps failing on the same values.
+
+A cycle that lacks only a person's approval fails like any other, so the agent may take its edits
+back. If it keeps them, or has no cycle left, the run ends as pending.
 
 `News`, such as a guarded call, may come in any phase, and leads to no command. `Resumed` takes the
 place of the first `Proceed`. It goes back to probing if the ground was pending or unknown, has the
@@ -97,6 +100,7 @@ from .messages import (
 )
 from .outcomes import build_result
 from .progress import TOLD
+from .review import take_approval
 from .sampling import ClaimEvaluator, plan_for
 from .spending import exhausted, note_uncounted, spend, uncounted_error
 from .state import NOT_JUDGED, State
@@ -163,8 +167,8 @@ class Machine:
                     self._evaluator = ClaimEvaluator(self._plan, state)
             case GuardNews():
                 take_guard_news(state, news)
-            case JudgeChanged(paths, how_to_accept):
-                note_changed_judge(state.cycle, paths, how_to_accept)
+            case JudgeChanged():
+                note_changed_judge(state.cycle, news)
             case SnapshotTaken(snapshot):
                 state.files = replace(state.files, snapshot=snapshot)
 
@@ -234,6 +238,8 @@ class Machine:
         self._evaluator = ClaimEvaluator(self._plan, self.state, last)
 
     def _begin_cycle(self) -> list[Command]:
+        if review := self.state.cycle.review:
+            self.state.told_of = review.token
         self._open()
         task = task_for(self._plan, self.state)
         self._emit(events.CycleStarted, feedback=task.failures)
@@ -318,6 +324,9 @@ class Machine:
         if (cycle.stale or cycle.stale_checks) and drop_stale_samples(state, self._evaluator):
             self._evaluator = ClaimEvaluator(self._plan, state)
             return self._keep_probing()
+        if state.approval and take_approval(self._plan, state, self._evaluator):
+            self._evaluator = ClaimEvaluator(self._plan, state)
+            return self._keep_probing()
         if state.checking.checks:
             name = due_check(self._plan, state, self._evaluator.standings())
             if name is not None:
@@ -391,6 +400,8 @@ class Machine:
     def _is_mendable(self) -> bool:
         """Whether the last cycle left something for the agent to put right."""
         state, cycle = self.state, self.state.cycle
+        if cycle.review and not cycle.review.approved and cycle.review.token == state.told_of:
+            return False  # The agent has kept the edits, so it is a person's turn.
         for progress in state.all_progress:
             if progress.state in TOLD and progress.cause is None:
                 return True

@@ -15,6 +15,7 @@ from .._models.exchange import NO_USAGE, AgentTask, Failure, MemberReport, Usage
 from .._models.probe import ProbeContext
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
+from .._models.review import Edit
 from .state import State
 
 
@@ -153,11 +154,13 @@ class Measured:
 
 @dataclass(slots=True)
 class JudgeChanged:
-    """The files at `paths`, which `FilesSlot` has digests of, have changed."""
+    """A file that `FilesSlot` has a digest of has changed."""
 
-    paths: list[str]
-    how_to_accept: dict[str, str] | None = None
-    """For files that a probe judges with: by path, how a person can accept the edit."""
+    edit: Edit
+    message: str
+    """For the agent."""
+    probe: str | None = None
+    """The probe that judges with the file, if it is one of those."""
 
 
 @dataclass(slots=True)

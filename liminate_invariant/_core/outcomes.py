@@ -1,6 +1,7 @@
 """Turns the claims' progress into the run's result."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from .._contract import Claim, Rules
@@ -8,6 +9,7 @@ from .._models.checkpoints import LazyText
 from .._models.exchange import MemberReport
 from .._models.reports import Misreport
 from .._models.result import Basis, ClaimOutcome, InvariantResult
+from .._models.values import normalize_key
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .._support.text import count
 from .calls import lists_in
@@ -15,6 +17,7 @@ from .sampling import ProbePlan
 from .state import ClaimProgress, State
 
 _PASSING = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
+_DOUBTED = "It holds, but a file that its probe judges with has changed."
 _Z95 = 1.959964
 
 
@@ -33,6 +36,8 @@ def build_result(
     if not effect_failures and state.history and state.phase == "asking":
         # If the agent was cut off, it has not put right what was blocked in the cycle before.
         effect_failures = [one for one in state.history[-1].failures if one["kind"] == "effect"]
+    if _awaits_review(state, stop):
+        passed, effect_failures = False, []
     misreports: list[Misreport] = []
     for report in state.history:
         misreports += report.misreports
@@ -65,6 +70,8 @@ def build_result(
     # What is empty in most runs is left to its default, which is quicker.
     if state.accepted_changes:
         fields["accepted_changes"] = state.accepted_changes
+    if cycle.review and finished and not state.cut_off:
+        fields["review"] = cycle.review
     if state.guard:
         fields["calls"] = state.guard.calls
     if rules.out_of_window:
@@ -76,6 +83,13 @@ def build_result(
         fields["admitted_proposals"] = [decision for decision in decisions if decision.admitted]
         fields["rejected_proposals"] = [decision for decision in decisions if not decision.admitted]
     return InvariantResult.model_validate(fields)
+
+
+def _awaits_review(state: State, stop: Cause | None) -> bool:
+    review = state.cycle.review
+    if review is None or review.approved:
+        return False
+    return stop is not Cause.UNFINISHED and not state.cut_off
 
 
 def _outcomes(plan: ProbePlan, state: State, stop: Cause | None) -> list[ClaimOutcome]:
@@ -129,11 +143,13 @@ def _outcome(
         # probes measured.
         in_reach = any(not state.sampling.probes[name].independent for name in probes)
         stale = on_calls or basis == "check" or in_reach
+    if progress.state is ClaimState.STABLE_PASS and not stale and _is_doubted(probes, state):
+        progress = replace(progress, state=ClaimState.STABLE_FAIL, message=_DOUBTED)
     if progress.state is ClaimState.STABLE_PASS and not stale:
         outcome["status"] = _PASSING[bool(progress.corrections) or progress.was_flaky]
         if progress.was_flaky:
             outcome["message"] = _passed_after_flaking(progress)
-    elif progress.state is ClaimState.PENDING and not cut_off:
+    elif (progress.state is ClaimState.PENDING and not cut_off) or _awaits_review(state, stop):
         outcome |= {"status": ClaimStatus.PENDING, "message": progress.message}
     else:
         outcome |= _escalated(progress, state, stop)
@@ -145,6 +161,13 @@ def _outcome(
     if probes:
         outcome |= _sampled(probes, progress, state, accepted=outcome["status"] in _PASSING)
     return ClaimOutcome.model_validate(outcome)
+
+
+def _is_doubted(probes: tuple[str, ...], state: State) -> bool:
+    cycle = state.cycle
+    if not cycle.doubted or (cycle.review and cycle.review.approved):
+        return False
+    return any(normalize_key(name) in cycle.doubted for name in probes)
 
 
 def _escalated(progress: ClaimProgress, state: State, stop: Cause | None) -> dict[str, Any]:

@@ -32,6 +32,7 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     state.tags = stored.tags | fresh.tags
     state.change = fresh.change
     state.hint = stored.hint if renewal.hint is None else renewal.hint
+    state.approval = fresh.approval
     state.trusted = fresh.trusted
     state.guard = _guard_again(stored.guard, fresh.guard, renewal)
     state.narratia = replace(stored.narratia, has_proposer=fresh.narratia.has_proposer)
@@ -137,6 +138,7 @@ def _adopt_judge(state: State, fresh: State, rules: Rules, differences: list[str
         samples={name: [] for name in state.sampling.probes},
         progress_before=None,
         checks_before=None,
+        review=None,
     )
 
 
@@ -167,6 +169,7 @@ def _allow_cycles(state: State, renewal: Renewal, allowed_before: int) -> None:
     state.policy["max_cycles"] = allowed
     if raised or renewal.more_cycles is not None or renewal.hint is not None:
         change_progress(state, progress.renewed)
+        state.told_of = None
         state.agent = replace(state.agent, uncounted=None)
         cycle = state.cycle
         if cycle.progress_before is not None:

@@ -22,6 +22,7 @@ from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .._models.result import AcceptedChange, JudgedChange
+from .._models.review import Edit, Review
 from .._models.values import normalize_key
 from .._models.verdicts import Cause, ClaimState
 from .confidence import SequentialTest
@@ -103,6 +104,11 @@ class Cycle:
     """The same for checks that passed before the wait, since a check may read the world too."""
     failed_earlier: dict[int, ClaimVerdict] = field(default_factory=dict)
     """By claim, a failure among those older samples, which still counts."""
+    edits: list[Edit] = field(default_factory=list)
+    """To the files that judge the run."""
+    doubted: list[str] = field(default_factory=list)
+    """The probes whose own files are among those."""
+    review: Review | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,6 +241,10 @@ class State:
     accepted_changes: tuple[AcceptedChange, ...] = ()
     once_supplied: tuple[str, ...] = ()
     """The inputs that a probe or the caller supplied under an earlier judge."""
+    approval: str | None = None
+    """The token that was given to this command. A resume does not take it over."""
+    told_of: str | None = None
+    """The token of the edits that the agent has been told of, and could have taken back."""
 
     phase: Phase = "new"
     ended: bool = False

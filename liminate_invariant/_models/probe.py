@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 
 from .base import Record
 from .errors import OptionError
+from .review import Edit
 from .validation import Count, Flag, Function, Seconds, StrPath, Text, Wanted, checked
 
 DEFAULT_TIMEOUT = 600.0
@@ -59,6 +60,9 @@ class Reading:
         if_steady: What `value` would be if the flaky parts had passed. A claim that fails on
             `value` and would pass on this is flaky.
         veto: Why no claim may pass on `value`. One that would pass fails with this message.
+        edits: Edits that count against `value`, and that a person may accept.
+        if_approved: The reading that holds once a person has approved `edits`. If it would let
+            every claim pass, the run ends as pending, with a review.
     """
 
     value: Any
@@ -69,6 +73,8 @@ class Reading:
     state: Any = None
     if_steady: Any = None
     veto: str | None = None
+    edits: Sequence[Edit] = ()
+    if_approved: "Reading | None" = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +93,8 @@ class ProbeContext:
     """With a `pass_rate`, the arguments of this attempt's `SequentialTest`."""
     confirm: int = 1
     """How many samples the run takes of what has been flaky."""
+    has_goal: bool = False
+    """Whether the agent was asked for something, beyond making the claims pass."""
 
 
 @dataclass(frozen=True, slots=True)

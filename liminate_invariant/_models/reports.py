@@ -15,6 +15,7 @@ from .errors import CheckpointError
 from .evidence import Drift
 from .exchange import Failure, MemberReport, Usage
 from .probe import Finding
+from .review import Edit, Review
 from .values import writable
 from .verdicts import ClaimState
 
@@ -62,6 +63,8 @@ class Sample(Record):
     findings: list[Finding] = Field(default_factory=list)
     if_steady: Any = None
     veto: str | None = None
+    edits: list[Edit] = Field(default_factory=list)
+    if_approved: "Sample | None" = None
     error: ErrorInfo | None = None
     pending: bool = False
 
@@ -125,6 +128,8 @@ class CycleReport(Record):
     evidence: list[Evidence] = Field(default_factory=list)
     """What this cycle gave the run's coverage tracker."""
     drift: list[Drift] = Field(default_factory=list)
+    review: Review | None = None
+    """Set if a person's approval was all that the cycle lacked, or if it had that."""
     snapshot: SkipJsonSchema[InstanceOf[Live]] = Field(
         default_factory=lambda: NOTHING, exclude=True, repr=False
     )

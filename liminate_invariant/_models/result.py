@@ -18,6 +18,7 @@ from .exchange import Failure, Usage
 from .probe import Finding
 from .proposals import Decision
 from .reports import CycleReport, ErrorInfo, Misreport
+from .review import Review
 from .values import output_as_json
 from .verdicts import Cause, ClaimStatus, EscalationReason
 
@@ -116,6 +117,8 @@ class InvariantResult(Record, Generic[OutputT]):
     change: JudgedChange | None = None
     """Only in a result of the command `verify`."""
     accepted_changes: list[AcceptedChange] = Field(default_factory=list)
+    review: Review | None = None
+    """The edits that a person must approve for the run to pass, or those that one did approve."""
     converged: bool
     finished: bool = True
     """False in what is saved while a run is under way. Such a result never converged."""
@@ -177,6 +180,11 @@ class InvariantResult(Record, Generic[OutputT]):
         return [claim for claim in self.claims if claim.status is ClaimStatus.PENDING]
 
     @property
+    def needs_review(self) -> bool:
+        """Whether the run waits for a person to approve the edits in `review`."""
+        return self.review is not None and not self.review.approved
+
+    @property
     def passed(self) -> list[ClaimOutcome]:
         """The claims that are verified or corrected. For "did all pass?", read `converged`."""
         good = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
@@ -221,7 +229,10 @@ class InvariantResult(Record, Generic[OutputT]):
         lines += [f"  {place_of(c)}: {c.name} (pending)" for c in self.pending]
         lines += [f"  The agent declined: {self.declined}"] if self.declined else []
         lines += [f"  {failure['message']}" for failure in self.effect_failures]
-        if names := self.needs_editable[:20]:
+        if self.review and self.needs_review:
+            paths = ", ".join(edit.path for edit in self.review.edits[:20])
+            lines.append(f"  A person must approve the edits to {paths}. See result.review.")
+        elif names := self.needs_editable[:20]:
             lines.append(f"  If these tests are meant to change, allow it with editable={names}.")
         if self.error is None:
             raise NotConvergedError("\n".join(lines))
@@ -245,7 +256,7 @@ def status_of(result: InvariantResult | None) -> RunStatus:
     # A stored file may have been edited, so `converged` alone does not earn a pass.
     if result.escalated or result.effect_failures or result.error or not result.finished:
         return RunStatus.NOT_CONVERGED
-    if result.pending:
+    if result.pending or result.needs_review:
         return RunStatus.PENDING
     return RunStatus.CONVERGED if result.converged else RunStatus.NOT_CONVERGED
 

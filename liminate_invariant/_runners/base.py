@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from .._models.probing import ending
 from .._support.text import uncoloured
@@ -28,6 +29,10 @@ _PARAMETERS = re.compile(r"\[.*\]|\b(?=[\w.:-]*\d)[0-9a-f][0-9a-fTZ.:-]*\b")
 _COVERAGE = re.compile(
     r"(?i)coverage failure|required test coverage|coverage threshold|coverage for"
 )
+
+
+class NotMeasured(Exception):
+    """The tests ran, but it is not known which lines they ran."""
 
 
 class Runner:
@@ -110,6 +115,25 @@ class Runner:
         A test that is `whole` stands for all those of its file.
         """
         return None
+
+    # The lines that its tests run
+
+    def cannot_measure(self, project: Project) -> str:
+        """Why lines cannot be measured in this project, in a sentence. Empty if they can."""
+        return "This test runner does not tell which lines were run."
+
+    def measuring(self, command: Command, folder: Path) -> Command:
+        """The command, set up to record in this empty folder which lines of its `measured` files
+        are run. As with `prepared`, every runner is given every command."""
+        return command
+
+    def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:
+        """What was recorded in the folder, as for `Run.unrun`.
+
+        Raises:
+            NotMeasured: Nothing was recorded, or it cannot be trusted.
+        """
+        raise NotMeasured("This test runner does not tell which lines were run.")
 
     # Its reports
 

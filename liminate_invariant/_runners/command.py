@@ -18,6 +18,8 @@ class Command:
     prefix: str
     origin: Path
     """The work tree's root. A test has the same id wherever it runs."""
+    measured: Sequence[str] = ()
+    """The files, from the top of the tree, in which the lines that no test runs are wanted."""
 
     @property
     def folder(self) -> Path:

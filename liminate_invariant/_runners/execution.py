@@ -1,11 +1,14 @@
 """Runs a test command, and says how each test did."""
 
 import contextlib
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from .._models.probing import ProbeError, ending
 from .._support.calls import call
+from .._worktree.space import temporary_folder, writing_in
+from .base import NotMeasured
 from .command import Command
 from .known import RUNNERS, runner_of
 from .reports.running import run_tests
@@ -15,6 +18,23 @@ from .results import Run
 async def execute(command: Command) -> Run:
     for runner in RUNNERS:
         command = runner.prepared(command)
+    if not command.measured:
+        return await _run(command)
+    parent = temporary_folder()
+    with writing_in(parent):
+        records = tempfile.TemporaryDirectory(prefix="invariant-", dir=parent)
+    with records as folder:
+        for runner in RUNNERS:
+            command = runner.measuring(command, Path(folder))
+        run = await _run(command)
+        try:
+            run.unrun = await call(runner_of(run.runner).unrun_lines, command, Path(folder))
+        except NotMeasured as why:
+            run.unmeasured = str(why)
+    return run
+
+
+async def _run(command: Command) -> Run:
     with _left_as_it_was(command.report and command.folder / command.report):
         results = await run_tests(
             command.argv, report=command.report, cwd=command.folder, env=command.env

@@ -55,6 +55,13 @@ class Run:
     """Whether the runner gave up at a failure, and left other tests untried."""
     coverage: bool = False
     """Whether the runner measured coverage, or complained of it."""
+    unrun: dict[str, list[int]] | None = None
+    """For each measured file that the tests loaded, its lines that hold code and never ran.
+
+    None if lines were not asked for, or could not be measured.
+    """
+    unmeasured: str = ""
+    """Why they could not be measured, in a sentence."""
 
 
 def is_no_test(name: str) -> bool:

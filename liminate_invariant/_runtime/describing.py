@@ -37,7 +37,7 @@ from .._models.probe import Probe, StatefulProbe
 from .._models.values import writable
 from .._storage.writing import check_writable
 from .checking import Checker
-from .judge_files import digests, files_of
+from .judge_files import digest_of_content, digests, files_of
 from .performing import Performer
 from .probes import bind_probes, measured_names
 from .spec import Options, RunSpec, check_arguments
@@ -110,6 +110,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         tags=dict(options.get("tags") or {}),
         goal=spec.goal and writable(spec.goal),
         change=spec.change,
+        approval=options.get("approve"),
         progress=[NOT_JUDGED] * len(rules.claims),
         contract=ContractSlot(rules.contract.digest, stored_settings(rules.contract)),
         **slots,
@@ -178,6 +179,8 @@ def _files_slot(spec: RunSpec, probes: Mapping[str, Probe]) -> FilesSlot:
     pinned = {}
     if any(map(_guards_judge, probes.values())):
         pinned = digests(_rule_files(spec))
+    for path, content in spec.earlier.items():
+        pinned[path] = "" if content is None else digest_of_content(path, content)
     watched_tree = spec.baseline.watched_tree if spec.baseline else {}
     return FilesSlot(pinned, watched_tree, spec.snapshot)
 

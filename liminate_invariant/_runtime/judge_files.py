@@ -25,20 +25,25 @@ def files_of(contract: object, packs: Iterable[Any] | None) -> list[str | os.Pat
 
 def digests(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
     # A pipe cannot be read again.
-    return {os.path.abspath(path): _digest(path) for path in paths if os.path.isfile(path)}
+    return {os.path.abspath(path): digest_of(path) for path in paths if os.path.isfile(path)}
 
 
 def changed(files: Mapping[str, str]) -> list[str]:
-    return [path for path, digest in files.items() if _digest(path) != digest]
+    return [path for path, digest in files.items() if digest_of(path) != digest]
 
 
-def _digest(path: str | os.PathLike[str]) -> str:
+def digest_of(path: str | os.PathLike[str]) -> str:
+    """Empty if there is no such file."""
     try:
-        if not os.path.isfile(path):
-            return ""
-        data = Path(path).read_bytes()
-        if Path(path).name == "pyproject.toml":  # An agent may well add a dependency to it.
-            data = repr(tomllib.loads(decode(data))["tool"]["liminate-invariant"]).encode()
-        return hashlib.sha256(data).hexdigest()
-    except (OSError, ValueError, LookupError, TypeError):
+        return digest_of_content(path, Path(path).read_bytes()) if os.path.isfile(path) else ""
+    except OSError:
         return ""
+
+
+def digest_of_content(path: str | os.PathLike[str], content: bytes) -> str:
+    if Path(path).name == "pyproject.toml":  # An agent may well add a dependency to it.
+        try:
+            content = repr(tomllib.loads(decode(content))["tool"]["liminate-invariant"]).encode()
+        except (ValueError, LookupError, TypeError):
+            return ""
+    return hashlib.sha256(content).hexdigest()

@@ -34,7 +34,7 @@ _OURS = {
     *("evidence", "final_evidence", "drift", "coverage", "effects", "probe_states", "failed_on"),
     *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
-    *("mask", "once_supplied", "stale_checks"),
+    *("mask", "once_supplied", "stale_checks", "digest", "token", "approval", "told_of", "doubted"),
     *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""

@@ -83,6 +83,7 @@ async def run(
         save (str): A JSON file to which the result is written, after each cycle.
         tags (Mapping): Text by name, such as a prompt's version, by which to find and compare runs.
         run_id (str): An id of your own, such as an order's. Default: a random one.
+        approve (str): The token of a `Review`, with which a person accepts its edits.
         log_values (bool): Whether logs and spans hold the values of answers and probes.
 
     Returns:

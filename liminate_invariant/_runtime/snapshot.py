@@ -7,6 +7,7 @@ the user's cache, so that the next snapshot does not take the refused edit for t
 import contextlib
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from .._core.state import Snapshot
@@ -29,13 +30,15 @@ _ONLY_NOTED = ("imports", "checks")
 when they change."""
 
 
-class Edit(NamedTuple):
+class ChangedFile(NamedTuple):
     probe: str
     path: str
     """From the probe's folder."""
     file: str
     """The same as an absolute path."""
     allowed: bool
+    digests: tuple[str, str]
+    """Of the part that judges, before and now."""
 
 
 def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:
@@ -61,7 +64,7 @@ def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:
     return snapshot
 
 
-def compare(declared: Declared, snapshot: Snapshot) -> list[Edit]:
+def compare(declared: Declared, snapshot: Snapshot) -> list[ChangedFile]:
     """The files that differ. Those that are not allowed to are remembered as refused."""
     edits, refused = [], []
     for key, files in declared.items():
@@ -84,15 +87,15 @@ def compare(declared: Declared, snapshot: Snapshot) -> list[Edit]:
             else:
                 allowed = bool(editable(path))
                 file = os.path.normpath(view.folder / path)
-                edits.append(Edit(key.partition(":")[0], path, file, allowed))
+                edits.append(ChangedFile(key.partition(":")[0], path, file, allowed, (before, now)))
                 if not allowed:
                     versions[name] = (Entry("", before), Entry("", now))
                     refusing = True
             if editable(path):
                 settled.append(name)
-        _forget(_memory(view), settled, {} if refusing else versions)
+        _forget(_memory(view.root), settled, {} if refusing else versions)
         if refusing:
-            refused.append((_memory(view), versions))
+            refused.append((_memory(view.root), versions))
     # A cache that cannot be written must not hide this run's own refusal.
     with contextlib.suppress(OSError):
         for memory, versions in refused:
@@ -106,8 +109,14 @@ def _can_grow(files: JudgeFiles) -> bool:
     return files.kind in ("protect", "linters")
 
 
-def _memory(view: View) -> Store:
-    return Store(f"judges-{short_digest(str(view.root))}", view.root)
+def forget_refusal_of(root: Path, path: str) -> None:
+    """`path` is from the top of the work tree."""
+    memory = _memory(root)
+    forget_refusals(memory, [name for name in refusals(memory) if name.partition(":")[2] == path])
+
+
+def _memory(root: Path) -> Store:
+    return Store(f"judges-{short_digest(str(root))}", root)
 
 
 def _name(files: JudgeFiles, path: str, view: View) -> str:
@@ -120,7 +129,7 @@ def _before_refusals(files: JudgeFiles, view: View, found: Mapping[str, str]) ->
     if not (found or _can_grow(files)):
         return {}
     undone, others = {}, {}
-    for name, (before, after) in refusals(_memory(view)).items():
+    for name, (before, after) in refusals(_memory(view.root)).items():
         kind, _, from_top = name.partition(":")
         if kind == files.kind and before and after:
             path = view.near(view.root / from_top)

@@ -5,6 +5,7 @@ it. Each option is declared once, by a type that pydantic checks.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -25,6 +26,7 @@ from .._models.policy import PolicyOptions
 from .._models.probe import Probe
 from .._models.reports import CycleReport, Sample
 from .._models.result import JudgedChange, OutputT
+from .._models.review import TOKEN_LENGTH
 from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, checked, where
 from .._narratia.proposer import Narratia
 from .._storage.run_store import RunStore
@@ -49,6 +51,11 @@ Checks = Annotated[
 Probes = Annotated[
     Mapping[StrictStr, InstanceOf[Probe] | Callable[..., Any]],
     _names_to('functions, each without calling it, as in {"tests": run_tests}'),
+]
+_Token = Annotated[
+    Text,
+    where(re.compile(f"[0-9a-f]{{{TOKEN_LENGTH}}}").fullmatch),
+    Wanted(f"the token of a review, which has {TOKEN_LENGTH} hexadecimal digits"),
 ]
 _Proposer = Annotated[
     Narratia,
@@ -79,6 +86,7 @@ class Options(PolicyOptions, Generic[OutputT], total=False):
     save: StrPath | None
     tags: Tags | None
     run_id: RunId | None
+    approve: _Token | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +125,8 @@ class RunSpec:
     """The files that the contract and its packs came from, if they do not show that."""
     pinned: Mapping[str, str] | None = None
     """In place of `rule_files`: by path, the digests that files must have."""
+    earlier: Mapping[str, bytes | None] = field(default_factory=dict)
+    """By path, what files of the rules held before they were edited. None if there was no file."""
     snapshot: Snapshot | None = None
     """A snapshot of the probes' files, in place of one that the run would take itself.
 

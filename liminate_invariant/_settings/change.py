@@ -3,7 +3,7 @@
 The work is done before we start, so nothing in the tree is trusted to judge it. The settings, the
 contract, its packs and given values are read from the base. `suite` and `changes` get the base as
 theirs, and a `NAME-before` is measured in a copy of it. Any other probe can only run in the work
-tree, so it gives no value if the change touches the files that it judges with.
+tree, so an edit to the files that it judges with needs a person, as one to the settings does.
 """
 
 import functools
@@ -39,6 +39,7 @@ from .model import Config
 from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable, with_editable
 from .run import HOW_TO_ACCEPT, load_rules
 from .settings import FILE, find_config, from_disk, parse_config, same_settings
+from .workflows import edited_workflows
 
 
 class Change:
@@ -57,6 +58,8 @@ class Change:
         self._judge = self.base.revision
         """The commit that the settings come from."""
         self._edited = {path for path in self.paths if posixpath.basename(path) == FILE}
+        workflows = edited_workflows(self._baseline.store, self.paths)
+        self._edited |= {path for path in workflows if not self._permitted(path)}
         self._own: set[str] = set()
         """The judge's files that the change has edited, and that `editable` allows it to."""
         self._unset = False
@@ -210,7 +213,16 @@ class Change:
             snapshot=self._snapshot,
             how_to_accept=HOW_TO_ACCEPT,
             change=self.record(),
+            earlier=self._earlier(),
         )
+
+    def _earlier(self) -> dict[str, bytes | None]:
+        """What the edited settings, contract and workflows held when they were last trusted."""
+        earlier: dict[str, bytes | None] = {}
+        for path in sorted(self._edited - self._own):
+            text = text_at(self.root, self._judge, path)
+            earlier[str(self.root / path)] = None if text is None else text.encode()
+        return earlier
 
     def _probes(self, config: Config, name: str, table: ProbeTable, cwd: Path) -> dict[str, Probe]:
         """The probes for `NAME` and `NAME-before`."""
@@ -221,7 +233,10 @@ class Change:
             return dict.fromkeys(names, self._on_the_base(name, table, cwd))
         table = with_editable(table, self._allowed())
         # This comes before the probe is loaded, since importing a forged module would run it.
+        # A command runs in another process, and an edit to its files only needs a review.
         touched = self._touched(keyed(name, table.files(name, cwd)))
+        if isinstance(table, RunsCommand):
+            touched = []
         if touched := sorted({*touched, *self._unproven(table, cwd)}):
             why = f"{_refusal(touched)}\nIf that is the code under test, give the probe "
             why += 'protect = ["!PATH"] in the settings.'

@@ -12,7 +12,6 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
-from .._core.feedback import changed_probe_file
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
 from .._effects.effect import without_ledgers
@@ -21,7 +20,7 @@ from .._models.errors import OptionError, StoreError
 from .._models.probing import ProbeError
 from .._models.reports import ErrorInfo
 from .._runtime.declared_files import declared_by
-from .._runtime.features.protecting import completed, refusals_of
+from .._runtime.features.protecting import complaint, completed, refused
 from .._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from .._support.calls import call
 from .._support.masking import MASK
@@ -169,10 +168,11 @@ async def _refusal(served: ServedRun, asked: CommandCall) -> _wire.RemoteObserva
     spec = served.prepared.spec
     declared = declared_by(spec.probes or {})
     own = {key: files for key, files in declared.items() if key in asked.snapshot}
-    found = await call(refusals_of, own, asked.snapshot, spec.how_to_accept)
+    found = await call(refused, own, asked.snapshot)
     if not found:
         return None
-    message = " ".join(changed_probe_file(path, how) for path, how in found.items())
+    message = " ".join(complaint(one, spec.how_to_accept) for one in found[:20])
+    message += " Put it back as it was."
     return _wire.failure_of(asked.command, ErrorInfo.of(ProbeError(message)))
 
 

@@ -45,12 +45,16 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
     if guard := options.get("guard"):
         features.append(Guarding(guard, run, log_values=log_values, listening=feed is not None))
     if pinned := spec.pinned or state.files.pinned:
-        features.append(PinnedFiles(pinned))
+        features.append(PinnedFiles(pinned, spec.earlier))
     if spec.probes and (declared := declared_by(spec.probes)):
         # It brings in git and the runners, which most runs never need.
         from .protecting import ProtectedFiles
 
         features.append(ProtectedFiles(declared, spec.how_to_accept))
+    if state.approval:
+        from .approving import Approving
+
+        features.append(Approving())
     if stores := _stores_of(run):
         features.append(Saving(stores))
     if state.checking.output_claim:

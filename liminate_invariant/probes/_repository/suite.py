@@ -12,6 +12,7 @@ from ..._models.errors import OptionError
 from ..._models.probe import Probe, ProbeContext, Reading, StatefulProbe
 from ..._models.probing import ProbeError
 from ..._models.validation import (
+    Flag,
     Seconds,
     StrPath,
     validated,
@@ -50,6 +51,7 @@ def suite(
     hidden: StrPath | None = None,
     quarantine: Patterns | None = None,
     timeout: Seconds | None = None,
+    fresh: Flag = False,
 ) -> Probe:
     """A probe that runs a repository's tests as they stood at the baseline on its present code.
 
@@ -73,6 +75,7 @@ def suite(
             agent learns only how many of them fail.
         quarantine: Tests, or patterns of files, that count as neither `failed` nor `broken`.
         timeout: Seconds for one run of the tests. Default: 600.
+        fresh: Whether to run every test, even where an earlier run's pass on this tree is known.
     """
     words, variables = words_of(argv), dict(env or {})
     check_report("suite", words, variables, report)
@@ -87,6 +90,7 @@ def suite(
         None if hidden is None else Path(hidden).resolve(),
         list(quarantine or ()),
         list(source or ()),
+        fresh,
     )
     settings = settings_of(
         suite,
@@ -117,6 +121,7 @@ class _Suite(StatefulProbe):
     hidden: Path | None
     quarantine: list[str] = field(hash=False)
     source: list[str] = field(hash=False)
+    fresh: bool = False
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
         return await self._run_baseline(await call(self._take), untouched=True)

@@ -1,0 +1,91 @@
+"""Decides when a cycle needs a person, and takes their approval.
+
+An edit comes up for review in two ways. A file that judges has changed, which always stops a pass.
+Or a sample lists edits, and offers the sample that it would be if they were accepted.
+"""
+
+from dataclasses import replace
+
+from .._models.reports import Sample
+from .._models.review import Edit, Review, token_of
+from .._models.verdicts import Cause, ClaimState
+from .sampling import ClaimEvaluator, ProbePlan
+from .state import Cycle, State
+
+JUDGE_CHANGED = "JUDGE_CHANGED"
+_SETTLED = (ClaimState.STABLE_PASS, ClaimState.PENDING)
+
+
+def take_approval(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> bool:
+    """Accept the cycle's edits if the run has their token. True if that changes any sample."""
+    cycle = state.cycle
+    edits = _edits(plan, cycle, evaluator)
+    if not edits or token_of(edits) != state.approval:
+        return False
+    cycle.review = Review(edits=edits, token=token_of(edits), approved=True)
+    _excuse_judges(cycle)
+    earlier, cycle.samples = cycle.samples, _as_approved(cycle.samples)
+    return cycle.samples != earlier
+
+
+def review_of(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> Review | None:
+    """The review of a cycle whose claims are judged. None unless approval is all that it lacks."""
+    cycle = state.cycle
+    if not cycle.edits and not state.sampling.probes:
+        return None
+    edits = _edits(plan, cycle, evaluator)
+    if not edits:
+        return None
+    token = token_of(edits)
+    if cycle.review and cycle.review.token == token:
+        return cycle.review
+    if not _would_settle(plan, state):
+        return None
+    return Review(edits=edits, token=token, lapsed=state.approval not in (None, token))
+
+
+def forget_review(cycle: Cycle) -> None:
+    """For a cycle that is opened again. The files may have changed while it waited."""
+    cycle.review, cycle.edits, cycle.doubted = None, [], []
+    _excuse_judges(cycle)
+
+
+def _edits(plan: ProbePlan, cycle: Cycle, evaluator: ClaimEvaluator) -> list[Edit]:
+    edits = list(cycle.edits)
+    if cycle.review:
+        edits += cycle.review.edits
+    for name, samples in cycle.samples.items():
+        offered = [edit for sample in samples for edit in sample.edits]
+        if offered and _fails_a_claim(name, plan, evaluator):
+            edits += offered
+    return list({edit.digest: edit for edit in edits}.values())
+
+
+def _fails_a_claim(probe: str, plan: ProbePlan, evaluator: ClaimEvaluator) -> bool:
+    standings = map(evaluator.standing, plan.readers[probe])
+    return any(standing.state not in _SETTLED for standing in standings)
+
+
+def _would_settle(plan: ProbePlan, state: State) -> bool:
+    cycle = state.cycle
+    if cycle.declined or any(one["status"] != JUDGE_CHANGED for one in cycle.findings.failures):
+        return False
+    if cycle.problem and state.checking.checks:
+        return False
+    for check in state.checking.checks.values():
+        # A check waits for the rules that read the answer, and one of those may be under review.
+        if check.state not in _SETTLED and check.cause is not Cause.NOT_RUN:
+            return False
+    approved = state.copy()
+    approved.cycle.samples = _as_approved(cycle.samples)
+    standings = ClaimEvaluator(plan, approved).standings().values()
+    return all(standing.state in _SETTLED for standing in standings)
+
+
+def _as_approved(samples: dict[str, list[Sample]]) -> dict[str, list[Sample]]:
+    return {name: [one.if_approved or one for one in taken] for name, taken in samples.items()}
+
+
+def _excuse_judges(cycle: Cycle) -> None:
+    others = [one for one in cycle.findings.failures if one["status"] != JUDGE_CHANGED]
+    cycle.findings = replace(cycle.findings, failures=others)

@@ -1,0 +1,33 @@
+"""Lets the edits that a person has approved become part of later baselines."""
+
+import contextlib
+from pathlib import Path
+
+from ..._models.errors import InvariantError
+from ..._models.result import InvariantResult
+from ..._support.calls import call
+from ..._worktree.git import Store
+from ..._worktree.refusals import forget_refusals
+from ..._worktree.view import top_of
+from ..driver import Driver, Feature, Rest
+from ..snapshot import forget_refusal_of
+
+
+class Approving(Feature):
+    """A refused edit is undone in each new baseline, until a run passes with its approval."""
+
+    async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
+        result = await rest()
+        if result.converged and result.review:
+            await call(_accept, [Path(edit.file) for edit in result.review.edits if edit.file])
+        return result
+
+
+def _accept(files: list[Path]) -> None:
+    for file in files:
+        root = top_of(file.parent)
+        path = file.relative_to(root).as_posix()
+        # If the cache cannot be written, the edit only comes up for review again.
+        with contextlib.suppress(OSError, InvariantError):
+            forget_refusal_of(root, path)
+            forget_refusals(Store.create(root), [path])

@@ -1,0 +1,36 @@
+"""Describes, for a review, the edit to a file that judges a run."""
+
+import os
+from pathlib import Path
+
+from .._models.review import Edit, digest_for_review
+from .._support.diffs import as_text, hunks
+
+_UNKNOWN = "Its earlier text is not at hand, so all of it is shown."
+_SECRET = "It may hold secrets, so it is not shown."
+
+
+def judge_edit(file: str, reason: str, digests: tuple[str, str], earlier: bytes | None) -> Edit:
+    """`digests` are those of the part that judges, before and now. `earlier` is the old content."""
+    # It brings in git, which most runs never need.
+    from .._worktree.view import top_of
+
+    # From the top of the work tree, so that every clone gives an edit the same token.
+    path = Path(os.path.relpath(file, top_of(Path(file).parent))).as_posix()
+    reasons, diff = [reason], ""
+    if os.path.basename(file).startswith(".env"):
+        reasons.append(_SECRET)
+    else:
+        diff = as_text(hunks(earlier or b"", content_of(file)))
+        if earlier is None and digests[0]:
+            reasons.append(_UNKNOWN)
+    digest = digest_for_review([path, *digests])
+    return Edit(path=path, reasons=reasons, diff=diff, digest=digest, file=file)
+
+
+def content_of(file: str) -> bytes:
+    """Empty if there is no such file, or if it cannot be read."""
+    try:
+        return Path(file).read_bytes() if os.path.isfile(file) else b""
+    except OSError:
+        return b""

@@ -1,0 +1,45 @@
+"""Shows how two versions of a file differ."""
+
+import difflib
+from collections.abc import Collection
+
+from .text import clip, count
+
+_CONTEXT = 2
+_MAX_LINES = 400
+_MAX_WIDTH = 500
+_MAX_BYTES = 1_000_000
+
+
+def hunks(old: bytes, new: bytes, near: Collection[int] | None = None) -> list[list[str]]:
+    """The parts of a unified diff. With `near`, only those that span one of these new lines."""
+    if b"\0" in old + new or max(len(old), len(new)) > _MAX_BYTES:
+        return [["@@ The file is binary or very large, so it is not shown. @@"]]
+    before, after = _lines(old), _lines(new)
+    found = []
+    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
+        old_start, old_end, start, end = group[0][1], group[-1][2], group[0][3], group[-1][4]
+        if near is not None and not any(start < line <= end for line in near):
+            continue
+        hunk = [f"@@ -{old_start + 1},{old_end - old_start} +{start + 1},{end - start} @@"]
+        for kind, old_from, old_to, new_from, new_to in group:
+            if kind == "equal":
+                hunk += [f" {line}" for line in before[old_from:old_to]]
+            else:
+                hunk += [f"-{line}" for line in before[old_from:old_to]]
+                hunk += [f"+{line}" for line in after[new_from:new_to]]
+        found.append(hunk)
+    return found
+
+
+def as_text(parts: list[list[str]]) -> str:
+    """A diff of a size that a person can read. It says what it leaves out."""
+    lines = [clip(line, _MAX_WIDTH) for hunk in parts for line in hunk]
+    if len(lines) > _MAX_LINES:
+        rest = count(len(lines) - _MAX_LINES, "more line")
+        lines[_MAX_LINES:] = [f"@@ There are {rest}. Read them in the file. @@"]
+    return "\n".join(lines)
+
+
+def _lines(content: bytes) -> list[str]:
+    return [line.decode(errors="replace") for line in content.splitlines()]

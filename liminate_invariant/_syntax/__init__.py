@@ -1,0 +1,8 @@
+"""Reads changed code with a real parser. Nothing here does I/O.
+
+languages.py     the languages that can be read, and a parsed file
+records.py       what goes in and what comes out
+functions.py     the functions that a change touches, and the lines of them that a test must run
+assertions.py    old tests that are gone, or that assert less
+fitting.py       source that looks made for the tests
+"""
