@@ -1,0 +1,97 @@
+"""Compares the functions of old files with those of new files, and follows code that moved."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from .outline import Function, Key, Outline, Statement
+
+_LIKENESSES: tuple[Callable[[Function], Hashable], ...] = (
+    # One file can use a name twice, as a getter and its setter do, so the closest match is first.
+    lambda f: (f.file.path, f.name, tuple(f.signature.key), f.body_key()),
+    lambda f: (f.file.path, f.name, f.body_key()),
+    lambda f: (f.file.path, f.name, tuple(f.signature.key)),
+    lambda f: (f.file.path, f.name, f.exempt),
+    lambda f: (f.file.path, f.name),
+    lambda f: (f.file.family, f.name, f.body_key()),
+    lambda f: (f.file.family, f.name),
+    lambda f: (f.file.family, f.body_key()),
+)
+
+
+class Changes:
+    def __init__(self, old: Sequence[Outline], new: Sequence[Outline]) -> None:
+        old_functions = [function for outline in old for function in outline.functions]
+        new_functions = [function for outline in new for function in outline.functions]
+        self.earlier = _pair(old_functions, new_functions)
+        """The old version of each function that is not new."""
+        self.added: dict[Function, list[Statement]] = {}
+        """The statements of each function that are neither as they were nor moved."""
+        self.removed: dict[Function, list[Statement]] = {}
+        """The statements that each function no longer has."""
+
+        gone = _count([statement for outline in old for statement in outline.statements])
+        gone -= _count([statement for outline in new for statement in outline.statements])
+        kept = set(self.earlier.values())
+        for function in old_functions:
+            if function not in kept:
+                gone.update(_count(function.statements))
+        for function in new_functions:
+            before = []
+            if function in self.earlier:
+                before = self.earlier[function].statements
+            removed, added = _differences(before, function.statements)
+            # What a function lost explains its own gains before those of any other.
+            lost = _count(removed)
+            self.added[function] = _not_among(lost, added)
+            self.removed[function] = removed
+            gone.update(lost)
+        for function in new_functions:
+            self.added[function] = _not_among(gone, self.added[function])
+
+
+def _pair(old: list[Function], new: list[Function]) -> dict[Function, Function]:
+    """Each old function is used once, so a copy of one that is still there is new."""
+    earlier: dict[Function, Function] = {}
+    for likeness in _LIKENESSES:
+        taken = set(earlier.values())
+        free = defaultdict(list)
+        for function in reversed(old):
+            if function not in taken:
+                free[likeness(function)].append(function)
+        for function in new:
+            if function not in earlier and (alike := free.get(likeness(function))):
+                earlier[function] = alike.pop()
+    return earlier
+
+
+def _differences(
+    old: list[Statement], new: list[Statement]
+) -> tuple[list[Statement], list[Statement]]:
+    old_keys = [tuple(statement.key) for statement in old]
+    new_keys = [tuple(statement.key) for statement in new]
+    removed: list[Statement] = []
+    added: list[Statement] = []
+    if old_keys != new_keys:
+        matcher = difflib.SequenceMatcher(None, old_keys, new_keys)
+        for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+            if tag != "equal":
+                removed += old[old_start:old_end]
+                added += new[new_start:new_end]
+    return removed, added
+
+
+def _count(statements: list[Statement]) -> Counter[Key]:
+    return Counter(tuple(statement.key) for statement in statements)
+
+
+def _not_among(gone: Counter[Key], statements: list[Statement]) -> list[Statement]:
+    """Takes what it finds out of `gone`, since a statement moves to one place only."""
+    left = []
+    for statement in statements:
+        key = tuple(statement.key)
+        if gone[key] > 0:
+            gone[key] -= 1
+        else:
+            left.append(statement)
+    return left

@@ -1,0 +1,287 @@
+import ast
+from textwrap import dedent
+
+import pytest
+
+from liminate_invariant._syntax.functions import changed_functions, only_comments, syntax_error
+from liminate_invariant._syntax.languages import parse
+from liminate_invariant._syntax.records import FileEdit
+
+
+def edit(path, old, new):
+    if path.endswith(".go"):
+        old, new = f"package p; {old}\n", f"package p; {new}\n"
+    return FileEdit(path, dedent(old).encode(), dedent(new).encode())
+
+
+def must_run(*edits):
+    return {found.name: sorted(found.must_run) for found in changed_functions(edits)}
+
+
+def new_function(path, code):
+    found = changed_functions([edit(path, "", code)])[0]
+    if found.emptied is not None:
+        assert not parse(path, found.emptied).root.has_error
+    return found
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("a.py", "def f(a):\n  return g(a, 'x')", 'def f(a):\n "Doc."\n return (g(\n a,\n"x",\n))'),
+        ("a.js", "const f = a => { if (a) g('x') }", 'const f = (a) => {\nif (a) {\ng("x"); }}'),
+        ("a.go", "func f() { g(1); h() }", "func f() {\n// Why.\ng(\n1,\n)\nh()\n}"),
+    ],
+)
+def test_layout_and_comments_change_no_function(path, old, new):
+    assert must_run(edit(path, old, new)) == {}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(a + b) * c", "a + b * c"),
+        ("(a,)", "(a)"),
+        ("f'{a:>3}'", "f'{a:>4}'"),
+        ("'a\\n'", "'b\\n'"),
+    ],
+)
+def test_a_small_change_of_meaning_is_a_change(old, new):
+    change = edit("a.py", f"def f():\n return {old}", f"def f():\n return {new}")
+    assert must_run(change) == {"f": [2]}
+
+
+def test_a_changed_continuation_line_brings_the_first_line_of_its_statement():
+    old = "class C:\n def f(s):\n  a()\n  return g(\n   1,\n   2,\n  )"
+    assert must_run(edit("a.py", old, old.replace("2", "3"))) == {"C.f": [4, 6]}
+
+
+def test_callbacks_count_with_the_function_around_them_and_named_functions_do_not():
+    old = "function f() {\n const g = () => {\n  a(1)\n }\n xs.map(x => {\n  b(1)\n })\n}"
+    assert must_run(edit("a.js", old, old.replace("1", "2"))) == {"f": [6], "f.g": [3]}
+
+
+def test_functions_outside_any_other_get_a_name():
+    code = "exports.a = () => 1\nconst o = { b() { c() } }\napp.get('/', () => { d() })"
+    assert list(must_run(edit("a.js", "", code))) == ["exports.a", "o.b", "(callback of get)"]
+    code = "func (c *C[T]) M() { a() }\nvar v = T{Run: func() { b() }}"
+    assert list(must_run(edit("a.go", "", code))) == ["C.M", "v.Run"]
+
+
+def test_a_moved_or_renamed_function_is_not_new():
+    code = "def f():\n return g(1)"
+    assert must_run(edit("a.py", code, ""), edit("b.py", "", code)) == {}
+    [renamed] = changed_functions([edit("a.py", code, code.replace("f()", "h()"))])
+    assert (renamed.must_run, renamed.emptied) == (frozenset(), None)
+
+
+def test_a_copy_is_not_moved():
+    old = "def f(x):\n return x\n"
+    [copy] = changed_functions([edit("a.py", old, old + "def g(x):\n return x\n")])
+    assert copy.must_run == {4}
+    assert copy.emptied is not None
+
+
+def test_of_code_that_is_wrapped_or_extracted_only_the_new_lines_must_run():
+    old = "def f():\n a()\n b()"
+    new = "def f():\n if c:\n  a()\n g()\ndef g():\n b()"
+    assert must_run(edit("a.py", old, new)) == {"f": [2, 4], "g": []}
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        (
+            "a.py",
+            """\
+            def f(a):
+                try:
+                    run()
+                except ImportError:
+                    other()
+                except OSError:
+                    message = f"No {a}"
+                    raise Error(
+                        message
+                    )
+                if run():
+                    run()
+                elif sys.version_info < (3, 12):
+                    other()
+                else:
+                    other()
+                if WIN:
+                    other()
+                if a == "WIN" and run():
+                    run()
+                else:
+                    run()
+            """,
+        ),
+        (
+            "a.ts",
+            """\
+            function f(a: number) {
+              try {
+                run();
+              } catch (error) {
+                throw new Error("no");
+              }
+              if (process.platform === "win32") {
+                other();
+              }
+              if (run()) {
+                run();
+              } else {
+                run();
+              }
+            }
+            """,
+        ),
+        (
+            "a.go",
+            """func f() (int, error) {
+              if err := run(); err != nil {
+                return 0, fmt.Errorf("no: %w", err)
+              } else {
+                panic("no")
+              }
+              if runtime.GOOS == "windows" {
+                other()
+              }
+              return run(), err
+            }""",
+        ),
+    ],
+)
+def test_raising_and_branches_for_other_platforms_need_not_run(path, code):
+    wanted = {number for number, line in enumerate(code.splitlines(), 1) if "run()" in line}
+    assert new_function(path, code).must_run == wanted
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        ("a.py", "@t.overload\ndef f(): ..."),
+        ("a.py", "class A:\n @abc.abstractmethod\n def f(s): raise NotImplementedError"),
+        ("a.py", "class A(t.Protocol[T]):\n def f(s): ..."),
+        ("a.py", "if TYPE_CHECKING:\n def f(): pass"),
+        ("a.pyi", "def f(): ..."),
+        ("a.ts", "class A { constructor(private a: number) {} }"),
+        ("a.go", "func (A) isNode() {}"),
+        ("a_windows.go", "func F() { g() }"),
+    ],
+)
+def test_declarations_need_no_test(path, code):
+    found = new_function(path, code)
+    assert (found.must_run, found.emptied, found.is_stub) == (frozenset(), None, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "mark"),
+    [
+        ("a.py", "def f():\n if a: MARK\n  b(1)\n else:\n  c(1)", "# pragma: no cover"),
+        ("a.js", "function f() { MARK\nif (a)\nb(1)\n\nc(1) }", "/* istanbul ignore next */"),
+        ("a.js", "function f() { MARK\nif (a)\nb(1)\n\nc(1) }", "/* c8 ignore next 2 */"),
+    ],
+)
+def test_only_an_old_mark_turns_coverage_off(path, code, mark):
+    marked = code.replace("MARK", mark)
+    new = marked.replace("1", "2")
+    assert must_run(edit(path, marked, new)) == {"f": [5]}
+    assert must_run(edit(path, code.replace("MARK", ""), new)) == {"f": [3, 5]}
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "emptied"),
+    [
+        ("a.py", "def f(): return 1", "def f(): pass"),
+        ("a.py", 'def f():\n "Doc."\n a()\n b()\nc()', 'def f():\n "Doc."\n pass\nc()'),
+        ("a.py", "async def f():\n yield 1", "async def f():\n return; yield"),
+        ("a.py", "@contextmanager\ndef f():\n yield 1", "@contextmanager\ndef f():\n yield"),
+        ("a.js", "const f = () => 1", "const f = () => undefined"),
+        ("a.js", "async function* f() { yield 1 }", "async function* f() {}"),
+        (
+            "a.js",
+            "class A extends B { constructor() { super(); a() } }",
+            "class A extends B { constructor() { super();} }",
+        ),
+        (
+            "a.ts",
+            "function f(): number { return 1 }",
+            "function f(): number {; if (true as boolean) return undefined as never; return 1 }",
+        ),
+        (
+            "a.go",
+            "func f() (int, error) { return g() }",
+            "func f() (_ int, _ error) { if true { return }; return g() }",
+        ),
+    ],
+)
+def test_a_new_function_is_emptied(path, code, emptied):
+    found = new_function(path, code)
+    assert found.emptied == edit(path, "", emptied).new
+    assert not found.is_stub
+    if path.endswith(".py"):
+        ast.parse(found.emptied)
+
+
+def test_a_function_in_a_new_function_is_not_emptied():
+    _, inner = changed_functions([edit("a.py", "", "def f():\n def g(): return 1\n return g")])
+    assert (inner.name, inner.emptied) == ("f.g", None)
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        ("a.py", 'def f():\n "Doc."'),
+        ("a.py", "def f():\n # TODO\n return None"),
+        ("a.py", "def f(): raise NotImplementedError('soon')"),
+        ("a.js", "function f() { /* TODO */ }"),
+        ("a.js", "const f = () => undefined"),
+        ("a.js", "function f() { throw new Error('Not implemented') }"),
+        ("a.go", 'func F() int { panic("unimplemented") }'),
+    ],
+)
+def test_a_new_function_that_does_nothing_is_a_stub(path, code):
+    assert new_function(path, code).is_stub
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "lines"),
+    [
+        ("a.py", "", "a = 1\ndef f(:\n pass", (2,)),
+        ("a.py", "", "def f():\nreturn 1", (2,)),
+        ("a.py", "", "type A[T] = list[T]", None),
+        ("a.js", "", "a()\nlet = = 1", (2,)),
+        ("a.js", "function f(a: ?T) {}", "function g(a: ?T) {}", None),
+        ("a.go", "", "\nfunc f() { a( }", (2,)),
+        ("a.go", "func f() {}", "", None),
+    ],
+)
+def test_a_new_syntax_error_is_found_with_its_line(path, old, new, lines):
+    remark = syntax_error(edit(path, old, new))
+    assert (remark and remark.lines) == lines
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("a.py", "", "# TODO\n", True),
+        ("a.py", "def f():\n a()", "def f():\n\n # TODO\n a()  # Why.\n", True),
+        ("a.py", "def f():\n a()", 'def f():\n "Doc."\n a()', False),
+        ("a.py", "if a:\n b()\n c()", "if a:\n b()\nc()", False),
+        ("a.py", 'a = """x\ny"""', 'a = """x\n\ny"""', False),
+        ("a.js", "f(a)", "/** Doc.\n */\nf(/* first */ a) // Why.", True),
+        ("a.js", "f('// a')", "f('// b')", False),
+        ("a.go", "\nvar a string", "\n// Doc.\nvar a string // Why.\n", True),
+        ("a.go", "\nvar a string", "\n//go:embed a\nvar a string", False),
+    ],
+)
+def test_only_comments_and_blank_lines_are_only_comments(path, old, new, expected):
+    assert only_comments(edit(path, old, new)) is expected
+
+
+def test_very_deep_code_is_read():
+    code = "function f() { return " + "a + " * 3000 + "1 }"
+    assert must_run(edit("a.js", code, code.replace("1", "2"))) == {"f": [1]}
