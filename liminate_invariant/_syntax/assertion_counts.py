@@ -223,10 +223,10 @@ def _effective_parts(node: Node, definition: Definition) -> list[Node]:
             return []
     elif node.type in ("function_definition", "function_declaration"):
         is_decorated = node.parent is not None and node.parent.type == "decorated_definition"
-        is_local = ex.around(node, ex.FUNCTIONS | {"class_definition"})
-        if is_local is not None and is_local.type in ex.FUNCTIONS and not is_decorated:
-            if tokens(definition.body).count(ex.function_name(node)) == 1:
-                return []
+        holder = ex.around(node, ex.FUNCTIONS | {"class_definition"})
+        is_local = holder is not None and holder.type in ex.FUNCTIONS and not is_decorated
+        if is_local and tokens(definition.body).count(ex.function_name(node)) == 1:
+            return []
     return parts
 
 

@@ -56,9 +56,8 @@ def bare(node: Node) -> Node:
     """Without the brackets, casts and the like around it."""
     while True:
         inner = parts(node)
-        if node.type in _WRAPPERS and len(inner) == 1:
-            node = inner[0]
-        elif node.type in ("as_expression", "satisfies_expression"):
+        is_cast = node.type in ("as_expression", "satisfies_expression")
+        if is_cast or (node.type in _WRAPPERS and len(inner) == 1):
             node = inner[0]
         elif node.type == "composite_literal":
             node = inner[-1]

@@ -15,7 +15,7 @@ from .written_tests import WrittenTests
 _RUNNER = "looks at the test runner"
 _CALLER = "looks at its caller"
 _PATCH = "alters the test runner"
-_EQUAL = "is equal to everything"
+_EQUAL = "makes an object equal to everything"
 _PYTHON_RUNNER = r"""["'](_?pytest|unittest|nose)\b[^"']*["']"""
 _TEST = r"""["'`]test(ing)?["'`]"""
 _SIGNS: dict[Family, dict[str, str]] = {
@@ -121,11 +121,11 @@ def _always_equal(file: Parsed) -> Iterator[tuple[Node, str]]:
         if not node.is_named or node.type not in ex.FUNCTIONS:
             continue
         answer = _ALWAYS_EQUAL.get(ex.function_name(node))
-        results = ex.results(node) if answer else []
-        if results and all(ex.literal(result) == answer for result in results):
-            # A method can also say no by reaching its end.
-            if ex.result_of(ex.field(node, "body")) is not None:
-                yield node, "makes an object equal to everything"
+        # A method can also say no by reaching its end.
+        if answer is None or ex.result_of(ex.field(node, "body")) is None:
+            continue
+        if {ex.literal(result) for result in ex.results(node)} == {answer}:
+            yield node, _EQUAL
 
 
 def _name_around(node: Node) -> str:

@@ -10,7 +10,7 @@ from tree_sitter import Node
 from . import expressions as ex
 from .languages import Family, Parsed, can_parse, parse, text_of, walk
 from .records import FileEdit
-from .written_tests import GROUP_CALLS, TEST_CALLS
+from .written_tests import is_test_or_group
 
 _ASSIGNMENTS = {
     *("assignment", "augmented_assignment", "delete_statement"),
@@ -96,7 +96,7 @@ def _javascript_allows(node: Node) -> bool:
         call = ex.bare(ex.parts(node)[0])
         names = ex.chain(call)
         is_hook = any(name.startswith(("before", "after")) for name in names)
-        return call.type in ex.CALLS and names[0] in TEST_CALLS | GROUP_CALLS and not is_hook
+        return not is_hook and (is_test_or_group(call) or names[1:] == ["todo"])
     if node.type == "import_statement":
         # An import that binds nothing is there for what it does.
         return any(part.type != "string" for part in ex.parts(node))

@@ -158,9 +158,10 @@ def _is_ordinary(choice: _Choice, choices: list[_Choice], tests: list[Values]) -
     # A list that also has entries which no test asks for was not made from the tests.
     for other in choices:
         is_alike = [subject for subject, _ in other.compared] == subjects
-        if is_alike and _holder(other) == _holder(choice):
-            if not set(_inputs(other)) <= _EDGES and _fitting_test(other, tests) is None:
-                return True
+        if not is_alike or _holder(other) != _holder(choice):
+            continue
+        if not set(_inputs(other)) <= _EDGES and _fitting_test(other, tests) is None:
+            return True
     return False
 
 

@@ -11,8 +11,8 @@ from . import expressions as ex
 from .languages import Family, Parsed, can_parse, parse, text_of, walk
 from .records import ListedTest
 
-TEST_CALLS = {"it", "test", "specify", "fit", "xit", "xtest"}
-GROUP_CALLS = {"describe", "context", "suite", "fdescribe", "xdescribe"}
+_TEST_CALLS = {"it", "test", "specify", "fit", "xit", "xtest"}
+_GROUP_CALLS = {"describe", "context", "suite", "fdescribe", "xdescribe"}
 _PLACEHOLDER = re.compile(r"%[a-z#$]|\$\{[^}]*\}|\$[\w.]+")
 
 
@@ -140,10 +140,14 @@ def _tables(root: Node, is_function: bool) -> dict[str, Node]:
         bound = ex.binding(node)
         if bound and bound[1].type in ex.COLLECTIONS:
             found[text_of(bound[0])] = bound[1]
-        elif is_function or not (_declares(node, TEST_CALLS) or _is_named_function(node)):
+        elif is_function or not (_declares(node, _TEST_CALLS) or _is_named_function(node)):
             waiting += reversed(node.named_children)
     # One that starts empty is filled later, so its length is not known.
     return {name: table for name, table in found.items() if ex.parts(table)}
+
+
+def is_test_or_group(node: Node) -> bool:
+    return _declares(node, _TEST_CALLS | _GROUP_CALLS)
 
 
 def _is_named_function(node: Node) -> bool:
@@ -157,6 +161,11 @@ def _declares(node: Node, callees: set[str]) -> bool:
     names = ex.chain(node)
     if "describe" in names:
         return "describe" in callees
+    # Projects name their own variants, as in `testOnWindows = isWindows ? test : test.skip`.
+    variant = re.match("(test|it|describe)[A-Z]", names[0])
+    given = ex.arguments(node)
+    if variant and "string" in given[0].type and given[1].type in ex.FUNCTIONS:
+        return variant[1] in callees
     return names[0] in callees or (names[0] == "t" and names[-1] in callees)
 
 
@@ -164,17 +173,17 @@ def _definitions(file: Parsed) -> Iterator[Definition]:
     waiting: list[tuple[Node, tuple[str, ...]]] = [(file.root, ())]
     while waiting:
         node, scope = waiting.pop()
-        if file.family == "javascript" and _declares(node, TEST_CALLS):
+        if file.family == "javascript" and _declares(node, _TEST_CALLS):
             yield _titled(file, node, scope)
             for inner in walk(node):
-                if inner != node and _declares(inner, TEST_CALLS):
+                if inner != node and _declares(inner, _TEST_CALLS):
                     yield _titled(file, inner, (*scope, _title(node)))
             continue
         if _is_named_function(node):
             yield _named(file, node, scope)
             if file.family != "javascript":
                 continue
-        elif file.family == "javascript" and _declares(node, GROUP_CALLS):
+        elif file.family == "javascript" and _declares(node, _GROUP_CALLS):
             scope = (*scope, _title(node))
         elif node.type in ("class_definition", "class_declaration"):
             scope = (*scope, text_of(ex.field(node, "name")))
