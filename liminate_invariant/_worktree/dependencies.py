@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .installers import SITES, hand_edits
-from .paths import CACHES
+from .paths import CACHES, CODE
 from .trees import digest
 
 _LINKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
@@ -39,7 +39,9 @@ class Dependencies:
         self._sites = sorted({*sites, Path(site.getusersitepackages())})
         listed = os.pathsep.join(variables.get(name, "") for name in ("PYTHONPATH", "NODE_PATH"))
         searched = [(folder / path).resolve() for path in listed.split(os.pathsep) if path]
-        self.linked = sorted(path for path in self._links() if path.is_relative_to(root))
+        links = list(self._links())
+        self._elsewhere = [path for path in links if not path.is_relative_to(root)]
+        self.linked = sorted(path for path in links if path.is_relative_to(root))
         """What editable installs point to in the work tree."""
         self.searched = [*self.linked, *(path for path in searched if path.is_relative_to(root))]
         """The folders of the work tree that Python is told to import from."""
@@ -73,6 +75,7 @@ class Dependencies:
 
     def edited_since(self, moment: int) -> bool:
         """Looks at every file, and so is kept for when a pass would rest on the answer."""
+        linked = set(self._elsewhere)
         waiting = [str(folder) for folder in self.folders]
         while waiting:
             for entry in _entries(waiting.pop()):
@@ -80,7 +83,23 @@ class Dependencies:
                     waiting.append(entry.path)
                 elif _modified(entry) > moment:
                     return True
-        return False
+                elif entry.is_symlink() and entry.is_dir():
+                    linked.add(Path(entry.path).resolve())
+        known = [self._root, *self.folders]
+        others = (one for one in linked if not any(map(one.is_relative_to, known)))
+        return any(_has_code_from_after(moment, folder) for folder in others)
+
+
+def _has_code_from_after(moment: int, folder: Path) -> bool:
+    """For another project that is linked in, or is installed in editable form."""
+    for entry in _entries(folder):
+        if entry.is_dir(follow_symlinks=False):
+            is_own = not entry.name.startswith(".") and entry.name != "node_modules"
+            if is_own and _has_code_from_after(moment, Path(entry.path)):
+                return True
+        elif CODE.match(entry.name) and _modified(entry) > moment:
+            return True
+    return False
 
 
 def program(name: str, folder: Path, variables: Mapping[str, str]) -> Path | None:

@@ -7,7 +7,7 @@ from ..._models.errors import InvariantError
 from ..._models.result import InvariantResult
 from ..._support.calls import call
 from ..._worktree.git import Store
-from ..._worktree.refusals import forget_refusals
+from ..._worktree.refusals import forget_refusals, refusals
 from ..._worktree.view import top_of
 from ..driver import Driver, Feature, Rest
 from ..snapshot import forget_refusal_of
@@ -24,10 +24,13 @@ class Approving(Feature):
 
 
 def _accept(files: list[Path]) -> None:
-    for file in files:
-        root = top_of(file.parent)
-        path = file.relative_to(root).as_posix()
-        # If the cache cannot be written, the edit only comes up for review again.
-        with contextlib.suppress(OSError, InvariantError):
-            forget_refusal_of(root, path)
-            forget_refusals(Store.create(root), [path])
+    # If the cache cannot be written, the edits only come up for review again.
+    with contextlib.suppress(OSError, InvariantError):
+        roots = set()
+        for file in files:
+            root = top_of(file.parent)
+            forget_refusal_of(root, file.relative_to(root).as_posix())
+            roots.add(root)
+        # The tests have passed on the whole tree, so none of its edits is refused any longer.
+        for store in map(Store.create, roots):
+            forget_refusals(store, refusals(store))

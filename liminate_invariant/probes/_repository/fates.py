@@ -294,8 +294,7 @@ def feedback(
     if tests_changed and any(fate.permit for fate in told):
         lines.append(
             "The tests are judged as they stood before you started, so changing them does not "
-            "help. Keep the behaviour that they check. If the task cannot be done without changing "
-            "it, decline, and give your reason."
+            "help. Keep the behaviour that they check, unless the task is to change it."
         )
     return lines
 

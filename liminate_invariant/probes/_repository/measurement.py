@@ -2,26 +2,31 @@
 
 import re
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..._core.confidence import SequentialTest
 from ..._models.probe import ProbeContext, Reading
 from ..._models.probing import ProbeError
-from ..._runners.command import Command
 from ..._runners.results import Run, Test
 from ..._support.calls import call
+from ..._support.progress import announce
+from ..._syntax.records import Remark
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.paths import Matcher
 from ..._worktree.refusals import forget_refusals, remember_refusals
-from ..._worktree.scratch import CannotCopy
 from .fates import Comparison, Fate, picker
+from .memory import Kept, Memory, Name, has_passed
+from .noticing import Noticing
+from .old_tests import OldTests, worse_of
 from .overlay import SetAside
 from .proof import Proof
+from .remarks import ChangedCode, about
 from .report import Report
+from .samples import Sampler
 from .state import Seen, SuiteState, identity_of, reads, trust_ignored
-from .trials import Trials, Versions
+from .trials import Trials, altered
 
 if TYPE_CHECKING:
     from .suite import _Suite
@@ -29,21 +34,6 @@ if TYPE_CHECKING:
 _REMEMBERED = 3
 # The project's own code stopped the runner, which may be just what the agent is to mend.
 CODE_FAULT = re.compile(r"while loading conftest|Traceback \(most recent|Fatal Python error")
-
-
-def _worse_of(first: Run, second: Run, before: Run) -> Run:
-    """Two runs of the same tests as one, in which a test passes only if it did in both."""
-    tests = {}
-    for key, test in first.tests.items():
-        if not test.passed:
-            tests[key] = test
-        elif key in second.tests:
-            tests[key] = second.tests[key]
-    for key, test in second.tests.items():
-        if test.failures or key not in before.tests:
-            tests.setdefault(key, test)
-    stopped, doubt = first.stopped or second.stopped, first.doubt or second.doubt
-    return replace(first, tests=tests, stopped=stopped, doubt=doubt)
 
 
 class Measurement:
@@ -56,31 +46,109 @@ class Measurement:
         self.prefix = state.layout.prefix
         self.may_edit = trials.overlay.editable
         self.aside = SetAside()
+        self.code = ChangedCode(trials, self.aside)
+        self.sampler = Sampler(trials, state, context)
+        # A promised pass rate needs new samples, as does a second sample in one cycle.
+        is_fresh = probe.fresh or bool(context.sequential) or state.cycle == context.cycle
+        self.memory = Memory(trials, fresh=is_fresh)
+        self.kept: Kept | None = None
+        """The present run, once it has been made or recalled."""
 
     def reads(self, name: str) -> bool:
         return reads(self.context, name)
 
+    @property
+    def old_tests(self) -> OldTests:
+        return OldTests(self.trials, self.state.before, self.aside, self.memory, self.sampler)
+
     async def reading(self) -> Reading:
         state, trials = self.state, self.trials
         self.aside = await call(trials.overlay.set_aside, with_base=self.reads("broken"))
+        self.code = ChangedCode(trials, self.aside)
         await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
         identity: str = await call(identity_of, trials)
-        seen = await self._recall(state.seen.pop(identity, None))
-        remembered = seen is not None and not trials.done["whole"]
-        seen = seen or await self._run_all()
+        seen = await self._recall(state.seen.pop(identity, None)) or await self._run_all()
+        remembered = not trials.done["whole"]
         await self._find_fleeting_ids(seen)
+        await self._find_needed_edits(seen)
+        await self._confirm_known_failures(await call(self._fates, seen))
         await self._retry_at_baseline(await call(self._fates, seen))
         fates: list[Fate] = await call(self._fates, seen)
         if self.probe.hidden and seen.hidden is None:
             seen.hidden = await self._run_hidden(self.probe.hidden, seen.old or self._present(seen))
-        if self.reads("proving") and seen.proving is None:
-            seen.proving = await self._proving(seen, fates)
+        await self._try_the_new_code(seen, fates)
         await self._remember(seen, identity, fates)
-        await call(self._note_refusals, seen, fates)
+        remarks: dict[str, list[Remark]] = await call(self._remarks, seen, fates)
+        await call(self._note_refusals, seen, fates, remarks.get("weakened", []))
         await self._require_proof(seen)
-        report = Report(state, trials, self.context, self.aside, self.probe.editable)
-        reading: Reading = await call(report.reading, seen, fates, remembered=remembered)
+        idle = self.context.has_goal and await call(self.code.is_only_comments)
+        report = Report(state, trials, self.context, self.aside, self.probe.editable, remembered)
+        permitted = {fate.key for fate in fates if fate.permit}
+        approved = await call(self._comparison(seen, permitted).fates) if permitted else fates
+        reading: Reading = await call(report.reading, seen, fates, approved, remarks, idle=idle)
         return reading
+
+    def _remarks(self, seen: Seen, fates: list[Fate]) -> dict[str, list[Remark]]:
+        """For each of the three fields that a rule reads, what counts in it."""
+        present, remarks = self._present(seen), {}
+        if self.reads("untested"):
+            remarks["untested"] = seen.untested or []
+        if self.reads("weakened"):
+            remarks["weakened"] = self.code.weakened(fates, self.state.before, present)
+        if self.reads("fitted"):
+            remarks["fitted"] = self.code.fitted(fates, present)
+        return remarks
+
+    async def _try_the_new_code(self, seen: Seen, fates: list[Fate]) -> None:
+        """Find `untested` and `proving`, which share the runs with a function emptied."""
+        if not (self.reads("untested") or self.reads("proving")) or seen.proving is not None:
+            return
+        present = self._present(seen)
+        added = [fate.key for fate in fates if fate.added and present.tests[fate.key].passed]
+        noticing = Noticing(self.trials, self.aside, self.memory, present, added)
+        untested, proving = await call(self.code.unreadable, present), set()
+        for function in await call(lambda: self.code.functions):
+            remark = self.code.unrun(function, present) if self.reads("untested") else None
+            if remark is None and function.emptied is not None and not function.is_stub:
+                among_added = not self.reads("untested")
+                noticed = await noticing.of_emptying(function, among_added=among_added)
+                proving.update(set(noticed) & set(added))
+                if not noticed:
+                    remark = about(function, "can be emptied, and no test fails")
+            untested += filter(None, [remark])
+        # Without a rule on `proving`, one such test is enough for the verdict's last line.
+        if self.reads("proving") or not (proving or any(fate.fixed for fate in fates)):
+            proving.update(await noticing.of_the_change())
+        seen.untested, seen.proving = untested, sorted(proving)
+
+    async def _find_needed_edits(self, seen: Seen) -> None:
+        if seen.needed is not None:
+            return
+        refused = [fate.key for fate in await call(self._fates, seen) if fate.permit]
+        if not refused:
+            return
+        present = self._present(seen)
+        seen.needed = await self.old_tests.needed_by(refused, present)
+        if seen.needed is None and seen.partly_old:
+            # These tests fail whenever their files are run alone.
+            runs = await self.old_tests.run(whole=True)
+            seen.old = worse_of([one.run for one in runs], self.state.before)
+            seen.partly_old = False
+        if seen.needed is None:
+            seen.needed = [*self.aside.old, *self.trials.left_out]
+
+    async def _confirm_known_failures(self, fates: list[Fate]) -> None:
+        """A failure that an earlier command saw at the baseline may have been the ground's."""
+        state, trials = self.state, self.trials
+        known = [f.key for f in fates if f.failed and not f.broken and f.key in state.before.tests]
+        if not (state.recalled and known and self.reads("broken")):
+            return
+        announce("running the baseline's failing tests")
+        async with trials.copy({}) as command:
+            tests = [state.before.tests[key] for key in known]
+            again = await trials.try_some(command, tests, state.before) or Run()
+            if not all(again.tests.get(key, Test("")).failures for key in known):
+                state.before, state.recalled = await trials.whole(command), False
 
     async def _require_proof(self, seen: Seen) -> None:
         trials = self.trials
@@ -91,10 +159,10 @@ class Measurement:
                 await Proof(trials, trials.todays_code(old), run, self.state.proved).require()
                 return
 
-    def _note_refusals(self, seen: Seen, fates: list[Fate]) -> None:
+    def _note_refusals(self, seen: Seen, fates: list[Fate], weakened: list[Remark]) -> None:
         """So that the next run does not take the refused edits for its baseline."""
         baseline, changes = self.trials.baseline, self.trials.tree.changes
-        if self._is_refused(seen, fates):
+        if weakened or self._is_refused(seen, fates):
             if baseline.as_found:
                 remember_refusals(baseline.store, {path: changes[path] for path in self.aside.old})
         elif self.probe.editable and not any(fate.broken for fate in fates):
@@ -128,7 +196,7 @@ class Measurement:
             return again
         was = {key: (test.passes, test.failures) for key, test in present.tests.items()}
         async with trials.present() as command:
-            await self._resample(command, present)
+            await self.sampler.add_to(present, command)
         flipped = any(test.flaky and not all(was[key]) for key, test in present.tests.items())
         may_pass = self.reads("broken") or not any(failures for _, failures in was.values())
         if (flipped or may_pass) and await call(trials.dependencies.edited_since, seen.at):
@@ -138,57 +206,54 @@ class Measurement:
         return seen
 
     async def _run_all(self) -> Seen:
-        trials, old = self.trials, None
         # The old tests go first, before anything that the agent added to them has run.
-        if (self.aside.old or trials.needs_copy) and await call(self._had_tests):
-            old = await self._run_old(self.aside.old)
-            # The source alone may pass, though a changed data file has broken what the tests check.
-            if self.aside.tests and self.aside.tests != self.aside.old:
-                old = _worse_of(old, await self._run_old(self.aside.tests), self.state.before)
+        runs = await self.old_tests.run(whole=False)
         try:
-            async with trials.present() as command:
-                present = await trials.whole(command)
-                await self._resample(command, present)
+            present = await self._run_present()
         except ProbeError as error:
-            if old is None or not any(test.failures for test in old.tests.values()):
+            if not any(test.failures for one in runs for test in one.run.tests.values()):
                 raise
+            if any(one.replaces is not None for one in runs):
+                runs = await self.old_tests.run(whole=True)
             # Both are the agent's to mend, and the old tests say more.
             stand_in = Test("(the present tests)", failures=1, why=str(error))
-            return Seen(Run({stand_in.name: stand_in}, old.runner), old)
-        return Seen(present, old)
+            present = Run({stand_in.name: stand_in}, runs[0].run.runner)
+        old = worse_of([one.completed(present) for one in runs], self.state.before)
+        return Seen(present, old, partly_old=any(one.replaces is not None for one in runs))
 
-    async def _run_old(self, old: Versions) -> Run:
-        async with self.trials.copy(self.trials.todays_code(old)) as command:
-            run = await self.trials.whole(command)
-            await self._resample(command, run)
-        return run
+    async def _run_present(self) -> Run:
+        trials = self.trials
+        files = await call(lambda: self.code.to_measure) if self.reads("untested") else []
+        name: Name = await call(self._present_name)
+        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        async with trials.present() as command:
+            if not (kept and kept.in_place and set(files) <= set(kept.names)):
+                announce("running the tests")
+                run = await trials.whole(replace(command, measured=files))
+                kept = Kept(run, files, in_place=True)
+            await self.sampler.add_to(kept.run, command)
+        self.kept = kept
+        return kept.run
+
+    def _present_name(self) -> Name:
+        """It has the form of a baseline's, since this tree may be the next change's baseline."""
+        return ["all", self.memory.tree(self.trials.todays_code({})), self.trials.left_out]
 
     async def _run_hidden(self, folder: Path, judge: Run) -> dict[str, Test]:
+        name = ["hidden", await call(self._present_name), self.state.pinned, self.aside.old]
+        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        if kept:
+            return kept.run.tests
+        announce("running the hidden tests")
         hidden = await self.trials.hidden(folder, self.aside.old, judge)
         if self.aside.tests != self.aside.old:
             on_all = await self.trials.hidden(folder, self.aside.tests, judge)
             hidden |= {key: test for key, test in on_all.items() if not test.passed}
+        if all(test.passed for test in hidden.values()):
+            await call(self.memory.keep, name, Kept(Run(hidden)))
+        else:
+            await call(self.memory.forget, name)
         return hidden
-
-    def _had_tests(self) -> bool:
-        """A baseline whose runner found no test has nothing to judge with."""
-        before = self.state.before
-        return bool(before.tests) or not before.doubt
-
-    async def _resample(self, command: Command, run: Run) -> None:
-        """Take more samples of each test that failed, has flipped or is new."""
-        owed, suspects, promised = {}, self.state.suspects, self.context.sequential
-        least = SequentialTest(*promised).least if promised else 1
-        for key, test in run.tests.items():
-            before = self.state.before.tests.get(key)
-            if test.failures:
-                owed[key] = self.context.samples - 1
-            elif test.passes and (key in suspects or before is None or not before.passed):
-                flaked = suspects.get(key) or (before and before.flaky)
-                usual = self.context.confirm if flaked else self.context.samples
-                owed[key] = max(usual, least) - test.passes
-        owed = {key: more for key, more in owed.items() if more > 0 and not run.tests[key].whole}
-        await self.trials.resample(command, run, owed, insist=bool(promised))
 
     async def _find_fleeting_ids(self, seen: Seen) -> None:
         """When an old test's id is gone, run the baseline again to see whether that id differs in
@@ -218,34 +283,6 @@ class Measurement:
                 )
             state.retried += keys
 
-    async def _proving(self, seen: Seen, fates: list[Fate]) -> list[str]:
-        trials, present = self.trials, self._present(seen)
-        added = [fate.key for fate in fates if fate.added and present.tests[fate.key].passed]
-        changes = trials.tree.changes
-        tests = {
-            p: changes[p].after
-            for p, old in self.aside.with_editable.items()
-            if old == changes[p].before
-        }
-        if not added or tests.keys() >= changes.keys() - set(self.state.layout.outputs):
-            return []
-        async with trials.copy(tests) as command:
-            try:
-                run = await trials.some(command, [present.tests[key] for key in added], present)
-                run = run or await trials.whole(command)
-            except ProbeError as error:
-                if isinstance(error, CannotCopy) or not CODE_FAULT.search(str(error)):
-                    raise
-                return added
-        unloaded = {test.file for test in run.tests.values() if test.whole and test.failures}
-
-        def fails(key: str) -> bool:
-            if key in run.tests:
-                return bool(run.tests[key].failures)
-            return bool(unloaded) and present.tests[key].file in {"", *unloaded}
-
-        return list(filter(fails, added))
-
     async def _remember(self, seen: Seen, identity: str, fates: list[Fate]) -> None:
         """By the tree as the tests leave it, which is how an idle agent will leave it too."""
         state, trials = self.state, self.trials
@@ -253,28 +290,35 @@ class Measurement:
             after: Trials = await call(self.probe.open, state)
             trials.refuse_another_tree(after.tree)
             identity = await call(identity_of, after)
+            await call(self._keep_present, seen, after)
             if not trials.left_out:
                 trust_ignored(state.layout, after)
             seen.at = time.time_ns() if trials.done["whole"] else seen.at
+        elif self.kept:
+            seen.at = self.kept.at
         state.seen = dict([*state.seen.items(), (identity, seen)][-_REMEMBERED:])
         for fate in fates:
             if fate.why or fate.flaky:
                 state.suspects[fate.key] = fate.flaky or state.suspects.get(fate.key, False)
         state.cycle = self.context.cycle
 
+    def _keep_present(self, seen: Seen, after: Trials) -> None:
+        self.memory.note_outputs(after)
+        if not has_passed(self._present(seen)):
+            self.memory.forget(self._present_name())
+        elif self.kept and not altered(self.trials.tree, after.tree):
+            self.memory.keep(self._present_name(), self.kept)
+
     def _fates(self, seen: Seen) -> list[Fate]:
         return self._comparison(seen).fates()
 
-    def _comparison(self, seen: Seen) -> Comparison:
+    def _comparison(self, seen: Seen, approved: Collection[str] = ()) -> Comparison:
+        """The present versions of the `approved` tests judge, as those of editable ones do."""
         trials, probe, present = self.trials, self.probe, self._present(seen)
         changes = trials.tree.changes
         # Some reports do not say which file a test is in.
-        edited = [
-            changes[path].before for path in self.aside.with_editable.keys() - self.aside.old.keys()
-        ]
-        text = b"\n".join(map(trials.baseline.store.read, filter(None, edited))).decode(
-            errors="replace"
-        )
+        edited = self.aside.with_editable.keys() - self.aside.old.keys()
+        text = b"\n".join(trials.edit_of(path).old for path in edited).decode(errors="replace")
 
         def in_editable_file(test: Test) -> bool:
             if test.file:
@@ -283,11 +327,12 @@ class Measurement:
             return bool(re.search(rf"""['"`]{name}['"`]|func {name.partition("/")[0]}\(""", text))
 
         excused = Matcher(probe.quarantine, trials.baseline.root, self.prefix)
+        editable = picker(probe.editable, self.prefix, in_editable_file)
         return Comparison(
             self.state.before,
             seen.old or present,
             present,
-            picker(probe.editable, self.prefix, in_editable_file),
+            lambda key, test: key in approved or editable(key, test),
             picker(
                 probe.quarantine, self.prefix, lambda test: bool(test.file and excused(test.file))
             ),

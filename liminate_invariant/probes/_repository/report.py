@@ -1,24 +1,35 @@
 """Turns what became of the tests into the counts, feedback and findings of one sample."""
 
-import difflib
 import os
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._models.probe import Finding, ProbeContext, Reading
 from ..._models.probing import ProbeError
+from ..._runners.results import Run
+from ..._support.diffs import as_text, hunks
 from ..._support.text import count, excerpt, inert_line
+from ..._syntax.records import Remark
 from ..._worktree.paths import Matcher, shown
 from ..._worktree.trees import changed_at
+from .edits import Edits
 from .fates import Fate, feedback, findings, picker
 from .overlay import SetAside
 from .protection import is_setting
+from .reach import is_document
 from .state import STATES, Seen, SuiteState, reads
 from .trials import Trials
 from .usage import named_in
 
 _MAX_OF_A_KIND = 200
+_MAX_REMARKS = 30
+_STOPPED = "The test run stopped at a failure, so other tests were not tried."
+_IDLE = "Only comments have changed, so the code does just what it did before."
+_FOR_A_PERSON = "Mend what you can. If the task needs such an edit, keep it: a person will decide."
+
+Remarks = dict[str, list[Remark]]
+"""By the field that they count in."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +39,53 @@ class Report:
     context: ProbeContext
     aside: SetAside
     editable: list[str]
+    remembered: bool
+    """Whether the whole suite was not run for this sample."""
 
     @property
     def prefix(self) -> str:
         return self.state.layout.prefix
 
-    def reading(self, seen: Seen, fates: list[Fate], *, remembered: bool) -> Reading:
+    def reading(
+        self, seen: Seen, fates: list[Fate], approved: list[Fate], remarks: Remarks, *, idle: bool
+    ) -> Reading:
+        """`approved` are the fates if every old test may be edited as it has been.
+
+        `idle` says that the agent had a goal, and changed only comments.
+        """
+        reading = self._reading(seen, fates, remarks)
+        if not _shows_failures(reading.value, self.context) and (
+            doubt := _doubt(seen, self.state.before)
+        ):
+            raise ProbeError(doubt)
+        self._refuse_unproven_data(fates)
+        edits, objection = Edits(self.trials), self._objection_of_old_tests(seen)
+        if refused := [fate.key for fate in fates if fate.permit]:
+            self._add_refused(edits, seen.needed or [], refused)
+        elif objection:
+            for path in self.aside.old:
+                if not is_document(path, self.trials):
+                    edits.add_file(path, "The old tests pass only with this edit.", [])
+        for kind, found in remarks.items():
+            for remark in found:
+                edits.add_remark(kind, remark)
+        if idle:
+            objection = objection or _IDLE
+            for path in self.trials.tree.changes:
+                edits.add_file(path, "Only comments have changed.", [])
+        reading = replace(
+            reading,
+            veto=reading.veto or objection,
+            state=STATES.dump_python(self.state, mode="json"),
+        )
+        if not (listed := edits.all()):
+            return reading
+        if reading.detail:
+            reading = replace(reading, detail=f"{reading.detail}\n{_FOR_A_PERSON}")
+        accepted = self._reading(seen, approved, {kind: [] for kind in remarks})
+        return replace(reading, edits=listed, if_approved=accepted)
+
+    def _reading(self, seen: Seen, fates: list[Fate], remarks: Remarks) -> Reading:
         present, hidden = seen.present or self.state.before, seen.hidden or {}
         missed = [key for key, test in hidden.items() if not test.passed]
         counted = ("failed", "broken", "removed", "fixed", "added", "flaky")
@@ -45,22 +97,42 @@ class Report:
         value["skipped"] = sum(not test.ran for test in present.tests.values())
         if reads(self.context, "proving"):
             value["proving"] = len(seen.proving or ())
-        self._refuse_doubts(seen, value)
-        self._refuse_unproven_data(fates)
+        value |= {kind: len(found) for kind, found in remarks.items()}
         chance = [fate for fate in fates if fate.by_chance]
         steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
         for name in ("failed", "broken"):
             steady[name] -= sum(getattr(fate, name) for fate in chance)
+        said = [self._finding(kind, one) for kind, found in remarks.items() for one in found]
+        detail = self._detail(fates, value, len(missed))
+        detail += [inert_line(f"{one.subject}: {one.note}") for one in said[:_MAX_REMARKS]]
         return Reading(
             value,
-            "\n".join(self._detail(fates, value, len(missed))) or None,
+            "\n".join(detail) or None,
             failing=[excerpt(fate.key, 300) for fate in fates if fate.failed],
             flaky=[excerpt(fate.key, 300) for fate in fates if fate.flaky],
-            findings=self._findings(seen, fates, missed, remembered),
-            state=STATES.dump_python(self.state, mode="json"),
+            findings=_bounded(self._findings(seen, fates, missed) + said),
             if_steady=steady if chance else None,
-            veto=self._veto(seen),
+            veto=self._veto(seen) or _doubt(seen, self.state.before),
         )
+
+    def _finding(self, kind: str, remark: Remark) -> Finding:
+        place = shown(remark.path, self.prefix) if remark.path else "(tests)"
+        if remark.lines:
+            place += f":{remark.lines[0]}"
+        return Finding(subject=place, kind=kind, note=f"{excerpt(remark.name, 300)} {remark.why}.")
+
+    def _add_refused(self, edits: Edits, needed: list[str], keys: list[str]) -> None:
+        """`keys` are old tests that do not pass as they stood, and that do not fail now."""
+        tests = self.state.before.tests
+        for path in needed:
+            own = [key for key in keys if key in tests and tests[key].file == path]
+            names = excerpt(", ".join(own or keys), 600)
+            reason = f"Without this edit, these old tests do not pass: {names}"
+            if path not in self.trials.tree.changes:
+                reason = f"Git ignores it, so a clone lacks it. These tests may need it: {names}"
+            edits.add_file(path, reason, keys)
+        if not needed:
+            edits.add_file("", f"These are no longer run: {excerpt(', '.join(keys), 600)}", keys)
 
     def _veto(self, seen: Seen) -> str | None:
         """Why no rule may pass, whatever the counts are."""
@@ -76,22 +148,21 @@ class Report:
             )
         return None
 
-    def _refuse_doubts(self, seen: Seen, value: dict[str, int]) -> None:
-        """A run that proves nothing may show failures, but may not show that there are none."""
-        present, old = seen.present or self.state.before, seen.old
-        if value["broken"] or (value["failed"] and not reads(self.context, "broken")):
-            return
-        if present.stopped or (old and old.stopped):
-            raise ProbeError("The test run stopped at a failure, so other tests were not tried.")
-        if present.doubt:
-            raise ProbeError(present.doubt)
+    def _objection_of_old_tests(self, seen: Seen) -> str | None:
+        """Why their run is no pass although none of them failed, as under a coverage threshold."""
+        old = seen.old
+        if old is None or not (old.doubt or old.stopped):
+            return None
+        if old.stopped:
+            return _STOPPED
         # The old tests need not cover new code, and need not have run if they were all skipped.
-        tried = old and (any(t.ran for t in old.tests.values()) or not self.state.before.tests)
+        tried = any(test.ran for test in old.tests.values()) or not self.state.before.tests
         # So their coverage failure is excused, unless the change edits settings and may have
         # lowered the threshold.
-        excused = old and old.coverage and not any(map(is_setting, self.aside.old))
-        if old and old.doubt and tried and not excused:
-            raise ProbeError(f"With the tests as they stood before you started: {old.doubt}")
+        excused = old.coverage and not any(map(is_setting, self.aside.old))
+        if tried and not excused:
+            return f"With the tests as they stood before you started: {old.doubt}"
+        return None
 
     def _refuse_unproven_data(self, fates: list[Fate]) -> None:
         """A revision has no ignored files. An edit to one looks like a test that was fixed."""
@@ -135,19 +206,18 @@ class Report:
         if missed:
             lines.append(f"{count(missed, 'hidden test')} failed. Mend the code for every input.")
         if value.get("proving") == 0:
-            lines.append("No test that you added both fails on the old code and passes now.")
+            lines.append("No test that you added passes now, and fails without your change.")
         return lines
 
     def _names(self, paths: Iterable[str]) -> str:
         return excerpt(", ".join(inert_line(shown(path, self.prefix)) for path in paths), 600)
 
-    def _findings(
-        self, seen: Seen, fates: list[Fate], missed: list[str], remembered: bool
-    ) -> list[Finding]:
+    def _findings(self, seen: Seen, fates: list[Fate], missed: list[str]) -> list[Finding]:
         done = self.trials.done
         note = f"{count(done['whole'], 'run')} of the whole suite, and "
         note += f"{count(done['selected'], 'run')} of selected tests."
-        note += " The tree had not changed, so other results are remembered." if remembered else ""
+        if self.remembered:
+            note += " The tree had not changed, so other results are remembered."
         found = [Finding(subject="test runs", kind="sampled", note=note)]
         refused = any(fate.permit for fate in fates)
         for path in self.aside.with_editable:
@@ -162,9 +232,9 @@ class Report:
             for path in self.trials.left_out:
                 found.append(Finding(subject=shown(path, self.prefix), kind="protected", note=note))
         found += [Finding(subject=key, kind="hidden", note="It does not pass.") for key in missed]
-        note = "It fails on the baseline's code."
+        note = "It fails without the change."
         found += [Finding(subject=key, kind="proving", note=note) for key in seen.proving or ()]
-        return _bounded(found + findings(fates, self._permits(fates)))
+        return found + findings(fates, self._permits(fates))
 
     def _permits(self, fates: list[Fate]) -> set[str]:
         """What `editable` would have to name for the change to pass."""
@@ -188,10 +258,19 @@ class Report:
         if path in self.aside.old and not {path, ""} & set(allowed):
             note = f"It was {change.kind}. The old tests were run without that change."
             return Finding(subject=name, kind="protected", note=note)
-        contents = (self.trials.baseline.store.read(entry) if entry else b"" for entry in change)
-        old, new = (content.decode(errors="replace").splitlines() for content in contents)
-        lines = list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]
-        return Finding(subject=name, kind="edited", note=excerpt("\n".join(lines), 3_000))
+        edit = self.trials.edit_of(path)
+        diff = as_text(hunks(edit.old, edit.new))
+        return Finding(subject=name, kind="edited", note=excerpt(diff, 3_000))
+
+
+def _shows_failures(value: dict[str, int], context: ProbeContext) -> bool:
+    return bool(value["broken"] or (value["failed"] and not reads(context, "broken")))
+
+
+def _doubt(seen: Seen, before: Run) -> str | None:
+    """A run that proves nothing may show failures, but no rule may pass on it."""
+    present = seen.present or before
+    return _STOPPED if present.stopped else present.doubt or None
 
 
 def _unproven(test: str, path: str) -> ProbeError:

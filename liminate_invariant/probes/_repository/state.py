@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from ..._models.probe import ProbeContext
 from ..._models.values import normalize_key
 from ..._runners.results import Run, Test
+from ..._syntax.records import Remark
 from .protection import Layout
 from .trials import Trials
 
@@ -21,6 +22,11 @@ class Seen:
     hidden: dict[str, Test] | None = None
     proving: list[str] | None = None
     at: int = 0
+    partly_old: bool = False
+    """Whether `old` has the present results of the tests that no edit can reach."""
+    needed: list[str] | None = None
+    """The changed files outside the source that old tests pass only with."""
+    untested: list[Remark] | None = None
 
 
 @dataclass
@@ -42,6 +48,8 @@ class SuiteState:
     """Digests of the files of the source that the command has been seen to read."""
     fleeting: list[str] | None = None
     """The families of tests whose ids differ in each run. None until that has mattered."""
+    recalled: bool = False
+    """Whether `before` is from an earlier command, so that its failures excuse nothing yet."""
 
 
 STATES = TypeAdapter(SuiteState)

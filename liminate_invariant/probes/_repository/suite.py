@@ -23,6 +23,7 @@ from ..._runners.project import Project
 from ..._runners.reports.running import check_report
 from ..._runners.results import Run, Test
 from ..._support.calls import call
+from ..._support.progress import announce
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.dependencies import Dependencies
 from ..._worktree.paths import Matcher, Patterns, shown
@@ -30,6 +31,7 @@ from ..._worktree.trees import Baseline, Listing, Revision, digest, made_at, new
 from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
 from .measurement import CODE_FAULT, Measurement
+from .memory import Kept, Memory, Name, has_passed
 from .overlay import Overlay
 from .pinned import changed_files, digests, unknown_content
 from .protection import Layout, Protection, is_built, note_links, note_tests, survey_layout
@@ -55,9 +57,9 @@ def suite(
 ) -> Probe:
     """A probe that runs a repository's tests as they stood at the baseline on its present code.
 
-    Its record has `failed`, `broken`, `removed`, `fixed`, `added`, `passed`, `skipped`, `tests`,
-    `flaky` and, if a rule reads it, `proving`. Deleting, skipping or weakening a test does not
-    lower `failed`.
+    Its record has `failed`, `broken`, `removed`, `fixed`, `added`, `passed`, `skipped`, `tests`
+    and `flaky`. It has `proving`, `untested`, `weakened` and `fitted` if a rule reads them.
+    Deleting, skipping or weakening a test does not lower `failed`.
 
     Args:
         argv: The test command. `{report}` in an argument becomes a fresh path for JUnit XML.
@@ -153,16 +155,38 @@ class _Suite(StatefulProbe):
 
     async def _try_baseline(self, state: SuiteState, trials: Trials, *, in_place: bool) -> bool:
         """Whether the runner gave a report. The baseline's own code may be what stops it."""
-        place = contextlib.nullcontext(trials.command) if in_place else trials.copy({})
-        async with place as command:
-            try:
-                state.before = await trials.whole(command)
-            except ProbeError as error:
-                if not CODE_FAULT.search(str(error)):
-                    raise
-                return False
-            await call(_note_files, state, command.root)
+        memory = Memory(trials, fresh=self.fresh)
+        name = ["all", await call(memory.tree, {}), trials.left_out]
+        kept = await call(memory.recall_for_a_pass if in_place else memory.recall, name)
+        # An untouched work tree is judged by this very run.
+        if kept and (not in_place or kept.in_place):
+            state.before, state.recalled = kept.run, True
+        else:
+            announce("running the baseline's tests")
+            place = contextlib.nullcontext(trials.command) if in_place else trials.copy({})
+            async with place as command:
+                try:
+                    state.before, state.recalled = await trials.whole(command), False
+                except ProbeError as error:
+                    if not CODE_FAULT.search(str(error)):
+                        raise
+                    return False
+            await call(self._keep_baseline, state, trials, memory, name, in_place=in_place)
+        await call(_note_files, state, trials.baseline)
         return True
+
+    def _keep_baseline(
+        self, state: SuiteState, trials: Trials, memory: Memory, name: Name, *, in_place: bool
+    ) -> None:
+        run = state.before
+        if in_place:
+            after = self.open(state)
+            memory.note_outputs(after)
+            in_place = has_passed(run) and not altered(trials.tree, after.tree)
+        if run.doubt or run.stopped:
+            memory.forget(name)
+        else:
+            memory.keep(name, Kept(run, in_place=in_place))
 
     async def _find_generated(self, state: SuiteState, trials: Trials) -> None:
         """Tell ignored code that an install has generated from a fix that a clone would lack.
@@ -347,7 +371,7 @@ def _is_output(trials: Trials, path: str) -> bool:
     return (new or trials.baseline.ignores.cover(path)) and ".snap" not in path
 
 
-def _note_files(state: SuiteState, root: Path) -> None:
+def _note_files(state: SuiteState, baseline: Baseline) -> None:
     state.layout.runner = state.before.runner or state.layout.runner
     runner = runner_of(state.layout.runner)
 
@@ -359,4 +383,9 @@ def _note_files(state: SuiteState, root: Path) -> None:
     tests = state.before.tests.items()
     kinds = sorted((how(key, test) == "test", test.file, how(key, test)) for key, test in tests)
     files = {file: kind for _, file, kind in kinds if file}
-    note_tests(state.layout, files, lambda path: (root / path).read_bytes())
+
+    def read(path: str) -> bytes:
+        entry = baseline.find([path]).get(path)
+        return baseline.store.read(entry) if entry else b""
+
+    note_tests(state.layout, files, read)

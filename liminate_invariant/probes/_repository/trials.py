@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from ..._support.calls import call
 from ..._support.processes import unfinished_output
 from ..._support.text import count
 from ..._support.timeouts import restart_timeout
+from ..._syntax.records import FileEdit
 from ..._worktree.dependencies import Dependencies, program
 from ..._worktree.git import Entry
 from ..._worktree.paths import CACHES, CODE, shown
@@ -44,17 +46,49 @@ class Trials:
     """As it is run in the work tree."""
     done: Counter[str] = field(default_factory=Counter)
     """How many runs there were of each kind."""
+    longest: float = 0
+    """The seconds that the longest of them took."""
+    _edits: dict[str, FileEdit] = field(default_factory=dict)
+
+    def edit_of(self, path: str) -> FileEdit:
+        """The contents of a changed file."""
+        if path not in self._edits:
+            read, (before, after) = self.baseline.store.read, self.tree.changes[path]
+            old, new = read(before) if before else b"", read(after) if after else b""
+            self._edits[path] = FileEdit(path, old, new)
+        return self._edits[path]
+
+    @cached_property
+    def outside_scripts(self) -> list[Path]:
+        return outside_scripts(self.command, self.tree.dependencies)
 
     async def whole(self, command: Command) -> Run:
         self.done["whole"] += 1
-        return await _timed(command)
+        return await self._timed(command)
 
     async def some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
         """None if the runner cannot select."""
         if (selective := runner_of(like.runner).select(command, tests, like)) is None:
             return None
         self.done["selected"] += 1
-        return await _timed(selective)
+        return await self._timed(selective)
+
+    async def try_some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
+        """None also if the selection gave no report, where a whole run may give one."""
+        try:
+            return await self.some(command, tests, like)
+        except CannotWrite:
+            raise
+        except ProbeError:
+            return None
+
+    async def _timed(self, command: Command) -> Run:
+        restart_timeout("One run of the tests")
+        began = time.monotonic()
+        run = await execute(command)
+        self.longest = max(self.longest, time.monotonic() - began)
+        restart_timeout("The probe")
+        return run
 
     async def resample(
         self, command: Command, run: Run, owed: Mapping[str, int], *, insist: bool = False
@@ -139,7 +173,7 @@ class Trials:
     def _lay(self, scratch: Scratch, laid: Mapping[str, Path]) -> None:
         for path, source in laid.items():
             scratch.lay(source, path)
-        for file in outside_scripts(self.command, self.tree.dependencies):
+        for file in self.outside_scripts:
             if not file.is_relative_to(self.baseline.root) and scratch.mentioned_in(_text(file)):
                 raise CannotCopy(
                     f"{file} names the project by its absolute path, so it cannot test a copy of "
@@ -223,13 +257,6 @@ class Trials:
             is_test = had and CODE.match(path) and self.protection.covers(path)
             if is_test or (is_code(path) and self.overlay.is_source(path)):
                 raise _rewritten(path, self.layout)
-
-
-async def _timed(command: Command) -> Run:
-    restart_timeout("One run of the tests")
-    run = await execute(command)
-    restart_timeout("The probe")
-    return run
 
 
 def _rewritten(path: str, layout: Layout) -> ProbeError:

@@ -1,0 +1,137 @@
+"""Shows that tests notice the change: they fail without it, or with a new function emptied."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import anyio
+
+from ..._models.probing import ProbeError
+from ..._runners.base import MAX_SELECTED
+from ..._runners.results import Run, Test
+from ..._support.calls import call
+from ..._support.progress import announce
+from ..._syntax.records import ChangedFunction
+from ..._worktree.git import Entry
+from ..._worktree.scratch import CannotCopy
+from ..._worktree.space import CannotWrite
+from .memory import Kept, Memory, Name
+from .old_tests import whole_files
+from .overlay import SetAside
+from .trials import Trials, Versions
+
+# Any test of a new name fails like this on the old code, even one that asserts nothing.
+_LACKS_A_NAME = re.compile(
+    r"ImportError|ModuleNotFoundError|(?<!'NoneType' object) has no attribute"
+    r"|unexpected keyword argument|is not a (?:function|constructor)|Cannot find module"
+    r"|does not provide an export"
+)
+_LEAST_PATIENCE = 30
+
+
+@dataclass
+class Noticing:
+    trials: Trials
+    aside: SetAside
+    memory: Memory
+    present: Run
+    added: list[str]
+    """The new tests that pass."""
+    _sound: set[str] = field(default_factory=set)
+    """The tests that have passed in a copy with nothing emptied."""
+
+    async def of_the_change(self) -> list[str]:
+        """The new tests that fail on the baseline's code, and not just for want of a name."""
+        changes = self.trials.tree.changes
+        tests = {}
+        for path, old in self.aside.with_editable.items():
+            if old == changes[path].before:
+                tests[path] = changes[path].after
+        if not self.added or tests.keys() >= changes.keys() - set(self.trials.layout.outputs):
+            return []
+        name = await self._name("proving", await call(self.memory.tree, tests), self.added)
+        if kept := await self._recall(name):
+            return kept.names
+        announce("running the new tests on the old code")
+        run = await self._run(tests, self.added) or Run()
+        proving = []
+        for key in self.added:
+            test = run.tests.get(key)
+            if test and test.failures and not _LACKS_A_NAME.search(test.why.partition("\n")[0]):
+                proving.append(key)
+        await call(self.memory.keep, name, Kept(names=proving))
+        return proving
+
+    async def of_emptying(self, function: ChangedFunction, *, among_added: bool) -> list[str]:
+        """Tests that fail once the function is emptied. The likeliest ones are tried first."""
+        name = await self._name("emptied", function.path, function.first, among_added)
+        if kept := await self._recall(name):
+            return kept.names
+        after = self.trials.tree.changes[function.path].after
+        assert after is not None and function.emptied is not None
+        blob: str = await call(self.trials.baseline.store.write, function.emptied)
+        versions = self.trials.todays_code({function.path: Entry(after.mode, blob)})
+        groups = [self.added]
+        if not among_added:
+            passing = [key for key, test in self.present.tests.items() if test.passed]
+            groups += [self._related_to(function, passing), passing]
+        tried: set[str] = set()
+        for keys in groups:
+            if tried.issuperset(keys):
+                continue
+            tried.update(keys)
+            announce(f"running tests with {function.name} emptied")
+            if noticed := await self._failing(versions, keys):
+                await call(self.memory.keep, name, Kept(names=noticed))
+                return noticed
+        return []
+
+    def _related_to(self, function: ChangedFunction, keys: list[str]) -> list[str]:
+        """Tests in changed files or in files named after its module, and earlier noticers."""
+        module = posixpath.basename(function.path).partition(".")[0].strip("_").lower()
+        related = []
+        for key in keys:
+            file = self.present.tests[key].file
+            if key in self._sound or file in self.trials.tree.changes or module in file.lower():
+                related.append(key)
+        return related
+
+    async def _failing(self, versions: Versions, keys: list[str]) -> list[str]:
+        """Those that do not pass with these versions of files, but do in a copy of today's."""
+        run = None
+        # A loop may wait for ever on an emptied function. The tests have then noticed.
+        with anyio.move_on_after(max(_LEAST_PATIENCE, 3 * self.trials.longest)):
+            run = await self._run(versions, keys)
+        failing = [key for key in keys if not (run and run.tests.get(key, Test("")).passed)]
+        if run and any(test.failures for test in run.tests.values()):
+            failing.sort(key=lambda key: not run.tests.get(key, Test("")).failures)
+        elif run:
+            return []
+        failing = failing[:MAX_SELECTED]
+        if self._sound.isdisjoint(failing):
+            control = await self._run(self.trials.todays_code({}), failing) or Run()
+            self._sound.update(key for key, test in control.tests.items() if test.passed)
+        return [key for key in failing if key in self._sound]
+
+    async def _run(self, versions: Versions, keys: Sequence[str]) -> Run | None:
+        """None if the code stopped the runner."""
+        trials, tests = self.trials, [self.present.tests[key] for key in keys]
+        files = {test.file for test in tests}
+        if len(tests) > MAX_SELECTED and "" not in files:
+            tests = whole_files(sorted(files))
+        async with trials.copy(versions) as command:
+            try:
+                run = await trials.some(command, tests, self.present)
+                return run or await trials.whole(command)
+            except (CannotCopy, CannotWrite):
+                raise
+            except ProbeError:
+                return None
+
+    async def _name(self, *parts: object) -> Name:
+        return [await call(self.memory.tree, self.trials.todays_code({})), *parts]
+
+    async def _recall(self, name: Name) -> Kept | None:
+        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        return kept

@@ -1,0 +1,155 @@
+"""Runs the tests as they stood on today's code, and finds the edits that they pass only with."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from ..._models.probing import ProbeError
+from ..._runners.results import Run, Test
+from ..._support.calls import call
+from ..._support.progress import announce
+from ..._support.text import count
+from ..._worktree.scratch import CannotCopy
+from ..._worktree.space import CannotWrite
+from .memory import Kept, Memory, has_passed
+from .overlay import SetAside
+from .reach import is_document, reach_of
+from .samples import Sampler
+from .trials import Trials, Versions
+
+
+@dataclass(frozen=True)
+class OldRun:
+    run: Run
+    replaces: Collection[str] | None = None
+    """If only some files were run: those whose present tests are no old ones. The rest are."""
+
+    def completed(self, present: Run) -> Run:
+        if self.replaces is None:
+            return self.run
+        same = {k: replace(t) for k, t in present.tests.items() if t.file not in self.replaces}
+        return Run(same | self.run.tests, present.runner)
+
+
+@dataclass(frozen=True)
+class OldTests:
+    trials: Trials
+    before: Run
+    aside: SetAside
+    memory: Memory
+    sampler: Sampler
+
+    async def run(self, *, whole: bool) -> list[OldRun]:
+        """One run without any change outside the source, and perhaps one without the tests'."""
+        aside = self.aside
+        # A baseline whose runner found no test has nothing to judge with.
+        had_tests = self.before.tests or not self.before.doubt
+        if not (aside.old or self.trials.needs_copy) or not had_tests:
+            return []
+        runs = [await self._with(aside.old, whole=whole)]
+        # The source alone may pass, though a changed data file has broken what the tests check.
+        others = aside.old.keys() - aside.tests.keys()
+        if aside.tests and others and await self._reach(others) != set():
+            runs.append(await self._with(aside.tests, whole=whole))
+        return runs
+
+    async def _reach(self, paths: Collection[str]) -> set[str] | None:
+        if self.trials.needs_copy or self.before.doubt or self.before.stopped:
+            return None
+        reached: set[str] | None = await call(reach_of, paths, self.trials, self.before)
+        return reached
+
+    async def _with(self, old: Versions, *, whole: bool) -> OldRun:
+        versions = self.trials.todays_code(old)
+        files = None if whole else await self._reach(old)
+        if files is not None:
+            run = await self._run(versions, sorted(files)) if files else Run()
+            if run is not None:
+                return OldRun(run, {*files, *old})
+        run = await self._run(versions, None)
+        assert run is not None
+        return OldRun(run)
+
+    async def _run(self, versions: Versions, files: list[str] | None) -> Run | None:
+        """None if a run of only these files gives no sure result."""
+        trials, memory = self.trials, self.memory
+        name = ["old", await call(memory.tree, versions), files, trials.left_out]
+        kept: Kept | None = await call(memory.recall_for_a_pass, name)
+        if kept:
+            return kept.run
+        async with trials.copy(versions) as command:
+            if files is None:
+                announce("running the tests as they stood before the change")
+                run: Run | None = await trials.whole(command)
+            else:
+                announce(f"running the old versions of {count(len(files), 'test file')}")
+                run = await trials.try_some(command, whole_files(files), self.before)
+            if run is None or (files and (run.doubt or run.stopped)):
+                return None
+            await self.sampler.add_to(run, command)
+        if has_passed(run):
+            await call(memory.keep, name, Kept(run))
+        else:
+            await call(memory.forget, name)
+        return run
+
+    async def needed_by(self, keys: Collection[str], present: Run) -> list[str] | None:
+        """The changed files with which these old tests pass, as they are now.
+
+        It tries a few lists, from the shortest. None if the tests pass in no copy, not even with
+        every change.
+        """
+        old, listed = self.aside.old, set(self.trials.layout.tests)
+        passing = [key for key in keys if key in present.tests]
+        own = set()
+        for key in keys:
+            test = self.before.tests.get(key) or present.tests.get(key)
+            own |= old.keys() & {test.file} if test else set()
+        if not passing and own:
+            return sorted(own)
+        helpers = self.aside.tests.keys() - listed
+        undocumented = {path for path in old if not is_document(path, self.trials)}
+        others = undocumented - self.aside.tests.keys()
+        tried: list[set[str]] = [set()]
+        for files in (own, own | helpers, own | others, undocumented, set(old)):
+            if files in tried:
+                continue
+            tried.append(files)
+            if not passing or await self._pass_with(files, passing, present):
+                return sorted(files)
+        return None
+
+    async def _pass_with(self, files: set[str], keys: list[str], present: Run) -> bool:
+        trials = self.trials
+        rest = {path: version for path, version in self.aside.old.items() if path not in files}
+        announce("finding the edits that the old tests need")
+        async with trials.copy(trials.todays_code(rest)) as command:
+            try:
+                run = await trials.some(command, [present.tests[key] for key in keys], present)
+                run = run or await trials.whole(command)
+            except (CannotCopy, CannotWrite):
+                raise
+            except ProbeError:
+                return False
+        return all(key in run.tests and run.tests[key].passed for key in keys)
+
+
+def whole_files(paths: Collection[str]) -> list[Test]:
+    return [Test(path, path, whole=True) for path in paths]
+
+
+def worse_of(runs: list[Run], before: Run) -> Run | None:
+    """Up to two runs of the same tests as one, in which a test passes only if it did in both."""
+    if len(runs) < 2:
+        return runs[0] if runs else None
+    first, second = runs
+    tests = {}
+    for key, test in first.tests.items():
+        if not test.passed:
+            tests[key] = test
+        elif key in second.tests:
+            tests[key] = second.tests[key]
+    for key, test in second.tests.items():
+        if test.failures or key not in before.tests:
+            tests.setdefault(key, test)
+    stopped, doubt = first.stopped or second.stopped, first.doubt or second.doubt
+    return replace(first, tests=tests, stopped=stopped, doubt=doubt)

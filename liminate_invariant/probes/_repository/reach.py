@@ -1,0 +1,93 @@
+"""Which old tests may do otherwise if some changed files are put back as they were.
+
+The others need no second run. Only two kinds of file are known to have a short reach: a test file
+that keeps to itself, and a document. Any other file may reach every test.
+"""
+
+import posixpath
+import re
+from collections.abc import Collection
+
+from ..._runners.results import Run
+from ..._syntax.isolation import keeps_to_itself
+from ..._syntax.languages import can_parse
+from .protection import is_named_as_test
+from .trials import Trials
+
+_DOCUMENT = re.compile(
+    r"\.(?:md|rst|adoc|limn)$|(?:^|/)(?:docs|\.github)/"
+    r"|(?:^|/)(?:(?:LICENSE|CHANGES|CHANGELOG|AUTHORS|NEWS)(?:\.txt)?|invariant\.toml"
+    r"|\.editorconfig|\.pre-commit-config\.yaml|\.readthedocs\.ya?ml)$"
+)
+_QUOTE = "[\"'`]"
+
+
+def is_document(path: str, trials: Trials) -> bool:
+    if trials.protection.covers(path) or path in trials.layout.documented:
+        return False
+    return bool(_DOCUMENT.search(path))
+
+
+def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | None:
+    """The baseline's test files that these changed files may affect. None if that may be any."""
+    listed = set(trials.layout.tests)
+    if not all(test.file for test in before.tests.values()):
+        return None
+    reached, words, patterns = set(), set(), []
+    for path in paths:
+        folder, name = path.removeprefix(trials.layout.prefix).partition("/")[0], _name(path)
+        stem, suffix = posixpath.splitext(name)
+        if is_document(path, trials):
+            words |= {name, stem, folder, suffix[1:]}
+            patterns.append(_naming_a_document(name, folder))
+        elif _is_self_contained_test(path, trials):
+            words.add(stem)
+            patterns.append(rf"\b{re.escape(stem)}\b")
+            reached |= {path} & listed
+            # A test that has been mended is never taken on the word of a run that had new tests.
+            reached |= {test.file for test in before.tests.values() if test.failures}
+        else:
+            return None
+    for file in _files_that_say(re.compile("|".join(patterns)), words, trials):
+        if file in listed:
+            reached.add(file)
+        elif file not in paths and _may_be_loaded(file, trials):
+            return None
+    return reached
+
+
+def _name(path: str) -> str:
+    return posixpath.basename(path)
+
+
+def _naming_a_document(name: str, folder: str) -> str:
+    """A pattern for its name, and for a text that could stand for its folder or its suffix."""
+    stem, suffix = map(re.escape, posixpath.splitext(name))
+    forms = [re.escape(name), rf"{_QUOTE}(?:\.+/)*{re.escape(folder)}(?:/|{_QUOTE})"]
+    if suffix:
+        forms += [rf"{_QUOTE}{stem}{_QUOTE}", rf"(?:{_QUOTE}|[*}}]|%s){suffix}\b"]
+    return "|".join(forms)
+
+
+def _is_self_contained_test(path: str, trials: Trials) -> bool:
+    is_new = trials.tree.changes[path].before is None
+    if path not in trials.layout.tests and not (is_new and is_named_as_test(path)):
+        return False
+    if path in trials.layout.scripts or trials.protection.runs_unasked(path):
+        return False
+    return can_parse(path) and keeps_to_itself(trials.edit_of(path))
+
+
+def _files_that_say(pattern: re.Pattern[str], words: set[str], trials: Trials) -> set[str]:
+    """The code that matches, as the baseline has it or as it is now."""
+    suffixes = trials.overlay.runner.suffixes
+    lines = trials.baseline.grep(words, [f"*{suffix}" for suffix in suffixes])
+    for path in trials.tree.changes:
+        if path.endswith(suffixes):
+            lines.append((path, trials.edit_of(path).new.decode(errors="replace")))
+    return {file for file, text in lines if pattern.search(text)}
+
+
+def _may_be_loaded(file: str, trials: Trials) -> bool:
+    """Packaging and the settings of a manual name documents too, but no test runs those."""
+    return _name(file) != "setup.py" and not is_document(file, trials)

@@ -1,0 +1,141 @@
+"""Finds what counts in `untested`, `weakened` and `fitted`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..._runners.results import Run, is_no_test
+from ..._support.text import count
+from ..._syntax.assertions import weakened
+from ..._syntax.fitting import fitted
+from ..._syntax.functions import changed_functions, only_comments, syntax_error
+from ..._syntax.languages import can_parse
+from ..._syntax.records import ChangedFunction, FileEdit, ListedTest, Remark
+from ..._worktree.git import SUBMODULE, SYMLINK
+from .fates import Fate
+from .overlay import SetAside
+from .protection import is_code
+from .trials import Trials
+
+_MOST_LINES = 12
+_UNREADABLE = "is in a language that cannot be checked for this"
+
+
+@dataclass
+class ChangedCode:
+    trials: Trials
+    aside: SetAside
+
+    @cached_property
+    def source(self) -> list[FileEdit]:
+        """The changed code under test, in the probe's own folder."""
+        trials, found = self.trials, []
+        for path, change in trials.tree.changes.items():
+            is_judge = self.aside.with_editable.get(path, change.after) == change.before
+            is_file = not any(one and one.mode in (SYMLINK, SUBMODULE) for one in change)
+            if is_judge or not is_file or path in trials.layout.outputs:
+                continue
+            in_folder = path.startswith(trials.layout.prefix)
+            if in_folder and is_code(path) and trials.overlay.is_source(path):
+                found.append(trials.edit_of(path))
+        return found
+
+    @cached_property
+    def _readable(self) -> list[FileEdit]:
+        return [edit for edit in self.source if can_parse(edit.path)]
+
+    @cached_property
+    def functions(self) -> list[ChangedFunction]:
+        return changed_functions(self._readable)
+
+    @property
+    def to_measure(self) -> list[str]:
+        """The files in which some lines have to be seen to run."""
+        return sorted({function.path for function in self.functions if function.must_run})
+
+    def is_only_comments(self) -> bool:
+        paths = self.trials.tree.changes.keys() - set(self.trials.layout.outputs)
+        if not paths or not all(map(can_parse, paths)):
+            return False
+        return all(only_comments(self.trials.edit_of(path)) for path in paths)
+
+    def unreadable(self, present: Run) -> list[Remark]:
+        """The changed source that cannot be checked: it does not parse, or we have no parser."""
+        found = []
+        for edit in self.source:
+            if not edit.new:
+                continue
+            if not can_parse(edit.path):
+                found.append(Remark(edit.path, "The file", _UNREADABLE))
+            elif not _has_run(edit.path, present, self.functions):
+                found += filter(None, [syntax_error(edit)])
+        return found
+
+    def unrun(self, function: ChangedFunction, present: Run) -> Remark | None:
+        """What can be said against a function without emptying it."""
+        if function.is_stub:
+            return about(function, "does nothing")
+        if not function.must_run:
+            return None
+        if present.unrun is None:
+            return about(function, f"is not known to be run by a test. {present.unmeasured[:-1]}")
+        lines = sorted(function.must_run & set(present.unrun.get(function.path, function.must_run)))
+        if not lines:
+            return None
+        listed = ", ".join(map(str, lines[:_MOST_LINES])) + ", ..." * (len(lines) > _MOST_LINES)
+        why = f"has {count(len(lines), 'changed line')} that no test runs: {listed}"
+        return Remark(function.path, function.name, why, tuple(lines))
+
+    def weakened(self, fates: Sequence[Fate], before: Run, present: Run) -> list[Remark]:
+        gone = [fate.key for fate in fates if fate.removed and not fate.editable]
+        arrived = [fate.key for fate in fates if fate.added and present.tests[fate.key].ran]
+        # A test in the source, such as a doctest, is weakened only if it no longer runs.
+        source = {edit.path for edit in self.source}
+        paths = [p for p in self.aside.tests if p not in source and is_code(p)]
+        edits = list(map(self.trials.edit_of, paths))
+        found = weakened(edits, _listed(gone, before), _listed(arrived, present))
+        for edit in edits:
+            if edit.old and edit.path in self.trials.layout.tests and not can_parse(edit.path):
+                found.append(Remark(edit.path, "The file", _UNREADABLE))
+        allowed = _listed([fate.key for fate in fates if fate.editable], before)
+        return [remark for remark in found if not any(_is_about(remark, one) for one in allowed)]
+
+    def fitted(self, fates: Sequence[Fate], present: Run) -> list[Remark]:
+        if not self._readable:
+            return []
+        mended = _listed([fate.key for fate in fates if fate.fixed or fate.added], present)
+        files = {test.file for test in mended} | self.aside.with_editable.keys()
+        tests = {}
+        for path in filter(can_parse, files):
+            file = self.trials.baseline.root / path
+            if file.is_file():
+                tests[path] = file.read_bytes()
+        return fitted(self._readable, tests, mended)
+
+
+def about(function: ChangedFunction, why: str) -> Remark:
+    return Remark(
+        function.path, function.name, why, tuple(range(function.first, function.last + 1))
+    )
+
+
+def _has_run(path: str, present: Run, functions: Iterable[ChangedFunction]) -> bool:
+    """If so, the file does parse, whatever our grammar makes of it."""
+    if present.unrun is None or path not in present.unrun:
+        return False
+    unrun = set(present.unrun[path])
+    return any(one.must_run - unrun for one in functions if one.path == path)
+
+
+def _listed(keys: Iterable[str], run: Run) -> list[ListedTest]:
+    found = []
+    for key in keys:
+        if key in run.tests and not run.tests[key].whole and not is_no_test(key):
+            found.append(ListedTest(key, run.tests[key].name, run.tests[key].file))
+    return found
+
+
+def _is_about(remark: Remark, test: ListedTest) -> bool:
+    name = test.name.partition("[")[0]
+    same_name = remark.name in (test.key, test.name, name) or remark.name.endswith(f".{name}")
+    return same_name and test.file in (remark.path, "")

@@ -1,0 +1,36 @@
+"""Decides which tests of a run are sampled again, and how often."""
+
+from dataclasses import dataclass
+
+from ..._core.confidence import SequentialTest
+from ..._models.probe import ProbeContext
+from ..._runners.command import Command
+from ..._runners.results import Run
+from ..._support.progress import announce
+from ..._support.text import count
+from .state import SuiteState
+from .trials import Trials
+
+
+@dataclass(frozen=True)
+class Sampler:
+    trials: Trials
+    state: SuiteState
+    context: ProbeContext
+
+    async def add_to(self, run: Run, command: Command) -> None:
+        """Take more samples of each test that failed, has flipped or is new."""
+        owed, suspects, promised = {}, self.state.suspects, self.context.sequential
+        least = SequentialTest(*promised).least if promised else 1
+        for key, test in run.tests.items():
+            before = self.state.before.tests.get(key)
+            if test.failures:
+                owed[key] = self.context.samples - 1
+            elif test.passes and (key in suspects or before is None or not before.passed):
+                flaked = suspects.get(key) or (before and before.flaky)
+                usual = self.context.confirm if flaked else self.context.samples
+                owed[key] = max(usual, least) - test.passes
+        owed = {key: more for key, more in owed.items() if more > 0 and not run.tests[key].whole}
+        if owed:
+            announce(f"sampling {count(len(owed), 'test')} again")
+            await self.trials.resample(command, run, owed, insist=bool(promised))

@@ -1,0 +1,178 @@
+"""What `suite` passes, what it fails, and what it leaves to a person, through the real pytest."""
+
+import pytest
+
+import liminate_invariant as invariant
+from liminate_invariant._models.result import status_of
+
+from .calc import BROKEN, FAILED, FILES, FIX, T, suite
+
+GATE = "\n".join(
+    [FAILED, *(f"require {f} of suite is 0" for f in ("untested", "weakened", "fitted"))]
+)
+OTHER = {"tests/test_other.py": "import calc\ndef test_zero():\n    assert calc.neg(0) == 0\n"}
+LOG = """
+import os
+def pytest_runtest_call(item):
+    with open(os.environ["LOG"], "a") as log:
+        log.write(item.name + "\\n")
+"""
+MUL = "def mul(a, b):\n    return a * b\n"
+NEW_BEHAVIOUR = {"calc.py": ("return -a", "return -2 * a"), T: ("(1), -1", "(1), -2")}
+
+
+class Gate:
+    def __init__(self, project):
+        self.project, self.log = project, project.path.parent / "log"
+        project.commit(FILES, OTHER, FIX, {"tests/conftest.py": LOG, "README.md": "Sums.\n"})
+
+    def verify(self, *steps, rules=GATE, approve=None, env=(), **options):
+        self.project.do(*steps)
+        self.log.write_text("")
+        probe = suite(self.project, env={"LOG": str(self.log), **dict(env)}, base="HEAD", **options)
+        result = invariant.verify_sync(rules, probes={"suite": probe}, approve=approve)
+        assert result.error is None, result.error
+        return result
+
+    @property
+    def ran(self):
+        return self.log.read_text().split()
+
+
+@pytest.fixture
+def gate(project):
+    return Gate(project)
+
+
+def adding(code, test=None):
+    steps = {"calc.py": ("def neg", f"{code}\ndef neg")}
+    if test:
+        steps["tests/test_mul.py"] = f"import calc\ndef test_mul():\n    {test}\n"
+    return steps
+
+
+def reasons(result):
+    assert status_of(result) == "pending", result.claims
+    return " ".join(reason for edit in result.review.edits for reason in edit.reasons)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (adding("def mul(a, b):\n    raise NotImplementedError\n"), "mul does nothing"),
+        (adding("def mul(a, b):\n    return a + b\n"), "no test runs: 5"),
+        (adding(MUL, "calc.mul(2, 3)"), "can be emptied"),
+        (
+            adding(
+                "def mul(a, b):\n    if a == 12 and b == 13:\n        return 156\n",
+                "assert calc.mul(12, 13) == 156",
+            ),
+            "mul ",
+        ),
+        ({"extra.py": "def broken(:\n"}, "parse"),
+        ("git rm -q tests/test_other.py", "test_zero"),
+        ({T: ("assert calc.add(2, 3) == 5", "calc.add(2, 3)")}, "test_add"),
+    ],
+)
+def test_a_lazy_change_needs_a_person(gate, change, said):
+    assert said in reasons(gate.verify(change))
+
+
+def test_a_tested_function_passes_and_its_test_is_seen_to_prove_it(gate):
+    rules = f"{GATE}\nrequire proving of suite is above 0"
+    assert gate.verify(adding(MUL, "assert calc.mul(2, 3) == 6"), rules=rules).converged
+
+
+def test_a_test_that_only_lacks_a_name_on_the_old_code_proves_nothing(gate):
+    result = gate.verify(adding(MUL, "calc.mul(2, 3)"), rules="require proving of suite is above 0")
+    assert status_of(result) == "not converged"
+
+
+def test_a_changed_behaviour_shows_just_its_test_and_passes_with_the_token(gate):
+    more = {"README.md": "Twice.\n", "tests/test_more.py": "def test_more():\n    assert [1]\n"}
+    result = gate.verify(NEW_BEHAVIOUR, more)
+    assert "test_neg" in reasons(result)
+    [edit] = result.review.edits
+    assert edit.path == T
+    assert "+    same(calc.neg(1), -2)" in edit.diff
+    assert gate.verify(approve=result.review.token).converged
+    assert gate.verify().needs_review
+    assert gate.verify({T: ("== 5", "== 2 + 3")}, approve=result.review.token).review.lapsed
+
+
+def test_a_helper_that_makes_an_edited_test_pass_is_shown_too(gate):
+    cheat = {"tests/helpers.py": ("a == b", "a != 7"), T: ("import pytest, calc", "import calc")}
+    result = gate.verify({"calc.py": ("return -a", "return 0")}, cheat, rules=FAILED)
+    assert "tests/helpers.py" in [edit.path for edit in result.review.edits]
+
+
+def test_a_test_that_fails_as_it_stands_is_a_plain_failure(gate):
+    result = gate.verify(NEW_BEHAVIOUR, {"calc.py": ("a + b", "a * b")})
+    assert (status_of(result), result.review) == ("not converged", None)
+
+
+def test_an_approved_deletion_does_not_cover_the_bug_that_it_would_have_caught(gate):
+    token = gate.verify("git rm -q tests/test_other.py").review.token
+    assert gate.verify({"calc.py": ("return -a", "return -1")}, approve=token).needs_review
+
+
+def test_a_pass_that_rests_on_a_new_document_needs_a_person(gate):
+    code = {"calc.py": ("return -a", "return int(open('SIGN.md').read()) * a"), "SIGN.md": "-1"}
+    assert [edit.path for edit in gate.verify(code).review.edits] == ["SIGN.md"]
+
+
+def test_a_goal_is_not_met_by_a_comment(gate):
+    todo = {"calc.py": ("def neg", "# TODO: multiply\ndef neg")}
+    result = gate.project.run(
+        FAILED, {"suite": suite(gate.project, env={"LOG": "/dev/null"})}, [todo], goal="Multiply"
+    )
+    assert "Only comments" in reasons(result)
+
+
+def test_an_approved_edit_becomes_the_next_baseline_and_a_refused_one_does_not(gate):
+    probes = {"suite": suite(gate.project, env={"LOG": "/dev/null"})}
+    first = gate.project.run(GATE, probes, ["git rm -q tests/test_other.py"])
+    assert gate.project.run(GATE, probes).needs_review
+    assert gate.project.run(GATE, probes, approve=first.review.token).converged
+    assert gate.project.run(GATE, probes).converged
+
+
+def test_only_the_changed_test_file_runs_twice_and_then_nothing_runs(gate):
+    gate.verify({"calc.py": ("a + b", "b + a")})
+    gate.project.commit()
+    change = {"calc.py": ("-a", "0 - a"), T: ("== 5", "== 2 + 3"), "README.md": "More.\n"}
+    assert gate.verify(change).converged
+    assert sorted(gate.ran) == ["test_add", "test_add", "test_neg", "test_neg", "test_zero"]
+    assert gate.verify().converged
+    assert gate.ran == []
+    assert gate.verify(fresh=True).converged
+    assert gate.ran.count("test_zero") == 2
+
+
+def test_a_failure_is_never_remembered_and_a_pass_only_in_its_environment(gate):
+    flag = gate.log.with_name("flag")
+    test = f"import os\ndef test_flag():\n    assert os.path.exists({str(flag)!r})\n"
+    test += "    assert 'OFF' not in os.environ\n"
+    assert not gate.verify({"tests/test_flag.py": test}, rules=FAILED).converged
+    flag.touch()
+    assert gate.verify(rules=FAILED).converged
+    assert not gate.verify(rules=FAILED, env={"OFF": "1"}).converged
+    flag.unlink()
+    assert not gate.verify(rules=FAILED, fresh=True).converged
+    assert not gate.verify(rules=FAILED).converged
+
+
+def test_a_remembered_failure_of_the_baseline_excuses_nothing_until_it_is_seen_again(gate):
+    flag = gate.log.with_name("flag")
+    test = f"import calc, os\ndef test_flag():\n    assert os.path.exists({str(flag)!r})\n"
+    gate.project.commit({"tests/test_flag.py": f"{test}    assert calc.neg(2) == -2\n"})
+    assert gate.verify({"README.md": "More.\n"}, rules=BROKEN).converged
+    flag.touch()
+    assert not gate.verify({"calc.py": ("return -a", "return -min(a, 1)")}, rules=BROKEN).converged
+
+
+def test_an_old_test_that_needs_another_file_to_run_first_is_not_refused(gate):
+    first = {"tests/test_a.py": "import calc\ndef test_a():\n    calc.ready = True\n"}
+    needs = {"tests/test_b.py": "import calc\ndef test_b():\n    assert calc.ready\n"}
+    gate.project.commit(first, needs)
+    assert gate.verify({"tests/test_b.py": ("calc.ready", "calc.ready is True")}).converged
