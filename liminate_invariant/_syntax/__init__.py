@@ -3,6 +3,10 @@
 languages.py     the languages that can be read, and a parsed file
 records.py       what goes in and what comes out
 functions.py     the functions that a change touches, and the lines of them that a test must run
+outline.py       a file as functions and statements, whatever its layout
+changes.py       old functions matched with new ones, and code that moved
+no_ops.py        functions that do nothing on purpose
+dialects/        what those four need to know about each language
 assertions.py    old tests that are gone, or that assert less
 fitting.py       source that looks made for the tests
 """

@@ -16,6 +16,8 @@ _LIKENESSES: tuple[Callable[[Function], Hashable], ...] = (
     lambda f: (f.file.family, f.name, f.body_key()),
     lambda f: (f.file.family, f.name),
     lambda f: (f.file.family, f.body_key()),
+    # The class around it was renamed.
+    lambda f: (f.file.path, f.name.rpartition(".")[2]),
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from .changes import Changes
 from .dialects import DIALECTS
 from .languages import Parsed, lines_of, parse, tokens, walk
+from .no_ops import is_deliberate
 from .outline import Function, Outline, Statement, outline_of
 from .records import ChangedFunction, FileEdit, Remark
 
@@ -25,7 +26,7 @@ def changed_functions(edits: Sequence[FileEdit]) -> list[ChangedFunction]:
                 ignored.update(lines)
         for function in outline.functions:
             if _differs(function, changes.earlier.get(function)):
-                found.append(_describe(function, changes, ignored))
+                found.append(_describe(function, changes, ignored, new))
     return found
 
 
@@ -74,7 +75,9 @@ def _differs(function: Function, earlier: Function | None) -> bool:
     return function.body_key() != earlier.body_key()
 
 
-def _describe(function: Function, changes: Changes, ignored: set[int]) -> ChangedFunction:
+def _describe(
+    function: Function, changes: Changes, ignored: set[int], files: list[Outline]
+) -> ChangedFunction:
     dialect = DIALECTS[function.file.family]
     lines = lines_of(function.node)
     replaced = _run_together(changes.removed[function])
@@ -89,7 +92,9 @@ def _describe(function: Function, changes: Changes, ignored: set[int]) -> Change
     if function not in changes.earlier and not is_exempt:
         is_stub = dialect.is_stub(function.node)
         in_new_function = function.outer is not None and function.outer not in changes.earlier
-        if not in_new_function and not _all_exempt(function.statements):
+        if is_stub and is_deliberate(function, files):
+            is_stub = False
+        elif not in_new_function and not _all_exempt(function.statements):
             emptied = dialect.emptied(function.file, function.node)
     return ChangedFunction(
         path=function.file.path,

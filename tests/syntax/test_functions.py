@@ -241,6 +241,9 @@ def test_a_function_in_a_new_function_is_not_emptied():
         ("a.js", "const f = () => undefined"),
         ("a.js", "function f() { throw new Error('Not implemented') }"),
         ("a.go", 'func F() int { panic("unimplemented") }'),
+        ("a.go", "func F() int {\n// TODO\nreturn 0 }"),
+        ("a.py", "def _check(): pass\ndef f(): _check()"),
+        ("a.py", "class B(A):\n def f(s): pass\nclass A:\n def f(s): g()"),
     ],
 )
 def test_a_new_function_that_does_nothing_is_a_stub(path, code):
@@ -285,3 +288,24 @@ def test_only_comments_and_blank_lines_are_only_comments(path, old, new, expecte
 def test_very_deep_code_is_read():
     code = "function f() { return " + "a + " * 3000 + "1 }"
     assert must_run(edit("a.js", code, code.replace("1", "2"))) == {"f": [1]}
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        ("a.py", "class A:\n def f(s): raise NotImplementedError\nclass B(A):\n def f(s): g()"),
+        ("a.js", "class A { f() {} }\nclass B extends A { f() { g() } }"),
+        ("a.py", "class _Null:\n def f(s): pass\nclass Real:\n def f(s): g()"),
+        ("a.py", "def _none(): return None\ndef f(hook): return hook or _none"),
+        ("a.go", "func (A) Close() error { return nil }"),
+    ],
+)
+def test_a_function_that_does_nothing_on_purpose_is_no_stub(path, code):
+    found = new_function(path, code)
+    assert (found.is_stub, found.emptied) == (False, None)
+
+
+def test_a_changed_method_of_a_renamed_class_is_not_new():
+    old = "class A:\n def f(s):\n  a()\n  b()"
+    [found] = changed_functions([edit("a.py", old, old.replace("A", "B").replace("b()", "c()"))])
+    assert (found.must_run, found.emptied) == ({4}, None)

@@ -35,6 +35,10 @@ class Dialect(ABC):
         """What a node that is no function, such as a class, adds to the names inside it."""
         return ""
 
+    def base_classes(self, method: Node) -> list[str]:
+        """The words that name what a method's class inherits from."""
+        return []
+
     def is_prose(self, statement: Node) -> bool:
         """Whether a statement is no more code than a comment is."""
         return statement.type == "empty_statement"

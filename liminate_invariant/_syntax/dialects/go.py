@@ -75,7 +75,10 @@ class Go(Dialect):
         return any(_PLATFORM_TAG.match(text_of(comment)) for comment in comments)
 
     def is_stub(self, function: Node) -> bool:
-        for statement in self.code_in(body_of(function)):
+        body = body_of(function)
+        if self._returns_zero(body):
+            return bool(UNFINISHED.search(text_of(body)))
+        for statement in self.code_in(body):
             unfinished = self.only_raises(statement) and UNFINISHED.search(text_of(statement))
             if not unfinished and tokens(statement) != ["return"]:
                 return False
@@ -83,11 +86,8 @@ class Go(Dialect):
 
     def emptied(self, file: Parsed, function: Node) -> bytes | None:
         body = body_of(function)
-        code = self.code_in(body)
-        if len(code) == 1:
-            values = _returned(code[0])
-            if values and all(_ZERO.fullmatch(text_of(value)) for value in values):
-                return None
+        if self._returns_zero(body):
+            return None
         # The old body stays behind an early return, so its imports are still used.
         start = body.start_byte + 1
         content = spliced(file.content, start, start, " if true { return };")
@@ -100,6 +100,13 @@ class Go(Dialect):
             return content
         named = ", ".join(f"_ {text_of(one)}" for one in results)
         return spliced(content, result.start_byte, result.end_byte, f"({named})")
+
+    def _returns_zero(self, body: Node) -> bool:
+        code = self.code_in(body)
+        if len(code) != 1:
+            return False
+        values = _returned(code[0])
+        return bool(values) and all(_ZERO.fullmatch(text_of(value)) for value in values)
 
     def is_directive(self, comment: Node) -> bool:
         return text_of(comment).startswith(("//go:", "// +build", "//export "))

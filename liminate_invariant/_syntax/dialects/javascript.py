@@ -5,7 +5,7 @@ import re
 from tree_sitter import Node
 
 from ..languages import Parsed, lines_of, text_of, tokens
-from .base import UNFINISHED, Dialect, body_of, comments_like, field_text, parts_of, spliced
+from .base import UNFINISHED, Dialect, body_of, comments_like, field_text, spliced
 
 _IGNORE = re.compile(
     r"\b(?:istanbul|[cv]8|node:coverage)\s+(?:ignore\s+)?"
@@ -60,6 +60,12 @@ class JavaScript(Dialect):
         if node.type == "object":
             return _given_name(_holder(node))
         return ""
+
+    def base_classes(self, method: Node) -> list[str]:
+        above = _holder(method).prev_named_sibling
+        if above is None or above.type != "class_heritage":
+            return []
+        return tokens(above)
 
     def only_raises(self, statement: Node) -> bool:
         return statement.type == "throw_statement"

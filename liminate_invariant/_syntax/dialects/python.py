@@ -45,6 +45,14 @@ class Python(Dialect):
             return field_text(node, "name")
         return ""
 
+    def base_classes(self, method: Node) -> list[str]:
+        node = method.parent
+        while node is not None and node.type != "class_definition":
+            node = node.parent
+        if node is None:
+            return []
+        return re.findall(r"\w+", field_text(node, "superclasses"))
+
     def is_prose(self, statement: Node) -> bool:
         if statement.type != "expression_statement":
             return False
