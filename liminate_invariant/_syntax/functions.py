@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .changes import Changes
 from .dialects import DIALECTS
 from .languages import Parsed, lines_of, parse, tokens, walk
-from .no_ops import is_deliberate
+from .no_ops import NoOps
 from .outline import Function, Outline, Statement, outline_of
 from .records import ChangedFunction, FileEdit, Remark
 
@@ -16,6 +16,7 @@ def changed_functions(edits: Sequence[FileEdit]) -> list[ChangedFunction]:
     old = [outline_of(parse(edit.path, edit.old)) for edit in edits]
     new = [outline_of(parse(edit.path, edit.new)) for edit in edits]
     changes = Changes(old, new)
+    no_ops = NoOps(new)
     old_marks = Counter(label for outline in old for label, _ in _marks(outline))
     found = []
     for outline in new:
@@ -26,7 +27,7 @@ def changed_functions(edits: Sequence[FileEdit]) -> list[ChangedFunction]:
                 ignored.update(lines)
         for function in outline.functions:
             if _differs(function, changes.earlier.get(function)):
-                found.append(_describe(function, changes, ignored, new))
+                found.append(_describe(function, changes, ignored, no_ops))
     return found
 
 
@@ -76,7 +77,7 @@ def _differs(function: Function, earlier: Function | None) -> bool:
 
 
 def _describe(
-    function: Function, changes: Changes, ignored: set[int], files: list[Outline]
+    function: Function, changes: Changes, ignored: set[int], no_ops: NoOps
 ) -> ChangedFunction:
     dialect = DIALECTS[function.file.family]
     lines = lines_of(function.node)
@@ -92,7 +93,7 @@ def _describe(
     if function not in changes.earlier and not is_exempt:
         is_stub = dialect.is_stub(function.node)
         in_new_function = function.outer is not None and function.outer not in changes.earlier
-        if is_stub and is_deliberate(function, files):
+        if is_stub and no_ops.is_deliberate(function):
             is_stub = False
         elif not in_new_function and not _all_exempt(function.statements):
             emptied = dialect.emptied(function.file, function.node)

@@ -1,6 +1,7 @@
 """Tells a function that does nothing on purpose from one that nobody has written yet."""
 
-import re
+import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
 from .dialects import DIALECTS
@@ -8,38 +9,47 @@ from .dialects.base import UNFINISHED, body_of
 from .languages import text_of
 from .outline import Function, Outline
 
-
-def is_deliberate(stub: Function, files: Sequence[Outline]) -> bool:
-    """Whether the changed files show why a function with an empty body is there."""
-    dialect = DIALECTS[stub.file.family]
-    owner, _, name = stub.name.rpartition(".")
-    owner = owner.rpartition(".")[2]
-    namesakes = []
-    for outline in files:
-        if outline.file.family == stub.file.family:
-            for other in outline.functions:
-                if other.name.endswith(f".{name}") and not dialect.is_stub(other.node):
-                    namesakes.append(other)
-    # A method that a subclass overrides is abstract in all but name.
-    if any(owner in dialect.base_classes(other.node) for other in namesakes):
-        return True
-    if UNFINISHED.search(text_of(body_of(stub.node))):
-        return False
-    # A private class with the methods of a real one stands in for it.
-    if owner.startswith("_") and namesakes:
-        return True
-    is_private = name.startswith("_") or stub.outer is not None
-    return is_private and _is_handed_on(stub, name, files)
+_CALLS_OR_ASSIGNS = ("(argument_list", "(arguments", "=")
 
 
-def _is_handed_on(stub: Function, name: str, files: Sequence[Outline]) -> bool:
-    """Whether some code uses it as a value, as a default callback is used."""
-    call = re.compile(rf"{re.escape(name)}\s*(\(|=(?!=))")
-    for outline in files:
-        if outline.file is not stub.file:
-            continue
-        for function in outline.functions:
+class NoOps:
+    def __init__(self, files: Sequence[Outline]) -> None:
+        self._functions = [function for outline in files for function in outline.functions]
+
+    def is_deliberate(self, stub: Function) -> bool:
+        """Whether the changed files show why a function with an empty body is there."""
+        scope, _, name = stub.name.rpartition(".")
+        owner = scope.rpartition(".")[2]
+        # A method that a subclass overrides is abstract in all but name.
+        if owner in self._real_methods.get(name, ()):
+            return True
+        if UNFINISHED.search(text_of(body_of(stub.node))):
+            return False
+        # A private class with the methods of a real one stands in for it.
+        if owner.startswith("_") and name in self._real_methods:
+            return True
+        is_private = name.startswith("_") or stub.outer is not None
+        return is_private and (stub.file.path, name) in self._values
+
+    @functools.cached_property
+    def _real_methods(self) -> dict[str, set[str]]:
+        """The names of the methods that do something, and what their classes inherit from."""
+        found = defaultdict(set)
+        for function in self._functions:
+            dialect = DIALECTS[function.file.family]
+            scope, _, name = function.name.rpartition(".")
+            if scope and not dialect.is_stub(function.node):
+                found[name].update(dialect.base_classes(function.node))
+        return dict(found)
+
+    @functools.cached_property
+    def _values(self) -> set[tuple[str, str]]:
+        """The words that each file uses but does not call or assign, as with a default callback."""
+        found = set()
+        for function in self._functions:
             for statement in function.statements:
-                if name in statement.key and not call.search(text_of(statement.node)):
-                    return True
-    return False
+                words = [word for word in statement.key if word != ")"]
+                for word, following in zip(words, [*words[1:], ""], strict=False):
+                    if following not in _CALLS_OR_ASSIGNS:
+                        found.add((function.file.path, word))
+        return found

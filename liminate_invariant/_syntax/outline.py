@@ -1,5 +1,6 @@
 """Cuts a file into functions, and those into statements, in a form that ignores layout."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from tree_sitter import Node
@@ -17,6 +18,7 @@ _WHOLE = frozenset({"string_content", "format_specifier", "interpreted_string_li
 """Their children leave out some of their text."""
 _BARE = frozenset({"else", "try", "finally", "default", "do", ":", "[", "]"})
 """A line with only these has nothing to run."""
+_ESCAPED_QUOTE = re.compile(r"""(\\\\)|\\(['"])""")
 
 Key = tuple[str, ...]
 
@@ -111,7 +113,7 @@ class _Reader:
             if self._dialect.is_prose(node):
                 return
             place = self._begin_statement(node, place)
-        if not node.child_count or kind in _WHOLE:
+        if not node.child_count or kind in _WHOLE or _is_quoted(node):
             _add_word(node, place.statement)
             return
         scope = self._dialect.scope_name(node)
@@ -156,10 +158,19 @@ class _Reader:
         return True
 
 
+def _is_quoted(node: Node) -> bool:
+    """Whether it is a string that means the same in either kind of quotes."""
+    return node.type == "string" and node.child_count > 0 and node.children[0].type in ("'", '"')
+
+
 def _add_word(node: Node, statement: Statement) -> None:
     word = text_of(node).replace("\r\n", "\n")
     if node.type == "string_start":
         word = word.rstrip("'\"").lower().replace("u", "") + '"'
+    elif _is_quoted(node):
+        word = '"' + _ESCAPED_QUOTE.sub(r"\1\2", word[1:-1])
+    elif node.type == "string_content":
+        word = _ESCAPED_QUOTE.sub(r"\1\2", word)
     elif node.type == "jsx_text":
         word = " ".join(word.split())
     statement.key.append(word)

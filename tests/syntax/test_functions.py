@@ -30,6 +30,8 @@ def new_function(path, code):
     [
         ("a.py", "def f(a):\n  return g(a, 'x')", 'def f(a):\n "Doc."\n return (g(\n a,\n"x",\n))'),
         ("a.js", "const f = a => { if (a) g('x') }", 'const f = (a) => {\nif (a) {\ng("x"); }}'),
+        ("a.js", "f = () => 'it\\'s'", 'f = () => "it\'s"'),
+        ("a.py", "f = lambda: 'it\\'s'", 'f = lambda: "it\'s"'),
         ("a.go", "func f() { g(1); h() }", "func f() {\n// Why.\ng(\n1,\n)\nh()\n}"),
     ],
 )

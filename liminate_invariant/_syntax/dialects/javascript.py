@@ -22,7 +22,7 @@ _NAME_FIELDS = {
     "public_field_definition": "name",
 }
 """The nodes that give a value a name, and where each has that name."""
-_NOTHING = ([], ["undefined"], ["void", "0"])
+_NOTHING: tuple[list[str], ...] = ([], ["undefined"], ["void", "0"])
 
 
 class JavaScript(Dialect):
