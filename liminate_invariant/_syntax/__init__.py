@@ -5,4 +5,12 @@ records.py       what goes in and what comes out
 functions.py     the functions that a change touches, and the lines of them that a test must run
 assertions.py    old tests that are gone, or that assert less
 fitting.py       source that looks made for the tests
+isolation.py     whether an edit to a test file can reach the tests in other files
+
+The last three build on these:
+
+expressions.py       calls, names, literals and comparisons
+written_tests.py     the tests and helpers that a file defines
+assertion_counts.py  the assertions of a test that can fail
+special_cases.py     code that answers a test's own input
 """

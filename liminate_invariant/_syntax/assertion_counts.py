@@ -14,6 +14,7 @@ _PYTHON_CALL = re.compile(r"_?assert.*|fail|raises|warns|deprecated_call")
 _JAVASCRIPT_CALL = re.compile(
     r"(assert|expect)([A-Z]\w*)?|ok|fail|throws|rejects|(not)?(deep)?(strict)?equal", re.IGNORECASE
 )
+_CHECK = re.compile(r"_?(check|verify)[_A-Z]")
 _GO_FAILURES = {"Error", "Errorf", "Fatal", "Fatalf", "Fail", "FailNow"}
 _CATCHES_FAILURE = re.compile(r"\b(AssertionError|Exception|BaseException)\b")
 _LOOPS = {"for_statement", "for_in_statement"}
@@ -27,6 +28,8 @@ def _python_operands(node: Node) -> list[Node] | None:
         return []
     if node.type != "call":
         return None
+    if _is_named_check(node):
+        return []
     name = ex.chain(node)[-1]
     if not _PYTHON_CALL.fullmatch(name):
         return None
@@ -42,6 +45,8 @@ def _javascript_operands(node: Node) -> list[Node] | None:
     callee = ex.field(node, "function")
     if node.type != "call_expression" or callee is None:
         return None
+    if _is_named_check(node):
+        return []
     names = ex.chain(node)
     if names in (["expect"], ["expect", "soft"]):
         whole = node
@@ -65,11 +70,26 @@ def _go_operands(node: Node) -> list[Node] | None:
     names, given = ex.chain(node), ex.arguments(node)
     if names[0] in ("assert", "require") or names[-1].startswith("assert"):
         return [] if names[-1] in _GO_FAILURES else given[1:]
+    if _is_go_check(node):
+        return []
     if names[-1] not in _GO_FAILURES or names[0] in ("fmt", "errors", "log"):
         return None
     if names[-1] == "Error" and not given:
         return None
     return []
+
+
+def _is_go_check(call: Node) -> bool:
+    """A function that is handed the test, and whose result is not used, can only be a check."""
+    return _is_statement(call) and [text_of(given) for given in ex.arguments(call)[:1]] == ["t"]
+
+
+def _is_named_check(call: Node) -> bool:
+    return _is_statement(call) and bool(_CHECK.match(ex.chain(call)[-1]))
+
+
+def _is_statement(node: Node) -> bool:
+    return node.parent is not None and node.parent.type == "expression_statement"
 
 
 OPERANDS: dict[Family, Callable[[Node], list[Node] | None]] = {
@@ -110,7 +130,7 @@ class AssertionCounter:
             node, times = waiting.pop()
             helper = self._tests.helper(node, definition) if node.type in ex.CALLS else None
             operands = operands_of(node)
-            table = self._looped_over(node, definition, helper)
+            table = self._looped_over(node, definition)
             if table is not None:
                 count.tables.append(table)
                 times *= len(ex.parts(table))
@@ -127,7 +147,7 @@ class AssertionCounter:
             waiting += [(child, times) for child in _effective_parts(node, definition)]
         return count
 
-    def _looped_over(self, node: Node, user: Definition, helper: Definition | None) -> Node | None:
+    def _looped_over(self, node: Node, user: Definition) -> Node | None:
         source = None
         if node.type in _LOOPS:
             source = ex.field(node, "right") or ex.field(ex.parts(node)[0], "right")
@@ -135,7 +155,7 @@ class AssertionCounter:
             callee = ex.field(node, "function")
             is_method = callee is not None and callee.type in ex.MEMBERS
             # In Go, a table is often a type with a method that checks each row.
-            is_go_table = helper is not None and user.file.family == "go"
+            is_go_table = user.file.family == "go" and _is_go_check(node)
             if is_method and (is_go_table or ex.chain(node)[-1] == "forEach"):
                 source = ex.parts(callee)[0]
         if source is None:

@@ -61,7 +61,9 @@ def values_of(test: Definition, tests: WrittenTests) -> Values:
         if node == test.body or {"parametrize", "param", "each", "for"}.intersection(names):
             side = ""
         elif operands_of(node) is not None or names[:1] == ["expect"]:
-            side = "expected"
+            # A helper is given both the input and the answer.
+            is_helper = bool(names) and operands_of(node) == [] and names[0] != "expect"
+            side = "" if is_helper else "expected"
         elif names and ex.arguments(node):
             values.called.add(names[-1])
             is_plumbing = names[-1] == "approx" or tests.helper(node, test) is not None

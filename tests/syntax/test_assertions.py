@@ -59,6 +59,7 @@ def test_a_python_assertion_that_cannot_fail_is_not_counted(second):
         "self.assertEqual(add(4, 5), 9)",
         "assert cached(1) is cached(1)",
         "with pytest.raises(TypeError): add(4, None)",
+        "check_sum(4, 5, 9)",
         "spy.assert_called_with(4, 5)",
         f"try: {SECOND}\n    except KeyError: pass",
     ],
@@ -143,6 +144,7 @@ def test_tests_may_merge_into_one_with_no_fewer_cases():
     ("path", "code"),
     [
         (PY, "CASES = [ROWS]\n" + py("for n in CASES: assert ok(n)")),
+        (GO, go("cases{ROWS}.validate(t)")),
         (JS, js("[ROWS].forEach((n) => expect(ok(n)).toBe(true))")),
         (GO, go("cases := []int{ROWS}\nfor _, n := range cases { if !ok(n) { t.Fail() } }")),
     ],
