@@ -9,4 +9,12 @@ no_ops.py        functions that do nothing on purpose
 dialects/        what those four need to know about each language
 assertions.py    old tests that are gone, or that assert less
 fitting.py       source that looks made for the tests
+isolation.py     whether an edit to a test file can reach the tests in other files
+
+The last three build on these:
+
+expressions.py       calls, names, literals and comparisons
+written_tests.py     the tests and helpers that a file defines
+assertion_counts.py  the assertions of a test that can fail
+special_cases.py     code that answers a test's own input
 """
