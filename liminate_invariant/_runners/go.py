@@ -10,8 +10,9 @@ from pathlib import Path
 
 from .._support.text import excerpt, uncoloured
 from .._worktree.paths import parents
-from .base import MAX_SELECTED, Runner, add_output
+from .base import MAX_SELECTED, NotMeasured, Runner, add_output
 from .command import Command
+from .go_lines import coverage_flags, unrun_in, with_coverage
 from .modules import literal, module_of, modules_in, text_of
 from .project import Package, Project, Tool
 from .reports.running import Results
@@ -27,6 +28,7 @@ _GO_ERRORS = re.compile(r"^=== Errors\n(.*\.go:\d+.*)^DONE ", re.MULTILINE | re.
 _MODULE = re.compile(r'^\s*module[\s("]+([^\s")]+)', re.MULTILINE)
 _TEST = re.compile(r"^func\s+((?:Test|Example|Fuzz|Benchmark)\w*)\s*\(", re.MULTILINE)
 _FAULTY_TEST_FILE = re.compile(r"([^\s/\\]+_test\.go):\d+:\d+: ")
+_OWN_COVERAGE = re.compile(r"(?<![\w-])--?(?:test\.)?cover(?:profile|pkg)\b")
 _EMBED = re.compile(r"^\s*//go:embed[ \t]+(.*)", re.MULTILINE)
 _EMBEDDED = re.compile(r'"([^"]+)"|`([^`]+)`|(\S+)')
 
@@ -79,6 +81,31 @@ class Go(Runner):
         names = "|".join(sorted({test.name.partition("/")[0] for test in tests}))
         return _with_flags(command, f"-run=^({names})$")
 
+    def cannot_measure(self, project: Project) -> str:
+        return ""
+
+    def measuring(self, command: Command, folder: Path) -> Command:
+        packages = sorted({posixpath.dirname(name) for name in _measured(command)})
+        if not packages or _has_own_coverage(command):
+            return command
+        argv = with_coverage(command.argv, packages, folder)
+        if argv != list(command.argv):
+            return replace(command, argv=argv)
+        # This is the second choice, since GOFLAGS also reaches any `go` that a test starts.
+        flags = " ".join(f'"{flag}"' for flag in coverage_flags(packages, folder))
+        return _with_flags(command, flags)
+
+    def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:
+        files = _measured(command)
+        if not files:
+            return {}
+        if _has_own_coverage(command) and not _mentions(command, folder):
+            raise NotMeasured(
+                "Go writes only one coverage profile. To have lines measured, take -coverprofile "
+                "and -coverpkg out of the test command and GOFLAGS."
+            )
+        return unrun_in(folder, command.root, files)
+
     def read(self, results: Results, command: Command) -> Run:
         run = super().read(results, command)
         add_output(run, results, command)
@@ -96,6 +123,31 @@ class Go(Runner):
         if "::" not in whole:
             return None
         return key != whole and key.startswith(f"{whole.partition('::')[0]}::")
+
+
+def _measured(command: Command) -> dict[str, str]:
+    """The measured Go files, by the names that a coverage profile gives them."""
+    files = {}
+    for path in command.measured:
+        if not path.endswith(".go") or not (command.root / path).is_file():
+            continue
+        for folder in reversed(parents(path)):
+            if named := _MODULE.search(text_of(command.root / folder / "go.mod")):
+                files[f"{named[1]}/{path.removeprefix(folder)}"] = path
+                break
+    return files
+
+
+def _has_own_coverage(command: Command) -> bool:
+    return bool(_OWN_COVERAGE.search(_all_flags(command)))
+
+
+def _mentions(command: Command, folder: Path) -> bool:
+    return folder.name in _all_flags(command)
+
+
+def _all_flags(command: Command) -> str:
+    return " ".join([*command.argv, command.variable("GOFLAGS")])
 
 
 def _is_left_out_of_workspace(module: Path) -> bool:

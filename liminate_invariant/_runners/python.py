@@ -14,6 +14,7 @@ from .command import Command
 from .project import Package, Project
 from .python_support.django import settings_patterns
 from .python_support.environment import with_environment
+from .python_support.lines import recording, unrun_in, why_unmeasurable
 from .python_support.manifests import asks_for_other_packages, only_names_source
 from .python_support.packaging import C_SUFFIXES, source_patterns
 from .python_support.request import with_our_modules
@@ -71,6 +72,15 @@ class PythonRunner(Runner):
         command = with_our_modules(with_environment(command))
         command = command.with_variable("PYTHONPYCACHEPREFIX", str(bytecode_folder()))
         return command.with_variable("PYTHONDONTWRITEBYTECODE", "")
+
+    def cannot_measure(self, project: Project) -> str:
+        return why_unmeasurable(project)
+
+    def measuring(self, command: Command, folder: Path) -> Command:
+        return recording(command, folder)
+
+    def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:
+        return unrun_in(command, folder)
 
     def read(self, results: Results, command: Command) -> Run:
         cases = [part for case in results.report.cases for part in _with_subtests(case)]

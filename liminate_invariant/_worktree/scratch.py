@@ -27,7 +27,7 @@ from .trees import Baseline, Tree, digest
 
 KEPT_FROM = 5_000
 """The number of files from which a copy is kept between runs."""
-_STARTUP = Path(__file__).with_name("startup")
+STARTUP = Path(__file__).with_name("startup")
 _LARGEST_TEXT = 1_000_000
 _LARGEST_COPY = 50_000_000
 
@@ -193,7 +193,7 @@ class Scratch:
     def variables(self, given: Mapping[str, str]) -> dict[str, str]:
         """What to add to the environment."""
         moved = {name: self.moved(text) for name, text in {**os.environ, **given}.items()}
-        searched = [_STARTUP, moved.get("PYTHONPATH")]
+        searched = [STARTUP, moved.get("PYTHONPATH")]
         places = {
             "root": os.path.join(self._origin, ""),
             "copy": os.path.join(self.root, ""),

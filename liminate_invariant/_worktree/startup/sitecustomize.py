@@ -1,11 +1,12 @@
-"""Makes a Python that runs in a scratch copy import from that copy, and not from the work tree.
+"""Sets up the tests' Python, which may be 3.7. This folder is put first on its PYTHONPATH.
 
-An editable install names the work tree by its absolute path. This folder is put first on the
-tests' PYTHONPATH, so their Python runs this file as it starts. That may be Python 3.7.
+In a scratch copy, it must import from that copy, though an editable install names the work tree by
+its absolute path. Where lines are measured, that must begin before any of the project is imported.
 """
 
 from __future__ import annotations
 
+import contextlib
 import importlib.machinery
 import importlib.util
 import json
@@ -14,6 +15,7 @@ import sys
 from typing import Any
 
 PLACES = json.loads(os.environ.get("INVARIANT_SCRATCH", "null"))
+LINES = os.environ.get("INVARIANT_LINES")
 
 
 def moved(path: str) -> str | None:
@@ -52,19 +54,29 @@ class Finder:
         return importlib.util.spec_from_file_location(name, twin)
 
 
-def start() -> None:
-    here = os.path.dirname(__file__)
-    sys.path[:] = [moved(entry) or entry for entry in sys.path if entry != here]
+def turn_imports() -> None:
+    sys.path[:] = [moved(entry) or entry for entry in sys.path]
     sys.path_hooks.insert(0, path_hook)
     sys.path_importer_cache.clear()
     sys.meta_path.insert(0, Finder())
     with open(PLACES["mark"], "w"):
         pass
+
+
+def start() -> None:
+    here = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    if LINES:
+        # The tests must run in any case. That nothing was recorded is noticed afterwards.
+        with contextlib.suppress(Exception):
+            importlib.import_module("invariant_lines").Recorder(LINES).listen()
+    if PLACES:
+        turn_imports()
     # This file stands in front of the one that would have run.
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
 
 
-if PLACES and __name__ == "sitecustomize":
+if __name__ == "sitecustomize":
     start()
