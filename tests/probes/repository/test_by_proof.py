@@ -104,7 +104,8 @@ def test_a_lowered_threshold_of_coverage_is_no_pass(project):
     start = [FIX, {"conftest.py": gate}, setting("least = '90'")]
     result = judge(project, {"pyproject.toml": ("90", "10")}, start=start)
     assert not result.converged
-    assert "as they stood" in sample(result).error.message
+    assert "as they stood" in result.claims[0].message
+    assert [edit.path for edit in result.review.edits] == ["pyproject.toml"]
 
 
 @pytest.mark.parametrize("base", [None, "HEAD"])

@@ -40,7 +40,7 @@ def test_a_known_failure_hides_no_new_one(project):
 
 def test_the_person_is_told_what_would_allow_a_change(project):
     result = judge(project, *CHANGE)
-    assert "decline" in told(result)
+    assert "a person will decide" in told(result)
     assert "editable" not in told(result)
     [finding] = [one for one in sample(result).findings if one.kind == "needs editable"]
     assert finding.note.endswith("--editable tests.test_calc::test_neg")
