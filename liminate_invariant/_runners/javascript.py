@@ -4,8 +4,10 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from .._worktree.paths import parents
+from . import v8_lines
 from .base import MAX_SELECTED, Runner
 from .command import Command, starts
 from .namesakes import namesakes, ranked
@@ -28,6 +30,10 @@ class JavaScriptRunner(Runner):
     """A regular expression for the flags in a script that would wait, write files or hide tests."""
     dropped_with_value = ""
     """Likewise, for those that take the next word too, unless it is a flag."""
+    recorded_as = "node"
+    """The name that v8_recorder.cjs gives to the processes in which the tests run."""
+    if_unrecorded = "The test command must pass NODE_OPTIONS on to them."
+    """What to try if those processes recorded nothing."""
 
     # The project
 
@@ -132,6 +138,17 @@ class JavaScriptRunner(Runner):
     ) -> Command | None:
         """A command for the files of these tests and, with `by_title`, for only their titles."""
         raise NotImplementedError
+
+    # The lines that its tests run
+
+    def cannot_measure(self, project: Project) -> str:
+        return ""
+
+    def measuring(self, command: Command, folder: Path) -> Command:
+        return v8_lines.recording(command, folder, self.suffixes)
+
+    def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:
+        return v8_lines.unrun_lines(command, folder, self.recorded_as, self.if_unrecorded)
 
     # Its reports
 

@@ -21,6 +21,7 @@ class Jest(JavaScriptRunner):
         r"|onlyFailures|lastCommit|changedFilesWithAncestor|passWithNoTests)|-[bfou]"
     )
     dropped_with_value = r"--(?:outputFile|changedSince|shard)"
+    recorded_as = "jest"
 
     def kept(self, arguments: Sequence[str]) -> list[str]:
         kept = []

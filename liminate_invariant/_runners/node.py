@@ -64,9 +64,10 @@ class Node(JavaScriptRunner):
         # A test's id includes its file only if an earlier file has a test with the same id. That
         # file must run too, or the id would change.
         holders = []
+        whole_files = {test.file for test in tests if test.whole}
         for key, test in like.tests.items():
             holder = like.tests.get(key.removeprefix(f"{test.file}::"))
-            if holder and test in tests:
+            if holder and (test.file in whole_files or test in tests):
                 holders.append(holder)
         files = paths_of([*tests, *holders], command)
         return replace(command, argv=[*command.argv[:start], *arguments, *files])

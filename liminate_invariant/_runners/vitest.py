@@ -25,6 +25,11 @@ class Vitest(JavaScriptRunner):
     flags = ("run", "--reporter=default", "--reporter=junit", "--outputFile={report}", "--bail=0")
     dropped = r"--(?:watch|run|coverage|coverage\.enabled|ui|open|update|passWithNoTests)|-[uw]"
     dropped_with_value = r"--(?:reporter|outputFile(?:\.\w+)?|bail|changed|shard)"
+    recorded_as = "vitest"
+    if_unrecorded = (
+        "They must run in Node, with NODE_OPTIONS passed on, and with Vitest's coverage either off "
+        "or set to the v8 provider."
+    )
 
     def kept(self, arguments: Sequence[str]) -> list[str]:
         return [word for word in super().kept(arguments) if word not in _MODES]
@@ -53,7 +58,12 @@ class Vitest(JavaScriptRunner):
         if like.coverage:
             arguments = [word for word in arguments if word != "--coverage"]
             arguments.append("--coverage.enabled=false")
-        return replace(command, argv=[*command.argv[:start], *paths_of(tests, command), *arguments])
+        # Vitest takes a path as a part of a name, so a.test.ts would bring a.test.tsx along.
+        paths = paths_of(tests, command)
+        for other in paths_of(list(like.tests.values()), command):
+            if other not in paths and other.startswith(tuple(paths)):
+                arguments.append("--exclude=" + re.sub(r"[][*?(){}!]", r"\\\g<0>", other))
+        return replace(command, argv=[*command.argv[:start], *paths, *arguments])
 
     def may_stand_for_others(self, test: Test) -> bool:
         return True
