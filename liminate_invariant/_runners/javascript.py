@@ -145,7 +145,7 @@ class JavaScriptRunner(Runner):
         return ""
 
     def measuring(self, command: Command, folder: Path) -> Command:
-        return v8_lines.recording(command, folder, self.suffixes)
+        return v8_lines.recording(command, folder)
 
     def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:
         return v8_lines.unrun_lines(command, folder, self.recorded_as, self.if_unrecorded)

@@ -3,15 +3,17 @@
 import bisect
 import json
 import re
+import shutil
 from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path
 
-from .._syntax.languages import can_parse, parse, walk
+from .._syntax.languages import parse, walk
 from .base import NotMeasured
 from .command import Command
 from .reports.source_maps import Place, Span, offsets_in, width
 
-_RECORDER = Path(__file__).with_name("v8_recorder.cjs")
+_RECORDER = "v8_recorder.cjs"
 _VARIABLE = "INVARIANT_V8_RECORDS"
 _STATEMENT = re.compile(r"(?!empty_|import_|export_)\w+_statement|(?:lexical|variable)_declaration")
 _BUILD_FOLDERS = {"dist", "build", "out"}
@@ -20,15 +22,19 @@ _Ranges = list[dict[str, int]]
 """The parts of a script, each with how often it ran. The innermost one holds for a place."""
 
 
-def recording(command: Command, folder: Path, suffixes: tuple[str, ...]) -> Command:
+def recording(command: Command, folder: Path) -> Command:
     records = folder / "v8"
-    paths = [path for path in command.measured if path.endswith(suffixes) and can_parse(path)]
+    paths = _in_javascript(command.measured)
     if not paths or command.env.get(_VARIABLE) == str(records):
         return command
-    records.mkdir()
+    # Coverage tools pass over a folder of this name, so our code stays out of the project's totals.
+    scripts = records / "node_modules"
+    scripts.mkdir(parents=True)
+    for name in (_RECORDER, "vitest_provider.mjs"):
+        shutil.copy(Path(__file__).with_name(name), scripts)
     wanted = [str((command.root / path).resolve()) for path in paths]
     (records / "measured.json").write_text(json.dumps(wanted), encoding="utf-8")
-    recorder = json.dumps(str(_RECORDER), ensure_ascii=False)
+    recorder = json.dumps(str(scripts / _RECORDER), ensure_ascii=False)
     command = command.with_variable(_VARIABLE, str(records))
     return command.with_options("NODE_OPTIONS", f"--require={recorder}")
 
@@ -53,7 +59,7 @@ def unrun_lines(command: Command, folder: Path, runner: str, advice: str) -> dic
     if runner not in runners:
         raise NotMeasured(f"The tests did not record which lines they ran. {advice}")
     unrun = {}
-    for path in command.measured:
+    for path in _in_javascript(command.measured):
         versions = counted.get(str((command.root / path).resolve()))
         if versions:
             unrun[path] = _unrun_in(path, command, records, versions)
@@ -63,6 +69,10 @@ def unrun_lines(command: Command, folder: Path, runner: str, advice: str) -> dic
                 "Have them import the source."
             )
     return unrun
+
+
+def _in_javascript(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if re.search(r"\.(?:[cm]?[jt]s|[jt]sx)$", path)]
 
 
 def _unrun_in(
@@ -124,7 +134,7 @@ def _loaded_copy(path: str, command: Command, loaded: set[str]) -> str:
     """A file that the tests loaded and that may be this one, built or copied. Empty if none."""
     if str((command.origin / path).resolve()) in loaded:
         return "the work tree's own files"
-    source = PurePosixPath(path)
+    source = Path(path)
     root = command.root.resolve()
     for file in sorted(map(Path, loaded)):
         if not file.is_relative_to(root):

@@ -103,9 +103,16 @@ def test_vitests_own_threshold_counts_only_if_its_coverage_is_on(folder, enabled
     assert (result.coverage, bool(result.doubt)) == (enabled, enabled)
 
 
-def test_nodes_own_coverage_is_kept(folder):
-    result = run(project(folder, "node --test --experimental-test-coverage"))
-    assert (result.unrun, result.unmeasured) == (UNRUN, "")
+def test_nodes_own_coverage_has_the_same_totals(folder):
+    command = project(folder, "node --test --experimental-test-coverage")
+    command = replace(command, argv=[word.replace("=stdout", "=totals.txt") for word in command.argv])  # fmt: skip
+    totals = []
+    for measured in ((), command.measured):
+        result = run(replace(command, measured=measured))
+        totals.append((folder / "totals.txt").read_text().partition("coverage report")[2])
+    assert result.unrun == UNRUN
+    assert "all files" in totals[0]
+    assert totals[0] == totals[1]
 
 
 def test_typescript_is_traced_back_to_its_lines(folder):

@@ -31,6 +31,8 @@ def offsets_in(code: str, path: str, original: str, spans: list[Span]) -> list[i
     A span that left no code, such as a type, has no offset.
     """
     before, found, _ = code.partition(original)
+    if not found and _has_types_blanked(code, original):
+        before, found = "", original
     if found and (before in ("", "\ufeff") or _WRAPPER.fullmatch(before)):
         starts = _line_starts(original, width(before))
         return [starts[line] + column for (line, column), _ in spans]
@@ -46,6 +48,12 @@ def offsets_in(code: str, path: str, original: str, spans: list[Span]) -> list[i
         else:
             offsets.append(None)
     return offsets
+
+
+def _has_types_blanked(code: str, original: str) -> bool:
+    """Node runs TypeScript with spaces in place of its types, so that nothing moves."""
+    blanked = code.rpartition("\n\n//# sourceURL=")[0]
+    return _line_starts(blanked, 0) == _line_starts(original, 0)
 
 
 def _line_starts(text: str, first: int) -> list[int]:

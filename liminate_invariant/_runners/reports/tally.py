@@ -82,6 +82,8 @@ def _runner(listing: Listing, said: Counter[str]) -> str:
     if "surefire" in listing.suites[0].attributes.get("xsi:noNamespaceSchemaLocation", ""):
         return "maven"
     title = listing.suites[0].attributes.get("name", "")
+    if title == "Mocha Tests":
+        return "mocha"
     known = ("jest tests", "vitest tests", "unittest tests", "cargo tests", "maven tests")
     return title.removesuffix(" tests") if title in known else ""
 
