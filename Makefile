@@ -56,9 +56,10 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
-# Goes on after a miss, and fails at the end.
+# Goes on after a miss, and fails at the end. It leaves out those that must be given paths.
+NEED_PATHS := benchmarks/airline_audit.py benchmarks/merge_gate.py
 bench: .venv/.dev
-	@failed=; for file in $(filter-out benchmarks/airline_audit.py,$(sort $(wildcard benchmarks/*.py))); do \
+	@failed=; for file in $(filter-out $(NEED_PATHS),$(sort $(wildcard benchmarks/*.py))); do \
 	  printf '\n== %s\n' $$file; $(BIN)/python $$file || failed="$$failed $$file"; \
 	done; [ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
 
