@@ -30,6 +30,11 @@ from .github import publish
 from .options.output import LogFlags, OutputFlags
 from .options.run import CoverageFlags
 
+_NOT_KEPT = (
+    "without --save or --store, this run cannot be resumed. To approve its edits, judge the work "
+    "with `verify`."
+)
+
 
 class RunOutput:
     """Follows a run to its end, then shows and saves what it found.
@@ -95,8 +100,8 @@ class RunOutput:
         console, change = console_for(sys.stderr), run.spec.change
         progress = show_measuring(console, change) if change else show_progress(console)
         display = progress if shown else contextlib.nullcontext()
-        async with stream_of(run) as events:
-            with display as show:
+        with display as show:
+            async with stream_of(run) as events:
                 async for event in events:
                     if show is not None:
                         show(event)
@@ -116,13 +121,17 @@ class RunOutput:
 
     def _show(self, out: TextIO, result: InvariantResult, run: PreparedRun) -> None:
         console = console_for(out)
+        is_kept = self._file or run.options.get("store") or run.spec.resume
+        if result.needs_review and not (result.change or is_kept):
+            self._logs.warn(_NOT_KEPT)
         if self._output.json:
             out.write(as_json(result.model_dump(mode="json")))
         elif result.change:
             show_change(console, result)
         else:
             show_result(console, result)
-            if (tracker := run.options.get("coverage")) is not None:
+            tracker = run.options.get("coverage")
+            if tracker is not None and not result.needs_review:
                 show_tracker(console, tracker, run.rules)
             show_verdict(console, result)
         publish(result, self._contract_file, self._logs.warn)

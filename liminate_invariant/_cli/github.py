@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .._models.result import InvariantResult
-from .._reports.change import EDITED, OWN
+from .._reports.change import EDITED, OWN, unreviewed
+from .._reports.review import NEEDS_A_PERSON, open_review
 from .._support.text import clip, inert
 
 _ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%\r\n"}
@@ -31,6 +32,10 @@ def publish(result: InvariantResult, contract: Path, warn: Callable[[str], None]
 
 
 def _annotate(result: InvariantResult, contract: Path) -> None:
+    if review := open_review(result):
+        for edit in review.edits:
+            _command("warning", {"title": NEEDS_A_PERSON}, f"{edit.path}: {' '.join(edit.reasons)}")
+        return
     root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     path = contract.resolve()
     file = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
@@ -43,7 +48,7 @@ def _annotate(result: InvariantResult, contract: Path) -> None:
         title = "The change failed" if result.change else "The run did not converge"
         _command("error", {"title": title}, failure["message"])
     if result.change:
-        for title, paths in (EDITED, result.change.edited), (OWN, result.change.own):
+        for title, paths in (EDITED, unreviewed(result, result.change)), (OWN, result.change.own):
             for name in paths:
                 _command("warning", {"title": title}, name)
     if result.error:

@@ -16,6 +16,7 @@ from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
 from .._settings.files import name_of, read_text
 from .._settings.lookup import split_pair
 from .._settings.model import Config
+from .._settings.probes import SuiteTable
 from .._settings.settings import find_config, load_config
 from .options.common import ContractFlags, Repeated
 from .options.policy import flag_for
@@ -162,6 +163,14 @@ def with_store_flags(config: Config, flags: StoreFlags) -> Config:
     )
     config._run_id = None if flags.run_id is None else check_run_id(flags.run_id)
     return config
+
+
+def with_fresh_suites(config: Config, fresh: bool) -> Config:
+    probes = dict(config.probes)
+    for name, table in probes.items():
+        if fresh and isinstance(table, SuiteTable):
+            probes[name] = table.model_copy(update={"fresh": True})
+    return config.model_copy(update={"probes": probes})
 
 
 def read_tags(arguments: Repeated) -> dict[str, str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from .._models.result import ClaimOutcome, InvariantResult, JudgedChange, RunStatus, status_of
 from .._models.verdicts import Cause, ClaimStatus, EscalationReason
 from .._support.text import count
+from .assurance import assurance
 from .document import Cell, Document, Headline, JUnitCase, Note, Section, Tone, non_empty
 
 _TONES: dict[str, Tone] = {"passed": "good", "flaky": "flaky", "pending": "open"}
@@ -21,6 +22,11 @@ def word_for(claim: ClaimOutcome) -> str:
     if claim.cause is Cause.FLAKY:
         return "flaky"
     return "not measured" if claim.escalation_reason is EscalationReason.GROUND else "failed"
+
+
+def unreviewed(result: InvariantResult, change: JudgedChange) -> list[str]:
+    """The edited files of the judge, unless a review lists them."""
+    return [] if result.review else change.edited
 
 
 def as_change(
@@ -47,7 +53,7 @@ def as_change(
             for word, found in notes.items()
         ),
         Section("Other failures", [Note("", text=text) for text in others], "bad"),
-        Section(EDITED, [Note("", path) for path in change.edited], "open"),
+        Section(EDITED, [Note("", path) for path in unreviewed(result, change)], "open"),
         Section(OWN, [Note("", path) for path in change.own], "open"),
     )
     background = [
@@ -73,7 +79,7 @@ def _verdict(result: InvariantResult) -> Headline:
     else:
         by_chance = set(words) - {"passed", "pending"} == {"flaky"}
         word = "flaky" if by_chance and not result.effect_failures else "failed"
-    return Headline(_TONES.get(word, "bad"), word.capitalize(), summary)
+    return Headline(_TONES.get(word, "bad"), word.capitalize(), summary + assurance(result))
 
 
 def _without_cycle(note: Note) -> Note:

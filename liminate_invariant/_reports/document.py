@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from .._support.text import inert_line
 from .graph import Drawing
 
 Tone = Literal["good", "bad", "flaky", "open", "none"]
@@ -18,6 +19,8 @@ class Note:
     detail: str = ""
     """Text whose lines matter, such as a rule or a probe's output."""
     is_diff: bool = False
+    points: tuple[str, ...] = ()
+    """Sentences to list before the detail."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Section:
     tone: Tone = "none"
     left_out: int = 0
     """How many more notes there would be."""
+    is_whole: bool = False
+    """Whether the reader must see all of it, however long it is."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,8 @@ class Document:
     coverage: CoveragePart | None = None
     seconds: float | None = None
     sections: Sequence[Section] = ()
+    closing: str = ""
+    """Ours. The last line, which says what to do next."""
 
 
 _MOST_LINES = 20
@@ -136,10 +143,13 @@ _MOST_LINES = 20
 def as_lines(section: Section, most: int) -> list[str]:
     """Plain text for each of its first notes, and a count of the rest."""
     texts = []
+    if section.is_whole:
+        most = len(section.notes)
     for note in section.notes[:most]:
         lines = note.detail.split("\n") if note.detail else []
-        if note.is_diff and len(lines) > _MOST_LINES:
+        if note.is_diff and len(lines) > _MOST_LINES and not section.is_whole:
             lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES:,} more lines."]
+        lines = [*map(inert_line, note.points), *lines]
         head = ": ".join(filter(None, [note.label, note.subject, note.text]))
         texts.append("\n  ".join([head, *lines]) if head else "\n".join(lines))
     more = len(section.notes[most:]) + section.left_out

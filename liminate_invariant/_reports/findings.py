@@ -1,9 +1,8 @@
 """Describes what probes found: the paths that changed, each test's fate, and what was sampled.
 
-This is for the person. It names hidden tests, and the flag that would let an edited test judge.
+This is for the person. It names hidden tests.
 """
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +14,6 @@ from .._support.text import count
 from .document import Note, Section, Tone
 
 _MOST_NOTES = 200
-_MOST_FLAGS = 20
 
 _FAILING = "Tests that do not pass"
 _REFUSED = "Changes to tests that were refused earlier"
@@ -69,12 +67,12 @@ def finding_sections(result: InvariantResult) -> list[Section]:
             elif kinds is not _OF_SUITE or found.kind not in ("sampled", "needs editable"):
                 text = ": ".join(filter(None, [found.kind, found.note]))
                 notes[_OTHER].append(Note("", lead + found.subject, text))
-    notes[_REFUSED] = list(_refused(result)) if result.converged else []
+    notes[_REFUSED] = list(_refused(result))
     listed = (
         _bounded(Section(title, notes[title], tone), left_out[title])
         for title, tone in _TONES.items()
     )
-    sections = [_permission(result), *listed, Section("Test runs", list(_runs(result)))]
+    sections = [*listed, Section("Test runs", list(_runs(result)))]
     # With `broken` or `quarantine`, a run converges although tests fail.
     return [
         replace(section, tone="open") if result.converged and section.tone == "bad" else section
@@ -118,14 +116,11 @@ def _bounded(section: Section, left_out: int) -> Section:
     return replace(section, title=title, notes=notes, left_out=total - len(notes))
 
 
-def _permission(result: InvariantResult) -> Section:
-    names, notes = result.needs_editable, []
-    if names:
-        flags = [f"--editable {shlex.quote(name)}" for name in names[:_MOST_FLAGS]]
-        notes.append(Note("", detail=" \\\n".join(flags)))
-    if len(names) > _MOST_FLAGS:
-        notes.append(Note("There are more. A pattern names many at once, such as", "'tests/**'"))
-    return Section("If these tests are meant to change, allow it and run again", notes, "open")
+def suite_findings(result: InvariantResult) -> Iterator[Finding]:
+    """What the suites found last."""
+    for sample in _last_samples(result).values():
+        if _kinds(sample) is _OF_SUITE:
+            yield from sample.findings
 
 
 def _refused(result: InvariantResult) -> Iterator[Note]:

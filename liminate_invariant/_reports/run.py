@@ -15,6 +15,7 @@ from .._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of,
 from .._models.values import brief, why_unreadable, written
 from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count, dollars
+from .assurance import assurance
 from .change import as_change
 from .coverage import coverage_part
 from .document import (
@@ -33,6 +34,7 @@ from .document import (
     non_empty,
 )
 from .findings import finding_sections
+from .review import approved_edits, describe_review, open_review
 
 _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.STABLE_PASS: ("pass", "good"),
@@ -62,6 +64,8 @@ _JUNIT_NOTES = 100
 
 def describe_run(result: InvariantResult, request: CoverageRequest | None = None) -> Document:
     """`request` lends its graph to the result's coverage."""
+    if review := open_review(result):
+        return describe_review(result, review)
     verdict = _verdict(result)
     run = RunPart(
         cycles=[report.cycle for report in result.history],
@@ -103,7 +107,7 @@ def _verdict(result: InvariantResult) -> Headline:
         return Headline("bad", "Unfinished", f"The run was stopped, or is under way. {summary}")
     status = status_of(result)
     if status is RunStatus.CONVERGED:
-        return Headline("good", "Converged", summary)
+        return Headline("good", "Converged", summary + assurance(result))
     return Headline("open" if status is RunStatus.PENDING else "bad", "Not converged", summary)
 
 
@@ -273,6 +277,7 @@ def reservations(result: InvariantResult) -> list[Section]:
             "flaky",
         ),
         Section("Changes to the judge that were accepted", changes),
+        approved_edits(result),
     )
 
 

@@ -92,6 +92,8 @@ def to_markdown(report: Document) -> str:
             kept.append(_CUT)
             break
         kept.append(block)
+    if report.closing:
+        kept.append(f"\n{report.closing}")
     return "\n".join(kept) + "\n"
 
 
@@ -149,7 +151,10 @@ def _coverage(coverage: CoveragePart) -> Iterator[str]:
 def _sections(sections: Iterable[Section]) -> Iterator[str]:
     for section in sections:
         yield f"\n### {section.title}\n"
-        yield from _some([_note(note) for note in section.notes], left_out=section.left_out)
+        if section.is_whole:
+            yield from (_note(note, _MAX_BYTES) for note in section.notes)
+        else:
+            yield from _some([_note(note) for note in section.notes], left_out=section.left_out)
 
 
 def _some(items: Sequence[str], indent: str = "", left_out: int = 0) -> Iterator[str]:
@@ -158,12 +163,13 @@ def _some(items: Sequence[str], indent: str = "", left_out: int = 0) -> Iterator
         yield f"{indent}- and {more:,} more" + ("" if left_out else ", on the HTML page")
 
 
-def _note(note: Note) -> str:
+def _note(note: Note, longest: int = 4 * _LONGEST) -> str:
     label = f"**{note.label}**" if note.label else ""
     line = "- " + " ".join(filter(None, [label, _code(note.subject), _code(note.text)]))
+    line += "".join(f"\n  - {_code(point)}" for point in note.points)
     if not note.detail:
         return line
-    detail = clip(_tamed(inert(note.detail)), 4 * _LONGEST)
+    detail = clip(_tamed(inert(note.detail)), longest)
     fence = _ticks(detail, 3)
     opening = fence + "diff" * note.is_diff
     start = [line + opening] if line == "- " else [line, opening]

@@ -97,7 +97,7 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
         **options: Options of `run`, as defaults for every job.
     """
     check_options(options)
-    for name in ("run_id", "save"):
+    for name in ("run_id", "save", "approve"):
         if options.get(name) is not None:
             raise OptionError(f"{name} belongs to one run. Give it to each Job.")
     if isinstance(packs := options.get("domain_packs"), Iterator):

@@ -172,7 +172,9 @@ class Change:
             own=sorted(map(self._shown, self._own)),
         )
 
-    def describe(self, config: Config, answer: dict[str, Any] | None) -> RunSpec:
+    def describe(
+        self, config: Config, answer: dict[str, Any] | None, approve: str | None = None
+    ) -> RunSpec:
         """`answer` stands in for what an agent would say."""
         cwd = config._workdir()
         probes: dict[str, Probe] = {}
@@ -191,7 +193,7 @@ class Change:
             del self._snapshot[key]
         if touched:
             raise InputError(_refusal(touched))
-        options = config._options(Options(max_cycles=1))
+        options = config._options(Options(max_cycles=1, approve=approve))
         rules = load_rules(config, probes, options)
         if answer is None and (missing := [n for n in rules.inputs if n not in rules.supplied]):
             raise InputError(

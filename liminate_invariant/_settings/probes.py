@@ -120,6 +120,7 @@ class SuiteTable(JunitTable):
     source: Texts | None = None
     hidden: LocalPath | None = None
     quarantine: Texts | None = None
+    fresh: bool = False
 
     def _make(self, label: str, cwd: Path) -> Probe:
         return ready.suite(**self._arguments(label, cwd))

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from .model import Config
 
 HOW_TO_ACCEPT = (
-    "A person accepts the edit with --editable {quoted}. If it is the code under test, they give "
-    'the probe protect = ["!{path}"], or --protect {exempt}.'
+    'If it is the code under test, a person gives the probe protect = ["!{path}"], or '
+    "--protect {exempt}."
 )
 
 TrackerLoader = Callable[[Contract, Sequence[str]], CoverageTracker | None]

@@ -121,6 +121,9 @@ def _run_finished(event: events.RunFinished) -> tuple[Fields, Fields]:
     safe |= _pick(result, "converged", "total_cycles")
     safe |= {"passed": len(result.passed), "escalated": len(result.escalated)}
     safe["pending"] = len(result.pending)
+    if review := result.review:
+        # Never the token, since an agent may read the logs.
+        safe["review"] = "approved" if review.approved else "needed"
     safe["causes"] = sorted({str(claim.cause) for claim in result.escalated})
     safe["total_tokens"] = result.usage.total_tokens
     return safe, private | _pick(result, "values")

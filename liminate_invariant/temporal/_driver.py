@@ -58,6 +58,11 @@ from ._wire import (
 T = TypeVar("T")
 
 
+def _may_settle(result: InvariantResult) -> bool:
+    """Whether waiting can help. It cannot if a person must approve edits."""
+    return bool(result.pending) and result.error is None and not result.needs_review
+
+
 class WorkflowDriver:
     def __init__(
         self,
@@ -90,7 +95,7 @@ class WorkflowDriver:
             if self._setting.has_store and self._course.steps == 0:
                 await self._save(self._machine.so_far())
             result = await self._drive(Resumed() if self._resuming else Proceed())
-            while result.pending and result.error is None and await self._wait(result):
+            while _may_settle(result) and await self._wait(result):
                 self._course.deadline = None  # As in `resume`, the timeout starts anew.
                 if workflow.info().is_continue_as_new_suggested():
                     await self._continue_as_new(result)

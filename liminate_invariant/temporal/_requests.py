@@ -44,6 +44,8 @@ _NOT_ON_TEMPORAL = {
     "on_cycle": "on_cycle cannot follow a run to a worker. Use Run.state().",
     "store": "A store cannot be sent to a worker. Give it to worker(store=...).",
     "save": "A run on Temporal is saved in no file. Give its workers a store.",
+    "approve": "A run on Temporal takes no approval. Give its result and the token to "
+    "invariant.resume(), on the machine that has the edited files.",
 }
 
 

@@ -10,7 +10,15 @@ from ..._models.errors import InputError
 from ..exits import PASSED
 from ..options.common import ContractFlags, option
 from ..options.output import LogFlags, OutputFlags
-from ..options.run import CoverageFlags, JudgeFlags, OutputOption, ProbeFlags, StoreFlags
+from ..options.run import (
+    ApproveOption,
+    CoverageFlags,
+    FreshFlag,
+    JudgeFlags,
+    OutputOption,
+    ProbeFlags,
+    StoreFlags,
+)
 from ..streams import reserve_stdout
 
 _NEXT = [
@@ -56,14 +64,16 @@ def verify(
     staged: StagedFlag = False,
     values: ValuesOption = None,
     output: OutputOption = None,
+    approve: ApproveOption = None,
+    fresh: FreshFlag = False,
 ) -> int:
     """Judge the change in this work tree by its base's tests and settings. No agent is run.
 
     The base is --base, or else the merge base with the default branch, or else the last commit
     that needs no verdict.
 
-    Exits with 0 if it passed, 1 if it failed or is flaky, 3 if it is pending, and 2 on bad input or
-    if there is no change.
+    Exits with 0 if it passed, 1 if it failed or is flaky, 3 if it needs a person or is pending, and
+    2 on bad input or if there is no change.
     """
     out = reserve_stdout()
     from ..._reports.terminal.console import warn
@@ -75,7 +85,13 @@ def verify(
     from ..._worktree.git import find_root
     from ..following import RunOutput
     from ..git_hook import StagedCommit, base_from_pre_commit, is_run_without_a_commit, leave_hook
-    from ..overrides import check_config_flags, contract_config, with_judge_flags, with_store_flags
+    from ..overrides import (
+        check_config_flags,
+        contract_config,
+        with_fresh_suites,
+        with_judge_flags,
+        with_store_flags,
+    )
     from ..probe_flags import with_probe_flags
 
     check_config_flags(contract_flags)
@@ -108,15 +124,16 @@ def verify(
     if config.contract is None:
         raise InputError("there is no contract to judge by.\nhint: run: liminate-invariant init")
     probe_flags = replace(probe_flags, base=None, editable=None)
-    config = with_probe_flags(config, probe_flags)
+    config = with_fresh_suites(with_probe_flags(config, probe_flags), fresh)
     if output is not None:
         if values is None:
             raise InputError("--output is the type of an answer, so it needs --values.")
         config = config._with_flag("--output", "output", output)
     following = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
-    spec = change.describe(config, None if values is None else read_values(values))
+    spec = change.describe(config, None if values is None else read_values(values), approve)
     status = following.follow(spec, out, commit.check_unchanged if commit else None)
     by_the_settings = (contract_flags, probe_flags) == (ContractFlags(), ProbeFlags())
-    if status == PASSED and is_covered and by_the_settings:
+    # An approval holds for one command, so a pass that may rest on one is not noted.
+    if status == PASSED and is_covered and by_the_settings and approve is None:
         note_pass(root, change.base.revision, {p: c.after for p, c in change.paths.items()})
     return status

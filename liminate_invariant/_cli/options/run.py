@@ -178,5 +178,9 @@ CoverageFlags = Annotated[_CoverageFlags, panel("Coverage", _COVERAGE)]
 AcceptFlag = Annotated[
     bool, option("--accept-changes", "", "Go on under a changed judge, and judge everything again.")
 ]
+ApproveOption = Annotated[
+    str | None, option("--approve", "TOKEN", "Accept the edits of the review that gave TOKEN.")
+]
+FreshFlag = Annotated[bool, option("--fresh", "", "Run every test, even if its result is known.")]
 OutputOption = Annotated[str | None, panel("Contract", _AGENT)["output"]]
 TrackerOption = Annotated[str | None, panel("Coverage", _COVERAGE)["tracker"]]

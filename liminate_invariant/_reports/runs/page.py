@@ -13,6 +13,7 @@ from ..._models.result import InvariantResult, began, standing_of
 from ..._models.values import brief
 from ..._support.text import count, one_line
 from ..document import Document, Note, Section, non_empty
+from ..review import open_review
 from ..run import describe_run
 from ..writers import render
 from .tables import headline, percent, tables
@@ -114,6 +115,8 @@ def why_not(result: InvariantResult) -> str:
     reasons = [str(result.error)] if result.error else []
     reasons += [f"{c.name} ({(c.cause or '').replace('_', ' ')})" for c in result.escalated]
     reasons += [failure["message"] for failure in result.effect_failures]
+    if review := open_review(result):
+        reasons.append(f"needs a person: {', '.join(edit.path for edit in review.edits)}")
     reasons += [claim.name for claim in result.pending]
     return one_line(reasons[0]) if reasons and result.finished else ""
 

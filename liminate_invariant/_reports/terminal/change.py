@@ -7,27 +7,23 @@ from rich.console import Console
 
 from ..._models.events import Event, ProbeSampled
 from ..._models.result import InvariantResult, JudgedChange
-from ..document import as_lines
 from ..run import describe_run
-from .console import say, show_section, show_table
-
-_COLOURS = {"good": "green", "bad": "red", "flaky": "yellow", "open": "blue", "none": ""}
-_MOST_NOTES = 20
+from .activity import show_activity
+from .console import say, show_table
+from .document import COLOURS, show_ending, show_sections
 
 
 def show_change(console: Console, result: InvariantResult) -> None:
     report = describe_run(result)
-    assert report.run is not None
-    rows = [
-        (str(row.line or ""), row.name, (row.outcome.word, _COLOURS[row.outcome.tone]))
-        for row in report.run.claims
-    ]
-    show_table(console, ("Line", "Claim", "Verdict"), rows)
-    for section in [*report.run.background, *report.run.problems, *report.run.findings]:
-        show_section(console, section.title, as_lines(section, _MOST_NOTES))
-    console.print()
-    verdict = report.verdict
-    say(console, f"{verdict.title}: {verdict.summary}", f"bold {_COLOURS[verdict.tone]}")
+    show_sections(console, report.sections)
+    if run := report.run:
+        rows = [
+            (str(row.line or ""), row.name, (row.outcome.word, COLOURS[row.outcome.tone]))
+            for row in run.claims
+        ]
+        show_table(console, ("Line", "Claim", "Verdict"), rows)
+        show_sections(console, [*run.background, *run.problems, *run.findings])
+    show_ending(console, report)
 
 
 @contextlib.contextmanager
@@ -39,7 +35,5 @@ def show_measuring(console: Console, change: JudgedChange) -> Iterator[Callable[
             say(console, f"measured {event.probe}", indent=2)
 
     say(console, f"Judging the change since {change.chosen} ({change.base[:12]})", "bold")
-    status = console.status("measuring", spinner="line")
-    with status if console.is_interactive else contextlib.nullcontext():
+    with show_activity(console, "measuring"):
         yield show
-    console.print()

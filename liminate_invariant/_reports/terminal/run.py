@@ -21,8 +21,10 @@ from ..._models.result import ClaimOutcome, InvariantResult, RunStatus, place_of
 from ..._models.values import brief
 from ..._models.verdicts import ClaimState, ClaimStatus
 from ..._support.text import count, dollars, one_line
+from ..assurance import assurance
 from ..document import as_lines
 from ..findings import finding_sections
+from ..review import describe_review, open_review
 from ..run import (
     call_notes,
     error_text,
@@ -33,7 +35,9 @@ from ..run import (
     obstacles,
     reservations,
 )
-from .console import TableCell, plain, say, show_section, show_table
+from .activity import show_activity
+from .console import TableCell, say, show_section, show_table
+from .document import show_ending, show_sections
 
 _STYLES = {
     ClaimStatus.VERIFIED: "green",
@@ -51,6 +55,9 @@ STATUS_STYLES = {
 
 
 def show_result(console: Console, result: InvariantResult) -> None:
+    if review := open_review(result):
+        show_sections(console, describe_review(result, review).sections)
+        return
     rows = [_row(claim) for claim in result.claims]
     show_table(console, ("Line", "Claim", "Status", "Cause", "Passes"), rows)
     show_section(console, "The agent declined", [result.declined] if result.declined else [])
@@ -91,8 +98,11 @@ def show_result(console: Console, result: InvariantResult) -> None:
 
 
 def show_verdict(console: Console, result: InvariantResult) -> None:
+    if review := open_review(result):
+        show_ending(console, describe_review(result, review))
+        return
     console.print()
-    say(console, _summary(result), STATUS_STYLES[status_of(result)])
+    say(console, _summary(result) + assurance(result), STATUS_STYLES[status_of(result)])
 
 
 def misreport_text(misreport: Misreport) -> str:
@@ -167,16 +177,14 @@ _STATES = {
 @contextlib.contextmanager
 def show_progress(console: Console) -> Iterator[Callable[[Event], None]]:
     """A function to give each event to. On a terminal, a spinner says what is going on."""
-    status = console.status("starting", spinner="line")
+    with show_activity(console, "starting") as spin:
 
-    def show(event: Event) -> None:
-        _write(console, event)
-        if activity := _activity(event):
-            status.update(plain(activity, console))
+        def show(event: Event) -> None:
+            _write(console, event)
+            if activity := _activity(event):
+                spin(activity)
 
-    with status if console.is_interactive else contextlib.nullcontext():
         yield show
-    console.print()
 
 
 def _activity(event: Event) -> str | None:

@@ -1,0 +1,63 @@
+"""Resumes a run whose review is of the judge itself, so that the files on disk cannot judge it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from .._models.errors import InputError
+from .._models.result import InvariantResult, JudgedChange
+from .._runtime.spec import Resume, RunSpec
+from .._settings.change import Change
+from .._settings.files import read_text
+from .._settings.model import Config
+from .options.run import RunFlags
+from .overrides import run_config
+
+EDITED_SETTINGS = (
+    "hint: the edits under review change the settings or a file that they name, and the run does "
+    "not keep those. Judge the work with `verify`, which reads them from the base, and approve it "
+    "there."
+)
+
+
+def with_stored_contract(config: Config, saved: InvariantResult) -> dict[str, bytes | None]:
+    """Has the run's own text judge, if the contract's file is under review. Gives that, by path."""
+    contract = config.contract
+    if contract is None or not _is_under_review(contract, saved):
+        return {}
+    config._read = lambda path: saved.contract if path == contract else read_text(path)
+    return {os.path.abspath(contract): saved.contract.encode()}
+
+
+def has_edited_settings(config: Config, saved: InvariantResult) -> bool:
+    others = [file for file in config._judge_files() if file != config.contract]
+    return any(_is_under_review(file, saved) for file in others)
+
+
+def _is_under_review(file: Path, saved: InvariantResult) -> bool:
+    edits = saved.review.edits if saved.review else []
+    return any(edit.file and Path(edit.file).resolve() == file.resolve() for edit in edits)
+
+
+def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[Change, Config]:
+    """The change of a saved `verify`, with the settings of its base."""
+    change = Change(judged.base, flags.probes.editable or ())
+    settings = change.settings(flags.contract.config, wanted=not flags.contract.no_config)
+    probes = replace(flags.probes, base=None, editable=None)
+    config = run_config(replace(flags, probes=probes), settings)
+    if config.store:
+        change.leave_out(config.store)
+    return change, config
+
+
+def as_resumed(spec: RunSpec, judged: JudgedChange, resume: Resume) -> RunSpec:
+    """`spec` describes the change as it is now, and `judged` is what the saved `verify` saw."""
+    assert spec.change is not None
+    # The stored run watches only the files that it knew of.
+    if not {*spec.change.edited} <= {*judged.edited} or spec.change.own != judged.own:
+        raise InputError(
+            "the change now edits other files of the judge than when it was verified.\n"
+            "hint: run `verify` again."
+        )
+    change = spec.change.model_copy(update={"chosen": judged.chosen})
+    return replace(spec, resume=resume, change=change)

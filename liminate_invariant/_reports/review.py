@@ -1,0 +1,48 @@
+"""Describes a run that waits for a person: the edits to decide on, and how to approve them."""
+
+from .._models.result import InvariantResult, RunStatus, status_of
+from .._models.review import Review
+from .._support.text import count, inert_line
+from .document import Document, Headline, JUnitCase, Note, Section, as_lines
+
+NEEDS_A_PERSON = "Needs a person"
+_LAPSED = "The token that was given has lapsed, since it is not for the edits as they are now."
+
+
+def open_review(result: InvariantResult) -> Review | None:
+    """The run's review, if it is a person's turn."""
+    if result.needs_review and status_of(result) is RunStatus.PENDING:
+        return result.review
+    return None
+
+
+def describe_review(result: InvariantResult, review: Review) -> Document:
+    notes = [
+        Note("", inert_line(edit.path), detail=edit.diff, is_diff=True, points=tuple(edit.reasons))
+        for edit in review.edits
+    ]
+    edits = Section("Edits to decide on", notes, "open", is_whole=True)
+    summary = f"{count(len(notes), 'edit')} to approve. Nothing else failed."
+    if review.lapsed:
+        summary += f" {_LAPSED}"
+    name, step = "the run converged", "resume the run"
+    if result.change:
+        name, step = "the change passed", "verify again"
+    # A stored file may have been edited, and the closing line is written as our own text.
+    token = "".join(filter(str.isalnum, review.token))
+    closing = f"If you agree, {step} with --approve {token}"
+    message = "\n".join([summary, *as_lines(edits, len(notes)), closing])
+    return Document(
+        kind="verify" if result.change else "run",
+        verdict=Headline("open", NEEDS_A_PERSON, summary),
+        facts=[Note("Goal", text=result.goal)] if result.goal else [],
+        cases=[JUnitCase("run", name, "failure", NEEDS_A_PERSON.lower(), message)],
+        seconds=result.duration,
+        sections=[edits],
+        closing=closing,
+    )
+
+
+def approved_edits(result: InvariantResult) -> Section:
+    edits = result.review.edits if result.review and result.review.approved else []
+    return Section("Edits that a person approved", [Note("", edit.path) for edit in edits])
