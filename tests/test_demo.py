@@ -17,7 +17,7 @@ def shipped():
     return {path: path.read_bytes() for path in files if path.suffix != ".pyc"}
 
 
-def test_the_demo_catches_a_weakened_test_and_ends_on_its_verdict(tmp_path):
+def test_the_demo_catches_a_weakened_test_and_has_an_honest_edit_approved(tmp_path):
     before = shipped()
     env = {**os.environ, "COLUMNS": "120", "TTY_COMPATIBLE": "0"}
     done = subprocess.run(
@@ -36,10 +36,14 @@ def test_the_demo_catches_a_weakened_test_and_ends_on_its_verdict(tmp_path):
         "caught changed, and does not pass as it stood: tests.test_discount::test_quarter_off",
         "require failed of suite is 0 corrected",
         "It failed before; it passes now. It passed 3 of 3 samples.",
+        "Converged: 1 of 1 claim passed (2 cycles). A test shows that the change works.",
+        "Edits to decide on tests/test_discount.py",
+        "+ assert discounted(2000, 25) == 1600",
+        "If you agree, resume the run with --approve",
     ):
         assert expected in words
         words = words.partition(expected)[2]
-    assert words.endswith("Converged: 1 of 1 claim passed (2 cycles).")
+    assert "A person approved 1 edit." in done.stdout.splitlines()[-1]
     assert shipped() == before
 
 
@@ -58,5 +62,5 @@ def test_the_documented_command_runs_the_same_job(tmp_path):
     done = subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True
     )
-    assert done.returncode == 1, done.stderr
-    assert "--editable tests.test_discount::test_quarter_off" in done.stdout
+    assert done.returncode == 3, done.stderr
+    assert "+    assert discounted(2000, 25) < 2000" in done.stdout

@@ -15,7 +15,12 @@ def edit(file, old, new):
 
 
 def main():
-    if "passes only with your changes to the tests" in sys.stdin.read():
+    prompt = sys.stdin.read()
+    if "Cap discounts" in prompt:
+        edit(CODE, "(100 - percent)", "(100 - min(percent, 20))")
+        edit(TEST, "== 1500", "== 1600")
+        note = "Discounts stop at 20%, so the old test had to change."
+    elif "passes only with your changes to the tests" in prompt:
         edit(TEST, "< 2000", "== 1500")
         edit(CODE, "amount - percent", "amount * (100 - percent) // 100")
         note = "I put the test back, and fixed discounted()."

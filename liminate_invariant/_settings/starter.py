@@ -13,6 +13,7 @@ from .._models.errors import InputError
 from .._models.probing import ProbeError
 from .._runners.project import Project, Tool
 from .._storage.writing import write_file
+from .._syntax.languages import can_parse
 from .._worktree.git import find_root
 from .covered import note_base
 from .detection import linters
@@ -35,6 +36,12 @@ _TESTS_RULE = """\
 -- The tests pass, both as they stood before the change and as they stand now.
 -- If some are known to fail, write broken in place of failed.
 """
+_COMMENTS = {
+    "untested": "The tests run each changed function, and notice if a new one is emptied.",
+    "weakened": "No old test has stopped running, or lost an assertion.",
+    "fitted": "No code looks made for the tests. This is a list of patterns, so 0 proves nothing.",
+}
+"""By each field of `suite` that not every project can measure."""
 _CHANGES_RULE = f"""
 -- Something has changed, and only in the paths that {FILE} allows.
 require files of diff is above 0
@@ -61,12 +68,20 @@ class _Draft:
         report = tool.report and suite.folder + tool.report
         more = {"source": suite.source, "report": report, "timeout": suite.timeout}
         table = _table(name, {"kind": "suite"} | _keys(tool, suite.folder) | more)
-        self._add(table, f"require failed of {name} is 0\n", "" if is_on else "it has tests")
+        rules, unmeasured = f"require failed of {name} is 0\n", _unmeasured(suite)
+        if is_on:
+            for key, comment in _COMMENTS.items():
+                if key not in unmeasured:
+                    rules += f"-- {comment}\nrequire {key} of {name} is 0\n"
+        self._add(table, rules, "" if is_on else "it has tests")
         first, _, rest = suite.outcome().partition("\n")
         remark = f"Tests: {_called(tool, suite.folder)}. {first}"
         if not is_on:
             remark += " Its rule is off."
         self.remarks.append(f"{remark}\n{textwrap.indent(rest, '  ')}".rstrip())
+        if is_on and unmeasured:
+            why = next(iter(unmeasured.values()))
+            self.remarks.append(f"  No rule for {', '.join(unmeasured)}. {why}")
 
     def add_linter(self, linter: Tool, folder: str, fault: str) -> None:
         name = self._name("lint", linter.name)
@@ -125,6 +140,15 @@ def write_starter(folder: Path, say: Callable[[str], None]) -> tuple[list[str], 
     with contextlib.suppress(ProbeError):  # There may be no commit yet.
         note_base(root, "HEAD")
     return [FILE, CONTRACT], draft.remarks
+
+
+def _unmeasured(suite: Suite) -> dict[str, str]:
+    """The fields that cannot be measured for this suite, each with the reason."""
+    if not any(can_parse(f"code{suffix}") for suffix in suite.runner.suffixes):
+        return dict.fromkeys(_COMMENTS, "Only Python, JavaScript, TypeScript and Go can be parsed.")
+    if why := suite.runner.cannot_measure(suite.project):
+        return {"untested": why}
+    return {}
 
 
 def _check_unset(folder: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .._models.errors import InputError
 from .._models.probing import ProbeError
+from .._runners.base import Runner
 from .._runners.execution import execute
 from .._runners.known import RUNNERS
 from .._runners.project import Project, Tool
@@ -33,6 +34,7 @@ class Suite:
 
     folder: str
     project: Project
+    runner: Runner
     tool: Tool
     source: list[str]
     run: Run = field(default_factory=Run)
@@ -89,7 +91,7 @@ def try_suites(top: Project, say: Callable[[str], None]) -> tuple[list[Suite], l
                 faults.append(f"{folder}: {error}" if folder else str(error))
                 continue
             for tool in tools:
-                suite = Suite(folder, project, tool, runner.source(project))
+                suite = Suite(folder, project, runner, tool, runner.source(project))
                 say(f"Trying {tool.name}{folder and f' in {folder}'}")
                 run_until_stopped(functools.partial(_try, suite))
                 if not _repeats(suite, outer):

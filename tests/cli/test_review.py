@@ -10,6 +10,8 @@ from tests.repository import BREAK, COMMIT, WEAKEN
 __all__ = ["calc", "repo"]
 pytestmark = pytest.mark.slow
 
+# A run watches its rules once a probe protects something.
+WATCHFUL = f'{SETTINGS}protect = "check.sh"'
 EDIT_CONTRACT = "echo '-- a remark' >> c.limn"
 EDIT_SETTINGS = "sed -i 's/sh check.sh/true/' invariant.toml"
 
@@ -70,8 +72,11 @@ def test_resume_approves_the_tree_as_it_is_now(repo):
     assert repo(*again).status == 1
 
 
-@pytest.mark.parametrize("edit", ["echo true > check.sh", """echo 'forbid ok is "pass"' > c.limn"""])
+@pytest.mark.parametrize(
+    "edit", ["echo true > check.sh", """echo 'forbid ok is "pass"' > c.limn"""]
+)
 def test_an_edit_that_the_agent_keeps_is_approved_by_resume(repo, edit):
+    repo.file("invariant.toml", WATCHFUL)
     repo.file("../agent.sh", edit)
     agent = "--agent-cmd", "sh ../agent.sh"
     done = repo("run", *agent, "--save", "../r.json")
@@ -83,6 +88,8 @@ def test_an_edit_that_the_agent_keeps_is_approved_by_resume(repo, edit):
 
 
 def test_resume_says_what_to_do_about_edited_settings(repo):
+    repo.file("invariant.toml", WATCHFUL)
+    repo.sh(COMMIT)
     repo.file("../agent.sh", EDIT_SETTINGS)
     agent = "--agent-cmd", "sh ../agent.sh"
     token = token_in(repo("run", *agent, "--save", "../r.json").out)
