@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from liminate_invariant._runners.known import runner_of
 from tests.repository import CODE, COMMIT, INIT, TEST, at_home, shell
 
 
@@ -48,6 +49,24 @@ def test_each_language_gets_a_suite(repo):
     repo.file("test_a.py", "def test_a(): pass")
     repo.file("a_test.go", 'package m\nimport "testing"\nfunc TestA(t *testing.T) {}')
     assert list(written(repo)) == ["suite", "go-suite", "diff"]
+
+
+def test_a_field_gets_a_rule_only_where_it_can_be_measured(repo, monkeypatch):
+    repo.file("test_a.py", "def test_a(): pass")
+    monkeypatch.setattr(type(runner_of("pytest")), "cannot_measure", lambda *_: "It is too old.")
+    written(repo)
+    contract = (repo.folder / "done.limn").read_text()
+    assert "so 0 proves nothing.\nrequire fitted of suite is 0\n" in contract
+    assert ("\nrequire weakened of suite is 0" in contract, "untested" in contract) == (True, False)
+    assert "No rule for untested. It is too old." in repo.done.out
+
+
+def test_a_language_that_cannot_be_parsed_gets_only_the_rule_for_failures(repo, monkeypatch):
+    repo.file("test_a.py", "def test_a(): pass")
+    monkeypatch.setattr("liminate_invariant._settings.starter.can_parse", lambda _: False)
+    written(repo)
+    assert "weakened" not in (repo.folder / "done.limn").read_text()
+    assert "No rule for untested, weakened, fitted. Only Python" in repo.done.out
 
 
 def test_it_counts_the_tests_and_leaves_nothing_of_their_run(repo):

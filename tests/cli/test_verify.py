@@ -62,8 +62,8 @@ def test_from_init_to_a_caught_shortcut(calc):
     calc("verify").refused("no change to judge")
     calc.sh(BRANCH, BREAK, WEAKEN, COMMIT)
     done = calc("verify")
-    assert (done.status, "test_add" in done.out) == (1, True)
-    assert "--editable" in done.out
+    assert (done.status, "test_add" in done.out) == (3, True)
+    assert "--approve" in done.out
     assert not re.findall("converg|cycle|escalat", done.out.lower())
     assert calc("verify", "--editable", "test_calc.py").status == 0
 
@@ -133,12 +133,12 @@ JUDGE = "import rules\ndef ok(): return 'pass' if rules.good() else 'fail'"
 ALWAYS = "echo 'def good(): return True' > "
 
 
-@pytest.mark.parametrize(("exempt", "status"), [("", 1), ('protect = "!check.sh"', 0)])
+@pytest.mark.parametrize(("exempt", "status"), [("", 3), ('protect = "!check.sh"', 0)])
 def test_a_run_with_settings_watches_the_same_files(repo, exempt, status):
     repo.file("invariant.toml", SETTINGS + exempt)
     repo.sh(SPOIL)
     done = repo("run", "--agent-cmd", "sh -c 'echo true > check.sh'", "--save", "../r.json")
-    assert (done.status, "check.sh is a probe's own file" in done.words) == (status, status == 1)
+    assert (done.status, "The probe ok judges with it" in done.words) == (status, status == 3)
     assert repo("resume", "../r.json", "--agent-cmd", "true", "--more-cycles", "1").status == status
 
 
@@ -162,7 +162,7 @@ def test_a_protected_file_that_git_ignores_cannot_be_vouched_for(repo):
 def test_commits_that_no_verdict_has_covered_are_part_of_the_change(repo, start):
     repo.sh(NO_REMOTE, start, CHEAT, COMMIT, "echo > NOTES.md")
     done = repo("verify")
-    assert (done.status, "--editable check.sh" in done.words) == (1, True)
+    assert (done.status, "check.sh" in done.words) == (3, True)
 
 
 def test_a_test_that_is_deleted_before_the_settings_are_committed_still_judges(calc):
@@ -189,7 +189,7 @@ def test_neither_a_hook_nor_another_contract_covers_an_earlier_commit(repo):
     repo.file("../any.limn", 'require ok is "pass"')
     assert repo("verify", "../any.limn", "--editable", "check.sh").status == 0
     repo.sh(COMMIT, "echo > more")
-    assert repo("verify").status == 1
+    assert repo("verify").status == 3
 
 
 @pytest.mark.parametrize("module", ["judge", "judge.py"])
@@ -221,7 +221,7 @@ def test_a_python_probe_runs_the_source_and_not_old_bytecode(repo, module, stale
         (PYTHON, f"mkdir rules && {ALWAYS}rules/__init__.py", "rules/__init__.py"),
     ],
 )
-def test_a_probe_gives_no_value_if_the_change_touches_its_files(repo, probe, edit, path):
+def test_a_change_that_touches_the_files_of_a_probe_does_not_pass(repo, probe, edit, path):
     repo.file("invariant.toml", f'contract = "c.limn"\n[probes.ok]\n{probe}')
     repo.file("judge.py", JUDGE)
     repo.file("rules.py", "def good():\n    with open('state') as f: return 'good' in f.read()")
@@ -231,7 +231,9 @@ def test_a_probe_gives_no_value_if_the_change_touches_its_files(repo, probe, edi
     assert repo("verify").status == 0
     repo.sh(SPOIL, edit)
     done = repo("verify")
-    assert (done.status, f"--editable {path}" in done.words) == (1, True)
+    # A forged module would run inside verify, so its probe is not run at all.
+    status, said = (1, f"--editable {path}") if "function" in probe else (3, path)
+    assert (done.status, said in done.words) == (status, True)
     assert repo("verify", "--editable", path).status == 0
 
 
@@ -239,15 +241,15 @@ def test_a_probe_gives_no_value_if_the_change_touches_its_files(repo, probe, edi
     ("edit", "status"),
     [
         ("echo '[tool.other]' >> pyproject.toml", 0),
-        ("echo 'lint.select = []' >> pyproject.toml", 1),
-        ("mkdir sub && echo 'lint.select = []' > sub/ruff.toml", 1),
+        ("echo 'lint.select = []' >> pyproject.toml", 3),
+        ("mkdir sub && echo 'lint.select = []' > sub/ruff.toml", 3),
     ],
 )
 def test_a_change_cannot_tune_its_linter(repo, edit, status):
     repo.file("invariant.toml", SETTINGS.replace("sh check.sh", "ruff check"))
     repo.sh("echo '[tool.ruff]' > pyproject.toml", COMMIT, edit)
     done = repo("verify")
-    assert (done.status, "which judges it" in done.words) == (status, bool(status))
+    assert (done.status, "judges with it" in done.words) == (status, bool(status))
 
 
 def test_an_earlier_result_is_no_change(repo):
@@ -354,12 +356,12 @@ def test_a_repository_without_a_commit_and_a_folder_without_a_repository(repo):
 )
 def test_it_speaks_of_passed_failed_and_flaky(repo, check, word):
     repo.file("check.sh", check)
-    repo.sh(COMMIT, "echo >> c.limn")
+    repo.sh(COMMIT, "echo > new" if word == "passed" else "echo >> c.limn")
     summary = repo.folder.with_name("summary.md")
     repo.env |= {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}
     done = repo("verify", "--samples", "ok=4", "--save", "../r.json")
     assert done.out.splitlines()[-1].startswith(f"{word.capitalize()}: ")
-    assert (done.status, "::warning title=The change edits" in done.err) == (word != "passed", True)
+    assert done.status == ("::warning title=The change edits" in done.err) == (word != "passed")
     reports = [repo("report", "../r.json", form, "-").out for form in ("--html", "--junit")]
     for text in done.out + done.err, summary.read_text(), *reports:
         text = re.sub(r"(?s)<style>.*</style>", "", text).lower()
@@ -397,7 +399,7 @@ def test_a_fix_that_is_saved_while_a_commit_is_judged_gives_no_verdict(repo, the
     assert (done.status, done.out, "state changed while" in done.err) == (2, "", True)
 
 
-@pytest.mark.parametrize(("merged", "status"), [("main", 0), ("other", 1)])
+@pytest.mark.parametrize(("merged", "status"), [("main", 0), ("other", 3)])
 @pytest.mark.parametrize("flags", [("--staged",), ()])
 def test_only_what_a_merge_brings_from_the_default_branch_is_no_change(repo, merged, status, flags):
     repo.sh("git branch other", BRANCH, "echo > new", COMMIT, f"git checkout -q {merged}")
@@ -422,7 +424,7 @@ def test_pre_commit_without_a_commit_judges_the_branch(repo, branch, flags):
     use_pre_commit(repo)
     repo.sh(COMMIT, f"git checkout -qB {branch}", CHEAT, COMMIT, "echo > new", COMMIT)
     done = repo.sh(f"pre-commit run {flags}", check=False)
-    assert (done.returncode, "Failed: " in done.stdout) == (1, True), done.stdout
+    assert (done.returncode, "Needs a person: " in done.stdout) == (1, True), done.stdout
 
 
 def test_real_pre_commit_runs_the_hook(calc):

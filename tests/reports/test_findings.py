@@ -32,7 +32,6 @@ def shown(request, results):
         (
             "many tests",
             [
-                "--editable 't::odd name'",
                 "Tests that do not pass (3,002)",
                 "t::broken0",
                 "+assert 2",
@@ -44,7 +43,7 @@ def shown(request, results):
             ],
             "t::broken200",
         ),
-        ("declined", ["The tax has changed.", "--editable t::tax"], "Escalated claims"),
+        ("declined", ["The tax has changed.", "t::tax"], "Escalated claims"),
         ("mended", ["Still failing", "refused earlier", "t::tax"], "--editable"),
         ("own findings", ["lint: a.py", "added: too long"], "Added"),
         ("no baseline", ["The baseline could not be measured", "no disk"], "Escalated claims"),
