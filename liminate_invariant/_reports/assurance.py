@@ -2,7 +2,7 @@
 
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._support.text import count
-from .findings import suite_findings
+from .findings import suite_samples
 
 
 def assurance(result: InvariantResult) -> str:
@@ -12,11 +12,16 @@ def assurance(result: InvariantResult) -> str:
     text = ""
     if result.review and result.review.approved:
         text += f" A person approved {count(len(result.review.edits), 'edit')}."
-    kinds = {found.kind for found in suite_findings(result)}
+    samples = suite_samples(result)
+    kinds = {found.kind for sample in samples for found in sample.findings}
+    # A suite tries new tests on the old code only if a rule reads one of these fields.
+    was_tried = any(sample.value.keys() & {"proving", "untested"} for sample in samples)
     if "broken" in kinds:
         text += " Some tests broke, which the contract allows."
     elif kinds & {"proving", "fixed"}:
         text += " A test shows that the change works."
-    elif "sampled" in kinds:
+    elif "sampled" in kinds and was_tried:
         text += " Nothing broke, but no test shows that the change works."
+    elif "sampled" in kinds:
+        text += " Nothing broke. No rule asks whether a test shows that the change works."
     return text

@@ -116,11 +116,9 @@ def _bounded(section: Section, left_out: int) -> Section:
     return replace(section, title=title, notes=notes, left_out=total - len(notes))
 
 
-def suite_findings(result: InvariantResult) -> Iterator[Finding]:
-    """What the suites found last."""
-    for sample in _last_samples(result).values():
-        if _kinds(sample) is _OF_SUITE:
-            yield from sample.findings
+def suite_samples(result: InvariantResult) -> list[Sample]:
+    """The last sample of each suite."""
+    return [sample for sample in _last_samples(result).values() if _kinds(sample) is _OF_SUITE]
 
 
 def _refused(result: InvariantResult) -> Iterator[Note]:

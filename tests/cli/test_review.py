@@ -127,7 +127,10 @@ def test_an_edited_test_needs_a_person_and_a_plain_failure_does_not(calc):
 
 def test_the_last_line_of_a_pass_says_what_the_tests_show(calc):
     calc.sh(COMMIT, "echo > NOTES.md")
-    done = calc("verify")
+    calc.file("../lax.limn", "require failed of suite is 0")
+    assert "Nothing broke. No rule asks" in calc("verify", "../lax.limn").out
+    calc.file("../strict.limn", "require untested of suite is 0")
+    done = calc("verify", "../strict.limn")
     assert done.out.rstrip().endswith("Nothing broke, but no test shows that the change works.")
     calc.sh(BREAK, COMMIT, "git checkout -q HEAD~1 calc.py")
     assert calc("verify").out.rstrip().endswith("A test shows that the change works.")
