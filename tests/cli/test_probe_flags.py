@@ -102,7 +102,7 @@ def test_a_probes_statuses_variables_and_script(cli):
     assert cli("run", *args, *IDLE).status == 1
     args += ("--accept-status", "found=1", "--protect", "found=lint.sh")
     assert cli("run", *args, *IDLE).status == 0
-    assert cli("run", *args, "--agent-cmd", "sh -c 'echo echo 2 > lint.sh'").status == 1
+    assert cli("run", *args, "--agent-cmd", "sh -c 'echo echo 2 > lint.sh'").status == 3
 
 
 @pytest.fixture
@@ -135,6 +135,6 @@ def test_the_settings_file_is_one_of_the_judges_own(cli, repository):
     cli.file("invariant.toml", 'contract = "c.limn"\nprobes.diff.kind = "changes"\n')
     assert cli("run", *IDLE).status == 0
     done = cli("run", "--agent-cmd", "sh -c 'echo >> invariant.toml'", "--max-cycles=1")
-    assert (done.status, "invariant.toml" in done.out) == (1, True)
+    assert (done.status, "invariant.toml" in done.out) == (3, True)
     cli("run", *IDLE, "--editable", "x").refused("--editable needs a", "--probe-suite")
     assert "nowhere" in cli("run", *IDLE, "--base", "nowhere").json["error"]["message"]

@@ -31,6 +31,7 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
         ({"max_cycle": 1}, OptionError, "Did you mean 'max_cycles'"),
         ({"max_cycles": 0}, OptionError, "max_cycles must be"),
         ({"on_cycle": print}, OptionError, "Run.state"),
+        ({"approve": "0" * 32}, OptionError, "takes no approval"),
         ({"guard": invariant.Guard()}, OptionError, "guard must be a name"),
         ({"checks": {"it runs": print}}, OptionError, "checks must be a list of names"),
         ({"given": {"ci": invariant.Hidden(1)}}, OptionError, r"worker\(hidden=.*start\(hidden="),
