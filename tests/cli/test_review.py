@@ -148,10 +148,10 @@ def test_fresh_runs_tests_whose_pass_is_known(calc):
 
 
 def test_a_batch_and_the_logs_tell_of_a_review_without_its_token(repo):
-    repo.file("../jobs.jsonl", '{"id": "one"}')
+    repo.file("../jobs.jsonl", '{"id": 1, "goal": "Pass."}')
     agent = "--agent-cmd", "sh -c 'echo true > check.sh'"
     done = repo("batch", "../jobs.jsonl", "--out", "../out.jsonl", *agent)
-    assert (done.status, "jobs whose edits need a person" in done.words) == (3, True), done.err
+    assert (done.status, "jobs whose edits need a person" in done.words) == (3, True), done.out
     done = repo("run", *agent, "--log-json", "--log-values", "--json")
     assert '"review": "needed"' in done.err
     assert done.json["review"]["token"] not in done.err
