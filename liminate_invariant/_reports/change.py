@@ -78,7 +78,9 @@ def _verdict(result: InvariantResult) -> Headline:
         word = "passed" if status is RunStatus.CONVERGED else "pending"
     else:
         by_chance = set(words) - {"passed", "pending"} == {"flaky"}
-        word = "flaky" if by_chance and not result.effect_failures else "failed"
+        # An edit to the judge is no failure. It comes up for review once the rest passes.
+        only_edits = all(one["status"] == "JUDGE_CHANGED" for one in result.effect_failures)
+        word = "flaky" if by_chance and only_edits else "failed"
     return Headline(_TONES.get(word, "bad"), word.capitalize(), summary + assurance(result))
 
 

@@ -211,4 +211,4 @@ def test_what_it_writes_judges_javascript(repo, node_modules, script):
     assert repo("verify").status == 0
     repo.sh(COMMIT, "sed -i 's/a + b/a - b/' calc.js", "sed -i 's/, 5/, -1/' calc.test.js")
     done = repo("verify")
-    assert (done.status, "adds" in done.out) == (1, True)
+    assert (done.status, "adds" in done.out) == (3, True)

@@ -170,7 +170,7 @@ def test_a_test_that_is_deleted_before_the_settings_are_committed_still_judges(c
     calc.file("test_other.py", "def test_other(): pass")
     calc.sh(BREAK)
     done = calc("verify")
-    assert (done.status, "test_add" in done.out) == (1, True)
+    assert (done.status, "test_add" in done.out) == (3, True)
 
 
 @pytest.mark.parametrize("flags", [("--editable", "check.sh"), ("--base", "HEAD")])
