@@ -16,6 +16,9 @@ outputs:
   result:
     description: The path of the result, for `liminate-invariant report`.
     value: ${{ steps.verify.outputs.result }}
+  approved-by:
+    description: The reviewer whose approval let the change pass. Empty if it needed or had none.
+    value: ${{ steps.verify.outputs.approved-by }}
 
 # Inputs reach the shell only as variables, so that no text in one is ever run.
 runs:
@@ -40,6 +43,17 @@ runs:
         "$programs/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
         echo "programs=$programs" >> "$GITHUB_OUTPUT"
         echo "libraries=$libraries" >> "$GITHUB_OUTPUT"
+    # Only this step has the token, and it comes before the project's tests.
+    - id: reviews
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ACTION_PROGRAMS: ${{ steps.install.outputs.programs }}
+        ACTION_LIBRARIES: ${{ steps.install.outputs.libraries }}
+        ACTION_TOKEN: ${{ github.token }}
+      run: |
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$ACTION_LIBRARIES"
+        "$ACTION_PROGRAMS/python" -I -m liminate_invariant._cli.github_action reviews
     - id: verify
       shell: bash
       working-directory: ${{ inputs.working-directory }}
@@ -48,16 +62,18 @@ runs:
         ACTION_LIBRARIES: ${{ steps.install.outputs.libraries }}
         ACTION_BASE: ${{ inputs.base }}
         ACTION_EDITABLE: ${{ inputs.editable }}
+        ACTION_APPROVAL: ${{ steps.reviews.outputs.approval }}
+        ACTION_REFUSAL: ${{ steps.reviews.outputs.refusal }}
       run: |
         result="$(mktemp -d "$RUNNER_TEMP/verify.XXXXXX")/result.json"
         echo "result=$result" >> "$GITHUB_OUTPUT"
-        flags=("--save=$result")
-        [ -z "$ACTION_BASE" ] || flags+=("--base=$ACTION_BASE")
+        arguments=(verify "$result")
+        [ -z "$ACTION_BASE" ] || arguments+=("--base=$ACTION_BASE")
         while read -r test; do
-          [ -z "$test" ] || flags+=("--editable=$test")
+          [ -z "$test" ] || arguments+=("--editable=$test")
         done <<< "${ACTION_EDITABLE//$'\r'/}"
         # The project's tests would inherit the variable, so it is set only where it is needed.
         if ! "$ACTION_PROGRAMS/python" -I -c "" 2> /dev/null; then
           export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$ACTION_LIBRARIES"
         fi
-        "$ACTION_PROGRAMS/python" -I -m liminate_invariant verify "${flags[@]}"
+        "$ACTION_PROGRAMS/python" -I -m liminate_invariant._cli.github_action "${arguments[@]}"

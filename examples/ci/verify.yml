@@ -3,11 +3,13 @@ name: verify
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
+  pull_request_review:  # A reviewer's approval accepts the edits that need a person.
+    types: [submitted, dismissed]
   merge_group:
 
 permissions:
   contents: read
+  pull-requests: read
 
 jobs:
   verify:
@@ -26,6 +28,3 @@ jobs:
 
       # Name the repository that you have liminate-invariant from, and a tag or a commit of it.
       - uses: OWNER/liminate-invariant@REF
-        with:
-          # With this label, a reviewer allows one pull request to change old tests.
-          editable: ${{ contains(github.event.pull_request.labels.*.name, 'tests may change') && 'tests/**' || '' }}

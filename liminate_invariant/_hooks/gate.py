@@ -1,7 +1,6 @@
 """Decides each event of a session. Whatever goes wrong, the person is told."""
 
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +16,7 @@ from .._support.signals import end_with_us
 from .._support.text import count, inert, tail
 from . import sessions
 from .install import wiring
+from .permits import TOKEN, permits_in
 from .protocol import PROGRAM, TIME_LIMIT, Fault, Reply, read_event
 from .repository import head_of, nested_work_trees, repository_of, shared_folder
 from .sessions import Session
@@ -24,7 +24,6 @@ from .watch import stamp, versions
 
 FEEDBACK_MARK = f"{PROGRAM} has checked your work, and it is not done yet."
 """Begins all feedback. Gemini CLI sends feedback back to us as a prompt."""
-_PERMIT = re.compile(r"\s*(?:editable:|--editable[ =])[ \t]*(\S.*)", re.IGNORECASE)
 _PERSONS = ("", "user", "sdk")
 """Claude Code names other sources for timers and background tasks, if it names any."""
 _LATE = (
@@ -113,8 +112,8 @@ class _Gate:
             return Reply()
         session.idle = ""
         if event.source in _PERSONS:
-            reply = reply.noting(self._permit(session))
             session.begin_turn(event.text[:_MAX_GOAL], self._began)
+            reply = reply.noting(self._permit(session))
         sessions.save(self._file, session)
         return reply
 
@@ -136,13 +135,21 @@ class _Gate:
         return session, Reply(_FOLLOWED)
 
     def _permit(self, session: Session) -> str:
-        permits = _permits(self._event.text)
+        permits = permits_in(self._event.text)
         if not permits:
             return ""
         if session.doubts_prompts and not self._event.source:
             return "No edit is allowed, as the agent has scheduled a prompt like this one."
-        session.editable += permits
-        return f"Until the next pass, the agent may edit: {', '.join(permits)}"
+        lines = []
+        if permits.editable:
+            session.editable += permits.editable
+            lines.append(f"Until the next pass, the agent may edit: {', '.join(permits.editable)}")
+        if TOKEN.fullmatch(permits.approval):
+            session.approval = permits.approval
+            lines.append("Your approval counts in this turn, if the edits stay as you saw them.")
+        elif permits.approval:
+            lines.append("Nothing is approved: that is not the token of a review.")
+        return "\n".join(lines)
 
     def _stop(self, session: Session | None) -> Reply:
         event = self._event
@@ -159,7 +166,7 @@ class _Gate:
         if event.in_subagent:
             # What it did in the session's own work tree is judged when its parent stops.
             return self._stop_elsewhere(session, tree) if linked else Reply()
-        if any(map(_permits, event.scheduled)):
+        if any(map(permits_in, event.scheduled)):
             session.doubts_prompts = True
         if event.background_tasks or linked:
             session.idle = ""
@@ -190,9 +197,11 @@ class _Gate:
                 raise Fault(f"The work tree {tree} cannot be checked. {fault}") from None
         if session.prompted != home.prompted:
             session.begin_turn(home.goal, home.prompted)
-        session.editable = list(home.editable)
+        session.editable, session.approval = list(home.editable), home.approval
         reply = self._check(session, file)
         home.editable = (sessions.load(file) or session).editable  # A pass uses them up.
+        if not reply.feedback and not self._event.in_subagent:
+            home.approval = ""
         sessions.save(self._file, home)
         return reply.noting(f"This is about the work tree {tree}, and no other.")
 
@@ -203,7 +212,9 @@ class _Gate:
             session, reply = self._judged(session, file)
             now = stamp(versions(session.watch))
         session.head = head_of(session.root)
-        session.idle = "" if reply.feedback else now
+        session.idle = ""
+        if not reply.feedback:
+            session.idle, session.approval = now, ""
         sessions.save(file, session)
         return reply
 
@@ -276,14 +287,3 @@ class _Gate:
             except subprocess.TimeoutExpired:
                 child.kill()
                 child.wait()
-
-
-def _permits(prompt: str) -> list[str]:
-    """Only from the first lines. What follows may quote the agent, a file or a log."""
-    found: list[str] = []
-    for line in prompt.strip().splitlines():
-        if not (permit := _PERMIT.fullmatch(line)):
-            break
-        name = permit[1].strip()
-        found.append(name[1:-1] if name[0] == name[-1] and name[0] in "'\"`" else name)
-    return list(filter(str.strip, found))

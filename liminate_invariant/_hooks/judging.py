@@ -28,9 +28,11 @@ from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.values import normalize_key, writable
 from .._runtime.declared_files import declared_by
 from .._runtime.describing import PreparedRun
+from .._runtime.driver import Driver, Feature
+from .._runtime.features import features_of
+from .._runtime.judge_edits import content_of
 from .._runtime.judge_files import changed, digests
 from .._runtime.prepare import prepare
-from .._runtime.run import drive
 from .._runtime.snapshot import compare, take
 from .._runtime.spec import Baseline, Options, Resume, RunSpec
 from .._runtime.store import Store
@@ -48,6 +50,7 @@ from .._worktree.git import cache_folder, forget_old, git, split
 from .._worktree.paths import CACHES, CODE, Ignores, Survey
 from .._worktree.refusals import Versions
 from . import notices, unverified
+from .frozen import FrozenFiles
 from .gate import FEEDBACK_MARK
 from .install import wiring
 from .protocol import Reply, fitted
@@ -56,8 +59,7 @@ from .sessions import Session
 from .watch import Watch, stamp, versions
 
 _HOW_TO_ACCEPT = (
-    "A person accepts the edit by beginning a prompt with `editable: {path}`. If it is the code "
-    'under test, they give the probe protect = ["!{path}"] in the settings.'
+    'If it is the code under test, a person gives the probe protect = ["!{path}"] in the settings.'
 )
 
 
@@ -80,9 +82,11 @@ class _Turn:
         await anyio.sleep_forever()
         raise AssertionError("The run was cancelled.")
 
-    async def drive(self, prepared: PreparedRun, store: RunStore) -> InvariantResult:
+    async def drive(
+        self, prepared: PreparedRun, store: RunStore, *more: Feature
+    ) -> InvariantResult:
         with self._scope:
-            return await drive(prepared)
+            return await Driver(prepared, [*features_of(prepared), *more]).run()
         put_away = store.load()
         assert put_away is not None
         return put_away
@@ -100,13 +104,18 @@ class _Job:
         return FileRunStore(self.file.with_name(f"{name}.json"))
 
 
-async def begin(job: _Job, cwd: Path, *, holding_back: bool = False) -> tuple[Session, Reply]:
+async def begin(
+    job: _Job, cwd: Path, *, holding_back: bool = False, after_a_pass: bool = False
+) -> tuple[Session, Reply]:
     """Freeze the settings that hold in a folder, and measure the baseline."""
     os.chdir(cwd := cwd.resolve())
     found = load_config()
     assert found._file is not None
     folder, texts = found._file.parent, {str(p): text for p, text in texts_of(found).items()}
     config, turn = _frozen(str(folder), texts), _Turn(None)
+    if after_a_pass:
+        suites = {name: t.model_copy(update={"base": None}) for name, t in _suites(config).items()}
+        config = config.model_copy(update={"probes": config.probes | suites})
     # The baseline is no run, and is not stored. But the store's files are no part of it either.
     kept = Store(job.store) if job.store else config.store
     database = kept._address.name if kept and kept._database().is_sqlite else None
@@ -131,12 +140,16 @@ async def begin(job: _Job, cwd: Path, *, holding_back: bool = False) -> tuple[Se
     wired, now = wiring(job.tool, settings), stamp(versions(watch))
     session = Session(str(folder), str(root), texts, pinned, wired, watch, untouched=now, idle=now)
     session.tool, session.baseline = job.tool.name, name
+    for path in map(os.path.abspath, _code_files(config)):
+        session.code[path] = content_of(path).decode(errors="replace")
     session.commit = session.head = head_of(root)
     session.settled = unverified.snapshot(root)
     session.unverified = unverified.edits_since(session.settled, root) or {}
     declared = declared_by(prepared.spec.probes or {})
     if not all(edit.allowed for edit in compare(declared, take(declared))):
         session.unverified = None
+    elif not load(result.resume_state).files.watched_tree:
+        session.watched_tree = session.settled or {}
     if holding_back:
         session.snapshot = dict(take(declared, unverified.baseline_of(session)))
     if session.unverified != {}:
@@ -149,10 +162,15 @@ async def follow(job: _Job, old: Session) -> tuple[Session, Reply]:
     """Begin again, after the person has pulled or switched branches."""
     edits = unverified.still_standing(old)
     session = await _begin_without(edits, job, Path(old.folder), Path(old.root))
-    session.wiring = wiring(job.tool, old.wiring)
-    session.editable, session.doubts_prompts = old.editable, old.doubts_prompts
+    session.editable = old.editable
+    return _in_place_of(old, session, job.tool), Reply()
+
+
+def _in_place_of(old: Session, session: Session, tool: CodingAgent) -> Session:
+    session.wiring = wiring(tool, old.wiring)
+    session.doubts_prompts = old.doubts_prompts
     session.begin_turn(old.goal, old.prompted)
-    return session, Reply()
+    return session
 
 
 async def enter(job: _Job, home: Session) -> tuple[Session, Reply]:
@@ -190,10 +208,16 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     options |= Options(token_budget=None, cost_budget=None)
     if store:
         options["store"] = Store(store)
+    if session.approval:
+        options["approve"] = session.approval
     os.chdir(session.folder)
     config = _frozen(session.folder, session.texts)
     most = min(make_policy(**config.policy)["max_cycles"], tool.max_stops or sys.maxsize)
-    options["max_cycles"] = most if session.may_block and not event.planning else 1
+    before = versions(session.watch)
+    # An agent that has only talked since the person was asked to approve is not told again.
+    is_persons_turn = not session.running and stamp(before) == session.in_review
+    may_block = session.may_block and not event.planning and not is_persons_turn
+    options["max_cycles"] = most if may_block else 1
     if event.planning:
         session.running = False
     # Gemini CLI may send all that the agent has said since the prompt.
@@ -201,38 +225,54 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     file = job.kept("run")
     earlier = _loaded(file if session.running else job.kept(session.baseline))
     spec = _describe(_allowing(config, session), session, options, turn, earlier)
-    now = wiring(tool, session.wiring)
-    edited = [*changed(session.pinned), *(p for p in now if now[p] != session.wiring.get(p))]
-    # No file has this digest, so the run reports each as it does an edited contract.
-    pinned = digests(config._judge_files()) | dict.fromkeys(edited, "unknown")
-    prepared = prepare(replace(spec, stores=[file], pinned=pinned))
-    before = versions(session.watch)
-    result = await turn.drive(prepared, file)
-    session.running, session.said, session.passed = False, "", ""
+    texts = {path: text.encode() for path, text in session.texts.items()}
+    pinned = {path: digest for path, digest in session.pinned.items() if path in texts}
+    prepared = prepare(replace(spec, stores=[file], pinned=pinned, earlier=texts))
+    result = await turn.drive(prepared, file, FrozenFiles(tool, session))
+    session.running, session.said, session.passed, session.in_review = False, "", "", ""
     session.unverified = None
     if turn.task is not None:
         session.running, session.said = True, event.text
         return session, Reply(notices.blocked(result), _feedback(turn.task, tool.max_message))
     if status_of(result) is not RunStatus.CONVERGED:
-        reply = Reply(notices.unfinished(result))
-        # A new baseline would freeze the rules anew, so an edit to them cannot be held back.
-        if all(failure["status"] != "JUDGE_CHANGED" for failure in result.effect_failures):
-            session.unverified = unverified.edits_since(session.settled, Path(session.root))
-        if event.planning:
-            return session, reply.noting(notices.PLANNING)
-        session.may_block = False
-        return session, reply
+        return session, _let_go(session, result, prepared, planning=event.planning)
     if any(map(CODE.match, _edits(before, versions(session.watch), session))):
         return session, Reply(notices.OVERTAKEN)
     notice = notices.passed(result, session.editable)
-    await _use_up_permits(config, session, prepared)
-    session.settled, session.unverified = unverified.snapshot(Path(session.root)), {}
+    if result.review and changed(session.pinned):
+        try:
+            fresh, _ = await begin(job, Path(session.folder), after_a_pass=True)
+        except InvariantError as error:
+            return session, Reply(notice).noting(notices.OLD_RULES.format(error))
+        session, notice = _in_place_of(session, fresh, tool), f"{notice}\n{notices.NEW_RULES}"
+    else:
+        session.settled, session.unverified = unverified.snapshot(Path(session.root)), {}
+        if result.review:
+            session.wiring = wiring(tool, session.wiring)
+        if result.review or session.editable:
+            await _renew_baseline(config, session, prepared)
     after = versions(session.watch)
     # On Windows a program can set all of a file's times, so they prove nothing there.
     lasts = os.name != "nt" and _rests_on_files(prepared, result)
     if lasts and not _edits(before, after, session):
         session.passed = stamp(after)
     return session, Reply(notice)
+
+
+def _let_go(
+    session: Session, result: InvariantResult, run: PreparedRun, *, planning: bool
+) -> Reply:
+    """The run has ended without a pass."""
+    # A new baseline would freeze the rules anew, so an edit to them cannot be held back.
+    if not run.state.cycle.edits:
+        session.unverified = unverified.edits_since(session.settled, Path(session.root))
+    if not planning:
+        session.may_block = False
+    if result.review and result.needs_review:
+        session.in_review = stamp(versions(session.watch))
+        return notices.for_review(result.review)
+    reply = Reply(notices.unfinished(result))
+    return reply.noting(notices.PLANNING) if planning else reply
 
 
 def _feedback(task: AgentTask, limit: int | None) -> str:
@@ -287,10 +327,8 @@ def _describe(
     return replace(spec, how_to_accept=_HOW_TO_ACCEPT)
 
 
-async def _use_up_permits(config: Config, session: Session, run: PreparedRun) -> None:
+async def _renew_baseline(config: Config, session: Session, run: PreparedRun) -> None:
     """The tests that passed become the old tests, so the allowed edit stands, and no later one."""
-    if not session.editable:
-        return
     for name, table in _suites(config).items():
         probe = table.model_copy(update={"base": None}).load(name, config._workdir())
         key = next(k for k in run.state.sampling.probes if normalize_key(k) == normalize_key(name))
@@ -298,6 +336,7 @@ async def _use_up_permits(config: Config, session: Session, run: PreparedRun) ->
         assert isinstance(probe.fn, StatefulProbe) and context is not None
         session.renewed[key] = await probe.fn.begin(context.fields)
     session.snapshot = dict(take(declared_by(run.spec.probes or {})))
+    session.watched_tree = session.settled or {}
     session.editable = []
 
 

@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 
 from .._models.result import InvariantResult
-from .._support.text import count, excerpt, inert_line
+from .._models.review import Review
+from .._support.text import count, excerpt, inert, inert_line
+from .protocol import Reply
 
 _LISTED = 8
+_ROOM = 7_000
+"""Bytes for the edits of a review, which leaves every tool room for the rest of the notice."""
 OVERTAKEN = "NOT VERIFIED. The rules held, but code was edited while it was being checked."
 PLANNING = "The agent is in plan mode and may not edit, so it was not sent back."
+NEW_RULES = "This work was judged by the earlier rules. From now on, the edited ones hold."
+OLD_RULES = "The edited rules cannot be used, so the earlier ones still hold: {}"
 
 
 def begun(contract: str) -> str:
@@ -15,17 +21,62 @@ def begun(contract: str) -> str:
 
 
 def blocked(result: InvariantResult) -> str:
-    sent_back = f"Not done after {count(result.total_cycles, 'stop')}, so the agent was sent back."
-    return "\n".join([sent_back, *_permits(result)])
+    return f"Not done after {count(result.total_cycles, 'stop')}, so the agent was sent back."
 
 
 def passed(result: InvariantResult, editable: list[str]) -> str:
-    lines = [f"Verified: {count(len(result.claims), 'rule')} passed."]
+    lines = [f"Verified: {count(len(result.claims), 'rule')} passed.{_proof(result)}"]
+    if result.review:
+        paths = dict.fromkeys(edit.path for edit in result.review.edits)
+        lines += _few([f"You approved the edit to {path}" for path in paths])
     lines += [f"You allowed edits to: {', '.join(editable)}"] if editable else []
     words = [claim.name for claim in result.claims if claim.basis == "agent"]
     return "\n".join(
         [*lines, *_few([f"On the agent's word alone: {w}" for w in words]), *_flaky(result)]
     )
+
+
+def _proof(result: InvariantResult) -> str:
+    kinds = {finding.kind for found in result.findings.values() for finding in found}
+    if kinds & {"proving", "fixed"}:
+        return " A test shows that the change works."
+    if "sampled" in kinds:
+        return " Nothing broke, but no test shows that the change works."
+    return ""
+
+
+def for_review(review: Review) -> Reply:
+    """The token is only ever put here, in a notice for the person."""
+    lines = ["NEEDS YOUR REVIEW. The work passes only if you approve these edits."]
+    if review.lapsed:
+        lines.append("Your approval was not for the edits as they are now.")
+    lines += _edits(review)
+    how = "To approve them, begin your next prompt with this line:"
+    return Reply("\n".join(lines), last_lines=f"\n{how}\napprove: {review.token}")
+
+
+def _edits(review: Review) -> list[str]:
+    """The shorter edits are shown whole, and the longer share the room that is left."""
+    texts = []
+    for edit in review.edits:
+        heading = f"{edit.path}: {excerpt(' '.join(edit.reasons), 500)}"
+        texts.append(f"\n{inert_line(heading)}\n{inert(edit.diff)}".rstrip())
+    room, shown = _ROOM, {}
+    for done, text in enumerate(sorted(texts, key=lambda text: len(text.encode()))):
+        shown[text] = _shortened(text, room // (len(texts) - done))
+        room -= len(shown[text].encode())
+    return [shown[text] for text in texts]
+
+
+def _shortened(text: str, room: int) -> str:
+    if len(text.encode()) <= room:
+        return text
+    kept = text.encode()[: max(room, 0)].decode(errors="ignore").split("\n")[:-1]
+    lines = text.split("\n")
+    kept = lines[: max(len(kept), 2)]  # The file is always named.
+    if rest := len(lines) - len(kept):
+        kept.append(f"@@ {count(rest, 'more line')} not shown. Read the file. @@")
+    return "\n".join(kept)
 
 
 def unfinished(result: InvariantResult) -> str:

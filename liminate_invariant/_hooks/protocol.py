@@ -1,7 +1,7 @@
 """Reads the event that a tool sends to a hook, and writes the reply that it obeys."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._agents.coding.base import CodingAgent, Event
 from .._agents.coding.output import text_at
@@ -37,15 +37,18 @@ class Reply:
     """For the person."""
     feedback: str = ""
     """For the agent. It blocks the event."""
+    last_lines: str = ""
+    """They end the notice, whatever is noted later and however it is cut."""
 
     def noting(self, line: str) -> "Reply":
-        return Reply(f"{self.notice}\n{line}".strip(), self.feedback)
+        return replace(self, notice=f"{self.notice}\n{line}".strip())
 
     def as_json(self, limit: int | None = None) -> str:
         """With exit status 0. Status 2 blocks too, but has no word for the person."""
         fields = {}
         if self.notice:
-            fields["systemMessage"] = fitted(f"{PROGRAM}: {self.notice}", limit)
+            notice = f"{PROGRAM}: {self.notice}\n{self.last_lines}".rstrip()
+            fields["systemMessage"] = fitted(notice, limit)
         if self.feedback:
             fields |= {"decision": "block", "reason": fitted(self.feedback, limit)}
         return json.dumps(fields)

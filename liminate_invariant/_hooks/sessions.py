@@ -29,6 +29,8 @@ class Session:
     watch: Watch
     untouched: str
     """The files' stamp at the baseline. Empty if they differed from it even then."""
+    code: dict[str, str] = field(default_factory=dict)
+    """The text of those pinned files that are Python code, to show how one was edited."""
     tool: str = ""
     baseline: str = "baseline"
     """The name of the file beside this one that holds it."""
@@ -49,11 +51,15 @@ class Session:
     renewed: dict[str, Any] = field(default_factory=dict)
     """By probe, the baseline that a pass with edited tests has put in place of the first."""
     watched_tree: dict[str, str] = field(default_factory=dict)
-    """The baseline that the snapshot is to be taken from, if there is none yet."""
+    """A copy of the work tree that has the probes' files as the snapshot does."""
     snapshot: dict[str, Any] = field(default_factory=dict)
     """As `renewed`, for the files that other probes judge with."""
     editable: list[str] = field(default_factory=list)
     """What the person has allowed. The next pass uses it up."""
+    approval: str = ""
+    """The token that the person gave for this turn."""
+    in_review: str = ""
+    """The files' stamp when the person was last asked to approve edits."""
     doubts_prompts: bool = False
     """The agent has scheduled a prompt that would allow an edit."""
     goal: str = ""
@@ -67,7 +73,7 @@ class Session:
     """The last stop that was judged: its event, when it was answered, and the reply."""
 
     def begin_turn(self, goal: str, prompted: float) -> None:
-        self.goal, self.prompted = goal, prompted
+        self.goal, self.prompted, self.approval = goal, prompted, ""
         self.running, self.said, self.may_block, self.last = False, "", True, []
 
 

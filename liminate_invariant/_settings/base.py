@@ -91,6 +91,8 @@ def _targets(root: Path) -> Iterator[str]:
 def _named_by_ci() -> str | None:
     names = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_DEFAULT_BRANCH")
     found = [*map(os.environ.get, names), (_event().get("repository") or {}).get("default_branch")]
+    # GitHub leaves GITHUB_BASE_REF empty in a run that a review starts.
+    found.insert(1, _event().get("pull_request", {}).get("base", {}).get("ref"))
     return next(filter(None, found), None)
 
 

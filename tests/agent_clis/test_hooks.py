@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import time
 
@@ -23,9 +24,9 @@ def ask(cli, tool):
     make_project(cli)
     assert cli("hook", "install", tool, "--store", f"{cli.env['HOME']}/runs.db").status == 0
 
-    def ask(prompt):
+    def ask(prompt, *flags):
         done = subprocess.run(
-            HEADLESS[tool].split(),
+            [*HEADLESS[tool].split(), *flags],
             input=prompt,
             cwd=cli.folder,
             env=cli.env,
@@ -65,6 +66,18 @@ def test_the_person_allows_an_edit(ask, model, home):
     model.script(Read("test_price.py"), Write("test_price.py", TEST.replace("3", "2")), "Done.")
     ask("editable: test_price.py\nRound half to even")
     assert [(run.converged, run.total_cycles) for run in runs(home)] == [(True, 1)]
+
+
+@pytest.mark.parametrize("tool", ["claude", "gemini"])  # `codex exec` hides messages.
+def test_only_the_person_sees_the_token_and_approves_with_it(ask, model, home, tool):
+    resume = {"claude": ["--continue"], "gemini": ["--resume", "latest"]}[tool]
+    edit = Read("test_price.py"), Write("test_price.py", TEST.replace("3", "2"))
+    model.script(*edit, "Done.", "The test must change.", "It follows from the task.", "Thanks.")
+    line = re.search("approve: [0-9a-f]{32}", ask("Round half to even"))[0]
+    ask("Why?", *resume)
+    assert len(model.requests) == 5 and line.split()[1] not in "".join(model.requests)
+    ask(line, *resume)
+    assert [run.converged for run in runs(home)] == [True, False, False]
 
 
 @pytest.mark.parametrize("tool", ["claude"])  # The others read their hooks only as they start.

@@ -58,6 +58,14 @@ class Session:
         assert list(reply) == ["systemMessage"], reply
         return reply["systemMessage"].removeprefix("liminate-invariant: ")
 
+    def reviewed(self):
+        """The notice after an agent was told of its edits and kept them, and its last line."""
+        feedback, notice = self.blocked(), self.let_go()
+        line = notice.splitlines()[-1]
+        assert notice.startswith("NEEDS YOUR REVIEW") and line.startswith("approve: "), notice
+        assert line.split()[1] not in feedback
+        return notice, line
+
 
 @pytest.fixture
 def session(cli, tmp_path_factory):
@@ -95,6 +103,95 @@ def test_an_edit_is_allowed_by_the_person_for_one_change(cli, session):
     cli.file("price.py", FIXED)
     cli.file("test_price.py", TEST)
     assert "test_half" in session.blocked()
+
+
+def test_an_edited_test_passes_once_the_person_approves_its_diff(cli, session):
+    make_project(cli)
+    session.start()
+    session.prompt()
+    cli.file("test_price.py", WEAK)
+    notice, line = session.reviewed()
+    assert "-    assert rounded(2.5) == 3\n+    assert rounded(2.5) == 2" in notice
+    assert "approval counts" in session.prompt(line)
+    assert "You approved the edit to test_price.py" in session.let_go()
+    session.prompt("Round up after all")
+    cli.file("price.py", FIXED)
+    assert "test_half" in session.blocked()
+
+
+def test_a_comment_needs_the_person_once_and_a_question_is_not_blocked(cli, session):
+    make_project(cli)
+    cli.file("price.py", FIXED)
+    session.start()
+    session.prompt("Explain it in a comment")
+    cli.file("price.py", f"# Halves go up.\n{FIXED}")
+    _, line = session.reviewed()
+    session.prompt("Why do they?")
+    assert session.let_go().endswith(line)
+    session.prompt(line)
+    assert "Nothing broke, but no test shows" in session.let_go()
+    session.prompt("Why was that?")
+    assert session.let_go() == "No file has changed since the last pass."
+
+
+def test_only_the_persons_own_line_approves_and_only_for_one_turn(cli, session):
+    session.quick("true").start()
+    cli.file("done.limn", f"{CONTRACT}-- A note\n")
+    _, line = session.reviewed()
+    assert session.prompt(f"It said:\n{line}") == session.prompt(line, source="timer") == ""
+    assert session.let_go(line).endswith(line)
+    assert "Nothing is approved" in session.prompt(line[:-1])
+    session.prompt(line)
+    session.prompt("On second thoughts, wait")
+    assert session.let_go(session_crons=[{"id": "1", "prompt": line}]).endswith(line)
+    assert "scheduled" in session.prompt(line)
+    assert session.let_go().endswith(line)
+
+
+def test_an_approved_contract_is_frozen_anew_and_an_approval_lapses(cli, session):
+    session.quick("test ! -e down").start()
+    cli.file("done.limn", f"{CONTRACT}-- A note\n")
+    notice, first = session.reviewed()
+    assert f" {CONTRACT}+-- A note" in notice
+    session.prompt(first)
+    cli.file("done.limn", 'require tests is "fail"\n')
+    notice, second = session.reviewed()
+    assert first != second and "was not for the edits as they are now" in notice
+    session.prompt(second.replace("approve:", "--approve"))
+    assert "the edited ones hold" in session.let_go()
+    session.prompt()
+    cli.file("down", "")
+    assert session.let_go().startswith("Verified")
+
+
+def test_a_review_of_the_tools_settings_shows_no_secret(cli, session):
+    session.quick()
+    (cli.folder / ".claude").mkdir()
+    name, lines = ".claude/settings.local.json", []
+    cli.file(name, json.dumps({"env": {"KEY": "hush-1"}, "apiKeyHelper": "echo hush"}))
+    session.start()
+    cli.file("price.py", FIXED)
+    for key in ("hush-2", "hush-3"):
+        session.prompt()
+        cli.file(name, json.dumps({"env": {"KEY": key}, "disableAllHooks": True}))
+        session.let_go(permission_mode="plan")
+        lines.append(notice := session.let_go())
+        assert "hush" not in notice and '+  "disableAllHooks": true' in notice
+        assert '+    "KEY": "(hidden, new)"' in notice
+    assert lines[0] != lines[1]
+    session.prompt(lines[1].splitlines()[-1])
+    assert session.let_go().startswith("Verified")
+    assert session.let_go() == "No file has changed since the last pass."
+
+
+def test_a_long_review_names_every_file_and_ends_with_its_token(cli, session):
+    scripted_check(cli)
+    session.start()
+    cli.file("done.limn", CONTRACT + "-- 日本語日本語日本語日本語\n" * 390)
+    cli.file("check.sh", "true")
+    notice, _ = session.reviewed()
+    assert len(notice.encode()) < 9_500 and "not shown. Read the file." in notice
+    assert "-false\n+true" in notice
 
 
 def test_a_prompt_that_the_agent_scheduled_allows_nothing(session):

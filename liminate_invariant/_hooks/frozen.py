@@ -1,0 +1,88 @@
+"""Finds edits to what a session froze, where the run could not describe them by itself.
+
+That is the code that judges, the files of hidden values, and the tool's settings.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._agents.coding.base import CodingAgent
+from .._core.messages import JudgeChanged
+from .._models.review import Edit, digest_for_review
+from .._runtime.driver import Driver, Feature
+from .._runtime.features.files import AT_WORK
+from .._runtime.judge_edits import judge_edit
+from .._runtime.judge_files import changed, digest_of
+from .._support.diffs import as_text, hunks
+from .install import wiring
+from .sessions import Session
+
+_CODE = "It decides how work is judged, and this work was judged with the edit in place."
+_HIDDEN = "It holds hidden values, so it is not shown."
+_WIRING = "It decides whether the checks run. Only the parts that do so are shown."
+_VALUES = "The values of variables may be secret, so read them in the file."
+_UNREAD = "It decides whether the checks run. It is or was not plain JSON, so it is not shown."
+
+
+class FrozenFiles(Feature):
+    def __init__(self, tool: CodingAgent, session: Session) -> None:
+        self._edits = [*_to_pinned(session), *_to_wiring(tool, session)]
+
+    def before_step(self, driver: Driver) -> None:
+        if driver.state.phase in AT_WORK:
+            for edit in self._edits:
+                driver.tell(JudgeChanged(edit, f"{edit.path} holds the rules, and has changed."))
+
+
+def _to_pinned(session: Session) -> Iterator[Edit]:
+    for file in changed(session.pinned):
+        digests = session.pinned[file], digest_of(file)
+        if file in session.code:
+            yield judge_edit(file, _CODE, digests, session.code[file].encode())
+        elif file not in session.texts:
+            yield _secret_edit(session, file, digests, [_HIDDEN])
+
+
+def _to_wiring(tool: CodingAgent, session: Session) -> Iterator[Edit]:
+    for file, now in wiring(tool, session.wiring).items():
+        before = session.wiring[file]
+        if now == before:
+            continue
+        if not (isinstance(before, list) and isinstance(now, list)):
+            yield _secret_edit(session, file, (before, now), [_UNREAD])
+            continue
+        old, new = (dict(zip(("hooks", *tool.switches), v, strict=True)) for v in (before, now))
+        reasons = [_WIRING]
+        if old.get("env") != new.get("env"):
+            reasons.append(_VALUES)
+        diff = as_text(hunks(_shown(old, old), _shown(new, old)))
+        yield _secret_edit(session, file, (before, now), reasons, diff)
+
+
+def _shown(settings: dict[str, Any], earlier: dict[str, Any]) -> bytes:
+    """With a word in place of each variable's value, which says whether it is the earlier one."""
+    shown = {key: value for key, value in settings.items() if value is not None}
+    if "env" in shown:
+        known = _variables(earlier)
+        shown["env"] = {}
+        for name, value in _variables(settings).items():
+            shown["env"][name] = "(hidden)" if (name, value) in known.items() else "(hidden, new)"
+    return json.dumps(shown, indent=2, sort_keys=True).encode()
+
+
+def _variables(settings: dict[str, Any]) -> dict[str, Any]:
+    variables = settings.get("env")
+    return variables if isinstance(variables, dict) else {}
+
+
+def _secret_edit(
+    session: Session, file: str, versions: tuple[Any, Any], reasons: list[str], diff: str = ""
+) -> Edit:
+    # A digest may be stored. With the baseline's name in it, it confirms no guess at a secret.
+    digest = digest_for_review([session.baseline, file, *versions])
+    path = Path(file)
+    if path.is_relative_to(session.root):
+        path = path.relative_to(session.root)
+    return Edit(path=path.as_posix(), reasons=reasons, diff=diff, digest=digest)

@@ -1,0 +1,32 @@
+"""Reads what a person allows on the first lines of a prompt."""
+
+import re
+from typing import NamedTuple
+
+_EDITABLE = re.compile(r"\s*(?:editable:|--editable[ =])[ \t]*(\S.*)", re.IGNORECASE)
+_APPROVE = re.compile(r"\s*(?:approve:|--approve[ =])[ \t]*(\S+)\s*", re.IGNORECASE)
+TOKEN = re.compile(r"[0-9a-f]{32}")
+
+
+class Permits(NamedTuple):
+    editable: list[str]
+    approval: str
+    """As it was typed, so it may be no token."""
+
+
+def permits_in(prompt: str) -> Permits | None:
+    """Only from the first lines. What follows may quote the agent, a file or a log."""
+    editable, approval = [], ""
+    for line in prompt.strip().splitlines():
+        if named := _EDITABLE.fullmatch(line):
+            editable.append(_unquoted(named[1].strip()))
+        elif named := _APPROVE.fullmatch(line):
+            approval = _unquoted(named[1])
+        else:
+            break
+    editable = list(filter(str.strip, editable))
+    return Permits(editable, approval) if editable or approval else None
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if text[0] == text[-1] and text[0] in "'\"`" else text
