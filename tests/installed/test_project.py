@@ -5,14 +5,12 @@ These download packages, so `make test-install` runs them, and `make test` does 
 
 import json
 import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
+from tests.action import Action
 from tests.repository import BREAK, CODE, COMMIT, INIT, TEST, WEAKEN, at_home, shell
 from tools.install import conda_program
 
@@ -100,35 +98,14 @@ def test_actionlint_accepts_the_example_with_this_action(sh):
 
 
 def test_the_actions_steps(sh, calc, tmp_path):
-    action = yaml.safe_load((ROOT / "action.yml").read_text())
-    known = {f"inputs.{name}": about["default"] for name, about in action["inputs"].items()}
-    known["steps.python.outputs.python-path"] = sys.executable
-    outputs, summary = tmp_path / "outputs", tmp_path / "summary"
-    runner = {"RUNNER_TEMP": tmp_path, "GITHUB_ACTION_PATH": ROOT, "GITHUB_OUTPUT": outputs}
-    runner |= {"GITHUB_STEP_SUMMARY": summary, "GITHUB_ACTIONS": "true", "GITHUB_BASE_REF": "main"}
-
-    def run(step):
-        def filled(text):
-            return re.sub(r"\$\{\{ (\S+) \}\}", lambda name: known[name[1]], text)
-
-        assert "${{" not in step["run"]
-        outputs.write_text("")
-        done = subprocess.run(
-            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
-            cwd=tmp_path / "project" / filled(step.get("working-directory", ".")),
-            env=at_home(os.environ) | runner | {k: filled(v) for k, v in step["env"].items()},
-        )
-        for name, _, value in (line.partition("=") for line in outputs.read_text().splitlines()):
-            known[f"steps.{step['id']}.outputs.{name}"] = value
-        return done.returncode
-
-    _, install, verify = action["runs"]["steps"]
+    action = Action(tmp_path / "project", tmp_path)
+    action.env["GITHUB_BASE_REF"] = "main"
     sh("git checkout -qb work", COMMIT)
-    assert (run(install), run(verify)) == (0, 1)
-    assert "## Failed" in summary.read_text()
-    known["inputs.editable"] = "$(touch hit) `touch hit`\r\n\n  test_calc.py\r\n"
-    assert run(verify) == 0
-    assert json.loads(Path(known["steps.verify.outputs.result"]).read_text())["converged"]
-    known["inputs.base"] = '"; touch hit; "'
-    assert run(verify) == 2
+    assert [action.run(step) for step in ("install", "reviews", "verify")] == [0, 0, 3]
+    assert "The edits are not approved" in action.summary.read_text()
+    action.known["inputs.editable"] = "$(touch hit) `touch hit`\r\n\n  test_calc.py\r\n"
+    assert action.run("verify") == 0
+    assert json.loads(Path(action.output("verify", "result")).read_text())["converged"]
+    action.known["inputs.base"] = '"; touch hit; "'
+    assert action.run("verify") == 2
     assert not (tmp_path / "project" / "hit").exists()
