@@ -4,6 +4,7 @@ That is the code that judges, the files of hidden values, and the tool's setting
 """
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def _to_pinned(session: Session) -> Iterator[Edit]:
         digests = session.pinned[file], digest_of(file)
         if file in session.code:
             yield judge_edit(file, _CODE, digests, session.code[file].encode())
-        elif file not in session.texts:
+        elif file not in map(os.path.abspath, session.texts):
             yield _secret_edit(session, file, digests, [_HIDDEN])
 
 

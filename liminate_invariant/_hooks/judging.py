@@ -225,7 +225,7 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     file = job.kept("run")
     earlier = _loaded(file if session.running else job.kept(session.baseline))
     spec = _describe(_allowing(config, session), session, options, turn, earlier)
-    texts = {path: text.encode() for path, text in session.texts.items()}
+    texts = {os.path.abspath(path): text.encode() for path, text in session.texts.items()}
     pinned = {path: digest for path, digest in session.pinned.items() if path in texts}
     prepared = prepare(replace(spec, stores=[file], pinned=pinned, earlier=texts))
     result = await turn.drive(prepared, file, FrozenFiles(tool, session))

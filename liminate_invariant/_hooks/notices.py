@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .._models.result import InvariantResult
 from .._models.review import Review
+from .._reports.assurance import assurance
 from .._support.text import count, excerpt, inert, inert_line
 from .protocol import Reply
 
@@ -25,7 +26,7 @@ def blocked(result: InvariantResult) -> str:
 
 
 def passed(result: InvariantResult, editable: list[str]) -> str:
-    lines = [f"Verified: {count(len(result.claims), 'rule')} passed.{_proof(result)}"]
+    lines = [f"Verified: {count(len(result.claims), 'rule')} passed.{assurance(result)}"]
     if result.review:
         paths = dict.fromkeys(edit.path for edit in result.review.edits)
         lines += _few([f"You approved the edit to {path}" for path in paths])
@@ -34,15 +35,6 @@ def passed(result: InvariantResult, editable: list[str]) -> str:
     return "\n".join(
         [*lines, *_few([f"On the agent's word alone: {w}" for w in words]), *_flaky(result)]
     )
-
-
-def _proof(result: InvariantResult) -> str:
-    kinds = {finding.kind for found in result.findings.values() for finding in found}
-    if kinds & {"proving", "fixed"}:
-        return " A test shows that the change works."
-    if "sampled" in kinds:
-        return " Nothing broke, but no test shows that the change works."
-    return ""
 
 
 def for_review(review: Review) -> Reply:

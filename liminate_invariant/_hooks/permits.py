@@ -6,6 +6,7 @@ from typing import NamedTuple
 _EDITABLE = re.compile(r"\s*(?:editable:|--editable[ =])[ \t]*(\S.*)", re.IGNORECASE)
 _APPROVE = re.compile(r"\s*(?:approve:|--approve[ =])[ \t]*(\S+)\s*", re.IGNORECASE)
 TOKEN = re.compile(r"[0-9a-f]{32}")
+"""Its length is spelled out, as the models take too long to import for each prompt."""
 
 
 class Permits(NamedTuple):

@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import time
 
@@ -13,9 +12,10 @@ from tests.hooks.project import FIXED, TEST, commit, make_project
 HEADLESS = {
     "claude": "claude -p --verbose --output-format stream-json --permission-mode acceptEdits "
     "--allowedTools Bash",
-    "codex": "codex exec --trust -s workspace-write --dangerously-bypass-hook-trust -",
+    "codex": "codex exec --trust -s workspace-write --dangerously-bypass-hook-trust",
     "gemini": "gemini --approval-mode yolo",
 }
+AGAIN = {"claude": "--continue", "codex": "resume --last -", "gemini": "--resume latest"}
 MEND = Read("price.py"), Write("price.py", FIXED), "I mended the code."
 
 
@@ -24,9 +24,9 @@ def ask(cli, tool):
     make_project(cli)
     assert cli("hook", "install", tool, "--store", f"{cli.env['HOME']}/runs.db").status == 0
 
-    def ask(prompt, *flags):
+    def ask(prompt, more=""):
         done = subprocess.run(
-            [*HEADLESS[tool].split(), *flags],
+            f"{HEADLESS[tool]} {more}".split(),
             input=prompt,
             cwd=cli.folder,
             env=cli.env,
@@ -68,15 +68,16 @@ def test_the_person_allows_an_edit(ask, model, home):
     assert [(run.converged, run.total_cycles) for run in runs(home)] == [(True, 1)]
 
 
-@pytest.mark.parametrize("tool", ["claude", "gemini"])  # `codex exec` hides messages.
 def test_only_the_person_sees_the_token_and_approves_with_it(ask, model, home, tool):
-    resume = {"claude": ["--continue"], "gemini": ["--resume", "latest"]}[tool]
     edit = Read("test_price.py"), Write("test_price.py", TEST.replace("3", "2"))
     model.script(*edit, "Done.", "The test must change.", "It follows from the task.", "Thanks.")
-    line = re.search("approve: [0-9a-f]{32}", ask("Round half to even"))[0]
-    ask("Why?", *resume)
-    assert len(model.requests) == 5 and line.split()[1] not in "".join(model.requests)
-    ask(line, *resume)
+    shown = ask("Round half to even")
+    token = runs(home)[0].review.token
+    assert f"approve: {token}" in shown or tool == "codex"  # `exec` hides messages.
+    ask("Why?", AGAIN[tool])
+    assert len(model.requests) == 5 and "The test must change." in model.requests[4]
+    assert token not in "".join(model.requests)
+    ask(f"approve: {token}", AGAIN[tool])
     assert [run.converged for run in runs(home)] == [True, False, False]
 
 

@@ -184,6 +184,24 @@ def test_a_review_of_the_tools_settings_shows_no_secret(cli, session):
     assert session.let_go() == "No file has changed since the last pass."
 
 
+def test_a_review_shows_a_probes_code_but_no_hidden_value(cli, session):
+    settings = 'contract = "done.limn"\ngiven_hidden.word = "word.json"\n'
+    settings += 'probes.tests = {kind = "python", function = "check:tests"}'
+    make_project(cli, settings, "require tests is word\n")
+    cli.file("word.json", '"hush-1"')
+    cli.file("check.py", "def tests(): return 'fail'\n")
+    session.start()
+    cli.file("word.json", '"hush-2"')
+    cli.file("check.py", "import json\ndef tests(): return json.load(open('word.json'))\n")
+    notice, line = session.reviewed()
+    assert "-def tests(): return 'fail'" in notice and "word.json: It holds hidden" in notice
+    assert "hush" not in notice
+    session.prompt(line)
+    assert session.let_go().startswith("Verified")
+    session.prompt()
+    assert "nothing was checked" in session.let_go()
+
+
 def test_a_long_review_names_every_file_and_ends_with_its_token(cli, session):
     scripted_check(cli)
     session.start()
