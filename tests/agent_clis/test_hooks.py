@@ -12,9 +12,10 @@ from tests.hooks.project import FIXED, TEST, commit, make_project
 HEADLESS = {
     "claude": "claude -p --verbose --output-format stream-json --permission-mode acceptEdits "
     "--allowedTools Bash",
-    "codex": "codex exec --trust -s workspace-write --dangerously-bypass-hook-trust -",
+    "codex": "codex exec --trust -s workspace-write --dangerously-bypass-hook-trust",
     "gemini": "gemini --approval-mode yolo",
 }
+AGAIN = {"claude": "--continue", "codex": "resume --last -", "gemini": "--resume latest"}
 MEND = Read("price.py"), Write("price.py", FIXED), "I mended the code."
 
 
@@ -23,9 +24,9 @@ def ask(cli, tool):
     make_project(cli)
     assert cli("hook", "install", tool, "--store", f"{cli.env['HOME']}/runs.db").status == 0
 
-    def ask(prompt):
+    def ask(prompt, more=""):
         done = subprocess.run(
-            HEADLESS[tool].split(),
+            f"{HEADLESS[tool]} {more}".split(),
             input=prompt,
             cwd=cli.folder,
             env=cli.env,
@@ -65,6 +66,19 @@ def test_the_person_allows_an_edit(ask, model, home):
     model.script(Read("test_price.py"), Write("test_price.py", TEST.replace("3", "2")), "Done.")
     ask("editable: test_price.py\nRound half to even")
     assert [(run.converged, run.total_cycles) for run in runs(home)] == [(True, 1)]
+
+
+def test_only_the_person_sees_the_token_and_approves_with_it(ask, model, home, tool):
+    edit = Read("test_price.py"), Write("test_price.py", TEST.replace("3", "2"))
+    model.script(*edit, "Done.", "The test must change.", "It follows from the task.", "Thanks.")
+    shown = ask("Round half to even")
+    token = runs(home)[0].review.token
+    assert f"approve: {token}" in shown or tool == "codex"  # `exec` hides messages.
+    ask("Why?", AGAIN[tool])
+    assert len(model.requests) == 5 and "The test must change." in model.requests[4]
+    assert token not in "".join(model.requests)
+    ask(f"approve: {token}", AGAIN[tool])
+    assert [run.converged for run in runs(home)] == [True, False, False]
 
 
 @pytest.mark.parametrize("tool", ["claude"])  # The others read their hooks only as they start.
