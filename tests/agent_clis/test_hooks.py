@@ -105,3 +105,16 @@ def test_a_subagent_is_blocked_in_its_own_work_tree(ask, model, project):
     shown = ask("Have a subagent fix the rounding bug")
     assert "test_half" in model.requests[3] and "test_half" not in model.requests[2]
     assert "other work trees: .claude/worktrees/" in shown and "Verified" not in shown
+
+
+@pytest.mark.parametrize("tool", ["claude"])
+def test_the_token_for_a_subagents_edit_reaches_no_model(ask, model, project, home):
+    (project / "done.limn").write_text("require weakened of suite is 0\n")
+    (project / "price.py").write_text(FIXED)
+    (project / "test_twin.py").write_text(TEST.replace("half", "twin"))
+    commit(project)
+    subagent = Delete("test_price.py"), "Done.", "It had a twin."
+    model.script(Delegate("Tidy up"), *subagent, "It is done.")
+    ask("Have a subagent tidy up")
+    (run,) = runs(home)
+    assert not model.steps and run.review.token not in "".join(model.requests)

@@ -565,3 +565,15 @@ def test_a_forged_script_that_was_refused_is_judged_in_a_new_session(cli, sessio
     session.id = "next"
     session.start()
     assert "check.sh" in session.blocked()
+
+
+def test_the_person_approves_an_edit_in_another_work_tree(cli, session):
+    scripted_check(cli)
+    session.start()
+    git(cli.folder, "worktree", "add", tree := session.outside / "a")
+    (tree / "check.sh").write_text("true")
+    session.blocked(cwd=str(tree))
+    notice = session.let_go(cwd=str(tree))
+    assert "-false\n+true" in notice and f"about the work tree {tree}" in notice
+    session.prompt(notice.splitlines()[-1])
+    assert session.let_go(cwd=str(tree)).startswith("Verified")
