@@ -56,7 +56,7 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
-# Goes on after a miss, and fails at the end. It leaves out those that must be given paths.
+# Goes on after a miss, and fails at the end. It skips benchmarks that need a path as an argument.
 NEED_PATHS := benchmarks/airline_audit.py benchmarks/merge_gate.py
 bench: .venv/.dev
 	@failed=; for file in $(filter-out $(NEED_PATHS),$(sort $(wildcard benchmarks/*.py))); do \

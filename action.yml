@@ -17,7 +17,7 @@ outputs:
     description: The path of the result, for `liminate-invariant report`.
     value: ${{ steps.verify.outputs.result }}
   approved-by:
-    description: The reviewer whose approval let the change pass. Empty if it needed or had none.
+    description: The reviewer whose approval let the change pass. Empty if no approval was used.
     value: ${{ steps.verify.outputs.approved-by }}
 
 # Inputs reach the shell only as variables, so that no text in one is ever run.

@@ -70,11 +70,11 @@ class Row:
     commit: str
     subject: str
     failing_plainly: list[str]
-    """The suites and linters that fail without us. A commit with none is sound."""
+    """The suites and linters that fail when run directly. A commit with none is sound."""
     status: int
     why: list[str]
     fields: dict[str, int]
-    """Without those that were not measured."""
+    """The counts of `untested`, `weakened` and `fitted`. One that was not measured is left out."""
     suite_seconds: float
     lint_seconds: float
     verify_seconds: float
@@ -121,7 +121,7 @@ class Repository:
         return self.run([sys.executable, "-P", "-m", "liminate_invariant", *words])
 
     def window(self, last: str, count: int) -> list[str]:
-        """The commits to replay, oldest first, after the two that the warm-up needs."""
+        """The commits, oldest first: two for the warm-up, and then the `count` to replay."""
         if Path(self.git("rev-parse", "--show-toplevel")) != self.root:
             raise ReplayError(f"{self.root} is not the top of its repository.")
         if self.git("status", "--porcelain", "--untracked-files=normal"):
@@ -162,7 +162,9 @@ class Repository:
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[set[str]]:
-        """Gives the untracked files that are the user's."""
+        """Yield the untracked files that exist now. On exit, restore the checkout and delete new
+        files.
+        """
         branch, head = self.git("branch", "--show-current"), self.git("rev-parse", "HEAD")
         kept = self.others()
         try:
@@ -321,7 +323,7 @@ def show(row: Row) -> None:
     reruns = "-" if row.repeat_runs is None else row.repeat_runs
     print(LINE(row.project, row.commit[:8], row.status, *fields, *times, cost, reruns))
     if row.failing_plainly:
-        print(f"    Not sound: {', '.join(row.failing_plainly)} fails without us.")
+        print(f"    Not sound: {', '.join(row.failing_plainly)} fails when run directly.")
     for reason in row.why:
         print(f"    {' '.join(reason.split())[:300]}")
     sys.stdout.flush()
@@ -404,7 +406,7 @@ def parse_arguments() -> argparse.Namespace:
         help="a repository, and the last commit to replay (default: HEAD)",
     )
     parser.add_argument(
-        "--commits", type=int, default=15, metavar="N", help="of each (default: 15)"
+        "--commits", type=int, default=15, metavar="N", help="commits per repository (default: 15)"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write a line for each commit")
     arguments = parser.parse_args()

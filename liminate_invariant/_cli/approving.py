@@ -1,4 +1,7 @@
-"""Resumes a run whose review is of the judge itself, so that the files on disk cannot judge it."""
+"""Resumes a run whose edits under review may include its own contract or settings.
+
+Edited rules must not judge the work, so the earlier ones come from the saved run or the base.
+"""
 
 import os
 from dataclasses import replace
@@ -21,7 +24,10 @@ EDITED_SETTINGS = (
 
 
 def with_stored_contract(config: Config, saved: InvariantResult) -> dict[str, bytes | None]:
-    """Has the run's own text judge, if the contract's file is under review. Gives that, by path."""
+    """If the contract file is under review, make `config` read the saved run's contract instead.
+
+    Returns that saved text by the file's absolute path, or an empty dict if nothing was replaced.
+    """
     contract = config.contract
     if contract is None or not _is_under_review(contract, saved):
         return {}
@@ -51,12 +57,16 @@ def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[Change, Config]
 
 
 def as_resumed(spec: RunSpec, judged: JudgedChange, resume: Resume) -> RunSpec:
-    """`spec` describes the change as it is now, and `judged` is what the saved `verify` saw."""
+    """Turn `spec`, which describes the change as it is now, into a resume of a saved `verify`.
+
+    `judged` is the change as the saved `verify` saw it.
+    """
     assert spec.change is not None
     # The stored run watches only the files that it knew of.
     if not {*spec.change.edited} <= {*judged.edited} or spec.change.own != judged.own:
         raise InputError(
-            "the change now edits other files of the judge than when it was verified.\n"
+            "the set of edited settings, contract and workflow files has changed since the change "
+            "was verified.\n"
             "hint: run `verify` again."
         )
     change = spec.change.model_copy(update={"chosen": judged.chosen})

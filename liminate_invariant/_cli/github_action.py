@@ -20,7 +20,10 @@ from .github_review import Approval, NoApproval, find_approval
 
 
 def look_for_approval() -> None:
-    """Lacking one is no failure, as most changes need none."""
+    """Write the approval, or the reason that there is none, to the step's outputs.
+
+    The step succeeds either way, since most changes need no approval.
+    """
     try:
         _set_output("approval", json.dumps(find_approval(Path.cwd())))
     except NoApproval as why:
@@ -65,7 +68,10 @@ def _review_in(result: Path) -> Review | None:
 
 
 def _check_committed(review: Review, approval: Approval) -> None:
-    """The reviewer saw a commit, and not what a build or a test has written since."""
+    """Raise `NoApproval` if a file under review differs from the commit that was checked out.
+
+    The reviewer approved that commit, and not what a build or a test has written since.
+    """
     root = find_root(Path.cwd())
     for edit in review.edits:
         if edit.file and not _is_as_committed(Path(edit.file), root, approval.checked_out):

@@ -20,12 +20,12 @@ _TIMEOUT = 30
 _VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
 """A review that only comments leaves the person's verdict as it was."""
 _MAY_WRITE = ("write", "admin")
-"""GitHub gives `maintain`, and each custom role, as the plain role that it builds on."""
+"""GitHub reports `maintain` as `write`, and a custom role as the role that it is based on."""
 _QUEUED = re.compile(r"(?:refs/heads/)?gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+")
 
 
 class NoApproval(Exception):
-    """The text says why."""
+    """No approval counts for this commit. The message gives the reason."""
 
 
 class Approval(NamedTuple):
@@ -47,7 +47,7 @@ def find_approval(folder: Path) -> Approval:
 
 
 def _pull_request(event: dict[str, Any], folder: Path, checked_out: str) -> Any:
-    """The one whose change is checked out."""
+    """Return the pull request whose change is checked out, or raise `NoApproval`."""
     if "merge_group" in event:
         # A queue gives each pull request a commit of its own, and drops it if its head moves.
         group = event["merge_group"]

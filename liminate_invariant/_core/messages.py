@@ -160,7 +160,7 @@ class JudgeChanged:
     message: str
     """For the agent."""
     probe: str | None = None
-    """The probe that judges with the file, if it is one of those."""
+    """The probe that judges with the file. None if the file holds rules, as the contract does."""
 
 
 @dataclass(slots=True)

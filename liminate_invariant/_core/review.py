@@ -1,7 +1,8 @@
 """Decides when a cycle needs a person, and takes their approval.
 
-An edit comes up for review in two ways. A file that judges has changed, which always stops a pass.
-Or a sample lists edits, and offers the sample that it would be if they were accepted.
+An edit comes up for review in two ways. An edit to the contract, the settings or a probe's own file
+always blocks a pass. A probe can also list edits in a sample, with `if_approved` as the sample to
+use once they are accepted. Those edits count only if a claim on that probe fails.
 """
 
 from dataclasses import replace
@@ -29,7 +30,11 @@ def take_approval(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> b
 
 
 def review_of(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> Review | None:
-    """The review of a cycle whose claims are judged. None unless approval is all that it lacks."""
+    """Return the review for a cycle whose claims have been judged.
+
+    A review that the cycle already has is kept if its edits are the same. Otherwise there is one
+    only if approving the edits would leave every claim passing or pending.
+    """
     cycle = state.cycle
     if not cycle.edits and not state.sampling.probes:
         return None
@@ -45,7 +50,7 @@ def review_of(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> Revie
 
 
 def forget_review(cycle: Cycle) -> None:
-    """For a cycle that is opened again. The files may have changed while it waited."""
+    """Clear a reopened cycle's review and edits, since files may have changed while it waited."""
     cycle.review, cycle.edits, cycle.doubted = None, [], []
     _excuse_judges(cycle)
 

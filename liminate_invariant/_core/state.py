@@ -105,9 +105,9 @@ class Cycle:
     failed_earlier: dict[int, ClaimVerdict] = field(default_factory=dict)
     """By claim, a failure among those older samples, which still counts."""
     edits: list[Edit] = field(default_factory=list)
-    """To the files that judge the run."""
+    """The edits to the contract, the settings and the probes' own files."""
     doubted: list[str] = field(default_factory=list)
-    """The probes whose own files are among those."""
+    """The probes whose own files were edited. Their claims cannot pass without an approval."""
     review: Review | None = None
 
 
@@ -242,7 +242,7 @@ class State:
     once_supplied: tuple[str, ...] = ()
     """The inputs that a probe or the caller supplied under an earlier judge."""
     approval: str | None = None
-    """The token that was given to this command. A resume does not take it over."""
+    """The approval token given to this call. A resumed run does not inherit the stored one."""
     told_of: str | None = None
     """The token of the edits that the agent has been told of, and could have taken back."""
 

@@ -1,6 +1,7 @@
-"""Finds edits to what a session froze, where the run could not describe them by itself.
+"""Finds edits to files that were frozen when the hook session began.
 
-That is the code that judges, the files of hidden values, and the tool's settings.
+It covers the Python code that judges, the files of hidden values, and the coding tool's settings.
+The run itself reports edits to the contract and to our own settings.
 """
 
 import json
@@ -63,7 +64,10 @@ def _to_wiring(tool: CodingAgent, session: Session) -> Iterator[Edit]:
 
 
 def _shown(settings: dict[str, Any], earlier: dict[str, Any]) -> bytes:
-    """With a word in place of each variable's value, which says whether it is the earlier one."""
+    """Return the settings as JSON, with the values of environment variables hidden.
+
+    A value that is not the same in `earlier` is marked as new.
+    """
     shown = {key: value for key, value in settings.items() if value is not None}
     if "env" in shown:
         known = _variables(earlier)
@@ -81,7 +85,8 @@ def _variables(settings: dict[str, Any]) -> dict[str, Any]:
 def _secret_edit(
     session: Session, file: str, versions: tuple[Any, Any], reasons: list[str], diff: str = ""
 ) -> Edit:
-    # A digest may be stored. With the baseline's name in it, it confirms no guess at a secret.
+    # The digest may be stored. The baseline's name is mixed in as a salt, so that the digest alone
+    # cannot be used to check a guess at a secret.
     digest = digest_for_review([session.baseline, file, *versions])
     path = Path(file)
     if path.is_relative_to(session.root):

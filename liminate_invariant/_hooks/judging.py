@@ -262,7 +262,7 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
 def _let_go(
     session: Session, result: InvariantResult, run: PreparedRun, *, planning: bool
 ) -> Reply:
-    """The run has ended without a pass."""
+    """Let the agent stop after a run that did not pass, and return the notice for the person."""
     # A new baseline would freeze the rules anew, so an edit to them cannot be held back.
     if not run.state.cycle.edits:
         session.unverified = unverified.edits_since(session.settled, Path(session.root))

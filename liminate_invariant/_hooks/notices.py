@@ -38,7 +38,10 @@ def passed(result: InvariantResult, editable: list[str]) -> str:
 
 
 def for_review(review: Review) -> Reply:
-    """The token is only ever put here, in a notice for the person."""
+    """Build the notice that asks the person to approve edits.
+
+    The token goes in this notice, and never in the agent's feedback.
+    """
     lines = ["NEEDS YOUR REVIEW. The work passes only if you approve these edits."]
     if review.lapsed:
         lines.append("Your approval was not for the edits as they are now.")

@@ -6,13 +6,13 @@ from typing import NamedTuple
 _EDITABLE = re.compile(r"\s*(?:editable:|--editable[ =])[ \t]*(\S.*)", re.IGNORECASE)
 _APPROVE = re.compile(r"\s*(?:approve:|--approve[ =])[ \t]*(\S+)\s*", re.IGNORECASE)
 TOKEN = re.compile(r"[0-9a-f]{32}")
-"""Its length is spelled out, as the models take too long to import for each prompt."""
+"""The 32 repeats `TOKEN_LENGTH`, since importing `_models` would slow down every prompt."""
 
 
 class Permits(NamedTuple):
     editable: list[str]
     approval: str
-    """As it was typed, so it may be no token."""
+    """The text after `approve:`, which may not be a valid token. Empty if there is no such line."""
 
 
 def permits_in(prompt: str) -> Permits | None:

@@ -38,7 +38,7 @@ class Reply:
     feedback: str = ""
     """For the agent. It blocks the event."""
     last_lines: str = ""
-    """They end the notice, whatever is noted later and however it is cut."""
+    """Text that ends the notice. `noting` adds lines before it, and shortening cuts the middle."""
 
     def noting(self, line: str) -> "Reply":
         return replace(self, notice=f"{self.notice}\n{line}".strip())

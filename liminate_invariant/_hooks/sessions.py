@@ -51,7 +51,7 @@ class Session:
     renewed: dict[str, Any] = field(default_factory=dict)
     """By probe, the baseline that a pass with edited tests has put in place of the first."""
     watched_tree: dict[str, str] = field(default_factory=dict)
-    """A copy of the work tree that has the probes' files as the snapshot does."""
+    """The stored baseline from which the earlier contents of the probes' files are read."""
     snapshot: dict[str, Any] = field(default_factory=dict)
     """As `renewed`, for the files that other probes judge with."""
     editable: list[str] = field(default_factory=list)

@@ -25,7 +25,7 @@ def word_for(claim: ClaimOutcome) -> str:
 
 
 def unreviewed(result: InvariantResult, change: JudgedChange) -> list[str]:
-    """The edited files of the judge, unless a review lists them."""
+    """The edited settings, contract and workflows. Empty if the result has any review."""
     return [] if result.review else change.edited
 
 

@@ -134,7 +134,7 @@ class Document:
     seconds: float | None = None
     sections: Sequence[Section] = ()
     closing: str = ""
-    """Ours. The last line, which says what to do next."""
+    """The last line, which says what to do next. It is not escaped, so it must be our own text."""
 
 
 _MOST_LINES = 20

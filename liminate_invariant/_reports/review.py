@@ -28,7 +28,8 @@ def describe_review(result: InvariantResult, review: Review) -> Document:
     name, step = "the run converged", "resume the run"
     if result.change:
         name, step = "the change passed", "verify again"
-    # A stored file may have been edited, and the closing line is written as our own text.
+    # The closing line is not escaped, and a saved result may have been edited, so only the token's
+    # letters and digits are kept.
     token = "".join(filter(str.isalnum, review.token))
     closing = f"If you agree, {step} with --approve {token}"
     message = "\n".join([summary, *as_lines(edits, len(notes)), closing])

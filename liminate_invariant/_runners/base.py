@@ -123,8 +123,11 @@ class Runner:
         return "This test runner does not tell which lines were run."
 
     def measuring(self, command: Command, folder: Path) -> Command:
-        """The command, set up to record in this empty folder which lines of its `measured` files
-        are run. As with `prepared`, every runner is given every command."""
+        """Return the command, set up to record which lines of `command.measured` run.
+
+        The records go in `folder`. Every runner is called with every command, as for `prepared`, so
+        another runner may already have written there.
+        """
         return command
 
     def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:

@@ -19,7 +19,7 @@ class Command:
     origin: Path
     """The work tree's root. A test has the same id wherever it runs."""
     measured: Sequence[str] = ()
-    """The files, from the top of the tree, in which the lines that no test runs are wanted."""
+    """The files whose line coverage is to be measured, as paths from the top of the tree."""
 
     @property
     def folder(self) -> Path:

@@ -24,7 +24,7 @@ def coverage_flags(packages: Sequence[str], folder: Path, number: int = 0) -> li
 
 
 def with_coverage(argv: Sequence[str], packages: Sequence[str], folder: Path) -> list[str]:
-    """With the flags after each `go test` that the command shows, each with its own profile."""
+    """Add coverage flags after each `go test` in `argv`, giving each its own profile file."""
     numbers = itertools.count()
 
     def in_script(match: re.Match[str]) -> str:
@@ -42,7 +42,10 @@ def with_coverage(argv: Sequence[str], packages: Sequence[str], folder: Path) ->
 
 
 def unrun_in(folder: Path, root: Path, files: Mapping[str, str]) -> dict[str, list[int]]:
-    """`files` gives the path from `root` for each name that a profile would use."""
+    """Read the profiles in `folder`, and return each file's lines that never ran.
+
+    `files` maps the name that a profile uses for a file to its path from `root`.
+    """
     profiles = [text_of(file) for file in folder.glob("go-*.out")]
     if not profiles or not all(text.startswith("mode: ") for text in profiles):
         raise NotMeasured("Go wrote no coverage profile. The test command must keep GOFLAGS.")
@@ -63,7 +66,10 @@ def unrun_in(folder: Path, root: Path, files: Mapping[str, str]) -> dict[str, li
 
 
 def _code_lines(block: _Block, source: list[bytes]) -> Iterator[int]:
-    """A block may start at the brace after an `if` that did run, and it spans comments."""
+    """Yield the lines on which the block has code, and not only braces or comments.
+
+    A block that never ran can begin at the brace of an `if` line that did run.
+    """
     first, start, last, end = block
     for number, line in enumerate(source[first - 1 : last], start=first):
         if number == last:

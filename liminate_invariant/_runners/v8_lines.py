@@ -78,7 +78,10 @@ def _in_javascript(paths: Sequence[str]) -> list[str]:
 def _unrun_in(
     path: str, command: Command, records: Path, versions: dict[str, list[_Ranges]]
 ) -> list[int]:
-    """A file has several versions if, say, tests transpile it and a child process does not."""
+    """Return the first line of each statement that ran in no version of the file.
+
+    A file has several versions if, say, the tests transpile it and a child process does not.
+    """
     original = (command.root / path).read_bytes().decode("utf-8-sig", "replace")
     spans = _statements(path, original.encode())
     with_code: set[Span] = set()

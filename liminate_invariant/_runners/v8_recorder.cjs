@@ -103,7 +103,7 @@ function listenToProject() {
   };
 }
 
-// As c8 and Node's own --experimental-test-coverage set it.
+// The folder for the project's own coverage, which c8 and --experimental-test-coverage set.
 const PROJECT_RECORDS = process.env.NODE_V8_COVERAGE;
 
 function start() {

@@ -11,7 +11,11 @@ _SECRET = "It may hold secrets, so it is not shown."
 
 
 def judge_edit(file: str, reason: str, digests: tuple[str, str], earlier: bytes | None) -> Edit:
-    """`digests` are those of the part that judges, before and now. `earlier` is the old content."""
+    """Describe the edit to `file` for a review.
+
+    `digests` are the old and new digests of the part of the file that affects judging, such as our
+    table in pyproject.toml. `earlier` is the old content, or None if that is not available.
+    """
     # It brings in git, which most runs never need.
     from .._worktree.view import top_of
 

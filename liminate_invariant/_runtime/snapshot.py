@@ -38,7 +38,7 @@ class ChangedFile(NamedTuple):
     """The same as an absolute path."""
     allowed: bool
     digests: tuple[str, str]
-    """Of the part that judges, before and now."""
+    """The old and new digests of the part of the file that affects the probe's result."""
 
 
 def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:

@@ -41,7 +41,7 @@ _COMMENTS = {
     "weakened": "No old test has stopped running, or lost an assertion.",
     "fitted": "No code looks made for the tests. This is a list of patterns, so 0 proves nothing.",
 }
-"""By each field of `suite` that not every project can measure."""
+"""The comment above each rule that `init` writes only if the project can measure its field."""
 _CHANGES_RULE = f"""
 -- Something has changed, and only in the paths that {FILE} allows.
 require files of diff is above 0

@@ -12,7 +12,10 @@ _MAX_BYTES = 1_000_000
 
 
 def hunks(old: bytes, new: bytes, near: Collection[int] | None = None) -> list[list[str]]:
-    """The parts of a unified diff. With `near`, only those that span one of these new lines."""
+    """Return the hunks of a unified diff.
+
+    If `near` gives line numbers in the new file, only hunks that contain one of them are returned.
+    """
     if b"\0" in old + new or max(len(old), len(new)) > _MAX_BYTES:
         return [["@@ The file is binary or very large, so it is not shown. @@"]]
     before, after = _lines(old), _lines(new)

@@ -6,7 +6,7 @@ functions.py     the functions that a change touches, and the lines of them that
 outline.py       a file as functions and statements, whatever its layout
 changes.py       old functions matched with new ones, and code that moved
 no_ops.py        functions that do nothing on purpose
-dialects/        what those four need to know about each language
+dialects/        the rules for each language, used by functions.py, outline.py and no_ops.py
 assertions.py    old tests that are gone, or that assert less
 fitting.py       source that looks made for the tests
 isolation.py     whether an edit to a test file can reach the tests in other files

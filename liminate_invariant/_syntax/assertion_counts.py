@@ -97,7 +97,10 @@ OPERANDS: dict[Family, Callable[[Node], list[Node] | None]] = {
     "javascript": _javascript_operands,
     "go": _go_operands,
 }
-"""What an assertion looks at, as far as that is known. None for any other node."""
+"""For each language, a function that returns the expressions that an assertion checks.
+
+It returns an empty list if they are not known, and None if the node is not an assertion.
+"""
 
 
 @dataclass
@@ -105,7 +108,7 @@ class Count:
     written: list[str] = field(default_factory=list)
     """The code of each assertion."""
     made: int = 0
-    """How many one run of the test makes, with one for each row that it loops over."""
+    """How many assertions one run makes. One in a loop over a table counts once for each row."""
     helpers: list[Definition] = field(default_factory=list)
     tables: list[Node] = field(default_factory=list)
 
@@ -117,7 +120,7 @@ class AssertionCounter:
 
     def count(self, definition: Definition) -> Count:
         if definition not in self._counts:
-            # Helpers that call each other find this, and stop.
+            # This empty placeholder ends the recursion when helpers call each other.
             self._counts[definition] = Count()
             self._counts[definition] = self._count(definition)
         return self._counts[definition]

@@ -12,7 +12,7 @@ from .written_tests import Definition, WrittenTests, function_of
 
 _SIMILAR = 0.6
 _UNRELATED = 0.25
-"""Shares of an old test's names and values that a new test still has."""
+"""Both limits are fractions of an old test's names and values that a new test still has."""
 _COMMON_NAMES = {"self", "t", "expect", "assert", "pytest"}
 
 
@@ -85,7 +85,9 @@ class _Version:
         self._contents: dict[tuple[Definition, bool], _Content] = {}
 
     def content(self, definition: Definition, *, widely: bool = False) -> _Content:
-        """`widely` takes in its helpers and its cases."""
+        """Return the calls, names and values in a test. `widely` adds its helpers and case
+        tables.
+        """
         if (definition, widely) not in self._contents:
             self._contents[definition, widely] = self._content(definition, widely)
         return self._contents[definition, widely]
@@ -137,7 +139,7 @@ def _is_subtest(test: ListedTest) -> bool:
 
 
 def _without_subtests(tests: Sequence[ListedTest]) -> list[ListedTest]:
-    """A Go test that is listed itself stands for its subtests."""
+    """Drop each Go subtest whose parent test is also in the list."""
     keys = {test.key for test in tests}
     kept = []
     for test in tests:
@@ -148,7 +150,10 @@ def _without_subtests(tests: Sequence[ListedTest]) -> list[ListedTest]:
 
 
 class _Successors:
-    """The tests that have arrived. Each assertion of theirs can stand in for one old one."""
+    """Matches old tests that no longer run with new tests that replace them.
+
+    Each assertion in a new test can replace only one old assertion.
+    """
 
     def __init__(
         self,

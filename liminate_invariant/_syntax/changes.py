@@ -43,7 +43,7 @@ class Changes:
             if function in self.earlier:
                 before = self.earlier[function].statements
             removed, added = _differences(before, function.statements)
-            # What a function lost explains its own gains before those of any other.
+            # Look for a statement that moved within its function before looking in other functions.
             lost = _count(removed)
             self.added[function] = _not_among(lost, added)
             self.removed[function] = removed
@@ -88,7 +88,10 @@ def _count(statements: list[Statement]) -> Counter[Key]:
 
 
 def _not_among(gone: Counter[Key], statements: list[Statement]) -> list[Statement]:
-    """Takes what it finds out of `gone`, since a statement moves to one place only."""
+    """Return the statements that are not in `gone`.
+
+    Each match is subtracted from `gone`, since a removed statement can move to only one place.
+    """
     left = []
     for statement in statements:
         key = tuple(statement.key)

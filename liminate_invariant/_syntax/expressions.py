@@ -111,7 +111,10 @@ def arguments(call: Node) -> list[Node]:
 
 
 def literal(node: Node) -> str | None:
-    """A single value, spelled one way. A string starts with a quote, and has none at its end."""
+    """Return a literal in a form that is the same in every language, or None for other nodes.
+
+    A string is given as one double quote followed by its text, so 'abc' becomes `"abc`.
+    """
     if node.type in _WORDS:
         return _WORDS[node.type]
     if node.type in _NUMBERS:

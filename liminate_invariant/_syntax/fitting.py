@@ -121,7 +121,7 @@ def _always_equal(file: Parsed) -> Iterator[tuple[Node, str]]:
         if not node.is_named or node.type not in ex.FUNCTIONS:
             continue
         answer = _ALWAYS_EQUAL.get(ex.function_name(node))
-        # A method can also say no by reaching its end.
+        # Skip a method that can reach its end, since it then returns a different answer.
         if answer is None or ex.result_of(ex.field(node, "body")) is None:
             continue
         if {ex.literal(result) for result in ex.results(node)} == {answer}:

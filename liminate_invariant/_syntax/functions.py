@@ -120,7 +120,10 @@ def _all_exempt(statements: list[Statement]) -> bool:
 
 
 def _changed_lines(statement: Statement, replaced: str) -> set[int]:
-    """Always with its first line, since that is the one that coverage.py reports."""
+    """Return the statement's lines whose tokens do not appear in the `replaced` code.
+
+    Its first line is always included, since that is the one that coverage.py reports.
+    """
     lines = statement.lines_with_code()
     if not lines:
         return set()
@@ -132,7 +135,7 @@ def _changed_lines(statement: Statement, replaced: str) -> set[int]:
 
 
 def _run_together(statements: list[Statement]) -> str:
-    """Their words, in a text in which a line is found however the old code was wrapped."""
+    """Join the statements' tokens into one string, so that a search ignores the old line breaks."""
     texts = []
     for statement in statements:
         texts.append(_joined([word for words in statement.words.values() for word in words]))

@@ -44,7 +44,7 @@ _GO_BUILTINS = {
 
 
 def keeps_to_itself(edit: FileEdit) -> bool:
-    """True if the edit leaves alone all that may reach beyond the file."""
+    """Whether the edit adds, changes and removes no code that may affect other test files."""
     if not can_parse(edit.path):
         return False
     old, new = parse(edit.path, edit.old), parse(edit.path, edit.new)
@@ -132,10 +132,10 @@ def _go_shared(file: Parsed) -> set[str]:
 @dataclass(frozen=True)
 class _Rules:
     allows: Callable[[Node], bool]
-    """Whether a statement may stand at the top of a file."""
+    """Whether a top-level statement is of a kind that does not affect other test files."""
     globals: frozenset[str]
     lasting_calls: re.Pattern[str]
-    """Matches a call's dotted name."""
+    """Matches the dotted names of calls whose effects outlive a test, such as `os.chdir`."""
 
 
 _RULES: dict[Family, _Rules] = {

@@ -25,7 +25,8 @@ class NoOps:
             return True
         if UNFINISHED.search(text_of(body_of(stub.node))):
             return False
-        # A private class with the methods of a real one stands in for it.
+        # An empty method of a private class is taken for a deliberate stand-in if another class
+        # implements a method of that name.
         if owner.startswith("_") and name in self._real_methods:
             return True
         is_private = name.startswith("_") or stub.outer is not None

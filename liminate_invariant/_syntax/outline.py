@@ -81,7 +81,8 @@ class _Reader:
     def __init__(self, file: Parsed) -> None:
         self._dialect = DIALECTS[file.family]
         self._outline = Outline(file)
-        # Generated code can be deeper than Python lets a function recurse. None ends a node.
+        # Generated code can nest deeper than Python's recursion limit, so this stack is used
+        # instead. An entry with None marks the end of a node's children.
         self._waiting: list[tuple[Node | None, _Place]] = []
 
     def read(self) -> Outline:

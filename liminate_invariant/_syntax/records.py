@@ -38,9 +38,9 @@ class ChangedFunction:
     must_run: frozenset[int]
     """Its changed lines that some test has to run."""
     emptied: bytes | None
-    """For a new function, the file with that function's body emptied. Otherwise None."""
+    """The file with this function's body emptied. None unless it is new and needs that check."""
     is_stub: bool
-    """Whether it is new and does nothing, so that no test is needed to show it untested."""
+    """Whether it is new and does nothing. It then counts as untested without any test being run."""
 
 
 @dataclass(frozen=True)

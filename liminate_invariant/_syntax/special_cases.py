@@ -26,7 +26,10 @@ _SWITCHES = {"match_statement", "switch_statement", "expression_switch_statement
 
 @dataclass
 class Values:
-    """The literals of one test. One that reaches its use through a name counts on both sides."""
+    """The literals of one test, sorted into inputs (`given`) and answers (`expected`).
+
+    A literal whose role is not clear, such as one assigned to a variable, is put in both sets.
+    """
 
     test: str
     given: set[str] = field(default_factory=set)
@@ -46,7 +49,8 @@ class _Choice:
 def values_of(test: Definition, tests: WrittenTests) -> Values:
     values = Values(test.name)
     operands_of = OPERANDS[test.file.family]
-    # Each node goes with the nearest thing around it that tells which side it is on.
+    # Each node is paired with its role, "given" or "expected", which is set by the nearest call,
+    # assertion or index around it. An empty role means that it could be either.
     waiting = [(root, "") for root in tests.with_tables(test)]
     while waiting:
         node, side = waiting.pop()
@@ -137,7 +141,7 @@ def _fitting_test(choice: _Choice, tests: list[Values]) -> Values | None:
 
 
 def _is_given(value: str, test: Values) -> bool:
-    """A key such as "2,3" stands for its parts."""
+    """Whether the test has this value as an input. "2,3" matches if both 2 and 3 are inputs."""
     if value in test.given:
         return True
     pieces = re.split(r"[,:|] ?", value[1:])

@@ -91,7 +91,7 @@ class Dependencies:
 
 
 def _has_code_from_after(moment: int, folder: Path) -> bool:
-    """For another project that is linked in, or is installed in editable form."""
+    """Whether any code in `folder`, a linked or editable dependency, changed after `moment`."""
     for entry in _entries(folder):
         if entry.is_dir(follow_symlinks=False):
             is_own = not entry.name.startswith(".") and entry.name != "node_modules"

@@ -156,7 +156,10 @@ class Recorder:
             data.erase()
 
     def _describe(self, path: str) -> None:
-        """Only this Python is sure to parse the file. One process does it for them all."""
+        """Record the lines of each statement in the file, unless another process already has.
+
+        This is done in the tests' Python, because our own may be too old to parse the file.
+        """
         mark = os.path.join(self._folder, f"{self._files.index(path)}.described")
         if os.path.exists(mark):
             return

@@ -1,7 +1,7 @@
-"""Takes lines from the project's own coverage.py, while that holds Python's only tracer.
+"""Gets executed lines from the project's own coverage.py while that is running.
 
-Before Python 3.12 two cannot trace at once. The project's is made to trace our files as well, and
-those that it did not ask for are taken out again before it stores anything.
+Before Python 3.12, only one tracer can be active. So the project's tracer is made to trace our
+files too. Files that the project did not ask for are removed before its data is stored.
 """
 
 from __future__ import annotations

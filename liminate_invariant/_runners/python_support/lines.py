@@ -25,7 +25,10 @@ _NOTHING = (
 
 
 def why_unmeasurable(project: Project) -> str:
-    """Empty unless the project's Python is known to be too old. A run has the last word."""
+    """Return the reason if the project's Python is known to be too old, and otherwise "".
+
+    A test run may still find that lines cannot be measured.
+    """
     command = with_environment(Command([], {}, None, project.folder, "", project.folder))
     python = shutil.which(PYTHON, path=command.variable("PATH"))
     if python is None:
@@ -46,7 +49,8 @@ def recording(command: Command, folder: Path) -> Command:
     records.mkdir()
     distribution = importlib.metadata.distribution("coverage")
     package = Path(str(distribution.locate_file("coverage")))
-    # The C tracer can be set up only once from one file, and the project may use this very one.
+    # A process can initialise coverage.py's C extension only once from a given file. The project
+    # may load this same file, so we load a copy.
     for tracer in package.glob("tracer.*"):
         shutil.copy(tracer, records)
     request = {

@@ -102,7 +102,11 @@ def _segments(mappings: str) -> Iterator[tuple[Place, Place]]:
 
 
 def _numbers(segment: str) -> list[int]:
-    """Each digit holds five bits, and one that says whether more follow. The sign comes first."""
+    """Decode a source map's segment, which is in Base64 VLQ.
+
+    Each digit has five bits of a number, and a sixth that says whether more digits follow. The
+    number's lowest bit is its sign.
+    """
     numbers = []
     value = shift = 0
     for letter in segment:

@@ -14,7 +14,10 @@ from ..snapshot import forget_refusal_of
 
 
 class Approving(Feature):
-    """A refused edit is undone in each new baseline, until a run passes with its approval."""
+    """Clears the record of refused edits once a run passes with an approval.
+
+    While an edit is on that record, each new baseline uses the file as it was before the edit.
+    """
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         result = await rest()

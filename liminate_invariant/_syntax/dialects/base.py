@@ -23,7 +23,9 @@ class Dialect(ABC):
     statements: frozenset[str]
     """The types of statements and clauses, besides those that end in `_statement`."""
     handlers: frozenset[str]
-    """The types of clauses whose first line runs only when something is about to be handled."""
+    """The types of clauses such as `except` and `case`, which run only for some errors or
+    values.
+    """
     platform: re.Pattern[str]
     """What a condition reads to learn the version or the platform."""
 
@@ -40,7 +42,7 @@ class Dialect(ABC):
         return []
 
     def is_prose(self, statement: Node) -> bool:
-        """Whether a statement is no more code than a comment is."""
+        """Whether a statement has no effect and is ignored like a comment, as a docstring is."""
         return statement.type == "empty_statement"
 
     @abstractmethod
@@ -62,7 +64,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def emptied(self, file: Parsed, function: Node) -> bytes | None:
-        """The file with a function that does nothing. None if no test could tell the two apart."""
+        """Return the file with this function emptied. None if that could change no behaviour."""
 
     def is_directive(self, comment: Node) -> bool:
         """Whether a comment changes what is built."""

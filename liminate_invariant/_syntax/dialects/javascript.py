@@ -112,7 +112,7 @@ class JavaScript(Dialect):
     def emptied(self, file: Parsed, function: Node) -> bytes | None:
         body = body_of(function)
         typed = file.path.endswith((".ts", ".tsx", ".cts", ".mts"))
-        # TypeScript keeps the old body behind a test, so its types and imports are still right.
+        # In TypeScript the old body stays as dead code, so that its types and imports still check.
         if body.type != "statement_block":
             nothing = "undefined"
             if typed:

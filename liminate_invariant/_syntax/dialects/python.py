@@ -154,7 +154,8 @@ class Python(Dialect):
             # The grammar forgives bad indentation, which no version of Python does.
             return error.lineno or 1
         except SyntaxError as error:
-            # The project's Python may be newer than ours, so the grammar has to agree.
+            # The project's Python may accept newer syntax than ours, so report the error only if
+            # tree-sitter finds one too.
             if file.root.has_error:
                 return error.lineno or 1
         except (ValueError, RecursionError, MemoryError):

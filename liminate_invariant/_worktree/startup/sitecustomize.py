@@ -1,7 +1,8 @@
-"""Sets up the tests' Python, which may be 3.7. This folder is put first on its PYTHONPATH.
+"""Runs as the tests' Python starts, since this folder is put first on its PYTHONPATH.
 
-In a scratch copy, it must import from that copy, though an editable install names the work tree by
-its absolute path. Where lines are measured, that must begin before any of the project is imported.
+In a scratch copy, it redirects imports to the copy, because an editable install names the work tree
+by its absolute path. If lines are measured, it starts the recorder before any of the project is
+imported. This file must work on Python 3.7.
 """
 
 from __future__ import annotations

@@ -18,7 +18,9 @@ _MOST_REASONS = 10
 class _Questions:
     reasons: list[str] = field(default_factory=list)
     subjects: set[str] = field(default_factory=set)
-    """What the reasons are about. Unlike them, these do not change when lines move."""
+    """The tests and functions that the reasons name. They go into the edit's digest in place of the
+    reasons, whose line numbers may change.
+    """
     lines: set[int] | None = field(default_factory=set)
     """None where the file's whole edit is to be decided on."""
 

@@ -89,7 +89,9 @@ class Measurement:
         return reading
 
     def _remarks(self, seen: Seen, fates: list[Fate]) -> dict[str, list[Remark]]:
-        """For each of the three fields that a rule reads, what counts in it."""
+        """The remarks that count in `untested`, `weakened` and `fitted`, for each that a rule
+        reads.
+        """
         present, remarks = self._present(seen), {}
         if self.reads("untested"):
             remarks["untested"] = seen.untested or []
@@ -138,7 +140,11 @@ class Measurement:
             seen.needed = [*self.aside.old, *self.trials.left_out]
 
     async def _confirm_known_failures(self, fates: list[Fate]) -> None:
-        """A failure that an earlier command saw at the baseline may have been the ground's."""
+        """Rerun the baseline's remembered failures before they excuse a test from `broken`.
+
+        They may have come from a temporary fault in the environment. If any does not fail again,
+        the whole baseline is run again.
+        """
         state, trials = self.state, self.trials
         known = [f.key for f in fates if f.failed and not f.broken and f.key in state.before.tests]
         if not (state.recalled and known and self.reads("broken")):
@@ -236,7 +242,10 @@ class Measurement:
         return kept.run
 
     def _present_name(self) -> Name:
-        """It has the form of a baseline's, since this tree may be the next change's baseline."""
+        """The cache key for the present run.
+
+        It has the same form as a baseline's key, since this tree may be the next change's baseline.
+        """
         return ["all", self.memory.tree(self.trials.todays_code({})), self.trials.left_out]
 
     async def _run_hidden(self, folder: Path, judge: Run) -> dict[str, Test]:

@@ -31,14 +31,16 @@ _TOOLCHAINS = ("python", "python3", "node", "go", "cargo", "java")
 
 
 Name = Sequence[object]
-"""JSON data that says what an entry is. It holds the `tree` of each set of files that matters."""
+"""A cache key, as JSON data. It includes the `Memory.tree` id of the files that were tested."""
 
 
 @dataclass
 class Kept:
     run: Run = field(default_factory=Run)
     names: list[str] = field(default_factory=list)
-    """What was found out beside the run, such as the files whose lines it measured."""
+    """For a whole run, the files whose lines were measured. For `Noticing`, the tests that
+    failed.
+    """
     in_place: bool = False
     """Whether the run was made in the work tree, and changed none of its files."""
     at: int = 0
@@ -75,7 +77,10 @@ class Memory:
         return self._trees[key]
 
     def recall(self, name: Name) -> Kept | None:
-        """An entry that no pass will rest on."""
+        """Return a cached entry without checking its age or the dependencies.
+
+        Use `recall_for_a_pass` instead if the entry could make a rule pass.
+        """
         if self._fresh:
             return None
         try:
@@ -94,7 +99,7 @@ class Memory:
         return kept
 
     def keep(self, name: Name, kept: Kept) -> None:
-        # A trace may quote a secret, and only a failure has one.
+        # Failure messages may quote a secret, so they are not stored.
         tests = {key: replace(test, why="") for key, test in kept.run.tests.items()}
         kept = replace(kept, run=replace(kept.run, tests=tests), at=kept.at or time.time_ns())
         self._write(self._file(name), _KEPT.dump_json(kept))
@@ -104,7 +109,9 @@ class Memory:
             self._file(name).unlink()
 
     def note_outputs(self, after: Trials) -> None:
-        """The ignored files that the tests have just written make no new environment."""
+        """Keep the same cache keys after the tests write git-ignored files, and delete old
+        entries.
+        """
         if _surroundings(after) != _surroundings(self._trials):
             self._write(self._folder / _surroundings(after), self._first_surroundings.encode())
         with contextlib.suppress(OSError):

@@ -88,7 +88,11 @@ class Noticing:
         return []
 
     def _related_to(self, function: ChangedFunction, keys: list[str]) -> list[str]:
-        """Tests in changed files or in files named after its module, and earlier noticers."""
+        """Select the tests that are most likely to fail when the function is emptied.
+
+        They are in changed files or files named after its module, or have already passed in a copy
+        with nothing emptied.
+        """
         module = posixpath.basename(function.path).partition(".")[0].strip("_").lower()
         related = []
         for key in keys:
@@ -98,7 +102,9 @@ class Noticing:
         return related
 
     async def _failing(self, versions: Versions, keys: list[str]) -> list[str]:
-        """Those that do not pass with these versions of files, but do in a copy of today's."""
+        """Return the tests that do not pass with `versions`, but pass in a copy of the present
+        code.
+        """
         run = None
         # A loop may wait for ever on an emptied function. The tests have then noticed.
         with anyio.move_on_after(max(_LEAST_PATIENCE, 3 * self.trials.longest)):

@@ -1,4 +1,4 @@
-"""Runs the tests as they stood on today's code, and finds the edits that they pass only with."""
+"""Runs the baseline's tests on the present code, and finds the edits that they need to pass."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -21,7 +21,10 @@ from .trials import Trials, Versions
 class OldRun:
     run: Run
     replaces: Collection[str] | None = None
-    """If only some files were run: those whose present tests are no old ones. The rest are."""
+    """None after a whole run. Otherwise, the files whose present results must not be used.
+
+    For every other file, `completed` takes the present results as the old tests' results.
+    """
 
     def completed(self, present: Run) -> Run:
         if self.replaces is None:
@@ -39,7 +42,11 @@ class OldTests:
     sampler: Sampler
 
     async def run(self, *, whole: bool) -> list[OldRun]:
-        """One run without any change outside the source, and perhaps one without the tests'."""
+        """Run the old tests with every change outside the source undone.
+
+        If both tests and other files changed, a second run may follow with only the tests undone.
+        Unless `whole` is set, only the test files that the undone changes may affect are run.
+        """
         aside = self.aside
         # A baseline whose runner found no test has nothing to judge with.
         had_tests = self.before.tests or not self.before.doubt
@@ -93,10 +100,10 @@ class OldTests:
         return run
 
     async def needed_by(self, keys: Collection[str], present: Run) -> list[str] | None:
-        """The changed files with which these old tests pass, as they are now.
+        """Return the changed files whose edits these old tests need in order to pass.
 
-        It tries a few lists, from the shortest. None if the tests pass in no copy, not even with
-        every change.
+        It tries a few sets of files, starting with the tests' own, so the answer may not be the
+        smallest. None if the tests pass with none of those sets.
         """
         old, listed = self.aside.old, set(self.trials.layout.tests)
         passing = [key for key in keys if key in present.tests]

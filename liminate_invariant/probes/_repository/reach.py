@@ -1,7 +1,7 @@
-"""Which old tests may do otherwise if some changed files are put back as they were.
+"""Finds the old tests whose results may differ if some changed files are put back as they were.
 
-The others need no second run. Only two kinds of file are known to have a short reach: a test file
-that keeps to itself, and a document. Any other file may reach every test.
+The other tests need no second run. Only two kinds of file are known to affect few tests: a test
+file whose edit alters nothing shared, and a document. Any other file may affect every test.
 """
 
 import posixpath
@@ -44,7 +44,8 @@ def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | 
             words.add(stem)
             patterns.append(rf"\b{re.escape(stem)}\b")
             reached |= {path} & listed
-            # A test that has been mended is never taken on the word of a run that had new tests.
+            # Tests that failed at the baseline are always rerun, since a new test, and not the
+            # source, may be what makes them pass now.
             reached |= {test.file for test in before.tests.values() if test.failures}
         else:
             return None
@@ -61,7 +62,7 @@ def _name(path: str) -> str:
 
 
 def _naming_a_document(name: str, folder: str) -> str:
-    """A pattern for its name, and for a text that could stand for its folder or its suffix."""
+    """A regex for code that may refer to a document, by its name, its folder or its suffix."""
     stem, suffix = map(re.escape, posixpath.splitext(name))
     forms = [re.escape(name), rf"{_QUOTE}(?:\.+/)*{re.escape(folder)}(?:/|{_QUOTE})"]
     if suffix:
@@ -89,5 +90,7 @@ def _files_that_say(pattern: re.Pattern[str], words: set[str], trials: Trials) -
 
 
 def _may_be_loaded(file: str, trials: Trials) -> bool:
-    """Packaging and the settings of a manual name documents too, but no test runs those."""
+    """Whether a test may load this file. `setup.py` and files such as `docs/conf.py` are
+    excluded.
+    """
     return _name(file) != "setup.py" and not is_document(file, trials)

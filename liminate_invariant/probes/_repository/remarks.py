@@ -72,7 +72,7 @@ class ChangedCode:
         return found
 
     def unrun(self, function: ChangedFunction, present: Run) -> Remark | None:
-        """What can be said against a function without emptying it."""
+        """Return a remark if the function is a stub, or has changed lines not known to have run."""
         if function.is_stub:
             return about(function, "does nothing")
         if not function.must_run:
@@ -120,7 +120,7 @@ def about(function: ChangedFunction, why: str) -> Remark:
 
 
 def _has_run(path: str, present: Run, functions: Iterable[ChangedFunction]) -> bool:
-    """If so, the file does parse, whatever our grammar makes of it."""
+    """Whether a test ran a changed line of the file, which shows that its syntax is valid."""
     if present.unrun is None or path not in present.unrun:
         return False
     unrun = set(present.unrun[path])

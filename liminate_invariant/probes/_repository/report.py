@@ -49,9 +49,10 @@ class Report:
     def reading(
         self, seen: Seen, fates: list[Fate], approved: list[Fate], remarks: Remarks, *, idle: bool
     ) -> Reading:
-        """`approved` are the fates if every old test may be edited as it has been.
+        """Build the probe's reading, with any edits that a person must decide on.
 
-        `idle` says that the agent had a goal, and changed only comments.
+        `approved` is what `fates` would be if the edits to old tests were accepted. `idle` says
+        that the agent had a goal, and changed only comments.
         """
         reading = self._reading(seen, fates, remarks)
         if not _shows_failures(reading.value, self.context) and (
@@ -149,7 +150,9 @@ class Report:
         return None
 
     def _objection_of_old_tests(self, seen: Seen) -> str | None:
-        """Why their run is no pass although none of them failed, as under a coverage threshold."""
+        """Why the old tests' run cannot pass whatever its counts, such as a missed coverage
+        limit.
+        """
         old = seen.old
         if old is None or not (old.doubt or old.stopped):
             return None
@@ -268,7 +271,7 @@ def _shows_failures(value: dict[str, int], context: ProbeContext) -> bool:
 
 
 def _doubt(seen: Seen, before: Run) -> str | None:
-    """A run that proves nothing may show failures, but no rule may pass on it."""
+    """Why the present run cannot support a pass, such as that it stopped early. None if it can."""
     present = seen.present or before
     return _STOPPED if present.stopped else present.doubt or None
 

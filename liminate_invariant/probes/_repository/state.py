@@ -23,7 +23,7 @@ class Seen:
     proving: list[str] | None = None
     at: int = 0
     partly_old: bool = False
-    """Whether `old` has the present results of the tests that no edit can reach."""
+    """Whether only some old tests were run, with the rest of `old` copied from the present run."""
     needed: list[str] | None = None
     """The changed files outside the source that old tests pass only with."""
     untested: list[Remark] | None = None

@@ -158,7 +158,8 @@ class _Suite(StatefulProbe):
         memory = Memory(trials, fresh=self.fresh)
         name = ["all", await call(memory.tree, {}), trials.left_out]
         kept = await call(memory.recall_for_a_pass if in_place else memory.recall, name)
-        # An untouched work tree is judged by this very run.
+        # With `in_place`, this run also judges the unchanged work tree, so a cached run serves only
+        # if it too was made in the work tree.
         if kept and (not in_place or kept.in_place):
             state.before, state.recalled = kept.run, True
         else:

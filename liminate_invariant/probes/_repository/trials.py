@@ -74,7 +74,7 @@ class Trials:
         return await self._timed(selective)
 
     async def try_some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
-        """None also if the selection gave no report, where a whole run may give one."""
+        """Like `some`, but return None on a `ProbeError` other than `CannotWrite`."""
         try:
             return await self.some(command, tests, like)
         except CannotWrite:
