@@ -4,7 +4,7 @@ import re
 
 from tree_sitter import Node
 
-from .languages import text_of, tokens, walk
+from .languages import parts_of, text_of, tokens, walk
 
 CALLS = {"call", "call_expression", "new_expression"}
 MEMBERS = {"attribute", "member_expression", "selector_expression"}
@@ -37,12 +37,6 @@ _WRAPPERS = {
 _OPERATIONS = {"comparison_operator", "boolean_operator", "binary_expression"}
 
 
-def parts(node: Node | None) -> list[Node]:
-    if node is None:
-        return []
-    return [child for child in node.named_children if child.type != "comment"]
-
-
 def field(node: Node, *names: str) -> Node | None:
     """The first of these fields that the node has."""
     for name in names:
@@ -55,7 +49,7 @@ def field(node: Node, *names: str) -> Node | None:
 def bare(node: Node) -> Node:
     """Without the brackets, casts and the like around it."""
     while True:
-        inner = parts(node)
+        inner = parts_of(node)
         is_cast = node.type in ("as_expression", "satisfies_expression")
         if is_cast or (node.type in _WRAPPERS and len(inner) == 1):
             node = inner[0]
@@ -79,7 +73,7 @@ def statements(block: Node | None) -> list[Node]:
     if block.type not in BLOCKS and block.parent is not None:
         return [block]
     found = []
-    for child in parts(block):
+    for child in parts_of(block):
         if child.type == "statement_list":
             found += statements(child)
         elif not is_docstring(child):
@@ -88,7 +82,7 @@ def statements(block: Node | None) -> list[Node]:
 
 
 def is_docstring(node: Node) -> bool:
-    return node.type == "expression_statement" and [p.type for p in parts(node)] == ["string"]
+    return node.type == "expression_statement" and [p.type for p in parts_of(node)] == ["string"]
 
 
 def chain(node: Node | None) -> list[str]:
@@ -107,7 +101,7 @@ def chain(node: Node | None) -> list[str]:
 
 
 def arguments(call: Node) -> list[Node]:
-    return parts(field(call, "arguments"))
+    return parts_of(field(call, "arguments"))
 
 
 def literal(node: Node) -> str | None:
@@ -140,17 +134,17 @@ def is_constant(node: Node) -> bool:
     if literal(node) is not None:
         return True
     if node.type in PAIRS:
-        key, value = parts(node)[0], parts(node)[-1]
+        key, value = parts_of(node)[0], parts_of(node)[-1]
         return is_constant(value) and (is_constant(key) or bare(key).type.endswith("identifier"))
     made_of_parts = node.type in COLLECTIONS or node.type in _OPERATIONS
     if made_of_parts or node.type.startswith(("unary_", "binary_", "not_", "expression_list")):
-        return all(map(is_constant, parts(node)))
+        return all(map(is_constant, parts_of(node)))
     return False
 
 
 def operation(node: Node) -> tuple[Node, str, Node] | None:
     """The two sides of a comparison or the like, and its operator."""
-    sides = parts(node)
+    sides = parts_of(node)
     if node.type not in _OPERATIONS or len(sides) != 2:
         return None
     operator = " ".join(child.type for child in node.children if not child.is_named)
@@ -195,7 +189,7 @@ def results(function: Node) -> list[Node]:
     if body.type not in BLOCKS:
         return [bare(body)]
     returns = [node for node in walk(body) if node.type == "return_statement"]
-    return [bare((parts(node) or [node])[0]) for node in returns]
+    return [bare((parts_of(node) or [node])[0]) for node in returns]
 
 
 def result_of(body: Node | None) -> Node | None:
@@ -205,11 +199,11 @@ def result_of(body: Node | None) -> Node | None:
         return None
     last = steps[-1]
     if last.type == "expression_statement":
-        value = field(parts(last)[0], "right")
+        value = field(parts_of(last)[0], "right")
     elif last.type == "assignment_statement":
         value = field(last, "right")
     elif last.type == "return_statement":
-        value = next(iter(parts(last)), None)
+        value = next(iter(parts_of(last)), None)
     else:
         value = None if last.type.endswith("_statement") else last
     if value is None:

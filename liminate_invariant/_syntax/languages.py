@@ -64,6 +64,13 @@ def walk(node: Node) -> Iterator[Node]:
         waiting += reversed(current.children)
 
 
+def parts_of(node: Node | None) -> list[Node]:
+    """The named children of a node, without its comments."""
+    if node is None:
+        return []
+    return [child for child in node.named_children if child.type != "comment"]
+
+
 def text_of(node: Node | None) -> str:
     if node is None or node.text is None:
         return ""

@@ -62,7 +62,9 @@ def recording(command: Command, folder: Path) -> Command:
     (records / "request.json").write_text(json.dumps(request), encoding="utf-8")
     searched = command.variable("PYTHONPATH").split(os.pathsep)
     if str(STARTUP) not in searched:
-        command = command.with_variable("PYTHONPATH", os.pathsep.join([str(STARTUP), *searched]))
+        command = command.with_variable(
+            "PYTHONPATH", os.pathsep.join([str(STARTUP), *filter(None, searched)])
+        )
     return command.with_variable(_VARIABLE, str(records))
 
 

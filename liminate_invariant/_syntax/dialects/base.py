@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 from tree_sitter import Node
 
-from ..languages import Parsed, text_of, walk
+from ..languages import Parsed, parts_of, text_of, walk
 
 UNFINISHED = re.compile(r"not[ _]?(yet )?implemented|unimplemented|\btodo\b|implement me", re.I)
 
@@ -93,10 +93,6 @@ def body_of(function: Node) -> Node:
     body = function.child_by_field_name("body")
     assert body is not None
     return body
-
-
-def parts_of(node: Node) -> list[Node]:
-    return [child for child in node.named_children if child.type != "comment"]
 
 
 def field_text(node: Node, field: str) -> str:

@@ -4,8 +4,8 @@ import re
 
 from tree_sitter import Node
 
-from ..languages import Parsed, text_of, tokens, walk
-from .base import UNFINISHED, Dialect, body_of, field_text, parts_of, spliced
+from ..languages import Parsed, parts_of, text_of, tokens, walk
+from .base import UNFINISHED, Dialect, body_of, field_text, spliced
 
 _PLATFORMS = (
     "aix|android|darwin|dragonfly|freebsd|illumos|ios|js|linux|netbsd|openbsd|plan9|solaris"

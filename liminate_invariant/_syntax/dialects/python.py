@@ -6,8 +6,8 @@ import warnings
 
 from tree_sitter import Node
 
-from ..languages import Parsed, lines_of, text_of, tokens
-from .base import Dialect, body_of, comments_like, field_text, parts_of, spliced
+from ..languages import Parsed, lines_of, parts_of, text_of, tokens
+from .base import Dialect, body_of, comments_like, field_text, spliced
 
 _PRAGMA = re.compile(r"#\s*pragma[:\s]?\s*no\s*cover", re.I)
 _DECLARES = re.compile(r"@\s*(\w+\.)*(overload|abstract\w*(method|property))\b")

@@ -246,7 +246,7 @@ class Measurement:
 
         It has the same form as a baseline's key, since this tree may be the next change's baseline.
         """
-        return ["all", self.memory.tree(self.trials.todays_code({})), self.trials.left_out]
+        return self.memory.whole_run(self.trials.todays_code({}))
 
     async def _run_hidden(self, folder: Path, judge: Run) -> dict[str, Test]:
         name = ["hidden", await call(self._present_name), self.state.pinned, self.aside.old]

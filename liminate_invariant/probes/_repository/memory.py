@@ -76,6 +76,10 @@ class Memory:
                 self._trees[key] = baseline.store.git(index, "write-tree", "--missing-ok").hex()
         return self._trees[key]
 
+    def whole_run(self, versions: Versions) -> Name:
+        """The name for the results of all tests on that tree."""
+        return ["all", self.tree(versions), self._trials.left_out]
+
     def recall(self, name: Name) -> Kept | None:
         """Return a cached entry without checking its age or the dependencies.
 

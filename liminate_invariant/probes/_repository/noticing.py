@@ -7,15 +7,12 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from ..._models.probing import ProbeError
 from ..._runners.base import MAX_SELECTED
 from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.progress import announce
 from ..._syntax.records import ChangedFunction
 from ..._worktree.git import Entry
-from ..._worktree.scratch import CannotCopy
-from ..._worktree.space import CannotWrite
 from .memory import Kept, Memory, Name
 from .old_tests import whole_files
 from .overlay import SetAside
@@ -105,10 +102,7 @@ class Noticing:
         """Return the tests that do not pass with `versions`, but pass in a copy of the present
         code.
         """
-        run = None
-        # A loop may wait for ever on an emptied function. The tests have then noticed.
-        with anyio.move_on_after(max(_LEAST_PATIENCE, 3 * self.trials.longest)):
-            run = await self._run(versions, keys)
+        run = await self._run_unless_it_hangs(versions, keys)
         failing = [key for key in keys if not (run and run.tests.get(key, Test("")).passed)]
         if run and any(test.failures for test in run.tests.values()):
             failing.sort(key=lambda key: not run.tests.get(key, Test("")).failures)
@@ -126,14 +120,22 @@ class Noticing:
         files = {test.file for test in tests}
         if len(tests) > MAX_SELECTED and "" not in files:
             tests = whole_files(sorted(files))
-        async with trials.copy(versions) as command:
-            try:
-                run = await trials.some(command, tests, self.present)
-                return run or await trials.whole(command)
-            except (CannotCopy, CannotWrite):
-                raise
-            except ProbeError:
-                return None
+        return await trials.in_copy(versions, tests, self.present)
+
+    async def _run_unless_it_hangs(self, versions: Versions, keys: list[str]) -> Run | None:
+        """A loop may wait for ever on an emptied function, which shows that the tests need it."""
+        patience = self._patience()
+        with anyio.move_on_after(patience):
+            return await self._run(versions, keys)
+        # The tests may only be slow, so they are also timed on the present code.
+        await self._run(self.trials.todays_code({}), keys)
+        if self._patience() > patience:
+            with anyio.move_on_after(self._patience()):
+                return await self._run(versions, keys)
+        return None
+
+    def _patience(self) -> float:
+        return max(_LEAST_PATIENCE, 3 * self.trials.longest)
 
     async def _name(self, *parts: object) -> Name:
         return [await call(self.memory.tree, self.trials.todays_code({})), *parts]

@@ -3,13 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from ..._models.probing import ProbeError
 from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.progress import announce
 from ..._support.text import count
-from ..._worktree.scratch import CannotCopy
-from ..._worktree.space import CannotWrite
 from .memory import Kept, Memory, has_passed
 from .overlay import SetAside
 from .reach import is_document, reach_of
@@ -129,14 +126,8 @@ class OldTests:
         trials = self.trials
         rest = {path: version for path, version in self.aside.old.items() if path not in files}
         announce("finding the edits that the old tests need")
-        async with trials.copy(trials.todays_code(rest)) as command:
-            try:
-                run = await trials.some(command, [present.tests[key] for key in keys], present)
-                run = run or await trials.whole(command)
-            except (CannotCopy, CannotWrite):
-                raise
-            except ProbeError:
-                return False
+        tests = [present.tests[key] for key in keys]
+        run = await trials.in_copy(trials.todays_code(rest), tests, present) or Run()
         return all(key in run.tests and run.tests[key].passed for key in keys)
 
 

@@ -156,7 +156,7 @@ class _Suite(StatefulProbe):
     async def _try_baseline(self, state: SuiteState, trials: Trials, *, in_place: bool) -> bool:
         """Whether the runner gave a report. The baseline's own code may be what stops it."""
         memory = Memory(trials, fresh=self.fresh)
-        name = ["all", await call(memory.tree, {}), trials.left_out]
+        name = await call(memory.whole_run, {})
         kept = await call(memory.recall_for_a_pass if in_place else memory.recall, name)
         # With `in_place`, this run also judges the unchanged work tree, so a cached run serves only
         # if it too was made in the work tree.

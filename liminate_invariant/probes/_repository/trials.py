@@ -82,6 +82,16 @@ class Trials:
         except ProbeError:
             return None
 
+    async def in_copy(self, versions: Versions, tests: Sequence[Test], like: Run) -> Run | None:
+        """Run at least these tests in a copy. None if the code stopped the runner."""
+        async with self.copy(versions) as command:
+            try:
+                return await self.some(command, tests, like) or await self.whole(command)
+            except (CannotCopy, CannotWrite):
+                raise
+            except ProbeError:
+                return None
+
     async def _timed(self, command: Command) -> Run:
         restart_timeout("One run of the tests")
         began = time.monotonic()
