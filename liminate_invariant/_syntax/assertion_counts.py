@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tree_sitter import Node
 
 from . import expressions as ex
-from .languages import Family, text_of, tokens, walk
+from .languages import Family, parts_of, text_of, tokens, walk
 from .written_tests import Definition, WrittenTests
 
 _PYTHON_CALL = re.compile(r"_?assert.*|fail|raises|warns|deprecated_call")
@@ -23,7 +23,7 @@ _FALSE = {"false", "null", "0", '"'}
 
 def _python_operands(node: Node) -> list[Node] | None:
     if node.type == "assert_statement":
-        return ex.parts(node)[:1]
+        return parts_of(node)[:1]
     if node.type == "raise_statement" and "AssertionError" in text_of(node):
         return []
     if node.type != "call":
@@ -136,7 +136,7 @@ class AssertionCounter:
             table = self._looped_over(node, definition)
             if table is not None:
                 count.tables.append(table)
-                times *= len(ex.parts(table))
+                times *= len(parts_of(table))
             if not times:
                 continue
             if helper is not None:
@@ -153,14 +153,14 @@ class AssertionCounter:
     def _looped_over(self, node: Node, user: Definition) -> Node | None:
         source = None
         if node.type in _LOOPS:
-            source = ex.field(node, "right") or ex.field(ex.parts(node)[0], "right")
+            source = ex.field(node, "right") or ex.field(parts_of(node)[0], "right")
         elif node.type in ex.CALLS:
             callee = ex.field(node, "function")
             is_method = callee is not None and callee.type in ex.MEMBERS
             # In Go, a table is often a type with a method that checks each row.
             is_go_table = user.file.family == "go" and _is_go_check(node)
             if is_method and (is_go_table or ex.chain(node)[-1] == "forEach"):
-                source = ex.parts(callee)[0]
+                source = parts_of(callee)[0]
         if source is None:
             return None
         return self._tests.table(source, user)
@@ -202,7 +202,7 @@ def _truth(node: Node) -> bool | None:
     if value is not None:
         return value not in _FALSE
     if node.type == "tuple" and node.parent is not None and node.parent.type == "assert_statement":
-        return bool(ex.parts(node))
+        return bool(parts_of(node))
     if node.children and node.children[0].type in ("not", "!"):
         inner = _truth(node.children[-1])
         return None if inner is None else not inner
@@ -223,7 +223,7 @@ def _truth(node: Node) -> bool | None:
 
 def _effective_parts(node: Node, definition: Definition) -> list[Node]:
     """Its parts, but for those that never run and those whose failure is swallowed."""
-    parts = ex.parts(node)
+    parts = parts_of(node)
     if node.type in ex.BLOCKS:
         for index, statement in enumerate(parts):
             if _always_leaves(statement):
@@ -264,7 +264,7 @@ def _always_leaves(statement: Node) -> bool:
 def _swallows(handler: Node, family: Family) -> bool:
     if handler.type not in ("except_clause", "catch_clause"):
         return False
-    *caught, body = ex.parts(handler)
+    *caught, body = parts_of(handler)
     if family == "python" and caught and not _CATCHES_FAILURE.search(text_of(caught[0])):
         return False
     for node in walk(body):

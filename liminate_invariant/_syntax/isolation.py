@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from . import expressions as ex
-from .languages import Family, Parsed, can_parse, parse, text_of, walk
+from .languages import Family, Parsed, can_parse, parse, parts_of, text_of, walk
 from .records import FileEdit
 from .written_tests import is_test_or_group
 
@@ -67,10 +67,10 @@ def _reaching(file: Parsed) -> Counter[str]:
 
 def _python_allows(node: Node) -> bool:
     if node.type == "decorated_definition":
-        for decorator in map(ex.code_of, ex.parts(node)[:-1]):
+        for decorator in map(ex.code_of, parts_of(node)[:-1]):
             if "autouse" in decorator and re.search(r"scope = (?!. (function|class))", decorator):
                 return False
-        return _python_allows(ex.parts(node)[-1])
+        return _python_allows(parts_of(node)[-1])
     if node.type == "function_definition":
         return not re.match("pytest_|(setUp|tearDown)Module|(setup|teardown)_module", _name(node))
     if node.type == "class_definition":
@@ -81,7 +81,7 @@ def _python_allows(node: Node) -> bool:
             "TYPE_CHECKING",
         ) and not ex.field(node, "alternative")
     if node.type == "expression_statement":
-        inner = ex.parts(node)[0]
+        inner = parts_of(node)[0]
         if inner.type != "assignment":
             return inner.type == "ellipsis"
         return all(
@@ -93,13 +93,13 @@ def _python_allows(node: Node) -> bool:
 
 def _javascript_allows(node: Node) -> bool:
     if node.type == "expression_statement":
-        call = ex.bare(ex.parts(node)[0])
+        call = ex.bare(parts_of(node)[0])
         names = ex.chain(call)
         is_hook = any(name.startswith(("before", "after")) for name in names)
         return not is_hook and (is_test_or_group(call) or names[1:] == ["todo"])
     if node.type == "import_statement":
         # An import that binds nothing is there for what it does.
-        return any(part.type != "string" for part in ex.parts(node))
+        return any(part.type != "string" for part in parts_of(node))
     return node.type.endswith("_declaration") or node.type in ("empty_statement", "hash_bang_line")
 
 
@@ -108,7 +108,7 @@ def _go_allows(node: Node) -> bool:
         return _name(node) not in {"init", "TestMain"} | _GO_BUILTINS
     if node.type == "method_declaration":
         # A method on a type of the source changes which interfaces that type has.
-        receiver = [n for n in walk(ex.parts(node)[0]) if n.type == "type_identifier"]
+        receiver = [n for n in walk(parts_of(node)[0]) if n.type == "type_identifier"]
         own = {_name(n) for n in walk(node.parent or node) if n.type == "type_spec"}
         return bool(receiver) and text_of(receiver[0]) in own
     if node.type == "import_declaration":
@@ -198,7 +198,7 @@ def _is_shared(node: Node, shared: set[str]) -> bool:
         names = ex.chain(node)
         if ".".join(names) in shared or names[-1] in ("__class__", "__globals__", "prototype"):
             return True
-        node = ex.bare(ex.parts(node)[0])
+        node = ex.bare(parts_of(node)[0])
     if node.type in ex.CALLS:
         return ex.chain(node)[-1] in _LOADERS or text_of(ex.field(node, "function")) == "import"
     return text_of(node) in shared
@@ -206,11 +206,11 @@ def _is_shared(node: Node, shared: set[str]) -> bool:
 
 def _targets(node: Node) -> Iterator[Node]:
     left = ex.field(node, "left", "argument")
-    waiting = [left] if left else ex.parts(node)
+    waiting = [left] if left else parts_of(node)
     while waiting:
         target = ex.bare(waiting.pop())
         if target.type in _PATTERNS:
-            waiting += ex.parts(target)
+            waiting += parts_of(target)
         else:
             yield target
 
@@ -227,7 +227,7 @@ def _lasts(node: Node, file: Parsed, shared: set[str]) -> bool:
             if not _is_go_local(target):
                 return True
         elif target.type in ex.MEMBERS or target.type in ex.INDEXES:
-            if _is_shared(ex.parts(target)[0], shared):
+            if _is_shared(parts_of(target)[0], shared):
                 return True
         elif file.family == "javascript" and text_of(target) in _RULES[file.family].globals:
             return True
@@ -236,7 +236,7 @@ def _lasts(node: Node, file: Parsed, shared: set[str]) -> bool:
 
 def _is_go_local(target: Node) -> bool:
     if target.type == "unary_expression":
-        target = ex.parts(target)[0]
+        target = parts_of(target)[0]
     name = ex.chain(target)[0]
     holder = ex.around(target, {"function_declaration", "method_declaration", "var_declaration"})
     if name == "_" or holder is None:
@@ -244,7 +244,7 @@ def _is_go_local(target: Node) -> bool:
     for node in walk(holder):
         declared: list[Node] = []
         if node.type in ("short_var_declaration", "range_clause"):
-            declared = ex.parts(ex.field(node, "left"))
+            declared = parts_of(ex.field(node, "left"))
         elif node.type in ("var_spec", "parameter_declaration"):
             declared = node.children_by_field_name("name")
         if node.start_byte < target.start_byte and name in map(text_of, declared):
@@ -270,7 +270,7 @@ def _call_lasts(call: Node, file: Parsed, shared: set[str]) -> bool:
             return not _is_go_local(given[0])
         return _is_shared(given[0], shared)
     if callee is not None and callee.type in ex.MEMBERS and names[-1] in _MUTATORS:
-        return _is_shared(ex.parts(callee)[0], shared)
+        return _is_shared(parts_of(callee)[0], shared)
     return False
 
 

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from . import expressions as ex
 from .assertion_counts import OPERANDS
-from .languages import Parsed, lines_of, text_of, walk
+from .languages import Parsed, lines_of, parts_of, text_of, walk
 from .written_tests import Definition, WrittenTests
 
 _EDGES = {"0", "1", "-1", '"', "true", "false", "null"}
@@ -180,7 +180,7 @@ def _holder(choice: _Choice) -> Node | None:
 def _choices(file: Parsed) -> Iterator[_Choice]:
     """Each place where being equal to a constant leads to another constant."""
     for node in walk(file.root):
-        parts = ex.parts(node)
+        parts = parts_of(node)
         alternatives: list[list[tuple[str, Node]]] = []
         if node.type in _BRANCHES:
             alternatives = _comparisons(ex.field(node, "condition"))

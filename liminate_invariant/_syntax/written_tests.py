@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tree_sitter import Node
 
 from . import expressions as ex
-from .languages import Family, Parsed, can_parse, parse, text_of, walk
+from .languages import Family, Parsed, can_parse, parse, parts_of, text_of, walk
 from .records import ListedTest
 
 _TEST_CALLS = {"it", "test", "specify", "fit", "xit", "xtest"}
@@ -98,7 +98,7 @@ class WrittenTests:
             if outer.type == "for_in_statement":
                 mentions += outer.children_by_field_name("right")
             elif outer.type in ex.CALLS and ex.chain(outer)[-1] == "forEach":
-                mentions += ex.parts(ex.field(outer, "function"))[:1]
+                mentions += parts_of(ex.field(outer, "function"))[:1]
             outer = outer.parent
         tables = (self.table(mention, definition) for mention in mentions)
         return [definition.node, *dict.fromkeys(table for table in tables if table is not None)]
@@ -109,7 +109,7 @@ class WrittenTests:
         if node.type in ex.CALLS:
             names = ex.chain(node)
             if names[-1] in ("enumerate", "sorted", "items", "entries"):
-                sources = ex.arguments(node) or ex.parts(ex.field(node, "function"))
+                sources = ex.arguments(node) or parts_of(ex.field(node, "function"))
                 return self.table(sources[0], user) if sources else None
             return None
         if node.type in ex.COLLECTIONS or node.type == "expression_list":
@@ -143,7 +143,7 @@ def _tables(root: Node, is_function: bool) -> dict[str, Node]:
         elif is_function or not (_declares(node, _TEST_CALLS) or _is_named_function(node)):
             waiting += reversed(node.named_children)
     # One that starts empty is filled later, so its length is not known.
-    return {name: table for name, table in found.items() if ex.parts(table)}
+    return {name: table for name, table in found.items() if parts_of(table)}
 
 
 def is_test_or_group(node: Node) -> bool:
