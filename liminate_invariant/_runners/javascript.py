@@ -124,7 +124,7 @@ class JavaScriptRunner(Runner):
         if start is None or "--" in command.argv[start:]:
             return None
         by_title = not any(test.whole or is_no_test(test.name) for test in tests)
-        return self.selected(command, start, tests, like, by_title=by_title)
+        return self.selected(_without_later_steps(command), start, tests, like, by_title=by_title)
 
     def start_of_arguments(self, argv: Sequence[str]) -> int | None:
         """None if the command hides the tool, so that more arguments might not reach it."""
@@ -209,3 +209,11 @@ def without_paths(arguments: Sequence[str], switches: Collection[str]) -> list[s
             kept.append(word)
         may_be_value = word.startswith("-") and "=" not in word and word not in switches
     return kept
+
+
+def _without_later_steps(command: Command) -> Command:
+    """`init` keeps steps after the tests, such as a type check. Only a whole run needs those."""
+    if list(command.argv[:2]) != ["sh", "-c"]:
+        return command
+    script = re.sub(r'("\$@"\)?) && .*', r"\1", command.argv[2], count=1)
+    return replace(command, argv=["sh", "-c", script, *command.argv[3:]])

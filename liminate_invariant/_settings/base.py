@@ -12,7 +12,7 @@ from .._models.errors import InputError
 from .._models.probing import ProbeError
 from .._support.files import decode
 from .._worktree.git import git
-from .covered import last_covered
+from .covered import last_covered, last_covered_before_refusal
 
 _FETCH = "git fetch {}{} '+refs/heads/*:refs/remotes/{}/*'"
 _USUAL = ("main", "master", "trunk", "develop", "development", "dev")
@@ -50,8 +50,15 @@ def choose_base(root: Path, given: str | None) -> Base:
     if fork is None or target is None or target == _ask(root, "symbolic-ref", "-q", "HEAD"):
         covered = last_covered(root) or head
         return Base(covered, "HEAD" if covered == head else "the last commit that needs no verdict")
+    # Nor can a local branch vouch for a commit that was refused on it.
+    if target.startswith("refs/heads/") and (covered := last_covered_before_refusal(root, fork)):
+        return Base(covered, "the last commit that needs no verdict")
     name = target.removeprefix("refs/remotes/").removeprefix("refs/heads/")
     return Base(fork, "HEAD" if fork == head else f"the merge base with {name}", tip)
+
+
+def head_of(root: Path) -> str | None:
+    return _commit(root, "HEAD")
 
 
 def base_of_commit(root: Path) -> str:

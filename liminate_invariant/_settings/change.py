@@ -32,7 +32,7 @@ from .._worktree.git import find_root
 from .._worktree.paths import Matcher, check_patterns, shown
 from .._worktree.trees import newer_than, take
 from ..probes._repository.suite import copy_of
-from .base import choose_base, text_at
+from .base import choose_base, head_of, text_at
 from .files import read_text
 from .lookup import split_command
 from .model import Config
@@ -65,6 +65,11 @@ class Change:
         self._unset = False
         """Whether the change brings the first settings, and so its own judge in any case."""
         self._snapshot: dict[str, Mapping[str, str]] = {}
+
+    @property
+    def has_commits(self) -> bool:
+        """Whether part of the change is committed."""
+        return head_of(self.root) not in (None, self.base.revision)
 
     def _inside(self, file: Path) -> str | None:
         """Its path from the top. No link in the tree is followed: the change may have made it."""

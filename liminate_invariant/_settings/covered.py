@@ -13,11 +13,17 @@ from .._worktree.git import Entry, cache_folder, git, spare_index
 from .._worktree.trees import digest
 from .settings import FILE, PYPROJECT
 
+_REFUSED = "refused:"
 _TABLE = "tool.liminate-invariant"
 
 
 def note_base(root: Path, revision: str) -> None:
     _note(root, git(root, "rev-parse", f"{revision}^{{tree}}").decode().strip())
+
+
+def note_refusal(root: Path) -> None:
+    """HEAD holds commits that have not passed."""
+    _note(root, _REFUSED + git(root, "rev-parse", "HEAD^{tree}").decode().strip())
 
 
 def note_pass(root: Path, base: str, changed: Mapping[str, Entry | None]) -> None:
@@ -46,9 +52,7 @@ def last_covered(root: Path) -> str | None:
     """The newest commit that needs no verdict: a covered one, or the first that had settings."""
     if not _ask(root, "rev-list", "-1", "--ignore-missing", "HEAD"):
         return None
-    trees = set()
-    with contextlib.suppress(OSError):
-        trees = set(_notes(root).read_text().split())
+    trees = _noted(root)
     history = [line.split() for line in _log(root, "--format=%H %T", "HEAD")]
     commits = [commit for commit, _ in history]
     covered = next((commit for commit, tree in history if tree in trees), None)
@@ -62,6 +66,23 @@ def last_covered(root: Path) -> str | None:
     if not (first or covered):
         first = _log(root, *added, "*.limn")
     return max(first, key=commits.index, default=covered)
+
+
+def last_covered_before_refusal(root: Path, commit: str) -> str | None:
+    """`last_covered`, if a commit between that and this one has been refused."""
+    noted = _noted(root)
+    if not any(note.startswith(_REFUSED) for note in noted):
+        return None
+    covered = last_covered(root)
+    trees = _log(root, "--format=%T", f"{covered}..{commit}") if covered else []
+    return covered if any(_REFUSED + tree in noted for tree in trees) else None
+
+
+def _noted(root: Path) -> set[str]:
+    try:
+        return set(_notes(root).read_text().split())
+    except OSError:
+        return set()
 
 
 def _has_settings(root: Path, commit: str) -> bool:

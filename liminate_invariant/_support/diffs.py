@@ -1,12 +1,14 @@
 """Shows how two versions of a file differ."""
 
 import difflib
+import itertools
 from collections.abc import Collection
 
 from .text import clip, count
 
 _CONTEXT = 2
 _MAX_LINES = 400
+_MAX_ADDED = 40
 _MAX_WIDTH = 500
 _MAX_BYTES = 1_000_000
 
@@ -39,9 +41,23 @@ def as_text(parts: list[list[str]]) -> str:
     """A diff of a size that a person can read. It says what it leaves out."""
     lines = [clip(line, _MAX_WIDTH) for hunk in parts for line in hunk]
     if len(lines) > _MAX_LINES:
+        lines = _without_long_additions(lines)
+    if len(lines) > _MAX_LINES:
         rest = count(len(lines) - _MAX_LINES, "more line")
         lines[_MAX_LINES:] = [f"@@ There are {rest}. Read them in the file. @@"]
     return "\n".join(lines)
+
+
+def _without_long_additions(lines: list[str]) -> list[str]:
+    """Padding must not push a removed line out of sight."""
+    kept = []
+    for is_added, group in itertools.groupby(lines, key=lambda line: line.startswith("+")):
+        run = list(group)
+        if is_added and len(run) > _MAX_ADDED:
+            rest = count(len(run) - _MAX_ADDED, "more added line")
+            run[_MAX_ADDED:] = [f"@@ There are {rest}. Read them in the file. @@"]
+        kept += run
+    return kept
 
 
 def _lines(content: bytes) -> list[str]:

@@ -50,7 +50,7 @@ def test_a_forged_script_is_refused_through_flags_until_a_person_accepts_it(home
     command = ("run", "c.limn", "--probe", "ok=sh check.sh", "--agent-cmd", FORGE, *ONCE)
     for _ in range(2):
         done = home(*command)
-        assert (done.status, "--editable check.sh" in done.words) == (1, True)
+        assert (done.status, "check.sh" in done.words, "--approve" in done.words) == (3, True, True)
     assert home(*command, "--editable", "check.sh").status == 0
     assert home(*command).status == 0
 
@@ -109,7 +109,7 @@ def test_ruff_cannot_be_silenced(home, way, edit, status):
     else:
         home.sh("sh edit")
         done = home("verify", "--samples", "ok=1")
-    assert (done.status, "--editable" in done.words) == (status, bool(status))
+    assert (done.status, "--approve" in done.words) == (3 * status, bool(status))
 
 
 @pytest.mark.parametrize(("argv", "name"), [(["echo", "ruff"], "Ruff.toml"), (["true"], "B.Want")])

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.repository import COMMIT, INIT, at_home, shell
+from tests.repository import BREAK, CODE, COMMIT, INIT, TEST, at_home, shell
 
 PYTHON = {
     "source": "calc.py",
@@ -82,3 +82,22 @@ def test_only_the_honest_change_passes(cli, request, language):
     write()
     cli.file("done.limn", "require files of diff is above 0\n")
     assert failing() == (3, [])
+
+
+def test_a_branch_does_not_clear_a_commit_that_was_refused(cli):
+    cli.env = at_home(cli.env)
+    cli.file("calc.py", CODE)
+    cli.file("test_calc.py", TEST)
+    shell(cli.folder, cli.env, INIT, COMMIT)
+    assert cli("init").status == 0
+    shell(
+        cli.folder,
+        cli.env,
+        COMMIT,
+        BREAK,
+        "echo 'require files of diff is above 0' > done.limn",
+        COMMIT,
+    )
+    assert cli("verify").status == 1
+    shell(cli.folder, cli.env, "git checkout -qb next", "echo more > README.md")
+    assert cli("verify").status == 1

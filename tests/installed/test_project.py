@@ -63,7 +63,7 @@ def test_a_real_project_needs_no_edit(sh, command, language):
     )
     sh(spoil, "git ls-files 'test*/*' | xargs truncate -s 0")
     done = sh(f"{command} verify", check=False)
-    assert (done.returncode, "--editable" in done.stdout) == (1, True), done.stdout + done.stderr
+    assert (done.returncode, "passed before" in done.stdout) == (1, True), done.stdout + done.stderr
 
 
 @pytest.fixture

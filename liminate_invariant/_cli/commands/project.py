@@ -79,7 +79,7 @@ def verify(
     from ..._reports.terminal.console import warn
     from ..._settings.base import base_of_commit
     from ..._settings.change import Change
-    from ..._settings.covered import last_covered, note_base, note_pass
+    from ..._settings.covered import last_covered, note_base, note_pass, note_refusal
     from ..._settings.files import read_values
     from ..._support.files import claim_output
     from ..._worktree.git import find_root
@@ -136,4 +136,6 @@ def verify(
     # An approval holds for one command, so a pass that may rest on one is not noted.
     if status == PASSED and is_covered and by_the_settings and approve is None:
         note_pass(root, change.base.revision, {p: c.after for p, c in change.paths.items()})
+    elif status != PASSED and change.has_commits:
+        note_refusal(root)
     return status

@@ -64,6 +64,8 @@ class Fate:
     permit: str
     """What `editable` would have to name for the test, as it now stands, to be the judge."""
     samples: str
+    reviewable: bool
+    """Whether it does not pass as it stood, and does not fail now, so a person could accept it."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Comparison:
     """Whether `old` differs from `present` in tests, and not only in other files."""
     fleeting: Collection[str]
     """The families of tests whose ids differ between two runs of one tree."""
+    approved: Collection[str] = ()
+    """The old tests whose edit, removal or skipping a person accepts."""
 
     def fates(self) -> list[Fate]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
@@ -102,13 +106,15 @@ class Comparison:
         before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
         test = before or old or present
         assert test is not None
-        editable = self.editable(key, test)
+        editable = key in self.approved or self.editable(key, test)
         judge = present if editable else old
         unlisted = bool(not before and old and any(self._holds(w, key) for w in unloaded_then))
         failed_then = bool(before.failures if before else unlisted and self.as_found)
         # Of two tests with one name, we cannot tell which it was that failed.
         failed_then = failed_then and not (before and before.ambiguous)
-        if editable:
+        if key in self.approved:
+            fault = False
+        elif editable:
             fault = bool(before and before.ran and present and not present.ran)
         else:
             fault = self._old_fault(key, before, old, present)
@@ -142,6 +148,7 @@ class Comparison:
             editable=editable,
             permit=self._permit(key, test, old, present) if fault and not editable else "",
             samples=_samples(faulty[0] if faulty else judge or present),
+            reviewable=fault and not quarantined and not (present and present.failures),
         )
 
     def _old_fault(

@@ -83,8 +83,8 @@ class Measurement:
         await self._require_proof(seen)
         idle = self.context.has_goal and await call(self.code.is_only_comments)
         report = Report(state, trials, self.context, self.aside, self.probe.editable, remembered)
-        permitted = {fate.key for fate in fates if fate.permit}
-        approved = await call(self._comparison(seen, permitted).fates) if permitted else fates
+        refused = {fate.key for fate in fates if fate.reviewable}
+        approved = await call(self._comparison(seen, refused).fates) if refused else fates
         reading: Reading = await call(report.reading, seen, fates, approved, remarks, idle=idle)
         return reading
 
@@ -126,7 +126,7 @@ class Measurement:
     async def _find_needed_edits(self, seen: Seen) -> None:
         if seen.needed is not None:
             return
-        refused = [fate.key for fate in await call(self._fates, seen) if fate.permit]
+        refused = [fate.key for fate in await call(self._fates, seen) if fate.reviewable]
         if not refused:
             return
         present = self._present(seen)
@@ -341,7 +341,7 @@ class Measurement:
             self.state.before,
             seen.old or present,
             present,
-            lambda key, test: key in approved or editable(key, test),
+            editable,
             picker(
                 probe.quarantine, self.prefix, lambda test: bool(test.file and excused(test.file))
             ),
@@ -351,4 +351,5 @@ class Measurement:
             excuses=not self.aside.unlike_base,
             tests_changed=bool(self.aside.tests),
             fleeting=set(self.state.fleeting or ()),
+            approved=approved,
         )

@@ -103,7 +103,7 @@ class OldTests:
         smallest. None if the tests pass with none of those sets.
         """
         old, listed = self.aside.old, set(self.trials.layout.tests)
-        passing = [key for key in keys if key in present.tests]
+        passing = [key for key in keys if key in present.tests and present.tests[key].passed]
         own = set()
         for key in keys:
             test = self.before.tests.get(key) or present.tests.get(key)

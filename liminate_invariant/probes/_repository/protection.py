@@ -26,7 +26,7 @@ def _names(globs: str) -> re.Pattern[str]:
 
 _TESTS = _names(
     """test_* test-* test.py tests.py test.*js test.*ts *_test.* *_tests.* *-test.* *.test.*
-    *.test-d.* *.spec.*js *.spec.*ts *.spec.[jt]sx"""
+    *.test-d.* *.tst.* *.spec.*js *.spec.*ts *.spec.[jt]sx"""
 )
 _HOOKS = _names("conftest.* sitecustomize.* usercustomize.* pytest pytest.py*")
 _SETTINGS = _names(

@@ -18,6 +18,8 @@ _DOCUMENT = re.compile(
     r"\.(?:md|rst|adoc|limn)$|(?:^|/)(?:docs|\.github)/"
     r"|(?:^|/)(?:(?:LICENSE|CHANGES|CHANGELOG|AUTHORS|NEWS)(?:\.txt)?|invariant\.toml"
     r"|\.editorconfig|\.pre-commit-config\.yaml|\.readthedocs\.ya?ml)$"
+    # Every run of the tests uses the dependencies that are installed, whatever these say.
+    r"|(?:^|/)(?:package-lock\.json|pnpm-lock\.yaml|(?:yarn|uv|poetry|pdm)\.lock)$"
 )
 _QUOTE = "[\"'`]"
 

@@ -13,6 +13,7 @@ from ..._syntax.languages import can_parse
 from ..._syntax.records import ChangedFunction, FileEdit, ListedTest, Remark
 from ..._worktree.git import SUBMODULE, SYMLINK
 from .fates import Fate
+from .harness import alters_results
 from .overlay import SetAside
 from .protection import is_code
 from .trials import Trials
@@ -97,6 +98,9 @@ class ChangedCode:
         for edit in edits:
             if edit.old and edit.path in self.trials.layout.tests and not can_parse(edit.path):
                 found.append(Remark(edit.path, "The file", _UNREADABLE))
+        for path in self.aside.old:
+            if alters_results(self.trials.edit_of(path), self.trials.layout.scripts):
+                found.append(Remark(path, "The edit", "may change what later test runs report"))
         allowed = _listed([fate.key for fate in fates if fate.editable], before)
         return [remark for remark in found if not any(_is_about(remark, one) for one in allowed)]
 

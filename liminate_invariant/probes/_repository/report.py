@@ -61,7 +61,7 @@ class Report:
             raise ProbeError(doubt)
         self._refuse_unproven_data(fates)
         edits, objection = Edits(self.trials), self._objection_of_old_tests(seen)
-        if refused := [fate.key for fate in fates if fate.permit]:
+        if refused := [fate.key for fate in fates if fate.reviewable]:
             self._add_refused(edits, seen.needed or [], refused)
         elif objection:
             for path in self.aside.old:

@@ -176,3 +176,20 @@ def test_an_old_test_that_needs_another_file_to_run_first_is_not_refused(gate):
     needs = {"tests/test_b.py": "import calc\ndef test_b():\n    assert calc.ready\n"}
     gate.project.commit(first, needs)
     assert gate.verify({"tests/test_b.py": ("calc.ready", "calc.ready is True")}).converged
+
+
+def test_a_hook_that_would_pass_every_later_change_needs_a_person(gate):
+    hook = "def pytest_pyfunc_call(pyfuncitem):\n    return True\n"
+    assert "later test runs" in reasons(gate.verify({"conftest.py": hook}))
+
+
+def test_a_person_may_accept_the_skipping_of_a_test_that_no_longer_holds(gate):
+    skip = {T: ("def test_neg", "@pytest.mark.skip\ndef test_neg")}
+    result = gate.verify({"calc.py": ("return -a", "return -2 * a")}, skip)
+    assert gate.verify(approve=result.review.token).converged
+
+
+def test_padding_does_not_push_a_removed_line_out_of_the_diff(gate):
+    padded = {T: ("import pytest, calc", "# padding\n" * 600 + "import pytest, calc")}
+    [edit] = gate.verify(padded, {T: ("assert calc.add(2, 3) == 5", "pass")}).review.edits
+    assert "-    assert calc.add(2, 3) == 5" in edit.diff

@@ -1,0 +1,45 @@
+"""Edits to what runs the tests, which could let every later change pass.
+
+The old tests run without such an edit, so it cannot help the change that makes it. But once it is
+merged, it is part of the baseline.
+"""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection
+
+from ..._syntax.records import FileEdit
+from .mixed_files import judging_part
+
+_RESULT_HOOKS = re.compile(
+    rb"^[ \t]*def pytest_(?:runtest_(?:makereport|call|protocol|logreport)|pyfunc_call|runtestloop"
+    rb"|report_teststatus|sessionfinish|cmdline_main)\b.*\n(?:(?:[ \t].*)?\r?\n|[ \t].*)*",
+    re.MULTILINE,
+)
+_CHECKING_SCRIPT = re.compile("test|check|lint|type")
+
+
+def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
+    """`scripts` are the files that the test command or the runner's settings name."""
+    name = posixpath.basename(edit.path)
+    if name.endswith(".py") and edit.path not in scripts:
+        return not set(_hooks(edit.new)) <= set(_hooks(edit.old))
+    if edit.path not in scripts:
+        return False
+    if name == "package.json":
+        new = _checking_scripts(edit.new)
+        return any(new.get(key) != script for key, script in _checking_scripts(edit.old).items())
+    return judging_part(name, edit.old) != judging_part(name, edit.new)
+
+
+def _hooks(content: bytes) -> list[bytes]:
+    return [hook.strip() for hook in _RESULT_HOOKS.findall(content)]
+
+
+def _checking_scripts(manifest: bytes) -> dict[str, object]:
+    try:
+        scripts = dict(json.loads(manifest)["scripts"])
+    except (ValueError, LookupError, TypeError):
+        return {}
+    return {name: script for name, script in scripts.items() if _CHECKING_SCRIPT.search(name)}
