@@ -51,8 +51,8 @@ def choose_base(root: Path, given: str | None) -> Base:
         covered = last_covered(root) or head
         return Base(covered, "HEAD" if covered == head else "the last commit that needs no verdict")
     # Nor can a local branch vouch for a commit that was refused on it.
-    if target.startswith("refs/heads/") and (covered := last_covered_before_refusal(root, fork)):
-        return Base(covered, "the last commit that needs no verdict")
+    if target.startswith("refs/heads/") and (earlier := last_covered_before_refusal(root, fork)):
+        return Base(earlier, "the last commit that needs no verdict")
     name = target.removeprefix("refs/remotes/").removeprefix("refs/heads/")
     return Base(fork, "HEAD" if fork == head else f"the merge base with {name}", tip)
 

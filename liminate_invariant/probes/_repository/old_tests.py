@@ -7,7 +7,7 @@ from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.progress import announce
 from ..._support.text import count
-from .memory import Kept, Memory, has_passed
+from .memory import Kept, Memory, Name, has_passed
 from .overlay import SetAside
 from .reach import is_document, reach_of
 from .samples import Sampler
@@ -64,6 +64,11 @@ class OldTests:
 
     async def _with(self, old: Versions, *, whole: bool) -> OldRun:
         versions = self.trials.todays_code(old)
+        # If no source has changed, this is the baseline's own tree.
+        name: Name = await call(self.memory.whole_run, versions)
+        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        if kept and has_passed(kept.run):
+            return OldRun(kept.run)
         files = None if whole else await self._reach(old)
         if files is not None:
             run = await self._run(versions, sorted(files)) if files else Run()
