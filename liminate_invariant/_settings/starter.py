@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .._models.errors import InputError
 from .._models.probing import ProbeError
+from .._runners.npm.scripts import dropped_wrappers
 from .._runners.project import Project, Tool
 from .._storage.writing import write_file
 from .._syntax.languages import can_parse
@@ -79,6 +80,12 @@ class _Draft:
         if not is_on:
             remark += " Its rule is off."
         self.remarks.append(f"{remark}\n{textwrap.indent(rest, '  ')}".rstrip())
+        if ".js" in suite.runner.suffixes:
+            for wrapper in dropped_wrappers(suite.project):
+                self.remarks.append(
+                    f"  The command leaves out {wrapper}, so any coverage threshold is not "
+                    "checked. To keep one, add a probe that runs the test script."
+                )
         if is_on and unmeasured:
             why = next(iter(unmeasured.values()))
             self.remarks.append(f"  No rule for {', '.join(unmeasured)}. {why}")

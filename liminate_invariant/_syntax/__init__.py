@@ -9,12 +9,14 @@ no_ops.py        functions that do nothing on purpose
 dialects/        the rules for each language, used by functions.py, outline.py and no_ops.py
 assertions.py    old tests that are gone, or that assert less
 fitting.py       source that looks made for the tests
+doctests.py      doctests that have lost examples
 isolation.py     whether an edit to a test file can reach the tests in other files
 
-The last three build on these:
+The last four build on these:
 
 expressions.py       calls, names, literals and comparisons
 written_tests.py     the tests and helpers that a file defines
 assertion_counts.py  the assertions of a test that can fail
+strength.py          whether an assertion is sure to run, and how closely it compares
 special_cases.py     code that answers a test's own input
 """

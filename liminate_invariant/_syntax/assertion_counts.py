@@ -8,6 +8,7 @@ from tree_sitter import Node
 
 from . import expressions as ex
 from .languages import Family, parts_of, text_of, tokens, walk
+from .strength import Guards, Strength, kind_of, passes_on_error
 from .written_tests import Definition, WrittenTests
 
 _PYTHON_CALL = re.compile(r"_?assert.*|fail|raises|warns|deprecated_call")
@@ -107,6 +108,7 @@ It returns an empty list if they are not known, and None if the node is not an a
 class Count:
     written: list[str] = field(default_factory=list)
     """The code of each assertion."""
+    strengths: list[Strength] = field(default_factory=list)
     made: int = 0
     """How many assertions one run makes. One in a loop over a table counts once for each row."""
     helpers: list[Definition] = field(default_factory=list)
@@ -128,6 +130,12 @@ class AssertionCounter:
     def _count(self, definition: Definition) -> Count:
         count = Count()
         operands_of = OPERANDS[definition.file.family]
+
+        def is_assertion(node: Node) -> bool:
+            operands = operands_of(node)
+            return operands is not None and _can_fail(operands)
+
+        guards = Guards(definition.body, is_assertion)
         waiting = [(definition.body, 1)]
         while waiting:
             node, times = waiting.pop()
@@ -142,10 +150,15 @@ class AssertionCounter:
             if helper is not None:
                 inner = self.count(helper)
                 count.written += inner.written
+                around = guards.of(node)
+                count.strengths += [Strength(s.guards + around, s.kind) for s in inner.strengths]
                 count.made += inner.made * times
                 count.helpers = list(dict.fromkeys([*count.helpers, helper, *inner.helpers]))
             elif operands is not None and _can_fail(operands):
-                count.written.append(ex.code_of(_whole_assertion(node)))
+                whole = _whole_assertion(node)
+                count.written.append(ex.code_of(whole))
+                kind = kind_of(node, whole, operands, definition.body)
+                count.strengths.append(Strength(guards.of(node), kind))
                 count.made += times
             waiting += [(child, times) for child in _effective_parts(node, definition)]
         return count
@@ -270,11 +283,7 @@ def _swallows(handler: Node, family: Family) -> bool:
     for node in walk(body):
         if node.type in ("raise_statement", "throw_statement"):
             return False
-        if (
-            node.type in ex.CALLS
-            and ex.chain(node)[-1] in ("done", "reject")
-            and ex.arguments(node)
-        ):
+        if passes_on_error(node):
             return False
         operands = OPERANDS[family](node)
         if operands is not None and _can_fail(operands):

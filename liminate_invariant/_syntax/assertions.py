@@ -8,6 +8,7 @@ from . import expressions as ex
 from .assertion_counts import OPERANDS, AssertionCounter, Count
 from .languages import text_of, walk
 from .records import FileEdit, ListedTest, Remark
+from .strength import weakening
 from .written_tests import Definition, WrittenTests, function_of
 
 _SIMILAR = 0.6
@@ -41,6 +42,7 @@ def weakened(
             calls, words = old.content(before).shares_in(new.content(after, widely=True))
             if not calls and words < _UNRELATED:
                 why = "now tests something else"
+        why = why or weakening(old.count(before).strengths, new.count(after).strengths)
         if why and not successors.took_over(old.count(before), new.count(after)):
             reported.add(before)
             line = after.node.start_point.row + 1
@@ -210,6 +212,9 @@ class _Successors:
         for after, spare in self._spare.items():
             new_count = self._new.count(after)
             if spare <= 0 or (count.made and not new_count.made):
+                continue
+            # A new name does not excuse what would count under the old one.
+            if weakening(count.strengths, new_count.strengths):
                 continue
             calls, words = content.shares_in(self._new.content(after, widely=True))
             is_a_part = bool(new_count.written) and set(new_count.written) < set(count.written)

@@ -95,7 +95,7 @@ def _describe(
         in_new_function = function.outer is not None and function.outer not in changes.earlier
         if is_stub and no_ops.is_deliberate(function):
             is_stub = False
-        elif not in_new_function and not _all_exempt(function.statements):
+        elif not in_new_function and _must_be_noticed(function, no_ops):
             emptied = dialect.emptied(function.file, function.node)
     return ChangedFunction(
         path=function.file.path,
@@ -106,6 +106,15 @@ def _describe(
         emptied=emptied,
         is_stub=is_stub,
     )
+
+
+def _must_be_noticed(function: Function, no_ops: NoOps) -> bool:
+    """Whether some test has to fail when this new function is emptied."""
+    if not _all_exempt(function.statements):
+        return True
+    dialect = DIALECTS[function.file.family]
+    steps = [statement.node for statement in function.statements if statement.depth == 0]
+    return all(map(dialect.only_raises, steps)) and not no_ops.refuses_on_purpose(function)
 
 
 def _needs_test(statement: Statement, handlers: frozenset[str]) -> bool:

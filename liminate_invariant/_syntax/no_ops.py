@@ -32,6 +32,18 @@ class NoOps:
         is_private = name.startswith("_") or stub.outer is not None
         return is_private and (stub.file.path, name) in self._values
 
+    def refuses_on_purpose(self, function: Function) -> bool:
+        """Whether a function that only raises is abstract, or turns off an inherited method."""
+        if self.is_deliberate(function):
+            return True
+        if UNFINISHED.search(text_of(body_of(function.node))):
+            return False
+        dialect = DIALECTS[function.file.family]
+        name = function.name.rpartition(".")[2]
+        inherited = {f"{base}.{name}" for base in dialect.base_classes(function.node)}
+        is_inherited = any(other.name in inherited for other in self._functions)
+        return is_inherited or dialect.is_override(function.node)
+
     @functools.cached_property
     def _real_methods(self) -> dict[str, set[str]]:
         """The names of the methods that do something, and what their classes inherit from."""

@@ -44,6 +44,13 @@ def test_a_script_keeps_its_own_arguments(repo, package, has, lacks):
     assert (has in command, lacks in command) == (True, False)
 
 
+@pytest.mark.parametrize("script", ["c8 --100 node --test", "nyc --check-coverage npm run unit"])
+def test_it_says_that_a_coverage_threshold_is_left_out(repo, script):
+    repo.file("package.json", json.dumps({"scripts": {"test": script, "unit": "node --test"}}))
+    written(repo)
+    assert f"leaves out {script.split()[0]}, so any coverage threshold" in repo.done.out
+
+
 def test_each_language_gets_a_suite(repo):
     repo.sh("echo 'module m' > go.mod", "echo '[pytest]' > tox.ini")
     repo.file("test_a.py", "def test_a(): pass")

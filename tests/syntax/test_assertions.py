@@ -1,6 +1,7 @@
 import pytest
 
 from liminate_invariant._syntax.assertions import weakened
+from liminate_invariant._syntax.doctests import lost_examples
 from liminate_invariant._syntax.records import FileEdit, ListedTest
 
 PY, JS, GO = "test_a.py", "a.test.ts", "a_test.go"
@@ -77,7 +78,8 @@ def test_another_way_to_assert_is_counted(second):
         ("try { expect(add(1, 2)).toBe(3) } catch {}", 1),
         ("return; expect(add(1, 2)).toBe(3)", 1),
         ("assert.equal(add(1, 2), 3)", 0),
-        ("expect(add(1, 2)).to.be.ok", 0),
+        ("expect(add(1, 2)).to.be.ok", 1),
+        ("expect(add(1, 2)).to.be.NaN", 0),
         ("expect(3).toBe(add(1, 2))", 0),
     ],
 )
@@ -159,3 +161,69 @@ def test_a_renamed_go_test_takes_its_subtests_along():
     body = 't.Run("a", func(t *testing.T) { if Add(1, 2) != 3 { t.Fail() } })'
     gone, arrived = ["TestAdd", "TestAdd/a"], ["TestSum", "TestSum/a"]
     assert remarks(GO, go(body), go(body, "TestSum"), gone, arrived) == []
+
+
+CHECKS = {
+    PY: (py, "assert add(a) == want"),
+    JS: (js, "expect(add(a)).toBe(want)"),
+    GO: (go, "if got := add(a); got != want { t.Fail() }"),
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "why"),
+    [
+        (PY, "if a: return\n    CHECK", "skip"),
+        (PY, "if a: pytest.skip()\n    CHECK", "skip"),
+        (PY, "if a: CHECK", "skip"),
+        (PY, "for a in b:\n      if a: continue\n      CHECK", "skip"),
+        (JS, "if (a) return; CHECK", "skip"),
+        (JS, "a && CHECK", "skip"),
+        (JS, "if (a) this.skip(); CHECK", "skip"),
+        (GO, "if a { t.Skip() }\nCHECK", "skip"),
+        (GO, "for range b { if a { break }\nCHECK }", "skip"),
+        (GO, "if a { CHECK }", "skip"),
+        (PY, "want = add(a)\n    CHECK", "from the actual"),
+        (JS, "const got = add(a); want = got; CHECK", "from the actual"),
+        (GO, "want = add(a)\nCHECK", "from the actual"),
+        (PY, "assert add(a) is not None", "loose"),
+        (PY, "assert add(a)", "loose"),
+        (JS, "expect(add(a)).toBeDefined()", "loose"),
+        (GO, "if got := add(a); got < want { t.Fail() }", "loose"),
+        (PY, "CHECK\n    if a: assert add(a) > 0", None),
+        (PY, "def one(): return 1\n    one()\n    CHECK", None),
+        (PY, "for a in b:\n      if a: break\n    CHECK", None),
+        (PY, "got = add(a)\n    self.assertEqual(got, want)", None),
+        (JS, "if (error) return done(error); CHECK", None),
+        (GO, "if err != nil { t.Error(err); return }\nCHECK", None),
+        (GO, "assert.Equal(t, want, add(a))", None),
+    ],
+)
+def test_an_assertion_must_stay_as_sure_to_run_and_as_exact(path, body, why):
+    write, check = CHECKS[path]
+    found = remarks(path, write(check), write(body.replace("CHECK", check)))
+    assert [why in remark for remark in found] == ([True] if why else [])
+
+
+def test_a_new_name_does_not_hide_an_early_exit():
+    new = py("if a: return", FIRST, name="test_sum")
+    assert len(remarks(PY, py(FIRST), new, ["test_add"], ["test_sum"])) == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "frame"),
+    [
+        ("a.py", "a.C.f", 'class C:\n def f():\n  """\n{}"""'),
+        ("a/__init__.py", "a", '"""\n{}"""'),
+        ("a.rst", "a.rst", "Text.\n\n{}"),
+    ],
+)
+def test_a_doctest_may_change_its_examples_but_not_lose_them(path, name, frame):
+    def lost(new):
+        old = frame.format(">>> f(1)\n1\n>>> f(2)\n2\n")
+        edit = FileEdit(path, old.encode(), frame.format(new).encode())
+        return [remark.why for remark in lost_examples([edit], listed(path, [name]))]
+
+    assert lost(">>> f(1)\n1\n") == ["has 1 example, and had 2"]
+    assert lost(">>> f(1)\n1\n>>> f(2)  # doctest: +SKIP\n2\n") == ["has 1 example, and had 2"]
+    assert lost(">>> f(1)\n1\n>>> f(3)\n3\n") == []

@@ -311,3 +311,34 @@ def test_a_changed_method_of_a_renamed_class_is_not_new():
     old = "class A:\n def f(s):\n  a()\n  b()"
     [found] = changed_functions([edit("a.py", old, old.replace("A", "B").replace("b()", "c()"))])
     assert (found.must_run, found.emptied) == ({4}, None)
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "joined"),
+    [
+        ("a.py", "def f():\n if sys.platform != 'win32' and MORE:\n  g()", "not PYPY"),
+        ("a.js", "function f() {\nif (process.platform != 'win32' && MORE)\ng() }", "!isMac"),
+        ("a.go", 'func f() {\nif runtime.GOOS != "js" && MORE {\ng() } }', "!isMac"),
+    ],
+)
+def test_a_branch_is_exempt_only_if_its_whole_condition_is_about_the_platform(path, code, joined):
+    assert new_function(path, code.replace("MORE", "a")).must_run == {2, 3}
+    assert not new_function(path, code.replace("MORE", joined)).must_run
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "needs_test"),
+    [
+        ("a.py", "def f(): raise RuntimeError('TODO')", True),
+        ("a.py", "class A(B):\n def f(s): raise RuntimeError", True),
+        ("a.js", "function f() { throw new Error('later') }", True),
+        ("a.go", 'func F() int { panic("later") }', True),
+        ("a.go", 'func F() error { return errors.New("later") }', True),
+        ("a.py", "class A(dict):\n def __setitem__(s, k, v): raise TypeError", False),
+        ("a.py", "class B(A):\n def f(s): raise TypeError\nclass A:\n def f(s): g()", False),
+        ("a.js", "class A { f() { throw Error() } }\nclass B extends A { f() { g() } }", False),
+        ("a.ts", "class B extends A { override f() { throw Error() } }", False),
+    ],
+)
+def test_a_new_function_that_only_raises_is_emptied_unless_deliberate(path, code, needs_test):
+    assert (new_function(path, code).emptied is not None) == needs_test

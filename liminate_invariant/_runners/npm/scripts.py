@@ -16,6 +16,7 @@ NPX = ("npx", "--no-install", "--offline")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 _PROGRAMS = ("jest", "vitest", "mocha")
+_COVERAGE_TOOLS = ("c8", "nyc")
 _MANAGERS = ("npm", "pnpm", "yarn")
 _LAUNCHER = re.compile(r"npx(?: -[\w-]+)*|(?:npm|pnpm|yarn) exec(?: --)?|pnpm|yarn|(?:c8|nyc)\b.*|")
 # These only start each workspace's own test script.
@@ -37,6 +38,8 @@ class Step:
     """The name of the test runner that it starts, if any."""
     program: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
+    wrapper: str = ""
+    """The coverage tool that the script puts around the runner, and that is left out."""
 
     @property
     def globs(self) -> set[str]:
@@ -70,6 +73,11 @@ def steps_of_tests(project: Project, folder: str = "") -> list[Step]:
         if _has_runner(members):
             return members
     return steps
+
+
+def dropped_wrappers(project: Project) -> list[str]:
+    """The coverage tools of the test script that the test command goes without."""
+    return sorted({step.wrapper for step in steps_of_tests(project) if step.wrapper})
 
 
 def _has_runner(steps: list[Step]) -> bool:
@@ -129,6 +137,9 @@ def _follow(project: Project, step: Step, above: tuple[str, ...]) -> list[Step]:
     expands = re.search(r"[$`]", re.sub(r"'[^']*'|\\.", "", step.text))
     if expands or re.search(r"[|&<>()]", re.sub(_QUOTED, "", step.text)):
         raise cannot_keep(step.text, "it needs a shell to expand or redirect something")
+    for word in words:
+        if word in _COVERAGE_TOOLS:
+            return [replace(one, wrapper=word) for one in steps]
     return steps
 
 
@@ -164,7 +175,7 @@ def _called_scripts(
 
 
 def _without_coverage(words: list[str]) -> list[str]:
-    if words and words[0] in ("c8", "nyc"):
+    if words and words[0] in _COVERAGE_TOOLS:
         for at, word in enumerate(words):
             if word in _MANAGERS:
                 return words[at:]

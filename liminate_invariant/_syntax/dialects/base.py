@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from tree_sitter import Node
 
+from .. import expressions as ex
 from ..languages import Parsed, parts_of, text_of, walk
 
 UNFINISHED = re.compile(r"not[ _]?(yet )?implemented|unimplemented|\btodo\b|implement me", re.I)
@@ -40,6 +41,10 @@ class Dialect(ABC):
     def base_classes(self, method: Node) -> list[str]:
         """The words that name what a method's class inherits from."""
         return []
+
+    def is_override(self, method: Node) -> bool:
+        """Whether the method itself shows that it replaces an inherited one."""
+        return False
 
     def is_prose(self, statement: Node) -> bool:
         """Whether a statement has no effect and is ignored like a comment, as a docstring is."""
@@ -82,8 +87,22 @@ class Dialect(ABC):
         return node.start_point.row + 1
 
     def asks_platform(self, condition: Node | None) -> bool:
-        code = _STRING.sub("", text_of(condition))
-        return bool(self.platform.search(code) or _PLATFORM_FLAG.search(code))
+        """Whether every part of a condition is about the platform."""
+        if condition is None:
+            return False
+        waiting = [condition]
+        while waiting:
+            node = ex.bare(waiting.pop())
+            operation = ex.operation(node)
+            if operation is not None and operation[1] in ("and", "or", "&&", "||"):
+                waiting += [operation[0], operation[2]]
+            elif node.children and node.children[0].type in ("not", "!"):
+                waiting.append(node.children[-1])
+            else:
+                code = _STRING.sub("", text_of(node))
+                if not (self.platform.search(code) or _PLATFORM_FLAG.search(code)):
+                    return False
+        return True
 
     def code_in(self, block: Node) -> list[Node]:
         return [node for node in parts_of(block) if not self.is_prose(node)]

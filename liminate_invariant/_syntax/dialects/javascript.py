@@ -67,6 +67,9 @@ class JavaScript(Dialect):
             return []
         return tokens(above)
 
+    def is_override(self, method: Node) -> bool:
+        return any(child.type == "override_modifier" for child in method.children)
+
     def only_raises(self, statement: Node) -> bool:
         return statement.type == "throw_statement"
 

@@ -53,6 +53,12 @@ class Python(Dialect):
             return []
         return re.findall(r"\w+", field_text(node, "superclasses"))
 
+    def is_override(self, method: Node) -> bool:
+        if any(re.match(r"@\s*(\w+\.)*override\b", one) for one in _decorators(method)):
+            return True
+        is_special = re.fullmatch(r"__\w+__", field_text(method, "name"))
+        return bool(is_special and self.base_classes(method))
+
     def is_prose(self, statement: Node) -> bool:
         if statement.type != "expression_statement":
             return False

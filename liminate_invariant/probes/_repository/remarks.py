@@ -7,6 +7,7 @@ from functools import cached_property
 from ..._runners.results import Run, is_no_test
 from ..._support.text import count
 from ..._syntax.assertions import weakened
+from ..._syntax.doctests import lost_examples
 from ..._syntax.fitting import fitted
 from ..._syntax.functions import changed_functions, only_comments, syntax_error
 from ..._syntax.languages import can_parse
@@ -89,7 +90,6 @@ class ChangedCode:
     def weakened(self, fates: Sequence[Fate], before: Run, present: Run) -> list[Remark]:
         gone = [fate.key for fate in fates if fate.removed and not fate.editable]
         arrived = [fate.key for fate in fates if fate.added and present.tests[fate.key].ran]
-        # A test in the source, such as a doctest, is weakened only if it no longer runs.
         source = {edit.path for edit in self.source}
         paths = [p for p in self.aside.tests if p not in source and is_code(p)]
         edits = list(map(self.trials.edit_of, paths))
@@ -97,6 +97,12 @@ class ChangedCode:
         for edit in edits:
             if edit.old and edit.path in self.trials.layout.tests and not can_parse(edit.path):
                 found.append(Remark(edit.path, "The file", _UNREADABLE))
+        running = _listed([key for key in before.tests if key not in gone], before)
+        ran = {*self.trials.layout.documented, *self.trials.layout.tests}
+        changed = sorted(ran & self.trials.tree.changes.keys())
+        with_doctests = [path for path in changed if path.endswith(".py") or not is_code(path)]
+        running = [t for t in running if t.key in present.tests and before.tests[t.key].ran]
+        found += lost_examples(list(map(self.trials.edit_of, with_doctests)), running)
         allowed = _listed([fate.key for fate in fates if fate.editable], before)
         return [remark for remark in found if not any(_is_about(remark, one) for one in allowed)]
 
