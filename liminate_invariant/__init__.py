@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
     _APART = {
-        "audit": "._effects.audit",
+        "audit": "._guards.audit",
         "AuditFinding": "._models.audits",
         "AuditReport": "._models.audits",
         "Config": "._settings.model",

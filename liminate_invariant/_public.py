@@ -8,8 +8,8 @@ from ._agents.reply import parse_reply, simple
 from ._agents.team import Member, Team
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
-from ._effects.guard import Guard
-from ._effects.rules import Limit
+from ._guards.guard import Guard
+from ._guards.rules import Limit
 from ._models.checks import Check, Hidden
 from ._models.effects import Call, StoredCall
 from ._models.errors import (
@@ -37,7 +37,7 @@ from ._runtime.store import Store
 
 if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few services need them.
     from . import probes
-    from ._effects.audit import audit
+    from ._guards.audit import audit
     from ._models.audits import AuditFinding, AuditReport
     from ._models.replays import Replay
     from ._runtime.batch import Job, JobResult, run_many

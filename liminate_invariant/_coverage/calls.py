@@ -5,10 +5,10 @@ from collections.abc import Callable
 from liminate_coverage import Bound, Cardinality, Invariant, Membership
 
 from .._core.messages import Effects
-from .._effects.attempts import catch_up
-from .._effects.effect import EffectLedger, LedgerRecord, closing_records
-from .._effects.invariants import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
-from .._effects.ledger import LedgerStore
+from .._guards.attempts import catch_up
+from .._guards.effect import EffectLedger, LedgerRecord, closing_records
+from .._guards.invariants import BoundRule, CountRule, EffectRule, MembershipRule, OrderRule
+from .._guards.ledger import LedgerStore
 from .._models.effects import LedgerState
 from .._models.evidence import Findings
 from .derive import counts_items

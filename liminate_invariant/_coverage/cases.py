@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from liminate_coverage import Bound, Cardinality, Invariant, Membership, Sequence
 
 from .._contract import Rules, bind
-from .._effects.guard import Guard
-from .._effects.invariants import Position, bound_position, count_position, member_position
-from .._effects.rules import ToolRule
+from .._guards.guard import Guard
+from .._guards.invariants import Position, bound_position, count_position, member_position
+from .._guards.rules import ToolRule
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .derive import counts_items

@@ -9,7 +9,7 @@ from liminate_coverage import Bound, Cardinality, Invariant, Membership
 from .._contract import Invalid, Rules, cached_per_contract, fields_read, literals_of
 from .._core.sampling import ClaimEvaluator
 from .._core.state import State
-from .._effects.invariants import Position, bound_position, count_position, member_position
+from .._guards.invariants import Position, bound_position, count_position, member_position
 from .._models.evidence import Findings
 from .._models.values import normalize_key
 from .._models.verdicts import ClaimState

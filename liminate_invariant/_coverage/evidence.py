@@ -15,7 +15,7 @@ from liminate_coverage import (
     resolve,
 )
 
-from .._effects.invariants import Position
+from .._guards.invariants import Position
 from .._models.evidence import Drift, Findings
 
 ObligationKey = tuple[str, str, str]

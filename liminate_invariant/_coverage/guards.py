@@ -5,10 +5,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from .._contract import Invalid, NotABound, Rules, bind, bounds_of
-from .._effects.calls import Ended
-from .._effects.guard import Guard
-from .._effects.invariants import Position, bound_position, count_position
-from .._effects.rules import Limit, ToolRule, after_text
+from .._guards.calls import Ended
+from .._guards.guard import Guard
+from .._guards.invariants import Position, bound_position, count_position
+from .._guards.rules import Limit, ToolRule, after_text
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
 from .._support.clock import utc_today

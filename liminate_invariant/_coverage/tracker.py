@@ -22,9 +22,9 @@ from liminate_coverage import (
 )
 
 from .._contract import ContractSource, as_contract, bind
-from .._effects.effect import LEDGERS, EffectDecorator
-from .._effects.guard import AGuard, Guard
-from .._effects.sessions import DELEGATED, RETRYING, setting
+from .._guards.effect import LEDGERS, EffectDecorator
+from .._guards.guard import AGuard, Guard
+from .._guards.sessions import DELEGATED, RETRYING, setting
 from .._models.effects import LedgerState
 from .._models.errors import InvariantError, OptionError, did_you_mean
 from .._models.evidence import Drift, Findings

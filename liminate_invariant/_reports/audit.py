@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._effects.audit import Replayed, report_of
+from .._guards.audit import Replayed, report_of
 from .._models.audits import AuditFinding
 from .._support.text import clip, count, inert_line
 from .document import Document, Headline, JUnitCase, Note, Section, non_empty

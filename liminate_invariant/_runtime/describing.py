@@ -30,7 +30,7 @@ from .._core.state import (
     SamplingSlot,
     State,
 )
-from .._effects.runs import call_lists, guard_slot
+from .._guards.runs import call_lists, guard_slot
 from .._models.errors import CheckpointError, InputError, OptionError
 from .._models.policy import DEFAULT_POLICY, PolicyOptions
 from .._models.probe import Probe, StatefulProbe

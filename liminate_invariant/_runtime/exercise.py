@@ -21,7 +21,7 @@ from .._coverage.derive import derive_invariants
 from .._coverage.evidence import Obligations
 from .._coverage.guards import Derived
 from .._coverage.values import NoCase
-from .._effects.guard import Guard
+from .._guards.guard import Guard
 from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
 from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask

@@ -15,7 +15,7 @@ from .._contract import (
 from .._core.consistency import check_history
 from .._core.replaying import states_under
 from .._core.state import ClaimProgress, State
-from .._effects.runs import call_lists
+from .._guards.runs import call_lists
 from .._models.errors import OptionError
 from .._models.replays import Change, Replay
 from .._models.reports import CycleReport

@@ -12,8 +12,8 @@ import anyio.lowlevel
 from .._agents.output import WRAPPER
 from .._agents.reply import parse_reply
 from .._contract import Contract, ContractSource
-from .._effects.guard import Guard
-from .._effects.runs import adopt_session, check_session_exists
+from .._guards.guard import Guard
+from .._guards.runs import adopt_session, check_session_exists
 from .._models.errors import OptionError
 from .._models.events import Event
 from .._models.exchange import Agent, AgentTask

@@ -17,7 +17,7 @@ from typing_extensions import TypedDict, TypeForm
 from .._contract import ContractSource
 from .._core.state import Snapshot
 from .._coverage.tracker import CoverageTracker
-from .._effects.guard import Guard
+from .._guards.guard import Guard
 from .._models.checks import Check
 from .._models.errors import OptionError
 from .._models.exchange import Agent

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.fingerprint import TOUCHED
-from .._effects.runs import check_session_exists
+from .._guards.runs import check_session_exists
 from .._models.errors import InputError
 from .._models.probe import JudgeFiles, Probe, StatefulProbe
 from .._models.probing import ProbeError

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contract import Contract, Pack, Rules, bind, load_packs, probes_read, read_file
-from .._effects.runs import call_lists
+from .._guards.runs import call_lists
 from .._models.errors import ContractError, InputError, OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key

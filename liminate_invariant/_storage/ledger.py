@@ -1,4 +1,4 @@
-"""The `Ledger` of `_effects`, in a database.
+"""The `Ledger` of `_guards`, in a database.
 
 A call costs two transactions. The first locks its session and its meters, decides, and writes the
 call; it is on the disk before the tool runs. The second settles the call, and does not wait for the
@@ -17,7 +17,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from .._effects.ledger import Entry, Meter, Totals
+from .._guards.ledger import Entry, Meter, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._support.masking import MASK

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from .._effects.ledger import Meter
+from .._guards.ledger import Meter
 from .._models.effects import Outcome
 from .database import Database
 from .schema import meters, timed

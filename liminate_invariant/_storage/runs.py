@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from liminate_coverage import Evidence
 
 from .._coverage.evidence import contract_of
-from .._effects.sessions import setting
+from .._guards.sessions import setting
 from .._models.errors import StoreError, first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult, standing_of

@@ -14,7 +14,7 @@ from liminate_coverage import CoverageReport
 
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
-from .._effects.ledger import Ledger
+from .._guards.ledger import Ledger
 from .._models.effects import Outcome, StoredCall
 from .._models.errors import StoreError
 from .._models.labels import RunId, check_run_id, check_tags

@@ -14,8 +14,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
-from .._effects.effect import without_ledgers
-from .._effects.sessions import setting
+from .._guards.effect import without_ledgers
+from .._guards.sessions import setting
 from .._models.errors import OptionError, StoreError
 from .._models.probing import ProbeError
 from .._models.reports import ErrorInfo

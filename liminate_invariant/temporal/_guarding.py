@@ -7,9 +7,9 @@ from .._core.calls import lists_in
 from .._core.messages import Called, Effects, GuardNews
 from .._core.state import GuardSlot
 from .._coverage.calls import CallRecorder
-from .._effects.attempts import catch_up_async
-from .._effects.effect import using_ledger
-from .._effects.runs import RunGuard
+from .._guards.attempts import catch_up_async
+from .._guards.effect import using_ledger
+from .._guards.runs import RunGuard
 from .._models.effects import LedgerState
 from .._runtime.describing import PreparedRun
 from .._storage.store import BaseStore

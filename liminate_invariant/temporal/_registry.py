@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from .._contract import ContractSource
 from .._coverage.tracker import CoverageTracker
-from .._effects.guard import Guard
+from .._guards.guard import Guard
 from .._models.checks import Check
 from .._models.errors import OptionError
 from .._models.exchange import Agent

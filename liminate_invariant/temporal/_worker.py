@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from .._agents.calling import describe_probe
 from .._coverage.tracker import CoverageTracker
-from .._effects.guard import Guard
+from .._guards.guard import Guard
 from .._models.checks import Hidden
 from .._models.errors import OptionError
 from .._models.exchange import Agent

@@ -1,4 +1,4 @@
-"""Guards that share a store. `tests/effects/test_guard.py` runs on stores too."""
+"""Guards that share a store. `tests/guards/test_guard.py` runs on stores too."""
 
 import json
 import socket

@@ -16,7 +16,7 @@ from ..options.common import JsonFlag, Repeated, option
 from ..options.formats import FormatFlags
 
 if TYPE_CHECKING:
-    from ..._effects.audit import Auditor
+    from ..._guards.audit import Auditor
     from ..._reports.audit import AuditSum
 
 GuardArgument = Annotated[
@@ -52,7 +52,7 @@ def audit(
     Exits with 0 if every rule held, 1 if one was broken or could not be judged, and 2 on bad input.
     """
     from ..._coverage.tracker import CoverageTracker
-    from ..._effects.audit import Auditor
+    from ..._guards.audit import Auditor
     from ..._reports.audit import describe_audit
     from ..._reports.coverage import coverage_part
     from ..._reports.terminal.audit import show_audit

@@ -111,7 +111,7 @@ def _declared(request: Path) -> "CoverageRequest | None":
 
 def _exercise(request: "CoverageRequest", reference: str | None, path: Path | None) -> "Exercised":
     from ..._contract import as_contract
-    from ..._effects.guard import Guard
+    from ..._guards.guard import Guard
     from ..._runtime.exercise import exercise
     from ..._settings.files import read_text
     from ..._settings.lookup import load_object

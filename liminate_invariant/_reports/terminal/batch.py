@@ -23,7 +23,7 @@ class BatchTotals:
     def __init__(self) -> None:
         self.jobs: Counter[RunStatus] = Counter()
         self.kept = self.replaced = self.judged_again = self.unclaimed = 0
-        self._tokens = self._effects = self._reviews = 0
+        self._tokens = self._guards = self._reviews = 0
         self._statuses: dict[tuple[int, str], Counter[str]] = {}
         self._causes: dict[tuple[int, str], Counter[str]] = {}
         self._unmeasured: set[int] = set()
@@ -39,7 +39,7 @@ class BatchTotals:
 
     def _add_result(self, result: InvariantResult) -> None:
         self._tokens += result.usage.total_tokens
-        self._effects += bool(result.effect_failures)
+        self._guards += bool(result.effect_failures)
         self._reviews += result.needs_review
         for label, claim in claim_labels(result):
             key = (0 if label == ADMITTED else claim.line, label)
@@ -60,7 +60,7 @@ class BatchTotals:
         return {
             "jobs": self.jobs.total(),
             **{status.replace(" ", "_"): self.jobs[status] for status in RunStatus},
-            "with_effect_failures": self._effects,
+            "with_effect_failures": self._guards,
             "needing_review": self._reviews,
             "finished_before": self.kept,
             "changed": self.replaced,
@@ -93,7 +93,7 @@ class BatchTotals:
 
     def _notes(self) -> list[str]:
         notes = {
-            "jobs kept from converging by an effect, an edit or a misreport": self._effects,
+            "jobs kept from converging by an effect, an edit or a misreport": self._guards,
             "jobs whose edits need a person (`runs show` has each review)": self._reviews,
             "jobs that were finished before, and not run again": self.kept,
             "jobs that had changed, whose earlier results are in the .old file": self.replaced,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..._effects.effect import LEDGERS
+from ..._guards.effect import LEDGERS
 from ..._storage.file import FileRunStore
 from ..._storage.run_store import RunStore
 from ..._storage.sql import SqlRunStore

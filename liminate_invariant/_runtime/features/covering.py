@@ -5,8 +5,8 @@ from ..._core.state import State
 from ..._coverage.calls import CallRecorder
 from ..._coverage.runs import CoverageCollector
 from ..._coverage.tracker import CoverageTracker
-from ..._effects.attempts import catch_up_async
-from ..._effects.effect import using_ledger, without_ledgers
+from ..._guards.attempts import catch_up_async
+from ..._guards.effect import using_ledger, without_ledgers
 from ..._models.evidence import Findings
 from ..._models.result import InvariantResult
 from ..._storage.store import BaseStore

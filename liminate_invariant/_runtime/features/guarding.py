@@ -2,8 +2,8 @@
 
 from ..._core.calls import lists_in
 from ..._core.messages import Ask, Command, Observation
-from ..._effects.guard import Guard
-from ..._effects.runs import RunGuard
+from ..._guards.guard import Guard
+from ..._guards.runs import RunGuard
 from ..._models.result import InvariantResult
 from ..._support.calls import call
 from ..describing import PreparedRun

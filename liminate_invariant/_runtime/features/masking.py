@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from ..._core.messages import Command, Observation
-from ..._effects.sessions import setting
+from ..._guards.sessions import setting
 from ..._models.result import InvariantResult
 from ..._support.masking import MASK, Mask
 from ..driver import Driver, Feature, Perform, Rest

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from liminate_invariant import Contract, Guard, Limit
-from liminate_invariant._effects.ledger import Entry, MemoryLedger
+from liminate_invariant._guards.ledger import Entry, MemoryLedger
 from liminate_invariant._models.effects import Call
 
 RULE = "require amount is below 5"
