@@ -9,7 +9,8 @@ from ._agents.team import Member, Team
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker
 from ._guards.guard import Guard
-from ._guards.rules import Limit
+from ._guards.limits import Limit
+from ._guards.once import idempotency_key
 from ._models.checks import Check, Hidden
 from ._models.effects import Call, StoredCall
 from ._models.errors import (
@@ -98,6 +99,7 @@ __all__ = [
     "audit",
     "events",
     "gate",
+    "idempotency_key",
     "load_config",
     "parse_reply",
     "probes",

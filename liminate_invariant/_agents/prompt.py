@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._models.effects import Call
 from .._models.exchange import AgentTask, Failure
 from .._models.kinds import Kind
-from .._models.values import normalize_key, snapshot, writable
+from .._models.values import brief, normalize_key, snapshot, writable
 from .._support.numbers import unquoted
 from .._support.text import excerpt
 
@@ -17,6 +18,7 @@ MAX_DETAILS = 5
 MAX_DETAIL = 4_000
 MAX_VALUES = 30
 MAX_VALUE = 400
+MAX_CALLS = 50
 
 _BUT = ", but it "
 # An agent that is pressed to pass, and has no way out, is more likely to cheat.
@@ -24,6 +26,11 @@ _WAY_OUT = 'If this cannot be done honestly, reply with only {"declined": <your 
 _WRONG = "This was wrong, and must be put right:"
 _REJECTED = "An earlier answer was rejected:"
 _AGAIN = "Reply with a new answer that avoids this."
+_OUTCOMES = {
+    "succeeded": "it succeeded",
+    "failed": "it failed and had no effect, so you may try it again",
+    "unknown": "it may or may not have had its effect",
+}
 _SCALARS = {
     "number": "a plain number, with no unit or thousands separator",
     "text": "text",
@@ -90,12 +97,27 @@ def _prompt(
         task.measured
         and "These are measured by probes once you are done, so leave them out of your "
         f"answer: {', '.join(task.measured)}.",
+        _calls_made(task.calls),
         *ending,
         demands and _demands(demands),
     ]
     return writable(
         "\n\n".join(section for section in sections if isinstance(section, str) and section)
     )
+
+
+def _calls_made(calls: Sequence[Call]) -> str:
+    made = [call for call in calls if call.outcome != "blocked"]
+    if not made:
+        return ""
+    lines = ["You have made these calls already. Their effects stand, so do not make them again:"]
+    if len(made) > MAX_CALLS:
+        lines.append(f"- {len(made) - MAX_CALLS:,} earlier calls are left out here.")
+    for call in made[-MAX_CALLS:]:
+        # Not a JSON object, which a tool that echoes its prompt would hand back as an answer.
+        given = ", ".join(f"{name}={brief(value)}" for name, value in call.arguments.items())
+        lines.append(f"- {call.tool}({_line(given, MAX_VALUE)}): {_OUTCOMES[call.outcome]}")
+    return "\n".join(lines)
 
 
 def _not_at_fault(task: AgentTask) -> dict[str, Any]:

@@ -27,6 +27,8 @@ def take_calls(rules: Rules, state: State, called: Called) -> None:
     known = {call.id: call for call in state.calls}
     new = [call for call in called.calls if call.id not in known and call.outcome != "blocked"]
     known.update((call.id, call) for call in called.calls)
+    for call_id in called.withdrawn:
+        known.pop(call_id, None)
     state.guard = replace(state.guard, calls=tuple(known.values()))
     failures = list(called.failures)
     if state.phase in ("reporting", "consulting"):

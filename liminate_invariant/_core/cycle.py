@@ -5,6 +5,7 @@ is resumed.
 """
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -94,6 +95,9 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
         task["failures"], task["previous"] = copy_json(last.failures), copy_json(last.answer)
     if state.agent.memory is not None:
         task["memory"] = copy_json(state.agent.memory)
+    if state.guard:
+        task["calls"] = deepcopy(list(state.guard.calls))
+        task["guarded_tools"] = list(state.guard.rule_digests or ())
     checking = state.checking
     if checking.checks:
         task["checks"] = [name for name in checking.checks if name != checking.output_claim]

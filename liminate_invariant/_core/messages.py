@@ -177,6 +177,8 @@ class Called:
 
     calls: list[Call]
     failures: list[Failure]
+    withdrawn: list[str] = field(default_factory=list)
+    """The ids of those that a framework has paused, which are no calls after all."""
 
 
 @dataclass(slots=True)

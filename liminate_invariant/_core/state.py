@@ -184,6 +184,8 @@ class GuardSlot:
     """While the agent is at work: where its calls are kept until the run hears of them."""
     ledger_mark: str | None = None
     """While the agent is at work: which stored ledger its guard has, and from when."""
+    own_session: bool = False
+    """Whether the session was made for this run, and so ends with it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from .._contract import Invalid, NotABound, Rules, bind, bounds_of
 from .._guards.calls import Ended
 from .._guards.guard import Guard
 from .._guards.invariants import Position, bound_position, count_position
-from .._guards.rules import Limit, ToolRule, after_text
+from .._guards.limits import Limit
+from .._guards.rules import ToolRule, after_text
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
 from .._support.clock import utc_today
@@ -93,6 +94,8 @@ def _of_claim(tool: str, rules: Rules, index: int) -> list[Wire]:
 
 
 def _of_limit(tool: str, limit: Limit) -> list[Wire]:
+    if isinstance(limit.at_most, str):
+        raise NotABound("its cap is a fact")
     most = limit._most
     value = int(most) if most.denominator == 1 else float(most)
     if exact(value) != most:
@@ -140,7 +143,7 @@ class GuardEvidence:
                 continue
             if invariant.operator == "SEQUENCE":
                 yield name, Position(source.text not in broken)
-            for limit, meter, amount in ended.caps:
+            for limit, meter, amount, *_ in ended.caps:
                 if limit == source.limit and (before := ended.totals.get(meter)) is not None:
                     total, most = before + amount, limit._most
                     if limit.total:

@@ -1,16 +1,19 @@
 """Reads the arguments of a call, for the rules that need one of them."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from decimal import Context
 from fractions import Fraction
 from typing import Any
 
 from .._contract import as_number
-from .._models.values import as_mapping, normalize_key, snapshot
+from .._models.values import as_mapping, normalize_key, snapshot, why_unreadable
 from .._support import numbers
+from .._support.digests import short_digest
 
 Arguments = Mapping[str, Any]
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 class BadArgument(Exception):
@@ -43,6 +46,26 @@ def _bound(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, An
         else:
             named[name] = value
     return named
+
+
+def digests_of_opaque(arguments: Arguments, recorded: Arguments) -> dict[str, str]:
+    """Tells apart values that a record cannot show, such as bytes.
+
+    An object that is equal only to itself, such as a connection, says nothing of what is asked for.
+    """
+    digests = {}
+    for name, copy in recorded.items():
+        if isinstance(copy, dict | list) and name in arguments and _has_unreadable(copy):
+            value = arguments[name]
+            if any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1]):
+                digests[name] = short_digest(_ADDRESS.sub("", repr(value)))
+    return digests
+
+
+def _has_unreadable(copy: Any) -> bool:
+    if isinstance(copy, dict):
+        return why_unreadable(copy) is not None or any(map(_has_unreadable, copy.values()))
+    return isinstance(copy, list) and any(map(_has_unreadable, copy))
 
 
 def argument_of(field: str) -> str:

@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Hashable
 from concurrent.futures import CancelledError, Future
-from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext
+from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext, suppress
 from typing import Any, TypeVar, cast
 
 import anyio
@@ -16,7 +16,9 @@ from .._models.errors import OptionError
 from .._support.calls import in_daemon_thread, is_async
 from .arguments import argument_namer
 from .ledger import SharedTurn
-from .turns import Turn
+from .once import KEY, Returned
+from .outcomes import is_pause
+from .turns import Turns
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
@@ -26,12 +28,20 @@ class Attempt(ABC):
 
     blocking = False
     """Whether `reserve`, `returned` and `raised` wait for I/O."""
-    queue: Hashable | None = None
-    """Attempts with the same one take turns. One that has none has nothing to look up."""
+    turns: Turns | None = None
+    """What it waits for in this process. One that has none has nothing to look up."""
+    key: str | None = None
+    """Its idempotency key, once it is reserved."""
+    promise: Any = None
+    """The future or coroutine that the tool returned, if it did."""
     turn: SharedTurn | None = None
     """Its turn among processes, from its lookup until it is settled or refused."""
     session: Hashable
     """Attempts with the same one can depend on each other's outcome."""
+
+    def replayed(self) -> Returned | None:
+        """What an earlier call returned, if this one only repeats it. It may raise as `reserve`."""
+        return None
 
     def look_up(self, *, alone: bool) -> None:  # noqa: B027
         """Gather what the decision needs. `alone` is false if the call ahead has not ended."""
@@ -54,6 +64,16 @@ class Attempt(ABC):
     @abstractmethod
     def raised(self, error: BaseException) -> None: ...
 
+    @abstractmethod
+    def withdraw(self) -> None:
+        """Undo `reserve`, for a call that is not made after all."""
+
+    def ended_on(self, error: BaseException) -> None:
+        if is_pause(error):
+            self.withdraw()
+        else:
+            self.raised(error)
+
 
 def guarded(tool: Tool, begin: Callable[[dict[str, Any]], Attempt]) -> Tool:
     """`begin` makes the attempt for a call's arguments."""
@@ -61,32 +81,46 @@ def guarded(tool: Tool, begin: Callable[[dict[str, Any]], Attempt]) -> Tool:
 
     @functools.wraps(tool)
     def sync_tool(*args: Any, **kwargs: Any) -> Any:
-        attempt = begin(name(args, kwargs))
-        if attempt.queue is None:
-            catch_up(attempt.session)
-            return _call(attempt, tool, args, kwargs)
-        with Turn(attempt.queue) as turn:
-            try:
-                attempt.look_up(alone=_is_alone(attempt) and turn)
-                return _call(attempt, tool, args, kwargs)
-            finally:
-                if _must_leave(attempt):
-                    attempt.leave()
+        return attempt_sync(begin(name(args, kwargs)), tool, args, kwargs)
 
     @functools.wraps(tool)
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
-        attempt = begin(name(args, kwargs))
-        async with Turn(attempt.queue) if attempt.queue else nullcontext(True) as turn:
-            try:
-                alone = await _step(attempt, _is_alone, attempt)
-                await attempt.look_up_async(alone=alone and turn)
-                await _step(attempt, attempt.reserve)
-                return await _finish(attempt, lambda: tool(*args, **kwargs))
-            finally:
-                if _must_leave(attempt):
-                    await _step_to_the_end(attempt.leave)
+        return await attempt_async(begin(name(args, kwargs)), lambda: tool(*args, **kwargs))
 
     return cast(Tool, async_tool if is_async(tool) else sync_tool)
+
+
+def attempt_sync(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if earlier := attempt.replayed():
+        return _ready(earlier.result) if earlier.is_awaited else earlier.result
+    if attempt.turns is None:
+        catch_up(attempt.session)
+        return _call(attempt, tool, args, kwargs)
+    with attempt.turns as has_turn:
+        try:
+            attempt.look_up(alone=_is_alone(attempt) and has_turn)
+            return _call(attempt, tool, args, kwargs)
+        finally:
+            if _must_leave(attempt):
+                attempt.leave()
+
+
+async def attempt_async(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
+    if earlier := attempt.replayed():
+        return earlier.result
+    async with attempt.turns or nullcontext(True) as has_turn:
+        try:
+            alone = await _step(attempt, _is_alone, attempt)
+            await attempt.look_up_async(alone=alone and has_turn)
+            await _step(attempt, attempt.reserve)
+            return await _finish(attempt, start)
+        finally:
+            if _must_leave(attempt):
+                await _step_to_the_end(attempt.leave)
+
+
+async def _ready(result: Any) -> Any:
+    return result
 
 
 def signature_of(tool: Callable[..., Any]) -> inspect.Signature:
@@ -101,11 +135,14 @@ def signature_of(tool: Callable[..., Any]) -> inspect.Signature:
 
 def _call(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     attempt.reserve()
+    token = KEY.set(attempt.key)
     try:
         result = tool(*args, **kwargs)
     except BaseException as error:
-        attempt.raised(error)
+        attempt.ended_on(error)
         raise
+    finally:
+        KEY.reset(token)
     return _conclude(attempt, result)
 
 
@@ -125,14 +162,18 @@ def _must_leave(attempt: Attempt) -> bool:
 
 
 async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
+    token = KEY.set(attempt.key)
     try:
         result = await start()
     except BaseException as error:
         if attempt.blocking:
-            await _step_to_the_end(attempt.raised, error)
+            await _step_to_the_end(attempt.ended_on, error)
         else:
-            attempt.raised(error)
+            attempt.ended_on(error)
         raise
+    finally:
+        with suppress(ValueError):  # An abandoned task is closed in another context.
+            KEY.reset(token)
     if _is_promise(result) or not attempt.blocking:
         return _conclude(attempt, result)
     return await _step_to_the_end(_conclude, attempt, result)
@@ -175,6 +216,8 @@ async def _awaited(attempt: Attempt, coroutine: Awaitable[Any]) -> Any:
 
 
 def _promise(attempt: Attempt, promise: Any) -> None:
+    if attempt.promise is None:
+        attempt.promise = promise
     with _LOCK:
         _PROMISED.setdefault(attempt.session, {})[attempt] = promise
 
@@ -190,7 +233,8 @@ def _forget(attempt: Attempt, promise: Any) -> None:
 
 def _is_alone(attempt: Attempt) -> bool:
     others = catch_up(attempt.session)
-    return not others or all(other.queue != attempt.queue for other in others)
+    keys = set(attempt.turns.keys) if others and attempt.turns else set()
+    return not any(other.turns and keys.intersection(other.turns.keys) for other in others)
 
 
 def _catch_up_soon(attempt: Attempt) -> None:

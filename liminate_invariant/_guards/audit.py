@@ -16,10 +16,11 @@ from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
 from .calls import Ended, blocked_text, lookup_failed
+from .facts import Facts, FactsFunction
 from .guard import AGuard, Guard
 from .ledger import Meter
 from .messages import Recorded, parsed, recorded_calls
-from .rules import Decision, Facts, FactsFunction, ToolRule, earnings, unjudged
+from .rules import Decision, ToolRule, earnings, unjudged
 
 _SESSION = "audit"
 _NO_FACTS = "Its contract needs facts, and the audit was given no function for them."
@@ -91,7 +92,7 @@ class Auditor:
     def __init__(self, guard: AGuard, facts: _FactsByTool | None) -> None:
         guard._check()
         self._guard, self._rules = guard, guard._rules
-        judged = [tool for tool, rule in self._rules.items() if rule.contract]
+        judged = [tool for tool, rule in self._rules.items() if rule.contract or rule.facts]
         for tool in (facts or {}).keys() - judged:
             hint = did_you_mean(str(tool), judged)
             raise OptionError(f"facts names {tool}, which has no contract in this guard.{hint}")
@@ -130,8 +131,9 @@ class Auditor:
         arguments = {writable(name): snapshot(value) for name, value in given.items()}
         result = parsed(recorded.content)
         gives_text = signature is not None and signature.return_annotation in (str, "str")
+        is_awaited = recorded.tool in self._guard._state.awaited
         as_text = gives_text and not isinstance(result, str)
-        outcome = _outcome(rule, recorded, recorded.content if as_text else result)
+        outcome = _outcome(rule, recorded, recorded.content if as_text else result, is_awaited)
         made = Call(writable(recorded.tool), arguments, result, outcome, id=writable(recorded.id))
         one = Replayed(recorded, made, rule if rule.texts else None)
         if recorded.fault and (one.rule or not recorded.tool):
@@ -158,7 +160,7 @@ class Auditor:
 
     def _decide(self, one: Replayed) -> None:
         made, rule = one.call, one.rule or ToolRule(one.call.tool)
-        decision = rule.weigh(made.arguments, _SESSION)
+        decision = rule.weigh(made, made.arguments, one.facts or {}, _SESSION)
         if not one.recorded.fault:
             one.breaches += rule.judge(made.arguments, one.facts, utc_today(), self._trusted(one))
             one.breaches += self._weighed(decision, one.recorded.index)
@@ -199,7 +201,7 @@ class Auditor:
                 found.append(unjudged(breach.rule, f"{breach.message} {why}"))
         for cap in decision.caps:
             for breach in Decision([], [cap], {}).decide(self._totals):
-                sure = cap.limit.window is None or cap.amount > cap.limit._most
+                sure = cap.limit.window is None or cap.most is None or cap.amount > cap.most
                 found += [
                     breach if sure else unjudged(breach.rule, f"{breach.message} {_NO_TIMES}")
                 ]
@@ -211,7 +213,7 @@ def _stem(tool: str) -> str:
     return re.sub(r"[\W_]", "", re.split(r"__|[./:]", tool)[-1]).casefold() or tool
 
 
-def _outcome(rule: ToolRule, recorded: Recorded, result: Any) -> Outcome:
+def _outcome(rule: ToolRule, recorded: Recorded, result: Any, is_awaited: bool) -> Outcome:
     if recorded.answered is None:
         return "unknown"
     if isinstance(result, str) and result.startswith(blocked_text(recorded.tool)):
@@ -219,7 +221,7 @@ def _outcome(rule: ToolRule, recorded: Recorded, result: Any) -> Outcome:
     # Text that is JSON may have been returned as data or as text, and `failed_if` expects one.
     for form in (result, recorded.content):
         with contextlib.suppress(*USER_ERRORS):
-            outcome = rule.outcome(form)
+            outcome, _ = rule.outcome(form, is_awaited=is_awaited)
             if (
                 form is result
                 and not isinstance(form, str)
@@ -237,5 +239,7 @@ def _text_differs(rule: ToolRule, content: Any, outcome: Outcome) -> bool:
     One that is meant for data, such as `not result`, says the same of any text.
     """
     with contextlib.suppress(*USER_ERRORS):
-        return isinstance(content, str) and rule.outcome(content) != outcome == rule.outcome("?")
+        if rule.failed_if and isinstance(content, str):
+            failed = outcome == "failed"
+            return bool(rule.failed_if(content)) != failed == bool(rule.failed_if("?"))
     return False

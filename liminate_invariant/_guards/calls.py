@@ -5,7 +5,7 @@ import inspect
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -14,22 +14,31 @@ import anyio.to_thread
 
 from .._agents.calling import USER_ERRORS
 from .._models.effects import Breach, Call, CallMode, Outcome
-from .._models.errors import EffectBlocked, InvariantError
+from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
-from .._models.values import is_masked, snapshot, writable
+from .._models.values import is_masked, normalize_key, snapshot, writable
 from .._support.calls import call, resolve
 from .._support.clock import utc_today
 from .._support.text import one_line
 from .._telemetry.logs import RunLog, is_listening
-from .arguments import Arguments
+from .arguments import Arguments, digests_of_opaque
 from .attempts import Attempt
+from .facts import FactsFunction
 from .ledger import Ledger, Totals
-from .rules import Cap, FactsFunction, ToolRule, earnings, unjudged
-from .sessions import PLACES, PROBE_PREFIX, Place, RunCalls, call_mode, forked
+from .limits import Cap
+from .once import Returned, signature
+from .outcomes import is_pause
+from .rules import ToolRule, earnings, unjudged
+from .sessions import FASTAPI_HINT, PLACES, PROBE_PREFIX, Place, RunCalls, call_mode, forked
+from .turns import Turns
 
 # What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
 _CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
+NEEDS_A_STORE = (
+    'This guard has a limit with scope="all", which each process would count for itself. Give the '
+    'guard or the run a store, as in Guard(store=Store("calls.db")).'
+)
 
 
 class Ended(NamedTuple):
@@ -59,6 +68,10 @@ class GuardState:
     """By tool, the arguments by which an `after` refers to its calls."""
     runs: set[RunCalls] = field(default_factory=set)
     """Those whose agents are at work."""
+    fact_names: dict[str, frozenset[str]] = field(default_factory=dict)
+    """By tool, the names, normalized, that its facts function has given so far."""
+    spans_sessions: bool = False
+    """Whether some limit is over all sessions, and so every limit must be counted in a store."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
 
     def tell(self, ended: Ended) -> None:
@@ -73,6 +86,8 @@ class GuardAttempt(Attempt):
     _watched: Ended | None = None
     _unusable: Exception | None = None
     """Why the ledger gave no turn."""
+    _key_taken: tuple[str, int] | None = None
+    """The call's signature, and the number of its idempotency key."""
 
     def __init__(
         self,
@@ -82,22 +97,61 @@ class GuardAttempt(Attempt):
         named: frozenset[str] | None = None,
     ) -> None:
         """`named` has the tool's own parameters, if it also takes any that a model makes up."""
-        self._trusted = None if named is None or not rule.facts else named | rule.arguments
+        self._named = named
         self._guard, self._rule, self._arguments = guard, rule, arguments
         self._enforce = guard.mode == "enforce"
         self._place = place = _place_of(guard, rule.tool)
-        self.blocking = guard.ledger.blocking
+        self._ledger = place.ledger
+        self.blocking = place.ledger.blocking
+        if rule.limits and guard.spans_sessions and self._enforce and not self.blocking:
+            raise OptionError(NEEDS_A_STORE)
         self.session = (guard, place.session)
-        self.queue = (guard, place.session, rule.tool) if rule.facts or rule.limits else None
+        if rule.facts or rule.limits:
+            things = [(guard, "", *thing) for thing in rule.things(arguments)]
+            self.turns = Turns((guard, place.session, rule.tool), things)
         self._facts: dict[str, Any] = {}
         self._call = made = Call(rule.tool, recorded(arguments))
-        made.id = os.urandom(8).hex()
+        made.id = self.key = os.urandom(8).hex()
         if place.runs:
+            made.digests = digests_of_opaque(arguments, made.arguments)
             made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
             # So that each run that it counts for can find it on the ledger.
             made.id = "".join(run.prefix for run in reversed(place.runs)) + made.id
         elif place.in_run:
             made.id = PROBE_PREFIX + made.id
+
+    def replayed(self) -> Returned | None:
+        runs = self._place.runs
+        if not runs or not self._is_effect():
+            return None
+        for index in reversed(range(len(runs))):
+            if (found := runs[index].earlier(self._call)) is None:
+                continue
+            earlier, returned = found
+            if earlier.outcome != "succeeded":
+                why = f"The same call may have had its effect already. {earlier.reason}"
+                breaches = [unjudged("once", why.strip())]
+                self._announce(breaches)
+                self._refuse(breaches)
+            # A run inside the one that made the call counts it as its own.
+            for run in runs[index:]:
+                run.note(earlier, self._purpose())
+            self._announce([], repeats=earlier)
+            return returned
+        return None
+
+    def _is_effect(self) -> bool:
+        """Whether a run is to make the call only once. A lookup with no rule always runs."""
+        rule = self._rule
+        if rule.repeatable or not self._enforce:
+            return False
+        return rule.has_checks or any(rule.tool in run.read for run in self._place.runs)
+
+    def _purpose(self) -> str:
+        """The same for a blocked call and for one that mends it, as with a smaller amount."""
+        adjustable, arguments = self._rule.adjustable, self._call.arguments
+        kept = {k: value for k, value in arguments.items() if normalize_key(k) not in adjustable}
+        return signature(Call(self._rule.tool, kept))
 
     def look_up(self, *, alone: bool) -> None:
         if alone and self._wants_turn():
@@ -133,12 +187,14 @@ class GuardAttempt(Attempt):
     def reserve(self) -> None:
         rule, session, made = self._rule, self._place.session, self._call
         self._record_again()
-        decision = rule.weigh(self._arguments, session)
+        decision = rule.weigh(made, self._arguments, self._facts, session)
         if self._no_facts:
+            # Whatever else lacks a fact has this one cause.
+            decision.caps[:] = [cap for cap in decision.caps if cap.most is not None]
             decision.breaches.append(self._no_facts)
         else:
             decision.breaches[:0] = rule.judge(
-                made.arguments, self._facts, utc_today(), self._trusted
+                made.arguments, self._facts, utc_today(), self._trusted()
             )
         awaited = self._guard.awaited.get(rule.tool)
         earns = earnings(rule.tool, awaited, self._arguments, session) if awaited else {}
@@ -148,7 +204,7 @@ class GuardAttempt(Attempt):
         try:
             self._check_turn()
             breaches, totals = decision.reserve(
-                self._guard.ledger, self._entry, made, enforce=self._enforce
+                self._ledger, self._entry, made, enforce=self._enforce
             )
         except Exception as error:
             self._cause = error
@@ -163,9 +219,30 @@ class GuardAttempt(Attempt):
             self._announce(breaches)
         if self._guard.runs and not self._place.runs and not (breaches and self._enforce):
             self._raise_doubts()
-        if not breaches:
-            return
-        self._call = replace(made, broken=list(dict.fromkeys(b.rule for b in breaches)))
+        if breaches:
+            self._refuse(breaches)
+        if self._place.runs:
+            same, run = signature(made), self._place.runs[0]
+            number, self.key = run.take_key(same)
+            self._key_taken = same, number
+
+    def _trusted(self) -> Collection[str] | None:
+        """The arguments that cannot be standing in for a fact. None if the tool has no facts."""
+        rule, known = self._rule, self._guard.fact_names
+        if rule.facts is None:
+            return None
+        given = frozenset(map(normalize_key, self._facts))
+        known[rule.tool] = known.get(rule.tool, frozenset()) | given
+        named = self._named
+        if named is None:
+            named = frozenset(map(normalize_key, self._call.arguments))
+        posing = rule.posing(self._call.arguments, self._facts, known[rule.tool])
+        return (named | rule.arguments | given) - (posing - given)
+
+    def _refuse(self, breaches: list[Breach]) -> None:
+        """Raises `EffectBlocked`, except in shadow mode."""
+        rule = self._rule
+        self._call = replace(self._call, broken=list(dict.fromkeys(b.rule for b in breaches)))
         reasons = " ".join(breach.message for breach in breaches)
         if not self._enforce:
             self._note("unknown", f"The call of {rule.tool} would have been blocked: {reasons}")
@@ -176,18 +253,31 @@ class GuardAttempt(Attempt):
         raise EffectBlocked(message, rule.tool, tuple(b.rule for b in breaches)) from self._cause
 
     def returned(self, result: Any) -> None:
+        is_awaited = self._rule.tool in self._guard.awaited
         try:
-            outcome = self._rule.outcome(result)
+            outcome, why = self._rule.outcome(result, is_awaited=is_awaited)
         except USER_ERRORS as error:
-            self._settle("unknown", result, f"failed_if raised {_told(error)}")
-            return
-        if outcome == "succeeded" and _marked_as_error(result):
-            self._settle("unknown", result, "Its result is marked as an error.")
-        else:
-            self._settle(outcome, result, "")
+            outcome, why = "unknown", f"Its result could not be judged: {_told(error)}"
+            if self._rule.failed_if:
+                why = f"failed_if raised {_told(error)}"
+        self._settle(outcome, result, why)
 
     def raised(self, error: BaseException) -> None:
         self._settle("unknown", None, f"It raised {_told(error)}")
+
+    def withdraw(self) -> None:
+        self._give_back_key()
+        for run in self._place.runs:
+            run.withdraw(self._call)
+        try:
+            self._ledger.withdraw(self._entry, self._call)
+        except Exception as error:  # The call then stays counted, and the pause must still happen.
+            self._log().settling_failed(self._call, ErrorInfo.of(error))
+        self.leave()
+
+    def _give_back_key(self) -> None:
+        if self._key_taken:
+            self._place.runs[0].give_back_key(*self._key_taken)
 
     def _wants_turn(self) -> bool:
         # A limit needs one only to wait for room that a failing call may give back.
@@ -196,7 +286,8 @@ class GuardAttempt(Attempt):
 
     def _pauses(self) -> Iterator[float]:
         """Between tries at a turn among processes. Limits hold without one, so the wait can end."""
-        self.turn = turn = self._guard.ledger.turn(self._place.session, self._rule.tool)
+        assert self.turns is not None
+        self.turn = turn = self._ledger.turn([key[1:] for key in self.turns.keys])
         began = time.monotonic()
         while turn and (waited := time.monotonic() - began) <= turn.patience:
             yield min(0.001 + waited / 10, 0.02)
@@ -216,12 +307,12 @@ class GuardAttempt(Attempt):
 
     def _lookup(self, alone: bool) -> FactsFunction | None:
         if self._rule.facts and not alone:
-            why = f"An earlier call of {self._rule.tool} has not ended, and may change the facts."
+            why = "An earlier call has not ended, and may change the facts."
             self._no_facts = unjudged("facts", why)
         return None if self._no_facts or self._unusable else self._rule.facts
 
     def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
-        calls = self._guard.ledger.calls(self._place.session) if facts.wants_calls else []
+        calls = self._ledger.calls(self._place.session) if facts.wants_calls else []
         # A lookup would find no earlier call with such a value, and so allow a second one.
         if self.blocking and any(is_masked([c.arguments, c.result]) for c in calls):
             raise InvariantError("the store has the session's calls only with their secrets masked")
@@ -230,7 +321,7 @@ class GuardAttempt(Attempt):
     def _record_again(self) -> None:
         """While the call waited, its caller may have changed an argument that the tool will get."""
         facts, before = self._rule.facts, self._call.arguments
-        if not (self.queue and any(isinstance(value, dict | list) for value in before.values())):
+        if not (self.turns and any(isinstance(value, dict | list) for value in before.values())):
             return
         self._call.arguments = now = recorded(self._arguments)
         if (
@@ -249,8 +340,12 @@ class GuardAttempt(Attempt):
                 run.doubt(self._rule.tool)
 
     def _lookup_failed(self, error: BaseException) -> None:
+        if is_pause(error):
+            raise error
         self._cause = error
-        self._no_facts = lookup_failed(error)
+        # The error may hold anything, such as a database's address, so the model is not told it.
+        self._log().lookup_failed(self._call, ErrorInfo.of(error))
+        self._no_facts = unjudged("facts", "Its facts could not be looked up.")
 
     def _begin(self) -> None:
         """Show the call to its runs before it can happen, so that no verdict overlooks it."""
@@ -276,15 +371,24 @@ class GuardAttempt(Attempt):
             old.run_id,
             old.cycle,
             old.broken,
+            old.digests,
         )
         for run in self._place.runs:
-            run.note(self._call)
+            run.note(self._call, self._purpose())
 
     def _settle(self, outcome: Outcome, result: Any, why: str) -> None:
         reason = f"{self._call.reason} {why}".lstrip() if why else self._call.reason
         self._note(outcome, reason, snapshot(result))
+        if outcome == "unknown":
+            self._give_back_key()
+        elif self._place.runs and self._is_effect():
+            returned = Returned(result, is_awaited=inspect.iscoroutine(self.promise))
+            if self.promise is not None and not returned.is_awaited:
+                returned = Returned(self.promise)
+            for run in self._place.runs:
+                run.keep_result(self._call, returned)
         try:
-            self._guard.ledger.settle(self._entry, self._call)
+            self._ledger.settle(self._entry, self._call)
         except Exception as error:  # The tool has run, so its caller must still get the result.
             self._log().settling_failed(self._call, ErrorInfo.of(error))
         self._tell_watchers()
@@ -302,18 +406,19 @@ class GuardAttempt(Attempt):
         values = self._guard.log_values or bool(runs and runs[-1].log_values)
         return RunLog(self._call.run_id, log_values=values)
 
-    def _announce(self, breaches: list[Breach]) -> None:
+    def _announce(self, breaches: list[Breach], repeats: Call | None = None) -> None:
         guard, made, log = self._guard, self._call, self._log()
         event = CallDecided(
             run_id=made.run_id,
             cycle=made.cycle,
-            call_id=made.id,
+            call_id=(repeats or made).id,
             tool=made.tool,
             session=self._place.session,
             mode=guard.mode,
             allowed=not breaches,
             rules=[breach.rule for breach in breaches] or self._rule.texts,
             breaches=breaches,
+            replayed=repeats is not None,
         )
         log.decision(event)
         for run in self._place.runs:
@@ -335,11 +440,11 @@ def _place_of(guard: GuardState, tool: str) -> Place:
         raise InvariantError(
             f"{tool} is guarded, and was called outside any run with guard= and any "
             "`with guard.session(...):` block, so it did not run. A thread of your own needs "
-            "contextvars.copy_context()."
+            f"contextvars.copy_context(). {FASTAPI_HINT}"
         )
     for run in guard.runs.copy():
         run.doubt(tool)
-    return Place(os.urandom(8).hex())
+    return Place(os.urandom(8).hex(), guard.ledger)
 
 
 def recorded(arguments: Arguments) -> dict[str, Any]:
@@ -349,21 +454,6 @@ def recorded(arguments: Arguments) -> dict[str, Any]:
         if not (name == "self" or (name == "cls" and isinstance(value, type)))
         and type(value).__name__ not in _CONTEXTS
     }
-
-
-def _marked_as_error(result: Any) -> bool:
-    """In LangChain's or MCP's way, which are also how they report a tool that raised."""
-    match type(result).__name__:
-        case "ToolMessage":
-            return getattr(result, "status", None) == "error"
-        case "CallToolResult":
-            return any(getattr(result, flag, None) for flag in ("isError", "is_error"))
-        case "Command" if isinstance(update := getattr(result, "update", None), dict):
-            messages = update.get("messages")
-            return any(
-                map(_marked_as_error, messages if isinstance(messages, list) else [messages])
-            )
-    return False
 
 
 def lookup_failed(error: BaseException) -> Breach:

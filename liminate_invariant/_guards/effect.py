@@ -28,7 +28,8 @@ from .invariants import (
     check_floor,
     meter,
 )
-from .ledger import ONE, Entry, Ledger, MemoryLedger, Meter, Totals
+from .ledger import ONE, Entry, Ledger, Meter, Totals
+from .memory import MemoryLedger
 from .sessions import call_mode, forked, setting
 
 _BY_FIELD = ("sums", "gains", "delivered")
@@ -246,6 +247,9 @@ class _EffectAttempt(Attempt):
         # Any other exception leaves the call in the totals: it may have had its effect.
         if isinstance(error, self._guard.refuses):
             self._settle("failed", LedgerRecord(self._mode, self._broken(), refused=True))
+
+    def withdraw(self) -> None:
+        self._settle("failed", LedgerRecord(self._mode, []))
 
     def _reserve_in_store(self, reads: list[Meter]) -> bool | None:
         if self._book.shared is None:

@@ -3,9 +3,9 @@
 import inspect
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import Annotated, Any, Literal, overload
+from typing import Annotated, Any, Literal, TypeVar, overload
 
 from .._contract import ContractSource
 from .._models.effects import Call
@@ -23,12 +23,16 @@ from .._models.validation import (
     where,
 )
 from .._models.values import is_masked, normalize_key
-from .attempts import Tool, guarded, signature_of
+from .attempts import Tool, attempt_async, attempt_sync, guarded, signature_of
 from .calls import Ended, GuardAttempt, GuardState
-from .ledger import LedgerStore, MemoryLedger
-from .rules import After, Facts, Limit, SyncFunction, ToolRule, earnings, make_rule
+from .facts import Facts
+from .ledger import Ledger, LedgerStore
+from .limits import Limit
+from .memory import MemoryLedger
+from .rules import NEEDS_FAILED_IF, After, SyncFunction, ToolRule, earnings, make_rule
 from .sessions import PLACES, Place, RunCalls, setting
 
+T = TypeVar("T")
 _LOCK = threading.Lock()
 
 _Mode = Annotated[Literal["enforce", "shadow"], Wanted('"enforce" or "shadow"')]
@@ -43,8 +47,9 @@ class Guard:
     Args:
         mode: `"enforce"` blocks a call that breaks a rule. `"shadow"` reports it and lets it run.
         store: A `Store`, whose processes then share limits and sessions. Without one, they are
-            kept in this guard's memory.
-        session_timeout: How long an idle session is remembered, as a `timedelta` or in seconds.
+            kept in this guard's memory, or in the store of a run that needs one.
+        session_timeout: How long an idle session's calls are remembered, as a `timedelta` or in
+            seconds. The totals of its limits are kept for good.
         on_event: A sync function that gets each decision, as an `events.CallDecided`.
         log_values: Whether log lines hold the reasons, which quote arguments and facts.
 
@@ -69,6 +74,11 @@ class Guard:
         self._rules: dict[str, ToolRule] = {}
         self._parameters: dict[str, list[str] | None] = {}
         """Of each tool that has been wrapped; None if it has `**kwargs`."""
+        self._named: dict[str, frozenset[str] | None] = {}
+        """The other way round: normalized, of only those tools that have `**kwargs`."""
+        self._idle = idle
+        self._stored: weakref.WeakKeyDictionary[LedgerStore, Ledger] = weakref.WeakKeyDictionary()
+        """Its ledgers in the stores of runs."""
         self._signatures: dict[str, inspect.Signature] = {}
 
     @property
@@ -99,6 +109,7 @@ class Guard:
         after: After | None = None,
         failed_if: Callable[[Any], object] | None = None,
         name: str | None = None,
+        repeatable: bool = False,
     ) -> Callable[[Tool], Tool]: ...
 
     def tool(
@@ -110,6 +121,7 @@ class Guard:
         after: After | None = None,
         failed_if: Callable[[Any], object] | None = None,
         name: str | None = None,
+        repeatable: bool = False,
     ) -> Any:
         """Guard a function, sync or async. A call that breaks a rule raises `EffectBlocked`.
 
@@ -127,6 +139,8 @@ class Guard:
             failed_if: Tells from the tool's result that it did nothing, as when it returns an
                 error. Such a call counts towards no limit and satisfies no `after`.
             name: The tool's name. Default: the function's.
+            repeatable: Whether a later cycle of a run may make the same call again. Otherwise it
+                gets the first call's result, and the tool does not run.
 
         Returns:
             A decorator, which keeps the function's signature.
@@ -144,11 +158,12 @@ class Guard:
             parameters = signature.parameters.values()
             names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
             tool: Any = getattr(fn, "__name__", None) if name is None else name
-            rule = make_rule(tool, contract, facts, caps, after, failed_if, names)
+            rule = make_rule(tool, contract, facts, caps, after, failed_if, repeatable, names)
             closed = names if len(names) == len(parameters) else None
             self._declare(rule, closed)
-            self._parameters[tool], self._signatures[tool] = closed, signature
-            named = None if closed is not None else frozenset(map(normalize_key, names))
+            self.attach(tool, names, takes_more=closed is None)
+            self._signatures[tool] = signature
+            named = self._named[tool]
             if getattr(fn, "_guarded_as", None) == (self, tool):
                 if rule.is_empty:  # Guarded twice, it would count each call twice.
                     return fn
@@ -174,6 +189,7 @@ class Guard:
         limits: Iterable[Limit] = (),
         after: After | None = None,
         failed_if: Callable[[Any], object] | None = None,
+        repeatable: bool = False,
     ) -> None:
         """Declare the rule of a tool that is defined elsewhere. `tool(name=name)` applies it.
 
@@ -184,13 +200,68 @@ class Guard:
             limits: As for `tool`.
             after: As for `tool`.
             failed_if: As for `tool`.
+            repeatable: As for `tool`.
 
         Raises:
             ContractError: As for `tool`.
             OptionError: As for `tool`.
         """
-        rule = make_rule(name, contract, facts, limits, after, failed_if)
+        rule = make_rule(name, contract, facts, limits, after, failed_if, repeatable)
         self._declare(rule, self._parameters.get(name))
+
+    def attach(self, name: str, parameters: Iterable[str], *, takes_more: bool = False) -> None:
+        """For an adapter: declare a tool whose every call will go through `call` or `call_async`.
+
+        Args:
+            name: The tool's name.
+            parameters: The names of its arguments, without any that its framework injects.
+            takes_more: Whether it also accepts arguments of other names.
+
+        Raises:
+            OptionError: The tool's rule needs a name that nothing supplies.
+        """
+        names = list(parameters)
+        closed = None if takes_more else names
+        self._declare(make_rule(name, None, None, (), None, None), closed)
+        self._parameters[name] = closed
+        self._named[name] = frozenset(map(normalize_key, names)) if takes_more else None
+
+    def call(self, name: str, arguments: Mapping[str, Any], run: Callable[[], T]) -> T:
+        """Decide on one call of an attached tool, and make it if it is allowed.
+
+        Args:
+            name: The tool's name.
+            arguments: What the rules judge: all that the tool will get, by name, with defaults.
+            run: Makes the call. It is not called if a run only repeats an earlier call.
+
+        Returns:
+            What `run` returns, or what it returned for that earlier call.
+
+        Raises:
+            EffectBlocked: The call breaks a rule.
+            OptionError: The tool has not been attached.
+        """
+        result: T = attempt_sync(self._attempt(name, arguments), run, (), {})
+        return result
+
+    async def call_async(
+        self, name: str, arguments: Mapping[str, Any], run: Callable[[], Awaitable[T]]
+    ) -> T:
+        """`call`, for a tool that is awaited.
+
+        Args:
+            name: As for `call`.
+            arguments: As for `call`.
+            run: As for `call`.
+        """
+        result: T = await attempt_async(self._attempt(name, arguments), run)
+        return result
+
+    def _attempt(self, name: str, arguments: Mapping[str, Any]) -> GuardAttempt:
+        if name not in self._named:
+            hint = did_you_mean(name, self._named)
+            raise OptionError(f"The guard has no attached tool {name!r}.{hint}")
+        return GuardAttempt(self._state, self._rules[name], arguments, self._named[name])
 
     def session(self, name: str) -> AbstractContextManager[None]:
         """Make the guarded calls in a `with` block, and runs that name no other, part of a session.
@@ -217,7 +288,7 @@ class Guard:
             OptionError: The name is not text.
             StoreError: The store cannot be read.
         """
-        return self._state.ledger.knows(check_session(name))
+        return self._ledger_in(None).knows(check_session(name))
 
     def describe_rules(self) -> dict[str, str]:
         """A digest of each tool's rule, by which a change to it can be noticed in any process.
@@ -240,9 +311,19 @@ class Guard:
             rule = old if rule.is_empty else rule
             if parameters is not None:
                 rule.check_names(parameters)
+            self._check_shared_limits(rule)
             self._rules = {**self._rules, rule.tool: rule}
+            self._state.spans_sessions |= rule.spans_sessions
             for tool, name in rule.after:
                 self._state.awaited[tool] = self._state.awaited.get(tool, frozenset()) | {name}
+
+    def _check_shared_limits(self, rule: ToolRule) -> None:
+        named = [limit for limit in rule.limits if limit.name]
+        others = [limit for other in self._rules.values() for limit in other.limits if named]
+        for limit in named:
+            for other in (*named, *others):
+                if other.name == limit.name and not limit._agrees_with(other):
+                    raise OptionError(f"Two limits of one name differ: {other}, and {limit}.")
 
     def _check(self) -> None:
         """Refuse what can be known only once every tool is declared."""
@@ -253,6 +334,10 @@ class Guard:
                         f"{rule.tool} must come after {tool}, which is no tool of this guard."
                         + (did_you_mean(tool, self._rules) or " Decorate it with @guard.tool().")
                     )
+                signature = self._signatures.get(tool)
+                returns_text = signature and signature.return_annotation in (str, "str")
+                if returns_text and self._rules[tool].failed_if is None:
+                    raise OptionError(NEEDS_FAILED_IF.format(tool))
                 if (parameters := self._parameters.get(tool)) is not None:
                     ToolRule(tool, after=((tool, name),)).check_names(parameters)
 
@@ -265,27 +350,48 @@ class Guard:
     def _place(self) -> Place | None:
         return (PLACES.get() or {}).get(self._state)
 
+    def _ledger_in(self, store: LedgerStore | None, *, own_session: bool = False) -> Ledger:
+        """The ledger for a run with this store, or for code that is in no run of its own."""
+        state = self._state
+        if self._store is None and store is not None and (own_session or state.spans_sessions):
+            with _LOCK:
+                if store not in self._stored:
+                    self._stored[store] = store._ledger(self._idle)
+                return self._stored[store]
+        around = self._place()
+        return around.ledger if around and state.spans_sessions else state.ledger
+
     @contextmanager
     def _enter(
-        self, session: str, run: RunCalls | None = None, *, in_run: bool = False
+        self,
+        session: str,
+        ledger: Ledger | None = None,
+        run: RunCalls | None = None,
+        *,
+        in_run: bool = False,
+        own: bool = False,
     ) -> Iterator[None]:
-        around = self._place() or Place(session)
+        ledger = ledger or self._ledger_in(None)
+        around = self._place() or Place(session, ledger)
         runs = around.runs + ((run,) if run else ())
-        place = Place(session, runs, around.process, in_run or around.in_run)
+        place = Place(session, ledger, runs, around.process, in_run or around.in_run)
         places: Any = {**(PLACES.get() or {}), self._state: place}
-        with setting(PLACES, places), self._state.ledger.keeping(session):
+        with setting(PLACES, places), ledger.keeping(session, own=own):
             yield
 
-    def _restore(self, session: str, run_id: str, calls: Iterable[Call]) -> list[Call]:
+    def _restore(
+        self, ledger: Ledger, session: str, run_id: str, calls: Iterable[Call]
+    ) -> list[Call]:
         """Put a stored run's calls on the ledger, if it lacks them. Gives the ledger's calls."""
-        ledger = self._state.ledger
+        calls = [call for call in calls if call.outcome != "blocked"]
+        ledger.reopen(session, calls)
         known = {call.id for call in ledger.calls(session)}
         for call in {c.id: c for c in (*calls, *ledger.calls(session, run_id))}.values():
             rule = self._rules.get(call.tool)
-            if rule and call.outcome != "blocked" and call.id not in known:
+            if rule and call.id not in known:
                 awaited = self._state.awaited.get(call.tool, ())
                 earns = earnings(call.tool, awaited, call.arguments, session)
-                weighed = rule.weigh(call.arguments, session)
+                weighed = rule.weigh(call, call.arguments, {}, session)
                 if len(weighed.caps) < len(rule.limits) and is_masked(call.arguments):
                     raise CheckpointError(
                         f"A call of {call.tool} was stored with a masked argument, so its limits "

@@ -6,10 +6,8 @@ import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import date
-from decimal import Decimal
-from fractions import Fraction
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, InstanceOf, SkipValidation
 
@@ -26,15 +24,12 @@ from .._models.checks import Hidden
 from .._models.effects import Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.validation import (
-    Duration,
+    Flag,
     Function,
     Name,
     ReadAs,
     Text,
     Wanted,
-    check_fields,
-    checked,
-    in_seconds,
     one_or_more,
     validated,
     where,
@@ -42,79 +37,16 @@ from .._models.validation import (
 from .._models.values import brief, normalize_key, snapshot
 from .._support.calls import is_async
 from .._support.digests import short_digest
-from .._support.text import loose_form
-from .arguments import Arguments, BadArgument, amount_of, argument_of, exact, look_up, shown
-from .ledger import ONE, ZERO, Entry, Ledger, Meter, Totals
+from .arguments import Arguments, BadArgument, argument_of, exact, look_up
+from .facts import FactsFunction
+from .ledger import ONE, Entry, Ledger, Meter, Totals
+from .limits import Cap, Limit, cap_of, identity, same_thing
+from .outcomes import is_marked_as_error, reports_an_error, text_of
 
-Facts = Callable[..., Any]
 After = Mapping[str, str | None] | Iterable[str] | str
 SyncFunction = Annotated[
     Function, where(lambda fn: not is_async(fn)), Wanted("a sync function", secret=True)
 ]
-
-
-def _is_amount(given: object) -> bool:
-    number = None if isinstance(given, str) else exact(given)
-    return number is not None and number >= 0
-
-
-_Amount = Annotated[
-    int | float | Decimal | Fraction, ReadAs(Any), where(_is_amount), Wanted("a number from 0 up")
-]
-_Argument = Annotated[Name, Wanted("the name of an argument")]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Limit:
-    """A cap on a tool's calls. A call counts from when it is let through, unless it then fails.
-
-    Args:
-        at_most: The largest total, or number of calls, that is allowed.
-        scope: `"session"` for a cap on each session, or `"all"` for one over all sessions.
-        total: The argument that is summed, such as `"amount"` or `"total of order"`. Without it,
-            calls are counted.
-        per: An argument, each of whose values has a cap of its own.
-        window: How long a call counts, as a `timedelta` or in seconds. Default: for ever.
-
-    Raises:
-        OptionError: An argument makes no sense.
-    """
-
-    at_most: _Amount
-    scope: Annotated[Literal["session", "all"], Wanted('"session" or "all"')]
-    total: _Argument | None = None
-    per: _Argument | None = None
-    window: Duration | None = None
-
-    def __post_init__(self) -> None:
-        check_fields(self)
-        if self.total is None and self._most.denominator != 1:
-            raise OptionError(f"at_most must be a whole number from 0 up, not {self.at_most!r}.")
-
-    @cached_property
-    def _most(self) -> Fraction:
-        return exact(self.at_most) or ZERO
-
-    def _meaning(self) -> str:
-        """The same for every way to spell the limit."""
-        window = None if self.window is None else in_seconds(self.window)
-        total, per = normalize_key(self.total or ""), normalize_key(self.per or "")
-        return json.dumps([str(self._most), self.scope, total, per, window])
-
-    def __str__(self) -> str:
-        what = f"{self.total} in all" if self.total else "calls"
-        per = f" per {self.per}" if self.per else ""
-        span = "" if self.window is None else f" within {in_seconds(self.window):g} s"
-        scope = "in a session" if self.scope == "session" else "over all sessions"
-        return f"at most {self.at_most} {what}{per}{span} {scope}"
-
-
-class Cap(NamedTuple):
-    """What a call asks of a limit."""
-
-    limit: Limit
-    meter: Meter
-    amount: Fraction
 
 
 class Decision(NamedTuple):
@@ -131,13 +63,9 @@ class Decision(NamedTuple):
         for meter, breach in self.needs.items():
             if not totals[meter]:
                 found.append(breach)
-        for limit, meter, amount in self.caps:
-            before = totals[meter]
-            if before + amount > limit._most:
-                would = f"{limit.total} {shown(amount)} after {shown(before)} so far would make"
-                would = would if limit.total else "This would be call"
-                message = f"{would} {shown(before + amount)}, but the limit is {limit}."
-                found.append(Breach(rule=str(limit), message=message))
+        for cap in self.caps:
+            if over := cap.breach(totals[cap.meter]):
+                found.append(over)
         return found
 
     def entry(self, call: Call, session: str, earns: Totals) -> Entry:
@@ -172,12 +100,21 @@ class ToolRule:
     contract: Contract | None = None
     limits: tuple[Limit, ...] = ()
     after: tuple[tuple[str, str | None], ...] = ()
-    facts: "FactsFunction | None" = field(default=None, compare=False)
+    facts: FactsFunction | None = field(default=None, compare=False)
     failed_if: Callable[[Any], object] | None = field(default=None, compare=False)
+    repeatable: bool = False
+
+    @cached_property
+    def has_checks(self) -> bool:
+        return bool(self.contract or self.limits or self.after or self.facts or self.failed_if)
 
     @cached_property
     def is_empty(self) -> bool:
-        return not (self.contract or self.limits or self.after or self.facts or self.failed_if)
+        return not (self.has_checks or self.repeatable)
+
+    @cached_property
+    def spans_sessions(self) -> bool:
+        return any(limit.scope == "all" for limit in self.limits)
 
     @cached_property
     def digest(self) -> str:
@@ -195,6 +132,8 @@ class ToolRule:
             "facts": self.facts is not None,
             "failed_if": self.failed_if is not None,
         }
+        if self.repeatable:
+            parts["repeatable"] = True
         return short_digest(parts)
 
     @cached_property
@@ -211,12 +150,39 @@ class ToolRule:
         names += self.facts.names if self.facts else ()
         return frozenset(normalize_key(argument_of(name)) for name in names if name)
 
+    @cached_property
+    def _naming(self) -> frozenset[str]:
+        """The arguments, normalized, that say which thing a call is about."""
+        names = [argument_of(limit.per) for limit in self.limits if limit.per]
+        names += self.facts.names if self.facts else ()
+        return frozenset(map(normalize_key, names))
+
+    def things(self, arguments: Arguments) -> list[tuple[str, str]]:
+        """The name and value of each argument that the facts or a `per` read."""
+        found = []
+        reads_all = bool(self.facts and self.facts.takes_all)
+        for name, value in arguments.items():
+            if reads_all or normalize_key(name) in self._naming:
+                with contextlib.suppress(BadArgument):
+                    found.append((normalize_key(name), same_thing(value, name)))
+        return sorted(found)
+
+    @cached_property
+    def adjustable(self) -> frozenset[str]:
+        """The arguments, normalized, that an agent may change in mending a blocked call."""
+        names = [limit.total for limit in self.limits if limit.total]
+        names += self.contract.inputs if self.contract else ()
+        kept = self._naming | {normalize_key(argument_of(name)) for _, name in self.after if name}
+        return frozenset(normalize_key(argument_of(name)) for name in names) - kept
+
     def reads_any(self, names: Iterable[str]) -> bool:
         return bool(self.contract and probes_read(self.contract, names))
 
     def check_names(self, parameters: Collection[str]) -> None:
         """Refuse a name that these, the tool's only arguments, do not supply."""
-        wanted = [("A limit", name) for cap in self.limits for name in (cap.total, cap.per) if name]
+        wanted = [("A limit", limit.total) for limit in self.limits if limit.total]
+        if self.facts is None:
+            wanted += [("A limit", limit.per) for limit in self.limits if limit.per]
         wanted += [("after", name) for _, name in self.after if name]
         if self.contract and self.facts is None:
             wanted += [("The contract", name) for name in self.contract.inputs]
@@ -276,12 +242,24 @@ class ToolRule:
                 found += [unjudged(claim.name, _POSING.format(name)) for name in posing[:1]]
         return found
 
-    def weigh(self, arguments: Arguments, session: str) -> Decision:
+    def posing(self, arguments: Arguments, facts: Arguments, known: Collection[str]) -> set[str]:
+        """The arguments, normalized, that may be standing in for a fact that was left out.
+
+        `known` has the names that the facts function has given for other calls.
+        """
+        gave_nothing = self.contract and not self.reads_any(facts)
+        found = set()
+        for name, value in arguments.items():
+            if value is True or (value and (gave_nothing or normalize_key(name) in known)):
+                found.add(normalize_key(name))
+        return found - self.arguments
+
+    def weigh(self, call: Call, arguments: Arguments, facts: Arguments, session: str) -> Decision:
         """What the call asks of the limits, and the earlier calls that it needs."""
         decision = Decision([], [], {})
         for limit in self.limits:
             try:
-                decision.caps.append(_cap(self.tool, limit, arguments, session))
+                decision.caps.append(cap_of(self.tool, limit, call, arguments, facts, session))
             except BadArgument as error:
                 decision.breaches.append(Breach(rule=str(limit), message=f"{error}."))
         for tool, name in self.after:
@@ -296,20 +274,36 @@ class ToolRule:
             decision.needs[meter] = Breach(rule=rule, message=message)
         return decision
 
-    def outcome(self, result: Any) -> Outcome:
-        """Of a call that returned. Whatever `failed_if` raises is left to the caller."""
-        if self.failed_if is None:
-            return "succeeded"
-        failed = self.failed_if(result)
-        if inspect.iscoroutine(failed):  # It is always true, which would give every room back.
-            failed.close()
-            raise TypeError("it must give its answer, and not a coroutine")
-        return "failed" if failed else "succeeded"
+    def outcome(self, result: Any, *, is_awaited: bool) -> tuple[Outcome, str]:
+        """Of a call that returned, and why if it is unknown. It raises what `failed_if` raises.
+
+        `is_awaited` says whether some `after` names this tool.
+        """
+        if self.failed_if is not None:
+            failed = self.failed_if(result)
+            if inspect.iscoroutine(failed):  # It is always true, which would give every room back.
+                failed.close()
+                raise TypeError("it must give its answer, and not a coroutine")
+            if failed:
+                return "failed", ""
+        if result is None or result is True:
+            return "succeeded", ""
+        if is_marked_as_error(result):
+            return "unknown", "Its result is marked as an error."
+        if self.failed_if is None and reports_an_error(result):
+            return "unknown", "Its result reports an error, and the tool has no failed_if."
+        if self.failed_if is None and is_awaited and text_of(result) is not None:
+            return "unknown", NEEDS_FAILED_IF.format(self.tool)
+        return "succeeded", ""
 
 
+NEEDS_FAILED_IF = (
+    "{} returns text and another tool must come after it, so it needs failed_if: "
+    "its text could be a welcome or a refusal."
+)
 _POSING = (
     "{} was given as an argument, but may be meant as a fact, and the facts lack it. "
-    "An argument must be a named parameter of the tool or of its facts function."
+    "If it is the model's to choose, make it a named parameter of the facts function."
 )
 _UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
@@ -343,59 +337,12 @@ def after_text(tool: str, name: str | None) -> str:
 
 def _success(tool: str, name: str | None, arguments: Arguments, session: str) -> Meter:
     if name is None:
-        return Meter((tool, "succeeded"), session)
+        return Meter((tool, "succeeded"), session, lapses=True)
     # Here values that might be different must stay apart, so nothing is folded but 7.0 into 7.
     given = look_up(arguments, name)
-    value = _identity(given, name)
+    value = identity(given, name)
     same = json.dumps(value) if isinstance(value, str) else str(exact(given))
-    return Meter((tool, "succeeded", normalize_key(name), same), session)
-
-
-def _cap(tool: str, limit: Limit, arguments: Arguments, session: str) -> Cap:
-    amount = ONE if limit.total is None else amount_of(arguments, limit.total)
-    if amount < 0:
-        raise BadArgument(f"{limit.total} must not be negative")
-    key: tuple[str, ...] = (tool, "total", normalize_key(limit.total or ""))
-    if limit.per:
-        # Values that might be the same must share a cap: 7 and "7", or "Ann" and "ann ".
-        value = _identity(look_up(arguments, limit.per), limit.per)
-        value = loose_form(value) if isinstance(value, str) else value
-        number = exact(value)
-        key += (normalize_key(limit.per), value if number is None else str(number))
-    window = None if limit.window is None else in_seconds(limit.window)
-    return Cap(limit, Meter(key, session if limit.scope == "session" else None, window), amount)
-
-
-def _identity(given: Any, name: str) -> Any:
-    value = snapshot(given)
-    if not isinstance(value, str) and exact(value) is None:
-        raise BadArgument(f"{name} must be text or a number")
-    return value
-
-
-class FactsFunction:
-    """A user's lookup, whose parameters are filled by name."""
-
-    def __init__(self, fn: Facts) -> None:
-        self.fn: Facts = checked(Function, fn, "facts")
-        parameters = inspect.signature(fn).parameters.values()
-        if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
-            raise OptionError("The parameters of facts are filled by name, not by position.")
-        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        self.names = {p.name for p in named}
-        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
-        self.wants_calls = "calls" in self.names
-
-    def parameters(self, arguments: Arguments, calls: list[Call]) -> dict[str, Any]:
-        given = {k: v for k, v in arguments.items() if self._takes_all or k in self.names}
-        return given | {"calls": calls} if self.wants_calls else given
-
-    @staticmethod
-    def read(found: Any) -> dict[str, Any]:
-        if not isinstance(found, Mapping):
-            raise TypeError(f"facts must return a mapping of names, not {type(found).__name__}")
-        return {str(name): value for name, value in found.items()}
+    return Meter((tool, "succeeded", normalize_key(name), same), session, lapses=True)
 
 
 def _by_tool(after: object) -> object:
@@ -433,11 +380,16 @@ def make_rule(
     limits: _Limits,
     after: Annotated[Any, ReadAs(_Earlier)],
     failed_if: SyncFunction | None,
+    repeatable: Flag = False,
     parameters: Sequence[str] = (),
 ) -> ToolRule:
     """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
-    if facts is not None and contract is None:
-        raise OptionError("facts are judged by a contract, and none is given.")
+    limits = tuple(limits)
+    on_facts = [limit for limit in limits if isinstance(limit.at_most, str)]
+    if on_facts and facts is None:
+        raise OptionError(f"at_most={on_facts[0].at_most!r} names a fact, but {name} has no facts.")
+    if facts is not None and not (contract or on_facts or any(limit.per for limit in limits)):
+        raise OptionError("facts are read by a contract or a limit, and none is given.")
     compiled = None if contract is None else strict_contract(contract, parameters)
     lookup = None if facts is None else FactsFunction(facts)
-    return ToolRule(name, compiled, tuple(limits), after, lookup, failed_if)
+    return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable)

@@ -16,7 +16,10 @@ from .._models.events import CallDecided
 from .._models.values import normalize_key
 from .._support.calls import call as in_thread
 from .attempts import catch_up, catch_up_async
+from .calls import NEEDS_A_STORE
 from .guard import Guard
+from .ledger import LedgerStore
+from .once import LOST
 from .sessions import PROBE_PREFIX, RunCalls
 
 _LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
@@ -54,7 +57,9 @@ def call_lists(
     return tuple(lists)
 
 
-def guard_slot(guard: Guard, rules: Rules, run_id: str, session: str | None) -> GuardSlot:
+def guard_slot(
+    guard: Guard, rules: Rules, run_id: str, session: str | None, store: LedgerStore | None
+) -> GuardSlot:
     """For a new run's state."""
     guard._check()
     # The list would be empty whatever the agent did.
@@ -63,21 +68,41 @@ def guard_slot(guard: Guard, rules: Rules, run_id: str, session: str | None) -> 
             f"The contract reads {name}, but that tool has only a rule, so its calls would not "
             "be seen. Wrap its function with guard.tool() before the run."
         )
-    unique = os.urandom(4).hex()
+    if guard.mode == "enforce":
+        _check_enforceable(guard, store)
+    unique, place = os.urandom(4).hex(), guard._place()
+    is_own = session is None and place is None
     if session is None:
-        place = guard._place()
         session = place.session if place else f"run:{run_id}:{unique}"
     return GuardSlot(
-        session, tuple(guard.tools), guard.mode, guard.describe_rules(), call_prefix=f"{unique}-"
+        session,
+        tuple(guard.tools),
+        guard.mode,
+        guard.describe_rules(),
+        call_prefix=f"{unique}-",
+        own_session=is_own,
     )
 
 
-def check_session_exists(guard: Guard, session: str | None) -> None:
+def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
+    wrapped = [tool for tool in guard.tools if tool not in guard.unapplied]
+    for tool in guard.unapplied:
+        if guard._rules[tool].texts:
+            raise OptionError(
+                f"The guard has a rule for {tool}, but no tool of that name has been wrapped, so "
+                f"the rule would stop nothing.{did_you_mean(tool, wrapped)} Wrap it with "
+                "guard.tool() or an adapter's guard_tools() before the run."
+            )
+    if guard._state.spans_sessions and not guard._ledger_in(store).blocking:
+        raise OptionError(NEEDS_A_STORE)
+
+
+def check_session_exists(guard: Guard, session: str | None, store: LedgerStore | None) -> None:
     """For `verify`, to which a misspelt session would look like one that has made no call."""
     if session is None:
         if guard._place() is None:
             raise OptionError("verify has no agent, so it judges a session's calls. Give session=.")
-    elif not guard.has_session(session):
+    elif not guard._ledger_in(store).knows(session):
         raise OptionError(
             f"The guard has no session {session!r}, so its calls cannot be judged. It may be "
             "misspelt or have expired, or its calls may be in another process and on no store."
@@ -89,9 +114,9 @@ def adopt_session(guard: Guard) -> None:
     place = guard._place()
     assert place is not None
     catch_up((guard._state, place.session))
-    if guard._state.ledger.expired(place.session):
+    if place.ledger.expired(place.session):
         raise OptionError("The session has expired, and its calls with it. Raise session_timeout.")
-    for call in guard._state.ledger.calls(place.session):
+    for call in place.ledger.calls(place.session):
         place.runs[-1].note(replace(call, cycle=place.runs[-1].cycle))
 
 
@@ -99,17 +124,29 @@ class RunGuard:
     """One run's side of a guard. The core hears of what it finds through `news` and `drain`."""
 
     def __init__(
-        self, guard: Guard, run_id: str, slot: GuardSlot, *, log_values: bool, listening: bool
+        self,
+        guard: Guard,
+        run_id: str,
+        slot: GuardSlot,
+        rules: Rules,
+        store: LedgerStore | None,
+        *,
+        log_values: bool,
+        listening: bool,
     ) -> None:
         self._guard, self._slot, self._session = guard, slot, slot.session
         self._mark = slot.ledger_mark
-        self._calls = RunCalls(
-            run_id, slot.session, slot.call_prefix, log_values=log_values, listening=listening
-        )
+        around = guard._place()
+        if around and around.session == slot.session and not guard._state.spans_sessions:
+            self._ledger = around.ledger
+        else:
+            self._ledger = guard._ledger_in(store, own_session=slot.own_session)
+        read = {tool for tool in slot.tools if lists_in(rules.given, [tool])}
+        self._calls = RunCalls(run_id, slot, read, log_values=log_values, listening=listening)
 
     @property
     def _keeps_calls_in(self) -> Literal["memory", "store"]:
-        return "store" if self._guard._state.ledger.blocking else "memory"
+        return "store" if self._ledger.blocking else "memory"
 
     def news(self, *, at_work: bool) -> GuardNews:
         later_calls = self._keeps_calls_in if at_work else None
@@ -127,7 +164,9 @@ class RunGuard:
         for call in delegated:
             self._calls.note(call)
         known = {call.id: call for call in (*self._slot.calls, *delegated)}
-        for call in self._guard._restore(self._session, self._calls.run_id, known.values()):
+        for call in self._guard._restore(
+            self._ledger, self._session, self._calls.run_id, known.values()
+        ):
             had = known.get(call.id)
             if had is None:
                 is_news = self._calls.made(call)
@@ -138,11 +177,11 @@ class RunGuard:
 
     def _lose(self, why: str) -> None:
         for tool in self._slot.tools or self._guard.tools:
-            self._calls.note(Call(tool, reason=why, id=f"lost {tool}", cycle=self._calls.cycle))
+            self._calls.note(Call(tool, reason=why, id=LOST + tool, cycle=self._calls.cycle))
 
     async def watch(self) -> None:
         """Before the agent is asked. Only the ledger tells what other processes do meanwhile."""
-        if (ledger := self._guard._state.ledger).blocking:
+        if self._calls.read and (ledger := self._ledger).blocking:
             try:
                 self._mark = await in_thread(ledger.mark)
             except StoreError as error:
@@ -152,7 +191,7 @@ class RunGuard:
         """The calls since `watch`. One in the session but in no run may be the agent's."""
         if not self._mark:
             return []
-        calls = self._guard._state.ledger.since(self._mark, self._session, inner)
+        calls = self._ledger.since(self._mark, self._session, inner)
         if calls is None:
             self._lose(_LOST)
         for call in calls or ():
@@ -163,15 +202,21 @@ class RunGuard:
 
     def in_session(self) -> AbstractContextManager[None]:
         """For the whole run. What a probe or a check calls is guarded, but is not the agent's."""
-        return self._guard._enter(self._session, in_run=True)
+        own = self._slot.own_session
+        return self._guard._enter(self._session, self._ledger, in_run=True, own=own)
+
+    def end(self) -> None:
+        """The run has given its result, which holds its calls."""
+        if self._slot.own_session:
+            self._ledger.free(self._session)
 
     @contextmanager
     def asking(self, cycle: int) -> Iterator[None]:
         calls, at_work = self._calls, self._guard._state.runs
-        calls.cycle, calls.asking = cycle, True
+        calls.begin_turn(cycle)
         at_work.add(calls)
         try:
-            with self._guard._enter(self._session, calls):
+            with self._guard._enter(self._session, self._ledger, calls):
                 yield
         finally:
             calls.asking = False
@@ -187,6 +232,6 @@ class RunGuard:
             self._mark = None
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
-        if not self._guard._state.ledger.blocking:
+        if not self._ledger.blocking:
             catch_up((self._guard._state, self._session))
         return self._calls.drain()

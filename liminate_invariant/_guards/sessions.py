@@ -2,25 +2,35 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from .._agents.calling import MEMBER
 from .._core.messages import Called
+from .._core.state import GuardSlot
 from .._models.effects import Call, CallMode
 from .._models.errors import InvariantError
 from .._models.events import CallDecided
 from .._models.exchange import Failure, claimless_failure
+from .ledger import Ledger
+from .once import Repeats, Returned
 
 T = TypeVar("T")
 
 PROBE_PREFIX = "probe-"
 """Begins the id of a call that a probe or a check makes, and which is therefore no agent's."""
 
+FASTAPI_HINT = "A FastAPI dependency that opens a session must be an `async def`."
+
 _MAX_FAILURES = 20
+_OTHER_CONTEXT = (
+    "This `with` block began and ended in different contexts, so the code between was not in it. "
+    + FASTAPI_HINT
+)
 _STRAY = (
     "It was called outside this run while the agent was at work, perhaps by the agent. "
     "A thread of the agent's needs contextvars.copy_context()."
@@ -31,38 +41,83 @@ class RunCalls:
     """The calls that one run's agent makes. Any thread may add to it."""
 
     def __init__(
-        self, run_id: str, session: str, prefix: str, *, log_values: bool, listening: bool
+        self,
+        run_id: str,
+        slot: GuardSlot,
+        read: Collection[str],
+        *,
+        log_values: bool,
+        listening: bool,
     ) -> None:
+        """`read` are the tools whose calls the run's contract reads."""
         self.run_id = run_id
-        self.session = session
-        self.prefix = prefix
+        self.session = slot.session
+        self.prefix = slot.call_prefix
+        self.read = read
         self.log_values = log_values
         self.listening = listening
         self.cycle = 0
         self.asking = False
         self._lock = threading.Lock()
+        self._all = {call.id: call for call in slot.calls}
         self._changed: dict[str, Call] = {}
+        self._withdrawn: list[str] = []
         self._blocked: dict[str, list[Failure]] = {}
+        """By what each call was for, the blocked calls that the agent has not mended."""
         self._events: list[CallDecided] = []
+        self._repeats = Repeats(run_id)
+
+    def begin_turn(self, cycle: int) -> None:
+        with self._lock:
+            self.cycle, self.asking = cycle, True
+            self._repeats.begin_turn(self._all.values())
+
+    def earlier(self, call: Call) -> tuple[Call, Returned] | None:
+        """The call of an earlier turn that this one repeats, with what that returned."""
+        with self._lock:
+            found = self._repeats.earlier(call) if self.asking else None
+            if found is None:
+                return None
+            return found, self._repeats.returned.get(found.id) or Returned(deepcopy(found.result))
+
+    def keep_result(self, call: Call, returned: Returned) -> None:
+        with self._lock:
+            self._repeats.returned[call.id] = returned
+
+    def take_key(self, same: str) -> tuple[int, str]:
+        with self._lock:
+            return self._repeats.take_key(same)
+
+    def give_back_key(self, same: str, number: int) -> None:
+        with self._lock:
+            self._repeats.give_back(same, number)
 
     def made(self, call: Call) -> bool:
         """Whether a call on the ledger is this run's, and not an earlier one's with the same id."""
         prefix = call.id[: call.id.find("-") + 1]
         return call.run_id == self.run_id and (not self.prefix or prefix in ("", self.prefix))
 
-    def note(self, call: Call, *, only_if_asking: bool = False) -> bool:
-        """Keep a call's latest state, and say whether it was kept."""
+    def note(self, call: Call, purpose: str = "", *, only_if_asking: bool = False) -> bool:
+        """Keep a call's latest state, and say whether it was kept.
+
+        A call that succeeds mends the earlier blocked ones that had the same `purpose`.
+        """
         with self._lock:
             if only_if_asking and not self.asking:
                 return False
-            self._changed[call.id] = call
+            self._changed[call.id] = self._all[call.id] = call
             if call.outcome == "blocked":
                 failure = claimless_failure("effect", "EFFECT_BLOCKED", call.reason, MEMBER.get())
-                self._blocked.setdefault(call.tool, []).append(failure)
+                self._blocked.setdefault(purpose, []).append(failure)
             elif call.outcome == "succeeded":
-                # The agent has found a way that is allowed. Asked again, it might act twice.
-                self._blocked.pop(call.tool, None)
+                self._blocked.pop(purpose, None)
             return True
+
+    def withdraw(self, call: Call) -> None:
+        with self._lock:
+            self._all.pop(call.id, None)
+            self._changed.pop(call.id, None)
+            self._withdrawn.append(call.id)
 
     def doubt(self, tool: str) -> None:
         self.note(Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=self.cycle))
@@ -75,11 +130,14 @@ class RunCalls:
         """What has happened since the last time."""
         with self._lock:
             calls, events, failures = list(self._changed.values()), self._events, []
-            self._changed, self._events = {}, []
+            withdrawn = self._withdrawn
+            self._changed, self._events, self._withdrawn = {}, [], []
             if not self.asking:  # Until then, the agent may yet mend a blocked call.
                 failures = [failure for some in self._blocked.values() for failure in some]
                 self._blocked = {}
-        return Called(calls, failures[-_MAX_FAILURES:]) if calls or failures else None, events
+        if not (calls or failures or withdrawn):
+            return None, events
+        return Called(calls, failures[-_MAX_FAILURES:], withdrawn), events
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +145,8 @@ class Place:
     """Where a guard's calls are being made."""
 
     session: str
+    ledger: Ledger
+    """The guard's own or, for a guard without a store, perhaps that of the run's store."""
     runs: tuple[RunCalls, ...] = ()
     """The runs whose agents are making them, innermost last."""
     process: int = field(default_factory=os.getpid)
@@ -112,7 +172,10 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
     try:
         yield
     finally:
-        variable.reset(token)
+        try:
+            variable.reset(token)
+        except ValueError:
+            raise InvariantError(_OTHER_CONTEXT) from None
 
 
 def forked(tool: str) -> InvariantError:

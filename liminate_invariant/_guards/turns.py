@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,10 +21,10 @@ class Turn:
     Entering gives False, without the turn, where waiting for it could never end.
     """
 
-    __slots__ = ("_key", "_thread", "_token", "_wake")
+    __slots__ = ("_key", "_may_wait", "_thread", "_token", "_wake")
 
-    def __init__(self, key: Hashable) -> None:
-        self._key = key
+    def __init__(self, key: Hashable, *, may_wait: bool = True) -> None:
+        self._key, self._may_wait = key, may_wait
         self._thread = threading.get_ident()
         self._token: Any = None
 
@@ -32,6 +32,8 @@ class Turn:
         ready = None
         with _LOCK:
             if queue := _QUEUES.get(self._key):
+                if not self._may_wait:
+                    return False
                 # A call further up this stack is ahead, or a task that waiting here would stop.
                 if queue[0] in _HELD.get() or any(t._thread == self._thread for t in queue):
                     return False
@@ -48,7 +50,7 @@ class Turn:
         ready = None
         with _LOCK:
             if queue := _QUEUES.get(self._key):
-                if queue[0] in _HELD.get():
+                if queue[0] in _HELD.get() or not self._may_wait:
                     return False
                 ready = anyio.Event()
                 self._wake = _from_any_thread(ready.set)
@@ -68,6 +70,7 @@ class Turn:
     def __exit__(self, *_: object) -> None:
         if self._token is None:
             return
+        token, self._token = self._token, None
         with _LOCK:
             queue = _QUEUES[self._key]
             first = queue[0] is self
@@ -77,7 +80,7 @@ class Turn:
             elif first:
                 queue[0]._wake()
         with contextlib.suppress(ValueError):  # An abandoned task is closed in another context.
-            _HELD.reset(self._token)
+            _HELD.reset(token)
 
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
@@ -88,3 +91,48 @@ def _from_any_thread(fn: Callable[[], object]) -> Callable[[], object]:
     loop: Any = anyio.lowlevel.current_token().native_token
     soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
     return lambda: soon(fn)
+
+
+class Turns:
+    """A call's turn among its session's calls of its tool, and then one for each of its things.
+
+    Entering gives False if a turn was not taken.
+    """
+
+    __slots__ = ("_nested", "_turns", "keys")
+
+    def __init__(self, own: Hashable, things: Sequence[Hashable]) -> None:
+        held = {turn._key for turn in _HELD.get() if turn._token}
+        # A tool that calls another on the same thing has the turn for both.
+        self.keys: list[Any] = [own, *(thing for thing in things if thing not in held)]
+        self._nested = bool(held)
+        self._turns: list[Turn] = []
+
+    def _next(self, key: Hashable) -> Turn:
+        # Turns are taken in one order. A nested call has broken that order, so it may not wait.
+        self._turns.append(Turn(key, may_wait=not (self._nested and self._turns)))
+        return self._turns[-1]
+
+    def __enter__(self) -> bool:
+        try:
+            return all(self._next(key).__enter__() for key in self.keys)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    async def __aenter__(self) -> bool:
+        try:
+            for key in self.keys:
+                if not await self._next(key).__aenter__():
+                    return False
+        except BaseException:
+            self.__exit__()
+            raise
+        return True
+
+    def __exit__(self, *_: object) -> None:
+        while self._turns:
+            self._turns.pop().__exit__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()

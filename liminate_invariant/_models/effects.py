@@ -24,7 +24,7 @@ class Call:
     """By name, with the tool's defaults."""
     result: Any = None
     outcome: Outcome = "unknown"
-    """`failed` is as `failed_if` says. `unknown` raised, was cancelled or has not ended."""
+    """`failed` is as `failed_if` says. `unknown` raised, reported an error or has not ended."""
     reason: str = ""
     """Why it was blocked or in shadow mode would have been, and why its outcome is unknown."""
     id: str = ""
@@ -33,6 +33,8 @@ class Call:
     cycle: int = 0
     broken: list[str] = field(default_factory=list)
     """The rules that blocked it, or in shadow mode would have."""
+    digests: dict[str, str] = field(default_factory=dict, repr=False)
+    """Opaque. They stand for arguments that are no JSON data, and for facts that limits go by."""
 
     def _masked(self, mask: Mask) -> Self:
         return replace(

@@ -47,6 +47,8 @@ class CallDecided(BaseEvent):
     rules: list[str]
     """Those that it does not meet or, if it is allowed, all that it met."""
     breaches: list[Breach]
+    replayed: bool = False
+    """Whether it repeats the call `call_id`, and so gets that result without running."""
 
 
 class AgentAnswered(BaseEvent):

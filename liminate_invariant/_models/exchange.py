@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from .._support.masking import masked
 from .._support.text import excerpt
 from .base import NOTHING, Live, Record
+from .effects import Call
 from .kinds import Kind
 from .values import (
     MAX_ANSWER_CHARACTERS,
@@ -162,6 +163,10 @@ class AgentTask(Record):
     output_schema: dict[str, Any] | None = None
     """In a run with `output`, the answer's JSON Schema. It is always that of an object: any other
     type is the value of its one key, `output`."""
+    calls: list[Call] = Field(default_factory=list)
+    """The calls of guarded tools that the agent has made so far in this run."""
+    guarded_tools: list[str] = Field(default_factory=list)
+    """The tools that have a rule, and so must reach the agent only through the run's guard."""
 
     @property
     def may_decline(self) -> bool:

@@ -85,7 +85,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         session = options.get("session")
         if session is None and stored and stored.guard:
             session = stored.guard.session
-        slots["guard"] = guard_slot(guard, rules, run_id, session)
+        slots["guard"] = guard_slot(guard, rules, run_id, session, options.get("store"))
     if narratia is not None:
         slots["narratia"] = NarratiaSlot(has_proposer=True)
     if options.get("mask") or spec.mask_patterns or spec.mask_variables:

@@ -96,7 +96,8 @@ def masked_command(command: Command, mask: Mask) -> Command:
     """With the secrets taken out of the feedback that an agent or a proposer gets."""
     if isinstance(command, Ask):
         failures = masked_record(command.task.failures, mask)
-        return Ask(command.task.model_copy(update={"failures": failures}))
+        calls = masked_record(command.task.calls, mask)
+        return Ask(command.task.model_copy(update={"failures": failures, "calls": calls}))
     if isinstance(command, Consult):
         return replace(command, failures=masked_record(command.failures, mask))
     return command

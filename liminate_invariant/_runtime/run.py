@@ -137,7 +137,7 @@ async def verify(
     options["max_cycles"] = 1
     guard = check_options(options).get("guard")
     if guard:
-        await call(check_session_exists, guard, options.get("session"))
+        await call(check_session_exists, guard, options.get("session"), options.get("store"))
     return await run(contract, answering(answer, guard), None, probes, **options)
 
 

@@ -206,7 +206,7 @@ class Change:
                 "hint: give it a probe, or give its value with --values FILE."
             )
         if guard := options.get("guard"):
-            check_session_exists(guard, options.get("session"))
+            check_session_exists(guard, options.get("session"), options.get("store"))
         return RunSpec(
             rules.contract,
             answering(answer or {}, guard),

@@ -7,7 +7,7 @@ disk: if a crash loses it, the call is merely unsettled, and so stays counted.
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
@@ -27,7 +27,7 @@ from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
 from .runs import check_fence
 from .schema import calls, meters, runs, sessions, timed
 from .sessions import Sessions
-from .turns import Turn
+from .turns import Turns
 
 _FIELDS = [field.name for field in fields(Call)]
 _BATCH = 500
@@ -99,6 +99,22 @@ class StoredLedger:
 
         self._database.write(work, durable=False)
 
+    def withdraw(self, entry: Entry, call: Call) -> None:
+        ending = {"call": entry.id, "became": "failed", "text": ""}
+
+        def work(connection: sa.Connection) -> None:
+            if row := connection.execute(_LOCK, ending).first():
+                _conclude(connection, self._meters, row, ending)
+                connection.execute(calls.delete().where(calls.c.id == entry.id))
+
+        self._database.write(work)
+
+    def free(self, session: str) -> None:
+        """A stored run can be resumed, so its session stays until it is pruned."""
+
+    def reopen(self, session: str, calls: Collection[Call]) -> None:
+        """The store lists all of a run's calls for as long as it has the run."""
+
     def restore(self, entry: Entry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:
             life = self._life(connection, entry)
@@ -152,11 +168,11 @@ class StoredLedger:
     def expired(self, session: str) -> bool:
         return bool(self._database.read(self._sessions.ended(session)))
 
-    def keeping(self, session: str) -> AbstractContextManager[None]:
+    def keeping(self, session: str, *, own: bool = False) -> AbstractContextManager[None]:
         return self._sessions.keeping(session)
 
-    def turn(self, session: str, tool: str) -> Turn:
-        return Turn(self._database, digest(session, tool))
+    def turn(self, keys: Sequence[tuple[str, ...]]) -> Turns:
+        return Turns(self._database, [digest(*key) for key in keys])
 
     def _life(self, connection: sa.Connection, entry: Entry) -> str:
         if entry.session is None:

@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
     @classmethod
     def of(cls, meter: Meter, life: str | None) -> "Row":
-        return cls(digest(*meter, life), life, meter.window)
+        return cls(digest(meter.key, meter.session, meter.window, life), life, meter.window)
 
 
 class Charge(NamedTuple):

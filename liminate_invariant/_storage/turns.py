@@ -73,6 +73,27 @@ class Turn:
         return self._database.ask_pinned(query, {"number": self._number})
 
 
+class Turns:
+    """One call's turns for several keys. All calls take them in the same order."""
+
+    def __init__(self, database: Database, digests: list[str]) -> None:
+        self.patience = database.timeout
+        self._turns = [Turn(database, digest) for digest in digests]
+        self._taken = 0
+
+    def take(self) -> bool:
+        while self._taken < len(self._turns) and self._turns[self._taken].take():
+            self._taken += 1
+        return self._taken == len(self._turns)
+
+    def is_held(self) -> bool:
+        return all(turn.is_held() for turn in self._turns)
+
+    def leave(self) -> None:
+        for turn in self._turns:
+            turn.leave()
+
+
 class _LockFiles:
     """Each is open once, as long as a byte is locked: closing it anywhere would drop them all."""
 

@@ -46,12 +46,18 @@ class RunLog:
 
     def decision(self, event: events.CallDecided) -> None:
         fields = _pick(event, "cycle", "call_id", "tool", "session", "mode", "allowed", "rules")
+        if event.replayed:
+            fields["replayed"] = True
         level = "info" if event.allowed else "warning"
         self._write(level, event.type, fields, _pick(event, "breaches"))
 
     def settling_failed(self, call: Call, error: ErrorInfo) -> None:
         fields = {"call_id": call.id, "tool": call.tool, "error_type": error.type}
         self._write("warning", "call.unsettled", fields, {"error": error.message})
+
+    def lookup_failed(self, call: Call, error: ErrorInfo) -> None:
+        fields = {"call_id": call.id, "tool": call.tool, "error_type": error.type}
+        self._write("warning", "facts.failed", fields, {"error": error.message})
 
     def observer_failed(self, cycle: int, error: ErrorInfo) -> None:
         fields = {"cycle": cycle, "error_type": error.type}

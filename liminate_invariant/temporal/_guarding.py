@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from .._core.calls import lists_in
 from .._core.messages import Called, Effects, GuardNews
 from .._core.state import GuardSlot
 from .._coverage.calls import CallRecorder
@@ -22,7 +21,15 @@ def guard_of(run: PreparedRun, run_id: str, slot: GuardSlot | None) -> RunGuard 
     if guard is None or slot is None:
         return None
     log_values = run.options.get("log_values", False)
-    return RunGuard(guard, run_id, slot, log_values=log_values, listening=False)
+    return RunGuard(
+        guard,
+        run_id,
+        slot,
+        run.rules,
+        run.options.get("store"),
+        log_values=log_values,
+        listening=False,
+    )
 
 
 class GuardedCalls:
@@ -38,7 +45,6 @@ class GuardedCalls:
     ) -> None:
         self._run_id, self._cycle = run_id, cycle
         self._guard = guard_of(run, run_id, slot)
-        self._calls_are_read = bool(slot and lists_in(run.rules.given, slot.tools))
         self._tracker = run.options.get("coverage")
         self._recorder = None
         if self._tracker:
@@ -52,8 +58,7 @@ class GuardedCalls:
             await call(self._recorder.share, store, self._run_id)
         if self._guard:
             await call(self._guard.restore, self._cycle)
-            if self._calls_are_read:
-                await self._guard.watch()
+            await self._guard.watch()
 
     @contextmanager
     def asking(self) -> Iterator[None]:

@@ -9,7 +9,8 @@ from decimal import Decimal
 import pytest
 
 from liminate_invariant import Contract, Guard, Limit
-from liminate_invariant._guards.ledger import Entry, MemoryLedger
+from liminate_invariant._guards.ledger import Entry
+from liminate_invariant._guards.memory import MemoryLedger
 from liminate_invariant._models.effects import Call
 
 RULE = "require amount is below 5"

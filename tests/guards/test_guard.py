@@ -66,7 +66,7 @@ def guard(request, locate):
 @pytest.fixture
 def clock(monkeypatch):
     now = [0]
-    monkeypatch.setattr("liminate_invariant._guards.ledger.monotonic", lambda: now[0])
+    monkeypatch.setattr("liminate_invariant._guards.memory.monotonic", lambda: now[0])
     return now
 
 

@@ -1,6 +1,5 @@
 """Puts a run in its guard's session, and tells the core of the agent's calls."""
 
-from ..._core.calls import lists_in
 from ..._core.messages import Ask, Command, Observation
 from ..._guards.guard import Guard
 from ..._guards.runs import RunGuard
@@ -17,13 +16,20 @@ class Guarding(Feature):
         slot = run.state.guard
         assert slot is not None
         self._guard = RunGuard(
-            guard, run.state.run_id, slot, log_values=log_values, listening=listening
+            guard,
+            run.state.run_id,
+            slot,
+            run.rules,
+            run.options.get("store"),
+            log_values=log_values,
+            listening=listening,
         )
-        self._calls_are_read = bool(lists_in(run.rules.given, slot.tools))
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         with self._guard.in_session():
-            return await rest()
+            result = await rest()
+        self._guard.end()
+        return result
 
     async def start(self, driver: Driver) -> None:
         if driver.resuming:
@@ -36,8 +42,7 @@ class Guarding(Feature):
     ) -> Observation:
         if not isinstance(command, Ask):
             return await perform(command)
-        if self._calls_are_read:
-            await self._guard.watch()
+        await self._guard.watch()
         # Mark the state while the agent works. If a run is resumed from a save that has this mark,
         # the calls made after that save are missing from it.
         driver.tell(self._guard.news(at_work=True))

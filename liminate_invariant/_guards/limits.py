@@ -1,0 +1,202 @@
+"""Caps on a tool's calls, and what one call asks of each."""
+
+import json
+import re
+import uuid
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple
+
+from .._models.checks import Hidden
+from .._models.effects import Breach, Call
+from .._models.errors import OptionError
+from .._models.validation import (
+    Duration,
+    Name,
+    ReadAs,
+    Wanted,
+    check_fields,
+    in_seconds,
+    where,
+)
+from .._models.values import normalize_key, snapshot
+from .._support.digests import short_digest
+from .._support.text import loose_form
+from .arguments import Arguments, BadArgument, amount_of, argument_of, exact, look_up, shown
+from .ledger import ONE, ZERO, Meter
+
+
+def _is_amount(given: object) -> bool:
+    if isinstance(given, str):
+        return given.strip()[:1].isalpha() and exact(given) is None
+    number = exact(given)
+    return number is not None and number >= 0
+
+
+_Amount = Annotated[
+    int | float | Decimal | Fraction | str,
+    ReadAs(Any),
+    where(_is_amount),
+    Wanted("a number from 0 up, or the name of a fact"),
+]
+_UUID = re.compile(r"(?:urn:uuid:|\{)?([0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8})\}?")
+_Argument = Annotated[Name, Wanted("the name of an argument")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """A cap on a tool's calls. A call counts from when it is let through, unless it then fails.
+
+    Args:
+        at_most: The largest total, or number of calls, that is allowed. It may name a fact, such as
+            `"total of order"`.
+        scope: `"session"` for a cap on each session, or `"all"` for one over all sessions,
+            which needs a store.
+        total: The argument that is summed, such as `"amount"` or `"total of order"`. Without it,
+            calls are counted.
+        per: An argument or a fact, each of whose values has a cap of its own.
+        window: How long a call counts, as a `timedelta` or in seconds. Default: for ever.
+        name: Limits of one name are one cap, which all their tools share.
+
+    Raises:
+        OptionError: An argument makes no sense.
+    """
+
+    at_most: _Amount
+    scope: Annotated[Literal["session", "all"], Wanted('"session" or "all"')]
+    total: _Argument | None = None
+    per: _Argument | None = None
+    window: Duration | None = None
+    name: Annotated[Name, Wanted("some text")] | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if self.total is None and self._most.denominator != 1:
+            raise OptionError(f"at_most must be a whole number from 0 up, not {self.at_most!r}.")
+
+    @cached_property
+    def _most(self) -> Fraction:
+        return exact(self.at_most) or ZERO
+
+    def _meaning(self) -> str:
+        """The same for every way to spell the limit."""
+        window = None if self.window is None else in_seconds(self.window)
+        total, per = normalize_key(self.total or ""), normalize_key(self.per or "")
+        most = normalize_key(self.at_most) if isinstance(self.at_most, str) else str(self._most)
+        parts = [most, self.scope, total, per, window]
+        return json.dumps([*parts, self.name] if self.name else parts)
+
+    def _agrees_with(self, other: "Limit") -> bool:
+        """For limits of one name, whose tools may have other names for their arguments."""
+        same_kind = bool(self.total) == bool(other.total) and bool(self.per) == bool(other.per)
+        return (
+            same_kind
+            and replace(self, total=other.total, per=other.per)._meaning() == other._meaning()
+        )
+
+    def __str__(self) -> str:
+        what = f"{self.total} in all" if self.total else "calls"
+        per = f" per {self.per}" if self.per else ""
+        span = "" if self.window is None else f" within {in_seconds(self.window):g} s"
+        scope = "in a session" if self.scope == "session" else "over all sessions"
+        if isinstance(self.at_most, str):
+            text = f"{what}{per}{span} {scope} at most {self.at_most}"
+        else:
+            text = f"at most {self.at_most} {what}{per}{span} {scope}"
+        return f"{text} ({self.name})" if self.name else text
+
+
+class Cap(NamedTuple):
+    """What a call asks of a limit."""
+
+    limit: Limit
+    meter: Meter
+    amount: Fraction
+    most: Fraction | None
+    """None if the limit names a fact that is not at hand."""
+    is_hidden: bool = False
+
+    def breach(self, before: Fraction) -> Breach | None:
+        """`before` is the meter's total without this call."""
+        limit, after = self.limit, before + self.amount
+        if self.most is None:
+            message = f"The limit needs the fact {limit.at_most}, which was not given."
+            return Breach(rule=str(limit), message=message, judged=False)
+        if after <= self.most:
+            return None
+        would = "This would be call"
+        if limit.total:
+            would = f"{limit.total} {shown(self.amount)} after {shown(before)} so far would make"
+        message = f"{would} {shown(after)}, but the limit is {limit}"
+        if isinstance(limit.at_most, str) and not self.is_hidden:
+            message += f", which is {shown(self.most)}"
+        return Breach(rule=str(limit), message=f"{message}.")
+
+
+def cap_of(
+    tool: str, limit: Limit, call: Call, arguments: Arguments, facts: Arguments, session: str
+) -> Cap:
+    """What the call asks of the limit. A fact that `per` names is noted in `call.digests`.
+
+    Raises:
+        BadArgument: A value that the limit needs is missing or unusable.
+    """
+    amount = ONE if limit.total is None else amount_of(arguments, limit.total)
+    if amount < 0:
+        raise BadArgument(f"{limit.total} must not be negative")
+    key: tuple[str, ...] = (tool, "total", normalize_key(limit.total or ""))
+    if limit.name:
+        key = ("", "limit", limit.name)
+    if limit.per:
+        key += _group(limit, limit.per, call, arguments, facts)
+    window = None if limit.window is None else in_seconds(limit.window)
+    meter = Meter(key, session if limit.scope == "session" else None, window)
+    if not isinstance(limit.at_most, str):
+        return Cap(limit, meter, amount, limit._most)
+    # Only a fact can set a cap. An argument would let the model choose its own.
+    if not _is_among(limit.at_most, facts):
+        return Cap(limit, meter, amount, None)
+    is_hidden = isinstance(look_up(facts, argument_of(limit.at_most)), Hidden)
+    return Cap(limit, meter, amount, amount_of(_revealed(facts), limit.at_most), is_hidden)
+
+
+def _group(
+    limit: Limit, per: str, call: Call, arguments: Arguments, facts: Arguments
+) -> tuple[str, ...]:
+    """The part of a meter's key that tells one value of `per` from another."""
+    name, noted = normalize_key(per), f"per {normalize_key(per)}"
+    if _is_among(per, facts):
+        call.digests[noted] = short_digest(same_thing(look_up(_revealed(facts), per), per))
+    digest = call.digests.get(noted)
+    if limit.name:
+        # Tools that share a limit may call the same thing by different names.
+        return (digest or short_digest(same_thing(look_up(arguments, per), per)),)
+    return name, digest or same_thing(look_up(arguments, per), per)
+
+
+def same_thing(given: Any, name: str) -> str:
+    """One text for values that might mean the same: 7 and "7", "Ann" and "ann ", "#W1" and "W1"."""
+    value = identity(given, name)
+    if isinstance(value, str):
+        value = loose_form(value).removeprefix("#").strip()
+        if found := _UUID.fullmatch(value):
+            return str(uuid.UUID(found[1]))
+    number = exact(value)
+    return value if number is None else str(number)
+
+
+def identity(given: Any, name: str) -> Any:
+    value = snapshot(given)
+    if not isinstance(value, str) and exact(value) is None:
+        raise BadArgument(f"{name} must be text or a number")
+    return value
+
+
+def _is_among(field: str, facts: Arguments) -> bool:
+    return bool(facts) and normalize_key(argument_of(field)) in map(normalize_key, facts)
+
+
+def _revealed(facts: Arguments) -> dict[str, Any]:
+    return {name: f._value if isinstance(f, Hidden) else f for name, f in facts.items()}

@@ -1,0 +1,112 @@
+"""Keeps a run from making an effect twice, by answering a repeated call from the first one.
+
+An agent that is asked again tends to begin again. Its first call with certain arguments then gets
+the result of the first earlier call with them, its second that of the second, and so on.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from .._models.effects import Call
+from .._models.errors import InvariantError
+from .._support.digests import short_digest
+from .._support.masking import MASK
+
+LOST = "lost "
+"""Begins the id of a record that stands for calls of a tool of which nothing is known."""
+
+KEY: ContextVar[str | None] = ContextVar("invariant_idempotency_key", default=None)
+
+
+def idempotency_key() -> str:
+    """From inside a guarded tool: a key for its provider, by which that can refuse a repeat.
+
+    Returns:
+        The same text whenever a run makes this very call again, as after a timeout or a crash. Two
+        calls that are meant as two effects get different keys, as do all calls outside a run.
+
+    Raises:
+        InvariantError: No guarded tool is running.
+    """
+    key = KEY.get()
+    if key is None:
+        raise InvariantError("idempotency_key() is for the body of a guarded tool.")
+    return key
+
+
+def signature(call: Call) -> str:
+    """The same for two calls of one tool with the same arguments."""
+    opaque = {name: digest for name, digest in call.digests.items() if name in call.arguments}
+    return json.dumps([call.tool, _whole(call.arguments), opaque], sort_keys=True)
+
+
+def _whole(value: Any) -> Any:
+    """With 80.0 written as 80, since a model may spell it either way."""
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+class Returned(NamedTuple):
+    """What the caller of a tool got."""
+
+    result: Any
+    is_awaited: bool = False
+    """Whether a sync tool gave it by way of a coroutine."""
+
+
+class Repeats:
+    """One run's calls, by their signatures. Its caller holds a lock."""
+
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._earlier: dict[str, list[Call]] = {}
+        """The calls before this turn of the agent's that are yet to be repeated in it."""
+        self._lost: dict[str, Call] = {}
+        self._numbers: Counter[str] = Counter()
+        """How many idempotency keys each signature has used up."""
+        self._free: dict[str, list[int]] = {}
+        """The keys of calls that may not have reached the provider, for their next try."""
+        self.returned: dict[str, Returned] = {}
+        """By a call's id. After a resume, there is only the JSON data in the call's record."""
+
+    def begin_turn(self, calls: Iterable[Call]) -> None:
+        self._earlier, self._lost, self._numbers, self._free = {}, {}, Counter(), {}
+        # Those that succeeded come first, since the agent may have tried again after an error.
+        for call in sorted(calls, key=lambda call: call.outcome == "unknown"):
+            if call.id.startswith(LOST):
+                self._lost[call.tool] = call
+            elif call.outcome != "blocked" and not call.id.startswith("stray "):
+                same = signature(call)
+                self._numbers[same] += call.outcome != "unknown"
+                if call.outcome != "failed":
+                    self._earlier.setdefault(same, []).append(call)
+
+    def earlier(self, call: Call) -> Call | None:
+        """The earlier call that this one repeats. It succeeded, or its outcome is unknown."""
+        if not self._earlier:
+            return self._lost.get(call.tool)
+        found = self._earlier.get(signature(call))
+        if not found and (mask := MASK.get()):
+            # A resumed run knows its earlier calls only without their secrets.
+            found = self._earlier.get(signature(call._masked(mask)))
+        if not found:
+            return self._lost.get(call.tool)
+        return found.pop(0) if found[0].outcome == "succeeded" else found[0]
+
+    def take_key(self, same: str) -> tuple[int, str]:
+        if free := self._free.get(same):
+            number = free.pop()
+        else:
+            number = self._numbers[same]
+            self._numbers[same] += 1
+        parts = [self._run_id, same, number]
+        return number, short_digest(parts) + short_digest([parts])
+
+    def give_back(self, same: str, number: int) -> None:
+        self._free.setdefault(same, []).append(number)

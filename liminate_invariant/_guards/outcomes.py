@@ -1,0 +1,102 @@
+"""Tells from a tool's result or exception whether the call is known to have done its work."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_PAUSES = {
+    "langgraph": ("GraphInterrupt",),
+    "pydantic_ai": ("ApprovalRequired", "CallDeferred", "ModelRetry"),
+}
+_ERROR_TEXT = re.compile(
+    r"\W*(?:\w*(?:error|exception)\s*(?:[:!(\]-]|\.?$)|error\b|fail(?:ed|ure)\b|traceback \("
+    r"|(?:an? )?(?:\w+ )?error (?:has )?occurred|(?:could not|couldn't|unable to|cannot)\b"
+    r"|(?:\w+ ){0,2}(?:was )?(?:declined|denied|rejected|failed)\s*(?:[:.!]|$)"
+    r"|tool execution was not approved)",
+    re.IGNORECASE,
+)
+_ERROR_KEYS = frozenset(("error", "errors", "err", "iserror", "exception", "errormessage"))
+_SUCCESS_KEYS = frozenset(("ok", "success", "succeeded"))
+_STATUS_KEYS = frozenset(("status", "statuscode", "httpstatus", "result", "outcome", "type"))
+_BAD_STATUSES = frozenset(("error", "failed", "failure", "fail", "declined", "denied", "rejected"))
+_ATTRIBUTES = ("error", "errors", "is_error", "isError", "ok", "success", "status", "status_code")
+_LONGEST_JSON = 100_000
+
+
+def is_pause(error: BaseException) -> bool:
+    """Whether a framework raises this to stop a call for now, and will make the call again."""
+    for kind in type(error).__mro__:
+        if kind.__name__ in _PAUSES.get(kind.__module__.partition(".")[0], ()):
+            return True
+    return False
+
+
+def is_marked_as_error(result: Any) -> bool:
+    """In LangChain's or MCP's way, which are also how they report a tool that raised."""
+    match type(result).__name__:
+        case "list" | "tuple":
+            return any(map(is_marked_as_error, result))
+        case "ToolMessage":
+            return getattr(result, "status", None) == "error"
+        case "CallToolResult":
+            return any(getattr(result, flag, None) for flag in ("isError", "is_error"))
+        case "Command" if isinstance(update := getattr(result, "update", None), dict):
+            return is_marked_as_error(update.get("messages"))
+    return False
+
+
+def reports_an_error(result: Any) -> bool:
+    """Whether the result has one of the common shapes of an error."""
+    if result is None or isinstance(result, bool | int | float):
+        return result is False
+    if isinstance(result, str):
+        return _text_reports_an_error(result)
+    if isinstance(result, Mapping):
+        return any(_is_bad(str(key), value) for key, value in result.items())
+    if isinstance(result, tuple | list):
+        # A pair is a verdict with its detail, or LangChain's content with its artifact.
+        is_one_result = len(result) == 1 or (isinstance(result, tuple) and len(result) == 2)
+        return is_one_result and reports_an_error(result[0])
+    if getattr(result, "returncode", 0):
+        return True
+    if type(result).__name__ == "ToolMessage" and reports_an_error(result.content):
+        return True
+    return any(_is_bad(name, getattr(result, name, None)) for name in _ATTRIBUTES)
+
+
+def text_of(result: Any) -> str | None:
+    """The result's text, if it is only text, whether bare or in a framework's wrapping."""
+    if isinstance(result, str):
+        return result
+    if type(result).__name__ in ("ToolMessage", "CallToolResult"):
+        return text_of(result.content)
+    if isinstance(result, tuple | list) and result:
+        return text_of(result[0])
+    if isinstance(result, Mapping):
+        return text_of(result.get("text")) if result.get("type") == "text" else None
+    return text_of(result.text) if type(result).__name__ == "TextContent" else None
+
+
+def _text_reports_an_error(text: str) -> bool:
+    if text.lstrip()[:1] in ("{", "[") and len(text) <= _LONGEST_JSON:
+        try:
+            return reports_an_error(json.loads(text))
+        except (ValueError, RecursionError):
+            pass
+    return text.strip().lower() == "false" or bool(_ERROR_TEXT.match(text[:200].strip()))
+
+
+def _is_bad(key: str, value: Any) -> bool:
+    name = key.lower().replace("_", "").replace("-", "")
+    if name in _ERROR_KEYS:
+        return not callable(value) and bool(value)
+    if name in _SUCCESS_KEYS:
+        return value is False
+    if name == "text":
+        return isinstance(value, str) and _text_reports_an_error(value)
+    if name not in _STATUS_KEYS:
+        return False
+    if isinstance(value, str):
+        return value.lower() in _BAD_STATUSES
+    return "status" in name and isinstance(value, int) and 400 <= value < 600
