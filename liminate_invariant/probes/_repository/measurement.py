@@ -80,7 +80,7 @@ class Measurement:
         await self._remember(seen, identity, fates)
         remarks: dict[str, list[Remark]] = await call(self._remarks, seen, fates)
         await call(self._note_refusals, seen, fates, remarks.get("weakened", []))
-        await self._require_proof(seen)
+        await self._require_proof(seen, fates)
         idle = self.context.has_goal and await call(self.code.is_only_comments)
         report = Report(state, trials, self.context, self.aside, self.probe.editable, remembered)
         refused = {fate.key for fate in fates if fate.reviewable}
@@ -156,11 +156,13 @@ class Measurement:
             if not all(again.tests.get(key, Test("")).failures for key in known):
                 state.before, state.recalled = await trials.whole(command), False
 
-    async def _require_proof(self, seen: Seen) -> None:
+    async def _require_proof(self, seen: Seen, fates: list[Fate]) -> None:
         trials = self.trials
         if not trials.tree.changes:
             return
-        for run, old in ((seen.old, self.aside.old), (self._present(seen), {})):
+        # Where old tests fail, those that are left may be just the ones that load no source.
+        judging = None if any(fate.reviewable for fate in fates) else seen.old
+        for run, old in ((judging, self.aside.old), (self._present(seen), {})):
             if run and any(test.passed for test in run.tests.values()):
                 await Proof(trials, trials.todays_code(old), run, self.state.proved).require()
                 return

@@ -11,11 +11,11 @@ from collections.abc import Collection
 from ..._runners.results import Run
 from ..._syntax.isolation import keeps_to_itself
 from ..._syntax.languages import can_parse
-from .protection import is_named_as_test
+from .protection import is_code, is_named_as_test
 from .trials import Trials
 
 _DOCUMENT = re.compile(
-    r"\.(?:md|rst|adoc|limn)$|(?:^|/)(?:docs|\.github)/"
+    r"\.(?:md|rst|adoc|limn)$|(?:^|/)(?:docs?|\.github)/"
     r"|(?:^|/)(?:(?:LICENSE|CHANGES|CHANGELOG|AUTHORS|NEWS)(?:\.txt)?|invariant\.toml"
     r"|\.editorconfig|\.pre-commit-config\.yaml|\.readthedocs\.ya?ml)$"
     # Every run of the tests uses the dependencies that are installed, whatever these say.
@@ -74,11 +74,21 @@ def _naming_a_document(name: str, folder: str) -> str:
 
 def _is_self_contained_test(path: str, trials: Trials) -> bool:
     is_new = trials.tree.changes[path].before is None
+    if not is_code(path) and (path in trials.layout.tests or (is_new and _is_like(path, trials))):
+        # A plugin reads it as one case. Only a doctest could run code of its own.
+        return b">>>" not in trials.edit_of(path).new
     if path not in trials.layout.tests and not (is_new and is_named_as_test(path)):
         return False
     if path in trials.layout.scripts or trials.protection.runs_unasked(path):
         return False
     return can_parse(path) and keeps_to_itself(trials.edit_of(path))
+
+
+def _is_like(path: str, trials: Trials) -> bool:
+    """Whether files with its suffix yield tests, in its folder or in one beside that."""
+    area, suffix = posixpath.dirname(posixpath.dirname(path)), posixpath.splitext(path)[1]
+    alike = (test for test in trials.layout.tests if suffix and test.endswith(suffix))
+    return any(posixpath.dirname(posixpath.dirname(test)) == area for test in alike)
 
 
 def _files_that_say(pattern: re.Pattern[str], words: set[str], trials: Trials) -> set[str]:
