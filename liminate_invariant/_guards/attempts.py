@@ -184,6 +184,7 @@ async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
 _LOCK = threading.RLock()
 _PROMISED: dict[Hashable, dict[Attempt, Any]] = {}
 """By session, each such call's future or coroutine."""
+_PLAIN = frozenset((type(None), bool, int, float, str, dict, list))
 _LAZY = (Generator, AsyncGenerator, map, filter, ContextDecorator, AsyncContextDecorator)
 
 
@@ -193,6 +194,9 @@ def _is_promise(result: Any) -> bool:
 
 def _conclude(attempt: Attempt, result: Any) -> Any:
     """What the caller gets for the tool's result."""
+    if type(result) in _PLAIN:  # The checks below would take a twentieth of a call's time.
+        attempt.returned(result)
+        return result
     if isinstance(result, _LAZY):
         return result  # Its work is done as it is read, if ever, and out of our sight.
     if isinstance(result, BaseException):

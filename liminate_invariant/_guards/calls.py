@@ -186,7 +186,8 @@ class GuardAttempt(Attempt):
 
     def reserve(self) -> None:
         rule, session, made = self._rule, self._place.session, self._call
-        self._record_again()
+        if self.turns:
+            self._record_again()
         decision = rule.weigh(made, self._arguments, self._facts, session)
         if self._no_facts:
             # Whatever else lacks a fact has this one cause.
@@ -321,7 +322,7 @@ class GuardAttempt(Attempt):
     def _record_again(self) -> None:
         """While the call waited, its caller may have changed an argument that the tool will get."""
         facts, before = self._rule.facts, self._call.arguments
-        if not (self.turns and any(isinstance(value, dict | list) for value in before.values())):
+        if not any(isinstance(value, dict | list) for value in before.values()):
             return
         self._call.arguments = now = recorded(self._arguments)
         if (
@@ -448,12 +449,17 @@ def _place_of(guard: GuardState, tool: str) -> Place:
 
 
 def recorded(arguments: Arguments) -> dict[str, Any]:
-    return {
-        writable(name): snapshot(value)
-        for name, value in arguments.items()
-        if not (name == "self" or (name == "cls" and isinstance(value, type)))
-        and type(value).__name__ not in _CONTEXTS
-    }
+    record = {}
+    for name, value in arguments.items():
+        kind = type(value)
+        if (
+            kind.__name__ in _CONTEXTS
+            or name == "self"
+            or (name == "cls" and isinstance(value, type))
+        ):
+            continue
+        record[writable(name)] = snapshot(value)
+    return record
 
 
 def lookup_failed(error: BaseException) -> Breach:

@@ -12,7 +12,6 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, InstanceOf, SkipValidation
 
 from .._contract import (
-    PASSED,
     Contract,
     ContractSource,
     Rules,
@@ -42,6 +41,7 @@ from .facts import FactsFunction
 from .ledger import ONE, Entry, Ledger, Meter, Totals
 from .limits import Cap, Limit, cap_of, identity, same_thing
 from .outcomes import is_marked_as_error, reports_an_error, text_of
+from .passes import Passes
 
 After = Mapping[str, str | None] | Iterable[str] | str
 SyncFunction = Annotated[
@@ -226,15 +226,15 @@ class ToolRule:
             rules, values, words = self.read(arguments, facts, today)
         except (ContractError, OptionError) as error:
             return [unjudged("contract", str(error))]
-        verdicts = rules.judge(values, range(len(rules.claims)), words)
-        if trusted is None and verdicts.count(PASSED) == len(verdicts):
+        failed = _passes_of(rules).failures(values, words)
+        if trusted is None and not failed:
             return []
         sent = {rules.input_for(key) for key in arguments}
         found = []
-        for claim, verdict in zip(rules.claims, verdicts, strict=True):
+        for index, claim in enumerate(rules.claims):
             if partly and not sent.issuperset(claim.inputs):
                 continue
-            if not verdict.passed:
+            if verdict := failed.get(index):
                 judged = verdict.status not in _UNJUDGED
                 found.append(Breach(rule=claim.name, message=verdict.message, judged=judged))
             elif trusted is not None:
@@ -314,6 +314,9 @@ def _bound(
     contract: Contract, today: date, facts: tuple[str, ...], hidden: tuple[str, ...]
 ) -> Rules:
     return bind(contract, (), today, probes_read(contract, facts), hidden)
+
+
+_passes_of = lru_cache(256)(Passes)
 
 
 def unjudged(rule: str, message: str) -> Breach:

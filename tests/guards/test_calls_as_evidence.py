@@ -85,7 +85,7 @@ async def test_a_call_that_failed_is_not_on_the_list():
 async def test_the_list_spans_the_runs_cycles_but_not_the_sessions_other_runs():
     shop = Shop()
     await shop.run(DONE, shop.agent(10), session="chat")
-    agent = shop.agent(20, says={"refunded": 40})
+    agent = lambda task: shop.agent(10 + 10 * task.cycle, says={"refunded": 50})(task)  # noqa: E731
     result = await shop.run(HONEST, agent, session="chat", max_cycles=3)
     assert (result.converged, [call.cycle for call in result.calls]) == (True, [1, 2])
     assert invariant.replay(result, HONEST).first_passing_cycle == 2
@@ -257,7 +257,7 @@ async def test_a_copy_saved_before_the_agents_turn_does_not_hide_its_calls(tmp_p
         for said in (0, 60):
             agent = second.agent(says={"refunded": said})
             result = await invariant.resume(saved[0].checkpoint, agent, guard=second.guard)
-            assert result.converged is (before and after and said == 60)
+            assert result.converged is (after and said == 60)
 
 
 async def test_a_probes_calls_are_not_the_agents_but_an_inner_runs_are():
@@ -318,10 +318,10 @@ async def test_a_resumed_run_keeps_its_calls_and_its_caps(restarted):
 
 async def test_an_older_checkpoint_does_not_hide_the_runs_later_calls():
     shop, saved = Shop(), []
-    agent = shop.agent(30, says={"refunded": 1})
+    agent = lambda task: shop.agent(29 + task.cycle, says={"refunded": 1})(task)  # noqa: E731
     await shop.run(HONEST, agent, max_cycles=2, on_cycle=lambda r: saved.append(r.checkpoint))
-    result = await invariant.resume(saved[0], shop.agent(says={"refunded": 30}), guard=shop.guard)
-    assert (result.converged, len(result.calls)) == (False, 2)
+    with pytest.raises(CheckpointError, match="since this checkpoint"):
+        await invariant.resume(saved[0], shop.agent(says={"refunded": 30}), guard=shop.guard)
 
 
 @pytest.mark.parametrize(("session", "paid"), [(None, [80, 80]), ("chat", [80])])

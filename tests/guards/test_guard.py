@@ -9,7 +9,7 @@ import multiprocessing
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -29,7 +29,7 @@ from liminate_invariant import (
 )
 
 PENDING = 'require status of order is "pending"'
-CAP = Limit(total="amount", at_most=100, per="customer_id", scope="all")
+CAP = Limit(total="amount", at_most=100, per="customer_id", scope="session")
 
 
 def runs(tool, *args, **kwargs):
@@ -97,8 +97,8 @@ async def test_facts_and_tools_may_each_be_sync_or_async(guard, facts):
 @pytest.mark.parametrize(
     ("facts", "reason"),
     [
-        (lambda: {}["o1"], "KeyError: 'o1'"),
-        (lambda: None, "must return a mapping"),
+        (lambda: {}["o1"], "could not be looked up.$"),
+        (lambda: None, "could not be looked up.$"),
         (lambda: {"other": 1}, "No value was given for order"),
         (lambda: {"order": None}, "order is null"),
         (lambda: {"order": Hidden({"status": "secret"})}, "not shown"),
@@ -165,6 +165,8 @@ def test_no_amount_opens_a_cap(guard, amounts, paid):
     [
         (7, ["7", 7.0, Decimal("7.00"), " 7", "07", "\uff17", None, [7], {"id": 7}, float("nan")]),
         (1, [True]),
+        ("W123", ["#W123", "# w123"]),
+        ("6f9619ff-8b86-d011-b42d-00c04fc964ff", ["6F9619FF8B86D011B42D00C04FC964FF"]),
         ("Ann", ["ann", "Ann ", "A\u200bnn"]),
     ],
 )
@@ -178,6 +180,10 @@ def test_no_other_form_of_a_per_value_opens_a_cap(guard, first, others):
 @pytest.mark.parametrize(("scope", "ran"), [("session", [1, 0, 1, 0]), ("all", [1, 0, 0, 0])])
 def test_a_count_in_its_scope(guard, scope, ran):
     refund, _ = refunder(guard, limits=[Limit(at_most=1, scope=scope)])
+    if scope == "all" and guard._store is None:
+        with pytest.raises(OptionError, match="store"):
+            refund()
+        return
     found = []
     for session in "aaba":
         with guard.session(session):
@@ -186,7 +192,7 @@ def test_a_count_in_its_scope(guard, scope, ran):
 
 
 def test_a_blocked_call_takes_from_no_limit(guard):
-    refund, _ = refunder(guard, limits=[Limit(at_most=2, scope="all"), CAP])
+    refund, _ = refunder(guard, limits=[Limit(at_most=2, scope="session"), CAP])
     assert [runs(refund, "c", n) for n in (500, 500, 1, 2, 3)] == [False, False, True, True, False]
 
 
@@ -199,7 +205,7 @@ def test_a_window_slides(clock):
             assert runs(refund, "c", amount) == ran
 
 
-def test_an_idle_session_is_forgotten_but_not_its_share_of_a_wider_limit(clock):
+def test_an_idle_session_is_forgotten_but_not_its_totals(clock):
     guard = Guard(session_timeout=10)
     log_in = guard.tool(name="log_in")(lambda: 1)
     refund, _ = refunder(guard, limits=[CAP], after="log_in")
@@ -214,7 +220,6 @@ def test_an_idle_session_is_forgotten_but_not_its_share_of_a_wider_limit(clock):
         assert runs(refund, "c", 1)
     clock[0] = 200
     with guard.session("s"):
-        assert not guard._state.ledger._sessions["s"].totals
         assert not runs(refund, "c", 1)
         log_in()
         assert (runs(refund, "c", 40), runs(refund, "c", 39)) == (False, True)
@@ -276,11 +281,17 @@ def test_cls_is_an_argument_unless_it_is_a_class(guard):
     assert (runs(book, "economy"), runs(book, "business")) == (True, False)
 
 
+def widest_cap(guard):
+    """The limit, and how many sessions share it."""
+    return (replace(CAP, scope="all"), 7) if guard._store else (CAP, 1)
+
+
 def test_racing_threads_move_exactly_the_cap(guard):
-    refund, paid = refunder(guard, limits=[CAP])
+    cap, sessions = widest_cap(guard)
+    refund, paid = refunder(guard, limits=[cap])
 
     def attempt(n):
-        with guard.session(str(n % 7)):
+        with guard.session(str(n % sessions)):
             runs(refund, "c", 1, lambda: time.sleep(0))
 
     with ThreadPoolExecutor(16) as pool:
@@ -290,9 +301,9 @@ def test_racing_threads_move_exactly_the_cap(guard):
 
 @pytest.mark.anyio
 async def test_racing_tasks_that_are_cancelled_move_exactly_the_cap(guard):
-    paid = []
+    paid, (cap, sessions) = [], widest_cap(guard)
 
-    @guard.tool(limits=[CAP])
+    @guard.tool(limits=[cap])
     async def refund(customer_id, amount):
         paid.append(amount)
         await anyio.sleep(0.002)
@@ -300,7 +311,7 @@ async def test_racing_tasks_that_are_cancelled_move_exactly_the_cap(guard):
     async def attempt(n):
         patience = 0.001 if n % 2 else 60
         unless_blocked = contextlib.suppress(EffectBlocked)
-        with guard.session(str(n % 3)), anyio.move_on_after(patience), unless_blocked:
+        with guard.session(str(n % sessions)), anyio.move_on_after(patience), unless_blocked:
             await refund("c", 10)
 
     async with anyio.create_task_group() as group:
@@ -372,11 +383,13 @@ async def test_a_slow_ledger_stays_off_the_event_loop_and_a_broken_one_blocks(gu
         return "paid"
 
     guard._state.ledger = Slow()
-    assert await refund("c", 60) == "paid"
-    assert threads and threading.get_ident() not in threads
-    ledger.reserve = None
-    with pytest.raises(EffectBlocked, match="ledger cannot be used"):
-        await refund("c", 1)
+    with guard.session("s"):
+        threads.clear()
+        assert await refund("c", 60) == "paid"
+        assert threads and threading.get_ident() not in threads
+        ledger.reserve = None
+        with pytest.raises(EffectBlocked, match="ledger cannot be used"):
+            await refund("c", 1)
 
 
 def test_a_call_outside_any_session_does_not_run():
@@ -427,7 +440,7 @@ def test_shadow_mode_lets_everything_run():
 
 def test_a_rule_and_its_tool_may_be_declared_apart_in_either_order(guard):
     early = guard.tool(name="pay")(lambda amount: 1)
-    guard.rule("pay", "require amount is below 5", limits=[Limit(at_most=2, scope="all")])
+    guard.rule("pay", "require amount is below 5", limits=[Limit(at_most=2, scope="session")])
     late = guard.tool(name="pay")(early)
     assert [runs(late, 9), runs(early, 9), runs(late, 1), runs(early, 1)] == [0, 0, 1, 1]
     assert guard.tools == ["pay"]
@@ -435,7 +448,7 @@ def test_a_rule_and_its_tool_may_be_declared_apart_in_either_order(guard):
 
 def test_a_tool_that_is_defined_for_each_request_keeps_its_own_facts_and_shares_limits(guard):
     def make(ok):
-        rule = {"facts": lambda: {"ok": ok}, "limits": [Limit(at_most=1, scope="all")]}
+        rule = {"facts": lambda: {"ok": ok}, "limits": [Limit(at_most=1, scope="session")]}
         return guard.tool("require ok is 1", **rule)(lambda: 1)
 
     assert [runs(tool) for tool in [make(0), make(1), make(1)]] == [False, True, False]
