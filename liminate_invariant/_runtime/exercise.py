@@ -129,7 +129,7 @@ async def _allowed(
     def act() -> dict[str, Any]:
         for step in case.steps:
             try:
-                ran.append(copy.tool(name=step.tool)(lambda **_: True)(**step.values))
+                ran.append(copy.call(step.tool, step.values, lambda: True))
             except EffectBlocked:
                 ran.append(False)
         return {"done": True}
@@ -141,7 +141,10 @@ async def _allowed(
 def _harmless_copy(guard: Guard) -> Guard:
     copy = Guard(mode=guard._state.mode)
     for rule in guard._rules.values():
-        copy._declare(replace(rule, facts=None, failed_if=None), None)
+        # All calls of a case are in one session, so the copy needs no store.
+        limits = tuple(replace(limit, scope="session") for limit in rule.limits)
+        copy._declare(replace(rule, limits=limits, facts=None, failed_if=None), None)
+        copy.attach(rule.tool, (), takes_more=True)
     return copy
 
 

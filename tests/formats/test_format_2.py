@@ -464,8 +464,8 @@ async def test_a_trackers_cap_keeps_its_total(name, options, amount, fits):
     assert all("after 60 so far" in failure["message"] for failure in result.effect_failures)
 
 
-async def test_a_guard_gets_back_its_calls_totals_and_session():
-    stored, (guard, refund) = load("guard"), shop()
+async def test_a_guard_gets_back_its_calls_totals_and_session(tmp_path):
+    stored, (guard, refund) = load("guard"), shop(invariant.Store(tmp_path / "calls.db"))
 
     def agent(task):
         paid = [amount for amount in (41, 40) if allowed(refund, "ann", amount)]
@@ -482,8 +482,9 @@ async def test_a_guard_or_tracker_cannot_be_left_out(name, idle):
         await resume(load(name).checkpoint, idle, more_cycles=1)
 
 
-async def test_calls_that_died_with_their_process_stay_unknown():
-    result = await resume(load("lost-calls").checkpoint, Agent(refunded=0), guard=shop()[0])
+async def test_calls_that_died_with_their_process_stay_unknown(tmp_path):
+    guard, _ = shop(invariant.Store(tmp_path / "calls.db"))
+    result = await resume(load("lost-calls").checkpoint, Agent(refunded=0), guard=guard)
     assert outcomes(result) == ["unknown_call"]
 
 
