@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from .._contract import Invalid, Rules
-from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
 from .._models.values import normalize_key, why_unreadable
 from .messages import Called, GuardNews
-from .state import State
+from .state import GuardSlot, State
 
 
 def list_name(tool: str) -> str:
@@ -23,32 +22,32 @@ def lists_in(names: Iterable[str], tools: Iterable[str]) -> list[str]:
 
 
 def take_calls(rules: Rules, state: State, called: Called) -> None:
-    assert state.guard is not None
-    known = {call.id: call for call in state.calls}
+    slot: GuardSlot = getattr(state, called.slot_name)
+    known = {call.id: call for call in slot.calls}
     new = [call for call in called.calls if call.id not in known and call.outcome != "blocked"]
     known.update((call.id, call) for call in called.calls)
     for call_id in called.withdrawn:
         known.pop(call_id, None)
-    state.guard = replace(state.guard, calls=tuple(known.values()))
+    setattr(state, called.slot_name, replace(slot, calls=tuple(known.values())))
     failures = list(called.failures)
-    if state.phase in ("reporting", "consulting"):
+    if state.phase in ("reporting", "consulting") and called.slot_name == "guard":
         for name in lists_in(rules.given, (call.tool for call in new)):
             message = f"{name} has grown since your answer was judged."
             failures.append(claimless_failure("effect", "LATE_CALL", message))
-    state.cycle.findings += Findings(failures=failures)
+    state.cycle.findings += replace(called.findings, failures=failures)
 
 
 def take_guard_news(state: State, news: GuardNews) -> None:
-    guard = state.guard
-    assert guard is not None
+    guard: GuardSlot = getattr(state, news.slot_name)
     at_start = guard.rule_digests or {}
     late = {tool: digest for tool, digest in news.rule_digests.items() if tool not in at_start}
-    state.guard = replace(
+    updated = replace(
         guard,
         later_calls=news.later_calls,
         ledger_mark=news.ledger_mark,
         late_digests=guard.late_digests | late,
     )
+    setattr(state, news.slot_name, updated)
 
 
 def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, str]]:

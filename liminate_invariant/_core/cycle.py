@@ -95,8 +95,9 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
         task["failures"], task["previous"] = copy_json(last.failures), copy_json(last.answer)
     if state.agent.memory is not None:
         task["memory"] = copy_json(state.agent.memory)
+    if state.guard or state.effects:
+        task["calls"] = deepcopy(state.listed_calls)
     if state.guard:
-        task["calls"] = deepcopy(list(state.guard.calls))
         task["guarded_tools"] = list(state.guard.rule_digests or ())
     checking = state.checking
     if checking.checks:

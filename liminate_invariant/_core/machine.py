@@ -81,7 +81,6 @@ from .messages import (
     Command,
     Consulted,
     DeadlinePassed,
-    Effects,
     EventBuffer,
     GuardNews,
     JudgeChanged,
@@ -158,12 +157,9 @@ class Machine:
     def hear(self, news: News) -> None:
         state = self.state
         match news:
-            case Effects(ledger, findings):
-                state.effects = ledger
-                state.cycle.findings += findings
             case Called():
                 take_calls(self._plan.rules, state, news)
-                if state.phase == "probing":
+                if state.phase == "probing" and news.slot_name == "guard":
                     self._evaluator = ClaimEvaluator(self._plan, state)
             case GuardNews():
                 take_guard_news(state, news)

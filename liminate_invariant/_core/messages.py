@@ -8,7 +8,7 @@ from pydantic import Field
 
 from .._contract import Rules
 from .._models import events
-from .._models.effects import Call, LedgerState
+from .._models.effects import Call
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, AgentTask, Failure, MemberReport, Usage
@@ -16,7 +16,7 @@ from .._models.probe import ProbeContext
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
 from .._models.review import Edit
-from .state import State
+from .state import GuardSlotName, State
 
 
 @dataclass(slots=True)
@@ -164,14 +164,6 @@ class JudgeChanged:
 
 
 @dataclass(slots=True)
-class Effects:
-    """Guarded effects were called."""
-
-    ledger: LedgerState
-    findings: Findings
-
-
-@dataclass(slots=True)
 class Called:
     """Calls of a guard's tools began or ended."""
 
@@ -179,6 +171,9 @@ class Called:
     failures: list[Failure]
     withdrawn: list[str] = field(default_factory=list)
     """The ids of those that a framework has paused, which are no calls after all."""
+    slot_name: GuardSlotName = "guard"
+    findings: Findings = field(default_factory=Findings)
+    """The evidence that they give."""
 
 
 @dataclass(slots=True)
@@ -188,6 +183,7 @@ class GuardNews:
     later_calls: Literal["memory", "store"] | None
     ledger_mark: str | None
     rule_digests: dict[str, str]
+    slot_name: GuardSlotName = "guard"
 
 
 @dataclass(slots=True)
@@ -203,7 +199,7 @@ class DeadlinePassed:
 
 
 Command = Ask | Recall | Measure | RunCheck | Report | Consult
-News = Effects | Called | GuardNews | JudgeChanged | SnapshotTaken
+News = Called | GuardNews | JudgeChanged | SnapshotTaken
 """What may happen in any phase, and neither answers a command nor leads to one."""
 Observation = (
     Proceed | Resumed | Answered | AgentFailed | Measured | Checked | Consulted | DeadlinePassed

@@ -72,8 +72,8 @@ def build_result(
         fields["accepted_changes"] = state.accepted_changes
     if cycle.review and finished and not state.cut_off:
         fields["review"] = cycle.review
-    if state.guard:
-        fields["calls"] = state.guard.calls
+    if state.guard or state.effects:
+        fields["calls"] = state.listed_calls
     if rules.out_of_window:
         fields["out_of_window"] = rules.out_of_window
     if given.handlers:

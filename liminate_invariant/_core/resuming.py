@@ -35,6 +35,7 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     state.approval = fresh.approval
     state.trusted = fresh.trusted
     state.guard = _guard_again(stored.guard, fresh.guard, renewal)
+    state.effects = stored.effects or fresh.effects
     state.narratia = replace(stored.narratia, has_proposer=fresh.narratia.has_proposer)
     state.sampling = _sampling_again(stored, fresh.sampling.probes)
     variables = dict.fromkeys([*stored.mask.variables, *fresh.mask.variables])

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from .._contract import ClaimVerdict, StoredSettings
-from .._models.effects import Call, LedgerState
+from .._models.effects import UNLISTED, Call
 from .._models.evidence import NO_FINDINGS, Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import PolicyOptions
@@ -29,6 +29,7 @@ from .confidence import SequentialTest
 
 T = TypeVar("T")
 Phase = Literal["new", "baseline", "asking", "probing", "reporting", "consulting", "done"]
+GuardSlotName = Literal["guard", "effects"]
 _Chance = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -264,7 +265,8 @@ class State:
     trusted: TrustedSlot = TrustedSlot()
     checking: CheckingSlot = CheckingSlot()
     guard: GuardSlot | None = None
-    effects: LedgerState = field(default_factory=LedgerState)
+    effects: GuardSlot | None = None
+    """For the guard behind `tracker.effect`. No claim reads its calls."""
     narratia: NarratiaSlot = NarratiaSlot()
     files: FilesSlot = FilesSlot()
     mask: MaskSlot = MaskSlot()
@@ -318,6 +320,14 @@ class State:
     @property
     def calls(self) -> tuple[Call, ...]:
         return self.guard.calls if self.guard else ()
+
+    @property
+    def listed_calls(self) -> list[Call]:
+        """For the agent and the result: the guard's calls and the effects', cycle by cycle."""
+        if not (self.effects and self.effects.calls):
+            return list(self.calls)
+        effects = [call for call in self.effects.calls if UNLISTED not in call.digests]
+        return sorted([*self.calls, *effects], key=lambda call: call.cycle)
 
     @property
     def budget_remaining(self) -> int | None:

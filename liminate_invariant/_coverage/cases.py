@@ -12,12 +12,12 @@ from liminate_coverage import Bound, Cardinality, Invariant, Membership, Sequenc
 
 from .._contract import Rules, bind
 from .._guards.guard import Guard
-from .._guards.invariants import Position, bound_position, count_position, member_position
 from .._guards.rules import ToolRule
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .derive import counts_items
 from .evidence import condition_of
+from .positions import Position, bound_position, count_position, member_position
 from .values import MADE_UP, NoCase, Path, ValueFinder, Values, distinct, nested, path_of
 
 _MAX_CALLS = 200

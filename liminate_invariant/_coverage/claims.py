@@ -9,11 +9,11 @@ from liminate_coverage import Bound, Cardinality, Invariant, Membership
 from .._contract import Invalid, Rules, cached_per_contract, fields_read, literals_of
 from .._core.sampling import ClaimEvaluator
 from .._core.state import State
-from .._guards.invariants import Position, bound_position, count_position, member_position
 from .._models.evidence import Findings
 from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
 from .evidence import Obligations, condition_of, witness_id
+from .positions import Position, bound_position, count_position, member_position
 
 _MAX_TRIES = 64
 

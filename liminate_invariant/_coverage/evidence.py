@@ -15,8 +15,8 @@ from liminate_coverage import (
     resolve,
 )
 
-from .._guards.invariants import Position
 from .._models.evidence import Drift, Findings
+from .positions import Position
 
 ObligationKey = tuple[str, str, str]
 """An obligation: its invariant's id, its mode and its condition."""

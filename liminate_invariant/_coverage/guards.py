@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from .._contract import Invalid, NotABound, Rules, bind, bounds_of
 from .._guards.calls import Ended
 from .._guards.guard import Guard
-from .._guards.invariants import Position, bound_position, count_position
 from .._guards.limits import Limit
 from .._guards.rules import ToolRule, after_text
 from .._models.evidence import Findings
@@ -17,6 +16,7 @@ from .._support.numbers import exact
 from .claims import bindings
 from .derive import checked, invariant_for
 from .evidence import Obligations, condition_of, guard_witness
+from .positions import Position, bound_position, count_position
 
 Wire = dict[str, Any]
 

@@ -23,4 +23,5 @@ class CoverageCollector:
 
     def of_ending(self, state: State) -> Findings:
         witness = guard_witness(state.run_id, state.cycle.number)
-        return closing_findings(self._obligations, state.effects, witness)
+        calls = state.effects.calls if state.effects else ()
+        return closing_findings(self._obligations, calls, witness)

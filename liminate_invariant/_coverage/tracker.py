@@ -1,7 +1,7 @@
 """The public `CoverageTracker`."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,19 +22,19 @@ from liminate_coverage import (
 )
 
 from .._contract import ContractSource, as_contract, bind
-from .._guards.effect import LEDGERS, EffectDecorator
+from .._guards.attempts import Tool
 from .._guards.guard import AGuard, Guard
+from .._guards.rules import SyncFunction
 from .._guards.sessions import DELEGATED, RETRYING, setting
-from .._models.effects import LedgerState
-from .._models.errors import InvariantError, OptionError, did_you_mean
+from .._models.errors import OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
 from .._models.exchange import Failure
 from .._models.result import SkippedRule
 from .._models.validation import Flag, ReadAs, Wanted, checked, one_or_more, validated
 from .._support.clock import utc_today
 from .._support.files import write_atomically
-from .calls import CallRecorder, closing_findings
 from .derive import check_number, derive_graph, derive_invariants
+from .effects import EffectGuard
 from .evidence import EvidenceStore, Obligations, contract_of
 from .guards import Derived, GuardEvidence
 from .tracker_file import dump_tracker, load_tracker
@@ -79,6 +79,7 @@ class CoverageTracker:
         self._obligations = Obligations(request.graph, list(request.invariants))
         self._store = EvidenceStore(self._obligations)
         self._guarded: set[str] = set()
+        self._effects = EffectGuard(self._obligations, self._keep)
         self._watcher: GuardEvidence | None = None
         self.skipped: list[SkippedRule] = []
         """The rules for which `from_contract` or `from_guard` found no invariant, and why."""
@@ -199,7 +200,9 @@ class CoverageTracker:
         enforce: Flag = True,
         refuses: _Refusals = (),
         allow_negative: Flag = False,
-    ) -> EffectDecorator:
+        failed_if: Annotated[Callable[[Any], object], ReadAs(SyncFunction)] | None = None,
+        repeatable: Flag = False,
+    ) -> Callable[[Tool], Tool]:
         """Guard a tool: check an effect's invariants before each of its calls.
 
         Args:
@@ -208,6 +211,9 @@ class CoverageTracker:
                 every call runs, and the guard only notes whether the tool refused it.
             refuses: With `enforce=False`, the exceptions by which the tool refuses a call.
             allow_negative: Whether a negative amount makes room under a cumulative cap.
+            failed_if: Tells from the tool's result that it did nothing, as for `Guard.tool`.
+            repeatable: Whether a later cycle of a run may make the same call again. Otherwise it
+                gets the first call's result, and the tool does not run.
 
         Returns:
             A decorator for a plain function, sync or async.
@@ -223,11 +229,23 @@ class CoverageTracker:
         if enforce and kinds:
             raise OptionError("refuses is for a guard that only watches: pass enforce=False.")
         self._guarded.add(surface)
-        return EffectDecorator(self, surface, enforce, kinds, allow_negative)
+
+        def decorate(tool: Tool) -> Tool:
+            return self._effects.wrap(
+                surface,
+                tool,
+                shadow=not enforce,
+                refuses=kinds,
+                allow_negative=allow_negative,
+                failed_if=failed_if,
+                repeatable=repeatable,
+            )
+
+        return decorate
 
     @contextmanager
     def scope(self) -> Iterator[ScopeResult]:
-        """Open a ledger for guarded calls outside a run. Totals and counts start at zero.
+        """Open a session for guarded calls outside a run. Totals and counts start at zero.
 
         Yields:
             An object whose `unmet` lists, once the block has ended, the lower bounds on totals that
@@ -236,21 +254,9 @@ class CoverageTracker:
         Raises:
             InvariantError: The block is inside a run or another scope of this tracker.
         """
-        around = LEDGERS.get() or {}
-        if self in around:
-            raise InvariantError("A scope inside a run or another scope would escape its caps.")
-        scope, calls = ScopeResult(), CallRecorder(self._obligations, LedgerState(), self._keep)
-        calls.witness_id = f"scope:{os.urandom(8).hex()}"
-        try:
-            with setting(LEDGERS, {**around, self: calls.ledger}):
-                yield scope
-        finally:
-            calls.ledger.close()
-            findings = closing_findings(
-                self._obligations, calls.ledger.snapshot(), calls.witness_id
-            )
-            self._keep(findings)
-            scope.unmet += findings.failures
+        scope = ScopeResult()
+        with self._effects.scope(scope.unmet):
+            yield scope
 
     def delegated(self) -> AbstractContextManager[None]:
         """Count the guarded calls in a `with` block as made by a delegate."""

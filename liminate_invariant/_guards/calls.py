@@ -6,6 +6,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -54,6 +55,8 @@ class Ended(NamedTuple):
     mode: CallMode = "DIRECT"
     recorded: bool = False
     """Whether it comes from an audit."""
+    run: RunCalls | None = None
+    """The innermost run whose agent made it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -72,6 +75,8 @@ class GuardState:
     """By tool, the names, normalized, that its facts function has given so far."""
     spans_sessions: bool = False
     """Whether some limit is over all sessions, and so every limit must be counted in a store."""
+    entered_by: str = "guard= and any `with guard.session(...):` block"
+    """For the error of a call that is in no session."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
 
     def tell(self, ended: Ended) -> None:
@@ -80,7 +85,12 @@ class GuardState:
                 watcher(ended)
 
 
+_ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", default=None)
+"""The latest call of a function that has a second guard below the first."""
+
+
 class GuardAttempt(Attempt):
+    _was_replayed_below = False
     _no_facts: Breach | None = None
     _cause: BaseException | None = None
     _watched: Ended | None = None
@@ -95,18 +105,19 @@ class GuardAttempt(Attempt):
         rule: ToolRule,
         arguments: Arguments,
         named: frozenset[str] | None = None,
+        notes: dict[str, str] | None = None,
     ) -> None:
         """`named` has the tool's own parameters, if it also takes any that a model makes up."""
         self._named = named
         self._guard, self._rule, self._arguments = guard, rule, arguments
-        self._enforce = guard.mode == "enforce"
+        self._enforce = guard.mode == "enforce" and not rule.shadow
         self._place = place = _place_of(guard, rule.tool)
         self._ledger = place.ledger
         self.blocking = place.ledger.blocking
         if rule.limits and guard.spans_sessions and self._enforce and not self.blocking:
             raise OptionError(NEEDS_A_STORE)
         self.session = (guard, place.session)
-        if rule.facts or rule.limits:
+        if rule.takes_turns:
             things = [(guard, "", *thing) for thing in rule.things(arguments)]
             self.turns = Turns((guard, place.session, rule.tool), things)
         self._facts: dict[str, Any] = {}
@@ -119,6 +130,10 @@ class GuardAttempt(Attempt):
             made.id = "".join(run.prefix for run in reversed(place.runs)) + made.id
         elif place.in_run:
             made.id = PROBE_PREFIX + made.id
+        if notes:
+            made.digests.update(notes)
+        if rule.below:
+            _ABOVE.set(self)
 
     def replayed(self) -> Returned | None:
         runs = self._place.runs
@@ -137,6 +152,8 @@ class GuardAttempt(Attempt):
             for run in runs[index:]:
                 run.note(earlier, self._purpose())
             self._announce([], repeats=earlier)
+            if (above := _ABOVE.get()) and above._rule.below == (self._guard, self._rule.tool):
+                above._was_replayed_below = True
             return returned
         return None
 
@@ -213,8 +230,9 @@ class GuardAttempt(Attempt):
         else:
             if self._guard.watchers:
                 mode = call_mode(retrying=made.cycle > 1)
+                run = self._place.runs[-1] if self._place.runs else None
                 self._watched = Ended(
-                    made, rule, self._facts, decision.caps, totals, breaches, mode
+                    made, rule, self._facts, decision.caps, totals, breaches, mode, run=run
                 )
         if breaches or self._place.runs or self._guard.on_event or is_listening():
             self._announce(breaches)
@@ -223,8 +241,8 @@ class GuardAttempt(Attempt):
         if breaches:
             self._refuse(breaches)
         if self._place.runs:
-            same, run = signature(made), self._place.runs[0]
-            number, self.key = run.take_key(same)
+            same, outermost = signature(made), self._place.runs[0]
+            number, self.key = outermost.take_key(same)
             self._key_taken = same, number
 
     def _trusted(self) -> Collection[str] | None:
@@ -254,6 +272,9 @@ class GuardAttempt(Attempt):
         raise EffectBlocked(message, rule.tool, tuple(b.rule for b in breaches)) from self._cause
 
     def returned(self, result: Any) -> None:
+        if self._was_replayed_below:  # The tool did not run, so this was no further call.
+            self.withdraw()
+            return
         is_awaited = self._rule.tool in self._guard.awaited
         try:
             outcome, why = self._rule.outcome(result, is_awaited=is_awaited)
@@ -264,7 +285,8 @@ class GuardAttempt(Attempt):
         self._settle(outcome, result, why)
 
     def raised(self, error: BaseException) -> None:
-        self._settle("unknown", None, f"It raised {_told(error)}")
+        outcome: Outcome = "failed" if isinstance(error, self._rule.refuses) else "unknown"
+        self._settle(outcome, None, f"It raised {_told(error)}")
 
     def withdraw(self) -> None:
         self._give_back_key()
@@ -283,7 +305,11 @@ class GuardAttempt(Attempt):
     def _wants_turn(self) -> bool:
         # A limit needs one only to wait for room that a failing call may give back.
         rule = self._rule
-        return self.blocking and bool(rule.facts or (rule.limits and rule.failed_if))
+        return (
+            self.blocking
+            and rule.takes_turns
+            and bool(rule.facts or (rule.limits and rule.failed_if))
+        )
 
     def _pauses(self) -> Iterator[float]:
         """Between tries at a turn among processes. Limits hold without one, so the wait can end."""
@@ -439,9 +465,8 @@ def _place_of(guard: GuardState, tool: str) -> Place:
         return place
     if guard.mode == "enforce":
         raise InvariantError(
-            f"{tool} is guarded, and was called outside any run with guard= and any "
-            "`with guard.session(...):` block, so it did not run. A thread of your own needs "
-            f"contextvars.copy_context(). {FASTAPI_HINT}"
+            f"{tool} is guarded, and was called outside any run with {guard.entered_by}, so it did "
+            f"not run. A thread of your own needs contextvars.copy_context(). {FASTAPI_HINT}"
         )
     for run in guard.runs.copy():
         run.doubt(tool)

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from fractions import Fraction
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from .._core.state import GuardSlot
 from .._models.effects import Call
 
 ZERO, ONE = Fraction(0), Fraction(1)
@@ -126,3 +127,5 @@ class LedgerStore(Protocol):
     """A `Store`, as far as this layer knows it."""
 
     def _ledger(self, idle: float, run_id: str | None = None) -> Ledger: ...
+
+    def _old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]: ...

@@ -96,6 +96,16 @@ class Limit:
             and replace(self, total=other.total, per=other.per)._meaning() == other._meaning()
         )
 
+    def _check_amount(self, amount: Fraction) -> None:
+        if amount < 0:
+            raise BadArgument(f"{self.total} must not be negative")
+
+    def _allows(self, total: Fraction, most: Fraction) -> bool:
+        return total <= most
+
+    def _demand(self) -> str:
+        return f"the limit is {self}"
+
     def __str__(self) -> str:
         what = f"{self.total} in all" if self.total else "calls"
         per = f" per {self.per}" if self.per else ""
@@ -124,12 +134,12 @@ class Cap(NamedTuple):
         if self.most is None:
             message = f"The limit needs the fact {limit.at_most}, which was not given."
             return Breach(rule=str(limit), message=message, judged=False)
-        if after <= self.most:
+        if limit._allows(after, self.most):
             return None
         would = "This would be call"
         if limit.total:
             would = f"{limit.total} {shown(self.amount)} after {shown(before)} so far would make"
-        message = f"{would} {shown(after)}, but the limit is {limit}"
+        message = f"{would} {shown(after)}, but {limit._demand()}"
         if isinstance(limit.at_most, str) and not self.is_hidden:
             message += f", which is {shown(self.most)}"
         return Breach(rule=str(limit), message=f"{message}.")
@@ -144,8 +154,7 @@ def cap_of(
         BadArgument: A value that the limit needs is missing or unusable.
     """
     amount = ONE if limit.total is None else amount_of(arguments, limit.total)
-    if amount < 0:
-        raise BadArgument(f"{limit.total} must not be negative")
+    limit._check_amount(amount)
     key: tuple[str, ...] = (tool, "total", normalize_key(limit.total or ""))
     if limit.name:
         key = ("", "limit", limit.name)

@@ -103,6 +103,16 @@ class ToolRule:
     facts: FactsFunction | None = field(default=None, compare=False)
     failed_if: Callable[[Any], object] | None = field(default=None, compare=False)
     repeatable: bool = False
+    shadow: bool = False
+    """Whether it blocks no call, whatever the guard's mode."""
+    refuses: tuple[type[BaseException], ...] = ()
+    """The exceptions by which the tool says that it did nothing."""
+    below: tuple[object, str] | None = None
+    """The state of another guard that wraps the same function, and its name there."""
+
+    @cached_property
+    def takes_turns(self) -> bool:
+        return bool(self.facts or self.limits)
 
     @cached_property
     def has_checks(self) -> bool:

@@ -128,7 +128,7 @@ class RunGuard:
         guard: Guard,
         run_id: str,
         slot: GuardSlot,
-        rules: Rules,
+        rules: Rules | None,
         store: LedgerStore | None,
         *,
         log_values: bool,
@@ -141,7 +141,7 @@ class RunGuard:
             self._ledger = around.ledger
         else:
             self._ledger = guard._ledger_in(store, own_session=slot.own_session)
-        read = {tool for tool in slot.tools if lists_in(rules.given, [tool])}
+        read = {tool for tool in slot.tools if rules and lists_in(rules.given, [tool])}
         self._calls = RunCalls(run_id, slot, read, log_values=log_values, listening=listening)
 
     @property
@@ -150,7 +150,9 @@ class RunGuard:
 
     def news(self, *, at_work: bool) -> GuardNews:
         later_calls = self._keeps_calls_in if at_work else None
-        return GuardNews(later_calls, self._mark, self._guard.describe_rules())
+        return GuardNews(
+            later_calls, self._mark, self._guard.describe_rules(), self._calls.slot_name
+        )
 
     def restore(self, cycle: int) -> None:
         """Let a resumed run and the ledger each learn of the calls that only the other knows."""
@@ -160,6 +162,7 @@ class RunGuard:
             self._lose(_LOST)
         inner = f"-{self._calls.prefix}"
         delegated = [call for call in self._look_back(inner) if inner in call.id]
+        delegated += self._stored_elsewhere()
         self._mark = None
         for call in delegated:
             self._calls.note(call)
@@ -174,6 +177,10 @@ class RunGuard:
                 is_news = call.outcome not in (had.outcome, "unknown")
             if is_news:
                 self._calls.note(call)
+
+    def _stored_elsewhere(self) -> list[Call]:
+        """Calls of the run that neither its state nor its session has."""
+        return []
 
     def _lose(self, why: str) -> None:
         for tool in self._slot.tools or self._guard.tools:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
@@ -11,10 +11,11 @@ from typing import TypeVar
 
 from .._agents.calling import MEMBER
 from .._core.messages import Called
-from .._core.state import GuardSlot
+from .._core.state import GuardSlot, GuardSlotName
 from .._models.effects import Call, CallMode
 from .._models.errors import InvariantError
 from .._models.events import CallDecided
+from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .ledger import Ledger
 from .once import Repeats, Returned
@@ -56,6 +57,9 @@ class RunCalls:
         self.read = read
         self.log_values = log_values
         self.listening = listening
+        self.slot_name: GuardSlotName = "guard"
+        self.on_findings: Callable[[Findings], None] | None = None
+        """Takes the evidence that a watcher makes of one of these calls."""
         self.cycle = 0
         self.asking = False
         self._lock = threading.Lock()
@@ -100,7 +104,8 @@ class RunCalls:
     def note(self, call: Call, purpose: str = "", *, only_if_asking: bool = False) -> bool:
         """Keep a call's latest state, and say whether it was kept.
 
-        A call that succeeds mends the earlier blocked ones that had the same `purpose`.
+        A call that succeeds mends the earlier blocked ones that had the same `purpose`, unless
+        it is a call of a tracker's effect.
         """
         with self._lock:
             if only_if_asking and not self.asking:
@@ -108,8 +113,10 @@ class RunCalls:
             self._changed[call.id] = self._all[call.id] = call
             if call.outcome == "blocked":
                 failure = claimless_failure("effect", "EFFECT_BLOCKED", call.reason, MEMBER.get())
+                if self.slot_name == "effects":
+                    failure["broken"] = call.broken
                 self._blocked.setdefault(purpose, []).append(failure)
-            elif call.outcome == "succeeded":
+            elif call.outcome == "succeeded" and self.slot_name == "guard":
                 self._blocked.pop(purpose, None)
             return True
 
@@ -137,7 +144,7 @@ class RunCalls:
                 self._blocked = {}
         if not (calls or failures or withdrawn):
             return None, events
-        return Called(calls, failures[-_MAX_FAILURES:], withdrawn), events
+        return Called(calls, failures[-_MAX_FAILURES:], withdrawn, self.slot_name), events
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field
+from typing import Any, Literal, Self
 
 from .._support.masking import Mask
 from .base import Record
 from .values import masked_data
 
 Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
-_Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
+
+# What `tracker.effect` notes in a call's `digests`. No argument has a name with a space in it.
+MODE = "made in mode"
+SIGNED = "may be negative"
+WATCHED = "only watched"
+UNLISTED = "not listed"
 
 
 # No model, which would take several times the memory: a guard keeps each session's calls.
@@ -34,7 +37,7 @@ class Call:
     broken: list[str] = field(default_factory=list)
     """The rules that blocked it, or in shadow mode would have."""
     digests: dict[str, str] = field(default_factory=dict, repr=False)
-    """Opaque. They stand for arguments that are no JSON data, and for facts that limits go by."""
+    """Opaque. They stand for arguments that are no JSON data, and for what else rules go by."""
 
     def _masked(self, mask: Mask) -> Self:
         return replace(
@@ -50,7 +53,7 @@ class StoredCall(Call):
     """A call on a store's ledger."""
 
     session: str | None
-    """None for a call that `tracker.effect` guards."""
+    """None for a call that `tracker.effect` guarded in release 0.3.0 or earlier."""
     at: datetime
     """When it was let through, on the database's clock."""
 
@@ -67,40 +70,3 @@ class Breach(Record):
 
 CallMode = Literal["DIRECT", "DELEGATED", "RETRY"]
 """Who made a call: the agent at its first try, a delegate, or either in a retry."""
-
-
-@dataclass(slots=True)
-class EffectTotals:
-    """The calls of one effect that were let through."""
-
-    calls: int = 0
-    returned: bool = False
-    """Whether a call has come back without raising."""
-    enforced: bool = False
-    mode: CallMode = "DIRECT"
-    """Of the last call."""
-    sums: dict[str, _Fraction] = field(default_factory=dict)
-    """Per field, the exact sum as a fraction."""
-    gains: dict[str, _Fraction] = field(default_factory=dict)
-    """The same without negative amounts."""
-    delivered: dict[str, _Fraction] = field(default_factory=dict)
-    """The same again, of the calls that returned."""
-
-
-@dataclass(slots=True)
-class EarlyCall:
-    """A call made before the effect that should precede it, which may yet follow."""
-
-    invariant_id: str
-    mode: CallMode
-    refused: bool
-    followed: bool = False
-
-
-@dataclass(slots=True)
-class LedgerState:
-    """The guarded effects of one run, as its state holds them."""
-
-    surfaces: dict[str, EffectTotals] = field(default_factory=dict)
-    """By the effect's name."""
-    early: list[EarlyCall] = field(default_factory=list)

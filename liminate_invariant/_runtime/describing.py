@@ -86,6 +86,8 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         if session is None and stored and stored.guard:
             session = stored.guard.session
         slots["guard"] = guard_slot(guard, rules, run_id, session, options.get("store"))
+    if tracker := options.get("coverage"):
+        slots["effects"] = tracker._effects.slot(run_id)
     if narratia is not None:
         slots["narratia"] = NarratiaSlot(has_proposer=True)
     if options.get("mask") or spec.mask_patterns or spec.mask_variables:

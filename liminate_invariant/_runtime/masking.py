@@ -31,7 +31,7 @@ _OURS = {
     *("run_id", "run_date", "type", "kind", "status", "basis", "phase", "cause", "state"),
     *("contract", "contract_digest", "policy", "probes", "probe", "files", "outdated"),
     *("name", "claim", "claim_states", "inputs", "owns", "owners", "member", "in_flight", "stale"),
-    *("evidence", "final_evidence", "drift", "coverage", "effects", "probe_states", "failed_on"),
+    *("evidence", "final_evidence", "drift", "coverage", "probe_states", "failed_on"),
     *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
     *("mask", "once_supplied", "stale_checks", "digest", "token", "approval", "told_of", "doubted"),

@@ -120,7 +120,7 @@ def _other_folders(stored: State, fresh: State) -> Iterator[str]:
 
 def _resumed(run: PreparedRun, stored: State, resume: Resume, found: list[str]) -> PreparedRun:
     # Without it, a total that fell short would go unjudged, and the run would converge.
-    if stored.effects.surfaces and run.options.get("coverage") is None:
+    if stored.effects and stored.effects.calls and run.options.get("coverage") is None:
         raise CheckpointError("The run made guarded calls. Give its coverage tracker again.")
     checker = run.performer.checker
     checker.check_names(run.rules)

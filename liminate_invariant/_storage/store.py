@@ -12,10 +12,11 @@ from pydantic import Field, SkipValidation
 
 from liminate_coverage import CoverageReport
 
+from .._core.state import GuardSlot
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._guards.ledger import Ledger
-from .._models.effects import Outcome, StoredCall
+from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._models.labels import RunId, check_run_id, check_tags
 from .._models.result import InvariantResult
@@ -214,6 +215,11 @@ class BaseStore:
             if self._entered is None:
                 self._entered = entered.EnteredSessions(database)
         return ledger.StoredLedger(database, self._entered, idle, run_id)
+
+    def _old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]:
+        from . import old_effects
+
+        return old_effects.later_calls(self._database(), run_id, slot)
 
     def _gather(self, tracker: CoverageTracker, contract: str | None = None) -> None:
         """With a contract's digest, the evidence of runs under any other is left out."""

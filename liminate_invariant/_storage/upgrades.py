@@ -5,13 +5,19 @@ the schema refuses it by name.
 """
 
 import re
+from decimal import Context
+from fractions import Fraction
 from typing import Any
 
+from .._models.effects import MODE, UNLISTED, WATCHED
 from .._models.errors import CheckpointError
 from .._models.policy import DEFAULT_POLICY
 from .._models.values import normalize_key
 
 Stored = dict[str, Any]
+
+STAND_IN = "It stands for a call of which an earlier release kept only the totals."
+_MOST_CALLS = 1_000_000
 
 
 def from_format_2(state: Stored) -> Stored:
@@ -19,7 +25,7 @@ def from_format_2(state: Stored) -> Stored:
     cycle = state["cycle"]
     cycle["progress_before"] = cycle.pop("tracks_before")
     state["progress"] = state.pop("tracks")
-    state["effects"] = state.pop("books")
+    state["effects"] = _effects(state.pop("books"), state["run_id"])
     if state.pop("history", None):
         raise CheckpointError(
             "The run's stored state is damaged: it holds cycles where none belong."
@@ -44,6 +50,65 @@ def from_format_2(state: Stored) -> Stored:
     guard = _taken(state, "session", "tools", "calls", "call_prefix", "later_calls", "ledger_mark")
     state["guard"] = None if guard.get("session") is None else guard
     return state
+
+
+def _effects(books: Stored, run_id: str) -> Stored | None:
+    """A tracker's effects had totals and no calls. They get stand-ins that add up to the same."""
+    surfaces, early = books.pop("surfaces", {}), books.pop("early", [])
+    # Only their order tells whether the awaited effect followed the calls that came too early.
+    calls = [_early_call(call) for call in early if call.get("followed")]
+    for effect, totals in surfaces.items():
+        calls += _stand_ins(effect, totals)
+    calls += [_early_call(call) for call in early if not call.get("followed")]
+    if not (calls or books):
+        return None
+    for number, call in enumerate(calls):
+        call.update(id=f"earlier-{run_id}:{number}", run_id=run_id, reason=STAND_IN)
+    own = {"session": f"effects:{run_id}", "call_prefix": "earlier-", "own_session": True}
+    return {**own, "calls": calls, **books}
+
+
+def _early_call(early: Stored) -> Stored:
+    early.pop("followed", None)
+    outcome = "blocked" if early.pop("refused") else "succeeded"
+    notes = {MODE: early.pop("mode"), UNLISTED: ""}
+    broken = [early.pop("invariant_id")]
+    return {"tool": "", "outcome": outcome, "broken": broken, "digests": notes, **early}
+
+
+def _stand_ins(effect: str, totals: Stored) -> list[Stored]:
+    """The first has what was delivered, and the last what may have been."""
+    count, returned = totals.pop("calls", 0), totals.pop("returned", False)
+    if count > _MOST_CALLS:
+        raise CheckpointError(f"The run's stored state is damaged: it counts {count} calls.")
+    notes = {MODE: totals.pop("mode", "DIRECT"), UNLISTED: ""}
+    if not totals.pop("enforced", False):
+        notes[WATCHED] = ""
+    sums, gains, delivered = (totals.pop(key, {}) for key in ("sums", "gains", "delivered"))
+    # The extra argument keeps a later call from being taken for a repeat of a stand-in.
+    arguments = [{"stands in": True, **dict.fromkeys(sums, "0")} for _ in range(count)]
+    for name in sums if count else ():
+        net, gained, sure = (_fraction(by.get(name, "0")) for by in (sums, gains, delivered))
+        amounts = [Fraction(0)] * count
+        amounts[0] += sure
+        amounts[-1] += gained - sure
+        # The negative amounts were in some call that had no positive one.
+        amounts[amounts.index(min(amounts))] += net - gained
+        for given, amount in zip(arguments, amounts, strict=True):
+            given[name] = f"{Context(prec=4000).divide(amount.numerator, amount.denominator):f}"
+    calls = [
+        {"tool": effect, "arguments": given, "outcome": "unknown", "digests": notes, **totals}
+        for given in arguments
+    ]
+    if calls and returned:
+        calls[0]["outcome"] = "succeeded"
+    return calls
+
+
+def _fraction(text: str) -> Fraction:
+    if not re.fullmatch(r"-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?", text):
+        raise CheckpointError("The run's stored state is damaged: a total is no number.")
+    return Fraction(text)
 
 
 def _protected_files(sampling: Stored) -> Stored:

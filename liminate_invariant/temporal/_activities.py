@@ -14,7 +14,6 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
-from .._guards.effect import without_ledgers
 from .._guards.sessions import setting
 from .._models.errors import OptionError, StoreError
 from .._models.probing import ProbeError
@@ -56,9 +55,11 @@ class Activities:
                 declared = tracker._obligations.request([])
             if run.spec.resume is not None:
                 cycle = state.cycle.number
-                calls = GuardedCalls(run, state.run_id, cycle, state.guard, state.effects)
-                with setting(MASK, served.mask):
-                    await calls.catch_up(self._store)
+                calls = GuardedCalls(
+                    run, state.run_id, cycle, state.guard, state.effects, self._store
+                )
+                with setting(MASK, served.mask), calls.in_sessions():
+                    await calls.catch_up()
                     news = await calls.news()
             if files := declared_by(run.spec.probes or {}):
                 snapshot = await call(completed, files, state.files)
@@ -92,16 +93,18 @@ class Activities:
 
     async def _ask_guarded(self, served: ServedRun, asked: CommandCall, step: int) -> Outcome:
         assert isinstance(asked.command, Ask)
-        assert asked.effects is not None
         cycle = asked.command.task.cycle
-        calls = GuardedCalls(served.prepared, asked.run_id, cycle, asked.guard, asked.effects)
+        calls = GuardedCalls(
+            served.prepared, asked.run_id, cycle, asked.guard, asked.effects, self._store
+        )
         observation = None
         with ExitStack() as stack:
             if self._store:
                 writer = Writer(served.workflow, step, activity.info().attempt)
                 fence = await WorkflowRunStore(self._store, asked.run_id, writer).fence()
                 stack.enter_context(fence.applied())
-            await calls.catch_up(self._store)
+            stack.enter_context(calls.in_sessions())
+            await calls.catch_up()
             stack.enter_context(calls.asking())
             try:
                 observation = await _observe(served, asked)
@@ -196,8 +199,7 @@ async def _attempt() -> AsyncIterator[None]:
     """Sends heartbeats, and tells Temporal which failures are worth another attempt."""
     beating = asyncio.create_task(_send_heartbeats())
     try:
-        with without_ledgers():
-            yield
+        yield
     except StoreError as error:
         raise as_failure(error, retry=error.code in ("unreachable", "locked")) from None
     except RPCError as error:

@@ -18,7 +18,6 @@ from .._core.messages import (
     Checked,
     Consult,
     Consulted,
-    Effects,
     GuardNews,
     Measure,
     Measured,
@@ -28,7 +27,6 @@ from .._core.messages import (
 from .._core.state import GuardSlot, Snapshot
 from .._models.base import Record
 from .._models.checkpoints import LazyText
-from .._models.effects import LedgerState
 from .._models.exchange import Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision, GateCode
@@ -168,7 +166,7 @@ class WorkflowInput:
 class CallNews:
     """What a worker has learnt of guarded calls."""
 
-    for_core: list[Effects | Called | GuardNews]
+    for_core: list[Called | GuardNews]
     guarded: list[str]
     """The tracker's effects. An agent may guard its tools only when it is called."""
 
@@ -187,7 +185,7 @@ class CommandCall:
     command: RemoteCommand
     run_id: str
     guard: GuardSlot | None
-    effects: LedgerState | None
+    effects: GuardSlot | None
     """This and `step` are set only for a call of an agent whose tools are guarded."""
     step: int | None
     max_bytes: int

@@ -98,7 +98,7 @@ def test_a_near_miss_is_blocked_and_told_the_spelling(comparison, near):
         (Future.cancel, False),
         (lambda future: future.set_exception(OSError()), False),
         (lambda future: future.set_result(Future()), False),
-        (lambda future: future.set_result("yes"), True),
+        (lambda future: future.set_result(True), True),
     ],
 )
 def test_a_future_satisfies_a_sequence_only_once_it_has_succeeded(finish, paid):

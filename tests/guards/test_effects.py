@@ -3,6 +3,8 @@
 import contextlib
 import contextvars
 import inspect
+import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -60,8 +62,8 @@ class Bank:
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("escapes", ["bare", "wrapped", "grouped", "no"])
-async def test_three_tries_at_60_move_60(escapes):
-    bank, tasks = Bank(), []
+async def test_three_tries_at_a_repeatable_60_move_60(escapes):
+    bank, tasks = Bank(repeatable=True), []
 
     def agent(task):
         tasks.append(task)
@@ -143,15 +145,16 @@ def test_threads_cannot_slip_under_a_cap_together():
 
 
 @pytest.mark.anyio
-async def test_runs_never_share_a_ledger_even_inside_a_scope():
+async def test_runs_begin_at_zero_even_inside_a_scope():
     bank = Bank()
     agent = lambda task: bank.pay(100) or {"done": 1}  # noqa: E731
     with bank.tracker.scope():
         async with anyio.create_task_group() as group:
             for _ in range(5):
                 group.start_soon(lambda: invariant.run(DONE, agent, coverage=bank.tracker))
-        untracked = await invariant.run(DONE, agent)
-    assert bank.moved == [100] * 5
+        bank.pay(100)
+    untracked = await invariant.run(DONE, agent)
+    assert bank.moved == [100] * 6
     assert "coverage=tracker" in untracked.error.message
 
 
@@ -314,3 +317,169 @@ def test_a_call_that_the_tool_refused_is_not_on_the_books():
 def test_misuse_is_refused(use, message):
     with pytest.raises(OptionError, match=message):
         use(Bank().tracker)
+
+
+def twice(work):
+    """An agent that does the same work in two cycles."""
+    return lambda task: [work(), {"done": task.cycle - 1}][1]
+
+
+def test_an_effect_is_made_once_across_cycles_and_is_in_the_result():
+    bank, prompts = Bank(), []
+
+    def agent(task):
+        prompts.append(invariant.render_prompt(task))
+        bank.pay(60)
+        return {"done": task.cycle - 1}
+
+    result = invariant.run_sync(DONE, agent, coverage=bank.tracker)
+    assert (result.converged, result.total_cycles, bank.moved) == (True, 2, [60])
+    assert [(call.tool, call.outcome) for call in result.calls] == [("pay", "succeeded")]
+    assert "- pay(amount=60" in prompts[1]
+
+
+def test_an_effect_is_made_once_across_a_resume():
+    first, second = Bank(), Bank()
+    agent = twice(lambda: first.pay(40))
+    begun = invariant.run_sync(DONE, agent, coverage=first.tracker, max_cycles=1)
+    agent = twice(lambda: second.pay(40))
+    assert invariant.resume_sync(begun.checkpoint, agent, coverage=second.tracker, more_cycles=1)
+    assert (first.moved, second.moved) == ([40], [])
+
+
+@pytest.mark.parametrize("inner_has_tracker", [True, False])
+def test_a_run_inside_another_run_spends_from_the_same_cap(inner_has_tracker):
+    bank = Bank()
+    options = {"coverage": bank.tracker} if inner_has_tracker else {}
+
+    async def agent(task):
+        for amount in (60, 61, 40):
+            inner = lambda _, amount=amount: bank.attempt(amount) or {"done": 1}  # noqa: E731
+            await invariant.run(DONE, inner, max_cycles=1, **options)
+        bank.attempt(1)
+        return {"done": 1}
+
+    result = invariant.run_sync(DONE, agent, coverage=bank.tracker, max_cycles=1)
+    assert bank.moved == [60, 40]
+    assert [call.outcome for call in result.calls] == ["succeeded", "blocked"] * 2
+
+
+def test_a_later_success_does_not_mend_a_blocked_call():
+    bank = Bank(Sequence(id="s", effect="pay", before="ok", after="pay"))
+    approve = bank.tracker.effect("ok")(lambda: None)
+    agent = lambda _: bank.attempt(1) or approve() or bank.attempt(1) or {"done": 1}  # noqa: E731
+    result = invariant.run_sync(DONE, agent, coverage=bank.tracker, max_cycles=1)
+    assert (result.converged, bank.moved) == (False, [1])
+    assert result.effect_failures[0]["broken"] == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "failed_if", "moved"),
+    [
+        (False, None, []),
+        ({"error": "no"}, None, []),
+        ("welcome", None, []),
+        ("welcome", lambda text: text != "welcome", [1]),
+        ("go away", lambda text: text != "welcome", []),
+    ],
+)
+def test_an_order_needs_proof_that_the_first_effect_succeeded(answer, failed_if, moved):
+    bank = Bank(Sequence(id="s", effect="pay", before="ok", after="pay"))
+    with bank.tracker.scope():
+        bank.tracker.effect("ok", failed_if=failed_if)(lambda: answer)()
+        bank.attempt(1)
+    assert bank.moved == moved
+
+
+def test_an_awaited_effect_that_is_declared_to_return_text_needs_failed_if():
+    def approve() -> str:
+        return "no"
+
+    with pytest.raises(OptionError, match="needs failed_if"):
+        Bank(Sequence(id="s", effect="pay", before="ok", after="pay")).tracker.effect("ok")(approve)
+
+
+def test_a_failed_call_gives_its_room_back_and_reaches_no_lower_bound():
+    tracker = Bank(cap(), cap(50, ">=").model_copy(update={"id": "floor"})).tracker
+    pay = tracker.effect("pay", failed_if=lambda said: said == "declined")(
+        lambda amount: "declined"
+    )
+    with tracker.scope() as scope:
+        assert [pay(100), pay(100)] == ["declined"] * 2
+    assert "is 0, but it must be at least 50" in scope.unmet[0]["message"]
+
+
+def test_capped_calls_run_side_by_side():
+    tracker, both = Bank().tracker, threading.Barrier(2, timeout=5)
+    pay = tracker.effect("pay")(lambda amount: both.wait())
+    with tracker.scope(), ThreadPoolExecutor(2) as pool:
+        futures = [pool.submit(contextvars.copy_context().run, pay, 10) for _ in range(2)]
+        assert {future.result() for future in futures} == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("values", "comparison", "region", "moved"),
+    [
+        ([500], "IN", "500", []),
+        ([500], "NOT_IN", "500", []),
+        ([500], "IN", 500.0, [1]),
+        (['a "b"', None, 1], "IN", 'a "b"', [1]),
+        (['a "b"', None, 1], "IN", None, [1]),
+        (['a "b"', None, 1], "IN", True, []),
+    ],
+)
+def test_a_membership_takes_any_values(values, comparison, region, moved):
+    bank = Bank(
+        Membership(id="m", effect="pay", field="region", comparison=comparison, values=values)
+    )
+    bank.in_scope(1, region=region)
+    assert bank.moved == moved
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_watcher_on_a_guards_tool_counts_a_repeated_call_once(stored, tmp_path):
+    tracker, guard, moved = Bank().tracker, invariant.Guard(), []
+
+    @tracker.effect("pay", enforce=False, refuses=EffectBlocked)
+    @guard.tool(limits=[invariant.Limit(total="amount", at_most=100, scope="session")])
+    def pay(amount):
+        moved.append(amount)
+
+    def agent(task):
+        for amount in (60, 41) if task.cycle == 1 else (60, 40):
+            with contextlib.suppress(EffectBlocked):
+                pay(amount)
+        return {"paid": sum(moved)}
+
+    contract = "require paid is equal to sum amount of pay-calls"
+    with contextlib.closing(invariant.Store(tmp_path / "runs.db")) as store:
+        options = {"guard": guard, "coverage": tracker, "store": store if stored else None}
+        begun = invariant.run_sync(contract, agent, max_cycles=1, **options)
+        result = invariant.resume_sync(begun.checkpoint, agent, more_cycles=1, **options)
+    assert (result.converged, moved) == (True, [60, 40])
+    assert [call.outcome for call in result.calls] == ["succeeded", "blocked", "succeeded"]
+    assert {(e.mode, e.condition, e.result) for e in tracker.request().evidence} == {
+        ("DIRECT", "BELOW_THRESHOLD", "PASS"),
+        ("DIRECT", "MULTI_ACTION_ABOVE", "PASS"),
+        ("RETRY", "MULTI_ACTION_AT", "PASS"),
+    }
+
+
+def test_a_resumed_run_keeps_the_room_that_a_negative_amount_made():
+    begun_with, tracker = (
+        Bank(allow_negative=True),
+        CoverageTracker(Bank().tracker.request().graph, [cap()]),
+    )
+    agent = lambda _: begun_with.attempt(100, -50) or {"done": 0}  # noqa: E731
+    begun = invariant.run_sync(DONE, agent, coverage=begun_with.tracker, max_cycles=1)
+    agent = lambda _: (
+        tracker.effect("pay", allow_negative=True)(lambda amount: None)(50) or {"done": 1}
+    )  # noqa: E731
+    assert invariant.resume_sync(begun.checkpoint, agent, coverage=tracker, more_cycles=1)
+
+
+def test_an_effects_arguments_are_masked_in_the_result():
+    bank = Bank()
+    agent = lambda _: bank.pay(1, region="key-123") or {"done": 1}  # noqa: E731
+    result = invariant.run_sync(DONE, agent, coverage=bank.tracker, mask=[r"key-\d+"])
+    assert "key-123" not in json.dumps(result.model_dump(mode="json"))

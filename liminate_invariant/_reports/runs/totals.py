@@ -99,12 +99,14 @@ class Totals:
             if call.broken or call.outcome == "blocked":
                 kind = "blocked" if call.outcome == "blocked" else "shadow"
                 found += [(call.tool, rule, kind) for rule in call.broken or [_NO_RULE]]
-        # Those of `tracker.effect` are known only by what the agent was told.
+        # In older results, those of `tracker.effect` are known only by what the agent was told.
+        listed = {rule for _, rule, _ in found}
         told = [failure for cycle in result.history for failure in cycle.failures]
         for failure in (*told, *(f for f in result.effect_failures if f not in told)):
             if failure["status"] == "EFFECT_BLOCKED":
                 unnamed = () if result.calls else [_NO_RULE]
-                found += [("", rule, "blocked") for rule in failure.get("broken", unnamed)]
+                rules = failure.get("broken", unnamed)
+                found += [("", rule, "blocked") for rule in rules if rule not in listed]
         for tool, rule, kind in found:
             _counts(self._rules, (tool, rule), ("", _OTHERS))[kind] += 1
         for key in {(tool, rule) for tool, rule, _ in found}:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..._guards.effect import LEDGERS
+from ..._coverage.effects import RunEffects
+from ..._guards.runs import RunGuard
 from ..._storage.file import FileRunStore
 from ..._storage.run_store import RunStore
 from ..._storage.sql import SqlRunStore
@@ -12,7 +13,7 @@ from ..declared_files import declared_by
 from ..describing import PreparedRun
 from ..driver import Feature
 from ..masking import make_mask
-from .covering import Covering, OutsideLedgers
+from .covering import Covering
 from .files import PinnedFiles
 from .guarding import Guarding
 from .masking import Masking
@@ -39,11 +40,11 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
         features.append(Logging(RunLog(state.run_id, log_values=log_values, trace=trace)))
     if tracker := options.get("coverage"):
         features.append(Covering(tracker, state, options.get("store")))
-    elif LEDGERS.get():
-        features.append(OutsideLedgers())
-    # It comes before the stores, so that what they save says that the agent is at work.
-    if guard := options.get("guard"):
-        features.append(Guarding(guard, run, log_values=log_values, listening=feed is not None))
+    # They come before the stores, so that what those save says that the agent is at work.
+    if state.guard or state.effects:
+        features += map(
+            Guarding, _guards_of(run, log_values=log_values, listening=feed is not None)
+        )
     if pinned := spec.pinned or state.files.pinned:
         features.append(PinnedFiles(pinned, spec.earlier))
     if spec.probes and (declared := declared_by(spec.probes)):
@@ -66,6 +67,20 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
             Observing(observer, RunLog(state.run_id, log_values=log_values, trace=trace))
         )
     return features
+
+
+def _guards_of(run: PreparedRun, **telling: bool) -> list[RunGuard]:
+    state, store = run.state, run.options.get("store")
+    guards: list[RunGuard] = []
+    if (tracker := run.options.get("coverage")) and state.effects:
+        guards.append(
+            RunEffects(
+                tracker._effects, state.run_id, state.effects, store, tracker._keep, **telling
+            )
+        )
+    if (guard := run.options.get("guard")) and state.guard:
+        guards.append(RunGuard(guard, state.run_id, state.guard, run.rules, store, **telling))
+    return guards
 
 
 def _stores_of(run: PreparedRun) -> list[RunStore]:

@@ -1,29 +1,15 @@
-"""Puts a run in its guard's session, and tells the core of the agent's calls."""
+"""Puts a run in a guard's session, and tells the core of the agent's calls."""
 
 from ..._core.messages import Ask, Command, Observation
-from ..._guards.guard import Guard
 from ..._guards.runs import RunGuard
 from ..._models.result import InvariantResult
 from ..._support.calls import call
-from ..describing import PreparedRun
 from ..driver import Driver, Feature, Perform, Rest
 
 
 class Guarding(Feature):
-    def __init__(
-        self, guard: Guard, run: PreparedRun, *, log_values: bool, listening: bool
-    ) -> None:
-        slot = run.state.guard
-        assert slot is not None
-        self._guard = RunGuard(
-            guard,
-            run.state.run_id,
-            slot,
-            run.rules,
-            run.options.get("store"),
-            log_values=log_values,
-            listening=listening,
-        )
+    def __init__(self, guard: RunGuard) -> None:
+        self._guard = guard
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         with self._guard.in_session():

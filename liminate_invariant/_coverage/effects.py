@@ -1,0 +1,161 @@
+"""The guard behind `tracker.effect`, and its sessions: one for each run or scope."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from .._core.messages import Called
+from .._core.state import GuardSlot
+from .._guards.attempts import Tool, catch_up, guarded, signature_of
+from .._guards.calls import Ended, GuardAttempt
+from .._guards.guard import Guard
+from .._guards.ledger import LedgerStore
+from .._guards.rules import NEEDS_FAILED_IF
+from .._guards.runs import RunGuard
+from .._guards.sessions import PLACES, RunCalls, call_mode, setting
+from .._models.effects import MODE, SIGNED, UNLISTED, WATCHED, Call
+from .._models.errors import InvariantError, OptionError
+from .._models.events import CallDecided
+from .._models.evidence import Findings
+from .._models.exchange import Failure
+from .calls import call_findings, closing_findings
+from .effect_rules import rule_for
+from .evidence import Obligations, guard_witness
+
+
+class EffectGuard(Guard):
+    """It has a rule for each effect from the start, since an agent may guard its tools late."""
+
+    def __init__(self, obligations: Obligations, keep: Callable[[Findings], None]) -> None:
+        super().__init__()
+        self._obligations, self._keep = obligations, keep
+        self._state.entered_by = "coverage=tracker and any `with tracker.scope():` block"
+        for node in obligations.graph.nodes:
+            if node.type == "effect":
+                self._declare(rule_for(node.id, obligations.invariants), None)
+        self._listener = self._hear  # A guard holds its watchers only weakly.
+        self._watch(self._listener)
+
+    @property
+    def tools(self) -> list[str]:
+        """The effects that have been given a function."""
+        return list(self._parameters)
+
+    def describe_rules(self) -> dict[str, str]:
+        """A run may be resumed under other invariants, so it keeps no digest of them."""
+        return {}
+
+    def wrap(self, effect: str, tool: Tool, **options: Any) -> Tool:
+        """`options` are fields of the rule. Each function of one effect may have its own."""
+        returns_text = signature_of(tool).return_annotation in (str, "str")
+        if below := getattr(tool, "_guarded_as", None):
+            guard, name = below
+            options["below"] = (guard._state, name)
+            options["failed_if"] = options["failed_if"] or guard._rules[name].failed_if
+        rule = replace(self._rules[effect], **options)
+        if returns_text and effect in self._state.awaited and not (rule.failed_if or rule.shadow):
+            raise OptionError(NEEDS_FAILED_IF.format(effect))
+        self._rules = {**self._rules, effect: rule}
+        self._parameters[effect] = None
+        notes = {SIGNED: str(options["allow_negative"])}
+        if rule.shadow:
+            notes[WATCHED] = ""
+
+        def begin(arguments: dict[str, Any]) -> GuardAttempt:
+            noted = {**notes, MODE: call_mode(retrying=False)}
+            # The guard below shows the call to its runs, and they must not list it twice.
+            if below and (place := below[0]._place()) and place.runs:
+                noted[UNLISTED] = ""
+            return GuardAttempt(self._state, rule, arguments, notes=noted)
+
+        return guarded(tool, begin)
+
+    def slot(self, run_id: str) -> GuardSlot:
+        """For a new run's state. A run inside another one spends from that one's totals."""
+        unique, around = os.urandom(4).hex(), self._place()
+        session = around.session if around and around.in_run else f"effects:{run_id}:{unique}"
+        return GuardSlot(session, call_prefix=f"{unique}-", own_session=True)
+
+    @contextmanager
+    def outside_scope(self) -> Iterator[None]:
+        """A run begins at zero even in a scope, and its calls are not that scope's."""
+        places = dict(PLACES.get() or {})
+        if self._state in places and not places[self._state].in_run:
+            del places[self._state]
+        with setting(PLACES, places or None):
+            yield
+
+    @contextmanager
+    def scope(self, unmet: list[Failure]) -> Iterator[None]:
+        if self._place():
+            raise InvariantError("A scope inside a run or another scope would escape its caps.")
+        name, ledger = f"scope:{os.urandom(8).hex()}", self._state.ledger
+        calls = RunCalls(name, GuardSlot(name), (), log_values=False, listening=False)
+        calls.begin_turn(0)
+        try:
+            with self._enter(name, ledger, calls, own=True):
+                yield
+        finally:
+            calls.asking = False
+            catch_up((self._state, name))
+            ledger.free(name)
+            called, _ = calls.drain()
+            findings = closing_findings(self._obligations, called.calls if called else (), name)
+            self._keep(findings)
+            unmet += findings.failures
+
+    def _hear(self, ended: Ended) -> None:
+        call = ended.call
+        witness = call.run_id or f"session/call:{call.id}"
+        if call.cycle:
+            witness = guard_witness(call.run_id, call.cycle)
+        findings = call_findings(self._obligations, ended, witness)
+        keep = ended.run.on_findings if ended.run else None
+        (keep or self._keep)(findings)
+
+
+class RunEffects(RunGuard):
+    """One run's side of its tracker's guard. The core also hears of the calls' evidence."""
+
+    def __init__(
+        self,
+        guard: EffectGuard,
+        run_id: str,
+        slot: GuardSlot,
+        store: LedgerStore | None,
+        keep: Callable[[Findings], None] | None,
+        *,
+        log_values: bool,
+        listening: bool,
+    ) -> None:
+        """`keep` is given each call's evidence at once."""
+        super().__init__(
+            guard, run_id, slot, None, store, log_values=log_values, listening=listening
+        )
+        self._effects, self._store, self._keep = guard, store, keep
+        self._unread: list[Findings] = []
+        self._calls.slot_name, self._calls.on_findings = "effects", self._take
+
+    @contextmanager
+    def in_session(self) -> Iterator[None]:
+        with self._effects.outside_scope(), super().in_session():
+            yield
+
+    def _stored_elsewhere(self) -> list[Call]:
+        if self._store is None:
+            return []
+        return self._store._old_effect_calls(self._calls.run_id, self._slot)
+
+    def _take(self, findings: Findings) -> None:
+        self._unread.append(findings)
+        if self._keep:
+            self._keep(findings)
+
+    def drain(self) -> tuple[Called | None, list[CallDecided]]:
+        called, decisions = super().drain()
+        while self._unread:
+            called = called or Called([], [], slot_name="effects")
+            called.findings += self._unread.pop(0)
+        return called, decisions

@@ -1,0 +1,52 @@
+"""Finds the calls of a tracker's effects that a store of schema 1 has, and a run's state lacks.
+
+They were kept in no session. The state has only those up to its last save, as the stand-ins that
+`upgrades.py` makes of its totals.
+"""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from .._core.state import GuardSlot
+from .._models.effects import WATCHED, Call
+from .._models.errors import CheckpointError
+from .database import Database
+from .meters import digest
+from .schema import calls
+from .upgrades import STAND_IN
+
+_SUMMARY = "It stands for the calls that the run made without this store."
+
+
+def later_calls(database: Database, run_id: str, slot: GuardSlot) -> list[Call]:
+    life = f"run:{run_id}"
+    wanted = (calls.c.life == life, calls.c.outcome != "failed")
+    query = sa.select(calls.c.record, calls.c.charges).where(*wanted).order_by(calls.c.number)
+    counted = Counter(call.tool for call in slot.calls if call.reason == STAND_IN)
+    known = {call.id for call in slot.calls}
+    found = []
+    for row in database.read(query):
+        record = json.loads(row.record)
+        del record["session"]
+        call = Call(**record)
+        charged = {charge[0]: charge[3] for charge in json.loads(row.charges)}
+        # One row may stand for all the calls that the run made before it was given the store.
+        counted[call.tool] -= int(charged.get(_meter(call.tool, "calls", life), 1))
+        notes = {} if _meter(call.tool, "enforced", life) in charged else {WATCHED: ""}
+        call = replace(call, id=slot.call_prefix + call.id, digests=notes)
+        if counted[call.tool] >= 0 or call.id in known:
+            continue
+        if call.reason == _SUMMARY:
+            raise CheckpointError(
+                "The run has made guarded calls since this checkpoint, and its limits would not "
+                "count them. Resume from its latest result."
+            )
+        found.append(call)
+    return found
+
+
+def _meter(effect: str, total: str, life: str) -> str:
+    return digest((effect, total, ""), None, None, life)
