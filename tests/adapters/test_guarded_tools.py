@@ -169,7 +169,7 @@ async def test_the_cap_spans_cycles_and_parallel_calls(
     framework, tracker, pay, moved, amounts, total
 ):
     agent = framework.agent(
-        tracker.effect("payment")(pay), lambda prompt: [{"amount": n} for n in amounts]
+        tracker.effect("payment", repeatable=True)(pay), lambda prompt: [{"amount": n} for n in amounts]
     )
     result = await invariant.run('require status is "sent"', agent, coverage=tracker, max_cycles=3)
     assert (result.error, result.converged, len(result.history)) == (None, False, 3)

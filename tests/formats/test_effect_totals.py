@@ -5,6 +5,7 @@ import json
 import sqlite3
 from pathlib import Path
 
+import anyio
 import pytest
 
 import liminate_invariant as invariant
@@ -16,6 +17,10 @@ TOTAL = {"effect": "payment", "field": "amount", "scope": "cumulative"}
 CAP = Bound(id="cap", comparison="<=", value=100, **TOTAL)
 # Paid: 30.5 and 20. Perhaps paid: 9.5. Taken back: 10.
 MIXED = {"calls": 4, "sums": {"amount": "50"}, "delivered": {"amount": "101/2"}}
+
+
+def resume(*given, **options):
+    return anyio.run(lambda: invariant.resume(*given, **options))
 
 
 def old_run(early=(), **totals):
@@ -42,7 +47,7 @@ def go_on(run, rule, amounts, store=None, **options):
         return {"receipt": "sent"}
 
     more = {"coverage": tracker, "store": store, "more_cycles": 1}
-    return invariant.resume_sync(run.checkpoint, agent, **more), paid
+    return resume(run.checkpoint, agent, **more), paid
 
 
 @pytest.mark.parametrize(("allow_negative", "room"), [(False, 40), (True, 50)])

@@ -24,6 +24,10 @@ def cap(value=100, comparison="<=", scope="cumulative"):
     )
 
 
+def resume(*given, **options):
+    return anyio.run(lambda: invariant.resume(*given, **options))
+
+
 class Bank:
     def __init__(self, *invariants, **options):
         nodes = [{"id": "agent", "type": "agent"}]
@@ -343,7 +347,7 @@ def test_an_effect_is_made_once_across_a_resume():
     agent = twice(lambda: first.pay(40))
     begun = invariant.run_sync(DONE, agent, coverage=first.tracker, max_cycles=1)
     agent = twice(lambda: second.pay(40))
-    assert invariant.resume_sync(begun.checkpoint, agent, coverage=second.tracker, more_cycles=1)
+    assert resume(begun.checkpoint, agent, coverage=second.tracker, more_cycles=1)
     assert (first.moved, second.moved) == ([40], [])
 
 
@@ -455,7 +459,7 @@ def test_a_watcher_on_a_guards_tool_counts_a_repeated_call_once(stored, tmp_path
     with contextlib.closing(invariant.Store(tmp_path / "runs.db")) as store:
         options = {"guard": guard, "coverage": tracker, "store": store if stored else None}
         begun = invariant.run_sync(contract, agent, max_cycles=1, **options)
-        result = invariant.resume_sync(begun.checkpoint, agent, more_cycles=1, **options)
+        result = resume(begun.checkpoint, agent, more_cycles=1, **options)
     assert (result.converged, moved) == (True, [60, 40])
     assert [call.outcome for call in result.calls] == ["succeeded", "blocked", "succeeded"]
     assert {(e.mode, e.condition, e.result) for e in tracker.request().evidence} == {
@@ -475,7 +479,7 @@ def test_a_resumed_run_keeps_the_room_that_a_negative_amount_made():
     agent = lambda _: (
         tracker.effect("pay", allow_negative=True)(lambda amount: None)(50) or {"done": 1}
     )  # noqa: E731
-    assert invariant.resume_sync(begun.checkpoint, agent, coverage=tracker, more_cycles=1)
+    assert resume(begun.checkpoint, agent, coverage=tracker, more_cycles=1)
 
 
 def test_an_effects_arguments_are_masked_in_the_result():

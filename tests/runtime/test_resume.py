@@ -130,7 +130,7 @@ async def test_handlers_and_the_ledger_come_along():
     moved = []
 
     def agent_with(tracker):
-        pay = tracker.effect("pay")(lambda amount: moved.append(amount))
+        pay = tracker.effect("pay", repeatable=True)(lambda amount: moved.append(amount))
         return lambda task: pay(40) or {"amount": 200 - task.cycle}
 
     proposer = invariant.NarratiaReference(lambda _: "when amount is above 0\n forbid amount is 7")

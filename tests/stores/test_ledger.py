@@ -320,7 +320,7 @@ async def test_a_floor_is_met_by_effects_from_before_a_resume(store, first_in_st
     tracker, pay = tracked(">=")
 
     def agent(task):
-        pay(50)
+        pay(49 + task.cycle)
         return {"paid": task.cycle - 1}
 
     options = {"coverage": tracker, "store": store if first_in_store else None, "max_cycles": 1}
