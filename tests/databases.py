@@ -66,3 +66,15 @@ def sql(location):
 
     with contextlib.closing(connection):
         yield execute
+
+
+@pytest.fixture
+def later(sql):
+    """Lets time pass on the database's clock alone."""
+
+    def wait(seconds):
+        for table in ("sessions", "timed"):
+            sql(f"UPDATE invariant_{table} SET ends = ends - {seconds}")
+        sql(f"UPDATE invariant_calls SET reserved_at = reserved_at - {seconds}")
+
+    return wait

@@ -17,7 +17,7 @@ from .._models.effects import Breach, Call, CallMode, Outcome
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
-from .._models.values import is_masked, normalize_key, snapshot, writable
+from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call, resolve
 from .._support.clock import utc_today
 from .._support.text import one_line
@@ -25,7 +25,7 @@ from .._telemetry.logs import RunLog, is_listening
 from .arguments import Arguments, digests_of_opaque
 from .attempts import Attempt
 from .facts import FactsFunction
-from .ledger import Ledger, Totals
+from .ledger import Ledger, Tally, Totals
 from .limits import Cap
 from .once import Returned, signature
 from .outcomes import is_pause
@@ -72,6 +72,8 @@ class GuardState:
     """By tool, the names, normalized, that its facts function has given so far."""
     spans_sessions: bool = False
     """Whether some limit is over all sessions, and so every limit must be counted in a store."""
+    tallies: tuple[Tally, ...] = ()
+    """Of the tools that have limits."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
 
     def tell(self, ended: Ended) -> None:
@@ -203,6 +205,8 @@ class GuardAttempt(Attempt):
         if self._place.runs:
             self._begin()
         try:
+            if self.blocking and rule.limits:
+                self._ledger.recount(self._guard.tallies)
             self._check_turn()
             breaches, totals = decision.reserve(
                 self._ledger, self._entry, made, enforce=self._enforce
@@ -313,10 +317,7 @@ class GuardAttempt(Attempt):
         return None if self._no_facts or self._unusable else self._rule.facts
 
     def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
-        calls = self._ledger.calls(self._place.session) if facts.wants_calls else []
-        # A lookup would find no earlier call with such a value, and so allow a second one.
-        if self.blocking and any(is_masked([c.arguments, c.result]) for c in calls):
-            raise InvariantError("the store has the session's calls only with their secrets masked")
+        calls = self._ledger.history(self._place.session) if facts.wants_calls else ()
         return facts.parameters(self._arguments, calls)
 
     def _record_again(self) -> None:

@@ -1,7 +1,10 @@
-"""A user's function that looks up the facts for a call."""
+"""A user's function that looks up the facts for a call, and the earlier calls that it gets."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections import UserList
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from .._models.effects import Call
@@ -13,6 +16,76 @@ from .._models.validation import (
 from .arguments import Arguments
 
 Facts = Callable[..., Any]
+
+
+class CallList(UserList[Call]):
+    """The calls that a log had at one moment. Nothing that is done to it changes the log.
+
+    Its length, items, slices and iteration read the log. Anything else works on a copy.
+    """
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._shared, self._length = calls, len(calls)
+
+    @cached_property
+    def data(self) -> list[Call]:  # type: ignore[override]
+        return self._shared[: self._length]
+
+    def _items(self) -> tuple[list[Call], int]:
+        if "data" in vars(self):
+            return self.data, len(self.data)
+        return self._shared, self._length
+
+    def __len__(self) -> int:
+        return self._items()[1]
+
+    def __getitem__(self, index: Any) -> Any:
+        items, length = self._items()
+        wanted = range(length)[index]
+        if isinstance(wanted, range):
+            return [items[position] for position in wanted]
+        return items[wanted]
+
+    def __iter__(self) -> Iterator[Call]:
+        return islice(*self._items())
+
+    def copy(self) -> Any:
+        return list(self)
+
+    __copy__ = copy
+
+
+class CallLog:
+    """A session's calls by id, oldest first. Its owner sees that one thread at a time uses it."""
+
+    __slots__ = ("_calls", "_positions")
+
+    def __init__(self) -> None:
+        self._calls: list[Call] = []
+        self._positions: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def __contains__(self, call_id: str) -> bool:
+        return call_id in self._positions
+
+    def __setitem__(self, call_id: str, call: Call) -> None:
+        if call_id in self._positions:
+            self._calls[self._positions[call_id]] = call
+        else:
+            self._positions[call_id] = len(self._calls)
+            self._calls.append(call)
+
+    def discard(self, call_id: str) -> None:
+        position = self._positions.pop(call_id, None)
+        if position is not None:
+            # A new list, since views of the old one rely on its length.
+            self._calls = self._calls[:position] + self._calls[position + 1 :]
+            self._positions = {kept: index for index, kept in enumerate(self._positions)}
+
+    def view(self) -> CallList:
+        return CallList(self._calls)
 
 
 class FactsFunction:
@@ -29,7 +102,7 @@ class FactsFunction:
         self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
         self.wants_calls = "calls" in self.names
 
-    def parameters(self, arguments: Arguments, calls: list[Call]) -> dict[str, Any]:
+    def parameters(self, arguments: Arguments, calls: Sequence[Call]) -> dict[str, Any]:
         given = {k: v for k, v in arguments.items() if self.takes_all or k in self.names}
         return given | {"calls": calls} if self.wants_calls else given
 

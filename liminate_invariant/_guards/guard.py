@@ -313,6 +313,7 @@ class Guard:
                 rule.check_names(parameters)
             self._check_shared_limits(rule)
             self._rules = {**self._rules, rule.tool: rule}
+            self._state.tallies = tuple(r.tally for r in self._rules.values() if r.limits)
             self._state.spans_sessions |= rule.spans_sessions
             for tool, name in rule.after:
                 self._state.awaited[tool] = self._state.awaited.get(tool, frozenset()) | {name}

@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from .._models.effects import Call
+from .facts import CallList
 
 ZERO, ONE = Fraction(0), Fraction(1)
 
@@ -41,6 +42,16 @@ class Entry(NamedTuple):
     """What counts only once the call is settled as succeeded. These meters have no window."""
 
 
+class Tally(NamedTuple):
+    """How one tool's limits count its calls."""
+
+    tool: str
+    id: str
+    """The same in any process for limits that count alike, whatever they allow."""
+    holds: Callable[[Call, str], Totals]
+    """What a recorded call in a session adds to their meters."""
+
+
 class SharedTurn(Protocol):
     """One call's claim to be the only one with any of its keys, in any process."""
 
@@ -58,10 +69,13 @@ class SharedTurn(Protocol):
 
 
 class Ledger(Protocol):
-    """Any thread may call any method. If `reserve` or `calls` raises, the call is blocked."""
+    """Any thread may call any method. If one raises before a tool runs, the call is blocked."""
 
     blocking: bool
     """Whether its methods wait for I/O, so that async callers must use a thread."""
+
+    def recount(self, tallies: Sequence[Tally]) -> None:
+        """Before `reserve`: let these count the calls that were made under other limits."""
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
@@ -83,6 +97,13 @@ class Ledger(Protocol):
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:
         """A new list of the session's reserved calls, and any of the run, oldest first."""
 
+    def history(self, session: str) -> CallList:
+        """The session's calls for a facts function, at a cost that does not grow with them.
+
+        Raises:
+            InvariantError: A run's own `mask=` hid values that this process does not have.
+        """
+
     def mark(self) -> str | None:
         """Stands for this ledger at this moment. None if no other process shares it."""
 
@@ -95,7 +116,7 @@ class Ledger(Protocol):
     def knows(self, session: str) -> bool:
         """Whether the session was ever passed to `keeping`, or has had a call.
 
-        For a session that has expired, the answer may be either.
+        For a session that is idle and had no call, the answer may be either.
         """
 
     def expired(self, session: str) -> bool:

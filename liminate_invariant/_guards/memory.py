@@ -10,7 +10,8 @@ from time import monotonic
 
 from .._models.effects import Call
 from .._models.errors import CheckpointError
-from .ledger import ZERO, Entry, Meter, Totals
+from .facts import CallList, CallLog
+from .ledger import ZERO, Entry, Meter, Tally, Totals
 
 
 @dataclass(slots=True)
@@ -19,7 +20,7 @@ class _Session:
 
     used: float
     own: bool = False
-    calls: dict[str, Call] = field(default_factory=dict)
+    calls: CallLog = field(default_factory=CallLog)
     earned: dict[Meter, Fraction] = field(default_factory=dict)
 
 
@@ -51,6 +52,9 @@ class MemoryLedger:
         """By entry and meter, the amounts that will leave a window."""
         self._leaving: dict[float, deque[tuple[float, str, Meter]]] = {}
         """For each length of window, when they will, in order."""
+
+    def recount(self, tallies: Sequence[Tally]) -> None:
+        """It serves one guard, whose limits do not change."""
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
@@ -94,7 +98,7 @@ class MemoryLedger:
         with self._lock:
             self.settle(entry, replace(call, outcome="failed"))
             if session := self._sessions.get(entry.session or ""):
-                session.calls.pop(entry.id, None)
+                session.calls.discard(entry.id)
 
     def reopen(self, session: str, calls: Collection[Call]) -> None:
         with self._lock:
@@ -139,10 +143,13 @@ class MemoryLedger:
         return None
 
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:
+        return list(self.history(session))
+
+    def history(self, session: str) -> CallList:
         with self._lock:
             self._catch_up()
             found = self._sessions.get(session)
-            return list(found.calls.values()) if found else []
+            return found.calls.view() if found else CallList([])
 
     def knows(self, session: str) -> bool:
         with self._lock:

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from datetime import date
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -38,7 +38,7 @@ from .._support.calls import is_async
 from .._support.digests import short_digest
 from .arguments import Arguments, BadArgument, argument_of, exact, look_up
 from .facts import FactsFunction
-from .ledger import ONE, Entry, Ledger, Meter, Totals
+from .ledger import ONE, Entry, Ledger, Meter, Tally, Totals
 from .limits import Cap, Limit, cap_of, identity, same_thing
 from .outcomes import is_marked_as_error, reports_an_error, text_of
 from .passes import Passes
@@ -135,6 +135,14 @@ class ToolRule:
         if self.repeatable:
             parts["repeatable"] = True
         return short_digest(parts)
+
+    @cached_property
+    def tally(self) -> Tally:
+        def holds(call: Call, session: str) -> Totals:
+            return self.weigh(call, call.arguments, {}, session).entry(call, session, {}).holds
+
+        counted = sorted({replace(limit, at_most=0)._meaning() for limit in self.limits})
+        return Tally(self.tool, short_digest([self.tool, counted]), holds)
 
     @cached_property
     def texts(self) -> list[str]:

@@ -8,6 +8,7 @@ import json
 import math
 import numbers
 import operator
+from collections import UserList
 from collections.abc import KeysView, Mapping, ValuesView
 from datetime import date
 from decimal import Decimal
@@ -230,7 +231,7 @@ class _Copier:
     def _compound(self, value: Any, depth: int) -> Any:
         if isinstance(value, Mapping):
             return self._mapping(value, depth)
-        if isinstance(value, list | tuple | KeysView | ValuesView):
+        if isinstance(value, list | tuple | KeysView | ValuesView | UserList):
             return [self.copy(item, depth) for item in value]
         if isinstance(value, set | frozenset):
             return sorted((self.copy(item, depth) for item in value), key=repr)

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -123,11 +123,11 @@ class Database:
         with self._in_line():
             return self._attempt(self._engine, work)
 
-    def ask_pinned(self, query: sa.Executable, values: Mapping[str, Any]) -> bool:
-        """Always on the same connection, unless that is lost."""
-        return self._attempt(
-            self._pinned, lambda connection: bool(connection.scalar(query, values))
-        )
+    def pin(self) -> sa.Connection:
+        """A connection for turns, in an open transaction. The caller closes it."""
+        self.open()
+        with self._explained():
+            return self._pinned.connect()
 
     def _attempt(self, engine: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
         def once() -> T:

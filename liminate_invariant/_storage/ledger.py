@@ -8,33 +8,41 @@ disk: if a crash loses it, the call is merely unsettled, and so stays counted.
 import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from .._guards.ledger import Entry, Meter, Totals
+from .._guards.facts import CallList, CallLog
+from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
+from .._models.values import is_masked
 from .._support.masking import MASK
 from .database import Database
 from .entered import EnteredSessions
+from .former import former_rows
+from .history import HISTORIES
 from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
+from .recount import Recounter
 from .runs import check_fence
-from .schema import calls, meters, runs, sessions, timed
-from .sessions import Sessions
+from .schema import calls, former_lives, meters, pruned, runs, sessions, timed
+from .sessions import Sessions, note_edit
 from .turns import Turns
 
 _FIELDS = [field.name for field in fields(Call)]
 _BATCH = 500
 
 _THIS = calls.c.id == given("call")
+_FORMER_LIVES = sa.select(former_lives.c.life).where(former_lives.c.session == given("session"))
 _LOCK = sa.select(calls).where(_THIS).with_for_update()
 _SETTLE = calls.update().where(_THIS).values(outcome=given("became"), record=given("text"))
+_END = _SETTLE.values(ended=sa.true(), hidden=given("hides"))
 
 
 class _Refused(Exception):
@@ -50,44 +58,50 @@ class StoredLedger:
         self, database: Database, entered: EnteredSessions, idle: float, run_id: str | None = None
     ) -> None:
         self._entered = entered
-        self._database = database
+        self._database, self._idle = database, idle
         self._meters = Meters(database)
+        self._recounter = Recounter(database, self._meters)
+        self._tallies: dict[str, str] = {}
+        """By tool, the id of the tally under which its calls are made."""
         self._sessions = Sessions(database, entered, idle)
         self._settle_if_open = database.compile(
-            _SETTLE.where(calls.c.outcome == "unknown", database.lax)
+            _END.where(calls.c.outcome == "unknown", database.lax)
         )
         self._run = run_id and f"run:{run_id}"
         values: dict[str, Any] = {c.name: given(c.name) for c in calls.c if c.name != "number"}
         insert = calls.insert().values(values | {"reserved_at": database.now})
         self._insert = database.compile(insert.returning(calls.c.reserved_at))
 
+    def recount(self, tallies: Sequence[Tally]) -> None:
+        # Meters that are over one run hold nothing of any other's calls.
+        if self._run is None:
+            self._recounter.catch_up(tallies)
+            self._tallies = {tally.tool: tally.id for tally in tallies}
+
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
     ) -> bool:
-        def work(connection: sa.Connection) -> str:
+        def work(connection: sa.Connection) -> None:
             check_fence(self._database, connection, call.run_id)
-            life = known or self._life(connection, entry)
-            rows = {meter: self._row(meter, life) for meter in (*reads, *entry.holds)}
-            totals = self._meters.lock(connection, rows.values())
-            if not decide({meter: totals[rows[meter]] for meter in reads}):
-                raise _Refused
+            life = self._life(connection, entry)
+            homes = self._homes(connection, entry, reads, life)
             charges = self._charges(entry, life)
+            rows = [charge.row for charge in charges if not charge.earned]
+            totals = self._meters.lock(connection, chain(rows, *homes.values()))
+            if not decide({m: sum((totals[row] for row in homes[m]), ZERO) for m in reads}):
+                raise _Refused
             at = self._add(connection, entry, replace(call, outcome="unknown"), life, charges)
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", "unknown"))
-            return life
 
-        began = time.monotonic()
-        known = self._sessions.known(entry.session) if entry.session else None
         try:
-            life = self._database.write(work)
+            self._database.write(work)
         except _Refused:
             return False
-        if entry.session and not known:
-            self._sessions.remember(entry.session, life, began)
         return True
 
     def settle(self, entry: Entry, call: Call) -> None:
-        ending = {"call": entry.id, "became": call.outcome, "text": _dump(entry.session, call)}
+        text, hides = self._record(entry, call)
+        ending = {"call": entry.id, "became": call.outcome, "text": text, "hides": hides}
         moves_totals = call.outcome == "failed" or (call.outcome == "succeeded" and entry.earns)
         if not moves_totals and self._database.change(self._settle_if_open, **ending):
             return
@@ -95,25 +109,25 @@ class StoredLedger:
         def work(connection: sa.Connection) -> None:
             # A person may have settled it meanwhile, but the caller of the tool knows better.
             if row := connection.execute(_LOCK, ending).first():
-                _conclude(connection, self._meters, row, ending)
+                _move_totals(connection, self._meters, row, call.outcome)
+                connection.execute(_END, ending)
 
         self._database.write(work, durable=False)
 
     def withdraw(self, entry: Entry, call: Call) -> None:
-        ending = {"call": entry.id, "became": "failed", "text": ""}
-
         def work(connection: sa.Connection) -> None:
-            if row := connection.execute(_LOCK, ending).first():
-                _conclude(connection, self._meters, row, ending)
+            if row := connection.execute(_LOCK, {"call": entry.id}).first():
+                _move_totals(connection, self._meters, row, "failed")
                 connection.execute(calls.delete().where(calls.c.id == entry.id))
 
         self._database.write(work)
 
     def free(self, session: str) -> None:
-        """A stored run can be resumed, so its session stays until it is pruned."""
+        """The run can be resumed, so the store keeps its session."""
+        HISTORIES.free(self._database, session)
 
     def reopen(self, session: str, calls: Collection[Call]) -> None:
-        """The store lists all of a run's calls for as long as it has the run."""
+        """The store keeps a session's totals for good, so they count any further calls."""
 
     def restore(self, entry: Entry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:
@@ -121,20 +135,31 @@ class StoredLedger:
             charges, outcome = self._charges(entry, life), call.outcome
             row = connection.execute(_LOCK, {"call": entry.id}).first()
             if row is None:
+                if _was_pruned(connection, entry, call):
+                    # The totals that outlive a session's calls have it already.
+                    charges = [c if c.row.life else c._replace(amount=ZERO) for c in charges]
                 at = self._add(connection, entry, call, life, charges)
             elif row.life == life or _load(row).session != entry.session:
                 return
             else:
-                # Its session has expired since. The totals that outlive one have it already.
-                lasting = [charge for charge in load_charges(row.charges) if not charge.row.life]
+                # Its session has been idle since, which dropped only the meters that lapse.
+                lasting = [c for c in load_charges(row.charges) if not (c.row.life and c.earned)]
                 charges = [charge for charge in charges if charge.row.life]
                 moved = {"life": life, "charges": dump_charges(lasting + charges)}
                 connection.execute(calls.update().where(calls.c.id == entry.id).values(moved))
+                note_edit(connection, row.session)
                 at, outcome = row.reserved_at, row.outcome
             totals = self._meters.lock(connection, (charge.row for charge in charges))
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", outcome))
 
         self._database.write(work)
+
+    def history(self, session: str) -> CallList:
+        state = self._sessions.state(session)
+        if state is None:
+            return CallLog().view()
+        with HISTORIES.keeping(self._database, session, self._idle) as history:
+            return history.read(self._database, *state)
 
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:
         wanted = calls.c.life == self._sessions.life(session)
@@ -163,13 +188,19 @@ class StoredLedger:
         return [Call(**record) for record in records if record.pop("session") is not None]
 
     def knows(self, session: str) -> bool:
-        return self._entered.knows(session)
+        return self._entered.knows(session) or self.expired(session)
 
     def expired(self, session: str) -> bool:
-        return bool(self._database.read(self._sessions.ended(session)))
+        return self._sessions.has_lost_calls(session)
 
-    def keeping(self, session: str, *, own: bool = False) -> AbstractContextManager[None]:
-        return self._sessions.keeping(session)
+    @contextmanager
+    def keeping(self, session: str, *, own: bool = False) -> Iterator[None]:
+        # A run's own session keeps its totals too, since a checkpoint may be resumed at any time.
+        with (
+            self._sessions.keeping(session),
+            HISTORIES.keeping(self._database, session, self._idle),
+        ):
+            yield
 
     def turn(self, keys: Sequence[tuple[str, ...]]) -> Turns:
         return Turns(self._database, [digest(*key) for key in keys])
@@ -180,9 +211,19 @@ class StoredLedger:
         return self._sessions.use(connection, entry.session)
 
     def _row(self, meter: Meter, life: str) -> Row:
-        # A window may be longer than a session's idle time, and empties by itself.
-        lasts = meter.session is None or meter.window is not None
-        return Row.of(meter, self._run if lasts else life)
+        return Row.of(meter, life if meter.lapses else self._run)
+
+    def _homes(
+        self, connection: sa.Connection, entry: Entry, reads: Sequence[Meter], life: str
+    ) -> dict[Meter, list[Row]]:
+        """For each meter, the rows whose totals add up to its own."""
+        homes = {meter: [self._row(meter, life)] for meter in reads}
+        if self._recounter.upgraded and reads:
+            lives = connection.scalars(_FORMER_LIVES, {"session": digest(entry.session)}).all()
+            former = {row: meter for meter in reads for row in former_rows(meter, lives)}
+            for row in self._meters.existing(connection, former):
+                homes[former[row]].append(row)
+        return homes
 
     def _charges(self, entry: Entry, life: str) -> list[Charge]:
         return [
@@ -194,10 +235,32 @@ class StoredLedger:
     def _add(
         self, connection: sa.Connection, entry: Entry, call: Call, life: str, charges: list[Charge]
     ) -> float:
-        row = {"id": entry.id, "life": life, "run_id": call.run_id or None, "outcome": call.outcome}
-        row |= {"charges": dump_charges(charges), "record": _dump(entry.session, call)}
-        [(reserved_at,)] = self._insert.run(connection, **row)
+        record, hidden = self._record(entry, call)
+        [(reserved_at,)] = self._insert.run(
+            connection,
+            id=entry.id,
+            life=life,
+            run_id=call.run_id or None,
+            outcome=call.outcome,
+            charges=dump_charges(charges),
+            record=record,
+            session=None if entry.session is None else digest(entry.session),
+            tally=self._tallies.get(call.tool),
+            ended=call.outcome != "unknown",
+            hidden=hidden,
+        )
         return float(reserved_at)
+
+    def _record(self, entry: Entry, call: Call) -> tuple[str, bool]:
+        """The call as it is stored, and whether a run's own `mask=` hides a part of it."""
+        mask = MASK.get()
+        if mask is None:
+            return _dump(entry.session, call), False
+        stored = call._masked(mask)
+        if entry.session is not None and stored != call:
+            with HISTORIES.keeping(self._database, entry.session, self._idle) as history:
+                history.real[entry.id] = call
+        return _dump(entry.session, stored), is_masked([stored.arguments, stored.result])
 
 
 def pages(database: Database, outcome: Outcome | None) -> Iterator[list[StoredCall]]:
@@ -212,16 +275,19 @@ def pages(database: Database, outcome: Outcome | None) -> Iterator[list[StoredCa
 
 
 def settle_by_hand(database: Database, call_id: str, outcome: Outcome) -> None:
+    this = {"call": call_id}
+
     def work(connection: sa.Connection) -> None:
-        row = connection.execute(_LOCK, {"call": call_id}).first()
+        note_edit(connection, connection.scalar(sa.select(calls.c.session).where(_THIS), this))
+        row = connection.execute(_LOCK, this).first()
         if row is None:
             raise StoreError(f"The store {database.name} has no call {call_id!r}.", "missing")
         if row.outcome != "unknown":
             raise StoreError(f"The call {call_id} is settled already: it {row.outcome}.", "exists")
         call = _load(row)
         call.outcome, call.reason = outcome, f"{call.reason} It was settled by hand.".lstrip()
-        ending = {"call": call_id, "became": outcome, "text": _dump(call.session, call)}
-        _conclude(connection, Meters(database), row, ending)
+        _move_totals(connection, Meters(database), row, outcome)
+        connection.execute(_SETTLE, this | {"became": outcome, "text": _dump(call.session, call)})
 
     database.write(work)
 
@@ -241,7 +307,8 @@ def prune(database: Database, cutoff: float) -> None:
     for (meter,) in database.read(windows):
         database.write(partial(counter.lock, rows=[Row(meter, None, None)]), durable=False)
     used = sa.exists().where(calls.c.life == meters.c.life)
-    ended = sa.and_(meters.c.life.is_not(None), ~alive(meters.c.life), ~used)
+    lasts = meters.c.life.in_(sa.select(former_lives.c.life))
+    ended = sa.and_(meters.c.life.is_not(None), ~alive(meters.c.life), ~used, ~lasts)
     _delete(database, meters.c.id, ended | (meters.c.total == "0"))
 
 
@@ -251,23 +318,37 @@ def _delete(database: Database, key: sa.Column[Any], *unwanted: sa.ColumnElement
     while keys := [row[0] for row in database.read(query)]:
         free = sa.select(key).where(key.in_(keys), *unwanted).with_for_update(skip_locked=True)
         delete = key.table.delete().where(key.in_(free.correlate(None)))
-        database.write(partial(sa.Connection.execute, statement=delete), durable=False)
+        if key.table is calls:
+            database.write(partial(_delete_calls, database, delete), durable=False)
+        else:
+            database.write(partial(sa.Connection.execute, statement=delete), durable=False)
         query = first.where(key > keys[-1])
 
 
-def _conclude(
-    connection: sa.Connection, counter: Meters, row: sa.Row[Any], ending: dict[str, Any]
+def _delete_calls(database: Database, delete: sa.Delete, connection: sa.Connection) -> None:
+    gone = connection.execute(delete.returning(calls.c.session, calls.c.run_id))
+    owners = {(session, run_id or "") for session, run_id in gone if session}
+    if owners:
+        rows = [{"session": session, "run_id": run_id} for session, run_id in sorted(owners)]
+        connection.execute(database.insert(pruned).on_conflict_do_nothing(), rows)
+
+
+def _was_pruned(connection: sa.Connection, entry: Entry, call: Call) -> bool:
+    same = pruned.c.session == digest(entry.session), pruned.c.run_id == call.run_id
+    return bool(connection.scalar(sa.select(sa.exists().where(*same))))
+
+
+def _move_totals(
+    connection: sa.Connection, counter: Meters, row: sa.Row[Any], outcome: Outcome
 ) -> None:
-    outcomes = row.outcome, ending["became"]
+    outcomes = row.outcome, outcome
     charges = [c for c in load_charges(row.charges) if len(set(map(c.counts, outcomes))) > 1]
     totals = counter.lock(connection, (charge.row for charge in charges))
     counter.apply(connection, totals, charges, row.id, row.reserved_at, outcomes)
-    connection.execute(_SETTLE, ending)
 
 
 def _dump(session: str | None, call: Call) -> str:
-    if mask := MASK.get():
-        call = call._masked(mask)
+    # A recount finds a tool's calls by the first key, and `since` a session's by the last.
     return json.dumps({name: getattr(call, name) for name in _FIELDS} | {"session": session})
 
 

@@ -69,6 +69,13 @@ class Meters:
         self._withdraw = database.compile(mine.where(*part))
         self._enter = database.compile(timed.insert())
 
+    def existing(self, connection: sa.Connection, rows: Iterable[Row]) -> set[Row]:
+        by_id = {row.id: row for row in rows}
+        if not by_id:
+            return set()
+        query = sa.select(meters.c.id).where(meters.c.id.in_(by_id))
+        return {by_id[found] for found in connection.scalars(query)}
+
     def lock(self, connection: sa.Connection, rows: Iterable[Row]) -> dict[Row, Fraction]:
         """Their totals, which no other transaction can change until this one ends."""
         totals = {}

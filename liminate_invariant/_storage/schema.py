@@ -5,6 +5,7 @@ Times are seconds since 1970, which both databases compare and subtract alike.
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -13,9 +14,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
-REVISION = "1"
+REVISION = "2"
 VERSION_TABLE = "invariant_version"
 
 metadata = MetaData()
@@ -55,13 +57,15 @@ evidence = Table(
     Column("record", Text, nullable=False),
 )
 
-# A session that has been idle until `ends` begins a new life, with no calls and no totals.
+# A session that has been idle until `ends` begins a new life, with no calls and no log-ins.
 sessions = Table(
     "invariant_sessions",
     metadata,
     Column("id", Text, primary_key=True),
     Column("life", Text, nullable=False),
     Column("ends", Double, nullable=False),
+    # Counts the changes that a process which reads only new and unended calls would miss.
+    Column("edits", Integer, nullable=False, server_default="0"),
 )
 
 calls = Table(
@@ -69,13 +73,47 @@ calls = Table(
     metadata,
     Column("number", _Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    Column("life", Text, nullable=False, index=True),
+    Column("life", Text, nullable=False),
     Column("run_id", Text, index=True),
     Column("reserved_at", Double, nullable=False),
     Column("outcome", Text, nullable=False),
     # JSON: what it adds to which meters, so that it can be settled where its guard is not known.
     Column("charges", Text, nullable=False),
     Column("record", Text, nullable=False),
+    Column("session", Text, index=True),
+    # The id of the `Tally` under which it was made.
+    Column("tally", Text),
+    # Whether its tool has returned or raised.
+    Column("ended", Boolean, nullable=False, server_default=false()),
+    # Whether a run's own `mask=` hid a part of its arguments or its result.
+    Column("hidden", Boolean, nullable=False, server_default=false()),
+    Index("invariant_calls_by_life", "life", "number"),
+)
+
+# The sessions and runs that had calls which were pruned, and which their totals still count.
+pruned = Table(
+    "invariant_pruned",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("run_id", Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# The lives that sessions had under schema 1, whose totals `former.py` finds.
+former_lives = Table(
+    "invariant_former_lives",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("life", Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# For each `Tally`, the call up to which it is known to count all of its tool's calls.
+tallies = Table(
+    "invariant_tallies",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("last_call", Text, nullable=False),
 )
 
 # Running totals, as fractions in text, since neither database has numbers that are always exact.

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
@@ -15,7 +14,7 @@ from .._models.errors import StoreError
 from .database import Database
 from .entered import EnteredSessions
 from .meters import digest
-from .schema import calls, sessions
+from .schema import calls, pruned, sessions
 
 _LONGEST_PAUSE = 60
 
@@ -28,9 +27,12 @@ class _Use:
     ended: float = 0.0
     blocks: int = 0
     """How many are keeping it now."""
-    life: str | None = None
-    seen: float = 0.0
-    """When the database gave that life a whole new idle time."""
+
+
+def note_edit(connection: sa.Connection, session_id: str | None) -> None:
+    """Every process will read the session's calls again. Do this before locking any of them."""
+    edited = sessions.update().where(sessions.c.id == session_id)
+    connection.execute(edited.values(edits=sessions.c.edits + 1))
 
 
 class Sessions:
@@ -55,32 +57,33 @@ class Sessions:
         use = new.on_conflict_do_update(index_elements=["id"], set_={"life": life, "ends": later})
         self._use = database.compile(use.returning(sessions.c.life))
         self._life = sa.select(sessions.c.life).where(this, alive)
-        had_calls = sa.exists().where(calls.c.life == sessions.c.life)
-        self._ended = sa.select(sessions.c.life).where(this, ~alive, had_calls)
+        self._state = self._life.add_columns(sessions.c.edits)
         ends = now + given("left", type_=sa.Double)
         extend = sessions.update().where(this, alive, sessions.c.ends < ends, database.lax)
         self._extend = database.compile(extend.values(ends=ends))
 
     def use(self, connection: sa.Connection, session: str) -> str:
-        """The session's life, which is a new one if it was idle for too long."""
+        """The session's life, which is a new one if it was idle for too long.
+
+        Its row stays locked, so that its calls are committed in the order of their numbers.
+        """
         [(life,)] = self._use.run(connection, **self._naming(session), new=os.urandom(8).hex())
         return str(life)
 
-    def remember(self, session: str, life: str, since: float) -> None:
-        """Note what `use` gave, once that is committed."""
-        if use := self._uses.get(session):
-            use.life, use.seen = life, since
-
-    def known(self, session: str) -> str | None:
-        """The session's life, if that was renewed a moment ago, and so cannot have ended."""
-        use = self._uses.get(session)
-        return use.life if use and time.monotonic() - use.seen < min(self._idle / 10, 5) else None
+    def state(self, session: str) -> tuple[str, int] | None:
+        """Its life and the number of its edits. None if it is idle."""
+        rows = self._database.read(self._state.params(self._naming(session)))
+        return (rows[0].life, rows[0].edits) if rows else None
 
     def life(self, session: str) -> sa.ScalarSelect[str]:
         return self._life.params(self._naming(session)).scalar_subquery()
 
-    def ended(self, session: str) -> sa.Select[Any]:
-        return self._ended.params(self._naming(session))
+    def has_lost_calls(self, session: str) -> bool:
+        name = digest(session)
+        of_earlier_life = calls.c.life.is_distinct_from(self.life(session))
+        dropped = sa.exists().where(calls.c.session == name, of_earlier_life)
+        query = sa.select(dropped | sa.exists().where(pruned.c.session == name))
+        return bool(self._database.read(query)[0][0])
 
     @contextlib.contextmanager
     def keeping(self, session: str) -> Iterator[None]:

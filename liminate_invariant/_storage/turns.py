@@ -1,28 +1,26 @@
-"""Lets a session's calls of one tool take turns across processes.
+"""Lets calls take turns across processes.
 
 A turn is a lock that ends with its process, so a worker that is killed holds nobody up: one byte
 of an empty file beside a SQLite database, or an advisory lock on Postgres. Either belongs to the
 whole process, which would be granted it twice, so `_CLAIMS` says which call has it.
 """
 
-import contextlib
 import os
 import sys
 import threading
+import weakref
 from collections import Counter
+from typing import Any
 
 import sqlalchemy as sa
 
 from .._models.errors import StoreError
 from .database import Database
+from .statements import Statement
 
-_NUMBER = sa.bindparam("number", type_=sa.BigInteger)
-_TRY = sa.select(sa.func.pg_try_advisory_lock(_NUMBER))
-_UNLOCK = sa.select(sa.func.pg_advisory_unlock(_NUMBER))
-_HELD = sa.text(
-    "SELECT true FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid() "
-    "AND ((classid::bigint << 32) | objid::bigint) = :number"
-)
+_TRY = "SELECT pg_try_advisory_lock({})"
+_UNLOCK = "SELECT pg_advisory_unlock({})"
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
 
 _CLAIMS: dict[tuple[int, str, int], "Turn"] = {}
 """By process, since a forked child inherits no lock; and by database and number."""
@@ -48,14 +46,16 @@ class Turn:
                 if self._database.is_sqlite:
                     self._taken = _FILES.lock(self._database.name, self._number)
                 else:
-                    self._taken = self._ask(_TRY)
+                    self._taken = _locks_in(self._database).lock(self._database, self._number)
             finally:
                 if not self._taken:
                     del _CLAIMS[self._claim]
             return self._taken
 
     def is_held(self) -> bool:
-        return self._taken and (self._database.is_sqlite or self._ask(_HELD))
+        if self._database.is_sqlite or not self._taken:
+            return self._taken
+        return _locks_in(self._database).holds(self._number)
 
     def leave(self) -> None:
         with self._lock:
@@ -65,12 +65,8 @@ class Turn:
             if self._database.is_sqlite:
                 _FILES.unlock(self._database.name, self._number)
             else:
-                with contextlib.suppress(StoreError):  # A connection that is lost holds no lock.
-                    self._ask(_UNLOCK)
+                _locks_in(self._database).unlock(self._number)
             del _CLAIMS[self._claim]
-
-    def _ask(self, query: sa.Executable) -> bool:
-        return self._database.ask_pinned(query, {"number": self._number})
 
 
 class Turns:
@@ -94,6 +90,86 @@ class Turns:
             turn.leave()
 
 
+class _AdvisoryLocks:
+    """One process's in one database. They share a connection for as long as any is held.
+
+    That connection is in a transaction all the while. So a pooler gives its server to nobody else,
+    `idle_session_timeout` does not apply to it, and closing the store's idle connections spares it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._connection: sa.Connection | None = None
+        self._held: set[int] = set()
+
+    def lock(self, database: Database, number: int) -> bool:
+        with self._lock:
+            # The first connection may have gone stale since it was last used.
+            for _ in range(2):
+                if self._connection is None:
+                    self._begin(database)
+                if rows := self._run(_TRY.format(number)):
+                    [(taken,)] = rows
+                    if taken:
+                        self._held.add(number)
+                    self._end_if_idle()
+                    return bool(taken)
+            raise StoreError(f"The store {database.name} cannot be reached.", "unreachable")
+
+    def holds(self, number: int) -> bool:
+        with self._lock:
+            return number in self._held and bool(self._run("SELECT true"))
+
+    def unlock(self, number: int) -> None:
+        with self._lock:
+            if number in self._held:
+                self._held.remove(number)
+                self._run(_UNLOCK.format(number))
+                self._end_if_idle()
+
+    def _begin(self, database: Database) -> None:
+        self._connection = database.pin()
+        # Behind a pooler, a statement that was prepared in one transaction is unknown in the next.
+        driver: Any = self._connection.connection.dbapi_connection
+        driver.prepare_threshold = None
+        self._run(_BEGIN)
+
+    def _end_if_idle(self) -> None:
+        if not self._held:
+            self._run("COMMIT")
+            self._close()
+
+    def _run(self, sql: str) -> list[Any]:
+        """Its rows. After any error there are none, and the connection is gone with its locks."""
+        if self._connection is None:
+            return []
+        try:
+            cursor = Statement(sql).run(self._connection)
+            return list(cursor.fetchall()) if cursor.description else []
+        except BaseException as error:
+            self._connection.invalidate()
+            self._close()
+            if not isinstance(error, sa.exc.DBAPIError):
+                raise
+            return []
+
+    def _close(self) -> None:
+        connection, self._connection = self._connection, None
+        self._held.clear()
+        if connection is not None:
+            connection.close()
+
+
+_ADVISORY: "weakref.WeakKeyDictionary[Database, dict[int, _AdvisoryLocks]]" = (
+    weakref.WeakKeyDictionary()
+)
+"""Also by process, since a forked child must leave its parent's connection alone."""
+
+
+def _locks_in(database: Database) -> _AdvisoryLocks:
+    return _ADVISORY.setdefault(database, {}).setdefault(os.getpid(), _AdvisoryLocks())
+
+
 class _LockFiles:
     """Each is open once, as long as a byte is locked: closing it anywhere would drop them all."""
 
@@ -108,7 +184,8 @@ class _LockFiles:
             try:
                 if database not in self._open:
                     flags = os.O_RDWR | os.O_CREAT
-                    self._open[database] = os.open(f"{database}-turns", flags, 0o666)
+                    mode = os.stat(database).st_mode & 0o666
+                    self._open[database] = os.open(f"{database}-turns", flags, mode)
             except OSError as error:
                 why = f"The file {database}-turns cannot be written: {error.strerror}."
                 raise StoreError(why, "read-only") from None

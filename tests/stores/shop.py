@@ -53,6 +53,12 @@ def runs(tool, *arguments):
     return True
 
 
+def pays(store, amount, session="s", limit=CAP):
+    guard, pay = guarded(store, limit)
+    with guard.session(session):
+        return runs(pay, amount)
+
+
 if __name__ == "__main__":
     location, kind, when = sys.argv[1:]
     store = invariant.Store(location)

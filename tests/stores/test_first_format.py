@@ -1,6 +1,9 @@
 """`tests/data/store-1/` is a store of schema 1, on each database. It is never rewritten."""
 
 import shutil
+import sqlite3
+import uuid
+from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -44,6 +47,59 @@ def test_its_limits_and_sessions_hold(old):
         assert not runs(pay, "bob", 51)
         anyio.run(old.settle, doubtful.id, "failed")
         assert [runs(pay, "ann", amount) for amount in (38, 0.5, 0.5, 0.5)] == [True] * 3 + [False]
+
+
+@pytest.fixture
+def totals(location, store, request):
+    """`format-2/totals.db`, whose rows are also put into Postgres. These were its refunds:
+
+    - in the session "pruned", whose calls are gone: 60 on #W1, and 60 on a UUID in hex
+    - in "idle": 60 on #W2, and 10 on #W1
+    - in "live": 30 on #W3, and 30 on W3
+    """
+    file = DATA.parent / "format-2" / "totals.db"
+    if "://" not in location:
+        shutil.copy(file, location)
+        return store
+    sql = request.getfixturevalue("sql")
+    sql((DATA / "postgres.sql").read_text("utf-8"))
+    sql("TRUNCATE invariant_sessions, invariant_calls, invariant_meters, invariant_timed")
+    with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as source:
+        for statement in source.iterdump():
+            if statement.startswith("INSERT") and "invariant_version" not in statement:
+                sql(statement)
+    sql("SELECT setval('invariant_calls_number_seq', 10)")
+    return store
+
+
+@pytest.mark.parametrize("pruned_first", [False, True])
+def test_its_totals_count_under_any_spelling_and_in_idle_sessions(totals, later, pruned_first):
+    if pruned_first:
+        list(totals.calls())
+        later(2 * CENTURY)
+        anyio.run(totals.prune, 0)
+        assert not list(totals.calls())
+    guard = invariant.Guard(store=totals)
+    limits = [
+        invariant.Limit(total="amount", at_most=100, per="order", scope="all"),
+        invariant.Limit(total="amount", at_most=150, scope="session"),
+    ]
+    refund = guard.tool(name="refund", limits=limits)(lambda order, amount: None)
+
+    def has_room(session, order, room):
+        with guard.session(session):
+            return not runs(refund, order, room + 1) and runs(refund, order, room)
+
+    assert has_room("a", "W1", 30)
+    assert has_room("b", uuid.UUID("12345678-9abc-4def-8123-456789abcdef"), 40)
+    assert has_room("c", "#W2", 40)
+    assert has_room("d", "W3", 40)
+    assert has_room("idle", "W4", 80)
+    assert has_room("live", "W5", 90)
+    verdict = invariant.verify_sync(
+        "require sum amount of refund-calls is 80", guard=guard, session="idle"
+    )
+    assert "expired" in verdict.error.message
 
 
 def test_its_runs_open_and_go_on(old):

@@ -17,7 +17,7 @@ import pytest
 import liminate_invariant as invariant
 from liminate_invariant import EffectBlocked, Guard, Limit
 from tests.stores import shop
-from tests.stores.shop import HONEST, guarded, runs, tracked
+from tests.stores.shop import HONEST, guarded, pays, runs, tracked
 from tools.postgres import PASSWORD
 
 pytestmark = pytest.mark.anyio
@@ -34,24 +34,6 @@ def killed(location, sql):
     return kill
 
 
-@pytest.fixture
-def later(sql):
-    """Lets time pass on the database's clock alone."""
-
-    def wait(seconds):
-        for table in ("sessions", "timed"):
-            sql(f"UPDATE invariant_{table} SET ends = ends - {seconds}")
-        sql(f"UPDATE invariant_calls SET reserved_at = reserved_at - {seconds}")
-
-    return wait
-
-
-def pays(store, amount, session="s", limit=shop.CAP):
-    guard, pay = guarded(store, limit)
-    with guard.session(session):
-        return runs(pay, amount)
-
-
 def test_sums_are_exact_across_guards(open_store):
     amounts = [Decimal("99.7"), 0.1, 0.1, Fraction(1, 30), Fraction(2, 30), Decimal("1e-30")]
     assert [pays(open_store(), amount) for amount in amounts] == [True] * 5 + [False]
@@ -64,15 +46,12 @@ def test_a_window_slides_on_the_databases_clock(store, later):
         assert pays(store, amount, limit=limit) == ran
 
 
-def test_a_session_spans_processes_until_it_is_idle(open_store, later):
+def test_a_sessions_calls_and_log_ins_span_processes_until_it_is_idle(open_store, later):
     def worker():
         guard = Guard(store=open_store())
         log_in = guard.tool(name="log_in")(lambda who: None)
-        once = Limit(at_most=1, scope="session")
         facts = lambda calls: {"n": len(calls)}  # noqa: E731
-        rule = guard.tool(
-            "require n is 1", facts=facts, limits=[once], after={"log_in": "who"}, name="x"
-        )
+        rule = guard.tool("require n is 1", facts=facts, after={"log_in": "who"}, name="x")
         return guard.session("chat\0\ud800"), log_in, rule(lambda who: None)
 
     for _ in range(2):
@@ -340,7 +319,7 @@ async def test_a_checkpoint_from_before_a_cancelled_cycle_knows_its_calls(open_s
     guard, pay = guarded(open_store(), limit)
 
     async def agent(task):
-        pay(30)
+        pay(10 if task.cycle == 1 else 50)
         if task.cycle == 2:
             scope.cancel()
         return {"paid": 0}
@@ -379,19 +358,22 @@ def test_pruning_keeps_what_limits_and_people_need(store, later, sql):
         Limit(total="amount", at_most=100, scope="all", window=10),
         Limit(total="amount", at_most=100, scope="session"),
     ]
-    assert all(pays(store, 60, "old", limit) for limit in limits)
-    guard, pay = guarded(store)
+    guard = Guard(store=store)
+    pay = guard.tool(limits=limits, name="pay")(lambda amount, then=lambda: None: then())
     with guard.session("old"), pytest.raises(ZeroDivisionError):
+        pay(60)
         pay(1, lambda: 1 / 0)
     later(5000)
-    assert pays(store, 60, "live", limits[-1])
+    with guard.session("live"):
+        pay(10)
     anyio.run(store.prune, 0)
     assert [(call.session, call.outcome) for call in store.calls()] == [
         ("old", "unknown"),
         ("live", "succeeded"),
     ]
-    assert sql("SELECT count(*) FROM invariant_timed") == [(1,)]
-    assert [pays(store, 60, "live", limit) for limit in limits] == [False, False, True, False]
+    with guard.session("old"), pytest.raises(EffectBlocked) as blocked:
+        pay(40)
+    assert blocked.value.invariant_ids == tuple(str(limits[n]) for n in (0, 1, 3))
 
 
 def test_the_command_makes_no_store(cli):

@@ -1,0 +1,148 @@
+"""What this process knows of its sessions' calls, so that a facts function reads each only once.
+
+It also has the real values of the process's own calls, which the store may hold only masked.
+"""
+
+import json
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import bindparam as given
+
+from .._guards.facts import CallList, CallLog
+from .._models.effects import Call
+from .._models.errors import InvariantError
+from .database import Database
+from .schema import calls
+
+_CALLS = sa.select(calls.c.number, calls.c.id, calls.c.record, calls.c.ended, calls.c.hidden)
+_LATER = _CALLS.where(calls.c.life == given("life"), calls.c.number > given("last")).order_by(
+    calls.c.number
+)
+_BATCH = 500
+_HIDDEN = "a run's mask= has hidden values in the calls that another process made in this session"
+
+
+class History:
+    """One session's. A session's calls are committed in the order of their numbers."""
+
+    def __init__(self) -> None:
+        self.real: dict[str, Call] = {}
+        """By id, this process's calls that were masked as they were stored."""
+        self.keepers = 0
+        self.ends = 0.0
+        """On `time.monotonic`. It is forgotten then, unless it has a keeper."""
+        self.state: tuple[str, int] | None = None
+        """The session's life and edits when its calls were last read."""
+        self.lock = threading.Lock()
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._log = CallLog()
+        self._last = 0
+        self._under_way: set[str] = set()
+        self._hidden: set[str] = set()
+
+    def read(self, database: Database, life: str, edits: int) -> CallList:
+        """`life` and `edits` are the session's, as they are now."""
+        with self.lock:
+            if self.state != (life, edits) or not self._read_endings(database):
+                self.state = life, edits
+                self._start_again()
+            for row in database.read(_LATER.params(life=life, last=self._last)):
+                self._note(row)
+                self._last = row.number
+            # A lookup would find no earlier call with such a value, and so allow a second one.
+            if self._hidden:
+                raise InvariantError(_HIDDEN)
+            return self._log.view()
+
+    def _read_endings(self, database: Database) -> bool:
+        """False if a call was withdrawn, whose number SQLite may have given to another."""
+        waiting = list(self._under_way)
+        for start in range(0, len(waiting), _BATCH):
+            ids = waiting[start : start + _BATCH]
+            rows = database.read(_CALLS.where(calls.c.id.in_(ids)))
+            if len(rows) < len(ids):
+                return False
+            for row in rows:
+                self._note(row)
+        return True
+
+    def _note(self, row: sa.Row[Any]) -> None:
+        record = json.loads(row.record)
+        del record["session"]
+        call = Call(**record)
+        if real := self.real.get(row.id):
+            call = replace(call, arguments=real.arguments, result=real.result)
+        elif row.hidden:
+            self._hidden.add(row.id)
+        self._log[row.id] = call
+        if row.ended:
+            self._under_way.discard(row.id)
+        else:
+            self._under_way.add(row.id)
+
+
+class Histories:
+    """By database and session, so that all guards and stores of the process share them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._all: OrderedDict[tuple[str, str], History] = OrderedDict()
+        """The longest unused comes first."""
+
+    @contextmanager
+    def keeping(self, database: Database, session: str, idle: float) -> Iterator[History]:
+        key = database.identity, session
+        with self._lock:
+            self._forget_idle()
+            if key not in self._all:
+                self._all[key] = History()
+            self._all.move_to_end(key)
+            history = self._all[key]
+            history.keepers += 1
+        try:
+            yield history
+        finally:
+            with self._lock:
+                history.keepers -= 1
+                history.ends = max(history.ends, time.monotonic() + idle)
+                if not (history.keepers or history.real or history.state):
+                    self._all.pop(key, None)
+
+    def free(self, database: Database, session: str) -> None:
+        key = database.identity, session
+        with self._lock:
+            if key in self._all and not self._all[key].keepers:
+                del self._all[key]
+
+    def _forget_idle(self) -> None:
+        now = time.monotonic()
+        for _ in range(len(self._all)):
+            key, history = next(iter(self._all.items()))
+            if history.ends > now:
+                return
+            if history.keepers:
+                self._all.move_to_end(key)
+                return
+            del self._all[key]
+
+    def after_fork(self) -> None:
+        """A thread of the parent's may have been in the middle of a change."""
+        self._lock = threading.Lock()
+        for history in self._all.values():
+            history.lock, history.state = threading.Lock(), None
+
+
+HISTORIES = Histories()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=HISTORIES.after_fork)
