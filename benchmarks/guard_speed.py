@@ -1,6 +1,7 @@
 """What does a guarded call cost, next to cedarpy deciding the same rule, and late in a session?
 
-Exits 1 if it costs more than cedarpy, or if the 10,000th call costs over twice the 100th.
+Exits 1 if it costs over half of cedarpy's time, or if the 20,000th call costs over twice the 100th,
+with or without a facts function that takes `calls`.
 """
 
 import statistics
@@ -58,17 +59,23 @@ def against_cedar() -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def late_and_early() -> list[float]:
-    """The calls from the 10,000th and from the 100th on, under a contract, limits and `after`."""
+def last_call(calls: list[invariant.Call]) -> dict[str, Any]:
+    return {"status": "pending" if calls[-1].outcome == "succeeded" else "in doubt"}
+
+
+def late_and_early(facts: Callable[..., Any] | None) -> list[float]:
+    """The calls from the 20,000th and from the 100th on, under a contract, limits and `after`."""
     limits = [
-        invariant.Limit(total="amount", at_most=10**9, per="currency", scope="all", window=3600),
+        invariant.Limit(
+            total="amount", at_most=10**9, per="currency", scope="session", window=3600
+        ),
         invariant.Limit(at_most=10**6, scope="session"),
     ]
 
     def session_after(calls: int) -> Callable[[], float]:
         guard = invariant.Guard()
         log_in = guard.tool(name="log_in")(lambda: True)
-        rule = guard.tool(CONTRACT, limits=limits, after="log_in", name="refund")
+        rule = guard.tool(CONTRACT, facts=facts, limits=limits, after="log_in", name="refund")
         refund = rule(lambda amount, currency, status: True)
 
         def timed(times: int = BATCH) -> float:
@@ -80,7 +87,7 @@ def late_and_early() -> list[float]:
         timed(calls - 1)
         return timed
 
-    late = session_after(10_000)
+    late = session_after(20_000)
     rounds = [[late(), session_after(100)()] for _ in range(ROUNDS)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
@@ -89,8 +96,9 @@ def main() -> int:
     print(f"Median of {ROUNDS} rounds of {BATCH} calls, taken in turn")
     missed = False
     for name, (one, other), target in [
-        ("a guarded call, to cedarpy", against_cedar(), 1),
-        ("the 10,000th call, to the 100th", late_and_early(), 2),
+        ("a guarded call, to cedarpy", against_cedar(), 0.5),
+        ("the 20,000th call, to the 100th", late_and_early(None), 2),
+        ("the same with facts that take calls", late_and_early(last_call), 2),
     ]:
         missed |= one / other > target
         print(f"{name}: {one:.0f} to {other:.0f} µs, ratio {one / other:.2f}, target {target}")
