@@ -52,7 +52,7 @@ def test_calls_are_a_list_that_later_calls_and_its_reader_leave_as_it_is():
 
 def test_calls_can_be_a_fact():
     guard = Guard()
-    once = guard.tool("require count of made is 0", facts=lambda calls: {"made": calls}, name="x")
+    once = guard.tool("require count made is 0", facts=lambda calls: {"made": calls}, name="x")
     tool = once(lambda: None)
     with guard.session("s"):
         assert [runs(tool), runs(tool)] == [True, False]
