@@ -9,10 +9,12 @@ import multiprocessing
 import resource
 import statistics
 import sys
+import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
@@ -25,6 +27,10 @@ BYTES_TARGET = 100_000
 GROWTH_TARGET = 1.05
 """What counts as the same memory. On a process of 50 MB it is under 30 bytes a job."""
 CONCURRENCY = 100
+THREADS_TARGET = 16
+RESULT_BYTES = 50_000
+
+T = TypeVar("T")
 
 
 class Measured(NamedTuple):
@@ -72,9 +78,68 @@ def measure(jobs: int, concurrency: int, sleep: float) -> Measured:
     return Measured(seconds, before, peak_bytes(), most)
 
 
-def apart(jobs: int, concurrency: int, sleep: float) -> Measured:
+async def guarded_runs(
+    runs: int, concurrency: int, calls: int, size: int, store: invariant.Store | None
+) -> None:
+    """Runs with no named session, whose agents each get some results of that size from a tool."""
+    guard = invariant.Guard()
+
+    @guard.tool(limits=[invariant.Limit(total="amount", at_most=100, scope="session")])
+    async def refund(amount: int) -> str:
+        return "x" * size
+
+    async def agent(task: invariant.AgentTask) -> dict[str, int]:
+        for amount in range(1, calls + 1):
+            await refund(amount)
+        return {"amount": 80}
+
+    finished = 0
+    options: dict[str, Any] = {"guard": guard, "store": store}
+    lazy = (invariant.Job(CONTRACT, agent, id=n) for n in range(runs))
+    async with invariant.run_many(lazy, concurrency, **options) as results:
+        async for done in results:
+            if done.result is not None and done.result.converged:
+                finished += done.result.total_cycles == 1
+    if finished != runs:
+        raise RuntimeError(f"Only {finished} of {runs} guarded runs converged in one cycle.")
+
+
+def guarded_peak(runs: int) -> int:
+    anyio.run(guarded_runs, runs, CONCURRENCY, 4, RESULT_BYTES, None)
+    return peak_bytes()
+
+
+def stored_crowd(runs: int, location: str | None) -> tuple[int, float]:
+    """The most threads that were alive while all of the runs went on at once, and the seconds."""
+    most = 0
+
+    async def count() -> None:
+        nonlocal most
+        while True:
+            most = max(most, threading.active_count())
+            await anyio.sleep(0.01)
+
+    async def crowd(store: invariant.Store) -> None:
+        async with anyio.create_task_group() as group:
+            group.start_soon(count)
+            await guarded_runs(runs, runs, 2, 100, store)
+            group.cancel_scope.cancel()
+
+    with tempfile.TemporaryDirectory() as folder:
+        store = invariant.Store(location or f"{folder}/runs.db")
+        began = time.perf_counter()
+        anyio.run(crowd, store)
+        store.close()
+        return most, time.perf_counter() - began
+
+
+def in_fresh_process(work: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, jobs, concurrency, sleep).result()
+        return process.submit(work, *arguments).result()
+
+
+def apart(jobs: int, concurrency: int, sleep: float) -> Measured:
+    return in_fresh_process(measure, jobs, concurrency, sleep)
 
 
 def main() -> int:
@@ -82,10 +147,13 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=2_000, help="concurrent runs")
     parser.add_argument("--jobs", type=int, default=100_000, help="jobs in the larger batch")
     parser.add_argument("--repeats", type=int, default=3, help="of the concurrent runs")
+    parser.add_argument("--guarded", type=int, default=20_000, help="guarded runs, in a batch")
+    parser.add_argument("--store", help="for the stored runs; default: a new SQLite file")
     given = parser.parse_args()
     runs, jobs, fewer = given.runs, given.jobs, given.jobs // 10
-    if min(runs, fewer, given.repeats) < 1:
-        parser.error("give at least 1 run, 10 jobs and 1 repeat")
+    guarded, fewer_guarded = given.guarded, given.guarded // 10
+    if min(runs, fewer, fewer_guarded, given.repeats) < 1:
+        parser.error("give at least 1 run, 10 jobs, 10 guarded runs and 1 repeat")
 
     one = apart(1, 1, SLEEP).seconds
     crowds = [apart(runs, runs, SLEEP) for _ in range(given.repeats)]
@@ -93,6 +161,8 @@ def main() -> int:
     each = max(crowd.peak - crowd.before for crowd in crowds) / runs
     small, large = (apart(number, CONCURRENCY, 0) for number in (fewer, jobs))
     growth = large.peak / small.peak
+    early, late = (in_fresh_process(guarded_peak, number) for number in (fewer_guarded, guarded))
+    threads, stored_seconds = in_fresh_process(stored_crowd, runs, given.store)
 
     row: Callable[..., str] = "{:<42} {:>22} {:>10} {:>10}  {}".format
     rows = [
@@ -102,11 +172,18 @@ def main() -> int:
             f"memory, {jobs:,} jobs / {fewer:,}",
             f"{large.peak / 1e6:.1f} MB / {small.peak / 1e6:.1f} MB",
         ),
+        (
+            f"memory, {guarded:,} guarded runs / {fewer_guarded:,}",
+            f"{late / 1e6:.1f} MB / {early / 1e6:.1f} MB",
+        ),
+        (f"threads, {runs:,} stored runs at once", f"{stored_seconds:.1f} s in all"),
     ]
     verdicts = [
         (f"{many / one:.2f}", f"<= {TIME_TARGET}", many / one <= TIME_TARGET),
         (f"{each / 1e3:.1f} KB", f"< {BYTES_TARGET // 1000} KB", each < BYTES_TARGET),
         (f"{growth:.3f}", f"<= {GROWTH_TARGET}", growth <= GROWTH_TARGET),
+        (f"{late / early:.3f}", f"<= {GROWTH_TARGET}", late / early <= GROWTH_TARGET),
+        (f"{threads}", f"<= {THREADS_TARGET}", threads <= THREADS_TARGET),
     ]
     print(row("", "measured", "figure", "target", ""))
     for cells, (figure, target, met) in zip(rows, verdicts, strict=True):

@@ -10,10 +10,11 @@ from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext, sup
 from typing import Any, TypeVar, cast
 
 import anyio
-import anyio.to_thread
+import anyio.lowlevel
 
 from .._models.errors import OptionError
-from .._support.calls import in_daemon_thread, is_async
+from .._support.calls import is_async
+from .._support.workers import SHARED, Workers, result_of
 from .arguments import argument_namer
 from .ledger import SharedTurn
 from .once import KEY, Returned
@@ -28,6 +29,8 @@ class Attempt(ABC):
 
     blocking = False
     """Whether `reserve`, `returned` and `raised` wait for I/O."""
+    workers = SHARED
+    """The threads in which an async call waits for them."""
     turns: Turns | None = None
     """What it waits for in this process. One that has none has nothing to look up."""
     key: str | None = None
@@ -110,13 +113,13 @@ async def attempt_async(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -
         return earlier.result
     async with attempt.turns or nullcontext(True) as has_turn:
         try:
-            alone = await _step(attempt, _is_alone, attempt)
+            alone = await _is_alone_async(attempt)
             await attempt.look_up_async(alone=alone and has_turn)
-            await _step(attempt, attempt.reserve)
+            await _reserve(attempt)
             return await _finish(attempt, start)
         finally:
             if _must_leave(attempt):
-                await _step_to_the_end(attempt.leave)
+                await _step_to_the_end(attempt, attempt.leave)
 
 
 async def _ready(result: Any) -> Any:
@@ -146,14 +149,42 @@ def _call(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) ->
     return _conclude(attempt, result)
 
 
-async def _step(attempt: Attempt, step: Callable[..., Any], *args: Any) -> Any:
-    return await anyio.to_thread.run_sync(step, *args) if attempt.blocking else step(*args)
+async def _is_alone_async(attempt: Attempt) -> bool:
+    if attempt.session not in _PROMISED:
+        return True
+    if attempt.blocking:
+        return await attempt.workers.run(_is_alone, attempt)
+    return _is_alone(attempt)
 
 
-async def _step_to_the_end(step: Callable[..., Any], *args: Any) -> Any:
-    # In a thread that starts at once, so that not even asyncio's own cancellation skips it.
+async def _reserve(attempt: Attempt) -> None:
+    """A call whose task is cancelled before its tool can begin is not counted."""
+    if not attempt.blocking:
+        attempt.reserve()
+        return
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    cancellation = anyio.get_cancelled_exc_class()
+    # A call that has its turn keeps others waiting.
+    reserving = attempt.workers.start(attempt.reserve, ahead=attempt.turn is not None)
+
+    def undo() -> None:
+        if reserving.exception() is None:
+            attempt.withdraw()
+
+    try:
+        await result_of(reserving)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+    except cancellation:
+        if not reserving.cancel():
+            await _step_to_the_end(attempt, undo)
+        raise
+
+
+async def _step_to_the_end(attempt: Attempt, step: Callable[..., Any], *args: Any) -> Any:
+    # It is handed over before any `await`, so that not even asyncio's own cancellation skips it.
+    future = attempt.workers.start(functools.partial(step, *args), ahead=True)
     with anyio.CancelScope(shield=True):
-        return await in_daemon_thread(functools.partial(step, *args))
+        return await result_of(future)
 
 
 def _must_leave(attempt: Attempt) -> bool:
@@ -167,7 +198,7 @@ async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
         result = await start()
     except BaseException as error:
         if attempt.blocking:
-            await _step_to_the_end(attempt.ended_on, error)
+            await _step_to_the_end(attempt, attempt.ended_on, error)
         else:
             attempt.ended_on(error)
         raise
@@ -176,7 +207,7 @@ async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
             KEY.reset(token)
     if _is_promise(result) or not attempt.blocking:
         return _conclude(attempt, result)
-    return await _step_to_the_end(_conclude, attempt, result)
+    return await _step_to_the_end(attempt, _conclude, attempt, result)
 
 
 # A tool may return only a promise of its work. Until that is kept, the call stays unsettled.
@@ -239,7 +270,7 @@ def _is_alone(attempt: Attempt) -> bool:
 
 def _catch_up_soon(attempt: Attempt) -> None:
     if attempt.blocking:  # The callback may be on an event loop.
-        threading.Thread(target=catch_up, args=(attempt.session,)).start()
+        attempt.workers.start(functools.partial(catch_up, attempt.session), ahead=True)
     else:
         catch_up(attempt.session)
 
@@ -266,9 +297,9 @@ def catch_up(session: Hashable) -> list[Attempt]:
         return list(_PROMISED.get(session, ()))
 
 
-async def catch_up_async(session: Hashable) -> None:
+async def catch_up_async(session: Hashable, workers: Workers = SHARED) -> None:
     if session in _PROMISED:
-        await in_daemon_thread(functools.partial(catch_up, session))
+        await workers.run(catch_up, session)
 
 
 def _follow(attempt: Attempt, result: Any) -> None:

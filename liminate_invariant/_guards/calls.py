@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import anyio.from_thread
-import anyio.to_thread
 
 from .._agents.calling import USER_ERRORS
 from .._models.effects import Breach, Call, CallMode, Outcome
@@ -103,6 +102,7 @@ class GuardAttempt(Attempt):
         self._place = place = _place_of(guard, rule.tool)
         self._ledger = place.ledger
         self.blocking = place.ledger.blocking
+        self.workers = place.ledger.workers
         if rule.limits and guard.spans_sessions and self._enforce and not self.blocking:
             raise OptionError(NEEDS_A_STORE)
         self.session = (guard, place.session)
@@ -172,14 +172,14 @@ class GuardAttempt(Attempt):
     async def look_up_async(self, *, alone: bool) -> None:
         if alone and self._wants_turn():
             for pause in self._pauses():
-                if alone := await anyio.to_thread.run_sync(self._try_turn):
+                if alone := await self.workers.run(self._try_turn):
                     break
                 await anyio.sleep(pause)
         if facts := self._lookup(alone):
             try:
                 fill = functools.partial(self._parameters, facts)
                 waits = self.blocking and facts.wants_calls
-                given = await anyio.to_thread.run_sync(fill) if waits else fill()
+                given = await self.workers.run(fill, ahead=True) if waits else fill()
                 self._facts = facts.read(await call(facts.fn, **given))
             except USER_ERRORS as error:
                 self._lookup_failed(error)
@@ -288,9 +288,11 @@ class GuardAttempt(Attempt):
         """Between tries at a turn among processes. Limits hold without one, so the wait can end."""
         assert self.turns is not None
         self.turn = turn = self._ledger.turn([key[1:] for key in self.turns.keys])
-        began = time.monotonic()
-        while turn and (waited := time.monotonic() - began) <= turn.patience:
-            yield min(0.001 + waited / 10, 0.02)
+        waited = 0.0  # Only the pauses count, since a try may wait in this process's own queue.
+        while turn and waited <= turn.patience:
+            pause = min(0.001 + waited / 10, 0.02)
+            yield pause
+            waited += pause
 
     def _try_turn(self) -> bool:
         try:

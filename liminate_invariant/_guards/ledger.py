@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from .._models.effects import Call
+from .._support.workers import Workers
 
 ZERO, ONE = Fraction(0), Fraction(1)
 
@@ -62,6 +63,8 @@ class Ledger(Protocol):
 
     blocking: bool
     """Whether its methods wait for I/O, so that async callers must use a thread."""
+    workers: Workers
+    """The threads for that."""
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]

@@ -10,6 +10,7 @@ from time import monotonic
 
 from .._models.effects import Call
 from .._models.errors import CheckpointError
+from .._support.workers import SHARED
 from .ledger import ZERO, Entry, Meter, Totals
 
 
@@ -30,6 +31,7 @@ class MemoryLedger:
     """A `Ledger` for one process. It drops a session's calls after `idle` seconds without use."""
 
     blocking = False
+    workers = SHARED
 
     def __init__(
         self, idle: float = float("inf"), clock: Callable[[], float] | None = None

@@ -14,7 +14,7 @@ from .._models.effects import Call
 from .._models.errors import OptionError, StoreError, did_you_mean
 from .._models.events import CallDecided
 from .._models.values import normalize_key
-from .._support.calls import call as in_thread
+from .._support.workers import Workers
 from .attempts import catch_up, catch_up_async
 from .calls import NEEDS_A_STORE
 from .guard import Guard
@@ -97,6 +97,11 @@ def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
         raise OptionError(NEEDS_A_STORE)
 
 
+def workers_for(guard: Guard, store: LedgerStore | None) -> Workers:
+    """The threads in which to wait for the guard's ledger."""
+    return guard._ledger_in(store).workers
+
+
 def check_session_exists(guard: Guard, session: str | None, store: LedgerStore | None) -> None:
     """For `verify`, to which a misspelt session would look like one that has made no call."""
     if session is None:
@@ -141,6 +146,7 @@ class RunGuard:
             self._ledger = around.ledger
         else:
             self._ledger = guard._ledger_in(store, own_session=slot.own_session)
+        self.workers = self._ledger.workers
         read = {tool for tool in slot.tools if lists_in(rules.given, [tool])}
         self._calls = RunCalls(run_id, slot, read, log_values=log_values, listening=listening)
 
@@ -183,7 +189,7 @@ class RunGuard:
         """Before the agent is asked. Only the ledger tells what other processes do meanwhile."""
         if self._calls.read and (ledger := self._ledger).blocking:
             try:
-                self._mark = await in_thread(ledger.mark)
+                self._mark = await self.workers.run(ledger.mark)
             except StoreError as error:
                 self._lose(f"{_UNSEEN} {error}")
 
@@ -223,10 +229,10 @@ class RunGuard:
             at_work.discard(calls)
 
     async def settled(self) -> None:
-        await catch_up_async((self._guard._state, self._session))
+        await catch_up_async((self._guard._state, self._session), self.workers)
         if self._mark:
             try:
-                await in_thread(self._look_back)
+                await self.workers.run(self._look_back)
             except StoreError as error:
                 self._lose(f"{_UNSEEN} {error}")
             self._mark = None

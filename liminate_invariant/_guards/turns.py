@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from typing import Any
 
 import anyio
-import anyio.lowlevel
+
+from .._support.calls import from_any_thread
 
 _LOCK = threading.Lock()
 _QUEUES: dict[Hashable, list["Turn"]] = {}
@@ -53,7 +54,7 @@ class Turn:
                 if queue[0] in _HELD.get() or not self._may_wait:
                     return False
                 ready = anyio.Event()
-                self._wake = _from_any_thread(ready.set)
+                self._wake = from_any_thread(ready.set)
             self._join()
         try:
             if ready:
@@ -84,13 +85,6 @@ class Turn:
 
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
-
-
-def _from_any_thread(fn: Callable[[], object]) -> Callable[[], object]:
-    # anyio's own way waits for the loop, and refuses to be used from one.
-    loop: Any = anyio.lowlevel.current_token().native_token
-    soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
-    return lambda: soon(fn)
 
 
 class Turns:

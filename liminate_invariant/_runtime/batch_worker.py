@@ -17,6 +17,7 @@ from .._storage.batch_entries import BatchEntry
 from .._storage.checkpoints import load
 from .._storage.journal import Journal, JournalError, JournalRunStore
 from .._storage.sql import SqlRunStore
+from .._storage.store import workers_of
 from .._support.calls import call, task_group
 from .jobs import BatchJob, InvalidJob
 from .prepare import compare, prepare
@@ -120,7 +121,7 @@ class BatchWorker:
         stored = SqlRunStore(store, str(run_id))
         deadline = time.monotonic() + store._lease + 2 * _LEASE_POLL
         while True:
-            left: InvariantResult | None = await call(stored.load)
+            left = await workers_of(store).run(stored.load)
             if left is None or left.finished or left.goal != job.goal:
                 return await drive(prepare(spec))
             try:

@@ -13,11 +13,12 @@ from .._agents.output import WRAPPER
 from .._agents.reply import parse_reply
 from .._contract import Contract, ContractSource
 from .._guards.guard import Guard
-from .._guards.runs import adopt_session, check_session_exists
+from .._guards.runs import adopt_session, check_session_exists, workers_for
 from .._models.errors import OptionError
 from .._models.events import Event
 from .._models.exchange import Agent, AgentTask
 from .._models.result import InvariantResult, OutputT
+from .._storage.store import BaseStore, workers_of
 from .._support.calls import call, task_group
 from .describing import PreparedRun
 from .driver import Driver
@@ -137,7 +138,8 @@ async def verify(
     options["max_cycles"] = 1
     guard = check_options(options).get("guard")
     if guard:
-        await call(check_session_exists, guard, options.get("session"), options.get("store"))
+        session, store = options.get("session"), options.get("store")
+        await workers_for(guard, store).run(check_session_exists, guard, session, store)
     return await run(contract, answering(answer, guard), None, probes, **options)
 
 
@@ -146,7 +148,7 @@ def answering(answer: Any, guard: Guard | None) -> Agent:
 
     async def agent(task: AgentTask) -> Any:
         if guard:
-            await call(adopt_session, guard)
+            await workers_for(guard, None).run(adopt_session, guard)
         is_reply = isinstance(answer, str) and list(task.wanted) != [WRAPPER]
         return parse_reply(answer, task) if is_reply else answer
 
@@ -268,6 +270,8 @@ async def _prepared(spec: RunSpec) -> PreparedRun:
     is_short = text is None or (isinstance(text, str) and len(text) <= _MAX_INLINE)
     if is_short and spec.resume is None:
         return prepare(spec)
+    if isinstance(store := spec.options.get("store"), BaseStore):
+        return await workers_of(store).run(prepare, spec)
     prepared: PreparedRun = await call(prepare, spec)
     return prepared
 

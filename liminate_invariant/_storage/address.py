@@ -4,13 +4,16 @@ import os
 import re
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from .._models.errors import OptionError, missing_extra
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?://")
 _LIKE_A_URL = re.compile(r":[^/\\].*@|^\w\w+:/.*@|password\s*=", re.IGNORECASE)
 _SECRETS = ("password", "sslpassword")
+_PLACES = ("host", "hostaddr", "port", "dbname", "service")
+"""The settings that say which database is meant."""
+_SEARCH_PATH = re.compile(r"search[_-]path=((?:\\.|\S)+)", re.IGNORECASE)
 _FORMS = "A store is a file's path, or a URL such as postgresql://USER:PASSWORD@HOST/DATABASE."
 
 
@@ -63,5 +66,19 @@ def _postgres(rest: str) -> Address:
             secrets[key] = unquote(value)
         else:
             settings.append(setting)
-    name = f"postgresql://{user.replace('@', '%40')}{'@' if user else ''}{hosts}{parts.path}"
-    return Address(name, f"{name}?{'&'.join(settings)}", secrets)
+    base = f"postgresql://{user.replace('@', '%40')}{'@' if user else ''}{hosts}{parts.path}"
+    return Address(_name(base, settings), f"{base}?{'&'.join(settings)}", secrets)
+
+
+def _name(base: str, settings: list[str]) -> str:
+    """With only those settings that tell one store from another."""
+    shown = []
+    for setting in sorted(settings):
+        key, _, value = setting.partition("=")
+        if key in _PLACES:
+            shown.append(setting)
+        elif key == "options" and (paths := _SEARCH_PATH.findall(unquote(value))):
+            shown.append(f"options=-csearch_path%3D{quote(paths[-1])}")
+    if not shown:
+        return base
+    return f"{base}?{'&'.join(shown)}"

@@ -1,5 +1,6 @@
 """Opens a database, runs transactions on it, and says in plain words why one failed."""
 
+import hashlib
 import math
 import os
 import sqlite3
@@ -17,13 +18,23 @@ from sqlalchemy.dialects import postgresql, sqlite
 from .._models.errors import StoreError, StoreFault
 from .._support.own_files import claim_unread
 from .._support.text import one_line
+from .._support.workers import THREADS, Workers
 from .address import Address
+from .line import Line
 from .schema import REVISION, VERSION_TABLE
 from .statements import Statement
 
 T = TypeVar("T")
 
-_CONNECTIONS = 8
+_CONNECTIONS = THREADS - 2
+"""While every connection is stuck, the other threads turn away the jobs that have waited enough."""
+_OLDEST_SQLITE = (3, 35)
+"""The first to know `RETURNING`."""
+_SCHEMA = sa.text(
+    "SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = "
+    f"relnamespace WHERE pg_class.oid = to_regclass('{VERSION_TABLE}')), current_schema())"
+)
+_USUAL_SCHEMA = "public"
 _SQLITE_CLOCK = "(julianday('now') - 2440587.5) * 86400"
 # Not `clock_timestamp()`, with which Postgres can use no index.
 _POSTGRES_CLOCK = "date_part('epoch', statement_timestamp())"
@@ -56,15 +67,18 @@ _IO_FAULT = "cannot be read or written. Its disk may be full, or its file at a s
 class Database:
     """Any thread may use it. It connects, and makes or upgrades the tables, on first use."""
 
-    def __init__(self, address: Address, timeout: float, *, create: bool) -> None:
+    def __init__(self, address: Address, timeout: float, workers: Workers, *, create: bool) -> None:
         self.name, self.timeout = address.name, timeout
+        self.workers = workers
+        """Async code calls the methods in these. Sync code calls them in its own thread."""
         self.identity = address.url or address.name
         self.is_sqlite = address.url is None
         self._address, self._create = address, create
         self._ready = False
+        self._schema = _USUAL_SCHEMA
         for ending in ("", "-wal", "-shm") if self.is_sqlite else ():
             claim_unread(Path(address.name + ending))
-        self._writing = threading.Lock()
+        self._make_lines()
         self.insert: Callable[[sa.Table], Any] = (sqlite if self.is_sqlite else postgresql).insert
         """One that has `on_conflict_do_update`."""
         clock = _SQLITE_CLOCK if self.is_sqlite else _POSTGRES_CLOCK
@@ -81,8 +95,22 @@ class Database:
 
     def open(self) -> None:
         if not self._ready:
-            with self._explained():
-                self._open()
+            with self._in_line(self._opening), self._explained():
+                if not self._ready:
+                    self._open()
+
+    def full_name(self) -> str:
+        """It tells two schemas apart even if the URL names neither. This waits for I/O."""
+        self.open()
+        if self._schema == _USUAL_SCHEMA:
+            return self.name
+        return f"{self.name} {self._schema}"
+
+    def lock_key(self, number: int) -> int:
+        """Once it is open, its own key for an advisory lock. All schemas share one set of keys."""
+        if self._schema == _USUAL_SCHEMA:
+            return number
+        return number ^ int(hashlib.sha256(self._schema.encode()).hexdigest()[:15], 16)
 
     def close(self) -> None:
         for engine in (self._engine, self._pinned):
@@ -96,14 +124,15 @@ class Database:
     def time(self) -> float:
         return float(self.read(sa.select(self.now))[0][0])
 
-    def write(self, work: Callable[[sa.Connection], T], *, durable: bool = True) -> T:
+    def write(
+        self, work: Callable[[sa.Connection], T], *, durable: bool = True, ahead: bool = False
+    ) -> T:
         """Run `work` in one transaction. It is run again if its connection had gone stale.
 
         One that is not durable is much quicker, and a crash of the server or machine may undo it.
+        One that is `ahead` passes this process's others that are waiting.
         """
-        self.open()
-        with self._in_line():
-            return self._attempt(self._engine, lambda c: self._transact(c, work, durable=durable))
+        return self._write(lambda c: self._transact(c, work, durable=durable), ahead=ahead)
 
     def compile(self, statement: sa.ClauseElement) -> Statement:
         return Statement.of(statement, self._engine.dialect)
@@ -119,9 +148,7 @@ class Database:
                 _sync_sqlite(connection, durable=False)
             return int(statement.run(connection, **values).rowcount)
 
-        self.open()
-        with self._in_line():
-            return self._attempt(self._engine, work)
+        return self._write(work)
 
     def ask_pinned(self, query: sa.Executable, values: Mapping[str, Any]) -> bool:
         """Always on the same connection, unless that is lost."""
@@ -129,13 +156,30 @@ class Database:
             self._pinned, lambda connection: bool(connection.scalar(query, values))
         )
 
-    def _attempt(self, engine: sa.Engine, work: Callable[[sa.Connection], T]) -> T:
+    def _make_lines(self) -> None:
+        self._opening = Line(1, self.timeout)
+        self._writing = Line(1, self.timeout)
+        self._connecting = Line(_CONNECTIONS, self.timeout)
+        self._asking_pinned = Line(1, self.timeout)
+
+    def _write(self, work: Callable[[sa.Connection], T], *, ahead: bool = False) -> T:
+        if not self.is_sqlite:
+            return self._attempt(self._engine, work, ahead=ahead)
+        self.open()
+        # Left to SQLite, this process's writers would each sleep and try again, and some starve.
+        with self._in_line(self._writing, ahead=ahead):
+            return self._attempt(self._engine, work, ahead=True)
+
+    def _attempt(
+        self, engine: sa.Engine, work: Callable[[sa.Connection], T], *, ahead: bool = False
+    ) -> T:
         def once() -> T:
             with engine.connect() as connection:
                 return work(connection)
 
         self.open()
-        with self._explained():
+        line = self._connecting if engine is self._engine else self._asking_pinned
+        with self._in_line(line, ahead=ahead), self._explained():
             # The first try is made without tenacity, which would slow every guarded call.
             try:
                 return once()
@@ -169,17 +213,28 @@ class Database:
         return done
 
     @contextmanager
-    def _in_line(self) -> Iterator[None]:
-        # Left to SQLite, this process's writers would each sleep and try again, and some starve.
-        if self.is_sqlite and not self._writing.acquire(timeout=self.timeout):
-            raise self._fault("locked")
+    def _in_line(self, line: Line, *, ahead: bool = False) -> Iterator[None]:
+        if not line.enter(ahead=ahead):
+            raise self._fault(line.fault or "locked")
+        fault = None
         try:
             yield
+        except StoreError as error:
+            if error.code in ("locked", "unreachable"):
+                fault = error.code
+            raise
         finally:
-            if self.is_sqlite:
-                self._writing.release()
+            line.leave(fault)
 
     def _open(self) -> None:
+        if self.is_sqlite and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            oldest = ".".join(map(str, _OLDEST_SQLITE))
+            raise StoreError(
+                f"The store {self.name} needs SQLite {oldest} or later, "
+                f"and this Python has SQLite {sqlite3.sqlite_version}. Use a Python with a newer "
+                "SQLite, or a store on Postgres.",
+                "unreachable",
+            )
         if self.is_sqlite and not self._create and not os.path.exists(self.name):
             raise StoreError(f"There is no store at {self.name}.", "missing")
         with self._engine.connect() as connection:
@@ -189,6 +244,8 @@ class Database:
             )
             try:
                 revision = self._revision(connection)
+                if not self.is_sqlite:
+                    self._schema = connection.scalar(_SCHEMA) or _USUAL_SCHEMA
             finally:
                 _roll_back(connection)
             if revision is None and not self._create:
@@ -232,7 +289,8 @@ class Database:
 
     def _migrate(self, connection: sa.Connection) -> None:
         if not self.is_sqlite:
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            key = self.lock_key(_MIGRATION_LOCK)
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
         if self._revision(connection) == REVISION:
             return
         from alembic import command, config
@@ -352,7 +410,7 @@ def _in_child() -> None:
     for database in list(_DATABASES):
         database._engine.dispose(close=False)
         database._pinned.dispose(close=False)
-        database._writing = threading.Lock()
+        database._make_lines()
 
 
 if hasattr(os, "register_at_fork"):

@@ -51,6 +51,7 @@ class StoredLedger:
     ) -> None:
         self._entered = entered
         self._database = database
+        self.workers = database.workers
         self._meters = Meters(database)
         self._sessions = Sessions(database, entered, idle)
         self._settle_if_open = database.compile(
@@ -144,11 +145,11 @@ class StoredLedger:
 
     def mark(self) -> str:
         time.sleep(0.002)  # SQLite's clock counts milliseconds, and earlier calls must be earlier.
-        return f"{digest(self._database.name)} {self._database.time()}"
+        return f"{digest(self._database.full_name())} {self._database.time()}"
 
     def since(self, mark: str, session: str, part: str | None = None) -> list[Call] | None:
         name, moment = mark.split()
-        if name != digest(self._database.name):
+        if name != digest(self._database.full_name()):
             return None
         wanted = calls.c.life == self._sessions.life(session)
         if part:

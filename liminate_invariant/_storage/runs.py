@@ -1,15 +1,11 @@
 """Stored runs: each is one row, which holds its latest result and is written under a lease."""
 
-import os
-import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-import tenacity
 from pydantic import ValidationError
 
 from liminate_coverage import Evidence
@@ -211,107 +207,6 @@ def write_evidence(database: Database, connection: sa.Connection, evidence: list
         )
         key = schema.evidence.primary_key
         connection.execute(new.on_conflict_do_update(index_elements=key, set_=latest))
-
-
-class Lease:
-    """The right to drive one run. Each write checks it, so a worker that lost it writes nothing.
-
-    Set `result`, and then call a method in a thread. Whichever thread comes last, it is the latest
-    result that is stored.
-    """
-
-    def __init__(self, database: Database, seconds: float, result: InvariantResult) -> None:
-        self.result = result
-        self.run_id = result.run_id
-        self.ends = 0.0
-        """On `time.monotonic`, and never later than it does on the database's clock."""
-        self._database, self._seconds = database, seconds
-        self._token = os.urandom(16).hex()
-        self.fence = Fence(database.identity, self.run_id, self._token)
-        self._mine = sa.and_(runs.c.id == self.run_id, runs.c.lease == self._token)
-        self._lock = threading.Lock()
-        self._over = threading.Event()
-        self._held = False
-        self._saved = result
-        self._tags: Mapping[str, str] = {}
-        self._evidence: set[Evidence] = set(result.evidence)
-
-    def take(self, *, resuming: bool) -> None:
-        with self._lock:
-            if self._over.is_set():
-                return
-            self._database.time()  # The first use sets the store up, on no lease's time.
-            began = time.monotonic()
-            self._database.write(lambda connection: self._take(connection, resuming))
-            self._held, self.ends = True, began + self._seconds
-        threading.Thread(target=self._renew, name="invariant-lease", daemon=True).start()
-
-    def save(self, *, release: bool = False) -> None:
-        """A server that is restarting is waited for, as long as is now left of the lease."""
-        with self._lock:
-            # The end is fixed here, since renewals may go on succeeding while every save fails.
-            retrying = tenacity.Retrying(
-                retry=tenacity.retry_if_exception(_is_unreachable),
-                stop=tenacity.stop_after_delay(self.ends - time.monotonic()),
-                wait=tenacity.wait_fixed(0.2),
-                reraise=True,
-            )
-            try:
-                if self._held:
-                    retrying(self._save_once, release)
-            finally:
-                if release:
-                    self._over.set()
-                    self._held = False
-
-    def lost(self) -> StoreError:
-        return StoreError(
-            f"This worker's lease on the run {self.run_id!r} ran out, so it stopped. "
-            "Another worker may have gone on with the run.",
-            "leased",
-        )
-
-    def _take(self, connection: sa.Connection, resuming: bool) -> None:
-        lease = {"lease": self._token, "lease_until": self._database.now + self._seconds}
-        take_row(self._database, connection, self.result, lease, resuming=resuming)
-
-    def _save_once(self, release: bool) -> None:
-        result, changes = self.result, {}
-        if result is not self._saved:
-            changes = columns_of(self._database, result)
-        if release:
-            changes |= {"lease_until": 0}
-        evidence = [record for record in result.evidence if record not in self._evidence]
-
-        def write(connection: sa.Connection) -> None:
-            update = runs.update().where(self._mine).values(changes).returning(runs.c.number)
-            if (number := connection.scalar(update)) is None:
-                raise self.lost()
-            if result.tags != self._tags:
-                write_tags(connection, number, result.tags)
-            write_evidence(self._database, connection, evidence)
-
-        if changes:
-            self._database.write(write)
-        self._saved, self._tags = result, result.tags
-        self._evidence.update(evidence)
-
-    def _renew(self) -> None:
-        longer = runs.update().where(self._mine, runs.c.lease_until > 0)
-        longer = longer.values(lease_until=self._database.now + self._seconds)
-        pause = self._seconds / 3
-        while not self._over.wait(pause):
-            began = time.monotonic()
-            try:
-                kept = self._database.write(lambda connection: connection.execute(longer).rowcount)
-            except StoreError:
-                pause = self._seconds / 30
-                continue
-            self.ends, pause = began + self._seconds if kept else 0, self._seconds / 3
-
-
-def _is_unreachable(error: BaseException) -> bool:
-    return isinstance(error, StoreError) and error.code == "unreachable"
 
 
 def _slot(record: Evidence) -> str:

@@ -9,21 +9,24 @@ import anyio
 
 from .._models.errors import StoreError
 from .._models.result import InvariantResult
-from .._support.calls import call, task_group
+from .._support.calls import task_group
+from .._support.workers import result_of
 from .checkpoints import restore
 from .run_store import RunStore
-from .store import BaseStore
+from .store import BaseStore, workers_of
 
 if TYPE_CHECKING:
-    from .runs import Lease
+    from .leases import Lease
 
 _GRACE = 2.0
 """Seconds that a run which is cancelled, or has failed, gets for its last save."""
+_PAUSE = 0.2
 
 
 class SqlRunStore(RunStore):
     def __init__(self, store: BaseStore, run_id: str) -> None:
         self._store, self._run_id = store, run_id
+        self._workers = workers_of(store)
         self._lease: Lease | None = None
 
     def load(self) -> InvariantResult | None:
@@ -34,26 +37,39 @@ class SqlRunStore(RunStore):
         self._lease.result = result
         # The last result is written as the lease is let go.
         if not result.finished:
-            await call(self._lease.save)
+            await self._write(self._lease, release=False)
 
     @asynccontextmanager
     async def holding(self, first: InvariantResult, *, resuming: bool) -> AsyncIterator[None]:
         """However the block ends, the latest result is saved if it can be, and the lease let go."""
-        lease: Lease = await call(self._store._lease_on, first)
+        lease = await self._workers.run(self._store._lease_on, first)
         self._lease = lease
         try:
-            await call(lease.take, resuming=resuming)
+            await self._workers.run(lease.take, resuming)
             async with task_group() as group:
                 group.start_soon(_cancel_when_lost, lease, group.cancel_scope)
                 with lease.fence.applied():
                     yield
-            await call(lease.save, release=True)
+            await self._write(lease, release=True)
             if not lease.result.finished:
                 raise lease.lost()
         except BaseException:
+            last_save = self._workers.start(lease.abandon)
             with anyio.move_on_after(_GRACE, shield=True), suppress(StoreError):
-                await call(lease.save, release=True)
+                await result_of(last_save)
             raise
+
+    async def _write(self, lease: "Lease", *, release: bool) -> None:
+        """A server that is restarting is waited for, as long as is now left of the lease."""
+        # The end is fixed here, since renewals may go on succeeding while every save fails.
+        deadline = lease.ends
+        while True:
+            try:
+                return await self._workers.run(lease.save, release)
+            except StoreError as error:
+                if error.code != "unreachable" or time.monotonic() >= deadline:
+                    raise
+            await anyio.sleep(_PAUSE)
 
 
 async def _cancel_when_lost(lease: "Lease", run: anyio.CancelScope) -> None:

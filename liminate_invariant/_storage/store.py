@@ -20,13 +20,13 @@ from .._models.errors import StoreError
 from .._models.labels import RunId, check_run_id, check_tags
 from .._models.result import InvariantResult
 from .._models.validation import Duration, Flag, Text, Wanted, checked, in_seconds, validated, where
-from .._support.calls import call
+from .._support.workers import Workers
 from .address import read_address
 
 if TYPE_CHECKING:
     from .database import Database
     from .entered import EnteredSessions
-    from .runs import Lease
+    from .leases import Lease, Renewer
 
 T = TypeVar("T")
 Status = Literal["converged", "not converged", "pending", "unfinished", "interrupted"]
@@ -63,6 +63,8 @@ class BaseStore:
         self._lock = threading.Lock()
         self._opened: Database | None = None
         self._entered: EnteredSessions | None = None
+        self._workers = Workers()
+        self._renewer: Renewer | None = None
 
     def __repr__(self) -> str:
         return f"Store({self._address.name!r})"
@@ -76,7 +78,8 @@ class BaseStore:
         Raises:
             StoreError: There is no such run, or it was pruned.
         """
-        found: InvariantResult | None = await call(self._fetch, name := check_run_id(run_id))
+        name = check_run_id(run_id)
+        found = await self._workers.run(self._fetch, name)
         if found is None:
             raise StoreError(f"The store {self._address.name} has no run {name!r}.", "missing")
         return found
@@ -105,7 +108,7 @@ class BaseStore:
             start = since.timestamp() if since else None
             return runs.pages(self._database(), wanted, status and str(status), start)
 
-        return Pages(pages)
+        return Pages(pages, self._workers)
 
     @validated
     def calls(self, *, outcome: _Outcome | None = None) -> "Pages[StoredCall]":
@@ -120,7 +123,7 @@ class BaseStore:
 
             return ledger.pages(self._database(), outcome)
 
-        return Pages(pages)
+        return Pages(pages, self._workers)
 
     async def settle(self, call_id: str, outcome: Literal["succeeded", "failed"]) -> None:
         """Say how a call ended whose outcome is unknown. One that failed stops counting.
@@ -134,7 +137,7 @@ class BaseStore:
         """
         outcome = checked(_Settled, outcome, "outcome")
         call_id = checked(_CallId, call_id, "call_id")
-        await call(self._settle, call_id, outcome)
+        await self._workers.run(self._settle, call_id, outcome)
 
     async def coverage(self, tracker: CoverageTracker) -> CoverageReport:
         """Give a tracker the evidence that stored runs have found for its invariants.
@@ -146,7 +149,7 @@ class BaseStore:
             Its report.
         """
         checked(_Tracker, tracker, "tracker")
-        await call(self._gather, tracker)
+        await self._workers.run(self._gather, tracker)
         return tracker.report()
 
     async def prune(self, older_than: timedelta | float, *, evidence: bool = False) -> int:
@@ -165,8 +168,7 @@ class BaseStore:
         if older_than not in (0, timedelta(0)):
             checked(Duration, older_than, "older_than")
         checked(Flag, evidence, "evidence")
-        pruned: int = await call(self._prune, in_seconds(older_than), evidence)
-        return pruned
+        return await self._workers.run(self._prune, in_seconds(older_than), evidence)
 
     def close(self) -> None:
         """Close the idle connections. The store opens new ones if it is used again."""
@@ -184,7 +186,9 @@ class BaseStore:
 
         with self._lock:
             if self._opened is None:
-                self._opened = Database(self._address, self._timeout, create=self._create)
+                self._opened = Database(
+                    self._address, self._timeout, self._workers, create=self._create
+                )
             return self._opened
 
     def _fetch(self, run_id: str) -> InvariantResult | None:
@@ -228,9 +232,14 @@ class BaseStore:
         )
 
     def _lease_on(self, result: InvariantResult) -> "Lease":
-        from . import runs
+        from .leases import Lease, Renewer
 
-        return runs.Lease(self._database(), self._lease, result)
+        database = self._database()
+        with self._lock:
+            # A forked child must not keep its parent's leases alive.
+            if self._renewer is None or self._renewer.process != os.getpid():
+                self._renewer = Renewer(database, self._lease)
+            return Lease(self._renewer, result)
 
 
 def database_of(store: BaseStore) -> "Database":
@@ -238,12 +247,17 @@ def database_of(store: BaseStore) -> "Database":
     return store._database()
 
 
+def workers_of(store: BaseStore) -> Workers:
+    """The threads in which async code waits for the store."""
+    return store._workers
+
+
 class Pages(Generic[T]):
     """What `Store.runs` and `Store.calls` give. It is read once."""
 
     # Not an async generator, which would be left unfinished by a reader that stops early.
-    def __init__(self, start: Callable[[], Iterator[list[T]]]) -> None:
-        self._start = start
+    def __init__(self, start: Callable[[], Iterator[list[T]]], workers: Workers) -> None:
+        self._start, self._workers = start, workers
         self._pages: Iterator[list[T]] | None = None
         self._page: deque[T] = deque()
 
@@ -259,7 +273,7 @@ class Pages(Generic[T]):
         return self
 
     async def __anext__(self) -> T:
-        if self._page or await call(self._fill):
+        if self._page or await self._workers.run(self._fill):
             return self._page.popleft()
         raise StopAsyncIteration
 

@@ -34,7 +34,7 @@ class Turn:
     def __init__(self, database: Database, digest: str) -> None:
         self.patience = database.timeout
         self._database, self._number = database, int(digest[:15], 16)
-        self._claim = os.getpid(), database.name, self._number
+        self._claim = os.getpid(), database.identity, self._number
         self._lock = threading.Lock()
         self._taken = self._over = False
 
@@ -70,7 +70,7 @@ class Turn:
             del _CLAIMS[self._claim]
 
     def _ask(self, query: sa.Executable) -> bool:
-        return self._database.ask_pinned(query, {"number": self._number})
+        return self._database.ask_pinned(query, {"number": self._database.lock_key(self._number)})
 
 
 class Turns:

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from .._models.errors import StoreError
 from .._models.result import InvariantResult
-from .._support.calls import call
 from .run_store import RunStore
 from .runs import UNTIL_RELEASED, Fence, columns_of, fetch, take_row, write_evidence, write_tags
 from .schema import runs
@@ -77,17 +76,21 @@ class WorkflowRunStore(RunStore):
     async def holder(self) -> Writer | None:
         """The last to write, if a workflow holds the run."""
         query = sa.select(runs.c.lease).where(self._this, runs.c.lease_until == UNTIL_RELEASED)
-        rows = await call(self._database.read, query)
+        rows = await self._database.workers.run(self._database.read, query)
         return _writer_of(rows[0].lease) if rows else None
 
     async def evict(self, holder: Writer) -> None:
         """Take the run from a workflow that ended without letting go of it."""
         update = runs.update().where(self._this, runs.c.lease == holder.token)
         update = update.values(lease=None, lease_until=0)
-        await call(self._database.write, lambda connection: connection.execute(update))
+        await self._database.workers.run(
+            self._database.write, lambda connection: connection.execute(update)
+        )
 
     async def _write(self, result: InvariantResult | None, until: float) -> None:
-        await call(self._database.write, lambda connection: self._update(connection, result, until))
+        await self._database.workers.run(
+            self._database.write, lambda connection: self._update(connection, result, until)
+        )
 
     def _update(
         self, connection: sa.Connection, result: InvariantResult | None, until: float

@@ -65,7 +65,7 @@ async def in_daemon_thread(work: Callable[[], Any]) -> Any:
     errors: list[BaseException] = []
 
     def target() -> None:
-        _forget_event_loop()
+        forget_event_loop()
         try:
             results.append(work())
         except StopIteration:  # It cannot travel through a coroutine.
@@ -91,6 +91,14 @@ async def in_daemon_thread(work: Callable[[], Any]) -> Any:
     return results[0]
 
 
+def from_any_thread(fn: Callable[[], object]) -> Callable[[], object]:
+    """A function by which any thread can have this event loop call `fn` soon."""
+    # anyio's own way waits for the loop, and refuses to be used from one.
+    loop: Any = anyio.lowlevel.current_token().native_token
+    soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
+    return lambda: soon(fn)
+
+
 def _discard(results: list[Any]) -> None:
     # A coroutine that is merely dropped prints a warning.
     for result in results:
@@ -98,7 +106,7 @@ def _discard(results: list[Any]) -> None:
             result.close()
 
 
-def _forget_event_loop() -> None:
+def forget_event_loop() -> None:
     # The copied context says that a loop is running, so the function could not start its own.
     if (sniffio := sys.modules.get("sniffio")) is not None:
         sniffio.current_async_library_cvar.set(None)

@@ -363,7 +363,7 @@ async def test_a_slow_ledger_stays_off_the_event_loop_and_a_broken_one_blocks(gu
         blocking = True
 
         def __getattr__(self, name):
-            if name != "turn":  # That only makes an object.
+            if name not in ("turn", "workers"):  # These wait for nothing.
                 threads.add(threading.get_ident())
             return getattr(ledger, name)
 

@@ -257,3 +257,11 @@ async def test_a_save_that_keeps_failing_ends_although_the_lease_is_renewed(
     with anyio.fail_after(10), pytest.raises(invariant.StoreError, match=r"\(no\)") as raised:
         await invariant.run(CAP, lambda task: {"amount": 1}, store=store)
     assert raised.value.result is not None
+
+
+def test_a_sqlite_that_is_too_old_is_named_by_its_version(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr("sqlite3.sqlite_version", "3.34.1")
+    error = fault("unreachable", save, invariant.Store(tmp_path / "runs.db"))
+    assert "needs SQLite 3.35 or later, and this Python has SQLite 3.34.1" in str(error)
+    assert list(tmp_path.iterdir()) == []

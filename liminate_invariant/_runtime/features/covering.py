@@ -9,8 +9,7 @@ from ..._guards.attempts import catch_up_async
 from ..._guards.effect import using_ledger, without_ledgers
 from ..._models.evidence import Findings
 from ..._models.result import InvariantResult
-from ..._storage.store import BaseStore
-from ..._support.calls import call
+from ..._storage.store import BaseStore, workers_of
 from ..driver import Driver, Feature, Perform, Rest
 
 
@@ -28,8 +27,9 @@ class Covering(Feature):
 
     async def start(self, driver: Driver) -> None:
         if self._store is not None:
-            await call(self._store._gather, self._tracker, driver.state.contract.digest)
-            await call(self._calls.share, self._store, driver.state.run_id)
+            workers = workers_of(self._store)
+            await workers.run(self._store._gather, self._tracker, driver.state.contract.digest)
+            await workers.run(self._calls.share, self._store, driver.state.run_id)
 
     async def around_command(
         self, driver: Driver, command: Command, perform: Perform

@@ -4,7 +4,6 @@ from ..._core.messages import Ask, Command, Observation
 from ..._guards.guard import Guard
 from ..._guards.runs import RunGuard
 from ..._models.result import InvariantResult
-from ..._support.calls import call
 from ..describing import PreparedRun
 from ..driver import Driver, Feature, Perform, Rest
 
@@ -33,7 +32,7 @@ class Guarding(Feature):
 
     async def start(self, driver: Driver) -> None:
         if driver.resuming:
-            await call(self._guard.restore, driver.state.cycle.number)
+            await self._guard.workers.run(self._guard.restore, driver.state.cycle.number)
             self.before_step(driver)
             driver.tell(self._guard.news(at_work=False))
 

@@ -1,0 +1,67 @@
+"""Where this process's threads wait for a connection, or for SQLite's one place to write."""
+
+import threading
+import time
+from collections import deque
+
+from .._models.errors import StoreFault
+from .._support.workers import QUEUED_AT
+
+
+class Line:
+    """First come, first served. A wait counts against the timeout only while the line stands still.
+
+    So no caller fails merely because many are ahead of it. If the database is stuck, all who wait
+    give up together, and not one timeout after another.
+    """
+
+    def __init__(self, places: int, timeout: float) -> None:
+        self._free, self._timeout = places, timeout
+        self._lock = threading.Lock()
+        self._waiting: deque[threading.Event] = deque()
+        self._moved = 0.0
+        self.fault: StoreFault | None = None
+        """Why the last to leave got nowhere, if the database was locked or did not answer."""
+
+    def enter(self, *, ahead: bool = False) -> bool:
+        """False, without a place, if the line has stood still for the whole timeout."""
+        now = time.monotonic()
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                if not self.fault:
+                    self._moved = now
+                return True
+            called = threading.Event()
+            if ahead:
+                self._waiting.appendleft(called)
+            else:
+                self._waiting.append(called)
+        arrived = QUEUED_AT.get() or now
+        try:
+            while (left := max(arrived, self._moved) + self._timeout - time.monotonic()) > 0:
+                if called.wait(left):
+                    return True
+        except BaseException:
+            if not self._give_up(called):
+                self.leave(self.fault)
+            raise
+        return not self._give_up(called)
+
+    def leave(self, fault: StoreFault | None) -> None:
+        with self._lock:
+            self.fault = fault
+            if not fault:
+                self._moved = time.monotonic()
+            if self._waiting:
+                self._waiting.popleft().set()
+            else:
+                self._free += 1
+
+    def _give_up(self, called: threading.Event) -> bool:
+        """False if it has been given a place after all."""
+        with self._lock:
+            if called.is_set():
+                return False
+            self._waiting.remove(called)
+            return True
