@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from .._models.effects import Call
+from .._support.workers import Workers
 from .facts import CallList
 
 ZERO, ONE = Fraction(0), Fraction(1)
@@ -73,6 +74,8 @@ class Ledger(Protocol):
 
     blocking: bool
     """Whether its methods wait for I/O, so that async callers must use a thread."""
+    workers: Workers
+    """The threads for that."""
 
     def recount(self, tallies: Sequence[Tally]) -> None:
         """Before `reserve`: let these count the calls that were made under other limits."""

@@ -32,9 +32,13 @@ class Turn:
     def __init__(self, database: Database, digest: str) -> None:
         self.patience = database.timeout
         self._database, self._number = database, int(digest[:15], 16)
-        self._claim = os.getpid(), database.name, self._number
+        self._claim = os.getpid(), database.identity, self._number
         self._lock = threading.Lock()
         self._taken = self._over = False
+
+    @property
+    def _key(self) -> int:
+        return self._database.lock_key(self._number)
 
     def take(self) -> bool:
         self._database.open()  # One that is refused gets no file beside it.
@@ -46,7 +50,7 @@ class Turn:
                 if self._database.is_sqlite:
                     self._taken = _FILES.lock(self._database.name, self._number)
                 else:
-                    self._taken = _locks_in(self._database).lock(self._database, self._number)
+                    self._taken = _locks_in(self._database).lock(self._database, self._key)
             finally:
                 if not self._taken:
                     del _CLAIMS[self._claim]
@@ -55,7 +59,7 @@ class Turn:
     def is_held(self) -> bool:
         if self._database.is_sqlite or not self._taken:
             return self._taken
-        return _locks_in(self._database).holds(self._number)
+        return _locks_in(self._database).holds(self._key)
 
     def leave(self) -> None:
         with self._lock:
@@ -65,7 +69,7 @@ class Turn:
             if self._database.is_sqlite:
                 _FILES.unlock(self._database.name, self._number)
             else:
-                _locks_in(self._database).unlock(self._number)
+                _locks_in(self._database).unlock(self._key)
             del _CLAIMS[self._claim]
 
 
