@@ -7,9 +7,9 @@ from typing import Any
 from .._models.errors import InputError
 from .._models.kinds import Kind
 from .._models.labels import check_run_id, check_tags
+from .._models.masks import MaskItems
 from .._models.validation import checked
 from .._models.values import normalize_key
-from .._runtime.masking import MaskItems
 from .._runtime.probes import BEFORE
 from .._runtime.store import Store
 from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from .._contract import Invalid, Rules
+from .._models.effects import REAL_ARGUMENTS, Call
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
-from .._models.values import normalize_key, why_unreadable
+from .._models.values import normalize_key, unreadable, why_unreadable
+from .._support.masking import MARK
 from .messages import Called, GuardNews
 from .state import State
 
@@ -63,11 +65,28 @@ def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, st
             )
             values[name] = Invalid(None, doubts[name])
         else:
-            records = [call.arguments for call in calls if call.outcome == "succeeded"]
+            records = [_evidence(call) for call in calls if call.outcome == "succeeded"]
             if not rules.inputs[name].fields:
                 records = list(map(_only_data, records))
             values[name] = rules.read(name, records)
     return values, doubts
+
+
+def _evidence(call: Call) -> dict[str, Any]:
+    """Its arguments. Stars in place of a secret must not pass for the secret, or for another."""
+    if REAL_ARGUMENTS not in call.digests:
+        return call.arguments
+    return {name: _unless_starred(value) for name, value in call.arguments.items()}
+
+
+def _unless_starred(value: Any) -> Any:
+    if isinstance(value, dict) and why_unreadable(value) is None:
+        return {name: _unless_starred(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_unless_starred, value))
+    if isinstance(value, str) and MARK in value:
+        return unreadable("a secret that was not stored")
+    return value
 
 
 def _only_data(arguments: dict[str, Any]) -> dict[str, Any]:

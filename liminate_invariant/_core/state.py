@@ -186,6 +186,8 @@ class GuardSlot:
     """While the agent is at work: which stored ledger its guard has, and from when."""
     own_session: bool = False
     """Whether the session was made for this run, and so ends with it."""
+    judged_arguments: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By tool, the arguments that a claim, a `per` or an `after` reads again after a resume."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -408,6 +408,9 @@ class GuardAttempt(Attempt):
 
     def _announce(self, breaches: list[Breach], repeats: Call | None = None) -> None:
         guard, made, log = self._guard, self._call, self._log()
+        if breaches:
+            mask = made._default_mask()
+            breaches = [one.model_copy(update={"message": mask(one.message)}) for one in breaches]
         event = CallDecided(
             run_id=made.run_id,
             cycle=made.cycle,

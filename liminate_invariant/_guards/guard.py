@@ -11,6 +11,7 @@ from .._contract import ContractSource
 from .._models.effects import Call
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
+from .._models.masks import MaskItems, make_mask
 from .._models.validation import (
     Duration,
     Flag,
@@ -23,6 +24,7 @@ from .._models.validation import (
     where,
 )
 from .._models.values import is_masked, normalize_key
+from .._support.masking import MASK, Mask
 from .attempts import Tool, attempt_async, attempt_sync, guarded, signature_of
 from .calls import Ended, GuardAttempt, GuardState
 from .facts import Facts
@@ -52,6 +54,7 @@ class Guard:
             seconds. The totals of its limits are kept for good.
         on_event: A sync function that gets each decision, as an `events.CallDecided`.
         log_values: Whether log lines hold the reasons, which quote arguments and facts.
+        mask: Secrets to keep out of the store, as for `run`. It also covers calls outside any run.
 
     Raises:
         OptionError: An argument makes no sense.
@@ -66,11 +69,13 @@ class Guard:
         session_timeout: Duration = 3600,
         on_event: _Listener | None = None,
         log_values: Flag = False,
+        mask: MaskItems | None = None,
     ) -> None:
         idle = in_seconds(session_timeout)
         ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
         self._state = GuardState(ledger, mode, on_event, log_values)
         self._store = store
+        self._mask: Mask | None = make_mask(mask) if mask else None
         self._rules: dict[str, ToolRule] = {}
         self._parameters: dict[str, list[str] | None] = {}
         """Of each tool that has been wrapped; None if it has `**kwargs`."""
@@ -376,7 +381,8 @@ class Guard:
         runs = around.runs + ((run,) if run else ())
         place = Place(session, ledger, runs, around.process, in_run or around.in_run)
         places: Any = {**(PLACES.get() or {}), self._state: place}
-        with setting(PLACES, places), ledger.keeping(session, own=own):
+        mask = self._mask.beside(MASK.get()) if self._mask else MASK.get()
+        with setting(PLACES, places), setting(MASK, mask), ledger.keeping(session, own=own):
             yield
 
     def _restore(

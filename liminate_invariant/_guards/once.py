@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from .._models.effects import Call
+from .._models.effects import REAL_ARGUMENTS, Call
 from .._models.errors import InvariantError
+from .._models.values import whole_numbers
 from .._support.digests import short_digest
 from .._support.masking import MASK
 
@@ -40,16 +41,7 @@ def idempotency_key() -> str:
 def signature(call: Call) -> str:
     """The same for two calls of one tool with the same arguments."""
     opaque = {name: digest for name, digest in call.digests.items() if name in call.arguments}
-    return json.dumps([call.tool, _whole(call.arguments), opaque], sort_keys=True)
-
-
-def _whole(value: Any) -> Any:
-    """With 80.0 written as 80, since a model may spell it either way."""
-    if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return json.dumps([call.tool, whole_numbers(call.arguments), opaque], sort_keys=True)
 
 
 class Returned(NamedTuple):
@@ -68,6 +60,8 @@ class Repeats:
         self._earlier: dict[str, list[Call]] = {}
         """The calls before this turn of the agent's that are yet to be repeated in it."""
         self._lost: dict[str, Call] = {}
+        self._masked: set[tuple[str, str]] = set()
+        """The tool and the run of each earlier call that is known only by its arguments' digest."""
         self._numbers: Counter[str] = Counter()
         """How many idempotency keys each signature has used up."""
         self._free: dict[str, list[int]] = {}
@@ -83,6 +77,9 @@ class Repeats:
                 self._lost[call.tool] = call
             elif call.outcome != "blocked" and not call.id.startswith("stray "):
                 same = signature(call)
+                if digest := call.digests.get(REAL_ARGUMENTS):
+                    same = digest
+                    self._masked.add((call.tool, call.run_id))
                 self._numbers[same] += call.outcome != "unknown"
                 if call.outcome != "failed":
                     self._earlier.setdefault(same, []).append(call)
@@ -91,13 +88,23 @@ class Repeats:
         """The earlier call that this one repeats. It succeeded, or its outcome is unknown."""
         if not self._earlier:
             return self._lost.get(call.tool)
-        found = self._earlier.get(signature(call))
+        found = self._with_arguments_of(call)
         if not found and (mask := MASK.get()):
             # A resumed run knows its earlier calls only without their secrets.
-            found = self._earlier.get(signature(call._masked(mask)))
+            found = self._with_arguments_of(call._masked(mask))
         if not found:
             return self._lost.get(call.tool)
         return found.pop(0) if found[0].outcome == "succeeded" else found[0]
+
+    def _with_arguments_of(self, call: Call) -> list[Call] | None:
+        same = signature(call)
+        for tool, run_id in self._masked:
+            if tool == call.tool:
+                digest = call._digest_of_arguments(run_id)
+                if masked := self._earlier.pop(digest, None):
+                    self._earlier[same] = masked + self._earlier.get(same, [])
+                self._numbers[same] += self._numbers.pop(digest, 0)
+        return self._earlier.get(same)
 
     def take_key(self, same: str) -> tuple[int, str]:
         if free := self._free.get(same):

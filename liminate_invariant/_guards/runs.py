@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
@@ -15,12 +15,14 @@ from .._models.errors import OptionError, StoreError, did_you_mean
 from .._models.events import CallDecided
 from .._models.values import normalize_key
 from .._support.calls import call as in_thread
+from .._support.masking import DEFAULT_MASK
+from .arguments import argument_of
 from .attempts import catch_up, catch_up_async
 from .calls import NEEDS_A_STORE
 from .guard import Guard
 from .ledger import LedgerStore
 from .once import LOST
-from .sessions import PROBE_PREFIX, RunCalls
+from .sessions import PROBE_PREFIX, RunCalls, setting
 
 _LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
 _UNSEEN = "The ledger could not tell which calls were made while the agent was at work."
@@ -81,7 +83,21 @@ def guard_slot(
         guard.describe_rules(),
         call_prefix=f"{unique}-",
         own_session=is_own,
+        judged_arguments=_judged_arguments(guard, rules),
     )
+
+
+def _judged_arguments(guard: Guard, rules: Rules) -> dict[str, tuple[str, ...]]:
+    judged = {}
+    for tool, rule in guard._rules.items():
+        fields = [limit.per for limit in rule.limits]
+        fields += guard._state.awaited.get(tool, ())
+        for name in lists_in(rules.given, [tool]):
+            fields += rules.inputs[name].fields
+        names = {normalize_key(argument_of(field)) for field in fields if field}
+        if names:
+            judged[tool] = tuple(sorted(names))
+    return judged
 
 
 def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
@@ -200,10 +216,15 @@ class RunGuard:
                 self._calls.doubt(call.tool)
         return calls or []
 
-    def in_session(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def in_session(self) -> Iterator[None]:
         """For the whole run. What a probe or a check calls is guarded, but is not the agent's."""
         own = self._slot.own_session
-        return self._guard._enter(self._session, self._ledger, in_run=True, own=own)
+        with (
+            setting(DEFAULT_MASK, self._calls.mask),
+            self._guard._enter(self._session, self._ledger, in_run=True, own=own),
+        ):
+            yield
 
     def end(self) -> None:
         """The run has given its result, which holds its calls."""

@@ -16,6 +16,7 @@ from .._models.effects import Call, CallMode
 from .._models.errors import InvariantError
 from .._models.events import CallDecided
 from .._models.exchange import Failure, claimless_failure
+from .._support.masking import DEFAULT_MASK, DefaultMask
 from .ledger import Ledger
 from .once import Repeats, Returned
 
@@ -66,6 +67,9 @@ class RunCalls:
         """By what each call was for, the blocked calls that the agent has not mended."""
         self._events: list[CallDecided] = []
         self._repeats = Repeats(run_id)
+        # A run inside another may repeat what the outer one has seen, and the other way round.
+        self.mask = DEFAULT_MASK.get() or DefaultMask()
+        self.mask.show([[call.arguments, call.result] for call in slot.calls])
 
     def begin_turn(self, cycle: int) -> None:
         with self._lock:
@@ -106,6 +110,7 @@ class RunCalls:
             if only_if_asking and not self.asking:
                 return False
             self._changed[call.id] = self._all[call.id] = call
+            self.mask.show([call.arguments, call.result])
             if call.outcome == "blocked":
                 failure = claimless_failure("effect", "EFFECT_BLOCKED", call.reason, MEMBER.get())
                 self._blocked.setdefault(purpose, []).append(failure)

@@ -11,6 +11,7 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 from .._agents.coding.base import CodingAgent, Event
+from .._support.digests import short_digest
 from .._support.files import lock_for
 from .._support.signals import end_with_us
 from .._support.text import count, inert, tail
@@ -94,7 +95,7 @@ class _Gate:
         if session.idle and session.unverified == {}:
             return False
         baseline = f"{session.baseline}.json"
-        shutil.copyfile(file.with_name(baseline), self._file.with_name(baseline))
+        shutil.copy(file.with_name(baseline), self._file.with_name(baseline))
         session.begin_turn("", self._began)
         sessions.save(self._file, session)
         return True
@@ -112,7 +113,7 @@ class _Gate:
             return Reply()
         session.idle = ""
         if event.source in _PERSONS:
-            session.begin_turn(event.text[:_MAX_GOAL], self._began)
+            session.begin_turn(session.masked(event.text)[:_MAX_GOAL], self._began)
             reply = reply.noting(self._permit(session))
         sessions.save(self._file, session)
         return reply
@@ -228,7 +229,7 @@ class _Gate:
         return None
 
     def _judged(self, session: Session, file: Path) -> tuple[Session, Reply]:
-        event = json.dumps(self._event)
+        event = short_digest(self._event)
         # With the hook installed twice, one stop must still be one cycle.
         if session.last and session.last[0] == event and session.last[1] > self._began:
             return session, Reply(*session.last[2])

@@ -138,4 +138,4 @@ def _write(path: Path, settings: dict[str, Any]) -> None:
     text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
     text = text.replace("\n", "\r\n") if "\r\n" in old else text
     path.parent.mkdir(exist_ok=True)
-    write_atomically(path, text.encode(errors="backslashreplace"))
+    write_atomically(path, text.encode(errors="backslashreplace"), shared=True)

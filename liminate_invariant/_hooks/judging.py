@@ -140,6 +140,7 @@ async def begin(
     wired, now = wiring(job.tool, settings), stamp(versions(watch))
     session = Session(str(folder), str(root), texts, pinned, wired, watch, untouched=now, idle=now)
     session.tool, session.baseline = job.tool.name, name
+    session.mask_patterns, session.mask_variables = config.mask.patterns, config.mask.env
     for path in map(os.path.abspath, _code_files(config)):
         session.code[path] = content_of(path).decode(errors="replace")
     session.commit = session.head = head_of(root)
@@ -220,8 +221,7 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     options["max_cycles"] = most if may_block else 1
     if event.planning:
         session.running = False
-    # Gemini CLI may send all that the agent has said since the prompt.
-    turn = _Turn(writable(event.text.removeprefix(f"{session.said}\n")))
+    turn = _Turn(writable(session.news_in(event.text)))
     file = job.kept("run")
     earlier = _loaded(file if session.running else job.kept(session.baseline))
     spec = _describe(_allowing(config, session), session, options, turn, earlier)
@@ -232,7 +232,8 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     session.running, session.said, session.passed, session.in_review = False, "", "", ""
     session.unverified = None
     if turn.task is not None:
-        session.running, session.said = True, event.text
+        session.running = True
+        session.note_said(event.text)
         return session, Reply(notices.blocked(result), _feedback(turn.task, tool.max_message))
     if status_of(result) is not RunStatus.CONVERGED:
         return session, _let_go(session, result, prepared, planning=event.planning)

@@ -10,7 +10,9 @@ from typing import Any
 import platformdirs
 
 from .._agents.coding.base import CodingAgent
+from .._support.digests import short_digest
 from .._support.files import write_atomically
+from .._support.masking import Mask, default_mask
 from .protocol import PROGRAM
 from .watch import Watch
 
@@ -62,19 +64,40 @@ class Session:
     """The files' stamp when the person was last asked to approve edits."""
     doubts_prompts: bool = False
     """The agent has scheduled a prompt that would allow an edit."""
+    mask_patterns: list[str] = field(default_factory=list)
+    mask_variables: list[str] = field(default_factory=list)
     goal: str = ""
     running: bool = False
     """Whether a run is under way. It is kept in a file beside this one, as the baseline is."""
     said: str = ""
-    """The agent's message at that run's last stop."""
+    """The length and digest of the agent's message at that run's last stop."""
     may_block: bool = True
     """False from when a run has failed until the next prompt."""
     last: list[Any] = field(default_factory=list)
-    """The last stop that was judged: its event, when it was answered, and the reply."""
+    """The last stop that was judged: its event's digest, when it was answered, and the reply."""
 
     def begin_turn(self, goal: str, prompted: float) -> None:
         self.goal, self.prompted, self.approval = goal, prompted, ""
         self.running, self.said, self.may_block, self.last = False, "", True, []
+
+    def masked(self, text: str) -> str:
+        secrets = filter(None, (os.environ.get(name, "").strip() for name in self.mask_variables))
+        return default_mask()(Mask(self.mask_patterns, secrets)(text))
+
+    def note_said(self, message: str) -> None:
+        """The message itself is not kept, since it may hold a secret."""
+        self.said = _stand_in(f"{message}\n")
+
+    def news_in(self, message: str) -> str:
+        """Gemini CLI may send all that the agent has said since the prompt."""
+        length = self.said.partition(" ")[0]
+        if length.isdecimal() and _stand_in(message[: int(length)]) == self.said:
+            return message[int(length) :]
+        return message
+
+
+def _stand_in(text: str) -> str:
+    return f"{len(text)} {short_digest(text)}"
 
 
 def _folder() -> Path:

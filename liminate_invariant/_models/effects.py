@@ -1,17 +1,24 @@
 """What guarded tools have done, as plain serialisable data."""
 
+import hashlib
+import json
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from .._support.masking import Mask
+from .._support.masking import DEFAULT_MASK, MASK, DefaultMask, Mask
 from .base import Record
-from .values import masked_data
+from .values import masked_by_default, masked_data, normalize_key, whole_numbers
 
 Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
 _Fraction = Annotated[str, Field(pattern=r"^-?[0-9]{1,2000}(/[1-9][0-9]{0,2000})?$")]
+
+REAL_ARGUMENTS = "***"
+"""Among the digests of a call whose arguments were masked by default: that of the real ones."""
+_ROUNDS = 2_000
 
 
 # No model, which would take several times the memory: a guard keeps each session's calls.
@@ -43,6 +50,40 @@ class Call:
             result=masked_data(self.result, mask, judged=True),
             reason=mask(self.reason),
         )
+
+    def _masked_by_default(self, mask: DefaultMask, kept: Collection[str] = ()) -> Self:
+        """`mask` has been shown this call. `kept` names, normalized, arguments to leave alone."""
+        arguments = masked_by_default(self.arguments, mask)
+        for name, value in self.arguments.items():
+            if kept and normalize_key(name) in kept:
+                arguments[name] = value
+        digests = self.digests
+        if arguments != self.arguments and REAL_ARGUMENTS not in digests:
+            digests = digests | {REAL_ARGUMENTS: self._digest_of_arguments(self.run_id)}
+        result, reason = masked_by_default(self.result, mask), mask(self.reason)
+        return replace(self, arguments=arguments, result=result, reason=reason, digests=digests)
+
+    def _digest_of_arguments(self, run_id: str) -> str:
+        """Lets a resumed run tell a repeat from a call that differs only in its secret.
+
+        It is salted and slow, since the secret may be a password. Outside a run it is not needed.
+        """
+        if not run_id:
+            return ""
+        opaque = {name: digest for name, digest in self.digests.items() if name in self.arguments}
+        text = json.dumps([self.tool, whole_numbers(self.arguments), opaque], sort_keys=True)
+        return hashlib.pbkdf2_hmac("sha256", text.encode(), run_id.encode(), _ROUNDS, 12).hex()
+
+    def _default_mask(self) -> DefaultMask:
+        """The mask of the run under way, or else a new one. It knows this call's secrets."""
+        mask = DEFAULT_MASK.get() or DefaultMask()
+        mask.show([self.arguments, self.result])
+        return mask
+
+    def _as_stored(self) -> Self:
+        mask = MASK.get()
+        call = self if mask is None else self._masked(mask)
+        return call._masked_by_default(self._default_mask())
 
 
 @dataclass(slots=True, kw_only=True)

@@ -20,7 +20,8 @@ from uuid import UUID
 from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError, core_schema, to_jsonable_python
 
-from .._support.masking import MARK, Mask
+from .._support.credentials import holds_secrets, is_secret_value
+from .._support.masking import MARK, DefaultMask, Mask
 from .._support.numbers import as_data, unquoted
 from .._support.text import one_line
 from .probe import PENDING
@@ -95,8 +96,32 @@ def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
     return unreadable(shown) if judged else shown
 
 
+def masked_by_default(
+    value: Any, mask: DefaultMask, *, by_name: bool = True, is_secret: bool = False
+) -> Any:
+    """Plain data with stars in its texts. It keeps its shape, and `is_masked` is not changed.
+
+    With `by_name`, a text that has a secret name is masked whole.
+    """
+    if isinstance(value, str):
+        return MARK if is_secret and is_secret_value(value) else mask(value)
+    if isinstance(value, dict):
+        shown = {}
+        for key, item in value.items():
+            secret = by_name and (is_secret or holds_secrets(key, item))
+            shown[mask(key)] = masked_by_default(item, mask, by_name=by_name, is_secret=secret)
+        return shown
+    if isinstance(value, list):
+        items = []
+        for item in value:
+            secret = is_secret and not isinstance(item, dict)
+            items.append(masked_by_default(item, mask, by_name=by_name, is_secret=secret))
+        return items
+    return value
+
+
 def is_masked(value: Any) -> bool:
-    """Whether `masked_data` has made any part of it unreadable."""
+    """Whether a mask that the caller gave has made any part of it unreadable."""
     if (why := why_unreadable(value)) is not None:
         return MARK in why
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
@@ -141,6 +166,15 @@ def sharing(new: Any, old: Any) -> Any:
         items = [*map(sharing, new, old), *new[len(old) :]]
         return old if len(new) == len(old) and all(map(operator.is_, items, old)) else items
     return old if new == old else new
+
+
+def whole_numbers(value: Any) -> Any:
+    """With 80.0 written as 80, since a model may spell it either way."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def written(value: Any) -> str:

@@ -121,7 +121,8 @@ class BatchWorker:
         deadline = time.monotonic() + store._lease + 2 * _LEASE_POLL
         while True:
             left: InvariantResult | None = await call(stored.load)
-            if left is None or left.finished or left.goal != job.goal:
+            # The result's own goal may be masked.
+            if left is None or left.finished or load(left.resume_state).goal != job.goal:
                 return await drive(prepare(spec))
             try:
                 return await self._resume(spec, left, self._has_new_judge(spec, left))

@@ -20,6 +20,7 @@ from .._core.messages import Command, DeadlinePassed, News, Observation, Proceed
 from .._models.events import Event, RunFinished
 from .._models.result import InvariantResult
 from .._support.calls import task_group
+from .default_masking import without_secrets
 from .describing import PreparedRun
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ class Driver:
     def conceal(self, record: T) -> T:
         for feature in self._features:
             record = feature.conceal(record)
-        return record
+        return without_secrets(record, self.state)
 
     def so_far(self) -> InvariantResult | None:
         """The run as it is to be saved. None where the last save is still the best one."""

@@ -1,24 +1,21 @@
-"""Masks the records that leave a run. Claims are judged on the values as they were given.
+"""Applies the caller's mask to the records that leave a run.
 
-Texts that are cut on the way are masked where that happens, by `_support.masking.masked`.
+Claims are judged on the values as they were given. Texts that are cut on the way are masked where
+that happens, by `_support.masking.masked`.
 """
 
 import json
-import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, InstanceOf, StrictStr
+from pydantic import BaseModel
 
 from .._core.messages import Ask, Command, Consult
 from .._models.base import Live
 from .._models.checkpoints import LazyText
-from .._models.checks import Hidden
 from .._models.effects import Call
 from .._models.reports import CycleReport, Snapshot
-from .._models.validation import Wanted
 from .._models.values import masked_data, output_as_json
 from .._support.masking import Mask
 
@@ -36,55 +33,13 @@ _OURS = {
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
     *("mask", "once_supplied", "stale_checks", "digest", "token", "approval", "told_of", "doubted"),
     *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark"),
+    "judged_arguments",
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
 _THEIRS = {"values", "ground", "claimed", "measured", "memory"}
 """Fields below which the keys are not ours either."""
 _BY_NAME = {"samples", "baseline", "members", "usage_by_member", "verdicts"}
 _BY_NAME |= {"checks", "checked", "checks_before", "tags"}
-
-_Items = Sequence[str | re.Pattern[str] | Hidden]
-
-
-def check_mask(items: _Items) -> _Items:
-    for item in items:
-        if isinstance(item, Hidden):
-            if not isinstance(item._value, str) or not item._value.strip():
-                raise ValueError("a Hidden in a mask must hold some text.")
-            continue
-        try:
-            pattern = re.compile(item)
-        except re.error as error:
-            raise ValueError(f"{item!r} is not a regular expression: {error}.") from None
-        if "\xa0" in pattern.pattern:
-            raise ValueError(f"{item!r} holds a no-break space. Type a plain one, or \\xa0.")
-        # Outside raw strings, both Python and TOML read \b as a backspace.
-        if pattern.fullmatch("") or "\b" in pattern.pattern:
-            raise ValueError(
-                f"{item!r} matches empty text, or can match no secret. Put patterns in single "
-                "quotes in TOML, and in raw strings in Python."
-            )
-    return items
-
-
-MaskItems = Annotated[
-    Sequence[StrictStr | InstanceOf[re.Pattern[str]] | InstanceOf[Hidden]],
-    Wanted(
-        'a list of regular expressions, such as ["ghp_[A-Za-z0-9]{36}"]',
-        secret=True,
-        collection=True,
-    ),
-    AfterValidator(check_mask),
-]
-"""A `Hidden` among the patterns is a secret itself, which is found however it is quoted."""
-
-
-def make_mask(items: _Items, variables: Iterable[str] = ()) -> Mask:
-    """`variables` name environment variables that hold secrets, where they are set."""
-    patterns = [item for item in items if not isinstance(item, Hidden)]
-    secrets = [item._value for item in items if isinstance(item, Hidden)]
-    secrets += filter(None, (os.environ.get(name, "").strip() for name in variables))
-    return Mask(patterns, secrets)
 
 
 def masked_record(record: T, mask: Mask) -> T:

@@ -26,6 +26,7 @@ from .._models.values import is_masked
 from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
 from .checking import Checker
+from .default_masking import feedback_without_secrets
 
 
 @dataclass(slots=True)
@@ -43,6 +44,7 @@ class Performer:
 
         No function judges an answer that was stored masked, since it would not see the secret.
         """
+        command = feedback_without_secrets(command)
         match command:
             case Ask():
                 asked = await ask(self.agent, command.task, self.agent_timeout)

@@ -22,6 +22,7 @@ from .._models.checks import Check
 from .._models.errors import OptionError
 from .._models.exchange import Agent
 from .._models.labels import RunId, SessionName, Tags
+from .._models.masks import MaskItems
 from .._models.policy import PolicyOptions
 from .._models.probe import Probe
 from .._models.reports import CycleReport, Sample
@@ -31,7 +32,6 @@ from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, che
 from .._narratia.proposer import Narratia
 from .._storage.run_store import RunStore
 from .._storage.store import BaseStore
-from .masking import MaskItems
 
 _OWN_ARGUMENTS = {"goal", "probes"}
 _UNCHECKED = ReadAs(Any)

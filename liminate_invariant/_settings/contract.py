@@ -202,7 +202,7 @@ class ContractDraft:
                 f"{self._path} changed while the rules were being gated, so nothing was written. "
                 "Run the command again."
             )
-        write_file(self._path, data)
+        write_file(self._path, data, shared=True)
 
     def _codec(self) -> str:
         """The file's encoding, under a name that writes no second byte order mark."""

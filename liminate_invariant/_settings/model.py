@@ -19,10 +19,10 @@ from .._models.errors import InputError, InvariantError
 from .._models.exchange import Agent
 from .._models.kinds import Kind
 from .._models.labels import Tags
+from .._models.masks import check_mask, make_mask
 from .._models.policy import DECLARED, make_policy
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
-from .._runtime.masking import check_mask
 from .._runtime.prepare import prepare
 from .._runtime.run import drive
 from .._runtime.spec import Options, check_options
@@ -207,6 +207,10 @@ class Config(Table):
         checked = check_options(options)
         options["tags"] = dict(self.tags) | dict(checked.get("tags") or {})
         options["mask"] = [*self.mask.secret(), *(checked.get("mask") or ())]
+        guard = checked.get("guard")
+        if guard and (self.mask.patterns or self.mask.env):
+            # The guard outlives the run, and its store gets the calls that are made outside one.
+            guard._mask = make_mask(self.mask.patterns, self.mask.env).beside(guard._mask)
         return cast(Options, options)
 
     def _check(self, name: str) -> object:

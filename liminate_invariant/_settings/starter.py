@@ -142,8 +142,8 @@ def write_starter(folder: Path, say: Callable[[str], None]) -> tuple[list[str], 
         for linter in linters(project):
             say(f"Trying {_called(linter, where)}")
             draft.add_linter(linter, where, fault_of(linter, project.folder))
-    write_file(folder / CONTRACT, draft.contract.encode())
-    write_file(folder / FILE, draft.settings.encode())
+    write_file(folder / CONTRACT, draft.contract.encode(), shared=True)
+    write_file(folder / FILE, draft.settings.encode(), shared=True)
     with contextlib.suppress(ProbeError):  # There may be no commit yet.
         note_base(root, "HEAD")
     return [FILE, CONTRACT], draft.remarks

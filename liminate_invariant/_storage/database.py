@@ -15,6 +15,7 @@ import tenacity
 from sqlalchemy.dialects import postgresql, sqlite
 
 from .._models.errors import StoreError, StoreFault
+from .._support.files import create_for_owner
 from .._support.own_files import claim_unread
 from .._support.text import one_line
 from .address import Address
@@ -311,6 +312,8 @@ def _engine(address: Address, timeout: float, *, create: bool, connections: int)
 
 def _connector(address: Address, timeout: float, *, create: bool) -> Callable[[], Any]:
     def to_sqlite() -> sqlite3.Connection:
+        if create:
+            create_for_owner(Path(address.name))  # SQLite gives its other files the same mode.
         uri = f"{Path(address.name).as_uri()}?mode={'rwc' if create else 'rw'}"
         return sqlite3.connect(uri, timeout=timeout, check_same_thread=False, uri=True)
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from .._models.errors import InputError
 from .._models.result import InvariantResult
-from .._support.files import claim_output, lock_for, replaceable, write_atomically
+from .._support.files import claim_output, for_owner, lock_for, replaceable, write_atomically
 from .batch_entries import BatchEntry, is_torn, parse_entry
 from .run_store import RunStore
 
@@ -176,7 +176,8 @@ def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
                 raise InputError(
                     f"another batch is writing {path}. Wait for it, or give another --out."
                 ) from None
-            journal = Journal(path, stack.enter_context(open(path, "a+b")), differences)
+            file = stack.enter_context(open(path, "a+b", opener=for_owner))
+            journal = Journal(path, file, differences)
             journal._scan()
         yield journal
         with _naming(path):

@@ -20,7 +20,6 @@ from sqlalchemy import bindparam as given
 from .._guards.ledger import Entry, Meter, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
-from .._support.masking import MASK
 from .database import Database
 from .entered import EnteredSessions
 from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
@@ -266,8 +265,7 @@ def _conclude(
 
 
 def _dump(session: str | None, call: Call) -> str:
-    if mask := MASK.get():
-        call = call._masked(mask)
+    call = call._as_stored()
     return json.dumps({name: getattr(call, name) for name in _FIELDS} | {"session": session})
 
 

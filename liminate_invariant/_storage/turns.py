@@ -108,7 +108,9 @@ class _LockFiles:
             try:
                 if database not in self._open:
                     flags = os.O_RDWR | os.O_CREAT
-                    self._open[database] = os.open(f"{database}-turns", flags, 0o666)
+                    # Whoever may use the database must be able to take a turn.
+                    mode = os.stat(database).st_mode & 0o666
+                    self._open[database] = os.open(f"{database}-turns", flags, mode)
             except OSError as error:
                 why = f"The file {database}-turns cannot be written: {error.strerror}."
                 raise StoreError(why, "read-only") from None

@@ -30,9 +30,9 @@ def check_writable(path: Path, *, keep: Iterable[Path] = ()) -> None:
     raise InputError(f"cannot write {path}: {problem}.")
 
 
-def write_file(path: Path, data: bytes) -> None:
+def write_file(path: Path, data: bytes, *, shared: bool = False) -> None:
     with writing(path):
-        write_atomically(path, data)
+        write_atomically(path, data, shared=shared)
 
 
 @contextlib.contextmanager

@@ -1,9 +1,11 @@
 """Turns a file's bytes into text, and replaces files atomically."""
 
+import contextlib
 import io
 import json
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
+_CREATING = threading.Lock()
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
@@ -44,8 +47,24 @@ def is_garbled(text: str) -> bool:
     return False
 
 
-def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
-    """Leave the old content or all of the new, whatever happens to the process or the disk."""
+def for_owner(path: str | Path, flags: int) -> int:
+    """An `opener` for `open`. A file that it creates is for its owner alone."""
+    return os.open(path, flags, 0o600)
+
+
+def create_for_owner(path: Path) -> None:
+    """Make an empty file if there is none. Whoever opens it next finds out what is wrong."""
+    # Closing a file drops this process's locks on it, so no thread may go on before it is closed.
+    with _CREATING, contextlib.suppress(OSError):
+        os.close(for_owner(os.path.realpath(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+
+
+def write_atomically(path: Path, data: bytes | Iterable[bytes], *, shared: bool = False) -> None:
+    """Leave the old content or all of the new, whatever happens to the process or the disk.
+
+    A file keeps its mode. A new one is for its owner alone, unless it is `shared`.
+    """
+    opener = None if shared else for_owner
     pieces = [data] if isinstance(data, bytes) else data
     if not replaceable(path):
         with rewriting(path), path.open("wb") as file:
@@ -55,7 +74,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
     draft = _beside(target, f"{os.urandom(4).hex()}.tmp")
     with rewriting(target, draft):
         try:
-            with draft.open("xb") as file:
+            with open(draft, "xb", opener=opener) as file:
                 if target.exists():
                     shutil.copymode(target, draft)
                 file.writelines(pieces)

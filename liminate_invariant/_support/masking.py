@@ -1,12 +1,22 @@
-"""Keeps secrets out of text."""
+"""Keeps secrets out of text: those that the caller names, and those that are known by default."""
 
 import json
+import os
 import re
+import threading
+from collections import deque
 from collections.abc import Iterable
 from contextvars import ContextVar
+from typing import Any
+from urllib.parse import unquote
+
+from .credentials import LEAST, is_distinctive, is_secret_name, secrets_in, spans_in_urls
+from .digests import short_digest
 
 MARK = "***"
 _LEAST_LINE = 8
+_MOST_LEARNED = 500
+"""Every text is searched for each of them, so only the latest are kept."""
 
 
 class Mask:
@@ -20,15 +30,96 @@ class Mask:
         ]
 
     def __call__(self, text: str) -> str:
-        # All are found first: replacing one would hide the rest of another that overlaps it.
-        spans = sorted(m.span() for p in self._patterns for m in p.finditer(text) if m[0])
-        kept: list[str] = []
-        done = 0
-        for start, end in spans:
-            if start >= done:
-                kept += text[done:start], MARK
-            done = max(done, end)
-        return "".join([*kept, text[done:]])
+        return _starred(text, [m.span() for p in self._patterns for m in p.finditer(text) if m[0]])
+
+    def digest(self) -> str:
+        return short_digest(sorted({(one.pattern, one.flags) for one in self._patterns}))
+
+    def beside(self, other: "Mask | None") -> "Mask":
+        """A mask for all that either of the two masks."""
+        if other is None:
+            return self
+        return Mask(dict.fromkeys([*self._patterns, *other._patterns]), ())
+
+
+class DefaultMask:
+    """Replaces the environment's secrets, passwords in URLs, and the secrets of calls it is shown.
+
+    Any thread may use it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._unread: deque[Any] = deque()
+        self._learned: tuple[str, ...] = ()
+        self._has_seen_one = False
+
+    def show(self, data: Any) -> None:
+        """Take a call's arguments or result. They are read only once a text is to be masked."""
+        self._unread.append(data)
+
+    def has_seen_a_secret(self) -> bool:
+        """Whether it was shown a value with a secret name."""
+        self._read()
+        return self._has_seen_one
+
+    def __call__(self, text: str) -> str:
+        if len(text) < LEAST:
+            return text
+        self._read()
+        spans = list(spans_in_urls(text)) if "://" in text else []
+        for secrets in (_ENVIRONMENT.spellings(), self._learned):
+            for secret in secrets:
+                if secret in text:
+                    spans += [match.span() for match in re.finditer(re.escape(secret), text)]
+        return _starred(text, spans) if spans else text
+
+    def _read(self) -> None:
+        if not self._unread:
+            return
+        with self._lock:
+            while self._unread:
+                for secret in secrets_in(self._unread[0]):
+                    self._has_seen_one = True
+                    known = dict.fromkeys([*_distinctive_spellings(secret), *self._learned])
+                    self._learned = tuple(known)[:_MOST_LEARNED]
+                # Only now, so that another thread does not go on without these secrets.
+                self._unread.popleft()
+
+
+class _Environment:
+    """The secrets among this process's variables. They are looked for again only after a change."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, tuple[str, ...]] = None, ()
+
+    def spellings(self) -> tuple[str, ...]:
+        # Comparing `os.environ` itself would decode every variable, at a hundred times the cost.
+        now = getattr(os.environ, "_data", os.environ)
+        seen, spellings = self._last
+        if now != seen:
+            seen = now.copy()
+            found: set[str] = set()
+            for name, value in os.environ.copy().items():
+                secrets = [value[start:end] for start, end in spans_in_urls(value)]
+                secrets += map(unquote, list(secrets))
+                if is_secret_name(name):
+                    secrets.append(value.strip())
+                found.update(*map(_distinctive_spellings, secrets))
+            spellings = tuple(found)
+            self._last = seen, spellings
+        return spellings
+
+
+def _starred(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    # All are found first: replacing one would hide the rest of another that overlaps it.
+    kept: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start >= done:
+            kept += text[done:start], MARK
+        done = max(done, end)
+    return "".join([*kept, text[done:]])
 
 
 def _spellings(secret: str) -> set[str]:
@@ -38,11 +129,26 @@ def _spellings(secret: str) -> set[str]:
     return {secret, *(q[1:-1] for q in quoted), *(n for n in lines if len(n) >= _LEAST_LINE)}
 
 
+def _distinctive_spellings(secret: str) -> list[str]:
+    bare = re.sub(r"^(?i:bearer|basic|token) +", "", secret)
+    return list(filter(is_distinctive, _spellings(bare)))
+
+
+_ENVIRONMENT = _Environment()
+_WITHOUT_CALLS = DefaultMask()
+
 MASK: ContextVar[Mask | None] = ContextVar("invariant_mask", default=None)
-"""That of the run under way."""
+"""What the caller has asked to be masked, in the run or the session under way."""
+DEFAULT_MASK: ContextVar[DefaultMask | None] = ContextVar("invariant_default_mask", default=None)
+"""That of the run under way, if it has a guard."""
+
+
+def default_mask() -> DefaultMask:
+    """For masking only. Outside a guarded run it is shared, so it must not be shown any call."""
+    return DEFAULT_MASK.get() or _WITHOUT_CALLS
 
 
 def masked(text: str) -> str:
     """Call this before cutting a text: half a secret matches no pattern."""
     mask = MASK.get()
-    return text if mask is None else mask(text)
+    return default_mask()(text if mask is None else mask(text))

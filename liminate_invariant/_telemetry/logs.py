@@ -10,6 +10,8 @@ from .._models import events
 from .._models.effects import Call
 from .._models.events import Event
 from .._models.reports import ErrorInfo
+from .._models.values import masked_by_default
+from .._support.masking import default_mask
 from .tracing import RunTrace, outcome_of
 
 _NAME = "liminate_invariant"
@@ -69,7 +71,7 @@ class RunLog:
         if self._trace:
             line.update(self._trace.ids())
         if self._log_values:
-            line.update(values)
+            line.update(masked_by_default(values, default_mask()))
         line.pop("event", None)
         # A broken log handler must not cost the caller a run.
         with contextlib.suppress(Exception):

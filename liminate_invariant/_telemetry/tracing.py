@@ -11,7 +11,8 @@ from .._models import events
 from .._models.events import Event
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult, RunStatus, status_of
-from .._support.masking import masked
+from .._models.values import masked_by_default
+from .._support.masking import default_mask, masked
 from .metrics import SCOPE, count_run
 
 _CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
@@ -34,7 +35,9 @@ class Span:
             return
         shown = {}
         if values and self._log_values:
-            shown = {key: masked(json.dumps(value, default=str)) for key, value in values.items()}
+            for key, value in values.items():
+                text = json.dumps(masked_by_default(value, default_mask()), default=str)
+                shown[key] = masked(text)
         self._span.set_attributes({k: v for k, v in {**safe, **shown}.items() if v is not None})
 
     def fail(self, error: ErrorInfo | None) -> None:

@@ -11,14 +11,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._models.probe import Probe
+from .._support.credentials import is_secret_name, is_secret_parameter
 from .._support.digests import short_digest
 
-# The end of a word, so that PGPASSWORD and X-Api-Key are credentials, and GIT_AUTHOR_NAME is not.
-_CREDENTIAL = re.compile(
-    r"(?:token|secrets?|password|passwd|passphrase|keys?|auth|authorization|authentication"
-    r"|cookies?|credentials?|jwt|signature)(?![a-z])|(?:^|[_-])(?:pass|pat|sig)$|[_-]pwd$"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY_PARAMETER = re.compile(r"(?<=[?&])([\w.-]+)=[^&#\s]*")
 
@@ -60,19 +55,15 @@ def _meaning(name: str, value: Any) -> Any:
 def _entries(given: Mapping[str, str]) -> dict[str, str | None]:
     entries: dict[str, str | None] = {}
     for name, text in given.items():
-        entries[name] = None if _is_credential(name) else _without_credentials(text)
+        entries[name] = None if is_secret_name(name) else _without_credentials(text)
     return entries
-
-
-def _is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(_WORD_BREAK.sub("_", name).lower()))
 
 
 def _without_credentials(text: str) -> str:
     """The text without the user, the password and the keys of any URL in it."""
 
     def parameter(match: re.Match[str]) -> str:
-        return match[1] if _is_credential(match[1]) else match[0]
+        return match[1] if is_secret_parameter(match[1]) else match[0]
 
     if "://" not in text:
         return text

@@ -30,6 +30,7 @@ from .._core.state import GuardSlot, State
 from .._coverage.evidence import Obligations
 from .._coverage.runs import CoverageCollector
 from .._models.result import InvariantResult
+from .._runtime.default_masking import without_secrets
 from .._runtime.masking import masked_command, masked_record
 from .._runtime.trusted import trusted_slot
 from .._storage.checkpoints import restore
@@ -249,7 +250,9 @@ class WorkflowDriver:
         return self._machine.so_far(self._duration())
 
     def _conceal(self, record: T) -> T:
-        return masked_record(record, self._mask) if self._mask else record
+        if self._mask:
+            record = masked_record(record, self._mask)
+        return without_secrets(record, self._machine.state)
 
     async def _save(self, result: InvariantResult | None, *, last: bool = False) -> None:
         if self._setting.has_store:

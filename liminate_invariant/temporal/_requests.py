@@ -19,10 +19,10 @@ from .._contract import (
 from .._models.checks import Hidden
 from .._models.errors import OptionError
 from .._models.labels import RunId, SessionName, Tags
+from .._models.masks import MaskItems
 from .._models.policy import DEFAULT_POLICY, PolicyOptions
 from .._models.validation import Count, Flag, Seconds, Text, Wanted, checked
 from .._models.values import snapshot, writable
-from .._runtime.masking import MaskItems
 from .._runtime.probes import BEFORE
 from .._runtime.spec import Given
 from .._storage.checkpoints import restore

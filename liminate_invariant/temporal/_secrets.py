@@ -14,7 +14,7 @@ from temporalio.worker import (
 )
 
 from .._models.checks import Hidden
-from .._runtime.masking import MaskItems, make_mask
+from .._models.masks import MaskItems, make_mask
 from .._support.masking import Mask
 from ._names import find_each
 from ._wire import RunRequest

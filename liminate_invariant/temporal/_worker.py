@@ -15,11 +15,11 @@ from .._guards.guard import Guard
 from .._models.checks import Hidden
 from .._models.errors import OptionError
 from .._models.exchange import Agent
+from .._models.masks import MaskItems
 from .._models.probe import Probe
 from .._models.validation import Function, Wanted, checked
 from .._narratia.proposer import Narratia
 from .._runtime.checking import output_type
-from .._runtime.masking import MaskItems
 from .._runtime.spec import Checks, Probes, check_options
 from .._storage.store import BaseStore
 from ._activities import HEARTBEAT_SECONDS, Activities

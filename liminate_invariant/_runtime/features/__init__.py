@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..._guards.effect import LEDGERS
+from ..._models.masks import make_mask
 from ..._storage.file import FileRunStore
 from ..._storage.run_store import RunStore
 from ..._storage.sql import SqlRunStore
@@ -11,7 +12,6 @@ from ..._telemetry.tracing import start_trace
 from ..declared_files import declared_by
 from ..describing import PreparedRun
 from ..driver import Feature
-from ..masking import make_mask
 from .covering import Covering, OutsideLedgers
 from .files import PinnedFiles
 from .guarding import Guarding

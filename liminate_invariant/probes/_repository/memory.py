@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 
 from ..._runners.results import Run
 from ..._support.files import write_atomically
+from ..._support.masking import MASK
 from ..._worktree.dependencies import program
 from ..._worktree.git import is_old, joined, spare_index
 from ..._worktree.space import version_of
@@ -156,6 +157,8 @@ class Memory:
                 programs.append(version_of(found.resolve()))
         outside = [version_of(file) for file in self._trials.outside_scripts]
         given = [list(command.argv), command.report, command.prefix]
+        if mask := MASK.get():  # It changes tests' ids.
+            given.append(mask.digest())
         return digest([given, lasting, programs, outside, self._first_surroundings])
 
 

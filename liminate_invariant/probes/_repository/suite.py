@@ -30,6 +30,7 @@ from ..._worktree.paths import Matcher, Patterns, shown
 from ..._worktree.trees import Baseline, Listing, Revision, digest, made_at, newer_than, take
 from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
+from .masked_ids import with_masked_ids
 from .measurement import CODE_FAULT, Measurement
 from .memory import Kept, Memory, Name, has_passed
 from .overlay import Overlay
@@ -211,6 +212,9 @@ class _Suite(StatefulProbe):
 
     async def measure(self, context: ProbeContext) -> Reading:
         state: SuiteState = await call(STATES.validate_python, context.state)
+        before = with_masked_ids(state.before)
+        if before.tests.keys() != state.before.tests.keys():  # The mask is newer than the baseline.
+            state.before, state.seen = before, {}
         if changed := await call(changed_files, state.pinned):
             secret = self.hidden and Path(changed[0]).is_relative_to(self.hidden)
             name = "A hidden test" if secret else changed[0]

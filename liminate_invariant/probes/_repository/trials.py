@@ -27,6 +27,7 @@ from ..._worktree.paths import CACHES, CODE, shown
 from ..._worktree.scratch import CannotCopy, Scratch, scratch_copy
 from ..._worktree.space import CannotWrite
 from ..._worktree.trees import Baseline, Tree
+from .masked_ids import is_masked_id, with_masked_ids
 from .overlay import Overlay
 from .pinned import changed_files, digests
 from .protection import Layout, Protection, is_code
@@ -68,6 +69,8 @@ class Trials:
 
     async def some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
         """None if the runner cannot select."""
+        if any(is_masked_id(test.name) for test in tests):
+            return None
         if (selective := runner_of(like.runner).select(command, tests, like)) is None:
             return None
         self.done["selected"] += 1
@@ -95,7 +98,7 @@ class Trials:
     async def _timed(self, command: Command) -> Run:
         restart_timeout("One run of the tests")
         began = time.monotonic()
-        run = await execute(command)
+        run = with_masked_ids(await execute(command))
         self.longest = max(self.longest, time.monotonic() - began)
         restart_timeout("The probe")
         return run

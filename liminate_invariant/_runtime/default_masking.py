@@ -1,0 +1,181 @@
+"""Masks, in every run, the secrets that are known without being named by the caller.
+
+It must never change a verdict or stop a resume. So it masks only text that people and models read,
+and guarded calls. What claims judge, such as the answer, stays as it is.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from .._core.messages import Ask, Command, Consult
+from .._core.state import Cycle, State
+from .._models.base import Live
+from .._models.checkpoints import LazyText
+from .._models.effects import Call
+from .._models.reports import CycleReport, Snapshot
+from .._models.result import InvariantResult
+from .._models.values import masked_by_default, normalize_key
+from .._support.masking import DEFAULT_MASK, DefaultMask, default_mask
+
+T = TypeVar("T")
+
+_TEXTS = {
+    *("goal", "hint", "tags", "last_words", "problem", "declined", "claimed", "measured"),
+    *("message", "messages", "corrections", "actual", "detail", "veto", "failing", "flaky"),
+    *("subject", "note", "reasons", "diff", "proposal"),
+}
+_LEFT_ALONE = {
+    *("answer", "validated", "output", "output_schema", "given", "value", "if_steady", "ground"),
+    *("probe_states", "claim_states", "verdicts", "contract", "files", "probes", "effects"),
+    *("evidence", "final_evidence", "coverage", "rule_digests", "late_digests", "judged_arguments"),
+}
+"""Fields that are judged again, or whose keys are not ours."""
+_BY_NAME = {"samples", "baseline", "members", "checks", "checked", "checks_before"}
+
+
+def without_secrets(record: T, state: State) -> T:
+    """A result, a report or an event of this run, as it may leave the run."""
+    mask = default_mask()
+    if state.calls and DEFAULT_MASK.get() is None:  # A workflow has the calls, but no guard.
+        mask = DefaultMask()
+        mask.show([[call.arguments, call.result] for call in state.calls])
+    is_result = isinstance(record, InvariantResult)
+    if is_result and not mask.has_seen_a_secret() and not _has_secret(_texts(state), mask):
+        return record
+    judged = state.guard.judged_arguments if state.guard else {}
+    return _Masker(mask, judged).part(record, "")  # type: ignore[no-any-return]
+
+
+def feedback_without_secrets(command: Command) -> Command:
+    """With the secrets taken out of what an agent or a proposer is told of earlier cycles."""
+    if isinstance(command, Consult):
+        return replace(command, failures=_Masker(default_mask()).part(command.failures, ""))
+    if not isinstance(command, Ask):
+        return command
+    task, mask = command.task, default_mask()
+    if not task.calls and not (task.failures and _has_secret([task.failures], mask)):
+        return command
+    masker = _Masker(mask)
+    told = {"failures": masker.part(task.failures, ""), "calls": masker.part(task.calls, "")}
+    return Ask(task.model_copy(update=told))
+
+
+def _has_secret(parts: list[Any], mask: DefaultMask) -> bool:
+    """Most runs have none, and one search is far quicker than going through their records."""
+    if not parts:
+        return False
+    try:
+        text = to_json(parts).decode()
+    except ValueError:  # A text may hold a lone surrogate.
+        return True
+    return mask(text) != text
+
+
+def _texts(state: State) -> list[Any]:
+    """The parts of a state that all of a result's free text comes from."""
+    parts = [state.goal, state.hint, state.tags, state.error, state.agent.memory, state.calls]
+    cycle = state.cycle
+    parts += state.narratia.decisions, cycle.checked, cycle.edits, cycle.findings.failures
+    parts.append(state.sampling.baseline)
+    for report in state.history:
+        parts += report.failures, report.misreports, report.review
+    cycles: list[Cycle | CycleReport] = [*state.history, cycle]
+    for one in cycles:
+        parts += one.last_words, one.problem, one.declined, one.members
+        for samples in one.samples.values():
+            for sample in samples:
+                if len(sample.model_fields_set) > 1 or sample.error:
+                    parts.append(sample)
+    return list(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class _Masker:
+    mask: DefaultMask
+    judged_arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def part(self, part: Any, name: str) -> Any:
+        if name in _LEFT_ALONE or (not part and not isinstance(part, BaseModel)):
+            return part
+        if name in _TEXTS:
+            return masked_by_default(part, self.mask, by_name=False)
+        if name == "values":
+            return self._values(part)
+        if name == "memory":
+            return self._memory(part)
+        if isinstance(part, Call):
+            return part._masked_by_default(self.mask)
+        if name == "calls" and isinstance(part, list) and isinstance(part[0], dict):
+            return list(map(self._call_in_state, part))
+        if isinstance(part, BaseModel):
+            return self._model(part)
+        if isinstance(part, dict):
+            return self._mapping(part, name)
+        if isinstance(part, list):
+            return [self.part(item, "") for item in part]
+        return part
+
+    def _mapping(self, mapping: dict[str, Any], name: str) -> dict[str, Any]:
+        if name in _BY_NAME:
+            return {key: self.part(value, "") for key, value in mapping.items()}
+        shown = {key: self.part(value, key) for key, value in mapping.items()}
+        if "message" in mapping and "values" in mapping:  # A failure's values are only shown.
+            shown["values"] = masked_by_default(shown["values"], self.mask, by_name=False)
+        return shown
+
+    def _values(self, values: dict[str, Any]) -> dict[str, Any]:
+        """The caller asked for these, but for the lists of a guarded tool's calls."""
+        shown = dict(values)
+        for name, value in values.items():
+            if normalize_key(name).endswith("-calls"):
+                shown[name] = masked_by_default(value, self.mask)
+        return shown
+
+    def _memory(self, memory: Any) -> Any:
+        """A team keeps its members' standing answers here, and those are judged again."""
+        if isinstance(memory, dict):
+            return {k: v if k == "answer" else self._memory(v) for k, v in memory.items()}
+        return masked_by_default(memory, self.mask, by_name=False)
+
+    def _call_in_state(self, fields: dict[str, Any]) -> dict[str, Any]:
+        call = Call(**fields)
+        return asdict(call._masked_by_default(self.mask, self.judged_arguments.get(call.tool, ())))
+
+    def _model(self, record: BaseModel) -> BaseModel:
+        fields = {}
+        for name, value in record:
+            if name != "resume_state":
+                fields[name] = self.part(value, name)
+        if isinstance(record, InvariantResult):
+            fields["resume_state"] = self._state(record.resume_state, is_done=record.converged)
+        if isinstance(record, CycleReport) and record.snapshot.held is not None:
+            contract, state, earlier, _ = record.snapshot.held
+            history = _MaskedHistory(earlier, self)
+            fields["snapshot"] = Live(
+                Snapshot(contract, self._state(state, is_done=False), history)
+            )
+        return record.model_copy(update=fields)
+
+    def _state(self, text: LazyText, *, is_done: bool) -> LazyText:
+        def masked_state() -> str:
+            state = json.loads(str(text))
+            shown = self._mapping(state, "")
+            if not is_done:  # A resumed agent could not do its task without them.
+                shown |= {"goal": state["goal"], "hint": state["hint"]}
+            return json.dumps(shown, separators=(",", ":"))
+
+        return LazyText(masked_state)
+
+
+@dataclass(frozen=True)
+class _MaskedHistory:
+    reports: Iterable[CycleReport]
+    masker: _Masker
+
+    def __iter__(self) -> Iterator[CycleReport]:
+        return (self.masker.part(report, "") for report in self.reports)

@@ -1,0 +1,298 @@
+"""Secrets stay out of what a run leaves behind, and no call, resume or verdict suffers for it."""
+
+import json
+import logging
+import os
+import stat
+
+import pytest
+from pydantic import BaseModel
+
+import liminate_invariant as invariant
+from liminate_invariant._models.values import is_masked
+from liminate_invariant._support.credentials import is_secret_name
+from liminate_invariant._support.masking import masked
+
+pytestmark = pytest.mark.anyio
+
+KEY, PASSWORD, TOKEN = "Zq7Kx9Wv3Jm5Tp1Hd8Rb", "hunter2-pw", "tok_9f8e7d6c"
+DONE = "require done is 1"
+
+
+def leaks(*texts):
+    return [secret for secret in (KEY, PASSWORD, TOKEN) if secret in " ".join(map(str, texts))]
+
+
+def on_disk(folder):
+    return [file.read_bytes() for file in folder.iterdir() if not file.name.endswith("-shm")]
+
+
+def with_login(**options):
+    guard = invariant.Guard(**options)
+    made = []
+
+    @guard.tool('require user is not equal to "root"')
+    def login(user, password):
+        made.append(password)
+        return {"token": TOKEN, "next_page_token": "page-0002", "expires": 3600}
+
+    return guard, login, made
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "password",
+        "PGPASSWORD",
+        "db_passwd",
+        "MYSQL_PWD",
+        "token",
+        "accessToken",
+        "GITHUB_TOKEN_PROD",
+        "api_key",
+        "X-Api-Key",
+        "STRIPE_KEY",
+        "AWS_SECRET_ACCESS_KEY",
+        "client_secret",
+        "Authorization",
+        "Cookie",
+        "private_key",
+    ],
+)
+def test_a_credentials_name_is_known(name):
+    assert is_secret_name(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "PWD",
+        "OLDPWD",
+        "SSH_AUTH_SOCK",
+        "key",
+        "sort_key",
+        "SORT_KEY",
+        "idempotency_key",
+        "author",
+        "GIT_AUTHOR_NAME",
+        "cursor",
+        "next_page_token",
+        "NextToken",
+        "max_tokens",
+        "token_count",
+        "token_address",
+        "PASSWORD_FILE",
+        "compass",
+        "signature",
+        "secretary",
+        "TOKENIZERS_PARALLELISM",
+    ],
+)
+def test_an_ordinary_name_is_no_secret(name):
+    assert not is_secret_name(name)
+
+
+@pytest.mark.parametrize("value", ["postgres", "12345678", "false", "a-1", "/run/secrets/db"])
+def test_an_ordinary_value_of_a_secret_variable_is_left_in_text(monkeypatch, value):
+    monkeypatch.setenv("DB_PASSWORD", value)
+    assert masked(f"We use {value} here.") == f"We use {value} here."
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgres://postgres:postgres@db/postgres", "postgres://postgres:***@db/postgres"),
+        ("redis://:p@ss@cache:6379", "redis://:***@cache:6379"),
+        ("https://x.test/a?token=abc123def&page=2", "https://x.test/a?token=***&page=2"),
+        ("https://x.test:8080/ann@x.test", None),
+        ("postgres://{user}:{password}@db", None),
+    ],
+)
+def test_only_the_password_of_a_url_is_masked(url, shown):
+    assert masked(url) == (shown or url)
+
+
+async def test_what_a_probe_prints_reaches_neither_the_agent_nor_the_result(monkeypatch):
+    monkeypatch.setenv("API_KEY", KEY)
+    tasks = []
+    edit = invariant.Edit(path="a", reasons=[], diff=f"+{KEY}", digest="1")
+    reading = invariant.Reading(0, f"bad key {KEY}", failing=[f"test[{KEY}]"], edits=[edit])
+    result = await invariant.run(DONE, tasks.append, probes={"done": lambda: reading}, max_cycles=2)
+    assert "bad key ***" in invariant.render_prompt(tasks[1])
+    assert not leaks(tasks, result.model_dump_json(), result.history[0].checkpoint)
+
+
+async def test_last_words_and_the_goal_of_a_plain_run_are_masked(monkeypatch):
+    monkeypatch.setenv("API_KEY", KEY)
+
+    def agent(task):
+        assert KEY in task.goal
+        return invariant.AgentResponse({"done": 1}, last_words=f"I used {KEY}.", memory=[KEY])
+
+    result = await invariant.run(DONE, agent, f"Use {KEY}.")
+    assert result.converged
+    assert not leaks(result.model_dump_json())
+
+
+async def test_a_resumed_agent_gets_its_real_goal():
+    goal, tasks = f"Migrate db://app:{PASSWORD}@db/x.", []
+    first = await invariant.run(DONE, lambda task: {"done": 0}, goal, max_cycles=1)
+    await invariant.resume(first.checkpoint, lambda t: tasks.append(t) or {}, more_cycles=1)
+    assert (first.goal, tasks[0].goal) == ("Migrate db://app:***@db/x.", goal)
+
+
+async def test_a_tools_password_and_token_are_masked_wherever_they_turn_up(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    store = invariant.Store(tmp_path / "runs.db")
+    guard, login, made = with_login(store=store)
+    tasks = []
+
+    def agent(task):
+        tasks.append(task)
+        token = login("ann", PASSWORD)["token"]
+        assert token == TOKEN
+        words = f"I have {token}."
+        return invariant.AgentResponse({"done": task.cycle - 1}, last_words=words, memory=[words])
+
+    contract = f"{DONE}\nrequire length of login-calls is 1"
+    result = await invariant.run(
+        contract, agent, guard=guard, store=store, save=tmp_path / "r.json", log_values=True
+    )
+    assert (result.converged, made) == (True, [PASSWORD])
+    (call,) = result.calls
+    assert call.arguments == {"user": "ann", "password": "***"}
+    assert call.result == {"token": "***", "next_page_token": "page-0002", "expires": 3600}
+    assert not is_masked([call.arguments, call.result])
+    assert not leaks(result.model_dump_json(), tasks[1].calls, caplog.text, on_disk(tmp_path))
+
+
+async def test_the_reason_of_a_blocked_call_is_masked(caplog):
+    guard = invariant.Guard(log_values=True)
+    login = guard.tool('require password is "open"', name="login")(lambda password: None)
+    with guard.session("s"), pytest.raises(invariant.EffectBlocked):
+        login(PASSWORD)
+    result = await invariant.run(DONE, lambda task: login(PASSWORD), guard=guard, max_cycles=1)
+    assert "***" in result.calls[0].reason
+    assert "***" in caplog.text
+    assert not leaks(result.model_dump_json(), caplog.text)
+
+
+def test_a_call_outside_any_run_is_stored_masked(tmp_path):
+    store = invariant.Store(tmp_path / "calls.db")
+    guard, login, _ = with_login(store=store, mask=[r"Zq7\w+"])
+    as_text = guard.tool(name="fetch")(lambda: json.dumps({"access_token": TOKEN}))
+    with guard.session("s"):
+        login(KEY, PASSWORD)
+        as_text()
+    assert len(list(store.calls())) == 2
+    assert not leaks(list(store.calls()))
+
+
+async def test_the_settings_mask_covers_its_guards_calls_outside_a_run(cli, tmp_path):
+    settings = 'contract = "c.limn"\nagent.supplies = "done"\nmask.patterns = "Zq7.{17}"'
+    cli.contract(DONE)
+    config = invariant.load_config(cli.folder / cli.file("s.toml", settings))
+    store = invariant.Store(tmp_path / "calls.db")
+    guard, login, _ = with_login(store=store)
+    await config.run(lambda task: {"done": 1}, guard=guard)
+    with guard.session("s"):
+        login(KEY, "")
+    (call,) = store.calls()
+    assert not leaks(call)
+
+
+async def test_the_caller_gets_the_token_that_it_asked_for():
+    class Issued(BaseModel):
+        token: str
+
+    guard, login, _ = with_login()
+
+    def agent(task):
+        return {"token": login("ann", PASSWORD)["token"]}
+
+    result = await invariant.run(
+        'require token is not equal to ""', agent, guard=guard, output=Issued
+    )
+    assert (result.output, result.values) == (Issued(token=TOKEN), {"token": TOKEN})
+    assert result.calls[0].result["token"] == "***"
+
+
+async def test_a_resumed_run_tells_a_repeat_from_a_call_with_another_secret():
+    guard, login, _ = with_login()
+    agent = lambda task: login("ann", PASSWORD) and {"done": 0}  # noqa: E731
+    first = await invariant.run(DONE, agent, guard=guard, max_cycles=1)
+    assert not leaks(first.checkpoint)
+    guard, login, made = with_login()
+
+    def again(task):
+        login("ann", "another-pw")
+        login("ann", PASSWORD)
+        return {"done": 1}
+
+    result = await invariant.resume(first.checkpoint, again, guard=guard, more_cycles=1)
+    assert (result.converged, made) == (True, ["another-pw"])
+
+
+async def test_a_cap_and_a_claim_that_read_a_secret_hold_across_a_resume():
+    def service():
+        guard = invariant.Guard()
+        limit = invariant.Limit(total="amount", at_most=100, per="token", scope="session")
+        return guard, guard.tool(name="pay", limits=[limit])(lambda amount, token, secret: None)
+
+    contract = f'{DONE}\neach the pay-calls require secret is not equal to "none"'
+    guard, pay = service()
+    agent = lambda task: pay(90, TOKEN, KEY) or {"done": 0}  # noqa: E731
+    first = await invariant.run(contract, agent, guard=guard, max_cycles=1)
+    assert not leaks(first.calls, first.values)
+    guard, pay = service()
+
+    def again(task):
+        with pytest.raises(invariant.EffectBlocked):
+            pay(20, TOKEN, KEY)
+        pay(10, TOKEN, KEY)
+        return {"done": 1}
+
+    result = await invariant.resume(first.checkpoint, again, guard=guard, more_cycles=1)
+    assert result.converged
+
+
+async def test_a_pending_answer_that_holds_a_secret_is_judged_after_a_resume(monkeypatch):
+    monkeypatch.setenv("API_KEY", KEY)
+    agent = lambda task: {"note": KEY}  # noqa: E731
+    waiting = invariant.Probe(lambda answer: invariant.PENDING)
+    ready = invariant.Probe(lambda answer: int(answer["note"] == KEY))
+    first = await invariant.run(DONE, agent, probes={"done": waiting})
+    result = await invariant.resume(first.checkpoint, agent, {"done": ready})
+    assert (result.converged, result.total_cycles) == (True, 1)
+
+
+@pytest.fixture
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def mode(file):
+    return stat.S_IMODE(file.stat().st_mode)
+
+
+@pytest.mark.usefixtures("usual_umask")
+async def test_new_files_are_for_their_owner_alone(tmp_path):
+    store = invariant.Store(tmp_path / "runs.db")
+    guard = invariant.Guard(store=store)
+    pay = guard.tool("require n is 1", facts=lambda: {"n": 1}, name="pay")(lambda: None)
+    agent = lambda task: pay() or {"done": 1}  # noqa: E731
+    await invariant.run(DONE, agent, guard=guard, store=store, save=tmp_path / "r.json")
+    invariant.CoverageTracker.from_contract(DONE, effect="pay").save(tmp_path / "coverage")
+    for name in "runs.db", "runs.db-wal", "runs.db-shm", "runs.db-turns", "r.json", "coverage":
+        assert mode(tmp_path / name) == 0o600, name
+
+
+@pytest.mark.usefixtures("usual_umask")
+async def test_a_file_that_exists_keeps_its_mode(tmp_path):
+    files = tmp_path / "runs.db", tmp_path / "r.json"
+    for file in files:
+        file.touch(0o640)
+    await invariant.run(DONE, lambda _: {"done": 1}, store=invariant.Store(files[0]), save=files[1])
+    assert list(map(mode, files)) == [0o640, 0o640]
