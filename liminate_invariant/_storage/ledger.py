@@ -23,7 +23,6 @@ from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._models.values import is_masked
-from .._support.masking import MASK
 from .database import Database
 from .entered import EnteredSessions
 from .former import former_rows
@@ -254,14 +253,16 @@ class StoredLedger:
 
     def _record(self, entry: Entry, call: Call) -> tuple[str, bool]:
         """The call as it is stored, and whether a run's own `mask=` hides a part of it."""
-        mask = MASK.get()
-        if mask is None:
-            return _dump(entry.session, call), False
-        stored = call._masked(mask)
-        if entry.session is not None and stored != call:
+        stored = call._as_stored()
+        hidden = is_masked([stored.arguments, stored.result])
+        if entry.session is not None:
             with HISTORIES.keeping(self._database, entry.session, self._idle) as history:
-                history.real[entry.id] = call
-        return _dump(entry.session, stored), is_masked([stored.arguments, stored.result])
+                # A call from a checkpoint has lost its real values already.
+                if stored == call or is_masked([call.arguments, call.result]):
+                    history.real.pop(entry.id, None)
+                else:
+                    history.real[entry.id] = call
+        return _dump(entry.session, stored), hidden
 
 
 def pages(database: Database, outcome: Outcome | None) -> Iterator[list[StoredCall]]:

@@ -188,6 +188,7 @@ class _LockFiles:
             try:
                 if database not in self._open:
                     flags = os.O_RDWR | os.O_CREAT
+                    # Whoever may use the database must be able to take a turn.
                     mode = os.stat(database).st_mode & 0o666
                     self._open[database] = os.open(f"{database}-turns", flags, mode)
             except OSError as error:

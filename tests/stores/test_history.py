@@ -118,8 +118,9 @@ def log_in_elsewhere(location, folder, options):
     subprocess.run([sys.executable, "-c", code, location], check=True, cwd=folder)
 
 
-def test_facts_get_the_real_values_of_their_own_processs_masked_calls(store):
-    log_in(store, mask=[SECRET])
+@pytest.mark.parametrize("options", [{}, {"mask": [SECRET]}])
+def test_facts_get_the_real_values_of_masked_calls_from_their_own_process(store, options):
+    log_in(store, **options)
     assert SECRET not in str(list(store.calls()))
     guard = Guard(store=store)
     with guard.session("s"):
@@ -127,12 +128,12 @@ def test_facts_get_the_real_values_of_their_own_processs_masked_calls(store):
 
 
 @pytest.mark.slow
-def test_only_an_explicit_mask_on_another_processs_call_blocks(location, store, request):
+def test_only_an_explicit_mask_on_a_call_from_another_process_blocks(location, store, request):
     guard = Guard(store=store)
     read = reader(guard)
     with guard.session("s"):
         log_in_elsewhere(location, request.config.rootpath, "mask=['something else']")
-        assert [call.tool for call in read()] == ["log_in"]
+        assert [call.arguments for call in read()] == [{"password": "***"}]
         log_in_elsewhere(location, request.config.rootpath, "mask=[SECRET]")
         with pytest.raises(EffectBlocked, match="facts could not be looked up"):
             read()
