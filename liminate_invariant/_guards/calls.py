@@ -11,14 +11,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import anyio.from_thread
-import anyio.to_thread
 
 from .._agents.calling import USER_ERRORS
 from .._models.effects import Breach, Call, CallMode, Outcome
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
-from .._models.values import is_masked, normalize_key, snapshot, writable
+from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call, resolve
 from .._support.clock import utc_today
 from .._support.text import one_line
@@ -26,7 +25,7 @@ from .._telemetry.logs import RunLog, is_listening
 from .arguments import Arguments, digests_of_opaque
 from .attempts import Attempt
 from .facts import FactsFunction
-from .ledger import Ledger, Totals
+from .ledger import Ledger, Tally, Totals
 from .limits import Cap
 from .once import Returned, signature
 from .outcomes import is_pause
@@ -77,6 +76,8 @@ class GuardState:
     """Whether some limit is over all sessions, and so every limit must be counted in a store."""
     entered_by: str = "guard= and any `with guard.session(...):` block"
     """For the error of a call that is in no session."""
+    tallies: tuple[Tally, ...] = ()
+    """Of the tools that have limits."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
 
     def tell(self, ended: Ended) -> None:
@@ -114,6 +115,7 @@ class GuardAttempt(Attempt):
         self._place = place = _place_of(guard, rule.tool)
         self._ledger = place.ledger
         self.blocking = place.ledger.blocking
+        self.workers = place.ledger.workers
         if rule.limits and guard.spans_sessions and self._enforce and not self.blocking:
             raise OptionError(NEEDS_A_STORE)
         self.session = (guard, place.session)
@@ -189,14 +191,14 @@ class GuardAttempt(Attempt):
     async def look_up_async(self, *, alone: bool) -> None:
         if alone and self._wants_turn():
             for pause in self._pauses():
-                if alone := await anyio.to_thread.run_sync(self._try_turn):
+                if alone := await self.workers.run(self._try_turn):
                     break
                 await anyio.sleep(pause)
         if facts := self._lookup(alone):
             try:
                 fill = functools.partial(self._parameters, facts)
                 waits = self.blocking and facts.wants_calls
-                given = await anyio.to_thread.run_sync(fill) if waits else fill()
+                given = await self.workers.run(fill, ahead=True) if waits else fill()
                 self._facts = facts.read(await call(facts.fn, **given))
             except USER_ERRORS as error:
                 self._lookup_failed(error)
@@ -220,6 +222,8 @@ class GuardAttempt(Attempt):
         if self._place.runs:
             self._begin()
         try:
+            if self.blocking and rule.limits:
+                self._ledger.recount(self._guard.tallies)
             self._check_turn()
             breaches, totals = decision.reserve(
                 self._ledger, self._entry, made, enforce=self._enforce
@@ -315,9 +319,11 @@ class GuardAttempt(Attempt):
         """Between tries at a turn among processes. Limits hold without one, so the wait can end."""
         assert self.turns is not None
         self.turn = turn = self._ledger.turn([key[1:] for key in self.turns.keys])
-        began = time.monotonic()
-        while turn and (waited := time.monotonic() - began) <= turn.patience:
-            yield min(0.001 + waited / 10, 0.02)
+        waited = 0.0  # Only the pauses count, since a try may wait in this process's own queue.
+        while turn and waited <= turn.patience:
+            pause = min(0.001 + waited / 10, 0.02)
+            yield pause
+            waited += pause
 
     def _try_turn(self) -> bool:
         try:
@@ -339,10 +345,7 @@ class GuardAttempt(Attempt):
         return None if self._no_facts or self._unusable else self._rule.facts
 
     def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
-        calls = self._ledger.calls(self._place.session) if facts.wants_calls else []
-        # A lookup would find no earlier call with such a value, and so allow a second one.
-        if self.blocking and any(is_masked([c.arguments, c.result]) for c in calls):
-            raise InvariantError("the store has the session's calls only with their secrets masked")
+        calls = self._ledger.history(self._place.session) if facts.wants_calls else ()
         return facts.parameters(self._arguments, calls)
 
     def _record_again(self) -> None:
@@ -435,6 +438,9 @@ class GuardAttempt(Attempt):
 
     def _announce(self, breaches: list[Breach], repeats: Call | None = None) -> None:
         guard, made, log = self._guard, self._call, self._log()
+        if breaches:
+            mask = made._default_mask()
+            breaches = [one.model_copy(update={"message": mask(one.message)}) for one in breaches]
         event = CallDecided(
             run_id=made.run_id,
             cycle=made.cycle,

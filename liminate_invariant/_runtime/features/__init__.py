@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..._coverage.effects import RunEffects
 from ..._guards.runs import RunGuard
+from ..._models.masks import make_mask
 from ..._storage.file import FileRunStore
 from ..._storage.run_store import RunStore
 from ..._storage.sql import SqlRunStore
@@ -12,7 +13,6 @@ from ..._telemetry.tracing import start_trace
 from ..declared_files import declared_by
 from ..describing import PreparedRun
 from ..driver import Feature
-from ..masking import make_mask
 from .covering import Covering
 from .files import PinnedFiles
 from .guarding import Guarding

@@ -5,8 +5,7 @@ from ..._coverage.runs import CoverageCollector
 from ..._coverage.tracker import CoverageTracker
 from ..._models.evidence import Findings
 from ..._models.result import InvariantResult
-from ..._storage.store import BaseStore
-from ..._support.calls import call
+from ..._storage.store import BaseStore, workers_of
 from ..driver import Driver, Feature
 
 
@@ -19,7 +18,8 @@ class Covering(Feature):
 
     async def start(self, driver: Driver) -> None:
         if self._store is not None:
-            await call(self._store._gather, self._tracker, driver.state.contract.digest)
+            workers = workers_of(self._store)
+            await workers.run(self._store._gather, self._tracker, driver.state.contract.digest)
 
     def after_step(self, driver: Driver) -> None:
         state = driver.state
