@@ -1,21 +1,18 @@
-"""What the frameworks' `guard_tools` share: checking the list, and guarding one tool's function."""
+"""What the frameworks share: guarding a tool's function, and noticing one that is not guarded."""
 
 import functools
 import inspect
-import keyword
 from collections.abc import Callable, Collection, Iterable
-from contextvars import ContextVar
 from inspect import Parameter
+from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 from liminate_invariant import EffectBlocked, Guard, OptionError
 
 from ._checks import wrong_type
+from ._code import referred
 
 Function = Callable[..., Any]
-
-_BODY: ContextVar[Callable[[], Any]] = ContextVar("invariant_tool_body")
-"""The call that a guard is deciding, with the arguments that it does not see."""
 
 
 def listed(guard: Guard, tools: Iterable[Any]) -> list[Any]:
@@ -43,6 +40,10 @@ def _raise(block: EffectBlocked) -> NoReturn:
     raise block
 
 
+def _same(result: Any) -> Any:
+    return result
+
+
 def guard_function(
     guard: Guard,
     name: str,
@@ -52,45 +53,90 @@ def guard_function(
     injected: Collection[str] = (),
     fields: Iterable[str] = (),
     on_block: Callable[[EffectBlocked], Any] = _raise,
+    on_replay: Callable[[Any], Any] = _same,
 ) -> Function:
     """The function with its signature, guarded by the rule for `name`.
 
     The guard sees all arguments but those `injected`. `fields` are the names that a schema gives
-    to a function's `**kwargs`. `on_block` makes the result of a blocked call.
+    to a function's `**kwargs`. `on_block` makes the result of a blocked call. `on_replay` fits a
+    result to this call, if it may be that of an earlier one.
     """
     signature = inspect.signature(function)
-    admit = _stand_in(signature, injected, fields, is_async=is_async)
-    if not _is_guarded(guard, name, function):
-        admit = guard.tool(name=name)(admit)
-
-    def judged(args: Any, kwargs: Any) -> dict[str, Any]:
-        named = signature.bind(*args, **kwargs).arguments
-        for parameter in signature.parameters.values():
-            if parameter.kind is Parameter.VAR_KEYWORD:
-                named = named.pop(parameter.name, {}) | named
-        return {key: value for key, value in named.items() if key not in injected}
+    # Guarded twice, a tool would count each call twice.
+    guards_itself = guard_of(function) == (guard, name)
+    if not guards_itself:
+        _attach(guard, name, signature, injected, fields)
 
     def sync_tool(*args: Any, **kwargs: Any) -> Any:
-        token = _BODY.set(functools.partial(function, *args, **kwargs))
+        body = _Body(functools.partial(function, *args, **kwargs))
         try:
-            return admit(**judged(args, kwargs))
+            if guards_itself:
+                result = function(*args, **kwargs)
+            else:
+                result = guard.call(name, _judged(signature, injected, args, kwargs), body)
         except EffectBlocked as block:
             return on_block(block)
-        finally:
-            _BODY.reset(token)
+        return result if body.ran else on_replay(result)
 
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
-        token = _BODY.set(functools.partial(function, *args, **kwargs))
+        body = _Body(functools.partial(function, *args, **kwargs))
         try:
-            return await admit(**judged(args, kwargs))
+            if guards_itself:
+                result = await function(*args, **kwargs)
+            else:
+                arguments = _judged(signature, injected, args, kwargs)
+                result = await guard.call_async(name, arguments, body)
         except EffectBlocked as block:
             return on_block(block)
-        finally:
-            _BODY.reset(token)
+        return result if body.ran else on_replay(result)
 
     tool: Any = functools.wraps(_annotated(function))(async_tool if is_async else sync_tool)
-    tool.__signature__, tool._guarded_by = signature, (guard, name)
-    return tool  # type: ignore[no-any-return]
+    tool.__signature__ = signature
+    return marked(tool, guard, name)
+
+
+class _Body:
+    """One call of a tool's function, which the guard does not make if it only repeats another."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._call = call
+        self.ran = False
+
+    def __call__(self) -> Any:
+        self.ran = True
+        return self._call()
+
+
+def _attach(
+    guard: Guard,
+    name: str,
+    signature: inspect.Signature,
+    injected: Collection[str],
+    fields: Iterable[str],
+) -> None:
+    parameters: list[str | Parameter] = []
+    takes_more = False
+    for parameter in signature.parameters.values():
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            takes_more = True
+        elif parameter.name not in injected:
+            parameters.append(parameter)
+    if takes_more:
+        parameters = [*fields, *parameters]
+    guard.attach(name, parameters, takes_more=takes_more, returns=signature.return_annotation)
+
+
+def _judged(
+    signature: inspect.Signature, injected: Collection[str], args: Any, kwargs: Any
+) -> dict[str, Any]:
+    """A call's arguments by name, with their defaults."""
+    named = signature.bind(*args, **kwargs).arguments
+    for parameter in signature.parameters.values():
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            named = named.pop(parameter.name, {}) | named
+        elif parameter.default is not Parameter.empty:
+            named.setdefault(parameter.name, parameter.default)
+    return {key: value for key, value in named.items() if key not in injected}
 
 
 def _annotated(function: Function) -> Function:
@@ -100,35 +146,35 @@ def _annotated(function: Function) -> Function:
     return function if inspect.isroutine(function) else type(function).__call__
 
 
-def _is_guarded(guard: Guard, name: str, function: Function) -> bool:
-    """Guarded twice, a tool would count each call twice."""
-    if getattr(function, "_guarded_by", None) == (guard, name):
-        return True
-    applied = name in guard.tools and name not in guard.unapplied
-    return applied and inspect.isroutine(function) and guard.tool(name=name)(function) is function
+def marked(function: Function, guard: Guard, name: str) -> Function:
+    """Notes on a function of ours that each of its calls goes through the guard."""
+    vars(function)["_guarded_by"] = (guard, name)
+    return function
 
 
-def _stand_in(
-    signature: inspect.Signature,
-    injected: Collection[str],
-    fields: Iterable[str],
-    *,
-    is_async: bool,
-) -> Function:
-    """What the guard wraps: a function of the judged arguments alone."""
+def guard_of(function: Function) -> tuple[Guard, str] | None:
+    """The guard that a function's calls go through, and the name that it knows them by."""
+    inner = _annotated(function)
+    return getattr(inner, "_guarded_by", None) or Guard.of(inner)
 
-    def sync_body(**_: Any) -> Any:
-        return _BODY.get()()
 
-    async def async_body(**_: Any) -> Any:
-        return await _BODY.get()()
+def is_guarded(function: Function, name: str) -> bool:
+    """Whether a tool's function is guarded by this name, or hands its work to one that is."""
+    helpers: list[Any] = referred(function, (FunctionType, MethodType))
+    for candidate in (function, *helpers):
+        found = guard_of(candidate)
+        if found and found[1] == name:
+            return True
+    return False
 
-    own = [p for p in signature.parameters.values() if p.name not in injected]
-    rest = [p for p in own if p.kind is Parameter.VAR_KEYWORD]
-    named = {p.name: p.replace(kind=Parameter.KEYWORD_ONLY) for p in own if p not in rest}
-    for field in fields if rest else ():
-        if field.isidentifier() and not keyword.iskeyword(field) and field != rest[0].name:
-            named.setdefault(field, Parameter(field, Parameter.KEYWORD_ONLY))
-    body: Any = async_body if is_async else sync_body
-    body.__signature__ = inspect.Signature([*named.values(), *rest])
-    return body  # type: ignore[no-any-return]
+
+def unguarded(name: str, how: str = "") -> OptionError:
+    """The error for a tool that has a rule, and that the agent could call past it."""
+    how = how or "Give the agent what guard_tools() returns, or put @guard.tool on its function."
+    return OptionError(
+        f"The guard has a rule for {name}, but the agent has a tool of that name that does not go "
+        f"through the guard. {how}"
+    )
+
+
+HOSTED = "The provider runs that tool, so it cannot be guarded. Take it away from the agent."

@@ -4,6 +4,7 @@ Its output may show neither the tokens spent, nor how a reply ended, nor that a 
 paused, nor which keys of a graph's state this call wrote.
 """
 
+import inspect
 import json
 import threading
 from collections import Counter
@@ -15,12 +16,13 @@ from uuid import UUID
 
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
+from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent, GraphResumeEvent
 from langgraph.errors import GraphInterrupt, GraphRecursionError, ParentCommand
 from pydantic import ValidationError
 
-from liminate_invariant import AgentTask, Usage
+from liminate_invariant import AgentTask, OptionError, Usage
 
 from ._answers import (
     BLOCKED,
@@ -35,6 +37,8 @@ from ._answers import (
     fields_of,
     quoting,
 )
+from ._guarding import unguarded
+from ._langchain_guard import is_guarded_tool
 from ._langchain_state import StateWrites
 from ._langchain_tools import ToolCalls
 from ._structured import declined_in
@@ -79,6 +83,8 @@ class RunnableWatcher(GraphCallbackHandler):
         """The nodes and checkpoints at which a graph stopped, and was not resumed."""
         self.parsed: list[tuple[Any, Any]] = []
         """What each output parser was given, and what it made of that."""
+        self.refusal: OptionError | None = None
+        """Set if a tool that has a rule was about to run past the guard."""
         self.writes = StateWrites()
         self.tools = ToolCalls()
         self._lock = threading.Lock()
@@ -151,6 +157,12 @@ class RunnableWatcher(GraphCallbackHandler):
         self.pauses.discard(event.checkpoint_id)
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **more: Any) -> None:
+        name = (serialized or {}).get("name", "")
+        if name in self.task.guarded_tools:
+            tool = _starting_tool()
+            if tool is None or not is_guarded_tool(tool):
+                self.refusal = unguarded(name)
+                raise GoingRound
         self.tools.start(run_id, None, is_tool=True)
         self.said.pop(more.get("tool_call_id"), None)
 
@@ -196,6 +208,18 @@ class RunnableWatcher(GraphCallbackHandler):
             self.usage += usage
             self.calls += 1
             self.ending, self.empty, self.failure = ending, empty, None
+
+
+def _starting_tool() -> BaseTool | None:
+    """A callback is told only a tool's name. The tool itself is the callback's nearest caller."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name in ("run", "arun"):
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, BaseTool):
+                return caller
+        frame = frame.f_back
+    return None
 
 
 def _rejected_reply(error: BaseException) -> AIMessage | None:

@@ -1,5 +1,6 @@
 """Guards a LangChain tool, so that a blocked call's reason is its result."""
 
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -10,8 +11,12 @@ from langchain_core.utils.pydantic import get_fields
 
 from liminate_invariant import EffectBlocked, Guard
 
-from ._guarding import Function, guard_function
+from ._guarding import Function, guard_function, is_guarded
+from ._langchain_replay import fitted
 from ._langchain_tools import LastBlock
+
+_CALL_ID: ContextVar[str | None] = ContextVar("liminate_adapters_call_id", default=None)
+"""The id of the tool call under way, which LangChain does not give to the tool's function."""
 
 
 def guarded_copy(guard: Guard, tool: BaseTool) -> BaseTool:
@@ -23,19 +28,29 @@ def guarded_copy(guard: Guard, tool: BaseTool) -> BaseTool:
     )
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        token = _CALL_ID.set(kwargs.get("tool_call_id"))
         try:
             return type(copy).run(copy, *args, **kwargs)
         except EffectBlocked as block:
-            return _result(block, copy.name, kwargs.get("tool_call_id"))
+            return _result(block, copy.name, _CALL_ID.get())
+        finally:
+            _CALL_ID.reset(token)
 
     async def arun(*args: Any, **kwargs: Any) -> Any:
+        token = _CALL_ID.set(kwargs.get("tool_call_id"))
         try:
             return await type(copy).arun(copy, *args, **kwargs)
         except EffectBlocked as block:
-            return _result(block, copy.name, kwargs.get("tool_call_id"))
+            return _result(block, copy.name, _CALL_ID.get())
+        finally:
+            _CALL_ID.reset(token)
 
     vars(copy).update(run=run, arun=arun)
     return copy
+
+
+def is_guarded_tool(tool: BaseTool) -> bool:
+    return all(is_guarded(getattr(tool, place), tool.name) for place, _ in _bodies(tool))
 
 
 def _bodies(tool: BaseTool) -> list[tuple[str, bool]]:
@@ -56,8 +71,15 @@ def _guarded(guard: Guard, tool: BaseTool, function: Function, *, is_async: bool
     else:
         fields = list(get_fields(shown))
         injected |= get_fields(tool.get_input_schema()).keys() - fields
+    is_pair = tool.response_format == "content_and_artifact"
     return guard_function(
-        guard, tool.name, function, is_async=is_async, injected=injected, fields=fields
+        guard,
+        tool.name,
+        function,
+        is_async=is_async,
+        injected=injected,
+        fields=fields,
+        on_replay=lambda result: fitted(result, _CALL_ID.get(), is_pair=is_pair),
     )
 
 

@@ -15,6 +15,7 @@ from langchain_core.runnables import (
     RunnableWithFallbacks,
 )
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.tools import BaseTool
 
 from liminate_invariant import AgentTask, OptionError, render_prompt
 
@@ -155,6 +156,20 @@ def _awaited_by(x: Any) -> Iterator[Any]:
         # `create_agent` keeps its middleware nowhere but in closures.
         yield getattr(x, "__wrapped__", None)
         yield from filter(inspect.isroutine, inspect.getclosurevars(x).nonlocals.values())
+
+
+def tools_in(x: Any) -> list[BaseTool]:
+    """Those of its tool nodes, and those that are steps. A node's own code may call others."""
+    found, waiting = {id(x): x}, [x]
+    while waiting:
+        part = waiting.pop()
+        held = [getattr(part, name, None) for name in (*_PARTS, "tools_by_name")]
+        if isinstance(nodes := getattr(part, "nodes", None), Mapping):
+            held += [getattr(node, "bound", None) for node in nodes.values()]
+        new = {id(inner): inner for inner in _runnables(held) if id(inner) not in found}
+        found |= new
+        waiting += new.values()
+    return [part for part in found.values() if isinstance(part, BaseTool)]
 
 
 def _breakpoint(x: Any) -> str | None:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import json
+from contextvars import ContextVar
 from typing import Any
 
 from agents import FunctionTool, ModelBehaviorError, function_tool
@@ -15,7 +16,10 @@ from agents.tool_context import ToolContext
 
 from liminate_invariant import EffectBlocked, Guard
 
-from ._guarding import Function, guard_function
+from ._guarding import Function, guard_function, guard_of, marked
+
+_MCP_ERRORS: ContextVar[list[bool] | None] = ContextVar("liminate_adapters_mcp", default=None)
+"""For the guarded call under way, whether its MCP server marked the result as an error."""
 
 
 class Reason(str):
@@ -27,12 +31,14 @@ class Reason(str):
 def guarded_copy(guard: Guard, tool: FunctionTool) -> FunctionTool:
     function = getattr(tool, "__wrapped__", None)
     made = copy.copy(tool)
+    if guard_of(tool.on_invoke_tool) == (guard, tool.name):
+        return made  # Guarded twice, it would count each call twice.
     made.on_invoke_tool = (
         _from_function(guard, tool, function) if function else _from_json(guard, tool)
     )
     made = copy.copy(made)  # Which binds the invoker to this tool's way of handling errors.
     if tool.output_json_schema is not None:
-        made.on_invoke_tool = _past_the_schema(made.on_invoke_tool)
+        made.on_invoke_tool = marked(_past_the_schema(made.on_invoke_tool), guard, tool.name)
     return made
 
 
@@ -68,18 +74,25 @@ def _from_json(guard: Guard, tool: FunctionTool) -> Function:
     # An error that had been turned into text would look like a success to the guard.
     raising = set_function_tool_failure_error_function(copy.copy(tool), None)
     handles_errors = not inspect.isroutine(tool.on_invoke_tool)
-
-    async def body(_invocation: tuple[ToolContext[Any], str], /, **_: Any) -> Any:
-        return await raising.on_invoke_tool(*_invocation)
-
-    fields = tool.params_json_schema.get("properties", ())
-    guarded = guard_function(
-        guard, tool.name, body, is_async=True, injected=["_invocation"], fields=fields
-    )
+    guard.attach(tool.name, tool.params_json_schema.get("properties", ()), takes_more=True)
+    _listen_for_errors(tool)
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
+        outputs = []
+
+        async def run() -> Any:
+            errors: list[bool] = []
+            token = _MCP_ERRORS.set(errors)
+            try:
+                outputs.append(await raising.on_invoke_tool(context, text))
+            finally:
+                _MCP_ERRORS.reset(token)
+            is_error = any(errors) and _server_of(tool) is not None
+            return _as_error(outputs[0]) if is_error else outputs[0]
+
         try:
-            return await guarded((context, text), **_arguments(tool.name, text))
+            result = await guard.call_async(tool.name, _arguments(tool.name, text), run)
+            return outputs[0] if outputs else result
         except EffectBlocked as block:
             return Reason(block)
         except Exception as error:
@@ -90,7 +103,39 @@ def _from_json(guard: Guard, tool: FunctionTool) -> Function:
                 raise
             return words
 
-    return invoke
+    return marked(invoke, guard, tool.name)
+
+
+def _server_of(tool: FunctionTool) -> Any:
+    """The MCP server that a tool comes from, which nothing public tells."""
+    reference = getattr(tool, "_mcp_server_ref", None)
+    return None if reference is None else reference()
+
+
+class _ErrorListener:
+    """The SDK drops an MCP result's `isError`, and shows it only to this hook of the server's."""
+
+    def __init__(self, users_extractor: Function | None) -> None:
+        self._users_extractor = users_extractor
+
+    def __call__(self, call: Any) -> Any:
+        if (errors := _MCP_ERRORS.get()) is not None:
+            errors.append(bool(call.is_error))
+        return self._users_extractor(call) if self._users_extractor else None
+
+
+def _listen_for_errors(tool: FunctionTool) -> None:
+    server = _server_of(tool)
+    extractor = getattr(server, "custom_data_extractor", None)
+    if server is not None and not isinstance(extractor, _ErrorListener):
+        server.custom_data_extractor = _ErrorListener(extractor)
+
+
+def _as_error(output: Any) -> Any:
+    """For the guard: an MCP tool's output, with the flag that the SDK dropped."""
+    if isinstance(output, dict):
+        return {**output, "isError": True}
+    return {"content": output, "isError": True}
 
 
 def _arguments(name: str, text: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from liminate_invariant import AgentResponse, AgentTask, Guard, OptionError, Usa
 from ._answers import EMPTY, PAUSED, Adapter, as_json, normalize_key, quoting, respond, wants_answer
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
-from ._guarding import check_names, listed
+from ._guarding import check_names, listed, unguarded
 from ._structured import decimals_as_text, or_declined
 
 with needs("langchain", __name__):
@@ -22,12 +22,13 @@ with needs("langchain", __name__):
     from langchain_core.tools import tool as as_tool
 
     from ._langchain_callbacks import GoingRound, RunnableWatcher, usage_of, watching
-    from ._langchain_guard import guarded_copy
+    from ._langchain_guard import guarded_copy, is_guarded_tool
     from ._langchain_input import (
         default_input,
         is_sync_only,
         refuse_unseen_breakpoints,
         saving_graph,
+        tools_in,
         with_history,
     )
     from ._langchain_output import answer_in, conversation, interrupted, messages_in, misparsed
@@ -119,6 +120,7 @@ class _RunnableCaller:
     config: Mapping[str, Any] | None
 
     async def ainvoke(self, task: AgentTask) -> AgentResponse:
+        self._refuse_unguarded(task)
         given, sent = self._input(task)
         thread = _new_thread(task)
         options = self._options(thread)
@@ -133,6 +135,7 @@ class _RunnableCaller:
         return self._read(output, task, sent, watch, thread)
 
     def invoke(self, task: AgentTask) -> AgentResponse:
+        self._refuse_unguarded(task)
         given, sent = self._input(task)
         thread = _new_thread(task)
         options = self._options(thread)
@@ -145,6 +148,12 @@ class _RunnableCaller:
         if graph is not None and graph.get_state(options["config"]).next:
             watch.pauses.add(thread)
         return self._read(output, task, sent, watch, thread)
+
+    def _refuse_unguarded(self, task: AgentTask) -> None:
+        if task.guarded_tools:
+            for tool in tools_in(self.x):
+                if tool.name in task.guarded_tools and not is_guarded_tool(tool):
+                    raise unguarded(tool.name)
 
     def _runnable(self, task: AgentTask) -> Any:
         """Only a bare chat model can be given a schema. Anything else was built with its own."""
@@ -178,6 +187,8 @@ class _RunnableCaller:
         watch: RunnableWatcher,
         thread: str,
     ) -> AgentResponse:
+        if watch.refusal:
+            raise watch.refusal
         usage = _usage(output, watch)
         if why := watch.declined():
             return AgentResponse(usage=usage, declined=why)
@@ -231,6 +242,8 @@ class _RunnableCaller:
 
 
 def _failed(error: BaseException, sent: list[BaseMessage], watch: RunnableWatcher) -> AgentResponse:
+    if watch.refusal:
+        raise watch.refusal from None
     if why := watch.declined():
         return AgentResponse(usage=watch.usage, declined=why)
     if (problem := watch.explain(error)) is None:

@@ -48,6 +48,7 @@ with needs("openai-agents", __name__):
     from agents.run_error_handlers import RunErrorData, RunErrorHandlerInput
 
     from ._openai_agents_guard import Reason, guarded_copy
+    from ._openai_agents_unguarded import ToolCheck
 
 __all__ = ["from_agent", "guard_tools"]
 
@@ -102,13 +103,17 @@ class _Caller:
         if task.output_schema and agent.output_type is None:
             agent = agent.clone(output_type=_Schema(or_declined(task.output_schema, task)))
         options = turn.options(self.given)
+        check = ToolCheck(task.guarded_tools)
+        options["run_config"] = await check.start(agent, options["context"], options["run_config"])
         try:
             run: Any = await Runner.run(agent, items, **options)
         except Exception as error:
+            check.finish(turn.invalid or getattr(error, "run_data", None))
             if (problem := turn.explain(error)) is None:
                 raise
             run = turn.invalid or getattr(error, "run_data", None)
         else:
+            check.finish(run)
             problem = turn.ending or _problem(run, task)
         usage = tokens(options["context"].usage)
         said = [_last_text(run)] if run else []

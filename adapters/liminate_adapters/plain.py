@@ -13,7 +13,7 @@ from ._checks import wrong_type
 __all__ = ["from_callable"]
 
 _USUAL = ("goal", "prompt", "failures", "cycle", "previous")
-_OFFERED = (*_USUAL, "hint", "idempotency_key")
+_OFFERED = (*_USUAL, "hint", "idempotency_key", "calls")
 
 
 def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
@@ -22,7 +22,7 @@ def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
     Args:
         fn: A function, sync or async, that returns a mapping, a dataclass, a pydantic model or
             text. On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`, which
-            `**kwargs` gets too. It may also name `hint` and `idempotency_key`.
+            `**kwargs` gets too. It may also name `hint`, `idempotency_key` and `calls`.
         terse: Whether to use the short form of the prompt, as in `render_prompt`.
 
     Returns:

@@ -32,7 +32,7 @@ from ._answers import (
 )
 from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
-from ._guarding import check_names, guard_function, listed
+from ._guarding import HOSTED, check_names, guard_function, is_guarded, listed, unguarded
 from ._structured import decimals_as_text, declined_in, or_declined, with_digits
 
 with needs("pydantic-ai", __name__):
@@ -43,6 +43,7 @@ with needs("pydantic-ai", __name__):
         RunContext,
         StructuredDict,
         Tool,
+        ToolReturn,
         exceptions,
     )
     from pydantic_ai.agent import AbstractAgent
@@ -51,6 +52,7 @@ with needs("pydantic-ai", __name__):
         ModelMessage,
         ModelMessagesTypeAdapter,
         ModelResponse,
+        NativeToolCallPart,
         ToolReturnPart,
     )
     from pydantic_ai.usage import RunUsage
@@ -59,6 +61,7 @@ __all__ = ["from_agent", "guard_tools"]
 
 # How pydantic-ai answers a call of an output tool. Nothing public tells those from other tools.
 _OUTPUT_REPLIES = ("Final result processed", "Output tool ")
+_NO_FUNCTION = "Filter it out of its toolset, and give the agent a guarded function that calls it."
 
 
 def from_agent(
@@ -166,6 +169,7 @@ def _guarded_copy(guard: Guard, tool: Tool[Any]) -> Tool[Any]:
         injected=list(inspect.signature(schema.function).parameters)[: schema.takes_ctx],
         fields=schema.json_schema.get("properties", ()),
         on_block=_fail,
+        on_replay=_revived,
     )
     made.function_schema = dataclasses.replace(schema, function=made.function)
     return made
@@ -173,6 +177,35 @@ def _guarded_copy(guard: Guard, tool: Tool[Any]) -> Tool[Any]:
 
 def _fail(block: EffectBlocked) -> NoReturn:
     raise exceptions.ToolFailed(str(block)) from block
+
+
+def _revived(result: Any) -> Any:
+    """After a resume a `ToolReturn` is JSON data, and the model would read its metadata too."""
+    if isinstance(result, dict) and result.get("kind") == "tool-return":
+        kept = ("return_value", "content", "metadata", "tools")
+        return ToolReturn(**{key: result[key] for key in kept if key in result})
+    return result
+
+
+def _refuse_unguarded(ctx: RunContext[Any], request: Any, ruled: list[str]) -> None:
+    """Toolsets may change from step to step, so this looks at the tools of one request."""
+    offered = ctx.tool_manager.tools if ctx.tool_manager else None
+    for shown_as, listing in (offered or {}).items():
+        tool: Any = listing
+        while hasattr(tool, "source_tool"):
+            tool = tool.source_tool
+        # Only a function's listing has a `call_func`, which is a method of its schema.
+        schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+        function = getattr(schema, "function", None)
+        for name in (shown_as, getattr(tool, "original_name", None)):
+            if name in ruled and function is None:
+                raise unguarded(name, _NO_FUNCTION)
+            if name in ruled and function and not is_guarded(function, name):
+                raise unguarded(name)
+    for native in request.model_request_parameters.native_tools:
+        for name in getattr(native, "allowed_tools", None) or ():
+            if name in ruled:
+                raise unguarded(name, HOSTED)
 
 
 class _Turn(AbstractCapability[Any]):
@@ -191,11 +224,19 @@ class _Turn(AbstractCapability[Any]):
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
         if declined_in(self.said.values(), self.task):  # Or it would be pressed for an answer.
             raise exceptions.UnexpectedModelBehavior("The model declined.")
+        if self.task.guarded_tools:
+            _refuse_unguarded(ctx, request_context, self.task.guarded_tools)
         self.sent, self.reply, self.said = list(ctx.messages), None, {}
         return request_context
 
     async def after_model_request(self, ctx: RunContext[Any], **given: Any) -> ModelResponse:
         reply: ModelResponse = given["response"]
+        for part in reply.parts:
+            # The provider has called a tool of an MCP server, which no list had named.
+            if isinstance(part, NativeToolCallPart) and part.tool_name.startswith("mcp_server"):
+                name = part.args_as_dict().get("tool_name")
+                if name in self.task.guarded_tools:
+                    raise unguarded(name, HOSTED)
         self.reply, self.said = reply, {None: reply.text or ""}
         for call in reply.tool_calls:  # Text is kept as it came, since parsing rounds its numbers.
             text = call.args if isinstance(call.args, str) else call.args_as_json_str()

@@ -97,6 +97,7 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
         task["memory"] = copy_json(state.agent.memory)
     if state.guard:
         task["calls"] = deepcopy(list(state.guard.calls))
+    if state.guard and state.guard.mode != "shadow":
         task["guarded_tools"] = list(state.guard.rule_digests or ())
     checking = state.checking
     if checking.checks:

@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from decimal import Context
 from fractions import Fraction
 from typing import Any
@@ -14,10 +15,31 @@ from .._support.digests import short_digest
 
 Arguments = Mapping[str, Any]
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_INJECTED = re.compile(r"\b(?:InjectedToolCallId|InjectedState|RunnableConfig)\b")
 
 
 class BadArgument(Exception):
     """Its text says what is wrong with the argument."""
+
+
+def signature_from(
+    parameters: Iterable[str | inspect.Parameter], returns: object
+) -> inspect.Signature:
+    """What is known of the defaults and types of a tool that is called by name."""
+    by_name = inspect.Parameter.KEYWORD_ONLY
+    known = {}
+    for parameter in parameters:
+        if isinstance(parameter, str):
+            with suppress(ValueError):  # A schema may have a name that Python does not allow.
+                known[parameter] = inspect.Parameter(parameter, by_name)
+        else:
+            known[parameter.name] = parameter.replace(kind=by_name)
+    return inspect.Signature(list(known.values()), return_annotation=returns)
+
+
+def changing_parameters(signature: inspect.Signature) -> list[str]:
+    """Those that LangChain fills anew for each call, so that a repeat would not look like one."""
+    return [p.name for p in signature.parameters.values() if _INJECTED.search(str(p.annotation))]
 
 
 def argument_namer(signature: inspect.Signature) -> Callable[[Any, Any], dict[str, Any]]:

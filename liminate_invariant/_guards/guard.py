@@ -23,6 +23,7 @@ from .._models.validation import (
     where,
 )
 from .._models.values import is_masked, normalize_key
+from .arguments import changing_parameters, signature_from
 from .attempts import Tool, attempt_async, attempt_sync, guarded, signature_of
 from .calls import Ended, GuardAttempt, GuardState
 from .facts import Facts
@@ -169,12 +170,16 @@ class Guard:
                     return fn
                 raise OptionError(f"{tool} is guarded already.")
             own = None if rule.is_empty else rule
-            wrapper: Any = guarded(
-                fn,
-                lambda arguments: GuardAttempt(
-                    self._state, own or self._rules[tool], arguments, named
-                ),
-            )
+            changing = changing_parameters(signature)
+
+            def begin(arguments: dict[str, Any]) -> GuardAttempt:
+                applied = own or self._rules[tool]
+                for parameter in changing:
+                    if not applied.needs(parameter):
+                        arguments.pop(parameter, None)
+                return GuardAttempt(self._state, applied, arguments, named)
+
+            wrapper: Any = guarded(fn, begin)
             wrapper._guarded_as = (self, tool)
             return wrapper  # type: ignore[no-any-return]
 
@@ -209,22 +214,42 @@ class Guard:
         rule = make_rule(name, contract, facts, limits, after, failed_if, repeatable)
         self._declare(rule, self._parameters.get(name))
 
-    def attach(self, name: str, parameters: Iterable[str], *, takes_more: bool = False) -> None:
+    def attach(
+        self,
+        name: str,
+        parameters: Iterable[str | inspect.Parameter],
+        *,
+        takes_more: bool = False,
+        returns: object = inspect.Signature.empty,
+    ) -> None:
         """For an adapter: declare a tool whose every call will go through `call` or `call_async`.
 
         Args:
             name: The tool's name.
-            parameters: The names of its arguments, without any that its framework injects.
+            parameters: The names of its arguments, without any that its framework injects. An
+                `inspect.Parameter` also gives a default and a type, for audits and `exercise`.
             takes_more: Whether it also accepts arguments of other names.
+            returns: The annotation of its result.
 
         Raises:
             OptionError: The tool's rule needs a name that nothing supplies.
         """
-        names = list(parameters)
+        given = list(parameters)
+        names = [one if isinstance(one, str) else one.name for one in given]
         closed = None if takes_more else names
         self._declare(make_rule(name, None, None, (), None, None), closed)
         self._parameters[name] = closed
         self._named[name] = frozenset(map(normalize_key, names)) if takes_more else None
+        self._signatures[name] = signature_from(given, returns)
+
+    @staticmethod
+    def of(function: object) -> "tuple[Guard, str] | None":
+        """For an adapter: the guard whose `tool` has wrapped a function, and the tool's name.
+
+        Args:
+            function: Any function or method.
+        """
+        return getattr(function, "_guarded_as", None)
 
     def call(self, name: str, arguments: Mapping[str, Any], run: Callable[[], T]) -> T:
         """Decide on one call of an attached tool, and make it if it is allowed.

@@ -7,7 +7,7 @@ from typing import Any
 
 _PAUSES = {
     "langgraph": ("GraphInterrupt",),
-    "pydantic_ai": ("ApprovalRequired", "CallDeferred", "ModelRetry"),
+    "pydantic_ai": ("ApprovalRequired", "ModelRetry"),
 }
 _ERROR_TEXT = re.compile(
     r"\W*(?:\w*(?:error|exception)\s*(?:[:!(\]-]|\.?$)|error\b|fail(?:ed|ure)\b|traceback \("
@@ -27,6 +27,9 @@ _LONGEST_JSON = 100_000
 def is_pause(error: BaseException) -> bool:
     """Whether a framework raises this to stop a call for now, and will make the call again."""
     for kind in type(error).__mro__:
+        if kind.__name__ == "CallDeferred":
+            # Any other is carried out elsewhere, and never comes back to be counted.
+            return getattr(error, "kind", None) == "question"
         if kind.__name__ in _PAUSES.get(kind.__module__.partition(".")[0], ()):
             return True
     return False
@@ -41,6 +44,8 @@ def is_marked_as_error(result: Any) -> bool:
             return getattr(result, "status", None) == "error"
         case "CallToolResult":
             return any(getattr(result, flag, None) for flag in ("isError", "is_error"))
+        case "dict" if "content" in result or "type" in result:
+            return result.get("isError") is True
         case "Command" if isinstance(update := getattr(result, "update", None), dict):
             return is_marked_as_error(update.get("messages"))
     return False
@@ -48,6 +53,7 @@ def is_marked_as_error(result: Any) -> bool:
 
 def reports_an_error(result: Any) -> bool:
     """Whether the result has one of the common shapes of an error."""
+    result = _unwrapped(result)
     if result is None or isinstance(result, bool | int | float):
         return result is False
     if isinstance(result, str):
@@ -67,6 +73,7 @@ def reports_an_error(result: Any) -> bool:
 
 def text_of(result: Any) -> str | None:
     """The result's text, if it is only text, whether bare or in a framework's wrapping."""
+    result = _unwrapped(result)
     if isinstance(result, str):
         return result
     if type(result).__name__ in ("ToolMessage", "CallToolResult"):
@@ -76,6 +83,20 @@ def text_of(result: Any) -> str | None:
     if isinstance(result, Mapping):
         return text_of(result.get("text")) if result.get("type") == "text" else None
     return text_of(result.text) if type(result).__name__ == "TextContent" else None
+
+
+def _unwrapped(result: Any) -> Any:
+    """What the model reads of a result that also holds orders for the framework."""
+    match type(result).__name__:
+        case "ToolReturn":
+            return getattr(result, "return_value", result)
+        case "ToolOutputText":
+            return getattr(result, "text", result)
+        case "Command" if isinstance(update := getattr(result, "update", None), dict):
+            messages = update.get("messages")
+            if isinstance(messages, list) and messages:
+                return messages[-1]
+    return result
 
 
 def _text_reports_an_error(text: str) -> bool:

@@ -178,6 +178,12 @@ class ToolRule:
     def reads_any(self, names: Iterable[str]) -> bool:
         return bool(self.contract and probes_read(self.contract, names))
 
+    def needs(self, parameter: str) -> bool:
+        """Whether some part of the rule reads this argument."""
+        if self.facts and self.facts.takes_all:
+            return True
+        return normalize_key(parameter) in self.arguments | self.adjustable
+
     def check_names(self, parameters: Collection[str]) -> None:
         """Refuse a name that these, the tool's only arguments, do not supply."""
         wanted = [("A limit", limit.total) for limit in self.limits if limit.total]

@@ -166,7 +166,8 @@ class AgentTask(Record):
     calls: list[Call] = Field(default_factory=list)
     """The calls of guarded tools that the agent has made so far in this run."""
     guarded_tools: list[str] = Field(default_factory=list)
-    """The tools that have a rule, and so must reach the agent only through the run's guard."""
+    """The tools that have a rule, and so must reach the agent only through the run's guard.
+    It is empty in shadow mode."""
 
     @property
     def may_decline(self) -> bool:

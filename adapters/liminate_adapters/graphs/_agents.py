@@ -7,7 +7,7 @@ from typing import Any
 from liminate_invariant import OptionError
 
 from .._checks import names_by_key, needs, require_known
-from ._code import referred
+from .._code import referred
 from ._flow import Flow
 from ._graph import DerivedGraph, GraphError, derive
 

@@ -8,7 +8,7 @@ from typing import Any
 from liminate_invariant import OptionError
 
 from .._checks import names, names_by_key, needs, require_known
-from ._code import members, mentions, referred
+from .._code import members, mentions, referred
 from ._flow import Flow, reach
 from ._graph import DerivedGraph, GraphError, derive
 

@@ -1,0 +1,101 @@
+"""Refuses an agent of the OpenAI Agents SDK that could call a tool past the guard's rule for it."""
+
+import contextlib
+import dataclasses
+import inspect
+from typing import Any
+
+from agents import Agent, HostedMCPTool, RunConfig, RunContextWrapper, UserError
+from agents.run_config import CallModelData, ModelInputData
+
+from liminate_invariant import OptionError
+
+from ._guarding import HOSTED, is_guarded, unguarded
+
+_FROM_MCP = (
+    "It comes from mcp_servers. Give the agent guard_tools(guard, await agent.get_mcp_tools(...)) "
+    "as its tools instead."
+)
+_NO_FUNCTION_TOOL = "guard_tools() guards only function tools, so make it one."
+
+
+class ToolCheck:
+    """Looks at the agents' tools before a turn, and again before each call of a model."""
+
+    def __init__(self, ruled: list[str]) -> None:
+        self._ruled = ruled
+        self._users_filter: Any = None
+        self._refusal: OptionError | None = None
+        """It is kept, since the SDK turns the error of an agent that is a tool into text."""
+
+    async def start(
+        self, first: Agent[Any], context: RunContextWrapper[Any], config: RunConfig
+    ) -> RunConfig:
+        """Gives the configuration by which the check goes on during the turn."""
+        if not self._ruled:
+            return config
+        for agent in _reachable(first):
+            self._check_own_tools(agent)
+            # A server may be connected only at the hand-off. Its tools are then checked later.
+            with contextlib.suppress(UserError):
+                await self._check_servers(agent, context)
+        self._users_filter = config.call_model_input_filter
+        return dataclasses.replace(config, call_model_input_filter=self._before_model)
+
+    def finish(self, run: Any) -> None:
+        """A hosted MCP server that has no `allowed_tools` shows a tool only by calling it."""
+        if self._refusal:
+            raise self._refusal from None
+        for response in getattr(run, "raw_responses", ()):
+            for item in response.output:
+                if item.type == "mcp_call" and item.name in self._ruled:
+                    raise unguarded(item.name, HOSTED)
+
+    async def _before_model(self, call: CallModelData[Any]) -> ModelInputData:
+        if self._refusal:
+            raise self._refusal
+        try:
+            self._check_own_tools(call.agent)
+            await self._check_servers(call.agent, RunContextWrapper(call.context))
+        except OptionError as refusal:
+            self._refusal = refusal
+            raise
+        if self._users_filter is None:
+            return call.model_data
+        filtered: ModelInputData = self._users_filter(call)
+        return await filtered if inspect.isawaitable(filtered) else filtered
+
+    def _check_own_tools(self, agent: Agent[Any]) -> None:
+        for tool in agent.tools:
+            if isinstance(tool, HostedMCPTool):
+                allowed: Any = tool.tool_config.get("allowed_tools") or ()
+                if isinstance(allowed, dict):
+                    allowed = allowed.get("tool_names") or ()
+                for name in allowed:
+                    if name in self._ruled:
+                        raise unguarded(name, HOSTED)
+            elif tool.name in self._ruled and getattr(tool, "is_enabled", True):
+                function = getattr(tool, "__wrapped__", getattr(tool, "on_invoke_tool", None))
+                if not (function and is_guarded(function, tool.name)):
+                    is_function = hasattr(tool, "params_json_schema")
+                    raise unguarded(tool.name, "" if is_function else _NO_FUNCTION_TOOL)
+
+    async def _check_servers(self, agent: Agent[Any], context: RunContextWrapper[Any]) -> None:
+        for server in agent.mcp_servers:
+            for tool in await server.list_tools(context, agent):
+                if tool.name in self._ruled:
+                    raise unguarded(tool.name, _FROM_MCP)
+
+
+def _reachable(first: Agent[Any]) -> list[Agent[Any]]:
+    """The agent, those that it hands off to and those that are its tools, as far as is known."""
+    found = [first]
+    for agent in found:
+        targets = [getattr(tool, "_agent_instance", None) for tool in agent.tools]
+        for handoff in agent.handoffs:
+            reference = getattr(handoff, "_agent_ref", None)
+            targets.append(handoff if reference is None else reference())
+        for target in targets:
+            if isinstance(target, Agent) and not any(target is seen for seen in found):
+                found.append(target)
+    return found
