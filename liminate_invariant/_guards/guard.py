@@ -31,7 +31,7 @@ from .ledger import Ledger, LedgerStore
 from .limits import Limit
 from .memory import MemoryLedger
 from .rules import NEEDS_FAILED_IF, After, SyncFunction, ToolRule, earnings, make_rule
-from .sessions import PLACES, Place, RunCalls, setting
+from .sessions import PLACES, Place, RunCalls, refuse_passing_context, setting
 
 T = TypeVar("T")
 _LOCK = threading.Lock()
@@ -298,6 +298,7 @@ class Guard:
             OptionError: The name is not text, or `after` names a tool that the guard does not have.
         """
         self._check()
+        refuse_passing_context()
         return self._enter(check_session(name))
 
     def has_session(self, name: str) -> bool:

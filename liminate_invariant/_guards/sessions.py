@@ -1,5 +1,6 @@
 """Which session and which run a guarded call belongs to, and what a run keeps of its calls."""
 
+import inspect
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping
@@ -29,6 +30,10 @@ FASTAPI_HINT = "A FastAPI dependency that opens a session must be an `async def`
 _MAX_FAILURES = 20
 _OTHER_CONTEXT = (
     "This `with` block began and ended in different contexts, so the code between was not in it. "
+    + FASTAPI_HINT
+)
+_PASSING_CONTEXT = (
+    "This session would be open only in a worker thread, and not where the tools are called. "
     + FASTAPI_HINT
 )
 _STRAY = (
@@ -176,6 +181,21 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
             variable.reset(token)
         except ValueError:
             raise InvariantError(_OTHER_CONTEXT) from None
+
+
+def refuse_passing_context() -> None:
+    """Refuse a `with` block that a worker thread only enters, and whose context then ends.
+
+    FastAPI does so with a sync dependency. The block's end would show it only after the response.
+    """
+    # The callers are `Guard.session`, the user's generator, and whatever drives that generator.
+    frame = inspect.currentframe()
+    for _ in range(3):
+        frame = frame.f_back if frame else None
+    if frame is None or frame.f_back is None or frame.f_code.co_name != "__enter__":
+        return
+    if frame.f_back.f_globals.get("__name__", "").startswith("anyio."):
+        raise InvariantError(_PASSING_CONTEXT)
 
 
 def forked(tool: str) -> InvariantError:

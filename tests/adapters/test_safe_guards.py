@@ -665,6 +665,23 @@ async def test_a_sync_fastapi_dependency_is_told_to_be_async(guard, refund, paid
     assert paid == []
 
 
+async def test_a_sync_fastapi_dependency_is_refused_before_a_run_can_miss_its_session(guard):
+    app, asked = FastAPI(), []
+
+    def session():
+        with guard.session("chat"):
+            yield
+
+    @app.post("/", dependencies=[Depends(session)])
+    async def route():
+        await invariant.run(CONTRACT, asked.append, guard=guard)
+
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        with pytest.raises(invariant.InvariantError, match="must be an `async def`"):
+            await client.post("http://app/")
+    assert asked == []
+
+
 async def test_an_async_fastapi_dependency_holds_the_session(guard, refund):
     async def session():
         with guard.session("chat"):
