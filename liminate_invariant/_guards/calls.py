@@ -22,6 +22,7 @@ from .._support.calls import call, resolve
 from .._support.clock import utc_today
 from .._support.text import one_line
 from .._telemetry.logs import RunLog, is_listening
+from .._telemetry.tracing import is_recording
 from .arguments import Arguments, digests_of_opaque
 from .attempts import Attempt
 from .facts import FactsFunction
@@ -216,7 +217,7 @@ class GuardAttempt(Attempt):
                 self._watched = Ended(
                     made, rule, self._facts, decision.caps, totals, breaches, mode
                 )
-        if breaches or self._place.runs or self._guard.on_event or is_listening():
+        if breaches or self._place.runs or self._guard.on_event or is_listening() or is_recording():
             self._announce(breaches)
         if self._guard.runs and not self._place.runs and not (breaches and self._enforce):
             self._raise_doubts()

@@ -10,7 +10,7 @@ from .._models import events
 from .._models.effects import Call
 from .._models.events import Event
 from .._models.reports import ErrorInfo
-from .tracing import RunTrace, outcome_of
+from .tracing import RunTrace, current_ids, outcome_of, trace_decision
 
 _NAME = "liminate_invariant"
 _standard = logging.getLogger(_NAME)
@@ -45,19 +45,21 @@ class RunLog:
         self._write("info", event.type, {"cycle": event.cycle, **fields}, values)
 
     def decision(self, event: events.CallDecided) -> None:
+        """Write a guard's decision to the log, and to the current span."""
+        trace_decision(event, log_values=self._log_values)
         fields = _pick(event, "cycle", "call_id", "tool", "session", "mode", "allowed", "rules")
         if event.replayed:
             fields["replayed"] = True
         level = "info" if event.allowed else "warning"
-        self._write(level, event.type, fields, _pick(event, "breaches"))
+        self._write(level, event.type, fields | current_ids(), _pick(event, "breaches"))
 
     def settling_failed(self, call: Call, error: ErrorInfo) -> None:
         fields = {"call_id": call.id, "tool": call.tool, "error_type": error.type}
-        self._write("warning", "call.unsettled", fields, {"error": error.message})
+        self._write("warning", "call.unsettled", fields | current_ids(), {"error": error.message})
 
     def lookup_failed(self, call: Call, error: ErrorInfo) -> None:
         fields = {"call_id": call.id, "tool": call.tool, "error_type": error.type}
-        self._write("warning", "facts.failed", fields, {"error": error.message})
+        self._write("warning", "facts.failed", fields | current_ids(), {"error": error.message})
 
     def observer_failed(self, cycle: int, error: ErrorInfo) -> None:
         fields = {"cycle": cycle, "error_type": error.type}

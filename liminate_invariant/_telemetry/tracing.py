@@ -66,6 +66,50 @@ def span(name: str, attributes: Attributes | None = None) -> AbstractContextMana
     return _NO_SPAN if trace is None else trace.span(name, attributes or {})
 
 
+def is_recording() -> bool:
+    """Whether the current span takes events, in a run or outside one."""
+    current = _current_span()
+    return current is not None and bool(current.is_recording())
+
+
+def current_ids() -> dict[str, str]:
+    """What ties a log line to the current span, if there is one."""
+    current = _current_span()
+    return {} if current is None else _ids_of(current)
+
+
+def trace_decision(event: events.CallDecided, *, log_values: bool) -> None:
+    """Put a guard's decision on the current span, which may be the application's own."""
+    if not is_recording():
+        return
+    attributes: dict[str, Any] = {
+        "gen_ai.tool.name": event.tool,
+        "invariant.call_id": event.call_id,
+        "invariant.session": masked(event.session),
+        "invariant.mode": event.mode,
+        "invariant.allowed": event.allowed,
+        "invariant.replayed": event.replayed,
+    }
+    if event.breaches:
+        attributes["invariant.rules"] = [masked(rule) for rule in event.rules]
+        if log_values:
+            attributes["invariant.reasons"] = [masked(one.message) for one in event.breaches]
+    _current_span().add_event("invariant.call.decided", attributes)
+
+
+def _current_span() -> Any:
+    # There can be no span unless the API is imported, so we never import it first.
+    getter = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    return None if getter is None else getter()
+
+
+def _ids_of(started: Any) -> dict[str, str]:
+    context = started.get_span_context()
+    if not context.is_valid:
+        return {}
+    return {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
+
+
 def start_trace(run_id: str, *, log_values: bool) -> "RunTrace | None":
     # A provider cannot have been set unless the API is imported, so we never import it first.
     if "opentelemetry" not in sys.modules:
@@ -130,10 +174,7 @@ class RunTrace:
 
     def ids(self) -> dict[str, str]:
         """What ties a log line to its span."""
-        context = (self._run if self._cycle is None else self._cycle).get_span_context()
-        if not context.is_valid:
-            return {}
-        return {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
+        return _ids_of(self._run if self._cycle is None else self._cycle)
 
     def event(self, event: Event) -> None:
         match event:

@@ -250,6 +250,28 @@ async def secrets():
     return result.new_handlers
 
 
+async def decisions():
+    """A run that pays, is blocked and repeats itself, and then a call outside any run."""
+    guard = invariant.Guard(**VALUES)
+
+    @guard.tool(CAP)
+    def pay(amount):
+        return "paid"
+
+    def clerk(task):
+        pay(80)
+        if task.failures:
+            return {"amount": 80}
+        with contextlib.suppress(invariant.EffectBlocked):
+            pay(73519)
+        return {"amount": 150}
+
+    await invariant.run(CAP, clerk, guard=guard)
+    structlog.reset_defaults()  # So that only the span listens.
+    with own_span("request"), guard.session("chat"):
+        pay(5)
+
+
 async def standard_logging():
     structlog.reset_defaults()
     records = []

@@ -265,3 +265,22 @@ def test_a_hidden_value_is_in_no_prompt_log_span_report_or_stored_file(play):
     digests = [hashlib.sha256(text).hexdigest()[:12] for text in (b"73519.25", b"Zebu-Quokka")]
     for secret in ("73519.2", "73,519", "147038", "Quokka", "item 2", *digests):
         assert secret not in everything
+
+
+@pytest.mark.parametrize("log_values", ["", "1"])
+def test_each_decision_is_an_event_on_the_current_span(play, log_values):
+    received = play("decisions", LOG_VALUES=log_values)
+    spans = [*received.events("invoke_agent clerk"), *received.events("request")]
+    assert {name for span in spans for name, _ in span} == {"invariant.call.decided"}
+    assert [
+        [(found["invariant.allowed"], found["invariant.replayed"]) for _, found in span]
+        for span in spans[:2] + spans[-1:]
+    ] == [[(True, False), (False, False)], [(True, True)], [(True, False)]]
+    blocked = spans[0][1][1]
+    assert blocked[gen_ai.GEN_AI_TOOL_NAME] == "pay" and CAP in str(blocked["invariant.rules"])
+    assert ("73519" in str(blocked.get("invariant.reasons"))) == bool(log_values)
+    assert any(b"amount is 73519" in body for _, body in received.bodies) == bool(log_values)
+
+    first = received.named("invoke_agent clerk")[0]
+    line = next(line for line in received.logs if line["event"] == "call.decided")
+    assert (line["trace_id"], line["span_id"]) == (first.trace_id.hex(), first.span_id.hex())
