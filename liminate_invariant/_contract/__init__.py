@@ -32,9 +32,11 @@ from .contract import (
     inputs_given,
     lists_read,
     no_contract,
+    not_quoted,
     probes_read,
     stored_settings,
     strict_contract,
+    unquoted_words,
     with_optional,
 )
 from .evaluate.inputs import Invalid, as_number
@@ -80,11 +82,13 @@ __all__ = [
     "literals_of",
     "load_packs",
     "no_contract",
+    "not_quoted",
     "probes_read",
     "read_file",
     "stored_settings",
     "strict_contract",
     "texts_compared_with",
+    "unquoted_words",
     "with_handlers",
     "with_optional",
 ]

@@ -5,7 +5,7 @@ import hashlib
 import math
 import os
 import threading
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
@@ -348,8 +348,25 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
     )
     settings = loose.settings._replace(inputs=loose.settings.inputs + words, strict=True)
     contract = with_settings(loose.text, settings)
-    _check(contract._compiled.program, strict=True, allowed=BOOLEAN_WORDS)
+    _check(contract._compiled.program, strict=False)
+    for word, line in unquoted_words(contract).items():
+        raise not_quoted(word, line)
     return contract
+
+
+def unquoted_words(source: ContractSource) -> dict[str, int]:
+    """The words that could be text or a name, each with its line."""
+    words = as_contract(source)._compiled.program.words
+    return {word: symbol.line for word, symbol in words.items() if word not in BOOLEAN_WORDS}
+
+
+def not_quoted(word: str, line: int) -> ContractError:
+    """For a guard's contract, in which an argument needs no declaring."""
+    return ContractError(
+        f"'{word}' is not quoted, so it could be text or a name.",
+        line,
+        f'Write "{word}" for text. For a fact, pass Contract(text, inputs=["{word}"]).',
+    )
 
 
 def _kinds(inputs: Any) -> tuple[tuple[str, Kind], ...]:
@@ -370,7 +387,7 @@ def _paths(optional: Any) -> tuple[str, ...]:
     return tuple(sorted(set(checked(_Optional, optional, "optional"))))
 
 
-def _check(program: Program, strict: bool, allowed: Container[str] = ()) -> None:
+def _check(program: Program, strict: bool) -> None:
     if not program.checks:
         line, remark = next(iter(program.notes()), (1, None))
         raise ContractError(
@@ -379,8 +396,6 @@ def _check(program: Program, strict: bool, allowed: Container[str] = ()) -> None
             remark or 'Add a rule, such as: require build is equal to "green"',
         )
     for word, symbol in program.words.items() if strict else ():
-        if word in allowed:
-            continue
         raise ContractError(
             f"'{word}' is not quoted, so it could be text or a name.",
             symbol.line,

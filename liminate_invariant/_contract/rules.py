@@ -1,5 +1,6 @@
 """A contract as it applies to one run: with its probes, on its day."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
@@ -19,9 +20,13 @@ from .compile.program import Program
 from .compile.scope import Step
 from .contract import Contract, cached_per_contract, with_settings
 from .evaluate.engine_values import map_leaves
+from .evaluate.explain import standing_reason
 from .evaluate.inputs import Invalid, read, show
 from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, PASSED, ClaimVerdict, failures
 from .evaluate.readings import keys_within
+from .operands import Time
+
+_NUMERAL = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 
 
 class Claim(NamedTuple):
@@ -177,15 +182,20 @@ class Rules:
         for step, verdict in by_step.items():
             index = bisect_left(self.steps, step)
             if self.hidden:
-                verdict = _veiled(verdict, self.claims[index], self.hidden, values)
+                reason = standing_reason(self.program.steps[step])
+                verdict = _veiled(verdict, self.claims[index], reason, self.hidden, values)
             failed[index] = verdict
         return failed
 
 
 def _veiled(
-    verdict: ClaimVerdict, claim: Claim, hidden: frozenset[str], values: Mapping[str, Any]
+    verdict: ClaimVerdict,
+    claim: Claim,
+    reason: str,
+    hidden: frozenset[str],
+    values: Mapping[str, Any],
 ) -> ClaimVerdict:
-    """Of a claim that reads a hidden value, only that it failed.
+    """Of a claim that reads a hidden value, only that it failed, and its author's reason.
 
     Nothing of the verdict is kept: a sum, an item's number or a status may come from that value.
     """
@@ -199,8 +209,28 @@ def _veiled(
     facts = [f"{name} is {show(shown[name]) if name in shown else 'missing'}" for name in others]
     message = f"The rule does not hold{' where ' if facts else ''}{' and '.join(facts)}."
     message += f" It also reads {' and '.join(secrets)}, which you are not shown."
+    if not any(_quotes(reason, values.get(name)) for name in hidden):
+        message += reason
     status = "REQUIREMENT_NOT_MET" if len(shown) == len(others) else MISSING_VALUE
     return ClaimVerdict(False, status, message, copy_json(shown), {})
+
+
+def _quotes(reason: str, value: Any) -> bool:
+    """Whether a rule's reason holds this value or a part of it, as one made from a template may."""
+    if isinstance(value, Invalid):
+        return True  # It was not read, so nothing can be said of its parts.
+    if isinstance(value, Mapping):
+        return any(_quotes(reason, part) for part in value.values())
+    if isinstance(value, list):
+        return any(_quotes(reason, part) for part in value)
+    if isinstance(value, date | Time):
+        return value.isoformat()[:10] in reason
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        numerals = [float(found.replace(",", "")) for found in _NUMERAL.findall(reason)]
+        return abs(float(value)) in numerals
+    if isinstance(value, str) and value.strip():
+        return bool(re.search(rf"(?<!\w){re.escape(value.strip())}(?!\w)", reason, re.IGNORECASE))
+    return False
 
 
 bind = cached_per_contract(Rules, attrgetter("_compiled.text"))

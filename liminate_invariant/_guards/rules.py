@@ -16,8 +16,10 @@ from .._contract import (
     ContractSource,
     Rules,
     bind,
+    not_quoted,
     probes_read,
     strict_contract,
+    unquoted_words,
 )
 from .._models.checks import Hidden
 from .._models.effects import Breach, Call, Outcome
@@ -103,6 +105,8 @@ class ToolRule:
     facts: FactsFunction | None = field(default=None, compare=False)
     failed_if: Callable[[Any], object] | None = field(default=None, compare=False)
     repeatable: bool = False
+    presumed: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """Unquoted words, with their lines, taken for arguments before the tool's were known."""
 
     @cached_property
     def has_checks(self) -> bool:
@@ -187,6 +191,9 @@ class ToolRule:
         if self.contract and self.facts is None:
             wanted += [("The contract", name) for name in self.contract.inputs]
         known = set(map(normalize_key, parameters))
+        for word, line in self.presumed.items():
+            if normalize_key(word) not in known:
+                raise not_quoted(word, line)
         unknown = [(who, n) for who, n in wanted if normalize_key(argument_of(n)) not in known]
         if self.facts:
             unknown += [("facts", name) for name in self.facts.required if name not in parameters]
@@ -384,7 +391,7 @@ def make_rule(
     after: Annotated[Any, ReadAs(_Earlier)],
     failed_if: SyncFunction | None,
     repeatable: Flag = False,
-    parameters: Sequence[str] = (),
+    parameters: Sequence[str] | None = None,
 ) -> ToolRule:
     """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
     limits = tuple(limits)
@@ -393,6 +400,10 @@ def make_rule(
         raise OptionError(f"at_most={on_facts[0].at_most!r} names a fact, but {name} has no facts.")
     if facts is not None and not (contract or on_facts or any(limit.per for limit in limits)):
         raise OptionError("facts are read by a contract or a limit, and none is given.")
-    compiled = None if contract is None else strict_contract(contract, parameters)
+    presumed = {}
+    # A `Contract` has said which of its words are names.
+    if parameters is None and contract is not None and not isinstance(contract, Contract):
+        presumed = unquoted_words(contract)
+    compiled = None if contract is None else strict_contract(contract, [*(parameters or presumed)])
     lookup = None if facts is None else FactsFunction(facts)
-    return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable)
+    return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)

@@ -76,6 +76,11 @@ def missing(program: Program, index: int, name: str) -> str:
     return text
 
 
+def standing_reason(step: Step) -> str:
+    """The sentence for a step's `because`, which is the same whichever of its parts failed."""
+    return _reason(step, None)
+
+
 def _reason(step: Step, rule: Node) -> str:
     if rule is None and len(step.checks) == 1:
         rule = step.checks[0]
