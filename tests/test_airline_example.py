@@ -36,12 +36,12 @@ def example():
 async def test_a_langchain_agent_is_blocked_and_an_audit_agrees(example):
     agent, lookups = example("agent"), example("lookups")
     result = await agent.main()
-    assert result.converged
+    assert (result.converged, result.total_cycles) == (True, 2)
     bookings = lookups.database()["reservations"]
     assert [name for name in bookings if "status" in bookings[name]] == ["FRESH"]
     assert "after a day, it takes business class" in agent.model.heard[4].text
 
-    report = await audit(agent.guard, agent.model.heard, facts=lookups.as_it_was)
+    report = await audit(example("policy").guard, agent.model.heard, facts=lookups.as_it_was)
     assert [(found.index, found.outcome) for found in report.violations] == [(3, "blocked")]
     assert [call.outcome for call in report.calls] == [call.outcome for call in result.calls]
 

@@ -5,11 +5,14 @@ import asyncio
 from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
-from lookups import database
-from policy import guard
+from lookups import database, live
+from policy import make_guard
 
 import liminate_invariant as invariant
 from liminate_adapters.langchain import from_runnable
+
+# A run refuses a rule whose tool it lacks, so this guard has only the rules that this agent needs.
+guard = make_guard(live, ["cancel_reservation"])
 
 
 @guard.tool  # It has no rule, but the lookups need to know of its calls.
@@ -33,7 +36,8 @@ class Scripted(GenericFakeChatModel):
         return self
 
     def _generate(self, messages, *args, **options):
-        self.heard[:] = messages
+        # Each cycle starts a conversation, and the longest is the one with the calls.
+        self.heard[:] = max(messages, self.heard, key=len)
         return super()._generate(messages, *args, **options)
 
 
@@ -42,6 +46,8 @@ def script():
         for tool in ("get_reservation_details", "cancel_reservation"):
             call = {"name": tool, "args": {"reservation_id": reservation}, "id": "1"}
             yield AIMessage("", tool_calls=[call])
+    yield AIMessage('{"cancelled": 1}')
+    # A cycle with a blocked call does not converge. The agent is told so, and answers again.
     yield AIMessage('{"cancelled": 1}')
 
 

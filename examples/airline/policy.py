@@ -127,9 +127,10 @@ def is_error(result):
     return isinstance(result, str) and result.startswith("Error")
 
 
-def make_guard(facts):
+def make_guard(facts, tools=CONTRACTS):
     guard = invariant.Guard()
-    for tool, text in CONTRACTS.items():
+    for tool in tools:
+        text = CONTRACTS[tool]
         inputs = {name: kind for name, kind in KINDS.items() if name in text.split()}
         contract = invariant.Contract(text, inputs=inputs)
         guard.rule(tool, contract, facts=facts[tool], failed_if=is_error)
