@@ -15,11 +15,12 @@ from .._models.validation import Function, Wanted, validated
 from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
+from .arguments import argument_of
 from .calls import Ended, blocked_text, lookup_failed
 from .facts import Facts, FactsFunction
 from .guard import AGuard, Guard
 from .ledger import Meter
-from .messages import Recorded, parsed, recorded_calls
+from .recordings import Recorded, parsed, recorded_calls, stands_for_an_exception, was_not_approved
 from .rules import Decision, ToolRule, earnings, unjudged
 
 _SESSION = "audit"
@@ -42,7 +43,8 @@ async def audit(
 
     Args:
         guard: The rules. Its mode makes no difference.
-        messages: OpenAI chat, Anthropic or LangChain messages, as objects or as their JSON.
+        messages: OpenAI, Anthropic or LangChain messages, as objects or as their JSON, or the
+            entries of a session log of Claude Code, Codex or Gemini CLI.
         facts: By tool, a facts function that tells how things stood at the time, usually from
             `calls`. A call whose rule has facts is unjudged without one.
 
@@ -81,7 +83,7 @@ def report_of(replayed: list[Replayed]) -> AuditReport:
                 outcome=one.call.outcome,
             )
             found[breach.judged].append(finding)
-    calls = [one.call for one in replayed]
+    calls = [one.call for one in replayed if one.recorded.is_call]
     return AuditReport(violations=found[True], unjudged=found[False], calls=calls)
 
 
@@ -106,6 +108,8 @@ class Auditor:
         """The meters that the present conversation has added to."""
         self._opened: dict[Meter, int] = {}
         """For what an `after` waits for, the index of the first message that tells of it."""
+        self._doubts: dict[Meter, str] = {}
+        """For what an `after` waits for, why a call that was made is not known to give it."""
 
     async def replay(self, messages: Iterable[Any]) -> list[Replayed]:
         replayed = [self._restored(recorded) for recorded in recorded_calls(messages)]
@@ -113,10 +117,12 @@ class Auditor:
         earlier: list[Call] = []
         for one in replayed:
             await self._look_up(one, earlier)
-            earlier += [] if one.call.outcome == "blocked" else [one.call]
+            if one.recorded.is_call and one.call.outcome != "blocked":
+                earlier.append(one.call)
         for one in replayed:
             self._decide(one)
         self._opened.clear()
+        self._doubts.clear()
         while self._charged:
             if (meter := self._charged.pop()).session:
                 del self._totals[meter]
@@ -133,8 +139,10 @@ class Auditor:
         gives_text = signature is not None and signature.return_annotation in (str, "str")
         is_awaited = recorded.tool in self._guard._state.awaited
         as_text = gives_text and not isinstance(result, str)
-        outcome = _outcome(rule, recorded, recorded.content if as_text else result, is_awaited)
-        made = Call(writable(recorded.tool), arguments, result, outcome, id=writable(recorded.id))
+        outcome, why = _outcome(rule, recorded, recorded.content if as_text else result, is_awaited)
+        made = Call(
+            writable(recorded.tool), arguments, result, outcome, why, id=writable(recorded.id)
+        )
         one = Replayed(recorded, made, rule if rule.texts else None)
         if recorded.fault and (one.rule or not recorded.tool):
             one.breaches.append(unjudged(*recorded.fault))
@@ -161,9 +169,13 @@ class Auditor:
     def _decide(self, one: Replayed) -> None:
         made, rule = one.call, one.rule or ToolRule(one.call.tool)
         decision = rule.weigh(made, made.arguments, one.facts or {}, _SESSION)
+        if one.facts is None and rule.facts:
+            _drop_what_needs_facts(decision, rule, made)
         if not one.recorded.fault:
             one.breaches += rule.judge(made.arguments, one.facts, utc_today(), self._trusted(one))
-            one.breaches += self._weighed(decision, one.recorded.index)
+            # A cap that names a fact still counts the call, even if that fact is not at hand.
+            caps = [cap for cap in decision.caps if cap.most is not None or one.facts is not None]
+            one.breaches += self._weighed(decision._replace(caps=caps), one.recorded.index)
             # With no times, a window is known to be empty only if nothing came before.
             totals = {cap.meter: self._totals[cap.meter] for cap in decision.caps}
             sure = {meter: total for meter, total in totals.items() if not (meter.window and total)}
@@ -171,11 +183,13 @@ class Auditor:
             self._guard._state.tell(ended._replace(recorded=True))
         counts = made.outcome in ("succeeded", "unknown")
         charges = {cap.meter: cap.amount for cap in decision.caps if counts}
-        if made.outcome == "succeeded":
-            awaited = self._guard._state.awaited.get(made.tool, ())
-            for meter, amount in earnings(made.tool, awaited, made.arguments, _SESSION).items():
+        awaited = self._guard._state.awaited.get(made.tool, ())
+        for meter, amount in earnings(made.tool, awaited, made.arguments, _SESSION).items():
+            if made.outcome == "succeeded":
                 charges[meter] = amount
                 self._opened.setdefault(meter, one.recorded.answered or 0)
+            elif made.reason:
+                self._doubts[meter] = made.reason
         self._totals.update(charges)
         self._charged.update(charges)
 
@@ -184,19 +198,30 @@ class Auditor:
         tool, lookup = one.call.tool, self._lookups.get(one.call.tool)
         if lookup is None or one.rule is None:
             return None
-        named = {*one.rule.arguments, *map(normalize_key, lookup.names)}
-        if signature := self._guard._signatures.get(tool):
-            named.update(map(normalize_key, signature.parameters))
+        declared = {*one.rule.arguments, *map(normalize_key, lookup.names)}
+        named = set(declared)
+        # A tool that takes further arguments has the names of its own in `_named`.
+        parameters = self._guard._named.get(tool) or self._guard._parameters.get(tool)
+        if tool in self._guard._named:
+            named.update(map(normalize_key, parameters or ()))
         elif one.rule.reads_any(one.facts or ()):
             # With no signature to go by, an argument is whatever the function never gives.
             named.update(map(normalize_key, one.call.arguments))
-        return named - self._fact_names[tool]
+        known = self._fact_names[tool]
+        if one.facts is not None:
+            named -= one.rule.posing(one.call.arguments, one.facts, known) - declared
+        return named - known
 
     def _weighed(self, decision: Decision, index: int) -> list[Breach]:
         """The limits and `after`s that a call breaks, or may have broken for all that is known."""
-        found = decision._replace(caps=[]).decide(self._totals)
+        found = list(decision.breaches)
         for meter, breach in decision.needs.items():
-            if self._opened.get(meter, -1) > index:
+            if not self._totals[meter]:
+                message = breach.message
+                if doubt := self._doubts.get(meter):
+                    message += f" One was made, but its outcome is unknown. {doubt}"
+                found.append(Breach(rule=breach.rule, message=message))
+            elif self._opened.get(meter, -1) > index:
                 why = "One did, but the two were made at once, so their order is not known."
                 found.append(unjudged(breach.rule, f"{breach.message} {why}"))
         for cap in decision.caps:
@@ -208,29 +233,53 @@ class Auditor:
         return found
 
 
+def _drop_what_needs_facts(decision: Decision, rule: ToolRule, call: Call) -> None:
+    """The call is unjudged for its lack of facts, so a `per` that is missing is no violation."""
+    given = set(map(normalize_key, call.arguments))
+    per_fact = set()
+    for limit in rule.limits:
+        if limit.per and normalize_key(argument_of(limit.per)) not in given:
+            per_fact.add(str(limit))
+    decision.breaches[:] = [breach for breach in decision.breaches if breach.rule not in per_fact]
+
+
 def _stem(tool: str) -> str:
     """A name without its style, or a prefix such as `functions.` or `mcp__shop__`."""
     return re.sub(r"[\W_]", "", re.split(r"__|[./:]", tool)[-1]).casefold() or tool
 
 
-def _outcome(rule: ToolRule, recorded: Recorded, result: Any, is_awaited: bool) -> Outcome:
+def _outcome(
+    rule: ToolRule, recorded: Recorded, result: Any, is_awaited: bool
+) -> tuple[Outcome, str]:
+    """How the call ended, and why if that is unknown."""
+    content = recorded.content
     if recorded.answered is None:
-        return "unknown"
+        return "unknown", "The recording has no result for it."
+    if was_not_approved(content):
+        return "blocked", ""
     if isinstance(result, str) and result.startswith(blocked_text(recorded.tool)):
-        return "blocked"
+        return "blocked", ""
+    if stands_for_an_exception(content):
+        return "unknown", "It raised an exception."
     # Text that is JSON may have been returned as data or as text, and `failed_if` expects one.
-    for form in (result, recorded.content):
+    for form in (result, content):
         with contextlib.suppress(*USER_ERRORS):
-            outcome, _ = rule.outcome(form, is_awaited=is_awaited)
-            if (
-                form is result
-                and not isinstance(form, str)
-                and _text_differs(rule, recorded.content, outcome)
-            ):
-                return "unknown"
+            outcome, why = rule.outcome(form, is_awaited=is_awaited)
+            is_data = form is result and not isinstance(form, str)
+            if is_data and _text_differs(rule, content, outcome):
+                return "unknown", "failed_if says one thing of its text, and another of its data."
             # An error is how a tool that raised is recorded, and it may have had its effect.
-            return "unknown" if recorded.is_error and outcome == "succeeded" else outcome
-    return "unknown"
+            if outcome != "failed" and (recorded.is_error or _is_mcp_error(result)):
+                return "unknown", "Its result is marked as an error."
+            return outcome, why
+    return "unknown", "failed_if raised an exception for its result."
+
+
+def _is_mcp_error(result: Any) -> bool:
+    """Live, such a result has a class that shows what it is. A recording has only its fields."""
+    if not isinstance(result, dict) or "content" not in result:
+        return False
+    return bool(result.get("isError") or result.get("is_error"))
 
 
 def _text_differs(rule: ToolRule, content: Any, outcome: Outcome) -> bool:

@@ -13,7 +13,14 @@ _ERROR_TEXT = re.compile(
     r"\W*(?:\w*(?:error|exception)\s*(?:[:!(\]-]|\.?$)|error\b|fail(?:ed|ure)\b|traceback \("
     r"|(?:an? )?(?:\w+ )?error (?:has )?occurred|(?:could not|couldn't|unable to|cannot)\b"
     r"|(?:\w+ ){0,2}(?:was )?(?:declined|denied|rejected|failed)\s*(?:[:.!]|$)"
-    r"|tool execution was not approved)",
+    r"|(?:access|permission) denied\b|(?:unauthori[sz]ed|forbidden)\s*(?:[:.!]|$)"
+    r"|tool_use_error>|tool execution was not approved|the tool call was denied)",
+    re.IGNORECASE,
+)
+# These begin as an error does, but say that there was none, or only count errors.
+_NO_ERROR_TEXT = re.compile(
+    r"\W*(?:(?:no|none|nothing|0) (?:\w+ )?(?:was )?(?:error|failed|declined|denied|rejected)"
+    r"|(?:error|failure)[ -](?:free|rate)\b|(?:errors?|failed|failure): 0(?:,|\.?$))",
     re.IGNORECASE,
 )
 _ERROR_KEYS = frozenset(("error", "errors", "err", "iserror", "exception", "errormessage"))
@@ -84,7 +91,10 @@ def _text_reports_an_error(text: str) -> bool:
             return reports_an_error(json.loads(text))
         except (ValueError, RecursionError):
             pass
-    return text.strip().lower() == "false" or bool(_ERROR_TEXT.match(text[:200].strip()))
+    start = text[:200].strip()
+    if _ERROR_TEXT.match(start):
+        return not _NO_ERROR_TEXT.match(start)
+    return text.strip().lower() == "false"
 
 
 def _is_bad(key: str, value: Any) -> bool:

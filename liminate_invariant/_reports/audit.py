@@ -64,7 +64,8 @@ class AuditSum:
         self.conversations += 1
         self.flagged += bool(report.violations)
         for one in replayed:
-            (self.calls if one.rule else self.without_rule)[one.call.tool] += 1
+            if one.recorded.is_call:
+                (self.calls if one.rule else self.without_rule)[one.call.tool] += 1
         self.violations += [(place, finding) for finding in report.violations]
         self.unjudged += [(place, finding) for finding in report.unjudged]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._guards.messages import is_message
+from .._guards.recordings import is_message
 from .._support.files import TextLine
 from .._support.strict_json import BadJSON, kind_of, loads
 from .files import name_of

@@ -67,6 +67,18 @@ def test_each_layout_of_a_file(audit, content, conversations, index, encoding):
     assert [found["index"] for found in done.json["violations"]] == [index]
 
 
+def test_a_session_log_is_one_conversation_and_an_unknown_entry_is_no_call(audit):
+    call = {"id": "1", "name": "pay", "args": {"amount": 500}}
+    message = {"id": "m", "timestamp": "t", "type": "gemini", "content": "", "toolCalls": [call]}
+    novel = message | {"content": [{"novel": {}}]}
+    done = audit(
+        lines({"sessionId": "s", "projectHash": "p"}, message, {"$set": {}}, novel), "--json"
+    )
+    assert (done.json["conversations"], done.json["unread"]) == (1, [])
+    assert (done.json["calls"], done.json["without_rule"]) == ({"pay": 1}, {})
+    assert [found["index"] for found in done.json["unjudged"]] == [3]
+
+
 def test_it_names_the_rules_that_no_call_met(audit):
     assert audit(lines(GOOD), "--json").json["never_called"] == ["gift", "cancel"]
     assert "no call met 0 calls: gift" in audit(lines(GOOD)).words

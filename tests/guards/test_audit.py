@@ -174,7 +174,7 @@ async def test_an_audit_and_the_live_guard_share_nothing():
     events = []
     guard = Guard(on_event=events.append)
 
-    @guard.tool(limits=[Limit(at_most=1, scope="all")])
+    @guard.tool(limits=[Limit(at_most=1, scope="session")])
     def send():
         return "sent"
 
@@ -308,3 +308,103 @@ async def test_what_cannot_be_read_is_refused(messages, facts, error):
     guard.rule("pay", "require amount is below 100")
     with pytest.raises(OptionError, match=error):
         await audit(guard, messages, facts=facts)
+
+
+@pytest.mark.parametrize("failed_if", [None, lambda known: not known])
+@pytest.mark.parametrize(
+    ("result", "outcome"),
+    [
+        ("Tool execution was not approved.", "blocked"),
+        ("The tool call was denied.", "blocked"),
+        ("An error occurred while running the tool. Please try again.", "unknown"),
+        ({"content": [], "isError": True}, "unknown"),
+    ],
+)
+async def test_a_frameworks_refusal_does_not_satisfy_after(failed_if, result, outcome):
+    guard = Guard()
+    guard.rule("log_in", failed_if=failed_if)
+    guard.rule("refund", after="log_in")
+    report = await audit(guard, talk(("log_in", {}, result), refund(5)))
+    assert (report.calls[0].outcome, places(report)) == (outcome, ([2], []))
+
+
+async def test_a_call_that_was_not_approved_uses_up_no_limit():
+    messages = talk(LOG_IN, refund(60, "Tool execution was not approved."), refund(60))
+    assert await audit(refunds(), messages)
+
+
+async def test_text_without_failed_if_does_not_satisfy_after_and_the_finding_says_why():
+    guard = Guard()
+    guard.rule("log_in")
+    guard.rule("refund", after="log_in")
+    report = await audit(guard, talk(("log_in", {}, "Welcome"), refund(5)))
+    assert ["needs failed_if" in found.message for found in report.violations] == [True]
+
+
+def shop_facts(order_id):
+    return {"order": {"total": 90}, "owner": order_id[0]}
+
+
+def shop():
+    guard = Guard()
+    goodwill = Limit(name="goodwill", total="amount", at_most=100, scope="session")
+    on_order = Limit(total="amount", at_most="total of order", per="order_id", scope="session")
+    guard.rule("coupon", limits=[goodwill])
+    guard.rule("credit", limits=[goodwill])
+    guard.rule("repay", limits=[on_order], facts=shop_facts)
+    guard.rule("gift", limits=[Limit(at_most=1, per="owner", scope="session")], facts=shop_facts)
+    guard.rule("waive", "require approved is true", facts=shop_facts)
+    return guard
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "result", "is_allowed"),
+    [
+        ("coupon A1", "credit A1", "ok", False),
+        ("coupon A1", "credit A1", {"error": "declined"}, False),
+        ("repay A1", "repay A1", "ok", False),
+        ("repay A1", "repay A2", "ok", True),
+        ("gift A1", "gift A2", "ok", False),
+        ("gift A1", "gift B1", "ok", True),
+        ("coupon A1", "waive A1", "ok", False),
+    ],
+)
+async def test_an_audit_decides_as_the_live_guard_does(first, second, result, is_allowed):
+    guard, made, allowed = shop(), [], []
+    for tool in guard.tools:
+        guard.attach(tool, ["order_id", "amount", "approved"])
+    with guard.session("s"):
+        for tool, order_id in (first.split(), second.split()):
+            arguments = {"order_id": order_id, "amount": 60, "approved": True}
+            made.append((tool, arguments, result))
+            try:
+                allowed.append(bool(guard.call(tool, arguments, lambda: result)))
+            except EffectBlocked:
+                allowed.append(False)
+    facts = dict.fromkeys(("repay", "gift", "waive"), shop_facts)
+    report = await audit(guard, talk(*made), facts=facts)
+    flagged = {found.index for found in (*report.violations, *report.unjudged)}
+    assert allowed == [0 not in flagged, 2 not in flagged] == [True, is_allowed]
+
+
+@pytest.mark.parametrize("tool", ["repay", "gift"])
+async def test_a_limit_on_a_fact_is_unjudged_without_the_facts(tool):
+    report = await audit(shop(), talk((tool, {"order_id": "A1", "amount": 500}, "ok")))
+    assert ([found.rule for found in report.unjudged], report.violations) == (["facts"], [])
+
+
+@pytest.mark.parametrize(
+    ("outcome", "results"),
+    [
+        ("succeeded", ["", "Transfer successful", "No error occurred", "Error-free build"]),
+        ("succeeded", ["Failed: 0, passed: 9", "0 failed.", "Nothing was rejected."]),
+        ("unknown", ["Error: not enough seats", "Error: 0 seats are left", "Failed: 3"]),
+        (
+            "unknown",
+            ["Unauthorized", "Access denied for ann", "<tool_use_error>No.</tool_use_error>"],
+        ),
+    ],
+)
+async def test_text_is_an_error_only_if_it_reports_one(outcome, results):
+    report = await audit(Guard(), talk(*[("book", {}, result) for result in results]))
+    assert [call.outcome for call in report.calls] == [outcome] * len(results)

@@ -1,0 +1,145 @@
+"""The calls of one conversation, each paired with its result, whatever format they came in."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..._models.values import as_mapping
+from ..._support.strict_json import BadJSON, kind_of, loads, same
+from ..._support.text import clip
+
+Fields = Mapping[str, Any]
+
+
+@dataclass(slots=True, eq=False)
+class Recorded:
+    """A call as the messages give it."""
+
+    index: int
+    tool: str
+    id: str
+    arguments: dict[str, Any]
+    fault: tuple[str, str] | None = None
+    """What keeps it from being judged, `arguments` or `recording`, and a sentence on that."""
+    answered: int | None = None
+    """The index of the message that has its result."""
+    content: Any = None
+    """The result, before any text is parsed."""
+    is_error: bool = False
+    is_call: bool = True
+    """False for a part of the recording that is not understood, and so only may be a call."""
+    message_id: str = ""
+
+
+class Recording:
+    """What the readers have found so far."""
+
+    def __init__(self) -> None:
+        self.index = 0
+        """Of the message that is being read."""
+        self._calls: list[Recorded] = []
+        self._mentioned: list[Recorded] = []
+        self._waiting: dict[str, deque[Recorded]] = {}
+        self._latest: dict[str, Recorded] = {}
+        self._by_ids: dict[tuple[str, str], Recorded] = {}
+
+    def call(self, tool: Any, id: Any, arguments: Any) -> Recorded:
+        """A call in the present message, yet to be added. The arguments may be JSON text."""
+        call = Recorded(self.index, str(tool or ""), str(id or ""), {})
+        if isinstance(arguments, str):
+            try:
+                arguments = loads(arguments.strip() or "{}")
+            except BadJSON as error:
+                call.fault = "arguments", f"Its arguments are not JSON: {error}."
+                return call
+        if not call.tool:
+            call.fault = "recording", "The call names no tool."
+        elif isinstance(arguments, Mapping):
+            call.arguments = {str(name): value for name, value in arguments.items()}
+        else:
+            call.fault = "arguments", f"Its arguments are {kind_of(arguments)}, not an object."
+        return call
+
+    def add(self, calls: Iterable[Recorded], message_id: Any = None) -> None:
+        """Add a message's calls, but for those that an earlier copy of the message has made."""
+        fresh = []
+        for call in calls:
+            call.message_id = str(message_id or "")
+            earlier = self.find(call.message_id, call.id)
+            if not (earlier and _are_alike(earlier, call)):
+                fresh.append(call)
+        # Ids repeat in real logs. A result answers the latest message that used its id.
+        for call in fresh:
+            self._waiting[call.id or call.tool] = deque()
+        for call in fresh:
+            self._waiting[call.id or call.tool].append(call)
+            self._latest[call.id or call.tool] = call
+            if call.message_id and call.id:
+                self._by_ids[call.message_id, call.id] = call
+        self._calls += fresh
+
+    def find(self, message_id: str, id: str) -> Recorded | None:
+        return self._by_ids.get((message_id, id))
+
+    def has(self, id: str) -> bool:
+        return id in self._latest
+
+    def mention(self, call: Recorded) -> None:
+        """Note a call that a log tells of in passing. It counts only if no message makes it."""
+        self._mentioned.append(call)
+
+    def answer(self, id: str, content: Any, *, is_error: bool, tool: str = "") -> None:
+        """Give a result to the call that waits for it."""
+        latest = self._latest.get(id or tool)
+        if queue := self._waiting.get(id or tool):
+            call = next((call for call in queue if call.tool == tool), queue[0])
+            queue.remove(call)
+        elif latest and latest.message_id and same(latest.content, content):
+            latest.is_error |= is_error  # The log repeats the result.
+            return
+        else:
+            why = "This is the result of a call that is not in the messages."
+            call = Recorded(self.index, tool, id, {}, ("recording", why))
+            self._calls.append(call)
+        call.answered, call.content = self.index, content
+        call.is_error |= is_error
+
+    def mark_as_error(self, id: str) -> None:
+        if call := self._latest.get(id):
+            call.is_error = True
+
+    def unknown(self, part: str, kind: Any, id: Any = "") -> Recorded:
+        """Stands for a part, such as a block, of a kind that no reader knows."""
+        why = f"The {part} {clip(repr(kind), 80)} is not known, and may hold a call."
+        return Recorded(self.index, "", str(id or ""), {}, ("recording", why), is_call=False)
+
+    def add_unknown(self, part: str, kind: Any) -> None:
+        self._calls.append(self.unknown(part, kind))
+
+    def finish(self) -> list[Recorded]:
+        for call in self._mentioned:
+            if call.id:
+                is_known = call.id in self._latest
+            else:
+                is_known = call.is_call and any(_are_alike(call, made) for made in self._calls)
+            if not is_known:
+                self.add([call])
+        return sorted(self._calls, key=lambda call: call.index)
+
+
+def fields_of(value: Any) -> Fields:
+    fields = as_mapping(value)
+    if fields is None and not hasattr(value, "__dict__"):
+        raise ValueError(f"{kind_of(value)} stands where an object should")
+    return vars(value) if fields is None else fields
+
+
+def parts_of(content: Any) -> list[Fields]:
+    """The objects in a message's content, without any bare text."""
+    parts = content if isinstance(content, list | tuple) else [content]
+    return [fields_of(part) for part in parts if not isinstance(part, str | int | float | None)]
+
+
+def _are_alike(first: Recorded, second: Recorded) -> bool:
+    return first.tool == second.tool and same(first.arguments, second.arguments)
