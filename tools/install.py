@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent / ".tools"
+ROOT = (Path(__file__).resolve().parent.parent / ".tools").resolve()
 _TIMEOUT = 900
 
 
