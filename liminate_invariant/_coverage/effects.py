@@ -35,6 +35,7 @@ class EffectGuard(Guard):
         for node in obligations.graph.nodes:
             if node.type == "effect":
                 self._declare(rule_for(node.id, obligations.invariants), None)
+        self._state.tallies = ()  # Its totals are one run's, so no other stored call adds to them.
         self._listener = self._hear  # A guard holds its watchers only weakly.
         self._watch(self._listener)
 

@@ -16,11 +16,13 @@ from .._contract import (
     ContractSource,
     Rules,
     bind,
+    not_quoted,
     probes_read,
     strict_contract,
+    unquoted_words,
 )
 from .._models.checks import Hidden
-from .._models.effects import Breach, Call, Outcome
+from .._models.effects import MODE, Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.validation import (
     Flag,
@@ -103,6 +105,8 @@ class ToolRule:
     facts: FactsFunction | None = field(default=None, compare=False)
     failed_if: Callable[[Any], object] | None = field(default=None, compare=False)
     repeatable: bool = False
+    presumed: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """Unquoted words, with their lines, taken for arguments before the tool's were known."""
     shadow: bool = False
     """Whether it blocks no call, whatever the guard's mode."""
     refuses: tuple[type[BaseException], ...] = ()
@@ -149,6 +153,8 @@ class ToolRule:
     @cached_property
     def tally(self) -> Tally:
         def holds(call: Call, session: str) -> Totals:
+            if MODE in call.digests:  # A tracker's effect of the same name is another tool.
+                return {}
             return self.weigh(call, call.arguments, {}, session).entry(call, session, {}).holds
 
         counted = sorted({replace(limit, at_most=0)._meaning() for limit in self.limits})
@@ -196,6 +202,12 @@ class ToolRule:
     def reads_any(self, names: Iterable[str]) -> bool:
         return bool(self.contract and probes_read(self.contract, names))
 
+    def needs(self, parameter: str) -> bool:
+        """Whether some part of the rule reads this argument."""
+        if self.facts and self.facts.takes_all:
+            return True
+        return normalize_key(parameter) in self.arguments | self.adjustable
+
     def check_names(self, parameters: Collection[str]) -> None:
         """Refuse a name that these, the tool's only arguments, do not supply."""
         wanted = [("A limit", limit.total) for limit in self.limits if limit.total]
@@ -205,6 +217,9 @@ class ToolRule:
         if self.contract and self.facts is None:
             wanted += [("The contract", name) for name in self.contract.inputs]
         known = set(map(normalize_key, parameters))
+        for word, line in self.presumed.items():
+            if normalize_key(word) not in known:
+                raise not_quoted(word, line)
         unknown = [(who, n) for who, n in wanted if normalize_key(argument_of(n)) not in known]
         if self.facts:
             unknown += [("facts", name) for name in self.facts.required if name not in parameters]
@@ -402,7 +417,7 @@ def make_rule(
     after: Annotated[Any, ReadAs(_Earlier)],
     failed_if: SyncFunction | None,
     repeatable: Flag = False,
-    parameters: Sequence[str] = (),
+    parameters: Sequence[str] | None = None,
 ) -> ToolRule:
     """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
     limits = tuple(limits)
@@ -411,6 +426,10 @@ def make_rule(
         raise OptionError(f"at_most={on_facts[0].at_most!r} names a fact, but {name} has no facts.")
     if facts is not None and not (contract or on_facts or any(limit.per for limit in limits)):
         raise OptionError("facts are read by a contract or a limit, and none is given.")
-    compiled = None if contract is None else strict_contract(contract, parameters)
+    presumed = {}
+    # A `Contract` has said which of its words are names.
+    if parameters is None and contract is not None and not isinstance(contract, Contract):
+        presumed = unquoted_words(contract)
+    compiled = None if contract is None else strict_contract(contract, [*(parameters or presumed)])
     lookup = None if facts is None else FactsFunction(facts)
-    return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable)
+    return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)
