@@ -3,8 +3,8 @@
 Agents, probes, checks, guarded tools and their facts answer, raise, hang and are cancelled at
 random, sync and async, on asyncio and trio. Some runs have a typed output, and some a store, which
 a rival locks now and then. The seed fixes what each call does, though not which of them a timeout
-cuts off. Exits 1 on a false pass, a cap that was passed, a task or thread that is left, or if
-memory grows.
+cuts off. Exits 1 on a false pass, an effect that was made twice, a cap that was passed, a task or
+thread that is left, or if memory grows. It ends with `soak_kills.py`, on a tenth as many runs.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import inspect
 import random
 import resource
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import threading
@@ -52,7 +53,7 @@ VALUES = {
 }
 SAMPLES = 3
 CALL_CAP, SESSION_CAP, ACCOUNT_CAP = 60, 100, 200
-RUNS_PER_ACCOUNT = 20
+RUNS_PER_ACCOUNT = 200
 IDLE = 15
 """Seconds after which a stored guard's thread, and those of the loops' pools, must have ended."""
 
@@ -83,6 +84,8 @@ class World:
     begun: list[int] = field(default_factory=list)
     """Every payment that the tool began, and so may have made."""
     sent: list[int] = field(default_factory=list)
+    meant: Counter[int] = field(default_factory=Counter)
+    """Of each amount, the most payments that one turn asked for. Any further one is a repeat."""
     tools: dict[str, Any] = field(default_factory=dict)
     cycle: int = 0
     running: int = 0
@@ -138,9 +141,11 @@ class World:
             self.answers.pop(task.cycle, None)
             for name in ("build", "floor", "check"):
                 self.readings.pop((task.cycle, name), None)
-            return rng.choices(
+            amounts = rng.choices(
                 [10, 30, 60, 70, -30], [8, 4, 2, 1, 1], k=rng.randrange(4) if pay else 0
             )
+            self.meant |= Counter(amounts)
+            return amounts
 
         def answer(task: invariant.AgentTask, amount: Any) -> dict[str, Any]:
             paid = sum(self.sent) + (rng.random() < 0.2)
@@ -193,7 +198,9 @@ class World:
         return false
 
 
-def guarded_tools(guard: invariant.Guard, worlds: dict[str, World]) -> dict[bool, Any]:
+def guarded_tools(
+    guard: invariant.Guard, worlds: dict[str, World], *, stored: bool, repeatable: bool
+) -> dict[bool, Any]:
     """The tool `pay`, by whether it is sync."""
 
     def facts(seed: str) -> Any:
@@ -213,19 +220,22 @@ def guarded_tools(guard: invariant.Guard, worlds: dict[str, World]) -> dict[bool
         await worlds[seed].tools["pay"]()
         worlds[seed].sent.append(amount)
 
-    limits = [
-        invariant.Limit(total="amount", at_most=SESSION_CAP, scope="session"),
-        invariant.Limit(total="amount", at_most=ACCOUNT_CAP, scope="all", per="account"),
-    ]
+    limits = [invariant.Limit(total="amount", at_most=SESSION_CAP, scope="session")]
+    if stored:
+        limits.append(
+            invariant.Limit(total="amount", at_most=ACCOUNT_CAP, scope="all", per="account")
+        )
     contract = f'require amount is not above {CALL_CAP}\nrequire status is "open"'
-    guard.rule("pay", contract, facts=facts, limits=limits)
+    guard.rule("pay", contract, facts=facts, limits=limits, repeatable=repeatable)
     return {True: guard.tool(name="pay")(blocking), False: guard.tool(name="pay")(awaiting)}
 
 
 class Block:
     """Runs that share a store and two guards, one of which counts in that store."""
 
-    def __init__(self, folder: str, counts: Counter[str], faults: list[str]) -> None:
+    def __init__(
+        self, folder: str, counts: Counter[str], faults: list[str], *, repeatable: bool
+    ) -> None:
         self.counts, self.faults = counts, faults
         self.path = Path(folder, "runs.db")
         self.store = invariant.Store(self.path, timeout=1)
@@ -234,12 +244,15 @@ class Block:
             False: invariant.Guard(),
             True: invariant.Guard(store=self.store, session_timeout=IDLE),
         }
-        self.pay = {key: guarded_tools(guard, self.worlds) for key, guard in self.guards.items()}
+        self.pay = {
+            stored: guarded_tools(guard, self.worlds, stored=stored, repeatable=repeatable)
+            for stored, guard in self.guards.items()
+        }
 
     async def one_run(self, number: int, seed: str) -> None:
         rng = random.Random(seed)
         typed, checked, guarded, stored = (rng.random() < share for share in (0.3, 0.4, 0.4, 0.1))
-        account = f"{stored}/{number // (RUNS_PER_ACCOUNT * (10 if stored else 1))}"
+        account = str(number // RUNS_PER_ACCOUNT) if stored else ""
         world = self.worlds[seed] = World(seed, account)
         # Only a run without threads is resumed, since a late one would spoil the world's record.
         threads = rng.random() < 0.5
@@ -304,7 +317,10 @@ class Block:
     def check_caps(self) -> None:
         accounts: Counter[str] = Counter()
         for seed, world in self.worlds.items():
-            accounts[world.account] += sum(world.begun)
+            if world.account:
+                accounts[world.account] += sum(world.begun)
+            if Counter(world.begun) - world.meant:
+                self.faults.append(f"{seed}: an effect was made twice: {world.begun}")
             self.counts["payments begun"] += len(world.begun)
             facts = [
                 v for (_, name), all_ in world.readings.items() if name == "facts" for v in all_
@@ -360,6 +376,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=5_000)
     parser.add_argument("--blocks", type=int, default=10, help="at least 2; each has a new store")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--repeatable", action="store_true", help="to see that the check can fail")
     given = parser.parse_args()
     counts: Counter[str] = Counter()
     faults: list[str] = []
@@ -368,7 +385,11 @@ def main() -> int:
         backend = ("asyncio", "trio")[number % 2]
         seeds = [f"{given.seed}/{n}" for n in range(number, given.runs, given.blocks)]
         with tempfile.TemporaryDirectory() as folder:
-            anyio.run(Block(folder, counts, faults).run, seeds, backend=backend)
+            anyio.run(
+                Block(folder, counts, faults, repeatable=given.repeatable).run,
+                seeds,
+                backend=backend,
+            )
         gc.collect()
         held.append(sys.getallocatedblocks())
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
@@ -384,8 +405,12 @@ def main() -> int:
         faults.append(f"memory grew {growth:.3f} times")
     print(*(f"{name}: {count:,}" for name, count in sorted(counts.items())), sep="\n")
     print(f"memory: {growth:.3f} times; {time.monotonic() - began:.0f} s; faults: {len(faults)}")
-    print(*faults, sep="\n")
-    return int(bool(faults))
+    print(*faults, sep="\n", flush=True)
+    kills = [sys.executable, str(Path(__file__).with_name("soak_kills.py"))]
+    kills += ["--runs", str(given.runs // 10), "--seed", str(given.seed)]
+    if given.repeatable:
+        kills.append("--repeatable")
+    return subprocess.run(kills, check=False).returncode or int(bool(faults))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
 from .._models.values import normalize_key, why_unreadable
 from .messages import Called, GuardNews
-from .state import State
+from .state import IN_A_STORE, State
 
 
 def list_name(tool: str) -> str:
@@ -47,8 +47,18 @@ def take_guard_news(state: State, news: GuardNews) -> None:
         guard,
         later_calls=news.later_calls,
         ledger_mark=news.ledger_mark,
+        ledger_id=news.ledger_id,
         late_digests=guard.late_digests | late,
     )
+
+
+def expecting_later_calls(state: State) -> State:
+    """A copy for a checkpoint after which the agent is asked again, and may make more calls."""
+    assert state.guard is not None
+    in_a_store = state.guard.ledger_id == IN_A_STORE
+    kept = state.copy()
+    kept.guard = replace(state.guard, later_calls="store" if in_a_store else "memory")
+    return kept
 
 
 def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, str]]:

@@ -60,7 +60,7 @@ from .._models.result import InvariantResult
 from .._models.values import copy_json, sharing
 from .._models.verdicts import Cause, ClaimState
 from .baseline import baseline_owed, context_for, keep_probe_state, take_baseline
-from .calls import take_calls, take_guard_news
+from .calls import expecting_later_calls, take_calls, take_guard_news
 from .checks import due_check
 from .cycle import (
     EvidenceCollector,
@@ -365,7 +365,10 @@ class Machine:
         )
         state.values = self._evaluator.values()
         state.phase = "reporting"
-        snapshot = Snapshot(self._rules.contract.text, dump_later(state), state.history)
+        kept = state
+        if state.guard and not out_of_time and self._is_mendable() and not exhausted(state):
+            kept = expecting_later_calls(state)
+        snapshot = Snapshot(self._rules.contract.text, dump_later(kept), state.history)
         found["snapshot"] = Live(snapshot)
         report = CycleReport.model_validate(found)
         state.history = [*state.history, report]

@@ -188,6 +188,7 @@ class GuardNews:
     later_calls: Literal["memory", "store"] | None
     ledger_mark: str | None
     rule_digests: dict[str, str]
+    ledger_id: str | None
 
 
 @dataclass(slots=True)

@@ -164,6 +164,9 @@ class CheckingSlot:
     """That of the last cycle that closed."""
 
 
+IN_A_STORE = "store"
+
+
 @dataclass(frozen=True, slots=True)
 class GuardSlot:
     session: str
@@ -181,7 +184,9 @@ class GuardSlot:
     call_prefix: str = ""
     """Begins the ids of its calls, since without a store another run may have had its id."""
     later_calls: Literal["memory", "store"] | None = None
-    """While the agent is at work: where its calls are kept until the run hears of them."""
+    """Where the agent's further calls are kept, while it is at work or is about to be asked."""
+    ledger_id: str | None = None
+    """`IN_A_STORE`, or what tells the guard's memory from that of any other guard or process."""
     ledger_mark: str | None = None
     """While the agent is at work: which stored ledger its guard has, and from when."""
     own_session: bool = False

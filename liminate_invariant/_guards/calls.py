@@ -122,10 +122,13 @@ class GuardAttempt(Attempt):
 
     def replayed(self) -> Returned | None:
         runs = self._place.runs
-        if not runs or not self._is_effect():
+        if not runs:
+            return None
+        if not self._is_effect():
+            self._check_countable()
             return None
         for index in reversed(range(len(runs))):
-            if (found := runs[index].earlier(self._call)) is None:
+            if (found := runs[index].earlier(self._call, self._place.agent_turns[index])) is None:
                 continue
             earlier, returned = found
             if earlier.outcome != "succeeded":
@@ -139,6 +142,16 @@ class GuardAttempt(Attempt):
             self._announce([], repeats=earlier)
             return returned
         return None
+
+    def _check_countable(self) -> None:
+        """A tool that may be repeated still has its limits, which lost calls may have used up."""
+        if not (self._rule.limits and self._enforce):
+            return
+        for run in self._place.runs:
+            if lost := run.lost():
+                breaches = [unjudged("once", f"Its limits may be used up. {lost.reason}")]
+                self._announce(breaches)
+                self._refuse(breaches)
 
     def _is_effect(self) -> bool:
         """Whether a run is to make the call only once. A lookup with no rule always runs."""
@@ -350,7 +363,10 @@ class GuardAttempt(Attempt):
 
     def _begin(self) -> None:
         """Show the call to its runs before it can happen, so that no verdict overlooks it."""
-        noted = [run.note(self._call, only_if_asking=self._enforce) for run in self._place.runs]
+        noted = [
+            run.note(self._call, only_in_turn=turn if self._enforce else None)
+            for run, turn in zip(self._place.runs, self._place.agent_turns, strict=True)
+        ]
         if not all(noted):
             late = (
                 f"{self._rule.tool} was called after its agent's turn had ended, and did not run."

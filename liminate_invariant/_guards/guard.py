@@ -374,7 +374,8 @@ class Guard:
         ledger = ledger or self._ledger_in(None)
         around = self._place() or Place(session, ledger)
         runs = around.runs + ((run,) if run else ())
-        place = Place(session, ledger, runs, around.process, in_run or around.in_run)
+        turns = around.agent_turns + ((run.turn,) if run else ())
+        place = Place(session, ledger, runs, around.process, in_run or around.in_run, turns)
         places: Any = {**(PLACES.get() or {}), self._state: place}
         with setting(PLACES, places), ledger.keeping(session, own=own):
             yield

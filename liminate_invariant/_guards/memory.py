@@ -1,5 +1,6 @@
 """The ledger of a guard that has no store."""
 
+import os
 import threading
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -34,6 +35,7 @@ class MemoryLedger:
     def __init__(
         self, idle: float = float("inf"), clock: Callable[[], float] | None = None
     ) -> None:
+        self.identity = os.urandom(8).hex()
         self._idle = idle
         self._clock = clock or monotonic
         self._lock = threading.RLock()

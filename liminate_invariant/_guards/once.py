@@ -67,7 +67,8 @@ class Repeats:
         self._run_id = run_id
         self._earlier: dict[str, list[Call]] = {}
         """The calls before this turn of the agent's that are yet to be repeated in it."""
-        self._lost: dict[str, Call] = {}
+        self.lost: Call | None = None
+        """A record of lost calls. They may have been of any tool, even one declared later."""
         self._numbers: Counter[str] = Counter()
         """How many idempotency keys each signature has used up."""
         self._free: dict[str, list[int]] = {}
@@ -76,11 +77,11 @@ class Repeats:
         """By a call's id. After a resume, there is only the JSON data in the call's record."""
 
     def begin_turn(self, calls: Iterable[Call]) -> None:
-        self._earlier, self._lost, self._numbers, self._free = {}, {}, Counter(), {}
+        self._earlier, self.lost, self._numbers, self._free = {}, None, Counter(), {}
         # Those that succeeded come first, since the agent may have tried again after an error.
         for call in sorted(calls, key=lambda call: call.outcome == "unknown"):
             if call.id.startswith(LOST):
-                self._lost[call.tool] = call
+                self.lost = call
             elif call.outcome != "blocked" and not call.id.startswith("stray "):
                 same = signature(call)
                 self._numbers[same] += call.outcome != "unknown"
@@ -90,13 +91,13 @@ class Repeats:
     def earlier(self, call: Call) -> Call | None:
         """The earlier call that this one repeats. It succeeded, or its outcome is unknown."""
         if not self._earlier:
-            return self._lost.get(call.tool)
+            return self.lost
         found = self._earlier.get(signature(call))
         if not found and (mask := MASK.get()):
             # A resumed run knows its earlier calls only without their secrets.
             found = self._earlier.get(signature(call._masked(mask)))
         if not found:
-            return self._lost.get(call.tool)
+            return self.lost
         return found.pop(0) if found[0].outcome == "succeeded" else found[0]
 
     def take_key(self, same: str) -> tuple[int, str]:

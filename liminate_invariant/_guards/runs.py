@@ -9,7 +9,7 @@ from typing import Literal
 from .._contract import Contract, Rules, inputs_given, lists_read
 from .._core.calls import list_name, lists_in
 from .._core.messages import Called, GuardNews
-from .._core.state import GuardSlot
+from .._core.state import IN_A_STORE, GuardSlot
 from .._models.effects import Call
 from .._models.errors import OptionError, StoreError, did_you_mean
 from .._models.events import CallDecided
@@ -18,7 +18,8 @@ from .._support.calls import call as in_thread
 from .attempts import catch_up, catch_up_async
 from .calls import NEEDS_A_STORE
 from .guard import Guard
-from .ledger import LedgerStore
+from .ledger import Ledger, LedgerStore
+from .memory import MemoryLedger
 from .once import LOST
 from .sessions import PROBE_PREFIX, RunCalls
 
@@ -133,11 +134,15 @@ class RunGuard:
         *,
         log_values: bool,
         listening: bool,
+        ledger: Ledger | None = None,
     ) -> None:
+        """`ledger` is for a run whose turns are taken in several processes."""
         self._guard, self._slot, self._session = guard, slot, slot.session
         self._mark = slot.ledger_mark
         around = guard._place()
-        if around and around.session == slot.session and not guard._state.spans_sessions:
+        if ledger is not None:
+            self._ledger = ledger
+        elif around and around.session == slot.session and not guard._state.spans_sessions:
             self._ledger = around.ledger
         else:
             self._ledger = guard._ledger_in(store, own_session=slot.own_session)
@@ -148,22 +153,38 @@ class RunGuard:
     def _keeps_calls_in(self) -> Literal["memory", "store"]:
         return "store" if self._ledger.blocking else "memory"
 
+    @property
+    def _ledger_id(self) -> str:
+        if isinstance(self._ledger, MemoryLedger):
+            return f"{self._ledger.identity}-{os.getpid()}"  # A fork has only a copy.
+        return IN_A_STORE
+
+    @property
+    def calls(self) -> list[Call]:
+        """All that the run knows of."""
+        return self._calls.known()
+
     def news(self, *, at_work: bool) -> GuardNews:
         later_calls = self._keeps_calls_in if at_work else None
-        return GuardNews(later_calls, self._mark, self._guard.describe_rules())
+        return GuardNews(later_calls, self._mark, self._guard.describe_rules(), self._ledger_id)
 
-    def restore(self, cycle: int) -> None:
-        """Let a resumed run and the ledger each learn of the calls that only the other knows."""
-        later = self._slot.later_calls
+    def restore(self, cycle: int, told: Sequence[Call] = (), *, is_all: bool = True) -> None:
+        """Let a resumed run and the ledger each learn of the calls that only the other knows.
+
+        `told` are calls of which a lost attempt at this turn has left word, and `is_all` says
+        whether there can have been no others.
+        """
         self._calls.cycle = cycle
-        if later and "memory" in (later, self._keeps_calls_in):
+        for call in told:
+            self._calls.note(call)
+        if not is_all or self._lacks_later_calls():
             self._lose(_LOST)
         inner = f"-{self._calls.prefix}"
         delegated = [call for call in self._look_back(inner) if inner in call.id]
         self._mark = None
         for call in delegated:
             self._calls.note(call)
-        known = {call.id: call for call in (*self._slot.calls, *delegated)}
+        known = {call.id: call for call in self.calls if not call.id.startswith(LOST)}
         for call in self._guard._restore(
             self._ledger, self._session, self._calls.run_id, known.values()
         ):
@@ -175,8 +196,21 @@ class RunGuard:
             if is_news:
                 self._calls.note(call)
 
+    def _lacks_later_calls(self) -> bool:
+        """Whether the agent may have made calls since the run was saved that the ledger lacks."""
+        slot = self._slot
+        if slot.later_calls is None:
+            return False
+        if self._ledger.blocking:
+            return slot.later_calls == "memory"
+        if slot.ledger_id != self._ledger_id:
+            return True
+        # For a run's own session, the ledger itself refuses a checkpoint that lacks calls.
+        return not slot.own_session and self._ledger.expired(self._session)
+
     def _lose(self, why: str) -> None:
-        for tool in self._slot.tools or self._guard.tools:
+        # An agent may guard its tools only when it is called.
+        for tool in self._slot.tools or self._guard.tools or ["any tool"]:
             self._calls.note(Call(tool, reason=why, id=LOST + tool, cycle=self._calls.cycle))
 
     async def watch(self) -> None:

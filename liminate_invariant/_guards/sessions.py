@@ -57,6 +57,8 @@ class RunCalls:
         self.log_values = log_values
         self.listening = listening
         self.cycle = 0
+        self.turn = 0
+        """How often the agent has been asked. A thread may outlive the turn that started it."""
         self.asking = False
         self._lock = threading.Lock()
         self._all = {call.id: call for call in slot.calls}
@@ -70,12 +72,24 @@ class RunCalls:
     def begin_turn(self, cycle: int) -> None:
         with self._lock:
             self.cycle, self.asking = cycle, True
+            self.turn += 1
             self._repeats.begin_turn(self._all.values())
 
-    def earlier(self, call: Call) -> tuple[Call, Returned] | None:
+    def _is_in(self, turn: int) -> bool:
+        return self.asking and turn == self.turn
+
+    def known(self) -> list[Call]:
+        with self._lock:
+            return list(self._all.values())
+
+    def lost(self) -> Call | None:
+        """The record that stands for calls of which nothing is known, if there were any."""
+        return self._repeats.lost
+
+    def earlier(self, call: Call, turn: int) -> tuple[Call, Returned] | None:
         """The call of an earlier turn that this one repeats, with what that returned."""
         with self._lock:
-            found = self._repeats.earlier(call) if self.asking else None
+            found = self._repeats.earlier(call) if self._is_in(turn) else None
             if found is None:
                 return None
             return found, self._repeats.returned.get(found.id) or Returned(deepcopy(found.result))
@@ -97,13 +111,13 @@ class RunCalls:
         prefix = call.id[: call.id.find("-") + 1]
         return call.run_id == self.run_id and (not self.prefix or prefix in ("", self.prefix))
 
-    def note(self, call: Call, purpose: str = "", *, only_if_asking: bool = False) -> bool:
+    def note(self, call: Call, purpose: str = "", *, only_in_turn: int | None = None) -> bool:
         """Keep a call's latest state, and say whether it was kept.
 
         A call that succeeds mends the earlier blocked ones that had the same `purpose`.
         """
         with self._lock:
-            if only_if_asking and not self.asking:
+            if only_in_turn is not None and not self._is_in(only_in_turn):
                 return False
             self._changed[call.id] = self._all[call.id] = call
             if call.outcome == "blocked":
@@ -152,6 +166,8 @@ class Place:
     process: int = field(default_factory=os.getpid)
     in_run: bool = False
     """Whether they come from some run, as those of its probes do."""
+    agent_turns: tuple[int, ...] = ()
+    """For each of `runs`, the turn of its agent's from which they come."""
 
 
 PLACES: ContextVar[Mapping[object, Place] | None] = ContextVar("invariant_places", default=None)

@@ -87,9 +87,11 @@ class BatchWorker:
         line = JournalRunStore(self.journal, job.id, job.line, job.digest)
         earlier = line.load()
         try:
+            if earlier is not None and not earlier.finished:
+                return line.entry(await self._start(job, line, earlier))
             if earlier is None:
                 self.replaced += self.journal.has(job.id)
-                return line.entry(await self._start(job, line))
+                return line.entry(await self._start(job, line, None))
             return line.entry(await self._go_on(job, line, earlier))
         except JournalError:
             raise
@@ -108,23 +110,27 @@ class BatchWorker:
         self.journal.add(entry)
         return entry
 
-    async def _start(self, job: BatchJob, line: JournalRunStore) -> InvariantResult:
-        """Run a job that has no usable result in the journal.
+    async def _start(
+        self, job: BatchJob, line: JournalRunStore, left: InvariantResult | None
+    ) -> InvariantResult:
+        """Run a job that has no final result, from where a stopped batch `left` it, if one did.
 
-        A stopped batch may have left its run unfinished in the store, and then that run is resumed.
+        If the store has that run too, its copy counts, since another worker may have gone on.
         """
         spec = replace(self.plan.spec_for(job), stores=[line])
+        if left is not None:
+            spec.options["run_id"] = left.run_id
         store, run_id = spec.options.get("store"), spec.options.get("run_id")
         if store is None or run_id is None:
-            return await drive(prepare(spec))
+            return await self._start_from(spec, left)
         stored = SqlRunStore(store, str(run_id))
         deadline = time.monotonic() + store._lease + 2 * _LEASE_POLL
         while True:
-            left: InvariantResult | None = await call(stored.load)
-            if left is None or left.finished or left.goal != job.goal:
-                return await drive(prepare(spec))
+            kept: InvariantResult | None = await call(stored.load)
+            if kept and left is None and (kept.finished or kept.goal != job.goal):
+                kept = None  # It is another run, so the store will refuse the id.
             try:
-                return await self._resume(spec, left, self._has_new_judge(spec, left))
+                return await self._start_from(spec, kept or left)
             except StoreError as error:
                 # A lease that is still held at the deadline is being renewed by a live worker.
                 if (
@@ -135,6 +141,11 @@ class BatchWorker:
                     raise
             self._say_that_it_waits(store._lease)
             await anyio.sleep(_LEASE_POLL)
+
+    async def _start_from(self, spec: RunSpec, left: InvariantResult | None) -> InvariantResult:
+        if left is None:
+            return await drive(prepare(spec))
+        return await self._resume(spec, left, self._has_new_judge(spec, left))
 
     def _say_that_it_waits(self, seconds: float) -> None:
         if not self._has_waited:

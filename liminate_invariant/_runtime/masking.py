@@ -35,7 +35,7 @@ _OURS = {
     *("handler", "inherited_handlers", "new_handlers", "code", "started_at", "hidden"),
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
     *("mask", "once_supplied", "stale_checks", "digest", "token", "approval", "told_of", "doubted"),
-    *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark"),
+    *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark", "ledger_id"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
 _THEIRS = {"values", "ground", "claimed", "measured", "memory"}

@@ -4,15 +4,19 @@ import codecs
 import contextlib
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import anyio
+
 from .._models.errors import InputError
 from .._models.result import InvariantResult
-from .._support.files import claim_output, lock_for, replaceable, write_atomically
+from .._support.calls import call
+from .._support.files import beside, claim_output, lock_for, replaceable, write_atomically
 from .batch_entries import BatchEntry, is_torn, parse_entry
 from .run_store import RunStore
+from .unfinished import UnfinishedJobs
 
 Differences = Callable[[InvariantResult], list[str]]
 """Says how a result's judge differs from the batch's."""
@@ -32,6 +36,7 @@ class Journal:
         """Where each earlier result starts, until its job comes up."""
         self._replaced: set[int] = set()
         self._errors: set[int] = set()
+        self.unfinished = UnfinishedJobs(beside(self.path, "unfinished"))
 
     @property
     def unclaimed(self) -> int:
@@ -125,6 +130,7 @@ class Journal:
 
     def _tidy(self) -> None:
         """Leave one line per job. Replaced results were paid for, and move to a file beside it."""
+        self.unfinished.tidy()
         self._file.close()  # Windows cannot replace an open file.
         if self._replaced:
             old = self.path.with_name(f"{self.path.name}.old")
@@ -137,20 +143,48 @@ class Journal:
 
 
 class JournalRunStore(RunStore):
-    """One job's run, as a line of the journal. Only its final result gets one."""
+    """One job's run. Its final result is a line of the journal, and until then it lies beside."""
 
     def __init__(self, journal: Journal, job_id: str | int, line: int, job_digest: str) -> None:
         self._journal, self.path = journal, journal.path
         self._job_id, self._line, self._job_digest = job_id, line, job_digest
 
     def load(self) -> InvariantResult | None:
-        """The job's earlier result. None if there is none, or the job has changed since."""
-        entry = self._journal.earlier(self._job_id)
+        """The job's run as it was last saved. None if there is none, or the job has changed."""
+        unfinished = self._journal.unfinished
+        with _naming(unfinished.folder):
+            left = self._result_in(unfinished.get(self._job_id))
+            ended = self._result_in(self._journal.earlier(self._job_id))
+            if left is None:
+                return ended
+            # A kill may have come between the job's line and the removal of its file.
+            if (
+                ended
+                and ended.run_id == left.run_id
+                and (ended.duration or 0) >= (left.duration or 0)
+            ):
+                unfinished.remove(self._job_id)
+                return ended
+            return left
+
+    def _result_in(self, entry: BatchEntry | None) -> InvariantResult | None:
         return entry.result if entry and entry.job_digest == self._job_digest else None
 
+    @contextlib.asynccontextmanager
+    async def holding(self, first: InvariantResult, *, resuming: bool) -> AsyncIterator[None]:
+        """Nothing is worth saving until the agent is to be asked."""
+        yield
+
     async def save(self, result: InvariantResult) -> None:
+        unfinished = self._journal.unfinished
         if result.finished:
             self._journal.add(self.entry(result))
+            with _naming(unfinished.folder):
+                unfinished.remove(self._job_id)
+            return
+        # A write that was abandoned could land after a later one.
+        with _naming(unfinished.folder), anyio.CancelScope(shield=True):
+            await call(unfinished.put, self.entry(result))
 
     def entry(self, result: InvariantResult) -> BatchEntry:
         return BatchEntry(
@@ -176,8 +210,12 @@ def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
                 raise InputError(
                     f"another batch is writing {path}. Wait for it, or give another --out."
                 ) from None
+            is_new = not path.exists()
             journal = Journal(path, stack.enter_context(open(path, "a+b")), differences)
             journal._scan()
+            if is_new:  # Whoever deletes the output wants to begin again.
+                journal.unfinished.clear()
+            journal.unfinished.scan()
         yield journal
         with _naming(path):
             journal._tidy()

@@ -52,7 +52,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
             file.writelines(pieces)
         return
     target = path.resolve()  # A link stays a link.
-    draft = _beside(target, f"{os.urandom(4).hex()}.tmp")
+    draft = beside(target, f"{os.urandom(4).hex()}.tmp")
     with rewriting(target, draft):
         try:
             with draft.open("xb") as file:
@@ -69,7 +69,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
 def claim_output(path: Path, *, in_place: bool = False) -> None:
     """Take a file and its lock as this process's own. `write_atomically` keeps it so."""
     (claim_unread if in_place else claim)(path)
-    claim(_beside(path, "lock"))
+    claim(beside(path, "lock"))
 
 
 def replaceable(path: Path) -> bool:
@@ -92,10 +92,10 @@ def lock_for(path: Path) -> "BaseFileLock":
 
     target = path.resolve()
     target.parent.stat()  # The lock would make a folder that is missing.
-    return FileLock(_beside(target, "lock"))
+    return FileLock(beside(target, "lock"))
 
 
-def _beside(path: Path, ending: str) -> Path:
+def beside(path: Path, ending: str) -> Path:
     # Cut, so that the longest name that a folder allows still leaves room for the ending.
     return path.with_name(f".{os.fsdecode(os.fsencode(path.name)[:200])}.{ending}")
 

@@ -15,6 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
 from .._guards.effect import without_ledgers
+from .._guards.runs import RunGuard
 from .._guards.sessions import setting
 from .._models.errors import OptionError, StoreError
 from .._models.probing import ProbeError
@@ -25,9 +26,10 @@ from .._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from .._support.calls import call
 from .._support.masking import MASK
 from . import _wire
+from ._attempts import Attempts
 from ._contracts import request_for
 from ._failures import as_failure
-from ._guarding import GuardedCalls, guard_of
+from ._guarding import GuardedCalls, guard_of, with_calls
 from ._limits import PayloadTooLarge, check_size, max_bytes_for
 from ._payloads import as_json, pack, unpack
 from ._preparing import ServedRun, ServedRuns
@@ -56,7 +58,8 @@ class Activities:
                 declared = tracker._obligations.request([])
             if run.spec.resume is not None:
                 cycle = state.cycle.number
-                calls = GuardedCalls(run, state.run_id, cycle, state.guard, state.effects)
+                guard = guard_of(run, state.run_id, state.guard, self._store)
+                calls = GuardedCalls(run, state.run_id, cycle, guard, state.effects)
                 with setting(MASK, served.mask):
                     await calls.catch_up(self._store)
                     news = await calls.news()
@@ -76,33 +79,48 @@ class Activities:
 
     @activity.defn(name=_wire.PERFORM)
     async def perform(self, raw: RawValue) -> RawValue:
-        async with _attempt():
+        async with _attempt() as on_error:
             asked = unpack(CommandCall, raw)
+            attempts = None
+            if asked.guard and asked.step is not None and self._store is None:
+                attempts = Attempts(asked.max_bytes)
+                on_error.callback(attempts.leave_word)
             served = await self._runs.current()
             with ExitStack() as stack:
                 stack.enter_context(setting(MASK, served.mask))
-                if guard := guard_of(served.prepared, asked.run_id, asked.guard):
+                guard = guard_of(served.prepared, asked.run_id, asked.guard, self._store)
+                # Without a store, nothing would count the calls of a probe or a check.
+                if guard and (self._store or asked.step is not None):
                     stack.enter_context(guard.in_session())
                 if asked.step is None:
                     outcome = Outcome(await _observe(served, asked), None)
                 else:
-                    outcome = await self._ask_guarded(served, asked, asked.step)
+                    outcome = await self._ask_guarded(served, asked, guard, attempts)
             packed: RawValue = await call(_pack_outcome, outcome, asked)
             return packed
 
-    async def _ask_guarded(self, served: ServedRun, asked: CommandCall, step: int) -> Outcome:
+    async def _ask_guarded(
+        self,
+        served: ServedRun,
+        asked: CommandCall,
+        guard: RunGuard | None,
+        attempts: Attempts | None,
+    ) -> Outcome:
+        assert asked.step is not None
         assert isinstance(asked.command, Ask)
         assert asked.effects is not None
         cycle = asked.command.task.cycle
-        calls = GuardedCalls(served.prepared, asked.run_id, cycle, asked.guard, asked.effects)
+        calls = GuardedCalls(served.prepared, asked.run_id, cycle, guard, asked.effects)
         observation = None
         with ExitStack() as stack:
             if self._store:
-                writer = Writer(served.workflow, step, activity.info().attempt)
+                writer = Writer(served.workflow, asked.step, activity.info().attempt)
                 fence = await WorkflowRunStore(self._store, asked.run_id, writer).fence()
                 stack.enter_context(fence.applied())
-            await calls.catch_up(self._store)
-            stack.enter_context(calls.asking())
+            await calls.catch_up(self._store, attempts)
+            if guard:
+                asked = replace(asked, command=with_calls(asked.command, guard.calls))
+            stack.enter_context(calls.asking(attempts))
             try:
                 observation = await _observe(served, asked)
             except asyncio.CancelledError:
@@ -192,7 +210,16 @@ def _pack_outcome(outcome: Outcome, asked: CommandCall) -> RawValue:
 
 
 @asynccontextmanager
-async def _attempt() -> AsyncIterator[None]:
+async def _attempt() -> AsyncIterator[ExitStack]:
+    """What is pushed on the stack is done only if the attempt fails, after its heartbeats end."""
+    with ExitStack() as on_error:
+        async with _beating():
+            yield on_error
+        on_error.pop_all()
+
+
+@asynccontextmanager
+async def _beating() -> AsyncIterator[None]:
     """Sends heartbeats, and tells Temporal which failures are worth another attempt."""
     beating = asyncio.create_task(_send_heartbeats())
     try:

@@ -82,7 +82,9 @@ class WorkflowDriver:
         self._resuming = resuming
         self._waiting = False
         self._steps = count()
-        self._calls = CommandQueue(scheduler, request.pace.attempts, setting.max_bytes)
+        self._calls = CommandQueue(
+            scheduler, request.pace.attempts, setting.max_bytes, has_store=setting.has_store
+        )
         self._saver = Saver(scheduler, state.run_id, course, setting.max_bytes, resuming=resuming)
         self._log = RunLog(state.run_id, log_values=request.log_values)
         self._mask = current_secrets().mask_for(request)

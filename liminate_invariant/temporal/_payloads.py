@@ -77,6 +77,10 @@ def unpack(kind: type[T], raw: RawValue) -> T:
     return value
 
 
+def from_text(kind: type[T], text: str) -> T:
+    return unpack(kind, RawValue(Payload(data=text.encode())))
+
+
 def _unknown_keys(error: ValidationError) -> list[str]:
     problems = error.errors()
     # The wrong side of a union lacks its own keys, and finds those of the right side unknown.

@@ -50,6 +50,7 @@ class Registry:
             options["coverage"] = find("coverage", self.coverage, request.coverage)
         if request.guard is not None:
             options["guard"] = find("guard", self.guards, request.guard)
+            self._lend_store(options)
 
         contract: ContractSource | None = request.contract.text
         if request.contract.recipe is None:
@@ -57,6 +58,15 @@ class Registry:
         else:
             contract = contract_of(request.contract)
         return RunSpec(contract, agent, request.goal, probes, options)
+
+    def _lend_store(self, options: Options) -> None:
+        guard = options["guard"]
+        if self.store is None and options["session"] is not None:
+            raise OptionError(
+                "A session's runs are made on any worker, so it needs worker(store=...)."
+            )
+        if guard is not None and guard._store is None:
+            options["store"] = self.store
 
     def _output(self, wanted: OutputRequest) -> Any:
         if not wanted.of_type:

@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from .._core.messages import Ask, Consult, Measure, Recall, RunCheck
+from .._core.messages import Ask, Consult, GuardNews, Measure, Recall, RunCheck
 from .._models.reports import ErrorInfo
 from . import _wire
 from ._limits import FOR_EVER, MAX_CALLS
@@ -59,7 +59,10 @@ class _Started:
 class CommandQueue:
     """The commands that are under way, and those that wait for room beside them."""
 
-    def __init__(self, scheduler: Scheduler, attempts: int, max_bytes: int) -> None:
+    def __init__(
+        self, scheduler: Scheduler, attempts: int, max_bytes: int, *, has_store: bool
+    ) -> None:
+        self._has_store = has_store
         self._scheduler = scheduler
         self._attempts = attempts
         self._max_bytes = max_bytes
@@ -93,7 +96,7 @@ class CommandQueue:
         """In the order in which they began."""
         for handle in self.handles:
             if handle.done():
-                yield _outcome(self._open.pop(handle).call.command, handle)
+                yield _outcome(self._open.pop(handle).call, handle, has_store=self._has_store)
 
     def cancel(self) -> None:
         for handle in self._open:
@@ -110,6 +113,7 @@ class CommandQueue:
                 await workflow.wait([handle])
                 if not handle.cancelled() and handle.exception() is None:
                     return unpack(Outcome, handle.result()).news
+                return _calls_unheard(started.call, has_store=self._has_store)
         return None
 
 
@@ -127,7 +131,7 @@ def _label(command: RemoteCommand) -> str:
             return "consult"
 
 
-def _outcome(command: RemoteCommand, handle: Handle) -> Outcome:
+def _outcome(call: CommandCall, handle: Handle, *, has_store: bool) -> Outcome:
     try:
         return unpack(Outcome, handle.result())
     except ActivityError as error:
@@ -136,4 +140,14 @@ def _outcome(command: RemoteCommand, handle: Handle) -> Outcome:
         # A call that has used up its attempts counts as one that raised.
         message = f"The worker died, stopped or was blocked in every attempt: {error.cause}"
         lost = ErrorInfo(type="WorkerLost", message=message)
-        return Outcome(_wire.failure_of(command, lost), None)
+        return Outcome(
+            _wire.failure_of(call.command, lost), _calls_unheard(call, has_store=has_store)
+        )
+
+
+def _calls_unheard(call: CommandCall, *, has_store: bool) -> _wire.CallNews | None:
+    """Marks the run as one whose agent made calls that it lacks, for whoever resumes it."""
+    if call.guard is None or call.step is None:
+        return None
+    later = GuardNews("store" if has_store else "memory", None, {}, None)
+    return _wire.CallNews([later], [])

@@ -73,7 +73,7 @@ def worker(
         mask: Patterns and `Hidden` secrets that are masked in every run, beside the run's own.
         narratia: The proposers, by name.
         coverage: The trackers, by name. They gain no evidence: that goes into a run's result.
-        guards: The guards, by name. Each must have been given this `store`.
+        guards: The guards, by name. Each has this `store`, or none and then uses it.
         store: Where runs are saved and guarded calls are counted.
         domain_packs: The Liminate packs that any run's contract uses.
         **options: Those of Temporal's `Worker`, such as `deployment_config`. Its `workflows`,
@@ -147,8 +147,8 @@ def _check_each(registry: Registry) -> None:
                 raise OptionError(f"The {option} {name!r} is None.")
             check_options({option: value})
     for name, guard in registry.guards.items():
-        if registry.store is None or guard._store is not registry.store:
+        if guard._store is not None and guard._store is not registry.store:
             raise OptionError(
-                f"A run's calls are made on any worker, so the guard {name!r} needs a store. "
-                "Give the same one to Guard(store=...) and to worker(store=...)."
+                f"The guard {name!r} has a store that is not the worker's. Give the same one to "
+                "worker(store=...), so that an attempt that was given up can make no more calls."
             )

@@ -18,8 +18,8 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-def soak(*before, runs):
-    command = [sys.executable, *before, SOAK, "--runs", str(runs), "--blocks", "2"]
+def soak(*before, runs, flags=()):
+    command = [sys.executable, *before, SOAK, "--runs", str(runs), "--blocks", "2", *flags]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -27,6 +27,7 @@ def test_nothing_passes_falsely_or_is_left():
     done = soak(runs=400)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     seen = ("cancelled", "converged", "escalated", "passed: check", "calls blocked", "results read")
+    seen += ("pauses", "runs resumed", "calls answered from the record")
     assert all(f"\n{what}" in done.stdout for what in seen)
 
 
@@ -35,3 +36,9 @@ def test_a_false_pass_or_payment_would_show():
     assert done.returncode == 1
     assert "false pass" in done.stdout
     assert "a cap was passed" in done.stdout
+
+
+def test_an_effect_that_is_made_twice_would_show():
+    done = soak(runs=200, flags=["--repeatable"])
+    before, _, after = done.stdout.partition("\nkills: ")
+    assert (done.returncode, "made twice" in before, "made twice" in after) == (1, True, True)

@@ -70,9 +70,10 @@ async def test_an_attempt_that_was_given_up_makes_no_more_calls(serving, store):
     assert (result.tags, result.duration > 0, list(store.calls())) == ({"a": "b"}, True, [])
 
 
-async def test_a_guard_needs_the_workers_store(client):
-    with pytest.raises(invariant.OptionError, match="needs a store"):
-        temporal.worker(client, task_queue="q", agents={}, guards={"shop": invariant.Guard()})
+async def test_a_guards_own_store_must_be_the_workers(client, tmp_path):
+    guard = invariant.Guard(store=invariant.Store(tmp_path / "calls.db"))
+    with pytest.raises(invariant.OptionError, match="not the worker's"):
+        temporal.worker(client, task_queue="q", agents={}, guards={"shop": guard})
 
 
 async def test_a_run_is_saved_at_its_start_after_each_cycle_and_at_its_end(serving, store):

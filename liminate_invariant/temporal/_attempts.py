@@ -1,0 +1,47 @@
+"""On a worker without a store: one attempt at an agent's turn tells the next of its calls.
+
+An attempt that ends in an error, as when its worker shuts down, puts them in its last heartbeat,
+which the server hands to the next attempt. One that is killed leaves no word, and a heartbeat from
+before would not do: a call may have followed it.
+"""
+
+from dataclasses import dataclass
+
+from temporalio import activity
+
+from .._guards.runs import RunGuard
+from .._models.effects import Call
+from ._payloads import as_json, from_text
+
+
+@dataclass(frozen=True, slots=True)
+class _LastWords:
+    attempt: int
+    calls: list[Call]
+    is_all: bool
+
+
+class Attempts:
+    """The guarded calls of this activity's attempts so far."""
+
+    def __init__(self, max_bytes: int) -> None:
+        info = activity.info()
+        self._number, self._max_bytes = info.attempt, max_bytes
+        self.calls: list[Call] = []
+        self.is_all = info.attempt == 1
+        """Whether the attempts can have made no other call."""
+        if info.heartbeat_details:
+            words = from_text(_LastWords, info.heartbeat_details[0])
+            self.calls = words.calls
+            self.is_all = words.is_all and words.attempt == info.attempt - 1
+
+    def take_calls(self, guard: RunGuard) -> None:
+        """As the agent's turn ends. A call that is still under way stays unknown."""
+        self.calls = guard.calls
+
+    def leave_word(self) -> None:
+        """Only once this attempt can begin no further call."""
+        data = as_json(_LastWords(self._number, self.calls, self.is_all))
+        # The text is quoted once more on its way, which may double it.
+        if 2 * len(data) <= self._max_bytes:
+            activity.heartbeat(data.decode())
