@@ -31,7 +31,7 @@ import liminate_invariant as invariant
 
 CONTRACT = 'require paid is equal to sum amount of pay-calls\nrequire ready is "yes"'
 AT_ONCE = 8
-RUN_CAP, ACCOUNT_CAP = 100, 400
+RUN_CAP, ACCOUNT_CAP = 100, 250
 RUNS_PER_ACCOUNT = 20
 NEEDS_APPROVAL = 30
 
@@ -52,7 +52,7 @@ class Plan:
         return cls(
             run=f"run-{number}",
             account=f"account-{number // RUNS_PER_ACCOUNT}",
-            kept_in=rng.choice(["store", "store", "save", "checkpoint"]),
+            kept_in=rng.choice(["store", "save", "checkpoint"]),
             amounts=rng.choices([10, 20, NEEDS_APPROVAL, 60], [3, 2, 2, 1], k=rng.randint(1, 3)),
             ready_in_cycle=rng.randint(1, 3),
         )
@@ -67,6 +67,9 @@ class Record:
 
     def add(self, kind: str, run: str, value: Any = None) -> None:
         os.write(self._descriptor, json.dumps([kind, run, value]).encode() + b"\n")
+
+    def size(self) -> int:
+        return self._path.stat().st_size
 
     def read(self) -> dict[str, dict[str, list[Any]]]:
         """The values, by kind and run."""
@@ -243,12 +246,11 @@ def main() -> int:
         while True:
             # A fork, so that no life is spent on importing LangGraph.
             process = multiprocessing.get_context("fork").Process(target=live)
-            turns = rng.randint(20, 80)
-            goal = turns + sum(map(len, record.read()["turns"].values()))
+            goal = record.size() + rng.randint(1_000, 6_000)
             process.start()
             # By progress and not by the clock, so that a slow machine gets through too.
-            while process.is_alive() and sum(map(len, record.read()["turns"].values())) < goal:
-                process.join(0.1)
+            while process.is_alive() and record.size() < goal:
+                process.join(0.01)
             if not process.is_alive():
                 break
             process.kill()

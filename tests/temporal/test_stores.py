@@ -39,7 +39,7 @@ async def test_a_killed_workers_retry_cannot_pass_a_cap(
         tool = pay if task.goal == "guard" else effect
         if task.cycle > 1:
             return {"paid": 100}
-        return {"paid": sum(amount for amount in (60, 40) if shop.runs(tool, amount))}
+        return {"paid": sum(amount for amount in (70, 40) if shop.runs(tool, amount))}
 
     async with serving(agent, guards={"shop": guard}, coverage={"shop": tracker}, store=store):
         results = [await run.result() for run in runs]
