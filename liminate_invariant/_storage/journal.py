@@ -130,7 +130,6 @@ class Journal:
 
     def _tidy(self) -> None:
         """Leave one line per job. Replaced results were paid for, and move to a file beside it."""
-        self.unfinished.tidy()
         self._file.close()  # Windows cannot replace an open file.
         if self._replaced:
             old = self.path.with_name(f"{self.path.name}.old")
@@ -216,6 +215,7 @@ def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
             if is_new:  # Whoever deletes the output wants to begin again.
                 journal.unfinished.clear()
             journal.unfinished.scan()
+            stack.callback(journal.unfinished.tidy)
         yield journal
         with _naming(path):
             journal._tidy()

@@ -6,7 +6,6 @@ idempotency keys, and knows whether its agent was at work.
 
 import contextlib
 import itertools
-import os
 import threading
 from pathlib import Path
 
@@ -57,10 +56,10 @@ class UnfinishedJobs:
 
     def tidy(self) -> None:
         """A kill may have left half of a draft. The folder stays only while it holds a job."""
-        for draft in self.folder.glob(".*.tmp"):
-            draft.unlink()
         with contextlib.suppress(OSError):
-            os.rmdir(self.folder)
+            for draft in self.folder.glob(".*.tmp"):
+                draft.unlink()
+            self.folder.rmdir()
 
 
 def _read(path: Path) -> BatchEntry:
