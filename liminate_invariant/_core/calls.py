@@ -10,7 +10,7 @@ from .._models.exchange import claimless_failure
 from .._models.values import normalize_key, unreadable, why_unreadable
 from .._support.masking import MARK
 from .messages import Called, GuardNews
-from .state import GuardSlot, State
+from .state import IN_A_STORE, GuardSlot, State
 
 
 def list_name(tool: str) -> str:
@@ -47,9 +47,23 @@ def take_guard_news(state: State, news: GuardNews) -> None:
         guard,
         later_calls=news.later_calls,
         ledger_mark=news.ledger_mark,
+        ledger_id=news.ledger_id,
         late_digests=guard.late_digests | late,
     )
     setattr(state, news.slot_name, updated)
+
+
+def expecting_later_calls(state: State) -> State:
+    """A copy for a checkpoint after which the agent is asked again, and may make more calls."""
+    kept = state.copy()
+    kept.guard, kept.effects = _expecting(state.guard), _expecting(state.effects)
+    return kept
+
+
+def _expecting(slot: GuardSlot | None) -> GuardSlot | None:
+    if slot is None:
+        return None
+    return replace(slot, later_calls="store" if slot.ledger_id == IN_A_STORE else "memory")
 
 
 def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, str]]:

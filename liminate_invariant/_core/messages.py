@@ -183,6 +183,7 @@ class GuardNews:
     later_calls: Literal["memory", "store"] | None
     ledger_mark: str | None
     rule_digests: dict[str, str]
+    ledger_id: str | None
     slot_name: GuardSlotName = "guard"
 
 

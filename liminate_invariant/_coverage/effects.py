@@ -11,7 +11,8 @@ from .._core.state import GuardSlot
 from .._guards.attempts import Tool, catch_up, guarded, signature_of
 from .._guards.calls import Ended, GuardAttempt
 from .._guards.guard import Guard
-from .._guards.ledger import LedgerStore
+from .._guards.ledger import Ledger, LedgerStore
+from .._guards.once import ANY_TOOL, LOST
 from .._guards.rules import NEEDS_FAILED_IF
 from .._guards.runs import RunGuard
 from .._guards.sessions import PLACES, RunCalls, call_mode, setting
@@ -130,10 +131,18 @@ class RunEffects(RunGuard):
         *,
         log_values: bool,
         listening: bool,
+        ledger: Ledger | None = None,
     ) -> None:
         """`keep` is given each call's evidence at once."""
         super().__init__(
-            guard, run_id, slot, None, store, log_values=log_values, listening=listening
+            guard,
+            run_id,
+            slot,
+            None,
+            store,
+            log_values=log_values,
+            listening=listening,
+            ledger=ledger,
         )
         self._effects, self._store, self._keep = guard, store, keep
         self._unread: list[Findings] = []
@@ -148,6 +157,13 @@ class RunEffects(RunGuard):
         if self._store is None:
             return []
         return self._store._old_effect_calls(self._calls.run_id, self._slot)
+
+    def _lose(self, why: str) -> None:
+        if self._effects.tools:
+            super()._lose(why)
+            return
+        # Most trackers guard nothing, so only an effect that is guarded later hears of this.
+        self._calls.note(Call(ANY_TOOL, reason=why, id=LOST + ANY_TOOL, digests={UNLISTED: ""}))
 
     def _take(self, findings: Findings) -> None:
         self._unread.append(findings)

@@ -18,6 +18,8 @@ from .._support.masking import MASK
 
 LOST = "lost "
 """Begins the id of a record that stands for calls of a tool of which nothing is known."""
+ANY_TOOL = "any tool"
+"""The tool of such a record, where the guard has none yet."""
 
 KEY: ContextVar[str | None] = ContextVar("invariant_idempotency_key", default=None)
 
@@ -59,7 +61,8 @@ class Repeats:
         self._run_id = run_id
         self._earlier: dict[str, list[Call]] = {}
         """The calls before this turn of the agent's that are yet to be repeated in it."""
-        self._lost: dict[str, Call] = {}
+        self.lost: Call | None = None
+        """A record of lost calls. They may have been of any tool, even one declared later."""
         self._masked: set[tuple[str, str]] = set()
         """The tool and the run of each earlier call that is known only by its arguments' digest."""
         self._numbers: Counter[str] = Counter()
@@ -70,11 +73,11 @@ class Repeats:
         """By a call's id. After a resume, there is only the JSON data in the call's record."""
 
     def begin_turn(self, calls: Iterable[Call]) -> None:
-        self._earlier, self._lost, self._numbers, self._free = {}, {}, Counter(), {}
+        self._earlier, self.lost, self._numbers, self._free = {}, None, Counter(), {}
         # Those that succeeded come first, since the agent may have tried again after an error.
         for call in sorted(calls, key=lambda call: call.outcome == "unknown"):
             if call.id.startswith(LOST):
-                self._lost[call.tool] = call
+                self.lost = call
             elif call.outcome != "blocked" and not call.id.startswith("stray "):
                 same = signature(call)
                 if digest := call.digests.get(REAL_ARGUMENTS):
@@ -87,13 +90,13 @@ class Repeats:
     def earlier(self, call: Call) -> Call | None:
         """The earlier call that this one repeats. It succeeded, or its outcome is unknown."""
         if not self._earlier:
-            return self._lost.get(call.tool)
+            return self.lost
         found = self._with_arguments_of(call)
         if not found and (mask := MASK.get()):
             # A resumed run knows its earlier calls only without their secrets.
             found = self._with_arguments_of(call._masked(mask))
         if not found:
-            return self._lost.get(call.tool)
+            return self.lost
         return found.pop(0) if found[0].outcome == "succeeded" else found[0]
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:

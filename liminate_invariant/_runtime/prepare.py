@@ -23,6 +23,7 @@ from .._core.state import (
     ContractSlot,
     State,
 )
+from .._guards.once import ANY_TOOL
 from .._models.errors import CheckpointError, ContractError, OptionError
 from .._models.values import writable
 from .._storage.checkpoints import restore
@@ -120,7 +121,8 @@ def _other_folders(stored: State, fresh: State) -> Iterator[str]:
 
 def _resumed(run: PreparedRun, stored: State, resume: Resume, found: list[str]) -> PreparedRun:
     # Without it, a total that fell short would go unjudged, and the run would converge.
-    if stored.effects and stored.effects.calls and run.options.get("coverage") is None:
+    effects = stored.effects.calls if stored.effects else ()
+    if any(call.tool != ANY_TOOL for call in effects) and run.options.get("coverage") is None:
         raise CheckpointError("The run made guarded calls. Give its coverage tracker again.")
     checker = run.performer.checker
     checker.check_names(run.rules)

@@ -2,88 +2,106 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 
-from .._core.messages import Called, GuardNews
-from .._core.state import GuardSlot
+from .._core.messages import Ask, Called, GuardNews
+from .._core.state import GuardSlot, GuardSlotName
 from .._coverage.effects import RunEffects
+from .._guards.guard import Guard
+from .._guards.ledger import Ledger
+from .._guards.memory import MemoryLedger
 from .._guards.runs import RunGuard
+from .._models.effects import UNLISTED, Call
 from .._runtime.describing import PreparedRun
 from .._storage.store import BaseStore
-from .._support.calls import call
+from .._support.masking import MASK
+from ._attempts import Attempts
 from ._wire import CallNews
 
+Guards = dict[GuardSlotName, RunGuard]
 
-def guard_of(run: PreparedRun, run_id: str, slot: GuardSlot | None) -> RunGuard | None:
-    guard = run.options.get("guard")
-    if guard is None or slot is None:
-        return None
+
+def guards_of(
+    run: PreparedRun,
+    run_id: str,
+    slot: GuardSlot | None,
+    effects: GuardSlot | None,
+    store: BaseStore | None,
+) -> Guards:
+    guards: Guards = {}
     log_values = run.options.get("log_values", False)
-    return RunGuard(
-        guard,
-        run_id,
-        slot,
-        run.rules,
-        run.options.get("store"),
-        log_values=log_values,
-        listening=False,
-    )
+    if (guard := run.options.get("guard")) and slot:
+        ledger = _ledger_of(guard, store)
+        guards["guard"] = RunGuard(
+            guard,
+            run_id,
+            slot,
+            run.rules,
+            store,
+            log_values=log_values,
+            listening=False,
+            ledger=ledger,
+        )
+    if (tracker := run.options.get("coverage")) and effects:
+        ledger = _ledger_of(tracker._effects, store)
+        # The worker's tracker keeps nothing: evidence goes back with the result.
+        guards["effects"] = RunEffects(
+            tracker._effects,
+            run_id,
+            effects,
+            store,
+            None,
+            log_values=log_values,
+            listening=False,
+            ledger=ledger,
+        )
+    return guards
+
+
+def _ledger_of(guard: Guard, store: BaseStore | None) -> Ledger:
+    """The next turn may be another worker's, so no worker's memory may hold any of the record."""
+    return guard._ledger_in(store, own_session=True) if store else MemoryLedger()
+
+
+def with_calls(ask: Ask, calls: list[Call]) -> Ask:
+    """The workflow made the task, and has not heard of the calls of an attempt that was lost."""
+    listed = {known.id for known in ask.task.calls}
+    further = deepcopy([c for c in calls if c.id not in listed and UNLISTED not in c.digests])
+    if mask := MASK.get():
+        further = [known._masked(mask) for known in further]
+    return replace(ask, task=ask.task.model_copy(update={"calls": [*ask.task.calls, *further]}))
 
 
 class GuardedCalls:
     """One activity's guarded calls. It starts from the workflow's record, and reports additions."""
 
-    def __init__(
-        self,
-        run: PreparedRun,
-        run_id: str,
-        cycle: int,
-        slot: GuardSlot | None,
-        effects: GuardSlot | None,
-        store: BaseStore | None,
-    ) -> None:
-        self._cycle = cycle
-        self._guards: list[RunGuard] = []
-        if guard := guard_of(run, run_id, slot):
-            self._guards.append(guard)
-        self._tracker = tracker = run.options.get("coverage")
-        if tracker and effects:
-            log_values = run.options.get("log_values", False)
-            # The worker's tracker keeps nothing: evidence goes back with the result.
-            self._guards.append(
-                RunEffects(
-                    tracker._effects,
-                    run_id,
-                    effects,
-                    store,
-                    None,
-                    log_values=log_values,
-                    listening=False,
-                )
+    def __init__(self, run: PreparedRun, cycle: int, guards: Guards) -> None:
+        self._cycle, self._guards = cycle, guards
+        self._tracker = run.options.get("coverage")
+
+    async def catch_up(self, attempts: Attempts | None = None) -> None:
+        """The calls of attempts that were lost count too. The store or `attempts` tells of them."""
+        told, is_all = (attempts.calls, attempts.is_all) if attempts else ({}, True)
+        for name, guard in self._guards.items():
+            await guard.workers.run(
+                partial(guard.restore, self._cycle, told.get(name, ()), is_all=is_all)
             )
-
-    @contextmanager
-    def in_sessions(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            for guard in self._guards:
-                stack.enter_context(guard.in_session())
-            yield
-
-    async def catch_up(self) -> None:
-        """With a store, the calls of attempts that were lost count too."""
-        for guard in self._guards:
-            await call(guard.restore, self._cycle)
             await guard.watch()
 
     @contextmanager
-    def asking(self) -> Iterator[None]:
+    def asking(self, attempts: Attempts | None) -> Iterator[None]:
         with ExitStack() as stack:
-            for guard in self._guards:
+            if attempts:
+                stack.callback(attempts.take_calls, self._guards)
+            for guard in self._guards.values():
                 stack.enter_context(guard.asking(self._cycle))
             yield
 
     async def news(self) -> CallNews:
         for_core: list[Called | GuardNews] = []
-        for guard in self._guards:
+        for guard in self._guards.values():
             await guard.settled()
             called, _ = guard.drain()
             if called:

@@ -478,7 +478,7 @@ def test_a_resumed_run_keeps_the_room_that_a_negative_amount_made():
     begun = invariant.run_sync(DONE, agent, coverage=begun_with.tracker, max_cycles=1)
     agent = lambda _: (
         tracker.effect("pay", allow_negative=True)(lambda amount: None)(50) or {"done": 1}
-    )  # noqa: E731
+    )
     assert resume(begun.checkpoint, agent, coverage=tracker, more_cycles=1)
 
 

@@ -122,9 +122,9 @@ async def test_what_was_spent_before_the_deadline_stays_on_the_ledger(serving):
     assert (result.claims[0].cause, hang.cancelled.is_set()) == ("deadline", True)
     assert (len(result.evidence), tracker.request().evidence) == (1, ())
     again = await invariant.resume(
-        result.checkpoint, lambda _: pay(60), coverage=tracker, max_cycles=1
+        result.checkpoint, lambda _: pay(61), coverage=tracker, max_cycles=1
     )
-    assert "60 after 60" in again.effect_failures[0]["message"]
+    assert "61 after 60" in again.effect_failures[0]["message"]
 
 
 @pytest.mark.parametrize(("attempts", "cause"), [(1, "agent_error"), (2, None)])

@@ -104,8 +104,8 @@ SCENARIOS = {
         lambda: capped(150, 100, coverage=invariant.CoverageTracker.from_contract(CAP)),
         "corrected",
     ),
-    "blocked effect": (lambda: paying("<=", 60, 60), "out_of_cycles EFFECT_BLOCKED"),
-    "effect that fits": (lambda: paying("<=", 60, 60, 40), "corrected"),
+    "blocked effect": (lambda: paying("<=", 60, 61), "out_of_cycles EFFECT_BLOCKED"),
+    "effect that fits": (lambda: paying("<=", 60, 61, 40), "corrected"),
     "unmet floor": (lambda: paying(">=", 30, 30), "corrected EFFECT_UNMET"),
     "pending": (lambda: ground(PENDING, PENDING, "pass"), "verified verified"),
     "pending, then failing": (
@@ -124,6 +124,8 @@ def verdicts(result):
 def whole(result):
     """All of a result but its id, times, stored state and the report of a shared tracker."""
     text = result.model_dump_json(exclude={"resume_state", "coverage", "started_at", "duration"})
+    for call in result.calls:
+        text = text.replace(call.id, "CALL")
     return json.loads(text.replace(result.run_id, "ID"))
 
 

@@ -39,7 +39,7 @@ async def test_a_killed_workers_retry_cannot_pass_a_cap(
         tool = pay if task.goal == "guard" else effect
         if task.cycle > 1:
             return {"paid": 100}
-        return {"paid": sum(amount for amount in (60, 40) if shop.runs(tool, amount))}
+        return {"paid": sum(amount for amount in (70, 40) if shop.runs(tool, amount))}
 
     async with serving(agent, guards={"shop": guard}, coverage={"shop": tracker}, store=store):
         results = [await run.result() for run in runs]
@@ -70,9 +70,10 @@ async def test_an_attempt_that_was_given_up_makes_no_more_calls(serving, store):
     assert (result.tags, result.duration > 0, list(store.calls())) == ({"a": "b"}, True, [])
 
 
-async def test_a_guard_needs_the_workers_store(client):
-    with pytest.raises(invariant.OptionError, match="needs a store"):
-        temporal.worker(client, task_queue="q", agents={}, guards={"shop": invariant.Guard()})
+async def test_a_guards_own_store_must_be_the_workers(client, tmp_path):
+    guard = invariant.Guard(store=invariant.Store(tmp_path / "calls.db"))
+    with pytest.raises(invariant.OptionError, match="not the worker's"):
+        temporal.worker(client, task_queue="q", agents={}, guards={"shop": guard})
 
 
 async def test_a_run_is_saved_at_its_start_after_each_cycle_and_at_its_end(serving, store):
