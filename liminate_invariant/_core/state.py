@@ -329,6 +329,10 @@ class State:
         return self.guard.calls if self.guard else ()
 
     @property
+    def all_calls(self) -> tuple[Call, ...]:
+        return self.calls + self.effects.calls if self.effects else self.calls
+
+    @property
     def listed_calls(self) -> list[Call]:
         """For the agent and the result: the guard's calls and the effects', cycle by cycle."""
         if not (self.effects and self.effects.calls):

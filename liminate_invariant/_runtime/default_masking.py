@@ -31,7 +31,7 @@ _TEXTS = {
 }
 _LEFT_ALONE = {
     *("answer", "validated", "output", "output_schema", "given", "value", "if_steady", "ground"),
-    *("probe_states", "claim_states", "verdicts", "contract", "files", "probes", "effects"),
+    *("probe_states", "claim_states", "verdicts", "contract", "files", "probes"),
     *("evidence", "final_evidence", "coverage", "rule_digests", "late_digests", "judged_arguments"),
 }
 """Fields that are judged again, or whose keys are not ours."""
@@ -41,9 +41,9 @@ _BY_NAME = {"samples", "baseline", "members", "checks", "checked", "checks_befor
 def without_secrets(record: T, state: State) -> T:
     """A result, a report or an event of this run, as it may leave the run."""
     mask = default_mask()
-    if state.calls and DEFAULT_MASK.get() is None:  # A workflow has the calls, but no guard.
+    if state.all_calls and DEFAULT_MASK.get() is None:  # A workflow has the calls, but no guard.
         mask = DefaultMask()
-        mask.show([[call.arguments, call.result] for call in state.calls])
+        mask.show([[call.arguments, call.result] for call in state.all_calls])
     is_result = isinstance(record, InvariantResult)
     if is_result and not mask.has_seen_a_secret() and not _has_secret(_texts(state), mask):
         return record
@@ -78,7 +78,7 @@ def _has_secret(parts: list[Any], mask: DefaultMask) -> bool:
 
 def _texts(state: State) -> list[Any]:
     """The parts of a state that all of a result's free text comes from."""
-    parts = [state.goal, state.hint, state.tags, state.error, state.agent.memory, state.calls]
+    parts = [state.goal, state.hint, state.tags, state.error, state.agent.memory, state.all_calls]
     cycle = state.cycle
     parts += state.narratia.decisions, cycle.checked, cycle.edits, cycle.findings.failures
     parts.append(state.sampling.baseline)

@@ -85,7 +85,7 @@ def test_a_stores_calls_from_after_the_last_save_count_too(tmp_path):
     with contextlib.closing(sqlite3.connect(path)) as db, db:
         for amount, outcome in (60, "succeeded"), (5, "failed"), (30, "unknown"):
             call = {"tool": "payment", "arguments": {"amount": amount}, "outcome": outcome}
-            call |= {"id": f"c{amount}", "run_id": run.run_id, "session": None}
+            call |= {"id": f"c{amount}", "run_id": run.run_id, "result": None, "session": None}
             db.execute(
                 "INSERT INTO invariant_calls (id, life, run_id, reserved_at, outcome, charges, "
                 "record) VALUES (?, ?, ?, 0, ?, ?, ?)",

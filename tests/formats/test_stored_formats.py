@@ -88,6 +88,7 @@ def records(value, path=()):
     by_name = {"probes", "samples", "members", "usage_by_member", "surfaces", "failed_earlier"}
     by_name |= {"baseline", "probe_states", "given", "checks", "checked", "tags", "pinned"}
     by_name |= {"watched_tree", "snapshot", "late_digests", "digests", "arguments"}
+    by_name |= {"judged_arguments"}
     if isinstance(value, dict) and by_name.isdisjoint(path[-1:]):
         yield path, value
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import inspect
 import json
 import threading
@@ -470,20 +471,50 @@ def test_a_watcher_on_a_guards_tool_counts_a_repeated_call_once(stored, tmp_path
 
 
 def test_a_resumed_run_keeps_the_room_that_a_negative_amount_made():
-    begun_with, tracker = (
-        Bank(allow_negative=True),
-        CoverageTracker(Bank().tracker.request().graph, [cap()]),
-    )
-    agent = lambda _: begun_with.attempt(100, -50) or {"done": 0}  # noqa: E731
-    begun = invariant.run_sync(DONE, agent, coverage=begun_with.tracker, max_cycles=1)
-    agent = lambda _: (
-        tracker.effect("pay", allow_negative=True)(lambda amount: None)(50) or {"done": 1}
-    )
-    assert resume(begun.checkpoint, agent, coverage=tracker, more_cycles=1)
+    bank = Bank(allow_negative=True)
+    agent = twice(lambda: bank.attempt(100, -50))
+    begun = invariant.run_sync(DONE, agent, coverage=bank.tracker, max_cycles=1)
+    tracker = CoverageTracker(bank.tracker.request().graph, [cap()])
+
+    def guarding_late(task):
+        tracker.effect("pay", allow_negative=True)(lambda amount: None)(50)
+        return {"done": 1}
+
+    assert resume(begun.checkpoint, guarding_late, coverage=tracker, more_cycles=1)
 
 
-def test_an_effects_arguments_are_masked_in_the_result():
-    bank = Bank()
-    agent = lambda _: bank.pay(1, region="key-123") or {"done": 1}  # noqa: E731
-    result = invariant.run_sync(DONE, agent, coverage=bank.tracker, mask=[r"key-\d+"])
-    assert "key-123" not in json.dumps(result.model_dump(mode="json"))
+def test_an_effects_secrets_are_masked_in_the_result():
+    tracker = Bank().tracker
+    pay = tracker.effect("pay")(lambda amount, note, password: None)
+    agent = twice(lambda: pay(1, "key-123", "correct horse battery"))
+    result = invariant.run_sync(DONE, agent, coverage=tracker, mask=[r"key-\d+"])
+    stored = json.dumps(result.model_dump(mode="json"))
+    assert (result.converged, "key-123" in stored, "horse" in stored) == (True, False, False)
+
+
+def test_a_guards_stored_cap_does_not_count_its_watchers_record_too(tmp_path):
+    with contextlib.closing(invariant.Store(tmp_path / "runs.db")) as store:
+        for amount in (50, 50):
+            tracker, guard = Bank().tracker, invariant.Guard(store=store)
+            limit = invariant.Limit(total="amount", at_most=100, scope="all")
+            pay = guard.tool(limits=[limit], name="pay")(lambda amount: None)
+            pay = tracker.effect("pay", enforce=False, refuses=EffectBlocked)(pay)
+            agent = twice(functools.partial(pay, amount))
+            assert invariant.run_sync(DONE, agent, guard=guard, coverage=tracker, store=store)
+
+
+@pytest.mark.parametrize("guards_a_tool", [True, False])
+def test_a_checkpoint_that_may_lack_calls_blocks_effects_and_nothing_else(guards_a_tool):
+    def cast():
+        bank = Bank()
+        if guards_a_tool:
+            return twice(lambda: bank.attempt(10)), bank.tracker
+        return twice(lambda: None), CoverageTracker(bank.tracker.request().graph, [cap()])
+
+    (agent, tracker), reports = cast(), []
+    invariant.run_sync(DONE, agent, coverage=tracker, on_cycle=reports.append)
+    agent, tracker = cast()
+    if guards_a_tool:
+        agent = twice(lambda: tracker.effect("pay")(lambda amount: None)(20))
+    result = resume(reports[0].checkpoint, agent, coverage=tracker, max_cycles=2)
+    assert (result.converged, bool(result.calls)) == (not guards_a_tool, guards_a_tool)
