@@ -180,7 +180,7 @@ async def test_a_killed_runs_call_counts_and_is_listed_among_its_calls(store, ki
         return (
             {"paid": 100}
             if task.cycle > 1
-            else {"paid": 40 * (not runs(pay, 60) and runs(pay, 40))}
+            else {"paid": 40 * (not runs(pay, 41) and runs(pay, 40))}
         )
 
     result = await store.resume("r", agent, guard=guard)
@@ -192,11 +192,11 @@ async def test_a_killed_runs_call_counts_and_is_listed_among_its_calls(store, ki
 
 @pytest.mark.slow
 @one_loop
-async def test_without_the_guards_store_a_killed_runs_calls_are_in_doubt(store, killed):
+async def test_a_guard_without_a_store_finds_a_killed_runs_call_in_the_runs_store(store, killed):
     killed("forgetful", "after")
     guard, pay = guarded(None)
     result = await store.resume("r", lambda task: pay(60) or {"paid": 60}, guard=guard)
-    assert (result.converged, result.claims[0].cause) == (False, "unknown_call")
+    assert (result.converged, len(list(store.calls()))) == (True, 1)
 
 
 @pytest.mark.slow
