@@ -68,6 +68,32 @@ def test_no_part_of_a_secret_leaves_a_run(project, mask):
     assert [name for name, text in texts.items() if leaks(text)] == ([] if mask else list(texts))
 
 
+def test_a_variable_with_a_secret_name_is_masked_without_settings(project):
+    project.contract('require build is "pass"')
+    project.env.update(API_KEY=SECRET, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY="summary")
+    build = """probes.build.command = ["sh", "-c", 'echo "bad $API_KEY"; exit 1']"""
+    agent = 'agent.command = ["sh", "-c", "cat >> prompts"]\npolicy.max_cycles = 2'
+    project.file("invariant.toml", f'contract = "c.limn"\n{agent}\n{build}')
+    done = project("run", "--save", "r.json", "--progress", "--log-json", "--log-values")
+    project("batch", project.file("jobs", '{"id": 1, "goal": "go"}'), "--out", "out")
+    files = [project.folder / name for name in ("r.json", "out", "summary", "prompts")]
+    for text in done.out, done.err, *(file.read_text() for file in files):
+        assert "bad " in text
+        assert not leaks(text)
+    assert [file.stat().st_mode & 0o777 for file in files[:2]] == [0o600, 0o600]
+
+
+def test_a_report_shows_no_secret_that_was_judged(project):
+    project.file("invariant.toml", SETTINGS)
+    project.env.update(API_KEY=SECRET, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY="summary")
+    done = project("run", "--save", "r.json", "--progress", "--log-json", "--log-values")
+    project("report", "r.json", "--html", "page", "--junit", "xml")
+    texts = {"stdout": done.out, "stderr": done.err}
+    for name in "page", "xml", "summary":
+        texts[name] = (project.folder / name).read_text()
+    assert [name for name, text in texts.items() if leaks(text)] == []
+
+
 def test_a_cycles_checkpoint_is_masked_too(project, monkeypatch):
     monkeypatch.setenv("KEY", SECRET)
     project.contract(RULES[0])

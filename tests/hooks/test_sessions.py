@@ -379,6 +379,18 @@ def test_secrets_are_masked(cli, session):
     assert "key-123" not in session.blocked() + session.let_go('{"declined": "I need key-123"}')
 
 
+def test_a_sessions_files_hold_no_secret_and_are_for_their_owner_alone(cli, session):
+    session.quick("false", "[mask]\npatterns = 'key-[0-9]+'").start()
+    session.prompt("Use key-123 and db://app:hunter2@db.")
+    cli.file("notes.md", "")
+    session.blocked("I have used key-123.")
+    files = list(session.outside.glob("**/sessions/*/*.json"))
+    kept = "".join(file.read_text() for file in files)
+    assert "Use *** and db://app:***@db." in kept
+    assert ("key-123" in kept, "hunter2" in kept) == (False, False)
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+
+
 @pytest.mark.process
 def test_two_hooks_at_once_make_one_cycle(cli, session):
     session.quick("sleep 1; false").start()

@@ -154,7 +154,7 @@ async def test_a_tools_password_and_token_are_masked_wherever_they_turn_up(tmp_p
         words = f"I have {token}."
         return invariant.AgentResponse({"done": task.cycle - 1}, last_words=words, memory=[words])
 
-    contract = f"{DONE}\nrequire length of login-calls is 1"
+    contract = f"{DONE}\nforbid login-calls is empty"
     result = await invariant.run(
         contract, agent, guard=guard, store=store, save=tmp_path / "r.json", log_values=True
     )
@@ -211,7 +211,7 @@ async def test_the_caller_gets_the_token_that_it_asked_for():
         return {"token": login("ann", PASSWORD)["token"]}
 
     result = await invariant.run(
-        'require token is not equal to ""', agent, guard=guard, output=Issued
+        "forbid token is empty", agent, guard=guard, output=Issued
     )
     assert (result.output, result.values) == (Issued(token=TOKEN), {"token": TOKEN})
     assert result.calls[0].result["token"] == "***"

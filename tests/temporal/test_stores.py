@@ -70,6 +70,25 @@ async def test_an_attempt_that_was_given_up_makes_no_more_calls(serving, store):
     assert (result.tags, result.duration > 0, list(store.calls())) == ({"a": "b"}, True, [])
 
 
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+async def test_a_tools_secrets_are_masked_and_its_repeat_is_still_known(serving, store):
+    guard, tokens = invariant.Guard(store=store), []
+    login = guard.tool('require user is "ann"', name="login")(
+        lambda user, password: {"token": f"tok_9f8e7d{len(tokens)}"}
+    )
+
+    def agent(task):
+        tokens.append(login("ann", "hunter2-pw")["token"])
+        return invariant.AgentResponse({"amount": 160 // task.cycle}, last_words=tokens[-1])
+
+    async with serving(agent, guards={"shop": guard}, store=store) as start:
+        result = await (await start(CAP, "agent", guard="shop")).result()
+    assert (result.converged, tokens) == (True, ["tok_9f8e7d0"] * 2)
+    (stored,) = store.runs()
+    for text in result.model_dump_json(), stored.model_dump_json(), str(list(store.calls())):
+        assert ("hunter2" in text, "tok_9f" in text) == (False, False)
+
+
 async def test_a_guard_needs_the_workers_store(client):
     with pytest.raises(invariant.OptionError, match="needs a store"):
         temporal.worker(client, task_queue="q", agents={}, guards={"shop": invariant.Guard()})
