@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from .._core.messages import Ask, Command, Consult
+from .._core.messages import Consult
 from .._core.state import Cycle, State
 from .._models.base import Live
 from .._models.checkpoints import LazyText
 from .._models.effects import Call
+from .._models.exchange import AgentTask
 from .._models.reports import CycleReport, Snapshot
 from .._models.result import InvariantResult
 from .._models.values import masked_by_default, normalize_key
@@ -41,28 +42,28 @@ _BY_NAME = {"samples", "baseline", "members", "checks", "checked", "checks_befor
 def without_secrets(record: T, state: State) -> T:
     """A result, a report or an event of this run, as it may leave the run."""
     mask = default_mask()
-    if state.calls and DEFAULT_MASK.get() is None:  # A workflow has the calls, but no guard.
+    if state.guard and DEFAULT_MASK.get() is None:  # A workflow has the calls, but no guard.
         mask = DefaultMask()
         mask.show([[call.arguments, call.result] for call in state.calls])
-    is_result = isinstance(record, InvariantResult)
+    is_result = type(record) is InvariantResult
     if is_result and not mask.has_seen_a_secret() and not _has_secret(_texts(state), mask):
         return record
     judged = state.guard.judged_arguments if state.guard else {}
     return _Masker(mask, judged).part(record, "")  # type: ignore[no-any-return]
 
 
-def feedback_without_secrets(command: Command) -> Command:
-    """With the secrets taken out of what an agent or a proposer is told of earlier cycles."""
-    if isinstance(command, Consult):
-        return replace(command, failures=_Masker(default_mask()).part(command.failures, ""))
-    if not isinstance(command, Ask):
-        return command
-    task, mask = command.task, default_mask()
-    if not task.calls and not (task.failures and _has_secret([task.failures], mask)):
-        return command
+def task_without_secrets(task: AgentTask) -> AgentTask:
+    """With the secrets taken out of what an agent is told of earlier cycles."""
+    mask = default_mask()
+    if not task.calls and not _has_secret(task.failures, mask):
+        return task
     masker = _Masker(mask)
     told = {"failures": masker.part(task.failures, ""), "calls": masker.part(task.calls, "")}
-    return Ask(task.model_copy(update=told))
+    return task.model_copy(update=told)
+
+
+def consult_without_secrets(command: Consult) -> Consult:
+    return replace(command, failures=_Masker(default_mask()).part(command.failures, ""))
 
 
 def _has_secret(parts: list[Any], mask: DefaultMask) -> bool:
@@ -88,9 +89,8 @@ def _texts(state: State) -> list[Any]:
     for one in cycles:
         parts += one.last_words, one.problem, one.declined, one.members
         for samples in one.samples.values():
-            for sample in samples:
-                if len(sample.model_fields_set) > 1 or sample.error:
-                    parts.append(sample)
+            # One that has only its value has no text.
+            parts += [sample for sample in samples if sample.model_fields_set != {"value"}]
     return list(filter(None, parts))
 
 
@@ -100,7 +100,7 @@ class _Masker:
     judged_arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def part(self, part: Any, name: str) -> Any:
-        if name in _LEFT_ALONE or (not part and not isinstance(part, BaseModel)):
+        if name in _LEFT_ALONE or part is None:
             return part
         if name in _TEXTS:
             return masked_by_default(part, self.mask, by_name=False)
@@ -110,7 +110,7 @@ class _Masker:
             return self._memory(part)
         if isinstance(part, Call):
             return part._masked_by_default(self.mask)
-        if name == "calls" and isinstance(part, list) and isinstance(part[0], dict):
+        if name == "calls" and isinstance(part, list) and part and isinstance(part[0], dict):
             return list(map(self._call_in_state, part))
         if isinstance(part, BaseModel):
             return self._model(part)

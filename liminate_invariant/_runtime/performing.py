@@ -26,7 +26,7 @@ from .._models.values import is_masked
 from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
 from .checking import Checker
-from .default_masking import feedback_without_secrets
+from .default_masking import consult_without_secrets, task_without_secrets
 
 
 @dataclass(slots=True)
@@ -44,10 +44,11 @@ class Performer:
 
         No function judges an answer that was stored masked, since it would not see the secret.
         """
-        command = feedback_without_secrets(command)
         match command:
-            case Ask():
-                asked = await ask(self.agent, command.task, self.agent_timeout)
+            case Ask(task=task):
+                if task.failures or task.calls:
+                    task = task_without_secrets(task)
+                asked = await ask(self.agent, task, self.agent_timeout)
                 if isinstance(asked, Answered):
                     return self.checker.validate(asked.response, command.task.cycle)
                 return asked
@@ -64,6 +65,6 @@ class Performer:
                 return self.checker.recall(command)
             case Consult():
                 assert self.narratia is not None
-                return await consult(self.narratia, self.rules, command)
+                return await consult(self.narratia, self.rules, consult_without_secrets(command))
             case Report():
                 return Proceed()

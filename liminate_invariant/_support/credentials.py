@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-LEAST = 6
+_LEAST = 6
 """Characters. A shorter value, such as the token `USDC`, is no secret."""
 
 _KEY_KINDS = (
@@ -66,7 +66,7 @@ def is_secret_parameter(name: str) -> bool:
 
 def is_secret_value(text: str) -> bool:
     """Whether a text that has a secret name is a secret."""
-    if len(text) < LEAST:
+    if len(text) < _LEAST:
         return False
     # A key in base64 may look like a path, but it has capitals and no dot.
     is_path = _PATH.fullmatch(text) and (text.islower() or "." in text or os.path.exists(text))
@@ -80,8 +80,6 @@ def is_distinctive(secret: str) -> bool:
 
 def spans_in_urls(text: str) -> Iterator[tuple[int, int]]:
     """Where the text has the password of a URL, or a secret in a URL's query."""
-    if "://" not in text:
-        return
     for match in _URL_PASSWORD.finditer(text):
         yield match.span(1)
     for match in _URL_PARAMETER.finditer(text):

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
 
-from .credentials import LEAST, is_distinctive, is_secret_name, secrets_in, spans_in_urls
+from .credentials import is_distinctive, is_secret_name, secrets_in, spans_in_urls
 from .digests import short_digest
 
 MARK = "***"
@@ -60,23 +60,20 @@ class DefaultMask:
 
     def has_seen_a_secret(self) -> bool:
         """Whether it was shown a value with a secret name."""
-        self._read()
+        if self._unread:
+            self._read()
         return self._has_seen_one
 
     def __call__(self, text: str) -> str:
-        if len(text) < LEAST:
-            return text
-        self._read()
+        if self._unread:
+            self._read()
         spans = list(spans_in_urls(text)) if "://" in text else []
-        for secrets in (_ENVIRONMENT.spellings(), self._learned):
-            for secret in secrets:
-                if secret in text:
-                    spans += [match.span() for match in re.finditer(re.escape(secret), text)]
+        for secret in _ENVIRONMENT.spellings() + self._learned:
+            if secret in text:
+                spans += [match.span() for match in re.finditer(re.escape(secret), text)]
         return _starred(text, spans) if spans else text
 
     def _read(self) -> None:
-        if not self._unread:
-            return
         with self._lock:
             while self._unread:
                 for secret in secrets_in(self._unread[0]):
@@ -151,4 +148,4 @@ def default_mask() -> DefaultMask:
 def masked(text: str) -> str:
     """Call this before cutting a text: half a secret matches no pattern."""
     mask = MASK.get()
-    return default_mask()(text if mask is None else mask(text))
+    return (DEFAULT_MASK.get() or _WITHOUT_CALLS)(text if mask is None else mask(text))

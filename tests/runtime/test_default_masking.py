@@ -210,9 +210,7 @@ async def test_the_caller_gets_the_token_that_it_asked_for():
     def agent(task):
         return {"token": login("ann", PASSWORD)["token"]}
 
-    result = await invariant.run(
-        "forbid token is empty", agent, guard=guard, output=Issued
-    )
+    result = await invariant.run("forbid token is empty", agent, guard=guard, output=Issued)
     assert (result.output, result.values) == (Issued(token=TOKEN), {"token": TOKEN})
     assert result.calls[0].result["token"] == "***"
 
