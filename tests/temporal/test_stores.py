@@ -76,6 +76,25 @@ async def test_a_guards_own_store_must_be_the_workers(client, tmp_path):
         temporal.worker(client, task_queue="q", agents={}, guards={"shop": guard})
 
 
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+async def test_a_tools_secrets_are_masked_and_its_repeat_is_still_known(serving, store):
+    guard, tokens = invariant.Guard(store=store), []
+    login = guard.tool('require user is "ann"', name="login")(
+        lambda user, password: {"token": f"tok_9f8e7d{len(tokens)}"}
+    )
+
+    def agent(task):
+        tokens.append(login("ann", "hunter2-pw")["token"])
+        return invariant.AgentResponse({"amount": 160 // task.cycle}, last_words=tokens[-1])
+
+    async with serving(agent, guards={"shop": guard}, store=store) as start:
+        result = await (await start(CAP, "agent", guard="shop")).result()
+    assert (result.converged, tokens) == (True, ["tok_9f8e7d0"] * 2)
+    (stored,) = store.runs()
+    for text in result.model_dump_json(), stored.model_dump_json(), str(list(store.calls())):
+        assert ("hunter2" in text, "tok_9f" in text) == (False, False)
+
+
 async def test_a_run_is_saved_at_its_start_after_each_cycle_and_at_its_end(serving, store):
     seen, tracker = [], invariant.CoverageTracker.from_contract(CAP)
 
