@@ -3,7 +3,6 @@
 import functools
 import inspect
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Hashable
 from concurrent.futures import CancelledError, Future
 from contextlib import AsyncContextDecorator, ContextDecorator, nullcontext, suppress
@@ -16,69 +15,13 @@ from .._models.errors import OptionError
 from .._support.calls import is_async
 from .._support.workers import SHARED, Workers, result_of
 from .arguments import argument_namer
-from .ledger import SharedTurn
-from .once import KEY, Returned
-from .outcomes import is_pause
-from .turns import Turns
+from .calls import GuardAttempt
+from .once import KEY
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 
-class Attempt(ABC):
-    """One call of a guarded tool. A front door says what its steps are."""
-
-    blocking = False
-    """Whether `reserve`, `returned` and `raised` wait for I/O."""
-    workers = SHARED
-    """The threads in which an async call waits for them."""
-    turns: Turns | None = None
-    """What it waits for in this process. One that has none has nothing to look up."""
-    key: str | None = None
-    """Its idempotency key, once it is reserved."""
-    promise: Any = None
-    """The future or coroutine that the tool returned, if it did."""
-    turn: SharedTurn | None = None
-    """Its turn among processes, from its lookup until it is settled or refused."""
-    session: Hashable
-    """Attempts with the same one can depend on each other's outcome."""
-
-    def replayed(self) -> Returned | None:
-        """What an earlier call returned, if this one only repeats it. It may raise as `reserve`."""
-        return None
-
-    def look_up(self, *, alone: bool) -> None:  # noqa: B027
-        """Gather what the decision needs. `alone` is false if the call ahead has not ended."""
-
-    async def look_up_async(self, *, alone: bool) -> None:  # noqa: B027
-        """The same, without holding up the event loop."""
-
-    def leave(self) -> None:
-        turn, self.turn = self.turn, None
-        if turn:
-            turn.leave()
-
-    @abstractmethod
-    def reserve(self) -> None:
-        """Decide, and put the call on the ledger or raise `EffectBlocked`."""
-
-    @abstractmethod
-    def returned(self, result: Any) -> None: ...
-
-    @abstractmethod
-    def raised(self, error: BaseException) -> None: ...
-
-    @abstractmethod
-    def withdraw(self) -> None:
-        """Undo `reserve`, for a call that is not made after all."""
-
-    def ended_on(self, error: BaseException) -> None:
-        if is_pause(error):
-            self.withdraw()
-        else:
-            self.raised(error)
-
-
-def guarded(tool: Tool, begin: Callable[[dict[str, Any]], Attempt]) -> Tool:
+def guarded(tool: Tool, begin: Callable[[dict[str, Any]], GuardAttempt]) -> Tool:
     """`begin` makes the attempt for a call's arguments."""
     name = argument_namer(signature_of(tool))
 
@@ -93,7 +36,7 @@ def guarded(tool: Tool, begin: Callable[[dict[str, Any]], Attempt]) -> Tool:
     return cast(Tool, async_tool if is_async(tool) else sync_tool)
 
 
-def attempt_sync(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def attempt_sync(attempt: GuardAttempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if earlier := attempt.replayed():
         return _ready(earlier.result) if earlier.is_awaited else earlier.result
     if attempt.turns is None:
@@ -108,7 +51,7 @@ def attempt_sync(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: 
                 attempt.leave()
 
 
-async def attempt_async(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
+async def attempt_async(attempt: GuardAttempt, start: Callable[[], Awaitable[Any]]) -> Any:
     if earlier := attempt.replayed():
         return earlier.result
     async with attempt.turns or nullcontext(True) as has_turn:
@@ -136,7 +79,7 @@ def signature_of(tool: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(tool)
 
 
-def _call(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def _call(attempt: GuardAttempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     attempt.reserve()
     token = KEY.set(attempt.key)
     try:
@@ -149,7 +92,7 @@ def _call(attempt: Attempt, tool: Callable[..., Any], args: Any, kwargs: Any) ->
     return _conclude(attempt, result)
 
 
-async def _is_alone_async(attempt: Attempt) -> bool:
+async def _is_alone_async(attempt: GuardAttempt) -> bool:
     if attempt.session not in _PROMISED:
         return True
     if attempt.blocking:
@@ -157,7 +100,7 @@ async def _is_alone_async(attempt: Attempt) -> bool:
     return _is_alone(attempt)
 
 
-async def _reserve(attempt: Attempt) -> None:
+async def _reserve(attempt: GuardAttempt) -> None:
     """A call whose task is cancelled before its tool can begin is not counted."""
     if not attempt.blocking:
         attempt.reserve()
@@ -180,19 +123,19 @@ async def _reserve(attempt: Attempt) -> None:
         raise
 
 
-async def _step_to_the_end(attempt: Attempt, step: Callable[..., Any], *args: Any) -> Any:
+async def _step_to_the_end(attempt: GuardAttempt, step: Callable[..., Any], *args: Any) -> Any:
     # It is handed over before any `await`, so that not even asyncio's own cancellation skips it.
     future = attempt.workers.start(functools.partial(step, *args), ahead=True)
     with anyio.CancelScope(shield=True):
         return await result_of(future)
 
 
-def _must_leave(attempt: Attempt) -> bool:
+def _must_leave(attempt: GuardAttempt) -> bool:
     """A call that has only promised its work keeps its turn until it is settled."""
     return attempt.turn is not None and attempt not in _PROMISED.get(attempt.session, ())
 
 
-async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
+async def _finish(attempt: GuardAttempt, start: Callable[[], Awaitable[Any]]) -> Any:
     token = KEY.set(attempt.key)
     try:
         result = await start()
@@ -213,7 +156,7 @@ async def _finish(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
 # A tool may return only a promise of its work. Until that is kept, the call stays unsettled.
 
 _LOCK = threading.RLock()
-_PROMISED: dict[Hashable, dict[Attempt, Any]] = {}
+_PROMISED: dict[Hashable, dict[GuardAttempt, Any]] = {}
 """By session, each such call's future or coroutine."""
 _PLAIN = frozenset((type(None), bool, int, float, str, dict, list))
 _LAZY = (Generator, AsyncGenerator, map, filter, ContextDecorator, AsyncContextDecorator)
@@ -223,7 +166,7 @@ def _is_promise(result: Any) -> bool:
     return isinstance(result, Future) or hasattr(type(result), "__await__")
 
 
-def _conclude(attempt: Attempt, result: Any) -> Any:
+def _conclude(attempt: GuardAttempt, result: Any) -> Any:
     """What the caller gets for the tool's result."""
     if type(result) in _PLAIN:  # The checks below would take a twentieth of a call's time.
         attempt.returned(result)
@@ -243,21 +186,21 @@ def _conclude(attempt: Attempt, result: Any) -> Any:
     return result
 
 
-async def _awaited(attempt: Attempt, coroutine: Awaitable[Any]) -> Any:
+async def _awaited(attempt: GuardAttempt, coroutine: Awaitable[Any]) -> Any:
     try:
         return await _finish(attempt, lambda: coroutine)
     finally:
         _forget(attempt, coroutine)
 
 
-def _promise(attempt: Attempt, promise: Any) -> None:
+def _promise(attempt: GuardAttempt, promise: Any) -> None:
     if attempt.promise is None:
         attempt.promise = promise
     with _LOCK:
         _PROMISED.setdefault(attempt.session, {})[attempt] = promise
 
 
-def _forget(attempt: Attempt, promise: Any) -> None:
+def _forget(attempt: GuardAttempt, promise: Any) -> None:
     with _LOCK:
         calls = _PROMISED.get(attempt.session, {})
         if attempt in calls and calls[attempt] is promise:  # Else it gave a further promise.
@@ -266,20 +209,20 @@ def _forget(attempt: Attempt, promise: Any) -> None:
                 del _PROMISED[attempt.session]
 
 
-def _is_alone(attempt: Attempt) -> bool:
+def _is_alone(attempt: GuardAttempt) -> bool:
     others = catch_up(attempt.session)
     keys = set(attempt.turns.keys) if others and attempt.turns else set()
     return not any(other.turns and keys.intersection(other.turns.keys) for other in others)
 
 
-def _catch_up_soon(attempt: Attempt) -> None:
+def _catch_up_soon(attempt: GuardAttempt) -> None:
     if attempt.blocking:  # The callback may be on an event loop.
         attempt.workers.start(functools.partial(catch_up, attempt.session), ahead=True)
     else:
         catch_up(attempt.session)
 
 
-def catch_up(session: Hashable) -> list[Attempt]:
+def catch_up(session: Hashable) -> list[GuardAttempt]:
     """Settle the session's calls whose futures have ended, and give those still under way.
 
     Callbacks alone would be late, since a future wakes those who wait for it before it runs them.
@@ -306,6 +249,6 @@ async def catch_up_async(session: Hashable, workers: Workers = SHARED) -> None:
         await workers.run(catch_up, session)
 
 
-def _follow(attempt: Attempt, result: Any) -> None:
+def _follow(attempt: GuardAttempt, result: Any) -> None:
     if not inspect.iscoroutine(result):  # Whoever awaits that one does so out of our sight.
         _conclude(attempt, result)

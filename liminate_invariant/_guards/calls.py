@@ -24,9 +24,8 @@ from .._support.text import one_line
 from .._telemetry.logs import RunLog, is_listening
 from .._telemetry.tracing import is_recording
 from .arguments import Arguments, digests_of_opaque
-from .attempts import Attempt
 from .facts import FactsFunction
-from .ledger import Ledger, Tally, Totals
+from .ledger import Ledger, SharedTurn, Tally, Totals
 from .limits import Cap
 from .once import Returned, signature
 from .outcomes import is_pause
@@ -91,7 +90,15 @@ _ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", defaul
 """The latest call of a function that has a second guard below the first."""
 
 
-class GuardAttempt(Attempt):
+class GuardAttempt:
+    """One call of a guarded tool. `attempts.py` takes it through its steps."""
+
+    turns: Turns | None = None
+    """What it waits for in this process. One that has none has nothing to look up."""
+    turn: SharedTurn | None = None
+    """Its turn among processes, from its lookup until it is settled or refused."""
+    promise: Any = None
+    """The future or coroutine that the tool returned, if it did."""
     _was_replayed_below = False
     _no_facts: Breach | None = None
     _cause: BaseException | None = None
@@ -139,6 +146,7 @@ class GuardAttempt(Attempt):
             _ABOVE.set(self)
 
     def replayed(self) -> Returned | None:
+        """What an earlier call returned, if this one only repeats it. It may block the call."""
         runs = self._place.runs
         if not runs:
             return None
@@ -187,6 +195,7 @@ class GuardAttempt(Attempt):
         return signature(Call(self._rule.tool, kept))
 
     def look_up(self, *, alone: bool) -> None:
+        """Gather what the decision needs. `alone` is false if the call ahead has not ended."""
         if alone and self._wants_turn():
             for pause in self._pauses():
                 if alone := self._try_turn():
@@ -218,6 +227,7 @@ class GuardAttempt(Attempt):
                 self._lookup_failed(error)
 
     def reserve(self) -> None:
+        """Decide, and put the call on the ledger or raise `EffectBlocked`."""
         rule, session, made = self._rule, self._place.session, self._call
         if self.turns:
             self._record_again()
@@ -306,7 +316,19 @@ class GuardAttempt(Attempt):
         outcome: Outcome = "failed" if isinstance(error, self._rule.refuses) else "unknown"
         self._settle(outcome, None, f"It raised {_told(error)}")
 
+    def ended_on(self, error: BaseException) -> None:
+        if is_pause(error):
+            self.withdraw()
+        else:
+            self.raised(error)
+
+    def leave(self) -> None:
+        turn, self.turn = self.turn, None
+        if turn:
+            turn.leave()
+
     def withdraw(self) -> None:
+        """Undo `reserve`, for a call that is not made after all."""
         self._give_back_key()
         for run in self._place.runs:
             run.withdraw(self._call)

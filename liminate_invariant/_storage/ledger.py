@@ -49,13 +49,11 @@ class _Refused(Exception):
 
 
 class StoredLedger:
-    """Meters that name no session are over all processes, or over one run if `run_id` is given."""
+    """Meters that name no session are over all processes."""
 
     blocking = True
 
-    def __init__(
-        self, database: Database, entered: EnteredSessions, idle: float, run_id: str | None = None
-    ) -> None:
+    def __init__(self, database: Database, entered: EnteredSessions, idle: float) -> None:
         self._entered = entered
         self._database, self._idle = database, idle
         self.workers = database.workers
@@ -67,16 +65,13 @@ class StoredLedger:
         self._settle_if_open = database.compile(
             _END.where(calls.c.outcome == "unknown", database.lax)
         )
-        self._run = run_id and f"run:{run_id}"
         values: dict[str, Any] = {c.name: given(c.name) for c in calls.c if c.name != "number"}
         insert = calls.insert().values(values | {"reserved_at": database.now})
         self._insert = database.compile(insert.returning(calls.c.reserved_at))
 
     def recount(self, tallies: Sequence[Tally]) -> None:
-        # Meters that are over one run hold nothing of any other's calls.
-        if self._run is None:
-            self._recounter.catch_up(tallies)
-            self._tallies = {tally.tool: tally.id for tally in tallies}
+        self._recounter.catch_up(tallies)
+        self._tallies = {tally.tool: tally.id for tally in tallies}
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
@@ -207,11 +202,11 @@ class StoredLedger:
 
     def _life(self, connection: sa.Connection, entry: Entry) -> str:
         if entry.session is None:
-            return self._run or ""
+            return ""
         return self._sessions.use(connection, entry.session)
 
     def _row(self, meter: Meter, life: str) -> Row:
-        return Row.of(meter, life if meter.lapses else self._run)
+        return Row.of(meter, life if meter.lapses else None)
 
     def _homes(
         self, connection: sa.Connection, entry: Entry, reads: Sequence[Meter], life: str

@@ -211,14 +211,14 @@ class BaseStore:
 
         ledger.settle_by_hand(self._database(), call_id, outcome)
 
-    def _ledger(self, idle: float, run_id: str | None = None) -> Ledger:
+    def _ledger(self, idle: float) -> Ledger:
         from . import entered, ledger
 
         database = self._database()
         with self._lock:
             if self._entered is None:
                 self._entered = entered.EnteredSessions(database)
-        return ledger.StoredLedger(database, self._entered, idle, run_id)
+        return ledger.StoredLedger(database, self._entered, idle)
 
     def _old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]:
         from . import old_effects
