@@ -131,3 +131,28 @@ async def test_what_spans_runs_needs_the_workers_store(begin, serving, tmp_path)
     async with serving(agent, guards={"shop": guard}, store=invariant.Store(tmp_path / "r.db")):
         verdicts = [(await (await begin()).result()).converged for _ in range(2)]
     assert (verdicts, noted("paid")) == ([True, False], [80])
+
+
+async def test_with_no_store_a_stopped_attempt_hands_on_a_trackers_effects(client, queue, serving):
+    paid, has_paid = [], asyncio.Event()
+
+    def worker(hangs):
+        tracker = invariant.CoverageTracker.from_contract("require amount is below 100", "pay")
+        pay = tracker.effect("pay")(lambda amount: paid.append(amount))
+
+        async def agent(task):
+            pay(80)
+            if hangs:
+                has_paid.set()
+                await asyncio.Event().wait()
+            return {"done": 1}
+
+        return serving(agent, coverage={"t": tracker})
+
+    options = {"task_queue": queue, "coverage": "t", "heartbeat_timeout": 3}
+    run = await temporal.start(client, "require done is 1", "agent", **options)
+    async with worker(hangs=True):
+        await has_paid.wait()
+    async with worker(hangs=False):
+        result = await run.result()
+    assert (result.converged, len(result.calls), paid) == (True, 1, [80])

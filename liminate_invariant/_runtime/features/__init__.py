@@ -69,17 +69,33 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
     return features
 
 
-def _guards_of(run: PreparedRun, **telling: bool) -> list[RunGuard]:
+def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[RunGuard]:
     state, store = run.state, run.options.get("store")
     guards: list[RunGuard] = []
     if (tracker := run.options.get("coverage")) and state.effects:
         guards.append(
             RunEffects(
-                tracker._effects, state.run_id, state.effects, store, tracker._keep, **telling
+                tracker._effects,
+                state.run_id,
+                state.effects,
+                store,
+                tracker._keep,
+                log_values=log_values,
+                listening=listening,
             )
         )
     if (guard := run.options.get("guard")) and state.guard:
-        guards.append(RunGuard(guard, state.run_id, state.guard, run.rules, store, **telling))
+        guards.append(
+            RunGuard(
+                guard,
+                state.run_id,
+                state.guard,
+                run.rules,
+                store,
+                log_values=log_values,
+                listening=listening,
+            )
+        )
     return guards
 
 
