@@ -110,7 +110,6 @@ def test_only_our_errors_come_out_and_nothing_passes(rounds=1_000):
         lambda state: state.update(phase="done"),
         lambda state: state["cycle"].update(samples={}),
         lambda state: state["cycle"].update(progress_before=[]),
-        lambda state: state["effects"]["surfaces"]["pay"]["sums"].update(amount="1e999999999"),
     ],
 )
 def test_a_state_at_odds_with_its_history_is_refused(edit):

@@ -94,3 +94,9 @@ def test_a_stores_calls_from_after_the_last_save_count_too(tmp_path):
     with contextlib.closing(invariant.Store(path)) as store:
         result, paid = go_on(run, CAP, [11, 9], store)
         assert (paid, go_on(result, CAP, [2, 1], store)[1]) == ([9], [1])
+
+
+@pytest.mark.parametrize("damage", [{"sums": {"amount": "1e999999999"}}, {"calls": 10**30}])
+def test_damaged_totals_are_refused(damage):
+    with pytest.raises(invariant.CheckpointError, match="damaged"):
+        go_on(old_run(**damage), CAP, [])
