@@ -76,7 +76,8 @@ def unrun_in(command: Command, folder: Path) -> dict[str, list[int]]:
     ran: dict[str, set[int]] = defaultdict(set)
     statements: dict[str, list[list[int]]] = {}
     for record in records:
-        if record.get("fault"):
+        # If a process that a test started could not be measured, its lines merely count as unrun.
+        if record.get("fault") and record.get("tests"):
             raise NotMeasured(command.plain(record["fault"]))
         if "ran" in record:
             ran[record["file"]].update(record["ran"])
