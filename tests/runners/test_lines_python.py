@@ -81,6 +81,21 @@ def test_process():
     assert run.unrun == {"shop.py": [], "idle.py": []}
 
 
+def test_a_child_process_that_cannot_be_measured_does_not_void_the_rest(measure):
+    test = """
+import subprocess, sys
+CHILD = '''
+import builtins
+usual = builtins.__import__
+builtins.__import__ = lambda name, *more: 1 / 0 if "coverage" in name else usual(name, *more)
+import shop
+'''
+def test_child():
+    subprocess.run([sys.executable, "-c", CHILD], check=True)
+"""
+    assert measure({"test_more.py": test}).unrun == UNRUN
+
+
 def test_the_project_keeps_its_own_coverage_module_and_sitecustomize(measure):
     test = "import builtins, coverage\ndef test_own(): assert coverage.own and builtins.own"
     files = {"coverage.py": "own = 1", "sitecustomize.py": "import builtins; builtins.own = 1"}
