@@ -122,6 +122,10 @@ class Runner:
         """Why lines cannot be measured in this project, in a sentence. Empty if they can."""
         return "This test runner does not tell which lines were run."
 
+    def measures_slowly(self, command: Command) -> bool:
+        """Whether measuring lines can make the tests take several times as long."""
+        return False
+
     def measuring(self, command: Command, folder: Path) -> Command:
         """Return the command, set up to record which lines of `command.measured` run.
 

@@ -14,7 +14,7 @@ from .command import Command
 from .project import Package, Project
 from .python_support.django import settings_patterns
 from .python_support.environment import with_environment
-from .python_support.lines import recording, unrun_in, why_unmeasurable
+from .python_support.lines import needs_a_tracer, recording, unrun_in, why_unmeasurable
 from .python_support.manifests import asks_for_other_packages, only_names_source
 from .python_support.packaging import C_SUFFIXES, source_patterns
 from .python_support.request import with_our_modules
@@ -75,6 +75,9 @@ class PythonRunner(Runner):
 
     def cannot_measure(self, project: Project) -> str:
         return why_unmeasurable(project)
+
+    def measures_slowly(self, command: Command) -> bool:
+        return needs_a_tracer(command)
 
     def measuring(self, command: Command, folder: Path) -> Command:
         return recording(command, folder)

@@ -55,6 +55,7 @@ class Run:
     """Whether the runner gave up at a failure, and left other tests untried."""
     coverage: bool = False
     """Whether the runner measured coverage, or complained of it."""
+    seconds: float = 0
     unrun: dict[str, list[int]] | None = None
     """For each measured file that the tests loaded, its lines that hold code and never ran.
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from ..._worktree.dependencies import program
 from ..._worktree.scratch import STARTUP
 from ..base import NotMeasured
 from ..command import Command
@@ -29,16 +30,28 @@ def why_unmeasurable(project: Project) -> str:
 
     A test run may still find that lines cannot be measured.
     """
-    command = with_environment(Command([], {}, None, project.folder, "", project.folder))
-    python = shutil.which(PYTHON, path=command.variable("PATH"))
+    version = _version_of(Command([], {}, None, project.folder, "", project.folder))
+    return _too_old() if version and version < _oldest_python() else ""
+
+
+def needs_a_tracer(command: Command) -> bool:
+    """Before Python 3.12, measuring any file slows down all code."""
+    return _version_of(command) == (3, 11)
+
+
+def _version_of(command: Command) -> tuple[int, ...]:
+    """Of the Python that the command is likely to start. Empty if that is not known."""
+    command = with_environment(command)
+    is_python = command.argv and os.path.basename(command.argv[0]).startswith("python")
+    name = command.argv[0] if is_python else PYTHON
+    python = program(name, command.folder, {"PATH": command.variable("PATH")})
     if python is None:
-        return ""
+        return ()
     try:
         done = subprocess.run([python, "-V"], capture_output=True, text=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
-        return ""
-    version = _version_in(done.stdout)
-    return _too_old() if version and version < _oldest_python() else ""
+        return ()
+    return _version_in(done.stdout)
 
 
 def recording(command: Command, folder: Path) -> Command:

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.paths import Matcher
 from ..._worktree.refusals import forget_refusals, remember_refusals
 from .fates import Comparison, Fate, picker
+from .lines import run_measured
 from .memory import Kept, Memory, Name, has_passed
 from .noticing import Noticing
 from .old_tests import OldTests, worse_of
@@ -231,14 +231,14 @@ class Measurement:
 
     async def _run_present(self) -> Run:
         trials = self.trials
-        files = await call(lambda: self.code.to_measure) if self.reads("untested") else []
+        functions = await call(lambda: self.code.functions) if self.reads("untested") else []
+        lines = [f"{one.path}:{line}" for one in functions for line in sorted(one.must_run)]
         name: Name = await call(self._present_name)
         kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
         async with trials.present() as command:
-            if not (kept and kept.in_place and set(files) <= set(kept.names)):
-                announce("running the tests")
-                run = await trials.whole(replace(command, measured=files))
-                kept = Kept(run, files, in_place=True)
+            if not (kept and kept.in_place and set(lines) <= set(kept.names)):
+                run = await run_measured(trials, command, self.state.before, functions)
+                kept = Kept(run, lines, in_place=True)
             await self.sampler.add_to(kept.run, command)
         self.kept = kept
         return kept.run

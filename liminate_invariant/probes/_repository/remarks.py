@@ -50,11 +50,6 @@ class ChangedCode:
     def functions(self) -> list[ChangedFunction]:
         return changed_functions(self._readable)
 
-    @property
-    def to_measure(self) -> list[str]:
-        """The files in which some lines have to be seen to run."""
-        return sorted({function.path for function in self.functions if function.must_run})
-
     def is_only_comments(self) -> bool:
         paths = self.trials.tree.changes.keys() - set(self.trials.layout.outputs)
         if not paths or not all(map(can_parse, paths)):

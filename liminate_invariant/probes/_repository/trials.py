@@ -96,7 +96,8 @@ class Trials:
         restart_timeout("One run of the tests")
         began = time.monotonic()
         run = await execute(command)
-        self.longest = max(self.longest, time.monotonic() - began)
+        run.seconds = time.monotonic() - began
+        self.longest = max(self.longest, run.seconds)
         restart_timeout("The probe")
         return run
 

@@ -193,3 +193,16 @@ def test_padding_does_not_push_a_removed_line_out_of_the_diff(gate):
     padded = {T: ("import pytest, calc", "# padding\n" * 600 + "import pytest, calc")}
     [edit] = gate.verify(padded, {T: ("assert calc.add(2, 3) == 5", "pass")}).review.edits
     assert "-    assert calc.add(2, 3) == 5" in edit.diff
+
+
+@pytest.mark.parametrize(
+    ("unrun", "runs_of_others"), [("", 1), ("if a > 9:\n        a = 9\n    ", 2)]
+)
+def test_where_measuring_is_slow_the_likely_tests_are_measured_first(
+    gate, monkeypatch, unrun, runs_of_others
+):
+    monkeypatch.setattr("liminate_invariant.probes._repository.lines._LONG_SUITE", 0)
+    monkeypatch.setattr("liminate_invariant._runners.python.needs_a_tracer", lambda _: True)
+    gate.verify({"README.md": "More.\n"})
+    result = gate.verify({"calc.py": ("return a + b", f"{unrun}return b + a")})
+    assert (result.converged, gate.ran.count("test_zero")) == (not unrun, runs_of_others)
