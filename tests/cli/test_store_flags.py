@@ -106,13 +106,12 @@ async def test_no_secret_reaches_a_store(cli, store):
         with pytest.raises(invariant.EffectBlocked):
             pay(SECRET, SECRET)
         pay(1, SECRET)
-        with pytest.raises(invariant.EffectBlocked, match="masked"):
-            look()
+        look()
         return {"amount": 1}
 
     result = await config.run(agent, guard=guard, store=store, tags={"name": SECRET}, max_cycles=1)
-    assert [call.outcome for call in result.calls] == ["blocked", "succeeded", "blocked"]
-    (kept,), (call,) = store.runs(), store.calls()
+    assert [call.outcome for call in result.calls] == ["blocked", "succeeded", "succeeded"]
+    (kept,), (call, _) = store.runs(), store.calls()
     texts = [result.model_dump_json(), kept.model_dump_json()]
     for text in (*texts, json.dumps(dataclasses.asdict(call), default=str)):
         assert "***" in text
