@@ -7,13 +7,20 @@ from typing import Any
 
 _PAUSES = {
     "langgraph": ("GraphInterrupt",),
-    "pydantic_ai": ("ApprovalRequired", "CallDeferred", "ModelRetry"),
+    "pydantic_ai": ("ApprovalRequired", "ModelRetry"),
 }
 _ERROR_TEXT = re.compile(
     r"\W*(?:\w*(?:error|exception)\s*(?:[:!(\]-]|\.?$)|error\b|fail(?:ed|ure)\b|traceback \("
     r"|(?:an? )?(?:\w+ )?error (?:has )?occurred|(?:could not|couldn't|unable to|cannot)\b"
     r"|(?:\w+ ){0,2}(?:was )?(?:declined|denied|rejected|failed)\s*(?:[:.!]|$)"
-    r"|tool execution was not approved)",
+    r"|(?:access|permission) denied\b|(?:unauthori[sz]ed|forbidden)\s*(?:[:.!]|$)"
+    r"|tool_use_error>|tool execution was not approved|the tool call was denied)",
+    re.IGNORECASE,
+)
+# These begin as an error does, but say that there was none, or only count errors.
+_NO_ERROR_TEXT = re.compile(
+    r"\W*(?:(?:no|none|nothing|0) (?:\w+ )?(?:was )?(?:error|failed|declined|denied|rejected)"
+    r"|(?:error|failure)[ -](?:free|rate)\b|(?:errors?|failed|failure): 0(?:,|\.?$))",
     re.IGNORECASE,
 )
 _ERROR_KEYS = frozenset(("error", "errors", "err", "iserror", "exception", "errormessage"))
@@ -27,6 +34,9 @@ _LONGEST_JSON = 100_000
 def is_pause(error: BaseException) -> bool:
     """Whether a framework raises this to stop a call for now, and will make the call again."""
     for kind in type(error).__mro__:
+        if kind.__name__ == "CallDeferred":
+            # Any other is carried out elsewhere, and never comes back to be counted.
+            return getattr(error, "kind", None) == "question"
         if kind.__name__ in _PAUSES.get(kind.__module__.partition(".")[0], ()):
             return True
     return False
@@ -41,6 +51,8 @@ def is_marked_as_error(result: Any) -> bool:
             return getattr(result, "status", None) == "error"
         case "CallToolResult":
             return any(getattr(result, flag, None) for flag in ("isError", "is_error"))
+        case "dict" if "content" in result or "type" in result:
+            return result.get("isError") is True
         case "Command" if isinstance(update := getattr(result, "update", None), dict):
             return is_marked_as_error(update.get("messages"))
     return False
@@ -48,6 +60,7 @@ def is_marked_as_error(result: Any) -> bool:
 
 def reports_an_error(result: Any) -> bool:
     """Whether the result has one of the common shapes of an error."""
+    result = _unwrapped(result)
     if result is None or isinstance(result, bool | int | float):
         return result is False
     if isinstance(result, str):
@@ -67,6 +80,7 @@ def reports_an_error(result: Any) -> bool:
 
 def text_of(result: Any) -> str | None:
     """The result's text, if it is only text, whether bare or in a framework's wrapping."""
+    result = _unwrapped(result)
     if isinstance(result, str):
         return result
     if type(result).__name__ in ("ToolMessage", "CallToolResult"):
@@ -78,13 +92,30 @@ def text_of(result: Any) -> str | None:
     return text_of(result.text) if type(result).__name__ == "TextContent" else None
 
 
+def _unwrapped(result: Any) -> Any:
+    """What the model reads of a result that also holds orders for the framework."""
+    match type(result).__name__:
+        case "ToolReturn":
+            return getattr(result, "return_value", result)
+        case "ToolOutputText":
+            return getattr(result, "text", result)
+        case "Command" if isinstance(update := getattr(result, "update", None), dict):
+            messages = update.get("messages")
+            if isinstance(messages, list) and messages:
+                return messages[-1]
+    return result
+
+
 def _text_reports_an_error(text: str) -> bool:
     if text.lstrip()[:1] in ("{", "[") and len(text) <= _LONGEST_JSON:
         try:
             return reports_an_error(json.loads(text))
         except (ValueError, RecursionError):
             pass
-    return text.strip().lower() == "false" or bool(_ERROR_TEXT.match(text[:200].strip()))
+    start = text[:200].strip()
+    if _ERROR_TEXT.match(start):
+        return not _NO_ERROR_TEXT.match(start)
+    return text.strip().lower() == "false"
 
 
 def _is_bad(key: str, value: Any) -> bool:
