@@ -44,6 +44,21 @@ _SETTLE = calls.update().where(_THIS).values(outcome=given("became"), record=giv
 _END = _SETTLE.values(ended=sa.true(), hidden=given("hides"))
 
 
+def _insertion(database: Database) -> sa.ClauseElement:
+    """Adds a call. Lock its meters first.
+
+    On Postgres it waits for the session's other new calls, so that they are committed in the order
+    of their numbers. A process that reads only the later ones would otherwise miss one.
+    """
+    values: dict[str, Any] = {c.name: given(c.name) for c in calls.c if c.name != "number"}
+    values["reserved_at"] = database.now
+    row = sa.select(*values.values())
+    if not database.is_sqlite:
+        lock = sa.func.pg_advisory_xact_lock(sa.text("0"), sa.func.hashtext(values["life"]))
+        row = row.select_from(sa.select(lock).subquery())
+    return calls.insert().from_select(list(values), row).returning(calls.c.reserved_at)
+
+
 class _Refused(Exception):
     """Rolls a transaction back, which is quicker than to commit it."""
 
@@ -68,9 +83,7 @@ class StoredLedger:
             _END.where(calls.c.outcome == "unknown", database.lax)
         )
         self._run = run_id and f"run:{run_id}"
-        values: dict[str, Any] = {c.name: given(c.name) for c in calls.c if c.name != "number"}
-        insert = calls.insert().values(values | {"reserved_at": database.now})
-        self._insert = database.compile(insert.returning(calls.c.reserved_at))
+        self._insert = database.compile(_insertion(database))
 
     def recount(self, tallies: Sequence[Tally]) -> None:
         # Meters that are over one run hold nothing of any other's calls.
@@ -81,9 +94,9 @@ class StoredLedger:
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
     ) -> bool:
-        def work(connection: sa.Connection) -> None:
+        def work(connection: sa.Connection) -> str:
             check_fence(self._database, connection, call.run_id)
-            life = self._life(connection, entry)
+            life = known or self._life(connection, entry)
             homes = self._homes(connection, entry, reads, life)
             charges = self._charges(entry, life)
             rows = [charge.row for charge in charges if not charge.earned]
@@ -92,11 +105,16 @@ class StoredLedger:
                 raise _Refused
             at = self._add(connection, entry, replace(call, outcome="unknown"), life, charges)
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", "unknown"))
+            return life
 
+        began = time.monotonic()
+        known = self._sessions.known(entry.session) if entry.session else None
         try:
-            self._database.write(work)
+            life = self._database.write(work)
         except _Refused:
             return False
+        if entry.session and not known:
+            self._sessions.remember(entry.session, life, began)
         return True
 
     def settle(self, entry: Entry, call: Call) -> None:
@@ -138,6 +156,7 @@ class StoredLedger:
                 if _was_pruned(connection, entry, call):
                     # The totals that outlive a session's calls have it already.
                     charges = [c if c.row.life else c._replace(amount=ZERO) for c in charges]
+                totals = self._meters.lock(connection, (charge.row for charge in charges))
                 at = self._add(connection, entry, call, life, charges)
             elif row.life == life or _load(row).session != entry.session:
                 return
@@ -149,7 +168,7 @@ class StoredLedger:
                 connection.execute(calls.update().where(calls.c.id == entry.id).values(moved))
                 note_edit(connection, row.session)
                 at, outcome = row.reserved_at, row.outcome
-            totals = self._meters.lock(connection, (charge.row for charge in charges))
+                totals = self._meters.lock(connection, (charge.row for charge in charges))
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", outcome))
 
         self._database.write(work)

@@ -46,7 +46,8 @@ class Recounter:
         )
         upgraded = sa.exists().where(tallies.c.id == UPGRADED)
         start = sa.select(sa.func.coalesce(checked.scalar_subquery(), 0), upgraded, database.now)
-        [(last, self.upgraded, now)] = database.read(start)
+        found: Sequence[Any] = database.read(start)[0]
+        last, self.upgraded, now = found
         old = sa.select(calls.c.id).where(number > last, calls.c.reserved_at < now - _IN_FLIGHT)
         newest_old = database.read(old.order_by(number.desc()).limit(1))
 

@@ -27,6 +27,9 @@ class _Use:
     ended: float = 0.0
     blocks: int = 0
     """How many are keeping it now."""
+    life: str | None = None
+    seen: float = 0.0
+    """When the database gave that life a whole new idle time."""
 
 
 def note_edit(connection: sa.Connection, session_id: str | None) -> None:
@@ -63,12 +66,19 @@ class Sessions:
         self._extend = database.compile(extend.values(ends=ends))
 
     def use(self, connection: sa.Connection, session: str) -> str:
-        """The session's life, which is a new one if it was idle for too long.
-
-        Its row stays locked, so that its calls are committed in the order of their numbers.
-        """
+        """The session's life, which is a new one if it was idle for too long."""
         [(life,)] = self._use.run(connection, **self._naming(session), new=os.urandom(8).hex())
         return str(life)
+
+    def remember(self, session: str, life: str, since: float) -> None:
+        """Note what `use` gave, once that is committed."""
+        if use := self._uses.get(session):
+            use.life, use.seen = life, since
+
+    def known(self, session: str) -> str | None:
+        """The session's life, if that was renewed a moment ago, and so cannot have ended."""
+        use = self._uses.get(session)
+        return use.life if use and time.monotonic() - use.seen < min(self._idle / 10, 5) else None
 
     def state(self, session: str) -> tuple[str, int] | None:
         """Its life and the number of its edits. None if it is idle."""

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -90,6 +91,23 @@ def test_a_call_that_pauses_is_forgotten(store, stored):
             pay(1, pause)
         pay(2, list)
         assert payments(read()) == [(2, "succeeded")]
+
+
+def test_no_call_is_missed_while_several_workers_add_to_a_session(open_store):
+    def work(store):
+        guard = Guard(store=store)
+        pay = guard.tool(name="pay")(lambda amount: None)
+        with guard.session("s"):
+            for amount in range(25):
+                pay(amount)
+
+    guard = Guard(store=open_store())
+    read = reader(guard)
+    with guard.session("s"), ThreadPoolExecutor(4) as pool:
+        workers = [pool.submit(work, open_store()) for _ in range(4)]
+        while not all(worker.done() for worker in workers):
+            read()
+        assert [outcome for _, outcome in payments(read())] == ["succeeded"] * 100
 
 
 def test_old_calls_are_not_read_again(store, sql):
