@@ -273,7 +273,9 @@ class Pages(Generic[T]):
         return self
 
     async def __anext__(self) -> T:
-        if self._page or await self._workers.run(self._fill):
+        if not self._page:
+            await self._workers.run(self._fill)
+        if self._page:
             return self._page.popleft()
         raise StopAsyncIteration
 
