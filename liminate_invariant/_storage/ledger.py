@@ -26,7 +26,7 @@ from .entered import EnteredSessions
 from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
 from .runs import check_fence
 from .schema import calls, meters, runs, sessions, timed
-from .sessions import Sessions
+from .sessions import shared_sessions
 from .turns import Turns
 
 _FIELDS = [field.name for field in fields(Call)]
@@ -53,7 +53,7 @@ class StoredLedger:
         self._database = database
         self.workers = database.workers
         self._meters = Meters(database)
-        self._sessions = Sessions(database, entered, idle)
+        self._sessions = shared_sessions(database, entered, idle)
         self._settle_if_open = database.compile(
             _SETTLE.where(calls.c.outcome == "unknown", database.lax)
         )

@@ -4,6 +4,7 @@ import contextlib
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -126,3 +127,16 @@ class Sessions:
                 with self._lock:
                     if self._uses[session] is use and not use.blocks and use.ended < now:
                         del self._uses[session]
+
+
+_SHARED: weakref.WeakValueDictionary[tuple[Database, float], Sessions] = (
+    weakref.WeakValueDictionary()
+)
+
+
+def shared_sessions(database: Database, entered: EnteredSessions, idle: float) -> Sessions:
+    """One for all guards with this idle time, since each run may have a guard of its own."""
+    found = _SHARED.get((database, idle))
+    if found is None:
+        found = _SHARED[database, idle] = Sessions(database, entered, idle)
+    return found

@@ -273,9 +273,8 @@ class Pages(Generic[T]):
         return self
 
     async def __anext__(self) -> T:
-        if not self._page:
-            await self._workers.run(self._fill)
-        if self._page:
+        has_more = bool(self._page) or await self._workers.run(self._fill)
+        if has_more:
             return self._page.popleft()
         raise StopAsyncIteration
 

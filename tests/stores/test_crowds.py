@@ -43,20 +43,22 @@ async def together(count, work):
                 group.start_soon(work, number)
 
 
-async def test_many_stored_runs_with_guarded_calls_use_a_few_threads(store):
-    guard, before, counts = invariant.Guard(), threading.active_count(), []
-    pay, paid = payer(guard)
-
-    async def agent(task):
-        await pay(60)
-        counts.append(threading.active_count() - before)
-        return {"amount": 60}
+async def test_many_stored_runs_with_a_guard_each_use_a_few_threads(store):
+    before, counts = threading.active_count(), []
 
     async def one(_):
+        guard = invariant.Guard()
+        pay, _ = payer(guard)
+
+        async def agent(task):
+            await pay(60)
+            counts.append(threading.active_count() - before)
+            return {"amount": 60}
+
         assert await invariant.run(CONTRACT, agent, store=store, guard=guard)
 
     await together(40, one)
-    assert len(paid) == len(list(store.calls(outcome="succeeded"))) == 40
+    assert len(list(store.calls(outcome="succeeded"))) == 40
     assert max(counts) <= THREADS + 4
 
 
