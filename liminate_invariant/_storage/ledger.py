@@ -31,7 +31,7 @@ from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
 from .recount import Recounter
 from .runs import check_fence
 from .schema import calls, former_lives, meters, pruned, runs, sessions, timed
-from .sessions import Sessions, note_edit
+from .sessions import note_edit, shared_sessions
 from .turns import Turns
 
 _FIELDS = [field.name for field in fields(Call)]
@@ -76,7 +76,7 @@ class StoredLedger:
         self._recounter = Recounter(database, self._meters)
         self._tallies: dict[str, str] = {}
         """By tool, the id of the tally under which its calls are made."""
-        self._sessions = Sessions(database, entered, idle)
+        self._sessions = shared_sessions(database, entered, idle)
         self._settle_if_open = database.compile(
             _END.where(calls.c.outcome == "unknown", database.lax)
         )
