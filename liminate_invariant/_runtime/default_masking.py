@@ -27,7 +27,17 @@ T = TypeVar("T")
 
 _TEXTS = {
     *("goal", "hint", "tags", "last_words", "problem", "declined", "claimed", "measured"),
-    *("message", "messages", "corrections", "actual", "detail", "veto", "failing", "flaky"),
+    *(
+        "message",
+        "messages",
+        "corrections",
+        "actual",
+        "condition",
+        "detail",
+        "veto",
+        "failing",
+        "flaky",
+    ),
     *("subject", "note", "reasons", "diff", "proposal"),
 }
 _LEFT_ALONE = {
@@ -36,7 +46,15 @@ _LEFT_ALONE = {
     *("evidence", "final_evidence", "coverage", "rule_digests", "late_digests", "judged_arguments"),
 }
 """Fields that are judged again, or whose keys are not ours."""
-_BY_NAME = {"samples", "baseline", "members", "checks", "checked", "checks_before"}
+_BY_NAME = {
+    "samples",
+    "baseline",
+    "members",
+    "usage_by_member",
+    "checks",
+    "checked",
+    "checks_before",
+}
 
 
 def without_secrets(record: T, state: State) -> T:

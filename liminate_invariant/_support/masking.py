@@ -149,3 +149,10 @@ def masked(text: str) -> str:
     """Call this before cutting a text: half a secret matches no pattern."""
     mask = MASK.get()
     return (DEFAULT_MASK.get() or _WITHOUT_CALLS)(text if mask is None else mask(text))
+
+
+def masked_start(text: str, limit: int) -> str:
+    """For a part of a failure. One that is not cut is masked by default as it leaves the run."""
+    if len(text) <= limit and MASK.get() is None:
+        return text
+    return masked(text)[:limit]

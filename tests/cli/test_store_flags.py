@@ -126,7 +126,7 @@ async def test_a_total_that_masking_lost_does_not_start_again_at_a_resume(cli):
 
     def service():
         guard = invariant.Guard()
-        limit = invariant.Limit(total="amount", at_most=100, per="key", scope="all")
+        limit = invariant.Limit(total="amount", at_most=100, per="key", scope="session")
         pay = guard.tool(name="pay", limits=[limit])(lambda amount, key: None)
         return guard, lambda task: pay(90, SECRET) or {"amount": 120}
 

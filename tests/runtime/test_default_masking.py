@@ -294,3 +294,10 @@ async def test_a_file_that_exists_keeps_its_mode(tmp_path):
         file.touch(0o640)
     await invariant.run(DONE, lambda _: {"done": 1}, store=invariant.Store(files[0]), save=files[1])
     assert list(map(mode, files)) == [0o640, 0o640]
+
+
+@pytest.mark.usefixtures("usual_umask")
+def test_a_projects_own_files_are_not_made_private(cli):
+    cli.file("test_it.py", "def test_it(): pass")
+    cli("init")
+    assert mode(cli.folder / "invariant.toml") == 0o644

@@ -10,7 +10,7 @@ from liminate import ResultStatus, execute, interpreter
 from liminate import parser as ast
 
 from ..._models.values import MAX_ITEMS
-from ..._support.masking import masked
+from ..._support.masking import masked_start
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import CHARACTERS_PER_PART, Step
 from ..compile.statements import operations, rules_under
@@ -93,7 +93,7 @@ def _unanalysed(node: Node, table: SymbolTable) -> None:
 def _failed(status: Any, message: str, said: Mapping[str, Any] | None) -> StepFailure:
     metadata = dict(said or {})
     if "actual" in metadata:  # It spells out a whole value, and every fault is kept a while.
-        metadata["actual"] = masked(str(metadata["actual"]))[:500]
+        metadata["actual"] = masked_start(str(metadata["actual"]), 500)
     return StepFailure(status.name, engine_message(message), metadata)
 
 

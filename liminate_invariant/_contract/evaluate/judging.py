@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from liminate import SymbolEntry
 
 from ..._models.values import copy_json, unreadable
-from ..._support.masking import masked
+from ..._support.masking import masked_start
 from ..compile.lowering import MADE_UP
 from ..compile.program import Program
 from ..compile.scope import Step
@@ -267,7 +267,7 @@ class _Judging:
         engine = {}
         for key in _ENGINE_KEYS:
             if key in fault.metadata:
-                text = masked(str(fault.metadata[key]))[:500]
+                text = masked_start(str(fault.metadata[key]), 500)
                 if MADE_UP not in text:
                     engine[key] = text
         if gaps:
