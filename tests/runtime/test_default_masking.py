@@ -12,6 +12,7 @@ import liminate_invariant as invariant
 from liminate_invariant._models.values import is_masked
 from liminate_invariant._support.credentials import is_secret_name
 from liminate_invariant._support.masking import masked
+from tests.hooks.project import make_project
 
 pytestmark = pytest.mark.anyio
 
@@ -298,6 +299,6 @@ async def test_a_file_that_exists_keeps_its_mode(tmp_path):
 
 @pytest.mark.usefixtures("usual_umask")
 def test_a_projects_own_files_are_not_made_private(cli):
-    cli.file("test_it.py", "def test_it(): pass")
-    cli("init")
-    assert mode(cli.folder / "invariant.toml") == 0o644
+    make_project(cli)
+    cli("hook", "install", "claude")
+    assert [mode(file) for file in (cli.folder / ".claude").glob("*.json")] == [0o644]
