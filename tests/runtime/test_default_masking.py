@@ -12,6 +12,7 @@ import liminate_invariant as invariant
 from liminate_invariant._models.values import is_masked
 from liminate_invariant._support.credentials import is_secret_name
 from liminate_invariant._support.masking import masked
+from tests.hooks.project import make_project
 
 pytestmark = pytest.mark.anyio
 
@@ -294,3 +295,10 @@ async def test_a_file_that_exists_keeps_its_mode(tmp_path):
         file.touch(0o640)
     await invariant.run(DONE, lambda _: {"done": 1}, store=invariant.Store(files[0]), save=files[1])
     assert list(map(mode, files)) == [0o640, 0o640]
+
+
+@pytest.mark.usefixtures("usual_umask")
+def test_a_projects_own_files_are_not_made_private(cli):
+    make_project(cli)
+    cli("hook", "install", "claude")
+    assert [mode(file) for file in (cli.folder / ".claude").glob("*.json")] == [0o644]
