@@ -8,8 +8,8 @@ from liminate_coverage import Bound, Invariant, Membership
 from liminate_coverage import Sequence as Order
 
 from .._guards.arguments import BadArgument, amount_of, shown
-from .._guards.calls import Ended
 from .._guards.ledger import ZERO
+from .._guards.state import Ended
 from .._models.effects import MODE, WATCHED, Call
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure

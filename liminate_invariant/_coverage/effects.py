@@ -9,13 +9,14 @@ from typing import Any
 from .._core.messages import Called
 from .._core.state import GuardSlot
 from .._guards.attempts import Tool, catch_up, guarded, signature_of
-from .._guards.calls import Ended, GuardAttempt
+from .._guards.calls import GuardAttempt
 from .._guards.guard import Guard
 from .._guards.ledger import Ledger, LedgerStore
 from .._guards.once import ANY_TOOL, LOST
 from .._guards.rules import NEEDS_FAILED_IF
 from .._guards.runs import RunGuard
 from .._guards.sessions import PLACES, RunCalls, call_mode, setting
+from .._guards.state import Ended
 from .._models.effects import MODE, SIGNED, UNLISTED, WATCHED, Call
 from .._models.errors import InvariantError, OptionError
 from .._models.events import CallDecided

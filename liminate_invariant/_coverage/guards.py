@@ -5,10 +5,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from .._contract import Invalid, NotABound, Rules, bind, bounds_of
-from .._guards.calls import Ended
 from .._guards.guard import Guard
 from .._guards.limits import Limit
 from .._guards.rules import ToolRule, after_text
+from .._guards.state import Ended
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
 from .._support.clock import utc_today

@@ -1,17 +1,17 @@
 """Guards tools that have side effects, and keeps a ledger of their calls.
 
-`attempts` wraps a tool, and takes each of its calls through the same steps:
+`attempts` takes each call through the same steps, whose work is in `calls`:
 
-    take a turn   `turns`: a session's calls of one tool wait for each other
-    look up       the user's facts function
-    decide        `rules`: pure, on the arguments, the facts and the ledger's totals
+    repeat        `once`: a later cycle's repeat gets the earlier result, and goes no further
+    take a turn   `turns`: calls of one tool in a session, and calls on one thing, wait in line
+    look up       `facts`: the user's function
+    decide        `rules`, `limits`: pure, on the arguments, the facts and the ledger's totals
     reserve       `ledger`: in one step with the decision, so two calls cannot share the last room
     call          the tool
-    settle        `ledger`: the call succeeded or failed. One that is never settled stays counted.
+    settle        `outcomes`: it succeeded or failed. One that is never settled stays counted.
 
-There are two front doors. `guard.Guard` has contracts and limits for rules, and `sessions` says
-which session and run a call belongs to. `effect` is behind `tracker.effect`, whose rules are
-`invariants`, and which has a ledger for each run.
+`guard.Guard` is the public class. `sessions` says which session and run a call belongs to, and
+`runs` joins a run to its guard. `memory` is the ledger of a guard that has no store.
 
-`audit` makes the same decisions on the calls that `messages` finds in a recording.
+`audit` makes the same decisions on the calls that `recordings` finds in a conversation.
 """

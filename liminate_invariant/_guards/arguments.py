@@ -9,11 +9,13 @@ from fractions import Fraction
 from typing import Any
 
 from .._contract import as_number
-from .._models.values import as_mapping, normalize_key, snapshot, why_unreadable
+from .._models.values import as_mapping, normalize_key, snapshot, why_unreadable, writable
 from .._support import numbers
 from .._support.digests import short_digest
 
 Arguments = Mapping[str, Any]
+# What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
+_CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _INJECTED = re.compile(r"\b(?:InjectedToolCallId|InjectedState|RunnableConfig)\b")
 
@@ -68,6 +70,16 @@ def _bound(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, An
         else:
             named[name] = value
     return named
+
+
+def recorded(arguments: Arguments) -> dict[str, Any]:
+    """A copy of the arguments as JSON data, without those that the model did not choose."""
+    record = {}
+    for name, value in arguments.items():
+        is_receiver = name == "self" or (name == "cls" and isinstance(value, type))
+        if not is_receiver and type(value).__name__ not in _CONTEXTS:
+            record[writable(name)] = snapshot(value)
+    return record
 
 
 def digests_of_opaque(arguments: Arguments, recorded: Arguments) -> dict[str, str]:

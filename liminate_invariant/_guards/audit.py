@@ -16,12 +16,13 @@ from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
 from .arguments import argument_of
-from .calls import Ended, blocked_text, lookup_failed
+from .calls import blocked_text, lookup_failed
 from .facts import Facts, FactsFunction
 from .guard import AGuard, Guard
 from .ledger import Meter
 from .recordings import Recorded, parsed, recorded_calls, stands_for_an_exception, was_not_approved
 from .rules import Decision, ToolRule, earnings, unjudged
+from .state import Ended
 
 _SESSION = "audit"
 _NO_FACTS = "Its contract needs facts, and the audit was given no function for them."

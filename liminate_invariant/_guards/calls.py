@@ -4,87 +4,33 @@ import functools
 import inspect
 import os
 import time
-import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import anyio.from_thread
 
 from .._agents.calling import USER_ERRORS
-from .._models.effects import Breach, Call, CallMode, Outcome
+from .._models.effects import Breach, Call, Outcome
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
-from .._models.values import normalize_key, snapshot, writable
+from .._models.values import normalize_key, snapshot
 from .._support.calls import call, resolve
 from .._support.clock import utc_today
 from .._support.text import one_line
 from .._telemetry.logs import RunLog, is_listening
 from .._telemetry.tracing import is_recording
-from .arguments import Arguments, digests_of_opaque
+from .arguments import Arguments, digests_of_opaque, recorded
 from .facts import FactsFunction
-from .ledger import Ledger, SharedTurn, Tally, Totals
-from .limits import Cap
+from .ledger import SharedTurn
 from .once import Returned, signature
 from .outcomes import is_pause
 from .rules import ToolRule, earnings, unjudged
-from .sessions import FASTAPI_HINT, PLACES, PROBE_PREFIX, Place, RunCalls, call_mode, forked
+from .sessions import PROBE_PREFIX, call_mode
+from .state import NEEDS_A_STORE, Ended, GuardState, place_of
 from .turns import Turns
-
-# What frameworks hand to a tool besides the model's arguments. It holds clients and their keys.
-_CONTEXTS = frozenset(("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime"))
-NEEDS_A_STORE = (
-    'This guard has a limit with scope="all", which each process would count for itself. Give the '
-    'guard or the run a store, as in Guard(store=Store("calls.db")).'
-)
-
-
-class Ended(NamedTuple):
-    """A call that was blocked or settled, with all that it was decided on."""
-
-    call: Call
-    rule: ToolRule
-    facts: Arguments
-    caps: list[Cap]
-    totals: Totals
-    """Of the caps' meters before the call, where that is known."""
-    breaches: list[Breach]
-    mode: CallMode = "DIRECT"
-    recorded: bool = False
-    """Whether it comes from an audit."""
-    run: RunCalls | None = None
-    """The innermost run whose agent made it."""
-
-
-@dataclass(eq=False, slots=True)
-class GuardState:
-    """What a guard's calls share."""
-
-    ledger: Ledger
-    mode: Literal["enforce", "shadow"]
-    on_event: Callable[[CallDecided], object] | None
-    log_values: bool
-    awaited: dict[str, frozenset[str | None]] = field(default_factory=dict)
-    """By tool, the arguments by which an `after` refers to its calls."""
-    runs: set[RunCalls] = field(default_factory=set)
-    """Those whose agents are at work."""
-    fact_names: dict[str, frozenset[str]] = field(default_factory=dict)
-    """By tool, the names, normalized, that its facts function has given so far."""
-    spans_sessions: bool = False
-    """Whether some limit is over all sessions, and so every limit must be counted in a store."""
-    entered_by: str = "guard= and any `with guard.session(...):` block"
-    """For the error of a call that is in no session."""
-    tallies: tuple[Tally, ...] = ()
-    """Of the tools that have limits."""
-    watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
-
-    def tell(self, ended: Ended) -> None:
-        for reference in self.watchers:
-            if watcher := reference():
-                watcher(ended)
-
 
 _ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", default=None)
 """The latest call of a function that has a second guard below the first."""
@@ -120,7 +66,7 @@ class GuardAttempt:
         self._named = named
         self._guard, self._rule, self._arguments = guard, rule, arguments
         self._enforce = guard.mode == "enforce" and not rule.shadow
-        self._place = place = _place_of(guard, rule.tool)
+        self._place = place = place_of(guard, rule.tool)
         self._ledger = place.ledger
         self.blocking = place.ledger.blocking
         self.workers = place.ledger.workers
@@ -500,36 +446,6 @@ class GuardAttempt:
                 guard.on_event(event)
         except USER_ERRORS as error:
             log.observer_failed(made.cycle, ErrorInfo.of(error))
-
-
-def _place_of(guard: GuardState, tool: str) -> Place:
-    place = (PLACES.get() or {}).get(guard)
-    if place is not None:
-        if place.process != os.getpid() and (place.runs or guard.mode == "enforce"):
-            raise forked(tool)
-        return place
-    if guard.mode == "enforce":
-        raise InvariantError(
-            f"{tool} is guarded, and was called outside any run with {guard.entered_by}, so it did "
-            f"not run. A thread of your own needs contextvars.copy_context(). {FASTAPI_HINT}"
-        )
-    for run in guard.runs.copy():
-        run.doubt(tool)
-    return Place(os.urandom(8).hex(), guard.ledger)
-
-
-def recorded(arguments: Arguments) -> dict[str, Any]:
-    record = {}
-    for name, value in arguments.items():
-        kind = type(value)
-        if (
-            kind.__name__ in _CONTEXTS
-            or name == "self"
-            or (name == "cls" and isinstance(value, type))
-        ):
-            continue
-        record[writable(name)] = snapshot(value)
-    return record
 
 
 def lookup_failed(error: BaseException) -> Breach:

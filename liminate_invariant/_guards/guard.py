@@ -27,13 +27,14 @@ from .._models.values import is_masked, normalize_key
 from .._support.masking import MASK, Mask
 from .arguments import changing_parameters, signature_from
 from .attempts import Tool, attempt_async, attempt_sync, guarded, signature_of
-from .calls import Ended, GuardAttempt, GuardState
+from .calls import GuardAttempt
 from .facts import Facts
 from .ledger import Ledger, LedgerStore
 from .limits import Limit
 from .memory import MemoryLedger
 from .rules import NEEDS_FAILED_IF, After, SyncFunction, ToolRule, earnings, make_rule
 from .sessions import PLACES, Place, RunCalls, refuse_passing_context, setting
+from .state import Ended, GuardState
 
 T = TypeVar("T")
 _LOCK = threading.Lock()

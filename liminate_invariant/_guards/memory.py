@@ -46,7 +46,9 @@ class MemoryLedger:
         """The longest idle comes first."""
         self._kept: Counter[str] = Counter()
         self._dropped: OrderedDict[int, int] = OrderedDict()
-        """By the hash of its name, how many calls each of the latest sessions to be dropped had."""
+        """By the hash of its name, how many calls each of the latest runs' own sessions had."""
+        self._expired: set[int] = set()
+        """The hashes of the named sessions whose calls have been dropped."""
         self._caps: dict[str, dict[Meter, Fraction]] = {}
         """By session, the totals of its limits. Those of a named session are kept for good."""
         self._counted: dict[str, set[str]] = {}
@@ -107,11 +109,10 @@ class MemoryLedger:
     def reopen(self, session: str, calls: Collection[Call]) -> None:
         with self._lock:
             self._catch_up()
-            had = self._dropped.get(hash(session))
-            if had is None:
+            if not self.expired(session):
                 return
-            found = self._sessions.get(session)
-            if found and found.own:
+            had = self._dropped.get(hash(session))
+            if had is not None:
                 if had > len(calls):
                     raise CheckpointError(
                         "The run has made guarded calls since this checkpoint, and its limits "
@@ -157,14 +158,12 @@ class MemoryLedger:
 
     def knows(self, session: str) -> bool:
         with self._lock:
-            return (
-                session in self._sessions or session in self._caps or hash(session) in self._dropped
-            )
+            return session in self._sessions or self.expired(session)
 
     def expired(self, session: str) -> bool:
         with self._lock:
             self._catch_up()
-            return hash(session) in self._dropped
+            return hash(session) in self._expired or hash(session) in self._dropped
 
     @contextmanager
     def keeping(self, session: str, *, own: bool = False) -> Iterator[None]:
@@ -227,7 +226,9 @@ class MemoryLedger:
         self._counted.pop(name, None)
         if session.own or not self._caps.get(name):
             self._caps.pop(name, None)
-        if session.calls:
+        if session.calls and not session.own:
+            self._expired.add(hash(name))
+        elif session.calls:
             self._dropped[hash(name)] = len(session.calls)
             if len(self._dropped) > _REMEMBERED_NAMES:
                 self._dropped.popitem(last=False)

@@ -18,12 +18,12 @@ from .._support.masking import DEFAULT_MASK
 from .._support.workers import Workers
 from .arguments import argument_of
 from .attempts import catch_up, catch_up_async
-from .calls import NEEDS_A_STORE
 from .guard import Guard
 from .ledger import Ledger, LedgerStore
 from .memory import MemoryLedger
 from .once import ANY_TOOL, LOST
 from .sessions import PROBE_PREFIX, RunCalls, setting
+from .state import NEEDS_A_STORE
 
 _LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
 _UNSEEN = "The ledger could not tell which calls were made while the agent was at work."
