@@ -169,7 +169,7 @@ def is_guarded(function: Function, name: str) -> bool:
 
 
 def unguarded(name: str, how: str = "") -> OptionError:
-    """The error for a tool that has a rule, and that the agent could call past it."""
+    """The error for a tool that has a rule, but that the agent could call without the guard."""
     how = how or "Give the agent what guard_tools() returns, or put @guard.tool on its function."
     return OptionError(
         f"The guard has a rule for {name}, but the agent has a tool of that name that does not go "

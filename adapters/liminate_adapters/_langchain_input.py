@@ -159,7 +159,7 @@ def _awaited_by(x: Any) -> Iterator[Any]:
 
 
 def tools_in(x: Any) -> list[BaseTool]:
-    """Those of its tool nodes, and those that are steps. A node's own code may call others."""
+    """The tools in a runnable's tool nodes and steps. Tools that a node's code calls are missed."""
     found, waiting = {id(x): x}, [x]
     while waiting:
         part = waiting.pop()

@@ -33,12 +33,12 @@ def _revived(item: Any) -> Any:
 
 
 def _names_nodes(goto: Any) -> bool:
-    """A `Send` is not kept in a call's record, so its command cannot be given again."""
+    """Whether `goto` has only node names. A `Send` cannot be rebuilt from a call's record."""
     return isinstance(goto, str | list) and all(isinstance(node, str) for node in goto)
 
 
 def _answering(items: list[Any], call_id: str | None) -> list[Any]:
-    """The items, in which the last tool message is the one that answers the call."""
+    """The items, with the last tool message among them changed to answer the call `call_id`."""
     if call_id is None:
         return items
     for index in reversed(range(len(items))):

@@ -31,7 +31,7 @@ class ToolCheck:
     async def start(
         self, first: Agent[Any], context: RunContextWrapper[Any], config: RunConfig
     ) -> RunConfig:
-        """Gives the configuration by which the check goes on during the turn."""
+        """Check all reachable agents, and return a config that checks again before each request."""
         if not self._ruled:
             return config
         for agent in _reachable(first):
@@ -43,7 +43,10 @@ class ToolCheck:
         return dataclasses.replace(config, call_model_input_filter=self._before_model)
 
     def finish(self, run: Any) -> None:
-        """A hosted MCP server that has no `allowed_tools` shows a tool only by calling it."""
+        """Raise any refusal from the turn, or one for a hosted MCP call of a tool that has a rule.
+
+        If a hosted server has no `allowed_tools`, its tools are not known until it has called them.
+        """
         if self._refusal:
             raise self._refusal from None
         for response in getattr(run, "raw_responses", ()):

@@ -361,7 +361,7 @@ def unquoted_words(source: ContractSource) -> dict[str, int]:
 
 
 def not_quoted(word: str, line: int) -> ContractError:
-    """For a guard's contract, in which an argument needs no declaring."""
+    """The error for an unquoted word in a guard's contract that is not one of the arguments."""
     return ContractError(
         f"'{word}' is not quoted, so it could be text or a name.",
         line,

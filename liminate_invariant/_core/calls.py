@@ -86,7 +86,10 @@ def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, st
 
 
 def _evidence(call: Call) -> dict[str, Any]:
-    """Its arguments. Stars in place of a secret must not pass for the secret, or for another."""
+    """A call's arguments as a claim reads them.
+
+    A masked secret is made unreadable, so that `***` is not compared as if it were the real value.
+    """
     if REAL_ARGUMENTS not in call.digests:
         return call.arguments
     return {name: _unless_starred(value) for name, value in call.arguments.items()}

@@ -170,7 +170,7 @@ class Called:
     calls: list[Call]
     failures: list[Failure]
     withdrawn: list[str] = field(default_factory=list)
-    """The ids of those that a framework has paused, which are no calls after all."""
+    """The ids of calls to take off the record, such as those that a framework has paused."""
     slot_name: GuardSlotName = "guard"
     findings: Findings = field(default_factory=Findings)
     """The evidence that they give."""

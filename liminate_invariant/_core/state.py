@@ -187,7 +187,7 @@ class GuardSlot:
     later_calls: Literal["memory", "store"] | None = None
     """Where the agent's further calls are kept, while it is at work or is about to be asked."""
     ledger_id: str | None = None
-    """`IN_A_STORE`, or what tells the guard's memory from that of any other guard or process."""
+    """Which ledger has the calls: `IN_A_STORE`, or an id of one guard's memory in one process."""
     ledger_mark: str | None = None
     """While the agent is at work: which stored ledger its guard has, and from when."""
     own_session: bool = False

@@ -33,7 +33,7 @@ def is_floor(invariant: Bound) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class InvariantLimit(Limit):
-    """A limit that goes by its invariant's id. It may be strict, and takes negative amounts."""
+    """A limit that is named by its invariant's id. It supports `<`, and negative amounts."""
 
     invariant: Bound | Cardinality
 
@@ -79,10 +79,9 @@ def _comparing(comparison: str) -> ToolRule:
 
 
 def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
-    """None if the invariant is only about several calls together.
+    """What the invariant demands of one call. None if it is only about several calls together.
 
-    Raises:
-        BadArgument: The invariant's field is missing or unusable.
+    Raises `BadArgument` if the invariant's field is missing or unusable.
     """
     if isinstance(invariant, Bound):
         field, comparison, bound = invariant.field, invariant.comparison, invariant.value
@@ -124,7 +123,7 @@ class EffectRule(ToolRule):
 
     @functools.cached_property
     def takes_turns(self) -> bool:
-        """A call waits only for room that a failing call may give back."""
+        """Calls take turns only if one may fail and so free its amount under a limit."""
         return bool(self.limits and self.failed_if) and not self.shadow
 
     @functools.cached_property

@@ -28,7 +28,10 @@ from .evidence import Obligations, guard_witness
 
 
 class EffectGuard(Guard):
-    """It has a rule for each effect from the start, since an agent may guard its tools late."""
+    """The guard that enforces a tracker's invariants.
+
+    It declares a rule for every effect at once, since an agent may wrap its tools during a run.
+    """
 
     def __init__(self, obligations: Obligations, keep: Callable[[Findings], None]) -> None:
         super().__init__()
@@ -76,7 +79,7 @@ class EffectGuard(Guard):
         return guarded(tool, begin)
 
     def slot(self, run_id: str) -> GuardSlot:
-        """For a new run's state. A run inside another one spends from that one's totals."""
+        """Make its part of a new run's state. A nested run shares the outer run's totals."""
         unique, around = os.urandom(4).hex(), self._place()
         session = around.session if around and around.in_run else f"effects:{run_id}:{unique}"
         return GuardSlot(session, call_prefix=f"{unique}-", own_session=True)

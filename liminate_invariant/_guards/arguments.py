@@ -27,7 +27,7 @@ class BadArgument(Exception):
 def signature_from(
     parameters: Iterable[str | inspect.Parameter], returns: object
 ) -> inspect.Signature:
-    """What is known of the defaults and types of a tool that is called by name."""
+    """Build a signature for a tool given to `Guard.attach`, with any known defaults and types."""
     by_name = inspect.Parameter.KEYWORD_ONLY
     known = {}
     for parameter in parameters:
@@ -40,7 +40,10 @@ def signature_from(
 
 
 def changing_parameters(signature: inspect.Signature) -> list[str]:
-    """Those that LangChain fills anew for each call, so that a repeat would not look like one."""
+    """The parameters that LangChain injects with a new value in each call.
+
+    If they were compared, a repeated call would never match the first one.
+    """
     return [p.name for p in signature.parameters.values() if _INJECTED.search(str(p.annotation))]
 
 
@@ -83,9 +86,9 @@ def recorded(arguments: Arguments) -> dict[str, Any]:
 
 
 def digests_of_opaque(arguments: Arguments, recorded: Arguments) -> dict[str, str]:
-    """Tells apart values that a record cannot show, such as bytes.
+    """A digest of each argument that JSON cannot hold, such as bytes, for comparing calls.
 
-    An object that is equal only to itself, such as a connection, says nothing of what is asked for.
+    An object with no `__eq__` of its own, such as a connection, gets no digest and so is ignored.
     """
     digests = {}
     for name, copy in recorded.items():

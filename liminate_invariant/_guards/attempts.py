@@ -107,7 +107,7 @@ async def _reserve(attempt: GuardAttempt) -> None:
         return
     await anyio.lowlevel.checkpoint_if_cancelled()
     cancellation = anyio.get_cancelled_exc_class()
-    # A call that has its turn keeps others waiting.
+    # Other calls may be waiting for this one's turn to end, so it skips the queue.
     reserving = attempt.workers.start(attempt.reserve, ahead=attempt.turn is not None)
 
     def undo() -> None:
@@ -124,14 +124,17 @@ async def _reserve(attempt: GuardAttempt) -> None:
 
 
 async def _step_to_the_end(attempt: GuardAttempt, step: Callable[..., Any], *args: Any) -> Any:
-    # It is handed over before any `await`, so that not even asyncio's own cancellation skips it.
+    # The step is queued before any `await`, so that asyncio's cancellation cannot skip it.
     future = attempt.workers.start(functools.partial(step, *args), ahead=True)
     with anyio.CancelScope(shield=True):
         return await result_of(future)
 
 
 def _must_leave(attempt: GuardAttempt) -> bool:
-    """A call that has only promised its work keeps its turn until it is settled."""
+    """Whether to release the call's turn among processes now.
+
+    A call that returned a future or a coroutine keeps its turn until it is settled.
+    """
     return attempt.turn is not None and attempt not in _PROMISED.get(attempt.session, ())
 
 

@@ -108,9 +108,9 @@ class Auditor:
         self._charged: set[Meter] = set()
         """The meters that the present conversation has added to."""
         self._opened: dict[Meter, int] = {}
-        """For what an `after` waits for, the index of the first message that tells of it."""
+        """By the meter of an `after`, the index of the message whose result first satisfied it."""
         self._doubts: dict[Meter, str] = {}
-        """For what an `after` waits for, why a call that was made is not known to give it."""
+        """By the meter of an `after`, why the call that would satisfy it has an unknown outcome."""
 
     async def replay(self, messages: Iterable[Any]) -> list[Replayed]:
         replayed = [self._restored(recorded) for recorded in recorded_calls(messages)]
@@ -201,7 +201,7 @@ class Auditor:
             return None
         declared = {*one.rule.arguments, *map(normalize_key, lookup.names)}
         named = set(declared)
-        # A tool that takes further arguments has the names of its own in `_named`.
+        # `_named` has the parameters of a tool with `**kwargs`, and `_parameters` those of others.
         parameters = self._guard._named.get(tool) or self._guard._parameters.get(tool)
         if tool in self._guard._named:
             named.update(map(normalize_key, parameters or ()))
@@ -235,7 +235,10 @@ class Auditor:
 
 
 def _drop_what_needs_facts(decision: Decision, rule: ToolRule, call: Call) -> None:
-    """The call is unjudged for its lack of facts, so a `per` that is missing is no violation."""
+    """Drop the breaches of limits whose `per` is no argument, and so may be a missing fact.
+
+    The call is already reported as unjudged for its lack of facts.
+    """
     given = set(map(normalize_key, call.arguments))
     per_fact = set()
     for limit in rule.limits:
@@ -277,7 +280,7 @@ def _outcome(
 
 
 def _is_mcp_error(result: Any) -> bool:
-    """Live, such a result has a class that shows what it is. A recording has only its fields."""
+    """Whether a recorded result has the fields of an MCP error. Its class is not recorded."""
     if not isinstance(result, dict) or "content" not in result:
         return False
     return bool(result.get("isError") or result.get("is_error"))

@@ -33,14 +33,17 @@ from .state import NEEDS_A_STORE, Ended, GuardState, place_of
 from .turns import Turns
 
 _ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", default=None)
-"""The latest call of a function that has a second guard below the first."""
+"""The latest call of a `tracker.effect` that wraps a `guard.tool`.
+
+The inner guard uses it to tell the outer one that it replayed a result, and the tool did not run.
+"""
 
 
 class GuardAttempt:
     """One call of a guarded tool. `attempts.py` takes it through its steps."""
 
     turns: Turns | None = None
-    """What it waits for in this process. One that has none has nothing to look up."""
+    """The turns that the call takes in this process. None if its rule needs no turn."""
     turn: SharedTurn | None = None
     """Its turn among processes, from its lookup until it is settled or refused."""
     promise: Any = None
@@ -50,7 +53,7 @@ class GuardAttempt:
     _cause: BaseException | None = None
     _watched: Ended | None = None
     _unusable: Exception | None = None
-    """Why the ledger gave no turn."""
+    """The error that the ledger raised when the call tried to take its turn."""
     _key_taken: tuple[str, int] | None = None
     """The call's signature, and the number of its idempotency key."""
 
@@ -62,7 +65,7 @@ class GuardAttempt:
         named: frozenset[str] | None = None,
         notes: dict[str, str] | None = None,
     ) -> None:
-        """`named` has the tool's own parameters, if it also takes any that a model makes up."""
+        """If the tool has `**kwargs`, `named` has its declared parameters, normalized."""
         self._named = named
         self._guard, self._rule, self._arguments = guard, rule, arguments
         self._enforce = guard.mode == "enforce" and not rule.shadow
@@ -92,7 +95,10 @@ class GuardAttempt:
             _ABOVE.set(self)
 
     def replayed(self) -> Returned | None:
-        """What an earlier call returned, if this one only repeats it. It may block the call."""
+        """The result of the earlier call that this one repeats, or None if the tool should run.
+
+        Raises `EffectBlocked` if the earlier outcome is unknown, or if the run has lost calls.
+        """
         runs = self._place.runs
         if not runs:
             return None
@@ -118,7 +124,7 @@ class GuardAttempt:
         return None
 
     def _check_countable(self) -> None:
-        """A tool that may be repeated still has its limits, which lost calls may have used up."""
+        """Block a repeatable tool with limits if the run lost calls that may have used them up."""
         if not (self._rule.limits and self._enforce):
             return
         for run in self._place.runs:
@@ -135,7 +141,10 @@ class GuardAttempt:
         return rule.has_checks or any(rule.tool in run.read for run in self._place.runs)
 
     def _purpose(self) -> str:
-        """The same for a blocked call and for one that mends it, as with a smaller amount."""
+        """The call's signature without the arguments that the agent may adjust, such as an amount.
+
+        A blocked call and the later call that corrects it have the same purpose.
+        """
         adjustable, arguments = self._rule.adjustable, self._call.arguments
         kept = {k: value for k, value in arguments.items() if normalize_key(k) not in adjustable}
         return signature(Call(self._rule.tool, kept))
@@ -179,7 +188,7 @@ class GuardAttempt:
             self._record_again()
         decision = rule.weigh(made, self._arguments, self._facts, session)
         if self._no_facts:
-            # Whatever else lacks a fact has this one cause.
+            # Report the failed lookup once, and not again for each limit that needs a fact.
             decision.caps[:] = [cap for cap in decision.caps if cap.most is not None]
             decision.breaches.append(self._no_facts)
         else:
@@ -289,7 +298,8 @@ class GuardAttempt:
             self._place.runs[0].give_back_key(*self._key_taken)
 
     def _wants_turn(self) -> bool:
-        # A limit needs one only to wait for room that a failing call may give back.
+        # A limit needs a turn only so that it can wait for a call that may fail and free its
+        # amount.
         rule = self._rule
         return (
             self.blocking
@@ -298,7 +308,10 @@ class GuardAttempt:
         )
 
     def _pauses(self) -> Iterator[float]:
-        """Between tries at a turn among processes. Limits hold without one, so the wait can end."""
+        """Create the call's turn among processes, and yield the pause after each try to take it.
+
+        The tries end at the store's timeout. Limits are still enforced on a call that has no turn.
+        """
         assert self.turns is not None
         self.turn = turn = self._ledger.turn([key[1:] for key in self.turns.keys])
         waited = 0.0  # Only the pauses count, since a try may wait in this process's own queue.

@@ -56,7 +56,7 @@ class CallList(UserList[Call]):
 
 
 class CallLog:
-    """A session's calls by id, oldest first. Its owner sees that one thread at a time uses it."""
+    """A session's calls by id, oldest first. It is not thread-safe, so its owner must lock it."""
 
     __slots__ = ("_calls", "_positions")
 

@@ -53,7 +53,7 @@ class Guard:
         store: A `Store`, whose processes then share limits and sessions. Without one, they are
             kept in this guard's memory, or in the store of a run that needs one.
         session_timeout: How long an idle session's calls are remembered, as a `timedelta` or in
-            seconds. The totals of its limits are kept for good.
+            seconds. A named session's limits keep their totals after that.
         on_event: A sync function that gets each decision, as an `events.CallDecided`.
         log_values: Whether log lines hold the reasons, which quote arguments and facts.
         mask: Secrets to keep out of the store, as for `run`. It also covers calls outside any run.
@@ -80,12 +80,12 @@ class Guard:
         self._mask: Mask | None = make_mask(mask) if mask else None
         self._rules: dict[str, ToolRule] = {}
         self._parameters: dict[str, list[str] | None] = {}
-        """Of each tool that has been wrapped; None if it has `**kwargs`."""
+        """The parameter names of each wrapped or attached tool. None for one with `**kwargs`."""
         self._named: dict[str, frozenset[str] | None] = {}
-        """The other way round: normalized, of only those tools that have `**kwargs`."""
+        """The normalized parameter names of each tool with `**kwargs`. None for any other tool."""
         self._idle = idle
         self._stored: weakref.WeakKeyDictionary[LedgerStore, Ledger] = weakref.WeakKeyDictionary()
-        """Its ledgers in the stores of runs."""
+        """If the guard has no store, its ledger in each store that a run has brought."""
         self._signatures: dict[str, inspect.Signature] = {}
 
     @property
@@ -375,7 +375,7 @@ class Guard:
                     ToolRule(tool, after=((tool, name),)).check_names(parameters)
 
     def _watch(self, watcher: Callable[[Ended], None]) -> None:
-        """It hears of each call that ends, live or in an audit, while something else holds it."""
+        """Call `watcher` as each call ends, live or in an audit. It is held only weakly."""
         with _LOCK:
             alive = [reference for reference in self._state.watchers if reference()]
             self._state.watchers = (*alive, weakref.ref(watcher))
@@ -384,7 +384,11 @@ class Guard:
         return (PLACES.get() or {}).get(self._state)
 
     def _ledger_in(self, store: LedgerStore | None, *, own_session: bool = False) -> Ledger:
-        """The ledger for a run with this store, or for code that is in no run of its own."""
+        """The ledger to use for a run with this store. Pass None where there is no such store.
+
+        A guard without a store uses the run's if the session was made for the run, or if some limit
+        has `scope="all"`.
+        """
         state = self._state
         if self._store is None and store is not None and (own_session or state.spans_sessions):
             with _LOCK:

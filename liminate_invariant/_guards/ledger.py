@@ -27,7 +27,7 @@ class Meter(NamedTuple):
     window: float | None = None
     """Seconds for which an amount counts, from its reservation, on the ledger's clock."""
     lapses: bool = False
-    """Whether it is dropped with an idle session's calls, as a log-in is. No cap's total is."""
+    """Whether it is reset when its session expires. True for an `after`, and never for a limit."""
 
 
 Totals = Mapping[Meter, Fraction]
@@ -45,11 +45,12 @@ class Entry(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """How one tool's limits count its calls."""
+    """How one tool's limits count its calls, so that a store can recount them after a change."""
 
     tool: str
     id: str
-    """The same in any process for limits that count alike, whatever they allow."""
+    """A digest of the tool and its limits without their `at_most`. It is the same in any process.
+    """
     holds: Callable[[Call, str], Totals]
     """What a recorded call in a session adds to their meters."""
 
@@ -58,16 +59,16 @@ class SharedTurn(Protocol):
     """One call's claim to be the only one with any of its keys, in any process."""
 
     patience: float
-    """Seconds for which it is worth waiting."""
+    """Seconds for which a call should keep trying to take the turn."""
 
     def take(self) -> bool:
-        """Try once."""
+        """Try to take the turn without waiting, and return whether it is now held."""
 
     def is_held(self) -> bool:
         """Whether a turn that was taken has not been lost since."""
 
     def leave(self) -> None:
-        """It never raises, and may be called again."""
+        """Release the turn. This never raises, and may be called more than once."""
 
 
 class Ledger(Protocol):
@@ -76,10 +77,10 @@ class Ledger(Protocol):
     blocking: bool
     """Whether its methods wait for I/O, so that async callers must use a thread."""
     workers: Workers
-    """The threads for that."""
+    """The threads in which async callers run the blocking methods."""
 
     def recount(self, tallies: Sequence[Tally]) -> None:
-        """Before `reserve`: let these count the calls that were made under other limits."""
+        """Add to these limits' totals the calls made under other limits. Call before `reserve`."""
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
@@ -109,7 +110,7 @@ class Ledger(Protocol):
         """
 
     def mark(self) -> str | None:
-        """Stands for this ledger at this moment. None if no other process shares it."""
+        """A bookmark of this ledger and the present time, for `since`. None if it is not shared."""
 
     def since(self, mark: str, session: str, part: str | None = None) -> list[Call] | None:
         """The session's later calls, and any with `part` in its id. None for another's mark.
@@ -124,10 +125,10 @@ class Ledger(Protocol):
         """
 
     def expired(self, session: str) -> bool:
-        """Whether it is known to have had calls, which `calls` no longer lists."""
+        """Whether the session has ever lost calls by expiring, even if it was used again since."""
 
     def turn(self, keys: Sequence[tuple[str, ...]]) -> SharedTurn | None:
-        """None if no other process shares the ledger. This never waits for I/O."""
+        """A turn on these keys, not yet taken, or None if the ledger is unshared. No I/O."""
 
     def keeping(self, session: str, *, own: bool = False) -> AbstractContextManager[None]:
         """The session is not idle in this block. This never waits for I/O.
@@ -136,7 +137,7 @@ class Ledger(Protocol):
         """
 
     def free(self, session: str) -> None:
-        """A run has ended, and with it its own session. This never waits for I/O."""
+        """Free the memory of a session that was made for a run that has ended. It does no I/O."""
 
     def reopen(self, session: str, calls: Collection[Call]) -> None:
         """A run is resumed that knows of these calls. `restore` follows, for those not listed.

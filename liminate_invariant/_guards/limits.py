@@ -89,7 +89,7 @@ class Limit:
         return json.dumps([*parts, self.name] if self.name else parts)
 
     def _agrees_with(self, other: "Limit") -> bool:
-        """For limits of one name, whose tools may have other names for their arguments."""
+        """Whether two limits are the same, apart from which arguments `total` and `per` name."""
         same_kind = bool(self.total) == bool(other.total) and bool(self.per) == bool(other.per)
         return (
             same_kind
@@ -119,7 +119,7 @@ class Limit:
 
 
 class Cap(NamedTuple):
-    """What a call asks of a limit."""
+    """One limit as it applies to one call: the meter, the amount to add, and the maximum."""
 
     limit: Limit
     meter: Meter

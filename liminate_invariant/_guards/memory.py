@@ -46,13 +46,19 @@ class MemoryLedger:
         """The longest idle comes first."""
         self._kept: Counter[str] = Counter()
         self._dropped: OrderedDict[int, int] = OrderedDict()
-        """By the hash of its name, how many calls each of the latest runs' own sessions had."""
+        """How many calls each recently dropped session had, by the hash of its name.
+
+        It lists only sessions that were made for one run, so that a stale checkpoint can be
+        refused.
+        """
         self._expired: set[int] = set()
         """The hashes of the named sessions whose calls have been dropped."""
         self._caps: dict[str, dict[Meter, Fraction]] = {}
         """By session, the totals of its limits. Those of a named session are kept for good."""
         self._counted: dict[str, set[str]] = {}
-        """By session, the ids of calls to be restored whose lasting totals are counted already."""
+        """By expired session, the ids of a resumed run's calls, which `restore` must not count
+        twice.
+        """
         self._lasting: dict[Meter, Fraction] = {}
         self._timed: dict[tuple[str, Meter], Fraction] = {}
         """By entry and meter, the amounts that will leave a window."""
@@ -60,7 +66,7 @@ class MemoryLedger:
         """For each length of window, when they will, in order."""
 
     def recount(self, tallies: Sequence[Tally]) -> None:
-        """It serves one guard, whose limits do not change."""
+        """There is nothing to recount, since this ledger serves one guard with fixed limits."""
 
     def reserve(
         self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
@@ -126,7 +132,8 @@ class MemoryLedger:
             name = entry.session or ""
             counted = self._counted.get(name, set())
             if entry.id in counted:
-                # Only a run's own session has lost its totals, and never those within a window.
+                # Add back only the totals that were dropped: those with no window, in a run's own
+                # session.
                 own = name in self._sessions and self._sessions[name].own
                 lost = [m for m in entry.holds if own and m.session and m.window is None]
                 entry = entry._replace(holds={meter: entry.holds[meter] for meter in lost})

@@ -17,9 +17,9 @@ from .._support.digests import short_digest
 from .._support.masking import MASK
 
 LOST = "lost "
-"""Begins the id of a record that stands for calls of a tool of which nothing is known."""
+"""The id prefix of a placeholder for calls that may have been made but were not recorded."""
 ANY_TOOL = "any tool"
-"""The tool of such a record, where the guard has none yet."""
+"""The tool name in a `LOST` placeholder, if the guard has no tools yet."""
 
 KEY: ContextVar[str | None] = ContextVar("invariant_idempotency_key", default=None)
 
@@ -60,7 +60,8 @@ class Repeats:
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
         self._earlier: dict[str, list[Call]] = {}
-        """The calls before this turn of the agent's that are yet to be repeated in it."""
+        """By signature, the calls of earlier turns that the agent has not yet repeated in this one.
+        """
         self.lost: Call | None = None
         """A record of lost calls. They may have been of any tool, even one declared later."""
         self._masked: set[tuple[str, str]] = set()
@@ -68,9 +69,12 @@ class Repeats:
         self._numbers: Counter[str] = Counter()
         """How many idempotency keys each signature has used up."""
         self._free: dict[str, list[int]] = {}
-        """The keys of calls that may not have reached the provider, for their next try."""
+        """By signature, the key numbers of paused calls and of those whose outcome is unknown.
+
+        The next call with that signature reuses one, so that the provider sees the same key.
+        """
         self.returned: dict[str, Returned] = {}
-        """By a call's id. After a resume, there is only the JSON data in the call's record."""
+        """What each call returned, by its id. Calls from before a resume are not here."""
 
     def begin_turn(self, calls: Iterable[Call]) -> None:
         self._earlier, self.lost, self._numbers, self._free = {}, None, Counter(), {}
@@ -88,7 +92,10 @@ class Repeats:
                     self._earlier.setdefault(same, []).append(call)
 
     def earlier(self, call: Call) -> Call | None:
-        """The earlier call that this one repeats. It succeeded, or its outcome is unknown."""
+        """The earlier call that this one repeats, which succeeded or has an unknown outcome.
+
+        If there is none but the run has lost calls, this is their placeholder.
+        """
         if not self._earlier:
             return self.lost
         found = self._with_arguments_of(call)

@@ -35,7 +35,8 @@ def is_pause(error: BaseException) -> bool:
     """Whether a framework raises this to stop a call for now, and will make the call again."""
     for kind in type(error).__mro__:
         if kind.__name__ == "CallDeferred":
-            # Any other is carried out elsewhere, and never comes back to be counted.
+            # Any other deferred call is carried out elsewhere, so this is the only chance to count
+            # it.
             return getattr(error, "kind", None) == "question"
         if kind.__name__ in _PAUSES.get(kind.__module__.partition(".")[0], ()):
             return True
@@ -43,7 +44,7 @@ def is_pause(error: BaseException) -> bool:
 
 
 def is_marked_as_error(result: Any) -> bool:
-    """In LangChain's or MCP's way, which are also how they report a tool that raised."""
+    """Whether LangChain or MCP flags the result as an error, as they do if a tool raised."""
     match type(result).__name__:
         case "list" | "tuple":
             return any(map(is_marked_as_error, result))
@@ -93,7 +94,7 @@ def text_of(result: Any) -> str | None:
 
 
 def _unwrapped(result: Any) -> Any:
-    """What the model reads of a result that also holds orders for the framework."""
+    """The part of a result that the model reads, without the framework's wrapper around it."""
     match type(result).__name__:
         case "ToolReturn":
             return getattr(result, "return_value", result)

@@ -106,13 +106,17 @@ class ToolRule:
     failed_if: Callable[[Any], object] | None = field(default=None, compare=False)
     repeatable: bool = False
     presumed: Mapping[str, int] = field(default_factory=dict, compare=False)
-    """Unquoted words, with their lines, taken for arguments before the tool's were known."""
+    """The contract's unquoted words, with their line numbers.
+
+    They are assumed to be arguments until the tool is wrapped, and `check_names` then verifies
+    that.
+    """
     shadow: bool = False
     """Whether it blocks no call, whatever the guard's mode."""
     refuses: tuple[type[BaseException], ...] = ()
     """The exceptions by which the tool says that it did nothing."""
     below: tuple[object, str] | None = None
-    """The state of another guard that wraps the same function, and its name there."""
+    """If this rule wraps a function that another guard has wrapped: its state and tool name."""
 
     @cached_property
     def takes_turns(self) -> bool:
@@ -308,9 +312,10 @@ class ToolRule:
         return decision
 
     def outcome(self, result: Any, *, is_awaited: bool) -> tuple[Outcome, str]:
-        """Of a call that returned, and why if it is unknown. It raises what `failed_if` raises.
+        """The outcome of a call that returned, and the reason if that outcome is unknown.
 
-        `is_awaited` says whether some `after` names this tool.
+        `is_awaited` says whether some `after` names this tool. An error from `failed_if` is not
+        caught.
         """
         if self.failed_if is not None:
             failed = self.failed_if(result)
@@ -359,7 +364,10 @@ def unjudged(rule: str, message: str) -> Breach:
 def earnings(
     tool: str, awaited: Iterable[str | None], arguments: Arguments, session: str
 ) -> Totals:
-    """What a call's success opens. `awaited` has the arguments by which `after` refers to it."""
+    """The meters that a successful call adds to, so that it satisfies other tools' `after`.
+
+    `awaited` has the arguments by which an `after` refers to this tool.
+    """
     earned = {}
     for name in awaited:
         with contextlib.suppress(BadArgument):

@@ -63,7 +63,7 @@ def call_lists(
 def guard_slot(
     guard: Guard, rules: Rules, run_id: str, session: str | None, store: LedgerStore | None
 ) -> GuardSlot:
-    """For a new run's state."""
+    """Check that the guard can serve a new run, and make the guard's part of the run's state."""
     guard._check()
     # The list would be empty whatever the agent did.
     for name in lists_in(rules.given, guard.unapplied):
@@ -120,7 +120,7 @@ def workers_for(guard: Guard, store: LedgerStore | None) -> Workers:
 
 
 def check_session_exists(guard: Guard, session: str | None, store: LedgerStore | None) -> None:
-    """For `verify`, to which a misspelt session would look like one that has made no call."""
+    """Refuse an unknown session, since `verify` would take it for one that made no calls."""
     if session is None:
         if guard._place() is None:
             raise OptionError("verify has no agent, so it judges a session's calls. Give session=.")
@@ -157,7 +157,7 @@ class RunGuard:
         listening: bool,
         ledger: Ledger | None = None,
     ) -> None:
-        """`ledger` is for a run whose turns are taken in several processes."""
+        """`ledger` overrides the usual choice of ledger. Temporal gives one for each activity."""
         self._guard, self._slot, self._session = guard, slot, slot.session
         self._mark = slot.ledger_mark
         around = guard._place()
@@ -192,10 +192,10 @@ class RunGuard:
         return GuardNews(later_calls, self._mark, digests, self._ledger_id, self._calls.slot_name)
 
     def restore(self, cycle: int, told: Sequence[Call] = (), *, is_all: bool = True) -> None:
-        """Let a resumed run and the ledger each learn of the calls that only the other knows.
+        """Copy a resumed run's calls to the ledger, and the ledger's calls of that run to the run.
 
-        `told` are calls of which a lost attempt at this turn has left word, and `is_all` says
-        whether there can have been no others.
+        `told` has the calls that an earlier Temporal attempt at this turn reported. `is_all` is
+        false if that attempt may have made others.
         """
         self._calls.cycle = cycle
         for call in told:
@@ -242,7 +242,7 @@ class RunGuard:
             self._calls.note(Call(tool, reason=why, id=LOST + tool, cycle=self._calls.cycle))
 
     async def watch(self) -> None:
-        """Before the agent is asked. Only the ledger tells what other processes do meanwhile."""
+        """Bookmark a stored ledger before the agent is asked, to find other processes' calls."""
         if self._calls.read and (ledger := self._ledger).blocking:
             try:
                 self._mark = await self.workers.run(ledger.mark)
@@ -250,7 +250,11 @@ class RunGuard:
                 self._lose(f"{_UNSEEN} {error}")
 
     def _look_back(self, inner: str | None = None) -> list[Call]:
-        """The calls since `watch`. One in the session but in no run may be the agent's."""
+        """The ledger's calls since `watch`.
+
+        A call in this session that belongs to no run may be the agent's, so the run records an
+        unknown outcome for its tool.
+        """
         if not self._mark:
             return []
         calls = self._ledger.since(self._mark, self._session, inner)
@@ -273,7 +277,7 @@ class RunGuard:
             yield
 
     def end(self) -> None:
-        """The run has given its result, which holds its calls."""
+        """Free the session if it was made for this run. The run's result still holds the calls."""
         if self._slot.own_session:
             self._ledger.free(self._session)
 

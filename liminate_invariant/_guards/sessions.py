@@ -65,7 +65,7 @@ class RunCalls:
         self.listening = listening
         self.slot_name: GuardSlotName = "guard"
         self.on_findings: Callable[[Findings], None] | None = None
-        """Takes the evidence that a watcher makes of one of these calls."""
+        """Receives the coverage evidence that a tracker derives from each of these calls."""
         self.cycle = 0
         self.turn = 0
         """How often the agent has been asked. A thread may outlive the turn that started it."""
@@ -75,10 +75,10 @@ class RunCalls:
         self._changed: dict[str, Call] = {}
         self._withdrawn: list[str] = []
         self._blocked: dict[str, list[Failure]] = {}
-        """By what each call was for, the blocked calls that the agent has not mended."""
+        """The failures of blocked calls that the agent has not corrected, by `note`'s `purpose`."""
         self._events: list[CallDecided] = []
         self._repeats = Repeats(run_id)
-        # A run inside another may repeat what the outer one has seen, and the other way round.
+        # Nested runs share one mask, since either may print a secret that the other has seen.
         self.mask = DEFAULT_MASK.get() or DefaultMask()
         self.mask.show([[call.arguments, call.result] for call in slot.calls])
 
@@ -182,9 +182,9 @@ class Place:
     """The runs whose agents are making them, innermost last."""
     process: int = field(default_factory=os.getpid)
     in_run: bool = False
-    """Whether they come from some run, as those of its probes do."""
+    """Whether the calls are made inside a run, by its agent or by a probe or a check."""
     agent_turns: tuple[int, ...] = ()
-    """For each of `runs`, the turn of its agent's from which they come."""
+    """For each of `runs`, the number of the agent's turn in which this place was entered."""
 
 
 PLACES: ContextVar[Mapping[object, Place] | None] = ContextVar("invariant_places", default=None)

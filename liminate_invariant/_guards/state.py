@@ -29,7 +29,7 @@ class Ended(NamedTuple):
     facts: Arguments
     caps: list[Cap]
     totals: Totals
-    """Of the caps' meters before the call, where that is known."""
+    """The totals of the caps' meters before the call, where those are known."""
     breaches: list[Breach]
     mode: CallMode = "DIRECT"
     recorded: bool = False
@@ -55,9 +55,9 @@ class GuardState:
     spans_sessions: bool = False
     """Whether some limit is over all sessions, and so every limit must be counted in a store."""
     entered_by: str = "guard= and any `with guard.session(...):` block"
-    """For the error of a call that is in no session."""
+    """Names the ways to open a session, in the error for a call that is made outside one."""
     tallies: tuple[Tally, ...] = ()
-    """Of the tools that have limits."""
+    """One tally for each tool that has limits."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
 
     def tell(self, ended: Ended) -> None:

@@ -88,9 +88,10 @@ class Turn:
 
 
 class Turns:
-    """A call's turn among its session's calls of its tool, and then one for each of its things.
+    """All of one call's turns: one for its tool in its session, and one for each of its things.
 
-    Entering gives False if a turn was not taken.
+    A thing is an argument's name and value, such as one order's id. Entering gives False if any
+    turn was not taken.
     """
 
     __slots__ = ("_nested", "_turns", "keys")

@@ -20,7 +20,7 @@ WATCHED = "only watched"
 UNLISTED = "not listed"
 
 REAL_ARGUMENTS = "***"
-"""Among the digests of a call whose arguments were masked by default: that of the real ones."""
+"""The key in `Call.digests` for a digest of the real arguments, if default masking hid any."""
 _ROUNDS = 2_000
 
 
@@ -34,7 +34,10 @@ class Call:
     """By name, with the tool's defaults."""
     result: Any = None
     outcome: Outcome = "unknown"
-    """`failed` is as `failed_if` says. `unknown` raised, reported an error or has not ended."""
+    """`failed` means that `failed_if` was true, or that a watched effect refused the call.
+
+    `unknown` means that the tool raised, has not ended, or gave a result that proves no success.
+    """
     reason: str = ""
     """Why it was blocked or in shadow mode would have been, and why its outcome is unknown."""
     id: str = ""
@@ -44,7 +47,7 @@ class Call:
     broken: list[str] = field(default_factory=list)
     """The rules that blocked it, or in shadow mode would have."""
     digests: dict[str, str] = field(default_factory=dict, repr=False)
-    """Opaque. They stand for arguments that are no JSON data, and for what else rules go by."""
+    """For internal use: digests of values that the record cannot hold, and a tracker's notes."""
 
     def _masked(self, mask: Mask) -> Self:
         return replace(

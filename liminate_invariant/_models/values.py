@@ -100,9 +100,10 @@ def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
 def masked_by_default(
     value: Any, mask: DefaultMask, *, by_name: bool = True, is_secret: bool = False
 ) -> Any:
-    """Plain data with stars in its texts. It keeps its shape, and `is_masked` is not changed.
+    """A copy of JSON data with its secrets replaced by `***`.
 
-    With `by_name`, a text that has a secret name is masked whole.
+    No value is made unreadable, so `is_masked` does not notice this masking. With `by_name`, a text
+    under a key such as `password` is masked whole.
     """
     if isinstance(value, str):
         return MARK if is_secret and is_secret_value(value) else mask(value)

@@ -148,7 +148,7 @@ class _Masker:
         return shown
 
     def _values(self, values: dict[str, Any]) -> dict[str, Any]:
-        """The caller asked for these, but for the lists of a guarded tool's calls."""
+        """Mask only the `NAME-calls` lists. The caller asked for the other values, so they stay."""
         shown = dict(values)
         for name, value in values.items():
             if normalize_key(name).endswith("-calls"):

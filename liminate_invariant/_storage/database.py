@@ -28,7 +28,7 @@ from .statements import Statement
 T = TypeVar("T")
 
 _CONNECTIONS = THREADS - 2
-"""While every connection is stuck, the other threads turn away the jobs that have waited enough."""
+"""Fewer than the threads, so that if all connections hang, two threads can time out queued jobs."""
 _OLDEST_SQLITE = (3, 35)
 """The first to know `RETURNING`."""
 _SCHEMA = sa.text(
@@ -71,7 +71,7 @@ class Database:
     def __init__(self, address: Address, timeout: float, workers: Workers, *, create: bool) -> None:
         self.name, self.timeout = address.name, timeout
         self.workers = workers
-        """Async code calls the methods in these. Sync code calls them in its own thread."""
+        """The threads in which async code calls this class. Sync code uses its own thread."""
         self.identity = address.url or address.name
         self.is_sqlite = address.url is None
         self._address, self._create = address, create
@@ -101,14 +101,17 @@ class Database:
                     self._open()
 
     def full_name(self) -> str:
-        """It tells two schemas apart even if the URL names neither. This waits for I/O."""
+        """The store's name, with its Postgres schema unless that is `public`. It waits for I/O."""
         self.open()
         if self._schema == _USUAL_SCHEMA:
             return self.name
         return f"{self.name} {self._schema}"
 
     def lock_key(self, number: int) -> int:
-        """Once it is open, its own key for an advisory lock. All schemas share one set of keys."""
+        """The advisory lock key for `number` in this schema. The database must be open.
+
+        Postgres shares one set of keys among all schemas, so each schema must use different ones.
+        """
         if self._schema == _USUAL_SCHEMA:
             return number
         return number ^ int(hashlib.sha256(self._schema.encode()).hexdigest()[:15], 16)
@@ -152,7 +155,7 @@ class Database:
         return self._write(work)
 
     def pin(self) -> sa.Connection:
-        """The connection for turns. `close` spares it until the caller has closed it."""
+        """A connection for advisory locks. `close` leaves it open, so the caller must close it."""
         self.open()
         with self._explained():
             return self._pinned.connect()

@@ -1,7 +1,7 @@
-"""Where schema 1 kept a total that now has another row.
+"""Finds the rows in which schema 1 kept a total that schema 2 keeps in another row.
 
-A row's id is a digest, so no migration can find the row for a limit. Once its calls are pruned, the
-row is all that is left of them, and it can be found only from a later call's values.
+A row's id is a digest, so the migration cannot tell which limit a row belongs to, and its calls may
+have been pruned. The old id is therefore computed from the values of each new call.
 """
 
 import re
@@ -17,7 +17,10 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def former_rows(meter: Meter, lives: Iterable[str | None]) -> list[Row]:
-    """`lives` are those of its session, each of which used to have totals of its own."""
+    """The rows in which schema 1 may have kept this meter's total.
+
+    A session began a new life each time it expired, and each of its `lives` had its own totals.
+    """
     if meter.lapses:
         return []
     if meter.session is None or meter.window is not None:
@@ -28,7 +31,7 @@ def former_rows(meter: Meter, lives: Iterable[str | None]) -> list[Row]:
 
 
 def _spellings(key: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """Each of these values of `per` had a cap of its own."""
+    """The meter's key with each spelling of its `per` value that schema 1 counted separately."""
     match key:
         case (_, "total", _, _, value):
             values = [value]

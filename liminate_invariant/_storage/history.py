@@ -31,14 +31,17 @@ _HIDDEN = "a run's mask= has hidden values in the calls that another process mad
 
 
 class History:
-    """One session's. A session's calls are committed in the order of their numbers."""
+    """This process's cache of one session's calls.
+
+    It reads only new and unended calls, which works because they are committed in numbered order.
+    """
 
     def __init__(self) -> None:
         self.real: dict[str, Call] = {}
         """By id, this process's calls that were masked as they were stored."""
         self.keepers = 0
         self.ends = 0.0
-        """On `time.monotonic`. It is forgotten then, unless it has a keeper."""
+        """When the cache may be dropped, on `time.monotonic`, if no `keeping` block is using it."""
         self.state: tuple[str, int] | None = None
         """The session's life and edits when its calls were last read."""
         self.lock = threading.Lock()
@@ -65,7 +68,10 @@ class History:
             return self._log.view()
 
     def _read_endings(self, database: Database) -> bool:
-        """False if a call was withdrawn, whose number SQLite may have given to another."""
+        """Read again the calls that were under way, and return False if one has been withdrawn.
+
+        The cache must then be rebuilt, since SQLite may have given that call's number to another.
+        """
         waiting = list(self._under_way)
         for start in range(0, len(waiting), _BATCH):
             ids = waiting[start : start + _BATCH]

@@ -149,7 +149,7 @@ class Journal:
 
 
 class JournalRunStore(RunStore):
-    """One job's run. Its final result is a line of the journal, and until then it lies beside."""
+    """Saves one job's run: in `UnfinishedJobs` while it is under way, and then in the journal."""
 
     def __init__(self, journal: Journal, job_id: str | int, line: int, job_digest: str) -> None:
         self._journal, self.path = journal, journal.path

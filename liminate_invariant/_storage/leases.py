@@ -154,7 +154,7 @@ class Renewer:
                 self._alone.discard(lease)
 
     def _renew(self, leases: list[Lease], *, skip_locked: bool) -> list[Lease]:
-        """Gives those that were not renewed."""
+        """Renew the leases, and return those that could not be renewed."""
         held = sa.select(runs.c.number).where(
             runs.c.id.in_([lease.run_id for lease in leases]),
             runs.c.lease.in_([lease.token for lease in leases]),

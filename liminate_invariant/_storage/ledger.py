@@ -64,7 +64,7 @@ class _Refused(Exception):
 
 
 class StoredLedger:
-    """Meters that name no session are over all processes."""
+    """A ledger that is shared by every process that uses the same database."""
 
     blocking = True
 
@@ -136,11 +136,11 @@ class StoredLedger:
         self._database.write(work)
 
     def free(self, session: str) -> None:
-        """The run can be resumed, so the store keeps its session."""
+        """Drop only this process's cache. The store keeps the session, for a later resume."""
         HISTORIES.free(self._database, session)
 
     def reopen(self, session: str, calls: Collection[Call]) -> None:
-        """The store keeps a session's totals for good, so they count any further calls."""
+        """No checkpoint is refused, since the stored totals also count any calls made after it."""
 
     def restore(self, entry: Entry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:

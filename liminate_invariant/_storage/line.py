@@ -21,7 +21,7 @@ class Line:
         self._waiting: deque[threading.Event] = deque()
         self._moved = 0.0
         self.fault: StoreFault | None = None
-        """Why the last to leave got nowhere, if the database was locked or did not answer."""
+        """The error of the last thread to leave, if the database was locked or unreachable."""
 
     def enter(self, *, ahead: bool = False) -> bool:
         """False, without a place, if the line has stood still for the whole timeout."""
@@ -59,7 +59,7 @@ class Line:
                 self._free += 1
 
     def _give_up(self, called: threading.Event) -> bool:
-        """False if it has been given a place after all."""
+        """Leave the queue. Returns False if the caller was given a place in the meantime."""
         with self._lock:
             if called.is_set():
                 return False

@@ -23,7 +23,7 @@ _IN_FLIGHT = 60
 
 
 class Recounter:
-    """Each call lists the meters that count it, so to look at one twice changes nothing."""
+    """Adds missed calls to totals. Each call lists its meters, so none is counted twice."""
 
     def __init__(self, database: Database, counter: Meters) -> None:
         self._database, self._meters = database, counter

@@ -64,7 +64,7 @@ sessions = Table(
     Column("id", Text, primary_key=True),
     Column("life", Text, nullable=False),
     Column("ends", Double, nullable=False),
-    # Counts the changes that a process which reads only new and unended calls would miss.
+    # Counts changes to old calls, such as settling by hand, so that processes refresh their caches.
     Column("edits", Integer, nullable=False, server_default="0"),
 )
 

@@ -34,7 +34,7 @@ class _Use:
 
 
 def note_edit(connection: sa.Connection, session_id: str | None) -> None:
-    """Every process will read the session's calls again. Do this before locking any of them."""
+    """Make every process read the session's calls again. Call this before locking any of them."""
     edited = sessions.update().where(sessions.c.id == session_id)
     connection.execute(edited.values(edits=sessions.c.edits + 1))
 

@@ -95,10 +95,10 @@ class Turns:
 
 
 class _AdvisoryLocks:
-    """One process's in one database. They share a connection for as long as any is held.
+    """The advisory locks that one process holds in one Postgres database.
 
-    That connection is in a transaction all the while. So a pooler gives its server to nobody else,
-    `idle_session_timeout` does not apply to it, and closing the store's idle connections spares it.
+    They share one connection, which stays in a transaction while any lock is held. So a pooler does
+    not reassign it, `idle_session_timeout` does not apply, and `Store.close` leaves it open.
     """
 
     def __init__(self) -> None:
@@ -144,7 +144,7 @@ class _AdvisoryLocks:
             self._close()
 
     def _run(self, sql: str) -> list[Any]:
-        """Its rows. After any error there are none, and the connection is gone with its locks."""
+        """Run the SQL and return its rows. A database error gives no rows, and drops every lock."""
         if self._connection is None:
             return []
         try:
@@ -167,7 +167,7 @@ class _AdvisoryLocks:
 _ADVISORY: "weakref.WeakKeyDictionary[Database, dict[int, _AdvisoryLocks]]" = (
     weakref.WeakKeyDictionary()
 )
-"""Also by process, since a forked child must leave its parent's connection alone."""
+"""The locks by database and process id. A forked child must not use its parent's connection."""
 
 
 def _locks_in(database: Database) -> _AdvisoryLocks:

@@ -16,7 +16,7 @@ from .batch_entries import BatchEntry, parse_entry
 
 
 class UnfinishedJobs:
-    """A file for each job. The names are used again, so they are as few as the jobs under way."""
+    """Keeps one file for each job under way. A finished job's file name is used again."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -77,7 +77,11 @@ def _early_call(early: Stored) -> Stored:
 
 
 def _stand_ins(effect: str, totals: Stored) -> list[Stored]:
-    """The first has what was delivered, and the last what may have been."""
+    """Make placeholder calls that add up to an effect's totals from format 2.
+
+    The first call has the amount that is known to be delivered, and the last has the uncertain
+    rest.
+    """
     count, returned = totals.pop("calls", 0), totals.pop("returned", False)
     if count > _MOST_CALLS:
         raise CheckpointError(f"The run's stored state is damaged: it counts {count} calls.")

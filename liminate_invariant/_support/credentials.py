@@ -60,7 +60,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_secret_parameter(name: str) -> bool:
-    """The same for a parameter in a URL's query."""
+    """Whether a parameter of this name in a URL's query holds a credential."""
     return is_secret_name(name) or name.lower().rpartition("-")[2] in ("key", "sig", "signature")
 
 
@@ -88,7 +88,10 @@ def spans_in_urls(text: str) -> Iterator[tuple[int, int]]:
 
 
 def holds_secrets(name: str, value: Any) -> bool:
-    """Whether all the text in a value is secret. A record such as `auth` has names of its own."""
+    """Whether every text in this named value is a secret.
+
+    A mapping such as `auth` is judged key by key instead, unless it holds cookies or secrets.
+    """
     if isinstance(value, dict):
         return name.lower().endswith(("cookies", "secrets"))
     return is_secret_name(name)

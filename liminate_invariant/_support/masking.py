@@ -16,7 +16,7 @@ from .digests import short_digest
 MARK = "***"
 _LEAST_LINE = 8
 _MOST_LEARNED = 500
-"""Every text is searched for each of them, so only the latest are kept."""
+"""How many spellings of secrets a `DefaultMask` keeps. It searches every text for each of them."""
 
 
 class Mask:
@@ -36,7 +36,7 @@ class Mask:
         return short_digest(sorted({(one.pattern, one.flags) for one in self._patterns}))
 
     def beside(self, other: "Mask | None") -> "Mask":
-        """A mask for all that either of the two masks."""
+        """A mask that hides whatever this one or `other` hides."""
         if other is None:
             return self
         return Mask(dict.fromkeys([*self._patterns, *other._patterns]), ())
@@ -137,11 +137,11 @@ _WITHOUT_CALLS = DefaultMask()
 MASK: ContextVar[Mask | None] = ContextVar("invariant_mask", default=None)
 """What the caller has asked to be masked, in the run or the session under way."""
 DEFAULT_MASK: ContextVar[DefaultMask | None] = ContextVar("invariant_default_mask", default=None)
-"""That of the run under way, if it has a guard."""
+"""The default mask of the run under way, if that run has a guard or a tracker."""
 
 
 def default_mask() -> DefaultMask:
-    """For masking only. Outside a guarded run it is shared, so it must not be shown any call."""
+    """The current default mask. Do not call its `show`: unguarded runs all share one mask."""
     return DEFAULT_MASK.get() or _WITHOUT_CALLS
 
 
@@ -152,7 +152,11 @@ def masked(text: str) -> str:
 
 
 def masked_start(text: str, limit: int) -> str:
-    """For a part of a failure. One that is not cut is masked by default as it leaves the run."""
+    """The first `limit` characters of a text, masked before the cut so that no secret is split.
+
+    A text that needs no cut may come back unmasked, since default masking is applied to results
+    later.
+    """
     if len(text) <= limit and MASK.get() is None:
         return text
     return masked(text)[:limit]

@@ -37,11 +37,11 @@ class Attempts:
             self.is_all = words.is_all and words.attempt == info.attempt - 1
 
     def take_calls(self, guards: dict[GuardSlotName, RunGuard]) -> None:
-        """As the agent's turn ends. A call that is still under way stays unknown."""
+        """Record the calls when the agent's turn ends. One still under way stays unknown."""
         self.calls = {name: guard.calls for name, guard in guards.items()}
 
     def leave_word(self) -> None:
-        """Only once this attempt can begin no further call."""
+        """Send the calls in a last heartbeat. Call this only when the attempt can make no more."""
         data = as_json(_LastWords(self._number, self.calls, self.is_all))
         # The text is quoted once more on its way, which may double it.
         if 2 * len(data) <= self._max_bytes:

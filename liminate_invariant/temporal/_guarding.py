@@ -61,12 +61,12 @@ def guards_of(
 
 
 def _ledger_of(guard: Guard, store: BaseStore | None) -> Ledger:
-    """The next turn may be another worker's, so no worker's memory may hold any of the record."""
+    """The store's ledger, or else an empty one, since the next turn may run on another worker."""
     return guard._ledger_in(store, own_session=True) if store else MemoryLedger()
 
 
 def with_calls(ask: Ask, calls: list[Call]) -> Ask:
-    """The workflow made the task, and has not heard of the calls of an attempt that was lost."""
+    """Add a lost attempt's calls to the task, which the workflow made without knowing of them."""
     listed = {known.id for known in ask.task.calls}
     further = deepcopy([c for c in calls if c.id not in listed and UNLISTED not in c.digests])
     if mask := MASK.get():

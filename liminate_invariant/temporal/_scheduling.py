@@ -146,7 +146,7 @@ def _outcome(call: CommandCall, handle: Handle, *, has_store: bool) -> Outcome:
 
 
 def _calls_unheard(call: CommandCall, *, has_store: bool) -> _wire.CallNews | None:
-    """Marks the run as one whose agent made calls that it lacks, for whoever resumes it."""
+    """Note that the agent may have made calls that were never reported, so that a resume knows."""
     if call.step is None:
         return None
     later = GuardNews("store" if has_store else "memory", None, {}, None)

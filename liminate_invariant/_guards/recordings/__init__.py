@@ -26,7 +26,7 @@ class Reader(Protocol):
         """Whether this JSON is an entry in the reader's format."""
 
     def read(self, recording: Recording, entry: Any) -> None:
-        """Add an entry's calls and results. Raises `ValueError`, with a clause, for a bad one."""
+        """Add an entry's calls and results. A bad entry raises `ValueError` with the reason."""
 
 
 # The session logs come first, since their entries look like chat messages as well.

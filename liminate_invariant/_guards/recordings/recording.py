@@ -62,7 +62,7 @@ class Recording:
         return call
 
     def add(self, calls: Iterable[Recorded], message_id: Any = None) -> None:
-        """Add a message's calls, but for those that an earlier copy of the message has made."""
+        """Add a message's calls, except those already added from an earlier copy of the message."""
         fresh = []
         for call in calls:
             call.message_id = str(message_id or "")
@@ -86,7 +86,7 @@ class Recording:
         return id in self._latest
 
     def mention(self, call: Recorded) -> None:
-        """Note a call that a log tells of in passing. It counts only if no message makes it."""
+        """Note a call that the log has outside a message. It is added if no message has it."""
         self._mentioned.append(call)
 
     def answer(self, id: str, content: Any, *, is_error: bool, tool: str = "") -> None:

@@ -17,7 +17,7 @@ from ..._syntax.records import ChangedFunction
 from .trials import Trials
 
 _LONG_SUITE = 5
-"""Seconds from which a few short runs cost less than measuring the whole suite."""
+"""If a suite takes this many seconds or more, it is cheaper to measure only a few of its tests."""
 
 
 async def run_measured(
