@@ -4,10 +4,11 @@ Exits 1 if it costs over half of cedarpy's time, or if the 20,000th call costs o
 with or without a facts function that takes `calls`.
 """
 
+import itertools
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cedarpy
@@ -36,7 +37,13 @@ def microseconds(work: Callable[[], object], times: int = BATCH) -> float:
     return (time.perf_counter() - began) / times * 1e6
 
 
-def against_cedar() -> list[float]:
+def time_of(calls: list[dict[str, Any]], decide: Callable[[dict[str, Any]], bool]) -> float:
+    waiting = iter(calls)
+    return microseconds(lambda: decide(next(waiting)), len(calls))
+
+
+def against_cedar(amounts: Iterator[float]) -> list[float]:
+    """A guard remembers the values that a claim has passed on, so repeats cost less."""
     guard = invariant.Guard()
     refund = guard.tool(CONTRACT, name="refund")(lambda amount, currency, status: True)
     policies, entities = cedarpy.PolicySet.from_str(POLICY), cedarpy.Entities.from_json_str("[]")
@@ -55,7 +62,10 @@ def against_cedar() -> list[float]:
         for decide in (ours, theirs):
             if not decide() or any(map(decide, BAD)):
                 sys.exit(f"{decide.__name__} decided wrongly.")
-        rounds = [[microseconds(ours), microseconds(theirs)] for _ in range(ROUNDS)]
+        rounds = []
+        for _ in range(ROUNDS):
+            calls = [GOOD | {"amount": next(amounts)} for _ in range(BATCH)]
+            rounds.append([time_of(calls, ours), time_of(calls, theirs)])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -96,7 +106,8 @@ def main() -> int:
     print(f"Median of {ROUNDS} rounds of {BATCH} calls, taken in turn")
     missed = False
     for name, (one, other), target in [
-        ("a guarded call, to cedarpy", against_cedar(), 0.5),
+        ("a guarded call, to cedarpy", against_cedar(itertools.repeat(80)), 0.5),
+        ("the same with a new amount in each call", against_cedar(itertools.count(80, -1)), 0.5),
         ("the 20,000th call, to the 100th", late_and_early(None), 2),
         ("the same with facts that take calls", late_and_early(last_call), 2),
     ]:

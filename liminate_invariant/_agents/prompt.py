@@ -110,7 +110,7 @@ def _calls_made(calls: Sequence[Call]) -> str:
     made = [call for call in calls if call.outcome != "blocked"]
     if not made:
         return ""
-    lines = ["You have made these calls already. Their effects stand, so do not make them again:"]
+    lines = ["You have made these calls already. Do not repeat one that has had an effect:"]
     if len(made) > MAX_CALLS:
         lines.append(f"- {len(made) - MAX_CALLS:,} earlier calls are left out here.")
     for call in made[-MAX_CALLS:]:
