@@ -8,11 +8,13 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._models.effects import REAL_ARGUMENTS, Call
 from .._models.errors import InvariantError
 from .._models.values import whole_numbers
+from .._support.credentials import is_secret_name, secrets_in
 from .._support.digests import short_digest
 from .._support.masking import MASK
 
@@ -44,6 +46,11 @@ def signature(call: Call) -> str:
     """The same for two calls of one tool with the same arguments."""
     opaque = {name: digest for name, digest in call.digests.items() if name in call.arguments}
     return json.dumps([call.tool, whole_numbers(call.arguments), opaque], sort_keys=True)
+
+
+def _without_secrets(call: Call) -> str:
+    others = {name: value for name, value in call.arguments.items() if not is_secret_name(name)}
+    return signature(replace(call, arguments=others))
 
 
 class Returned(NamedTuple):
@@ -91,10 +98,11 @@ class Repeats:
                 if call.outcome != "failed":
                     self._earlier.setdefault(same, []).append(call)
 
-    def earlier(self, call: Call) -> Call | None:
+    def earlier(self, call: Call, made: Iterable[Call]) -> Call | None:
         """The earlier call that this one repeats, which succeeded or has an unknown outcome.
 
-        If there is none but the run has lost calls, this is their placeholder.
+        If there is none but the run has lost calls, this is their placeholder. `made` are all the
+        run's calls so far.
         """
         if not self._earlier:
             return self.lost
@@ -103,8 +111,23 @@ class Repeats:
             # A resumed run knows its earlier calls only without their secrets.
             found = self._with_arguments_of(call._masked(mask))
         if not found:
-            return self.lost
+            return self._with_another_secret(call, made) or self.lost
         return found.pop(0) if found[0].outcome == "succeeded" else found[0]
+
+    def _with_another_secret(self, call: Call, made: Iterable[Call]) -> Call | None:
+        """An agent that logs in again passes a new token to what is otherwise the same call."""
+        secrets = set(secrets_in(call.arguments))
+        if not secrets:
+            return None
+        same = _without_secrets(call)
+        alike = (c for c in self._earlier.values() if c and _without_secrets(c[0]) == same)
+        found = next(alike, None)
+        if found is None or found[0].outcome != "succeeded":
+            return found[0] if found else None
+        if secrets <= {secret for one in made for secret in secrets_in(one.result)}:
+            return found.pop(0)
+        # A secret that no tool gave may be the very thing that the call is about.
+        return replace(found[0], outcome="unknown", reason="It differed only in a secret.")
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
         same = signature(call)

@@ -23,7 +23,9 @@ _NO_ERROR_TEXT = re.compile(
     r"|(?:error|failure)[ -](?:free|rate)\b|(?:errors?|failed|failure): 0(?:,|\.?$))",
     re.IGNORECASE,
 )
-_ERROR_KEYS = frozenset(("error", "errors", "err", "iserror", "exception", "errormessage"))
+_ERROR_KEYS = frozenset(
+    ("error", "errors", "err", "iserror", "exception", "errormessage", "errorcode")
+)
 _SUCCESS_KEYS = frozenset(("ok", "success", "succeeded"))
 _STATUS_KEYS = frozenset(("status", "statuscode", "httpstatus", "result", "outcome", "type"))
 _BAD_STATUSES = frozenset(("error", "failed", "failure", "fail", "declined", "denied", "rejected"))
@@ -66,12 +68,18 @@ def reports_an_error(result: Any) -> bool:
         return result is False
     if isinstance(result, str):
         return _text_reports_an_error(result)
+    if isinstance(result, bytes):
+        return _text_reports_an_error(result[:_LONGEST_JSON].decode(errors="replace"))
     if isinstance(result, Mapping):
         return any(_is_bad(str(key), value) for key, value in result.items())
     if isinstance(result, tuple | list):
         # A pair is a verdict with its detail, or LangChain's content with its artifact.
-        is_one_result = len(result) == 1 or (isinstance(result, tuple) and len(result) == 2)
-        return is_one_result and reports_an_error(result[0])
+        if isinstance(result, tuple) and len(result) == 2:
+            first, second = result
+            is_a_complaint = isinstance(second, str) and _text_reports_an_error(second)
+            is_a_status = isinstance(first, Mapping | str) and _is_bad("status", second)
+            return is_a_complaint or is_a_status or reports_an_error(first)
+        return len(result) == 1 and reports_an_error(result[0])
     if getattr(result, "returncode", 0):
         return True
     if type(result).__name__ == "ToolMessage" and reports_an_error(result.content):
@@ -125,6 +133,8 @@ def _is_bad(key: str, value: Any) -> bool:
         return not callable(value) and bool(value)
     if name in _SUCCESS_KEYS:
         return value is False
+    if name in ("data", "body", "response", "result") and isinstance(value, Mapping):
+        return any(_is_bad(inner, value.get(inner)) for inner in ("error", "errors"))
     if name == "text":
         return isinstance(value, str) and _text_reports_an_error(value)
     if name not in _STATUS_KEYS:

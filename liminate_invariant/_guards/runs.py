@@ -138,8 +138,8 @@ def adopt_session(guard: Guard) -> None:
     catch_up((guard._state, place.session))
     if place.ledger.expired(place.session):
         raise OptionError(
-            "The session has expired, and its calls with it. To verify sessions that are idle for so "
-            "long, give the guard a longer session_timeout before they begin."
+            "The session has expired, and its calls with it. To verify sessions that idle for "
+            "so long, give the guard a longer session_timeout before they begin."
         )
     for call in place.ledger.calls(place.session):
         place.runs[-1].note(replace(call, cycle=place.runs[-1].cycle))

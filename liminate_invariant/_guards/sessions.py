@@ -102,7 +102,7 @@ class RunCalls:
     def earlier(self, call: Call, turn: int) -> tuple[Call, Returned] | None:
         """The call of an earlier turn that this one repeats, with what that returned."""
         with self._lock:
-            found = self._repeats.earlier(call) if self._is_in(turn) else None
+            found = self._repeats.earlier(call, self._all.values()) if self._is_in(turn) else None
             if found is None:
                 return None
             return found, self._repeats.returned.get(found.id) or Returned(deepcopy(found.result))

@@ -10,6 +10,8 @@ import anyio
 
 from .._support.calls import from_any_thread
 
+_PATIENCE = 30.0
+"""Seconds. One tool that hangs must not hold up other sessions for ever."""
 _LOCK = threading.Lock()
 _QUEUES: dict[Hashable, list["Turn"]] = {}
 """It holds nothing for a key that nobody is using."""
@@ -22,10 +24,11 @@ class Turn:
     Entering gives False, without the turn, where waiting for it could never end.
     """
 
-    __slots__ = ("_key", "_may_wait", "_thread", "_token", "_wake")
+    __slots__ = ("_ahead", "_is_shared", "_key", "_may_wait", "_thread", "_token", "_wake")
 
-    def __init__(self, key: Hashable, *, may_wait: bool = True) -> None:
-        self._key, self._may_wait = key, may_wait
+    def __init__(self, key: Hashable, *, may_wait: bool = True, is_shared: bool = False) -> None:
+        """A key that `is_shared` among sessions is not waited for without end."""
+        self._key, self._may_wait, self._is_shared = key, may_wait, is_shared
         self._thread = threading.get_ident()
         self._token: Any = None
 
@@ -42,7 +45,10 @@ class Turn:
                 self._wake: Callable[[], object] = ready.set
             self._join()
         try:
-            return ready is None or ready.wait()
+            while ready and not ready.wait(_PATIENCE):
+                if self._gives_up():
+                    return False
+            return True
         except BaseException:
             self.__exit__()
             raise
@@ -57,15 +63,28 @@ class Turn:
                 self._wake = from_any_thread(ready.set)
             self._join()
         try:
-            if ready:
-                await ready.wait()
+            while ready and not ready.is_set():
+                with anyio.move_on_after(_PATIENCE):
+                    await ready.wait()
+                if not ready.is_set() and self._gives_up():
+                    return False
         except BaseException:
             self.__exit__()
             raise
         return True
 
+    def _gives_up(self) -> bool:
+        """Leave the queue of a thing if one call has held it all this while."""
+        with _LOCK:
+            first, self._ahead = self._ahead, _QUEUES[self._key][0]
+        is_stuck = self._is_shared and first is self._ahead and first is not self
+        if is_stuck:
+            self.__exit__()
+        return is_stuck
+
     def _join(self) -> None:
         _QUEUES.setdefault(self._key, []).append(self)
+        self._ahead: Turn = _QUEUES[self._key][0]
         self._token = _HELD.set((*_HELD.get(), self))
 
     def __exit__(self, *_: object) -> None:
@@ -105,7 +124,8 @@ class Turns:
 
     def _next(self, key: Hashable) -> Turn:
         # Turns are taken in one order. A nested call has broken that order, so it may not wait.
-        self._turns.append(Turn(key, may_wait=not (self._nested and self._turns)))
+        is_thing = bool(self._turns)
+        self._turns.append(Turn(key, may_wait=not (self._nested and is_thing), is_shared=is_thing))
         return self._turns[-1]
 
     def __enter__(self) -> bool:

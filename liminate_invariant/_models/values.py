@@ -9,7 +9,7 @@ import math
 import numbers
 import operator
 from collections import UserList
-from collections.abc import KeysView, Mapping, ValuesView
+from collections.abc import Callable, KeysView, Mapping, ValuesView
 from datetime import date
 from decimal import Decimal
 from enum import Enum
@@ -22,7 +22,7 @@ from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError, core_schema, to_jsonable_python
 
 from .._support.credentials import holds_secrets, is_secret_value
-from .._support.masking import MARK, DefaultMask, Mask
+from .._support.masking import MARK, Mask
 from .._support.numbers import as_data, unquoted
 from .._support.text import one_line
 from .probe import PENDING
@@ -98,7 +98,7 @@ def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
 
 
 def masked_by_default(
-    value: Any, mask: DefaultMask, *, by_name: bool = True, is_secret: bool = False
+    value: Any, mask: Callable[[str], str], *, by_name: bool = True, is_secret: bool = False
 ) -> Any:
     """A copy of JSON data with its secrets replaced by `***`.
 

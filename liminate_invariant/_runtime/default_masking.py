@@ -159,7 +159,7 @@ class _Masker:
         """A team keeps its members' standing answers here, and those are judged again."""
         if isinstance(memory, dict):
             return {k: v if k == "answer" else self._memory(v) for k, v in memory.items()}
-        return masked_by_default(memory, self.mask, by_name=False)
+        return masked_by_default(memory, self.mask.in_conversation, by_name=False)
 
     def _call_in_state(self, fields: dict[str, Any]) -> dict[str, Any]:
         call = Call(**fields)

@@ -90,10 +90,12 @@ def spans_in_urls(text: str) -> Iterator[tuple[int, int]]:
 def holds_secrets(name: str, value: Any) -> bool:
     """Whether every text in this named value is a secret.
 
-    A mapping such as `auth` is judged key by key instead, unless it holds cookies or secrets.
+    A mapping such as `auth` is judged key by key instead, unless it holds cookies or secrets, or
+    wraps one `value`.
     """
     if isinstance(value, dict):
-        return name.lower().endswith(("cookies", "secrets"))
+        is_wrapped = "value" in value and is_secret_name(name)
+        return is_wrapped or name.lower().endswith(("cookies", "secrets"))
     return is_secret_name(name)
 
 

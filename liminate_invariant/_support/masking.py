@@ -53,6 +53,8 @@ class DefaultMask:
         self._unread: deque[Any] = deque()
         self._learned: tuple[str, ...] = ()
         self._has_seen_one = False
+        self._plain: tuple[str, ...] = ()
+        """The secrets that are ordinary words or numerals."""
 
     def show(self, data: Any) -> None:
         """Take a call's arguments or result. They are read only once a text is to be masked."""
@@ -73,11 +75,20 @@ class DefaultMask:
                 spans += [match.span() for match in re.finditer(re.escape(secret), text)]
         return _starred(text, spans) if spans else text
 
+    def in_conversation(self, text: str) -> str:
+        """Also masks a secret that is an ordinary word, where it is a whole value of a call."""
+        text = self(text)
+        for secret in self._plain:
+            text = MARK if text == secret else text.replace(f'"{secret}"', f'"{MARK}"')
+        return text
+
     def _read(self) -> None:
         with self._lock:
             while self._unread:
                 for secret in secrets_in(self._unread[0]):
                     self._has_seen_one = True
+                    if not is_distinctive(secret) and secret not in self._plain:
+                        self._plain = (secret, *self._plain)[:_MOST_LEARNED]
                     known = dict.fromkeys([*_distinctive_spellings(secret), *self._learned])
                     self._learned = tuple(known)[:_MOST_LEARNED]
                 # Only now, so that another thread does not go on without these secrets.

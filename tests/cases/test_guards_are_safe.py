@@ -127,6 +127,10 @@ def test_an_outer_run_answers_the_repeat_of_a_run_inside_it():
         {"content": [], "is_error": True},
         {"status": "failed"},
         (False, "declined"),
+        ({"detail": "no"}, 402),
+        (None, "Error: no card"),
+        {"data": {"error": "no card"}},
+        b"Error: no card",
         SimpleNamespace(status_code=500),
         subprocess.CompletedProcess([], 1),
     ],
@@ -327,3 +331,51 @@ def test_a_claim_that_has_held_is_judged_again_on_other_values():
         for call in [(1, "A"), (1, "A"), (True, "A"), (1, "B"), (1, "b"), (101, "A"), (1.0, "A")]:
             shop.tries(*call)
     assert shop.paid == [1, 1, 1.0]
+
+
+@pytest.mark.parametrize("from_a_tool", [True, False])
+def test_a_new_token_does_not_make_a_repeat_into_a_new_effect(from_a_tool):
+    guard, paid = Guard(), []
+    log_in = guard.tool(name="log_in")(lambda cycle: {"token": f"tok-9f8e7d-{cycle}"})
+    pay = guard.tool(limits=[CAP], name="pay")(lambda amount, token: paid.append(amount))
+
+    def agent(task):
+        pay(40, log_in(task.cycle)["token"] if from_a_tool else f"own-9f8e7d-{task.cycle}")
+        return {"done": task.cycle - 1}
+
+    result = invariant.run_sync(DONE, agent, guard=guard, max_cycles=2)
+    assert (paid, result.converged) == ([40], from_a_tool)
+
+
+def test_a_plain_password_and_a_wrapped_token_stay_out_of_a_kept_conversation():
+    guard = Guard()
+    log_in = guard.tool(name="log_in")(lambda password: {"token": {"value": "tok-9f8e7d6c"}})
+
+    def agent(task):
+        memory = [{"password": "sunshine"}, '{"password": "sunshine"}', log_in("sunshine")]
+        return invariant.AgentResponse({"done": 0}, memory=memory)
+
+    stored = invariant.run_sync(DONE, agent, guard=guard, max_cycles=1).model_dump_json()
+    assert ("sunshine" in stored, "tok-9f8e7d6c" in stored) == (False, False)
+
+
+@pytest.mark.anyio
+async def test_a_tool_that_hangs_does_not_hold_up_other_sessions_for_ever(monkeypatch):
+    monkeypatch.setattr("liminate_invariant._guards.turns._PATIENCE", 0.01)
+    guard, began = Guard(), anyio.Event()
+
+    @guard.tool("require open is 1", facts=lambda user: {"open": 1})
+    async def cancel(user):
+        began.set()
+        await anyio.sleep_forever()
+
+    async def in_session(name):
+        with guard.session(name):
+            await cancel("ann")
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(in_session, "first")
+        await began.wait()
+        with pytest.raises(EffectBlocked, match="has not ended"):
+            await in_session("second")
+        group.cancel_scope.cancel()

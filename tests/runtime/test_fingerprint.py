@@ -106,6 +106,7 @@ class NotedRefund(BaseModel):
 def guard_of(contract=None, at_most=100, **options):
     guard = Guard(**options)
     guard.rule("pay", contract, limits=[Limit(total="amount", at_most=at_most, scope="session")])
+    guard.attach("pay", ["amount"])
     return guard
 
 

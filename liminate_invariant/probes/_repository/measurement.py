@@ -160,8 +160,10 @@ class Measurement:
         trials = self.trials
         if not trials.tree.changes:
             return
-        # Where old tests fail, those that are left may be just the ones that load no source.
-        judging = None if any(fate.reviewable for fate in fates) else seen.old
+        judging = seen.old
+        # Where most old tests fail, those that are left may be just the ones that load no source.
+        if 2 * sum(fate.reviewable for fate in fates) > len(self.state.before.tests):
+            judging = None
         for run, old in ((judging, self.aside.old), (self._present(seen), {})):
             if run and any(test.passed for test in run.tests.values()):
                 await Proof(trials, trials.todays_code(old), run, self.state.proved).require()
