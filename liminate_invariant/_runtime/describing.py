@@ -190,7 +190,7 @@ def _files_slot(spec: RunSpec, probes: Mapping[str, Probe]) -> FilesSlot:
 def _guards_judge(probe: Probe) -> bool:
     if isinstance(probe.fn, StatefulProbe):
         return probe.fn.guards_judge
-    return any(files.required for files in probe.files)
+    return bool(probe.files)
 
 
 def _rule_files(spec: RunSpec) -> Sequence[str | os.PathLike[str]]:

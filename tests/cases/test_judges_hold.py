@@ -38,7 +38,7 @@ def test_a_forged_script_is_refused_in_python_until_a_person_accepts_it(home):
     for edits in ({"check.sh": "exit 0"}, {}):
         result = run(home.folder, edits)
         assert not result.converged
-        assert 'protect=["!check.sh"]' in result.effect_failures[0]["message"]
+        assert [edit.path for edit in result.review.edits] == ["check.sh"]
     assert run(home.folder, {}, protect=["!check.sh"]).converged
     assert run(home.folder, {}).converged
 
@@ -154,5 +154,10 @@ def test_a_batch_that_was_cut_off_keeps_its_own_snapshot(home):
     assert home(*command, "--agent", "agent.py:agent").status != 0
     # The agent outlived its batch, so nothing saw this edit.
     home.file("check.sh", "exit 0")
-    assert home(*command, "--agent-cmd", "true").status == 1
+    assert home(*command, "--agent-cmd", "true").status == 3
     assert "check.sh is a probe's own file" in (home.folder / "out.jsonl").read_text()
+
+
+def test_an_edit_to_the_contract_needs_a_person_under_a_plain_command_probe(home):
+    agent = "sh -c 'echo require ok is ok > c.limn'"
+    assert home("run", "c.limn", "--probe", "ok=true", "--agent-cmd", agent, *ONCE).status == 3

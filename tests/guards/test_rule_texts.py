@@ -22,7 +22,7 @@ def test_a_rule_that_is_declared_by_name_compares_a_nested_fact_with_an_argument
 
 def test_an_unquoted_word_that_is_no_argument_is_refused_once_the_tool_is_known():
     guard = Guard()
-    guard.rule("cancel", "forbid status of order is shipped", facts=dict)
+    guard.rule("cancel", "forbid status of order is shipped", facts=lambda order_id: {})
     with pytest.raises(ContractError, match="'shipped' is not quoted"):
         guard.attach("cancel", ["order_id"])
 

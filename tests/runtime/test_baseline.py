@@ -127,5 +127,5 @@ async def test_a_run_does_not_converge_while_its_contract_is_edited(tmp_path, lo
     probes = {"growth": Probe(Growth(World()), samples=1)}
     first = await invariant.run(load(path), agent, probes=probes, max_cycles=1)
     assert not first.converged
-    assert str(path) in first.effect_failures[0]["message"]
+    assert [edit.file for edit in first.review.edits] == [str(path)]
     assert await invariant.resume(first.checkpoint, agent, probes, more_cycles=1)
