@@ -33,7 +33,9 @@ def is_document(path: str, trials: Trials) -> bool:
 def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | None:
     """The baseline's test files that these changed files may affect. None if that may be any."""
     listed = set(trials.layout.tests)
-    if not all(test.file for test in before.tests.values()):
+    # A test whose file is not known cannot be run alone. Its file is not among those listed, so an
+    # edit to that file has no short reach.
+    if not listed or any(test.failures and not test.file for test in before.tests.values()):
         return None
     reached, words, patterns = set(), set(), []
     for path in paths:
