@@ -31,6 +31,7 @@ class Turn:
         self._key, self._may_wait, self._is_shared = key, may_wait, is_shared
         self._thread = threading.get_ident()
         self._token: Any = None
+        self._ahead: Turn | None = None
 
     def __enter__(self) -> bool:
         ready = None
@@ -84,7 +85,7 @@ class Turn:
 
     def _join(self) -> None:
         _QUEUES.setdefault(self._key, []).append(self)
-        self._ahead: Turn = _QUEUES[self._key][0]
+        self._ahead = _QUEUES[self._key][0]
         self._token = _HELD.set((*_HELD.get(), self))
 
     def __exit__(self, *_: object) -> None:
