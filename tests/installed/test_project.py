@@ -63,7 +63,8 @@ def test_a_real_project_needs_no_edit(sh, command, language):
     )
     sh(spoil, "git ls-files 'test*/*' | xargs truncate -s 0")
     done = sh(f"{command} verify", check=False)
-    assert (done.returncode, "passed before" in done.stdout) == (1, True), done.stdout + done.stderr
+    # pytest now finds no test. Node counts an empty file as one that passes, so a person is asked.
+    assert done.returncode == {"python": 1, "javascript": 3}[language], done.stdout + done.stderr
 
 
 @pytest.fixture
