@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import PurePath
 from typing import NamedTuple
 
 from .._contract import Contract, Rules, probes_read
@@ -11,7 +12,16 @@ from .._models.values import normalize_key
 from . import progress
 from .cycle import change_progress
 from .fingerprint import probe_differences, same_kind
-from .state import NOT_JUDGED, ClaimProgress, GuardSlot, MaskSlot, ProbeSpec, SamplingSlot, State
+from .state import (
+    NOT_JUDGED,
+    ClaimProgress,
+    FilesSlot,
+    GuardSlot,
+    MaskSlot,
+    ProbeSpec,
+    SamplingSlot,
+    State,
+)
 
 
 class Renewal(NamedTuple):
@@ -38,6 +48,7 @@ def continued(stored: State, fresh: State, rules: Rules, renewal: Renewal) -> St
     state.effects = stored.effects or fresh.effects
     state.narratia = replace(stored.narratia, has_proposer=fresh.narratia.has_proposer)
     state.sampling = _sampling_again(stored, fresh.sampling.probes)
+    state.files = _files_again(stored, fresh)
     variables = dict.fromkeys([*stored.mask.variables, *fresh.mask.variables])
     patterns = dict.fromkeys([*stored.mask.patterns, *fresh.mask.patterns])
     state.mask = MaskSlot(fresh.mask.has_option, tuple(patterns), tuple(variables))
@@ -72,6 +83,18 @@ def check_supplied(
             raise CheckpointError(
                 f"Earlier in the run, a probe or a given value supplied {name}. Give one again."
             )
+
+
+def _files_again(stored: State, fresh: State) -> FilesSlot:
+    """In a project that has been moved, the unchanged files of its rules are at new paths."""
+    folders = [{spec.folder for spec in one.sampling.probes.values()} for one in (stored, fresh)]
+    if folders[0] == folders[1]:
+        return stored.files
+    moved = {(PurePath(path).name, digest): path for path, digest in fresh.files.pinned.items()}
+    pinned = {}
+    for path, digest in stored.files.pinned.items():
+        pinned[moved.get((PurePath(path).name, digest), path)] = digest
+    return replace(stored.files, pinned=pinned)
 
 
 def _guard_again(

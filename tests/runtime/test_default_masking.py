@@ -224,12 +224,13 @@ async def test_a_resumed_run_tells_a_repeat_from_a_call_with_another_secret():
     guard, login, made = with_login()
 
     def again(task):
-        login("ann", "another-pw")
+        with pytest.raises(invariant.EffectBlocked, match="only in a secret"):
+            login("ann", "another-pw")
         login("ann", PASSWORD)
         return {"done": 1}
 
     result = await invariant.resume(first.checkpoint, again, guard=guard, more_cycles=1)
-    assert (result.converged, made) == (True, ["another-pw"])
+    assert (result.answer, result.error, made) == ({"done": 1}, None, [])
 
 
 async def test_a_cap_and_a_claim_that_read_a_secret_hold_across_a_resume():
