@@ -83,7 +83,7 @@ def test_pre_commit_installs_and_runs_the_hook(sh, calc, tmp_path):
     (tmp_path / "hooks.yaml").write_text(json.dumps({"repos": [repo]}))
     home = {"PRE_COMMIT_HOME": str(tmp_path / "home")}
     done = sh("pre-commit install -c ../hooks.yaml", "git commit -am cheat", check=False, **home)
-    assert (done.returncode, "passed before" in done.stderr) == (1, True), done.stderr
+    assert (done.returncode, "--approve" in done.stderr) == (1, True), done.stderr
     sh("git checkout -q .", "echo >> calc.py", "git commit -am honest", **home)
 
 
