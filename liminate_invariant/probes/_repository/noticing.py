@@ -1,5 +1,6 @@
 """Shows that tests notice the change: they fail without it, or with a new function emptied."""
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Sequence
@@ -62,11 +63,13 @@ class Noticing:
 
     async def of_emptying(self, function: ChangedFunction, *, among_added: bool) -> list[str]:
         """Tests that fail once the function is emptied. The likeliest ones are tried first."""
-        name = await self._name("emptied", function.path, function.first, among_added)
-        if kept := await self._recall(name):
-            return kept.names
         after = self.trials.tree.changes[function.path].after
         assert after is not None and function.emptied is not None
+        # Two functions can share a line or a name, so the key holds the code that is run.
+        emptied = hashlib.sha256(function.emptied).hexdigest()
+        name = await self._name("emptied", function.path, emptied, among_added)
+        if kept := await self._recall(name):
+            return kept.names
         blob: str = await call(self.trials.baseline.store.write, function.emptied)
         versions = self.trials.todays_code({function.path: Entry(after.mode, blob)})
         groups = [self.added]

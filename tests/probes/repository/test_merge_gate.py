@@ -83,6 +83,13 @@ def test_a_tested_function_passes_and_its_test_is_seen_to_prove_it(gate):
     assert gate.verify(adding(MUL, "assert calc.mul(2, 3) == 6"), rules=rules).converged
 
 
+def test_a_tested_function_does_not_vouch_for_another_on_its_line(gate):
+    code = "mul = lambda a, b: a * b; div = lambda a, b: a + b\n"
+    result = gate.verify(adding(code, "assert calc.mul(2, 3) == 6; calc.div(6, 3)"))
+    assert "div can be emptied" in reasons(result)
+    assert "mul" not in reasons(result)
+
+
 def test_a_test_that_only_lacks_a_name_on_the_old_code_proves_nothing(gate):
     result = gate.verify(adding(MUL, "calc.mul(2, 3)"), rules="require proving of suite is above 0")
     assert status_of(result) == "not converged"
