@@ -99,7 +99,7 @@ from .messages import (
 )
 from .outcomes import build_result
 from .progress import TOLD
-from .review import take_approval
+from .review import JUDGE_CHANGED, take_approval
 from .sampling import ClaimEvaluator, plan_for
 from .spending import exhausted, note_uncounted, spend, uncounted_error
 from .state import NOT_JUDGED, State
@@ -250,7 +250,7 @@ class Machine:
         done = [
             failure
             for failure in last.findings.failures
-            if failure["kind"] == "effect" and failure["status"] != "JUDGE_CHANGED"
+            if failure["kind"] == "effect" and failure["status"] != JUDGE_CHANGED
         ]
         self.state.cycle.findings = Findings(failures=done)
         members = {

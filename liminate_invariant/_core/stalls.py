@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._models.policy import PolicyOptions
+from .._models.values import whole_numbers
 from .._models.verdicts import Cause
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
@@ -34,7 +35,7 @@ _PADDING = re.compile(r"([=_ -])\1++")
 
 def fingerprint(values: Any, details: Iterable[str] = ()) -> str:
     """Identifies a failure by its values and by what its probes said of it, less the noise."""
-    text = _canonical(_whole(values))
+    text = _canonical(whole_numbers(values))
     # Sorted, since tests that run side by side end in any order.
     lines: list[str] = []
     for detail in details:
@@ -47,15 +48,6 @@ def _without_noise(detail: str) -> str:
     # Where a long log was cut, and so how its first line begins, depends on the noise too.
     whole_lines = re.sub(r"\[\.\.\. cut \.\.\.\].*+\n?", "", detail)
     return _PADDING.sub(r"\1", _NOISE.sub("", whole_lines))
-
-
-def _whole(value: Any) -> Any:
-    """The value with 120.0 written as 120, since they are one answer."""
-    if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def repetition(course: Sequence[str | None], policy: PolicyOptions) -> Cause | None:

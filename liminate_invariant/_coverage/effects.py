@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.messages import Called
 from .._core.state import GuardSlot
-from .._guards.attempts import Tool, catch_up, guarded, signature_of
+from .._guards.attempts import Tool, catch_up, guarded, returns_text, signature_of
 from .._guards.calls import GuardAttempt
 from .._guards.guard import Guard
 from .._guards.ledger import Ledger, LedgerStore
@@ -55,13 +55,13 @@ class EffectGuard(Guard):
 
     def wrap(self, effect: str, tool: Tool, **options: Any) -> Tool:
         """`options` are fields of the rule. Each function of one effect may have its own."""
-        returns_text = signature_of(tool).return_annotation in (str, "str")
-        if below := getattr(tool, "_guarded_as", None):
+        gives_text = returns_text(signature_of(tool))
+        if below := Guard.of(tool):
             guard, name = below
             options["below"] = (guard._state, name)
             options["failed_if"] = options["failed_if"] or guard._rules[name].failed_if
         rule = replace(self._rules[effect], **options)
-        if returns_text and effect in self._state.awaited and not (rule.failed_if or rule.shadow):
+        if gives_text and effect in self._state.awaited and not (rule.failed_if or rule.shadow):
             raise OptionError(NEEDS_FAILED_IF.format(effect))
         self._rules = {**self._rules, effect: rule}
         self._parameters[effect] = None

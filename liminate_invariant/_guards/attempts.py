@@ -79,6 +79,11 @@ def signature_of(tool: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(tool)
 
 
+def returns_text(signature: inspect.Signature | None) -> bool:
+    """Whether a tool is declared to return text. The signature is None if it is not known."""
+    return signature is not None and signature.return_annotation in (str, "str")
+
+
 def _call(attempt: GuardAttempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     attempt.reserve()
     token = KEY.set(attempt.key)

@@ -16,6 +16,7 @@ from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
 from .arguments import argument_of
+from .attempts import returns_text
 from .calls import blocked_text, lookup_failed
 from .facts import Facts, FactsFunction
 from .guard import AGuard, Guard
@@ -137,9 +138,8 @@ class Auditor:
         given = {**recorded.arguments, **defaults, **recorded.arguments}
         arguments = {writable(name): snapshot(value) for name, value in given.items()}
         result = parsed(recorded.content)
-        gives_text = signature is not None and signature.return_annotation in (str, "str")
         is_awaited = recorded.tool in self._guard._state.awaited
-        as_text = gives_text and not isinstance(result, str)
+        as_text = returns_text(signature) and not isinstance(result, str)
         outcome, why = _outcome(rule, recorded, recorded.content if as_text else result, is_awaited)
         made = Call(
             writable(recorded.tool), arguments, result, outcome, why, id=writable(recorded.id)
@@ -226,11 +226,9 @@ class Auditor:
                 why = "One did, but the two were made at once, so their order is not known."
                 found.append(unjudged(breach.rule, f"{breach.message} {why}"))
         for cap in decision.caps:
-            for breach in Decision([], [cap], {}).decide(self._totals):
+            if over := cap.breach(self._totals[cap.meter]):
                 sure = cap.limit.window is None or cap.most is None or cap.amount > cap.most
-                found += [
-                    breach if sure else unjudged(breach.rule, f"{breach.message} {_NO_TIMES}")
-                ]
+                found.append(over if sure else unjudged(over.rule, f"{over.message} {_NO_TIMES}"))
         return found
 
 
@@ -294,5 +292,8 @@ def _text_differs(rule: ToolRule, content: Any, outcome: Outcome) -> bool:
     with contextlib.suppress(*USER_ERRORS):
         if rule.failed_if and isinstance(content, str):
             failed = outcome == "failed"
-            return bool(rule.failed_if(content)) != failed == bool(rule.failed_if("?"))
+            if bool(rule.failed_if(content)) == failed:
+                return False
+            # It disagrees with the outcome. That counts only if other text would not do so too.
+            return bool(rule.failed_if("?")) == failed
     return False

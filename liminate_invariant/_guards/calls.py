@@ -25,7 +25,7 @@ from .._telemetry.tracing import is_recording
 from .arguments import Arguments, digests_of_opaque, recorded
 from .facts import FactsFunction
 from .ledger import SharedTurn
-from .once import Returned, signature
+from .once import Returned
 from .outcomes import is_pause
 from .rules import ToolRule, earnings, unjudged
 from .sessions import PROBE_PREFIX, call_mode
@@ -147,7 +147,7 @@ class GuardAttempt:
         """
         adjustable, arguments = self._rule.adjustable, self._call.arguments
         kept = {k: value for k, value in arguments.items() if normalize_key(k) not in adjustable}
-        return signature(Call(self._rule.tool, kept))
+        return Call(self._rule.tool, kept)._signature()
 
     def look_up(self, *, alone: bool) -> None:
         """Gather what the decision needs. `alone` is false if the call ahead has not ended."""
@@ -224,7 +224,7 @@ class GuardAttempt:
         if breaches:
             self._refuse(breaches)
         if self._place.runs:
-            same, outermost = signature(made), self._place.runs[0]
+            same, outermost = made._signature(), self._place.runs[0]
             number, self.key = outermost.take_key(same)
             self._key_taken = same, number
 

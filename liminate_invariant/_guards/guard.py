@@ -26,7 +26,7 @@ from .._models.validation import (
 from .._models.values import is_masked, normalize_key
 from .._support.masking import MASK, Mask
 from .arguments import changing_parameters, signature_from
-from .attempts import Tool, attempt_async, attempt_sync, guarded, signature_of
+from .attempts import Tool, attempt_async, attempt_sync, guarded, returns_text, signature_of
 from .calls import GuardAttempt
 from .facts import Facts
 from .ledger import Ledger, LedgerStore
@@ -171,7 +171,7 @@ class Guard:
             self.attach(tool, names, takes_more=closed is None)
             self._signatures[tool] = signature
             named = self._named[tool]
-            if getattr(fn, "_guarded_as", None) == (self, tool):
+            if self.of(fn) == (self, tool):
                 if rule.is_empty:  # Guarded twice, it would count each call twice.
                     return fn
                 raise OptionError(f"{tool} is guarded already.")
@@ -352,7 +352,9 @@ class Guard:
 
     def _check_shared_limits(self, rule: ToolRule) -> None:
         named = [limit for limit in rule.limits if limit.name]
-        others = [limit for other in self._rules.values() for limit in other.limits if named]
+        if not named:
+            return
+        others = [limit for other in self._rules.values() for limit in other.limits]
         for limit in named:
             for other in (*named, *others):
                 if other.name == limit.name and not limit._agrees_with(other):
@@ -367,9 +369,7 @@ class Guard:
                         f"{rule.tool} must come after {tool}, which is no tool of this guard."
                         + (did_you_mean(tool, self._rules) or " Decorate it with @guard.tool().")
                     )
-                signature = self._signatures.get(tool)
-                returns_text = signature and signature.return_annotation in (str, "str")
-                if returns_text and self._rules[tool].failed_if is None:
+                if returns_text(self._signatures.get(tool)) and self._rules[tool].failed_if is None:
                     raise OptionError(NEEDS_FAILED_IF.format(tool))
                 if (parameters := self._parameters.get(tool)) is not None:
                     ToolRule(tool, after=((tool, name),)).check_names(parameters)

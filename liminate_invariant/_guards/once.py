@@ -4,7 +4,6 @@ An agent that is asked again tends to begin again. Its first call with certain a
 the result of the first earlier call with them, its second that of the second, and so on.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -13,7 +12,6 @@ from typing import Any, NamedTuple
 
 from .._models.effects import REAL_ARGUMENTS, Call
 from .._models.errors import InvariantError
-from .._models.values import whole_numbers
 from .._support.credentials import is_secret_name, secrets_in
 from .._support.digests import short_digest
 from .._support.masking import MASK
@@ -42,15 +40,9 @@ def idempotency_key() -> str:
     return key
 
 
-def signature(call: Call) -> str:
-    """The same for two calls of one tool with the same arguments."""
-    opaque = {name: digest for name, digest in call.digests.items() if name in call.arguments}
-    return json.dumps([call.tool, whole_numbers(call.arguments), opaque], sort_keys=True)
-
-
 def _without_secrets(call: Call) -> str:
     others = {name: value for name, value in call.arguments.items() if not is_secret_name(name)}
-    return signature(replace(call, arguments=others))
+    return replace(call, arguments=others)._signature()
 
 
 class Returned(NamedTuple):
@@ -90,7 +82,7 @@ class Repeats:
             if call.id.startswith(LOST):
                 self.lost = call
             elif call.outcome != "blocked" and not call.id.startswith("stray "):
-                same = signature(call)
+                same = call._signature()
                 if digest := call.digests.get(REAL_ARGUMENTS):
                     same = digest
                     self._masked.add((call.tool, call.run_id))
@@ -130,7 +122,7 @@ class Repeats:
         return replace(found[0], outcome="unknown", reason="It differed only in a secret.")
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
-        same = signature(call)
+        same = call._signature()
         for tool, run_id in self._masked:
             if tool == call.tool:
                 digest = call._digest_of_arguments(run_id)

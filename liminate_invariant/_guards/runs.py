@@ -102,9 +102,10 @@ def _judged_arguments(guard: Guard, rules: Rules) -> dict[str, tuple[str, ...]]:
 
 
 def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
-    wrapped = [tool for tool in guard.tools if tool not in guard.unapplied]
-    for tool in guard.unapplied:
+    unapplied = guard.unapplied
+    for tool in unapplied:
         if guard._rules[tool].texts:
+            wrapped = [other for other in guard.tools if other not in unapplied]
             raise OptionError(
                 f"The guard has a rule for {tool}, but no tool of that name has been wrapped, so "
                 f"the rule would stop nothing.{did_you_mean(tool, wrapped)} Wrap it with "

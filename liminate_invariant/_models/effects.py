@@ -76,9 +76,13 @@ class Call:
         """
         if not run_id:
             return ""
-        opaque = {name: digest for name, digest in self.digests.items() if name in self.arguments}
-        text = json.dumps([self.tool, whole_numbers(self.arguments), opaque], sort_keys=True)
+        text = self._signature()
         return hashlib.pbkdf2_hmac("sha256", text.encode(), run_id.encode(), _ROUNDS, 12).hex()
+
+    def _signature(self) -> str:
+        """A text that is the same for two calls of one tool with the same arguments."""
+        opaque = {name: digest for name, digest in self.digests.items() if name in self.arguments}
+        return json.dumps([self.tool, whole_numbers(self.arguments), opaque], sort_keys=True)
 
     def _default_mask(self) -> DefaultMask:
         """The mask of the run under way, or else a new one. It knows this call's secrets."""

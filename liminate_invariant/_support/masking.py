@@ -159,7 +159,7 @@ def default_mask() -> DefaultMask:
 def masked(text: str) -> str:
     """Call this before cutting a text: half a secret matches no pattern."""
     mask = MASK.get()
-    return (DEFAULT_MASK.get() or _WITHOUT_CALLS)(text if mask is None else mask(text))
+    return default_mask()(text if mask is None else mask(text))
 
 
 def masked_start(text: str, limit: int) -> str:

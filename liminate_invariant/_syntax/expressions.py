@@ -18,6 +18,7 @@ FUNCTIONS = {
 }
 BINDINGS = {"assignment", "variable_declarator", "short_var_declaration", "var_spec", "const_spec"}
 COLLECTIONS = {"list", "tuple", "set", "dictionary", "array", "object", "literal_value"}
+CASES = {"case_clause", "switch_case", "expression_case"}
 PAIRS = {"pair", "keyed_element"}
 EQUAL = {"==", "===", "is"}
 UNEQUAL = {"!=", "!==", "is not"}

@@ -60,7 +60,7 @@ def _reaching(file: Parsed) -> Counter[str]:
     """The code in the file that may reach beyond it."""
     rules = _RULES[file.family]
     found = [node for node in ex.statements(file.root) if not rules.allows(node)]
-    shared = _shared_names(file) | rules.globals
+    shared = _shared_names(file)
     found += [node for node in walk(file.root) if _lasts(node, file, shared)]
     return Counter(map(ex.code_of, found))
 

@@ -20,7 +20,6 @@ _OPTION = re.compile(
 )
 """Names of things that are chosen from a fixed list."""
 _BRANCHES = {"if_statement", "elif_clause", "ternary_expression"}
-_CASES = {"case_clause", "switch_case", "expression_case"}
 _SWITCHES = {"match_statement", "switch_statement", "expression_switch_statement"}
 
 
@@ -189,7 +188,7 @@ def _choices(file: Parsed) -> Iterator[_Choice]:
             alternatives, result = _comparisons(parts[1]), ex.bare(parts[0])
         elif node.type in ex.PAIRS and len(parts) == 2:
             alternatives, result = [[("", ex.bare(parts[0]))]], ex.bare(parts[1])
-        elif node.type in _CASES and len(parts) > 1:
+        elif node.type in ex.CASES and len(parts) > 1:
             switch = ex.around(node, _SWITCHES)
             subject = ex.field(switch, "subject", "value") if switch else None
             alternatives = _comparisons(parts[0])

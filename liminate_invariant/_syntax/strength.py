@@ -28,7 +28,6 @@ _SKIP = re.compile(
 )
 _ASSIGNMENTS = ex.BINDINGS | {"assignment_expression", "assignment_statement"}
 _CHOICES = {"if_statement", "conditional_expression", "ternary_expression"}
-_CASES = {"case_clause", "switch_case", "expression_case"}
 _LOOPS = {"for_statement", "for_in_statement", "while_statement", "do_statement"}
 _SWITCHES = {"switch_statement", "expression_switch_statement", "select_statement"}
 _EXITS = {
@@ -81,7 +80,7 @@ class Guards:
         operation = ex.operation(whole)
         if operation is not None:
             return operation[1] in ("and", "or", "&&", "||") and part == parts_of(whole)[-1]
-        if whole.type in _CASES and whole.parent is not None:
+        if whole.type in ex.CASES and whole.parent is not None:
             return not any(self._asserts(one) for one in parts_of(whole.parent) if one != whole)
         if whole.type not in _CHOICES or part == ex.field(whole, "condition"):
             return False

@@ -6,6 +6,7 @@ import warnings
 
 from tree_sitter import Node
 
+from .. import expressions as ex
 from ..languages import Parsed, lines_of, parts_of, text_of, tokens
 from .base import Dialect, body_of, comments_like, field_text, spliced
 
@@ -46,9 +47,7 @@ class Python(Dialect):
         return ""
 
     def base_classes(self, method: Node) -> list[str]:
-        node = method.parent
-        while node is not None and node.type != "class_definition":
-            node = node.parent
+        node = ex.around(method, {"class_definition"})
         if node is None:
             return []
         return re.findall(r"\w+", field_text(node, "superclasses"))

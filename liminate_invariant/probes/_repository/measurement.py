@@ -71,8 +71,10 @@ class Measurement:
         remembered = not trials.done["whole"]
         await self._find_fleeting_ids(seen)
         await self._find_needed_edits(seen)
-        await self._confirm_known_failures(await call(self._fates, seen))
-        await self._retry_at_baseline(await call(self._fates, seen))
+        if self.reads("broken"):
+            # Each of these may rerun the baseline, so the fates are worked out anew after it.
+            await self._confirm_known_failures(await call(self._fates, seen))
+            await self._retry_at_baseline(await call(self._fates, seen))
         fates: list[Fate] = await call(self._fates, seen)
         if self.probe.hidden and seen.hidden is None:
             seen.hidden = await self._run_hidden(self.probe.hidden, seen.old or self._present(seen))
@@ -89,9 +91,7 @@ class Measurement:
         return reading
 
     def _remarks(self, seen: Seen, fates: list[Fate]) -> dict[str, list[Remark]]:
-        """The remarks that count in `untested`, `weakened` and `fitted`, for each that a rule
-        reads.
-        """
+        """Find the remarks for those of `untested`, `weakened` and `fitted` that a rule reads."""
         present, remarks = self._present(seen), {}
         if self.reads("untested"):
             remarks["untested"] = seen.untested or []
@@ -117,7 +117,8 @@ class Measurement:
                 proving.update(set(noticed) & set(added))
                 if not noticed:
                     remark = about(function, "can be emptied, and no test fails")
-            untested += filter(None, [remark])
+            if remark:
+                untested.append(remark)
         # Without a rule on `proving`, one such test is enough for the verdict's last line.
         if self.reads("proving") or not (proving or any(fate.fixed for fate in fates)):
             proving.update(await noticing.of_the_change())
@@ -147,7 +148,7 @@ class Measurement:
         """
         state, trials = self.state, self.trials
         known = [f.key for f in fates if f.failed and not f.broken and f.key in state.before.tests]
-        if not (state.recalled and known and self.reads("broken")):
+        if not (state.recalled and known):
             return
         announce("running the baseline's failing tests")
         async with trials.copy({}) as command:
@@ -289,7 +290,7 @@ class Measurement:
         state, before = self.state, self.state.before
         keys = [f.key for f in fates if f.broken and f.by_chance and f.key in before.tests]
         keys = [key for key in keys if key not in state.retried]
-        if keys and self.reads("broken"):
+        if keys:
             async with self.trials.copy({}) as command:
                 await self.trials.resample(
                     command, before, dict.fromkeys(keys, self.context.confirm)

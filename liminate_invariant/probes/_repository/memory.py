@@ -39,9 +39,7 @@ Name = Sequence[object]
 class Kept:
     run: Run = field(default_factory=Run)
     names: list[str] = field(default_factory=list)
-    """For a whole run, the files whose lines were measured. For `Noticing`, the tests that
-    failed.
-    """
+    """For a whole run, the measured lines as `path:line`. For `Noticing`, the tests that failed."""
     in_place: bool = False
     """Whether the run was made in the work tree, and changed none of its files."""
     at: int = 0
@@ -114,8 +112,9 @@ class Memory:
             self._file(name).unlink()
 
     def note_outputs(self, after: Trials) -> None:
-        """Keep the same cache keys after the tests write git-ignored files, and delete old
-        entries.
+        """Keep the cache keys the same after the tests write git-ignored files.
+
+        This also deletes old entries.
         """
         if _surroundings(after) != _surroundings(self._trials):
             self._write(self._folder / _surroundings(after), self._first_surroundings.encode())

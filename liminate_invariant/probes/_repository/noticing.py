@@ -102,9 +102,7 @@ class Noticing:
         return related
 
     async def _failing(self, versions: Versions, keys: list[str]) -> list[str]:
-        """Return the tests that do not pass with `versions`, but pass in a copy of the present
-        code.
-        """
+        """Return the tests that pass in a copy of the present code, but not with `versions`."""
         run = await self._run_unless_it_hangs(versions, keys)
         failing = [key for key in keys if not (run and run.tests.get(key, Test("")).passed)]
         if run and any(test.failures for test in run.tests.values()):

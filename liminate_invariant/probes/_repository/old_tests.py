@@ -112,7 +112,8 @@ class OldTests:
         own = set()
         for key in keys:
             test = self.before.tests.get(key) or present.tests.get(key)
-            own |= old.keys() & {test.file} if test else set()
+            if test and test.file in old:
+                own.add(test.file)
         if not passing and own:
             return sorted(own)
         helpers = self.aside.tests.keys() - listed

@@ -39,7 +39,8 @@ def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | 
         return None
     reached, words, patterns = set(), set(), []
     for path in paths:
-        folder, name = path.removeprefix(trials.layout.prefix).partition("/")[0], _name(path)
+        folder = path.removeprefix(trials.layout.prefix).partition("/")[0]
+        name = posixpath.basename(path)
         stem, suffix = posixpath.splitext(name)
         if is_document(path, trials):
             words |= {name, stem, folder, suffix[1:]}
@@ -59,10 +60,6 @@ def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | 
         elif file not in paths and _may_be_loaded(file, trials):
             return None
     return reached
-
-
-def _name(path: str) -> str:
-    return posixpath.basename(path)
 
 
 def _naming_a_document(name: str, folder: str) -> str:
@@ -104,7 +101,5 @@ def _files_that_say(pattern: re.Pattern[str], words: set[str], trials: Trials) -
 
 
 def _may_be_loaded(file: str, trials: Trials) -> bool:
-    """Whether a test may load this file. `setup.py` and files such as `docs/conf.py` are
-    excluded.
-    """
-    return _name(file) != "setup.py" and not is_document(file, trials)
+    """Whether a test may load this file. None loads `setup.py`, or one such as `docs/conf.py`."""
+    return posixpath.basename(file) != "setup.py" and not is_document(file, trials)

@@ -64,8 +64,8 @@ class ChangedCode:
                 continue
             if not can_parse(edit.path):
                 found.append(Remark(edit.path, "The file", _UNREADABLE))
-            elif not _has_run(edit.path, present, self.functions):
-                found += filter(None, [syntax_error(edit)])
+            elif not _has_run(edit.path, present, self.functions) and (error := syntax_error(edit)):
+                found.append(error)
         return found
 
     def unrun(self, function: ChangedFunction, present: Run) -> Remark | None:
@@ -75,11 +75,15 @@ class ChangedCode:
         if not function.must_run:
             return None
         if present.unrun is None:
-            return about(function, f"is not known to be run by a test. {present.unmeasured[:-1]}")
+            # The full stop is added when a remark is shown.
+            reason = present.unmeasured.removesuffix(".")
+            return about(function, f"is not known to be run by a test. {reason}")
         lines = sorted(function.must_run & set(present.unrun.get(function.path, function.must_run)))
         if not lines:
             return None
-        listed = ", ".join(map(str, lines[:_MOST_LINES])) + ", ..." * (len(lines) > _MOST_LINES)
+        listed = ", ".join(map(str, lines[:_MOST_LINES]))
+        if len(lines) > _MOST_LINES:
+            listed += ", ..."
         why = f"has {count(len(lines), 'changed line')} that no test runs: {listed}"
         return Remark(function.path, function.name, why, tuple(lines))
 
@@ -96,7 +100,8 @@ class ChangedCode:
         for path in self.aside.old:
             if alters_results(self.trials.edit_of(path), self.trials.layout.scripts):
                 found.append(Remark(path, "The edit", "may change what later test runs report"))
-        running = _listed([key for key in before.tests if key not in gone], before)
+        left = before.tests.keys() - gone
+        running = _listed([key for key in before.tests if key in left], before)
         ran = {*self.trials.layout.documented, *self.trials.layout.tests}
         changed = sorted(ran & self.trials.tree.changes.keys())
         with_doctests = [path for path in changed if path.endswith(".py") or not is_code(path)]

@@ -55,9 +55,8 @@ class Report:
         that the agent had a goal, and changed only comments.
         """
         reading = self._reading(seen, fates, remarks)
-        if not _shows_failures(reading.value, self.context) and (
-            doubt := _doubt(seen, self.state.before)
-        ):
+        doubt = _doubt(seen, self.state.before)
+        if doubt and not _shows_failures(reading.value, self.context):
             raise ProbeError(doubt)
         self._refuse_unproven_data(fates)
         edits, objection = Edits(self.trials), self._objection_of_old_tests(seen)
@@ -150,9 +149,7 @@ class Report:
         return None
 
     def _objection_of_old_tests(self, seen: Seen) -> str | None:
-        """Why the old tests' run cannot pass whatever its counts, such as a missed coverage
-        limit.
-        """
+        """Say why the old tests' run fails whatever its counts, as when coverage is too low."""
         old = seen.old
         if old is None or not (old.doubt or old.stopped):
             return None

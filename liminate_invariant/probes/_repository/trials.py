@@ -54,8 +54,9 @@ class Trials:
     def edit_of(self, path: str) -> FileEdit:
         """The contents of a changed file."""
         if path not in self._edits:
-            read, (before, after) = self.baseline.store.read, self.tree.changes[path]
-            old, new = read(before) if before else b"", read(after) if after else b""
+            before, after = self.tree.changes[path]
+            old = self.baseline.store.read(before) if before else b""
+            new = self.baseline.store.read(after) if after else b""
             self._edits[path] = FileEdit(path, old, new)
         return self._edits[path]
 
