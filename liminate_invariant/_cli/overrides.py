@@ -53,7 +53,8 @@ def contract_config(flags: ContractFlags, settings: Config | None = None) -> Con
     if own and flags.contract and os.path.realpath(own) != os.path.realpath(flags.contract):
         config = _for_another_contract(config, inputs)
     config = _with_given(config, flags)
-    config._strict |= flags.strict
+    if flags.strict is not None:
+        config = config.model_copy(update={"strict": flags.strict})
     return config
 
 
@@ -99,8 +100,10 @@ def _for_another_contract(config: Config, typed: dict[str, Kind]) -> Config:
     }
     for key in ("given", "given_hidden"):
         update[key] = {name: file for name, file in getattr(config, key).items() if reads(name)}
+    if not probes:
+        update["strict"] = None
     config = config.model_copy(update=update | {"output": None, "checks": {}})
-    config._strict = config._declares_all = bool(probes)
+    config._declares_all = bool(probes)
     return config
 
 
@@ -189,9 +192,8 @@ def resume_config(flags: RunFlags, *, accept_changes: bool) -> Config:
     """
     typed = {"policy": flags.policy.keywords(), "tags": read_tags(flags.stored.tag)}
     config = run_config(flags).model_copy(update=typed)
-    if not (accept_changes or flags.contract.inputs or flags.contract.strict):
-        config = config.model_copy(update={"inputs": {}})
-        config._strict = False
+    if not (accept_changes or flags.contract.inputs or flags.contract.strict is not None):
+        config = config.model_copy(update={"inputs": {}, "strict": None})
     return config
 
 

@@ -9,7 +9,7 @@ From text to verdict:
    value's type. `lowering` makes the trees that the engine runs. The result is a `Program`, which
    `evaluate/dry_run` tries on sample values, so that a bad line is refused now.
 2. `bind(contract, probes, today)` gives the `Rules` of one run: the claims in force on that day,
-   and which inputs the probes supply.
+   and which inputs the probes supply. `refusals` then stops rules that would check nothing.
 3. `Rules.read_answer` and `Rules.read` bring each value to its type, or mark it `Invalid`
    (`evaluate/inputs`).
 4. `Rules.judge` gives a `ClaimVerdict` for each claim, in `evaluate/`. `judging` picks the steps to
@@ -38,6 +38,7 @@ from .contract import (
     strict_contract,
     unquoted_words,
     with_optional,
+    with_strictness,
 )
 from .evaluate.inputs import Invalid, as_number
 from .evaluate.judging import PASSED, ClaimVerdict
@@ -50,6 +51,7 @@ from .introspection import (
     texts_compared_with,
 )
 from .packs import Pack, load_packs
+from .refusals import check_rules
 from .rules import Claim, Rules, bind, with_handlers
 from .solver.consistency import adds_constraint, find_conflict
 from .solver.handlers import ProposedHandler, check_proposal
@@ -75,6 +77,7 @@ __all__ = [
     "bounds_of",
     "cached_per_contract",
     "check_proposal",
+    "check_rules",
     "fields_read",
     "find_conflict",
     "inputs_given",
@@ -91,4 +94,5 @@ __all__ = [
     "unquoted_words",
     "with_handlers",
     "with_optional",
+    "with_strictness",
 ]

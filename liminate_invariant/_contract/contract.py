@@ -24,6 +24,7 @@ from .compile.program import Program
 from .compile.source import normalise, read_file
 from .evaluate.inputs import Invalid, read
 from .packs import Pack, load_packs
+from .refusals import check_rules
 
 if TYPE_CHECKING:
     from .rules import Rules
@@ -81,7 +82,7 @@ class CompileSettings(NamedTuple):
     """All that a contract's meaning depends on, besides its text."""
 
     inputs: tuple[tuple[str, Kind], ...] = ()
-    strict: bool = False
+    strict: bool | None = None
     packs: tuple[Pack, ...] = ()
     optional: tuple[str, ...] = ()
     implied: tuple[str, ...] = ()
@@ -96,7 +97,8 @@ class StoredSettings:
     """`CompileSettings` as they are stored in a checkpoint."""
 
     inputs: tuple[tuple[str, str], ...] = ()
-    strict: bool = False
+    strict: bool | None = False
+    """Releases up to 0.3.0 stored False where it was not given, and it meant the same."""
     packs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     implied: tuple[str, ...] = ()
@@ -156,7 +158,9 @@ class Contract:
         inputs: Unquoted words that are names of values and not text, such as `expected` in
             `require actual is expected`. Give a list of names, or a mapping from each name to its
             kind, such as `{"due": "date"}`. Most inputs need no entry, since their use shows them.
-        strict: Whether to refuse a contract that has an unquoted word that would be read as text.
+        strict: Which unquoted words are refused, of those that would be read as text. True refuses
+            all and False none. By default, a run and `check` refuse one where a mismatch would
+            make its rule pass, as in `forbid approver is requester`.
         domain_packs: The engine's packs, which add verbs to the language. Each is a `DomainPack`,
             a dict, or the path of a JSON file.
         optional: Inputs and fields that may be absent or `None`, such as `amount` or `lines.note`.
@@ -176,15 +180,15 @@ class Contract:
         source: str | os.PathLike[str],
         *,
         inputs: Iterable[str] | Mapping[str, str] | None = None,
-        strict: bool = False,
+        strict: bool | None = None,
         domain_packs: Iterable[Any] | None = None,
         optional: Iterable[str] | None = None,
     ) -> None:
         settings = _DEFAULTS
-        if not (inputs is None and strict is False and domain_packs is None and optional is None):
+        if not (inputs is None and strict is None and domain_packs is None and optional is None):
             settings = CompileSettings(
                 _kinds(inputs),
-                checked(Flag, strict, "strict"),
+                None if strict is None else checked(Flag, strict, "strict"),
                 load_packs(domain_packs),
                 _paths(optional),
             )
@@ -240,7 +244,7 @@ class Contract:
             failure in it, and raises nothing.
 
         Raises:
-            ContractError: No claim is in force today.
+            ContractError: No claim is in force today, or `strict` refuses an unquoted word.
             OptionError: `values` is none of those three.
         """
         if not (shared := shared_containers(self._compiled.program, values)):
@@ -256,7 +260,9 @@ class Contract:
         if rules is None or rules.today != today:
             from .rules import Rules  # Which imports this module.
 
-            rules = self._compiled.for_check = Rules(self, (), today)
+            rules = Rules(self, (), today)
+            check_rules(rules)
+            self._compiled.for_check = rules
         return check_values(rules, values)
 
     def __eq__(self, other: object) -> bool:
@@ -294,6 +300,14 @@ def with_optional(contract: Contract, paths: Iterable[str]) -> Contract:
     wider = with_settings(contract.text, settings._replace(implied=implied))
     wider._files = contract._files
     return wider
+
+
+def with_strictness(contract: Contract, strict: bool | None) -> Contract:
+    """The contract with `strict` as None or False, which only a bound contract is checked for."""
+    settings = contract._compiled.settings._replace(strict=strict)
+    other = with_settings(contract.text, settings)
+    other._files = contract._files
+    return other
 
 
 def no_contract() -> Contract:
@@ -340,7 +354,10 @@ def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = N
 
 
 def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
-    """The contract made strict, but for `true` and `false`. A word among `names` is an input."""
+    """The contract made strict, but for `true` and `false`, unless it was given `strict=False`.
+
+    A word among `names` is an input.
+    """
     loose = as_contract(source)._compiled
     known = set(map(normalize_key, names))
     words = tuple(
@@ -349,8 +366,9 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
     settings = loose.settings._replace(inputs=loose.settings.inputs + words, strict=True)
     contract = with_settings(loose.text, settings)
     _check(contract._compiled.program, strict=False)
-    for word, line in unquoted_words(contract).items():
-        raise not_quoted(word, line)
+    if loose.settings.strict is not False:
+        for word, line in unquoted_words(contract).items():
+            raise not_quoted(word, line)
     return contract
 
 
@@ -387,7 +405,7 @@ def _paths(optional: Any) -> tuple[str, ...]:
     return tuple(sorted(set(checked(_Optional, optional, "optional"))))
 
 
-def _check(program: Program, strict: bool) -> None:
+def _check(program: Program, strict: bool | None) -> None:
     if not program.checks:
         line, remark = next(iter(program.notes()), (1, None))
         raise ContractError(

@@ -64,6 +64,9 @@ def contract_differences(old: ContractSlot, new: ContractSlot) -> Iterator[str]:
         yield f"These are not the same domain_packs as the run had: {names}."
     # What is optional because of the output type is reported with that type.
     declared = replace(new.recipe, packs=old.recipe.packs, implied=old.recipe.implied)
+    if not (old.recipe.strict or declared.strict):
+        # None and False differ in which contracts they refuse, and never in a verdict.
+        declared = replace(declared, strict=old.recipe.strict)
     if old.digest != new.digest or old.recipe != declared:
         yield CONTRACT_CHANGED
 

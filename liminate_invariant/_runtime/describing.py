@@ -13,6 +13,7 @@ from .._contract import (
     Rules,
     as_contract,
     bind,
+    check_rules,
     no_contract,
     probes_read,
     stored_settings,
@@ -145,7 +146,9 @@ def _rules(
     trusted = (*given, *call_lists(contract, (*measured, *given), tools))
     if checker.type is not None:
         contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
-    return bind(contract, measured, today, trusted, hidden), given
+    rules = bind(contract, measured, today, trusted, hidden)
+    check_rules(rules)
+    return rules, given
 
 
 def _policy(options: Options, stored: State | None) -> PolicyOptions:

@@ -15,6 +15,7 @@ from .._contract import (
     load_packs,
     no_contract,
     stored_settings,
+    with_strictness,
 )
 from .._core import fingerprint
 from .._core.consistency import check_history, check_progress
@@ -64,6 +65,8 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
 
     source = text if spec.contract is None else spec.contract
     contract = _declared_as_stored(source, stored.contract, options, resume)
+    if stored.contract.recipe.strict is False:
+        contract = _as_lax_as_stored(contract, source, stored.contract)
     try:
         run = describe(replace(spec, contract=contract), options, stored)
     except (ContractError, OptionError):
@@ -104,6 +107,13 @@ def _declared_as_stored(
         raise OptionError(
             f"The run's declarations do not fit the new contract: {error} Declare its inputs anew."
         ) from None
+
+
+def _as_lax_as_stored(contract: Contract, source: ContractSource, stored: ContractSlot) -> Contract:
+    """A run's `strict=False` lasts as long as its text. It says nothing of another text's words."""
+    if isinstance(source, Contract) and stored_settings(source).strict is not None:
+        return contract
+    return with_strictness(contract, False if contract.digest == stored.digest else None)
 
 
 def _other_folders(stored: State, fresh: State) -> Iterator[str]:

@@ -9,6 +9,7 @@ from .._contract import (
     Rules,
     as_contract,
     bind,
+    check_rules,
     probes_read,
     with_optional,
 )
@@ -60,6 +61,8 @@ def replay(
     tools = recorded.tools if recorded.guard else None
     names = (*trusted, *call_lists(edited, (*measured, *trusted), tools))
     rules = bind(edited, measured, result.run_date, names, hidden_names(trusted))
+    if edited.digest != recorded.contract.digest or recipe.strict is not False:
+        check_rules(rules)
     for name, old_name in rules.probes.items():
         check_outcomes(rules, name, recorded.sampling.probes[old_name].outcomes)
     outcomes = [claim for claim in result.claims if claim.line]

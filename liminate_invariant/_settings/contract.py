@@ -41,7 +41,7 @@ class ContractConfig:
 
     contract: Path
     inputs: Mapping[str, str]
-    strict: bool
+    strict: bool | None
     packs: Sequence[Path]
     supplied: Sequence[str] | None
     """The only inputs for which the agent's word is taken. None allows any."""
@@ -142,7 +142,8 @@ class ContractConfig:
         return kept
 
     def _lax(self, text: str) -> Contract:
-        return Contract(text, inputs=self.inputs, domain_packs=self.domain_packs)
+        strict = False if self.strict is False else None
+        return Contract(text, inputs=self.inputs, strict=strict, domain_packs=self.domain_packs)
 
     def _bind(self, contract: Contract, probes: Sequence[str]) -> Rules:
         return bind(contract, tuple(probes), utc_today(), self.given, self.hidden)

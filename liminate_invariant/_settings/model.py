@@ -91,6 +91,7 @@ class Config(Table):
         goal: What the agent is asked to do.
         cwd: The folder in which commands run.
         inputs: The kinds of inputs whose use does not show them.
+        strict: As for `Contract`. In a file of settings it is true unless it is given.
         packs: The files of domain packs.
         given: The files of given values, by name.
         given_hidden: The same for hidden values.
@@ -112,6 +113,7 @@ class Config(Table):
     goal: str | None = None
     cwd: LocalPath = Field(default=Path(), validate_default=True)
     inputs: Annotated[dict[str, Kind], AfterValidator(_distinct)] = Field(default_factory=dict)
+    strict: bool | None = None
     packs: Annotated[list[LocalPath], ONE_OR_MORE] = Field(default_factory=list)
     given: _Files = Field(default_factory=dict)
     given_hidden: _Files = Field(default_factory=dict)
@@ -136,7 +138,6 @@ class Config(Table):
     """The settings file, if there is one."""
     _read: Reader | None = PrivateAttr(None)
     """What gives the text of the contract and its packs, if not the disk."""
-    _strict: bool = PrivateAttr(False)
     _declares_all: bool = PrivateAttr(False)
     """Whether an input that no probe supplies must be in `agent.supplies`."""
 
@@ -180,7 +181,7 @@ class Config(Table):
         return ContractConfig(
             self.contract,
             self.inputs,
-            self._strict,
+            self.strict,
             self.packs,
             supplied if self._declares_all else None,
             self._read,

@@ -90,7 +90,7 @@ def describe_resume(
     """Declarations that are not given again are the run's."""
     probes, options, contract = load_probes(config, cwd), config._options(given), config._contract()
     source: Contract | str
-    if contract.inputs or contract.strict:
+    if contract.inputs or contract.strict is not None:
         assert isinstance(resume.checkpoint, InvariantResult)
         stored_names = list(load(resume.checkpoint.resume_state).trusted.given)
         source = _rules(contract, probes, options, stored_names).contract

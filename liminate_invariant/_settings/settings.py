@@ -74,9 +74,9 @@ def parse_config(text: str, path: Path, read: Reader | None = None) -> Config | 
     except ValidationError as error:
         raise InputError(f"{path}: {_fault(error)}") from None
     probes = {name: rebased(t, path.parent, config.cwd) for name, t in config.probes.items()}
-    config = config.model_copy(update={"probes": probes})
+    config = config.model_copy(update={"probes": probes, "strict": config.strict is not False})
     config._file, config._read = path, read
-    config._strict = config._declares_all = True
+    config._declares_all = True
     return config
 
 
@@ -128,7 +128,7 @@ def _home_of(key: str) -> str:
         return f"\nhint: {key} belongs under [policy]."
     if name in Config.model_fields:
         return f"\nhint: {key} belongs at the top, above the first table."
-    return "\nhint: with settings, a contract is always strict." if name == "strict" else ""
+    return ""
 
 
 def from_disk(path: Path) -> str | None:

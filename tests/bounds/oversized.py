@@ -222,9 +222,9 @@ case(
     lambda: (
         "remember a list called ws with "
         + " and ".join(f"w{n}" for n in range(9_000))
-        + "\nforbid ws includes x"
+        + "\nrequire ws includes x"
     ),
-    lambda: {"x": "t"} | {f"w{n}": "u" for n in range(9_000)},
+    lambda: {"x": "w0"} | {f"w{n}": "u" for n in range(9_000)},
 )
 
 # Values and answers.

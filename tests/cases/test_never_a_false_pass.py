@@ -76,6 +76,7 @@ async def test_the_agent_cannot_overrule_a_probe():
     ],
 )
 async def test_what_the_engine_alone_would_let_through(contract, bad, good):
+    contract = invariant.Contract(contract, strict=False)
     assert await statuses(contract, bad) == ["escalated"]
     assert await statuses(contract, good) == ["verified"]
 

@@ -92,7 +92,7 @@ def lines(*items, **others):
     ],
 )
 async def test_names_in_a_walk(contract, answer, passes):
-    assert (await run(contract, answer)).converged is passes
+    assert (await run(Contract(contract, strict=False), answer)).converged is passes
 
 
 async def test_an_item_replaces_no_probe_and_no_declared_input():
@@ -202,10 +202,11 @@ async def test_a_near_miss_makes_no_rule_pass(status):
     assert 'counts as "done"' in claim.message
     assert await run(contract, {"status": status}, tests="pass")
     assert not await run('require status is "done"', {"status": status})
-    assert not await run("forbid status is done", {"status": status})
+    assert not await run(Contract("forbid status is done", strict=False), {"status": status})
     assert not await run('forbid tags includes "done"', {"tags": ["a", status]})
     assert not await run('each lines forbid s is "done"', lines({"s": "a"}, {"s": status}))
-    assert not await run("forbid banned includes status", {"status": status}, banned=["done"])
+    listed = Contract("forbid banned includes status", inputs=["status"])
+    assert not await run(listed, {"status": status}, banned=["done"])
     assert not await run("forbid log contains status", {"status": status}, log="It is done.")
     assert not await run("forbid status is last", {"status": status}, last="done")
     assert not await run("forbid seen includes last", {"seen": [status]}, last="done")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-LINES = ("require amount is below 100", "forbid tier is banned")
+LINES = ("require amount is below 100", "require tier is gold")
 PACK = {
     "name": "quotes",
     "vocabulary": [],
@@ -23,9 +23,9 @@ def test_claims_inputs_text_words_and_idle_rules_are_listed(cli):
     old = 'until "2001-01-01" require amount is below 5'
     done = cli("check", cli.contract(*LINES, "expect amount is above 1", old))
     assert (done.status, done.err) == (0, "")
-    assert "1 require amount is below 100 amount 2 forbid tier is banned tier" in done.words
+    assert "1 require amount is below 100 amount 2 require tier is gold tier" in done.words
     assert "amount number tier text" in done.words
-    assert "use --input) line 2: banned Notes line 3:" in done.words
+    assert "use --input) line 2: gold Notes line 3:" in done.words
     assert f"Not in force line 4: {old}" in done.words
 
 
@@ -34,7 +34,7 @@ def test_json_describes_the_contract(cli):
     assert (report["passed"], report["conflict"]) == (None, [])
     assert [claim["name"] for claim in report["claims"]] == list(LINES)
     assert report["inputs"] == {"amount": "number", "tier": "text"}
-    assert report["text_words"] == [{"word": "banned", "line": 2}]
+    assert report["text_words"] == [{"word": "gold", "line": 2}]
 
 
 @pytest.mark.parametrize(
@@ -64,16 +64,16 @@ def test_a_contract_that_nothing_satisfies_is_named_by_its_lines(cli):
 def test_failures_are_explained(cli):
     values = cli.file("v.json", '{"amount": 120, "tier": "gold"}')
     done = cli("check", cli.contract(*LINES), "--values", values)
-    assert "below 100 fail 2 forbid tier is banned pass" in done.words
+    assert "below 100 fail 2 require tier is gold pass" in done.words
     assert "120" in done.words.partition("Failures line 1:")[2]
     assert done.words.endswith("1 of 2 claims passed.")
 
 
-@pytest.mark.parametrize("declared", ["banned", "banned=text"])
+@pytest.mark.parametrize("declared", ["gold", "gold=text"])
 def test_a_declared_input_is_a_name(cli, declared):
     report = cli("check", cli.contract(*LINES), "--input", declared, "--strict", "--json").json
     assert report["text_words"] == []
-    assert report["claims"][1]["inputs"] == ["banned", "tier"]
+    assert report["claims"][1]["inputs"] == ["gold", "tier"]
 
 
 def test_a_bare_input_takes_its_kind_from_the_contract(cli):
@@ -95,7 +95,7 @@ def test_a_pack_adds_a_verb(cli):
     [
         (("absent.limn",), ["absent.limn"]),
         (("bad.limn",), ["bad.limn: line 2", "is not below"]),
-        (("c.limn", "--strict"), ["c.limn: line 2", "banned"]),
+        (("c.limn", "--strict"), ["c.limn: line 2", "gold"]),
         (("c.limn", "--input", "amount=money"), ["'money' is not a kind"]),
         (("c.limn", "--input", "tier", "--input", "Tier"), ["declared twice"]),
         (("c.limn", "--pack", "absent.json"), ["absent.json"]),

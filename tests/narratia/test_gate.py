@@ -193,7 +193,7 @@ def test_the_attribution_is_replaced_and_quotes_are_kept():
         "inherited when region is “EU West” or region is us unless amount is .5 from security\n"
         '  inherited forbid region is "amount" because "Policy 7" from legal'
     )
-    assert gate(claimed, SMALL).handler == (
+    assert gate(claimed, Contract(SMALL, strict=False)).handler == (
         'inherited when region is "EU West" or region is us unless amount is 0.5 from narratia\n'
         '  forbid region is "amount" because "Policy 7"'
     )
@@ -229,6 +229,9 @@ def test_dates_that_bound_only_each_other_are_decided():
 
 def test_a_strict_contract_takes_no_unquoted_text():
     proposal = "when region is eu\n  forbid amount is above 50"
+    assert gate(proposal, Contract(SMALL, strict=False))
+    assert gate(proposal, SMALL).code == "UNKNOWN_NAME"
+    proposal = "when amount is above 50\n  require region is eu"
     assert gate(proposal, SMALL)
     assert gate(proposal, Contract(SMALL, strict=True)).code == "UNKNOWN_NAME"
 

@@ -233,7 +233,7 @@ def test_the_verdict_equals_brute_force():
     @settings(max_examples=300)
     @given(cases())
     def compare(case):
-        decision = gate(case.proposal, case.contract)
+        decision = gate(case.proposal, Contract(case.contract, strict=False))
         assume(decision.code != "DUPLICATE")
         assert decision.code in ("ADMITTED", "CONTRADICTION"), decision.message
         found = ("advice" if decision.advisory else "constraint") if decision else "contradiction"

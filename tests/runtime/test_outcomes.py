@@ -28,7 +28,8 @@ def test_a_text_that_the_probe_never_gives_is_refused(contract):
 
 
 def test_other_inputs_texts_do_not_count_against_it():
-    contract = 'forbid tests is FAIL\nforbid lint is fail\nforbid lint is "dirty"'
+    text = 'forbid tests is FAIL\nforbid lint is fail\nforbid lint is "dirty"'
+    contract = invariant.Contract(text, strict=False)
     agent = ScriptedAgent({"lint": "clean"})
     result = invariant.run_sync(contract, agent, probes={"tests": FAILING}, max_cycles=1)
     assert [claim.status for claim in result.claims] == ["escalated", "verified", "verified"]

@@ -35,7 +35,9 @@ _CONTRACT = {
         metavar="CONTRACT", help="The contract's file. Default: that of the settings."
     ),
     "inputs": option("--input", "NAME[=KIND]", "Declare an input. May be repeated.", "Contract"),
-    "strict": option("--strict", "", "Refuse unquoted words that are read as text.", "Contract"),
+    "strict": option(
+        "--strict/--no-strict", "", "Refuse all unquoted words read as text, or none.", "Contract"
+    ),
     "packs": option("--pack", "FILE", "A domain pack. May be repeated.", "Contract"),
     "given": option(
         "--given", "NAME=FILE", "A trusted value, as JSON. May be repeated.", "Contract"
@@ -50,7 +52,7 @@ _CONTRACT = {
 class _ContractFlags:
     contract: Path | None = None
     inputs: Repeated = None
-    strict: bool = False
+    strict: bool | None = None
     packs: list[Path] | None = None
     given: Repeated = None
     given_hidden: Repeated = None

@@ -9,6 +9,7 @@ from liminate import parser as ast
 from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
 from ..compile.inference import Trait, ValueType
+from ..compile.mismatches import words_that_pass_by_mismatch
 from ..compile.parsing import Node, Statement, parse, parts_of
 from ..compile.phrases import TESTS, phrase
 from ..compile.program import Program
@@ -115,6 +116,11 @@ def _join(rules: Rules, statement: Statement) -> Program:
             raise _unknown(name, list(rules.inputs))
     for word in after.words if compiled.settings.strict else ():
         raise Rejected(GateCode.UNKNOWN_NAME, f"The contract is strict: put '{word}' in quotes.")
+    if compiled.settings.strict is None:
+        earlier = words_that_pass_by_mismatch(before)
+        for word in sorted(words_that_pass_by_mismatch(after).keys() - earlier):
+            message = f"'{word}' could be text or a name. Put it in quotes."
+            raise Rejected(GateCode.UNKNOWN_NAME, message)
     # A value's kind decides what counts as valid, so a change could let a failing answer pass.
     old, new = _accepted_values(before), _accepted_values(after)
     for name, accepted in old.items():
