@@ -7,7 +7,7 @@ from typing import Any
 
 from .._models.values import letters_of, normalize_key
 from .._support.strict_json import BadJSON, loads, same
-from .._support.text import loose_form
+from .._support.text import folded_form
 from .scanning import Unreadable
 
 # A key and its value in prose, in YAML, or in JSON whose quotes are escaped.
@@ -44,5 +44,5 @@ def _contradicts(stated: re.Match[str], value: Any) -> bool:
             if same(loads(read), value):
                 return False
     # A text may be repeated in part: "80 USD" is read here as far as its number.
-    start = loose_form(str(value)[: 2 * len(text) + 20])  # No more, or the time would be square.
-    return not f"{start} ".startswith(loose_form(text.strip('"')) + " ")
+    start = folded_form(str(value)[: 2 * len(text) + 20])  # No more, or the time would be square.
+    return not f"{start} ".startswith(folded_form(text.strip('"')) + " ")

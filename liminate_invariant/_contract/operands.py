@@ -6,19 +6,22 @@ Each class here is one of those types, with an operator that it would otherwise 
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from functools import cached_property, partial
 from typing import Any, Self
 
 import re2
 
 from .._support.numbers import digits, exact
+from .._support.text import loose_form, same_form
 
 # Past these, a contract's arithmetic is an error: it could take any time and memory.
 _MAX_BITS = 8_000
 _MAX_SIZE_BITS = 1_000
 
+_BRACKETS = re.compile(r"(\\.|\[(?:\\.|[^\]\\])*+\]?)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME = re.compile(
     r"(?P<whole>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?)(?:(?<=:\d\d:\d\d)[.,](?P<part>\d{1,30}))?"
@@ -136,7 +139,7 @@ class CaselessText(str):
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, _Test):
+        if isinstance(other, Test):
             return other == self
         return isinstance(other, str) and self.casefold() == other.casefold()
 
@@ -148,12 +151,12 @@ class CaselessText(str):
 
 
 class Empty(CaselessText):
-    """The word `empty`, which also equals text and lists with nothing in them."""
+    """What `is empty` compares with: the text of no characters, and a list of no items."""
 
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        return (isinstance(other, str | list) and not other) or super().__eq__(other)
+        return not other if isinstance(other, list) else super().__eq__(other)
 
     __hash__ = CaselessText.__hash__
 
@@ -173,44 +176,96 @@ class Item(dict[str, Any]):
         return key not in self.hidden and super().__contains__(key)
 
 
-class _Test:
+class Test:
     """Equal to the values that pass it. Python asks it whichever side of `==` it is on."""
 
     __slots__ = ()
 
 
-class Pattern(_Test):
-    """Equal to the texts that a regular expression matches whole, in linear time."""
+class Text(str, Test):
+    """A text in its `same_form`, for which more than that form matters."""
 
-    __slots__ = ("_compiled",)
+    given: str
+    """As it was supplied."""
+    name: str
+    """The value that it is in."""
+    loose: str
+    siblings: Container[str] = ()
+    """Its fellow members, if it is in a trusted list."""
+    _near: Callable[["Text", str], bool]
 
-    def __init__(self, pattern: str, *, dot_all: bool = False) -> None:
-        """Raises `ValueError` with RE2's reason."""
-        options = re2.Options()
-        options.log_errors, options.never_capture, options.dot_nl = False, True, dot_all
-        try:
-            self._compiled = re2.compile(pattern, options)
-        except re2.error as error:
-            why = error.args[0]
-            raise ValueError(why.decode(errors="replace") if type(why) is bytes else why) from None
+    @classmethod
+    def of(cls, given: str, name: str, near: Callable[["Text", str], bool]) -> Self:
+        """`near` says whether it counts as equal to a text that is not the same."""
+        text = cls(same_form(given))
+        text.given, text.name, text.loose, text._near = given, name, loose_form(given), near
+        return text
 
     def __eq__(self, other: object) -> bool:
-        return self._compiled.fullmatch(other) is not None
+        if not isinstance(other, str):
+            return NotImplemented
+        if isinstance(other, CaselessText):
+            same = self.casefold() == other.casefold()
+        else:
+            same = str.__eq__(self, other)
+        return same or self._near(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
 
-class Part(_Test):
-    """Equal to the texts that hold a text."""
+class TextList(list[Any]):
+    """A list that may hold a `Text`. If it has the very text that is sought, no other matters."""
 
-    __slots__ = ("_text",)
+    __slots__ = ()
 
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __contains__(self, sought: object) -> bool:
+        if isinstance(sought, str) and True in map(partial(str.__eq__, sought), self):
+            return True
+        return super().__contains__(sought)
 
-    def __eq__(self, other: Any) -> bool:
-        return self._text in other
+
+class Pattern:
+    """A regular expression, which takes linear time."""
+
+    def __init__(self, pattern: str) -> None:
+        """Raises `ValueError` with RE2's reason."""
+        # It meets texts in their `same_form`. In brackets, that form could change a range.
+        pieces = _BRACKETS.split(pattern)
+        pieces[::2] = [same_form(piece, keep_outer=True) for piece in pieces[::2]]
+        self._source = "".join(pieces)
+        self._whole = _compiled(self._source)
+
+    def covers(self, text: str) -> bool:
+        return self._whole.fullmatch(text) is not None
+
+    def occurs_in(self, text: str) -> bool:
+        """Anywhere, in any letter case, and with `.` matching a line break too."""
+        return any(compiled.search(text) is not None for compiled in self._anywhere)
+
+    @cached_property
+    def _anywhere(self) -> list[Any]:
+        # With case heeded too, since to ignore it would narrow a class such as `[^a-z]`.
+        return [_compiled(self._source, dot_all=True, any_case=flag) for flag in (True, False)]
 
 
-class Absence(_Test):
+def _compiled(pattern: str, *, dot_all: bool = False, any_case: bool = False) -> Any:
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    options.dot_nl, options.case_sensitive = dot_all, not any_case
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        why = error.args[0]
+        raise ValueError(why.decode(errors="replace") if type(why) is bytes else why) from None
+
+
+class Absence(Test):
     """Equal to an absent value. A `strict` one raises there: no outcome would be safe."""
 
     __slots__ = ("_strict",)

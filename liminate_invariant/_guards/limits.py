@@ -23,7 +23,7 @@ from .._models.validation import (
 )
 from .._models.values import normalize_key, snapshot
 from .._support.digests import short_digest
-from .._support.text import loose_form
+from .._support.text import folded_form
 from .arguments import Arguments, BadArgument, amount_of, argument_of, exact, look_up, shown
 from .ledger import ONE, ZERO, Meter
 
@@ -189,7 +189,7 @@ def same_thing(given: Any, name: str) -> str:
     """One text for values that might mean the same: 7 and "7", "Ann" and "ann ", "#W1" and "W1"."""
     value = identity(given, name)
     if isinstance(value, str):
-        value = loose_form(value).removeprefix("#").strip()
+        value = folded_form(value).removeprefix("#").strip()
         if found := _UUID.fullmatch(value):
             return str(uuid.UUID(found[1]))
     number = exact(value)

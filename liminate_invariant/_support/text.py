@@ -17,6 +17,11 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0000-\U000e0fff]"
 )
 _TYPED = str.maketrans("‘’ʼ“”‐‒–—−", "'''\"\"-----")
+_OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_SEPARATORS = re.compile(r"[ _-]+")
+_BETWEEN_DIGITS = re.compile(r"(?<=\d)[ _-]++(?=\d)")
+_MINUS = re.compile(r"-(?<![^\W_]-)(?=\.?\d)")
+_FIRST_WORD = re.compile(r"[ _-]*[^ _-]*")
 _UNUSUAL = re.compile(r"[^\n -~]")
 
 
@@ -37,13 +42,63 @@ def _spelled(match: re.Match[str]) -> str:
     return character
 
 
+def same_form(text: str, *, keep_outer: bool = False) -> str:
+    """Equal for a text's ordinary variants: composed accents, kinds of space, outer whitespace."""
+    if not text.isascii():
+        text = _OTHER_SPACE.sub(" ", unicodedata.normalize("NFC", text))
+    return text if keep_outer else text.strip()
+
+
 def loose_form(text: str) -> str:
-    """The same for texts that differ only in case, typography, spacing, or a final full stop."""
+    """Equal for near misses: as `folded_form`, and without spaces, underscores and hyphens.
+
+    A separator between two digits counts, whichever it is, and so does a minus sign.
+    """
+    if text.isascii() and text.isalnum():
+        return text.lower()
+    # Folding leaves no control character, so two of them can stand for what is kept.
+    marked = _MINUS.sub("\x02", _BETWEEN_DIGITS.sub("\x01", _folded(text)))
+    return marked.replace(" ", "").replace("_", "").replace("-", "").rstrip(".。")
+
+
+def folded_form(text: str) -> str:
+    """Equal for texts that differ only in case, typography, spacing, or a final full stop.
+
+    Its words stay apart. Stores hold keys in this form, so it must not change.
+    """
+    return _folded(text).rstrip(".。 ")
+
+
+class Searchable:
+    """A text as a loose search sees it: folded, with each run of separators as one space."""
+
+    def __init__(self, text: str) -> None:
+        self._folded = _folded(text)
+        self._spaced = _SEPARATORS.sub(" ", self._folded)
+
+    def nearly_holds(self, part: "Searchable") -> bool:
+        if not part._folded:
+            return False
+        if part._spaced not in self._spaced:
+            # The part may be the whole text, and a final full stop.
+            return self._spaced != "" and part._spaced.rstrip(".。") == self._spaced
+        # At the part's ends a separator joins no words. Else "--" would be found at every space.
+        first = _first_word(part._folded)
+        last = _first_word(part._folded[::-1])[::-1]
+        return first in self._folded and last in self._folded
+
+
+def _first_word(text: str) -> str:
+    found = _FIRST_WORD.match(text)
+    return found[0] if found else ""
+
+
+def _folded(text: str) -> str:
     if text.isascii() and text.isprintable():
-        return " ".join(text.lower().split()).rstrip(". ")
+        return " ".join(text.lower().split())
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    seen = "".join(c for c in folded.translate(_TYPED) if c.isspace() or not _invisible(c))
-    return " ".join(unicodedata.normalize("NFC", seen).split()).rstrip(".。 ")
+    unseen = {ord(c): None for c in set(folded) if _invisible(c) and not c.isspace()}
+    return " ".join(unicodedata.normalize("NFC", folded.translate(_TYPED | unseen)).split())
 
 
 def _invisible(character: str) -> bool:

@@ -92,7 +92,7 @@ FORMS = [
     ('require iban matches "DE[0-9]{2}"', {"iban": "DE12"}, {"iban": "DE12\n"}),
     ('forbid s matches "bad"', {"s": "good "}, {"s": "bad "}),
     ('forbid s matches ".*key.*"', {"s": "a\nb"}, {"s": "a\nkey"}),
-    ('require s not matches "(a+)+"', {"s": "a" * 50_000 + "!"}, {"s": "aa"}),
+    ('require s not matches "^(a+)+$"', {"s": "a" * 50_000 + "!"}, {"s": "aa"}),
     ('require each s in xs matches "[a-z]+" and s is not empty', {"xs": ["a"]}, {"xs": ["a", "1"]}),
     (
         "require source contains quote",

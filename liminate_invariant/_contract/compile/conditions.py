@@ -12,7 +12,8 @@ from .parsing import ORDERINGS, Node, parts_of
 from .phrases import TESTS, is_phrase, name_of, phrase
 from .scope import CHARACTERS_PER_PART, NameScope
 
-_EQUALITIES = ("is", "equal_to", "not_equal_to")
+_SOUGHT = Trait.NON_EMPTY | Trait.NUMERAL
+EQUALITIES = ("is", "equal_to", "not_equal_to")
 _EMPTY_WORDS = ("empty", "blank", "null", "none")
 _ESCAPES = re.compile(r"(?:\\[nrt])+")
 _NUMERAL = re.compile(r"0|-?[1-9][0-9]*")
@@ -133,8 +134,7 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
             raise scope.error("This would look for a backslash and a letter.", hint)
         # As text, `source contains quote` would look for the word "quote".
         needle = value(scope, node.value, item, named=True)
-        sought = scope.new_type("text", Trait.NON_EMPTY | Trait.SEARCHED | Trait.NUMERAL)
-        text.root.needles += (scope.unify(label(node.value), needle, sought),)
+        scope.unify(label(node.value), needle, scope.new_type("text", _SOUGHT))
         return
     if not isinstance(node.value, ast.QuotedString):
         raise scope.error("'matches' needs a pattern in quotes.", 'Write: code matches "[A-Z]+"')
@@ -166,7 +166,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     who, left = label(node.field), _left(scope, node.field, item)
     other = node.value2 if node.op == "within" else node.value
     word = other.word if isinstance(other, ast.BareWord) else None
-    if word == "empty" and node.op in _EQUALITIES and not scope.is_supplied("empty"):
+    if word == "empty" and node.op in EQUALITIES and not scope.is_supplied("empty"):
         scope.tests_empty = True
         scope.mark(who, left, Trait.SIZED)
         return
@@ -176,7 +176,7 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         constant = scope.is_fixed(node.field.name)
     right = value(scope, other, item, named=constant)
     traits = Trait.COMPARED
-    if node.op in _EQUALITIES and _may_be_named_text(other, right):
+    if node.op in EQUALITIES and _may_be_named_text(other, right):
         traits |= Trait.SEARCHED
     if node.op in ("includes", "not_includes"):
         if left.root.shape == "text":

@@ -36,7 +36,7 @@ class Trait:
     SIZED = 1 << 6
     """It is tested with `is empty`, so it is text or a list."""
     SEARCHED = 1 << 7
-    """It is looked for in a list or a text, or matched with another name's value."""
+    """It is looked for in a list, or matched with another name's value."""
     PATTERNED = 1 << 8
     """`matches` tests it, outer whitespace included."""
 
@@ -54,7 +54,6 @@ class ValueType:
         "hidden",
         "item",
         "line",
-        "needles",
         "optional",
         "parent",
         "shape",
@@ -77,8 +76,6 @@ class ValueType:
         """Names that the engine would take from this record's fields, but must not."""
         self.optional: set[str] = EMPTY_SET
         """Fields of this record that may be absent."""
-        self.needles: tuple[ValueType, ...] = ()
-        """The types of what `contains` looks for in this text."""
         self.bare: set[str] = EMPTY_SET
         """Fields of this record that a walk reads by their names alone."""
 
@@ -124,10 +121,6 @@ class ValueType:
 
     def add_bare(self, field: str) -> None:
         self.bare = joined(self.bare, {field})
-
-    @property
-    def searched(self) -> bool:
-        return self.has(Trait.SEARCHED)
 
     @property
     def is_flag(self) -> bool:
@@ -214,8 +207,6 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
     one.line = one.line or other.line
     if other.texts:
         one.texts, other.texts = joined(one.texts, other.texts), EMPTY_SET
-    if other.needles:
-        one.needles += other.needles
     if other.item or other.fields or other.hidden or other.bare or other.optional:
         _unify_parts(one, other)
         return one.root

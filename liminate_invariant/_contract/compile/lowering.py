@@ -5,8 +5,9 @@ All that goes beyond plain Liminate ends here as a comparison that the engine kn
 | written                 | run                                                             |
 |-------------------------|-----------------------------------------------------------------|
 | `0.07`                  | an `Exact` number                                               |
+| `"text"`                | its `same_form`                                                 |
 | a phrase                | a name, whose entry is a view of another value (`evaluate/views`) |
-| `x matches "p"`         | `x is` a `Pattern`                                              |
+| `x matches "p"`         | `x is` a `Match` of the pattern (`evaluate/searches`)           |
 | `x contains y`          | `x is` a view of `y` as a `Part`                                |
 | `x exists`              | `x is not equal to` the `Absence`                               |
 | a test of an absent `x` | `x exists and ...` or `x is absent or ...`, whichever is worse  |
@@ -14,7 +15,6 @@ All that goes beyond plain Liminate ends here as a comparison that the engine kn
 Everything else reads the written tree, so messages and the solver see the author's own words.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -23,7 +23,9 @@ from typing import Any
 from liminate import SymbolEntry
 from liminate import parser as ast
 
-from ..operands import Absence, Exact, Pattern
+from ..._support.text import same_form
+from ..operands import Absence, Empty, Exact, Pattern
+from .conditions import EQUALITIES
 from .parsing import Node
 from .phrases import name_of
 from .scope import NameScope
@@ -33,9 +35,9 @@ MADE_UP = "\u2022 "
 """Starts each name that is made here. No name or field of a contract has a space in it."""
 
 _ABSENT, _PRESENT = f"{MADE_UP}absent", f"{MADE_UP}present"
-_STARTS, _ENDS = re.compile(r"(?:\(\?\w+\))?\^"), re.compile(r"(?<!\\)\$\Z")
+_EMPTY_WORD = ast.BareWord("empty")
 _ONE = ast.NumberLiteral(Exact(1))
-_KEPT = {type(None), ast.NameRef, ast.BareWord, ast.QuotedString, ast.DateLiteral, *DEFINITIONS}
+_KEPT = {type(None), ast.NameRef, ast.BareWord, ast.DateLiteral, *DEFINITIONS}
 _NOTHING = ast.ShowNode(ast.QuotedString("-"))
 
 Want = bool | None
@@ -52,8 +54,9 @@ class Lowering:
         self._predicates: dict[tuple[str, Want], str] = {}
         self.symbols: dict[str, Any] = {}
         self.phrases: set[str] = set(scope.phrases)
-        self.parts: dict[str, Node] = {}
-        """The operands that `contains` looks for, by the names of their views."""
+        self.searches: dict[str, Node] = {}
+        """By name, each `Pattern` of a `matches`, and each operand that `contains` looks for."""
+        self._search_names: dict[str, str] = {}
         self._rules: dict[int, Node] = {}
         for name, strict in ((_ABSENT, False), (_PRESENT, True)) if gaps else ():
             self.symbols[name] = SymbolEntry(name, Absence(strict=strict), "string")
@@ -75,7 +78,7 @@ class Lowering:
                 name, body, "composition", composition_param=node.param
             )
             return
-        for want in (True, False, None) if self._gaps or self._scope.patterns else (True,):
+        for want in (True, False, None) if self._gaps else (True,):
             own = self._predicates[name, want] = name if want else f"{MADE_UP}{name} {want}"
             self.symbols[own] = SymbolEntry(own, self._condition(node.condition, want), "predicate")
 
@@ -86,6 +89,11 @@ class Lowering:
         match tree:
             case ast.RequireNode() | ast.ForbidNode():
                 return self._rule(tree)
+            case ast.QuotedString():
+                return _text(tree)
+            case ast.PackVerbNode():
+                slots = {slot: _text(given) for slot, given in tree.slot_values.items()}
+                return replace(tree, slot_values=slots)
             case ast.NumberLiteral():
                 return ast.NumberLiteral(Exact(tree.value)) if type(tree.value) is float else tree
             case list() | tuple():
@@ -159,7 +167,9 @@ class Lowering:
         value = self._operand(node.value, False)
         value2 = node.value2 and self._operand(node.value2, False)
         if node.op.endswith(("matches", "contains")):
-            test = self._text_test(node.op, field, value, want)
+            test = _compare(field, self._search(node, value), equal=not node.op.startswith("not_"))
+        elif self._is_shadowed_empty(node):
+            test = ast.ConditionNode(field, node.op, ast.BareWord(self._symbol(Empty(), "string")))
         elif field is node.field and value is node.value and value2 is node.value2:
             test = node
         else:
@@ -168,18 +178,23 @@ class Lowering:
             return test
         return self._guarded(test, [field, value, value2], want)
 
-    def _text_test(self, op: str, field: Node, value: Node, want: Want) -> Node:
-        negated = op.startswith("not_")
-        if op.endswith("contains"):
-            name = f"{MADE_UP}part {len(self.parts)}"
-            self.parts[name] = value
-            return _compare(field, name, equal=not negated)
-        # Where a match fails the rule, a line break must not be a way past `.*`.
-        if want is negated:
-            pattern = Pattern(_open_ended(value.content), dot_all=True)
-        else:  # A pattern in an unused definition has not been compiled yet.
-            pattern = self._scope.patterns.get(value.content) or Pattern(value.content)
-        return _compare(field, self._symbol(pattern, "string"), equal=not negated)
+    def _search(self, node: Node, sought: Node) -> str:
+        """A search that is written twice has one name, so that both are read alike."""
+        written = repr((node.field, node.op.removeprefix("not_"), node.value))
+        if written not in self._search_names:
+            if node.op.endswith("matches"):
+                # A pattern in an unused definition has not been compiled yet.
+                pattern = node.value.content
+                sought = self._scope.patterns.get(pattern) or Pattern(pattern)
+            name = self._search_names[written] = f"{MADE_UP}search {len(self.searches)}"
+            self.searches[name] = sought
+        return self._search_names[written]
+
+    def _is_shadowed_empty(self, node: Node) -> bool:
+        """Whether it is `is empty`, in a contract that also has the word `empty` as a text."""
+        if not self._scope.tests_empty or "empty" not in self._scope.symbols:
+            return False
+        return node.op in EQUALITIES and node.value == _EMPTY_WORD
 
     def _operand(self, node: Node, left: bool) -> Node:
         if type(node) in _KEPT:
@@ -230,12 +245,10 @@ _WANTS: dict[type, dict[str, Want]] = {
 }
 
 
-def _open_ended(pattern: str) -> str:
-    """An anchor at one end alone shows that the author means "starts with" or "ends with"."""
-    starts, ends = _STARTS.match(pattern), _ENDS.search(pattern)
-    if bool(starts) == bool(ends) or "\\Q" in pattern:  # An open quotation would take the bracket.
-        return pattern
-    return f"(?:{pattern}).*" if starts else f".*(?:{pattern})"
+def _text(node: Node) -> Node:
+    if type(node) is not ast.QuotedString or node.content.isascii():
+        return node
+    return ast.QuotedString(same_form(node.content))
 
 
 def _compare(field: Node, name: str, *, equal: bool) -> Node:

@@ -15,7 +15,6 @@ from ..._models.values import MAX_DEPTH, normalize_key
 from ..evaluate.dry_run import dry_run
 from ..evaluate.engine_values import SymbolTable, has_open_kind
 from ..evaluate.execution import any_bulky, plain_condition
-from ..evaluate.spelling import WrittenTexts
 from .conditions import text_type
 from .inference import EMPTY_SET, Trait, TypeClash, ValueType
 from .lowering import Lowering
@@ -24,6 +23,7 @@ from .parsing import Statement
 from .phrases import phrase
 from .scope import MAX_PARTS, NameScope, Step, Symbol
 from .statements import analyse_statement
+from .texts import WrittenTexts
 
 MAX_LINKS = 1_000_000
 
@@ -80,17 +80,14 @@ class Program:
         """The inputs whose kind shows only beside the values that they are compared with."""
         self.gapped: set[str] = set()
         """The inputs that may be absent, or that have a field that may."""
-        self.searched: set[str] = set()
         self.matched: set[str] = set()
         self.unusual: set[str] = set()
         """The inputs whose spelling matters beside other things than the contract's texts."""
         self.textual: set[str] = set()
-        """The inputs in which the spelling of a text matters."""
-        self.spellings = WrittenTexts()
+        """The inputs that may hold a text that the contract reads."""
+        self.written = WrittenTexts()
         for name, symbol in self.inputs.items():
             self._classify(name, symbol)
-        for symbol in self.words.values():
-            self.spellings.note(symbol.type)
         self.lowering = lower = Lowering(scope, gaps=bool(self.gapped))
         for step in self.steps:
             self._trace(step, scope)
@@ -111,15 +108,15 @@ class Program:
         for leaf in typ.leaves():
             if leaf.shape == "any" and has_open_kind(leaf):
                 self.open_inputs.add(name)
-            if leaf.traits & Trait.SEARCHED:
-                self.searched.add(name)
             if leaf.traits & Trait.PATTERNED:
                 self.matched.add(name)
-            if leaf.traits & (Trait.SEARCHED | Trait.PATTERNED) or leaf.needles:
+            if leaf.traits & (Trait.SEARCHED | Trait.MATCHED | Trait.PATTERNED):
                 self.unusual.add(name)
-            if name in self.unusual or leaf.texts or leaf.traits & Trait.SIZED:
+            if leaf.shape in ("text", "any") and not leaf.traits & Trait.ORDERED:
                 self.textual.add(name)
-                self.spellings.note(leaf)
+                self.written.note(leaf)
+        if typ.traits & Trait.MATCHED:  # A record that is compared whole may have any field.
+            self.textual.add(name)
 
     def _trace(self, step: Step, scope: NameScope) -> None:
         if not step.needs and not step.writes and not step.maybe_fields:

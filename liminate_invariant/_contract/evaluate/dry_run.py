@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from liminate import LiminateResult, execute, interpreter
+from liminate import LiminateResult, SymbolEntry, execute, interpreter
 from liminate import parser as ast
 from liminate.analyzer import analyze
 
@@ -14,9 +14,11 @@ from ..compile.lowering import Lowering
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import NameScope, Step, Symbol
 from ..compile.statements import operations, rules_under
+from ..operands import Empty
 from .engine_values import SymbolTable, entry, word_entry
 from .execution import TOO_MUCH, WorkBudget, run_step
-from .views import add_views
+from .questions import Questions
+from .views import add_searches, add_views
 
 _SAMPLES: dict[str, Any] = {
     "text": "text",
@@ -42,7 +44,9 @@ def dry_run(
 ) -> SymbolTable:
     """The table that every evaluation starts from: definitions, words and constants."""
     base = dict(lower.symbols)
-    base |= {word: word_entry(word) for word in [*words, *["empty"] * scope.tests_empty]}
+    if scope.tests_empty:
+        base["empty"] = SymbolEntry("empty", Empty(), "string")
+    base |= {word: word_entry(word) for word in words}
     for name, field in scope.item_fields.items():
         if name in scope.symbols or name in base:
             message = f"'{name}' could be a field of each item, or the name used elsewhere."
@@ -54,7 +58,8 @@ def dry_run(
     unset: set[int] = set()
     tried: set[Hashable] = set()
     budget = WorkBudget(bulky=True)
-    add_views(table, lower.phrases, lower.parts)
+    add_views(table, lower.phrases)
+    add_searches(table, lower.searches, Questions())
     for step in scope.steps:
         if not unset.isdisjoint(step.needs):
             unset.add(step.index)

@@ -10,8 +10,9 @@ from liminate import SymbolEntry
 
 from ..._models.values import copy_json
 from ..._support.numbers import exact, is_long
+from ..._support.text import same_form
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
-from ..operands import Absent, CaselessText, Empty, Exact, Item, Time
+from ..operands import Absent, CaselessText, Exact, Item, Time
 from .inputs import UnusableValue, as_number, show
 
 SymbolTable = dict[str, Any]
@@ -50,7 +51,7 @@ def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) 
 
 
 def word_entry(word: str) -> Any:
-    return SymbolEntry(word, (Empty if word == "empty" else CaselessText)(word), "string")
+    return SymbolEntry(word, CaselessText(same_form(word)), "string")
 
 
 def _type(value: Any) -> str:

@@ -13,7 +13,7 @@ from ..._support.masking import masked
 from ..._support.numbers import MAX_DIGITS, Number, as_data, exact, from_digits, is_long, unquoted
 from ..._support.strict_json import same
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
-from ..operands import Absent, Exact, Time
+from ..operands import Absent, Exact, Text, Time
 
 MAX_NUMBER = 1e100
 
@@ -82,6 +82,8 @@ def as_given(value: Any) -> Any:
     """A value from the engine's table, as JSON data again."""
     if type(value) is Absent:
         return None
+    if type(value) is Text:
+        return value.given
     if isinstance(value, Exact) and not isinstance(value, Time):
         return int(value) if value.is_integer() else as_data(value.ratio)
     if isinstance(value, list):
@@ -93,6 +95,8 @@ def as_given(value: Any) -> Any:
 
 def _start_of(value: Any, limit: int) -> Any:
     """As much of a value as can show in so many characters."""
+    if type(value) is Text:
+        value = value.given
     if isinstance(value, str):
         return value if is_long(value) else masked(value)[:limit]
     if isinstance(value, Time | Absent):

@@ -1,7 +1,7 @@
 """Judges claims on one set of values. It does no I/O, takes no lock and never raises."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from liminate import SymbolEntry
@@ -12,7 +12,7 @@ from ..compile.lowering import MADE_UP
 from ..compile.program import Program
 from ..compile.scope import Step
 from ..operands import Absent
-from .engine_values import SymbolTable, align_kinds, entry, gaps_in
+from .engine_values import SymbolTable, align_kinds, gaps_in
 from .execution import (
     ENGINE_ERROR,
     TOO_MUCH,
@@ -25,7 +25,8 @@ from .execution import (
 from .explain import explain, missing, stopped_at
 from .inputs import Invalid, UnusableValue, place, read
 from .readings import Doubt, Doubts
-from .views import add_views
+from .spelling import Spelling
+from .views import add_searches, add_views
 from .walks import Walks
 
 MISSING_VALUE = "MISSING_VALUE"
@@ -77,10 +78,11 @@ class _Judging:
         self._trusted = trusted
         bulky = program.bulky or any_bulky(values.values()) or any_bulky(word_values.values())
         self._budget = WorkBudget(bulky=bulky)
-        self._doubts = Doubts(program, values, word_values, trusted)
+        self._spelling = Spelling(program, trusted)
 
     def failures(self, steps: Sequence[int]) -> dict[int, ClaimVerdict]:
         program, values = self._program, self._values
+        self._spelling.survey(values, steps)
         unusable = program.inputs.keys() - values.keys()
         if Invalid in map(type, values.values()):
             unusable.update(name for name, value in values.items() if type(value) is Invalid)
@@ -100,10 +102,11 @@ class _Judging:
             together = self._judge_plain(together, verdicts)
         if together:
             verdicts |= self._evaluate(together, values)
-        if self._doubts.possible(steps):
+        if self._spelling.questions.steps or self._word_values or program.maybe_fields:
+            doubts = Doubts(program, values, self._word_values)
             for index in steps:
                 if verdicts.get(index, PASSED).passed:
-                    verdicts[index] = self._in_other_readings(index)
+                    verdicts[index] = self._in_other_readings(index, doubts)
         return {index: verdict for index, verdict in verdicts.items() if not verdict.passed}
 
     def _judge_plain(self, steps: Sequence[int], verdicts: dict[int, ClaimVerdict]) -> list[int]:
@@ -112,8 +115,7 @@ class _Judging:
         Their failures are added to `verdicts`, and the other steps are given back.
         """
         program, values = self._program, self._values
-        table, inputs = program.table.copy(), program.inputs
-        add_views(table, program.lowering.phrases, program.lowering.parts)
+        table, spelling = self._new_table(), self._spelling
         others = []
         for index in steps:
             plain = program.plain[index]
@@ -122,8 +124,8 @@ class _Judging:
                 continue
             for name in program.free_names[index]:
                 if name not in table:
-                    symbol = inputs[name]
-                    table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
+                    table[name] = spelling.entry(name, values[name])
+            spelling.questions.step = index
             try:
                 if evaluate_condition(plain[0], None, table) is plain[1]:
                     continue
@@ -133,6 +135,14 @@ class _Judging:
             if fault := run_step(step, table):
                 verdicts[index] = self._failure(index, step, fault, values, table)
         return others
+
+    def _new_table(self) -> SymbolTable:
+        table, lowering = self._program.table.copy(), self._program.lowering
+        if lowering.phrases:
+            add_views(table, lowering.phrases)
+        if lowering.searches:
+            add_searches(table, lowering.searches, self._spelling.questions)
+        return table
 
     def _unusable(self, index: int, problems: list[str]) -> ClaimVerdict:
         sentences = [
@@ -145,21 +155,31 @@ class _Judging:
     def _refusal(self, index: int, why: str, status: str = INVALID_VALUE) -> ClaimVerdict:
         return ClaimVerdict(False, status, why, self._given(index, self._values), {})
 
-    def _in_other_readings(self, index: int) -> ClaimVerdict:
-        doubts = self._doubts
+    def _in_other_readings(self, index: int, doubts: Doubts) -> ClaimVerdict:
+        questions = self._spelling.questions
+        readings: Iterable[Sequence[Doubt]] = doubts.readings(index)
+        if not questions.steps.isdisjoint(self._program.closure([index])):
+            readings = chain([()], readings)
         try:
-            for reading in doubts.readings(index):
-                verdict = self._alone(index, doubts.respelled(index, reading), reading)
-                if not verdict.passed:
-                    words = [doubt.word for doubt in reading if doubt.word]
-                    given = {word: self._quoted(set(), self._word_values[word]) for word in words}
-                    return verdict._replace(
-                        message=" ".join([verdict.message, *(doubt.note for doubt in reading)]),
-                        values=self._given(index, self._values) | given,
-                    )
+            for reading in readings:
+                for _ in questions.runs():
+                    verdict = self._alone(index, self._values, reading)
+                    if not verdict.passed:
+                        return self._with_notes(index, verdict, reading)
         except UnusableValue as error:
             return self._refusal(index, str(error))
         return PASSED
+
+    def _with_notes(
+        self, index: int, verdict: ClaimVerdict, reading: Sequence[Doubt]
+    ) -> ClaimVerdict:
+        notes = [doubt.note for doubt in reading]
+        notes += dict.fromkeys(self._spelling.questions.notes.values())
+        values = self._given(index, self._values)
+        for doubt in reading:
+            if doubt.word:
+                values[doubt.word] = self._quoted(set(), self._word_values[doubt.word])
+        return verdict._replace(message=" ".join([verdict.message, *notes]), values=values)
 
     def _alone(
         self, index: int, values: Mapping[str, Any], reading: Sequence[Doubt] = ()
@@ -179,13 +199,13 @@ class _Judging:
         except UnusableValue as error:
             return self._refusal(index, str(error))
 
-    def _word_entry(self, word: str, doubt: Doubt) -> Any:
+    def _word_entry(self, word: str) -> Any:
         typ = self._program.words[word].type
-        value = doubt.text[2] if doubt.text else self._word_values[word]
+        value = self._word_values[word]
         value = value if isinstance(value, Invalid) else read(word, typ, value)
         if isinstance(value, Invalid):
             raise UnusableValue(value.why)
-        return entry(word, typ, value)
+        return self._spelling.stray_entry(word, typ, value, word)
 
     def _evaluate(
         self, claims: Sequence[int], values: Mapping[str, Any], reading: Sequence[Doubt] = ()
@@ -193,23 +213,22 @@ class _Judging:
         program, budget = self._program, self._budget
         # A constant may be built from a word, so with another reading it is computed afresh.
         order = program.closure(claims, without=() if reading else program.constant)
-        table = program.table.copy()
-        fields: dict[str, bool] = {}
+        table, spelling = self._new_table(), self._spelling
+        fields = []
         for doubt in reading:
             if doubt.word:
-                table[doubt.word] = self._word_entry(doubt.word, doubt)
+                table[doubt.word] = self._word_entry(doubt.word)
             if doubt.field:
-                fields[doubt.field] = doubt.near
-        lowering, inputs = program.lowering, program.inputs
-        add_views(table, lowering.phrases, lowering.parts)
+                fields.append(doubt.field)
+        inputs = program.inputs
         faults: dict[int, tuple[Step, StepFailure]] = {}
         verdicts = dict.fromkeys(claims, PASSED)
         for index in order:
             step = program.steps[index]
             for name in step.reads:
                 if name not in table and name in inputs:
-                    symbol = inputs[name]
-                    table[name] = entry(name, symbol.type, values[name], symbol.descriptor)
+                    table[name] = spelling.entry(name, values[name])
+            spelling.questions.step = index
             spoiled = _first_fault(step.needs, faults) if step.needs else None
             if spoiled:
                 faults[index] = spoiled
@@ -225,7 +244,7 @@ class _Judging:
                 if fault:
                     faults[index] = step, fault
             if step.resized:  # Totals are remembered, and their lists may have changed.
-                add_views(table, lowering.phrases, {})
+                add_views(table, program.lowering.phrases)
             if index not in faults:
                 continue
             if index in verdicts:
@@ -290,9 +309,9 @@ class _Judging:
         return copy_json(value.given) if isinstance(value, Invalid) else _only(fields, value)
 
     def _run_walks(
-        self, step: Step, table: SymbolTable, fields: Mapping[str, bool]
+        self, step: Step, table: SymbolTable, fields: Sequence[str]
     ) -> StepFailure | None:
-        walks = Walks(self._program, step, table, fields, self._doubts)
+        walks = Walks(self._program, step, table, fields, self._spelling)
         fault = run_step(step, table)
         walks.close()
         return fault and fault._replace(at=walks.at)

@@ -9,8 +9,10 @@ from liminate import parser as ast
 
 from ..compile.parsing import Node
 from ..compile.phrases import Phrase, phrase
-from ..operands import Absent, Part
+from ..operands import Absent, Pattern
 from .engine_values import SymbolTable
+from .questions import Questions
+from .searches import Contains, Match, Part
 
 _TOTALS: dict[str | None, Callable[[Node], Node]] = {
     "count": ast.CountNode,
@@ -44,14 +46,20 @@ class View:
         return interpreter._infer_type_and_schema(self.value)[1]
 
 
-def add_views(table: SymbolTable, phrases: Iterable[str], parts: Mapping[str, Node]) -> None:
+def add_views(table: SymbolTable, phrases: Iterable[str]) -> None:
     """Views read this table, so they follow the item that a walk is at."""
     for name in phrases:
         found = phrase(name)
         find = partial(_total, table, found, []) if found.total else partial(_field, table, found)
         table[name] = View(name, find)
-    for name, operand in parts.items():
-        table[name] = View(name, partial(_part, table, operand))
+
+
+def add_searches(table: SymbolTable, searches: Mapping[str, Node], questions: Questions) -> None:
+    for name, sought in searches.items():
+        if isinstance(sought, Pattern):
+            table[name] = SymbolEntry(name, Match(name, sought, questions), "string")
+        else:
+            table[name] = View(name, partial(_part, table, sought, Contains(name, questions)))
 
 
 def _field(table: SymbolTable, found: Phrase) -> Any:
@@ -80,5 +88,5 @@ def _total(table: SymbolTable, found: Phrase, last: list[Any]) -> Any:
     return last[1]
 
 
-def _part(table: SymbolTable, operand: Node) -> Part:
-    return Part(interpreter._eval_value(operand, None, table))
+def _part(table: SymbolTable, operand: Node, search: Contains) -> Part:
+    return Part(interpreter._eval_value(operand, None, table), search)

@@ -1,7 +1,7 @@
 """Follows the engine through a list, since it does not tell which item it is at."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from liminate import SymbolEntry
@@ -11,9 +11,9 @@ from ..compile.inference import Trait
 from ..compile.phrases import phrase
 from ..compile.program import Program
 from ..compile.scope import Step
-from .engine_values import SymbolTable, entry, in_kind_of
+from .engine_values import SymbolTable, in_kind_of
 from .inputs import Invalid, UnusableValue, as_given, read
-from .readings import Doubts
+from .spelling import Spelling
 
 
 class _Followed(list[Any]):
@@ -42,13 +42,12 @@ class Walks:
         program: Program,
         step: Step,
         table: SymbolTable,
-        fields: Mapping[str, bool],
-        doubts: Doubts,
+        fields: Iterable[str],
+        spelling: Spelling,
     ) -> None:
         self._program = program
         self._table = table
-        self._doubts = doubts
-        self._respelled = {name for name, near in fields.items() if near}
+        self._spelling = spelling
         self._fields: dict[str, list[str]] = {}
         self._outer: SymbolTable = {}
         self._step = step
@@ -112,13 +111,7 @@ class Walks:
             raise UnusableValue(value.why)
         if typ.shape == "any" and not typ.has(Trait.ORDERED):
             value = in_kind_of(who, value, name, as_given(self._outer[name].value))
-        if name in self._respelled:
-            near = self._doubts.missed(who, typ, value) + self._doubts.missed_own(typ, value)
-            meant = {doubt.text[2] for doubt in near if doubt.text}
-            if len(meant) > 1:
-                raise UnusableValue(near[0].note)
-            value = meant.pop() if meant else value
-        return entry(name, typ, value)
+        return self._spelling.stray_entry(name, typ, value, who)
 
 
 def _own(item: Any, name: str) -> list[Any]:

@@ -123,7 +123,7 @@ def test_a_when_block_holds_if_its_guard_is_false(passes, x):
     [
         ("require x is not above 100", {"x": 150}, "x is 150, but it must be at most 100."),
         ("forbid x is above 100", {}, "No value was given for x, which must be a plain number."),
-        ('require x is "Zoë B"', {"x": "Zoe\u0308\u00a0B"}, r'x is "Zoe\u0308\u00a0B", but'),
+        ('require x is "Zoë B"', {"x": "Zoë\u200b B"}, r'x is "Zo\u00eb\u200b B", but'),
         ("forbid x is 1", {"x": "$60"}, 'x is "$60", but it must be a plain number.'),
         ("forbid x is above 2026-01-01", {"x": "2026-01-02"}, "must be on or before 2026-01-01."),
         ("remember a number called cap with 5\nrequire x is below cap", {"x": 9}, "below cap (5)."),
