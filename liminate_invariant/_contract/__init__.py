@@ -14,8 +14,9 @@ From text to verdict:
    (`evaluate/inputs`).
 4. `Rules.judge` gives a `ClaimVerdict` for each claim, in `evaluate/`. `judging` picks the steps to
    run, `engine_values` converts their values, `execution` has the engine run them within a budget,
-   and `explain` puts a failure in words. A claim that passes must also pass in its other
-   `readings`. The classes in `operands` make the engine's comparisons exact.
+   and `explain` puts a failure in words. A claim that passes must also pass in the other
+   `readings` of its names, and with each answer to the `questions` that `spelling` and `searches`
+   raise. The classes in `operands` make the engine's comparisons exact.
 
 Beside that path, `solver/` looks for contradictions and checks proposed `when` blocks,
 `introspection` tells what a claim is written with, and `packs` loads domain packs.

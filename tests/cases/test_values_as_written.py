@@ -211,7 +211,7 @@ async def test_a_near_miss_makes_no_rule_pass(status):
     assert not await run("forbid status is last", {"status": status}, last="done")
     assert not await run("forbid seen includes last", {"seen": [status]}, last="done")
     assert not await run('when s is "done"\n  require n is 1', {"s": status, "n": 0})
-    assert await run('forbid status is "done"', {}, status=status)
+    assert not await run('forbid status is "done"', {}, status=status)
 
 
 async def test_near_misses_are_tried_together_and_spare_an_exact_text():

@@ -116,8 +116,10 @@ THEMES = [
 
 def truths(lines, answers):
     """Per answer, whether the engine passes each of these claims."""
-    # Measured, so that "EU" is a text of its own, as in the gate, and no agent's near miss of "eu".
-    rules = bind(Contract("\n".join([PRELUDE, *lines])), ("region", "home"), TODAY)
+    # Each text is spelled out, so that "EU" is a text of its own, as in the gate, and no near miss.
+    spelled = "remember a list called texts with " + " and ".join(f'"{text}"' for text in TEXTS)
+    listed = "require texts includes region and texts includes home"
+    rules = bind(Contract("\n".join([PRELUDE, spelled, listed, *lines])), ("region", "home"), TODAY)
     claims = range(len(rules.claims) - len(lines), len(rules.claims))
     for answer in answers:
         verdicts = rules.judge({n: rules.read(n, v) for n, v in answer.items()}, claims, {})
