@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from . import events
 from ._agents.prompt import render_prompt
-from ._agents.reply import parse_reply, simple
+from ._agents.replies import parse_reply
+from ._agents.simple import simple
 from ._agents.team import Member, Team
 from ._contract import Contract, Verdict
 from ._coverage.tracker import CoverageTracker

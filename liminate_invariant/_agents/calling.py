@@ -18,6 +18,7 @@ from .._models.exchange import (
     MemberReport,
     bounded_reason,
     reason_to_decline,
+    reported_error,
 )
 from .._models.probe import PENDING, Probe, Reading, StatefulProbe
 from .._models.reports import ErrorInfo, Sample
@@ -111,6 +112,8 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
     reply.bare = type(answer) is dict or not isinstance(answer, AgentResponse)
     if not reply.declined and (why := reason_to_decline(reply.claims, task)):
         reply.declined = bounded_reason(why)
+    if not reply.declined and not reply.problem:
+        reply.problem = reported_error(reply.claims, task)
     return reply
 
 

@@ -9,10 +9,10 @@ from .._models.errors import InvariantError
 from .._models.exchange import NO_USAGE, Agent, AgentResponse, AgentTask, bounded_words
 from .._support.processes import DEFAULT_LIMIT, Finished, run_command
 from .._support.text import Garbled, as_shown, tail, uncoloured
+from .coding.envelopes import unwrap, usage_of
 from .coding.output import Envelope
-from .envelopes import unwrap, usage_of
-from .reply import exchange
-from .scanning import Unreadable, scan
+from .replies import Unreadable, without_reasoning
+from .simple import exchange
 
 _MAX_EXCERPT = 1_500
 _MAX_OUTPUT = 20 * DEFAULT_LIMIT
@@ -52,7 +52,7 @@ class Output:
             answer = read(reply := self.reply())
             # A plain command's words are its values, if any are wanted.
             with contextlib.suppress(Unreadable):
-                words = scan(reply, data=True).text if envelope or not wanted else None
+                words = without_reasoning(reply) if envelope or not wanted else None
         except Garbled as why:
             answer = AgentResponse(problem=f"The reply {why}." if wanted else None)
             words = f"[{envelope.error}]" if envelope else None

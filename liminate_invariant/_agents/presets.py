@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from .._models.exchange import NO_USAGE, Agent, AgentResponse, AgentTask, Usage
 from .coding.base import CodingAgent
+from .coding.envelopes import usage_of
 from .coding.output import Envelope
 from .command import CommandError, ask_command
-from .envelopes import usage_of
-from .reply import exchange
+from .simple import exchange
 
 
 class _Session(BaseModel):

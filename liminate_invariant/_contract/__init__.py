@@ -50,6 +50,7 @@ from .introspection import (
     fields_read,
     literals_of,
     texts_compared_with,
+    words_of,
 )
 from .packs import Pack, load_packs
 from .refusals import check_rules
@@ -96,4 +97,5 @@ __all__ = [
     "with_handlers",
     "with_optional",
     "with_strictness",
+    "words_of",
 ]

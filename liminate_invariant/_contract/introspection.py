@@ -49,6 +49,13 @@ def texts_compared_with(rules: Rules, name: str) -> list[str]:
     return [text if quoted else CaselessText(text) for text, quoted in texts if text in written]
 
 
+def words_of(rules: Rules, name: str) -> list[str]:
+    """The texts that an input of the kind text may be equal to, as the contract writes them."""
+    if rules.inputs[name].shape != "text":
+        return []
+    return sorted({text for text, _ in rules.program.inputs[name].type.root.texts})
+
+
 def fields_read(rules: Rules, claim: int) -> set[str]:
     """The names of the record fields that a claim rests on."""
     return set(rules.program.field_names[rules.steps[claim]])

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract
+from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract, words_of
 from .._models.reports import CycleReport, ErrorInfo, Sample
 from .._models.result import Basis, ClaimOutcome
 from .._models.verdicts import Cause, ClaimState
@@ -22,6 +22,7 @@ class ProbePlan:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.supplied}
+        self.words = {name: texts for name in self.wanted if (texts := words_of(rules, name))}
         self.probes_of = [
             tuple(sorted(name for name in claim.inputs if name in rules.probes))
             for claim in rules.claims

@@ -18,7 +18,7 @@ import anyio
 from .._agents.coding.base import CodingAgent, Event, Places
 from .._agents.coding.known import CODING_AGENTS
 from .._agents.prompt import render_prompt
-from .._agents.reply import parse_reply
+from .._agents.replies import parse_reply
 from .._core.baseline import context_for
 from .._models.errors import InputError, InvariantError
 from .._models.exchange import AgentResponse, AgentTask, bounded_words

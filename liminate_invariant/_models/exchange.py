@@ -15,7 +15,9 @@ from .kinds import Kind
 from .values import (
     MAX_ANSWER_CHARACTERS,
     MAX_ANSWER_ITEMS,
+    brief,
     copy_claims,
+    letters_of,
     normalize_key,
     writable,
 )
@@ -168,6 +170,8 @@ class AgentTask(Record):
     guarded_tools: list[str] = Field(default_factory=list)
     """The tools that have a rule, and so must reach the agent only through the run's guard.
     It is empty in shadow mode."""
+    words: dict[str, list[str]] = Field(default_factory=dict)
+    """For each wanted text, the texts that the contract compares it with."""
 
     @property
     def may_decline(self) -> bool:
@@ -264,6 +268,34 @@ def reason_to_decline(claims: Mapping[str, Any], task: AgentTask) -> str | None:
             if why is True:
                 return "It gave no reason."
     return None
+
+
+def reported_error(claims: Mapping[str, Any], task: AgentTask) -> str | None:
+    """The problem with an answer such as `{"amount": 0, "error": "Order not found"}`.
+
+    A key that the task asks for is a value like any other.
+    """
+    if not task.wanted:
+        return None
+    for key, value in claims.items():
+        if key in task.wanted or not _tells_of_an_error(letters_of(key), value):
+            continue
+        if normalize_key(key) not in map(normalize_key, (*task.wanted, *task.measured)):
+            return f'The answer reports an error: "{key}" is {brief(value)}.'
+    return None
+
+
+def _tells_of_an_error(key: str, value: Any) -> bool:
+    if key in ("ok", "success"):
+        return value is False
+    if key == "status":
+        return value == "error"
+    if key not in ("error", "errors", "errormessage", "exception"):
+        return False
+    if isinstance(value, str):
+        return value.strip().lower() not in _NO_REASON
+    # A number may be a margin of error, or a count.
+    return bool(value) and isinstance(value, bool | list | dict)
 
 
 def bounded_reason(why: str) -> str:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol, Self, runtime_checkable
 
-from .._agents.reply import Reply, text_of
-from .._agents.scanning import scan
+from .._agents.replies import Reply, text_of, without_reasoning
 from .._contract import Contract
 from .._models.exchange import Failure
 from .._models.kinds import Kind
@@ -123,7 +122,7 @@ def _one_line(text: str) -> str:
 
 
 def _proposals(reply: str) -> list[str]:
-    text = scan(reply, data=False).text.strip()
+    text = without_reasoning(reply).strip()
     blocks: list[list[str]] = []
     depth, flat = None, True
     for raw in text.splitlines():

@@ -10,7 +10,7 @@ import anyio.from_thread
 import anyio.lowlevel
 
 from .._agents.output import WRAPPER
-from .._agents.reply import parse_reply
+from .._agents.replies import parse_reply
 from .._contract import Contract, ContractSource
 from .._guards.guard import Guard
 from .._guards.runs import adopt_session, check_session_exists, workers_for

@@ -3,7 +3,7 @@ from pydantic import BaseModel
 
 import liminate_invariant as invariant
 from liminate_invariant._agents.prompt import describe, render_prompt, render_value_prompt
-from liminate_invariant._agents.reply import parse_reply
+from liminate_invariant._agents.replies import parse_reply
 from liminate_invariant._models.exchange import AgentTask
 from liminate_invariant._models.kinds import Kind
 from liminate_invariant.testing import ScriptedAgent

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liminate_invariant._agents.reply import MAX_REPLY, parse_reply, parse_value
+from liminate_invariant._agents.replies import MAX_REPLY, parse_reply, parse_value
 from liminate_invariant._models.exchange import AgentResponse, AgentTask
 from liminate_invariant._models.values import why_unreadable
 
@@ -174,7 +174,7 @@ def test_a_whole_reply_as_one_value(kind, reply, value):
         ("text", " \n", "empty"),
         ("text", "<think>green", "cut off"),
         ("list", "[40, 50", "cut off"),
-        ("list", "40, 50", "not valid JSON"),
+        ("list", "40, 50", "not valid"),
     ],
 )
 def test_an_unreadable_single_value_says_why(kind, reply, reason):

@@ -1,7 +1,7 @@
 import pytest
 
 from liminate_invariant._agents.prompt import render_prompt
-from liminate_invariant._agents.reply import simple
+from liminate_invariant._agents.simple import simple
 from liminate_invariant._models.errors import OptionError
 from liminate_invariant._models.exchange import AgentTask
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._models.exchange import Usage
-from .coding.known import reader_of
-from .coding.output import Envelope, is_type
+from ..._models.exchange import Usage
+from .known import reader_of
+from .output import Envelope, is_type
 
 _START = re.compile(r'^[ \t]*+(?=(?:\[\s*+)?\{\s*+")', re.MULTILINE)
 _DECODER = json.JSONDecoder(strict=False)
@@ -27,11 +27,11 @@ def unwrap(output: str) -> Envelope | None:
             values.append(value)
         except (ValueError, RecursionError):
             position, broken = start.end() + 1, broken + 1
-    return None if "{" in output[position:] else envelope_of(values)
+    return None if "{" in output[position:] else _envelope_of(values)
 
 
-def envelope_of(values: Sequence[Any]) -> Envelope | None:
-    """The same for JSON values that are already read. The last one must be the CLI's."""
+def _envelope_of(values: Sequence[Any]) -> Envelope | None:
+    """The last of the values must be the CLI's."""
     flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
     events = [item for item in flat if isinstance(item, dict)]
     # Any CLI may end on a bare error, which does not say whose it is.

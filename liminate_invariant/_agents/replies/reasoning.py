@@ -47,20 +47,6 @@ _TOKENS = (
 _LEADING = re.compile(rf"(?:\s*+(?:{_TOKENS}))*+")
 _TRAILING = re.compile(rf"(?:(?:{_TOKENS})\s*+){{1,5}}\Z")
 _ANSWER_TAG = re.compile(r"<(answer|response|output|solution)>(.*)</\1>", re.DOTALL | re.IGNORECASE)
-_MUSING = re.compile(
-    r"\s*+(?:(?:okay|ok|alright|first),? (?:so|let|the user|I need|we need)\b|hmm|we need to\b"
-    r"|the user (?:wants|asks|is asking)\b|let me think\b)",
-    re.IGNORECASE,
-)
-
-
-def stops_in_thought(text: str) -> bool:
-    """Whether it begins as reasoning does, and breaks off in a sentence.
-
-    Where a chat template opened the reasoning and a token limit ended it, no mark shows it.
-    """
-    last = text.rstrip()[-1:]
-    return bool(_MUSING.match(text)) and (last.isalnum() or last in ",:;")
 
 
 def closing_of(opening: str) -> re.Pattern[str]:

@@ -1,0 +1,98 @@
+"""Reads a reply whose whole message is the value of one name."""
+
+import contextlib
+import re
+from typing import Any
+
+from ..._models.exchange import AgentResponse, AgentTask, reason_to_decline, reported_error
+from ..._models.values import normalize_key
+from ..._support.strict_json import BadJSON, loads
+from ..._support.text import loose_form
+from ..prompt import describe, render_value_prompt
+from .message import Reply, final_message, text_of
+from .objects import fault_in, unfenced, unlisted
+from .pieces import Unreadable
+
+_DECORATED = re.compile(
+    r"""(?P<mark>\*\*?+|`|")(?P<plain>[^*`"\n]++)(?P=mark)|“(?P<curled>[^“”\n]++)”"""
+    r"|<(?P<tag>answer|response|output|solution)>(?P<tagged>[^<\n]++)</(?P=tag)>"
+)
+_LABELLED = re.compile(r"[*_#\s]*+(?P<label>[\w -]{1,80}+)\**+[:=]\**+\s++(?P<value>[^\n]++)")
+_LABELS = ("answer", "final-answer")
+_WORD = re.compile(r"[^\W_]++")
+
+
+def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
+    """The whole reply, less its reasoning, as the value of one wanted or measured name."""
+    kind = task.wanted.get(name)
+    try:
+        message = final_message(text_of(text), [render_value_prompt(task, name)])
+        if not unfenced(message):
+            raise Unreadable("The reply is empty.")
+        found = _json_in(message)
+        if isinstance(found, dict) and (reason := reason_to_decline(found, task)):
+            return AgentResponse(declined=reason)
+        return AgentResponse(_claims(message, found, task, name))
+    except Unreadable as why:
+        if kind is None:
+            return AgentResponse()
+        return AgentResponse(problem=f"{why} Reply with only {name}: {describe(kind)}.")
+
+
+def _json_in(message: str) -> Any:
+    """The object or the list that the whole message is. None if it is neither."""
+    body = unfenced(message)
+    if body.startswith(("{", "[")):
+        with contextlib.suppress(BadJSON):
+            return loads(body)
+    return None
+
+
+def _claims(message: str, found: Any, task: AgentTask, name: str) -> dict[str, Any]:
+    kind = task.wanted.get(name)
+    if kind is not None and kind.shape in ("list", "record"):
+        if fault := fault_in(unfenced(message)):
+            raise Unreadable(fault)
+        value = loads(unfenced(message))
+        return {name: unlisted(value) if kind.shape == "record" else value}
+    if isinstance(found, dict) and normalize_key(name) in map(normalize_key, found):
+        if error := reported_error(found, task):
+            raise Unreadable(error)
+        return {key: found[key] for key in found if normalize_key(key) == normalize_key(name)}
+    if found is not None and kind is None:  # A true report of a probe's record is no misreport.
+        return {name: found}
+    value = _plain(message, name)
+    _refuse_word_among_others(value, task.words.get(name, []))
+    return {name: value}
+
+
+def _plain(message: str, name: str) -> str:
+    """Without what a model puts around a value: `Status: **done**` must not differ from `done`."""
+    if "\n" in unfenced(message):  # A longer text keeps its fence, which a rule may ask for.
+        return message
+    value = _undecorated(unfenced(message))
+    labelled = _LABELLED.fullmatch(value)
+    if labelled and normalize_key(labelled["label"]) in (normalize_key(name), *_LABELS):
+        return _undecorated(labelled["value"])
+    return value
+
+
+def _undecorated(value: str) -> str:
+    while found := _DECORATED.fullmatch(value):
+        value = (found["plain"] or found["curled"] or found["tagged"]).strip()
+    return value
+
+
+def _refuse_word_among_others(value: str, words: list[str]) -> None:
+    """`It failed!` is not the word `failed`, and so would pass a rule that forbids that word."""
+    if not words or loose_form(value) in map(loose_form, words):
+        return
+    lines = [_WORD.findall(line.casefold()) for line in value.splitlines()]
+    lines = [line for line in lines if line]
+    for word in words:
+        parts = _WORD.findall(word.casefold())
+        if not parts:
+            continue
+        for line in lines[:1] + lines[-1:]:
+            if parts in (line[: len(parts)], line[-len(parts) :]):
+                raise Unreadable(f'The reply has "{word}" with other text around it.')

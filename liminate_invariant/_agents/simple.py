@@ -1,0 +1,60 @@
+"""Makes an agent of a function from a prompt to a model's reply."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from .._models.errors import OptionError, did_you_mean
+from .._models.exchange import Agent, AgentResponse, AgentTask
+from .._models.validation import Function, Name, Wanted, checked
+from .._models.values import normalize_key
+from .._support.calls import call
+from .prompt import render_prompt, render_value_prompt
+from .replies import Reply, parse_reply, parse_value
+
+_Completion = Annotated[Function, Wanted("a function of the prompt", secret=True)]
+_Source = Annotated[Name | None, Wanted("the name of one of the contract's inputs")]
+
+
+def simple(
+    fn: Callable[[str], Reply | Awaitable[Reply]], source: str | None = None, *, terse: bool = False
+) -> Agent:
+    """An agent that gives `fn`, sync or async, a prompt and reads its reply.
+
+    Args:
+        fn: A function from the prompt to the reply, which holds a JSON object of values.
+        source: The name of an input. The whole reply is then that one value.
+        terse: Word the feedback for a small model, as in `render_prompt`.
+    """
+    checked(_Completion, fn, "The first argument of simple()")
+    checked(_Source, source, "source")
+    if terse and source is not None:
+        raise OptionError("terse= cannot be given with source=: it words a request for an object.")
+
+    async def agent(task: AgentTask) -> AgentResponse:
+        prompt, read = exchange(task, source, terse=terse)
+        return read(await call(fn, prompt))
+
+    return agent
+
+
+def exchange(
+    task: AgentTask, source: str | None, *, terse: bool = False
+) -> tuple[str, Callable[[Reply], AgentResponse]]:
+    """The prompt for a task, and the function that reads the reply to it."""
+    if source is None:
+        return render_prompt(task, terse=terse), lambda reply: parse_reply(reply, task)
+    name = _input_named(source, task)
+    return render_value_prompt(task, name), lambda reply: parse_value(reply, task, name)
+
+
+def _input_named(source: str, task: AgentTask) -> str:
+    names = {normalize_key(name): name for name in (*task.measured, *task.wanted)}
+    if normalize_key(source) in names:
+        return names[normalize_key(source)]
+    if task.checks and task.output_schema is None:  # A check may read it.
+        return source
+    hint = did_you_mean(normalize_key(source), names.values())
+    raise OptionError(
+        f"source={source!r} is not an input of the contract."
+        + (hint or f" Its inputs are: {', '.join(names.values()) or 'none'}.")
+    )
