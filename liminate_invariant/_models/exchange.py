@@ -289,7 +289,7 @@ def _tells_of_an_error(key: str, value: Any) -> bool:
     if key in ("ok", "success"):
         return value is False
     if key == "status":
-        return value == "error"
+        return bool(value == "error")
     if key not in ("error", "errors", "errormessage", "exception"):
         return False
     if isinstance(value, str):

@@ -42,7 +42,7 @@ def text_of(reply: Reply) -> str:
 def _final_text(blocks: Sequence[object]) -> str:
     """Text that comes before a block of any other kind, such as a tool call, is commentary."""
     texts: list[str] = []
-    other = None
+    other: object = None
     for block in blocks:
         kind = _field(block, "type")
         text = block if isinstance(block, str) else _field(block, "text")

@@ -111,9 +111,9 @@ def _answer(
     for piece in pieces[place + 1 :]:
         if piece.kind == "json":
             _refuse_nested_rival(piece, wanted)
-    if _is_a_tool_call(answer, wanted):
-        raise Unreadable(A_TOOL_CALL)
     before, after = pieces[:place], pieces[place + 1 :]
+    if _is_a_tool_call(answer, wanted) or _is_inside_invalid_json(before, after):
+        raise Unreadable(A_TOOL_CALL)
     check_lead_in(before)
     check_afterword(after, answer, _wanted_in(answer, wanted))
     return answer
@@ -125,6 +125,11 @@ def _is_a_tool_call(found: dict[str, Any], wanted: Collection[str]) -> bool:
         return False
     keys = found.keys() & {"arguments", "args", "parameters", "input", "action_input"}
     return bool(wanted) and any(letters_of(key) not in wanted for key in keys)
+
+
+def _is_inside_invalid_json(before: list[Piece], after: list[Piece]) -> bool:
+    is_opened = any(piece.kind == "broken" for piece in before)
+    return is_opened and joined(after).lstrip(", \t\r\n").startswith(("}", "]", ")"))
 
 
 def _wanted_in(found: dict[str, Any], wanted: Mapping[str, str]) -> dict[str, Any]:
@@ -195,7 +200,7 @@ def fault_in(text: str) -> str | None:
 def _report(objects: list[dict[str, Any]], measured: Collection[str]) -> dict[str, Any]:
     """What an agent says of work that probes measure: its last object about one of their names."""
     names = set(map(normalize_key, measured))
-    for found in reversed(objects):
+    for found in objects[::-1]:
         if not names.isdisjoint(map(normalize_key, found)):
             return found
     return objects[-1] if objects else {}

@@ -24,6 +24,8 @@ _START = re.compile(
     re.IGNORECASE,
 )
 _DECODER = json.JSONDecoder(strict=False, parse_int=str)
+_MOST_PIECES = 50_000
+# The time that Python takes to report invalid JSON grows with the whole text.
 _MOST_BROKEN = 1_000
 
 
@@ -62,8 +64,8 @@ def split(text: str) -> list[Piece]:
             pieces.append(piece)
             position = start.start() + len(piece.text)
             broken += piece.kind == "broken"
-            if broken > _MOST_BROKEN:  # Python takes a time for each that grows with the text.
-                raise Unreadable("The reply holds too much invalid JSON.")
+            if broken > _MOST_BROKEN or len(pieces) > _MOST_PIECES:
+                raise Unreadable("The reply holds too many pieces of JSON or code.")
     return [*pieces, Piece("prose", text[position:])]
 
 

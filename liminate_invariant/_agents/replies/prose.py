@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..._models.values import letters_of
-from ..._support.text import excerpt, loose_form
+from ..._support.text import excerpt, folded_form
 from . import phrases
 from .pieces import CUT_OFF, Piece, Unreadable, joined
 
@@ -69,7 +69,7 @@ def check_afterword(after: list[Piece], answer: Mapping[str, Any], read: Mapping
     text = _CLOSING_FENCE.sub("", _prose(after)).strip()
     if not text:
         return
-    if re.match(r"[\s,]*+[\]})]", text) or _is_unknown(_TAG_AFTER.search(text)):
+    if _is_unknown(_TAG_AFTER.search(text)):
         raise Unreadable(A_TOOL_CALL)
     for name, value in read.items():
         if _names_another_value(written, name, value):
@@ -147,7 +147,7 @@ def _contradicts(statement: re.Match[str], value: Any) -> bool:
         return False
     said = statement["quoted"] or statement["word"] or ""
     # A text may be repeated in part, as "80" is a part of "80 USD".
-    return not loose_form(str(value)[:1_000]).startswith(loose_form(said))
+    return not folded_form(str(value)[:1_000]).startswith(loose_form(said))
 
 
 def _ends_on_another_number(text: str, answer: Mapping[str, Any]) -> bool:
