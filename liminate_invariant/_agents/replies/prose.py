@@ -147,7 +147,7 @@ def _contradicts(statement: re.Match[str], value: Any) -> bool:
         return False
     said = statement["quoted"] or statement["word"] or ""
     # A text may be repeated in part, as "80" is a part of "80 USD".
-    return not folded_form(str(value)[:1_000]).startswith(loose_form(said))
+    return not folded_form(str(value)[:1_000]).startswith(folded_form(said))
 
 
 def _ends_on_another_number(text: str, answer: Mapping[str, Any]) -> bool:
