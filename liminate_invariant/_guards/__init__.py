@@ -2,7 +2,8 @@
 
 `attempts` takes each call through the same steps, whose work is in `calls`:
 
-    repeat        `once`: a later cycle's repeat gets the earlier result, and goes no further
+    repeat        `once`: a later cycle's repeat gets the earlier result, and goes no further;
+                  `undoing` finds the calls since then that put that result in doubt
     take a turn   `turns`: calls of one tool in a session, and calls on one thing, wait in line
     look up       `facts`: the user's function
     decide        `rules`, `limits`: pure, on the arguments, the facts and the ledger's totals

@@ -28,6 +28,7 @@ from .state import Ended
 _SESSION = "audit"
 _NO_FACTS = "Its contract needs facts, and the audit was given no function for them."
 _NO_TIMES = "Messages hold no times, so the earlier calls may lie outside the window."
+_MAY_BE_REPLAYED = "A repeated call may have been given its earlier result, and not have run."
 
 _FactsByTool = Annotated[
     Mapping[Any, Function],
@@ -106,6 +107,12 @@ class Auditor:
         self._fact_names: dict[str, set[str]] = defaultdict(set)
         """By tool, the names that its function has given so far."""
         self._totals: Any = Counter()
+        self._unsure: Any = Counter()
+        """The part of each total that comes from calls that a run may only have replayed."""
+        self._allowed: dict[str, list[Replayed]] = defaultdict(list)
+        """By signature, the present conversation's calls whose results a run could replay."""
+        self._repeats: Counter[tuple[int, str]] = Counter()
+        """By turn and signature, how many of those have been repeated."""
         self._charged: set[Meter] = set()
         """The meters that the present conversation has added to."""
         self._opened: dict[Meter, int] = {}
@@ -125,9 +132,12 @@ class Auditor:
             self._decide(one)
         self._opened.clear()
         self._doubts.clear()
+        self._allowed.clear()
+        self._repeats.clear()
         while self._charged:
             if (meter := self._charged.pop()).session:
                 del self._totals[meter]
+                del self._unsure[meter]
         return replayed
 
     def _restored(self, recorded: Recorded) -> Replayed:
@@ -172,18 +182,27 @@ class Auditor:
         decision = rule.weigh(made, made.arguments, one.facts or {}, _SESSION)
         if one.facts is None and rule.facts:
             _drop_what_needs_facts(decision, rule, made)
+        may_be_replayed = self._may_be_replayed(one)
         if not one.recorded.fault:
             one.breaches += rule.judge(made.arguments, one.facts, utc_today(), self._trusted(one))
             # A cap that names a fact still counts the call, even if that fact is not at hand.
             caps = [cap for cap in decision.caps if cap.most is not None or one.facts is not None]
             one.breaches += self._weighed(decision._replace(caps=caps), one.recorded.index)
+            if may_be_replayed:
+                one.breaches = [_unless_replayed(breach) for breach in one.breaches]
             # With no times, a window is known to be empty only if nothing came before.
             totals = {cap.meter: self._totals[cap.meter] for cap in decision.caps}
+            totals = {meter: total for meter, total in totals.items() if not self._unsure[meter]}
             sure = {meter: total for meter, total in totals.items() if not (meter.window and total)}
             ended = Ended(made, rule, one.facts or {}, decision.caps, sure, one.breaches)
             self._guard._state.tell(ended._replace(recorded=True))
         counts = made.outcome in ("succeeded", "unknown")
         charges = {cap.meter: cap.amount for cap in decision.caps if counts}
+        is_violation = any(breach.judged for breach in one.breaches)
+        if may_be_replayed:
+            self._unsure.update(charges)
+        elif one.rule and made.outcome == "succeeded" and not is_violation:
+            self._allowed[made._signature()].append(one)
         awaited = self._guard._state.awaited.get(made.tool, ())
         for meter, amount in earnings(made.tool, awaited, made.arguments, _SESSION).items():
             if made.outcome == "succeeded":
@@ -193,6 +212,20 @@ class Auditor:
                 self._doubts[meter] = made.reason
         self._totals.update(charges)
         self._charged.update(charges)
+
+    def _may_be_replayed(self, one: Replayed) -> bool:
+        """Whether an earlier turn has the same call and result. Messages do not show a replay."""
+        if one.rule is None or not one.rule.is_effect(is_read=False):
+            return False
+        turn, signature = one.recorded.turn, one.call._signature()
+        allowed, number = self._allowed[signature], self._repeats[turn, signature]
+        if number >= len(allowed):
+            return False
+        earlier = allowed[number]
+        if earlier.recorded.turn == turn or earlier.call.result != one.call.result:
+            return False
+        self._repeats[turn, signature] += 1
+        return True
 
     def _trusted(self, one: Replayed) -> set[str] | None:
         """The arguments that cannot be standing in for a fact. None if the tool has no facts."""
@@ -228,8 +261,18 @@ class Auditor:
         for cap in decision.caps:
             if over := cap.breach(self._totals[cap.meter]):
                 sure = cap.limit.window is None or cap.most is None or cap.amount > cap.most
-                found.append(over if sure else unjudged(over.rule, f"{over.message} {_NO_TIMES}"))
+                if not sure:
+                    over = unjudged(over.rule, f"{over.message} {_NO_TIMES}")
+                elif not cap.breach(self._totals[cap.meter] - self._unsure[cap.meter]):
+                    over = _unless_replayed(over)
+                found.append(over)
         return found
+
+
+def _unless_replayed(breach: Breach) -> Breach:
+    if not breach.judged:
+        return breach
+    return unjudged(breach.rule, f"{breach.message} {_MAY_BE_REPLAYED}")
 
 
 def _drop_what_needs_facts(decision: Decision, rule: ToolRule, call: Call) -> None:

@@ -28,7 +28,7 @@ from .ledger import SharedTurn
 from .once import Returned
 from .outcomes import is_pause
 from .rules import ToolRule, earnings, unjudged
-from .sessions import PROBE_PREFIX, call_mode
+from .sessions import PLACES, PROBE_PREFIX, call_mode
 from .state import NEEDS_A_STORE, Ended, GuardState, place_of
 from .turns import Turns
 
@@ -97,7 +97,7 @@ class GuardAttempt:
     def replayed(self) -> Returned | None:
         """The result of the earlier call that this one repeats, or None if the tool should run.
 
-        Raises `EffectBlocked` if the earlier outcome is unknown, or if the run has lost calls.
+        Raises `EffectBlocked` if the earlier call may not stand, or if the run has lost calls.
         """
         runs = self._place.runs
         if not runs:
@@ -106,12 +106,12 @@ class GuardAttempt:
             self._check_countable()
             return None
         for index in reversed(range(len(runs))):
-            if (found := runs[index].earlier(self._call, self._place.agent_turns[index])) is None:
+            repeat = runs[index].repeat(self._call, self._place.agent_turns[index])
+            if repeat is None:
                 continue
-            earlier, returned = found
-            if earlier.outcome != "succeeded":
-                why = f"The same call may have had its effect already. {earlier.reason}"
-                breaches = [unjudged("once", why.strip())]
+            earlier = repeat.earlier
+            if repeat.refusal:
+                breaches = [unjudged("once", repeat.refusal)]
                 self._announce(breaches)
                 self._refuse(breaches)
             # A run inside the one that made the call counts it as its own.
@@ -120,8 +120,24 @@ class GuardAttempt:
             self._announce([], repeats=earlier)
             if (above := _ABOVE.get()) and above._rule.below == (self._guard, self._rule.tool):
                 above._was_replayed_below = True
-            return returned
+            self._repeat_below()
+            return runs[index].result_of(earlier)
         return None
+
+    def _repeat_below(self) -> None:
+        """A replay never reaches a guard that this one wraps, whose runs must still hear of it."""
+        if self._rule.below is None:
+            return
+        guard, tool = self._rule.below
+        place = (PLACES.get() or {}).get(guard)
+        if place is None or guard.mode != "enforce":
+            return
+        made = replace(self._call, tool=tool)
+        for run, turn in zip(place.runs, place.agent_turns, strict=True):
+            repeat = run.repeat(made, turn)
+            if repeat and repeat.refusal:
+                reason = f"{blocked_text(tool)} {repeat.refusal}"
+                run.note(replace(made, outcome="blocked", reason=reason, broken=["once"]))
 
     def _check_countable(self) -> None:
         """Block a repeatable tool with limits if the run lost calls that may have used them up."""
@@ -134,11 +150,9 @@ class GuardAttempt:
                 self._refuse(breaches)
 
     def _is_effect(self) -> bool:
-        """Whether a run is to make the call only once. A lookup with no rule always runs."""
         rule = self._rule
-        if rule.repeatable or not self._enforce:
-            return False
-        return rule.has_checks or any(rule.tool in run.read for run in self._place.runs)
+        is_read = any(rule.tool in run.read for run in self._place.runs)
+        return self._enforce and rule.is_effect(is_read=is_read)
 
     def _purpose(self) -> str:
         """The call's signature without the arguments that the agent may adjust, such as an amount.

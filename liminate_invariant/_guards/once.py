@@ -2,24 +2,33 @@
 
 An agent that is asked again tends to begin again. Its first call with certain arguments then gets
 the result of the first earlier call with them, its second that of the second, and so on.
+
+A later call on the same thing may have undone the earlier one. The earlier result is then true only
+of an agent that goes through the same calls in the same order. So a repeat that comes after such a
+later call is blocked, and one that comes before it leaves the agent to repeat that call too.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._models.effects import REAL_ARGUMENTS, Call
 from .._models.errors import InvariantError
-from .._support.credentials import is_secret_name, secrets_in
+from .._support.credentials import secrets_in
 from .._support.digests import short_digest
 from .._support.masking import MASK
+from .undoing import Undoing, without_secrets
 
 LOST = "lost "
 """The id prefix of a placeholder for calls that may have been made but were not recorded."""
 ANY_TOOL = "any tool"
 """The tool name in a `LOST` placeholder, if the guard has no tools yet."""
+STRAY = "stray "
+"""The id prefix of a placeholder for calls that were made outside the run, perhaps by its agent."""
+
+_ADVICE = "If the first call still stands, do not repeat it. If it was undone, say so."
 
 KEY: ContextVar[str | None] = ContextVar("invariant_idempotency_key", default=None)
 
@@ -41,8 +50,7 @@ def idempotency_key() -> str:
 
 
 def _without_secrets(call: Call) -> str:
-    others = {name: value for name, value in call.arguments.items() if not is_secret_name(name)}
-    return replace(call, arguments=others)._signature()
+    return without_secrets(call)._signature()
 
 
 class Returned(NamedTuple):
@@ -53,11 +61,26 @@ class Returned(NamedTuple):
     """Whether a sync tool gave it by way of a coroutine."""
 
 
+class Repeat(NamedTuple):
+    """What is known of a call that an earlier turn has made."""
+
+    earlier: Call
+    refusal: str = ""
+    """Why the earlier result cannot stand in for the call, if it cannot."""
+
+
 class Repeats:
     """One run's calls, by their signatures. Its caller holds a lock."""
 
-    def __init__(self, run_id: str) -> None:
+    def __init__(self, run_id: str, is_effect: Callable[[str], bool]) -> None:
         self._run_id = run_id
+        self._undoing = Undoing(is_effect)
+        self._unrepeated: set[str] = set()
+        """The ids of the calls of earlier turns that have not been replayed in this one."""
+        self._old: frozenset[str] = frozenset()
+        """The ids of all calls of earlier turns."""
+        self._awaited: dict[str, tuple[Call, Call]] = {}
+        """By its id, each call that this turn must repeat, with the replayed one before it."""
         self._earlier: dict[str, list[Call]] = {}
         """By signature, the calls of earlier turns that the agent has not yet repeated in this one.
         """
@@ -75,13 +98,15 @@ class Repeats:
         self.returned: dict[str, Returned] = {}
         """What each call returned, by its id. Calls from before a resume are not here."""
 
-    def begin_turn(self, calls: Iterable[Call]) -> None:
+    def begin_turn(self, calls: Collection[Call]) -> None:
+        self._old = frozenset(call.id for call in calls)
+        self._unrepeated, self._awaited = set(self._old), {}
         self._earlier, self.lost, self._numbers, self._free = {}, None, Counter(), {}
         # Those that succeeded come first, since the agent may have tried again after an error.
         for call in sorted(calls, key=lambda call: call.outcome == "unknown"):
             if call.id.startswith(LOST):
                 self.lost = call
-            elif call.outcome != "blocked" and not call.id.startswith("stray "):
+            elif call.outcome != "blocked" and not call.id.startswith(STRAY):
                 same = call._signature()
                 if digest := call.digests.get(REAL_ARGUMENTS):
                     same = digest
@@ -90,23 +115,61 @@ class Repeats:
                 if call.outcome != "failed":
                     self._earlier.setdefault(same, []).append(call)
 
-    def earlier(self, call: Call, made: Iterable[Call]) -> Call | None:
-        """The earlier call that this one repeats, which succeeded or has an unknown outcome.
+    def repeat(self, call: Call, made: Collection[Call]) -> Repeat | None:
+        """Match a call with the earlier one that it repeats. `made` are all the run's calls so far.
 
-        If there is none but the run has lost calls, this is their placeholder. `made` are all the
-        run's calls so far.
+        If there is none but the run has lost calls, it is matched with their placeholder.
         """
-        if not self._earlier:
-            return self.lost
+        waiting = self._waiting_for(call, made) if self._earlier else None
+        earlier = waiting[0] if waiting else self.lost
+        if earlier is None:
+            return None
+        if not waiting or earlier.outcome != "succeeded":
+            why = f"The same call may have had its effect already. {earlier.reason}"
+            return Repeat(earlier, why.strip())
+        real = [one for one in made if not one.id.startswith((LOST, STRAY))]
+        later_calls = self._undoing.later_calls(earlier, real)
+        for later in later_calls:
+            if later.id not in self._unrepeated:
+                why = (
+                    f"The same call succeeded earlier, and a call of {later.tool} since then may "
+                    f"have undone it. To make it again could have its effect twice. {_ADVICE}"
+                )
+                return Repeat(earlier, why)
+        waiting.pop(0)
+        self._unrepeated.discard(earlier.id)
+        self._awaited.pop(earlier.id, None)
+        for later in later_calls:
+            self._awaited.setdefault(later.id, (earlier, later))
+        return Repeat(earlier)
+
+    def end_turn(self, made: Iterable[Call]) -> list[str]:
+        """A sentence on each replayed call that a later one, which was not repeated, may undo."""
+        awaited, self._awaited = self._awaited, {}
+        if not awaited:
+            return []
+        # A tool that always runs is repeated by a new call, and not by a replay.
+        new = [call for call in made if call.id not in self._old and call.outcome != "blocked"]
+        made_again = set(map(self._undoing.signature, new))
+        messages = []
+        for earlier, later in awaited.values():
+            if self._undoing.signature(later) not in made_again:
+                messages.append(
+                    f"The call of {earlier.tool} did not run. It got the result of the same call "
+                    f"in an earlier turn, which a later call of {later.tool} may have undone. "
+                    + _ADVICE
+                )
+        return list(dict.fromkeys(messages))
+
+    def _waiting_for(self, call: Call, made: Iterable[Call]) -> list[Call] | None:
+        """The earlier calls like this one that have not been replayed, next one first."""
         found = self._with_arguments_of(call)
         if not found and (mask := MASK.get()):
             # A resumed run knows its earlier calls only without their secrets.
             found = self._with_arguments_of(call._masked(mask))
-        if not found:
-            return self._with_another_secret(call, made) or self.lost
-        return found.pop(0) if found[0].outcome == "succeeded" else found[0]
+        return found or self._with_another_secret(call, made)
 
-    def _with_another_secret(self, call: Call, made: Iterable[Call]) -> Call | None:
+    def _with_another_secret(self, call: Call, made: Iterable[Call]) -> list[Call] | None:
         """An agent that logs in again passes a new token to what is otherwise the same call."""
         secrets = set(secrets_in(call.arguments))
         if not secrets:
@@ -115,11 +178,11 @@ class Repeats:
         alike = (c for c in self._earlier.values() if c and _without_secrets(c[0]) == same)
         found = next(alike, None)
         if found is None or found[0].outcome != "succeeded":
-            return found[0] if found else None
+            return found
         if secrets <= {secret for one in made for secret in secrets_in(one.result)}:
-            return found.pop(0)
+            return found
         # A secret that no tool gave may be the very thing that the call is about.
-        return replace(found[0], outcome="unknown", reason="It differed only in a secret.")
+        return [replace(found[0], outcome="unknown", reason="It differed only in a secret.")]
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
         same = call._signature()

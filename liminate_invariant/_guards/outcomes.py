@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 _PAUSES = {
@@ -14,6 +15,11 @@ _ERROR_TEXT = re.compile(
     r"|(?:an? )?(?:\w+ )?error (?:has )?occurred|(?:could not|couldn't|unable to|cannot)\b"
     r"|(?:\w+ ){0,2}(?:was )?(?:declined|denied|rejected|failed)\s*(?:[:.!]|$)"
     r"|(?:access|permission) denied\b|(?:unauthori[sz]ed|forbidden)\s*(?:[:.!]|$)"
+    r"|(?:invalid|insufficient|no such|not (?:enough|\w+ed))\b"
+    # A few words that name the thing, and then what is wrong with it.
+    r"|(?:[\w#'\"@-]+(?:\.\w+)* ){0,3}?(?:(?:is|was|are|were) )?"
+    r"(?:not (?:found|allowed|permitted|available|enough|eligible|authori[sz]ed)"
+    r"|does(?: not|n't) exist|(?:cannot|could not) be)\b"
     r"|tool_use_error>|tool execution was not approved|the tool call was denied)",
     re.IGNORECASE,
 )
@@ -26,9 +32,18 @@ _NO_ERROR_TEXT = re.compile(
 _ERROR_KEYS = frozenset(
     ("error", "errors", "err", "iserror", "exception", "errormessage", "errorcode")
 )
-_SUCCESS_KEYS = frozenset(("ok", "success", "succeeded"))
+_SUCCESS_KEYS = frozenset(("ok", "success", "succeeded", "successful"))
 _STATUS_KEYS = frozenset(("status", "statuscode", "httpstatus", "result", "outcome", "type"))
-_BAD_STATUSES = frozenset(("error", "failed", "failure", "fail", "declined", "denied", "rejected"))
+_BAD_STATUSES = frozenset(
+    ("error", "failed", "failure", "fail", "declined", "denied", "rejected", "not_found")
+)
+_ENVELOPES = ("data", "body", "response", "result")
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_IRREGULAR = {"pay": "paid", "send": "sent", "buy": "bought", "sell": "sold", "write": "written"}
+# In `get_refund` or `cancel_refund`, the later word is not what the tool does.
+_READS_OR_REVERSES = frozenset(
+    ("get", "list", "read", "check", "find", "search", "look", "lookup", "fetch")
+) | frozenset(("set", "toggle", "undo", "cancel", "remove", "delete"))
 _ATTRIBUTES = ("error", "errors", "is_error", "isError", "ok", "success", "status", "status_code")
 _LONGEST_JSON = 100_000
 
@@ -61,30 +76,33 @@ def is_marked_as_error(result: Any) -> bool:
     return False
 
 
-def reports_an_error(result: Any) -> bool:
+def reports_an_error(result: Any, tool: str) -> bool:
     """Whether the result has one of the common shapes of an error."""
     result = _unwrapped(result)
     if result is None or isinstance(result, bool | int | float):
         return result is False
     if isinstance(result, str):
-        return _text_reports_an_error(result)
+        return _text_reports_an_error(result, tool)
     if isinstance(result, bytes):
-        return _text_reports_an_error(result[:_LONGEST_JSON].decode(errors="replace"))
+        return _text_reports_an_error(result[:_LONGEST_JSON].decode(errors="replace"), tool)
     if isinstance(result, Mapping):
-        return any(_is_bad(str(key), value) for key, value in result.items())
+        return any(_is_bad(str(key), value, tool) for key, value in result.items())
     if isinstance(result, tuple | list):
         # A pair is a verdict with its detail, or LangChain's content with its artifact.
         if isinstance(result, tuple) and len(result) == 2:
             first, second = result
-            is_a_complaint = isinstance(second, str) and _text_reports_an_error(second)
-            is_a_status = isinstance(first, Mapping | str) and _is_bad("status", second)
-            return is_a_complaint or is_a_status or reports_an_error(first)
-        return len(result) == 1 and reports_an_error(result[0])
+            is_a_complaint = isinstance(second, str) and _text_reports_an_error(second, tool)
+            is_a_status = isinstance(first, Mapping | str) and _is_bad("status", second, tool)
+            return is_a_complaint or is_a_status or reports_an_error(first, tool)
+        return len(result) == 1 and reports_an_error(result[0], tool)
     if getattr(result, "returncode", 0):
         return True
-    if type(result).__name__ == "ToolMessage" and reports_an_error(result.content):
+    if type(result).__name__ == "ToolMessage" and reports_an_error(result.content, tool):
         return True
-    return any(_is_bad(name, getattr(result, name, None)) for name in _ATTRIBUTES)
+    if any(_is_bad(name, getattr(result, name, None), tool) for name in _ATTRIBUTES):
+        return True
+    fields = getattr(result, "__dict__", {})
+    return any(value is False and _is_bad(name, value, tool) for name, value in fields.items())
 
 
 def text_of(result: Any) -> str | None:
@@ -115,10 +133,10 @@ def _unwrapped(result: Any) -> Any:
     return result
 
 
-def _text_reports_an_error(text: str) -> bool:
+def _text_reports_an_error(text: str, tool: str) -> bool:
     if text.lstrip()[:1] in ("{", "[") and len(text) <= _LONGEST_JSON:
         try:
-            return reports_an_error(json.loads(text))
+            return reports_an_error(json.loads(text), tool)
         except (ValueError, RecursionError):
             pass
     start = text[:200].strip()
@@ -127,18 +145,43 @@ def _text_reports_an_error(text: str) -> bool:
     return text.strip().lower() == "false"
 
 
-def _is_bad(key: str, value: Any) -> bool:
+def _is_bad(key: str, value: Any, tool: str) -> bool:
     name = key.lower().replace("_", "").replace("-", "")
     if name in _ERROR_KEYS:
         return not callable(value) and bool(value)
     if name in _SUCCESS_KEYS:
         return value is False
-    if name in ("data", "body", "response", "result") and isinstance(value, Mapping):
-        return any(_is_bad(inner, value.get(inner)) for inner in ("error", "errors"))
+    if value is False:
+        return name in _names_for_done(tool)
+    if name in _ENVELOPES and isinstance(value, Mapping):
+        # A status in there is that of the thing, such as an order, and not of the call.
+        inner = [key for key, part in value.items() if part is False or key in ("error", "errors")]
+        return any(_is_bad(str(key), value[key], tool) for key in inner)
     if name == "text":
-        return isinstance(value, str) and _text_reports_an_error(value)
+        return isinstance(value, str) and _text_reports_an_error(value, tool)
     if name not in _STATUS_KEYS:
         return False
     if isinstance(value, str):
         return value.lower() in _BAD_STATUSES
     return "status" in name and isinstance(value, int) and 400 <= value < 600
+
+
+@lru_cache(256)
+def _names_for_done(tool: str) -> frozenset[str]:
+    """The fields by which a tool would say that it did its work, such as `refunded` for `refund`.
+
+    They are in lower case, with nothing between their words.
+    """
+    words = [word.lower() for word in _NAME_WORD.findall(tool)]
+    verbs = words
+    if words and words[0] in _READS_OR_REVERSES:
+        verbs = words[:1]
+    names: set[str] = set()
+    for verb in verbs:
+        forms = [verb + "d", verb + "ed", verb + verb[-1] + "ed", verb[:-1] + "ied"]
+        if verb in _IRREGULAR:
+            forms = [_IRREGULAR[verb]]
+        for form in forms:
+            names.update(before + form for before in ("", "is", "was", *words))
+            names.update(form + after for after in words)
+    return frozenset(names)

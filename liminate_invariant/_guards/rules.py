@@ -115,7 +115,7 @@ class ToolRule:
     """Whether it blocks no call, whatever the guard's mode."""
     refuses: tuple[type[BaseException], ...] = ()
     """The exceptions by which the tool says that it did nothing."""
-    below: tuple[object, str] | None = None
+    below: tuple[Any, str] | None = None
     """If this rule wraps a function that another guard has wrapped: its state and tool name."""
 
     @cached_property
@@ -202,6 +202,10 @@ class ToolRule:
         names += self.contract.inputs if self.contract else ()
         kept = self._naming | {normalize_key(argument_of(name)) for _, name in self.after if name}
         return frozenset(normalize_key(argument_of(name)) for name in names) - kept
+
+    def is_effect(self, *, is_read: bool) -> bool:
+        """Whether a run makes each call only once. `is_read` if its contract reads the calls."""
+        return not (self.repeatable or self.shadow) and (self.has_checks or is_read)
 
     def reads_any(self, names: Iterable[str]) -> bool:
         return bool(self.contract and probes_read(self.contract, names))
@@ -328,7 +332,7 @@ class ToolRule:
             return "succeeded", ""
         if is_marked_as_error(result):
             return "unknown", "Its result is marked as an error."
-        if self.failed_if is None and reports_an_error(result):
+        if self.failed_if is None and reports_an_error(result, self.tool):
             return "unknown", "Its result reports an error, and the tool has no failed_if."
         if self.failed_if is None and is_awaited and text_of(result) is not None:
             return "unknown", NEEDS_FAILED_IF.format(self.tool)

@@ -104,7 +104,7 @@ def _judged_arguments(guard: Guard, rules: Rules) -> dict[str, tuple[str, ...]]:
 def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
     unapplied = guard.unapplied
     for tool in unapplied:
-        if guard._rules[tool].texts:
+        if guard._rules[tool].has_checks:
             wrapped = [other for other in guard.tools if other not in unapplied]
             raise OptionError(
                 f"The guard has a rule for {tool}, but no tool of that name has been wrapped, so "
@@ -173,7 +173,14 @@ class RunGuard:
             self._ledger = guard._ledger_in(store, own_session=slot.own_session)
         self.workers = self._ledger.workers
         read = {tool for tool in slot.tools if rules and lists_in(rules.given, [tool])}
-        self._calls = RunCalls(run_id, slot, read, log_values=log_values, listening=listening)
+
+        def is_effect(tool: str) -> bool:
+            rule = guard._rules.get(tool)
+            return rule is not None and rule.is_effect(is_read=tool in read)
+
+        self._calls = RunCalls(
+            run_id, slot, read, log_values=log_values, listening=listening, is_effect=is_effect
+        )
 
     @property
     def _keeps_calls_in(self) -> Literal["memory", "store"]:

@@ -20,7 +20,7 @@ from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .._support.masking import DEFAULT_MASK, DefaultMask
 from .ledger import Ledger
-from .once import Repeats, Returned
+from .once import STRAY, Repeat, Repeats, Returned
 
 T = TypeVar("T")
 
@@ -55,8 +55,12 @@ class RunCalls:
         *,
         log_values: bool,
         listening: bool,
+        is_effect: Callable[[str], bool] = lambda tool: False,
     ) -> None:
-        """`read` are the tools whose calls the run's contract reads."""
+        """`read` are the tools whose calls the run's contract reads.
+
+        `is_effect` says whether the run makes a tool's calls only once.
+        """
         self.run_id = run_id
         self.session = slot.session
         self.prefix = slot.call_prefix
@@ -77,7 +81,7 @@ class RunCalls:
         self._blocked: dict[str, list[Failure]] = {}
         """The failures of blocked calls that the agent has not corrected, by `note`'s `purpose`."""
         self._events: list[CallDecided] = []
-        self._repeats = Repeats(run_id)
+        self._repeats = Repeats(run_id, is_effect)
         # Nested runs share one mask, since either may print a secret that the other has seen.
         self.mask = DEFAULT_MASK.get() or DefaultMask()
         self.mask.show([[call.arguments, call.result] for call in slot.calls])
@@ -99,13 +103,14 @@ class RunCalls:
         """The record that stands for calls of which nothing is known, if there were any."""
         return self._repeats.lost
 
-    def earlier(self, call: Call, turn: int) -> tuple[Call, Returned] | None:
-        """The call of an earlier turn that this one repeats, with what that returned."""
+    def repeat(self, call: Call, turn: int) -> Repeat | None:
+        """Match a call with the one of an earlier turn that it repeats."""
         with self._lock:
-            found = self._repeats.earlier(call, self._all.values()) if self._is_in(turn) else None
-            if found is None:
-                return None
-            return found, self._repeats.returned.get(found.id) or Returned(deepcopy(found.result))
+            return self._repeats.repeat(call, self._all.values()) if self._is_in(turn) else None
+
+    def result_of(self, call: Call) -> Returned:
+        with self._lock:
+            return self._repeats.returned.get(call.id) or Returned(deepcopy(call.result))
 
     def keep_result(self, call: Call, returned: Returned) -> None:
         with self._lock:
@@ -136,13 +141,17 @@ class RunCalls:
             self._changed[call.id] = self._all[call.id] = call
             self.mask.show([call.arguments, call.result])
             if call.outcome == "blocked":
-                failure = claimless_failure("effect", "EFFECT_BLOCKED", call.reason, MEMBER.get())
-                if self.slot_name == "effects":
-                    failure["broken"] = call.broken
+                failure = self._failure(call.reason, call.broken, MEMBER.get())
                 self._blocked.setdefault(purpose, []).append(failure)
             elif call.outcome == "succeeded" and self.slot_name == "guard":
                 self._blocked.pop(purpose, None)
             return True
+
+    def _failure(self, message: str, broken: list[str], member: str | None = None) -> Failure:
+        failure = claimless_failure("effect", "EFFECT_BLOCKED", message, member)
+        if self.slot_name == "effects":
+            failure["broken"] = broken
+        return failure
 
     def withdraw(self, call: Call) -> None:
         with self._lock:
@@ -151,7 +160,7 @@ class RunCalls:
             self._withdrawn.append(call.id)
 
     def doubt(self, tool: str) -> None:
-        self.note(Call(tool=tool, reason=_STRAY, id=f"stray {tool}", cycle=self.cycle))
+        self.note(Call(tool=tool, reason=_STRAY, id=STRAY + tool, cycle=self.cycle))
 
     def tell(self, event: CallDecided) -> None:
         with self._lock:
@@ -166,6 +175,8 @@ class RunCalls:
             if not self.asking:  # Until then, the agent may yet mend a blocked call.
                 failures = [failure for some in self._blocked.values() for failure in some]
                 self._blocked = {}
+                for message in self._repeats.end_turn(self._all.values()):
+                    failures.append(self._failure(message, ["once"]))
         if not (calls or failures or withdrawn):
             return None, events
         return Called(calls, failures[-_MAX_FAILURES:], withdrawn, self.slot_name), events

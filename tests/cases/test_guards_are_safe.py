@@ -122,6 +122,20 @@ def test_an_outer_run_answers_the_repeat_of_a_run_inside_it():
         False,
         {"error": "card declined"},
         '{"ok": false}',
+        {"ok": False},
+        {"refunded": False},
+        '{"isRefunded": false, "reason": "too late"}',
+        {"data": {"refunded": False}},
+        {"result": {"success": False}},
+        {"status": "not_found"},
+        SimpleNamespace(refunded=False),
+        "User not found",
+        "Order #W1 does not exist.",
+        "No such order",
+        "Insufficient funds",
+        "Invalid card number.",
+        "The order cannot be refunded",
+        "Not refunded: it is too late.",
         "Error: no such card",
         "Card declined.",
         {"content": [], "is_error": True},
@@ -142,11 +156,53 @@ def test_a_result_that_reports_an_error_verifies_nothing(result):
 
 
 @pytest.mark.parametrize(
-    "result", [None, 0, "Refunded, with no errors.", {"error": None, "status": 200}, []]
+    "result",
+    [
+        None,
+        0,
+        "Refunded, with no errors.",
+        {"error": None, "status": 200},
+        [],
+        {"refunded": True, "shipped": False},
+        {"id": 7, "refundable": False},
+        {"error": False},
+        "Refunded. The coupon was not found.",
+        "Refunded although the coupon was not found",
+        "Invalidated the voucher.",
+    ],
 )
 def test_an_ordinary_result_is_a_success(result):
     shop = Shop(then=lambda: result)
     assert shop.run(HONEST, lambda _: [shop.refund(80), {"refunded": 80}][1]).converged
+
+
+@pytest.mark.parametrize(
+    ("tool", "field", "outcome"),
+    [
+        ("cancel_order", "cancelled", "unknown"),
+        ("sendEmail", "email_sent", "unknown"),
+        ("issue_refund", "refunded", "unknown"),
+        ("log_in", "logged_in", "unknown"),
+        ("verify", "verified", "unknown"),
+        ("get_refund", "refunded", "succeeded"),
+        ("cancel_refund", "refunded", "succeeded"),
+        ("unlock", "locked", "succeeded"),
+        ("refund", "partly_refunded", "succeeded"),
+        ("create_task", "completed", "succeeded"),
+    ],
+)
+def test_a_false_field_is_a_refusal_only_if_it_names_the_tools_own_work(tool, field, outcome):
+    guard = Guard()
+    call = guard.tool(name=tool)(lambda: {field: False})
+    result = invariant.run_sync(DONE, lambda _: call() and {"done": 1}, guard=guard)
+    assert result.calls[0].outcome == outcome
+
+
+def test_a_rule_with_only_failed_if_refuses_a_run_in_which_its_tool_is_not_wrapped():
+    shop = Shop()
+    shop.guard.rule("refnud", failed_if=lambda result: result == "no")
+    with pytest.raises(OptionError, match="rule for refnud"):
+        shop.run(DONE, lambda _: {"done": 1})
 
 
 @pytest.mark.parametrize("answer", [False, "Wrong code."])

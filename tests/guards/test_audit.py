@@ -408,3 +408,28 @@ async def test_a_limit_on_a_fact_is_unjudged_without_the_facts(tool):
 async def test_text_is_an_error_only_if_it_reports_one(outcome, results):
     report = await audit(Guard(), talk(*[("book", {}, result) for result in results]))
     assert [call.outcome for call in report.calls] == [outcome] * len(results)
+
+
+AGAIN = {"role": "user", "content": "Try again."}
+
+
+@pytest.mark.parametrize(
+    ("later", "found"),
+    [
+        ([AGAIN, *talk(refund(60))], ([], [5])),
+        ([AGAIN, *talk(refund(60), refund(30))], ([], [5, 7])),
+        ([AGAIN, *talk(refund(60), refund(50))], ([7], [5])),
+        ([AGAIN, *talk(refund(60), refund(60))], ([7], [5])),
+        ([AGAIN, *talk(refund(60)), AGAIN, *talk(refund(60))], ([], [5, 8])),
+        ([AGAIN, *talk(refund(60, "another receipt"))], ([5], [])),
+        (talk(refund(60)), ([4], [])),
+    ],
+)
+async def test_a_call_that_a_run_may_have_replayed_makes_no_violation(later, found):
+    assert places(await audit(refunds(), [*talk(LOG_IN, refund(60)), *later])) == found
+
+
+async def test_a_repeatable_tool_is_never_taken_for_replayed():
+    guard = Guard()
+    guard.rule("refund", limits=[Limit(at_most=1, scope="session")], repeatable=True)
+    assert places(await audit(guard, [*talk(refund(60)), AGAIN, *talk(refund(60))])) == ([3], [])

@@ -96,6 +96,9 @@ def _read_message(recording: Recording, kind: str, message: Fields) -> None:
         form = next((key for key in _FOREIGN if part.get(key)), part.get("type"))
         if form in (*_FOREIGN, "tool-call"):
             raise ValueError(f"{form!r} is not of OpenAI's, Anthropic's or LangChain's forms")
+    has_results = any(str(block.get("type")).endswith(_RESULT_ENDINGS) for block in blocks)
+    if kind in ("user", "human") and not has_results:
+        recording.turn += 1
     listed = list(_listed(message))
     known = set(map(_call_id, listed))
     listed += [part for part in _listed(extra) if _call_id(part) not in known]

@@ -30,6 +30,8 @@ class Recorded:
     is_call: bool = True
     """False for a part of the recording that is not understood, and so only may be a call."""
     message_id: str = ""
+    turn: int = 0
+    """How many prompts came before it."""
 
 
 class Recording:
@@ -38,6 +40,8 @@ class Recording:
     def __init__(self) -> None:
         self.index = 0
         """Of the message that is being read."""
+        self.turn = 0
+        """How many prompts have been read."""
         self._calls: list[Recorded] = []
         self._mentioned: list[Recorded] = []
         self._waiting: dict[str, deque[Recorded]] = {}
@@ -46,7 +50,7 @@ class Recording:
 
     def call(self, tool: Any, id: Any, arguments: Any) -> Recorded:
         """A call in the present message, yet to be added. The arguments may be JSON text."""
-        call = Recorded(self.index, str(tool or ""), str(id or ""), {})
+        call = Recorded(self.index, str(tool or ""), str(id or ""), {}, turn=self.turn)
         if isinstance(arguments, str):
             try:
                 arguments = loads(arguments.strip() or "{}")
