@@ -189,6 +189,8 @@ class Text(str, Test):
     """As it was supplied."""
     name: str
     """The value that it is in."""
+    path: tuple[str | None, ...] = ()
+    """The fields that lead to it there."""
     loose: str
     siblings: Container[str] = ()
     """Its fellow members, if it is in a trusted list."""

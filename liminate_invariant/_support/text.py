@@ -19,7 +19,7 @@ _BLANK = re.compile(
 _TYPED = str.maketrans("‘’ʼ“”‐‒–—−", "'''\"\"-----")
 _OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _SEPARATORS = re.compile(r"[ _-]+")
-_BETWEEN_DIGITS = re.compile(r"(?<=\d)[ _-]++(?=\d)")
+_BETWEEN_DIGITS = re.compile(r"[ _-](?<=\d.)[ _-]*+(?=\d)")
 _MINUS = re.compile(r"-(?<![^\W_]-)(?=\.?\d)")
 _FIRST_WORD = re.compile(r"[ _-]*[^ _-]*")
 _UNUSUAL = re.compile(r"[^\n -~]")
@@ -57,7 +57,9 @@ def loose_form(text: str) -> str:
     if text.isascii() and text.isalnum():
         return text.lower()
     # Folding leaves no control character, so two of them can stand for what is kept.
-    marked = _MINUS.sub("\x02", _BETWEEN_DIGITS.sub("\x01", _folded(text)))
+    marked = _BETWEEN_DIGITS.sub("\x01", _folded(text))
+    if "-" in marked:
+        marked = _MINUS.sub("\x02", marked)
     return marked.replace(" ", "").replace("_", "").replace("-", "").rstrip(".。")
 
 

@@ -224,7 +224,7 @@ case(
         + " and ".join(f"w{n}" for n in range(9_000))
         + "\nrequire ws includes x"
     ),
-    lambda: {"x": "w0"} | {f"w{n}": "u" for n in range(9_000)},
+    lambda: {"x": "w8999"} | {f"w{n}": "u" for n in range(9_000)},
 )
 
 # Values and answers.

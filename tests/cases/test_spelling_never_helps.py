@@ -197,6 +197,20 @@ def test_many_near_misses_that_decide_nothing_are_no_fault():
     assert Contract(rule).check({"rows": rows})
 
 
+@pytest.mark.parametrize("size", [1, 6, 7, 1_000])
+def test_one_bad_item_is_found_among_any_number_of_near_misses(size):
+    contract = Contract("require each r in rows p of r is not equal to q of r or s of r is t of r")
+    rows = [{"p": f"a{n}", "q": f"A{n}", "s": "same", "t": "same"} for n in range(size)]
+    assert contract.check({"rows": rows})
+    assert not contract.check({"rows": [*rows, {"p": "b", "q": "B", "s": "c", "t": "C"}]})
+
+
+def test_a_rule_with_too_many_readings_fails():
+    bans = "".join(f'x{n} is "a" and n is 1 or ' for n in range(7))
+    values = {f"x{n}": "A" + "." * n for n in range(7)}
+    assert "too many ways" in message(f"forbid {bans}n is 1", n=0, **values)
+
+
 def test_the_word_empty_is_a_text_in_a_list():
     contract = Contract("require tags includes empty\nrequire note is empty", strict=False)
     assert contract.check({"tags": ["empty"], "note": ""})

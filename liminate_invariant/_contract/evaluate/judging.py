@@ -104,9 +104,10 @@ class _Judging:
             verdicts |= self._evaluate(together, values)
         if self._spelling.questions.steps or self._word_values or program.maybe_fields:
             doubts = Doubts(program, values, self._word_values)
+            asked = self._spelling.questions.affects(program.steps)
             for index in steps:
                 if verdicts.get(index, PASSED).passed:
-                    verdicts[index] = self._in_other_readings(index, doubts)
+                    verdicts[index] = self._in_other_readings(index, doubts, asked=index in asked)
         return {index: verdict for index, verdict in verdicts.items() if not verdict.passed}
 
     def _judge_plain(self, steps: Sequence[int], verdicts: dict[int, ClaimVerdict]) -> list[int]:
@@ -155,10 +156,11 @@ class _Judging:
     def _refusal(self, index: int, why: str, status: str = INVALID_VALUE) -> ClaimVerdict:
         return ClaimVerdict(False, status, why, self._given(index, self._values), {})
 
-    def _in_other_readings(self, index: int, doubts: Doubts) -> ClaimVerdict:
+    def _in_other_readings(self, index: int, doubts: Doubts, *, asked: bool) -> ClaimVerdict:
+        """`asked` says whether the claim raised a question with its names read as usual."""
         questions = self._spelling.questions
         readings: Iterable[Sequence[Doubt]] = doubts.readings(index)
-        if not questions.steps.isdisjoint(self._program.closure([index])):
+        if asked:
             readings = chain([()], readings)
         try:
             for reading in readings:

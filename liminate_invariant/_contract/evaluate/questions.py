@@ -4,20 +4,25 @@ A comparison of texts asks a question where spelling alone decides it, as with "
 Every question is first answered as the texts are written. A claim that has passed and has asked any
 is run again with the other answers. Each question is answered apart from the others, so a near miss
 in an `unless` cannot excuse one in the rule itself.
+
+A long list can raise too many questions for that. Those about the same two fields are then answered
+alike for all its items, which is enough to find any one item that fails.
 """
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 
+from ..compile.scope import Step
 from .inputs import UnusableValue
 
-MAX_READINGS = 64
+_MAX_APART = 6
+MAX_READINGS = 2**_MAX_APART
 
 
 class Questions:
     """Of one judging."""
 
-    __slots__ = ("_answers", "_asked", "notes", "step", "steps")
+    __slots__ = ("_answers", "_asked", "_grouped", "notes", "step", "steps")
 
     def __init__(self) -> None:
         self.step = -1
@@ -28,10 +33,13 @@ class Questions:
         """For the agent, a sentence on each question that this run has answered the other way."""
         self._answers: dict[Hashable, bool] = {}
         self._asked: dict[Hashable, None] = {}
+        self._grouped = False
 
-    def reverses(self, question: Hashable, note: Callable[[], str]) -> bool:
+    def reverses(self, question: Hashable, note: Callable[[], str], group: Hashable = None) -> bool:
         """Whether, in this run, the comparison goes the other way than it does as written."""
         self.steps.add(self.step)
+        if self._grouped and group is not None:
+            question = group
         self._asked[question] = None
         reversed_now = self._answers.get(question, False)
         if reversed_now and question not in self.notes:
@@ -39,26 +47,39 @@ class Questions:
         return reversed_now
 
     def runs(self) -> Iterator[None]:
-        """The caller runs its claim once at each yield. Raises `UnusableValue`.
+        """The caller runs its claim once at each yield. Raises `UnusableValue`."""
+        for grouped in (False, True):
+            self._grouped = grouped
+            complete = yield from self._search()
+            if complete:
+                return
+        raise too_many_readings(list(dict.fromkeys(self.notes.values())))
 
-        Runs with fewer reversals come first, so that a failure names no more than it must.
-        """
+    def _search(self) -> Generator[None, None, bool]:
+        """Runs with fewer reversals come first, so that a failure names no more than it must."""
         waiting: deque[dict[Hashable, bool]] = deque([{}])
-        found = 1
-        while waiting:
+        for _ in range(MAX_READINGS):
             self._answers = waiting.popleft()
             self._asked, self.notes = {}, {}
             yield
+            if len(self._asked) > _MAX_APART and not self._grouped:
+                return False
             settled = dict(self._answers)
             for question in self._asked:
-                if question not in settled:
-                    found += 1
-                    if found <= MAX_READINGS:
-                        waiting.append(settled | {question: True})
+                if question not in settled and len(waiting) < MAX_READINGS:
+                    waiting.append(settled | {question: True})
                     settled[question] = False
-        if found > MAX_READINGS:
-            notes = list(dict.fromkeys(self.notes.values()))
-            raise too_many_readings(notes)
+            if not waiting:
+                return True
+        return False
+
+    def affects(self, steps: Iterable[Step]) -> set[int]:
+        """Those of a program's steps that have asked anything, or that rest on one that has."""
+        found = set(self.steps)
+        for step in steps:
+            if step.needs and not found.isdisjoint(step.needs):
+                found.add(step.index)
+        return found
 
 
 def too_many_readings(notes: list[str]) -> UnusableValue:

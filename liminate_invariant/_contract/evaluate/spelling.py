@@ -5,7 +5,7 @@ another becomes a `Text`, which asks a question when the engine compares the two
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -25,13 +25,15 @@ _Path = tuple[str | None, ...]
 
 
 class Spelling:
-    __slots__ = ("_contested", "_program", "_trusted", "affected", "questions")
+    __slots__ = ("_contested", "_loose", "_program", "_trusted", "affected", "questions")
 
     def __init__(self, program: Program, trusted: Container[str]) -> None:
         self._program = program
         self._trusted = trusted
         self._contested: dict[ValueType, set[str]] = {}
         """By type, the loose forms that are spelled in more than one way."""
+        self._loose: dict[str, str] = {}
+        """A walk may compare each of its items with every text of a long list."""
         self.affected: set[str] = set()
         """The inputs that have a text to prepare. Most have none."""
         self.questions = Questions()
@@ -130,6 +132,7 @@ class Spelling:
         if surveyed and not contested and (same == value or not typ.has(Trait.PATTERNED)):
             return same
         text = Text.of(value, name, partial(self._near, typ))
+        text.path = path
         if name in self._trusted and None in path:
             lists[path].add(same)
             text.siblings = lists[path]
@@ -137,14 +140,18 @@ class Spelling:
 
     def _near(self, typ: ValueType, text: Text, other: str) -> bool:
         """Whether two texts that are not the same count as equal in this run."""
-        if loose_form(other) != text.loose:
+        plain = str.__str__(other)
+        if plain not in self._loose:
+            self._loose[plain] = loose_form(plain)
+        if self._loose[plain] != text.loose:
             return False
-        pair = frozenset(map(str.__str__, (text, other)))
+        pair = frozenset((str.__str__(text), plain))
         if pair <= self._program.written.of(typ).same:
             return False
         if type(other) is Text and (self._is_listed(text, other) or self._is_listed(other, text)):
             return False
-        return self.questions.reverses(pair, partial(self._note, typ, text, other))
+        places = frozenset((_place(text), _place(other)))
+        return self.questions.reverses(pair, partial(self._note, typ, text, other), places)
 
     def _is_listed(self, text: Text, member: Text) -> bool:
         """A text that is exactly in a trusted list is no near miss of that list's other members.
@@ -175,6 +182,13 @@ class Spelling:
 
     def _is_written(self, typ: ValueType, text: str) -> bool:
         return type(text) is not Text and str.__str__(text) in self._program.written.of(typ).same
+
+
+def _place(text: str) -> Hashable:
+    """Where a text comes from. Each of the contract's own is a place by itself."""
+    if type(text) is Text:
+        return text.name, text.path
+    return str.__str__(text)
 
 
 def _gather(typ: ValueType, value: Any, found: dict[ValueType, set[str]]) -> None:
