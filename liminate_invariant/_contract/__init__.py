@@ -18,7 +18,8 @@ From text to verdict:
    `readings` of its names, and with each answer to the `questions` that `spelling` and `searches`
    raise. The classes in `operands` make the engine's comparisons exact.
 
-Beside that path, `solver/` looks for contradictions and checks proposed `when` blocks,
+Beside that path, `solver/` looks for contradictions and for claims that cannot fail, and checks
+proposed `when` blocks. `outcomes` compares a rule's texts with those that a probe can give,
 `introspection` tells what a claim is written with, and `packs` loads domain packs.
 """
 
@@ -49,9 +50,9 @@ from .introspection import (
     bounds_of,
     fields_read,
     literals_of,
-    texts_compared_with,
     words_of,
 )
+from .outcomes import check_facts_annotation, check_outcomes, check_probe_annotation
 from .packs import Pack, load_packs
 from .refusals import check_rules
 from .rules import Claim, Rules, bind, with_handlers
@@ -78,6 +79,9 @@ __all__ = [
     "bind",
     "bounds_of",
     "cached_per_contract",
+    "check_facts_annotation",
+    "check_outcomes",
+    "check_probe_annotation",
     "check_proposal",
     "check_rules",
     "fields_read",
@@ -92,7 +96,6 @@ __all__ = [
     "read_file",
     "stored_settings",
     "strict_contract",
-    "texts_compared_with",
     "unquoted_words",
     "with_handlers",
     "with_optional",

@@ -24,7 +24,7 @@ from .compile.program import Program
 from .compile.source import normalise, read_file
 from .evaluate.inputs import Invalid, read
 from .packs import Pack, load_packs
-from .refusals import check_rules
+from .refusals import check_claims, check_rules
 
 if TYPE_CHECKING:
     from .rules import Rules
@@ -127,6 +127,8 @@ class CompiledContract:
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
         self.program = self.resolve(())
+        self.can_fail = False
+        """Whether `check_claims` has accepted the program."""
         self.for_check: Rules | None = None
         """The rules of the day on which `Contract.check` was last called."""
 
@@ -168,7 +170,7 @@ class Contract:
 
     Raises:
         ContractError: The file or a pack cannot be read, a line does not parse or could be
-            misread, or the contract has no claim.
+            misread, no value can fail a claim, or the contract has no claim.
         OptionError: An argument has the wrong type, or `inputs` holds an unknown kind or a name
             that the contract defines or never reads, or `optional` a name that it never reads.
     """
@@ -203,7 +205,7 @@ class Contract:
             if isinstance(pack, str | os.PathLike):
                 self._files += (os.path.abspath(pack),)
         self._compiled = compile_text(text, settings)
-        _check(self._compiled.program, settings.strict)
+        _check(self._compiled, settings.strict)
 
     @property
     def text(self) -> str:
@@ -365,7 +367,7 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
     )
     settings = loose.settings._replace(inputs=loose.settings.inputs + words, strict=True)
     contract = with_settings(loose.text, settings)
-    _check(contract._compiled.program, strict=False)
+    _check(contract._compiled, strict=False)
     if loose.settings.strict is not False:
         for word, line in unquoted_words(contract).items():
             raise not_quoted(word, line)
@@ -405,7 +407,8 @@ def _paths(optional: Any) -> tuple[str, ...]:
     return tuple(sorted(set(checked(_Optional, optional, "optional"))))
 
 
-def _check(program: Program, strict: bool | None) -> None:
+def _check(compiled: CompiledContract, strict: bool | None) -> None:
+    program = compiled.program
     if not program.checks:
         line, remark = next(iter(program.notes()), (1, None))
         raise ContractError(
@@ -419,3 +422,6 @@ def _check(program: Program, strict: bool | None) -> None:
             symbol.line,
             f'Write "{word}" for text, or list it in inputs.',
         )
+    if not compiled.can_fail:
+        check_claims(program)
+        compiled.can_fail = True

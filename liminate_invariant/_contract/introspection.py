@@ -11,7 +11,7 @@ from .compile.parsing import Node, parts_of
 from .compile.phrases import TESTS, name_of, phrase
 from .compile.program import Program
 from .compile.statements import operations
-from .operands import CaselessText, Exact
+from .operands import Exact
 from .rules import Rules
 
 # Per operator, the comparison where it must hold and where it must not.
@@ -39,14 +39,6 @@ def literals_of(rules: Rules, claim: int) -> list[Any]:
     program = rules.program
     nodes = [program.steps[index].statement.node for index in program.closure([rules.steps[claim]])]
     return list(dict.fromkeys(literals([*nodes, *program.definitions.values()])))
-
-
-def texts_compared_with(rules: Rules, name: str) -> list[str]:
-    """The texts that claims compare an input with. An unquoted one equals any letter case."""
-    readers = (index for index, claim in enumerate(rules.claims) if name in claim.inputs)
-    written = {text for index in readers for text in literals_of(rules, index)}
-    texts = sorted(rules.program.inputs[name].type.root.texts)
-    return [text if quoted else CaselessText(text) for text, quoted in texts if text in written]
 
 
 def words_of(rules: Rules, name: str) -> list[str]:

@@ -16,6 +16,7 @@ from .._contract import (
     ContractSource,
     Rules,
     bind,
+    check_facts_annotation,
     not_quoted,
     probes_read,
     strict_contract,
@@ -37,6 +38,7 @@ from .._models.validation import (
 )
 from .._models.values import brief, normalize_key, snapshot
 from .._support.calls import is_async
+from .._support.clock import CLOCK_NAMES
 from .._support.digests import short_digest
 from .arguments import Arguments, BadArgument, argument_of, exact, look_up
 from .facts import FactsFunction
@@ -225,6 +227,14 @@ class ToolRule:
         if self.contract and self.facts is None:
             wanted += [("The contract", name) for name in self.contract.inputs]
         known = set(map(normalize_key, parameters))
+        inputs = self.contract.inputs if self.contract else {}
+        for name, kind in inputs.items():
+            # An argument such as `now=True` tells no time.
+            if normalize_key(name) in known.intersection(CLOCK_NAMES) and kind.shape != "text":
+                raise OptionError(
+                    f"The contract reads {name}, which the model would choose as an argument of "
+                    f"{self.tool}. Take it out of the arguments, and give it as a fact."
+                )
         for word, line in self.presumed.items():
             if normalize_key(word) not in known:
                 raise not_quoted(word, line)
@@ -444,4 +454,6 @@ def make_rule(
         presumed = unquoted_words(contract)
     compiled = None if contract is None else strict_contract(contract, [*(parameters or presumed)])
     lookup = None if facts is None else FactsFunction(facts)
+    if compiled and lookup:
+        check_facts_annotation(compiled._compiled.program, lookup.fn)
     return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)

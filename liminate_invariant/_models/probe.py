@@ -128,8 +128,6 @@ class StatefulProbe(ABC):
 
     guards_judge = False
     """Whether a run with this probe fails if its contract's or packs' files change."""
-    expects_baselines = True
-    """Any probe's function may have this. With it, the agent may not supply a `NAME-before`."""
 
     @abstractmethod
     async def begin(self, fields: frozenset[str] | None) -> Any:
@@ -188,7 +186,8 @@ class Probe:
         timeout: Seconds for one sample. Default: 600.
         independent: A promise that the agent cannot change what is measured, so that it can be
             sampled while the agent works.
-        outcomes: Every text that it can give, so that a rule on any other is refused.
+        outcomes: Every text that it can give, so that a rule on any other is refused. Default:
+            those that `fn`'s return type lists, if it is a `Literal`, an `Enum` or `bool`.
         after: The names of probes that must have all their samples before this one begins.
         folder: The folder that it measures and the agent works in, as a command probe's `cwd`. A
             timeout or an unusable value is then the agent's to mend. Probes of one folder that take

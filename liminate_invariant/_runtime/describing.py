@@ -40,7 +40,7 @@ from .._storage.writing import check_writable
 from .checking import Checker
 from .judge_files import digest_of_content, digests, files_of
 from .performing import Performer
-from .probes import bind_probes, measured_names
+from .probes import bind_probes, check_trusted_names, measured_names
 from .spec import Options, RunSpec, check_arguments
 from .trusted import hidden_names, trusted_slot, with_stored
 
@@ -147,6 +147,7 @@ def _rules(
     if checker.type is not None:
         contract = with_optional(contract, checker.implied_optional((*measured, *trusted)))
     rules = bind(contract, measured, today, trusted, hidden)
+    check_trusted_names(rules)
     check_rules(rules)
     return rules, given
 

@@ -2,15 +2,22 @@
 
 import dataclasses
 import graphlib
-import json
 from collections.abc import Iterable, Mapping
 
 from .._agents.calling import describe_probe
-from .._contract import Contract, Rules, probes_read, stored_settings, texts_compared_with
+from .._contract import (
+    Contract,
+    Rules,
+    check_outcomes,
+    check_probe_annotation,
+    probes_read,
+    stored_settings,
+)
 from .._core.state import ProbeSpec
 from .._models.errors import OptionError, did_you_mean
 from .._models.probe import Probe
 from .._models.values import normalize_key
+from .._support.clock import CLOCK_NAMES
 
 BEFORE = "-before"
 
@@ -35,7 +42,10 @@ def bind_probes(
     for name, spelling in rules.probes.items():
         source = spelling if spelling in probes else spelling.removesuffix(BEFORE)
         probe = bound[name] = probes[source]
-        check_outcomes(rules, name, probe.outcomes)
+        if probe.outcomes:
+            check_outcomes(rules.program, name, probe.outcomes)
+        else:
+            check_probe_annotation(rules.program, name, probe.fn)
         spec = describe_probe(name, probe)
         if source != spelling:
             after = tuple(_at_baseline(name, other, rules, probes) for other in probe.after)
@@ -49,11 +59,6 @@ def bind_probes(
                 settings=dict(probe.settings),
             )
         specs[name] = spec
-    if any(p.baseline or getattr(p.fn, "expects_baselines", False) for p in probes.values()):
-        for problem in vouched_baselines(rules):
-            raise OptionError(
-                f"{problem} Give the probe baseline=True, or list the name in inputs."
-            )
     return bound, resolve_order(specs, probes)
 
 
@@ -70,16 +75,28 @@ def _at_baseline(name: str, other: str, rules: Rules, probes: Mapping[str, Probe
     )
 
 
-def vouched_baselines(rules: Rules) -> list[str]:
-    """A sentence for each `NAME-before` that looks like a probe's baseline, but is the agent's."""
-    measured = set(map(normalize_key, rules.probes))
+def check_trusted_names(rules: Rules) -> None:
+    """Refuses a baseline or a clock that the agent would supply, and could so set as it likes."""
+    names = [name for name in rules.inputs if name not in rules.supplied]
+    for name in [*names, *dict(rules.text_words)]:
+        key = normalize_key(name)
+        if key in CLOCK_NAMES:
+            raise OptionError(
+                f"Nothing supplies {name}, so the agent would choose it. "
+                "Supply it as a given value or by a probe."
+            )
+        if key.endswith(BEFORE) and _is_baseline(rules, key):
+            raise OptionError(
+                f"Nothing measures {name}, so the agent would vouch for its own baseline. "
+                f"Give the probe {key.removesuffix(BEFORE)} baseline=True (--baseline on the "
+                "command line), or supply the value. If it is no baseline, rename it."
+            )
+
+
+def _is_baseline(rules: Rules, key: str) -> bool:
+    """A name such as `best-before` is none, if it is declared and the contract has no `best`."""
     declared = {normalize_key(name) for name, _ in stored_settings(rules.contract).inputs}
-    read = map(normalize_key, [*rules.inputs, *(word for word, _ in rules.text_words)])
-    return [
-        f"Nothing measures {name}, so the agent would vouch for its own baseline."
-        for name in read
-        if name.removesuffix(BEFORE) in measured and name not in measured | declared
-    ]
+    return key not in declared or key.removesuffix(BEFORE) in map(normalize_key, rules.inputs)
 
 
 def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[str, ProbeSpec]:
@@ -104,13 +121,3 @@ def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[
             circle = " before ".join(error.args[1])
             raise OptionError(f"These probes wait for each other: {circle}.") from None
     return resolved
-
-
-def check_outcomes(rules: Rules, name: str, outcomes: tuple[str, ...]) -> None:
-    # `forbid tests is "failed"` would pass for ever on a probe that says "fail".
-    for text in texts_compared_with(rules, name) if outcomes else ():
-        if text not in outcomes:
-            raise OptionError(
-                f'The contract compares {name} with "{text}", but its probe gives only '
-                f"{' or '.join(map(json.dumps, outcomes))}."
-            )

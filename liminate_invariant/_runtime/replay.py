@@ -9,6 +9,7 @@ from .._contract import (
     Rules,
     as_contract,
     bind,
+    check_outcomes,
     check_rules,
     probes_read,
     with_optional,
@@ -25,7 +26,6 @@ from .._models.validation import checked
 from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
 from .._storage.checkpoints import load
-from .probes import check_outcomes
 from .spec import Given
 from .trusted import hidden_names, trusted_slot, with_stored
 
@@ -64,7 +64,7 @@ def replay(
     if edited.digest != recorded.contract.digest or recipe.strict is not False:
         check_rules(rules)
     for name, old_name in rules.probes.items():
-        check_outcomes(rules, name, recorded.sampling.probes[old_name].outcomes)
+        check_outcomes(rules.program, name, recorded.sampling.probes[old_name].outcomes)
     outcomes = [claim for claim in result.claims if claim.line]
     predecessors = _predecessors(outcomes, rules)
     changes: list[Change] = []

@@ -73,12 +73,12 @@ def test_no_shell_sees_a_command(cli):
     assert not (cli.folder / "hit").exists()
 
 
-def test_a_baseline_is_measured_or_warned_of(cli):
+def test_a_baseline_is_measured_or_refused(cli):
     contract = cli.contract("require size is not above size-before")
     cli.file("size", "3")
     args = (contract, "--probe-json", "size=cat size", "--max-cycles=1", "--json")
     vouching = cli("run", *args, "--agent-cmd", cli.saying('{"size-before": 9}'))
-    assert "would vouch for its own baseline" in vouching.err
+    vouching.refused("would vouch for its own baseline", "--baseline")
     grow = ("--agent-cmd", "sh -c 'echo 4 > size'", "--baseline", "size", "--strict")
     done = cli("run", *args, *grow)
     assert (done.status, done.json["values"]) == (1, {"size": 4, "size-before": 3})

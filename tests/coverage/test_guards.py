@@ -153,7 +153,7 @@ def test_the_audit_command_shows_the_boundaries_never_met(cli):
     (cli.folder / "rules.py").write_text(
         "import liminate_invariant as invariant\nguard = invariant.Guard()\n"
         "guard.rule('pay', 'require amount is not above 60\\n'\n"
-        "    'require amount is below amount plus 1')"
+        "    'require amount is not equal to amount multiplied by 2')"
     )
     done = cli(
         *[

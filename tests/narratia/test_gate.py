@@ -8,7 +8,7 @@ import pytest
 
 from liminate_invariant import Contract, ContractError, OptionError, gate
 from liminate_invariant._contract import bind, find_conflict
-from liminate_invariant._contract.solver import consistency
+from liminate_invariant._contract.solver import search
 
 SMALL = 'require amount is not above 100\nforbid region is "cn"'
 WIDE = f"""{SMALL}
@@ -191,11 +191,11 @@ def test_different_texts_are_no_repeat(first, second):
 def test_the_attribution_is_replaced_and_quotes_are_kept():
     claimed = (
         "inherited when region is “EU West” or region is us unless amount is .5 from security\n"
-        '  inherited forbid region is "amount" because "Policy 7" from legal'
+        '  inherited forbid amount is 3 or region is "amount" because "Policy 7" from legal'
     )
     assert gate(claimed, Contract(SMALL, strict=False)).handler == (
         'inherited when region is "EU West" or region is us unless amount is 0.5 from narratia\n'
-        '  forbid region is "amount" because "Policy 7"'
+        '  forbid amount is 3 or region is "amount" because "Policy 7"'
     )
 
 
@@ -218,10 +218,7 @@ def test_constants_are_multiplied_out_as_the_engine_does():
 
 
 def test_dates_that_bound_only_each_other_are_decided():
-    contract = "\n".join(
-        f"require {name} is above 2026-01-01 or {name} is not above 2026-01-01"
-        for name in ("due", "start")
-    )
+    contract = "require due is not equal to 2001-01-01\nrequire start is not equal to 2001-01-01"
     early = "due is not above start minus 2"
     body = f"forbid {early}\n  forbid {early} or due is 2026-01-03 or due is within 1 of start"
     assert gate(f"when {early}\n  {body}", contract).code == "CONTRADICTION"
@@ -258,7 +255,7 @@ def pigeonholes(holes):
 
 
 def test_a_hard_question_ends_at_the_resource_limit(monkeypatch):
-    monkeypatch.setattr(consistency, "RESOURCE_LIMIT", 100_000)
+    monkeypatch.setattr(search, "RESOURCE_LIMIT", 100_000)
     proposal = "when p0 is 0\n  require flag is 1"
     assert gate(proposal, pigeonholes(3)).code == "CONTRADICTION"
     hard = gate(proposal, pigeonholes(12))

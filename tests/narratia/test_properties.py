@@ -10,9 +10,10 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import liminate_invariant as invariant
-from liminate_invariant import Contract, GateCode, gate
+from liminate_invariant import GateCode, gate
 from liminate_invariant._contract import bind
 from liminate_invariant.testing import ScriptedAgent
+from tests.unchecked import unchecked
 
 pytestmark = pytest.mark.slow
 
@@ -119,7 +120,9 @@ def truths(lines, answers):
     # Each text is spelled out, so that "EU" is a text of its own, as in the gate, and no near miss.
     spelled = "remember a list called texts with " + " and ".join(f'"{text}"' for text in TEXTS)
     listed = "require texts includes region and texts includes home"
-    rules = bind(Contract("\n".join([PRELUDE, spelled, listed, *lines])), ("region", "home"), TODAY)
+    rules = bind(
+        unchecked("\n".join([PRELUDE, spelled, listed, *lines])), ("region", "home"), TODAY
+    )
     claims = range(len(rules.claims) - len(lines), len(rules.claims))
     for answer in answers:
         verdicts = rules.judge({n: rules.read(n, v) for n, v in answer.items()}, claims, {})
@@ -203,7 +206,7 @@ def cases(draw):
 
 def linked(case):
     """The places, among the case's claims, of those that share inputs with its proposal."""
-    claims = bind(Contract(f"{case.contract}\n{case.proposal}"), (), TODAY).claims
+    claims = bind(unchecked(f"{case.contract}\n{case.proposal}"), (), TODAY).claims
     *own, proposed = (set(claim.inputs) for claim in claims[-len(case.claims) - 1 :])
     for _ in own:
         proposed = proposed.union(*(inputs for inputs in own if inputs & proposed))
@@ -221,7 +224,7 @@ def brute_force(case):
         for row in rows
     }
     if (
-        not any(guard for _, guard, _ in worlds)
+        not any(guard and not body for _, guard, body in worlds)
         or not any(claims and body for claims, _, body in worlds)
         or ((True, True, False) in worlds and (True, True, True) not in worlds)
     ):
@@ -235,7 +238,7 @@ def test_the_verdict_equals_brute_force():
     @settings(max_examples=300)
     @given(cases())
     def compare(case):
-        decision = gate(case.proposal, Contract(case.contract, strict=False))
+        decision = gate(case.proposal, unchecked(case.contract))
         assume(decision.code != "DUPLICATE")
         assert decision.code in ("ADMITTED", "CONTRADICTION"), decision.message
         found = ("advice" if decision.advisory else "constraint") if decision else "contradiction"
@@ -249,7 +252,7 @@ def test_the_verdict_equals_brute_force():
 
 
 def passes(contract, answer):
-    rules = bind(Contract(contract), (), TODAY)
+    rules = bind(unchecked(contract), (), TODAY)
     values, shadows = rules.read_answer(answer)
     return [v.passed for v in rules.judge(values, range(len(rules.claims)), shadows)]
 
@@ -307,12 +310,12 @@ def garbled(draw):
 @example('when region is "eu\n  forbid amount is 2')
 @example("when amount is 1 divided by 0\n  forbid amount is 2")
 def test_no_text_makes_the_gate_raise(text):
-    decision = gate(text, PRELUDE)
+    decision = gate(text, unchecked(PRELUDE))
     assert decision.admitted == (decision.code is GateCode.ADMITTED) == bool(decision.handler)
     assert decision.model_dump_json()
     if decision:
-        assert gate(decision.handler, PRELUDE).handler == decision.handler
-        assert gate(text, f"{PRELUDE}\n{decision.handler}").code == "DUPLICATE"
+        assert gate(decision.handler, unchecked(PRELUDE)).handler == decision.handler
+        assert gate(text, unchecked(f"{PRELUDE}\n{decision.handler}")).code == "DUPLICATE"
 
 
 @settings(max_examples=40)
@@ -322,7 +325,7 @@ def test_a_pasted_handler_judges_as_it_did_in_the_run(proposer, case):
     contract = f"{PRELUDE}\nrequire tries is below 0"
     answers = [answer | {"tries": n} for n, answer in enumerate(answers_for(case.parts)[:12])]
     result = invariant.run_sync(
-        contract,
+        unchecked(contract),
         ScriptedAgent(answers[0] | {"tries": 99}, *answers),
         narratia=proposer([case.proposal]),
         narratia_after=1,

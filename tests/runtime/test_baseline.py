@@ -83,13 +83,14 @@ async def test_without_a_baseline_the_agent_is_not_asked_until_a_resume_has_one(
     assert (again.converged, again.values["warnings-before"]) == (True, 5)
 
 
-async def test_the_agent_may_not_vouch_for_a_baseline_unless_that_is_declared():
+async def test_the_agent_may_not_vouch_for_a_baseline():
     text, world = f"{RULE}\nrequire errors is errors-before", World()
     probes = world.probes | {"errors": lambda: 0}
     with pytest.raises(OptionError, match="Nothing measures errors-before"):
         await invariant.run(text, world.agent, probes=probes)
     declared = Contract(text, inputs=["errors-before"])
-    assert await invariant.run(declared, lambda task: {"errors-before": 0}, probes=probes)
+    with pytest.raises(OptionError, match="Nothing measures errors-before"):
+        await invariant.run(declared, lambda task: {"errors-before": 0}, probes=probes)
 
 
 @pytest.mark.parametrize(

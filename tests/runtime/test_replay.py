@@ -66,5 +66,5 @@ def test_a_run_whose_agent_was_cut_off_does_not_converge():
 def test_a_rule_that_its_probe_could_never_trip_is_refused_as_in_a_run():
     probes = {"tests": invariant.Probe(ScriptedProbe("fail"), outcomes=["pass", "fail"])}
     failed = invariant.run_sync('require tests is "pass"', ScriptedAgent({}), probes=probes)
-    with pytest.raises(invariant.OptionError, match="gives only"):
+    with pytest.raises(invariant.OptionError, match="can be only"):
         invariant.replay(failed, 'forbid tests is "failed"')

@@ -16,7 +16,7 @@ def result():
         CONTRACT,
         lambda task: {"amount": 9, "deep": deepest},
         probes={"Tests": lambda: "pass"},
-        narratia=invariant.NarratiaReference(lambda _: "when amount is 1\n  forbid amount is 2"),
+        narratia=invariant.NarratiaReference(lambda _: "when amount is 1\n  forbid amount is 1"),
         coverage=invariant.CoverageTracker.from_contract(CONTRACT),
     )
 

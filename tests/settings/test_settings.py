@@ -85,7 +85,7 @@ def test_every_command_takes_its_run_from_the_settings(project):
         ("require amount is below 100", '["amout"]', "Did you mean 'amount'?"),
         ("require amount is ok", '"amount"', "'ok' is not quoted"),
         ("require amount is below 100", '"amount"', None),
-        ("require amount is equal to amount", '["Amount"]', None),
+        ("require amount is above 0", '["Amount"]', None),
     ],
 )
 def test_the_agent_vouches_only_for_what_is_declared_as_its_own(project, rule, supplies, said):

@@ -63,7 +63,6 @@ def check(
 def _describe(rules: "Rules", probes: "dict[str, Probe]") -> dict[str, Any]:
     from ..._contract import find_conflict
     from ..._core.confidence import SequentialTest
-    from ..._runtime.probes import vouched_baselines
 
     return {
         "format_version": 1,
@@ -78,7 +77,7 @@ def _describe(rules: "Rules", probes: "dict[str, Probe]") -> dict[str, Any]:
         "notes": [{"line": line, "remark": remark} for line, remark in rules.notes],
         "beyond_plain": rules.beyond_plain,
         "out_of_window": [rule.model_dump() for rule in rules.out_of_window],
-        "warnings": vouched_baselines(rules),
+        "warnings": [],
         "costs": {
             name: SequentialTest(probe.pass_rate, probe.confidence).cost()
             for name, probe in probes.items()

@@ -37,10 +37,6 @@ class LogFlags:
             warn(message)
 
     def warn_of_text(self, rules: "Rules") -> None:
-        from ..._runtime.probes import vouched_baselines
-
-        for problem in vouched_baselines(rules):
-            self.warn(f"{problem} Give its probe --baseline.")
         if self.log_json:  # These quote the contract, which logs do not hold.
             return
         words = [

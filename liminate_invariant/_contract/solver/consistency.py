@@ -1,65 +1,12 @@
 """Asks Z3 for contradictions: within a contract, and between it and a proposed handler."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
 
 from ..._models.proposals import GateCode, Rejected
 from ..rules import Rules
 from .encoding import Encoder, Unsupported
 from .handlers import ProposedHandler
-
-# Counted in the solver's own steps and not in seconds, so any machine gives the same verdict.
-RESOURCE_LIMIT = 2_000_000
-_MAX_LINES_TO_MINIMISE = 30
-
-
-class OutOfResources(Exception):
-    pass
-
-
-class Solver:
-    """One per question: threads must never share a Z3 context."""
-
-    def __init__(self, preamble: str, claims: Mapping[int, str], named: Mapping[str, str]) -> None:
-        """`claims` are by line. Formulas are switched on by name, and all claims by "claims"."""
-        import z3
-
-        self._z3 = z3
-        self._context = z3.Context()
-        self._lines = list(claims)
-        switched = {f"line{line}": formula for line, formula in claims.items()}
-        switched["claims"] = f"(and true {' '.join(switched)})"
-        script = [preamble]
-        for name, formula in {**switched, **named}.items():
-            script.append(f"(declare-const {name} Bool)(assert (=> {name} {formula}))")
-        self._solver = z3.SimpleSolver(ctx=self._context)
-        self._solver.set("rlimit", RESOURCE_LIMIT)
-        # Otherwise Z3 swaps the process's Ctrl-C handler for its own during each check.
-        self._solver.set("ctrl_c", False)
-        parsed = z3.parse_smt2_string("\n".join(script), ctx=self._context)
-        # Days are whole numbers. Compared as reals, they can send the search on for ever.
-        self._solver.add(z3.simplify(z3.And(*parsed), elim_to_real=True))
-
-    def possible(self, *names: str) -> bool:
-        switches = [self._z3.Bool(name, self._context) for name in names]
-        outcome = self._solver.check(switches)
-        if outcome == self._z3.unknown:
-            raise OutOfResources
-        return bool(outcome == self._z3.sat)
-
-    def lines_against(self, *names: str) -> list[int]:
-        """Lines that rule these formulas out, none of which can be spared if they are few."""
-        self._possible_with(self._lines, names)
-        blamed = {switch.decl().name() for switch in self._solver.unsat_core()}
-        lines = [line for line in self._lines if f"line{line}" in blamed]
-        for line in list(lines) if len(lines) <= _MAX_LINES_TO_MINIMISE else ():
-            others = [other for other in lines if other != line]
-            if not self._possible_with(others, names):
-                lines = others
-        return lines
-
-    def _possible_with(self, lines: Sequence[int], names: Sequence[str]) -> bool:
-        return self.possible(*(f"line{line}" for line in lines), *names)
+from .search import OutOfResources, Solver
 
 
 def find_conflict(rules: Rules) -> list[int]:
@@ -89,6 +36,8 @@ def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool:
             raise _contradiction(
                 "Once its guard holds, its body", solver.lines_against("guard", "body")
             )
+        if not solver.possible("guard", "broken"):  # A contract that adopted it would be refused.
+            raise Rejected(GateCode.CONTRADICTION, "No value can fail it.")
         return solver.possible("claims", "guard", "broken")
     except OutOfResources:
         raise Rejected(GateCode.UNDECIDABLE, "The solver reached its resource limit.") from None

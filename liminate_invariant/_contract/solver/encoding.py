@@ -53,6 +53,9 @@ def _all_of(parts: list[str]) -> str:
 
 
 class Encoder:
+    only_valid_flags = True
+    """Whether an input that is compared only with true and false is taken to be one of them."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._declarations = ["(declare-fun lower (Real) Real)"]
@@ -197,7 +200,7 @@ class Encoder:
             term = self._variables[name] = SmtTerm(smt, typ.shape, any_case=any_case)
             if definition is not None:
                 self._declarations.append(f"(assert (= {smt} {definition.smt}))")
-            if typ.is_flag:
+            if typ.is_flag and self.only_valid_flags:
                 either = " ".join(_equal(term, self._literal(truth)) for truth in BOOLEAN_WORDS)
                 self._declarations.append(f"(assert (or {either}))")
         return self._variables[name]

@@ -37,7 +37,6 @@ def show_check(console: Console, report: dict[str, Any]) -> None:
             console,
             f"Beyond plain Liminate: line{'s' * (len(beyond) > 1)} {', '.join(map(str, beyond))}",
         )
-    show_section(console, "Warnings", report["warnings"])
     show_section(console, "Samples", [f"{name}: {cost}" for name, cost in report["costs"].items()])
     show_section(console, "The values do not have the output's type", report.get("invalid", []))
     if judged:

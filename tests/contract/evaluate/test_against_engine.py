@@ -4,7 +4,7 @@ import liminate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liminate_invariant import Contract
+from tests.unchecked import unchecked
 
 PRELUDE = """\
 remember a number called cap with 2
@@ -59,7 +59,7 @@ ANSWER = st.fixed_dictionaries(
 
 def contract(*lines):
     # The `expect` makes y a name, as injecting it does for the engine.
-    return Contract("\n".join([PRELUDE, "expect y is 0", *lines]))
+    return unchecked("\n".join([PRELUDE, "expect y is 0", *lines]))
 
 
 def engine_passes(claim, answer):

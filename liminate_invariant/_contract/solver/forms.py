@@ -1,0 +1,86 @@
+"""Tells from a claim's form alone that some value fails it.
+
+A comparison can be made true or false by a value that it reads once, and that no comparison before
+it has needed. A wrong yes only lets an odd claim stand, and a no only leads to a closer look.
+"""
+
+from liminate import parser as ast
+
+from ..compile.parsing import Node
+from ..compile.phrases import TESTS, name_of, phrase
+from ..compile.program import Program
+
+# Whether a value passes one of these says next to nothing of how it does in another comparison.
+_SEPARATE = (*TESTS, "includes")
+
+_Demand = tuple[Node, bool]
+"""A condition, and the outcome that it must have."""
+
+
+def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = ()) -> bool:
+    """`demands` must be met for the statement to be reached."""
+    match node:
+        case ast.RequireNode() | ast.ForbidNode() | ast.RequireEachNode():
+            demands += ((node.condition, isinstance(node, ast.ForbidNode)),)
+            if getattr(node, "exception", None) is not None:
+                demands += ((node.exception, False),)
+            used: set[str] = set()
+            for condition, outcome in demands:
+                if not _can_have(program, condition, outcome, used):
+                    return False
+            return True
+        case ast.WhenNode():
+            demands += ((node.condition, True),)
+            if node.unless is not None:
+                demands += ((node.unless, False),)
+            return fails_by_form(program, node.action, demands)
+        case ast.EachNode():
+            return fails_by_form(program, node.action, demands)
+        case ast.SequenceNode():
+            return any(fails_by_form(program, part, demands) for part in node.operations)
+    return False
+
+
+def _can_have(program: Program, node: Node, outcome: bool, used: set[str]) -> bool:
+    """If so, the values that it takes are added to `used`."""
+    if isinstance(node, ast.CompoundConditionNode):
+        sides = (_can_have(program, side, outcome, used) for side in (node.left, node.right))
+        needs_both = (node.connector == "and") == outcome
+        return all(sides) if needs_both else any(sides)
+    if not isinstance(node, ast.ConditionNode):
+        return False
+    paths = _paths(program, node.field) + _paths(program, node.value)
+    test = node.op.removeprefix("not_")
+    if test in _SEPARATE and not _paths(program, node.value):
+        sought = getattr(node.value, "content", None) or name_of(node.value)
+        paths = [f"{test} {sought} in {path}" for path in paths]
+    if node.value2 is not None:
+        paths += _paths(program, node.value2)
+    values = [path.removeprefix("count ") for path in paths]
+    for path, value in zip(paths, values, strict=True):
+        if value not in used and values.count(value) == 1 and _is_free(path, node.value):
+            used.update(values)
+            return True
+    return False
+
+
+def _is_free(path: str, bound: Node) -> bool:
+    """A count is a whole number and never negative, so it cannot be on both sides of any bound."""
+    if not path.startswith("count "):
+        return True
+    return isinstance(bound, ast.NumberLiteral) and bound.value >= 1 and bound.value % 1 == 0
+
+
+def _paths(program: Program, operand: Node) -> list[str]:
+    """The inputs, fields and totals that an operand rests on."""
+    if isinstance(operand, ast.ArithmeticNode):
+        return _paths(program, operand.left) + _paths(program, operand.right)
+    path = name_of(operand)
+    if path is None:
+        return ["each"] if isinstance(operand, ast.EachPronoun) else []
+    if path in program.words or (path == "empty" and path not in program.symbols):
+        return []
+    symbol = program.symbols.get(path) or program.symbols.get(phrase(path).root)
+    if symbol is None or symbol.writer is None:
+        return [path]
+    return [name for name in program.free_names[symbol.writer] if name in program.inputs]
