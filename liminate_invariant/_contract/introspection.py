@@ -11,7 +11,7 @@ from .compile.parsing import Node, parts_of
 from .compile.phrases import TESTS, name_of, phrase
 from .compile.program import Program
 from .compile.statements import operations
-from .operands import Exact
+from .operands import Empty, Exact
 from .rules import Rules
 
 # Per operator, the comparison where it must hold and where it must not.
@@ -100,7 +100,10 @@ def _bound(program: Program, node: Node, holds: bool) -> InputBound:
         raise NotABound(f"it uses '{test}'")
     if node.op == "within":
         raise NotABound("it is a tolerance")
-    value = _plain(_constant(program, node.value))
+    constant = _constant(program, node.value)
+    if isinstance(constant, Empty):
+        raise NotABound("it uses 'is empty'")
+    value = _plain(constant)
     if node.op in _MEMBERSHIPS:
         inside = holds == _MEMBERSHIPS[node.op]
         return InputBound(_field(program, node.field), "IN" if inside else "NOT_IN", [value])

@@ -27,6 +27,7 @@ def probe_records(history: Sequence[CycleReport]) -> dict[str, ProbeRecord]:
             tests.update(_flipped(valid))
             # A value such as a latency always varies, which matters only if a verdict does.
             varied = any(sample.value != valid[0].value for sample in valid)
+            varied = varied or any(sample.error for sample in samples)
             flaky = flaky or bool(tests) or (varied and _splits_a_claim(report, name))
             found[name] = ProbeRecord(flaky, erred or any(s.error for s in samples), tests)
     return found

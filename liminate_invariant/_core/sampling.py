@@ -71,7 +71,7 @@ class ProbeSamples:
     def __init__(self, name: str, rules: Rules) -> None:
         self.name = name
         self._rules = rules
-        self._just_failed = False
+        self.just_failed = False
         self.errors = 0
         self.samples: list[Sample] = []
         self.distinct: list[Any] = []
@@ -89,14 +89,14 @@ class ProbeSamples:
     def add(self, sample: Sample) -> Sample:
         """Take a sample in, and return it as it should be recorded."""
         if sample.error is not None and sample.error.type != INVALID_VALUE:
-            if self._just_failed:
+            if self.just_failed:
                 self.broken = f"The probe {self.name} failed twice: {sample.error}"
                 if sample.error.type in _RAN:
                     self.fault = f"{sample.error.message}\n{sample.detail or ''}".strip()
-            self._just_failed = True
+            self.just_failed = True
             self.errors += 1
             return sample
-        self._just_failed = False
+        self.just_failed = False
         if sample.pending:
             self.waiting = f"The probe {self.name} is pending. {sample.detail or ''}".strip()
             return sample
@@ -146,7 +146,7 @@ class Standing(NamedTuple):
 
 
 _NO_VALUE = ClaimVerdict(False, "PROBE_ERROR", "The probe raised or timed out.", {}, {})
-"""Where a pass rate is promised, a call that hangs now and then must count against it."""
+"""A call that gives no value counts against a claim that passes in the other calls."""
 PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
 
 
@@ -167,6 +167,8 @@ class _Rows(NamedTuple):
     """How many samples each probe with a `pass_rate` has."""
     unsteady: bool
     """Whether one of the other probes varies, whose failures are not to be tolerated."""
+    errors: int
+    """How many calls of the other probes gave no value, apart from a baseline's."""
 
 
 class ClaimEvaluator:
@@ -318,6 +320,8 @@ class ClaimEvaluator:
             return Standing(rows.stopped[0], verdicts, why=rows.stopped[1])
         # Passes are all one object, which makes them quick to count.
         passes = verdicts.count(PASSED)
+        if passes:
+            verdicts += [_NO_VALUE] * rows.errors
         if passes and rows.rated:
             return self._test(rows, verdicts, passes)
         if passes and len(verdicts) - passes > rows.tolerated:
@@ -371,6 +375,13 @@ class ClaimEvaluator:
         stops += [(ClaimState.PENDING, one.waiting) for one in series if one.waiting]
         specs = self._specs
         rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].samples}
+        others = [one for one in series if one.name not in rated]
+        errors = 0
+        for one in others:
+            if specs[one.name].baseline_of is None:
+                # Only the next call tells a flake from a probe that is down.
+                unsettled = one.just_failed and one.name in short
+                errors += one.errors - unsettled
         rows = self._rows[probes, confirm] = _Rows(
             [self._judge(probes, self._keys(probes, row)) for row in range(count)],
             len(self._plan.groups[probes]),
@@ -378,7 +389,8 @@ class ClaimEvaluator:
             self._tolerated(max(*have.values(), *owed.values())),
             next(iter(stops), None),
             rated,
-            any(len(one.distinct) > 1 for one in series if one.name not in rated),
+            errors > 0 or any(len(one.distinct) > 1 for one in others),
+            errors,
         )
         return rows
 

@@ -24,9 +24,9 @@ def junit(
 ) -> Probe:
     """A probe that runs tests and counts `tests`, `passed`, `failed`, `errors`, `skipped`, `flaky`.
 
-    `failed` includes `errors`, and `passed` includes `flaky`: tests that passed only when the
-    runner tried them again. A run that proves nothing (no report, no test run, a failing exit
-    with no failing test) is a probe error.
+    `failed` includes `errors`, and also `flaky`: tests that passed only when the runner tried
+    them again. A run that proves nothing (no report, no test run, a failing exit with no failing
+    test) is a probe error.
 
     Args:
         argv: The command and its arguments. `{report}` in one becomes a fresh path for JUnit XML.
@@ -55,16 +55,22 @@ def junit(
 def _reading(results: Results) -> Reading:
     results.check()
     report = results.report
-    value = {
+    steady = {
         "tests": report.counts.total(),
         "passed": report.passed,
         "failed": report.failed,
         "errors": report.counts["error"],
         "skipped": report.counts["skipped"] + report.counts["expected failure"],
-        "flaky": report.counts["flaky"],
+        "flaky": 0,
+    }
+    retries = report.counts["flaky"]
+    value = steady | {
+        "passed": report.passed - retries,
+        "failed": report.failed + retries,
+        "flaky": retries,
     }
     failing = tuple(excerpt(case.id, 300) for case in report.failing)
     flaky = tuple(excerpt(case.id, 300) for case in report.cases if case.outcome == "flaky")
     retried = flaky and excerpt(f"Passed only when tried again: {', '.join(flaky)}", 1_000)
     detail = "\n".join(text for text in (results.detail(), retried) if text)
-    return Reading(value, detail or None, failing, flaky)
+    return Reading(value, detail or None, failing, flaky, if_steady=steady if retries else None)

@@ -363,3 +363,22 @@ def test_a_model_does_not_pass_the_date_to_a_guarded_tool():
 
     with pytest.raises(OptionError, match="give it as a fact"):
         Guard().tool("require due is above today")(book)
+
+
+@pytest.mark.parametrize(
+    ("contract", "demand"),
+    [
+        ("require total is sum amounts", "total must be sum amounts."),
+        ("require total is a plus sum amounts", "total must be a plus sum amounts."),
+        ("require total is within 1 of sum amounts", "total must be within 1 of sum amounts."),
+    ],
+)
+def test_feedback_does_not_quote_a_sum_as_if_it_were_text(contract, demand):
+    (failure,) = Contract(contract).check({"total": 9, "a": 1, "amounts": [2, 3]}).failures
+    assert failure["message"].startswith("sum amounts is 5")
+    assert failure["message"].endswith(demand)
+
+
+def test_coverage_does_not_advise_quoting_empty():
+    tracker = invariant.CoverageTracker.from_contract("forbid note is empty\nrequire n is below 5")
+    assert [rule.reason for rule in tracker.skipped] == ["it uses 'is empty'"]

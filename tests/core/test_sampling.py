@@ -23,11 +23,13 @@ P, F = "pass", "fail"
         ([P, F, F], {"stabilization_k": 4, "flaky_threshold": 0.25}, "flaky"),
         ([P, P, F], {"flaky_threshold": 0.33}, "flaky"),
         ([F, F, F], {"flaky_threshold": 0.99}, "stable-fail"),
-        ([OSError(), P, OSError(), P, P], {}, "stable-pass"),
+        ([OSError(), P], {}, "flaky"),
+        ([P, OSError(), P], {}, "flaky"),
+        ([OSError(), P, P, P], {"flaky_threshold": 0.34}, "stable-pass"),
         ([P, P, OSError(), OSError()], {}, "unknown"),
         ([P, P, None], {}, "unknown"),
         ([P, P], {"acquisition_budget": 2}, "unknown"),
-        ([OSError(), P, P], {"acquisition_budget": 3}, "unknown"),
+        ([P, P, OSError()], {"acquisition_budget": 3}, "unknown"),
         ([P, P, P], {"acquisition_budget": 3}, "stable-pass"),
     ],
 )
@@ -114,6 +116,6 @@ def test_feedback_comes_from_the_failing_sample_and_names_what_flipped(start):
 
 def test_a_probes_exception_is_one_whatever_its_class_is_called(start):
     run = start(TESTS, ["tests"])
-    run.cycle(tests=[type("InvalidValue", (Exception,), {})("mine"), P, P, P])
-    assert run.ends == ["verified"]
+    run.cycle(tests=[type("InvalidValue", (Exception,), {})("mine"), P])
+    assert run.states == ["flaky"]
     assert run.report.samples["tests"][0].error.message == "mine"

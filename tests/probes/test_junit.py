@@ -194,7 +194,7 @@ def test_the_result_and_every_report_name_a_flaky_test():
     probe = invariant.Probe(writing(xml), samples=1)
     rule = "require failed of suite is equal to 0"
     result = invariant.run_sync(rule, lambda task: {}, probes={"suite": probe})
-    assert (result.converged, result.claims[0].flaky) == (True, ["wobbly"])
+    assert (result.converged, result.claims[0].flaky) == (False, ["wobbly"])
     document, console = describe_run(result), Console(record=True)
     show_result(console, result)
     for text in (

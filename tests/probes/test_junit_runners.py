@@ -38,7 +38,7 @@ def counts(reading):
 def test_pytest_counts_a_rerun_test_once(suite_of, more):
     reading = anyio.run(suite_of(RETRIED + more, "-p", "pytest_rerunfailures", "--reruns=2").fn)
     extra = bool(more)
-    assert counts(reading) == {"tests": 3 + extra, "passed": 2 + extra, "failed": 1, "flaky": 1}
+    assert counts(reading) == {"tests": 3 + extra, "passed": 1 + extra, "failed": 2, "flaky": 1}
     assert reading.flaky == ("test_it::test_third_try",)
     assert reading.failing == ("test_it::test_never",)
 

@@ -9,7 +9,7 @@ from liminate import parser as ast
 from liminate import render
 
 from ..compile.parsing import Node
-from ..compile.phrases import phrase
+from ..compile.phrases import name_of, phrase
 from ..compile.program import Program
 from ..compile.scope import Step
 from ..compile.statements import operations
@@ -210,9 +210,13 @@ class _Phrasing:
         return symbol is not None and symbol.writer in self._program.constant
 
     def _name(self, node: Node, item: str) -> str:
-        if isinstance(node, ast.NameRef):
-            return str(node.name)
-        return item if isinstance(node, ast.EachPronoun) else str(render(node))
+        if isinstance(node, ast.EachPronoun):
+            return item
+        if isinstance(node, ast.ArithmeticNode):
+            left, right = self._value(node.left, item), self._value(node.right, item)
+            return f"{left} {node.op.replace('_', ' ')} {right}"
+        # The engine would put some names in quotes, as if they were text.
+        return name_of(node) or str(render(node))
 
     def _value(self, node: Node, item: str) -> str:
         if isinstance(node, ast.QuotedString):

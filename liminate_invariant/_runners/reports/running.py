@@ -15,7 +15,7 @@ from ..._support.own_files import claim, release
 from ..._support.processes import Finished, StrPath, run_command
 from ..._support.text import excerpt, uncoloured
 from ..._worktree.space import temporary_folder, writing_in
-from . import junit_xml
+from . import junit_xml, retries
 from .cargo_text import is_cargo_text, read_cargo_text
 from .go_json import is_go_json, read_go_json
 from .jest_json import is_jest_json, read_jest_json
@@ -116,18 +116,31 @@ async def run_tests(
     `report` is a file, a folder or a glob, from `cwd`. Without it, `{report}` in an argument or a
     variable becomes a fresh path. With no readable report, `ProbeError` holds the command's output.
     """
-    if report is None:
-        with writing_in(temporary_folder()):
-            made = tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True)
-        with made as fresh:
-            try:
-                return await run_tests(argv, report=Path(fresh, "report.xml"), cwd=cwd, env=env)
-            finally:
-                release(Path(fresh))
+    if report is not None:
+        return await _run(argv, report, cwd, env or {})
+    with writing_in(temporary_folder()):
+        made = tempfile.TemporaryDirectory(prefix="invariant-", ignore_cleanup_errors=True)
+    with made as fresh:
+        # A command that can write to this folder is in no container, and so can load our reporter.
+        retried = Path(fresh, "retried.jsonl")
+        argv, env = retries.with_reporter(argv), {**(env or {}), retries.VARIABLE: str(retried)}
+        try:
+            return await _run(argv, Path(fresh, "report.xml"), cwd, env, retried)
+        finally:
+            release(Path(fresh))
+
+
+async def _run(
+    argv: Sequence[str],
+    report: StrPath,
+    cwd: StrPath | None,
+    env: Mapping[str, str],
+    retried: Path | None = None,
+) -> Results:
     folder = Path(cwd or "").resolve()
     path = str(folder / report)
     stale = await call(_prepare, folder, report)
-    variables = {name: text.replace(PLACEHOLDER, path) for name, text in (env or {}).items()}
+    variables = {name: text.replace(PLACEHOLDER, path) for name, text in env.items()}
     finished = await run_command(
         [word.replace(PLACEHOLDER, path) for word in argv],
         cwd=cwd,
@@ -135,7 +148,8 @@ async def run_tests(
         merge_stderr=True,
     )
     try:
-        return Results(await call(_read, folder, report, stale, finished.stdout), finished)
+        tally = await call(_read, folder, report, stale, finished.stdout, retried)
+        return Results(tally, finished)
     except ProbeError as error:
         raise ProbeError(f"{error} {ending(finished)}") from None
 
@@ -179,10 +193,14 @@ def _files(folder: Path, report: StrPath) -> list[Path]:
     return sorted({path.resolve() for paths in inside for path in paths if path.is_file()})
 
 
-def _read(folder: Path, report: StrPath, stale: set[_Version], output: str) -> Tally:
+def _read(
+    folder: Path, report: StrPath, stale: set[_Version], output: str, retried: Path | None
+) -> Tally:
     if (folder / report).is_file():
         listings = [_listing(folder / report, folder)]
         claim(folder / report)
+        if retried:
+            retries.mark_retried(listings[0], retried)
     else:
         fresh = [path for path in _files(folder, report) if _version(path) not in stale]
         listings = list(_listings(fresh, folder))
