@@ -1,7 +1,7 @@
 """Makes the `output` type of an answer, and says field by field what stands in the way."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails, PydanticSerializationError, to_json
 from .._core.messages import Validated
 from .._models.errors import OptionError
 from .._models.kinds import Kind
-from .._models.reports import CheckResult, ErrorInfo
+from .._models.reports import CheckResult, ErrorInfo, Omissions
 from .._models.values import (
     as_mapping,
     brief,
@@ -21,6 +21,7 @@ from .._models.values import (
     writable,
 )
 from .._support.text import clip
+from .comparing import Comparison, Conversion, Path, traits_of
 
 WRAPPER = "output"
 """The one key of an answer whose type is no object, such as a list."""
@@ -35,6 +36,7 @@ class OutputType:
         except (PydanticUserError, TypeError, NameError) as error:
             why = str(error).partition("\n")[0]
             raise OptionError(f"output must be a type that pydantic validates: {why}") from None
+        self._traits = traits_of(self._adapter.core_schema)
         self._class = kind if isinstance(kind, type) else ()
         self.claim = f"the answer is a valid {getattr(kind, '__name__', 'output')}"
         definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
@@ -72,20 +74,24 @@ class OutputType:
 
     def validate(self, answer: object) -> tuple[Validated, Any]:
         """The verdict for the core, and the object if there is one."""
+        beside: list[Path] = []
         if self._wrapped and isinstance(answer, Mapping) and WRAPPER in answer:
+            beside = [
+                (str(k),) for k, value in answer.items() if k != WRAPPER and value is not None
+            ]
             answer = answer[WRAPPER]
         try:
             made = self._make(answer)
-            return Validated(
-                CheckResult(passed=True), self._values(made), output_as_json(made)
-            ), made
+            comparison = Comparison(self._traits)
+            comparison.compare(answer, made)
+            faults = self._loose_conversions(answer, comparison.conversions)
+            if not faults:
+                values, output = self._values(made), output_as_json(made)
+                omissions = self._omissions(comparison, beside)
+                return Validated(CheckResult(passed=True), values, output, omissions), made
+            result = _invalid(faults)
         except ValidationError as error:
-            faults = error.errors(include_url=False)
-            messages = list(dict.fromkeys(map(_sentence, faults[:_MAX_ERRORS])))
-            more = [f"{len(faults) - _MAX_ERRORS:,} more fields are wrong."]
-            result = CheckResult(
-                passed=False, messages=messages + more * (len(faults) > _MAX_ERRORS)
-            )
+            result = _invalid(error.errors(include_url=False))
         except RecursionError:
             result = CheckResult(passed=False, messages=["The answer is nested too deeply."])
         except Exception as error:  # A validator has a fault of its own.
@@ -107,6 +113,38 @@ class OutputType:
         own = isinstance(answer, BaseModel) and type(answer) is self._class
         return copy.deepcopy(answer) if own else made
 
+    def _loose_conversions(self, answer: object, found: list[Conversion]) -> list[ErrorDetails]:
+        """Those that pydantic made by itself. A validator that converts is its author's choice."""
+        if not found:
+            return []
+        try:
+            self._adapter.validate_json(to_json(_plain(answer)), strict=True, by_name=True)
+            refused = []
+        except ValidationError as error:
+            refused = [fault["input"] for fault in error.errors(include_url=False)]
+        except PydanticSerializationError:
+            refused = [conversion.given for conversion in found]
+        return [
+            ErrorDetails(type="kind", loc=path, msg=f"Input should be {wanted}", input=given)
+            for path, given, wanted, passes_strictly in found
+            if passes_strictly or given in refused
+        ]
+
+    def _omissions(self, comparison: Comparison, beside: list[Path]) -> Omissions | None:
+        """By the paths of `_values`. None if there is no unknown key: the defaults then stand."""
+        left_out, unknown = comparison.left_out, comparison.unknown_keys
+        if not unknown and not beside:
+            return None
+        if self._wrapped:
+            # The fields of one of several models are read both by themselves and inside the key.
+            own = [path for path in left_out if type(path[0]) is str]
+            left_out = own + [(WRAPPER, *path) for path in left_out]
+            unknown = [path if type(path[0]) is str else (WRAPPER, *path) for path in unknown]
+        return Omissions(
+            left_out=list(map(_storable, left_out)),
+            unknown_keys=list(map(_storable, unknown + beside)),
+        )
+
     def _values(self, made: object) -> dict[str, Any]:
         """What the rules judge: the very object that the caller gets, defaults included."""
         fields = dict(as_mapping(made) or {})
@@ -120,6 +158,17 @@ def _plain(value: Any) -> Any:
     if (fields := as_mapping(value)) is not None:
         return {key: _plain(part) for key, part in fields.items()}
     return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _storable(path: Path) -> list[str | int]:
+    return [part if type(part) is int else writable(part) for part in path]
+
+
+def _invalid(faults: Sequence[ErrorDetails]) -> CheckResult:
+    messages = list(dict.fromkeys(map(_sentence, faults[:_MAX_ERRORS])))
+    if len(faults) > _MAX_ERRORS:
+        messages.append(f"{len(faults) - _MAX_ERRORS:,} more fields are wrong.")
+    return CheckResult(passed=False, messages=messages)
 
 
 def _sentence(fault: ErrorDetails) -> str:

@@ -174,8 +174,9 @@ class Team:
                 foreign = normalize_key(key) in wanted and not self._owns(name, key)
                 # What a member once said of the ground is no statement about today's.
                 outdated = normalize_key(key) in measured and name not in responses
-                if not foreign and not outdated:
-                    claims.setdefault(key, value)
+                # One member's null must not hide what another gives under the same key.
+                if not foreign and not outdated and claims.get(key) is None:
+                    claims[key] = value
         usage = sum((report.usage for report in reports.values()), Usage())
         refusals = [
             f"{name}: {one.declined}" for name, one in sorted(responses.items()) if one.declined

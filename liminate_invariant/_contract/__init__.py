@@ -16,7 +16,8 @@ From text to verdict:
    run, `engine_values` converts their values, `execution` has the engine run them within a budget,
    and `explain` puts a failure in words. A claim that passes must also pass in the other
    `readings` of its names, and with each answer to the `questions` that `spelling` and `searches`
-   raise. The classes in `operands` make the engine's comparisons exact.
+   raise. The classes in `operands` make the engine's comparisons exact. `omissions` and
+   `empty_lists` keep what an agent did not give from passing a claim.
 
 Beside that path, `solver/` looks for contradictions and for claims that cannot fail, and checks
 proposed `when` blocks. `outcomes` compares a rule's texts with those that a probe can give,
@@ -44,6 +45,7 @@ from .contract import (
 )
 from .evaluate.inputs import Invalid, as_number
 from .evaluate.judging import PASSED, ClaimVerdict
+from .expectations import unmet_expectations
 from .introspection import (
     InputBound,
     NotABound,
@@ -55,16 +57,19 @@ from .introspection import (
 from .outcomes import check_facts_annotation, check_outcomes, check_probe_annotation
 from .packs import Pack, load_packs
 from .refusals import check_rules
-from .rules import Claim, Rules, bind, with_handlers
+from .rules import KEYS_ARE_KNOWN, NO_EXTRAS, Claim, Extras, Rules, bind, with_handlers
 from .solver.consistency import adds_constraint, find_conflict
 from .solver.handlers import ProposedHandler, check_proposal
 
 __all__ = [
+    "KEYS_ARE_KNOWN",
+    "NO_EXTRAS",
     "PASSED",
     "Claim",
     "ClaimVerdict",
     "Contract",
     "ContractSource",
+    "Extras",
     "InputBound",
     "Invalid",
     "NotABound",
@@ -96,6 +101,7 @@ __all__ = [
     "read_file",
     "stored_settings",
     "strict_contract",
+    "unmet_expectations",
     "unquoted_words",
     "with_handlers",
     "with_optional",

@@ -43,10 +43,14 @@ def check_values(rules: "Rules", given: object) -> Verdict:
             f"check takes a mapping, a dataclass or a pydantic model, not {type(given).__name__}."
         )
     # Values that no claim reads are not even copied: they may be large.
-    keys = [key for key in fields if rules.input_for(str(key)) or rules.optional_like(str(key))]
-    read = copy_claims({key: fields[key] for key in keys})
-    values, word_values = rules.read_answer(read)
-    verdicts = rules.judge(values, range(len(rules.claims)), word_values)
+    kept = {}
+    for key, value in fields.items():
+        if rules.input_for(str(key)):
+            kept[key] = value
+        elif rules.program.gapped and value is not None:
+            kept[key] = True  # It only matters that the key has a value.
+    values, extras = rules.read_answer(copy_claims(kept))
+    verdicts = rules.judge(values, range(len(rules.claims)), extras)
     return Verdict(
         [
             Failure(

@@ -19,7 +19,7 @@ from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .checking import Verdict, check_values, shared_containers
 from .compile.inference import BOOLEAN_WORDS
-from .compile.parsing import Statement, parse
+from .compile.parsing import Statement, parse, require_what_is_expected
 from .compile.program import Program
 from .compile.source import normalise, read_file
 from .evaluate.inputs import Invalid, read
@@ -87,6 +87,8 @@ class CompileSettings(NamedTuple):
     optional: tuple[str, ...] = ()
     implied: tuple[str, ...] = ()
     """Further optional paths, which the contract need not read."""
+    expect_as_require: bool = False
+    """For the copy of a contract by which its `expect` lines are judged."""
 
 
 _DEFAULTS = CompileSettings()
@@ -122,10 +124,12 @@ class CompiledContract:
         self.settings = settings
         fingerprints = tuple(pack.fingerprint for pack in settings.packs)
         self.stored_settings = StoredSettings(
-            tuple(sorted(settings.inputs)), settings.strict, fingerprints, *settings[3:]
+            tuple(sorted(settings.inputs)), settings.strict, fingerprints, *settings[3:5]
         )
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
+        if settings.expect_as_require:
+            require_what_is_expected(self._statements)
         self.program = self.resolve(())
         self.can_fail = False
         """Whether `check_claims` has accepted the program."""
@@ -142,7 +146,7 @@ class CompiledContract:
     def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
         live = {normalize_key(name) for pack in self.settings.packs for name in pack.live_values}
         known = frozenset(map(normalize_key, supplied)) | live
-        inputs, _, _, optional, implied = self.settings
+        inputs, _, _, optional, implied, _ = self.settings
         return Program([*self._statements, *extra], dict(inputs), known, optional, implied)
 
 
@@ -239,7 +243,8 @@ class Contract:
         """Judge values that are at hand, as an agent's answer would be judged.
 
         Args:
-            values: A mapping, a dataclass or a pydantic model. What no claim reads is ignored.
+            values: A mapping, a dataclass or a pydantic model. What no claim reads is ignored,
+                except that an optional value must then be given, if only as `None`.
 
         Returns:
             A verdict that is true only if every claim passed. A missing or invalid value is a

@@ -281,10 +281,27 @@ class Absence(Test):
         return type(other) is Absent
 
 
+class SureAbsence(Absence):
+    """Equal to a value that is known to be absent. A `strict` one raises at an unknown value."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Absent:
+            return False
+        if self._strict and other.unknown:
+            raise LookupError("a value is unknown")
+        return not other.unknown
+
+
 class Absent:
     """Stands for an optional value that is not there. Any use of it but `Absence` raises."""
 
-    __slots__ = ()
+    __slots__ = ("unknown",)
+
+    def __init__(self) -> None:
+        self.unknown = False
+        """Whether the agent may have given it under another name."""
 
     def __eq__(self, other: object) -> bool:
         return (other if isinstance(other, Absence) else Absence(strict=True)) == self

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from operator import attrgetter
@@ -11,19 +12,21 @@ from typing import Any, NamedTuple
 from liminate import parser as ast
 
 from .._models.errors import ContractError, OptionError, did_you_mean
+from .._models.reports import Omissions
 from .._models.result import SkippedRule
-from .._models.values import copy_json, letters_of, normalize_key
+from .._models.values import copy_json, normalize_key
 from .._support.strict_json import same
 from .compile.inference import BOOLEAN_WORDS, ValueType
-from .compile.parsing import Statement
+from .compile.parsing import Statement, parts_of
 from .compile.program import Program
 from .compile.scope import Step
-from .contract import Contract, cached_per_contract, with_settings
+from .contract import Contract, cached_per_contract, with_optional, with_settings
 from .evaluate.engine_values import map_leaves
 from .evaluate.explain import standing_reason
 from .evaluate.inputs import Invalid, read, show
 from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, PASSED, ClaimVerdict, failures
 from .evaluate.readings import keys_within
+from .omissions import AnswerReader, Unclear, every_path, without
 from .operands import Time
 
 _NUMERAL = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
@@ -35,6 +38,23 @@ class Claim(NamedTuple):
     line: int
     inputs: tuple[str, ...]
     handler: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Extras:
+    """What bears on an answer's verdicts besides its inputs. It is false if nothing does."""
+
+    word_values: Mapping[str, Any]
+    """What the answer gives for words that the contract reads as text."""
+    unclear: Unclear | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.word_values or self.unclear)
+
+
+NO_EXTRAS = Extras({})
+KEYS_ARE_KNOWN = Omissions()
+"""For an answer in which a type, or a tool's signature, has a place for every key."""
 
 
 class Rules:
@@ -90,12 +110,31 @@ class Rules:
                 self._types[name] = symbol.type
                 if symbol.optional:
                     self._absent[name] = None
-        self._optional_keys = {letters_of(name): name for name in self._absent}
+        self._has_optional = not program.gapped.isdisjoint(self._types)
+
+    @cached_property
+    def _reader(self) -> AnswerReader:
+        probes, _, given, _ = self.bound_with
+        return AnswerReader(self.program, self._types, (*probes, *given))
+
+    @cached_property
+    def _all_optional(self) -> Program:
+        """The program in which any of the agent's values may be absent, and so may be unknown."""
+        probes, _, given, _ = self.bound_with
+        contract = with_optional(self.contract, every_path(self._types))
+        return contract._compiled.program_with((*probes, *given))
 
     @cached_property
     def _keys(self) -> dict[str, str]:
         """Names by normalized key, for an answer whose key is not exactly an input's name."""
         return {normalize_key(name): name for name in (*self._types, *self.program.words)}
+
+    @cached_property
+    def has_expectations(self) -> bool:
+        if "expect" not in self.contract.text.lower():
+            return False
+        nodes = parts_of([step.statement.node for step in self.program.steps])
+        return any(isinstance(node, ast.ExpectNode) for node in nodes)
 
     @cached_property
     def handlers(self) -> tuple[str, ...]:
@@ -128,16 +167,13 @@ class Rules:
             return key
         return self._keys.get(normalize_key(key))
 
-    def optional_like(self, key: str) -> str | None:
-        """The optional input that a key nearly names, which must then not pass as absent."""
-        return self._optional_keys.get(letters_of(key)) if self._optional_keys else None
-
     def read_answer(
-        self, answer: Mapping[str, Any], *, whole: bool = True
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The agent's inputs, and what it gives for words that the contract reads as text.
+        self, answer: Mapping[str, Any], *, whole: bool = True, typed: Omissions | None = None
+    ) -> tuple[dict[str, Any], Extras]:
+        """The agent's inputs, and what else in its answer bears on the verdicts.
 
         An answer that is not `whole`, such as an unreadable one, shows no value to be absent.
+        `typed` is for an answer that a type has read, and says what that type missed.
         """
         values: dict[str, Any] = {}
         word_values: dict[str, Any] = {}
@@ -154,37 +190,69 @@ class Rules:
             earlier = found.setdefault(name, value)
             if earlier is not value and not isinstance(earlier, Invalid):
                 found[name] = _agreed(name, earlier, value)
-        for key, given in answer.items() if self._absent else ():
-            name = None if self.input_for(key) or given is None else self.optional_like(key)
-            if name and values.get(name) is None:
-                values[name] = Invalid(given, f"{name} is given as {show(key)}. Spell it exactly.")
         for key in answer if self.program.containers else ():
             if normalize_key(key) in self.program.containers and self.input_for(key) is None:
                 values |= _ambiguous(key, values)
         if whole and self._absent:
             values = self._absent | values
-        return values, word_values
+        unclear = None
+        if self._has_optional or (typed is not None and typed.left_out):
+            unclear = self._reader.unclear(answer, values, typed)
+        if word_values or unclear:
+            return values, Extras(word_values, unclear)
+        return values, NO_EXTRAS
 
     def judge(
-        self, values: Mapping[str, Any], claims: Iterable[int], word_values: Mapping[str, Any]
+        self, values: Mapping[str, Any], claims: Iterable[int], extras: Extras
     ) -> list[ClaimVerdict]:
         indexes = list(claims)
-        failed = self.failures(values, indexes, word_values)
+        failed = self.failures(values, indexes, extras)
         return [failed.get(index, PASSED) for index in indexes]
 
     def failures(
-        self, values: Mapping[str, Any], claims: Sequence[int], word_values: Mapping[str, Any]
+        self, values: Mapping[str, Any], claims: Sequence[int], extras: Extras
     ) -> dict[int, ClaimVerdict]:
         """By claim, the verdicts of those of these claims that do not pass."""
         steps = [self.steps[index] for index in claims]
-        by_step = failures(self.program, values, steps, word_values, self.supplied)
+        by_step = failures(self.program, values, steps, extras.word_values, self.supplied)
+        remarks = {}
+        if extras.unclear is not None:
+            for step in steps:
+                if paths := extras.unclear.read_by(self.program, step):
+                    remarks[step] = extras.unclear.sentence(paths)
+            passed = [step for step in remarks if step not in by_step]
+            by_step |= self._without_unknowns(values, passed, extras.word_values, extras.unclear)
         failed = {}
         for step, verdict in by_step.items():
             index = bisect_left(self.steps, step)
             if self.hidden:
                 reason = standing_reason(self.program.steps[step])
                 verdict = _veiled(verdict, self.claims[index], reason, self.hidden, values)
+            if step in remarks:
+                verdict = verdict._replace(message=f"{remarks[step]} {verdict.message}".strip())
             failed[index] = verdict
+        return failed
+
+    def _without_unknowns(
+        self,
+        values: Mapping[str, Any],
+        steps: list[int],
+        word_values: Mapping[str, Any],
+        unclear: Unclear,
+    ) -> dict[int, ClaimVerdict]:
+        """The failures of these steps, where nothing is taken for granted of the unknown values."""
+        if not steps:
+            return {}
+        try:
+            program = self._all_optional
+        except ContractError:  # With every value optional, a contract may be too large to check.
+            failed = dict.fromkeys(steps, ClaimVerdict(False, MISSING_VALUE, "", {}, {}))
+        else:
+            blanked = without(values, unclear.values)
+            failed = failures(program, blanked, steps, word_values, self.supplied, unclear.values)
+        for step, verdict in failed.items():
+            reason = standing_reason(self.program.steps[step]).strip()
+            failed[step] = ClaimVerdict(False, MISSING_VALUE, reason, verdict.values, {})
         return failed
 
 

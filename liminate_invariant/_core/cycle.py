@@ -151,6 +151,7 @@ def close_cycle(
         "problem": cycle.problem,
         "declined": cycle.declined,
         "validated": cycle.validated,
+        "omissions": cycle.omissions,
         "ground": evaluator.ground(),
         "samples": cycle.samples,
         "probe_runs": probe_runs,

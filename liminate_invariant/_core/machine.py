@@ -265,7 +265,8 @@ class Machine:
             last_words=last.last_words,
         )
         self._emit(events.CycleStarted, feedback=[])
-        judged = Judged(self.state.cycle.number, last.answer, last.validated, last.output)
+        number = self.state.cycle.number
+        judged = Judged(number, last.answer, last.validated, last.output, last.omissions)
         return [Recall(response, judged)]
 
     def _take_answer(self, answered: Answered) -> list[Command]:
@@ -276,6 +277,7 @@ class Machine:
         if validated and state.checking.output_claim:
             cycle.checked[state.checking.output_claim] = validated.result
             cycle.validated, cycle.output = validated.values, validated.output
+            cycle.omissions = validated.omissions
         cycle.last_words = response.last_words
         spend(state, response.usage, response.members)
         if self._recalling:

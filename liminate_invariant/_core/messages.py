@@ -14,7 +14,7 @@ from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, AgentTask, Failure, MemberReport, Usage
 from .._models.probe import ProbeContext
 from .._models.proposals import Decision
-from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
+from .._models.reports import CheckResult, CycleReport, ErrorInfo, Omissions, Sample
 from .._models.review import Edit
 from .state import GuardSlotName, State
 
@@ -62,6 +62,7 @@ class Judged:
     answer: dict[str, Any]
     validated: dict[str, Any] | None
     output: Any
+    omissions: Omissions | None = None
 
 
 @dataclass(slots=True)
@@ -106,6 +107,7 @@ class Validated:
     result: CheckResult
     values: dict[str, Any] | None = None
     output: Any = None
+    omissions: Omissions | None = None
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from .._contract import Claim, Rules
+from .._contract import Claim, Rules, unmet_expectations
 from .._models.checkpoints import LazyText
 from .._models.exchange import MemberReport
 from .._models.reports import Misreport
@@ -13,7 +13,7 @@ from .._models.values import normalize_key
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .._support.text import count
 from .calls import lists_in
-from .sampling import ProbePlan
+from .sampling import ProbePlan, judged_answer
 from .state import ClaimProgress, State
 
 _PASSING = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
@@ -76,6 +76,10 @@ def build_result(
         fields["calls"] = state.listed_calls
     if rules.out_of_window:
         fields["out_of_window"] = rules.out_of_window
+    if rules.has_expectations and len(state.history) >= state.judged_from:
+        answer, typed = judged_answer(state.history[-1])
+        supplied = state.values | state.trusted.secrets
+        fields["unmet_expectations"] = unmet_expectations(rules, answer, typed, supplied)
     if given.handlers:
         fields["inherited_handlers"] = given.handlers
     if decisions := state.narratia.decisions:

@@ -40,6 +40,7 @@ def states_under(
             report.problem,
             report.declined,
             report.validated,
+            omissions=report.omissions,
             samples={name: report.samples.get(old, []) for name, old in rules.probes.items()},
         )
         close_cycle(plan, state, ClaimEvaluator(plan, state), None, out_of_time=False)

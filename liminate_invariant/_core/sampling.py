@@ -5,8 +5,17 @@ from collections.abc import Container, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from .._contract import PASSED, ClaimVerdict, Invalid, Rules, cached_per_contract, words_of
-from .._models.reports import CycleReport, ErrorInfo, Sample
+from .._contract import (
+    KEYS_ARE_KNOWN,
+    NO_EXTRAS,
+    PASSED,
+    ClaimVerdict,
+    Invalid,
+    Rules,
+    cached_per_contract,
+    words_of,
+)
+from .._models.reports import CycleReport, ErrorInfo, Omissions, Sample
 from .._models.result import Basis, ClaimOutcome
 from .._models.verdicts import Cause, ClaimState
 from .._support.strict_json import same
@@ -171,6 +180,13 @@ class _Rows(NamedTuple):
     """How many calls of the other probes gave no value, apart from a baseline's."""
 
 
+def judged_answer(cycle: Cycle | CycleReport) -> tuple[dict[str, Any], Omissions | None]:
+    """What the rules read of a cycle's answer and, if a type has read it, what that missed."""
+    if cycle.validated is None:
+        return cycle.answer, None
+    return cycle.validated, cycle.omissions or KEYS_ARE_KNOWN
+
+
 class ClaimEvaluator:
     """Derived wholly from the state, so it is never stored. The `last` cycle's only saves work."""
 
@@ -184,7 +200,7 @@ class ClaimEvaluator:
         """Probes that no claim wants more of, on the samples so far."""
         self.given: dict[str, Any] = {}
         """The inputs that no probe measures: the agent's, and the caller's."""
-        self.shadows: dict[str, Any] = {}
+        self.extras = NO_EXTRAS
         self._doubts: dict[str, str] = {}
         """Why a list of calls is not known, by its name."""
         self._last = last._on_answer() if last and last._plan is plan else None
@@ -203,11 +219,11 @@ class ClaimEvaluator:
         return self.series[probe].add(sample)
 
     def read_answer(self, cycle: Cycle | CycleReport) -> None:
-        answer = cycle.answer if cycle.validated is None else cycle.validated
+        answer, typed = judged_answer(cycle)
         whole = not (cycle.problem or cycle.declined)
         for member in cycle.members.values():
             whole = whole and not member.problem
-        self.given, self.shadows = self._plan.rules.read_answer(answer, whole=whole)
+        self.given, self.extras = self._plan.rules.read_answer(answer, whole=whole, typed=typed)
         if self._plan.rules.given:
             self.given |= self._state.trusted.given | self._state.trusted.secrets
         if self._state.guard:
@@ -339,7 +355,7 @@ class ClaimEvaluator:
         steady = {name: rules.read(name, v) for name, v in offered.items() if v is not None}
         if not steady or any(isinstance(value, Invalid) for value in steady.values()):
             return False
-        return rules.judge(self.given | self.ground() | steady, [index], self.shadows)[0].passed
+        return rules.judge(self.given | self.ground() | steady, [index], self.extras)[0].passed
 
     def _test(self, rows: _Rows, verdicts: list[ClaimVerdict], passes: int) -> Standing:
         """The standing of a claim that has passed at least once, on probes with a `pass_rate`."""
@@ -416,9 +432,9 @@ class ClaimEvaluator:
                 values = values.copy()
                 for name, key in zip(probes, keys, strict=True):
                     values[name] = self.series[name].distinct[key]
-            elif self._last is not None and not self.shadows:
+            elif self._last is not None and not self.extras:
                 claims = self._in_doubt(group, *self._last)
-            known = self._plan.rules.failures(values, claims, self.shadows)
+            known = self._plan.rules.failures(values, claims, self.extras)
             for name, key in zip(probes, keys, strict=True):
                 if veto := self.series[name].vetoes.get(key):
                     known = dict.fromkeys(group, ClaimVerdict(False, "VETO", veto, {}, {})) | known

@@ -20,7 +20,7 @@ from .._models.evidence import NO_FINDINGS, Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import PolicyOptions
 from .._models.proposals import Decision
-from .._models.reports import CheckResult, CycleReport, ErrorInfo, Sample
+from .._models.reports import CheckResult, CycleReport, ErrorInfo, Omissions, Sample
 from .._models.result import AcceptedChange, JudgedChange
 from .._models.review import Edit, Review
 from .._models.values import normalize_key
@@ -87,6 +87,7 @@ class Cycle:
     """The typed output's fields, which the rules judge in place of the answer."""
     output: Any = None
     """The typed output as JSON data."""
+    omissions: Omissions | None = None
     usage: Usage = NO_USAGE
     last_words: str | None = None
     members: dict[str, MemberReport] = field(default_factory=dict)

@@ -56,11 +56,11 @@ class InputBinding:
             else None
         )
 
-    def refused_for_it(self, claim: int, values: Mapping[str, Any], shadows: Any) -> bool:
+    def refused_for_it(self, claim: int, values: Mapping[str, Any], extras: Any) -> bool:
         """Whether the claim fails on these values, and would pass on one that satisfies."""
 
         def passes(given: Any) -> bool:
-            return self._rules.judge({**values, self.name: given}, [claim], shadows)[0].passed
+            return self._rules.judge({**values, self.name: given}, [claim], extras)[0].passed
 
         given = values[self.name]
         tries = (self._in_place(given, other) for other in self._others(claim, values))
@@ -178,5 +178,5 @@ def _verdict(
     refusing = (i for i in failed if i < own and progress[i].state is ClaimState.STABLE_FAIL)
     values = evaluator.given | evaluator.ground()
     return (
-        any(binding.refused_for_it(index, values, evaluator.shadows) for index in refusing) or None
+        any(binding.refused_for_it(index, values, evaluator.extras) for index in refusing) or None
     )

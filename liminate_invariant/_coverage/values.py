@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from itertools import islice, product
 from typing import Any
 
-from .._contract import Rules, fields_read, literals_of
+from .._contract import KEYS_ARE_KNOWN, Rules, fields_read, literals_of
 from .._models.kinds import Kind
 from .._models.values import normalize_key
 from .._support.clock import utc_today
@@ -116,8 +116,8 @@ class ValueFinder:
     def _broken(self, values: Values, claims: list[int]) -> int | None:
         if not claims or self._rules is None:
             return None
-        read, words = self._rules.read_answer(nested(values))
-        verdicts = zip(claims, self._rules.judge(read, claims, words), strict=True)
+        read, extras = self._rules.read_answer(nested(values), typed=KEYS_ARE_KNOWN)
+        verdicts = zip(claims, self._rules.judge(read, claims, extras), strict=True)
         return next((claim for claim, verdict in verdicts if not verdict.passed), None)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._contract import ClaimVerdict, Rules
+from .._contract import ClaimVerdict, Extras, Rules
 
 _MOST_REMEMBERED = 1_024
 _LONGEST_TEXT = 100
@@ -17,12 +17,10 @@ class Passes:
         self._inputs = [claim.inputs for claim in rules.claims]
         self._held: list[set[tuple[Any, ...]]] = [set() for _ in rules.claims]
 
-    def failures(
-        self, values: Mapping[str, Any], words: Mapping[str, Any]
-    ) -> dict[int, ClaimVerdict]:
+    def failures(self, values: Mapping[str, Any], extras: Extras) -> dict[int, ClaimVerdict]:
         """As `Rules.failures`, for all claims."""
-        if words or self.rules.hidden:
-            return self.rules.failures(values, range(len(self._inputs)), words)
+        if extras or self.rules.hidden:
+            return self.rules.failures(values, range(len(self._inputs)), extras)
         new: dict[int, tuple[Any, ...]] = {}
         for index, names in enumerate(self._inputs):
             given = tuple(map(values.get, names))
@@ -32,7 +30,7 @@ class Passes:
                 new[index] = given
         if not new:
             return {}
-        failed = self.rules.failures(values, list(new), words)
+        failed = self.rules.failures(values, list(new), extras)
         for index, given in new.items():
             if given and index not in failed:
                 if len(self._held[index]) >= _MOST_REMEMBERED:

@@ -12,8 +12,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, InstanceOf, SkipValidation
 
 from .._contract import (
+    KEYS_ARE_KNOWN,
     Contract,
     ContractSource,
+    Extras,
     Rules,
     bind,
     check_facts_annotation,
@@ -247,16 +249,17 @@ class ToolRule:
 
     def read(
         self, arguments: Arguments, facts: Arguments, today: date
-    ) -> tuple[Rules, dict[str, Any], dict[str, Any]]:
-        """The contract as it is judged with these facts, and the values of its inputs and words."""
+    ) -> tuple[Rules, dict[str, Any], Extras]:
+        """The contract as it is judged with these facts, and what it reads of the call."""
         hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
         rules = _bound(self.contract, today, tuple(facts), hidden)
         # A fact's name is not read from the arguments, so the agent cannot stand in for one.
-        values, words = rules.read_answer(arguments)
+        # The tool knows the arguments that its contract does not read.
+        values, extras = rules.read_answer(arguments, typed=KEYS_ARE_KNOWN)
         for name, spelled in rules.given.items():
             fact = facts[spelled]._value if spelled in hidden else facts[spelled]
             values[name] = rules.read(name, snapshot(fact))
-        return rules, values, words
+        return rules, values, extras
 
     def judge(
         self,
@@ -274,10 +277,10 @@ class ToolRule:
             return []
         partly, facts = facts is None, facts or {}
         try:
-            rules, values, words = self.read(arguments, facts, today)
+            rules, values, extras = self.read(arguments, facts, today)
         except (ContractError, OptionError) as error:
             return [unjudged("contract", str(error))]
-        failed = _passes_of(rules).failures(values, words)
+        failed = _passes_of(rules).failures(values, extras)
         if trusted is None and not failed:
             return []
         sent = {rules.input_for(key) for key in arguments}

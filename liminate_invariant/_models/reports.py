@@ -99,6 +99,17 @@ class Snapshot(NamedTuple):
     """The cycle's original report, if this snapshot is held by a copy that may be edited."""
 
 
+class Omissions(Record):
+    """What the `output` type did not find in an answer, and the keys that it did not know.
+
+    Each is a path of field names and list indexes, such as `["lines", 0, "qty"]`.
+    """
+
+    left_out: list[list[str | int]] = Field(default_factory=list)
+    """The fields that a default filled in, and those computed from them."""
+    unknown_keys: list[list[str | int]] = Field(default_factory=list)
+
+
 class CycleReport(Record):
     """One complete cycle. Claims are keyed by their names, and probes by their inputs' names."""
 
@@ -110,6 +121,8 @@ class CycleReport(Record):
     """Why the agent gave up."""
     validated: dict[str, Any] | None = None
     """The fields of the typed output, which the rules judged in place of `answer`."""
+    omissions: Omissions | None = None
+    """Set if the answer had a key that the `output` type does not know."""
     ground: dict[str, Any]
     """Each probe's last valid value."""
     samples: dict[str, list[Sample]]

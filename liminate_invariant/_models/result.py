@@ -77,6 +77,14 @@ class SkippedRule(Record):
     reason: str
 
 
+class UnmetExpectation(Record):
+    """An `expect` line that did not hold in the last cycle. It fails nothing."""
+
+    name: str
+    line: int
+    message: str
+
+
 class JudgedChange(Record):
     """What the command `verify` compared a work tree with."""
 
@@ -128,6 +136,8 @@ class InvariantResult(Record, Generic[OutputT]):
     calls: list[Call] = Field(default_factory=list)
     """The agent's calls of the guard's tools, in all cycles, blocked ones too."""
     out_of_window: list[SkippedRule] = Field(default_factory=list)
+    unmet_expectations: list[UnmetExpectation] = Field(default_factory=list)
+    """The `expect` lines that did not hold in the last cycle. They have no part in `converged`."""
     total_cycles: int
     values: Annotated[dict[str, Any], AfterValidator(in_full)]
     """The inputs as judged, with dates as ISO text. Callers should use these. A number that no

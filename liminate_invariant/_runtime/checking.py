@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._agents.calling import USER_ERRORS
@@ -89,7 +90,8 @@ class Checker:
         """Validate an earlier answer, reusing the object judged then if the type still makes it."""
         judged = command.judged
         if self.type is not None and (remade := self._remake(judged)) is not None:
-            return Answered(command.response, remade)
+            # The stored output no longer shows which of its values were defaults.
+            return Answered(command.response, replace(remade, omissions=judged.omissions))
         return self.validate(command.response, judged.cycle)
 
     def object_of(self, judged: Judged) -> Any:

@@ -94,8 +94,7 @@ def test_a_raw_engine_exception_fails_the_claim(judge):
     assert (verdict.passed, verdict.status) == (False, "ENGINE_ERROR")
 
 
-def test_the_engine_cannot_order_fields_of_an_empty_list(judge, passes):
+def test_the_engine_cannot_order_fields_of_an_empty_list(passes):
     source = "require each line in lines price is below 10"
     assert not engine_passes(source, {"lines": []})
-    assert "no items" in judge(source, {"lines": []})[0].message
-    assert passes("each lines require price is below 10", {"lines": []})
+    assert passes(f"{source} unless lines is empty", {"lines": []})

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import liminate_invariant as invariant
 from liminate_invariant import GateCode, gate
-from liminate_invariant._contract import bind
+from liminate_invariant._contract import NO_EXTRAS, bind
 from liminate_invariant.testing import ScriptedAgent
 from tests.unchecked import unchecked
 
@@ -125,7 +125,7 @@ def truths(lines, answers):
     )
     claims = range(len(rules.claims) - len(lines), len(rules.claims))
     for answer in answers:
-        verdicts = rules.judge({n: rules.read(n, v) for n, v in answer.items()}, claims, {})
+        verdicts = rules.judge({n: rules.read(n, v) for n, v in answer.items()}, claims, NO_EXTRAS)
         assert {v.status for v in verdicts}.isdisjoint({"ENGINE_ERROR", "MISSING_VALUE"})
         yield [verdict.passed for verdict in verdicts]
 

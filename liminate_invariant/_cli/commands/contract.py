@@ -94,6 +94,7 @@ def _judge(
     report: dict[str, Any],
 ) -> None:
     # The way an agent's answer takes, so that `check` and `run` cannot disagree.
+    from ..._contract import KEYS_ARE_KNOWN
     from ..._models.exchange import AgentResponse
     from ..._models.values import normalize_key
     from ..._runtime.checking import output_type
@@ -106,17 +107,19 @@ def _judge(
         for key, value in claims.items()
         if (name := measured.get(normalize_key(key)))
     }
+    omissions = None
     if typed := output_type(output):
         validated, _ = typed.validate(
             {k: v for k, v in claims.items() if normalize_key(k) not in measured}
         )
-        claims = validated.values or claims
+        if validated.values is not None:
+            claims, omissions = validated.values, validated.omissions or KEYS_ARE_KNOWN
         report["invalid"] = [
             *validated.result.messages,
             *filter(None, [validated.result.error and str(validated.result.error)]),
         ]
-    values, shadows = rules.read_answer(claims)
-    verdicts = rules.judge(values | trusted, range(len(rules.claims)), shadows)
+    values, extras = rules.read_answer(claims, typed=omissions)
+    verdicts = rules.judge(values | trusted, range(len(rules.claims)), extras)
     for claim, verdict in zip(report["claims"], verdicts, strict=True):
         claim.update(passed=verdict.passed, status=verdict.status, message=verdict.message)
     report["passed"] = all(verdict.passed for verdict in verdicts) and not report.get("invalid")

@@ -24,8 +24,10 @@ from liminate import SymbolEntry
 from liminate import parser as ast
 
 from ..._support.text import same_form
-from ..operands import Absence, Empty, Exact, Pattern
+from ..empty_lists import ItemsNeeded
+from ..operands import Absence, Empty, Exact, Pattern, SureAbsence
 from .conditions import EQUALITIES
+from .each import needs_items
 from .parsing import Node
 from .phrases import name_of
 from .scope import NameScope
@@ -35,6 +37,8 @@ MADE_UP = "\u2022 "
 """Starts each name that is made here. No name or field of a contract has a space in it."""
 
 _ABSENT, _PRESENT = f"{MADE_UP}absent", f"{MADE_UP}present"
+_SURELY_ABSENT, _DECIDED = f"{MADE_UP}surely absent", f"{MADE_UP}decided"
+_ITEMS_NEEDED = f"{MADE_UP}items needed"
 _EMPTY_WORD = ast.BareWord("empty")
 _ONE = ast.NumberLiteral(Exact(1))
 _KEPT = {type(None), ast.NameRef, ast.BareWord, ast.DateLiteral, *DEFINITIONS}
@@ -60,6 +64,8 @@ class Lowering:
         self._rules: dict[int, Node] = {}
         for name, strict in ((_ABSENT, False), (_PRESENT, True)) if gaps else ():
             self.symbols[name] = SymbolEntry(name, Absence(strict=strict), "string")
+        for name, strict in ((_SURELY_ABSENT, False), (_DECIDED, True)) if gaps else ():
+            self.symbols[name] = SymbolEntry(name, SureAbsence(strict=strict), "string")
         for name, node in scope.definitions.items():
             self._define(name, node)
 
@@ -106,6 +112,8 @@ class Lowering:
                 return ast.ArithmeticNode(left, self._lower(tree.right), tree.op)
             case ast.ChooseNode() if self._gaps and all(_only_checks(b) for b in tree.branches):
                 return self._choice(tree.branches)
+            case ast.RequireEachNode() | ast.EachNode() if needs_items(tree):
+                return self._with_items(tree)
             case ast.ASTNode() | ast.ChooseBranch():
                 return self._parts_of(tree)
         return tree
@@ -118,6 +126,11 @@ class Lowering:
         # A reason and an origin play no part when the rule runs.
         lowered = self._rules[id(rule)] = type(rule)(condition, exception)
         return lowered
+
+    def _with_items(self, walk: Node) -> Node:
+        self.symbols[_ITEMS_NEEDED] = SymbolEntry(_ITEMS_NEEDED, ItemsNeeded(), "string")
+        test = _compare(ast.NameRef(_ITEMS_NEEDED), walk.collection.name, equal=True)
+        return ast.SequenceNode([ast.RequireNode(test), self._parts_of(walk)], ["and"])
 
     def _parts_of(self, tree: Node) -> Node:
         wants = _WANTS.get(type(tree), {})
@@ -163,7 +176,7 @@ class Lowering:
             return self._guarded(test, [test.subject], want)
         field = self._operand(node.field, True)
         if node.op.endswith("exists"):
-            return _compare(field, _ABSENT, equal=node.op.startswith("not_"))
+            return _existence(field, want, negated=node.op.startswith("not_"))
         value = self._operand(node.value, False)
         value2 = node.value2 and self._operand(node.value2, False)
         if node.op.endswith(("matches", "contains")):
@@ -253,6 +266,14 @@ def _text(node: Node) -> Node:
 
 def _compare(field: Node, name: str, *, equal: bool) -> Node:
     return ast.ConditionNode(field, _EQUALITY[equal], ast.BareWord(name))
+
+
+def _existence(field: Node, want: Want, *, negated: bool) -> Node:
+    """An unknown value is read as given or as absent, whichever is worse for the rule."""
+    if want is None:
+        return _compare(field, _DECIDED, equal=negated)
+    absence_helps = want is negated
+    return _compare(field, _SURELY_ABSENT if absence_helps else _ABSENT, equal=negated)
 
 
 def _names_in(operand: Node, *, computed: bool = False) -> Iterator[Node]:

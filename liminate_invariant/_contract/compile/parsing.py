@@ -17,6 +17,7 @@ from ..._models.errors import ContractError
 from ..._support.numbers import exact
 from ..operands import Exact, Time
 from ..packs import Pack, pack_words_active
+from .each import allow_empty_lists, take_exceptions
 from .hints import hint_for_line
 from .phrases import REWRITER_WORDS, Rewriter, settle_test
 from .source import SourceBlock, SourceLine, split
@@ -89,6 +90,13 @@ def parts_of(tree: Any) -> Iterator[Node]:
         elif is_dataclass(node):
             yield node
             waiting += reversed(vars(node).values())
+
+
+def require_what_is_expected(statements: list[Statement]) -> None:
+    """Turns each `expect` into a `require`, in place. The two nodes have the same fields."""
+    for node in parts_of([statement.node for statement in statements]):
+        if isinstance(node, ast.ExpectNode):
+            node.__class__ = ast.RequireNode
 
 
 def _is_topic(block: SourceBlock) -> bool:
@@ -177,6 +185,8 @@ class _Parser:
     def _template(self, reader: _Reader, form: Form, slots: int) -> _Parsed | None:
         if len(form) > _MAX_SHARED_PIECES:
             return None
+        if "each" in form and "unless" in form:  # Its meaning depends on which names are the same.
+            return None
         text = with_stand_ins(form)
         try:
             parsed = self._with_packs(reader, SourceLine(0, "", text, text))
@@ -210,8 +220,12 @@ class _Parser:
     def _parse(self, tokens: list[Any], line: SourceLine, parse: Any = None) -> tuple[Node, bool]:
         """The tree, and whether the line is plain Liminate."""
         tokens, long = _take_long_numbers(tokens)
+        excepted: set[int] = set()
+        may_allow_empty = "unless" in line.clean.lower()
+        if may_allow_empty:
+            tokens, excepted = take_exceptions(tokens, line.number)
         try:
-            tree, plain = self._attempt(tokens, line, parse), True
+            tree, plain = self._attempt(tokens, line, parse), not excepted
         except ContractError:
             rewritten = Rewriter(tokens, self._predicates).tokens
             if [(t.type, t.value) for t in rewritten] == [(t.type, t.value) for t in tokens]:
@@ -223,6 +237,8 @@ class _Parser:
             plain &= not _settle_times(node)
             if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
                 node.value = long.get(node.value, node.value)
+        if may_allow_empty:
+            allow_empty_lists(list(parts_of(tree)), excepted)
         return tree, plain
 
     def _attempt(self, tokens: list[Any], line: SourceLine, parse: Any) -> Node:

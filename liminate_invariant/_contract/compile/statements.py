@@ -72,7 +72,13 @@ def operations(node: Node) -> list[Node]:
 
 def rules_under(when: Node) -> list[Node]:
     """The body of a `when` block without its `show` lines, whose output no one sees."""
-    return [part for part in operations(when.action) if isinstance(part, RULES)]
+    return [part for part in operations(when.action) if _is_rule(part)]
+
+
+def _is_rule(node: Node) -> bool:
+    if isinstance(node, ast.EachNode):
+        return all(map(_is_rule, operations(node.action)))
+    return isinstance(node, RULES)
 
 
 def _when(scope: NameScope, statement: Statement) -> None:
@@ -81,7 +87,7 @@ def _when(scope: NameScope, statement: Statement) -> None:
         condition(scope, guard, None)
     for scope.line, part in zip(statement.body_lines, node.action.operations, strict=True):
         for operation in operations(part):
-            if isinstance(operation, RULES):
+            if _is_rule(operation):
                 _analyse(scope, operation, None)
             elif not isinstance(operation, ast.ShowNode):
                 raise scope.error("The body of a 'when' may only require, forbid and show.")

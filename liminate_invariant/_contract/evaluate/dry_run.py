@@ -16,7 +16,7 @@ from ..compile.scope import NameScope, Step, Symbol
 from ..compile.statements import operations, rules_under
 from ..operands import Empty
 from .engine_values import SymbolTable, entry, word_entry
-from .execution import TOO_MUCH, WorkBudget, run_step
+from .execution import TOO_MUCH, WorkBudget, reads_empty_list, run_step
 from .questions import Questions
 from .views import add_searches, add_views
 
@@ -69,6 +69,9 @@ def dry_run(
             if fault := run_step(step, table):
                 raise _refusal(fault.message, step)
             base |= {name: table[name] for name in step.writes}
+        elif step.needs and reads_empty_list(step, table):
+            # No sample was kept, and the engine cannot tell the kind of an empty list's items.
+            unset.add(step.index)
         elif (step.checks or step.writes) and not _try(step, table, tried):
             unset.add(step.index)
     return base

@@ -4,6 +4,7 @@ The engine cannot be interrupted, so a step's cost is worked out ahead and taken
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from liminate import ResultStatus, execute, interpreter
@@ -12,8 +13,10 @@ from liminate import parser as ast
 from ..._models.values import MAX_ITEMS
 from ..._support.masking import masked_start
 from ..compile.parsing import Node, engine_message
+from ..compile.phrases import phrase
 from ..compile.scope import CHARACTERS_PER_PART, Step
 from ..compile.statements import operations, rules_under
+from ..empty_lists import EmptyWalk
 from .engine_values import SymbolTable
 from .inputs import MAX_NUMBER, Invalid, UnusableValue
 
@@ -48,9 +51,12 @@ class StepFailure(NamedTuple):
 def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     node = step.lowered
     # For a plain rule the engine's analysis looks only at kinds, and was made when the contract
-    # compiled. It takes most of the time, and it cannot tell the kind of an absent value.
-    analysed = (step.walks or step.writes) and not step.gaps
+    # compiled. It takes most of the time, and it cannot tell the kind of an absent value,
+    # or of the items of an empty list.
     try:
+        analysed = (
+            (step.walks or step.writes) and not step.gaps and not reads_empty_list(step, table)
+        )
         if not analysed and type(node) in _PLAIN:
             _PLAIN[type(node)](node, table, None)
             return None
@@ -58,6 +64,8 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
         result = _when(node, table, run) if type(node) is ast.WhenNode else run(node, table)
     except _FAILURES as failure:
         return _failed(_FAILED[type(failure)], failure.message, failure.failure_metadata)
+    except EmptyWalk as error:
+        return StepFailure(ResultStatus.REQUIREMENT_NOT_MET.name, str(error), {})
     except UnusableValue:
         raise
     except (OverflowError, interpreter._RuntimeError) as error:
@@ -71,6 +79,18 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
     empty = str(result.message).endswith("is mixed.")
     return _error("a list has no items to compare." if empty else engine_message(result.message))
+
+
+def reads_empty_list(step: Step, table: SymbolTable) -> bool:
+    paths = [name for name in step.phrases if phrase(name).total is None]
+    for name in (*step.reads, *paths):
+        with suppress(
+            LookupError, TypeError
+        ):  # The engine itself reports a path that is not there.
+            value = table[name].value
+            if isinstance(value, list) and not value:
+                return True
+    return False
 
 
 def plain_condition(step: Step) -> tuple[Node, bool] | None:

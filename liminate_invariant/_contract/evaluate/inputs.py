@@ -8,7 +8,7 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from ..._models.values import letters_of, normalize_key, why_unreadable
+from ..._models.values import normalize_key, why_unreadable
 from ..._support.masking import masked
 from ..._support.numbers import MAX_DIGITS, Number, as_data, exact, from_digits, is_long, unquoted
 from ..._support.strict_json import same
@@ -249,11 +249,4 @@ def _as_record(typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
     for field in typ.fields:
         if field not in record and field not in typ.optional:
             raise _Unfit(f"is missing, but it must be {describe_wanted(typ.fields[field])}", field)
-    if not typ.optional:
-        return record
-    # A value under a key that is nearly the field's must not pass as an absent one.
-    lacking = {letters_of(field): field for field in typ.optional if record.get(field) is None}
-    for key in record if lacking else ():
-        if key not in typ.fields and record[key] is not None and letters_of(key) in lacking:
-            raise _Unfit(f"is given as {show(key)}. Spell it exactly", lacking[letters_of(key)])
     return record

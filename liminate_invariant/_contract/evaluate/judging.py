@@ -11,6 +11,8 @@ from ..._support.masking import masked_start
 from ..compile.lowering import MADE_UP
 from ..compile.program import Program
 from ..compile.scope import Step
+from ..empty_lists import mark_empty_lists, pass_on_marks
+from ..omissions import Path, mark_unknown
 from ..operands import Absent
 from .engine_values import SymbolTable, align_kinds, gaps_in
 from .execution import (
@@ -56,12 +58,14 @@ def failures(
     steps: Sequence[int],
     word_values: Mapping[str, Any],
     trusted: Container[str],
+    unknown: Sequence[Path] = (),
 ) -> dict[int, ClaimVerdict]:
     """By step, the verdicts of those that do not pass.
 
-    `word_values` holds what the answer gives for words that the contract reads as text.
+    `word_values` holds what the answer gives for words that the contract reads as text. `unknown`
+    has the paths of the absent values that the agent may have given under another name.
     """
-    return _Judging(program, values, word_values, trusted).failures(steps)
+    return _Judging(program, values, word_values, trusted, unknown).failures(steps)
 
 
 class _Judging:
@@ -71,7 +75,9 @@ class _Judging:
         values: Mapping[str, Any],
         word_values: Mapping[str, Any],
         trusted: Container[str],
+        unknown: Sequence[Path],
     ) -> None:
+        self._unknown = unknown
         self._program = program
         self._values = values
         self._word_values = word_values
@@ -209,6 +215,15 @@ class _Judging:
             raise UnusableValue(value.why)
         return self._spelling.stray_entry(word, typ, value, word)
 
+    def _input_entry(self, name: str, value: Any) -> Any:
+        made = self._spelling.entry(name, value)
+        if name not in self._trusted:
+            made.value = mark_empty_lists(made.value, name)
+        for path in self._unknown:
+            if path[0] == name:
+                mark_unknown(made.value, path[1:])
+        return made
+
     def _evaluate(
         self, claims: Sequence[int], values: Mapping[str, Any], reading: Sequence[Doubt] = ()
     ) -> dict[int, ClaimVerdict]:
@@ -229,7 +244,7 @@ class _Judging:
             step = program.steps[index]
             for name in step.reads:
                 if name not in table and name in inputs:
-                    table[name] = spelling.entry(name, values[name])
+                    table[name] = self._input_entry(name, values[name])
             spelling.questions.step = index
             spoiled = _first_fault(step.needs, faults) if step.needs else None
             if spoiled:
@@ -245,6 +260,9 @@ class _Judging:
                     fault = run_step(step, table)
                 if fault:
                     faults[index] = step, fault
+            if step.writes:
+                sources = [table[name] for name in step.reads if name in table]
+                pass_on_marks(sources, [table[name] for name in step.writes if name in table])
             if step.resized:  # Totals are remembered, and their lists may have changed.
                 add_views(table, program.lowering.phrases)
             if index not in faults:

@@ -81,6 +81,9 @@ class Walks:
             self._fields.setdefault(source, []).append(name)
 
     def _follow(self, source: str, items: list[Any]) -> None:
+        if not items:  # There is nothing to follow, and the list may carry a mark.
+            return
+
         def report(index: int | None, item: Any) -> None:
             if not self._active:
                 return

@@ -71,7 +71,10 @@ def engine_passes(claim, answer):
 @given(claims=st.lists(CLAIM, min_size=1, max_size=3), answer=ANSWER)
 def test_each_verdict_is_the_engines(judge, claims, answer):
     verdicts = judge(contract(*claims), answer)
-    assert [v.passed for v in verdicts] == [engine_passes(claim, answer) for claim in claims]
+    for claim, verdict in zip(claims, verdicts, strict=True):
+        # Unlike the engine, we ask for an item where a rule demands something of each.
+        if answer["xs"] or "require each" not in claim:
+            assert verdict.passed == engine_passes(claim, answer)
 
 
 @given(guard=CONDITION, body=RULE, answer=ANSWER.filter(lambda answer: answer["xs"]))
