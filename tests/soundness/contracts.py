@@ -23,9 +23,12 @@ DECIMALS = [
     "19.99",
 ]
 DECIMALS += ["100.01", "-0.7", "4.35", "1.000000000000000001", "9007199254740993"]
-TEXTS = ["done", "fail", "café", "in review", "EU"]
+TEXTS = ["done", "fail", "café", "in review", "EU", "1-23", "-5 C"]
+# Rarer literals, each a variant or a near miss of one of those.
+SIBLINGS = ["eu", "Done", "in_review", "in\xa0review", "cafe\u0301"]
 PATTERNS = ["done", "[a-z]+", "done|fail", "(in )?review", "E.", r"\w{4}", "caf.*", "^fa"]
-PARTS = ["done", "review", "caf", "in review", "EU", "."]
+PATTERNS += ["^done$", "(?-i)EU", "(?i)done", "view$", "café", "in review", r"\d-\d+"]
+PARTS = ["done", "review", "caf", "in review", "EU", ".", "café", "in-review", "nre"]
 DAY = date(2030, 1, 2)
 NOON = datetime(2030, 1, 2, 12, tzinfo=UTC)
 
@@ -36,6 +39,7 @@ SHAPES = {
     **dict.fromkeys(["version", "installed"], o.either),
     **dict.fromkeys(["due", "issued"], o.moment),
     "day": o.day,
+    "approved": o.flag,
     "payments": [o.number],
     "labels": [o.text],
     "known": [o.text],
@@ -74,6 +78,10 @@ def shape_at(place):
     return shape
 
 
+def quoted(text):
+    return o.Literal(f'"{text}"', text)
+
+
 class Writer:
     """Writes the rules of one contract, and notes what they read."""
 
@@ -88,6 +96,8 @@ class Writer:
         self.words = set()
         self.items = self.item_name = None
         self.ordered = False
+        # In a long rule, spelling seldom decides. So some contracts are short, and all about text.
+        self.on_spelling = self.chance(0.3)
 
     def chance(self, share):
         return self.rng.random() < share
@@ -124,8 +134,9 @@ class Writer:
         if kind is o.number:
             written = self.rng.choice(DECIMALS)
             return o.Literal(written, Fraction(written))
-        meant = self.rng.choice(TEXTS) if kind is o.text else DAY
-        return o.Literal(f'"{meant}"' if kind is o.text else str(meant), meant)
+        if kind is o.day:
+            return o.Literal(str(DAY), DAY)
+        return quoted(self.rng.choice(SIBLINGS if self.chance(0.1) else TEXTS))
 
     def constant(self, kind, many=False):
         parts = [self.literal(kind) for _ in range(2 if many else 1)]
@@ -209,6 +220,10 @@ class Writer:
             left, word, self.path(o.text) if self.chance(0.2) else self.operand(o.text)
         )
 
+    def on_flag(self):
+        meant = self.chance(0.5)
+        return o.Compare(self.path(o.flag, True), "is", o.Literal(str(meant).lower(), meant))
+
     def on_version(self):
         if self.items:
             raise LookupError
@@ -241,7 +256,7 @@ class Writer:
     def on_emptiness(self):
         subject = self.path_where(lambda s: s in (o.text, [o.text]), True)
         subject.read = o.anything
-        return o.Empty(subject)
+        return o.Empty(subject, self.chance(0.2))
 
     def on_pattern(self):
         return o.Matches(self.path(o.text, True), self.rng.choice(PATTERNS), self.chance(0.2))
@@ -268,8 +283,11 @@ class Writer:
 
     def test(self):
         kinds = [self.on_number] * 4 + [self.on_text, self.on_list] * 2
-        kinds += [self.on_time, self.on_emptiness, self.on_version]
-        kinds += [self.on_pattern, self.on_part, self.on_presence, self.on_presence]
+        kinds += [self.on_time, self.on_emptiness, self.on_version, self.on_flag]
+        kinds += [self.on_text, *[self.on_pattern, self.on_part, self.on_presence] * 2]
+        if self.on_spelling and not self.items:
+            kinds = [self.on_text] * 3 + [self.on_list, self.on_emptiness]
+            kinds += [self.on_pattern, self.on_part] * 2
         while True:
             before = len(self.paths), set(self.declared)
             try:
@@ -295,10 +313,41 @@ class Writer:
         self.items, self.item_name, start = items, "item" if named else None, len(self.paths)
         rule = o.Rule("require", self.condition()) if named else self.rule()
         outer = [path for path in self.paths[start:] if path.inside is None]
-        bare = any(path.inside and not path.item_name for path in self.paths[start:])
-        each = o.Each(items, self.item_name, rule, outer, bare)
+        each = o.Each(items, self.item_name, rule, outer)
         self.items = self.item_name = None
         return each
+
+    def excused_each(self):
+        """A rule on each item, with one of the ways to allow a list that is empty or absent."""
+        each = self.each(named=True)
+        draw = self.rng.random()
+        if draw < 0.35:
+            each.unless = o.Join([[o.Empty(each.items)]])
+            return each
+        if draw < 0.7:
+            return o.When(o.Join([[o.Empty(each.items, negated=True)]]), None, [each])
+        self.optional.add(each.items.place)
+        return o.When(o.Join([[o.Exists(each.items, negated=False)]]), None, [each])
+
+    def if_present(self):
+        """A rule that is skipped where one of its values is absent."""
+        start = len(self.paths)
+        rule = self.rule()
+        own = [p for p in self.paths[start:] if p.inside is None and str(p) != "count"]
+        if not own:
+            return rule
+        subject = self.rng.choice(own)
+        self.optional.add(subject.place)
+        return o.When(o.Join([[o.Exists(subject, negated=False)]]), None, [rule])
+
+    def siblings(self):
+        """A rule that itself tells two near misses apart."""
+        left = self.path(o.text, True)
+        one, other = self.rng.choice([("EU", "eu"), ("Done", "done"), ("in review", "in_review")])
+        tests = [o.Compare(left, "is not equal to", quoted(other))]
+        tests += [o.Compare(left, "is", quoted(one))]
+        self.tests += [(test, None) for test in tests]
+        return o.Rule("require", o.Join([tests]))
 
     def claim(self):
         claim = self.statement()
@@ -307,6 +356,8 @@ class Writer:
         return claim
 
     def statement(self):
+        if self.on_spelling and self.chance(0.8):
+            return o.Rule(self.rng.choice(["require", "forbid"]), o.Join([[self.test()]]))
         draw = self.rng.random()
         if draw < 0.35:
             return self.each(named=draw < 0.2)
@@ -317,4 +368,10 @@ class Writer:
         if draw < 0.62:
             then, otherwise = (o.Rule(verb, self.condition()) for verb in ("require", "forbid"))
             return o.Choose(self.condition(), then, otherwise)
+        if draw < 0.68:
+            return self.excused_each()
+        if draw < 0.76:
+            return self.if_present()
+        if draw < 0.77:
+            return self.siblings()
         return self.rule()

@@ -6,15 +6,18 @@ as they were given, so no parser is shared either. A condition is True, False or
 
 import operator
 import re
-import unicodedata
 from collections import namedtuple
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
+from itertools import combinations, product
 
-PASS, FAIL, OPEN = "pass", "fail", "open"
+from tests.soundness import spelling
+from tests.soundness.either import KINDS, NO_VALUE, REACH, TWO_WAYS
+
+AGENT, RULE = "the agent", "the rule"
 
 
 class Unusable(Exception):
@@ -23,6 +26,17 @@ class Unusable(Exception):
 
 class Absent(Exception):
     """An optional value was left out."""
+
+
+class Unknown(Absent):
+    """A value was left out of an answer that has a key which nobody knows."""
+
+
+@dataclass
+class Default:
+    """A value that the output type filled in."""
+
+    value: object
 
 
 # What values mean
@@ -59,6 +73,14 @@ def anything(raw):
     return raw
 
 
+def flag(raw):
+    if raw is True or raw == "true":
+        return True
+    if raw is False or raw == "false":
+        return False
+    raise Unusable
+
+
 def day(raw):
     if type(raw) is date:
         return raw
@@ -85,38 +107,85 @@ def list_of(kind):
     return lambda raw: [kind(item) for item in sequence(raw)]
 
 
-def loosely(spelling):
-    """What is left of a text without case, form, spacing, invisible marks and a final stop."""
-    plain = unicodedata.normalize("NFKC", spelling).casefold()
-    seen = "".join(c for c in plain if unicodedata.category(c) != "Cf")
-    return " ".join(seen.split()).removesuffix(".")
+def name_of(key):
+    return re.sub("[_ ]", "-", key.lower())
 
 
 def under(record, name):
     """The values that a record has for a name, in any spelling of its key."""
     if not isinstance(record, dict):
         raise Unusable
-    return [v for k, v in record.items() if re.sub("[_ ]", "-", k.lower()) == name]
+    return [v for k, v in record.items() if name_of(k) == name]
 
 
 # Where a name is looked up
 
-# An agent's answer can have a second reading: its near misses spelled right, or a word taken as one
-# of its keys. A rule must hold in each.
-Reading = namedtuple("Reading", "respell keys")
-READINGS = [Reading(respell, keys) for respell in (False, True) for keys in (False, True)]
-Value = namedtuple("Value", "meant trusted")
+# A word may be a key of the item or of the answer. The item's comes first, unless it is skipped.
+WORDS_AS_KEYS, SKIP_ITEM = "words as keys", "skip the item"
+Value = namedtuple("Value", "meant source")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to settle each doubt about an answer. A claim must hold in every reading."""
+
+    chosen: frozenset = frozenset()
+    loose: bool = False
+
+    @property
+    def keys(self):
+        return WORDS_AS_KEYS in self.chosen
+
+
+AS_WRITTEN = Reading()
+KEY_CHOICES = [frozenset(), frozenset([WORDS_AS_KEYS]), frozenset([WORDS_AS_KEYS, SKIP_ITEM])]
+EXTREMES = tuple(Reading(chosen, loose) for chosen in KEY_CHOICES for loose in (False, True))
+
+
+@dataclass
+class Switches:
+    """Turns a rule of the language off, or an open question the other way, to see if it decides."""
+
+    flipped: frozenset = frozenset()
+    rules: set = field(default_factory=set)
+    questions: set = field(default_factory=set)
+
+    def applies(self, rule):
+        self.rules.add(rule)
+        return rule not in self.flipped
+
+    def leans(self, category, question=""):
+        self.questions.add((category, question))
+        return (category, question) in self.flipped
 
 
 @dataclass
 class Scope:
+    """All that one claim is judged on."""
+
     answer: dict
     trusted: dict
+    sources: dict = field(default_factory=dict)
     optional: frozenset = frozenset()
     declared: frozenset = frozenset()
-    readings: tuple = tuple(READINGS[:1])
+    # The places whose text `contains` looks for, or that are compared with such a place.
+    sought: frozenset = frozenset()
+    # The texts that the claim spells out, by the place that it compares them with.
+    spelled: dict = field(default_factory=dict)
+    has_unknown_key: bool = False
+    switches: Switches = field(default_factory=Switches)
+    readings: tuple = (AS_WRITTEN,)
     item: Value | None = None
-    doubts: list = field(default_factory=list)
+    doubts: set = field(default_factory=set)
+    texts_read: set = field(default_factory=set)
+    trusted_lists: list = field(default_factory=list)
+
+    def loosens(self, reading, doubt):
+        self.doubts.add(doubt)
+        return reading.loose or doubt in reading.chosen
+
+    def no_value(self):
+        return Unusable if self.switches.leans(NO_VALUE) else Absent
 
 
 # Values in a rule
@@ -131,7 +200,9 @@ class Literal:
         return self.written
 
     def value(self, scope, reading):
-        return Value(self.meant, True)
+        if isinstance(self.meant, str):
+            scope.texts_read.add(self.meant)
+        return Value(self.meant, RULE)
 
 
 @dataclass
@@ -144,11 +215,14 @@ class Word:
         return self.word
 
     def value(self, scope, reading):
-        holders = [scope.item, Value(scope.answer, False)] if reading.keys else []
+        holders = [scope.item, Value(scope.answer, AGENT)] if reading.keys else []
+        if SKIP_ITEM in reading.chosen:
+            holders = holders[1:]
         for holder in holders:
             if holder and isinstance(holder.meant, dict) and self.word in holder.meant:
-                return Value(text(holder.meant[self.word]), holder.trusted)
-        return Value(self.word, True)
+                return Value(text(holder.meant[self.word]), holder.source)
+        scope.texts_read.add(self.word)
+        return Value(self.word, RULE)
 
 
 @dataclass
@@ -172,27 +246,49 @@ class Path:
             return scope.item
         name, item = self.steps[0], scope.item
         if name in scope.trusted:
-            return Value(scope.trusted, True)
+            return Value(scope.trusted, scope.sources.get(name, RULE))
         keys = item.meant if item and isinstance(item.meant, dict) else {}
         if reading.keys and name in keys and name not in scope.declared:
             return item
-        return Value(scope.answer, False)
+        return Value(scope.answer, AGENT)
 
-    def value(self, scope, reading):
-        raw, trusted = self.start(scope, reading)
+    def raw(self, scope, reading):
+        raw, source = self.start(scope, reading)
+        applies = scope.switches.applies
+        doubted = source == AGENT and scope.has_unknown_key
         for depth, step in enumerate(self.steps, len(self.inside or ()) + 1):
             found = under(raw, step)
             if any(other != found[0] for other in found[1:]):
                 raise Unusable
             if not found or found[0] is None:
-                raise self.gap(scope, depth)
-            raw = found[0]
-        return Value(self.read(raw), trusted)
+                if self.place[:depth] not in scope.optional:
+                    raise Unusable
+                if doubted and not found and applies("an unknown key casts doubt on an absence"):
+                    raise Unknown((id(raw), step))
+                if doubted and found and not applies("a null stands beside an unknown key"):
+                    raise Unknown((id(raw), step))
+                raise Absent
+            if isinstance(found[0], Default):
+                if doubted and applies("an unknown key casts doubt on a default"):
+                    raise Unknown((id(raw), step))
+                if not applies("a default stands"):
+                    raise Unusable
+                raw = found[0].value
+            else:
+                raw = found[0]
+        return Value(raw, source)
 
-    def gap(self, scope, depth):
-        if self.place[:depth] in scope.optional:
-            return Absent
-        return Unusable
+    def value(self, scope, reading):
+        raw, source = self.raw(scope, reading)
+        meant = self.read(raw)
+        parts = meant if isinstance(meant, list | tuple) else [meant]
+        texts = [part for part in parts if isinstance(part, str)]
+        if self.place in scope.sought and not all(part.strip() for part in texts):
+            raise Unusable
+        scope.texts_read.update(texts)
+        if source != AGENT and len(texts) > 1:
+            scope.trusted_lists.append(texts)
+        return Value(meant, source)
 
 
 SUMS = {"plus": operator.add, "minus": operator.sub}
@@ -212,9 +308,8 @@ class Arithmetic:
     def value(self, scope, reading):
         left, right = values(scope, reading, self.left, self.right)
         if self.word == "divided by" and not right.meant:
-            scope.doubts.append("a part with no value may decide nothing")
-            raise Absent
-        return Value((SUMS | PRODUCTS)[self.word](left.meant, right.meant), False)
+            raise scope.no_value()
+        return Value((SUMS | PRODUCTS)[self.word](left.meant, right.meant), AGENT)
 
 
 @dataclass
@@ -236,20 +331,19 @@ class Total:
         return f"{self.word} " + " of ".join([*self.term.steps, str(self.items)])
 
     def value(self, scope, reading):
-        items, trusted = self.items.value(scope, reading)
+        items, source = self.items.value(scope, reading)
         if self.term is None:
-            return Value(Fraction(len(items)), trusted)
-        scopes = [replace(scope, item=Value(item, trusted)) for item in items]
+            return Value(Fraction(len(items)), source)
+        scopes = [replace(scope, item=Value(item, source)) for item in items]
         terms = []
         for inner in scopes:
             with suppress(Absent):
                 terms.append(self.term.value(inner, reading).meant)
         if not items and self.word != "sum":
-            scope.doubts.append("a part with no value may decide nothing")
-            raise Absent
+            raise scope.no_value()
         if len(terms) < len(items):
             raise Absent
-        return Value({"sum": sum, "highest": max, "lowest": min}[self.word](terms), trusted)
+        return Value({"sum": sum, "highest": max, "lowest": min}[self.word](terms), source)
 
 
 def values(scope, reading, *nodes):
@@ -266,19 +360,57 @@ def values(scope, reading, *nodes):
 # Conditions
 
 
-def same(one, other, scope, reading):
+def plain(value, scope):
+    """A text, in the one spelling that stands for its ordinary variants."""
+    usual = spelling.ordinary(value.meant)
+    if usual != value.meant and not scope.switches.applies(f"a variant from {value.source}"):
+        return value.meant
+    return usual
+
+
+def same(one, other, scope, reading, place=None):
+    """Whether two values are equal in a reading. `place` is where the first one stands."""
     if isinstance(one.meant, str) != isinstance(other.meant, str):
-        written = one if isinstance(one.meant, str) else other
-        if one.trusted == other.trusted:
-            scope.doubts.append("a text meets a number, and neither outranks the other")
-        elif written.trusted:
-            raise Unusable
-        return number(one.meant) == number(other.meant)
-    if one.meant == other.meant or not isinstance(one.meant, str):
+        return same_number(one, other, scope)
+    if not isinstance(one.meant, str):
         return one.meant == other.meant
-    if (one.trusted and other.trusted) or loosely(one.meant) != loosely(other.meant):
+    pair = {plain(one, scope), plain(other, scope)}
+    if len(pair) == 1:
+        return True
+    applies = scope.switches.applies
+    if len({spelling.loosely(text, digits_count=False) for text in pair}) > 1:
         return False
-    return reading.respell
+    differ_in_digits = len({spelling.loosely(text) for text in pair}) > 1
+    if differ_in_digits and applies("a sign or a gap between digits counts"):
+        return False
+    are_siblings = other.source == RULE and pair <= scope.spelled.get(place, set())
+    if are_siblings and applies("a text that the rule spells out is no near miss"):
+        return False
+    groups = [set().union(*scope.spelled.values()), *scope.trusted_lists]
+    listed = any(pair <= set(map(spelling.ordinary, group)) for group in groups)
+    if listed and not are_siblings and scope.switches.leans(REACH, "spelled out"):
+        return False
+    source = other.source if one.source == RULE else one.source
+    if not applies(f"a near miss from {source}"):
+        return False
+    return scope.loosens(reading, spelling.loosely(one.meant))
+
+
+def same_number(one, other, scope):
+    written = one if isinstance(one.meant, str) else other
+    if (one.source == AGENT) == (other.source == AGENT):
+        if scope.switches.leans(KINDS):
+            raise Unusable
+    elif written.source != AGENT:
+        raise Unusable
+    return number(one.meant) == number(other.meant)
+
+
+def respellings(text, scope):
+    """The texts that the claim reads elsewhere, and of which this one is a near miss."""
+    loose = spelling.loosely(text)
+    alike = {spelling.ordinary(t).strip() for t in scope.texts_read if spelling.loosely(t) == loose}
+    return alike - {text}
 
 
 def negate(truth):
@@ -303,7 +435,8 @@ class Test:
         found = set()
         for reading in scope.readings:
             try:
-                found.add(self.test(scope, reading) != self.negated)
+                truth = self.test(scope, reading)
+                found.add(negate(truth) if self.negated else truth)
             except Absent:
                 found.add(None)
         return found.pop() if len(found) == 1 else None
@@ -336,7 +469,8 @@ class Compare(Test):
             return ORDERS[self.word](left.meant, right.meant)
         if isinstance(self.right, Word) and right.meant == self.right.word == left.meant.lower():
             return EQUALS[self.word]
-        return same(left, right, scope, reading) == EQUALS[self.word]
+        place = self.left.place if isinstance(self.left, Path) else None
+        return same(left, right, scope, reading, place) == EQUALS[self.word]
 
 
 @dataclass
@@ -363,24 +497,26 @@ class Includes(Test):
         return f"{self.items} {self.word} {self.sought}"
 
     def test(self, scope, reading):
-        (items, trusted), sought = values(scope, reading, self.items, self.sought)
-        found = [same(Value(item, trusted), sought, scope, reading) for item in items]
+        (items, source), sought = values(scope, reading, self.items, self.sought)
+        found = [same(Value(item, source), sought, scope, reading) for item in items]
         return any(found) == (self.word == "includes")
 
 
 @dataclass
 class Empty(Test):
     subject: Path
+    negated: bool = False
 
     def __str__(self):
-        return f"{self.subject} is empty"
+        return f"{self.subject} is {'not ' * self.negated}empty"
 
     def test(self, scope, reading):
-        raw, trusted = self.subject.value(scope, reading)
+        raw, source = self.subject.value(scope, reading)
         if isinstance(raw, list | tuple):
             return not raw
-        given = Value(text(raw), trusted)
-        return any(same(given, Value(word, True), scope, reading) for word in ("", "empty"))
+        if text(raw) == "empty":
+            return not scope.switches.applies('the text "empty" is not empty')
+        return same(Value(text(raw), source), Value("", RULE), scope, reading)
 
 
 @dataclass
@@ -393,11 +529,23 @@ class Matches(Test):
         return f'{self.subject} {"not " * self.negated}matches "{self.pattern}"'
 
     def test(self, scope, reading):
-        meant = self.subject.value(scope, reading).meant
-        whole = bool(re.fullmatch(self.pattern, meant, re.ASCII))
-        if not whole and self.pattern.startswith("^") and re.match(self.pattern, meant, re.ASCII):
-            scope.doubts.append("a lone anchor may stand for the start of a longer text")
-        return whole
+        value = self.subject.value(scope, reading)
+        meant = plain(value, scope)
+        spellings = [meant]
+        if value.source == AGENT:
+            # The caller goes on to use the agent's text as it came, with its outer whitespace.
+            spellings.append(spelling.ordinary(self.subject.raw(scope, reading).meant))
+        found = {spelling.covers(self.pattern, one) for one in spellings}
+        loose = spelling.occurs(self.pattern, meant)
+        if loose not in found and scope.switches.applies("a pattern is also sought anywhere"):
+            found.add(loose)
+        for other in respellings(meant, scope):
+            results = {spelling.covers(self.pattern, other), spelling.occurs(self.pattern, other)}
+            if not results <= found and scope.switches.leans(REACH, "searched"):
+                return None
+        if len(found) == 1:
+            return found.pop()
+        return scope.loosens(reading, spelling.loosely(meant))
 
 
 @dataclass
@@ -410,15 +558,28 @@ class Contains(Test):
         return f"{self.whole} {'not ' * self.negated}contains {self.part}"
 
     def test(self, scope, reading):
-        whole, part = values(scope, reading, self.whole, self.part)
-        if part.meant in whole.meant:
-            return True
-        loose = loosely(part.meant) or part.meant
-        near = loose in loosely(whole.meant) and not (whole.trusted and part.trusted)
-        if near and not (whole.trusted or part.trusted):
-            scope.doubts.append("one of the agent's own texts nearly contains another")
-            return False
-        return near and reading.respell
+        whole, part = (plain(v, scope) for v in values(scope, reading, self.whole, self.part))
+        found = {part in whole}
+        loose = spelling.searchable(part) in spelling.searchable(whole)
+        if loose not in found and scope.switches.applies("a text is also sought loosely"):
+            found.add(loose)
+        if not self.respelled(whole, part, scope) <= found:
+            if scope.switches.leans(REACH, "searched"):
+                return None
+        if len(found) == 1:
+            return found.pop()
+        return scope.loosens(reading, spelling.loosely(whole))
+
+    def respelled(self, whole, part, scope):
+        """What a search gives for near misses of the two texts."""
+        parts = {part, part.strip("._- ") or part, *respellings(part, scope)}
+        results = set()
+        for other in {whole, *respellings(whole, scope)}:
+            for sought in parts:
+                if (other, sought) != (whole, part):
+                    results.add(sought in other)
+                    results.add(spelling.searchable(sought) in spelling.searchable(other))
+        return results
 
 
 @dataclass
@@ -432,6 +593,8 @@ class Exists(Test):
     def test(self, scope, reading):
         try:
             self.subject.value(scope, reading)
+        except Unknown as unknown:
+            return scope.loosens(reading, unknown.args[0])
         except Absent:
             return False
         return True
@@ -474,24 +637,32 @@ class Each:
     item_name: str | None
     rule: Rule
     outer: list
-    bare: bool
+    unless: Join | None = None
 
     def __str__(self):
-        if self.item_name:
-            return f"require each {self.item_name} in {self.items} {self.rule.condition}"
-        return f"each {self.items} {self.rule}"
+        if not self.item_name:
+            return f"each {self.items} {self.rule}"
+        head = f"require each {self.item_name} in {self.items} {self.rule.condition}"
+        return head + (f" unless {self.unless}" if self.unless else "")
 
     def holds(self, scope):
         for path in self.outer:
             with suppress(Absent):
-                path.value(scope, READINGS[0])
+                path.value(scope, AS_WRITTEN)
         try:
-            items, trusted = self.items.value(scope, READINGS[0])
+            items, source = self.items.value(scope, AS_WRITTEN)
         except Absent:
             return None
-        if not items and self.item_name and self.bare:
-            scope.doubts.append("plain Liminate may refuse an empty list")
-        return every([self.rule.holds(replace(scope, item=Value(i, trusted))) for i in items])
+        if items:
+            return every([self.rule.holds(replace(scope, item=Value(i, source))) for i in items])
+        applies = scope.switches.applies
+        if self.rule.verb == "forbid":
+            return applies("`forbid` passes on an empty list")
+        if source != AGENT:
+            return applies(f"an empty list from {source} passes")
+        if self.unless:
+            return applies("`unless` allows an empty list")
+        return not applies("the agent's empty list fails")
 
 
 @dataclass
@@ -538,18 +709,28 @@ class Call:
         return self.rule.holds(scope)
 
 
-def verdict(claims, answer, trusted, optional, declared):
-    """PASS, FAIL, or OPEN where an author could accept either, with the reason if it is open."""
-    scope = Scope(answer, trusted, frozenset(optional), frozenset(declared))
+def nodes(tree):
+    """Every node of a tree."""
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from nodes(branch)
+    elif is_dataclass(tree):
+        yield tree
+        yield from nodes(list(vars(tree).values()))
 
-    def passes(*readings):
-        return every([claim.holds(replace(scope, readings=readings)) for claim in claims])
 
-    try:
-        if not all(passes(reading) for reading in READINGS):
-            return FAIL, None
-    except Unusable:
-        return FAIL, None
-    if not passes(*READINGS):
-        return OPEN, "it fails only if one answer is read in two ways at once"
-    return (OPEN, scope.doubts[0]) if scope.doubts else (PASS, None)
+def passes(claim, scope):
+    """Whether a claim holds in every reading. Raises `Unusable` for a value that is no good."""
+    # This first look also finds the doubts, and the texts that the claim reads.
+    claim.holds(replace(scope, readings=EXTREMES))
+    if claim.holds(replace(scope, readings=EXTREMES)):
+        return True
+    for keys, chosen in product(KEY_CHOICES, subsets(list(scope.doubts))):
+        if not claim.holds(replace(scope, readings=(Reading(keys | chosen),))):
+            return False
+    return not scope.switches.leans(TWO_WAYS)
+
+
+def subsets(members):
+    for size in range(len(members) + 1):
+        yield from map(frozenset, combinations(members, size))

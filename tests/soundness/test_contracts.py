@@ -5,23 +5,29 @@ from dataclasses import replace
 
 import pytest
 
+from tests.soundness.cases import case
 from tests.soundness.trial import judge, trial
 
 pytestmark = pytest.mark.slow
 
 
 def test_no_false_pass_and_no_wrong_refusal():
-    counts, wrong = trial(range(1_500))
+    counts, wrong = trial(range(3_000))
     assert not wrong, "\n\n".join(wrong[:3])
     # A generator whose cases all failed, or were all open, would show nothing.
-    assert min(counts["right pass"], counts["right refusal"]) > 400
-    assert counts["open, passed"] + counts["open, refused"] < 100
+    assert min(counts["right pass"], counts["right failure"]) > 600
+    assert sum(count for outcome, count in counts.items() if outcome.startswith("open")) < 60
 
 
-def in_floats(case):
+def test_each_rule_of_the_language_decides_some_case():
+    decided = {rule for seed in range(6_000) for rule in case(seed).expected.decided_by}
+    assert len(decided) == 33, sorted(decided)
+
+
+def in_floats(drawn):
     """Judges as a product would that rounds the answer's numbers."""
-    written = json.dumps(case.answer, default=str)
-    return judge(replace(case, answer=json.loads(written, object_hook=rounded)))
+    written = json.dumps(drawn.answer, default=str)
+    return judge(replace(drawn, answer=json.loads(written, object_hook=rounded)))
 
 
 def rounded(record):

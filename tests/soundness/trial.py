@@ -8,64 +8,110 @@ import sys
 from collections import Counter
 
 import liminate_invariant as invariant
-from tests.soundness.cases import case
-from tests.soundness.oracle import FAIL, OPEN, PASS
+from tests.soundness import cases, typed
+from tests.soundness.either import EITHER_WILL_DO, UNFAILING
+from tests.soundness.verdicts import FAIL, OPEN, PASS, REFUSE
 
-VERIFY_EVERY = 4
+OUTCOMES = {
+    (PASS, PASS): "right pass",
+    (FAIL, FAIL): "right failure",
+    (REFUSE, REFUSE): "right refusal of the contract",
+    (OPEN, PASS): "open, passed",
+    (OPEN, FAIL): "open, failed",
+    (FAIL, PASS): "FALSE PASS",
+    (REFUSE, PASS): "FALSE PASS",
+    (REFUSE, FAIL): "CONTRACT NOT REFUSED",
+    (PASS, FAIL): "WRONG REFUSAL",
+}
 
 
 def judge(case):
-    """Whether the product passes a case, and what it says if not."""
-    contract = invariant.Contract(case.source, **case.options)
-    if not (case.probes or case.given):
-        verdict = contract.check(case.answer)
-        return bool(verdict), [failure["message"] for failure in verdict.failures]
+    """The product's verdict on a case, and what it says."""
+    try:
+        contract = invariant.Contract(case.source, **case.options)
+        if case.way == cases.CHECK:
+            verdict = contract.check(case.answer)
+            return PASS if verdict else FAIL, [failure["message"] for failure in verdict.failures]
+        if case.way == cases.GUARD:
+            return guarded(contract, case.supplied[cases.FACT])
+        return run(contract, case)
+    except (invariant.ContractError, invariant.OptionError) as error:
+        # A given value that is invalid is refused before the run, and so fails it.
+        if "does not fit" in str(error):
+            return FAIL, str(error)
+        return REFUSE, str(error)
 
-    def probe(value):
+
+def guarded(contract, facts):
+    guard = invariant.Guard()
+
+    @guard.tool(contract, facts=lambda: facts)
+    def act():
+        return PASS, []
+
+    with guard.session("trial"):
+        try:
+            return act()
+        except invariant.EffectBlocked as blocked:
+            return FAIL, str(blocked)
+
+
+def run(contract, case):
+    def probe(name, value):
         async def measure():
             return value
 
-        return invariant.Probe(measure, samples=1)
+        outcomes = ["pass", "fail"] if name in case.pass_or_fail else None
+        return invariant.Probe(measure, samples=1, outcomes=outcomes)
 
-    probes = {name: probe(value) for name, value in case.probes.items()}
+    calls = []
+
+    async def agent(task):
+        calls.append(task)
+        return case.answer
+
+    probes = {name: probe(name, value) for name, value in case.supplied[cases.PROBE].items()}
+    # The oracle judges the rules, and an answer may also state a probe's value.
+    options = {"given": case.supplied[cases.GIVEN], "misreports": "report", "max_cycles": 1}
+    if case.output is not None:
+        options["output"] = typed.python_type(case.output)
     try:
-        # The oracle judges the rules, and an answer may also state a probe's value.
-        result = invariant.verify_sync(
-            contract, case.answer, probes, given=case.given, misreports="report"
-        )
-    except invariant.OptionError as error:
-        if "does not fit" not in str(error):
-            raise
-        return False, [str(error)]
-    return result.converged, [claim.message for claim in result.claims]
+        result = invariant.run_sync(contract, agent, probes=probes, **options)
+    except invariant.InvariantError:
+        assert not calls, f"Seed {case.seed} was refused only after its agent had run."
+        raise
+    return PASS if result.converged else FAIL, [claim.message for claim in result.claims]
 
 
 def trial(seeds, judge=judge):
     """A count of outcomes, and a description of each case that was misjudged, shortest first."""
     counts, wrong = Counter(), []
     for seed in seeds:
-        drawn = case(seed, split=seed % VERIFY_EVERY == 0)
-        try:
-            passed, said = judge(drawn)
-        except invariant.InvariantError as error:
-            passed, said = None, error
-        outcome = {
-            (PASS, True): "right pass",
-            (FAIL, False): "right refusal",
-            (FAIL, True): "FALSE PASS",
-            (PASS, False): "WRONG REFUSAL",
-            (OPEN, True): "open, passed",
-            (OPEN, False): "open, refused",
-        }.get((drawn.expected, passed), "ERROR")
+        case = cases.case(seed)
+        expected = case.expected
+        verdict, said = judge(case)
+        outcome = OUTCOMES.get((expected.verdict, verdict), "CONTRACT WRONGLY REFUSED")
+        category = expected.category
+        if verdict == REFUSE and expected.verdict != REFUSE:
+            category = None
+            if not cases.can_fail(seed):
+                outcome, category = "open, refused the contract", UNFAILING
         counts[outcome] += 1
-        if drawn.doubt:
-            counts[f"open: {drawn.doubt}"] += 1
+        counts[f"through {case.way}"] += 1
+        if category:
+            counts[f"either will do: {EITHER_WILL_DO[category]}"] += 1
+        elif not outcome.isupper():
+            counts.update(f"decided by: {rule}" for rule in expected.decided_by)
         if outcome.isupper():
-            parts = {
-                p: v for p in ("options", "answer", "probes", "given") if (v := getattr(drawn, p))
-            }
-            wrong.append(f"{outcome}, seed {seed}\n{drawn.source}\n{parts!a}\n{said}")
+            wrong.append(described(case, outcome, said))
     return counts, sorted(wrong, key=len)
+
+
+def described(case, outcome, said):
+    parts = {"options": case.options, "answer": case.answer, "output": case.output} | case.supplied
+    lines = [f"{outcome}, seed {case.seed}, through {case.way}", case.source]
+    lines += [f"{name}: {part!a}" for name, part in parts.items() if part]
+    return "\n".join([*lines, f"oracle: {case.expected.decided_by}", f"product: {said}"])
 
 
 if __name__ == "__main__":

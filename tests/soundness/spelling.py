@@ -1,0 +1,49 @@
+"""Which texts an author takes to be the same, or nearly so. It imports nothing of the product."""
+
+import re
+import unicodedata
+
+DASHES = str.maketrans("‐‒–—−‘’“”", "-----''\"\"")
+GAP = r"[\s_-]+"
+
+
+def ordinary(text):
+    """One spelling for all the ordinary variants of a text, with its outer whitespace kept."""
+    composed = unicodedata.normalize("NFC", text)
+    return "".join(" " if unicodedata.category(c) == "Zs" else c for c in composed)
+
+
+def folded(text):
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(DASHES)
+    return "".join(c for c in plain if unicodedata.category(c) != "Cf")
+
+
+def searchable(text):
+    """What a loose search looks at."""
+    return re.sub(GAP, " ", folded(text))
+
+
+def loosely(text, digits_count=True):
+    """Equal for a text and its near misses."""
+    text = folded(text).strip().rstrip(".")
+    if digits_count:
+        text = re.sub(rf"(?<=\d){GAP}(?=\d)", "<gap>", text)
+        text = re.sub(r"^-(?=\d)", "<minus>", text)
+    return re.sub(GAP, "", text)
+
+
+def covers(pattern, text):
+    return bool(re.fullmatch(in_python(pattern), text, re.ASCII))
+
+
+def occurs(pattern, text):
+    """Whether a pattern is found anywhere, in any case, unless it says otherwise itself."""
+    return bool(re.search(in_python(pattern), text, re.ASCII | re.IGNORECASE | re.DOTALL))
+
+
+def in_python(pattern):
+    """RE2's `$` is Python's `\\Z`, and Python turns a flag off only inside a group."""
+    pattern = pattern.replace("$", r"\Z")
+    if pattern.startswith("(?-i)"):
+        return f"(?-i:{pattern.removeprefix('(?-i)')})"
+    return pattern
