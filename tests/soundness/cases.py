@@ -24,6 +24,11 @@ SOURCES = {
     GUARD: [FACT],
 }
 NUDGES = [0, 0, 0, 0, *(Fraction(sign, 10**digits) for sign in (1, -1) for digits in (0, 2, 18))]
+VARIANTS = [
+    lambda t: t.replace(" ", "\xa0"),
+    lambda t: unicodedata.normalize("NFD", t),
+    lambda t: unicodedata.normalize("NFD", t).replace(" ", "\u2009"),
+]
 NEAR_MISSES = [
     str.upper,
     str.title,
@@ -32,11 +37,8 @@ NEAR_MISSES = [
     " {}\n".format,
     "{}\u200b".format,
     lambda t: f"{t[0]}\xad{t[1:]}",
-    lambda t: t.replace(" ", "\xa0"),
     lambda t: t.replace(" ", "  "),
     lambda t: chr(ord(t[0]) + 0xFEE0) + t[1:],
-    lambda t: unicodedata.normalize("NFD", t),
-    lambda t: unicodedata.normalize("NFD", t).replace(" ", "\u2009"),
     lambda t: t.replace(" ", "_").replace("-", "_"),
     lambda t: t.replace(" ", "-").upper(),
     lambda t: t.replace("-", "\u2212"),
@@ -98,6 +100,8 @@ class Values:
     def plain(self, shape, place=()):
         if isinstance(shape, dict):
             read = [name for name in shape if (*place, name) in self.read]
+            if not read and self.chance(0.7):
+                return {"unread": 1}
             return {name: self.plain(shape[name], (*place, name)) for name in read}
         if isinstance(shape, list):
             return [
@@ -161,7 +165,7 @@ class Values:
             share = 0.7 if self.writer.on_spelling else 0.25
             if not (value.strip() and self.chance(share)):
                 return value
-            spellings = [respell(value) for respell in NEAR_MISSES]
+            spellings = [respell(value) for respell in VARIANTS * 5 + NEAR_MISSES]
             return pick([spelling for spelling in spellings if spelling != value])
         if isinstance(value, datetime):
             value = value.astimezone(timezone(timedelta(minutes=pick([0, 0, 330, -480, 840]))))
@@ -381,7 +385,7 @@ def embellished(answer, world, supplied, output, values):
         values.add_stray(answer)
     for own in supplied.values():
         for name, value in own.items():
-            if chance(0.3):
+            if chance(0.5):
                 answer.setdefault(name, copy.deepcopy(value))
     if output is None:
         values.respell_keys(answer)

@@ -563,9 +563,9 @@ class Contains(Test):
         loose = spelling.searchable(part) in spelling.searchable(whole)
         if loose not in found and scope.switches.applies("a text is also sought loosely"):
             found.add(loose)
-        if not self.respelled(whole, part, scope) <= found:
-            if scope.switches.leans(REACH, "searched"):
-                return None
+        differs_respelled = not self.respelled(whole, part, scope) <= found
+        if differs_respelled and scope.switches.leans(REACH, "searched"):
+            return None
         if len(found) == 1:
             return found.pop()
         return scope.loosens(reading, spelling.loosely(whole))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from typing import Any
 
 from pydantic import create_model
 
@@ -17,7 +18,7 @@ KINDS = {
     date: o.day,
     datetime: o.moment,
 }
-FREE_FORM = dict[str, int]
+FREE_FORM = dict[str, Any]
 REQUIRED = ...
 
 
@@ -51,6 +52,8 @@ def converted(raw, shape, switches):
     if isinstance(shape, dict):
         return record(raw, shape, switches)
     if shape is FREE_FORM:
+        if not isinstance(raw, dict):
+            raise o.Unusable
         return raw
     if shape is str:
         o.text(raw)
