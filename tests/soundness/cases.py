@@ -55,7 +55,7 @@ JUNK = {
     o.either: [NAN, ["3.1"], {}],
     o.day: ["soon", "", 3, "2030-02-30", NOON, MIDNIGHT, str(MIDNIGHT), "2030-01-02T00:00:00"],
     o.flag: ["yes", "no", 1, 0, "", [True]],
-    o.moment: ["soon", "", "2030-01-02T12:00:00", datetime(2030, 1, 2, 12), [NOON], MIDNIGHT, DAY],
+    o.moment: ["soon", "", "2030-01-02T12:00:00", datetime(2030, 1, 2, 12), [NOON]],
     list: ["done", "", 1, {}, {"done": 1}],
     dict: ["done", "", 0, [], [{}]],
 }

@@ -82,6 +82,11 @@ def quoted(text):
     return o.Literal(f'"{text}"', text)
 
 
+def compares_with_itself(test):
+    places = [side.place for side in vars(test).values() if isinstance(side, o.Path)]
+    return not isinstance(test, o.Includes) and len(set(places)) < len(places)
+
+
 class Writer:
     """Writes the rules of one contract, and notes what they read."""
 
@@ -292,7 +297,9 @@ class Writer:
             before = len(self.paths), set(self.declared)
             try:
                 test = self.rng.choice(kinds)()
-            except LookupError:  # The items of this list have no such field.
+                if compares_with_itself(test):
+                    raise LookupError
+            except LookupError:  # The items have no such field, or the test would be idle.
                 self.paths, self.declared = self.paths[: before[0]], before[1]
                 continue
             self.tests.append((test, self.items))
@@ -334,7 +341,7 @@ class Writer:
         start = len(self.paths)
         rule = self.rule()
         own = [p for p in self.paths[start:] if p.inside is None and str(p) != "count"]
-        if not own:
+        if not own or any(isinstance(node, o.Exists) for node in o.nodes(rule)):
             return rule
         subject = self.rng.choice(own)
         self.optional.add(subject.place)

@@ -560,7 +560,7 @@ class Contains(Test):
     def test(self, scope, reading):
         whole, part = (plain(v, scope) for v in values(scope, reading, self.whole, self.part))
         found = {part in whole}
-        loose = spelling.searchable(part) in spelling.searchable(whole)
+        loose = spelling.has_loosely(whole, part)
         if loose not in found and scope.switches.applies("a text is also sought loosely"):
             found.add(loose)
         differs_respelled = not self.respelled(whole, part, scope) <= found
@@ -578,7 +578,7 @@ class Contains(Test):
             for sought in parts:
                 if (other, sought) != (whole, part):
                     results.add(sought in other)
-                    results.add(spelling.searchable(sought) in spelling.searchable(other))
+                    results.add(spelling.has_loosely(other, sought))
         return results
 
 

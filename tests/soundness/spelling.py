@@ -18,9 +18,11 @@ def folded(text):
     return "".join(c for c in plain if unicodedata.category(c) != "Cf")
 
 
-def searchable(text):
-    """What a loose search looks at."""
-    return re.sub(GAP, " ", folded(text))
+def has_loosely(whole, part):
+    """A part that is all invisible is sought as it is, or it would be found in every text."""
+    if not folded(part):
+        return part in whole
+    return re.sub(GAP, " ", folded(part)) in re.sub(GAP, " ", folded(whole))
 
 
 def loosely(text, digits_count=True):
