@@ -248,3 +248,9 @@ def test_a_file_of_values(cli, tmp_path):
     for status, code in (("IN_PROGRESS", 1), ("done", 0)):
         values.write_text(json.dumps({"status": status}))
         assert cli("check", contract, "--values", values).status == code
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("name", [COMPOSED, DECOMPOSED])
+async def test_a_pattern_finds_no_plain_letter_in_an_accented_one(name, source):
+    assert await passes('forbid name matches "cafe"', {"name": name}, source)

@@ -1,5 +1,6 @@
 """`matches` and `contains`, which ask a question where only a looser search finds anything."""
 
+import unicodedata
 from typing import Any
 
 from ..._support.text import Searchable, same_form
@@ -33,8 +34,10 @@ class Match(Test):
         padded = same_form(text.given, keep_outer=True)
         if pattern.covers(padded):
             return pattern.covers(text) or not self._reverses(_PADDED)
-        # The text as it was given too, since a pattern may be there to ban a no-break space.
-        found = any(map(pattern.occurs_in, (text, padded, text.given)))
+        # With its own spaces too, since a pattern may be there to ban a no-break space. Its accents
+        # stay composed, or a pattern would find a plain "e" in one spelling of "é" only.
+        spaced = unicodedata.normalize("NFC", text.given)
+        found = any(map(pattern.occurs_in, (text, padded, spaced)))
         return found and self._reverses(_ANYWHERE)
 
     def _reverses(self, note: str) -> bool:
