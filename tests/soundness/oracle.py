@@ -572,7 +572,7 @@ class Contains(Test):
 
     def respelled(self, whole, part, scope):
         """What a search gives for near misses of the two texts."""
-        parts = {part, part.strip("._- ") or part, *respellings(part, scope)}
+        parts = {part, part.rstrip(".") or part, *respellings(part, scope)}
         results = set()
         for other in {whole, *respellings(whole, scope)}:
             for sought in parts:

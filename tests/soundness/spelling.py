@@ -19,10 +19,15 @@ def folded(text):
 
 
 def has_loosely(whole, part):
-    """A part that is all invisible is sought as it is, or it would be found in every text."""
-    if not folded(part):
+    """Whether a part is there once both are folded, with any separators between its words.
+
+    A separator at its end joins no words, so it is sought as it is: "--" is not in every space.
+    """
+    sought = folded(part).strip()
+    if not sought:  # It is all invisible, and would be found in every text.
         return part in whole
-    return re.sub(GAP, " ", folded(part)) in re.sub(GAP, " ", folded(whole))
+    words = re.split(rf"(?<=[^\s_-]){GAP}(?=[^\s_-])", sought)
+    return bool(re.search(GAP.join(map(re.escape, words)), folded(whole)))
 
 
 def loosely(text, digits_count=True):
