@@ -6,6 +6,7 @@ rule pass on something that the agent never said.
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from numbers import Number
 from typing import Any, NamedTuple
@@ -63,8 +64,8 @@ class Comparison:
             self.conversions.append(Conversion(path, given, wanted, passes_strictly))
 
     def _passes_strictly(self, given: Any, made: Any) -> bool:
-        if isinstance(given, str) and isinstance(made, date):
-            return _is_timestamp(given, made)
+        if isinstance(given, str | datetime) and isinstance(made, date | Decimal):
+            return _is_read_unaided(given, made)
         # An enum or a literal takes whatever equals its value, and True equals 1.
         if isinstance(made, Enum):
             return bool(given == made.value)
@@ -160,17 +161,22 @@ def _wanted_instead(given: Any, made: Any) -> str | None:
         is_word = isinstance(given, str) and given.strip().lower() not in ("true", "false")
         is_number = isinstance(given, Number) and not isinstance(given, bool)
         return "true or false" if is_word or is_number else None
-    if isinstance(made, Number | timedelta):
-        return "a number" if isinstance(given, bool) else None
+    if isinstance(made, Number | timedelta) and isinstance(given, bool):
+        return "a number"
+    if isinstance(made, Number) and isinstance(given, str) and as_number(given) is None:
+        return "a plain number"
     if isinstance(made, date | time):
-        is_number = isinstance(given, Number) or as_number(given) is not None
-        return "a date or time in ISO 8601 form" if is_number else None
+        if isinstance(given, Number) or as_number(given) is not None:
+            return "a date or time in ISO 8601 form"
+        has_clock = isinstance(given, datetime) or (isinstance(given, str) and ":" in given)
+        if has_clock and type(made) is date:
+            return "a date without a time"
     return None
 
 
-def _is_timestamp(given: str, made: date) -> bool:
-    """Whether a numeral was read as seconds since 1970."""
-    kind = datetime if isinstance(made, datetime) else date
+def _is_read_unaided(given: str | datetime, made: date | Decimal) -> bool:
+    """Whether pydantic reads the value so with no validator, as it does a timestamp or "1_000"."""
+    kind = next(kind for kind in (datetime, date, Decimal) if isinstance(made, kind))
     try:
         return bool(TypeAdapter(kind).validate_python(given) == made)
     except ValidationError:
