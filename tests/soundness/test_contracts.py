@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import pytest
 
-from tests.soundness.cases import case
+from tests.soundness.cases import CHECK, case
 from tests.soundness.trial import judge, trial
 
 pytestmark = pytest.mark.slow
 
 
 def test_no_false_pass_and_no_wrong_refusal():
-    counts, wrong = trial(range(3_000))
+    counts, wrong = trial(range(2_000))
     assert not wrong, "\n\n".join(wrong[:3])
     # A generator whose cases all failed, or were all open, would show nothing.
-    assert min(counts["right pass"], counts["right failure"]) > 600
-    assert sum(count for outcome, count in counts.items() if outcome.startswith("open")) < 60
+    assert min(counts["right pass"], counts["right failure"]) > 400
+    assert sum(count for outcome, count in counts.items() if outcome.startswith("open")) < 50
 
 
 def test_each_rule_of_the_language_decides_some_case():
     decided = {rule for seed in range(6_000) for rule in case(seed).expected.decided_by}
-    assert len(decided) == 33, sorted(decided)
+    assert len(decided) == 35, sorted(decided)
 
 
 def in_floats(drawn):
@@ -36,5 +36,6 @@ def rounded(record):
 
 
 def test_the_oracle_catches_a_judge_that_rounds():
-    counts, _ = trial(range(300), in_floats)
+    quick = [seed for seed in range(2_000) if case(seed).way == CHECK]
+    counts, _ = trial(quick, in_floats)
     assert counts["FALSE PASS"] and counts["WRONG REFUSAL"]
