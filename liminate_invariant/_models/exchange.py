@@ -84,12 +84,39 @@ _USAGE_KEYS = {
     "completion_tokens": "output_tokens",
     "total_tokens": "total_tokens",
 }
+_CACHE_KEYS = ("cache_creation_input_tokens", "cache_read_input_tokens")
+_COST_KEYS = ("cost", "estimated_cost")
+
+
+def _usage_fields(given: object) -> dict[str, Any]:
+    """The counts that a client's or a framework's usage object has."""
+    keys = (*_USAGE_KEYS, *_CACHE_KEYS, *_COST_KEYS)
+    return {key: getattr(given, key) for key in keys if hasattr(given, key)}
+
+
+def _uncounted_cache(given: Mapping[str, Any]) -> int:
+    """Anthropic counts cached tokens beside `input_tokens`, and not among them."""
+    cached = sum(int(given.get(key) or 0) for key in _CACHE_KEYS)
+    # A gateway that repeats Anthropic's keys usually has them in `prompt_tokens` already.
+    if int(given.get("prompt_tokens") or 0) >= cached:
+        return 0
+    return cached
+
+
+def _cost(given: Mapping[str, Any]) -> Any:
+    for key in _COST_KEYS:
+        cost = given.get(key)
+        if isinstance(cost, Mapping):  # Some providers give a table of costs.
+            cost = cost.get("total_cost")
+        if cost is not None:
+            return cost
+    return None
 
 
 class Usage(Record):
-    """What was spent. A bare total of tokens and a provider's usage mapping both convert to this.
+    """What was spent. A total of tokens converts to this, as does a provider's usage.
 
-    `cost` is in US dollars, and is 0 where the agent reports none.
+    `input_tokens` includes cached tokens. `cost` is in US dollars, and is 0 where the agent reports none.
     """
 
     input_tokens: int = Field(default=0, ge=0)
@@ -105,16 +132,23 @@ class Usage(Record):
         if isinstance(given, int):
             return {"total_tokens": given}
         if not isinstance(given, Mapping):
-            return given
+            fields = _usage_fields(given)
+            if not fields:
+                return given
+            given = fields
         counts = {ours: given[key] or 0 for key, ours in _USAGE_KEYS.items() if key in given}
-        # Some providers give a table of costs under this name.
-        if given.get("cost") is not None and not isinstance(given["cost"], Mapping):
-            counts["cost"] = given["cost"]
+        cost = _cost(given)
+        if cost is not None:
+            counts["cost"] = cost
         if given and not counts:
             # Reading this as zero would let a run pass its token budget unnoticed.
             raise ValueError(f"usage needs one of these keys: {', '.join(_USAGE_KEYS)}")
         try:
             parts = int(counts.get("input_tokens", 0)) + int(counts.get("output_tokens", 0))
+            cached = _uncounted_cache(given)
+            if cached:
+                counts["input_tokens"] = int(counts.get("input_tokens", 0)) + cached
+                counts["total_tokens"] = max(int(counts.get("total_tokens", 0)), parts + cached)
         except TypeError:
             raise ValueError("usage counts tokens in whole numbers") from None
         return {**counts, "total_tokens": counts.get("total_tokens") or parts}
@@ -203,7 +237,7 @@ class AgentResponse(Record):
 
     Args:
         claims: The values, by the names of the contract's inputs: a mapping or a pydantic model.
-        usage: Tokens spent: a `Usage`, a provider's usage mapping, or a total.
+        usage: Tokens spent: a `Usage`, a provider's usage mapping or object, or a total.
         problem: Why the reply could not be read. The agent is told, and none of `claims` counts.
         memory: JSON data, such as a conversation, that comes back in this run's next task.
         declined: Why the agent gives up. The run ends unconverged, and none of `claims` counts.

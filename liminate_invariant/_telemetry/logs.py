@@ -1,6 +1,7 @@
 """One structured log line per event."""
 
 import contextlib
+import inspect
 import json
 import logging
 import sys
@@ -78,10 +79,20 @@ class RunLog:
         # A broken log handler must not cost the caller a run.
         with contextlib.suppress(Exception):
             if self._configured:
-                getattr(self._structlog.get_logger(_NAME), level)(name, **line)
+                getattr(self._structlog_logger(), level)(name, **line)
             else:
                 text = json.dumps(line, default=str)
                 getattr(_standard, level)("%s %s", name, text, extra={"invariant": line})
+
+    def _structlog_logger(self) -> Any:
+        structlog = self._structlog
+        wrapper = structlog.get_config()["wrapper_class"]
+        if not inspect.iscoroutinefunction(getattr(wrapper, "info", None)):
+            return structlog.get_logger(_NAME)
+        # Its methods would have to be awaited, and lines are also written outside any event loop.
+        return structlog.wrap_logger(
+            None, wrapper_class=structlog.stdlib.BoundLogger, logger_factory_args=(_NAME,)
+        )
 
 
 def describe(event: Event) -> tuple[Fields, Fields]:

@@ -4,6 +4,7 @@ import base64
 import json as stdlib_json
 import re
 import ssl
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     import httpx
 
 MAX_BODY = 1_000_000
+# How zlib is told each format. Servers send "deflate" both with zlib's header and without it.
+_WINDOW_SIZES = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _Status = Annotated[int, Field(strict=True, ge=100, le=599)]
 _Statuses = Annotated[
@@ -139,7 +142,6 @@ def _target(url: str, given: Mapping[str, str] | None) -> _Target:
     if parsed.userinfo and "authorization" not in map(str.lower, headers):
         pair = f"{parsed.username}:{parsed.password}".encode()
         headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
-    # Uncompressed, so that the cap on the body is a cap on memory.
     sent = httpx.Headers({"Accept-Encoding": "identity", "User-Agent": "liminate-invariant"})
     sent.update(headers)
     return _Target(parsed.copy_with(userinfo=b""), sent, _secrets(parsed, headers.values()))
@@ -170,7 +172,8 @@ async def _get(target: _Target) -> tuple[int, bytes]:
     try:
         request = httpx.Request("GET", target.url, headers=target.headers)
         response = await transport.handle_async_request(request)
-        return response.status_code, await _capped_body(response)
+        body = await _capped_body(response)
+        return response.status_code, _decompressed(body, response.headers.get("Content-Encoding"))
     except httpx.TransportError as error:
         if _refused(error):
             raise _Down(f"{target.origin} refused the connection.") from None
@@ -192,6 +195,26 @@ async def _capped_body(response: "httpx.Response") -> bytes:
             if len(body) > MAX_BODY:
                 scope.cancel()
     return bytes(body)
+
+
+def _decompressed(body: bytes, encoding: str | None) -> bytes:
+    """Some servers compress unasked. A body that cannot be decoded is left as it came.
+
+    httpx would decode it without a limit, and the cap on the body is a cap on memory.
+    """
+    window_sizes = _WINDOW_SIZES.get((encoding or "").strip().lower(), ())
+    if len(body) > MAX_BODY:
+        return body
+    for window_size in window_sizes:
+        decoder = zlib.decompressobj(window_size)
+        try:
+            decoded = decoder.decompress(body, MAX_BODY + 1)
+        except zlib.error:
+            continue
+        is_whole = decoder.eof and not decoder.unused_data
+        if is_whole or len(decoded) > MAX_BODY:
+            return decoded
+    return body
 
 
 def _refused(error: BaseException | None) -> bool:

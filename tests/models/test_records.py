@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
@@ -21,6 +22,18 @@ from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
         ({"input_tokens": 3, "output_tokens": None}, (3, 0, 3)),
         ({"input_tokens": 3, "output_tokens": 4, "total_tokens": 9}, (3, 4, 9)),
         (Usage(input_tokens=1, output_tokens=2), (1, 2, 3)),
+        (SimpleNamespace(prompt_tokens=3, completion_tokens=4), (3, 4, 7)),
+        (
+            {
+                "input_tokens": 1000,
+                "output_tokens": 500,
+                "cache_creation_input_tokens": 2000,
+                "cache_read_input_tokens": 7000,
+            },
+            (10_000, 500, 10_500),
+        ),
+        ({"prompt_tokens": 100, "cache_read_input_tokens": 90}, (100, 0, 100)),
+        ({"prompt_tokens": 10, "cache_read_input_tokens": 90, "total_tokens": 10}, (100, 0, 100)),
     ],
 )
 def test_usage_is_read_in_the_forms_that_providers_give(given, counts):
@@ -32,6 +45,13 @@ def test_usage_is_read_in_the_forms_that_providers_give(given, counts):
 def test_usage_that_cannot_be_counted_is_refused(given):
     with pytest.raises(ValidationError, match="usage"):
         AgentResponse({}, usage=given)
+
+
+@pytest.mark.parametrize(
+    "cost", [{"cost": 0.3}, {"estimated_cost": 0.3}, {"cost": {"total_cost": 0.3}}]
+)
+def test_a_cost_is_read_in_the_forms_that_providers_give(cost):
+    assert AgentResponse({}, usage={"total_tokens": 1, **cost}).usage.cost == 0.3
 
 
 def test_usage_adds_up():

@@ -1,8 +1,10 @@
 import contextlib
+import gzip
 import logging
 import socket
 import sys
 import threading
+import zlib
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -22,6 +24,14 @@ PAGES = {
     "/moved": (302, b""),
     "/down": (503, b'{"why": "no database"}'),
 }
+COMPRESSED = {
+    "/gzip": ("gzip", gzip.compress(b'{"errors": 0}')),
+    "/deflate": ("deflate", zlib.compress(b'{"errors": 0}')),
+    "/bare-deflate": ("Deflate", zlib.compress(b'{"errors": 0}', wbits=-15)),
+    "/gzip-large": ("gzip", gzip.compress(b"1" * 5_000_000)),
+    "/gzip-cut": ("gzip", gzip.compress(b"1234567890")[:-8]),
+    "/gzip-twice": ("gzip", gzip.compress(b"1") + gzip.compress(b"00")),
+}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -29,6 +39,9 @@ class Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             if self.path in PAGES:
                 self.answer(*PAGES[self.path])
+            elif self.path in COMPRESSED:
+                encoding, body = COMPRESSED[self.path]
+                self.answer(200, body, encoding=encoding)
             elif self.path == "/short":
                 self.answer(200, b"12", length=3)
             elif self.path == "/hang":
@@ -40,8 +53,10 @@ class Handler(BaseHTTPRequestHandler):
             elif self.path != "/drop":
                 self.answer(401, f"{self.path}\n{self.headers}".encode())
 
-    def answer(self, status, body, length=None):
+    def answer(self, status, body, length=None, encoding=None):
         self.send_response(status)
+        if encoding:
+            self.send_header("Content-Encoding", encoding)
         self.send_header("Content-Length", str(length or len(body)))
         self.send_header("Location", "/ok")
         self.end_headers()
@@ -85,8 +100,9 @@ async def test_a_refused_connection_is_a_fail():
     assert "refused" in reading.detail
 
 
-async def test_the_body_as_json(site):
-    assert (await probes.http(f"{site}/ok", json=True).fn()).value == {"errors": 0}
+@pytest.mark.parametrize("path", ["/ok", "/gzip", "/deflate", "/bare-deflate"])
+async def test_the_body_as_json(site, path):
+    assert (await probes.http(site + path, json=True).fn()).value == {"errors": 0}
 
 
 @pytest.mark.parametrize(
@@ -97,6 +113,9 @@ async def test_the_body_as_json(site):
         ("/twice", "not valid"),
         ("/short", "no complete"),
         ("/endless", "1,000,000 bytes"),
+        ("/gzip-large", "1,000,000 bytes"),
+        ("/gzip-cut", "not valid"),
+        ("/gzip-twice", "not valid"),
     ],
 )
 async def test_a_doubtful_body_is_an_error(site, path, reason):

@@ -37,6 +37,14 @@ async def test_each_event_is_one_line_of_plain_data(lines, log_values):
     assert (lines[-1]["converged"], lines[-1]["total_cycles"]) == (True, 2)
 
 
+async def test_a_logger_whose_methods_are_async_gets_every_line(lines):
+    structlog.configure(wrapper_class=structlog.stdlib.AsyncBoundLogger)
+    recorder = EventRecorder()
+    await recorder.run(**job())
+    assert lines[-1]["event"] == "run.finished"
+    assert [line["event"] for line in lines] == [event.type for event in recorder.events]
+
+
 async def test_lines_are_written_as_things_happen(lines):
     seen = []
 
