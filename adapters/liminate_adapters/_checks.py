@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from liminate_invariant import MissingExtraError, OptionError
 
@@ -28,6 +29,13 @@ def refuse(given: Mapping[str, object], names: tuple[str, ...], why: str) -> Non
 def wrong_type(function: str, wanted: str, given: object) -> OptionError:
     found = f"the class {given.__name__}" if isinstance(given, type) else type(given).__name__
     return OptionError(f"{function}() needs {wanted}, not {found}.")
+
+
+def instances(option: str, given: Iterable[Any], kind: type) -> list[Any]:
+    listed = list(given) if isinstance(given, Iterable) else [None]
+    if not all(isinstance(item, kind) for item in listed):
+        raise OptionError(f"{option} takes a list of {kind.__name__} objects.")
+    return listed
 
 
 def names(option: str, given: Iterable[str]) -> list[str]:

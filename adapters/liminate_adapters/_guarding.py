@@ -14,6 +14,19 @@ from ._code import referred
 
 Function = Callable[..., Any]
 
+# A model that insists on a blocked call would use up its framework's limit, of up to thousands.
+MAX_BLOCKED_REPLIES = 10
+
+
+def block_behind(error: BaseException | None, depth: int = 10) -> EffectBlocked | None:
+    """Frameworks wrap a tool's exception in their own, or in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        blocks = [block_behind(part, depth) for part in error.exceptions]
+        return blocks[0] if all(blocks) else None
+    if error is None or isinstance(error, EffectBlocked):
+        return error
+    return block_behind(error.__cause__, depth - 1) if depth else None
+
 
 def listed(guard: Guard, tools: Iterable[Any]) -> list[Any]:
     if not isinstance(guard, Guard):

@@ -24,31 +24,36 @@ from pydantic import ValidationError
 
 from liminate_invariant import AgentTask, OptionError, Usage
 
-from ._answers import (
+from ._answers import usage_of
+from ._endings import (
     BLOCKED,
     CUT_OFF,
     EMPTY,
     PAUSED,
     REFUSED,
+    UNFINISHED,
     UNUSABLE,
-    bad_ending,
-    block_behind,
-    completion_tokens,
-    fields_of,
+    ProviderError,
+    bad_output,
+    ending_problem,
+    provider_failure,
     quoting,
 )
-from ._guarding import unguarded
+from ._fields import fields_of
+from ._guarding import block_behind, unguarded
 from ._langchain_guard import is_guarded_tool
+from ._langchain_messages import ending_of, reasons_of, spent_on, text_of
 from ._langchain_state import StateWrites
 from ._langchain_tools import ToolCalls
 from ._structured import declined_in
 
 _MAX_IDLE_REPLIES = 3
-_REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CREATE_AGENT = "langchain_create_agent"
 # By name, since they come from packages that may not be installed.
 _ERRORS = {
     "LengthFinishReasonError": CUT_OFF,
     "ContentFilterFinishReasonError": REFUSED,
+    "IncompleteStreamError": UNFINISHED,
     "ModelRefusalError": REFUSED,
     "OpenAIRefusalError": REFUSED,
     "OutputParserException": UNUSABLE,
@@ -69,6 +74,12 @@ class RunnableWatcher(GraphCallbackHandler):
         self.task = task
         self.said: dict[str | None, str] = {}
         """The last reply's text, and by id the arguments of its calls that no tool ran."""
+        self.reply: AIMessage | None = None
+        """The last reply, other than one that a tool asked for."""
+        self.typed: object = None
+        """The object that an output type made of that reply."""
+        self.replied_in_agent = False
+        """Whether that reply was given in `create_agent`."""
         self.usage = Usage()
         self.calls = 0
         self.ending: str | None = None
@@ -92,28 +103,41 @@ class RunnableWatcher(GraphCallbackHandler):
         self._metadata: dict[UUID | None, Mapping[str, Any]] = {}
         self._idle: Counter[UUID | None] = Counter()
         self._from_replies: list[BaseException] = []
+        self._streams: set[UUID] = set()
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
+        self._streams.add(run_id)
 
     def on_llm_end(self, response: LLMResult, **more: Any) -> None:
+        streamed = more.get("run_id") in self._streams
+        parent = more.get("parent_run_id")
         for first, *_others in filter(None, response.generations):
             message = getattr(first, "message", None)
             if isinstance(message, AIMessage):
-                said = first.text.strip() or message.tool_calls or message.invalid_tool_calls
-                self._note(usage_of(message), ending_of(message), empty=not said)
-                if not self.tools.is_inside(more.get("parent_run_id")):
+                said = text_of(message).strip() or message.tool_calls or message.invalid_tool_calls
+                self._note(spent_on(message), ending_of(message, streamed=streamed), empty=not said)
+                self.failure = provider_failure(*reasons_of(message))
+                if not self.tools.is_inside(parent):
                     self.tools.note_reply(message)
-                    self.said = _said_in(message)
+                    self.reply, self.said = message, _said_in(message)
+                    self.typed = message.additional_kwargs.get("parsed")
+                    self.replied_in_agent = _asks_for_an_agent(self._metadata.get(parent, {}))
             else:
-                counts = (response.llm_output or {}).get("token_usage") or {}
-                ending = bad_ending((first.generation_info or {}).get("finish_reason"))
-                self._note(Usage.model_validate(counts), ending, empty=not first.text.strip())
-                self.said = {None: first.text}
+                counts = (response.llm_output or {}).get("token_usage")
+                details = first.generation_info or {}
+                reasons = details.get("finish_reason"), details.get("done_reason")
+                ending = ending_problem(*reasons, streamed=streamed)
+                self._note(usage_of(counts), ending, empty=not first.text.strip())
+                self.reply, self.said = None, {None: first.text}
 
     def on_llm_error(self, error: BaseException, **more: Any) -> None:
         self._from_replies.append(error)
-        if reply := _rejected_reply(error):
-            self._note(usage_of(reply), ending_of(reply), empty=False)
+        self.reply = reply = _rejected_reply(error)
+        if reply:
+            self._note(spent_on(reply), ending_of(reply), empty=False)
         else:
-            self._note(completion_tokens(getattr(error, "completion", None)), None, empty=False)
+            counts = getattr(getattr(error, "completion", None), "usage", None)
+            self._note(usage_of(counts), None, empty=False)
         self.said = _said_in(reply) if reply else {}
         if isinstance(error, Exception):
             self.failure = error
@@ -135,6 +159,12 @@ class RunnableWatcher(GraphCallbackHandler):
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         if run_id in self._parsers:
             self.parsed.append((self._parsers[run_id], outputs))
+            if not isinstance(outputs, str) and not self.tools.is_inside(run_id):
+                self.typed = outputs
+        elif isinstance(outputs, dict) and outputs.get("structured_response") is not None:
+            is_agent = self._metadata.get(run_id, {}).get("ls_integration") == _CREATE_AGENT
+            if is_agent and not self.tools.is_inside(run_id):
+                self.typed = outputs["structured_response"]
         with self._lock:
             self.writes.end(run_id, outputs)
 
@@ -184,14 +214,16 @@ class RunnableWatcher(GraphCallbackHandler):
             return None
         if self.pauses:  # A later step missed what the graph had yet to write.
             return PAUSED
-        if fault := self.ending or (EMPTY if self.empty else None):
+        if isinstance(self.failure, ProviderError):
+            raise self.failure
+        if fault := bad_output(error) or self.ending or (EMPTY if self.empty else None):
             return fault
         if isinstance(error, GoingRound):
             return f"{UNUSABLE} Give the answer by calling the tool that is meant for it."
         problem = next(filter(None, (_ERRORS.get(t.__name__) for t in type(error).__mro__)), None)
         if isinstance(error, ValidationError) and error in self._from_replies:
             problem = UNUSABLE
-        return problem if problem in (None, CUT_OFF) else quoting(problem, error)
+        return problem if problem in (None, CUT_OFF, UNFINISHED) else quoting(problem, error)
 
     def _stop_idling(self, graph: UUID | None, state: object) -> None:
         """An agent that wants its answer as a tool call asks thousands of times, saying nothing."""
@@ -228,21 +260,21 @@ def _rejected_reply(error: BaseException) -> AIMessage | None:
     if not isinstance(error, ValidationError) or response is None:
         return None
     body = response.json()
-    texts = [choice["message"].get("content") for choice in body.get("choices", ())]
-    texts += [p.get("text") for item in body.get("output", ()) for p in item.get("content") or ()]
-    usage: Any = Usage.model_validate(body.get("usage") or {}).model_dump()
+    texts = [choice["message"].get("content") for choice in body.get("choices") or ()]
+    texts += [p.get("text") for item in body.get("output") or () for p in item.get("content") or ()]
+    usage: Any = usage_of(body.get("usage")).model_dump()
     return AIMessage("".join(filter(None, texts)), response_metadata=body, usage_metadata=usage)
 
 
 def _said_in(message: AIMessage) -> dict[str | None, str]:
     calls = {call["id"]: json.dumps(call["args"], default=str) for call in message.tool_calls}
-    return {None: str(message.text), **calls}
+    return {None: text_of(message), **calls}
 
 
 def _asks_for_an_agent(metadata: Mapping[str, Any]) -> bool:
     """Whether this is the step in which `create_agent` calls its model."""
     made_by = metadata.get("ls_integration")
-    return metadata.get("langgraph_node") == "model" and made_by == "langchain_create_agent"
+    return metadata.get("langgraph_node") == "model" and made_by == _CREATE_AGENT
 
 
 # Unlike a callback in the config, this displaces none that the user has bound or inherited.
@@ -258,20 +290,3 @@ def watching(task: AgentTask) -> Iterator[RunnableWatcher]:
         yield watch
     finally:
         _current.reset(token)
-
-
-def usage_of(message: AIMessage) -> Usage:
-    return Usage.model_validate(message.usage_metadata or {})
-
-
-def ending_of(message: AIMessage) -> str | None:
-    blocks = [block for block in message.content if isinstance(block, dict)]
-    for part in (message.additional_kwargs, *blocks):
-        if part.get("refusal") or part.get("type") == "refusal":
-            return quoting(REFUSED, part.get("refusal") or "")
-    metadata = message.response_metadata
-    # These come first, since they say why a reply is merely "incomplete".
-    why = (fields_of(metadata.get("incomplete_details")) or {}).get("reason")
-    if (fields_of(metadata.get("prompt_feedback")) or {}).get("block_reason"):
-        return REFUSED
-    return bad_ending(why, *map(metadata.get, _REASON_KEYS))

@@ -1,17 +1,23 @@
 """Guards a LangChain tool, so that a blocked call's reason is its result."""
 
+import contextlib
+import functools
+import inspect
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+from inspect import Parameter
+from types import SimpleNamespace
+from typing import Any, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool, Tool
-from langchain_core.tools.base import _get_injected_args_keys_from_signature as marked_as_injected
-from langchain_core.tools.base import _get_runnable_config_param as config_parameter
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 from langchain_core.utils.pydantic import get_fields
+from langgraph.prebuilt import ToolRuntime
 
-from liminate_invariant import EffectBlocked, Guard
+from liminate_invariant import EffectBlocked, Guard, OptionError
 
-from ._guarding import Function, guard_function, is_guarded
+from ._guarding import Function, guard_function, guard_of, is_guarded, marked
 from ._langchain_replay import fitted
 from ._langchain_tools import LastBlock
 
@@ -21,50 +27,164 @@ _CALL_ID: ContextVar[str | None] = ContextVar("liminate_adapters_call_id", defau
 
 def guarded_copy(guard: Guard, tool: BaseTool) -> BaseTool:
     copy = tool.model_copy()
-    # Set past pydantic, which allows fields only.
-    vars(copy).update(
-        (place, _guarded(guard, tool, getattr(tool, place), is_async=is_async))
-        for place, is_async in _bodies(tool)
-    )
+    if not _has_class_of_its_own(tool):
+        # Set past pydantic, which allows fields only.
+        for place, function in _functions(tool).items():
+            vars(copy)[place] = _guarded(guard, tool, function, is_async=place == "coroutine")
+        runner = copy
+    elif any(guard_of(method) == (guard, tool.name) for method in (tool.run, *_own_methods(tool))):
+        return copy  # Guarded twice, it would count each call twice.
+    else:
+        runner = _guarded_runner(guard, tool)
 
-    def run(*args: Any, **kwargs: Any) -> Any:
-        token = _CALL_ID.set(kwargs.get("tool_call_id"))
-        try:
-            return type(copy).run(copy, *args, **kwargs)
-        except EffectBlocked as block:
-            return _result(block, copy.name, _CALL_ID.get())
-        finally:
-            _CALL_ID.reset(token)
+    def prepared(tool_input: Any) -> Any:
+        if runner is not copy and isinstance(tool_input, str):
+            return dict.fromkeys(list(tool.args)[:1], tool_input)
+        return tool_input
 
-    async def arun(*args: Any, **kwargs: Any) -> Any:
-        token = _CALL_ID.set(kwargs.get("tool_call_id"))
-        try:
-            return await type(copy).arun(copy, *args, **kwargs)
-        except EffectBlocked as block:
-            return _result(block, copy.name, _CALL_ID.get())
-        finally:
-            _CALL_ID.reset(token)
+    def run(tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with _calling(kwargs.get("tool_call_id")):
+            try:
+                return type(runner).run(runner, prepared(tool_input), *args, **kwargs)
+            except EffectBlocked as block:
+                return _result(block, copy.name, _CALL_ID.get())
 
+    async def arun(tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with _calling(kwargs.get("tool_call_id")):
+            try:
+                return await type(runner).arun(runner, prepared(tool_input), *args, **kwargs)
+            except EffectBlocked as block:
+                return _result(block, copy.name, _CALL_ID.get())
+
+    if runner is not copy:
+        marked(run, guard, tool.name)
     vars(copy).update(run=run, arun=arun)
     return copy
 
 
+@contextlib.contextmanager
+def _calling(call_id: str | None) -> Iterator[None]:
+    token = _CALL_ID.set(call_id)
+    try:
+        yield
+    finally:
+        _CALL_ID.reset(token)
+
+
 def is_guarded_tool(tool: BaseTool) -> bool:
-    return all(is_guarded(getattr(tool, place), tool.name) for place, _ in _bodies(tool))
+    guard_and_name = guard_of(tool.run)
+    if guard_and_name and guard_and_name[1] == tool.name:
+        return True
+    bodies = _own_methods(tool) or list(_functions(tool).values())
+    return bool(bodies) and all(is_guarded(body, tool.name) for body in bodies)
 
 
-def _bodies(tool: BaseTool) -> list[tuple[str, bool]]:
-    """The attributes that get the validated arguments, and whether each is async."""
-    kind = type(tool)
-    if any((kind._run, kind._arun) == (k._run, k._arun) for k in (StructuredTool, Tool)):
-        return [(p, p == "coroutine") for p in ("func", "coroutine") if getattr(tool, p)]
-    # The default `_arun` calls the copy's `_run`. Any other is bound to the unguarded original.
-    return [("_run", False)] + ([] if kind._arun is BaseTool._arun else [("_arun", True)])
+def _has_class_of_its_own(tool: BaseTool) -> bool:
+    return bool(_own_methods(tool)) or not isinstance(tool, StructuredTool | Tool)
+
+
+def _own_methods(tool: BaseTool) -> list[Function]:
+    """The methods in which a subclass does its work: the abstract one, and any async ones."""
+    names = set()
+    for kind in type(tool).__mro__:
+        if kind in (BaseTool, StructuredTool, Tool):
+            break
+        for name in vars(kind):
+            is_async = inspect.iscoroutinefunction(vars(BaseTool).get(name))
+            if is_async or name in BaseTool.__abstractmethods__:
+                names.add(name)
+    return [getattr(tool, name) for name in names]
+
+
+def _functions(tool: BaseTool) -> dict[str, Function]:
+    found = {place: getattr(tool, place, None) for place in ("func", "coroutine")}
+    return {place: function for place, function in found.items() if function}
+
+
+def _guarded_runner(guard: Guard, tool: BaseTool) -> BaseTool:
+    """A function tool that validates a call, asks the guard, and then runs `tool`.
+
+    A subclass has no public place between the validation of its arguments and its work.
+    """
+    if "config" in tool.args:
+        raise OptionError(
+            f"{tool.name} has an argument named config, which LangChain keeps for itself in a "
+            "function tool. Rename it, or put @guard.tool on a function that the tool calls."
+        )
+    # LangChain does not validate against a JSON Schema, so a validator converts only once.
+    unvalidated = {"type": "object", "properties": tool.args}
+    inner = tool.model_copy(
+        update={
+            "args_schema": unvalidated,
+            "response_format": "content",
+            "handle_tool_error": False,
+            "handle_validation_error": False,
+            "callbacks": None,
+        }
+    )
+    unmarked_run = inner.run
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return unmarked_run(*args, **kwargs)
+
+    # The guard has allowed any call that gets this far.
+    vars(inner)["run"] = marked(run, guard, tool.name)
+
+    def call(**arguments: Any) -> Any:
+        config = ensure_config()
+        return inner.run(arguments, callbacks=config.get("callbacks"), config=config)
+
+    async def async_call(**arguments: Any) -> Any:
+        config = ensure_config()
+        return await inner.arun(arguments, callbacks=config.get("callbacks"), config=config)
+
+    settings = {name: getattr(tool, name) for name in BaseTool.model_fields}
+    settings["args_schema"] = tool.args_schema or unvalidated
+    for place, function in (("func", call), ("coroutine", async_call)):
+        vars(function)["__signature__"] = _signature_of(tool)
+        settings[place] = _guarded(guard, tool, function, is_async=place == "coroutine")
+    return StructuredTool(**settings)
+
+
+def _signature_of(tool: BaseTool) -> inspect.Signature:
+    """The arguments that a tool's schema lists, with their defaults."""
+    more = Parameter("arguments", Parameter.VAR_KEYWORD)
+    if isinstance(tool.args_schema, dict):
+        return inspect.Signature([more])
+    parameters = []
+    for name in get_fields(tool.get_input_schema()):
+        shown = tool.args.get(name, {"default": None})  # An injected argument is not shown.
+        default = shown.get("default", Parameter.empty)
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
+    return inspect.Signature(parameters)
+
+
+def _injected(function: Function) -> set[str]:
+    """The parameters that LangChain fills in, and the model does not."""
+    names = {"run_manager", "callbacks"}
+    for name, parameter in inspect.signature(function).parameters.items():
+        hint = _resolved(parameter.annotation, function)
+        marks = [m if isinstance(m, type) else type(m) for m in get_args(hint)[1:]]
+        is_marked = any(issubclass(mark, InjectedToolArg) for mark in marks)
+        if is_marked or hint is RunnableConfig or (get_origin(hint) or hint) is ToolRuntime:
+            names.add(name)
+    return names
+
+
+def _resolved(annotation: Any, function: Any) -> Any:
+    """One at a time, since another parameter's annotation may name what cannot be found."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
+    try:
+        return get_type_hints(holder, namespace, include_extras=True)["hint"]
+    except (NameError, AttributeError, SyntaxError, TypeError):
+        return annotation
 
 
 def _guarded(guard: Guard, tool: BaseTool, function: Function, *, is_async: bool) -> Function:
-    injected = {"run_manager", "callbacks", config_parameter(function) or ""}
-    injected |= marked_as_injected(function)
+    injected = _injected(function)
     shown = tool.tool_call_schema
     if isinstance(shown, dict):
         fields = list(shown.get("properties", ()))

@@ -16,6 +16,7 @@ from langchain_core.runnables import (
 )
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
 
 from liminate_invariant import AgentTask, OptionError, render_prompt
 
@@ -149,7 +150,9 @@ def _awaited_by(x: Any) -> Iterator[Any]:
     if isinstance(x, Runnable):
         yield getattr(getattr(x, "checkpointer", None), "aget_tuple", None)
         yield from (node.bound for node in getattr(x, "nodes", {}).values())
-        yield from (getattr(x, name, None) for name in ("afunc", "_awrap_tool_call"))
+        yield getattr(x, "afunc", None)
+        if isinstance(x, ToolNode):  # It keeps its middleware among its own attributes.
+            yield from filter(inspect.isroutine, vars(x).values())
         for name in _PARTS:
             yield from _runnables(getattr(x, name, None) if name != "deps" else None)
     elif inspect.isfunction(x) and x.__module__.startswith("langchain.agents."):

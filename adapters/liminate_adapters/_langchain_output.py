@@ -15,21 +15,13 @@ from langchain_core.messages import (
 
 from liminate_invariant import AgentResponse, AgentTask
 
-from ._answers import (
-    PAUSED,
-    UNUSABLE,
-    as_json,
-    contradicted,
-    disagreement,
-    fields_of,
-    misread,
-    quoting,
-    read,
-    rival_calls,
-    wanted_in,
-)
-from ._langchain_callbacks import RunnableWatcher, ending_of
-from ._structured import with_digits
+from ._answers import read
+from ._endings import PAUSED, TOOL_RESULT, UNUSABLE, quoting
+from ._fields import as_json, fields_of, wanted_in, wants_answer
+from ._langchain_callbacks import RunnableWatcher
+from ._langchain_messages import ending_of, text_of
+from ._rivals import contradicted, disagreement, misread, only_in_commentary, rival_calls
+from ._written import with_digits, with_written_keys
 
 # What `ModelRetryMiddleware` puts in the place of a reply. It may quote one that it rejected.
 _GAVE_UP = re.compile(r"Model call failed after \d+ attempts? with ")
@@ -61,6 +53,43 @@ def answer_in(output: Any, task: AgentTask, said: list[str]) -> AgentResponse:
     return AgentResponse(problem=problem) if problem else answer
 
 
+def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentResponse:
+    """The answer, held against the last reply, whichever steps came between the two."""
+    task, reply = watch.task, watch.reply
+    # A call that no tool ran is that of an output tool, and it comes after the text.
+    written = list(watch.said.values())[-1:]
+    if reply is None or not written:
+        return answer
+    if not reply.tool_calls:
+        commentary = text_of(reply, commentary=True)
+        problem = only_in_commentary(answer, commentary, text_of(reply), task)
+        if problem:
+            return AgentResponse(problem=problem)
+    if watch.typed is None:
+        return answer
+    return with_written_keys(answer, watch.typed, written[0], task)
+
+
+def without_commentary(output: Any, reply: AIMessage | None) -> Any:
+    """A message's `text`, which `StrOutputParser` gives too, includes its commentary."""
+    if reply is not None and isinstance(output, str) and output == reply.text:
+        return text_of(reply)
+    return output
+
+
+def ends_on_rejected_answer(output: Any, watch: RunnableWatcher) -> bool:
+    """`create_agent` stops once the model has called its output tool beside another tool.
+
+    It does so even if that answer was invalid, and its last message is then a tool's result.
+    """
+    state = fields_of(output) or {}
+    called_output_tool = any(call_id is not None for call_id in watch.said)
+    ends_on_result = any(isinstance(last, ToolMessage) for last in messages_in(output)[-1:])
+    if not (watch.replied_in_agent and called_output_tool and ends_on_result):
+        return False
+    return state.get("structured_response") is None
+
+
 def misparsed(watch: RunnableWatcher, task: AgentTask) -> str | None:
     """Parsers close JSON that was cut off, and take the first of two answers."""
     for given, output in watch.parsed:
@@ -69,7 +98,7 @@ def misparsed(watch: RunnableWatcher, task: AgentTask) -> str | None:
         calls = [call["args"] for call in getattr(given, "tool_calls", ())]
         if not isinstance(output, list) and (problem := rival_calls(calls, task)):
             return problem
-        text = str(given.text if isinstance(given, BaseMessage) else given)
+        text = text_of(given) if isinstance(given, BaseMessage) else str(given)
         if problem := misread(text, output, task):
             return problem
         if calls and (problem := contradicted(calls[0], text, task)):
@@ -108,10 +137,11 @@ def _in_message(message: BaseMessage, task: AgentTask) -> AgentResponse:
             return AgentResponse(problem=quoting(UNUSABLE, message.text))
         if message.tool_calls or message.invalid_tool_calls:
             return AgentResponse(problem=f"{PAUSED} A tool that it called was not run.")
-    elif not isinstance(message, ToolMessage):
-        # Our own prompt, whose goal may hold JSON, is not an answer.
-        return read(None, task)
-    return read(str(message.text), task)
+        return read(text_of(message), task)
+    if isinstance(message, ToolMessage) and wants_answer(task):
+        return AgentResponse(problem=TOOL_RESULT)
+    # Our own prompt, whose goal may hold JSON, is not an answer.
+    return read(None, task)
 
 
 def _gives_up(state: Mapping[str, Any], task: AgentTask) -> bool:
@@ -125,4 +155,4 @@ def _less_messages(state: Mapping[str, Any]) -> dict[str, Any]:
 def _last_words(messages: list[BaseMessage]) -> str:
     """The text of the model's last message, if that came after the last prompt."""
     last = next((m for m in reversed(messages) if isinstance(m, AIMessage | HumanMessage)), None)
-    return str(last.text) if isinstance(last, AIMessage) else ""
+    return text_of(last) if isinstance(last, AIMessage) else ""

@@ -1,6 +1,7 @@
 """Tells which keys of a graph's state one call wrote, and which were there without it."""
 
 import contextlib
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,7 @@ from uuid import UUID
 from langgraph.func import entrypoint
 from pydantic import BaseModel
 
-from ._answers import fields_of
+from ._fields import fields_of
 
 
 @dataclass
@@ -29,6 +30,32 @@ class _GraphRun:
         )
 
 
+class _NodeInput:
+    """The state as a node got it. The node may change it in place."""
+
+    def __init__(self, state: object) -> None:
+        self._values = dict(fields_of(state) or {})
+        self._containers = {
+            key: copy.copy(value)
+            for key, value in self._values.items()
+            if type(value) in (list, dict, set)
+        }
+
+    def passed_on(self, output: Any) -> set[str]:
+        """The keys that a node left as they were, if it returned the whole state."""
+        returned = fields_of(output.update if _is_command(output) else output) or {}
+        if not returned.keys() >= self._values.keys():
+            return set()
+        return {key for key in self._values if self._is_unchanged(key, returned[key])}
+
+    def _is_unchanged(self, key: str, value: object) -> bool:
+        if value is not self._values[key]:
+            return False
+        with contextlib.suppress(Exception):  # An array, say, has no plain answer to `==`.
+            return key not in self._containers or bool(self._containers[key] == value)
+        return True
+
+
 class StateWrites:
     """Follows the nodes by their callbacks, since a graph may be anywhere inside a runnable."""
 
@@ -36,6 +63,7 @@ class StateWrites:
         self._inputs: dict[UUID, set[str]] = {}
         self._graphs: dict[UUID, _GraphRun] = {}
         self._nodes: dict[UUID, _GraphRun] = {}
+        self._node_inputs: dict[UUID, _NodeInput] = {}
         self._ended: list[_GraphRun] = []
 
     def start(self, run: UUID, inputs: object, details: Mapping[str, Any]) -> None:
@@ -49,12 +77,14 @@ class StateWrites:
                 self._inputs.get(parent, set()),
             )
             self._nodes[run] = self._graphs.setdefault(parent, graph)
+            self._node_inputs[run] = _NodeInput(inputs)
 
     def end(self, run: UUID, output: object) -> None:
         if graph := self._nodes.pop(run, None):
             # A subgraph hands back the whole state, with what it never touched.
             inner = next((g for g in reversed(self._ended) if g.ended_in(output)), None)
-            graph.written |= inner.written if inner else _keys(output)
+            passed_on = self._node_inputs.pop(run).passed_on(output)
+            graph.written |= inner.written if inner else _keys(output) - passed_on
         if (graph := self._graphs.pop(run, None)) and isinstance(output, Mapping):
             graph.state = output
             # A graph that is resumed within the call runs twice on one thread.

@@ -8,7 +8,7 @@ from langgraph.prebuilt.tool_node import ToolInvocationError
 
 from liminate_invariant import EffectBlocked
 
-from ._answers import MAX_BLOCKED_REPLIES
+from ._guarding import MAX_BLOCKED_REPLIES
 
 _NO_RESULT = "The turn ended before the result of this call was known."
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from agents import FunctionTool, ModelBehaviorError, function_tool
 from agents.function_schema import function_schema
+from agents.mcp import MCPServer
 from agents.tool import (
+    get_function_tool_origin,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
 )
 from agents.tool_context import ToolContext
 
-from liminate_invariant import EffectBlocked, Guard
+from liminate_invariant import EffectBlocked, Guard, OptionError
 
 from ._guarding import Function, guard_function, guard_of, marked
 
@@ -28,13 +30,13 @@ class Reason(str):
     __slots__ = ()
 
 
-def guarded_copy(guard: Guard, tool: FunctionTool) -> FunctionTool:
+def guarded_copy(guard: Guard, tool: FunctionTool, servers: list[MCPServer]) -> FunctionTool:
     function = getattr(tool, "__wrapped__", None)
     made = copy.copy(tool)
     if guard_of(tool.on_invoke_tool) == (guard, tool.name):
         return made  # Guarded twice, it would count each call twice.
     made.on_invoke_tool = (
-        _from_function(guard, tool, function) if function else _from_json(guard, tool)
+        _from_function(guard, tool, function) if function else _from_json(guard, tool, servers)
     )
     made = copy.copy(made)  # Which binds the invoker to this tool's way of handling errors.
     if tool.output_json_schema is not None:
@@ -69,13 +71,15 @@ def _from_function(guard: Guard, tool: FunctionTool, function: Function) -> Func
     return remade.on_invoke_tool
 
 
-def _from_json(guard: Guard, tool: FunctionTool) -> Function:
+def _from_json(guard: Guard, tool: FunctionTool, servers: list[MCPServer]) -> Function:
     """For a tool that gets the model's JSON as it is, such as an agent or a tool of MCP."""
     # An error that had been turned into text would look like a success to the guard.
     raising = set_function_tool_failure_error_function(copy.copy(tool), None)
     handles_errors = not inspect.isroutine(tool.on_invoke_tool)
+    own_servers = _servers_of(tool, servers)
     guard.attach(tool.name, tool.params_json_schema.get("properties", ()), takes_more=True)
-    _listen_for_errors(tool)
+    for server in own_servers:
+        _listen_for_errors(server)
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         outputs = []
@@ -87,7 +91,7 @@ def _from_json(guard: Guard, tool: FunctionTool) -> Function:
                 outputs.append(await raising.on_invoke_tool(context, text))
             finally:
                 _MCP_ERRORS.reset(token)
-            is_error = any(errors) and _server_of(tool) is not None
+            is_error = any(errors) and bool(own_servers)
             return _as_error(outputs[0]) if is_error else outputs[0]
 
         try:
@@ -106,10 +110,18 @@ def _from_json(guard: Guard, tool: FunctionTool) -> Function:
     return marked(invoke, guard, tool.name)
 
 
-def _server_of(tool: FunctionTool) -> Any:
-    """The MCP server that a tool comes from, which nothing public tells."""
-    reference = getattr(tool, "_mcp_server_ref", None)
-    return None if reference is None else reference()
+def _servers_of(tool: FunctionTool, servers: list[MCPServer]) -> list[MCPServer]:
+    """Those that the tool may come from. A tool tells only the name of its MCP server."""
+    name = getattr(get_function_tool_origin(tool), "mcp_server_name", None)
+    if name is None:
+        return []
+    named = [server for server in servers if server.name == name]
+    if not named:
+        raise OptionError(
+            f"{tool.name} comes from the MCP server {name!r}, and only that server can tell "
+            "whether a call failed. Pass it too: guard_tools(guard, tools, mcp_servers=[server])."
+        )
+    return named
 
 
 class _ErrorListener:
@@ -124,10 +136,9 @@ class _ErrorListener:
         return self._users_extractor(call) if self._users_extractor else None
 
 
-def _listen_for_errors(tool: FunctionTool) -> None:
-    server = _server_of(tool)
-    extractor = getattr(server, "custom_data_extractor", None)
-    if server is not None and not isinstance(extractor, _ErrorListener):
+def _listen_for_errors(server: MCPServer) -> None:
+    extractor = server.custom_data_extractor
+    if not isinstance(extractor, _ErrorListener):
         server.custom_data_extractor = _ErrorListener(extractor)
 
 

@@ -5,16 +5,17 @@ import dataclasses
 import inspect
 from typing import Any
 
-from agents import Agent, HostedMCPTool, RunConfig, RunContextWrapper, UserError
+from agents import Agent, FunctionTool, HostedMCPTool, RunConfig, RunContextWrapper, UserError
 from agents.run_config import CallModelData, ModelInputData
+from agents.tool import get_function_tool_origin
 
 from liminate_invariant import OptionError
 
 from ._guarding import HOSTED, is_guarded, unguarded
 
 _FROM_MCP = (
-    "It comes from mcp_servers. Give the agent guard_tools(guard, await agent.get_mcp_tools(...)) "
-    "as its tools instead."
+    "It comes from mcp_servers. Give the agent guard_tools(guard, await agent.get_mcp_tools(...), "
+    "mcp_servers=[server]) as its tools instead."
 )
 _NO_FUNCTION_TOOL = "guard_tools() guards only function tools, so make it one."
 
@@ -22,8 +23,9 @@ _NO_FUNCTION_TOOL = "guard_tools() guards only function tools, so make it one."
 class ToolCheck:
     """Looks at the agents' tools before a turn, and again before each call of a model."""
 
-    def __init__(self, ruled: list[str]) -> None:
+    def __init__(self, ruled: list[str], others: list[Agent[Any]]) -> None:
         self._ruled = ruled
+        self._others = others
         self._users_filter: Any = None
         self._refusal: OptionError | None = None
         """It is kept, since the SDK turns the error of an agent that is a tool into text."""
@@ -34,7 +36,7 @@ class ToolCheck:
         """Check all reachable agents, and return a config that checks again before each request."""
         if not self._ruled:
             return config
-        for agent in _reachable(first):
+        for agent in _reachable([first, *self._others]):
             self._check_own_tools(agent)
             # A server may be connected only at the hand-off. Its tools are then checked later.
             with contextlib.suppress(UserError):
@@ -70,6 +72,8 @@ class ToolCheck:
 
     def _check_own_tools(self, agent: Agent[Any]) -> None:
         for tool in agent.tools:
+            if isinstance(tool, FunctionTool):
+                self._require_its_agent(tool)
             if isinstance(tool, HostedMCPTool):
                 allowed: Any = tool.tool_config.get("allowed_tools") or ()
                 if isinstance(allowed, dict):
@@ -83,6 +87,15 @@ class ToolCheck:
                     is_function = hasattr(tool, "params_json_schema")
                     raise unguarded(tool.name, "" if is_function else _NO_FUNCTION_TOOL)
 
+    def _require_its_agent(self, tool: FunctionTool) -> None:
+        """An agent that is a tool may have a config of its own, and then passes our filter by."""
+        name = getattr(get_function_tool_origin(tool), "agent_name", None)
+        if name is not None and not any(other.name == name for other in self._others):
+            raise OptionError(
+                f"The tool {tool.name} runs the agent {name!r}, whose own tools must be checked "
+                "against the guard's rules. Pass that agent too: from_agent(..., agents=[agent])."
+            )
+
     async def _check_servers(self, agent: Agent[Any], context: RunContextWrapper[Any]) -> None:
         for server in agent.mcp_servers:
             for tool in await server.list_tools(context, agent):
@@ -90,15 +103,11 @@ class ToolCheck:
                     raise unguarded(tool.name, _FROM_MCP)
 
 
-def _reachable(first: Agent[Any]) -> list[Agent[Any]]:
-    """The agent, those that it hands off to and those that are its tools, as far as is known."""
-    found = [first]
+def _reachable(known: list[Agent[Any]]) -> list[Agent[Any]]:
+    """These agents, and those that they hand off to. A `Handoff` object does not show its agent."""
+    found = list(known)
     for agent in found:
-        targets = [getattr(tool, "_agent_instance", None) for tool in agent.tools]
-        for handoff in agent.handoffs:
-            reference = getattr(handoff, "_agent_ref", None)
-            targets.append(handoff if reference is None else reference())
-        for target in targets:
+        for target in agent.handoffs:
             if isinstance(target, Agent) and not any(target is seen for seen in found):
                 found.append(target)
     return found

@@ -3,17 +3,19 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
 from liminate_invariant import AgentResponse, AgentTask, Guard, OptionError, Usage
 
-from ._answers import EMPTY, PAUSED, Adapter, as_json, normalize_key, quoting, respond, wants_answer
+from ._answers import Adapter, respond
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
+from ._endings import EMPTY, PAUSED, TOOL_RESULT, ProviderError, is_rejected_request, quoting
+from ._fields import as_json, normalize_key, wants_answer
 from ._guarding import check_names, listed, unguarded
-from ._structured import decimals_as_text, or_declined
+from ._structured import SchemaUse, decimals_as_text, or_declined
 
 with needs("langchain", __name__):
     from langchain_core.language_models import BaseChatModel
@@ -21,7 +23,7 @@ with needs("langchain", __name__):
     from langchain_core.tools import BaseTool
     from langchain_core.tools import tool as as_tool
 
-    from ._langchain_callbacks import GoingRound, RunnableWatcher, usage_of, watching
+    from ._langchain_callbacks import GoingRound, RunnableWatcher, watching
     from ._langchain_guard import guarded_copy, is_guarded_tool
     from ._langchain_input import (
         default_input,
@@ -31,7 +33,17 @@ with needs("langchain", __name__):
         tools_in,
         with_history,
     )
-    from ._langchain_output import answer_in, conversation, interrupted, messages_in, misparsed
+    from ._langchain_messages import spent_on
+    from ._langchain_output import (
+        answer_in,
+        as_the_model_wrote,
+        conversation,
+        ends_on_rejected_answer,
+        interrupted,
+        messages_in,
+        misparsed,
+        without_commentary,
+    )
 
 __all__ = ["from_runnable", "guard_tools"]
 
@@ -118,17 +130,26 @@ class _RunnableCaller:
     from_output: Callable[[Any], Any] | None
     keep: bool
     config: Mapping[str, Any] | None
+    schema: SchemaUse = field(default_factory=SchemaUse)
 
     async def ainvoke(self, task: AgentTask) -> AgentResponse:
         self._refuse_unguarded(task)
         given, sent = self._input(task)
         thread = _new_thread(task)
         options = self._options(thread)
+        runnable = self._runnable(task)
         with watching(task) as watch:
             try:
-                output = await self._runnable(task).ainvoke(given, **options)
+                output = await runnable.ainvoke(given, **options)
             except (Exception, GoingRound) as error:
+                # Only a bare chat model has our schema, so no tool is run twice.
+                if runnable is not self.x and is_rejected_request(error):
+                    self.schema.turn_off(task)
+                    return await self.ainvoke(task)
                 return _failed(error, sent, watch)
+            finally:
+                if runnable is not self.x and watch.empty and not watch.ending:
+                    self.schema.turn_off(task)
         graph = saving_graph(self.x)
         if graph is not None and (await graph.aget_state(options["config"])).next:
             watch.pauses.add(thread)
@@ -141,7 +162,7 @@ class _RunnableCaller:
         options = self._options(thread)
         with watching(task) as watch:
             try:
-                output = self._runnable(task).invoke(given, **options)
+                output = self.x.invoke(given, **options)
             except (Exception, GoingRound) as error:
                 return _failed(error, sent, watch)
         graph = saving_graph(self.x)
@@ -157,7 +178,8 @@ class _RunnableCaller:
 
     def _runnable(self, task: AgentTask) -> Any:
         """Only a bare chat model can be given a schema. Anything else was built with its own."""
-        if task.output_schema and isinstance(self.x, BaseChatModel) and not self.from_output:
+        is_bare = isinstance(self.x, BaseChatModel) and not self.from_output
+        if task.output_schema and is_bare and self.schema.is_on(task):
             schema = decimals_as_text(or_declined(task.output_schema, task)) | {"title": "answer"}
             with contextlib.suppress(NotImplementedError):
                 return self.x.with_structured_output(schema, include_raw=True)
@@ -194,12 +216,14 @@ class _RunnableCaller:
             return AgentResponse(usage=usage, declined=why)
         if watch.pauses or interrupted(output):
             return _no_answer(PAUSED, usage, sent, watch)
-        if watch.failure and watch.failed_in_agent:
+        if watch.failure and (watch.failed_in_agent or isinstance(watch.failure, ProviderError)):
             return _failed(watch.failure, sent, watch)
         # Before the output is believed: some parsers close JSON that was cut off.
         if problem := watch.ending or misparsed(watch, task):
             return _no_answer(problem, usage, sent, watch)
-        answer = self._answer(output, task, watch, thread)
+        if wants_answer(task) and ends_on_rejected_answer(output, watch):
+            return _no_answer(TOOL_RESULT, usage, sent, watch)
+        answer = as_the_model_wrote(self._answer(output, task, watch, thread), watch)
         if answer.problem and watch.failure:  # Something caught the error, and has no answer.
             return _failed(watch.failure, sent, watch)
         if answer.problem and watch.empty:
@@ -231,7 +255,7 @@ class _RunnableCaller:
             if not error.args or (key := error.args[0]) not in old | blank:
                 raise
             return AgentResponse(problem=quoting(_UNWRITTEN if key in blank else _STALE, key))
-        answer = answer_in(output, task, list(watch.said.values()))
+        answer = answer_in(without_commentary(output, watch.reply), task, list(watch.said.values()))
         if is_state or not blank:
             return answer
         passed_on = {normalize_key(key): as_json(value) for key, value in blank.items()}
@@ -281,5 +305,5 @@ def _usage(output: Any, watch: RunnableWatcher) -> Usage:
         if message.type == "human":
             break
         if isinstance(message, AIMessage):
-            usage += usage_of(message)
+            usage += spent_on(message)
     return usage

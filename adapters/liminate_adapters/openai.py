@@ -1,12 +1,15 @@
 """Makes an agent of any endpoint that speaks OpenAI's chat completions."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from liminate_invariant import AgentResponse, AgentTask, Kind, OptionError, render_prompt
 
-from ._answers import REFUSED, UNUSABLE, Adapter, bad_ending, completion_tokens, quoting, respond
+from ._answers import Adapter, respond
 from ._checks import needs, wrong_type
-from ._structured import or_declined
+from ._endings import UNUSABLE, bad_output, is_rejected_request, quoting
+from ._openai_replies import read_completion
+from ._structured import SchemaUse, or_declined
 
 with needs("openai", __name__):
     from openai import AsyncOpenAI, OpenAI
@@ -45,29 +48,83 @@ def from_client(
         raise OptionError("stream= cannot be given: only a whole reply can be checked.")
     opening = list(create_kwargs.pop("messages", None) or ())
     create: Any = client.chat.completions.create
-
-    def request(task: AgentTask, turns: list[Any]) -> dict[str, Any]:
-        arguments = {"response_format": _response_format(task), **create_kwargs}
-        if arguments["response_format"] is None:
-            del arguments["response_format"]
-        return {**arguments, "model": model, "messages": [*opening, *turns]}
+    caller = _Caller({**create_kwargs, "model": model}, opening, keep_conversation, terse)
 
     def agent(task: AgentTask) -> AgentResponse:
-        turns = _turns(task, keep_conversation, terse)
-        return _read(create(**request(task, turns)), task, turns, keep_conversation)
+        request = caller.request(task)
+        try:
+            completion = create(**request)
+        except Exception as error:
+            return caller.failed(error, task, request) or agent(task)
+        return caller.read(completion, task, request)
 
     async def async_agent(task: AgentTask) -> AgentResponse:
-        turns = _turns(task, keep_conversation, terse)
-        return _read(await create(**request(task, turns)), task, turns, keep_conversation)
+        request = caller.request(task)
+        try:
+            completion = await create(**request)
+        except Exception as error:
+            return caller.failed(error, task, request) or await async_agent(task)
+        return caller.read(completion, task, request)
 
     chosen: Adapter = async_agent if isinstance(client, AsyncOpenAI) else agent
     chosen.__name__ = str(model)
     return chosen
 
 
-def _turns(task: AgentTask, keep: bool, terse: bool) -> list[Any]:
-    earlier = task.memory if keep and task.memory else []
-    return [*earlier, {"role": "user", "content": render_prompt(task, terse=terse)}]
+@dataclass(frozen=True)
+class _Caller:
+    given: dict[str, Any]
+    opening: list[Any]
+    keep: bool
+    terse: bool
+    schema: SchemaUse = field(default_factory=SchemaUse)
+
+    def request(self, task: AgentTask) -> dict[str, Any]:
+        earlier = task.memory if self.keep and task.memory else []
+        prompt = {"role": "user", "content": render_prompt(task, terse=self.terse)}
+        ours = _response_format(task) if self.schema.is_on(task) else None
+        request = {"response_format": ours, **self.given}
+        if request["response_format"] is None:
+            del request["response_format"]
+        return {**request, "messages": [*self.opening, *earlier, prompt]}
+
+    def failed(
+        self, error: Exception, task: AgentTask, request: dict[str, Any]
+    ) -> AgentResponse | None:
+        """The response that an error stands for, or None to ask again without our schema."""
+        problem = bad_output(error)
+        if problem:
+            return AgentResponse(problem=problem)
+        if not (self._has_our_schema(request) and is_rejected_request(error)):
+            raise error
+        self.schema.turn_off(task)
+        return None
+
+    def read(self, completion: object, task: AgentTask, request: dict[str, Any]) -> AgentResponse:
+        if not isinstance(completion, ChatCompletion):
+            raise TypeError(
+                quoting("The endpoint sent no chat completion. Check base_url:", completion)
+            )
+        reply = read_completion(completion)
+        problem = reply.problem
+        if reply.failure:
+            problem = bad_output(reply.failure)
+            if problem is None:
+                raise reply.failure
+        if reply.calls_tools and not problem:
+            problem = f"{UNUSABLE} It calls a tool, and none is run. Give the answer itself."
+        if problem:
+            return AgentResponse(usage=reply.usage, problem=problem)
+        if self._has_our_schema(request) and not str(reply.text).strip():
+            self.schema.turn_off(task)
+        memory = None
+        if self.keep and reply.text:
+            turns = request["messages"][len(self.opening) :]
+            memory = [*turns, {"role": "assistant", "content": reply.text}]
+        return respond(reply.text, task, reply.usage, memory)
+
+    def _has_our_schema(self, request: dict[str, Any]) -> bool:
+        return "response_format" in request and "response_format" not in self.given
 
 
 def _response_format(task: AgentTask) -> dict[str, Any] | None:
@@ -96,28 +153,3 @@ def _is_open_record(kind: Kind) -> bool:
     if kind.fields:
         return any(map(_is_open_record, kind.fields.values()))
     return "record" in (kind.shape, kind.item.shape)
-
-
-def _read(completion: object, task: AgentTask, turns: list[Any], keep: bool) -> AgentResponse:
-    if not isinstance(completion, ChatCompletion):
-        raise TypeError(
-            quoting("The endpoint sent no chat completion. Check base_url:", completion)
-        )
-    usage = completion_tokens(completion)
-    if problem := _problem(completion):
-        return AgentResponse(usage=usage, problem=problem)
-    content = completion.choices[0].message.content
-    memory = [*turns, {"role": "assistant", "content": content}] if keep and content else None
-    return respond(content or "", task, usage, memory)
-
-
-def _problem(completion: ChatCompletion) -> str | None:
-    # The client does not validate a response, so any field may be None.
-    if not completion.choices or not completion.choices[0].message:
-        return quoting(f"{UNUSABLE} It holds no message.", getattr(completion, "error", ""))
-    choice = completion.choices[0]
-    if choice.message.refusal:
-        return quoting(REFUSED, choice.message.refusal)
-    if choice.message.tool_calls:
-        return f"{UNUSABLE} It calls a tool, and none is run. Give the answer itself."
-    return bad_ending(choice.finish_reason)

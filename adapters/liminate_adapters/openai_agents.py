@@ -1,33 +1,34 @@
 """Makes an agent of an agent of the OpenAI Agents SDK."""
 
-import copy
 import dataclasses
 import inspect
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from liminate_invariant import AgentResponse, AgentTask, Guard, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, Guard, Usage, render_prompt
 
-from ._answers import (
+from ._answers import Adapter, read, respond, usage_of
+from ._asyncio import on_asyncio
+from ._checks import instances, needs, refuse, wrong_type
+from ._endings import (
     BLOCKED,
     EMPTY,
     PAUSED,
     REFUSED,
+    TOOL_RESULT,
     UNUSABLE,
-    Adapter,
-    as_json,
-    bad_ending,
-    block_behind,
-    misread,
+    bad_output,
+    ending_problem,
+    is_rejected_request,
     quoting,
-    respond,
-    tokens,
 )
-from ._asyncio import on_asyncio
-from ._checks import needs, refuse, wrong_type
-from ._guarding import check_names, listed
-from ._structured import declined_in, or_declined, with_digits
+from ._fields import as_json, wants_answer
+from ._guarding import block_behind, check_names, listed
+from ._openai_replies import Reply
+from ._per_run import PerTask, RunKeywords
+from ._rivals import misread, only_in_commentary
+from ._structured import SchemaUse, declined_in, or_declined
+from ._written import with_digits, with_written_keys
 
 with needs("openai-agents", __name__):
     from agents import (
@@ -35,7 +36,6 @@ with needs("openai-agents", __name__):
         FunctionTool,
         Handoff,
         ItemHelpers,
-        OpenAIChatCompletionsModel,
         RunConfig,
         RunContextWrapper,
         Runner,
@@ -44,20 +44,28 @@ with needs("openai-agents", __name__):
     )
     from agents.agent_output import AgentOutputSchemaBase
     from agents.exceptions import MaxTurnsExceeded, ModelBehaviorError, ModelRefusalError
+    from agents.mcp import MCPServer
     from agents.run_config import ToolErrorFormatterArgs
     from agents.run_error_handlers import RunErrorData, RunErrorHandlerInput
 
     from ._openai_agents_guard import Reason, guarded_copy
     from ._openai_agents_unguarded import ToolCheck
+    from ._openai_listener import listening
 
 __all__ = ["from_agent", "guard_tools"]
 
-_OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
-_REASON = re.compile(r"reason='(\w+)'")
+_HISTORIES = ("session", "conversation_id")
+_TOOL_CALLS = ("function_call", "custom_tool_call")
 
 
 def from_agent(
-    agent: Agent[Any], *, keep_conversation: bool = False, terse: bool = False, **run_kwargs: Any
+    agent: Agent[Any],
+    *,
+    keep_conversation: bool = False,
+    terse: bool = False,
+    per_task: PerTask | None = None,
+    agents: Iterable[Agent[Any]] = (),
+    **run_kwargs: Any,
 ) -> Adapter:
     """Make an agent that calls `Runner.run` once a cycle, and reads its final output.
 
@@ -65,6 +73,8 @@ def from_agent(
         agent: The SDK's agent.
         keep_conversation: Whether each cycle continues the conversation of the one before.
         terse: Whether to use the short form of the prompt, as in `render_prompt`.
+        per_task: Maps the task to more keywords, such as the `session` or `context` of its run.
+        agents: Agents behind `handoff()` or `as_tool()`, to check for unguarded tools at the start.
         **run_kwargs: For `Runner.run`, except `input` and `starting_agent`.
 
     Returns:
@@ -75,13 +85,19 @@ def from_agent(
     """
     if not isinstance(agent, Agent):
         raise wrong_type("from_agent", "an Agent of the OpenAI Agents SDK", agent)
-    refuse(run_kwargs, ("input", "starting_agent"), "the adapter sets it for each call")
-    if keep_conversation:
-        refuse(run_kwargs, _OWN_HISTORY, "keep_conversation keeps a conversation for each run")
-    caller = _Caller(agent, keep_conversation, terse, run_kwargs)
+
+    def check(given: Mapping[str, Any]) -> None:
+        refuse(given, ("input", "starting_agent"), "the adapter sets it for each call")
+        if keep_conversation:
+            own_history = (*_HISTORIES, "previous_response_id")
+            refuse(given, own_history, "keep_conversation keeps a conversation for each run")
+
+    keywords = RunKeywords(run_kwargs, per_task, check, histories=_HISTORIES, deps="context")
+    caller = _Caller(agent, instances("agents", agents, Agent), keep_conversation, terse)
 
     async def adapter(task: AgentTask) -> AgentResponse:
-        return await on_asyncio(lambda: caller.ask(task))
+        with keywords.for_call(task) as given:
+            return await on_asyncio(lambda: caller.ask(task, given))
 
     adapter.__name__ = agent.name
     return adapter
@@ -90,41 +106,65 @@ def from_agent(
 @dataclasses.dataclass(frozen=True)
 class _Caller:
     agent: Agent[Any]
+    others: list[Agent[Any]]
     keep: bool
     terse: bool
-    given: dict[str, Any]
+    schema: SchemaUse = dataclasses.field(default_factory=SchemaUse)
 
-    async def ask(self, task: AgentTask) -> AgentResponse:
+    async def ask(self, task: AgentTask, given: dict[str, Any]) -> AgentResponse:
         kept = task.memory if self.keep and task.memory else {"items": [], "agent": None}
         prompt = {"role": "user", "content": render_prompt(task, terse=self.terse)}
         items: Any = [*kept["items"], prompt]
-        turn = _Turn()
-        agent = turn.watched(_named(kept["agent"], self.agent))
-        if task.output_schema and agent.output_type is None:
+        agent = _named(kept["agent"], self.agent)
+        has_our_schema = False
+        if task.output_schema and agent.output_type is None and self.schema.is_on(task):
             agent = agent.clone(output_type=_Schema(or_declined(task.output_schema, task)))
-        options = turn.options(self.given)
-        check = ToolCheck(task.guarded_tools)
-        options["run_config"] = await check.start(agent, options["context"], options["run_config"])
+            has_our_schema = True
+        turn = _Turn()
+        options = turn.options(given)
+        context = options["context"]
+        check = ToolCheck(task.guarded_tools, self.others)
+        options["run_config"] = await check.start(agent, context, options["run_config"])
         try:
-            run: Any = await Runner.run(agent, items, **options)
+            with listening(turn.heard):
+                run: Any = await Runner.run(agent, items, **options)
         except Exception as error:
-            check.finish(turn.invalid or getattr(error, "run_data", None))
-            if (problem := turn.explain(error)) is None:
-                raise
             run = turn.invalid or getattr(error, "run_data", None)
+            check.finish(run)
+            # Once the model has replied, a tool may have run, and must not run again.
+            if has_our_schema and is_rejected_request(error) and not context.usage.requests:
+                self.schema.turn_off(task)
+                return await self.ask(task, given)
+            problem = turn.explain(error)
+            if problem is None:
+                raise
         else:
             check.finish(run)
-            problem = turn.ending or _problem(run, task)
-        usage = tokens(options["context"].usage)
-        said = [_last_text(run)] if run else []
-        if why := declined_in(said, task):
+            problem = turn.problem_of(run, task)
+        usage = turn.usage(context)
+        final = _text(run, commentary=False) if run else ""
+        if why := declined_in([final], task):
             return AgentResponse(usage=usage, declined=why)
+        if has_our_schema and turn.was_empty():
+            self.schema.turn_off(task)
+        if not problem:
+            answer = _answer(run, final, task)
+            problem = only_in_commentary(answer, _text(run, commentary=True), final, task)
         if problem:
             calls = _calls_so_far(run) if self.keep and run else []
             memory = _memory([*items, *calls], run) if calls else None
             return AgentResponse(usage=usage, problem=problem, memory=memory)
         memory = _memory(run.to_input_list(), run) if self.keep else None
-        return respond(with_digits(run.final_output, said), task, usage, memory)
+        return respond(answer, task, usage, memory)
+
+
+def _answer(run: RunResult, final: str, task: AgentTask) -> AgentResponse:
+    output = run.final_output
+    if isinstance(output, str):
+        # The SDK takes the last message, even if that is commentary.
+        is_commentary = output and _text(run, commentary=True).endswith(output)
+        return read(final if is_commentary else output, task)
+    return with_written_keys(read(with_digits(output, [final]), task), output, final, task)
 
 
 @dataclasses.dataclass
@@ -149,7 +189,13 @@ class _Schema(AgentOutputSchemaBase):
         return json_str
 
 
-def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) -> list[Any]:
+def guard_tools(
+    guard: Guard,
+    tools: Iterable[Any],
+    *,
+    partial: bool = False,
+    mcp_servers: Iterable[MCPServer] = (),
+) -> list[Any]:
     """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
 
     The model reads a blocked call's reason as the tool's result.
@@ -158,16 +204,19 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
         guard: The guard, with its rules declared.
         tools: Function tools or functions. Any other tool, such as a hosted one, is passed on.
         partial: Whether the guard may have rules for tools that a later call will guard.
+        mcp_servers: The servers that any of the tools come from.
 
     Returns:
         Guarded copies, with the same names and schemas. The originals stay unguarded.
 
     Raises:
-        OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs.
+        OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs,
+            or a tool's MCP server is not given.
     """
     made = [function_tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
     check_names(guard, [t.name for t in made if isinstance(t, FunctionTool)], partial=partial)
-    return [guarded_copy(guard, t) if isinstance(t, FunctionTool) else t for t in made]
+    servers = instances("mcp_servers", mcp_servers, MCPServer)
+    return [guarded_copy(guard, t, servers) if isinstance(t, FunctionTool) else t for t in made]
 
 
 @dataclasses.dataclass
@@ -176,8 +225,8 @@ class _Turn:
 
     users_formatter: Any = None
     blocked: bool = False
-    ending: str | None = None
-    """What was wrong with the way the last chat completion ended."""
+    heard: list[Reply] = dataclasses.field(default_factory=list)
+    """Every reply that the `openai` client got, those for guardrails and tools included."""
     invalid: RunErrorData | None = None
     """The run, if its last reply did not fit the output type."""
 
@@ -198,22 +247,36 @@ class _Turn:
             "error_handlers": {"invalid_final_output": self.give_up, **handlers},
         }
 
-    def watched(self, agent: Agent[Any]) -> Agent[Any]:
-        """The SDK drops the finish reason of a chat completion, and has no hook that sees it."""
-        if not isinstance(agent.model, OpenAIChatCompletionsModel):
-            return agent
-        model: Any = copy.copy(agent.model)
-        fetch: Any = agent.model._fetch_response
+    def usage(self, context: RunContextWrapper[Any]) -> Usage:
+        cost = sum(reply.usage.cost for reply in self.heard)
+        return usage_of(context.usage) + Usage(cost=cost)
 
-        async def noting(*args: Any, **kwargs: Any) -> Any:
-            completion = await fetch(*args, **kwargs)
-            for choice in (getattr(completion, "choices", None) or ())[:1]:
-                goes_on = choice.message and choice.message.tool_calls
-                self.ending = None if goes_on else bad_ending(choice.finish_reason)
-            return completion
+    def was_empty(self) -> bool:
+        """Whether the last reply ended well, and had nothing in it."""
+        if not self.heard:
+            return False
+        last = self.heard[-1]
+        return not (last.problem or last.calls_tools or str(last.text).strip())
 
-        model._fetch_response = noting
-        return agent.clone(model=model)
+    def problem_of(self, result: RunResult, task: AgentTask) -> str | None:
+        """What is wrong with the last reply of a run that the SDK takes to be finished."""
+        if result.interruptions:
+            return PAUSED
+        items = _last_items(result)
+        if wants_answer(task) and any(item.type in _TOOL_CALLS for item in items):
+            return TOOL_RESULT
+        statuses = [item.status for item in items if item.type == "message"]
+        problem = _problem_in(self._heard_as(items)) or ending_problem(*statuses)
+        return problem or misread(_text(result, commentary=False), result.final_output, task)
+
+    def _heard_as(self, items: list[Any]) -> Reply | None:
+        """The reply that these items came from. A guardrail's own may have come after it."""
+        text = "".join(ItemHelpers.extract_text(item) or "" for item in items)
+        for reply in reversed(self.heard):
+            if reply.text == text:
+                return reply
+        # Something between the client and the SDK rewrote the text.
+        return self.heard[-1] if self.heard else None
 
     async def word_error(self, failed: ToolErrorFormatterArgs[Any]) -> str | None:
         if block := block_behind(failed.error):
@@ -225,7 +288,7 @@ class _Turn:
     def give_up(self, failed: RunErrorHandlerInput[Any]) -> None:
         """After an empty reply, the SDK would ask in the same words until its turns ran out."""
         self.invalid = failed.run_data
-        if not _last_text(failed.run_data).strip():
+        if not _text(failed.run_data, commentary=False).strip():
             raise failed.error
 
     def explain(self, error: Exception) -> str | None:
@@ -236,29 +299,41 @@ class _Turn:
             items = error.run_data.new_items if error.run_data else ()
             if self.blocked or any(isinstance(getattr(i, "output", None), Reason) for i in items):
                 return BLOCKED
-        if self.invalid and not _last_text(self.invalid).strip():
-            return self.ending or EMPTY
         if isinstance(error, ModelRefusalError):
             return quoting(REFUSED, error.refusal)
+        last = self.heard[-1] if self.heard else None
+        # The SDK replaces the error that `give_up` raised with one of another type.
+        if self.invalid and not _text(self.invalid, commentary=False).strip():
+            return _problem_in(last) or EMPTY
         if not isinstance(error, ModelBehaviorError):
-            return None
-        # Of the Responses API, the SDK gives the reason only within its own message.
-        ending = self.ending or bad_ending(*_REASON.findall(error.message))
-        return ending or quoting(UNUSABLE, error.message)
+            return bad_output(error)
+        return _problem_in(last) or quoting(UNUSABLE, error.message)
 
 
-def _problem(result: RunResult, task: AgentTask) -> str | None:
-    last = [item for response in result.raw_responses[-1:] for item in response.output]
-    statuses = [getattr(item, "status", None) for item in last if item.type == "message"]
-    if problem := PAUSED if result.interruptions else bad_ending(*statuses):
-        return problem
-    return misread(_last_text(result), result.final_output, task)
+def _problem_in(reply: Reply | None) -> str | None:
+    """It raises a provider's error, which the SDK ignores or blames on the model."""
+    if reply is None:
+        return None
+    if reply.failure is None:
+        return reply.problem
+    problem = bad_output(reply.failure)
+    if problem is None:
+        raise reply.failure
+    return problem
 
 
-def _last_text(run: Any) -> str:
-    # Of several messages, the SDK takes the last as the output.
-    last = [item for response in run.raw_responses[-1:] for item in response.output]
-    return "\n".join(ItemHelpers.extract_text(item) or "" for item in last)
+def _last_items(run: Any) -> list[Any]:
+    return [item for response in run.raw_responses[-1:] for item in response.output]
+
+
+def _text(run: Any, *, commentary: bool) -> str:
+    """What the last reply says in its commentary, or in its other messages."""
+    texts = []
+    for item in _last_items(run):
+        is_commentary = getattr(item, "phase", None) == "commentary"
+        if item.type == "message" and is_commentary == commentary:
+            texts.append(ItemHelpers.extract_text(item) or "")
+    return "\n".join(texts)
 
 
 def _calls_so_far(run: Any) -> list[Any]:

@@ -7,8 +7,11 @@ from typing import Any
 
 from liminate_invariant import AgentResponse, AgentTask, OptionError, render_prompt
 
-from ._answers import PAUSED, Adapter, fields_of, read, refuse_envelopes, wants_answer
+from ._answers import Adapter, read
 from ._checks import wrong_type
+from ._endings import PAUSED
+from ._envelopes import refuse_envelopes
+from ._fields import fields_of, wants_answer
 
 __all__ = ["from_callable"]
 

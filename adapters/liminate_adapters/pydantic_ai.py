@@ -5,35 +5,43 @@ import copy
 import dataclasses
 import inspect
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any, NoReturn
 
 from liminate_invariant import AgentResponse, AgentTask, EffectBlocked, Guard, render_prompt
 
-from ._answers import (
+from ._answers import Adapter, read, respond, usage_of
+from ._asyncio import on_asyncio
+from ._checks import needs, refuse, wrong_type
+from ._endings import (
     BLOCKED,
     CUT_OFF,
     EMPTY,
-    MAX_BLOCKED_REPLIES,
     PAUSED,
     REFUSED,
     UNUSABLE,
-    Adapter,
-    as_json,
-    bad_ending,
-    block_behind,
-    contradicted,
-    misread,
+    bad_output,
+    ending_problem,
+    is_rejected_request,
+    provider_failure,
     quoting,
-    read,
-    respond,
-    rival_calls,
-    tokens,
 )
-from ._asyncio import on_asyncio
-from ._checks import needs, refuse, wrong_type
-from ._guarding import HOSTED, check_names, guard_function, is_guarded, listed, unguarded
-from ._structured import decimals_as_text, declined_in, or_declined, with_digits
+from ._fields import as_json
+from ._guarding import (
+    HOSTED,
+    MAX_BLOCKED_REPLIES,
+    block_behind,
+    check_names,
+    guard_function,
+    is_guarded,
+    listed,
+    unguarded,
+)
+from ._per_run import PerTask, RunKeywords
+from ._rivals import contradicted, misread, only_in_commentary, rival_calls
+from ._structured import SchemaUse, decimals_as_text, declined_in, or_declined
+from ._written import with_digits, with_written_keys
 
 with needs("pydantic-ai", __name__):
     from pydantic_ai import (
@@ -53,14 +61,12 @@ with needs("pydantic-ai", __name__):
         ModelMessagesTypeAdapter,
         ModelResponse,
         NativeToolCallPart,
-        ToolReturnPart,
+        TextPart,
     )
     from pydantic_ai.usage import RunUsage
 
 __all__ = ["from_agent", "guard_tools"]
 
-# How pydantic-ai answers a call of an output tool. Nothing public tells those from other tools.
-_OUTPUT_REPLIES = ("Final result processed", "Output tool ")
 _NO_FUNCTION = "Filter it out of its toolset, and give the agent a guarded function that calls it."
 
 
@@ -69,6 +75,7 @@ def from_agent(
     *,
     keep_conversation: bool = False,
     terse: bool = False,
+    per_task: PerTask | None = None,
     **run_kwargs: Any,
 ) -> Adapter:
     """Make an agent that calls `agent.run` once a cycle, and reads its output or text.
@@ -77,6 +84,7 @@ def from_agent(
         agent: The pydantic-ai agent.
         keep_conversation: Whether each cycle continues the conversation of the one before.
         terse: Whether to use the short form of the prompt, as in `render_prompt`.
+        per_task: Maps the task to more keywords, such as the `deps` of its run.
         **run_kwargs: For `agent.run`, except `user_prompt` and `usage`.
 
     Returns:
@@ -87,52 +95,72 @@ def from_agent(
     """
     if not isinstance(agent, AbstractAgent):
         raise wrong_type("from_agent", "a pydantic-ai Agent", agent)
-    refuse(run_kwargs, ("user_prompt", "usage"), "the adapter sets it for each call")
-    if keep_conversation:
-        refuse(run_kwargs, ("conversation",), "keep_conversation keeps one for each run")
+
+    def check(given: Mapping[str, Any]) -> None:
+        refuse(given, ("user_prompt", "usage"), "the adapter sets it for each call")
+        if keep_conversation:
+            refuse(given, ("conversation",), "keep_conversation keeps one for each run")
+
+    keywords = RunKeywords(run_kwargs, per_task, check, histories=("conversation",), deps="deps")
+    caller = _Caller(agent, keep_conversation, terse)
 
     async def adapter(task: AgentTask) -> AgentResponse:
-        return await on_asyncio(lambda: _ask(agent, task, keep_conversation, terse, run_kwargs))
+        with keywords.for_call(task) as given:
+            return await on_asyncio(lambda: caller.ask(task, given))
 
     adapter.__name__ = agent.name or "pydantic-ai"
     return adapter
 
 
-async def _ask(
-    agent: AbstractAgent[Any, Any], task: AgentTask, keep: bool, terse: bool, given: dict[str, Any]
-) -> AgentResponse:
-    spent = RunUsage()  # Filled in place, so it is known when the run raises too.
-    turn = _Turn(task)
-    # An inferred name would be that of our variable, and be written to the user's agent.
-    options = {"infer_name": False, "output_type": _output_type(agent, task), **given}
-    options |= {"usage": spent, "capabilities": [*(given.get("capabilities") or ()), turn]}
-    if keep and task.memory:
-        options["message_history"] = ModelMessagesTypeAdapter.validate_json(json.dumps(task.memory))
-    try:
-        result = await agent.run(render_prompt(task, terse=terse), **options)
-    except Exception as error:
-        if (problem := turn.explain(error)) is None:
-            raise
-    else:
-        problem = _ending(result) or _conflict(result, task)
-    if why := declined_in(turn.said.values(), task):
-        return AgentResponse(usage=tokens(spent), declined=why)
-    if problem:
-        # A model that forgot the calls of a failed turn would make them again.
-        memory = _dump(turn.sent) if keep and turn.called else None
-        return AgentResponse(usage=tokens(spent), problem=problem, memory=memory)
-    memory = _dump(result.all_messages()) if keep else None
-    return respond(with_digits(result.output, turn.said.values()), task, tokens(spent), memory)
+@dataclasses.dataclass(frozen=True)
+class _Caller:
+    agent: AbstractAgent[Any, Any]
+    keep: bool
+    terse: bool
+    schema: SchemaUse = dataclasses.field(default_factory=SchemaUse)
 
+    async def ask(self, task: AgentTask, given: dict[str, Any]) -> AgentResponse:
+        spent = RunUsage()  # Filled in place, so it is known when the run raises too.
+        our_type = None if "output_type" in given else self._output_type(task)
+        turn = _Turn(task, has_our_schema=our_type is not None)
+        # An inferred name would be that of our variable, and be written to the user's agent.
+        options = {"infer_name": False, "output_type": our_type, **given}
+        options |= {"usage": spent, "capabilities": [*(given.get("capabilities") or ()), turn]}
+        if self.keep and task.memory:
+            history = json.dumps(task.memory)
+            options["message_history"] = ModelMessagesTypeAdapter.validate_json(history)
+        try:
+            result = await self.agent.run(render_prompt(task, terse=self.terse), **options)
+        except Exception as error:
+            if turn.refuses_our_schema(error):
+                self.schema.turn_off(task)
+                return await self.ask(task, given)
+            problem = turn.explain(error)
+            if problem is None:
+                raise
+        else:
+            answer = turn.answer_in(result)
+            problem = turn.problem_of(result, answer)
+        usage = usage_of(spent)
+        if why := declined_in(turn.said.values(), task):
+            return AgentResponse(usage=usage, declined=why)
+        if turn.has_our_schema and turn.was_empty():
+            self.schema.turn_off(task)
+        if problem:
+            # A model that forgot the calls of a failed turn would make them again.
+            memory = _dump(turn.sent) if self.keep and turn.called else None
+            return AgentResponse(usage=usage, problem=problem, memory=memory)
+        memory = _dump(result.all_messages()) if self.keep else None
+        return respond(answer, task, usage, memory)
 
-def _output_type(agent: AbstractAgent[Any, Any], task: AgentTask) -> Any:
-    """An output tool for an agent that has no type of its own. Text is still read."""
-    # pydantic-ai refuses another type where there are validators, which nothing public shows.
-    untyped = isinstance(agent, Agent) and agent.output_type is str and not agent._output_validators
-    if task.output_schema and untyped:
-        with contextlib.suppress(exceptions.UserError):  # It takes no type that holds itself.
-            return [StructuredDict(decimals_as_text(or_declined(task.output_schema, task))), str]
-    return None
+    def _output_type(self, task: AgentTask) -> Any:
+        """An output tool for an agent that has no type of its own. Text is still read."""
+        untyped = isinstance(self.agent, Agent) and self.agent.output_type is str
+        if task.output_schema and untyped and self.schema.is_on(task):
+            schema = decimals_as_text(or_declined(task.output_schema, task))
+            with contextlib.suppress(exceptions.UserError):  # It takes no type that holds itself.
+                return [StructuredDict(schema), str]
+        return None
 
 
 def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) -> list[Any]:
@@ -211,9 +239,16 @@ def _refuse_unguarded(ctx: RunContext[Any], request: Any, ruled: list[str]) -> N
 class _Turn(AbstractCapability[Any]):
     """Gives the model the reason for a blocked call, and notes what an error would not show."""
 
-    def __init__(self, task: AgentTask) -> None:
+    def __init__(self, task: AgentTask, *, has_our_schema: bool) -> None:
         super().__init__()
         self.task = task
+        self.has_our_schema = has_our_schema
+        self.requests = 0
+        self.replies = 0
+        self.streamed = False
+        self.output_tools: set[str] = set()
+        self.typed: tuple[object, str] | None = None
+        """The last object that the output type made, and the JSON that it was made of."""
         self.said: dict[str | None, str] = {}
         """The last reply's text, and by id the arguments of its calls that no ordinary tool ran."""
         self.sent: list[ModelMessage] = []
@@ -227,6 +262,8 @@ class _Turn(AbstractCapability[Any]):
         if self.task.guarded_tools:
             _refuse_unguarded(ctx, request_context, self.task.guarded_tools)
         self.sent, self.reply, self.said = list(ctx.messages), None, {}
+        self.typed = None
+        self.requests += 1
         return request_context
 
     async def after_model_request(self, ctx: RunContext[Any], **given: Any) -> ModelResponse:
@@ -237,11 +274,29 @@ class _Turn(AbstractCapability[Any]):
                 name = part.args_as_dict().get("tool_name")
                 if name in self.task.guarded_tools:
                     raise unguarded(name, HOSTED)
-        self.reply, self.said = reply, {None: reply.text or ""}
+        request = given["request_context"]
+        self.replies += 1
+        self.streamed = request.streaming
+        self.output_tools = {tool.name for tool in request.model_request_parameters.output_tools}
+        self.reply, self.said = reply, {None: _text(reply, commentary=False)}
         for call in reply.tool_calls:  # Text is kept as it came, since parsing rounds its numbers.
             text = call.args if isinstance(call.args, str) else call.args_as_json_str()
             self.said[call.tool_call_id] = text
+        failure = provider_failure(*_reasons(reply))
+        if failure:
+            raise failure
         return reply
+
+    async def before_output_validate(self, ctx: RunContext[Any], **given: Any) -> Any:
+        if self.has_our_schema and given["output_context"].tool_call:
+            return _as_pydantic_ai_reads(given["output"], self.task.output_schema or {})
+        return given["output"]
+
+    async def before_output_process(self, ctx: RunContext[Any], **given: Any) -> Any:
+        call = given["output_context"].tool_call
+        if self.typed is None and not isinstance(given["output"], str):
+            self.typed = given["output"], self.said.get(call.tool_call_id if call else None, "")
+        return given["output"]
 
     async def before_tool_execute(self, ctx: RunContext[Any], **given: Any) -> Any:
         self.called = True
@@ -259,6 +314,20 @@ class _Turn(AbstractCapability[Any]):
             raise block
         _fail(block)
 
+    def refuses_our_schema(self, error: Exception) -> bool:
+        """Whether to ask again without it. Until the model has replied, no tool has run."""
+        if not self.has_our_schema or self.replies:
+            return False
+        # pydantic-ai takes no other type where there are output validators, and tells only so.
+        by_the_agent = isinstance(error, exceptions.UserError) and not self.requests
+        return by_the_agent or is_rejected_request(error)
+
+    def was_empty(self) -> bool:
+        """Whether the last reply ended well, and had nothing in it."""
+        if self.reply is None or self._ending_problem(self.reply):
+            return False
+        return not (self.reply.tool_calls or _text(self.reply, commentary=False).strip())
+
     def explain(self, error: Exception) -> str | None:
         """The problem with the reply that an error stands for, if it stands for one."""
         at_limit = isinstance(error, exceptions.UsageLimitExceeded)
@@ -266,41 +335,82 @@ class _Turn(AbstractCapability[Any]):
             return BLOCKED
         providers = isinstance(error, exceptions.ModelAPIError)
         if providers or not isinstance(error, exceptions.UnexpectedModelBehavior):
-            return None
+            return bad_output(error)
         if isinstance(error, exceptions.OutputTokenLimitExceeded):
             return CUT_OFF
         if isinstance(error, exceptions.ContentFilterError):
             return REFUSED
-        if self.reply and (ending := _ending_of(self.reply)):
-            return ending
-        if self.reply and not (self.reply.tool_calls or (self.reply.text or "").strip()):
+        if self.was_empty():
             return EMPTY
-        return quoting(UNUSABLE, error.__cause__ or error.message)
+        ending = self._ending_problem(self.reply) if self.reply else None
+        return ending or quoting(UNUSABLE, error.__cause__ or error.message)
+
+    def answer_in(self, result: AgentRunResult[Any]) -> AgentResponse:
+        if isinstance(result.output, DeferredToolRequests):
+            return AgentResponse(problem=PAUSED)
+        output = result.output
+        commentary = _text(result.response, commentary=True)
+        if isinstance(output, str) and commentary and output == result.response.text:
+            output = _text(result.response, commentary=False)
+        answer = read(with_digits(output, self.said.values()), self.task)
+        if self.typed is None:
+            return answer
+        return with_written_keys(answer, *self.typed, self.task)
+
+    def problem_of(self, result: AgentRunResult[Any], answer: AgentResponse) -> str | None:
+        """pydantic-ai takes the first answer in a reply, however that reply ended."""
+        if isinstance(result.output, DeferredToolRequests):
+            return PAUSED
+        reply, task = result.response, self.task
+        ending = self._ending_problem(reply)
+        if ending:
+            return ending
+        final = _text(reply, commentary=False)
+        calls = [c.args_as_dict() for c in reply.tool_calls if c.tool_name in self.output_tools]
+        if calls:
+            return rival_calls(calls, task) or contradicted(answer.claims, final, task)
+        commentary = _text(reply, commentary=True)
+        problem = only_in_commentary(answer, commentary, final, task)
+        return problem or misread(final, result.output, task)
+
+    def _ending_problem(self, reply: ModelResponse) -> str | None:
+        stated, translated = _reasons(reply)
+        problem = ending_problem(stated, translated, reply.state)
+        # For a stream that just stops, pydantic-ai makes up a reason of its own.
+        return problem or ending_problem(stated, streamed=self.streamed)
 
 
-def _ending(result: AgentRunResult[Any]) -> str | None:
-    paused = isinstance(result.output, DeferredToolRequests)
-    return PAUSED if paused else _ending_of(result.response)
+def _reasons(reply: ModelResponse) -> tuple[object, object]:
+    """The ending in the provider's own word, and in that of pydantic-ai."""
+    return (reply.provider_details or {}).get("finish_reason"), reply.finish_reason
 
 
-def _ending_of(reply: ModelResponse) -> str | None:
-    # A reason that pydantic-ai does not know for a provider is kept only in the details.
-    given = (reply.provider_details or {}).get("finish_reason")
-    return bad_ending(reply.finish_reason, reply.state, given)
+def _text(reply: ModelResponse, *, commentary: bool) -> str:
+    """What a reply says in its commentary, or in its other parts."""
+    parts = []
+    for part in reply.parts:
+        is_commentary = (part.provider_details or {}).get("phase") == "commentary"
+        if not isinstance(part, TextPart) or is_commentary == commentary:
+            parts.append(part)
+    return dataclasses.replace(reply, parts=parts).text or ""
 
 
-def _conflict(result: AgentRunResult[Any], task: AgentTask) -> str | None:
-    """pydantic-ai takes the first answer in a reply, and passes over any other."""
-    names = {
-        part.tool_name
-        for part in result.all_messages()[-1].parts
-        if isinstance(part, ToolReturnPart) and str(part.content).startswith(_OUTPUT_REPLIES)
-    }
-    calls = [call.args_as_dict() for call in result.response.tool_calls if call.tool_name in names]
-    text = result.response.text or ""
-    if not calls:
-        return misread(text, result.output, task)
-    return rival_calls(calls, task) or contradicted(read(result.output, task).claims, text, task)
+def _as_pydantic_ai_reads(arguments: Any, schema: Mapping[str, Any]) -> Any:
+    """Its own output tool for a list also takes the list's JSON as text, as some models send it."""
+    properties = schema.get("properties", {})
+    if list(properties) != ["output"] or properties["output"].get("type") != "array":
+        return arguments
+    given = _decoded(arguments)
+    if not isinstance(given, dict) or not isinstance(given.get("output"), str):
+        return arguments
+    return {**given, "output": _decoded(given["output"])}
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value, parse_float=Decimal)
+    return value
 
 
 def _dump(messages: list[Any]) -> Any:

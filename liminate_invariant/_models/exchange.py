@@ -116,7 +116,7 @@ def _cost(given: Mapping[str, Any]) -> Any:
 class Usage(Record):
     """What was spent. A total of tokens converts to this, as does a provider's usage.
 
-    `input_tokens` includes cached tokens. `cost` is in US dollars, and is 0 where the agent reports none.
+    `input_tokens` includes cached tokens. `cost` is in US dollars, and 0 where none is reported.
     """
 
     input_tokens: int = Field(default=0, ge=0)

@@ -1,5 +1,6 @@
 import ast
 import importlib
+import re
 import subprocess
 import sys
 import tomllib
@@ -90,6 +91,29 @@ def test_adapters_import_only_public_names():
     files = sorted((ROOT / "adapters").rglob("*.py"))
     assert files
     assert [path for file in files for path in private_imports(file.read_text("utf-8"))] == []
+
+
+def test_adapters_spell_no_private_name_as_text():
+    """Ruff finds `x._name`, but not `getattr(x, "_name")`."""
+    spelt = set()
+    for file in (ROOT / "adapters").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Constant) and re.fullmatch(r"_[a-z]\w*", str(node.value)):
+                spelt.add(node.value)
+    # The first is our own mark, and the others are the ends of longer names.
+    assert spelt == {"_guarded_by", "_nodes", "_output"}
+
+
+def test_adapters_import_no_private_name_of_a_framework():
+    paths = []
+    for file in (ROOT / "adapters").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                paths += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                paths += [f"{node.module}.{alias.name}" for alias in node.names]
+    assert "langchain_core.tools.BaseTool" in paths
+    assert [path for path in paths if "._" in path] == []
 
 
 def test_probes_and_settings_are_loaded_only_when_asked_for():

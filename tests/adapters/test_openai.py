@@ -68,7 +68,8 @@ def test_a_whole_object_in_a_cut_off_reply_does_not_count(client, endpoint):
 
 def test_a_response_without_choices_or_usage(client, endpoint):
     endpoint.replies.append((200, {"error": {"message": "upstream is busy"}}))
-    assert "upstream is busy" in from_client(client, model="m")(task(amount="number")).problem
+    with pytest.raises(RuntimeError, match="upstream is busy"):
+        from_client(client, model="m")(task(amount="number"))
 
 
 def test_bad_arguments_are_refused(client):

@@ -568,8 +568,27 @@ async def test_a_custom_tool_that_has_a_rule_is_refused_wherever_it_is(guard, ro
         "handoff": sdk.agent([], DONE, handoffs=[agents.handoff(inner)]),
         "tool": sdk.agent([inner.as_tool("ask", "Asks.")], DONE),
     }[route]
-    assert "only function tools" in await refusal(sdk.adapter(agent), guard)
+    others = [inner] if route in ("handoff", "tool") else []
+    assert "only function tools" in await refusal(sdk.adapter(agent, agents=others), guard)
     assert sdk.prompts == []
+
+
+async def test_an_agent_behind_a_hand_off_is_refused_before_it_acts(guard, refund, paid):
+    sdk = OpenAIAgents()
+    inner = sdk.agent([refund], REFUND, DONE, name="inner")
+    agent = sdk.agent([], ("transfer_to_inner", {}), handoffs=[agents.handoff(inner)])
+    await refusal(sdk.adapter(agent), guard)
+    assert paid == []
+
+
+async def test_an_agent_that_is_a_tool_must_be_named(guard, refund):
+    sdk = OpenAIAgents()
+    inner = sdk.agent(openai_agents.guard_tools(guard, [refund]), DONE, name="inner")
+    agent = sdk.agent([inner.as_tool("ask", "Asks.")], ("ask", {"input": "Look."}), DONE)
+    result = await invariant.run(CONTRACT, sdk.adapter(agent), guard=guard)
+    assert "agents=[agent]" in result.error.message
+    assert sdk.prompts == []
+    assert await invariant.run(CONTRACT, sdk.adapter(agent, agents=[inner]), guard=guard)
 
 
 async def test_an_agent_that_a_hand_off_picks_late_is_refused_then(guard, refund, paid):
@@ -628,7 +647,10 @@ async def test_the_tools_of_a_real_mcp_server(guard):
         guard.rule("authenticate", failed_if=lambda result: result["text"] == "Wrong PIN.")
         guard.rule("refund", after="authenticate")
         listed = await direct.get_mcp_tools(agents.RunContextWrapper(None))
-        tools = openai_agents.guard_tools(guard, openai_agents.guard_tools(guard, listed))
+        with pytest.raises(invariant.OptionError, match=r"mcp_servers=\[server\]"):
+            openai_agents.guard_tools(guard, listed)
+        tools = openai_agents.guard_tools(guard, listed, mcp_servers=[server])
+        tools = openai_agents.guard_tools(guard, tools)
         raises, wrong, right = [("authenticate", {"pin": pin}) for pin in ("0", "1", "1234")]
         agent = sdk.agent(tools, raises, REFUND, wrong, right, REFUND, PROSE, REFUND, DONE)
         result = await invariant.run(CONTRACT, sdk.adapter(agent), guard=guard)

@@ -1,12 +1,13 @@
 """Reads agents that are one model calling tools in a loop: OpenAI Agents and pydantic-ai."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from liminate_invariant import OptionError
 
-from .._checks import names_by_key, needs, require_known
+from .._checks import instances, names_by_key, needs, require_known
 from .._code import referred
 from ._flow import Flow
 from ._graph import DerivedGraph, GraphError, derive
@@ -62,7 +63,11 @@ class AgentWalker:
 
 
 def from_openai_agents(
-    agent: object, *, tools: Mapping[str, Iterable[str]] | None = None, order: Iterable[str] = ()
+    agent: object,
+    *,
+    tools: Mapping[str, Iterable[str]] | None = None,
+    order: Iterable[str] = (),
+    agents: Iterable[object] = (),
 ) -> DerivedGraph:
     """Derive the graph of an agent, its hand-offs and the agents that it uses as tools.
 
@@ -70,6 +75,7 @@ def from_openai_agents(
         agent: An agent of the OpenAI Agents SDK.
         tools: The tool names of each MCP server, by the server's name.
         order: Effects in the order that SEQUENCE is to see, where they can come in any.
+        agents: The agents behind `handoff()` and `as_tool()`, which tell only an agent's name.
 
     Returns:
         The graph, and what it takes for granted.
@@ -82,25 +88,35 @@ def from_openai_agents(
         from agents import Agent
     if not isinstance(agent, Agent):
         raise OptionError(f"from_openai_agents takes an agents.Agent, not {type(agent)!r}.")
-    agents = AgentWalker(tools)
-    agents.flow.assumptions.append(
+    given = instances("agents", agents, Agent)
+    walker = AgentWalker(tools)
+    walker.flow.assumptions.append(
         "Every tool and hand-off counts as enabled. Hooks and guardrails have no effects."
     )
-    return agents.derive(agent, _read_openai_agent, order)
+    if given:
+        walker.flow.assumptions.append("A hand-off leads only to an agent of the name it states.")
+    return walker.derive(agent, functools.partial(_read_openai_agent, given=given), order)
 
 
-def _read_openai_agent(agents: AgentWalker, agent: Any, step: str) -> None:
+def _read_openai_agent(agents: AgentWalker, agent: Any, step: str, given: list[Any]) -> None:
+    from agents import Agent
+
     for tool in agent.tools:
-        _read_openai_tool(agents, tool, step)
+        _read_openai_tool(agents, tool, step, given)
     for server in agent.mcp_servers:
         for name in agents.stated_tools(step, server.name):
             agents.tool(step, name)
     for handoff in agent.handoffs:
-        agents.hand_off(step, _handoff_target(handoff, step))
+        if isinstance(handoff, Agent):
+            agents.hand_off(step, handoff)
+            continue
+        for target in _agents_named(handoff.agent_name, given, step, handoff.tool_name):
+            agents.hand_off(step, target)
 
 
-def _read_openai_tool(agents: AgentWalker, tool: Any, step: str) -> None:
+def _read_openai_tool(agents: AgentWalker, tool: Any, step: str, given: list[Any]) -> None:
     from agents import Agent, FunctionTool, HostedMCPTool
+    from agents.tool import get_function_tool_origin
 
     if isinstance(tool, HostedMCPTool):
         allowed = tool.tool_config.get("allowed_tools")
@@ -110,26 +126,24 @@ def _read_openai_tool(agents: AgentWalker, tool: Any, step: str) -> None:
             agents.tool(step, name)
     elif not isinstance(tool, FunctionTool):
         agents.tool(step, tool.name)
-    elif tool._agent_instance is not None:  # the only trace that as_tool() leaves
-        agents.tool(step, tool.qualified_name, [tool._agent_instance])
     else:
-        function = getattr(tool, "__wrapped__", tool.on_invoke_tool)
-        agents.tool(step, tool.qualified_name, referred(function, (Agent,)))
+        inner_name = getattr(get_function_tool_origin(tool), "agent_name", None)
+        if inner_name is None:
+            delegates = referred(getattr(tool, "__wrapped__", tool.on_invoke_tool), (Agent,))
+        else:
+            delegates = _agents_named(inner_name, given, step, tool.name)
+        agents.tool(step, tool.qualified_name, delegates)
 
 
-def _handoff_target(handoff: Any, step: str) -> object:
-    from agents import Agent
-
-    if isinstance(handoff, Agent):
-        return handoff
-    # Publicly, a Handoff tells its agent only by being invoked, which runs the user's callback.
-    if handoff._agent_ref is not None and (target := handoff._agent_ref()) is not None:
-        return target
-    raise GraphError(
-        f"The hand-off {handoff.tool_name!r} of {step!r} picks its agent at run time. "
-        "Make it with agents.handoff(agent), once for each agent that it may pick.",
-        handoff.tool_name,
-    )
+def _agents_named(name: str, given: list[Any], step: str, tool_name: str) -> list[Any]:
+    named = [agent for agent in given if agent.name == name]
+    if not named:
+        raise GraphError(
+            f"{tool_name!r} of {step!r} leads to an agent named {name!r}, and does not show which "
+            "agent that is. List it in agents=[...].",
+            tool_name,
+        )
+    return named
 
 
 def from_pydantic_ai(

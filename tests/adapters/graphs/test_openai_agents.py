@@ -22,9 +22,11 @@ def test_function_hosted_and_disabled_tools(ask):
 def test_hand_offs_there_and_back(ask, wrap):
     billing = Agent(name="billing", tools=[tool("refund")])
     triage = Agent(name="triage", tools=[tool("look")], handoffs=[wrap(billing)])
-    assert ask.modes(from_openai_agents(triage)) == {"look": LOOPED, "refund": HANDED}
+    derived = from_openai_agents(triage, agents=[billing])
+    assert ask.modes(derived) == {"look": LOOPED, "refund": HANDED}
     billing.handoffs.append(wrap(triage))
-    assert ask.modes(from_openai_agents(triage)) == {"look": LOOPED | HANDED, "refund": HANDED}
+    derived = from_openai_agents(triage, agents=[billing, triage])
+    assert ask.modes(derived) == {"look": LOOPED | HANDED, "refund": HANDED}
 
 
 def test_agents_inside_tools_even_with_one_name(ask):
@@ -35,7 +37,10 @@ def test_agents_inside_tools_even_with_one_name(ask):
     async def by_hand(text: str) -> str:
         return (await Runner.run(second, text)).final_output
 
-    modes = ask.modes(from_openai_agents(Agent("same", tools=[first.as_tool("x", "x"), by_hand])))
+    outer = Agent("same", tools=[first.as_tool("x", "x"), by_hand])
+    with pytest.raises(GraphError, match=r"'x' of 'agent:same'.*agents=\["):
+        from_openai_agents(outer)
+    modes = ask.modes(from_openai_agents(outer, agents=[first]))
     assert modes["refund"] == modes["mail"] == HANDED
 
 
@@ -44,7 +49,7 @@ def test_a_hand_off_that_picks_at_run_time():
         return Agent(name="any")
 
     agent = Agent(name="triage", handoffs=[Handoff("route", "", {}, pick, "any")])
-    with pytest.raises(GraphError, match=r"'route' of 'agent:triage'.*agents\.handoff"):
+    with pytest.raises(GraphError, match=r"'route' of 'agent:triage'.*agents=\["):
         from_openai_agents(agent)
 
 
