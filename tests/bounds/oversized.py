@@ -162,8 +162,11 @@ case("many walks", "too much work", lambda: lines(WALK, 3_000), lambda: {"xs": L
 case(
     "wide rule in a walk",
     "too much work",
-    lambda: doubling("is above 0", 11) + "require each i in xs i is p11",
-    lambda: {"xs": LONG},
+    lambda: (
+        doubling("is above 0", 11, "remember a number called x from y")
+        + "require each i in xs i is p11"
+    ),
+    lambda: {"xs": LONG, "y": 1},
 )
 case(
     "search in a walk",

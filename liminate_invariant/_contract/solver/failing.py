@@ -23,6 +23,8 @@ from .witnesses import fails_on_a_sample
 
 # A reserved word, so no field has this name. In a path it stands for an item of a list.
 _ITEM = "each"
+# A long list that many comparisons read would make a formula that fills the memory.
+_MAX_CONSTANTS = 10_000
 
 
 def claims_that_cannot_fail(program: Program, claims: Iterable[int]) -> Iterator[int]:
@@ -125,6 +127,8 @@ class _LooseEncoder(Encoder):
     def _literal(self, value: Any) -> SmtTerm:
         if not isinstance(value, list | dict):
             self.constants.append(value)
+        if len(self.constants) > _MAX_CONSTANTS:
+            raise Unsupported("too many constants")
         return super()._literal(value)
 
     def _is_input(self, path: str) -> bool:

@@ -12,6 +12,8 @@ from ..compile.program import Program
 
 # Whether a value passes one of these says next to nothing of how it does in another comparison.
 _SEPARATE = (*TESTS, "includes")
+# Per operator, its outcome where the two sides differ.
+_MISMATCH = {"is": False, "equal_to": False, "not_equal_to": True}
 
 _Demand = tuple[Node, bool]
 """A condition, and the outcome that it must have."""
@@ -24,7 +26,7 @@ def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = (
             demands += ((node.condition, isinstance(node, ast.ForbidNode)),)
             if getattr(node, "exception", None) is not None:
                 demands += ((node.exception, False),)
-            used: set[str] = set()
+            used: dict[str, bool] = {}
             for condition, outcome in demands:
                 if not _can_have(program, condition, outcome, used):
                     return False
@@ -41,8 +43,8 @@ def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = (
     return False
 
 
-def _can_have(program: Program, node: Node, outcome: bool, used: set[str]) -> bool:
-    """If so, the values that it takes are added to `used`."""
+def _can_have(program: Program, node: Node, outcome: bool, used: dict[str, bool]) -> bool:
+    """If so, the values that it takes go in `used`, with whether they only avoid constants."""
     if isinstance(node, ast.CompoundConditionNode):
         sides = (_can_have(program, side, outcome, used) for side in (node.left, node.right))
         needs_both = (node.connector == "and") == outcome
@@ -57,9 +59,12 @@ def _can_have(program: Program, node: Node, outcome: bool, used: set[str]) -> bo
     if node.value2 is not None:
         paths += _paths(program, node.value2)
     values = [path.removeprefix("count ") for path in paths]
+    # One value can differ from any number of constants.
+    avoids = _MISMATCH.get(node.op) is outcome and len(paths) == 1
     for path, value in zip(paths, values, strict=True):
-        if value not in used and values.count(value) == 1 and _is_free(path, node.value):
-            used.update(values)
+        available = value not in used or (avoids and used[value])
+        if available and values.count(value) == 1 and _is_free(path, node.value):
+            used.update(dict.fromkeys(values, avoids))
             return True
     return False
 
