@@ -170,7 +170,7 @@ class Scope:
     declared: frozenset = frozenset()
     # The places whose text `contains` looks for, or that are compared with such a place.
     sought: frozenset = frozenset()
-    # The texts that the claim spells out, by the place that it compares them with.
+    # The texts that the contract spells out, by the place that it compares them with.
     spelled: dict = field(default_factory=dict)
     has_unknown_key: bool = False
     switches: Switches = field(default_factory=Switches)

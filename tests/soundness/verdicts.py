@@ -38,7 +38,7 @@ class Situation:
         paths = [node for node in o.nodes(self.claims) if isinstance(node, o.Path)]
         self.known = {path.place[:n] for path in paths for n in range(1, len(path.place) + 1)}
         self.sought = sought_places(self.claims)
-        self.spelled = [spelled_out(claim, self.constants) for claim in self.claims]
+        self.spelled = spelled_out(self.claims, self.constants)
 
     def expected(self):
         switches = o.Switches()
@@ -57,15 +57,15 @@ class Situation:
                 answer = typed.converted(answer, self.output, switches)
             has_unknown_key = self.has_unknown_key(switches)
             verdicts = []
-            for claim, spelled in zip(self.claims, self.spelled, strict=True):
-                scope = self.scope(answer, spelled, switches)
+            for claim in self.claims:
+                scope = self.scope(answer, switches)
                 scope.has_unknown_key = has_unknown_key
                 verdicts.append(o.passes(claim, scope))
         except o.Unusable:
             return False
         return all(verdicts)
 
-    def scope(self, answer, spelled, switches):
+    def scope(self, answer, switches):
         return o.Scope(
             answer,
             self.trusted,
@@ -73,7 +73,7 @@ class Situation:
             optional=frozenset(self.optional),
             declared=frozenset(self.declared),
             sought=self.sought,
-            spelled=spelled,
+            spelled=self.spelled,
             switches=switches,
         )
 
@@ -124,10 +124,10 @@ def sought_places(claims):
     return frozenset(places)
 
 
-def spelled_out(claim, constants):
-    """The texts that a claim spells out, by the place that it tests for equality with each."""
+def spelled_out(claims, constants):
+    """The texts that a contract spells out, by the place that it tests for equality with each."""
     spelled = {}
-    for test in o.nodes(claim):
+    for test in o.nodes(claims):
         if not isinstance(test, o.Test):
             continue
         place = None
