@@ -208,6 +208,13 @@ class Values:
         names |= self.plain(SHAPES)
         inside = [(*p.inside, p.steps[0]) for p in writer.paths if p.inside and p.steps]
         fields = {place[-1]: self.plain(shape_at(place), place) for place in inside}
+        for test, _ in writer.tests:
+            # The oracle does not model a field that is searched for another part of its item, and
+            # that the answer also has at its top. The product takes that for an ambiguity.
+            if isinstance(test, o.Contains | o.Includes) and len(sides(test)) == 2:
+                searched, sought = sides(test)
+                if searched.inside and not searched.item_name and sought.item_name:
+                    fields.pop(searched.place[-1], None)
         records = [h[k] for h, k, _, _ in spots_in(world, SHAPES) if isinstance(h, list)]
         for record in [answer, *(r for r in records if isinstance(r, dict))]:
             extra = {k: v for k, v in names.items() if record is not answer or k not in self.own}
