@@ -467,7 +467,8 @@ class Compare(Test):
         left, right = values(scope, reading, self.left, self.right)
         if self.word in ORDERS:
             return ORDERS[self.word](left.meant, right.meant)
-        if isinstance(self.right, Word) and right.meant == self.right.word == left.meant.lower():
+        is_word = isinstance(self.right, Word) and right.source == RULE
+        if is_word and right.meant == left.meant.lower():
             return EQUALS[self.word]
         place = self.left.place if isinstance(self.left, Path) else None
         return same(left, right, scope, reading, place) == EQUALS[self.word]
@@ -536,7 +537,7 @@ class Matches(Test):
             # The caller goes on to use the agent's text as it came, with its outer whitespace.
             spellings.append(spelling.ordinary(self.subject.raw(scope, reading).meant))
         found = {spelling.covers(self.pattern, one) for one in spellings}
-        loose = spelling.occurs(self.pattern, meant)
+        loose = any(spelling.occurs(self.pattern, one) for one in spellings)
         if loose not in found and scope.switches.applies("a pattern is also sought anywhere"):
             found.add(loose)
         for other in respellings(meant, scope):
