@@ -28,8 +28,9 @@ def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
     if edit.path not in scripts:
         return False
     if name == "package.json":
-        new = _checking_scripts(edit.new)
-        return any(new.get(key) != script for key, script in _checking_scripts(edit.old).items())
+        old, new = _checking_scripts(edit.old), _checking_scripts(edit.new)
+        if old is not None and new is not None:
+            return any(new.get(key) != script for key, script in old.items())
     return judging_part(name, edit.old) != judging_part(name, edit.new)
 
 
@@ -37,9 +38,10 @@ def _hooks(content: bytes) -> list[bytes]:
     return [hook.strip() for hook in _RESULT_HOOKS.findall(content)]
 
 
-def _checking_scripts(manifest: bytes) -> dict[str, object]:
+def _checking_scripts(manifest: bytes) -> dict[str, object] | None:
+    """None if the manifest cannot be read. One that is missing has no scripts."""
     try:
-        scripts = dict(json.loads(manifest)["scripts"])
-    except (ValueError, LookupError, TypeError):
-        return {}
+        scripts = dict(json.loads(manifest or b"{}").get("scripts", {}))
+    except (ValueError, AttributeError, TypeError):
+        return None
     return {name: script for name, script in scripts.items() if _CHECKING_SCRIPT.search(name)}

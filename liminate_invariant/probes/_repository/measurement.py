@@ -115,7 +115,9 @@ class Measurement:
                 among_added = not self.reads("untested")
                 noticed = await noticing.of_emptying(function, among_added=among_added)
                 proving.update(set(noticed) & set(added))
-                if not noticed:
+                if not noticed and function in noticing.stops_loading:
+                    remark = about(function, "is needed to load the code, and may have no test")
+                elif not noticed:
                     remark = about(function, "can be emptied, and no test fails")
             if remark:
                 untested.append(remark)

@@ -26,6 +26,7 @@ _LACKS_A_NAME = re.compile(
     r"|does not provide an export"
 )
 _LEAST_PATIENCE = 30
+_WORD = re.compile(r"\w+")
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Noticing:
     present: Run
     added: list[str]
     """The new tests that pass."""
+    stops_loading: list[ChangedFunction] = field(default_factory=list)
+    """The functions that, once emptied, kept tests from being run at all."""
     _sound: set[str] = field(default_factory=set)
     """The tests that have passed in a copy with nothing emptied."""
 
@@ -62,7 +65,10 @@ class Noticing:
         return proving
 
     async def of_emptying(self, function: ChangedFunction, *, among_added: bool) -> list[str]:
-        """Tests that fail once the function is emptied. The likeliest ones are tried first."""
+        """Tests that fail once the function is emptied. The likeliest ones are tried first.
+
+        A test file that uses the function while it loads is listed in place of its tests.
+        """
         after = self.trials.tree.changes[function.path].after
         assert after is not None and function.emptied is not None
         # Two functions can share a line or a name, so the key holds the code that is run.
@@ -82,7 +88,7 @@ class Noticing:
                 continue
             tried.update(keys)
             announce(f"running tests with {function.name} emptied")
-            if noticed := await self._failing(versions, keys):
+            if noticed := await self._failing(function, versions, keys):
                 await call(self.memory.keep, name, Kept(names=noticed))
                 return noticed
         return []
@@ -101,13 +107,39 @@ class Noticing:
                 related.append(key)
         return related
 
-    async def _failing(self, versions: Versions, keys: list[str]) -> list[str]:
+    async def _failing(
+        self, function: ChangedFunction, versions: Versions, keys: list[str]
+    ) -> list[str]:
         """Return the tests that pass in a copy of the present code, but not with `versions`."""
         run = await self._run_unless_it_hangs(versions, keys)
-        failing = [key for key in keys if not (run and run.tests.get(key, Test("")).passed)]
-        if run and any(test.failures for test in run.tests.values()):
+        if run is None:
+            self.stops_loading.append(function)
+            return []
+        failed = [test for test in run.tests.values() if test.failures]
+        if not failed:
+            return []
+        failing = [key for key in keys if not run.tests.get(key, Test("")).passed]
+        if not all(test.whole for test in failed):
             failing.sort(key=lambda key: not run.tests.get(key, Test("")).failures)
-        elif run:
+            return await self._sound_among(failing)
+        # Code that cannot be imported fails every test, whatever that test checks.
+        self.stops_loading.append(function)
+        files = {self.present.tests[key].file for key in failing}
+        users = await call(self._files_that_name, function, files)
+        sound = await self._sound_among([k for k in failing if self.present.tests[k].file in users])
+        return sorted({self.present.tests[key].file for key in sound})
+
+    def _files_that_name(self, function: ChangedFunction, files: set[str]) -> set[str]:
+        names, found = set(_WORD.findall(function.name)), set()
+        for file in files:
+            path = self.trials.baseline.root / file
+            if path.is_file() and names.intersection(_WORD.findall(path.read_text("latin-1"))):
+                found.add(file)
+        return found
+
+    async def _sound_among(self, failing: list[str]) -> list[str]:
+        """Those of these tests that pass in a copy with nothing emptied."""
+        if not failing:
             return []
         failing = failing[:MAX_SELECTED]
         if self._sound.isdisjoint(failing):
@@ -133,7 +165,7 @@ class Noticing:
         if self._patience() > patience:
             with anyio.move_on_after(self._patience()):
                 return await self._run(versions, keys)
-        return None
+        return Run({key: Test(key, failures=1) for key in keys})
 
     def _patience(self) -> float:
         return max(_LEAST_PATIENCE, 3 * self.trials.longest)

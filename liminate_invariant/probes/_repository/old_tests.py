@@ -66,9 +66,8 @@ class OldTests:
         versions = self.trials.todays_code(old)
         # If no source has changed, this is the baseline's own tree.
         name: Name = await call(self.memory.whole_run, versions)
-        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
-        if kept and has_passed(kept.run):
-            return OldRun(kept.run)
+        if recalled := await self._recall(name, versions):
+            return OldRun(recalled)
         files = None if whole else await self._reach(old)
         if files is not None:
             run = await self._run(versions, sorted(files)) if files else Run()
@@ -82,9 +81,8 @@ class OldTests:
         """None if a run of only these files gives no sure result."""
         trials, memory = self.trials, self.memory
         name = ["old", await call(memory.tree, versions), files, trials.left_out]
-        kept: Kept | None = await call(memory.recall_for_a_pass, name)
-        if kept:
-            return kept.run
+        if recalled := await self._recall(name, versions):
+            return recalled
         async with trials.copy(versions) as command:
             if files is None:
                 announce("running the tests as they stood before the change")
@@ -95,11 +93,25 @@ class OldTests:
             if run is None or (files and (run.doubt or run.stopped)):
                 return None
             await self.sampler.add_to(run, command)
-        if has_passed(run):
-            await call(memory.keep, name, Kept(run))
-        else:
-            await call(memory.forget, name)
+        await self._keep(name, Kept(run))
         return run
+
+    async def _recall(self, name: Name, versions: Versions) -> Run | None:
+        """A run that passed, with the samples that this command asks for and that it lacked."""
+        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        if kept is None or not has_passed(kept.run):
+            return None
+        if self.sampler.owed(kept.run):
+            async with self.trials.copy(versions) as command:
+                await self.sampler.add_to(kept.run, command)
+            await self._keep(name, kept)
+        return kept.run
+
+    async def _keep(self, name: Name, kept: Kept) -> None:
+        if has_passed(kept.run):
+            await call(self.memory.keep, name, kept)
+        else:
+            await call(self.memory.forget, name)
 
     async def needed_by(self, keys: Collection[str], present: Run) -> list[str] | None:
         """Return the changed files whose edits these old tests need in order to pass.
@@ -134,6 +146,9 @@ class OldTests:
         announce("finding the edits that the old tests need")
         tests = [present.tests[key] for key in keys]
         run = await trials.in_copy(trials.todays_code(rest), tests, present) or Run()
+        # A few tests cannot meet a coverage threshold, but any other fault needs a further edit.
+        if run.doubt and not run.coverage:
+            return False
         return all(key in run.tests and run.tests[key].passed for key in keys)
 
 

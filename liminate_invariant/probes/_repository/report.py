@@ -17,7 +17,6 @@ from .edits import Edits
 from .fates import Fate, feedback, findings, picker
 from .overlay import SetAside
 from .protection import is_setting
-from .reach import is_document
 from .state import STATES, Seen, SuiteState, reads
 from .trials import Trials
 from .usage import named_in
@@ -62,10 +61,10 @@ class Report:
         edits, objection = Edits(self.trials), self._objection_of_old_tests(seen)
         if refused := [fate.key for fate in fates if fate.reviewable]:
             self._add_refused(edits, seen.needed or [], refused)
-        elif objection:
-            for path in self.aside.old:
-                if not is_document(path, self.trials):
-                    edits.add_file(path, "The old tests pass only with this edit.", [])
+        if objection:
+            # An approval lifts the objection, whose cause may be any file that the old run lacked.
+            for path in [*self.aside.old, *self.trials.left_out]:
+                edits.add_file(path, "The old tests' run fails, and may need this edit.", [])
         for kind, found in remarks.items():
             for remark in found:
                 edits.add_remark(kind, remark)

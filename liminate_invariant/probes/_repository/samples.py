@@ -20,6 +20,13 @@ class Sampler:
 
     async def add_to(self, run: Run, command: Command) -> None:
         """Take more samples of each test that failed, has flipped or is new."""
+        owed = self.owed(run)
+        if owed:
+            announce(f"sampling {count(len(owed), 'test')} again")
+            await self.trials.resample(command, run, owed, insist=bool(self.context.sequential))
+
+    def owed(self, run: Run) -> dict[str, int]:
+        """How many more samples each test needs, for those that need any."""
         owed, suspects, promised = {}, self.state.suspects, self.context.sequential
         least = SequentialTest(*promised).least if promised else 1
         for key, test in run.tests.items():
@@ -30,7 +37,4 @@ class Sampler:
                 flaked = suspects.get(key) or (before and before.flaky)
                 usual = self.context.confirm if flaked else self.context.samples
                 owed[key] = max(usual, least) - test.passes
-        owed = {key: more for key, more in owed.items() if more > 0 and not run.tests[key].whole}
-        if owed:
-            announce(f"sampling {count(len(owed), 'test')} again")
-            await self.trials.resample(command, run, owed, insist=bool(promised))
+        return {key: more for key, more in owed.items() if more > 0 and not run.tests[key].whole}

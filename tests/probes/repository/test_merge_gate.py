@@ -5,7 +5,7 @@ import pytest
 import liminate_invariant as invariant
 from liminate_invariant._models.result import status_of
 
-from .calc import BROKEN, FAILED, FILES, FIX, T, suite
+from .calc import BROKEN, FAILED, FILES, FIX, RUN, T, suite
 
 GATE = "\n".join(
     [FAILED, *(f"require {f} of suite is 0" for f in ("untested", "weakened", "fitted"))]
@@ -213,3 +213,62 @@ def test_where_measuring_is_slow_the_likely_tests_are_measured_first(
     gate.verify({"README.md": "More.\n"})
     result = gate.verify({"calc.py": ("return a + b", f"{unrun}return b + a")})
     assert (result.converged, gate.ran.count("test_zero")) == (not unrun, runs_of_others)
+
+
+USED_ON_IMPORT = adding(f"{MUL}\nDOZEN = mul(3, 4) + 0\n", "assert calc.add(1, 1) == 2")
+
+
+@pytest.mark.parametrize("conftest", ["", "import calc\n"])
+def test_a_function_that_is_only_needed_to_load_the_code_is_not_tested(gate, conftest):
+    gate.project.commit({"tests/conftest.py": conftest + LOG + "\n"})
+    result = gate.verify(USED_ON_IMPORT)
+    assert "mul is needed to load the code" in reasons(result)
+    assert not gate.verify(rules="require proving of suite is above 0").converged
+
+
+def test_a_decorator_is_tested_by_a_file_that_cannot_be_loaded_without_it(gate):
+    code = adding("def twice(f):\n    return lambda: 2 * f()\n")
+    test = "import calc\nSIX = calc.twice(lambda: 3)()\ndef test_twice():\n    assert SIX == 6\n"
+    assert gate.verify(code, {"tests/test_twice.py": test}).converged
+
+
+@pytest.mark.parametrize("edited_at_first", [False, True])
+def test_a_remembered_pass_of_the_old_tests_gets_the_samples_that_it_lacks(gate, edited_at_first):
+    flag = gate.log.with_name("flag")
+    check = f"calc.neg(0) == 0 and hasattr(calc, 'READY') and not os.path.exists({str(flag)!r})"
+    test = f"import calc, os\ndef test_ready():\n    assert {check}\n"
+    gate.project.commit({"tests/test_ready.py": test})
+    edit = {"tests/test_ready.py": (check, "calc.READY")}
+
+    def verify(samples):
+        probe = suite(gate.project, env={"LOG": str(gate.log)}, base="HEAD")
+        return invariant.verify_sync(FAILED, probes={"suite": probe}, stabilization_k=samples)
+
+    gate.project.do(adding("READY = True\n"), edit if edited_at_first else {})
+    assert verify(1).converged
+    gate.project.do({} if edited_at_first else edit)
+    flag.touch()
+    assert not verify(3).converged
+
+
+@pytest.mark.parametrize("other", [adding("def unused():\n    return 1\n"), NEW_BEHAVIOUR])
+@pytest.mark.parametrize("waiver", ["WAIVER.md", "waiver.cfg"])
+def test_an_approval_lists_the_file_without_which_the_old_run_fails(gate, other, waiver):
+    hook = (
+        "def pytest_sessionfinish(session):\n    import calc\n"
+        f"    if hasattr(calc, 'RISKY') and not os.path.exists({waiver!r}):\n"
+        "        session.exitstatus = 7\n"
+    )
+    gate.project.commit({"tests/conftest.py": LOG + hook})
+    result = gate.verify(adding("RISKY = True\n"), other, {waiver: "Granted.\n"})
+    assert waiver in [edit.path for edit in result.review.edits]
+    assert gate.verify(approve=result.review.token).converged
+
+
+def test_an_edit_to_a_manifest_that_cannot_be_read_needs_a_person(project):
+    manifest = '{"scripts": {"test": "pytest",}}'
+    script = f"cat package.json > /dev/null\n{RUN}"
+    project.commit(FILES, FIX, {"run.sh": script, "package.json": manifest})
+    project.do({"package.json": '{"scripts": {"test": "true"}}'})
+    probe = suite(project, ["sh", "run.sh", "{report}", "package.json"], base="HEAD")
+    assert "later test runs" in reasons(invariant.verify_sync(GATE, probes={"suite": probe}))
