@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._core.review import JUDGE_CHANGED
 from .._models.result import InvariantResult
 from .._models.review import Review
 from .._reports.assurance import assurance
@@ -77,7 +78,7 @@ def _shortened(text: str, room: int) -> str:
 def unfinished(result: InvariantResult) -> str:
     opening = "NOT VERIFIED. The agent was allowed to stop, but its work is not shown to be done."
     lines = [opening, *_few(list(_reasons(result))), *_flaky(result), *_permits(result)]
-    if any(failure["status"] == "JUDGE_CHANGED" for failure in result.effect_failures):
+    if any(failure["status"] == JUDGE_CHANGED for failure in result.effect_failures):
         lines.append("If you changed the rules yourself, quit the tool and start a new session.")
     return "\n".join(lines)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from .._core.review import JUDGE_CHANGED
 from .._models.result import ClaimOutcome, InvariantResult, JudgedChange, RunStatus, status_of
 from .._models.verdicts import Cause, ClaimStatus, EscalationReason
 from .._support.text import count
@@ -79,7 +80,7 @@ def _verdict(result: InvariantResult) -> Headline:
     else:
         by_chance = set(words) - {"passed", "pending"} == {"flaky"}
         # An edit to the judge is no failure. It comes up for review once the rest passes.
-        only_edits = all(one["status"] == "JUDGE_CHANGED" for one in result.effect_failures)
+        only_edits = all(one["status"] == JUDGE_CHANGED for one in result.effect_failures)
         word = "flaky" if by_chance and only_edits else "failed"
     return Headline(_TONES.get(word, "bad"), word.capitalize(), summary + assurance(result))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from liminate_coverage import CoverageRequest
 
+from .._core.review import JUDGE_CHANGED
 from .._models.exchange import Failure
 from .._models.proposals import Decision
 from .._models.reports import CycleReport
@@ -54,7 +55,7 @@ _BASES = {
 }
 # By a failure's status: the heading for such failures, and the word for one.
 _OBSTACLES = {
-    "JUDGE_CHANGED": ("The rules were changed during the run", "changed rule file"),
+    JUDGE_CHANGED: ("The rules were changed during the run", "changed rule file"),
     "MASKED_ANSWER": ("The answer was stored masked", "masked answer"),
     "MISREPORT": ("", "misreport"),  # All misreports have a section of their own.
 }
@@ -355,7 +356,7 @@ def _earlier(result: InvariantResult, *, of_rules: bool) -> Iterator[tuple[int, 
     for report in result.history:
         for failure in report.failures:
             gone = failure["kind"] == "effect" and failure not in result.effect_failures
-            if gone and (failure["status"] == "JUDGE_CHANGED") == of_rules:
+            if gone and (failure["status"] == JUDGE_CHANGED) == of_rules:
                 yield report.cycle, Note("", text=failure["message"])
 
 

@@ -3,7 +3,6 @@
 It also has the real values of the process's own calls, which the store may hold only masked.
 """
 
-import json
 import os
 import threading
 import time
@@ -19,6 +18,7 @@ from sqlalchemy import bindparam as given
 from .._guards.facts import CallList, CallLog
 from .._models.effects import Call
 from .._models.errors import InvariantError
+from .call_records import load_call
 from .database import Database
 from .schema import calls
 
@@ -83,9 +83,7 @@ class History:
         return True
 
     def _note(self, row: sa.Row[Any]) -> None:
-        record = json.loads(row.record)
-        del record["session"]
-        call = Call(**record)
+        _, call = load_call(row.record)
         if real := self.real.get(row.id):
             call = replace(call, arguments=real.arguments, result=real.result)
         elif row.hidden:

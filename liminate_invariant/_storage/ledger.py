@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
@@ -23,6 +23,7 @@ from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._models.values import is_masked
+from .call_records import dump_call, fields_of, load_call
 from .database import Database
 from .entered import EnteredSessions
 from .former import former_rows
@@ -34,7 +35,6 @@ from .schema import calls, former_lives, meters, pruned, runs, sessions, timed
 from .sessions import note_edit, shared_sessions
 from .turns import Turns
 
-_FIELDS = [field.name for field in fields(Call)]
 _BATCH = 500
 
 _THIS = calls.c.id == given("call")
@@ -198,8 +198,8 @@ class StoredLedger:
 
     def _calls(self, wanted: sa.ColumnElement[bool]) -> list[Call]:
         query = sa.select(calls.c.record).where(wanted).order_by(calls.c.number)
-        records = (json.loads(row.record) for row in self._database.read(query))
-        return [Call(**record) for record in records if record.pop("session") is not None]
+        records = (load_call(row.record) for row in self._database.read(query))
+        return [call for session, call in records if session is not None]
 
     def knows(self, session: str) -> bool:
         return self._entered.knows(session) or self.expired(session)
@@ -276,7 +276,7 @@ class StoredLedger:
                     history.real.pop(entry.id, None)
                 else:
                     history.real[entry.id] = call
-        return _dump(entry.session, stored), hidden
+        return dump_call(entry.session, stored), hidden
 
 
 def pages(database: Database, outcome: Outcome | None) -> Iterator[list[StoredCall]]:
@@ -303,7 +303,9 @@ def settle_by_hand(database: Database, call_id: str, outcome: Outcome) -> None:
         call = _load(row)
         call.outcome, call.reason = outcome, f"{call.reason} It was settled by hand.".lstrip()
         _move_totals(connection, Meters(database), row, outcome)
-        connection.execute(_SETTLE, this | {"became": outcome, "text": _dump(call.session, call)})
+        connection.execute(
+            _SETTLE, this | {"became": outcome, "text": dump_call(call.session, call)}
+        )
 
     database.write(work)
 
@@ -363,10 +365,7 @@ def _move_totals(
     counter.apply(connection, totals, charges, row.id, row.reserved_at, outcomes)
 
 
-def _dump(session: str | None, call: Call) -> str:
-    # A recount finds a tool's calls by the first key, and `since` a session's by the last.
-    return json.dumps({name: getattr(call, name) for name in _FIELDS} | {"session": session})
-
-
 def _load(row: sa.Row[Any]) -> StoredCall:
-    return StoredCall(**json.loads(row.record), at=datetime.fromtimestamp(row.reserved_at, UTC))
+    session, call = load_call(row.record)
+    at = datetime.fromtimestamp(row.reserved_at, UTC)
+    return StoredCall(**fields_of(call), session=session, at=at)

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from .._guards.ledger import Tally
-from .._models.effects import Call
+from .call_records import load_call
 from .database import Database
 from .former import UPGRADED, former_rows
 from .meters import Charge, Meters, Row, dump_charges, load_charges
@@ -93,14 +93,13 @@ class Recounter:
 
 def _missing(tally: Tally, call: sa.Row[Any], now: float) -> list[tuple[Charge, list[Row]]]:
     """What the call should add to meters and does not, each with that meter's former rows."""
-    record = json.loads(call.record)
-    session = record.pop("session")
+    session, made = load_call(call.record)
     if session is None:
         return []
     charged = {charge.row for charge in load_charges(call.charges)}
     lives = {row.life for row in charged}
     missing = []
-    for meter, amount in tally.holds(Call(**record), session).items():
+    for meter, amount in tally.holds(made, session).items():
         row = Row.of(meter, None)
         has_left = meter.window is not None and call.reserved_at + meter.window <= now
         if row not in charged and not has_left:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from rich.console import Console
 
+from ..._core.review import JUDGE_CHANGED
 from ..._models.events import (
     AgentAnswered,
     ClaimJudged,
@@ -230,7 +231,7 @@ def _write_report(console: Console, report: CycleReport) -> None:
         _event_line(console, "misreport", misreport_text(misreport), "magenta")
     for failure in report.failures:
         if failure["kind"] == "effect":
-            label = "rules" if failure["status"] == "JUDGE_CHANGED" else "effect"
+            label = "rules" if failure["status"] == JUDGE_CHANGED else "effect"
             _event_line(console, label, one_line(failure["message"], 240), "red")
     found = (f for taken in report.samples.values() for s in taken[-1:] for f in s.findings)
     if names := [finding.subject for finding in found if finding.kind == "needs editable"]:
