@@ -241,6 +241,10 @@ def background(result: InvariantResult) -> list[Section]:
         Section("The agent's last words", words),
         Section(_FLAKY_TESTS, [Note("", name) for name in flaky_tests(result)], "flaky"),
         *reservations(result),
+        Section(
+            "Expectations that did not hold",
+            [Note(f"Line {e.line}", e.name, e.message) for e in result.unmet_expectations],
+        ),
         Section("Pass rates", [Note("", c.name, c.shown) for c in result.claims if c.shown]),
         Section("Rules admitted for this run", [_decided(d) for d in result.admitted_proposals]),
         Section("Rejected rules", [_decided(d) for d in result.rejected_proposals]),

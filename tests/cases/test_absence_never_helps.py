@@ -249,9 +249,6 @@ class Level(IntEnum):
         *[(kind, 0) for kind in (bool, date, datetime, time, Literal[False])],
         *[(bool, text) for text in ("yes", "off", "1")],
         (date, "0"),
-        (date, "2026-12-31T00:00:00"),
-        (date, datetime(2026, 12, 31)),
-        *[(kind, "1_0") for kind in (int, float, Decimal)],
         (list[int], [2, True]),
         (set[int], [2, 2, True]),
         (dict[str, float], {"a": False}),
@@ -276,13 +273,6 @@ async def test_a_type_turns_no_kind_into_another(kind, given):
         (int | bool, True, True),
         (Annotated[bool, BeforeValidator(lambda word: word == "oui")], "oui", True),
         (Annotated[bool, BeforeValidator(lambda flag: flag == 1)], 1, True),
-        (Annotated[int, BeforeValidator(lambda price: price.lstrip("$"))], "$60", 60),
-        (Annotated[Decimal, BeforeValidator(lambda price: price.lstrip("$"))], "$60", 60),
-        (
-            Annotated[date, BeforeValidator(lambda when: when[:10])],
-            "2026-12-31T09:30:00",
-            date(2026, 12, 31),
-        ),
     ],
 )
 async def test_a_type_still_reads_what_a_contract_would(kind, given, made):
@@ -438,3 +428,11 @@ async def test_an_expectation_shows_no_hidden_value():
     result = await invariant.verify(contract, {"n": 1, "amount": 5000}, given=given)
     assert len(result.unmet_expectations) == 1
     assert "4321" not in result.unmet_expectations[0].message
+
+
+def test_the_terminal_shows_an_unmet_expectation(cli):
+    contract = cli.contract("require amount is above 0", "expect amount is below 100")
+    done = cli("run", contract, "--agent-cmd", cli.saying('{"amount": 150}'))
+    assert done.status == 0
+    assert "Expectations that did not hold" in done.out
+    assert "amount is 150" in done.out

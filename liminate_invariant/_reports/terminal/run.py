@@ -93,6 +93,8 @@ def show_result(console: Console, result: InvariantResult) -> None:
     rejected = dict.fromkeys(map(rejected_text, result.rejected_proposals))
     show_section(console, "Rejected proposals", list(rejected))
     show_section(console, "On the agent's word alone", _unmeasured(result))
+    unmet = [f"line {e.line}: {e.name} ({e.message})" for e in result.unmet_expectations]
+    show_section(console, "Expectations that did not hold", unmet)
     skipped = [f"line {r.line}: {r.name} ({r.reason})" for r in result.out_of_window]
     show_section(console, "Not in force", skipped)
     show_section(console, error_title(result), [error_text(result)] if result.error else [])
