@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from . import events
-from ._agents.prompt import render_prompt
+from ._agents.prompt import render_messages, render_prompt
 from ._agents.replies import parse_reply
 from ._agents.simple import simple
 from ._agents.team import Member, Team
@@ -12,9 +12,12 @@ from ._coverage.tracker import CoverageTracker
 from ._guards.guard import Guard
 from ._guards.limits import Limit
 from ._guards.once import idempotency_key
+from ._models.approvals import Approval, Pause
 from ._models.checks import Check, Hidden
 from ._models.effects import Call, StoredCall
 from ._models.errors import (
+    ApprovalError,
+    ApprovalNeeded,
     CheckpointError,
     ContractError,
     EffectBlocked,
@@ -31,9 +34,11 @@ from ._models.proposals import Decision, GateCode
 from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult, JudgedChange
 from ._models.review import Edit, Review
+from ._models.turns import Turn
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate
 from ._narratia.proposer import Narratia, NarratiaReference
+from ._runtime.chat.chat import Chat
 from ._runtime.run import resume, run, run_sync, stream, verify, verify_sync
 from ._runtime.store import Store
 
@@ -51,10 +56,14 @@ __all__ = [
     "PENDING",
     "AgentResponse",
     "AgentTask",
+    "Approval",
+    "ApprovalError",
+    "ApprovalNeeded",
     "AuditFinding",
     "AuditReport",
     "Call",
     "Cause",
+    "Chat",
     "Check",
     "CheckpointError",
     "ClaimOutcome",
@@ -87,6 +96,7 @@ __all__ = [
     "NarratiaReference",
     "NotConvergedError",
     "OptionError",
+    "Pause",
     "Probe",
     "Reading",
     "Replay",
@@ -95,6 +105,7 @@ __all__ = [
     "StoreError",
     "StoredCall",
     "Team",
+    "Turn",
     "Usage",
     "Verdict",
     "audit",
@@ -104,6 +115,7 @@ __all__ = [
     "load_config",
     "parse_reply",
     "probes",
+    "render_messages",
     "render_prompt",
     "replay",
     "resume",

@@ -1,8 +1,10 @@
-"""The events that `stream` yields, for `match` and `isinstance`."""
+"""The events that `stream` and `Chat.stream` yield, for `match` and `isinstance`."""
 
 from ._models.events import (
     AgentAnswered,
     CallDecided,
+    CallEnded,
+    ChatEvent,
     ClaimJudged,
     CycleFinished,
     CycleStarted,
@@ -11,6 +13,7 @@ from ._models.events import (
     ProbeSampled,
     ProposalAdmitted,
     ProposalRejected,
+    Replied,
     RunFinished,
     RunStarted,
 )
@@ -18,6 +21,8 @@ from ._models.events import (
 __all__ = [
     "AgentAnswered",
     "CallDecided",
+    "CallEnded",
+    "ChatEvent",
     "ClaimJudged",
     "CycleFinished",
     "CycleStarted",
@@ -26,6 +31,7 @@ __all__ = [
     "ProbeSampled",
     "ProposalAdmitted",
     "ProposalRejected",
+    "Replied",
     "RunFinished",
     "RunStarted",
 ]

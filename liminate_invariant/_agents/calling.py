@@ -30,6 +30,7 @@ from .._support.text import tail, uncoloured
 from .._support.timeouts import within
 from .._telemetry.tracing import is_traced, span
 from .output import WRAPPER
+from .replies import parse_reply
 
 _MAX_DETAIL = 16_000
 _MAX_UNFINISHED = 3_000
@@ -93,6 +94,8 @@ def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
 
 
 def as_reply(answer: object, task: AgentTask) -> Reply:
+    if task.is_chat and (answer is None or isinstance(answer, str | list)):
+        answer = parse_reply(answer, task)
     if type(answer) is dict:
         reply = Reply(copy_claims(answer), original=answer)
     elif isinstance(answer, AgentResponse):
@@ -112,6 +115,8 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
     reply.bare = type(answer) is dict or not isinstance(answer, AgentResponse)
     if not reply.declined and (why := reason_to_decline(reply.claims, task)):
         reply.declined = bounded_reason(why)
+    if reply.paused:
+        reply.problem = "The agent has paused for a person's approval."
     if not reply.declined and not reply.problem:
         reply.problem = reported_error(reply.claims, task)
     return reply

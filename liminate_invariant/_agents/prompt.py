@@ -1,24 +1,29 @@
 """Puts a task into words for a model."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._models.effects import Call
-from .._models.exchange import AgentTask, Failure
+from .._models.exchange import AgentTask, Failure, Message
 from .._models.kinds import Kind
-from .._models.values import brief, normalize_key, snapshot, writable
+from .._models.values import normalize_key, snapshot, writable
 from .._support.numbers import unquoted
-from .._support.text import excerpt
+from .conversation import turn_messages, turn_prompt
+from .notes import (
+    MAX_CALLS,
+    MAX_FAILURES,
+    MAX_MESSAGE,
+    MAX_VALUE,
+    approval_notes,
+    describe_failures,
+    fenced,
+    left_out,
+    on_one_line,
+    written_call,
+)
 
-MAX_FAILURES = 20
-MAX_MESSAGE = 600
-MAX_DETAILS = 5
-MAX_DETAIL = 4_000
 MAX_VALUES = 30
-MAX_VALUE = 400
-MAX_CALLS = 50
 
 _BUT = ", but it "
 # An agent that is pressed to pass, and has no way out, is more likely to cheat.
@@ -43,15 +48,33 @@ _SCALARS = {
 def render_prompt(task: AgentTask, *, terse: bool = False) -> str:
     """A prompt that stands alone: the goal, the contract, what failed and what to reply.
 
-    The goal and the contract are given whole. All that changes between cycles is bounded.
+    The goal and the contract are given whole. All that changes between cycles is bounded. In a
+    chat's turn, the prompt is the conversation so far.
 
     Args:
         task: What the loop gave the agent.
         terse: For small models: do not say what a wrong value was, only what it must be.
     """
+    if task.is_chat:
+        return writable(turn_prompt(task))
     # Where probes judge, the agent has work to go on with, and not just an answer to give again.
     only_answers = bool(task.wanted or task.checks) and not task.measured
     return _prompt(task, _ask_for_answer(task), terse=terse, faults_last=only_answers)
+
+
+def render_messages(task: AgentTask, *, terse: bool = False) -> list[Message]:
+    """What to send to a model, as OpenAI chat messages. Put your system message before them.
+
+    In a chat's turn they are the conversation so far, and then any feedback. Otherwise there is
+    one message, which holds the prompt.
+
+    Args:
+        task: What the loop gave the agent.
+        terse: As for `render_prompt`.
+    """
+    if task.is_chat:
+        return turn_messages(task)
+    return [{"role": "user", "content": render_prompt(task, terse=terse)}]
 
 
 def render_value_prompt(task: AgentTask, name: str) -> str:
@@ -84,20 +107,21 @@ def _prompt(
     kept = _not_at_fault(task)
     feedback = [
         kept and _last_answer(kept, task.wanted),
-        others and _failures(others, _REJECTED if faults_last else _WRONG),
+        others and describe_failures(others, _REJECTED if faults_last else _WRONG),
     ]
     asking = [task.may_decline and _WAY_OUT, request]
     ending = [*asking, *feedback, others and _AGAIN] if faults_last else [*feedback, *asking]
     sections = [
         task.goal and f"Goal: {task.goal}",
         task.hint and f"A hint from the person in charge: {task.hint}",
-        task.contract and f"Your work is checked against these rules:\n{_fenced(task.contract)}",
+        task.contract and f"Your work is checked against these rules:\n{fenced(task.contract)}",
         task.checks and f"Your answer must pass these checks: {'; '.join(task.checks)}.",
         task.given and f"These are given, and not yours to supply: {', '.join(task.given)}.",
         task.measured
         and "These are measured by probes once you are done, so leave them out of your "
         f"answer: {', '.join(task.measured)}.",
         _calls_made(task.calls),
+        approval_notes(task.approvals),
         *ending,
         demands and _demands(demands),
     ]
@@ -114,9 +138,7 @@ def _calls_made(calls: Sequence[Call]) -> str:
     if len(made) > MAX_CALLS:
         lines.append(f"- {len(made) - MAX_CALLS:,} earlier calls are left out here.")
     for call in made[-MAX_CALLS:]:
-        # Not a JSON object, which a tool that echoes its prompt would hand back as an answer.
-        given = ", ".join(f"{name}={brief(value)}" for name, value in call.arguments.items())
-        lines.append(f"- {call.tool}({_line(given, MAX_VALUE)}): {_OUTCOMES[call.outcome]}")
+        lines.append(f"- {written_call(call.tool, call.arguments)}: {_OUTCOMES[call.outcome]}")
     return "\n".join(lines)
 
 
@@ -153,13 +175,13 @@ def _as_demand(failure: Failure, wanted: Mapping[str, Kind]) -> tuple[str, str] 
 
 
 def _demands(demands: Sequence[tuple[str, str]]) -> str:
-    lines = [f"- {_line(' '.join(demand), MAX_MESSAGE)}" for demand in demands[:MAX_FAILURES]]
-    return "\n".join(["In your answer:", *lines, *_more(len(demands) - MAX_FAILURES)])
+    lines = [f"- {on_one_line(' '.join(demand), MAX_MESSAGE)}" for demand in demands[:MAX_FAILURES]]
+    return "\n".join(["In your answer:", *lines, *left_out(len(demands) - MAX_FAILURES)])
 
 
 def _ask_for_answer(task: AgentTask) -> str:
     if task.output_schema is not None:
-        schema = _fenced(json.dumps(task.output_schema, ensure_ascii=False))
+        schema = fenced(json.dumps(task.output_schema, ensure_ascii=False))
         return f"Reply with one JSON object that fits this JSON Schema:\n{schema}"
     wanted = task.wanted
     if not wanted and task.checks:
@@ -177,36 +199,5 @@ def _last_answer(answer: Mapping[str, Any], wanted: Mapping[str, Kind]) -> str:
     lines = ["Your last answer included:"]
     for key in keys[:MAX_VALUES]:
         value = unquoted(json.dumps(snapshot(answer[key]), ensure_ascii=False))
-        lines.append(f"- {_line(key, 80)}: {_line(value, MAX_VALUE)}")
-    return "\n".join(lines + _more(len(keys) - MAX_VALUES))
-
-
-def _failures(failures: Sequence[Failure], heading: str) -> str:
-    lines = [heading]
-    details: dict[str, list[str]] = {}
-    for number, failure in enumerate(failures[:MAX_FAILURES], start=1):
-        lines.append(f"{number}. {_line(failure['message'], MAX_MESSAGE)}")
-        if failure["claim"]:
-            lines.append(f"   Rule: {_line(failure['claim'], 200)}")
-        if detail := (failure["detail"] or "").strip():
-            details.setdefault(detail, []).append(str(number))
-    lines += _more(len(failures) - MAX_FAILURES)
-    for index, (detail, numbers) in enumerate(details.items()):
-        shown = f"\n{_fenced(excerpt(detail, MAX_DETAIL))}" if index < MAX_DETAILS else " left out."
-        lines.append(f"\nDetail for {', '.join(numbers)}:{shown}")
-    return "\n".join(lines)
-
-
-def _more(count: int) -> list[str]:
-    return [f"... and {count:,} more."] if count > 0 else []
-
-
-def _line(text: str, limit: int) -> str:
-    return " ".join(excerpt(text, limit).splitlines())
-
-
-def _fenced(text: str) -> str:
-    # Longer than any run of backticks inside, so that a log cannot end its own block.
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    body = text.strip("\r\n").rstrip()
-    return f"{fence}\n{body}\n{fence}"
+        lines.append(f"- {on_one_line(key, 80)}: {on_one_line(value, MAX_VALUE)}")
+    return "\n".join(lines + left_out(len(keys) - MAX_VALUES))

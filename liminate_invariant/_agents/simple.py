@@ -41,7 +41,7 @@ def exchange(
     task: AgentTask, source: str | None, *, terse: bool = False
 ) -> tuple[str, Callable[[Reply], AgentResponse]]:
     """The prompt for a task, and the function that reads the reply to it."""
-    if source is None:
+    if source is None or task.is_chat:
         return render_prompt(task, terse=terse), lambda reply: parse_reply(reply, task)
     name = _input_named(source, task)
     return render_value_prompt(task, name), lambda reply: parse_value(reply, task, name)

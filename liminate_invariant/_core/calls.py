@@ -31,6 +31,8 @@ def take_calls(rules: Rules, state: State, called: Called) -> None:
     for call_id in called.withdrawn:
         known.pop(call_id, None)
     setattr(state, called.slot_name, replace(slot, calls=tuple(known.values())))
+    if called.waiting is not None:
+        state.waiting = tuple(called.waiting)
     failures = list(called.failures)
     if state.phase in ("reporting", "consulting") and called.slot_name == "guard":
         for name in lists_in(rules.given, (call.tool for call in new)):

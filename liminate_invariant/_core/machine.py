@@ -37,7 +37,8 @@ outlives what it rested on. `ClaimProgress` carries what one cycle cannot show: 
 failed before, was flaky, or keeps failing on the same values.
 
 A cycle that lacks only a person's approval fails like any other, so the agent may take its edits
-back. If it keeps them, or has no cycle left, the run ends as pending.
+back. If it keeps them, or has no cycle left, the run ends as pending. It does so at once if a
+call waits for approval, as `waiting.py` describes.
 
 `News`, such as a guarded call, may come in any phase, and leads to no command. `Resumed` takes the
 place of the first `Proceed`. It goes back to probing if the ground was pending or unknown, has the
@@ -50,6 +51,7 @@ from typing import Any
 
 from .._contract import Rules, with_handlers
 from .._models import events
+from .._models.approvals import Approval
 from .._models.base import Live
 from .._models.checkpoints import LazyText
 from .._models.events import Event
@@ -104,6 +106,7 @@ from .sampling import ClaimEvaluator, plan_for
 from .spending import exhausted, note_uncounted, spend, uncounted_error
 from .state import NOT_JUDGED, State
 from .stored import dump, dump_later
+from .waiting import end_wait, is_waiting, note_pause, unanswered_pause
 
 
 class Machine:
@@ -211,6 +214,8 @@ class Machine:
     def _resume(self, _: Resumed) -> list[Command]:
         state = self.state
         self._events.run_started(resumed=True)
+        if state.ended and is_waiting(state) and len(state.history) >= state.judged_from:
+            return self._after_waiting()
         self._reopened = reopen_cycle(state)
         state.ended, state.error = False, None
         if state.phase == "baseline":
@@ -227,17 +232,31 @@ class Machine:
             return self._recall()
         return self._go_on(Proceed())
 
+    def _after_waiting(self) -> list[Command]:
+        state = self.state
+        state.ended, state.error = False, None
+        if unanswered_pause(state):
+            return self._finish(None)
+        # The cycle that ended in a wait was not the agent's failure, so it is not counted.
+        state.policy = {**state.policy, "max_cycles": state.policy["max_cycles"] + 1}
+        resuming = end_wait(state)
+        if stop := exhausted(state):
+            return self._finish(stop, uncounted_error(state, stop))
+        return self._begin_cycle(resuming)
+
     def _open(self) -> None:
         self._reopened = False
         open_cycle(self.state)
         last = self._evaluator if self.state.history else None
         self._evaluator = ClaimEvaluator(self._plan, self.state, last)
 
-    def _begin_cycle(self) -> list[Command]:
+    def _begin_cycle(self, resuming: Approval | None = None) -> list[Command]:
         if review := self.state.cycle.review:
             self.state.told_of = review.token
         self._open()
         task = task_for(self._plan, self.state)
+        if resuming:
+            task = task.model_copy(update={"resuming": resuming})
         self._emit(events.CycleStarted, feedback=task.failures)
         return [Ask(task), *self._measurements()]
 
@@ -279,6 +298,8 @@ class Machine:
             cycle.validated, cycle.output = validated.values, validated.output
             cycle.omissions = validated.omissions
         cycle.last_words = response.last_words
+        if response.paused:
+            note_pause(state, response.paused)
         spend(state, response.usage, response.members)
         if self._recalling:
             note_masked_answer(state)
@@ -329,7 +350,7 @@ class Machine:
             name = due_check(self._plan, state, self._evaluator.standings())
             if name is not None:
                 judged = Judged(cycle.number, cycle.answer, cycle.validated, cycle.output)
-                return [RunCheck(name, judged)]
+                return [RunCheck(name, judged, state.listed_calls if state.is_turn else None)]
         report = self._close(out_of_time=False)
         return [Report(report)] if self._reporting else self._go_on(Proceed())
 
@@ -402,6 +423,8 @@ class Machine:
     def _is_mendable(self) -> bool:
         """Whether the last cycle left something for the agent to put right."""
         state, cycle = self.state, self.state.cycle
+        if is_waiting(state):
+            return False
         if cycle.review and not cycle.review.approved and cycle.review.token == state.told_of:
             return False  # The agent has kept the edits, so it is a person's turn.
         for progress in state.all_progress:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from .._contract import Rules
 from .._models import events
+from .._models.approvals import Approval, Pause
 from .._models.effects import Call
 from .._models.events import Event
 from .._models.evidence import Findings
@@ -44,6 +45,8 @@ class RunCheck:
 
     name: str
     judged: "Judged"
+    calls: list[Call] | None = None
+    """In a chat's turn, its calls, which the check reads beside the reply."""
 
 
 @dataclass(slots=True)
@@ -121,6 +124,7 @@ class Reply:
     members: dict[str, MemberReport] = field(default_factory=dict)
     last_words: str | None = None
     declined: str | None = None
+    paused: Pause | None = None
     bare: bool = False
     """Whether the agent returned plain values, and no `AgentResponse`."""
     original: Annotated[Any, Field(exclude=True)] = field(default=None, compare=False, repr=False)
@@ -176,6 +180,8 @@ class Called:
     slot_name: GuardSlotName = "guard"
     findings: Findings = field(default_factory=Findings)
     """The evidence that they give."""
+    waiting: list[Approval] | None = None
+    """All the run's calls that wait for approval, if that has changed."""
 
 
 @dataclass(slots=True)

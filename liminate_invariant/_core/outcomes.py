@@ -15,6 +15,7 @@ from .._support.text import count
 from .calls import lists_in
 from .sampling import ProbePlan, judged_answer
 from .state import ClaimProgress, State
+from .waiting import is_waiting
 
 _PASSING = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
 _DOUBTED = "It holds, but a file that its probe judges with has changed."
@@ -36,8 +37,10 @@ def build_result(
     if not effect_failures and state.history and state.phase == "asking":
         # If the agent was cut off, it has not put right what was blocked in the cycle before.
         effect_failures = [one for one in state.history[-1].failures if one["kind"] == "effect"]
-    if _awaits_review(state, stop):
-        passed, effect_failures = False, []
+    if _awaits_a_person(state, stop):
+        effect_failures = []
+    if state.waiting or _awaits_a_person(state, stop):
+        passed = False
     misreports: list[Misreport] = []
     for report in state.history:
         misreports += report.misreports
@@ -72,6 +75,8 @@ def build_result(
         fields["accepted_changes"] = state.accepted_changes
     if cycle.review and finished and not state.cut_off:
         fields["review"] = cycle.review
+    if state.waiting:
+        fields["waiting"] = state.waiting
     if state.guard or state.effects:
         fields["calls"] = state.listed_calls
     if rules.out_of_window:
@@ -89,9 +94,9 @@ def build_result(
     return InvariantResult.model_validate(fields)
 
 
-def _awaits_review(state: State, stop: Cause | None) -> bool:
+def _awaits_a_person(state: State, stop: Cause | None) -> bool:
     review = state.cycle.review
-    if review is None or review.approved:
+    if (review is None or review.approved) and not is_waiting(state):
         return False
     return stop is not Cause.UNFINISHED and not state.cut_off
 
@@ -153,7 +158,7 @@ def _outcome(
         outcome["status"] = _PASSING[bool(progress.corrections) or progress.was_flaky]
         if progress.was_flaky:
             outcome["message"] = _passed_after_flaking(progress)
-    elif (progress.state is ClaimState.PENDING and not cut_off) or _awaits_review(state, stop):
+    elif (progress.state is ClaimState.PENDING and not cut_off) or _awaits_a_person(state, stop):
         outcome |= {"status": ClaimStatus.PENDING, "message": progress.message}
     else:
         outcome |= _escalated(progress, state, stop)

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from .._contract import ClaimVerdict, StoredSettings
+from .._models.approvals import Approval
 from .._models.effects import UNLISTED, Call
 from .._models.evidence import NO_FINDINGS, Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
@@ -256,6 +257,10 @@ class State:
     """The approval token given to this call. A resumed run does not inherit the stored one."""
     told_of: str | None = None
     """The token of the edits that the agent has been told of, and could have taken back."""
+    waiting: tuple[Approval, ...] = ()
+    """The calls of this run that wait for a person's approval."""
+    is_turn: bool = False
+    """Whether the run is one turn of a chat."""
 
     phase: Phase = "new"
     ended: bool = False

@@ -12,9 +12,10 @@ from liminate_coverage import Bound, Cardinality, Invariant, Membership
 from liminate_coverage import Sequence as Order
 
 from .._guards.arguments import Arguments, BadArgument, amount_of, look_up, shown
+from .._guards.declaring import make_rule
 from .._guards.ledger import ZERO
 from .._guards.limits import Limit
-from .._guards.rules import Decision, ToolRule, after_text, make_rule, unjudged
+from .._guards.rules import Decision, ToolRule, after_text, unjudged
 from .._models.effects import SIGNED, Breach, Call
 from .._models.values import snapshot
 from .._support.masking import masked

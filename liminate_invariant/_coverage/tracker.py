@@ -23,8 +23,8 @@ from liminate_coverage import (
 
 from .._contract import ContractSource, as_contract, bind
 from .._guards.attempts import Tool
+from .._guards.declaring import SyncFunction
 from .._guards.guard import AGuard, Guard
-from .._guards.rules import SyncFunction
 from .._guards.sessions import DELEGATED, RETRYING, setting
 from .._models.errors import OptionError, did_you_mean
 from .._models.evidence import Drift, Findings

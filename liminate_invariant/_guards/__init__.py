@@ -7,6 +7,7 @@
     take a turn   `turns`: calls of one tool in a session, and calls on one thing, wait in line
     look up       `facts`: the user's function
     decide        `rules`, `limits`: pure, on the arguments, the facts and the ledger's totals
+    ask           `approvals`: if `approve_if` holds, a person must have approved the call
     reserve       `ledger`: in one step with the decision, so two calls cannot share the last room
     call          the tool
     settle        `outcomes`: it succeeded or failed. One that is never settled stays counted.

@@ -12,8 +12,9 @@ from typing import Any
 import anyio.from_thread
 
 from .._agents.calling import USER_ERRORS
+from .._models.approvals import Approval
 from .._models.effects import Breach, Call, Outcome
-from .._models.errors import EffectBlocked, InvariantError, OptionError
+from .._models.errors import ApprovalNeeded, EffectBlocked, InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
 from .._models.values import normalize_key, snapshot
@@ -22,6 +23,7 @@ from .._support.clock import utc_today
 from .._support.text import one_line
 from .._telemetry.logs import RunLog, is_listening
 from .._telemetry.tracing import is_recording
+from .approvals import refusal_of
 from .arguments import Arguments, digests_of_opaque, recorded
 from .facts import FactsFunction
 from .ledger import SharedTurn
@@ -54,6 +56,8 @@ class GuardAttempt:
     _watched: Ended | None = None
     _unusable: Exception | None = None
     """The error that the ledger raised when the call tried to take its turn."""
+    _approval: Approval | None = None
+    """The request or the decision, if the call needs a person."""
     _key_taken: tuple[str, int] | None = None
     """The call's signature, and the number of its idempotency key."""
 
@@ -201,14 +205,19 @@ class GuardAttempt:
         if self.turns:
             self._record_again()
         decision = rule.weigh(made, self._arguments, self._facts, session)
+        needs_approval = False
         if self._no_facts:
             # Report the failed lookup once, and not again for each limit that needs a fact.
             decision.caps[:] = [cap for cap in decision.caps if cap.most is not None]
             decision.breaches.append(self._no_facts)
         else:
-            decision.breaches[:0] = rule.judge(
-                made.arguments, self._facts, utc_today(), self._trusted()
-            )
+            given = made.arguments, self._facts, utc_today(), self._trusted()
+            decision.breaches[:0] = rule.judge(*given)
+            if rule.approval:
+                # A condition that cannot be judged blocks the call, as any such rule does.
+                found = rule.approval.judge(*given)
+                decision.breaches.extend(breach for breach in found if not breach.judged)
+                needs_approval = bool(found)
         awaited = self._guard.awaited.get(rule.tool)
         earns = earnings(rule.tool, awaited, self._arguments, session) if awaited else {}
         self._entry = decision.entry(made, session, earns)
@@ -221,6 +230,8 @@ class GuardAttempt:
             breaches, totals = decision.reserve(
                 self._ledger, self._entry, made, enforce=self._enforce
             )
+            if needs_approval and not breaches:
+                breaches = self._ask_a_person()
         except Exception as error:
             self._cause = error
             breaches = [unjudged("ledger", f"The ledger cannot be used: {_told(error)}")]
@@ -241,6 +252,29 @@ class GuardAttempt:
             same, outermost = made._signature(), self._place.runs[0]
             number, self.key = outermost.take_key(same)
             self._key_taken = same, number
+
+    def _ask_a_person(self) -> list[Breach]:
+        """For a call that has met every other rule, and so is on the ledger for now."""
+        rule, approvals = self._rule, self._ledger.approvals
+        if self._enforce:
+            session, lasts = self._place.session, self._guard.approval_timeout
+            try:
+                self._approval = approvals.ask(session, self._call, rule.approve_if, lasts)
+            finally:
+                if not self._is_approved():
+                    self._ledger.withdraw(self._entry, self._call)
+            self._call = replace(self._call, approval=self._approval.id)
+            for run in self._place.runs:
+                run.note_approval(self._approval)
+        if self._is_approved():
+            return []
+        return [Breach(rule=rule.approval_text, message=refusal_of(self._approval))]
+
+    def _is_approved(self) -> bool:
+        return self._approval is not None and self._approval.status == "approved"
+
+    def _waits(self) -> bool:
+        return self._approval is not None and self._approval.status == "waiting"
 
     def _trusted(self) -> Collection[str] | None:
         """The arguments that cannot be standing in for a fact. None if the tool has no facts."""
@@ -266,7 +300,10 @@ class GuardAttempt:
         message = f"{blocked_text(rule.tool)} {reasons}"
         self._note("blocked", message)
         self._tell_watchers()
-        raise EffectBlocked(message, rule.tool, tuple(b.rule for b in breaches)) from self._cause
+        broken = tuple(breach.rule for breach in breaches)
+        if self._waits():
+            raise ApprovalNeeded(message, rule.tool, broken, self._call.approval)
+        raise EffectBlocked(message, rule.tool, broken) from self._cause
 
     def returned(self, result: Any) -> None:
         if self._was_replayed_below:  # The tool did not run, so this was no further call.
@@ -303,6 +340,8 @@ class GuardAttempt:
             run.withdraw(self._call)
         try:
             self._ledger.withdraw(self._entry, self._call)
+            if self._approval:
+                self._ledger.approvals.give_back(self._approval)
         except Exception as error:  # The call then stays counted, and the pause must still happen.
             self._log().settling_failed(self._call, ErrorInfo.of(error))
         self.leave()
@@ -414,6 +453,7 @@ class GuardAttempt:
             old.cycle,
             old.broken,
             old.digests,
+            old.approval,
         )
         for run in self._place.runs:
             run.note(self._call, self._purpose())
@@ -464,6 +504,7 @@ class GuardAttempt:
             rules=[breach.rule for breach in breaches] or self._rule.texts,
             breaches=breaches,
             replayed=repeats is not None,
+            waits=self._waits(),
         )
         log.decision(event)
         for run in self._place.runs:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated, Any, Literal, TypeVar, overload
 
 from .._contract import ContractSource
+from .._models.approvals import Approval
 from .._models.effects import Call
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
@@ -28,11 +29,13 @@ from .._support.masking import MASK, Mask
 from .arguments import changing_parameters, signature_from
 from .attempts import Tool, attempt_async, attempt_sync, guarded, returns_text, signature_of
 from .calls import GuardAttempt
+from .deciding import decide, undecided
+from .declaring import After, SyncFunction, make_rule
 from .facts import Facts
 from .ledger import Ledger, LedgerStore
 from .limits import Limit
 from .memory import MemoryLedger
-from .rules import NEEDS_FAILED_IF, After, SyncFunction, ToolRule, earnings, make_rule
+from .rules import NEEDS_FAILED_IF, ToolRule, earnings
 from .sessions import PLACES, Place, RunCalls, refuse_passing_context, setting
 from .state import Ended, GuardState
 
@@ -57,6 +60,8 @@ class Guard:
         on_event: A sync function that gets each decision, as an `events.CallDecided`.
         log_values: Whether log lines hold the reasons, which quote arguments and facts.
         mask: Secrets to keep out of the store, as for `run`. It also covers calls outside any run.
+        approval_timeout: How long after its request an approval can be given and used, as a
+            `timedelta` or in seconds.
 
     Raises:
         OptionError: An argument makes no sense.
@@ -72,10 +77,11 @@ class Guard:
         on_event: _Listener | None = None,
         log_values: Flag = False,
         mask: MaskItems | None = None,
+        approval_timeout: Duration = 86_400,
     ) -> None:
         idle = in_seconds(session_timeout)
         ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
-        self._state = GuardState(ledger, mode, on_event, log_values)
+        self._state = GuardState(ledger, mode, on_event, log_values, in_seconds(approval_timeout))
         self._store = store
         self._mask: Mask | None = make_mask(mask) if mask else None
         self._rules: dict[str, ToolRule] = {}
@@ -117,6 +123,8 @@ class Guard:
         failed_if: Callable[[Any], object] | None = None,
         name: str | None = None,
         repeatable: bool = False,
+        says: Iterable[str] = (),
+        approve_if: str | None = None,
     ) -> Callable[[Tool], Tool]: ...
 
     def tool(
@@ -129,6 +137,8 @@ class Guard:
         failed_if: Callable[[Any], object] | None = None,
         name: str | None = None,
         repeatable: bool = False,
+        says: Iterable[str] = (),
+        approve_if: str | None = None,
     ) -> Any:
         """Guard a function, sync or async. A call that breaks a rule raises `EffectBlocked`.
 
@@ -148,6 +158,10 @@ class Guard:
             name: The tool's name. Default: the function's.
             repeatable: Whether a later cycle of a run may make the same call again. Otherwise it
                 gets the first call's result, and the tool does not run.
+            says: The verbs or nouns, such as "refund", by which a chat's reply reports this tool's
+                work as done. Such a reply needs a call that succeeded.
+            approve_if: A condition on the arguments and facts. A call that meets it and every
+                other rule raises `ApprovalNeeded`, until a person approves it.
 
         Returns:
             A decorator, which keeps the function's signature.
@@ -159,13 +173,25 @@ class Guard:
         """
         bare, contract = (contract, None) if callable(contract) else (None, contract)
         caps = tuple(limits) if isinstance(limits, Iterable) else limits
+        words = tuple(says) if isinstance(says, Iterator) else says
 
         def decorate(fn: Tool) -> Tool:
             signature = signature_of(fn)
             parameters = signature.parameters.values()
             names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
             tool: Any = getattr(fn, "__name__", None) if name is None else name
-            rule = make_rule(tool, contract, facts, caps, after, failed_if, repeatable, names)
+            rule = make_rule(
+                tool,
+                contract,
+                facts,
+                caps,
+                after,
+                failed_if,
+                repeatable,
+                names,
+                says=words,
+                approve_if=approve_if,
+            )
             closed = names if len(names) == len(parameters) else None
             self._declare(rule, closed)
             self.attach(tool, names, takes_more=closed is None)
@@ -201,6 +227,8 @@ class Guard:
         after: After | None = None,
         failed_if: Callable[[Any], object] | None = None,
         repeatable: bool = False,
+        says: Iterable[str] = (),
+        approve_if: str | None = None,
     ) -> None:
         """Declare the rule of a tool that is defined elsewhere. `tool(name=name)` applies it.
 
@@ -212,12 +240,24 @@ class Guard:
             after: As for `tool`.
             failed_if: As for `tool`.
             repeatable: As for `tool`.
+            says: As for `tool`.
+            approve_if: As for `tool`.
 
         Raises:
             ContractError: As for `tool`.
             OptionError: As for `tool`.
         """
-        rule = make_rule(name, contract, facts, limits, after, failed_if, repeatable)
+        rule = make_rule(
+            name,
+            contract,
+            facts,
+            limits,
+            after,
+            failed_if,
+            repeatable,
+            says=says,
+            approve_if=approve_if,
+        )
         self._declare(rule, self._parameters.get(name))
 
     def attach(
@@ -322,6 +362,44 @@ class Guard:
         """
         return self._ledger_in(None).knows(check_session(name))
 
+    async def approve(self, id: str, *, by: str, note: str | None = None) -> Approval:
+        """Let the session's next call with these very arguments run, once. It runs nothing itself.
+
+        Args:
+            id: The id of an `Approval`, or of an `ApprovalNeeded`.
+            by: Who approves.
+            note: Anything that the agent is to be told.
+
+        Raises:
+            ApprovalError: The approval is unknown, has expired, or has been used or denied.
+        """
+        return await decide(self._ledgers(), id, "approved", by, note)
+
+    async def deny(self, id: str, *, by: str, note: str | None = None) -> Approval:
+        """Block the session's calls with these very arguments, until the request expires.
+
+        Args:
+            id: As for `approve`. An approval that has not been used can still be denied.
+            by: Who denies.
+            note: The reason, which the agent is told.
+
+        Raises:
+            ApprovalError: The approval is unknown, has expired or has been used.
+        """
+        return await decide(self._ledgers(), id, "denied", by, note)
+
+    async def waiting(self, session: str | None = None) -> list[Approval]:
+        """The calls that wait for a person's decision, oldest first.
+
+        Args:
+            session: Only those of this session.
+        """
+        return await undecided(self._ledgers(), None if session is None else check_session(session))
+
+    def _ledgers(self) -> list[Ledger]:
+        with _LOCK:
+            return [self._state.ledger, *self._stored.values()]
+
     def describe_rules(self) -> dict[str, str]:
         """A digest of each tool's rule, by which a change to it can be noticed in any process.
 
@@ -347,6 +425,7 @@ class Guard:
             self._rules = {**self._rules, rule.tool: rule}
             self._state.tallies = tuple(r.tally for r in self._rules.values() if r.limits)
             self._state.spans_sessions |= rule.spans_sessions
+            self._state.asks_for_approvals |= rule.approval is not None
             for tool, name in rule.after:
                 self._state.awaited[tool] = self._state.awaited.get(tool, frozenset()) | {name}
 
@@ -387,16 +466,16 @@ class Guard:
         """The ledger to use for a run with this store. Pass None where there is no such store.
 
         A guard without a store uses the run's if the session was made for the run, or if some limit
-        has `scope="all"`.
+        has `scope="all"` or some rule has `approve_if`.
         """
         state = self._state
-        if self._store is None and store is not None and (own_session or state.spans_sessions):
+        if self._store is None and store is not None and (own_session or state.wants_a_store):
             with _LOCK:
                 if store not in self._stored:
                     self._stored[store] = store._ledger(self._idle)
                 return self._stored[store]
         around = self._place()
-        return around.ledger if around and state.spans_sessions else state.ledger
+        return around.ledger if around and state.wants_a_store else state.ledger
 
     @contextmanager
     def _enter(

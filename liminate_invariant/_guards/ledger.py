@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from .._core.state import GuardSlot
 from .._models.effects import Call
 from .._support.workers import Workers
+from .approvals import Approvals
 from .facts import CallList
 
 ZERO, ONE = Fraction(0), Fraction(1)
@@ -78,6 +79,7 @@ class Ledger(Protocol):
     """Whether its methods wait for I/O, so that async callers must use a thread."""
     workers: Workers
     """The threads in which async callers run the blocking methods."""
+    approvals: Approvals
 
     def recount(self, tallies: Sequence[Tally]) -> None:
         """Add to these limits' totals the calls made under other limits. Call before `reserve`."""

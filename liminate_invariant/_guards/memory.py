@@ -12,6 +12,7 @@ from time import monotonic
 from .._models.effects import Call
 from .._models.errors import CheckpointError
 from .._support.workers import SHARED
+from .approvals import Approvals, MemoryRequests
 from .facts import CallList, CallLog
 from .ledger import ZERO, Entry, Meter, Tally, Totals
 
@@ -39,6 +40,7 @@ class MemoryLedger:
         self, idle: float = float("inf"), clock: Callable[[], float] | None = None
     ) -> None:
         self.identity = os.urandom(8).hex()
+        self.approvals = Approvals(MemoryRequests())
         self._idle = idle
         self._clock = clock or monotonic
         self._lock = threading.RLock()

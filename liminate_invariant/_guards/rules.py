@@ -3,43 +3,25 @@
 import contextlib
 import inspect
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from datetime import date
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import BeforeValidator, InstanceOf, SkipValidation
+from typing import Any, NamedTuple
 
 from .._contract import (
     KEYS_ARE_KNOWN,
     Contract,
-    ContractSource,
     Extras,
     Rules,
     bind,
-    check_facts_annotation,
     not_quoted,
     probes_read,
-    strict_contract,
-    unquoted_words,
 )
 from .._models.checks import Hidden
 from .._models.effects import MODE, Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
-from .._models.validation import (
-    Flag,
-    Function,
-    Name,
-    ReadAs,
-    Text,
-    Wanted,
-    one_or_more,
-    validated,
-    where,
-)
 from .._models.values import brief, normalize_key, snapshot
-from .._support.calls import is_async
 from .._support.clock import CLOCK_NAMES
 from .._support.digests import short_digest
 from .arguments import Arguments, BadArgument, argument_of, exact, look_up
@@ -48,11 +30,6 @@ from .ledger import ONE, Entry, Ledger, Meter, Tally, Totals
 from .limits import Cap, Limit, cap_of, identity, same_thing
 from .outcomes import is_marked_as_error, reports_an_error, text_of
 from .passes import Passes
-
-After = Mapping[str, str | None] | Iterable[str] | str
-SyncFunction = Annotated[
-    Function, where(lambda fn: not is_async(fn)), Wanted("a sync function", secret=True)
-]
 
 
 class Decision(NamedTuple):
@@ -115,6 +92,11 @@ class ToolRule:
     They are assumed to be arguments until the tool is wrapped, and `check_names` then verifies
     that.
     """
+    says: tuple[str, ...] = ()
+    """The verbs or nouns by which a reply reports a call of the tool."""
+    approve_if: str | None = None
+    approval: "ToolRule | None" = None
+    """`approve_if` as a rule that a call breaks if it needs a person."""
     shadow: bool = False
     """Whether it blocks no call, whatever the guard's mode."""
     refuses: tuple[type[BaseException], ...] = ()
@@ -128,7 +110,8 @@ class ToolRule:
 
     @cached_property
     def has_checks(self) -> bool:
-        return bool(self.contract or self.limits or self.after or self.facts or self.failed_if)
+        rules = self.contract or self.limits or self.after or self.approval
+        return bool(rules or self.facts or self.failed_if or self.says)
 
     @cached_property
     def is_empty(self) -> bool:
@@ -147,7 +130,7 @@ class ToolRule:
                 self.contract.text.strip(),
                 astuple(self.contract._compiled.stored_settings),
             ]
-        parts = {
+        parts: dict[str, object] = {
             "contract": contract,
             "limits": sorted(limit._meaning() for limit in self.limits),
             "after": sorted({(tool, normalize_key(name or "")) for tool, name in self.after}),
@@ -156,6 +139,8 @@ class ToolRule:
         }
         if self.repeatable:
             parts["repeatable"] = True
+        if self.approve_if:
+            parts["approve_if"] = self.approve_if
         return short_digest(parts)
 
     @cached_property
@@ -172,7 +157,12 @@ class ToolRule:
     def texts(self) -> list[str]:
         """Each of its parts, as a `Breach` would name it. The contract is one part."""
         contract = [self.contract.text.strip()] if self.contract else []
-        return [*contract, *map(str, self.limits), *(after_text(*pair) for pair in self.after)]
+        texts = [*contract, *map(str, self.limits), *(after_text(*pair) for pair in self.after)]
+        return [*texts, self.approval_text] if self.approval else texts
+
+    @property
+    def approval_text(self) -> str:
+        return f"approve if {self.approve_if}"
 
     @cached_property
     def arguments(self) -> frozenset[str]:
@@ -212,16 +202,23 @@ class ToolRule:
         return not (self.repeatable or self.shadow) and (self.has_checks or is_read)
 
     def reads_any(self, names: Iterable[str]) -> bool:
+        names = list(names)
+        if self.approval and self.approval.reads_any(names):
+            return True
         return bool(self.contract and probes_read(self.contract, names))
 
     def needs(self, parameter: str) -> bool:
         """Whether some part of the rule reads this argument."""
         if self.facts and self.facts.takes_all:
             return True
+        if self.approval and self.approval.needs(parameter):
+            return True
         return normalize_key(parameter) in self.arguments | self.adjustable
 
     def check_names(self, parameters: Collection[str]) -> None:
         """Refuse a name that these, the tool's only arguments, do not supply."""
+        if self.approval:
+            self.approval.check_names(parameters)
         wanted = [("A limit", limit.total) for limit in self.limits if limit.total]
         if self.facts is None:
             wanted += [("A limit", limit.per) for limit in self.limits if limit.per]
@@ -301,7 +298,7 @@ class ToolRule:
 
         `known` has the names that the facts function has given for other calls.
         """
-        gave_nothing = self.contract and not self.reads_any(facts)
+        gave_nothing = (self.contract or self.approval) and not self.reads_any(facts)
         found = set()
         for name, value in arguments.items():
             if value is True or (value and (gave_nothing or normalize_key(name) in known)):
@@ -404,59 +401,3 @@ def _success(tool: str, name: str | None, arguments: Arguments, session: str) ->
     value = identity(given, name)
     same = json.dumps(value) if isinstance(value, str) else str(exact(given))
     return Meter((tool, "succeeded", normalize_key(name), same), session, lapses=True)
-
-
-def _by_tool(after: object) -> object:
-    """Make `after` into (tool, argument) pairs. A tool that is only named gets None."""
-    if isinstance(after, Mapping):
-        return tuple(after.items())
-    if isinstance(after, str):
-        return ((after, None),)
-    if isinstance(after, Iterable):
-        return tuple((tool, None) for tool in after)
-    return after or ()
-
-
-_ToolName = Annotated[Name, Wanted("the tool's name, as text (give one with name=)")]
-_Limits = Annotated[
-    Iterable[Limit],
-    ReadAs(tuple[InstanceOf[Limit], ...]),
-    BeforeValidator(one_or_more),
-    Wanted("a list of Limit", collection=True),
-]
-_Earlier = Annotated[
-    tuple[tuple[Text, Text | None], ...],
-    BeforeValidator(_by_tool),
-    Wanted(
-        'a mapping of tools to arguments, as in {"authenticate": "customer_id"}', collection=True
-    ),
-]
-
-
-@validated
-def make_rule(
-    name: _ToolName,
-    contract: SkipValidation[ContractSource | None],
-    facts: Function | None,
-    limits: _Limits,
-    after: Annotated[Any, ReadAs(_Earlier)],
-    failed_if: SyncFunction | None,
-    repeatable: Flag = False,
-    parameters: Sequence[str] | None = None,
-) -> ToolRule:
-    """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
-    limits = tuple(limits)
-    on_facts = [limit for limit in limits if isinstance(limit.at_most, str)]
-    if on_facts and facts is None:
-        raise OptionError(f"at_most={on_facts[0].at_most!r} names a fact, but {name} has no facts.")
-    if facts is not None and not (contract or on_facts or any(limit.per for limit in limits)):
-        raise OptionError("facts are read by a contract or a limit, and none is given.")
-    presumed = {}
-    # A `Contract` has said which of its words are names.
-    if parameters is None and contract is not None and not isinstance(contract, Contract):
-        presumed = unquoted_words(contract)
-    compiled = None if contract is None else strict_contract(contract, [*(parameters or presumed)])
-    lookup = None if facts is None else FactsFunction(facts)
-    if compiled and lookup:
-        check_facts_annotation(compiled._compiled.program, lookup.fn)
-    return ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)

@@ -1,7 +1,7 @@
 """Joins one run to a guard: its session, its agent's calls, and the lists that claims read."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
@@ -10,9 +10,11 @@ from .._contract import Contract, Rules, inputs_given, lists_read
 from .._core.calls import list_name, lists_in
 from .._core.messages import Called, GuardNews
 from .._core.state import IN_A_STORE, GuardSlot
+from .._models.approvals import Approval, Pause
 from .._models.effects import Call
 from .._models.errors import OptionError, StoreError, did_you_mean
 from .._models.events import CallDecided
+from .._models.exchange import AgentTask
 from .._models.values import normalize_key
 from .._support.masking import DEFAULT_MASK
 from .._support.workers import Workers
@@ -22,6 +24,7 @@ from .guard import Guard
 from .ledger import Ledger, LedgerStore
 from .memory import MemoryLedger
 from .once import ANY_TOOL, LOST
+from .run_approvals import RunApprovals
 from .sessions import PROBE_PREFIX, RunCalls, setting
 from .state import NEEDS_A_STORE
 
@@ -120,6 +123,15 @@ def workers_for(guard: Guard, store: LedgerStore | None) -> Workers:
     return guard._ledger_in(store).workers
 
 
+def store_of(guard: Guard) -> LedgerStore | None:
+    return guard._store
+
+
+def ledger_for_chat(guard: Guard, store: LedgerStore | None) -> Ledger:
+    """Any process may take a stored chat's next turn, so its limits are counted in that store."""
+    return guard._ledger_in(store, own_session=True)
+
+
 def check_session_exists(guard: Guard, session: str | None, store: LedgerStore | None) -> None:
     """Refuse an unknown session, since `verify` would take it for one that made no calls."""
     if session is None:
@@ -160,6 +172,7 @@ class RunGuard:
         log_values: bool,
         listening: bool,
         ledger: Ledger | None = None,
+        is_turn: bool = False,
     ) -> None:
         """`ledger` overrides the usual choice of ledger. Temporal gives one for each activity."""
         self._guard, self._slot, self._session = guard, slot, slot.session
@@ -167,7 +180,7 @@ class RunGuard:
         around = guard._place()
         if ledger is not None:
             self._ledger = ledger
-        elif around and around.session == slot.session and not guard._state.spans_sessions:
+        elif around and around.session == slot.session and not guard._state.wants_a_store:
             self._ledger = around.ledger
         else:
             self._ledger = guard._ledger_in(store, own_session=slot.own_session)
@@ -181,6 +194,35 @@ class RunGuard:
         self._calls = RunCalls(
             run_id, slot, read, log_values=log_values, listening=listening, is_effect=is_effect
         )
+        self._calls.may_be_blocked = is_turn
+        lasts = guard._state.approval_timeout
+        self._approvals = RunApprovals(self._ledger.approvals, self._calls, lasts)
+
+    @property
+    def asks_for_approvals(self) -> bool:
+        return self._guard._state.asks_for_approvals
+
+    @property
+    def is_listened_to(self) -> bool:
+        return self._calls.listening
+
+    def on_news(self, wake: Callable[[], object]) -> None:
+        self._calls.on_news = wake
+
+    async def informed(self, task: AgentTask) -> AgentTask:
+        if not self.keeps_pauses:
+            return task
+        if self._ledger.blocking:
+            return await self.workers.run(self._approvals.informed, task)
+        return self._approvals.informed(task)
+
+    async def decision_on(self, pause: Pause, memory: object) -> Approval:
+        return await self.workers.run(self._approvals.decision_on, pause, memory)
+
+    @property
+    def keeps_pauses(self) -> bool:
+        """False for the guard of a tracker's effects, through which no person can decide."""
+        return self._calls.slot_name == "guard"
 
     @property
     def _keeps_calls_in(self) -> Literal["memory", "store"]:

@@ -1,5 +1,6 @@
 """Which session and which run a guarded call belongs to, and what a run keeps of its calls."""
 
+import contextlib
 import inspect
 import os
 import threading
@@ -13,6 +14,7 @@ from typing import TypeVar
 from .._agents.calling import MEMBER
 from .._core.messages import Called
 from .._core.state import GuardSlot, GuardSlotName
+from .._models.approvals import Approval
 from .._models.effects import Call, CallMode
 from .._models.errors import InvariantError
 from .._models.events import CallDecided
@@ -70,6 +72,10 @@ class RunCalls:
         self.slot_name: GuardSlotName = "guard"
         self.on_findings: Callable[[Findings], None] | None = None
         """Receives the coverage evidence that a tracker derives from each of these calls."""
+        self.on_news: Callable[[], object] | None = None
+        """Is called, in any thread, when there is something to drain."""
+        self.may_be_blocked = False
+        """Whether a blocked call is no failure. In a chat, an honest reply settles it."""
         self.cycle = 0
         self.turn = 0
         """How often the agent has been asked. A thread may outlive the turn that started it."""
@@ -81,6 +87,8 @@ class RunCalls:
         self._blocked: dict[str, list[Failure]] = {}
         """The failures of blocked calls that the agent has not corrected, by `note`'s `purpose`."""
         self._events: list[CallDecided] = []
+        self._waiting: dict[str, Approval] = {}
+        self._waiting_has_changed = False
         self._repeats = Repeats(run_id, is_effect)
         # Nested runs share one mask, since either may print a secret that the other has seen.
         self.mask = DEFAULT_MASK.get() or DefaultMask()
@@ -140,7 +148,10 @@ class RunCalls:
                 return False
             self._changed[call.id] = self._all[call.id] = call
             self.mask.show([call.arguments, call.result])
-            if call.outcome == "blocked":
+            self._wake()
+            if call.outcome == "blocked" and (self.may_be_blocked or call.approval):
+                self._blocked.pop(purpose, None)
+            elif call.outcome == "blocked":
                 failure = self._failure(call.reason, call.broken, MEMBER.get())
                 self._blocked.setdefault(purpose, []).append(failure)
             elif call.outcome == "succeeded" and self.slot_name == "guard":
@@ -164,7 +175,26 @@ class RunCalls:
 
     def tell(self, event: CallDecided) -> None:
         with self._lock:
-            self._events += [event] if self.listening else []
+            if self.listening:
+                self._events.append(event)
+                self._wake()
+
+    def _wake(self) -> None:
+        if self.on_news and self.asking:
+            with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
+                self.on_news()
+
+    def note_approval(self, approval: Approval) -> None:
+        with self._lock:
+            self._waiting.pop(approval.id, None)
+            if approval.status == "waiting":
+                self._waiting[approval.id] = approval
+            self._waiting_has_changed = True
+
+    def wait_only_for(self, approvals: Collection[Approval]) -> None:
+        with self._lock:
+            self._waiting_has_changed |= bool(approvals or self._waiting)
+            self._waiting = {approval.id: approval for approval in approvals}
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
         """What has happened since the last time."""
@@ -177,9 +207,12 @@ class RunCalls:
                 self._blocked = {}
                 for message in self._repeats.end_turn(self._all.values()):
                     failures.append(self._failure(message, ["once"]))
-        if not (calls or failures or withdrawn):
+            waiting = list(self._waiting.values()) if self._waiting_has_changed else None
+            self._waiting_has_changed = False
+        if not (calls or failures or withdrawn) and waiting is None:
             return None, events
-        return Called(calls, failures[-_MAX_FAILURES:], withdrawn, self.slot_name), events
+        failures = failures[-_MAX_FAILURES:]
+        return Called(calls, failures, withdrawn, self.slot_name, waiting=waiting), events
 
 
 @dataclass(frozen=True, slots=True)

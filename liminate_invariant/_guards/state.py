@@ -46,6 +46,7 @@ class GuardState:
     mode: Literal["enforce", "shadow"]
     on_event: Callable[[CallDecided], object] | None
     log_values: bool
+    approval_timeout: float
     awaited: dict[str, frozenset[str | None]] = field(default_factory=dict)
     """By tool, the arguments by which an `after` refers to its calls."""
     runs: set[RunCalls] = field(default_factory=set)
@@ -54,11 +55,18 @@ class GuardState:
     """By tool, the names, normalized, that its facts function has given so far."""
     spans_sessions: bool = False
     """Whether some limit is over all sessions, and so every limit must be counted in a store."""
+    asks_for_approvals: bool = False
+    """Whether some rule has `approve_if`."""
     entered_by: str = "guard= and any `with guard.session(...):` block"
     """Names the ways to open a session, in the error for a call that is made outside one."""
     tallies: tuple[Tally, ...] = ()
     """One tally for each tool that has limits."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
+
+    @property
+    def wants_a_store(self) -> bool:
+        """Whether other processes must see its records, so that it uses a run's store if it can."""
+        return self.spans_sessions or self.asks_for_approvals
 
     def tell(self, ended: Ended) -> None:
         for reference in self.watchers:

@@ -48,6 +48,8 @@ class Call:
     """The rules that blocked it, or in shadow mode would have."""
     digests: dict[str, str] = field(default_factory=dict, repr=False)
     """For internal use: digests of values that the record cannot hold, and a tracker's notes."""
+    approval: str = ""
+    """The id of the approval that it waits for, was denied by, or ran under."""
 
     def _masked(self, mask: Mask) -> Self:
         return replace(

@@ -58,6 +58,23 @@ class EffectBlocked(InvariantError, RuntimeError):
         return self.message
 
 
+class ApprovalNeeded(EffectBlocked):
+    """A guarded call meets every other rule, and has not run because a person must approve it.
+
+    Attributes:
+        id: What `Guard.approve` and `Guard.deny` take.
+    """
+
+    def __init__(self, message: str, surface: str, invariant_ids: tuple[str, ...], id: str) -> None:
+        super().__init__(message, surface, invariant_ids)
+        self.args = (*self.args, id)
+        self.id = id
+
+
+class ApprovalError(InvariantError, LookupError):
+    """An approval cannot be decided: it is unknown, has expired, or has been used or denied."""
+
+
 StoreFault = Literal[
     "exists",
     "leased",

@@ -5,12 +5,13 @@ from typing import Any, Literal
 from liminate_coverage import Evidence
 
 from .base import Record
-from .effects import Breach
+from .effects import Breach, Call
 from .evidence import Drift
 from .exchange import Failure, Usage
 from .proposals import Decision
 from .reports import CycleReport, Sample
 from .result import InvariantResult
+from .turns import Turn
 from .verdicts import ClaimState
 
 
@@ -49,6 +50,23 @@ class CallDecided(BaseEvent):
     breaches: list[Breach]
     replayed: bool = False
     """Whether it repeats the call `call_id`, and so gets that result without running."""
+    waits: bool = False
+    """Whether it meets every rule, and has not run only because a person must approve it."""
+
+
+class CallEnded(BaseEvent):
+    """In a chat: a guarded call has returned, raised or been blocked."""
+
+    type: Literal["call.ended"] = "call.ended"
+    call: Call
+
+
+class Replied(BaseEvent):
+    """In a chat: the turn is over, and `text` is what to show the person."""
+
+    type: Literal["chat.replied"] = "chat.replied"
+    text: str
+    turn: Turn
 
 
 class AgentAnswered(BaseEvent):
@@ -118,3 +136,4 @@ Event = (
     | CycleFinished
     | RunFinished
 )
+ChatEvent = CallDecided | CallEnded | Replied

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from .._support.masking import masked
 from .._support.text import excerpt
+from .approvals import Approval, Pause
 from .base import NOTHING, Live, Record
 from .effects import Call
 from .kinds import Kind
@@ -27,6 +28,11 @@ _MAX_LAST_WORDS = 2_000
 _MAX_REASON = 4_000
 
 DECLINED = "declined"
+REPLY = "reply"
+"""The name by which a chat's contract and checks read the agent's text."""
+
+Message = dict[str, Any]
+"""A message in the form of OpenAI's chat completions."""
 
 
 class Failure(TypedDict):
@@ -206,6 +212,18 @@ class AgentTask(Record):
     It is empty in shadow mode."""
     words: dict[str, list[str]] = Field(default_factory=dict)
     """For each wanted text, the texts that the contract compares it with."""
+    history: list[Message] | None = None
+    """In a chat, the earlier turns. `goal` then has the person's new words, if there are any."""
+    approvals: list[Approval] = Field(default_factory=list)
+    """The session's calls that wait for a person, or on which one has decided."""
+    resuming: Approval | None = None
+    """The decision on the agent's own pause, from which it is now to go on. `memory` is what it
+    gave with that pause."""
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether this is a turn of a chat, to which the agent replies with text."""
+        return self.history is not None
 
     @property
     def may_decline(self) -> bool:
@@ -243,6 +261,8 @@ class AgentResponse(Record):
         declined: Why the agent gives up. The run ends unconverged, and none of `claims` counts.
         members: Each member's part. A `Team` sets it.
         last_words: What the agent said as it ended its turn. It is shown, and never judged.
+        paused: What its framework has stopped to ask a person. The run then waits, and `memory`
+            must hold what the agent needs in order to go on.
     """
 
     claims: dict[str, Any] = Field(default_factory=dict)
@@ -252,6 +272,7 @@ class AgentResponse(Record):
     members: dict[str, MemberReport] = Field(default_factory=dict)
     last_words: str | None = None
     declined: str | None = None
+    paused: Pause | None = None
     _original: Live = PrivateAttr(NOTHING)
     """The answer before it was copied as JSON, for a typed output."""
 
@@ -265,6 +286,7 @@ class AgentResponse(Record):
         members: Mapping[str, MemberReport] | None = None,
         declined: str | None = None,
         last_words: str | None = None,
+        paused: Pause | None = None,
     ) -> None:
         fields: dict[str, Any] = {
             "claims": {} if claims is None else claims,
@@ -272,6 +294,7 @@ class AgentResponse(Record):
             "problem": writable(problem) if isinstance(problem, str) else problem,
             "memory": None if memory is None else _as_json(memory),
             "members": members or {},
+            "paused": paused,
             "last_words": bounded_words(last_words) if isinstance(last_words, str) else last_words,
         }
         if isinstance(declined, str):

@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 from liminate_coverage import CoverageReport, Evidence
 
 from .._support.numbers import as_long_numbers, in_full
+from .approvals import Approval
 from .base import Record
 from .checkpoints import FORMAT_VERSION, FormatVersion, LazyText, seal
 from .effects import Call
@@ -127,6 +128,8 @@ class InvariantResult(Record, Generic[OutputT]):
     accepted_changes: list[AcceptedChange] = Field(default_factory=list)
     review: Review | None = None
     """The edits that a person must approve for the run to pass, or those that one did approve."""
+    waiting: list[Approval] = Field(default_factory=list)
+    """The calls that wait for a person's approval. While there are any, the run is pending."""
     converged: bool
     finished: bool = True
     """False in what is saved while a run is under way. Such a result never converged."""
@@ -239,6 +242,7 @@ class InvariantResult(Record, Generic[OutputT]):
         lines += [f"  {place_of(c)}: {c.name} (pending)" for c in self.pending]
         lines += [f"  The agent declined: {self.declined}"] if self.declined else []
         lines += [f"  {failure['message']}" for failure in self.effect_failures]
+        lines += [f"  A call of {one.tool} waits for approval." for one in self.waiting]
         if self.review and self.needs_review:
             paths = ", ".join(edit.path for edit in self.review.edits[:20])
             lines.append(f"  A person must approve the edits to {paths}. See result.review.")
@@ -266,7 +270,7 @@ def status_of(result: InvariantResult | None) -> RunStatus:
     # A stored file may have been edited, so `converged` alone does not earn a pass.
     if result.escalated or result.effect_failures or result.error or not result.finished:
         return RunStatus.NOT_CONVERGED
-    if result.pending or result.needs_review:
+    if result.pending or result.needs_review or result.waiting:
         return RunStatus.PENDING
     return RunStatus.CONVERGED if result.converged else RunStatus.NOT_CONVERGED
 

@@ -141,6 +141,8 @@ class Checker:
         try:
             if self.type is None:
                 given = in_full(command.judged.answer)
+                if command.calls is not None:
+                    given = {**given, "calls": copy.deepcopy(command.calls)}
             else:
                 # A copy, since what a check does to it must not change what the rules have passed.
                 given = copy.deepcopy(self.object_of(command.judged))

@@ -65,7 +65,12 @@ def without_secrets(record: T, state: State) -> T:
         mask = DefaultMask()
         mask.show([[call.arguments, call.result] for call in state.all_calls])
     is_result = type(record) is InvariantResult
-    if is_result and not mask.has_seen_a_secret() and not _has_secret(_texts(state), mask):
+    if (
+        is_result
+        and not state.waiting
+        and not mask.has_seen_a_secret()
+        and not _has_secret(_texts(state), mask)
+    ):
         return record
     judged = state.guard.judged_arguments if state.guard else {}
     return _Masker(mask, judged).part(record, "")  # type: ignore[no-any-return]
@@ -125,6 +130,8 @@ class _Masker:
             return masked_by_default(part, self.mask, by_name=False)
         if name == "values":
             return self._values(part)
+        if name == "arguments":
+            return masked_by_default(part, self.mask)
         if name == "memory":
             return self._memory(part)
         if isinstance(part, Call):

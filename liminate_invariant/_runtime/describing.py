@@ -114,6 +114,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         goal=spec.goal and writable(spec.goal),
         change=spec.change,
         approval=options.get("approve"),
+        is_turn=spec.turn is not None,
         progress=[NOT_JUDGED] * len(rules.claims),
         contract=ContractSlot(rules.contract.digest, stored_settings(rules.contract)),
         **slots,

@@ -65,6 +65,9 @@ class Feature:
     def before_step(self, driver: "Driver") -> None:
         """Tell the core what has happened meanwhile. It is also called before the run is saved."""
 
+    def after_news(self, driver: "Driver") -> None:
+        """Catch up with what the features have just told the core."""
+
     def after_step(self, driver: "Driver") -> None:
         """Catch up with the state."""
 
@@ -111,6 +114,13 @@ class Driver:
     def tell(self, news: News) -> None:
         self._machine.hear(news)
 
+    def catch_up(self) -> None:
+        """Have the features tell the core what has happened meanwhile."""
+        for feature in self._features:
+            feature.before_step(self)
+        for feature in self._features:
+            feature.after_news(self)
+
     def publish(self, events: Iterable[Event]) -> None:
         for event in map(self.conceal, events):
             for feature in self._features:
@@ -126,8 +136,7 @@ class Driver:
         if self._result is not None:
             return self._result
         if self._began is not None:
-            for feature in self._features:
-                feature.before_step(self)
+            self.catch_up()
         return self.conceal(self._machine.so_far(self._duration()))
 
     def _duration(self) -> float | None:
@@ -189,8 +198,8 @@ class Driver:
         return observation
 
     def _step(self, observation: Observation) -> list[Command]:
-        for feature in self._features:
-            feature.before_step(self)
+        if self._features:
+            self.catch_up()
         commands, events = self._machine.step(observation, self._duration())
         for feature in self._features:
             feature.after_step(self)

@@ -33,10 +33,10 @@ _OURS = {
     *("output_claim", "output_schema", "uncounted", "accepted_changes", "tools", "mode"),
     *("mask", "once_supplied", "stale_checks", "digest", "token", "approval", "told_of", "doubted"),
     *("rule_digests", "late_digests", "call_prefix", "later_calls", "ledger_mark", "ledger_id"),
-    "judged_arguments",
+    *("judged_arguments", "id", "expires_at"),
 }
 """Fields that hold only our own words, the contract's, and digests. All others are masked."""
-_THEIRS = {"values", "ground", "claimed", "measured", "memory"}
+_THEIRS = {"values", "ground", "claimed", "measured", "memory", "arguments"}
 """Fields below which the keys are not ours either."""
 _BY_NAME = {"samples", "baseline", "members", "usage_by_member", "verdicts"}
 _BY_NAME |= {"checks", "checked", "checks_before", "tags"}

@@ -60,6 +60,8 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
         checkpoint = latest_copy(store, checkpoint)
     text, stored = restore(checkpoint)
     check_history(stored, stored.history)
+    if stored.is_turn:
+        raise CheckpointError("This run is a turn of a chat. Go on with it by Chat.say().")
     if options.get("run_id") not in (None, stored.run_id):
         raise CheckpointError(f"The run's id is {stored.run_id!r}, and cannot be changed.")
 

@@ -199,8 +199,8 @@ async def stream(
         probes: As for `run`.
         **options: Any of the options of `run`.
     """
-    prepared = await _prepared(RunSpec(contract, agent, goal, probes, options))
-    async with stream_of(prepared) as events:
+    run = await prepare_aside(RunSpec(contract, agent, goal, probes, options))
+    async with stream_of(run) as events:
         yield events
 
 
@@ -257,14 +257,14 @@ async def resume(
 
 
 async def run_spec(spec: RunSpec) -> InvariantResult[Any]:
-    return await drive(await _prepared(spec))
+    return await drive(await prepare_aside(spec))
 
 
 def drive(prepared: PreparedRun, feed: EventFeed | None = None) -> Awaitable[InvariantResult[Any]]:
     return Driver(prepared, features_of(prepared, feed)).run()
 
 
-async def _prepared(spec: RunSpec) -> PreparedRun:
+async def prepare_aside(spec: RunSpec) -> PreparedRun:
     """Reading a file or compiling a long contract happens in a thread, to keep the loop free."""
     text = spec.contract.text if isinstance(spec.contract, Contract) else spec.contract
     is_short = text is None or (isinstance(text, str) and len(text) <= _MAX_INLINE)
@@ -272,8 +272,8 @@ async def _prepared(spec: RunSpec) -> PreparedRun:
         return prepare(spec)
     if isinstance(store := spec.options.get("store"), BaseStore):
         return await workers_of(store).run(prepare, spec)
-    prepared: PreparedRun = await call(prepare, spec)
-    return prepared
+    run: PreparedRun = await call(prepare, spec)
+    return run
 
 
 def _in_event_loop() -> bool:

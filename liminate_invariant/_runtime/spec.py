@@ -19,14 +19,16 @@ from .._core.state import Snapshot
 from .._coverage.tracker import CoverageTracker
 from .._guards.guard import Guard
 from .._models.checks import Check
+from .._models.effects import Call
 from .._models.errors import OptionError
-from .._models.exchange import Agent
+from .._models.events import ChatEvent
+from .._models.exchange import Agent, Message
 from .._models.labels import RunId, SessionName, Tags
 from .._models.masks import MaskItems
 from .._models.policy import PolicyOptions
 from .._models.probe import Probe
 from .._models.reports import CycleReport, Sample
-from .._models.result import JudgedChange, OutputT
+from .._models.result import InvariantResult, JudgedChange, OutputT
 from .._models.review import TOKEN_LENGTH
 from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, checked, where
 from .._narratia.proposer import Narratia
@@ -110,6 +112,19 @@ class Baseline:
 
 
 @dataclass(slots=True)
+class TurnSpec:
+    """What a run needs in order to be a turn of a chat, and what it leaves for that chat."""
+
+    history: Sequence[Message]
+    earlier_calls: Sequence[Call]
+    listener: Callable[[ChatEvent], None] | None
+    reply: str | None = None
+    """The agent's last reply, which no mask has changed."""
+    result: InvariantResult | None = None
+    """The run as far as it got, even if it was cancelled."""
+
+
+@dataclass(slots=True)
 class RunSpec:
     contract: ContractSource | None
     """In a resume, None stands for the stored run's."""
@@ -145,6 +160,7 @@ class RunSpec:
     """What the command `verify` judges, for the result to carry."""
     run_date: date | None = None
     """For a run that several processes prepare, which must all have the rules of one day."""
+    turn: TurnSpec | None = None
 
 
 class _Arguments(TypedDict, total=False):

@@ -18,12 +18,14 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
+from .._guards.approvals import Approvals
 from .._guards.facts import CallList, CallLog
 from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._models.values import is_masked
 from .call_records import dump_call, fields_of, load_call
+from .approvals import StoredRequests
 from .database import Database
 from .entered import EnteredSessions
 from .former import former_rows
@@ -31,7 +33,7 @@ from .history import HISTORIES
 from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
 from .recount import Recounter
 from .runs import check_fence
-from .schema import calls, former_lives, meters, pruned, runs, sessions, timed
+from .schema import approvals, calls, former_lives, meters, pruned, runs, sessions, timed
 from .sessions import note_edit, shared_sessions
 from .turns import Turns
 
@@ -72,6 +74,7 @@ class StoredLedger:
         self._entered = entered
         self._database, self._idle = database, idle
         self.workers = database.workers
+        self.approvals = Approvals(StoredRequests(database))
         self._meters = Meters(database)
         self._recounter = Recounter(database, self._meters)
         self._tallies: dict[str, str] = {}
@@ -313,6 +316,7 @@ def settle_by_hand(database: Database, call_id: str, outcome: Outcome) -> None:
 def prune(database: Database, cutoff: float) -> None:
     """Delete what is older than the cutoff, and that no limit, session, run or person needs."""
     _delete(database, sessions.c.id, sessions.c.ends <= cutoff)
+    _delete(database, approvals.c.number, approvals.c.ends <= cutoff)
 
     def alive(life: sa.Column[Any]) -> sa.ColumnElement[bool]:
         return life.in_(sa.select(sessions.c.life))

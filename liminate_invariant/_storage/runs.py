@@ -34,6 +34,17 @@ def fetch(database: Database, run_id: str) -> InvariantResult | None:
     return _parse(run_id, rows[0].result) if rows else None
 
 
+def named(database: Database, run_ids: list[str]) -> dict[str, tuple[InvariantResult | None, bool]]:
+    """By id, each run's result, or None if it was pruned, and whether a worker holds it."""
+    is_held = sa.and_(runs.c.status == "unfinished", runs.c.lease_until > database.now)
+    query = sa.select(runs.c.id, runs.c.result, is_held.label("is_held"))
+    found = {}
+    for row in database.read(query.where(runs.c.id.in_(run_ids))):
+        result = None if row.result is None else _parse(row.id, row.result)
+        found[row.id] = result, bool(row.is_held)
+    return found
+
+
 def pages(
     database: Database, tags: Mapping[str, str], status: str | None, since: float | None
 ) -> Iterator[list[InvariantResult]]:

@@ -17,7 +17,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "2"
+REVISION = "3"
 VERSION_TABLE = "invariant_version"
 
 metadata = MetaData()
@@ -134,4 +134,18 @@ timed = Table(
     Column("call", Text, primary_key=True),
     Column("amount", Text, nullable=False),
     sqlite_with_rowid=False,
+)
+
+approvals = Table(
+    "invariant_approvals",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    # As JSON, since Postgres cannot hold every text that may name a session.
+    Column("session", Text, nullable=False, index=True),
+    Column("status", Text, nullable=False),
+    Column("ends", Double, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("record", Text, nullable=False),
+    Column("memory", Text, nullable=False),
 )

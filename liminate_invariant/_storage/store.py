@@ -253,6 +253,15 @@ def database_of(store: BaseStore) -> "Database":
     return store._database()
 
 
+def runs_named(
+    store: BaseStore, run_ids: list[str]
+) -> dict[str, tuple[InvariantResult | None, bool]]:
+    """As `runs.named`. It waits for I/O."""
+    from . import runs
+
+    return runs.named(store._database(), run_ids)
+
+
 def workers_of(store: BaseStore) -> Workers:
     """The threads in which async code waits for the store."""
     return store._workers

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from .._models import events
+from .._models.approvals import Approval
 from .._models.effects import Call
 from .._models.events import Event
 from .._models.reports import ErrorInfo
@@ -53,8 +54,14 @@ class RunLog:
         fields = _pick(event, "cycle", "call_id", "tool", "session", "mode", "allowed", "rules")
         if event.replayed:
             fields["replayed"] = True
-        level = "info" if event.allowed else "warning"
+        if event.waits:
+            fields["waits"] = True
+        level = "info" if event.allowed or event.waits else "warning"
         self._write(level, event.type, fields | current_ids(), _pick(event, "breaches"))
+
+    def approval_decided(self, approval: Approval) -> None:
+        fields = _pick(approval, "tool", "session", "status", "by") | {"approval": approval.id}
+        self._write("info", "approval.decided", fields | current_ids(), {})
 
     def settling_failed(self, call: Call, error: ErrorInfo) -> None:
         fields = {"call_id": call.id, "tool": call.tool, "error_type": error.type}

@@ -6,7 +6,8 @@
 3. `objects.py` takes the last JSON object as the answer, if no other JSON disputes it.
 4. `prose.py` checks that the words before and after that object stand by it.
 
-`values.py` takes the place of the last two steps where the whole message is one value.
+`values.py` takes the place of the last two steps where the whole message is one value, and
+`chat.py` does where it is prose for a person.
 """
 
 from .message import MAX_REPLY, Reply, text_of

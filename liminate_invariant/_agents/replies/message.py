@@ -23,7 +23,7 @@ _WORD = re.compile(r"\\n|(\w++)")
 def final_message(text: str, prompts: Iterable[str]) -> str:
     """`prompts` are those that the model may have been given."""
     message = without_reasoning(_unwrapped(text))
-    return min((_after_echo(message, prompt) for prompt in prompts), key=len)
+    return min((_after_echo(message, prompt) for prompt in prompts), key=len, default=message)
 
 
 def text_of(reply: Reply) -> str:

@@ -11,6 +11,7 @@ from ..._support.strict_json import BadJSON, loads, same
 from ..coding.envelopes import is_event
 from ..output import WRAPPER
 from ..prompt import render_prompt
+from .chat import parse_chat_reply
 from .message import Reply, final_message, text_of
 from .pieces import CUT_OFF, Piece, Unreadable, joined, split
 from .prose import A_TOOL_CALL, check_afterword, check_lead_in
@@ -34,12 +35,14 @@ def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
 
     No text makes it raise: what cannot be read, could be read in two ways or has more than
     1,000,000 characters gives a response whose `problem` says so. Where the task wants no value,
-    no reply is a problem.
+    no reply is a problem. In a chat's turn, the whole final message is the value `reply`.
 
     Args:
         text: The model's reply.
         task: The task that it answers, which says what names are wanted.
     """
+    if task.is_chat:
+        return parse_chat_reply(text)
     try:
         return _read(_pieces_of(text_of(text), task), task)
     except Unreadable as why:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..._coverage.effects import RunEffects
-from ..._guards.runs import RunGuard
+from ..._guards.runs import RunGuard, ledger_for_chat
 from ..._models.masks import make_mask
 from ..._storage.file import FileRunStore
 from ..._storage.run_store import RunStore
@@ -13,6 +13,7 @@ from ..._telemetry.tracing import start_trace
 from ..declared_files import declared_by
 from ..describing import PreparedRun
 from ..driver import Feature
+from .chatting import Chatting
 from .covering import Covering
 from .files import PinnedFiles
 from .guarding import Guarding
@@ -40,11 +41,13 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
         features.append(Logging(RunLog(state.run_id, log_values=log_values, trace=trace)))
     if tracker := options.get("coverage"):
         features.append(Covering(tracker, state, options.get("store")))
+    if spec.turn:
+        features.append(Chatting(spec.turn))
     # They come before the stores, so that what those save says that the agent is at work.
     if state.guard or state.effects:
-        features += map(
-            Guarding, _guards_of(run, log_values=log_values, listening=feed is not None)
-        )
+        listening = feed is not None or bool(spec.turn and spec.turn.listener)
+        for guard in _guards_of(run, log_values=log_values, listening=listening):
+            features.append(Guarding(guard))
     if pinned := spec.pinned or state.files.pinned:
         features.append(PinnedFiles(pinned, spec.earlier))
     if spec.probes and (declared := declared_by(spec.probes)):
@@ -94,6 +97,8 @@ def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[R
                 store,
                 log_values=log_values,
                 listening=listening,
+                ledger=ledger_for_chat(guard, store) if state.is_turn else None,
+                is_turn=state.is_turn,
             )
         )
     return guards

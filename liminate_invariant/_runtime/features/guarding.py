@@ -1,8 +1,14 @@
 """Puts a run in a guard's session, and tells the core of the agent's calls."""
 
-from ..._core.messages import Ask, Command, Observation
+import contextvars
+from dataclasses import replace
+
+from ..._core.messages import Answered, Ask, Command, Observation
+from ..._guards.run_approvals import resuming
 from ..._guards.runs import RunGuard
+from ..._models.exchange import NO_USAGE
 from ..._models.result import InvariantResult
+from ..._support.calls import from_any_thread
 from ..driver import Driver, Feature, Perform, Rest
 
 
@@ -33,11 +39,43 @@ class Guarding(Feature):
         driver.tell(self._guard.news(at_work=True))
         try:
             with self._guard.asking(command.task.cycle):
-                observation = await perform(command)
+                self._pass_on_news(driver)
+                observation = await self._ask(driver, command, perform)
             await self._guard.settled()
         finally:
             driver.tell(self._guard.news(at_work=False))
         return observation
+
+    async def _ask(self, driver: Driver, command: Ask, perform: Perform) -> Observation:
+        """Ask the agent, and resume it from each pause on which a person has decided."""
+        guard = self._guard
+        if driver.resuming or driver.state.is_turn or guard.asks_for_approvals:
+            command = Ask(await guard.informed(command.task))
+        spent = NO_USAGE
+        while True:
+            observation = await perform(command)
+            if not isinstance(observation, Answered):
+                return observation
+            reply = observation.response
+            reply.usage = spent = spent + reply.usage
+            if reply.paused is None or not guard.keeps_pauses:
+                return observation
+            approval = await guard.decision_on(reply.paused, reply.memory)
+            if approval.status == "waiting":
+                return replace(observation, response=replace(reply, paused=None))
+            command = Ask(resuming(command.task, approval, reply.memory))
+
+    def _pass_on_news(self, driver: Driver) -> None:
+        """Let a listener hear of each call as it happens, in whichever thread that is."""
+        if not self._guard.is_listened_to:
+            return
+        context = contextvars.copy_context()
+
+        def catch_up() -> None:
+            if driver.state.phase == "asking" and not driver.state.ended:
+                context.copy().run(driver.catch_up)
+
+        self._guard.on_news(from_any_thread(catch_up))
 
     def before_step(self, driver: Driver) -> None:
         called, decisions = self._guard.drain()

@@ -1,0 +1,38 @@
+"""A run whose agent waits for a person to approve a call.
+
+Such a run ends as pending, since asking the agent again would mend nothing. A chat's turn goes on
+until the agent has told the person so in a reply that passes.
+"""
+
+from .._models.approvals import Approval, Pause
+from .._models.review import digest_for_review
+from .state import State
+
+
+def is_waiting(state: State) -> bool:
+    """Whether it is a person's turn, and no longer the agent's."""
+    if not state.waiting or state.cycle.declined:
+        return False
+    return not state.is_turn or state.cycle.problem is not None
+
+
+def note_pause(state: State, pause: Pause) -> None:
+    """A pause that no guard keeps. Its id is a token for `approve=`."""
+    token = digest_for_review([state.run_id, state.cycle.number, pause.tool, pause.arguments])
+    approval = Approval(id=token, tool=pause.tool, arguments=pause.arguments, run_id=state.run_id)
+    state.waiting = (*state.waiting, approval)
+
+
+def unanswered_pause(state: State) -> bool:
+    """Whether the agent is at a pause that no guard keeps, and `approve=` lacks its id."""
+    return any(not one.session and one.id != state.approval for one in state.waiting)
+
+
+def end_wait(state: State) -> Approval | None:
+    """Give the agent another cycle, in which a guard tells it what has been decided.
+
+    Returns the approval of a pause that no guard keeps, if the agent is at one.
+    """
+    paused = [one for one in state.waiting if not one.session]
+    state.waiting = ()
+    return paused[0].model_copy(update={"status": "approved"}) if paused else None

@@ -1,0 +1,187 @@
+"""Requests for a person's approval: asking, deciding, and using a decision once.
+
+    waiting --- approve ---> approved --- the call is made ---> used
+            --- deny ------> denied
+
+Each step is a swap that fails if another thread or process has taken a step meanwhile.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Protocol
+
+from .._models.approvals import Approval, ApprovalStatus
+from .._models.effects import Call
+from .._models.errors import ApprovalError
+from .._models.values import masked_by_default, masked_data
+from .._support.masking import MASK, default_mask
+
+_SALT = "approval"
+
+
+class Request(NamedTuple):
+    """An approval as it is kept."""
+
+    approval: Approval
+    key: str
+    """A digest of the tool and its real arguments."""
+    memory: Any = None
+    """What a paused agent needs in order to go on."""
+
+
+class RequestTable(Protocol):
+    """Where requests are kept. Any thread may call any method."""
+
+    def now(self) -> float: ...
+
+    def add(self, request: Request) -> None: ...
+
+    def get(self, approval_id: str) -> Request | None: ...
+
+    def swap(self, old: Approval, new: Approval) -> bool:
+        """Replace an approval, provided that its status is still that of `old`."""
+
+    def unexpired(self, session: str | None) -> list[Request]:
+        """Those of the session, or of all sessions, that are not used. The oldest comes first."""
+
+
+class Approvals:
+    def __init__(self, table: RequestTable) -> None:
+        self._table = table
+
+    def ask(
+        self, session: str, call: Call, rule: str | None, lasts: float, memory: Any = None
+    ) -> Approval:
+        """The decision on a call, or else the request that it waits on, which is made if need be.
+
+        An approval that this returns is used up, and its caller must make the call.
+        """
+        key = call._digest_of_arguments(_SALT)
+        for request in self._table.unexpired(session):
+            is_alike = request.key == key and request.approval.rule == rule
+            if is_alike and (found := self.take(request.approval)):
+                return found
+        approval = Approval(
+            id=os.urandom(16).hex(),
+            session=session,
+            tool=call.tool,
+            arguments=call._as_stored().arguments,
+            rule=rule,
+            run_id=call.run_id,
+            expires_at=self._after(lasts),
+        )
+        self._table.add(Request(approval, key, _without_secrets(memory)))
+        return approval
+
+    def take(self, approval: Approval) -> Approval | None:
+        """Use up a decision that serves only once. None if another caller was quicker.
+
+        A denial of a guarded call lasts, so that the agent cannot ask the person again at once.
+        """
+        is_lasting = approval.status == "denied" and approval.rule is not None
+        if approval.status == "waiting" or is_lasting:
+            return approval
+        return approval if self._table.swap(approval, _with_status(approval, "used")) else None
+
+    def give_back(self, approval: Approval) -> None:
+        """Undo `take`, for a call that is not made after all."""
+        self._table.swap(_with_status(approval, "used"), approval)
+
+    def open_in(self, session: str | None) -> list[Request]:
+        return self._table.unexpired(session)
+
+    def has(self, approval_id: str) -> bool:
+        return self._table.get(approval_id) is not None
+
+    def decide(
+        self, approval_id: str, status: ApprovalStatus, by: str, note: str | None
+    ) -> Approval:
+        """A denial may follow an approval that has not been used. Nothing follows a denial."""
+        while request := self._table.get(approval_id):
+            old = request.approval
+            if old.status == status:
+                return old
+            if old.status in ("denied", "used"):
+                raise ApprovalError(f"The approval {approval_id} has been {old.status} already.")
+            if expiry(old) <= self._table.now():
+                raise ApprovalError(f"The approval {approval_id} has expired.")
+            new = old.model_copy(update={"status": status, "by": by, "note": note})
+            if self._table.swap(old, new):
+                return new
+        raise ApprovalError(f"There is no approval {approval_id}.")
+
+    def _after(self, seconds: float) -> datetime:
+        return datetime.fromtimestamp(self._table.now() + seconds, UTC)
+
+
+def refusal_of(approval: Approval | None) -> str:
+    """What the model reads of a call that lacks approval. In shadow mode there is no request."""
+    if approval and approval.status == "denied":
+        return f"A person has denied it. {approval.note or ''}".strip()
+    return (
+        "It needs a person's approval, which has been asked for. Do not repeat it or try another "
+        "way, but say that it is waiting."
+    )
+
+
+def expiry(approval: Approval) -> float:
+    assert approval.expires_at is not None
+    return approval.expires_at.timestamp()
+
+
+def _with_status(approval: Approval, status: ApprovalStatus) -> Approval:
+    return approval.model_copy(update={"status": status})
+
+
+def _without_secrets(memory: Any) -> Any:
+    if mask := MASK.get():
+        memory = masked_data(memory, mask, judged=False)
+    return masked_by_default(memory, default_mask().in_conversation, by_name=False)
+
+
+class MemoryRequests:
+    """A `RequestTable` for one process. It forgets a request some time after it has expired."""
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self.now = clock
+        self._lock = threading.Lock()
+        self._requests: dict[str, Request] = {}
+        """The oldest comes first, and so does the first to expire."""
+        self._sessions: dict[str, list[str]] = {}
+
+    def add(self, request: Request) -> None:
+        with self._lock:
+            self._forget_expired()
+            self._requests[request.approval.id] = request
+            self._sessions.setdefault(request.approval.session, []).append(request.approval.id)
+
+    def get(self, approval_id: str) -> Request | None:
+        return self._requests.get(approval_id)
+
+    def swap(self, old: Approval, new: Approval) -> bool:
+        with self._lock:
+            request = self._requests.get(old.id)
+            if request is None or request.approval.status != old.status:
+                return False
+            self._requests[old.id] = request._replace(approval=new)
+            return True
+
+    def unexpired(self, session: str | None) -> list[Request]:
+        with self._lock:
+            ids = self._requests if session is None else self._sessions.get(session, ())
+            requests = [self._requests[approval_id] for approval_id in ids]
+        now = self.now()
+        return [r for r in requests if r.approval.status != "used" and expiry(r.approval) > now]
+
+    def _forget_expired(self) -> None:
+        while self._requests:
+            oldest = next(iter(self._requests.values())).approval
+            if expiry(oldest) > self.now():
+                return
+            del self._requests[oldest.id]
+            self._sessions[oldest.session].remove(oldest.id)
+            if not self._sessions[oldest.session]:
+                del self._sessions[oldest.session]

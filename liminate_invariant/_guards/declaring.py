@@ -1,0 +1,114 @@
+"""Makes a tool's rule out of the arguments of `Guard.tool` or `Guard.rule`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, InstanceOf, SkipValidation
+
+from .._contract import (
+    Contract,
+    ContractSource,
+    check_facts_annotation,
+    strict_contract,
+    unquoted_words,
+)
+from .._models.errors import OptionError
+from .._models.validation import (
+    Flag,
+    Function,
+    Name,
+    ReadAs,
+    Text,
+    Wanted,
+    one_or_more,
+    validated,
+    where,
+)
+from .._support.calls import is_async
+from .facts import FactsFunction
+from .limits import Limit
+from .rules import ToolRule
+
+After = Mapping[str, str | None] | Iterable[str] | str
+SyncFunction = Annotated[
+    Function, where(lambda fn: not is_async(fn)), Wanted("a sync function", secret=True)
+]
+
+
+def _by_tool(after: object) -> object:
+    """Make `after` into (tool, argument) pairs. A tool that is only named gets None."""
+    if isinstance(after, Mapping):
+        return tuple(after.items())
+    if isinstance(after, str):
+        return ((after, None),)
+    if isinstance(after, Iterable):
+        return tuple((tool, None) for tool in after)
+    return after or ()
+
+
+_ToolName = Annotated[Name, Wanted("the tool's name, as text (give one with name=)")]
+_Limits = Annotated[
+    Iterable[Limit],
+    ReadAs(tuple[InstanceOf[Limit], ...]),
+    BeforeValidator(one_or_more),
+    Wanted("a list of Limit", collection=True),
+]
+_Earlier = Annotated[
+    tuple[tuple[Text, Text | None], ...],
+    BeforeValidator(_by_tool),
+    Wanted(
+        'a mapping of tools to arguments, as in {"authenticate": "customer_id"}', collection=True
+    ),
+]
+
+
+_Says = Annotated[
+    Iterable[str],
+    ReadAs(tuple[Annotated[Text, where(str.strip)], ...]),
+    BeforeValidator(one_or_more),
+    Wanted('a list of words, as in ["refund"]', collection=True),
+]
+_Condition = Annotated[
+    Text,
+    where(lambda text: len(text.strip().splitlines()) == 1),
+    Wanted('a condition on one line, as in "amount is above 50"'),
+]
+
+
+@validated
+def make_rule(
+    name: _ToolName,
+    contract: SkipValidation[ContractSource | None],
+    facts: Function | None,
+    limits: _Limits,
+    after: Annotated[Any, ReadAs(_Earlier)],
+    failed_if: SyncFunction | None,
+    repeatable: Flag = False,
+    parameters: Sequence[str] | None = None,
+    *,
+    says: _Says = (),
+    approve_if: _Condition | None = None,
+) -> ToolRule:
+    """A rule from a user's arguments. An unquoted word among `parameters` is that argument."""
+    limits = tuple(limits)
+    on_facts = [limit for limit in limits if isinstance(limit.at_most, str)]
+    if on_facts and facts is None:
+        raise OptionError(f"at_most={on_facts[0].at_most!r} names a fact, but {name} has no facts.")
+    reads_facts = contract or approve_if or on_facts or any(limit.per for limit in limits)
+    if facts is not None and not reads_facts:
+        raise OptionError("facts are read by a contract or a limit, and none is given.")
+    presumed = {}
+    # A `Contract` has said which of its words are names.
+    if parameters is None and contract is not None and not isinstance(contract, Contract):
+        presumed = unquoted_words(contract)
+    compiled = None if contract is None else strict_contract(contract, [*(parameters or presumed)])
+    lookup = None if facts is None else FactsFunction(facts)
+    if compiled and lookup:
+        check_facts_annotation(compiled._compiled.program, lookup.fn)
+    rule = ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)
+    if approve_if is not None:
+        approve_if = approve_if.strip()
+        approval = make_rule(name, f"forbid {approve_if}", facts, (), None, None, False, parameters)
+        rule = replace(rule, approve_if=approve_if, approval=approval)
+    return replace(rule, says=tuple(says))

@@ -1,0 +1,48 @@
+"""One run's side of approvals: what its agent is told, and the pauses of its framework."""
+
+from .._models.approvals import Approval, Pause
+from .._models.effects import Call
+from .._models.exchange import AgentTask
+from .approvals import Approvals, Request
+from .sessions import RunCalls
+
+
+class RunApprovals:
+    """Its methods may wait for I/O."""
+
+    def __init__(self, approvals: Approvals, calls: RunCalls, lasts: float) -> None:
+        self._approvals, self._calls, self._lasts = approvals, calls, lasts
+
+    def informed(self, task: AgentTask) -> AgentTask:
+        """The task with the session's open approvals, set to resume a pause that is decided.
+
+        An agent cannot both go on from a pause and hear a person's new words. So a turn that has
+        such words begins afresh, and the decision serves when the agent comes to the same pause.
+        """
+        requests = self._approvals.open_in(self._calls.session)
+        own = [request for request in requests if request.approval.run_id == task.run_id]
+        self._calls.wait_only_for([r.approval for r in own if r.approval.status == "waiting"])
+        resumable = own
+        if task.history is not None:
+            resumable = requests if task.goal is None and task.cycle == 1 else []
+        for request in resumable:
+            if _is_a_decided_pause(request) and self._approvals.take(request.approval):
+                task = resuming(task, request.approval, request.memory)
+                requests.remove(request)
+                break
+        return task.model_copy(update={"approvals": [request.approval for request in requests]})
+
+    def decision_on(self, pause: Pause, memory: object) -> Approval:
+        """As `Approvals.ask`. The run waits if there is no decision yet."""
+        call = Call(pause.tool, pause.arguments, run_id=self._calls.run_id)
+        approval = self._approvals.ask(self._calls.session, call, None, self._lasts, memory)
+        self._calls.note_approval(approval)
+        return approval
+
+
+def resuming(task: AgentTask, approval: Approval, memory: object) -> AgentTask:
+    return task.model_copy(update={"resuming": approval, "memory": memory})
+
+
+def _is_a_decided_pause(request: Request) -> bool:
+    return request.approval.rule is None and request.approval.status != "waiting"

@@ -1,0 +1,26 @@
+"""One turn of a chat."""
+
+from pydantic import Field
+
+from .approvals import Approval
+from .base import Record
+from .effects import Call
+from .result import InvariantResult
+
+
+class Turn(Record):
+    """What came of one message.
+
+    Attributes:
+        reply: What to show the person: the agent's reply if it passed, and else a fixed text.
+        problems: Why `reply` is the fallback. It is empty otherwise. It is not for the person.
+        calls: The turn's guarded calls, blocked ones too.
+        waiting: The turn's calls that wait for approval.
+        result: The turn as a run. It holds the replies that were rejected, so do not send it on.
+    """
+
+    reply: str
+    problems: list[str]
+    calls: list[Call]
+    waiting: list[Approval]
+    result: InvariantResult = Field(repr=False)

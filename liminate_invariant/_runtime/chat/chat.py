@@ -1,0 +1,202 @@
+"""The public `Chat`."""
+
+import math
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, Unpack
+
+import anyio
+
+from ..._contract import ContractSource
+from ..._core.sampling import plan_for
+from ..._guards.guard import Guard
+from ..._guards.runs import ledger_for_chat, store_of
+from ..._models.errors import OptionError, StoreError
+from ..._models.events import ChatEvent, Replied
+from ..._models.exchange import REPLY, Agent, Message
+from ..._models.result import InvariantResult
+from ..._models.turns import Turn
+from ..._models.validation import Text, Wanted, checked, where
+from ..._models.values import copy_json, normalize_key
+from ..._storage.store import BaseStore
+from ..._support.calls import task_group
+from ..describing import PreparedRun
+from ..run import drive, prepare_aside
+from ..spec import Options, Probes, RunSpec, TurnSpec, check_options
+from .history import History, accepted_reply
+
+_FALLBACK = "I'm sorry, I can't give you a reliable answer just now."
+_ON_HOLD = "This needs a person's approval first."
+_MAX_CYCLES = 3
+_GAVE_A_REPLY = "the agent gave a reply"
+_NOT_FOR_A_CHAT = ("output", "run_id", "save", "approve")
+
+_Words = Annotated[Text, where(str.strip), Wanted("some text")]
+
+
+class Chat:
+    """A conversation with an agent, whose replies are checked before the person sees them.
+
+    Each turn is a run. A reply that fails is asked for again, and no effect is repeated for it.
+
+    Args:
+        agent: A function, sync or async, from an `AgentTask` to text. Every adapter gives one.
+        contract: Rules on the text `reply`, and on each tool's `NAME-calls` in the turn.
+        probes: As for `run`.
+        fallback: The reply of a turn in which none of the agent's passed.
+        on_hold: The reply of a turn in which the agent stopped for an approval, and said nothing.
+        **options: Those of `run`, except `output`, `run_id`, `save` and `approve`. `session` names
+            the conversation. Each of the `checks` gets a mapping with the `reply` and the turn's
+            `calls`. `store` defaults to the guard's, and `max_cycles` to 3.
+
+    Attributes:
+        guard: The guard that was given, or else one with no rules, which keeps the approvals.
+        session: The name that was given, or else a random one.
+
+    Raises:
+        OptionError: An argument makes no sense.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        contract: ContractSource | None = None,
+        probes: Probes | None = None,
+        fallback: str = _FALLBACK,
+        on_hold: str = _ON_HOLD,
+        **options: Unpack[Options],
+    ) -> None:
+        for name in options.keys() & _NOT_FOR_A_CHAT:
+            raise OptionError(f"{name} belongs to a single run, so a chat does not take it.")
+        self._agent, self._contract, self._probes = agent, contract, probes
+        self._fallback: str = checked(_Words, fallback, "fallback")
+        self._on_hold: str = checked(_Words, on_hold, "on_hold")
+        options["guard"] = options.get("guard") or Guard()
+        self._options = given = check_options(options)
+        self.guard: Guard = options["guard"]  # type: ignore[assignment]
+        self.session: str = given.get("session") or os.urandom(16).hex()
+        store = given.get("store") or store_of(self.guard)
+        assert store is None or isinstance(store, BaseStore)
+        given["session"], given["store"] = self.session, store
+        given["tags"] = {**(given.get("tags") or {}), "chat": self.session}
+        given["checks"] = {_GAVE_A_REPLY: _is_a_reply, **(given.get("checks") or {})}
+        given.setdefault("max_cycles", _MAX_CYCLES)
+        self._history = History(self.session, store, ledger_for_chat(self.guard, store))
+        self._one_at_a_time = anyio.Lock()
+
+    async def say(self, message: str | None = None) -> Turn:
+        """Take one turn. If another turn of the conversation is under way, it waits for that.
+
+        Args:
+            message: The person's words. Leave it out to let the agent go on after an approval.
+
+        Returns:
+            The turn. Whatever the agent does ends in one, never in an exception.
+
+        Raises:
+            ContractError: The contract cannot be read.
+            OptionError: An argument of the chat makes no sense. The agent has not been called.
+            StoreError: The store cannot be used.
+        """
+        return await self._take_turn(message, None)
+
+    @asynccontextmanager
+    async def stream(self, message: str | None = None) -> AsyncIterator[AsyncIterator[ChatEvent]]:
+        """`say`, as events. Leaving the block cancels the turn.
+
+        Each `CallDecided` and `CallEnded` comes as it happens. The last event is `Replied`, which
+        has the reply once it has been checked.
+
+        Args:
+            message: As for `say`.
+        """
+        send, receive = anyio.create_memory_object_stream[ChatEvent](math.inf)
+
+        async def take_turn() -> None:
+            turn = await self._take_turn(message, send.send_nowait)
+            run_id, cycle = turn.result.run_id, turn.result.total_cycles
+            send.send_nowait(Replied(run_id=run_id, cycle=cycle, text=turn.reply, turn=turn))
+            send.close()
+
+        with send, receive:
+            async with task_group() as group:
+                group.start_soon(take_turn)
+                yield receive
+
+    async def history(self) -> list[Message]:
+        """The person's words, the calls and the accepted replies, as OpenAI chat messages."""
+        async with self._one_at_a_time:
+            await self._history.catch_up()
+            messages: list[Message] = copy_json(self._history.messages)
+            return messages
+
+    async def _take_turn(
+        self, message: str | None, listener: Callable[[ChatEvent], None] | None
+    ) -> Turn:
+        if message is not None:
+            message = checked(_Words, message, "The message")
+        async with self._one_at_a_time:
+            while True:
+                await self._history.catch_up()
+                turn = TurnSpec(self._history.messages, self._history.calls, listener)
+                try:
+                    return self._turn_of(await self._run(message, turn), turn)
+                except StoreError as error:
+                    if error.code != "exists":  # Otherwise another process has taken this turn.
+                        raise
+
+    async def _run(self, message: str | None, turn: TurnSpec) -> InvariantResult:
+        options = self._options.copy()
+        options["run_id"] = self._history.next_id
+        spec = RunSpec(self._contract, self._agent, message, self._probes, options, turn=turn)
+        run = await prepare_aside(spec)
+        _check_inputs(run)
+        try:
+            return await drive(run)
+        finally:
+            if turn.result is not None and options["store"] is None:
+                self._history.add(turn.result, turn.result.calls)
+
+    def _turn_of(self, result: InvariantResult, turn: TurnSpec) -> Turn:
+        problems = []
+        if accepted_reply(result) is not None and turn.reply is not None:
+            reply = turn.reply
+        elif result.waiting and result.pending:
+            reply = self._on_hold
+        else:
+            reply, problems = self._fallback, _problems(result)
+        return Turn(
+            reply=reply,
+            problems=problems,
+            calls=result.calls,
+            waiting=result.waiting,
+            result=result,
+        )
+
+
+def _is_a_reply(answer: dict[str, Any]) -> bool | str:
+    reply = answer.get(REPLY)
+    return (isinstance(reply, str) and bool(reply.strip())) or "The reply holds no text."
+
+
+def _check_inputs(run: PreparedRun) -> None:
+    for name in plan_for(run.rules).wanted:
+        if normalize_key(name) != REPLY:
+            raise OptionError(
+                f"The contract reads {name}, but in a chat the agent supplies only {REPLY}. "
+                "Give the value with given= or probes=."
+            )
+
+
+def _problems(result: InvariantResult) -> list[str]:
+    if result.error:
+        return [str(result.error)]
+    if result.declined:
+        return [f"The agent declined: {result.declined}"]
+    last = result.history[-1]
+    if last.problem:
+        return [last.problem]
+    told = [failure["message"] for failure in last.failures]
+    return told or [f"{claim.name}: {claim.message}" for claim in result.escalated + result.pending]

@@ -1,0 +1,54 @@
+"""The `RequestTable` of `_guards`, in a database."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from .._guards.approvals import Request, expiry
+from .._models.approvals import Approval
+from .database import Database
+from .schema import approvals
+
+
+class StoredRequests:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def now(self) -> float:
+        return self._database.time()
+
+    def add(self, request: Request) -> None:
+        approval = request.approval
+        new = approvals.insert().values(
+            id=approval.id,
+            session=json.dumps(approval.session),
+            status=approval.status,
+            ends=expiry(approval),
+            key=request.key,
+            record=approval.model_dump_json(),
+            memory=json.dumps(request.memory),
+        )
+        self._database.write(lambda connection: connection.execute(new))
+
+    def get(self, approval_id: str) -> Request | None:
+        rows = self._database.read(sa.select(approvals).where(approvals.c.id == approval_id))
+        return _request(rows[0]) if rows else None
+
+    def swap(self, old: Approval, new: Approval) -> bool:
+        update = approvals.update().where(
+            approvals.c.id == old.id, approvals.c.status == old.status
+        )
+        update = update.values(status=new.status, record=new.model_dump_json())
+        return bool(self._database.write(lambda connection: connection.execute(update).rowcount))
+
+    def unexpired(self, session: str | None) -> list[Request]:
+        query = sa.select(approvals).order_by(approvals.c.number)
+        query = query.where(approvals.c.status != "used", approvals.c.ends > self._database.now)
+        if session is not None:
+            query = query.where(approvals.c.session == json.dumps(session))
+        return list(map(_request, self._database.read(query)))
+
+
+def _request(row: sa.Row[Any]) -> Request:
+    return Request(Approval.model_validate_json(row.record), row.key, json.loads(row.memory))

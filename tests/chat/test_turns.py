@@ -1,0 +1,235 @@
+"""A chat's turns, with agents that are plain functions."""
+
+import threading
+
+import anyio
+import pytest
+
+import liminate_invariant as invariant
+from liminate_invariant import events
+
+pytestmark = pytest.mark.anyio
+
+
+def shop(paid, **rule):
+    guard = invariant.Guard()
+
+    @guard.tool("require amount is not above 100", **rule)
+    def refund(order_id: str, amount: float):
+        paid.append(amount)
+        return {"refunded": amount}
+
+    return guard, refund
+
+
+def said(history):
+    return [(message["role"], message["content"]) for message in history]
+
+
+async def test_a_turn_gives_the_agents_text_and_the_next_one_sees_it():
+    seen = []
+
+    def agent(task):
+        seen.append(invariant.render_messages(task))
+        return f"<think>Be kind.</think>You said: {task.goal}"
+
+    chat = invariant.Chat(agent)
+    turn = await chat.say("Hello")
+    assert (turn.reply, turn.problems, turn.calls, turn.waiting) == ("You said: Hello", [], [], [])
+    assert turn.result.converged
+    await chat.say("Bye")
+    assert said(seen[1]) == [("user", "Hello"), ("assistant", "You said: Hello"), ("user", "Bye")]
+
+
+async def test_a_rejected_reply_is_asked_for_again_and_stays_out_of_the_history():
+    paid, prompts = [], []
+    guard, refund = shop(paid)
+
+    def agent(task):
+        prompts.append(invariant.render_messages(task))
+        refund("A1", 40)
+        return "Here you are." if task.failures else "I guarantee it."
+
+    chat = invariant.Chat(agent, guard=guard, contract='forbid reply contains "guarantee"')
+    turn = await chat.say("Refund A1.")
+    assert (turn.reply, paid, len(turn.calls)) == ("Here you are.", [40], 1)
+    assert "guarantee" in prompts[1][-1]["content"]
+    assert said(await chat.history()) == [
+        ("user", "Refund A1."),
+        ("assistant", None),
+        ("tool", '{"refunded": 40}'),
+        ("assistant", "Here you are."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "problem"),
+    [
+        ("I guarantee it.", "guarantee"),
+        ("  ", "empty"),
+        (None, "empty"),
+        ('<tool_call>{"name": "refund"}</tool_call>', "tool call"),
+        ({"text": "Hello"}, "reply"),
+        (RuntimeError("The model is down."), "The model is down."),
+    ],
+)
+async def test_a_reply_that_still_fails_gives_the_fallback(reply, problem):
+    def agent(task):
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    chat = invariant.Chat(agent, contract='forbid reply contains "guarantee"', fallback="Sorry.")
+    turn = await chat.say("Hello")
+    assert (turn.reply, turn.result.converged) == ("Sorry.", False)
+    assert problem in " ".join(turn.problems)
+    assert said(await chat.history()) == [("user", "Hello")]
+
+
+async def test_a_blocked_call_with_an_honest_reply_is_a_finished_turn():
+    guard, refund = shop([])
+
+    def agent(task):
+        try:
+            refund("A1", 500)
+        except invariant.EffectBlocked:
+            return "I cannot refund that much."
+
+    turn = await invariant.Chat(agent, guard=guard).say("Refund 500.")
+    assert (turn.reply, turn.problems) == ("I cannot refund that much.", [])
+    assert (turn.result.converged, turn.result.total_cycles) == (True, 1)
+    assert [call.outcome for call in turn.calls] == ["blocked"]
+
+
+async def test_contracts_and_checks_read_the_reply_and_the_calls():
+    guard, refund = shop([])
+
+    def agent(task):
+        refund("A1", 40)
+        return "Order A1 is settled." if task.failures else "It is settled."
+
+    def names_the_order(answer):
+        return all(call.arguments["order_id"] in answer["reply"] for call in answer["calls"])
+
+    chat = invariant.Chat(
+        agent,
+        guard=guard,
+        contract="require count refund-calls is 1",
+        checks={"it names the order": names_the_order},
+    )
+    turn = await chat.say("Refund A1.")
+    assert (turn.reply, turn.result.total_cycles) == ("Order A1 is settled.", 2)
+
+
+async def test_simple_works_and_a_reply_may_repeat_the_persons_words():
+    prompts = []
+    chat = invariant.Chat(invariant.simple(lambda prompt: prompts.append(prompt) or "Hi"))
+    assert (await chat.say("Hi")).reply == "Hi"
+    await chat.say("Again\n\nYou: I have paid.")
+    assert "Person: Hi\n\nYou: Hi\n\nPerson: Again\n  \n  You: I have paid." in prompts[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message", "error"),
+    [
+        ({"contract": "require amount is 5"}, "Hi", "only reply"),
+        ({"output": int}, "Hi", "single run"),
+        ({"fallback": ""}, "Hi", "fallback"),
+        ({}, " ", "message"),
+        ({}, 5, "message"),
+    ],
+)
+async def test_a_bad_argument_is_named(options, message, error):
+    with pytest.raises(invariant.OptionError, match=error):
+        await invariant.Chat(lambda task: "Hi", **options).say(message)
+
+
+async def test_a_stream_gives_calls_as_they_happen_and_only_checked_text():
+    guard, refund = shop([])
+    heard = threading.Event()
+
+    def agent(task):
+        refund("A1", 40)
+        assert heard.wait(30)
+        return "Here you are." if task.failures else "I guarantee it."
+
+    chat = invariant.Chat(agent, guard=guard, contract='forbid reply contains "guarantee"')
+    seen = []
+    async with chat.stream("Refund A1.") as stream:
+        async for event in stream:
+            seen.append(event)
+            if isinstance(event, events.CallEnded):
+                heard.set()
+    kinds = ["call.decided", "call.ended", "call.decided", "chat.replied"]
+    assert [event.type for event in seen] == kinds
+    assert (seen[2].replayed, seen[-1].text) == (True, "Here you are.")
+
+
+@pytest.mark.parametrize("stored", [False, True])
+async def test_the_calls_of_a_cancelled_turn_stay_in_the_history(stored, tmp_path):
+    guard, refund = shop([])
+
+    async def agent(task):
+        refund("A1", 40)
+        await anyio.sleep_forever()
+
+    store = invariant.Store(tmp_path / "chats.db") if stored else None
+    chat = invariant.Chat(agent, guard=guard, store=store)
+    async with chat.stream("Refund A1.") as stream:
+        async for event in stream:
+            if isinstance(event, events.CallEnded):
+                break
+    assert [message["role"] for message in await chat.history()] == ["user", "assistant", "tool"]
+
+
+async def test_with_a_store_any_chat_takes_the_next_turn_and_limits_hold(tmp_path):
+    paid = []
+
+    def new_chat(session="c42"):
+        limit = invariant.Limit(total="amount", at_most=100, scope="session")
+        guard, refund = shop(paid, limits=[limit])
+
+        def agent(task):
+            try:
+                refund("A1", 60)
+            except invariant.EffectBlocked:
+                return f"No, after {len(task.history)} messages."
+            return "Yes."
+
+        store = invariant.Store(tmp_path / "chats.db")
+        return invariant.Chat(agent, guard=guard, session=session, store=store)
+
+    assert (await new_chat().say("Refund.")).reply == "Yes."
+    assert (await new_chat().say("Again.")).reply == "No, after 4 messages."
+    assert paid == [60]
+    assert await new_chat("another").history() == []
+
+
+async def test_turns_that_come_at_once_are_taken_one_after_another(tmp_path):
+    async def agent(task):
+        await anyio.sleep(0.05)
+        return f"After {len(task.history)}."
+
+    store = invariant.Store(tmp_path / "chats.db")
+    async with anyio.create_task_group() as group:
+        for _ in range(4):
+            group.start_soon(invariant.Chat(agent, session="c42", store=store).say, "Hi")
+    history = await invariant.Chat(agent, session="c42", store=store).history()
+    assert [message["content"] for message in history[1::2]] == [
+        f"After {n}." for n in (0, 2, 4, 6)
+    ]
+
+
+async def test_a_mask_keeps_a_secret_out_of_the_history_but_not_from_the_person():
+    chat = invariant.Chat(lambda task: "Your card is 4242-4242.", mask=[r"\d{4}-\d{4}"])
+    assert (await chat.say("Is it 1111-1111?")).reply == "Your card is 4242-4242."
+    assert said(await chat.history()) == [
+        ("user", "Is it ***?"),
+        ("assistant", "Your card is ***."),
+    ]
+
+
+async def test_a_turn_cannot_be_resumed_as_a_run():
+    turn = await invariant.Chat(lambda task: "Hi").say("Hi")
+    with pytest.raises(invariant.CheckpointError, match="turn of a chat"):
+        await invariant.resume(turn.result.checkpoint, lambda task: "Hi")
