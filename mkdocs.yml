@@ -59,6 +59,8 @@ nav:
           - guides/verify.md
           - guides/sampling.md
           - guides/guards.md
+          - guides/chats.md
+          - guides/approvals.md
           - guides/audits.md
           - guides/narratia.md
       - Test your checks:
