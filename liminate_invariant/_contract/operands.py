@@ -15,7 +15,7 @@ from typing import Any, Self
 import re2
 
 from .._support.numbers import digits, exact
-from .._support.text import loose_form, same_form
+from .._support.text import loose_form, plain_form, same_form
 
 # Past these, a contract's arithmetic is an error: it could take any time and memory.
 _MAX_BITS = 8_000
@@ -247,8 +247,9 @@ class Pattern:
         return self._whole.fullmatch(text) is not None
 
     def occurs_in(self, text: str) -> bool:
-        """Anywhere, in any letter case, and with `.` matching a line break too."""
-        return any(compiled.search(text) is not None for compiled in self._anywhere)
+        """Anywhere, in any letter case or Unicode form, and with `.` matching a line break too."""
+        forms = {text, plain_form(text)}
+        return any(compiled.search(form) for compiled in self._anywhere for form in forms)
 
     @cached_property
     def _anywhere(self) -> list[Any]:

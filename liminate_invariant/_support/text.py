@@ -49,6 +49,14 @@ def same_form(text: str, *, keep_outer: bool = False) -> str:
     return text if keep_outer else text.strip()
 
 
+def plain_form(text: str) -> str:
+    """With ordinary letters for their wide or styled forms, and without invisible characters."""
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFKC", text)
+    return text.translate({ord(c): None for c in set(text) if _invisible(c) and not c.isspace()})
+
+
 def loose_form(text: str) -> str:
     """Equal for near misses: as `folded_form`, and without spaces, underscores and hyphens.
 
