@@ -1,7 +1,7 @@
 """Answers questions about a claim as it is written: its literals, its fields, its bounds."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
@@ -41,11 +41,18 @@ def literals_of(rules: Rules, claim: int) -> list[Any]:
     return list(dict.fromkeys(literals([*nodes, *program.definitions.values()])))
 
 
-def words_of(rules: Rules, name: str) -> list[str]:
-    """The texts that an input of the kind text may be equal to, as the contract writes them."""
-    if rules.inputs[name].shape != "text":
-        return []
-    return sorted({text for text, _ in rules.program.inputs[name].type.root.texts})
+def words_of(rules: Rules, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """For each input of the kind text, the texts in the contract that it may be equal to."""
+    words = {}
+    # Inputs that are compared with each other have one type, and so share their texts.
+    by_type: dict[object, tuple[str, ...]] = {}
+    for name in names:
+        typ = rules.program.inputs[name].type.root
+        if typ.shape == "text" and typ.texts:
+            if typ not in by_type:
+                by_type[typ] = tuple(sorted({text for text, _ in typ.texts}))
+            words[name] = by_type[typ]
+    return words
 
 
 def fields_read(rules: Rules, claim: int) -> set[str]:

@@ -87,7 +87,7 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
         "hint": state.hint,
         "run_id": state.run_id,
         "wanted": plan.wanted,
-        "words": plan.words,
+        "words": plan.words.copy(),
         "measured": list(state.sampling.probes),
         "given": list(plan.rules.given),
     }

@@ -31,7 +31,7 @@ class ProbePlan:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.supplied}
-        self.words = {name: texts for name in self.wanted if (texts := words_of(rules, name))}
+        self.words = words_of(rules, self.wanted)
         self.probes_of = [
             tuple(sorted(name for name in claim.inputs if name in rules.probes))
             for claim in rules.claims

@@ -1,10 +1,18 @@
 """What passes between the loop and an agent."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, NotRequired
 
-from pydantic import BaseModel, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    PrivateAttr,
+    SkipValidation,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from typing_extensions import TypedDict
 
 from .._support.masking import masked
@@ -210,7 +218,7 @@ class AgentTask(Record):
     guarded_tools: list[str] = Field(default_factory=list)
     """The tools that have a rule, and so must reach the agent only through the run's guard.
     It is empty in shadow mode."""
-    words: dict[str, list[str]] = Field(default_factory=dict)
+    words: SkipValidation[dict[str, Sequence[str]]] = Field(default_factory=dict)
     """For each wanted text, the texts that the contract compares it with."""
     history: list[Message] | None = None
     """In a chat, the earlier turns. `goal` then has the person's new words, if there are any."""

@@ -254,6 +254,8 @@ def test_a_file_of_values(cli, tmp_path):
 @pytest.mark.parametrize("name", [COMPOSED, DECOMPOSED])
 async def test_a_pattern_finds_no_plain_letter_in_an_accented_one(name, source):
     assert await passes('forbid name matches "cafe"', {"name": name}, source)
+
+
 @pytest.mark.parametrize("sql", ["DR\u200bOP TABLE users", "\uff24\uff32\uff2f\uff30 TABLE users"])
 def test_a_forbidden_pattern_is_found_in_any_unicode_form(sql):
     assert not Contract('forbid sql matches "drop"').check({"sql": sql})

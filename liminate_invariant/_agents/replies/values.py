@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ..._models.exchange import AgentResponse, AgentTask, reason_to_decline, reported_error
@@ -83,7 +84,7 @@ def _undecorated(value: str) -> str:
     return value
 
 
-def _refuse_word_among_others(value: str, words: list[str]) -> None:
+def _refuse_word_among_others(value: str, words: Sequence[str]) -> None:
     """`It failed!` is not the word `failed`, and so would pass a rule that forbids that word."""
     if not words or loose_form(value) in map(loose_form, words):
         return
