@@ -24,8 +24,8 @@ from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import StoreError
 from .._models.values import is_masked
-from .call_records import dump_call, fields_of, load_call
 from .approvals import StoredRequests
+from .call_records import dump_call, fields_of, load_call
 from .database import Database
 from .entered import EnteredSessions
 from .former import former_rows
