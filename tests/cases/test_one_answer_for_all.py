@@ -73,7 +73,8 @@ def test_a_misplaced_value_is_not_absent(text, passes):
         ('Okay, the user wants a refund. Maybe {"amount": 80}? But wait, the policy says', False),
         ('We need to answer {"amount": 80}, unless', False),
         ('Okay, so the cap is 100. {"amount": 80}', True),
-        ('Okay, so the cap is 100.</think>{"amount": 80} it is', True),
+        ('Okay, so the cap is 100.</think>{"amount": 80} it is.', True),
+        ('Okay, so the cap is 100.</think>{"amount": 80} but it is', False),
         ('Here: {"amount": 80} hope that helps', True),
     ],
 )
