@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.output_parsers import PydanticOutputParser
 from pydantic import BaseModel, Field, field_validator
+from typing_extensions import TypedDict
 
 import liminate_invariant as invariant
 from liminate_adapters import langchain, openai, openai_agents, pydantic_ai
@@ -158,7 +159,7 @@ FEW = "require each line in lines qty of line is below 5"
 
 
 @pytest.mark.parametrize("builder", TYPED)
-@pytest.mark.parametrize("output", [None])
+@pytest.mark.parametrize("output", [None, Review])
 @pytest.mark.parametrize(
     ("contract", "answer", "passes"),
     [
@@ -185,6 +186,21 @@ async def test_a_default_does_not_stand_beside_a_key_that_the_type_dropped(
 async def test_nor_does_that_of_a_dataclass(client, endpoint, builder, answer, passes):
     write(endpoint, builder, PlainReview, {"response": answer} if builder == "agents" else answer)
     result = await invariant.run(NO_ISSUES, TYPED[builder](client, PlainReview), max_cycles=1)
+    assert (result.error, result.converged) == (None, passes)
+
+
+class Offer(TypedDict, total=False):
+    discount: int
+
+
+@pytest.mark.parametrize("builder", ["tool", "pydantic tool"])
+@pytest.mark.parametrize("output", [None, Offer])
+@pytest.mark.parametrize(("answer", "passes"), [({"discount_percent": 90}, False), ({}, True)])
+async def test_nor_does_an_absence(client, endpoint, builder, output, answer, passes):
+    write(endpoint, builder, Offer, answer)
+    contract = "when discount exists\n  require discount is below 20"
+    agent = TYPED[builder](client, Offer)
+    result = await invariant.run(contract, agent, output=output, max_cycles=1)
     assert (result.error, result.converged) == (None, passes)
 
 
