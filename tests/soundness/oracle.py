@@ -178,7 +178,8 @@ class Scope:
     item: Value | None = None
     doubts: set = field(default_factory=set)
     texts_read: set = field(default_factory=set)
-    trusted_lists: list = field(default_factory=list)
+    # The texts at each place of a trusted value. There are several where a list leads to it.
+    trusted_texts: dict = field(default_factory=dict)
 
     def loosens(self, reading, doubt):
         self.doubts.add(doubt)
@@ -286,8 +287,8 @@ class Path:
         if self.place in scope.sought and not all(part.strip() for part in texts):
             raise Unusable
         scope.texts_read.update(texts)
-        if source != AGENT and len(texts) > 1:
-            scope.trusted_lists.append(texts)
+        if source != AGENT:
+            scope.trusted_texts.setdefault(self.place, set()).update(texts)
         return Value(meant, source)
 
 
@@ -386,8 +387,8 @@ def same(one, other, scope, reading, place=None):
     are_siblings = other.source == RULE and pair <= scope.spelled.get(place, set())
     if are_siblings and applies("a text that the rule spells out is no near miss"):
         return False
-    groups = [set().union(*scope.spelled.values()), *scope.trusted_lists]
-    listed = any(pair <= set(map(spelling.ordinary, group)) for group in groups)
+    groups = [set().union(*scope.spelled.values()), *scope.trusted_texts.values()]
+    listed = any(pair <= {spelling.ordinary(t).strip() for t in group} for group in groups)
     if listed and not are_siblings and scope.switches.leans(REACH, "spelled out"):
         return False
     source = other.source if one.source == RULE else one.source
