@@ -64,6 +64,13 @@ def filled(raw):
     return text(raw)
 
 
+def refuse_blank(raw):
+    """For a value that is sought, or compared with one that is."""
+    for part in raw if isinstance(raw, list | tuple) else [raw]:
+        if isinstance(part, str):
+            filled(part)
+
+
 def either(raw):
     """For an input that only meets other inputs."""
     return text(raw) if isinstance(raw, str) else number(raw)
@@ -271,6 +278,8 @@ class Path:
                 raise Absent
             if isinstance(found[0], Default):
                 if doubted and applies("an unknown key casts doubt on a default"):
+                    if self.place[:depth] in scope.sought:
+                        refuse_blank(found[0].value)
                     raise Unknown((id(raw), step))
                 if not applies("a default stands"):
                     raise Unusable
@@ -284,8 +293,8 @@ class Path:
         meant = self.read(raw)
         parts = meant if isinstance(meant, list | tuple) else [meant]
         texts = [part for part in parts if isinstance(part, str)]
-        if self.place in scope.sought and not all(part.strip() for part in texts):
-            raise Unusable
+        if self.place in scope.sought:
+            refuse_blank(meant)
         scope.texts_read.update(texts)
         if source != AGENT:
             scope.trusted_texts.setdefault(self.place, set()).update(texts)
@@ -468,6 +477,8 @@ class Compare(Test):
         left, right = values(scope, reading, self.left, self.right)
         if self.word in ORDERS:
             return ORDERS[self.word](left.meant, right.meant)
+        if isinstance(self.right, Word) and self.left.place in scope.sought:
+            refuse_blank(right.meant)
         is_word = isinstance(self.right, Word) and right.source == RULE
         if is_word and right.meant == left.meant.lower():
             return EQUALS[self.word]

@@ -14,8 +14,11 @@ def ordinary(text):
 
 
 def folded(text):
-    plain = unicodedata.normalize("NFKC", text).casefold().translate(DASHES)
-    return "".join(c for c in plain if unicodedata.category(c) != "Cf")
+    return visible(unicodedata.normalize("NFKC", text).casefold().translate(DASHES))
+
+
+def visible(text):
+    return "".join(c for c in text if unicodedata.category(c) != "Cf")
 
 
 def has_loosely(whole, part):
@@ -44,8 +47,11 @@ def covers(pattern, text):
 
 
 def occurs(pattern, text):
-    """Whether a pattern is found anywhere, in any case, unless it says otherwise itself."""
-    return bool(re.search(in_python(pattern), text, re.ASCII | re.IGNORECASE | re.DOTALL))
+    """Whether a pattern is found anywhere, in any case, and behind wide or invisible letters."""
+    # RE2 keeps its classes to ASCII, and still ignores the case of other letters.
+    pattern = re.sub(r"\\[wd]", lambda found: f"(?a:{found[0]})", in_python(pattern))
+    spellings = (text, visible(unicodedata.normalize("NFKC", text)))
+    return any(re.search(pattern, one, re.IGNORECASE | re.DOTALL) for one in spellings)
 
 
 def in_python(pattern):
