@@ -436,3 +436,10 @@ def test_the_terminal_shows_an_unmet_expectation(cli):
     assert done.status == 0
     assert "Expectations that did not hold" in done.out
     assert "amount is 150" in done.out
+
+
+@pytest.mark.parametrize("rule", ON_EACH)
+async def test_a_reusable_rule_passes_on_a_given_empty_list(rule):
+    contract = f"remember how to gate: {rule}\ngate"
+    assert (await invariant.verify(contract, given={"cites": []})).converged
+    assert not (await invariant.verify(contract, {"cites": []})).converged

@@ -28,7 +28,7 @@ from ..empty_lists import ItemsNeeded
 from ..operands import Absence, Empty, Exact, Pattern, SureAbsence
 from .conditions import EQUALITIES
 from .each import needs_items
-from .parsing import Node
+from .parsing import Node, parts_of
 from .phrases import name_of
 from .scope import NameScope
 from .statements import DEFINITIONS, RULES
@@ -79,6 +79,9 @@ class Lowering:
 
     def _define(self, name: str, node: Node) -> None:
         if isinstance(node, ast.RememberCompositionNode):
+            # The engine analyses a reusable rule at each call, and the fields of an empty list
+            # have no kind.
+            self._scope.beyond_fields.update(map(id, parts_of(node.body)))
             body = self._lower(node.body)
             self.symbols[name] = SymbolEntry(
                 name, body, "composition", composition_param=node.param
