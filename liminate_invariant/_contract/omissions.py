@@ -68,6 +68,7 @@ class AnswerReader:
     ) -> Unclear | None:
         """`values` are the inputs as they were read. `typed` is what a type made of the answer."""
         left_out = dict.fromkeys(self._absent(answer, values))
+        left_out |= dict.fromkeys(self._disputed_nulls(answer, values))
         for path in typed.left_out if typed else ():
             if (read := self._place_of(path, values)) is not None:
                 left_out[read] = None
@@ -95,6 +96,23 @@ class AnswerReader:
                 for field in typ.fields:
                     if field not in record:
                         yield (*path, field)
+
+    def _disputed_nulls(
+        self, answer: Mapping[str, Any], values: Mapping[str, Any]
+    ) -> Iterator[Path]:
+        """The nulls beside a key that gives their value, as `refundAmount` does `refund_amount`."""
+        nulls: list[Path] = []
+        for name in self._gapped:
+            if name in values and values[name] is None:
+                nulls.append((name,))
+            for path, typ, record in _records(self._types[name], values.get(name), (name,)):
+                nulls += [(*path, field) for field in typ.fields if record.get(field) is None]
+        if not nulls:
+            return
+        spellings = {letters_of(path[-1]) for path in self._unread(answer, values)}
+        for path in nulls:
+            if letters_of(path[-1]) in spellings:
+                yield path
 
     def _unread(self, answer: Mapping[str, Any], values: Mapping[str, Any]) -> Iterator[Path]:
         """The keys with a value that the contract does not know."""

@@ -35,14 +35,15 @@ class Undoing:
         return self._subject(call).signature
 
     def later_calls(self, call: Call, made: Collection[Call]) -> list[Call]:
-        """The calls of other tools that ran after this one, and may be on the same thing."""
+        """The other calls that ran after this one, and may be on the same thing."""
         before: set[str] = set()
         later: list[Call] = []
         is_past = False
         for other in made:
+            is_alike = self.signature(other) == self.signature(call)
             if other.id == call.id:
                 is_past = True
-            elif other.tool == call.tool or other.outcome in ("blocked", "failed"):
+            elif is_alike or other.outcome in ("blocked", "failed"):
                 continue
             elif is_past:
                 later.append(other)

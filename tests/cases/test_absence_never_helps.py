@@ -443,3 +443,10 @@ async def test_a_reusable_rule_passes_on_a_given_empty_list(rule):
     contract = f"remember how to gate: {rule}\ngate"
     assert (await invariant.verify(contract, given={"cites": []})).converged
     assert not (await invariant.verify(contract, {"cites": []})).converged
+
+
+def test_a_null_does_not_stand_beside_its_own_value_in_another_spelling():
+    rule = "when refund_amount exists\n  require refund_amount is below 100"
+    contract = Contract(rule)
+    assert not contract.check({"refund_amount": None, "refundAmount": 500})
+    assert contract.check({"refund_amount": None, "reason": "Nothing is owed."})

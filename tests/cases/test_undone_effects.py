@@ -184,3 +184,20 @@ def test_a_guard_hears_of_a_replay_by_a_tracker_above_it(tracked, turns, converg
     airline.steps = {name: functools.partial(tool, 12) for name, tool in tools.items()}
     result = airline.run(*turns, coverage=tracker)
     assert (result.converged, result.error, airline.ran) == (converges, None, [12, 12])
+
+
+def test_a_tool_may_undo_its_own_call():
+    guard, states = Guard(), []
+
+    @guard.tool(**CHECKED)
+    def set_status(ticket, status):
+        states.append(status)
+
+    def agent(task):
+        set_status("T1", "open")
+        if task.cycle == 1:
+            set_status("T1", "closed")
+        return {"done": task.cycle > 1}
+
+    result = invariant.run_sync("require done is true", agent, guard=guard, max_cycles=2)
+    assert (result.converged, states) == (False, ["open", "closed"])
