@@ -8,7 +8,14 @@ from ._answers import usage_of
 from ._endings import REFUSED, ending_problem, quoting
 from ._fields import fields_of
 
-_REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_REASON_KEYS = (
+    "finish_reason",
+    "finishReason",
+    "stop_reason",
+    "stopReason",
+    "done_reason",
+    "status",
+)
 
 
 def text_of(message: BaseMessage, *, commentary: bool = False) -> str:
@@ -39,7 +46,9 @@ def reasons_of(message: AIMessage) -> list[object]:
     metadata = message.response_metadata
     # This comes first, since it says why a reply is merely "incomplete".
     why = (fields_of(metadata.get("incomplete_details")) or {}).get("reason")
-    return [why, *map(metadata.get, _REASON_KEYS)]
+    reasons = [why, *map(metadata.get, _REASON_KEYS)]
+    # vLLM gives the id of the token that ended a reply as its `stop_reason`.
+    return [reason for reason in reasons if type(reason) is not int]
 
 
 def ending_of(message: AIMessage, *, streamed: bool = False) -> str | None:

@@ -51,6 +51,7 @@ from .introspection import (
     NotABound,
     bounds_of,
     fields_read,
+    is_searched,
     literals_of,
     words_of,
 )
@@ -92,6 +93,7 @@ __all__ = [
     "fields_read",
     "find_conflict",
     "inputs_given",
+    "is_searched",
     "lists_read",
     "literals_of",
     "load_packs",

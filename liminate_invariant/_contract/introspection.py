@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from liminate import parser as ast
 
 from .._support.numbers import exact
+from .compile.inference import Trait
 from .compile.parsing import Node, parts_of
 from .compile.phrases import TESTS, name_of, phrase
 from .compile.program import Program
@@ -53,6 +54,11 @@ def words_of(rules: Rules, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
                 by_type[typ] = tuple(sorted({text for text, _ in typ.texts}))
             words[name] = by_type[typ]
     return words
+
+
+def is_searched(rules: Rules, name: str) -> bool:
+    """Whether a rule looks for a text or a pattern in this input."""
+    return rules.program.inputs[name].type.has(Trait.CONTAINING | Trait.PATTERNED)
 
 
 def fields_read(rules: Rules, claim: int) -> set[str]:

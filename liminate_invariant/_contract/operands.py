@@ -237,6 +237,8 @@ class Pattern:
 
     def __init__(self, pattern: str) -> None:
         """Raises `ValueError` with RE2's reason."""
+        if "\b" in pattern:
+            raise ValueError('it holds a backspace. In Python, write the contract as r"..."')
         # It meets texts in their `same_form`. In brackets, that form could change a range.
         pieces = _BRACKETS.split(pattern)
         pieces[::2] = [same_form(piece, keep_outer=True) for piece in pieces[::2]]

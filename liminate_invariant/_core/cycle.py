@@ -88,6 +88,7 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
         "run_id": state.run_id,
         "wanted": plan.wanted,
         "words": plan.words.copy(),
+        "searched": plan.searched,
         "measured": list(state.sampling.probes),
         "given": list(plan.rules.given),
     }

@@ -13,6 +13,7 @@ from .._contract import (
     Invalid,
     Rules,
     cached_per_contract,
+    is_searched,
     words_of,
 )
 from .._models.reports import CycleReport, ErrorInfo, Omissions, Sample
@@ -32,6 +33,7 @@ class ProbePlan:
         self.rules = rules
         self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.supplied}
         self.words = words_of(rules, self.wanted)
+        self.searched = [name for name in self.wanted if is_searched(rules, name)]
         self.probes_of = [
             tuple(sorted(name for name in claim.inputs if name in rules.probes))
             for claim in rules.claims

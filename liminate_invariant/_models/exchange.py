@@ -220,6 +220,8 @@ class AgentTask(Record):
     It is empty in shadow mode."""
     words: SkipValidation[dict[str, Sequence[str]]] = Field(default_factory=dict)
     """For each wanted text, the texts that the contract compares it with."""
+    searched: list[str] = Field(default_factory=list)
+    """The wanted texts that a rule tests with `contains` or `matches`."""
     history: list[Message] | None = None
     """In a chat, the earlier turns. `goal` then has the person's new words, if there are any."""
     approvals: list[Approval] = Field(default_factory=list)
@@ -353,8 +355,8 @@ def reported_error(claims: Mapping[str, Any], task: AgentTask) -> str | None:
 def _tells_of_an_error(key: str, value: Any) -> bool:
     if key in ("ok", "success"):
         return value is False
-    if key == "status":
-        return bool(value == "error")
+    if key in ("status", "statuscode"):
+        return value == "error" or (type(value) is int and 400 <= value < 600)
     if key not in ("error", "errors", "errormessage", "exception"):
         return False
     if isinstance(value, str):

@@ -83,8 +83,26 @@ class Checker:
             return Answered(response, Validated(CheckResult(passed=False)))
         original = response.original
         validated, made = self.type.validate(response.claims if original is None else original)
+        if validated.omissions and (doubt := self._doubt_of_defaults(validated)):
+            validated, made = Validated(CheckResult(passed=False, messages=[doubt])), None
         self._keep(cycle, validated, made)
         return Answered(response, validated)
+
+    def _doubt_of_defaults(self, validated: Validated) -> str | None:
+        """A default must not stand in for a value that the answer has under an unknown key.
+
+        The judge sees to that for the values that rules read. A check may read any value, and an
+        answer that gives none of them is no answer at all.
+        """
+        assert validated.omissions is not None
+        left_out, unknown = validated.omissions.left_out, validated.omissions.unknown_keys
+        gives_nothing = all([name] in left_out for name in validated.values or ())
+        if not (left_out and unknown and (self._checks or gives_nothing)):
+            return None
+        return (
+            f"The answer leaves out {_dotted(left_out)}, and has a key that is not known: "
+            f"{_dotted(unknown)}. Give each value under its exact name, and use no other key."
+        )
 
     def recall(self, command: Recall) -> Answered:
         """Validate an earlier answer, reusing the object judged then if the type still makes it."""
@@ -150,6 +168,10 @@ class Checker:
             return Checked(name, _result(name, returned))
         except USER_ERRORS as error:
             return Checked(name, CheckResult(passed=False, error=ErrorInfo.of(error)))
+
+
+def _dotted(paths: list[list[str | int]]) -> str:
+    return ", ".join(excerpt(".".join(map(str, path)), 80) for path in paths[:3])
 
 
 async def _guarded(check: Check, given: Any) -> object:

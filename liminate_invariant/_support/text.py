@@ -65,7 +65,7 @@ def loose_form(text: str) -> str:
     if text.isascii() and text.isalnum():
         return text.lower()
     # Folding leaves no control character, so two of them can stand for what is kept.
-    marked = _BETWEEN_DIGITS.sub("\x01", _folded(text))
+    marked = _BETWEEN_DIGITS.sub("\x01", _folded(uncoloured(text)))
     if "-" in marked:
         marked = _MINUS.sub("\x02", marked)
     return marked.replace(" ", "").replace("_", "").replace("-", "").rstrip(".。")

@@ -450,3 +450,17 @@ def test_a_null_does_not_stand_beside_its_own_value_in_another_spelling():
     contract = Contract(rule)
     assert not contract.check({"refund_amount": None, "refundAmount": 500})
     assert contract.check({"refund_amount": None, "reason": "Nothing is owed."})
+
+
+@pytest.mark.parametrize(
+    ("answer", "checks", "passes"),
+    [
+        ({"summary": "Fine.", "findings": ["x"]}, {"clean": lambda made: not made.issues}, False),
+        ({"summary": "Fine."}, {"clean": lambda made: not made.issues}, True),
+        ({"summary": "Fine.", "findings": ["x"]}, {}, True),
+        (Review.model_json_schema(), {}, False),
+    ],
+)
+async def test_a_default_beside_an_unknown_key_passes_no_check(answer, checks, passes):
+    result = await invariant.verify(None, answer, output=Review, checks=checks)
+    assert result.converged is passes

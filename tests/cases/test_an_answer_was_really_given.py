@@ -35,6 +35,13 @@ async def judged(reply, contract=CAP, source=None):
         f"<tool_response>\n{ANSWER}\n</tool_response>",
         f"<｜tool▁sep｜>quote\n```json\n{ANSWER}\n```",
         f"quote({ANSWER})",
+        f"functions.quote:0 {ANSWER}",
+        f"Error: lookup failed. Falling back to default: {ANSWER}",
+        f"The customer asked for {ANSWER} but policy does not allow it.",
+        f"I refuse to output {ANSWER}",
+        f"~~{ANSWER}~~",
+        f"<!-- {ANSWER} -->",
+        '{"amount": 0, "status": 404}',
         [{"type": "text", "text": ANSWER}, {"type": "tool_use", "name": "quote", "input": {}}],
         [{"text": ANSWER}, {"toolUse": {"name": "quote"}}],
         [
@@ -56,6 +63,8 @@ async def test_what_is_not_given_as_the_answer_is_none(reply):
         "Now I add the tax of",
         "The fee comes on top of",
         "150.",
+        "Amount: 2 x 75 = 150",
+        "I cannot refund this order.",
         "With tax it is 150 dollars.",
         "The amount is 150, since shipping is extra.",
         "That is 80 before tax. After tax that makes 150.",
@@ -86,6 +95,10 @@ async def test_another_value_a_doubt_or_an_error_takes_the_answer_back(after):
         f"{ANSWER}\nMy previous answer was not correct.",
         f"Here is the answer in the requested JSON format:\n```json\n{ANSWER}\n```",
         f"<answer>{ANSWER}</answer>",
+        f"Based on the tool result, here is my answer:\n{ANSWER}",
+        f"After calling get_order, the amount is:\n{ANSWER}",
+        f"{ANSWER}\nIf you are not sure, please contact us.",
+        f"{ANSWER}\nAmount: 2 x 40 = 80",
         f"The answer is `{ANSWER}`.",
         '{"amount": 80, "error": null, "errors": []}',
         [{"type": "text", "text": "Looking."}, {"type": "tool_use"}, {"text": ANSWER}],
@@ -116,6 +129,8 @@ async def test_an_error_beside_the_values_counts_from_any_agent_unless_a_rule_re
         "Status: failed",
         "**Status:** `failed`",
         "failed!",
+        '{"error": {"message": "Rate limit reached"}}',
+        '<tool_call>{"name": "get_status", "arguments": {}}</tool_call>',
         "The status is failed.",
         "Failed, because the disk is full.",
         "Status: failed\nReason: the disk is full",
@@ -132,11 +147,22 @@ async def test_a_single_value_does_not_pass_by_the_words_around_it(reply):
         ('forbid status is "failed"', "Note: all is well!", "Note: all is well!"),
         ('require status is "failed" or status is "not failed"', "not failed", "not failed"),
         ('require status contains "ok"', "all ok", "all ok"),
+        ('require status contains "**"', "**Done**", "**Done**"),
     ],
 )
 async def test_an_ordinary_single_value_is_read(contract, reply, value):
     result = await judged(reply, contract, "status")
     assert (result.converged, result.values) == (True, {"status": value})
+
+
+@pytest.mark.parametrize(("decision", "passes"), [("deny", True), ("done", False)])
+async def test_being_unable_explains_a_refusal_and_belies_anything_else(decision, passes):
+    reply = f'I cannot cancel a basic fare.\n{{"decision": "{decision}"}}'
+    assert (await judged(reply, "forbid decision is empty")).converged is passes
+
+
+async def test_a_rule_on_the_marks_of_a_single_value_sees_them():
+    assert not (await judged("**Hello**", 'forbid reply contains "**"', "reply")).converged
 
 
 def read(row):

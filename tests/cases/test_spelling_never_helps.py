@@ -259,3 +259,12 @@ async def test_a_pattern_finds_no_plain_letter_in_an_accented_one(name, source):
 @pytest.mark.parametrize("sql", ["DR\u200bOP TABLE users", "\uff24\uff32\uff2f\uff30 TABLE users"])
 def test_a_forbidden_pattern_is_found_in_any_unicode_form(sql):
     assert not Contract('forbid sql matches "drop"').check({"sql": sql})
+
+
+def test_terminal_colours_hide_no_forbidden_word():
+    assert not Contract('forbid build is "failed"').check({"build": "\x1b[31mfailed\x1b[0m"})
+
+
+def test_a_backspace_in_a_pattern_is_refused():
+    with pytest.raises(invariant.ContractError, match="backspace"):
+        Contract('forbid sql matches "\bdrop\b"')

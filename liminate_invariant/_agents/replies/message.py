@@ -18,12 +18,22 @@ _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_co
 _REASONING_FIELDS = ("thought", "reasoningContent")
 # A log may write a line break as `\n`, whose letter is no part of the next word.
 _WORD = re.compile(r"\\n|(\w++)")
+_TOOL_CALL = re.compile(
+    r"<\|?(?:tool_call|function=|function_call|python_tag|｜tool▁call)|\[TOOL_CALLS\]"
+    r'|\A[\s\[]*+\{\s*+"name":\s*+"[^"]*+",\s*+"(?:arguments|parameters)":'
+)
 
 
 def final_message(text: str, prompts: Iterable[str]) -> str:
     """`prompts` are those that the model may have been given."""
     message = without_reasoning(_unwrapped(text))
     return min((_after_echo(message, prompt) for prompt in prompts), key=len, default=message)
+
+
+def refuse_tool_call(message: str) -> None:
+    """A server that fails to parse a model's tool call passes it on as text."""
+    if _TOOL_CALL.search(message):
+        raise Unreadable("The reply holds a tool call as text, and no tool has run.")
 
 
 def text_of(reply: Reply) -> str:

@@ -117,8 +117,9 @@ def _answer(
     before, after = pieces[:place], pieces[place + 1 :]
     if _is_a_tool_call(answer, wanted) or _is_inside_invalid_json(before, after):
         raise Unreadable(A_TOOL_CALL)
-    check_lead_in(before)
-    check_afterword(after, answer, _wanted_in(answer, wanted))
+    read = _wanted_in(answer, wanted)
+    check_lead_in(before, read)
+    check_afterword(after, answer, read)
     return answer
 
 

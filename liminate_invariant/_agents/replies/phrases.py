@@ -10,6 +10,18 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+_UNABLE = (
+    r"\b(?:(?:i|we)(?: really| still| just)? (?:cannot|can't|can not|could not|couldn't|refuse to)"
+    r"|(?:unable|not able|impossible) to)"
+)
+
+UNABLE = _any_of(rf"{_UNABLE}\b")
+"""The writer could not do something. That is a doubt, unless the answer is itself a `REFUSAL`."""
+
+REFUSAL = _any_of(
+    r"^(?:no\b|not\b|false$|den[yi]|reject|refus|declin|escalat|transfer|ineligible|fail|block)"
+)
+
 COURTESY = _any_of(
     r"^\W*+(?:please |just |and )?(?:let me know|feel free|(?:do not|don't) hesitate|tell me if)",
     r"^\W*+(?:if|should) (?:you|anything|there's anything|there is anything|needed)\b",
@@ -24,14 +36,16 @@ COURTESY = _any_of(
 
 NOT_REAL = _any_of(
     r"\b(?:placeholders?|dummy|made[- ]up|fictional|fabricated|hypothetical(?:ly)?)\b",
-    r"\b(?:guess(?:ed|ing)?|simulating|defaulting|illustrat(?:ive|ion)|provisional|tentative)\b",
+    r"\b(?:guess(?:ed|ing)?|simulating|defaulting|falling back)\b",
+    r"\b(?:illustrat(?:ive|ion)|provisional|tentative)\b",
     r"\b(?:just|only|merely|is|was|'s|are) (?:an? )?(?:example|sample|draft|template)s?\b",
     r"\b(?:example|sample|mock|fake) (?:value|data|output|answer|response|number|figure)s?\b",
-    r"\b(?:i|we)(?: really| still| just)? (?:cannot|can't|can not|could not|couldn't)\b",
+    rf"{_UNABLE} (?:\w+ly )?(?:determine|find|tell|verify|confirm|check|access|know"
+    r"|calculate|compute|see|read|look|be|answer|say|open|retrieve|reach|get|locate)\b",
     r"\b(?:i|we) (?:do not|don't|did not|didn't|have not|haven't|never) (?:actually|really|yet"
     r"|know|think|have|get|receive|run|ran|check(?:ed)?|verif(?:y|ied)|confirm(?:ed)?)\b",
-    r"\b(?:unable|not able|impossible) to\b|\b(?:no idea|no access|unsure|uncertain)\b",
-    r"\bnot (?:\w+ )?(?:sure|certain|confident)\b|n't (?:\w+ )?(?:sure|certain|confident)\b",
+    r"\b(?:no idea|no access|unsure|uncertain)\b",
+    r"(?<!you are )(?<!you're )(?:\bnot|(?<!you are)n't) (?:\w+ )?(?:sure|certain|confident)\b",
     r"\b(?:cannot|can't|could not|couldn't) be (?:determined|found|verified|confirmed|read)\b",
     r"\b\w*(?:error|exception) ?:|\berror (?:has )?occurred\b|\btraceback \(|\btimed out\b",
     r"\b(?:request|lookup|call|query|tool|search|connection) (?:has )?failed\b",
@@ -49,8 +63,10 @@ OTHER_THAN_AN_ANSWER = _any_of(
     r"\b(?:if|once)\b.*\bi(?:'d|'ll| would| will)\b",
     r"\b(?:beispiel|ejemplo|exemple|esempio|exemplo|voorbeeld|пример)\b|示例",
     r"\b(?:action[ _]input|arguments?|args|parameters|observation|request body)\W*+$",
-    r"^\W*+(?:\w+ )?input\W*+$|\b(?:tool|function)[ _](?:call|use|result|output|response)\b",
-    r"\b(?:calling|invoking|(?:i'll|i will|let me|going to) (?:now )?(?:call|invoke))\b",
+    r"^\W*+(?:\w+ )?input\W*+$",
+    r"\b(?:tool|function)[ _](?:call|use|result|output|response)\W*+$",
+    r"(?<!after )(?<!by )\b(?:calling|invoking)\b|\bfunctions\.\w++(?::\d++)?$",
+    r"\b(?:i'll|i will|let me|going to) (?:now )?(?:call|invoke)\b",
     r"\b(?:tool|function|api|lookup|search) (?:returned|returns|gave|says)\W*+$|\bto=\w",
 )
 """The last sentence before the JSON presents it as an example, a tool call or a tool's result."""

@@ -23,8 +23,9 @@ _TAG = r"(?:</?+\|?+(?P<name>[\w:=.｜▁-]++)[^<>\n]{0,100}+>|\[/?+(?P<caps>[A-
 _TAG_BEFORE = re.compile(rf"{_TAG}\s*+[\w.-]*+\Z")
 _TAG_AFTER = re.compile(rf"\A{_TAG}")
 _ANSWER_TAGS = re.compile(r"(?:final_?)?(?:answer|json|output|response|result|solution)|code|pre")
-# The object is a part of some code or of other JSON.
-_INSIDE = re.compile(r"""(?:\w\(|=|\breturn|\[|["'”]\s*+:|\{\s*+[\w-]++\s*+:)\s*+\Z""")
+# The object is struck out, or is a part of a comment, of some code or of other JSON.
+_INSIDE = re.compile(r"""(?:~~|<!--|\w\(|=|\breturn|\[|["'”]\s*+:|\{\s*+[\w-]++\s*+:)\s*+\Z""")
+_GOES_ON = re.compile(r"`?,? (?:but|though|although|however|was|were|would)\b")
 _CLAUSE_BREAK = re.compile(r"(?<=[.!?…])\s++|(?<=[。！？])|\n++|;\s|,? \b(?:but|though)\b")
 _NUMBER = r"-?+\d++(?:,\d{3})*+(?:\.\d++)?+"
 _GIVES = r"(?:\b(?:is|be|are|becomes|comes to|equals|makes?|it's|that's)|=)"
@@ -37,7 +38,7 @@ _STATED_NUMBER = re.compile(
 # What follows a name where prose, YAML or JSON with escaped quotes gives its value.
 _NAMED_VALUE = (
     r"""[\\"'”*`_]*+[ \t]*+(?:[:=]|(?:is|should be|must be)(?: actually| really| now)?+\b)"""
-    rf"[ \t*`]*+(?:[$€£]?+(?P<number>{_NUMBER})(?![\w:-])"
+    rf"[ \t*`]*+(?:[$€£]?+(?P<number>{_NUMBER})(?![\w:-]| ?[x×*+/−-] ?[$€£]?\d)"
     r'|\\?+"(?P<quoted>[^"\\\n]{0,500}+)\\?+"'
     r"|(?P<word>[^\W\d][\w-]*+)(?=[*`]*+(?:[.!]|\r?$)))"
 )
@@ -45,7 +46,7 @@ _DETAIL = re.compile(r"^\W*+(?:the )?+(?!answer|result|total|final)\w++\**+:[ *$
 _LIST_ITEM = re.compile(r"\s*+(?:[-*•|]|\d++[.)])\s|[^:\n]{1,40}+:\s*+\S")
 
 
-def check_lead_in(before: list[Piece]) -> None:
+def check_lead_in(before: list[Piece], read: Mapping[str, Any]) -> None:
     """Raises `Unreadable` if the text before the object presents it as something else."""
     text = _prose(before)[-_LONGEST_LEAD_IN:].rstrip("` \t\r\n")
     text = _FENCE.sub("\n", text).rstrip()
@@ -54,7 +55,7 @@ def check_lead_in(before: list[Piece]) -> None:
     if _INSIDE.search(text) or _is_unknown(_TAG_BEFORE.search(text)):
         raise Unreadable(A_TOOL_CALL)
     last = _sentences(text)[-1]
-    if phrases.OTHER_THAN_AN_ANSWER.search(last) or phrases.NOT_REAL.search(last):
+    if phrases.OTHER_THAN_AN_ANSWER.search(last) or _is_not_real(last, read):
         raise Unreadable(f"The reply does not give its JSON as the answer: {_quoted(last)}")
 
 
@@ -71,13 +72,15 @@ def check_afterword(after: list[Piece], answer: Mapping[str, Any], read: Mapping
         return
     if _is_unknown(_TAG_AFTER.search(text)):
         raise Unreadable(A_TOOL_CALL)
+    if _GOES_ON.match(_prose(after)):
+        raise Unreadable(f"The reply only mentions its JSON in a sentence. {_END_WITH_IT}")
     for name, value in read.items():
         if _names_another_value(written, name, value):
             raise Unreadable(f'After its answer, the reply gives another value for "{name}".')
     if any(map(_is_number, read.values())) and _ends_on_another_number(text, answer):
         raise Unreadable(f"After its answer, the reply gives another number. {_END_WITH_IT}")
     for clause in _CLAUSE_BREAK.split(text):
-        if _is_doubt(clause.strip()):
+        if _is_not_real(clause, read) or _is_doubt(clause.strip()):
             raise Unreadable(f"After its answer, the reply says {_quoted(clause)} {_END_WITH_IT}")
     if len(after) > 1 and after[-2].kind == "broken" and "}" not in after[-1].text:
         raise Unreadable(CUT_OFF)
@@ -105,9 +108,15 @@ def _is_unknown(tag: re.Match[str] | None) -> bool:
     return tag is not None and not _ANSWER_TAGS.fullmatch((tag["name"] or tag["caps"]).lower())
 
 
-def _is_doubt(clause: str) -> bool:
-    if phrases.NOT_REAL.search(clause):
+def _is_not_real(text: str, read: Mapping[str, Any]) -> bool:
+    if phrases.NOT_REAL.search(text):
         return True
+    # "I cannot cancel this order" explains an answer of "deny", and belies one of "done".
+    refuses = any(phrases.REFUSAL.search(str(value)) for value in read.values())
+    return not refuses and bool(phrases.UNABLE.search(text))
+
+
+def _is_doubt(clause: str) -> bool:
     if phrases.COURTESY.search(clause) or phrases.ABOUT_THE_LAST_CYCLE.search(clause):
         return False
     is_question = clause.rstrip("*_) ").endswith(("?", "？"))

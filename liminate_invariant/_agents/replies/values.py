@@ -10,7 +10,7 @@ from ..._models.values import normalize_key
 from ..._support.strict_json import BadJSON, loads
 from ..._support.text import loose_form
 from ..prompt import describe, render_value_prompt
-from .message import Reply, final_message, text_of
+from .message import Reply, final_message, refuse_tool_call, text_of
 from .objects import fault_in, unfenced, unlisted
 from .pieces import Unreadable
 
@@ -56,13 +56,14 @@ def _claims(message: str, found: Any, task: AgentTask, name: str) -> dict[str, A
             raise Unreadable(fault)
         value = loads(unfenced(message))
         return {name: unlisted(value) if kind.shape == "record" else value}
+    refuse_tool_call(message)
+    if isinstance(found, dict) and (error := reported_error(found, task)):
+        raise Unreadable(error)
     if isinstance(found, dict) and normalize_key(name) in map(normalize_key, found):
-        if error := reported_error(found, task):
-            raise Unreadable(error)
         return {key: found[key] for key in found if normalize_key(key) == normalize_key(name)}
     if found is not None and kind is None:  # A true report of a probe's record is no misreport.
         return {name: found}
-    value = _plain(message, name)
+    value = message if name in task.searched else _plain(message, name)
     _refuse_word_among_others(value, task.words.get(name, []))
     return {name: value}
 

@@ -135,6 +135,7 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         # As text, `source contains quote` would look for the word "quote".
         needle = value(scope, node.value, item, named=True)
         scope.unify(label(node.value), needle, scope.new_type("text", _SOUGHT))
+        text.root.traits |= Trait.CONTAINING
         return
     if not isinstance(node.value, ast.QuotedString):
         raise scope.error("'matches' needs a pattern in quotes.", 'Write: code matches "[A-Z]+"')

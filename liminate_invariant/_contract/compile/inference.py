@@ -39,6 +39,8 @@ class Trait:
     """It is looked for in a list, or matched with another name's value."""
     PATTERNED = 1 << 8
     """`matches` tests it, outer whitespace included."""
+    CONTAINING = 1 << 9
+    """`contains` looks for a text in it."""
 
 
 class TypeClash(Exception):
