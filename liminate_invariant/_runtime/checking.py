@@ -45,6 +45,8 @@ class Checker:
         self.claims = list(self._checks) if self.type is None else [self.type.claim, *self._checks]
         self._objects: dict[int, tuple[Validated, Any]] = {}
         """By cycle: the last one that closed, and the one under way."""
+        self.rules: Rules | None = None
+        """The run's rules, which are bound after its output type is known."""
 
     def slot(self) -> CheckingSlot:
         """For a new run's state."""
@@ -91,13 +93,17 @@ class Checker:
     def _doubt_of_defaults(self, validated: Validated) -> str | None:
         """A default must not stand in for a value that the answer has under an unknown key.
 
-        The judge sees to that for the values that rules read. A check may read any value, and an
-        answer that gives none of them is no answer at all.
+        The judge sees to that for the values that rules read. A check may read any value, and where
+        no rule reads the answer, it must at least give one of them.
         """
-        assert validated.omissions is not None
-        left_out, unknown = validated.omissions.left_out, validated.omissions.unknown_keys
+        assert validated.omissions is not None and self.rules is not None
+        left_out = validated.omissions.left_out
+        supplied = set(map(normalize_key, self.rules.supplied))
+        unknown = validated.omissions.unknown_keys
+        unknown = [path for path in unknown if normalize_key(str(path[0])) not in supplied]
         gives_nothing = all([name] in left_out for name in validated.values or ())
-        if not (left_out and unknown and (self._checks or gives_nothing)):
+        is_unread = not plan_for(self.rules).wanted
+        if not (left_out and unknown and (self._checks or (is_unread and gives_nothing))):
             return None
         return (
             f"The answer leaves out {_dotted(left_out)}, and has a key that is not known: "

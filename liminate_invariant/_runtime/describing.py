@@ -68,6 +68,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
     probes = {name: Probe(probe) for name, probe in (spec.probes or {}).items()}
     checker = Checker(options.get("output"), options.get("checks") or {})
     rules, given = _rules(spec, options, stored, probes, checker, today)
+    checker.rules = rules
     guard, narratia = options.get("guard"), options.get("narratia")
 
     # A feature that the run does not use keeps its empty slot.
