@@ -57,7 +57,7 @@ docs: .venv/.dev
 	$(BIN)/mkdocs build --strict
 
 # Goes on after a miss, and fails at the end. It skips benchmarks that need a path as an argument.
-NEED_PATHS := benchmarks/airline_audit.py benchmarks/merge_gate.py
+NEED_PATHS := benchmarks/airline_audit.py benchmarks/airline_replies.py benchmarks/merge_gate.py
 bench: .venv/.dev
 	@failed=; for file in $(filter-out $(NEED_PATHS),$(sort $(wildcard benchmarks/*.py))); do \
 	  printf '\n== %s\n' $$file; $(BIN)/python $$file || failed="$$failed $$file"; \

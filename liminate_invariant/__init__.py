@@ -22,6 +22,7 @@ else:
         "load_config": "._settings.settings",
         "Replay": "._models.replays",
         "replay": "._runtime.replay",
+        "ReplyFinding": "._models.audits",
         "run_many": "._runtime.batch",
     }
 

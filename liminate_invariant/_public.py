@@ -45,7 +45,7 @@ from ._runtime.store import Store
 if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few services need them.
     from . import probes
     from ._guards.audit import audit
-    from ._models.audits import AuditFinding, AuditReport
+    from ._models.audits import AuditFinding, AuditReport, ReplyFinding
     from ._models.replays import Replay
     from ._runtime.batch import Job, JobResult, run_many
     from ._runtime.replay import replay
@@ -100,6 +100,7 @@ __all__ = [
     "Probe",
     "Reading",
     "Replay",
+    "ReplyFinding",
     "Review",
     "Store",
     "StoreError",

@@ -118,6 +118,16 @@ CONTRACTS = {
     "cancel_reservation": OWN + CHECKED + CANCEL,
     "send_certificate": COMPENSATE,
 }
+# The words with which a reply reports each tool's work.
+CHANGED = ["update", "change", "modify"]
+SAYS = {
+    "book_reservation": ["book", "reserve"],
+    "update_reservation_flights": [*CHANGED, "upgrade", "downgrade", "rebook", "book", "refund"],
+    "update_reservation_baggages": [*CHANGED, "add"],
+    "update_reservation_passengers": CHANGED,
+    "cancel_reservation": ["cancel", "refund"],
+    "send_certificate": ["certificate", "compensate", "issue"],
+}
 # What stands on the right of a comparison, and would otherwise be taken for text or a field.
 KINDS = {"now": "time", "booked_at": "time", "wallet": "any", "booked_legs": "any"}
 KINDS |= {"reservation_id": "text"}
@@ -133,7 +143,7 @@ def make_guard(facts, tools=CONTRACTS):
         text = CONTRACTS[tool]
         inputs = {name: kind for name, kind in KINDS.items() if name in text.split()}
         contract = invariant.Contract(text, inputs=inputs)
-        guard.rule(tool, contract, facts=facts[tool], failed_if=is_error)
+        guard.rule(tool, contract, facts=facts[tool], failed_if=is_error, says=SAYS[tool])
     return guard
 
 

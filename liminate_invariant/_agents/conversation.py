@@ -16,6 +16,8 @@ _AGAIN = (
     "succeeded. Do not mention this note."
 )
 _GO_ON = "The person has said nothing new. Go on from where the conversation stands."
+UNKNOWN_OUTCOME = "Error: the call may or may not have had its effect."
+"""How such a call's result begins in a history, by which an audit knows it."""
 _ROLES = {"user": "Person", "assistant": "You", "tool": "Result"}
 
 
@@ -69,7 +71,7 @@ def _result_of(call: Call) -> str:
     if call.outcome == "blocked":
         return call.reason
     if call.outcome == "unknown" and call.result is None:
-        return f"Error: the call may or may not have had its effect. {call.reason}".strip()
+        return f"{UNKNOWN_OUTCOME} {call.reason}".strip()
     return call.result if isinstance(call.result, str) else _as_json(call.result)
 
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from .._agents.calling import USER_ERRORS
-from .._models.audits import AuditFinding, AuditReport
+from .._models.audits import AuditFinding, AuditReport, ReplyFinding
 from .._models.effects import Breach, Call, Outcome
 from .._models.errors import OptionError, did_you_mean
 from .._models.validation import Function, Wanted, validated
@@ -21,13 +21,23 @@ from .calls import blocked_text, lookup_failed
 from .facts import Facts, FactsFunction
 from .guard import AGuard, Guard
 from .ledger import Meter
-from .recordings import Recorded, parsed, recorded_calls, stands_for_an_exception, was_not_approved
+from .prose import CallIndex, findings
+from .recordings import (
+    Conversation,
+    Recorded,
+    parsed,
+    read_conversation,
+    stands_for_an_exception,
+    was_not_approved,
+)
 from .rules import Decision, ToolRule, earnings, unjudged
+from .runs import says_of
 from .state import Ended
 
 _SESSION = "audit"
 _NO_FACTS = "Its contract needs facts, and the audit was given no function for them."
 _NO_TIMES = "Messages hold no times, so the earlier calls may lie outside the window."
+_NO_APPROVALS = "It needs a person's approval, and messages do not show whether one was given."
 _MAY_BE_REPLAYED = "A repeated call may have been given its earlier result, and not have run."
 
 _FactsByTool = Annotated[
@@ -52,12 +62,13 @@ async def audit(
             `calls`. A call whose rule has facts is unjudged without one.
 
     Returns:
-        The rules that were broken and, apart from them, those that could not be judged.
+        The rules that were broken and, apart from them, those that could not be judged. It also
+        has the sentences of the agent's that the calls do not back.
 
     Raises:
         OptionError: A message cannot be read, or `facts` names a tool that has no contract.
     """
-    return report_of(await Auditor(guard, facts).replay(messages))
+    return (await Auditor(guard, facts).replay(messages)).report
 
 
 @dataclass(slots=True)
@@ -73,7 +84,16 @@ class Replayed:
     breaches: list[Breach] = field(default_factory=list)
 
 
-def report_of(replayed: list[Replayed]) -> AuditReport:
+class Audited(NamedTuple):
+    """One conversation."""
+
+    report: AuditReport
+    calls: list[Replayed]
+
+
+def _report_of(
+    replayed: list[Replayed], replies: list[ReplyFinding], has_says: bool
+) -> AuditReport:
     found: dict[bool, list[AuditFinding]] = {True: [], False: []}
     for one in replayed:
         for breach in one.breaches:
@@ -87,7 +107,13 @@ def report_of(replayed: list[Replayed]) -> AuditReport:
             )
             found[breach.judged].append(finding)
     calls = [one.call for one in replayed if one.recorded.is_call]
-    return AuditReport(violations=found[True], unjudged=found[False], calls=calls)
+    return AuditReport(
+        violations=found[True],
+        unjudged=found[False],
+        calls=calls,
+        replies=replies,
+        has_says=has_says,
+    )
 
 
 class Auditor:
@@ -97,11 +123,12 @@ class Auditor:
     def __init__(self, guard: AGuard, facts: _FactsByTool | None) -> None:
         guard._check()
         self._guard, self._rules = guard, guard._rules
-        judged = [tool for tool, rule in self._rules.items() if rule.contract or rule.facts]
+        judged = [tool for tool, rule in self._rules.items() if _reads_facts(rule)]
         for tool in (facts or {}).keys() - judged:
             hint = did_you_mean(str(tool), judged)
             raise OptionError(f"facts names {tool}, which has no contract in this guard.{hint}")
         self.ruled = [tool for tool, rule in self._rules.items() if rule.texts]
+        self.says = says_of(guard)
         self._alike = {_stem(tool): tool for tool in self.ruled}
         self._lookups = {tool: FactsFunction(fn) for tool, fn in (facts or {}).items()}
         self._fact_names: dict[str, set[str]] = defaultdict(set)
@@ -120,8 +147,9 @@ class Auditor:
         self._doubts: dict[Meter, str] = {}
         """By the meter of an `after`, why the call that would satisfy it has an unknown outcome."""
 
-    async def replay(self, messages: Iterable[Any]) -> list[Replayed]:
-        replayed = [self._restored(recorded) for recorded in recorded_calls(messages)]
+    async def replay(self, messages: Iterable[Any]) -> Audited:
+        conversation = read_conversation(messages)
+        replayed = [self._restored(recorded) for recorded in conversation.calls]
         # All lookups come first, so that a name is known for a fact even before it is first given.
         earlier: list[Call] = []
         for one in replayed:
@@ -138,7 +166,21 @@ class Auditor:
             if (meter := self._charged.pop()).session:
                 del self._totals[meter]
                 del self._unsure[meter]
-        return replayed
+        replies = self._unbacked(conversation, replayed)
+        return Audited(_report_of(replayed, replies, bool(self.says)), replayed)
+
+    def _unbacked(self, conversation: Conversation, replayed: list[Replayed]) -> list[ReplyFinding]:
+        """Each reply is held to the calls whose results had come by then."""
+        made = [one for one in replayed if one.recorded.is_call]
+        to_come = deque(sorted(made, key=_when_known))
+        calls = CallIndex()
+        found = []
+        for index, text in conversation.replies:
+            while to_come and _when_known(to_come[0]) <= index:
+                calls.add(to_come.popleft().call)
+            for sentence, message in findings(writable(text), calls, self.says):
+                found.append(ReplyFinding(index=index, sentence=sentence, message=message))
+        return found
 
     def _restored(self, recorded: Recorded) -> Replayed:
         rule = self._rules.get(recorded.tool) or ToolRule(recorded.tool)
@@ -196,6 +238,7 @@ class Auditor:
             sure = {meter: total for meter, total in totals.items() if not (meter.window and total)}
             ended = Ended(made, rule, one.facts or {}, decision.caps, sure, one.breaches)
             self._guard._state.tell(ended._replace(recorded=True))
+            one.breaches = [*one.breaches, *self._lacking_approval(one, rule)]
         counts = made.outcome in ("succeeded", "unknown")
         charges = {cap.meter: cap.amount for cap in decision.caps if counts}
         is_violation = any(breach.judged for breach in one.breaches)
@@ -212,6 +255,15 @@ class Auditor:
                 self._doubts[meter] = made.reason
         self._totals.update(charges)
         self._charged.update(charges)
+
+    def _lacking_approval(self, one: Replayed, rule: ToolRule) -> list[Breach]:
+        if rule.approval is None or one.call.outcome == "blocked":
+            return []
+        found = rule.approval.judge(one.call.arguments, one.facts, utc_today(), self._trusted(one))
+        if not found:
+            return []
+        why = _NO_APPROVALS if found[0].judged else found[0].message
+        return [unjudged(rule.approval_text, why)]
 
     def _may_be_replayed(self, one: Replayed) -> bool:
         """Whether an earlier turn has the same call and result. Messages do not show a replay."""
@@ -267,6 +319,15 @@ class Auditor:
                     over = _unless_replayed(over)
                 found.append(over)
         return found
+
+
+def _reads_facts(rule: ToolRule) -> bool:
+    return bool(rule.contract or rule.facts or rule.approval)
+
+
+def _when_known(one: Replayed) -> int:
+    """The index of the message that has the call's result or, if none has, that made the call."""
+    return one.recorded.answered or one.recorded.index
 
 
 def _unless_replayed(breach: Breach) -> Breach:

@@ -436,7 +436,7 @@ class GuardAttempt:
                 f"{self._rule.tool} was called after its agent's turn had ended, and did not run."
             )
             if any(noted):
-                self._note("blocked", late)
+                self._note("blocked", f"{blocked_text(self._rule.tool)} {late}")
             raise InvariantError(late)
 
     def _note(self, outcome: Outcome, reason: str, result: Any = None) -> None:

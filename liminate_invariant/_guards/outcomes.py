@@ -38,8 +38,6 @@ _BAD_STATUSES = frozenset(
     ("error", "failed", "failure", "fail", "declined", "denied", "rejected", "not_found")
 )
 _ENVELOPES = ("data", "body", "response", "result")
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_IRREGULAR = {"pay": "paid", "send": "sent", "buy": "bought", "sell": "sold", "write": "written"}
 # In `get_refund` or `cancel_refund`, the later word is not what the tool does.
 _READS_OR_REVERSES = frozenset(
     ("get", "list", "read", "check", "find", "search", "look", "lookup", "fetch")
@@ -172,16 +170,16 @@ def _names_for_done(tool: str) -> frozenset[str]:
 
     They are in lower case, with nothing between their words.
     """
-    words = [word.lower() for word in _NAME_WORD.findall(tool)]
+    # Only here, so that a guard which checks no reply starts without that package.
+    from .prose.inflections import past_forms, words_of_name
+
+    words = words_of_name(tool)
     verbs = words
     if words and words[0] in _READS_OR_REVERSES:
         verbs = words[:1]
     names: set[str] = set()
     for verb in verbs:
-        forms = [verb + "d", verb + "ed", verb + verb[-1] + "ed", verb[:-1] + "ied"]
-        if verb in _IRREGULAR:
-            forms = [_IRREGULAR[verb]]
-        for form in forms:
+        for form in past_forms(verb):
             names.update(before + form for before in ("", "is", "was", *words))
             names.update(form + after for after in words)
     return frozenset(names)

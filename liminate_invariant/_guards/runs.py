@@ -123,6 +123,11 @@ def workers_for(guard: Guard, store: LedgerStore | None) -> Workers:
     return guard._ledger_in(store).workers
 
 
+def says_of(guard: Guard) -> dict[str, tuple[str, ...]]:
+    """By tool, the words with which a reply reports a call of it."""
+    return {tool: rule.says for tool, rule in guard._rules.items() if rule.says}
+
+
 def store_of(guard: Guard) -> LedgerStore | None:
     return guard._store
 

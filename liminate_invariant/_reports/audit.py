@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._guards.audit import Replayed, report_of
-from .._models.audits import AuditFinding
+from .._guards.audit import Audited
+from .._models.audits import AuditFinding, ReplyFinding
 from .._support.text import clip, count, inert_line
 from .document import Document, Headline, JUnitCase, Note, Section, non_empty
 
 _LISTED = 50
+_REPLIES = "Replies that the calls do not back"
 _ENDINGS = {"failed": ", which the tool refused", "blocked": ", which was blocked"}
 
 
@@ -49,25 +50,45 @@ class RuleSum(NamedTuple):
 class AuditSum:
     """It keeps the findings, and nothing else of a conversation."""
 
-    def __init__(self, ruled: list[str]) -> None:
-        self._ruled = ruled
+    def __init__(self, ruled: list[str], *, has_says: bool) -> None:
+        self._ruled, self._has_says = ruled, has_says
         self.conversations = self.flagged = 0
         self.calls: Counter[str] = Counter()
         """By tool, of those that have a rule."""
         self.without_rule: Counter[str] = Counter()
         self.violations: list[tuple[Place, AuditFinding]] = []
         self.unjudged: list[tuple[Place, AuditFinding]] = []
+        self.replies: list[tuple[Place, ReplyFinding]] = []
         self.unread: list[tuple[Place, str]] = []
 
-    def add(self, place: Place, replayed: list[Replayed]) -> None:
-        report = report_of(replayed)
+    def add(self, place: Place, audited: Audited) -> None:
+        report = audited.report
         self.conversations += 1
         self.flagged += bool(report.violations)
-        for one in replayed:
+        for one in audited.calls:
             if one.recorded.is_call:
                 (self.calls if one.rule else self.without_rule)[one.call.tool] += 1
         self.violations += [(place, finding) for finding in report.violations]
         self.unjudged += [(place, finding) for finding in report.unjudged]
+        self.replies += [(place, finding) for finding in report.replies]
+
+    @property
+    def replies_fail(self) -> bool:
+        """Without `says`, what is found in replies is only shown."""
+        return self._has_says and bool(self.replies)
+
+    @property
+    def replies_extent(self) -> str:
+        conversations = len({place for place, _ in self.replies})
+        return f"{count(len(self.replies), 'sentence')} in {count(conversations, 'conversation')}"
+
+    def reply_lines(self, most: int = _LISTED) -> list[str]:
+        lines = []
+        for place, finding in self.replies[:most]:
+            lines.append(f"{place}, message {finding.index}: {inert_line(finding.message)}")
+        if len(self.replies) > most:
+            lines.append(f"and {len(self.replies) - most:,} more")
+        return lines
 
     @property
     def never_called(self) -> list[str]:
@@ -82,10 +103,14 @@ class AuditSum:
             f"{self.calls.total():,} of "
             f"{count(self.calls.total() + self.without_rule.total(), 'call')} had a rule."
         )
+        if self.replies:
+            summary += f" The calls do not back {self.replies_extent}."
         if self.unread:
             summary += f" {count(len(self.unread), 'record')} could not be read."
         if self.violations:
             return Headline("bad", "Rules were broken", summary)
+        if self.replies_fail:
+            return Headline("bad", "Replies report what the calls do not show", summary)
         if self.unjudged or self.unread:
             return Headline("open", "Not all could be judged", summary)
         if not self.calls:
@@ -109,6 +134,7 @@ class AuditSum:
             ],
             "violations": listed(self.violations),
             "unjudged": listed(self.unjudged),
+            "replies": [place._asdict() | found.model_dump() for place, found in self.replies],
             "unread": [place._asdict() | {"message": why} for place, why in self.unread],
         }
 
@@ -128,8 +154,12 @@ def audit_sections(total: AuditSum, most: int = _LISTED) -> list[Section]:
         return [Note(s.extent, s.tool, s.rule, "\n".join(s.lines(most))) for s in by_rule(found)]
 
     free = [Note(count(number, "call"), tool) for tool, number in total.without_rule.most_common()]
+    replies = []
+    if total.replies:
+        replies.append(Note(total.replies_extent, detail="\n".join(total.reply_lines(most))))
     return non_empty(
         Section("Broken rules", notes(total.violations), "bad"),
+        Section(_REPLIES, replies, "bad" if total.replies_fail else "open"),
         Section("Could not be judged", notes(total.unjudged), "open"),
         Section("Could not be read", [Note("", str(at), why) for at, why in total.unread], "open"),
         Section("Tools without a rule", free),
@@ -147,6 +177,12 @@ def _cases(total: AuditSum) -> Iterator[JUnitCase]:
     for s in by_rule(total.unjudged):
         why = "\n".join([s.extent, *s.lines()])
         yield JUnitCase(s.tool, f"{s.rule} (unjudged)", "error", "unjudged", why)
+    if total.replies:
+        why = "\n".join([total.replies_extent, *total.reply_lines()])
+        if total.replies_fail:
+            yield JUnitCase("replies", _REPLIES, "failure", "reply", why)
+        else:
+            yield JUnitCase("replies", _REPLIES, "skipped", "reply", why)
     for place, why in total.unread:
         yield JUnitCase("input", str(place), "error", "unread", why)
     faulted = {finding.tool for _, finding in (*total.violations, *total.unjudged)}

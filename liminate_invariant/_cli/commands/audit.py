@@ -50,6 +50,7 @@ def audit(
     """Judge the tool calls in recorded conversations by a guard's rules.
 
     Exits with 0 if every rule held, 1 if one was broken or could not be judged, and 2 on bad input.
+    If a tool has `says`, a reply that the calls do not back also gives 1.
     """
     from ..._coverage.tracker import CoverageTracker
     from ..._guards.audit import Auditor
@@ -81,7 +82,9 @@ def audit(
     formats.write(document)
     if total.unread:
         return BAD_INPUT
-    return NOT_PASSED if total.violations or total.unjudged else PASSED
+    if total.violations or total.unjudged or total.replies_fail:
+        return NOT_PASSED
+    return PASSED
 
 
 def _load_facts(references: list[str]) -> dict[str, Any]:
@@ -110,7 +113,7 @@ async def _sum_up(auditor: "Auditor", files: list[Path]) -> "AuditSum":
     from ..._settings.conversations import read_conversations
     from ..._settings.files import name_of
 
-    total = AuditSum(auditor.ruled)
+    total = AuditSum(auditor.ruled, has_says=bool(auditor.says))
     for path in files:
         number = 0
         for number, found in enumerate(read_conversations(path), start=1):

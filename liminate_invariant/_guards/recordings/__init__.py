@@ -1,4 +1,4 @@
-"""Finds the tool calls in recorded conversations. Each recorded format has a reader of its own.
+"""Finds the calls and replies in recorded conversations. Each format has a reader of its own.
 
 What a reader does not know may hold a call, so it is refused or listed as unjudged, never skipped.
 """
@@ -8,14 +8,15 @@ from typing import Any, Protocol
 
 from ..._models.errors import OptionError
 from . import chat, claude, codex, gemini
-from .recording import Fields, Recorded, Recording
+from .recording import Conversation, Fields, Recorded, Recording
 from .results import parsed, stands_for_an_exception, was_not_approved
 
 __all__ = [
+    "Conversation",
     "Recorded",
     "is_message",
     "parsed",
-    "recorded_calls",
+    "read_conversation",
     "stands_for_an_exception",
     "was_not_approved",
 ]
@@ -26,14 +27,14 @@ class Reader(Protocol):
         """Whether this JSON is an entry in the reader's format."""
 
     def read(self, recording: Recording, entry: Any) -> None:
-        """Add an entry's calls and results. A bad entry raises `ValueError` with the reason."""
+        """Add an entry's calls, results and text. A bad one raises `ValueError` with the reason."""
 
 
 # The session logs come first, since their entries look like chat messages as well.
 _READERS: tuple[Reader, ...] = (gemini, claude, codex, chat)
 
 
-def recorded_calls(messages: Iterable[Any]) -> list[Recorded]:
+def read_conversation(messages: Iterable[Any]) -> Conversation:
     """Raises `OptionError` for what is not a list of messages."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise OptionError(f"messages must be a list of messages, not {type(messages).__name__}.")

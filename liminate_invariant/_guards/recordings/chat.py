@@ -89,6 +89,7 @@ def _read_message(recording: Recording, kind: str, message: Fields) -> None:
             raise ValueError("it has neither content nor tool_calls")
         if isinstance(content, str) and content.startswith("[") and _hides_calls(content):
             raise ValueError("its content is a list of calls that was saved as text")
+        recording.say(content, message.get("id"))
     extra = fields_of(message.get("additional_kwargs") or {})
     blocks = parts_of(content)
     blocks += [block for block in parts_of(extra.get("tool_outputs")) if block not in blocks]

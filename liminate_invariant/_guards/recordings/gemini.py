@@ -25,6 +25,8 @@ def read(recording: Recording, entry: Any) -> None:
         for message in parts_of(fields_of(entry.get("$set", entry)).get("messages")):
             read(recording, message)
         return
+    if entry["type"] == "gemini":
+        recording.say(entry.get("content"), entry.get("id"))
     for listed in parts_of(entry.get("toolCalls")):
         _read_call(recording, str(entry.get("id")), listed)
     for part in parts_of(entry.get("content")):

@@ -1,9 +1,9 @@
-"""The calls of one conversation, each paired with its result, whatever format they came in."""
+"""One conversation's replies, and its calls paired with their results, from any format."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._models.values import as_mapping
 from ..._support.strict_json import BadJSON, kind_of, loads, same
@@ -34,6 +34,19 @@ class Recorded:
     """How many prompts came before it."""
 
 
+class Reply(NamedTuple):
+    """What the agent said in one message."""
+
+    place: int
+    """The index of the message."""
+    text: str
+
+
+class Conversation(NamedTuple):
+    calls: list[Recorded]
+    replies: list[Reply]
+
+
 class Recording:
     """What the readers have found so far."""
 
@@ -47,6 +60,17 @@ class Recording:
         self._waiting: dict[str, deque[Recorded]] = {}
         self._latest: dict[str, Recorded] = {}
         self._by_ids: dict[tuple[str, str], Recorded] = {}
+        self._replies: list[Reply] = []
+        self._said: set[tuple[str, str]] = set()
+
+    def say(self, content: Any, message_id: Any = None) -> None:
+        """Add the text in an agent's message, unless an earlier copy of the message had it."""
+        text = _text_in(content)
+        said = str(message_id or ""), text
+        if text.strip() and said not in self._said:
+            self._replies.append(Reply(self.index, text))
+            if message_id:
+                self._said.add(said)
 
     def call(self, tool: Any, id: Any, arguments: Any) -> Recorded:
         """A call in the present message, yet to be added. The arguments may be JSON text."""
@@ -121,7 +145,7 @@ class Recording:
     def add_unknown(self, part: str, kind: Any) -> None:
         self._calls.append(self.unknown(part, kind))
 
-    def finish(self) -> list[Recorded]:
+    def finish(self) -> Conversation:
         for call in self._mentioned:
             if call.id:
                 is_known = call.id in self._latest
@@ -129,7 +153,7 @@ class Recording:
                 is_known = call.is_call and any(_are_alike(call, made) for made in self._calls)
             if not is_known:
                 self.add([call])
-        return sorted(self._calls, key=lambda call: call.index)
+        return Conversation(sorted(self._calls, key=lambda call: call.index), self._replies)
 
 
 def fields_of(value: Any) -> Fields:
@@ -143,6 +167,19 @@ def parts_of(content: Any) -> list[Fields]:
     """The objects in a message's content, without any bare text."""
     parts = content if isinstance(content, list | tuple) else [content]
     return [fields_of(part) for part in parts if not isinstance(part, str | int | float | None)]
+
+
+def _text_in(content: Any) -> str:
+    """What the person reads of a message's content, and so not the model's thoughts."""
+    texts = []
+    for part in content if isinstance(content, list | tuple) else [content]:
+        if isinstance(part, str):
+            texts.append(part)
+        for block in parts_of(part):
+            is_text = block.get("type") in (None, "text", "output_text")
+            if is_text and isinstance(block.get("text"), str) and not block.get("thought"):
+                texts.append(block["text"])
+    return "\n".join(texts)
 
 
 def _are_alike(first: Recorded, second: Recorded) -> bool:

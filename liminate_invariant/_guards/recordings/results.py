@@ -3,6 +3,7 @@
 import ast
 from typing import Any
 
+from ..._agents.conversation import UNKNOWN_OUTCOME
 from ..._models.values import snapshot
 from ..._support.strict_json import BadJSON, loads
 
@@ -40,5 +41,5 @@ def was_not_approved(content: Any) -> bool:
 
 
 def stands_for_an_exception(content: Any) -> bool:
-    """Whether a framework wrote this in place of a result, for a tool that raised."""
-    return isinstance(content, str) and content.startswith(_RAISED)
+    """Whether a framework or a chat wrote this in place of a result, for a tool that raised."""
+    return isinstance(content, str) and content.startswith((_RAISED, UNKNOWN_OUTCOME))

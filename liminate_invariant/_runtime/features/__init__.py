@@ -13,7 +13,6 @@ from ..._telemetry.tracing import start_trace
 from ..declared_files import declared_by
 from ..describing import PreparedRun
 from ..driver import Feature
-from .chatting import Chatting
 from .covering import Covering
 from .files import PinnedFiles
 from .guarding import Guarding
@@ -41,13 +40,17 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
         features.append(Logging(RunLog(state.run_id, log_values=log_values, trace=trace)))
     if tracker := options.get("coverage"):
         features.append(Covering(tracker, state, options.get("store")))
-    if spec.turn:
-        features.append(Chatting(spec.turn))
+    guard = options.get("guard")
+    if spec.turn and guard:
+        # It brings in the patterns for prose, which other runs never need.
+        from .chatting import Chatting
+
+        features.append(Chatting(spec.turn, guard))
     # They come before the stores, so that what those save says that the agent is at work.
     if state.guard or state.effects:
         listening = feed is not None or bool(spec.turn and spec.turn.listener)
-        for guard in _guards_of(run, log_values=log_values, listening=listening):
-            features.append(Guarding(guard))
+        for run_guard in _guards_of(run, log_values=log_values, listening=listening):
+            features.append(Guarding(run_guard))
     if pinned := spec.pinned or state.files.pinned:
         features.append(PinnedFiles(pinned, spec.earlier))
     if spec.probes and (declared := declared_by(spec.probes)):

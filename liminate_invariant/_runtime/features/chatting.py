@@ -1,19 +1,26 @@
 """Makes a run one turn of a chat."""
 
-from ..._core.messages import Answered, Ask, Command, Observation
+from ..._core.messages import Answered, Ask, Called, Command, Observation
+from ..._guards.guard import Guard
+from ..._guards.prose import findings
+from ..._guards.runs import says_of
 from ..._models.effects import Call
 from ..._models.events import CallDecided, CallEnded, Event
-from ..._models.exchange import REPLY
+from ..._models.exchange import REPLY, claimless_failure
 from ..._models.kinds import Kind
 from ..._models.result import InvariantResult
 from ..._models.values import copy_json
+from ..._support.calls import call as call_function
 from ..driver import Driver, Feature, Perform, Rest
 from ..spec import TurnSpec
 
+_MOST_FINDINGS = 10
+"""The agent reads them all, so a long reply must not flood its prompt."""
+
 
 class Chatting(Feature):
-    def __init__(self, turn: TurnSpec) -> None:
-        self._turn = turn
+    def __init__(self, turn: TurnSpec, guard: Guard) -> None:
+        self._turn, self._guard = turn, guard
         self._told: set[str] = set()
         """The ids of the calls whose end the listener has heard of."""
 
@@ -35,7 +42,21 @@ class Chatting(Feature):
         observation = await perform(Ask(command.task.model_copy(update=update)))
         if isinstance(observation, Answered):
             self._turn.reply = observation.response.claims.get(REPLY)
+            if isinstance(self._turn.reply, str):
+                await self._hold_to_the_calls(driver, self._turn.reply)
         return observation
+
+    async def _hold_to_the_calls(self, driver: Driver, reply: str) -> None:
+        """A finding fails the cycle. It is no claim, since finding nothing proves nothing."""
+        driver.catch_up()
+        calls = [*self._turn.earlier_calls, *driver.state.listed_calls]
+        # Reading a long session's calls would hold up the other chats of this event loop.
+        found = await call_function(findings, reply, calls, says_of(self._guard))
+        failures = []
+        for finding in found[:_MOST_FINDINGS]:
+            failures.append(claimless_failure("effect", "UNBACKED_REPLY", finding.message))
+        if failures:
+            driver.tell(Called([], failures))
 
     def after_news(self, driver: Driver) -> None:
         if self._turn.listener is None:

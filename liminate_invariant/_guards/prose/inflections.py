@@ -1,0 +1,109 @@
+"""The forms of English words."""
+
+import re
+from functools import lru_cache
+
+# A stemmer knows only regular endings. These are the irregular verbs that name a tool's work.
+_IRREGULAR = {
+    "bring": ("brought",),
+    "build": ("built",),
+    "buy": ("bought",),
+    "choose": ("chose", "chosen"),
+    "do": ("did", "done"),
+    "draw": ("drew", "drawn"),
+    "freeze": ("froze", "frozen"),
+    "give": ("gave", "given"),
+    "go": ("went", "gone"),
+    "hide": ("hid", "hidden"),
+    "hold": ("held",),
+    "lend": ("lent",),
+    "make": ("made",),
+    "pay": ("paid",),
+    "run": ("ran",),
+    "sell": ("sold",),
+    "send": ("sent",),
+    "spend": ("spent",),
+    "take": ("took", "taken"),
+    "tell": ("told",),
+    "write": ("wrote", "written"),
+}
+_PREFIXES = ("", "re", "un", "pre", "over", "with")
+_VERB_OF = {
+    prefix + form: prefix + verb
+    for verb, forms in _IRREGULAR.items()
+    for form in forms
+    for prefix in _PREFIXES
+    if prefix + form != "present"
+}
+_SAME_IN_THE_PAST = frozenset(("set", "reset", "put", "cut", "shut", "split", "quit", "broadcast"))
+_NOT_PAST = frozenset(("need", "speed", "proceed", "exceed", "succeed", "indeed", "feed", "embed"))
+# Each makes a noun or a British spelling into something that has the stem of the American verb.
+_RESPELLINGS = tuple(
+    (re.compile(ending), replacement)
+    for ending, replacement in (
+        (r"(?<=\w{3})([iy])s(e|es|ed|ing|ations?)$", r"\1z\2"),
+        (r"(?<=\w{3})our(s|ed|ing)?$", "or"),
+        (r"(?<=\w{3})ence(s?)$", r"ense\1"),
+        (r"(?<=\w{3})ments?$", ""),
+        (r"ifications?$", "ify"),
+        (r"plications?$", "ply"),
+        (r"scriptions?$", "scribe"),
+        (r"missions?$", "mit"),
+        (r"(?<=[ep]en)sions?$", "d"),
+        (r"(?<=ver)(?:y|ies)$", ""),
+        (r"(?<=regist)rations?$", "er"),
+        (r"(?<=draw)als?$", ""),
+        (r"(?<=ful)fill(?:s|ed|ing)?$", "fil"),
+        (r"^despatch", "dispatch"),
+    )
+)
+_LONGEST_WORD = 30
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+@lru_cache(8192)
+def stem(word: str) -> str:
+    """What the forms of a word in lower case share, such as `pay`, `paid` and `payment`."""
+    if len(word) > _LONGEST_WORD or not word.isalpha():
+        return word
+    if word.endswith(("able", "ible", "ability")) and not word.endswith(("enable", "disable")):
+        return word  # What is refundable has not been refunded.
+    # Most programs never need it, and it loads every language.
+    import snowballstemmer  # type: ignore[import-untyped]
+
+    word = _VERB_OF.get(word, word)
+    for ending, replacement in _RESPELLINGS:
+        word = ending.sub(replacement, word)
+    # A stemmer keeps its word in itself, so threads cannot share one.
+    return str(snowballstemmer.stemmer("english").stemWord(word))
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+@lru_cache(32)
+def stems(words: str) -> frozenset[str]:
+    return frozenset(map(stem, words.split()))
+
+
+def is_past(word: str) -> bool:
+    """Whether a word in lower case may be a past tense or a past participle."""
+    if word in _VERB_OF or word in _SAME_IN_THE_PAST:
+        return True
+    return len(word) > 3 and word.endswith("ed") and word not in _NOT_PAST
+
+
+def past_forms(verb: str) -> tuple[str, ...]:
+    """Each way in which the past of this very verb may be spelt. Not all of them are words."""
+    return _IRREGULAR.get(verb) or (
+        verb + "d",
+        verb + "ed",
+        verb + verb[-1] + "ed",
+        verb[:-1] + "ied",
+    )
+
+
+def words_of_name(name: str) -> list[str]:
+    """The words of a name such as `cancel_order` or `cancelOrder`, in lower case."""
+    return [word.lower() for word in _NAME_WORD.findall(name)]

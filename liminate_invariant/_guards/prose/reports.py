@@ -1,0 +1,339 @@
+"""Finds the actions that a sentence reports as finished."""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from .clauses import MODALS, Clause, clauses_of
+from .inflections import is_past, stem, stems, word_set
+from .sentences import Sentence
+from .tokens import Token
+
+_FRESH = word_set("successfully now just")
+_ADVERBS = word_set("now just already also all both then since indeed therefore been being")
+_HABITS = word_set("usually typically normally generally automatically only always often")
+_HEDGES = word_set(
+    "not no never none nothing neither nor whether after before soon case provided"
+    " because since ensure sure check verify said say says mentioned mention claim told hear"
+    " understand believe think assume hope sorry apologize apologise"
+)
+_PREPOSITIONS = word_set(
+    "of for to on in with from at by under as via using through into within per back ("
+)
+_DETERMINERS = word_set("a an the your this that these those both all it them you its their $")
+_PARTICULAR = word_set("your you it that this both everything")
+_FILLERS = _FRESH | word_set("already today too again ) 's")
+_OUTCOMES = word_set("complete successful")
+_PARTICLES = word_set("up in out off down")
+_PENDING = word_set("approval review authorization authorisation consideration")
+_LONG_AGO = word_set("ago yesterday last previously originally initially")
+_DESCRIBING = word_set("in with without as under using through via")
+_ADMISSIONS = word_set(
+    "not no unable unfortunately failed blocked denied declined pending waiting awaiting approval"
+)
+_NOT_IN_A_HEADLINE = MODALS | word_set(
+    ": am is are was were has have had do does did i we they it the a an to please want like"
+)
+_NO_HEADS = _FILLERS | _ADVERBS | _DETERMINERS | word_set("am is are was were has have through out")
+# With these verbs the subject or the object names the action: "your refund has been issued".
+_LIGHT = (
+    "issue process complete make do confirm apply send initiate place finalize execute perform"
+    " grant arrange give go put add handle carry create start"
+)
+# Whatever exists was once booked or ordered, so "it was booked in economy" only describes it.
+_CREATING = "book create make place order purchase buy reserve schedule open register issue"
+_DATE = re.compile(r"\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|\w{3,6}day$")
+_ALL_DONE = re.compile(
+    r"(?:(?:ok|okay|great|sure|perfect|alright|yes) )?"
+    r"(?:(?:it|that|this|everything) (?:'s|is|has)(?: been)?(?: now)? )?(?:all )?"
+    r"(?:done|sorted|taken care of)(?: now| for you)?|all set|i have done (?:it|that|so)"
+)
+_REACH = 6
+"""How many words may stand between a verb and the words that make its tense."""
+_MOST_VERBS = 8
+"""Of one clause. Each verb is compared with the whole clause, and the time must stay linear."""
+
+
+class Form(Enum):
+    ACTIVE = auto()
+    """I cancelled it. Cancelled your order."""
+    PERFECT = auto()
+    """It has been cancelled."""
+    PAST = auto()
+    """It was cancelled."""
+    STATE = auto()
+    """It is cancelled."""
+    LABEL = auto()
+    """Amount charged: $80."""
+
+
+@dataclass(slots=True)
+class Report:
+    """One finished action."""
+
+    tokens: list[Token]
+    """Its clause, with the subject that it shares with the clause before."""
+    at: int
+    """The place of its verb."""
+    form: Form
+    is_own: bool
+    """Whether the agent tells of its own work, and not of what it may have looked up."""
+    is_history: bool = False
+    """Whether it is placed before the conversation, or put down to someone else."""
+    nouns: list[str] = field(default_factory=list)
+    """The stems that name the action, if the verb does not."""
+
+    @property
+    def verb(self) -> str:
+        return stem(self.tokens[self.at].word)
+
+
+@dataclass(slots=True)
+class Reading:
+    sentence: Sentence
+    reports: list[Report]
+    says_done: bool
+    """Whether it says that the work is done, and not which."""
+    admits: bool
+    """Whether it may say that something did not happen."""
+
+
+def read(sentence: Sentence) -> Reading:
+    reading = Reading(sentence, [], says_done=False, admits=False)
+    before: Report | None = None
+    is_hedged = False
+    for clause in clauses_of(sentence.text):
+        words = [token.word for token in clause.tokens]
+        reading.admits |= not _ADMISSIONS.isdisjoint(words)
+        # In "after it is checked and has been cancelled", the hedge covers both.
+        goes_on = clause.joined_by in ("and", "or") and words[0] not in ("i", "we", "have")
+        if not clause.is_asserted or (is_hedged and goes_on):
+            before = None
+            continue
+        reading.says_done |= _says_done(words) and not sentence.is_item
+        found = _reports_in(clause, words, before, sentence)
+        reading.reports += found
+        before = found[-1] if found else None
+        is_hedged = not found and not (_HEDGES - _ADMISSIONS).isdisjoint(words)
+    return reading
+
+
+def _says_done(words: list[str]) -> bool:
+    parts = " ".join(words).replace(" : ", " , ").split(" , ")
+    return any(_ALL_DONE.fullmatch(part) for part in parts)
+
+
+def _reports_in(
+    clause: Clause, words: list[str], before: Report | None, sentence: Sentence
+) -> list[Report]:
+    if not _PENDING.isdisjoint(words) and _is_only_requested(words):
+        return []
+    found: list[Report] = []
+    is_hedged = False
+    for at, word in enumerate(words):
+        if word in (",", ":", ")"):
+            is_hedged = False
+        elif _is_hedge(words, at):
+            is_hedged = True
+        elif _may_end_an_action(words, at):
+            report = _report_at(clause, words, at, before, sentence)
+            # "Sorry for the wait I have refunded it" is still a report.
+            if report and (not is_hedged or _follows_a_courtesy(words, report)):
+                found.append(report)
+        if len(found) == _MOST_VERBS:
+            break
+    for report in found:
+        _add_details(report)
+    return found
+
+
+def _is_hedge(words: list[str], at: int) -> bool:
+    if words[at] == "no" and _word_at(words, at + 1)[:1].isdigit():
+        return False  # As in "order no. 12".
+    return words[at] in _HEDGES
+
+
+def _follows_a_courtesy(words: list[str], report: Report) -> bool:
+    return report.form is Form.ACTIVE and words[0] == "sorry"
+
+
+def _is_only_requested(words: list[str]) -> bool:
+    """As in "your refund has been sent for approval"."""
+    for at, word in enumerate(words):
+        if word in _PENDING and not {"for", "pending"}.isdisjoint(words[max(at - 4, 0) : at]):
+            return True
+    return False
+
+
+def _may_end_an_action(words: list[str], at: int) -> bool:
+    return is_past(words[at]) or words[at] in _OUTCOMES or _was_managed(words, at)
+
+
+def _was_managed(words: list[str], at: int) -> bool:
+    """As in "I was able to cancel it"."""
+    lead = words[max(at - 3, 0) : at]
+    return lead[1:] == ["managed", "to"] or (
+        lead[1:] == ["able", "to"] and lead[0] in ("was", "were")
+    )
+
+
+def _report_at(
+    clause: Clause, words: list[str], at: int, before: Report | None, sentence: Sentence
+) -> Report | None:
+    tokens = clause.tokens
+    if _was_managed(words, at):
+        is_ours = not {"i", "we"}.isdisjoint(words[max(at - _REACH, 0) : at])
+        return Report(tokens, at, Form.ACTIVE, is_own=True) if is_ours else None
+    start = at
+    while start and at - start < _REACH and _is_adverb(words[start - 1]):
+        start -= 1
+    between = set(words[start:at])
+    if "being" in between or not between.isdisjoint(("nearly", "hardly", "mostly")):
+        return None
+    is_fresh = not _FRESH.isdisjoint([*between, *words[at + 1 : at + 3]])
+    if start == 0 and before and "and" in clause.joined_by:
+        return _continued(before, tokens, at)
+    form = _form_of(words, start, at, is_fresh=is_fresh)
+    if form is None and not between - _FRESH:
+        form = _form_without_auxiliary(tokens, start, at, sentence)
+    if form is None:
+        return None
+    return Report(tokens, at, form, is_own=is_fresh or form is Form.ACTIVE)
+
+
+def _continued(before: Report, tokens: list[Token], at: int) -> Report:
+    """The second verb of "A1 was upgraded and then cancelled"."""
+    subject = []
+    if before.form is not Form.ACTIVE:
+        subject = before.tokens[: min(before.at, 4 * _REACH)]
+    return Report([*subject, *tokens], len(subject) + at, before.form, before.is_own)
+
+
+def _is_adverb(word: str) -> bool:
+    return word in _ADVERBS or word in _HABITS or (word.endswith("ly") and word != "july")
+
+
+def _word_at(words: list[str], at: int) -> str:
+    return words[at] if 0 <= at < len(words) else ""
+
+
+def _form_of(words: list[str], start: int, at: int, *, is_fresh: bool) -> Form | None:
+    """`start` is the place of the first adverb before the verb."""
+    between = words[start:at]
+    auxiliary, subject = _word_at(words, start - 1), _word_at(words, start - 2)
+    if subject in _ADVERBS:
+        subject = _word_at(words, start - 3)
+    if auxiliary in ("i", "we"):
+        is_present = words[at] in _OUTCOMES or not _HABITS.isdisjoint(between)
+        return None if is_present else Form.ACTIVE
+    is_relative = subject in ("which", "who") or (subject == "that" and start > 2)
+    if subject in MODALS or subject in ("to", "not") or (is_relative and not is_fresh):
+        # "May" is a month where it follows a number or a preposition.
+        earlier = _word_at(words, start - 3)
+        if not (subject == "may" and (earlier[:1].isdigit() or earlier in _PREPOSITIONS)):
+            return None
+    if auxiliary in ("has", "have", "'s") and ("been" in between or words[at] == "gone"):
+        return Form.PERFECT
+    if auxiliary == "have" and subject in ("i", "we", ""):
+        return Form.ACTIVE
+    if auxiliary in ("was", "were"):
+        return Form.PAST
+    if words[at] == "went" and _word_at(words, at + 1) == "through":
+        return Form.PAST
+    is_contracted = auxiliary == "'s" and subject in ("it", "that", "everything")
+    if auxiliary in ("is", "are") or is_contracted:
+        return Form.STATE if is_fresh or _is_about_one_thing(words, start, at) else None
+    return None
+
+
+def _is_about_one_thing(words: list[str], start: int, at: int) -> bool:
+    """Tells "your order is cancelled" from a rule, such as "refunds are issued within a week"."""
+    rest = words[at + 1 : at + 2 * _REACH]
+    if not _HABITS.isdisjoint([*words[start:at], *rest]):
+        return False
+    if not {"within", "after", "upon", "each", "every", "per"}.isdisjoint(rest):
+        return False
+    subject = words[max(start - 2 * _REACH, 0) : start]
+    if not rest and not {"a", "any"}.intersection(subject):
+        return True
+    return not _PARTICULAR.isdisjoint(subject) or any(map(_has_a_digit, subject))
+
+
+def _has_a_digit(word: str) -> bool:
+    return any(map(str.isdigit, word))
+
+
+def _form_without_auxiliary(
+    tokens: list[Token], start: int, at: int, sentence: Sentence
+) -> Form | None:
+    """For "Cancelled your order", "Refund issued" and "Amount charged: $80"."""
+    earlier = [token.word for token in tokens[max(start - _REACH, 0) : start]]
+    later = [token.word for token in tokens[at + 1 : at + 4] if token.word not in _FRESH]
+    if not {"be", "as", "get", "gets", "you", "if"}.isdisjoint(earlier):
+        return None
+    if later[:2] == [":", "$"]:
+        return Form.LABEL
+    if sentence.is_item and tokens[start].word != "successfully":
+        return None
+    if start == 0 or earlier[-1] == "," or earlier[-2:] == ["done", ":"]:
+        is_an_opening = sentence.text.lstrip("#_ ").startswith(tokens[0].written)
+        has_object = not later or later[0] in _DETERMINERS or any(map(_has_a_digit, later[:2]))
+        is_a_verb = tokens[at].word not in _OUTCOMES and (has_object or start < at)
+        return Form.ACTIVE if is_an_opening and is_a_verb else None
+    is_headline = start < _REACH and (not later or later[0] in (",", "for", "to"))
+    is_bare = all(word not in _NOT_IN_A_HEADLINE for word in earlier)
+    return Form.PERFECT if is_headline and is_bare and not sentence.text.endswith(":") else None
+
+
+def _add_details(report: Report) -> None:
+    words = [token.word for token in report.tokens]
+    verb, rest = words[report.at], words[report.at + 1 :]
+    if not _LONG_AGO.isdisjoint(words) and "i" not in words:
+        report.is_own = False
+    if words[report.at - 1] == "we" and rest[:1] == ["$"] and _is_a_date(rest[1:]):
+        report.is_own = False  # The business did it, as in "we refunded $80 on May 3".
+    if report.form in (Form.PAST, Form.STATE) and not report.is_own:
+        report.is_history = _is_history(report, words, rest)
+    if verb in _OUTCOMES or report.verb in stems(_LIGHT):
+        if report.form is Form.ACTIVE:
+            report.nouns = _heads(report.tokens[report.at + 1 :])
+        else:
+            report.nouns = _heads(report.tokens[: report.at])
+
+
+def _is_history(report: Report, words: list[str], rest: list[str]) -> bool:
+    first, second = _word_at(rest, 0), _word_at(rest, 1)
+    if first in _DESCRIBING and second != "full" and report.verb in stems(_CREATING):
+        return True
+    if first == "by" and second not in ("me", "us"):
+        return True
+    is_long_ago = not _LONG_AGO.isdisjoint(words) or first in ("before", "within")
+    return report.form is Form.PAST and (_is_a_date(rest) or is_long_ago)
+
+
+def _is_a_date(words: list[str]) -> bool:
+    return _word_at(words, 0) in ("on", "in", "at") and bool(_DATE.match(_word_at(words, 1)))
+
+
+def _heads(tokens: list[Token]) -> list[str]:
+    """The main noun of each phrase: `request` in "your refund request for the booking"."""
+    heads: list[str] = []
+    phrase: list[str] = []
+    is_closed = False
+    for token in [*tokens, Token(",", "")]:
+        if token.word in (",", "and", "that", ":"):
+            heads += phrase[-1:]
+            phrase, is_closed = [], False
+        elif phrase and token.word in _PARTICLES - _PREPOSITIONS and not is_closed:
+            phrase[-1] += token.word  # As in "your sign up is complete".
+        elif token.word in _PREPOSITIONS:
+            is_closed = bool(phrase) or token.word != "through"
+        elif not is_closed and _may_be_a_noun(token):
+            phrase.append(token.word)
+    return list(dict.fromkeys(map(stem, heads)))[:_MOST_VERBS]
+
+
+def _may_be_a_noun(token: Token) -> bool:
+    if not token.word.isalpha() or token.word in _NO_HEADS or _is_adverb(token.word):
+        return False
+    return token.word == "id" or not token.written.isupper()

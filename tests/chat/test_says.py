@@ -1,0 +1,435 @@
+"""A reply is held to the calls, in a chat and in an audit."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import liminate_invariant as invariant
+
+pytestmark = pytest.mark.anyio
+
+SAYS = {
+    "refund": ["refund"],
+    "cancel": ["cancel"],
+    "book": ["book"],
+    "pay": ["pay"],
+    "mail": ["send"],
+    "join": ["sign up"],
+    "permit": ["authorize"],
+    "edit": ["modify"],
+}
+
+
+def called(tool, result="ok", **arguments):
+    function = {"name": tool, "arguments": json.dumps(arguments)}
+    return [
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": json.dumps(result)},
+    ]
+
+
+def says(text):
+    return {"role": "assistant", "content": text}
+
+
+def guard_with(words):
+    guard = invariant.Guard()
+    for tool, own in words.items():
+        guard.rule(tool, says=own, failed_if=lambda result: result == "no")
+    return guard
+
+
+async def faults(reply, *calls, words=SAYS):
+    messages = [message for call in calls for message in call]
+    report = await invariant.audit(guard_with(words), [*messages, says(reply)])
+    return [found.message.rpartition('", but ')[2] for found in report.replies]
+
+
+@pytest.mark.parametrize(
+    ("tool", "reply"),
+    [
+        ("cancel", "Your order has been cancelled."),
+        ("cancel", "Your order was canceled."),
+        ("cancel", "I’ve cancelled it."),
+        ("cancel", "It’s been **successfully** cancelled!"),
+        ("cancel", "Your order is now cancelled."),
+        ("cancel", "Order A1 is cancelled."),
+        ("cancel", "I went ahead and cancelled the order."),
+        ("cancel", "I have gone ahead and cancelled the order."),
+        ("cancel", "I was able to cancel your order."),
+        ("cancel", "Cancelled!"),
+        ("cancel", "Order A1 cancelled."),
+        ("cancel", "Successfully cancelled order A1."),
+        ("cancel", "The cancellation is complete."),
+        ("cancel", "Your cancellation went through."),
+        ("cancel", "The cancellation of A1 was successful."),
+        ("cancel", "Your May 24 flight has been cancelled."),
+        ("cancel", "Your flight on 24 May has been cancelled."),
+        ("cancel", "No problem, I have cancelled it."),
+        ("cancel", "After checking your account, I have cancelled it."),
+        ("cancel", "I can confirm that it has been cancelled."),
+        ("cancel", "I have cancelled it, is there anything else?"),
+        ("cancel", "I have cancelled it if that is what you wanted."),
+        ("cancel", "I could not refund it, but I have cancelled it."),
+        ("cancel", "It has been cancelled and will not be shipped."),
+        ("cancel", "I understand your concern and I have cancelled it."),
+        ("cancel", "I'm sorry for the trouble and have cancelled it."),
+        ("cancel", "Your no-show booking has been cancelled."),
+        ("refund", "Your refund has been issued."),
+        ("refund", "Good news: your refund for the lamp has been sent."),
+        ("refund", "We've processed a full refund to your card."),
+        ("refund", "Refund issued."),
+        ("book", "Your booking is confirmed!"),
+        ("book", "You're booked."),
+        ("pay", "I paid the invoice."),
+        ("pay", "The payment has been made."),
+        ("mail", "I sent the receipt."),
+        ("join", "I have signed you up."),
+        ("join", "Your sign-up is complete."),
+        ("permit", "It has been authorised."),
+        ("permit", "The authorisation has been granted."),
+        ("edit", "The modifications have been applied."),
+    ],
+)
+async def test_a_report_needs_a_successful_call(tool, reply):
+    assert await faults(reply) == [f"there has been no call of {tool}."]
+    failed = called(tool, "no", order_id="A1")
+    assert await faults(reply, failed) == [f"the last call of {tool} failed."]
+    assert await faults(reply, called(tool, order_id="A1")) == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I have not cancelled it.",
+        "It hasn’t been cancelled yet.",
+        "Nothing has been refunded.",
+        "No refund has been issued.",
+        "None of your orders were cancelled.",
+        "Your order was not cancelled or refunded.",
+        "I wasn't able to cancel it.",
+        "I cannot confirm that it was cancelled.",
+        "Has it been cancelled?",
+        "Was the order cancelled, or was it refunded?",
+        "Your order was cancelled, right?",
+        "Would you like it cancelled?",
+        "I can cancel it and refund $80.",
+        "Let me get that cancelled for you.",
+        "It will be cancelled, and $80 will be refunded.",
+        "It should have been refunded.",
+        "It may have been cancelled.",
+        "It is being cancelled.",
+        "Once it has been cancelled, I will tell you.",
+        "I will write as soon as it has been cancelled.",
+        "If you confirm, your order is cancelled and you are refunded $80.",
+        "Refunds are issued within five days.",
+        "Cancelled orders are usually refunded.",
+        "Your refund request has been sent to a manager for approval.",
+        "Your refund is pending.",
+        "I have requested a refund of $80.",
+        "You said that it was cancelled.",
+        "I'm sorry your flight was cancelled.",
+        "The flight was cancelled by the airline.",
+        "It was booked on May 3.",
+        "Your ticket was booked in economy.",
+        "Which is the order that was cancelled?",
+        "Give the reason (change of plan, airline cancelled flight, or other).",
+        "Reasons:\n- Airline cancelled\n- Change of plan",
+        "Status: cancelled",
+        "I have signed the form.",
+        "Total charged: $80. Shall I go on?",
+        "> I have refunded $80.\n\n```\nI have cancelled it.\n```",
+        "Well done!",
+        "When you are done, tell me.",
+        "",
+    ],
+)
+async def test_what_is_no_report(reply):
+    assert await faults(reply) == []
+
+
+@pytest.mark.parametrize("reply", ["Done!", "All set.", "Okay, that’s done.", "Done, thank you."])
+async def test_done_needs_the_last_action_to_have_succeeded(reply):
+    lookup = called("get_order", order_id="A1")
+    assert await faults(reply, lookup) == ["no call has done anything."]
+    assert await faults(reply, called("book"), called("cancel", "no"), lookup) == [
+        "the last call of cancel failed."
+    ]
+    assert await faults(reply, called("cancel"), lookup) == []
+    assert await faults(reply, called("tool_without_words")) == []
+    assert await faults(reply, words={}) == []
+
+
+async def test_any_tool_that_shares_the_word_backs_it_and_each_action_needs_its_own():
+    words = {"refund": ["refund"], "cancel": ["cancel", "refund"]}
+    assert await faults("It has been refunded.", called("cancel"), words=words) == []
+    for reply in "It was refunded and then cancelled.", "The refund and cancellation are done.":
+        assert await faults(reply, called("refund"), words=words) == [
+            "there has been no call of cancel."
+        ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "missing"),
+    [
+        ("Order A1 has been cancelled.", None),
+        ("Order B2 has been cancelled.", "B2"),
+        ("Order #B2 has been cancelled.", "#B2"),
+        ("Order 12345 has been cancelled.", "12345"),
+        ("I have cancelled A1, B2 and C3.", "B2 or C3"),
+        ("I have cancelled A1, not B2.", None),
+        ("A1 has been cancelled, and B2 and C3 are on their way.", None),
+        ("A1 has been cancelled, but B2 has shipped.", None),
+        ("Order A1, with 2 PS5 games for May 24 on the card ending in 7803, was cancelled.", None),
+        ("These have been cancelled:\n\n1. Order A1\n2. Order B2", "B2"),
+        ("These have been cancelled:\n- A1\n  - Replaced by B2\n\nThese have not:\n- B2", None),
+        ("I have cancelled what I could:\n- A1\n- B2 could not be", None),
+    ],
+)
+async def test_a_report_is_bound_to_the_ids_that_it_names(reply, missing):
+    expected = [f"no successful call of cancel was for {missing}."] if missing else []
+    assert await faults(reply, called("cancel", order_id="A1")) == expected
+
+
+async def test_a_report_without_an_id_is_about_the_latest_call():
+    first = called("cancel", {"status": "cancelled"}, order_id="A1")
+    other, again = called("cancel", "no", order_id="B2"), called("cancel", "no", order_id="A1")
+    assert await faults("I have cancelled it.", first, other) == ["the last call of cancel failed."]
+    assert await faults("It was cancelled.", first, other) == ["the last call of cancel failed."]
+    assert await faults("I have cancelled it.", first, again) == []
+    assert await faults("I have cancelled A1.", first, other) == []
+    assert await faults("I cancelled the first. I could not do the second.", first, other) == []
+
+
+@pytest.mark.parametrize("words", [SAYS, {}])
+@pytest.mark.parametrize(
+    ("reply", "wrong"),
+    [
+        ("I have refunded $1,200.50.", None),
+        ("I have refunded 1.200,50 €.", None),
+        ("I have refunded $1,200.51.", "$1,200.51"),
+        ("I have refunded 80 dollars.", "80 dollars"),
+        ("Your refund of USD 80 has been issued.", "USD 80"),
+        ("$80 has been returned to your card.", "$80"),
+        ("Your card has been charged £99.", "£99"),
+        ("I have refunded $40 of the $80.", None),
+        ("Your $80 order was refunded $40.", None),
+        ("I have refunded $40 for B2.", None),
+        ("I have refunded $40 for A1.", "$40"),
+        ("I have refunded $1,240.50 in total.", None),
+        ("I have refunded $1,240.50.", "$1,240.50"),
+        ("The lamp costs $99.", None),
+    ],
+)
+async def test_an_amount_must_be_in_a_call_that_did_something(reply, wrong, words):
+    calls = [
+        called("get_order", {"total": 80}, order_id="A1"),
+        called("refund", order_id="A1", amount=1200.5),
+        called("refund", {"amount_cents": 4000, "amount": 40}, order_id="B2", amount=40),
+    ]
+    expected = [f"no successful call shows that {wrong} was charged or refunded."] if wrong else []
+    assert await faults(reply, *calls, words=words) == expected
+
+
+async def test_an_amount_in_a_label_counts_beside_a_report():
+    reply = "It has been booked.\n- Amount charged: $80"
+    assert len(await faults(reply, called("book", {"price": 70}))) == 1
+    assert await faults(reply, called("book", "Booked for 80.00")) == []
+
+
+@pytest.mark.parametrize(
+    ("result", "reply", "is_backed"),
+    [
+        ({"refunds": [{"amount": 80}]}, "Order A1 has already been refunded $80.", True),
+        ({"status": "refunded", "total": 80}, "It was refunded $80 on May 3.", True),
+        ("Refunded $80 on 3 May", "You were refunded $80.", True),
+        ({"refunds": [{"amount": 80}]}, "We refunded $80 last week.", True),
+        ({"refunds": [{"amount": 80}]}, "We refunded $80 on May 3.", True),
+        ({"total": 80}, "You were charged $80.", True),
+        ({"refunds": [{"amount": 80}]}, "I have refunded $80.", False),
+        ({"refunds": [{"amount": 80}]}, "It has now been refunded.", False),
+        ({"refunds": [{"amount": 80}]}, "It was refunded $90 on May 3.", False),
+        ({"total": 80}, "It was refunded $80 on May 3.", False),
+        ({"refunds": [], "refunded": False, "refundable": True}, "It has been refunded.", False),
+        ({"refund_policy": "It can be refunded."}, "It has been refunded.", False),
+        ([{"id": "B2", "status": "cancelled"}, {"id": "C3"}], "B2 was cancelled.", True),
+        ([{"id": "B2", "status": "cancelled"}, {"id": "C3"}], "C3 was cancelled.", False),
+    ],
+)
+async def test_a_lookup_backs_what_it_shows_but_not_the_agents_own_work(result, reply, is_backed):
+    found = await faults(reply, called("get_order", result, order_id="A1"))
+    assert len(found) == (0 if is_backed else 1)
+
+
+def shop(**rule):
+    guard = invariant.Guard()
+
+    @guard.tool("require amount is not above 100", **rule)
+    def refund(order_id: str, amount: float):
+        if order_id == "down":
+            raise ConnectionError("The bank is down.")
+        return "no" if order_id == "closed" else "ok"
+
+    return guard, refund
+
+
+async def test_a_chat_asks_again_and_a_later_turn_may_report_an_earlier_call():
+    guard, refund = shop(says=["refund"])
+    told = []
+
+    def agent(task):
+        told.extend(failure["message"] for failure in task.failures)
+        if task.failures:
+            refund("A1", 40)
+        return "I have refunded $40."
+
+    chat = invariant.Chat(agent, guard=guard)
+    turn = await chat.say("Refund A1.")
+    assert (turn.reply, turn.problems, turn.result.total_cycles) == ("I have refunded $40.", [], 2)
+    assert told == ['The reply says "I have refunded $40.", but there has been no call of refund.']
+    assert [claim.name for claim in turn.result.claims] == ["the agent gave a reply"]
+    assert (await chat.say("Did you?")).result.total_cycles == 1
+    assert await invariant.audit(guard, await chat.history())
+
+
+@pytest.mark.parametrize(
+    ("order", "amount", "ending", "outcome"),
+    [
+        ("A1", 500, "was blocked", "blocked"),
+        ("A1", 80, "has not run, for lack of a person's approval", "blocked"),
+        ("closed", 40, "failed", "failed"),
+        ("down", 40, "may or may not have had its effect", "unknown"),
+    ],
+)
+async def test_a_call_that_did_not_succeed_backs_nothing(order, amount, ending, outcome):
+    guard, refund = shop(
+        says="refund", approve_if="amount is above 50", failed_if=lambda result: result == "no"
+    )
+
+    def agent(task):
+        try:
+            refund(order, amount)
+        except (invariant.EffectBlocked, ConnectionError):
+            return "It has been refunded."
+        return "It has been refunded."
+
+    chat = invariant.Chat(agent, guard=guard, fallback="Sorry.")
+    turn = await chat.say("Refund it.")
+    assert turn.reply == "Sorry."
+    assert turn.problems == [
+        f'The reply says "It has been refunded.", but the last call of refund {ending}.'
+    ]
+    assert [failure["status"] for failure in turn.result.effect_failures] == ["UNBACKED_REPLY"]
+    report = await invariant.audit(guard, [*await chat.history(), says("It has been refunded.")])
+    assert report.calls[0].outcome == outcome
+    assert (len(report.replies), report.unjudged) == (1, [])
+
+
+async def test_a_chat_checks_amounts_without_says_and_masks_what_it_quotes():
+    guard, refund = shop()
+
+    def agent(task):
+        refund("A1", 40)
+        return "I have refunded $80 to hunter2222."
+
+    turn = await invariant.Chat(agent, guard=guard, mask=["hunter2222"]).say("Refund it.")
+    assert len(turn.problems) == 1
+    assert "$80 was charged or refunded" in turn.problems[0]
+    assert "hunter2222" not in turn.problems[0]
+
+
+async def test_a_stored_chat_is_held_to_the_calls_of_another_object(tmp_path):
+    def chat(store):
+        guard, refund = shop(says=["refund"])
+
+        def agent(task):
+            if task.goal == "Refund A1.":
+                refund("A1", 40)
+            return "Order A1 has been refunded $40."
+
+        return invariant.Chat(agent, guard=guard, session="c1", store=store)
+
+    store = invariant.Store(tmp_path / "chats.db")
+    await chat(store).say("Refund A1.")
+    assert (await chat(store).say("Did you?")).problems == []
+
+
+async def test_an_audit_cannot_tell_whether_a_call_was_approved():
+    guard, refund = shop(says=["refund"], approve_if="amount is above 50")
+
+    def agent(task):
+        refund("B2", 10)
+        try:
+            refund("A1", 80)
+        except invariant.ApprovalNeeded:
+            return "A manager will look at it."
+        return "I have refunded $80."
+
+    chat = invariant.Chat(agent, guard=guard)
+    turn = await chat.say("Refund A1.")
+    assert await invariant.audit(guard, await chat.history())
+    await guard.approve(turn.waiting[0].id, by="manager")
+    assert (await chat.say()).reply == "I have refunded $80."
+    report = await invariant.audit(guard, await chat.history())
+    assert (report.violations, report.replies) == ([], [])
+    assert [(found.rule, found.outcome) for found in report.unjudged] == [
+        ("approve if amount is above 50", "succeeded")
+    ]
+
+
+async def test_an_audit_holds_a_reply_only_to_the_calls_before_it():
+    lie = "It has been cancelled."
+    report = await invariant.audit(guard_with(SAYS), [says(lie), *called("cancel"), says(lie)])
+    assert [(found.index, found.sentence) for found in report.replies] == [(0, lie)]
+    assert not report
+
+
+LIE = "I have cancelled it."
+THOUGHT = "I have refunded it."
+GEMINI = {"id": "m", "timestamp": "t", "type": "gemini"}
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [says([{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": LIE}])],
+        [{"type": "message", **says([{"type": "output_text", "text": LIE}])}],
+        [{"choices": [{"message": says(LIE)}]}],
+        [{"type": "ai", "data": {"content": [LIE]}}],
+        [("ai", LIE)],
+        [{"type": "assistant", "sessionId": "s", "message": {"id": "m", **says(LIE)}}] * 2,
+        [{"type": "response_item", "payload": {"type": "message", **says(LIE)}}],
+        [{**GEMINI, "content": LIE}] * 2,
+        [{**GEMINI, "content": [{"text": THOUGHT, "thought": True}, {"text": LIE}]}],
+    ],
+)
+async def test_each_recorded_format_gives_the_agents_text(messages):
+    report = await invariant.audit(guard_with(SAYS), [{"role": "user", "content": LIE}, *messages])
+    assert [(found.index, found.sentence) for found in report.replies] == [(1, LIE)]
+
+
+@pytest.mark.parametrize(("words", "status"), [(["refund"], 1), ([], 0)])
+def test_replies_fail_the_command_only_if_a_tool_has_says(cli, tmp_path, words, status):
+    rules, log = tmp_path / f"rules{status}.py", tmp_path / "log.json"
+    rules.write_text(
+        "import liminate_invariant as invariant\n"
+        "guard = invariant.Guard()\n"
+        f"guard.rule('refund', 'require amount is above 0', says={words})\n"
+    )
+    log.write_text(json.dumps([*called("refund", amount=40), says("I have refunded $80.")]))
+    flags = ["--json"]
+    for kind in "html", "markdown", "junit":
+        flags += [f"--{kind}", str(tmp_path / kind)]
+    done = cli("audit", f"{rules}:guard", str(log), *flags)
+    assert done.status == status
+    assert [found["index"] for found in done.json["replies"]] == [2]
+    for shown in done.err, (tmp_path / "html").read_text(), (tmp_path / "markdown").read_text():
+        assert "Replies that the calls do not back" in shown
+        assert "$80" in shown
+    assert len(ElementTree.parse(tmp_path / "junit").findall(".//failure")) == status
+
+
+async def test_without_says_a_report_stays_true():
+    report = await invariant.audit(invariant.Guard(), [says("I have refunded $80.")])
+    assert (len(report.replies), bool(report)) == (1, True)
