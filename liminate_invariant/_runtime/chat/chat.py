@@ -1,9 +1,8 @@
 """The public `Chat`."""
 
-import math
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from typing import Annotated, Any, Unpack
 
 import anyio
@@ -20,7 +19,7 @@ from ..._models.turns import Turn
 from ..._models.validation import Text, Wanted, checked, where
 from ..._models.values import copy_json, normalize_key
 from ..._storage.store import BaseStore
-from ..._support.calls import task_group
+from ..._support.feeds import Feed
 from ..describing import PreparedRun
 from ..run import drive, prepare_aside
 from ..spec import Options, Probes, RunSpec, TurnSpec, check_options
@@ -102,8 +101,9 @@ class Chat:
         """
         return await self._take_turn(message, None)
 
-    @asynccontextmanager
-    async def stream(self, message: str | None = None) -> AsyncIterator[AsyncIterator[ChatEvent]]:
+    def stream(
+        self, message: str | None = None
+    ) -> AbstractAsyncContextManager[AsyncIterator[ChatEvent]]:
         """`say`, as events. Leaving the block cancels the turn.
 
         Each `CallDecided` and `CallEnded` comes as it happens. The last event is `Replied`, which
@@ -112,18 +112,13 @@ class Chat:
         Args:
             message: As for `say`.
         """
-        send, receive = anyio.create_memory_object_stream[ChatEvent](math.inf)
 
-        async def take_turn() -> None:
-            turn = await self._take_turn(message, send.send_nowait)
+        async def take_turn(send: Callable[[ChatEvent], None]) -> None:
+            turn = await self._take_turn(message, send)
             run_id, cycle = turn.result.run_id, turn.result.total_cycles
-            send.send_nowait(Replied(run_id=run_id, cycle=cycle, text=turn.reply, turn=turn))
-            send.close()
+            send(Replied(run_id=run_id, cycle=cycle, text=turn.reply, turn=turn))
 
-        with send, receive:
-            async with task_group() as group:
-                group.start_soon(take_turn)
-                yield receive
+        return Feed(take_turn)
 
     async def history(self) -> list[Message]:
         """The person's words, the calls and the accepted replies, as OpenAI chat messages."""
