@@ -39,12 +39,12 @@ def guarded(tool: Tool, begin: Callable[[dict[str, Any]], GuardAttempt]) -> Tool
 def attempt_sync(attempt: GuardAttempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if earlier := attempt.replayed():
         return _ready(earlier.result) if earlier.is_awaited else earlier.result
-    if attempt.turns is None:
+    if attempt.turns is None or attempt.lookup is None:
         catch_up(attempt.session)
         return _call(attempt, tool, args, kwargs)
     with attempt.turns as has_turn:
         try:
-            attempt.look_up(alone=_is_alone(attempt) and has_turn)
+            attempt.lookup.gather(alone=_is_alone(attempt) and has_turn)
             return _call(attempt, tool, args, kwargs)
         finally:
             if _must_leave(attempt):
@@ -57,7 +57,8 @@ async def attempt_async(attempt: GuardAttempt, start: Callable[[], Awaitable[Any
     async with attempt.turns or nullcontext(True) as has_turn:
         try:
             alone = await _is_alone_async(attempt)
-            await attempt.look_up_async(alone=alone and has_turn)
+            if attempt.lookup:
+                await attempt.lookup.gather_async(alone=alone and has_turn)
             await _reserve(attempt)
             return await _finish(attempt, start)
         finally:
@@ -113,7 +114,7 @@ async def _reserve(attempt: GuardAttempt) -> None:
     await anyio.lowlevel.checkpoint_if_cancelled()
     cancellation = anyio.get_cancelled_exc_class()
     # Other calls may be waiting for this one's turn to end, so it skips the queue.
-    reserving = attempt.workers.start(attempt.reserve, ahead=attempt.turn is not None)
+    reserving = attempt.workers.start(attempt.reserve, ahead=attempt.has_shared_turn)
 
     def undo() -> None:
         if reserving.exception() is None:
@@ -140,7 +141,7 @@ def _must_leave(attempt: GuardAttempt) -> bool:
 
     A call that returned a future or a coroutine keeps its turn until it is settled.
     """
-    return attempt.turn is not None and attempt not in _PROMISED.get(attempt.session, ())
+    return attempt.has_shared_turn and attempt not in _PROMISED.get(attempt.session, ())
 
 
 async def _finish(attempt: GuardAttempt, start: Callable[[], Awaitable[Any]]) -> Any:
