@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, InstanceOf
 
 from .._core.messages import Reply
+from .._models.approvals import Approval, Pause
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
 from .._models.validation import (
@@ -91,14 +92,14 @@ class Team:
 
     async def __call__(self, task: AgentTask) -> AgentResponse:
         kept: dict[str, Any] = copy_json(task.memory) or {}
-        due = self._due(task) | (self._members.keys() - kept.keys())
+        due = self._due(task, kept) | (self._members.keys() - kept.keys())
         responses: dict[str, Reply] = {}
         errors: dict[str, BaseException] = {}
 
         async def ask(name: str) -> None:
             MEMBER.set(name)  # Each task has a context of its own.
             try:
-                own_task = self._task_for(name, task, kept.get(name, {}))
+                own_task = self._task_for(name, task, kept)
                 responses[name] = await answer_of(self._members[name].agent, own_task)
             except USER_ERRORS as error:
                 errors[name] = error
@@ -118,13 +119,22 @@ class Team:
         names = map(normalize_key, failure.get("inputs", ()))
         return {self._owners[name] for name in names if name in self._owners}
 
-    def _due(self, task: AgentTask) -> set[str]:
+    def _due(self, task: AgentTask, kept: Mapping[str, Any]) -> set[str]:
+        paused = _paused(kept)
+        if task.resuming and paused:
+            # Within one cycle, a member that is asked again would repeat its effects.
+            in_this_cycle = any(kept[name]["paused_in"] == task.cycle for name in paused)
+            if in_this_cycle or not _has_waited(task):
+                return paused
+        if _has_waited(task):  # A call's record does not say whose it was.
+            return set(self._members)
         failing = (f for f in task.failures if f["kind"] in ("claim", "flaky", "effect"))
         # A failure that nobody owns, such as a shared test run, may be anyone's to mend.
         due = set[str]().union(*(self._concerned(f) or self._members.keys() for f in failing))
-        return due or set(self._members)
+        return due | paused if due else set(self._members)
 
-    def _task_for(self, name: str, task: AgentTask, kept: Mapping[str, Any]) -> AgentTask:
+    def _task_for(self, name: str, task: AgentTask, team: Mapping[str, Any]) -> AgentTask:
+        kept = team.get(name, {})
         own = {
             "member": name,
             "wanted": {n: kind for n, kind in task.wanted.items() if self._owns(name, n)},
@@ -133,6 +143,7 @@ class Team:
             ),
             "previous": copy_json(kept.get("answer")),
             "memory": copy_json(kept.get("memory")),
+            "resuming": _decision_for(name, task.resuming, _paused(team)),
         }
         return task.model_copy(update=own)
 
@@ -170,6 +181,8 @@ class Team:
                 memory = responses[name].memory
                 memory = kept.get(name, {}).get("memory") if memory is None else memory
                 kept[name] = {"answer": reports[name].answer, "memory": memory}
+                if responses[name].paused:
+                    kept[name]["paused_in"] = task.cycle
             for key, value in kept[name]["answer"].items():
                 foreign = normalize_key(key) in wanted and not self._owns(name, key)
                 # What a member once said of the ground is no statement about today's.
@@ -184,5 +197,37 @@ class Team:
         declined = " ".join(refusals) or None
         words = "\n".join(f"{n}: {r.last_words}" for n, r in responses.items() if r.last_words)
         return AgentResponse(
-            claims, usage, memory=kept, members=reports, last_words=words, declined=declined
+            claims,
+            usage,
+            memory=kept,
+            members=reports,
+            last_words=words,
+            declined=declined,
+            paused=_one_pause(responses),
         )
+
+
+def _paused(kept: Mapping[str, Any]) -> set[str]:
+    return {name for name, own in kept.items() if "paused_in" in own}
+
+
+def _has_waited(task: AgentTask) -> bool:
+    """Whether a guarded call lacked approval in the cycle before."""
+    last = (call for call in task.calls if call.cycle == task.cycle - 1)
+    return any(call.outcome == "blocked" and call.approval for call in last)
+
+
+def _one_pause(responses: Mapping[str, Reply]) -> Pause | None:
+    """An agent stops at one pause at a time, so those of several members are put as one."""
+    pauses = {name: reply.paused for name, reply in sorted(responses.items()) if reply.paused}
+    if len(pauses) > 1:
+        return Pause(arguments={name: pause.model_dump() for name, pause in pauses.items()})
+    return next(iter(pauses.values()), None)
+
+
+def _decision_for(member: str, decision: Approval | None, paused: set[str]) -> Approval | None:
+    if decision is None or member not in paused:
+        return None
+    if len(paused) == 1:
+        return decision
+    return decision.model_copy(update=decision.arguments.get(member))

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from .commands import ledger, runs
+from .commands import approvals, ledger, runs
 from .commands.audit import audit
 from .commands.batch import batch
 from .commands.contract import adopt, check
@@ -64,6 +64,12 @@ _ledger.command("list", cls=_Command)(ledger.list_calls)
 _ledger.command(cls=_Command)(ledger.settle)
 app.add_typer(hook, name="hook")
 app.add_typer(_ledger, name="ledger")
+
+_approvals = typer.Typer(help="List, approve and deny a store's calls that wait for a person.")
+_approvals.command("list", cls=_Command)(approvals.list_waiting)
+for _decide in (approvals.approve, approvals.deny):
+    _approvals.command(cls=_Command)(_decide)
+app.add_typer(_approvals, name="approvals")
 
 
 def _show_version(wanted: bool) -> None:

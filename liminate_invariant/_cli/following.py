@@ -21,6 +21,7 @@ from .._runtime.run import stream_of
 from .._runtime.spec import RunSpec
 from .._settings.coverage import CoverageConfig, TrackerFile
 from .._settings.model import Config
+from .._settings.run import for_a_command
 from .._storage.file import FileRunStore
 from .._storage.writing import check_writable
 from .._support.files import claim_output
@@ -65,6 +66,8 @@ class RunOutput:
 
     def follow(self, spec: RunSpec, out: TextIO, confirm: Callable[[], None] | None = None) -> int:
         """`confirm` may raise an error, to keep the result from being shown."""
+        if spec.change is None:  # `verify` asks no agent.
+            spec = for_a_command(spec)
         run = prepare(spec if self._file is None else replace(spec, stores=[self._file]))
         self._logs.configure()
         self._warn_before(run)
@@ -131,7 +134,7 @@ class RunOutput:
         else:
             show_result(console, result)
             tracker = run.options.get("coverage")
-            if tracker is not None and not result.needs_review:
+            if tracker is not None and not (result.needs_review or result.waiting):
                 show_tracker(console, tracker, run.rules)
             show_verdict(console, result)
         publish(result, self._contract_file, self._logs.warn)

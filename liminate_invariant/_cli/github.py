@@ -8,6 +8,7 @@ from pathlib import Path
 from .._models.result import InvariantResult
 from .._reports.change import EDITED, OWN, unreviewed
 from .._reports.review import NEEDS_A_PERSON, open_review
+from .._reports.waiting import WAITS, is_waiting, name_of
 from .._support.text import clip, inert
 
 _ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%\r\n"}
@@ -32,6 +33,10 @@ def publish(result: InvariantResult, contract: Path, warn: Callable[[str], None]
 
 
 def _annotate(result: InvariantResult, contract: Path) -> None:
+    if is_waiting(result):
+        for approval in result.waiting:
+            _command("warning", {"title": WAITS}, name_of(approval))
+        return
     if review := open_review(result):
         for edit in review.edits:
             _command("warning", {"title": NEEDS_A_PERSON}, f"{edit.path}: {' '.join(edit.reasons)}")

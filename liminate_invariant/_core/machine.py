@@ -106,7 +106,7 @@ from .sampling import ClaimEvaluator, plan_for
 from .spending import exhausted, note_uncounted, spend, uncounted_error
 from .state import NOT_JUDGED, State
 from .stored import dump, dump_later
-from .waiting import end_wait, is_waiting, note_pause, unanswered_pause
+from .waiting import end_wait, is_unanswered, is_waiting, note_pause
 
 
 class Machine:
@@ -142,6 +142,8 @@ class Machine:
         """Whether this cycle's answer is from before the run was resumed."""
         self._recalling = False
         """Whether the answer that is awaited is an earlier one, which costs nothing."""
+        self._undecided: set[str] = set()
+        """The requests for approval that were still undecided when the run was resumed."""
 
     def step(
         self, observation: Observation, duration: float | None = None
@@ -166,6 +168,7 @@ class Machine:
                     self._evaluator = ClaimEvaluator(self._plan, state)
             case GuardNews():
                 take_guard_news(state, news)
+                self._undecided.update(news.undecided)
             case JudgeChanged():
                 note_changed_judge(state.cycle, news)
             case SnapshotTaken(snapshot):
@@ -235,7 +238,7 @@ class Machine:
     def _after_waiting(self) -> list[Command]:
         state = self.state
         state.ended, state.error = False, None
-        if unanswered_pause(state):
+        if is_unanswered(state, self._undecided):
             return self._finish(None)
         # The cycle that ended in a wait was not the agent's failure, so it is not counted.
         state.policy = {**state.policy, "max_cycles": state.policy["max_cycles"] + 1}

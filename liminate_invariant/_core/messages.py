@@ -193,6 +193,8 @@ class GuardNews:
     rule_digests: dict[str, str]
     ledger_id: str | None
     slot_name: GuardSlotName = "guard"
+    undecided: tuple[str, ...] = ()
+    """As a waiting run is resumed, the ids of the requests on which nobody has decided yet."""
 
 
 @dataclass(slots=True)

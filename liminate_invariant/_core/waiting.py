@@ -1,8 +1,11 @@
 """A run whose agent waits for a person to approve a call.
 
 Such a run ends as pending, since asking the agent again would mend nothing. A chat's turn goes on
-until the agent has told the person so in a reply that passes.
+until the agent has told the person so in a reply that passes. A resumed run asks its agent again
+only once some request has been decided or has expired.
 """
+
+from collections.abc import Collection
 
 from .._models.approvals import Approval, Pause
 from .._models.review import digest_for_review
@@ -23,9 +26,13 @@ def note_pause(state: State, pause: Pause) -> None:
     state.waiting = (*state.waiting, approval)
 
 
-def unanswered_pause(state: State) -> bool:
-    """Whether the agent is at a pause that no guard keeps, and `approve=` lacks its id."""
-    return any(not one.session and one.id != state.approval for one in state.waiting)
+def is_unanswered(state: State, undecided: Collection[str]) -> bool:
+    """Whether a resumed run has nothing new for its agent. A guard gives the `undecided` ids."""
+    for one in state.waiting:
+        if not one.session and one.id != state.approval:
+            return True
+    # An agent that was cut off has more to do than to wait.
+    return not state.cut_off and all(one.id in undecided for one in state.waiting)
 
 
 def end_wait(state: State) -> Approval | None:

@@ -16,10 +16,12 @@ from typing import Any, NamedTuple, Protocol
 from .._models.approvals import Approval, ApprovalStatus
 from .._models.effects import Call
 from .._models.errors import ApprovalError
-from .._models.values import masked_by_default, masked_data
+from .._models.values import masked_data, masked_memory
 from .._support.masking import MASK, default_mask
 
 _SALT = "approval"
+_PRECEDENCE = ("denied", "approved", "waiting")
+"""Two calls made at once may each have made a request, and a decision on either one counts."""
 
 
 class Request(NamedTuple):
@@ -60,9 +62,10 @@ class Approvals:
         An approval that this returns is used up, and its caller must make the call.
         """
         key = call._digest_of_arguments(_SALT)
-        for request in self._table.unexpired(session):
-            is_alike = request.key == key and request.approval.rule == rule
-            if is_alike and (found := self.take(request.approval)):
+        requests = self._table.unexpired(session)
+        alike = [one.approval for one in requests if one.key == key and one.approval.rule == rule]
+        for known in sorted(alike, key=lambda approval: _PRECEDENCE.index(approval.status)):
+            if found := self.take(known):
                 return found
         approval = Approval(
             id=os.urandom(16).hex(),
@@ -139,7 +142,7 @@ def _with_status(approval: Approval, status: ApprovalStatus) -> Approval:
 def _without_secrets(memory: Any) -> Any:
     if mask := MASK.get():
         memory = masked_data(memory, mask, judged=False)
-    return masked_by_default(memory, default_mask().in_conversation, by_name=False)
+    return masked_memory(memory, default_mask().in_conversation)
 
 
 class MemoryRequests:

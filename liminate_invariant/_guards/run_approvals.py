@@ -13,6 +13,11 @@ class RunApprovals:
     def __init__(self, approvals: Approvals, calls: RunCalls, lasts: float) -> None:
         self._approvals, self._calls, self._lasts = approvals, calls, lasts
 
+    def undecided(self) -> list[Approval]:
+        """The session's requests that still wait for a person."""
+        requests = self._approvals.open_in(self._calls.session)
+        return [request.approval for request in requests if request.approval.status == "waiting"]
+
     def informed(self, task: AgentTask) -> AgentTask:
         """The task with the session's open approvals, set to resume a pause that is decided.
 

@@ -118,6 +118,13 @@ def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
         raise OptionError(NEEDS_A_STORE)
 
 
+def loses_requests(guard: Guard | None, store: LedgerStore | None) -> bool:
+    """Whether the guard may ask for an approval that no other process could give."""
+    if guard is None or guard.mode != "enforce" or not guard._state.asks_for_approvals:
+        return False
+    return store is None and guard._store is None
+
+
 def workers_for(guard: Guard, store: LedgerStore | None) -> Workers:
     """The threads in which to wait for the guard's ledger."""
     return guard._ledger_in(store).workers
@@ -150,7 +157,7 @@ def check_session_exists(guard: Guard, session: str | None, store: LedgerStore |
 
 
 def adopt_session(guard: Guard) -> None:
-    """From inside an agent: count all of the session's calls as the run's own."""
+    """From inside an agent: count the session's calls, and those that wait, as the run's own."""
     place = guard._place()
     assert place is not None
     catch_up((guard._state, place.session))
@@ -161,6 +168,8 @@ def adopt_session(guard: Guard) -> None:
         )
     for call in place.ledger.calls(place.session):
         place.runs[-1].note(replace(call, cycle=place.runs[-1].cycle))
+    for request in place.ledger.approvals.open_in(place.session):
+        place.runs[-1].note_approval(request.approval)
 
 
 class RunGuard:
@@ -202,10 +211,15 @@ class RunGuard:
         self._calls.may_be_blocked = is_turn
         lasts = guard._state.approval_timeout
         self._approvals = RunApprovals(self._ledger.approvals, self._calls, lasts)
+        self._undecided: tuple[str, ...] = ()
 
     @property
     def asks_for_approvals(self) -> bool:
         return self._guard._state.asks_for_approvals
+
+    @property
+    def is_stored(self) -> bool:
+        return self._ledger.blocking
 
     @property
     def is_listened_to(self) -> bool:
@@ -215,11 +229,15 @@ class RunGuard:
         self._calls.on_news = wake
 
     async def informed(self, task: AgentTask) -> AgentTask:
-        if not self.keeps_pauses:
-            return task
         if self._ledger.blocking:
             return await self.workers.run(self._approvals.informed, task)
         return self._approvals.informed(task)
+
+    async def look_for_decisions(self, waiting: Sequence[Approval]) -> None:
+        """As a run is resumed, find which of its requests are undecided, for the next `news`."""
+        if waiting and self.keeps_pauses:
+            undecided = await self.workers.run(self._approvals.undecided)
+            self._undecided = tuple(approval.id for approval in undecided)
 
     async def decision_on(self, pause: Pause, memory: object) -> Approval:
         return await self.workers.run(self._approvals.decision_on, pause, memory)
@@ -247,7 +265,10 @@ class RunGuard:
     def news(self, *, at_work: bool) -> GuardNews:
         later_calls = self._keeps_calls_in if at_work else None
         digests = self._guard.describe_rules()
-        return GuardNews(later_calls, self._mark, digests, self._ledger_id, self._calls.slot_name)
+        slot_name = self._calls.slot_name
+        return GuardNews(
+            later_calls, self._mark, digests, self._ledger_id, slot_name, self._undecided
+        )
 
     def restore(self, cycle: int, told: Sequence[Call] = (), *, is_all: bool = True) -> None:
         """Copy a resumed run's calls to the ledger, and the ledger's calls of that run to the run.

@@ -193,7 +193,8 @@ class RunCalls:
 
     def wait_only_for(self, approvals: Collection[Approval]) -> None:
         with self._lock:
-            self._waiting_has_changed |= bool(approvals or self._waiting)
+            # A resumed run's state may list requests that have been decided or have expired.
+            self._waiting_has_changed = True
             self._waiting = {approval.id: approval for approval in approvals}
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:

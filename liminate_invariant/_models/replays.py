@@ -29,3 +29,5 @@ class Replay(Record):
     first_passing_cycle: int | None
     """Where the run would have stopped, had the agent answered the same."""
     changes: list[Change]
+    waits: bool = False
+    """Whether the run waits for approval of a call. It is then pending under any contract."""

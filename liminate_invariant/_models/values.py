@@ -122,6 +122,13 @@ def masked_by_default(
     return value
 
 
+def masked_memory(memory: Any, mask: Callable[[str], str]) -> Any:
+    """As `masked_by_default`, but for a team's standing answers, which are judged again."""
+    if isinstance(memory, dict):
+        return {k: v if k == "answer" else masked_memory(v, mask) for k, v in memory.items()}
+    return masked_by_default(memory, mask, by_name=False)
+
+
 def is_masked(value: Any) -> bool:
     """Whether a mask that the caller gave has made any part of it unreadable."""
     if (why := why_unreadable(value)) is not None:

@@ -9,6 +9,7 @@ from .._models.verdicts import Cause, ClaimStatus, EscalationReason
 from .._support.text import count
 from .assurance import assurance
 from .document import Cell, Document, Headline, JUnitCase, Note, Section, Tone, non_empty
+from .waiting import waiting_calls
 
 _TONES: dict[str, Tone] = {"passed": "good", "flaky": "flaky", "pending": "open"}
 EDITED = "The change edits these files, and was judged without those edits"
@@ -54,6 +55,7 @@ def as_change(
             for word, found in notes.items()
         ),
         Section("Other failures", [Note("", text=text) for text in others], "bad"),
+        waiting_calls(result),
         Section(EDITED, [Note("", path) for path in unreviewed(result, change)], "open"),
         Section(OWN, [Note("", path) for path in change.own], "open"),
     )

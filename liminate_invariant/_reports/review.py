@@ -10,8 +10,8 @@ _LAPSED = "The token that was given has lapsed, since it is not for the edits as
 
 
 def open_review(result: InvariantResult) -> Review | None:
-    """The run's review, if it is a person's turn."""
-    if result.needs_review and status_of(result) is RunStatus.PENDING:
+    """The run's review, if it is a person's turn. A call that waits comes first."""
+    if result.needs_review and not result.waiting and status_of(result) is RunStatus.PENDING:
         return result.review
     return None
 

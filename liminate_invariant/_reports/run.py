@@ -36,6 +36,7 @@ from .document import (
 )
 from .findings import finding_sections
 from .review import approved_edits, describe_review, open_review
+from .waiting import describe_waiting, is_waiting, waiting_calls
 
 _STATES: dict[ClaimState, tuple[str, Tone]] = {
     ClaimState.STABLE_PASS: ("pass", "good"),
@@ -66,6 +67,8 @@ _JUNIT_NOTES = 100
 
 def describe_run(result: InvariantResult, request: CoverageRequest | None = None) -> Document:
     """`request` lends its graph to the result's coverage."""
+    if is_waiting(result):
+        return describe_waiting(result)
     if review := open_review(result):
         return describe_review(result, review)
     verdict = _verdict(result)
@@ -225,6 +228,7 @@ def problems(result: InvariantResult) -> list[Section]:
         Section(error_title(result), list(_error_notes(result)), "bad"),
         Section("The agent declined", declined, "bad"),
         *obstacles(result),
+        waiting_calls(result),
         Section("Escalated claims", [_escalated(result, c) for c in explained(result)], "bad"),
         Section(
             "Pending claims",

@@ -213,7 +213,7 @@ class BatchWorker:
 
     def _should_resume(self, result: InvariantResult) -> bool:
         # Even with a blocked effect: the agent may mend that once the probes have answered.
-        if result.pending and not result.escalated:
+        if (result.pending or result.waiting) and not result.escalated:
             return True
         errored = any(claim.cause in _RETRIED_CAUSES for claim in result.escalated)
         return self.retry and (errored or result.error is not None) and not result.converged

@@ -20,7 +20,7 @@ from .._models.effects import Call
 from .._models.exchange import AgentTask
 from .._models.reports import CycleReport, Snapshot
 from .._models.result import InvariantResult
-from .._models.values import masked_by_default, normalize_key
+from .._models.values import masked_by_default, masked_memory, normalize_key
 from .._support.masking import DEFAULT_MASK, DefaultMask, default_mask
 
 T = TypeVar("T")
@@ -61,9 +61,11 @@ def without_secrets(record: T, state: State) -> T:
     """A result, a report or an event of this run, as it may leave the run."""
     mask = default_mask()
     guarded = state.guard or state.effects
-    if guarded and DEFAULT_MASK.get() is None:  # A workflow has the calls, but no guard.
+    # A workflow has the calls but no guard, and an agent may pause in a run that has neither.
+    if (guarded or state.waiting) and DEFAULT_MASK.get() is None:
         mask = DefaultMask()
         mask.show([[call.arguments, call.result] for call in state.all_calls])
+        mask.show([approval.arguments for approval in state.waiting])
     is_result = type(record) is InvariantResult
     if (
         is_result
@@ -133,7 +135,7 @@ class _Masker:
         if name == "arguments":
             return masked_by_default(part, self.mask)
         if name == "memory":
-            return self._memory(part)
+            return masked_memory(part, self.mask.in_conversation)
         if isinstance(part, Call):
             return part._masked_by_default(self.mask)
         if name == "calls" and isinstance(part, list) and part and isinstance(part[0], dict):
@@ -161,12 +163,6 @@ class _Masker:
             if normalize_key(name).endswith("-calls"):
                 shown[name] = masked_by_default(value, self.mask)
         return shown
-
-    def _memory(self, memory: Any) -> Any:
-        """A team keeps its members' standing answers here, and those are judged again."""
-        if isinstance(memory, dict):
-            return {k: v if k == "answer" else self._memory(v) for k, v in memory.items()}
-        return masked_by_default(memory, self.mask.in_conversation, by_name=False)
 
     def _call_in_state(self, fields: dict[str, Any]) -> dict[str, Any]:
         call = Call(**fields)

@@ -87,6 +87,7 @@ class Driver:
     def __init__(self, prepared: PreparedRun, features: Sequence[Feature]) -> None:
         self.state = prepared.state
         self.resuming = prepared.spec.resume is not None
+        self.ends_process = prepared.spec.ends_process
         self._performer = prepared.performer
         self._features = features
         self._result: InvariantResult | None = None

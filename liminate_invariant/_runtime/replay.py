@@ -72,7 +72,7 @@ def replay(
     again = states_under(rules, recorded, trusted_slot(rules, trusted), result.history)
     for old, state in zip(result.history, again, strict=True):
         changes += _changes(old, outcomes, predecessors, rules, state)
-        if _would_converge(old, state, recorded):
+        if _would_converge(old, state, recorded) and not _waited(result, old.cycle):
             passing.append(old.cycle)
     whole = not recorded.cut_off and not result.effect_failures
     return Replay(
@@ -81,6 +81,7 @@ def replay(
         converged=whole and passing[-1:] == [result.total_cycles],
         first_passing_cycle=next(iter(passing), None),
         changes=changes,
+        waits=bool(result.waiting),
     )
 
 
@@ -99,6 +100,13 @@ def _would_converge(old: CycleReport, state: State, recorded: State) -> bool:
     states = [progress.state for progress in state.progress]
     states += [old.claim_states.get(name) for name in recorded.checking.checks]
     return all(one is ClaimState.STABLE_PASS for one in states)
+
+
+def _waited(result: InvariantResult, cycle: int) -> bool:
+    """Whether a call lacked approval in that cycle, so that it passes under no contract."""
+    if cycle == result.total_cycles:
+        return bool(result.waiting)
+    return any(c.cycle == cycle and c.outcome == "blocked" and c.approval for c in result.calls)
 
 
 def _predecessors(old: list[ClaimOutcome], rules: Rules) -> dict[str, str]:

@@ -161,6 +161,8 @@ class RunSpec:
     run_date: date | None = None
     """For a run that several processes prepare, which must all have the rules of one day."""
     turn: TurnSpec | None = None
+    ends_process: bool = False
+    """Whether the process ends with the run, so that only a store could keep a request."""
 
 
 class _Arguments(TypedDict, total=False):

@@ -19,7 +19,7 @@ from .._runtime.spec import Options, RunSpec
 from .._storage.checkpoints import load
 from .coverage import import_tracker
 from .model import Config
-from .run import describe_run, load_probes
+from .run import describe_run, for_a_command, load_probes
 
 _SAMPLING = ("stabilization_k", "confirm_samples", "flaky_threshold")
 """The options that decide what a pass means. The agent and the budgets do not."""
@@ -32,7 +32,8 @@ class ConfiguredBatch:
         if tracker is not None:
             given = given | Options(coverage=import_tracker(tracker))
         self._config, self._base = config, base
-        self._spec, self.rules = describe_run(config, base, given)
+        spec, self.rules = describe_run(config, base, given)
+        self._spec = for_a_command(spec)
         self._prefix = self._spec.options.pop("run_id", None)
         if store := self._spec.options.get("store"):
             store._database().open()

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, cast
 
 from .._contract import Contract, Rules
 from .._coverage.tracker import CoverageTracker
+from .._guards.runs import loses_requests
+from .._models.errors import InputError
 from .._models.exchange import Agent, AgentTask
 from .._models.probe import Probe
 from .._models.result import InvariantResult
@@ -100,6 +102,17 @@ def describe_resume(
     spec = RunSpec(source, _unasked, None, probes, options, resume)
     rules = compare(spec, resume).described.rules
     return _completed(spec, config, rules, cwd, load_tracker, agent)
+
+
+def for_a_command(spec: RunSpec) -> RunSpec:
+    """A command's process ends with its run, and its guard's memory with it."""
+    if loses_requests(spec.options.get("guard"), spec.options.get("store")):
+        raise InputError(
+            "the guard has a rule with approve_if, and without a store its requests would be lost "
+            "when this command ends.\n"
+            "hint: give --store, and decide with `approvals`."
+        )
+    return replace(spec, ends_process=True)
 
 
 def _unasked(task: AgentTask) -> None:

@@ -149,6 +149,9 @@ def _run_finished(event: events.RunFinished) -> tuple[Fields, Fields]:
     safe |= _pick(result, "converged", "total_cycles")
     safe |= {"passed": len(result.passed), "escalated": len(result.escalated)}
     safe["pending"] = len(result.pending)
+    if result.waiting:
+        # Never their ids, since an agent may read the logs.
+        safe["waiting"] = [approval.tool for approval in result.waiting]
     if review := result.review:
         # Never the token, since an agent may read the logs.
         safe["review"] = "approved" if review.approved else "needed"

@@ -93,6 +93,8 @@ def trace_decision(event: events.CallDecided, *, log_values: bool) -> None:
         "invariant.allowed": event.allowed,
         "invariant.replayed": event.replayed,
     }
+    if event.waits:
+        attributes["invariant.waits"] = True
     if event.breaches:
         attributes["invariant.rules"] = [masked(rule) for rule in event.rules]
         if log_values:
@@ -224,6 +226,8 @@ class RunTrace:
         if result is not None:
             outcome = outcome_of(result)
             run.note({"invariant.cycles": result.total_cycles}, {"invariant.values": result.values})
+            if result.waiting:
+                run.note({"invariant.waiting": [approval.tool for approval in result.waiting]})
             run.fail(result.error)
         run.note({"invariant.outcome": outcome})
         self._run.end()

@@ -14,11 +14,13 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
+from .._guards.runs import RunGuard
 from .._guards.sessions import setting
 from .._models.errors import OptionError, StoreError
 from .._models.probing import ProbeError
 from .._models.reports import ErrorInfo
 from .._runtime.declared_files import declared_by
+from .._runtime.features.guarding import ask_through_pauses
 from .._runtime.features.protecting import complaint, completed, refused
 from .._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from .._support.calls import call
@@ -27,7 +29,7 @@ from . import _wire
 from ._attempts import Attempts
 from ._contracts import request_for
 from ._failures import as_failure
-from ._guarding import GuardedCalls, Guards, guards_of, with_calls
+from ._guarding import GuardedCalls, Guards, check_keeps_requests, guards_of, with_calls
 from ._limits import PayloadTooLarge, check_size, max_bytes_for
 from ._payloads import as_json, pack, unpack
 from ._preparing import ServedRun, ServedRuns
@@ -51,6 +53,7 @@ class Activities:
         async with _attempt():
             served = await self._runs.current()
             run, state = served.prepared, served.prepared.state
+            check_keeps_requests(run, self._store)
             declared, news = None, None
             if tracker := run.options.get("coverage"):
                 declared = tracker._obligations.request([])
@@ -60,6 +63,8 @@ class Activities:
                 calls = GuardedCalls(run, cycle, guards)
                 with setting(MASK, served.mask):
                     await calls.catch_up()
+                    for guard in guards.values():
+                        await guard.look_for_decisions(state.waiting)
                     news = await calls.news()
             if files := declared_by(run.spec.probes or {}):
                 snapshot = await call(completed, files, state.files)
@@ -122,13 +127,27 @@ class Activities:
                 asked = replace(asked, command=with_calls(asked.command, guard.calls))
             stack.enter_context(calls.asking(attempts))
             try:
-                observation = await _observe(served, asked)
+                observation = await self._ask(served, asked, guards.get("guard"))
             except asyncio.CancelledError:
                 # A workflow that cancels the call still wants to hear what was spent.
                 why = activity.cancellation_details()
                 if why is None or not why.cancel_requested:
                     raise
+        # An agent may guard its tools only when it is called.
+        check_keeps_requests(served.prepared, self._store)
         return Outcome(observation, await calls.news())
+
+    async def _ask(
+        self, served: ServedRun, asked: CommandCall, guard: RunGuard | None
+    ) -> _wire.RemoteObservation:
+        """Without a store no guard can keep a pause, so the run's own state does."""
+        if guard is None or self._store is None:
+            return await _observe(served, asked)
+        assert isinstance(asked.command, Ask)
+        command = Ask(await guard.informed(asked.command.task))
+        observation = await ask_through_pauses(guard, command, served.prepared.performer.perform)
+        assert isinstance(observation, _wire.RemoteObservation)
+        return observation
 
     @activity.defn(name=_wire.SAVE)
     async def save(self, raw: RawValue) -> None:

@@ -11,6 +11,7 @@ from temporalio.exceptions import ApplicationError
 
 from .._contract import ContractSource
 from .._models.checkpoints import unseal
+from .._models.errors import OptionError
 from .._models.result import InvariantResult
 from .._models.validation import Count, Flag, Text, checked
 from .._models.values import is_masked, writable
@@ -151,6 +152,7 @@ async def resume(
     hint: str | None = None,
     more_cycles: int | None = None,
     accept_changes: bool = False,
+    approve: str | None = None,
     **options: Unpack[StartOptions],
 ) -> Run:
     """Go on from a checkpoint in a new workflow, wherever the run began.
@@ -167,6 +169,7 @@ async def resume(
         hint: As for `invariant.resume`.
         more_cycles: As for `invariant.resume`.
         accept_changes: As for `invariant.resume`.
+        approve: The id of an agent's pause that no guard keeps. Edits cannot be approved here.
         **options: As for `start`. Give again what `invariant.resume` must be given again.
 
     Returns:
@@ -183,9 +186,22 @@ async def resume(
         hint and writable(hint),
         checked(Count | None, more_cycles, "more_cycles"),
         checked(Flag, accept_changes, "accept_changes"),
+        checked(Text | None, approve, "approve"),
     )
+    if approve is not None:
+        await call(_check_is_a_pause, resuming.checkpoint, approve)
     request = await call(resumed_request, resuming.checkpoint, contract, agent, probes, options)
     return await _begin(client, WorkflowInput(request, resuming, None), task_queue, options)
+
+
+def _check_is_a_pause(checkpoint: str, token: str) -> None:
+    _, state = restore(checkpoint)
+    if not any(one.id == token and not one.session for one in state.waiting):
+        raise OptionError(
+            "On Temporal, approve takes only the id of a pause that no guard keeps. Decide on a "
+            "guarded call with guard.approve(). Give the token of edits to invariant.resume(), on "
+            "the machine that has the edited files."
+        )
 
 
 def _as_text(checkpoint: object) -> str:

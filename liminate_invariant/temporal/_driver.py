@@ -60,8 +60,9 @@ T = TypeVar("T")
 
 
 def _may_settle(result: InvariantResult) -> bool:
-    """Whether waiting can help. It cannot if a person must approve edits."""
-    return bool(result.pending) and result.error is None and not result.needs_review
+    """Whether waiting can help. It cannot if a person must approve edits or a call."""
+    needs_a_person = result.needs_review or bool(result.waiting)
+    return bool(result.pending) and result.error is None and not needs_a_person
 
 
 class WorkflowDriver:

@@ -12,8 +12,9 @@ from .._coverage.effects import RunEffects
 from .._guards.guard import Guard
 from .._guards.ledger import Ledger
 from .._guards.memory import MemoryLedger
-from .._guards.runs import RunGuard
+from .._guards.runs import RunGuard, loses_requests
 from .._models.effects import UNLISTED, Call
+from .._models.errors import OptionError
 from .._runtime.describing import PreparedRun
 from .._storage.store import BaseStore
 from .._support.masking import MASK
@@ -58,6 +59,14 @@ def guards_of(
             ledger=ledger,
         )
     return guards
+
+
+def check_keeps_requests(run: PreparedRun, store: BaseStore | None) -> None:
+    if loses_requests(run.options.get("guard"), store):
+        raise OptionError(
+            "The guard has a rule with approve_if, and any worker may take the run's next step, so "
+            "its requests need worker(store=...)."
+        )
 
 
 def _ledger_of(guard: Guard, store: BaseStore | None) -> Ledger:

@@ -77,6 +77,8 @@ class ServedRuns:
         elif asked := begin.resume:
             resume = Resume(asked.checkpoint, asked.hint, asked.more_cycles, asked.accept_changes)
         spec = replace(self._registry.spec_of(begin.request), resume=resume, run_date=day)
+        if begin.resume and begin.resume.approve:
+            spec.options["approve"] = begin.resume.approve
         prepared = prepare(spec)
         of_settings = prepared.state.mask.patterns or prepared.state.mask.variables
         if of_settings and mask is None:

@@ -102,6 +102,8 @@ class ResumeRequest:
     hint: str | None
     more_cycles: int | None
     accept_changes: bool
+    approve: str | None = None
+    """The id of a pause that no guard keeps."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """A call that needs a person waits, and runs once when they have approved it."""
 
-import contextlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,13 +11,9 @@ import liminate_invariant as invariant
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(params=["memory", "store"])
-def store(request, tmp_path):
-    if request.param == "memory":
-        yield None
-    else:
-        with contextlib.closing(invariant.Store(tmp_path / "calls.db")) as opened:
-            yield opened
+@pytest.fixture
+def store(any_store):
+    return any_store
 
 
 class Shop:
@@ -114,8 +109,8 @@ async def test_an_approval_expires(store):
     assert shop.attempt("A1", 80).id != approved.id
 
 
-async def test_racing_calls_use_one_approval_once(tmp_path):
-    shops = [Shop(invariant.Store(tmp_path / "calls.db")) for _ in range(4)]
+async def test_racing_calls_use_one_approval_once(open_store):
+    shops = [Shop(open_store()) for _ in range(4)]
     await shops[1].guard.approve(shops[0].attempt("A1", 60).id, by="ann")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda shop: shop.attempt("A1", 60), shops))

@@ -165,16 +165,14 @@ async def test_a_stream_gives_calls_as_they_happen_and_only_checked_text():
     assert (seen[2].replayed, seen[-1].text) == (True, "Here you are.")
 
 
-@pytest.mark.parametrize("stored", [False, True])
-async def test_the_calls_of_a_cancelled_turn_stay_in_the_history(stored, tmp_path):
+async def test_the_calls_of_a_cancelled_turn_stay_in_the_history(any_store):
     guard, refund = shop([])
 
     async def agent(task):
         refund("A1", 40)
         await anyio.sleep_forever()
 
-    store = invariant.Store(tmp_path / "chats.db") if stored else None
-    chat = invariant.Chat(agent, guard=guard, store=store)
+    chat = invariant.Chat(agent, guard=guard, store=any_store)
     async with chat.stream("Refund A1.") as stream:
         async for event in stream:
             if isinstance(event, events.CallEnded):
@@ -182,7 +180,7 @@ async def test_the_calls_of_a_cancelled_turn_stay_in_the_history(stored, tmp_pat
     assert [message["role"] for message in await chat.history()] == ["user", "assistant", "tool"]
 
 
-async def test_with_a_store_any_chat_takes_the_next_turn_and_limits_hold(tmp_path):
+async def test_with_a_store_any_chat_takes_the_next_turn_and_limits_hold(open_store):
     paid = []
 
     def new_chat(session="c42"):
@@ -196,7 +194,7 @@ async def test_with_a_store_any_chat_takes_the_next_turn_and_limits_hold(tmp_pat
                 return f"No, after {len(task.history)} messages."
             return "Yes."
 
-        store = invariant.Store(tmp_path / "chats.db")
+        store = open_store()
         return invariant.Chat(agent, guard=guard, session=session, store=store)
 
     assert (await new_chat().say("Refund.")).reply == "Yes."
@@ -205,12 +203,12 @@ async def test_with_a_store_any_chat_takes_the_next_turn_and_limits_hold(tmp_pat
     assert await new_chat("another").history() == []
 
 
-async def test_turns_that_come_at_once_are_taken_one_after_another(tmp_path):
+async def test_turns_that_come_at_once_are_taken_one_after_another(open_store):
     async def agent(task):
         await anyio.sleep(0.05)
         return f"After {len(task.history)}."
 
-    store = invariant.Store(tmp_path / "chats.db")
+    store = open_store()
     async with anyio.create_task_group() as group:
         for _ in range(4):
             group.start_soon(invariant.Chat(agent, session="c42", store=store).say, "Hi")

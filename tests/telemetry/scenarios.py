@@ -288,6 +288,17 @@ async def imported():
     return [name for name in sys.modules if name.startswith("opentelemetry")]
 
 
+async def waiting():
+    guard = invariant.Guard(log_values=True)
+    pay = guard.tool(approve_if="amount is above 50", name="pay")(lambda amount: None)
+
+    def clerk(task):
+        pay(80)
+
+    contract = "require count pay-calls is 1"
+    return (await invariant.run(contract, clerk, guard=guard, log_values=True)).waiting[0].id
+
+
 async def api_alone():
     from opentelemetry import metrics, trace
 

@@ -284,3 +284,13 @@ def test_each_decision_is_an_event_on_the_current_span(play, log_values):
     first = received.named("invoke_agent clerk")[0]
     line = next(line for line in received.logs if line["event"] == "call.decided")
     assert (line["trace_id"], line["span_id"]) == (first.trace_id.hex(), first.span_id.hex())
+
+
+def test_a_call_that_waits_is_marked_and_its_id_is_not_sent(play):
+    received = play("waiting")
+    [[(_, decided)]] = received.events("invoke_agent clerk")
+    assert (decided["invariant.allowed"], decided["invariant.waits"]) == (False, True)
+    [run] = received.attributes("invariant.run")
+    assert run["invariant.outcome"] == "pending"
+    assert [tool.string_value for tool in run["invariant.waiting"].values] == ["pay"]
+    assert not any(received.returned.encode() in body for _, body in received.bodies)

@@ -15,6 +15,7 @@ from ..._support.text import count, one_line
 from ..document import Document, Note, Section, non_empty
 from ..review import open_review
 from ..run import describe_run
+from ..waiting import name_of
 from ..writers import render
 from .tables import headline, percent, tables
 from .totals import STANDINGS
@@ -115,6 +116,8 @@ def why_not(result: InvariantResult) -> str:
     reasons = [str(result.error)] if result.error else []
     reasons += [f"{c.name} ({(c.cause or '').replace('_', ' ')})" for c in result.escalated]
     reasons += [failure["message"] for failure in result.effect_failures]
+    if result.waiting:
+        reasons.append(f"waits for approval: {', '.join(map(name_of, result.waiting))}")
     if review := open_review(result):
         reasons.append(f"needs a person: {', '.join(edit.path for edit in review.edits)}")
     reasons += [claim.name for claim in result.pending]

@@ -50,6 +50,8 @@ def headline(data: Data) -> Headline:
     first, last = data["first"][:10], data["last"][:10]
     summary = f"On {last}" if first == last else f"From {first} to {last}"
     summary += f": {others}." if others else "."
+    if data["waiting"]:
+        summary += f" Of the pending runs, {data['waiting']:,} ended waiting for approval."
     if (finished := data["finished"])["runs"]:
         spent = f"{finished['cycles']['mean']:.2f} cycles"
         if tokens := finished["tokens"]["mean"]:
@@ -67,7 +69,8 @@ def tables(data: Data) -> list[Table]:
     """Those that have a row."""
     found = [_groups(data["by"])] if data["by"] else []
     found += [_claims(data["claims"]), _probes(data["probes"]), _tests(data["tests"])]
-    return [table for table in (*found, _rules(data["rules"])) if table.rows]
+    found += [_rules(data["rules"]), _waiting_calls(data["waiting_calls"])]
+    return [table for table in found if table.rows]
 
 
 def _claims(claims: list[Data]) -> Table:
@@ -124,6 +127,15 @@ def _rules(rules: list[Data]) -> Table:
         for r in rules
     ]
     return Table("Rules that block most", ["Rule", *columns.values()], rows)
+
+
+def _waiting_calls(tools: list[Data]) -> Table:
+    rows = [
+        [Figure(clip(t["tool"])), Figure(f"{t['calls']:,}"), Figure(f"{t['runs']:,}")]
+        for t in tools
+    ]
+    legend = "They waited when their run was saved. `approvals list` shows those still undecided."
+    return Table("Calls that wait for approval", ["Tool", "Calls", "Runs"], rows, legend)
 
 
 def _groups(by: Data) -> Table:

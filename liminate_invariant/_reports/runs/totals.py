@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from ..._core.flakiness import probe_records
 from ..._models.result import InvariantResult, began, claim_labels, standing_of
 from ..._models.verdicts import ClaimStatus
+from ..waiting import is_waiting, name_of
 from .comparison import MEANS, RATES, Measure, compare, estimate
 
 T = TypeVar("T")
@@ -56,6 +57,8 @@ class Totals:
         self._probes: dict[str, Counter[str]] = {}
         self._tests: dict[tuple[str, str], Counter[str]] = {}
         self._rules: dict[tuple[str, str], Counter[str]] = {}
+        self._waiting = 0
+        self._waiting_calls: dict[str, Counter[str]] = {}
         self.tag_names: dict[str, None] = {}
 
     def add(self, result: InvariantResult) -> None:
@@ -64,6 +67,7 @@ class Totals:
         self._cost += result.usage.cost
         self._add_probes(result)
         self._add_blocks(result)
+        self._add_waits(result)
         if len(self.tag_names) < _MOST_GROUPS:
             self.tag_names |= dict.fromkeys(result.tags)
         if not result.finished:
@@ -96,6 +100,8 @@ class Totals:
     def _add_blocks(self, result: InvariantResult) -> None:
         found: list[tuple[str, str, str]] = []
         for call in result.calls:
+            if call.approval:  # It met every rule, and only a person stood in its way.
+                continue
             if call.broken or call.outcome == "blocked":
                 kind = "blocked" if call.outcome == "blocked" else "shadow"
                 found += [(call.tool, rule, kind) for rule in call.broken or [_NO_RULE]]
@@ -112,7 +118,13 @@ class Totals:
         for key in {(tool, rule) for tool, rule, _ in found}:
             _counts(self._rules, key, ("", _OTHERS))["runs"] += 1
 
+    def _add_waits(self, result: InvariantResult) -> None:
+        self._waiting += is_waiting(result)
+        for tool, number in Counter(map(name_of, result.waiting)).items():
+            _counts(self._waiting_calls, tool, _OTHERS).update(calls=number, runs=1)
+
     def as_data(self) -> dict[str, Any]:
+        waits = [{"tool": tool, **counts} for tool, counts in self._waiting_calls.items()]
         claims = [_claim(name, counts) for name, counts in self._claims.items()]
         probes = [{"probe": name, **counts} for name, counts in self._probes.items()]
         tests = [
@@ -126,6 +138,7 @@ class Totals:
         return {
             "runs": self._standings.total(),
             **{name.replace(" ", "_"): self._standings[name] for name in STANDINGS},
+            "waiting": self._waiting,
             "first": self._first and self._first.isoformat(),
             "last": self._last and self._last.isoformat(),
             "cost": round(self._cost, 6),
@@ -134,6 +147,7 @@ class Totals:
             "probes": _ranked(probes, "probe", "flaky", "errors"),
             "tests": _ranked(tests, "test", "flaky"),
             "rules": _ranked(rules, "rule", "blocked", "shadow"),
+            "waiting_calls": _ranked(waits, "tool", "calls"),
             "by": self._comparison() if self._by else None,
         }
 

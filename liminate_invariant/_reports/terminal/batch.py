@@ -13,6 +13,7 @@ from ..._models.values import brief
 from ..._models.verdicts import ClaimStatus
 from ..._storage.batch_entries import BatchEntry
 from ..._support.text import count, one_line
+from ..waiting import is_waiting
 from .console import TableCell, say, show_section, show_table
 from .run import STATUS_STYLES
 
@@ -23,7 +24,7 @@ class BatchTotals:
     def __init__(self) -> None:
         self.jobs: Counter[RunStatus] = Counter()
         self.kept = self.replaced = self.judged_again = self.unclaimed = 0
-        self._tokens = self._guards = self._reviews = 0
+        self._tokens = self._guards = self._reviews = self._waiting = 0
         self._statuses: dict[tuple[int, str], Counter[str]] = {}
         self._causes: dict[tuple[int, str], Counter[str]] = {}
         self._unmeasured: set[int] = set()
@@ -41,6 +42,7 @@ class BatchTotals:
         self._tokens += result.usage.total_tokens
         self._guards += bool(result.effect_failures)
         self._reviews += result.needs_review
+        self._waiting += is_waiting(result)
         for label, claim in claim_labels(result):
             key = (0 if label == ADMITTED else claim.line, label)
             self._statuses.setdefault(key, Counter())[claim.status] += 1
@@ -62,6 +64,7 @@ class BatchTotals:
             **{status.replace(" ", "_"): self.jobs[status] for status in RunStatus},
             "with_effect_failures": self._guards,
             "needing_review": self._reviews,
+            "waiting": self._waiting,
             "finished_before": self.kept,
             "changed": self.replaced,
             "judged_again": self.judged_again,
@@ -95,6 +98,7 @@ class BatchTotals:
         notes = {
             "jobs kept from converging by an effect, an edit or a misreport": self._guards,
             "jobs whose edits need a person (`runs show` has each review)": self._reviews,
+            "jobs that wait for approval (decide with `approvals`, and run again)": self._waiting,
             "jobs that were finished before, and not run again": self.kept,
             "jobs that had changed, whose earlier results are in the .old file": self.replaced,
             "jobs that were judged again, since their judge had changed": self.judged_again,

@@ -32,7 +32,10 @@ def show_replay(console: Console, replay: Replay, cycles: int) -> None:
     changes = (
         f"Changed verdicts: {len(replay.changes)}." if replay.changes else "No verdict changes."
     )
-    say(console, f"{changes} The run {before}, and its last answer {after} this contract.", "bold")
+    ending = f"The run {before}, and its last answer {after} this contract."
+    if replay.waits:
+        ending = "The run waits for approval of a call, so it is pending under any contract."
+    say(console, f"{changes} {ending}", "bold")
     if _stops_sooner(replay, cycles):
         say(console, f"It would have stopped at cycle {replay.first_passing_cycle} of {cycles}.")
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from ..._core.review import JUDGE_CHANGED
 from ..._models.events import (
     AgentAnswered,
+    CallDecided,
     ClaimJudged,
     CycleFinished,
     CycleStarted,
@@ -36,6 +37,7 @@ from ..run import (
     obstacles,
     reservations,
 )
+from ..waiting import describe_waiting, is_waiting, waiting_calls
 from .activity import show_activity
 from .console import TableCell, say, show_section, show_table
 from .document import show_ending, show_sections
@@ -56,6 +58,9 @@ STATUS_STYLES = {
 
 
 def show_result(console: Console, result: InvariantResult) -> None:
+    if is_waiting(result):
+        show_sections(console, [waiting_calls(result)])
+        return
     if review := open_review(result):
         show_sections(console, describe_review(result, review).sections)
         return
@@ -75,6 +80,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
     show_section(console, "Pending (`resume` takes a saved result further)", waiting)
     for section in [*obstacles(result), *finding_sections(result), *reservations(result)]:
         show_section(console, section.title, as_lines(section, _MOST_NOTES))
+    show_sections(console, [waiting_calls(result)])
     calls = [
         " ".join(filter(None, (n.label and f"{n.label}:", n.subject, n.text)))
         for n in call_notes(result)
@@ -101,6 +107,9 @@ def show_result(console: Console, result: InvariantResult) -> None:
 
 
 def show_verdict(console: Console, result: InvariantResult) -> None:
+    if is_waiting(result):
+        show_ending(console, describe_waiting(result))
+        return
     if review := open_review(result):
         show_ending(console, describe_review(result, review))
         return
@@ -213,6 +222,8 @@ def _write(console: Console, event: Event) -> None:
             _event_line(console, "agent", f"unreadable reply: {one_line(problem)}", "red")
         case AgentAnswered():
             _event_line(console, "agent", brief(event.answer, 240) if event.answer else "done")
+        case CallDecided(waits=True):
+            _event_line(console, "waits", f"{one_line(event.tool)} needs approval", "blue")
         case ClaimJudged(state=ClaimState.PENDING, samples=0):
             _event_line(console, "pending", one_line(event.claim), "blue")
         case ClaimJudged():

@@ -1,6 +1,7 @@
 """Puts a run in a guard's session, and tells the core of the agent's calls."""
 
 import contextvars
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from ..._core.messages import Answered, Ask, Command, Observation
@@ -25,6 +26,7 @@ class Guarding(Feature):
     async def start(self, driver: Driver) -> None:
         if driver.resuming:
             await self._guard.workers.run(self._guard.restore, driver.state.cycle.number)
+            await self._guard.look_for_decisions(driver.state.waiting)
             self.before_step(driver)
             driver.tell(self._guard.news(at_work=False))
 
@@ -47,23 +49,13 @@ class Guarding(Feature):
         return observation
 
     async def _ask(self, driver: Driver, command: Ask, perform: Perform) -> Observation:
-        """Ask the agent, and resume it from each pause on which a person has decided."""
         guard = self._guard
+        if not guard.keeps_pauses or (driver.ends_process and not guard.is_stored):
+            # The run's own state then keeps a pause.
+            return await perform(command)
         if driver.resuming or driver.state.is_turn or guard.asks_for_approvals:
             command = Ask(await guard.informed(command.task))
-        spent = NO_USAGE
-        while True:
-            observation = await perform(command)
-            if not isinstance(observation, Answered):
-                return observation
-            reply = observation.response
-            reply.usage = spent = spent + reply.usage
-            if reply.paused is None or not guard.keeps_pauses:
-                return observation
-            approval = await guard.decision_on(reply.paused, reply.memory)
-            if approval.status == "waiting":
-                return replace(observation, response=replace(reply, paused=None))
-            command = Ask(resuming(command.task, approval, reply.memory))
+        return await ask_through_pauses(guard, command, perform)
 
     def _pass_on_news(self, driver: Driver) -> None:
         """Let a listener hear of each call as it happens, in whichever thread that is."""
@@ -82,3 +74,22 @@ class Guarding(Feature):
         if called:
             driver.tell(called)
         driver.publish(decisions)
+
+
+async def ask_through_pauses(
+    guard: RunGuard, command: Ask, perform: Callable[[Ask], Awaitable[Observation]]
+) -> Observation:
+    """Ask the agent, and resume it from each pause on which a person has decided."""
+    spent = NO_USAGE
+    while True:
+        observation = await perform(command)
+        if not isinstance(observation, Answered):
+            return observation
+        reply = observation.response
+        reply.usage = spent = spent + reply.usage
+        if reply.paused is None:
+            return observation
+        approval = await guard.decision_on(reply.paused, reply.memory)
+        if approval.status == "waiting":
+            return replace(observation, response=replace(reply, paused=None))
+        command = Ask(resuming(command.task, approval, reply.memory))
