@@ -28,6 +28,8 @@ from .sessions import PROBE_PREFIX, call_mode
 from .state import NEEDS_A_STORE, Ended, GuardState, place_of
 from .turns import Turns
 
+__all__ = ["GuardAttempt", "blocked_text", "lookup_failed"]
+
 _ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", default=None)
 """The latest call of a `tracker.effect` that wraps a `guard.tool`.
 

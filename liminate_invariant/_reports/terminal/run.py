@@ -219,7 +219,7 @@ def _write(console: Console, event: Event) -> None:
         case AgentAnswered(declined=str(why)):
             _event_line(console, "agent", f"declined: {one_line(why)}", "red")
         case AgentAnswered(problem=str(problem)):
-            _event_line(console, "agent", f"unreadable reply: {one_line(problem)}", "red")
+            _event_line(console, "agent", f"no usable answer: {one_line(problem)}", "red")
         case AgentAnswered():
             _event_line(console, "agent", brief(event.answer, 240) if event.answer else "done")
         case CallDecided(waits=True):
