@@ -18,6 +18,11 @@ Adapter = Callable[[AgentTask], AgentResponse | Awaitable[AgentResponse]]
 _ONE_VALUE = (Number, date, list, tuple)
 
 
+def keeps_turns(keep_conversation: bool, task: AgentTask) -> bool:
+    """Whether the adapter keeps the conversation. A chat keeps its own."""
+    return keep_conversation and not task.is_chat
+
+
 def usage_of(reported: object) -> Usage:
     """For a framework's usage mapping or object, which may be None."""
     return Usage.model_validate(reported or {})

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, SystemMessage, convert_to_messages
 from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import (
     Runnable,
@@ -18,7 +18,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 
-from liminate_invariant import AgentTask, OptionError, render_prompt
+from liminate_invariant import AgentTask, OptionError, render_messages, render_prompt
 
 
 def first_step(x: Any) -> Any:
@@ -38,13 +38,16 @@ def default_input(x: Any, keep: bool, terse: bool) -> Callable[[AgentTask], Any]
     prompt = partial(render_prompt, terse=terse)
 
     def as_messages(task: AgentTask) -> list[BaseMessage]:
-        return [HumanMessage(prompt(task))]
+        return convert_to_messages(render_messages(task, terse=terse))
+
+    def as_text_or_chat(task: AgentTask) -> str | list[BaseMessage]:
+        return as_messages(task) if task.is_chat else prompt(task)
 
     step = first_step(x)
     keys = _keys(step)
     if keys is None:
         as_list = keep or isinstance(step, BaseChatModel)
-        return as_messages if as_list else prompt
+        return as_messages if as_list else as_text_or_chat
     key = _messages_key(step, keys)
     if key is not None and (key == "messages" or not keep):
         return lambda task: {key: as_messages(task)}

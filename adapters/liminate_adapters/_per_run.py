@@ -7,11 +7,12 @@ from typing import Any
 
 from liminate_invariant import AgentTask, OptionError
 
-from ._checks import wrong_type
+from ._checks import refuse, wrong_type
 from ._fields import fields_of
 
 PerTask = Callable[[AgentTask], Mapping[str, Any]]
 
+_CHAT_HAS_ITS_OWN = "a chat keeps the history itself, without the replies that it has rejected"
 _MAX_COMPARED = 10_000
 _SCALARS = (str, bytes, int, float)
 
@@ -24,6 +25,7 @@ class RunKeywords:
         per_task: The user's function that gives more of them.
         check: Raises for a keyword that the adapter sets itself.
         histories: The keywords whose object collects a conversation.
+        earlier: The other keywords that give the model a conversation.
         deps: The keyword whose object the agent's tools get.
     """
 
@@ -34,6 +36,7 @@ class RunKeywords:
         check: Callable[[Mapping[str, Any]], None],
         *,
         histories: tuple[str, ...],
+        earlier: tuple[str, ...],
         deps: str,
     ) -> None:
         if per_task is not None and not callable(per_task):
@@ -43,6 +46,7 @@ class RunKeywords:
         self._per_task = per_task
         self._check = check
         self._histories = histories
+        self._earlier = earlier
         self._deps = deps
         self._lock = threading.Lock()
         self._first_run: str | None = None
@@ -57,6 +61,8 @@ class RunKeywords:
             raise wrong_type("from_agent", "per_task to return a dict of keywords", own)
         self._check(own)
         shared = {key: value for key, value in self._shared.items() if key not in own}
+        if task.is_chat:
+            refuse({**shared, **own}, (*self._histories, *self._earlier), _CHAT_HAS_ITS_OWN)
         with self._lock:
             if self._first_run is None:
                 self._first_run = task.run_id

@@ -31,6 +31,8 @@ def disagreement(
 
 def contradicted(values: Mapping[str, Any], text: str, task: AgentTask) -> str | None:
     """Whether the JSON in a message says something else than the values that came with it."""
+    if task.is_chat:  # The reply that is checked is the one that the person gets.
+        return None
     said = parse_reply(text, task)
     if said.problem:
         return said.problem if _has_key(text, task) else None

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from liminate_invariant import AgentResponse, AgentTask, Guard, OptionError, Usage
 
-from ._answers import Adapter, respond
+from ._answers import Adapter, keeps_turns, respond
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
 from ._endings import EMPTY, PAUSED, TOOL_RESULT, ProviderError, is_rejected_request, quoting
@@ -136,7 +136,7 @@ class _RunnableCaller:
         self._refuse_unguarded(task)
         given, sent = self._input(task)
         thread = _new_thread(task)
-        options = self._options(thread)
+        options = self._options(task, thread)
         runnable = self._runnable(task)
         with watching(task) as watch:
             try:
@@ -159,7 +159,7 @@ class _RunnableCaller:
         self._refuse_unguarded(task)
         given, sent = self._input(task)
         thread = _new_thread(task)
-        options = self._options(thread)
+        options = self._options(task, thread)
         with watching(task) as watch:
             try:
                 output = self.x.invoke(given, **options)
@@ -186,13 +186,16 @@ class _RunnableCaller:
         return self.x
 
     def _input(self, task: AgentTask) -> tuple[Any, list[BaseMessage]]:
-        if not self.keep:
+        if not keeps_turns(self.keep, task):
             return self.to_input(task), []
         return with_history(self.to_input(task), messages_from_dict(task.memory or []))
 
-    def _options(self, thread: str) -> dict[str, Any]:
+    def _options(self, task: AgentTask, thread: str) -> dict[str, Any]:
         config = dict(self.config or {})
-        if saving_graph(self.x) is not None:
+        if task.is_chat:
+            # A thread of the user's would get the history twice, and the replies that we reject.
+            config["configurable"] = {**config.get("configurable", {}), "thread_id": thread}
+        elif saving_graph(self.x) is not None:
             bound = (getattr(self.x, "config", None) or {}).get("configurable", {})
             config["configurable"] = {
                 "thread_id": thread,

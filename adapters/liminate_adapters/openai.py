@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from liminate_invariant import AgentResponse, AgentTask, Kind, OptionError, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, Kind, OptionError, render_messages
 
-from ._answers import Adapter, respond
+from ._answers import Adapter, keeps_turns, respond
 from ._checks import needs, wrong_type
 from ._endings import UNUSABLE, bad_output, is_rejected_request, quoting
 from ._openai_replies import read_completion
@@ -27,6 +27,8 @@ def from_client(
     **create_kwargs: Any,
 ) -> Adapter:
     """Make an agent that asks a model for JSON in the schema of `output` or the wanted values.
+
+    In a chat it asks for text.
 
     Args:
         client: The client of the endpoint, sync or async.
@@ -80,13 +82,13 @@ class _Caller:
     schema: SchemaUse = field(default_factory=SchemaUse)
 
     def request(self, task: AgentTask) -> dict[str, Any]:
-        earlier = task.memory if self.keep and task.memory else []
-        prompt = {"role": "user", "content": render_prompt(task, terse=self.terse)}
+        earlier = task.memory if keeps_turns(self.keep, task) and task.memory else []
+        new = render_messages(task, terse=self.terse)
         ours = _response_format(task) if self.schema.is_on(task) else None
         request = {"response_format": ours, **self.given}
         if request["response_format"] is None:
             del request["response_format"]
-        return {**request, "messages": [*self.opening, *earlier, prompt]}
+        return {**request, "messages": [*self.opening, *earlier, *new]}
 
     def failed(
         self, error: Exception, task: AgentTask, request: dict[str, Any]
@@ -118,7 +120,7 @@ class _Caller:
         if self._has_our_schema(request) and not str(reply.text).strip():
             self.schema.turn_off(task)
         memory = None
-        if self.keep and reply.text:
+        if keeps_turns(self.keep, task) and reply.text:
             turns = request["messages"][len(self.opening) :]
             memory = [*turns, {"role": "assistant", "content": reply.text}]
         return respond(reply.text, task, reply.usage, memory)
@@ -128,7 +130,7 @@ class _Caller:
 
 
 def _response_format(task: AgentTask) -> dict[str, Any] | None:
-    if not (task.wanted or task.output_schema):
+    if task.is_chat or not (task.wanted or task.output_schema):
         return None
     schema = task.output_schema or {
         "type": "object",

@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from liminate_invariant import AgentResponse, AgentTask, Guard, Usage, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, Guard, Usage, render_messages
 
-from ._answers import Adapter, read, respond, usage_of
+from ._answers import Adapter, keeps_turns, read, respond, usage_of
 from ._asyncio import on_asyncio
 from ._checks import instances, needs, refuse, wrong_type
 from ._endings import (
@@ -24,6 +24,7 @@ from ._endings import (
 )
 from ._fields import as_json, wants_answer
 from ._guarding import block_behind, check_names, listed
+from ._openai_agents_items import as_items
 from ._openai_replies import Reply
 from ._per_run import PerTask, RunKeywords
 from ._rivals import misread, only_in_commentary
@@ -92,7 +93,14 @@ def from_agent(
             own_history = (*_HISTORIES, "previous_response_id")
             refuse(given, own_history, "keep_conversation keeps a conversation for each run")
 
-    keywords = RunKeywords(run_kwargs, per_task, check, histories=_HISTORIES, deps="context")
+    keywords = RunKeywords(
+        run_kwargs,
+        per_task,
+        check,
+        histories=_HISTORIES,
+        earlier=("previous_response_id",),
+        deps="context",
+    )
     caller = _Caller(agent, instances("agents", agents, Agent), keep_conversation, terse)
 
     async def adapter(task: AgentTask) -> AgentResponse:
@@ -112,9 +120,9 @@ class _Caller:
     schema: SchemaUse = dataclasses.field(default_factory=SchemaUse)
 
     async def ask(self, task: AgentTask, given: dict[str, Any]) -> AgentResponse:
-        kept = task.memory if self.keep and task.memory else {"items": [], "agent": None}
-        prompt = {"role": "user", "content": render_prompt(task, terse=self.terse)}
-        items: Any = [*kept["items"], prompt]
+        keep = keeps_turns(self.keep, task)
+        kept = task.memory if keep and task.memory else {"items": [], "agent": None}
+        items: Any = [*kept["items"], *as_items(render_messages(task, terse=self.terse))]
         agent = _named(kept["agent"], self.agent)
         has_our_schema = False
         if task.output_schema and agent.output_type is None and self.schema.is_on(task):
@@ -151,10 +159,10 @@ class _Caller:
             answer = _answer(run, final, task)
             problem = only_in_commentary(answer, _text(run, commentary=True), final, task)
         if problem:
-            calls = _calls_so_far(run) if self.keep and run else []
+            calls = _calls_so_far(run) if keep and run else []
             memory = _memory([*items, *calls], run) if calls else None
             return AgentResponse(usage=usage, problem=problem, memory=memory)
-        memory = _memory(run.to_input_list(), run) if self.keep else None
+        memory = _memory(run.to_input_list(), run) if keep else None
         return respond(answer, task, usage, memory)
 
 

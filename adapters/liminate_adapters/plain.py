@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from liminate_invariant import AgentResponse, AgentTask, OptionError, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, OptionError, render_messages, render_prompt
 
 from ._answers import Adapter, read
 from ._checks import wrong_type
@@ -16,7 +16,7 @@ from ._fields import fields_of, wants_answer
 __all__ = ["from_callable"]
 
 _USUAL = ("goal", "prompt", "failures", "cycle", "previous")
-_OFFERED = (*_USUAL, "hint", "idempotency_key", "calls")
+_OFFERED = (*_USUAL, "hint", "idempotency_key", "calls", "messages")
 
 
 def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
@@ -25,7 +25,8 @@ def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
     Args:
         fn: A function, sync or async, that returns a mapping, a dataclass, a pydantic model or
             text. On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`, which
-            `**kwargs` gets too. It may also name `hint`, `idempotency_key` and `calls`.
+            `**kwargs` gets too. It may also name `hint`, `idempotency_key`, `calls` and
+            `messages`, which are those of `render_messages`.
         terse: Whether to use the short form of the prompt, as in `render_prompt`.
 
     Returns:
@@ -40,7 +41,11 @@ def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
 
     def agent(task: AgentTask) -> AgentResponse | Awaitable[AgentResponse]:
         def value(name: str) -> Any:
-            return render_prompt(task, terse=terse) if name == "prompt" else getattr(task, name)
+            if name == "prompt":
+                return render_prompt(task, terse=terse)
+            if name == "messages":
+                return render_messages(task, terse=terse)
+            return getattr(task, name)
 
         args = [value(p.name) if p.name in _OFFERED else p.default for p in by_position]
         output = fn(*args, **{name: value(name) for name in by_name})

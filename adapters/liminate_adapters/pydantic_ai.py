@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, NoReturn
 
-from liminate_invariant import AgentResponse, AgentTask, EffectBlocked, Guard, render_prompt
+from liminate_invariant import AgentResponse, AgentTask, EffectBlocked, Guard, render_messages
 
-from ._answers import Adapter, read, respond, usage_of
+from ._answers import Adapter, keeps_turns, read, respond, usage_of
 from ._asyncio import on_asyncio
 from ._checks import needs, refuse, wrong_type
 from ._endings import (
@@ -55,7 +55,7 @@ with needs("pydantic-ai", __name__):
         exceptions,
     )
     from pydantic_ai.agent import AbstractAgent
-    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
     from pydantic_ai.messages import (
         ModelMessage,
         ModelMessagesTypeAdapter,
@@ -64,6 +64,8 @@ with needs("pydantic-ai", __name__):
         TextPart,
     )
     from pydantic_ai.usage import RunUsage
+
+    from ._pydantic_ai_messages import as_model_messages
 
 __all__ = ["from_agent", "guard_tools"]
 
@@ -101,7 +103,14 @@ def from_agent(
         if keep_conversation:
             refuse(given, ("conversation",), "keep_conversation keeps one for each run")
 
-    keywords = RunKeywords(run_kwargs, per_task, check, histories=("conversation",), deps="deps")
+    keywords = RunKeywords(
+        run_kwargs,
+        per_task,
+        check,
+        histories=("conversation",),
+        earlier=("message_history",),
+        deps="deps",
+    )
     caller = _Caller(agent, keep_conversation, terse)
 
     async def adapter(task: AgentTask) -> AgentResponse:
@@ -126,11 +135,11 @@ class _Caller:
         # An inferred name would be that of our variable, and be written to the user's agent.
         options = {"infer_name": False, "output_type": our_type, **given}
         options |= {"usage": spent, "capabilities": [*(given.get("capabilities") or ()), turn]}
-        if self.keep and task.memory:
-            history = json.dumps(task.memory)
-            options["message_history"] = ModelMessagesTypeAdapter.validate_json(history)
+        options |= self._conversation(task)
+        if task.is_chat:  # pydantic-ai expects a history to hold the system prompt already.
+            options["capabilities"].insert(0, ReinjectSystemPrompt())
         try:
-            result = await self.agent.run(render_prompt(task, terse=self.terse), **options)
+            result = await self.agent.run(**options)
         except Exception as error:
             if turn.refuses_our_schema(error):
                 self.schema.turn_off(task)
@@ -142,16 +151,29 @@ class _Caller:
             answer = turn.answer_in(result)
             problem = turn.problem_of(result, answer)
         usage = usage_of(spent)
+        keep = keeps_turns(self.keep, task)
         if why := declined_in(turn.said.values(), task):
             return AgentResponse(usage=usage, declined=why)
         if turn.has_our_schema and turn.was_empty():
             self.schema.turn_off(task)
         if problem:
             # A model that forgot the calls of a failed turn would make them again.
-            memory = _dump(turn.sent) if self.keep and turn.called else None
+            memory = _dump(turn.sent) if keep and turn.called else None
             return AgentResponse(usage=usage, problem=problem, memory=memory)
-        memory = _dump(result.all_messages()) if self.keep else None
+        memory = _dump(result.all_messages()) if keep else None
         return respond(answer, task, usage, memory)
+
+    def _conversation(self, task: AgentTask) -> dict[str, Any]:
+        """The keywords of `agent.run` that say what the model reads."""
+        messages = render_messages(task, terse=self.terse)
+        keywords = {}
+        if messages[-1]["role"] == "user":
+            keywords["user_prompt"] = messages.pop()["content"]
+        if task.is_chat:
+            keywords["message_history"] = as_model_messages(messages)
+        elif self.keep and task.memory:
+            keywords["message_history"] = _load(task.memory)
+        return keywords
 
     def _output_type(self, task: AgentTask) -> Any:
         """An output tool for an agent that has no type of its own. Text is still read."""
@@ -411,6 +433,10 @@ def _decoded(value: Any) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value, parse_float=Decimal)
     return value
+
+
+def _load(stored: Any) -> list[ModelMessage]:
+    return ModelMessagesTypeAdapter.validate_json(json.dumps(stored))
 
 
 def _dump(messages: list[Any]) -> Any:
