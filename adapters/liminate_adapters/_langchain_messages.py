@@ -19,7 +19,7 @@ _REASON_KEYS = (
 
 
 def text_of(message: BaseMessage, *, commentary: bool = False) -> str:
-    """What a message says in its commentary, or in its other blocks."""
+    """A message's text without its commentary. With `commentary=True`, only that commentary."""
     if isinstance(message.content, str):
         return "" if commentary else message.content
     blocks = [block for block in message.content if _is_commentary(block) == commentary]

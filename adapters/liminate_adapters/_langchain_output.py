@@ -54,7 +54,10 @@ def answer_in(output: Any, task: AgentTask, said: list[str]) -> AgentResponse:
 
 
 def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentResponse:
-    """The answer, held against the last reply, whichever steps came between the two."""
+    """Compares the answer with the model's last reply, whatever steps came between the two.
+
+    An answer that came only from commentary is refused. Keys that a type dropped are put back.
+    """
     task, reply = watch.task, watch.reply
     # A call that no tool ran is that of an output tool, and it comes after the text.
     written = list(watch.said.values())[-1:]

@@ -88,7 +88,7 @@ class ToolCheck:
                     raise unguarded(tool.name, "" if is_function else _NO_FUNCTION_TOOL)
 
     def _require_its_agent(self, tool: FunctionTool) -> None:
-        """An agent that is a tool may have a config of its own, and then passes our filter by."""
+        """An agent that is a tool may have a config of its own, so our filter would not see it."""
         name = getattr(get_function_tool_origin(tool), "agent_name", None)
         if name is not None and not any(other.name == name for other in self._others):
             raise OptionError(

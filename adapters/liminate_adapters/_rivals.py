@@ -30,7 +30,7 @@ def disagreement(
 
 
 def contradicted(values: Mapping[str, Any], text: str, task: AgentTask) -> str | None:
-    """Whether the JSON in a message says something else than the values that came with it."""
+    """Whether the JSON in a message disagrees with the values that came with it."""
     if task.is_chat:  # The reply that is checked is the one that the person gets.
         return None
     said = parse_reply(text, task)

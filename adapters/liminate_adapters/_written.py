@@ -78,7 +78,7 @@ def with_written_keys(
 
     A type reads `{"findings": ["x"]}` as `issues=[]`, and the loop can refuse that only if it sees
     what the model wrote. `typed` is the object that the framework made of `text`. The answer may
-    come from a later step, and any value that this step changed stands.
+    come from a later step of a chain, and any value that such a step changed is kept.
     """
     if answer.problem or answer.declined:
         return answer
@@ -92,7 +92,8 @@ def with_written_keys(
     if not comparison.dropped or (task.output_schema and not comparison.left_out(task)):
         return answer
     if unwrapped is written and _is_the_runs_output(typed, answer, task):
-        # The loop validates plain values, so a validator would convert the object's own twice.
+        # The loop validates the answer again. It gets the model's own values, so that no validator
+        # converts a value twice.
         return parse_reply(text, task)
     made = fields_of(typed.root if isinstance(typed, RootModel) else typed)
     if made is None:  # A list, which is the value of the one wanted name.

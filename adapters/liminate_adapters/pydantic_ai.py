@@ -340,7 +340,8 @@ class _Turn(AbstractCapability[Any]):
         """Whether to ask again without it. Until the model has replied, no tool has run."""
         if not self.has_our_schema or self.replies:
             return False
-        # pydantic-ai takes no other type where there are output validators, and tells only so.
+        # An agent with output validators accepts no other output type. The only sign of that is a
+        # `UserError` before the first request.
         by_the_agent = isinstance(error, exceptions.UserError) and not self.requests
         return by_the_agent or is_rejected_request(error)
 

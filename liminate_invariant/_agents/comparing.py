@@ -26,7 +26,7 @@ class TypeTraits(NamedTuple):
     """What a comparison must know of the type, and cannot see in the object."""
 
     aliases: dict[str, list[list[Any]]]
-    """By a field's name, the other places from which a field of that name is read."""
+    """For each field's name, the paths in an answer at which its aliases look for a value."""
     literals: list[Any]
 
 
@@ -81,13 +81,16 @@ class Comparison:
                 self.compare(*pair, (*path, index))
             return
         # A set or a validator has dropped or moved items, so it is not known which became which.
-        # Each is compared with one of its own kind, and what it leaves out may be in any item.
+        # Each given item is compared with a made item of the same type. A field that one item
+        # leaves out is then taken to be left out of them all.
         earlier = len(self.left_out)
         kinds = {type(item): item for item in items}
         for index, item in enumerate(given if items else ()):
             self.compare(item, kinds.get(type(item), items[0]), (*path, index))
-        inner = dict.fromkeys(found[len(path) + 1 :] for found in self.left_out[earlier:])
-        self.left_out[earlier:] = [(*path, n, *rest) for rest in inner for n in range(len(items))]
+        paths_in_item = dict.fromkeys(found[len(path) + 1 :] for found in self.left_out[earlier:])
+        del self.left_out[earlier:]
+        for rest in paths_in_item:
+            self.left_out += [(*path, index, *rest) for index in range(len(items))]
 
     def _record(
         self, given: Mapping[str, Any] | None, made: Any, fields: Mapping[Any, Any], path: Path
@@ -175,7 +178,7 @@ def _wanted_instead(given: Any, made: Any) -> str | None:
 
 
 def _is_read_unaided(given: str | datetime, made: date | Decimal) -> bool:
-    """Whether pydantic reads the value so with no validator, as it does a timestamp or "1_000"."""
+    """Whether pydantic makes this conversion with no validator, as for a timestamp or "1_000"."""
     kind = next(kind for kind in (datetime, date, Decimal) if isinstance(made, kind))
     try:
         return bool(TypeAdapter(kind).validate_python(given) == made)
@@ -184,7 +187,10 @@ def _is_read_unaided(given: str | datetime, made: date | Decimal) -> bool:
 
 
 def traits_of(core_schema: Any) -> TypeTraits:
-    """From pydantic's core schema, which alone has them for models, dataclasses and dicts alike."""
+    """Finds a type's aliases and literals.
+
+    Only pydantic's core schema lists them in one way for models, dataclasses and typed dicts.
+    """
     traits = TypeTraits({}, [])
     for node in _nodes_in(core_schema, set()):
         fields = {}

@@ -76,9 +76,9 @@ class OutputType:
         """The verdict for the core, and the object if there is one."""
         beside: list[Path] = []
         if self._wrapped and isinstance(answer, Mapping) and WRAPPER in answer:
-            beside = [
-                (str(k),) for k, value in answer.items() if k != WRAPPER and value is not None
-            ]
+            for key, value in answer.items():
+                if key != WRAPPER and value is not None:
+                    beside.append((str(key),))
             answer = answer[WRAPPER]
         try:
             made = self._make(answer)
@@ -114,7 +114,10 @@ class OutputType:
         return copy.deepcopy(answer) if own else made
 
     def _loose_conversions(self, answer: object, found: list[Conversion]) -> list[ErrorDetails]:
-        """Those that pydantic made by itself. A validator that converts is its author's choice."""
+        """An error for each conversion that pydantic made by itself.
+
+        A conversion by a validator is allowed, since the type's author chose it.
+        """
         if not found:
             return []
         try:
@@ -131,12 +134,16 @@ class OutputType:
         ]
 
     def _omissions(self, comparison: Comparison, beside: list[Path]) -> Omissions | None:
-        """By the paths of `_values`. None if there is no unknown key: the defaults then stand."""
+        """The fields left out and the unknown keys, as paths into what `_values` returns.
+
+        `beside` has the keys that stand next to the wrapper's key. The result is None if no key is
+        unknown, since the defaults can then be trusted.
+        """
         left_out, unknown = comparison.left_out, comparison.unknown_keys
         if not unknown and not beside:
             return None
         if self._wrapped:
-            # The fields of one of several models are read both by themselves and inside the key.
+            # A rule may read a field of a union's model as `amount` or as `amount of output`.
             own = [path for path in left_out if type(path[0]) is str]
             left_out = own + [(WRAPPER, *path) for path in left_out]
             unknown = [path if type(path[0]) is str else (WRAPPER, *path) for path in unknown]

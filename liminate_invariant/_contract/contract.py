@@ -100,7 +100,7 @@ class StoredSettings:
 
     inputs: tuple[tuple[str, str], ...] = ()
     strict: bool | None = False
-    """Releases up to 0.3.0 stored False where it was not given, and it meant the same."""
+    """Releases up to 0.3.0 stored False if `strict` was not given, and refused no word then."""
     packs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     implied: tuple[str, ...] = ()
@@ -164,9 +164,9 @@ class Contract:
         inputs: Unquoted words that are names of values and not text, such as `expected` in
             `require actual is expected`. Give a list of names, or a mapping from each name to its
             kind, such as `{"due": "date"}`. Most inputs need no entry, since their use shows them.
-        strict: Which unquoted words are refused, of those that would be read as text. True refuses
-            all and False none. By default, a run and `check` refuse one where a mismatch would
-            make its rule pass, as in `forbid approver is requester`.
+        strict: What to do with an unquoted word that would be read as text. True refuses every
+            such word, and False accepts them all. By default, a run and `check` refuse the word if
+            any other value would pass its rule, as in `forbid approver is requester`.
         domain_packs: The engine's packs, which add verbs to the language. Each is a `DomainPack`,
             a dict, or the path of a JSON file.
         optional: Inputs and fields that may be absent or `None`, such as `amount` or `lines.note`.
@@ -243,8 +243,9 @@ class Contract:
         """Judge values that are at hand, as an agent's answer would be judged.
 
         Args:
-            values: A mapping, a dataclass or a pydantic model. What no claim reads is ignored,
-                except that an optional value must then be given, if only as `None`.
+            values: A mapping, a dataclass or a pydantic model. A key that no claim reads is
+                ignored, unless an optional value is left out. That key could then be a misspelling
+                of it, so a claim that depends on the value fails. Give `None` to avoid that.
 
         Returns:
             A verdict that is true only if every claim passed. A missing or invalid value is a
@@ -310,7 +311,10 @@ def with_optional(contract: Contract, paths: Iterable[str]) -> Contract:
 
 
 def with_strictness(contract: Contract, strict: bool | None) -> Contract:
-    """The contract with `strict` as None or False, which only a bound contract is checked for."""
+    """A copy of the contract with `strict` set to None or False.
+
+    Nothing is checked here, since the two differ only in what `check_rules` later refuses.
+    """
     settings = contract._compiled.settings._replace(strict=strict)
     other = with_settings(contract.text, settings)
     other._files = contract._files

@@ -41,7 +41,10 @@ def mark_empty_lists(value: Any, name: str) -> Any:
 
 
 def pass_on_marks(read: Iterable[Any], written: Iterable[Any]) -> None:
-    """Marks the empty lists that a line made from a marked one. Both hold entries of the table."""
+    """Marks the empty lists that a line made from a marked one.
+
+    `read` and `written` are the entries of the engine's table that the line read and wrote.
+    """
     for entry in written:
         if isinstance(entry.value, list) and not entry.value:
             for source in _marked(one.value for one in read):

@@ -1,7 +1,7 @@
-"""Finds what an agent left out of an answer that also has a key that nobody knows.
+"""Finds the values that an answer leaves out, if that answer also has an unknown key.
 
-Such a value may be there under the wrong name, so it is unknown and not absent. A claim that passes
-with the absence or the default must then pass without knowing the value too.
+Such a value may have been given under the wrong name, so it is unknown and not absent. A claim that
+passes only because the value is absent, or because of its default, then fails.
 """
 
 from collections.abc import Iterator, Mapping
@@ -76,15 +76,15 @@ class AnswerReader:
             return None
         keys = list(self._unread(answer, values))
         if typed is not None:
-            # The type decides which keys belong. But where it takes any key, one that is spelled
-            # nearly as a missing name is still no key of its own.
+            # The type decides which keys are known. But even where it accepts any key, as a dict
+            # does, a key that looks like a missing name is unknown.
             missing = {letters_of(path[-1]) for path in left_out}
             keys = [path for path in keys if letters_of(path[-1]) in missing]
             keys += [tuple(p) for p in typed.unknown_keys if not self._knows(p, answer, values)]
         return Unclear(list(left_out), list(dict.fromkeys(keys))) if keys else None
 
     def _absent(self, answer: Mapping[str, Any], values: Mapping[str, Any]) -> Iterator[Path]:
-        """The optional values that have no key. One that is given as null has."""
+        """The optional values that the answer does not mention. A null counts as a mention."""
         for name in self._gapped:
             if name not in values:
                 continue
@@ -100,7 +100,7 @@ class AnswerReader:
     def _disputed_nulls(
         self, answer: Mapping[str, Any], values: Mapping[str, Any]
     ) -> Iterator[Path]:
-        """The nulls beside a key that gives their value, as `refundAmount` does `refund_amount`."""
+        """The nulls that have a look-alike key, such as `refund_amount` beside `refundAmount`."""
         nulls: list[Path] = []
         for name in self._gapped:
             if name in values and values[name] is None:

@@ -183,12 +183,15 @@ class Test:
 
 
 class Text(str, Test):
-    """A text in its `same_form`, for which more than that form matters."""
+    """A text in its `same_form` that also remembers how it was spelled, and where it came from.
+
+    It replaces a plain `str` where the text may be a near miss, or a pattern needs its spelling.
+    """
 
     given: str
     """As it was supplied."""
     name: str
-    """The value that it is in."""
+    """The name of the input that holds it."""
     path: tuple[str | None, ...] = ()
     """The fields that lead to it there."""
     loose: str
@@ -239,7 +242,8 @@ class Pattern:
         """Raises `ValueError` with RE2's reason."""
         if "\b" in pattern:
             raise ValueError('it holds a backspace. In Python, write the contract as r"..."')
-        # It meets texts in their `same_form`. In brackets, that form could change a range.
+        # Texts are matched in their `same_form`, so the pattern takes that form too. Escapes and
+        # character classes are left alone, since that form could change a range.
         pieces = _BRACKETS.split(pattern)
         pieces[::2] = [same_form(piece, keep_outer=True) for piece in pieces[::2]]
         self._source = "".join(pieces)
@@ -255,7 +259,7 @@ class Pattern:
 
     @cached_property
     def _anywhere(self) -> list[Any]:
-        # With case heeded too, since to ignore it would narrow a class such as `[^a-z]`.
+        # The search is made both ignoring and heeding case, since `[^a-z]` finds less without case.
         return [_compiled(self._source, dot_all=True, any_case=flag) for flag in (True, False)]
 
 

@@ -141,7 +141,7 @@ def _check_texts(
     readers = [index for index in program.checks if name in program.free_names[index]]
     nodes = [program.steps[index].statement.node for index in program.closure(readers)]
     nodes += program.definitions.values()
-    # Values that are compared share a type, which so has the texts of other inputs' rules too.
+    # Inputs that are compared share a type, so `typ.texts` may hold texts from other inputs' rules.
     written = set(literals(nodes))
     never = []
     for text, quoted in sorted(typ.texts):

@@ -18,13 +18,17 @@ _accepted: WeakSet[Program] = WeakSet()
 
 
 def check_claims(program: Program) -> None:
-    """Refuses a claim that cannot fail. One with a word waits, since a probe may have that name."""
+    """Refuses a claim that cannot fail.
+
+    A claim with an unquoted word is left to `check_rules`, since that word may turn out to be the
+    name of a probe.
+    """
     waiting = set(_claims_with_words(program))
     _check_can_fail(program, [index for index in program.checks if index not in waiting])
 
 
 def check_rules(rules: "Rules") -> None:
-    """Refuses what shows only when all that is supplied is known."""
+    """Checks the claims that have unquoted words, now that probes and given values are known."""
     program, compiled = rules.program, rules.contract._compiled
     if not compiled.program.words or program in _accepted:
         return

@@ -54,7 +54,7 @@ class Extras:
 
 NO_EXTRAS = Extras({})
 KEYS_ARE_KNOWN = Omissions()
-"""For an answer in which a type, or a tool's signature, has a place for every key."""
+"""Pass it as `typed` if an output type or a tool's signature has accepted every key."""
 
 
 class Rules:
@@ -173,7 +173,7 @@ class Rules:
         """The agent's inputs, and what else in its answer bears on the verdicts.
 
         An answer that is not `whole`, such as an unreadable one, shows no value to be absent.
-        `typed` is for an answer that a type has read, and says what that type missed.
+        If an output type has read the answer, `typed` lists its defaults and unknown keys.
         """
         values: dict[str, Any] = {}
         word_values: dict[str, Any] = {}
@@ -240,7 +240,7 @@ class Rules:
         word_values: Mapping[str, Any],
         unclear: Unclear,
     ) -> dict[int, ClaimVerdict]:
-        """The failures of these steps, where nothing is taken for granted of the unknown values."""
+        """Judges these steps again, with each use of an unknown value counting against its rule."""
         if not steps:
             return {}
         try:

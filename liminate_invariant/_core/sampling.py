@@ -183,7 +183,7 @@ class _Rows(NamedTuple):
 
 
 def judged_answer(cycle: Cycle | CycleReport) -> tuple[dict[str, Any], Omissions | None]:
-    """What the rules read of a cycle's answer and, if a type has read it, what that missed."""
+    """The answer as the rules read it, and its omissions if an output type has validated it."""
     if cycle.validated is None:
         return cycle.answer, None
     return cycle.validated, cycle.omissions or KEYS_ARE_KNOWN
@@ -397,7 +397,7 @@ class ClaimEvaluator:
         errors = 0
         for one in others:
             if specs[one.name].baseline_of is None:
-                # Only the next call tells a flake from a probe that is down.
+                # The latest error is not counted until a retry shows whether the probe is down.
                 unsettled = one.just_failed and one.name in short
                 errors += one.errors - unsettled
         rows = self._rows[probes, confirm] = _Rows(

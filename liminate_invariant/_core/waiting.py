@@ -20,7 +20,7 @@ def is_waiting(state: State) -> bool:
 
 
 def note_pause(state: State, pause: Pause) -> None:
-    """A pause that no guard keeps. Its id is a token for `approve=`."""
+    """Record an agent's pause in a run that has no guard. Its id is the token for `approve=`."""
     token = digest_for_review([state.run_id, state.cycle.number, pause.tool, pause.arguments])
     approval = Approval(id=token, tool=pause.tool, arguments=pause.arguments, run_id=state.run_id)
     state.waiting = (*state.waiting, approval)

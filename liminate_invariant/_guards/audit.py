@@ -331,6 +331,7 @@ def _when_known(one: Replayed) -> int:
 
 
 def _unless_replayed(breach: Breach) -> Breach:
+    """The breach as an unjudged one, since it is real only if the repeated call did run."""
     if not breach.judged:
         return breach
     return unjudged(breach.rule, f"{breach.message} {_MAY_BE_REPLAYED}")

@@ -3,9 +3,9 @@
 An agent that is asked again tends to begin again. Its first call with certain arguments then gets
 the result of the first earlier call with them, its second that of the second, and so on.
 
-A later call on the same thing may have undone the earlier one. The earlier result is then true only
-of an agent that goes through the same calls in the same order. So a repeat that comes after such a
-later call is blocked, and one that comes before it leaves the agent to repeat that call too.
+A later call on the same thing may have undone the earlier one, as `cancel` undoes `book`. The agent
+may then repeat `book` only if `cancel` follows again. If it repeats `book` after `cancel`, the
+repeat is blocked. If it repeats only `book`, its cycle fails.
 """
 
 from collections import Counter
@@ -80,7 +80,8 @@ class Repeats:
         self._old: frozenset[str] = frozenset()
         """The ids of all calls of earlier turns."""
         self._awaited: dict[str, tuple[Call, Call]] = {}
-        """By its id, each call that this turn must repeat, with the replayed one before it."""
+        """The calls that this turn must still repeat, by id. Each is the second of a pair, whose
+        first is the replayed call that it may have undone."""
         self._earlier: dict[str, list[Call]] = {}
         """By signature, the calls of earlier turns that the agent has not yet repeated in this one.
         """
@@ -144,7 +145,7 @@ class Repeats:
         return Repeat(earlier)
 
     def end_turn(self, made: Iterable[Call]) -> list[str]:
-        """A sentence on each replayed call that a later one, which was not repeated, may undo."""
+        """A failure message for each replayed call whose possible undoing was not repeated too."""
         awaited, self._awaited = self._awaited, {}
         if not awaited:
             return []

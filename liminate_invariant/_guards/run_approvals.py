@@ -21,8 +21,8 @@ class RunApprovals:
     def informed(self, task: AgentTask) -> AgentTask:
         """The task with the session's open approvals, set to resume a pause that is decided.
 
-        An agent cannot both go on from a pause and hear a person's new words. So a turn that has
-        such words begins afresh, and the decision serves when the agent comes to the same pause.
+        An agent cannot both go on from a pause and read a new message. So a chat's turn that has a
+        message resumes nothing. The decision is kept, and is used if the agent pauses there again.
         """
         requests = self._approvals.open_in(self._calls.session)
         own = [request for request in requests if request.approval.run_id == task.run_id]

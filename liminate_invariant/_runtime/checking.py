@@ -91,10 +91,12 @@ class Checker:
         return Answered(response, validated)
 
     def _doubt_of_defaults(self, validated: Validated) -> str | None:
-        """A default must not stand in for a value that the answer has under an unknown key.
+        """Why an answer that uses defaults and has an unknown key is invalid, or None if it is not.
 
-        The judge sees to that for the values that rules read. A check may read any value, and where
-        no rule reads the answer, it must at least give one of them.
+        A default must not stand in for a value that was given under the wrong key. The judge sees
+        to that for the values that rules read, which leaves two cases. One is a run with checks,
+        since a check may read any field. The other is an answer that no rule reads, and that gives
+        none of the fields.
         """
         assert validated.omissions is not None and self.rules is not None
         left_out = validated.omissions.left_out
@@ -103,7 +105,9 @@ class Checker:
         unknown = [path for path in unknown if normalize_key(str(path[0])) not in supplied]
         gives_nothing = all([name] in left_out for name in validated.values or ())
         is_unread = not plan_for(self.rules).wanted
-        if not (left_out and unknown and (self._checks or (is_unread and gives_nothing))):
+        if not left_out or not unknown:
+            return None
+        if not self._checks and not (is_unread and gives_nothing):
             return None
         return (
             f"The answer leaves out {_dotted(left_out)}, and has a key that is not known: "

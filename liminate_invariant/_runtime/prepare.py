@@ -112,7 +112,7 @@ def _declared_as_stored(
 
 
 def _as_lax_as_stored(contract: Contract, source: ContractSource, stored: ContractSlot) -> Contract:
-    """A run's `strict=False` lasts as long as its text. It says nothing of another text's words."""
+    """Keep a stored run's `strict=False`, but only if the contract's text has not changed."""
     if isinstance(source, Contract) and stored_settings(source).strict is not None:
         return contract
     return with_strictness(contract, False if contract.digest == stored.digest else None)

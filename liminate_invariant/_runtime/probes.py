@@ -94,7 +94,7 @@ def check_trusted_names(rules: Rules) -> None:
 
 
 def _is_baseline(rules: Rules, key: str) -> bool:
-    """A name such as `best-before` is none, if it is declared and the contract has no `best`."""
+    """False only for a name such as `best-before` that is in `inputs`, with no input `best`."""
     declared = {normalize_key(name) for name, _ in stored_settings(rules.contract).inputs}
     return key not in declared or key.removesuffix(BEFORE) in map(normalize_key, rules.inputs)
 

@@ -10,7 +10,8 @@ _FIELDS = [field.name for field in fields(Call)]
 
 
 def dump_call(session: str | None, call: Call) -> str:
-    # A recount finds a tool's calls by the first key, and `since` a session's by the last.
+    # Queries search this text, so the order of keys matters. A recount needs the tool first, and
+    # `since` needs the session last.
     return json.dumps(fields_of(call) | {"session": session})
 
 

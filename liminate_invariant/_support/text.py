@@ -43,7 +43,10 @@ def _spelled(match: re.Match[str]) -> str:
 
 
 def same_form(text: str, *, keep_outer: bool = False) -> str:
-    """Equal for a text's ordinary variants: composed accents, kinds of space, outer whitespace."""
+    """The text with composed accents, plain spaces and no outer whitespace.
+
+    A contract takes two texts that have this form in common for the same text.
+    """
     if not text.isascii():
         text = _OTHER_SPACE.sub(" ", unicodedata.normalize("NFC", text))
     return text if keep_outer else text.strip()
@@ -90,9 +93,9 @@ class Searchable:
         if not part._folded:
             return False
         if part._spaced not in self._spaced:
-            # The part may be the whole text, and a final full stop.
+            # The part may be the whole text with a full stop added.
             return self._spaced != "" and part._spaced.rstrip(".。") == self._spaced
-        # At the part's ends a separator joins no words. Else "--" would be found at every space.
+        # A separator at either end of the part must match exactly, or "--" would match any space.
         first = _first_word(part._folded)
         last = _first_word(part._folded[::-1])[::-1]
         return first in self._folded and last in self._folded

@@ -31,7 +31,7 @@ def unwrap(output: str) -> Envelope | None:
 
 
 def _envelope_of(values: Sequence[Any]) -> Envelope | None:
-    """The last of the values must be the CLI's."""
+    """None unless these JSON values end with a known CLI's event, apart from bare errors."""
     flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
     events = [item for item in flat if isinstance(item, dict)]
     # Any CLI may end on a bare error, which does not say whose it is.

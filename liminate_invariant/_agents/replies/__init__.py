@@ -4,10 +4,10 @@
    of our prompt and the JSON that a CLI prints around the message are no part of it.
 2. `pieces.py` cuts the message into prose, quoted code and JSON.
 3. `objects.py` takes the last JSON object as the answer, if no other JSON disputes it.
-4. `prose.py` checks that the words before and after that object stand by it.
+4. `prose.py` checks that the words around that object do not take it back or call it an example.
 
-`values.py` takes the place of the last two steps where the whole message is one value, and
-`chat.py` does where it is prose for a person.
+If the whole message is one value, `values.py` replaces the last two steps. If it is a chat's reply
+to a person, `chat.py` replaces them.
 """
 
 from .message import MAX_REPLY, Reply, text_of

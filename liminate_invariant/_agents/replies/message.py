@@ -25,7 +25,7 @@ _TOOL_CALL = re.compile(
 
 
 def final_message(text: str, prompts: Iterable[str]) -> str:
-    """`prompts` are those that the model may have been given."""
+    """The text without a CLI's JSON, without reasoning, and without an echo of any of `prompts`."""
     message = without_reasoning(_unwrapped(text))
     return min((_after_echo(message, prompt) for prompt in prompts), key=len, default=message)
 

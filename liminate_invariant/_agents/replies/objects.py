@@ -102,7 +102,10 @@ def objects_in(pieces: list[Piece]) -> Iterator[tuple[int, dict[str, Any]]]:
 def _answer(
     pieces: list[Piece], objects: dict[int, dict[str, Any]], wanted: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The last of the objects with the most wanted names. `wanted` has those by their letters."""
+    """The object that has the most wanted names, or the last of them if several tie.
+
+    `wanted` maps `letters_of(name)` to each wanted name.
+    """
     _refuse_invalid_rivals(pieces, objects, wanted)
     if not objects:
         raise Unreadable(_why_no_object(pieces))
@@ -143,7 +146,10 @@ def _wanted_in(found: dict[str, Any], wanted: Mapping[str, str]) -> dict[str, An
 def _refuse_disagreement(
     answer: dict[str, Any], other: dict[str, Any], wanted: Mapping[str, str]
 ) -> None:
-    """A value that only the other object gives counts too, or it would pass as an absent one."""
+    """Raises `Unreadable` if `other` gives a wanted name a different value.
+
+    It also raises if only `other` gives that name, since the value would otherwise count as absent.
+    """
     given = _wanted_in(answer, wanted)
     for name, value in _wanted_in(other, wanted).items():
         if not same(given.get(name), value):
@@ -190,7 +196,7 @@ def _gives_a_value(text: str, wanted: Collection[str]) -> bool:
 
 
 def fault_in(text: str) -> str | None:
-    """Why the text is no JSON, if it is none."""
+    """Why the text is not valid JSON, or None if it is valid."""
     try:
         loads(text)
     except BadJSON as error:

@@ -40,7 +40,7 @@ class Piece(NamedTuple):
 
 
 def without_reasoning(text: str) -> str:
-    """A mark of reasoning in quoted code, or in a string of JSON, is only text."""
+    """Removes the reasoning. A mark such as `<think>` stays if it is inside quoted code or JSON."""
     kept = joined(split(text))
     return bare_answer(kept, reasoned=kept != text)
 

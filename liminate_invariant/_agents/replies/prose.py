@@ -1,4 +1,4 @@
-"""Checks that the words around a JSON object stand by it as the answer."""
+"""Checks that the words around a JSON object present it as the answer, and do not take it back."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -60,9 +60,9 @@ def check_lead_in(before: list[Piece], read: Mapping[str, Any]) -> None:
 
 
 def check_afterword(after: list[Piece], answer: Mapping[str, Any], read: Mapping[str, Any]) -> None:
-    """Raises `Unreadable` unless the text after the object is whole, and lets it stand.
+    """Raises `Unreadable` if the text after the object breaks off, or disputes the object.
 
-    `read` has the values of the answer that are wanted, by their names.
+    `read` maps each wanted name to its value in the answer.
     """
     written = joined(after).rstrip()
     if len(written) > _LONGEST_AFTERWORD:
@@ -111,7 +111,7 @@ def _is_unknown(tag: re.Match[str] | None) -> bool:
 def _is_not_real(text: str, read: Mapping[str, Any]) -> bool:
     if phrases.NOT_REAL.search(text):
         return True
-    # "I cannot cancel this order" explains an answer of "deny", and belies one of "done".
+    # "I cannot cancel this order" explains an answer of "deny", but contradicts one of "done".
     refuses = any(phrases.REFUSAL.search(str(value)) for value in read.values())
     return not refuses and bool(phrases.UNABLE.search(text))
 
@@ -160,7 +160,10 @@ def _contradicts(statement: re.Match[str], value: Any) -> bool:
 
 
 def _ends_on_another_number(text: str, answer: Mapping[str, Any]) -> bool:
-    """Working may state any number on its way, provided that it arrives at one of the answer's."""
+    """Whether the last number that the text states is missing from the answer.
+
+    Earlier numbers do not count, since they may be the steps of a calculation.
+    """
     last = None
     for found in _STATED_NUMBER.finditer(text):
         line = text[max(found.start() - 60, 0) : found.start("number")].rpartition("\n")[2]

@@ -61,7 +61,8 @@ def _claims(message: str, found: Any, task: AgentTask, name: str) -> dict[str, A
         raise Unreadable(error)
     if isinstance(found, dict) and normalize_key(name) in map(normalize_key, found):
         return {key: found[key] for key in found if normalize_key(key) == normalize_key(name)}
-    if found is not None and kind is None:  # A true report of a probe's record is no misreport.
+    if found is not None and kind is None:
+        # The name is a probe's. Kept as text, JSON that matches its value would be a misreport.
         return {name: found}
     value = message if name in task.searched else _plain(message, name)
     _refuse_word_among_others(value, task.words.get(name, []))

@@ -35,7 +35,8 @@ def _demands(action: Any) -> bool:
 def take_exceptions(tokens: list[Any], line: int) -> tuple[list[Any], set[int]]:
     """Takes `unless LIST is empty` off each `require each`, where the engine cannot parse it.
 
-    Gives the other tokens, and the numbers, from 0, of the `require each` rules that had it.
+    Returns the remaining tokens, and the indexes, among the line's `require each` rules, of those
+    that had it.
     """
     words = ['"' if token.type is TokenType.QUOTED_STRING else token.value for token in tokens]
     kept: list[Any] = []

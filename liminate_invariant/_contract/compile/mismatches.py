@@ -32,7 +32,11 @@ def words_that_pass_by_mismatch(program: Program) -> dict[str, Symbol]:
 
 
 class _Search:
-    """`passed` has the words that rest in a list being walked, a subject or an argument."""
+    """Goes through statements, and collects those words in `found`.
+
+    In each method, `passed` has the words that reach a condition indirectly: through the list of an
+    `each`, the subject of a predicate, or the argument of a reusable rule.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program = program

@@ -54,9 +54,8 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     # compiled. It takes most of the time, and it cannot tell the kind of an absent value,
     # or of the items of an empty list.
     try:
-        analysed = (
-            (step.walks or step.writes) and not step.gaps and not reads_empty_list(step, table)
-        )
+        needs_analysis = step.walks or step.writes
+        analysed = needs_analysis and not step.gaps and not reads_empty_list(step, table)
         if not analysed and type(node) in _PLAIN:
             _PLAIN[type(node)](node, table, None)
             return None
@@ -84,9 +83,8 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
 def reads_empty_list(step: Step, table: SymbolTable) -> bool:
     paths = [name for name in step.phrases if phrase(name).total is None]
     for name in (*step.reads, *paths):
-        with suppress(
-            LookupError, TypeError
-        ):  # The engine itself reports a path that is not there.
+        # The engine itself reports a path that is not there.
+        with suppress(LookupError, TypeError):
             value = table[name].value
             if isinstance(value, list) and not value:
                 return True

@@ -1,9 +1,9 @@
 """Comparisons that could go either way, and a search through the ways in which they can go.
 
-A comparison of texts asks a question where spelling alone decides it, as with "Done" and "done".
-Every question is first answered as the texts are written. A claim that has passed and has asked any
-is run again with the other answers. Each question is answered apart from the others, so a near miss
-in an `unless` cannot excuse one in the rule itself.
+A "question" is a comparison that spelling alone decides, such as whether "Done" equals "done". At
+first, every question is answered as the texts are written. If a claim passes and has raised any
+questions, it is run again with each combination of answers, and must pass every time. So a near
+miss in an `unless` cannot excuse one in the rule itself.
 
 A long list can raise too many questions for that. Those about the same two fields are then answered
 alike for all its items, which is enough to find any one item that fails.
@@ -20,7 +20,7 @@ MAX_READINGS = 2**_MAX_APART
 
 
 class Questions:
-    """Of one judging."""
+    """The questions that come up while one set of values is judged."""
 
     __slots__ = ("_answers", "_asked", "_grouped", "notes", "step", "steps")
 

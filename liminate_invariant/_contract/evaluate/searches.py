@@ -1,4 +1,8 @@
-"""`matches` and `contains`, which ask a question where only a looser search finds anything."""
+"""Evaluates `matches` and `contains`.
+
+If the exact search finds nothing but a looser one does, the claim must pass with either outcome.
+`questions.py` arranges that.
+"""
 
 import unicodedata
 from typing import Any
@@ -34,8 +38,8 @@ class Match(Test):
         padded = same_form(text.given, keep_outer=True)
         if pattern.covers(padded):
             return pattern.covers(text) or not self._reverses(_PADDED)
-        # With its own spaces too, since a pattern may be there to ban a no-break space. Its accents
-        # stay composed, or a pattern would find a plain "e" in one spelling of "é" only.
+        # The text is also searched with its original spaces, since a pattern may ban a no-break
+        # space. Its accents are still composed, or "e" would be found in a decomposed "é".
         spaced = unicodedata.normalize("NFC", text.given)
         found = any(map(pattern.occurs_in, (text, padded, spaced)))
         return found and self._reverses(_ANYWHERE)

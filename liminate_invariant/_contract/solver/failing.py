@@ -1,7 +1,8 @@
 """Finds the claims that no value can fail.
 
 Nearly every claim shows by its form that it can fail, and most others fail on some sample values.
-Z3 is slow to import, so it is asked only about the rest. A claim is named only on its proof.
+Z3 is slow to import, so it is asked only about the rest. A claim is reported only if Z3 proves that
+it cannot fail.
 
 A value that is missing or of the wrong kind fails any claim, so such values do not count here.
 """

@@ -1,7 +1,10 @@
 """Tells from a claim's form alone that some value fails it.
 
-A comparison can be made true or false by a value that it reads once, and that no comparison before
-it has needed. A wrong yes only lets an odd claim stand, and a no only leads to a closer look.
+We assume that a comparison can be made true or false at will if it reads some value exactly once,
+and no earlier comparison has already fixed that value.
+
+This is a quick guess. If it wrongly says that a claim can fail, that claim is merely not refused.
+If it says no, `failing.py` goes on to sample values and to the solver.
 """
 
 from liminate import parser as ast
@@ -44,7 +47,11 @@ def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = (
 
 
 def _can_have(program: Program, node: Node, outcome: bool, used: dict[str, bool]) -> bool:
-    """If so, the values that it takes go in `used`, with whether they only avoid constants."""
+    """Whether some value can give the condition this outcome.
+
+    The values that this fixes are added to `used`. An entry is True if its value only has to differ
+    from constants, so that another comparison of that sort can still use it.
+    """
     if isinstance(node, ast.CompoundConditionNode):
         sides = (_can_have(program, side, outcome, used) for side in (node.left, node.right))
         needs_both = (node.connector == "and") == outcome
@@ -70,7 +77,10 @@ def _can_have(program: Program, node: Node, outcome: bool, used: dict[str, bool]
 
 
 def _is_free(path: str, bound: Node) -> bool:
-    """A count is a whole number and never negative, so it cannot be on both sides of any bound."""
+    """Whether the value can make a comparison with this bound both true and false.
+
+    A count is whole and never negative, so it surely can only if the bound is 1, 2, 3 and so on.
+    """
     if not path.startswith("count "):
         return True
     return isinstance(bound, ast.NumberLiteral) and bound.value >= 1 and bound.value % 1 == 0

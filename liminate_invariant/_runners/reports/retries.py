@@ -13,14 +13,16 @@ VARIABLE = "INVARIANT_RETRIES"
 """It names the file in which our reporter lists those tests."""
 
 _REPORTER = str(Path(__file__).with_name("retries.mjs"))
-# Each tool's flag for a reporter, and a sign of that tool, since others have the same flag.
+# Vitest's and Jest's flags for a reporter. Other runners have the same flags, so each comes with a
+# text that the command must also hold.
 _FLAGS = {"--reporter": "--outputFile", "--reporters": "jest-junit"}
 
 
 def with_reporter(argv: Sequence[str]) -> list[str]:
     """The command with our reporter beside those that it names, also within a shell's line.
 
-    A command that names none is left alone, since a flag would replace those of the settings.
+    A command that names none is left alone, since our flag would replace the reporters that the
+    project's settings name.
     """
     for flag, sign in _FLAGS.items():
         if not any(sign in word for word in argv):

@@ -25,7 +25,7 @@ def accepted_reply(result: InvariantResult) -> str | None:
         return None
     if len(result.passed) < len(result.claims):
         return None
-    # A mask marks an answer as unreadable, and gives its masked text as the reason.
+    # A masked reply is stored as an unreadable value, whose "reason" is the masked text.
     reply = result.answer[REPLY]
     return why_unreadable(reply) or str(reply)
 

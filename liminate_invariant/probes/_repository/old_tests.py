@@ -97,7 +97,7 @@ class OldTests:
         return run
 
     async def _recall(self, name: Name, versions: Versions) -> Run | None:
-        """A run that passed, with the samples that this command asks for and that it lacked."""
+        """A remembered run that passed. If it has too few samples, the rest are taken now."""
         kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
         if kept is None or not has_passed(kept.run):
             return None
@@ -146,7 +146,8 @@ class OldTests:
         announce("finding the edits that the old tests need")
         tests = [present.tests[key] for key in keys]
         run = await trials.in_copy(trials.todays_code(rest), tests, present) or Run()
-        # A few tests cannot meet a coverage threshold, but any other fault needs a further edit.
+        # Only a few tests ran, so a missed coverage threshold is expected. Any other fault in the
+        # run shows that these edits are not enough.
         if run.doubt and not run.coverage:
             return False
         return all(key in run.tests and run.tests[key].passed for key in keys)

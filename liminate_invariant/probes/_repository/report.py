@@ -62,7 +62,8 @@ class Report:
         if refused := [fate.key for fate in fates if fate.reviewable]:
             self._add_refused(edits, seen.needed or [], refused)
         if objection:
-            # An approval lifts the objection, whose cause may be any file that the old run lacked.
+            # Approval lets the old tests' failed run through. Any edit that was kept out of that
+            # run may have caused the failure, so the person is shown them all.
             for path in [*self.aside.old, *self.trials.left_out]:
                 edits.add_file(path, "The old tests' run fails, and may need this edit.", [])
         for kind, found in remarks.items():
