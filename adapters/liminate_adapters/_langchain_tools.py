@@ -6,7 +6,7 @@ from uuid import UUID
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.prebuilt.tool_node import ToolInvocationError
 
-from liminate_invariant import EffectBlocked
+from liminate_invariant import ApprovalNeeded, EffectBlocked
 
 from ._guarding import MAX_BLOCKED_REPLIES
 
@@ -19,6 +19,14 @@ class _Told(EffectBlocked, ToolInvocationError):
 
 class LastBlock(EffectBlocked):
     """It ends the turn of a model that keeps trying."""
+
+
+class _ToldToWait(ApprovalNeeded, _Told):
+    """`_Told`, for a call that waits for approval."""
+
+
+class _LastWait(ApprovalNeeded, LastBlock):
+    """`LastBlock`, for a call that waits for approval."""
 
 
 class ToolCalls:
@@ -54,9 +62,11 @@ class ToolCalls:
         self.blocked_replies.add(len(self._replies))
         # The error is changed on its way up, since the user's graph must not be, and a tool node
         # may lie inside a function where we could not find it.
+        goes_on = len(self.blocked_replies) < MAX_BLOCKED_REPLIES
         if type(error) is EffectBlocked:
-            goes_on = len(self.blocked_replies) < MAX_BLOCKED_REPLIES
             error.__class__ = _Told if goes_on else LastBlock
+        elif type(error) is ApprovalNeeded:
+            error.__class__ = _ToldToWait if goes_on else _LastWait
 
     def messages(self) -> list[BaseMessage]:
         """The calls so far, each with a result, since providers refuse one without."""
