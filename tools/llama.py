@@ -1,4 +1,4 @@
-"""Serves SmolLM2 on loopback with llama-server, installing both on first use."""
+"""Serves a small model on loopback with llama-server, installing both on first use."""
 
 import http.client
 import os
@@ -13,21 +13,30 @@ from pathlib import Path
 from .install import conda_program, download, once, python_with
 
 _HOST = "127.0.0.1"
-_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _CONVERTER = Path(__file__).with_name("to_gguf.py")
 _CONVERTER_NEEDS = ("gguf>=0.17", "huggingface_hub>=1", "ml_dtypes>=0.5", "safetensors>=0.5")
 _START_SECONDS = 120
+_CALLS_TOOLS = "3B"
+# SmolLM3's own template leaves its earlier tool calls out of the conversation.
+_TOOL_TEMPLATE = Path(__file__).with_name("smollm3.jinja")
 
 
 def model_file(size: str) -> Path:
+    """The size "3B" is SmolLM3, which can call tools. Any other is a size of SmolLM2."""
     model = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    weights = ["model.safetensors"]
+    if size == _CALLS_TOOLS:
+        model = "HuggingFaceTB/SmolLM3-3B"
+        weights = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
 
     def build(folder: Path) -> None:
         python = python_with("converter", *_CONVERTER_NEEDS)
         folder.mkdir()
         with tempfile.TemporaryDirectory(dir=folder) as checkpoint:
             hub = python.with_name("hf")
-            for file in _FILES:  # For several, it lists the repository, which a mirror may not.
+            # Given several files at once, it lists the repository, which a mirror may not allow.
+            for file in (*_FILES, *weights):
                 download(model, hub, "download", model, file, "--local-dir", checkpoint)
             subprocess.run([python, _CONVERTER, checkpoint, folder / "model.gguf"], check=True)
 
@@ -57,6 +66,8 @@ def serving(size: str = "135M", *, slots: int = 1, four_bit: bool = False) -> It
     context = max(4096, 1024 * slots)
     command += ["--threads", "1", "--parallel", str(slots), "--ctx-size", str(context)]
     command += ["--cache-ram", "0", "--device", "none", "--jinja", "--no-webui", "--offline"]
+    if size == _CALLS_TOOLS:
+        command += ["--chat-template-file", str(_TOOL_TEMPLATE)]
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with (
         tempfile.TemporaryFile() as log,

@@ -1,10 +1,11 @@
-"""Converts a SmolLM2 checkpoint to the 8-bit GGUF file that llama.cpp loads.
+"""Converts a SmolLM2 or SmolLM3 checkpoint to the 8-bit GGUF file that llama.cpp loads.
 
 llama.cpp's own converter needs torch. Usage: to_gguf.py CHECKPOINT_FOLDER OUTPUT_FILE
 """
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ import gguf
 import ml_dtypes  # noqa: F401  Teaches numpy bfloat16, in which the weights are stored.
 import numpy as np
 from safetensors.numpy import load_file
+
+# By a checkpoint's model type: llama.cpp's name for its way of splitting text into words.
+SPLITTERS = {"llama": "smollm", "smollm3": "llama-bpe"}
 
 
 def write_shape(writer: Any, config: dict[str, Any]) -> None:
@@ -28,15 +32,15 @@ def write_shape(writer: Any, config: dict[str, Any]) -> None:
         write(config[setting])
 
 
-def write_tokenizer(writer: Any, checkpoint: Path) -> None:
+def write_tokenizer(writer: Any, checkpoint: Path, config: dict[str, Any]) -> None:
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_bytes())
     by_id = {number: text for text, number in tokenizer["model"]["vocab"].items()}
-    types = [gguf.TokenType.NORMAL] * len(by_id)
+    types = [gguf.TokenType.NORMAL] * config["vocab_size"]
     for token in tokenizer["added_tokens"]:
-        if token["special"]:
-            types[token["id"]] = gguf.TokenType.CONTROL
+        by_id[token["id"]] = token["content"]
+        types[token["id"]] = gguf.TokenType["CONTROL" if token["special"] else "USER_DEFINED"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(SPLITTERS[config["model_type"]])
     writer.add_token_list([by_id[number] for number in range(len(by_id))])
     writer.add_token_types(types)
     writer.add_add_bos_token(False)  # The chat template writes it.
@@ -55,9 +59,14 @@ def interleaved(weights: Any, head_size: int) -> Any:
     return weights[order]
 
 
+def tensors_of(checkpoint: Path) -> Iterator[tuple[str, Any]]:
+    for file in sorted(checkpoint.glob("*.safetensors")):
+        yield from load_file(file).items()
+
+
 def write_weights(writer: Any, checkpoint: Path, config: dict[str, Any]) -> None:
     names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, stored in load_file(checkpoint / "model.safetensors").items():
+    for name, stored in tensors_of(checkpoint):
         weights = stored.astype(np.float32)
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             weights = interleaved(weights, config["hidden_size"] // config["num_attention_heads"])
@@ -68,9 +77,9 @@ def write_weights(writer: Any, checkpoint: Path, config: dict[str, Any]) -> None
 
 def convert(checkpoint: Path, output: Path) -> None:
     config = json.loads((checkpoint / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(output, arch="llama")
+    writer = gguf.GGUFWriter(output, arch=config["model_type"])
     write_shape(writer, config)
-    write_tokenizer(writer, checkpoint)
+    write_tokenizer(writer, checkpoint, config)
     write_weights(writer, checkpoint, config)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
