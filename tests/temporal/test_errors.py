@@ -81,7 +81,7 @@ async def test_what_only_a_worker_knows_is_checked_before_the_agent_is_called(se
             ({"output": "o"}, "no output named 'o'"),
             ({"output": int}, "no output type named 'int'"),
             ({"hidden": ["ci"]}, "no hidden value named 'ci'"),
-            ({"probes": ["ci"]}, 'gives only "up" or "down"'),
+            ({"probes": ["ci"]}, 'can be only "up" or "down"'),
             ({}, "No member of the team owns 'ci'"),
             ({"domain_packs": [pack]}, "lacks the domain pack 'unheard-of'"),
         ]:

@@ -77,7 +77,7 @@ SCENARIOS = {
     "flaky": (lambda: ground("pass", Reading("fail", "x", ["t"]), loop=True), "verified flaky"),
     "probe reads the answer": (answer_reading_probe, "verified corrected"),
     "probe error": (lambda: ground(OSError("down")), "verified probe_error"),
-    "probe error once": (lambda: ground(OSError("down"), "pass"), "verified verified"),
+    "probe error once": (lambda: ground(OSError("down"), "pass"), "verified corrected"),
     "probe settings": (
         lambda: ground(0) | {"probes": {"CI": Probe(lambda: "pass", 2, independent=True)}},
         "verified verified",
