@@ -17,7 +17,7 @@ _AGAIN = (
 )
 _GO_ON = "The person has said nothing new. Go on from where the conversation stands."
 UNKNOWN_OUTCOME = "Error: the call may or may not have had its effect."
-"""How such a call's result begins in a history, by which an audit knows it."""
+"""In a history, the result of a call of unknown outcome begins so. An audit looks for it."""
 _ROLES = {"user": "Person", "assistant": "You", "tool": "Result"}
 
 

@@ -89,7 +89,8 @@ def _spawn(work: Callable[[], Coroutine[Any, Any, None]], scope: anyio.CancelSco
     assert reader is not None
 
     def reader_ended(reader: asyncio.Task[Any]) -> None:
-        # A generator that it has dropped leaves its block only at the next garbage collection.
+        # A cancelled reader may have dropped a generator that is inside our block. That generator
+        # would leave the block only at the next garbage collection, so the work is stopped now.
         if reader.cancelled():
             scope.cancel()
 

@@ -16,7 +16,10 @@ _ASIDES = frozenset(("balance", "leaving", "remaining", "minus", "less", "instea
 
 
 def amounts_of(report: Report, *, is_an_action: bool) -> list[Token]:
-    """`is_an_action` says whether the report is in some tool's words."""
+    """The amounts that the report says were charged or refunded.
+
+    `is_an_action` says whether the report uses a word from some tool's `says`.
+    """
     if not _moves_money(report, is_an_action=is_an_action):
         return []
     places = _places_of_amounts(report.tokens)
@@ -52,7 +55,10 @@ def _places_of_amounts(tokens: list[Token]) -> list[int]:
 
 
 def was_moved(token: Token, report: Report, ids: list[NamedId], acts: list[ToolEvidence]) -> bool:
-    """Whether a call that did something has the amount. If the report names calls, one of those."""
+    """Whether a successful call that is no lookup has the amount.
+
+    If the report names an id that some such call took, only the calls with that id count.
+    """
     assert token.amount is not None
     is_summed = len(ids) > 1 or any(other.word in _SUMS for other in report.tokens)
     if is_summed and any(evidence.is_a_total(token.amount) for evidence in acts):

@@ -24,7 +24,7 @@ _LOOKING = word_set(
 _CENT = Decimal("0.01")
 _LARGEST = 10**18
 _MOST_FIELDS = 50
-"""Of one record, in which its ids are sought. Each of its other fields gets a copy of those."""
+"""How many of a record's fields are searched for ids, which are then copied for each field."""
 
 
 def key_of(word: str) -> str:
@@ -57,11 +57,11 @@ class ToolEvidence:
         """By each word of the arguments and results, the kinds of field that it was in."""
         self.argument_kinds: set[str] = set()
         self.id_lengths: set[int] = set()
-        """Of the arguments that are ids."""
+        """The lengths of the arguments that are ids."""
         self.numbers: set[Decimal] = set()
         """Without their signs, and to the cent."""
         self.numbers_by_id: dict[str, set[Decimal]] = defaultdict(set)
-        """By each id that was an argument."""
+        """For each id that was an argument, the numbers in the calls that took it."""
         self.negatives: set[Decimal] = set()
         self.shown: dict[str, set[str]] = {}
         """By the stem of what a result shows as done, the ids of the records that show it."""
@@ -144,7 +144,8 @@ class CallIndex:
     def add(self, call: Call) -> None:
         if call.outcome == "blocked" and call.tool in self._latest:
             _, before = self._latest[call.tool]
-            # A guard blocks the repeat of a call whose outcome is unknown, which remains the news.
+            # A guard blocks the repeat of a call whose outcome is unknown. That call stays the
+            # latest, since it may have had its effect.
             if before.outcome == "unknown" and before.arguments == call.arguments:
                 return
         self._count += 1
@@ -163,7 +164,7 @@ class CallIndex:
         return max(called, key=lambda pair: pair[0])[1] if called else None
 
     def evidence(self, tools: Iterable[str]) -> list[ToolEvidence]:
-        """Of those of the tools that have had a successful call."""
+        """The evidence of each of these tools that has had a successful call."""
         found = []
         for tool in tools:
             for call in self._unread.pop(tool, ()):

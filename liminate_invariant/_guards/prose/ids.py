@@ -68,7 +68,7 @@ def unbacked(ids: list[NamedId], backing: list[ToolEvidence], calls: CallIndex) 
 
 
 def is_an_id(named: NamedId, evidence: list[ToolEvidence]) -> bool:
-    """A plain number is one only after a noun that names some call's argument, as `order` may."""
+    """A plain number is an id only after a noun that names some call's argument, as `order` may."""
     if not named.written.isdigit():
         return True
     is_introduced = bool(named.noun) and any(named.noun in one.argument_kinds for one in evidence)

@@ -65,7 +65,7 @@ class _Judge:
         self._lookups = [tool for tool in calls.tools if is_lookup(tool) and not says.get(tool)]
         self._acting = [tool for tool in calls.tools if tool not in self._lookups]
         self._admits = any(reading.admits for reading in readings)
-        # "Amount charged: $80" may be a quotation, unless the reply reports some work.
+        # "Amount charged: $80" may only quote a price, unless the reply reports some work.
         self._reports_work = any(
             report.form in (Form.ACTIVE, Form.PERFECT) and self._actions_of(report)
             for reading in readings

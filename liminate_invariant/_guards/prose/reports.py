@@ -93,7 +93,7 @@ class Reading:
     sentence: Sentence
     reports: list[Report]
     says_done: bool
-    """Whether it says that the work is done, and not which."""
+    """Whether it says that the work is done without naming that work, as "All set" does."""
     admits: bool
     """Whether it may say that something did not happen."""
 
@@ -172,9 +172,9 @@ def _may_end_an_action(words: list[str], at: int) -> bool:
 def _was_managed(words: list[str], at: int) -> bool:
     """As in "I was able to cancel it"."""
     lead = words[max(at - 3, 0) : at]
-    return lead[1:] == ["managed", "to"] or (
-        lead[1:] == ["able", "to"] and lead[0] in ("was", "were")
-    )
+    if lead[1:] == ["managed", "to"]:
+        return True
+    return lead[1:] == ["able", "to"] and lead[0] in ("was", "were")
 
 
 def _report_at(
