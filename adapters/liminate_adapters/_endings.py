@@ -8,7 +8,11 @@ from collections.abc import Mapping
 
 CUT_OFF = "The reply was cut off before its end. Give a shorter one."
 REFUSED = "The reply was a refusal, or was withheld by a content filter."
-PAUSED = "The agent paused before it had an answer. Finish without waiting for input or approval."
+PAUSED = "The agent paused before it had an answer, in a way that cannot be resumed."
+GRAPH_PAUSED = (
+    "The graph paused before it had an answer, and cannot be resumed. That takes interrupt(), in a "
+    "graph that has a checkpointer and is the runnable's first step."
+)
 UNUSABLE = "The reply could not be used."
 EMPTY = "The reply was empty."
 UNFINISHED = "The reply stopped before the model had ended it. Give it again."

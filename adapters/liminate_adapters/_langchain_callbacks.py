@@ -8,7 +8,7 @@ import inspect
 import json
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -29,7 +29,7 @@ from ._endings import (
     BLOCKED,
     CUT_OFF,
     EMPTY,
-    PAUSED,
+    GRAPH_PAUSED,
     REFUSED,
     UNFINISHED,
     UNUSABLE,
@@ -70,7 +70,7 @@ class RunnableWatcher(GraphCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, task: AgentTask) -> None:
+    def __init__(self, task: AgentTask, written: Iterable[str]) -> None:
         self.task = task
         self.said: dict[str | None, str] = {}
         """The last reply's text, and by id the arguments of its calls that no tool ran."""
@@ -92,11 +92,13 @@ class RunnableWatcher(GraphCallbackHandler):
         """Whether that was in `create_agent`, whose middleware makes a reply of an error."""
         self.pauses: set[str] = set()
         """The nodes and checkpoints at which a graph stopped, and was not resumed."""
+        self.interrupts: set[str] = set()
+        """The ids of the interrupts that were raised. A graph's state also lists answered ones."""
         self.parsed: list[tuple[Any, Any]] = []
         """What each output parser was given, and what it made of that."""
         self.refusal: OptionError | None = None
         """Set if a tool that has a rule was about to run past the guard."""
-        self.writes = StateWrites()
+        self.writes = StateWrites(written)
         self.tools = ToolCalls()
         self._lock = threading.Lock()
         self._parsers: dict[UUID, Any] = {}
@@ -177,6 +179,7 @@ class RunnableWatcher(GraphCallbackHandler):
         node = self._metadata.get(run_id, {}).get("langgraph_checkpoint_ns")
         if isinstance(error, GraphInterrupt) and node:
             self.pauses.add(node)
+            self.interrupts.update(interrupt.id for interrupt in error.args[0])
 
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
         """A breakpoint raises in no node. A graph tells us of one only if a runnable wraps it."""
@@ -213,7 +216,7 @@ class RunnableWatcher(GraphCallbackHandler):
         if error in self.tools.errors:
             return None
         if self.pauses:  # A later step missed what the graph had yet to write.
-            return PAUSED
+            return GRAPH_PAUSED
         if isinstance(self.failure, ProviderError):
             raise self.failure
         if fault := bad_output(error) or self.ending or (EMPTY if self.empty else None):
@@ -283,8 +286,9 @@ register_configure_hook(_current, inheritable=True)
 
 
 @contextmanager
-def watching(task: AgentTask) -> Iterator[RunnableWatcher]:
-    watch = RunnableWatcher(task)
+def watching(task: AgentTask, written: Iterable[str]) -> Iterator[RunnableWatcher]:
+    """`written` are the keys of a graph's state that the call wrote before it paused."""
+    watch = RunnableWatcher(task, written)
     token = _current.set(watch)
     try:
         yield watch

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -59,7 +59,8 @@ class _NodeInput:
 class StateWrites:
     """Follows the nodes by their callbacks, since a graph may be anywhere inside a runnable."""
 
-    def __init__(self) -> None:
+    def __init__(self, before_pause: Iterable[str] = ()) -> None:
+        self._before_pause = set(before_pause)
         self._inputs: dict[UUID, set[str]] = {}
         self._graphs: dict[UUID, _GraphRun] = {}
         self._nodes: dict[UUID, _GraphRun] = {}
@@ -76,6 +77,8 @@ class StateWrites:
                 "|" in metadata.get("langgraph_checkpoint_ns", ""),
                 self._inputs.get(parent, set()),
             )
+            if not (self._graphs or self._ended):  # Only the first graph can have been resumed.
+                graph.written |= self._before_pause
             self._nodes[run] = self._graphs.setdefault(parent, graph)
             self._node_inputs[run] = _NodeInput(inputs)
 
@@ -93,6 +96,15 @@ class StateWrites:
                     graph.given |= earlier.given
                     graph.written |= earlier.written
             self._ended.append(graph)
+
+    def so_far(self) -> list[str]:
+        """The keys that the call gave or wrote, also in a subgraph that has paused."""
+        keys = set()
+        for graph in (*self._graphs.values(), *self._ended):
+            keys |= graph.written
+            if not graph.nested:
+                keys |= graph.given
+        return sorted(keys)
 
     def left_over(self, own_thread: str) -> dict[str, Any]:
         """What the outermost graph ended with, and this call neither gave nor wrote."""

@@ -1,10 +1,12 @@
-"""Turns OpenAI chat messages into those of pydantic-ai."""
+"""Makes the messages of pydantic-ai from OpenAI chat messages, and stores them as JSON."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic_ai.messages import (
     ModelMessage,
+    ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
     TextPart,
@@ -12,6 +14,16 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+
+from ._fields import as_json
+
+
+def dump_messages(messages: list[ModelMessage]) -> Any:
+    return as_json(ModelMessagesTypeAdapter.dump_python(messages, mode="json", fallback=str))
+
+
+def load_messages(stored: Any) -> list[ModelMessage]:
+    return ModelMessagesTypeAdapter.validate_json(json.dumps(stored))
 
 
 def as_model_messages(messages: Iterable[Mapping[str, Any]]) -> list[ModelMessage]:

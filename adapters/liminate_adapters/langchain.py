@@ -12,9 +12,10 @@ from liminate_invariant import AgentResponse, AgentTask, Guard, OptionError, Usa
 from ._answers import Adapter, keeps_turns, respond
 from ._asyncio import on_asyncio
 from ._checks import needs, wrong_type
-from ._endings import EMPTY, PAUSED, TOOL_RESULT, ProviderError, is_rejected_request, quoting
+from ._endings import EMPTY, GRAPH_PAUSED, TOOL_RESULT, ProviderError, is_rejected_request, quoting
 from ._fields import as_json, normalize_key, wants_answer
 from ._guarding import check_names, listed, unguarded
+from ._pauses import kept_turns, paused
 from ._structured import SchemaUse, decimals_as_text, or_declined
 
 with needs("langchain", __name__):
@@ -22,6 +23,7 @@ with needs("langchain", __name__):
     from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict, messages_to_dict
     from langchain_core.tools import BaseTool
     from langchain_core.tools import tool as as_tool
+    from langgraph.types import Interrupt, StateSnapshot
 
     from ._langchain_callbacks import GoingRound, RunnableWatcher, watching
     from ._langchain_guard import guarded_copy, is_guarded_tool
@@ -44,6 +46,7 @@ with needs("langchain", __name__):
         misparsed,
         without_commentary,
     )
+    from ._langchain_pauses import Stop, checkpoint_of, pause_at
 
 __all__ = ["from_runnable", "guard_tools"]
 
@@ -123,6 +126,28 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
     return [guarded_copy(guard, tool) if isinstance(tool, BaseTool) else tool for tool in made]
 
 
+@dataclass
+class _Call:
+    """One call of a runnable."""
+
+    task: AgentTask
+    thread: str
+    options: dict[str, Any]
+    given: Any = None
+    sent: list[BaseMessage] = field(default_factory=list)
+    """The messages in the input, if the conversation is kept."""
+    written: list[str] = field(default_factory=list)
+    """The keys of the graph's state that were written before its pause."""
+    output: Any = None
+    error: BaseException | None = None
+
+    def may_have_paused(self, watch: RunnableWatcher) -> bool:
+        """A step after a graph that has paused fails if it misses a value. That is no error."""
+        if self.error is None:
+            return True
+        return bool(watch.pauses) and self.error not in watch.tools.errors
+
+
 @dataclass(frozen=True)
 class _RunnableCaller:
     x: Any
@@ -133,42 +158,74 @@ class _RunnableCaller:
     schema: SchemaUse = field(default_factory=SchemaUse)
 
     async def ainvoke(self, task: AgentTask) -> AgentResponse:
-        self._refuse_unguarded(task)
-        given, sent = self._input(task)
-        thread = _new_thread(task)
-        options = self._options(task, thread)
+        call = self._call(task)
+        graph = saving_graph(self.x)
+        if task.resuming:
+            self._resume(call, await graph.aget_state(call.options["config"]))
         runnable = self._runnable(task)
-        with watching(task) as watch:
+        with watching(task, call.written) as watch:
             try:
-                output = await runnable.ainvoke(given, **options)
+                call.output = await runnable.ainvoke(call.given, **call.options)
             except (Exception, GoingRound) as error:
                 # Only a bare chat model has our schema, so no tool is run twice.
                 if runnable is not self.x and is_rejected_request(error):
                     self.schema.turn_off(task)
                     return await self.ainvoke(task)
-                return _failed(error, sent, watch)
+                call.error = error
             finally:
                 if runnable is not self.x and watch.empty and not watch.ending:
                     self.schema.turn_off(task)
-        graph = saving_graph(self.x)
-        if graph is not None and (await graph.aget_state(options["config"])).next:
-            watch.pauses.add(thread)
-        return self._read(output, task, sent, watch, thread)
+        snapshot = None
+        if graph is not None and call.may_have_paused(watch):
+            snapshot = await graph.aget_state(call.options["config"])
+        return self._finish(call, watch, snapshot)
 
     def invoke(self, task: AgentTask) -> AgentResponse:
-        self._refuse_unguarded(task)
-        given, sent = self._input(task)
-        thread = _new_thread(task)
-        options = self._options(task, thread)
-        with watching(task) as watch:
-            try:
-                output = self.x.invoke(given, **options)
-            except (Exception, GoingRound) as error:
-                return _failed(error, sent, watch)
+        call = self._call(task)
         graph = saving_graph(self.x)
-        if graph is not None and graph.get_state(options["config"]).next:
-            watch.pauses.add(thread)
-        return self._read(output, task, sent, watch, thread)
+        if task.resuming:
+            self._resume(call, graph.get_state(call.options["config"]))
+        with watching(task, call.written) as watch:
+            try:
+                call.output = self.x.invoke(call.given, **call.options)
+            except (Exception, GoingRound) as error:
+                call.error = error
+        snapshot = None
+        if graph is not None and call.may_have_paused(watch):
+            snapshot = graph.get_state(call.options["config"])
+        return self._finish(call, watch, snapshot)
+
+    def _call(self, task: AgentTask) -> _Call:
+        self._refuse_unguarded(task)
+        if not task.resuming:
+            thread = _new_thread(task)
+            given, sent = self._input(task)
+            return _Call(task, thread, self._options(task, thread), given=given, sent=sent)
+        if saving_graph(self.x) is None:
+            raise OptionError("To resume a graph's pause, compile the graph with its checkpointer.")
+        stop = Stop.of(task)
+        return _Call(task, stop.thread, self._options(task, stop.thread), written=stop.written)
+
+    def _resume(self, call: _Call, snapshot: StateSnapshot) -> None:
+        assert call.task.resuming is not None
+        call.given = Stop.of(call.task).command(snapshot, call.task.resuming)
+        if keeps_turns(self.keep, call.task):
+            messages = messages_in(snapshot.values)
+            prompts = [n for n, message in enumerate(messages) if message.type == "human"]
+            call.sent = messages[: max(prompts, default=-1) + 1]
+
+    def _finish(
+        self, call: _Call, watch: RunnableWatcher, snapshot: StateSnapshot | None
+    ) -> AgentResponse:
+        if snapshot is not None and not watch.refusal:
+            waiting = [one for one in snapshot.interrupts if one.id in watch.interrupts]
+            if waiting:
+                return _at_interrupts(waiting, snapshot, call, watch)
+            if snapshot.next:
+                watch.pauses.add(call.thread)
+        if call.error is not None:
+            return _failed(call.error, call.sent, watch)
+        return self._read(call.output, call.task, call.sent, watch, call.thread)
 
     def _refuse_unguarded(self, task: AgentTask) -> None:
         if task.guarded_tools:
@@ -188,7 +245,7 @@ class _RunnableCaller:
     def _input(self, task: AgentTask) -> tuple[Any, list[BaseMessage]]:
         if not keeps_turns(self.keep, task):
             return self.to_input(task), []
-        return with_history(self.to_input(task), messages_from_dict(task.memory or []))
+        return with_history(self.to_input(task), messages_from_dict(kept_turns(task) or []))
 
     def _options(self, task: AgentTask, thread: str) -> dict[str, Any]:
         config = dict(self.config or {})
@@ -218,7 +275,7 @@ class _RunnableCaller:
         if why := watch.declined():
             return AgentResponse(usage=usage, declined=why)
         if watch.pauses or interrupted(output):
-            return _no_answer(PAUSED, usage, sent, watch)
+            return _no_answer(GRAPH_PAUSED, usage, sent, watch)
         if watch.failure and (watch.failed_in_agent or isinstance(watch.failure, ProviderError)):
             return _failed(watch.failure, sent, watch)
         # Before the output is believed: some parsers close JSON that was cut off.
@@ -268,6 +325,21 @@ class _RunnableCaller:
         return answer if len(claims) == len(answer.claims) else AgentResponse(claims)
 
 
+def _at_interrupts(
+    waiting: list[Interrupt], snapshot: StateSnapshot, call: _Call, watch: RunnableWatcher
+) -> AgentResponse:
+    usage = _usage(call.output, watch)
+    if watch.failure and (watch.failed_in_agent or isinstance(watch.failure, ProviderError)):
+        return _failed(watch.failure, call.sent, watch)
+    # After the pause, nothing would show that the last reply was cut off.
+    problem = watch.ending or misparsed(watch, call.task)
+    if problem:
+        return _no_answer(problem, usage, call.sent, watch)
+    ids = [interrupt.id for interrupt in waiting]
+    stop = Stop(call.thread, checkpoint_of(snapshot), ids, watch.writes.so_far())
+    return paused(pause_at(waiting), stop.as_state(), call.task, usage)
+
+
 def _failed(error: BaseException, sent: list[BaseMessage], watch: RunnableWatcher) -> AgentResponse:
     if watch.refusal:
         raise watch.refusal from None
@@ -300,7 +372,7 @@ def _new_thread(task: AgentTask) -> str:
 
 
 def _usage(output: Any, watch: RunnableWatcher) -> Usage:
-    if watch.calls:
+    if watch.calls or watch.task.resuming:  # The messages before a pause were counted with it.
         return watch.usage
     # The models ran out of our sight, so count the messages since the last prompt.
     usage = Usage()

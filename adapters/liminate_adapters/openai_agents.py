@@ -13,7 +13,6 @@ from ._checks import instances, needs, refuse, wrong_type
 from ._endings import (
     BLOCKED,
     EMPTY,
-    PAUSED,
     REFUSED,
     TOOL_RESULT,
     UNUSABLE,
@@ -26,6 +25,7 @@ from ._fields import as_json, wants_answer
 from ._guarding import block_behind, check_names, listed
 from ._openai_agents_items import as_items
 from ._openai_replies import Reply
+from ._pauses import kept_turns, paused, paused_state
 from ._per_run import PerTask, RunKeywords
 from ._rivals import misread, only_in_commentary
 from ._structured import SchemaUse, declined_in, or_declined
@@ -50,6 +50,7 @@ with needs("openai-agents", __name__):
     from agents.run_error_handlers import RunErrorData, RunErrorHandlerInput
 
     from ._openai_agents_guard import Reason, guarded_copy
+    from ._openai_agents_pauses import pause_in, resuming, state_of
     from ._openai_agents_unguarded import ToolCheck
     from ._openai_listener import listening
 
@@ -121,10 +122,14 @@ class _Caller:
 
     async def ask(self, task: AgentTask, given: dict[str, Any]) -> AgentResponse:
         keep = keeps_turns(self.keep, task)
-        kept = task.memory if keep and task.memory else {"items": [], "agent": None}
+        kept: Any = {"items": [], "agent": None}
+        if keep and kept_turns(task):
+            kept = kept_turns(task)
         items: Any = [*kept["items"], *as_items(render_messages(task, terse=self.terse))]
         agent = _named(kept["agent"], self.agent)
         has_our_schema = False
+        if task.resuming and not paused_state(task, "run")["has_our_schema"]:
+            self.schema.turn_off(task)  # Another process may have found that it is rejected.
         if task.output_schema and agent.output_type is None and self.schema.is_on(task):
             agent = agent.clone(output_type=_Schema(or_declined(task.output_schema, task)))
             has_our_schema = True
@@ -133,14 +138,18 @@ class _Caller:
         context = options["context"]
         check = ToolCheck(task.guarded_tools, self.others)
         options["run_config"] = await check.start(agent, context, options["run_config"])
+        start = items
+        if task.resuming:
+            start = await resuming(paused_state(task, "run"), task.resuming, agent, context)
         try:
             with listening(turn.heard):
-                run: Any = await Runner.run(agent, items, **options)
+                run: Any = await Runner.run(agent, start, **options)
         except Exception as error:
             run = turn.invalid or getattr(error, "run_data", None)
             check.finish(run)
             # Once the model has replied, a tool may have run, and must not run again.
-            if has_our_schema and is_rejected_request(error) and not context.usage.requests:
+            has_replied = context.usage.requests or task.resuming
+            if has_our_schema and is_rejected_request(error) and not has_replied:
                 self.schema.turn_off(task)
                 return await self.ask(task, given)
             problem = turn.explain(error)
@@ -149,7 +158,11 @@ class _Caller:
         else:
             check.finish(run)
             problem = turn.problem_of(run, task)
-        usage = turn.usage(context)
+            if run.interruptions and not problem:
+                state = {**state_of(run), "has_our_schema": has_our_schema}
+                return paused(pause_in(run), state, task, turn.usage(run.context_wrapper))
+        # The SDK may resume in a wrapper of its own.
+        usage = turn.usage(getattr(run, "context_wrapper", context))
         final = _text(run, commentary=False) if run else ""
         if why := declined_in([final], task):
             return AgentResponse(usage=usage, declined=why)
@@ -268,9 +281,9 @@ class _Turn:
 
     def problem_of(self, result: RunResult, task: AgentTask) -> str | None:
         """What is wrong with the last reply of a run that the SDK takes to be finished."""
-        if result.interruptions:
-            return PAUSED
         items = _last_items(result)
+        if result.interruptions:
+            return _problem_in(self._heard_as(items))
         if wants_answer(task) and any(item.type in _TOOL_CALLS for item in items):
             return TOOL_RESULT
         statuses = [item.status for item in items if item.type == "message"]

@@ -27,7 +27,6 @@ from ._endings import (
     provider_failure,
     quoting,
 )
-from ._fields import as_json
 from ._guarding import (
     HOSTED,
     MAX_BLOCKED_REPLIES,
@@ -38,6 +37,7 @@ from ._guarding import (
     listed,
     unguarded,
 )
+from ._pauses import kept_turns, paused, paused_state
 from ._per_run import PerTask, RunKeywords
 from ._rivals import contradicted, misread, only_in_commentary, rival_calls
 from ._structured import SchemaUse, decimals_as_text, declined_in, or_declined
@@ -58,14 +58,14 @@ with needs("pydantic-ai", __name__):
     from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
     from pydantic_ai.messages import (
         ModelMessage,
-        ModelMessagesTypeAdapter,
         ModelResponse,
         NativeToolCallPart,
         TextPart,
     )
     from pydantic_ai.usage import RunUsage
 
-    from ._pydantic_ai_messages import as_model_messages
+    from ._pydantic_ai_messages import as_model_messages, dump_messages, load_messages
+    from ._pydantic_ai_pauses import pause_in, resuming, state_of
 
 __all__ = ["from_agent", "guard_tools"]
 
@@ -150,6 +150,9 @@ class _Caller:
         else:
             answer = turn.answer_in(result)
             problem = turn.problem_of(result, answer)
+            pause = pause_in(result)
+            if pause and not problem:
+                return paused(pause, state_of(result), task, usage_of(spent))
         usage = usage_of(spent)
         keep = keeps_turns(self.keep, task)
         if why := declined_in(turn.said.values(), task):
@@ -158,21 +161,23 @@ class _Caller:
             self.schema.turn_off(task)
         if problem:
             # A model that forgot the calls of a failed turn would make them again.
-            memory = _dump(turn.sent) if keep and turn.called else None
+            memory = dump_messages(turn.sent) if keep and turn.called else None
             return AgentResponse(usage=usage, problem=problem, memory=memory)
-        memory = _dump(result.all_messages()) if keep else None
+        memory = dump_messages(result.all_messages()) if keep else None
         return respond(answer, task, usage, memory)
 
     def _conversation(self, task: AgentTask) -> dict[str, Any]:
         """The keywords of `agent.run` that say what the model reads."""
+        if task.resuming:
+            return resuming(paused_state(task, "messages"), task.resuming)
         messages = render_messages(task, terse=self.terse)
         keywords = {}
         if messages[-1]["role"] == "user":
             keywords["user_prompt"] = messages.pop()["content"]
         if task.is_chat:
             keywords["message_history"] = as_model_messages(messages)
-        elif self.keep and task.memory:
-            keywords["message_history"] = _load(task.memory)
+        elif self.keep and kept_turns(task):
+            keywords["message_history"] = load_messages(kept_turns(task))
         return keywords
 
     def _output_type(self, task: AgentTask) -> Any:
@@ -337,8 +342,8 @@ class _Turn(AbstractCapability[Any]):
         _fail(block)
 
     def refuses_our_schema(self, error: Exception) -> bool:
-        """Whether to ask again without it. Until the model has replied, no tool has run."""
-        if not self.has_our_schema or self.replies:
+        """Whether to ask again without it. A tool that has run must not run again."""
+        if not self.has_our_schema or self.replies or self.called:
             return False
         # An agent with output validators accepts no other output type. The only sign of that is a
         # `UserError` before the first request.
@@ -370,7 +375,7 @@ class _Turn(AbstractCapability[Any]):
 
     def answer_in(self, result: AgentRunResult[Any]) -> AgentResponse:
         if isinstance(result.output, DeferredToolRequests):
-            return AgentResponse(problem=PAUSED)
+            return AgentResponse()
         output = result.output
         commentary = _text(result.response, commentary=True)
         if isinstance(output, str) and commentary and output == result.response.text:
@@ -382,12 +387,12 @@ class _Turn(AbstractCapability[Any]):
 
     def problem_of(self, result: AgentRunResult[Any], answer: AgentResponse) -> str | None:
         """pydantic-ai takes the first answer in a reply, however that reply ended."""
-        if isinstance(result.output, DeferredToolRequests):
-            return PAUSED
         reply, task = result.response, self.task
         ending = self._ending_problem(reply)
         if ending:
             return ending
+        if isinstance(result.output, DeferredToolRequests):
+            return PAUSED if result.output.calls else None
         final = _text(reply, commentary=False)
         calls = [c.args_as_dict() for c in reply.tool_calls if c.tool_name in self.output_tools]
         if calls:
@@ -434,11 +439,3 @@ def _decoded(value: Any) -> Any:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value, parse_float=Decimal)
     return value
-
-
-def _load(stored: Any) -> list[ModelMessage]:
-    return ModelMessagesTypeAdapter.validate_json(json.dumps(stored))
-
-
-def _dump(messages: list[Any]) -> Any:
-    return as_json(ModelMessagesTypeAdapter.dump_python(messages, mode="json", fallback=str))

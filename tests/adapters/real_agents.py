@@ -11,7 +11,7 @@ from liminate_adapters import langchain, openai, openai_agents, pydantic_ai
 CAP = "require amount is not above 100"
 
 
-def chat(client, **options):
+def chat(client, /, **options):
     clients = {"root_async_client": client, "async_client": client.chat.completions}
     return ChatOpenAI(model="m", api_key="none", **clients, **options)
 

@@ -158,7 +158,10 @@ async def test_an_interrupted_graph_has_no_answer(saver):
     x = graph(lambda _: draft, lambda _: interrupt("ok?"), checkpointer=saver and InMemorySaver())
     response = await from_runnable(x)(TASK)
     assert (response.claims, response.usage.total_tokens) == ({}, 10)
-    assert "paused" in response.problem
+    if saver:
+        assert response.paused == invariant.Pause(arguments={"question": "ok?"})
+    else:
+        assert "has a checkpointer" in response.problem
 
 
 async def test_a_graph_at_a_breakpoint_has_no_answer():

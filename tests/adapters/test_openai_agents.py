@@ -41,7 +41,8 @@ async def test_the_context_and_other_arguments_are_passed_on():
 
 async def test_waiting_for_approval_is_no_answer():
     pay = function_tool(lambda: "paid", name_override="pay", needs_approval=True)
-    assert "paused" in (await from_agent(paying(pay))(TASK)).problem
+    response = await from_agent(paying(pay))(TASK)
+    assert (response.claims, response.paused.tool) == ({}, "pay")
 
 
 async def test_an_incomplete_message_does_not_count():

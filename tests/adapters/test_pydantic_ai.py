@@ -56,7 +56,8 @@ async def test_output_that_never_validates_is_explained():
 async def test_waiting_for_approval_is_no_answer():
     tool = Tool(lambda: "paid", name="pay", requires_approval=True)
     agent = Agent(Model(), output_type=[str, DeferredToolRequests], tools=[tool])
-    assert "paused" in (await from_agent(agent)(TASK)).problem
+    response = await from_agent(agent)(TASK)
+    assert (response.claims, response.paused.tool) == ({}, "pay")
 
 
 async def test_a_whole_object_in_a_cut_off_reply_does_not_count():
