@@ -73,6 +73,19 @@ def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentRe
     return with_written_keys(answer, watch.typed, written[0], task)
 
 
+def altered_by_type(watch: RunnableWatcher) -> str | None:
+    """Whether an output type made wanted values that the last reply does not have as written."""
+    task = watch.task
+    if isinstance(watch.typed, list):
+        made = AgentResponse(dict.fromkeys(task.wanted, watch.typed))
+    else:
+        made = AgentResponse(fields_of(watch.typed))
+    written = as_the_model_wrote(made, watch)
+    if wanted_in(written.claims, task) == wanted_in(made.claims, task):
+        return None
+    return written.problem or f"{UNUSABLE} It has keys that were not asked for."
+
+
 def without_commentary(output: Any, reply: AIMessage | None) -> Any:
     """A message's `text`, which `StrOutputParser` gives too, includes its commentary."""
     if reply is not None and isinstance(output, str) and output == reply.text:

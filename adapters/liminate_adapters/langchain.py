@@ -37,6 +37,7 @@ with needs("langchain", __name__):
     )
     from ._langchain_messages import spent_on
     from ._langchain_output import (
+        altered_by_type,
         answer_in,
         as_the_model_wrote,
         conversation,
@@ -331,8 +332,8 @@ def _at_interrupts(
     usage = _usage(call.output, watch)
     if watch.failure and (watch.failed_in_agent or isinstance(watch.failure, ProviderError)):
         return _failed(watch.failure, call.sent, watch)
-    # After the pause, nothing would show that the last reply was cut off.
-    problem = watch.ending or misparsed(watch, call.task)
+    # After the pause, nothing would show what the model wrote, or how its reply ended.
+    problem = watch.ending or misparsed(watch, call.task) or altered_by_type(watch)
     if problem:
         return _no_answer(problem, usage, call.sent, watch)
     ids = [interrupt.id for interrupt in waiting]

@@ -11,6 +11,7 @@ import agents
 import anyio
 import pydantic_ai as pai
 import pytest
+from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
@@ -215,6 +216,7 @@ async def test_another_process_goes_on(client, endpoint, store, tmp_path):
 class State(TypedDict):
     amount: Annotated[int, operator.add]
     heard: Annotated[list, operator.add]
+    issues: list
 
 
 def graph(*nodes, saver=None, side_by_side=False):
@@ -279,6 +281,57 @@ async def test_a_reducers_default_is_no_answer_after_a_pause_either():
     agent = adapted(graph(asking("Sure?"), saver=InMemorySaver()))
     result = await approved(await invariant.run(CAP, agent, max_cycles=1), agent)
     assert (result.converged, result.error, result.waiting) == (False, None, [])
+
+
+class Review(BaseModel):
+    issues: list[str] = []
+
+
+@pytest.mark.parametrize(
+    ("written", "waits"),
+    [('{"issues": []}', True), ('{"issues": [], "note": "x"}', True), ('{"found": ["x"]}', False)],
+)
+async def test_a_pause_does_not_hide_a_key_that_a_type_dropped(written, waits, client, endpoint):
+    reviewer = chat(client).with_structured_output(Review)
+
+    async def review(_):
+        return {"issues": (await reviewer.ainvoke("Review it.")).issues}
+
+    agent = adapted(graph(review, asking("Sure?"), saver=InMemorySaver()))
+    endpoint.say(written)
+    result = await invariant.run("require issues is empty", agent, max_cycles=1)
+    assert (bool(result.waiting), result.converged, result.error) == (waits, False, None)
+    if waits:
+        assert (await approved(result, agent)).converged
+
+
+async def test_a_guarded_tool_that_interrupts_is_paid_once(client, endpoint):
+    paid = []
+
+    def pay(amount: int) -> str:
+        """Pay money back."""
+        if interrupt({"pay": amount}):
+            paid.append(amount)
+        return "paid"
+
+    guard = invariant.Guard()
+    guard.rule("pay", CAP)
+    x = create_agent(
+        chat(client), langchain.guard_tools(guard, [pay]), checkpointer=InMemorySaver()
+    )
+    config = {"configurable": {"thread_id": "c42"}}
+    talk = invariant.Chat(langchain.from_runnable(x, config=config), guard=guard)
+    endpoint.call(pay='{"amount": 80}')
+    endpoint.say("That is settled.")
+    await guard.approve((await talk.say("Refund me.")).waiting[0].id, by="ann")
+    turn = await talk.say()
+    assert (turn.reply, paid, len(turn.calls)) == ("That is settled.", [80], 1)
+    assert [one["role"] for one in await talk.history()] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+    ]
 
 
 async def test_each_question_is_asked_once_and_answered_by_its_own_decision():
