@@ -49,7 +49,7 @@ def resolve(request: RequestLike) -> CoverageReport:
 def drop_orphans(request: RequestLike) -> tuple[CoverageRequest, int]:
     """Remove the evidence that belongs to no obligation, which `resolve` would refuse.
 
-    Stale evidence, which is about another version of its invariant, is kept.
+    Stale evidence, which is about another version of its invariant on the same effect, is kept.
 
     Args:
         request: A `CoverageRequest`, or a mapping in wire form that may hold models at any depth.
@@ -107,11 +107,11 @@ def _why_orphaned(
     checks = checks_by_id.get(record["invariant_id"])
     if checks is None:
         return "invariant_id", f"No invariant has the id {show(record['invariant_id'])}"
-    if record["invariant_signature"] != checks.signature:
-        return None
     if record["surface"] != checks.invariant.effect:
         effect = show(checks.invariant.effect)
         return "surface", f"The invariant is on {effect}, not on {show(record['surface'])}"
+    if record["invariant_signature"] != checks.signature:
+        return None
     case = condition, mode = record["condition"], record["mode"]
     if case in checks.required:
         return None

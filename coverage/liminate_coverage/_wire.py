@@ -184,6 +184,8 @@ def _translate(model: type[Model], error: ErrorDetails, at: Location) -> Coverag
         message = f"{printable(error['msg'])}."
     if key == "mode":
         return CoverageError("UNSUPPORTED_EXECUTION_MODE", message, path_of(at))
+    if key == "condition" and isinstance(got, str):
+        return CoverageError("EVIDENCE_WITHOUT_OBLIGATION", message, path_of(at))
     if key == "comparison":
         return CoverageError("UNSUPPORTED_INVARIANT", message, path_of(at))
     return _refuse(at, message)

@@ -25,6 +25,8 @@ async def main() -> None:
     """Resolve the run's input and end the process, with status 1 if the input is bad."""
     data = _local_input(Actor.configuration)
     async with Actor:
+        # Local storage is emptied as it is opened. A failure must not leave the last run's report.
+        await Actor.open_dataset()
         if data is None:  # The platform hands over JSON that it has already parsed.
             text = json.dumps(await Actor.get_input(), separators=(",", ":"), ensure_ascii=False)
             data = text.encode(errors="backslashreplace")
@@ -57,9 +59,17 @@ def _local_input(configuration: Configuration) -> bytes | None:
     for path in (store / f"{key}.json", store / key):
         if path.is_file():
             _describe(path, key)
-            with path.open("rb") as file:
-                return file.read(_MAX_BYTES + 1)
+            return _start_of(path)
+    # Like the SDK, look in the working folder if the store has no input.
+    for path in (Path(f"{key}.json"), Path(key)):
+        if path.is_file():
+            return _start_of(path)
     return None
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_MAX_BYTES + 1)
 
 
 def _describe(path: Path, key: str) -> None:

@@ -121,9 +121,10 @@ CASES = {
         ("evidence[0].invariant_signature", "A" * 64, "lowercase"),
         ("evidence[0].invariant_signature", "a" * 64 + "\n", "lowercase"),
         ("evidence[0].result", "pass", 'mean "PASS"'),
-        ("evidence[0].condition", "AT_TRESHOLD", 'mean "AT_THRESHOLD"'),
+        ("evidence[0].condition", 3, "not 3"),
     ],
     "EVIDENCE_WITHOUT_OBLIGATION": [
+        ("evidence[0].condition", "AT_TRESHOLD", 'mean "AT_THRESHOLD"'),
         ("evidence[0].invariant_id", "x", "No invariant"),
         ("evidence[0].surface", "approval", 'is on "payment"'),
         ("evidence[0].condition", "MEMBER", "not MEMBER"),
@@ -142,6 +143,13 @@ def test_code_path_and_advice(full, code, path, value, words):
     error = refusal(cov.resolve, full)
     assert (error.code, error.path) == (code, path)
     assert words in error.message
+
+
+def test_stale_evidence_on_a_wrong_surface_has_no_obligation(full):
+    full["evidence"][0] |= {"invariant_signature": "0" * 64, "surface": "approval"}
+    error = refusal(cov.resolve, full)
+    assert (error.code, error.path) == ("EVIDENCE_WITHOUT_OBLIGATION", "evidence[0].surface")
+    assert cov.drop_orphans(full)[1] == 1
 
 
 def test_after_must_be_the_effect(full):

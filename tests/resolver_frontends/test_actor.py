@@ -51,8 +51,32 @@ def test_the_reference_request(tmp_path, reference, is_the_reference_report, enc
 
 def test_input_that_only_the_sdk_finds(tmp_path, reference, is_the_reference_report):
     """This is the way that the platform's input takes."""
+    store = tmp_path / "storage/key_value_stores/default"
+    store.mkdir(parents=True)
+    (store / "INPUT.data").write_bytes(wrapped(reference))
+    record = {"key": "INPUT", "content_type": "application/json"}
+    (store / "INPUT.data.__metadata__.json").write_text(json.dumps(record))
+    assert is_the_reference_report(*Run(tmp_path, None).outputs)
+
+
+def test_input_in_the_working_folder(tmp_path, reference, is_the_reference_report):
     (tmp_path / "INPUT.json").write_bytes(wrapped(reference))
     assert is_the_reference_report(*Run(tmp_path, None).outputs)
+
+
+@pytest.mark.parametrize("form", [b'{"request": %b', b'{"request": 1, "request": %b}'])
+def test_bad_json_in_the_working_folder(tmp_path, reference, form):
+    (tmp_path / "INPUT.json").write_bytes(form % reference)
+    run = Run(tmp_path, None)
+    assert (run.status, run.items, run.outputs) == (1, [], [])
+    assert '"code": "INVALID_INPUT' in run.log
+    assert "Traceback" not in run.log
+
+
+def test_a_failure_leaves_no_report_of_an_earlier_run(tmp_path, reference):
+    assert len(Run(tmp_path, wrapped(reference)).items) == 1
+    run = Run(tmp_path, b"{")
+    assert (run.status, run.items, run.outputs) == (1, [], [])
 
 
 @pytest.mark.parametrize(
@@ -89,6 +113,8 @@ def test_the_dockerfile_s_files_and_command_answer_the_prefilled_input(tmp_path)
     given = {name: field["prefill"] for name, field in schema["properties"].items()}
     run = Run(tmp_path, json.dumps(given).encode(), args=args)
     assert run.outputs == [resolve(given["request"]).model_dump(mode="json")]
+    counts = run.outputs[0]["coverage"]
+    assert (counts["required"], counts["covered"]) == (12, 8)
 
 
 def test_the_dockerfile_installs_the_project_s_versions():
