@@ -1,12 +1,14 @@
 """What is said of a cycle's failures: to the agent, and to the proposer of rules."""
 
-from typing import cast
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, cast
 
-from .._contract import Claim
+from .._contract import Claim, Rules
+from .._models.effects import Call
 from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
-from .._models.reports import Misreport
-from .._models.values import copy_json, is_masked, written
+from .._models.reports import CycleReport, Misreport
+from .._models.values import copy_json, is_masked, masked_by_default, written
 from .._models.verdicts import ClaimState
 from .._support.text import clip
 from .messages import Consult, JudgeChanged
@@ -117,31 +119,94 @@ def note_masked_answer(state: State) -> None:
 
 
 _UNSTEADY = (ClaimState.FLAKY, ClaimState.UNKNOWN, ClaimState.PENDING)
-_DEFAULT_TIMEOUT = 120.0
+_NO_RULES = ("contract", "facts", "ledger", "once")
+"""What a blocked call has in `broken` if the guard could not judge it, or took it for a repeat."""
+PROPOSER_TIMEOUT = 120.0
+
+
+class Subject(NamedTuple):
+    """What failed: a claim, a check, or one rule of a tool."""
+
+    name: str
+    tool: str | None
+
+
+def subject_of(failure: Failure) -> Subject:
+    return Subject(failure["claim"], failure.get("tool"))
+
+
+def failures_worth_a_rule(
+    history: Iterable[CycleReport], calls: Iterable[Call]
+) -> dict[Subject, dict[int, Failure]]:
+    """A run's failed claims, failed checks and blocked calls. Each has one failure for a cycle.
+
+    Only what the agent did counts: a rule cannot mend flaky ground, or hasten an approval.
+    """
+    found: dict[Subject, dict[int, Failure]] = {}
+    for report in history:
+        for name, state in report.claim_states.items():
+            if state in (ClaimState.FLAKY, ClaimState.UNKNOWN):
+                _forget_claim(found, Subject(name, None))
+        if report.problem or report.declined:
+            continue  # The claims failed for want of an answer.
+        for failure in report.failures:
+            state_of_claim = report.claim_states.get(failure["claim"])
+            if failure["kind"] == "claim" and state_of_claim is ClaimState.STABLE_FAIL:
+                found.setdefault(subject_of(failure), {}).setdefault(report.cycle, failure)
+    for call in calls:
+        for failure in _broken_rules(call):
+            found.setdefault(subject_of(failure), {}).setdefault(call.cycle, failure)
+    return found
+
+
+def _forget_claim(found: dict[Subject, dict[int, Failure]], subject: Subject) -> None:
+    """Failures from before the ground shook may have been the ground's. A check has no samples."""
+    if subject in found and next(iter(found[subject].values()))["line"] is not None:
+        del found[subject]
+
+
+def _broken_rules(call: Call) -> Iterator[Failure]:
+    if call.outcome != "blocked" or call.approval:
+        return
+    if any(rule in _NO_RULES for rule in call.broken):
+        return
+    # Only here are the arguments known by their names, such as `password`.
+    arguments = masked_by_default(call.arguments, str)
+    for rule in call.broken:
+        failure = claimless_failure("effect", "EFFECT_BLOCKED", call.reason)
+        yield {**failure, "claim": rule, "tool": call.tool, "values": arguments}
+
+
+def unsteady_claims(report: CycleReport) -> list[str]:
+    return [name for name, state in report.claim_states.items() if state in _UNSTEADY]
+
+
+def probes_of_claims(rules: Rules, names: Iterable[str]) -> list[str]:
+    wanted = set(names)
+    read = {name for claim in rules.claims if claim.name in wanted for name in claim.inputs}
+    return sorted(read.intersection(rules.probes))
 
 
 def consultation(plan: ProbePlan, state: State) -> Consult | None:
     """What to ask after the cycle that has just closed, if anything."""
-    policy = state.policy
-    due = {
-        claim.name
-        for claim, progress in zip(plan.rules.claims, state.progress, strict=True)
-        if progress.state is ClaimState.STABLE_FAIL
-        and sum(failure is not None for failure in progress.failed_on) >= policy["narratia_after"]
-    }
+    if not plan.rules.inputs:
+        return None  # A rule would have nothing to read.
+    policy, last = state.policy, state.history[-1]
+    due = [
+        by_cycle[last.cycle]
+        for by_cycle in failures_worth_a_rule(state.history, state.listed_calls).values()
+        if last.cycle in by_cycle and len(by_cycle) >= policy["narratia_after"]
+    ]
     if not due:
         return None
-    unsteady = (
-        index for index, progress in enumerate(state.progress) if progress.state in _UNSTEADY
-    )
     return Consult(
-        failures=copy_json([f for f in state.history[-1].failures if f["claim"] in due]),
+        failures=copy_json(due),
         handlers=list(state.handlers),
-        unsteady=sorted({name for index in unsteady for name in plan.probes_of[index]}),
+        unsteady=probes_of_claims(plan.rules, unsteady_claims(last)),
         outcomes={
             name: list(spec.outcomes)
             for name, spec in state.sampling.probes.items()
             if spec.outcomes
         },
-        timeout=policy["narratia_timeout"] or policy["agent_timeout"] or _DEFAULT_TIMEOUT,
+        timeout=policy["narratia_timeout"] or policy["agent_timeout"] or PROPOSER_TIMEOUT,
     )

@@ -65,6 +65,10 @@ class Failure(TypedDict):
     verb: NotRequired[str]
     condition: NotRequired[str]
     actual: NotRequired[str]
+    tool: NotRequired[str]
+    """For a proposer: the tool of a blocked call. `claim` is then the rule that blocked it."""
+    runs: NotRequired[int]
+    """For the proposer of `learn`: in how many runs the same claim, check or rule failed."""
     proposal: NotRequired[str]
     """A rejected proposal. Only a proposer is told of these."""
 

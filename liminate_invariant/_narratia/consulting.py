@@ -1,10 +1,11 @@
-"""One cycle's exchange with a proposer: ask, gate, and ask once more with the rejections."""
+"""One exchange with a proposer, in a run or over many: ask, gate, and tell it the rejections."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from .._agents.calling import USER_ERRORS
 from .._contract import ProposedHandler, Rules, with_handlers
+from .._core.feedback import Subject, subject_of
 from .._core.messages import Consult, Consulted
 from .._models.exchange import Failure, claimless_failure
 from .._models.proposals import Decision, GateCode, Rejected
@@ -20,11 +21,11 @@ MAX_PROPOSALS = 20
 _NOT_FED_BACK = (GateCode.ADMITTED, GateCode.OVER_QUOTA)
 
 
-async def consult(narratia: Narratia, rules: Rules, command: Consult) -> Consulted:
-    """`rules` are the run's own, without the handlers admitted so far."""
+async def consult(narratia: Narratia, rules: Rules, command: Consult, tries: int = 2) -> Consulted:
+    """`rules` are the contract's own, without the handlers admitted so far."""
     exchange = _Consultation(with_handlers(rules, command.handlers), command)
     rejections: list[Failure] = []
-    for _ in range(2):
+    for _ in range(tries):
         try:
             with span("invariant.propose") as traced:
                 proposals = await exchange.ask(narratia, rejections)
@@ -44,15 +45,17 @@ class _Consultation:
     def __init__(self, rules: Rules, command: Consult) -> None:
         self._rules = rules
         self._command = command
-        self.without_rule = list(command.failures)
-        """The failing claims that have had no admission in this cycle."""
+        self.without_rule = set(map(subject_of, command.failures))
+        """What has failed, and has had no admission in this exchange."""
         self.decisions: list[Decision] = []
 
     async def ask(self, narratia: Narratia, rejections: list[Failure]) -> list[Any]:
         rules = self._rules
+        failures = [one for one in self._command.failures if subject_of(one) in self.without_rule]
+        readable = {name: kind for name, kind in rules.inputs.items() if name not in rules.hidden}
         arguments = (
-            copy_json([*self.without_rule, *rejections]),
-            ContractText.of(rules.contract.text, rules.inputs),
+            copy_json([*failures, *rejections]),
+            ContractText.of(rules.contract.text, readable),
             [claim.name for claim in rules.claims if claim.handler],
         )
         given = await within(self._command.timeout, "The proposer", narratia.generalize, *arguments)
@@ -87,7 +90,7 @@ class _Consultation:
 
     def _check_against_run(self, handler: ProposedHandler) -> None:
         for name in sorted(handler.inputs & set(self._command.unsteady)):
-            message = f"It reads {name}, whose ground was flaky or unknown in this cycle."
+            message = f"It reads {name}, whose ground was flaky or unknown in a failing cycle."
             raise Rejected(GateCode.UNSTEADY_GROUND, message)
         for name, outcomes in self._command.outcomes.items():
             for text in handler.texts_for(name) - set(outcomes):
@@ -95,13 +98,17 @@ class _Consultation:
                 raise Rejected(GateCode.WRONG_KIND, message)
         self._counted_against(handler.inputs)
 
-    def _counted_against(self, inputs: Iterable[str]) -> Failure:
-        """The failing claim that a handler over these inputs is counted against."""
-        related = [f for f in self._command.failures if not set(inputs).isdisjoint(f["inputs"])]
-        for failure in related or self._command.failures:
-            if failure in self.without_rule:
-                return failure
-        raise Rejected(GateCode.OVER_QUOTA, "A failing claim gets one new rule in a cycle.")
+    def _counted_against(self, inputs: Iterable[str]) -> Subject:
+        """The failure that a handler over these inputs is counted against."""
+        failures, read = self._command.failures, set(inputs)
+        related = [one for one in failures if read.intersection(one.get("inputs", ()))]
+        # A check or a blocked call names no inputs, so any rule may be meant for it.
+        unnamed = [one for one in failures if "inputs" not in one]
+        candidates = related + unnamed if related else failures
+        for subject in map(subject_of, candidates):
+            if subject in self.without_rule:
+                return subject
+        raise Rejected(GateCode.OVER_QUOTA, "A failure gets one new rule at a time.")
 
 
 def _as_failure(decision: Decision) -> Failure:

@@ -1,7 +1,7 @@
 """Judges a recorded run under another contract. It calls no agent and no probe."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._contract import (
     Contract,
@@ -51,12 +51,32 @@ def replay(
     if not isinstance(result, InvariantResult):
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
     recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
-    check_history(recorded, result.history)
+    edited = with_recorded_optional(edited, recorded, is_text=not isinstance(contract, Contract))
+    values = checked(Given, {} if given is None else given, "given")
+    return replay_recorded(result, recorded, edited, values).replay
+
+
+def with_recorded_optional(edited: Contract, recorded: State, *, is_text: bool) -> Contract:
     recipe = recorded.contract.recipe
     # A `Contract` says for itself what is optional, but text cannot.
-    declared = () if isinstance(contract, Contract) else recipe.optional
-    edited = with_optional(edited, (*declared, *recipe.implied))
-    trusted = _trusted(recorded, edited, checked(Given, {} if given is None else given, "given"))
+    declared = recipe.optional if is_text else ()
+    return with_optional(edited, (*declared, *recipe.implied))
+
+
+class Replayed(NamedTuple):
+    replay: Replay
+    rules: Rules
+    last: State | None
+    """The state after the last cycle under `rules`, if the run had a cycle."""
+
+
+def replay_recorded(
+    result: InvariantResult, recorded: State, edited: Contract, given: Given
+) -> Replayed:
+    """`recorded` is the result's own state, which takes longer to load than to replay."""
+    check_history(recorded, result.history)
+    recipe = recorded.contract.recipe
+    trusted = _trusted(recorded, edited, given)
     measured = probes_read(edited, recorded.sampling.probes)
     tools = recorded.tools if recorded.guard else None
     names = (*trusted, *call_lists(edited, (*measured, *trusted), tools))
@@ -69,13 +89,14 @@ def replay(
     predecessors = _predecessors(outcomes, rules)
     changes: list[Change] = []
     passing = []
+    state = None
     again = states_under(rules, recorded, trusted_slot(rules, trusted), result.history)
     for old, state in zip(result.history, again, strict=True):
         changes += _changes(old, outcomes, predecessors, rules, state)
         if _would_converge(old, state, recorded) and not _waited(result, old.cycle):
             passing.append(old.cycle)
     whole = not recorded.cut_off and not result.effect_failures
-    return Replay(
+    found = Replay(
         run_id=result.run_id,
         converged_before=result.converged,
         converged=whole and passing[-1:] == [result.total_cycles],
@@ -83,6 +104,7 @@ def replay(
         changes=changes,
         waits=bool(result.waiting),
     )
+    return Replayed(found, rules, state)
 
 
 def _trusted(recorded: State, edited: Contract, given: Given) -> Given:

@@ -28,7 +28,6 @@ async def read(reply):
         f"Sure! Here is a rule:\n\n```\n{ONE}\n```\n\nRequire a review as well, if you like.",
         f"When I look at these failures I see a pattern.\n\n{ONE}\n\nThis caps refunds.",
         f"{ONE}\n\nRequire a review as well, if you like.",
-        f"{CONTRACT}\n{ONE}\n{CONTRACT}",
         f"\ufeff{HEAD}\r\n\r\n\t{BODY}\r\n",
         f"{HEAD}\n{BODY}",
         f"{HEAD}: {BODY}",
@@ -54,6 +53,40 @@ async def test_a_rule_is_found_however_it_is_wrapped(reply):
 )
 async def test_each_block_is_a_proposal(reply):
     assert await read(reply) == [ONE, TWO]
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "require amount is above 0",
+        "Require amount is above 0.",
+        "forbid refunds over 90",
+        'if region is "us"\n  forbid amount is above 70',
+        'If region is "us":\n  forbid amount is above 70',
+        'when region is "us"',
+        "Also add `require amount > 0` to be safe.",
+        "expect amount is below 20",
+    ],
+)
+@pytest.mark.parametrize("form", ["{0}\n{1}", "{0}\n\n{1}", "```\n{1}\n```\n{0}"])
+async def test_whatever_else_looks_like_a_rule_is_recorded_as_rejected(stray, form):
+    narratia = NarratiaReference(lambda prompt: form.format(ONE, stray))
+    agent = ScriptedAgent(*({"amount": n, "region": "eu"} for n in (150, 140, 1)))
+    result = await invariant.run(CONTRACT, agent, narratia=narratia)
+    assert [decision.proposal for decision in result.admitted_proposals] == [ONE]
+    assert [decision.proposal for decision in result.rejected_proposals] == [stray]
+
+
+async def test_a_repeated_contract_does_not_crowd_out_the_block():
+    lines = [f"require amount is not {number}" for number in range(30)]
+    assert await read("\n".join([*lines, ONE])) == [ONE, *lines]
+
+
+@pytest.mark.parametrize("word", ["when", "if"])
+async def test_a_block_is_not_freed_of_the_condition_above_it(word):
+    nested = f"{word} amount is above 9\n  {HEAD}\n    {BODY}"
+    assert ONE not in await read(f"{TWO}\n{nested}")
+    assert len(await read(f"{TWO}\n{nested}")) == 2
 
 
 async def test_a_block_is_never_trimmed_into_an_acceptable_one():
@@ -95,7 +128,7 @@ async def test_the_prompts_teach_the_names_and_carry_the_rejections(asynchronous
 async def test_the_prompts_own_example_is_valid():
     prompts = []
     await NarratiaReference(prompts.append).generalize([], CONTRACT, [])
-    (example,) = await read(prompts[0])
+    example, *_ = await read(prompts[0])
     assert invariant.gate(example, 'require name is "some text"\nrequire other is above 0')
 
 
