@@ -125,7 +125,7 @@ def _would_converge(old: CycleReport, state: State, recorded: State) -> bool:
 
 
 def _waited(result: InvariantResult, cycle: int) -> bool:
-    """Whether a call lacked approval in that cycle, so that it passes under no contract."""
+    """Whether a call lacked approval in that cycle, so that no contract can make it pass."""
     if cycle == result.total_cycles:
         return bool(result.waiting)
     return any(c.cycle == cycle and c.outcome == "blocked" and c.approval for c in result.calls)
