@@ -19,6 +19,8 @@ else:
         "Config": "._settings.model",
         "Job": "._runtime.batch",
         "JobResult": "._runtime.batch",
+        "learn": "._runtime.learning",
+        "Learning": "._models.learnings",
         "load_config": "._settings.settings",
         "Replay": "._models.replays",
         "replay": "._runtime.replay",

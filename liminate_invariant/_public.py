@@ -46,8 +46,10 @@ if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few service
     from . import probes
     from ._guards.audit import audit
     from ._models.audits import AuditFinding, AuditReport, ReplyFinding
+    from ._models.learnings import Learning
     from ._models.replays import Replay
     from ._runtime.batch import Job, JobResult, run_many
+    from ._runtime.learning import learn
     from ._runtime.replay import replay
     from ._settings.model import Config
     from ._settings.settings import load_config
@@ -89,6 +91,7 @@ __all__ = [
     "JobResult",
     "JudgedChange",
     "Kind",
+    "Learning",
     "Limit",
     "Member",
     "MissingExtraError",
@@ -113,6 +116,7 @@ __all__ = [
     "events",
     "gate",
     "idempotency_key",
+    "learn",
     "load_config",
     "parse_reply",
     "probes",

@@ -14,9 +14,10 @@ from typer.core import TyperCommand
 from .commands import approvals, ledger, runs
 from .commands.audit import audit
 from .commands.batch import batch
-from .commands.contract import adopt, check
+from .commands.contract import check
 from .commands.coverage import coverage, serve
 from .commands.hook import hook
+from .commands.learn import adopt, learn
 from .commands.project import init, verify
 from .commands.replay import replay
 from .commands.report import report
@@ -49,7 +50,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"max_content_width": 120},
 )
-_COMMANDS = init, verify, run, resume, batch, replay, check, adopt, audit, coverage, report, serve
+_COMMANDS = (
+    init,
+    verify,
+    run,
+    resume,
+    batch,
+    replay,
+    check,
+    learn,
+    adopt,
+    audit,
+    coverage,
+    report,
+    serve,
+)
 for _command in _COMMANDS:
     app.command(cls=_Command)(expand_groups(_command))
 

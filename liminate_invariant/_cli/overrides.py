@@ -124,7 +124,7 @@ def _inputs(flags: ContractFlags) -> dict[str, Kind]:
 def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
     """The settings, with every flag that describes a run."""
     config, tuning = contract_config(flags.contract, settings), flags.policy.keywords()
-    proposer = _proposer(config.narratia, flags.proposer)
+    proposer = proposer_table(config.narratia, flags.proposer)
     unused = [name for name in tuning if name.startswith("narratia")]
     if unused and proposer.function is None and proposer.command is None:
         raise InputError(f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd.")
@@ -227,7 +227,7 @@ def _agent(table: AgentTable, flags: AgentFlags) -> AgentTable:
     return table
 
 
-def _proposer(table: ProposerTable, flags: ProposerFlags) -> ProposerTable:
+def proposer_table(table: ProposerTable, flags: ProposerFlags) -> ProposerTable:
     if flags.narratia is None and flags.narratia_cmd is None:
         return table
     if flags.narratia is not None and flags.narratia_cmd is not None:

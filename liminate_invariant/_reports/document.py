@@ -125,7 +125,7 @@ class JUnitCase:
 
 @dataclass(frozen=True)
 class Document:
-    kind: Literal["run", "verify", "coverage", "audit"]
+    kind: Literal["run", "verify", "coverage", "audit", "learn"]
     verdict: Headline
     facts: Sequence[Note]
     cases: Sequence[JUnitCase]

@@ -59,7 +59,7 @@ _Token = Annotated[
     where(re.compile(f"[0-9a-f]{{{TOKEN_LENGTH}}}").fullmatch),
     Wanted(f"the token of a review, which has {TOKEN_LENGTH} hexadecimal digits"),
 ]
-_Proposer = Annotated[
+Proposer = Annotated[
     Narratia,
     _UNCHECKED,
     where(lambda narratia: callable(getattr(narratia, "generalize", None))),
@@ -77,7 +77,7 @@ class Options(PolicyOptions, Generic[OutputT], total=False):
     given: Given | None
     checks: Checks | None
     domain_packs: Annotated[Iterable[Any] | None, _UNCHECKED]
-    narratia: _Proposer | None
+    narratia: Proposer | None
     coverage: _Tracker | None
     guard: Annotated[Guard, Wanted("a Guard")] | None
     session: SessionName | None

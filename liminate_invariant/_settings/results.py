@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from .._contract import Contract, with_optional
+from .._contract import Contract
+from .._core.state import State
 from .._models.checkpoints import FORMAT_VERSION
 from .._models.errors import InputError, OptionError, first_fault
 from .._models.exchange import STORED
@@ -16,7 +17,9 @@ from .._models.replays import Replay
 from .._models.reports import CycleReport
 from .._models.result import InvariantResult
 from .._models.values import brief, normalize_key
-from .._runtime import replay as replaying
+from .._runtime.impact import Reader
+from .._runtime.replay import replay_recorded, with_recorded_optional
+from .._runtime.spec import Given
 from .._storage.batch_entries import BatchEntry, is_torn, parse_entry
 from .._storage.checkpoints import load
 from .._support.files import TextLine
@@ -103,8 +106,8 @@ def join_lines(lines: Iterable[TextLine], file: Path) -> bytes:
     return bytes(data)
 
 
-def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
-    """A function that replays a result under this contract."""
+def contract_reader(config: "Config") -> Reader:
+    """A function that gives this contract, and its given values, as a recorded run needs them."""
     contract = config._contract()
     text, given = contract.text(), read_given(config.given, config.given_hidden, config._read)
     # The settings' file may have been rewritten for another run since.
@@ -117,8 +120,7 @@ def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
         declared = contract.inheriting(inputs, text)
         return declared.load(declared.still_read(probes, text), text).contract
 
-    def judge(result: InvariantResult) -> Replay:
-        state = load(result.resume_state)
+    def read(state: State) -> tuple[Contract, Given]:
         had = set(map(normalize_key, state.trusted.given))
         values = {n: v for n, v in given.items() if n not in settled or normalize_key(n) not in had}
         trusted = (
@@ -127,10 +129,20 @@ def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
             if normalize_key(n) not in typed
         )
         edited = contract_for(state.contract.recipe.inputs, (*state.sampling.probes, *trusted))
+        return with_recorded_optional(edited, state, is_text=True), values
+
+    return read
+
+
+def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
+    """A function that replays a result under this contract."""
+    read = contract_reader(config)
+
+    def judge(result: InvariantResult) -> Replay:
+        state = load(result.resume_state)
+        edited, given = read(state)
         try:
-            return replaying.replay(
-                result, with_optional(edited, state.contract.recipe.optional), given=values
-            )
+            return replay_recorded(result, state, edited, given).replay
         except OptionError as error:
             raise InputError(str(error).replace("in `given`", "with --given-hidden")) from None
 

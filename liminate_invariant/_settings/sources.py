@@ -3,7 +3,7 @@
 import heapq
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -70,6 +70,24 @@ def read_runs(
         if result.run_id not in seen:
             seen.add(result.run_id)
             yield result
+
+
+def runs_in(source: Source, selection: Selection, warn: Warn) -> Iterable[InvariantResult]:
+    """A source's runs, which can be read more than once unless they come from a pipe."""
+    if isinstance(source, Store) or (source != STDIN and os.path.isfile(source)):
+        return _Rereadable(source, selection, warn)
+    return read_runs([source], selection, warn)
+
+
+@dataclass
+class _Rereadable:
+    source: Source
+    selection: Selection
+    warn: Warn
+
+    def __iter__(self) -> Iterator[InvariantResult]:
+        warn, self.warn = self.warn, lambda message: None  # Each warning is given only once.
+        return read_runs([self.source], self.selection, warn)
 
 
 def _stored(store: Store, wanted: Selection) -> Iterator[InvariantResult]:

@@ -1,11 +1,10 @@
-"""`check` and `adopt`: read and try a contract, and add to it the rules that a run admitted."""
+"""`check`: reads a contract, and tries it on a file of values."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ..exits import NOT_PASSED, PASSED
-from ..options.common import ContractFlags, JsonFlag, ResultArgument, option
+from ..options.common import ContractFlags, JsonFlag, option
 from ..options.run import OutputOption, ProbeFlags
 from ..streams import reserve_stdout
 
@@ -123,36 +122,3 @@ def _judge(
     for claim, verdict in zip(report["claims"], verdicts, strict=True):
         claim.update(passed=verdict.passed, status=verdict.status, message=verdict.message)
     report["passed"] = all(verdict.passed for verdict in verdicts) and not report.get("invalid")
-
-
-WriteFlag = Annotated[bool, option("--write", "", "Append the admitted rules to CONTRACT.")]
-
-
-def adopt(result: ResultArgument, contract_flags: ContractFlags, write: WriteFlag = False) -> int:
-    """Gate a run's new rules for today and later dates, show the diff, and append them.
-
-    Exits with 0 if the gate rejects none, 1 if it does, and 2 on bad input.
-    """
-    from ..._contract import Rules
-    from ..._narratia.adoption import gate_handlers
-    from ..._reports.terminal.console import console_for
-    from ..._reports.terminal.contract import show_adoption
-    from ..._settings.contract import ContractDraft
-    from ..._settings.results import probe_names, read_result
-    from ..overrides import contract_config
-
-    stored = read_result(result)
-    contract = contract_config(contract_flags)._contract()
-    draft = ContractDraft(contract.contract)
-    probes = contract.still_read(probe_names(stored), draft.text)
-
-    def append(handler: str) -> Rules:
-        draft.add(handler)
-        return contract.load(probes, draft.text)
-
-    rules = contract.load(probes, draft.text)
-    outcome = gate_handlers(stored.new_handlers, rules, probes, append)
-    if write and outcome.admitted:
-        draft.save()
-    show_adoption(console_for(sys.stdout), outcome, contract.contract, draft.diff(), write)
-    return NOT_PASSED if outcome.rejected else PASSED

@@ -98,7 +98,7 @@ class _ProbeFlags:
 
 ProbeFlags = Annotated[_ProbeFlags, panel("Probes (each may be repeated)", _PROBE)]
 
-_PROPOSER = {
+PROPOSER = {
     "--narratia MODULE:NAME": "A Narratia, or a function from prompt to reply.",
     "--narratia-cmd CMD": "A command that reads a prompt on standard input.",
 }
@@ -154,7 +154,7 @@ class RunFlags:
     probes: ProbeFlags
     judge: JudgeFlags
     policy: PolicyFlags
-    proposer: Annotated[ProposerFlags, panel("Proposer", _PROPOSER)]
+    proposer: Annotated[ProposerFlags, panel("Proposer", PROPOSER)]
     stored: StoreFlags
 
 

@@ -79,6 +79,6 @@ def show_adoption(
 def _summary(outcome: Adoption, path: Path, written: bool) -> str:
     if not outcome.admitted:
         none = not outcome.present and not outcome.rejected
-        return "Nothing to add: the run admitted no rule." if none else "Nothing to add."
+        return "Nothing to add: no rule was admitted." if none else "Nothing to add."
     rules = count(len(outcome.admitted), "rule")
     return f"Added {rules} to {path}." if written else f"--write would add {rules} to {path}."
