@@ -1,7 +1,6 @@
-"""Stores 1,000 runs of a refund agent in runs.db. A script stands in for the model."""
+"""Stores 1,000 runs of a refund agent in runs.jsonl. A script stands in for the model."""
 
 import asyncio
-import contextlib
 import random
 from pathlib import Path
 
@@ -35,12 +34,12 @@ async def bank_accepts(answer):
 async def main():
     orders = random.Random(1)
     checks = {"the bank accepts it": bank_accepts}
-    with contextlib.closing(invariant.Store("runs.db")) as store:
+    with open("runs.jsonl", "w", encoding="utf-8") as file:
         for number in range(1_000):
             agent = agent_for(price=orders.randint(5, 120), days=orders.randint(1, 90))
-            run_id = f"order-{number}"
-            await invariant.run(CONTRACT, agent, checks=checks, store=store, run_id=run_id)
-    print("Stored 1,000 runs in runs.db.")
+            result = await invariant.run(CONTRACT, agent, checks=checks, run_id=f"order-{number}")
+            print(result.model_dump_json(), file=file)
+    print("Stored 1,000 runs in runs.jsonl.")
 
 
 if __name__ == "__main__":
