@@ -99,6 +99,8 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
         task["memory"] = copy_json(state.agent.memory)
     if state.guard or state.effects:
         task["calls"] = deepcopy(state.listed_calls)
+    if state.guard:
+        task["session"] = state.guard.session
     if state.guard and state.guard.mode != "shadow":
         task["guarded_tools"] = list(state.guard.rule_digests or ())
     checking = state.checking

@@ -196,6 +196,8 @@ class GuardSlot:
     """Whether the session was made for this run, and so ends with it."""
     judged_arguments: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By tool, the arguments that a claim, a `per` or an `after` reads again after a resume."""
+    inherited: Annotated[tuple[Call, ...], Field(exclude=True)] = ()
+    """In a chat, the calls of earlier turns that this one must not make again."""
 
 
 @dataclass(frozen=True, slots=True)

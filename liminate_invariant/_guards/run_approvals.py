@@ -6,12 +6,16 @@ from .._models.exchange import AgentTask
 from .approvals import Approvals, Request
 from .sessions import RunCalls
 
+_MADE_ALREADY = "This call was approved earlier and has been made already. Do not make it again."
+
 
 class RunApprovals:
     """Its methods may wait for I/O."""
 
     def __init__(self, approvals: Approvals, calls: RunCalls, lasts: float) -> None:
         self._approvals, self._calls, self._lasts = approvals, calls, lasts
+        self._passed: list[tuple[int, Approval]] = []
+        """The pauses that this run has gone on from with approval, each with its cycle."""
 
     def undecided(self) -> list[Approval]:
         """The session's requests that still wait for a person."""
@@ -33,6 +37,7 @@ class RunApprovals:
         for request in resumable:
             if _is_a_decided_pause(request) and self._approvals.take(request.approval):
                 task = resuming(task, request.approval, request.memory)
+                self._note_decision(request.approval, task.cycle)
                 requests.remove(request)
                 break
         return task.model_copy(update={"approvals": [request.approval for request in requests]})
@@ -40,9 +45,19 @@ class RunApprovals:
     def decision_on(self, pause: Pause, memory: object) -> Approval:
         """As `Approvals.ask`. The run waits if there is no decision yet."""
         call = Call(pause.tool, pause.arguments, run_id=self._calls.run_id)
+        for cycle, passed in self._passed:
+            is_alike = (passed.tool, passed.arguments) == (call.tool, call._as_stored().arguments)
+            if is_alike and pause.tool and cycle < self._calls.cycle:
+                # An agent that is asked again tends to begin again, and must not act twice.
+                return passed.model_copy(update={"status": "denied", "note": _MADE_ALREADY})
         approval = self._approvals.ask(self._calls.session, call, None, self._lasts, memory)
         self._calls.note_approval(approval)
+        self._note_decision(approval, self._calls.cycle)
         return approval
+
+    def _note_decision(self, approval: Approval, cycle: int) -> None:
+        if approval.status == "approved":
+            self._passed.append((cycle, approval))
 
 
 def resuming(task: AgentTask, approval: Approval, memory: object) -> AgentTask:

@@ -82,6 +82,7 @@ class RunCalls:
         self.asking = False
         self._lock = threading.Lock()
         self._all = {call.id: call for call in slot.calls}
+        self._inherited = {call.id: call for call in slot.inherited}
         self._changed: dict[str, Call] = {}
         self._withdrawn: list[str] = []
         self._blocked: dict[str, list[Failure]] = {}
@@ -98,7 +99,12 @@ class RunCalls:
         with self._lock:
             self.cycle, self.asking = cycle, True
             self.turn += 1
-            self._repeats.begin_turn(self._all.values())
+            self._repeats.begin_turn(self._not_to_repeat())
+
+    def _not_to_repeat(self) -> Collection[Call]:
+        if self._inherited:
+            return (self._inherited | self._all).values()
+        return self._all.values()
 
     def _is_in(self, turn: int) -> bool:
         return self.asking and turn == self.turn
@@ -114,7 +120,7 @@ class RunCalls:
     def repeat(self, call: Call, turn: int) -> Repeat | None:
         """Match a call with the one of an earlier turn that it repeats."""
         with self._lock:
-            return self._repeats.repeat(call, self._all.values()) if self._is_in(turn) else None
+            return self._repeats.repeat(call, self._not_to_repeat()) if self._is_in(turn) else None
 
     def result_of(self, call: Call) -> Returned:
         with self._lock:
@@ -206,7 +212,7 @@ class RunCalls:
             if not self.asking:  # Until then, the agent may yet mend a blocked call.
                 failures = [failure for some in self._blocked.values() for failure in some]
                 self._blocked = {}
-                for message in self._repeats.end_turn(self._all.values()):
+                for message in self._repeats.end_turn(self._not_to_repeat()):
                     failures.append(self._failure(message, ["once"]))
             waiting = list(self._waiting.values()) if self._waiting_has_changed else None
             self._waiting_has_changed = False

@@ -88,3 +88,9 @@ def place_of(guard: GuardState, tool: str) -> Place:
     for run in guard.runs.copy():
         run.doubt(tool)
     return Place(os.urandom(8).hex(), guard.ledger)
+
+
+def session_of(guard: GuardState) -> str | None:
+    """The session that the calling code is in, if any."""
+    place = (PLACES.get() or {}).get(guard)
+    return place.session if place else None

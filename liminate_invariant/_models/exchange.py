@@ -226,6 +226,8 @@ class AgentTask(Record):
     """For each wanted text, the texts that the contract compares it with."""
     searched: list[str] = Field(default_factory=list)
     """The wanted texts that a rule tests with `contains` or `matches`."""
+    session: str | None = None
+    """The guard's session, which in a chat names the conversation."""
     history: list[Message] | None = None
     """In a chat, the earlier turns. `goal` then has the person's new words, if there are any."""
     approvals: list[Approval] = Field(default_factory=list)

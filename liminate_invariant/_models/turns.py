@@ -16,11 +16,11 @@ class Turn(Record):
         problems: Why `reply` is the fallback. It is empty otherwise. It is not for the person.
         calls: The turn's guarded calls, blocked ones too.
         waiting: The turn's calls that wait for approval.
-        result: The turn as a run. It holds the replies that were rejected, so do not send it on.
+        result: The turn as a run. It holds the rejected replies, so the turn's JSON leaves it out.
     """
 
     reply: str
     problems: list[str]
     calls: list[Call]
     waiting: list[Approval]
-    result: InvariantResult = Field(repr=False)
+    result: InvariantResult = Field(repr=False, exclude=True)

@@ -70,12 +70,13 @@ def without_secrets(record: T, state: State) -> T:
     if (
         is_result
         and not state.waiting
+        and not state.is_turn
         and not mask.has_seen_a_secret()
         and not _has_secret(_texts(state), mask)
     ):
         return record
     judged = state.guard.judged_arguments if state.guard else {}
-    return _Masker(mask, judged).part(record, "")  # type: ignore[no-any-return]
+    return _Masker(mask, judged, state.is_turn).part(record, "")  # type: ignore[no-any-return]
 
 
 def task_without_secrets(task: AgentTask) -> AgentTask:
@@ -124,8 +125,12 @@ def _texts(state: State) -> list[Any]:
 class _Masker:
     mask: DefaultMask
     judged_arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    is_turn: bool = False
+    """A chat's turn is never resumed, so its reply is masked like any other text."""
 
     def part(self, part: Any, name: str) -> Any:
+        if self.is_turn and name in ("answer", "values"):
+            return masked_by_default(part, self.mask)
         if name in _LEFT_ALONE or part is None:
             return part
         if name in _TEXTS:

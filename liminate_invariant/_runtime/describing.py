@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -88,6 +88,8 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         if session is None and stored and stored.guard:
             session = stored.guard.session
         slots["guard"] = guard_slot(guard, rules, run_id, session, options.get("store"))
+        if spec.turn:
+            slots["guard"] = replace(slots["guard"], inherited=tuple(spec.turn.inherited))
     if tracker := options.get("coverage"):
         slots["effects"] = tracker._effects.slot(run_id)
     if narratia is not None:

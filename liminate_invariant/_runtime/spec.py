@@ -118,6 +118,8 @@ class TurnSpec:
     history: Sequence[Message]
     earlier_calls: Sequence[Call]
     listener: Callable[[ChatEvent], None] | None
+    inherited: Sequence[Call] = ()
+    """Those of the earlier calls that this turn must not make again."""
     reply: str | None = None
     """The agent's last reply, which no mask has changed."""
     result: InvariantResult | None = None

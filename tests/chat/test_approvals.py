@@ -223,3 +223,58 @@ async def test_a_chat_resumes_an_agents_own_pause(store, words, decision):
     decided = await getattr(chat.guard, decision)(first.waiting[0].id, by="ann")
     assert (await chat.say(words)).reply == f"{decided.status} at 2"
     assert (await chat.say("Once more.")).waiting[0].id != decided.id
+
+
+@pytest.mark.parametrize("words_between", [[], ["Thanks."]])
+async def test_an_agent_that_begins_again_after_an_approval_pays_nothing_twice(
+    store, words_between
+):
+    shop = Shop(store)
+
+    def agent(task):
+        if task.goal == "Thanks.":
+            return "You are welcome."
+        shop.refund("A0", 20)
+        return shop.agent(task)
+
+    chat = invariant.Chat(agent, guard=shop.guard)
+    first = await chat.say("Refund both orders.")
+    for words in words_between:
+        await chat.say(words)
+    await shop.guard.approve(first.waiting[0].id, by="ann")
+    later = await chat.say()
+    assert (later.reply, shop.paid) == ("It is on its way.", [20, 80])
+    assert [call.arguments["amount"] for call in later.calls] == [80]
+    assert str(await chat.history()).count("A0") == 1
+
+
+async def test_a_second_call_that_is_approved_runs_although_it_is_like_the_first(store):
+    shop = Shop(store)
+
+    def agent(task):
+        shop.refund("A1", 80)
+        if len(shop.paid) == 1:
+            shop.refund("A1", 80)
+        return "Both are on their way."
+
+    chat = invariant.Chat(agent, guard=shop.guard)
+    turn = await chat.say("Refund it twice.")
+    for _ in range(2):
+        await shop.guard.approve(turn.waiting[0].id, by="ann")
+        turn = await chat.say()
+    assert (turn.waiting, shop.paid) == ([], [80, 80])
+
+
+async def test_a_retry_is_not_asked_about_a_pause_that_it_has_passed():
+    sent = []
+
+    def answer(status, memory):
+        if status == "approved":
+            sent.append("mail")
+            return "I guarantee it."
+        return "Here you are."
+
+    chat = invariant.Chat(pausing(answer), contract='forbid reply contains "guarantee"')
+    await chat.guard.approve((await chat.say("Send it.")).waiting[0].id, by="ann")
+    turn = await chat.say()
+    assert (turn.reply, turn.waiting, sent) == ("Here you are.", [], ["mail"])

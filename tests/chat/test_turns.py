@@ -231,3 +231,17 @@ async def test_a_turn_cannot_be_resumed_as_a_run():
     turn = await invariant.Chat(lambda task: "Hi").say("Hi")
     with pytest.raises(invariant.CheckpointError, match="turn of a chat"):
         await invariant.resume(turn.result.checkpoint, lambda task: "Hi")
+
+
+async def test_a_secret_in_a_reply_stays_out_of_the_result_and_the_history(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "k7" * 12)
+    chat = invariant.Chat(lambda task: f"Use {'k7' * 12}.", contract="forbid reply is empty")
+    turn = await chat.say("Hi")
+    assert "k7k7" not in turn.result.model_dump_json() + str(await chat.history())
+
+
+async def test_a_chat_joins_the_session_that_it_is_made_in():
+    guard = invariant.Guard()
+    with guard.session("c42"):
+        chat = invariant.Chat(lambda task: task.session, guard=guard)
+    assert (await chat.say("Hi")).reply == "c42"

@@ -11,6 +11,7 @@ from ..._contract import ContractSource
 from ..._core.sampling import plan_for
 from ..._guards.guard import Guard
 from ..._guards.runs import ledger_for_chat, store_of
+from ..._guards.state import session_of
 from ..._models.errors import OptionError, StoreError
 from ..._models.events import ChatEvent, Replied
 from ..._models.exchange import REPLY, Agent, Message
@@ -23,7 +24,7 @@ from ..._support.feeds import Feed
 from ..describing import PreparedRun
 from ..run import drive, prepare_aside
 from ..spec import Options, Probes, RunSpec, TurnSpec, check_options
-from .history import History, accepted_reply
+from .history import History, accepted_reply, new_calls
 
 _FALLBACK = "I'm sorry, I can't give you a reliable answer just now."
 _ON_HOLD = "This needs a person's approval first."
@@ -51,7 +52,8 @@ class Chat:
 
     Attributes:
         guard: The guard that was given, or else one with no rules, which keeps the approvals.
-        session: The name that was given, or else a random one.
+        session: The name that was given, or that of the `guard.session` block in which the chat was
+            made, or else a random one.
 
     Raises:
         OptionError: An argument makes no sense.
@@ -72,10 +74,12 @@ class Chat:
         self._agent, self._contract, self._probes = agent, contract, probes
         self._fallback: str = checked(_Words, fallback, "fallback")
         self._on_hold: str = checked(_Words, on_hold, "on_hold")
-        options["guard"] = options.get("guard") or Guard()
+        options["guard"] = options.get("guard") or Guard(store=options.get("store"))
         self._options = given = check_options(options)
         self.guard: Guard = options["guard"]  # type: ignore[assignment]
-        self.session: str = given.get("session") or os.urandom(16).hex()
+        self.session: str = (
+            given.get("session") or session_of(self.guard._state) or os.urandom(16).hex()
+        )
         store = given.get("store") or store_of(self.guard)
         assert store is None or isinstance(store, BaseStore)
         given["session"], given["store"] = self.session, store
@@ -135,7 +139,9 @@ class Chat:
         async with self._one_at_a_time:
             while True:
                 await self._history.catch_up()
-                turn = TurnSpec(self._history.messages, self._history.calls, listener)
+                turn = TurnSpec(self._history.messages, self._history.calls.copy(), listener)
+                if message is None:
+                    turn.inherited = self._history.unfinished_work()
                 try:
                     return self._turn_of(await self._run(message, turn), turn)
                 except StoreError as error:
@@ -165,7 +171,7 @@ class Chat:
         return Turn(
             reply=reply,
             problems=problems,
-            calls=result.calls,
+            calls=new_calls(result.calls, turn.earlier_calls),
             waiting=result.waiting,
             result=result,
         )

@@ -4,6 +4,7 @@ A store refuses a second run with the same id, so two processes cannot take the 
 """
 
 import hashlib
+from collections.abc import Sequence
 
 import anyio
 
@@ -30,12 +31,20 @@ def accepted_reply(result: InvariantResult) -> str | None:
     return why_unreadable(reply) or str(reply)
 
 
+def new_calls(calls: Sequence[Call], earlier: Sequence[Call]) -> list[Call]:
+    """A turn also lists any earlier turn's call whose result it was given in place of a repeat."""
+    known = {call.id for call in earlier} if calls else set()
+    return [call for call in calls if call.id not in known]
+
+
 class History:
     def __init__(self, session: str, store: BaseStore | None, ledger: Ledger) -> None:
         self.messages: list[Message] = []
         self.calls: list[Call] = []
         self._session, self._store, self._ledger = session, store, ledger
         self._turns = 0
+        self._last_request = 0
+        """How many of the calls were made before the person's latest words."""
         # A session's name may be too long for a run's id.
         self._digest = hashlib.sha256(session.encode(errors="replace")).hexdigest()[:32]
 
@@ -47,9 +56,28 @@ class History:
         return f"chat-{self._digest}-{turn}"
 
     def add(self, result: InvariantResult, calls: list[Call]) -> None:
+        calls = new_calls(calls, self.calls)
+        if result.goal is not None:
+            self._last_request = len(self.calls)
         self.messages += exchange_of(result.goal, calls, accepted_reply(result))
         self.calls += calls
         self._turns += 1
+
+    def unfinished_work(self) -> list[Call]:
+        """The calls that an agent may make again when it goes on with no new words from the person.
+
+        They are those since the person's latest words, and those of any turn that has a call which
+        waited and has not run. A call like one that waited is left out, since that one is to run.
+        """
+        waited = {call.approval: call for call in self.calls if call.approval}
+        unrun = [call for call in waited.values() if call.outcome == "blocked"]
+        turns = {call.run_id for call in unrun}
+        work = []
+        for index, call in enumerate(self.calls):
+            if index >= self._last_request or call.run_id in turns:
+                work.append(call)
+        to_run = [(call.tool, call.arguments) for call in unrun]
+        return [call for call in work if (call.tool, call.arguments) not in to_run]
 
     async def catch_up(self) -> None:
         """Take in the turns that others have stored, and wait for one that is under way."""

@@ -11,6 +11,7 @@ from ..._models.kinds import Kind
 from ..._models.result import InvariantResult
 from ..._models.values import copy_json
 from ..._support.calls import call as call_function
+from ..chat.history import new_calls
 from ..driver import Driver, Feature, Perform, Rest
 from ..spec import TurnSpec
 
@@ -21,7 +22,7 @@ _MOST_FINDINGS = 10
 class Chatting(Feature):
     def __init__(self, turn: TurnSpec, guard: Guard) -> None:
         self._turn, self._guard = turn, guard
-        self._told: set[str] = set()
+        self._told = {call.id for call in turn.inherited}
         """The ids of the calls whose end the listener has heard of."""
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
@@ -38,7 +39,11 @@ class Chatting(Feature):
     ) -> Observation:
         if not isinstance(command, Ask):
             return await perform(command)
-        update = {"history": copy_json(self._turn.history), "wanted": {REPLY: Kind("text")}}
+        update = {
+            "history": copy_json(self._turn.history),
+            "wanted": {REPLY: Kind("text")},
+            "calls": new_calls(command.task.calls, self._turn.inherited),
+        }
         observation = await perform(Ask(command.task.model_copy(update=update)))
         if isinstance(observation, Answered):
             self._turn.reply = observation.response.claims.get(REPLY)
@@ -49,7 +54,8 @@ class Chatting(Feature):
     async def _hold_to_the_calls(self, driver: Driver, reply: str) -> None:
         """A finding fails the cycle. It is no claim, since finding nothing proves nothing."""
         driver.catch_up()
-        calls = [*self._turn.earlier_calls, *driver.state.listed_calls]
+        own = new_calls(driver.state.listed_calls, self._turn.inherited)
+        calls = [*self._turn.earlier_calls, *own]
         # Reading a long session's calls would hold up the other chats of this event loop.
         found = await call_function(findings, reply, calls, says_of(self._guard))
         failures = []
