@@ -59,7 +59,8 @@ async def audit(
         messages: OpenAI, Anthropic or LangChain messages, as objects or as their JSON, or the
             entries of a session log of Claude Code, Codex or Gemini CLI.
         facts: By tool, a facts function that tells how things stood at the time, usually from
-            `calls`. A call whose rule has facts is unjudged without one.
+            `calls`. Without one, a call whose rule has facts is unjudged, unless a policy file
+            names their tools. Each fact is then its tool's last recorded result.
 
     Returns:
         The rules that were broken and, apart from them, those that could not be judged. It also
@@ -131,6 +132,9 @@ class Auditor:
         self.says = says_of(guard)
         self._alike = {_stem(tool): tool for tool in self.ruled}
         self._lookups = {tool: FactsFunction(fn) for tool, fn in (facts or {}).items()}
+        for tool, rule in self._rules.items():
+            if rule.facts and rule.facts.recorded:
+                self._lookups.setdefault(tool, rule.facts.recorded)
         self._fact_names: dict[str, set[str]] = defaultdict(set)
         """By tool, the names that its function has given so far."""
         self._totals: Any = Counter()
@@ -290,10 +294,10 @@ class Auditor:
         parameters = self._guard._named.get(tool) or self._guard._parameters.get(tool)
         if tool in self._guard._named:
             named.update(map(normalize_key, parameters or ()))
-        elif one.rule.reads_any(one.facts or ()):
+        elif one.rule.fact_names or one.rule.reads_any(one.facts or ()):
             # With no signature to go by, an argument is whatever the function never gives.
             named.update(map(normalize_key, one.call.arguments))
-        known = self._fact_names[tool]
+        known = self._fact_names[tool] | set(map(normalize_key, one.rule.fact_names or ()))
         if one.facts is not None:
             named -= one.rule.posing(one.call.arguments, one.facts, known) - declared
         return named - known

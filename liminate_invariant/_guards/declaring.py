@@ -13,7 +13,7 @@ from .._contract import (
     strict_contract,
     unquoted_words,
 )
-from .._models.errors import OptionError
+from .._models.errors import OptionError, did_you_mean
 from .._models.validation import (
     Flag,
     Function,
@@ -25,7 +25,9 @@ from .._models.validation import (
     validated,
     where,
 )
+from .._models.values import normalize_key
 from .._support.calls import is_async
+from .arguments import argument_of
 from .facts import FactsFunction
 from .limits import Limit
 from .rules import ToolRule
@@ -76,6 +78,13 @@ _Condition = Annotated[
 ]
 
 
+def _check_caps(limits: Iterable[Limit], facts: set[str]) -> None:
+    for limit in limits:
+        name = argument_of(str(limit.at_most))
+        if normalize_key(name) not in facts:
+            raise OptionError(f"at_most needs {name}, which is no fact.{did_you_mean(name, facts)}")
+
+
 @validated
 def make_rule(
     name: _ToolName,
@@ -98,12 +107,20 @@ def make_rule(
     reads_facts = contract or approve_if or on_facts or any(limit.per for limit in limits)
     if facts is not None and not reads_facts:
         raise OptionError("facts are read by a contract or a limit, and none is given.")
+    lookup = facts
+    if lookup is not None and not isinstance(lookup, FactsFunction):
+        lookup = FactsFunction(lookup)
+    fact_names = set()
+    if lookup and lookup.gives is not None:
+        fact_names = set(map(normalize_key, lookup.gives))
+        _check_caps(on_facts, fact_names)
     presumed = {}
     # A `Contract` has said which of its words are names.
     if parameters is None and contract is not None and not isinstance(contract, Contract):
-        presumed = unquoted_words(contract)
-    compiled = None if contract is None else strict_contract(contract, [*(parameters or presumed)])
-    lookup = None if facts is None else FactsFunction(facts)
+        words = unquoted_words(contract)
+        presumed = {word: words[word] for word in words if normalize_key(word) not in fact_names}
+    names = [*(parameters or presumed), *fact_names]
+    compiled = None if contract is None else strict_contract(contract, names)
     if compiled and lookup:
         check_facts_annotation(compiled._compiled.program, lookup.fn)
     rule = ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)

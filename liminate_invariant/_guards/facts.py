@@ -91,6 +91,11 @@ class CallLog:
 class FactsFunction:
     """A user's lookup, whose parameters are filled by name."""
 
+    gives: frozenset[str] | None = None
+    """The names of its facts, if it is known to give just those for every call."""
+    recorded: "FactsFunction | None" = None
+    """The lookup that stands for it in an audit, if it has one."""
+
     def __init__(self, fn: Facts) -> None:
         self.fn: Facts = checked(Function, fn, "facts")
         parameters = inspect.signature(fn).parameters.values()
@@ -101,6 +106,9 @@ class FactsFunction:
         self.takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
         self.wants_calls = "calls" in self.names
+
+    def __call__(self, /, **parameters: Any) -> Any:
+        return self.fn(**parameters)
 
     def parameters(self, arguments: Arguments, calls: Sequence[Call]) -> dict[str, Any]:
         given = {k: v for k, v in arguments.items() if self.takes_all or k in self.names}

@@ -1,5 +1,6 @@
 """The public `Guard`: the sessions, ledgers and approvals in which its tools are called."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -80,6 +81,30 @@ class Guard(GuardedTools):
         self._idle = idle
         self._stored: weakref.WeakKeyDictionary[LedgerStore, Ledger] = weakref.WeakKeyDictionary()
         """If the guard has no store, its ledger in each store that a run has brought."""
+
+    @staticmethod
+    def from_file(
+        path: str | os.PathLike[str],
+        *,
+        call_tool: Callable[[str, dict[str, Any]], Any] | None = None,
+        **options: Any,
+    ) -> "Guard":
+        """A guard with the rules of a policy file.
+
+        Args:
+            path: The TOML file.
+            call_tool: A function, sync or async, that gives the result of a fact's tool for its
+                name and arguments. Default: call the function that the guard has wrapped under
+                that name.
+            **options: As for `Guard`. They take the place of the file's.
+
+        Raises:
+            ContractError: The file or a rule in it cannot be read.
+            OptionError: A key is unknown, or its value makes no sense.
+        """
+        from .policy import guard_of, read_policy  # Which imports this module.
+
+        return guard_of(read_policy(path), call_tool, **options)
 
     @property
     def mode(self) -> Literal["enforce", "shadow"]:

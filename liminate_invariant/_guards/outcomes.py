@@ -76,7 +76,7 @@ def is_marked_as_error(result: Any) -> bool:
 
 def reports_an_error(result: Any, tool: str) -> bool:
     """Whether the result has one of the common shapes of an error."""
-    result = _unwrapped(result)
+    result = unwrapped(result)
     if result is None or isinstance(result, bool | int | float):
         return result is False
     if isinstance(result, str):
@@ -105,7 +105,7 @@ def reports_an_error(result: Any, tool: str) -> bool:
 
 def text_of(result: Any) -> str | None:
     """The result's text, if it is only text, whether bare or in a framework's wrapping."""
-    result = _unwrapped(result)
+    result = unwrapped(result)
     if isinstance(result, str):
         return result
     if type(result).__name__ in ("ToolMessage", "CallToolResult"):
@@ -117,7 +117,7 @@ def text_of(result: Any) -> str | None:
     return text_of(result.text) if type(result).__name__ == "TextContent" else None
 
 
-def _unwrapped(result: Any) -> Any:
+def unwrapped(result: Any) -> Any:
     """The part of a result that the model reads, without the framework's wrapper around it."""
     match type(result).__name__:
         case "ToolReturn":

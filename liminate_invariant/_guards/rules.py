@@ -118,6 +118,11 @@ class ToolRule:
         return not (self.has_checks or self.repeatable)
 
     @cached_property
+    def fact_names(self) -> frozenset[str] | None:
+        """None if they show only as the facts function is called."""
+        return frozenset() if self.facts is None else self.facts.gives
+
+    @cached_property
     def spans_sessions(self) -> bool:
         return any(limit.scope == "all" for limit in self.limits)
 
@@ -220,13 +225,15 @@ class ToolRule:
         if self.approval:
             self.approval.check_names(parameters)
         wanted = [("A limit", limit.total) for limit in self.limits if limit.total]
-        if self.facts is None:
-            wanted += [("A limit", limit.per) for limit in self.limits if limit.per]
         wanted += [("after", name) for _, name in self.after if name]
-        if self.contract and self.facts is None:
-            wanted += [("The contract", name) for name in self.contract.inputs]
-        known = set(map(normalize_key, parameters))
         inputs = self.contract.inputs if self.contract else {}
+        facts = self.fact_names
+        if facts is not None:
+            either = [("A limit", limit.per) for limit in self.limits if limit.per]
+            either += [("The contract", name) for name in inputs]
+            given = set(map(normalize_key, facts))
+            wanted += [(who, n) for who, n in either if normalize_key(argument_of(n)) not in given]
+        known = set(map(normalize_key, parameters))
         for name, kind in inputs.items():
             # An argument such as `now=True` tells no time.
             if normalize_key(name) in known.intersection(CLOCK_NAMES) and kind.shape != "text":
@@ -241,7 +248,8 @@ class ToolRule:
         if self.facts:
             unknown += [("facts", name) for name in self.facts.required if name not in parameters]
         for who, name in unknown:
-            hint = did_you_mean(name, parameters) or f" It has: {', '.join(parameters) or 'none'}."
+            hint = did_you_mean(name, [*parameters, *(facts or ())])
+            hint = hint or f" It has: {', '.join(parameters) or 'none'}."
             raise OptionError(f"{who} needs {name}, which is no argument of {self.tool}.{hint}")
 
     def read(
@@ -298,6 +306,8 @@ class ToolRule:
 
         `known` has the names that the facts function has given for other calls.
         """
+        if self.fact_names:  # None of them can be left out.
+            return set()
         gave_nothing = (self.contract or self.approval) and not self.reads_any(facts)
         found = set()
         for name, value in arguments.items():

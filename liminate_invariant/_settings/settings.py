@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from .._models.errors import InputError
 from .._models.policy import DECLARED
+from .._models.tables import table_fault, unknown_key
 from .contract import Reader
 from .files import read_bytes, read_text
 from .model import Config
 from .probes import rebased
-from .table import UnknownKey, shown
 
 FILE, PYPROJECT, TOOL = "invariant.toml", "pyproject.toml", "liminate-invariant"
 _OUR_TABLE = re.compile(r"""^[\s\[]*tool\s*\.\s*["']?liminate.invariant""", re.I | re.M)
@@ -72,7 +72,7 @@ def parse_config(text: str, path: Path, read: Reader | None = None) -> Config | 
     try:
         config = Config.model_validate(table, context=path.parent)
     except ValidationError as error:
-        raise InputError(f"{path}: {_fault(error)}") from None
+        raise InputError(f"{path}: {table_fault(error)}{_home_of(unknown_key(error))}") from None
     probes = {name: rebased(t, path.parent, config.cwd) for name, t in config.probes.items()}
     config = config.model_copy(update={"probes": probes, "strict": config.strict is not False})
     config._file, config._read = path, read
@@ -108,23 +108,10 @@ def _table(text: str, path: Path) -> Any:
     return tools.get(TOOL)
 
 
-def _fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    steps = [str(step) for step in fault["loc"] if isinstance(step, str)]
-    cause = fault.get("ctx", {}).get("error")
-    if fault["type"] == "missing":
-        why = f"it needs the key {steps.pop()!r}."
-    elif cause is None:
-        wanted = fault["msg"].replace("Input", "it").replace("dictionary", "table")
-        why = f"{wanted.replace('a valid string', 'text')}, not {shown(fault['input'])}."
-    else:
-        why = f"{cause}{_home_of(cause.key) if isinstance(cause, UnknownKey) else ''}"
-    return f"{'.'.join(steps)}: {why}" if steps else why
-
-
-def _home_of(key: str) -> str:
+def _home_of(key: str | None) -> str:
     """In TOML a key belongs to the last header above it, which is easily forgotten."""
-    if (name := key.replace("-", "_")) in DECLARED:
+    name = (key or "").replace("-", "_")
+    if name in DECLARED:
         return f"\nhint: {key} belongs under [policy]."
     if name in Config.model_fields:
         return f"\nhint: {key} belongs at the top, above the first table."

@@ -1,0 +1,10 @@
+"""A policy file: a guard's rules in TOML. It is only another way to call `Guard.rule`.
+
+`tables` has the file's keys, and `file` reads them into a `Policy`. What Python would give as a
+function comes from `tool_facts` and `failures`, which read a tool's result through `results`.
+"""
+
+from .file import Policy, guard_of, read_policy
+from .tool_facts import CallTool
+
+__all__ = ["CallTool", "Policy", "guard_of", "read_policy"]
