@@ -49,10 +49,13 @@ from .expectations import unmet_expectations
 from .introspection import (
     InputBound,
     NotABound,
+    applies,
     bounds_of,
+    computed_value,
     fields_read,
     is_searched,
     literals_of,
+    text_of,
     words_of,
 )
 from .outcomes import check_facts_annotation, check_outcomes, check_probe_annotation
@@ -80,6 +83,7 @@ __all__ = [
     "StoredSettings",
     "Verdict",
     "adds_constraint",
+    "applies",
     "as_contract",
     "as_number",
     "bind",
@@ -90,6 +94,7 @@ __all__ = [
     "check_probe_annotation",
     "check_proposal",
     "check_rules",
+    "computed_value",
     "fields_read",
     "find_conflict",
     "inputs_given",
@@ -103,6 +108,7 @@ __all__ = [
     "read_file",
     "stored_settings",
     "strict_contract",
+    "text_of",
     "unmet_expectations",
     "unquoted_words",
     "with_handlers",

@@ -1,9 +1,12 @@
 """Answers questions about a claim as it is written: its literals, its fields, its bounds."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from fractions import Fraction
 from typing import Any, NamedTuple
 
+from liminate import interpreter, render
 from liminate import parser as ast
 
 from .._support.numbers import exact
@@ -12,6 +15,8 @@ from .compile.parsing import Node, parts_of
 from .compile.phrases import TESTS, name_of, phrase
 from .compile.program import Program
 from .compile.statements import operations
+from .evaluate.execution import evaluate_condition
+from .evaluate.judging import table_after
 from .operands import Empty, Exact
 from .rules import Rules
 
@@ -22,17 +27,19 @@ _MEMBERSHIPS = {"is": True, "equal_to": True, "not_equal_to": False}
 
 
 class InputBound(NamedTuple):
-    """One input compared with a constant, such as `amount <= 100`."""
+    """One value compared with a constant, such as `amount <= 100`."""
 
     field: str
-    """An input, or `FIELD of INPUT`."""
+    """An input, `FIELD of INPUT`, or the words for a computed value."""
     comparison: str
     """One of <, <=, >, >=, IN and NOT_IN, or COUNT for a list's greatest length."""
     value: Any
+    operands: tuple[Node, ...] = ()
+    """For a computed value, its operand, or the two of which it is the difference."""
 
 
 class NotABound(Exception):
-    """Its text says why a claim is not a plain bound on one input."""
+    """Its text says why a claim is not made of bounds."""
 
 
 def literals_of(rules: Rules, claim: int) -> list[Any]:
@@ -87,11 +94,60 @@ def bounds_of(rules: Rules, claim: int) -> list[InputBound]:
     return bounds
 
 
+def text_of(rules: Rules, claim: int) -> str:
+    """A claim's text, on one line."""
+    return " ".join(rules.program.steps[rules.steps[claim]].statement.text.split())
+
+
+def computed_value(
+    rules: Rules, claim: int, bound: InputBound, values: Mapping[str, Any]
+) -> Fraction | None:
+    """What the engine makes of a bound's operands, with dates and times in days."""
+    program = rules.program
+    left, *right = program.lowering._lower(list(bound.operands))
+    try:
+        table = table_after(program, values, rules.steps[claim], rules.supplied)
+        sides = [interpreter._eval_field(left, None, table)]
+        sides += [interpreter._eval_value(node, None, table) for node in right]
+    except Exception:  # The engine lets raw errors out, as for a field of an absent record.
+        return None
+    numbers = []
+    for side in sides:
+        if isinstance(side, date):
+            numbers.append(Fraction(side.toordinal()))
+        elif isinstance(side, Exact):
+            numbers.append(side.ratio)
+        elif type(side) in (int, float):
+            numbers.append(exact(side))
+        else:
+            return None
+    return numbers[0] - sum(numbers[1:])
+
+
+def applies(rules: Rules, claim: int, values: Mapping[str, Any]) -> bool:
+    """False for a `when` block whose body these values do not reach."""
+    step = rules.steps[claim]
+    node = rules.program.steps[step].lowered
+    if not isinstance(node, ast.WhenNode):
+        return True
+    try:
+        table = table_after(rules.program, values, step, rules.supplied)
+        excepted = node.unless is not None and evaluate_condition(node.unless, None, table)
+        return bool(evaluate_condition(node.condition, None, table)) and not excepted
+    except Exception:  # The engine lets raw errors out.
+        return False
+
+
 def _bounds(program: Program, node: Node, holds: bool) -> list[InputBound]:
     if isinstance(node, ast.PredicateApplicationNode):
         raise NotABound("it uses a defined condition")
     if not isinstance(node, ast.CompoundConditionNode):
-        return [_bound(program, node, holds)]
+        try:
+            return [_bound(program, node, holds)]
+        except NotABound:
+            if computed := _computed_bounds(program, node, holds):
+                return computed
+            raise
     parts = _bounds(program, node.left, holds) + _bounds(program, node.right, holds)
     both = (node.connector == "and") == holds
     joined = "NOT_IN" if both else "IN"
@@ -121,10 +177,54 @@ def _bound(program: Program, node: Node, holds: bool) -> InputBound:
         inside = holds == _MEMBERSHIPS[node.op]
         return InputBound(_field(program, node.field), "IN" if inside else "NOT_IN", [value])
     comparison = _COMPARISONS[node.op][not holds]
-    if (counted := _counted(program, node.field)) and comparison in ("<", "<="):
-        most = math.floor(value) if comparison == "<=" else math.ceil(value) - 1
-        return InputBound(counted, "COUNT", most)
+    counted = _counted(program, node.field)
+    if counted and comparison in ("<", "<="):
+        return InputBound(_field(program, counted), "COUNT", _most(comparison, value))
     return InputBound(_field(program, node.field), comparison, value)
+
+
+def _most(comparison: str, value: float) -> int:
+    return math.floor(value) if comparison == "<=" else math.ceil(value) - 1
+
+
+def _computed_bounds(program: Program, node: Node, holds: bool) -> list[InputBound]:
+    """Bounds on a total, or on the difference of two values. There are none for other tests."""
+    if node.op == "within" and holds:
+        tolerance = _number(program, node.value)
+        if not tolerance:
+            return []
+        return [
+            _difference(node.field, node.value2, "<=", tolerance),
+            _difference(node.field, node.value2, ">=", -tolerance),
+        ]
+    if node.op not in _COMPARISONS:
+        return []
+    comparison = _COMPARISONS[node.op][not holds]
+    limit = _number(program, node.value)
+    if limit is None:
+        return [_difference(node.field, node.value, comparison, 0)]
+    if _counted(program, node.field) and comparison in ("<", "<="):
+        return [InputBound(_words(node.field), "COUNT", _most(comparison, limit), (node.field,))]
+    return [InputBound(_words(node.field), comparison, limit, (node.field,))]
+
+
+def _difference(left: Node, right: Node, comparison: str, value: float) -> InputBound:
+    return InputBound(f"{_words(left)} minus {_words(right)}", comparison, value, (left, right))
+
+
+def _words(operand: Node) -> str:
+    if isinstance(operand, ast.ArithmeticNode):
+        return f"({render(operand)})"
+    return name_of(operand) or str(render(operand))
+
+
+def _number(program: Program, node: Node) -> float | None:
+    """The operand's value, if it is a constant number that the resolver can hold."""
+    try:
+        value = _plain(_constant(program, node))
+    except NotABound:
+        return None
+    return value if type(value) in (int, float) else None
 
 
 def _name(node: Node) -> str:
@@ -141,13 +241,15 @@ def _field(program: Program, node: Node) -> str:
     return path
 
 
-def _counted(program: Program, node: Node) -> str | None:
+def _counted(program: Program, node: Node) -> Node | None:
+    """The list, if the operand is its length."""
     symbol = program.symbols.get(_name(node))
     source = getattr(symbol and symbol.origin, "value", node)
     if isinstance(source, ast.CountNode):
-        return _field(program, source.target)
-    if phrase(path := _name(source)).total == "count":
-        return _field(program, ast.NameRef(path.removeprefix("count ")))
+        return source.target
+    path = _name(source)
+    if phrase(path).total == "count":
+        return ast.NameRef(path.removeprefix("count "))
     return None
 
 

@@ -9,13 +9,18 @@ from liminate_coverage import Sequence as Order
 
 from .._guards.arguments import BadArgument, amount_of, shown
 from .._guards.ledger import ZERO
+from .._guards.rules import ToolRule
 from .._guards.state import Ended
 from .._models.effects import MODE, WATCHED, Call
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
+from .._models.values import normalize_key
+from .._support.clock import utc_today
 from .._support.numbers import exact
-from .effect_rules import DEMANDS, claim_on, is_floor
-from .evidence import Obligations, condition_of
+from .bindings import Judged, bind_invariants
+from .effect_rules import DEMANDS, EffectRule, claim_on, is_floor
+from .evidence import Obligations, Outcome, condition_of
+from .fields import is_from_rules
 from .positions import Position, bound_position, count_position
 
 
@@ -24,17 +29,56 @@ def call_findings(obligations: Obligations, ended: Ended, witness: str) -> Findi
     call, findings = ended.call, Findings()
     if call.outcome == "unknown":
         return findings
-    succeeded = call.outcome == "succeeded"
     for invariant in obligations.invariants:
-        if invariant.effect != call.tool or (position := _position(invariant, ended)) is None:
+        if invariant.effect != call.tool or is_from_rules(invariant):
             continue
-        # A call that obeys a rule and is refused all the same shows nothing about that rule.
-        if position.satisfies and not succeeded:
+        found = _position(invariant, ended)
+        # The condition of a call that is out of order shows only at the end.
+        if found is None or (isinstance(invariant, Order) and not found.satisfies):
             continue
-        if condition := condition_of(invariant, position):
-            key = (invariant.id, ended.mode, condition)
-            obligations.note(findings, key, passed=position.satisfies == succeeded, witness=witness)
+        outcome = _outcome(invariant, ended)
+        obligations.observe(findings, invariant, found, outcome, ended.mode, witness)
     return findings
+
+
+def _outcome(invariant: Invariant, ended: Ended) -> Outcome:
+    if ended.call.outcome == "succeeded":
+        return Outcome.ACCEPTED
+    if ended.call.outcome == "blocked" or not isinstance(invariant, Bound):
+        return Outcome.REFUSED
+    # The tool itself cannot be asked about a value nearer to the threshold, but its guard can.
+    before, amount = _amounts(invariant, ended)
+    if abs(before + amount - exact(invariant.value)) <= 1:
+        return Outcome.REFUSED
+    below = ended.rule.enforced_below if isinstance(ended.rule, EffectRule) else None
+    if below and not before and _refuses_nearest(below, invariant, ended.call):
+        return Outcome.REFUSED
+    return Outcome.UNCLEAR
+
+
+def _refuses_nearest(rule: ToolRule, bound: Bound, call: Call) -> bool:
+    """Whether a guard's rule blocks this call, and one that is only just beyond the bound."""
+    for limit in rule.limits:
+        is_same = normalize_key(limit.total or "") == normalize_key(bound.field)
+        is_as_tight = not isinstance(limit.at_most, str) and limit._most <= exact(bound.value)
+        if is_same and is_as_tight and bound.comparison.startswith("<"):
+            return True
+    if rule.contract is None:
+        return False
+    rules, values, extras = rule.read(call.arguments, {}, utc_today())
+    for binding in bind_invariants(rules, [bound]):
+        sighting = binding.sight(Judged(values, extras, False, binding.claims))
+        if sighting is not None and sighting[1] is Outcome.REFUSED:
+            return True
+    return False
+
+
+def _amounts(bound: Bound, ended: Ended) -> tuple[Fraction, Fraction]:
+    """The total before the call, and what the call adds to it."""
+    for cap in ended.caps:
+        if str(cap.limit) == bound.id:
+            return ended.totals[cap.meter], cap.amount
+    return ZERO, amount_of(ended.call.arguments, bound.field)
 
 
 def _position(invariant: Invariant, ended: Ended) -> Position | None:
@@ -49,14 +93,14 @@ def _position(invariant: Invariant, ended: Ended) -> Position | None:
         return None
     if isinstance(invariant, Membership):
         return Position(invariant.id not in ended.call.broken)
-    cap = next((cap for cap in ended.caps if str(cap.limit) == invariant.id), None)
-    before = ended.totals[cap.meter] if cap else ZERO
     if isinstance(invariant, Bound):
         if is_floor(invariant):
             return None
-        amount = cap.amount if cap else amount_of(ended.call.arguments, invariant.field)
+        before, amount = _amounts(invariant, ended)
         bound = exact(invariant.value)
         return bound_position(invariant.comparison, before + amount, bound, summed=before != 0)
+    cap = next((cap for cap in ended.caps if str(cap.limit) == invariant.id), None)
+    before = ended.totals[cap.meter] if cap else ZERO
     if claim and (cap is None or claim.value > invariant.value):
         return count_position(claim.value, invariant.value)
     return count_position(int(before) + 1, invariant.value)

@@ -15,8 +15,8 @@ from .._guards.guard import Guard
 from .._guards.rules import ToolRule
 from .._models.values import normalize_key
 from .._support.clock import utc_today
-from .derive import counts_items
 from .evidence import condition_of
+from .fields import counts_items, is_from_rules
 from .positions import Position, bound_position, count_position, member_position
 from .values import MADE_UP, NoCase, Path, ValueFinder, Values, distinct, nested, path_of
 
@@ -51,6 +51,8 @@ class Cases:
 
     def all(self) -> list[Case]:
         """Under every condition, with the values nearest to the limit first."""
+        if is_from_rules(self._invariant):
+            raise NoCase("its value is computed by the rules that it was derived from")
         match invariant := self._invariant:
             case Bound():
                 return list(self._of_bound(invariant))

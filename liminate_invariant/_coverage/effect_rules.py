@@ -21,7 +21,7 @@ from .._models.values import snapshot
 from .._support.masking import masked
 from .._support.strict_json import same
 from .._support.text import loose_form
-from .derive import counts_items
+from .fields import counts_items, is_from_rules
 
 DEMANDS = {"<=": "at most", "<": "below", ">=": "at least", ">": "above"}
 _TESTS = {"<=": "not above", "<": "below", ">=": "not below", ">": "above"}
@@ -116,6 +116,8 @@ class EffectRule(ToolRule):
 
     invariants: tuple[Invariant, ...] = ()
     allow_negative: bool = False
+    enforced_below: ToolRule | None = None
+    """The rule of a guard that wraps the same function, and blocks its calls."""
 
     @functools.cached_property
     def has_checks(self) -> bool:
@@ -169,7 +171,7 @@ class EffectRule(ToolRule):
 
 
 def rule_for(effect: str, invariants: Iterable[Invariant]) -> EffectRule:
-    own = tuple(invariant for invariant in invariants if invariant.effect == effect)
+    own = tuple(one for one in invariants if one.effect == effect and not is_from_rules(one))
     limits, after = [], []
     for invariant in own:
         if isinstance(invariant, Bound):

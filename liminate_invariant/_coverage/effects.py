@@ -59,6 +59,8 @@ class EffectGuard(Guard):
         if below := Guard.of(tool):
             guard, name = below
             options["below"] = (guard._state, name)
+            if guard._state.mode == "enforce":
+                options["enforced_below"] = guard._rules[name]
             options["failed_if"] = options["failed_if"] or guard._rules[name].failed_if
         rule = replace(self._rules[effect], **options)
         if gives_text and effect in self._state.awaited and not (rule.failed_if or rule.shadow):

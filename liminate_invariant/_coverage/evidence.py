@@ -1,8 +1,10 @@
 """What a graph and its invariants call for, and a bounded store of the evidence for it."""
 
+import hashlib
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
 
 from liminate_coverage import (
     Bound,
@@ -22,11 +24,19 @@ ObligationKey = tuple[str, str, str]
 """An obligation: its invariant's id, its mode and its condition."""
 
 
+class Outcome(Enum):
+    """What the rules made of a value."""
+
+    ACCEPTED = auto()
+    REFUSED = auto()
+    """Because of this value, and so would the nearest value beyond the threshold be."""
+    UNCLEAR = auto()
+
+
 def condition_of(invariant: Invariant, position: Position) -> str | None:
     """The resolver's name for a position.
 
-    None for a count that is not next to its limit, which no obligation is about, and for a call
-    out of order, whose condition shows only at the end.
+    None for a count that is not next to its limit, which no obligation is about.
     """
     if isinstance(invariant, Bound):
         side = ("BELOW", "AT", "ABOVE")[position.offset + 1]
@@ -35,12 +45,26 @@ def condition_of(invariant: Invariant, position: Position) -> str | None:
         return "MEMBER" if position.satisfies == (invariant.comparison == "IN") else "NON_MEMBER"
     if isinstance(invariant, Cardinality):
         return {-1: "N_MINUS_1", 0: "N", 1: "N_PLUS_1"}.get(position.offset)
-    return "A_BEFORE_B" if position.satisfies else None
+    return "A_BEFORE_B" if position.satisfies else "B_ONLY"
 
 
 def witness_id(digest: str, run_id: str, cycle: int) -> str:
     """A witness is the resolver's word for where a piece of evidence came from."""
-    return f"contract:{digest}/run:{run_id}/cycle:{cycle}"
+    return f"{contract_judge(digest)}/run:{run_id}/cycle:{cycle}"
+
+
+def contract_judge(digest: str) -> str:
+    """A judge is one text of the rules. Its name begins the witness ids of its evidence."""
+    return f"contract:{digest}"
+
+
+def guard_judge(digest: str) -> str:
+    return f"guard:{digest}"
+
+
+def _judge_of(witness: str) -> str | None:
+    head = witness.partition("/")[0]
+    return head if head.startswith(("contract:", "guard:")) else None
 
 
 def guard_witness(run_id: str, cycle: int) -> str:
@@ -62,6 +86,11 @@ class Obligations:
         self.invariants = invariants
         report = resolve(self.request([]))
         self.signatures = {i.invariant_id: i.invariant_signature for i in report.invariants}
+        self._retired = {
+            name: hashlib.sha256(f"retired {signature}".encode()).hexdigest()
+            for name, signature in self.signatures.items()
+        }
+        self.entrypoint = next(iter(report.entrypoints), "")
         self.by_id = {invariant.id: invariant for invariant in invariants}
         self.surfaces = {invariant.id: invariant.effect for invariant in invariants}
         self.required = {(o.invariant_id, o.mode, o.condition) for o in report.obligations}
@@ -80,6 +109,36 @@ class Obligations:
             and record.invariant_signature == self.signatures[name]
             and record.surface == self.surfaces[name]
         )
+
+    def retired(self, record: Evidence) -> Evidence:
+        """A record from another text of the rules, signed so that any resolver finds it stale."""
+        signature = self._retired[record.invariant_id]
+        return record.model_copy(update={"invariant_signature": signature})
+
+    def restored(self, record: Evidence) -> Evidence:
+        """The record with its own signature again, if it was retired."""
+        if record.invariant_signature != self._retired.get(record.invariant_id):
+            return record
+        signature = self.signatures[record.invariant_id]
+        return record.model_copy(update={"invariant_signature": signature})
+
+    def observe(
+        self,
+        findings: Findings,
+        invariant: Invariant,
+        position: Position,
+        outcome: Outcome,
+        mode: str,
+        witness: str,
+    ) -> None:
+        """Add what one answer or call shows of an invariant, if it shows anything."""
+        # A value that obeys and is refused all the same shows nothing about this invariant.
+        if outcome is Outcome.UNCLEAR or (outcome is Outcome.REFUSED and position.satisfies):
+            return
+        condition = condition_of(invariant, position)
+        if condition is not None:
+            passed = position.satisfies or outcome is Outcome.REFUSED
+            self.note(findings, (invariant.id, mode, condition), passed=passed, witness=witness)
 
     def note(self, findings: Findings, key: ObligationKey, *, passed: bool, witness: str) -> None:
         """Add an observation as evidence or, if the graph rules it out, as drift."""
@@ -118,29 +177,50 @@ class EvidenceStore:
         self._current: dict[tuple[str, str, str, str], deque[Evidence]] = {}
         self._stale: deque[Evidence] = deque(maxlen=MAX_RECORDS - slots * self._depth)
         self._drift: dict[tuple[str, str, str], Drift] = {}
+        self._judges: dict[str, str] = {}
+        """By effect, the text of the rules whose evidence counts, where that is known."""
 
     def add(self, evidence: Iterable[Evidence], drift: Iterable[Drift] = ()) -> None:
         """The records must be ones that the resolver accepts."""
         with self._lock:
             stale = dict.fromkeys(self._stale) if self._stale else {}
             for record in evidence:
-                if self._obligations.counts(record):
+                if self._obligations.counts(self._obligations.restored(record)):
                     self._keep(record)
                 elif record not in stale:
                     stale[record] = None
                     self._stale.append(record)
             self._drift |= {(d.invariant_id, d.mode, d.condition): d for d in drift}
 
+    def use_judges(self, judges: Mapping[str, str]) -> None:
+        """On these effects, count no evidence from any other text of the rules."""
+        with self._lock:
+            self._judges |= judges
+
     def _keep(self, record: Evidence) -> None:
         key = (record.invariant_id, record.mode, record.condition, record.result)
         witnesses = self._current.setdefault(key, deque(maxlen=self._depth))
-        if record in witnesses:
+        if any(kept.witness_id == record.witness_id for kept in witnesses):
             return
         if len(witnesses) == self._depth:
-            # A contract's only witness goes last, so that going back to it finds its FAIL again.
-            sources = Counter(contract_of(kept.witness_id) for kept in (*witnesses, record))
-            witnesses.remove(max(witnesses, key=lambda kept: sources[contract_of(kept.witness_id)]))
+            # A judge's only witness goes last, so that going back to it finds its FAIL again.
+            sources = Counter(_judge_of(kept.witness_id) for kept in (*witnesses, record))
+            wanted = self._judges.get(record.surface)
+
+            def dispensable(kept: Evidence) -> tuple[int, bool]:
+                judge = _judge_of(kept.witness_id)
+                return sources[judge], judge != wanted
+
+            witnesses.remove(max(witnesses, key=dispensable))
         witnesses.append(record)
+
+    def _signed(self, record: Evidence) -> Evidence:
+        judge, wanted = _judge_of(record.witness_id), self._judges.get(record.surface)
+        if judge is None or wanted is None:
+            return record
+        if judge == wanted:
+            return self._obligations.restored(record)
+        return self._obligations.retired(record)
 
     def remove(self, unwanted: Callable[[str], bool]) -> int:
         """Drop the records with such a witness id, and count them."""
@@ -156,7 +236,8 @@ class EvidenceStore:
     def evidence(self) -> list[Evidence]:
         with self._lock:
             slots = [self._current[key] for key in sorted(self._current)]
-            return [record for witnesses in (*slots, self._stale) for record in witnesses]
+            kept = [self._signed(record) for witnesses in slots for record in witnesses]
+            return [*kept, *self._stale]
 
     def drift(self) -> list[Drift]:
         with self._lock:

@@ -1,165 +1,144 @@
-"""Derives a graph and invariants from a `Guard`'s rules, and makes evidence of its calls."""
+"""Makes evidence of a `Guard`'s calls."""
 
-from collections.abc import Callable, Iterator, Sequence
-from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
 
-from .._contract import Invalid, NotABound, Rules, bind, bounds_of
+from liminate_coverage import Invariant
+
+from .._contract import Claim, Rules
 from .._guards.guard import Guard
-from .._guards.limits import Limit
-from .._guards.rules import ToolRule, after_text
+from .._guards.rules import ToolRule
 from .._guards.state import Ended
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
 from .._support.clock import utc_today
-from .._support.numbers import exact
-from .claims import bindings
-from .derive import checked, invariant_for
-from .evidence import Obligations, condition_of, guard_witness
+from .bindings import Judged, bindings
+from .derive import DerivedGuard
+from .evidence import Obligations, Outcome, guard_judge, guard_witness
+from .fields import is_from_guard
+from .left_out import skipped
 from .positions import Position, bound_position, count_position
 
-Wire = dict[str, Any]
+HIDDEN = "it reads a hidden value"
 
-
-class Source(NamedTuple):
-    """The part of a tool's rule that an invariant repeats."""
-
-    text: str
-    """As a `Breach` names it."""
-    limit: Limit | None = None
-
-
-class Derived:
-    """What the resolver can say of a guard's rules as they are now."""
-
-    def __init__(self, guard: Guard) -> None:
-        self.invariants: dict[str, Wire] = {}
-        self.sources: dict[str, Source] = {}
-        self.skipped: list[SkippedRule] = []
-        self._before: dict[str, set[str]] = {tool: set() for tool in guard.tools}
-        for rule in guard._rules.values():
-            if rule.contract:
-                self._add_claims(rule.tool, bind(rule.contract, (), utc_today()))
-            for limit in rule.limits:
-                self._add(rule.tool, Source(str(limit), limit), _of_limit, limit)
-            for earlier, name in rule.after:
-                self._add(
-                    rule.tool, Source(after_text(earlier, name)), self._of_after, earlier, name
-                )
-
-    def graph(self, modes: Sequence[str]) -> Wire:
-        """One agent reaches every tool, and a tool leads to those that must come after it."""
-        used = {invariant["effect"] for invariant in self.invariants.values()}
-        used = used.union(*self._before.values())
-        tools, agent = [tool for tool in self._before if tool in used], "agent"
-        while agent in tools:
-            agent = f"the {agent}"
-        edges = [(agent, tool, mode) for tool in tools for mode in modes]
-        edges += [(a, b, "DIRECT") for b in tools for a in sorted(self._before[b])]
-        effects = [{"id": tool, "type": "effect", "repeatable": True} for tool in tools]
-        return {
-            "nodes": [{"id": agent, "type": "agent"}, *effects],
-            "edges": [{"from": a, "to": b, "mode": mode} for a, b, mode in edges],
-        }
-
-    def _add_claims(self, tool: str, rules: Rules) -> None:
-        for index, claim in enumerate(rules.claims):
-            self._add(tool, Source(claim.name), _of_claim, rules, index, line=claim.line)
-        for rule in rules.out_of_window:
-            self.skipped.append(rule.model_copy(update={"name": f"{tool}: {rule.name}"}))
-
-    def _add(
-        self, tool: str, source: Source, derive: Callable[..., list[Wire]], *of: Any, line: int = 0
-    ) -> None:
-        try:
-            for invariant in derive(tool, *of):
-                self.invariants[invariant["id"]] = invariant
-                self.sources[invariant["id"]] = source
-        except NotABound as why:
-            name = f"{tool}: {source.text}"
-            self.skipped.append(SkippedRule(name=name, line=line, reason=str(why)))
-
-    def _of_after(self, tool: str, earlier: str, name: str | None) -> list[Wire]:
-        try:
-            TopologicalSorter({**self._before, tool: self._before[tool] | {earlier}}).prepare()
-        except CycleError:
-            raise NotABound("its tools wait for each other") from None
-        self._before[tool].add(earlier)
-        order = {"operator": "SEQUENCE", "comparison": "BEFORE", "before": earlier, "after": tool}
-        return [{"id": f"{tool}: {after_text(earlier, name)}"[:200], "effect": tool, **order}]
-
-
-def _of_claim(tool: str, rules: Rules, index: int) -> list[Wire]:
-    return [invariant_for(bound, tool, f"{tool}: ") for bound in bounds_of(rules, index)]
-
-
-def _of_limit(tool: str, limit: Limit) -> list[Wire]:
-    if isinstance(limit.at_most, str):
-        raise NotABound("its cap is a fact")
-    most = limit._most
-    value = int(most) if most.denominator == 1 else float(most)
-    if exact(value) != most:
-        raise NotABound("its number has more digits than a float holds")
-    form = {"operator": "CARDINALITY", "field": "calls"}
-    if limit.total:
-        form = {"operator": "BOUND", "field": limit.total, "scope": "cumulative"}
-    return [checked(f"{tool}: {limit}", tool, {**form, "comparison": "<=", "value": value})]
+_Sighting = tuple[Invariant, Position, Outcome]
 
 
 class GuardEvidence:
     """Hears of each of a guard's calls, live or in an audit, once it has ended."""
 
     def __init__(
-        self, obligations: Obligations, sources: dict[str, Source], keep: Callable[[Findings], None]
+        self,
+        obligations: Obligations,
+        guard: Guard,
+        derived: DerivedGuard,
+        keep: Callable[[Findings], None],
+        leave_out: Callable[[list[SkippedRule]], None],
     ) -> None:
-        self._obligations, self._sources, self._keep = obligations, sources, keep
+        self._obligations, self._derived = obligations, derived
+        self._keep, self._leave_out = keep, leave_out
+        self.judges = {tool: guard_judge(rule.digest) for tool, rule in guard._rules.items()}
 
     def __call__(self, ended: Ended) -> None:
-        made, findings = ended.call, Findings()
-        if made.outcome == "unknown":
+        made, rule = ended.call, ended.rule
+        if made.outcome == "unknown" or made.tool not in self.judges:
             return
-        witness = f"{'audit' if ended.recorded else 'session'}/call:{made.id}"[:200]
-        witness = guard_witness(made.run_id, made.cycle) if made.run_id else witness
-        for name, position in self._positions(ended):
-            breaches = [b for b in ended.breaches if b.rule == self._sources[name].text]
-            # A call that obeys a rule and is refused all the same shows nothing about that rule.
-            if position.satisfies and made.outcome != "succeeded":
-                continue
-            if not all(b.judged for b in breaches) or not (position.satisfies or breaches):
-                continue
-            invariant = self._obligations.by_id[name]
-            early = invariant.operator == "SEQUENCE" and not position.satisfies
-            if condition := "B_ONLY" if early else condition_of(invariant, position):
-                passed = position.satisfies or made.outcome != "succeeded"
-                key = (name, ended.mode, condition)
-                self._obligations.note(findings, key, passed=passed, witness=witness)
+        where = f"{'audit' if ended.recorded else 'session'}/call:{made.id}"
+        if made.run_id:
+            where = guard_witness(made.run_id, made.cycle)
+        witness = f"{self.judges[made.tool]}/{where}"[:200]
+        sightings = [*self._of_orders(ended), *self._of_limits(ended)]
+        sightings += self._of_claims(ended, rule)
+        if rule.approval:
+            sightings += self._of_claims(ended, rule.approval)
+        findings = Findings()
+        for sighting in sightings:
+            self._obligations.observe(findings, *sighting, ended.mode, witness)
         self._keep(findings)
 
-    def _positions(self, ended: Ended) -> Iterator[tuple[str, Position]]:
-        broken = {breach.rule for breach in ended.breaches}
-        for name, source in self._sources.items():
-            invariant = self._obligations.by_id[name]
-            if invariant.effect != ended.call.tool:
-                continue
-            if invariant.operator == "SEQUENCE":
-                yield name, Position(source.text not in broken)
-            for limit, meter, amount, *_ in ended.caps:
-                if limit == source.limit and (before := ended.totals.get(meter)) is not None:
-                    total, most = before + amount, limit._most
-                    if limit.total:
-                        yield name, bound_position("<=", total, most, summed=before > 0)
-                    else:
-                        yield name, count_position(int(total), int(most))
-        if ended.rule.contract and "contract" not in broken:
-            yield from self._on_inputs(ended, ended.rule)
+    def _own(self, name: str, ended: Ended) -> Invariant | None:
+        invariant = self._obligations.by_id.get(name)
+        return invariant if invariant and invariant.effect == ended.call.tool else None
 
-    def _on_inputs(self, ended: Ended, rule: ToolRule) -> Iterator[tuple[str, Position]]:
-        rules, values, _ = rule.read(ended.call.arguments, ended.facts, utc_today())
-        for binding in bindings(rules, self._obligations):
-            name, value = binding.invariant.id, values.get(binding.name)
-            # Where a hidden value falls, beside a limit, would tell of it.
-            if binding.invariant.effect != rule.tool or self._sources[name].limit or binding.hidden:
+    def _of_orders(self, ended: Ended) -> Iterator[_Sighting]:
+        for name, text in self._derived.orders.items():
+            invariant = self._own(name, ended)
+            if invariant is not None:
+                in_order = all(breach.rule != text for breach in ended.breaches)
+                yield invariant, Position(in_order), _outcome(ended, text, in_order)
+
+    def _of_limits(self, ended: Ended) -> Iterator[_Sighting]:
+        for name, limit in self._derived.limits.items():
+            invariant = self._own(name, ended)
+            cap = next((cap for cap in ended.caps if cap.limit == limit), None)
+            if invariant is None or cap is None or cap.most is None:
                 continue
-            readable = value is not None and not isinstance(value, Invalid)
-            if readable and (position := binding.position(value)):
-                yield name, position
+            # Where a total falls, beside a hidden cap, would tell of it.
+            if cap.is_hidden:
+                self._leave_out([skipped(f"{invariant.effect}: {limit}", HIDDEN)])
+                continue
+            before = ended.totals.get(cap.meter)
+            if before is None:
+                continue
+            total = before + cap.amount
+            if invariant.operator == "CARDINALITY":
+                position = count_position(int(total), int(cap.most))
+            else:
+                summed = bool(limit.total) and before > 0
+                position = bound_position("<=", total, cap.most, summed=summed)
+            yield invariant, position, _outcome(ended, str(limit), position.satisfies)
+
+    def _of_claims(self, ended: Ended, rule: ToolRule) -> Iterator[_Sighting]:
+        """`rule` is the tool's own, or its `approve_if`."""
+        call, is_approval = ended.call, rule is not ended.rule
+        broken = {breach.rule for breach in ended.breaches}
+        if rule.contract is None or "contract" in broken:
+            return
+        rules, values, extras = rule.read(call.arguments, ended.facts, utc_today())
+        unjudged = {breach.rule for breach in ended.breaches if not breach.judged}
+        accepted = call.outcome == "succeeded"
+        refusing = [index for index, claim in enumerate(rules.claims) if claim.name in broken]
+        # A recording shows that a call was held back, but not that a person approved one.
+        is_held = ended.rule.approval_text in broken
+        is_held |= ended.recorded and call.outcome == "blocked" and not broken
+        may_be_approved = is_approval and not is_held and bool(call.approval or ended.recorded)
+        if is_approval:
+            refusing = [0] if is_held else []
+        judged = Judged(values, extras, accepted, refusing)
+        sent = {rules.input_for(key) for key in call.arguments}
+        for binding in bindings(rules, self._obligations, is_approval):
+            invariant = binding.invariant
+            if invariant.effect != call.tool or self._is_on_several_calls(invariant):
+                continue
+            claims = [rules.claims[index] for index in binding.claims]
+            if binding.hidden:
+                if is_from_guard(invariant):
+                    self._name_hidden(ended, rules, claims, is_approval=is_approval)
+                continue
+            if any(claim.name in unjudged for claim in claims):
+                continue
+            if "facts" in broken and not sent.issuperset(binding.inputs):
+                continue
+            sighting = binding.sight(judged)
+            if sighting is not None and (sighting[0].satisfies or not may_be_approved):
+                yield invariant, *sighting
+
+    def _name_hidden(
+        self, ended: Ended, rules: Rules, claims: list[Claim], *, is_approval: bool
+    ) -> None:
+        for claim in claims:
+            if not rules.hidden.isdisjoint(claim.inputs):
+                name = ended.rule.approval_text if is_approval else claim.name
+                self._leave_out([skipped(f"{ended.call.tool}: {name}", HIDDEN, claim.line)])
+
+    def _is_on_several_calls(self, invariant: Invariant) -> bool:
+        """Its field may be named like a value that the contract reads of one call."""
+        is_total = invariant.operator == "BOUND" and invariant.scope == "cumulative"
+        return is_total or invariant.id in self._derived.limits
+
+
+def _outcome(ended: Ended, rule: str, satisfies: bool) -> Outcome:
+    """For a limit or an order, which refuses exactly what its invariant does."""
+    breaches = [breach for breach in ended.breaches if breach.rule == rule]
+    if not all(breach.judged for breach in breaches) or not (satisfies or breaches):
+        return Outcome.UNCLEAR
+    return Outcome.ACCEPTED if ended.call.outcome == "succeeded" else Outcome.REFUSED

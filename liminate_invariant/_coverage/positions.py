@@ -1,5 +1,6 @@
 """Where a value lies with respect to an invariant, which tells the condition that it tries."""
 
+import math
 import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -20,6 +21,13 @@ class Position(NamedTuple):
 def bound_position(comparison: str, value: Any, limit: Any, *, summed: bool = False) -> Position:
     offset = 0 if value == limit else -1 if value < limit else 1
     return Position(_COMPARE[comparison](value, limit), offset, summed)
+
+
+def nearest_beyond(limit: float, offset: int) -> float:
+    """The number next to a limit, on the side that `offset` gives. For 0, the limit itself."""
+    if offset == 0 or abs(limit) >= 2**52:
+        return int(limit) + offset if offset else limit
+    return math.nextafter(limit, offset * math.inf)
 
 
 def member_position(comparison: str, value: Any, members: Iterable[Any]) -> Position:

@@ -1,6 +1,7 @@
 """The public `CoverageTracker`."""
 
 import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from liminate_coverage import (
     validate,
 )
 
-from .._contract import ContractSource, as_contract, bind
+from .._contract import ContractSource, Rules, as_contract, bind
 from .._guards.attempts import Tool
 from .._guards.declaring import SyncFunction
 from .._guards.guard import AGuard, Guard
@@ -33,10 +34,13 @@ from .._models.result import SkippedRule
 from .._models.validation import Flag, ReadAs, Wanted, checked, one_or_more, validated
 from .._support.clock import utc_today
 from .._support.files import write_atomically
-from .derive import check_number, derive_graph, derive_invariants
+from .claims import claim_bindings
+from .derive import DerivedGuard, derive_contract, derive_graph
 from .effects import EffectGuard
-from .evidence import EvidenceStore, Obligations, contract_of
-from .guards import Derived, GuardEvidence
+from .evidence import EvidenceStore, Obligations, contract_judge, contract_of
+from .fields import is_from_guard, is_from_rules
+from .guards import HIDDEN, GuardEvidence
+from .left_out import rules_left_out, skipped, with_left_out, without_left_out
 from .tracker_file import dump_tracker, load_tracker
 
 _Refusals = Annotated[
@@ -76,13 +80,16 @@ class CoverageTracker:
         evidence: Iterable[Evidence | Mapping[str, Any]] = (),
     ) -> None:
         request = validate({"graph": graph, "invariants": list(invariants), "evidence": []})
+        self._skipped = {rule.name: rule for rule in rules_left_out(request.invariants)}
+        request = without_left_out(request)
         self._obligations = Obligations(request.graph, list(request.invariants))
         self._store = EvidenceStore(self._obligations)
         self._guarded: set[str] = set()
+        self._judges: dict[str, str] = {}
         self._effects = EffectGuard(self._obligations, self._keep)
-        self._watcher: GuardEvidence | None = None
-        self.skipped: list[SkippedRule] = []
-        """The rules for which `from_contract` or `from_guard` found no invariant, and why."""
+        self._watchers: weakref.WeakKeyDictionary[Guard, GuardEvidence] = (
+            weakref.WeakKeyDictionary()
+        )
         self.add(evidence)
 
     @classmethod
@@ -94,7 +101,7 @@ class CoverageTracker:
         probes: Iterable[str] = (),
         delegated: bool = False,
     ) -> Self:
-        """Make a tracker for the claims that are plain bounds, memberships or counts.
+        """Make a tracker with invariants for each of a contract's claims.
 
         Args:
             contract: The rules, as text, the `Path` of a file, or a `Contract`.
@@ -105,16 +112,16 @@ class CoverageTracker:
             delegated: Whether the agent's first try goes through a team's member.
 
         Returns:
-            The tracker. Its `skipped` lists the other claims.
+            The tracker. Its `skipped` lists the claims that it leaves out.
 
         Raises:
             ContractError: The contract cannot be read.
-            OptionError: No claim gives an invariant, or too many do, or `effect` is no usable name.
+            OptionError: `effect` is no usable name.
         """
         rules = bind(as_contract(contract), tuple(probes), utc_today())
-        invariants, skipped = derive_invariants(rules, effect)
-        tracker = cls(derive_graph(effect, delegated=delegated), invariants)
-        tracker.skipped = skipped
+        derived = derive_contract(rules, effect)
+        tracker = cls(derive_graph(effect, delegated=delegated), derived.invariants.values())
+        tracker._use_judges({effect: contract_judge(rules.contract.digest)}, derived.skipped)
         return tracker
 
     @classmethod
@@ -127,26 +134,84 @@ class CoverageTracker:
                 gives only `"DIRECT"` evidence.
 
         Returns:
-            The tracker. Its `skipped` lists the rules that have none of the resolver's forms.
+            The tracker. Its `skipped` lists the rules that it leaves out.
 
         Raises:
-            OptionError: No rule gives an invariant, or too many do.
+            OptionError: No rule gives an invariant.
             CoverageError: A mode is not known.
         """
         checked(AGuard, guard, "guard")
         guard._check()
-        derived = Derived(guard)
+        derived = DerivedGuard(guard)
         if not derived.invariants:
             why = "".join(f" {rule.name}: {rule.reason}." for rule in derived.skipped[:10])
-            raise OptionError(f"The guard has no plain bound, membership, limit or order.{why}")
-        check_number("guard", len(derived.invariants))
+            raise OptionError(f"The guard has no contract, limit, order or approval.{why}")
         graph = derived.graph([modes] if isinstance(modes, str) else list(modes))
         tracker = cls(graph, derived.invariants.values())
-        tracker.skipped = derived.skipped
-        tracker._guarded.update(guard.tools)
-        tracker._watcher = GuardEvidence(tracker._obligations, derived.sources, tracker._keep)
-        guard._watch(tracker._watcher)
+        tracker._watch(guard, derived)
         return tracker
+
+    def watch(self, guard: Guard) -> None:
+        """Take evidence from a guard's calls and audits, as a tracker from `from_guard` does.
+
+        Args:
+            guard: The guard, with all its rules declared. An effect is its tool of that name.
+
+        Raises:
+            OptionError: No invariant is about any of its tools.
+        """
+        checked(AGuard, guard, "guard")
+        guard._check()
+        if set(guard.tools).isdisjoint(self._obligations.surfaces.values()):
+            raise OptionError("No invariant of the tracker has a tool of this guard as its effect.")
+        if guard not in self._watchers:
+            self._watch(guard, DerivedGuard(guard))
+
+    def _watch(self, guard: Guard, derived: DerivedGuard) -> None:
+        watcher = GuardEvidence(self._obligations, guard, derived, self._keep, self._leave_out)
+        self._watchers[guard] = watcher
+        self._guarded.update(guard.tools)
+        lacking = None
+        if any(map(is_from_guard, self._obligations.invariants)):
+            lacking = derived.lacking_in(self._obligations.by_id)
+        self._use_judges(watcher.judges, lacking)
+        guard._watch(watcher)
+
+    def _meet(self, rules: Rules, checks: Iterable[str] = (), guard: Guard | None = None) -> None:
+        """Take a run's rules as today's: other texts give no evidence, and gaps are named."""
+        invariants = self._obligations.invariants
+        if guard is not None and guard not in self._watchers:
+            unwatched = set(guard.tools) - self._guarded
+            if any(one.effect in unwatched and is_from_guard(one) for one in invariants):
+                self._watch(guard, DerivedGuard(guard))
+        bound = claim_bindings(rules, self._obligations, self._guarded)
+        effects = {binding.invariant.effect for binding in bound}
+        if not effects:  # The contract may have lost the only rule that it had on them.
+            effects = {one.effect for one in invariants if not is_from_guard(one)} - self._guarded
+        lacking = None
+        held = self._obligations.by_id
+        for effect in sorted(effects):
+            derived = derive_contract(rules, effect)
+            if any(name in held and held[name].effect == effect for name in derived.invariants):
+                lacking = derived.lacking_in(held)
+                lacking += [skipped(name, "it is a Python check") for name in checks]
+                for claim in rules.claims:
+                    if not rules.hidden.isdisjoint(claim.inputs):
+                        lacking.append(skipped(claim.name, HIDDEN, claim.line))
+        self._use_judges(dict.fromkeys(effects, contract_judge(rules.contract.digest)), lacking)
+
+    def _use_judges(self, judges: Mapping[str, str], lacking: list[SkippedRule] | None) -> None:
+        """`lacking` is None for declared invariants, which were never meant to repeat the rules."""
+        is_new_text = not judges.items() <= self._judges.items()
+        self._judges = {**self._judges, **judges}
+        self._store.use_judges(self._judges)
+        if lacking is not None:
+            if is_new_text:
+                self._skipped = {}
+            self._leave_out(lacking)
+
+    def _leave_out(self, rules: Iterable[SkippedRule]) -> None:
+        self._skipped.update({rule.name: rule for rule in rules})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -229,6 +294,9 @@ class CoverageTracker:
         if enforce and kinds:
             raise OptionError("refuses is for a guard that only watches: pass enforce=False.")
         self._guarded.add(surface)
+        for one in self._obligations.invariants:
+            if one.effect == surface and is_from_rules(one):
+                self._leave_out([skipped(one.id, "tracker.effect cannot read it from a call")])
 
         def decorate(tool: Tool) -> Tool:
             return self._effects.wrap(
@@ -270,7 +338,7 @@ class CoverageTracker:
         self._store.add(findings.evidence, findings.drift)
 
     def drop_other_contracts(self, contract: ContractSource) -> int:
-        """Forget the evidence of runs under any other contract. That of guards stays.
+        """Delete the evidence of runs under any other contract. That of guards stays.
 
         Args:
             contract: The contract whose evidence is kept.
@@ -286,7 +354,8 @@ class CoverageTracker:
 
     def request(self) -> CoverageRequest:
         """The graph, the invariants and the evidence so far, as the resolver takes them."""
-        return self._obligations.request(self._store.evidence())
+        request = self._obligations.request(self._store.evidence())
+        return with_left_out(request, self.skipped, self._obligations.entrypoint)
 
     def report(self) -> CoverageReport:
         """Which obligations the evidence so far covers, and which it does not."""
@@ -294,7 +363,12 @@ class CoverageTracker:
 
     def suggestions(self) -> list[Suggestion]:
         """For each gap, a test that would close it."""
-        return suggest_tests(self.request())
+        return suggest_tests(self._obligations.request(self._store.evidence()))
+
+    @property
+    def skipped(self) -> list[SkippedRule]:
+        """The rules that coverage leaves out, and why. Reports count each as uncovered."""
+        return list(self._skipped.values())
 
     @property
     def drift(self) -> list[Drift]:

@@ -12,17 +12,24 @@ from .._coverage.evidence import EvidenceStore, ObligationKey, Obligations
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import did_you_mean
 from .._models.evidence import Findings
+from .._models.result import SkippedRule
 from .._support.text import inert
 
 _MAX_WITNESS = 200
 # An attribute of a report goes with it from an xdist worker to the controller.
 _ATTRIBUTE = "invariant_findings"
 _WIRE = TypeAdapter(Findings)
+_LEFT_OUT = "invariant_left_out"
 
 
 def findings_on(report: pytest.TestReport) -> Findings:
     sent = getattr(report, _ATTRIBUTE, None)
     return Findings() if sent is None else _WIRE.validate_json(sent)
+
+
+def left_out_on(report: pytest.TestReport) -> list[SkippedRule]:
+    """The rules that coverage leaves out, such as a Python check, that this test first met."""
+    return [SkippedRule.model_validate(rule) for rule in getattr(report, _LEFT_OUT, ())]
 
 
 @dataclass(slots=True)
@@ -53,6 +60,7 @@ class EvidenceRecorder:
         self._tracker = tracker
         self._obligations = tracker._obligations
         self._own_store = tracker._store
+        self._left_out = tracker.skipped
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -86,6 +94,10 @@ class EvidenceRecorder:
         self._tracker._store = self._own_store  # An interrupted test has no teardown report.
 
     def _send(self, item: pytest.Item, attempt: _Attempt, report: pytest.TestReport) -> None:
+        new = [rule for rule in self._tracker.skipped if rule not in self._left_out]
+        if new:
+            self._left_out += new
+            setattr(report, _LEFT_OUT, [rule.model_dump() for rule in new])
         # A plugin that reruns a test may drop the reports of earlier tries, but their FAIL stays.
         findings = item.stash.get(_EARLIER, Findings())
         if not attempt.skipped:

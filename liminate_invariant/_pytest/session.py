@@ -23,7 +23,7 @@ from .._settings.requests import load_request
 from .._storage.writing import check_writable
 from .._support.files import lock_for
 from .._support.text import count, inert, no_ci_commands, one_line
-from .recording import EvidenceRecorder, findings_on
+from .recording import EvidenceRecorder, findings_on, left_out_on
 from .settings import OptionValue, PluginSettings
 
 
@@ -83,8 +83,9 @@ def _version_of(path: Path) -> tuple[int, int] | None:
 
 class CoverageGate:
     def __init__(self, tracker: CoverageTracker, settings: PluginSettings, earlier: int) -> None:
+        request = tracker.request()
         # A tracker of its own, so that nothing counts but what a test's report has brought.
-        self._total = CoverageTracker(tracker._obligations.graph, tracker._obligations.invariants)
+        self._total = CoverageTracker(request.graph, request.invariants)
         self._settings = settings
         self._earlier = earlier
         self._evidence: list[Evidence] = []
@@ -98,6 +99,7 @@ class CoverageGate:
         findings = findings_on(report)
         self._evidence += findings.evidence
         self._drift += findings.drift
+        self._total._leave_out(left_out_on(report))
 
     def pytest_keyboard_interrupt(self) -> None:
         # Also called for `pytest.exit`, which may choose an exit status of 0.

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 import liminate_coverage as resolver
 from liminate_coverage import CoverageReport, CoverageRequest, Obligation
 
+from .._coverage.left_out import LEFT_OUT, left_out_of
 from .._models.values import written
 from .._support.text import clip, count
 from .document import (
@@ -22,6 +23,8 @@ from .document import (
     non_empty,
 )
 from .graph import Drawing, draw, edge_coverage, walked_by
+
+LEFT_OUT_TITLE = "Rules that coverage leaves out, and counts as gaps"
 
 _MODES = get_args(resolver.Mode)
 # From small to large, as people think of them. The report sorts them by name.
@@ -51,12 +54,14 @@ def _part(
     report: CoverageReport, request: CoverageRequest | None, suggestions: _Suggestions
 ) -> CoveragePart:
     def notes(*words: str) -> list[Note]:
-        found = (o for o in report.obligations if _word(o) in words)
+        found = (o for o in report.obligations if _word(o) in words and o.surface != LEFT_OUT)
         return [Note(_label(o), o.invariant_id, _why(o, suggestions)) for o in found]
 
     stale = Counter(record.invariant_id for record in report.stale_evidence)
+    left_out = [Note("Left out", rule.name, rule.reason) for rule in left_out_of(report)]
     sections = non_empty(
         Section("Checks that failed", notes("failed", "conflict"), "bad"),
+        Section(LEFT_OUT_TITLE, left_out, "open", is_whole=True),
         Section("Gaps, each with a test that would close it", notes("gap"), "open"),
         Section(
             "Stale evidence, which covers nothing",
@@ -114,7 +119,8 @@ def _matrices(report: CoverageReport) -> list[Matrix]:
     for o in report.obligations:
         cell = Cell(_word(o), _TONES[_word(o)], hint=_witnesses(o))
         cells[o.invariant_id][o.condition, o.mode] = cell
-    return [_matrix(entry, cells[entry.invariant_id]) for entry in report.invariants]
+    entries = [one for one in report.invariants if one.normalized_invariant.effect != LEFT_OUT]
+    return [_matrix(entry, cells[entry.invariant_id]) for entry in entries]
 
 
 def _matrix(entry: resolver.InvariantReport, cells: dict[tuple[str, str], Cell]) -> Matrix:
@@ -153,11 +159,24 @@ def _cases(
         yield JUnitCase("coverage", name, "pass")
     else:
         yield JUnitCase("coverage", name, "failure", verdict.title.lower(), verdict.summary)
+    yield from left_out_cases(report, "failure")
     for o in report.obligations:
+        if o.surface == LEFT_OUT:
+            continue
         if _word(o) == "covered":
             yield JUnitCase(o.invariant_id, _label(o), "pass")
         else:
             yield JUnitCase(o.invariant_id, _label(o), "failure", _word(o), _why(o, suggestions))
+
+
+def left_out_cases(
+    report: CoverageReport, outcome: Literal["failure", "skipped"]
+) -> list[JUnitCase]:
+    """They are `skipped` beside a run or an audit, whose verdict coverage never changes."""
+    return [
+        JUnitCase("coverage", rule.name, outcome, "left out", rule.reason)
+        for rule in left_out_of(report)
+    ]
 
 
 def _key(obligation: Obligation) -> _Key:

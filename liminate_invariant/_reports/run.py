@@ -18,7 +18,7 @@ from .._models.verdicts import Cause, ClaimState, ClaimStatus
 from .._support.text import clip, count, dollars
 from .assurance import assurance
 from .change import as_change
-from .coverage import coverage_part
+from .coverage import coverage_part, left_out_cases
 from .document import (
     AnswerChanges,
     Cell,
@@ -86,6 +86,8 @@ def describe_run(result: InvariantResult, request: CoverageRequest | None = None
     facts.append(Note(f"Run of {result.run_date}", result.run_id))
     coverage = coverage_part(result.coverage, request) if result.coverage else None
     cases = list(_cases(result, verdict, run.findings))
+    if result.coverage:
+        cases += left_out_cases(result.coverage, "skipped")
     document = Document("run", verdict, facts, cases, run, coverage, result.duration)
     if result.change is None:
         return document

@@ -4,7 +4,6 @@ Each case is a real run, in its obligation's mode. Its guard is a copy that has 
 a ledger of its own in memory, tools that do nothing and no lookups, since facts are made up too.
 """
 
-import contextlib
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -17,9 +16,9 @@ from liminate_coverage import CoverageRequest, Obligation, resolve
 from .._agents.team import Member, Team
 from .._contract import Contract, as_contract, bind
 from .._coverage.cases import Case, Cases
-from .._coverage.derive import derive_invariants
+from .._coverage.derive import DerivedGuard, derive_contract
 from .._coverage.evidence import Obligations
-from .._coverage.guards import Derived
+from .._coverage.left_out import rules_left_out, with_left_out, without_left_out
 from .._coverage.values import NoCase
 from .._guards.guard import Guard
 from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
@@ -47,6 +46,7 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
 
     An effect is the guard's tool of that name or, if there is none, the answer under the contract.
     """
+    left_out, request = rules_left_out(request.invariants), without_left_out(request)
     obligations = Obligations(request.graph, list(request.invariants))
     guard._check()
     _check(request, guard, contract)
@@ -71,15 +71,15 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
             key = (name, one.mode, one.condition)
             obligations.note(findings, key, passed=passed, witness=WITNESS + _told(case))
     real = [record for record in request.evidence if not record.witness_id.startswith(WITNESS)]
-    done.request = obligations.request([*real, *findings.evidence])
+    request = obligations.request([*real, *findings.evidence])
+    done.request = with_left_out(request, left_out, obligations.entrypoint)
     return done
 
 
 def _check(request: CoverageRequest, guard: Guard, contract: Contract | None) -> None:
-    derived = set(Derived(guard).invariants)
-    with contextlib.suppress(OptionError):  # It has no claim of the resolver's forms.
-        rules = bind(contract, (), utc_today()) if contract else None
-        derived.update(i["id"] for i in (derive_invariants(rules, "answer")[0] if rules else ()))
+    derived = set(DerivedGuard(guard).invariants)
+    if contract:
+        derived.update(derive_contract(bind(contract, (), utc_today()), "answer").invariants)
     for invariant in request.invariants:
         if invariant.id in derived:
             raise OptionError(

@@ -8,8 +8,9 @@ from typing import Any
 
 from .._contract import Contract, Rules
 from .._coverage.evidence import contract_of
+from .._coverage.left_out import LEFT_OUT, without_left_out
 from .._coverage.tracker import CoverageTracker
-from .._models.errors import InputError, OptionError
+from .._models.errors import InputError
 from .._storage.writing import check_writable, writing
 from .._support.files import lock_for
 from .._support.text import count
@@ -58,13 +59,7 @@ class CoverageConfig:
             return tracker
         if path is None and not self.coverage:
             return None
-        try:
-            return CoverageTracker.from_contract(contract, probes=probes)
-        except OptionError as error:
-            raise InputError(
-                f"cannot derive coverage from the contract: {error}\n"
-                "hint: declare a graph and invariants in a request, and give it as --coverage-file."
-            ) from None
+        return CoverageTracker.from_contract(contract, probes=probes)
 
     def warnings(self, tracker: CoverageTracker | None, rules: Rules) -> Iterator[str]:
         """How the file's report could mislead about today's contract."""
@@ -75,7 +70,7 @@ class CoverageConfig:
         if foreign := sum(contract_of(record.witness_id) not in own for record in evidence):
             yield (
                 f"{self.coverage_file} holds {count(foreign, 'record')} from another text of the "
-                "contract, and counts them. --drop-other-contracts forgets them."
+                "contract, which do not count. --drop-other-contracts deletes them."
             )
         if missing := _missing(tracker, rules):
             more = f" and {len(missing) - _SHOWN} more" if len(missing) > _SHOWN else ""
@@ -93,10 +88,7 @@ def import_tracker(reference: str, flag: str = "--tracker") -> CoverageTracker:
 
 
 def _missing(tracker: CoverageTracker, rules: Rules) -> list[str]:
-    try:
-        derived = CoverageTracker.from_contract(rules.contract, probes=rules.probes.values())
-    except OptionError:  # Only a declared file can serve this contract.
-        return []
+    derived = CoverageTracker.from_contract(rules.contract, probes=rules.probes.values())
     held = list(_meanings(tracker).values())
     return [name for name, meaning in _meanings(derived).items() if meaning not in held]
 
@@ -106,6 +98,7 @@ def _meanings(tracker: CoverageTracker) -> dict[str, dict[str, Any]]:
     return {
         found.invariant_id: found.normalized_invariant.model_dump(exclude={"id", "effect"})
         for found in tracker.report().invariants
+        if found.normalized_invariant.effect != LEFT_OUT
     }
 
 
@@ -118,16 +111,17 @@ class TrackerFile:
         self._saved = set(tracker.request().evidence)
 
     def save(self) -> None:
-        ours = self._tracker.request()
+        ours = without_left_out(self._tracker.request())
         with writing(self._path), lock_for(self._path), naming(self._path):
             merged = self._tracker
             if self._path.exists():
-                theirs = CoverageTracker.load(self._path).request()
+                theirs = without_left_out(CoverageTracker.load(self._path).request())
                 # Runs that began before there was a file may have derived different invariants.
                 invariants = {rule.id: rule for rule in ours.invariants} | {
                     rule.id: rule for rule in theirs.invariants
                 }
                 merged = CoverageTracker(theirs.graph, invariants.values(), theirs.evidence)
+                merged._use_judges(self._tracker._judges, self._tracker.skipped)
                 if self._only is not None:
                     merged.drop_other_contracts(self._only)
                 merged.add(record for record in ours.evidence if record not in self._saved)

@@ -381,4 +381,5 @@ def test_feedback_does_not_quote_a_sum_as_if_it_were_text(contract, demand):
 
 def test_coverage_does_not_advise_quoting_empty():
     tracker = invariant.CoverageTracker.from_contract("forbid note is empty\nrequire n is below 5")
-    assert [rule.reason for rule in tracker.skipped] == ["it uses 'is empty'"]
+    assert tracker.skipped == []
+    assert tracker.request().invariants[0].id == "holds: forbid note is empty"

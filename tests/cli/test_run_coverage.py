@@ -20,11 +20,10 @@ def covered(report):
 
 
 def test_the_matrix_and_the_first_gaps_come_before_the_verdict(cli):
-    done = run(cli, "--coverage", rules=(CAP, "require fee is below amount"))
+    done = run(cli, "--coverage")
     assert done.status == 0, done.err
     shown, verdict = done.words.split(" Converged: ")
-    assert verdict == "2 of 2 claims passed (2 cycles)."
-    assert "leaves out line 2: require fee is below amount" in shown
+    assert verdict == "1 of 1 claim passed (2 cycles)."
     assert (
         "BELOW_THRESHOLD GAP - GAP AT_THRESHOLD GAP - covered ABOVE_THRESHOLD covered - GAP"
         in shown
@@ -76,9 +75,12 @@ def test_a_declared_file_shows_a_loose_contract_and_drift(cli):
     assert "unreachable amount <= 100 RETRY/AT_THRESHOLD (MODE_UNREACHABLE)" in done.words
 
 
-def test_a_contract_without_an_invariant_is_bad_input(cli):
-    done = run(cli, "--coverage", rules=["require fee is below amount"])
-    done.refused("cannot derive coverage", "line 1")
+def test_a_file_names_the_claims_that_it_was_made_without(cli):
+    run(cli, "--coverage-file", "seen.json")
+    done = run(cli, "--coverage-file", "seen.json", rules=[CAP, "require fee is below amount"])
+    said = "require fee is below amount (the tracker was made without its invariant)"
+    assert said in done.words
+    assert said in cli("coverage", "seen.json").words
 
 
 @pytest.mark.parametrize(

@@ -56,14 +56,10 @@ def test_what_is_derived():
         CAP: "BOUND",
         COUNT: "CARDINALITY",
         AFTER: "SEQUENCE",
+        "pay: amount minus balance of account <= 0": "BOUND",
     }
-    assert [(rule.name, rule.reason) for rule in tracker.skipped] == [
-        (
-            "pay: require amount is not above balance of account",
-            "it does not compare an input with a constant",
-        )
-    ]
-    with pytest.raises(invariant.OptionError, match="no plain bound"):
+    assert tracker.skipped == []
+    with pytest.raises(invariant.OptionError, match="no contract, limit"):
         CoverageTracker.from_guard(Guard())
 
 
@@ -152,8 +148,7 @@ def test_the_audit_command_shows_the_boundaries_never_met(cli):
     (cli.folder / "log.json").write_text(json.dumps(conversation(5, 60)))
     (cli.folder / "rules.py").write_text(
         "import liminate_invariant as invariant\nguard = invariant.Guard()\n"
-        "guard.rule('pay', 'require amount is not above 60\\n'\n"
-        "    'require amount is not equal to amount multiplied by 2')"
+        "guard.rule('pay', 'require amount is not above 60')"
     )
     done = cli(
         *[
@@ -171,6 +166,5 @@ def test_the_audit_command_shows_the_boundaries_never_met(cli):
     gaps = [(o["mode"], o["condition"]) for o in done.json["coverage"]["uncovered_obligations"]]
     assert (done.status, gaps) == (0, [("DIRECT", "ABOVE_THRESHOLD")])
     assert "with amount 61: expect a refusal" in done.err
-    assert "Rules that coverage leaves out" in done.err
     for name in ("out.md", "out.html"):
         assert "with amount 61" in (cli.folder / name).read_text()

@@ -41,46 +41,15 @@ def test_invariants_are_derived_from_plain_claims(contract, ids):
     assert tracker.skipped == []
 
 
-@pytest.mark.parametrize(
-    ("claim", "reason"),
-    [
-        ("forbid x is above 5 unless y is 1", "exception"),
-        ("require x is above 5 or y is 1", "more than one way"),
-        ("require x is above y", "constant"),
-        ("require x is green", "quote it"),
-        ("require x is below 2030-01-01", "neither numbers nor text"),
-        ("when y is 1\n  forbid x is 1", "not a plain"),
-        ("forbid xs includes 1", "constant"),
-        ("remember a number called t from sum xs\nforbid t is above 1", "computed"),
-        (
-            "remember a list called ok with "
-            + " and ".join(map(str, range(101)))
-            + "\nrequire ok includes x",
-            "resolver",
-        ),
-    ],
-)
-def test_it_says_which_claims_have_no_invariant(claim, reason):
-    [skipped] = CoverageTracker.from_contract(f"{CAP}\n{claim}").skipped
-    assert reason in skipped.reason
-    with pytest.raises(OptionError, match=reason):
-        CoverageTracker.from_contract(claim)
-
-
-def test_over_a_hundred_invariants_is_an_error():
-    with pytest.raises(OptionError, match="101 invariants"):
-        CoverageTracker.from_contract("\n".join(f"forbid x is {n}" for n in range(101)))
-
-
 def test_memory_is_bounded_across_threads_and_passes_never_hide_a_failure():
     tracker = CoverageTracker.from_contract(CAP)
-    answer(tracker, 150, "require amount is below 500")
+    above = next(o for o in tracker.report().obligations if o.condition == "ABOVE_THRESHOLD")
+    place = {"invariant_id", "invariant_signature", "surface", "mode", "condition"}
+    tracker.add([{**above.model_dump(include=place), "result": "FAIL", "witness_id": "by hand"}])
     with ThreadPoolExecutor(8) as pool:
         assert len(list(pool.map(lambda n: answer(tracker, 150 + n), range(200)))) == 200
     [conflict] = tracker.report().conflicting_evidence
     assert (len(conflict.passing_witnesses), len(conflict.failing_witnesses)) == (3, 1)
-    assert tracker.drop_other_contracts(CAP) == 1
-    assert tracker.report().status == "GAPS_FOUND"
 
 
 def test_another_contracts_failures_do_not_push_out_this_ones():
@@ -88,9 +57,9 @@ def test_another_contracts_failures_do_not_push_out_this_ones():
     answer(tracker, 300, loose)
     for _ in range(5):
         answer(tracker, 300, "require amount is not above 600")
-    answer(tracker, 900, loose)
-    tracker.drop_other_contracts(loose)
-    assert tracker.report().status == "CONFLICTING_EVIDENCE"
+    answer(tracker, 5, loose)
+    assert tracker.drop_other_contracts(loose) == 2
+    assert [len(o.failing_witnesses) for o in tracker.report().obligations].count(1) == 1
 
 
 def test_a_full_tracker_still_fits_in_one_request():

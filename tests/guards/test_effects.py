@@ -287,7 +287,7 @@ def test_order(steps, edges, moved, condition):
 @pytest.mark.parametrize(
     ("amount", "fail", "seen"),
     [
-        (150, ValueError(), [("ABOVE_THRESHOLD", "PASS")]),
+        (101, ValueError(), [("ABOVE_THRESHOLD", "PASS")]),
         (150, None, [("ABOVE_THRESHOLD", "FAIL")]),
         (150, OSError(), []),
         (50, None, [("BELOW_THRESHOLD", "PASS")]),

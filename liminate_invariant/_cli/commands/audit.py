@@ -55,7 +55,7 @@ def audit(
     from ..._coverage.tracker import CoverageTracker
     from ..._guards.audit import Auditor
     from ..._reports.audit import describe_audit
-    from ..._reports.coverage import coverage_part
+    from ..._reports.coverage import coverage_part, left_out_cases
     from ..._reports.terminal.audit import show_audit
     from ..._reports.terminal.console import as_json, console_for
     from ..._reports.terminal.coverage import show_derived
@@ -74,9 +74,11 @@ def audit(
     show_audit(console, total)
     if tracker:
         show_derived(console, tracker)
-        data["coverage"] = tracker.report().model_dump(mode="json")
+        report = tracker.report()
+        data["coverage"] = report.model_dump(mode="json")
         data["coverage_skipped"] = [rule.model_dump() for rule in tracker.skipped]
-        document = replace(document, coverage=coverage_part(tracker.report(), tracker.request()))
+        cases = [*document.cases, *left_out_cases(report, "skipped")]
+        document = replace(document, cases=cases, coverage=coverage_part(report, tracker.request()))
     if json:
         sys.stdout.write(as_json(data))
     formats.write(document)

@@ -68,6 +68,17 @@ def failures(
     return _Judging(program, values, word_values, trusted, unknown).failures(steps)
 
 
+def table_after(
+    program: Program, values: Mapping[str, Any], step: int, trusted: Container[str]
+) -> SymbolTable:
+    """The engine's table once it has judged one claim, whose inputs must all be valid.
+
+    Raises `UnusableValue` if their kinds do not go together.
+    """
+    judging = _Judging(program, values, {}, trusted, ())
+    return judging.table_after(step)
+
+
 class _Judging:
     def __init__(
         self,
@@ -115,6 +126,15 @@ class _Judging:
                 if verdicts.get(index, PASSED).passed:
                     verdicts[index] = self._in_other_readings(index, doubts, asked=index in asked)
         return {index: verdict for index, verdict in verdicts.items() if not verdict.passed}
+
+    def table_after(self, index: int) -> SymbolTable:
+        program = self._program
+        self._spelling.survey(self._values, [index])
+        names = [name for name in program.free_names[index] if name in program.inputs]
+        types = {name: program.inputs[name].type for name in names}
+        table = self._new_table()
+        self._evaluate([index], align_kinds(types, self._values, self._trusted), table=table)
+        return table
 
     def _judge_plain(self, steps: Sequence[int], verdicts: dict[int, ClaimVerdict]) -> list[int]:
         """Most rules are one condition, which needs none of the records that `_evaluate` keeps.
@@ -225,12 +245,18 @@ class _Judging:
         return made
 
     def _evaluate(
-        self, claims: Sequence[int], values: Mapping[str, Any], reading: Sequence[Doubt] = ()
+        self,
+        claims: Sequence[int],
+        values: Mapping[str, Any],
+        reading: Sequence[Doubt] = (),
+        table: SymbolTable | None = None,
     ) -> dict[int, ClaimVerdict]:
         program, budget = self._program, self._budget
         # A constant may be built from a word, so with another reading it is computed afresh.
         order = program.closure(claims, without=() if reading else program.constant)
-        table, spelling = self._new_table(), self._spelling
+        if table is None:
+            table = self._new_table()
+        spelling = self._spelling
         fields = []
         for doubt in reading:
             if doubt.word:

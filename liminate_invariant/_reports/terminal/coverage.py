@@ -9,9 +9,11 @@ from rich.console import Console
 from liminate_coverage import Condition, CoverageReport, Mode, Obligation, Suggestion
 
 from ..._contract import Rules
-from ..._coverage.claims import bind_invariant
+from ..._coverage.bindings import bind_invariants
+from ..._coverage.left_out import LEFT_OUT, left_out_of, required_in
 from ..._coverage.tracker import CoverageTracker
 from ..._support.text import count
+from ..coverage import LEFT_OUT_TITLE
 from .console import TableCell, say, show_section, show_table
 
 _MODES = get_args(Mode)
@@ -26,9 +28,7 @@ _BEYOND_RUNS = (
 
 
 def show_tracker(console: Console, tracker: CoverageTracker, rules: Rules) -> None:
-    """A run's coverage in short: what it leaves out, the matrices and the first few gaps."""
-    skipped = [f"line {rule.line}: {_name(rule.name)} ({rule.reason})" for rule in tracker.skipped]
-    show_section(console, "Claims that coverage leaves out", skipped)
+    """A run's coverage in short: the matrices, the first few gaps, and what it leaves out."""
     drift = [f"{_name(d.invariant_id)} {d.mode}/{d.condition} ({d.reason})" for d in tracker.drift]
     show_section(console, "Seen, although the graph declares it unreachable", drift)
     console.print()
@@ -49,7 +49,8 @@ def show_tracker(console: Console, tracker: CoverageTracker, rules: Rules) -> No
 def show_coverage(
     console: Console, report: CoverageReport, suggestions: Sequence[Suggestion]
 ) -> None:
-    _show(console, report, _gaps(console, suggestions))
+    closable = [one for one in suggestions if one.obligation.surface != LEFT_OUT]
+    _show(console, report, _gaps(console, closable))
 
 
 def show_exercise(console: Console, failed: int, left: Sequence[tuple[Obligation, str]]) -> None:
@@ -62,22 +63,24 @@ def show_derived(console: Console, tracker: CoverageTracker) -> None:
     """The coverage of a guard's rules."""
     console.print()
     show_coverage(console, tracker.report(), tracker.suggestions())
-    skipped = [f"{_name(rule.name)} ({rule.reason})" for rule in tracker.skipped]
-    show_section(console, "Rules that coverage leaves out", skipped)
 
 
 def _measured(report: CoverageReport, rules: Rules) -> set[str]:
-    """The invariants whose input a probe supplies."""
-    bindings = {
-        i.invariant_id: bind_invariant(rules, i.normalized_invariant) for i in report.invariants
-    }
-    return {name for name, bound in bindings.items() if bound and bound.name in rules.probes}
+    """The invariants whose value probes supply."""
+    measured = set()
+    for bound in bind_invariants(rules, [one.normalized_invariant for one in report.invariants]):
+        inputs = set(bound.inputs)
+        if inputs.issubset(rules.supplied) and not inputs.isdisjoint(rules.probes):
+            measured.add(bound.invariant.id)
+    return measured
 
 
 def _show(console: Console, report: CoverageReport, gaps: list[str]) -> None:
     for invariant in report.invariants:
         counts = invariant.coverage
         surface = invariant.normalized_invariant.effect
+        if surface == LEFT_OUT:
+            continue
         covered = f"{counts.covered} of {counts.required} covered"
         state = covered if counts.required else "unreachable"
         say(console, f"{_name(invariant.invariant_id)} on {_name(surface)}: {state}", "bold")
@@ -87,6 +90,8 @@ def _show(console: Console, report: CoverageReport, gaps: list[str]) -> None:
         console.print()
     say(console, "GAP: never checked. -: cannot happen in this graph.", "dim")
     show_section(console, "Gaps, each with a test that would close it", gaps)
+    left_out = [f"{_name(rule.name)} ({rule.reason})" for rule in left_out_of(report)]
+    show_section(console, LEFT_OUT_TITLE, left_out)
     show_section(console, "Checks that failed", _failures(report.obligations))
     show_section(console, "Stale evidence, which covers nothing", _stale(report))
     console.print()
@@ -134,7 +139,7 @@ def _failures(obligations: Iterable[Obligation]) -> list[str]:
 def _stale(report: CoverageReport) -> list[str]:
     records = Counter(record.invariant_id for record in report.stale_evidence)
     return [
-        f"{_name(invariant_id)}: {count(number, 'record')} of another version of this invariant"
+        f"{_name(invariant_id)}: {count(number, 'record')} of another version of it or of its rules"
         for invariant_id, number in records.items()
     ]
 
@@ -175,4 +180,12 @@ def shortfall(report: CoverageReport, threshold: float) -> str | None:
     # Or deleting the one test that passes would turn a conflict into a gap that is let through.
     if failed := sum(bool(obligation.failing_witnesses) for obligation in report.obligations):
         return f"a check failed on {count(failed, 'obligation')}"
-    return f"the ratio is {counts.ratio}" if counts.ratio < threshold else None
+    ratio, required = counts.ratio, required_in(report)
+    if required != counts.required:
+        ratio = round(counts.covered / required, 4)
+    if ratio >= threshold:
+        return None
+    left_out = len(left_out_of(report))
+    if left_out:
+        return f"the ratio is {ratio}, with {count(left_out, 'rule')} left out"
+    return f"the ratio is {ratio}"

@@ -39,7 +39,7 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
     if is_listening():
         features.append(Logging(RunLog(state.run_id, log_values=log_values, trace=trace)))
     if tracker := options.get("coverage"):
-        features.append(Covering(tracker, state, options.get("store")))
+        features.append(Covering(tracker, run))
     guard = options.get("guard")
     if spec.turn and guard:
         # It brings in the patterns for prose, which other runs never need.

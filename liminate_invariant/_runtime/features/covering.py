@@ -1,22 +1,24 @@
 """Joins a run to its tracker, which gets the run's evidence."""
 
-from ..._core.state import State
 from ..._coverage.runs import CoverageCollector
 from ..._coverage.tracker import CoverageTracker
 from ..._models.evidence import Findings
 from ..._models.result import InvariantResult
-from ..._storage.store import BaseStore, workers_of
+from ..._storage.store import workers_of
+from ..describing import PreparedRun
 from ..driver import Driver, Feature
 
 
 class Covering(Feature):
-    def __init__(self, tracker: CoverageTracker, state: State, store: BaseStore | None) -> None:
+    def __init__(self, tracker: CoverageTracker, run: PreparedRun) -> None:
+        state = run.state
         self.collector = CoverageCollector(tracker._obligations, tracker._guarded)
-        self._tracker, self._store = tracker, store
+        self._tracker, self._store, self._run = tracker, run.options.get("store"), run
         self._handed = state.history[-1] if state.history else None
         """The latest report whose evidence need not be handed to the tracker again."""
 
     async def start(self, driver: Driver) -> None:
+        self._meet()
         if self._store is not None:
             workers = workers_of(self._store)
             await workers.run(self._store._gather, self._tracker, driver.state.contract.digest)
@@ -28,5 +30,10 @@ class Covering(Feature):
             self._handed = report
 
     def complete(self, driver: Driver, result: InvariantResult) -> InvariantResult:
+        self._meet()  # A run under another contract may have begun meanwhile.
         self._tracker._keep(driver.state.cycle.findings)
         return result.model_copy(update={"coverage": self._tracker.report()})
+
+    def _meet(self) -> None:
+        run = self._run
+        self._tracker._meet(run.rules, run.state.checking.checks, run.options.get("guard"))

@@ -1,0 +1,291 @@
+"""Ties each invariant to the claims that its field is about, and reads its value with them."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+from liminate_coverage import Bound, Cardinality, Invariant, Membership
+
+from .._contract import (
+    Extras,
+    InputBound,
+    Invalid,
+    NotABound,
+    Rules,
+    applies,
+    bounds_of,
+    cached_per_contract,
+    computed_value,
+    fields_read,
+    literals_of,
+    text_of,
+)
+from .._models.values import normalize_key
+from .._support.numbers import exact
+from .evidence import Obligations, Outcome
+from .fields import COMPUTED, HOLDS, UNAPPROVED, computed_field, truth_field
+from .positions import Position, bound_position, count_position, member_position, nearest_beyond
+
+_MAX_TRIES = 64
+_UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
+
+FieldInvariant = Bound | Membership | Cardinality
+
+
+class Judged(NamedTuple):
+    """An answer or a call, and what became of it."""
+
+    values: Mapping[str, Any]
+    extras: Extras
+    accepted: bool
+    refusing: Collection[int]
+    """The claims that refused it before it could do harm."""
+
+
+class Binding(ABC):
+    """An invariant, and the claims that read its value."""
+
+    def __init__(self, rules: Rules, invariant: FieldInvariant, claims: Iterable[int]) -> None:
+        self._rules = rules
+        self.invariant = invariant
+        self.claims = list(dict.fromkeys(claims))
+        read = [name for index in self.claims for name in rules.claims[index].inputs]
+        self.inputs = list(dict.fromkeys(read))
+        """Those that its value rests on."""
+        self.hidden = not rules.hidden.isdisjoint(read)
+
+    def sight(self, judged: Judged) -> tuple[Position, Outcome] | None:
+        """Where the value falls, and what the claims made of it. None if it cannot be read."""
+        position = self._position(judged)
+        if position is None:
+            return None
+        if judged.accepted:
+            return position, Outcome.ACCEPTED
+        refusing = [claim for claim in self.claims if claim in judged.refusing]
+        if refusing and not position.satisfies and self._refused(refusing, position, judged):
+            return position, Outcome.REFUSED
+        return position, Outcome.UNCLEAR
+
+    @abstractmethod
+    def _position(self, judged: Judged) -> Position | None: ...
+
+    @abstractmethod
+    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+        """Whether one of these claims refused for this value, and the nearest would be refused."""
+
+    def _holds(self, claim: int, judged: Judged) -> bool | None:
+        """None if the claim cannot be judged on these values."""
+        verdict = self._rules.judge(judged.values, [claim], judged.extras)[0]
+        return None if verdict.status in _UNJUDGED else verdict.passed
+
+
+class TruthBinding(Binding):
+    """For a claim's own truth."""
+
+    def _position(self, judged: Judged) -> Position | None:
+        claim = self.claims[0]
+        holds = self._holds(claim, judged)
+        if holds is None or not isinstance(self.invariant, Membership):
+            return None
+        # A block that was never entered has not been seen to hold.
+        if holds and not applies(self._rules, claim, judged.values):
+            return None
+        return member_position(self.invariant.comparison, holds, self.invariant.values)
+
+    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+        return True
+
+
+class ComputedBinding(Binding):
+    """For a total or a difference. Each of its claims fails wherever its bound is broken."""
+
+    def __init__(
+        self, rules: Rules, invariant: FieldInvariant, bounds: list[tuple[int, InputBound]]
+    ) -> None:
+        super().__init__(rules, invariant, [claim for claim, _ in bounds])
+        self._bounds = bounds
+
+    def _position(self, judged: Judged) -> Position | None:
+        claim, bound = self._bounds[0]
+        if isinstance(self.invariant, Membership) or self._holds(claim, judged) is None:
+            return None
+        value = computed_value(self._rules, claim, bound, judged.values)
+        if value is None:
+            return None
+        if isinstance(self.invariant, Cardinality):
+            return count_position(int(value), self.invariant.value)
+        return bound_position(self.invariant.comparison, value, exact(self.invariant.value))
+
+    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+        assert not isinstance(self.invariant, Membership)
+        limit = self.invariant.value
+        if isinstance(self.invariant, Cardinality):
+            nearest: float = limit + 1
+        else:
+            nearest = nearest_beyond(limit, position.offset)
+        for claim, bound in self._bounds:
+            comparison = "<=" if bound.comparison == "COUNT" else bound.comparison
+            is_upper = comparison.startswith("<")
+            if claim not in refusing or is_upper != self.invariant.comparison.startswith("<"):
+                continue
+            if not bound_position(comparison, nearest, bound.value).satisfies:
+                return True
+        return False
+
+
+class InputBinding(Binding):
+    """For an input, or a field of one."""
+
+    def __init__(
+        self, rules: Rules, invariant: FieldInvariant, name: str, part: str | None
+    ) -> None:
+        claims = [
+            index
+            for index, claim in enumerate(rules.claims)
+            if name in claim.inputs and (part is None or part in fields_read(rules, index))
+        ]
+        super().__init__(rules, invariant, claims)
+        self._part = part
+        self.name = name
+        self.inputs = [name]
+
+    def _position(self, judged: Judged) -> Position | None:
+        given = judged.values.get(self.name)
+        if given is None or isinstance(given, Invalid):
+            return None
+        return self.position(given)
+
+    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+        values, extras = judged.values, judged.extras
+        if not any(self._fails_for_it(claim, values, extras) for claim in refusing):
+            return False
+        if not isinstance(self.invariant, Bound):
+            return True
+        beyond = nearest_beyond(self.invariant.value, position.offset)
+        nearest = self._in_place(values[self.name], beyond)
+        if isinstance(nearest, Invalid):
+            return False
+        values = {**values, self.name: nearest}
+        return any(self._fails_for_it(claim, values, extras) for claim in self.claims)
+
+    def position(self, given: Any) -> Position | None:
+        """Where the input's valid value falls; None if the invariant is not about such values."""
+        value, invariant = self._pick(given), self.invariant
+        if isinstance(invariant, Membership):
+            if value is None or isinstance(value, list | dict):
+                return None
+            return member_position(
+                invariant.comparison, _truth(value), self._members(invariant, given)
+            )
+        if isinstance(invariant, Cardinality) and isinstance(value, list):
+            return count_position(len(value), invariant.value)
+        if type(value) not in (int, float):
+            return None
+        if isinstance(invariant, Bound):
+            return bound_position(invariant.comparison, value, invariant.value)
+        return (
+            count_position(int(value), invariant.value)
+            if value >= 0 and value == int(value)
+            else None
+        )
+
+    def _fails_for_it(self, claim: int, values: Mapping[str, Any], extras: Extras) -> bool:
+        """Whether the claim fails on these values, and would pass on one that satisfies."""
+
+        def passes(given: Any) -> bool:
+            return self._rules.judge({**values, self.name: given}, [claim], extras)[0].passed
+
+        given = values[self.name]
+        tries = (self._in_place(given, other) for other in self._others(claim, values))
+        valid = (other for other in tries if not isinstance(other, Invalid))
+        satisfying = (other for other in valid if (at := self.position(other)) and at.satisfies)
+        return not passes(given) and any(map(passes, islice(satisfying, _MAX_TRIES)))
+
+    def _pick(self, given: Any) -> Any:
+        return given if self._part is None or given is None else given.get(self._part)
+
+    def _in_place(self, given: Any, value: Any) -> Any:
+        return self._rules.read(self.name, {**given, self._part: value} if self._part else value)
+
+    def _members(self, invariant: Membership, given: Any) -> Iterator[Any]:
+        # Read as the contract reads the input, so that 200 is the "200" that was judged.
+        for member in invariant.values:
+            read = self._in_place(given, member)
+            yield _truth(member if isinstance(read, Invalid) else self._pick(read))
+
+    def _others(self, claim: int, values: Mapping[str, Any]) -> Iterator[Any]:
+        """Values that might pass: those at and between the limits in sight."""
+        value, invariant = self._pick(values[self.name]), self.invariant
+        if isinstance(value, list) and isinstance(invariant, Cardinality):
+            yield from (value[:length] for length in range(invariant.value, -1, -1))
+            return
+        own = list(invariant.values) if isinstance(invariant, Membership) else [invariant.value]
+        inputs = [values.get(name) for name in self._rules.claims[claim].inputs]
+        seen: list[Any] = [*own, *literals_of(self._rules, claim), *inputs]
+        yield from (other for other in seen if isinstance(other, str | int | float))
+        numbers = sorted({other for other in seen if type(other) in (int, float)})
+        yield from (number + step for number in numbers for step in (-1, 1))
+        yield from ((low + high) / 2 for low, high in pairwise(numbers))
+        yield from (True, False, f"not {value}")
+
+
+def _truth(value: Any) -> Any:
+    return {"true": True, "false": False}.get(value.lower(), value) if type(value) is str else value
+
+
+class _Fields:
+    """The fields that some rules can give a value for."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._truths: dict[str, list[int]] = defaultdict(list)
+        self._computed: dict[str, list[tuple[int, InputBound]]] = defaultdict(list)
+        for index in range(len(rules.claims)):
+            self._truths[truth_field(text_of(rules, index))].append(index)
+            with suppress(NotABound):
+                for bound in bounds_of(rules, index):
+                    if bound.operands:
+                        self._computed[computed_field(bound.field)].append((index, bound))
+        self._places: dict[str, tuple[str, str | None]] = {}
+        for name, kind in rules.inputs.items():
+            if kind.shape == "record":
+                for part in kind.fields:
+                    self._places[normalize_key(f"{part} of {name}")] = (name, part)
+        self._places |= {normalize_key(name): (name, None) for name in rules.inputs}
+
+    def bind(self, invariant: FieldInvariant, field: str) -> Binding | None:
+        if field.startswith(HOLDS):
+            claims = self._truths.get(field)
+            return TruthBinding(self._rules, invariant, claims) if claims else None
+        if field.startswith(COMPUTED):
+            bounds = self._computed.get(field)
+            return ComputedBinding(self._rules, invariant, bounds) if bounds else None
+        place = self._places.get(normalize_key(field))
+        found = None if place is None else InputBinding(self._rules, invariant, *place)
+        return found if found and found.claims else None
+
+
+def bind_invariants(
+    rules: Rules, invariants: Iterable[Invariant], *, of_approval: bool = False
+) -> list[Binding]:
+    """For those that the rules read. `of_approval` says that they are a tool's `approve_if`."""
+    fields, found = _Fields(rules), []
+    for invariant in invariants:
+        if not isinstance(invariant, FieldInvariant):
+            continue
+        if invariant.field.startswith(UNAPPROVED) != of_approval:
+            continue
+        binding = fields.bind(invariant, invariant.field.removeprefix(UNAPPROVED))
+        if binding is not None:
+            found.append(binding)
+    return found
+
+
+def _bind_all(rules: Rules, obligations: Obligations, of_approval: bool) -> list[Binding]:
+    return bind_invariants(rules, obligations.invariants, of_approval=of_approval)
+
+
+bindings = cached_per_contract(_bind_all, lambda rules: rules.contract.text)
