@@ -67,7 +67,7 @@ def serving(size: str = "135M", *, slots: int = 1, four_bit: bool = False) -> It
     command += ["--threads", "1", "--parallel", str(slots), "--ctx-size", str(context)]
     command += ["--cache-ram", "0", "--device", "none", "--jinja", "--no-webui", "--offline"]
     if size == _CALLS_TOOLS:
-        command += ["--chat-template-file", str(_TOOL_TEMPLATE)]
+        command += ["--chat-template-file", str(_TOOL_TEMPLATE), "--temp", "0"]
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with (
         tempfile.TemporaryFile() as log,

@@ -1,7 +1,6 @@
 """A real model, SmolLM3-3B, holds a conversation through `examples/support`.
 
-This prints what happened in each turn, and fails if the model never got a refund paid. The model
-samples at the server's default temperature, so two runs differ.
+This prints what happened in each turn, and fails if the model never got a refund paid.
 """
 
 import argparse

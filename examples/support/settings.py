@@ -10,6 +10,7 @@ STAFF_TOKEN = os.environ["SUPPORT_STAFF_TOKEN"]
 TURN_SECONDS = float(os.environ.get("SUPPORT_TURN_SECONDS", "120"))
 
 INSTRUCTIONS = (
-    "You are a shop's support agent. Use the tools to look up orders and to refund them. "
-    "Answer the customer in one or two sentences."
+    "You are a shop's support agent. When the customer asks about an order, call get_order. "
+    "When the customer asks for a refund, call refund at once: no money moves unless you call it. "
+    "Then tell the customer the tool's result in one sentence."
 )
