@@ -29,8 +29,8 @@ CUSTOMER = (
 )
 
 
-def converse(client: TestClient) -> None:
-    for text in CUSTOMER:
+def converse(client: TestClient, messages: list[str]) -> None:
+    for text in messages:
         print(f"\nCustomer: {text}", flush=True)
         show(client.post("/chats/c1", json={"text": text}).json()["reply"])
         for approval in client.get("/approvals", headers=STAFF).json():
@@ -66,7 +66,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     frameworks = ["langchain", "pydantic_ai", "openai_agents"]
     parser.add_argument("framework", nargs="?", choices=frameworks, default="langchain")
-    framework = parser.parse_args().framework
+    parser.add_argument("--say", nargs="+", default=CUSTOMER, help="the customer's messages")
+    options = parser.parse_args()
     sys.path.insert(0, str(SUPPORT))
     with (
         llama.serving("3B", four_bit=True) as url,
@@ -74,7 +75,7 @@ def main() -> None:
         contextlib.chdir(folder),
     ):
         os.environ.update(
-            SUPPORT_FRAMEWORK=framework,
+            SUPPORT_FRAMEWORK=options.framework,
             SUPPORT_MODEL_URL=url,
             SUPPORT_MODEL="SmolLM3-3B",
             SUPPORT_MODEL_KEY="unused",
@@ -86,7 +87,7 @@ def main() -> None:
         app = import_module("app").app
         logging.disable(logging.WARNING)
         with TestClient(app) as client:
-            converse(client)
+            converse(client, options.say)
         refunds = paid()
     print(f"\nPaid: {refunds}")
     if not refunds:
