@@ -278,3 +278,19 @@ async def test_a_retry_is_not_asked_about_a_pause_that_it_has_passed():
     await chat.guard.approve((await chat.say("Send it.")).waiting[0].id, by="ann")
     turn = await chat.say()
     assert (turn.reply, turn.waiting, sent) == ("Here you are.", [], ["mail"])
+
+
+@pytest.mark.parametrize("listens", [True, False])
+async def test_an_agent_is_reminded_once_of_an_approved_call(listens):
+    shop = Shop()
+
+    def agent(task):
+        if task.goal or (task.failures and listens):
+            return shop.agent(task)
+        return "Thank you for waiting."
+
+    chat = invariant.Chat(agent, guard=shop.guard)
+    await shop.guard.approve((await chat.say("Refund A1.")).waiting[0].id, by="ann")
+    turn = await chat.say()
+    assert (turn.problems, turn.result.total_cycles) == ([], 2)
+    assert shop.paid == ([80] if listens else [])

@@ -4,10 +4,10 @@ import contextvars
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from ..._core.messages import Answered, Ask, Command, Observation
+from ..._core.messages import Answered, Ask, Called, Command, Observation
 from ..._guards.run_approvals import resuming
 from ..._guards.runs import RunGuard
-from ..._models.exchange import NO_USAGE
+from ..._models.exchange import NO_USAGE, AgentTask, claimless_failure
 from ..._models.result import InvariantResult
 from ..._support.calls import from_any_thread
 from ..driver import Driver, Feature, Perform, Rest
@@ -55,7 +55,26 @@ class Guarding(Feature):
             return await perform(command)
         if driver.resuming or driver.state.is_turn or guard.asks_for_approvals:
             command = Ask(await guard.informed(command.task))
-        return await ask_through_pauses(guard, command, perform)
+        observation = await ask_through_pauses(guard, command, perform)
+        if driver.state.is_turn:
+            self._remind_of_approved_calls(driver, command.task)
+        return observation
+
+    def _remind_of_approved_calls(self, driver: Driver, task: AgentTask) -> None:
+        """A model that is to go on after an approval may only say that the call is under way.
+
+        It is reminded once, since it may have a reason not to make the call.
+        """
+        if task.goal is not None or task.cycle > 1 or driver.state.policy["max_cycles"] == 1:
+            return
+        tried = {call.tool for call in self._guard.calls}
+        failures = []
+        for approval in task.approvals:
+            if approval.status == "approved" and approval.tool not in tried:
+                message = f"The approved call of {approval.tool} has not been made. Make it now."
+                failures.append(claimless_failure("effect", "APPROVED_CALL_NOT_MADE", message))
+        if failures:
+            driver.tell(Called([], failures))
 
     def _pass_on_news(self, driver: Driver) -> None:
         """Let a listener hear of each call as it happens, in whichever thread that is."""
