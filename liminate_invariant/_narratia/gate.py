@@ -25,6 +25,11 @@ _Names = Annotated[
     BeforeValidator(listed),
     Wanted("a list of names, even for one", collection=True),
 ]
+_ADMISSIONS = {
+    True: "It adds a constraint.",
+    False: "It adds advice and no constraint.",
+    None: "It is no contradiction, and may add a constraint.",
+}
 
 
 def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ()) -> Decision:
@@ -60,7 +65,7 @@ def decide(
         handler = check_proposal(rules, text)
         if check is not None:
             check(handler)
-        advisory = not adds_constraint(rules, handler)
+        constrains = adds_constraint(rules, handler)
     except Rejected as why:
         return Decision(
             admitted=False, code=why.code, message=str(why), proposal=shown, lines=why.lines
@@ -68,8 +73,8 @@ def decide(
     return Decision(
         admitted=True,
         code=GateCode.ADMITTED,
-        message="It adds advice and no constraint." if advisory else "It adds a constraint.",
+        message=_ADMISSIONS[constrains],
         proposal=shown,
         handler=handler.text,
-        advisory=advisory,
+        advisory=constrains is False,
     )

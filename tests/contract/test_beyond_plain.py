@@ -324,13 +324,13 @@ async def test_an_unreadable_reply_shows_nothing_to_be_absent():
     assert not await invariant.run("forbid secret exists", agent)
 
 
-def test_the_gate_reasons_about_paths_and_refuses_the_rest():
+def test_the_gate_reasons_about_paths_and_totals_and_makes_nothing_optional():
     contract = 'require n of p of o is below 5\nrequire count xs is 1\nrequire s is "a"'
     codes = [
         invariant.gate(f'when s is "a"\n  require {body}', contract).code
         for body in ("n of p of o is below 3", "n of p of o is 7", "count xs is 2", "s exists")
     ]
-    assert codes == ["ADMITTED", "CONTRADICTION", "UNDECIDABLE", "UNDECIDABLE"]
+    assert codes == ["ADMITTED", "CONTRADICTION", "CONTRADICTION", "WRONG_KIND"]
 
 
 def test_check_says_which_lines_go_beyond_plain_liminate(cli):

@@ -134,15 +134,9 @@ REJECTED = {
         EU + 'forbid done is "maybe"',
     ],
     "UNDECIDABLE": [
-        EU + "forbid total is above 5",
-        EU + "forbid highest of payments is above 5",
-        EU + "require each line in lines cost is below 5",
-        EU + 'forbid labels includes "draft"',
-        EU + "forbid area is above 5",
-        EU + "forbid amount is above 1 divided by low",
-        EU + "forbid amount is above 1 divided by 0",
-        EU + "forbid due is above 2026-01-01 plus amount",
         EU + "forbid amount is above 0.5" + f" multiplied by {'9' * 59}" * 7,
+        # No text has both patterns, but the solver cannot tell.
+        'when amount is 1\n  require region matches "[a-z]+" and region matches "[0-9]+"',
     ],
 }
 
@@ -199,16 +193,135 @@ def test_the_attribution_is_replaced_and_quotes_are_kept():
     )
 
 
-def test_only_linked_lines_must_be_within_the_encoding():
-    others = (
-        "remember a number called total from sum payments\nrequire total is below 9\n"
-        "each lines require cost is below 10\ncite quote from paper"
-    )
-    assert gate(KEPT, Contract(f"{SMALL}\n{others}", domain_packs=[PACK]))
-    linked = f"{SMALL}\n{others}\nrequire amount is below fee\nrequire fee is below total"
-    decision = gate(KEPT, Contract(linked, domain_packs=[PACK]))
-    assert (decision.code, decision.lines) == ("UNDECIDABLE", [4])
-    assert "'sum'" in decision.message
+REFUNDS = """\
+require total is equal to sum amount of lines
+require total is not above 500
+require each line in lines amount is above 0
+require count lines is not above 20
+forbid note contains "password"
+require country of address of customer is "DE" or country of address of customer is "FR"
+require iban matches "[A-Z]{2}[0-9]{20}"
+when due exists
+  require due is above 2026-01-01"""
+GERMAN = 'when country of address of customer is "DE"\n  '
+
+
+@pytest.mark.parametrize(
+    ("proposal", "advisory"),
+    [
+        (GERMAN + "forbid total is above 200", False),
+        (GERMAN + 'require iban matches "DE.*"', False),
+        (GERMAN + "require count lines is above 15", False),
+        ('when total is above 100\n  require note contains "approved by"', False),
+        ('when note contains "urgent"\n  forbid highest amount of lines is above 50', False),
+        ("when count lines is above 3\n  require each line in lines amount is below 20", False),
+        ("when sum amount of lines is above 300\n  require due exists", False),
+        ("when due not exists\n  forbid note is empty", False),
+        (GERMAN + 'forbid note contains "my password"', True),
+        (GERMAN + "forbid lowest amount of lines is below 0", True),
+    ],
+)
+def test_sensible_proposals_on_sums_texts_and_nested_fields_are_admitted(proposal, advisory):
+    decision = gate(proposal, REFUNDS)
+    assert (decision.code, decision.advisory) == ("ADMITTED", advisory)
+    assert gate(proposal, f"{REFUNDS}\n{decision.handler}").code == "DUPLICATE"
+
+
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        ("require sum amount of lines is above 600", [1, 2]),
+        ("require total is below 0", [1, 3]),
+        ("require lines is empty", [3]),
+        ("require count lines is 2.5", []),
+        ("require highest amount of lines is above 501", [1, 2, 3]),
+        ("require each l in lines amount is above 100\n  require count lines is 6", [1, 2]),
+        ("require each l in lines amount is above 30\n  require count lines is above 17", [1, 2]),
+        ('require note contains "new Password"', [5]),
+        ('require note is "password1"', [5]),
+        ('require iban is "none"', [7]),
+        ("require iban is empty", [7]),
+        ("require due is below 2025-01-01", [8]),
+        ("require total is above 1 divided by 0", []),
+    ],
+)
+def test_contradictions_on_them_are_proved(body, lines):
+    decision = gate(GERMAN + body, REFUNDS)
+    assert (decision.code, decision.lines) == ("CONTRADICTION", lines)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "forbid total is above 5",
+        "forbid highest of payments is above 5",
+        "require count payments is 400",
+        'forbid labels includes "draft"',
+        "require " + " and ".join(f'labels includes "{letter}"' for letter in "bcdefghij"),
+        "require area is 12 and low is above 2",
+        "forbid amount is above 1 divided by low",
+        "forbid due is above 2026-01-01 plus amount",
+    ],
+)
+def test_values_are_built_for_long_lists_and_products(body):
+    decision = gate(EU + body, WIDE)
+    assert (decision.code, decision.advisory) == ("ADMITTED", False)
+
+
+def test_a_near_miss_is_no_way_out():
+    decision = gate("when amount is 1\n  require region is cn", SMALL)
+    assert (decision.code, decision.lines) == ("CONTRADICTION", [2])
+
+
+@pytest.mark.parametrize(
+    ("contract", "body", "answer"),
+    [
+        ('forbid s is "done"', 'require s is "Done"', {"s": "Done"}),
+        ('forbid s is "-"', "forbid s is empty", {"s": ""}),
+        ('require n is 2 or s is "a"', "require s exists", {}),
+    ],
+)
+def test_a_rule_that_would_let_a_failing_answer_pass_is_refused(contract, body, answer):
+    contract, rule = f"require n is above 0\n{contract}", f"when n is 1\n  {body}"
+    assert not Contract(contract).check(answer | {"n": 2})
+    assert Contract(f"{contract}\n{rule}").check(answer | {"n": 2})
+    assert gate(rule, contract).code == "WRONG_KIND"
+
+
+def test_a_learned_pattern_makes_no_number_valid_as_text():
+    decision = gate('when amount is 1\n  require region matches "[a-z]+"', SMALL)
+    assert not Contract(f"{SMALL}\n{decision.handler}").check({"amount": 2, "region": 7})
+
+
+def test_only_the_agents_empty_list_fails_a_rule_on_each_item():
+    contract = "require n is above 0\nrequire each x in xs x is above 0"
+    proposal = "when n is 1\n  require xs is empty"
+    assert gate(proposal, contract).code == "CONTRADICTION"
+    assert gate(proposal, contract, probes=["xs"])
+    assert gate(proposal, f"{contract} unless xs is empty")
+
+
+def test_an_exception_for_an_empty_list_is_kept():
+    body = "require each line in lines cost is below 5 unless lines is empty"
+    assert gate(EU + body, WIDE).handler.endswith(body)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        'require region is not equal to "x" and cite region from paper',
+        'remember a list called bad with "ru"\nadd "by" to bad\nforbid bad includes region',
+        "when amount is 7\n  each lines forbid cost is above 3",
+    ],
+)
+def test_a_linked_claim_of_another_form_is_left_to_the_judge(claim):
+    assert gate(KEPT, Contract(f"{SMALL}\n{claim}", domain_packs=[PACK]))
+
+
+def test_a_claim_without_a_formula_is_not_taken_to_hold():
+    changed = 'remember a list called bad with "ru"\nadd "by" to bad\nforbid bad includes region'
+    decision = gate('when amount is 1\n  require region is "by"', f"{SMALL}\n{changed}")
+    assert decision.code == "UNDECIDABLE"
 
 
 def test_constants_are_multiplied_out_as_the_engine_does():
@@ -280,6 +393,8 @@ def test_many_threads_get_the_verdicts_of_one():
         ("require x is above 9\nrequire y is 1\nforbid x is above 2", [1, 3]),
         ("require x is 1\nwhen x is 1\n  forbid y is 2\nrequire y is 2", [1, 2, 4]),
         (f"{WIDE}\nrequire amount is large", [1, 15]),
+        ("require sum xs is below 0\nrequire each x in xs x is above 0", [1, 2]),
+        ('require log contains "no Error"\nforbid log contains "error"', [1, 2]),
     ],
 )
 def test_a_contract_that_nothing_satisfies_is_found(contract, lines):

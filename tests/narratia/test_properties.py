@@ -18,6 +18,7 @@ from tests.unchecked import unchecked
 pytestmark = pytest.mark.slow
 
 TODAY = date(2026, 6, 1)
+# It spells out each text, so that "EU" is a text of its own and no near miss.
 PRELUDE = """\
 remember a list called allowed with "eu" and "us"
 remember a list called spoken with eu and cn
@@ -38,6 +39,9 @@ require amount is above 0 or amount is not above 0
 require price of order is above 0 or price of order is not above 0
 require region is "eu" or region is not equal to "eu"
 require home is "eu" or home is not equal to "eu"
+remember a list called texts with "eu" and "EU" and "Eu" and "us" and "US" and "Us" and "cn" \
+and "CN" and "xx" and "yy"
+require texts includes region and texts includes home
 require done is true or done is false
 require due is above 2026-01-01 or due is not above 2026-01-01
 require start is above 2026-01-01 or start is not above 2026-01-01"""
@@ -117,12 +121,7 @@ THEMES = [
 
 def truths(lines, answers):
     """Per answer, whether the engine passes each of these claims."""
-    # Each text is spelled out, so that "EU" is a text of its own, as in the gate, and no near miss.
-    spelled = "remember a list called texts with " + " and ".join(f'"{text}"' for text in TEXTS)
-    listed = "require texts includes region and texts includes home"
-    rules = bind(
-        unchecked("\n".join([PRELUDE, spelled, listed, *lines])), ("region", "home"), TODAY
-    )
+    rules = bind(unchecked("\n".join([PRELUDE, *lines])), ("region", "home"), TODAY)
     claims = range(len(rules.claims) - len(lines), len(rules.claims))
     for answer in answers:
         verdicts = rules.judge({n: rules.read(n, v) for n, v in answer.items()}, claims, NO_EXTRAS)

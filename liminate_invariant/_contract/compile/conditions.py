@@ -146,7 +146,10 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         hint = "Patterns are RE2's, which has no lookaround and no backreference."
         raise scope.error(f"This pattern is not valid: {str(error)[:200]}.", hint) from None
     scope.count(len(node.value.content) // CHARACTERS_PER_PART)
-    text.traits |= Trait.PATTERNED | Trait.NUMERAL
+    text.traits |= Trait.PATTERNED
+    # A learned rule must not make a value valid, or an answer that failed could pass.
+    if getattr(scope.step.statement.node, "inherited_from", None) != "narratia":
+        text.traits |= Trait.NUMERAL
 
 
 def _make_optional(scope: NameScope, node: Node, item: CurrentItem | None) -> None:

@@ -113,7 +113,7 @@ class Lowering:
                 # Python would divide two whole numbers, such as two counts, in floating point.
                 left = ast.ArithmeticNode(self._lower(tree.left), _ONE, "multiplied_by")
                 return ast.ArithmeticNode(left, self._lower(tree.right), tree.op)
-            case ast.ChooseNode() if self._gaps and all(_only_checks(b) for b in tree.branches):
+            case ast.ChooseNode() if self._gaps and all(only_checks(b) for b in tree.branches):
                 return self._choice(tree.branches)
             case ast.RequireEachNode() | ast.EachNode() if needs_items(tree):
                 return self._with_items(tree)
@@ -290,7 +290,7 @@ def _names_in(operand: Node, *, computed: bool = False) -> Iterator[Node]:
         yield operand
 
 
-def _only_checks(branch: Node) -> bool:
+def only_checks(branch: Node) -> bool:
     action = branch.action
     parts = action.operations if isinstance(action, ast.SequenceNode) else [action]
     return all(isinstance(part, (*RULES, ast.ShowNode)) for part in parts)

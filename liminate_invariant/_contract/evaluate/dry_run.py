@@ -1,7 +1,6 @@
 """Tries a contract on sample values, so that a line the engine can never run is refused early."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
 
 from liminate import LiminateResult, SymbolEntry, execute, interpreter
 from liminate import parser as ast
@@ -9,7 +8,7 @@ from liminate.analyzer import analyze
 
 from ..._models.errors import ContractError
 from ..._models.kinds import Shape
-from ..compile.inference import Trait, ValueType
+from ..compile.inference import ValueType
 from ..compile.lowering import Lowering
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import NameScope, Step, Symbol
@@ -18,15 +17,10 @@ from ..operands import Empty
 from .engine_values import SymbolTable, entry, word_entry
 from .execution import TOO_MUCH, WorkBudget, reads_empty_list, run_step
 from .questions import Questions
+from .samples import PLAIN, Samples
 from .views import add_searches, add_views
 
-_SAMPLES: dict[str, Any] = {
-    "text": "text",
-    "date": "2001-02-03",
-    "time": "2001-02-03T04:05Z",
-    "number": 7,
-    "any": 7,
-}
+_SAMPLES = Samples()
 _UNCHANGING: tuple[Shape, ...] = ("number", "text")
 _HINTS = {
     "at least one plain number": "Name the product first: remember a number called NAME from ...",
@@ -53,7 +47,7 @@ def dry_run(
             raise ContractError(
                 message, field.line, "Write: require each item in LIST FIELD is ..."
             )
-        base[name] = entry(name, field.type, _sample(field.type))
+        base[name] = entry(name, field.type, _SAMPLES.of(field.type))
     table = base | _sample_entries(inputs)
     unset: set[int] = set()
     tried: set[Hashable] = set()
@@ -79,13 +73,13 @@ def dry_run(
 
 def _sample_entries(inputs: Mapping[str, Symbol]) -> SymbolTable:
     # No line can change a number or text input, so all inputs of one such shape share an entry.
-    shared = {shape: entry(shape, ValueType(shape), _SAMPLES[shape]) for shape in _UNCHANGING}
+    shared = {shape: entry(shape, ValueType(shape), PLAIN[shape]) for shape in _UNCHANGING}
     table = {}
     for name, symbol in inputs.items():
         if symbol.type.shape in shared and symbol.descriptor is None:
             table[name] = shared[symbol.type.shape]
         else:
-            table[name] = entry(name, symbol.type, _sample(symbol.type), symbol.descriptor)
+            table[name] = entry(name, symbol.type, _SAMPLES.of(symbol.type), symbol.descriptor)
     return table
 
 
@@ -103,16 +97,6 @@ def _likeness(step: Step, table: SymbolTable) -> Hashable:
     if len(kinds) != 1:  # With several kinds, it matters which name has which.
         return step.index
     return template, step.gaps, kinds.pop()
-
-
-def _sample(typ: ValueType) -> Any:
-    """Some valid value of this type."""
-    root = typ.root
-    if root.shape == "list":
-        return [_sample(root.items)]
-    if root.shape == "record":
-        return {name: _sample(field) for name, field in root.fields.items()}
-    return "text" if root.shape == "any" and root.has(Trait.SIZED) else _SAMPLES[root.shape]
 
 
 def _try(step: Step, table: SymbolTable, tried: set[Hashable]) -> bool:

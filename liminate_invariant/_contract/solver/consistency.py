@@ -1,72 +1,140 @@
-"""Asks Z3 for contradictions: within a contract, and between it and a proposed handler."""
+"""Looks for contradictions: within a contract, and between it and a proposed handler."""
 
-import contextlib
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
+from liminate import parser as ast
+
+from ..._models.errors import ContractError
 from ..._models.proposals import GateCode, Rejected
+from ..compile.parsing import Statement
+from ..compile.program import Program
+from ..compile.statements import operations
+from ..evaluate.execution import TOO_MUCH
+from ..evaluate.inputs import Invalid, read
+from ..evaluate.judging import INVALID_VALUE, failures
 from ..rules import Rules
-from .encoding import Encoder, Unsupported
+from .deciding import Outcome, Problem, Undecided
+from .failing import claims_that_cannot_fail
 from .handlers import ProposedHandler
-from .search import OutOfResources, Solver
+from .search import OutOfResources
 
 
 def find_conflict(rules: Rules) -> list[int]:
-    """Lines that no values can satisfy together; none if no such lines could be found."""
-    encoder, claims = Encoder(rules.program), {}
-    for index in rules.steps:
-        statement = rules.program.steps[index].statement
-        # Leaving a claim out can hide a conflict, but cannot make one up.
-        with contextlib.suppress(Unsupported, RecursionError):
-            claims[statement.line] = encoder.holds(statement.node)
-    solver = Solver(encoder.preamble(), claims, {})
+    """Lines that no values can satisfy together; none if there is no proof of such lines."""
+    problem = Problem(rules.program, rules.supplied, rules.steps, {})
+
+    def judge(values: Mapping[str, Any]) -> set[str]:
+        failed = _failed(rules.program, values, rules.steps, rules.supplied)
+        return {"claims"} if failed == set() else set()
+
     try:
-        return [] if solver.possible("claims") else solver.lines_against()
-    except OutOfResources:
+        return [] if problem.possible(("claims",), judge) else problem.lines_against(("claims",))
+    except (OutOfResources, Undecided):
         return []
 
 
-def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool:
-    """Whether the handler rules out anything new. Raises `Rejected` if it must not be added."""
-    solver = _solver(rules, handler)
+def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool | None:
+    """Whether the handler rules out anything new, or None if that could not be told.
+
+    Raises `Rejected` if it must not be added.
+    """
     try:
-        if not solver.possible("guard"):
-            raise Rejected(GateCode.CONTRADICTION, "Its guard can never hold.")
-        if not solver.possible("claims", "body"):
-            raise _contradiction("Its body", solver.lines_against("body"))
-        if solver.possible("claims", "guard") and not solver.possible("claims", "guard", "body"):
-            raise _contradiction(
-                "Once its guard holds, its body", solver.lines_against("guard", "body")
-            )
-        if not solver.possible("guard", "broken"):  # A contract that adopted it would be refused.
-            raise Rejected(GateCode.CONTRADICTION, "No value can fail it.")
-        return solver.possible("claims", "guard", "broken")
+        return _Proposal(rules, handler).adds_constraint()
     except OutOfResources:
         raise Rejected(GateCode.UNDECIDABLE, "The solver reached its resource limit.") from None
+    except Undecided:
+        message = "No contradiction was proved, but no values were found that would rule one out."
+        raise Rejected(GateCode.UNDECIDABLE, message) from None
 
 
-def _contradiction(what: str, lines: list[int]) -> Rejected:
-    where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
-    verdict = f"cannot hold together with {where}" if lines else "can never hold"
-    return Rejected(GateCode.CONTRADICTION, f"{what} {verdict}.", lines)
+class _Proposal:
+    def __init__(self, rules: Rules, handler: ProposedHandler) -> None:
+        self._rules = rules
+        self._program = handler.program
+        self._claims = _linked(rules, handler.inputs)
+        self._step = step = handler.program.steps[-1]
+        node = step.statement.node
+        self._guard = [ast.RequireNode(node.condition)]
+        if node.unless is not None:
+            self._guard.append(ast.ForbidNode(node.unless))
+        self._body = operations(node.action)
+        outcomes = {
+            "guard": Outcome(step.index, self._guard),
+            "body": Outcome(step.index, self._body),
+            "broken": Outcome(step.index, [node], passes=False),
+        }
+        self._problem = Problem(handler.program, rules.supplied, self._claims, outcomes)
+
+    def adds_constraint(self) -> bool | None:
+        if not self._possible("claims", "guard", "body"):
+            if not self._possible("guard"):
+                raise Rejected(GateCode.CONTRADICTION, "Its guard can never hold.")
+            if not self._possible("claims", "body"):
+                raise self._contradiction("Its body", "claims", "body")
+            if self._possible("claims", "guard"):
+                what = "Once its guard holds, its body"
+                raise self._contradiction(what, "claims", "guard", "body")
+        # A contract that adopted such a rule would be refused.
+        refused = list(claims_that_cannot_fail(self._program, [self._step.index]))
+        if refused or not self._possible("broken"):
+            raise Rejected(GateCode.CONTRADICTION, "No value can fail it.")
+        try:
+            return self._possible("claims", "broken")
+        except (OutOfResources, Undecided):  # Either way, the rule is no contradiction.
+            return None
+
+    def _possible(self, *names: str) -> bool:
+        return self._problem.possible(names, self._judge)
+
+    def _contradiction(self, what: str, *names: str) -> Rejected:
+        lines = self._problem.lines_against(names)
+        where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+        verdict = f"cannot hold together with {where}" if lines else "can never hold"
+        return Rejected(GateCode.CONTRADICTION, f"{what} {verdict}.", lines)
+
+    @cached_property
+    def _trial(self) -> Program:
+        """The program in which each part of the handler is a claim of its own too, at the end."""
+        statement = self._step.statement
+        parts = [Statement("", statement.line, node) for node in (*self._guard, *self._body)]
+        compiled = self._rules.contract._compiled
+        try:
+            return compiled.resolve(self._rules.supplied, extra=[statement, *parts])
+        except ContractError:  # With the handler twice over, the contract may be too large.
+            raise Undecided from None
+
+    def _judge(self, values: Mapping[str, Any]) -> set[str]:
+        handler = self._step.index
+        guard = range(handler + 1, handler + 1 + len(self._guard))
+        body = range(guard.stop, len(self._trial.steps))
+        steps = [*self._claims, handler, *guard, *body]
+        failed = _failed(self._trial, values, steps, self._rules.supplied)
+        if failed is None:
+            return set()
+        groups: dict[str, Iterable[int]] = {"claims": self._claims, "guard": guard, "body": body}
+        seen = {name for name, group in groups.items() if failed.isdisjoint(group)}
+        if handler in failed:
+            seen.add("broken")
+        return seen
 
 
-def _solver(rules: Rules, handler: ProposedHandler) -> Solver:
-    encoder, steps = Encoder(handler.program), handler.program.steps
-    lines: list[int] = []
-    try:
-        node = steps[-1].statement.node
-        body = encoder.holds(node.action)
-        named = {"guard": encoder.guard(node), "body": body, "broken": f"(not {body})"}
-        claims = {}
-        for index in _linked(rules, handler.inputs):
-            statement = steps[index].statement
-            lines = [statement.line]
-            claims[statement.line] = encoder.holds(statement.node)
-    except (Unsupported, RecursionError) as error:
-        where = f"Line {lines[0]}, which is linked to it," if lines else "It"
-        what = error if isinstance(error, Unsupported) else "too long a chain of definitions"
-        message = f"{where} uses {what}, so a contradiction cannot be ruled out."
-        raise Rejected(GateCode.UNDECIDABLE, message, lines) from None
-    return Solver(encoder.preamble(), claims, named)
+def _failed(
+    program: Program, given: Mapping[str, Any], steps: Sequence[int], trusted: Container[str]
+) -> set[int] | None:
+    """The steps that the judge fails. None for invalid or oversized values, which show nothing."""
+    values = {}
+    for name, symbol in program.inputs.items():
+        if name in given:
+            values[name] = None if given[name] is None else read(name, symbol.type, given[name])
+    if Invalid in map(type, values.values()):
+        return None
+    verdicts = failures(program, values, steps, {}, trusted)
+    for verdict in verdicts.values():
+        if verdict.status == INVALID_VALUE or TOO_MUCH in verdict.message:
+            return None
+    return set(verdicts)
 
 
 def _linked(rules: Rules, inputs: frozenset[str]) -> list[int]:

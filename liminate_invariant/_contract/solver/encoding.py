@@ -1,270 +1,446 @@
-"""Writes claims as SMT-LIB formulas over reals, text, dates and constant lists.
+"""Writes "this claim passes" as a formula.
 
-Every symbol is generated, so no text of a contract or a proposal reaches the solver.
+Any real values give a model in which each formula has the judge's verdict, so a formula without a
+model is a proof. The reverse does not hold: a model may ask for a list or a text that cannot exist.
 """
 
-import operator
-from collections.abc import Mapping
-from datetime import date
-from fractions import Fraction
-from functools import reduce
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
 
-from ..compile.inference import BOOLEAN_WORDS, ValueType
+from ..compile.conditions import EQUALITIES
+from ..compile.each import needs_items
+from ..compile.lowering import Want, only_checks
 from ..compile.parsing import Node
-from ..compile.phrases import TESTS, is_phrase, name_of, phrase
+from ..compile.phrases import name_of, phrase
 from ..compile.program import Program
 from ..compile.statements import operations
-from ..evaluate.inputs import MAX_NUMBER
-from ..operands import CaselessText, Exact
+from .arithmetic import Arithmetic, quantity
+from .inputs import Inputs
+from .lists import Lists
+from .script import FALSE, TRUE, ZERO, Script, Unsupported, all_of, any_of, implies, negation, real
+from .terms import Items, Reading, Term
+from .texts import Texts
 
 _RELATIONS = {"above": ">", "below": "<", "not_above": "<=", "not_below": ">="}
-_ARITHMETIC = {"plus": "+", "minus": "-", "multiplied_by": "*", "divided_by": "/"}
-_FOLDS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_ROOM = 200_000
+_LARGEST_PLAIN_NUMBER = 1e15
 
 
-class Unsupported(Exception):
-    """Its text names a construct that the encoding lacks."""
+class _Where(NamedTuple):
+    reading: Reading
+    subject: Term | None = None
+    """The current item, or what a defined condition is put to."""
+    names: Mapping[str, Term] = {}
+    """The arguments of reusable rules, and the names that walks give their items."""
+    walking: bool = False
 
 
-class SmtTerm(NamedTuple):
-    """Numbers, dates (as days) and texts (as serial numbers) are all reals to the solver."""
+class _Truth(NamedTuple):
+    met: str
+    defined: str = TRUE
+    """Whether the engine gets there without an error, which would fail the claim."""
 
-    smt: str
-    shape: str
-    value: Any = None
-    """For a constant, what it is."""
-    any_case: bool = False
+    def surely(self) -> str:
+        return all_of(self.defined, self.met)
 
-
-class Bindings(NamedTuple):
-    subject: Node = None
-    """What `each` stands for inside a defined condition."""
-    arguments: Mapping[str, Node] = {}
-
-
-_TOP = Bindings()
-
-
-def _all_of(parts: list[str]) -> str:
-    return f"(and true {' '.join(parts)})"
+    def negated(self) -> "_Truth":
+        return _Truth(negation(self.met), self.defined)
 
 
 class Encoder:
-    only_valid_flags = True
-    """Whether an input that is compared only with true and false is taken to be one of them."""
+    def __init__(
+        self,
+        program: Program,
+        trusted: Container[str],
+        slots: int,
+        *,
+        own_terms: bool = False,
+        room: int = _ROOM,
+    ) -> None:
+        """`slots` is how many items of each list get symbols of their own.
 
-    def __init__(self, program: Program) -> None:
+        With `own_terms`, a claim fails only by what it says: not by an absent value or an empty
+        list. And "maybe" fails `require done is true or done is false`, as its author means it to.
+        """
         self._program = program
-        self._declarations = ["(declare-fun lower (Real) Real)"]
-        self._variables: dict[str, SmtTerm] = {}
-        self._texts: dict[str, int] = {}
+        self._own_terms = own_terms
+        self.script = script = Script(room)
+        self.arithmetic = Arithmetic(script)
+        self.texts = Texts(script, program, trusted)
+        self.inputs = Inputs(script, self.texts, program, trusted, slots, valid_texts=not own_terms)
+        self._lists = Lists(script, self.arithmetic)
+        self._values: dict[tuple[str, Reading], Term] = {}
+        self._ran: dict[tuple[int, Reading], str] = {}
+        """For each step that defines names, whether it gets through."""
+        self._needed: set[int] = set()
+        self._plain = True
+        self.opaque = False
+        """Whether a claim, or a part of one, has no formula."""
+        self.constants: list[Any] = []
+        """The numbers and dates in the formulas."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether every model is real values: the formulas only add and compare modest numbers."""
+        return self._plain and self.inputs.plain and not self.opaque
+
+    def passes(self, parts: Sequence[Node], index: int) -> str:
+        """For statements in the step of this index. A question may negate only one such formula."""
+        program = self._program
+        readings = [Reading.AS_WRITTEN]
+        if program.lowering.searches or not program.textual.isdisjoint(program.free_names[index]):
+            readings = list(Reading)
+        try:
+            return all_of(*(self._passes_in(reading, parts) for reading in readings))
+        except (Unsupported, RecursionError):
+            return self._unknown()
 
     def preamble(self) -> str:
-        """What the formulas written so far need before them."""
-        for text in list(self._texts):
-            self._serial(text.casefold())
-        texts = self._texts
-        facts = (f"(assert (= (lower {n}.0) {texts[t.casefold()]}.0))" for t, n in texts.items())
-        return "\n".join([*self._declarations, *facts])
+        """What the formulas need before them. It is asked for once, after the last of them."""
+        self.texts.finish()
+        return self.script.text()
 
-    def guard(self, node: Node) -> str:
-        fires = self._condition(node.condition, _TOP)
-        if node.unless is None:
-            return fires
-        return f"(and {fires} (not {self._condition(node.unless, _TOP)}))"
+    def _unknown(self) -> str:
+        self.opaque = True
+        return self.script.symbol("Bool")
 
-    def holds(self, node: Node, at: Bindings = _TOP) -> str:
+    def _passes_in(self, reading: Reading, parts: Sequence[Node]) -> str:
+        self._needed = set()
+        formulas = [self._holds(part, _Where(reading)) for part in parts]
+        if self._needed:
+            needed = self._program.closure(list(self._needed), without=self._program.constant)
+            formulas += [self._ran[index, reading] for index in needed]
+        return all_of(*formulas)
+
+    def _holds(self, node: Node, at: _Where) -> str:
         match node:
             case ast.RequireNode() | ast.ForbidNode():
-                met = self._condition(node.condition, at)
-                met = met if isinstance(node, ast.RequireNode) else f"(not {met})"
-                if node.exception is None:
-                    return met
-                return f"(or {met} {self._condition(node.exception, at)})"
+                required = isinstance(node, ast.RequireNode)
+                truth = self._condition(node.condition, at, required)
+                if not required:
+                    truth = truth.negated()
+                if node.exception is not None:
+                    truth = self._either(truth, self._condition(node.exception, at, True))
+                return truth.surely()
             case ast.SequenceNode():
-                return _all_of([self.holds(part, at) for part in node.operations])
+                return all_of(*(self._holds(part, at) for part in node.operations))
             case ast.WhenNode():
-                return f"(=> {self.guard(node)} {self.holds(node.action)})"
+                skipped = self._condition(node.condition, at, False).negated()
+                if node.unless is not None:
+                    skipped = self._either(skipped, self._condition(node.unless, at, True))
+                return self._either(skipped, _Truth(self._holds(node.action, at))).surely()
             case ast.ChooseNode():
                 return self._choice(node.branches, at)
+            case ast.RequireEachNode() | ast.EachNode():
+                return self._walk(node, at)
             case ast.CompositionCallNode():
                 return self._call(node, at)
             case ast.ExpectNode() | ast.PermitNode() | ast.ShowNode():
-                return "true"
-        raise Unsupported(_describe(node))
+                return TRUE
+            case ast.PackVerbNode() if not at.walking:
+                return self._unknown()
+        raise Unsupported
 
-    def _choice(self, branches: list[Node], at: Bindings) -> str:
-        formula = "true"
+    def _choice(self, branches: list[Node], at: _Where) -> str:
+        """Where absent values leave the branch open, each one that may be taken must hold."""
+        lenient = bool(self._program.gapped) and all(map(only_checks, branches))
+        formula = TRUE
         for branch in reversed(branches):
-            then = self.holds(branch.action, at)
-            taken = "true" if branch.condition is None else self._condition(branch.condition, at)
-            formula = f"(ite {taken} {then} {formula})"
+            then = self._holds(branch.action, at)
+            if branch.condition is None:
+                formula = then
+                continue
+            maybe = surely = self._condition(branch.condition, at, False if lenient else None)
+            if lenient:
+                surely = self._condition(branch.condition, at, True)
+            formula = all_of(maybe.defined, implies(maybe.met, then), any_of(surely.met, formula))
         return formula
 
-    def _call(self, node: Node, at: Bindings) -> str:
-        definition = self._program.definitions[node.name]
-        given = self._bound(ast.NameRef(node.arg), at) if isinstance(node.arg, str) else node.arg
-        arguments = {**at.arguments, definition.param: given} if definition.param else at.arguments
-        return self.holds(definition.body, Bindings(None, arguments))
+    def _walk(self, node: Node, at: _Where) -> str:
+        listed = self._named(node.collection.name, at)
+        items = _items_of(listed)
 
-    def _condition(self, node: Node, at: Bindings) -> str:
+        def fails(item: Term) -> str:
+            inside = at._replace(subject=item, walking=True)
+            if isinstance(node, ast.EachNode):
+                return negation(self._holds(node.action, inside))
+            inside = inside._replace(names={**at.names, node.binding_name: item})
+            return negation(self._condition(node.condition, inside, True).surely())
+
+        faults = [self._gap(listed), self._lists.some(items, fails, reserve=not at.walking)]
+        if needs_items(node) and not self._own_terms:
+            faults.append(items.marked)
+        return negation(any_of(*faults))
+
+    def _call(self, node: Node, at: _Where) -> str:
+        definition = self._program.definitions[node.name]
+        names = at.names
+        if definition.param:
+            given = ast.NameRef(node.arg) if isinstance(node.arg, str) else node.arg
+            names = {**names, definition.param: self._term(given, at)}
+        return self._holds(definition.body, at._replace(subject=None, names=names))
+
+    def _either(self, first: _Truth, second: _Truth) -> _Truth:
+        """The engine does not get to the second if the first is met."""
+        if second.defined == TRUE:
+            return _Truth(any_of(first.met, second.met), first.defined)
+        met = self.script.name("Bool", first.met)
+        return _Truth(any_of(met, second.met), all_of(first.defined, any_of(met, second.defined)))
+
+    def _condition(self, node: Node, at: _Where, want: Want) -> _Truth:
         if isinstance(node, ast.CompoundConditionNode):
-            sides = (self._condition(side, at) for side in (node.left, node.right))
-            return f"({node.connector} {' '.join(sides)})"
+            left = self._condition(node.left, at, want)
+            right = self._condition(node.right, at, want)
+            if node.connector == "or":
+                return self._either(left, right)
+            return self._either(left.negated(), right.negated()).negated()
+        self.script.spend()
         if isinstance(node, ast.PredicateApplicationNode):
+            subject = self._left(node.subject, at)
             body = self._program.definitions[node.predicate_name].condition
-            met = self._condition(body, at._replace(subject=self._left(node.subject, at)))
-            return f"(not {met})" if node.negated else met
-        if (test := node.op.removeprefix("not_")) in TESTS:
-            raise Unsupported(f"'{test}'")
-        left = self._term(self._left(node.field, at), _TOP)
-        right = self._term(self._bound(node.value, at), at)
-        if node.op == "within":
-            gap = f"(- {left.smt} {self._term(self._bound(node.value2, at), at).smt})"
-            return f"(and (<= {gap} {right.smt}) (<= (- {gap}) {right.smt}))"
+            inner = want if want is None or not node.negated else not want
+            truth = self._condition(body, at._replace(subject=subject), inner)
+            return self._on_values(truth.negated() if node.negated else truth, [subject], want)
+        operands = [self._left(node.field, at)]
+        if node.op.endswith("exists"):
+            absent = operands[0].absent
+            return _Truth(absent if node.op.startswith("not_") else negation(absent))
+        if self._tests_empty(node):
+            operands.append(self.texts.literal(""))
+        elif not node.op.endswith("matches"):
+            operands += [self._term(side, at) for side in (node.value, node.value2) if side]
+        return self._on_values(_Truth(self._compare(node, operands, at)), operands, want)
+
+    def _on_values(self, truth: _Truth, operands: list[Term], want: Want) -> _Truth:
+        """A comparison with an absent value has the outcome that counts against the rule."""
+        defined = all_of(truth.defined, *(operand.defined for operand in operands))
+        absent = self._gap(*operands)
+        if absent == FALSE:
+            return _Truth(truth.met, defined)
+        if want is None:
+            return _Truth(truth.met, all_of(negation(absent), defined))
+        met = all_of(negation(absent), truth.met) if want else any_of(absent, truth.met)
+        return _Truth(met, any_of(absent, defined))
+
+    def _gap(self, *terms: Term) -> str:
+        return FALSE if self._own_terms else any_of(*(term.absent for term in terms))
+
+    def _tests_empty(self, node: Node) -> bool:
+        if node.op not in EQUALITIES or node.value != ast.BareWord("empty"):
+            return False
+        return "empty" not in self._program.symbols or "empty" in self._program.words
+
+    def _compare(self, node: Node, operands: list[Term], at: _Where) -> str:
+        left, right = operands[0], operands[-1]
         if node.op in _RELATIONS:
             return f"({_RELATIONS[node.op]} {left.smt} {right.smt})"
-        if "includes" not in node.op:
-            met = _equal(left, right)
+        if node.op == "within":
+            gap, tolerance = f"(- {left.smt} {right.smt})", operands[1].smt
+            return f"(and (<= {gap} {tolerance}) (<= (- {gap}) {tolerance}))"
+        test = node.op.removeprefix("not_")
+        if test == "includes":
+            met = self._includes(_items_of(left), right, at)
+        elif test in ("contains", "matches"):
+            # The judge answers one question for each search, as it is written.
+            question = repr((node.field, test, node.value))
+            if test == "contains":
+                met = self.texts.contains(left, right, at.reading, question)
+            else:
+                met = self.texts.matches(left, node.value.content, at.reading, question)
+        elif left.items is not None and self._tests_empty(node):
+            met = f"(= {left.items.count} 0.0)"
         else:
-            met = f"(or false {' '.join(_equal(self._literal(i), right) for i in left.value)})"
-        return f"(not {met})" if node.op.startswith("not_") else met
+            met = self._equal(left, right, at.reading)
+        return negation(met) if node.op.startswith("not_") else met
 
-    def _bound(self, node: Node, at: Bindings) -> Node:
-        if isinstance(node, ast.EachPronoun):
-            return at.subject
-        if is_phrase(name := _name(node)) and phrase(name).root in at.arguments:
-            raise Unsupported("a path into a reusable rule's argument")
-        return at.arguments.get(name, node)
+    def _equal(self, left: Term, right: Term, reading: Reading) -> str:
+        self.script.spend()
+        if not left.smt or not right.smt:  # Whole lists or records.
+            raise Unsupported
+        if left.shape == "text":
+            return self.texts.equal(left, right, reading)
+        return f"(= {left.smt} {right.smt})"
 
-    def _left(self, node: Node, at: Bindings) -> Node:
-        """Inside a defined condition, a name is first a field of the subject."""
-        subject = name_of(at.subject)
-        if subject and not phrase(subject).total and _name(node) in self._type(subject).bare:
-            return ast.NameRef(f"{_name(node)} of {subject}")
-        if isinstance(node, ast.FieldAccessNode) and node.record_name in at.arguments:
-            return ast.FieldAccessNode(node.field, _name(at.arguments[node.record_name]))
-        return self._bound(node, at)
+    def _includes(self, items: Items, sought: Term, at: _Where) -> str:
+        further = None
+        if items.further != ZERO:
+            # A function of what is sought, so that equal values are found alike.
+            how = self._equal(items.slots[0][1], sought._replace(smt="x"), at.reading)
+            further = self.script.apply(("includes", items, how), "Bool", sought.smt)
+        return self._lists.some(
+            items,
+            lambda item: self._equal(item, sought, at.reading),
+            reserve=not at.walking or sought.value is not None,
+            further=further,
+        )
 
-    def _term(self, node: Node, at: Bindings) -> SmtTerm:
+    def _left(self, node: Node, at: _Where) -> Term:
+        if isinstance(node, ast.NameRef):
+            return self._field_or_name(node.name, at)
+        return self._term(node, at)
+
+    def _operand(self, node: Node, at: _Where) -> Term:
+        if isinstance(node, ast.BareWord):
+            return self._field_or_name(node.word, at)
+        return self._term(node, at)
+
+    def _field_or_name(self, name: str, at: _Where) -> Term:
+        item = at.subject
+        if item is None or item.fields is None:
+            return self._named(name, at)
+        if item.typ is None:
+            if name in item.fields and (name in self._program.symbols or name in at.names):
+                raise Unsupported  # Of the contract's own record, either may be meant.
+            is_field = name in item.fields
+        else:
+            is_field = name in item.typ.bare
+        return self.inputs.field(item, name) if is_field else self._named(name, at)
+
+    def _term(self, node: Node, at: _Where) -> Term:
         match node:
             case ast.NumberLiteral() | ast.DateLiteral():
                 return self._literal(node.value)
             case ast.QuotedString():
                 return self._literal(node.content)
-            case ast.NameRef() | ast.BareWord():
-                return self._named(_name(node))
-            case ast.FieldAccessNode():
-                return self._named(f"{node.field} of {self._left(node, at).record_name}")
+            case ast.EachPronoun() if at.subject is not None:
+                return at.subject
             case ast.ArithmeticNode():
-                sides = (self._term(self._left(side, at), at) for side in (node.left, node.right))
-                return _compute(node.op, *sides)
-        raise Unsupported(_describe(node))
+                self._plain &= node.op in ("plus", "minus")
+                sides = self._operand(node.left, at), self._operand(node.right, at)
+                return self.arithmetic.compute(node.op, *sides)
+            case ast.CountNode():
+                return self._named(f"count {node.target.name}", at)
+            case ast.SumNode():
+                return self._named(f"sum {node.target.name}", at)
+            case ast.KeepNode():
+                return self._keep(node, at)
+        name = name_of(node)
+        if name is None:
+            raise Unsupported
+        return self._named(name, at)
 
-    def _type(self, path: str) -> ValueType:
-        _, root, fields = phrase(path)
-        typ = self._program.symbols[root].type.root
-        for field in fields:
-            typ = typ.fields[field].root
-        return typ
+    def _named(self, path: str, at: _Where) -> Term:
+        total, root, fields = phrase(path)
+        term = at.names[root] if root in at.names else self._root(root, at.reading)
+        while fields and term.items is None:
+            term, fields = self.inputs.field(term, fields[0]), fields[1:]
+        if total is not None:
+            return self._total(total, term, fields)
+        if fields:
+            raise Unsupported
+        return term
 
-    def _named(self, path: str) -> SmtTerm:
-        program, (total, name, fields) = self._program, phrase(path)
-        if total:
-            raise Unsupported(f"'{total}'")
+    def _total(self, word: str, listed: Term, fields: tuple[str, ...]) -> Term:
+        items = _items_of(listed)
+        if word == "count":
+            return Term(items.count, "number", whole=True, absent=listed.absent)
+
+        def value_of(item: Term) -> Term:
+            for field in fields:
+                item = self.inputs.field(item, field)
+            if not item.smt:
+                raise Unsupported
+            return item
+
+        total = self._lists.total(word, items, fields, [value_of(item) for _, item in items.slots])
+        gap = self._lists.some(items, lambda item: value_of(item).absent, reserve=True)
+        return total._replace(absent=any_of(listed.absent, gap))
+
+    def _keep(self, node: Node, at: _Where) -> Term:
+        listed = self._named(node.target.name, at)
+        items = _items_of(listed)
+        truths = {}
+        for _, item in items.slots:
+            inside = at._replace(subject=item, walking=True)
+            truths[id(item)] = self._condition(node.condition, inside, None)
+        kept = self._lists.keep(items, lambda item: truths[id(item)].met)
+        broken = self._lists.some(
+            items, lambda item: negation(truths[id(item)].defined), reserve=True
+        )
+        return Term("", "list", absent=listed.absent, defined=negation(broken), items=kept)
+
+    def _root(self, name: str, reading: Reading) -> Term:
+        program = self._program
+        symbol = program.symbols.get(name)
+        if symbol is None:
+            raise Unsupported
         if name in program.table:
-            return self._literal(reduce(operator.getitem, fields, program.table[name].value))
-        symbol = program.symbols[name]
-        if symbol.free and symbol.writer is None:
-            return self._variable(path, self._type(path))
-        # Inside a composition, a definition's value depends on the call.
-        plain = operations(program.steps[symbol.writer or 0].statement.node)
-        remembered = isinstance(symbol.origin, ast.RememberValueNode)
-        if not fields and remembered and any(part is symbol.origin for part in plain):
-            return self._variable(name, symbol.type.root, symbol.origin.value)
-        raise Unsupported(f"the computed value {name}")
+            return self._literal(program.table[name].value)
+        if symbol.writer is None:
+            return self.inputs.named(name)
+        self._needed.add(symbol.writer)
+        if (name, reading) not in self._values:
+            for index in program.closure([symbol.writer], without=program.constant):
+                if (index, reading) not in self._ran:
+                    self._run(index, reading)
+        if (name, reading) not in self._values:
+            raise Unsupported
+        return self._values[name, reading]
 
-    def _variable(self, name: str, typ: ValueType, equals: Node = None) -> SmtTerm:
-        if name not in self._variables:
-            definition = None if equals is None else self._term(equals, _TOP)
-            if typ.shape in ("list", "record"):
-                raise Unsupported(f"the list {name}, which is not a constant")
-            symbol = f"v{len(self._variables)}"
-            smt = f"(to_real {symbol})" if typ.shape == "date" else symbol
-            sort = "Int" if typ.shape == "date" else "Real"
-            self._declarations.append(f"(declare-const {symbol} {sort})")
-            any_case = typ.is_flag or bool(definition and definition.any_case)
-            term = self._variables[name] = SmtTerm(smt, typ.shape, any_case=any_case)
-            if definition is not None:
-                self._declarations.append(f"(assert (= {smt} {definition.smt}))")
-            if typ.is_flag and self.only_valid_flags:
-                either = " ".join(_equal(term, self._literal(truth)) for truth in BOOLEAN_WORDS)
-                self._declarations.append(f"(assert (or {either}))")
-        return self._variables[name]
+    def _run(self, index: int, reading: Reading) -> None:
+        """Gives their terms to the names that a step defines."""
+        step = self._program.steps[index]
+        self._ran[index, reading] = FALSE  # A name that it reads before it sets it has no term.
+        try:
+            parts = operations(step.statement.node)
+            if len(parts) > 1 and step.gaps:
+                raise Unsupported
+            defined = [self._define(part, index, reading) for part in parts]
+        except (Unsupported, RecursionError):
+            del self._ran[index, reading]
+            for name in step.writes:
+                self._values.pop((name, reading), None)
+            raise
+        self._ran[index, reading] = all_of(*defined)
 
-    def _literal(self, value: Any) -> SmtTerm:
+    def _define(self, node: Node, index: int, reading: Reading) -> str:
+        at, script = _Where(reading), self.script
+        match node:
+            case ast.RememberValueNode():
+                term = self._term(node.value, at)
+            case ast.RememberListNode() if not self._program.steps[index].gaps:
+                parts = [self._term(item, at) for item in node.items]
+                term = _list_of(parts)._replace(defined=all_of(*(part.defined for part in parts)))
+            case _:
+                raise Unsupported
+        if self._program.symbols[node.name].writer != index:  # A later line changes it.
+            raise Unsupported
+        absent, defined = term.absent, term.defined
+        if self._program.steps[index].gaps and defined != TRUE:
+            # Beside an absent value, an error only makes this one absent too.
+            absent = any_of(absent, negation(defined))
+            defined = any_of(defined, script.symbol("Bool"))
+        if term.smt and term.value is None and not term.symbol:
+            term = term._replace(smt=script.name("Real", term.smt))
+        if absent != FALSE:
+            absent = script.name("Bool", absent)
+        self._values[node.name, reading] = term._replace(absent=absent, defined=TRUE)
+        return defined
+
+    def _literal(self, value: Any) -> Term:
+        self.script.spend()
         if isinstance(value, list):
-            return SmtTerm("", "list", value)
+            self._plain = False
+            return _list_of([self._literal(item) for item in value])
         if isinstance(value, dict):
-            raise Unsupported("a list of records")
+            fields = {name: self._literal(part) for name, part in value.items()}
+            return Term("", "record", fields=fields)
         if isinstance(value, str):
-            return SmtTerm(
-                f"{self._serial(value)}.0", "text", value, isinstance(value, CaselessText)
-            )
-        return _quantity(value)
-
-    def _serial(self, text: str) -> int:
-        return self._texts.setdefault(str.__str__(text), len(self._texts))
-
-
-def _name(node: Node) -> str:
-    if isinstance(node, ast.NameRef | ast.BareWord):
-        return str(node.name if isinstance(node, ast.NameRef) else node.word)
-    return ""
+            self._plain = False
+            return self.texts.literal(value)
+        self.constants.append(value)
+        term = quantity(value)
+        self._plain &= term.shape == "number" and abs(value) < _LARGEST_PLAIN_NUMBER
+        return term
 
 
-def _exact(value: float | date) -> Fraction:
-    # From its digits, so that 0.1 is a tenth and not the nearest float.
-    return Fraction(value.toordinal() if isinstance(value, date) else repr(value))
+def _list_of(parts: list[Term]) -> Term:
+    return Term("", "list", items=Items([(TRUE, part) for part in parts], real(len(parts))))
 
 
-def _quantity(value: float | date) -> SmtTerm:
-    exact = _exact(value)
-    smt = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
-    shape = "date" if isinstance(value, date) else "number"
-    return SmtTerm(f"(- {smt})" if exact < 0 else smt, shape, value)
-
-
-def _equal(left: SmtTerm, right: SmtTerm) -> str:
-    if "list" in (left.shape, right.shape):
-        raise Unsupported("a comparison of whole lists")
-    if left.any_case or right.any_case:
-        return f"(= (lower {left.smt}) (lower {right.smt}))"
-    return f"(= {left.smt} {right.smt})"
-
-
-def _compute(op: str, left: SmtTerm, right: SmtTerm) -> SmtTerm:
-    if op == "divided_by" and not right.value:
-        raise Unsupported("a division by zero" if right.value == 0 else "a division by an input")
-    if left.shape == right.shape == "number" and None not in (left.value, right.value):
-        folded = _FOLDS[_ARITHMETIC[op]](_exact(left.value), _exact(right.value))
-        if max(abs(folded), folded.denominator) > MAX_NUMBER:
-            raise Unsupported("a number too large to use")
-        return _quantity(Exact.of(folded))
-    if op == "multiplied_by" and left.value is None and right.value is None:
-        raise Unsupported("a product of two inputs")
-    dated = (left.shape == "date") != (right.shape == "date")
-    days = right.value if left.shape == "date" else left.value
-    if dated and (days is None or days != int(days)):
-        raise Unsupported("a date moved by something other than a whole constant")
-    return SmtTerm(f"({_ARITHMETIC[op]} {left.smt} {right.smt})", "date" if dated else "number")
-
-
-def _describe(node: Node) -> str:
-    if isinstance(node, ast.PackVerbNode | ast.ExtremaNode):
-        return f"'{node.word}'"
-    kind = type(node).__name__.removesuffix("Node")
-    return f"'{'each' if 'Each' in kind else 'remember' if 'Remember' in kind else kind.lower()}'"
+def _items_of(term: Term) -> Items:
+    if term.items is None:
+        raise Unsupported
+    return term.items

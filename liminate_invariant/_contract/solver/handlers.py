@@ -8,6 +8,7 @@ from liminate import parser as ast
 
 from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
+from ..compile.each import MayBeEmpty
 from ..compile.inference import Trait, ValueType
 from ..compile.mismatches import words_that_pass_by_mismatch
 from ..compile.parsing import Node, Statement, parse, parts_of
@@ -18,6 +19,7 @@ from ..compile.statements import RULES, operations
 from ..introspection import literals
 from ..operands import Time
 from ..rules import Rules
+from .texts import spelled_twice
 
 _MAX_LINES = 12
 _ACCEPTANCE_TRAITS = Trait.NUMERAL | Trait.BOOLEAN | Trait.NON_EMPTY
@@ -54,6 +56,7 @@ def check_proposal(rules: Rules, proposal: str) -> ProposedHandler:
     _check_names(rules, statement.node)
     program = _join(rules, statement)
     _check_is_new(rules, statement.node)
+    _check_spellings(rules.program, program)
     names = [name for name in program.free_names[-1] if name in program.inputs]
     for name in rules.hidden.intersection(names):
         # A proposer could find the value out, one comparison at a time.
@@ -75,10 +78,6 @@ def _one_block(rules: Rules, text: str) -> Statement:
     body = operations(statements[0].node.action)
     if not all(isinstance(rule, RULES) for rule in body):
         raise Rejected(GateCode.NOT_A_HANDLER, "Its body may only require and forbid.")
-    for part in parts_of(statements[0].node):
-        if (test := getattr(part, "op", "").removeprefix("not_")) in TESTS:
-            message = f"It uses '{test}', so a contradiction cannot be ruled out."
-            raise Rejected(GateCode.UNDECIDABLE, message)
     if any(rule.starting_date or rule.until_date for rule in body):
         raise Rejected(GateCode.NOT_A_HANDLER, "Its body may not have dates.")
     return statements[0]
@@ -134,6 +133,20 @@ def _join(rules: Rules, statement: Statement) -> Program:
     return after
 
 
+def _check_spellings(before: Program, after: Program) -> None:
+    """Two spellings that a contract both writes are no near miss, so a failing one could pass."""
+    checked = set()
+    for name in before.textual:
+        leaves = before.inputs[name].type.leaves(), after.inputs[name].type.leaves()
+        checked.update(zip(*leaves, strict=False))
+    added = set()
+    for old, new in checked:
+        added.update(set(spelled_twice(after, new)).difference(before.written.of(old).same))
+    for text in sorted(added):
+        message = f'"{text}" is a near miss of another text here. Spell the two alike.'
+        raise Rejected(GateCode.WRONG_KIND, message)
+
+
 def _fields(typ: ValueType) -> set[str]:
     return set(typ.root.fields).union(*map(_fields, typ.parts()))
 
@@ -144,22 +157,29 @@ def _accepted_values(program: Program) -> dict[str, Any]:
     def accepted(name: str, typ: ValueType) -> Any:
         if typ.kind() == "number":  # Settling "a number or a date" as a number only narrows it.
             return "number"
-        if typ.shape == "any":
+        shape = "text" if typ.kind() == "text" else typ.shape  # Likewise for "text or a list".
+        if shape == "any":
             return groups.setdefault(typ, name), typ.traits
         parts = [accepted(name, part) for part in typ.parts()]
-        return typ.shape, typ.traits & _ACCEPTANCE_TRAITS, typ.is_flag, parts
+        return shape, typ.traits & _ACCEPTANCE_TRAITS, typ.is_flag, typ.optional, parts
 
-    return {name: accepted(name, symbol.type.root) for name, symbol in program.inputs.items()}
+    inputs = program.inputs.items()
+    return {name: (symbol.optional, accepted(name, symbol.type.root)) for name, symbol in inputs}
 
 
 def _check_is_new(rules: Rules, node: Node) -> None:
+    proposed = _canonical_text(node)
     for index in rules.steps:
         statement = rules.program.steps[index].statement
-        if isinstance(statement.node, ast.WhenNode) and _canonical_text(
-            statement.node
-        ) == _canonical_text(node):
+        if _is_like_a_proposal(statement.node) and _canonical_text(statement.node) == proposed:
             message = f"It repeats the rule on line {statement.line}."
             raise Rejected(GateCode.DUPLICATE, message, [statement.line])
+
+
+def _is_like_a_proposal(node: Node) -> bool:
+    if not isinstance(node, ast.WhenNode):
+        return False
+    return all(isinstance(rule, RULES) for rule in operations(node.action))
 
 
 def _canonical_text(node: Node) -> tuple[str, set[str]]:
@@ -183,6 +203,8 @@ def _write_rule(node: Node, reasons: bool) -> str:
         text = (
             f"require each {node.binding_name} in {node.collection.name} {_write(node.condition)}"
         )
+        if isinstance(node.collection, MayBeEmpty):
+            text += f" unless {node.collection.name} is empty"
     else:
         verb = "require" if isinstance(node, ast.RequireNode) else "forbid"
         text = f"{verb} {_with_exception(node.condition, node.exception)}"
@@ -202,8 +224,12 @@ def _write(node: Node) -> str:
             return f"{_write(node.subject)} is {'not ' * node.negated}{node.predicate_name}"
         case ast.ConditionNode(op="within"):
             return f"{_write(node.field)} is within {_write(node.value)} of {_write(node.value2)}"
+        case ast.ConditionNode(op="exists" | "not_exists"):
+            return f"{_write(node.field)} {node.op.replace('_', ' ')}"
         case ast.ConditionNode() if node.op.removeprefix("not_") in TESTS:
-            return f"{_write(node.field)} {node.op} {_write(node.value)}"
+            return f"{_write(node.field)} {node.op.replace('_', ' ')} {_write(node.value)}"
+        case ast.ConditionNode(op="not_equal_to", value=ast.BareWord(word="empty")):
+            return f"{_write(node.field)} is not empty"
         case ast.ConditionNode():
             words = _OPERATORS.get(node.op) or f"is {node.op.replace('_', ' ')}"
             # After a plain `is`, a word may be taken for a defined condition.

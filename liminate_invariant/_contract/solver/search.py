@@ -1,14 +1,43 @@
 """Puts formulas to Z3, which is imported only when there is a question for it."""
 
+import re
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from .script import FALSE, SORTS, Model
 
 # Counted in the solver's own steps and not in seconds, so any machine gives the same verdict.
 RESOURCE_LIMIT = 2_000_000
 _MAX_LINES_TO_MINIMISE = 30
+_SYMBOL = re.compile(r"\b[bir]\d+\b")
 
 
 class OutOfResources(Exception):
     pass
+
+
+class _Model:
+    """Reads a value only when it is asked for, since a witness needs few of them."""
+
+    def __init__(self, z3: Any, model: Any) -> None:
+        self._z3 = z3
+        self._model = model
+        self._numbers: dict[str, Fraction] = {}
+
+    def truth(self, symbol: str) -> bool:
+        if symbol == FALSE:
+            return False
+        return bool(self._z3.is_true(self._value(self._z3.Bool, symbol)))
+
+    def number(self, symbol: str) -> Fraction:
+        if symbol not in self._numbers:
+            sort = getattr(self._z3, SORTS[symbol[0]])
+            self._numbers[symbol] = Fraction(self._value(sort, symbol).as_string())
+        return self._numbers[symbol]
+
+    def _value(self, sort: Any, symbol: str) -> Any:
+        return self._model.eval(sort(symbol, self._model.ctx), model_completion=True)
 
 
 class Solver:
@@ -30,9 +59,31 @@ class Solver:
         self._solver.set("rlimit", RESOURCE_LIMIT)
         # Otherwise Z3 swaps the process's Ctrl-C handler for its own during each check.
         self._solver.set("ctrl_c", False)
-        parsed = z3.parse_smt2_string("\n".join(script), ctx=self._context)
+        self._switches = 0
+        self._add("\n".join(script))
+
+    def _add(self, script: str) -> None:
+        z3 = self._z3
+        parsed = z3.parse_smt2_string(script, ctx=self._context)
         # Days are whole numbers. Compared as reals, they can send the search on for ever.
         self._solver.add(z3.simplify(z3.And(*parsed), elim_to_real=True))
+
+    def add_fact(self, formula: str, declarations: str = "") -> None:
+        """It may use the preamble's symbols, but not its functions."""
+        for symbol in dict.fromkeys(_SYMBOL.findall(formula)):
+            declarations += f"(declare-const {symbol} {SORTS[symbol[0]]})"
+        self._add(f"{declarations}(assert {formula})")
+
+    def switch(self, formula: str) -> str:
+        """A new name that switches the formula on."""
+        self._switches += 1
+        name = f"switch{self._switches}"
+        self.add_fact(f"(=> {name} {formula})", f"(declare-const {name} Bool)")
+        return name
+
+    def model(self) -> Model:
+        """After `possible` has said yes."""
+        return _Model(self._z3, self._solver.model())
 
     def possible(self, *names: str) -> bool:
         switches = [self._z3.Bool(name, self._context) for name in names]

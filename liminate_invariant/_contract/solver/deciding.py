@@ -1,0 +1,150 @@
+"""Decides whether any values give some claims the verdicts that a question asks for.
+
+The answer is no only on the solver's proof, and yes only on values that the judge confirms.
+"""
+
+import contextlib
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..compile.parsing import Node
+from ..compile.program import Program
+from ..evaluate.samples import Samples, VariedSamples
+from .encoding import Encoder
+from .script import BUILDABLE, ORDINARY, SHORT, Model, all_of, any_of, negation
+from .search import OutOfResources, Solver
+from .witnesses import Witness
+
+# Most questions need only a few items of each list, and the formulas grow with the square.
+_SLOTS = (3, 6, 20)
+_MODELS = 12
+_SAMPLES_FOR_A_MODEL = 8
+
+
+class Undecided(Exception):
+    """There is no proof, and no values were found."""
+
+
+class Outcome(NamedTuple):
+    """That some statements of a step all pass, or that they do not."""
+
+    index: int
+    parts: Sequence[Node]
+    passes: bool = True
+
+
+Judge = Callable[[dict[str, Any]], set[str]]
+"""Gives the names of the outcomes that these values have, with "claims" if all of those pass."""
+
+
+class Problem:
+    """Some claims, and outcomes to ask about beside them. Only one may be a failure."""
+
+    def __init__(
+        self,
+        program: Program,
+        trusted: Container[str],
+        claims: Sequence[int],
+        outcomes: Mapping[str, Outcome],
+    ) -> None:
+        self._program = program
+        self._trusted = trusted
+        self._claims = claims
+        self._outcomes = outcomes
+        self._encoded: dict[int, tuple[Encoder, Solver]] = {}
+        self._proofs: dict[tuple[str, ...], Solver] = {}
+        self._witnessed: list[set[str]] = []
+
+    def possible(self, names: tuple[str, ...], judge: Judge) -> bool:
+        """Raises `Undecided` or `OutOfResources`."""
+        if any(seen.issuperset(names) for seen in self._witnessed):
+            return True
+        for slots in _SLOTS:
+            encoder, solver = self._with_slots(slots)
+            found = self._search(encoder, solver, names, judge)
+            if found is False:
+                self._proofs[names] = solver
+            if found is not None:
+                return found
+            if not encoder.inputs.has_lists:
+                break
+        raise Undecided
+
+    def lines_against(self, names: tuple[str, ...]) -> list[int]:
+        """After `possible` has said no to these names, of which the first is "claims"."""
+        return self._proofs[names].lines_against(*names[1:])
+
+    def _with_slots(self, slots: int) -> tuple[Encoder, Solver]:
+        if slots not in self._encoded:
+            encoder = Encoder(self._program, self._trusted, slots)
+            named, claims = {}, {}
+            for name, outcome in self._outcomes.items():
+                passes = encoder.passes(outcome.parts, outcome.index)
+                named[name] = passes if outcome.passes else negation(passes)
+            for index in self._claims:
+                statement = self._program.steps[index].statement
+                claims[statement.line] = encoder.passes([statement.node], index)
+            preamble = encoder.preamble()
+            for switch, wishes in encoder.script.wishes.items():
+                named[switch] = all_of(*wishes)
+            self._encoded[slots] = encoder, Solver(preamble, claims, named)
+        return self._encoded[slots]
+
+    def _search(
+        self, encoder: Encoder, solver: Solver, names: tuple[str, ...], judge: Judge
+    ) -> bool | None:
+        """None if more slots may decide it."""
+        if not solver.possible(*names):
+            return False
+        if encoder.exact:
+            self._witnessed.append(set(names))
+            return True
+        samples = [Samples()]
+        if encoder.opaque:
+            samples += [VariedSamples(encoder.constants)] * _SAMPLES_FOR_A_MODEL
+        tried: list[str] = []
+        for _ in range(_MODELS):
+            wanted = (*names, *tried, BUILDABLE)
+            model = _simplest_model(solver, wanted)
+            buildable = model is not None
+            if model is None:
+                if not solver.possible(*names):
+                    return False
+                model = solver.model()
+            corrections = encoder.arithmetic.corrections(model)
+            if corrections:
+                solver.add_fact(all_of(*corrections))
+                pinned = solver.switch(encoder.arithmetic.pinned(model))
+                model = _simplest_model(solver, (*wanted, pinned))
+            elif not buildable:
+                break
+            if model is None:
+                continue
+            for source in samples:
+                witness = Witness(encoder, model, source)
+                if self._confirmed(witness, names, judge):
+                    return True
+            dead_end = any_of(*witness.dead_ends) if witness.dead_ends else encoder.inputs.at(model)
+            tried.append(solver.switch(negation(dead_end)))
+        if tried:  # Values could be built, so more slots would not help.
+            raise Undecided
+        return None
+
+    def _confirmed(self, witness: Witness, names: tuple[str, ...], judge: Judge) -> bool:
+        program = self._program
+        steps = [*self._claims, *(outcome.index for outcome in self._outcomes.values())]
+        inputs = {name: None for index in steps for name in program.free_names[index]}
+        try:
+            values = witness.values(program, [name for name in inputs if name in program.inputs])
+        except (OverflowError, ValueError):
+            return False
+        self._witnessed.append(judge(values))
+        return self._witnessed[-1].issuperset(names)
+
+
+def _simplest_model(solver: Solver, names: tuple[str, ...]) -> Model | None:
+    for wishes in (ORDINARY, SHORT), (ORDINARY,), (SHORT,), ():
+        with contextlib.suppress(OutOfResources):  # Too few slots can make a hard question.
+            if solver.possible(*names, *wishes):
+                return solver.model()
+    return None
