@@ -12,7 +12,7 @@ from structlog.testing import LogCapture
 import liminate_invariant as invariant
 from liminate_invariant import AgentResponse, Contract, CoverageTracker, OptionError, Probe
 from liminate_invariant._contract import bind
-from liminate_invariant._contract.solver import consistency
+from liminate_invariant._contract.solver import search
 from liminate_invariant._core.machine import Machine
 from liminate_invariant._core.messages import Answered, Consult, Proceed
 from liminate_invariant._core.state import NOT_JUDGED, NarratiaSlot, State
@@ -217,7 +217,7 @@ async def test_steady_ground_supports_a_rule_in_the_probes_own_words(proposer):
 
 async def test_the_gate_leaves_the_event_loop_free(proposer, monkeypatch):
     solving_now, loop_ran = threading.Event(), threading.Event()
-    possible = consistency.Solver.possible
+    possible = search.Solver.possible
 
     def held_up(solver, *names):
         solving_now.set()
@@ -229,7 +229,7 @@ async def test_the_gate_leaves_the_event_loop_free(proposer, monkeypatch):
             await anyio.sleep(0.001)
         loop_ran.set()
 
-    monkeypatch.setattr(consistency.Solver, "possible", held_up)
+    monkeypatch.setattr(search.Solver, "possible", held_up)
     async with anyio.create_task_group() as group:
         group.start_soon(bystander)
         result = await invariant.run(CONTRACT, amounts(150, 140, 1), narratia=proposer([GOOD]))

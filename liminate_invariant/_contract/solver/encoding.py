@@ -75,7 +75,7 @@ class Encoder:
         self._ran: dict[tuple[int, Reading], str] = {}
         """For each step that defines names, whether it gets through."""
         self._needed: set[int] = set()
-        self._plain = True
+        self._plain = not program.maybe_fields  # The judge reads such a name in two ways.
         self.opaque = False
         """Whether a claim, or a part of one, has no formula."""
         self.constants: list[Any] = []
