@@ -28,7 +28,7 @@ class Undecided(Exception):
 class Outcome(NamedTuple):
     """That some statements of a step all pass, or that they do not."""
 
-    index: int
+    step: int
     parts: Sequence[Node]
     passes: bool = True
 
@@ -79,7 +79,7 @@ class Problem:
             encoder = Encoder(self._program, self._trusted, slots)
             named, claims = {}, {}
             for name, outcome in self._outcomes.items():
-                passes = encoder.passes(outcome.parts, outcome.index)
+                passes = encoder.passes(outcome.parts, outcome.step)
                 named[name] = passes if outcome.passes else negation(passes)
             for index in self._claims:
                 statement = self._program.steps[index].statement
@@ -132,7 +132,7 @@ class Problem:
 
     def _confirmed(self, witness: Witness, names: tuple[str, ...], judge: Judge) -> bool:
         program = self._program
-        steps = [*self._claims, *(outcome.index for outcome in self._outcomes.values())]
+        steps = [*self._claims, *(outcome.step for outcome in self._outcomes.values())]
         inputs = {name: None for index in steps for name in program.free_names[index]}
         try:
             values = witness.values(program, [name for name in inputs if name in program.inputs])

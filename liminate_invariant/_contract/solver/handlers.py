@@ -135,7 +135,7 @@ def _join(rules: Rules, statement: Statement) -> Program:
 
 def _check_spellings(before: Program, after: Program) -> None:
     """Two spellings that a contract both writes are no near miss, so a failing one could pass."""
-    checked = set()
+    checked: set[tuple[ValueType, ValueType]] = set()
     for name in before.textual:
         leaves = before.inputs[name].type.leaves(), after.inputs[name].type.leaves()
         checked.update(zip(*leaves, strict=False))
