@@ -147,7 +147,6 @@ def test_shuffled_or_repeated_input_gives_the_same_bytes(rng):
             record = obligation.model_dump(include=set(cov.Evidence.model_fields))
             if rng.random() < 0.4:
                 record["invariant_signature"] = rng.choice("01") * 64
-                record["surface"] = rng.choice("xy")
             record |= {"result": rng.choice(["PASS", "FAIL"]), "witness_id": rng.choice("uvw")}
             request["evidence"].append(record)
     report = cov.resolve(request)
