@@ -61,6 +61,7 @@ nav:
           - guides/guards.md
           - guides/chats.md
           - guides/approvals.md
+          - guides/proxy.md
           - guides/audits.md
           - guides/narratia.md
       - Test your checks:

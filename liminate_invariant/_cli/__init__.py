@@ -19,6 +19,7 @@ from .commands.coverage import coverage, serve
 from .commands.hook import hook
 from .commands.learn import adopt, learn
 from .commands.project import init, verify
+from .commands.proxy import proxy
 from .commands.replay import replay
 from .commands.report import report
 from .commands.run import resume, run
@@ -65,7 +66,7 @@ _COMMANDS = (
     report,
     serve,
 )
-for _command in _COMMANDS:
+for _command in (*_COMMANDS, proxy):
     app.command(cls=_Command)(expand_groups(_command))
 
 _runs = typer.Typer(help="List, show, sum up and prune the runs in a store or a file of results.")

@@ -93,6 +93,10 @@ def reports_an_error(result: Any, tool: str) -> bool:
             is_a_status = isinstance(first, Mapping | str) and _is_bad("status", second, tool)
             return is_a_complaint or is_a_status or reports_an_error(first, tool)
         return len(result) == 1 and reports_an_error(result[0], tool)
+    if type(result).__name__ == "CallToolResult":
+        data = getattr(result, "structured_content", getattr(result, "structuredContent", None))
+        if reports_an_error(data, tool) or reports_an_error(text_of(result), tool):
+            return True
     if getattr(result, "returncode", 0):
         return True
     if type(result).__name__ == "ToolMessage" and reports_an_error(result.content, tool):

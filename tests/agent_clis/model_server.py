@@ -41,6 +41,14 @@ class Delegate:
     prompt: str
 
 
+@dataclass(frozen=True)
+class Use:
+    """Has Claude Code or Gemini CLI call any tool, such as one of an MCP server."""
+
+    tool: str
+    arguments: dict
+
+
 class ModelServer(ThreadingHTTPServer):
     def __init__(self, project):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -85,6 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _call(step, project, write, read, shell):
     """A tool's name and arguments. Claude Code and Gemini CLI differ only in the names."""
+    if isinstance(step, Use):
+        return step.tool, step.arguments
     if isinstance(step, Delegate):
         task = {"description": "Help", "prompt": step.prompt, "subagent_type": "general-purpose"}
         return "Agent", task | {"isolation": "worktree", "run_in_background": False}

@@ -1,7 +1,6 @@
 """`coverage` and `serve`: the coverage resolver, on a file and over HTTP."""
 
 import contextlib
-import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +11,7 @@ from ..._models.errors import InputError
 from ..._support.signals import run_until_stopped
 from ..._support.text import count
 from ..exits import NOT_PASSED, PASSED
+from ..listening import address_of, listen
 from ..options.common import JsonFlag, check_range, option
 
 if TYPE_CHECKING:
@@ -143,21 +143,7 @@ def serve(
             'hint: in the project\'s folder, run: pip install ".[server]"'
         ) from None
     config = uvicorn.Config(create_app(max_bytes), ws="none")
-    with _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        address = f"[{address}]" if listener.family == socket.AF_INET6 else address
-        say(console_for(sys.stderr), f"Listening on http://{address}:{port}")
+    with listen(host, port) as listener:
+        say(console_for(sys.stderr), f"Listening on {address_of(listener)}")
         uvicorn.Server(config).run([listener])
     return PASSED
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    """Bound here and not by uvicorn, so that a taken port is bad input like any other."""
-    if not host.strip():  # An unset shell variable must not open every interface.
-        raise InputError("--host is empty. Give an address, such as 127.0.0.1.")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:  # TypeError: a name that cannot be encoded.
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise InputError(f"cannot listen on {host}, port {port}: {cause}.") from None
