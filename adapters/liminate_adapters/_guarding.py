@@ -78,7 +78,7 @@ def guard_function(
     # Guarded twice, a tool would count each call twice.
     guards_itself = guard_of(function) == (guard, name)
     if not guards_itself:
-        _attach(guard, name, signature, injected, fields)
+        _attach(guard, name, function, signature, injected, fields)
 
     def sync_tool(*args: Any, **kwargs: Any) -> Any:
         body = _Body(functools.partial(function, *args, **kwargs))
@@ -123,6 +123,7 @@ class _Body:
 def _attach(
     guard: Guard,
     name: str,
+    function: Function,
     signature: inspect.Signature,
     injected: Collection[str],
     fields: Iterable[str],
@@ -136,7 +137,13 @@ def _attach(
             parameters.append(parameter)
     if takes_more:
         parameters = [*fields, *parameters]
-    guard.attach(name, parameters, takes_more=takes_more, returns=signature.return_annotation)
+    guard.attach(
+        name,
+        parameters,
+        takes_more=takes_more,
+        returns=signature.return_annotation,
+        function=function,
+    )
 
 
 def _judged(

@@ -242,8 +242,13 @@ class ToolRule:
                     f"{self.tool}. Take it out of the arguments, and give it as a fact."
                 )
         for word, line in self.presumed.items():
-            if normalize_key(word) not in known:
-                raise not_quoted(word, line)
+            if normalize_key(word) in known:
+                continue
+            error = not_quoted(word, line)
+            if facts is None:
+                raise error
+            near = did_you_mean(word, [*parameters, *facts])
+            raise ContractError(error.message, line, f'Write "{word}" for text.{near}')
         unknown = [(who, n) for who, n in wanted if normalize_key(argument_of(n)) not in known]
         if self.facts:
             unknown += [("facts", name) for name in self.facts.required if name not in parameters]

@@ -114,6 +114,7 @@ def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
                 f"the rule would stop nothing.{did_you_mean(tool, wrapped)} Wrap it with "
                 "guard.tool() or an adapter's guard_tools() before the run."
             )
+    guard._fact_tools.check()
     if guard._state.spans_sessions and not guard._ledger_in(store).blocking:
         raise OptionError(NEEDS_A_STORE)
 

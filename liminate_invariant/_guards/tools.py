@@ -12,6 +12,7 @@ from .arguments import changing_parameters, signature_from
 from .attempts import Tool, attempt_async, attempt_sync, guarded, returns_text, signature_of
 from .calls import GuardAttempt
 from .declaring import After, make_rule
+from .fact_tools import FactTools
 from .facts import Facts
 from .limits import Limit
 from .rules import NEEDS_FAILED_IF, ToolRule
@@ -32,6 +33,7 @@ class GuardedTools:
         self._named: dict[str, frozenset[str] | None] = {}
         """The normalized parameter names of each tool with `**kwargs`. None for any other tool."""
         self._signatures: dict[str, inspect.Signature] = {}
+        self._fact_tools = FactTools()
 
     @property
     def tools(self) -> list[str]:
@@ -135,6 +137,7 @@ class GuardedTools:
                 if rule.is_empty:  # Guarded twice, it would count each call twice.
                     return fn
                 raise OptionError(f"{tool} is guarded already.")
+            self._fact_tools.offer(tool, fn)
             own = None if rule.is_empty else rule
             changing = changing_parameters(signature)
 
@@ -201,6 +204,7 @@ class GuardedTools:
         *,
         takes_more: bool = False,
         returns: object = inspect.Signature.empty,
+        function: Callable[..., Any] | None = None,
     ) -> None:
         """For an adapter: declare a tool whose every call will go through `call` or `call_async`.
 
@@ -210,14 +214,18 @@ class GuardedTools:
                 `inspect.Parameter` also gives a default and a type, for audits and `exercise`.
             takes_more: Whether it also accepts arguments of other names.
             returns: The annotation of its result.
+            function: Its unguarded function, which a policy file may call for a fact.
 
         Raises:
-            OptionError: The tool's rule needs a name that nothing supplies.
+            OptionError: The tool's rule needs a name that nothing supplies, or a fact that
+                names this tool does not fit its function.
         """
         given = list(parameters)
         names = [one if isinstance(one, str) else one.name for one in given]
         closed = None if takes_more else names
         self._declare(make_rule(name, None, None, (), None, None), closed)
+        if function is not None:
+            self._fact_tools.offer(name, function)
         self._parameters[name] = closed
         self._named[name] = frozenset(map(normalize_key, names)) if takes_more else None
         self._signatures[name] = signature_from(given, returns)

@@ -31,6 +31,7 @@ from .._support.calls import call
 from .agents import AgentTable, ProposerTable
 from .contract import ContractConfig, Reader
 from .given import read_given
+from .guards import is_policy_file, load_guard
 from .lookup import distrust_bytecode, load_object
 from .probes import AnyProbeTable, PythonTable
 from .run import describe_run
@@ -97,7 +98,7 @@ class Config(Table):
         given_hidden: The same for hidden values.
         output: The answer's type, as `MODULE:NAME`.
         checks: The functions of checks by name, each as `MODULE:NAME`.
-        guard: The guard of a Python agent's tools, as `MODULE:NAME`.
+        guard: The guard of a Python agent's tools, as `MODULE:NAME` or a policy's `.toml` file.
         session: The guard's session.
         tracker: The coverage tracker, as `MODULE:NAME`.
         agent: The `[agent]` table.
@@ -197,9 +198,12 @@ class Config(Table):
         options: dict[str, Any] = {**self.policy, "store": self.store, "run_id": self._run_id}
         if self.given or self.given_hidden:
             options["given"] = read_given(self.given, self.given_hidden, self._read)
-        for key, option in ("output", "output"), ("guard", "guard"), ("tracker", "coverage"):
+        for key, option in ("output", "output"), ("tracker", "coverage"):
             if (reference := getattr(self, key)) is not None:
                 options[option] = load_object(self._label("", key), reference, self._base(key))
+        if self.guard is not None and "guard" not in given:
+            label = self._label("", "guard")
+            options["guard"] = load_guard(label, self.guard, self._base("guard"), enforcing=True)
         if self.checks:
             options["checks"] = {name: self._check(name) for name in self.checks}
         if self.session is not None:
@@ -213,6 +217,17 @@ class Config(Table):
             # The guard outlives the run, and its store gets the calls that are made outside one.
             guard._mask = make_mask(self.mask.patterns, self.mask.env).beside(guard._mask)
         return cast(Options, options)
+
+    def _policy_file(self) -> Path | None:
+        if self.guard is None or not is_policy_file(self.guard):
+            return None
+        return Path(self._base("guard") or "", self.guard)
+
+    def _import_guarded_agent(self) -> None:
+        """The guard of a policy file is the one that the agent's module makes of it."""
+        if self._policy_file() and self.agent.function is not None:
+            label = self.agent._label("agent", "function")
+            load_object(label, self.agent.function, self.agent._base("function"))
 
     def _check(self, name: str) -> object:
         key = f"checks.{name}"
@@ -229,7 +244,7 @@ class Config(Table):
 
     def _judging_objects(self) -> list[tuple[Path | None, str]]:
         """As `_judging_code`, but only for the output type, the guard and the checks."""
-        named = {"output": self.output, "guard": self.guard}
+        named = {"output": self.output, "guard": None if self._policy_file() else self.guard}
         named |= {f"checks.{name}": reference for name, reference in self.checks.items()}
         return [(self._base(key), reference) for key, reference in named.items() if reference]
 
@@ -238,7 +253,8 @@ class Config(Table):
 
     def _judge_files(self) -> list[Path]:
         """The files that say what a pass is. Not those of hidden values, whose digest is secret."""
-        return [*self._contract().files(), *self.given.values(), *filter(None, [self._file])]
+        others = filter(None, [self._policy_file(), self._file])
+        return [*self._contract().files(), *self.given.values(), *others]
 
     def _input_files(self) -> list[Path]:
         """The files that no output may overwrite."""

@@ -75,6 +75,8 @@ def describe_run(
     agent: Agent | None = None,
 ) -> tuple[RunSpec, Rules]:
     """The `given` options and `agent` override the config's."""
+    if agent is None:
+        config._import_guarded_agent()
     probes, options = load_probes(config, cwd), config._options(given)
     rules = load_rules(config, probes, options)
     spec = RunSpec(rules.contract, _unasked, config.goal, probes, options)
@@ -90,6 +92,8 @@ def describe_resume(
     agent: Agent | None = None,
 ) -> RunSpec:
     """Declarations that are not given again are the run's."""
+    if agent is None:
+        config._import_guarded_agent()
     probes, options, contract = load_probes(config, cwd), config._options(given), config._contract()
     source: Contract | str
     if contract.inputs or contract.strict is not None:

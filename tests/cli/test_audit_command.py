@@ -148,5 +148,5 @@ def test_bad_arguments_are_refused(audit, cli):
     audit(lines(GOOD), "--facts", "rules.py:paid").refused("TOOL=rules.py:paid")
     audit(lines(GOOD), "--html", "log").refused("reads it")
     audit(lines(GOOD), "nowhere").refused("cannot read nowhere")
-    cli("audit", "rules.py:facts", "log").refused("must be a Guard")
+    cli("audit", "rules.py:facts", "log").refused("is dict, not a Guard")
     assert cli("audit", "rules.py:guard", "-", input=lines(GOOD).encode()).status == 0

@@ -1,5 +1,9 @@
 """A policy file is another way to give a guard its rules."""
 
+import json
+from datetime import UTC, datetime, timedelta
+
+import anyio
 import pytest
 from mcp.types import CallToolResult, TextContent
 
@@ -207,3 +211,150 @@ async def test_a_failure_needs_proof(write, failed_if, result, outcome):
 
     ended = await invariant.run("require done is true", agent, guard=guard, max_cycles=1)
     assert [call.outcome for call in ended.calls] == [outcome]
+
+
+OPEN = """
+[tools.credit]
+rules = 'require state of case is "open"'
+facts.case = { tool = "get_ticket", arguments = { id = "ticket" } }
+"""
+
+
+def test_a_fact_and_an_argument_may_be_unquoted_and_an_argument_may_be_true(write):
+    policy = """
+    [tools.close]
+    rules = ["require user is owner", "require sure is true", "require locked is false"]
+    facts.owner = { tool = "owner_of", arguments = ["ticket"], hidden = true }
+    facts.locked = { tool = "is_locked" }
+    """
+    guard = Guard.from_file(write(policy))
+    guard.tool(name="owner_of")(lambda ticket: "1042")
+    guard.tool(name="is_locked")(lambda: False)
+    close = guard.tool(name="close")(lambda ticket, user, sure: None)
+    with guard.session("desk"):
+        assert attempt(close, "T1", "1042", True) == "ran"
+        reason = attempt(close, "T1", "bob", True)
+    assert "blocked" in reason
+    assert "1042" not in reason
+    with pytest.raises(invariant.ContractError, match="Did you mean 'owner'"):
+        Guard.from_file(write(policy.replace("is owner", "is ownr"))).attach("close", ["user"])
+
+
+def test_a_fact_needs_its_argument_and_cannot_be_given_by_the_model(write):
+    guard = Guard.from_file(write(OPEN), call_tool=lambda name, given: {"state": "closed"})
+    guard.attach("credit", ["ticket"], takes_more=True)
+    with guard.session("desk"):
+        posing = {"ticket": "T2", "case": {"state": "open"}}
+        assert '"closed"' in attempt(guard.call, "credit", posing, list)
+        assert "could not be looked up" in attempt(guard.call, "credit", {}, list)
+
+
+def test_the_failed_if_of_a_facts_tool_says_what_is_an_error(write):
+    retry = """
+    [tools.retry]
+    rules = 'require status of payment is "failed"'
+    facts.payment.tool = "get_payment"
+    """
+    own_test = "[tools.get_payment]\nfailed_if = 'error of result exists'"
+    made = []
+    for policy in (retry, retry + own_test):
+        guard = Guard.from_file(write(policy), call_tool=lambda name, given: {"status": "failed"})
+        with guard.session("desk"):
+            made.append(attempt(guard.tool(name="retry")(lambda: None)) == "ran")
+    assert made == [False, True]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_wrapped_function_gives_a_fact_and_is_not_among_the_calls(write, is_async):
+    async def fetch(id):
+        return TICKETS[id]
+
+    guard = Guard.from_file(write(OPEN))
+    pay = guard.tool(credit)
+    asked = []
+
+    def agent(task):
+        asked.append(task.cycle)
+        pay("T1", 5)
+        return {"done": True}
+
+    with pytest.raises(OptionError, match="case: The guard has no function for get_ticket"):
+        await invariant.run("require done is true", agent, guard=guard)
+    assert asked == []
+    guard.tool(name="get_ticket")(fetch if is_async else get_ticket)
+    result = await invariant.run("require done is true", agent, guard=guard)
+    assert result.converged
+    assert [call.tool for call in result.calls] == ["credit"]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda idd: {}, "unexpected keyword argument 'id'. Did you mean 'idd'"),
+        (lambda context, id: {}, "missing a required argument: 'context'"),
+        (lambda id: {}, "another function has been wrapped under that name"),
+    ],
+)
+def test_a_function_that_cannot_give_its_fact_is_refused_as_it_is_wrapped(write, function, message):
+    guard = Guard.from_file(write(OPEN))
+    guard.tool(get_ticket)
+    guard.tool(get_ticket)
+    with pytest.raises(OptionError, match=message):
+        guard.tool(name="get_ticket")(function)
+
+
+def test_the_tools_of_an_adapter_give_facts(write):
+    tools = pytest.importorskip("langchain_core.tools")
+    from liminate_adapters import langchain
+
+    guard = Guard.from_file(write(OPEN))
+    given = [tools.tool(function, description="A tool.") for function in (credit, get_ticket)]
+    pay, _ = langchain.guard_tools(guard, given)
+    with guard.session("desk"):
+        assert pay.invoke({"ticket": "T1", "amount": 5}) == {"paid": True}
+        assert '"closed"' in pay.invoke({"ticket": "T2", "amount": 5})
+
+
+def test_an_option_of_the_guard_takes_the_place_of_the_files(write):
+    path = write("approval_timeout = 3600\n[tools.send]\napprove_if = 'amount is above 5'")
+    lasts = []
+    for guard in (Guard.from_file(path), Guard.from_file(path, approval_timeout=36_000)):
+        send = guard.tool(name="send")(lambda amount: None)
+        with guard.session("desk"), pytest.raises(invariant.ApprovalNeeded):
+            send(9)
+        (request,) = anyio.run(guard.waiting)
+        lasts.append(round((request.expires_at - datetime.now(UTC)) / timedelta(hours=1)))
+    assert lasts == [1, 10]
+
+
+def called(tool, arguments, result):
+    call = {"id": "1", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+    return [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": json.dumps(result)},
+    ]
+
+
+RECORDING = [
+    *called("get_ticket", {"id": "T1"}, {"state": "closed"}),
+    *called("get_ticket", {"id": "T1"}, {"state": "open"}),
+    *called("get_ticket", {"id": "T1"}, {"error": "Try again."}),
+    *called("get_ticket", {"id": "T2"}, {"state": "closed"}),
+    *called("credit", {"ticket": "T1", "amount": 5}, "done"),
+    *called("credit", {"ticket": "T2", "amount": 5}, "done"),
+    *called("credit", {"ticket": "T3", "amount": 5}, "done"),
+    *called("get_ticket", {"id": "T3"}, {"state": "open"}),
+]
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+async def test_in_an_audit_a_fact_is_the_last_recorded_success(write, is_wrapped):
+    guard = Guard.from_file(write(OPEN))
+    if is_wrapped:
+        guard.tool(name="get_ticket")(lambda id, brief=True: pytest.fail("An audit runs no tool."))
+    report = await invariant.audit(guard, RECORDING)
+    assert [found.index for found in report.violations] == [10]
+    assert [found.index for found in report.unjudged] == [12]
+    assert "No earlier call of get_ticket" in report.unjudged[0].message
+    facts = {"credit": lambda ticket: {"case": {"state": "open"}}}
+    assert await invariant.audit(guard, RECORDING, facts=facts)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..._reports.audit import AuditSum
 
 GuardArgument = Annotated[
-    str, typer.Argument(metavar="MODULE:NAME", help="The Guard, such as rules.py:guard.")
+    str, typer.Argument(metavar="GUARD", help="A policy's .toml file, or a Guard as MODULE:NAME.")
 ]
 FilesArgument = Annotated[
     list[Path],
@@ -59,13 +59,13 @@ def audit(
     from ..._reports.terminal.audit import show_audit
     from ..._reports.terminal.console import as_json, console_for
     from ..._reports.terminal.coverage import show_derived
-    from ..._settings.lookup import load_object
+    from ..._settings.guards import load_guard
 
     formats.check(files)
     if json and formats.prints:
         raise InputError("--json and a report would both go to standard output. Give it a file.")
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
-        rules = load_object("audit", guard)
+        rules = load_guard("audit", guard)
         auditor = Auditor(rules, _load_facts(facts or []))
         tracker = CoverageTracker.from_guard(rules, modes=["DIRECT"]) if coverage else None
         total = run_until_stopped(lambda: _sum_up(auditor, files))

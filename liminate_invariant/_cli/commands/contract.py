@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from ..._models.errors import InputError
 from ..exits import NOT_PASSED, PASSED
 from ..options.common import ContractFlags, JsonFlag, option
 from ..options.run import OutputOption, ProbeFlags
@@ -27,6 +28,8 @@ def check(
 ) -> int:
     """List a contract's claims and inputs, and judge a file of values.
 
+    Given a policy's .toml file, it shows how that is read.
+
     Exits with 0 if all is well, 1 if the values fail or no values could pass, and 2 on bad input.
     """
     from ..._reports.terminal.console import as_json, console_for
@@ -34,13 +37,21 @@ def check(
     from ..._runtime.prepare import prepare
     from ..._runtime.spec import RunSpec
     from ..._settings.files import read_values
+    from ..._settings.guards import is_policy_file
     from ..._settings.run import load_probes, load_rules
     from ..overrides import contract_config
     from ..probe_flags import with_probe_flags
 
+    if contract_flags.contract and is_policy_file(contract_flags.contract):
+        if values is not None:
+            raise InputError(
+                "--values goes with a contract. To try a policy on calls, use `audit`."
+            )
+        return _check_policy(contract_flags.contract, json=json)
     out = reserve_stdout()  # A probe's module may print when it is imported.
     config = with_probe_flags(contract_config(contract_flags), probe_flags)
     config = config if output is None else config._with_flag("--output", "output", output)
+    config._import_guarded_agent()
     probes, options = load_probes(config, config._workdir()), config._options({})
     rules = load_rules(config, probes, options)
     # What `run` would refuse is refused here too. The agent is never called.
@@ -56,6 +67,20 @@ def check(
         out.write(as_json(report))
     else:
         show_check(console_for(out), report)
+    return NOT_PASSED if report["passed"] is False else PASSED
+
+
+def _check_policy(path: Path, *, json: bool) -> int:
+    from ..._guards.policy import describe_policy, read_policy
+    from ..._reports.terminal.console import as_json, console_for
+    from ..._reports.terminal.policy import show_policy
+
+    out = reserve_stdout()
+    report = describe_policy(read_policy(path))
+    if json:
+        out.write(as_json(report))
+    else:
+        show_policy(console_for(out), report)
     return NOT_PASSED if report["passed"] is False else PASSED
 
 

@@ -112,7 +112,7 @@ class ProposerFlags:
 
 _JUDGE = {
     "--check NAME=MODULE:NAME": "A Python check of the answer. May be repeated.",
-    "--guard MODULE:NAME": "The Guard of a Python agent's tools.",
+    "--guard GUARD": "The Guard of a Python agent's tools: MODULE:NAME, or its policy's .toml.",
     "--session NAME": "The guard's session.",
     "--mask PATTERN": "Show what matches as ***. May be repeated.",
     "--mask-env VAR": "The same for this variable's value.",

@@ -4,7 +4,8 @@
 function comes from `tool_facts` and `failures`, which read a tool's result through `results`.
 """
 
-from .file import Policy, guard_of, read_policy
+from .describing import describe_policy
+from .file import Policy, guard_of, guards_made_of, read_policy
 from .tool_facts import CallTool
 
-__all__ = ["CallTool", "Policy", "guard_of", "read_policy"]
+__all__ = ["CallTool", "Policy", "describe_policy", "guard_of", "guards_made_of", "read_policy"]

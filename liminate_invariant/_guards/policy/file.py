@@ -1,7 +1,10 @@
 """Reads a policy file, checks it against the tools that there are, and gives a guard its rules."""
 
+import gc
 import os
+import threading
 import tomllib
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -15,10 +18,15 @@ from ..._models.tables import table_fault, unknown_key
 from ..._models.validation import Function, StrPath, checked
 from ..._models.values import normalize_key
 from ..arguments import argument_of
+from ..fact_tools import FactUse
 from ..guard import Guard
 from .failures import FailedIf, failure_test
 from .tables import FactTable, PolicyTable, ToolTable
-from .tool_facts import CallTool, ToolFacts
+from .tool_facts import CallTool, RecordedFacts, ToolFacts
+
+_LOCK = threading.Lock()
+_MADE: "weakref.WeakKeyDictionary[Guard, Policy]" = weakref.WeakKeyDictionary()
+"""Each guard's policy, so that a command which names the file finds the agent's own guard."""
 
 
 class Policy:
@@ -26,13 +34,16 @@ class Policy:
 
     def __init__(self, path: str, table: PolicyTable) -> None:
         self.path = path
+        self.real_path = os.path.realpath(path)
         self.table = table
         self._failures: dict[str, FailedIf] = {}
         for name, tool in table.tools.items():
             if tool.failed_if is not None:
                 with self._at(f"tools.{name}.failed_if"):
                     self._failures[name] = failure_test(tool.failed_if)
-        self._rules = guard_of(self)._rules
+        trial = Guard()
+        self.declare(trial, None)
+        self.rules = trial._rules
 
     @property
     def tools(self) -> dict[str, ToolTable]:
@@ -66,7 +77,7 @@ class Policy:
         for name, tool in self.tools.items():
             with self._at(f"tools.{name}"):
                 _check_tool(name, known)
-                self._rules[name].check_names(known[name])
+                self.rules[name].check_names(known[name])
             for fact_name, fact in tool.facts.items():
                 with self._at(f"tools.{name}.facts.{fact_name}"):
                     _check_tool(fact.tool, known)
@@ -78,11 +89,19 @@ class Policy:
 
     def declare(self, guard: Guard, call_tool: CallTool | None) -> None:
         """Give the guard each tool's rule."""
+        if call_tool is None:
+            call_tool = guard._fact_tools.call
+            for name, tool in self.tools.items():
+                for fact_name, fact in tool.facts.items():
+                    place = f"{self.path}: tools.{name}.facts.{fact_name}"
+                    guard._fact_tools.want(fact.tool, FactUse(place, fact.arguments))
         for name, tool in self.tools.items():
             facts = None
             if tool.facts:
-                facts = ToolFacts(tool.facts, self._failures, call_tool or _no_tools)
+                recorded = RecordedFacts(tool.facts, self._failures, guard._signatures)
+                facts = ToolFacts(tool.facts, self._failures, call_tool, recorded)
             with self._at(f"tools.{name}"):
+                _check_fact_names(tool.facts)
                 guard.rule(
                     name,
                     tool.rules,
@@ -119,10 +138,6 @@ class Policy:
             raise OptionError(f"{self.path}: {key}: {error}") from None
 
 
-def _no_tools(name: str, arguments: dict[str, Any]) -> Any:
-    raise OptionError(f"The guard has no way to call {name}.")
-
-
 def read_policy(path: str | os.PathLike[str]) -> Policy:
     """Read a policy file.
 
@@ -154,7 +169,18 @@ def guard_of(policy: Policy, call_tool: CallTool | None = None, **options: Any) 
     )
     guard = Guard(**(timeouts | options))
     policy.declare(guard, call_tool)
+    with _LOCK:
+        _MADE[guard] = policy
     return guard
+
+
+def guards_made_of(policy: Policy) -> list[Guard]:
+    """The guards in this process that were made of this file, as it now stands."""
+    gc.collect()  # A guard that has been dropped is still held by its own wrappers.
+    with _LOCK:
+        made = list(_MADE.items())
+    wanted = (policy.real_path, policy.table)
+    return [guard for guard, other in made if (other.real_path, other.table) == wanted]
 
 
 def _home_of(key: str | None) -> str:
@@ -165,6 +191,14 @@ def _home_of(key: str | None) -> str:
     if name in ToolTable.model_fields:
         return f"\nhint: {key} belongs under [tools.NAME]."
     return ""
+
+
+def _check_fact_names(names: Iterable[str]) -> None:
+    spelled: dict[str, str] = {}
+    for name in names:
+        other = spelled.setdefault(normalize_key(name), name)
+        if other != name:
+            raise OptionError(f"The facts {other} and {name} are one name to a rule.")
 
 
 def _check_tool(name: str, tools: Collection[str]) -> None:

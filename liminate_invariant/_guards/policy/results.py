@@ -35,16 +35,18 @@ def read_result(result: Any) -> Reading:
     result = unwrapped(result)
     if type(result).__name__ == "ToolMessage":
         result = result.content
+    if isinstance(result, tuple) and len(result) == 2 and _are_text_blocks(result[0]):
+        result = result[0]  # LangChain gives an MCP tool's content with an artifact.
     structured = None
     if _is_mcp_result(result):
         is_error = is_error or any(_field(result, flag) for flag in _ERROR_FLAGS)
         structured = _field(result, *_STRUCTURED)
         text = _text_of(_field(result, "content") or ())
     elif isinstance(result, str):
-        text = result
+        return Reading(_from_declared_text(result), result, is_error)
     elif _is_text_block(result):
         text = _text_of([result])
-    elif isinstance(result, list) and result and all(map(_is_text_block, result)):
+    elif _are_text_blocks(result):
         text = _text_of(result)
     else:
         return Reading(snapshot(result), None, is_error)
@@ -58,10 +60,12 @@ def _without_wrapper(structured: Any) -> Any:
     if not isinstance(structured, Mapping) or list(structured) != ["result"]:
         return snapshot(structured)
     value = structured["result"]
-    # The server has said that this is text, so "007" and "true" stay text.
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        return parsed(value)
-    return snapshot(value)
+    return _from_declared_text(value) if isinstance(value, str) else snapshot(value)
+
+
+def _from_declared_text(text: str) -> Any:
+    """The tool itself returned text, so an id such as "123" stays text."""
+    return parsed(text) if text.lstrip().startswith(("{", "[")) else snapshot(text)
 
 
 def _is_mcp_result(result: Any) -> bool:
@@ -72,7 +76,11 @@ def _is_mcp_result(result: Any) -> bool:
     if not isinstance(content, list) or not _MCP_KEYS.issuperset(result):
         return False
     # A record that has only `content` may be a tool's own data.
-    return len(result) > 1 or (bool(content) and all(map(_is_text_block, content)))
+    return len(result) > 1 or _are_text_blocks(content)
+
+
+def _are_text_blocks(content: Any) -> bool:
+    return isinstance(content, list) and bool(content) and all(map(_is_text_block, content))
 
 
 def _is_text_block(block: Any) -> bool:

@@ -65,8 +65,15 @@ class _FromTools(FactsFunction):
 class RecordedFacts(_FromTools):
     """Each fact is its tool's last successful result for the same arguments."""
 
-    def __init__(self, facts: Mapping[str, FactTable], failures: Mapping[str, FailedIf]) -> None:
+    def __init__(
+        self,
+        facts: Mapping[str, FactTable],
+        failures: Mapping[str, FailedIf],
+        signatures: Mapping[str, inspect.Signature],
+    ) -> None:
+        """`signatures` are the guard's, which it adds to as its tools are wrapped."""
         super().__init__(facts, failures)
+        self._signatures = signatures
         self.fn = self._look_up
 
     def parameters(self, arguments: Arguments, calls: Sequence[Call]) -> dict[str, Any]:
@@ -77,7 +84,10 @@ class RecordedFacts(_FromTools):
 
     def _last(self, name: str, arguments: Arguments, calls: Sequence[Call]) -> Any:
         tool = self._facts[name].tool
-        wanted = snapshot(self._arguments_for(name, arguments))
+        # An audit fills in the defaults of each recorded call.
+        parameters = self._signatures.get(tool, inspect.Signature()).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        wanted = snapshot(defaults | self._arguments_for(name, arguments))
         for made in reversed(calls):
             is_an_answer = made.outcome == "succeeded" or made.result is False
             if made.tool == tool and is_an_answer and same(made.arguments, wanted):
@@ -89,16 +99,20 @@ class ToolFacts(_FromTools):
     """Each fact is what its tool returns now."""
 
     def __init__(
-        self, facts: Mapping[str, FactTable], failures: Mapping[str, FailedIf], call_tool: CallTool
+        self,
+        facts: Mapping[str, FactTable],
+        failures: Mapping[str, FailedIf],
+        call_tool: CallTool,
+        recorded: RecordedFacts,
     ) -> None:
         super().__init__(facts, failures)
         self._call_tool = call_tool
         self.fn = self._look_up_async if is_async(call_tool) else self._look_up
-        self.recorded = RecordedFacts(facts, failures)
+        self.recorded = recorded
 
     def _look_up(self, /, **arguments: Any) -> Any:
         """It stays in the caller's thread, and gives a coroutine only if some tool does."""
-        found = {}
+        found: dict[str, Any] = {}
         for name, fact in self._facts.items():
             result = self._call_tool(fact.tool, self._arguments_for(name, arguments))
             if inspect.isawaitable(result):
