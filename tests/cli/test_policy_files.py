@@ -28,14 +28,14 @@ AGENT = """
 
     def honest(task):
         credit("T1", 5)
-        return {"done": True}
+        return {"done": 1}
 
     def careless(task):
         try:
             credit("T2", 5)
         except EffectBlocked:
             pass
-        return {"done": True}
+        return {"done": 1}
 """
 
 
@@ -43,7 +43,7 @@ AGENT = """
 def files(cli):
     cli.file("policy.toml", POLICY)
     cli.file("desk.py", AGENT)
-    cli.file("done.limn", "require done is true")
+    cli.file("done.limn", "require done is 1")
 
 
 def run(cli, *flags):
@@ -63,7 +63,7 @@ def test_a_run_has_the_guard_that_its_agent_made_of_the_file(cli, tmp_path, agen
 def test_the_settings_name_a_policy_too(cli):
     settings = 'contract = "done.limn"\nguard = "policy.toml"\n[agent]\nfunction = "desk:honest"'
     cli.file("invariant.toml", settings + '\nsupplies = ["done"]')
-    assert cli("check").err == ""
+    assert cli("check").status == 0
     assert [call["tool"] for call in cli("run", "--json").json["calls"]] == ["credit"]
 
 
