@@ -80,8 +80,14 @@ class InputSchema:
                 for index, item in enumerate(value)
             ]
         named = _properties(parts)
+        whole = dict(value)
+        for name in named:
+            if name not in value:
+                for default in self._defaults(named[name], path + name):
+                    if with_nulls or default is not None:
+                        whole[name] = default
         filled = {}
-        for name, given in value.items():
+        for name, given in whole.items():
             own = named.get(name)
             if own is None:
                 own = _further(parts, name)
@@ -90,11 +96,6 @@ class InputSchema:
                     hint = did_you_mean(name, named)
                     raise Refusal(f"It has no argument {one_line(path + name, 100)}.{hint}")
             filled[name] = self._filled(own, given, f"{path}{name}.", with_nulls=with_nulls)
-        for name, own in named.items():
-            if name not in value:
-                for default in self._defaults(own, path + name):
-                    if with_nulls or default is not None:
-                        filled[name] = default
         return filled
 
     def _defaults(self, schemas: list[Any], path: str) -> list[Any]:

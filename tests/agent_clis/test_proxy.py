@@ -23,7 +23,7 @@ def test_claude_code_reads_the_reason_and_sees_only_allowed_tools(cli, model, to
             [tool, "-p", "--mcp-config", config, "--allowedTools", "mcp__desk"],
             input="Pay twice",
             cwd=cli.folder,
-            env=cli.env,
+            env=cli.env | {"ENABLE_TOOL_SEARCH": "false"},  # Else it offers the tools only later.
             capture_output=True,
             text=True,
             timeout=240,

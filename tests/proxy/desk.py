@@ -40,7 +40,7 @@ TOOLS = {
         format=TEXT | {"default": "csv"},
         note={"type": ["string", "null"], "default": None},
     ),
-    "ship": takes("parcel", parcel={"anyOf": [{"$ref": "#/$defs/Parcel"}, {"type": "null"}]})
+    "ship": takes(parcel={"anyOf": [{"$ref": "#/$defs/Parcel"}, {"type": "null"}], "default": {}})
     | {"$defs": {"Parcel": PARCEL}},
     "wipe": takes(),
     "test_echo": takes(text=TEXT),

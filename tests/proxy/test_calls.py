@@ -47,6 +47,7 @@ def outcomes(rig, request):
         ("credit", {"ticket": "T2", "amount": 1, "case": {"state": "open"}}, "It has no argument"),
         ("credit", {"ticket": "T9", "amount": 1}, "Its facts could not be looked up."),
         ("export", {}, "rows is 1000, but"),
+        ("ship", {}, "weight of parcel is 50, but"),
         ("ship", {"parcel": {}}, "weight of parcel is 50, but"),
         ("ship", {"parcel": {"weight": 1, "kilos": 90}}, "It has no argument parcel.kilos."),
         ("test_echo", {"text": 5}, "Its argument text does not fit its schema"),
