@@ -268,6 +268,21 @@ def test_values_are_built_for_long_lists_and_products(body):
     assert (decision.code, decision.advisory) == ("ADMITTED", False)
 
 
+@pytest.mark.parametrize(
+    ("verb", "body", "code"),
+    [
+        ("require", 'forbid s is "w3"', "ADMITTED"),
+        ("require", 'require s is "other"', "CONTRADICTION"),
+        ("forbid", 'require s is "other"', "ADMITTED"),
+        ("forbid", "require s is w1999", "CONTRADICTION"),
+    ],
+)
+def test_a_long_list_of_texts_is_decided(verb, body, code):
+    texts = " and ".join(f'"w{n}"' for n in range(2000))
+    contract = f"remember a list called ws with {texts}\n{verb} ws includes s\nrequire n is above 0"
+    assert gate(f"when n is 1\n  {body}", contract).code == code
+
+
 def test_a_near_miss_is_no_way_out():
     decision = gate("when amount is 1\n  require region is cn", SMALL)
     assert (decision.code, decision.lines) == ("CONTRADICTION", [2])

@@ -136,7 +136,7 @@ class Problem:
         inputs = {name: None for index in steps for name in program.free_names[index]}
         try:
             values = witness.values(program, [name for name in inputs if name in program.inputs])
-        except (OverflowError, ValueError):
+        except (OverflowError, ValueError, RecursionError):
             return False
         self._witnessed.append(judge(values))
         return self._witnessed[-1].issuperset(names)

@@ -264,11 +264,15 @@ class Encoder:
         return f"(= {left.smt} {right.smt})"
 
     def _includes(self, items: Items, sought: Term, at: _Where) -> str:
-        further = None
-        if items.further != ZERO:
-            # A function of what is sought, so that equal values are found alike.
-            how = self._equal(items.slots[0][1], sought._replace(smt="x"), at.reading)
-            further = self.script.apply(("includes", items, how), "Bool", sought.smt)
+        if items.further == ZERO:
+            among = self.texts.among(items, sought, at.reading)
+            return among or self._lists.some(
+                items, lambda item: self._equal(item, sought, at.reading), reserve=False
+            )
+        # A function of what is sought, so that equal values are found alike.
+        anything = sought._replace(smt="x", value=None)
+        how = self._equal(items.slots[0][1], anything, at.reading)
+        further = self.script.apply(("includes", items, how), "Bool", sought.smt)
         return self._lists.some(
             items,
             lambda item: self._equal(item, sought, at.reading),

@@ -10,6 +10,7 @@ from .script import FALSE, SORTS, Model
 # Counted in the solver's own steps and not in seconds, so any machine gives the same verdict.
 RESOURCE_LIMIT = 2_000_000
 _MAX_LINES_TO_MINIMISE = 30
+_MAX_DIGITS = 1_000
 _SYMBOL = re.compile(r"\b[bir]\d+\b")
 
 
@@ -33,7 +34,10 @@ class _Model:
     def number(self, symbol: str) -> Fraction:
         if symbol not in self._numbers:
             sort = getattr(self._z3, SORTS[symbol[0]])
-            self._numbers[symbol] = Fraction(self._value(sort, symbol).as_string())
+            digits = self._value(sort, symbol).as_string()
+            if len(digits) > _MAX_DIGITS:  # Products of products grow without end.
+                raise OutOfResources
+            self._numbers[symbol] = Fraction(digits)
         return self._numbers[symbol]
 
     def _value(self, sort: Any, symbol: str) -> Any:

@@ -15,8 +15,9 @@ from ..compile.inference import Trait, ValueType
 from ..compile.program import Program
 from ..operands import CaselessText, Pattern
 from .script import FALSE, ORDINARY, TRUE, Script, all_of, any_of, implies, negation
-from .terms import ITEM, Reading, Term
+from .terms import ITEM, Items, Reading, Term
 
+_LONG_LIST = 50
 _MAX_FACTS = 20_000
 _PLAIN_PART = re.compile(r"[0-9A-Za-z]([ -~]*[0-9A-Za-z])?")
 _ANCHOR = re.compile(r"(?<!\[)\^|\\\[\^|\$|\\[AbBz]")
@@ -49,6 +50,9 @@ class Texts:
         self._program = program
         self._trusted = trusted
         self._spelled_twice: dict[ValueType, list[str]] = {}
+        self._cases: dict[str, str] = {}
+        self._groups: dict[str, str] = {}
+        """By loose form, the serial number of the first literal that has it."""
         self.serials: dict[str, int] = {}
         self.patterns: dict[str, Pattern] = {}
         self.spellings: dict[str, Spelled] = {}
@@ -59,6 +63,8 @@ class Texts:
     def literal(self, text: str) -> Term:
         same = same_form(str.__str__(text))
         serial = self.serials.setdefault(same, len(self.serials))
+        self._cases.setdefault(same.casefold(), f"{serial}.0")
+        self._groups.setdefault(loose_form(same), f"{serial}.0")
         return Term(f"{serial}.0", "text", same, any_case=isinstance(text, CaselessText))
 
     def declare(self, text: Term, typ: ValueType) -> None:
@@ -80,21 +86,62 @@ class Texts:
     def equal(self, left: Term, right: Term, reading: Reading) -> str:
         same = f"(= {left.smt} {right.smt})"
         if left.any_case or right.any_case:
-            same = f"(= {self._caseless(left.smt)} {self._caseless(right.smt)})"
+            same = f"(= {self._case(left)} {self._case(right)})"
         typ = left.typ or right.typ
         if reading is Reading.AS_WRITTEN or typ is None:
             return same
-        near = [f"(= {self._loose(left.smt)} {self._loose(right.smt)})"]
+        near = [f"(= {self._group(left)} {self._group(right)})"]
         near.append(negation(all_of(self._is_written(typ, left), self._is_written(typ, right))))
         if left.typ and right.typ and (self._is_listed(left) or self._is_listed(right)):
             # A trusted list may hold both spellings, which then are no near miss.
-            first, second = sorted((left, right), key=lambda term: (term.place, term.smt))
-            key = "unlisted", first.place, second.place
-            near.append(self._script.apply(key, "Bool", first.smt, second.smt))
+            one, other = sorted((left, right), key=lambda term: (term.place, term.smt))
+            key = "unlisted", one.place, other.place
+            near.append(self._script.apply(key, "Bool", one.smt, other.smt))
         if reading is Reading.CHOSEN:
-            near.append(self._script.apply("answer", "Bool", left.smt, right.smt))
-            near.append(self._script.apply("answer", "Bool", right.smt, left.smt))
+            first, second = self._asked(left, right), self._asked(right, left)
+            near.append(self._script.apply("answer", "Bool", first, second))
+            near.append(self._script.apply("answer", "Bool", second, first))
         return any_of(same, all_of(*near))
+
+    def among(self, items: Items, sought: Term, reading: Reading) -> str | None:
+        """For a long list of quoted texts, a formula with ranges of serial numbers. Else None.
+
+        The solver would spend all its steps on a thousand equations.
+        """
+        if len(items.slots) < _LONG_LIST or sought.typ is None or sought.any_case:
+            return None
+        for has, item in items.slots:
+            if has != TRUE or item.value is None or item.shape != "text" or item.any_case:
+                return None
+        if spelled_twice(self._program, sought.typ):
+            return None
+        texts = [item for _, item in items.slots]
+        same = _in_ranges(sought.smt, [text.smt for text in texts])
+        if reading is Reading.AS_WRITTEN:
+            return same
+        group = self._group(sought)
+        groups = [self._group(text) for text in texts]
+        near = [_in_ranges(group, groups)]
+        if reading is Reading.CHOSEN:
+            if groups != [text.smt for text in texts]:
+                return None
+            near.append(self._script.apply("answer", "Bool", group, sought.smt))
+            near.append(self._script.apply("answer", "Bool", sought.smt, group))
+        return any_of(same, all_of(*near))
+
+    def _case(self, text: Term) -> str:
+        if text.value is None:
+            return self._caseless(text.smt)
+        return self._cases[text.value.casefold()]
+
+    def _group(self, text: Term) -> str:
+        if text.value is None:
+            return self._loose(text.smt)
+        return self._groups[loose_form(text.value)]
+
+    def _asked(self, text: Term, near_miss: Term) -> str:
+        """The first literal of a group is named by the other text, so a long list has one term."""
+        return self._group(near_miss) if self._group(text) == text.smt else text.smt
 
     def _is_listed(self, text: Term) -> bool:
         return ITEM in text.place and text.place[0] in self._trusted
@@ -163,17 +210,22 @@ class Texts:
     def finish(self) -> None:
         """Adds the facts that need all the literals and searches to be known."""
         script = self._script
-        caseless: dict[str, str] = {}
-        loose: dict[str, str] = {}
-        variants = []
+        variants, firsts = [], []
         for text, number in self.serials.items():
             serial = f"{number}.0"
-            same_case = caseless.setdefault(text.casefold(), serial)
-            same_loose = loose.setdefault(loose_form(text), serial)
-            script.fact(f"(= {self._caseless(serial)} {same_case})")
-            script.fact(f"(= {self._loose(serial)} {same_loose})")
+            same_case, same_loose = self._cases[text.casefold()], self._groups[loose_form(text)]
             if same_loose != serial:
                 variants.append(serial)
+            if same_case == same_loose == serial and len(self.serials) >= _LONG_LIST:
+                firsts.append(serial)
+                continue
+            script.fact(f"(= {self._caseless(serial)} {same_case})")
+            script.fact(f"(= {self._loose(serial)} {same_loose})")
+        if firsts:  # The same facts as above, for all of them at once.
+            in_firsts = _in_ranges("{0}", firsts).format
+            for symbol, (caseless, loose, _) in self.spellings.items():
+                script.fact(implies(in_firsts(symbol), f"(= {symbol} {caseless} {loose})"))
+                script.fact(implies(in_firsts(caseless), f"(= {caseless} {loose})"))
         for symbol, spelled in self.spellings.items():
             unlike_others = f"(= {symbol} {spelled.caseless} {spelled.loose})"
             plain = any_of(unlike_others, *(f"(= {symbol} {serial})" for serial in variants))
@@ -237,6 +289,14 @@ def find_part(text: str, part: str) -> tuple[bool, bool]:
 def find_pattern(text: str, pattern: Pattern) -> tuple[bool, bool]:
     exactly = pattern.covers(text)
     return exactly, exactly or pattern.occurs_in(text)
+
+
+def _in_ranges(text: str, serials: list[str]) -> str:
+    numbers = {int(float(serial)) for serial in serials}
+    firsts = sorted(number for number in numbers if number - 1 not in numbers)
+    lasts = sorted(number for number in numbers if number + 1 not in numbers)
+    ranges = [f"(<= {first}.0 {text} {last}.0)" for first, last in zip(firsts, lasts, strict=True)]
+    return all_of(f"(is_int {text})", any_of(*ranges))
 
 
 def _is(formula: str, truth: bool) -> str:
