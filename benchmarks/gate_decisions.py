@@ -315,7 +315,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--proposals", type=int, default=200)
-    parser.add_argument("--steps", type=int, default=400, help="for each search")
+    parser.add_argument("--steps", type=int, default=150, help="for each search")
     options = parser.parse_args()
     results, refused = measure(options.seed, options.proposals, options.steps)
     for result in results:
