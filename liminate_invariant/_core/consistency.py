@@ -4,8 +4,10 @@ A checksum shows damage only since it was made, and a stored result is sealed on
 """
 
 from collections.abc import Sequence
+from typing import get_args
 
 from .._contract import Rules, with_handlers
+from .._models.effects import MODE, CallMode
 from .._models.errors import CheckpointError, InvariantError
 from .._models.policy import DEFAULT_POLICY
 from .._models.reports import CycleReport
@@ -19,6 +21,8 @@ _MISMATCH = "The run's stored state does not match its contract and history."
 def check_history(state: State, history: Sequence[CycleReport]) -> None:
     cycle, asking = state.cycle, state.phase == "asking"
     if state.policy.keys() != DEFAULT_POLICY.keys():
+        raise CheckpointError(_MISMATCH)
+    if any(call.digests.get(MODE, "DIRECT") not in get_args(CallMode) for call in state.all_calls):
         raise CheckpointError(_MISMATCH)
     if any(decision.admitted != bool(decision.handler) for decision in state.narratia.decisions):
         raise CheckpointError(_MISMATCH)
@@ -50,6 +54,8 @@ def check_progress(rules: Rules, state: State) -> None:
 def _progress_fits(names: list[str], state: State) -> bool:
     cycle = state.cycle
     if len(names) != len(state.progress):
+        return False
+    if not all(0 <= claim.passes <= claim.samples for claim in state.all_progress):
         return False
     if cycle.progress_before is not None and len(cycle.progress_before) != len(names):
         return False

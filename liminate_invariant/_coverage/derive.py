@@ -107,10 +107,6 @@ class DerivedGuard(Derived):
             self._add_limit(tool, limit)
         for earlier, name in rule.after:
             self._add_order(tool, earlier, after_text(earlier, name))
-        if rule.failed_if:
-            self.skipped.append(skipped(f"{prefix}failed_if", "it is a Python function"))
-        if rule.says:
-            self.skipped.append(skipped(f"{prefix}says", "it is about replies, not calls"))
 
     def _add_limit(self, tool: str, limit: Limit) -> None:
         name = f"{tool}: {limit}"

@@ -1,6 +1,7 @@
 """Every rule has obligations or is named as left out, and evidence means what it says."""
 
 import contextlib
+import html
 import importlib
 import json
 import subprocess
@@ -450,7 +451,8 @@ RULES = """
 import liminate_invariant as invariant
 
 guard = invariant.Guard()
-pay = guard.tool('require to is "ann"', name="pay", failed_if=lambda result: False)(lambda to: None)
+rules = 'require to is "ann"\\nuntil "2020-01-01" forbid to is "bob"'
+pay = guard.tool(rules, name="pay")(lambda to: None)
 tracker = invariant.CoverageTracker.from_guard(guard, modes=["DIRECT"])
 """
 FORMATS = ("--html", "out.html", "--markdown", "out.md", "--junit", "out.xml")
@@ -458,7 +460,7 @@ FORMATS = ("--html", "out.html", "--markdown", "out.md", "--junit", "out.xml")
 
 def assert_reports_name(folder, name, reason):
     for file in ("out.html", "out.md"):
-        text = (folder / file).read_text().replace("\\", "")
+        text = html.unescape((folder / file).read_text().replace("\\", ""))
         assert name in text
         assert reason in text
     [case] = [
@@ -484,9 +486,10 @@ def test_every_report_of_an_audit_names_what_is_left_out(cli):
     cli.file("log.json", json.dumps(recording(("pay", {"to": "ann"}, "ok"))))
     done = cli("audit", "rules:guard", "log.json", "--coverage", "--json", *FORMATS)
     assert done.status == 0
-    assert "pay: failed_if (it is a Python function)" in done.err
-    assert [rule["name"] for rule in done.json["coverage_skipped"]] == ["pay: failed_if"]
-    assert_reports_name(cli.folder, "pay: failed_if", "it is a Python function")
+    [rule] = done.json["coverage_skipped"]
+    assert "2020-01-01" in rule["name"]
+    assert f"({rule['reason']})" in " ".join(done.err.split())
+    assert_reports_name(cli.folder, rule["name"], rule["reason"])
 
 
 def test_every_report_of_a_stored_file_names_what_is_left_out(cli):
@@ -554,7 +557,7 @@ async def test_every_rule_of_the_airline_has_obligations(airline):
     starts = ("require", "forbid", "when")
     lines = [line for text in policy.CONTRACTS.values() for line in text.splitlines()]
     assert len(ids(tracker)) == sum(line.startswith(starts) for line in lines)
-    assert {rule.name.partition(": ")[2] for rule in tracker.skipped} == {"failed_if", "says"}
+    assert tracker.skipped == []
 
     booking = lookups.database()["reservations"]["FRESH"]
     bags = {"reservation_id": "FRESH", "payment_id": "credit_card_1", "nonfree_baggages": 0}
