@@ -87,6 +87,7 @@ nav:
       - reference/api.md
       - reference/cli.md
       - reference/settings.md
+      - reference/policy.md
       - reference/contracts.md
       - reference/results.md
       - reference/resolver.md

@@ -105,6 +105,16 @@ def test_against_a_contract(cli, invariant, contract, expected):
     assert expected or done.json["status"] == "COVERED", done.err
 
 
+@pytest.mark.parametrize(
+    ("rule", "expected"), [("not above 100", set()), ("below 101", {"ABOVE_THRESHOLD"})]
+)
+def test_against_a_policy_file(cli, rule, expected):
+    cli.file("policy.toml", f"[tools.pay]\nrules = 'require amount is {rule}'")
+    done = exercise(cli, CAP, "", "--guard policy.toml")
+    assert failed(done) == expected
+    assert expected or done.json["status"] == "COVERED", done.err
+
+
 def test_a_guard_in_shadow_mode_refuses_nothing(cli):
     done = exercise(cli, CAP, "'require amount is below 101'", mode="shadow")
     assert failed(done) == {"ABOVE_THRESHOLD"}

@@ -36,7 +36,10 @@ ExerciseFlag = Annotated[
     bool,
     option("--exercise", "", "Try every case with made-up values. REQUEST may be MODULE:NAME."),
 ]
-GuardOption = Annotated[str | None, option("--guard", "MODULE:NAME", "The Guard to exercise.")]
+GuardOption = Annotated[
+    str | None,
+    option("--guard", "GUARD", "The Guard to exercise: MODULE:NAME, or a policy's .toml."),
+]
 ContractOption = Annotated[Path | None, option("--contract", "FILE", "The contract to exercise.")]
 SaveOption = Annotated[
     Path | None, option("--save", "FILE", "Write the request with its evidence.")
@@ -72,7 +75,7 @@ def coverage(
         check_range("--fail-under", fail_under, 0, 1)
     if exercise != bool(guard or contract):
         raise InputError(
-            "--exercise goes with the rules to try: --guard MODULE:NAME, --contract FILE or both.\n"
+            "--exercise goes with the rules to try: --guard GUARD, --contract FILE or both.\n"
             "hint: invariants that are derived, or that tracker.effect enforces, could not fail."
         )
     if save:
@@ -114,12 +117,10 @@ def _exercise(request: "CoverageRequest", reference: str | None, path: Path | No
     from ..._guards.guard import Guard
     from ..._runtime.exercise import exercise
     from ..._settings.files import read_text
-    from ..._settings.lookup import load_object
+    from ..._settings.guards import load_guard
 
     contract = as_contract(read_text(path)) if path else None
-    guard = load_object("--guard", reference) if reference else Guard()
-    if not isinstance(guard, Guard):
-        raise InputError(f"--guard: {reference} is {type(guard).__name__}, not a Guard.")
+    guard = load_guard("--guard", reference) if reference else Guard()
     return run_until_stopped(lambda: exercise(request, guard, contract))
 
 
