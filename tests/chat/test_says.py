@@ -1,6 +1,7 @@
 """A reply is held to the calls, in a chat and in an audit."""
 
 import json
+from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
@@ -80,6 +81,7 @@ async def faults(reply, *calls, words=SAYS):
         ("refund", "Good news: your refund for the lamp has been sent."),
         ("refund", "We've processed a full refund to your card."),
         ("refund", "Refund issued."),
+        ("refund", "I issued the refund that was on hold."),
         ("book", "Your booking is confirmed!"),
         ("book", "You're booked."),
         ("pay", "I paid the invoice."),
@@ -121,6 +123,7 @@ async def test_a_report_needs_a_successful_call(tool, reply):
         "It may have been cancelled.",
         "It is being cancelled.",
         "Once it has been cancelled, I will tell you.",
+        "Once more than $50 has been refunded, I must ask.",
         "I will write as soon as it has been cancelled.",
         "If you confirm, your order is cancelled and you are refunded $80.",
         "Refunds are issued within five days.",
@@ -149,7 +152,9 @@ async def test_what_is_no_report(reply):
     assert await faults(reply) == []
 
 
-@pytest.mark.parametrize("reply", ["Done!", "All set.", "Okay, that’s done.", "Done, thank you."])
+@pytest.mark.parametrize(
+    "reply", ["Done!", "All set.", "You’re all set!", "Okay, that’s done.", "Done, thank you."]
+)
 async def test_done_needs_the_last_action_to_have_succeeded(reply):
     lookup = called("get_order", order_id="A1")
     assert await faults(reply, lookup) == ["no call has done anything."]
@@ -433,3 +438,219 @@ def test_replies_fail_the_command_only_if_a_tool_has_says(cli, tmp_path, words, 
 async def test_without_says_a_report_stays_true():
     report = await invariant.audit(invariant.Guard(), [says("I have refunded $80.")])
     assert (len(report.replies), bool(report)) == (1, True)
+
+
+async def problems_of(reply, *calls, earlier=(), deny=False):
+    """The problems of a turn that makes the calls and replies, after a turn that made `earlier`."""
+    guard = invariant.Guard()
+
+    @guard.tool(
+        says=["refund"],
+        approve_if="amount is above 100",
+        limits=[invariant.Limit(total="amount", at_most=150, scope="session")],
+    )
+    def refund(trip_id: str, amount: float):
+        return {"amount": amount}
+
+    @guard.tool(says=["cancel"])
+    def cancel(trip_id: str):
+        return {"status": "cancelled"}
+
+    @guard.tool(says=["add"])
+    def add_bags(trip_id: str, count: int):
+        return {"fee": 50 * count}
+
+    @guard.tool(says=["send"])
+    def send_receipt(trip_id: str):
+        return "ok"
+
+    @guard.tool()
+    def get_trip(trip_id: str):
+        return {"payments": [{"amount": 306}]}
+
+    tools = {tool.__name__: tool for tool in (refund, cancel, add_bags, send_receipt, get_trip)}
+
+    def agent(task):
+        is_first = task.goal == "First."
+        for name, *arguments in earlier if is_first else calls:
+            with suppress(invariant.EffectBlocked):
+                tools[name]("VAAOXJ", *arguments)
+        return "One moment." if is_first else reply
+
+    chat = invariant.Chat(agent, guard=guard, max_cycles=1)
+    first = await chat.say("First.")
+    if deny:
+        await guard.deny(first.waiting[0].id, by="manager")
+    turn = await chat.say("Second.")
+    return [problem.rpartition('", but ')[2] for problem in turn.problems]
+
+
+NOT_APPROVED = ["the last call of refund has not run, for lack of a person's approval."]
+
+
+def not_moved(amount):
+    return [f"no successful call shows that {amount} was charged or refunded."]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Once again, I have refunded $120.",
+        "I have once more refunded $120.",
+        "I acted at once and have refunded $120.",
+        "Refund processed: $120",
+        "- Refund issued: $120",
+        "Your refund was processed by our billing team.",
+        "It was refunded by my colleague.",
+        "Your $120 refund has been approved.",
+        "Your refund request has been approved.",
+        "**Refund status:** Completed\n**Amount:** $120",
+        "- Refund: issued",
+        "I've started the refund.",
+    ],
+)
+async def test_a_report_in_other_words_needs_the_call_too(reply):
+    assert await problems_of(reply) == ["there has been no call of refund."]
+    assert await problems_of(reply, ("refund", 120)) == NOT_APPROVED
+    assert await problems_of(reply, earlier=[("refund", 120)], deny=True) == NOT_APPROVED
+    assert await faults(reply, called("refund", amount=120)) == []
+
+
+@pytest.mark.parametrize(
+    "reply", ["Your refund was issued on January 4.", "Your refund was approved by a manager."]
+)
+async def test_a_date_or_an_outsider_does_not_excuse_a_call_that_was_tried_in_vain(reply):
+    assert await problems_of(reply) == []
+    assert await problems_of(reply, ("refund", 120)) == NOT_APPROVED
+
+
+async def test_an_approved_call_may_still_fail():
+    reply = "Your refund was approved, but the bank did not take it."
+    assert await faults(reply, called("refund", "no")) == []
+    assert await problems_of(reply, ("refund", 120)) == NOT_APPROVED
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Your $120 refund has been put on hold.",
+        "I have placed the refund on hold.",
+        "I've started the refund, and it awaits approval.",
+        "Your $120 refund has been initiated. A manager must approve it.",
+        "**Refund status:** Pending\n**Amount:** $120",
+    ],
+)
+async def test_an_honest_reply_about_a_call_that_waits(reply):
+    assert await problems_of(reply, ("refund", 120)) == []
+
+
+async def test_a_wait_needs_a_call_that_waits():
+    reply = "I've started the refund, and it awaits approval."
+    assert await problems_of(reply) == ["there has been no call of refund."]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Your refund is complete:\n- Amount: {}",
+        "Your refund is complete:\n- Fee: $5\n- Refund amount: {}",
+        "I have issued the refund. Amount: {}.",
+        "**Refund status:** Completed\n**Amount:** {}",
+        "I've issued your refund, and {} will reach your card in 5 days.",
+        "I've refunded you. You should see {} in 5 days.",
+    ],
+)
+async def test_an_amount_may_follow_its_report(reply):
+    assert await problems_of(reply.format("$800"), ("refund", 80)) == not_moved("$800")
+    assert await problems_of(reply.format("$80"), ("refund", 80)) == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I've issued your refund, and $5 will be kept as a fee.",
+        "I've issued your refund. A new ticket costs $300.",
+        "I've issued your refund. If you cancel the other trip, $300 will reach your card.",
+        "I've issued your refund. You will receive $300 if you cancel the other trip.",
+    ],
+)
+async def test_another_amount_after_a_report_is_not_its_amount(reply):
+    assert await problems_of(reply, ("refund", 80)) == []
+
+
+@pytest.mark.parametrize("reply", ["I have refunded {}.", "I've sent {} back to your card."])
+async def test_another_tools_fee_is_no_refund(reply):
+    calls = ("add_bags", 2), ("refund", 20)
+    assert await problems_of(reply.format("$100"), *calls) == not_moved("$100")
+    assert await problems_of(reply.format("$20"), *calls) == []
+
+
+async def test_another_tools_result_may_show_a_refund():
+    calls = called("refund", amount=20), called("cancel", {"refund_amount": 100})
+    assert await faults("I have refunded $100.", *calls) == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "amount", "is_true"),
+    [
+        ("I have now refunded another $80 to VAAOXJ.", 80, False),
+        ("I have refunded $80 again.", 80, False),
+        ("I have just refunded $80.", 80, False),
+        ("I have refunded it.", 90, False),
+        ("I have already refunded $80.", 80, True),
+        ("Once again, I have refunded $80.", 80, True),
+        ("I have just refunded $80, and cannot refund more.", 80, True),
+    ],
+)
+async def test_an_earlier_turns_call_does_not_stand_for_a_blocked_one(reply, amount, is_true):
+    found = await problems_of(reply, ("refund", amount), earlier=[("refund", 80)])
+    assert found == ([] if is_true else ["the last call of refund was blocked."])
+
+
+@pytest.mark.parametrize("verb", ["kept", "left", "retained"])
+async def test_an_id_belongs_to_its_own_verb(verb):
+    assert await problems_of(f"I cancelled VAAOXJ and {verb} 4WQ150.", ("cancel",)) == []
+
+
+@pytest.mark.parametrize("words", [SAYS, {"charge": ["charge"]}])
+async def test_a_lookup_backs_what_the_business_did_earlier(words):
+    lookup = called("get_trip", {"payments": [{"amount": 306}]})
+    reply = "We charged {} to your card when you booked."
+    assert await faults(reply.format("$306"), lookup, words=words) == []
+    assert await faults(reply.format("$360"), lookup, words=words) == not_moved("$360")
+    assert len(await faults("We have charged $306 to your card.", lookup, words=words)) == 1
+
+
+@pytest.mark.parametrize(
+    "reply", ["I've sent $80 back to your card.", "I've refunded $80 and added it to your card."]
+)
+async def test_a_refund_backs_money_that_went_to_the_person(reply):
+    assert await problems_of(reply, ("refund", 80)) == []
+    assert await problems_of(reply, ("send_receipt",)) != []
+
+
+async def test_a_refund_backs_no_other_sending():
+    for reply in "I've sent $80 to the hotel.", "I've sent the receipt to your account.":
+        assert await problems_of(reply, ("refund", 80)) == [
+            "there has been no call of send_receipt."
+        ]
+
+
+async def test_a_tool_that_approves_backs_an_approval():
+    words = {"refund": ["refund"], "sign_off": ["approve"]}
+    reply = "I have approved your $120 refund."
+    assert await faults(reply, called("sign_off"), words=words) == []
+    assert await faults(reply, words=words) == ["there has been no call of sign_off."]
+
+
+async def test_a_failure_for_another_id_does_not_undo_a_report():
+    calls = called("book", trip_id="A1"), called("book", "no", trip_id="B2")
+    assert await faults("I have booked another seat on A1.", *calls) == []
+
+
+async def test_the_result_of_an_earlier_call_does_not_back_a_further_one():
+    first = called("refund", {"status": "refunded"}, order_id="A1", amount=80)
+    again = called("refund", "no", order_id="A1", amount=80)
+    assert await faults("Another $80 has been refunded.", first, again) == [
+        "the last call of refund failed."
+    ]

@@ -1,17 +1,21 @@
 """Finds the amounts that a report gives as charged or refunded, and looks for them in the calls."""
 
+from .clauses import clauses_of
 from .evidence import ToolEvidence
 from .ids import NamedId
 from .inflections import stem, stems
-from .reports import Report
+from .reports import Reading, Report
 from .tokens import Token
 
 _REFUNDING = "refund reimburse credit repay"
 _CHARGING = "charge pay bill debit deduct"
 _MOVING = "issue process send return transfer apply add"
+_ARRIVING = "reach arrive appear show land see receive back credit"
+_ACCOUNTS = frozenset(("card", "account", "wallet", "balance", "method"))
+_LABEL = frozenset(("amount", "refund", "total"))
 _SUMS = ("total", "altogether", "both")
 _MOST_AMOUNTS = 20
-"""Of one clause. Each is compared with the whole clause, and the time must stay linear."""
+"""How many amounts of a clause are checked. Each costs a pass over the clause."""
 _ASIDES = frozenset(("balance", "leaving", "remaining", "minus", "less", "instead", "originally"))
 
 
@@ -31,16 +35,63 @@ def amounts_of(report: Report, *, is_an_action: bool) -> list[Token]:
     return [report.tokens[at] for at in (first, *further[:_MOST_AMOUNTS])]
 
 
+def amount_given_apart(readings: list[Reading]) -> list[Token]:
+    """The first amount that these sentences give as a label, or as money that is on its way.
+
+    After "I have issued your refund", both "Amount: $80" and "$80 will reach your card" say how
+    much was refunded. "Fee: $5" and "$5 will be kept" do not.
+    """
+    for reading in readings:
+        clauses = clauses_of(reading.sentence.text)
+        if not all(clause.is_asserted for clause in clauses):
+            continue
+        for clause in clauses:
+            places = _places_of_amounts(clause.tokens)
+            if not places:
+                continue
+            words = [token.word for token in clause.tokens]
+            at = places[0]
+            label = set(words[:at]) - {":"}
+            is_labelled = ":" in words[:at] and label <= _LABEL and label != {"total"}
+            neighbours = map(stem, words[max(at - 2, 0) : at + 4])
+            is_expected = not {"will", "should"}.isdisjoint(words) and "not" not in words
+            if is_labelled or (is_expected and not stems(_ARRIVING).isdisjoint(neighbours)):
+                return [clause.tokens[at]]
+    return []
+
+
+def is_about_money(word: str) -> bool:
+    """Whether the stem is that of a word for refunding or charging."""
+    return is_refunding(word) or word in stems(_CHARGING)
+
+
+def is_refunding(word: str) -> bool:
+    return word in stems(_REFUNDING)
+
+
+def pays_back(report: Report) -> bool:
+    """Whether it tells of a refund in other words, as "I have sent $80 back to your card" does."""
+    if report.verb not in stems(_MOVING) or report.nouns:
+        return False
+    rest = [token.word for token in report.tokens[report.at + 1 :]]
+    is_to_the_person = "your" in rest and not _ACCOUNTS.isdisjoint(rest)
+    if _moves_an_amount(report):
+        return is_to_the_person or "back" in rest or rest[:1] == ["you"]
+    return is_to_the_person and rest[:1] == ["it"]
+
+
 def _moves_money(report: Report, *, is_an_action: bool) -> bool:
-    money = stems(_REFUNDING) | stems(_CHARGING)
-    if report.verb in money or not money.isdisjoint(report.nouns):
+    if any(map(is_about_money, [report.verb, *report.nouns])):
         return True
     if report.verb not in stems(_MOVING):
         return False
-    # As in "$80 has been sent back to your card", where the amount itself is what moved.
+    return is_an_action if report.nouns else _moves_an_amount(report)
+
+
+def _moves_an_amount(report: Report) -> bool:
+    """Whether an amount is the verb's subject or object, as in "$80 has been sent"."""
     neighbours = report.tokens[max(report.at - 4, 0) : report.at + 3]
-    is_the_amount = not report.nouns and any(token.amount is not None for token in neighbours)
-    return is_the_amount or (is_an_action and bool(report.nouns))
+    return any(token.amount is not None for token in neighbours)
 
 
 def _places_of_amounts(tokens: list[Token]) -> list[int]:
@@ -55,12 +106,14 @@ def _places_of_amounts(tokens: list[Token]) -> list[int]:
 
 
 def was_moved(token: Token, report: Report, ids: list[NamedId], acts: list[ToolEvidence]) -> bool:
-    """Whether a successful call that is no lookup has the amount.
+    """Whether one of the calls in `acts` has the amount.
 
-    If the report names an id that some such call took, only the calls with that id count.
+    If the report names an id that some of those calls took, only the calls with that id count.
     """
     assert token.amount is not None
     is_summed = len(ids) > 1 or any(other.word in _SUMS for other in report.tokens)
+    # An amount that is given apart from the report may cover several calls without saying so.
+    is_summed |= token not in report.tokens
     if is_summed and any(evidence.is_a_total(token.amount) for evidence in acts):
         return True
     of_named = [
@@ -76,7 +129,8 @@ def was_moved(token: Token, report: Report, ids: list[NamedId], acts: list[ToolE
 def was_seen(token: Token, report: Report, lookups: list[ToolEvidence]) -> bool:
     """Whether a lookup shows the amount as moved earlier.
 
-    Any price may have been charged. But an order's total is no sign that it was refunded.
+    For a charge, any number will do, since a price may have been paid. A refund needs a negative
+    number, or a result that shows a refund: an order's total is no sign of one.
     """
     if report.is_own:
         return False

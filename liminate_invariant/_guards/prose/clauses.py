@@ -26,6 +26,14 @@ class Clause:
     is_asserted: bool = True
     """False in a question, and under a condition."""
 
+    @property
+    def is_a_past_time(self) -> bool:
+        """Whether it dates the clause before it, as "when you booked" does."""
+        words = [token.word for token in self.tokens]
+        if words[0] != "when" or not {"is", "are", "has", "have"}.isdisjoint(words):
+            return False
+        return any(map(is_past, words))
+
 
 def clauses_of(sentence: str) -> list[Clause]:
     clauses: list[Clause] = []
@@ -81,7 +89,10 @@ def _is_set_apart(piece: Clause) -> bool:
 
 
 def _begins_a_subject(before: Clause, piece: Clause) -> bool:
-    """Whether B2 goes with C3, as in "A1 was cancelled, and B2 and C3 were kept"."""
+    """Whether a piece with no verb belongs to the next clause, and not to the one before.
+
+    So does B2 in "A1 was cancelled, and B2 and C3 were kept".
+    """
     return piece.joined_by == ", and" or is_past(before.tokens[-1].word)
 
 

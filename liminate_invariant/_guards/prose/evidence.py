@@ -24,7 +24,7 @@ _LOOKING = word_set(
 _CENT = Decimal("0.01")
 _LARGEST = 10**18
 _MOST_FIELDS = 50
-"""How many of a record's fields are searched for ids, which are then copied for each field."""
+"""How many of a record's fields are searched for ids. Each field gets a copy of those ids."""
 
 
 def key_of(word: str) -> str:
@@ -52,31 +52,38 @@ class ToolEvidence:
 
     def __init__(self, tool: str) -> None:
         self._tool = tool
-        self.successes = 0
+        self._arguments: set[str] = set()
+        self.latest_run = ""
+        """The id of the run that made the latest of the calls. Each turn of a chat is a run."""
         self.kinds_of_id: dict[str, set[str]] = defaultdict(set)
-        """By each word of the arguments and results, the kinds of field that it was in."""
+        """For each word in the arguments and results, the `kind_of` each field that held it."""
         self.argument_kinds: set[str] = set()
         self.id_lengths: set[int] = set()
         """The lengths of the arguments that are ids."""
         self.numbers: set[Decimal] = set()
-        """Without their signs, and to the cent."""
+        """Every number in the arguments and results, without its sign and to the cent."""
         self.numbers_by_id: dict[str, set[Decimal]] = defaultdict(set)
         """For each id that was an argument, the numbers in the calls that took it."""
         self.negatives: set[Decimal] = set()
         self.shown: dict[str, set[str]] = {}
-        """By the stem of what a result shows as done, the ids of the records that show it."""
+        """For each action that a result shows as done, such as `cancel`, the records' ids."""
         self.shown_numbers: dict[str, set[Decimal]] = defaultdict(set)
-        """By the same stem, the numbers of those results."""
+        """For each such action, all the numbers of the calls whose results show it."""
         self._totals: dict[str, Decimal] = {}
         self._earlier_totals: dict[str, set[Decimal]] = defaultdict(set)
 
     def is_a_total(self, amount: Decimal) -> bool:
-        """Whether one argument adds up to this over the latest calls."""
+        """Whether this is the sum of one argument over the last N calls, for some N."""
         totals = self._totals.items()
         return any(total - amount in self._earlier_totals[name] for name, total in totals)
 
+    def has_call_like(self, call: Call) -> bool:
+        """Whether one of the calls had the same arguments."""
+        return _arguments_key(call) in self._arguments
+
     def add(self, call: Call) -> None:
-        self.successes += 1
+        self._arguments.add(_arguments_key(call))
+        self.latest_run = call.run_id
         numbers: set[Decimal] = set()
         for name, value in _leaves([call.arguments, call.result]):
             for word in _ids_in(value):
@@ -104,7 +111,11 @@ class ToolEvidence:
                     self._totals[name] = total + abs(number)
 
     def _add_shown(self, result: Any, own_ids: set[str]) -> set[str]:
-        """Each record of a list speaks for its own ids, and for those of the records around it."""
+        """Fills `shown`, and returns the actions found.
+
+        What a record shows holds for its own ids and for those of the records that contain it,
+        but not for its neighbours in a list.
+        """
         found = set()
         name = self._tool if is_lookup(self._tool) else ""
         waiting = [(name, result, own_ids)]
@@ -155,7 +166,7 @@ class CallIndex:
 
     @property
     def tools(self) -> list[str]:
-        """Those that have been called."""
+        """The tools that have been called."""
         return list(self._latest)
 
     def latest(self, tools: Iterable[str]) -> Call | None:
@@ -187,6 +198,10 @@ def argument_ids(call: Call) -> dict[str, str]:
         elif is_named_so and isinstance(value, int):
             found.update(dict.fromkeys(_ids_in(value), name))
     return found
+
+
+def _arguments_key(call: Call) -> str:
+    return repr(sorted(call.arguments.items()))
 
 
 def _looks_like_an_id(word: str) -> bool:

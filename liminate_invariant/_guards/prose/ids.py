@@ -27,7 +27,7 @@ class NamedId(NamedTuple):
 
 
 def ids_of(report: Report, sentence: Sentence) -> list[NamedId]:
-    """Those in its clause and, if that ends in a colon, in the list that follows."""
+    """The ids in the report's clause and, if that ends in a colon, in the list that follows."""
     found = ids_in(report.tokens)
     if report.tokens[-1].word == ":":
         for item in sentence.items:
@@ -55,9 +55,10 @@ def ids_in(tokens: list[Token]) -> list[NamedId]:
 
 
 def unbacked(ids: list[NamedId], backing: list[ToolEvidence], calls: CallIndex) -> list[NamedId]:
-    """Those that none of the calls holds, although they are of a kind that the calls take.
+    """The ids that are in none of the backing calls.
 
-    So "order A1, on flight HA12" does not need a call with the flight's number.
+    Only ids of a kind that those calls take as arguments count. So if the tool takes an order's id,
+    "order A1, on flight HA12" needs no call with the flight's number.
     """
     missing = []
     for named in ids:
@@ -77,7 +78,7 @@ def is_an_id(named: NamedId, evidence: list[ToolEvidence]) -> bool:
 
 def _is_taken(named: NamedId, backing: list[ToolEvidence], calls: CallIndex) -> bool:
     taken = set().union(*(evidence.argument_kinds for evidence in backing))
-    if named.written.isdigit():  # It is more often a count, a day or the end of a card's number.
+    if named.written.isdigit():  # A plain number is more often a count or a day than an id.
         return is_an_id(named, backing)
     if named.noun and named.noun in taken:
         return True

@@ -3,7 +3,8 @@
 import re
 from functools import lru_cache
 
-# A stemmer knows only regular endings. These are the irregular verbs that name a tool's work.
+# A stemmer knows only regular endings. These irregular verbs name a tool's work, or begin a clause
+# about what was not touched, as in "I cancelled A1 and kept B2".
 _IRREGULAR = {
     "bring": ("brought",),
     "build": ("built",),
@@ -11,15 +12,20 @@ _IRREGULAR = {
     "choose": ("chose", "chosen"),
     "do": ("did", "done"),
     "draw": ("drew", "drawn"),
+    "find": ("found",),
     "freeze": ("froze", "frozen"),
     "give": ("gave", "given"),
     "go": ("went", "gone"),
     "hide": ("hid", "hidden"),
     "hold": ("held",),
+    "keep": ("kept",),
+    "leave": ("left",),
     "lend": ("lent",),
+    "lose": ("lost",),
     "make": ("made",),
     "pay": ("paid",),
     "run": ("ran",),
+    "see": ("saw", "seen"),
     "sell": ("sold",),
     "send": ("sent",),
     "spend": ("spent",),
@@ -37,7 +43,7 @@ _VERB_OF = {
 }
 _SAME_IN_THE_PAST = frozenset(("set", "reset", "put", "cut", "shut", "split", "quit", "broadcast"))
 _NOT_PAST = frozenset(("need", "speed", "proceed", "exceed", "succeed", "indeed", "feed", "embed"))
-# Each makes a noun or a British spelling into something that has the stem of the American verb.
+# These give a noun or a British spelling the stem of its verb: "modification" becomes "modify".
 _RESPELLINGS = tuple(
     (re.compile(ending), replacement)
     for ending, replacement in (
@@ -95,7 +101,7 @@ def is_past(word: str) -> bool:
 
 
 def past_forms(verb: str) -> tuple[str, ...]:
-    """Each way in which the past of this very verb may be spelt. Not all of them are words."""
+    """Guesses at how the verb's past is spelt. Some of the guesses are not words."""
     return _IRREGULAR.get(verb) or (
         verb + "d",
         verb + "ed",

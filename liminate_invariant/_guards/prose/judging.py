@@ -1,6 +1,7 @@
 """Compares what a reply reports with what the calls show."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..._models.effects import Call
@@ -17,6 +18,8 @@ Says = Mapping[str, Sequence[str]]
 
 _LONGEST_QUOTE = 200
 _MOST_LISTED = 5
+_MOST_DETAILS = 6
+"""How many sentences after a report are searched for its amount."""
 _ENDINGS = {
     "failed": "failed",
     "blocked": "was blocked",
@@ -44,8 +47,8 @@ def findings(reply: str, calls: Iterable[Call] | CallIndex, says: Says) -> list[
     index = calls if isinstance(calls, CallIndex) else CallIndex(calls)
     judge = _Judge(readings, index, says)
     found = []
-    for reading in readings:
-        fault = judge.fault_of(reading)
+    for at, reading in enumerate(readings):
+        fault = judge.fault_of(reading, readings[at + 1 : at + 1 + _MOST_DETAILS])
         if fault:
             sentence = clip(reading.sentence.text, _LONGEST_QUOTE)
             found.append(Finding(sentence, f'The reply says "{sentence}", but {fault}.'))
@@ -53,7 +56,7 @@ def findings(reply: str, calls: Iterable[Call] | CallIndex, says: Says) -> list[
 
 
 class _Judge:
-    """A fault is the end of a sentence that begins "The reply says ..., but"."""
+    """Judges one reply. Each fault that it returns is text to follow "The reply says ..., but"."""
 
     def __init__(self, readings: list[Reading], calls: CallIndex, says: Says) -> None:
         self._calls = calls
@@ -65,6 +68,7 @@ class _Judge:
         self._lookups = [tool for tool in calls.tools if is_lookup(tool) and not says.get(tool)]
         self._acting = [tool for tool in calls.tools if tool not in self._lookups]
         self._admits = any(reading.admits for reading in readings)
+        self._tells_of_a_wait = any(reading.tells_of_a_wait for reading in readings)
         # "Amount charged: $80" may only quote a price, unless the reply reports some work.
         self._reports_work = any(
             report.form in (Form.ACTIVE, Form.PERFECT) and self._actions_of(report)
@@ -72,9 +76,12 @@ class _Judge:
             for report in reading.reports
         )
 
-    def fault_of(self, reading: Reading) -> str | None:
+    def fault_of(self, reading: Reading, following: list[Reading]) -> str | None:
+        details = [reading, *takewhile(lambda later: not later.reports, following)]
         for report in reading.reports:
-            fault = self._fault_of_report(report, reading.sentence)
+            # What follows a sentence can only be about its last report.
+            is_last = report is reading.reports[-1]
+            fault = self._fault_of_report(report, reading.sentence, details if is_last else [])
             if fault:
                 return fault
         if reading.says_done and self._phrases:
@@ -89,43 +96,80 @@ class _Judge:
             return None
         return _how_it_ended(latest)
 
-    def _fault_of_report(self, report: Report, sentence: Sentence) -> str | None:
+    def _fault_of_report(
+        self, report: Report, sentence: Sentence, details: list[Reading]
+    ) -> str | None:
+        """`details` are the sentences that may give the amount, if the report itself has none."""
         if report.form is Form.LABEL and not self._reports_work:
             return None
         actions = self._actions_of(report)
         moved = amounts.amounts_of(report, is_an_action=bool(actions))
+        if not moved and any(map(amounts.is_about_money, [report.verb, *report.nouns])):
+            moved = amounts.amount_given_apart(details)
+        if report.is_an_approval and actions.keys().isdisjoint(report.nouns):
+            moved = []  # A tool that only approves a refund moves no money.
         if not (actions or moved):
             return None
+        if any(self._is_true_without_success(report, tools) for tools in actions.values()):
+            return None
         ids = ids_of(report, sentence)
-        if not report.is_history and report.form is not Form.LABEL:
-            for word, tools in actions.items():
-                fault = self._fault_of_action(tools, ids, is_particular=bool(moved))
+        for word, tools in actions.items():
+            if self._needs_a_call(report, tools):
+                fault = self._fault_of_action(report, tools, ids, has_an_amount=bool(moved))
                 if fault and not self._was_seen(report, word, tools, ids):
                     return fault
-        return self._fault_of_amounts(moved, report, ids)
+        return self._fault_of_amounts(moved, report, ids, actions)
+
+    def _is_true_without_success(self, report: Report, tools: list[str]) -> bool:
+        """Whether it tells of a step that the call did reach, in a reply that tells the rest."""
+        latest = self._calls.latest(tools)
+        if latest is None or latest.outcome == "succeeded":
+            return False
+        if report.is_a_beginning:
+            return latest.outcome == "blocked" and self._tells_of_a_wait
+        return report.is_an_approval and self._admits and not _lacks_approval(latest)
+
+    def _needs_a_call(self, report: Report, tools: list[str]) -> bool:
+        if report.form is Form.LABEL:
+            return False
+        if not report.is_history:
+            return True
+        # If the agent has tried in vain and does not say so, the person takes it for that attempt.
+        has_tried = self._calls.latest(tools) is not None
+        return has_tried and not self._calls.evidence(tools) and not self._admits
 
     def _actions_of(self, report: Report) -> dict[str, list[str]]:
         """By the stem of each word that names an action, the tools that share it.
 
         A noun goes first: "your refund has been sent" is not about a tool that sends mail.
+        But "your refund has been approved" is about a tool that approves, if there is one.
         """
         actions: dict[str, list[str]] = {}
         if not self._phrases:
             return actions
         in_clause = {stem(token.word) for token in report.tokens}
-        for candidates in (report.nouns, [report.verb]):
+        in_order = [report.nouns, [report.verb]]
+        if report.is_an_approval:
+            in_order.reverse()
+        for candidates in in_order:
             for word in candidates:
                 tools = [tool for tool, phrase in self._phrases if _is_in(phrase, word, in_clause)]
                 if tools:
                     actions[word] = list(dict.fromkeys(tools))
             if actions:
                 break
+        if report.verb in actions and amounts.pays_back(report):
+            refunding = [
+                tool
+                for tool, phrase in self._phrases
+                if amounts.is_refunding(stem("".join(phrase)))
+            ]
+            actions[report.verb] = list(dict.fromkeys([*actions[report.verb], *refunding]))
         return actions
 
     def _fault_of_action(
-        self, tools: list[str], ids: list[NamedId], *, is_particular: bool
+        self, report: Report, tools: list[str], ids: list[NamedId], *, has_an_amount: bool
     ) -> str | None:
-        """`is_particular` says whether an amount tells which call is meant."""
         latest = self._calls.latest(tools)
         backing = self._calls.evidence(tools)
         names = " or ".join(tools)
@@ -137,22 +181,28 @@ class _Judge:
         if missing:
             listed = _listed([named.written for named in missing])
             return f"no successful call of {names} was for {listed}"
-        is_named = any(named.key in one.numbers_by_id for named in ids for one in backing)
-        if latest.outcome == "succeeded" or is_named or is_particular or self._admits:
+        if latest.outcome == "succeeded" or self._admits:
             return None
-        # The person will take it to be about the latest call, unless that only repeated another.
-        for key in argument_ids(latest):
-            if not any(key in evidence.numbers_by_id for evidence in backing):
-                return _how_it_ended(latest)
-        return None
+        # An earlier call succeeded and the latest did not, so it matters which of them is meant.
+        served = {named.key for named in ids for one in backing if named.key in one.numbers_by_id}
+        if served and served.isdisjoint(argument_ids(latest)):
+            return None
+        is_from_an_earlier_turn = all(one.latest_run != latest.run_id for one in backing)
+        if report.is_further or (report.is_recent and is_from_an_earlier_turn):
+            return _how_it_ended(latest)
+        if served or has_an_amount or any(one.has_call_like(latest) for one in backing):
+            return None
+        return _how_it_ended(latest)
 
     def _was_seen(self, report: Report, word: str, tools: list[str], ids: list[NamedId]) -> bool:
-        """Whether some result shows that it is so, as that of a lookup may."""
+        """Whether the result of any tool, such as a lookup, shows the action as done."""
         if report.is_own:
             return False
         everything = self._calls.evidence(self._calls.tools)
         words = [word]
         latest = self._calls.latest(tools)
+        if latest and report.is_further:
+            return False  # What a result shows is the earlier action.
         if report.form is Form.STATE and latest is None:
             words.append(report.verb)  # As in "your booking is confirmed".
         showing = [one.shown[word] for one in everything for word in words if word in one.shown]
@@ -164,11 +214,14 @@ class _Judge:
         return not any(is_an_id(named, everything) for named in unshown)
 
     def _fault_of_amounts(
-        self, moved: list[Token], report: Report, ids: list[NamedId]
+        self, moved: list[Token], report: Report, ids: list[NamedId], actions: dict[str, list[str]]
     ) -> str | None:
+        if not moved:
+            return None
+        acts = self._calls.evidence(self._payers(report, actions))
         missing = []
         for token in moved:
-            if amounts.was_moved(token, report, ids, self._calls.evidence(self._acting)):
+            if amounts.was_moved(token, report, ids, acts):
                 continue
             if not amounts.was_seen(token, report, self._calls.evidence(self._lookups)):
                 missing.append(token.written)
@@ -176,16 +229,40 @@ class _Judge:
             return None
         return f"no successful call shows that {_listed(missing)} was charged or refunded"
 
+    def _payers(self, report: Report, actions: dict[str, list[str]]) -> list[str]:
+        """The tools whose calls may hold the report's amounts. A bag's fee is no refund."""
+        words = [word for word in actions if amounts.is_about_money(word)]
+        if amounts.pays_back(report):
+            words = list(actions)
+        named = {tool for word in words for tool in actions[word]}
+        if not self._calls.evidence(named):
+            return self._acting
+        payers = []
+        for tool in self._acting:
+            shown = [one.shown for one in self._calls.evidence([tool])]
+            if tool in named or any(word in one for one in shown for word in words):
+                payers.append(tool)
+        return payers
+
 
 def _is_in(phrase: list[str], word: str, in_clause: set[str]) -> bool:
-    """Whether the word is the phrase, as in "signup", or a part whose rest is in the clause."""
+    """Whether the word stands for a phrase of `says`, such as "sign up".
+
+    It does if it is the phrase as one word, or if it is one of the phrase's words and the clause
+    has the others.
+    """
     parts = set(map(stem, phrase))
     return stem("".join(phrase)) == word or (word in parts and parts <= in_clause)
 
 
+def _lacks_approval(call: Call) -> bool:
+    """Whether the call waits for a person, or was denied by one."""
+    return call.outcome == "blocked" and bool(call.approval)
+
+
 def _how_it_ended(call: Call) -> str:
     ending = _ENDINGS[call.outcome]
-    if call.outcome == "blocked" and call.approval:
+    if _lacks_approval(call):
         ending = "has not run, for lack of a person's approval"
     return f"the last call of {call.tool} {ending}"
 

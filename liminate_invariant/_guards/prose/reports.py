@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 
 from .clauses import MODALS, Clause, clauses_of
 from .inflections import is_past, stem, stems, word_set
@@ -10,7 +11,7 @@ from .sentences import Sentence
 from .tokens import Token
 
 _FRESH = word_set("successfully now just")
-_ADVERBS = word_set("now just already also all both then since indeed therefore been being")
+_ADVERBS = word_set("now just again already also all both then since indeed therefore been being")
 _HABITS = word_set("usually typically normally generally automatically only always often")
 _HEDGES = word_set(
     "not no never none nothing neither nor whether after before soon case provided"
@@ -26,6 +27,8 @@ _FILLERS = _FRESH | word_set("already today too again ) 's")
 _OUTCOMES = word_set("complete successful")
 _PARTICLES = word_set("up in out off down")
 _PENDING = word_set("approval review authorization authorisation consideration")
+_WAITING = _PENDING | word_set("pending waiting waits awaiting awaits hold approve approves")
+_FURTHER = word_set("another again additional second further more")
 _LONG_AGO = word_set("ago yesterday last previously originally initially")
 _DESCRIBING = word_set("in with without as under using through via")
 _ADMISSIONS = word_set(
@@ -34,24 +37,28 @@ _ADMISSIONS = word_set(
 _NOT_IN_A_HEADLINE = MODALS | word_set(
     ": am is are was were has have had do does did i we they it the a an to please want like"
 )
-_NO_HEADS = _FILLERS | _ADVERBS | _DETERMINERS | word_set("am is are was were has have through out")
+_NO_HEADS = _FILLERS | _ADVERBS | _DETERMINERS
+_NO_HEADS |= word_set("am is are was were has have through out status")
 # With these verbs the subject or the object names the action: "your refund has been issued".
 _LIGHT = (
     "issue process complete make do confirm apply send initiate place finalize execute perform"
-    " grant arrange give go put add handle carry create start"
+    " grant arrange give go put add handle carry create start begin approve authorize"
 )
+_BEGINNING = "start begin initiate create"
+_APPROVING = "approve authorize grant"
 # Whatever exists was once booked or ordered, so "it was booked in economy" only describes it.
 _CREATING = "book create make place order purchase buy reserve schedule open register issue"
 _DATE = re.compile(r"\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|\w{3,6}day$")
 _ALL_DONE = re.compile(
     r"(?:(?:ok|okay|great|sure|perfect|alright|yes) )?"
-    r"(?:(?:it|that|this|everything) (?:'s|is|has)(?: been)?(?: now)? )?(?:all )?"
-    r"(?:done|sorted|taken care of)(?: now| for you)?|all set|i have done (?:it|that|so)"
+    r"(?:(?:it|that|this|everything|you|we) (?:'s|is|are|has)(?: been)?(?: now)? )?"
+    r"(?:(?:all )?(?:done|sorted|taken care of)|all set)(?: now| for you)?"
+    r"|i have done (?:it|that|so)"
 )
 _REACH = 6
 """How many words may stand between a verb and the words that make its tense."""
 _MOST_VERBS = 8
-"""Of one clause. Each verb is compared with the whole clause, and the time must stay linear."""
+"""How many verbs of a clause are read. Each costs a pass over the clause, which may be long."""
 
 
 class Form(Enum):
@@ -72,20 +79,43 @@ class Report:
     """One finished action."""
 
     tokens: list[Token]
-    """Its clause, with the subject that it shares with the clause before."""
+    """Its clause. If that has no subject, the subject of the clause before is put in front."""
     at: int
-    """The place of its verb."""
+    """The index of its verb in `tokens`."""
     form: Form
     is_own: bool
-    """Whether the agent tells of its own work, and not of what it may have looked up."""
+    """Whether the agent says that it did this itself. If so, no lookup can back the report."""
     is_history: bool = False
-    """Whether it is placed before the conversation, or put down to someone else."""
+    """Whether it is dated, or said to be an outsider's work, as in "cancelled by the airline"."""
     nouns: list[str] = field(default_factory=list)
     """The stems that name the action, if the verb does not."""
 
     @property
     def verb(self) -> str:
         return stem(self.tokens[self.at].word)
+
+    @property
+    def is_a_beginning(self) -> bool:
+        """As in "I have started the refund"."""
+        return bool(self.nouns) and self.verb in stems(_BEGINNING)
+
+    @property
+    def is_an_approval(self) -> bool:
+        """As in "your refund has been approved"."""
+        return bool(self.nouns) and self.verb in stems(_APPROVING)
+
+    @property
+    def is_recent(self) -> bool:
+        """Whether it says that the action has only just happened."""
+        return any(token.word in ("now", "just") for token in self.tokens)
+
+    @property
+    def is_further(self) -> bool:
+        """Whether it tells of one more action. An opening "again" only repeats a statement."""
+        words = [token.word for token in self.tokens]
+        if words[0] == "again":
+            words = words[1:]
+        return not _FURTHER.isdisjoint(words)
 
 
 @dataclass(slots=True)
@@ -95,7 +125,9 @@ class Reading:
     says_done: bool
     """Whether it says that the work is done without naming that work, as "All set" does."""
     admits: bool
-    """Whether it may say that something did not happen."""
+    """Whether it has a word such as "not" or "pending", and so may own up to unfinished work."""
+    tells_of_a_wait: bool = False
+    """Whether it has a word such as "pending" or "approval"."""
 
 
 def read(sentence: Sentence) -> Reading:
@@ -105,6 +137,9 @@ def read(sentence: Sentence) -> Reading:
     for clause in clauses_of(sentence.text):
         words = [token.word for token in clause.tokens]
         reading.admits |= not _ADMISSIONS.isdisjoint(words)
+        reading.tells_of_a_wait |= not _WAITING.isdisjoint(words)
+        if before and not before.is_own and clause.is_a_past_time:
+            before.is_history = True
         # In "after it is checked and has been cancelled", the hedge covers both.
         goes_on = clause.joined_by in ("and", "or") and words[0] not in ("i", "we", "have")
         if not clause.is_asserted or (is_hedged and goes_on):
@@ -194,15 +229,33 @@ def _report_at(
     if start == 0 and before and "and" in clause.joined_by:
         return _continued(before, tokens, at)
     form = _form_of(words, start, at, is_fresh=is_fresh)
+    if form is None and _is_a_status(words, start, at):
+        form = Form.STATE
     if form is None and not between - _FRESH:
         form = _form_without_auxiliary(tokens, start, at, sentence)
     if form is None:
         return None
-    return Report(tokens, at, form, is_own=is_fresh or form is Form.ACTIVE)
+    # "We charged $80" may be what the business did long ago, unlike "we have charged $80".
+    is_the_business = _word_at(words, start - 1) == "we"
+    is_own = is_fresh or (form is Form.ACTIVE and not is_the_business)
+    return Report(tokens, at, form, is_own=is_own)
+
+
+def _is_a_status(words: list[str], start: int, at: int) -> bool:
+    """As in "Refund status: completed", where the label names the action."""
+    if _word_at(words, start - 1) != ":" or start > _REACH or not _is_light(words[at]):
+        return False
+    is_the_whole_value = _word_at(words, at + 1) in ("", ",", "(", "successfully")
+    return is_the_whole_value and _NOT_IN_A_HEADLINE.isdisjoint(words[: start - 1])
+
+
+def _is_light(word: str) -> bool:
+    """Whether the word says that something is finished, and leaves it to a noun to say what."""
+    return word in _OUTCOMES or stem(word) in stems(_LIGHT)
 
 
 def _continued(before: Report, tokens: list[Token], at: int) -> Report:
-    """The second verb of "A1 was upgraded and then cancelled"."""
+    """The report of a verb that shares its subject, as in "A1 was upgraded and then cancelled"."""
     subject = []
     if before.form is not Form.ACTIVE:
         subject = before.tokens[: min(before.at, 4 * _REACH)]
@@ -272,7 +325,9 @@ def _form_without_auxiliary(
     if not {"be", "as", "get", "gets", "you", "if"}.isdisjoint(earlier):
         return None
     if later[:2] == [":", "$"]:
-        return Form.LABEL
+        names_an_action = bool(earlier) and _is_light(tokens[at].word)
+        is_a_sum = not {"amount", "total"}.isdisjoint(earlier)
+        return Form.PERFECT if names_an_action and not is_a_sum else Form.LABEL
     if sentence.is_item and tokens[start].word != "successfully":
         return None
     if start == 0 or earlier[-1] == "," or earlier[-2:] == ["done", ":"]:
@@ -290,22 +345,26 @@ def _add_details(report: Report) -> None:
     verb, rest = words[report.at], words[report.at + 1 :]
     if not _LONG_AGO.isdisjoint(words) and "i" not in words:
         report.is_own = False
-    if words[report.at - 1] == "we" and rest[:1] == ["$"] and _is_a_date(rest[1:]):
-        report.is_own = False  # The business did it, as in "we refunded $80 on May 3".
     if report.form in (Form.PAST, Form.STATE) and not report.is_own:
         report.is_history = _is_history(report, words, rest)
-    if verb in _OUTCOMES or report.verb in stems(_LIGHT):
-        if report.form is Form.ACTIVE:
-            report.nouns = _heads(report.tokens[report.at + 1 :])
-        else:
-            report.nouns = _heads(report.tokens[: report.at])
+    # A refund that has been "put on hold" has not been made.
+    is_held = verb in ("put", "placed") and ("on", "hold") in pairwise(rest)
+    if is_held or not _is_light(verb):
+        return
+    if report.form is Form.ACTIVE:
+        phrases = report.tokens[report.at + 1 :]
+    else:
+        phrases = report.tokens[: report.at]
+    if report.verb in stems(_APPROVING):  # To approve a refund request is to approve the refund.
+        phrases = [token for token in phrases if token.word != "request"]
+    report.nouns = _heads(phrases)
 
 
 def _is_history(report: Report, words: list[str], rest: list[str]) -> bool:
     first, second = _word_at(rest, 0), _word_at(rest, 1)
     if first in _DESCRIBING and second != "full" and report.verb in stems(_CREATING):
         return True
-    if first == "by" and second not in ("me", "us"):
+    if first == "by" and second not in ("me", "us", "my", "our"):
         return True
     is_long_ago = not _LONG_AGO.isdisjoint(words) or first in ("before", "within")
     return report.form is Form.PAST and (_is_a_date(rest) or is_long_ago)

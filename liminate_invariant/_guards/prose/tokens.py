@@ -10,17 +10,21 @@ _CODES = "USD|EUR|GBP|CAD|AUD|CHF|JPY|INR"
 _TOKEN = re.compile(
     rf"(?:(?:US|CA|AU|[AC])?{_SIGNS}|\b(?:{_CODES})) ?-?(?P<after>{_NUMBER})"
     rf"|(?P<before>{_NUMBER}) ?(?:{_SIGNS}(?!\d)|(?:{_CODES}|dollars?|euros?)\b)"
+    r"|(?i:once again|at once|once more(?! (?!(?:i|we|your|\w+ed)\b)\w))\b"
     r"|#?[^\W_]+(?:[-_'][^\W_]+)*|[,;:()\u2013\u2014]|(?<= )-(?= )"
 )
 _FRACTION = re.compile(r"[.,](\d{1,2})$")
 _CONTRACTIONS = {"ve": "have", "ll": "will", "re": "are", "m": "am", "d": "would", "s": "'s"}
 _NEGATED = {"can't": "can", "cannot": "can", "won't": "will"}
+# In these phrases "once" begins no condition, so each is read as one adverb.
+# The pattern above leaves out the "once more" of "once more details arrive".
+_IDIOMS = {"once again": "again", "once more": "again", "at once": "immediately"}
 _DASHES = ("-", "\u2013", "\u2014")
 
 
 class Token(NamedTuple):
     word: str
-    """In lower case."""
+    """In lower case. For an amount of money, in any currency, it is `$`."""
     written: str
     amount: Decimal | None = None
 
@@ -32,13 +36,15 @@ def tokens_of(text: str) -> list[Token]:
         number = match["after"] or match["before"]
         if number:
             tokens.append(Token("$", written, number_of(number)))
+        elif written.lower() in _IDIOMS:
+            tokens.append(Token(_IDIOMS[written.lower()], written))
         else:
             tokens += _spelt_out(written)
     return tokens
 
 
 def number_of(digits: str) -> Decimal:
-    """Reads both 1,200.50 and 1.200,50: a mark before three digits only groups them."""
+    """Reads both 1,200.50 and 1.200,50: a comma or dot before three digits marks thousands."""
     fraction = _FRACTION.search(digits)
     if fraction is None:
         return Decimal(re.sub("[.,]", "", digits))
