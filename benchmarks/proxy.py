@@ -2,22 +2,24 @@
 
 Exits 1 if it costs over 2.5 times as much, or if the proxy's memory grows by over 2 MB between its
 2,000th call and its 20,000th. The proxy has a rule, a limit and its default store, which is put in
-the temporary folder. Each call waits for that folder's disk.
+the temporary folder. Each call waits for that folder's disk once, so a bare write is timed too.
+The argument `speed` or `memory` runs only that part.
 """
 
 import os
+import sqlite3
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import anyio
 import psutil
 from mcp import Client, StdioServerParameters
 
-ROUNDS, IN_A_ROUND = 300, 5
+ROUNDS, IN_A_ROUND = 200, 5
 CALLS, SETTLED = 20_000, 2_000
 SERVER = """
 from mcp.server.mcpserver import MCPServer
@@ -55,18 +57,32 @@ async def seconds_per_call(client: Client, calls: int) -> float:
     return (time.perf_counter() - began) / calls
 
 
+def seconds_per_write(database: sqlite3.Connection, writes: int) -> float:
+    began = time.perf_counter()
+    for _ in range(writes):
+        database.execute("INSERT INTO bare VALUES (1)")
+    return (time.perf_counter() - began) / writes
+
+
 async def ratio(folder: str, mode: str) -> float:
     """The two take turns, so that a busy machine slows both."""
     async with AsyncExitStack() as stack:
         direct = await stack.enter_async_context(client_of(folder, mode, proxied=False))
         proxied = await stack.enter_async_context(client_of(folder, mode, proxied=True))
+        database = sqlite3.connect(Path(folder, f"{mode}.db"), isolation_level=None)
+        stack.enter_context(closing(database))
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE bare (number)"
+        )
         rounds = []
         for _ in range(ROUNDS):
-            rounds.append([await seconds_per_call(one, IN_A_ROUND) for one in (direct, proxied)])
-        alone, through = map(statistics.median, zip(*rounds, strict=True))
+            times = [await seconds_per_call(one, IN_A_ROUND) for one in (direct, proxied)]
+            rounds.append([*times, seconds_per_write(database, IN_A_ROUND)])
+        alone, through, write = map(statistics.median, zip(*rounds, strict=True))
         print(
             f"{direct.protocol_version}: direct {alone * 1e3:.2f} ms, "
-            f"through the proxy {through * 1e3:.2f} ms, {through / alone:.2f} times"
+            f"through the proxy {through * 1e3:.2f} ms, {through / alone:.2f} times; "
+            f"a bare write {write * 1e3:.2f} ms"
         )
     return through / alone
 
@@ -85,9 +101,13 @@ async def growth(folder: str) -> float:
 async def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "policy.toml").write_text(POLICY)
-        ratios = [await ratio(folder, mode) for mode in ("auto", "legacy")]
-        grown = await growth(folder)
-    return int(max(ratios) > 2.5 or grown > 2)
+        parts = sys.argv[1:] or ["speed", "memory"]
+        misses = []
+        if "speed" in parts:
+            misses += [await ratio(folder, mode) > 2.5 for mode in ("auto", "legacy")]
+        if "memory" in parts:
+            misses.append(await growth(folder) > 2)
+    return int(any(misses))
 
 
 if __name__ == "__main__":

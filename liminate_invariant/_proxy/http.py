@@ -1,5 +1,6 @@
 """Serves Streamable HTTP, at `/mcp`."""
 
+import logging
 import socket
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,5 +32,19 @@ async def serve_http(
         access_log=False,
         timeout_graceful_shutdown=2,
     )
-    on_ready()
-    await uvicorn.Server(config).serve([listener])
+    await _Server(config, on_ready).serve([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # A stream that a client holds open must be cut, which would be logged as a crash.
+        logging.getLogger("uvicorn.error").disabled = True
+        await super().shutdown(sockets)

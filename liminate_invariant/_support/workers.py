@@ -102,6 +102,18 @@ class Workers:
             return None
 
 
+class InPlace(Workers):
+    """Does each job at once, in the caller's thread, and so holds up the caller's event loop.
+
+    It suits only a process that is ours, and whose jobs are short and could not overlap anyway.
+    """
+
+    def start(self, work: Callable[[], T], *, ahead: bool = False) -> Future[T]:
+        job = _Job(work, contextvars.copy_context(), Future(), time.monotonic())
+        _do(job)
+        return job.future
+
+
 async def result_of(future: Future[T]) -> T:
     done = anyio.Event()
     wake = from_any_thread(done.set)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from mcp.shared.exceptions import MCPError
 
 from tests.proxy.rig import PATIENCE, PROXY, blocked, call, over_http, until
 
@@ -157,13 +158,24 @@ async def test_a_server_that_dies_between_calls_is_started_again(rig):
         assert await call(client, "pay", amount=100) == "paid"
 
 
-@pytest.mark.parametrize(
-    ("flags", "stop", "status"),
-    [([], None, 0), ([], signal.SIGTERM, 143), (["--http", "0"], signal.SIGTERM, 143)],
-)
-def test_it_ends_quietly_and_writes_nothing_of_its_own_to_standard_output(rig, flags, stop, status):
+async def test_a_signal_ends_it_quietly_in_the_middle_of_a_call(rig):
+    proxy, url = rig.listening(rig.proxy("--session", "s", "--http", "0", "--", *rig.desk()))
+
+    async def stop(*report):
+        proxy.terminate()
+
+    async with over_http(url) as client:
+        with pytest.raises(MCPError):
+            await client.call_tool("pay", {"amount": 1, "how": "hang"}, progress_callback=stop)
+    assert proxy.wait(PATIENCE) == 143
+    assert "Traceback" not in rig.logs()
+    assert [made.outcome for made in rig.stored()] == ["unknown"]
+
+
+@pytest.mark.parametrize(("stop", "status"), [(None, 0), (signal.SIGTERM, 143)])
+def test_it_ends_quietly_and_writes_nothing_of_its_own_to_standard_output(rig, stop, status):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = rig.proxy("--session", "s", *flags, "--", *rig.desk())
+    command = rig.proxy("--session", "s", "--", *rig.desk())
     with subprocess.Popen(command, cwd=rig.folder, env=rig.env, text=True, **pipes) as process:
         rig.callback(process.kill)
         assert process.stderr.readline().startswith("Calls are kept in ")

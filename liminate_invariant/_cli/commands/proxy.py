@@ -135,6 +135,7 @@ def proxy(
     from ..._proxy.serving import default_store, run_proxy
     from ..._runtime.store import Store
     from ..._storage.store import database_of
+    from ..._support.workers import InPlace
 
     target = server.target(command)
     sessions = naming.sessions(over_http=clients.http is not None)
@@ -147,6 +148,10 @@ def proxy(
         opened = stack.enter_context(closing(Store(location)))
         database = database_of(opened)
         database.time()  # A store that cannot be used is then an error now, and not at each call.
+        if database.is_sqlite and clients.http is None:
+            # There is one client, and SQLite writes one call at a time. Handing each write to a
+            # thread would only add about a third to the time of a call.
+            database.workers = InPlace()
 
         async def serve(front: Any) -> None:
             _tell(f"Calls are kept in {database.name}")
