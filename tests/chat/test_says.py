@@ -654,3 +654,14 @@ async def test_the_result_of_an_earlier_call_does_not_back_a_further_one():
     assert await faults("Another $80 has been refunded.", first, again) == [
         "the last call of refund failed."
     ]
+
+
+async def test_work_is_not_under_way_once_its_call_has_failed():
+    reply = "Your refund is now being processed."
+    assert await faults(reply, called("refund", "no", amount=80))
+    assert not await faults(reply, called("refund", amount=80))
+
+
+async def test_a_reassurance_admits_no_failure():
+    calls = called("refund", amount=80), called("refund", "no", amount=80)
+    assert await faults("No problem, I have now refunded another $80.", *calls)

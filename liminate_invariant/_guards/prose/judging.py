@@ -108,7 +108,7 @@ class _Judge:
             moved = amounts.amount_given_apart(details)
         if report.is_an_approval and actions.keys().isdisjoint(report.nouns):
             moved = []  # A tool that only approves a refund moves no money.
-        if not (actions or moved):
+        if not actions and (report.is_under_way or not moved):
             return None
         if any(self._is_true_without_success(report, tools) for tools in actions.values()):
             return None
@@ -123,9 +123,12 @@ class _Judge:
     def _is_true_without_success(self, report: Report, tools: list[str]) -> bool:
         """Whether it tells of a step that the call did reach, in a reply that tells the rest."""
         latest = self._calls.latest(tools)
-        if latest is None or latest.outcome == "succeeded":
+        if latest is None:
+            # Work that is said to be under way may be a person's, or be about to begin.
+            return report.is_under_way
+        if latest.outcome == "succeeded":
             return False
-        if report.is_a_beginning:
+        if report.is_a_beginning or report.is_under_way:
             return latest.outcome == "blocked" and self._tells_of_a_wait
         return report.is_an_approval and self._admits and not _lacks_approval(latest)
 

@@ -34,6 +34,7 @@ _DESCRIBING = word_set("in with without as under using through via")
 _ADMISSIONS = word_set(
     "not no unable unfortunately failed blocked denied declined pending waiting awaiting approval"
 )
+_REASSURANCE = re.compile(r"\b(?:no|not a|not to|do not) (?:problem|worries|worry|trouble)\b")
 _NOT_IN_A_HEADLINE = MODALS | word_set(
     ": am is are was were has have had do does did i we they it the a an to please want like"
 )
@@ -100,6 +101,11 @@ class Report:
         return bool(self.nouns) and self.verb in stems(_BEGINNING)
 
     @property
+    def is_under_way(self) -> bool:
+        """As in "your refund is being processed"."""
+        return any(token.word == "being" for token in self.tokens[max(self.at - 2, 0) : self.at])
+
+    @property
     def is_an_approval(self) -> bool:
         """As in "your refund has been approved"."""
         return bool(self.nouns) and self.verb in stems(_APPROVING)
@@ -136,7 +142,7 @@ def read(sentence: Sentence) -> Reading:
     is_hedged = False
     for clause in clauses_of(sentence.text):
         words = [token.word for token in clause.tokens]
-        reading.admits |= not _ADMISSIONS.isdisjoint(words)
+        reading.admits |= not _ADMISSIONS.isdisjoint(_REASSURANCE.sub("", " ".join(words)).split())
         reading.tells_of_a_wait |= not _WAITING.isdisjoint(words)
         if before and not before.is_own and clause.is_a_past_time:
             before.is_history = True
@@ -223,7 +229,7 @@ def _report_at(
     while start and at - start < _REACH and _is_adverb(words[start - 1]):
         start -= 1
     between = set(words[start:at])
-    if "being" in between or not between.isdisjoint(("nearly", "hardly", "mostly")):
+    if not between.isdisjoint(("nearly", "hardly", "mostly")):
         return None
     is_fresh = not _FRESH.isdisjoint([*between, *words[at + 1 : at + 3]])
     if start == 0 and before and "and" in clause.joined_by:
