@@ -118,6 +118,12 @@ def name_of(key):
     return re.sub("[_ ]", "-", key.lower())
 
 
+def is_respelled(record, name):
+    """Whether another key of the record gives this name a value, with its words run together."""
+    letters = name_of(name).replace("-", "").replace("_", "")
+    return any(key.lower() == letters and value is not None for key, value in record.items())
+
+
 def under(record, name):
     """The values that a record has for a name, in any spelling of its key."""
     if not isinstance(record, dict):
@@ -272,6 +278,8 @@ class Path:
                 if self.place[:depth] not in scope.optional:
                     raise Unusable
                 if doubted and not found and applies("an unknown key casts doubt on an absence"):
+                    raise Unknown((id(raw), step))
+                if doubted and found and is_respelled(raw, step):
                     raise Unknown((id(raw), step))
                 if doubted and found and not applies("a null stands beside an unknown key"):
                     raise Unknown((id(raw), step))

@@ -154,7 +154,11 @@ def engine_passes(rule, values):
 
 def check(scenario, seen, **options):
     contract, answers, probes = scenario
-    result, last = play(contract, answers, probes, options)
+    try:
+        result, last = play(contract, answers, probes, options)
+    except invariant.ContractError as error:
+        assert "No value can fail" in str(error)
+        return
     for rule, claim in zip(contract, result.claims, strict=True):
         seen[claim.cause or claim.status, claim.basis] += 1
         if claim.status == "escalated":

@@ -56,6 +56,9 @@ class Situation:
             if self.output is not None:
                 answer = typed.converted(answer, self.output, switches)
             has_unknown_key = self.has_unknown_key(switches)
+            gave_nothing = has_unknown_key and self.is_all_defaults(answer)
+            if gave_nothing and switches.applies("an answer gives some field of its `output`"):
+                return False
             verdicts = []
             for claim in self.claims:
                 scope = self.scope(answer, switches)
@@ -64,6 +67,12 @@ class Situation:
         except o.Unusable:
             return False
         return all(verdicts)
+
+    def is_all_defaults(self, answer):
+        """Only where the type has no field that a rule reads. Otherwise the rules decide."""
+        if self.output is None or self.output.keys() != {"comment", "extras"}:
+            return False
+        return all(isinstance(value, o.Default) for value in answer.values())
 
     def scope(self, answer, switches):
         return o.Scope(
