@@ -20,6 +20,7 @@ LIBRARIES = {
     "apify": ["apify"],
     "temporal": ["temporalio"],
     "postgres": ["psycopg"],
+    "mcp": ["mcp"],
     "docs": ["mkdocs", "material", "mkdocstrings"],
     "dev": ["fastapi", "hypothesis", "jsonschema", "pytest", "trio", "sniffio"],
 }
