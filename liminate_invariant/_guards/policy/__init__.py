@@ -1,7 +1,8 @@
 """A policy file: a guard's rules in TOML. It is only another way to call `Guard.rule`.
 
-`tables` has the file's keys, and `file` reads them into a `Policy`. What Python would give as a
-function comes from `tool_facts` and `failures`, which read a tool's result through `results`.
+`tables` has the file's keys, and `file` reads them into a `Policy`. `Guard.rule` takes `facts`
+and `failed_if` as functions, which `tool_facts` and `failures` make from the file's keys. Both
+read a tool's result through `results`.
 """
 
 from .describing import describe_policy

@@ -46,7 +46,7 @@ def _tool(table: ToolTable, rule: ToolRule) -> dict[str, Any]:
 
 
 def _arguments(table: ToolTable, rule: ToolRule) -> list[str]:
-    """The names that are taken for the tool's arguments. A misspelt fact shows up among them."""
+    """The names that are assumed to be the tool's arguments. A misspelt fact is among them."""
     either = [limit.per for limit in rule.limits if limit.per]
     for part in (rule, rule.approval):
         if part and part.contract:

@@ -47,7 +47,8 @@ def _by_pattern(pattern: str) -> FailedIf:
 def _by_condition(condition: str) -> FailedIf:
     if len(condition.splitlines()) != 1:
         raise OptionError("It must be a condition on one line, as in 'ok of result is false'.")
-    # A claim that fails proves nothing, since a missing or doubtful value fails it too.
+    # A missing or doubtful value fails any claim, so a failed `require` does not show that the
+    # condition is false. Only a `forbid` that passes shows that.
     holds = _on_result(f"require {condition}")
     does_not_hold = _on_result(f"forbid {condition}")
 

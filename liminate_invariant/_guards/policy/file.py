@@ -30,7 +30,7 @@ _MADE: "weakref.WeakKeyDictionary[Guard, Policy]" = weakref.WeakKeyDictionary()
 
 
 class Policy:
-    """A policy file whose keys and rules make sense, as far as that shows without its tools."""
+    """A policy file with valid keys and rules. `check_against` compares it with the tools."""
 
     def __init__(self, path: str, table: PolicyTable) -> None:
         self.path = path

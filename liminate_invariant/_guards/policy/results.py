@@ -64,7 +64,7 @@ def _without_wrapper(structured: Any) -> Any:
 
 
 def _from_declared_text(text: str) -> Any:
-    """The tool itself returned text, so an id such as "123" stays text."""
+    """Parse only a JSON object or list. The tool meant to return text, so "123" stays text."""
     return parsed(text) if text.lstrip().startswith(("{", "[")) else snapshot(text)
 
 

@@ -111,7 +111,7 @@ class ToolFacts(_FromTools):
         self.recorded = recorded
 
     def _look_up(self, /, **arguments: Any) -> Any:
-        """It stays in the caller's thread, and gives a coroutine only if some tool does."""
+        """Call the tools in this thread. If one gives an awaitable, return a coroutine."""
         found: dict[str, Any] = {}
         for name, fact in self._facts.items():
             result = self._call_tool(fact.tool, self._arguments_for(name, arguments))
