@@ -54,7 +54,7 @@ class Binding(ABC):
         self.claims = list(dict.fromkeys(claims))
         read = [name for index in self.claims for name in rules.claims[index].inputs]
         self.inputs = list(dict.fromkeys(read))
-        """Those that its value rests on."""
+        """The inputs that the claims read."""
         self.hidden = not rules.hidden.isdisjoint(read)
 
     def sight(self, judged: Judged) -> tuple[Position, Outcome] | None:
@@ -74,7 +74,7 @@ class Binding(ABC):
 
     @abstractmethod
     def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
-        """Whether one of these claims refused for this value, and the nearest would be refused."""
+        """Whether a claim failed because of this value, and would fail just past the limit too."""
 
     def _holds(self, claim: int, judged: Judged) -> bool | None:
         """None if the claim cannot be judged on these values."""
@@ -83,7 +83,7 @@ class Binding(ABC):
 
 
 class TruthBinding(Binding):
-    """For a claim's own truth."""
+    """For a `holds:` invariant, whose value is whether the claim passes."""
 
     def _position(self, judged: Judged) -> Position | None:
         claim = self.claims[0]
@@ -271,7 +271,7 @@ class _Fields:
 def bind_invariants(
     rules: Rules, invariants: Iterable[Invariant], *, of_approval: bool = False
 ) -> list[Binding]:
-    """For those that the rules read. `of_approval` says that they are a tool's `approve_if`."""
+    """Bind each invariant that the rules read. With `of_approval`, they are an `approve_if`."""
     fields, found = _Fields(rules), []
     for invariant in invariants:
         if not isinstance(invariant, FieldInvariant):

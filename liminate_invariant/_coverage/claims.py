@@ -51,7 +51,7 @@ def claim_evidence(
 
 
 def _on_one_effect(found: list[Binding]) -> list[Binding]:
-    """Without those whose field two effects have, since an answer does not say which it is for."""
+    """Drop the bindings whose field is on two effects, since an answer names no effect."""
     effects: dict[str, set[str]] = {}
     for binding in found:
         field = normalize_key(binding.invariant.field)

@@ -29,7 +29,7 @@ class Outcome(Enum):
 
     ACCEPTED = auto()
     REFUSED = auto()
-    """Because of this value, and so would the nearest value beyond the threshold be."""
+    """They refused because of this value, and would refuse the nearest one past the limit too."""
     UNCLEAR = auto()
 
 
@@ -203,7 +203,8 @@ class EvidenceStore:
         if any(kept.witness_id == record.witness_id for kept in witnesses):
             return
         if len(witnesses) == self._depth:
-            # A judge's only witness goes last, so that going back to it finds its FAIL again.
+            # A judge's only witness is dropped last, so that its FAIL counts again if that text
+            # of the rules returns.
             sources = Counter(_judge_of(kept.witness_id) for kept in (*witnesses, record))
             wanted = self._judges.get(record.surface)
 

@@ -72,7 +72,7 @@ class GuardEvidence:
             cap = next((cap for cap in ended.caps if cap.limit == limit), None)
             if invariant is None or cap is None or cap.most is None:
                 continue
-            # Where a total falls, beside a hidden cap, would tell of it.
+            # To say whether a total is below or above a hidden cap would give the cap away.
             if cap.is_hidden:
                 self._leave_out([skipped(f"{invariant.effect}: {limit}", HIDDEN)])
                 continue
@@ -131,7 +131,7 @@ class GuardEvidence:
                 self._leave_out([skipped(f"{ended.call.tool}: {name}", HIDDEN, claim.line)])
 
     def _is_on_several_calls(self, invariant: Invariant) -> bool:
-        """Its field may be named like a value that the contract reads of one call."""
+        """Whether it bounds a total or a count, whose field may be named like an argument."""
         is_total = invariant.operator == "BOUND" and invariant.scope == "cumulative"
         return is_total or invariant.id in self._derived.limits
 

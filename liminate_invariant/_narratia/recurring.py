@@ -34,7 +34,7 @@ class Group:
     """What its failures have in common."""
     runs: int = 0
     kept: dict[bytes, _Kept] = field(default_factory=dict)
-    """By digest. The least digests are a fair sample of the different failures, in any order."""
+    """By digest. Keeping the lowest digests gives a fair sample, whatever the order of the runs."""
 
     def examples(self, hidden: Collection[str]) -> list[RunExample]:
         """`hidden` are normalized names. What any run hides is kept out of every example."""
@@ -107,7 +107,7 @@ class RecurringFailures:
         )
 
     def _values(self, report: CycleReport | None, failure: Failure) -> dict[str, Any]:
-        """Those that failed, and then the others, among which a rule may find its condition."""
+        """The values that failed, then the other inputs, which a rule's condition may need."""
         values = dict(failure["values"])
         if report is None:
             return values

@@ -122,7 +122,7 @@ def _lacking_value(recorded: State, contract: Contract, given: Given) -> _Unknow
 
 
 def _outcome(result: InvariantResult, replayed: Replayed) -> _Unknown | _Failed | None:
-    """None if the run still passes. A failure for want of a record is no failure of the run's."""
+    """None if the run still passes, and `_Unknown` if its record lacks what a rule needs."""
     if replayed.replay.converged:
         return None
     if replayed.last is None:

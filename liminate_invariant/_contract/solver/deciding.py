@@ -1,6 +1,7 @@
 """Decides whether any values give some claims the verdicts that a question asks for.
 
-The answer is no only on the solver's proof, and yes only on values that the judge confirms.
+The answer is no only if the solver proves it. It is yes only if the judge confirms some values, or
+if the formulas are exact, so that any model of them is such values.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ from .script import BUILDABLE, ORDINARY, SHORT, Model, all_of, any_of, negation
 from .search import OutOfResources, Solver
 from .witnesses import Witness
 
-# Most questions need only a few items of each list, and the formulas grow with the square.
+# Most questions need only a few items of each list, and each slot makes the formulas larger.
 _SLOTS = (3, 6, 20)
 _MODELS = 12
 _SAMPLES_FOR_A_MODEL = 8
@@ -38,7 +39,7 @@ Judge = Callable[[dict[str, Any]], set[str]]
 
 
 class Problem:
-    """Some claims, and outcomes to ask about beside them. Only one may be a failure."""
+    """Claims, and named outcomes to ask about. At most one outcome may have `passes=False`."""
 
     def __init__(
         self,
@@ -56,7 +57,7 @@ class Problem:
         self._witnessed: list[set[str]] = []
 
     def possible(self, names: tuple[str, ...], judge: Judge) -> bool:
-        """Raises `Undecided` or `OutOfResources`."""
+        """Whether any values have all these outcomes. Raises `Undecided` or `OutOfResources`."""
         if any(seen.issuperset(names) for seen in self._witnessed):
             return True
         for slots in _SLOTS:
@@ -71,7 +72,7 @@ class Problem:
         raise Undecided
 
     def lines_against(self, names: tuple[str, ...]) -> list[int]:
-        """After `possible` has said no to these names, of which the first is "claims"."""
+        """The lines in the proof, once `possible` has said no. The first name must be "claims"."""
         return self._proofs[names].lines_against(*names[1:])
 
     def _with_slots(self, slots: int) -> tuple[Encoder, Solver]:

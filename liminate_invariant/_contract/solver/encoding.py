@@ -31,7 +31,7 @@ _LARGEST_PLAIN_NUMBER = 1e15
 class _Where(NamedTuple):
     reading: Reading
     subject: Term | None = None
-    """The current item, or what a defined condition is put to."""
+    """The current item, or the value that a reusable condition is testing."""
     names: Mapping[str, Term] = {}
     """The arguments of reusable rules, and the names that walks give their items."""
     walking: bool = False
@@ -75,7 +75,7 @@ class Encoder:
         self._ran: dict[tuple[int, Reading], str] = {}
         """For each step that defines names, whether it gets through."""
         self._needed: set[int] = set()
-        self._plain = not program.maybe_fields  # The judge reads such a name in two ways.
+        self._plain = not program.maybe_fields  # Such a name may be a field or an input.
         self.opaque = False
         """Whether a claim, or a part of one, has no formula."""
         self.constants: list[Any] = []
@@ -83,11 +83,11 @@ class Encoder:
 
     @property
     def exact(self) -> bool:
-        """Whether every model is real values: the formulas only add and compare modest numbers."""
+        """Whether every model gives real values, as when formulas only add and compare numbers."""
         return self._plain and self.inputs.plain and not self.opaque
 
     def passes(self, parts: Sequence[Node], index: int) -> str:
-        """For statements in the step of this index. A question may negate only one such formula."""
+        """A formula for "these parts of step `index` pass". A question may negate only one."""
         program = self._program
         readings = [Reading.AS_WRITTEN]
         if program.lowering.searches or not program.textual.isdisjoint(program.free_names[index]):
@@ -269,7 +269,7 @@ class Encoder:
             return among or self._lists.some(
                 items, lambda item: self._equal(item, sought, at.reading), reserve=False
             )
-        # A function of what is sought, so that equal values are found alike.
+        # `further` is a function of what is sought, so that equal values get the same answer.
         anything = sought._replace(smt="x", value=None)
         how = self._equal(items.slots[0][1], anything, at.reading)
         further = self.script.apply(("includes", items, how), "Bool", sought.smt)
@@ -296,7 +296,7 @@ class Encoder:
             return self._named(name, at)
         if item.typ is None:
             if name in item.fields and (name in self._program.symbols or name in at.names):
-                raise Unsupported  # Of the contract's own record, either may be meant.
+                raise Unsupported  # The name may mean the field, or the value of that name.
             is_field = name in item.fields
         else:
             is_field = name in item.typ.bare

@@ -134,7 +134,11 @@ def _join(rules: Rules, statement: Statement) -> Program:
 
 
 def _check_spellings(before: Program, after: Program) -> None:
-    """Two spellings that a contract both writes are no near miss, so a failing one could pass."""
+    """Reject a rule that adds another spelling of one of the contract's texts.
+
+    A contract that writes both spellings tells them apart, so an answer that failed as a near miss
+    could then pass.
+    """
     checked: set[tuple[ValueType, ValueType]] = set()
     for name in before.textual:
         leaves = before.inputs[name].type.leaves(), after.inputs[name].type.leaves()

@@ -9,10 +9,10 @@ from typing import Protocol
 
 TRUE, FALSE, ZERO = "true", "false", "0.0"
 SORTS = {"b": "Bool", "i": "Int", "r": "Real"}
-"""By the first letter of a symbol."""
+"""The sort of a symbol, by its first letter."""
 
 BUILDABLE = "buildable"
-"""The switch for models of which values can be built."""
+"""The switch that asks for a model from which real values can be built."""
 ORDINARY = "ordinary"
 """The switch for models without near misses, long lists or far-off dates."""
 SHORT = "short"
@@ -57,7 +57,7 @@ class Script:
         return name
 
     def apply(self, key: Hashable, sort: str, *arguments: str) -> str:
-        """A function of reals, of which only the facts tell anything."""
+        """Applies a function of reals. The solver knows nothing of it but the facts added."""
         if key not in self._keyed:
             name = self._keyed[key] = f"f{len(self._declarations)}"
             self._declarations.append(f"(declare-fun {name} ({'Real ' * len(arguments)}) {sort})")
@@ -71,7 +71,7 @@ class Script:
         return self._keyed[key]
 
     def fact(self, formula: str) -> None:
-        """It must hold for all valid values, as the judge reads them."""
+        """Assert a formula. Proofs rest on it, so it must be true of all valid values."""
         self._room -= 1
         self._facts.append(f"(assert {formula})")
 

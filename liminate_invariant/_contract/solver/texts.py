@@ -147,7 +147,7 @@ class Texts:
         return ITEM in text.place and text.place[0] in self._trusted
 
     def _is_written(self, typ: ValueType, text: Term) -> str:
-        """Whether it is one of the spellings that the contract tells apart, by writing them all."""
+        """Whether the text is one of several near misses that the contract itself writes."""
         if typ not in self._spelled_twice:
             self._spelled_twice[typ] = spelled_twice(self._program, typ)
         written = self._spelled_twice[typ]

@@ -44,7 +44,8 @@ class Witness:
         """Raises `OverflowError` or `ValueError` if the model has a value that is out of range."""
         terms = self._encoder.inputs.terms
         values = {name: self._value(program.inputs[name].type, terms.get(name)) for name in names}
-        # A pack's verb may look for a text that is built in one that no formula reads.
+        # A pack's verb may look for one text in another, so a text that no formula reads is
+        # made to contain the built ones.
         built = [values[name] for name in values if name in terms and terms[name].shape == "text"]
         for name in values.keys() - terms.keys():
             if values[name] == PLAIN["text"]:
@@ -157,7 +158,7 @@ class Witness:
         return respellings(same_letters or near, same_letters=bool(same_letters))
 
     def _wholes(self, alike: list[Term]) -> list[Term]:
-        """The texts that the model has this one in."""
+        """The texts that contain this one, according to the model."""
         parts = {term.smt for term in alike}
         wholes = []
         for searches in self._encoder.texts.searches.values():
@@ -167,7 +168,7 @@ class Witness:
         return wholes
 
     def _new_texts(self, demands: list[Demand], wholes: list[Term]) -> Iterator[str]:
-        """For a part of other texts, first some that could be parts of those."""
+        """Candidates for a text. If `wholes` must contain it, parts of such texts come first."""
         number = len(self._texts)
         for whole in wholes:
             outer = self._demands([whole], inputs=False)

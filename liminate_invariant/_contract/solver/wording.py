@@ -55,7 +55,7 @@ def respellings(text: str, *, same_letters: bool) -> Iterator[str]:
 
 
 def parts_of(text: str) -> Iterator[str]:
-    """Its stretches, the longest first."""
+    """The text's substrings, the longest first."""
     text = text[:_MAX_PLACES]
     for length in range(len(text), 0, -1):
         for start in range(len(text) - length + 1):
