@@ -41,7 +41,7 @@ class Catalogue:
         self._at_start: dict[str, Entry] = {}
         self._read_at = 0.0
         self._doubts = -1
-        """The upstream's count, from before the list was last read."""
+        """`Upstream.doubts` before the list was last read. If they differ, it is read again."""
         self.ruled = _ruled(policy, guard)
         """The tools whose arguments or results some rule reads."""
 
@@ -114,7 +114,7 @@ class Catalogue:
         return found
 
     def _entry(self, tool: types.Tool) -> Entry:
-        tool.execution = None  # It would offer tasks.
+        tool.execution = None  # This field would tell clients that the tool supports tasks.
         known = self._now.get(tool.name)
         schemas = json.dumps([tool.input_schema, tool.output_schema], sort_keys=True)
         if known and known.schemas == schemas:

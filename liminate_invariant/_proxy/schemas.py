@@ -52,12 +52,13 @@ class InputSchema:
             raise Refusal(f"{subject} not fit its schema.", f"{one_line(error.message, 300)}.")
 
     def complete(self, arguments: Json) -> tuple[Json, Json]:
-        """The arguments to judge, and those to send. Raises `Refusal` for one that is not named.
+        """The arguments to judge, and those to send. Each must be one that the schema names.
 
         Defaults are sent too, since a schema's default does not bind the server. One that is null
         is only judged: to many servers, null means "clear this field", and no value "leave it".
         """
         self.check(arguments)
+        self._refuse_json_as_text(arguments)
         try:
             judged = self._filled([self._schema], arguments, "", with_nulls=True)
             if judged == arguments:
@@ -67,6 +68,19 @@ class InputSchema:
             return judged, sent if self._validator.is_valid(sent) else arguments
         except _UNUSABLE:
             raise Refusal("Its schema is not one that the proxy can read.") from None
+
+    def _refuse_json_as_text(self, arguments: Json) -> None:
+        """Some servers parse a text that holds JSON, if the argument may also be such a value."""
+        for name, value in arguments.items():
+            if not isinstance(value, str):
+                continue
+            try:
+                parsed = json.loads(value)
+            except (ValueError, RecursionError):
+                continue
+            may_be_parsed = parsed is None or isinstance(parsed, list | dict)
+            if may_be_parsed and self._validator.is_valid(arguments | {name: parsed}):
+                raise Refusal(f"Its argument {name} is JSON written as text. Give the value.")
 
     def _filled(self, schemas: list[Any], value: Any, path: str, *, with_nulls: bool) -> Any:
         if isinstance(value, float) and not math.isfinite(value):

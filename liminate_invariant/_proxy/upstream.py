@@ -57,7 +57,7 @@ class Upstream:
         self.changes = InMemorySubscriptionBus()
         """Tells that one of the server's lists has changed."""
         self.doubts = 0
-        """How often the server's tools may have changed, as they may when a connection breaks."""
+        """Counts the events after which the tools may have changed, such as a broken connection."""
 
     async def client(self) -> Client:
         if self._client and not self._ended.is_set():
