@@ -125,13 +125,23 @@ def computed_value(
 
 
 def applies(rules: Rules, claim: int, values: Mapping[str, Any]) -> bool:
-    """False for a `when` block whose body these values do not reach."""
+    """False if these values reach none of the claim's rules.
+
+    That is so for a `when` block or a `choose` that they do not enter, and for an empty list.
+    """
     step = rules.steps[claim]
-    node = rules.program.steps[step].lowered
-    if not isinstance(node, ast.WhenNode):
+    node, walked = rules.program.steps[step].lowered, rules.program.steps[step].walked
+    if not (walked or isinstance(node, ast.WhenNode | ast.ChooseNode)):
         return True
     try:
         table = table_after(rules.program, values, step, rules.supplied)
+        if walked and all(name in table and not table[name].value for name in walked):
+            return False
+        if isinstance(node, ast.ChooseNode):
+            tests = [branch.condition for branch in node.branches]
+            return any(test is None or evaluate_condition(test, None, table) for test in tests)
+        if not isinstance(node, ast.WhenNode):
+            return True
         excepted = node.unless is not None and evaluate_condition(node.unless, None, table)
         return bool(evaluate_condition(node.condition, None, table)) and not excepted
     except Exception:  # The engine lets raw errors out.
@@ -205,6 +215,8 @@ def _computed_bounds(program: Program, node: Node, holds: bool) -> list[InputBou
         return [_difference(node.field, node.value, comparison, 0)]
     if _counted(program, node.field) and comparison in ("<", "<="):
         return [InputBound(_words(node.field), "COUNT", _most(comparison, limit), (node.field,))]
+    if _counted(program, node.field) and limit <= 0:
+        return []  # No list is below such a bound, so that case could never be tried.
     return [InputBound(_words(node.field), comparison, limit, (node.field,))]
 
 

@@ -12,10 +12,12 @@ from .._models.learnings import RunExample
 from .._models.reports import CycleReport
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
+from .._support.masking import MARK
 from .examples import example_of
 
 _MOST_GROUPS = 10_000
 _MOST_EXAMPLES = 5
+_NO_SECRETS = (int, float, bool)
 
 
 class _Kept(NamedTuple):
@@ -93,6 +95,10 @@ class RecurringFailures:
         hidden: Collection[str],
     ) -> None:
         values = self._values(report, failure)
+        if _had_secrets(result):
+            # Its answers are stored unmasked, and those secrets are no longer known.
+            others = {name for name, value in values.items() if type(value) not in _NO_SECRETS}
+            values = {n: v for n, v in values.items() if n in failure["values"] or n not in others}
         digest = hashlib.sha256(ascii([failure["message"], values]).encode()).digest()
         is_full = len(group.kept) >= _MOST_EXAMPLES
         if digest in group.kept or (is_full and digest > max(group.kept)):
@@ -119,6 +125,10 @@ class RecurringFailures:
                 known.add(key)
                 values[name] = value
         return values
+
+
+def _had_secrets(result: InvariantResult) -> bool:
+    return any(MARK in str([call.arguments, call.result]) for call in result.calls)
 
 
 def _new_group(subject: Subject, failure: Failure) -> Group:

@@ -24,6 +24,7 @@ Reader = Callable[[State], tuple[Contract, Given]]
 """Gives the contract as it is to be read for a recorded run, and the values to give that run."""
 
 _MOST_EXAMPLES = 5
+_OTHER_HIDDEN_VALUE = "It fails with the hidden values that are given now, and may have had others."
 
 
 class _Unknown(NamedTuple):
@@ -83,6 +84,8 @@ def replay_under_each(result: InvariantResult, impacts: Sequence[Impact], read: 
             # Without this, a rule would be blamed for what an edit of the contract does.
             plain = replay_recorded(result, recorded, contract, given)
             outcome = _outcome(result, plain)
+            if isinstance(outcome, _Failed) and probes_read(contract, recorded.trusted.hidden):
+                outcome = _Unknown("hidden_value", _OTHER_HIDDEN_VALUE)
     except InvariantError as error:
         outcome = _Unknown("unreadable", one_line(str(error), 400))
     for impact in impacts:

@@ -568,3 +568,31 @@ async def test_every_rule_of_the_airline_has_obligations(airline):
     assert shown(tracker, name) == passed(AT)
     never_met = [s.obligation for s in tracker.suggestions() if s.obligation.invariant_id == name]
     assert {one.condition for one in never_met} == {BELOW, ABOVE}
+
+
+@pytest.mark.parametrize(
+    ("contract", "idle", "tried"),
+    [
+        (
+            'choose if tier is "gold": require days is below 60',
+            {"tier": "x", "days": 99},
+            {"tier": "gold", "days": 9},
+        ),
+        ("each bags forbid kg is above 20", {"bags": []}, {"bags": [{"kg": 3}]}),
+    ],
+)
+def test_a_rule_that_met_nothing_has_not_been_seen_to_hold(contract, idle, tried):
+    tracker = CoverageTracker.from_contract(contract, effect="book")
+    assert answer(tracker, contract, idle)
+    assert shown(tracker) == {}
+    assert answer(tracker, contract, tried)
+    assert list(shown(tracker).values()) == ["PASS"]
+
+
+def test_no_obligation_asks_for_a_list_shorter_than_nothing():
+    contract = "require count seats is above 0"
+    tracker = CoverageTracker.from_contract(contract, effect="book")
+    answer(tracker, contract, {"seats": []})
+    answer(tracker, contract, {"seats": ["1A"]})
+    direct = [one for one in tracker.report().obligations if one.mode == "DIRECT"]
+    assert {one.status for one in direct} == {"COVERED"}

@@ -286,3 +286,27 @@ async def test_a_run_with_too_few_samples_for_the_rule_is_not_unaffected(propose
     narratia = proposer([EU + "require latency is below 200"])
     learning = await invariant.learn(runs, contract, narratia=narratia)
     assert counts(learning.rules[0]) == (0, 0, 0, {"unmeasured": 2})
+
+
+async def test_a_run_that_may_have_had_another_hidden_value_is_not_replayed():
+    contract = f"require amount is not above paid\n{REGION}"
+    runs = [await run(999, n, contract=contract, given={"paid": Hidden(n)}) for n in (50, 90)]
+    _, narratia = recording(EU + "forbid amount is above 40")
+    learned = await invariant.learn(runs, contract, narratia=narratia, given={"paid": Hidden(50)})
+    assert counts(learned.rules[0]) == (1, 0, 0, {"hidden_value": 1})
+
+
+async def test_a_calls_secret_that_an_answer_repeats_stays_out_of_the_prompt():
+    guard, contract = invariant.Guard(), 'require memo is "ok"'
+    pay = guard.tool("require amount is not above 10", name="pay")(lambda amount, password: None)
+
+    def agent(task):
+        with contextlib.suppress(invariant.EffectBlocked):
+            pay(50, "s3cr3t-xyz9")
+        return {"memo": "s3cr3t-xyz9"}
+
+    runs = [await invariant.run(contract, agent, guard=guard, max_cycles=1) for _ in range(2)]
+    prompts, narratia = recording("")
+    await invariant.learn(runs, contract, narratia=narratia)
+    assert prompts
+    assert "s3cr3t" not in str(prompts)
