@@ -109,9 +109,9 @@ class AnswerReader:
                 nulls += [(*path, field) for field in typ.fields if record.get(field) is None]
         if not nulls:
             return
-        spellings = {letters_of(path[-1]) for path in self._unread(answer, values)}
+        spellings = {(path[:-1], letters_of(path[-1])) for path in self._unread(answer, values)}
         for path in nulls:
-            if letters_of(path[-1]) in spellings:
+            if (path[:-1], letters_of(path[-1])) in spellings:
                 yield path
 
     def _unread(self, answer: Mapping[str, Any], values: Mapping[str, Any]) -> Iterator[Path]:

@@ -464,3 +464,8 @@ def test_a_null_does_not_stand_beside_its_own_value_in_another_spelling():
 async def test_a_default_beside_an_unknown_key_passes_no_check(answer, checks, passes):
     result = await invariant.verify(None, answer, output=Review, checks=checks)
     assert result.converged is passes
+
+
+def test_a_null_stands_beside_a_like_name_in_another_record():
+    answer = {"order": {"note": None}, "note": "Thanks."}
+    assert Contract("forbid note of order exists").check(answer)

@@ -64,6 +64,8 @@ class Situation:
                 scope = self.scope(answer, switches)
                 scope.has_unknown_key = has_unknown_key
                 verdicts.append(o.passes(claim, scope))
+                if has_unknown_key:  # It must also pass with its defaults as they are.
+                    verdicts.append(o.passes(claim, self.scope(answer, switches)))
         except o.Unusable:
             return False
         return all(verdicts)
