@@ -65,8 +65,8 @@ def test_every_kind_of_source_gives_the_same(cli, learn):
 
 def test_a_batchs_output_and_a_proposer_that_is_a_command(cli, learn):
     cli.file("jobs.jsonl", '{"id": "1", "goal": "x"}\n{"id": "2", "goal": "y"}\n')
-    cli.file("agents.py", "def pay(task): return {'amount': 210 - 70 * task.cycle, 'region': 'eu'}")
-    made = cli("batch", "jobs.jsonl", "c.limn", "--agent", "agents:pay", "--out", "o.jsonl")
+    cli.file("payers.py", "def pay(task): return {'amount': 210 - 70 * task.cycle, 'region': 'eu'}")
+    made = cli("batch", "jobs.jsonl", "c.limn", "--agent", "payers:pay", "--out", "o.jsonl")
     assert made.status == 0, made.err
     done = cli("learn", "o.jsonl", "c.limn", "--narratia-cmd", cli.saying(EU), "--json")
     assert done.json["rules"][0]["would_fail"] == 2

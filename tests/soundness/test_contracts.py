@@ -21,7 +21,7 @@ def test_no_false_pass_and_no_wrong_refusal():
 
 def test_each_rule_of_the_language_decides_some_case():
     decided = {rule for seed in range(6_000) for rule in case(seed).expected.decided_by}
-    assert len(decided) == 35, sorted(decided)
+    assert len(decided) == 36, sorted(decided)
 
 
 def in_floats(drawn):
