@@ -60,6 +60,7 @@ def try_it(python: Path, source: str, folder: Path) -> Path:
 def run_suites(programs: Path, folder: Path) -> str:
     run(programs / "pip", "install", "-q", "pytest", "hypothesis", "trio", "ruff", cwd=folder)
     shutil.copytree(CHECKOUT / "tests", folder / "tests")
+    shutil.copytree(CHECKOUT / "examples", folder / "examples")
     shutil.copy(CHECKOUT / "pyproject.toml", folder)
     output = run(programs / "pytest", "-q", *(f"tests/{suite}" for suite in SUITES), cwd=folder)
     return output.splitlines()[-1]
