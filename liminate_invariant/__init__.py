@@ -16,6 +16,7 @@ else:
         "audit": "._guards.audit",
         "AuditFinding": "._models.audits",
         "AuditReport": "._models.audits",
+        "Chat": "._runtime.chat.chat",
         "Config": "._settings.model",
         "Job": "._runtime.batch",
         "JobResult": "._runtime.batch",

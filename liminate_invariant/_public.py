@@ -38,7 +38,6 @@ from ._models.turns import Turn
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate
 from ._narratia.proposer import Narratia, NarratiaReference
-from ._runtime.chat.chat import Chat
 from ._runtime.run import resume, run, run_sync, stream, verify, verify_sync
 from ._runtime.store import Store
 
@@ -49,6 +48,7 @@ if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few service
     from ._models.learnings import Learning
     from ._models.replays import Replay
     from ._runtime.batch import Job, JobResult, run_many
+    from ._runtime.chat.chat import Chat
     from ._runtime.learning import learn
     from ._runtime.replay import replay
     from ._settings.model import Config

@@ -1,8 +1,9 @@
 """Takes a call's own arguments out of the text that its tool returned."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
+
+from .arguments import plain_values
 
 _MCP_FIELDS = {"CallToolResult": ("content", "structured_content"), "TextContent": ("text",)}
 
@@ -13,21 +14,13 @@ def is_text(result: Any) -> bool:
 
 def without_echoes(result: Any, arguments: Any) -> Any:
     """A copy of the result with a mark wherever it has the whole of a text among the arguments."""
-    texts = sorted(set(_texts_in(arguments)), key=len, reverse=True)
+    given = {value.strip() for value in plain_values(arguments) if isinstance(value, str)}
+    # The longest comes first, so that a text is not found as only a part of another.
+    texts = sorted(given - {""}, key=len, reverse=True)
     if not texts:
         return result
     echo = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, texts))})(?!\w)")
     return _replaced(result, echo)
-
-
-def _texts_in(data: Any) -> Iterator[str]:
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        for part in data:
-            yield from _texts_in(part)
-    elif isinstance(data, str) and data.strip():
-        yield data.strip()
 
 
 def _replaced(value: Any, echo: re.Pattern[str]) -> Any:

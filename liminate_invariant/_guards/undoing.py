@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._models.effects import Call
 from .._support.credentials import is_secret_name
 from .._support.masking import MASK
-from .arguments import BadArgument
+from .arguments import BadArgument, plain_values
 from .limits import same_thing
 
 _WORD = re.compile(r"\w+(?:[-.@/]\w+)*")
@@ -83,26 +83,15 @@ def _may_touch(named: frozenset[str], things: frozenset[str]) -> bool:
 def _mentioned(result: Any) -> frozenset[str]:
     """A result's values, and the words of its texts, since a sentence may give a booking's id."""
     found = set(_things(result))
-    for value in _leaves(result):
+    for value in plain_values(result):
         if isinstance(value, str):
             found.update(_things(list(set(_WORD.findall(value)))))
     return frozenset(found)
 
 
 def _things(data: Any) -> Iterator[str]:
-    for value in _leaves(data):
+    for value in plain_values(data):
         try:
             yield same_thing(value, "")
         except BadArgument:
             continue
-
-
-def _leaves(data: Any) -> Iterator[Any]:
-    """The texts and numbers in JSON data."""
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        for part in data:
-            yield from _leaves(part)
-    elif data not in (None, "") and not isinstance(data, bool):
-        yield data

@@ -94,11 +94,7 @@ class RecurringFailures:
         failure: Failure,
         hidden: Collection[str],
     ) -> None:
-        values = self._values(report, failure)
-        if _had_secrets(result):
-            # Its answers are stored unmasked, and those secrets are no longer known.
-            others = {name for name, value in values.items() if type(value) not in _NO_SECRETS}
-            values = {n: v for n, v in values.items() if n in failure["values"] or n not in others}
+        values = self._values(report, failure, had_secrets=_had_secrets(result))
         digest = hashlib.sha256(ascii([failure["message"], values]).encode()).digest()
         is_full = len(group.kept) >= _MOST_EXAMPLES
         if digest in group.kept or (is_full and digest > max(group.kept)):
@@ -112,7 +108,9 @@ class RecurringFailures:
             unsteady_claims(report) if report else [],
         )
 
-    def _values(self, report: CycleReport | None, failure: Failure) -> dict[str, Any]:
+    def _values(
+        self, report: CycleReport | None, failure: Failure, *, had_secrets: bool
+    ) -> dict[str, Any]:
         """The values that failed, then the other inputs, which a rule's condition may need."""
         values = dict(failure["values"])
         if report is None:
@@ -123,6 +121,9 @@ class RecurringFailures:
             key = normalize_key(name)
             if key in self._inputs and key not in known:
                 known.add(key)
+                # An answer is stored unmasked, and a text in it may repeat a call's secret.
+                if had_secrets and type(value) not in _NO_SECRETS:
+                    continue
                 values[name] = value
         return values
 

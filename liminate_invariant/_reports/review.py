@@ -25,21 +25,31 @@ def describe_review(result: InvariantResult, review: Review) -> Document:
     summary = f"{count(len(notes), 'edit')} to approve. Nothing else failed."
     if review.lapsed:
         summary += f" {_LAPSED}"
-    name, step = "the run converged", "resume the run"
-    if result.change:
-        name, step = "the change passed", "verify again"
+    step = "verify again" if result.change else "resume the run"
+    closing = how_to_approve(step, review.token)
+    return left_to_a_person(result, NEEDS_A_PERSON, summary, edits, closing)
+
+
+def how_to_approve(step: str, token: str) -> str:
     # The closing line is not escaped, and a saved result may have been edited, so only the token's
     # letters and digits are kept.
-    token = "".join(filter(str.isalnum, review.token))
-    closing = f"If you agree, {step} with --approve {token}"
-    message = "\n".join([summary, *as_lines(edits, len(notes)), closing])
+    token = "".join(filter(str.isalnum, token))
+    return f"If you agree, {step} with --approve {token}"
+
+
+def left_to_a_person(
+    result: InvariantResult, title: str, summary: str, to_decide: Section, closing: str
+) -> Document:
+    """The document of a run that lacks only a person's decision."""
+    name = "the change passed" if result.change else "the run converged"
+    message = "\n".join([summary, *as_lines(to_decide, len(to_decide.notes)), closing])
     return Document(
         kind="verify" if result.change else "run",
-        verdict=Headline("open", NEEDS_A_PERSON, summary),
+        verdict=Headline("open", title, summary),
         facts=[Note("Goal", text=result.goal)] if result.goal else [],
-        cases=[JUnitCase("run", name, "failure", NEEDS_A_PERSON.lower(), message)],
+        cases=[JUnitCase("run", name, "failure", title.lower(), message)],
         seconds=result.duration,
-        sections=[edits],
+        sections=[to_decide],
         closing=closing,
     )
 

@@ -6,7 +6,8 @@ from datetime import UTC
 from .._models.approvals import Approval
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._support.text import count, inert_line
-from .document import Document, Headline, JUnitCase, Note, Section, as_lines
+from .document import Document, Note, Section
+from .review import how_to_approve, left_to_a_person
 
 WAITS = "Waits for approval"
 _DECIDE = "Decide with `approvals approve` or `approvals deny`, or through the guard."
@@ -46,26 +47,13 @@ def describe_waiting(result: InvariantResult) -> Document:
     calls = waiting_calls(result)
     summary = f"{count(len(calls.notes), 'call')} to decide on."
     summary += f" {len(result.passed)} of {count(len(result.claims), 'claim')} passed so far."
-    closing = _next_step(result)
-    name = "the change passed" if result.change else "the run converged"
-    message = "\n".join([summary, *as_lines(calls, len(calls.notes)), closing])
-    return Document(
-        kind="verify" if result.change else "run",
-        verdict=Headline("open", WAITS, summary),
-        facts=[Note("Goal", text=result.goal)] if result.goal else [],
-        cases=[JUnitCase("run", name, "failure", WAITS.lower(), message)],
-        seconds=result.duration,
-        sections=[calls],
-        closing=closing,
-    )
+    return left_to_a_person(result, WAITS, summary, calls, _next_step(result))
 
 
 def _next_step(result: InvariantResult) -> str:
     for approval in result.waiting:
         if not approval.session:
-            # The line is not escaped, and a saved result may have been edited.
-            token = "".join(filter(str.isalnum, approval.id))
-            return f"If you agree, resume the run with --approve {token}"
+            return how_to_approve("resume the run", approval.id)
     if result.change:
         return f"{_DECIDE} Then let the agent go on, and verify again."
     if "chat" in result.tags:

@@ -44,10 +44,10 @@ def _names_to(what: str) -> Wanted:
     return Wanted(f"names to {what}", verb="map", collection=True)
 
 
-_Words = Annotated[Text, where(str.strip), Wanted("some text")]
+Words = Annotated[Text, where(str.strip), Wanted("some text")]
 Given = Annotated[Mapping[StrictStr, Any], _names_to('values, as in {"order": order}')]
 Checks = Annotated[
-    Mapping[_Words, InstanceOf[Check] | Callable[[Any], Any]],
+    Mapping[Words, InstanceOf[Check] | Callable[[Any], Any]],
     _names_to('functions, as in {"the query runs": runs}'),
 ]
 Probes = Annotated[
@@ -171,7 +171,7 @@ class _Arguments(TypedDict, total=False):
     agent: Annotated[Agent, Wanted("a function")]
     goal: Text | None
     probes: Probes | None
-    hint: _Words | None
+    hint: Words | None
     more_cycles: Count | None
     accept_changes: Flag
 

@@ -10,6 +10,7 @@ from ..recordings import parsed
 
 _STRUCTURED = ("structuredContent", "structured_content")
 _ERROR_FLAGS = ("isError", "is_error")
+_TEXT_BLOCK_KEYS = frozenset(("type", "text", "id", "annotations", "_meta"))
 _MCP_KEYS = frozenset(
     ("content", "meta", "_meta", "resultType", "result_type", *_STRUCTURED, *_ERROR_FLAGS)
 )
@@ -84,9 +85,7 @@ def _are_text_blocks(content: Any) -> bool:
 
 
 def _is_text_block(block: Any) -> bool:
-    if isinstance(block, Mapping) and not {"type", "text", "id", "annotations", "_meta"} >= {
-        *block
-    }:
+    if isinstance(block, Mapping) and not _TEXT_BLOCK_KEYS.issuperset(block):
         return False
     return _field(block, "type") == "text" and isinstance(_field(block, "text"), str)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Annotated, Any, Unpack
+from typing import Any, Unpack
 
 import anyio
 
@@ -17,13 +17,13 @@ from ..._models.events import ChatEvent, Replied
 from ..._models.exchange import REPLY, Agent, Message
 from ..._models.result import InvariantResult
 from ..._models.turns import Turn
-from ..._models.validation import Text, Wanted, checked, where
+from ..._models.validation import checked
 from ..._models.values import copy_json, normalize_key
 from ..._storage.store import BaseStore
 from ..._support.feeds import Feed
 from ..describing import PreparedRun
 from ..run import drive, prepare_aside
-from ..spec import Options, Probes, RunSpec, TurnSpec, check_options
+from ..spec import Options, Probes, RunSpec, TurnSpec, Words, check_options
 from .history import History, accepted_reply, new_calls
 
 _FALLBACK = "I'm sorry, I can't give you a reliable answer just now."
@@ -31,8 +31,6 @@ _ON_HOLD = "This needs a person's approval first."
 _MAX_CYCLES = 3
 _GAVE_A_REPLY = "the agent gave a reply"
 _NOT_FOR_A_CHAT = ("output", "run_id", "save", "approve")
-
-_Words = Annotated[Text, where(str.strip), Wanted("some text")]
 
 
 class Chat:
@@ -72,8 +70,8 @@ class Chat:
         for name in options.keys() & _NOT_FOR_A_CHAT:
             raise OptionError(f"{name} belongs to a single run, so a chat does not take it.")
         self._agent, self._contract, self._probes = agent, contract, probes
-        self._fallback: str = checked(_Words, fallback, "fallback")
-        self._on_hold: str = checked(_Words, on_hold, "on_hold")
+        self._fallback: str = checked(Words, fallback, "fallback")
+        self._on_hold: str = checked(Words, on_hold, "on_hold")
         options["guard"] = options.get("guard") or Guard(store=options.get("store"))
         self._options = given = check_options(options)
         self.guard: Guard = options["guard"]  # type: ignore[assignment]
@@ -135,7 +133,7 @@ class Chat:
         self, message: str | None, listener: Callable[[ChatEvent], None] | None
     ) -> Turn:
         if message is not None:
-            message = checked(_Words, message, "The message")
+            message = checked(Words, message, "The message")
         async with self._one_at_a_time:
             while True:
                 await self._history.catch_up()
@@ -145,7 +143,8 @@ class Chat:
                 try:
                     return self._turn_of(await self._run(message, turn), turn)
                 except StoreError as error:
-                    if error.code != "exists":  # Otherwise another process has taken this turn.
+                    # If another process has taken this turn, the loop goes on to the next one.
+                    if error.code != "exists":
                         raise
 
     async def _run(self, message: str | None, turn: TurnSpec) -> InvariantResult:
@@ -179,7 +178,9 @@ class Chat:
 
 def _is_a_reply(answer: dict[str, Any]) -> bool | str:
     reply = answer.get(REPLY)
-    return (isinstance(reply, str) and bool(reply.strip())) or "The reply holds no text."
+    if isinstance(reply, str) and reply.strip():
+        return True
+    return "The reply holds no text."
 
 
 def _check_inputs(run: PreparedRun) -> None:

@@ -32,7 +32,10 @@ def accepted_reply(result: InvariantResult) -> str | None:
 
 
 def new_calls(calls: Sequence[Call], earlier: Sequence[Call]) -> list[Call]:
-    """A turn also lists any earlier turn's call whose result it was given in place of a repeat."""
+    """The calls that are not among the earlier ones.
+
+    A turn that only replays an earlier turn's call lists that call too, under the same id.
+    """
     known = {call.id for call in earlier} if calls else set()
     return [call for call in calls if call.id not in known]
 
