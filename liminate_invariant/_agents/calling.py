@@ -12,6 +12,7 @@ from .._core.messages import AgentFailed, Answered, Measure, Measured, Reply
 from .._core.state import ProbeSpec
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.exchange import (
+    REPLY,
     Agent,
     AgentResponse,
     AgentTask,
@@ -112,6 +113,8 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
         )
     else:
         reply = Reply({})
+    if task.is_chat:
+        _read_as_message(reply, task)
     reply.bare = type(answer) is dict or not isinstance(answer, AgentResponse)
     if not reply.declined and (why := reason_to_decline(reply.claims, task)):
         reply.declined = bounded_reason(why)
@@ -120,6 +123,18 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
     if not reply.declined and not reply.problem:
         reply.problem = reported_error(reply.claims, task)
     return reply
+
+
+def _read_as_message(reply: Reply, task: AgentTask) -> None:
+    """An agent that wraps its model's text as `{"reply": text}` has not read that text."""
+    text = reply.claims.get(REPLY)
+    if reply.problem or not isinstance(text, str):
+        return
+    message = parse_reply(text, task)
+    if message.problem:
+        reply.claims, reply.problem = {}, message.problem
+    else:
+        reply.claims |= message.claims
 
 
 async def measure(probe: Probe, command: Measure) -> Measured:

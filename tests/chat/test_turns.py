@@ -245,3 +245,17 @@ async def test_a_chat_joins_the_session_that_it_is_made_in():
     with guard.session("c42"):
         chat = invariant.Chat(lambda task: task.session, guard=guard)
     assert (await chat.say("Hi")).reply == "c42"
+
+
+@pytest.mark.parametrize("wrap", [dict, invariant.AgentResponse])
+async def test_a_reply_under_its_key_is_read_like_any_other(wrap):
+    texts = ['<tool_call>{"name": "refund"}</tool_call>', "<think>She is rude.</think>Hello."]
+    tasks = []
+
+    def agent(task):
+        tasks.append(task)
+        return wrap({"reply": texts[task.cycle - 1]})
+
+    turn = await invariant.Chat(agent).say("Refund my order.")
+    assert turn.reply == "Hello."
+    assert "tool call as text" in tasks[1].failures[0]["message"]
