@@ -196,7 +196,8 @@ class Auditor:
         result = parsed(recorded.content)
         is_awaited = recorded.tool in self._guard._state.awaited
         as_text = returns_text(signature) and not isinstance(result, str)
-        outcome, why = _outcome(rule, recorded, recorded.content if as_text else result, is_awaited)
+        returned = recorded.content if as_text else result
+        outcome, why = _outcome(rule, recorded, arguments, returned, is_awaited)
         made = Call(
             writable(recorded.tool), arguments, result, outcome, why, id=writable(recorded.id)
         )
@@ -360,7 +361,7 @@ def _stem(tool: str) -> str:
 
 
 def _outcome(
-    rule: ToolRule, recorded: Recorded, result: Any, is_awaited: bool
+    rule: ToolRule, recorded: Recorded, arguments: dict[str, Any], result: Any, is_awaited: bool
 ) -> tuple[Outcome, str]:
     """How the call ended, and why if that is unknown."""
     content = recorded.content
@@ -375,7 +376,7 @@ def _outcome(
     # Text that is JSON may have been returned as data or as text, and `failed_if` expects one.
     for form in (result, content):
         with contextlib.suppress(*USER_ERRORS):
-            outcome, why = rule.outcome(form, is_awaited=is_awaited)
+            outcome, why = rule.outcome(form, arguments, is_awaited=is_awaited)
             is_data = form is result and not isinstance(form, str)
             if is_data and _text_differs(rule, content, outcome):
                 return "unknown", "failed_if says one thing of its text, and another of its data."

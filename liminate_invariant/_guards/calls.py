@@ -19,7 +19,6 @@ from .._telemetry.tracing import is_recording
 from .announcing import announce, blocked_text, log_of
 from .arguments import Arguments, digests_of_opaque, recorded
 from .consent import ask_for, is_undecided, lacking
-from .echoes import is_text, without_echoes
 from .lookups import Lookup
 from .once import Returned
 from .outcomes import is_pause
@@ -215,21 +214,12 @@ class GuardAttempt:
             return
         is_awaited = self._rule.tool in self._guard.awaited
         try:
-            outcome, why = self._rule.outcome(result, is_awaited=is_awaited)
-            if outcome == "failed" and self._rests_on_an_echo(result):
-                outcome, why = "unknown", "failed_if holds only of words that the call was given."
+            outcome, why = self._rule.outcome(result, self._call.arguments, is_awaited=is_awaited)
         except USER_ERRORS as error:
             outcome, why = "unknown", f"Its result could not be judged: {_told(error)}"
             if self._rule.failed_if:
                 why = f"failed_if raised {_told(error)}"
         self._settle(outcome, result, why)
-
-    def _rests_on_an_echo(self, result: Any) -> bool:
-        """A failed call frees its part of a limit, so an agent must not be able to fake one."""
-        if not (self._rule.limits and is_text(result)):
-            return False
-        own = without_echoes(result, self._call.arguments)
-        return own != result and self._rule.outcome(own, is_awaited=False)[0] != "failed"
 
     def raised(self, error: BaseException) -> None:
         outcome: Outcome = "failed" if isinstance(error, self._rule.refuses) else "unknown"

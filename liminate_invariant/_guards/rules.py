@@ -25,6 +25,7 @@ from .._models.values import brief, normalize_key, snapshot
 from .._support.clock import CLOCK_NAMES
 from .._support.digests import short_digest
 from .arguments import Arguments, BadArgument, argument_of, exact, look_up
+from .echoes import without_echoes
 from .facts import FactsFunction
 from .ledger import ONE, Entry, Ledger, Meter, Tally, Totals
 from .limits import Cap, Limit, cap_of, identity, same_thing
@@ -340,7 +341,9 @@ class ToolRule:
             decision.needs[meter] = Breach(rule=rule, message=message)
         return decision
 
-    def outcome(self, result: Any, *, is_awaited: bool) -> tuple[Outcome, str]:
+    def outcome(
+        self, result: Any, arguments: Arguments, *, is_awaited: bool
+    ) -> tuple[Outcome, str]:
         """The outcome of a call that returned, and the reason if that outcome is unknown.
 
         `is_awaited` says whether some `after` names this tool. An error from `failed_if` is not
@@ -351,6 +354,12 @@ class ToolRule:
             if inspect.iscoroutine(failed):  # It is always true, which would give every room back.
                 failed.close()
                 raise TypeError("it must give its answer, and not a coroutine")
+            # An agent gains by a false failure, which hides a call and frees its part of a limit.
+            # It also gains by the false success of a call that another must come after.
+            if failed or is_awaited:
+                own = without_echoes(result, arguments, keep_whole=not failed)
+                if own is not result and bool(self.failed_if(own)) != bool(failed):
+                    return "unknown", "failed_if rests on words that the call was given."
             if failed:
                 return "failed", ""
         if result is None or result is True:
