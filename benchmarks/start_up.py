@@ -1,19 +1,19 @@
 """How long do `--help`, and a hooked agent's stop with nothing changed, take?
 
-Times new processes in turn, and takes the least of each. Exits 1 if any takes over twice as long
-as importing typer and pydantic's `BaseModel`.
+Takes the least processor time of new processes, run in turn. Exits 1 if any takes over 1.3 times as
+long as importing typer and pydantic's `BaseModel`.
 """
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
-TARGET = 2
+TARGET = 1.3
 REPEATS = 15
 FILES = 2_000
 FLOOR = ("-c", "import typer; from pydantic import BaseModel")
@@ -47,10 +47,15 @@ def hooked_project(project: Path) -> Path:
     return project
 
 
+def children_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def seconds(work: partial[object]) -> float:
-    began = time.perf_counter()
+    began = children_seconds()
     work()
-    return time.perf_counter() - began
+    return children_seconds() - began
 
 
 def main(folder: Path) -> int:
@@ -62,6 +67,8 @@ def main(folder: Path) -> int:
     cases: dict[str, partial[object]] = {
         "--help": partial(python, *OURS, "--help"),
         "run --help": partial(python, *OURS, "run", "--help"),
+        "resume --help": partial(python, *OURS, "resume", "--help"),
+        "runs list --help": partial(python, *OURS, "runs", "list", "--help"),
         "stop, no change": partial(hook, untouched, "Stop", "nothing was checked"),
         "stop after a pass": partial(hook, passed, "Stop", "since the last pass"),
     }

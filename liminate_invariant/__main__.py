@@ -1,9 +1,13 @@
 """The `liminate-invariant` command, which `python -m liminate_invariant` also is."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    # Imports make many objects and little garbage. At Python's own threshold, looking for it takes
+    # a tenth of a short command's time.
+    gc.set_threshold(50_000)
     # An agent waits for this at every stop, so it does without the parser and its imports.
     match sys.argv[1:]:
         case ["hook", "run", tool, *flags] if not flags or (

@@ -15,7 +15,7 @@ import typer.main
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from liminate_invariant._cli import app
+from liminate_invariant._cli import whole_app
 from liminate_invariant._runtime.spec import Options
 
 SNAPSHOT = Path(__file__).parent / "data" / "public-api.txt"
@@ -98,7 +98,7 @@ def surface():
         for name, kind in found.items():
             if inspect.isclass(kind) and issubclass(kind, BaseModel) and kind.model_fields:
                 lines.update(describe_class(f"record {name}", kind))
-    for name, command in commands(typer.main.get_command(app)):
+    for name, command in commands(typer.main.get_command(whole_app())):
         lines.update(
             f"command {name} {' '.join(p.opts + p.secondary_opts)}" for p in command.params
         )

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from .._support.patterns import lazy_pattern
+
 _PAUSES = {
     "langgraph": ("GraphInterrupt",),
     "pydantic_ai": ("ApprovalRequired", "ModelRetry"),
 }
-_ERROR_TEXT = re.compile(
+_ERROR_TEXT = lazy_pattern(
     r"\W*(?:\w*(?:error|exception)\s*(?:[:!(\]-]|\.?$)|error\b|fail(?:ed|ure)\b|traceback \("
     r"|(?:an? )?(?:\w+ )?error (?:has )?occurred|(?:could not|couldn't|unable to|cannot)\b"
     r"|(?:\w+ ){0,2}(?:was )?(?:declined|denied|rejected|failed)\s*(?:[:.!]|$)"
@@ -24,7 +26,7 @@ _ERROR_TEXT = re.compile(
     re.IGNORECASE,
 )
 # These begin as an error does, but say that there was none, or only count errors.
-_NO_ERROR_TEXT = re.compile(
+_NO_ERROR_TEXT = lazy_pattern(
     r"\W*(?:(?:no|none|nothing|0) (?:\w+ )?(?:was )?(?:error|failed|declined|denied|rejected)"
     r"|(?:error|failure)[ -](?:free|rate)\b|(?:errors?|failed|failure): 0(?:,|\.?$))",
     re.IGNORECASE,

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import ValidationError
-
 from .._support.text import count, one_line
 
 if TYPE_CHECKING:
+    from pydantic import ValidationError
+
     from .result import InvariantResult
 
 
@@ -129,7 +129,7 @@ class InputError(InvariantError):
     """An argument or a file that cannot be used. Its text is shown without a traceback."""
 
 
-def first_fault(error: ValidationError) -> str:
+def first_fault(error: "ValidationError") -> str:
     """The place and cause of the first fault in stored data, as a clause."""
     first, *others = error.errors()
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, cast, get_type_hints
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
-from .validation import Count, Seconds, Wanted, checked
+from .wanted import Count, Seconds, StrictNumber, Wanted
 
 
 class Option(NamedTuple):
@@ -17,16 +16,16 @@ class Option(NamedTuple):
     help: str
 
 
-_Budget = Annotated[int, Field(strict=True, ge=0), Wanted("a whole number of at least 0")]
+_Budget = Annotated[int, StrictNumber(ge=0), Wanted("a whole number of at least 0")]
 # One failure is no repetition: the agent would never hear any feedback.
-_Repeats = Annotated[int, Field(strict=True, ge=2), Wanted("a whole number of at least 2")]
+_Repeats = Annotated[int, StrictNumber(ge=2), Wanted("a whole number of at least 2")]
 _Share = Annotated[
     float,
-    Field(strict=True, ge=0, lt=1),
+    StrictNumber(ge=0, lt=1),
     Wanted("the share of failing samples that a pass tolerates: at least 0 and below 1"),
 ]
 _Dollars = Annotated[
-    float, Field(strict=True, gt=0, allow_inf_nan=False), Wanted("a number of US dollars above 0")
+    float, StrictNumber(gt=0, allow_inf_nan=False), Wanted("a number of US dollars above 0")
 ]
 _Misreports = Annotated[Literal["report", "fail"], Wanted('"report" or "fail"')]
 
@@ -73,4 +72,6 @@ DEFAULT_POLICY = cast(PolicyOptions, {name: option.default for name, option in D
 
 def make_policy(**given: Any) -> PolicyOptions:
     """These options, checked, and the defaults of all others."""
+    from .validation import checked  # It loads pydantic, which `--help` does without.
+
     return DEFAULT_POLICY | cast(PolicyOptions, checked(PolicyOptions, given))

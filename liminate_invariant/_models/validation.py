@@ -14,7 +14,6 @@ from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
@@ -22,10 +21,13 @@ from pydantic import (
     ValidationError,
 )
 from pydantic import validate_call as pydantic_validate_call
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema
 
 from .._support.text import one_line
 from .errors import OptionError, did_you_mean
+from .wanted import Count as Count
+from .wanted import Seconds as Seconds
+from .wanted import Wanted as Wanted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,31 +35,6 @@ T = TypeVar("T")
 CONFIG = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 _WRONG_CALL = ("missing_argument", "unexpected_positional_argument", "multiple_argument_values")
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """In `Annotated`, it words any fault in what stands before it: "NAME must be ...".
-
-    A validator that comes after it can raise a `ValueError` with a sentence of its own.
-    """
-
-    phrase: str
-    secret: bool = False
-    """Whether text that is given by mistake may be a secret, so that only its type is named."""
-    verb: str = "be"
-    collection: bool = False
-    """Whether a list or a mapping is wanted, so that one of those is wrong only in its items."""
-
-    def __get_pydantic_core_schema__(
-        self, source: Any, handler: GetCoreSchemaHandler
-    ) -> CoreSchema:
-        return core_schema.custom_error_schema(
-            handler(source),
-            custom_error_type="wanted",
-            custom_error_message=f"{self.verb} {self.phrase}",
-            custom_error_context={"secret": self.secret, "collection": self.collection},
-        )
 
 
 @dataclass(frozen=True)
@@ -103,12 +80,6 @@ def in_seconds(span: timedelta | float) -> float:
     return span.total_seconds() if isinstance(span, timedelta) else float(span)
 
 
-def _fits_a_float(value: object) -> object:
-    if isinstance(value, int) and abs(value) > sys.float_info.max:
-        raise ValueError("it is too large a number of seconds. Leave it out for no limit.")
-    return value
-
-
 def _is_duration(span: Any) -> bool:
     length = span.total_seconds() if isinstance(span, timedelta) else span
     return type(length) in (int, float) and 0 < length <= sys.float_info.max
@@ -117,13 +88,6 @@ def _is_duration(span: Any) -> bool:
 Text = Annotated[str, Field(strict=True), Wanted("text")]
 Name = Annotated[Text, where(str.strip), Wanted("a name")]
 Flag = Annotated[bool, Field(strict=True), Wanted("True or False")]
-Count = Annotated[int, Field(strict=True, ge=1), Wanted("a whole number of at least 1")]
-Seconds = Annotated[
-    float,
-    Field(strict=True, gt=0),
-    Wanted("a number of seconds above 0"),
-    BeforeValidator(_fits_a_float),
-]
 Duration = Annotated[
     timedelta | float, ReadAs(Any), where(_is_duration), Wanted("a timedelta or seconds, above 0")
 ]

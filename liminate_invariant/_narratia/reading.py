@@ -5,22 +5,23 @@ from dataclasses import dataclass
 
 from .._agents.replies import without_reasoning
 from .._models.proposals import MAX_PROPOSAL
+from .._support.patterns import lazy_pattern
 
 _TEST = r"(?:\b(?:is|includes|contains|matches|exists)\b|[<>=])"
-_BULLET = re.compile(r"^(?:[-*>]|\d{1,3}[.)])\s+")
-_WHEN = re.compile(r"(?:inherited\s+)?when\s", re.IGNORECASE)
-_CONDITION = re.compile(r"(?:inherited\s+)?(?:when|whenever|if|unless)\s", re.IGNORECASE)
-_RULE = re.compile(r"(?:inherited\s+)?(?:require|forbid)\s", re.IGNORECASE)
-_STATEMENT = re.compile(
+_BULLET = lazy_pattern(r"^(?:[-*>]|\d{1,3}[.)])\s+")
+_WHEN = lazy_pattern(r"(?:inherited\s+)?when\s", re.IGNORECASE)
+_CONDITION = lazy_pattern(r"(?:inherited\s+)?(?:when|whenever|if|unless)\s", re.IGNORECASE)
+_RULE = lazy_pattern(r"(?:inherited\s+)?(?:require|forbid)\s", re.IGNORECASE)
+_STATEMENT = lazy_pattern(
     r"(?:inherited\s+)?(?:when|whenever|if|unless|require|forbid|expect|permit|each|choose|define"
     r"|remember|starting|until)\s",
     re.IGNORECASE,
 )
-_COMPARISON = re.compile(_TEST, re.IGNORECASE)
-_RULE_IN_PROSE = re.compile(
+_COMPARISON = lazy_pattern(_TEST, re.IGNORECASE)
+_RULE_IN_PROSE = lazy_pattern(
     rf"\b(?:require|forbid)\s+(?:each\s|[\w-]++(?:\s+of\s+[\w-]++)*+\s*{_TEST})", re.IGNORECASE
 )
-_SAME_LINE = re.compile(r"[:,]?\s+(?:then\s+)?(?=(?:require|forbid)\s)", re.IGNORECASE)
+_SAME_LINE = lazy_pattern(r"[:,]?\s+(?:then\s+)?(?=(?:require|forbid)\s)", re.IGNORECASE)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._models.exchange import AgentResponse, AgentTask, reason_to_decline, reported_error
 from ..._models.values import letters_of, normalize_key
+from ..._support.patterns import lazy_pattern
 from ..._support.strict_json import BadJSON, loads, same
 from ..coding.envelopes import is_event
 from ..output import WRAPPER
@@ -17,17 +18,17 @@ from .pieces import CUT_OFF, Piece, Unreadable, joined, split
 from .prose import A_TOOL_CALL, check_afterword, check_lead_in
 
 # A key whose value is written out, as opposed to code that computes one or a placeholder.
-_LITERAL = re.compile(
+_LITERAL = lazy_pattern(
     r"""[{,\n]\s*+["'“‘]?+(?P<key>[\w -]*+)["'”’]?+[ \t]*+:"""
     r"""(?=\s*+(?:["'“‘\[{]|[$€£-]?+\d|true|false|\Z))""",
     re.IGNORECASE,
 )
-_FENCED = re.compile(
+_FENCED = lazy_pattern(
     r"(?P<mark>`{3,}+|~{3,}+)(?:[^\n`\[{]*+\n|[^\n`\[{]++\{[^\n`]*+\n|json)?+(?P<body>.*?)"
     r"(?<![`~])(?P=mark)[`~]*+",
     re.DOTALL | re.IGNORECASE,
 )
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = lazy_pattern(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:

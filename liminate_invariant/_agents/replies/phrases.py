@@ -5,9 +5,11 @@ Most are English. Those of other languages are only the commonest ways to take a
 
 import re
 
+from ..._support.patterns import lazy_pattern
+
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+    return lazy_pattern("|".join(patterns), re.IGNORECASE)
 
 
 _UNABLE = (

@@ -7,6 +7,7 @@ import json
 import re
 from typing import Literal, NamedTuple
 
+from ..._support.patterns import lazy_pattern
 from .reasoning import CLOSING, OPENING, bare_answer, closing_of
 
 CUT_OFF = "The JSON in the reply is cut off: a bracket or a quote is never closed."
@@ -19,7 +20,7 @@ _PROGRAM = (
     r"[^\n`]*+\n(?!(?:\s*+(?://|#)[^\n]*+)*+\s*+[{\[])"
 )
 _SPAN = r"(?<!`)(?P<ticks>``?+)(?!`)(?P<span>[^\n]{1,500}?)(?<!`)(?P=ticks)(?!`)"
-_START = re.compile(
+_START = lazy_pattern(
     f"(?P<opening>{OPENING})|(?P<closing>{CLOSING})|{_PROGRAM}|{_SPAN}|(?P<json>{_JSON})",
     re.IGNORECASE,
 )

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from ..._models.values import letters_of
+from ..._support.patterns import lazy_pattern
 from ..._support.text import excerpt, folded_form
 from . import phrases
 from .pieces import CUT_OFF, Piece, Unreadable, joined
@@ -16,21 +17,21 @@ _LONGEST_LEAD_IN = 500
 _LONGEST_AFTERWORD = 20_000
 _END_WITH_IT = "Give the object last, once you are sure of it."
 
-_FENCE = re.compile(r"(?:`{3,}+|~{3,}+)(?:[^\n`]*+\Z|[^\n`]*+\n)?+")
-_CLOSING_FENCE = re.compile(r"\A\s*+(?:`++|~{3,}+)")
+_FENCE = lazy_pattern(r"(?:`{3,}+|~{3,}+)(?:[^\n`]*+\Z|[^\n`]*+\n)?+")
+_CLOSING_FENCE = lazy_pattern(r"\A\s*+(?:`++|~{3,}+)")
 _TAG = r"(?:</?+\|?+(?P<name>[\w:=.｜▁-]++)[^<>\n]{0,100}+>|\[/?+(?P<caps>[A-Z_]{4,}+)\])"
 # A tool's name may stand between the tag and the object.
-_TAG_BEFORE = re.compile(rf"{_TAG}\s*+[\w.-]*+\Z")
-_TAG_AFTER = re.compile(rf"\A{_TAG}")
-_ANSWER_TAGS = re.compile(r"(?:final_?)?(?:answer|json|output|response|result|solution)|code|pre")
+_TAG_BEFORE = lazy_pattern(rf"{_TAG}\s*+[\w.-]*+\Z")
+_TAG_AFTER = lazy_pattern(rf"\A{_TAG}")
+_ANSWER_TAGS = lazy_pattern(r"(?:final_?)?(?:answer|json|output|response|result|solution)|code|pre")
 # The object is struck out, or is a part of a comment, of some code or of other JSON.
-_INSIDE = re.compile(r"""(?:~~|<!--|\w\(|=|\breturn|\[|["'”]\s*+:|\{\s*+[\w-]++\s*+:)\s*+\Z""")
-_GOES_ON = re.compile(r"`?,? (?:but|though|although|however|was|were|would)\b")
-_CLAUSE_BREAK = re.compile(r"(?<=[.!?…])\s++|(?<=[。！？])|\n++|;\s|,? \b(?:but|though)\b")
+_INSIDE = lazy_pattern(r"""(?:~~|<!--|\w\(|=|\breturn|\[|["'”]\s*+:|\{\s*+[\w-]++\s*+:)\s*+\Z""")
+_GOES_ON = lazy_pattern(r"`?,? (?:but|though|although|however|was|were|would)\b")
+_CLAUSE_BREAK = lazy_pattern(r"(?<=[.!?…])\s++|(?<=[。！？])|\n++|;\s|,? \b(?:but|though)\b")
 _NUMBER = r"-?+\d++(?:,\d{3})*+(?:\.\d++)?+"
 _GIVES = r"(?:\b(?:is|be|are|becomes|comes to|equals|makes?|it's|that's)|=)"
 # A number that ends its clause, or that a verb gives as a value with a word for its unit.
-_STATED_NUMBER = re.compile(
+_STATED_NUMBER = lazy_pattern(
     rf"(?:(?P<verb>{_GIVES}) [$€£*]*+|(?<![\w.,:/-]))(?P<number>{_NUMBER})\**+"
     r"(?(verb)(?: [^\W\d]++)?)(?= ?[$€£]?+(?:[.,!?;。]++(?!\d)|$| (?:instead|not|rather)\b))",
     re.MULTILINE,
@@ -42,8 +43,8 @@ _NAMED_VALUE = (
     r'|\\?+"(?P<quoted>[^"\\\n]{0,500}+)\\?+"'
     r"|(?P<word>[^\W\d][\w-]*+)(?=[*`]*+(?:[.!]|\r?$)))"
 )
-_DETAIL = re.compile(r"^\W*+(?:the )?+(?!answer|result|total|final)\w++\**+:[ *$€£]*+$", re.I)
-_LIST_ITEM = re.compile(r"\s*+(?:[-*•|]|\d++[.)])\s|[^:\n]{1,40}+:\s*+\S")
+_DETAIL = lazy_pattern(r"^\W*+(?:the )?+(?!answer|result|total|final)\w++\**+:[ *$€£]*+$", re.I)
+_LIST_ITEM = lazy_pattern(r"\s*+(?:[-*•|]|\d++[.)])\s|[^:\n]{1,40}+:\s*+\S")
 
 
 def check_lead_in(before: list[Piece], read: Mapping[str, Any]) -> None:

@@ -13,14 +13,11 @@ from ..._agents.coding.known import CODING_AGENTS
 from ..._models.errors import InputError
 from ..options.common import option
 
-hook = typer.Typer(help="Check a coding agent's work whenever it stops.", rich_markup_mode=None)
-
 _NAMES = ", ".join(CODING_AGENTS)
 _Tool = Annotated[str, typer.Argument(metavar="TOOL", help=f"One of {_NAMES}.")]
 _Store = Annotated[str | None, option("--store", "FILE|URL", "Keep each prompt's run there.")]
 
 
-@hook.command()
 def install(tool: _Tool, store: _Store = None) -> None:
     """Add our hooks to the tool's settings for this project."""
     from ..._hooks.install import install
@@ -41,7 +38,6 @@ def install(tool: _Tool, store: _Store = None) -> None:
     print(f"To undo this: liminate-invariant hook uninstall {tool}")
 
 
-@hook.command()
 def uninstall(tool: _Tool) -> None:
     """Take our hooks out of the tool's settings."""
     from ..._hooks.install import uninstall
@@ -59,7 +55,6 @@ def uninstall(tool: _Tool) -> None:
     print(f"This project has no hooks of ours for {tool}.")
 
 
-@hook.command()
 def run(tool: _Tool, store: _Store = None) -> int:
     """Answer the tool's event on standard input. The tool calls this, and you need not."""
     from ..._hooks.gate import respond

@@ -87,7 +87,7 @@ def expand_groups(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def expanded(**given: Any) -> int:
-        return int(_call_with_groups(command, given))
+        return int(_call_with_groups(command, given) or 0)
 
     flat = list(_flat_parameters(command, {}))
     expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

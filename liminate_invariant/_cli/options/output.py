@@ -27,11 +27,11 @@ class LogFlags:
 
     def warn(self, message: str) -> None:
         """Say something that must not go unsaid, whatever form standard error has."""
-        import structlog
-
         from ..._reports.terminal.console import warn
 
         if self.log_json:
+            import structlog
+
             structlog.get_logger().warning("cli.warning", message=message)
         else:
             warn(message)
@@ -48,6 +48,8 @@ class LogFlags:
 
     def configure(self) -> None:
         """Call this after importing the user's modules, which may configure structlog too."""
+        if not (self.log_json or self.log_values):
+            return
         import structlog
 
         if self.log_json:
@@ -63,7 +65,7 @@ class LogFlags:
                 wrapper_class=structlog.make_filtering_bound_logger(0),
                 logger_factory=structlog.WriteLoggerFactory(sys.stderr),
             )
-        elif self.log_values and not structlog.is_configured():
+        elif not structlog.is_configured():
             raise InputError("--log-values needs --log-json: without it nothing is logged.")
 
 

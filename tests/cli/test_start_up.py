@@ -1,0 +1,36 @@
+"""A command imports only what it uses. Each test runs it in a new process."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+LISTS_MODULES = """
+import atexit, json, pathlib, sys
+atexit.register(lambda: pathlib.Path("modules.json").write_text(json.dumps(list(sys.modules))))
+from liminate_invariant.__main__ import main
+main()
+"""
+HEAVY = {"alembic", "jinja2", "sqlalchemy", "structlog", "tree_sitter", "z3"}
+
+
+def modules_of(folder, *args):
+    command = [sys.executable, "-c", LISTS_MODULES, *args]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return set(json.loads((folder / "modules.json").read_text()))
+
+
+@pytest.mark.parametrize("command", ["", "run", "verify", "proxy", "runs", "runs list"])
+def test_help_loads_neither_the_engine_nor_pydantic_nor_rich(tmp_path, command):
+    loaded = modules_of(tmp_path, *command.split(), "--help")
+    assert not loaded & {*HEAVY, "liminate", "pydantic", "rich"}
+
+
+def test_a_plain_run_and_its_report_load_no_database_parser_or_solver(tmp_path):
+    (tmp_path / "c.limn").write_text("require x is above 1\n")
+    (tmp_path / "mine.py").write_text("def agent(task):\n    return {'x': 2}\n")
+    run = modules_of(tmp_path, "run", "c.limn", "--agent", "mine:agent", "--save", "result.json")
+    assert not run & HEAVY
+    assert "liminate_invariant._cli.commands.proxy" not in run
+    assert not modules_of(tmp_path, "report", "result.json", "--markdown", "-") & HEAVY
