@@ -1,9 +1,10 @@
-"""The jobs of the `batch` command: how a line of JSON becomes one.
+"""The jobs of the `batch` command: how the text of a JSON object becomes one.
 
-A line that is not a job becomes an `InvalidJob`, and stops no other.
+A text that is not a job becomes an `InvalidJob`, and stops no other.
 """
 
 import hashlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ from .._support.files import TextLine
 from .._support.strict_json import kind_of
 
 _KEYS = ("id", "goal", "data", "cwd")
-_FORM = 'Each line is one whole object, like {"id": 1, "goal": "..."}.'
+_FORM = 'Each job is one whole object, like {"id": 1, "goal": "..."}.'
 
 
 class BatchJob(NamedTuple):
@@ -45,20 +46,28 @@ def read_jobs(
 ) -> Iterator[BatchJob | InvalidJob]:
     """`goal` and `cwd` are the command's own, which come before each job's."""
     seen: dict[str, int] = {}
-    for line in lines:
+    for place, line in _placed(lines):
         known: str | int | None = None
         job: BatchJob | InvalidJob
         try:
             fields = _object(line)
             given = _id(fields)
             # A spreadsheet turns 7 into "7", and it is still the same job.
-            if (first := seen.setdefault(str(given), line.number)) != line.number:
-                raise InputError(f"The id {brief(given)} is taken by line {first}.")
+            if str(given) in seen:
+                raise InputError(f"The id {brief(given)} is taken by line {seen[str(given)]}.")
+            seen[str(given)] = line.number
             known = given
             job = _job(line.number, given, fields, goal, cwd or Path())
         except InputError as error:
-            job = InvalidJob(line.number, known, str(error))
+            problem = str(error) if place == 1 else f"Job {place} of this line: {error}"
+            job = InvalidJob(line.number, known, problem)
         yield job
+
+
+def _placed(jobs: Iterable[TextLine]) -> Iterator[tuple[int, TextLine]]:
+    """Each job with its place on its line, from 1, since a whole list may be on one line."""
+    for _, neighbours in itertools.groupby(jobs, key=lambda job: job.number):
+        yield from enumerate(neighbours, start=1)
 
 
 def _object(line: TextLine) -> dict[str, Any]:

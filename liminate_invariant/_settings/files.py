@@ -88,12 +88,17 @@ def name_of(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[TextLine]:
     """The lines that are not blank. The file is opened at once, and read only as they are taken."""
+    return _lines(open_descriptor(path), path)
+
+
+def open_descriptor(path: Path) -> int:
+    """Opens a file, or standard input for `-`. The caller must close it."""
     with reading(path):
         descriptor = os.dup(0) if path == STDIN else os.open(path, os.O_RDONLY)
     if os.path.isdir(descriptor):
         os.close(descriptor)
         raise InputError(f"cannot read {name_of(path)}: it is a folder.")
-    return _lines(descriptor, path)
+    return descriptor
 
 
 def _lines(descriptor: int, path: Path) -> Iterator[TextLine]:
@@ -110,8 +115,3 @@ def reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError as error:
         why = f"it is not all {error.encoding.upper()}. Save the file as UTF-8"
         raise InputError(f"cannot read {name_of(path)}: {why}.") from None
-
-
-def count_lines(path: Path) -> int | None:
-    """None for a pipe, which cannot be counted without using it up."""
-    return sum(1 for _ in read_lines(path)) if path != STDIN and path.is_file() else None

@@ -15,7 +15,7 @@ from .own_files import claim, claim_unread, rewriting
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
+BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
 _CREATING = threading.Lock()
 
 
@@ -136,5 +136,5 @@ def decode_lines(file: io.BufferedReader, limit: int) -> Iterator[TextLine]:
                 yield TextLine(number, "", f"The line is longer than {limit >> 20} MiB.")
             elif is_garbled(line):
                 yield TextLine(number, "", "The line is not UTF-8. Save the file as UTF-8.")
-            elif content := line.strip(_BLANK):
+            elif content := line.strip(BLANK):
                 yield TextLine(number, content)

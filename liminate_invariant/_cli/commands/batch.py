@@ -1,4 +1,4 @@
-"""`batch`: the loop over many jobs, from JSON Lines to JSON Lines."""
+"""`batch`: the loop over many jobs, from a file of jobs to JSON Lines."""
 
 import contextlib
 import os
@@ -20,7 +20,8 @@ _CONCURRENCY = 10
 _AT_ONCE = f"Jobs at a time. Default: {_CONCURRENCY}, or 1 if a probe is a command."
 
 JobsArgument = Annotated[
-    Path, typer.Argument(metavar="JOBS", help="JSON Lines, a job each; - reads standard input.")
+    Path,
+    typer.Argument(metavar="JOBS", help="JSON Lines, a JSON list or CSV; - reads standard input."),
 ]
 OutOption = Annotated[
     Path, option("--out", "FILE", "A line for each job. A batch goes on from it.")
@@ -53,7 +54,8 @@ def batch(
     from ..._runtime.batch_worker import BatchWorker
     from ..._runtime.jobs import read_jobs
     from ..._settings.batch import ConfiguredBatch
-    from ..._settings.files import STDIN, count_lines, name_of, read_lines
+    from ..._settings.files import STDIN, name_of
+    from ..._settings.job_files import count_jobs, read_job_file
     from ..._settings.probes import FolderTable
     from ..._storage.batch_entries import BatchEntry
     from ..._storage.journal import open_journal
@@ -75,7 +77,7 @@ def batch(
             Path("/dev/stdin") if jobs == STDIN else jobs,
         ],
     )
-    lines = read_lines(jobs)
+    lines = read_job_file(jobs)
     # Absolute, since Python code may change the current folder.
     base, out = config._workdir(), out.absolute()
     counted = jobs if jobs == STDIN else jobs.absolute()
@@ -85,7 +87,7 @@ def batch(
     log_flags.configure()
     log_flags.warn_of_text(plan.rules)
     totals = BatchTotals()
-    display = show_bar(console_for(sys.stderr), lambda: count_lines(counted), totals)
+    display = show_bar(console_for(sys.stderr), lambda: count_jobs(counted), totals)
     # A line for each of thousands of jobs would drown a log.
     wanted = log_flags.wants_progress(progress) and (progress or sys.stderr.isatty())
     shown = display if wanted else contextlib.nullcontext()
