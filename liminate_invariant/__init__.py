@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: without this word, pytest warns if a plugin's package was imported before it.
 """
 
+import gc as _gc
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
@@ -29,14 +30,25 @@ else:
         "run_many": "._runtime.batch",
     }
 
+    def _load(module):
+        # An import makes many objects and little garbage, yet a tenth of its time goes on looking
+        # for some. The collector waits until the import is over.
+        was_collecting = _gc.isenabled()
+        _gc.disable()
+        try:
+            return _importlib.import_module(module, __name__)
+        finally:
+            if was_collecting:
+                _gc.enable()
+
     def __getattr__(name):
         if name == "probes":
-            return _importlib.import_module(".probes", __name__)
+            return _load(".probes")
         if name == "__all__" or not name.startswith("_"):
-            public = _importlib.import_module("._public", __name__)
+            public = _load("._public")
             # It has no `__all__` yet while it asks for `events` itself.
             if name in (*getattr(public, "__all__", ()), "__all__"):
-                home = _importlib.import_module(_APART.get(name, "._public"), __name__)
+                home = _load(_APART.get(name, "._public"))
                 return globals().setdefault(name, getattr(home, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -256,11 +256,14 @@ async def resume(
     return await run_spec(RunSpec(contract, agent, None, probes, options, resuming))
 
 
-async def run_spec(spec: RunSpec) -> InvariantResult[Any]:
+# Pydantic builds a whole model for `InvariantResult[Any]`, so that is in quotes.
+async def run_spec(spec: RunSpec) -> "InvariantResult[Any]":
     return await drive(await prepare_aside(spec))
 
 
-def drive(prepared: PreparedRun, feed: EventFeed | None = None) -> Awaitable[InvariantResult[Any]]:
+def drive(
+    prepared: PreparedRun, feed: EventFeed | None = None
+) -> "Awaitable[InvariantResult[Any]]":
     return Driver(prepared, features_of(prepared, feed)).run()
 
 
