@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Annotated, Any, Generic
+from typing import TYPE_CHECKING, Annotated, Any, Generic
 
 from pydantic import InstanceOf, StrictStr
 from typing_extensions import TypedDict, TypeForm
@@ -33,6 +33,9 @@ from .._models.review import TOKEN_LENGTH
 from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, checked, where
 from .._narratia.proposer import Narratia
 from .._storage.run_store import RunStore
+
+if TYPE_CHECKING:
+    from .chat.carried import Carried
 from .._storage.store import BaseStore
 
 _OWN_ARGUMENTS = {"goal", "probes"}
@@ -115,8 +118,9 @@ class Baseline:
 class TurnSpec:
     """What a run needs in order to be a turn of a chat, and what it leaves for that chat."""
 
-    history: Sequence[Message]
+    history: list[Message]
     earlier_calls: Sequence[Call]
+    carried: "Carried"
     listener: Callable[[ChatEvent], None] | None
     inherited: Sequence[Call] = ()
     """Those of the earlier calls that this turn must not make again."""

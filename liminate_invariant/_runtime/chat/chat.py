@@ -24,6 +24,7 @@ from ..._support.feeds import Feed
 from ..describing import PreparedRun
 from ..run import drive, prepare_aside
 from ..spec import Options, Probes, RunSpec, TurnSpec, Words, check_options
+from .carried import Carried
 from .history import History, accepted_reply, new_calls
 
 _FALLBACK = "I'm sorry, I can't give you a reliable answer just now."
@@ -85,6 +86,7 @@ class Chat:
         given["checks"] = {_GAVE_A_REPLY: _is_a_reply, **(given.get("checks") or {})}
         given.setdefault("max_cycles", _MAX_CYCLES)
         self._history = History(self.session, store, ledger_for_chat(self.guard, store))
+        self._carried = Carried()
         self._one_at_a_time = anyio.Lock()
 
     async def say(self, message: str | None = None) -> Turn:
@@ -137,7 +139,8 @@ class Chat:
         async with self._one_at_a_time:
             while True:
                 await self._history.catch_up()
-                turn = TurnSpec(self._history.messages, self._history.calls.copy(), listener)
+                earlier_calls = self._history.calls.copy()
+                turn = TurnSpec(self._history.messages, earlier_calls, self._carried, listener)
                 if message is None:
                     turn.inherited = self._history.unfinished_work()
                 try:

@@ -2,14 +2,12 @@
 
 from ..._core.messages import Answered, Ask, Called, Command, Observation
 from ..._guards.guard import Guard
-from ..._guards.prose import findings
 from ..._guards.runs import says_of
 from ..._models.effects import Call
 from ..._models.events import CallDecided, CallEnded, Event
 from ..._models.exchange import REPLY, claimless_failure
 from ..._models.kinds import Kind
 from ..._models.result import InvariantResult
-from ..._models.values import copy_json
 from ..._support.calls import call as call_function
 from ..chat.history import new_calls
 from ..driver import Driver, Feature, Perform, Rest
@@ -40,7 +38,7 @@ class Chatting(Feature):
         if not isinstance(command, Ask):
             return await perform(command)
         update = {
-            "history": copy_json(self._turn.history),
+            "history": self._turn.carried.lend(self._turn.history),
             "wanted": {REPLY: Kind("text")},
             "calls": new_calls(command.task.calls, self._turn.inherited),
         }
@@ -57,7 +55,7 @@ class Chatting(Feature):
         own = new_calls(driver.state.listed_calls, self._turn.inherited)
         calls = [*self._turn.earlier_calls, *own]
         # Reading a long session's calls would hold up the other chats of this event loop.
-        found = await call_function(findings, reply, calls, says_of(self._guard))
+        found = await call_function(self._turn.carried.findings, reply, calls, says_of(self._guard))
         failures = []
         for finding in found[:_MOST_FINDINGS]:
             failures.append(claimless_failure("effect", "UNBACKED_REPLY", finding.message))

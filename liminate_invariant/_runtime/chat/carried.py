@@ -1,0 +1,36 @@
+"""What a chat keeps from turn to turn, so that a turn does not work through all earlier ones."""
+
+import threading
+
+from ..._guards.prose import CallIndex, Finding, Says, findings
+from ..._models.effects import Call
+from ..._models.exchange import Message
+from ..._models.values import copy_json
+
+
+class Carried:
+    """Comparing two lists takes a small part of the time that it takes to copy or index one."""
+
+    def __init__(self) -> None:
+        self._lent: list[Message] = []
+        self._indexed: list[Call] = []
+        self._index = CallIndex()
+        # The thread of a turn that was cancelled may still be reading the index.
+        self._indexing = threading.Lock()
+
+    def lend(self, history: list[Message]) -> list[Message]:
+        """The history for an agent. If it changes a message, the next one gets a new copy."""
+        if history[: len(self._lent)] != self._lent:
+            self._lent = []
+        self._lent += copy_json(history[len(self._lent) :])
+        return self._lent.copy()
+
+    def findings(self, reply: str, calls: list[Call], says: Says) -> list[Finding]:
+        """As `prose.findings`. The index is made anew if a call that it holds has changed."""
+        with self._indexing:
+            if calls[: len(self._indexed)] != self._indexed:
+                self._indexed, self._index = [], CallIndex()
+            for call in calls[len(self._indexed) :]:
+                self._index.add(call)
+            self._indexed = calls
+            return findings(reply, self._index, says)
