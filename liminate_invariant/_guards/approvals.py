@@ -9,6 +9,7 @@ Each step is a swap that fails if another thread or process has taken a step mea
 import os
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
@@ -22,6 +23,9 @@ from .._support.masking import MASK, default_mask
 _SALT = "approval"
 _PRECEDENCE = ("denied", "approved", "waiting")
 """Two calls made at once may each have made a request, and a decision on either one counts."""
+
+_Group = tuple[str, str | None]
+"""A session's requests that have one key or, with None, all of them."""
 
 
 class Request(NamedTuple):
@@ -49,6 +53,9 @@ class RequestTable(Protocol):
     def unexpired(self, session: str | None) -> list[Request]:
         """Those of the session, or of all sessions, that are not used. The oldest comes first."""
 
+    def alike(self, session: str, key: str) -> list[Request]:
+        """Those of `unexpired` that have this key."""
+
 
 class Approvals:
     def __init__(self, table: RequestTable) -> None:
@@ -62,8 +69,8 @@ class Approvals:
         An approval that this returns is used up, and its caller must make the call.
         """
         key = call._digest_of_arguments(_SALT)
-        requests = self._table.unexpired(session)
-        alike = [one.approval for one in requests if one.key == key and one.approval.rule == rule]
+        requests = self._table.alike(session, key)
+        alike = [one.approval for one in requests if one.approval.rule == rule]
         for known in sorted(alike, key=lambda approval: _PRECEDENCE.index(approval.status)):
             if found := self.take(known):
                 return found
@@ -151,15 +158,17 @@ class MemoryRequests:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.now = clock
         self._lock = threading.Lock()
-        self._requests: dict[str, Request] = {}
+        self._requests: OrderedDict[str, Request] = OrderedDict()
         """The oldest comes first, and so does the first to expire."""
-        self._sessions: dict[str, list[str]] = {}
+        self._groups: dict[_Group, list[str]] = {}
+        """The ids of each group's requests, oldest first."""
 
     def add(self, request: Request) -> None:
         with self._lock:
             self._forget_expired()
             self._requests[request.approval.id] = request
-            self._sessions.setdefault(request.approval.session, []).append(request.approval.id)
+            for group in _groups_of(request):
+                self._groups.setdefault(group, []).append(request.approval.id)
 
     def get(self, approval_id: str) -> Request | None:
         return self._requests.get(approval_id)
@@ -173,18 +182,30 @@ class MemoryRequests:
             return True
 
     def unexpired(self, session: str | None) -> list[Request]:
+        return self._open(None if session is None else (session, None))
+
+    def alike(self, session: str, key: str) -> list[Request]:
+        return self._open((session, key))
+
+    def _open(self, group: _Group | None) -> list[Request]:
         with self._lock:
-            ids = self._requests if session is None else self._sessions.get(session, ())
+            ids = self._requests if group is None else self._groups.get(group, ())
             requests = [self._requests[approval_id] for approval_id in ids]
         now = self.now()
         return [r for r in requests if r.approval.status != "used" and expiry(r.approval) > now]
 
     def _forget_expired(self) -> None:
         while self._requests:
-            oldest = next(iter(self._requests.values())).approval
-            if expiry(oldest) > self.now():
+            oldest = next(iter(self._requests.values()))
+            if expiry(oldest.approval) > self.now():
                 return
-            del self._requests[oldest.id]
-            self._sessions[oldest.session].remove(oldest.id)
-            if not self._sessions[oldest.session]:
-                del self._sessions[oldest.session]
+            del self._requests[oldest.approval.id]
+            for group in _groups_of(oldest):
+                self._groups[group].remove(oldest.approval.id)
+                if not self._groups[group]:
+                    del self._groups[group]
+
+
+def _groups_of(request: Request) -> list[_Group]:
+    session = request.approval.session
+    return [(session, None), (session, request.key)]

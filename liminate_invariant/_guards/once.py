@@ -9,7 +9,7 @@ repeat is blocked. If it repeats only `book`, its cycle fails.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from .._models.errors import InvariantError
 from .._support.credentials import secrets_in
 from .._support.digests import short_digest
 from .._support.masking import MASK
-from .undoing import Undoing, without_secrets
+from .undoing import Suspects, Undoing, without_secrets
 
 LOST = "lost "
 """The id prefix of a placeholder for calls that may have been made but were not recorded."""
@@ -53,6 +53,10 @@ def _without_secrets(call: Call) -> str:
     return without_secrets(call)._signature()
 
 
+def _is_real(call: Call) -> bool:
+    return not call.id.startswith((LOST, STRAY))
+
+
 class Returned(NamedTuple):
     """What the caller of a tool got."""
 
@@ -70,21 +74,25 @@ class Repeat(NamedTuple):
 
 
 class Repeats:
-    """One run's calls, by their signatures. Its caller holds a lock."""
+    """One run's calls, by their signatures. Its caller holds a lock.
+
+    `made` is always the run's calls so far by id, oldest first.
+    """
 
     def __init__(self, run_id: str, is_effect: Callable[[str], bool]) -> None:
         self._run_id = run_id
-        self._undoing = Undoing(is_effect)
-        self._unrepeated: set[str] = set()
-        """The ids of the calls of earlier turns that have not been replayed in this one."""
+        self._undoing = Undoing(is_effect, _is_real)
         self._old: frozenset[str] = frozenset()
         """The ids of all calls of earlier turns."""
-        self._awaited: dict[str, tuple[Call, Call]] = {}
-        """The calls that this turn must still repeat, by id. Each is the second of a pair, whose
-        first is the replayed call that it may have undone."""
+        self._replayed: dict[str, Call] = {}
+        """By id, the calls of earlier turns that this one has replayed, in that order."""
+        self._this_turn = Suspects()
+        """The calls that this turn has made or replayed."""
         self._earlier: dict[str, list[Call]] = {}
         """By signature, the calls of earlier turns that the agent has not yet repeated in this one.
         """
+        self._but_for_secrets: dict[str, list[list[Call]]] | None = None
+        """The lists in `_earlier`, by their signatures without secrets. None until it is needed."""
         self.lost: Call | None = None
         """A record of lost calls. They may have been of any tool, even one declared later."""
         self._masked: set[tuple[str, str]] = set()
@@ -101,7 +109,7 @@ class Repeats:
 
     def begin_turn(self, calls: Collection[Call]) -> None:
         self._old = frozenset(call.id for call in calls)
-        self._unrepeated, self._awaited = set(self._old), {}
+        self._replayed, self._this_turn, self._but_for_secrets = {}, Suspects(), None
         self._earlier, self.lost, self._numbers, self._free = {}, None, Counter(), {}
         # Those that succeeded come first, since the agent may have tried again after an error.
         for call in sorted(calls, key=lambda call: call.outcome == "unknown"):
@@ -116,8 +124,8 @@ class Repeats:
                 if call.outcome != "failed":
                     self._earlier.setdefault(same, []).append(call)
 
-    def repeat(self, call: Call, made: Collection[Call]) -> Repeat | None:
-        """Match a call with the earlier one that it repeats. `made` are all the run's calls so far.
+    def repeat(self, call: Call, made: dict[str, Call]) -> Repeat | None:
+        """Match a call with the earlier one that it repeats.
 
         If there is none but the run has lost calls, it is matched with their placeholder.
         """
@@ -128,41 +136,51 @@ class Repeats:
         if not waiting or earlier.outcome != "succeeded":
             why = f"The same call may have had its effect already. {earlier.reason}"
             return Repeat(earlier, why.strip())
-        real = [one for one in made if not one.id.startswith((LOST, STRAY))]
-        later_calls = self._undoing.later_calls(earlier, real)
-        for later in later_calls:
-            if later.id not in self._unrepeated:
-                why = (
-                    f"The same call succeeded earlier, and a call of {later.tool} since then may "
-                    f"have undone it. To make it again could have its effect twice. {_ADVICE}"
-                )
-                return Repeat(earlier, why)
+        self._read_new(made)
+        for later in self._undoing.later_calls(earlier, self._this_turn, made):
+            why = (
+                f"The same call succeeded earlier, and a call of {later.tool} since then may "
+                f"have undone it. To make it again could have its effect twice. {_ADVICE}"
+            )
+            return Repeat(earlier, why)
         waiting.pop(0)
-        self._unrepeated.discard(earlier.id)
-        self._awaited.pop(earlier.id, None)
-        for later in later_calls:
-            self._awaited.setdefault(later.id, (earlier, later))
+        self._replayed[earlier.id] = earlier
+        if earlier.id in made:
+            self._undoing.suspect(earlier, self._this_turn)
         return Repeat(earlier)
 
-    def end_turn(self, made: Iterable[Call]) -> list[str]:
+    def _read_new(self, made: dict[str, Call]) -> None:
+        for call in self._undoing.read_new(made):
+            if call.id not in self._old:
+                self._undoing.suspect(call, self._this_turn)
+
+    def end_turn(self, made: dict[str, Call]) -> list[str]:
         """A failure message for each replayed call whose possible undoing was not repeated too."""
-        awaited, self._awaited = self._awaited, {}
-        if not awaited:
+        replayed, self._replayed = self._replayed, {}
+        if not replayed:
             return []
         # A tool that always runs is repeated by a new call, and not by a replay.
-        new = [call for call in made if call.id not in self._old and call.outcome != "blocked"]
-        made_again = set(map(self._undoing.signature, new))
-        messages = []
-        for earlier, later in awaited.values():
-            if self._undoing.signature(later) not in made_again:
-                messages.append(
-                    f"The call of {earlier.tool} did not run. It got the result of the same call "
-                    f"in an earlier turn, which a later call of {later.tool} may have undone. "
-                    + _ADVICE
-                )
-        return list(dict.fromkeys(messages))
+        made_again = set()
+        for call in made.values():
+            if call.id not in self._old and call.outcome != "blocked":
+                made_again.add(self._undoing.signature(call))
+        left_out = Suspects()
+        for call in made.values():
+            is_unrepeated = call.id in self._old and call.id not in replayed and _is_real(call)
+            if is_unrepeated and self._undoing.signature(call) not in made_again:
+                self._undoing.suspect(call, left_out)
+        messages: dict[str, str] = {}
+        for earlier in replayed.values():
+            for later in self._undoing.later_calls(earlier, left_out, made):
+                if later.id not in messages:
+                    messages[later.id] = (
+                        f"The call of {earlier.tool} did not run. It got the result of the same "
+                        f"call in an earlier turn, which a later call of {later.tool} may have "
+                        f"undone. {_ADVICE}"
+                    )
+        return list(dict.fromkeys(messages.values()))
 
-    def _waiting_for(self, call: Call, made: Iterable[Call]) -> list[Call] | None:
+    def _waiting_for(self, call: Call, made: dict[str, Call]) -> list[Call] | None:
         """The earlier calls like this one that have not been replayed, next one first."""
         found = self._with_arguments_of(call)
         if not found and (mask := MASK.get()):
@@ -170,20 +188,28 @@ class Repeats:
             found = self._with_arguments_of(call._masked(mask))
         return found or self._with_another_secret(call, made)
 
-    def _with_another_secret(self, call: Call, made: Iterable[Call]) -> list[Call] | None:
+    def _with_another_secret(self, call: Call, made: dict[str, Call]) -> list[Call] | None:
         """An agent that logs in again passes a new token to what is otherwise the same call."""
         secrets = set(secrets_in(call.arguments))
         if not secrets:
             return None
-        same = _without_secrets(call)
-        alike = (c for c in self._earlier.values() if c and _without_secrets(c[0]) == same)
-        found = next(alike, None)
+        found = self._alike_but_for_secrets(call)
         if found is None or found[0].outcome != "succeeded":
             return found
-        if secrets <= {secret for one in made for secret in secrets_in(one.result)}:
-            return found
+        for one in reversed(made.values()):
+            secrets.difference_update(secrets_in(one.result))
+            if not secrets:
+                return found
         # A secret that no tool gave may be the very thing that the call is about.
         return [replace(found[0], outcome="unknown", reason="It differed only in a secret.")]
+
+    def _alike_but_for_secrets(self, call: Call) -> list[Call] | None:
+        if self._but_for_secrets is None:
+            self._but_for_secrets = {}
+            for calls in filter(None, self._earlier.values()):
+                self._but_for_secrets.setdefault(_without_secrets(calls[0]), []).append(calls)
+        alike = self._but_for_secrets.get(_without_secrets(call), [])
+        return next(filter(None, alike), None)
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
         same = call._signature()
@@ -192,6 +218,7 @@ class Repeats:
                 digest = call._digest_of_arguments(run_id)
                 if masked := self._earlier.pop(digest, None):
                     self._earlier[same] = masked + self._earlier.get(same, [])
+                    self._but_for_secrets = None
                 self._numbers[same] += self._numbers.pop(digest, 0)
         return self._earlier.get(same)
 

@@ -99,12 +99,12 @@ class RunCalls:
         with self._lock:
             self.cycle, self.asking = cycle, True
             self.turn += 1
-            self._repeats.begin_turn(self._not_to_repeat())
+            self._repeats.begin_turn(self._not_to_repeat().values())
 
-    def _not_to_repeat(self) -> Collection[Call]:
+    def _not_to_repeat(self) -> dict[str, Call]:
         if self._inherited:
-            return (self._inherited | self._all).values()
-        return self._all.values()
+            return self._inherited | self._all
+        return self._all
 
     def _is_in(self, turn: int) -> bool:
         return self.asking and turn == self.turn

@@ -34,6 +34,11 @@ class GuardedTools:
         """The normalized parameter names of each tool with `**kwargs`. None for any other tool."""
         self._signatures: dict[str, inspect.Signature] = {}
         self._fact_tools = FactTools()
+        self._shared_limits: dict[str, Limit] = {}
+        """By name, the first limit that had it. All others of that name agree with it."""
+        self._changes = 0
+        """Counts the declarations, so that `_check` reads the rules again only after one."""
+        self._checked_changes = 0
 
     @property
     def tools(self) -> list[str]:
@@ -131,7 +136,7 @@ class GuardedTools:
             closed = names if len(names) == len(parameters) else None
             self._declare(rule, closed)
             self.attach(tool, names, takes_more=closed is None)
-            self._signatures[tool] = signature
+            self._set_signature(tool, signature)
             named = self._named[tool]
             if getattr(fn, "_guarded_as", None) == (self, tool):
                 if rule.is_empty:  # Guarded twice, it would count each call twice.
@@ -228,7 +233,12 @@ class GuardedTools:
             self._fact_tools.offer(name, function)
         self._parameters[name] = closed
         self._named[name] = frozenset(map(normalize_key, names)) if takes_more else None
-        self._signatures[name] = signature_from(given, returns)
+        self._set_signature(name, signature_from(given, returns))
+
+    def _set_signature(self, tool: str, signature: inspect.Signature) -> None:
+        with _LOCK:
+            self._signatures[tool] = signature
+            self._changes += 1
 
     def call(self, name: str, arguments: Mapping[str, Any], run: Callable[[], T]) -> T:
         """Decide on one call of an attached tool, and make it if it is allowed.
@@ -288,26 +298,31 @@ class GuardedTools:
             rule = old if rule.is_empty else rule
             if parameters is not None:
                 rule.check_names(parameters)
-            self._check_shared_limits(rule)
+            self._share_limits(rule)
             self._rules = {**self._rules, rule.tool: rule}
-            self._state.tallies = tuple(r.tally for r in self._rules.values() if r.limits)
+            self._changes += 1
+            if rule.limits and not old.limits:
+                self._state.tallies += (rule.tally,)
             self._state.spans_sessions |= rule.spans_sessions
             self._state.asks_for_approvals |= rule.approval is not None
             for tool, name in rule.after:
                 self._state.awaited[tool] = self._state.awaited.get(tool, frozenset()) | {name}
 
-    def _check_shared_limits(self, rule: ToolRule) -> None:
-        named = [limit for limit in rule.limits if limit.name]
-        if not named:
-            return
-        others = [limit for other in self._rules.values() for limit in other.limits]
-        for limit in named:
-            for other in (*named, *others):
-                if other.name == limit.name and not limit._agrees_with(other):
-                    raise OptionError(f"Two limits of one name differ: {other}, and {limit}.")
+    def _share_limits(self, rule: ToolRule) -> None:
+        added: dict[str, Limit] = {}
+        for limit in rule.limits:
+            if not limit.name:
+                continue
+            first = self._shared_limits.get(limit.name) or added.setdefault(limit.name, limit)
+            if not limit._agrees_with(first):
+                raise OptionError(f"Two limits of one name differ: {first}, and {limit}.")
+        self._shared_limits.update(added)
 
     def _check(self) -> None:
         """Refuse what can be known only once every tool is declared."""
+        changes = self._changes
+        if changes == self._checked_changes:
+            return
         for rule in self._rules.values():
             for tool, name in rule.after:
                 if tool not in self._rules:
@@ -319,3 +334,4 @@ class GuardedTools:
                     raise OptionError(NEEDS_FAILED_IF.format(tool))
                 if (parameters := self._parameters.get(tool)) is not None:
                     ToolRule(tool, after=((tool, name),)).check_names(parameters)
+        self._checked_changes = changes

@@ -1,7 +1,8 @@
 """Finds the later calls that may have undone a call. No guard knows which of them really did."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from bisect import bisect_right, insort
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,39 +23,101 @@ class _Subject(NamedTuple):
     """The values of its arguments."""
 
 
-class Undoing:
-    """Compares the calls of one run, and remembers what it has read of each."""
+class Suspects:
+    """Calls that may have undone others, by the values that they name. Each is a position."""
 
-    def __init__(self, is_effect: Callable[[str], bool]) -> None:
-        """`is_effect` says whether a tool's calls are made only once."""
-        self._is_effect = is_effect
+    def __init__(self) -> None:
+        self._all: list[int] = []
+        self._naming_nothing: list[int] = []
+        self._naming: dict[str, list[int]] = {}
+
+    def add(self, position: int, named: frozenset[str]) -> None:
+        insort(self._all, position)
+        if not named:
+            insort(self._naming_nothing, position)
+        for thing in named:
+            insort(self._naming.setdefault(thing, []), position)
+
+    def any_after(self, position: int) -> bool:
+        return bool(self._all) and self._all[-1] > position
+
+    def after(self, position: int, things: frozenset[str]) -> list[int]:
+        """The later ones that may touch one of these things, in order."""
+        # A call that names nothing, such as `empty_cart()`, may be about anything.
+        groups = [self._all]
+        if things:
+            groups = [self._naming_nothing, *(self._naming.get(thing, []) for thing in things)]
+        found: set[int] = set()
+        for group in groups:
+            found.update(group[bisect_right(group, position) :])
+        return sorted(found)
+
+
+class Undoing:
+    """Compares the calls of one run, and remembers what it has read of each.
+
+    `made` is always the run's calls by id, oldest first, each as it now stands.
+    """
+
+    def __init__(self, is_effect: Callable[[str], bool], is_real: Callable[[Call], bool]) -> None:
+        """`is_effect` says whether a tool's calls are made only once.
+
+        `is_real` is false of a record that only stands for calls of which nothing is known.
+        """
+        self._is_effect, self._is_real = is_effect, is_real
         self._subjects: dict[str, _Subject] = {}
+        self._ids: list[str] = []
+        self._positions: dict[str, int] = {}
+        self._alike: dict[str, list[str]] = {}
+        """By signature, the ids of the calls, oldest first."""
 
     def signature(self, call: Call) -> str:
         """The same for two calls that differ only in their secrets, even across a resume."""
         return self._subject(call).signature
 
-    def later_calls(self, call: Call, made: Collection[Call]) -> list[Call]:
-        """The other calls that ran after this one, and may be on the same thing."""
-        before: set[str] = set()
-        later: list[Call] = []
-        is_past = False
-        for other in made:
-            is_alike = self.signature(other) == self.signature(call)
-            if other.id == call.id:
-                is_past = True
-            elif is_alike or other.outcome in ("blocked", "failed"):
-                continue
-            elif is_past:
-                later.append(other)
-            elif not self._is_effect(other.tool):
-                before.add(self.signature(other))
-        # A lookup or a log-in that led up to the call runs again whenever the agent begins again.
-        later = [other for other in later if self.signature(other) not in before]
-        if not later:
-            return []
+    def read_new(self, made: dict[str, Call]) -> list[Call]:
+        """Give a position to each call that has none yet, and return the real ones among them."""
+        new = []
+        for call_id in reversed(made):
+            if call_id in self._positions:
+                break
+            new.append(made[call_id])
+        new.reverse()
+        for call in new:
+            self._positions[call.id] = len(self._ids)
+            self._ids.append(call.id)
+        real = list(filter(self._is_real, new))
+        for call in real:
+            self._alike.setdefault(self.signature(call), []).append(call.id)
+        return real
+
+    def suspect(self, call: Call, suspects: Suspects) -> None:
+        suspects.add(self._positions[call.id], self._subject(call).named)
+
+    def later_calls(
+        self, call: Call, suspects: Suspects, made: Mapping[str, Call]
+    ) -> Iterator[Call]:
+        """Those of the suspects that ran after this call, and may be on the same thing."""
+        position = self._positions.get(call.id)
+        if position is None or not suspects.any_after(position):
+            return
         things = self._subject(call).named | _mentioned(_as_stored(call).result)
-        return [other for other in later if _may_touch(self._subject(other).named, things)]
+        for later in suspects.after(position, things):
+            other = made.get(self._ids[later])
+            if other is None or not _may_have_run(other):
+                continue
+            is_alike = self.signature(other) == self.signature(call)
+            if not (is_alike or self._led_up_to(position, other, made)):
+                yield other
+
+    def _led_up_to(self, position: int, call: Call, made: Mapping[str, Call]) -> bool:
+        """A lookup or a log-in that led up to a call runs again whenever the agent begins again."""
+        if self._is_effect(call.tool):
+            return False
+        for call_id in self._alike[self.signature(call)]:
+            if call_id in made and _may_have_run(made[call_id]):
+                return self._positions[call_id] < position
+        return False
 
     def _subject(self, call: Call) -> _Subject:
         if call.id not in self._subjects:
@@ -75,9 +138,8 @@ def _as_stored(call: Call) -> Call:
     return call._masked(mask) if mask else call
 
 
-def _may_touch(named: frozenset[str], things: frozenset[str]) -> bool:
-    # A call that names nothing, such as `empty_cart()`, may be about anything.
-    return not named or not things or not named.isdisjoint(things)
+def _may_have_run(call: Call) -> bool:
+    return call.outcome not in ("blocked", "failed")
 
 
 def _mentioned(result: Any) -> frozenset[str]:

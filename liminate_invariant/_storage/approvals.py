@@ -43,10 +43,16 @@ class StoredRequests:
         return bool(self._database.write(lambda connection: connection.execute(update).rowcount))
 
     def unexpired(self, session: str | None) -> list[Request]:
-        query = sa.select(approvals).order_by(approvals.c.number)
+        if session is None:
+            return self._open()
+        return self._open(approvals.c.session == json.dumps(session))
+
+    def alike(self, session: str, key: str) -> list[Request]:
+        return self._open(approvals.c.session == json.dumps(session), approvals.c.key == key)
+
+    def _open(self, *wanted: sa.ColumnElement[bool]) -> list[Request]:
+        query = sa.select(approvals).where(*wanted).order_by(approvals.c.number)
         query = query.where(approvals.c.status != "used", approvals.c.ends > self._database.now)
-        if session is not None:
-            query = query.where(approvals.c.session == json.dumps(session))
         return list(map(_request, self._database.read(query)))
 
 

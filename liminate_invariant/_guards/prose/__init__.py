@@ -6,6 +6,6 @@ of patterns, so it can find a fault, and can never show that there is none.
 """
 
 from .evidence import CallIndex
-from .judging import Finding, findings
+from .judging import Finding, Says, findings
 
-__all__ = ["CallIndex", "Finding", "findings"]
+__all__ = ["CallIndex", "Finding", "Says", "findings"]
