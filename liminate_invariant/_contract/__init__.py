@@ -16,8 +16,9 @@ From text to verdict:
    run, `engine_values` converts their values, `execution` has the engine run them within a budget,
    and `explain` puts a failure in words. A claim that passes must also pass in the other
    `readings` of its names, and with each answer to the `questions` that `spelling` and `searches`
-   raise. The classes in `operands` make the engine's comparisons exact. `omissions` and
-   `empty_lists` keep what an agent did not give from passing a claim.
+   raise. The classes in `operands` make the engine's comparisons exact, and `membership` indexes
+   the lists that a walk searches. `omissions` and `empty_lists` keep what an agent did not give
+   from passing a claim.
 
 Beside that path, `solver/` looks for contradictions and for claims that cannot fail, and checks
 proposed `when` blocks. `outcomes` compares a rule's texts with those that a probe can give,

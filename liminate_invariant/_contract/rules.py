@@ -225,6 +225,9 @@ class Rules:
         failed = {}
         for step, verdict in by_step.items():
             index = bisect_left(self.steps, step)
+            if verdict.past_limit:  # Its message quotes no value, and there is nothing to mend.
+                failed[index] = verdict
+                continue
             if self.hidden:
                 reason = standing_reason(self.program.steps[step])
                 verdict = _veiled(verdict, self.claims[index], reason, self.hidden, values)
@@ -251,6 +254,8 @@ class Rules:
             blanked = without(values, unclear.values)
             failed = failures(program, blanked, steps, word_values, self.supplied, unclear.values)
         for step, verdict in failed.items():
+            if verdict.past_limit:
+                continue
             reason = standing_reason(self.program.steps[step]).strip()
             failed[step] = ClaimVerdict(False, MISSING_VALUE, reason, verdict.values, {})
         return failed

@@ -31,22 +31,21 @@ from .probe import PENDING
 UNREADABLE = "$unreadable"
 
 MAX_DEPTH = 32
-MAX_ITEMS = 100_000
-MAX_CHARACTERS = 4_000_000
+MAX_ITEMS = 2_000_000
+MAX_CHARACTERS = 32_000_000
 MAX_ANSWER_ITEMS = 1_000_000
 MAX_ANSWER_CHARACTERS = 16_000_000
+ANSWER_LIMIT = f"{MAX_ANSWER_ITEMS:,} items or {MAX_ANSWER_CHARACTERS:,} characters"
 _MAX_BITS = 1023
 _ATOMS = frozenset((str, int, float, bool, type(None)))
-_LATE = (
-    f"part of an answer of more than {MAX_ANSWER_ITEMS:,} items "
-    f"or {MAX_ANSWER_CHARACTERS:,} characters"
-)
-
+_TOO_DEEP = f"a value nested more than {MAX_DEPTH} deep"
+_TOO_LARGE = f"a value of more than {MAX_ITEMS:,} items or {MAX_CHARACTERS:,} characters"
+_OF_A_LARGE_ANSWER = f"part of an answer of more than {ANSWER_LIMIT}"
 
 _MOST_SHORT_VALUES = 10_000
 _SHORT_VALUES = SchemaValidator(
     core_schema.dict_schema(
-        core_schema.str_schema(strict=True, max_length=1_000),
+        core_schema.str_schema(strict=True, max_length=500),
         core_schema.union_schema(
             [
                 core_schema.str_schema(strict=True, max_length=1_000),
@@ -67,7 +66,11 @@ _SHORT_VALUES = SchemaValidator(
 """Copies a typical answer in one call. Its values must be short, and be their own snapshots."""
 
 
-class _TooBig(Exception):
+class _TooLarge(Exception):
+    pass
+
+
+class _TooDeep(Exception):
     pass
 
 
@@ -78,6 +81,16 @@ def unreadable(why: str) -> dict[str, str]:
 def why_unreadable(value: Any) -> str | None:
     """What a marker stands for, or None for an ordinary value."""
     return str(value[UNREADABLE]) if isinstance(value, dict) and UNREADABLE in value else None
+
+
+def is_past_limit(value: Any) -> bool:
+    """Whether this snapshot stands for a value that was too large or too deep to copy."""
+    return why_unreadable(value) in (_TOO_LARGE, _TOO_DEEP)
+
+
+def is_oversized_answer(claims: Mapping[str, Any]) -> bool:
+    """`copy_claims` marks every value of such an answer, so the first one tells."""
+    return why_unreadable(next(iter(claims.values()), None)) == _OF_A_LARGE_ANSWER
 
 
 def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
@@ -198,32 +211,25 @@ def snapshot(value: object) -> Any:
         return value
     if type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
         return value
-    return _Copier().whole(value)
+    try:
+        return _Copier(MAX_ITEMS, MAX_CHARACTERS).whole(value)
+    except _TooLarge:
+        return unreadable(_TOO_LARGE)
 
 
 def copy_claims(claims: Mapping[Any, Any]) -> dict[str, Any]:
-    """Each value's snapshot, so that an oversized one spoils no other, within a bound on all."""
+    """Each value's snapshot. If the answer is too large as a whole, none of them can be read."""
     if len(claims) <= _MOST_SHORT_VALUES and _ATOMS.issuperset(map(type, claims.values())):
         try:
             short: dict[str, Any] = _SHORT_VALUES.validate_python(claims)
             return short
         except ValidationError:
             pass
-    copied: dict[str, Any] = {}
-    items = characters = 0
-    for name, value in claims.items():
-        # No key is dropped: it could be one that contradicts another.
-        if items > MAX_ANSWER_ITEMS or characters > MAX_ANSWER_CHARACTERS:
-            value = unreadable(_LATE)
-        elif type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
-            characters += len(value)
-        elif not _is_plain_number(value):
-            copier = _Copier()
-            value = copier.whole(value)
-            items += copier.items
-            characters += min(copier.characters, MAX_CHARACTERS)
-        copied[name if type(name) is str and name.isascii() else writable(str(name))] = value
-    return copied
+    copier = _Copier(MAX_ANSWER_ITEMS, MAX_ANSWER_CHARACTERS)
+    try:
+        return {copier.key(name): copier.whole(value) for name, value in claims.items()}
+    except _TooLarge:
+        return {writable(str(name)): unreadable(_OF_A_LARGE_ANSWER) for name in claims}
 
 
 def _is_plain_number(value: object) -> bool:
@@ -233,42 +239,59 @@ def _is_plain_number(value: object) -> bool:
 
 
 class _Copier:
-    def __init__(self) -> None:
-        self.items = 0
-        self.characters = 0
+    """Copies values until they exceed its limits together, and then raises `_TooLarge`."""
+
+    def __init__(self, items: int, characters: int) -> None:
+        self._items_left = items
+        self._characters_left = characters
 
     def whole(self, value: object) -> Any:
         try:
             return self.copy(value, MAX_DEPTH)
-        except _TooBig as error:
-            return unreadable(str(error))
+        except _TooLarge:
+            raise
+        except _TooDeep:
+            return unreadable(_TOO_DEEP)
         except Exception as error:  # The value's own methods can raise anything.
             return unreadable(f"a value that raised {type(error).__name__} when read")
 
+    def key(self, key: object) -> Any:
+        if type(key) is not str or not key.isascii():
+            key = writable(str.__str__(str(key)))
+        self._characters_left -= len(key)
+        if self._characters_left < 0:
+            raise _TooLarge
+        return key
+
     def copy(self, value: Any, depth: int) -> Any:
-        self.items += 1
-        if self.items > MAX_ITEMS:
-            raise _TooBig(f"a value of more than {MAX_ITEMS:,} items")
+        self._items_left -= 1
+        if self._items_left < 0:
+            raise _TooLarge
         if depth < 0:
-            raise _TooBig(f"a value nested more than {MAX_DEPTH} deep")
-        if value is None or value is True or value is False:
+            raise _TooDeep
+        if type(value) is str:
+            return self._text(value)
+        if _is_plain_number(value) or value is None or value is True or value is False:
             return value
+        if type(value) is dict:
+            return self._mapping(value, depth - 1)
         if value is PENDING:  # Inside a record, its text would be judged as a value.
             return unreadable("PENDING, which only a probe's whole value can be")
         if isinstance(value, Enum):
             return self.copy(value.value, depth - 1)
         if isinstance(value, str):
-            return self._text(value)
+            return self._text(str.__str__(value))
         if isinstance(value, int | float | Decimal | numbers.Real):
             return _number(value)
         return self._compound(value, depth - 1)
 
     def _text(self, text: str) -> Any:
-        self.characters += len(text)
-        if self.characters > MAX_CHARACTERS:
-            raise _TooBig(f"a value of more than {MAX_CHARACTERS:,} characters")
-        plain = str.__str__(text)
-        return plain if writable(plain) == plain else unreadable("text with a lone surrogate")
+        self._characters_left -= len(text)
+        if self._characters_left < 0:
+            raise _TooLarge
+        if text.isascii() or writable(text) == text:
+            return text
+        return unreadable("text with a lone surrogate")
 
     def _compound(self, value: Any, depth: int) -> Any:
         if isinstance(value, Mapping):
@@ -286,7 +309,7 @@ class _Copier:
         return unreadable(f"a value of type {type(value).__name__}")
 
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
-        copied = {self.copy(writable(str(k)), depth): self.copy(v, depth) for k, v in value.items()}
+        copied = {self.key(key): self.copy(part, depth) for key, part in value.items()}
         return copied if len(copied) == len(value) else unreadable("a record with a repeated key")
 
 

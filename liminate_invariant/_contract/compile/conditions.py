@@ -189,11 +189,22 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         traits |= Trait.SEARCHED
         if word is not None:
             scope.sought.add(word)
+        if scope.walking:
+            _note_search(scope, node.field, item)
     elif node.op in ORDERINGS or node.op == "within":
         traits |= Trait.ORDERED
     if node.op == "within":
         scope.unify(label(node.value), value(scope, node.value, item), scope.new_type("number"))
     scope.unify(who, scope.mark(who, left, traits), right)
+
+
+def _note_search(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
+    name = name_of(node)
+    if name is None or phrase(name).total:
+        return
+    is_field = item is not None and name in item.type.root.bare
+    if not is_field:
+        scope.note_search(name)
 
 
 def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:

@@ -18,6 +18,8 @@ MAX_STATEMENT_PARTS = 20_000
 MAX_PARTS = 500_000
 MAX_GROWTH = 8
 CHARACTERS_PER_PART = 100
+# Putting an item in an index costs several times as much as a look.
+_INDEX_COST = 4
 
 
 Access = tuple[str | None, str | None, tuple[str, ...]]
@@ -83,6 +85,12 @@ class Step:
     """The parts that can fail. A step with any is a claim."""
     walks: bool = False
     accesses: dict[Access, int] = field(default_factory=dict)
+    searches: tuple[tuple[str, Access], ...] = ()
+    """Each `includes` inside a walk: the name or path of its list, and its read of that list."""
+    indexed: tuple[str, ...] = ()
+    """Those of the searched lists that get an index, so that the step reads them only once."""
+    reports: bool = False
+    """It has an `expect` or a `permit`, for which the engine spells out the values."""
     resized: set[str] = EMPTY_SET
     gathered: int = 0
     """The length of the ranges that it makes."""
@@ -93,6 +101,20 @@ class Step:
 
     def access(self, access: Access, times: int) -> None:
         self.accesses[access] = self.accesses.get(access, 0) + times
+
+    def choose_indexes(self) -> None:
+        """A list gets no index if the step changes it, or follows a walk through it."""
+        if self.reports:
+            return
+        followed = set(self.walked).union(*self.maybe_fields.values())
+        for name, access in self.searches:
+            root, part, _ = access
+            if name in followed or root in followed or root in self.writes or root in self.resized:
+                continue
+            self.access(access, -1)
+            if name not in self.indexed:
+                self.indexed += (name,)
+                self.access((root, part, ()), _INDEX_COST)
 
 
 class NameScope:
@@ -167,6 +189,13 @@ class NameScope:
         if typ.root.shape not in ("number", "date") and (source := self.source_of(name)):
             self.step.access((source, part, self._walked), 1)
         return typ
+
+    def note_search(self, name: str) -> None:
+        """Notes that a walk has read this list only in order to look for a value in it."""
+        _, root, fields = phrase(name)
+        if root not in self.locals:
+            access = root, fields[0] if fields else None, self._walked
+            self.step.searches += ((name, access),)
 
     def _read_phrase(self, name: str, found: Phrase) -> ValueType:
         self.phrases.add(name)

@@ -58,6 +58,8 @@ def analyse_statement(scope: NameScope, statement: Statement) -> None:
         _when(scope, statement)
     else:
         _analyse(scope, node, None)
+    if scope.step.searches:
+        scope.step.choose_indexes()
     for name in scope.step.phrases:
         if phrase(name).total and phrase(name).root in scope.step.resized:
             hint = "Change the list on a line of its own."
@@ -118,6 +120,8 @@ def _rule(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
         _condition_on_names(scope, node.exception, item)
     if isinstance(node, RULES):
         scope.step.checks.append(node)
+    else:
+        scope.step.reports = True
 
 
 def _condition_on_names(scope: NameScope, node: Node, item: CurrentItem | None) -> None:

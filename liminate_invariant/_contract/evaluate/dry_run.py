@@ -16,6 +16,7 @@ from ..compile.statements import operations, rules_under
 from ..operands import Empty
 from .engine_values import SymbolTable, entry, word_entry
 from .execution import TOO_MUCH, WorkBudget, reads_empty_list, run_step
+from .membership import indexed_lists
 from .questions import Questions
 from .samples import PLAIN, Samples
 from .views import add_searches, add_views
@@ -60,13 +61,15 @@ def dry_run(
         elif (step.needs or step.gathered) and not budget.allows(step, table):
             raise _refusal(f"This line cannot be checked: {TOO_MUCH}", step)
         elif step.index in constant:
-            if fault := run_step(step, table):
+            with indexed_lists(step, table, budget.charge_search):
+                fault = run_step(step, table)
+            if fault:
                 raise _refusal(fault.message, step)
             base |= {name: table[name] for name in step.writes}
         elif step.needs and reads_empty_list(step, table):
             # No sample was kept, and the engine cannot tell the kind of an empty list's items.
             unset.add(step.index)
-        elif (step.checks or step.writes) and not _try(step, table, tried):
+        elif (step.checks or step.writes) and not _try(step, table, tried, budget):
             unset.add(step.index)
     return base
 
@@ -99,12 +102,17 @@ def _likeness(step: Step, table: SymbolTable) -> Hashable:
     return template, step.gaps, kinds.pop()
 
 
-def _try(step: Step, table: SymbolTable, tried: set[Hashable]) -> bool:
+def _try(step: Step, table: SymbolTable, tried: set[Hashable], budget: WorkBudget) -> bool:
     """Whether what the step defines is set. Failing on these values, say by zero, is no fault."""
     likeness = _likeness(step, table)
     if likeness in tried:
         return True
     tried.add(likeness)
+    with indexed_lists(step, table, budget.charge_search):
+        return _run_on_samples(step, table)
+
+
+def _run_on_samples(step: Step, table: SymbolTable) -> bool:
     node = step.lowered
     parts = operations(node)
     if isinstance(node, ast.WhenNode):

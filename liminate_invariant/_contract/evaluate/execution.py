@@ -35,9 +35,15 @@ MAX_COST = 10_000_000
 MAX_QUOTED = 250_000
 # What a line writes is copied, checked and kept, which costs several times as much as a look.
 _WRITE_COST_FACTOR = 4
+# Two texts that may be near misses are compared in Python.
+_NEAR_MISS_COST_FACTOR = 10
 _ALWAYS_AFFORDABLE = 20
 
-TOO_MUCH = "it is too much work. Use shorter lists and texts, or fewer rules on them."
+TOO_MUCH = f"it is too much work for the limit of {MAX_COST:,} visits."
+
+
+class OutOfWork(OverflowError):
+    """A step has used up the budget on work that could not be foreseen."""
 
 
 class StepFailure(NamedTuple):
@@ -46,6 +52,10 @@ class StepFailure(NamedTuple):
     metadata: dict[str, Any]
     at: Mapping[str, int] = {}
     """Per list that a plain `each` stopped in, the index of the item."""
+    past_limit: bool = False
+
+
+TOO_MUCH_WORK = StepFailure(ENGINE_ERROR, TOO_MUCH, {}, past_limit=True)
 
 
 def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
@@ -67,6 +77,8 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
         return StepFailure(ResultStatus.REQUIREMENT_NOT_MET.name, str(error), {})
     except UnusableValue:
         raise
+    except OutOfWork:
+        return TOO_MUCH_WORK
     except (OverflowError, interpreter._RuntimeError) as error:
         return _error(f"{engine_message(error).rstrip('.')}.")
     except Exception as error:  # The engine lets raw errors out, such as TypeError on mixed lists.
@@ -134,30 +146,44 @@ def _when(node: Node, table: SymbolTable, run: Callable[[Node, SymbolTable], Any
 
 def _out_of_range(step: Step, table: SymbolTable) -> StepFailure | None:
     for name in sorted(step.writes):
-        if name in table and not _in_range(table[name].value):
+        if name not in table:
+            continue
+        value = table[name].value
+        if isinstance(value, list) and len(value) > MAX_ITEMS:
+            why = f"{name} has grown past the limit of {MAX_ITEMS:,} items."
+            return StepFailure(ENGINE_ERROR, why, {}, past_limit=True)
+        if not _in_range(value):
             return _error(f"{name} has grown too large to use.")
     return None
 
 
 def _in_range(value: Any) -> bool:
     if isinstance(value, list):
-        return len(value) <= MAX_ITEMS and all(map(_in_range, value))
+        return all(map(_in_range, value))
     if isinstance(value, dict):
         return all(map(_in_range, value.values()))
     return not isinstance(value, int | float) or abs(value) <= MAX_NUMBER
 
 
+class _Size(NamedTuple):
+    value: Any
+    """Kept here so that its id cannot pass to another."""
+    weight: int
+    fields: int
+    """For a list of records, how many fields they have in all."""
+
+
 class WorkBudget:
     """What is left of one judging's allowance. It counts looks, not time, so machines agree."""
 
-    __slots__ = ("_cost_left", "_quotable_left", "_weights", "bulky")
+    __slots__ = ("_cost_left", "_quotable_left", "_sizes", "bulky")
 
     def __init__(self, *, bulky: bool) -> None:
         self.bulky = bulky
         """Whether there is a list, record or long text. If not, the contract bounds the work."""
         self._cost_left = MAX_COST
         self._quotable_left = MAX_QUOTED
-        self._weights: dict[int, tuple[Any, int]] = {}
+        self._sizes: dict[int, _Size] = {}
 
     @property
     def spent(self) -> bool:
@@ -165,6 +191,12 @@ class WorkBudget:
 
     def spend(self, cost: int) -> None:
         self._cost_left -= cost
+
+    def charge_search(self, candidates: list[Any]) -> None:
+        """Pays for a search that an index could not settle. Raises `OutOfWork`."""
+        self._cost_left -= _NEAR_MISS_COST_FACTOR * sum(map(weight, candidates))
+        if self.spent and len(candidates) > 1:
+            raise OutOfWork
 
     def allows(self, step: Step, table: SymbolTable) -> bool:
         """Takes the step's cost, if it fits. A small one always does: claims stand one by one."""
@@ -174,7 +206,7 @@ class WorkBudget:
         self._cost_left -= cost
         for name in step.writes:
             if name in table:
-                self._weights.pop(id(table[name].value), None)
+                self._sizes.pop(id(table[name].value), None)
         return True
 
     def may_quote(self, value: Any, fields: set[str]) -> bool:
@@ -191,10 +223,12 @@ class WorkBudget:
     def weigh(self, value: Any) -> int:
         if not isinstance(value, (list, dict, Invalid)):
             return weight(value)
-        # The value is kept beside its weight, so that its id cannot pass to another.
-        if id(value) not in self._weights:
-            self._weights[id(value)] = value, weight(value)
-        return self._weights[id(value)][1]
+        return self._size(value).weight
+
+    def _size(self, value: Any) -> _Size:
+        if id(value) not in self._sizes:
+            self._sizes[id(value)] = _Size(value, weight(value), _fields_in(value))
+        return self._sizes[id(value)]
 
     def _cost(self, step: Step, table: SymbolTable) -> int:
         known, weights = {}, {}
@@ -211,8 +245,12 @@ class WorkBudget:
             weights.pop(grown, None)
         cost = step.gathered
         for (name, field, walking), times in step.accesses.items():
-            if name is None:  # A part of the rule, which may look at the whole current item.
-                size, walking = weights.get(walking[-1], unknown), walking[:-1]
+            if name is None:  # A part of the rule, which looks at the current item.
+                walked, walking = walking[-1], walking[:-1]
+                size = weights.get(walked, unknown)
+                if walked in weights and not (step.writes or step.walked or step.whole):
+                    # It reads one field of a record, and each of the others weighs at least 1.
+                    size -= self._size(known[walked]).fields
             elif field and name in weights and isinstance(known[name], dict):
                 size = self.weigh(known[name].get(field))
             else:
@@ -242,6 +280,12 @@ def weight(value: Any) -> int:
     if isinstance(value, dict):
         return 1 + sum(map(len, value)) // CHARACTERS_PER_PART + sum(map(weight, value.values()))
     return weight(value.given) if isinstance(value, Invalid) else 1
+
+
+def _fields_in(value: Any) -> int:
+    if not isinstance(value, list):
+        return 0
+    return sum(len(item) for item in value if isinstance(item, dict))
 
 
 def _length(value: Any) -> int:

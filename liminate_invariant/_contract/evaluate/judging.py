@@ -17,7 +17,7 @@ from ..operands import Absent
 from .engine_values import SymbolTable, align_kinds, gaps_in
 from .execution import (
     ENGINE_ERROR,
-    TOO_MUCH,
+    TOO_MUCH_WORK,
     StepFailure,
     WorkBudget,
     any_bulky,
@@ -26,6 +26,7 @@ from .execution import (
 )
 from .explain import explain, missing, stopped_at
 from .inputs import Invalid, UnusableValue, place, read
+from .membership import indexed_lists
 from .readings import Doubt, Doubts
 from .spelling import Spelling
 from .views import add_searches, add_views
@@ -47,6 +48,8 @@ class ClaimVerdict(NamedTuple):
     values: dict[str, Any]
     """For a failure, the inputs that the claim reads; of a record, only the fields it reads."""
     engine: dict[str, str]
+    past_limit: bool = False
+    """The claim was not judged, for the work that it needs. That says nothing of its values."""
 
 
 PASSED = ClaimVerdict(True, "SUCCESS", "", {}, {})
@@ -192,6 +195,8 @@ class _Judging:
             for reading in readings:
                 for _ in questions.runs():
                     verdict = self._alone(index, self._values, reading)
+                    if verdict.past_limit:
+                        return verdict
                     if not verdict.passed:
                         return self._with_notes(index, verdict, reading)
         except UnusableValue as error:
@@ -215,8 +220,7 @@ class _Judging:
         """Judges one claim in a table of its own: its values take their kind from each other."""
         program, budget = self._program, self._budget
         if budget.spent:
-            why = f"The rule could not be checked: {TOO_MUCH}"
-            return ClaimVerdict(False, ENGINE_ERROR, why, {}, {})
+            return _past_limit(TOO_MUCH_WORK)
         names = [name for name in program.free_names[index] if name in program.inputs]
         # All that it rests on is converted and worked out anew.
         parts = sum(program.steps[needed].parts for needed in program.closure([index]))
@@ -276,11 +280,11 @@ class _Judging:
             if spoiled:
                 faults[index] = spoiled
             elif budget.bulky and not budget.allows(step, table):
-                faults[index] = step, StepFailure(ENGINE_ERROR, TOO_MUCH, {})
+                faults[index] = step, TOO_MUCH_WORK
             elif step.whole and step.gaps and self._gaps(step, values):
                 faults[index] = step, StepFailure(ENGINE_ERROR, "", {})
             else:
-                if fields or step.walked:
+                if fields or step.walked or step.indexed:
                     fault = self._run_walks(step, table, fields)
                 else:
                     fault = run_step(step, table)
@@ -322,11 +326,13 @@ class _Judging:
         values: Mapping[str, Any],
         table: SymbolTable,
     ) -> ClaimVerdict:
+        if fault.past_limit:
+            return _past_limit(fault)
         given = self._given(index, values)
         at = stopped_at(fault)
         gaps = self._gaps(step, values, at) if step.gaps else []
         absent = f"No value was given for {', '.join(gaps)}."
-        if gaps and fault.status == ENGINE_ERROR and fault.message != TOO_MUCH:
+        if gaps and fault.status == ENGINE_ERROR:
             return ClaimVerdict(False, MISSING_VALUE, f"{absent} The rule needs it.", given, {})
         message = explain(self._program, step, fault, given, table)
         engine = {}
@@ -357,10 +363,16 @@ class _Judging:
     def _run_walks(
         self, step: Step, table: SymbolTable, fields: Sequence[str]
     ) -> StepFailure | None:
-        walks = Walks(self._program, step, table, fields, self._spelling)
-        fault = run_step(step, table)
-        walks.close()
+        with indexed_lists(step, table, self._budget.charge_search):
+            walks = Walks(self._program, step, table, fields, self._spelling)
+            fault = run_step(step, table)
+            walks.close()
         return fault and fault._replace(at=walks.at)
+
+
+def _past_limit(fault: StepFailure) -> ClaimVerdict:
+    why = f"The rule could not be checked: {fault.message}"
+    return ClaimVerdict(False, fault.status, why, {}, {}, past_limit=True)
 
 
 def _first_fault(

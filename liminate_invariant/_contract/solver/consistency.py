@@ -11,7 +11,6 @@ from ..._models.proposals import GateCode, Rejected
 from ..compile.parsing import Statement
 from ..compile.program import Program
 from ..compile.statements import operations
-from ..evaluate.execution import TOO_MUCH
 from ..evaluate.inputs import Invalid, read
 from ..evaluate.judging import INVALID_VALUE, failures
 from ..rules import Rules
@@ -132,7 +131,7 @@ def _failed(
         return None
     verdicts = failures(program, values, steps, {}, trusted)
     for verdict in verdicts.values():
-        if verdict.status == INVALID_VALUE or TOO_MUCH in verdict.message:
+        if verdict.status == INVALID_VALUE or verdict.past_limit:
             return None
     return set(verdicts)
 
