@@ -22,6 +22,7 @@ class _Hold(NamedTuple):
 
     why: str
     pending: bool = False
+    cause: Cause = Cause.NOT_RUN
 
 
 def due_check(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> str | None:
@@ -36,14 +37,17 @@ def _hold(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> _
         return _Hold("there was no answer to check")
     if state.checking.output_claim and cycle.validated is None:
         return _Hold("the answer is not of the output type")
-    unmet = [
-        (plan.rules.claims[index], standing.state is ClaimState.PENDING)
+    unmet = {
+        index: standing
         for index, standing in standings.items()
         if plan.bases[index] != "probe" and standing.state is not ClaimState.STABLE_PASS
-    ]
+    }
     if not unmet:
         return None
-    return _Hold(f"the rule on line {unmet[0][0].line} has not passed", all(p for _, p in unmet))
+    why = f"the rule on line {plan.rules.claims[next(iter(unmet))].line} has not passed"
+    if all(standing.cause is Cause.TOO_MUCH_WORK for standing in unmet.values()):
+        return _Hold(why, cause=Cause.TOO_MUCH_WORK)
+    return _Hold(why, all(standing.state is ClaimState.PENDING for standing in unmet.values()))
 
 
 def close_checks(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> list[Failure]:
@@ -72,7 +76,7 @@ def _skipped(before: ClaimProgress, hold: _Hold | None) -> ClaimProgress:
     elif hold.pending:
         state, cause, why = ClaimState.PENDING, None, hold.why
     else:
-        state, cause, why = ClaimState.UNKNOWN, Cause.NOT_RUN, hold.why
+        state, cause, why = ClaimState.UNKNOWN, hold.cause, hold.why
     message = f"It was not run, because {why}."
     return replace(before, state=state, cause=cause, message=message, passes=0, samples=0)
 

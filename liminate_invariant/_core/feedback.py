@@ -8,7 +8,14 @@ from .._models.effects import Call
 from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .._models.reports import CycleReport, Misreport
-from .._models.values import copy_json, is_masked, masked_by_default, written
+from .._models.values import (
+    ANSWER_LIMIT,
+    copy_json,
+    is_masked,
+    is_oversized_answer,
+    masked_by_default,
+    written,
+)
 from .._models.verdicts import ClaimState
 from .._support.text import clip
 from .messages import Consult, JudgeChanged
@@ -116,6 +123,14 @@ def note_masked_answer(state: State) -> None:
     if any(probe.takes_answer for probe in probes) and is_masked(state.cycle.answer):
         failure = claimless_failure("effect", "MASKED_ANSWER", MASKED_ANSWER)
         state.cycle.findings += Findings(failures=[failure])
+
+
+def note_oversized_answer(cycle: Cycle) -> None:
+    """Such an answer is refused even if no rule reads it."""
+    if is_oversized_answer(cycle.answer):
+        message = f"The answer has more than {ANSWER_LIMIT}, so it was not read. Shorten it."
+        failure = claimless_failure("effect", "OVERSIZED_ANSWER", message)
+        cycle.findings += Findings(failures=[failure])
 
 
 _UNSTEADY = (ClaimState.FLAKY, ClaimState.UNKNOWN, ClaimState.PENDING)

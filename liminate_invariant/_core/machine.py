@@ -73,7 +73,7 @@ from .cycle import (
     reopen_cycle,
     task_for,
 )
-from .feedback import consultation, note_changed_judge, note_masked_answer
+from .feedback import consultation, note_changed_judge, note_masked_answer, note_oversized_answer
 from .messages import (
     AgentFailed,
     Answered,
@@ -300,6 +300,7 @@ class Machine:
             cycle.checked[state.checking.output_claim] = validated.result
             cycle.validated, cycle.output = validated.values, validated.output
             cycle.omissions = validated.omissions
+        note_oversized_answer(cycle)
         cycle.last_words = response.last_words
         if response.paused:
             note_pause(state, response.paused)

@@ -18,6 +18,7 @@ from .._contract import (
 )
 from .._models.reports import CycleReport, ErrorInfo, Omissions, Sample
 from .._models.result import Basis, ClaimOutcome
+from .._models.values import is_past_limit
 from .._models.verdicts import Cause, ClaimState
 from .._support.strict_json import same
 from .calls import read_lists
@@ -114,7 +115,8 @@ class ProbeSamples:
         value = self._rules.read(self.name, sample.value)
         if isinstance(value, Invalid):
             self.broken = f"The probe {self.name} gave an invalid value: {value.why}"
-            self.fault = f"{value.why}\n{sample.detail or ''}".strip()
+            if not is_past_limit(sample.value):
+                self.fault = f"{value.why}\n{sample.detail or ''}".strip()
             error = ErrorInfo(type=INVALID_VALUE, message=value.why)
             return sample.model_copy(update={"error": error})
         key = next((i for i, seen in enumerate(self.distinct) if same(seen, value)), None)
@@ -159,6 +161,10 @@ class Standing(NamedTuple):
 _NO_VALUE = ClaimVerdict(False, "PROBE_ERROR", "The probe raised or timed out.", {}, {})
 """A call that gives no value counts against a claim that passes in the other calls."""
 PASSES = Standing(ClaimState.STABLE_PASS, (PASSED,))
+
+
+def _not_judged(verdict: ClaimVerdict) -> Standing:
+    return Standing(ClaimState.UNKNOWN, (), why=verdict.message, cause=Cause.TOO_MUCH_WORK)
 
 
 _SCALARS = frozenset((int, float, str))
@@ -300,7 +306,11 @@ class ClaimEvaluator:
         probes = self._plan.probes_of[index]
         if not probes:
             verdict = self._judge(probes, ()).get(index)
-            return PASSES if verdict is None else Standing(ClaimState.STABLE_FAIL, (verdict,))
+            if verdict is None:
+                return PASSES
+            if verdict.past_limit:
+                return _not_judged(verdict)
+            return Standing(ClaimState.STABLE_FAIL, (verdict,))
         progress = self._state.progress[index]
         standing = self._weigh(index, confirm=progress.was_flaky)
         if standing.state is ClaimState.STABLE_FAIL and not progress.was_flaky:
@@ -338,6 +348,10 @@ class ClaimEvaluator:
             return Standing(rows.stopped[0], verdicts, why=rows.stopped[1])
         # Passes are all one object, which makes them quick to count.
         passes = verdicts.count(PASSED)
+        if passes < len(verdicts):
+            for verdict in verdicts:
+                if verdict.past_limit:
+                    return _not_judged(verdict)
         if passes:
             verdicts += [_NO_VALUE] * rows.errors
         if passes and rows.rated:

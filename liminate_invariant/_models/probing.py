@@ -4,11 +4,16 @@ from .._support.processes import Finished
 from .._support.text import tail, uncoloured
 from .errors import InvariantError
 
+MAX_VALUE_BYTES = 32_000_000
 MAX_DETAIL = 3_000
 
 
 class ProbeError(InvariantError):
     """Nothing was measured, so there is neither a pass nor a fail."""
+
+
+class OutputTooLarge(ProbeError):
+    """A command printed more than a probe reads, which is not held against the agent."""
 
 
 def ending(finished: Finished) -> str:

@@ -38,6 +38,8 @@ MAX_ANSWER_CHARACTERS = 16_000_000
 ANSWER_LIMIT = f"{MAX_ANSWER_ITEMS:,} items or {MAX_ANSWER_CHARACTERS:,} characters"
 _MAX_BITS = 1023
 _ATOMS = frozenset((str, int, float, bool, type(None)))
+_RECORDS = (dict, Mapping)
+_LISTS = (list, tuple, KeysView, ValuesView, UserList)
 _TOO_DEEP = f"a value nested more than {MAX_DEPTH} deep"
 _TOO_LARGE = f"a value of more than {MAX_ITEMS:,} items or {MAX_CHARACTERS:,} characters"
 _OF_A_LARGE_ANSWER = f"part of an answer of more than {ANSWER_LIMIT}"
@@ -271,10 +273,10 @@ class _Copier:
             raise _TooDeep
         if type(value) is str:
             return self._text(value)
+        if type(value) is dict or type(value) is list:
+            return self._compound(value, depth - 1)
         if _is_plain_number(value) or value is None or value is True or value is False:
             return value
-        if type(value) is dict:
-            return self._mapping(value, depth - 1)
         if value is PENDING:  # Inside a record, its text would be judged as a value.
             return unreadable("PENDING, which only a probe's whole value can be")
         if isinstance(value, Enum):
@@ -294,9 +296,9 @@ class _Copier:
         return unreadable("text with a lone surrogate")
 
     def _compound(self, value: Any, depth: int) -> Any:
-        if isinstance(value, Mapping):
+        if isinstance(value, _RECORDS):
             return self._mapping(value, depth)
-        if isinstance(value, list | tuple | KeysView | ValuesView | UserList):
+        if isinstance(value, _LISTS):
             return [self.copy(item, depth) for item in value]
         if isinstance(value, set | frozenset):
             return sorted((self.copy(item, depth) for item in value), key=repr)

@@ -42,6 +42,7 @@ class Cause(StrEnum):
     PROBE_ERROR = "probe_error"
     UNKNOWN_CALL = "unknown_call"
     OUT_OF_SAMPLES = "out_of_samples"
+    TOO_MUCH_WORK = "too_much_work"
     DECLINED = "declined"
     NOT_RUN = "not_run"
     FLAKY = "flaky"

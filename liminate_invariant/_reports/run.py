@@ -58,6 +58,7 @@ _BASES = {
 _OBSTACLES = {
     JUDGE_CHANGED: ("The rules were changed during the run", "changed rule file"),
     "MASKED_ANSWER": ("The answer was stored masked", "masked answer"),
+    "OVERSIZED_ANSWER": ("The answer was too large to read", "oversized answer"),
     "UNBACKED_REPLY": ("The reply reports what the calls do not show", "unbacked sentence"),
     "MISREPORT": ("", "misreport"),  # All misreports have a section of their own.
 }

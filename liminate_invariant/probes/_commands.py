@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from .._models.probe import PENDING, Probe, Reading
-from .._models.probing import MAX_DETAIL, ProbeError, ending
+from .._models.probing import MAX_DETAIL, MAX_VALUE_BYTES, OutputTooLarge, ProbeError, ending
 from .._models.validation import (
     Count,
     Flag,
@@ -18,7 +18,7 @@ from .._models.validation import (
     validated,
     where,
 )
-from .._support.processes import DEFAULT_LIMIT, run_command
+from .._support.processes import run_command
 from .._support.strict_json import BadJSON, loads
 from .._support.text import Garbled, as_shown, tail, uncoloured
 from .._worktree.paths import Patterns
@@ -112,14 +112,14 @@ def output(
     accepted = [status] if isinstance(status, int) else status
 
     async def measure() -> Reading:
-        finished = await run_command(words, cwd=cwd, env=variables)
+        finished = await run_command(words, cwd=cwd, env=variables, limit=MAX_VALUE_BYTES)
         # A linter that crashes may exit as it does on findings, and its silence is no clean bill.
         if finished.returncode not in accepted or (
             finished.returncode and not finished.stdout.strip()
         ):
             raise ProbeError(ending(finished))
         if finished.truncated:
-            raise ProbeError(f"The command printed more than {DEFAULT_LIMIT:,} bytes.")
+            raise OutputTooLarge(f"The command printed more than {MAX_VALUE_BYTES:,} bytes.")
         detail = tail(uncoloured(finished.stderr).strip(), MAX_DETAIL) or None
         try:
             text = as_shown(finished.stdout).strip()

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, SkipValidation
 
 from .._models.errors import OptionError, missing_extra
 from .._models.probe import Probe, Reading
-from .._models.probing import MAX_DETAIL, ProbeError
+from .._models.probing import MAX_DETAIL, MAX_VALUE_BYTES, ProbeError
 from .._models.validation import (
     Count,
     Flag,
@@ -36,7 +36,6 @@ from ._shared import PASS_OR_FAIL, TextsByName
 if TYPE_CHECKING:
     import httpx
 
-MAX_BODY = 1_000_000
 # How zlib is told each format. Servers send "deflate" both with zlib's header and without it.
 _WINDOW_SIZES = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -192,7 +191,7 @@ async def _capped_body(response: "httpx.Response") -> bytes:
     with anyio.CancelScope() as scope:
         async for chunk in response.aiter_raw():
             body += chunk
-            if len(body) > MAX_BODY:
+            if len(body) > MAX_VALUE_BYTES:
                 scope.cancel()
     return bytes(body)
 
@@ -203,16 +202,16 @@ def _decompressed(body: bytes, encoding: str | None) -> bytes:
     httpx would decode it without a limit, and the cap on the body is a cap on memory.
     """
     window_sizes = _WINDOW_SIZES.get((encoding or "").strip().lower(), ())
-    if len(body) > MAX_BODY:
+    if len(body) > MAX_VALUE_BYTES:
         return body
     for window_size in window_sizes:
         decoder = zlib.decompressobj(window_size)
         try:
-            decoded = decoder.decompress(body, MAX_BODY + 1)
+            decoded = decoder.decompress(body, MAX_VALUE_BYTES + 1)
         except zlib.error:
             continue
         is_whole = decoder.eof and not decoder.unused_data
-        if is_whole or len(decoded) > MAX_BODY:
+        if is_whole or len(decoded) > MAX_VALUE_BYTES:
             return decoded
     return body
 
@@ -228,8 +227,8 @@ def _refused(error: BaseException | None) -> bool:
 
 
 def _json_body(body: bytes, origin: str) -> object:
-    if len(body) > MAX_BODY:
-        raise ProbeError(f"{origin} sent a body of more than {MAX_BODY:,} bytes.")
+    if len(body) > MAX_VALUE_BYTES:
+        raise ProbeError(f"{origin} sent a body of more than {MAX_VALUE_BYTES:,} bytes.")
     try:
         return loads(decode(body))
     except ValueError:

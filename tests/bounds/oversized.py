@@ -7,6 +7,7 @@ import json
 import os
 import resource
 import sys
+from itertools import product
 from pathlib import Path
 
 import liminate_invariant as invariant
@@ -156,6 +157,7 @@ case("many ranges", "too much work", lambda: lines("gather g{n} from 1 to 10000"
 
 # The work of judging an answer.
 WALK = "require each i in xs i is above 0"
+CASINGS = [(letter, letter.upper()) for letter in "abcdefghijklm"]
 SEARCH = "remember how to search: forbid ys includes 0\n"
 case("one walk", "converged", lambda: WALK, lambda: {"xs": LONG})
 case("many walks", "too much work", lambda: lines(WALK, 3_000), lambda: {"xs": LONG})
@@ -170,9 +172,21 @@ case(
 )
 case(
     "search in a walk",
-    "too much work",
+    "converged",
     lambda: f"{SEARCH}each xs search",
     lambda: {"xs": LONG, "ys": LONG},
+)
+case(
+    "many searches in a walk",
+    "too much work",
+    lambda: lines("require each i in xs xs includes i", 3_000),
+    lambda: {"xs": LONG},
+)
+case(
+    "search among many near misses",
+    "too much work",
+    lambda: "require each i in xs ys not includes i",
+    lambda: {"xs": ["abcdefghijklm_"] * 90_000, "ys": list(map("".join, product(*CASINGS)))},
 )
 case(
     "search in a list made in the same line",
@@ -231,10 +245,16 @@ case(
 )
 
 # Values and answers.
-case("many items", "100,000 items", lambda: CAP, lambda: {"x": [0] * 5_000_000})
-case("shared items", "100,000 items", lambda: CAP, lambda: {"x": nested(30, width=9)})
+case("many items", "1,000,000 items", lambda: CAP, lambda: {"x": [0] * 5_000_000})
+case("shared items", "1,000,000 items", lambda: CAP, lambda: {"x": nested(30, width=9)})
 case("deep value", "32 deep", lambda: CAP, lambda: {"x": nested(5_000)})
-case("long text", "4,000,000 characters", lambda: CAP, lambda: {"x": TEXT * 9})
+case("long text", "16,000,000 characters", lambda: CAP, lambda: {"x": TEXT * 9})
+case(
+    "many given items",
+    "2,000,000 items",
+    lambda: "require xs includes 1",
+    given={"xs": nested(30, width=9)},
+)
 case("long number", "too large", lambda: CAP, lambda: {"x": 1 << 99_000_000})
 case("many keys", "converged", lambda: CAP, lambda: dict.fromkeys(map(str, LONG), 1) | {"x": 1})
 for name, value in (("lists", LONG), ("texts", TEXT), ("oversized lists", LONG * 2)):
@@ -260,7 +280,7 @@ for name, expected, reply in (
 ):
     case(name, expected, lambda: CAP, lambda reply=reply: invariant.simple(reply))
 FLOOD = "import sys\nfor _ in range(600): sys.stdout.write('y' * 1_000_000)\n"
-case("flood as a value", "1,000,000 bytes", lambda: CAP, **printing(FLOOD))
+case("flood as a value", "32,000,000 bytes", lambda: CAP, **printing(FLOOD))
 case(
     "flood as a detail",
     'x is "fail"',

@@ -25,7 +25,7 @@ def test_arithmetic_that_overflows_is_no_pass(rule):
 
 
 def test_a_slight_claim_is_judged_after_the_allowance_is_spent():
-    heavy = "remember how to search: forbid xs includes 0\neach xs search\n"
+    heavy = "remember how to search: forbid highest of xs is 0\neach xs search\n"
     result = run(f"{heavy}require x is 1", {"xs": [1] * 50_000, "x": 1})
     assert [claim.status for claim in result.claims] == ["escalated", "verified"]
 

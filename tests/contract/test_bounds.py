@@ -45,10 +45,10 @@ def test_a_number_that_explodes_on_an_input_fails_its_claim(judge):
     assert "too large" in verdict.message
 
 
-def test_a_list_that_explodes_fails_its_claim(judge):
-    text = "each xs add 1 to ys\neach ys add 1 to xs\n" * 30 + "require xs includes 1"
-    [verdict] = judge(text, {"xs": [1] * 1000, "ys": [1]})
-    assert "too large" in verdict.message
+def test_a_list_that_explodes_is_not_judged(judge):
+    text = "each xs add 1 to ys\neach ys add 1 to xs\n" * 8 + "require xs includes 1"
+    [verdict] = judge(text, {"xs": [1] * 90_000, "ys": [1]})
+    assert verdict.past_limit
 
 
 def test_a_walk_inside_a_walk_is_bounded(judge):

@@ -60,7 +60,7 @@ def test_usage_adds_up():
 
 
 def test_a_response_survives_json_and_one_bad_value_spoils_no_other():
-    response = AgentResponse({"due": date(2027, 1, 2), "huge": [0] * 200_000}, usage=3)
+    response = AgentResponse({"due": date(2027, 1, 2), "bytes": b"0"}, usage=3)
     assert response.claims["due"] == "2027-01-02"
     assert AgentResponse.model_validate_json(response.model_dump_json()) == response
 

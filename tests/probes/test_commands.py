@@ -86,7 +86,7 @@ async def test_output_as_json(printing):
         (b"r\xe9d", False, "not UTF-8"),
         (b"red\x1b", False, "control"),
         (b"|\bred", False, "control"),
-        pytest.param(b"red" + b" " * 1_000_000, False, "1,000,000 bytes", id="long"),
+        pytest.param(b"red" + b" " * 32_000_000, False, "32,000,000 bytes", id="long"),
         (b"", True, "not valid JSON"),
         (b'{"a": 1}\n{"a": 2}', True, "not valid JSON"),
         (b'{"a": 1, "a": 2}', True, "repeated"),
