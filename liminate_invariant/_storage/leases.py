@@ -5,18 +5,22 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
 from liminate_coverage import Evidence
 
 from .._models.errors import StoreError
-from .._models.result import InvariantResult
+from .._models.result import InvariantResult, standing_of
 from .database import Database
-from .runs import Fence, columns_of, take_row, write_evidence, write_tags
+from .runs import Fence, take_row, write_evidence, write_tags
 from .schema import runs
 
 _BATCH = 500
+_IS_HELD = (runs.c.id == sa.bindparam("run"), runs.c.lease == sa.bindparam("token"))
+_UPDATE = runs.update().where(*_IS_HELD).returning(runs.c.number)
+"""Sets the columns that it is given. It is built once, since that takes longer than to run it."""
 
 
 class Lease:
@@ -49,7 +53,11 @@ class Lease:
 
         with self._lock:
             if not self._over:
-                self.ends = self._database.write(write)
+                # Whatever makes SQLite forget this ends the worker too, and the save that comes
+                # before the agent is asked waits for the disk.
+                self.ends = self._database.write(write, durable=not self._database.is_sqlite)
+                if not resuming:
+                    self._tags = self.result.tags  # They were written with the new row.
                 self._held = True
                 self._renewer.add(self)
 
@@ -76,16 +84,17 @@ class Lease:
         )
 
     def _save(self, release: bool) -> None:
-        result, changes = self.result, {}
+        result, update = self.result, _UPDATE
+        changes: dict[str, Any] = {}
         if result is not self._saved:
-            changes = columns_of(self._database, result)
+            update = self._renewer.timed_update
+            changes = {"status": standing_of(result), "result": result.model_dump_json()}
         if release:
             changes |= {"lease_until": 0}
         evidence = [record for record in result.evidence if record not in self._evidence]
 
         def write(connection: sa.Connection) -> None:
-            update = runs.update().where(runs.c.id == self.run_id, runs.c.lease == self.token)
-            number = connection.scalar(update.values(changes).returning(runs.c.number))
+            number = connection.scalar(update, {"run": self.run_id, "token": self.token, **changes})
             if number is None:
                 raise self.lost()
             if result.tags != self._tags:
@@ -104,6 +113,8 @@ class Renewer:
     def __init__(self, database: Database, seconds: float) -> None:
         self.database, self.seconds = database, seconds
         self.process = os.getpid()
+        self.timed_update = _UPDATE.values(saved_at=database.now)
+        """With this its leases save a result."""
         self._lock = threading.Lock()
         self._leases: set[Lease] = set()
         self._alone: set[Lease] = set()

@@ -22,6 +22,8 @@ from .schema import runs
 
 _PAGE = 50
 _BATCH = 500
+_ADD_TAGS = schema.tags.insert()
+_DROP_TAGS = schema.tags.delete().where(schema.tags.c.run == sa.bindparam("number"))
 _ELSEWHERE = "elsewhere"
 """The status of a row with no result, which workers of release 0.3.0 write for a Temporal run."""
 UNTIL_RELEASED = 1e12
@@ -204,9 +206,9 @@ def columns_of(database: Database, result: InvariantResult) -> dict[str, Any]:
 def write_tags(connection: sa.Connection, number: int, tags: Mapping[str, str]) -> None:
     # A run only gains tags, so one without any has none to replace.
     if tags:
-        connection.execute(schema.tags.delete().where(schema.tags.c.run == number))
-    for name, value in tags.items():
-        connection.execute(schema.tags.insert(), {"run": number, "name": name, "value": value})
+        connection.execute(_DROP_TAGS, {"number": number})
+        rows = [{"run": number, "name": name, "value": value} for name, value in tags.items()]
+        connection.execute(_ADD_TAGS, rows)
 
 
 def write_evidence(database: Database, connection: sa.Connection, evidence: list[Evidence]) -> None:

@@ -65,7 +65,7 @@ def resume_command(size: int, draw: Random, folder: Path) -> Iterator[Work]:
 
 @scene("`adopt` from a saved result", Way.COMMAND_LINE, 400, "claims")
 def adopt_command(size: int, draw: Random, folder: Path) -> Iterator[Work]:
-    rules = [f"when gauge-{number} is below 0\n  require gauge-1 is 0" for number in (0, 2)]
+    rules = [f"when gauge-{one} is below 0\n  require gauge-{1 - one} is 0" for one in (0, 1)]
     save(run_of_claims(size, draw).model_copy(update={"new_handlers": rules}), folder)
 
     def work() -> None:

@@ -1,10 +1,13 @@
 """Keeps secrets out of all that leaves a run, and out of what its agent and proposer are told."""
 
+from functools import partial
 from typing import TypeVar
 
 from ..._core.messages import Command, Observation
 from ..._guards.sessions import setting
+from ..._models.reports import CycleReport
 from ..._models.result import InvariantResult
+from ..._support.growing import GrowingMap
 from ..._support.masking import MASK, Mask
 from ..driver import Driver, Feature, Perform, Rest
 from ..masking import masked_command, masked_record
@@ -15,6 +18,9 @@ T = TypeVar("T")
 class Masking(Feature):
     def __init__(self, mask: Mask) -> None:
         self._mask = mask
+        self._masked_history = GrowingMap[CycleReport, CycleReport](
+            partial(masked_record, mask=mask)
+        )
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         with setting(MASK, self._mask):
@@ -26,4 +32,8 @@ class Masking(Feature):
         return await perform(masked_command(command, self._mask))
 
     def conceal(self, record: T) -> T:
-        return masked_record(record, self._mask)
+        if not isinstance(record, InvariantResult):
+            return masked_record(record, self._mask)
+        # A run is saved after every cycle, and each cycle needs masking only once.
+        rest = masked_record(record.model_copy(update={"history": []}), self._mask)
+        return rest.model_copy(update={"history": self._masked_history(record.history)})
