@@ -5,8 +5,10 @@ They go one at a time, in the order in which they were given, since one may writ
 reads.
 """
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import replace
+from graphlib import TopologicalSorter
 
 from .._contract import Rules
 from .._models.probe import ProbeContext
@@ -15,13 +17,25 @@ from .sampling import ProbeSamples
 from .state import State
 
 
-def baseline_owed(state: State) -> Iterator[str]:
-    """The probes whose baseline is not complete, and that wait for no other."""
-    owed = [name for name in state.sampling.probes if _owes(state, name)]
-    return (name for name in owed if set(state.sampling.probes[name].after).isdisjoint(owed))
+def baseline_order(state: State) -> Iterator[str]:
+    """The probes whose baseline is not complete, each as soon as those in its `after` are past."""
+    specs = state.sampling.probes
+    owed = [name for name in specs if owes_baseline(state, name)]
+    places = {name: place for place, name in enumerate(owed)}
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for name, place in places.items():
+        sorter.add(place, *(places[other] for other in specs[name].after if other in places))
+    sorter.prepare()
+    ready: list[int] = []
+    while sorter.is_active():
+        for place in sorter.get_ready():
+            heapq.heappush(ready, place)
+        first = heapq.heappop(ready)
+        yield owed[first]
+        sorter.done(first)
 
 
-def _owes(state: State, name: str) -> bool:
+def owes_baseline(state: State, name: str) -> bool:
     spec = state.sampling.probes[name]
     if spec.baseline_of is None:
         return spec.stateful and name not in state.sampling.probe_states

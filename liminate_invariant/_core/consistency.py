@@ -12,7 +12,7 @@ from .._models.errors import CheckpointError, InvariantError
 from .._models.policy import DEFAULT_POLICY
 from .._models.reports import CycleReport
 from .._models.verdicts import ClaimState
-from .baseline import baseline_owed
+from .baseline import owes_baseline
 from .state import State
 
 _MISMATCH = "The run's stored state does not match its contract and history."
@@ -37,7 +37,7 @@ def check_history(state: State, history: Sequence[CycleReport]) -> None:
         or cycle.samples.keys() != probes
         or any(report.samples.keys() != probes for report in todays)
         or not (cycle.progress_before is None if asking else history)
-        or any(baseline_owed(state))
+        or any(owes_baseline(state, name) for name in state.sampling.probes)
     ):
         raise CheckpointError(_MISMATCH)
 

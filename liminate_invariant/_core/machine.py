@@ -45,6 +45,7 @@ place of the first `Proceed`. It goes back to probing if the ground was pending 
 last answer recalled if the judge is new, and otherwise goes on.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -61,7 +62,7 @@ from .._models.reports import CycleReport, ErrorInfo, Snapshot
 from .._models.result import InvariantResult
 from .._models.values import copy_json, sharing
 from .._models.verdicts import Cause, ClaimState
-from .baseline import baseline_owed, context_for, keep_probe_state, take_baseline
+from .baseline import baseline_order, context_for, keep_probe_state, owes_baseline, take_baseline
 from .calls import expecting_later_calls, take_calls, take_guard_news
 from .checks import due_check
 from .cycle import (
@@ -99,6 +100,7 @@ from .messages import (
     RunCheck,
     SnapshotTaken,
 )
+from .ordering import Schedule
 from .outcomes import build_result
 from .progress import TOLD
 from .review import JUDGE_CHANGED, take_approval
@@ -132,8 +134,11 @@ class Machine:
         self._plan = plan_for(with_handlers(rules, state.handlers))
         self._evaluator: ClaimEvaluator
         """The evaluator of the cycle under way."""
+        self._schedule: Schedule | None = None
+        """It is made when it is first needed, for each evaluator and each phase."""
+        self._baseline_queue: deque[str] | None = None
         if state.cycle.number:
-            self._evaluator = ClaimEvaluator(self._plan, state)
+            self._evaluate_afresh()
         self._events = EventBuffer(state, listening=listening)
         self._emit = self._events.emit
         self._reporting = reporting
@@ -165,7 +170,7 @@ class Machine:
             case Called():
                 take_calls(self._plan.rules, state, news)
                 if state.phase == "probing" and news.slot_name == "guard":
-                    self._evaluator = ClaimEvaluator(self._plan, state)
+                    self._evaluate_afresh()
             case GuardNews():
                 take_guard_news(state, news)
                 self._undecided.update(news.undecided)
@@ -205,7 +210,7 @@ class Machine:
         state = self.state
         state.phase = "baseline"
         if fault is None:
-            name = next(baseline_owed(state), None) if state.sampling.probes else None
+            name = self._next_baseline() if state.sampling.probes else None
             if name is None:
                 return self._begin_cycle()
             if state.budget_remaining != 0:
@@ -213,6 +218,14 @@ class Machine:
         cause = Cause.PROBE_ERROR if fault else Cause.OUT_OF_SAMPLES
         message = f"The baseline could not be measured. {fault or 'acquisition_budget ran out.'}"
         return self._finish(cause, ErrorInfo(type="BaselineError", message=message))
+
+    def _next_baseline(self) -> str | None:
+        if self._baseline_queue is None:
+            self._baseline_queue = deque(baseline_order(self.state))
+        queue = self._baseline_queue
+        while queue and not owes_baseline(self.state, queue[0]):
+            queue.popleft()
+        return queue[0] if queue else None
 
     def _resume(self, _: Resumed) -> list[Command]:
         state = self.state
@@ -224,7 +237,7 @@ class Machine:
         if state.phase == "baseline":
             return self._measure_baseline()
         if self._reopened:
-            self._evaluator = ClaimEvaluator(self._plan, state)
+            self._evaluate_afresh()
             note_masked_answer(state)
             self._emit(events.CycleStarted, feedback=[])
             return self._keep_probing()
@@ -251,7 +264,11 @@ class Machine:
         self._reopened = False
         open_cycle(self.state)
         last = self._evaluator if self.state.history else None
+        self._evaluate_afresh(last)
+
+    def _evaluate_afresh(self, last: ClaimEvaluator | None = None) -> None:
         self._evaluator = ClaimEvaluator(self._plan, self.state, last)
+        self._schedule = None
 
     def _begin_cycle(self, resuming: Approval | None = None) -> list[Command]:
         if review := self.state.cycle.review:
@@ -315,6 +332,7 @@ class Machine:
             state.agent = replace(state.agent, memory=sharing(response.memory, state.agent.memory))
         state.phase = "probing"
         self._evaluator.read_answer(cycle)
+        self._schedule = None
         self._events.agent_answered()
         return self._keep_probing()
 
@@ -332,6 +350,8 @@ class Machine:
             keep_probe_state(self.state, measured)
         sample = self._evaluator.add(probe, measured.sample)
         cycle.samples[probe].append(sample)
+        if self._schedule:
+            self._schedule.note_sample(probe)
         self._emit(events.ProbeSampled, probe=probe, call=len(cycle.samples[probe]), sample=sample)
         return self._keep_probing()
 
@@ -345,10 +365,10 @@ class Machine:
         if state.phase == "asking" or cycle.in_flight:
             return commands
         if (cycle.stale or cycle.stale_checks) and drop_stale_samples(state, self._evaluator):
-            self._evaluator = ClaimEvaluator(self._plan, state)
+            self._evaluate_afresh()
             return self._keep_probing()
         if state.approval and take_approval(self._plan, state, self._evaluator):
-            self._evaluator = ClaimEvaluator(self._plan, state)
+            self._evaluate_afresh()
             return self._keep_probing()
         if state.checking.checks:
             name = due_check(self._plan, state, self._evaluator.standings())
@@ -363,11 +383,9 @@ class Machine:
         commands: list[Command] = []
         if not state.sampling.probes:
             return commands
-        # Fewest samples first: a probe that is behind must be under way before its pair is asked.
-        series = self._evaluator.series
-        for name in sorted(self._evaluator.ready(), key=lambda name: len(series[name])):
-            if state.budget_remaining == 0 or self._evaluator.is_ahead(name):
-                continue
+        if self._schedule is None:
+            self._schedule = Schedule(self._plan, state, self._evaluator)
+        for name in self._schedule.begin(state.budget_remaining):
             cycle.in_flight.append(name)
             answer = None
             if state.sampling.probes[name].takes_answer:

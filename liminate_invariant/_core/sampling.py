@@ -1,9 +1,9 @@
 """Judges the claims on a cycle's samples, and says which probes must be sampled again."""
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .._contract import (
     KEYS_ARE_KNOWN,
@@ -20,9 +20,7 @@ from .._models.reports import CycleReport, ErrorInfo, Omissions, Sample
 from .._models.result import Basis, ClaimOutcome
 from .._models.values import is_past_limit
 from .._models.verdicts import Cause, ClaimState
-from .._support.strict_json import same
 from .calls import read_lists
-from .ordering import Turn, may_begin
 from .stalls import fingerprint, repetition
 from .state import Cycle, State
 
@@ -50,15 +48,31 @@ class ProbePlan:
         self.names = [claim.name for claim in rules.claims]
         self.first_passes: dict[int, ClaimOutcome] = {}
         """By claim index, the cached outcome of a claim that has passed in every cycle."""
-        self.linked = {name: {name} for name in rules.probes}
-        """The probes whose samples are paired with a probe's, directly or through others."""
+        self.groups_of: dict[str, list[tuple[str, ...]]] = {name: [] for name in rules.probes}
+        self.partners = {name: {name} for name in rules.probes}
+        """The probes that some claim reads together with a probe, and that probe itself."""
         for probes in self.groups:
-            together = set[str]().union(*(self.linked[name] for name in probes))
-            self.linked.update(dict.fromkeys(together, together))
+            for name in probes:
+                self.groups_of[name].append(probes)
+                self.partners[name].update(probes)
+        self.families = _families(self.partners)
+        """Probes whose samples are paired, directly or through others, have the same label here."""
         self.bases = [
             _basis(claim.inputs, probes, self.wanted)
             for claim, probes in zip(rules.claims, self.probes_of, strict=True)
         ]
+
+
+def _families(partners: Mapping[str, set[str]]) -> dict[str, str]:
+    families: dict[str, str] = {}
+    for founder in partners:
+        found = [founder]
+        while found:
+            name = found.pop()
+            if name not in families:
+                families[name] = founder
+                found += partners[name]
+    return families
 
 
 def _basis(inputs: Sequence[str], probes: Sequence[str], wanted: Container[str]) -> Basis:
@@ -87,6 +101,7 @@ class ProbeSamples:
         self.errors = 0
         self.samples: list[Sample] = []
         self.distinct: list[Any] = []
+        self._places: dict[Hashable, int] = {}
         self.vetoes: dict[int, str] = {}
         """Why no claim may pass on a value, by its place in `distinct`."""
         self.keys: list[int] = []
@@ -119,12 +134,12 @@ class ProbeSamples:
                 self.fault = f"{value.why}\n{sample.detail or ''}".strip()
             error = ErrorInfo(type=INVALID_VALUE, message=value.why)
             return sample.model_copy(update={"error": error})
-        key = next((i for i, seen in enumerate(self.distinct) if same(seen, value)), None)
-        self.keys.append(len(self.distinct) if key is None else key)
-        if key is None:
+        key = self._places.setdefault(_frozen(value), len(self.distinct))
+        self.keys.append(key)
+        if key == len(self.distinct):
             self.distinct.append(value)
         if sample.veto:
-            self.vetoes[self.keys[-1]] = sample.veto
+            self.vetoes[key] = sample.veto
         self.samples.append(sample)
         return sample
 
@@ -143,6 +158,17 @@ class ProbeSamples:
         """The parts that failed in some samples and not in others."""
         failing = [set(sample.failing) for sample in self.samples]
         return sorted(set.union(*failing) - set.intersection(*failing)) if failing else []
+
+
+def _frozen(value: Any) -> Hashable:
+    """JSON data as a key of a dict, in which `true` is not 1."""
+    if isinstance(value, dict):
+        return frozenset(zip(value, map(_frozen, value.values()), strict=True))
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    if isinstance(value, bool):
+        return bool, value
+    return cast(Hashable, value)
 
 
 class Standing(NamedTuple):
@@ -171,11 +197,15 @@ _SCALARS = frozenset((int, float, str))
 _NO_VALUES = frozenset((Invalid, type(None)))
 
 
+_Failures = dict[int, ClaimVerdict]
+"""The failing verdicts, by claim index."""
+
+
 class _Rows(NamedTuple):
     """The paired samples of some probes, as every claim that reads just those sees them."""
 
-    failures: list[dict[int, ClaimVerdict]]
-    """For each row of paired samples, the failing verdicts by claim index."""
+    failures: list[_Failures]
+    """One for each row of paired samples."""
     claims: int
     short: list[str]
     tolerated: int
@@ -202,10 +232,13 @@ class ClaimEvaluator:
         self._plan = plan
         self._state = state
         self._specs = state.sampling.probes
-        self._failures: dict[tuple[tuple[str, ...], tuple[int, ...]], dict[int, ClaimVerdict]] = {}
+        self._failures: dict[tuple[str, ...], dict[tuple[int, ...], _Failures]] = {}
+        """By group of probes, and then by the places of the values that were judged."""
+        self._paired: dict[tuple[str, ...], list[_Failures]] = {}
+        """By group, the rows for which each probe has its own sample. Later samples leave them."""
         self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
-        self._sated: set[str] = set()
-        """Probes that no claim wants more of, on the samples so far."""
+        self._may_want = {name: set(claims) for name, claims in plan.readers.items()}
+        """By probe, its claims, less those that want no more of it on the samples so far."""
         self.given: dict[str, Any] = {}
         """The inputs that no probe measures: the agent's, and the caller's."""
         self.extras = NO_EXTRAS
@@ -222,8 +255,15 @@ class ClaimEvaluator:
 
     def add(self, probe: str, sample: Sample) -> Sample:
         """Take a sample in, and return it as it should be recorded."""
-        self._rows = {key: rows for key, rows in self._rows.items() if probe not in key[0]}
-        self._sated -= self._plan.linked[probe]
+        for group in self._plan.groups_of[probe]:
+            self._rows.pop((group, False), None)
+            self._rows.pop((group, True), None)
+            for name in group:
+                self._may_want[name].update(self._plan.groups[group])
+            if sample.veto:
+                # It also holds for an earlier sample of the same value, which was judged without it.
+                self._failures.pop(group, None)
+                self._paired.pop(group, None)
         return self.series[probe].add(sample)
 
     def read_answer(self, cycle: Cycle | CycleReport) -> None:
@@ -254,32 +294,21 @@ class ClaimEvaluator:
             return values
         return {name: value for name, value in values.items() if type(value) not in _NO_VALUES}
 
-    def ready(self) -> list[str]:
-        """The probes that owe a sample, and that no other probe holds back."""
-        in_flight = set(self._state.cycle.in_flight)
-        unfinished = {
-            name: Turn(spec, len(self.series[name]), self._quota(name, confirm=False))
-            for name, spec in self._specs.items()
-            if name in in_flight or self._owes(name)
-        }
-        return may_begin(unfinished, in_flight)
-
-    def is_ahead(self, probe: str) -> bool:
-        """Paired probes keep in step, so that which samples are taken does not depend on timing."""
-        linked, taken = self._plan.linked[probe], len(self.series[probe])
-        return any(len(self.series[p]) < taken for p in self._state.cycle.in_flight if p in linked)
-
-    def _owes(self, probe: str) -> bool:
+    def owes(self, probe: str) -> bool:
+        """Whether the probe is to be sampled again, on the samples so far."""
         series = self.series[probe]
-        if series.broken or series.waiting or probe in self._sated:
+        if series.broken or series.waiting:
             return False
         if self._state.phase == "asking":
             spec = self._specs[probe]
             early = spec.independent and not spec.takes_answer and not spec.after
-            return early and len(series) < self._quota(probe, confirm=False)
-        if any(probe in self.standing(index).short for index in self._plan.readers[probe]):
-            return True
-        self._sated.add(probe)
+            return early and len(series) < self.quota(probe)
+        claims = self._may_want[probe]
+        while claims:
+            index = claims.pop()
+            if probe in self.standing(index).short:
+                claims.add(index)
+                return True
         return False
 
     def series_of(self, index: int) -> list[ProbeSamples]:
@@ -398,7 +427,7 @@ class ClaimEvaluator:
 
     def _line_up(self, probes: tuple[str, ...], *, confirm: bool) -> _Rows:
         have = {name: len(self.series[name]) for name in probes}
-        owed = {name: self._quota(name, confirm=confirm) for name in probes}
+        owed = {name: self.quota(name, confirm=confirm) for name in probes}
         short = [name for name in probes if have[name] < owed[name]]
         # Every sample counts, also those taken for another claim's sake.
         count = min(have[name] for name in short) if short else max(have.values())
@@ -415,7 +444,7 @@ class ClaimEvaluator:
                 unsettled = one.just_failed and one.name in short
                 errors += one.errors - unsettled
         rows = self._rows[probes, confirm] = _Rows(
-            [self._judge(probes, self._keys(probes, row)) for row in range(count)],
+            self._judge_rows(probes, count),
             len(self._plan.groups[probes]),
             short,
             self._tolerated(max(*have.values(), *owed.values())),
@@ -426,7 +455,14 @@ class ClaimEvaluator:
         )
         return rows
 
-    def _quota(self, probe: str, *, confirm: bool) -> int:
+    def _judge_rows(self, probes: tuple[str, ...], count: int) -> list[_Failures]:
+        paired = self._paired.setdefault(probes, [])
+        for row in range(len(paired), min(len(self.series[name]) for name in probes)):
+            paired.append(self._judge(probes, self._keys(probes, row)))
+        unpaired = range(len(paired), count)
+        return paired + [self._judge(probes, self._keys(probes, row)) for row in unpaired]
+
+    def quota(self, probe: str, *, confirm: bool = False) -> int:
         policy = self._state.policy
         usual = max(policy["stabilization_k"], policy["confirm_samples"] if confirm else 0)
         return self._specs[probe].samples or usual
@@ -438,9 +474,10 @@ class ClaimEvaluator:
     def _keys(self, probes: tuple[str, ...], row: int) -> tuple[int, ...]:
         return tuple(self.series[name].keys[self.series[name].place(row)] for name in probes)
 
-    def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> dict[int, ClaimVerdict]:
+    def _judge(self, probes: tuple[str, ...], keys: tuple[int, ...]) -> _Failures:
         """The failures among the claims that read just these probes, on these of their values."""
-        known = self._failures.get((probes, keys))
+        judged = self._failures.setdefault(probes, {})
+        known = judged.get(keys)
         if known is None:
             group = self._plan.groups[probes]
             values, claims = self.given, group
@@ -454,17 +491,15 @@ class ClaimEvaluator:
             for name, key in zip(probes, keys, strict=True):
                 if veto := self.series[name].vetoes.get(key):
                     known = dict.fromkeys(group, ClaimVerdict(False, "VETO", veto, {}, {})) | known
-            self._failures[probes, keys] = known
+            judged[keys] = known
         return known
 
-    def _on_answer(self) -> tuple[dict[str, Any], dict[int, ClaimVerdict]] | None:
+    def _on_answer(self) -> tuple[dict[str, Any], _Failures] | None:
         """The answer, and the failures that rest on it alone."""
-        failed = self._failures.get(((), ()))
+        failed = self._failures.get((), {}).get(())
         return None if failed is None else (self.given, failed)
 
-    def _in_doubt(
-        self, claims: list[int], before: dict[str, Any], failed: dict[int, ClaimVerdict]
-    ) -> list[int]:
+    def _in_doubt(self, claims: list[int], before: dict[str, Any], failed: _Failures) -> list[int]:
         """All but those that passed in the last cycle on the very same values."""
         kept = set()
         for name, value in self.given.items():
