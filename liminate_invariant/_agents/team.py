@@ -95,11 +95,12 @@ class Team:
         due = self._due(task, kept) | (self._members.keys() - kept.keys())
         responses: dict[str, Reply] = {}
         errors: dict[str, BaseException] = {}
+        owned, told = self._inputs_by_member(task), self._failures_by_member(task)
 
         async def ask(name: str) -> None:
             MEMBER.set(name)  # Each task has a context of its own.
             try:
-                own_task = self._task_for(name, task, kept)
+                own_task = _task_for(name, task, kept, owned[name], told[name])
                 responses[name] = await answer_of(self._members[name].agent, own_task)
             except USER_ERRORS as error:
                 errors[name] = error
@@ -108,7 +109,7 @@ class Team:
         async with task_group(wait=True) as group:
             for name in sorted(due):
                 group.start_soon(ask, name)
-        reports = {name: self._report(name, task, responses.get(name)) for name in self._members}
+        reports = {name: _report(owned[name], responses.get(name)) for name in self._members}
         for name, error in errors.items():
             raise MemberFailed(name, reports) from error
         return self._merge(task, kept, responses, reports)
@@ -133,36 +134,24 @@ class Team:
         due = set[str]().union(*(self._concerned(f) or self._members.keys() for f in failing))
         return due | paused if due else set(self._members)
 
-    def _task_for(self, name: str, task: AgentTask, team: Mapping[str, Any]) -> AgentTask:
-        kept = team.get(name, {})
-        own = {
-            "member": name,
-            "wanted": {n: kind for n, kind in task.wanted.items() if self._owns(name, n)},
-            "failures": copy_json(
-                [f for f in task.failures if name in (self._concerned(f) or [name])]
-            ),
-            "previous": copy_json(kept.get("answer")),
-            "memory": copy_json(kept.get("memory")),
-            "resuming": _decision_for(name, task.resuming, _paused(team)),
-        }
-        return task.model_copy(update=own)
+    def _inputs_by_member(self, task: AgentTask) -> dict[str, list[str]]:
+        owned: dict[str, list[str]] = {member: [] for member in self._members}
+        for name in (*task.wanted, *task.measured):
+            owner = self._owners.get(normalize_key(name))
+            if owner is not None:
+                owned[owner].append(name)
+        return owned
+
+    def _failures_by_member(self, task: AgentTask) -> dict[str, list[Failure]]:
+        """A failure that nobody owns is told to all."""
+        told: dict[str, list[Failure]] = {member: [] for member in self._members}
+        for failure in task.failures:
+            for member in self._concerned(failure) or self._members:
+                told[member].append(failure)
+        return told
 
     def _owns(self, member: str, name: str) -> bool:
         return self._owners.get(normalize_key(name)) == member
-
-    def _report(self, name: str, task: AgentTask, response: Reply | None) -> MemberReport:
-        owns = [owned for owned in (*task.wanted, *task.measured) if self._owns(name, owned)]
-        if response is None:
-            return MemberReport(owns=owns, asked=False)
-        answer = {} if response.problem or response.declined else response.claims
-        return MemberReport(
-            owns=owns,
-            asked=True,
-            bare=response.bare,
-            answer=answer,
-            problem=response.problem,
-            usage=response.usage,
-        )
 
     def _merge(
         self,
@@ -207,6 +196,40 @@ class Team:
         )
 
 
+def _task_for(
+    member: str,
+    task: AgentTask,
+    team: Mapping[str, Any],
+    owned: list[str],
+    failures: list[Failure],
+) -> AgentTask:
+    kept = team.get(member, {})
+    own = {
+        "member": member,
+        "wanted": {name: task.wanted[name] for name in owned if name in task.wanted},
+        "failures": copy_json(failures),
+        "previous": copy_json(kept.get("answer")),
+        "memory": copy_json(kept.get("memory")),
+    }
+    if task.resuming:
+        own["resuming"] = _decision_for(member, task.resuming, _paused(team))
+    return task.model_copy(update=own)
+
+
+def _report(owned: list[str], response: Reply | None) -> MemberReport:
+    if response is None:
+        return MemberReport(owns=owned, asked=False)
+    answer = {} if response.problem or response.declined else response.claims
+    return MemberReport(
+        owns=owned,
+        asked=True,
+        bare=response.bare,
+        answer=answer,
+        problem=response.problem,
+        usage=response.usage,
+    )
+
+
 def _paused(kept: Mapping[str, Any]) -> set[str]:
     return {name for name, own in kept.items() if "paused_in" in own}
 
@@ -225,8 +248,8 @@ def _one_pause(responses: Mapping[str, Reply]) -> Pause | None:
     return next(iter(pauses.values()), None)
 
 
-def _decision_for(member: str, decision: Approval | None, paused: set[str]) -> Approval | None:
-    if decision is None or member not in paused:
+def _decision_for(member: str, decision: Approval, paused: set[str]) -> Approval | None:
+    if member not in paused:
         return None
     if len(paused) == 1:
         return decision

@@ -6,7 +6,6 @@ from typing import Any
 
 from .._contract import Claim, Rules, unmet_expectations
 from .._models.checkpoints import LazyText
-from .._models.exchange import MemberReport
 from .._models.reports import Misreport
 from .._models.result import Basis, ClaimOutcome, InvariantResult
 from .._models.values import normalize_key
@@ -20,6 +19,9 @@ from .waiting import is_waiting
 _PASSING = (ClaimStatus.VERIFIED, ClaimStatus.CORRECTED)
 _DOUBTED = "It holds, but a file that its probe judges with has changed."
 _Z95 = 1.959964
+
+_Owners = dict[str, list[tuple[int, str]]]
+"""By input, the members that own it, each with its place in the team."""
 
 
 def build_result(
@@ -107,6 +109,7 @@ def _outcomes(plan: ProbePlan, state: State, stop: Cause | None) -> list[ClaimOu
     # time, so that outcome is cached in the plan.
     plain_run = not (state.cut_off or state.guard or state.cycle.members)
     passing = ClaimState.STABLE_PASS
+    owners = _owners_by_input(state)
     for index, progress in enumerate(state.progress):
         never_failed = progress.since == 1 and progress.state is passing
         is_usual = plain_run and never_failed and not (progress.was_flaky or plan.probes_of[index])
@@ -115,13 +118,13 @@ def _outcomes(plan: ProbePlan, state: State, stop: Cause | None) -> list[ClaimOu
         # shares it, and it must be made again.
         if outcome is None or outcome.corrections or outcome.owners or outcome.flaky:
             claim, basis = plan.rules.claims[index], plan.bases[index]
-            outcome = _outcome(claim, basis, plan.probes_of[index], progress, state, stop)
+            outcome = _outcome(claim, basis, plan.probes_of[index], progress, state, stop, owners)
             if is_usual:
                 plan.first_passes[index] = outcome
         outcomes.append(outcome)
     for name, progress in state.checking.checks.items():
         basis = "agent" if name == state.checking.output_claim else "check"
-        outcomes.append(_outcome(Claim(name, 0, (), False), basis, (), progress, state, stop))
+        outcomes.append(_outcome(Claim(name, 0, (), False), basis, (), progress, state, stop, {}))
     return outcomes
 
 
@@ -132,6 +135,7 @@ def _outcome(
     progress: ClaimProgress,
     state: State,
     stop: Cause | None,
+    owners: _Owners,
 ) -> ClaimOutcome:
     on_calls = state.guard is not None and bool(lists_in(claim.inputs, state.tools))
     outcome = {
@@ -162,11 +166,9 @@ def _outcome(
         outcome |= {"status": ClaimStatus.PENDING, "message": progress.message}
     else:
         outcome |= _escalated(progress, state, stop)
-    members = state.cycle.members
-    if not members and cut_off and state.history:
-        members = state.history[-1].members
-    if members:
-        outcome["owners"] = _owners(members, claim.inputs)
+    if owners:
+        found = {owner for name in claim.inputs for owner in owners.get(name, ())}
+        outcome["owners"] = [member for _, member in sorted(found)]
     if probes:
         outcome |= _sampled(probes, progress, state, accepted=outcome["status"] in _PASSING)
     return ClaimOutcome.model_validate(outcome)
@@ -217,8 +219,15 @@ def _sampled(
     }
 
 
-def _owners(members: dict[str, MemberReport], inputs: tuple[str, ...]) -> list[str]:
-    return [name for name, member in members.items() if not set(member.owns).isdisjoint(inputs)]
+def _owners_by_input(state: State) -> _Owners:
+    members = state.cycle.members
+    if not members and state.cut_off and state.history:
+        members = state.history[-1].members
+    owners: _Owners = {}
+    for place, (member, report) in enumerate(members.items()):
+        for name in report.owns:
+            owners.setdefault(name, []).append((place, member))
+    return owners
 
 
 def _blame(

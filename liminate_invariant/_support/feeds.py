@@ -34,7 +34,7 @@ class Feed(Generic[T]):
     async def __aenter__(self) -> AsyncIterator[T]:
         await anyio.lowlevel.checkpoint_if_cancelled()
         self._scope = anyio.CancelScope()
-        self._news, self._ended = anyio.Event(), anyio.Event()
+        self._news, self._wanted, self._ended = anyio.Event(), anyio.Event(), anyio.Event()
         _spawn(self._run, self._scope)
         return self
 
@@ -55,11 +55,18 @@ class Feed(Generic[T]):
                 self._raise_any_error()
                 raise StopAsyncIteration
             self._news = anyio.Event()
+            self._wanted.set()
             await self._news.wait()
         return self._items.popleft()
 
+    async def caught_up(self) -> None:
+        """Lets the work wait until the reader has taken every item, and asks for more."""
+        await self._wanted.wait()
+
     def _send(self, item: T) -> None:
         self._items.append(item)
+        if self._wanted.is_set():
+            self._wanted = anyio.Event()
         self._news.set()
 
     async def _run(self) -> None:
