@@ -28,11 +28,7 @@ async def while_connected(receive: Receive) -> AsyncIterator[None]:
 
 
 class EventStream(Response):
-    """Sends a run's events as server-sent events, for as long as the client listens.
-
-    The run is entered here and not in a generator, which could be dropped at a `yield` with the
-    run's task group still open.
-    """
+    """Sends a run's events as server-sent events, for as long as the client listens."""
 
     def __init__(
         self,

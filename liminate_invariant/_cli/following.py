@@ -17,7 +17,7 @@ from .._reports.terminal.coverage import show_tracker
 from .._reports.terminal.run import show_progress, show_result, show_verdict
 from .._runtime.describing import PreparedRun
 from .._runtime.prepare import prepare
-from .._runtime.run import stream_of
+from .._runtime.run import RunFeed
 from .._runtime.spec import RunSpec
 from .._settings.coverage import CoverageConfig, TrackerFile
 from .._settings.model import Config
@@ -104,7 +104,7 @@ class RunOutput:
         progress = show_measuring(console, change) if change else show_progress(console)
         display = progress if shown else contextlib.nullcontext()
         with display as show:
-            async with stream_of(run) as events:
+            async with RunFeed(run) as events:
                 async for event in events:
                     if show is not None:
                         show(event)

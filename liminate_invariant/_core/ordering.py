@@ -82,7 +82,7 @@ class Schedule:
                 self._note_begun(name)
                 begun.append(name)
         if not self._in_flight and at_most != 0:
-            # With `after`, rules 2 and 3 can make probes wait for each other. The user's order wins.
+            # With `after`, rules 2 and 3 can make a circle of waiting. The user's order wins.
             for name in sorted(self._giving_way, key=self._places.__getitem__):
                 if self._named_in_after(name) is None:
                     self._note_begun(name)
@@ -149,10 +149,8 @@ class Schedule:
         quota = self._evaluator.quota(name)
         if self._taken(name) + 1 < quota or self._specs[name].independent:
             return None
-        singles: Iterable[str]
-        if quota > 1:
-            singles = reversed(self._unsampled_single)
-        else:
+        singles: Iterable[str] = reversed(self._unsampled_single)
+        if quota == 1:
             singles = self._earlier_in_folder(name)
         for others in (reversed(self._unsampled_repeated), singles):
             for other in others:

@@ -261,7 +261,7 @@ class ClaimEvaluator:
             for name in group:
                 self._may_want[name].update(self._plan.groups[group])
             if sample.veto:
-                # It also holds for an earlier sample of the same value, which was judged without it.
+                # An earlier sample of the same value may have been judged without it.
                 self._failures.pop(group, None)
                 self._paired.pop(group, None)
         return self.series[probe].add(sample)

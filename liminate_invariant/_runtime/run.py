@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Unpack
 
 import anyio
@@ -19,11 +19,12 @@ from .._models.events import Event
 from .._models.exchange import Agent, AgentTask
 from .._models.result import InvariantResult, OutputT
 from .._storage.store import BaseStore, workers_of
-from .._support.calls import call, task_group
+from .._support.calls import call, run_in_new_loop
+from .._support.feeds import Feed
 from .describing import PreparedRun
 from .driver import Driver
 from .features import features_of
-from .features.streaming import EventFeed
+from .features.streaming import Streaming
 from .prepare import prepare
 from .spec import Options, Probes, Resume, RunSpec, check_options
 
@@ -174,19 +175,18 @@ def verify_sync(
 
 def _wait_for(start: Callable[[], Awaitable[InvariantResult[OutputT]]]) -> InvariantResult[OutputT]:
     if not _in_event_loop():
-        return anyio.run(start)
+        return run_in_new_loop(start)
     with anyio.from_thread.start_blocking_portal() as portal:
         return portal.call(start)
 
 
-@asynccontextmanager
-async def stream(
+def stream(
     contract: ContractSource | None,
     agent: Agent,
     goal: str | None = None,
     probes: Probes | None = None,
     **options: Unpack[Options],
-) -> AsyncIterator[AsyncIterator[Event]]:
+) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
     """`run`, as events. The last one holds the result, and leaving the block cancels the run.
 
     The agent is called only when every earlier event has been read, so a reader that stops
@@ -199,24 +199,23 @@ async def stream(
         probes: As for `run`.
         **options: Any of the options of `run`.
     """
-    run = await prepare_aside(RunSpec(contract, agent, goal, probes, options))
-    async with stream_of(run) as events:
-        yield events
+    return RunFeed(RunSpec(contract, agent, goal, probes, options))
 
 
-@asynccontextmanager
-async def stream_of(prepared: PreparedRun) -> AsyncIterator[AsyncIterator[Event]]:
-    feed = EventFeed()
+class RunFeed(Feed[Event]):
+    """A run's events. Whatever is wrong with its description is raised on entry."""
 
-    async def run_it() -> None:
-        await drive(prepared, feed)
+    def __init__(self, run: RunSpec | PreparedRun) -> None:
+        super().__init__(self._drive)
+        self._given = run
 
-    try:
-        async with task_group() as group:
-            group.start_soon(run_it)
-            yield feed
-    finally:
-        feed.close()
+    async def __aenter__(self) -> AsyncIterator[Event]:
+        given = self._given
+        self._prepared = await prepare_aside(given) if isinstance(given, RunSpec) else given
+        return await super().__aenter__()
+
+    async def _drive(self, send: Callable[[Event], None]) -> None:
+        await drive(self._prepared, Streaming(send, self.caught_up))
 
 
 async def resume(
@@ -262,9 +261,9 @@ async def run_spec(spec: RunSpec) -> "InvariantResult[Any]":
 
 
 def drive(
-    prepared: PreparedRun, feed: EventFeed | None = None
+    prepared: PreparedRun, streaming: Streaming | None = None
 ) -> "Awaitable[InvariantResult[Any]]":
-    return Driver(prepared, features_of(prepared, feed)).run()
+    return Driver(prepared, features_of(prepared, streaming)).run()
 
 
 async def prepare_aside(spec: RunSpec) -> PreparedRun:

@@ -7,15 +7,17 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 import anyio.from_thread
 import anyio.lowlevel
 from anyio.abc import TaskGroup
+
+T = TypeVar("T")
 
 
 def is_async(fn: object) -> bool:
@@ -88,6 +90,17 @@ async def in_daemon_thread(work: Callable[[], Any]) -> Any:
         raise
     if errors:
         raise errors.pop()
+    return results[0]
+
+
+def run_in_new_loop(start: Callable[[], Awaitable[T]]) -> T:
+    """As `anyio.run`, which on Python 3.11 ends by making a `repr` of its task's whole result."""
+    results: list[T] = []
+
+    async def keep_result() -> None:
+        results.append(await start())
+
+    anyio.run(keep_result)
     return results[0]
 
 

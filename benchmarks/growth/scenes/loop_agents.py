@@ -85,6 +85,9 @@ def long_history(size: int, draw: Random, folder: Path) -> Iterator[Work]:
         return ModelResponse([TextPart(json.dumps(next(replies)))])
 
     agent = from_agent(
-        Agent(FunctionModel(model)), keep_conversation=True, message_history=history, output_type=str
+        Agent(FunctionModel(model)),
+        keep_conversation=True,
+        message_history=history,
+        output_type=str,
     )
     yield lambda: assert_corrected(invariant.run_sync(contract, agent))

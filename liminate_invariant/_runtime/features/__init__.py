@@ -20,17 +20,17 @@ from .masking import Masking
 from .output import TypedOutput
 from .pausing import MANY_CLAIMS, Pausing
 from .saving import Saving
-from .streaming import EventFeed, Streaming
+from .streaming import Streaming
 from .watching import Logging, Observing, Tracing
 
 
-def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature]:
+def features_of(run: PreparedRun, streaming: Streaming | None = None) -> list[Feature]:
     """Those that this run uses, from the outermost in."""
     options, state, spec = run.options, run.state, run.spec
     log_values = options.get("log_values", False)
     features: list[Feature] = []
-    if feed is not None:
-        features.append(Streaming(feed))
+    if streaming is not None:
+        features.append(streaming)
     if state.mask.has_option or state.mask.patterns or state.mask.variables:
         patterns = [*state.mask.patterns, *(options.get("mask") or ())]
         features.append(Masking(make_mask(patterns, state.mask.variables)))
@@ -48,7 +48,7 @@ def features_of(run: PreparedRun, feed: EventFeed | None = None) -> list[Feature
         features.append(Chatting(spec.turn, guard))
     # They come before the stores, so that what those save says that the agent is at work.
     if state.guard or state.effects:
-        listening = feed is not None or bool(spec.turn and spec.turn.listener)
+        listening = streaming is not None or bool(spec.turn and spec.turn.listener)
         for run_guard in _guards_of(run, log_values=log_values, listening=listening):
             features.append(Guarding(run_guard))
     if pinned := spec.pinned or state.files.pinned:
