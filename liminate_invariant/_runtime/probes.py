@@ -3,6 +3,7 @@
 import dataclasses
 import graphlib
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from .._agents.calling import describe_probe
 from .._contract import (
@@ -24,9 +25,13 @@ BEFORE = "-before"
 
 def measured_names(contract: Contract, probes: Mapping[str, Probe]) -> tuple[str, ...]:
     """The names that these probes supply: their own, and each `NAME-before` that a claim reads."""
+    pairs = {name: (name, name + BEFORE) for name, probe in probes.items() if probe.baseline}
+    read: set[str] = set()
+    if pairs:
+        read.update(probes_read(contract, chain.from_iterable(pairs.values())))
     names: list[str] = []
-    for name, probe in probes.items():
-        both = probes_read(contract, [name, name + BEFORE]) if probe.baseline else ()
+    for name in probes:
+        both = [one for one in pairs.get(name, ()) if one in read]
         names += both or [name]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -105,10 +110,11 @@ def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[
     `given` also has the probes that no claim in force reads today, which nothing waits for.
     """
     inputs, known = {normalize_key(name): name for name in specs}, list(given)
+    known_keys = {*inputs, *map(normalize_key, known)}
     resolved = {}
     for name, spec in specs.items():
         keys = [normalize_key(other) for other in spec.after]
-        for other in set(keys) - inputs.keys() - set(map(normalize_key, known)):
+        for other in set(keys) - known_keys:
             raise OptionError(
                 f"{name} is to run after {other!r}, which is no probe.{did_you_mean(other, known)}"
             )
