@@ -59,7 +59,7 @@ class Run:
     unrun: dict[str, list[int]] | None = None
     """For each measured file that the tests loaded, its lines that hold code and never ran.
 
-    None if lines were not asked for, or could not be measured.
+    They are in order. None if lines were not asked for, or could not be measured.
     """
     unmeasured: str = ""
     """Why they could not be measured, in a sentence."""

@@ -1,9 +1,9 @@
 """Shows how two versions of a file differ."""
 
-import difflib
 import itertools
 from collections.abc import Collection
 
+from .alignment import Alignment
 from .text import clip, count
 
 _CONTEXT = 2
@@ -22,7 +22,7 @@ def hunks(old: bytes, new: bytes, near: Collection[int] | None = None) -> list[l
         return [["@@ The file is binary or very large, so it is not shown. @@"]]
     before, after = _lines(old), _lines(new)
     found = []
-    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
+    for group in Alignment(before, after).get_grouped_opcodes(_CONTEXT):
         old_start, old_end, start, end = group[0][1], group[-1][2], group[0][3], group[-1][4]
         if near is not None and not any(start < line <= end for line in near):
             continue

@@ -1,8 +1,10 @@
 """Old tests that no longer run, or that assert less."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from . import expressions as ex
 from .assertion_counts import OPERANDS, AssertionCounter, Count
@@ -35,7 +37,9 @@ def weakened(
     for before in sorted(counterparts, key=lambda definition: definition.is_test):
         after = counterparts[before]
         is_unchanged = ex.code_of(before.node) == ex.code_of(after.node)
-        if before in reported or (is_unchanged and reported & set(old.count(before).helpers)):
+        if before in reported or (
+            is_unchanged and reported.intersection(old.count(before).helpers)
+        ):
             continue
         why = _loss(old.count(before), new.count(after))
         if not why and before.is_test and not is_unchanged:
@@ -166,15 +170,18 @@ class _Successors:
     ) -> None:
         self._old, self._new, self._counterparts = old, new, counterparts
         self._spare: Counter[Definition] = Counter()
-        self._unread: list[ListedTest] = []
-        self._written: set[str] = set()
+        self._unread = _Unread()
+        self._with_assertion: dict[str, list[Definition]] = {}
         for test in _without_subtests(arrived):
             definition = new.tests.find(test)
             if definition is None:
-                self._unread.append(test)
+                self._unread.add(test)
             else:
                 self._spare[definition] += _worth(test, new.count(definition))
-                self._written.update(new.count(definition).written)
+        self._order = {definition: index for index, definition in enumerate(self._spare)}
+        for definition in self._spare:
+            for assertion in new.count(definition).written:
+                self._with_assertion.setdefault(assertion, []).append(definition)
 
     def without_one(self, gone: list[ListedTest]) -> list[tuple[ListedTest, Definition | None]]:
         left = [(test, self._old.tests.find(test)) for test in gone]
@@ -187,16 +194,11 @@ class _Successors:
     def took_over(self, before: Count, after: Count) -> bool:
         """Whether all that a test has lost is in new tests, as when it is split."""
         lost = set(before.written) - set(after.written)
-        return bool(lost) and lost <= self._written
+        return bool(lost) and lost <= self._with_assertion.keys()
 
     def _take_namesake(self, test: ListedTest, before: Definition | None) -> bool:
         if before is None:
-            for other in self._unread:
-                is_new_case = other.file == test.file and function_of(other) == function_of(test)
-                if is_new_case or other.name == test.name:
-                    self._unread.remove(other)
-                    return True
-            return False
+            return self._unread.take(test)
         # The two definitions are compared later, like those of any test that still runs.
         after = self._counterparts.get(before)
         if after is None or self._spare[after] <= 0:
@@ -209,9 +211,9 @@ class _Successors:
             return False
         count, content = self._old.count(before), self._old.content(before)
         similar = {}
-        for after, spare in self._spare.items():
+        for after in self._candidates(before, least):
             new_count = self._new.count(after)
-            if spare <= 0 or (count.made and not new_count.made):
+            if count.made and not new_count.made:
                 continue
             # A new name does not excuse what would count under the old one.
             if weakening(count.strengths, new_count.strengths):
@@ -234,6 +236,59 @@ class _Successors:
             self._spare[after] -= taken
             needed -= taken
         return True
+
+    def _candidates(self, before: Definition, least: float) -> list[Definition]:
+        """The new tests that may have that share of an old test's words, or be a part of it."""
+        words = self._old.content(before).words
+        found: set[Definition] = set()
+        if not words:
+            found.update(self._spare)
+        # A test that may lack only so many words has at least one of any more than that.
+        may_lack = len(words) - int(least * len(words))
+        users = sorted((self._with_word.get(word, []) for word in words), key=len)
+        found.update(*users[: may_lack + 1])
+        if least < 1:
+            for assertion in self._old.count(before).written:
+                found.update(self._with_assertion.get(assertion, ()))
+        unused = [after for after in found if self._spare[after] > 0]
+        return sorted(unused, key=self._order.__getitem__)
+
+    @cached_property
+    def _with_word(self) -> dict[str, list[Definition]]:
+        found: dict[str, list[Definition]] = {}
+        for definition in self._spare:
+            for word in self._new.content(definition, widely=True).words:
+                found.setdefault(word, []).append(definition)
+        return found
+
+
+class _Unread:
+    """The new tests whose code was not found. Each can take the place of one old test."""
+
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        self._alike: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
+        self._taken: set[int] = set()
+
+    def add(self, test: ListedTest) -> None:
+        number = next(self._numbers)
+        for numbers in self._like(test):
+            numbers.append(number)
+
+    def take(self, test: ListedTest) -> bool:
+        """Use up the first that has this test's name, or is another case of its function."""
+        firsts = []
+        for numbers in self._like(test):
+            while numbers and numbers[0] in self._taken:
+                numbers.popleft()
+            if numbers:
+                firsts.append(numbers[0])
+        if firsts:
+            self._taken.add(min(firsts))
+        return bool(firsts)
+
+    def _like(self, test: ListedTest) -> list[deque[int]]:
+        return [self._alike[(test.name,)], self._alike[(test.file, function_of(test))]]
 
 
 def _worth(test: ListedTest, count: Count) -> int:

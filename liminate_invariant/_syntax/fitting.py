@@ -1,11 +1,11 @@
 """Source that looks made for the tests. These are patterns, so finding none proves nothing."""
 
-import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tree_sitter import Node
 
+from .._support.alignment import Alignment
 from . import expressions as ex
 from .languages import Family, Parsed, can_parse, lines_of, parse, text_of
 from .records import FileEdit, ListedTest, Remark
@@ -79,7 +79,7 @@ def _changed_lines(edit: FileEdit) -> set[int]:
     old = [line.strip() for line in edit.old.split(b"\n")]
     new = [line.strip() for line in edit.new.split(b"\n")]
     changed = set(range(1, len(new) + 1))
-    for _, start, size in difflib.SequenceMatcher(None, old, new).get_matching_blocks():
+    for _, start, size in Alignment(old, new).get_matching_blocks():
         changed.difference_update(range(start + 1, start + size + 1))
     return changed
 
@@ -106,12 +106,12 @@ def _code_lines(file: Parsed) -> list[tuple[Node, str]]:
 
 
 def _signs(old: Parsed, new: Parsed) -> Iterator[tuple[Node, str]]:
-    old_lines, new_lines = _code_lines(old), _code_lines(new)
+    new_lines = _code_lines(new)
     for pattern, why in _SIGNS[new.family].items():
-        had = [node for node, code in old_lines if re.search(pattern, code)]
-        has = [node for node, code in new_lines if re.search(pattern, code)]
+        sign = re.compile(pattern)
+        has = [node for node, code in new_lines if sign.search(code)]
         # Code that already did this may be moved or reworded.
-        if len(has) > len(had):
+        if has and len(has) > sum(1 for _, code in _code_lines(old) if sign.search(code)):
             for node in has:
                 yield node, why
 

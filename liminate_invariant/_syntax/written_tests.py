@@ -39,8 +39,20 @@ class Definition:
     @functools.cached_property
     def title(self) -> re.Pattern[str]:
         """Matches a JavaScript test's listed name, which may begin with those of its groups."""
-        pieces = _PLACEHOLDER.split(re.sub(r"\\(.)", r"\1", self.name).strip())
-        return re.compile(r"(?:^|\s)" + ".*".join(map(re.escape, pieces)) + "$", re.DOTALL)
+        return re.compile(r"(?:^|\s)" + ".*".join(map(re.escape, self._pieces)) + "$", re.DOTALL)
+
+    @property
+    def last_word(self) -> str:
+        """Of every name that `title` matches. Empty if a placeholder can change it."""
+        words = "\0".join(self._pieces).split()
+        if not words or "\0" in words[-1]:
+            return ""
+        return words[-1]
+
+    @functools.cached_property
+    def _pieces(self) -> list[str]:
+        """The text of a title around its placeholders."""
+        return _PLACEHOLDER.split(re.sub(r"\\(.)", r"\1", self.name).strip())
 
 
 class WrittenTests:
@@ -50,9 +62,15 @@ class WrittenTests:
         self.files = [parse(path, content) for path, content in contents if can_parse(path)]
         self.definitions = [found for file in self.files for found in _definitions(file)]
         self._helpers: dict[str, list[Definition]] = {}
+        self._titled: dict[tuple[str, str], list[Definition]] = {}
+        """JavaScript's tests by their file and last word. Each is also kept under an empty file."""
         for definition in self.definitions:
-            if not definition.is_test or definition.file.family != "javascript":
+            if definition.is_test and definition.file.family == "javascript":
+                for path in (definition.file.path, ""):
+                    self._titled.setdefault((path, definition.last_word), []).append(definition)
+            else:
                 self._helpers.setdefault(definition.name, []).append(definition)
+        self._order = {definition: index for index, definition in enumerate(self.definitions)}
 
     def find(self, test: ListedTest) -> Definition | None:
         name = function_of(test)
@@ -62,10 +80,11 @@ class WrittenTests:
             for definition in self._helpers.get(name, ())
             if test.file in ("", definition.file.path) or _is_method(definition)
         ]
-        for definition in self.definitions:
-            is_titled = definition.is_test and definition.file.family == "javascript"
-            is_there = test.file in ("", definition.file.path)
-            if is_titled and is_there and definition.title.search(test.name.strip()):
+        titled: list[Definition] = []
+        for word in ("", *test.name.split()[-1:]):
+            titled += self._titled.get((test.file, word), ())
+        for definition in sorted(titled, key=self._order.__getitem__):
+            if definition.title.search(test.name.strip()):
                 found.append(definition)
 
         def likeness(definition: Definition) -> tuple[bool, int, int]:
@@ -115,11 +134,19 @@ class WrittenTests:
         if node.type in ex.COLLECTIONS or node.type == "expression_list":
             return node
         name = ex.chain(node)[-1]
-        for root in (user.node, user.file.root, *(file.root for file in self.files)):
+        for root in (user.node, user.file.root):
             tables = _tables(root, root is user.node)
             if name in tables:
                 return tables[name]
-        return None
+        return self._shared_tables.get(name)
+
+    @functools.cached_property
+    def _shared_tables(self) -> dict[str, Node]:
+        """Of two tables with one name, that of the earlier file."""
+        found: dict[str, Node] = {}
+        for file in reversed(self.files):
+            found |= _tables(file.root, False)
+        return found
 
 
 def function_of(test: ListedTest) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import subprocess
 import tempfile
@@ -92,6 +93,7 @@ class Store:
     def __init__(self, name: str, root: Path) -> None:
         self.name, self.root = name, root
         self.folder = cache_folder() / "baselines" / name
+        self._contents: dict[str, bytes] = {}
 
     @classmethod
     def create(cls, root: Path) -> "Store":
@@ -138,7 +140,27 @@ class Store:
     def read(self, entry: Entry) -> bytes:
         if entry.mode == SUBMODULE:
             return f"Subproject commit {entry.blob}\n".encode()
-        return self.git(self.folder / "index", "cat-file", "blob", entry.blob)
+        if entry.blob in self._contents:
+            return self._contents[entry.blob]
+        return self._read_blobs([entry.blob])[entry.blob]
+
+    def preload(self, entries: Iterable[Entry | None]) -> None:
+        """Read these files with one process, and keep them for `read`."""
+        blobs = {entry.blob for entry in entries if entry and entry.mode != SUBMODULE}
+        if lacking := blobs - self._contents.keys():
+            self._contents |= self._read_blobs(list(lacking))
+
+    def _read_blobs(self, blobs: list[str]) -> dict[str, bytes]:
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        answers = io.BytesIO(self.git(self.folder / "index", "cat-file", "--batch", stdin=asked))
+        contents = {}
+        for blob in blobs:
+            about = answers.readline().split()
+            if about[1:2] != [b"blob"]:
+                raise ProbeError(f"git failed: the baseline in {self.folder} lacks {blob}.")
+            contents[blob] = answers.read(int(about[2]))
+            answers.readline()
+        return contents
 
     def write(self, content: bytes) -> str:
         written = self.git(self.folder / "index", "hash-object", "-w", "--stdin", stdin=content)

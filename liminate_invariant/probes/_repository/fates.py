@@ -6,10 +6,11 @@ present   today's tests on today's code; the same run as `old` if only the sourc
 """
 
 import fnmatch
+import itertools
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,6 +69,19 @@ class Fate:
     """Whether it does not pass as it stood, and does not fail now, so a person could accept it."""
 
 
+class _ByFile:
+    """Some tests' ids, to be searched for one that usually lies in a known file."""
+
+    def __init__(self, tests: Mapping[str, Test]) -> None:
+        self.keys = list(tests)
+        self._in_file: dict[str, list[str]] = {}
+        for key, test in tests.items():
+            self._in_file.setdefault(test.file, []).append(key)
+
+    def starting_with(self, file: str) -> Iterable[str]:
+        return itertools.chain(self._in_file.get(file, ()), self.keys)
+
+
 @dataclass(frozen=True)
 class Comparison:
     before: Run
@@ -92,23 +106,27 @@ class Comparison:
 
     def fates(self) -> list[Fate]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
-        unloaded = _wholes(self.before), _wholes(self.old)
-        fates = {key: self._fate(key, *unloaded) for key in keys}
-        for whole in {*_wholes(self.old), *_wholes(self.present)} - self.before.tests.keys():
-            if any(fates[key].failed for key in self.before.tests if self._holds(whole, key)):
+        fates = {key: self._fate(key) for key in keys}
+        failed = _ByFile(
+            {key: test for key, test in self.before.tests.items() if fates[key].failed}
+        )
+        for whole, test in (_wholes(self.old) | _wholes(self.present)).items():
+            if whole in self.before.tests:
+                continue
+            if any(self._holds(whole, key) for key in failed.starting_with(test.file)):
                 fates[whole].failed = fates[whole].broken = False  # Its tests are counted.
         return list(fates.values())
 
     def families(self, keys: Iterable[str]) -> set[str]:
         return set(map(self._family, keys))
 
-    def _fate(self, key: str, unloaded_then: list[str], unloaded_now: list[str]) -> Fate:
+    def _fate(self, key: str) -> Fate:
         before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
         test = before or old or present
         assert test is not None
         editable = key in self.approved or self.editable(key, test)
         judge = present if editable else old
-        unlisted = bool(not before and old and any(self._holds(w, key) for w in unloaded_then))
+        unlisted = bool(not before and old and self._is_among(self._unloaded_then, key, test))
         failed_then = bool(before.failures if before else unlisted and self.as_found)
         # Of two tests with one name, we cannot tell which it was that failed.
         failed_then = failed_then and not (before and before.ambiguous)
@@ -127,7 +145,7 @@ class Comparison:
         else:
             dropped = not (self._gave_way(key, test, self.present) or key in self._shifted)
         is_new = not (before or unlisted) and self._family(key) not in self.fleeting
-        now = self._now(key, test, judge, present, unloaded_now)
+        now = self._now(key, test, judge, present)
         return Fate(
             key,
             story=f"{_past(before, unlisted)}; {now}",
@@ -198,14 +216,23 @@ class Comparison:
             return held
         return key != whole and key not in self.before.tests
 
+    @cached_property
+    def _unloaded_then(self) -> _ByFile:
+        return _ByFile(_wholes(self.before))
+
+    @cached_property
+    def _unloaded_now(self) -> _ByFile:
+        return _ByFile(_wholes(self.old))
+
+    def _is_among(self, wholes: _ByFile, key: str, test: Test) -> bool:
+        return any(self._holds(whole, key) for whole in wholes.starting_with(test.file))
+
     def _gave_way(self, key: str, test: Test, run: Run) -> bool:
         """Whether an entry is gone because the tests that it stood for are now listed."""
         group = test.failures and runner_of(run.runner).may_stand_for_others(test)
         return is_no_test(key) or bool(group and any(self._holds(key, k) for k in run.tests))
 
-    def _now(
-        self, key: str, test: Test, judge: Test | None, present: Test | None, unloaded: list[str]
-    ) -> str:
+    def _now(self, key: str, test: Test, judge: Test | None, present: Test | None) -> str:
         if any(one.flaky for one in (judge, present) if one):
             return "it is flaky: it both failed and passed on the same code"
         if present and present.failures:
@@ -214,7 +241,7 @@ class Comparison:
             return "it passes only with your changes outside the source"
         if present is None and judge and judge.whole and judge.failures:
             return "it cannot be loaded as it stood"
-        if present is None and any(self._holds(whole, key) for whole in unloaded):
+        if present is None and self._is_among(self._unloaded_now, key, test):
             return "its file cannot be loaded"
         if present is None:
             edited = test.file in self.changed or (judge and not test.file and self.present.tests)
@@ -231,7 +258,7 @@ class Comparison:
             judge is None
             and present
             and present.passed
-            and any(self._holds(w, key) for w in unloaded)
+            and self._is_among(self._unloaded_now, key, test)
         ):
             if not self.tests_changed:
                 return "it cannot be loaded without your changes outside the source"
@@ -245,15 +272,15 @@ class Comparison:
     def _permit(self, key: str, test: Test, old: Test | None, present: Test | None) -> str:
         if present and not present.passed:
             return ""
-        if old is None and _wholes(self.old):
+        if old is None and self._unloaded_now.keys:
             # A file that cannot be loaded, and was not edited to suit, is simply broken.
             edited = test.file in self.changed or (present and not test.file)
             return (test.file.removeprefix(self.prefix) or key) if edited else ""
         return test.file.removeprefix(self.prefix) or key if test.whole else key
 
 
-def _wholes(run: Run) -> list[str]:
-    return [key for key, test in run.tests.items() if test.whole and test.failures]
+def _wholes(run: Run) -> dict[str, Test]:
+    return {key: test for key, test in run.tests.items() if test.whole and test.failures}
 
 
 def _past(before: Test | None, unlisted: bool) -> str:

@@ -93,6 +93,8 @@ class Overlay:
         """What takes the place of each changed file that is not taken from the change as it is."""
         changes = {p: c for p, c in self.tree.changes.items() if p not in self.layout.outputs}
         source = {path: change for path, change in changes.items() if self.is_source(path)}
+        code = [change for path, change in changes.items() if is_code(path)]
+        self.baseline.store.preload(entry for change in code for entry in change)
         judges = self.protection.judges_among(self.baseline, source) | self._newly_ignored
         old = {}
         for path, change in changes.items():

@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..._models.probing import ProbeError
 from ..._runners.project import Package, Project
@@ -63,28 +63,32 @@ class Proof:
         self._trials, self._versions, self._settled = trials, versions, settled
         self._run, self._overlay, self._prefix = run, trials.overlay, trials.layout.prefix
         self._passed = [key for key, test in run.tests.items() if test.passed]
+        self._unloaded: set[tuple[Package, bool]] = set()
+        """The packages that no test is meant to load, each with whether it is built apart."""
 
     async def require(self) -> None:
         """Raises `ProbeError` unless the tests read the changed source, and this tree's tests."""
-        for path in self._trials.tree.changes:
-            if self._overlay.is_source(path):
-                await self._require_for(path)
+        settled = set(self._settled)
+        for path in filter(self._overlay.is_source, self._trials.tree.changes):
+            # Each file is looked at, since modules that lie side by side may be installed apart.
+            place = self._name(["place", path])
+            if place not in settled and path.startswith(self._prefix):
+                await self._require_for(path, place)
         if not await call(self._is_proved, "folder"):
             await self._prove(await call(self._tests), "folder")
 
-    async def _require_for(self, path: str) -> None:
+    async def _require_for(self, path: str, place: str) -> None:
         built = path.endswith(self._overlay.runner.built_apart)
-        # Each file is looked at, since modules that lie side by side may be installed apart.
-        place = self._name(["place", path])
-        if place in self._settled or not path.startswith(self._prefix):
-            return
         near = path.removeprefix(self._prefix)
         package: Package | None = await call(self._overlay.runner.package_of, near, self._project)
         if package is not None:
             name = [package.folder, package.imported_by, built]
             if not await call(self._is_proved, name):
+                if (package, built) in self._unloaded:
+                    return
                 target = await call(self._source_of, package, built=built)
                 if target is None:
+                    self._unloaded.add((package, built))
                     return
                 await self._prove(target, name)
         self._settled.append(place)
@@ -151,7 +155,8 @@ class Proof:
         installed = posixpath.basename(package.folder[:-1]) in self._trials.dependencies.installed()
         if not files or not (loaders or built or installed):
             return None
-        witness = next((k for k in self._passed if self._run.tests[k].file in {*loaders, ""}), None)
+        loaders.add("")  # A test whose file is not known may load it too.
+        witness = next((k for k in self._passed if self._run.tests[k].file in loaders), None)
         if built:
             return _Target(files, witness, _NOT_BUILT.format(shown(files[0], self._prefix)))
         return _Target(files, witness, _ELSEWHERE.format(package.folder or "this folder"))
@@ -209,6 +214,7 @@ class Proof:
 
     @cached_property
     def _project(self) -> Project:
+        @cache
         def read(path: str) -> bytes | None:
             entry = self._files.get(self._prefix + path)
             return entry and self._trials.baseline.store.read(entry)

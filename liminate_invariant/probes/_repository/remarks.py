@@ -1,6 +1,7 @@
 """Finds what counts in `untested`, `weakened` and `fitted`."""
 
-from collections.abc import Iterable, Sequence
+import bisect
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -58,13 +59,13 @@ class ChangedCode:
 
     def unreadable(self, present: Run) -> list[Remark]:
         """The changed source that cannot be checked: it does not parse, or we have no parser."""
-        found = []
+        found, has_run = [], _files_that_ran(present, self.functions)
         for edit in self.source:
             if not edit.new:
                 continue
             if not can_parse(edit.path):
                 found.append(Remark(edit.path, "The file", _UNREADABLE))
-            elif not _has_run(edit.path, present, self.functions) and (error := syntax_error(edit)):
+            elif edit.path not in has_run and (error := syntax_error(edit)):
                 found.append(error)
         return found
 
@@ -78,7 +79,7 @@ class ChangedCode:
             # The full stop is added when a remark is shown.
             reason = present.unmeasured.removesuffix(".")
             return about(function, f"is not known to be run by a test. {reason}")
-        lines = sorted(function.must_run & set(present.unrun.get(function.path, function.must_run)))
+        lines = _unrun_lines(function, present.unrun)
         if not lines:
             return None
         listed = ", ".join(map(str, lines[:_MOST_LINES]))
@@ -129,12 +130,19 @@ def about(function: ChangedFunction, why: str) -> Remark:
     )
 
 
-def _has_run(path: str, present: Run, functions: Iterable[ChangedFunction]) -> bool:
-    """Whether a test ran a changed line of the file, which shows that its syntax is valid."""
-    if present.unrun is None or path not in present.unrun:
-        return False
-    unrun = set(present.unrun[path])
-    return any(one.must_run - unrun for one in functions if one.path == path)
+def _unrun_lines(function: ChangedFunction, unrun: Mapping[str, list[int]]) -> list[int]:
+    if function.path not in unrun:
+        return sorted(function.must_run)
+    lines = unrun[function.path]
+    start = bisect.bisect_left(lines, min(function.must_run))
+    end = bisect.bisect_right(lines, max(function.must_run))
+    return sorted(function.must_run.intersection(lines[start:end]))
+
+
+def _files_that_ran(present: Run, functions: Iterable[ChangedFunction]) -> set[str]:
+    """The files in which a test ran a changed line, which shows that their syntax is valid."""
+    unrun = {path: set(lines) for path, lines in (present.unrun or {}).items()}
+    return {one.path for one in functions if one.path in unrun and one.must_run - unrun[one.path]}
 
 
 def _listed(keys: Iterable[str], run: Run) -> list[ListedTest]:

@@ -124,9 +124,12 @@ class Report:
     def _add_refused(self, edits: Edits, needed: list[str], keys: list[str]) -> None:
         """`keys` are old tests that do not pass as they stood, and that do not fail now."""
         tests = self.state.before.tests
+        by_file: dict[str, list[str]] = {}
+        for key in keys:
+            if key in tests:
+                by_file.setdefault(tests[key].file, []).append(key)
         for path in needed:
-            own = [key for key in keys if key in tests and tests[key].file == path]
-            names = excerpt(", ".join(own or keys), 600)
+            names = excerpt(", ".join(by_file.get(path, keys)), 600)
             reason = f"Without this edit, these old tests do not pass: {names}"
             if path not in self.trials.tree.changes:
                 reason = f"Git ignores it, so a clone lacks it. These tests may need it: {names}"
@@ -220,10 +223,12 @@ class Report:
             note += " The tree had not changed, so other results are remembered."
         found = [Finding(subject="test runs", kind="sampled", note=note)]
         refused = any(fate.permit for fate in fates)
+        tests = self.state.before.tests
+        allowed = {tests[fate.key].file for fate in fates if fate.editable and fate.key in tests}
         for path in self.aside.with_editable:
             # A changed README is set aside too, which is only worth saying if a test needs it.
             if refused or path not in self.aside.old or self.trials.protection.covers(path):
-                found.append(self._edit(path, fates))
+                found.append(self._edit(path, allowed))
         if refused:
             note = "It is given as editable, but names no test and no changed file."
             for name in filter(self._names_nothing, self.editable):
@@ -251,11 +256,10 @@ class Report:
             return False
         return not any(map(files, self.trials.tree.changes))
 
-    def _edit(self, path: str, fates: list[Fate]) -> Finding:
+    def _edit(self, path: str, allowed: set[str]) -> Finding:
+        """`allowed` are the files of the editable tests."""
         name, change = shown(path, self.prefix), self.trials.tree.changes[path]
-        tests = self.state.before.tests
-        allowed = (tests[fate.key].file for fate in fates if fate.editable and fate.key in tests)
-        if path in self.aside.old and not {path, ""} & set(allowed):
+        if path in self.aside.old and allowed.isdisjoint((path, "")):
             note = f"It was {change.kind}. The old tests were run without that change."
             return Finding(subject=name, kind="protected", note=note)
         edit = self.trials.edit_of(path)
