@@ -108,10 +108,11 @@ class Cargo(Runner):
     def read(self, results: Results, command: Command) -> Run:
         run = super().read(results, command)
         _give_files(run, command)
-        failed = any(test.failures for key, test in run.tests.items() if key != BUILD)
-        if failed and self.is_named_in(command.argv):
-            run.stopped = "--no-fail-fast" not in " ".join(command.argv)
         return run
+
+    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+        failed = any(case.id != BUILD for case in results.report.failing)
+        return failed and self.is_named_in(argv) and "--no-fail-fast" not in " ".join(argv)
 
     def test_of(self, case: Case, file: str, command: Command) -> Test:
         test = super().test_of(case, file, command)

@@ -110,14 +110,15 @@ class Go(Runner):
         run = super().read(results, command)
         add_output(run, results, command)
         _give_files(run, command.root)
-        if re.search(r"-failfast(?!=false)", " ".join(command.argv)):
-            run.stopped = any(test.failures for test in run.tests.values())
         # An older Go leaves a package that does not compile out of the report.
         output = uncoloured(results.finished.stdout)
         if results.finished.returncode and (errors := _GO_ERRORS.search(output)):
             why = command.plain(excerpt(errors[1].strip(), 1_500))
             run.tests["(Go packages)"] = Test("(Go packages)", failures=1, whole=True, why=why)
         return run
+
+    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+        return bool(results.report.failing and re.search(r"-failfast(?!=false)", " ".join(argv)))
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         if "::" not in whole:

@@ -19,6 +19,8 @@ from .project import Package, Project, Tool
 from .reports.running import Results
 from .results import Run, Test, is_no_test
 
+_BAIL = re.compile(r"(?<!\S)(?:--no-bail|--bail(?:[= ](?:0|false)\b)?)")
+
 
 class JavaScriptRunner(Runner):
     suffixes: tuple[str, ...] = (
@@ -168,6 +170,10 @@ class JavaScriptRunner(Runner):
         for test in tests:
             test.ambiguous = test.file in loaded
         return run
+
+    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+        flags = _BAIL.findall(" ".join(argv))
+        return bool(results.report.failing) and flags[-1:] == ["--bail"]
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))

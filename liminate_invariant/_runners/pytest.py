@@ -15,7 +15,9 @@ from .reports.running import Results
 from .results import Run, Test
 from .unittest import unittest_command
 
-_STOPPED = re.compile(r"!! stopping after \d+ failures? !!|!! Interrupted: ")
+_STOPPED = re.compile(
+    r"!! stopping after \d+ failures? !!|!! (?:Interrupted|_pytest\.outcomes\.Exit): "
+)
 _REMEMBERED = re.compile(
     r"^(?:run-last-failure: (?:rerun previous \d+ failures?(?! first|s)|.*, deselecting all)"
     r"|stepwise: skipping)",
@@ -61,8 +63,8 @@ class Pytest(PythonRunner):
             )
         return run
 
-    def stopped_early(self, output: str) -> bool:
-        return bool(_STOPPED.search(output))
+    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+        return bool(_STOPPED.search(uncoloured(results.finished.stdout)))
 
 
 def _gets_our_path(argv: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+STOPPED = "The test run stopped at a failure, so other tests were not tried."
 _NO_TESTS = re.compile(r"outside any test|vitest unhandled errors|\"(?:before|after) \w+\" hook")
 
 

@@ -12,7 +12,7 @@ from .._models.errors import InputError
 from .._models.probing import ProbeError
 from .._support.files import decode
 from .._worktree.git import git
-from .covered import last_covered, last_covered_before_refusal
+from .covered import before_an_agents_commit, last_covered, last_covered_before_refusal
 
 _FETCH = "git fetch {}{} '+refs/heads/*:refs/remotes/{}/*'"
 _USUAL = ("main", "master", "trunk", "develop", "development", "dev")
@@ -50,9 +50,12 @@ def choose_base(root: Path, given: str | None) -> Base:
     if fork is None or target is None or target == _ask(root, "symbolic-ref", "-q", "HEAD"):
         covered = last_covered(root) or head
         return Base(covered, "HEAD" if covered == head else "the last commit that needs no verdict")
-    # Nor can a local branch vouch for a commit that was refused on it.
-    if target.startswith("refs/heads/") and (earlier := last_covered_before_refusal(root, fork)):
-        return Base(earlier, "the last commit that needs no verdict")
+    # Nor can a local branch vouch for a commit that was refused on it, or that an agent made.
+    if target.startswith("refs/heads/"):
+        if earlier := last_covered_before_refusal(root, fork):
+            return Base(earlier, "the last commit that needs no verdict")
+        if earlier := before_an_agents_commit(root, fork):
+            return Base(earlier, "the commit before an agent's unverified one")
     name = target.removeprefix("refs/remotes/").removeprefix("refs/heads/")
     return Base(fork, "HEAD" if fork == head else f"the merge base with {name}", tip)
 

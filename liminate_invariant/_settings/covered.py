@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from .._agents.coding.known import CODING_AGENTS
 from .._worktree.git import Entry, cache_folder, git, spare_index
 from .._worktree.trees import digest
 from .settings import FILE, PYPROJECT
@@ -76,6 +77,19 @@ def last_covered_before_refusal(root: Path, commit: str) -> str | None:
     covered = last_covered(root)
     trees = _log(root, "--format=%T", f"{covered}..{commit}") if covered else []
     return covered if any(_REFUSED + tree in noted for tree in trees) else None
+
+
+def before_an_agents_commit(root: Path, commit: str) -> str | None:
+    """Up to this commit, the parent of the first that needs a verdict and names a coding agent."""
+    covered = last_covered(root)
+    if covered is None:
+        return None
+    addresses = [agent.commit_address for agent in CODING_AGENTS.values() if agent.commit_address]
+    people = "%ae %(trailers:key=Co-authored-by,separator=%x20)"
+    for line in _log(root, "--reverse", f"--format=%P {people}", f"{covered}..{commit}"):
+        if any(address in line for address in addresses):
+            return line.split()[0]
+    return None
 
 
 def _noted(root: Path) -> set[str]:

@@ -7,6 +7,7 @@ from .changes import Changes
 from .dialects import DIALECTS
 from .languages import Parsed, lines_of, parse, tokens, walk
 from .no_ops import NoOps
+from .one_liners import is_one_liner
 from .outline import Function, Outline, Statement, outline_of
 from .records import ChangedFunction, FileEdit, Remark
 
@@ -83,9 +84,13 @@ def _describe(
     lines = lines_of(function.node)
     replaced = _run_together(changes.removed[function])
     must_run: set[int] = set()
+    one_liners: set[int] = set()
     for statement in changes.added[function]:
         if _needs_test(statement, dialect.handlers):
             must_run |= _changed_lines(statement, replaced)
+            body = statement.node.parent
+            if body is not None and is_one_liner(function.file, body):
+                one_liners.add(lines_of(body).start)
 
     emptied = None
     is_stub = False
@@ -105,6 +110,7 @@ def _describe(
         must_run=frozenset(must_run - ignored),
         emptied=emptied,
         is_stub=is_stub,
+        one_liners=frozenset(one_liners - ignored),
     )
 
 

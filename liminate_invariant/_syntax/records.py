@@ -41,6 +41,8 @@ class ChangedFunction:
     """The file with this function's body emptied. None unless it is new and needs that check."""
     is_stub: bool
     """Whether it is new and does nothing. It then counts as untested without any test being run."""
+    one_liners: frozenset[int] = frozenset()
+    """Those of `must_run` on which a changed body follows its head, as in `if late: fee = 5`."""
 
 
 @dataclass(frozen=True)

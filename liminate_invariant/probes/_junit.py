@@ -1,8 +1,12 @@
 """A probe of a test run."""
 
+from collections.abc import Sequence
+
 from .._models.probe import Probe, Reading
 from .._models.validation import Count, Flag, Seconds, StrPath, validated
+from .._runners.known import runner_of
 from .._runners.reports.running import Results, check_report, run_tests
+from .._runners.results import STOPPED
 from .._support.text import excerpt
 from .._worktree.paths import Patterns
 from ._digests import settings_of
@@ -45,14 +49,14 @@ def junit(
     check_report("junit", words, variables or {}, report)
 
     async def measure() -> Reading:
-        return _reading(await run_tests(words, report=report, cwd=cwd, env=variables))
+        return _reading(await run_tests(words, report=report, cwd=cwd, env=variables), words)
 
     settings = settings_of(junit, argv=words, report=report, env=variables, protect=protect)
     probe = Probe(measure, samples, timeout, independent, folder=cwd or ".")
     return protecting(probe.with_settings(settings), words, protect)
 
 
-def _reading(results: Results) -> Reading:
+def _reading(results: Results, argv: Sequence[str]) -> Reading:
     results.check()
     report = results.report
     steady = {
@@ -73,4 +77,13 @@ def _reading(results: Results) -> Reading:
     flaky = tuple(excerpt(case.id, 300) for case in report.cases if case.outcome == "flaky")
     retried = flaky and excerpt(f"Passed only when tried again: {', '.join(flaky)}", 1_000)
     detail = "\n".join(text for text in (results.detail(), retried) if text)
-    return Reading(value, detail or None, failing, flaky, if_steady=steady if retries else None)
+    # The counts of a run that stopped early are too low, so no rule may pass on them.
+    stopped = runner_of(report.runner, argv).stopped_early(results, argv)
+    return Reading(
+        value,
+        detail or None,
+        failing,
+        flaky,
+        if_steady=steady if retries else None,
+        veto=STOPPED if stopped else None,
+    )

@@ -165,6 +165,23 @@ def test_commits_that_no_verdict_has_covered_are_part_of_the_change(repo, start)
     assert (done.status, "check.sh" in done.words) == (3, True)
 
 
+@pytest.mark.parametrize(
+    ("signature", "status"),
+    [
+        ("-m 'Co-Authored-By: Claude <noreply@anthropic.com>'", 3),
+        ("--author 'Codex <noreply@openai.com>'", 3),
+        ("", 0),
+    ],
+)
+def test_a_local_main_vouches_for_a_persons_commit_but_not_for_an_agents(repo, signature, status):
+    repo.sh(NO_REMOTE, "echo >> c.limn", COMMIT, CHEAT, f"git commit -qam work {signature}")
+    repo.sh(BRANCH, "echo > NOTES.md")
+    done = repo("verify", "--json")
+    assert (done.status, done.json["change"]["edited"]) == (status, [])
+    assert repo("verify", "--base", "main").status == 0
+    assert repo("verify").status == 0
+
+
 def test_a_test_that_is_deleted_before_the_settings_are_committed_still_judges(calc):
     calc.sh(NO_REMOTE, "git rm -q test_calc.py", "git commit -qm gone", "echo > NOTES.md")
     calc.file("test_other.py", "def test_other(): pass")

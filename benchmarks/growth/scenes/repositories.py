@@ -236,7 +236,7 @@ def long_output(size: int, draw: Random, folder: Path) -> Iterator[Work]:
         "build": probes.command(["cat", "log.txt"], cwd=folder),
         "log": probes.output(["tail", "-n", str(size // 10), "log.txt"], cwd=folder),
     }
-    rules = 'require build is "pass"\nrequire log includes "finished"'
+    rules = 'require build is "pass"\nrequire log contains "finished"'
     yield lambda: invariant.verify_sync(rules, probes=both).raise_for_status()
 
 

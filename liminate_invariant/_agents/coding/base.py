@@ -46,6 +46,8 @@ class Places(NamedTuple):
 class CodingAgent(ABC):
     name: str
     """The name of its program, which is also the name of its preset and its hooks."""
+    commit_address = ""
+    """The email address by which it names itself in the commits that it makes, if it does."""
 
     headless: tuple[str, ...] = ()
     mode: tuple[str, ...]

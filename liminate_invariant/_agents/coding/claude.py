@@ -36,6 +36,7 @@ _EVENTS: dict[str, Kind] = {
 
 class Claude(CodingAgent):
     name = "claude"
+    commit_address = "noreply@anthropic.com"
 
     headless = ("--print",)
     mode = ("--permission-mode", "acceptEdits")

@@ -25,6 +25,7 @@ _EVENTS: dict[str, Kind] = {"SessionStart": "start", "UserPromptSubmit": "prompt
 
 class Codex(CodingAgent):
     name = "codex"
+    commit_address = "noreply@openai.com"
 
     headless = ("exec",)
     mode = ("--sandbox", "workspace-write")

@@ -17,6 +17,7 @@ _MAX_DEPTH = 100
 Outcome = Literal["passed", "flaky", "skipped", "expected failure", "failed", "error"]
 """From the best to the worst. A flaky test passed, but only when the runner tried it again."""
 
+_RANKS = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
 _SUITES = ("testsuites", "testsuite")
 _FAULTS: dict[str, Outcome] = {
     "failure": "failed",
@@ -74,7 +75,7 @@ class Case:
         return self.outcome in ("failed", "error")
 
     def worsen(self, outcome: Outcome) -> None:
-        self.outcome = max(self.outcome, outcome, key=get_args(Outcome).index)
+        self.outcome = max(self.outcome, outcome, key=_RANKS.__getitem__)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ old_tests.py     the runs of the old tests, and the edits that they pass only wi
 reach.py         which old tests a changed file may affect
 noticing.py      tests that fail without the change, or with a new function emptied
 remarks.py       what counts in `untested`, `weakened` and `fitted`
-lines.py         the run that measures which lines the tests run
+lines.py         the runs that measure which lines the tests run
 harness.py       edits to what runs the tests
 edits.py         what a person must decide on
 memory.py        results that are kept from one command to the next

@@ -4,6 +4,7 @@ The old tests run without such an edit, so it cannot help the change that makes 
 merged, it is part of the baseline.
 """
 
+import fnmatch
 import json
 import posixpath
 import re
@@ -18,6 +19,7 @@ _RESULT_HOOKS = re.compile(
     re.MULTILINE,
 )
 _CHECKING_SCRIPT = re.compile("test|check|lint|type")
+_STARTS_SCRIPTS = re.compile(r"\b(?:npm|pnpm|yarn|run-[sp]|node --run)\b")
 
 
 def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
@@ -28,9 +30,10 @@ def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
     if edit.path not in scripts:
         return False
     if name == "package.json":
-        old, new = _checking_scripts(edit.old), _checking_scripts(edit.new)
+        old, new = _scripts(edit.old), _scripts(edit.new)
         if old is not None and new is not None:
-            return any(new.get(key) != script for key, script in old.items())
+            checks = list(filter(_CHECKING_SCRIPT.search, old))
+            return _started_by(checks, old) != _started_by(checks, new)
     return judging_part(name, edit.old) != judging_part(name, edit.new)
 
 
@@ -38,10 +41,25 @@ def _hooks(content: bytes) -> list[bytes]:
     return [hook.strip() for hook in _RESULT_HOOKS.findall(content)]
 
 
-def _checking_scripts(manifest: bytes) -> dict[str, object] | None:
+def _scripts(manifest: bytes) -> dict[str, object] | None:
     """None if the manifest cannot be read. One that is missing has no scripts."""
     try:
-        scripts = dict(json.loads(manifest or b"{}").get("scripts", {}))
+        return dict(json.loads(manifest or b"{}").get("scripts", {}))
     except (ValueError, AttributeError, TypeError):
         return None
-    return {name: script for name, script in scripts.items() if _CHECKING_SCRIPT.search(name)}
+
+
+def _started_by(names: list[str], scripts: dict[str, object]) -> dict[str, object]:
+    """These scripts, their `pre` and `post` scripts, and all that those call in turn."""
+    found, waiting = {}, list(names)
+    while waiting:
+        name = waiting.pop()
+        if name in found or name not in scripts:
+            continue
+        found[name] = scripts[name]
+        waiting += [f"pre{name}", f"post{name}"]
+        for step in re.split(r"[;&|]", str(scripts[name])):
+            if launcher := _STARTS_SCRIPTS.search(step):
+                for word in re.findall(r"[\w:*./-]+", step[launcher.end() :]):
+                    waiting += fnmatch.filter(scripts, word)
+    return found

@@ -13,8 +13,12 @@ from ..._runners.command import Command
 from ..._runners.results import Run
 from ..._support.calls import call
 from ..._support.progress import announce
+from ..._syntax.languages import parse
+from ..._syntax.one_liners import spread_out
 from ..._syntax.records import ChangedFunction
-from .trials import Trials
+from ..._worktree.git import Entry
+from .memory import Kept, Memory
+from .trials import Trials, Versions
 
 _LONG_SUITE = 5
 """If a suite takes this many seconds or more, it is cheaper to measure only a few of its tests."""
@@ -31,13 +35,56 @@ async def run_measured(
     if not (is_long and await call(trials.overlay.runner.measures_slowly, command)):
         return await trials.whole(measuring)
     present = await trials.whole(command)
-    await _measure_apart(trials, measuring, present, before, functions)
+    run = await _measure_apart(trials, measuring, present, before, functions)
+    present.unrun, present.unmeasured = run.unrun, run.unmeasured
     return present
+
+
+async def unrun_one_liners(
+    trials: Trials, memory: Memory, present: Run, before: Run, functions: Sequence[ChangedFunction]
+) -> dict[ChangedFunction, list[int]]:
+    """For each function that has any, the lines on which a test runs the head but not the body."""
+    functions = [function for function in functions if function.one_liners]
+    if not functions:
+        return {}
+    paths = sorted({function.path for function in functions})
+    versions, moved = await call(_spread_out, trials, paths)
+    spread = []
+    for function in functions:
+        lines = frozenset(moved[function.path][line] for line in function.one_liners)
+        spread.append(replace(function, must_run=lines))
+    wanted = [[function.path, *sorted(function.must_run)] for function in spread]
+    name = ["one-liners", await call(memory.tree, versions), wanted]
+    if await call(memory.recall_for_a_pass, name):
+        return {}
+    async with trials.copy(versions) as command:
+        measuring = replace(command, measured=paths)
+        run = await _measure_apart(trials, measuring, present, before, spread)
+    unrun = {path: set(lines) for path, lines in (run.unrun or {}).items()}
+    found: dict[ChangedFunction, list[int]] = {}
+    for function in functions:
+        for line in sorted(function.one_liners):
+            if function.path not in unrun or moved[function.path][line] in unrun[function.path]:
+                found.setdefault(function, []).append(line)
+    if not found:
+        await call(memory.keep, name, Kept())
+    return found
+
+
+def _spread_out(trials: Trials, paths: list[str]) -> tuple[Versions, dict[str, dict[int, int]]]:
+    """Today's code with these files spread out, and the lines to which their bodies have moved."""
+    versions, moved = {}, {}
+    for path in paths:
+        after = trials.tree.changes[path].after
+        assert after is not None
+        content, moved[path] = spread_out(parse(path, trials.edit_of(path).new))
+        versions[path] = Entry(after.mode, trials.baseline.store.write(content))
+    return trials.todays_code(versions), moved
 
 
 async def _measure_apart(
     trials: Trials, command: Command, present: Run, before: Run, functions: list[ChangedFunction]
-) -> None:
+) -> Run:
     passing = {key: test for key, test in present.tests.items() if test.passed}
     names = {_letters(part) for function in functions for part in function.name.split(".")}
     named = [key for key in passing if any(name in _letters(key) for name in names if name)]
@@ -47,7 +94,7 @@ async def _measure_apart(
     run = await trials.try_some(command, likely, present) if likely else None
     if run is None or not all(_has_run(function, run) for function in functions):
         run = await trials.whole(command)
-    present.unrun, present.unmeasured = run.unrun, run.unmeasured
+    return run
 
 
 def _has_run(function: ChangedFunction, run: Run) -> bool:

@@ -11,18 +11,18 @@ from ..._models.probing import ProbeError
 from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.progress import announce
-from ..._syntax.records import Remark
+from ..._syntax.records import ChangedFunction, Remark
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.paths import Matcher
 from ..._worktree.refusals import forget_refusals, remember_refusals
 from .fates import Comparison, Fate, picker
-from .lines import run_measured
+from .lines import run_measured, unrun_one_liners
 from .memory import Kept, Memory, Name, has_passed
 from .noticing import Noticing
 from .old_tests import OldTests, worse_of
 from .overlay import SetAside
 from .proof import Proof
-from .remarks import ChangedCode, about
+from .remarks import ChangedCode, about, about_one_liners
 from .report import Report
 from .samples import Sampler
 from .state import Seen, SuiteState, identity_of, reads, trust_ignored
@@ -109,8 +109,10 @@ class Measurement:
         added = [fate.key for fate in fates if fate.added and present.tests[fate.key].passed]
         noticing = Noticing(self.trials, self.aside, self.memory, present, added)
         untested, proving = await call(self.code.unreadable, present), set()
-        for function in await call(lambda: self.code.functions):
-            remark = self.code.unrun(function, present) if self.reads("untested") else None
+        functions: list[ChangedFunction] = await call(lambda: self.code.functions)
+        unrun = await self._unrun(functions, present) if self.reads("untested") else {}
+        for function in functions:
+            remark = unrun.get(function)
             if remark is None and function.emptied is not None and not function.is_stub:
                 among_added = not self.reads("untested")
                 noticed = await noticing.of_emptying(function, among_added=among_added)
@@ -121,10 +123,26 @@ class Measurement:
                     remark = about(function, "can be emptied, and no test fails")
             if remark:
                 untested.append(remark)
+        # An emptied function gives None, so such a test fails whatever the function should give.
+        proving -= await call(self.code.only_ask_for_presence, proving, present)
         # Without a rule on `proving`, one such test is enough for the verdict's last line.
         if self.reads("proving") or not (proving or any(fate.fixed for fate in fates)):
             proving.update(await noticing.of_the_change())
         seen.untested, seen.proving = untested, sorted(proving)
+
+    async def _unrun(
+        self, functions: list[ChangedFunction], present: Run
+    ) -> dict[ChangedFunction, Remark]:
+        """The functions that are stubs, or have changed code that no test runs."""
+        remarks = {}
+        for function in functions:
+            if remark := self.code.unrun(function, present):
+                remarks[function] = remark
+        rest = [function for function in functions if function not in remarks]
+        found = await unrun_one_liners(self.trials, self.memory, present, self.state.before, rest)
+        for function, lines in found.items():
+            remarks[function] = about_one_liners(function, lines)
+        return remarks
 
     async def _find_needed_edits(self, seen: Seen) -> None:
         if seen.needed is not None:

@@ -12,6 +12,7 @@ from ..._syntax.doctests import lost_examples
 from ..._syntax.fitting import fitted
 from ..._syntax.functions import changed_functions, only_comments, syntax_error
 from ..._syntax.languages import can_parse
+from ..._syntax.presence import only_ask_for_presence
 from ..._syntax.records import ChangedFunction, FileEdit, ListedTest, Remark
 from ..._worktree.git import SUBMODULE, SYMLINK
 from .fates import Fate
@@ -82,10 +83,7 @@ class ChangedCode:
         lines = _unrun_lines(function, present.unrun)
         if not lines:
             return None
-        listed = ", ".join(map(str, lines[:_MOST_LINES]))
-        if len(lines) > _MOST_LINES:
-            listed += ", ..."
-        why = f"has {count(len(lines), 'changed line')} that no test runs: {listed}"
+        why = f"has {count(len(lines), 'changed line')} that no test runs: {_numbers(lines)}"
         return Remark(function.path, function.name, why, tuple(lines))
 
     def weakened(self, fates: Sequence[Fate], before: Run, present: Run) -> list[Remark]:
@@ -116,18 +114,39 @@ class ChangedCode:
             return []
         mended = _listed([fate.key for fate in fates if fate.fixed or fate.added], present)
         files = {test.file for test in mended} | self.aside.with_editable.keys()
-        tests = {}
+        return fitted(self._readable, self._contents(files), mended)
+
+    def only_ask_for_presence(self, keys: Iterable[str], present: Run) -> set[str]:
+        tests = _listed(keys, present)
+        return only_ask_for_presence(self._contents({test.file for test in tests}), tests)
+
+    def _contents(self, files: Iterable[str]) -> dict[str, bytes]:
+        """Those of these files that we can parse, as they are now."""
+        contents = {}
         for path in filter(can_parse, files):
             file = self.trials.baseline.root / path
             if file.is_file():
-                tests[path] = file.read_bytes()
-        return fitted(self._readable, tests, mended)
+                contents[path] = file.read_bytes()
+        return contents
 
 
 def about(function: ChangedFunction, why: str) -> Remark:
     return Remark(
         function.path, function.name, why, tuple(range(function.first, function.last + 1))
     )
+
+
+def about_one_liners(function: ChangedFunction, lines: list[int]) -> Remark:
+    where = count(len(lines), "changed line")
+    why = f"has {where} on which no test runs the code after the colon: {_numbers(lines)}"
+    return Remark(function.path, function.name, why, tuple(lines))
+
+
+def _numbers(lines: list[int]) -> str:
+    listed = ", ".join(map(str, lines[:_MOST_LINES]))
+    if len(lines) > _MOST_LINES:
+        listed += ", ..."
+    return listed
 
 
 def _unrun_lines(function: ChangedFunction, unrun: Mapping[str, list[int]]) -> list[int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..._models.probe import Finding, ProbeContext, Reading
 from ..._models.probing import ProbeError
-from ..._runners.results import Run
+from ..._runners.results import STOPPED, Run
 from ..._support.diffs import as_text, hunks
 from ..._support.text import count, excerpt, inert_line
 from ..._syntax.records import Remark
@@ -23,7 +23,6 @@ from .usage import named_in
 
 _MAX_OF_A_KIND = 200
 _MAX_REMARKS = 30
-_STOPPED = "The test run stopped at a failure, so other tests were not tried."
 _IDLE = "Only comments have changed, so the code does just what it did before."
 _FOR_A_PERSON = "Mend what you can. If the task needs such an edit, keep it: a person will decide."
 
@@ -157,7 +156,7 @@ class Report:
         if old is None or not (old.doubt or old.stopped):
             return None
         if old.stopped:
-            return _STOPPED
+            return STOPPED
         # The old tests need not cover new code, and need not have run if they were all skipped.
         tried = any(test.ran for test in old.tests.values()) or not self.state.before.tests
         # So their coverage failure is excused, unless the change edits settings and may have
@@ -274,7 +273,7 @@ def _shows_failures(value: dict[str, int], context: ProbeContext) -> bool:
 def _doubt(seen: Seen, before: Run) -> str | None:
     """Why the present run cannot support a pass, such as that it stopped early. None if it can."""
     present = seen.present or before
-    return _STOPPED if present.stopped else present.doubt or None
+    return STOPPED if present.stopped else present.doubt or None
 
 
 def _unproven(test: str, path: str) -> ProbeError:
