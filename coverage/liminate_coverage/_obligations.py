@@ -21,8 +21,9 @@ class InvariantChecks:
         self.invariant = normalize(invariant)
         self.signature = sign(self.invariant)
         self.satisfies = _conditions(invariant)
+        modes = topology.modes(invariant.effect)
         self.reasons: dict[CheckKey, Reason | None] = {
-            (condition, mode): _reason(invariant, condition, mode, topology)
+            (condition, mode): _reason(invariant, condition, mode, modes, topology)
             for condition in sorted(self.satisfies)
             for mode in sorted(MODES)
         }
@@ -55,9 +56,8 @@ def _conditions(invariant: Invariant) -> dict[Condition, bool]:
 
 
 def _reason(
-    invariant: Invariant, condition: Condition, mode: Mode, topology: Topology
+    invariant: Invariant, condition: Condition, mode: Mode, modes: set[Mode], topology: Topology
 ) -> Reason | None:
-    modes = topology.modes(invariant.effect)
     if mode not in modes:
         return "MODE_UNREACHABLE" if modes else "SURFACE_UNREACHABLE"
     repeats = mode == "RETRY" or invariant.effect in topology.repeatable

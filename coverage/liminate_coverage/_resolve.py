@@ -1,9 +1,12 @@
 """Match evidence to obligations, and write the report."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
-from operator import attrgetter, itemgetter
-from typing import Any
+from functools import cache
+from operator import attrgetter
+from typing import Any, get_args
+
+from pydantic import StrictStr, create_model
 
 from ._errors import CoverageError, show
 from ._obligations import COVERAGE_MODEL, InvariantChecks
@@ -17,17 +20,16 @@ from ._report import (
     Obligation,
     StaleEvidence,
     UnreachableObligation,
+    stale_records,
 )
-from ._request import Condition, CoverageRequest, Mode
+from ._request import Condition, CoverageRequest, Evidence, Mode
 from ._validate import CheckedRequest, RequestLike, check_request
-from ._wire import EvidenceRecord
+from ._wire import FINDING_KEYS, Finding, Records, finding_of
 
 # Witness ids by invariant id, condition, mode and result.
-_WitnessIds = dict[tuple[str, Condition, Mode, str], set[str]]
+_WitnessIds = dict[tuple[str, Condition, Mode, str], tuple[str, ...]]
 
-_record_key = itemgetter(
-    "invariant_id", "condition", "mode", "surface", "invariant_signature", "result", "witness_id"
-)
+_CONDITIONS = frozenset(get_args(Condition))
 
 
 def resolve(request: RequestLike) -> CoverageReport:
@@ -60,10 +62,18 @@ def drop_orphans(request: RequestLike) -> tuple[CoverageRequest, int]:
     Raises:
         CoverageError: The request is malformed, or its parts do not fit together.
     """
-    checked = check_request(request)
+    checked = check_request(request, _evidence_of_any_condition())
     checks_by_id = _checks_by_id(checked)
-    kept = [record for record in checked.records if not _why_orphaned(record, checks_by_id)]
-    return checked._replace(records=kept).to_request(), len(checked.records) - len(kept)
+    records = checked.records
+    orphans = {finding for finding in records.witnesses if _why_orphaned(finding, checks_by_id)}
+    kept = [record for record in records.listed if finding_of(record) not in orphans]
+    return checked.with_evidence(kept), len(records.listed) - len(kept)
+
+
+@cache
+def _evidence_of_any_condition() -> type[Evidence]:
+    """A record with an unknown condition is an orphan, but `Evidence` cannot hold one."""
+    return create_model("Evidence", __base__=Evidence, condition=(StrictStr, ...))
 
 
 def report_on(checked: CheckedRequest) -> CoverageReport:
@@ -101,18 +111,19 @@ def _checks_by_id(checked: CheckedRequest) -> dict[str, InvariantChecks]:
 
 
 def _why_orphaned(
-    record: EvidenceRecord, checks_by_id: dict[str, InvariantChecks]
+    finding: Finding, checks_by_id: dict[str, InvariantChecks]
 ) -> tuple[str, str] | None:
-    """The key at fault and the cause, if the record is neither stale nor for an obligation."""
-    checks = checks_by_id.get(record["invariant_id"])
+    """The key at fault and the cause, if the finding is neither stale nor for an obligation."""
+    invariant_id, condition, mode, surface, signature, _ = finding
+    checks = checks_by_id.get(invariant_id)
     if checks is None:
-        return "invariant_id", f"No invariant has the id {show(record['invariant_id'])}"
-    if record["surface"] != checks.invariant.effect:
+        return "invariant_id", f"No invariant has the id {show(invariant_id)}"
+    if surface != checks.invariant.effect:
         effect = show(checks.invariant.effect)
-        return "surface", f"The invariant is on {effect}, not on {show(record['surface'])}"
-    if record["invariant_signature"] != checks.signature:
+        return "surface", f"The invariant is on {effect}, not on {show(surface)}"
+    if signature != checks.signature and condition in _CONDITIONS:
         return None
-    case = condition, mode = record["condition"], record["mode"]
+    case = condition, mode
     if case in checks.required:
         return None
     if case not in checks.reasons:
@@ -123,21 +134,29 @@ def _why_orphaned(
 
 
 def _match(
-    evidence: Iterable[EvidenceRecord], checks_by_id: dict[str, InvariantChecks]
+    records: Records, checks_by_id: dict[str, InvariantChecks]
 ) -> tuple[_WitnessIds, tuple[StaleEvidence, ...]]:
-    witnesses: _WitnessIds = defaultdict(set)
-    stale = {}
-    for i, record in enumerate(evidence):
-        if fault := _why_orphaned(record, checks_by_id):
-            message = f"{fault[1]}. Mend or drop the record."
-            raise CoverageError("EVIDENCE_WITHOUT_OBLIGATION", message, f"evidence[{i}].{fault[0]}")
-        expected = checks_by_id[record["invariant_id"]].signature
-        if record["invariant_signature"] == expected:
-            key = record["invariant_id"], record["condition"], record["mode"], record["result"]
-            witnesses[key].add(record["witness_id"])
+    current: _WitnessIds = {}
+    outdated = {}
+    for finding, witness_ids in records.witnesses.items():
+        fault = _why_orphaned(finding, checks_by_id)
+        if fault:
+            key, cause = fault
+            place = list(map(finding_of, records.listed)).index(finding)
+            message = f"{cause}. Mend or drop the record."
+            raise CoverageError("EVIDENCE_WITHOUT_OBLIGATION", message, f"evidence[{place}].{key}")
+        invariant_id, condition, mode, _, signature, result = finding
+        distinct = tuple(sorted(set(witness_ids)))
+        if signature == checks_by_id[invariant_id].signature:
+            current[invariant_id, condition, mode, result] = distinct
         else:
-            stale[_record_key(record)] = StaleEvidence(**record, expected_signature=expected)
-    return witnesses, tuple(stale[key] for key in sorted(stale))
+            outdated[finding] = distinct
+    stale: list[StaleEvidence] = []
+    for finding in sorted(outdated):
+        shared = dict(zip(FINDING_KEYS, finding, strict=True))
+        shared["expected_signature"] = checks_by_id[shared["invariant_id"]].signature
+        stale += stale_records(shared, outdated[finding])
+    return current, tuple(stale)
 
 
 def _candidate(checks: InvariantChecks, condition: Condition, mode: Mode) -> dict[str, Any]:
@@ -154,8 +173,8 @@ def _candidate(checks: InvariantChecks, condition: Condition, mode: Mode) -> dic
 def _obligations(checks: InvariantChecks, witnesses: _WitnessIds) -> list[Obligation]:
     found = []
     for case in sorted(checks.required):
-        passing = tuple(sorted(witnesses.get((checks.invariant.id, *case, "PASS"), ())))
-        failing = tuple(sorted(witnesses.get((checks.invariant.id, *case, "FAIL"), ())))
+        passing = witnesses.get((checks.invariant.id, *case, "PASS"), ())
+        failing = witnesses.get((checks.invariant.id, *case, "FAIL"), ())
         found.append(
             Obligation(
                 **_candidate(checks, *case),

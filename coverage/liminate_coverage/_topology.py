@@ -1,51 +1,55 @@
 """What the paths of a graph can show, found without walking them: there can be 2^80."""
 
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
 
 from ._errors import CoverageError, printable
-from ._request import MODES, Condition, Graph, Mode
+from ._request import MODES, Condition, Mode
+from ._wire import GraphParts
 
 # The mode of a path after one more edge.
 STRONGER: dict[tuple[Mode, Mode], Mode] = {
     (a, b): max(a, b, key=MODES.index) for a in MODES for b in MODES
 }
 
+_Paths = int
+"""A set of paths, as two bits for each node: some path passes it, and some path avoids it.
 
-class _NodeSets(NamedTuple):
-    """The nodes, as bits, that lie on some and on all paths of a set."""
-
-    some: int
-    all: int
+So `|` joins two sets, and 0 is the empty one.
+"""
 
 
 class Topology:
     """One pass forwards and one backwards answer for every pair of nodes at once."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: GraphParts) -> None:
         self.repeatable = {node.id for node in graph.nodes if node.repeatable}
         self.successors: dict[str, list[tuple[str, Mode]]] = {n.id: [] for n in graph.nodes}
-        for source, target, mode in sorted({(e.source, e.target, e.mode) for e in graph.edges}):
+        for source, target, mode in graph.edges:
             self.successors[source].append((target, mode))
+        for source, edges in self.successors.items():
+            self.successors[source] = sorted(set(edges))
         agents = {node.id for node in graph.nodes if node.type == "agent"}
-        self.entrypoints = sorted(graph.entrypoints or agents - {e.target for e in graph.edges})
+        targets = {target for _, target, _ in graph.edges}
+        self.entrypoints = sorted(graph.entrypoints or agents - targets)
         leaves_first = self._sort()
-        self._bit = {name: 1 << i for i, name in enumerate(leaves_first)}
+        self._passes = {name: 1 << (2 * i) for i, name in enumerate(leaves_first)}
+        self._avoids = {name: bit << 1 for name, bit in self._passes.items()}
+        self._empty_path = sum(self._avoids.values())
         self._earlier = self._look_back(leaves_first[::-1])
         self._later = self._look_ahead(leaves_first)
 
     def modes(self, node: str) -> set[Mode]:
         """The modes in which paths from the entrypoints reach the node."""
-        return set(self._earlier[node])
+        return {mode for mode in MODES if self._earlier[mode][node]}
 
     def orders(self, a: str, b: str, mode: Mode) -> dict[Condition, bool]:
         """Whether a complete path shows each order, given that `b` is reached in this mode."""
-        bit, earlier, later = self._bit[a], self._earlier[b][mode], self._later[b]
+        earlier, later = self._earlier[mode][b], self._later[b]
         # Without cycles, any way to B joins any way on from it, and A is never on both sides.
         return {
-            "A_BEFORE_B": bool(earlier.some & bit),
-            "B_BEFORE_A": bool(later.some & bit),
-            "B_ONLY": not (earlier.all | later.all) & bit,
+            "A_BEFORE_B": bool(earlier & self._passes[a]),
+            "B_BEFORE_A": bool(later & self._passes[a]),
+            "B_ONLY": bool(earlier & later & self._avoids[a]),
         }
 
     def _sort(self) -> list[str]:
@@ -60,30 +64,32 @@ class Topology:
             )
             raise CoverageError("GRAPH_CYCLE_ERROR", message, "graph.edges") from None
 
-    def _look_back(self, roots_first: list[str]) -> dict[str, dict[Mode, _NodeSets]]:
-        earlier: dict[str, dict[Mode, _NodeSets]] = {name: {} for name in roots_first}
+    def _look_back(self, roots_first: list[str]) -> dict[Mode, dict[str, _Paths]]:
+        """By mode and node, the paths from an entrypoint to just before the node."""
+        earlier = {mode: dict.fromkeys(roots_first, 0) for mode in MODES}
         for name in self.entrypoints:
-            earlier[name]["DIRECT"] = _NodeSets(0, 0)
-        for name in roots_first:
-            for mode, passed in earlier[name].items():
-                here = self._through(name, passed)
-                for target, edge_mode in self.successors[name]:
-                    there = STRONGER[mode, edge_mode]
-                    earlier[target][there] = _either(earlier[target].get(there), here)
+            earlier["DIRECT"][name] = self._empty_path
+        # A path's mode never gets weaker, so the modes can be done in turn.
+        for mode in MODES:
+            after = {edge_mode: earlier[STRONGER[mode, edge_mode]] for edge_mode in MODES}
+            for name in roots_first:
+                if earlier[mode][name]:
+                    paths = self._through(name, earlier[mode][name])
+                    for target, edge_mode in self.successors[name]:
+                        after[edge_mode][target] |= paths
         return earlier
 
-    def _look_ahead(self, leaves_first: list[str]) -> dict[str, _NodeSets]:
-        later: dict[str, _NodeSets] = {}
+    def _look_ahead(self, leaves_first: list[str]) -> dict[str, _Paths]:
+        """By node, the paths from just after the node to a leaf."""
+        later: dict[str, _Paths] = {}
+        starting_at: dict[str, _Paths] = {}
         for name in leaves_first:
-            passed = None
+            paths = 0
             for target, _ in self.successors[name]:
-                passed = _either(passed, self._through(target, later[target]))
-            later[name] = passed or _NodeSets(0, 0)
+                paths |= starting_at[target]
+            later[name] = paths or self._empty_path
+            starting_at[name] = self._through(name, later[name])
         return later
 
-    def _through(self, name: str, passed: _NodeSets) -> _NodeSets:
-        return _NodeSets(passed.some | self._bit[name], passed.all | self._bit[name])
-
-
-def _either(a: _NodeSets | None, b: _NodeSets) -> _NodeSets:
-    return b if a is None else _NodeSets(a.some | b.some, a.all & b.all)
+    def _through(self, name: str, paths: _Paths) -> _Paths:
+        return (paths | self._passes[name]) & ~self._avoids[name]

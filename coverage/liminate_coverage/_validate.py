@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ._errors import CoverageError, show
-from ._request import CoverageRequest, Graph, Invariant, Node, Sequence
+from ._request import CoverageRequest, Evidence, Invariant, Node, Sequence
 from ._topology import Topology
-from ._wire import EvidenceRecord, read_request
+from ._wire import GraphParts, Records, read_request
 
 RequestLike = Mapping[str, Any] | CoverageRequest
 
@@ -14,14 +14,14 @@ RequestLike = Mapping[str, Any] | CoverageRequest
 class CheckedRequest(NamedTuple):
     """A request that has passed every check of shape and graph."""
 
-    graph: Graph
+    graph: GraphParts
     invariants: tuple[Invariant, ...]
-    records: list[EvidenceRecord]
+    records: Records
     topology: Topology
 
-    def to_request(self) -> CoverageRequest:
+    def with_evidence(self, records: list[dict[str, Any]]) -> CoverageRequest:
         return CoverageRequest.model_validate(
-            {"graph": self.graph, "invariants": self.invariants, "evidence": self.records}
+            {"graph": self.graph.to_graph(), "invariants": self.invariants, "evidence": records}
         )
 
 
@@ -37,11 +37,12 @@ def validate(request: RequestLike) -> CoverageRequest:
     Raises:
         CoverageError: The request is malformed, or its parts do not fit together.
     """
-    return check_request(request).to_request()
+    checked = check_request(request)
+    return checked.with_evidence(checked.records.listed)
 
 
-def check_request(request: RequestLike) -> CheckedRequest:
-    graph, invariants, records = read_request(request)
+def check_request(request: RequestLike, record: type[Evidence] = Evidence) -> CheckedRequest:
+    graph, invariants, records = read_request(request, record)
     nodes = _index(graph)
     _check_edges(graph, nodes)
     _check_entrypoints(graph, nodes)
@@ -56,7 +57,7 @@ def check_request(request: RequestLike) -> CheckedRequest:
     return CheckedRequest(graph, invariants, records, topology)
 
 
-def _index(graph: Graph) -> dict[str, Node]:
+def _index(graph: GraphParts) -> dict[str, Node]:
     nodes = {}
     for i, node in enumerate(graph.nodes):
         if node.id in nodes:
@@ -66,15 +67,16 @@ def _index(graph: Graph) -> dict[str, Node]:
     return nodes
 
 
-def _check_edges(graph: Graph, nodes: dict[str, Node]) -> None:
-    for i, edge in enumerate(graph.edges):
-        for key, name in (("from", edge.source), ("to", edge.target)):
-            if name not in nodes:
-                message = f"No node has the id {show(name)}. Add the node or mend the edge."
-                raise CoverageError("INVALID_GRAPH", message, f"graph.edges[{i}].{key}")
+def _check_edges(graph: GraphParts, nodes: dict[str, Node]) -> None:
+    for i, (source, target, _) in enumerate(graph.edges):
+        if source in nodes and target in nodes:
+            continue
+        key, name = ("to", target) if source in nodes else ("from", source)
+        message = f"No node has the id {show(name)}. Add the node or mend the edge."
+        raise CoverageError("INVALID_GRAPH", message, f"graph.edges[{i}].{key}")
 
 
-def _check_entrypoints(graph: Graph, nodes: dict[str, Node]) -> None:
+def _check_entrypoints(graph: GraphParts, nodes: dict[str, Node]) -> None:
     seen = set()
     for i, name in enumerate(graph.entrypoints or ()):
         path = f"graph.entrypoints[{i}]"

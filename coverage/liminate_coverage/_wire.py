@@ -3,15 +3,18 @@
 Pydantic's complaints come out as coded errors.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast, get_args
+from operator import itemgetter
+from types import GenericAlias
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
-from pydantic import ConfigDict, FailFast, TypeAdapter, ValidationError
+from pydantic import FailFast, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails, core_schema
-from typing_extensions import TypedDict
 
 from ._errors import CoverageError, ErrorCode, Location, choices, path_of, printable, show
 from ._report import CoverageReport
@@ -26,6 +29,7 @@ from ._request import (
     Evidence,
     Graph,
     Invariant,
+    Mode,
     Model,
     Node,
     required_keys,
@@ -33,8 +37,36 @@ from ._request import (
 )
 
 M = TypeVar("M", bound=Model)
-# A checked `Evidence`, as a dict: 10,000 models would cost more than all the rest of a report.
-EvidenceRecord = dict[str, Any]
+T = TypeVar("T")
+
+# Edges and records are kept as plain values: thousands of models would cost more than the report.
+EdgeRow = tuple[str, str, Mode]
+"""An edge's source, target and mode."""
+Finding = tuple[str, Any, Mode, str, str, str]
+"""All of a record but its witness: the values of `FINDING_KEYS`."""
+
+FINDING_KEYS = ("invariant_id", "condition", "mode", "surface", "invariant_signature", "result")
+"""In the order by which a report sorts records."""
+finding_of = itemgetter(*FINDING_KEYS)
+
+
+class GraphParts(NamedTuple):
+    nodes: tuple[Node, ...]
+    edges: list[EdgeRow]
+    entrypoints: tuple[str, ...] | None
+
+    def to_graph(self) -> Graph:
+        edges = [
+            {"from": source, "to": target, "mode": mode} for source, target, mode in self.edges
+        ]
+        return Graph.model_validate({**self._asdict(), "edges": edges})
+
+
+class Records(NamedTuple):
+    listed: list[dict[str, Any]]
+    witnesses: dict[Finding, list[str]]
+    """The same records, grouped. The findings are in the order of their first records."""
+
 
 _OPERATORS: dict[str, type[Invariant]] = {
     model.model_fields["operator"].default: model for model in get_args(Invariant)
@@ -54,7 +86,9 @@ _ADVICE = {
 }
 
 
-def read_request(value: object) -> tuple[Graph, tuple[Invariant, ...], list[EvidenceRecord]]:
+def read_request(
+    value: object, record: type[Evidence]
+) -> tuple[GraphParts, tuple[Invariant, ...], Records]:
     """Check every part by itself. How the parts refer to each other is not looked at."""
     data = _object(CoverageRequest, value, ())
     graph = _read_graph(data["graph"])
@@ -62,7 +96,7 @@ def read_request(value: object) -> tuple[Graph, tuple[Invariant, ...], list[Evid
     return (
         graph,
         tuple(read_invariant(v, ("invariants", i)) for i, v in enumerate(invariants)),
-        _read_records(data["evidence"]),
+        _read_records(data["evidence"], record),
     )
 
 
@@ -79,33 +113,74 @@ def read_invariant(value: object, at: Location) -> Invariant:
     return _read(_OPERATORS[operator], data, at)
 
 
-def _read_graph(value: object) -> Graph:
+def _read_graph(value: object) -> GraphParts:
     data = _object(Graph, value, ("graph",))
     nodes = _read_all(Node, data["nodes"], ("graph", "nodes"), 1, MAX_NODES)
     for i, node in enumerate(nodes):
         if node.type == "agent" and "repeatable" in node.model_fields_set:
             message = f"Only an effect can be repeatable. Remove the key from {show(node.id)}."
             raise _refuse(("graph", "nodes", i, "repeatable"), message)
-    edges = _read_all(Edge, data["edges"], ("graph", "edges"), 0, MAX_EDGES)
+    edges = _read_many(Edge, data["edges"], ("graph", "edges"), MAX_EDGES, _edge_rows)
     if "entrypoints" in data:
         _list(data["entrypoints"], ("graph", "entrypoints"), 1, MAX_NODES)
-    return _read(Graph, {**data, "nodes": nodes, "edges": edges}, ("graph",))
+    graph = _read(Graph, {**data, "nodes": nodes, "edges": ()}, ("graph",))
+    return GraphParts(nodes, edges, None if graph.entrypoints is None else tuple(graph.entrypoints))
 
 
-def _read_records(value: object) -> list[EvidenceRecord]:
-    items = _list(value, ("evidence",), 0, MAX_EVIDENCE)
-    try:
-        return _records().validate_python([vars(v) if type(v) is Evidence else v for v in items])
-    except ValidationError:
-        # One at a time, to say what is wrong.
-        return [vars(_read(Evidence, v, ("evidence", i))) for i, v in enumerate(items)]
+def _edge_rows(edges: list[dict[str, Any]]) -> list[EdgeRow]:
+    rows = list(map(itemgetter("from", "to", "mode"), edges))
+    return _rows(Edge, ("source", "target", "mode")).validate_python(rows)
+
+
+def _read_records(value: object, model: type[Evidence]) -> Records:
+    def group(records: list[dict[str, Any]]) -> Records:
+        # Many records differ only in their witness, so each finding is checked once.
+        groups: dict[Finding, list[str]] = defaultdict(list)
+        for record in records:
+            groups[finding_of(record)].append(record["witness_id"])
+        findings = _rows(model, FINDING_KEYS).validate_python(list(groups))
+        witnesses = _witness_lists().validate_python(list(groups.values()))
+        return Records(records, dict(zip(findings, witnesses, strict=True)))
+
+    return _read_many(model, value, ("evidence",), MAX_EVIDENCE, group)
 
 
 @cache
-def _records() -> TypeAdapter[list[EvidenceRecord]]:
-    fields = {key: field.rebuild_annotation() for key, field in Evidence.model_fields.items()}
-    record: Any = cast(Any, TypedDict)("Record", fields)
-    return TypeAdapter(Annotated[list[record], FailFast()], config=ConfigDict(extra="forbid"))
+def _rows(model: type[Model], fields: tuple[str, ...]) -> TypeAdapter[list[Any]]:
+    """Checks tuples of these fields' values, by the model's own rules."""
+    kinds = tuple(model.model_fields[name].rebuild_annotation() for name in fields)
+    row: Any = GenericAlias(tuple, kinds)
+    return TypeAdapter(Annotated[list[row], FailFast()])
+
+
+@cache
+def _witness_lists() -> TypeAdapter[list[list[str]]]:
+    witness: Any = Evidence.model_fields["witness_id"].rebuild_annotation()
+    return TypeAdapter(Annotated[list[Annotated[list[witness], FailFast()]], FailFast()])
+
+
+def _read_many(
+    model: type[Model],
+    value: object,
+    at: Location,
+    most: int,
+    check_all: Callable[[list[dict[str, Any]]], T],
+) -> T:
+    """Read a long list whose items must have every key of the model.
+
+    `check_all` looks up each key in each item, and validates the values.
+    """
+    items = _list(value, at, 0, most)
+    plain = [item if type(item) is dict else _plain_if_model(item, at) for item in items]
+    if set(map(type, plain)) <= {dict} and set(map(len, plain)) <= {len(_keys(model))}:
+        with suppress(KeyError, TypeError, ValidationError):
+            return check_all(plain)
+    # One at a time, to say what is wrong, or to take other kinds of mapping.
+    return check_all([_plain(item, at) for item in _read_all(model, items, at, 0, most)])
+
+
+def _plain_if_model(value: object, at: Location) -> Any:
+    return _plain(value, at) if type(value) in (Edge, Evidence) else value
 
 
 def _read_all(model: type[M], value: object, at: Location, least: int, most: int) -> tuple[M, ...]:
@@ -145,6 +220,8 @@ def _object(model: type[Model], value: object, at: Location) -> dict[str, Any]:
 
 def _plain(value: object, at: Location) -> dict[str, Any]:
     """One level of the wire form. Models are checked again, since `model_copy` checks nothing."""
+    if type(value) is Evidence:
+        return vars(value)
     if isinstance(value, Mapping):
         return dict(value)
     if not isinstance(value, Model):
