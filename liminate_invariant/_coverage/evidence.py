@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 
@@ -62,7 +62,7 @@ def guard_judge(digest: str) -> str:
     return f"guard:{digest}"
 
 
-def _judge_of(witness: str) -> str | None:
+def judge_of(witness: str) -> str | None:
     head = witness.partition("/")[0]
     return head if head.startswith(("contract:", "guard:")) else None
 
@@ -122,6 +122,15 @@ class Obligations:
         signature = self.signatures[record.invariant_id]
         return record.model_copy(update={"invariant_signature": signature})
 
+    def signed(self, record: Evidence, wanted: str | None) -> Evidence:
+        """The record, retired unless it is from the wanted text of the rules or from no text."""
+        judge = judge_of(record.witness_id)
+        if judge is None or wanted is None:
+            return record
+        if judge == wanted:
+            return self.restored(record)
+        return self.retired(record)
+
     def observe(
         self,
         findings: Findings,
@@ -175,7 +184,8 @@ class EvidenceStore:
         self._lock = threading.Lock()
         # PASS and FAIL have a slot each, so that no number of passes hides a failure.
         self._current: dict[tuple[str, str, str, str], deque[Evidence]] = {}
-        self._stale: deque[Evidence] = deque(maxlen=MAX_RECORDS - slots * self._depth)
+        self._stale: OrderedDict[Evidence, None] = OrderedDict()
+        self._most_stale = MAX_RECORDS - slots * self._depth
         self._drift: dict[tuple[str, str, str], Drift] = {}
         self._judges: dict[str, str] = {}
         """By effect, the text of the rules whose evidence counts, where that is known."""
@@ -183,13 +193,13 @@ class EvidenceStore:
     def add(self, evidence: Iterable[Evidence], drift: Iterable[Drift] = ()) -> None:
         """The records must be ones that the resolver accepts."""
         with self._lock:
-            stale = dict.fromkeys(self._stale) if self._stale else {}
             for record in evidence:
                 if self._obligations.counts(self._obligations.restored(record)):
                     self._keep(record)
-                elif record not in stale:
-                    stale[record] = None
-                    self._stale.append(record)
+                else:
+                    self._stale[record] = None
+                    if len(self._stale) > self._most_stale:
+                        self._stale.popitem(last=False)
             self._drift |= {(d.invariant_id, d.mode, d.condition): d for d in drift}
 
     def use_judges(self, judges: Mapping[str, str]) -> None:
@@ -205,39 +215,39 @@ class EvidenceStore:
         if len(witnesses) == self._depth:
             # A judge's only witness is dropped last, so that its FAIL counts again if that text
             # of the rules returns.
-            sources = Counter(_judge_of(kept.witness_id) for kept in (*witnesses, record))
+            sources = Counter(judge_of(kept.witness_id) for kept in (*witnesses, record))
             wanted = self._judges.get(record.surface)
 
             def dispensable(kept: Evidence) -> tuple[int, bool]:
-                judge = _judge_of(kept.witness_id)
+                judge = judge_of(kept.witness_id)
                 return sources[judge], judge != wanted
 
             witnesses.remove(max(witnesses, key=dispensable))
         witnesses.append(record)
 
-    def _signed(self, record: Evidence) -> Evidence:
-        judge, wanted = _judge_of(record.witness_id), self._judges.get(record.surface)
-        if judge is None or wanted is None:
-            return record
-        if judge == wanted:
-            return self._obligations.restored(record)
-        return self._obligations.retired(record)
-
     def remove(self, unwanted: Callable[[str], bool]) -> int:
         """Drop the records with such a witness id, and count them."""
         removed = 0
         with self._lock:
-            for witnesses in (*self._current.values(), self._stale):
+            for witnesses in self._current.values():
                 kept = [record for record in witnesses if not unwanted(record.witness_id)]
                 removed += len(witnesses) - len(kept)
                 witnesses.clear()
                 witnesses.extend(kept)
+            for record in list(self._stale):
+                if unwanted(record.witness_id):
+                    del self._stale[record]
+                    removed += 1
         return removed
 
     def evidence(self) -> list[Evidence]:
         with self._lock:
             slots = [self._current[key] for key in sorted(self._current)]
-            kept = [self._signed(record) for witnesses in slots for record in witnesses]
+            kept = [
+                self._obligations.signed(record, self._judges.get(record.surface))
+                for witnesses in slots
+                for record in witnesses
+            ]
             return [*kept, *self._stale]
 
     def drift(self) -> list[Drift]:

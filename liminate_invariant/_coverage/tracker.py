@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, SkipValidation
 
 from liminate_coverage import (
+    CoverageError,
     CoverageReport,
     CoverageRequest,
     Evidence,
@@ -37,7 +38,7 @@ from .._support.files import write_atomically
 from .claims import claim_bindings
 from .derive import DerivedGuard, derive_contract, derive_graph
 from .effects import EffectGuard
-from .evidence import EvidenceStore, Obligations, contract_judge, contract_of
+from .evidence import MAX_RECORDS, EvidenceStore, Obligations, contract_judge, contract_of
 from .fields import is_from_guard, is_from_rules
 from .guards import HIDDEN, GuardEvidence
 from .left_out import rules_left_out, skipped, with_left_out, without_left_out
@@ -250,12 +251,21 @@ class CoverageTracker:
         Raises:
             CoverageError: A record is bad, or belongs to no obligation. None is then kept.
         """
-        if records := [evidence] if isinstance(evidence, Evidence | Mapping) else list(evidence):
-            spec = self._obligations
-            given = {"graph": spec.graph, "invariants": spec.invariants, "evidence": records}
-            request = validate(given)
-            resolve(request)  # Refuses a record without an obligation before any is kept.
-            self._store.add(request.evidence)
+        records = [evidence] if isinstance(evidence, Evidence | Mapping) else list(evidence)
+        spec = self._obligations
+        accepted: list[Evidence] = []
+        # The records of many runs may be more than one request can hold.
+        for start in range(0, len(records), MAX_RECORDS):
+            part = records[start : start + MAX_RECORDS]
+            given = {"graph": spec.graph, "invariants": spec.invariants, "evidence": part}
+            try:
+                resolve(given)  # Refuses a record without an obligation before any is kept.
+            except CoverageError as error:
+                if start:
+                    error.add_note(f"The place is counted from record {start:,}.")
+                raise
+            accepted += validate(given).evidence
+        self._store.add(accepted)
 
     @validated
     def effect(

@@ -19,6 +19,7 @@ from liminate_coverage import (
     validate,
 )
 
+from .._coverage.merging import merged
 from .._models.errors import InputError, first_fault
 from .._models.result import InvariantResult
 from .files import STDIN, name_of, read_json_object, read_up_to
@@ -39,18 +40,18 @@ def load_request(
     if [path, *more].count(STDIN) > 1:
         raise InputError("standard input can be read only once: give - for one file.")
     with naming(path):
-        base = read or validate(_read(path, max_bytes))
-        kept = dict.fromkeys(_usable(base, drop))
-    given = set(base.evidence)
+        request, dropped = _usable(read or _read(path, max_bytes), drop)
+    records: list[Evidence] = []
     for other in more:
         with naming(other):
-            part = _with_evidence(base, _records(_read(other, max_bytes)))
-            kept |= dict.fromkeys(_usable(part, drop))
-        given.update(part.evidence)
-    try:
-        return _with_evidence(base, list(kept)), len(given) - len(kept)
-    except CoverageError as error:
-        raise InputError(f"the merged files: {error}") from None
+            given = _records(_read(other, max_bytes))
+            parts = {"graph": request.graph, "invariants": request.invariants, "evidence": given}
+            part, orphans = _usable(parts, drop)
+        records += part.evidence
+        dropped += orphans
+    if more:
+        request = merged(request, records)
+    return request, dropped
 
 
 @contextlib.contextmanager
@@ -81,15 +82,11 @@ def _records(data: Any) -> Any:
     return data
 
 
-def _with_evidence(request: CoverageRequest, records: Any) -> CoverageRequest:
-    return validate({"graph": request.graph, "invariants": request.invariants, "evidence": records})
-
-
-def _usable(request: CoverageRequest, drop: bool) -> Sequence[Evidence]:
+def _usable(request: Any, drop: bool) -> tuple[CoverageRequest, int]:
     cleaned, orphans = drop_orphans(request)
     if orphans and not drop:
         resolve(request)  # Raises for the first orphan, with its place in this file.
-    return cleaned.evidence
+    return cleaned, orphans
 
 
 def read_for_report(

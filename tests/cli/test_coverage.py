@@ -120,13 +120,13 @@ def test_evidence_is_merged_from_lists_and_from_requests(cli):
     assert done.words.endswith("COVERED: 12 of 12 obligations covered (ratio 1.0), 0 gaps.")
 
 
-def test_records_that_files_share_count_once_against_the_limit(cli):
+def test_more_records_than_a_request_holds_are_thinned(cli):
     many = file(cli, [record(FILLING[0], witness=str(n)) for n in range(6000)], "many.json")
     done = cli("coverage", REFERENCE, "--evidence", many, "--evidence", many)
     assert "9 of 12 covered" in done.out
     more = file(cli, [record(FILLING[1], witness=str(n)) for n in range(6000)], "more.json")
     done = cli("coverage", REFERENCE, "--evidence", many, "--evidence", more)
-    done.refused("INVALID_EVIDENCE", "merged")
+    assert "10 of 12 covered" in done.out
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_orphans_are_refused_or_dropped_and_counted(cli):
     cli("coverage", file(cli, request)).refused("EVIDENCE_WITHOUT_OBLIGATION", "--drop-orphans")
     more = file(cli, [*FILLING, *request["evidence"]], "more.json")
     done = cli("coverage", "request.json", "--evidence", more, "--drop-orphans", "--json")
-    assert (done.json["status"], done.err) == ("COVERED", "Dropped 3 orphaned records.\n")
+    assert (done.json["status"], done.err) == ("COVERED", "Dropped 5 orphaned records.\n")
 
 
 @pytest.mark.parametrize("content", [b"", b"{", b"[]", b'{"a": 1, "a": 2}', b"\xff", b"[" * 9999])
