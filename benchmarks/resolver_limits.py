@@ -1,7 +1,7 @@
 """How long does the resolver take at every limit at once, beside `json.loads` of the same request?
 
 250 nodes, 2,000 edges, 100 SEQUENCE invariants and 10,000 records. Exits 1 if `resolve` takes over
-10 times as long as `json.loads`, with current evidence or with all of it stale.
+2.5 times as long as `json.loads`, with current evidence or with all of it stale.
 """
 
 import json
@@ -14,7 +14,7 @@ from typing import Any
 
 from liminate_coverage import Sequence, read_json, resolve
 
-TARGET = 10
+TARGET = 2.5
 REPEATS = 31
 SEED = 0
 
