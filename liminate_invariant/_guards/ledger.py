@@ -31,6 +31,13 @@ class Meter(NamedTuple):
     """Whether it is reset when its session expires. True for an `after`, and never for a limit."""
 
 
+class Respelled(str):
+    """A `per` value in a meter's key, without the separators that the call wrote in it."""
+
+    written: str
+    """With them, as the first schema of a store kept it."""
+
+
 Totals = Mapping[Meter, Fraction]
 
 

@@ -23,9 +23,9 @@ from .._models.validation import (
 )
 from .._models.values import normalize_key, snapshot
 from .._support.digests import short_digest
-from .._support.text import folded_form
+from .._support.text import folded_form, loose_form, uncoloured
 from .arguments import Arguments, BadArgument, amount_of, argument_of, exact, look_up, shown
-from .ledger import ONE, ZERO, Meter
+from .ledger import ONE, ZERO, Meter, Respelled
 
 
 def _is_amount(given: object) -> bool:
@@ -186,14 +186,22 @@ def _group(
 
 
 def same_thing(given: Any, name: str) -> str:
-    """One text for values that might mean the same: 7 and "7", "Ann" and "ann ", "#W1" and "W1"."""
+    """One text for values that might mean the same: 7 and "7", "#W1" and "W1", near misses."""
     value = identity(given, name)
-    if isinstance(value, str):
-        value = folded_form(value).removeprefix("#").strip()
-        if found := _UUID.fullmatch(value):
-            return str(uuid.UUID(found[1]))
-    number = exact(value)
-    return value if number is None else str(number)
+    if not isinstance(value, str):
+        return str(exact(value))
+    written = folded_form(uncoloured(value)).removeprefix("#").strip()
+    if found := _UUID.fullmatch(written):
+        return str(uuid.UUID(found[1]))
+    number = exact(written)
+    if number is not None:
+        return str(number)
+    loose = loose_form(written)
+    if loose == written:
+        return written
+    respelled = Respelled(loose)
+    respelled.written = written
+    return respelled
 
 
 def identity(given: Any, name: str) -> Any:

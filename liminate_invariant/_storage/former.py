@@ -7,7 +7,7 @@ have been pruned. The old id is therefore computed from the values of each new c
 import re
 from collections.abc import Iterable
 
-from .._guards.ledger import Meter
+from .._guards.ledger import Meter, Respelled
 from .meters import Row
 
 UPGRADED = "schema 1"
@@ -35,6 +35,8 @@ def _spellings(key: tuple[str, ...]) -> list[tuple[str, ...]]:
     match key:
         case (_, "total", _, _, value):
             values = [value]
+            if isinstance(value, Respelled):
+                values.append(value.written)
             if _UUID.fullmatch(value):
                 values += [value.replace("-", ""), f"{{{value}}}", f"urn:uuid:{value}"]
             return [(*key[:-1], mark + text) for text in values for mark in ("", "#")]

@@ -165,7 +165,8 @@ def test_no_amount_opens_a_cap(guard, amounts, paid):
     [
         (7, ["7", 7.0, Decimal("7.00"), " 7", "07", "\uff17", None, [7], {"id": 7}, float("nan")]),
         (1, [True]),
-        ("W123", ["#W123", "# w123"]),
+        ("W123", ["#W123", "# w123", "W-123"]),
+        ("in_progress", ["in progress", "In-Progress.", "inProgress", "\x1b[1min progress\x1b[0m"]),
         ("6f9619ff-8b86-d011-b42d-00c04fc964ff", ["6F9619FF8B86D011B42D00C04FC964FF"]),
         ("Ann", ["ann", "Ann ", "A\u200bnn"]),
     ],

@@ -10,6 +10,8 @@ import anyio
 import pytest
 
 import liminate_invariant as invariant
+from liminate_invariant._guards.ledger import Meter
+from liminate_invariant._storage.meters import Row
 from tests.stores.shop import HONEST, runs, tracked
 
 DATA = Path(__file__).parent.parent / "data" / "store-1"
@@ -122,3 +124,15 @@ def test_its_runs_open_and_go_on(old):
 
     result = anyio.run(lambda: old.resume("effects", agent, coverage=tracker, more_cycles=1))
     assert result.answer == {"paid": 40}
+
+
+def test_a_pruned_total_counts_under_a_value_that_has_a_separator(tmp_path):
+    file = shutil.copy(DATA.parent / "format-2" / "totals.db", tmp_path)
+    row = Row.of(Meter(("refund", "total", "amount", "order", "w-9")), None)
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("INSERT INTO invariant_meters (id, total) VALUES (?, '70')", [row.id])
+    guard = invariant.Guard(store=invariant.Store(file))
+    limit = invariant.Limit(total="amount", at_most=100, per="order", scope="all")
+    refund = guard.tool(name="refund", limits=[limit])(lambda order, amount: None)
+    with guard.session("a"):
+        assert [runs(refund, "W-9", 31), runs(refund, "W-9", 30)] == [False, True]
