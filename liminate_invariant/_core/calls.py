@@ -10,6 +10,7 @@ from .._models.exchange import claimless_failure
 from .._models.values import normalize_key, unreadable, why_unreadable
 from .._support.masking import MARK
 from .messages import Called, GuardNews
+from .reversals import undoers_of
 from .state import IN_A_STORE, GuardSlot, State
 
 
@@ -80,11 +81,35 @@ def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, st
             )
             values[name] = Invalid(None, doubts[name])
         else:
-            records = [_evidence(call) for call in calls if call.outcome == "succeeded"]
-            if not rules.inputs[name].fields:
-                records = list(map(_only_data, records))
-            values[name] = rules.read(name, records)
+            values[name] = _as_list(rules, name, calls)
     return values, doubts
+
+
+def read_standing_lists(rules: Rules, state: State) -> dict[str, tuple[Any, str]]:
+    """For each list that has an undone call: its value without such calls, and a sentence on that.
+
+    A contract that also reads the calls of the undoing tool makes its own account of them.
+    """
+    tools = {call.tool for call in state.calls}
+    read = {tool for tool in tools if lists_in(rules.given, [tool])}
+    lists = {}
+    for tool in sorted(read):
+        undone = undoers_of(tool, state.calls, ignored=read)
+        if not undone:
+            continue
+        calls = [call for call in state.calls if call.tool == tool and call.id not in undone]
+        undoers = " or ".join(sorted(set(undone.values())))
+        why = f"That is without each call of {tool} that a later call of {undoers} has undone."
+        for name in lists_in(rules.given, [tool]):
+            lists[name] = _as_list(rules, name, calls), why
+    return lists
+
+
+def _as_list(rules: Rules, name: str, calls: list[Call]) -> Any:
+    records = [_evidence(call) for call in calls if call.outcome == "succeeded"]
+    if not rules.inputs[name].fields:
+        records = list(map(_only_data, records))
+    return rules.read(name, records)
 
 
 def _evidence(call: Call) -> dict[str, Any]:

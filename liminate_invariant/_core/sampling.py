@@ -20,7 +20,7 @@ from .._models.reports import CycleReport, ErrorInfo, Omissions, Sample
 from .._models.result import Basis, ClaimOutcome
 from .._models.values import is_past_limit
 from .._models.verdicts import Cause, ClaimState
-from .calls import read_lists
+from .calls import read_lists, read_standing_lists
 from .stalls import fingerprint, repetition
 from .state import Cycle, State
 
@@ -244,6 +244,7 @@ class ClaimEvaluator:
         self.extras = NO_EXTRAS
         self._doubts: dict[str, str] = {}
         """Why a list of calls is not known, by its name."""
+        self._standing_lists: dict[str, tuple[Any, str]] = {}
         self._last = last._on_answer() if last and last._plan is plan else None
         self.series: dict[str, ProbeSamples] = {}
         for name in self._specs:
@@ -277,6 +278,8 @@ class ClaimEvaluator:
         if self._state.guard:
             lists, self._doubts = read_lists(self._plan.rules, self._state)
             self.given |= lists
+            if lists:
+                self._standing_lists = read_standing_lists(self._plan.rules, self._state)
 
     def ground(self) -> dict[str, Any]:
         ground = {}
@@ -488,11 +491,23 @@ class ClaimEvaluator:
             elif self._last is not None and not self.extras:
                 claims = self._in_doubt(group, *self._last)
             known = self._plan.rules.failures(values, claims, self.extras)
+            if self._standing_lists:
+                known = self._without_undone_calls(values, group) | known
             for name, key in zip(probes, keys, strict=True):
                 if veto := self.series[name].vetoes.get(key):
                     known = dict.fromkeys(group, ClaimVerdict(False, "VETO", veto, {}, {})) | known
             judged[keys] = known
         return known
+
+    def _without_undone_calls(self, values: dict[str, Any], claims: list[int]) -> _Failures:
+        """A claim may neither rest on a call that was undone, nor be excused by the undoing."""
+        rules, lists = self._plan.rules, self._standing_lists
+        values = values | {name: value for name, (value, _) in lists.items()}
+        failures = {}
+        for index, verdict in rules.failures(values, claims, self.extras).items():
+            notes = [lists[name][1] for name in rules.claims[index].inputs if name in lists]
+            failures[index] = verdict._replace(message=" ".join([verdict.message, *notes]))
+        return failures
 
     def _on_answer(self) -> tuple[dict[str, Any], _Failures] | None:
         """The answer, and the failures that rest on it alone."""

@@ -8,7 +8,7 @@ import liminate_invariant as invariant
 from liminate_coverage import Bound, Edge, Graph, Node
 from liminate_invariant import EffectBlocked, Guard
 
-CONTRACT = "require count book-calls is above 0\nrequire done is true"
+CONTRACT = "forbid count book-calls is above 2\nrequire done is true"
 CHECKED = {"failed_if": lambda result: result == "no"}
 
 
@@ -201,3 +201,67 @@ def test_a_tool_may_undo_its_own_call():
 
     result = invariant.run_sync("require done is true", agent, guard=guard, max_cycles=2)
     assert (result.converged, states) == (False, ["open", "closed"])
+
+
+def verdict_on(contract, *calls):
+    """Each call is a tool's name, its arguments, and perhaps its result."""
+    guard, results = Guard(), []
+    tools = {}
+    for name in {call[0] for call in calls}:
+        tools[name] = guard.tool(name=name)(lambda **arguments: results.pop())
+
+    def agent(task):
+        for name, arguments, *result in calls:
+            results.append(result or None)
+            tools[name](**arguments)
+
+    return invariant.run_sync(contract, agent, guard=guard, max_cycles=1)
+
+
+SEAT = {"seat": "12A"}
+BOOKED = ("book_flight", {"user_id": "ann"}, "Booked as R-2.")
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (("book", SEAT), ("cancel", {"seat": "12a", "reason": "too dear"})),
+        (("book", SEAT), ("cancel", {})),
+        (("shop_book", SEAT), ("shop_cancel", SEAT)),
+        (BOOKED, ("cancel_reservation", {"user_id": "ann", "reservation_id": "R-2"})),
+        (("create_user", {"name": "ann"}, {"id": 7}), ("delete_users", {"ids": [6, 7]})),
+        (("refund", {"order_id": "A1"}), ("cancel_refund", {"order_id": "A1"})),
+        (("lock", SEAT), ("unlock", SEAT)),
+    ],
+)
+def test_no_claim_rests_on_a_call_that_was_undone(first, later):
+    contract = f"require count {first[0]}-calls is above 0"
+    result = verdict_on(contract, first, later)
+    assert f"a later call of {later[0]} has undone" in result.claims[0].message
+    assert (result.converged, invariant.replay(result, contract).converged) == (False, False)
+    assert verdict_on(contract, later, first)
+    assert verdict_on(contract, first, later, first)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (("book", SEAT), ("pay", SEAT)),
+        (("book", SEAT), ("cancel", {"seat": "30C"})),
+        (BOOKED, ("cancel_reservation", {"user_id": "ann", "reservation_id": "R-1"})),
+        (("refund", {"order_id": "A1"}), ("cancel_order", {"order_id": "A1"})),
+        (("cancel_order", {"order_id": "A1"}), ("refund", {"order_id": "A1"})),
+        (("create_ticket", {"user_id": "ann"}), ("delete_draft", {"user_id": "ann"})),
+    ],
+)
+def test_other_work_on_the_same_thing_undoes_nothing(first, later):
+    assert verdict_on(f"require count {first[0]}-calls is 1", first, later)
+
+
+def test_an_undoing_excuses_no_call():
+    assert not verdict_on("require book-calls is empty", ("book", SEAT), ("cancel", SEAT))
+
+
+def test_a_contract_that_reads_the_undoing_decides_what_it_means():
+    contract = "require count book-calls is 1\nrequire count cancel-calls is 1"
+    assert verdict_on(contract, ("book", SEAT), ("cancel", SEAT))

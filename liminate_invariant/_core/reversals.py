@@ -1,0 +1,140 @@
+"""Finds the calls that a later call has undone, going by the names of their tools.
+
+A claim must hold both with and without such calls, so a wrong guess never makes a claim pass.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from .._models.effects import Call
+from .._support.text import loose_form
+
+_MAKES = "add create insert make new place post publish put save set submit upload write"
+_ARRANGES = "book buy enroll hold invite order purchase register reserve schedule start subscribe"
+_PAYS = "capture charge credit debit pay refund transfer"
+_GRANTS = "approve assign grant invite issue share"
+_UNDOES = {
+    "cancel": f"{_MAKES} {_ARRANGES}",
+    "delete": f"{_MAKES} {_ARRANGES}",
+    "remove": f"{_MAKES} {_ARRANGES} {_GRANTS}",
+    "revoke": f"{_MAKES} {_GRANTS}",
+    "void": f"{_MAKES} {_PAYS} issue",
+    "reverse": _PAYS,
+    "refund": "capture charge pay",
+    "release": "hold lock reserve",
+    "restore": "archive delete remove",
+    "reopen": "close resolve",
+    "disable": "enable",
+    "enable": "disable",
+    "deactivate": "activate",
+    "activate": "deactivate",
+    "reactivate": "deactivate",
+    "disconnect": "connect",
+    "detach": "attach",
+}
+"""By verb, those whose work it takes back. `unlock` undoes `lock` without being listed."""
+_UNDOES_ANY = ("undo", "revert", "rollback")
+_TAKES_BACK = ("cancel", "delete", "remove", "revoke", "void", "reverse", "refund")
+_ARRANGEMENTS = frozenset(("booking", "reservation", "appointment", "order", "subscription"))
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ID_WORDS = frozenset(("id", "ids", "ref", "reference", "number", "name", "path", "key"))
+_TEXT_WORD = re.compile(r"\w+(?:[-.@/]\w+)*")
+
+
+def undoers_of(tool: str, calls: Sequence[Call], ignored: set[str]) -> dict[str, str]:
+    """By the id of each undone call of this tool, the tool that undid it.
+
+    `ignored` are the tools whose calls are not to count as undoing any.
+    """
+    others = {call.tool for call in calls} - ignored
+    undoers = {other for other in others if _reverses(other, tool)}
+    if not undoers:
+        return {}
+    undone: dict[str, str] = {}
+    standing: set[str] = set()
+    by_value: dict[str, set[str]] = {}
+    for call in calls:
+        if call.tool == tool and call.outcome == "succeeded":
+            standing.add(call.id)
+            for value in {*_values([call.arguments, call.result]), *_words(call.result)}:
+                by_value.setdefault(value, set()).add(call.id)
+        elif call.tool in undoers and call.outcome in ("succeeded", "unknown"):
+            for call_id in _targets(call, standing, by_value):
+                undone[call_id] = call.tool
+                standing.remove(call_id)
+    return undone
+
+
+def _targets(call: Call, standing: set[str], by_value: Mapping[str, set[str]]) -> set[str]:
+    """The standing calls whose arguments or results have this call's ids, or its first argument.
+
+    Of a list of ids, one is enough. A call that names nothing undoes them all.
+    """
+    naming = [value for name, value in call.arguments.items() if _is_an_id(name)]
+    if not naming:
+        naming = list(call.arguments.values())[:1]
+    targets = standing
+    for argument in naming:
+        having = [by_value.get(value, set()) for value in _values(argument)]
+        if having:
+            targets = targets & set[str]().union(*having)
+    return set(targets)
+
+
+@lru_cache(1024)
+def _reverses(later: str, earlier: str) -> bool:
+    undoing, doing = _words_of_name(later), _words_of_name(earlier)
+    # Both names may begin with that of their server or their subject, as in `shop_cancel`.
+    while undoing and doing and undoing[0] == doing[0]:
+        undoing, doing = undoing[1:], doing[1:]
+    if not undoing or not doing:
+        return False
+    verb, *nouns = undoing
+    if verb in _TAKES_BACK and _share_a_stem(nouns, doing[:1]):
+        return True  # As `cancel_refund` undoes `refund`.
+    is_listed = doing[0] in _UNDOES.get(verb, "").split()
+    if not (is_listed or verb == f"un{doing[0]}" or verb in _UNDOES_ANY):
+        return False
+    if not nouns or len(doing) == 1 or _share_a_stem(nouns, doing):
+        return True
+    return doing[0] in _ARRANGES.split() and not _ARRANGEMENTS.isdisjoint(nouns)
+
+
+def _share_a_stem(some: list[str], others: list[str]) -> bool:
+    return any(one.startswith(other) or other.startswith(one) for one in some for other in others)
+
+
+def _words_of_name(name: str) -> list[str]:
+    return [word.lower() for word in _NAME_WORD.findall(name)]
+
+
+def _is_an_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(_words_of_name(name)[-1:])
+
+
+def _values(data: Any) -> Iterator[str]:
+    for value in _leaves(data):
+        yield _form(str(value))
+
+
+def _words(result: Any) -> Iterator[str]:
+    """A sentence may give a booking's id."""
+    for value in _leaves(result):
+        if isinstance(value, str):
+            yield from map(_form, _TEXT_WORD.findall(value))
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    if isinstance(data, dict):
+        data = list(data.values())
+    if isinstance(data, list):
+        for part in data:
+            yield from _leaves(part)
+    elif data not in (None, "") and not isinstance(data, bool):
+        yield data
+
+
+def _form(text: str) -> str:
+    return loose_form(text).removeprefix("#")
