@@ -4,6 +4,7 @@ The proxy decides nothing itself. It makes sure that the guard judges just what 
 and that only a finished call counts as a success.
 
     targets.py     the server's command or URL, and its credentials
+    stderr.py      passing on the server's standard error, masked
     upstream.py    the connection to the server, which is made again if it ends
     catalogue.py   the server's tools, and which of them a client may call
     schemas.py     a call's arguments, as the tool's schema reads them

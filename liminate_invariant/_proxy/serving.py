@@ -16,11 +16,10 @@ from .._guards.policy import Policy
 from .._models.checks import Hidden
 from .._models.errors import InputError, InvariantError
 from .._support.digests import short_digest
-from .._support.masking import Mask, masked
 from .calls import Calls
 from .front import Front
 from .sessions import Sessions
-from .targets import Target
+from .targets import Target, mask_for
 from .upstream import Upstream
 
 
@@ -44,12 +43,7 @@ async def run_proxy(
     **options: Any,
 ) -> None:
     """`options` are those of `Guard`."""
-    secrets = target.secrets()
-    own_mask = Mask((), secrets)
-
-    def mask(text: str) -> str:
-        return masked(own_mask(text))
-
+    secrets, mask = target.secrets(), mask_for(target)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Masking(mask))
     logging.getLogger().addHandler(handler)

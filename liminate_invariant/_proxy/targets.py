@@ -2,8 +2,7 @@
 
 import base64
 import os
-import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,8 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from .._support.credentials import is_distinctive, is_secret_name, is_secret_parameter
+from .._support.masking import Mask, masked
+from .stderr import masked_stderr
 
 _TO_CONNECT = 30
 """Seconds. An answer has no time limit, since the client can cancel a call."""
@@ -46,7 +47,7 @@ class Command:
     async def connect(self) -> AsyncIterator[Any]:
         program, *arguments = self.words
         server = StdioServerParameters(command=program, args=arguments, env=dict(os.environ))
-        async with stdio_client(server, sys.stderr) as streams:
+        async with masked_stderr(mask_for(self)) as errors, stdio_client(server, errors) as streams:
             yield streams
 
 
@@ -90,3 +91,9 @@ class Url:
 
 
 Target = Command | Url
+
+
+def mask_for(target: Target) -> Callable[[str], str]:
+    """It hides the server's credentials, and the secrets in the environment."""
+    own_mask = Mask((), target.secrets())
+    return lambda text: masked(own_mask(text))

@@ -120,6 +120,21 @@ async def test_a_commands_credentials_reach_it_and_are_not_kept(rig):
     assert "test_request" in kept(rig) and SECRET not in kept(rig)
 
 
+@pytest.mark.parametrize("padding", [0, 999_990], ids=["short", "too long"])
+def test_a_servers_last_words_are_passed_on_without_its_credentials(rig, padding):
+    rig.env["DESK_API_KEY"] = "key-9f3a7c21e5d8"
+    script = (
+        f"import os, sys; print('.' * {padding}, sys.argv[-1], file=sys.stderr); "
+        "os.write(2, b'\\xff Refused: ' + os.environb[b'DESK_API_KEY'])"
+    )
+    command = rig.proxy("--session", "s", "--", sys.executable, "-c", script, "--token", SECRET)
+    done = subprocess.run(
+        command, cwd=rig.folder, env=rig.env, input="", capture_output=True, text=True
+    )
+    assert "Refused: ***" in done.stderr.partition("ended before it answered")[0]
+    assert SECRET[:8] not in done.stderr and "key-9f3a" not in done.stderr
+
+
 async def test_a_urls_credentials_are_not_kept_and_a_clients_are_not_passed_on(rig):
     server, url = rig.listening(rig.desk("--http", "0"))
     rig.env["FOR_DESK"] = SECRET + "-header"
