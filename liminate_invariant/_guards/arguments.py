@@ -52,11 +52,12 @@ def argument_namer(signature: inspect.Signature) -> Callable[[Any, Any], dict[st
     parameters = signature.parameters
     plain = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters.values())
     defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+    names, known = tuple(parameters), frozenset(parameters)
 
     def name_them(args: Any, kwargs: Any) -> dict[str, Any]:
         # Binding would be an eighth of a guarded call's cost, and most calls do not need it.
-        named = dict(zip(parameters, args, strict=False), **kwargs)
-        if plain and len(named) == len(args) + len(kwargs) and named.keys() <= parameters.keys():
+        named = dict(zip(names, args, strict=False), **kwargs) if args else dict(kwargs)
+        if plain and len(named) == len(args) + len(kwargs) and known.issuperset(kwargs):
             return {**named, **defaults, **named} if defaults else named
         return _bound(signature, args, kwargs)
 

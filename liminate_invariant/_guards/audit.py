@@ -18,7 +18,7 @@ from .._support.clock import utc_today
 from .arguments import argument_of
 from .attempts import returns_text
 from .calls import blocked_text, lookup_failed
-from .facts import Facts, FactsFunction
+from .facts import CallList, Facts, FactsFunction
 from .guard import AGuard, Guard
 from .ledger import Meter
 from .prose import CallIndex, findings
@@ -156,8 +156,11 @@ class Auditor:
         replayed = [self._restored(recorded) for recorded in conversation.calls]
         # All lookups come first, so that a name is known for a fact even before it is first given.
         earlier: list[Call] = []
+        lookups: dict[str, FactsFunction] = {}
+        for tool in self._lookups.keys() & {one.call.tool for one in replayed}:
+            lookups[tool] = self._lookups[tool].for_conversation()
         for one in replayed:
-            await self._look_up(one, earlier)
+            await self._look_up(one, lookups.get(one.call.tool), earlier)
             if one.recorded.is_call and one.call.outcome != "blocked":
                 earlier.append(one.call)
         for one in replayed:
@@ -209,11 +212,13 @@ class Auditor:
             one.breaches.append(unjudged("recording", why))
         return one
 
-    async def _look_up(self, one: Replayed, earlier: list[Call]) -> None:
+    async def _look_up(
+        self, one: Replayed, lookup: FactsFunction | None, earlier: list[Call]
+    ) -> None:
         if one.rule is None or one.recorded.fault:
             return
-        if lookup := self._lookups.get(one.call.tool):
-            given = lookup.parameters(snapshot(one.call.arguments), list(earlier))
+        if lookup:
+            given = lookup.parameters(snapshot(one.call.arguments), CallList(earlier))
             try:
                 one.facts = lookup.read(await call_function(lookup.fn, **given))
             except USER_ERRORS as error:

@@ -107,6 +107,10 @@ class FactsFunction:
         self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
         self.wants_calls = "calls" in self.names
 
+    def for_conversation(self) -> "FactsFunction":
+        """The lookup with which an audit goes through one conversation, whose calls only grow."""
+        return self
+
     def __call__(self, /, **parameters: Any) -> Any:
         return self.fn(**parameters)
 

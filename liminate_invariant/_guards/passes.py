@@ -21,18 +21,17 @@ class Passes:
         """As `Rules.failures`, for all claims."""
         if extras or self.rules.hidden:
             return self.rules.failures(values, range(len(self._inputs)), extras)
+        small = {name: value for name, value in values.items() if _is_small(value)}
         new: dict[int, tuple[Any, ...]] = {}
         for index, names in enumerate(self._inputs):
-            given = tuple(map(values.get, names))
-            if not all(map(_is_small, given)):
-                new[index] = ()
-            elif given not in self._held[index]:
+            given = tuple(map(small.get, names))
+            if given not in self._held[index]:
                 new[index] = given
         if not new:
             return {}
         failed = self.rules.failures(values, list(new), extras)
         for index, given in new.items():
-            if given and index not in failed:
+            if given and None not in given and index not in failed:
                 if len(self._held[index]) >= _MOST_REMEMBERED:
                     self._held[index].clear()
                 self._held[index].add(given)

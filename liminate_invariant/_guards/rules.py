@@ -262,15 +262,12 @@ class ToolRule:
         self, arguments: Arguments, facts: Arguments, today: date
     ) -> tuple[Rules, dict[str, Any], Extras]:
         """The contract as it is judged with these facts, and what it reads of the call."""
+        rules = self._passes(facts, today).rules
+        return rules, *_values_of(rules, arguments, facts)
+
+    def _passes(self, facts: Arguments, today: date) -> Passes:
         hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
-        rules = _bound(self.contract, today, tuple(facts), hidden)
-        # A fact's name is not read from the arguments, so the agent cannot stand in for one.
-        # The tool knows the arguments that its contract does not read.
-        values, extras = rules.read_answer(arguments, typed=KEYS_ARE_KNOWN)
-        for name, spelled in rules.given.items():
-            fact = facts[spelled]._value if spelled in hidden else facts[spelled]
-            values[name] = rules.read(name, snapshot(fact))
-        return rules, values, extras
+        return _contracts_on(today)(self.contract, tuple(facts), hidden)
 
     def judge(
         self,
@@ -288,10 +285,12 @@ class ToolRule:
             return []
         partly, facts = facts is None, facts or {}
         try:
-            rules, values, extras = self.read(arguments, facts, today)
+            passes = self._passes(facts, today)
+            rules = passes.rules
+            values, extras = _values_of(rules, arguments, facts)
         except (ContractError, OptionError) as error:
             return [unjudged("contract", str(error))]
-        failed = _passes_of(rules).failures(values, extras)
+        failed = passes.failures(values, extras)
         if trusted is None and not failed:
             return []
         sent = {rules.input_for(key) for key in arguments}
@@ -384,15 +383,29 @@ _POSING = (
 _UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 
-# Contracts that a guard holds stay in memory anyway, and this lookup is made for every call.
-@lru_cache(256)
-def _bound(
-    contract: Contract, today: date, facts: tuple[str, ...], hidden: tuple[str, ...]
-) -> Rules:
-    return bind(contract, (), today, probes_read(contract, facts), hidden)
+@lru_cache(2)
+def _contracts_on(today: date) -> Callable[..., Passes]:
+    """Each day has a cache of its own, so that one with room for many tools holds no old days."""
+
+    @lru_cache(1024)
+    def bound(contract: Contract, facts: tuple[str, ...], hidden: tuple[str, ...]) -> Passes:
+        return Passes(bind(contract, (), today, probes_read(contract, facts), hidden))
+
+    return bound
 
 
-_passes_of = lru_cache(256)(Passes)
+def _values_of(
+    rules: Rules, arguments: Arguments, facts: Arguments
+) -> tuple[dict[str, Any], Extras]:
+    # A fact's name is not read from the arguments, so the agent cannot stand in for one.
+    # The tool knows the arguments that its contract does not read.
+    values, extras = rules.read_answer(arguments, typed=KEYS_ARE_KNOWN)
+    for name, spelled in rules.given.items():
+        fact = facts[spelled]
+        if isinstance(fact, Hidden):
+            fact = fact._value
+        values[name] = rules.read(name, snapshot(fact))
+    return values, extras
 
 
 def unjudged(rule: str, message: str) -> Breach:

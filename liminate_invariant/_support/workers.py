@@ -115,6 +115,8 @@ class InPlace(Workers):
 
 
 async def result_of(future: Future[T]) -> T:
+    if future.done():
+        return future.result()
     done = anyio.Event()
     wake = from_any_thread(done.set)
 

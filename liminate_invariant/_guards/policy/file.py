@@ -7,6 +7,7 @@ import tomllib
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -42,7 +43,7 @@ class Policy:
                 with self._at(f"tools.{name}.failed_if"):
                     self._failures[name] = failure_test(tool.failed_if)
         trial = Guard()
-        self.declare(trial, None)
+        self._declare_first(trial)
         self.rules = trial._rules
 
     @property
@@ -95,17 +96,26 @@ class Policy:
                 for fact_name, fact in tool.facts.items():
                     place = f"{self.path}: tools.{name}.facts.{fact_name}"
                     guard._fact_tools.want(fact.tool, FactUse(place, fact.arguments))
+        # The rules are taken as they stand, so that no contract is compiled twice.
+        for name, rule in self.rules.items():
+            guard._declare(replace(rule, facts=self._facts_of(name, guard, call_tool)), None)
+
+    def _facts_of(self, name: str, guard: Guard, call_tool: CallTool) -> ToolFacts | None:
+        tool = self.tools.get(name)
+        if tool is None or not tool.facts:
+            return None
+        recorded = RecordedFacts(tool.facts, self._failures, guard._signatures)
+        return ToolFacts(tool.facts, self._failures, call_tool, recorded)
+
+    def _declare_first(self, guard: Guard) -> None:
+        """Make each rule, which shows any fault in it."""
         for name, tool in self.tools.items():
-            facts = None
-            if tool.facts:
-                recorded = RecordedFacts(tool.facts, self._failures, guard._signatures)
-                facts = ToolFacts(tool.facts, self._failures, call_tool, recorded)
             with self._at(f"tools.{name}"):
                 _check_fact_names(tool.facts)
                 guard.rule(
                     name,
                     tool.rules,
-                    facts=facts,
+                    facts=self._facts_of(name, guard, guard._fact_tools.call),
                     limits=tool.limits,
                     after=tool.after,
                     failed_if=self._failures.get(name),

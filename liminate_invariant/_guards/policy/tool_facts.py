@@ -1,15 +1,15 @@
 """Facts that are the results of other tools: live, and as a recording shows them."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..._models.checks import Hidden
 from ..._models.effects import Call
 from ..._models.errors import InvariantError
-from ..._models.values import snapshot
+from ..._models.values import snapshot, whole_numbers
 from ..._support.calls import call, is_async, resolve
-from ..._support.strict_json import same
 from ..arguments import Arguments
 from ..facts import FactsFunction
 from ..outcomes import reports_an_error
@@ -75,24 +75,38 @@ class RecordedFacts(_FromTools):
         super().__init__(facts, failures)
         self._signatures = signatures
         self.fn = self._look_up
+        self._tools = {fact.tool for fact in facts.values()}
+        self._results: dict[str, Any] = {}
+        """By `_question`, the last answer among the calls that have been read."""
+        self._calls_read = 0
+
+    def for_conversation(self) -> "RecordedFacts":
+        return RecordedFacts(self._facts, self._failures, self._signatures)
 
     def parameters(self, arguments: Arguments, calls: Sequence[Call]) -> dict[str, Any]:
         return {"arguments": arguments, "calls": calls}
 
     async def _look_up(self, arguments: Arguments, calls: Sequence[Call]) -> dict[str, Any]:
-        return {name: self._last(name, arguments, calls) for name in self._facts}
+        for made in calls[self._calls_read :]:
+            is_an_answer = made.outcome == "succeeded" or made.result is False
+            if made.tool in self._tools and is_an_answer:
+                self._results[_question(made.tool, made.arguments)] = made.result
+        self._calls_read = len(calls)
+        return {name: self._last(name, arguments) for name in self._facts}
 
-    def _last(self, name: str, arguments: Arguments, calls: Sequence[Call]) -> Any:
+    def _last(self, name: str, arguments: Arguments) -> Any:
         tool = self._facts[name].tool
         # An audit fills in the defaults of each recorded call.
         parameters = self._signatures.get(tool, inspect.Signature()).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        wanted = snapshot(defaults | self._arguments_for(name, arguments))
-        for made in reversed(calls):
-            is_an_answer = made.outcome == "succeeded" or made.result is False
-            if made.tool == tool and is_an_answer and same(made.arguments, wanted):
-                return self._fact(name, made.result)
-        raise NoFact(f"No earlier call of {tool} with the same arguments succeeded.")
+        wanted = _question(tool, snapshot(defaults | self._arguments_for(name, arguments)))
+        if wanted not in self._results:
+            raise NoFact(f"No earlier call of {tool} with the same arguments succeeded.")
+        return self._fact(name, self._results[wanted])
+
+
+def _question(tool: str, arguments: Any) -> str:
+    return json.dumps([tool, whole_numbers(arguments)], sort_keys=True)
 
 
 class ToolFacts(_FromTools):
