@@ -1,7 +1,6 @@
-"""What does a guarded call cost, next to cedarpy deciding the same rule, and late in a session?
+"""What does a guarded call cost, next to cedarpy deciding the same rule?
 
-Exits 1 if it costs over half of cedarpy's time, or if the 20,000th call costs over twice the 100th,
-with or without a facts function that takes `calls`.
+Exits 1 if it costs over half of cedarpy's time.
 """
 
 import itertools
@@ -17,6 +16,7 @@ import liminate_invariant as invariant
 
 ROUNDS = 101
 BATCH = 10
+TARGET = 0.5
 CONTRACT = """
 require amount is not above 100
 require currency is "EUR"
@@ -30,16 +30,12 @@ GOOD = {"amount": 80, "currency": "EUR", "status": "pending"}
 BAD = [GOOD | {"amount": 101}, GOOD | {"currency": "USD"}, GOOD | {"status": "paid"}]
 
 
-def microseconds(work: Callable[[], object], times: int = BATCH) -> float:
-    began = time.perf_counter()
-    for _ in range(times):
-        work()
-    return (time.perf_counter() - began) / times * 1e6
-
-
 def time_of(calls: list[dict[str, Any]], decide: Callable[[dict[str, Any]], bool]) -> float:
-    waiting = iter(calls)
-    return microseconds(lambda: decide(next(waiting)), len(calls))
+    """Microseconds for each call."""
+    began = time.perf_counter()
+    for arguments in calls:
+        decide(arguments)
+    return (time.perf_counter() - began) / len(calls) * 1e6
 
 
 def against_cedar(amounts: Iterator[float]) -> list[float]:
@@ -69,50 +65,16 @@ def against_cedar(amounts: Iterator[float]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def last_call(calls: list[invariant.Call]) -> dict[str, Any]:
-    return {"status": "pending" if calls[-1].outcome == "succeeded" else "in doubt"}
-
-
-def late_and_early(facts: Callable[..., Any] | None) -> list[float]:
-    """The calls from the 20,000th and from the 100th on, under a contract, limits and `after`."""
-    limits = [
-        invariant.Limit(
-            total="amount", at_most=10**9, per="currency", scope="session", window=3600
-        ),
-        invariant.Limit(at_most=10**6, scope="session"),
-    ]
-
-    def session_after(calls: int) -> Callable[[], float]:
-        guard = invariant.Guard()
-        log_in = guard.tool(name="log_in")(lambda: True)
-        rule = guard.tool(CONTRACT, facts=facts, limits=limits, after="log_in", name="refund")
-        refund = rule(lambda amount, currency, status: True)
-
-        def timed(times: int = BATCH) -> float:
-            with guard.session("bench"):
-                return microseconds(lambda: refund(**GOOD), times)
-
-        with guard.session("bench"):
-            log_in()
-        timed(calls - 1)
-        return timed
-
-    late = session_after(20_000)
-    rounds = [[late(), session_after(100)()] for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
-
-
 def main() -> int:
     print(f"Median of {ROUNDS} rounds of {BATCH} calls, taken in turn")
     missed = False
-    for name, (one, other), target in [
-        ("a guarded call, to cedarpy", against_cedar(itertools.repeat(80)), 0.5),
-        ("the same with a new amount in each call", against_cedar(itertools.count(80, -1)), 0.5),
-        ("the 20,000th call, to the 100th", late_and_early(None), 2),
-        ("the same with facts that take calls", late_and_early(last_call), 2),
+    for name, amounts in [
+        ("a guarded call, to cedarpy", itertools.repeat(80)),
+        ("the same with a new amount in each call", itertools.count(80, -1)),
     ]:
-        missed |= one / other > target
-        print(f"{name}: {one:.0f} to {other:.0f} µs, ratio {one / other:.2f}, target {target}")
+        ours, theirs = against_cedar(amounts)
+        missed |= ours / theirs > TARGET
+        print(f"{name}: {ours:.0f} to {theirs:.0f} µs, ratio {ours / theirs:.2f}, target {TARGET}")
     return int(missed)
 
 

@@ -1,9 +1,8 @@
 """What does a call through the MCP proxy cost, next to a direct call of a server that does nothing?
 
-Exits 1 if it costs over 2.5 times as much, or if the proxy's memory grows by over 2 MB between its
-2,000th call and its 20,000th. The proxy has a rule, a limit and its default store, which is put in
-the temporary folder. Each call waits for that folder's disk once, so a bare write is timed too.
-The argument `speed` or `memory` runs only that part.
+Exits 1 if it costs over 2.5 times as much. The proxy has a rule, a limit and its default store,
+which is put in the temporary folder. Each call waits for that folder's disk once, so a bare write
+is timed too.
 """
 
 import os
@@ -16,11 +15,9 @@ from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import anyio
-import psutil
 from mcp import Client, StdioServerParameters
 
 ROUNDS, IN_A_ROUND = 200, 5
-CALLS, SETTLED = 20_000, 2_000
 SERVER = """
 from mcp.server.mcpserver import MCPServer
 
@@ -87,26 +84,10 @@ async def ratio(folder: str, mode: str) -> float:
     return through / alone
 
 
-async def growth(folder: str) -> float:
-    async with client_of(folder, "auto", proxied=True) as client:
-        [proxy] = psutil.Process().children()
-        await seconds_per_call(client, SETTLED)
-        before = proxy.memory_info().rss / 1e6
-        await seconds_per_call(client, CALLS - SETTLED)
-        after = proxy.memory_info().rss / 1e6
-    print(f"Memory: {before:.1f} MB after {SETTLED:,} calls, {after:.1f} MB after {CALLS:,}")
-    return after - before
-
-
 async def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "policy.toml").write_text(POLICY)
-        parts = sys.argv[1:] or ["speed", "memory"]
-        misses = []
-        if "speed" in parts:
-            misses += [await ratio(folder, mode) > 2.5 for mode in ("auto", "legacy")]
-        if "memory" in parts:
-            misses.append(await growth(folder) > 2)
+        misses = [await ratio(folder, mode) > 2.5 for mode in ("auto", "legacy")]
     return int(any(misses))
 
 

@@ -1,6 +1,7 @@
 """Guarded calls, policy files and approvals."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -68,6 +69,32 @@ def stored_calls(size: int, draw: Random, folder: Path) -> Iterator[Work]:
         contract = 'require last is "succeeded"'
         refunds = draw_refunds(size, draw)
         yield refunding(guard, refunds, contract, facts=last_outcome, limits=LIMITS, after="log_in")
+
+
+def copy_first_refund(path: Path, times: int) -> None:
+    """The copies are in its session and in its limit's window. Their ids are scattered."""
+    columns = "life, reserved_at, outcome, charges, record, session, tally, ended"
+    script = f"""
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {times})
+        INSERT INTO invariant_calls (id, {columns})
+        SELECT CAST(i * 2654435761 % 4294967296 AS TEXT), {columns}
+        FROM n, (SELECT * FROM invariant_calls WHERE tally IS NOT NULL LIMIT 1);
+
+        INSERT INTO invariant_timed SELECT meter, ends - number / 1000.0, id, amount
+        FROM invariant_calls, (SELECT * FROM invariant_timed LIMIT 1);
+    """
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+
+
+@scene("guarded calls in SQLite, after 100 times as many", Way.PYTHON, 30, "calls")
+def calls_on_a_long_ledger(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    refunds = [("W1", draw.randint(1, 100)) for _ in range(size)]
+    with closing(invariant.Store(folder / "calls.db")) as store:
+        guard = invariant.Guard(store=store)
+        refunding(guard, refunds[:1], CONTRACT, limits=LIMITS)()
+        copy_first_refund(folder / "calls.db", 100 * size)
+        yield refunding(guard, refunds, CONTRACT, limits=LIMITS)
 
 
 @scene("a run whose contract sums its calls", Way.PYTHON, 100, "calls")
