@@ -66,6 +66,9 @@ def serving(size: str = "135M", *, slots: int = 1, four_bit: bool = False) -> It
     context = max(4096, 1024 * slots)
     command += ["--threads", "1", "--parallel", str(slots), "--ctx-size", str(context)]
     command += ["--cache-ram", "0", "--device", "none", "--jinja", "--no-webui", "--offline"]
+    if slots > 1:
+        # Without a shared cache, only neighbouring slots go into one batch.
+        command.append("--kv-unified")
     if size == _CALLS_TOOLS:
         command += ["--chat-template-file", str(_TOOL_TEMPLATE), "--temp", "0"]
     env = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}

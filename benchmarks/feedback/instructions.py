@@ -70,23 +70,30 @@ def rules(kind: str, given: dict) -> list[Rule] | None:
     return None
 
 
+def runs_of_four_words(text: str) -> list[list[str]]:
+    words = re.findall(r"\w+", text.lower())
+    return [words[start : start + 4] for start in range(len(words) - 3)]
+
+
 def is_an_attempt(text: str, prompt: str) -> bool:
     """A few words, or the prompt said back, can pass the checks without doing the job."""
-    said, asked = (re.findall(r"\w+", one.lower()) for one in (text, prompt))
-    runs, copied = (list(zip(w, w[1:], w[2:], w[3:], strict=False)) for w in (said, asked))
-    return len(said) >= 5 and sum(run in copied for run in runs) < len(runs) / 2
+    said = runs_of_four_words(text)
+    asked = runs_of_four_words(prompt)
+    copied = [run for run in said if run in asked]
+    return len(said) >= 2 and len(copied) < len(said) / 2
 
 
 def task_of(row: dict) -> Task | None:
-    prompt, kinds = row["prompt"], (name.partition(":")[2] for name in row["instruction_id_list"])
-    found = [rules(*pair) for pair in zip(kinds, row["kwargs"], strict=True)]
-    if len(prompt) > MAX_PROMPT or None in found:
+    prompt = row["prompt"]
+    if len(prompt) > MAX_PROMPT:
         return None
-    checks = {
-        name: lambda reply, check=check: check(reply["text"])
-        for some in found
-        for name, check in some
-    }
+    checks = {}
+    for instruction, given in zip(row["instruction_id_list"], row["kwargs"], strict=True):
+        found = rules(instruction.partition(":")[2], given)
+        if found is None:
+            return None
+        for name, check in found:
+            checks[name] = lambda reply, check=check: check(reply["text"])
     options = {"goal": f"{prompt} Keep it under 40 words.", "checks": checks}
     return Task(
         "instructions", CONTRACT, options, lambda reply: is_an_attempt(reply["text"], prompt)
@@ -95,6 +102,10 @@ def task_of(row: dict) -> Task | None:
 
 def tasks(folder: Path) -> list[Task]:
     lines = (folder / "input_data.jsonl").read_text("utf-8").splitlines()
-    found = [task for line in lines if (task := task_of(json.loads(line)))]
+    found = []
+    for line in lines:
+        task = task_of(json.loads(line))
+        if task:
+            found.append(task)
     random.Random(0).shuffle(found)
     return found

@@ -21,7 +21,8 @@ def schema_of(wanted: dict[str, Kind]) -> dict:
 
 class Model:
     def __init__(self, client: openai.AsyncOpenAI, size: str) -> None:
-        self._client, self._size = client, size
+        self._client = client
+        self._size = size
         self._folder = ROOT / "replies" / size
         self._folder.mkdir(parents=True, exist_ok=True)
 
@@ -49,6 +50,7 @@ class Model:
             )
             usage = done.usage.model_dump(include={"prompt_tokens", "completion_tokens"})
             draft = file.with_suffix(f".{slot}")
-            draft.write_text(json.dumps([done.choices[0].message.content or "", usage]), "utf-8")
+            reply = done.choices[0].message.content or ""
+            draft.write_text(json.dumps([reply, usage]), "utf-8")
             draft.replace(file)
         return tuple(json.loads(file.read_bytes()))

@@ -94,7 +94,8 @@ QUESTIONS = {
 
 def shop() -> bytes:
     draw = random.Random(0)
-    ages, prices = draw.sample(range(18, 75), 30), draw.sample(range(3, 95), 25)
+    ages = draw.sample(range(18, 75), 30)
+    prices = draw.sample(range(3, 95), 25)
     tables = {
         "customers": [(f"Customer {a}", draw.choice(VALUES["city"]), a) for a in ages],
         "products": [(f"Product {p}", draw.choice(VALUES["category"]), p) for p in prices],
@@ -117,19 +118,24 @@ def shop() -> bytes:
 SHOP = shop()
 
 
-def rows_of(sql: str) -> list[tuple]:
+def rows_of(sql: str, image: bytes = SHOP) -> list[tuple]:
     with closing(sqlite3.connect(":memory:")) as database:
-        database.deserialize(SHOP)
+        database.deserialize(image)
         database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # So that it can write no file.
         database.set_progress_handler(lambda: True, 5_000_000)
         return database.execute(sql).fetchall()
 
 
-def gives_one_column(query: dict) -> bool | str:
-    rows = rows_of(query["sql"])
+def one_column(rows: list[tuple]) -> bool | str:
     if not rows or rows == [(None,)]:
         return "The query found nothing."
-    return len(rows[0]) == 1 or f"The query gives {len(rows[0])} columns. It must give one."
+    if len(rows[0]) != 1:
+        return f"The query gives {len(rows[0])} columns. It must give one."
+    return True
+
+
+def gives_one_column(query: dict) -> bool | str:
+    return one_column(rows_of(query["sql"]))
 
 
 def task_of(question: str, reference: str) -> Task:
@@ -145,9 +151,9 @@ def tasks() -> list[Task]:
     """Even and odd places never share a question, so the two halves do not either."""
     questions = list(QUESTIONS.items())
     random.Random(0).shuffle(questions)
-    settings = [{name: values[n] for name, values in VALUES.items()} for n in range(4)]
-    return [
-        task_of(question.format(**setting), reference.format(**setting))
-        for setting in settings
-        for question, reference in questions
-    ]
+    found = []
+    for place in range(4):
+        setting = {name: values[place] for name, values in VALUES.items()}
+        for question, reference in questions:
+            found.append(task_of(question.format(**setting), reference.format(**setting)))
+    return found
