@@ -9,12 +9,13 @@ from typing import Any
 from .._models.policy import PolicyOptions
 from .._models.values import whole_numbers
 from .._models.verdicts import Cause
+from .._support.patterns import lazy_pattern
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 _TIME_UNITS = "[nµum]?s|secs?|(?:milli)?seconds?|m|mins?|minutes?|h"
 # What differs between two runs of a command although the agent has changed nothing.
-_NOISE = re.compile(
+_NOISE = lazy_pattern(
     "|".join(
         [
             r"\b\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d(?::\d\d)?(?:[.,]\d++)?(?:Z|[+-]\d\d:?\d\d)?",

@@ -50,6 +50,8 @@ class ValueFinder:
         self.kinds: dict[Path, Kind] = {}
         self._readers: list[list[Path]] = []
         """For each claim, the values that it reads."""
+        self._literals: dict[Path, list[Any]] = {}
+        """For each value, the numbers and texts in the claims that read it."""
         if rules is None:
             return
         for index, claim in enumerate(rules.claims):
@@ -60,7 +62,11 @@ class ValueFinder:
                 for path, kind in _leaves((normalize_key(name),), rules.inputs[name])
             }
             self.kinds |= leaves
-            self._readers.append([path for path in leaves if fields.issuperset(path[1:])])
+            read = [path for path in leaves if fields.issuperset(path[1:])]
+            self._readers.append(read)
+            literals = literals_of(rules, index)
+            for path in read:
+                self._literals.setdefault(path, []).extend(literals)
 
     def constants(self, path: Path) -> list[Any]:
         """Those in the claims that read a value."""
@@ -68,9 +74,7 @@ class ValueFinder:
             {"true": True, "false": False}.get(literal, literal)
             if isinstance(literal, str)
             else (int(literal) if literal == int(literal) else float(literal))
-            for index, paths in enumerate(self._readers)
-            if path in paths and self._rules
-            for literal in literals_of(self._rules, index)
+            for literal in self._literals.get(path, ())
         ]
         return distinct(found)
 
@@ -89,6 +93,9 @@ class ValueFinder:
         free = [path for path in dict.fromkeys([*read, *self.kinds]) if path not in fixed]
         choices = [self.candidates(path, fixed.values()) for path in free]
         values = {path: some[0] for path, some in zip(free, choices, strict=True)} | dict(fixed)
+        # The first choices often hold, and all claims together are judged far sooner than each.
+        if self._broken(values, claims) is None:
+            return values
         due: dict[int, list[int]] = {}
         for index in claims:
             depths = (free.index(path) + 1 for path in self._readers[index] if path in free)

@@ -6,7 +6,6 @@ judged by its own rules next time, in CI for instance.
 
 import hashlib
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -42,6 +41,8 @@ def digest_of(path: str | os.PathLike[str]) -> str:
 
 def digest_of_content(path: str | os.PathLike[str], content: bytes) -> str:
     if Path(path).name == "pyproject.toml":  # An agent may well add a dependency to it.
+        import tomllib  # A run from Python reads no settings.
+
         try:
             content = repr(tomllib.loads(decode(content))["tool"]["liminate-invariant"]).encode()
         except (ValueError, LookupError, TypeError):

@@ -1,33 +1,21 @@
-"""Reads stored runs, from `run --save` or `batch --out`, and pairs them with an edited contract."""
+"""Reads stored runs, from `run --save` or `batch --out`."""
 
-import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from .._contract import Contract
-from .._core.state import State
 from .._models.checkpoints import FORMAT_VERSION
-from .._models.errors import InputError, OptionError, first_fault
+from .._models.errors import InputError, first_fault
 from .._models.exchange import STORED
-from .._models.replays import Replay
 from .._models.reports import CycleReport
 from .._models.result import InvariantResult
-from .._models.values import brief, normalize_key
-from .._runtime.impact import Reader
-from .._runtime.replay import replay_recorded, with_recorded_optional
-from .._runtime.spec import Given
+from .._models.values import brief
 from .._storage.batch_entries import BatchEntry, is_torn, parse_entry
-from .._storage.checkpoints import load
 from .._support.files import TextLine
 from .files import MAX_BYTES, is_saved, name_of, parse_json_object, read_json_object
-from .given import read_given
-
-if TYPE_CHECKING:
-    from .model import Config
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -104,46 +92,3 @@ def join_lines(lines: Iterable[TextLine], file: Path) -> bytes:
         if len(data) > MAX_BYTES and not is_saved(data):
             raise InputError(f"{name_of(file)} is larger than {MAX_BYTES >> 20} MiB.")
     return bytes(data)
-
-
-def contract_reader(config: "Config") -> Reader:
-    """A function that gives this contract, and its given values, as a recorded run needs them."""
-    contract = config._contract()
-    text, given = contract.text(), read_given(config.given, config.given_hidden, config._read)
-    # The settings' file may have been rewritten for another run since.
-    settled = [name for name in config.given if f"given.{normalize_key(name)}" not in config._flags]
-    typed = set(map(normalize_key, given))
-
-    @functools.cache
-    def contract_for(inputs: tuple[tuple[str, str], ...], probes: tuple[str, ...]) -> Contract:
-        # Without the run's declarations a name could be read as text, and flip verdicts by that.
-        declared = contract.inheriting(inputs, text)
-        return declared.load(declared.still_read(probes, text), text).contract
-
-    def read(state: State) -> tuple[Contract, Given]:
-        had = set(map(normalize_key, state.trusted.given))
-        values = {n: v for n, v in given.items() if n not in settled or normalize_key(n) not in had}
-        trusted = (
-            n
-            for n in (*state.trusted.given, *state.trusted.hidden)
-            if normalize_key(n) not in typed
-        )
-        edited = contract_for(state.contract.recipe.inputs, (*state.sampling.probes, *trusted))
-        return with_recorded_optional(edited, state, is_text=True), values
-
-    return read
-
-
-def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
-    """A function that replays a result under this contract."""
-    read = contract_reader(config)
-
-    def judge(result: InvariantResult) -> Replay:
-        state = load(result.resume_state)
-        edited, given = read(state)
-        try:
-            return replay_recorded(result, state, edited, given).replay
-        except OptionError as error:
-            raise InputError(str(error).replace("in `given`", "with --given-hidden")) from None
-
-    return judge

@@ -33,4 +33,5 @@ def test_a_plain_run_and_its_report_load_no_database_parser_or_solver(tmp_path):
     run = modules_of(tmp_path, "run", "c.limn", "--agent", "mine:agent", "--save", "result.json")
     assert not run & HEAVY
     assert "liminate_invariant._cli.commands.proxy" not in run
-    assert not modules_of(tmp_path, "report", "result.json", "--markdown", "-") & HEAVY
+    report = modules_of(tmp_path, "report", "result.json", "--markdown", "-")
+    assert not report & {*HEAVY, "liminate_invariant._runtime"}

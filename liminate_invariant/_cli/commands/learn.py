@@ -47,7 +47,7 @@ def learn(
     from ..._reports.terminal.console import as_json, console_for, warn
     from ..._reports.terminal.document import show_ending, show_sections
     from ..._runtime.learning import learn_from
-    from ..._settings.results import contract_reader
+    from ..._settings.replaying import contract_reader
     from ..._settings.sources import runs_in, source_at
     from ..overrides import contract_config, proposer_table
 

@@ -43,7 +43,8 @@ def replay(
     from ..._reports.terminal.console import as_json, console_for, warn
     from ..._reports.terminal.replay import show_replay
     from ..._settings.files import read_lines
-    from ..._settings.results import join_lines, parse_result, read_entries, replayer
+    from ..._settings.replaying import replayer
+    from ..._settings.results import join_lines, parse_result, read_entries
     from ..._settings.sources import Selection, holds_several, read_runs, source_at
     from ..overrides import contract_config
 

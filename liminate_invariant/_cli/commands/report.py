@@ -33,7 +33,6 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     from ..._reports.coverage import describe_coverage
     from ..._reports.run import describe_run
     from ..._settings.requests import read_for_report
-    from ..._settings.sources import holds_several
 
     if not formats.targets:
         raise InputError("give --html, --markdown or --junit, each with a file to write or -.")
@@ -41,6 +40,8 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     try:
         found, graph = read_for_report(file, request)
     except InputError:
+        from ..._settings.sources import holds_several  # It loads the whole runtime.
+
         if not holds_several(file):
             raise
         raise InputError(

@@ -1,0 +1,63 @@
+"""Judges saved results again, under the contract of the settings."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .._contract import Contract
+from .._core.state import State
+from .._models.errors import InputError, OptionError
+from .._models.replays import Replay
+from .._models.result import InvariantResult
+from .._models.values import normalize_key
+from .._runtime.impact import Reader
+from .._runtime.replay import replay_recorded, with_recorded_optional
+from .._runtime.spec import Given
+from .._storage.checkpoints import load
+from .given import read_given
+
+if TYPE_CHECKING:
+    from .model import Config
+
+
+def contract_reader(config: "Config") -> Reader:
+    """A function that gives this contract, and its given values, as a recorded run needs them."""
+    contract = config._contract()
+    text, given = contract.text(), read_given(config.given, config.given_hidden, config._read)
+    # The settings' file may have been rewritten for another run since.
+    settled = [name for name in config.given if f"given.{normalize_key(name)}" not in config._flags]
+    typed = set(map(normalize_key, given))
+
+    @functools.cache
+    def contract_for(inputs: tuple[tuple[str, str], ...], probes: tuple[str, ...]) -> Contract:
+        # Without the run's declarations a name could be read as text, and flip verdicts by that.
+        declared = contract.inheriting(inputs, text)
+        return declared.load(declared.still_read(probes, text), text).contract
+
+    def read(state: State) -> tuple[Contract, Given]:
+        had = set(map(normalize_key, state.trusted.given))
+        values = {n: v for n, v in given.items() if n not in settled or normalize_key(n) not in had}
+        trusted = (
+            n
+            for n in (*state.trusted.given, *state.trusted.hidden)
+            if normalize_key(n) not in typed
+        )
+        edited = contract_for(state.contract.recipe.inputs, (*state.sampling.probes, *trusted))
+        return with_recorded_optional(edited, state, is_text=True), values
+
+    return read
+
+
+def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
+    """A function that replays a result under this contract."""
+    read = contract_reader(config)
+
+    def judge(result: InvariantResult) -> Replay:
+        state = load(result.resume_state)
+        edited, given = read(state)
+        try:
+            return replay_recorded(result, state, edited, given).replay
+        except OptionError as error:
+            raise InputError(str(error).replace("in `given`", "with --given-hidden")) from None
+
+    return judge
