@@ -21,7 +21,7 @@ class Passes:
         """As `Rules.failures`, for all claims."""
         if extras or self.rules.hidden:
             return self.rules.failures(values, range(len(self._inputs)), extras)
-        small = {name: value for name, value in values.items() if _is_small(value)}
+        small = _small_ones(values)
         new: dict[int, tuple[Any, ...]] = {}
         for index, names in enumerate(self._inputs):
             given = tuple(map(small.get, names))
@@ -38,6 +38,10 @@ class Passes:
         return failed
 
 
-def _is_small(value: Any) -> bool:
-    kind = type(value)
-    return kind is int or kind is float or (kind is str and len(value) <= _LONGEST_TEXT)
+def _small_ones(values: Mapping[str, Any]) -> dict[str, Any]:
+    small = {}
+    for name, value in values.items():
+        kind = type(value)
+        if kind is int or kind is float or (kind is str and len(value) <= _LONGEST_TEXT):
+            small[name] = value
+    return small

@@ -92,6 +92,7 @@ class Turn:
         if self._token is None:
             return
         token, self._token = self._token, None
+        self._ahead = None  # It may be this very turn, which only the garbage collector would free.
         with _LOCK:
             queue = _QUEUES[self._key]
             first = queue[0] is self

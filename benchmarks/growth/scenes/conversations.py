@@ -118,11 +118,11 @@ def long_audit(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield auditing([conversation(draw_refunds(size, draw))], folder)
 
 
-@scene("an audit of many conversations", Way.COMMAND_LINE, 100, "conversations")
+@scene("an audit of many conversations", Way.COMMAND_LINE, 250, "conversations")
 def many_audits_of_a_file(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield auditing_a_file([conversation(draw_refunds(2, draw)) for _ in range(size)], folder)
 
 
-@scene("an audit of one conversation", Way.COMMAND_LINE, 200, "turns")
+@scene("an audit of one conversation", Way.COMMAND_LINE, 500, "turns")
 def long_audit_of_a_file(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield auditing_a_file([conversation(draw_refunds(size, draw))], folder)

@@ -119,13 +119,13 @@ def summed_calls(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield work
 
 
-@scene("a second cycle that repeats and undoes effects", Way.PYTHON, 40, "calls")
+@scene("a second cycle that repeats and undoes effects", Way.PYTHON, 60, "calls")
 def repeated_effects(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     guard, seats = invariant.Guard(), draw.sample(range(10**7), size // 2)
     made = []
 
     @guard.tool('require seat matches "S.*"')
-    def book(seat: str, token: str) -> str:
+    def book(flight: str, seat: str, token: str) -> str:
         made.append(seat)
         return f"Booked as B-{seat}."
 
@@ -140,7 +140,7 @@ def repeated_effects(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     def agent(task: invariant.AgentTask) -> dict[str, int]:
         token = log_in()["token"]
         for seat in seats:
-            book(f"S{seat}", token)
+            book("HA12", f"S{seat}", token)
             cancel(f"B-S{seat}")
         return {"cycle": task.cycle}
 
@@ -223,7 +223,7 @@ def approving(guard: invariant.Guard, refunds: list[Refund]) -> Work:
     return work
 
 
-@scene("approvals that wait, and are given and used", Way.PYTHON, 50, "requests")
+@scene("approvals that wait, and are given and used", Way.PYTHON, 30, "requests")
 def approvals(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield approving(invariant.Guard(), draw_refunds(size, draw))
 
