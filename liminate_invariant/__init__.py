@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if a plugin's package was i
 
 import gc as _gc
 import importlib as _importlib
+import sys as _sys
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
@@ -31,15 +32,20 @@ else:
     }
 
     def _load(module):
-        # An import makes many objects and little garbage, yet a tenth of its time goes on looking
-        # for some. The collector waits until the import is over.
-        was_collecting = _gc.isenabled()
+        if __name__ + module in _sys.modules or not _gc.isenabled():
+            return _importlib.import_module(module, __name__)
+        # An import makes many lasting objects and little garbage, yet a tenth of its time goes on
+        # looking for some. So the collector waits until the import is over.
         _gc.disable()
         try:
             return _importlib.import_module(module, __name__)
         finally:
-            if was_collecting:
-                _gc.enable()
+            # This pair moves the new objects to the oldest generation without visiting them. It
+            # would also thaw what the program itself has frozen.
+            if not _gc.get_freeze_count():
+                _gc.freeze()
+                _gc.unfreeze()
+            _gc.enable()
 
     def __getattr__(name):
         if name == "probes":

@@ -35,3 +35,15 @@ def test_a_plain_run_and_its_report_load_no_database_parser_or_solver(tmp_path):
     assert "liminate_invariant._cli.commands.proxy" not in run
     report = modules_of(tmp_path, "report", "result.json", "--markdown", "-")
     assert not report & {*HEAVY, "liminate_invariant._runtime"}
+
+
+@pytest.mark.parametrize("setting", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_the_package_leaves_the_collector_as_it_was(setting):
+    code = f"""
+import gc
+{setting}
+before = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count() > 0
+from liminate_invariant import run
+assert (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count() > 0) == before
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
