@@ -141,7 +141,7 @@ async def measure(probe: Probe, command: Measure) -> Measured:
     name = command.probe
     with span(f"invariant.probe {name}", {"invariant.probe": name}) as traced:
         sample, state = await _sample(probe, command)
-        traced.note({}, {"invariant.value": sample.value})
+        traced.note({}, {"invariant.value": sample.value}, name)
         traced.fail(sample.error)
         return Measured(name, sample, state)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from .._models.errors import InputError, StoreError
-from .._models.events import CycleFinished, RunFinished
+from .._models.events import AgentAnswered, CycleFinished, RunFinished
 from .._models.result import InvariantResult, status_of
 from .._reports.terminal.change import show_change, show_measuring
 from .._reports.terminal.console import as_json, console_for
@@ -19,6 +19,7 @@ from .._runtime.describing import PreparedRun
 from .._runtime.prepare import prepare
 from .._runtime.run import RunFeed
 from .._runtime.spec import RunSpec
+from .._runtime.value_masking import ValueMasking
 from .._settings.coverage import CoverageConfig, TrackerFile
 from .._settings.model import Config
 from .._settings.run import for_a_command
@@ -103,11 +104,13 @@ class RunOutput:
         console, change = console_for(sys.stderr), run.spec.change
         progress = show_measuring(console, change) if change else show_progress(console)
         display = progress if shown else contextlib.nullcontext()
+        values = ValueMasking(run.rules.contract.text)
         with display as show:
             async with RunFeed(run) as events:
                 async for event in events:
                     if show is not None:
-                        show(event)
+                        has_values = isinstance(event, AgentAnswered | CycleFinished)
+                        show(values.conceal(event, run.state) if has_values else event)
                     if isinstance(event, CycleFinished):
                         self._save_evidence_so_far()
         assert isinstance(event, RunFinished)
@@ -127,8 +130,10 @@ class RunOutput:
         is_kept = self._file or run.options.get("store") or run.spec.resume
         if result.needs_review and not (result.change or is_kept):
             self._logs.warn(_NOT_KEPT)
+        # The JSON is how a script gets the answer. All else is for people, or for a CI's log.
+        real, result = result, ValueMasking(result.contract).conceal(result, run.state)
         if self._output.json:
-            out.write(as_json(result.model_dump(mode="json")))
+            out.write(as_json(real.model_dump(mode="json")))
         elif result.change:
             show_change(console, result)
         else:

@@ -14,7 +14,7 @@ from .._models.evidence import Findings
 from .._models.exchange import AgentTask, Failure
 from .._models.kinds import kinds_of_schema
 from .._models.reports import Misreport
-from .._models.values import copy_json
+from .._models.values import copy_json, is_masked
 from .._models.verdicts import ClaimState
 from . import progress as course
 from .checks import close_checks
@@ -290,6 +290,11 @@ def reopen_cycle(state: State) -> bool:
         for name, samples in cycle.samples.items()
     }
     baseline = state.sampling.baseline
+    # A sample that was stored masked is taken again, unless that would forget a failure.
+    has_no_failure = all(map(all, report.verdicts.values()))
+    for name, samples in cycle.samples.items():
+        if is_masked([sample.value for sample in samples]) and (has_no_failure or name in baseline):
+            cycle.samples[name] = list(baseline.get(name, ()))
     if cycle.review:
         # An approval is for the files as they are now, so nothing that was measured stands.
         forget_review(cycle)

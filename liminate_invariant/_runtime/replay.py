@@ -27,7 +27,7 @@ from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
 from .._storage.checkpoints import load
 from .spec import Given
-from .trusted import hidden_names, trusted_slot, with_stored
+from .trusted import hidden_names, masked_inputs, trusted_slot, with_stored
 
 
 def replay(
@@ -156,13 +156,22 @@ def _changes(
         before = old.claim_states.get(former or "")
         # A claim that is absent stops nothing, just as one that passes.
         if (before or ClaimState.STABLE_PASS) != (track.state or ClaimState.STABLE_PASS):
-            unknown = track.cause == "out_of_samples"
+            after, message = track.state, track.message
+            if track.cause == "out_of_samples":
+                message = "Too few samples were recorded to tell."
+            if after is not ClaimState.STABLE_PASS and _reads_a_mask(rules, name, old):
+                after, message = ClaimState.UNKNOWN, "A value that it reads was stored masked."
             yield Change(
                 cycle=old.cycle,
                 line=line,
                 claim=name,
                 old_claim=former,
                 before=before,
-                after=track.state,
-                message="Too few samples were recorded to tell." if unknown else track.message,
+                after=after,
+                message=message,
             )
+
+
+def _reads_a_mask(rules: Rules, claim: str, report: CycleReport) -> bool:
+    read = {normalize_key(name) for one in rules.claims if one.name == claim for name in one.inputs}
+    return not read.isdisjoint(masked_inputs(report))

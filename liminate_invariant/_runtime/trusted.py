@@ -10,7 +10,9 @@ from .._core.sampling import ClaimEvaluator, plan_for
 from .._core.state import State, TrustedSlot
 from .._models.checks import Hidden
 from .._models.errors import CheckpointError, OptionError
+from .._models.reports import CycleReport
 from .._models.values import is_masked, normalize_key, snapshot
+from .._models.verdicts import ClaimState
 
 
 def hidden_names(given: Mapping[str, Any]) -> tuple[str, ...]:
@@ -50,6 +52,14 @@ def trusted_slot(rules: Rules, given: Mapping[str, Any]) -> TrustedSlot:
     return TrustedSlot(shown, tuple(sorted(rules.hidden)), secrets)
 
 
+def masked_inputs(report: CycleReport) -> set[str]:
+    """The names, normalized, of a cycle's values that were stored masked."""
+    values = dict(report.validated or report.answer)
+    for name, samples in report.samples.items():
+        values[name] = [sample.value for sample in samples]
+    return {normalize_key(name) for name, value in values.items() if is_masked(value)}
+
+
 def secrets_differ(rules: Rules, stored: State, trusted: TrustedSlot) -> bool:
     """Whether today's hidden or masked values change a verdict of the stored run's last cycle.
 
@@ -63,8 +73,12 @@ def secrets_differ(rules: Rules, stored: State, trusted: TrustedSlot) -> bool:
     then = replace(stored, trusted=trusted, cycle=replace(stored.cycle, samples=last.samples))
     evaluator = ClaimEvaluator(plan_for(rules), then)
     evaluator.read_answer(last)
+    # A claim that reads a masked answer or sample cannot show a change. That matters only if its
+    # old verdict could make the run pass.
+    may_pass = all(one.state is ClaimState.STABLE_PASS for one in stored.all_progress)
+    lost = set() if may_pass and not stored.cut_off else masked_inputs(last)
     for index, claim in enumerate(rules.claims):
-        if unknown.isdisjoint(claim.inputs):
+        if unknown.isdisjoint(claim.inputs) or lost.intersection(map(normalize_key, claim.inputs)):
             continue
         recorded = last.verdicts.get(claim.name, ())
         now = [verdict.passed for verdict in evaluator.standing(index).verdicts]

@@ -151,6 +151,8 @@ class Journal:
 class JournalRunStore(RunStore):
     """Saves one job's run: in `UnfinishedJobs` while it is under way, and then in the journal."""
 
+    delivers_answer = True
+
     def __init__(self, journal: Journal, job_id: str | int, line: int, job_digest: str) -> None:
         self._journal, self.path = journal, journal.path
         self._job_id, self._line, self._job_digest = job_id, line, job_digest

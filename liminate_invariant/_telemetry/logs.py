@@ -13,7 +13,7 @@ from .._models.effects import Call
 from .._models.events import Event
 from .._models.reports import ErrorInfo
 from .._models.values import masked_by_default
-from .._support.masking import default_mask
+from .._support.value_mask import ValueMask
 from .tracing import RunTrace, current_ids, outcome_of, trace_decision
 
 _NAME = "liminate_invariant"
@@ -39,6 +39,7 @@ class RunLog:
         self._trace = trace
         self._run_id = run_id
         self._log_values = log_values
+        self._mask = ValueMask() if log_values else None
         # Unconfigured, structlog prints everything to standard output. Unless it has been imported,
         # it is not configured and holds no context, so its import time is spared.
         self._structlog: Any = sys.modules.get("structlog")
@@ -46,6 +47,8 @@ class RunLog:
 
     def event(self, event: Event) -> None:
         fields, values = describe(event)
+        if self._mask and isinstance(event, events.ProbeSampled):
+            self._mask.learn({event.probe: event.sample.value})
         self._write("info", event.type, {"cycle": event.cycle, **fields}, values)
 
     def decision(self, event: events.CallDecided) -> None:
@@ -80,8 +83,9 @@ class RunLog:
         line = {**(bound.get_contextvars() if bound else {}), "run_id": self._run_id, **fields}
         if self._trace:
             line.update(self._trace.ids())
-        if self._log_values:
-            line.update(masked_by_default(values, default_mask()))
+        if self._mask:
+            self._mask.learn(values)
+            line.update(masked_by_default(values, self._mask))
         line.pop("event", None)
         # A broken log handler must not cost the caller a run.
         with contextlib.suppress(Exception):

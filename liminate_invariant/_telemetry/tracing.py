@@ -12,7 +12,8 @@ from .._models.events import Event
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.values import masked_by_default
-from .._support.masking import default_mask, masked
+from .._support.masking import masked
+from .._support.value_mask import ValueMask
 from .metrics import SCOPE, count_run
 
 _CURRENT: ContextVar["RunTrace | None"] = ContextVar("invariant_trace", default=None)
@@ -30,13 +31,16 @@ class Span:
     def __bool__(self) -> bool:
         return self._span is not None
 
-    def note(self, safe: Attributes, values: Attributes | None = None) -> None:
+    def note(self, safe: Attributes, values: Attributes | None = None, name: str = "") -> None:
+        """`name` is what the run calls the values, which may show that they are secrets."""
         if self._span is None:
             return
         shown = {}
         if values and self._log_values:
             for key, value in values.items():
-                text = json.dumps(masked_by_default(value, default_mask()), default=str)
+                mask = ValueMask()
+                mask.learn({name: value})
+                text = json.dumps(masked_by_default(value, mask), default=str)
                 shown[key] = masked(text)
         self._span.set_attributes({k: v for k, v in {**safe, **shown}.items() if v is not None})
 
@@ -211,7 +215,9 @@ class RunTrace:
             "gen_ai.evaluation.score.label": str(event.state),
         }
         if event.failure and self._log_values:
-            found["gen_ai.evaluation.explanation"] = event.failure["message"]
+            mask = ValueMask()
+            mask.learn(event.failure.get("values"))
+            found["gen_ai.evaluation.explanation"] = mask(event.failure["message"])
         return found
 
     def _end_cycle(self) -> None:

@@ -33,6 +33,7 @@ from .._models.result import InvariantResult
 from .._runtime.default_masking import without_secrets
 from .._runtime.masking import masked_command, masked_record
 from .._runtime.trusted import trusted_slot
+from .._runtime.value_masking import ValueMasking
 from .._storage.checkpoints import restore
 from .._support.masking import MASK
 from .._telemetry.logs import RunLog, is_listening
@@ -259,7 +260,10 @@ class WorkflowDriver:
 
     async def _save(self, result: InvariantResult | None, *, last: bool = False) -> None:
         if self._setting.has_store:
-            await self._saver.save(self._conceal(result), last=last)
+            if result is not None:
+                values = ValueMasking(result.contract)
+                result = values.conceal(self._conceal(result), self._machine.state)
+            await self._saver.save(result, last=last)
 
     async def _let_go(self, result: InvariantResult | None) -> None:
         """For a run that is cancelled or has failed. Whatever the store says, that is its end."""

@@ -303,3 +303,108 @@ def test_a_projects_own_files_are_not_made_private(cli):
     make_project(cli)
     cli("hook", "install", "claude")
     assert [mode(file) for file in (cli.folder / ".claude").glob("*.json")] == [0o644]
+
+
+LONG_KEY = "eyJ" + "aB3-" * 100
+ACCOUNT = """
+require password matches ".*[0-9]"
+require session-token is equal to api-key
+require ci is "pass"
+"""
+
+
+def account(password=PASSWORD + "1", ci="pass", token=KEY):
+    """The arguments of a run that has a secret in its answer, a probe and a given value."""
+    return {
+        "agent": lambda task: {"password": password, "note": f"Set to {json.dumps(password)}."},
+        "probes": {"session-token": lambda: token, "ci": lambda: ci},
+        "given": {"api-key": KEY},
+    }
+
+
+@pytest.mark.parametrize(
+    ("password", "token"), [(PASSWORD + "1", KEY), (PASSWORD, TOKEN), ("swordfish", LONG_KEY)]
+)
+async def test_the_secrets_among_values_are_neither_stored_nor_logged(
+    password, token, tmp_path, caplog
+):
+    caplog.set_level(logging.INFO)
+    store, file = invariant.Store(tmp_path / "runs.db"), tmp_path / "r.json"
+    options = {"store": store, "save": file, "log_values": True, "max_cycles": 2}
+    result = await invariant.run(ACCOUNT, **account(password, token=token), **options)
+    assert (result.values["password"], result.values["session-token"]) == (password, token)
+    kept = f"{on_disk(tmp_path)} {caplog.text}"
+    assert [text for text in (password, token[:30], KEY) if text in kept] == []
+    stored = await store.result(result.run_id)
+    assert [claim.status for claim in stored.claims] == [claim.status for claim in result.claims]
+
+
+async def test_a_secret_that_an_answer_repeats_is_not_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("API_KEY", KEY)
+    guard, login, _ = with_login()
+    agent = lambda task: {"done": 1, "note": f"Use {login('ann', PASSWORD)['token']}."}  # noqa: E731
+    await invariant.run(DONE, agent, guard=guard, save=tmp_path / "a.json")
+    await invariant.run(DONE, lambda task: {"done": 1, "note": KEY}, save=tmp_path / "b.json")
+    assert not leaks(on_disk(tmp_path))
+
+
+async def test_an_ordinary_value_under_a_secret_name_is_stored(tmp_path):
+    store, contract = invariant.Store(tmp_path / "runs.db"), 'require auth is "two-factor"'
+    answer = {"auth": "two-factor", "token": "Bonjour"}
+    result = await invariant.run(contract, lambda task: answer, store=store)
+    assert (await store.result(result.run_id)).answer == answer
+
+
+async def test_a_stored_run_with_secrets_goes_on_or_says_what_it_lacks(tmp_path):
+    store = invariant.Store(tmp_path / "runs.db")
+    first = await invariant.run(ACCOUNT, **account(ci=invariant.PENDING), store=store)
+    stored, again = await store.result(first.run_id), account()
+    with pytest.raises(invariant.CheckpointError, match="Give it again"):
+        await invariant.resume(stored.checkpoint, again["agent"], again["probes"])
+    result = await invariant.resume(stored.checkpoint, **again)
+    assert (result.converged, result.values["password"]) == (True, PASSWORD + "1")
+    assert "stored masked" in result.history[0].failures[0]["message"]
+    wrong = await invariant.resume(stored.checkpoint, **account(token=TOKEN))
+    assert not wrong.converged
+
+
+async def test_a_replay_does_not_guess_at_a_masked_value(tmp_path):
+    store = invariant.Store(tmp_path / "runs.db")
+    result = await invariant.run(ACCOUNT, **account(), store=store)
+    assert invariant.replay(result, ACCOUNT).converged
+    replay = invariant.replay(await store.result(result.run_id), ACCOUNT, given={"api-key": KEY})
+    told = [(change.after, change.message) for change in replay.changes]
+    assert told == [("unknown", "A value that it reads was stored masked.")] * 2
+
+
+async def test_a_secret_baseline_is_kept_only_until_the_run_converges(tmp_path):
+    contract = 'require api-key is not equal to api-key-before\nrequire ci is "pass"'
+    keys, file = [KEY], tmp_path / "r.json"
+    probes = {"api-key": invariant.Probe(lambda: keys[-1], baseline=True)}
+    rotate = lambda task: keys.append(TOKEN)  # noqa: E731
+    await invariant.run(
+        contract, rotate, probes=probes | {"ci": lambda: invariant.PENDING}, save=file
+    )
+    assert leaks(file.read_text()) == [KEY]
+    checkpoint = invariant.InvariantResult.model_validate_json(file.read_text()).checkpoint
+    result = await invariant.resume(checkpoint, rotate, probes | {"ci": lambda: "pass"}, save=file)
+    assert (result.converged, result.total_cycles, leaks(file.read_text())) == (True, 1, [])
+
+
+def test_the_command_line_shows_no_secret_but_hands_over_the_answer(cli):
+    cli.file("setter.py", f"agent = lambda task: {{'password': {PASSWORD!r}}}")
+    run = (
+        cli.contract('require password is "open"'),
+        "--agent",
+        "setter:agent",
+        "--max-cycles",
+        "1",
+    )
+    shown = cli("run", *run, "--progress", "--save", "r.json")
+    assert "***" in shown.out
+    assert not leaks(shown.out, shown.err, (cli.folder / "r.json").read_text())
+    assert json.loads(cli("run", *run, "--json").out)["answer"] == {"password": PASSWORD}
+    cli("batch", cli.file("jobs.jsonl", '{"id": 1, "goal": "Go."}'), *run, "--out", "out.jsonl")
+    result = json.loads((cli.folder / "out.jsonl").read_text())["result"]
+    assert result.pop("answer") == result.pop("values") == {"password": PASSWORD}
+    assert not leaks(result)

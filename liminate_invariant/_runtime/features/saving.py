@@ -8,8 +8,10 @@ import anyio
 from ..._core.messages import Command, Measure, Observation
 from ..._models.errors import StoreError
 from ..._models.result import InvariantResult
+from ..._models.values import normalize_key
 from ..._storage.run_store import RunStore
 from ..driver import GRACE, Driver, Feature, Perform, Rest
+from ..value_masking import ValueMasking
 
 
 class Saving(Feature):
@@ -19,14 +21,17 @@ class Saving(Feature):
         self._stores = stores
         self._latest: InvariantResult | None = None
         """The run as far as it got, once the stores have let it begin."""
+        self._values: ValueMasking
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         first = driver.so_far()
         assert first is not None
+        self._values = ValueMasking(first.contract)
+        masked = self._values.conceal(first, driver.state)
         try:
             async with AsyncExitStack() as held:
                 for store in self._stores:
-                    await held.enter_async_context(store.holding(first, resuming=driver.resuming))
+                    await held.enter_async_context(store.holding(masked, resuming=driver.resuming))
                 self._latest = first
                 try:
                     await rest()
@@ -55,8 +60,19 @@ class Saving(Feature):
         if result is None:
             return
         self._latest = result
+        masked = self._values.conceal(result, driver.state)
         # The stack runs the saves in reverse order, so the database comes last. It runs each one
         # even if another fails.
         async with AsyncExitStack() as saves:
             for store in self._stores:
-                saves.push_async_callback(store.save, result)
+                kept = _with_answer(masked, result) if store.delivers_answer else masked
+                saves.push_async_callback(store.save, kept)
+
+
+def _with_answer(masked: InvariantResult, result: InvariantResult) -> InvariantResult:
+    if masked is result or not result.finished:
+        return masked
+    answered = set(map(normalize_key, result.answer))
+    own = {name: v for name, v in result.values.items() if normalize_key(name) in answered}
+    real = {"answer": result.answer, "output": result.output, "values": masked.values | own}
+    return masked.model_copy(update=real)

@@ -1,0 +1,78 @@
+"""Finds the secrets among a run's values by their names, and masks them wherever they turn up."""
+
+import json
+import os
+import re
+from typing import Any
+
+from .credentials import is_distinctive, is_secret_name, secrets_in
+from .masking import MARK, Mask, default_mask
+
+_PASSWORD = re.compile(r"pass_?(?:word|wd|phrase)|pwd", re.IGNORECASE)
+_MOST_SOUGHT = 500
+"""How many secrets it looks for inside other texts. It masks any number of whole values."""
+_START = 20
+"""A message may cut a long value short, so a secret is also found by this many characters."""
+
+
+class ValueMask(Mask):
+    """Also masks whatever the default mask does."""
+
+    def __init__(self, contract: str = "") -> None:
+        """A text that the `contract` quotes is no secret, since the contract is never masked."""
+        super().__init__((), ())
+        self._contract = contract
+        self._whole: set[str] = set()
+        self._sought: list[str] = []
+
+    @property
+    def knows_a_secret(self) -> bool:
+        return bool(self._whole)
+
+    def learn(self, data: Any, *, plain_passwords: bool = True) -> None:
+        """Take the secrets in JSON data. With `plain_passwords`, a mere word may be one."""
+        found = set(secrets_in(data)) - self._whole
+        if not found:
+            return
+        # `auth` may be "failed" and `token` any word, but a password may be a word too.
+        passwords = set(secrets_in(_only_passwords(data))) if plain_passwords else set()
+        for secret in sorted(found):
+            is_password = secret in passwords and not is_secret_name(secret)
+            if (is_password or is_distinctive(secret)) and f'"{secret}"' not in self._contract:
+                self._add(secret)
+
+    def _add(self, secret: str) -> None:
+        self._whole.add(secret)
+        if len(self._sought) < _MOST_SOUGHT:
+            self._sought += {secret, json.dumps(secret, ensure_ascii=False)[1:-1]}
+            self._sought.sort(key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        if text in self._whole:
+            return MARK
+        text = default_mask()(text)
+        for secret in self._sought:
+            if secret[:_START] in text:
+                text = _without(secret, text)
+        return text
+
+
+def _without(secret: str, text: str) -> str:
+    """The text with a mark for the secret, and for each long beginning of it."""
+    first, *others = text.replace(secret, MARK).split(secret[:_START])
+    parts = [first]
+    for part in others:
+        more = os.path.commonprefix([part, secret[_START:]])  # noqa: RUF071
+        parts.append(part.removeprefix(more))
+    return MARK.join(parts)
+
+
+def _only_passwords(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_only_passwords(item) for item in data if isinstance(item, dict | list)]
+    if not isinstance(data, dict):
+        return None
+    kept = {}
+    for name, value in data.items():
+        kept[name] = value if _PASSWORD.search(name) else _only_passwords(value)
+    return kept
