@@ -44,7 +44,7 @@ def save(result: invariant.InvariantResult, folder: Path) -> None:
     (folder / "run.limn").write_text(result.contract)
 
 
-@scene("a result, saved and opened", Way.PYTHON, 1000, "records")
+@scene("a result, saved and opened", Way.PYTHON, 2000, "records")
 def saved_and_opened(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     result = run_of_records(size, draw)
 
@@ -99,30 +99,25 @@ def replay_command(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield work
 
 
-def reporting(result: invariant.InvariantResult, folder: Path, *options: str) -> Work:
+@scene("a report on the terminal", Way.COMMAND_LINE, 500, "claims")
+def terminal_report(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    result = run_of_claims(size, draw)
     save(result, folder)
 
     def work() -> None:
-        assert "gauge-1" in command(folder, "runs", "show", "run.json", result.run_id, *options)
+        assert f"gauge-{size - 1}" in command(folder, "runs", "show", "run.json", result.run_id)
 
-    return work
-
-
-@scene("a report on the terminal", Way.COMMAND_LINE, 200, "claims")
-def terminal_report(size: int, draw: Random, folder: Path) -> Iterator[Work]:
-    yield reporting(run_of_claims(size, draw), folder)
+    yield work
 
 
-@scene("a report as HTML", Way.COMMAND_LINE, 200, "claims")
-def html_report(size: int, draw: Random, folder: Path) -> Iterator[Work]:
-    yield reporting(run_of_claims(size, draw), folder, "--html", "-")
+@scene("a report as HTML, Markdown and JUnit XML", Way.COMMAND_LINE, 800, "claims")
+def written_reports(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    save(run_of_claims(size, draw), folder)
+    options = ("--html", "run.html", "--markdown", "run.md", "--junit", "run.xml")
 
+    def work() -> None:
+        command(folder, "report", "run.json", *options)
+        for name in options[1::2]:
+            assert "gauge-1" in (folder / name).read_text()
 
-@scene("a report as Markdown", Way.COMMAND_LINE, 200, "claims")
-def markdown_report(size: int, draw: Random, folder: Path) -> Iterator[Work]:
-    yield reporting(run_of_claims(size, draw), folder, "--markdown", "-")
-
-
-@scene("a report as JUnit XML", Way.COMMAND_LINE, 200, "claims")
-def junit_report(size: int, draw: Random, folder: Path) -> Iterator[Work]:
-    yield reporting(run_of_claims(size, draw), folder, "--junit", "-")
+    yield work

@@ -70,7 +70,7 @@ def cycles_kept_by_the_command(size: int, draw: Random, folder: Path) -> Iterato
     yield lambda: command(folder, "run", *arguments, "--store", "runs.db", "--save", "run.json")
 
 
-@scene("a checkpoint, made and resumed", Way.PYTHON, 200, "cycles")
+@scene("a checkpoint, made and resumed", Way.PYTHON, 250, "cycles")
 def checkpoint_resumed(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     stopped = invariant.run_sync(CAP, slow_learner(size + 1, draw), max_cycles=size)
 

@@ -1,7 +1,7 @@
 """Keeps secrets out of all that leaves a run, and out of what its agent and proposer are told."""
 
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..._core.messages import Command, Observation
 from ..._guards.sessions import setting
@@ -32,8 +32,11 @@ class Masking(Feature):
         return await perform(masked_command(command, self._mask))
 
     def conceal(self, record: T) -> T:
-        if not isinstance(record, InvariantResult):
-            return masked_record(record, self._mask)
-        # A run is saved after every cycle, and each cycle needs masking only once.
-        rest = masked_record(record.model_copy(update={"history": []}), self._mask)
-        return rest.model_copy(update={"history": self._masked_history(record.history)})
+        if isinstance(record, InvariantResult):
+            return cast(T, self._masked_result(record))
+        return masked_record(record, self._mask)
+
+    def _masked_result(self, result: InvariantResult) -> InvariantResult:
+        """A run is saved after every cycle, and each cycle needs masking only once."""
+        rest = masked_record(result.model_copy(update={"history": []}), self._mask)
+        return rest.model_copy(update={"history": self._masked_history(result.history)})
