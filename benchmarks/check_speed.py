@@ -1,9 +1,8 @@
-"""Times `Contract.check` against the engine's own `run`, and as the number of records grows."""
+"""Times `Contract.check` against the engine's own `run`."""
 
 import statistics
 import sys
 from collections.abc import Callable
-from decimal import Decimal
 from time import process_time
 from timeit import timeit
 
@@ -19,11 +18,6 @@ TEN_RULES = "\n".join(
 TEN_VALUES = {
     f"amount-{n}" if n % 2 else f"state-{n}": 12.5 if n % 2 else "open" for n in range(10)
 }
-ON_RECORDS = Contract("""
-    require total is equal to sum amount of lines
-    require each line in lines amount is not above paid of line
-    require each line in lines sku matches "[A-Z][0-9]+"
-""")
 
 
 def check(contract: Contract, values: object) -> Callable[[], object]:
@@ -38,11 +32,6 @@ def engine() -> None:
         sys.exit("The engine did not pass every rule.")
 
 
-def invoice(count: int) -> dict[str, object]:
-    lines = [{"sku": f"A{n}", "amount": Decimal("0.10"), "paid": 5} for n in range(count)]
-    return {"lines": lines, "total": Decimal("0.10") * count}
-
-
 def medians(*works: Callable[[], object], calls: int) -> list[float]:
     """The works take turns, so that a busy machine slows them all."""
     rounds = [
@@ -54,15 +43,11 @@ def medians(*works: Callable[[], object], calls: int) -> list[float]:
 
 def main() -> int:
     ours, theirs = medians(check(Contract(TEN_RULES), TEN_VALUES), engine, calls=20)
-    few, many = medians(*(check(ON_RECORDS, invoice(n)) for n in (1_000, 10_000)), calls=1)
-    met = theirs / ours >= 10, many / few <= 12
-    said = ["ok" if one else "MISSED" for one in met]
+    met = theirs / ours >= 10
     print(f"Processor time, median of {ROUNDS} rounds")
     print(f"ten rules: check {ours * 1e6:.0f} µs, liminate.run {theirs * 1e6:.0f} µs")
-    print(f"  ratio {theirs / ours:.1f}, target >= 10: {said[0]}")
-    print(f"three rules: 1,000 records {few * 1e3:.1f} ms, 10,000 records {many * 1e3:.1f} ms")
-    print(f"  ratio {many / few:.1f}, target <= 12: {said[1]}")
-    return int(not all(met))
+    print(f"  ratio {theirs / ours:.1f}, target >= 10: {'ok' if met else 'MISSED'}")
+    return int(not met)
 
 
 if __name__ == "__main__":

@@ -52,14 +52,14 @@ def literals_of(rules: Rules, claim: int) -> list[Any]:
 def words_of(rules: Rules, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """For each input of the kind text, the texts in the contract that it may be equal to."""
     words = {}
-    # Inputs that are compared with each other have one type, and so share their texts.
-    by_type: dict[object, tuple[str, ...]] = {}
+    # Inputs share their texts if they are compared with each other, or with the same one text.
+    by_id: dict[int, tuple[str, ...]] = {}
     for name in names:
         typ = rules.program.inputs[name].type.root
         if typ.shape == "text" and typ.texts:
-            if typ not in by_type:
-                by_type[typ] = tuple(sorted({text for text, _ in typ.texts}))
-            words[name] = by_type[typ]
+            if id(typ.texts) not in by_id:
+                by_id[id(typ.texts)] = tuple(sorted({text for text, _ in typ.texts}))
+            words[name] = by_id[id(typ.texts)]
     return words
 
 

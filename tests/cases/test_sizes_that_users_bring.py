@@ -1,6 +1,7 @@
 """Ordinary sizes are judged. What is past a limit never passes, and is not the agent's failure."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -161,3 +162,11 @@ def test_the_agent_mends_other_claims_and_hears_nothing_of_the_heavy_one():
     assert [failure["line"] for failure in result.history[0].failures] == [2]
     assert [claim.status for claim in result.claims] == ["escalated", "corrected"]
     assert not result.claims[0].corrections
+
+
+def test_a_contradiction_is_found_among_a_thousand_unrelated_rules(tmp_path):
+    rules = [f'forbid field-{number} is "closed"' for number in range(1_000)]
+    (tmp_path / "rules.limn").write_text("\n".join([*rules, 'require field-7 is "closed"']))
+    argv = [sys.executable, "-m", "liminate_invariant", "check", "rules.limn", "--json"]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True)
+    assert json.loads(done.stdout)["conflict"] == [8, 1_001]

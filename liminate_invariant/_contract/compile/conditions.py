@@ -54,14 +54,21 @@ def label(node: Node) -> str:
 
 def text_type(scope: NameScope, text: str, *, quoted: bool) -> ValueType:
     typ = ValueType("text", scope.line)
-    typ.texts = {(text, quoted)}
-    if text.lower() in BOOLEAN_WORDS:
-        typ.traits = Trait.BOOLEAN
-    elif _NUMERAL.fullmatch(text):
-        typ.traits = Trait.NUMERAL
-    elif not quoted and text in _EMPTY_WORDS:
-        typ.traits = Trait.NON_EMPTY
+    literal = text, quoted
+    if literal not in scope.literals:
+        scope.literals[literal] = frozenset([literal]), _traits_of(text, quoted=quoted)
+    typ.texts, typ.traits = scope.literals[literal]
     return typ
+
+
+def _traits_of(text: str, *, quoted: bool) -> int:
+    if text.lower() in BOOLEAN_WORDS:
+        return Trait.BOOLEAN
+    if _NUMERAL.fullmatch(text):
+        return Trait.NUMERAL
+    if not quoted and text in _EMPTY_WORDS:
+        return Trait.NON_EMPTY
+    return Trait.NONE
 
 
 def condition(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
@@ -247,7 +254,7 @@ def note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: boo
     name = phrase(name).root
     item.use.item |= name == item.binding
     if not scope.is_supplied(name) and item.type.root.shape in ("any", "record"):
-        scope.step.maybe_fields.setdefault(name, set()).add(item.source)
+        scope.step.note_maybe_field(name, item.source)
         item.use.names += [name] * sought
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 from ..._models.kinds import Kind, Shape, kind_named
@@ -10,6 +11,8 @@ BOOLEAN_WORDS = ("true", "false")
 
 EMPTY_SET: Any = frozenset()
 """Shared in place of each empty set, to spare the garbage collector a visit to each of them."""
+EMPTY_DICT: Any = MappingProxyType({})
+"""The same for dicts."""
 
 _T = TypeVar("_T")
 
@@ -71,7 +74,7 @@ class ValueType:
         self.line = line
         self.traits = traits
         self.item = ValueType() if shape == "list" else None
-        self.fields: dict[str, ValueType] = {}
+        self.fields: dict[str, ValueType] = {} if shape == "record" else EMPTY_DICT
         self.texts: set[tuple[str, bool]] = EMPTY_SET
         """The texts that it meets in the contract, and whether each is quoted."""
         self.hidden: set[str] = EMPTY_SET
@@ -228,13 +231,16 @@ def _unify_parts(one: ValueType, other: ValueType) -> None:
 def joined(first: set[_T], second: set[_T]) -> set[_T]:
     """The union of two sets, made in place, so the caller must not use either again.
 
-    Either may be `EMPTY_SET`.
+    Either may be a shared `frozenset`, such as `EMPTY_SET`, which is left as it is.
     """
     # Into the larger, or a chain of comparisons would copy all that it has gathered at each link.
     if len(first) < len(second):
         first, second = second, first
-    if second:
-        first |= second
+    if not second:
+        return first
+    if type(first) is not set:
+        first = set(first)
+    first |= second
     return first
 
 

@@ -14,7 +14,7 @@ from ..._models.kinds import Kind
 from ..._models.values import MAX_DEPTH, normalize_key
 from ..evaluate.dry_run import dry_run
 from ..evaluate.engine_values import SymbolTable, has_open_kind
-from ..evaluate.execution import any_bulky, plain_condition
+from ..evaluate.execution import any_bulky, is_plain
 from .conditions import text_type
 from .inference import EMPTY_SET, Trait, TypeClash, ValueType
 from .lowering import Lowering
@@ -27,6 +27,7 @@ from .texts import WrittenTexts
 
 MAX_LINKS = 1_000_000
 
+_UNUSUAL = Trait.SEARCHED | Trait.MATCHED | Trait.PATTERNED
 _NEVER_NAMES = ("true", "false", "none", "null")
 
 
@@ -67,7 +68,7 @@ class Program:
         """The steps that are claims."""
         self._dependent = {step.index for step in self.steps if step.needs}
         self.ambiguous = scope.ambiguous | set(map(normalize_key, self.words))
-        self.free_names: list[dict[str, None]] = []
+        self.free_names: list[Mapping[str, object]] = []
         """Per step, the inputs and words that it rests on, directly or through other steps."""
         self.constant: set[int] = set()
         """The steps whose results are in `table` already."""
@@ -93,8 +94,8 @@ class Program:
             self._trace(step, scope)
             step.gaps = not self.gapped.isdisjoint(self.free_names[step.index])
             step.lowered = lower.statement(step.statement.node, gaps=step.gaps)
-        self.plain = list(map(plain_condition, self.steps))
-        """For each step, what `plain_condition` gives: None unless it is just one condition."""
+        self.plain = list(map(is_plain, self.steps))
+        """For each step, whether it is just one condition."""
         self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
         self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
         self.bulky = any_bulky(known.value for known in self.table.values()) or any(
@@ -110,7 +111,7 @@ class Program:
                 self.open_inputs.add(name)
             if leaf.traits & Trait.PATTERNED:
                 self.matched.add(name)
-            if leaf.traits & (Trait.SEARCHED | Trait.MATCHED | Trait.PATTERNED):
+            if leaf.traits & _UNUSUAL:
                 self.unusual.add(name)
             if leaf.shape in ("text", "any") and not leaf.traits & Trait.ORDERED:
                 self.textual.add(name)
@@ -124,7 +125,7 @@ class Program:
             self.free_names.append(step.reads)
             self.field_names.append(step.fields)
             return
-        free = {name: None for name in step.reads if self.symbols[name].free}
+        free: dict[str, object] = {name: None for name in step.reads if self.symbols[name].free}
         fields = set(step.fields)
         for need in sorted(step.needs):
             self._links += len(self.free_names[need]) + len(self.field_names[need])
@@ -245,7 +246,7 @@ def _check_depth(scope: NameScope) -> None:
     """Types can hold themselves, or each other twice over, and every later walk must end."""
     room = MAX_PARTS
     for name, symbol in scope.symbols.items():
-        if room > 0 and not symbol.type.parts():
+        if room > 0 and symbol.type.root.shape not in ("list", "record"):
             room -= 1
             continue
         waiting = [(symbol.type, 0)]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._models.errors import ContractError
 from ..._models.kinds import Shape
 from ..._models.values import normalize_key
 from ..operands import Pattern
-from .inference import EMPTY_SET, PendingSum, Trait, TypeClash, ValueType, joined, unify
+from .inference import EMPTY_DICT, EMPTY_SET, PendingSum, Trait, TypeClash, ValueType, joined, unify
 from .parsing import Node, Statement
 from .phrases import Phrase, is_phrase, phrase
 
@@ -65,14 +65,15 @@ class Step:
 
     index: int
     statement: Statement
-    reads: dict[str, None] = field(default_factory=dict)
+    reads: dict[str, int] = field(default_factory=dict)
+    """The names that it uses, and how often it looks at all of each one's value outside a walk."""
     writes: set[str] = EMPTY_SET
     needs: set[int] = EMPTY_SET
     fields: set[str] = EMPTY_SET
     defines: set[str] = EMPTY_SET
     walked: tuple[str, ...] = ()
     """The lists that a plain `each` walks."""
-    maybe_fields: dict[str, set[str | None]] = field(default_factory=dict)
+    maybe_fields: dict[str, set[str | None]] = field(default_factory=lambda: EMPTY_DICT)
     """Names that may also be fields of the items of these lists, or of these records."""
     phrases: tuple[str, ...] = ()
     whole: bool = False
@@ -84,7 +85,8 @@ class Step:
     checks: list[Node] = field(default_factory=list)
     """The parts that can fail. A step with any is a claim."""
     walks: bool = False
-    accesses: dict[Access, int] = field(default_factory=dict)
+    accesses: dict[Access, int] = field(default_factory=lambda: EMPTY_DICT)
+    """How often it makes each of its other reads."""
     searches: tuple[tuple[str, Access], ...] = ()
     """Each `includes` inside a walk: the name or path of its list, and its read of that list."""
     indexed: tuple[str, ...] = ()
@@ -100,7 +102,18 @@ class Step:
     """What the rule demands, in words. Cached on first use, if the wording cannot vary."""
 
     def access(self, access: Access, times: int) -> None:
+        name, part, walking = access
+        if name is not None and name in self.reads and part is None and not walking:
+            self.reads[name] += times
+            return
+        if not self.accesses:
+            self.accesses = {}
         self.accesses[access] = self.accesses.get(access, 0) + times
+
+    def note_maybe_field(self, name: str, source: str | None) -> None:
+        if not self.maybe_fields:
+            self.maybe_fields = {}
+        self.maybe_fields.setdefault(name, set()).add(source)
 
     def choose_indexes(self) -> None:
         """A list gets no index if the step changes it, or follows a walk through it."""
@@ -144,6 +157,8 @@ class NameScope:
         self.totals: list[PendingTotal] = []
         self.patterns: dict[str, Pattern] = {}
         """What `matches` tests for, compiled as it is written."""
+        self.literals: dict[tuple[str, bool], tuple[Any, int]] = {}
+        """For each text and whether it is quoted, the `texts` and `traits` of its type."""
         self.tests_empty = False
         self.locals: dict[str, ValueType] = {}
         self.walking: list[str] = []
@@ -243,7 +258,7 @@ class NameScope:
         if not symbol.certain:
             raise self.error(f"'{name}' is set only on some paths, so it cannot be read.")
         symbol.named |= named
-        self.step.reads[name] = None
+        self.step.reads.setdefault(name, 0)
         if symbol.writer is not None and symbol.writer != self.step.index:
             self.step.needs = joined(self.step.needs, {symbol.writer})
         return symbol.type

@@ -19,16 +19,19 @@ class WrittenTexts:
         self.unused_initials = set(string.ascii_letters + string.digits)
         """The letters and digits that begin no loose form, to rule out an ASCII text quickly."""
         self._noted: set[ValueType] = set()
+        self._texts: set[str] = set()
         self._forms: dict[ValueType, Forms] = {}
 
     def note(self, typ: ValueType) -> None:
-        if typ not in self._noted:
-            self._noted.add(typ)
-            for text in _texts_met(typ):
+        if typ in self._noted:
+            return
+        self._noted.add(typ)
+        for text in _texts_met(typ):
+            if text not in self._texts:
+                self._texts.add(text)
                 loose = loose_form(text)
-                if loose not in self.loose_forms:
-                    self.loose_forms.add(loose)
-                    self.unused_initials -= {loose[:1], loose[:1].upper()}
+                self.loose_forms.add(loose)
+                self.unused_initials -= {loose[:1], loose[:1].upper()}
 
     def of(self, typ: ValueType) -> Forms:
         """Made when first asked for, since most values come near no text."""

@@ -103,15 +103,11 @@ def reads_empty_list(step: Step, table: SymbolTable) -> bool:
     return False
 
 
-def plain_condition(step: Step) -> tuple[Node, bool] | None:
-    """The condition of a lone rule that rests on no other line, and the truth value that passes it.
-
-    That value is True for `require` and False for `forbid`. Any other step gives None.
-    """
-    node = step.lowered
-    if type(node) not in _PLAIN or step.needs or step.walks or step.writes or step.gaps:
-        return None
-    return node.condition, type(node) is ast.RequireNode
+def is_plain(step: Step) -> bool:
+    """Whether it is a lone `require` or `forbid` that rests on no other line."""
+    if type(step.lowered) not in _PLAIN:
+        return False
+    return not (step.needs or step.walks or step.writes or step.gaps)
 
 
 def _unanalysed(node: Node, table: SymbolTable) -> None:
@@ -244,6 +240,8 @@ class WorkBudget:
         for grown in step.resized if step.growth else ():
             weights.pop(grown, None)
         cost = step.gathered
+        for read, times in step.reads.items():
+            cost += times * weights.get(read, unknown)
         for (name, field, walking), times in step.accesses.items():
             if name is None:  # A part of the rule, which looks at the current item.
                 walked, walking = walking[-1], walking[:-1]

@@ -5,6 +5,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from liminate import SymbolEntry
+from liminate.parser import RequireNode
 
 from ..._models.values import copy_json, unreadable
 from ..._support.masking import masked_start
@@ -148,20 +149,20 @@ class _Judging:
         table, spelling = self._new_table(), self._spelling
         others = []
         for index in steps:
-            plain = program.plain[index]
-            if plain is None:
+            if not program.plain[index]:
                 others.append(index)
                 continue
             for name in program.free_names[index]:
                 if name not in table:
                     table[name] = spelling.entry(name, values[name])
             spelling.questions.step = index
+            step = program.steps[index]
+            passing = type(step.lowered) is RequireNode
             try:
-                if evaluate_condition(plain[0], None, table) is plain[1]:
+                if evaluate_condition(step.lowered.condition, None, table) is passing:
                     continue
             except Exception:  # `run_step` below hits the same error, and puts it in words.
                 pass
-            step = program.steps[index]
             if fault := run_step(step, table):
                 verdicts[index] = self._failure(index, step, fault, values, table)
         return others

@@ -1,5 +1,6 @@
 """Looks for contradictions: within a contract, and between it and a proposed handler."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,22 +17,32 @@ from ..evaluate.judging import INVALID_VALUE, failures
 from ..rules import Rules
 from .deciding import Outcome, Problem, Undecided
 from .failing import claims_that_cannot_fail
+from .forms import compares_input_with_literal
 from .handlers import ProposedHandler
 from .search import OutOfResources
 
 
 def find_conflict(rules: Rules) -> list[int]:
     """Lines that no values can satisfy together; none if there is no proof of such lines."""
-    problem = Problem(rules.program, rules.supplied, rules.steps, {})
-
-    def judge(values: Mapping[str, Any]) -> set[str]:
-        failed = _failed(rules.program, values, rules.steps, rules.supplied)
-        return {"claims"} if failed == set() else set()
-
+    steps = _may_conflict(rules)
+    if not steps:
+        return []
+    problem = Problem(rules.program, rules.supplied, steps, {})
     try:
-        return [] if problem.possible(("claims",), judge) else problem.lines_against(("claims",))
+        return [] if problem.possible(("claims",), None) else problem.lines_against(("claims",))
     except (OutOfResources, Undecided):
         return []
+
+
+def _may_conflict(rules: Rules) -> list[int]:
+    """The steps of all claims, but for simple comparisons of an input that no other claim reads."""
+    readers = Counter(name for claim in rules.claims for name in claim.inputs)
+    steps = []
+    for step, claim in zip(rules.steps, rules.claims, strict=True):
+        is_simple = compares_input_with_literal(rules.program, step)
+        if not is_simple or readers[claim.inputs[0]] > 1:
+            steps.append(step)
+    return steps
 
 
 def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool | None:

@@ -56,8 +56,11 @@ class Problem:
         self._proofs: dict[tuple[str, ...], Solver] = {}
         self._witnessed: list[set[str]] = []
 
-    def possible(self, names: tuple[str, ...], judge: Judge) -> bool:
-        """Whether any values have all these outcomes. Raises `Undecided` or `OutOfResources`."""
+    def possible(self, names: tuple[str, ...], judge: Judge | None) -> bool:
+        """Whether any values have all these outcomes. Raises `Undecided` or `OutOfResources`.
+
+        Without a `judge` no values are built, so yes means only that there is no proof of a no.
+        """
         if any(seen.issuperset(names) for seen in self._witnessed):
             return True
         for slots in _SLOTS:
@@ -92,7 +95,7 @@ class Problem:
         return self._encoded[slots]
 
     def _search(
-        self, encoder: Encoder, solver: Solver, names: tuple[str, ...], judge: Judge
+        self, encoder: Encoder, solver: Solver, names: tuple[str, ...], judge: Judge | None
     ) -> bool | None:
         """None if more slots may decide it."""
         if not solver.possible(*names):
@@ -121,6 +124,8 @@ class Problem:
                 break
             if model is None:
                 continue
+            if judge is None:
+                return True
             for source in samples:
                 witness = Witness(encoder, model, source)
                 if self._confirmed(witness, names, judge):

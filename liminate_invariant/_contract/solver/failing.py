@@ -13,7 +13,7 @@ from ..evaluate.inputs import read
 from ..evaluate.judging import INVALID_VALUE, MISSING_VALUE, failures
 from ..evaluate.samples import Samples, VariedSamples
 from .encoding import Encoder
-from .forms import fails_by_form
+from .forms import compares_input_with_literal, fails_by_form
 from .script import negation
 from .search import OutOfResources, Solver
 
@@ -37,7 +37,7 @@ def claims_that_cannot_fail(program: Program, claims: Iterable[int]) -> Iterator
 
 def _cannot_fail(program: Program, index: int) -> bool:
     node = program.steps[index].statement.node
-    if fails_by_form(program, node):
+    if compares_input_with_literal(program, index) or fails_by_form(program, node):
         return False
     encoder = Encoder(program, (), _SLOTS, own_terms=True, room=_ROOM)
     passes = encoder.passes([node], index)

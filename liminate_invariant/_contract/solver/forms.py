@@ -9,7 +9,7 @@ If it says no, `failing.py` goes on to sample values and to the solver.
 
 from liminate import parser as ast
 
-from ..compile.parsing import Node
+from ..compile.parsing import ORDERINGS, Node
 from ..compile.phrases import TESTS, name_of, phrase
 from ..compile.program import Program
 
@@ -17,9 +17,24 @@ from ..compile.program import Program
 _SEPARATE = (*TESTS, "includes")
 # Per operator, its outcome where the two sides differ.
 _MISMATCH = {"is": False, "equal_to": False, "not_equal_to": True}
+_TWO_SIDED = (*_MISMATCH, *ORDERINGS)
+_LITERALS = (ast.QuotedString, ast.NumberLiteral)
 
 _Demand = tuple[Node, bool]
 """A condition, and the outcome that it must have."""
+
+
+def compares_input_with_literal(program: Program, index: int) -> bool:
+    """Whether the step is one such comparison and no more, which can surely both pass and fail."""
+    if not program.plain[index]:
+        return False
+    rule = program.steps[index].statement.node
+    test = rule.condition
+    if rule.exception is not None or type(test) is not ast.ConditionNode:
+        return False
+    if test.op not in _TWO_SIDED or type(test.value) not in _LITERALS:
+        return False
+    return type(test.field) is ast.NameRef and test.field.name in program.inputs
 
 
 def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = ()) -> bool:
