@@ -1,6 +1,5 @@
 """Looks for contradictions: within a contract, and between it and a proposed handler."""
 
-from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -17,7 +16,7 @@ from ..evaluate.judging import INVALID_VALUE, failures
 from ..rules import Rules
 from .deciding import Outcome, Problem, Undecided
 from .failing import claims_that_cannot_fail
-from .forms import compares_input_with_literal
+from .forms import pass_together_by_form
 from .handlers import ProposedHandler
 from .search import OutOfResources
 
@@ -35,14 +34,16 @@ def find_conflict(rules: Rules) -> list[int]:
 
 
 def _may_conflict(rules: Rules) -> list[int]:
-    """The steps of all claims, but for simple comparisons of an input that no other claim reads."""
-    readers = Counter(name for claim in rules.claims for name in claim.inputs)
-    steps = []
+    """The steps of all claims, but for those on an input that can plainly satisfy them all."""
+    readers: dict[str, list[int]] = {}
     for step, claim in zip(rules.steps, rules.claims, strict=True):
-        is_simple = compares_input_with_literal(rules.program, step)
-        if not is_simple or readers[claim.inputs[0]] > 1:
-            steps.append(step)
-    return steps
+        for name in claim.inputs:
+            readers.setdefault(name, []).append(step)
+    harmless = set()
+    for name, steps in readers.items():
+        if pass_together_by_form(rules.program, name, steps):
+            harmless.update(steps)
+    return [step for step in rules.steps if step not in harmless]
 
 
 def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool | None:

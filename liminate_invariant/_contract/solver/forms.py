@@ -1,7 +1,7 @@
-"""Tells from a claim's form alone that some value fails it.
+"""Tells from a claim's form alone that some value fails it, or passes it.
 
-We assume that a comparison can be made true or false at will if it reads some value exactly once,
-and no earlier comparison has already fixed that value.
+`fails_by_form` assumes that a comparison can be made true or false at will if it reads some value
+exactly once, and no earlier comparison has already fixed that value.
 
 This is a quick guess. If it wrongly says that a claim can fail, that claim is merely not refused.
 If it says no, `failing.py` goes on to sample values and to the solver.
@@ -35,6 +35,22 @@ def compares_input_with_literal(program: Program, index: int) -> bool:
     if test.op not in _TWO_SIDED or type(test.value) not in _LITERALS:
         return False
     return type(test.field) is ast.NameRef and test.field.name in program.inputs
+
+
+def pass_together_by_form(program: Program, name: str, steps: list[int]) -> bool:
+    """Whether some value of an input surely passes these steps, which are all that read it."""
+    if not all(compares_input_with_literal(program, index) for index in steps):
+        return False
+    if len(steps) == 1:
+        return True
+    # One value can differ from any number of constants, unless it must be true or false.
+    if program.inputs[name].type.is_flag:
+        return False
+    for index in steps:
+        rule = program.steps[index].statement.node
+        if _MISMATCH.get(rule.condition.op) is not isinstance(rule, ast.RequireNode):
+            return False
+    return True
 
 
 def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = ()) -> bool:
