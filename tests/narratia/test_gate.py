@@ -410,6 +410,14 @@ def test_many_threads_get_the_verdicts_of_one():
         (f"{WIDE}\nrequire amount is large", [1, 15]),
         ("require sum xs is below 0\nrequire each x in xs x is above 0", [1, 2]),
         ('require log contains "no Error"\nforbid log contains "error"', [1, 2]),
+        ('forbid x is "a"\nforbid x is "b"', []),
+        ('forbid x is "a"\nforbid x is not equal to "a"', [1, 2]),
+        ('forbid done is "true"\nforbid done is "false"', [1, 2]),
+        (
+            "remember a number called z from x multiplied by y\n"
+            "require x is 3\nrequire y is 4\nforbid z is 12",
+            [2, 3, 4],
+        ),
     ],
 )
 def test_a_contract_that_nothing_satisfies_is_found(contract, lines):
