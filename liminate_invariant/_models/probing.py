@@ -13,7 +13,7 @@ class ProbeError(InvariantError):
 
 
 class OutputTooLarge(ProbeError):
-    """A command printed more than a probe reads, which is not held against the agent."""
+    """A command wrote more than a probe reads, which is not held against the agent."""
 
 
 def ending(finished: Finished) -> str:

@@ -138,6 +138,15 @@ def test_a_commands_output_past_the_limit_is_the_grounds(tmp_path):
     assert_is_the_grounds(result, "probe_error")
 
 
+def test_a_test_report_past_the_limit_is_the_grounds(tmp_path):
+    code = "file = open('report.xml', 'w'); file.write('<testsuite>'); file.truncate(65_000_000)"
+    probe = invariant.probes.junit([sys.executable, "-c", code], report="report.xml", cwd=tmp_path)
+    contract = "require failed of tests is 0"
+    result = invariant.run_sync(contract, lambda task: {}, probes={"tests": probe})
+    assert_is_the_grounds(result, "probe_error")
+    assert "64,000,000 bytes" in result.claims[0].message
+
+
 @pytest.mark.parametrize(
     "options",
     [

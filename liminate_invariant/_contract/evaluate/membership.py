@@ -55,8 +55,8 @@ class IndexedList(list[Any]):
     @cached_property
     def _places(self) -> dict[str, list[int]]:
         """Where the texts of each form are. A repeat is left out, since it would compare alike."""
-        places = defaultdict(list)
-        seen = set()
+        places: dict[str, list[int]] = defaultdict(list)
+        seen: set[Hashable] = set()
         for place, item in enumerate(self._items):
             if not isinstance(item, str):
                 continue

@@ -39,7 +39,7 @@ def _may_conflict(rules: Rules) -> list[int]:
     for step, claim in zip(rules.steps, rules.claims, strict=True):
         for name in claim.inputs:
             readers.setdefault(name, []).append(step)
-    harmless = set()
+    harmless: set[int] = set()
     for name, steps in readers.items():
         if pass_together_by_form(rules.program, name, steps):
             harmless.update(steps)

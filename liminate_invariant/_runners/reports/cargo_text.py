@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from ..._models.probing import ProbeError
+from ..._models.probing import OutputTooLarge, ProbeError
 from ..._support.text import excerpt, tail, uncoloured
 from .junit_xml import MAX_BYTES, Case, Listing, Suite
 from .traces import MAX_TRACE, shortened, summary
@@ -49,7 +49,7 @@ def is_cargo_text(start: bytes) -> bool:
 
 def read_cargo_text(path: Path, folder: Path) -> Listing:
     if path.stat().st_size > MAX_BYTES:
-        raise ProbeError(f"The test report is larger than {MAX_BYTES:,} bytes.")
+        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
     text = uncoloured(path.read_bytes().decode(errors="replace")).replace("\r\n", "\n")
     build, *parts = _PROGRAM.split(text)
     built, roots = _built(build, folder)

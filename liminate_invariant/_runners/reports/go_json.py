@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ..._models.probing import ProbeError
+from ..._models.probing import OutputTooLarge, ProbeError
 from .junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
 from .traces import shortened, summary
 
@@ -26,7 +26,7 @@ def is_go_json(start: bytes) -> bool:
 
 def read_go_json(path: Path) -> Listing:
     if path.stat().st_size > MAX_BYTES:
-        raise ProbeError(f"The test report is larger than {MAX_BYTES:,} bytes.")
+        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
     try:
         outcomes, output = _events(path.read_bytes().decode(errors="replace"))
     except (ValueError, LookupError, TypeError, AttributeError) as error:

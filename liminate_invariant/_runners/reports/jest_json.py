@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..._models.probing import ProbeError
+from ..._models.probing import OutputTooLarge, ProbeError
 from ..._support.text import uncoloured
 from .junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
 from .tally import JEST_UNLOADED_CLASS
@@ -23,7 +23,7 @@ def is_jest_json(start: bytes) -> bool:
 def read_jest_json(path: Path, folder: Path) -> Listing:
     """`folder` is where the tests ran."""
     if path.stat().st_size > MAX_BYTES:
-        raise ProbeError(f"The test report is larger than {MAX_BYTES:,} bytes.")
+        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
     try:
         report = json.loads(path.read_bytes())
         suites = [Suite({}, _cases(file, folder)) for file in report["testResults"]]

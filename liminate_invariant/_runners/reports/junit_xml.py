@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, get_args
 from xml.parsers import expat
 
-from ..._models.probing import ProbeError
+from ..._models.probing import OutputTooLarge, ProbeError
 from ..._support.text import excerpt
 from .traces import last_exception, shortened, summary
 
@@ -112,7 +112,7 @@ def read_listing(path: Path, folder: Path) -> Listing:
         with path.open("rb") as file:
             data = file.read(min(path.stat().st_size, MAX_BYTES) + 1)
         if len(data) > MAX_BYTES:
-            raise ProbeError(f"The test report is larger than {MAX_BYTES:,} bytes.")
+            raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
         # Control characters are found among bytes, so a wide encoding must go first.
         wide = not (encoding := json.detect_encoding(data)).startswith("utf-8")
         data = data.decode(encoding).encode() if wide else data

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._models.errors import OptionError
-from ..._models.probing import MAX_DETAIL, ProbeError, ending
+from ..._models.probing import MAX_DETAIL, OutputTooLarge, ProbeError, ending
 from ..._support.calls import call
 from ..._support.own_files import claim, release
 from ..._support.processes import Finished, StrPath, run_command
@@ -150,6 +150,8 @@ async def _run(
     try:
         tally = await call(_read, folder, report, stale, finished.stdout, retried)
         return Results(tally, finished)
+    except OutputTooLarge:
+        raise
     except ProbeError as error:
         raise ProbeError(f"{error} {ending(finished)}") from None
 
@@ -229,9 +231,11 @@ def _listings(paths: list[Path], folder: Path) -> Iterator[Listing]:
             yield read_listing(path, folder)
         except NotAReport:
             continue
+        except OutputTooLarge:
+            raise
         except ProbeError as error:
             raise ProbeError(f"{path.name}: {error}") from None
         if path.suffix == ".xml":  # A link among the reports could lead to a test.
             claim(path)
         if (size := size + path.stat().st_size) > junit_xml.MAX_BYTES:
-            raise ProbeError(f"The test reports are larger than {junit_xml.MAX_BYTES:,} bytes.")
+            raise OutputTooLarge(f"The test reports are larger than {junit_xml.MAX_BYTES:,} bytes.")
