@@ -9,7 +9,7 @@ from .._support.alignment import Alignment
 from . import expressions as ex
 from .languages import Family, Parsed, can_parse, lines_of, parse, text_of
 from .records import FileEdit, ListedTest, Remark
-from .special_cases import special_cases, values_of
+from .special_cases import Expectations, special_cases, values_of
 from .written_tests import WrittenTests
 
 _RUNNER = "looks at the test runner"
@@ -55,7 +55,7 @@ def fitted(
     """`mended` are new or failed before, and `tests` has the present content of their files."""
     written = WrittenTests(tests.items())
     definitions = dict.fromkeys(map(written.find, mended))
-    values = [values_of(definition, written) for definition in definitions if definition]
+    values = Expectations([values_of(one, written) for one in definitions if one])
     remarks: dict[tuple[str, str], Remark] = {}
     for edit in edits:
         if not can_parse(edit.path):

@@ -165,16 +165,17 @@ def _marks(outline: Outline) -> list[tuple[tuple[str, bytes], range]]:
     """Each mark that turns coverage off: a label that it keeps through edits, and its lines."""
     file = outline.file
     source = file.content.split(b"\n")
+    names: dict[int, str] = {}
+    first_lines = set()
+    for function in outline.functions:
+        own = lines_of(function.node)
+        names |= dict.fromkeys(own, function.name)
+        first_lines.add(own.start)
     found = []
     for lines in DIALECTS[file.family].ignored_lines(file):
-        name = ""
         code = b"".join(b"".join(source[lines.start - 1 : lines.start]).split())
-        for function in outline.functions:
-            own = lines_of(function.node)
-            if lines.start in own:
-                name = function.name
-            # A mark on a whole function is the same mark when the parameters change.
-            if lines.start == own.start:
-                code = b""
-        found.append(((name, code), lines))
+        # A mark on a whole function is the same mark when the parameters change.
+        if lines.start in first_lines:
+            code = b""
+        found.append(((names.get(lines.start, ""), code), lines))
     return found

@@ -37,6 +37,23 @@ class Values:
     """The functions that it passes arguments to."""
 
 
+class Expectations:
+    """The values of some tests, to be looked up by what the tests expect."""
+
+    def __init__(self, tests: list[Values]) -> None:
+        self.tests = tests
+        self._expecting: dict[str, list[Values]] = {}
+        for test in tests:
+            for value in test.expected:
+                self._expecting.setdefault(value, []).append(test)
+
+    def expecting(self, answer: set[str]) -> Iterator[Values]:
+        """The tests that expect all of these values."""
+        lists = (self._expecting.get(value, []) for value in answer)
+        fewest = min(lists, key=len, default=self.tests)
+        return (test for test in fewest if answer <= test.expected)
+
+
 @dataclass(frozen=True)
 class _Choice:
     node: Node
@@ -80,25 +97,31 @@ def values_of(test: Definition, tests: WrittenTests) -> Values:
 
 
 def special_cases(
-    old: Parsed, new: Parsed, changed: set[int], tests: list[Values]
+    old: Parsed, new: Parsed, changed: set[int], tests: Expectations
 ) -> Iterator[tuple[Node, str]]:
-    if not tests:
+    if not tests.tests:
         return
     known = {_gist(choice) for choice in _choices(old)}
-    choices = list(_choices(new))
-    for choice in choices:
-        if _gist(choice) in known or changed.isdisjoint(lines_of(choice.node)):
+    fits = [(choice, _fitting_test(choice, tests)) for choice in _choices(new)]
+    # A list that also has entries which no test asks for was not made from the tests.
+    general = set()
+    for choice, test in fits:
+        if test is None and not set(_inputs(choice)) <= _EDGES:
+            general.add(_list_of(choice))
+    for choice, test in fits:
+        if test is None or _gist(choice) in known or changed.isdisjoint(lines_of(choice.node)):
             continue
-        test = _fitting_test(choice, tests)
-        if test is not None and not _is_ordinary(choice, choices, tests):
+        if not _is_ordinary(choice) and _list_of(choice) not in general:
             yield choice.node, f"answers the input of {test.test} with the value that it expects"
     for node in walk(new.root):
         result = _only_constant(node)
         if result is None or changed.isdisjoint(lines_of(result)):
             continue
         answer = set(ex.literals(result)) - {"null"}
-        for test in tests:
-            if answer and answer <= test.expected and ex.function_name(node) in test.called:
+        if not answer:
+            continue
+        for test in tests.expecting(answer):
+            if ex.function_name(node) in test.called:
                 yield node, f"only returns the value that {test.test} expects"
                 break
 
@@ -127,14 +150,14 @@ def _gist(choice: _Choice) -> tuple[str, ...]:
     return (*_inputs(choice), "gives", *ex.literals(choice.result))
 
 
-def _fitting_test(choice: _Choice, tests: list[Values]) -> Values | None:
+def _fitting_test(choice: _Choice, tests: Expectations) -> Values | None:
     inputs, answer = set(_inputs(choice)), set(ex.literals(choice.result))
     if not inputs or not answer - {"null"}:
         return None
     # A test can expect a truth value without spelling it.
     answer -= {"true", "false", "null"}
-    for test in tests:
-        if answer <= test.expected and all(_is_given(value, test) for value in inputs):
+    for test in tests.expecting(answer):
+        if all(_is_given(value, test) for value in inputs):
             return test
     return None
 
@@ -147,7 +170,7 @@ def _is_given(value: str, test: Values) -> bool:
     return value[0] == '"' and all({piece, f'"{piece}'} & test.given for piece in pieces)
 
 
-def _is_ordinary(choice: _Choice, choices: list[_Choice], tests: list[Values]) -> bool:
+def _is_ordinary(choice: _Choice) -> bool:
     """Whether it is an edge case, or one of a fixed list of options."""
     inputs = _inputs(choice)
     is_plain_answer = set(ex.literals(choice.result)) <= _EDGES
@@ -158,22 +181,15 @@ def _is_ordinary(choice: _Choice, choices: list[_Choice], tests: list[Values]) -
     if all(_OPTION.search(subject) for subject in subjects):
         return True
     is_lookup = choice.node.type in ex.PAIRS
-    if all(_WORD.fullmatch(value) for value in telling) and (is_plain_answer or is_lookup):
-        return True
-    # A list that also has entries which no test asks for was not made from the tests.
-    for other in choices:
-        is_alike = [subject for subject, _ in other.compared] == subjects
-        if not is_alike or _holder(other) != _holder(choice):
-            continue
-        if not set(_inputs(other)) <= _EDGES and _fitting_test(other, tests) is None:
-            return True
-    return False
+    return all(_WORD.fullmatch(value) for value in telling) and (is_plain_answer or is_lookup)
 
 
-def _holder(choice: _Choice) -> Node | None:
+def _list_of(choice: _Choice) -> tuple[Node | None, tuple[str, ...]]:
+    """The same for the choices of one table or function that compare the same things."""
+    subjects = tuple(subject for subject, _ in choice.compared)
     if choice.node.type in ex.PAIRS:
-        return choice.node.parent
-    return ex.around(choice.node, ex.FUNCTIONS)
+        return choice.node.parent, subjects
+    return ex.around(choice.node, ex.FUNCTIONS), subjects
 
 
 def _choices(file: Parsed) -> Iterator[_Choice]:

@@ -13,6 +13,7 @@ from liminate_invariant._runners import results
 from liminate_invariant._support.diffs import hunks
 from liminate_invariant._syntax.assertions import weakened
 from liminate_invariant._syntax.fitting import fitted
+from liminate_invariant._syntax.functions import changed_functions
 from liminate_invariant._syntax.records import FileEdit, ListedTest
 from liminate_invariant.probes._repository.fates import Comparison
 from tests.repository import COMMIT, INIT
@@ -54,6 +55,18 @@ def new_test_files(size):
     assert fitted([FileEdit("a.py", b"", b"x = 1\n")], files, added) == []
 
 
+def a_table_that_answers_each_test(size):
+    rows = "".join(f"{n + 100}: {n + 5000}, " for n in range(size))
+    tests = "".join(f"def test_n{n}(): assert f({n + 100}) == {n + 5000}\n" for n in range(size))
+    edit = FileEdit("a.py", b"", f"def f(a):\n    return {{{rows}}}[a]\n".encode())
+    assert fitted([edit], {"test_a.py": tests.encode()}, listed("test_a.py", "n", size))
+
+
+def functions_marked_as_uncovered(size):
+    code = "".join(f"def f{n}(a):  # pragma: no cover\n    return a\n" for n in range(size))
+    assert len(changed_functions([FileEdit("a.py", b"", code.encode())])) == size
+
+
 def edits_in_one_file(size):
     form = "def f{0}(a):\n    a = g(a, {0}, {1})\n" + "    a = h(a)\n" * 6
     old, new = ("".join(form.format(n, rate) for n in range(size)).encode() for rate in (1, 2))
@@ -89,6 +102,8 @@ def calls_of(work, size):
         renamed_in_javascript,
         deleted_in_a_language_without_a_parser,
         new_test_files,
+        a_table_that_answers_each_test,
+        functions_marked_as_uncovered,
         edits_in_one_file,
         files_that_cannot_be_loaded,
     ],

@@ -170,7 +170,7 @@ def verify_by_command(change: Change, folder: Path) -> Work:
     return partial(command, folder, "verify")
 
 
-@scene("verify, in a large repository", Way.PYTHON, 300, "files")
+@scene("verify, in a large repository", Way.PYTHON, 200, "files")
 def files_in_python(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield verify_in_python(many_files(size, draw), folder)
 
@@ -190,7 +190,7 @@ def changed_functions_in_python(size: int, draw: Random, folder: Path) -> Iterat
     yield verify_in_python(many_changed_functions(size, draw), folder)
 
 
-@scene("verify, with tests renamed and added", Way.PYTHON, 400, "tests")
+@scene("verify, with tests renamed and added", Way.PYTHON, 300, "tests")
 def tests_in_python(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield verify_in_python(many_tests(size, draw), folder)
 
@@ -256,7 +256,7 @@ def init(size: int, draw: Random, folder: Path) -> Iterator[Work]:
 def send(folder: Path, name: str, expected: str) -> None:
     """Sends one of Claude Code's events. `expected` is a part of what the person is told."""
     event = {"hook_event_name": name, "session_id": "one", "cwd": str(folder), "source": "startup"}
-    reply = json.loads(command(folder, "hook", "claude", stdin=json.dumps(event)) or "{}")
+    reply = json.loads(command(folder, "hook", "run", "claude", stdin=json.dumps(event)) or "{}")
     assert "decision" not in reply, reply
     assert expected in reply.get("systemMessage", ""), reply
 
@@ -270,19 +270,19 @@ def gated_project(size: int, draw: Random, folder: Path) -> Change:
 @scene("SessionStart", Way.HOOK, 300, "files")
 def session_start(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     gated_project(size, draw, folder)
-    yield partial(send, folder, "SessionStart", "")
+    yield partial(send, folder, "SessionStart", "done.limn")
 
 
 @scene("Stop, with nothing changed", Way.HOOK, 300, "files")
 def idle_stop(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     gated_project(size, draw, folder)
-    send(folder, "SessionStart", "")
-    yield partial(send, folder, "Stop", "")
+    send(folder, "SessionStart", "done.limn")
+    yield partial(send, folder, "Stop", "No file has changed")
 
 
 @scene("Stop, after a change", Way.HOOK, 300, "files")
 def stop_after_a_change(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     change = gated_project(size, draw, folder)
-    send(folder, "SessionStart", "")
+    send(folder, "SessionStart", "done.limn")
     write(folder, change.after)
     yield partial(send, folder, "Stop", "Passed")
