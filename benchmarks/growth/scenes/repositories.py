@@ -255,7 +255,7 @@ def init(size: int, draw: Random, folder: Path) -> Iterator[Work]:
 
 def send(folder: Path, name: str, expected: str) -> None:
     """Sends one of Claude Code's events. `expected` is a part of what the person is told."""
-    event = {"hook_event_name": name, "session_id": "one", "cwd": str(folder), "source": "startup"}
+    event = {"hook_event_name": name, "session_id": folder.name, "cwd": str(folder)}
     reply = json.loads(command(folder, "hook", "run", "claude", stdin=json.dumps(event)) or "{}")
     assert "decision" not in reply, reply
     assert expected in reply.get("systemMessage", ""), reply
