@@ -3,10 +3,12 @@
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import Future
 from random import Random
 
 import pytest
 
+import liminate_invariant as invariant
 from benchmarks.growth.scene import SCENES
 from benchmarks.growth.scenes import conversations, guards
 
@@ -47,3 +49,36 @@ def test_the_steps_grow_as_the_work_does(setup, size, tmp_path):
     steps_of(setup, 2, tmp_path / "first")  # The first use imports modules.
     usual = steps_of(setup, size, tmp_path / "usual")
     assert steps_of(setup, 10 * size, tmp_path / "large") <= 12 * usual
+
+
+@pytest.mark.anyio
+async def test_what_an_agent_does_to_its_history_reaches_no_later_turn():
+    seen = []
+
+    def agent(task):
+        seen.append([message["content"] for message in task.history])
+        for message in task.history:
+            message["content"] = "changed"
+        task.history.clear()
+        return "Hello."
+
+    chat = invariant.Chat(agent)
+    for words in ("One", "Two", "Three"):
+        await chat.say(words)
+    assert seen[-1] == ["One", "Hello.", "Two", "Hello."]
+
+
+@pytest.mark.anyio
+async def test_a_call_that_ends_after_one_reply_backs_the_next():
+    guard, paying = invariant.Guard(), Future()
+    refund = guard.tool(name="refund", says=["refund"])(lambda amount: paying)
+
+    def agent(task):
+        if task.cycle == 1:
+            refund(80)
+        else:
+            paying.set_result("paid")
+        return "I have refunded $80."
+
+    turn = await invariant.Chat(agent, guard=guard).say("Refund me.")
+    assert (turn.reply, turn.result.total_cycles) == ("I have refunded $80.", 2)

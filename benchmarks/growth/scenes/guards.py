@@ -49,7 +49,7 @@ def refunding(guard: invariant.Guard, refunds: list[Refund], contract: str, **ru
     return work
 
 
-@scene("guarded calls, with limits and `after`", Way.PYTHON, 300, "calls")
+@scene("guarded calls, with limits and `after`", Way.PYTHON, 500, "calls")
 def limited_calls(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     refunds = draw_refunds(size, draw)
     yield refunding(invariant.Guard(), refunds, CONTRACT, limits=LIMITS, after="log_in")
