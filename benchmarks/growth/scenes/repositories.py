@@ -285,4 +285,4 @@ def stop_after_a_change(size: int, draw: Random, folder: Path) -> Iterator[Work]
     change = gated_project(size, draw, folder)
     send(folder, "SessionStart", "done.limn")
     write(folder, change.after)
-    yield partial(send, folder, "Stop", "Passed")
+    yield partial(send, folder, "Stop", "Verified: 5 rules passed")
