@@ -12,12 +12,14 @@ from pydantic import AliasChoices, AliasPath, BaseModel, RootModel
 
 from liminate_invariant import AgentResponse, AgentTask, parse_reply
 
+from ._conversions import Conversion, kind_lacked, unasked_for
 from ._fields import as_json, fields_of, normalize_key
 from ._rivals import agree
 
 _EXACT = json.JSONDecoder(parse_float=Decimal, strict=False)
 # The keys under which frameworks ask for a list, a dataclass or one of several types.
 _WRAPPERS = ("response", "result", "output")
+_MOST_CONVERSIONS = 10
 
 
 def _json_in(text: str) -> Any:
@@ -77,8 +79,10 @@ def with_written_keys(
     """The answer with the keys that a type dropped, and without the defaults that it filled in.
 
     A type reads `{"findings": ["x"]}` as `issues=[]`, and the loop can refuse that only if it sees
-    what the model wrote. `typed` is the object that the framework made of `text`. The answer may
-    come from a later step of a chain, and any value that such a step changed is kept.
+    what the model wrote. If the type has read `true` as 1, or the like, the answer is refused here.
+
+    `typed` is the object that the framework made of `text`. The answer may come from a later step
+    of a chain, and any value that such a step changed is kept.
     """
     if answer.problem or answer.declined:
         return answer
@@ -89,6 +93,9 @@ def with_written_keys(
     comparison = _Comparison()
     unwrapped = _unwrapped(typed, written)
     exact = comparison.as_written(typed, unwrapped)
+    judged = [one for one in comparison.conversions if _is_judged(one, answer, task)]
+    if conversions := unasked_for(judged, typed, unwrapped):
+        return AgentResponse(problem=" ".join(map(str, conversions[:_MOST_CONVERSIONS])))
     if not comparison.dropped or (task.output_schema and not comparison.left_out(task)):
         return answer
     if unwrapped is written and _is_the_runs_output(typed, answer, task):
@@ -113,6 +120,17 @@ def with_written_keys(
     return AgentResponse(dropped | claims)
 
 
+def _is_judged(conversion: Conversion, answer: AgentResponse, task: AgentTask) -> bool:
+    if not conversion.path:
+        return bool(task.wanted)
+    name = conversion.path[0]
+    if name.isdigit():  # An item of a list, which is the value of the one wanted name.
+        return bool(task.wanted)
+    if task.checks or task.output_schema:
+        return name in answer.claims or list(task.wanted) == ["output"]
+    return normalize_key(name) in map(normalize_key, task.wanted)
+
+
 def _is_the_runs_output(typed: object, answer: AgentResponse, task: AgentTask) -> bool:
     """Whether this is a model of the run's `output` type, which no later step has changed."""
     title = (task.output_schema or {}).get("title")
@@ -126,6 +144,7 @@ class _Comparison:
 
     def __init__(self) -> None:
         self.dropped = False
+        self.conversions: list[Conversion] = []
         self._defaulted = False
         self._names: set[str] = set()
 
@@ -133,15 +152,18 @@ class _Comparison:
         """Whether a default was filled in, or a wanted value is missing."""
         return self._defaulted or not self._names.issuperset(map(normalize_key, task.wanted))
 
-    def as_written(self, value: Any, written: Any) -> Any:
+    def as_written(self, value: Any, written: Any, path: tuple[str, ...] = ()) -> Any:
         """The object's values, under the keys that the model wrote."""
         if isinstance(value, RootModel):
-            return self.as_written(value.root, written)
+            return self.as_written(value.root, written, path)
         if isinstance(value, list | tuple) and isinstance(written, list):
             if len(value) != len(written):
                 return value
-            return list(map(self.as_written, value, written))
+            paths = [(*path, str(index)) for index in range(len(value))]
+            return list(map(self.as_written, value, written, paths))
         fields = fields_of(value)
+        if fields is None and (wanted := kind_lacked(value, written)):
+            self.conversions.append(Conversion(path, written, wanted))
         if fields is None or not isinstance(written, dict):
             return value
         if isinstance(value, Mapping):
@@ -154,7 +176,7 @@ class _Comparison:
                 self._defaulted = True
                 continue
             self._names.add(normalize_key(name))
-            exact[name] = self.as_written(part, unread.pop(key, None))
+            exact[name] = self.as_written(part, unread.pop(key, None), (*path, str(name)))
         for key, part in unread.items():
             if part is not None and key not in exact:
                 self.dropped = True

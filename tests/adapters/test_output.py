@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 
 import agents
 import jsonschema
@@ -16,7 +17,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as Model
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -200,3 +201,40 @@ async def test_a_parsers_rounding_passes_no_rule(client, endpoint):
 async def test_a_float_field_agrees_with_the_digits_that_it_rounds(client, endpoint):
     endpoint.say('{"eth": 0.33333333333333333333}')
     assert await invariant.run("require eth is below 1", BUILDERS["create_agent"](client, Share))
+
+
+class Tally(BaseModel):
+    amount: int
+    paid: bool = True
+    sure: bool = True
+    due: date = date(2025, 1, 31)
+    votes: Annotated[int, BeforeValidator(int)] = 1
+
+
+TALLY = "require amount is 1\nrequire paid is true\nrequire votes is 1\nrequire due exists"
+FULL = {"amount": 1, "paid": True, "sure": True, "due": "2025-01-31", "votes": 1}
+
+
+@pytest.mark.parametrize("builder", TYPED)
+@pytest.mark.parametrize("output", [None, Tally])
+@pytest.mark.parametrize("loose", [{"amount": True}, {"paid": 1}, {"paid": "yes"}])
+async def test_an_agents_own_type_passes_off_no_other_kind(
+    client, endpoint, builder, output, loose
+):
+    answer(endpoint, json.dumps(FULL | loose), TOOLS.get(builder))
+    agent = BUILDERS[builder](client, Tally)
+    assert not await invariant.run(TALLY, agent, output=output, max_cycles=1)
+
+
+@pytest.mark.parametrize("harmless", [{"amount": "1"}, {"sure": "yes"}, {"votes": True}])
+async def test_an_agents_own_type_may_convert_where_that_is_harmless(client, endpoint, harmless):
+    answer(endpoint, json.dumps(FULL | harmless), "final_result")
+    assert await invariant.run(TALLY, pydantic_agent(client, output_type=Tally), max_cycles=1)
+
+
+@pytest.mark.parametrize(("kind", "value"), [(int, "true"), (list[int], "[true]")])
+async def test_a_bare_output_type_takes_no_boolean_for_a_number(client, endpoint, kind, value):
+    answer(endpoint, f'{{"response": {value}}}', "final_result")
+    contract = "require amount is 1" if kind is int else "require sum amounts is 1"
+    result = await invariant.run(contract, pydantic_agent(client, output_type=kind), max_cycles=1)
+    assert "is true, but it must be a number." in result.history[0].problem
