@@ -15,6 +15,8 @@ from .._models.validation import Function, Wanted, validated
 from .._models.values import normalize_key, snapshot, writable
 from .._support.calls import call as call_function
 from .._support.clock import utc_today
+from .._support.masking import Mask
+from .._support.value_mask import ValueMask
 from .arguments import argument_of
 from .attempts import returns_text
 from .calls import blocked_text, lookup_failed
@@ -93,26 +95,38 @@ class Audited(NamedTuple):
 
 
 def _report_of(
-    replayed: list[Replayed], replies: list[ReplyFinding], has_says: bool
+    replayed: list[Replayed], replies: list[ReplyFinding], has_says: bool, own_mask: Mask | None
 ) -> AuditReport:
+    secrets = ValueMask()
+    if replies or any(one.breaches for one in replayed):
+        secrets.learn([[one.call.arguments, one.call.result] for one in replayed])
+
+    def shown(text: str) -> str:
+        """A finding quotes the conversation, and ends up in reports and in a CI's log."""
+        return secrets(own_mask(text) if own_mask else text)
+
     found: dict[bool, list[AuditFinding]] = {True: [], False: []}
     for one in replayed:
         for breach in one.breaches:
             finding = AuditFinding(
                 tool=one.call.tool,
                 index=one.recorded.index,
-                message=writable(breach.message),
+                message=shown(writable(breach.message)),
                 rule=breach.rule,
                 call_id=one.call.id,
                 outcome=one.call.outcome,
             )
             found[breach.judged].append(finding)
     calls = [one.call for one in replayed if one.recorded.is_call]
+    masked_replies = []
+    for reply in replies:
+        texts = {"sentence": shown(reply.sentence), "message": shown(reply.message)}
+        masked_replies.append(reply.model_copy(update=texts))
     return AuditReport(
         violations=found[True],
         unjudged=found[False],
         calls=calls,
-        replies=replies,
+        replies=masked_replies,
         has_says=has_says,
     )
 
@@ -174,7 +188,8 @@ class Auditor:
                 del self._totals[meter]
                 del self._unsure[meter]
         replies = self._unbacked(conversation, replayed)
-        return Audited(_report_of(replayed, replies, bool(self.says)), replayed)
+        report = _report_of(replayed, replies, bool(self.says), self._guard._mask)
+        return Audited(report, replayed)
 
     def _unbacked(self, conversation: Conversation, replayed: list[Replayed]) -> list[ReplyFinding]:
         """Each reply is held to the calls whose results had come by then."""

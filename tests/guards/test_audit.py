@@ -433,3 +433,17 @@ async def test_a_repeatable_tool_is_never_taken_for_replayed():
     guard = Guard()
     guard.rule("refund", limits=[Limit(at_most=1, scope="session")], repeatable=True)
     assert places(await audit(guard, [*talk(refund(60)), AGAIN, *talk(refund(60))])) == ([3], [])
+
+
+async def test_a_finding_quotes_no_secret():
+    guard = Guard(mask=["4111[0-9]+"])
+    guard.rule("log_in", 'require password is "open"')
+    messages = [
+        asks(("1", "log_in", {"password": "hunter2-pw"})),
+        gets("1", {"token": "tok_9f8e7d6c"}),
+        {"role": "assistant", "content": "I have refunded $5 to 41112222 with tok_9f8e7d6c."},
+    ]
+    report = await audit(guard, messages)
+    assert report.violations[0].message == 'password is "***", but it must be "open".'
+    assert report.replies[0].sentence == "I have refunded $5 to *** with ***."
+    assert "tok_" not in report.replies[0].message
