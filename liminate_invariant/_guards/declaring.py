@@ -1,6 +1,7 @@
 """Makes a tool's rule out of the arguments of `Guard.tool` or `Guard.rule`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from .._contract import (
     strict_contract,
     unquoted_words,
 )
-from .._models.errors import OptionError, did_you_mean
+from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.validation import (
     Flag,
     Function,
@@ -85,6 +86,19 @@ def _check_caps(limits: Iterable[Limit], facts: set[str]) -> None:
             raise OptionError(f"at_most needs {name}, which is no fact.{did_you_mean(name, facts)}")
 
 
+@contextmanager
+def reading_condition(option: str, condition: str, example: str) -> Iterator[None]:
+    """A condition is read as part of a rule, whose error would advise writing a whole rule."""
+    try:
+        yield
+    except ContractError:
+        first = condition.partition(" ")[0]
+        if first.lower() not in ("require", "forbid", "permit", "expect", "when", "if"):
+            raise
+        hint = f"Write only the condition under which {option} applies, as in: {example}"
+        raise ContractError(f"{option} must not begin with {first!r}.", None, hint) from None
+
+
 @validated
 def make_rule(
     name: _ToolName,
@@ -126,6 +140,8 @@ def make_rule(
     rule = ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)
     if approve_if is not None:
         approve_if = approve_if.strip()
-        approval = make_rule(name, f"forbid {approve_if}", facts, (), None, None, False, parameters)
+        with reading_condition("approve_if", approve_if, "amount is above 50"):
+            claim = f"forbid {approve_if}"
+            approval = make_rule(name, claim, facts, (), None, None, False, parameters)
         rule = replace(rule, approve_if=approve_if, approval=approval)
     return replace(rule, says=tuple(says))

@@ -34,6 +34,7 @@ from .._worktree.trees import newer_than, take
 from ..probes._repository.suite import copy_of
 from .base import choose_base, head_of, text_at
 from .files import read_text
+from .guards import guard_of_calls
 from .lookup import split_command
 from .model import Config
 from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable, with_editable
@@ -198,7 +199,10 @@ class Change:
             del self._snapshot[key]
         if touched:
             raise InputError(_refusal(touched))
-        options = config._options(Options(max_cycles=1, approve=approve))
+        own = Options(max_cycles=1, approve=approve)
+        if policy := config._policy_file():
+            own["guard"] = guard_of_calls(config._label("", "guard"), policy, config.store)
+        options = config._options(own)
         rules = load_rules(config, probes, options)
         if answer is None and (missing := [n for n in rules.inputs if n not in rules.supplied]):
             raise InputError(

@@ -1,10 +1,14 @@
 """Finds the guard that a flag or a setting names: `MODULE:NAME`, or a policy file."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .._guards.guard import Guard
 from .._models.errors import InputError
 from .lookup import load_object
+
+if TYPE_CHECKING:
+    from .._storage.store import BaseStore
 
 
 def is_policy_file(reference: str | Path) -> bool:
@@ -23,6 +27,26 @@ def load_guard(
     guard = load_object(flag, reference, folder)
     if not isinstance(guard, Guard):
         raise InputError(f"{flag}: {reference} is {type(guard).__name__}, not a Guard.")
+    return guard
+
+
+def guard_of_calls(flag: str, path: Path, store: "BaseStore | None") -> Guard:
+    """For `verify`, which makes no call: a guard that reads a store's calls of a policy's tools."""
+    from .._guards.policy import guards_made_of, read_policy
+
+    policy = read_policy(path)
+    if guards_made_of(policy):  # The module of a probe has loaded it.
+        return _in_use(flag, path)
+    if store is None:
+        raise InputError(
+            f"{flag}: the calls that were made under {path} are in a store.\n"
+            "hint: name the store of the agent's guard or of the proxy with --store."
+        )
+    timeout = policy.table.model_dump(include={"session_timeout"}, exclude_none=True)
+    guard = Guard(store=store, **timeout)
+    allowed = [name for name in policy.table.allow if not set(name) & set("*?[")]
+    for name in (*policy.tools, *allowed):
+        guard.attach(name, (), takes_more=True)
     return guard
 
 

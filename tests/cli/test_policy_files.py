@@ -1,8 +1,11 @@
 """The commands take a policy file wherever they take a guard."""
 
 import json
+import subprocess
 
 import pytest
+
+import liminate_invariant as invariant
 
 POLICY = """
     allow = ["get_*"]
@@ -120,3 +123,29 @@ def test_check_finds_rules_that_allow_no_call(cli):
     assert "No call of credit can satisfy these rules" in done.words
     cli.file("policy.toml", POLICY.replace("limits", "limts"))
     cli("check", "policy.toml").refused("policy.toml: tools.credit:", "Did you mean 'limits'")
+
+
+@pytest.mark.parametrize(("amount", "status"), [(5, 0), (6, 1)])
+def test_verify_reads_the_stored_calls_of_a_policys_tools(cli, tmp_path_factory, amount, status):
+    cli.file("paid.limn", f"require sum amount of credit-calls is {amount}")
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.test"]
+    for words in (["init"], ["add", "."], [*identity, "commit", "-m", "Begin"]):
+        subprocess.run(["git", *words], cwd=cli.folder, check=True, capture_output=True)
+    cli.file("notes.md", "Credited T1.")
+    store = tmp_path_factory.mktemp("store") / "calls.db"
+    guard = invariant.Guard(store=invariant.Store(store))
+    with guard.session("desk"):
+        guard.tool(name="credit")(lambda ticket, amount: None)("T1", 5)
+    verify = ("verify", "paid.limn", "--base", "HEAD", "--guard", "policy.toml")
+    done = cli(*verify, "--session", "desk", "--store", store)
+    assert done.status == status, done.err
+    cli(*verify, "--session", "other", "--store", store).refused("no session 'other'")
+    cli(*verify, "--session", "desk").refused("--store")
+
+
+@pytest.mark.parametrize(
+    ("key", "condition"), [("approve_if", "amount is above 5"), ("failed_if", "result is false")]
+)
+def test_a_whole_rule_in_place_of_a_condition_is_explained(cli, key, condition):
+    policy = cli.file("p.toml", f'[tools.pay]\n{key} = "require {condition}"')
+    cli("check", policy).refused(f"{key} must not begin with 'require'", "only the condition")

@@ -101,7 +101,6 @@ def _describe(rules: "Rules", probes: "dict[str, Probe]") -> dict[str, Any]:
         "notes": [{"line": line, "remark": remark} for line, remark in rules.notes],
         "beyond_plain": rules.beyond_plain,
         "out_of_window": [rule.model_dump() for rule in rules.out_of_window],
-        "warnings": [],
         "costs": {
             name: SequentialTest(probe.pass_rate, probe.confidence).cost()
             for name, probe in probes.items()

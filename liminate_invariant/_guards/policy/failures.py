@@ -8,6 +8,7 @@ import re2
 from ..._contract import strict_contract
 from ..._models.errors import InvariantError, OptionError
 from ..._support.clock import utc_today
+from ..declaring import reading_condition
 from ..rules import ToolRule
 from .results import read_result
 from .tables import PatternTable
@@ -49,7 +50,8 @@ def _by_condition(condition: str) -> FailedIf:
         raise OptionError("It must be a condition on one line, as in 'ok of result is false'.")
     # A missing or doubtful value fails any claim, so a failed `require` does not show that the
     # condition is false. Only a `forbid` that passes shows that.
-    holds = _on_result(f"require {condition}")
+    with reading_condition("failed_if", condition, "ok of result is false"):
+        holds = _on_result(f"require {condition}")
     does_not_hold = _on_result(f"forbid {condition}")
 
     def failed_if(result: Any) -> bool:
