@@ -92,8 +92,9 @@ def describe_run(result: InvariantResult, request: CoverageRequest | None = None
     document = Document("run", verdict, facts, cases, run, coverage, result.duration)
     if result.change is None:
         return document
-    details = [last_detail(result, claim) for claim in result.claims]
-    return as_change(document, result, result.change, details)
+    details = last_details(result)
+    endings = [_ending(details.get(claim.name, "")) for claim in result.claims]
+    return as_change(document, result, result.change, endings)
 
 
 def _verdict(result: InvariantResult) -> Headline:
@@ -204,13 +205,15 @@ def _cases(
         own = _OBSTACLES.get(failure["status"])
         group, name = ("run", own[1]) if own else ("effects", "guarded effect")
         yield JUnitCase(group, f"{name} {number}", "failure", failure["status"], failure["message"])
+    details = last_details(result)
     for claim in result.claims:
         name, message = f"{place_of(claim)}: {claim.name}", claim.message or ""
         case = JUnitCase("claims", name, "pass")
         if claim.flaky:
             case = replace(case, output="\n".join([f"{_FLAKY_TESTS}:", *claim.flaky]))
         if claim.status is ClaimStatus.ESCALATED:
-            message = f"{message}\n{last_detail(result, claim)}".strip()
+            detail = _ending(details.get(claim.name, ""))
+            message = f"{message}\n{detail}".strip()
             kind = str(claim.cause or claim.status)
             case = replace(case, outcome="failure", kind=kind, message=message)
         elif claim.status is ClaimStatus.PENDING:
@@ -227,12 +230,14 @@ _DETAIL_LINES = 12
 def problems(result: InvariantResult) -> list[Section]:
     """What stood in the way of convergence, and what the agent said that was not so."""
     declined = [Note("", detail=result.declined)] if result.declined else []
+    details = last_details(result)
+    escalated = [_escalated(claim, details.get(claim.name, "")) for claim in explained(result)]
     return non_empty(
         Section(error_title(result), list(_error_notes(result)), "bad"),
         Section("The agent declined", declined, "bad"),
         *obstacles(result),
         waiting_calls(result),
-        Section("Escalated claims", [_escalated(result, c) for c in explained(result)], "bad"),
+        Section("Escalated claims", escalated, "bad"),
         Section(
             "Pending claims",
             [Note(place_of(c).capitalize(), c.name, c.message or "") for c in result.pending],
@@ -317,18 +322,25 @@ def call_notes(result: InvariantResult) -> list[Note]:
     return notes + ([Note("", text=f"And {count(rest, 'more call')}.")] if rest else [])
 
 
-def last_detail(result: InvariantResult, claim: ClaimOutcome) -> str:
-    """The end of what the probes said about the claim's last failure."""
+def last_details(result: InvariantResult) -> dict[str, str]:
+    """By claim, what the probes said about its failure in the last cycle."""
     failures = result.history[-1].failures if result.history else []
-    detail = next((f["detail"] for f in failures if f["claim"] == claim.name and f["detail"]), "")
+    details: dict[str, str] = {}
+    for failure in failures:
+        if failure["detail"]:
+            details.setdefault(failure["claim"], failure["detail"])
+    return details
+
+
+def _ending(detail: str) -> str:
     lines = [clip(line) for line in detail.split("\n") if line.strip()]
     return "\n".join(lines if len(lines) <= _DETAIL_LINES else ["…", *lines[-_DETAIL_LINES:]])
 
 
-def _escalated(result: InvariantResult, claim: ClaimOutcome) -> Note:
+def _escalated(claim: ClaimOutcome, detail: str) -> Note:
     label = f"{place_of(claim).capitalize()}, {claim.escalation_reason or claim.status}"
     label += f" ({claim.cause.replace('_', ' ')})" if claim.cause else ""
-    return Note(label, claim.name, claim.message or "", last_detail(result, claim))
+    return Note(label, claim.name, claim.message or "", _ending(detail))
 
 
 def _error_notes(result: InvariantResult) -> Iterator[Note]:

@@ -33,6 +33,7 @@ from ..run import (
     error_title,
     explained,
     flaky_tests,
+    last_details,
     obstacle_counts,
     obstacles,
     reservations,
@@ -67,6 +68,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
     rows = [_row(claim) for claim in result.claims]
     show_table(console, ("Line", "Claim", "Status", "Cause", "Passes"), rows)
     show_section(console, "The agent declined", [result.declined] if result.declined else [])
+    details = last_details(result)
     for claim in explained(result):
         console.print()
         say(
@@ -74,7 +76,7 @@ def show_result(console: Console, result: InvariantResult) -> None:
             f"{place_of(claim).capitalize()}: {claim.escalation_reason} ({claim.cause})",
             "red",
         )
-        for text in filter(None, (claim.message, _detail(result, claim))):
+        for text in filter(None, (claim.message, _ending(details.get(claim.name, "")))):
             say(console, text, indent=2)
     waiting = [f"{place_of(claim)}: {claim.message}" for claim in result.pending]
     show_section(console, "Pending (`resume` takes a saved result further)", waiting)
@@ -128,10 +130,7 @@ def _row(claim: ClaimOutcome) -> list[TableCell]:
     return [str(claim.line or place_of(claim)), claim.name, status, str(claim.cause or ""), passes]
 
 
-def _detail(result: InvariantResult, claim: ClaimOutcome) -> str:
-    """The end of what the probe said about the claim's last failure."""
-    failures = result.history[-1].failures if result.history else []
-    detail = next((f["detail"] for f in failures if f["claim"] == claim.name and f["detail"]), "")
+def _ending(detail: str) -> str:
     lines = [line[:300] for line in detail.split("\n") if line.strip()]
     return "\n".join(lines if len(lines) <= _DETAIL_LINES else ["...", *lines[-_DETAIL_LINES:]])
 
