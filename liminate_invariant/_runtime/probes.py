@@ -4,11 +4,13 @@ import dataclasses
 import graphlib
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from operator import attrgetter
 
 from .._agents.calling import describe_probe
 from .._contract import (
     Contract,
     Rules,
+    cached_per_contract,
     check_outcomes,
     check_probe_annotation,
     probes_read,
@@ -80,7 +82,7 @@ def _at_baseline(name: str, other: str, rules: Rules, probes: Mapping[str, Probe
     )
 
 
-def check_trusted_names(rules: Rules) -> None:
+def _check_trusted_names(rules: Rules) -> None:
     """Refuses a baseline or a clock that the agent would supply, and could so set as it likes."""
     names = [name for name in rules.inputs if name not in rules.supplied]
     for name in [*names, *dict(rules.text_words)]:
@@ -96,6 +98,9 @@ def check_trusted_names(rules: Rules) -> None:
                 f"Give the probe {key.removesuffix(BEFORE)} baseline=True (--baseline on the "
                 "command line), or supply the value. If it is no baseline, rename it."
             )
+
+
+check_trusted_names = cached_per_contract(_check_trusted_names, attrgetter("contract.text"))
 
 
 def _is_baseline(rules: Rules, key: str) -> bool:

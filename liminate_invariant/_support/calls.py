@@ -13,7 +13,6 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import anyio
-import anyio.from_thread
 import anyio.lowlevel
 from anyio.abc import TaskGroup
 
@@ -60,8 +59,8 @@ def _task_is_cancelled() -> bool:
 async def in_daemon_thread(work: Callable[[], Any]) -> Any:
     # anyio's worker threads are limited in number, and one that hangs blocks the process's exit.
     await anyio.lowlevel.checkpoint_if_cancelled()
-    token = anyio.lowlevel.current_token()
     done = anyio.Event()
+    tell_the_loop = from_any_thread(done.set)
     abandoned = threading.Event()
     results: list[Any] = []
     errors: list[BaseException] = []
@@ -78,7 +77,7 @@ async def in_daemon_thread(work: Callable[[], Any]) -> Any:
             _discard(results)
             return
         with contextlib.suppress(RuntimeError):  # The loop may have closed meanwhile.
-            anyio.from_thread.run_sync(done.set, token=token)
+            tell_the_loop()
 
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=(target,), name="invariant", daemon=True).start()

@@ -54,7 +54,7 @@ def many_claims_by_command(size: int, draw: Random, folder: Path) -> Iterator[Wo
     yield lambda: command(folder, "run", "rules.limn", "--agent-cmd", "cat answer.json")
 
 
-@scene("a run of many cycles", Way.PYTHON, 50, "cycles")
+@scene("a run of many cycles", Way.PYTHON, 100, "cycles")
 def many_cycles(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     contract, _, right = form(10, draw)
 

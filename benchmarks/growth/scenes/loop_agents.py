@@ -29,7 +29,7 @@ def replying(*replies: str) -> Callable[[invariant.AgentTask], Any]:
     return invariant.simple(model)
 
 
-@scene("simple(): prompts and replies", Way.PYTHON, 200, "values")
+@scene("simple(): prompts and replies", Way.PYTHON, 400, "values")
 def many_values(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     text, wrong, right = form(size, draw)
     contract = invariant.Contract(text)
@@ -54,7 +54,7 @@ def large_reply(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield lambda: assert_corrected(invariant.run_sync(QUANTITIES, agent))
 
 
-@scene("a team", Way.PYTHON, 20, "members")
+@scene("a team", Way.PYTHON, 40, "members")
 def team(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     text, wrong, right = form(3 * size, draw)
     contract, names, members = invariant.Contract(text), list(right), {}

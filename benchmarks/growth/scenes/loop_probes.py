@@ -87,7 +87,7 @@ def baselines(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield measuring(contract, probes, 3 * size)
 
 
-@scene("a run, with a probe whose value varies", Way.PYTHON, 100, "samples")
+@scene("a run, with a probe whose value varies", Way.PYTHON, 200, "samples")
 def many_samples(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     async def latency() -> float:
         return draw.uniform(1, 200)
@@ -96,7 +96,7 @@ def many_samples(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield measuring("require latency is below 250", probes, size)
 
 
-@scene("a run, with a probe that must show a pass rate", Way.PYTHON, 100, "samples")
+@scene("a run, with a probe that must show a pass rate", Way.PYTHON, 200, "samples")
 def pass_rate(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     async def latency() -> float:
         return draw.uniform(1, 200)
