@@ -16,6 +16,9 @@ TOLD = FAILING | {ClaimState.UNKNOWN}
 
 def passed(before: ClaimProgress, cycle: int, passes: int, samples: int) -> ClaimProgress:
     unchanged = before.state is ClaimState.STABLE_PASS and before.cause is None
+    failed_on = before.failed_on
+    if failed_on and failed_on[-1] is not None:
+        failed_on = (*failed_on, None)
     return ClaimProgress(
         state=ClaimState.STABLE_PASS,
         since=before.since if unchanged else cycle,
@@ -23,7 +26,7 @@ def passed(before: ClaimProgress, cycle: int, passes: int, samples: int) -> Clai
         samples=samples,
         was_flaky=before.was_flaky,
         flaky_samples=before.flaky_samples,
-        failed_on=(*before.failed_on, None),
+        failed_on=failed_on,
         corrections=before.corrections,
     )
 

@@ -236,6 +236,8 @@ class ClaimEvaluator:
         """By group of probes, and then by the places of the values that were judged."""
         self._paired: dict[tuple[str, ...], list[_Failures]] = {}
         """By group, the rows for which each probe has its own sample. Later samples leave them."""
+        self._settled: dict[int, list[ClaimVerdict]] = {}
+        """By claim, its verdicts in those rows."""
         self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
         self._may_want = {name: set(claims) for name, claims in plan.readers.items()}
         """By probe, its claims, less those that want no more of it on the samples so far."""
@@ -265,6 +267,7 @@ class ClaimEvaluator:
                 # An earlier sample of the same value may have been judged without it.
                 self._failures.pop(group, None)
                 self._paired.pop(group, None)
+                self._settled.clear()
         return self.series[probe].add(sample)
 
     def read_answer(self, cycle: Cycle | CycleReport) -> None:
@@ -372,7 +375,7 @@ class ClaimEvaluator:
     def _weigh(self, index: int, *, confirm: bool) -> Standing:
         probes = self._plan.probes_of[index]
         rows = self._rows.get((probes, confirm)) or self._line_up(probes, confirm=confirm)
-        verdicts = [row.get(index, PASSED) for row in rows.failures]
+        verdicts = self._verdicts_in(rows, index)
         earlier = self._state.cycle.failed_earlier.get(index)
         if earlier is not None and PASSED in verdicts:
             verdicts.append(earlier)
@@ -395,6 +398,13 @@ class ClaimEvaluator:
         if not passes and self._would_pass_if_steady(index):
             return Standing(ClaimState.FLAKY, verdicts)
         return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+
+    def _verdicts_in(self, rows: _Rows, index: int) -> list[ClaimVerdict]:
+        """The claim's verdict in each row, as a new list."""
+        paired = len(self._paired[self._plan.probes_of[index]])
+        settled = self._settled.setdefault(index, [])
+        settled += [row.get(index, PASSED) for row in rows.failures[len(settled) : paired]]
+        return settled + [row.get(index, PASSED) for row in rows.failures[paired:]]
 
     def _would_pass_if_steady(self, index: int) -> bool:
         """For a probe that repeats its parts by itself, and so shows them flip in one sample."""

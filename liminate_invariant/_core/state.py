@@ -69,7 +69,7 @@ class ClaimProgress:
     flaky_samples: int = 0
     """The samples that failed in the cycles in which it was flaky."""
     failed_on: tuple[str | None, ...] = ()
-    """Per cycle since the ground was last unsteady: the failing values, or None for a pass."""
+    """The failing values since the ground was last unsteady, with None where passes part them."""
     corrections: tuple[str, ...] = ()
 
 

@@ -54,9 +54,9 @@ def many_claims_by_command(size: int, draw: Random, folder: Path) -> Iterator[Wo
     yield lambda: command(folder, "run", "rules.limn", "--agent-cmd", "cat answer.json")
 
 
-@scene("a run of many cycles", Way.PYTHON, 100, "cycles")
+@scene("a run of many cycles", Way.PYTHON, 50, "cycles")
 def many_cycles(size: int, draw: Random, folder: Path) -> Iterator[Work]:
-    contract, _, right = form(10, draw)
+    contract, _, right = form(20, draw)
 
     async def agent(task: invariant.AgentTask) -> dict[str, int]:
         if task.cycle == size:
