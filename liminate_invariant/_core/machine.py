@@ -107,7 +107,7 @@ from .review import JUDGE_CHANGED, take_approval
 from .sampling import ClaimEvaluator, plan_for
 from .spending import exhausted, note_uncounted, spend, uncounted_error
 from .state import NOT_JUDGED, State
-from .stored import dump, dump_later
+from .stored import Reports, dump, dump_later
 from .waiting import end_wait, is_unanswered, is_waiting, note_pause
 
 
@@ -143,6 +143,8 @@ class Machine:
         self._emit = self._events.emit
         self._reporting = reporting
         self._collector = collector
+        self._reports: Reports | None = None
+        """The history, for the snapshots of later cycles, once this machine has closed one."""
         self._reopened = False
         """Whether this cycle's answer is from before the run was resumed."""
         self._recalling = False
@@ -410,10 +412,12 @@ class Machine:
         guarded = state.guard or state.effects
         if guarded and not out_of_time and self._is_mendable() and not exhausted(state):
             kept = expecting_later_calls(state)
-        snapshot = Snapshot(self._rules.contract.text, dump_later(kept), state.history)
+        earlier = self._reports or state.history
+        snapshot = Snapshot(self._rules.contract.text, dump_later(kept), earlier)
         found["snapshot"] = Live(snapshot)
         report = CycleReport.model_validate(found)
         state.history = [*state.history, report]
+        self._reports = Reports(earlier, report)
         self._events.cycle_closed(self._plan.rules, report)
         return report
 

@@ -1,10 +1,13 @@
 """A state as text, in today's format. `_storage/checkpoints.py` also reads the older ones."""
 
 import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from pydantic import ConfigDict, TypeAdapter
 
 from .._models.checkpoints import FORMAT_VERSION, LazyText
+from .._models.reports import CycleReport
 from .state import State
 
 _OPENING = f'{{"format_version":{FORMAT_VERSION},'
@@ -23,4 +26,23 @@ def dump(state: State) -> str:
 
 def dump_later(state: State) -> LazyText:
     """The state as it is now, as text that is made on first use, since most is never read."""
-    return LazyText(functools.partial(dump, state.copy()))
+    kept = state.copy()
+    kept.history = []  # It is no part of the text, and each cycle would keep a longer list alive.
+    return LazyText(functools.partial(dump, kept))
+
+
+@dataclass(slots=True)
+class Reports:
+    """The reports up to some cycle. It shares all but the last with the cycle before."""
+
+    earlier: Iterable[CycleReport]
+    last: CycleReport
+
+    def __iter__(self) -> Iterator[CycleReport]:
+        later: list[CycleReport] = []
+        reports: Iterable[CycleReport] = self
+        while isinstance(reports, Reports):
+            later.append(reports.last)
+            reports = reports.earlier
+        yield from reports
+        yield from reversed(later)
