@@ -68,8 +68,15 @@ def rehearse(scene: Scene, draw: Random) -> None:
 @contextmanager
 def _prepared(scene: Scene, size: int, draw: Random) -> Iterator[Work]:
     with TemporaryDirectory() as folder, scene.prepare(size, draw, Path(folder)) as work:
+        # The benchmark has imported every framework. A full collection walks all of that, and only
+        # the large size would meet one. So the collector is left just what the work itself makes.
         gc.collect()
-        yield work
+        gc.freeze()
+        gc.collect()
+        try:
+            yield work
+        finally:
+            gc.unfreeze()
 
 
 def _own_time(work: Work) -> float:
