@@ -49,7 +49,7 @@ def undoers_of(tool: str, calls: Sequence[Call], ignored: set[str]) -> dict[str,
     `ignored` are the tools whose calls are not to count as undoing any.
     """
     others = {call.tool for call in calls} - ignored
-    undoers = {other for other in others if _reverses(other, tool)}
+    undoers = {other for other in others if reverses(other, tool)}
     if not undoers:
         return {}
     undone: dict[str, str] = {}
@@ -84,7 +84,8 @@ def _targets(call: Call, standing: set[str], by_value: Mapping[str, set[str]]) -
 
 
 @lru_cache(1024)
-def _reverses(later: str, earlier: str) -> bool:
+def reverses(later: str, earlier: str) -> bool:
+    """Whether the names of two tools say that one takes back the other's work."""
     undoing, doing = _words_of_name(later), _words_of_name(earlier)
     # Both names may begin with that of their server or their subject, as in `shop_cancel`.
     while undoing and doing and undoing[0] == doing[0]:

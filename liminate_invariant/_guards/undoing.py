@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from .._core.reversals import reverses
 from .._models.effects import Call
 from .._support.credentials import is_secret_name
 from .._support.masking import MASK
@@ -107,7 +108,9 @@ class Undoing:
             if other is None or not _may_have_run(other):
                 continue
             is_alike = self.signature(other) == self.signature(call)
-            if not (is_alike or self._led_up_to(position, other, made)):
+            if is_alike:
+                continue
+            if reverses(other.tool, call.tool) or not self._led_up_to(position, other, made):
                 yield other
 
     def _led_up_to(self, position: int, call: Call, made: Mapping[str, Call]) -> bool:

@@ -117,8 +117,9 @@ def test_a_later_call_that_failed_undid_nothing():
     assert airline.run("book", "cancel book")
 
 
-def test_each_of_two_like_later_calls_must_be_repeated():
-    assert not Airline().run("cancel book cancel", "cancel book")
+@pytest.mark.parametrize("cancel_rule", [CHECKED, {}, {"repeatable": True}])
+def test_each_of_two_like_later_calls_must_be_repeated(cancel_rule):
+    assert not Airline(cancel_rule).run("cancel book cancel", "cancel book")
 
 
 @pytest.mark.anyio
