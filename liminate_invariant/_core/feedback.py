@@ -118,9 +118,10 @@ def note_changed_judge(cycle: Cycle, news: JudgeChanged) -> None:
 
 
 def note_masked_answer(state: State) -> None:
-    """A probe cannot measure such an answer, and the agent can mend that by answering again."""
-    probes = state.sampling.probes.values()
-    if any(probe.takes_answer for probe in probes) and is_masked(state.cycle.answer):
+    """No probe can measure such an answer, nor a type make its output. The agent can mend that."""
+    probes, cycle = state.sampling.probes.values(), state.cycle
+    is_needed = state.checking.output_claim or any(probe.takes_answer for probe in probes)
+    if is_needed and is_masked([cycle.answer, cycle.validated]):
         failure = claimless_failure("effect", "MASKED_ANSWER", MASKED_ANSWER)
         state.cycle.findings += Findings(failures=[failure])
 

@@ -46,9 +46,10 @@ class _Echoes:
             return self._text(value, self._texts)
         if isinstance(value, bytes):
             text = value.decode(errors="surrogateescape")
-            own = self._text(text, self._texts)
-            return value if own is text else own.encode(errors="surrogateescape")
+            rest = self._text(text, self._texts)
+            return value if rest is text else rest.encode(errors="surrogateescape")
         self._open.add(id(value))
+        own: Any
         if isinstance(value, Mapping):
             own = self._mapping(value)
         elif isinstance(value, list | tuple | set | frozenset):
@@ -68,7 +69,8 @@ class _Echoes:
         return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)", _MARK, text)
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        own, has_changed = {}, False
+        own: dict[Any, Any] = {}
+        has_changed = False
         for key, part in mapping.items():
             if not self._keep_whole and part in self._entries.get(key, ()):
                 has_changed = True
@@ -133,7 +135,7 @@ def _entries_in(data: Any) -> Iterator[tuple[str, Any]]:
 
 def _spellings(values: Iterable[Any]) -> set[str]:
     """Each text as it is, in either case, and as JSON and Python quote it."""
-    spellings = set()
+    spellings: set[str] = set()
     for value in values:
         if isinstance(value, str):
             text = value.strip()

@@ -15,7 +15,8 @@ from .._core.state import NOT_JUDGED, CheckingSlot, State
 from .._models.checks import Check
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.reports import CheckResult, ErrorInfo
-from .._models.values import normalize_key, writable
+from .._models.values import is_masked, normalize_key, writable
+from .._models.verdicts import ClaimState
 from .._support.numbers import in_full
 from .._support.strict_json import same
 from .._support.text import excerpt
@@ -145,9 +146,17 @@ class Checker:
         if len(state.history) < state.judged_from or state.history[-1].validated is None:
             return None
         last = state.history[-1]
-        return self.object_of(
-            Judged(last.cycle, last.answer, last.validated, state.checking.output)
-        )
+        judged = Judged(last.cycle, last.answer, last.validated, state.checking.output)
+        if self._holds(judged) or not is_masked(last.validated):
+            return self.object_of(judged)
+        is_final = state.cycle.progress_before is None and not (state.cut_off or state.waiting)
+        has_passed = all(one.state is ClaimState.STABLE_PASS for one in state.all_progress)
+        if is_final and has_passed and not state.cycle.findings.failures:
+            raise CheckpointError(
+                "The answer held a secret and was stored masked, so its output cannot be made "
+                "again. To ask the agent for it, resume with accept_changes."
+            )
+        return None
 
     def _remake(self, judged: Judged) -> Validated | None:
         if self.type is None or judged.validated is None:

@@ -4,7 +4,7 @@ The caller gets those values as they are, so a run that keeps and shows nothing 
 """
 
 import json
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic_core import to_json
 
@@ -12,6 +12,7 @@ from .._core.state import Cycle, State
 from .._models.checkpoints import LazyText
 from .._models.reports import CycleReport, Sample
 from .._models.result import InvariantResult
+from .._models.values import normalize_key
 from .._support.value_mask import ValueMask
 from .masking import masked_record
 
@@ -32,13 +33,13 @@ class ValueMasking:
         self._read(state)
         if not self._has_secret:
             return record
-        shown = masked_record(record, self._mask)
-        if isinstance(record, InvariantResult) and isinstance(shown, InvariantResult):
+        shown: Any = masked_record(record, self._mask)
+        if isinstance(record, InvariantResult):
             kept: dict[str, Any] = {"resume_state": _resumable(shown.resume_state, record)}
             if state.is_turn:  # The next turn knows a repeat by these.
                 kept["calls"] = record.calls
-            return shown.model_copy(update=kept)  # type: ignore[return-value]
-        return shown
+            shown = shown.model_copy(update=kept)
+        return cast(T, shown)
 
     def _read(self, state: State) -> None:
         values = _values_of(state.cycle)
@@ -57,6 +58,36 @@ class ValueMasking:
         if not self._has_secret:
             text = to_json(values).decode()
             self._has_secret = self._mask.knows_a_secret or self._mask(text) != text
+
+
+def with_answer(masked: InvariantResult, result: InvariantResult) -> InvariantResult:
+    """The masked result with the real last answer, also where a resume reads that answer."""
+    if masked is result:
+        return masked
+
+    def restored() -> str:
+        state, real = json.loads(str(masked.resume_state)), json.loads(str(result.resume_state))
+        for part in ("cycle", "checking"):
+            for name in real.get(part, {}).keys() & {"answer", "validated", "output"}:
+                state[part][name] = real[part][name]
+        return json.dumps(state, separators=(",", ":"))
+
+    history = list(masked.history)
+    if history:
+        last = result.history[-1]
+        answers = {"answer": last.answer, "validated": last.validated}
+        history[-1] = history[-1].model_copy(update=answers)
+    answered = set(map(normalize_key, result.answer))
+    own = {name: value for name, value in result.values.items() if normalize_key(name) in answered}
+    return masked.model_copy(
+        update={
+            "answer": result.answer,
+            "output": result.output,
+            "values": masked.values | own,
+            "history": history,
+            "resume_state": LazyText(restored),
+        }
+    )
 
 
 def _values_of(cycle: Cycle | CycleReport) -> list[Any]:

@@ -14,7 +14,7 @@ class RunStore(ABC):
     path: Path | None = None
     """The file that it writes, if it writes one."""
     delivers_answer = False
-    """Whether it is the user's only way to the final answer, which is then not masked by default.
+    """Whether it is the user's only way to the last answer, which is then not masked by default.
     """
 
     @abstractmethod

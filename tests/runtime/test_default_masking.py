@@ -404,7 +404,42 @@ def test_the_command_line_shows_no_secret_but_hands_over_the_answer(cli):
     assert "***" in shown.out
     assert not leaks(shown.out, shown.err, (cli.folder / "r.json").read_text())
     assert json.loads(cli("run", *run, "--json").out)["answer"] == {"password": PASSWORD}
-    cli("batch", cli.file("jobs.jsonl", '{"id": 1, "goal": "Go."}'), *run, "--out", "out.jsonl")
+
+
+def test_a_batch_hands_over_the_answer_of_a_job_that_had_to_wait(cli):
+    cli.file(
+        "setter.py",
+        f"""
+        import os, liminate_invariant
+        agent = lambda task: {{"password": {PASSWORD!r}, "done": 1}}
+        token = lambda: {TOKEN!r} if os.path.exists("ready") else liminate_invariant.PENDING
+        """,
+    )
+    settings = """
+        contract = "c.limn"
+        agent = { function = "setter:agent", supplies = ["done"] }
+        probes.token = { kind = "python", function = "setter:token" }
+    """
+    cli.file("invariant.toml", settings)
+    cli.file("c.limn", f"{DONE}\nforbid token is empty")
+    batch = ("batch", cli.file("jobs.jsonl", '{"id": 1, "goal": "Go."}'), "--out", "out.jsonl")
+    assert cli(*batch).status == 3
+    cli.file("ready", "")
+    assert cli(*batch).status == 0
     result = json.loads((cli.folder / "out.jsonl").read_text())["result"]
-    assert result.pop("answer") == result.pop("values") == {"password": PASSWORD}
-    assert not leaks(result)
+    assert (result["answer"]["password"], leaks(result)) == (PASSWORD, [PASSWORD])
+
+
+async def test_a_typed_output_that_was_stored_masked_is_asked_for_again(tmp_path):
+    class Account(BaseModel):
+        password: str
+
+    store, agent = invariant.Store(tmp_path / "runs.db"), lambda task: {"password": PASSWORD}
+    waiting, ready = {"done": lambda: invariant.PENDING}, {"done": lambda: 1}
+    await invariant.run(DONE, agent, probes=waiting, output=Account, store=store, run_id="a")
+    result = await store.resume("a", agent, ready, output=Account)
+    assert (result.converged, result.output) == (True, Account(password=PASSWORD))
+    with pytest.raises(invariant.CheckpointError, match="stored masked"):
+        await store.resume("a", agent, ready, output=Account)
+    again = await store.resume("a", agent, ready, output=Account, accept_changes=True)
+    assert (again.converged, again.output) == (True, result.output)

@@ -8,10 +8,9 @@ import anyio
 from ..._core.messages import Command, Measure, Observation
 from ..._models.errors import StoreError
 from ..._models.result import InvariantResult
-from ..._models.values import normalize_key
 from ..._storage.run_store import RunStore
 from ..driver import GRACE, Driver, Feature, Perform, Rest
-from ..value_masking import ValueMasking
+from ..value_masking import ValueMasking, with_answer
 
 
 class Saving(Feature):
@@ -65,14 +64,5 @@ class Saving(Feature):
         # even if another fails.
         async with AsyncExitStack() as saves:
             for store in self._stores:
-                kept = _with_answer(masked, result) if store.delivers_answer else masked
+                kept = with_answer(masked, result) if store.delivers_answer else masked
                 saves.push_async_callback(store.save, kept)
-
-
-def _with_answer(masked: InvariantResult, result: InvariantResult) -> InvariantResult:
-    if masked is result or not result.finished:
-        return masked
-    answered = set(map(normalize_key, result.answer))
-    own = {name: v for name, v in result.values.items() if normalize_key(name) in answered}
-    real = {"answer": result.answer, "output": result.output, "values": masked.values | own}
-    return masked.model_copy(update=real)
