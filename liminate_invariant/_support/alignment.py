@@ -7,14 +7,14 @@ file is cut into pieces, at lines that each version has just once.
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from difflib import Match, SequenceMatcher
 from typing import TypeVar
 
 _PIECE = 100
 """The fewest lines in a piece."""
 
-Line = TypeVar("Line", str, bytes)
+Line = TypeVar("Line", bound=Hashable)
 _Place = tuple[int, int]
 """A line's index in the old version, and in the new."""
 
