@@ -104,7 +104,7 @@ def _cost_in_children(work: Work) -> Cost:
 
     def watch() -> None:
         while not done.wait(SAMPLE_SECONDS):
-            sizes.append(_largest_child())
+            sizes.append(_largest_descendant())
 
     watcher = threading.Thread(target=watch)
     began = _children_seconds()
@@ -114,7 +114,7 @@ def _cost_in_children(work: Work) -> Cost:
     finally:
         done.set()
         watcher.join()
-    return Cost(_children_seconds() - began, max(*sizes, _largest_child()))
+    return Cost(_children_seconds() - began, max(*sizes, _largest_descendant()))
 
 
 def _children_seconds() -> float:
@@ -128,9 +128,10 @@ def _children_seconds() -> float:
     return seconds
 
 
-def _largest_child() -> int:
+def _largest_descendant() -> int:
+    """A hook judges in a process of its own, so direct children are not enough."""
     largest = 0
-    for child in psutil.Process().children():
+    for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             largest = max(largest, child.memory_info().rss)
     return largest
