@@ -7,13 +7,11 @@ from pathlib import Path
 
 from .._models.errors import InputError
 from .._reports.terminal.console import warn
-from .._runners.known import OTHER, RUNNERS
 from .._settings.base import base_of_range
 from .._worktree.git import git, split
 from .._worktree.paths import CACHES
 
 _LISTED = 10
-_CODE = tuple(end for runner in (OTHER, *RUNNERS) for end in runner.suffixes + runner.built_apart)
 
 
 def is_run_without_a_commit() -> bool:
@@ -44,7 +42,7 @@ class StagedCommit:
         removed = self._ask("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=D")
         kept = [path for path in removed if self._is_file(path)]
         extra = sorted({*kept, *(path for path in others if path in changed)})
-        needed = [p for p in extra if p.endswith(_CODE) or (p in kept and p in others)]
+        needed = [p for p in extra if _is_code(p) or (p in kept and p in others)]
         if left_out := [*self._unstaged(), *needed]:
             raise InputError(
                 f"the commit lacks {', '.join(left_out[:_LISTED])} as the work tree has it, so the "
@@ -58,7 +56,7 @@ class StagedCommit:
         """Raises if a file was edited or staged while the probes ran."""
         restaged = set(self._entries) ^ set(self._ask("ls-files", "--stage"))
         edited = {*self._unstaged(), *(entry.partition("\t")[2] for entry in restaged)}
-        edited.update(path for path in self._untracked() - self._others if path.endswith(_CODE))
+        edited.update(filter(_is_code, self._untracked() - self._others))
         if edited:
             raise InputError(
                 f"{', '.join(sorted(edited)[:_LISTED])} changed while the commit was being judged, "
@@ -79,6 +77,12 @@ class StagedCommit:
 
     def _ask(self, command: str, *arguments: str) -> list[str]:
         return split(git(self._root, command, "-z", *arguments, env=self._env))
+
+
+def _is_code(path: str) -> bool:
+    from .._runners.known import OTHER, RUNNERS  # Slow to load, and seldom needed here.
+
+    return any(path.endswith(runner.suffixes + runner.built_apart) for runner in (OTHER, *RUNNERS))
 
 
 def leave_hook(root: Path) -> None:

@@ -31,7 +31,6 @@ from .._runtime.store import Store
 from .._worktree.git import find_root
 from .._worktree.paths import Matcher, check_patterns, shown
 from .._worktree.trees import newer_than, take
-from ..probes._repository.suite import copy_of
 from .base import choose_base, head_of, text_at
 from .files import read_text
 from .guards import guard_of_calls
@@ -292,6 +291,8 @@ class Change:
                 f"verify cannot measure {name}{BEFORE}: only a command that waits for no other "
                 "probe can be run in a copy of the base."
             )
+        from ..probes._repository.suite import copy_of  # It loads every test runner.
+
         argv, folder = split_command(name, table.command), table._in(cwd)
 
         async def measure() -> Any:

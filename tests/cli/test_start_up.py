@@ -37,6 +37,25 @@ def test_a_plain_run_and_its_report_load_no_database_parser_or_solver(tmp_path):
     assert not report & {*HEAVY, "liminate_invariant._runtime"}
 
 
+def test_verify_with_only_a_command_loads_no_test_runner(tmp_path):
+    (tmp_path / "c.limn").write_text('require build is "pass"\n')
+    settings = 'contract = "c.limn"\n[probes.build]\nkind = "command"\ncommand = "git status"\n'
+    (tmp_path / "invariant.toml").write_text(settings)
+    author = ["-c", "user.name=t", "-c", "user.email=t@t.test"]
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"]):
+        subprocess.run(["git", *author, *words], cwd=tmp_path, check=True)
+    (tmp_path / "notes.txt").write_text("A change.\n")
+    loaded = modules_of(tmp_path, "verify", "--base", "HEAD")
+    assert not loaded & {*HEAVY, "liminate_invariant._runners.known"}
+
+
+@pytest.mark.parametrize(("field", "may_conflict"), [("skipped", False), ("failed", True)])
+def test_check_loads_the_solver_only_if_rules_may_conflict(tmp_path, field, may_conflict):
+    rules = f"require failed of suite is below 3\nrequire {field} of suite is 0\n"
+    (tmp_path / "c.limn").write_text(rules)
+    assert ("z3" in modules_of(tmp_path, "check", "c.limn")) == may_conflict
+
+
 @pytest.mark.parametrize("setting", ["pass", "gc.disable()", "gc.freeze()"])
 def test_importing_the_package_leaves_the_collector_as_it_was(setting):
     code = f"""

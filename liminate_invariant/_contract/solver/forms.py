@@ -9,6 +9,7 @@ If it says no, `failing.py` goes on to sample values and to the solver.
 
 from liminate import parser as ast
 
+from ..._models.values import normalize_key
 from ..compile.parsing import ORDERINGS, Node
 from ..compile.phrases import TESTS, name_of, phrase
 from ..compile.program import Program
@@ -26,19 +27,38 @@ _Demand = tuple[Node, bool]
 
 def compares_input_with_literal(program: Program, index: int) -> bool:
     """Whether the step is one such comparison and no more, which can surely both pass and fail."""
+    operand = _compared_with_literal(program, index)
+    return type(operand) is ast.NameRef and operand.name in program.inputs
+
+
+def _compared_with_literal(program: Program, index: int) -> Node:
+    """What the step compares with a literal. None if the step does anything else."""
     if not program.plain[index]:
-        return False
+        return None
     rule = program.steps[index].statement.node
     test = rule.condition
     if rule.exception is not None or type(test) is not ast.ConditionNode:
-        return False
+        return None
     if test.op not in _TWO_SIDED or type(test.value) not in _LITERALS:
-        return False
-    return type(test.field) is ast.NameRef and test.field.name in program.inputs
+        return None
+    return test.field
+
+
+def _compare_separate_fields(program: Program, name: str, steps: list[int]) -> bool:
+    """Whether each step compares a field of the input with a literal, and no two share a field."""
+    fields = set()
+    for index in steps:
+        operand = _compared_with_literal(program, index)
+        if type(operand) is not ast.FieldAccessNode or operand.record_name != name:
+            return False
+        fields.add(normalize_key(operand.field))
+    return len(fields) == len(steps)
 
 
 def pass_together_by_form(program: Program, name: str, steps: list[int]) -> bool:
     """Whether some value of an input surely passes these steps, which are all that read it."""
+    if _compare_separate_fields(program, name, steps):
+        return True
     if not all(compares_input_with_literal(program, index) for index in steps):
         return False
     if len(steps) == 1:
