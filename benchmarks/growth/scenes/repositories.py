@@ -142,6 +142,19 @@ def many_changed_functions(size: int, draw: Random) -> Change:
     return Change(before, {"shop/prices.py": module(size, draw)}, measures_lines=True)
 
 
+def many_new_functions(size: int, draw: Random) -> Change:
+    """Each has a test of twenty cases."""
+    functions, tests = [], ["import pytest\n\nfrom shop import fees\n"]
+    for number in range(size):
+        rate = draw.randrange(2, 10**6)
+        functions.append(f"def fee_{number}(count):\n    return count * {rate}\n")
+        cases = '@pytest.mark.parametrize("count", range(20))'
+        check = f"assert fees.fee_{number}(count) == count * {rate}"
+        tests.append(f"{cases}\ndef test_fee_{number}(count):\n    {check}\n")
+    after = {"shop/fees.py": "\n\n".join(functions), "tests/test_fees.py": "\n\n".join(tests)}
+    return Change(small_project(draw), after, measures_lines=True)
+
+
 def many_tests(size: int, draw: Random) -> Change:
     """The change edits a tenth of the test files. It renames their tests, and adds as many."""
     before, after = small_project(draw), {"shop/prices.py": module(3, draw)}
@@ -188,6 +201,11 @@ def changed_files_by_command(size: int, draw: Random, folder: Path) -> Iterator[
 @scene("verify, of a change to one long file", Way.PYTHON, 100, "changed functions")
 def changed_functions_in_python(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield verify_in_python(many_changed_functions(size, draw), folder)
+
+
+@scene("verify, of new functions with their tests", Way.COMMAND_LINE, 3, "new functions")
+def new_functions_by_command(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    yield verify_by_command(many_new_functions(size, draw), folder)
 
 
 @scene("verify, with tests renamed and added", Way.PYTHON, 300, "tests")
