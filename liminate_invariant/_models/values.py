@@ -90,6 +90,11 @@ def is_past_limit(value: Any) -> bool:
     return why_unreadable(value) in (_TOO_LARGE, _TOO_DEEP)
 
 
+def is_too_large(value: Any) -> bool:
+    """Whether it stands for a value that is past a limit, alone or with the rest of its answer."""
+    return is_past_limit(value) or why_unreadable(value) == _OF_A_LARGE_ANSWER
+
+
 def is_oversized_answer(claims: Mapping[str, Any]) -> bool:
     """`copy_claims` marks every value of such an answer, so the first one tells."""
     return why_unreadable(next(iter(claims.values()), None)) == _OF_A_LARGE_ANSWER

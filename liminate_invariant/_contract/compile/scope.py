@@ -341,7 +341,10 @@ class NameScope:
     def descend(self) -> None:
         self._depth += 1
         if self._depth > MAX_NESTING:
-            raise self.error(f"This rule is nested more than {MAX_NESTING} deep.", "Split it up.")
+            raise self.error(
+                f"This rule is nested more than {MAX_NESTING} deep.",
+                "Each 'and' or 'or' adds a level. Split the rule, or use a list and 'includes'.",
+            )
         self.count(1)
 
     def count(self, parts: int) -> None:

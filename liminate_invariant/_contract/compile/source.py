@@ -179,7 +179,14 @@ def _word(written: str, number: int) -> str:
         return written.strip(",.")
     if _NAME.fullmatch(word) or _DATE.fullmatch(word):
         return word
-    if (found := _NUMBER.fullmatch(word)) and len(word) <= _MAX_DIGITS:
+    found = _NUMBER.fullmatch(word)
+    if found:
+        if len(word) > _MAX_DIGITS:
+            raise ContractError(
+                f"{written[:80]!r} is too long for a number.",
+                number,
+                f"A number has at most {_MAX_DIGITS} characters. Put an id in double quotes.",
+            )
         sign = "-" if found["sign"] in ("-", "−") else ""
         return sign + ("0" if found["digits"][0] == "." else "") + found["digits"]
     # Many scripts write vowels and accents as combining marks, which `\w` leaves out.

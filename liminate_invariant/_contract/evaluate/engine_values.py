@@ -149,8 +149,10 @@ def align_kinds(
     """The values, with those compared to each other in one kind. Raises `UnusableValue`."""
     leaders, calendars = _leaders(types, values, trusted)
     spelled: dict[tuple[str | None, Any], Any] = {}
+    respelled: dict[tuple[ValueType, int], tuple[str, str]] | None = None
 
     def align(name: str, typ: ValueType, leaf: Any) -> Any:
+        nonlocal respelled
         if typ not in leaders:
             return leaf
         _, other, leader = leaders[typ]
@@ -162,6 +164,10 @@ def align_kinds(
         calendar, _ = moment = _moment(leaf)
         if calendars[typ] and calendars[typ].isdisjoint((None, calendar)):
             raise _mismatch(name, leaf, other, leader)
+        if type(leaf) is int and _is_text(leader):
+            if respelled is None:
+                respelled = _respelled_numbers(types, values)
+            other, leader = respelled.get((typ, leaf), (other, leader))
         return in_kind_of(
             name, spelled.setdefault(moment, leaf) if calendar else leaf, other, leader
         )
@@ -188,6 +194,30 @@ def _leaders(
     return leaders, calendars
 
 
+def _respelled_numbers(
+    types: Mapping[str, ValueType], values: Mapping[str, Any]
+) -> dict[tuple[ValueType, int], tuple[str, str]]:
+    """By kind and whole number, an input that has it as a text such as "007", and that text."""
+    found = {}
+    for name, typ in types.items():
+        for root, leaf in leaves(typ.root, values[name]):
+            number = _respelled_number(leaf)
+            if number is not None:
+                found[root, number] = name, leaf
+    return found
+
+
+def _respelled_number(value: Any) -> int | None:
+    """The whole number that a text spells in an unusual way, as "007" and "7.00" spell 7."""
+    number = as_number(value) if _is_text(value) else None
+    if number is None:
+        return None
+    ratio = exact(number)
+    if ratio.denominator != 1 or str(ratio.numerator) == value:
+        return None
+    return ratio.numerator
+
+
 def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
     """The value in the kind of the leader, which is `other`'s. Raises `UnusableValue`."""
     if isinstance(leader, bool):
@@ -199,6 +229,12 @@ def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
     elif isinstance(value, bool):
         aligned = value if leader.lower() in BOOLEAN_WORDS else None
     elif type(value) is int:
+        if _respelled_number(leader) == value:
+            # As text they would differ, although the number may be this very text, converted.
+            raise UnusableValue(
+                f"{name} has the number {show(value)} and {other} has the text {show(leader)}, "
+                f"which may or may not be the same. Give {name} as text."
+            )
         aligned = str(value) if as_number(leader) is not None else None
     else:  # A decimal has lost its spelling: 3.1 may have been 3.10.
         aligned = value if _is_text(value) else None

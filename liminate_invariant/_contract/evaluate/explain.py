@@ -8,6 +8,7 @@ from typing import Any
 from liminate import parser as ast
 from liminate import render
 
+from ..._models.values import why_unreadable
 from ..compile.parsing import Node
 from ..compile.phrases import name_of, phrase
 from ..compile.program import Program
@@ -152,7 +153,9 @@ def _facts(
             facts.append((name, show(table[name].value)))
     for name, value in values.items():
         for path, part in islice(_fields(value, step.fields), _MAX_FACTS):
-            if part is not None and not (name in covered and isinstance(part, list)):
+            # A note stands in for a list that is too long to quote.
+            is_list = isinstance(part, list) or why_unreadable(part) is not None
+            if part is not None and not (name in covered and is_list):
                 facts.append((" of ".join([*reversed(path), name]), show(part)))
     return facts[:_MAX_FACTS]
 

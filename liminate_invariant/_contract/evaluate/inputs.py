@@ -8,7 +8,7 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from ..._models.values import is_masked, normalize_key, why_unreadable
+from ..._models.values import is_masked, is_too_large, normalize_key, why_unreadable
 from ..._support.masking import masked
 from ..._support.numbers import MAX_DIGITS, Number, as_data, exact, from_digits, is_long, unquoted
 from ..._support.strict_json import same
@@ -166,6 +166,8 @@ def _read(typ: ValueType, value: Any) -> Any:
         needed = f"at most {MAX_NUMBER:g} in size" if huge else describe_wanted(typ)
         if why_unreadable(value) and is_masked(value):
             raise _Unfit("held a secret and was stored masked, so it is needed again")
+        if is_too_large(value):
+            raise _Unfit(f"is {show(value)}, which is too much to read")
         raise _Unfit(f"is {show(value)}, but it must be {needed}")
     return result
 
