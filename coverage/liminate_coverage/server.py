@@ -25,7 +25,7 @@ _ERROR_SCHEMA = {
 }
 
 
-def create_app(max_bytes: int = 64 * 1024) -> Starlette:
+def create_app(max_bytes: int = 16 * 1024 * 1024) -> Starlette:
     """Make an app to serve, or to mount in another.
 
     Args:
@@ -66,7 +66,7 @@ def create_app(max_bytes: int = 64 * 1024) -> Starlette:
 
 
 async def _read_body(request: Request, max_bytes: int) -> bytes:
-    """The body, or just enough of it for the reader to see that it is too long."""
+    """The body, or just enough of it to see that it is too long."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk[: max_bytes + 1 - len(body)]
@@ -77,7 +77,13 @@ async def _read_body(request: Request, max_bytes: int) -> bytes:
 
 def _answer(body: bytes, max_bytes: int) -> Response:
     try:
-        report = resolve(read_json(body, max_bytes=max_bytes))
+        if len(body) > max_bytes:
+            raise CoverageError(
+                "INVALID_INPUT",
+                f"The request is over the limit of {max_bytes:,} bytes. Raise it with "
+                "`serve --max-bytes N`, or `create_app(max_bytes=N)`.",
+            )
+        report = resolve(read_json(body))
     except CoverageError as error:
         return JSONResponse(error.to_json(), status_code=400)
     return JSONResponse(report.model_dump(mode="json"))

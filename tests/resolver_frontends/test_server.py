@@ -18,7 +18,7 @@ from starlette.routing import Mount
 
 from liminate_coverage.server import create_app
 
-LIMIT = 64 * 1024
+LIMIT = 16 * 1024 * 1024
 SERVE = [sys.executable, "-m", "liminate_invariant", "serve"]
 
 
@@ -98,10 +98,14 @@ def test_an_error_says_how_to_mend_it(client, reference):
 def test_the_limit_is_exact(client, reference, chunked):
     def send(size):
         body = reference.ljust(size)
-        return post(client, (body[i : i + 999] for i in range(0, size, 999)) if chunked else body)
+        return post(
+            client, (body[i : i + 99_999] for i in range(0, size, 99_999)) if chunked else body
+        )
 
     assert send(LIMIT).status_code == 200
-    assert refusal(send(LIMIT + 1))["code"] == "INVALID_INPUT"
+    error = refusal(send(LIMIT + 1))
+    assert error["code"] == "INVALID_INPUT"
+    assert "--max-bytes" in error["message"]
 
 
 @pytest.mark.parametrize("chunked", [False, True])

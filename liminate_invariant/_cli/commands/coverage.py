@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from ..._runtime.exercise import Exercised
 
+_MAX_BYTES = 16 * 1024 * 1024
+
 RequestArgument = Annotated[
     Path, typer.Argument(metavar="REQUEST", help="The request's file; - reads standard input.")
 ]
@@ -51,7 +53,7 @@ def coverage(
     evidence: EvidenceOption = None,
     drop_orphans: DropFlag = False,
     fail_under: FailUnderOption = None,
-    max_bytes: MaxBytesOption = 16 * 1024 * 1024,
+    max_bytes: MaxBytesOption = _MAX_BYTES,
     json: JsonFlag = False,
     exercise: ExerciseFlag = False,
     guard: GuardOption = None,
@@ -127,7 +129,7 @@ def _exercise(request: "CoverageRequest", reference: str | None, path: Path | No
 def serve(
     host: Annotated[str, option("--host", "ADDRESS", "The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, option("--port", "N", "The port; 0 picks a free one.")] = 8000,
-    max_bytes: Annotated[int, option("--max-bytes", "N", "The largest request body.")] = 64 * 1024,
+    max_bytes: Annotated[int, option("--max-bytes", "N", "The largest request body.")] = _MAX_BYTES,
 ) -> int:
     """Answer POST /v1/coverage over HTTP until stopped. Needs the `server` extra."""
     from ..._reports.terminal.console import console_for, say
