@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from liminate_coverage import CoverageRequest, Evidence
 
@@ -9,7 +10,14 @@ from .._models.errors import InputError
 from .evidence import MAX_RECORDS, EvidenceStore, Obligations, judge_of
 
 _UNKNOWN_TEXT = "unknown"
-"""The judge where every text that gave evidence is known to be an old one."""
+"""The judge where no text that gave evidence is known to be today's."""
+
+
+class Texts(NamedTuple):
+    judges: dict[str, str]
+    """By effect, the text of the rules whose evidence counts."""
+    doubts: dict[str, str]
+    """By effect, a sentence on why no text counts, where several could be today's."""
 
 
 def merged(request: CoverageRequest, more: Sequence[Evidence]) -> CoverageRequest:
@@ -18,7 +26,10 @@ def merged(request: CoverageRequest, more: Sequence[Evidence]) -> CoverageReques
     Those from another text of the rules than the request's own evidence become stale.
     """
     obligations = Obligations(request.graph, list(request.invariants))
-    judges = _judges(obligations, request.evidence, more)
+    judges, doubts = todays_texts(obligations, request.evidence, more)
+    if doubts:
+        hint = "hint: as REQUEST, give a file with evidence from today's text only."
+        raise InputError("\n".join([*doubts.values(), hint]))
     signed = []
     for record in (*request.evidence, *more):
         if obligations.counts(obligations.restored(record)):
@@ -35,10 +46,10 @@ def merged(request: CoverageRequest, more: Sequence[Evidence]) -> CoverageReques
     return obligations.request(records)
 
 
-def _judges(
+def todays_texts(
     obligations: Obligations, own: Sequence[Evidence], more: Sequence[Evidence]
-) -> dict[str, str]:
-    """By effect, the text of the rules whose evidence counts."""
+) -> Texts:
+    """On each effect, the text of one's own evidence counts, or else the only text in `more`."""
     counting = _judges_by_effect(filter(obligations.counts, own))
     retired = _judges_by_effect(record for record in own if obligations.restored(record) != record)
     offered = _judges_by_effect(filter(obligations.counts, more))
@@ -46,17 +57,16 @@ def _judges(
     old: set[str] = set().union(*retired.values())
     for effect, todays in counting.items():
         old |= offered[effect] - todays
-    judges = {}
+    texts = Texts({}, {})
     for effect in sorted({*counting, *offered}):
         candidates = counting[effect] or offered[effect] - old
         if len(candidates) > 1:
-            raise InputError(
-                f"the evidence on {effect!r} comes from {len(candidates)} texts of the rules, and "
-                "the request does not show which is today's.\n"
-                "hint: as REQUEST, give a file with evidence from today's text only."
+            texts.doubts[effect] = (
+                f"The evidence on {effect!r} comes from {len(candidates)} texts of the rules, and "
+                "nothing shows which is today's."
             )
-        judges[effect] = candidates.pop() if candidates else _UNKNOWN_TEXT
-    return judges
+        texts.judges[effect] = candidates.pop() if len(candidates) == 1 else _UNKNOWN_TEXT
+    return texts
 
 
 def _judges_by_effect(records: Iterable[Evidence]) -> dict[str, set[str]]:

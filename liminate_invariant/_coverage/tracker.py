@@ -42,6 +42,7 @@ from .evidence import MAX_RECORDS, EvidenceStore, Obligations, contract_judge, c
 from .fields import is_from_guard, is_from_rules
 from .guards import HIDDEN, GuardEvidence
 from .left_out import rules_left_out, skipped, with_left_out, without_left_out
+from .merging import todays_texts
 from .tracker_file import dump_tracker, load_tracker
 
 _Refusals = Annotated[
@@ -346,6 +347,16 @@ class CoverageTracker:
 
     def _keep(self, findings: Findings) -> None:
         self._store.add(findings.evidence, findings.drift)
+
+    def _merge(self, evidence: list[Evidence], drift: Iterable[Drift] = ()) -> list[str]:
+        """Take in checked records, of which those from one text of the rules count.
+
+        Returns a sentence for each effect on which no text counts, since several could be today's.
+        """
+        judges, doubts = todays_texts(self._obligations, self._store.evidence(), evidence)
+        self._store.use_judges(judges | self._judges)
+        self._store.add(evidence, drift)
+        return [doubt for effect, doubt in doubts.items() if effect not in self._judges]
 
     def drop_other_contracts(self, contract: ContractSource) -> int:
         """Delete the evidence of runs under any other contract. That of guards stays.

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic import TypeAdapter
 
-from .._coverage.evidence import EvidenceStore, ObligationKey, Obligations
+from liminate_coverage import Evidence
+
+from .._coverage.evidence import EvidenceStore, ObligationKey, Obligations, judge_of
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import did_you_mean
 from .._models.evidence import Findings
@@ -101,22 +103,29 @@ class EvidenceRecorder:
         # A plugin that reruns a test may drop the reports of earlier tries, but their FAIL stays.
         findings = item.stash.get(_EARLIER, Findings())
         if not attempt.skipped:
-            findings += self._findings(attempt, _witness(item.nodeid))
+            findings += self._findings(attempt, item.nodeid)
         if findings.evidence or findings.drift:
             setattr(report, _ATTRIBUTE, _WIRE.dump_json(findings).decode())
             failures = [record for record in findings.evidence if record.result == "FAIL"]
             item.stash[_EARLIER] = Findings(failures, findings.drift)
 
-    def _findings(self, attempt: _Attempt, witness: str) -> Findings:
-        label, passed = {"witness_id": witness}, attempt.passed
+    def _findings(self, attempt: _Attempt, test_id: str) -> Findings:
+        witness, passed = _witness(test_id), attempt.passed
         kept = (record for record in attempt.store.evidence() if passed or record.result == "FAIL")
         findings = Findings(
-            list(dict.fromkeys(record.model_copy(update=label) for record in kept)),
-            [drift.model_copy(update=label) for drift in attempt.store.drift()],
+            list(dict.fromkeys(_credited(record, test_id) for record in kept)),
+            [drift.model_copy(update={"witness_id": witness}) for drift in attempt.store.drift()],
         )
         for key in attempt.marked if passed or attempt.body_failed else ():
             self._obligations.note(findings, key, passed=passed, witness=witness)
         return findings
+
+
+def _credited(record: Evidence, test_id: str) -> Evidence:
+    """The record with the test as its witness. It still names its text of the rules."""
+    judge = judge_of(record.witness_id)
+    witness = test_id if judge is None else f"{judge}/{test_id}"
+    return record.model_copy(update={"witness_id": _witness(witness)})
 
 
 def _witness(test_id: str) -> str:

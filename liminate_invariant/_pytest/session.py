@@ -12,6 +12,7 @@ from rich.console import Console
 
 from liminate_coverage import CoverageError, Evidence
 
+from .._coverage.evidence import judge_of
 from .._coverage.tracker import CoverageTracker
 from .._models.errors import InputError
 from .._models.evidence import Drift
@@ -86,10 +87,13 @@ class CoverageGate:
         request = tracker.request()
         # A tracker of its own, so that nothing counts but what a test's report has brought.
         self._total = CoverageTracker(request.graph, request.invariants)
+        self._own_texts = list(tracker._judges.items())
+        """Each effect, with the text of the rules that the tracker was made from."""
         self._settings = settings
         self._earlier = earlier
         self._evidence: list[Evidence] = []
         self._drift: list[Drift] = []
+        self._doubts: list[str] = []
         self._cut_short = False
         self._file_at_start = settings.save and _version_of(settings.save.path)
         self._verdicts: list[tuple[str, bool]] = []
@@ -113,7 +117,10 @@ class CoverageGate:
         # Sorted, so that which witnesses are kept does not depend on the order of the tests.
         evidence = sorted(self._evidence, key=_by_witness)
         drift = sorted(self._drift, key=_by_witness)
-        self._total._store.add(evidence, drift)
+        tested = {(record.surface, judge_of(record.witness_id)) for record in evidence}
+        own_texts = {effect: text for effect, text in self._own_texts if (effect, text) in tested}
+        self._total._use_judges(own_texts, None)
+        self._doubts = self._total._merge(evidence, drift)
         self._save()
         self._judge(finished=session.exitstatus in _JUDGED and not self._cut_short)
         problems = [line for line, good in self._verdicts if not good]
@@ -146,18 +153,25 @@ class CoverageGate:
         if _version_of(path) not in (None, self._file_at_start):
             with contextlib.suppress(CoverageError):  # Then it is no request for this graph.
                 theirs = CoverageTracker.load(path).request().evidence
-                return CoverageTracker(ours.graph, ours.invariants, [*theirs, *ours.evidence])
+                checked = CoverageTracker(ours.graph, ours.invariants, theirs)
+                both = CoverageTracker(ours.graph, ours.invariants, ours.evidence)
+                both._merge(checked.request().evidence)
+                return both
         return self._total
 
     def _judge(self, *, finished: bool) -> None:
         if (threshold := self._settings.fail_under) is None:
             return
         why = shortfall(self._total.report(), threshold) if finished else "the run was cut short"
+        if self._doubts:  # A failing record may be among those that do not count.
+            why = "the tests use several texts of the rules"
         outcome = f"not met: {why}" if why else "met"
         self._verdicts.append((f"The threshold of {threshold:g} is {outcome}.", not why))
 
     def _notes(self) -> list[str]:
         notes = []
+        for doubt in self._doubts:
+            notes.append(inert(f"{doubt} None of them counts. Give each text its own tracker."))
         if self._earlier:
             notes.append(f"Not counted: {count(self._earlier, 'record')} from before this session.")
         if not self._evidence:

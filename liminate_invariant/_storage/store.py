@@ -12,15 +12,17 @@ from pydantic import Field, SkipValidation
 
 from liminate_coverage import CoverageReport
 
+from .._contract import ContractSource, as_contract, bind
 from .._core.state import GuardSlot
 from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._guards.ledger import Ledger
 from .._models.effects import Call, Outcome, StoredCall
-from .._models.errors import StoreError
+from .._models.errors import OptionError, StoreError
 from .._models.labels import RunId, check_run_id, check_tags
 from .._models.result import InvariantResult
 from .._models.validation import Duration, Flag, Text, Wanted, checked, in_seconds, validated, where
+from .._support.clock import utc_today
 from .._support.workers import Workers
 from .address import read_address
 
@@ -140,17 +142,29 @@ class BaseStore:
         call_id = checked(_CallId, call_id, "call_id")
         await self._workers.run(self._settle, call_id, outcome)
 
-    async def coverage(self, tracker: CoverageTracker) -> CoverageReport:
+    async def coverage(
+        self, tracker: CoverageTracker, *, contract: ContractSource | None = None
+    ) -> CoverageReport:
         """Give a tracker the evidence that stored runs have found for its invariants.
 
         Args:
             tracker: The tracker.
+            contract: Today's contract. Evidence from any other text is stale. Without it, the
+                tracker's own text counts, or else the only text in the store.
 
         Returns:
             Its report.
+
+        Raises:
+            OptionError: The evidence comes from several texts, and nothing shows which is today's.
         """
         checked(_Tracker, tracker, "tracker")
-        await self._workers.run(self._gather, tracker)
+        if contract is not None:
+            tracker._meet(bind(as_contract(contract), (), utc_today()))
+        doubts = await self._workers.run(self._gather, tracker)
+        if doubts:
+            hint = "Pass today's contract as contract=, or first call tracker.watch(guard)."
+            raise OptionError(" ".join([*doubts, hint]))
         return tracker.report()
 
     async def prune(self, older_than: timedelta | float, *, evidence: bool = False) -> int:
@@ -225,17 +239,21 @@ class BaseStore:
 
         return old_effects.later_calls(self._database(), run_id, slot)
 
-    def _gather(self, tracker: CoverageTracker, contract: str | None = None) -> None:
-        """With a contract's digest, the evidence of runs under any other is left out."""
+    def _gather(self, tracker: CoverageTracker, contract: str | None = None) -> list[str]:
+        """With a contract's digest, the evidence of runs under any other is left out.
+
+        Returns the tracker's doubts about which text of the rules is today's.
+        """
         from . import runs
 
         known = tracker._obligations
-        tracker._store.add(
+        records = [
             record
             for record in runs.evidence_for(self._database(), known.signatures.values())
             if known.counts(record)
             and (contract is None or contract_of(record.witness_id) in (None, contract))
-        )
+        ]
+        return tracker._merge(records)
 
     def _lease_on(self, result: InvariantResult) -> "Lease":
         from .leases import Lease, Renewer

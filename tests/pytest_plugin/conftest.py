@@ -4,6 +4,8 @@ import textwrap
 import pytest
 
 # Loaded here, since pytester forgets the modules that a run in this process was first to import.
+import liminate_invariant._public
+import liminate_invariant._pytest.session  # noqa: F401
 
 # Installed with the development tools, and slow to load in every run and worker.
 UNUSED_PLUGINS = ("-pno:langsmith_plugin", "-pno:hypothesispytest")
