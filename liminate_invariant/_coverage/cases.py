@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from liminate_coverage import Bound, Cardinality, Invariant, Membership, Sequence
 
-from .._contract import Rules, bind
+from .._contract import bind
 from .._guards.guard import Guard
 from .._guards.rules import ToolRule
 from .._models.values import normalize_key
@@ -40,13 +40,30 @@ class Case(NamedTuple):
     """Cases with the same one differ only in what the invariant is about."""
 
 
-class Cases:
-    """For one invariant. With `rules` its effect is an answer, and else a tool of the guard."""
+class Finders:
+    """A `ValueFinder` for each of a guard's tools, which all invariants share."""
 
-    def __init__(self, invariant: Invariant, guard: Guard, rules: Rules | None) -> None:
-        self._invariant, self._guard, self._answers = invariant, guard, rules is not None
-        self._finders = {invariant.effect: ValueFinder(rules)} if rules else {}
-        self._finder = self._finder_of(invariant.effect)
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._made: dict[str, ValueFinder] = {}
+
+    def of(self, tool: str) -> ValueFinder:
+        if tool not in self._made:
+            rule = self._guard._rules.get(tool)
+            contract = rule.contract if rule else None
+            self._made[tool] = ValueFinder(bind(contract, (), utc_today()) if contract else None)
+        return self._made[tool]
+
+
+class Cases:
+    """For one invariant. With `answers` its effect is an answer, and else a tool of the guard."""
+
+    def __init__(
+        self, invariant: Invariant, guard: Guard, tools: Finders, answers: ValueFinder | None
+    ) -> None:
+        self._invariant, self._guard, self._answers = invariant, guard, answers is not None
+        self._tools = tools
+        self._finder = answers or tools.of(invariant.effect)
         self._path = () if isinstance(invariant, Sequence) else path_of(invariant.field)
 
     def all(self) -> list[Case]:
@@ -159,7 +176,8 @@ class Cases:
 
     def _values(self, tool: str, fixed: Values) -> Values:
         """With the rest such that the contract holds or, failing that, such that it could."""
-        finder, rule = self._finder_of(tool), self._rule(tool)
+        finder = self._finder if self._answers else self._tools.of(tool)
+        rule = self._rule(tool)
         found = finder.find(fixed)
         if found is None and (found := finder.find({})) is None:
             raise NoCase(f"no values were found that the contract of {tool} accepts")
@@ -170,12 +188,6 @@ class Cases:
 
     def _rule(self, tool: str) -> ToolRule:
         return self._guard._rules.get(tool) or ToolRule(tool)
-
-    def _finder_of(self, tool: str) -> ValueFinder:
-        if tool not in self._finders:
-            contract = self._rule(tool).contract
-            self._finders[tool] = ValueFinder(bind(contract, (), utc_today()) if contract else None)
-        return self._finders[tool]
 
     def _marks(self) -> set[Decimal]:
         """The numbers that the rules compare the field with."""
@@ -201,8 +213,10 @@ class Cases:
 
     def _check_field(self) -> None:
         effect = self._invariant.effect
+        if self._guard._parameters.get(effect) is None:
+            return
         known = {*self._parameters(), *(path[:1] for path in self._finder.kinds)}
-        if self._guard._parameters.get(effect) is not None and self._path[:1] not in known:
+        if self._path[:1] not in known:
             raise NoCase(f"{effect} has no argument {self._path[0]}, and reads no such fact")
 
 

@@ -7,7 +7,7 @@ finds is right, but it may find nothing, as for a text that must match a pattern
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from itertools import islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._contract import KEYS_ARE_KNOWN, Rules, fields_read, literals_of
 from .._models.kinds import Kind
@@ -44,6 +44,13 @@ def nested(values: Values) -> dict[str, Any]:
     return whole
 
 
+class _Part(NamedTuple):
+    """Claims that share inputs with each other, and with no other claim."""
+
+    claims: list[int]
+    paths: list[Path]
+
+
 class ValueFinder:
     def __init__(self, rules: Rules | None) -> None:
         self._rules = rules
@@ -52,6 +59,12 @@ class ValueFinder:
         """For each claim, the values that it reads."""
         self._literals: dict[Path, list[Any]] = {}
         """For each value, the numbers and texts in the claims that read it."""
+        self._part_of: dict[str, _Part] = {}
+        """By input."""
+        self._usual: Values = {}
+        """What is found when nothing is fixed."""
+        self._unsolved: list[tuple[_Part, NoCase | None]] = []
+        """The parts for which nothing is found then, each with the error that ended its search."""
         if rules is None:
             return
         for index, claim in enumerate(rules.claims):
@@ -67,6 +80,17 @@ class ValueFinder:
             literals = literals_of(rules, index)
             for path in read:
                 self._literals.setdefault(path, []).extend(literals)
+        for part in _parts(rules):
+            self._part_of |= {path[0]: part for path in part.paths}
+            try:
+                found = self._search(part, {})
+            except NoCase as why:
+                self._unsolved.append((part, why))
+                continue
+            if found is None:
+                self._unsolved.append((part, None))
+            else:
+                self._usual |= found
 
     def constants(self, path: Path) -> list[Any]:
         """Those in the claims that read a value."""
@@ -84,13 +108,50 @@ class ValueFinder:
         )
 
     def find(self, fixed: Mapping[Path, Any]) -> Values | None:
-        """Values for all inputs, by backtracking. Small ones come first, to stay under limits."""
+        """Values for all inputs. Only the parts that read a fixed value are searched again."""
+        touched = self._parts_reading(path[0] for path in fixed)
+        for part, why in self._unsolved:
+            if part not in touched:
+                if why is not None:
+                    raise NoCase(str(why))
+                return None
+        values: Values = {}
+        for part in touched:
+            found = self._search(part, fixed)
+            if found is None:
+                return None
+            values |= found
+        # The values that the case is about come first, since a witness shows only the first few.
+        values |= fixed
+        return values | self._usual | values
+
+    def reads_all(self, answer: Mapping[str, Any]) -> bool:
+        """Whether each of the answer's keys is an input."""
+        return answer.keys() <= self._part_of.keys()
+
+    def accepts_change(self, accepted: Mapping[str, Any], answer: Mapping[str, Any]) -> bool:
+        """Whether the claims hold on an answer, given that they hold on `accepted`."""
+        changed = accepted.keys() ^ answer.keys()
+        for name, value in answer.items():
+            earlier = accepted.get(name)
+            if value is not earlier and repr(value) != repr(earlier):
+                changed.add(name)
+        for part in self._parts_reading(sorted(changed)):
+            values = {path[:1]: answer[path[0]] for path in part.paths if path[0] in answer}
+            if self._broken(values, part.claims) is not None:
+                return False
+        return True
+
+    def _parts_reading(self, names: Iterable[str]) -> list[_Part]:
+        parts = [self._part_of[name] for name in names if name in self._part_of]
+        return list({part.claims[0]: part for part in parts}.values())
+
+    def _search(self, part: _Part, fixed: Mapping[Path, Any]) -> Values | None:
+        """A part's values, by backtracking. Small ones come first, to stay under limits."""
         # The claims on the fixed values come first, so that a hopeless one ends the search at once.
-        claims = sorted(
-            range(len(self._readers)), key=lambda i: (not fixed.keys() & set(self._readers[i]), i)
-        )
+        claims = sorted(part.claims, key=lambda i: (not fixed.keys() & set(self._readers[i]), i))
         read = [path for index in claims for path in self._readers[index]]
-        free = [path for path in dict.fromkeys([*read, *self.kinds]) if path not in fixed]
+        free = [path for path in dict.fromkeys([*read, *part.paths]) if path not in fixed]
         choices = [self.candidates(path, fixed.values()) for path in free]
         values = {path: some[0] for path, some in zip(free, choices, strict=True)} | dict(fixed)
         # The first choices often hold, and all claims together are judged far sooner than each.
@@ -126,6 +187,29 @@ class ValueFinder:
         read, extras = self._rules.read_answer(nested(values), typed=KEYS_ARE_KNOWN)
         verdicts = zip(claims, self._rules.judge(read, claims, extras), strict=True)
         return next((claim for claim, verdict in verdicts if not verdict.passed), None)
+
+
+def _parts(rules: Rules) -> Iterator[_Part]:
+    readers: dict[str, list[int]] = {}
+    for index, claim in enumerate(rules.claims):
+        for name in claim.inputs:
+            readers.setdefault(name, []).append(index)
+    placed: set[int] = set()
+    for first in range(len(rules.claims)):
+        if first in placed:
+            continue
+        placed.add(first)
+        claims = [first]
+        paths: list[Path] = []
+        for index in claims:  # The list grows while it is read.
+            for name in rules.claims[index].inputs:
+                if name not in readers:
+                    continue
+                paths += [path for path, _ in _leaves((normalize_key(name),), rules.inputs[name])]
+                joined = [other for other in readers.pop(name) if other not in placed]
+                placed.update(joined)
+                claims += joined
+        yield _Part(sorted(claims), paths)
 
 
 def _leaves(path: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:

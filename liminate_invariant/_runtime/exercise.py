@@ -1,7 +1,7 @@
 """Tries declared invariants against a guard's rules or a contract, with made-up calls.
 
-Each case is a real run, in its obligation's mode. Its guard is a copy that has the same rules, but
-a ledger of its own in memory, tools that do nothing and no lookups, since facts are made up too.
+A tool's case is a real run, in its obligation's mode. Its guard is a copy that has the same rules,
+but a ledger of its own in memory, tools that do nothing and no lookups. Facts are made up too.
 """
 
 import json
@@ -11,15 +11,15 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from liminate_coverage import CoverageRequest, Obligation, resolve
+from liminate_coverage import CoverageRequest, Evidence, Obligation, resolve
 
 from .._agents.team import Member, Team
 from .._contract import Contract, as_contract, bind
-from .._coverage.cases import Case, Cases
+from .._coverage.cases import Case, Cases, Finders
 from .._coverage.derive import DerivedGuard, derive_contract
 from .._coverage.evidence import Obligations
 from .._coverage.left_out import rules_left_out, with_left_out, without_left_out
-from .._coverage.values import NoCase
+from .._coverage.values import NoCase, ValueFinder
 from .._guards.guard import Guard
 from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
 from .._models.evidence import Findings
@@ -30,6 +30,7 @@ from .run import run
 
 WITNESS = "made-up: "
 """How the witness id of an exercise begins."""
+_MAX_TOLD = 165
 
 
 @dataclass
@@ -50,18 +51,23 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
     obligations = Obligations(request.graph, list(request.invariants))
     guard._check()
     _check(request, guard, contract)
-    done, findings = Exercised(request), Findings()
+    done = Exercised(request)
+    made_up: list[Evidence] = []
+    tools, finders = set(guard.tools), Finders(guard)
+    answers = _Answers(contract) if contract else None
     for name, group in groupby(resolve(request).obligations, lambda o: o.invariant_id):
-        invariant, wanted = obligations.by_id[name], list(group)
-        judged_by = None if invariant.effect in guard.tools else contract
-        rules = bind(judged_by, (), utc_today()) if judged_by else None
+        invariant, wanted, findings = obligations.by_id[name], list(group), Findings()
+        allowed: Callable[..., Awaitable[bool | None]] = partial(_calls_allowed, guard=guard)
+        finder = None
+        if answers and invariant.effect not in tools:
+            allowed, finder = answers.allowed, answers.finder
         try:
-            cases = Cases(invariant, guard, rules).all()
+            cases = Cases(invariant, guard, finders, finder).all()
         except NoCase as why:
             done.left_open += [(one, str(why)) for one in wanted]
             continue
         for one in wanted:
-            drive = partial(_allowed, guard=guard, contract=judged_by, mode=one.mode)
+            drive = partial(allowed, mode=one.mode)
             try:
                 passed, case = await _judge(one.condition, cases, drive)
             except NoCase as why:
@@ -70,13 +76,15 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
             done.failed += not passed
             key = (name, one.mode, one.condition)
             obligations.note(findings, key, passed=passed, witness=WITNESS + _told(case))
+        made_up += findings.evidence
     real = [record for record in request.evidence if not record.witness_id.startswith(WITNESS)]
-    request = obligations.request([*real, *findings.evidence])
+    request = obligations.request([*real, *made_up])
     done.request = with_left_out(request, left_out, obligations.entrypoint)
     return done
 
 
 def _check(request: CoverageRequest, guard: Guard, contract: Contract | None) -> None:
+    tools = set(guard.tools)
     derived = set(DerivedGuard(guard).invariants)
     if contract:
         derived.update(derive_contract(bind(contract, (), utc_today()), "answer").invariants)
@@ -86,7 +94,7 @@ def _check(request: CoverageRequest, guard: Guard, contract: Contract | None) ->
                 f"The invariant {invariant.id!r} is derived from the rules that it would test, so "
                 "it could not fail. Declare what must hold apart from them, under your own ids."
             )
-        if contract is None and invariant.effect not in guard.tools:
+        if contract is None and invariant.effect not in tools:
             raise OptionError(
                 f"The effect {invariant.effect!r} is no tool of the guard."
                 + did_you_mean(invariant.effect, guard.tools)
@@ -116,15 +124,33 @@ async def _judge(
     raise NoCase("the rules refuse it, but they also refuse every like case that obeys")
 
 
-async def _allowed(
-    case: Case, *, guard: Guard, contract: Contract | None, mode: str
-) -> bool | None:
+class _Answers:
+    """Judges made-up answers, each by a real run until one has converged in its mode.
+
+    A later answer differs from that one in a few inputs, and only claims on those can now fail.
+    """
+
+    def __init__(self, contract: Contract) -> None:
+        self._contract = contract
+        self.finder = ValueFinder(bind(contract, (), utc_today()))
+        self._accepted: dict[str, dict[str, Any]] = {}
+
+    async def allowed(self, case: Case, *, mode: str) -> bool:
+        answer = case.steps[0].values
+        # A key that is no input may bear on any claim, as a misspelling of an optional one does.
+        comparable = self.finder.reads_all(answer)
+        if comparable and mode in self._accepted:
+            return self.finder.accepts_change(self._accepted[mode], answer)
+        converged = await _converges(self._contract, lambda: answer, mode, None)
+        if comparable and converged:
+            self._accepted[mode] = answer
+        return converged
+
+
+async def _calls_allowed(case: Case, *, guard: Guard, mode: str) -> bool | None:
     """Whether the case got through; None if a step that prepares for it did not."""
-    if contract:
-        values = case.steps[0].values
-        return await _converges(contract, lambda: values, mode, None)
     ran: list[bool] = []
-    copy = _harmless_copy(guard)
+    copy = _harmless_copy(guard, [step.tool for step in case.steps])
 
     def act() -> dict[str, Any]:
         for step in case.steps:
@@ -138,9 +164,16 @@ async def _allowed(
     return ran[case.at] if all(ran[: case.at]) else None
 
 
-def _harmless_copy(guard: Guard) -> Guard:
+def _harmless_copy(guard: Guard, tools: list[str]) -> Guard:
+    """With these tools, and all that they must come after."""
     copy = Guard(mode=guard._state.mode)
-    for rule in guard._rules.values():
+    waiting = list(tools)
+    while waiting:
+        tool = waiting.pop()
+        if tool in copy._rules or tool not in guard._rules:
+            continue
+        rule = guard._rules[tool]
+        waiting += [earlier for earlier, _ in rule.after]
         # All calls of a case are in one session, so the copy needs no store.
         limits = tuple(replace(limit, scope="session") for limit in rule.limits)
         copy._declare(replace(rule, limits=limits, facts=None, failed_if=None), None)
@@ -166,6 +199,11 @@ async def _converges(
 def _told(case: Case) -> str:
     """The step that is judged, with its values, and how many came before it."""
     step = case.steps[case.at]
-    values = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in step.values.items())
+    told, separator = f"{step.tool}(", ""
+    for name, value in step.values.items():
+        if len(told) >= _MAX_TOLD:
+            break
+        told += f"{separator}{name}={json.dumps(value, ensure_ascii=False)}"
+        separator = ", "
     before = f" after {count(case.at, 'call')}" if case.at else ""
-    return f"{step.tool}({values}"[:165] + f"){before}"
+    return f"{told[:_MAX_TOLD]}){before}"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from liminate_invariant import CoverageTracker, Store
+from liminate_invariant._contract import Rules
 
 MODES = ("DIRECT", "DELEGATED", "RETRY")
 GRAPH = {
@@ -171,3 +172,44 @@ def test_a_live_store_is_neither_read_nor_spent_from(cli):
     shop.write_text(source.replace("list): real()", "list): pass") + spend)
     assert coverage(cli, "request.json --exercise --guard shop:guard --fail-under 1").status == 0
     assert [call.arguments["amount"] for call in Store(cli.folder / "live.db").calls()] == [100]
+
+
+def exercise_caps(cli, rules, caps):
+    invariants = [
+        {**CAP, "id": field, "effect": "pay", "field": field, "value": most}
+        for field, most in caps.items()
+    ]
+    cli.file("request.json", json.dumps({"graph": GRAPH, "invariants": invariants, "evidence": []}))
+    cli.file("rules.limn", "\n".join(rules))
+    return coverage(cli, "request.json --exercise --json --contract rules.limn")
+
+
+def test_each_invariant_is_judged_by_the_claims_that_share_its_inputs(cli):
+    rules = [
+        "require fee is not above 10",
+        "require tip is not above 21",
+        "require price is not above budget",
+        "require budget is not above 30",
+    ]
+    done = exercise_caps(cli, rules, {"fee": 10, "tip": 20, "price": 30, "unread": 40})
+    statuses = {one["invariant_id"]: one["status"] for one in done.json["invariants"]}
+    assert statuses["fee"] == statuses["price"] == "COVERED"
+    failing = {one["invariant_id"] for one in done.json["obligations"] if one["failing_witnesses"]}
+    assert failing == {"tip", "unread"}
+
+
+def test_ten_times_the_invariants_and_claims_judge_ten_times_the_claims(cli, monkeypatch):
+    judged = []
+    failures = Rules.failures
+
+    def counting(self, values, claims, extras):
+        judged[-1] += len(claims)
+        return failures(self, values, claims, extras)
+
+    monkeypatch.setattr(Rules, "failures", counting)
+    for size in (3, 30):
+        judged.append(0)
+        caps = {f"amount{number}": 100 + number for number in range(size)}
+        rules = [f"require {field} is not above {most}" for field, most in caps.items()]
+        assert exercise_caps(cli, rules, caps).json["status"] == "COVERED"
+    assert 0 < judged[1] <= 12 * judged[0]

@@ -9,8 +9,11 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import anyio
+
 import liminate_invariant as invariant
-from liminate_coverage import resolve
+from liminate_coverage import resolve, validate
+from liminate_invariant._runtime.exercise import exercise
 
 from ..scene import COMMAND, Way, Work, command, scene
 
@@ -132,7 +135,7 @@ def evidence_files(size: int, draw: Random, folder: Path) -> Iterator[Work]:
 def served(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     request = whole_request(draw, max(2, size // 100))
     body = json.dumps(request).encode()
-    serve = [*COMMAND, "serve", "--port", "0", "--max-bytes", str(len(body))]
+    serve = [*COMMAND, "serve", "--port", "0"]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with subprocess.Popen(
         serve, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
@@ -202,20 +205,39 @@ def tracked_calls(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     yield work
 
 
-@scene("coverage --exercise", Way.COMMAND_LINE, 5, "invariants")
-def exercised(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+def exercising(
+    request: dict[str, Any], guard: invariant.Guard, contract: invariant.Contract | None
+) -> Work:
+    """What `coverage --exercise` does. Through a process, start-up would hide its growth."""
+
+    def work() -> None:
+        done = anyio.run(exercise, validate(request), guard, contract)
+        assert resolve(done.request).status == "COVERED"
+
+    return work
+
+
+@scene("an exercise of a contract", Way.PYTHON, 10, "invariants and claims")
+def exercised_contract(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     request = payments(size)
     for bound in request["invariants"]:
         bound["value"] = draw.randrange(10, 1000)
     rules = [f"require {one['field']} is not above {one['value']}" for one in request["invariants"]]
-    (folder / "request.json").write_text(json.dumps(request))
-    (folder / "rules.limn").write_text("\n".join(rules))
+    yield exercising(request, invariant.Guard(), invariant.Contract("\n".join(rules)))
 
-    def work() -> None:
-        flags = ("--exercise", "--contract", "rules.limn", "--fail-under", "1")
-        command(folder, "coverage", "request.json", *flags)
 
-    yield work
+@scene("an exercise of a guard", Way.PYTHON, 10, "invariants and tools")
+def exercised_guard(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    guard = invariant.Guard()
+    nodes, edges, caps = [{"id": "planner", "type": "agent"}], [], []
+    for number in range(size):
+        tool, most = f"pay{number}", draw.randrange(10, 1000)
+        guard.tool(f"require amount is not above {most}", name=tool)(lambda amount: "paid")
+        nodes.append({"id": tool, "type": "effect"})
+        edges.append({"from": "planner", "to": tool, "mode": "DIRECT"})
+        caps.append(cap(f"cap-{number}", tool, "amount", most))
+    request = {"graph": {"nodes": nodes, "edges": edges}, "invariants": caps, "evidence": []}
+    yield exercising(request, guard, None)
 
 
 TESTS = """
