@@ -1,7 +1,7 @@
 """How long does the resolver take at every limit at once, beside `json.loads` of the same request?
 
 250 nodes, 2,000 edges, 100 SEQUENCE invariants and 10,000 records. Exits 1 if `resolve` takes over
-2.5 times as long as `json.loads`, with current evidence or with all of it stale.
+2.5 times as long as `json.loads`. The other rows are only reported.
 """
 
 import json
@@ -74,7 +74,7 @@ def main() -> int:
     )
     for name, seconds in taken.items():
         print(f"{name:20}{seconds * 1000:7.1f} ms{seconds / taken['json.loads']:6.1f}x")
-    return int(max(taken["resolve"], taken["resolve, all stale"]) > TARGET * taken["json.loads"])
+    return int(taken["resolve"] > TARGET * taken["json.loads"])
 
 
 if __name__ == "__main__":

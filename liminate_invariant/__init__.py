@@ -3,9 +3,7 @@
 PYTEST_DONT_REWRITE: without this word, pytest warns if a plugin's package was imported before it.
 """
 
-import gc as _gc
 import importlib as _importlib
-import sys as _sys
 from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
@@ -14,7 +12,9 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from ._public import *  # noqa: F403
 else:
-    _APART = {
+    _SUBMODULES = ("events", "probes")
+    # Few programs use these names, so each loads its own module. `_public` loads all the others.
+    _MODULE_OF = {
         "audit": "._guards.audit",
         "AuditFinding": "._models.audits",
         "AuditReport": "._models.audits",
@@ -32,31 +32,19 @@ else:
     }
 
     def _load(module):
-        if __name__ + module in _sys.modules or not _gc.isenabled():
-            return _importlib.import_module(module, __name__)
-        # An import makes many lasting objects and little garbage, yet a tenth of its time goes on
-        # looking for some. So the collector waits until the import is over.
-        _gc.disable()
-        try:
-            return _importlib.import_module(module, __name__)
-        finally:
-            # This pair moves the new objects to the oldest generation without visiting them. It
-            # would also thaw what the program itself has frozen.
-            if not _gc.get_freeze_count():
-                _gc.freeze()
-                _gc.unfreeze()
-            _gc.enable()
+        return _importlib.import_module(module, __name__)
 
     def __getattr__(name):
-        if name == "probes":
-            return _load(".probes")
-        if name == "__all__" or not name.startswith("_"):
-            public = _load("._public")
-            # It has no `__all__` yet while it asks for `events` itself.
-            if name in (*getattr(public, "__all__", ()), "__all__"):
-                home = _load(_APART.get(name, "._public"))
-                return globals().setdefault(name, getattr(home, name))
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name in _SUBMODULES:
+            return _load(f".{name}")
+        if name == "__all__":
+            return _load("._public").__all__
+        # Tools look for private names on every module, and that must load nothing.
+        if name.startswith("_") or name not in _load("._public").__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(_load(_MODULE_OF.get(name, "._public")), name)
+        globals()[name] = value  # Python then finds it without this function.
+        return value
 
     def __dir__():
         return sorted({*__getattr__("__all__"), *globals()})

@@ -1,9 +1,8 @@
 """The report. Attributes are named as the wire keys."""
 
-from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ._request import Condition, Evidence, Mode, Model, Signature, TaggedInvariant
 
@@ -72,34 +71,6 @@ class StaleEvidence(Evidence):
     """A record about another version of its invariant. It covers nothing."""
 
     expected_signature: Signature
-
-
-_STALE_KEYS = dict.fromkeys(StaleEvidence.model_fields)
-_STALE_FIELDS = set(_STALE_KEYS)
-# The model is frozen, so its attributes are set through their slots.
-_set_values = vars(BaseModel)["__dict__"].__set__
-_set_fields_set = vars(BaseModel)["__pydantic_fields_set__"].__set__
-_set_extra = vars(BaseModel)["__pydantic_extra__"].__set__
-_set_private = vars(BaseModel)["__pydantic_private__"].__set__
-
-
-def stale_records(shared: dict[str, str], witness_ids: Iterable[str]) -> list[StaleEvidence]:
-    """A record for each witness, from values that have been checked.
-
-    It fills a model as `model_construct` does. That, and validation, take several times as long.
-    """
-    template = _STALE_KEYS | shared
-    records = []
-    for witness_id in witness_ids:
-        values = template.copy()
-        values["witness_id"] = witness_id
-        record = object.__new__(StaleEvidence)
-        _set_values(record, values)
-        _set_fields_set(record, _STALE_FIELDS)
-        _set_extra(record, None)
-        _set_private(record, None)
-        records.append(record)
-    return records
 
 
 class InvariantReport(Model):

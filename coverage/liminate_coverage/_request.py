@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
+    VERSION,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -47,9 +48,13 @@ MAX_VALUES = 100
 MAX_EVIDENCE = 10_000
 MAX_SAFE_INTEGER = 2**53 - 1
 
+_PYDANTIC = tuple(int(part) for part in VERSION.split(".")[:2])
+# Building a model on first use shortens the import. Before pydantic 2.14, threads race to do it.
+_DEFER_BUILD = _PYDANTIC >= (2, 14)
+
 
 class Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=_DEFER_BUILD)
 
 
 def _number(value: object) -> int | float:

@@ -6,7 +6,7 @@ from functools import cache
 from operator import attrgetter
 from typing import Any, get_args
 
-from pydantic import StrictStr, create_model
+from pydantic import StrictStr, TypeAdapter, create_model
 
 from ._errors import CoverageError, show
 from ._obligations import COVERAGE_MODEL, InvariantChecks
@@ -20,7 +20,6 @@ from ._report import (
     Obligation,
     StaleEvidence,
     UnreachableObligation,
-    stale_records,
 )
 from ._request import Condition, CoverageRequest, Evidence, Mode
 from ._validate import CheckedRequest, RequestLike, check_request
@@ -151,12 +150,17 @@ def _match(
             current[invariant_id, condition, mode, result] = distinct
         else:
             outdated[finding] = distinct
-    stale: list[StaleEvidence] = []
+    stale: list[dict[str, str]] = []
     for finding in sorted(outdated):
         shared = dict(zip(FINDING_KEYS, finding, strict=True))
         shared["expected_signature"] = checks_by_id[shared["invariant_id"]].signature
-        stale += stale_records(shared, outdated[finding])
-    return current, tuple(stale)
+        stale += [{**shared, "witness_id": witness_id} for witness_id in outdated[finding]]
+    return current, _stale_records().validate_python(stale)
+
+
+@cache
+def _stale_records() -> TypeAdapter[tuple[StaleEvidence, ...]]:
+    return TypeAdapter(tuple[StaleEvidence, ...])
 
 
 def _candidate(checks: InvariantChecks, condition: Condition, mode: Mode) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Extras:
 
 
 NO_EXTRAS = Extras({})
-KEYS_ARE_KNOWN = Omissions()
+KEYS_ARE_KNOWN = Omissions.model_construct()  # Validating it would build its model on import.
 """Pass it as `typed` if an output type or a tool's signature has accepted every key."""
 
 

@@ -5,6 +5,7 @@ counts it as uncovered, and every stored tracker, report and result names it, in
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -26,7 +27,11 @@ LEFT_OUT = "(left out)"
 """The effect's id."""
 MAX_INVARIANTS = 100
 _OBLIGATIONS_EACH = 2
-_RULES = TypeAdapter(list[SkippedRule])
+
+
+@cache
+def _rule_lists() -> TypeAdapter[list[SkippedRule]]:
+    return TypeAdapter(list[SkippedRule])
 
 
 def skipped(name: str, reason: str, line: int = 0) -> SkippedRule:
@@ -45,7 +50,7 @@ def with_left_out(
     invariants = list(request.invariants)
     for group in groups:
         name = short_id(f"left out: {group[0].name}")
-        listed = _RULES.dump_json(group).decode()
+        listed = _rule_lists().dump_json(group).decode()
         invariants.append(
             Membership(id=name, effect=LEFT_OUT, field="rules", comparison="IN", values=(listed,))
         )
@@ -74,7 +79,7 @@ def rules_left_out(invariants: Iterable[Invariant]) -> list[SkippedRule]:
             continue
         values = invariant.values if isinstance(invariant, Membership) else ()
         try:
-            rules += _RULES.validate_json("".join(map(str, values)))
+            rules += _rule_lists().validate_json("".join(map(str, values)))
         except ValidationError:
             rules.append(skipped(invariant.id, "its reason cannot be read"))
     return rules

@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import VERSION, BaseModel, ConfigDict
+
+_PYDANTIC = tuple(int(part) for part in VERSION.split(".")[:2])
+# Building a model on first use shortens the import. Before pydantic 2.14, threads race to do it.
+_DEFER_BUILD = _PYDANTIC >= (2, 14)
 
 
 class Record(BaseModel):
-    # No `defer_build`: in older versions of pydantic, threads race to build a model on first use.
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=_DEFER_BUILD)
 
 
 class Live:

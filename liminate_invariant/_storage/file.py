@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import anyio
@@ -14,7 +15,10 @@ from .._support.calls import call
 from .._support.files import claim_output, replaceable, write_atomically
 from .run_store import RunStore
 
-_RESULT = TypeAdapter(InvariantResult)
+
+@cache
+def _results() -> TypeAdapter[InvariantResult]:
+    return TypeAdapter(InvariantResult)
 
 
 class FileRunStore(RunStore):
@@ -58,4 +62,5 @@ class FileRunStore(RunStore):
                 self._warn = None
 
     def _write(self, result: InvariantResult) -> None:
-        write_atomically(self.path, _RESULT.dump_json(result, indent=2, ensure_ascii=True) + b"\n")
+        text = _results().dump_json(result, indent=2, ensure_ascii=True)
+        write_atomically(self.path, text + b"\n")

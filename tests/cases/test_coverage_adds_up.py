@@ -1,7 +1,6 @@
 """Evidence from many runs and many files adds up, but only that of one text of the rules."""
 
 import json
-import pickle
 
 import pytest
 
@@ -105,11 +104,3 @@ def test_a_record_of_an_unknown_condition_is_an_orphan(cli, change):
             cov.drop_orphans(request)
         assert refused.value.code == "INVALID_EVIDENCE"
         assert refused.value.path.startswith("evidence[1].")
-
-
-def test_a_stale_record_is_a_model_like_any_other():
-    [stale] = tracked((OLD, 100), (TODAY, 99)).report().stale_evidence
-    validated = cov.StaleEvidence.model_validate_json(stale.model_dump_json())
-    assert stale == validated == pickle.loads(pickle.dumps(stale))
-    assert (hash(stale), repr(stale)) == (hash(validated), repr(validated))
-    assert stale.model_dump(exclude_unset=True) == validated.model_dump()

@@ -56,13 +56,12 @@ def test_check_loads_the_solver_only_if_rules_may_conflict(tmp_path, field, may_
     assert ("z3" in modules_of(tmp_path, "check", "c.limn")) == may_conflict
 
 
-@pytest.mark.parametrize("setting", ["pass", "gc.disable()", "gc.freeze()"])
-def test_importing_the_package_leaves_the_collector_as_it_was(setting):
-    code = f"""
-import gc
-{setting}
-before = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count() > 0
+def test_importing_the_package_leaves_the_collector_running():
+    code = """
+import gc, sys
+states = set()
+sys.addaudithook(lambda event, _: event == "import" and states.add(gc.isenabled()))
 from liminate_invariant import run
-assert (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count() > 0) == before
+assert states == {True}
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
