@@ -41,7 +41,7 @@ def signature(function):
 def own_members(kind):
     for base in kind.__mro__:
         if base.__module__.startswith(PACKAGES):
-            yield from vars(base).items()
+            yield from list(vars(base).items())  # A model is built while it is read.
 
 
 def describe_class(path, kind):

@@ -11,7 +11,8 @@ from enum import Enum
 from numbers import Number
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
+import pydantic  # Importing `RootModel` by name would build it, which a plain run never needs.
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from .._contract import as_number
 from .._models.values import as_mapping
@@ -52,8 +53,8 @@ class Comparison:
     def compare(self, given: Any, made: Any, path: Path = ()) -> None:
         if type(given) is type(made) and type(made) in (str, int, float, bool):
             return
-        if isinstance(made, RootModel):
-            inner = given.root if isinstance(given, RootModel) else given
+        if isinstance(made, pydantic.RootModel):
+            inner = given.root if isinstance(given, pydantic.RootModel) else given
             self.compare(inner, made.root, (*path, "root"))
         elif isinstance(made, _COLLECTIONS):
             self._items(given, made, path)
