@@ -7,7 +7,8 @@ and guarded calls. What claims judge, such as the answer, stays as it is.
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -21,6 +22,7 @@ from .._models.exchange import AgentTask
 from .._models.reports import CycleReport, Snapshot
 from .._models.result import InvariantResult
 from .._models.values import masked_by_default, masked_memory, normalize_key
+from .._support.growing import GrowingMap, shared_start
 from .._support.masking import DEFAULT_MASK, DefaultMask, default_mask
 
 T = TypeVar("T")
@@ -57,26 +59,59 @@ _BY_NAME = {
 }
 
 
+class DefaultMasking:
+    """Follows one run. It reads each cycle once, and again only if the mask learns a secret."""
+
+    def __init__(self) -> None:
+        self._known: object = None
+        self._clean: list[CycleReport] = []
+        """The cycles that were searched, and have no secret."""
+        self._history: GrowingMap[CycleReport, CycleReport] | None = None
+
+    def conceal(self, record: T, state: State) -> T:
+        """A result, a report or an event of this run, as it may leave the run."""
+        mask = _mask_of(state)
+        judged = state.guard.judged_arguments if state.guard else {}
+        if not isinstance(record, InvariantResult):
+            return cast(T, _Masker(mask, judged, state.is_turn).part(record, ""))
+
+        known = mask, mask.known(), judged
+        if known != self._known:
+            self._known, self._clean, self._history = known, [], None
+        if type(record) is InvariantResult and not self._needs_masking(state, mask):
+            return record
+        masker = _Masker(mask, judged, state.is_turn)
+        if self._history is None:
+            self._history = GrowingMap(partial(masker.part, name=""))
+        rest = masker.part(record.model_copy(update={"history": []}), "")
+        return cast(T, rest.model_copy(update={"history": self._history(record.history)}))
+
+    def _needs_masking(self, state: State, mask: DefaultMask) -> bool:
+        if state.waiting or state.is_turn or mask.has_seen_a_secret():
+            return True
+        if self._history is not None:  # An earlier result of the run had a secret.
+            return True
+        searched = shared_start(self._clean, state.history) if self._clean else 0
+        if _has_secret(_texts(state, state.history[searched:]), mask):
+            return True
+        self._clean = list(state.history)
+        return False
+
+
 def without_secrets(record: T, state: State) -> T:
-    """A result, a report or an event of this run, as it may leave the run."""
-    mask = default_mask()
+    """As `DefaultMasking.conceal`, for a caller that does not follow the run."""
+    return DefaultMasking().conceal(record, state)
+
+
+def _mask_of(state: State) -> DefaultMask:
     guarded = state.guard or state.effects
     # A workflow has the calls but no guard, and an agent may pause in a run that has neither.
     if (guarded or state.waiting) and DEFAULT_MASK.get() is None:
         mask = DefaultMask()
         mask.show([[call.arguments, call.result] for call in state.all_calls])
         mask.show([approval.arguments for approval in state.waiting])
-    is_result = type(record) is InvariantResult
-    if (
-        is_result
-        and not state.waiting
-        and not state.is_turn
-        and not mask.has_seen_a_secret()
-        and not _has_secret(_texts(state), mask)
-    ):
-        return record
-    judged = state.guard.judged_arguments if state.guard else {}
-    return _Masker(mask, judged, state.is_turn).part(record, "")  # type: ignore[no-any-return]
+        return mask
+    return default_mask()
 
 
 def task_without_secrets(task: AgentTask) -> AgentTask:
@@ -104,15 +139,15 @@ def _has_secret(parts: list[Any], mask: DefaultMask) -> bool:
     return mask(text) != text
 
 
-def _texts(state: State) -> list[Any]:
-    """The parts of a state that all of a result's free text comes from."""
+def _texts(state: State, history: list[CycleReport]) -> list[Any]:
+    """The parts of a state, and of these of its cycles, that a result's free text comes from."""
     parts = [state.goal, state.hint, state.tags, state.error, state.agent.memory, state.all_calls]
     cycle = state.cycle
     parts += state.narratia.decisions, cycle.checked, cycle.edits, cycle.findings.failures
     parts.append(state.sampling.baseline)
-    for report in state.history:
+    for report in history:
         parts += report.failures, report.misreports, report.review
-    cycles: list[Cycle | CycleReport] = [*state.history, cycle]
+    cycles: list[Cycle | CycleReport] = [*history, cycle]
     for one in cycles:
         parts += one.last_words, one.problem, one.declined, one.members
         for samples in one.samples.values():

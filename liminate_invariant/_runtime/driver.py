@@ -20,7 +20,7 @@ from .._core.messages import Command, DeadlinePassed, News, Observation, Proceed
 from .._models.events import Event, RunFinished
 from .._models.result import InvariantResult
 from .._support.calls import task_group
-from .default_masking import without_secrets
+from .default_masking import DefaultMasking
 from .describing import PreparedRun
 
 T = TypeVar("T")
@@ -90,6 +90,7 @@ class Driver:
         self.ends_process = prepared.spec.ends_process
         self._performer = prepared.performer
         self._features = features
+        self._default_masking = DefaultMasking()
         self._result: InvariantResult | None = None
         self._began: float | None = None
         self._next_turn = -math.inf
@@ -130,7 +131,7 @@ class Driver:
     def conceal(self, record: T) -> T:
         for feature in self._features:
             record = feature.conceal(record)
-        return without_secrets(record, self.state)
+        return self._default_masking.conceal(record, self.state)
 
     def so_far(self) -> InvariantResult | None:
         """The run as it is to be saved. None where the last save is still the best one."""

@@ -4,6 +4,7 @@ The caller gets those values as they are, so a run that keeps and shows nothing 
 """
 
 import json
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from pydantic_core import to_json
@@ -13,6 +14,7 @@ from .._models.checkpoints import LazyText
 from .._models.reports import CycleReport, Sample
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
+from .._support.growing import GrowingMap
 from .._support.value_mask import ValueMask
 from .masking import masked_record
 
@@ -27,19 +29,31 @@ class ValueMasking:
         self._has_secret = False
         self._cycles_read: int | None = None
         self._calls_read: set[tuple[str, str]] = set()
+        self._known: object = None
+        self._history: GrowingMap[CycleReport, CycleReport]
 
     def conceal(self, record: T, state: State) -> T:
         """A result, a report or an event, which default masking has been applied to already."""
         self._read(state)
         if not self._has_secret:
             return record
-        shown: Any = masked_record(record, self._mask)
-        if isinstance(record, InvariantResult):
-            kept: dict[str, Any] = {"resume_state": _resumable(shown.resume_state, record)}
-            if state.is_turn:  # The next turn knows a repeat by these.
-                kept["calls"] = record.calls
-            shown = shown.model_copy(update=kept)
-        return cast(T, shown)
+        if not isinstance(record, InvariantResult):
+            return masked_record(record, self._mask)
+        shown = masked_record(record.model_copy(update={"history": []}), self._mask)
+        kept: dict[str, Any] = {
+            "history": self._masked_history(record.history),
+            "resume_state": _resumable(shown.resume_state, record),
+        }
+        if state.is_turn:  # The next turn knows a repeat by these.
+            kept["calls"] = record.calls
+        return cast(T, shown.model_copy(update=kept))
+
+    def _masked_history(self, history: list[CycleReport]) -> list[CycleReport]:
+        known = self._mask.known()
+        if known != self._known:  # An earlier cycle may hold a secret that was learned only now.
+            self._known = known
+            self._history = GrowingMap(partial(masked_record, mask=self._mask))
+        return self._history(history)
 
     def _read(self, state: State) -> None:
         values = _values_of(state.cycle)

@@ -10,6 +10,7 @@ brings one of an earlier release up to date. The database, SQLite or Postgres, h
     statements   the quick way to run those that every guarded call needs
     schema       today's tables; `migrations/` leads there from every released version
     runs         a run's row, and the lease under which one worker writes it
+    cycles       the earlier cycles of an unfinished run, which are kept beside its row
     ledger       guarded calls, over `meters` (exact totals), `sessions` and `turns`
 
 Of these, only `store` and `address` are imported with the package, since SQLAlchemy takes long

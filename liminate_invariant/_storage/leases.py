@@ -12,7 +12,10 @@ import sqlalchemy as sa
 from liminate_coverage import Evidence
 
 from .._models.errors import StoreError
+from .._models.reports import CycleReport
 from .._models.result import InvariantResult, standing_of
+from .._support.growing import shared_start
+from .cycles import split, write_cycles
 from .database import Database
 from .runs import Fence, take_row, write_evidence, write_tags
 from .schema import runs
@@ -41,6 +44,8 @@ class Lease:
         self._lock = threading.Lock()
         self._held = self._over = False
         self._saved = result
+        self._cycles: list[CycleReport] | None = None
+        """Those that are stored beside the row. None if that is not known."""
         self._tags: Mapping[str, str] = {}
         self._evidence: set[Evidence] = set(result.evidence)
 
@@ -58,6 +63,7 @@ class Lease:
                 self.ends = self._database.write(write, durable=not self._database.is_sqlite)
                 if not resuming:
                     self._tags = self.result.tags  # They were written with the new row.
+                    self._cycles = []
                 self._held = True
                 self._renewer.add(self)
 
@@ -86,25 +92,37 @@ class Lease:
     def _save(self, release: bool) -> None:
         result, update = self.result, _UPDATE
         changes: dict[str, Any] = {}
-        if result is not self._saved:
+        earlier, rest = split(result)
+        is_new = result is not self._saved
+        if is_new:
             update = self._renewer.timed_update
-            changes = {"status": standing_of(result), "result": result.model_dump_json()}
+            changes = {"status": standing_of(result), "result": rest.model_dump_json()}
         if release:
             changes |= {"lease_until": 0}
-        evidence = [record for record in result.evidence if record not in self._evidence]
+        evidence = self._new_evidence(result)
+        written = self._cycles
 
         def write(connection: sa.Connection) -> None:
             number = connection.scalar(update, {"run": self.run_id, "token": self.token, **changes})
             if number is None:
                 raise self.lost()
+            if is_new:
+                write_cycles(connection, number, earlier, written)
             if result.tags != self._tags:
                 write_tags(connection, number, result.tags)
             write_evidence(self._database, connection, evidence)
 
         if changes:
+            self._cycles = None  # A commit that is cut off may have happened, or not.
             self._database.write(write)
+            self._cycles = earlier if is_new else written
         self._saved, self._tags = result, result.tags
         self._evidence.update(evidence)
+
+    def _new_evidence(self, result: InvariantResult) -> list[Evidence]:
+        saved = shared_start(self._saved.history, result.history)
+        found = [record for report in result.history[saved:] for record in report.evidence]
+        return [record for record in found + result.final_evidence if record not in self._evidence]
 
 
 class Renewer:

@@ -16,12 +16,15 @@ from .._models.errors import StoreError, first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult, standing_of
 from . import schema
+from .cycles import EARLIER, joined
 from .database import Database
 from .meters import digest
 from .schema import runs
 
 _PAGE = 50
 _BATCH = 500
+_RESULTS = sa.select(runs.c.id, runs.c.result, EARLIER)
+"""What `_parse` needs. One statement reads it all, so its parts are from the same moment."""
 _ADD_TAGS = schema.tags.insert()
 _DROP_TAGS = schema.tags.delete().where(schema.tags.c.run == sa.bindparam("number"))
 _ELSEWHERE = "elsewhere"
@@ -31,18 +34,18 @@ UNTIL_RELEASED = 1e12
 
 
 def fetch(database: Database, run_id: str) -> InvariantResult | None:
-    query = sa.select(runs.c.result).where(runs.c.id == run_id, runs.c.status != _ELSEWHERE)
+    query = _RESULTS.where(runs.c.id == run_id, runs.c.status != _ELSEWHERE)
     rows = database.read(query)
-    return _parse(run_id, rows[0].result) if rows else None
+    return _parse(rows[0]) if rows else None
 
 
 def named(database: Database, run_ids: list[str]) -> dict[str, tuple[InvariantResult | None, bool]]:
     """By id, each run's result, or None if it was pruned, and whether a worker holds it."""
     is_held = sa.and_(runs.c.status == "unfinished", runs.c.lease_until > database.now)
-    query = sa.select(runs.c.id, runs.c.result, is_held.label("is_held"))
+    query = _RESULTS.add_columns(is_held.label("is_held"))
     found = {}
     for row in database.read(query.where(runs.c.id.in_(run_ids))):
-        result = None if row.result is None else _parse(row.id, row.result)
+        result = None if row.result is None else _parse(row)
         found[row.id] = result, bool(row.is_held)
     return found
 
@@ -52,7 +55,7 @@ def pages(
 ) -> Iterator[list[InvariantResult]]:
     """Newest first. Each page is a query of its own, so a slow reader holds nothing open."""
     place = (runs.c.started_at, runs.c.number)
-    query = sa.select(runs.c.id, runs.c.result, *place).where(runs.c.result.is_not(None))
+    query = _RESULTS.add_columns(*place).where(runs.c.result.is_not(None))
     query = query.order_by(*(column.desc() for column in place)).limit(_PAGE)
     for name, value in tags.items():
         tag = schema.tags.c
@@ -67,8 +70,9 @@ def pages(
         query = query.where(runs.c.started_at >= since)
     rows = database.read(query)
     while rows:
-        yield [_parse(row.id, row.result) for row in rows]
-        rows = database.read(query.where(sa.tuple_(*place) < tuple(rows[-1][2:])))
+        yield [_parse(row) for row in rows]
+        last = rows[-1].started_at, rows[-1].number
+        rows = database.read(query.where(sa.tuple_(*place) < last))
 
 
 def prune(database: Database, cutoff: float, *, evidence: bool) -> int:
@@ -79,6 +83,7 @@ def prune(database: Database, cutoff: float, *, evidence: bool) -> int:
         emptied = runs.update().where(runs.c.number.in_(numbers), *old).returning(runs.c.number)
         gone = connection.scalars(emptied.values(status="pruned", result=None, lease=None)).all()
         connection.execute(schema.tags.delete().where(schema.tags.c.run.in_(gone)))
+        connection.execute(schema.cycles.delete().where(schema.cycles.c.run.in_(gone)))
         return len(gone)
 
     pruned, last = 0, 0
@@ -106,17 +111,26 @@ def progress(result: InvariantResult) -> tuple[int, float]:
     return result.total_cycles, result.duration or 0
 
 
-def _parse(run_id: str, text: str | None) -> InvariantResult:
-    if text is None:
+def _parse(row: sa.Row[Any]) -> InvariantResult:
+    run_id = row.id
+    if row.result is None:
         raise StoreError(f"The run {run_id!r} was pruned, and its id stays taken.", "pruned")
     try:
-        return InvariantResult.model_validate_json(text, context=STORED)
+        rest = InvariantResult.model_validate_json(row.result, context=STORED)
+        result = joined(row.earlier, rest)
     except ValidationError as error:
         raise StoreError(
             f"The stored run {run_id!r} is damaged, or is from a newer release: "
             f"{first_fault(error)}.",
             "damaged",
         ) from None
+    if not result.finished and len(result.history) != result.total_cycles:
+        raise StoreError(
+            f"The stored run {run_id!r} is damaged: its history has {len(result.history)} cycles, "
+            f"and should have {result.total_cycles}.",
+            "damaged",
+        )
+    return result
 
 
 class Fence(NamedTuple):
@@ -163,10 +177,11 @@ def take_row(
         write_evidence(database, connection, result.evidence)
         return
     this = runs.c.id == run_id
-    query = sa.select(runs.c.result, runs.c.lease_until, now).where(this)
-    text, until, moment = connection.execute(query.with_for_update()).one()
-    left = until - moment
-    stored = _parse(run_id, text)
+    # The insert has locked the row, so no save can come between it and its cycles.
+    query = _RESULTS.add_columns(runs.c.lease_until, now.label("moment")).where(this)
+    found = connection.execute(query.with_for_update()).one()
+    left = found.lease_until - found.moment
+    stored = _parse(found)
     if not resuming or stored.started_at != result.started_at:
         raise StoreError(
             f"The store has a run {run_id!r} already. Go on with it by "
@@ -174,7 +189,7 @@ def take_row(
             f"store.result({run_id!r}), or give this run another run_id.",
             "exists",
         )
-    if until == UNTIL_RELEASED:
+    if found.lease_until == UNTIL_RELEASED:
         raise StoreError(
             f"A Temporal workflow holds the run {run_id!r}. Cancel that workflow first. If it was "
             "terminated, go on with the run by temporal.resume.",

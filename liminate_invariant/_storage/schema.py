@@ -17,7 +17,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "3"
+REVISION = "4"
 VERSION_TABLE = "invariant_version"
 
 metadata = MetaData()
@@ -37,6 +37,15 @@ runs = Table(
     Column("result", Text),
     Index("invariant_runs_by_start", "started_at", "number"),
     Index("invariant_runs_by_status", "status", "started_at", "number"),
+)
+
+# The start of an unfinished run's history, each cycle as JSON. The run's row holds the rest.
+cycles = Table(
+    "invariant_cycles",
+    metadata,
+    Column("run", _Serial, ForeignKey("invariant_runs.number"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("report", Text, nullable=False),
 )
 
 tags = Table(

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from .._models.errors import StoreError
 from .._models.result import InvariantResult
+from .cycles import write_cycles
 from .run_store import RunStore
 from .runs import UNTIL_RELEASED, Fence, columns_of, fetch, take_row, write_evidence, write_tags
 from .schema import runs
@@ -112,5 +113,7 @@ class WorkflowRunStore(RunStore):
         update = runs.update().where(self._this).values(changes).returning(runs.c.number)
         number = connection.execute(update).scalar_one()
         if result is not None:
+            # The row has the whole history now, and an earlier worker may have left cycles.
+            write_cycles(connection, number, [])
             write_tags(connection, number, result.tags)
             write_evidence(database, connection, result.evidence)

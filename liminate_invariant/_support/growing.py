@@ -1,10 +1,17 @@
 """Applies a function to the items of a list that keeps growing, such as a run's history."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+def shared_start(old: Sequence[T], new: Sequence[T]) -> int:
+    """How many items at the start of two lists are the same objects."""
+    same = list(map(operator.is_, old, new))
+    return len(same) if all(same) else same.index(False)
 
 
 class GrowingMap(Generic[T, R]):
@@ -19,11 +26,7 @@ class GrowingMap(Generic[T, R]):
         self._results: list[R] = []
 
     def __call__(self, items: Sequence[T]) -> list[R]:
-        same = 0
-        for old, new in zip(self._items, items, strict=False):
-            if old is not new:
-                break
-            same += 1
+        same = shared_start(self._items, items)
         self._results = self._results[:same] + [self._function(item) for item in items[same:]]
         self._items = list(items)
         return list(self._results)

@@ -66,6 +66,12 @@ class DefaultMask:
             self._read()
         return self._has_seen_one
 
+    def known(self) -> frozenset[str]:
+        """The secrets that it looks for. While they stay the same, so does each masked text."""
+        if self._unread:
+            self._read()
+        return frozenset(_ENVIRONMENT.spellings() + self._learned + self._plain)
+
     def __call__(self, text: str) -> str:
         if self._unread:
             self._read()

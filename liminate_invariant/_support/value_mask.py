@@ -29,6 +29,10 @@ class ValueMask(Mask):
     def knows_a_secret(self) -> bool:
         return bool(self._whole)
 
+    def known(self) -> tuple[int, frozenset[str]]:
+        """While this stays the same, so does each masked text. The mask never forgets a secret."""
+        return len(self._whole), default_mask().known()
+
     def learn(self, data: Any, *, plain_passwords: bool = True) -> None:
         """Take the secrets in JSON data. With `plain_passwords`, a mere word may be one."""
         found = set(secrets_in(data)) - self._whole
