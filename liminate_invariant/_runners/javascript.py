@@ -19,7 +19,8 @@ from .project import Package, Project, Tool
 from .reports.running import Results
 from .results import Run, Test, is_no_test
 
-_BAIL = re.compile(r"(?<!\S)(?:--no-bail|--bail(?:[= ](?:0|false)\b)?)")
+# Jest and Mocha shorten --bail to -b, which means --build to tsc.
+_BAIL = re.compile(r"(?<!\S)(?:--no-bail|(?:--bail|(?<!tsc )-b\b)(?:[= ](?:0|false)\b)?)")
 
 
 class JavaScriptRunner(Runner):
@@ -173,7 +174,7 @@ class JavaScriptRunner(Runner):
 
     def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
         flags = _BAIL.findall(" ".join(argv))
-        return bool(results.report.failing) and flags[-1:] == ["--bail"]
+        return bool(results.report.failing) and flags[-1:] in (["--bail"], ["-b"])
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))

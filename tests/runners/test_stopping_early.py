@@ -1,0 +1,70 @@
+"""A real runner that gives up at a failure counts too few, so no limit on failures may pass."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import liminate_invariant as invariant
+from liminate_invariant import probes
+
+pytestmark = pytest.mark.slow
+
+# With an empty cache, Go first compiles its own library.
+GO_ENV = {"GOCACHE": str(Path(__file__).parents[2] / ".tools/go-cache"), "GOFLAGS": "-vet=off"}
+JAVASCRIPT = {
+    "jest": ["--json", "--outputFile={report}", "--runInBand"],
+    "mocha": ["--reporter=xunit", "--reporter-option=output={report}", "a.test.js"],
+    "vitest": ["run", "--globals", "--reporter=junit", "--outputFile={report}"],
+}
+
+
+def is_refused(folder, files, argv, env=None):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    probe = probes.junit(argv, cwd=folder, env=env, samples=1)
+    rule = "require failed of tests is below 5"
+    result = invariant.verify_sync(rule, probes={"tests": probe}, stabilization_k=1)
+    assert result.values["tests"]["failed"] > 0
+    assert result.converged or "stopped at a failure" in str(result.history[-1].failures)
+    return not result.converged
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="needs Go")
+@pytest.mark.parametrize(
+    ("flag", "stops"), [("", False), ("-failfast", True), ("-failfast=false", False)]
+)
+def test_go(tmp_path, flag, stops):
+    tests = "".join(f"func Test{name}(t *testing.T) {{ t.Fail() }}\n" for name in "AB")
+    files = {"go.mod": "module m\ngo 1.20\n", "a_test.go": f'package m\nimport "testing"\n{tests}'}
+    argv = ["sh", "-c", f'go test -json {flag} ./... > "$0"', "{report}"]
+    assert is_refused(tmp_path, files, argv, GO_ENV) == stops
+
+
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs Cargo")
+@pytest.mark.parametrize(("flag", "stops"), [("", True), ("--no-fail-fast", False)])
+def test_cargo(tmp_path, flag, stops):
+    test = "#[test]\nfn fails() { panic!() }\n"
+    manifest = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
+    files = {"Cargo.toml": manifest, "tests/a.rs": test, "tests/b.rs": test}
+    script = f'cargo test {flag} --message-format=json-render-diagnostics > "$0" 2>&1'
+    assert is_refused(tmp_path, files, ["sh", "-c", script, "{report}"]) == stops
+
+
+@pytest.mark.parametrize(
+    ("tool", "flags", "stops"),
+    [
+        ("jest", "--bail=0", False),
+        ("mocha", "--bail", True),
+        ("mocha", "-b", True),
+        ("mocha", "--no-bail", False),
+        ("vitest", "--bail 1", True),
+        ("vitest", "--bail=0", False),
+    ],
+)
+def test_javascript(tmp_path, node_modules, tool, flags, stops):
+    tests = "".join(f"it('{name}', () => {{ throw Error('no') }})\n" for name in "ab")
+    files = {"package.json": "{}", "a.test.js": tests}
+    argv = [str(node_modules / ".bin" / tool), *JAVASCRIPT[tool], *flags.split()]
+    assert is_refused(tmp_path, files, argv) == stops
