@@ -1,6 +1,6 @@
 """What the readers of code are given, and what they find."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,19 @@ class Remark:
 
 
 @dataclass(frozen=True)
+class Splice:
+    """Text in place of some bytes of a file. All splices of one file share its content."""
+
+    content: bytes = field(repr=False)
+    start: int
+    end: int
+    text: str
+
+    def applied(self) -> bytes:
+        return self.content[: self.start] + self.text.encode() + self.content[self.end :]
+
+
+@dataclass(frozen=True)
 class ChangedFunction:
     path: str
     name: str
@@ -37,8 +50,8 @@ class ChangedFunction:
     """Its lines in the new file, counted from 1."""
     must_run: frozenset[int]
     """Its changed lines that some test has to run."""
-    emptied: bytes | None
-    """The file with this function's body emptied. None unless it is new and needs that check."""
+    emptied: Splice | None
+    """The edit that empties this function's body. None unless it is new and needs that check."""
     is_stub: bool
     """Whether it is new and does nothing. It then counts as untested without any test being run."""
     one_liners: frozenset[int] = frozenset()

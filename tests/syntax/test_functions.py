@@ -21,7 +21,7 @@ def must_run(*edits):
 def new_function(path, code):
     found = changed_functions([edit(path, "", code)])[0]
     if found.emptied is not None:
-        assert not parse(path, found.emptied).root.has_error
+        assert not parse(path, found.emptied.applied()).root.has_error
     return found
 
 
@@ -222,10 +222,16 @@ def test_only_an_old_mark_turns_coverage_off(path, code, mark):
 )
 def test_a_new_function_is_emptied(path, code, emptied):
     found = new_function(path, code)
-    assert found.emptied == edit(path, "", emptied).new
+    assert found.emptied.applied() == edit(path, "", emptied).new
     assert not found.is_stub
     if path.endswith(".py"):
-        ast.parse(found.emptied)
+        ast.parse(found.emptied.applied())
+
+
+def test_new_functions_hold_no_copy_of_their_file():
+    new = edit("a.py", "", "def f(): return 1\ndef g(): return 2")
+    first, second = changed_functions([new])
+    assert first.emptied.content is second.emptied.content
 
 
 def test_a_function_in_a_new_function_is_not_emptied():

@@ -143,14 +143,13 @@ def many_changed_functions(size: int, draw: Random) -> Change:
 
 
 def many_new_functions(size: int, draw: Random) -> Change:
-    """Each has a test of twenty cases."""
-    functions, tests = [], ["import pytest\n\nfrom shop import fees\n"]
+    """Each has a test that does some work, or pytest's start-up would hide needless reruns."""
+    functions, tests = [], ["from shop import fees\n"]
     for number in range(size):
         rate = draw.randrange(2, 10**6)
         functions.append(f"def fee_{number}(count):\n    return count * {rate}\n")
-        cases = '@pytest.mark.parametrize("count", range(20))'
         check = f"assert fees.fee_{number}(count) == count * {rate}"
-        tests.append(f"{cases}\ndef test_fee_{number}(count):\n    {check}\n")
+        tests.append(f"def test_fee_{number}():\n    count = sum(range(10**7))\n    {check}\n")
     after = {"shop/fees.py": "\n\n".join(functions), "tests/test_fees.py": "\n\n".join(tests)}
     return Change(small_project(draw), after, measures_lines=True)
 

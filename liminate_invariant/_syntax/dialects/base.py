@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from .. import expressions as ex
 from ..languages import Parsed, parts_of, text_of, walk
+from ..records import Splice
 
 UNFINISHED = re.compile(r"not[ _]?(yet )?implemented|unimplemented|\btodo\b|implement me", re.I)
 
@@ -68,8 +69,8 @@ class Dialect(ABC):
     def is_stub(self, function: Node) -> bool: ...
 
     @abstractmethod
-    def emptied(self, file: Parsed, function: Node) -> bytes | None:
-        """Return the file with this function emptied. None if that could change no behaviour."""
+    def emptied(self, file: Parsed, function: Node) -> Splice | None:
+        """Return the edit that empties this function. None if that could change no behaviour."""
 
     def is_directive(self, comment: Node) -> bool:
         """Whether a comment changes what is built."""
@@ -126,7 +127,3 @@ def comments_like(pattern: re.Pattern[str], file: Parsed) -> list[tuple[Node, re
         if node.type == "comment" and (match := pattern.search(text_of(node))):
             found.append((node, match))
     return found
-
-
-def spliced(content: bytes, start: int, end: int, text: str) -> bytes:
-    return content[:start] + text.encode() + content[end:]

@@ -5,7 +5,8 @@ import re
 from tree_sitter import Node
 
 from ..languages import Parsed, parts_of, text_of, tokens, walk
-from .base import UNFINISHED, Dialect, body_of, field_text, spliced
+from ..records import Splice
+from .base import UNFINISHED, Dialect, body_of, field_text
 
 _PLATFORMS = (
     "aix|android|darwin|dragonfly|freebsd|illumos|ios|js|linux|netbsd|openbsd|plan9|solaris"
@@ -84,22 +85,22 @@ class Go(Dialect):
                 return False
         return True
 
-    def emptied(self, file: Parsed, function: Node) -> bytes | None:
+    def emptied(self, file: Parsed, function: Node) -> Splice | None:
         body = body_of(function)
         if self._returns_zero(body):
             return None
         # The old body stays behind an early return, so its imports are still used.
         start = body.start_byte + 1
-        content = spliced(file.content, start, start, " if true { return };")
+        leave = " if true { return };"
         result = function.child_by_field_name("result")
         if result is None:
-            return content
+            return Splice(file.content, start, start, leave)
         # A bare return gives zero values once the results have names.
         results = parts_of(result) if result.type == "parameter_list" else [result]
         if result.type == "parameter_list" and any(field_text(one, "name") for one in results):
-            return content
+            return Splice(file.content, start, start, leave)
         named = ", ".join(f"_ {text_of(one)}" for one in results)
-        return spliced(content, result.start_byte, result.end_byte, f"({named})")
+        return Splice(file.content, result.start_byte, start, f"({named}) {{{leave}")
 
     def _returns_zero(self, body: Node) -> bool:
         code = self.code_in(body)

@@ -5,7 +5,8 @@ import re
 from tree_sitter import Node
 
 from ..languages import Parsed, lines_of, text_of, tokens
-from .base import UNFINISHED, Dialect, body_of, comments_like, field_text, spliced
+from ..records import Splice
+from .base import UNFINISHED, Dialect, body_of, comments_like, field_text
 
 _IGNORE = re.compile(
     r"\b(?:istanbul|[cv]8|node:coverage)\s+(?:ignore\s+)?"
@@ -112,7 +113,7 @@ class JavaScript(Dialect):
             return False
         return all(_does_nothing(statement) for statement in code)
 
-    def emptied(self, file: Parsed, function: Node) -> bytes | None:
+    def emptied(self, file: Parsed, function: Node) -> Splice | None:
         body = body_of(function)
         typed = file.path.endswith((".ts", ".tsx", ".cts", ".mts"))
         # In TypeScript the old body stays as dead code, so that its types and imports still check.
@@ -120,7 +121,7 @@ class JavaScript(Dialect):
             nothing = "undefined"
             if typed:
                 nothing = f"(true as boolean) ? (undefined as never) : ({text_of(body)})"
-            return spliced(file.content, body.start_byte, body.end_byte, nothing)
+            return Splice(file.content, body.start_byte, body.end_byte, nothing)
         code = self.code_in(body)
         start = body.start_byte + 1
         is_constructor = field_text(function, "name") == "constructor"
@@ -132,11 +133,11 @@ class JavaScript(Dialect):
         if not code and not self.is_stub(function):
             return None
         if not typed:
-            return spliced(file.content, start, body.end_byte - 1, "")
+            return Splice(file.content, start, body.end_byte - 1, "")
         leave = "return undefined as never"
         if any(child.type == "set" for child in function.children):
             leave = "return"
-        return spliced(file.content, start, start, f"; if (true as boolean) {leave};")
+        return Splice(file.content, start, start, f"; if (true as boolean) {leave};")
 
 
 def _holder(node: Node) -> Node:

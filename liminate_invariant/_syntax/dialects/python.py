@@ -8,7 +8,8 @@ from tree_sitter import Node
 
 from .. import expressions as ex
 from ..languages import Parsed, lines_of, parts_of, text_of, tokens
-from .base import Dialect, body_of, comments_like, field_text, spliced
+from ..records import Splice
+from .base import Dialect, body_of, comments_like, field_text
 
 _PRAGMA = re.compile(r"#\s*pragma[:\s]?\s*no\s*cover", re.I)
 _DECLARES = re.compile(r"@\s*(\w+\.)*(overload|abstract\w*(method|property))\b")
@@ -126,20 +127,20 @@ class Python(Dialect):
                 return False
         return True
 
-    def emptied(self, file: Parsed, function: Node) -> bytes | None:
+    def emptied(self, file: Parsed, function: Node) -> Splice | None:
         body = body_of(function)
         if function.type == "lambda":
-            return spliced(file.content, body.start_byte, body.end_byte, "None")
+            return Splice(file.content, body.start_byte, body.end_byte, "None")
         code = self.code_in(body)
         if not code:
-            return file.content
+            return Splice(file.content, 0, 0, "")
         nothing = "pass"
         if any("contextmanager" in decorator for decorator in _decorators(function)):
             nothing = "yield"
         elif self._yields(body):
             nothing = "return; yield"
         # The docstring stays, since its examples may be the function's tests.
-        return spliced(file.content, code[0].start_byte, body.end_byte, nothing)
+        return Splice(file.content, code[0].start_byte, body.end_byte, nothing)
 
     def _yields(self, body: Node) -> bool:
         waiting = [body]

@@ -107,7 +107,8 @@ class Measurement:
             return
         present = self._present(seen)
         added = [fate.key for fate in fates if fate.added and present.tests[fate.key].passed]
-        noticing = Noticing(self.trials, self.aside, self.memory, present, added)
+        mentions = await call(self.code.mentions, added, present)
+        noticing = Noticing(self.trials, self.aside, self.memory, present, added, mentions)
         untested, proving = await call(self.code.unreadable, present), set()
         functions: list[ChangedFunction] = await call(lambda: self.code.functions)
         unrun = await self._unrun(functions, present) if self.reads("untested") else {}

@@ -12,6 +12,7 @@ from ..._runners.base import MAX_SELECTED
 from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.progress import announce
+from ..._syntax.mentions import Mentions
 from ..._syntax.records import ChangedFunction
 from ..._worktree.git import Entry
 from .memory import Kept, Memory, Name
@@ -37,10 +38,14 @@ class Noticing:
     present: Run
     added: list[str]
     """The new tests that pass."""
+    mentions: Mentions
+    """Which of them are for which function."""
     stops_loading: list[ChangedFunction] = field(default_factory=list)
     """The functions that, once emptied, kept tests from being run at all."""
     _sound: set[str] = field(default_factory=set)
     """The tests that have passed in a copy with nothing emptied."""
+    _stands_alone: dict[tuple[str, ...], bool] = field(default_factory=dict)
+    """For a selection of tests, whether they all pass there without the others."""
 
     async def of_the_change(self) -> list[str]:
         """The new tests that fail on the baseline's code, and not just for want of a name."""
@@ -72,13 +77,14 @@ class Noticing:
         after = self.trials.tree.changes[function.path].after
         assert after is not None and function.emptied is not None
         # Two functions can share a line or a name, so the key holds the code that is run.
-        emptied = hashlib.sha256(function.emptied).hexdigest()
-        name = await self._name("emptied", function.path, emptied, among_added)
+        emptied = function.emptied.applied()
+        digest = hashlib.sha256(emptied).hexdigest()
+        name = await self._name("emptied", function.path, digest, among_added)
         if kept := await self._recall(name):
             return kept.names
-        blob: str = await call(self.trials.baseline.store.write, function.emptied)
+        blob: str = await call(self.trials.baseline.store.write, emptied)
         versions = self.trials.todays_code({function.path: Entry(after.mode, blob)})
-        groups = [self.added]
+        groups = [await self._own_tests(function), self.added]
         if not among_added:
             passing = [key for key, test in self.present.tests.items() if test.passed]
             groups += [self._related_to(function, passing), passing]
@@ -92,6 +98,23 @@ class Noticing:
                 await call(self.memory.keep, name, Kept(names=noticed))
                 return noticed
         return []
+
+    async def _own_tests(self, function: ChangedFunction) -> list[str]:
+        """The new tests that seem to be for this function. Empty if they cannot be tried alone."""
+        keys = sorted(self.mentions.tests_for(function))
+        if not keys or len(keys) == len(self.added):
+            return []
+        # A test that needs one of the others would fail here whatever was emptied.
+        selection = tuple(keys)
+        if selection not in self._stands_alone:
+            announce(f"running the tests of {function.name}")
+            control = await self._run(self.trials.todays_code({}), keys) or Run()
+            passed = {key for key, test in control.tests.items() if test.passed}
+            self._stands_alone[selection] = passed.issuperset(keys)
+        if not self._stands_alone[selection]:
+            return []
+        self._sound.update(keys)
+        return keys
 
     def _related_to(self, function: ChangedFunction, keys: list[str]) -> list[str]:
         """Select the tests that are most likely to fail when the function is emptied.

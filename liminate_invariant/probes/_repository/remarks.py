@@ -12,6 +12,7 @@ from ..._syntax.doctests import lost_examples
 from ..._syntax.fitting import fitted
 from ..._syntax.functions import changed_functions, only_comments, syntax_error
 from ..._syntax.languages import can_parse
+from ..._syntax.mentions import Mentions
 from ..._syntax.presence import only_ask_for_presence
 from ..._syntax.records import ChangedFunction, FileEdit, ListedTest, Remark
 from ..._worktree.git import SUBMODULE, SYMLINK
@@ -119,6 +120,11 @@ class ChangedCode:
     def only_ask_for_presence(self, keys: Iterable[str], present: Run) -> set[str]:
         tests = _listed(keys, present)
         return only_ask_for_presence(self._contents({test.file for test in tests}), tests)
+
+    def mentions(self, keys: Iterable[str], present: Run) -> Mentions:
+        tests = _listed(keys, present)
+        files = self._contents({test.file for test in tests})
+        return Mentions(self._readable, self.functions, files, tests)
 
     def _contents(self, files: Iterable[str]) -> dict[str, bytes]:
         """Those of these files that we can parse, as they are now."""

@@ -90,6 +90,50 @@ def test_a_tested_function_does_not_vouch_for_another_on_its_line(gate):
     assert "mul" not in reasons(result)
 
 
+PROVING = f"{GATE}\nrequire proving of suite is above 0"
+
+
+def fees(code, **tests):
+    """Adds the code, and one test for each keyword."""
+    written = [f"def test_{name}():\n    {body}\n" for name, body in tests.items()]
+    return {"fees.py": code, "tests/test_fees.py": "import fees\n" + "".join(written)}
+
+
+def test_a_new_test_is_rerun_only_for_the_functions_that_it_leads_to(gate):
+    code, tests = "", {}
+    for name in "abc":
+        code += f"def _rate_{name}():\n    return 7\n"
+        code += f"def fee_{name}(count):\n    return count * _rate_{name}()\n"
+        tests[name] = f"assert fees.fee_{name}(2) == 14"
+    assert gate.verify(fees(code, **tests)).converged
+    # Three samples, one run alone, and one with each of its two functions emptied.
+    assert [gate.ran.count(f"test_{name}") for name in "abc"] == [6, 6, 6]
+
+
+TWO_FEES = "def low(n):\n    return n + 1\ndef high(n):\n    return n + 9\n"
+
+
+def test_a_test_counts_for_a_function_that_it_does_not_name(gate):
+    change = fees(
+        f"{TWO_FEES}ALL = [low, high]\n",
+        idle="fees.low(1)",
+        both="assert fees.high(1) == fees.ALL[0](9) == 10",
+        listed="assert fees.ALL[1](2) == 11",
+    )
+    result = gate.verify(change, rules=PROVING)
+    assert result.converged
+    assert result.values["suite"]["proving"] == 2
+
+
+def test_a_test_that_fails_for_want_of_another_does_not_vouch_for_a_function(gate):
+    change = fees(
+        TWO_FEES,
+        first="fees.ready = True; assert fees.low(1) == 2",
+        second="fees.high(1); assert fees.ready",
+    )
+    assert "high can be emptied" in reasons(gate.verify(change))
+
+
 def test_a_test_that_only_lacks_a_name_on_the_old_code_proves_nothing(gate):
     result = gate.verify(adding(MUL, "calc.mul(2, 3)"), rules="require proving of suite is above 0")
     assert status_of(result) == "not converged"
