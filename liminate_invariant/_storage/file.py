@@ -2,23 +2,18 @@
 
 import errno
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import anyio
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from .._models.errors import StoreError, StoreFault, first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult
 from .._support.calls import call
 from .._support.files import claim_output, replaceable, write_atomically
+from .result_file import ResultLayout
 from .run_store import RunStore
-
-
-@cache
-def _results() -> TypeAdapter[InvariantResult]:
-    return TypeAdapter(InvariantResult)
 
 
 class FileRunStore(RunStore):
@@ -32,6 +27,7 @@ class FileRunStore(RunStore):
         self.path: Path = path.absolute()
         self._warn = warn
         self._begun = False
+        self._laid_out = ResultLayout()
         claim_output(self.path)
 
     def load(self) -> InvariantResult | None:
@@ -62,5 +58,4 @@ class FileRunStore(RunStore):
                 self._warn = None
 
     def _write(self, result: InvariantResult) -> None:
-        text = _results().dump_json(result, indent=2, ensure_ascii=True)
-        write_atomically(self.path, text + b"\n")
+        write_atomically(self.path, self._laid_out(result))
