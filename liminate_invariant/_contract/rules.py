@@ -21,9 +21,9 @@ from .compile.parsing import Statement, parts_of
 from .compile.program import Program
 from .compile.scope import Step
 from .contract import Contract, cached_per_contract, with_optional, with_settings
-from .evaluate.engine_values import map_leaves
+from .evaluate.engine_values import align_kinds, map_leaves
 from .evaluate.explain import standing_reason
-from .evaluate.inputs import Invalid, read, show
+from .evaluate.inputs import Invalid, UnusableValue, read, show
 from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, PASSED, ClaimVerdict, failures
 from .evaluate.readings import keys_within
 from .omissions import AnswerReader, Unclear, every_path, without
@@ -156,9 +156,17 @@ class Rules:
         if value is None and symbol.optional:
             return None
         value = read(name, symbol.type, value)
-        if name in self.supplied and name in self.program.matched and type(value) is not Invalid:
+        if name not in self.supplied or type(value) is Invalid:
+            return value
+        if name in self.program.matched:
             # Only the agent can be asked to take the whitespace off.
-            return map_leaves(symbol.type.root, value, _stripped)
+            value = map_leaves(symbol.type.root, value, _stripped)
+        if name in self.program.open_inputs and isinstance(value, list | dict):
+            # No answer could mend a column of mixed kinds, so it must not count as the agent's.
+            try:
+                align_kinds({name: symbol.type}, {name: value}, trusted=(name,))
+            except UnusableValue as error:
+                return Invalid(value, str(error))
         return value
 
     def input_for(self, key: str) -> str | None:

@@ -4,6 +4,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import Contract, ContractError
+from liminate_invariant.testing import ScriptedAgent
 
 NUMERALS = [str(number) for number in range(10_000, 10_100)]
 
@@ -44,6 +45,17 @@ def test_a_hidden_spelling_is_not_shown():
     result = invariant.verify_sync(contract, {"code": 2134}, given=given)
     assert not result.converged
     assert '02134\\"' not in result.model_dump_json()
+
+
+def test_a_column_of_mixed_kinds_is_not_the_agents_failure():
+    rule, known = "require each c in codes known includes c", ["4WQ150", 123456]
+    agent = ScriptedAgent({"codes": ["4WQ150"]})
+    with pytest.raises(invariant.OptionError, match="one kind"):
+        invariant.run_sync(rule, agent, given={"known": known})
+    result = invariant.run_sync(rule, agent, probes={"known": lambda: known})
+    assert result.claims[0].cause == "probe_error"
+    assert len(result.history) == 1
+    assert invariant.verify_sync(rule, {"codes": [7]}, given={"known": ["7", 8]}).converged
 
 
 def test_a_failure_in_a_long_table_names_only_the_row():
