@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 import liminate_invariant as invariant
+from liminate_invariant._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("anyio_backend", ["asyncio"])]
@@ -191,6 +192,15 @@ async def test_a_cycle_that_is_opened_again_is_stored_once(store):
     probes = {"ci": invariant.Probe(ScriptedProbe("grey", "pass"), samples=1)}
     result = await store.resume("r", watching, probes)
     assert (seen, amounts(result)) == ([[1, 2, 3]], [1, 2, 3, 4])
+
+
+async def test_a_workflow_that_takes_over_gets_each_cycle_once(store, sql):
+    await interrupt(store, in_cycle=5)
+    left = await store.result("r")
+    writer = Writer(Workflow("default", "w", "first"), FIRST_STEP, attempt=1)
+    await WorkflowRunStore(store, "r", writer, resuming=True).save(left)
+    assert await store.result("r") == left
+    assert sql("SELECT count(*) FROM invariant_cycles") == [(0,)]
 
 
 async def test_pruning_deletes_the_cycles(store, sql):
