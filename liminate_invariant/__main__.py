@@ -5,8 +5,8 @@ import sys
 
 
 def main() -> None:
-    # Imports make many objects and little garbage. At Python's own threshold, looking for it takes
-    # a tenth of a short command's time.
+    # Imports make many objects and little garbage. At its default threshold, the garbage collector
+    # takes a tenth of a short command's time.
     gc.set_threshold(50_000)
     # An agent waits for this at every stop, so it does without the parser and its imports.
     match sys.argv[1:]:

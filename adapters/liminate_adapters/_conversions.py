@@ -45,7 +45,7 @@ def kind_lacked(value: object, written: object) -> str | None:
 
 
 def unasked_for(found: list[Conversion], typed: object, written: object) -> list[Conversion]:
-    """Those that pydantic made by itself. One by a validator is the choice of the type's author."""
+    """The conversions that pydantic made by itself, and not through a validator of the type."""
     if not found or isinstance(typed, list | tuple | dict | int | float):
         return found  # The type is not known.
     # Its validators may raise anything, and nothing then shows that they made the conversion.

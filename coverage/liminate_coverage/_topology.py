@@ -12,9 +12,10 @@ STRONGER: dict[tuple[Mode, Mode], Mode] = {
 }
 
 _Paths = int
-"""A set of paths, as two bits for each node: some path passes it, and some path avoids it.
+"""A set of paths, as two bits for each node.
 
-So `|` joins two sets, and 0 is the empty one.
+One bit says that some path passes the node, and the other that some path avoids it. So `|` joins
+two sets, and 0 is the empty set.
 """
 
 

@@ -126,7 +126,7 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
 
 
 def _read_as_message(reply: Reply, task: AgentTask) -> None:
-    """An agent that wraps its model's text as `{"reply": text}` has not read that text."""
+    """Parses the text of `{"reply": text}`, which an agent may have passed on from its model."""
     text = reply.claims.get(REPLY)
     if reply.problem or not isinstance(text, str):
         return

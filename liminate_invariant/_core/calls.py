@@ -86,9 +86,9 @@ def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, st
 
 
 def read_standing_lists(rules: Rules, state: State) -> dict[str, tuple[Any, str]]:
-    """For each list that has an undone call: its value without such calls, and a sentence on that.
+    """For each list of calls that has undone ones: the list without them, and a note for the agent.
 
-    A contract that also reads the calls of the undoing tool makes its own account of them.
+    If the contract also reads the undoing tool's calls, those calls do not count as undoing any.
     """
     tools = {call.tool for call in state.calls}
     read = {tool for tool in tools if lists_in(rules.given, [tool])}

@@ -118,7 +118,7 @@ def note_changed_judge(cycle: Cycle, news: JudgeChanged) -> None:
 
 
 def note_masked_answer(state: State) -> None:
-    """No probe can measure such an answer, nor a type make its output. The agent can mend that."""
+    """Asks the agent again if its answer was stored masked, and a probe or `output` needs it."""
     probes, cycle = state.sampling.probes.values(), state.cycle
     is_needed = state.checking.output_claim or any(probe.takes_answer for probe in probes)
     if is_needed and is_masked([cycle.answer, cycle.validated]):
@@ -127,7 +127,7 @@ def note_masked_answer(state: State) -> None:
 
 
 def note_oversized_answer(cycle: Cycle) -> None:
-    """Such an answer is refused even if no rule reads it."""
+    """Refuses an answer that is past the size limit, even if no rule reads it."""
     if is_oversized_answer(cycle.answer):
         message = f"The answer has more than {ANSWER_LIMIT}, so it was not read. Shorten it."
         failure = claimless_failure("effect", "OVERSIZED_ANSWER", message)

@@ -159,7 +159,7 @@ class Schedule:
         return None
 
     def _earlier_in_folder(self, name: str) -> Iterable[str]:
-        """The like probes that rule 2 puts before this one, the nearest first."""
+        """The one-sample probes that rule 2 puts before this one, the nearest first."""
         if name not in self._folders or next(iter(self._unsampled_single), None) == name:
             return
         for other in reversed(self._names[: self._places[name]]):

@@ -34,7 +34,7 @@ _UNDOES = {
     "disconnect": "connect",
     "detach": "attach",
 }
-"""By verb, those whose work it takes back. `unlock` undoes `lock` without being listed."""
+"""For each verb, the verbs that it undoes. A pair such as `unlock` and `lock` needs no entry."""
 _UNDOES_ANY = ("undo", "revert", "rollback")
 _TAKES_BACK = ("cancel", "delete", "remove", "revoke", "void", "reverse", "refund")
 _ARRANGEMENTS = frozenset(("booking", "reservation", "appointment", "order", "subscription"))
@@ -68,9 +68,11 @@ def undoers_of(tool: str, calls: Sequence[Call], ignored: set[str]) -> dict[str,
 
 
 def _targets(call: Call, standing: set[str], by_value: Mapping[str, set[str]]) -> set[str]:
-    """The standing calls whose arguments or results have this call's ids, or its first argument.
+    """The ids of the standing calls that this call undoes.
 
-    Of a list of ids, one is enough. A call that names nothing undoes them all.
+    Each of its id arguments must be in the earlier call's arguments or result. If it has no id
+    argument, its first argument must be. For an argument that is a list, one item is enough. A call
+    that names nothing undoes every standing call.
     """
     naming = [value for name, value in call.arguments.items() if _is_an_id(name)]
     if not naming:
@@ -121,7 +123,7 @@ def _values(data: Any) -> Iterator[str]:
 
 
 def _words(result: Any) -> Iterator[str]:
-    """A sentence may give a booking's id."""
+    """The words in a result's texts, since an id may be given in a sentence."""
     for value in _leaves(result):
         if isinstance(value, str):
             yield from map(_form, _TEXT_WORD.findall(value))

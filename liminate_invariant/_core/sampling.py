@@ -235,12 +235,12 @@ class ClaimEvaluator:
         self._failures: dict[tuple[str, ...], dict[tuple[int, ...], _Failures]] = {}
         """By group of probes, and then by the places of the values that were judged."""
         self._paired: dict[tuple[str, ...], list[_Failures]] = {}
-        """By group, the rows for which each probe has its own sample. Later samples leave them."""
+        """By group, the rows in which each probe has its own sample. No new sample alters them."""
         self._settled: dict[int, list[ClaimVerdict]] = {}
         """By claim, its verdicts in those rows."""
         self._rows: dict[tuple[tuple[str, ...], bool], _Rows] = {}
         self._may_want = {name: set(claims) for name, claims in plan.readers.items()}
-        """By probe, its claims, less those that want no more of it on the samples so far."""
+        """For each probe, the claims that may still need another sample of it."""
         self.given: dict[str, Any] = {}
         """The inputs that no probe measures: the agent's, and the caller's."""
         self.extras = NO_EXTRAS
@@ -510,7 +510,7 @@ class ClaimEvaluator:
         return known
 
     def _without_undone_calls(self, values: dict[str, Any], claims: list[int]) -> _Failures:
-        """A claim may neither rest on a call that was undone, nor be excused by the undoing."""
+        """Judges the claims again without the undone calls. A claim must pass both times."""
         rules, lists = self._plan.rules, self._standing_lists
         values = values | {name: value for name, (value, _) in lists.items()}
         failures = {}

@@ -69,7 +69,7 @@ class ClaimProgress:
     flaky_samples: int = 0
     """The samples that failed in the cycles in which it was flaky."""
     failed_on: tuple[str | None, ...] = ()
-    """The failing values since the ground was last unsteady, with None where passes part them."""
+    """The failing values since the ground was last unsteady. None marks a stretch of passes."""
     corrections: tuple[str, ...] = ()
 
 

@@ -27,7 +27,8 @@ def dump(state: State) -> str:
 def dump_later(state: State) -> LazyText:
     """The state as it is now, as text that is made on first use, since most is never read."""
     kept = state.copy()
-    kept.history = []  # It is no part of the text, and each cycle would keep a longer list alive.
+    # The text has no history, and a list for each cycle would waste memory.
+    kept.history = []
     return LazyText(functools.partial(dump, kept))
 
 

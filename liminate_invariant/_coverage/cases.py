@@ -56,7 +56,10 @@ class Finders:
 
 
 class Cases:
-    """For one invariant. With `answers` its effect is an answer, and else a tool of the guard."""
+    """Makes the cases of one invariant.
+
+    Its effect is an answer if `answers` is given, and otherwise one of the guard's tools.
+    """
 
     def __init__(
         self, invariant: Invariant, guard: Guard, tools: Finders, answers: ValueFinder | None

@@ -10,7 +10,7 @@ from .._models.errors import InputError
 from .evidence import MAX_RECORDS, EvidenceStore, Obligations, judge_of
 
 _UNKNOWN_TEXT = "unknown"
-"""The judge where no text that gave evidence is known to be today's."""
+"""Stands for today's text of the rules when none of the evidence is known to come from it."""
 
 
 class Texts(NamedTuple):
@@ -53,7 +53,7 @@ def todays_texts(
     counting = _judges_by_effect(filter(obligations.counts, own))
     retired = _judges_by_effect(record for record in own if obligations.restored(record) != record)
     offered = _judges_by_effect(filter(obligations.counts, more))
-    # A text that is an old one on one effect is so on all.
+    # A text that is out of date for one effect is out of date for every effect.
     old: set[str] = set().union(*retired.values())
     for effect, todays in counting.items():
         old |= offered[effect] - todays

@@ -62,9 +62,9 @@ class ValueFinder:
         self._part_of: dict[str, _Part] = {}
         """By input."""
         self._usual: Values = {}
-        """What is found when nothing is fixed."""
+        """The values that pass the claims when no value is fixed."""
         self._unsolved: list[tuple[_Part, NoCase | None]] = []
-        """The parts for which nothing is found then, each with the error that ended its search."""
+        """The parts that have no such values, each with any error that ended its search."""
         if rules is None:
             return
         for index, claim in enumerate(rules.claims):

@@ -102,7 +102,7 @@ def _report_of(
         secrets.learn([[one.call.arguments, one.call.result] for one in replayed])
 
     def shown(text: str) -> str:
-        """A finding quotes the conversation, and ends up in reports and in a CI's log."""
+        """Masks the text, since a finding quotes the conversation and may end up in a log."""
         return secrets(own_mask(text) if own_mask else text)
 
     found: dict[bool, list[AuditFinding]] = {True: [], False: []}

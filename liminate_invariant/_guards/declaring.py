@@ -88,7 +88,7 @@ def _check_caps(limits: Iterable[Limit], facts: set[str]) -> None:
 
 @contextmanager
 def reading_condition(option: str, condition: str, example: str) -> Iterator[None]:
-    """A condition is read as part of a rule, whose error would advise writing a whole rule."""
+    """Gives a clear error for a condition that begins like a whole rule, as with `require`."""
     try:
         yield
     except ContractError:

@@ -35,7 +35,7 @@ class Respelled(str):
     """A `per` value in a meter's key, without the separators that the call wrote in it."""
 
     written: str
-    """With them, as the first schema of a store kept it."""
+    """The value with its separators, which is how a store of schema 1 kept it."""
 
 
 Totals = Mapping[Meter, Fraction]

@@ -353,8 +353,9 @@ class ToolRule:
             if inspect.iscoroutine(failed):  # It is always true, which would give every room back.
                 failed.close()
                 raise TypeError("it must give its answer, and not a coroutine")
-            # An agent gains by a false failure, which hides a call and frees its part of a limit.
-            # It also gains by the false success of a call that another must come after.
+            # A result may repeat an argument, so the agent could choose words that mislead
+            # `failed_if`. A false failure would hide the call and free its part of a limit. A false
+            # success would satisfy an `after`.
             if failed or is_awaited:
                 own = without_echoes(result, arguments, keep_whole=not failed)
                 if own is not result and bool(self.failed_if(own)) != bool(failed):
@@ -385,7 +386,7 @@ _UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 @lru_cache(2)
 def _contracts_on(today: date) -> Callable[..., Passes]:
-    """Each day has a cache of its own, so that one with room for many tools holds no old days."""
+    """A cache of bound contracts for one day. Only the caches of two days are kept."""
 
     @lru_cache(1024)
     def bound(contract: Contract, facts: tuple[str, ...], hidden: tuple[str, ...]) -> Passes:

@@ -25,7 +25,7 @@ class _Subject(NamedTuple):
 
 
 class Suspects:
-    """Calls that may have undone others, by the values that they name. Each is a position."""
+    """Calls that may have undone others, kept as positions in the run, by the values they name."""
 
     def __init__(self) -> None:
         self._all: list[int] = []

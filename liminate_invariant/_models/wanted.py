@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Wanted:
-    """In `Annotated`, it words any fault in what stands before it: "NAME must be ...".
+    """In `Annotated`, it replaces the error of any check before it with "NAME must be ...".
 
     A validator that comes after it can raise a `ValueError` with a sentence of its own.
     """

@@ -44,7 +44,8 @@ class ValueMasking:
             "history": self._masked_history(record.history),
             "resume_state": _resumable(shown.resume_state, record),
         }
-        if state.is_turn:  # The next turn knows a repeat by these.
+        # The next turn needs these calls to recognise a repeat.
+        if state.is_turn:
             kept["calls"] = record.calls
         return cast(T, shown.model_copy(update=kept))
 
@@ -118,11 +119,11 @@ def _by_probe(samples: dict[str, list[Sample]]) -> list[Any]:
 
 
 def _resumable(masked: LazyText, result: InvariantResult) -> LazyText:
-    """The masked state, with the parts that nobody could give again as they are in the result."""
+    """The masked state, with the real values put back where nobody could give them to a resume."""
 
     def restored() -> str:
         state, real = json.loads(str(masked)), json.loads(str(result.resume_state))
-        # A call is known for a repeat by its arguments.
+        # A resumed run needs the arguments of a call to recognise a repeat of it.
         names = ["guard", "effects"]
         if not result.converged:
             names += "goal", "hint"

@@ -80,7 +80,10 @@ def last_covered_before_refusal(root: Path, commit: str) -> str | None:
 
 
 def before_an_agents_commit(root: Path, commit: str) -> str | None:
-    """Up to this commit, the parent of the first that needs a verdict and names a coding agent."""
+    """The parent of the first commit by a coding agent that still needs a verdict, or None.
+
+    Only commits up to `commit` are searched. The agent may be the author or a co-author.
+    """
     covered = last_covered(root)
     if covered is None:
         return None

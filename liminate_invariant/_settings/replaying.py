@@ -24,7 +24,8 @@ def contract_reader(config: "Config") -> Reader:
     """A function that gives this contract, and its given values, as a recorded run needs them."""
     contract = config._contract()
     text, given = contract.text(), read_given(config.given, config.given_hidden, config._read)
-    # The settings' file may have been rewritten for another run since.
+    # The settings file may have changed since the run, so the run's own given values win over the
+    # file's. A value from a flag wins over both.
     settled = [name for name in config.given if f"given.{normalize_key(name)}" not in config._flags]
     typed = set(map(normalize_key, given))
 

@@ -52,7 +52,7 @@ def _append(blocks: list[Match], block: Match) -> None:
 
 
 def _unique_lines(old: Sequence[Line], new: Sequence[Line]) -> list[_Place]:
-    """In the order of the new version."""
+    """The places of the lines that each version has just once, in the order of the new version."""
     old_counts, new_counts = Counter(old), Counter(new)
     old_index = {line: index for index, line in enumerate(old)}
     places = []
@@ -63,7 +63,7 @@ def _unique_lines(old: Sequence[Line], new: Sequence[Line]) -> list[_Place]:
 
 
 def _in_order(places: list[_Place]) -> list[_Place]:
-    """The most of these places that are in the order of the old version too."""
+    """The longest series of these places that is in order in the old version too."""
     # For each length, the lowest place at which a rising series of that length ends.
     ends: list[_Place] = []
     previous: dict[_Place, _Place] = {}

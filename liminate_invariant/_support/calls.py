@@ -93,7 +93,7 @@ async def in_daemon_thread(work: Callable[[], Any]) -> Any:
 
 
 def run_in_new_loop(start: Callable[[], Awaitable[T]]) -> T:
-    """As `anyio.run`, which on Python 3.11 ends by making a `repr` of its task's whole result."""
+    """As `anyio.run`, but without the `repr` of the whole result that Python 3.11 makes last."""
     results: list[T] = []
 
     async def keep_result() -> None:

@@ -243,7 +243,7 @@ class _Successors:
         found: set[Definition] = set()
         if not words:
             found.update(self._spare)
-        # A test that may lack only so many words has at least one of any more than that.
+        # A match lacks at most `may_lack` words, so it has one of the `may_lack + 1` rarest.
         may_lack = len(words) - int(least * len(words))
         users = sorted((self._with_word.get(word, []) for word in words), key=len)
         found.update(*users[: may_lack + 1])

@@ -45,7 +45,7 @@ class Mentions:
                 self._naming_none.add(test.key)
 
     def tests_for(self, function: ChangedFunction) -> set[str]:
-        """The tests that name it, or a changed function that leads to it, or none at all."""
+        """The tests that name it, name a changed caller of it, or name no changed function."""
         found = set(self._naming_none)
         waiting = [_called_as(function)]
         seen = set(waiting)

@@ -185,7 +185,7 @@ def _is_ordinary(choice: _Choice) -> bool:
 
 
 def _list_of(choice: _Choice) -> tuple[Node | None, tuple[str, ...]]:
-    """The same for the choices of one table or function that compare the same things."""
+    """A key that is shared by the choices in one table or function that compare the same things."""
     subjects = tuple(subject for subject, _ in choice.compared)
     if choice.node.type in ex.PAIRS:
         return choice.node.parent, subjects

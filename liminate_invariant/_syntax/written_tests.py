@@ -43,7 +43,7 @@ class Definition:
 
     @property
     def last_word(self) -> str:
-        """Of every name that `title` matches. Empty if a placeholder can change it."""
+        """The word that ends every name that `title` matches. Empty if that word can vary."""
         words = "\0".join(self._pieces).split()
         if not words or "\0" in words[-1]:
             return ""
@@ -63,7 +63,7 @@ class WrittenTests:
         self.definitions = [found for file in self.files for found in _definitions(file)]
         self._helpers: dict[str, list[Definition]] = {}
         self._titled: dict[tuple[str, str], list[Definition]] = {}
-        """JavaScript's tests by their file and last word. Each is also kept under an empty file."""
+        """JavaScript's tests by path and last word. Each is also kept under the path ""."""
         for definition in self.definitions:
             if definition.is_test and definition.file.family == "javascript":
                 for path in (definition.file.path, ""):
@@ -142,7 +142,7 @@ class WrittenTests:
 
     @functools.cached_property
     def _shared_tables(self) -> dict[str, Node]:
-        """Of two tables with one name, that of the earlier file."""
+        """The tables of all files by name. If two share a name, the earlier file's is kept."""
         found: dict[str, Node] = {}
         for file in reversed(self.files):
             found |= _tables(file.root, False)

@@ -15,7 +15,7 @@ from ..scene import Way, Work, command, scene
 
 
 def form(size: int, draw: Random) -> tuple[str, dict[str, int], dict[str, int]]:
-    """A contract with a claim for each field, an answer that fails a tenth, and a right one."""
+    """A contract, an answer that fails a tenth of its claims, and one that passes them all."""
     right = {f"field-{number}": draw.randrange(1000) for number in range(size)}
     contract = "\n".join(f"require {name} is not above {value}" for name, value in right.items())
     wrong = right | dict.fromkeys(draw.sample(list(right), max(1, size // 10)), 1000)

@@ -101,7 +101,7 @@ def pass_rate(size: int, draw: Random, folder: Path) -> Iterator[Work]:
     async def latency() -> float:
         return draw.uniform(1, 200)
 
-    # The samples that it takes to show a rate grow as one over the share that may fail.
+    # If a tenth as many samples may fail, it takes ten times as many to show the rate.
     probes = {"latency": invariant.Probe(latency, pass_rate=1 - 4 / max(size, 8))}
 
     def work() -> None:

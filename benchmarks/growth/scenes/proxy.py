@@ -28,7 +28,7 @@ async def client_of(folder: Path, tools: int, way: Way) -> AsyncIterator[Client]
     proxy = [*COMMAND, "proxy", "policy.toml", "--session", "desk", "--store", "calls.db"]
     server = ["--", sys.executable, idle_server.__file__, str(tools)]
     if way is Way.PROXY:
-        # The client would pass the proxy's first line on, into the table.
+        # The proxy's standard error goes to a file, so that it is not printed among the results.
         quiet = ["-c", 'exec "$@" 2>proxy.log', "sh", *proxy, *server]
         async with Client(
             StdioServerParameters(command="sh", args=quiet, cwd=folder), cache=None

@@ -143,7 +143,7 @@ def many_changed_functions(size: int, draw: Random) -> Change:
 
 
 def many_new_functions(size: int, draw: Random) -> Change:
-    """Each has a test that does some work, or pytest's start-up would hide needless reruns."""
+    """Each new function has a slow test, so that a needless rerun costs more than start-up."""
     functions, tests = [], ["from shop import fees\n"]
     for number in range(size):
         rate = draw.randrange(2, 10**6)

@@ -15,7 +15,7 @@ CYCLES = 5
 
 
 def run_of_records(size: int, draw: Random) -> invariant.InvariantResult:
-    """A run that did not converge, with so many records in each of its answers."""
+    """A run that did not converge, with `size` records in each of its answers."""
     answers = []
     for cycle in range(1, CYCLES + 1):
         lines = []

@@ -66,7 +66,7 @@ class Step:
     index: int
     statement: Statement
     reads: dict[str, int] = field(default_factory=dict)
-    """The names that it uses, and how often it looks at all of each one's value outside a walk."""
+    """For each name that it uses, how often it reads the whole value outside a walk."""
     writes: set[str] = EMPTY_SET
     needs: set[int] = EMPTY_SET
     fields: set[str] = EMPTY_SET
@@ -86,7 +86,7 @@ class Step:
     """The parts that can fail. A step with any is a claim."""
     walks: bool = False
     accesses: dict[Access, int] = field(default_factory=lambda: EMPTY_DICT)
-    """How often it makes each of its other reads."""
+    """How often it makes each read that `reads` does not count, such as one inside a walk."""
     searches: tuple[tuple[str, Access], ...] = ()
     """Each `includes` inside a walk: the name or path of its list, and its read of that list."""
     indexed: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class Step:
         self.maybe_fields.setdefault(name, set()).add(source)
 
     def choose_indexes(self) -> None:
-        """A list gets no index if the step changes it, or follows a walk through it."""
+        """Picks the searched lists to index, leaving out any that the step changes or walks."""
         if self.reports:
             return
         followed = set(self.walked).union(*self.maybe_fields.values())

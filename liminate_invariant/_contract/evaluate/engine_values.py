@@ -197,7 +197,10 @@ def _leaders(
 def _respelled_numbers(
     types: Mapping[str, ValueType], values: Mapping[str, Any]
 ) -> dict[tuple[ValueType, int], tuple[str, str]]:
-    """By kind and whole number, an input that has it as a text such as "007", and that text."""
+    """Finds the texts that spell a whole number in an unusual way, such as "007".
+
+    Each key is a type and the number. Its value is the name of the input, and the text.
+    """
     found = {}
     for name, typ in types.items():
         for root, leaf in leaves(typ.root, values[name]):
@@ -230,7 +233,7 @@ def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
         aligned = value if leader.lower() in BOOLEAN_WORDS else None
     elif type(value) is int:
         if _respelled_number(leader) == value:
-            # As text they would differ, although the number may be this very text, converted.
+            # "7" differs from "007", but the agent may have got its 7 by converting "007".
             raise UnusableValue(
                 f"{name} has the number {show(value)} and {other} has the text {show(leader)}, "
                 f"which may or may not be the same. Give {name} as text."

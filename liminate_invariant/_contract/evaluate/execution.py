@@ -163,7 +163,7 @@ def _in_range(value: Any) -> bool:
 
 class _Size(NamedTuple):
     value: Any
-    """Kept here so that its id cannot pass to another."""
+    """The value is kept alive, so that Python cannot give its `id` to another object."""
     weight: int
     fields: int
     """For a list of records, how many fields they have in all."""

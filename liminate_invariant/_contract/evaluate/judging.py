@@ -50,7 +50,7 @@ class ClaimVerdict(NamedTuple):
     """For a failure, the inputs that the claim reads; of a record, only the fields it reads."""
     engine: dict[str, str]
     past_limit: bool = False
-    """The claim was not judged, for the work that it needs. That says nothing of its values."""
+    """Whether the claim was too much work to judge. Its values may be right or wrong."""
 
 
 PASSED = ClaimVerdict(True, "SUCCESS", "", {}, {})

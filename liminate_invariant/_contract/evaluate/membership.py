@@ -73,7 +73,7 @@ class IndexedList(list[Any]):
 
 
 def _key(value: object) -> Hashable:
-    """The same for values that are equal in every reading. None if it can only be compared."""
+    """A key that only equal values share. None for a value that must be compared item by item."""
     if isinstance(value, str):
         return str.__str__(value)
     # Numbers go by their digits, since it is easy to give many whose hashes collide.
@@ -115,7 +115,7 @@ def indexed_lists(step: Step, table: SymbolTable, charge: Charge) -> Iterator[No
 
 
 def _with_index(value: Any, fields: tuple[str, ...], charge: Charge) -> Any:
-    """The value is left as it is, since it may be a constant that other threads read."""
+    """A copy with an index on its list. The original may be a constant that other threads read."""
     if isinstance(value, dict) and fields and value.get(fields[0]) is not None:
         record = copy.copy(value)
         record[fields[0]] = _with_index(value[fields[0]], fields[1:], charge)

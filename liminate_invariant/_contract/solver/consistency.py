@@ -34,7 +34,7 @@ def find_conflict(rules: Rules) -> list[int]:
 
 
 def _may_conflict(rules: Rules) -> list[int]:
-    """The steps of all claims, but for those on an input that can plainly satisfy them all."""
+    """The steps of the claims, less those on an input whose claims can plainly all pass."""
     readers: dict[str, list[int]] = {}
     for step, claim in zip(rules.steps, rules.claims, strict=True):
         for name in claim.inputs:

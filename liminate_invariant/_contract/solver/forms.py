@@ -26,7 +26,7 @@ _Demand = tuple[Node, bool]
 
 
 def compares_input_with_literal(program: Program, index: int) -> bool:
-    """Whether the step is one such comparison and no more, which can surely both pass and fail."""
+    """Whether the step only compares an input with a literal, and so can both pass and fail."""
     operand = _compared_with_literal(program, index)
     return type(operand) is ast.NameRef and operand.name in program.inputs
 

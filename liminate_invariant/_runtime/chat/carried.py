@@ -9,7 +9,10 @@ from ..._models.values import copy_json
 
 
 class Carried:
-    """Comparing two lists takes a small part of the time that it takes to copy or index one."""
+    """A copy of the history and an index of the calls, which each turn extends.
+
+    Each turn checks that they are still right, which is much quicker than making them again.
+    """
 
     def __init__(self) -> None:
         self._lent: list[Message] = []
@@ -19,7 +22,7 @@ class Carried:
         self._indexing = threading.Lock()
 
     def lend(self, history: list[Message]) -> list[Message]:
-        """The history for an agent. If it changes a message, the next one gets a new copy."""
+        """A copy of the history for the agent. It is copied afresh if an agent has edited it."""
         if history[: len(self._lent)] != self._lent:
             self._lent = []
         self._lent += copy_json(history[len(self._lent) :])

@@ -25,7 +25,7 @@ class Streaming(Feature):
 
     async def around_run(self, driver: Driver, rest: Rest) -> InvariantResult:
         result = await rest()
-        # A reader that has the result leaves, so it gets that only once the run is saved.
+        # A reader stops at the last event, so that event is held back until the run is saved.
         assert self._last is not None
         self._send(self._last)
         return result

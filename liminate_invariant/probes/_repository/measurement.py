@@ -124,7 +124,8 @@ class Measurement:
                     remark = about(function, "can be emptied, and no test fails")
             if remark:
                 untested.append(remark)
-        # An emptied function gives None, so such a test fails whatever the function should give.
+        # An emptied function returns None, so a test that only asserts `is not None` fails on it.
+        # That does not show that the function returns the right value.
         proving -= await call(self.code.only_ask_for_presence, proving, present)
         # Without a rule on `proving`, one such test is enough for the verdict's last line.
         if self.reads("proving") or not (proving or any(fate.fixed for fate in fates)):
