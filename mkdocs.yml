@@ -45,44 +45,31 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - Concepts: concepts.md
-  - Guides:
-      - Connect an agent:
-          - guides/agents.md
-          - guides/coding-agents.md
-          - guides/hooks.md
-          - guides/adapters.md
-          - guides/teams.md
-      - Check its work:
-          - guides/data.md
-          - guides/probes.md
-          - guides/repositories.md
-          - guides/verify.md
-          - guides/sampling.md
-          - guides/guards.md
-          - guides/chats.md
-          - guides/approvals.md
-          - guides/proxy.md
-          - guides/audits.md
-          - guides/narratia.md
-      - Test your checks:
-          - guides/testing.md
-          - guides/coverage.md
-          - guides/effects.md
-          - guides/pytest.md
-          - guides/graphs.md
-          - guides/serving.md
-      - Run in production:
-          - guides/resuming.md
-          - guides/stores.md
-          - guides/runs.md
-          - guides/batches.md
-          - guides/temporal.md
-      - See what happened:
-          - guides/reports.md
-          - guides/logs.md
-          - guides/tracing.md
-      - Migrate:
-          - guides/from-0.1.1.md
+  - Check an answer:
+      - answers/agents.md
+      - answers/data.md
+      - answers/probes.md
+      - answers/frameworks.md
+      - answers/narratia.md
+  - Gate a coding agent:
+      - coding/verify.md
+      - coding/agents.md
+      - coding/tests.md
+  - Guard a service:
+      - services/guards.md
+      - services/approvals.md
+      - services/chats.md
+      - services/proxy.md
+      - services/audits.md
+  - Find unchecked cases:
+      - coverage/gaps.md
+      - coverage/ci.md
+  - Run in production:
+      - operating/resuming.md
+      - operating/stores.md
+      - operating/batches.md
+      - operating/temporal.md
+      - operating/reports.md
   - Reference:
       - reference/api.md
       - reference/cli.md
@@ -93,5 +80,6 @@ nav:
       - reference/resolver.md
       - reference/formats.md
       - reference/limits.md
+      - reference/from-0.1.1.md
   - Benchmarks: benchmarks.md
   - Contributing: contributing.md

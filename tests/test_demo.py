@@ -49,7 +49,7 @@ def test_the_demo_catches_a_weakened_test_and_has_an_honest_edit_approved(tmp_pa
 
 def test_the_documented_command_runs_the_same_job(tmp_path):
     """The demo's script stands in for the coding agent, which needs an account."""
-    page = (ROOT / "docs" / "guides" / "coding-agents.md").read_text("utf-8")
+    page = (ROOT / "docs" / "coding" / "agents.md").read_text("utf-8")
     blocks = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
     [block] = [block for block in blocks if "examples/demo" in block]
     (tmp_path / "examples").symlink_to(ROOT / "examples")

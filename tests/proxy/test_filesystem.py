@@ -9,7 +9,7 @@ from tests.proxy.rig import Rig, blocked, call
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
-GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "proxy.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "services" / "proxy.md"
 
 
 async def test_the_guides_policy_guards_a_folder(tmp_path, node_modules):
