@@ -51,8 +51,7 @@ if TYPE_CHECKING:  # `__init__` loads each of these by itself, since few service
     from ._runtime.chat.chat import Chat
     from ._runtime.learning import learn
     from ._runtime.replay import replay
-    from ._settings.model import Config
-    from ._settings.settings import load_config
+    from ._settings.config import Config, load_config
 
 __all__ = [
     "PENDING",

@@ -12,7 +12,7 @@ from .._models.result import InvariantResult, JudgedChange
 from .._runtime.spec import Resume, RunSpec
 from .._settings.change import Change
 from .._settings.files import read_text
-from .._settings.model import Config
+from .._settings.model import Settings
 from .options.run import RunFlags
 from .overrides import run_config
 
@@ -23,20 +23,24 @@ EDITED_SETTINGS = (
 )
 
 
-def with_stored_contract(config: Config, saved: InvariantResult) -> dict[str, bytes | None]:
-    """If the contract file is under review, make `config` read the saved run's contract instead.
+def with_stored_contract(
+    config: Settings, saved: InvariantResult
+) -> tuple[Settings, dict[str, bytes | None]]:
+    """If the contract file is under review, settings that read the saved run's contract instead.
 
-    Returns that saved text by the file's absolute path, or an empty dict if nothing was replaced.
+    With them comes that text by the file's absolute path, or an empty dict if nothing was replaced.
     """
     contract = config.contract
     if contract is None or not _is_under_review(contract, saved):
-        return {}
-    config._read = lambda path: saved.contract if path == contract else read_text(path)
-    return {os.path.abspath(contract): saved.contract.encode()}
+        return config, {}
+    config = config.with_reader(
+        lambda path: saved.contract if path == contract else read_text(path)
+    )
+    return config, {os.path.abspath(contract): saved.contract.encode()}
 
 
-def has_edited_settings(config: Config, saved: InvariantResult) -> bool:
-    others = [file for file in config._judge_files() if file != config.contract]
+def has_edited_settings(config: Settings, saved: InvariantResult) -> bool:
+    others = [file for file in config.judge_files() if file != config.contract]
     return any(_is_under_review(file, saved) for file in others)
 
 
@@ -45,7 +49,7 @@ def _is_under_review(file: Path, saved: InvariantResult) -> bool:
     return any(edit.file and Path(edit.file).resolve() == file.resolve() for edit in edits)
 
 
-def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[Change, Config]:
+def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[Change, Settings]:
     """The change of a saved `verify`, with the settings of its base."""
     change = Change(judged.base, flags.probes.editable or ())
     settings = change.settings(flags.contract.config, wanted=not flags.contract.no_config)

@@ -21,7 +21,7 @@ from .._runtime.run import RunFeed
 from .._runtime.spec import RunSpec
 from .._runtime.value_masking import ValueMasking
 from .._settings.coverage import CoverageConfig, TrackerFile
-from .._settings.model import Config
+from .._settings.model import Settings
 from .._settings.run import for_a_command
 from .._storage.file import FileRunStore
 from .._storage.writing import check_writable
@@ -47,19 +47,19 @@ class RunOutput:
     def __init__(
         self,
         output: OutputFlags,
-        config: Config,
+        config: Settings,
         coverage_flags: CoverageFlags,
         log_flags: LogFlags,
         resumed: Path | None = None,
     ) -> None:
         self._output, self._logs = output, log_flags
         self._coverage = coverage = CoverageConfig(**vars(coverage_flags))
-        save, read = output.save, config._input_files()
+        save, read = output.save, config.input_files()
         self._contract_file = read[0].absolute()
         self._coverage_file = coverage.target([*read, resumed] if resumed else read, save)
         self.load_tracker = functools.partial(coverage.load, self._coverage_file)
         if save is not None:
-            check_writable(save, keep=[*read, *config._store_files()])
+            check_writable(save, keep=[*read, *config.store_files()])
         self._file = None if save is None else FileRunStore(save, log_flags.warn)
         for own in filter(None, (self._coverage_file, resumed)):
             claim_output(own)

@@ -15,9 +15,9 @@ from .._runtime.store import Store
 from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
 from .._settings.files import name_of, read_text
 from .._settings.lookup import split_pair
-from .._settings.model import Config
+from .._settings.model import Settings
 from .._settings.probes import SuiteTable
-from .._settings.settings import find_config, load_config
+from .._settings.settings import find_config, read_settings
 from .options.common import ContractFlags, Repeated
 from .options.policy import flag_for
 from .options.run import AgentFlags, JudgeFlags, ProposerFlags, RunFlags, StoreFlags
@@ -29,20 +29,20 @@ def check_config_flags(flags: ContractFlags) -> None:
         raise InputError("give only one of --config and --no-config.")
 
 
-def settings_for(flags: ContractFlags) -> Config:
+def settings_for(flags: ContractFlags) -> Settings:
     """What `--config` names or the folders hold, before any other flag is applied."""
     check_config_flags(flags)
     if flags.config is not None:
-        return load_config(flags.config)
-    return (None if flags.no_config else find_config(Path.cwd())) or Config()
+        return read_settings(flags.config)
+    return (None if flags.no_config else find_config(Path.cwd())) or Settings()
 
 
-def contract_config(flags: ContractFlags, settings: Config | None = None) -> Config:
+def contract_config(flags: ContractFlags, settings: Settings | None = None) -> Settings:
     """The settings, with the flags that say how to read the contract."""
     config = settings_for(flags) if settings is None else settings
     own = config.contract
     if flags.contract is not None:
-        config = config._with_flag("CONTRACT", "contract", flags.contract)
+        config = config.with_flag("CONTRACT", "contract", flags.contract)
     inputs = _inputs(flags)
     kept = {
         n: k for n, k in config.inputs.items() if normalize_key(n) not in map(normalize_key, inputs)
@@ -58,7 +58,7 @@ def contract_config(flags: ContractFlags, settings: Config | None = None) -> Con
     return config
 
 
-def _with_given(config: Config, flags: ContractFlags) -> Config:
+def _with_given(config: Settings, flags: ContractFlags) -> Settings:
     files = {"given": dict(config.given), "given_hidden": dict(config.given_hidden)}
     typed: dict[str, str] = {}
     for key, flag in ("given", "--given"), ("given_hidden", "--given-hidden"):
@@ -74,20 +74,22 @@ def _with_given(config: Config, flags: ContractFlags) -> Config:
                     del table[old]
             files[key][name] = Path(file)
     config = config.model_copy(update=files)
-    config._flags = config._flags | {f"given.{name}": flag for name, flag in typed.items()}
-    return config
+    return config.noting_flags({f"given.{name}": flag for name, flag in typed.items()})
 
 
-def _for_another_contract(config: Config, typed: dict[str, Kind]) -> Config:
+def _for_another_contract(config: Settings, typed: dict[str, Kind]) -> Settings:
     """It takes from the settings what it reads. If that is no probe, it is read as without them."""
     # Once read, since a pipe cannot be read again.
     lax = config.model_copy(update={"inputs": typed})
-    text, others = lax._contract().text(), config._read
-    config = config.model_copy()
-    config._read = lax._read = lambda path: (
-        text if path == config.contract else others(path) if others else read_text(path)
-    )
-    reads = lax._contract().reads
+    text, others = lax.contract_source().text(), config.reader
+
+    def read(path: Path) -> str | None:
+        if path == lax.contract:
+            return text
+        return (others or read_text)(path)
+
+    config = config.with_reader(read)
+    reads = lax.with_reader(read).contract_source().reads
     probes = {n: table for n, table in config.probes.items() if reads(n) or reads(n + BEFORE)}
     agent = {"supplies": list(filter(reads, config.agent.supplies))}
     if config.agent.source and not reads(config.agent.source):
@@ -103,8 +105,7 @@ def _for_another_contract(config: Config, typed: dict[str, Kind]) -> Config:
     if not probes:
         update["strict"] = None
     config = config.model_copy(update=update | {"output": None, "checks": {}})
-    config._declares_all = bool(probes)
-    return config
+    return config.declaring_all(bool(probes))
 
 
 def _inputs(flags: ContractFlags) -> dict[str, Kind]:
@@ -121,7 +122,7 @@ def _inputs(flags: ContractFlags) -> dict[str, Kind]:
     return kinds
 
 
-def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
+def run_config(flags: RunFlags, settings: Settings | None = None) -> Settings:
     """The settings, with every flag that describes a run."""
     config, tuning = contract_config(flags.contract, settings), flags.policy.keywords()
     proposer = proposer_table(config.narratia, flags.proposer)
@@ -130,7 +131,7 @@ def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
         raise InputError(f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd.")
     typed = {"goal": _goal(flags.agent), "cwd": flags.agent.cwd, "output": flags.agent.output}
     for key, value in typed.items():
-        config = config if value is None else config._with_flag(f"--{key}", key, value)
+        config = config if value is None else config.with_flag(f"--{key}", key, value)
     update = {
         "agent": _agent(config.agent, flags.agent),
         "policy": config.policy | tuning,
@@ -140,10 +141,10 @@ def run_config(flags: RunFlags, settings: Config | None = None) -> Config:
     return with_probe_flags(with_judge_flags(config, flags.judge), flags.probes)
 
 
-def with_judge_flags(config: Config, flags: JudgeFlags) -> Config:
+def with_judge_flags(config: Settings, flags: JudgeFlags) -> Settings:
     for key, value in {"guard": flags.guard, "session": flags.session}.items():
         if value is not None:
-            config = config._with_flag(f"--{key}", key, value)
+            config = config.with_flag(f"--{key}", key, value)
     typed: dict[str, str] = {}
     for argument in flags.check or ():
         name, reference = split_pair("--check", "NAME=MODULE:NAME", argument)
@@ -152,23 +153,21 @@ def with_judge_flags(config: Config, flags: JudgeFlags) -> Config:
     # It may be the secret that was typed in place of its variable's name, so it is not shown.
     if not all(name in os.environ for name in flags.mask_env or ()):
         raise InputError("--mask-env takes the bare name of a variable that is set, as in API_KEY.")
-    mask = config.mask.model_copy(update={"env": [*config.mask.env, *(flags.mask_env or ())]})
-    mask._typed = list(checked(MaskItems, flags.mask or [], "--mask"))
+    patterns = list(checked(MaskItems, flags.mask or [], "--mask"))
+    mask = config.mask.with_typed(patterns, list(flags.mask_env or ()))
     config = config.model_copy(update={"checks": config.checks | typed, "mask": mask})
-    config._flags = config._flags | {f"checks.{name}": f"--check {name}" for name in typed}
-    return config
+    return config.noting_flags({f"checks.{name}": f"--check {name}" for name in typed})
 
 
-def with_store_flags(config: Config, flags: StoreFlags) -> Config:
+def with_store_flags(config: Settings, flags: StoreFlags) -> Settings:
     store = config.store if flags.store is None else Store(flags.store)
     config = config.model_copy(
         update={"store": store, "tags": dict(config.tags) | read_tags(flags.tag)}
     )
-    config._run_id = None if flags.run_id is None else check_run_id(flags.run_id)
-    return config
+    return config.with_run_id(None if flags.run_id is None else check_run_id(flags.run_id))
 
 
-def with_fresh_suites(config: Config, fresh: bool) -> Config:
+def with_fresh_suites(config: Settings, fresh: bool) -> Settings:
     probes = dict(config.probes)
     for name, table in probes.items():
         if fresh and isinstance(table, SuiteTable):
@@ -185,7 +184,7 @@ def read_tags(arguments: Repeated) -> dict[str, str]:
     return check_tags(tags)
 
 
-def resume_config(flags: RunFlags, *, accept_changes: bool) -> Config:
+def resume_config(flags: RunFlags, *, accept_changes: bool) -> Settings:
     """A resumed run keeps its tuning, tags and declarations, unless flags change them.
 
     A contract that may have changed is read as the settings say, as it would be in a new run.
@@ -223,7 +222,7 @@ def _agent(table: AgentTable, flags: AgentFlags) -> AgentTable:
         ("--source", "source"): flags.source,
     }
     for (flag, key), value in typed.items():
-        table = table if value is None else table._with_flag(flag, key, value)
+        table = table if value is None else table.with_flag(flag, key, value)
     return table
 
 
@@ -232,5 +231,5 @@ def proposer_table(table: ProposerTable, flags: ProposerFlags) -> ProposerTable:
         return table
     if flags.narratia is not None and flags.narratia_cmd is not None:
         raise InputError("give only one of --narratia MODULE:NAME and --narratia-cmd CMD.")
-    table = table._with_flag("--narratia", "function", flags.narratia)
-    return table._with_flag("--narratia-cmd", "command", flags.narratia_cmd)
+    table = table.with_flag("--narratia", "function", flags.narratia)
+    return table.with_flag("--narratia-cmd", "command", flags.narratia_cmd)

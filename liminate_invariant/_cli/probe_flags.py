@@ -7,7 +7,7 @@ from typing import Any
 from .._models.errors import InputError, did_you_mean
 from .._models.values import normalize_key
 from .._settings.lookup import split_pair
-from .._settings.model import Config
+from .._settings.model import Settings
 from .._settings.probes import KINDS, ProbeTable
 from .options.common import ARGUMENTS
 from .options.policy import flag_for
@@ -58,7 +58,7 @@ _KEY_FLAGS: dict[str, tuple[str, str | None, Callable[[str], Any]]] = {
 _ONLY_ONE = {"pending": "pending status", "hidden": "folder of hidden tests"}
 
 
-def with_probe_flags(config: Config, flags: ProbeFlags) -> Config:
+def with_probe_flags(config: Settings, flags: ProbeFlags) -> Settings:
     tables, typed = dict(config.probes), set()
     for name, table in _typed_probes(flags):
         if normalize_key(name) in typed:
@@ -79,11 +79,11 @@ def with_probe_flags(config: Config, flags: ProbeFlags) -> Config:
     return config if flags.base is None else for_every_probe(config, "base", flags.base)
 
 
-def for_every_probe(config: Config, key: str, value: Any) -> Config:
+def for_every_probe(config: Settings, key: str, value: Any) -> Settings:
     """As the flag of this name: it sets the key of each probe that has one."""
     flag = flag_for(key)
     changed = {
-        name: table._with_flag(flag, key, _added(table, key, value))
+        name: table.with_flag(flag, key, _added(table, key, value))
         for name, table in config.probes.items()
         if key in type(table).model_fields
     }
@@ -105,7 +105,7 @@ def _typed_probes(flags: ProbeFlags) -> Iterator[tuple[str, ProbeTable]]:
             name, value = split_pair(flag, f"NAME={form}", given)
             keys = {key: value}
         table = KINDS[kind].model_validate(keys)
-        yield name, table._with_flag(f"{flag} {name}", "kind", kind)
+        yield name, table.with_flag(f"{flag} {name}", "kind", kind)
 
 
 def _spelling(name: str, tables: dict[str, ProbeTable]) -> str | None:
@@ -137,9 +137,9 @@ def _with_key(
     except ValueError:
         wanted = "a whole number" if read is int else "a number"
         raise InputError(f"{label}: {text!r} is not {wanted}.") from None
-    if key in _ONLY_ONE and key in table._flags and getattr(table, key) != value:
+    if key in _ONLY_ONE and table.flag_of(key) and getattr(table, key) != value:
         raise InputError(f"{label}: a probe has only one {_ONLY_ONE[key]}.")
-    return table._with_flag(label, key, _added(table, key, value))
+    return table.with_flag(label, key, _added(table, key, value))
 
 
 def _added(table: ProbeTable, key: str, value: Any) -> Any:

@@ -36,7 +36,7 @@ from .._runtime.prepare import prepare
 from .._runtime.snapshot import compare, take
 from .._runtime.spec import Baseline, Options, Resume, RunSpec
 from .._runtime.store import Store
-from .._settings.model import Config
+from .._settings.model import Settings
 from .._settings.probes import SuiteTable, with_editable
 from .._settings.run import describe_resume, describe_run
 from .._settings.settings import find_config, load_config, texts_of
@@ -110,8 +110,8 @@ async def begin(
     """Freeze the settings that hold in a folder, and measure the baseline."""
     os.chdir(cwd := cwd.resolve())
     found = load_config()
-    assert found._file is not None
-    folder, texts = found._file.parent, {str(p): text for p, text in texts_of(found).items()}
+    assert found.file is not None
+    folder, texts = found.file.parent, {str(p): text for p, text in texts_of(found).items()}
     config, turn = _frozen(str(folder), texts), _Turn(None)
     if after_a_pass:
         suites = {name: t.model_copy(update={"base": None}) for name, t in _suites(config).items()}
@@ -119,13 +119,13 @@ async def begin(
     # The baseline is no run, and is not stored. But the store's files are no part of it either.
     kept = Store(job.store) if job.store else config.store
     database = kept._address.name if kept and kept._database().is_sqlite else None
-    spec, _ = describe_run(config, config._workdir(), Options(store=None), agent=turn.agent)
+    spec, _ = describe_run(config, config.workdir(), Options(store=None), agent=turn.agent)
     # Under a new name, so that an earlier baseline still serves if this one cannot be taken.
     name = f"baseline-{time.time_ns()}"
     file = job.kept(name)
     prepared = prepare(replace(spec, stores=[file]))
     # Each stop imports the probes anew, so their code is among the rules.
-    pinned = digests([*config._input_files(), *_code_files(config)])
+    pinned = digests([*config.input_files(), *_code_files(config)])
     result = await turn.drive(prepared, file)
     if turn.task is None:
         raise InputError(result.error.message if result.error else "There is no baseline.")
@@ -156,7 +156,7 @@ async def begin(
     if session.unverified != {}:
         # The baseline leaves out a refused edit, so there is a change to judge already.
         session.untouched = ""
-    return session, Reply(notices.begun(config._contract().contract.name))
+    return session, Reply(notices.begun(config.contract_source().contract.name))
 
 
 async def follow(job: _Job, old: Session) -> tuple[Session, Reply]:
@@ -287,17 +287,17 @@ def _feedback(task: AgentTask, limit: int | None) -> str:
     return rendered(goal=None, contract="")
 
 
-def _frozen(folder: str, texts: dict[str, str]) -> Config:
+def _frozen(folder: str, texts: dict[str, str]) -> Settings:
     config = find_config(Path(folder), lambda path: texts.get(str(path)))
     assert config is not None
     return config
 
 
-def _suites(config: Config) -> dict[str, SuiteTable]:
+def _suites(config: Settings) -> dict[str, SuiteTable]:
     return {name: t for name, t in config.probes.items() if isinstance(t, SuiteTable)}
 
 
-def _allowing(config: Config, session: Session) -> Config:
+def _allowing(config: Settings, session: Session) -> Settings:
     probes = {name: with_editable(table, session.editable) for name, table in config.probes.items()}
     return config.model_copy(update={"probes": probes, "goal": session.goal or None})
 
@@ -310,10 +310,10 @@ def _loaded(store: RunStore) -> InvariantResult:
 
 
 def _describe(
-    config: Config, session: Session, options: Options, turn: _Turn, earlier: InvariantResult
+    config: Settings, session: Session, options: Options, turn: _Turn, earlier: InvariantResult
 ) -> RunSpec:
     """`earlier` is the run under way or, if there is none, the one that measured the baseline."""
-    cwd = config._workdir()
+    cwd = config.workdir()
     if session.running:
         spec = describe_resume(config, cwd, options, Resume(earlier), agent=turn.agent)
     else:
@@ -328,10 +328,10 @@ def _describe(
     return replace(spec, how_to_accept=_HOW_TO_ACCEPT)
 
 
-async def _renew_baseline(config: Config, session: Session, run: PreparedRun) -> None:
+async def _renew_baseline(config: Settings, session: Session, run: PreparedRun) -> None:
     """The tests that passed become the old tests, so the allowed edit stands, and no later one."""
     for name, table in _suites(config).items():
-        probe = table.model_copy(update={"base": None}).load(name, config._workdir())
+        probe = table.model_copy(update={"base": None}).load(name, config.workdir())
         key = next(k for k in run.state.sampling.probes if normalize_key(k) == normalize_key(name))
         context = context_for(run.rules, run.state, key)
         assert isinstance(probe.fn, StatefulProbe) and context is not None
@@ -341,14 +341,14 @@ async def _renew_baseline(config: Config, session: Session, run: PreparedRun) ->
     session.editable = []
 
 
-def _code_files(config: Config) -> Iterator[str]:
-    for _, reference in config._judging_code():
+def _code_files(config: Settings) -> Iterator[str]:
+    for _, reference in config.judging_code():
         where = reference.rpartition(":")[0]
         by_name = getattr(sys.modules.get(where), "__file__", None)
-        yield by_name or str(Path(config._file or "").parent / where)
+        yield by_name or str(Path(config.file or "").parent / where)
 
 
-def _watch(root: Path, config: Config, run: PreparedRun, pinned: list[str]) -> Watch:
+def _watch(root: Path, config: Settings, run: PreparedRun, pinned: list[str]) -> Watch:
     survey = Survey(root, Ignores({}), deep=True)
     survey.visit("")
     tracked = _listed(root, "--cached") if survey.dependencies else set()

@@ -61,25 +61,25 @@ class AgentTable(_Callee):
             self._check_source(rules)
             return self._load_preset(self.preset, cwd)
         if self.args is not None:
-            raise InputError(f"{self._label('agent', 'args')} needs --agent-preset.")
+            raise InputError(f"{self.label('agent', 'args')} needs --agent-preset.")
         if self.command is not None:
             self._check_source(rules)
-            argv = find_command(self._label("agent", "command"), self.command, cwd)
+            argv = find_command(self.label("agent", "command"), self.command, cwd)
             return command_agent(argv, cwd, self.source)
         if self.function is None:
             raise InputError(f"{ONE_AGENT}. Or name one under [agent] in the settings.")
         if self.source is not None:
             raise InputError(
-                f"{self._label('agent', 'source')} needs --agent-cmd. "
+                f"{self.label('agent', 'source')} needs --agent-cmd. "
                 "In Python, use simple(fn, source=...)."
             )
-        label = self._label("agent", "function")
-        if not callable(agent := load_object(label, self.function, self._base("function"))):
+        label = self.label("agent", "function")
+        if not callable(agent := load_object(label, self.function, self.folder_of("function"))):
             raise InputError(f"{label}: {self.function} is {type(agent).__name__}, not a function.")
         return cast(Agent, agent)
 
     def _load_preset(self, name: str, cwd: Path) -> Agent:
-        label = self._label("agent", "preset")
+        label = self.label("agent", "preset")
         if name not in CODING_AGENTS:
             hint = did_you_mean(name, CODING_AGENTS) or f" Choose from {', '.join(CODING_AGENTS)}."
             raise InputError(f"{label}: there is no preset {name!r}.{hint}")
@@ -87,7 +87,7 @@ class AgentTable(_Callee):
         if (program := shutil.which(name)) is None:
             raise InputError(f"{label}: there is no program {name!r} on the PATH.")
         given = self.args.strip() if isinstance(self.args, str) else self.args
-        extra = split_command(self._label("agent", "args"), given) if given else []
+        extra = split_command(self.label("agent", "args"), given) if given else []
         return preset_agent(CODING_AGENTS[name], os.path.abspath(program), extra, cwd, self.source)
 
     def _check_source(self, rules: Rules) -> None:
@@ -95,19 +95,19 @@ class AgentTable(_Callee):
             return
         if normalize_key(self.source) not in map(normalize_key, rules.inputs):
             near = did_you_mean(normalize_key(self.source), rules.inputs)
-            label = self._label("agent", "source")
+            label = self.label("agent", "source")
             raise InputError(f"{label}: the contract has no input {self.source!r}.{near}")
 
 
 class ProposerTable(_Callee):
     def load(self, cwd: Path) -> Narratia | None:
         if self.command is not None:
-            argv = find_command(self._label("narratia", "command"), self.command, cwd)
+            argv = find_command(self.label("narratia", "command"), self.command, cwd)
             return NarratiaReference(command_model(argv, cwd))
         if self.function is None:
             return None
-        label = self._label("narratia", "function")
-        found = load_object(label, self.function, self._base("function"))
+        label = self.label("narratia", "function")
+        found = load_object(label, self.function, self.folder_of("function"))
         if isinstance(found, type):
             raise InputError(f"{label}: {self.function} is a class. Name an instance of it.")
         if callable(getattr(found, "generalize", None)):

@@ -1,4 +1,4 @@
-"""How a `Config` becomes the `RunSpec` of each job of a batch."""
+"""How `Settings` become the `RunSpec` of each job of a batch."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ from .._runtime.snapshot import take
 from .._runtime.spec import Options, RunSpec
 from .._storage.checkpoints import load
 from .coverage import import_tracker
-from .model import Config
+from .model import Settings
 from .run import describe_run, for_a_command, load_probes
 
 _SAMPLING = ("stabilization_k", "confirm_samples", "flaky_threshold")
@@ -28,7 +28,7 @@ _SAMPLING = ("stabilization_k", "confirm_samples", "flaky_threshold")
 class ConfiguredBatch:
     """The `BatchPlan` that settings and flags describe."""
 
-    def __init__(self, config: Config, base: Path, given: Options, tracker: str | None) -> None:
+    def __init__(self, config: Settings, base: Path, given: Options, tracker: str | None) -> None:
         if tracker is not None:
             given = given | Options(coverage=import_tracker(tracker))
         self._config, self._base = config, base
@@ -76,10 +76,10 @@ class ConfiguredBatch:
         return {**self.modules, **take(declared)}
 
 
-def _judging_code(config: Config) -> dict[str, JudgeFiles]:
+def _judging_code(config: Settings) -> dict[str, JudgeFiles]:
     """The Python code that judges every job alike, wherever it is installed."""
     declared: dict[str, JudgeFiles] = {}
-    for folder, reference in config._judging_code():
+    for folder, reference in config.judging_code():
         names = [reference]
         installed = getattr(sys.modules.get(reference.rpartition(":")[0]), "__file__", None)
         if installed:

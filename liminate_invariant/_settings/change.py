@@ -35,7 +35,7 @@ from .base import choose_base, head_of, text_at
 from .files import read_text
 from .guards import guard_of_calls
 from .lookup import split_command
-from .model import Config
+from .model import Settings
 from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable, with_editable
 from .run import HOW_TO_ACCEPT, load_rules
 from .settings import FILE, find_config, from_disk, parse_config, same_settings
@@ -109,36 +109,35 @@ class Change:
                 touched.add(self._shown(path))
         return sorted(touched)
 
-    def settings(self, file: Path | None, *, wanted: bool) -> Config:
+    def settings(self, file: Path | None, *, wanted: bool) -> Settings:
         """`file` is `--config`. What the settings name is read from the same commit."""
         start = Path(os.path.abspath(file or ""))
         config = self._find(start) if wanted else None
         if config is None and file is not None:
             raise InputError(f"--config: there are no settings in {file}.")
-        config = config or Config()
-        config._read = functools.cache(self._read)
-        return config
+        config = config or Settings()
+        return config.with_reader(functools.cache(self._read))
 
     def leave_out(self, store: Store) -> None:
         """Earlier runs in the work tree are no change."""
         if store._database().is_sqlite:  # This claims its files as our own.
             self.paths = self._baseline.tree().changes
 
-    def _find(self, start: Path) -> Config | None:
+    def _find(self, start: Path) -> Settings | None:
         # Without the tip, a branch from before there were settings could bring its own.
         for revision in filter(None, (self.base.revision, self.base.tip)):
             self._judge = revision
-            if (config := self._found(start)) and config._file:
-                self._read(config._file)
+            if (config := self._found(start)) and config.file:
+                self._read(config.file)
                 return config
         self._judge = self.base.revision
         config = _settings_in(start, from_disk)
-        if config and config._file and (path := self._inside(config._file)):
+        if config and config.file and (path := self._inside(config.file)):
             self._own.add(path)
             self._unset = True
         return config
 
-    def _found(self, start: Path) -> Config | None:
+    def _found(self, start: Path) -> Settings | None:
         try:
             return _settings_in(start, self._trusted)
         except InputError as error:
@@ -178,17 +177,17 @@ class Change:
         )
 
     def describe(
-        self, config: Config, answer: dict[str, Any] | None, approve: str | None = None
+        self, config: Settings, answer: dict[str, Any] | None, approve: str | None = None
     ) -> RunSpec:
         """`answer` stands in for what an agent would say."""
-        cwd = config._workdir()
+        cwd = config.workdir()
         probes: dict[str, Probe] = {}
         for name, table in config.probes.items():
             probes |= self._probes(config, name, table, cwd)
         config = config if answer is not None else config.model_copy(update={"output": None})
         hidden = tuple(map(os.path.abspath, config.given_hidden.values()))
         judges = [JudgeFiles("protect", hidden, self._here, hidden)] if hidden else []
-        for folder, reference in config._judging_objects():
+        for folder, reference in config.judging_objects():
             judges.append(JudgeFiles("modules", (reference,), folder or self._here))
         allowed = tuple(self._allowed())
         declared = keyed("", tuple(replace(files, editable=allowed) for files in judges))
@@ -199,9 +198,9 @@ class Change:
         if touched:
             raise InputError(_refusal(touched))
         own = Options(max_cycles=1, approve=approve)
-        if policy := config._policy_file():
-            own["guard"] = guard_of_calls(config._label("", "guard"), policy, config.store)
-        options = config._options(own)
+        if policy := config.policy_file():
+            own["guard"] = guard_of_calls(config.label("", "guard"), policy, config.store)
+        options = config.run_options(own)
         rules = load_rules(config, probes, options)
         if answer is None and (missing := [n for n in rules.inputs if n not in rules.supplied]):
             raise InputError(
@@ -215,7 +214,7 @@ class Change:
             answering(answer or {}, guard),
             probes=probes,
             options=options,
-            rule_files=config._judge_files(),
+            rule_files=config.judge_files(),
             mask_patterns=config.mask.storable(),
             mask_variables=config.mask.env,
             # With it, a resume of this run still compares the files of probes with the base.
@@ -234,9 +233,11 @@ class Change:
             earlier[str(self.root / path)] = None if text is None else text.encode()
         return earlier
 
-    def _probes(self, config: Config, name: str, table: ProbeTable, cwd: Path) -> dict[str, Probe]:
+    def _probes(
+        self, config: Settings, name: str, table: ProbeTable, cwd: Path
+    ) -> dict[str, Probe]:
         """The probes for `NAME` and `NAME-before`."""
-        reads = config._contract().reads
+        reads = config.contract_source().reads
         before = bool(table.baseline) and reads(name + BEFORE)
         names = [name] * (not before or reads(name)) + [name + BEFORE] * before
         if isinstance(table, SuiteTable | ChangesTable):
@@ -278,7 +279,11 @@ class Change:
             protect := check_patterns("protect", getattr(table, "protect", None))
         ):
             return []
-        folder = table._in(cwd) if isinstance(table, RunsCommand) else table._base("kind") or cwd
+        folder = (
+            table.folder_in(cwd)
+            if isinstance(table, RunsCommand)
+            else table.folder_of("kind") or cwd
+        )
         chosen = Matcher(protect, self.root, self._prefix(folder) or "")
         editable = Matcher(self._editable, self.root, self._prefix(self._here) or "")
         ignored = (path for path in self._baseline.tree(lambda _: False).ignored if chosen(path))
@@ -293,7 +298,7 @@ class Change:
             )
         from ..probes._repository.suite import copy_of  # It loads every test runner.
 
-        argv, folder = split_command(name, table.command), table._in(cwd)
+        argv, folder = split_command(name, table.command), table.folder_in(cwd)
 
         async def measure() -> Any:
             async with copy_of(self.base.revision, argv, folder, table.env or {}) as copy:
@@ -304,7 +309,7 @@ class Change:
         return Probe(measure, like.samples, like.timeout, outcomes=like.outcomes)
 
 
-def _settings_in(start: Path, read: Callable[[Path], str | None]) -> Config | None:
+def _settings_in(start: Path, read: Callable[[Path], str | None]) -> Settings | None:
     if start.is_dir():
         return find_config(start, read)
     return None if (text := read(start)) is None else parse_config(text, start, read)

@@ -33,10 +33,10 @@ class ProbeTable(Table):
 
     def load(self, name: str, cwd: Path) -> Probe:
         """The probe, with any command set to run in `cwd`."""
-        with _labelled(label := self._flags.get("kind", f"probes.{name}")):
+        with _labelled(label := self.flag_of("kind") or f"probes.{name}"):
             probe = self._make(label, cwd)
         for key, value in self.common().items():
-            with _labelled(self._label(f"probes.{name}", key)):
+            with _labelled(self.label(f"probes.{name}", key)):
                 setting: Any = [*probe.after, *value] if key == "after" else value
                 probe = Probe(probe, **{key: setting})
         return probe._with_files(self._allowing(probe.files))
@@ -63,7 +63,7 @@ class FolderTable(ProbeTable):
     cwd: str | None = None
     """From the run's folder, which in a batch is each job's own."""
 
-    def _in(self, cwd: Path) -> Path:
+    def folder_in(self, cwd: Path) -> Path:
         if not (folder := cwd / (self.cwd or "")).is_dir():
             raise OptionError(f"there is no folder {folder}.")
         return folder
@@ -81,7 +81,7 @@ class RunsCommand(FolderTable):
         given = {key: getattr(self, key) for key in own}
         if not isinstance(self, SuiteTable):
             given.pop("editable", None)  # It goes to the probe's files.
-        return given | {"argv": split_command(label, self.command), "cwd": self._in(cwd)}
+        return given | {"argv": split_command(label, self.command), "cwd": self.folder_in(cwd)}
 
 
 class CommandTable(RunsCommand):
@@ -131,7 +131,7 @@ class ChangesTable(FolderTable):
     allow: Texts | None = None
 
     def _make(self, label: str, cwd: Path) -> Probe:
-        return ready.changes(cwd=self._in(cwd), allow=self.allow, base=self.base)
+        return ready.changes(cwd=self.folder_in(cwd), allow=self.allow, base=self.base)
 
 
 class HttpTable(ProbeTable):
@@ -152,7 +152,7 @@ class PythonTable(ProbeTable):
         return self._allowing(self._own_files())
 
     def _own_files(self) -> tuple[JudgeFiles, ...]:
-        folder = self._base("kind") or Path.cwd()
+        folder = self.folder_of("kind") or Path.cwd()
         protect = tuple(check_patterns("protect", self.protect))
         modules = JudgeFiles("modules", (self.function,), folder, protect)
         if all(pattern.startswith("!") for pattern in protect):
@@ -160,7 +160,7 @@ class PythonTable(ProbeTable):
         return modules, JudgeFiles("protect", protect, folder, protect)
 
     def _make(self, label: str, cwd: Path) -> Probe:
-        folder = self._base("kind")
+        folder = self.folder_of("kind")
         distrust_bytecode((folder or Path.cwd()).resolve())
         own = self._own_files()  # Before the import, which may change the current folder.
         probe = Probe(load_object(label, self.function, folder))

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .._contract import Contract
 from .._core.state import State
@@ -15,18 +14,16 @@ from .._runtime.replay import replay_recorded, with_recorded_optional
 from .._runtime.spec import Given
 from .._storage.checkpoints import load
 from .given import read_given
-
-if TYPE_CHECKING:
-    from .model import Config
+from .model import Settings
 
 
-def contract_reader(config: "Config") -> Reader:
+def contract_reader(config: Settings) -> Reader:
     """A function that gives this contract, and its given values, as a recorded run needs them."""
-    contract = config._contract()
-    text, given = contract.text(), read_given(config.given, config.given_hidden, config._read)
+    contract = config.contract_source()
+    text, given = contract.text(), read_given(config.given, config.given_hidden, config.reader)
     # The settings file may have changed since the run, so the run's own given values win over the
     # file's. A value from a flag wins over both.
-    settled = [name for name in config.given if f"given.{normalize_key(name)}" not in config._flags]
+    settled = [name for name in config.given if not config.flag_of(f"given.{normalize_key(name)}")]
     typed = set(map(normalize_key, given))
 
     @functools.cache
@@ -49,7 +46,7 @@ def contract_reader(config: "Config") -> Reader:
     return read
 
 
-def replayer(config: "Config") -> Callable[[InvariantResult], Replay]:
+def replayer(config: Settings) -> Callable[[InvariantResult], Replay]:
     """A function that replays a result under this contract."""
     read = contract_reader(config)
 

@@ -1,4 +1,4 @@
-"""How a `Config` becomes the `RunSpec` of a new run or a resumed one.
+"""How `Settings` become the `RunSpec` of a new run or a resumed one.
 
 That imports the user's modules and reads their files.
 """
@@ -6,7 +6,7 @@ That imports the user's modules and reads their files.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from .._contract import Contract, Rules
 from .._coverage.tracker import CoverageTracker
@@ -21,10 +21,8 @@ from .._runtime.spec import Options, Resume, RunSpec, check_options
 from .._runtime.trusted import hidden_names
 from .._storage.checkpoints import load
 from .contract import ContractConfig
+from .model import Settings
 from .probes import SuiteTable, with_editable
-
-if TYPE_CHECKING:
-    from .model import Config
 
 HOW_TO_ACCEPT = (
     'If it is the code under test, a person gives the probe protect = ["!{path}"], or '
@@ -35,7 +33,7 @@ TrackerLoader = Callable[[Contract, Sequence[str]], CoverageTracker | None]
 """Finds the tracker for a contract and the names of its probes."""
 
 
-def load_probes(config: "Config", cwd: Path) -> dict[str, Probe]:
+def load_probes(config: Settings, cwd: Path) -> dict[str, Probe]:
     # What a suite allows to be edited may be among another probe's files too.
     suites = [table for table in config.probes.values() if isinstance(table, SuiteTable)]
     editable = [pattern for suite in suites for pattern in suite.editable or ()]
@@ -46,8 +44,8 @@ def load_probes(config: "Config", cwd: Path) -> dict[str, Probe]:
     return probes
 
 
-def load_rules(config: "Config", probes: Mapping[str, Probe], options: Options) -> Rules:
-    return _rules(config._contract(), probes, options)
+def load_rules(config: Settings, probes: Mapping[str, Probe], options: Options) -> Rules:
+    return _rules(config.contract_source(), probes, options)
 
 
 def _rules(
@@ -68,7 +66,7 @@ def _rules(
 
 
 def describe_run(
-    config: "Config",
+    config: Settings,
     cwd: Path,
     given: Options,
     load_tracker: TrackerLoader | None = None,
@@ -76,15 +74,15 @@ def describe_run(
 ) -> tuple[RunSpec, Rules]:
     """The `given` options and `agent` override the config's."""
     if agent is None:
-        config._import_guarded_agent()
-    probes, options = load_probes(config, cwd), config._options(given)
+        config.import_guarded_agent()
+    probes, options = load_probes(config, cwd), config.run_options(given)
     rules = load_rules(config, probes, options)
     spec = RunSpec(rules.contract, _unasked, config.goal, probes, options)
     return _completed(spec, config, rules, cwd, load_tracker, agent), rules
 
 
 def describe_resume(
-    config: "Config",
+    config: Settings,
     cwd: Path,
     given: Options,
     resume: Resume,
@@ -93,8 +91,12 @@ def describe_resume(
 ) -> RunSpec:
     """Declarations that are not given again are the run's."""
     if agent is None:
-        config._import_guarded_agent()
-    probes, options, contract = load_probes(config, cwd), config._options(given), config._contract()
+        config.import_guarded_agent()
+    probes, options, contract = (
+        load_probes(config, cwd),
+        config.run_options(given),
+        config.contract_source(),
+    )
     source: Contract | str
     if contract.inputs or contract.strict is not None:
         assert isinstance(resume.checkpoint, InvariantResult)
@@ -126,7 +128,7 @@ def _unasked(task: AgentTask) -> None:
 
 def _completed(
     spec: RunSpec,
-    config: "Config",
+    config: Settings,
     rules: Rules,
     cwd: Path,
     load_tracker: TrackerLoader | None,
@@ -144,7 +146,7 @@ def _completed(
         spec,
         agent=agent,
         options=options,
-        rule_files=config._judge_files(),
+        rule_files=config.judge_files(),
         mask_patterns=config.mask.storable(),
         mask_variables=config.mask.env,
         how_to_accept=HOW_TO_ACCEPT,

@@ -13,26 +13,15 @@ from .._models.policy import DECLARED
 from .._models.tables import table_fault, unknown_key
 from .contract import Reader
 from .files import read_bytes, read_text
-from .model import Config
+from .model import Settings
 from .probes import rebased
 
 FILE, PYPROJECT, TOOL = "invariant.toml", "pyproject.toml", "liminate-invariant"
 _OUR_TABLE = re.compile(r"""^[\s\[]*tool\s*\.\s*["']?liminate.invariant""", re.I | re.M)
 
 
-def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    """Read a project's settings, as the command line does.
-
-    Args:
-        path: A settings file, or a folder from which to look upwards for `invariant.toml` or a
-            `pyproject.toml` with `[tool.liminate-invariant]`. Default: the current folder.
-
-    Returns:
-        The settings, whose `run` method makes the run that they describe.
-
-    Raises:
-        InvariantError: There are no settings, or they cannot be used.
-    """
+def read_settings(path: str | os.PathLike[str] | None = None) -> Settings:
+    """The settings in a file, or the nearest to a folder. It is an error if there are none."""
     start = Path(os.path.abspath(path or ""))
     config = find_config(start) if start.is_dir() else parse_config(read_text(start), start)
     if config is None:
@@ -40,7 +29,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     return config
 
 
-def find_config(start: Path, read: Reader | None = None) -> Config | None:
+def find_config(start: Path, read: Reader | None = None) -> Settings | None:
     """The nearest settings in this absolute folder or above it, up to the root of its repository.
 
     `read` stands in for the disk, for the contract and its packs as well.
@@ -58,26 +47,24 @@ def find_config(start: Path, read: Reader | None = None) -> Config | None:
     return None
 
 
-def texts_of(config: Config) -> dict[Path, str]:
+def texts_of(config: Settings) -> dict[Path, str]:
     """The settings, the contract and its packs. Its `get` is a `Reader` that freezes them."""
-    read = config._read or read_text
-    return {path: text for path in config._judge_files() if (text := read(path)) is not None}
+    read = config.reader or read_text
+    return {path: text for path in config.judge_files() if (text := read(path)) is not None}
 
 
-def parse_config(text: str, path: Path, read: Reader | None = None) -> Config | None:
+def parse_config(text: str, path: Path, read: Reader | None = None) -> Settings | None:
     """The settings in a text, as if it were the file `path`. None for a pyproject without any."""
     table = _table(text, path)
     if table is None:
         return None
     try:
-        config = Config.model_validate(table, context=path.parent)
+        config = Settings.model_validate(table, context=path.parent)
     except ValidationError as error:
         raise InputError(f"{path}: {table_fault(error)}{_home_of(unknown_key(error))}") from None
     probes = {name: rebased(t, path.parent, config.cwd) for name, t in config.probes.items()}
     config = config.model_copy(update={"probes": probes, "strict": config.strict is not False})
-    config._file, config._read = path, read
-    config._declares_all = True
-    return config
+    return config.from_file(path).with_reader(read).declaring_all(True)
 
 
 def same_settings(text: str, path: Path) -> bool:
@@ -113,7 +100,7 @@ def _home_of(key: str | None) -> str:
     name = (key or "").replace("-", "_")
     if name in DECLARED:
         return f"\nhint: {key} belongs under [policy]."
-    if name in Config.model_fields:
+    if name in Settings.model_fields:
         return f"\nhint: {key} belongs at the top, above the first table."
     return ""
 

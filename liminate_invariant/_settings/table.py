@@ -40,15 +40,23 @@ class Table(StrictTable):
     def model_post_init(self, context: Any) -> None:
         self._folder = context
 
-    def _with_flag(self, flag: str, key: str, value: Any) -> Self:
-        changed = self.model_copy(update={key: value})
-        changed._flags = self._flags | {key: flag}
+    def with_flag(self, flag: str, key: str, value: Any) -> Self:
+        return self.model_copy(update={key: value}).noting_flags({key: flag})
+
+    def noting_flags(self, flags: dict[str, str]) -> Self:
+        """This table, knowing that each of these keys was set by its flag."""
+        changed = self.model_copy()
+        changed._flags = self._flags | flags
         return changed
 
-    def _label(self, table: str, key: str) -> str:
+    def flag_of(self, key: str) -> str | None:
+        """The flag that set a key, if one did."""
+        return self._flags.get(key)
+
+    def label(self, table: str, key: str) -> str:
         """How an error names a setting: as the user gave it."""
         return self._flags.get(key) or f"{table}.{key}".lstrip(".")
 
-    def _base(self, key: str) -> Path | None:
+    def folder_of(self, key: str) -> Path | None:
         """The folder from which a setting is written. None for the current one."""
         return None if key in self._flags else self._folder

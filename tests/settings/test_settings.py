@@ -4,6 +4,8 @@ import anyio
 import pytest
 
 import liminate_invariant as invariant
+from liminate_invariant._runtime.run import run_spec
+from liminate_invariant._settings.run import describe_run
 from liminate_invariant._settings.settings import find_config, texts_of
 
 BUILD = 'require build is "pass"'
@@ -173,14 +175,18 @@ def test_python_runs_the_same_settings(project):
     idle = anyio.run(lambda: config.run(lambda task: None, "Rest.", max_cycles=1))
     assert (idle.converged, idle.goal, idle.total_cycles) == (False, "Rest.", 1)
     assert anyio.run(config.run).converged
+    copy = anyio.run(config.model_copy(update={"goal": "Build."}).run)
+    assert (copy.converged, copy.goal) == (True, "Build.")
 
 
 def test_frozen_texts_judge_whatever_the_work_tree_says_now(project):
     project.file("p.json", json.dumps({"name": "p", "vocabulary": []}))
     project.file("invariant.toml", f'packs = "p.json"{SETTINGS}')
-    frozen = texts_of(invariant.load_config(project.folder))
+    frozen = texts_of(find_config(project.folder))
     assert {path.name for path in frozen} == {"invariant.toml", "c.limn", "p.json"}
     for path in frozen:
         path.write_text("edited")
-    result = anyio.run(find_config(project.folder, frozen.get).run)
+    settings = find_config(project.folder, frozen.get)
+    spec, _ = describe_run(settings, settings.workdir(), {})
+    result = anyio.run(run_spec, spec)
     assert (result.converged, result.contract) == (True, BUILD)

@@ -72,17 +72,17 @@ def batch(
     check_writable(
         out,
         keep=[
-            *config._input_files(),
-            *config._store_files(),
+            *config.input_files(),
+            *config.store_files(),
             Path("/dev/stdin") if jobs == STDIN else jobs,
         ],
     )
     lines = read_job_file(jobs)
     # Absolute, since Python code may change the current folder.
-    base, out = config._workdir(), out.absolute()
+    base, out = config.workdir(), out.absolute()
     counted = jobs if jobs == STDIN else jobs.absolute()
     # As the settings have it, so that a job stays the same when the project is moved.
-    written = config._file and Path(os.path.relpath(base, config._file.parent))
+    written = config.file and Path(os.path.relpath(base, config.file.parent))
     plan = ConfiguredBatch(config, base, {"log_values": log_flags.log_values}, tracker)
     log_flags.configure()
     log_flags.warn_of_text(plan.rules)

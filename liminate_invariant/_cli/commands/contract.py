@@ -50,9 +50,9 @@ def check(
         return _check_policy(contract_flags.contract, json=json)
     out = reserve_stdout()  # A probe's module may print when it is imported.
     config = with_probe_flags(contract_config(contract_flags), probe_flags)
-    config = config if output is None else config._with_flag("--output", "output", output)
-    config._import_guarded_agent()
-    probes, options = load_probes(config, config._workdir()), config._options({})
+    config = config if output is None else config.with_flag("--output", "output", output)
+    config.import_guarded_agent()
+    probes, options = load_probes(config, config.workdir()), config.run_options({})
     rules = load_rules(config, probes, options)
     # What `run` would refuse is refused here too. The agent is never called.
     prepared = prepare(RunSpec(rules.contract, print, None, probes, options))

@@ -26,13 +26,13 @@ def install(tool: _Tool, store: _Store = None) -> None:
 
     agent = _named(tool)
     config = find_config(Path.cwd())
-    if config is None or config._file is None:
+    if config is None or config.file is None:
         raise InputError("there are no settings to check by.\nhint: run `liminate-invariant init`.")
-    load_rules(config, load_probes(config, config._workdir()), config._options({}))
+    load_rules(config, load_probes(config, config.workdir()), config.run_options({}))
     if store is not None:
         store = _fit_to_write(store)
-    with _editing(path := config._file.parent / agent.hooks_file):
-        added = install(agent, config._file.parent, store)
+    with _editing(path := config.file.parent / agent.hooks_file):
+        added = install(agent, config.file.parent, store)
     print(f"{'Added the hooks to' if added else 'The hooks are already in'} {path}.")
     print(agent.after_install)
     print(f"To undo this: liminate-invariant hook uninstall {tool}")

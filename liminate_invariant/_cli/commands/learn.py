@@ -59,7 +59,7 @@ def learn(
         narratia_timeout = config.policy.get("narratia_timeout") or PROPOSER_TIMEOUT
     timeout = checked(Seconds, narratia_timeout, "--narratia-timeout")
     read = contract_reader(config)
-    narratia = proposer_table(config.narratia, proposer_flags).load(config._workdir())
+    narratia = proposer_table(config.narratia, proposer_flags).load(config.workdir())
     if narratia is None:
         raise InputError("learn needs a proposer: --narratia or --narratia-cmd.")
     runs = runs_in(source_at(file), selection_flags.read(), warn)
@@ -119,7 +119,7 @@ def adopt(
             "choose the rules to add, with --rule N.\n"
             "hint: without --write, adopt shows each rule, and the runs that it would fail."
         )
-    contract = contract_config(contract_flags)._contract()
+    contract = contract_config(contract_flags).contract_source()
     draft = ContractDraft(contract.contract)
     given = set(map(normalize_key, contract.given))
     names = [name for name in offered.supplied if normalize_key(name) not in given]

@@ -128,7 +128,7 @@ def verify(
     if output is not None:
         if values is None:
             raise InputError("--output is the type of an answer, so it needs --values.")
-        config = config._with_flag("--output", "output", output)
+        config = config.with_flag("--output", "output", output)
     following = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
     spec = change.describe(config, None if values is None else read_values(values), approve)
     status = following.follow(spec, out, commit.check_unchanged if commit else None)

@@ -32,7 +32,7 @@ def run(
     from ..overrides import run_config, with_fresh_suites
 
     config = with_fresh_suites(run_config(flags), fresh)
-    cwd, output = config._workdir(), RunOutput(output_flags, config, coverage_flags, log_flags)
+    cwd, output = config.workdir(), RunOutput(output_flags, config, coverage_flags, log_flags)
     spec, _ = describe_run(config, cwd, {"log_values": log_flags.log_values}, output.load_tracker)
     return output.follow(spec, out)
 
@@ -88,7 +88,7 @@ def resume(
         saved = run_until_stopped(lambda: store.result(run_id))
     else:
         raise InputError("give RESULT, or a stored run's --store and --run-id.")
-    goal = config.goal if "goal" in config._flags else None
+    goal = config.goal if config.flag_of("goal") else None
     _check_changes(goal, hint, more_cycles, config.policy.get("max_cycles"))
     if saved.converged and not accept_changes:
         log_flags.warn("The run had converged, so its old result is shown and nothing is measured.")
@@ -102,8 +102,10 @@ def resume(
         return output.follow(approving.as_resumed(spec, saved.change, resuming), out)
 
     config = with_fresh_suites(config, fresh)
-    earlier = {} if accept_changes else approving.with_stored_contract(config, saved)
-    cwd, options = config._workdir(), Options(log_values=log_flags.log_values, approve=approve)
+    earlier: dict[str, bytes | None] = {}
+    if not accept_changes:
+        config, earlier = approving.with_stored_contract(config, saved)
+    cwd, options = config.workdir(), Options(log_values=log_flags.log_values, approve=approve)
     output = RunOutput(output_flags, config, coverage_flags, log_flags, resumed=result)
     try:
         spec = describe_resume(config, cwd, options, resuming, output.load_tracker)

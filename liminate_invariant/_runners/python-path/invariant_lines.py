@@ -4,6 +4,9 @@ Every Python of a test run starts this, so it does little until the tests or a m
 loaded. It must never raise, warn or print. The Python may be too old for coverage.py.
 """
 
+# coverage.py has no public way to silence its warnings or to reach its collector and exit hook.
+# ruff: noqa: SLF001
+
 from __future__ import annotations
 
 import atexit

@@ -4,6 +4,9 @@ Before Python 3.12, only one tracer can be active. So the project's tracer is ma
 files too. Files that the project did not ask for are removed before its data is stored.
 """
 
+# coverage.py has no public way to reach the collectors that are running.
+# ruff: noqa: SLF001
+
 from __future__ import annotations
 
 import contextlib

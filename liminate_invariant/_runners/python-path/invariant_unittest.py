@@ -6,6 +6,9 @@ python -m invariant_unittest --report=FILE manage.py test
 The script keeps its own runner and settings. A test has the id that pytest would give it.
 """
 
+# unittest has no public way to wrap another runner's result, or to filter what it discovers.
+# ruff: noqa: SLF001
+
 from __future__ import annotations
 
 import fnmatch
@@ -43,7 +46,9 @@ class Entry:
                 self.classname = f"{module}.{kind.__qualname__}"
                 self.name = self.id[len(start) :]
             else:  # A doctest, or a plain function.
-                self.file = getattr(getattr(test, "_dt_test", None), "filename", None) or ""
+                self.file = ""
+                if hasattr(test, "_dt_test"):
+                    self.file = test._dt_test.filename or ""
                 self.classname = _spelled(self.file, folder) or kind.__name__
                 self.name = self.id
         self.owner = f"{kind.__module__}.{kind.__qualname__}"

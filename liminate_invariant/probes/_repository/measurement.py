@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..._models.probe import ProbeContext, Reading
 from ..._models.probing import ProbeError
@@ -28,19 +28,34 @@ from .samples import Sampler
 from .state import Seen, SuiteState, identity_of, reads, trust_ignored
 from .trials import Trials, altered
 
-if TYPE_CHECKING:
-    from .suite import _Suite
-
 _REMEMBERED = 3
 # The project's own code stopped the runner, which may be just what the agent is to mend.
 CODE_FAULT = re.compile(r"while loading conftest|Traceback \(most recent|Fatal Python error")
+
+
+class MeasuredSuite(Protocol):
+    """What a sample needs of its probe."""
+
+    @property
+    def editable(self) -> list[str]: ...
+
+    @property
+    def quarantine(self) -> list[str]: ...
+
+    @property
+    def hidden(self) -> Path | None: ...
+
+    @property
+    def fresh(self) -> bool: ...
+
+    def open(self, state: SuiteState) -> Trials: ...
 
 
 class Measurement:
     """One sample of the probe."""
 
     def __init__(
-        self, probe: "_Suite", state: SuiteState, trials: Trials, context: ProbeContext
+        self, probe: MeasuredSuite, state: SuiteState, trials: Trials, context: ProbeContext
     ) -> None:
         self.probe, self.state, self.trials, self.context = probe, state, trials, context
         self.prefix = state.layout.prefix

@@ -127,11 +127,11 @@ class _Suite(StatefulProbe):
     fresh: bool = False
 
     async def begin(self, fields: frozenset[str] | None) -> Any:
-        return await self._run_baseline(await call(self._take), untouched=True)
+        return await self._run_baseline(await call(self.take_baseline), untouched=True)
 
     async def begin_again(self, state: Any, fields: frozenset[str] | None) -> Any:
         old: SuiteState = await call(STATES.validate_python, state)
-        return await self._run_baseline(await call(self._take_again, old), untouched=False)
+        return await self._run_baseline(await call(self._take_baseline_again, old), untouched=False)
 
     async def _run_baseline(self, state: SuiteState, *, untouched: bool) -> Any:
         """Run the baseline's tests. Only a tree that no agent has touched can stand in for it."""
@@ -280,13 +280,13 @@ class _Suite(StatefulProbe):
             raise unknown_content(shown(path, baseline.prefix) for path in unknown)
         return layout
 
-    def _take(self) -> SuiteState:
+    def take_baseline(self) -> SuiteState:
         baseline, layout = self._baseline()
         scripts = self._outside_scripts(baseline)
         pinned = digests([*scripts, *self._hidden_tests(baseline)])
         return SuiteState(baseline.key, layout, Run(), pinned, protect=self.protect)
 
-    def _take_again(self, old: SuiteState) -> SuiteState:
+    def _take_baseline_again(self, old: SuiteState) -> SuiteState:
         original = Baseline(old.baseline, self.cwd)
         if original.serves(self.base):
             baseline, layout = original, self._survey_again(original, old)
@@ -345,7 +345,7 @@ async def copy_of(
 ) -> AsyncIterator[Command]:
     """Any command, as it is run in a scratch copy of a revision, or else of the work tree."""
     probe = _Suite(argv, cwd, env, None, base, [], [], None, [], [])
-    state: SuiteState = await call(probe._take)
+    state: SuiteState = await call(probe.take_baseline)
     # Nothing shows which ignored code such a command needs.
     state.layout.base_made_at = None
     trials: Trials = await call(probe.open, state)
