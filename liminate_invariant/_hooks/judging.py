@@ -39,7 +39,7 @@ from .._runtime.store import Store
 from .._settings.model import Settings
 from .._settings.probes import SuiteTable, with_editable
 from .._settings.run import describe_resume, describe_run
-from .._settings.settings import find_config, load_config, texts_of
+from .._settings.settings import find_config, read_settings, texts_of
 from .._storage.checkpoints import load
 from .._storage.file import FileRunStore
 from .._storage.run_store import RunStore
@@ -109,7 +109,7 @@ async def begin(
 ) -> tuple[Session, Reply]:
     """Freeze the settings that hold in a folder, and measure the baseline."""
     os.chdir(cwd := cwd.resolve())
-    found = load_config()
+    found = read_settings()
     assert found.file is not None
     folder, texts = found.file.parent, {str(p): text for p, text in texts_of(found).items()}
     config, turn = _frozen(str(folder), texts), _Turn(None)
