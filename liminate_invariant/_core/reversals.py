@@ -40,6 +40,8 @@ _TAKES_BACK = ("cancel", "delete", "remove", "revoke", "void", "reverse", "refun
 _ARRANGEMENTS = frozenset(("booking", "reservation", "appointment", "order", "subscription"))
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ID_WORDS = frozenset(("id", "ids", "ref", "reference", "number", "name", "path", "key"))
+_CALL_WORDS = frozenset(("request", "trace", "correlation", "idempotency", "call"))
+"""An argument such as `request_id` names the call itself, and not what the call acts on."""
 _TEXT_WORD = re.compile(r"\w+(?:[-.@/]\w+)*")
 
 
@@ -55,28 +57,53 @@ def undoers_of(tool: str, calls: Sequence[Call], ignored: set[str]) -> dict[str,
     undone: dict[str, str] = {}
     standing: set[str] = set()
     by_value: dict[str, set[str]] = {}
+    parameters: set[str] = set()
     for call in calls:
         if call.tool == tool and call.outcome == "succeeded":
             standing.add(call.id)
+            parameters.update(call.arguments)
             for value in {*_values([call.arguments, call.result]), *_words(call.result)}:
                 by_value.setdefault(value, set()).add(call.id)
         elif call.tool in undoers and call.outcome in ("succeeded", "unknown"):
-            for call_id in _targets(call, standing, by_value):
+            naming = _naming_arguments(call, tool, parameters)
+            for call_id in _targets(naming, standing, by_value):
                 undone[call_id] = call.tool
                 standing.remove(call_id)
     return undone
 
 
-def _targets(call: Call, standing: set[str], by_value: Mapping[str, set[str]]) -> set[str]:
-    """The ids of the standing calls that this call undoes.
+def _naming_arguments(undoer: Call, tool: str, parameters: set[str]) -> list[Any]:
+    """The arguments by which a call says what it undoes. The undone `tool` takes `parameters`.
 
-    Each of its id arguments must be in the earlier call's arguments or result. If it has no id
-    argument, its first argument must be. For an argument that is a list, one item is enough. A call
-    that names nothing undoes every standing call.
+    An id counts if it names the subject of either tool, as `booking_id` does, or if both tools take
+    it. Any other id, such as that of whoever cancels, would match no call and so hide the undoing.
     """
-    naming = [value for name, value in call.arguments.items() if _is_an_id(name)]
-    if not naming:
-        naming = list(call.arguments.values())[:1]
+    subject = _words_of_name(undoer.tool) + _words_of_name(tool)
+    subject_ids, shared_ids, other_ids = [], [], []
+    for name, value in undoer.arguments.items():
+        if not _is_an_id(name):
+            continue
+        owner = _words_of_name(name)[:-1]
+        if not owner or _share_a_stem(owner, subject):
+            subject_ids.append(value)
+        elif not _CALL_WORDS.isdisjoint(owner):
+            continue
+        elif name in parameters:
+            shared_ids.append(value)
+        else:
+            other_ids.append(value)
+    if not subject_ids:
+        subject_ids = other_ids[:1]
+    if subject_ids or shared_ids:
+        return subject_ids + shared_ids
+    return list(undoer.arguments.values())[:1]
+
+
+def _targets(naming: list[Any], standing: set[str], by_value: Mapping[str, set[str]]) -> set[str]:
+    """The ids of the standing calls that have each naming value, as an argument or in the result.
+
+    For an argument that is a list, one item is enough. A call that names nothing undoes them all.
+    """
     targets = standing
     for argument in naming:
         having = [by_value.get(value, set()) for value in _values(argument)]

@@ -266,3 +266,36 @@ def test_an_undoing_excuses_no_call():
 def test_a_contract_that_reads_the_undoing_decides_what_it_means():
     contract = "require count book-calls is 1\nrequire count cancel-calls is 1"
     assert verdict_on(contract, ("book", SEAT), ("cancel", SEAT))
+
+
+@pytest.mark.parametrize(
+    ("cancelled", "converges"),
+    [
+        ({"booking_id": "B1", "request_id": "zz9"}, False),
+        ({"customer_name": "Ada", "booking_id": "B1"}, False),
+        ({"booking_id": "B1", "hotel_id": "H1"}, False),
+        ({"confirmation_number": "B1", "clerk_id": "c4"}, False),
+        ({"booking_id": "B0", "hotel_id": "H1"}, True),
+        ({"booking_id": "B1", "hotel_id": "H2"}, True),
+        ({"confirmation_number": "B0", "hotel_id": "H1"}, True),
+    ],
+)
+def test_an_unrelated_id_does_not_hide_a_cancellation(cancelled, converges):
+    guard = Guard()
+
+    @guard.tool()
+    def book(hotel_id, request_id):
+        return {"booking_id": "B1"}
+
+    @guard.tool()
+    def cancel_booking(**arguments):
+        return "Cancelled."
+
+    def agent(task):
+        book("H1", "aa1")
+        cancel_booking(**cancelled)
+        return {}
+
+    contract = "require count book-calls is above 0"
+    result = invariant.run_sync(contract, agent, guard=guard, max_cycles=1)
+    assert result.converged is converges
