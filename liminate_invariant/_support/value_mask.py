@@ -3,14 +3,15 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from .credentials import is_distinctive, is_secret_name, secrets_in
 from .masking import MARK, Mask, default_mask
 
 _PASSWORD = re.compile(r"pass_?(?:word|wd|phrase)|pwd", re.IGNORECASE)
-_MOST_SOUGHT = 500
-"""How many secrets it looks for inside other texts. It masks any number of whole values."""
+_FEW = 200
+"""With more secrets than this, it is quicker to look up each part of a text than to seek each."""
 _START = 20
 """A message may cut a long value short, so a secret is also found by this many characters."""
 
@@ -23,7 +24,8 @@ class ValueMask(Mask):
         super().__init__((), ())
         self._contract = contract
         self._whole: set[str] = set()
-        self._sought: list[str] = []
+        self._by_start: dict[str, set[str]] = {}
+        self._start_lengths: set[int] = set()
 
     @property
     def knows_a_secret(self) -> bool:
@@ -47,18 +49,32 @@ class ValueMask(Mask):
 
     def _add(self, secret: str) -> None:
         self._whole.add(secret)
-        if len(self._sought) < _MOST_SOUGHT:
-            self._sought += {secret, json.dumps(secret, ensure_ascii=False)[1:-1]}
-            self._sought.sort(key=len, reverse=True)
+        for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
+            start = spelling[:_START]
+            self._by_start.setdefault(start, set()).add(spelling)
+            self._start_lengths.add(len(start))
 
     def __call__(self, text: str) -> str:
         if text in self._whole:
             return MARK
         text = default_mask()(text)
-        for secret in self._sought:
-            if secret[:_START] in text:
-                text = _without(secret, text)
+        found: set[str] = set()
+        for start in self._starts_in(text):
+            found |= self._by_start[start]
+        # The longest goes first, since a shorter secret may be a part of it.
+        for secret in sorted(found, key=lambda secret: (-len(secret), secret)):
+            text = _without(secret, text)
         return text
+
+    def _starts_in(self, text: str) -> Iterator[str]:
+        if len(self._by_start) <= _FEW:
+            yield from (start for start in self._by_start if start in text)
+            return
+        for length in self._start_lengths:
+            for place in range(len(text) - length + 1):
+                part = text[place : place + length]
+                if part in self._by_start:
+                    yield part
 
 
 def _without(secret: str, text: str) -> str:

@@ -443,3 +443,17 @@ async def test_a_typed_output_that_was_stored_masked_is_asked_for_again(tmp_path
         await store.resume("a", agent, ready, output=Account)
     again = await store.resume("a", agent, ready, output=Account, accept_changes=True)
     assert (again.converged, again.output) == (True, result.output)
+
+
+async def test_each_of_many_secrets_is_masked_inside_other_texts(tmp_path):
+    tokens = [f"sk-{number:04}abcXYZ99" for number in range(600)]
+    answer = {
+        "done": 1,
+        "accounts": [{"token": token} for token in tokens],
+        "note": f"I used {tokens[1]} and {tokens[-1]}.",
+    }
+    saved = tmp_path / "result.json"
+    assert await invariant.run(DONE, lambda task: answer, save=saved)
+    text = saved.read_text("utf-8")
+    assert "I used *** and ***." in text
+    assert "abcXYZ99" not in text
