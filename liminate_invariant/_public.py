@@ -25,7 +25,6 @@ from ._models.errors import (
     MissingExtraError,
     NotConvergedError,
     OptionError,
-    StoreError,
 )
 from ._models.exchange import AgentResponse, AgentTask, Failure, Usage
 from ._models.kinds import Kind
@@ -34,6 +33,7 @@ from ._models.proposals import Decision, GateCode
 from ._models.reports import CycleReport
 from ._models.result import ClaimOutcome, InvariantResult, JudgedChange
 from ._models.review import Edit, Review
+from ._models.store_errors import StoreError
 from ._models.turns import Turn
 from ._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from ._narratia.gate import gate

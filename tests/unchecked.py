@@ -1,6 +1,7 @@
 """For tests of the judge and the solver, whose generated claims need not be able to fail."""
 
-from liminate_invariant._contract.contract import CompileSettings, with_settings
+from liminate_invariant._contract.compiled import CompileSettings
+from liminate_invariant._contract.contract import with_settings
 
 
 def unchecked(text):

@@ -18,6 +18,7 @@ from .._models.exchange import (
     AgentTask,
     MemberReport,
     bounded_reason,
+    original_claims,
     reason_to_decline,
     reported_error,
 )
@@ -101,7 +102,7 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
         reply = Reply(copy_claims(answer), original=answer)
     elif isinstance(answer, AgentResponse):
         # It is checked afresh, since its values may have been changed since it was made.
-        reply = Reply(**dict(AgentResponse(**dict(answer))), original=answer._original.held)
+        reply = Reply(**dict(AgentResponse(**dict(answer))), original=original_claims(answer))
     elif (claims := as_mapping(answer)) is not None:
         reply = Reply(copy_claims(claims), original=answer)
     elif task.output_schema is not None and list(task.wanted) == [WRAPPER]:

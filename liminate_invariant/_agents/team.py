@@ -78,18 +78,6 @@ class Team:
                     other = self._owners[normalize_key(owned)]
                     raise OptionError(f"{other!r} and {name!r} both own {owned!r}.")
 
-    def _check(self, inputs: Iterable[str], measured: Iterable[str]) -> None:
-        """Raise unless every input that no probe measures has an owner."""
-        known = {normalize_key(name): name for name in inputs}
-        for owned, member in self._owners.items():
-            if owned not in known:
-                hint = did_you_mean(owned, known.values())
-                raise OptionError(f"{member!r} owns {owned!r}, which no claim reads.{hint}")
-        for key in known.keys() - self._owners.keys() - set(map(normalize_key, measured)):
-            raise OptionError(
-                f"No member of the team owns {known[key]!r}, and no probe measures it."
-            )
-
     async def __call__(self, task: AgentTask) -> AgentResponse:
         kept: dict[str, Any] = copy_json(task.memory) or {}
         due = self._due(task, kept) | (self._members.keys() - kept.keys())
@@ -194,6 +182,18 @@ class Team:
             declined=declined,
             paused=_one_pause(responses),
         )
+
+
+def check_owners(team: Team, inputs: Iterable[str], measured: Iterable[str]) -> None:
+    """Raise unless every input that no probe measures has an owner."""
+    owners = team._owners  # noqa: SLF001
+    known = {normalize_key(name): name for name in inputs}
+    for owned, member in owners.items():
+        if owned not in known:
+            hint = did_you_mean(owned, known.values())
+            raise OptionError(f"{member!r} owns {owned!r}, which no claim reads.{hint}")
+    for key in known.keys() - owners.keys() - set(map(normalize_key, measured)):
+        raise OptionError(f"No member of the team owns {known[key]!r}, and no probe measures it.")
 
 
 def _task_for(

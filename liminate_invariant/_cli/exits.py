@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._models.errors import CheckpointError, InvariantError, StoreError
+from .._models.errors import CheckpointError, InvariantError
+from .._models.store_errors import StoreError
 from .._support.signals import Stopped
 
 PASSED = 0

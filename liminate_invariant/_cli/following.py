@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from .._models.errors import InputError, StoreError
+from .._models.errors import InputError
 from .._models.events import AgentAnswered, CycleFinished, RunFinished
 from .._models.result import InvariantResult, status_of
+from .._models.store_errors import StoreError
 from .._reports.terminal.change import show_change, show_measuring
 from .._reports.terminal.console import as_json, console_for
 from .._reports.terminal.coverage import show_tracker

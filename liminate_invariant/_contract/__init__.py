@@ -22,17 +22,21 @@ From text to verdict:
 
 Beside that path, `solver/` looks for contradictions and for claims that cannot fail, and checks
 proposed `when` blocks. `outcomes` compares a rule's texts with those that a probe can give,
-`introspection` tells what a claim is written with, and `packs` loads domain packs.
+`introspection` tells what a claim is written with, `packs` loads domain packs, and `engine` names
+the engine's private functions that we call.
 """
 
+from .binding import Rules, bind, with_handlers
+from .caching import cached_per_contract
 from .checking import Verdict
 from .compile.source import read_file
+from .compiled import StoredSettings
 from .contract import (
     Contract,
     ContractSource,
-    StoredSettings,
     as_contract,
-    cached_per_contract,
+    compile_stored,
+    contract_state,
     inputs_given,
     lists_read,
     no_contract,
@@ -62,7 +66,7 @@ from .introspection import (
 from .outcomes import check_facts_annotation, check_outcomes, check_probe_annotation
 from .packs import Pack, load_packs
 from .refusals import check_rules
-from .rules import KEYS_ARE_KNOWN, NO_EXTRAS, Claim, Extras, Rules, bind, with_handlers
+from .rules import KEYS_ARE_KNOWN, NO_EXTRAS, Claim, Extras
 from .solver.consistency import adds_constraint, find_conflict
 from .solver.handlers import ProposedHandler, check_proposal
 
@@ -95,7 +99,9 @@ __all__ = [
     "check_probe_annotation",
     "check_proposal",
     "check_rules",
+    "compile_stored",
     "computed_value",
+    "contract_state",
     "fields_read",
     "find_conflict",
     "inputs_given",

@@ -1,41 +1,23 @@
-"""The public `Contract`, and the cache behind it."""
+"""The public `Contract`, and the ways in which the package makes and reads one."""
 
-import functools
-import hashlib
-import math
 import os
-import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
-from cachetools import LRUCache, cached
 from pydantic import InstanceOf
 
 from .._models.errors import ContractError, OptionError
 from .._models.kinds import Kind
 from .._models.validation import Flag, Text, Wanted, checked
 from .._models.values import normalize_key
-from .._support.clock import utc_today
-from .checking import Verdict, check_values, shared_containers
+from .caching import cached_per_contract
+from .checking import ContractState, Verdict
 from .compile.inference import BOOLEAN_WORDS
-from .compile.parsing import Statement, parse, require_what_is_expected
-from .compile.program import Program
-from .compile.source import normalise, read_file
+from .compile.source import read_file
+from .compiled import CompiledContract, CompileSettings, StoredSettings, compile_text
 from .evaluate.inputs import Invalid, read
 from .packs import Pack, load_packs
-from .refusals import check_claims, check_rules
-
-if TYPE_CHECKING:
-    from .rules import Rules
-
-MAX_CACHED = 64
-# What is kept lengthens each pause of the garbage collector, which stalls the event loop.
-MAX_CACHED_CHARACTERS = 100_000
-_ALWAYS_CACHED = 2
-_SHORT = 1_000
-
-_T = TypeVar("_T")
+from .refusals import check_claims
 
 _Source = Annotated[Text | InstanceOf[os.PathLike[str]], Wanted("text or a Path")]
 _Names = list[Text] | Mapping[Text, Any]
@@ -43,114 +25,7 @@ _Inputs = Annotated[_Names, Wanted('a list of names, or a mapping such as {"due"
 _Optional = Annotated[_Names, Wanted('a list of names, such as ["amount", "lines.note"]')]
 
 
-class _ContractCache(LRUCache[Hashable, tuple[Any, int]]):
-    """Holds results, each with its contract's length. The latest fit however long they are."""
-
-    def __init__(self) -> None:
-        super().__init__(math.inf, getsizeof=lambda sized: sized[1])
-
-    def __setitem__(self, key: Hashable, sized: tuple[Any, int]) -> None:
-        super().__setitem__(key, sized)
-        while len(self) > MAX_CACHED or (
-            self.currsize > MAX_CACHED_CHARACTERS and len(self) > _ALWAYS_CACHED
-        ):
-            self.popitem()
-
-
-def cached_per_contract(
-    make: Callable[..., _T], text_of: Callable[[Any], str]
-) -> Callable[..., _T]:
-    """`make`, with a cache of its own. `text_of` gives the contract's text from argument one."""
-
-    @cached(_ContractCache(), lock=threading.Lock())
-    def sized(*arguments: Hashable) -> tuple[_T, int]:
-        return make(*arguments), len(text_of(arguments[0]))
-
-    of_short_text = functools.lru_cache(MAX_CACHED)(make)
-
-    def lookup(*arguments: Hashable) -> _T:
-        # A short text's size need not be counted, so it goes in `lru_cache`, which takes a fifth of
-        # the time.
-        if len(text_of(arguments[0])) <= _SHORT:
-            return of_short_text(*arguments)
-        return sized(*arguments)[0]
-
-    return lookup
-
-
-class CompileSettings(NamedTuple):
-    """All that a contract's meaning depends on, besides its text."""
-
-    inputs: tuple[tuple[str, Kind], ...] = ()
-    strict: bool | None = None
-    packs: tuple[Pack, ...] = ()
-    optional: tuple[str, ...] = ()
-    implied: tuple[str, ...] = ()
-    """Further optional paths, which the contract need not read."""
-    expect_as_require: bool = False
-    """For the copy of a contract by which its `expect` lines are judged."""
-
-
 _DEFAULTS = CompileSettings()
-
-
-@dataclass(frozen=True, slots=True)
-class StoredSettings:
-    """`CompileSettings` as they are stored in a checkpoint."""
-
-    inputs: tuple[tuple[str, str], ...] = ()
-    strict: bool | None = False
-    """Releases up to 0.3.0 stored False if `strict` was not given, and refused no word then."""
-    packs: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
-    implied: tuple[str, ...] = ()
-
-    def compile(self, source: str | os.PathLike[str], packs: Iterable[Pack]) -> "Contract":
-        contract = Contract(
-            source,
-            inputs=dict(self.inputs),
-            strict=self.strict,
-            domain_packs=packs,
-            optional=self.optional,
-        )
-        return with_optional(contract, self.implied)
-
-
-class CompiledContract:
-    """What a `Contract` holds. Equal contracts share one through the cache."""
-
-    def __init__(self, written: str, settings: CompileSettings) -> None:
-        self.text = normalise(written)
-        self.settings = settings
-        fingerprints = tuple(pack.fingerprint for pack in settings.packs)
-        self.stored_settings = StoredSettings(
-            tuple(sorted(settings.inputs)), settings.strict, fingerprints, *settings[3:5]
-        )
-        self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
-        self._statements = parse(self.text, settings.packs)
-        if settings.expect_as_require:
-            require_what_is_expected(self._statements)
-        self.program = self.resolve(())
-        self.can_fail = False
-        """Whether `check_claims` has accepted the program."""
-        self.for_check: Rules | None = None
-        """The rules of the day on which `Contract.check` was last called."""
-
-    def program_with(self, supplied: Iterable[str]) -> Program:
-        """The program when probes supply these names, which may turn a word into a name."""
-        decisive = frozenset(map(normalize_key, supplied)) & self.program.ambiguous
-        program = self.resolve(decisive) if decisive else self.program
-        program.check_clear()
-        return program
-
-    def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
-        live = {normalize_key(name) for pack in self.settings.packs for name in pack.live_values}
-        known = frozenset(map(normalize_key, supplied)) | live
-        inputs, _, _, optional, implied, _ = self.settings
-        return Program([*self._statements, *extra], dict(inputs), known, optional, implied)
-
-
-compile_text = cached_per_contract(CompiledContract, str)
 
 
 class Contract:
@@ -179,7 +54,7 @@ class Contract:
             that the contract defines or never reads, or `optional` a name that it never reads.
     """
 
-    __slots__ = ("_compiled", "_files")
+    __slots__ = ("_state",)
 
     def __init__(
         self,
@@ -198,18 +73,19 @@ class Contract:
                 load_packs(domain_packs),
                 _paths(optional),
             )
-        self._files: tuple[str, ...] = ()
+        files: tuple[str, ...] = ()
         if isinstance(source, str):
             text = source
         else:
             checked(_Source, source, "A contract")
             text = read_file(source)
-            self._files += (os.path.abspath(source),)
+            files += (os.path.abspath(source),)
         for pack in domain_packs or ():
             if isinstance(pack, str | os.PathLike):
-                self._files += (os.path.abspath(pack),)
-        self._compiled = compile_text(text, settings)
-        _check(self._compiled, settings.strict)
+                files += (os.path.abspath(pack),)
+        compiled = compile_text(text, settings)
+        _check(compiled, settings.strict)
+        self._state = ContractState(compiled, files)
 
     @property
     def text(self) -> str:
@@ -218,7 +94,7 @@ class Contract:
         Returns:
             The text without common indentation or trailing spaces. Lines keep their numbers.
         """
-        return self._compiled.text
+        return self._state.compiled.text
 
     @property
     def digest(self) -> str:
@@ -227,7 +103,7 @@ class Contract:
         Returns:
             The first 16 hex digits of the SHA-256 of `text`.
         """
-        return self._compiled.digest
+        return self._state.compiled.digest
 
     @property
     def inputs(self) -> dict[str, Kind]:
@@ -236,7 +112,7 @@ class Contract:
         Returns:
             Each name that a claim reads and the contract does not define, with its kind.
         """
-        program = self._compiled.program
+        program = self._state.compiled.program
         return program.kinds(program.checks)
 
     def check(self, values: object) -> Verdict:
@@ -255,59 +131,65 @@ class Contract:
             ContractError: No claim is in force today, or `strict` refuses an unquoted word.
             OptionError: `values` is none of those three.
         """
-        if not (shared := shared_containers(self._compiled.program, values)):
-            return self._judge(values)
-        settings = self._compiled.settings
-        inputs = settings.inputs + tuple((name, Kind("any")) for name in shared)
-        verdict = with_settings(self.text, settings._replace(inputs=inputs))._judge(values)
-        # Where items have such a key as well, the rule must hold with both.
-        return self._judge(values) if verdict and any(shared.values()) else verdict
-
-    def _judge(self, values: object) -> Verdict:
-        rules, today = self._compiled.for_check, utc_today()
-        if rules is None or rules.today != today:
-            from .rules import Rules  # Which imports this module.
-
-            rules = Rules(self, (), today)
-            check_rules(rules)
-            self._compiled.for_check = rules
-        return check_values(rules, values)
+        return self._state.check(values)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Contract):
             return NotImplemented
-        if self._compiled is other._compiled:
+        own, theirs = self._state.compiled, contract_state(other).compiled
+        if own is theirs:
             return True
-        return (self.text, self._compiled.settings) == (other.text, other._compiled.settings)
+        return (own.text, own.settings) == (theirs.text, theirs.settings)
 
     def __hash__(self) -> int:
-        return hash(self._compiled.digest)
+        return hash(self._state.compiled.digest)
 
     def __repr__(self) -> str:
         return f"<Contract {self.digest}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return with_settings, (self.text, self._compiled.settings)
+    def __getstate__(self) -> tuple[str, CompileSettings]:
+        return self.text, self._state.compiled.settings
+
+    def __setstate__(self, pickled: tuple[str, CompileSettings]) -> None:
+        self._state = ContractState(compile_text(*pickled))
 
 
 ContractSource = str | os.PathLike[str] | Contract
 
 
-def with_settings(text: str, settings: CompileSettings) -> Contract:
+def contract_state(contract: Contract) -> ContractState:
+    return contract._state  # noqa: SLF001
+
+
+def with_settings(text: str, settings: CompileSettings, files: tuple[str, ...] = ()) -> Contract:
+    """A contract that is made as one is unpickled, and so without the checks of `Contract()`."""
     contract = Contract.__new__(Contract)
-    contract._compiled, contract._files = compile_text(text, settings), ()
+    contract.__setstate__((text, settings))
+    contract_state(contract).files = files
     return contract
+
+
+def compile_stored(
+    stored: StoredSettings, source: str | os.PathLike[str], packs: Iterable[Pack]
+) -> Contract:
+    """The contract with the options that a checkpoint holds."""
+    contract = Contract(
+        source,
+        inputs=dict(stored.inputs),
+        strict=stored.strict,
+        domain_packs=packs,
+        optional=stored.optional,
+    )
+    return with_optional(contract, stored.implied)
 
 
 def with_optional(contract: Contract, paths: Iterable[str]) -> Contract:
     """The contract in which these paths are optional too, as far as it reads them."""
-    settings = contract._compiled.settings
-    implied = tuple(sorted({*settings.implied, *paths}))
-    if implied == settings.implied:
+    state = contract_state(contract)
+    wider = state.compiled.with_optional(paths)
+    if wider is state.compiled:
         return contract
-    wider = with_settings(contract.text, settings._replace(implied=implied))
-    wider._files = contract._files
-    return wider
+    return with_settings(wider.text, wider.settings, state.files)
 
 
 def with_strictness(contract: Contract, strict: bool | None) -> Contract:
@@ -315,10 +197,8 @@ def with_strictness(contract: Contract, strict: bool | None) -> Contract:
 
     Nothing is checked here, since the two differ only in what `check_rules` later refuses.
     """
-    settings = contract._compiled.settings._replace(strict=strict)
-    other = with_settings(contract.text, settings)
-    other._files = contract._files
-    return other
+    settings = contract_state(contract).compiled.settings._replace(strict=strict)
+    return with_settings(contract.text, settings, contract_state(contract).files)
 
 
 def no_contract() -> Contract:
@@ -328,18 +208,18 @@ def no_contract() -> Contract:
 
 def stored_settings(contract: Contract) -> StoredSettings:
     """The options that a checkpoint needs in order to compile this contract again."""
-    return contract._compiled.stored_settings
+    return contract_state(contract).compiled.stored_settings
 
 
 def inputs_given(contract: Contract, supplied: Iterable[str]) -> dict[str, Kind]:
     """The contract's inputs where these names are supplied, which may turn a word into one."""
-    program = contract._compiled.program_with(supplied)
+    program = contract_state(contract).compiled.program_with(supplied)
     return program.kinds(program.checks)
 
 
 def lists_read(contract: Contract, supplied: Iterable[str]) -> set[str]:
     """The inputs that may be lists. One that is only asked whether it is empty is among them."""
-    inputs = contract._compiled.program_with(supplied).inputs
+    inputs = contract_state(contract).compiled.program_with(supplied).inputs
     return {name for name in inputs if not isinstance(read(name, inputs[name].type, []), Invalid)}
 
 
@@ -359,7 +239,7 @@ def as_contract(contract: ContractSource, domain_packs: Iterable[Any] | None = N
     if not isinstance(contract, Contract):
         return Contract(contract, domain_packs=domain_packs)
     packs = load_packs(domain_packs)
-    if packs and packs != contract._compiled.settings.packs:
+    if packs and packs != contract_state(contract).compiled.settings.packs:
         raise OptionError("This Contract is compiled already. Give it the domain_packs itself.")
     return contract
 
@@ -369,14 +249,14 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
 
     A word among `names` is an input.
     """
-    loose = as_contract(source)._compiled
+    loose = contract_state(as_contract(source)).compiled
     known = set(map(normalize_key, names))
     words = tuple(
         (word, Kind("any")) for word in loose.program.words if normalize_key(word) in known
     )
     settings = loose.settings._replace(inputs=loose.settings.inputs + words, strict=True)
     contract = with_settings(loose.text, settings)
-    _check(contract._compiled, strict=False)
+    _check(contract_state(contract).compiled, strict=False)
     if loose.settings.strict is not False:
         for word, line in unquoted_words(contract).items():
             raise not_quoted(word, line)
@@ -385,7 +265,7 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
 
 def unquoted_words(source: ContractSource) -> dict[str, int]:
     """The words that could be text or a name, each with its line."""
-    words = as_contract(source)._compiled.program.words
+    words = contract_state(as_contract(source)).compiled.program.words
     return {word: symbol.line for word, symbol in words.items() if word not in BOOLEAN_WORDS}
 
 

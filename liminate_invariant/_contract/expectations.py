@@ -6,15 +6,15 @@ from typing import Any
 from .._models.errors import ContractError
 from .._models.reports import Omissions
 from .._models.result import UnmetExpectation
+from .binding import Rules, bind
 from .contract import with_settings
-from .rules import Rules, bind
 
 
 def unmet_expectations(
     rules: Rules, answer: Mapping[str, Any], typed: Omissions | None, supplied: Mapping[str, Any]
 ) -> list[UnmetExpectation]:
     """`supplied` has the values of the probes and of the caller, as they were judged."""
-    settings = rules.contract._compiled.settings._replace(expect_as_require=True)
+    settings = rules.compiled.settings._replace(expect_as_require=True)
     try:
         strict = bind(with_settings(rules.contract.text, settings), *rules.bound_with)
     except ContractError as error:

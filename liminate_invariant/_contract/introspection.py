@@ -6,19 +6,19 @@ from datetime import date
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from liminate import interpreter, render
 from liminate import parser as ast
+from liminate import render
 
 from .._support.numbers import exact
+from .binding import Rules
 from .compile.inference import Trait
 from .compile.parsing import Node, parts_of
 from .compile.phrases import TESTS, name_of, phrase
 from .compile.program import Program
 from .compile.statements import operations
-from .evaluate.execution import evaluate_condition
+from .engine import evaluate_condition, evaluate_field, evaluate_value
 from .evaluate.judging import table_after
 from .operands import Empty, Exact
-from .rules import Rules
 
 # Per operator, the comparison where it must hold and where it must not.
 _COMPARISONS = {"above": (">", "<="), "below": ("<", ">="), "not_above": ("<=", ">")}
@@ -104,11 +104,11 @@ def computed_value(
 ) -> Fraction | None:
     """What the engine makes of a bound's operands, with dates and times in days."""
     program = rules.program
-    left, *right = program.lowering._lower(list(bound.operands))
+    left, *right = program.lowering.lower_tree(list(bound.operands))
     try:
         table = table_after(program, values, rules.steps[claim], rules.supplied)
-        sides = [interpreter._eval_field(left, None, table)]
-        sides += [interpreter._eval_value(node, None, table) for node in right]
+        sides = [evaluate_field(left, None, table)]
+        sides += [evaluate_value(node, None, table) for node in right]
     except Exception:  # The engine lets raw errors out, as for a field of an absent record.
         return None
     numbers = []

@@ -112,8 +112,8 @@ class Exact(float):
 class Time(Exact):
     """A time with an offset, as days since 1970: differences are in days, as between dates."""
 
-    __slots__ = ("_text",)
-    _text: str
+    __slots__ = ("written",)
+    written: str
 
     @classmethod
     def parse(cls, text: str) -> "Time | None":
@@ -126,11 +126,11 @@ class Time(Exact):
         # Apart, since `datetime` would drop the digits after the sixth.
         seconds = (whole - _EPOCH) // timedelta(seconds=1) + Fraction(f"0.{found['part'] or 0}")
         time = cls.of(seconds / 86_400)
-        time._text = text
+        time.written = text
         return time
 
     def isoformat(self) -> str:
-        return self._text
+        return self.written
 
 
 class CaselessText(str):

@@ -1,17 +1,14 @@
 """Refuses rules that would pass without checking what their author meant."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from .._models.errors import ContractError
 from .compile.inference import BOOLEAN_WORDS
 from .compile.mismatches import words_that_pass_by_mismatch
 from .compile.program import Program
+from .rules import CompiledRules
 from .solver.failing import claims_that_cannot_fail
-
-if TYPE_CHECKING:
-    from .rules import Rules
 
 # Runs share their programs, so each is checked once.
 _accepted: WeakSet[Program] = WeakSet()
@@ -27,9 +24,9 @@ def check_claims(program: Program) -> None:
     _check_can_fail(program, [index for index in program.checks if index not in waiting])
 
 
-def check_rules(rules: "Rules") -> None:
+def check_rules(rules: CompiledRules) -> None:
     """Checks the claims that have unquoted words, now that probes and given values are known."""
-    program, compiled = rules.program, rules.contract._compiled
+    program, compiled = rules.program, rules.compiled
     if not compiled.program.words or program in _accepted:
         return
     if compiled.settings.strict is None:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
@@ -20,7 +19,7 @@ from .compile.inference import BOOLEAN_WORDS, ValueType
 from .compile.parsing import Statement, parts_of
 from .compile.program import Program
 from .compile.scope import Step
-from .contract import Contract, cached_per_contract, with_optional, with_settings
+from .compiled import CompiledContract
 from .evaluate.engine_values import align_kinds, map_leaves
 from .evaluate.explain import standing_reason
 from .evaluate.inputs import Invalid, UnusableValue, read, show
@@ -57,23 +56,23 @@ KEYS_ARE_KNOWN = Omissions.model_construct()  # Validating it would build its mo
 """Pass it as `typed` if an output type or a tool's signature has accepted every key."""
 
 
-class Rules:
-    """The claims in force and their inputs. `bind` makes one, and runs share it."""
+class CompiledRules:
+    """The claims in force and their inputs."""
 
     def __init__(
         self,
-        contract: Contract,
+        compiled: CompiledContract,
         probes: tuple[str, ...],
         today: date,
         given: tuple[str, ...] = (),
         hidden: tuple[str, ...] = (),
     ) -> None:
         """`given` names the caller's trusted values, and `hidden` those of them never to show."""
-        self.contract = contract
+        self.compiled = compiled
         self.today = today
         self.bound_with = (probes, today, given, hidden)
         """The arguments of `bind` besides the contract, so another process can make these rules."""
-        self.program = program = contract._compiled.program_with((*probes, *given))
+        self.program = program = compiled.program_with((*probes, *given))
         self.steps: list[int] = []
         skipped = []
         for index in program.checks:
@@ -121,8 +120,8 @@ class Rules:
     def _all_optional(self) -> Program:
         """The program in which any of the agent's values may be absent, and so may be unknown."""
         probes, _, given, _ = self.bound_with
-        contract = with_optional(self.contract, every_path(self._types))
-        return contract._compiled.program_with((*probes, *given))
+        compiled = self.compiled.with_optional(every_path(self._types))
+        return compiled.program_with((*probes, *given))
 
     @cached_property
     def _keys(self) -> dict[str, str]:
@@ -131,7 +130,7 @@ class Rules:
 
     @cached_property
     def has_expectations(self) -> bool:
-        if "expect" not in self.contract.text.lower():
+        if "expect" not in self.compiled.text.lower():
             return False
         nodes = parts_of([step.statement.node for step in self.program.steps])
         return any(isinstance(node, ast.ExpectNode) for node in nodes)
@@ -312,20 +311,6 @@ def _quotes(reason: str, value: Any) -> bool:
     if isinstance(value, str) and value.strip():
         return bool(re.search(rf"(?<!\w){re.escape(value.strip())}(?!\w)", reason, re.IGNORECASE))
     return False
-
-
-bind = cached_per_contract(Rules, attrgetter("_compiled.text"))
-
-
-def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
-    """New rules with these blocks at the end. Other runs keep the contract as it was."""
-    if not handlers:
-        return rules
-    text = "\n".join([rules.contract.text, *handlers])
-    contract = with_settings(text, rules.contract._compiled.settings)
-    hidden = tuple(rules.given[name] for name in sorted(rules.hidden))
-    probes, given = tuple(rules.probes.values()), tuple(rules.given.values())
-    return bind(contract, probes, rules.today, given, hidden)
 
 
 def _refuse_words_in_lists(program: Program, given: Iterable[str]) -> None:

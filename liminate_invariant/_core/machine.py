@@ -48,7 +48,7 @@ last answer recalled if the judge is new, and otherwise goes on.
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from .._contract import Rules, with_handlers
 from .._models import events
@@ -110,6 +110,9 @@ from .state import NOT_JUDGED, State
 from .stored import Reports, dump, dump_later
 from .waiting import end_wait, is_unanswered, is_waiting, note_pause
 
+_UNDER_WAY = ("baseline", "asking", "probing", "reporting", "consulting")
+_Transition = Callable[["Machine", Any], list[Command]]
+
 
 class Machine:
     """Takes observations, changes `state`, and gives commands and events.
@@ -161,7 +164,7 @@ class Machine:
         """
         if duration is not None:
             self.state.duration = duration
-        transition = _TRANSITIONS.get((self.state.phase, type(observation)))
+        transition = self._TRANSITIONS.get((self.state.phase, type(observation)))
         if transition is None:
             raise RuntimeError(f"{type(observation).__name__} cannot follow {self.state.phase!r}")
         return transition(self, observation), self._events.take()
@@ -490,18 +493,16 @@ class Machine:
         self._emit(events.RunFinished, result=self.result)
         return []
 
-
-_UNDER_WAY = ("baseline", "asking", "probing", "reporting", "consulting")
-_TRANSITIONS: dict[tuple[str, type], Callable[[Machine, Any], list[Command]]] = {
-    ("new", Proceed): Machine._start,
-    ("baseline", Measured): Machine._take_baseline,
-    ("asking", Answered): Machine._take_answer,
-    ("asking", AgentFailed): Machine._take_failure,
-    ("asking", Measured): Machine._take_sample,
-    ("probing", Measured): Machine._take_sample,
-    ("probing", Checked): Machine._take_check,
-    ("reporting", Proceed): Machine._go_on,
-    ("consulting", Consulted): Machine._take_decisions,
-    **{(phase, Resumed): Machine._resume for phase in _UNDER_WAY if phase != "probing"},
-    **{(phase, DeadlinePassed): Machine._run_out_of_time for phase in _UNDER_WAY},
-}
+    _TRANSITIONS: ClassVar[dict[tuple[str, type], _Transition]] = {
+        ("new", Proceed): _start,
+        ("baseline", Measured): _take_baseline,
+        ("asking", Answered): _take_answer,
+        ("asking", AgentFailed): _take_failure,
+        ("asking", Measured): _take_sample,
+        ("probing", Measured): _take_sample,
+        ("probing", Checked): _take_check,
+        ("reporting", Proceed): _go_on,
+        ("consulting", Consulted): _take_decisions,
+        **dict.fromkeys([(phase, Resumed) for phase in _UNDER_WAY if phase != "probing"], _resume),
+        **dict.fromkeys([(phase, DeadlinePassed) for phase in _UNDER_WAY], _run_out_of_time),
+    }

@@ -247,7 +247,7 @@ class ClaimEvaluator:
         self._doubts: dict[str, str] = {}
         """Why a list of calls is not known, by its name."""
         self._standing_lists: dict[str, tuple[Any, str]] = {}
-        self._last = last._on_answer() if last and last._plan is plan else None
+        self._last = last.on_answer(plan) if last else None
         self.series: dict[str, ProbeSamples] = {}
         for name in self._specs:
             series = self.series[name] = ProbeSamples(name, plan.rules)
@@ -519,8 +519,10 @@ class ClaimEvaluator:
             failures[index] = verdict._replace(message=" ".join([verdict.message, *notes]))
         return failures
 
-    def _on_answer(self) -> tuple[dict[str, Any], _Failures] | None:
-        """The answer, and the failures that rest on it alone."""
+    def on_answer(self, plan: ProbePlan) -> tuple[dict[str, Any], _Failures] | None:
+        """The answer, and the failures that rest on it alone, if it was judged by this plan."""
+        if plan is not self._plan:
+            return None
         failed = self._failures.get((), {}).get(())
         return None if failed is None else (self.given, failed)
 

@@ -11,6 +11,7 @@ from .._contract import (
     Contract,
     ContractSource,
     check_facts_annotation,
+    contract_state,
     strict_contract,
     unquoted_words,
 )
@@ -136,7 +137,7 @@ def make_rule(
     names = [*(parameters or presumed), *fact_names]
     compiled = None if contract is None else strict_contract(contract, names)
     if compiled and lookup:
-        check_facts_annotation(compiled._compiled.program, lookup.fn)
+        check_facts_annotation(contract_state(compiled).compiled.program, lookup.fn)
     rule = ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)
     if approve_if is not None:
         approve_if = approve_if.strip()

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
-from .._models.checks import Hidden
+from .._models.checks import Hidden, revealed
 from .._models.effects import Breach, Call
 from .._models.errors import OptionError
 from .._models.validation import (
@@ -216,4 +216,4 @@ def _is_among(field: str, facts: Arguments) -> bool:
 
 
 def _revealed(facts: Arguments) -> dict[str, Any]:
-    return {name: f._value if isinstance(f, Hidden) else f for name, f in facts.items()}
+    return {name: revealed(f) if isinstance(f, Hidden) else f for name, f in facts.items()}

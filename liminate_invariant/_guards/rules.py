@@ -17,8 +17,9 @@ from .._contract import (
     bind,
     not_quoted,
     probes_read,
+    stored_settings,
 )
-from .._models.checks import Hidden
+from .._models.checks import Hidden, revealed
 from .._models.effects import MODE, Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.values import brief, normalize_key, snapshot
@@ -134,7 +135,7 @@ class ToolRule:
         if self.contract:
             contract = [
                 self.contract.text.strip(),
-                astuple(self.contract._compiled.stored_settings),
+                astuple(stored_settings(self.contract)),
             ]
         parts: dict[str, object] = {
             "contract": contract,
@@ -404,7 +405,7 @@ def _values_of(
     for name, spelled in rules.given.items():
         fact = facts[spelled]
         if isinstance(fact, Hidden):
-            fact = fact._value
+            fact = revealed(fact)
         values[name] = rules.read(name, snapshot(fact))
     return values, extras
 

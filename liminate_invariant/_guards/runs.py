@@ -12,9 +12,10 @@ from .._core.messages import Called, GuardNews
 from .._core.state import IN_A_STORE, GuardSlot
 from .._models.approvals import Approval, Pause
 from .._models.effects import Call
-from .._models.errors import OptionError, StoreError, did_you_mean
+from .._models.errors import OptionError, did_you_mean
 from .._models.events import CallDecided
 from .._models.exchange import AgentTask
+from .._models.store_errors import StoreError
 from .._models.values import normalize_key
 from .._support.masking import DEFAULT_MASK
 from .._support.workers import Workers

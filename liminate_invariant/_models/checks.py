@@ -40,6 +40,10 @@ class Hidden:
         return self
 
 
+def revealed(hidden: Hidden) -> Any:
+    return hidden._value  # noqa: SLF001
+
+
 @dataclass(frozen=True, slots=True)
 class Check:
     """A function in `checks`, with its settings.

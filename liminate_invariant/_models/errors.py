@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from .._support.text import count, one_line
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
-
-    from .result import InvariantResult
 
 
 class InvariantError(Exception):
@@ -73,38 +71,6 @@ class ApprovalNeeded(EffectBlocked):
 
 class ApprovalError(InvariantError, LookupError):
     """An approval cannot be decided: it is unknown, has expired, or has been used or denied."""
-
-
-StoreFault = Literal[
-    "exists",
-    "leased",
-    "missing",
-    "pruned",
-    "locked",
-    "full",
-    "read-only",
-    "newer",
-    "foreign",
-    "damaged",
-    "unreachable",
-]
-
-
-class StoreError(InvariantError):
-    """A store cannot be used, or refuses what was asked of it.
-
-    Attributes:
-        code: Why, in a word.
-        result: If it ended a run, that run as far as it got. It may not be in the store.
-    """
-
-    def __init__(self, message: str, code: StoreFault) -> None:
-        super().__init__(message, code)
-        self.code = code
-        self.result: InvariantResult | None = None
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 class MissingExtraError(InvariantError, ImportError):

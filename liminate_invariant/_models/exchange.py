@@ -326,6 +326,11 @@ class AgentResponse(Record):
         return copy_claims(claims) if isinstance(claims, Mapping) else claims
 
 
+def original_claims(response: AgentResponse) -> Any:
+    """The object that it was given as `claims`, if it was made in this process."""
+    return response._original.held  # noqa: SLF001
+
+
 # What a model puts in a field that it was asked to fill, although it has nothing to say there.
 _NO_REASON = ("", "false", "no", "none", "null", "n/a")
 

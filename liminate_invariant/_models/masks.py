@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, InstanceOf, StrictStr
 
 from .._support.masking import Mask
-from .checks import Hidden
+from .checks import Hidden, revealed
 from .validation import Wanted
 
 _Items = Sequence[str | re.Pattern[str] | Hidden]
@@ -17,7 +17,7 @@ _Items = Sequence[str | re.Pattern[str] | Hidden]
 def check_mask(items: _Items) -> _Items:
     for item in items:
         if isinstance(item, Hidden):
-            if not isinstance(item._value, str) or not item._value.strip():
+            if not isinstance(revealed(item), str) or not revealed(item).strip():
                 raise ValueError("a Hidden in a mask must hold some text.")
             continue
         try:
@@ -50,6 +50,6 @@ MaskItems = Annotated[
 def make_mask(items: _Items, variables: Iterable[str] = ()) -> Mask:
     """`variables` name environment variables that hold secrets, where they are set."""
     patterns = [item for item in items if not isinstance(item, Hidden)]
-    secrets = [item._value for item in items if isinstance(item, Hidden)]
+    secrets = [revealed(item) for item in items if isinstance(item, Hidden)]
     secrets += filter(None, (os.environ.get(name, "").strip() for name in variables))
     return Mask(patterns, secrets)

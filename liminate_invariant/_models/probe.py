@@ -264,10 +264,12 @@ class Probe:
         object.__setattr__(probe, "settings", dict(settings))
         return probe
 
-    def _with_files(self, files: Sequence[JudgeFiles]) -> "Probe":
-        probe = copy.copy(self)
-        object.__setattr__(probe, "files", tuple(files))
-        return probe
+
+def with_files(probe: Probe, files: Sequence[JudgeFiles]) -> Probe:
+    """A copy of the probe that judges with these files."""
+    other = copy.copy(probe)
+    object.__setattr__(other, "files", tuple(files))
+    return other
 
 
 def _settle_confidence(values: dict[str, Any], fn: object) -> None:

@@ -9,8 +9,9 @@ import anyio
 
 from .._core.fingerprint import refusal
 from .._core.state import Snapshot
-from .._models.errors import InputError, InvariantError, StoreError
+from .._models.errors import InputError, InvariantError
 from .._models.result import InvariantResult
+from .._models.store_errors import StoreError
 from .._models.values import writable
 from .._models.verdicts import Cause
 from .._storage.batch_entries import BatchEntry

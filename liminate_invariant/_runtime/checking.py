@@ -46,8 +46,6 @@ class Checker:
         self.claims = list(self._checks) if self.type is None else [self.type.claim, *self._checks]
         self._objects: dict[int, tuple[Validated, Any]] = {}
         """By cycle: the last one that closed, and the one under way."""
-        self.rules: Rules | None = None
-        """The run's rules, which are bound after its output type is known."""
 
     def slot(self) -> CheckingSlot:
         """For a new run's state."""
@@ -79,19 +77,19 @@ class Checker:
         if self.type is not None:
             _check_fields(rules, self.type)
 
-    def validate(self, response: Reply, cycle: int) -> Answered:
+    def validate(self, response: Reply, cycle: int, rules: Rules) -> Answered:
         if self.type is None or response.declined:
             return Answered(response)
         if response.problem:
             return Answered(response, Validated(CheckResult(passed=False)))
         original = response.original
         validated, made = self.type.validate(response.claims if original is None else original)
-        if validated.omissions and (doubt := self._doubt_of_defaults(validated)):
+        if validated.omissions and (doubt := self._doubt_of_defaults(validated, rules)):
             validated, made = Validated(CheckResult(passed=False, messages=[doubt])), None
         self._keep(cycle, validated, made)
         return Answered(response, validated)
 
-    def _doubt_of_defaults(self, validated: Validated) -> str | None:
+    def _doubt_of_defaults(self, validated: Validated, rules: Rules) -> str | None:
         """Why an answer that uses defaults and has an unknown key is invalid, or None if it is not.
 
         A default must not stand in for a value that was given under the wrong key. The judge sees
@@ -99,13 +97,13 @@ class Checker:
         since a check may read any field. The other is an answer that no rule reads, and that gives
         none of the fields.
         """
-        assert validated.omissions is not None and self.rules is not None
+        assert validated.omissions is not None
         left_out = validated.omissions.left_out
-        supplied = set(map(normalize_key, self.rules.supplied))
+        supplied = set(map(normalize_key, rules.supplied))
         unknown = validated.omissions.unknown_keys
         unknown = [path for path in unknown if normalize_key(str(path[0])) not in supplied]
         gives_nothing = all([name] in left_out for name in validated.values or ())
-        is_unread = not plan_for(self.rules).wanted
+        is_unread = not plan_for(rules).wanted
         if not left_out or not unknown:
             return None
         if not self._checks and not (is_unread and gives_nothing):
@@ -115,13 +113,13 @@ class Checker:
             f"{_dotted(unknown)}. Give each value under its exact name, and use no other key."
         )
 
-    def recall(self, command: Recall) -> Answered:
+    def recall(self, command: Recall, rules: Rules) -> Answered:
         """Validate an earlier answer, reusing the object judged then if the type still makes it."""
         judged = command.judged
         if self.type is not None and (remade := self._remake(judged)) is not None:
             # The stored output no longer shows which of its values were defaults.
             return Answered(command.response, replace(remade, omissions=judged.omissions))
-        return self.validate(command.response, judged.cycle)
+        return self.validate(command.response, judged.cycle, rules)
 
     def object_of(self, judged: Judged) -> Any:
         """The typed output, made again if this process has not made it."""

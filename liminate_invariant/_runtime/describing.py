@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, cast
 
-from .._agents.team import Team
+from .._agents.team import Team, check_owners
 from .._contract import (
     Contract,
     Rules,
@@ -68,7 +68,6 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
     probes = {name: Probe(probe) for name, probe in (spec.probes or {}).items()}
     checker = Checker(options.get("output"), options.get("checks") or {})
     rules, given = _rules(spec, options, stored, probes, checker, today)
-    checker.rules = rules
     guard, narratia = options.get("guard"), options.get("narratia")
 
     # A feature that the run does not use keeps its empty slot.
@@ -101,7 +100,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
     if isinstance(spec.agent, Team):
         if checker.type is not None:
             raise OptionError("A team answers with flat values, so it cannot have an output type.")
-        spec.agent._check([name for name in rules.inputs if name not in rules.given], bound)
+        check_owners(spec.agent, [name for name in rules.inputs if name not in rules.given], bound)
     if path := options.get("save"):
         _check_save(Path(path), spec, options)
     for probe in probes.values():

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._contract import Contract
+from .._contract import Contract, contract_state
 from .._support.files import decode
 
 
@@ -18,7 +18,7 @@ def files_of(contract: object, packs: Iterable[Any] | None) -> list[str | os.Pat
     """The files that a contract, in any form that `run` takes, and its packs are read from."""
     files = [pack for pack in packs or () if isinstance(pack, str | os.PathLike)]
     if isinstance(contract, Contract):
-        return [*contract._files, *files]
+        return [*contract_state(contract).files, *files]
     return [contract, *files] if isinstance(contract, os.PathLike) else files
 
 

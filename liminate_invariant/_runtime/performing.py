@@ -50,7 +50,7 @@ class Performer:
                     task = task_without_secrets(task)
                 asked = await ask(self.agent, task, self.agent_timeout)
                 if isinstance(asked, Answered):
-                    return self.checker.validate(asked.response, command.task.cycle)
+                    return self.checker.validate(asked.response, command.task.cycle, self.rules)
                 return asked
             case Measure(answer=answer) if answer and is_masked(answer):
                 lost = ErrorInfo(type="MaskedAnswer", message=MASKED_ANSWER)
@@ -62,7 +62,7 @@ class Performer:
             case RunCheck():
                 return await self.checker.run(command)
             case Recall():
-                return self.checker.recall(command)
+                return self.checker.recall(command, self.rules)
             case Consult():
                 assert self.narratia is not None
                 return await consult(self.narratia, self.rules, consult_without_secrets(command))

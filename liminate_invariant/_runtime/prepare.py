@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .._contract import (
     Contract,
     ContractSource,
+    compile_stored,
     load_packs,
     no_contract,
     stored_settings,
@@ -102,7 +103,7 @@ def _declared_as_stored(
     if changed and not resume.accept_changes:
         raise fingerprint.refusal(changed)
     try:
-        return recipe.compile(source, packs)
+        return compile_stored(recipe, source, packs)
     except OptionError as error:
         if not resume.accept_changes:
             raise fingerprint.refusal([fingerprint.CONTRACT_CHANGED]) from None

@@ -8,7 +8,7 @@ from typing import Any
 from .._contract import Contract, Invalid, Rules, probes_read
 from .._core.sampling import ClaimEvaluator, plan_for
 from .._core.state import State, TrustedSlot
-from .._models.checks import Hidden
+from .._models.checks import Hidden, revealed
 from .._models.errors import CheckpointError, OptionError
 from .._models.reports import CycleReport
 from .._models.values import is_masked, normalize_key, snapshot
@@ -41,7 +41,7 @@ def trusted_slot(rules: Rules, given: Mapping[str, Any]) -> TrustedSlot:
         if spelled not in given:  # A guard supplies it.
             continue
         hidden = name in rules.hidden
-        value = rules.read(name, snapshot(given[spelled]._value if hidden else given[spelled]))
+        value = rules.read(name, snapshot(revealed(given[spelled]) if hidden else given[spelled]))
         if isinstance(value, Invalid):
             why = f"the contract reads it as {rules.inputs[name]}." if hidden else value.why
             raise OptionError(f"The given value {spelled!r} does not fit: {why}")

@@ -13,7 +13,7 @@ from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 import liminate_invariant.probes as ready
 
 from .._models.errors import InputError, OptionError, did_you_mean
-from .._models.probe import JudgeFiles, Probe
+from .._models.probe import JudgeFiles, Probe, with_files
 from .._worktree.paths import check_patterns
 from .lookup import distrust_bytecode, load_object, split_command
 from .table import Command, LocalPath, Table, Texts, shown
@@ -39,7 +39,7 @@ class ProbeTable(Table):
             with _labelled(self.label(f"probes.{name}", key)):
                 setting: Any = [*probe.after, *value] if key == "after" else value
                 probe = Probe(probe, **{key: setting})
-        return probe._with_files(self._allowing(probe.files))
+        return with_files(probe, self._allowing(probe.files))
 
     def files(self, name: str, cwd: Path) -> tuple[JudgeFiles, ...]:
         """The files that it judges with, found without running any of them."""
@@ -166,7 +166,7 @@ class PythonTable(ProbeTable):
         probe = Probe(load_object(label, self.function, folder))
         taken_out = tuple(pattern for pattern in own[0].protect if pattern.startswith("!"))
         inner = [replace(one, protect=one.protect + taken_out) for one in probe.files]
-        return probe._with_files([*inner, *own])
+        return with_files(probe, [*inner, *own])
 
 
 KINDS: dict[str, type[ProbeTable]] = {

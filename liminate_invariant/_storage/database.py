@@ -15,7 +15,7 @@ import sqlalchemy as sa
 import tenacity
 from sqlalchemy.dialects import postgresql, sqlite
 
-from .._models.errors import StoreError, StoreFault
+from .._models.store_errors import StoreError, StoreFault
 from .._support.files import create_for_owner
 from .._support.own_files import claim_unread
 from .._support.text import one_line

@@ -7,7 +7,7 @@ import weakref
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from .._models.errors import StoreError
+from .._models.store_errors import StoreError
 from .database import Database
 from .meters import digest
 from .schema import sessions

@@ -7,9 +7,10 @@ from pathlib import Path
 import anyio
 from pydantic import ValidationError
 
-from .._models.errors import StoreError, StoreFault, first_fault
+from .._models.errors import first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult
+from .._models.store_errors import StoreError, StoreFault
 from .._support.calls import call
 from .._support.files import claim_output, replaceable, write_atomically
 from .result_file import ResultLayout

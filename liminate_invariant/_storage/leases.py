@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from liminate_coverage import Evidence
 
-from .._models.errors import StoreError
 from .._models.reports import CycleReport
 from .._models.result import InvariantResult, standing_of
+from .._models.store_errors import StoreError
 from .._support.growing import shared_start
 from .cycles import split, write_cycles
 from .database import Database

@@ -22,7 +22,7 @@ from .._guards.approvals import Approvals
 from .._guards.facts import CallList, CallLog
 from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall
-from .._models.errors import StoreError
+from .._models.store_errors import StoreError
 from .._models.values import is_masked
 from .approvals import StoredRequests
 from .call_records import dump_call, fields_of, load_call

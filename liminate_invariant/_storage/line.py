@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 
-from .._models.errors import StoreFault
+from .._models.store_errors import StoreFault
 from .._support.workers import QUEUED_AT
 
 

@@ -12,9 +12,10 @@ from liminate_coverage import Evidence
 
 from .._coverage.evidence import contract_of
 from .._guards.sessions import setting
-from .._models.errors import StoreError, first_fault
+from .._models.errors import first_fault
 from .._models.exchange import STORED
 from .._models.result import InvariantResult, standing_of
+from .._models.store_errors import StoreError
 from . import schema
 from .cycles import EARLIER, joined
 from .database import Database

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from .._models.errors import StoreError
+from .._models.store_errors import StoreError
 from .database import Database
 from .entered import EnteredSessions
 from .meters import digest

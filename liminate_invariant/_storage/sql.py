@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from .._models.errors import StoreError
 from .._models.result import InvariantResult
+from .._models.store_errors import StoreError
 from .._support.calls import task_group
 from .._support.workers import result_of
 from .checkpoints import restore

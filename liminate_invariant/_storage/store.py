@@ -18,9 +18,10 @@ from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker
 from .._guards.ledger import Ledger
 from .._models.effects import Call, Outcome, StoredCall
-from .._models.errors import OptionError, StoreError
+from .._models.errors import OptionError
 from .._models.labels import RunId, check_run_id, check_tags
 from .._models.result import InvariantResult
+from .._models.store_errors import StoreError
 from .._models.validation import Duration, Flag, Text, Wanted, checked, in_seconds, validated, where
 from .._support.clock import utc_today
 from .._support.workers import Workers

@@ -14,7 +14,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .._models.errors import StoreError
+from .._models.store_errors import StoreError
 from .database import Database
 from .statements import Statement
 

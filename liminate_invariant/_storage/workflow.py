@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from .._models.errors import StoreError
 from .._models.result import InvariantResult
+from .._models.store_errors import StoreError
 from .cycles import write_cycles
 from .run_store import RunStore
 from .runs import UNTIL_RELEASED, Fence, columns_of, fetch, take_row, write_evidence, write_tags

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from .credentials import is_distinctive, is_secret_name, secrets_in, spans_in_urls
 from .digests import short_digest
+from .environment import raw_environment
 
 MARK = "***"
 _LEAST_LINE = 8
@@ -24,22 +25,22 @@ class Mask:
 
     def __init__(self, patterns: Iterable[str | re.Pattern[str]], secrets: Iterable[str]) -> None:
         spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-        self._patterns = [
+        self.patterns = [
             re.compile(pattern, re.M) if isinstance(pattern, str) else pattern
             for pattern in (*patterns, *map(re.escape, spellings))
         ]
 
     def __call__(self, text: str) -> str:
-        return _starred(text, [m.span() for p in self._patterns for m in p.finditer(text) if m[0]])
+        return _starred(text, [m.span() for p in self.patterns for m in p.finditer(text) if m[0]])
 
     def digest(self) -> str:
-        return short_digest(sorted({(one.pattern, one.flags) for one in self._patterns}))
+        return short_digest(sorted({(one.pattern, one.flags) for one in self.patterns}))
 
     def beside(self, other: "Mask | None") -> "Mask":
         """A mask that hides whatever this one or `other` hides."""
         if other is None:
             return self
-        return Mask(dict.fromkeys([*self._patterns, *other._patterns]), ())
+        return Mask(dict.fromkeys([*self.patterns, *other.patterns]), ())
 
 
 class DefaultMask:
@@ -108,8 +109,7 @@ class _Environment:
         self._last: tuple[object, tuple[str, ...]] = None, ()
 
     def spellings(self) -> tuple[str, ...]:
-        # Comparing `os.environ` itself would decode every variable, at a hundred times the cost.
-        now = getattr(os.environ, "_data", os.environ)
+        now = raw_environment()
         seen, spellings = self._last
         if now != seen:
             seen = now.copy()

@@ -86,19 +86,19 @@ class Searchable:
     """A text as a loose search sees it: folded, with each run of separators as one space."""
 
     def __init__(self, text: str) -> None:
-        self._folded = _folded(text)
-        self._spaced = _SEPARATORS.sub(" ", self._folded)
+        self.folded = _folded(text)
+        self.spaced = _SEPARATORS.sub(" ", self.folded)
 
     def nearly_holds(self, part: "Searchable") -> bool:
-        if not part._folded:
+        if not part.folded:
             return False
-        if part._spaced not in self._spaced:
+        if part.spaced not in self.spaced:
             # The part may be the whole text with a full stop added.
-            return self._spaced != "" and part._spaced.rstrip(".。") == self._spaced
+            return self.spaced != "" and part.spaced.rstrip(".。") == self.spaced
         # A separator at either end of the part must match exactly, or "--" would match any space.
-        first = _first_word(part._folded)
-        last = _first_word(part._folded[::-1])[::-1]
-        return first in self._folded and last in self._folded
+        first = _first_word(part.folded)
+        last = _first_word(part.folded[::-1])[::-1]
+        return first in self.folded and last in self.folded
 
 
 def _first_word(text: str) -> str:

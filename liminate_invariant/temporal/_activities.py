@@ -16,9 +16,10 @@ from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
 from .._guards.runs import RunGuard
 from .._guards.sessions import setting
-from .._models.errors import OptionError, StoreError
+from .._models.errors import OptionError
 from .._models.probing import ProbeError
 from .._models.reports import ErrorInfo
+from .._models.store_errors import StoreError
 from .._runtime.declared_files import declared_by
 from .._runtime.features.guarding import ask_through_pauses
 from .._runtime.features.protecting import complaint, completed, refused

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .._contract import Contract, Pack, load_packs, no_contract, stored_settings
+from .._contract import Contract, Pack, compile_stored, load_packs, no_contract, stored_settings
 from .._models.errors import OptionError
 from ._wire import ContractRequest
 
@@ -37,4 +37,4 @@ def contract_of(request: ContractRequest) -> Contract:
     assert request.recipe is not None
     if not request.text:
         return no_contract()
-    return request.recipe.compile(request.text, packs_of(request))
+    return compile_stored(request.recipe, request.text, packs_of(request))

@@ -2,13 +2,8 @@
 
 from temporalio.exceptions import ApplicationError
 
-from .._models.errors import (
-    CheckpointError,
-    ContractError,
-    InvariantError,
-    OptionError,
-    StoreError,
-)
+from .._models.errors import CheckpointError, ContractError, InvariantError, OptionError
+from .._models.store_errors import StoreError
 
 _MAX_MESSAGE = 4_000
 

@@ -5,7 +5,8 @@ import pickle
 import pytest
 
 from liminate_invariant import Contract, OptionError
-from liminate_invariant._contract.contract import MAX_CACHED
+from liminate_invariant._contract import contract_state
+from liminate_invariant._contract.caching import MAX_CACHED
 
 
 def test_a_contract_survives_pickling_with_its_settings(quotes_pack):
@@ -38,9 +39,11 @@ def test_names_may_come_in_any_collection(collect):
 
 def still_cached(texts):
     """How many of these, compiled in order, are then in the cache."""
-    compiled = {text: Contract(text)._compiled for text in texts}
+    compiled = {text: contract_state(Contract(text)).compiled for text in texts}
     # Newest first, so that a miss can only push out what has been counted.
-    return sum(Contract(text)._compiled is compiled[text] for text in reversed(texts))
+    return sum(
+        contract_state(Contract(text)).compiled is compiled[text] for text in reversed(texts)
+    )
 
 
 def test_the_cache_is_bounded_in_number():

@@ -72,7 +72,7 @@ class Lowering:
     def statement(self, node: Node, *, gaps: bool) -> Node:
         """`gaps` says whether any value that this statement rests on may be absent."""
         self._gaps = gaps
-        return self._lower(node)
+        return self.lower_tree(node)
 
     def lowered_rule(self, rule: Node) -> Node:
         return self._rules.get(id(rule), rule)
@@ -82,7 +82,7 @@ class Lowering:
             # The engine analyses a reusable rule at each call, and the fields of an empty list
             # have no kind.
             self._scope.beyond_fields.update(map(id, parts_of(node.body)))
-            body = self._lower(node.body)
+            body = self.lower_tree(node.body)
             self.symbols[name] = SymbolEntry(
                 name, body, "composition", composition_param=node.param
             )
@@ -91,7 +91,7 @@ class Lowering:
             own = self._predicates[name, want] = name if want else f"{MADE_UP}{name} {want}"
             self.symbols[own] = SymbolEntry(own, self._condition(node.condition, want), "predicate")
 
-    def _lower(self, tree: Any) -> Any:
+    def lower_tree(self, tree: Any) -> Any:
         """Shares with the written tree every part that needs no change."""
         if type(tree) in _KEPT:
             return tree
@@ -106,13 +106,13 @@ class Lowering:
             case ast.NumberLiteral():
                 return ast.NumberLiteral(Exact(tree.value)) if type(tree.value) is float else tree
             case list() | tuple():
-                parts = [self._lower(part) for part in tree]
+                parts = [self.lower_tree(part) for part in tree]
                 same = all(new is old for new, old in zip(parts, tree, strict=True))
                 return tree if same else type(tree)(parts)
             case ast.ArithmeticNode(op="divided_by"):
                 # Python would divide two whole numbers, such as two counts, in floating point.
-                left = ast.ArithmeticNode(self._lower(tree.left), _ONE, "multiplied_by")
-                return ast.ArithmeticNode(left, self._lower(tree.right), tree.op)
+                left = ast.ArithmeticNode(self.lower_tree(tree.left), _ONE, "multiplied_by")
+                return ast.ArithmeticNode(left, self.lower_tree(tree.right), tree.op)
             case ast.ChooseNode() if self._gaps and all(only_checks(b) for b in tree.branches):
                 return self._choice(tree.branches)
             case ast.RequireEachNode() | ast.EachNode() if needs_items(tree):
@@ -138,7 +138,7 @@ class Lowering:
     def _parts_of(self, tree: Node) -> Node:
         wants = _WANTS.get(type(tree), {})
         parts = {
-            key: self._condition(part, wants[key]) if key in wants else self._lower(part)
+            key: self._condition(part, wants[key]) if key in wants else self.lower_tree(part)
             for key, part in vars(tree).items()
             if part and type(part) is not str
         }
@@ -158,7 +158,7 @@ class Lowering:
         choices = []
         for branch in branches:
             may_hold = branch.condition and self._condition(branch.condition, False)
-            taken = ast.ChooseBranch(may_hold, self._lower(branch.action))
+            taken = ast.ChooseBranch(may_hold, self.lower_tree(branch.action))
             choices.append(ast.ChooseNode([*ruled_out, taken]))
             if branch.condition:
                 ruled_out.append(
@@ -224,7 +224,7 @@ class Lowering:
             # A view is absent if anything on its way is.
             self.phrases.add(name := name_of(node) or "")
             return ast.NameRef(name) if left else ast.BareWord(name)
-        return self._lower(node)
+        return self.lower_tree(node)
 
     def _guarded(self, test: Node, operands: list[Node], want: Want) -> Node:
         """The test, with the outcome that fails the rule wherever one of its values is absent."""

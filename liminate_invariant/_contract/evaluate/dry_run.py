@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 
-from liminate import LiminateResult, SymbolEntry, execute, interpreter
+from liminate import LiminateResult, SymbolEntry, execute
 from liminate import parser as ast
 from liminate.analyzer import analyze
 
@@ -13,6 +13,7 @@ from ..compile.lowering import Lowering
 from ..compile.parsing import Node, engine_message
 from ..compile.scope import NameScope, Step, Symbol
 from ..compile.statements import operations, rules_under
+from ..engine import EngineError
 from ..operands import Empty
 from .engine_values import SymbolTable, entry, word_entry
 from .execution import TOO_MUCH, WorkBudget, reads_empty_list, run_step
@@ -130,7 +131,7 @@ def _run_on_samples(step: Step, table: SymbolTable) -> bool:
 def _analyse(node: Node, step: Step, table: SymbolTable) -> Node:
     try:
         outcome = analyze(node, table)
-    except interpreter._RuntimeError:  # From a view, such as the highest of no samples.
+    except EngineError:  # From a view, such as the highest of no samples.
         return node
     except Exception as error:  # Raw errors escape, for instance on a date as an argument.
         raise _refusal(f"The engine cannot run this line ({type(error).__name__}).", step) from None

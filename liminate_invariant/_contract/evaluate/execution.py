@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from liminate import ResultStatus, execute, interpreter
+from liminate import ResultStatus, execute
 from liminate import parser as ast
 
 from ..._models.values import MAX_ITEMS
@@ -17,17 +17,26 @@ from ..compile.phrases import phrase
 from ..compile.scope import CHARACTERS_PER_PART, Step
 from ..compile.statements import operations, rules_under
 from ..empty_lists import EmptyWalk
+from ..engine import (
+    EngineError,
+    PackVerbFailure,
+    ProhibitionViolated,
+    RequirementNotMet,
+    evaluate_condition,
+    execute_forbid,
+    execute_operation,
+    execute_require,
+)
 from .engine_values import SymbolTable
 from .inputs import MAX_NUMBER, Invalid, UnusableValue
 
 ENGINE_ERROR = "ENGINE_ERROR"
-evaluate_condition = interpreter._eval_condition
-_PLAIN = {ast.RequireNode: interpreter._exec_require, ast.ForbidNode: interpreter._exec_forbid}
+_PLAIN = {ast.RequireNode: execute_require, ast.ForbidNode: execute_forbid}
 _SUCCESS = ResultStatus.SUCCESS
 _FAILED: dict[Any, Any] = {
-    interpreter._RequirementNotMet: ResultStatus.REQUIREMENT_NOT_MET,
-    interpreter._ProhibitionViolated: ResultStatus.PROHIBITION_VIOLATED,
-    interpreter._PackVerbFailure: ResultStatus.PACK_VERB_FAILURE,
+    RequirementNotMet: ResultStatus.REQUIREMENT_NOT_MET,
+    ProhibitionViolated: ResultStatus.PROHIBITION_VIOLATED,
+    PackVerbFailure: ResultStatus.PACK_VERB_FAILURE,
 }
 _FAILURES = tuple(_FAILED)
 
@@ -79,7 +88,7 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
         raise
     except OutOfWork:
         return TOO_MUCH_WORK
-    except (OverflowError, interpreter._RuntimeError) as error:
+    except (OverflowError, EngineError) as error:
         return _error(f"{engine_message(error).rstrip('.')}.")
     except Exception as error:  # The engine lets raw errors out, such as TypeError on mixed lists.
         return _error(f"{type(error).__name__}: {engine_message(error)}")
@@ -113,7 +122,7 @@ def is_plain(step: Step) -> bool:
 def _unanalysed(node: Node, table: SymbolTable) -> None:
     """As `execute`, but a rule that fails raises one of `_FAILURES`."""
     for part in operations(node):
-        _PLAIN.get(type(part), interpreter._exec_op)(part, table, None)
+        _PLAIN.get(type(part), execute_operation)(part, table, None)
 
 
 def _failed(status: Any, message: str, said: Mapping[str, Any] | None) -> StepFailure:

@@ -13,18 +13,11 @@ from ..compile.lowering import MADE_UP
 from ..compile.program import Program
 from ..compile.scope import Step
 from ..empty_lists import mark_empty_lists, pass_on_marks
+from ..engine import evaluate_condition
 from ..omissions import Path, mark_unknown
 from ..operands import Absent
 from .engine_values import SymbolTable, align_kinds, gaps_in
-from .execution import (
-    ENGINE_ERROR,
-    TOO_MUCH_WORK,
-    StepFailure,
-    WorkBudget,
-    any_bulky,
-    evaluate_condition,
-    run_step,
-)
+from .execution import ENGINE_ERROR, TOO_MUCH_WORK, StepFailure, WorkBudget, any_bulky, run_step
 from .explain import explain, missing, stopped_at
 from .inputs import Invalid, UnusableValue, place, read
 from .membership import indexed_lists

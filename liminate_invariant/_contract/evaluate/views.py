@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from liminate import SymbolEntry, interpreter
+from liminate import SymbolEntry
 from liminate import parser as ast
 
 from ..compile.parsing import Node
 from ..compile.phrases import Phrase, phrase
+from ..engine import evaluate_expression, evaluate_value, infer_type_and_schema
 from ..operands import Absent, Pattern
 from .engine_values import SymbolTable
 from .questions import Questions
@@ -38,12 +39,12 @@ class View:
 
     @property
     def type(self) -> str:
-        kind = str(interpreter._infer_type_and_schema(self.value)[0])
+        kind = str(infer_type_and_schema(self.value)[0])
         return "number" if kind == "unknown" else kind
 
     @property
     def schema(self) -> Any:
-        return interpreter._infer_type_and_schema(self.value)[1]
+        return infer_type_and_schema(self.value)[1]
 
 
 def add_views(table: SymbolTable, phrases: Iterable[str]) -> None:
@@ -84,9 +85,9 @@ def _total(table: SymbolTable, found: Phrase, last: list[Any]) -> Any:
             return Absent()
         name = " of ".join([*reversed(found.fields), found.root])
         total, entry = _TOTALS[found.total](ast.NameRef(name)), SymbolEntry(name, items, "list")
-        last[:] = root, interpreter._evaluate_expression(total, {name: entry}, None)
+        last[:] = root, evaluate_expression(total, {name: entry}, None)
     return last[1]
 
 
 def _part(table: SymbolTable, operand: Node, search: Contains) -> Part:
-    return Part(interpreter._eval_value(operand, None, table), search)
+    return Part(evaluate_value(operand, None, table), search)

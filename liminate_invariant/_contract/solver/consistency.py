@@ -8,12 +8,12 @@ from liminate import parser as ast
 
 from ..._models.errors import ContractError
 from ..._models.proposals import GateCode, Rejected
+from ..binding import Rules
 from ..compile.parsing import Statement
 from ..compile.program import Program
 from ..compile.statements import operations
 from ..evaluate.inputs import Invalid, read
 from ..evaluate.judging import INVALID_VALUE, failures
-from ..rules import Rules
 from .deciding import Outcome, Problem, Undecided
 from .failing import claims_that_cannot_fail
 from .forms import pass_together_by_form
@@ -110,7 +110,7 @@ class _Proposal:
         """The program in which each part of the handler is a claim of its own too, at the end."""
         statement = self._step.statement
         parts = [Statement("", statement.line, node) for node in (*self._guard, *self._body)]
-        compiled = self._rules.contract._compiled
+        compiled = self._rules.compiled
         try:
             return compiled.resolve(self._rules.supplied, extra=[statement, *parts])
         except ContractError:  # With the handler twice over, the contract may be too large.

@@ -8,6 +8,7 @@ from liminate import parser as ast
 
 from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
+from ..binding import Rules
 from ..compile.each import MayBeEmpty
 from ..compile.inference import Trait, ValueType
 from ..compile.mismatches import words_that_pass_by_mismatch
@@ -18,7 +19,6 @@ from ..compile.source import MAX_CHARACTERS, normalise
 from ..compile.statements import RULES, operations
 from ..introspection import literals
 from ..operands import Time
-from ..rules import Rules
 from .texts import spelled_twice
 
 _MAX_LINES = 12
@@ -68,7 +68,7 @@ def _one_block(rules: Rules, text: str) -> Statement:
     if len(text) > MAX_PROPOSAL or len(text.strip().splitlines()) > _MAX_LINES:
         limits = f"{MAX_PROPOSAL:,} characters and {_MAX_LINES} lines, at one rule a line"
         raise Rejected(GateCode.OVERSIZED, f"A proposal may have at most {limits}.")
-    compiled = rules.contract._compiled
+    compiled = rules.compiled
     try:
         statements = parse(normalise(text), compiled.settings.packs, rules.program.definitions)
     except ContractError as error:
@@ -104,7 +104,7 @@ def _unknown(name: str, known: list[str]) -> Rejected:
 
 
 def _join(rules: Rules, statement: Statement) -> Program:
-    before, compiled = rules.program, rules.contract._compiled
+    before, compiled = rules.program, rules.compiled
     try:
         after = compiled.resolve(rules.supplied, extra=[statement])
     except InvariantError as error:

@@ -12,10 +12,11 @@ from ..._core.sampling import plan_for
 from ..._guards.guard import Guard
 from ..._guards.runs import ledger_for_chat, store_of
 from ..._guards.state import session_of
-from ..._models.errors import OptionError, StoreError
+from ..._models.errors import OptionError
 from ..._models.events import ChatEvent, Replied
 from ..._models.exchange import REPLY, Agent, Message
 from ..._models.result import InvariantResult
+from ..._models.store_errors import StoreError
 from ..._models.turns import Turn
 from ..._models.validation import checked
 from ..._models.values import copy_json, normalize_key

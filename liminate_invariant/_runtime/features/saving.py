@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, suppress
 import anyio
 
 from ..._core.messages import Command, Measure, Observation
-from ..._models.errors import StoreError
 from ..._models.result import InvariantResult
+from ..._models.store_errors import StoreError
 from ..._storage.run_store import RunStore
 from ..driver import GRACE, Driver, Feature, Perform, Rest
 from ..value_masking import ValueMasking, with_answer

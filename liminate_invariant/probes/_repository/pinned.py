@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..._models.errors import OptionError
-from ..._models.probe import JudgeFiles, Probe
+from ..._models.probe import JudgeFiles, Probe, with_files
 from ..._support.processes import StrPath
 
 LINTERS = {
@@ -55,4 +55,4 @@ def protecting(probe: Probe, argv: Sequence[str], protect: Sequence[str] | None)
         files.append(JudgeFiles("linters", linters, folder, patterns))
     if not all(pattern.startswith("!") for pattern in patterns):
         files.append(JudgeFiles("protect", patterns, folder, patterns, required=True))
-    return probe._with_files(files)
+    return with_files(probe, files)

@@ -12,7 +12,7 @@ from liminate import parser, reorderer
 from liminate_invariant import ContractError
 from liminate_invariant._contract import load_packs
 from liminate_invariant._contract.compile import parsing, phrases
-from liminate_invariant._contract.contract import CompiledContract, CompileSettings
+from liminate_invariant._contract.compiled import CompiledContract, CompileSettings
 from liminate_invariant._contract.evaluate import dry_run
 from liminate_invariant._models.kinds import Kind
 
