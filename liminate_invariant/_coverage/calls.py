@@ -9,6 +9,7 @@ from liminate_coverage import Sequence as Order
 
 from .._guards.arguments import BadArgument, amount_of, shown
 from .._guards.ledger import ZERO
+from .._guards.limits import terms_of
 from .._guards.rules import ToolRule
 from .._guards.state import Ended
 from .._models.effects import MODE, WATCHED, Call
@@ -60,7 +61,9 @@ def _refuses_nearest(rule: ToolRule, bound: Bound, call: Call) -> bool:
     """Whether a guard's rule blocks this call, and one that is only just beyond the bound."""
     for limit in rule.limits:
         is_same = normalize_key(limit.total or "") == normalize_key(bound.field)
-        is_as_tight = not isinstance(limit.at_most, str) and limit._most <= exact(bound.value)
+        is_as_tight = not isinstance(limit.at_most, str) and terms_of(limit).most <= exact(
+            bound.value
+        )
         if is_same and is_as_tight and bound.comparison.startswith("<"):
             return True
     if rule.contract is None:

@@ -12,7 +12,9 @@ from liminate_coverage import Bound, Cardinality, Invariant, Membership, Sequenc
 
 from .._contract import bind
 from .._guards.guard import Guard
+from .._guards.limits import terms_of
 from .._guards.rules import ToolRule
+from .._guards.tools import state_of
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .evidence import condition_of
@@ -49,7 +51,7 @@ class Finders:
 
     def of(self, tool: str) -> ValueFinder:
         if tool not in self._made:
-            rule = self._guard._rules.get(tool)
+            rule = state_of(self._guard).rules.get(tool)
             contract = rule.contract if rule else None
             self._made[tool] = ValueFinder(bind(contract, (), utc_today()) if contract else None)
         return self._made[tool]
@@ -190,17 +192,19 @@ class Cases:
         return needed | found | fixed
 
     def _rule(self, tool: str) -> ToolRule:
-        return self._guard._rules.get(tool) or ToolRule(tool)
+        return state_of(self._guard).rules.get(tool) or ToolRule(tool)
 
     def _marks(self) -> set[Decimal]:
         """The numbers that the rules compare the field with."""
         limits = self._rule(self._invariant.effect).limits
-        caps = [limit._most for limit in limits if path_of(limit.total or "") == self._path]
+        caps = [
+            terms_of(limit).most for limit in limits if path_of(limit.total or "") == self._path
+        ]
         numbers = [n for n in self._finder.constants(self._path) if type(n) in (int, float)]
         return {*map(_decimal, numbers), *(Decimal(c.numerator) / c.denominator for c in caps)}
 
     def _parameters(self) -> dict[Path, inspect.Parameter]:
-        signature = self._guard._signatures.get(self._invariant.effect)
+        signature = state_of(self._guard).signatures.get(self._invariant.effect)
         return (
             {(normalize_key(p.name),): p for p in signature.parameters.values()}
             if signature
@@ -216,7 +220,7 @@ class Cases:
 
     def _check_field(self) -> None:
         effect = self._invariant.effect
-        if self._guard._parameters.get(effect) is None:
+        if state_of(self._guard).parameters.get(effect) is None:
             return
         known = {*self._parameters(), *(path[:1] for path in self._finder.kinds)}
         if self._path[:1] not in known:

@@ -8,8 +8,9 @@ from liminate_coverage import CoverageError, validate
 
 from .._contract import InputBound, NotABound, Rules, bind, bounds_of, cached_per_contract, text_of
 from .._guards.guard import Guard
-from .._guards.limits import Limit
+from .._guards.limits import Limit, terms_of
 from .._guards.rules import ToolRule, after_text
+from .._guards.tools import state_of
 from .._models.errors import OptionError
 from .._models.result import SkippedRule
 from .._support.clock import utc_today
@@ -77,7 +78,7 @@ class DerivedGuard(Derived):
         self.orders: dict[str, str] = {}
         """By an invariant's id, its `after` as a `Breach` names it."""
         self._before: dict[str, set[str]] = {tool: set() for tool in guard.tools}
-        for rule in guard._rules.values():
+        for rule in state_of(guard).rules.values():
             self._add_tool(rule)
 
     def graph(self, modes: Sequence[str]) -> Wire:
@@ -171,7 +172,7 @@ def _form_of_limit(limit: Limit) -> Wire:
         field = computed_field(f"{limit.total or 'calls'} minus {limit.at_most}")
         scope = "cumulative" if limit.total else "single"
         return {"operator": "BOUND", "field": field, "scope": scope, "comparison": "<=", "value": 0}
-    most = limit._most
+    most = terms_of(limit).most
     value = int(most) if most.denominator == 1 else float(most)
     if exact(value) != most:
         raise NotABound("its number has more digits than a float holds")

@@ -5,16 +5,15 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 from liminate_coverage import Bound, Cardinality, Invariant, Membership
 from liminate_coverage import Sequence as Order
 
-from .._guards.arguments import Arguments, BadArgument, amount_of, look_up, shown
+from .._guards.arguments import Arguments, BadArgument, amount_of, exact, look_up, shown
 from .._guards.declaring import make_rule
 from .._guards.ledger import ZERO
-from .._guards.limits import Limit
+from .._guards.limits import Limit, LimitTerms
 from .._guards.rules import Decision, ToolRule, after_text, unjudged
 from .._models.effects import SIGNED, Breach, Call
 from .._models.values import snapshot
@@ -44,16 +43,16 @@ class InvariantLimit(Limit):
     def __str__(self) -> str:
         return self.invariant.id
 
-    def _check_amount(self, amount: Fraction) -> None:
-        """Whether a negative amount makes room is for `EffectRule.weigh` to say."""
-
-    def _allows(self, total: Fraction, most: Fraction) -> bool:
-        return total < most if self.invariant.comparison == "<" else total <= most
-
-    def _demand(self) -> str:
+    @functools.cached_property
+    def _terms(self) -> LimitTerms:
+        comparison = self.invariant.comparison
         if self.total is None:
-            return f"it may be called at most {self.at_most} times ({self})"
-        return f"the total must be {DEMANDS[self.invariant.comparison]} {self.at_most} ({self})"
+            demand = f"it may be called at most {self.at_most} times ({self})"
+        else:
+            demand = f"the total must be {DEMANDS[comparison]} {self.at_most} ({self})"
+        # Whether a negative amount makes room is for `EffectRule.weigh` to say.
+        most = exact(self.at_most) or ZERO
+        return LimitTerms(most, demand, must_stay_below=comparison == "<", takes_negative=True)
 
 
 class Claim(NamedTuple):

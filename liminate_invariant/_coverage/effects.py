@@ -10,13 +10,15 @@ from .._core.messages import Called
 from .._core.state import GuardSlot
 from .._guards.attempts import Tool, catch_up, guarded, returns_text, signature_of
 from .._guards.calls import GuardAttempt
+from .._guards.declared import declare_rule
 from .._guards.guard import Guard
 from .._guards.ledger import Ledger, LedgerStore
 from .._guards.once import ANY_TOOL, LOST
 from .._guards.rules import NEEDS_FAILED_IF
 from .._guards.runs import RunGuard
 from .._guards.sessions import PLACES, RunCalls, call_mode, setting
-from .._guards.state import Ended
+from .._guards.state import Ended, GuardState
+from .._guards.tools import state_of
 from .._models.effects import MODE, SIGNED, UNLISTED, WATCHED, Call
 from .._models.errors import InvariantError, OptionError
 from .._models.events import CallDecided
@@ -39,15 +41,15 @@ class EffectGuard(Guard):
         self._state.entered_by = "coverage=tracker and any `with tracker.scope():` block"
         for node in obligations.graph.nodes:
             if node.type == "effect":
-                self._declare(rule_for(node.id, obligations.invariants), None)
+                declare_rule(self._state, rule_for(node.id, obligations.invariants), None)
         self._state.tallies = ()  # Its totals are one run's, so no other stored call adds to them.
         self._listener = self._hear  # A guard holds its watchers only weakly.
-        self._watch(self._listener)
+        self._state.watch(self._listener)
 
     @property
     def tools(self) -> list[str]:
         """The effects that have been given a function."""
-        return list(self._parameters)
+        return list(self._state.parameters)
 
     def describe_rules(self) -> dict[str, str]:
         """A run may be resumed under other invariants, so it keeps no digest of them."""
@@ -56,17 +58,20 @@ class EffectGuard(Guard):
     def wrap(self, effect: str, tool: Tool, **options: Any) -> Tool:
         """`options` are fields of the rule. Each function of one effect may have its own."""
         gives_text = returns_text(signature_of(tool))
-        if below := Guard.of(tool):
-            guard, name = below
-            options["below"] = (guard._state, name)
-            if guard._state.mode == "enforce":
-                options["enforced_below"] = guard._rules[name]
-            options["failed_if"] = options["failed_if"] or guard._rules[name].failed_if
-        rule = replace(self._rules[effect], **options)
+        below: GuardState | None = None
+        wrapped_by = Guard.of(tool)
+        if wrapped_by:
+            guard, name = wrapped_by
+            below = state_of(guard)
+            options["below"] = (below, name)
+            if below.mode == "enforce":
+                options["enforced_below"] = below.rules[name]
+            options["failed_if"] = options["failed_if"] or below.rules[name].failed_if
+        rule = replace(self._state.rules[effect], **options)
         if gives_text and effect in self._state.awaited and not (rule.failed_if or rule.shadow):
             raise OptionError(NEEDS_FAILED_IF.format(effect))
-        self._rules = {**self._rules, effect: rule}
-        self._parameters[effect] = None
+        self._state.rules = {**self._state.rules, effect: rule}
+        self._state.parameters[effect] = None
         notes = {SIGNED: str(options["allow_negative"])}
         if rule.shadow:
             notes[WATCHED] = ""
@@ -74,7 +79,7 @@ class EffectGuard(Guard):
         def begin(arguments: dict[str, Any]) -> GuardAttempt:
             noted = {**notes, MODE: call_mode(retrying=False)}
             # The guard below shows the call to its runs, and they must not list it twice.
-            if below and (place := below[0]._place()) and place.runs:
+            if below and (place := below.place()) and place.runs:
                 noted[UNLISTED] = ""
             return GuardAttempt(self._state, rule, arguments, notes=noted)
 
@@ -82,7 +87,7 @@ class EffectGuard(Guard):
 
     def slot(self, run_id: str) -> GuardSlot:
         """Make its part of a new run's state. A nested run shares the outer run's totals."""
-        unique, around = os.urandom(4).hex(), self._place()
+        unique, around = os.urandom(4).hex(), self._state.place()
         session = around.session if around and around.in_run else f"effects:{run_id}:{unique}"
         return GuardSlot(session, call_prefix=f"{unique}-", own_session=True)
 
@@ -97,13 +102,13 @@ class EffectGuard(Guard):
 
     @contextmanager
     def scope(self, unmet: list[Failure]) -> Iterator[None]:
-        if self._place():
+        if self._state.place():
             raise InvariantError("A scope inside a run or another scope would escape its caps.")
         name, ledger = f"scope:{os.urandom(8).hex()}", self._state.ledger
         calls = RunCalls(name, GuardSlot(name), (), log_values=False, listening=False)
         calls.begin_turn(0)
         try:
-            with self._enter(name, ledger, calls, own=True):
+            with self._state.enter(name, ledger, calls, own=True):
                 yield
         finally:
             calls.asking = False

@@ -8,6 +8,7 @@ from .._contract import Claim, Rules
 from .._guards.guard import Guard
 from .._guards.rules import ToolRule
 from .._guards.state import Ended
+from .._guards.tools import state_of
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
 from .._support.clock import utc_today
@@ -36,7 +37,9 @@ class GuardEvidence:
     ) -> None:
         self._obligations, self._derived = obligations, derived
         self._keep, self._leave_out = keep, leave_out
-        self.judges = {tool: guard_judge(rule.digest) for tool, rule in guard._rules.items()}
+        self.judges = {
+            tool: guard_judge(rule.digest) for tool, rule in state_of(guard).rules.items()
+        }
 
     def __call__(self, ended: Ended) -> None:
         made, rule = ended.call, ended.rule

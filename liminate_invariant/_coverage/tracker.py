@@ -25,9 +25,11 @@ from liminate_coverage import (
 
 from .._contract import ContractSource, Rules, as_contract, bind
 from .._guards.attempts import Tool
+from .._guards.declared import check_declared
 from .._guards.declaring import SyncFunction
 from .._guards.guard import AGuard, Guard
 from .._guards.sessions import DELEGATED, RETRYING, setting
+from .._guards.tools import state_of
 from .._models.errors import OptionError, did_you_mean
 from .._models.evidence import Drift, Findings
 from .._models.exchange import Failure
@@ -143,7 +145,7 @@ class CoverageTracker:
             CoverageError: A mode is not known.
         """
         checked(AGuard, guard, "guard")
-        guard._check()
+        check_declared(state_of(guard))
         derived = DerivedGuard(guard)
         if not derived.invariants:
             why = "".join(f" {rule.name}: {rule.reason}." for rule in derived.skipped[:10])
@@ -163,7 +165,7 @@ class CoverageTracker:
             OptionError: No invariant is about any of its tools.
         """
         checked(AGuard, guard, "guard")
-        guard._check()
+        check_declared(state_of(guard))
         if set(guard.tools).isdisjoint(self._obligations.surfaces.values()):
             raise OptionError("No invariant of the tracker has a tool of this guard as its effect.")
         if guard not in self._watchers:
@@ -177,7 +179,7 @@ class CoverageTracker:
         if any(map(is_from_guard, self._obligations.invariants)):
             lacking = derived.lacking_in(self._obligations.by_id)
         self._use_judges(watcher.judges, lacking)
-        guard._watch(watcher)
+        state_of(guard).watch(watcher)
 
     def _meet(self, rules: Rules, checks: Iterable[str] = (), guard: Guard | None = None) -> None:
         """Take a run's rules as today's: other texts give no evidence, and gaps are named."""

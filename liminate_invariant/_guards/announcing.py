@@ -1,7 +1,7 @@
 """Tells the log, the runs and the guard's listener of a decision on a call."""
 
 from .._agents.calling import USER_ERRORS
-from .._models.effects import Breach, Call
+from .._models.effects import Breach, Call, default_mask_for
 from .._models.events import CallDecided
 from .._models.reports import ErrorInfo
 from .._telemetry.logs import RunLog
@@ -28,7 +28,7 @@ def announce(
 ) -> None:
     log = log_of(guard, place, made)
     if breaches:
-        mask = made._default_mask()
+        mask = default_mask_for(made)
         breaches = [one.model_copy(update={"message": mask(one.message)}) for one in breaches]
     event = CallDecided(
         run_id=made.run_id,

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
 
 from .._models.approvals import Approval, ApprovalStatus
-from .._models.effects import Call
+from .._models.effects import Call, call_as_stored, digest_of_arguments
 from .._models.errors import ApprovalError
 from .._models.values import masked_data, masked_memory
 from .._support.masking import MASK, default_mask
@@ -68,7 +68,7 @@ class Approvals:
 
         An approval that this returns is used up, and its caller must make the call.
         """
-        key = call._digest_of_arguments(_SALT)
+        key = digest_of_arguments(call, _SALT)
         requests = self._table.alike(session, key)
         alike = [one.approval for one in requests if one.approval.rule == rule]
         for known in sorted(alike, key=lambda approval: _PRECEDENCE.index(approval.status)):
@@ -78,7 +78,7 @@ class Approvals:
             id=os.urandom(16).hex(),
             session=session,
             tool=call.tool,
-            arguments=call._as_stored().arguments,
+            arguments=call_as_stored(call).arguments,
             rule=rule,
             run_id=call.run_id,
             expires_at=self._after(lasts),

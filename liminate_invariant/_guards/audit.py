@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from .._agents.calling import USER_ERRORS
 from .._models.audits import AuditFinding, AuditReport, ReplyFinding
-from .._models.effects import Breach, Call, Outcome
+from .._models.effects import Breach, Call, Outcome, call_signature
 from .._models.errors import OptionError, did_you_mean
 from .._models.validation import Function, Wanted, validated
 from .._models.values import normalize_key, snapshot, writable
@@ -20,6 +20,7 @@ from .._support.value_mask import ValueMask
 from .arguments import argument_of
 from .attempts import returns_text
 from .calls import blocked_text, lookup_failed
+from .declared import check_declared
 from .facts import CallList, Facts, FactsFunction
 from .guard import AGuard, Guard
 from .ledger import Meter
@@ -35,6 +36,7 @@ from .recordings import (
 from .rules import Decision, ToolRule, earnings, unjudged
 from .runs import says_of
 from .state import Ended
+from .tools import state_of
 
 _SESSION = "audit"
 _NO_FACTS = "Its contract needs facts, and the audit was given no function for them."
@@ -136,8 +138,9 @@ class Auditor:
 
     @validated
     def __init__(self, guard: AGuard, facts: _FactsByTool | None) -> None:
-        guard._check()
-        self._guard, self._rules = guard, guard._rules
+        check_declared(state_of(guard))
+        self._guard = state_of(guard)
+        self._rules = self._guard.rules
         judged = [tool for tool, rule in self._rules.items() if _reads_facts(rule)]
         for tool in (facts or {}).keys() - judged:
             hint = did_you_mean(str(tool), judged)
@@ -188,7 +191,7 @@ class Auditor:
                 del self._totals[meter]
                 del self._unsure[meter]
         replies = self._unbacked(conversation, replayed)
-        report = _report_of(replayed, replies, bool(self.says), self._guard._mask)
+        report = _report_of(replayed, replies, bool(self.says), self._guard.mask)
         return Audited(report, replayed)
 
     def _unbacked(self, conversation: Conversation, replayed: list[Replayed]) -> list[ReplyFinding]:
@@ -206,13 +209,13 @@ class Auditor:
 
     def _restored(self, recorded: Recorded) -> Replayed:
         rule = self._rules.get(recorded.tool) or ToolRule(recorded.tool)
-        signature = self._guard._signatures.get(recorded.tool)
+        signature = self._guard.signatures.get(recorded.tool)
         parameters = signature.parameters.values() if signature and not recorded.fault else ()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         given = {**recorded.arguments, **defaults, **recorded.arguments}
         arguments = {writable(name): snapshot(value) for name, value in given.items()}
         result = parsed(recorded.content)
-        is_awaited = recorded.tool in self._guard._state.awaited
+        is_awaited = recorded.tool in self._guard.awaited
         as_text = returns_text(signature) and not isinstance(result, str)
         returned = recorded.content if as_text else result
         outcome, why = _outcome(rule, recorded, arguments, returned, is_awaited)
@@ -262,7 +265,7 @@ class Auditor:
             totals = {meter: total for meter, total in totals.items() if not self._unsure[meter]}
             sure = {meter: total for meter, total in totals.items() if not (meter.window and total)}
             ended = Ended(made, rule, one.facts or {}, decision.caps, sure, one.breaches)
-            self._guard._state.tell(ended._replace(recorded=True))
+            self._guard.tell(ended._replace(recorded=True))
             one.breaches = [*one.breaches, *self._lacking_approval(one, rule)]
         counts = made.outcome in ("succeeded", "unknown")
         charges = {cap.meter: cap.amount for cap in decision.caps if counts}
@@ -270,8 +273,8 @@ class Auditor:
         if may_be_replayed:
             self._unsure.update(charges)
         elif one.rule and made.outcome == "succeeded" and not is_violation:
-            self._allowed[made._signature()].append(one)
-        awaited = self._guard._state.awaited.get(made.tool, ())
+            self._allowed[call_signature(made)].append(one)
+        awaited = self._guard.awaited.get(made.tool, ())
         for meter, amount in earnings(made.tool, awaited, made.arguments, _SESSION).items():
             if made.outcome == "succeeded":
                 charges[meter] = amount
@@ -294,7 +297,7 @@ class Auditor:
         """Whether an earlier turn has the same call and result. Messages do not show a replay."""
         if one.rule is None or not one.rule.is_effect(is_read=False):
             return False
-        turn, signature = one.recorded.turn, one.call._signature()
+        turn, signature = one.recorded.turn, call_signature(one.call)
         allowed, number = self._allowed[signature], self._repeats[turn, signature]
         if number >= len(allowed):
             return False
@@ -312,8 +315,8 @@ class Auditor:
         declared = {*one.rule.arguments, *map(normalize_key, lookup.names)}
         named = set(declared)
         # `_named` has the parameters of a tool with `**kwargs`, and `_parameters` those of others.
-        parameters = self._guard._named.get(tool) or self._guard._parameters.get(tool)
-        if tool in self._guard._named:
+        parameters = self._guard.named.get(tool) or self._guard.parameters.get(tool)
+        if tool in self._guard.named:
             named.update(map(normalize_key, parameters or ()))
         elif one.rule.fact_names or one.rule.reads_any(one.facts or ()):
             # With no signature to go by, an argument is whatever the function never gives.

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._agents.calling import USER_ERRORS
 from .._models.approvals import Approval
-from .._models.effects import Breach, Call, Outcome
+from .._models.effects import Breach, Call, Outcome, call_signature
 from .._models.errors import ApprovalNeeded, EffectBlocked, InvariantError, OptionError
 from .._models.reports import ErrorInfo
 from .._models.values import snapshot
@@ -111,8 +111,8 @@ class GuardAttempt:
             run.note(earlier, purpose_of(rule, self._call))
         announce(self._guard, rule, place, self._call, [], repeats=earlier)
         above = _ABOVE.get()
-        if above and above._rule.below == (self._guard, rule.tool):
-            above._was_replayed_below = True
+        if above:
+            above.note_replay_by(self._guard, rule.tool)
         repeat_below(rule, self._call)
         return found.runs[0].result_of(earlier)
 
@@ -181,7 +181,7 @@ class GuardAttempt:
         if breaches:
             self._refuse(breaches)
         if self._place.runs:
-            same, outermost = made._signature(), self._place.runs[0]
+            same, outermost = call_signature(made), self._place.runs[0]
             number, self.key = outermost.take_key(same)
             self._key_taken = same, number
 
@@ -312,6 +312,11 @@ class GuardAttempt:
             self._log().settling_failed(self._call, ErrorInfo.of(error))
         self._tell_watchers()
         self.leave()
+
+    def note_replay_by(self, guard: GuardState, tool: str) -> None:
+        """Hear that a guard gave an earlier result, in case it guards this call's own function."""
+        if self._rule.below == (guard, tool):
+            self._was_replayed_below = True
 
     def _tell_watchers(self) -> None:
         try:

@@ -1,20 +1,20 @@
 """The public `Guard`: the sessions, ledgers and approvals in which its tools are called."""
 
+import gc
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from .._models.approvals import Approval
-from .._models.effects import Call
-from .._models.errors import CheckpointError
 from .._models.events import CallDecided
 from .._models.masks import MaskItems, make_mask
 from .._models.validation import (
     Duration,
     Flag,
+    Function,
     ReadAs,
     Text,
     Wanted,
@@ -23,18 +23,21 @@ from .._models.validation import (
     validated,
     where,
 )
-from .._models.values import is_masked
-from .._support.masking import MASK, Mask
 from .deciding import decide, undecided
+from .declared import check_declared
 from .declaring import SyncFunction
-from .ledger import Ledger, LedgerStore
+from .ledger import LedgerStore
 from .memory import MemoryLedger
-from .rules import earnings
-from .sessions import PLACES, Place, RunCalls, refuse_passing_context, setting
-from .state import Ended, GuardState
-from .tools import GuardedTools
+from .sessions import refuse_passing_context
+from .state import APPROVAL_TIMEOUT, SESSION_TIMEOUT, GuardState
+from .tools import GuardedTools, state_of
+
+if TYPE_CHECKING:
+    from .policy import CallTool, Policy
 
 _LOCK = threading.Lock()
+_MADE: "weakref.WeakKeyDictionary[Guard, Policy]" = weakref.WeakKeyDictionary()
+"""Each guard's policy, so that a command which names the file finds the agent's own guard."""
 
 _Mode = Annotated[Literal["enforce", "shadow"], Wanted('"enforce" or "shadow"')]
 _Store = Annotated[LedgerStore, Wanted('a Store, such as Store("runs.db")', secret=True)]
@@ -67,20 +70,25 @@ class Guard(GuardedTools):
         *,
         mode: _Mode = "enforce",
         store: _Store | None = None,
-        session_timeout: Duration = 3600,
+        session_timeout: Duration = SESSION_TIMEOUT,
         on_event: _Listener | None = None,
         log_values: Flag = False,
         mask: MaskItems | None = None,
-        approval_timeout: Duration = 86_400,
+        approval_timeout: Duration = APPROVAL_TIMEOUT,
     ) -> None:
         idle = in_seconds(session_timeout)
         ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
-        self._set_up(GuardState(ledger, mode, on_event, log_values, in_seconds(approval_timeout)))
-        self._store = store
-        self._mask: Mask | None = make_mask(mask) if mask else None
-        self._idle = idle
-        self._stored: weakref.WeakKeyDictionary[LedgerStore, Ledger] = weakref.WeakKeyDictionary()
-        """If the guard has no store, its ledger in each store that a run has brought."""
+        state = GuardState(
+            ledger,
+            mode,
+            on_event,
+            log_values,
+            approval_timeout=in_seconds(approval_timeout),
+            session_timeout=idle,
+            store=store,
+            mask=make_mask(mask) if mask else None,
+        )
+        super().__init__(state)
 
     @staticmethod
     def from_file(
@@ -102,7 +110,7 @@ class Guard(GuardedTools):
             ContractError: The file or a rule in it cannot be read.
             OptionError: A key is unknown, or its value makes no sense.
         """
-        from .policy import guard_of, read_policy  # Which imports this module.
+        from .policy import read_policy  # Most guards have no file, and start faster without it.
 
         return guard_of(read_policy(path), call_tool, **options)
 
@@ -118,7 +126,7 @@ class Guard(GuardedTools):
         Args:
             function: Any function or method.
         """
-        return getattr(function, "_guarded_as", None)
+        return getattr(function, "invariant_guarded_as", None)
 
     def session(self, name: str) -> AbstractContextManager[None]:
         """Make the guarded calls in a `with` block, and runs that name no other, part of a session.
@@ -129,9 +137,9 @@ class Guard(GuardedTools):
         Raises:
             OptionError: The name is not text, or `after` names a tool that the guard does not have.
         """
-        self._check()
+        check_declared(self._state)
         refuse_passing_context()
-        return self._enter(check_session(name))
+        return self._state.enter(check_session(name))
 
     def has_session(self, name: str) -> bool:
         """Whether a session was ever entered, by this guard or on its store. It may wait for I/O.
@@ -146,7 +154,7 @@ class Guard(GuardedTools):
             OptionError: The name is not text.
             StoreError: The store cannot be read.
         """
-        return self._ledger_in(None).knows(check_session(name))
+        return self._state.ledger_in(None).knows(check_session(name))
 
     async def approve(self, id: str, *, by: str, note: str | None = None) -> Approval:
         """Let the session's next call with these very arguments run, once. It runs nothing itself.
@@ -159,7 +167,7 @@ class Guard(GuardedTools):
         Raises:
             ApprovalError: The approval is unknown, has expired, or has been used or denied.
         """
-        return await decide(self._ledgers(), id, "approved", by, note)
+        return await decide(self._state.ledgers(), id, "approved", by, note)
 
     async def deny(self, id: str, *, by: str, note: str | None = None) -> Approval:
         """Block the session's calls with these very arguments, until the request expires.
@@ -172,7 +180,7 @@ class Guard(GuardedTools):
         Raises:
             ApprovalError: The approval is unknown, has expired or has been used.
         """
-        return await decide(self._ledgers(), id, "denied", by, note)
+        return await decide(self._state.ledgers(), id, "denied", by, note)
 
     async def waiting(self, session: str | None = None) -> list[Approval]:
         """The calls that wait for a person's decision, oldest first.
@@ -180,79 +188,35 @@ class Guard(GuardedTools):
         Args:
             session: Only those of this session.
         """
-        return await undecided(self._ledgers(), None if session is None else check_session(session))
-
-    def _ledgers(self) -> list[Ledger]:
-        with _LOCK:
-            return [self._state.ledger, *self._stored.values()]
-
-    def _watch(self, watcher: Callable[[Ended], None]) -> None:
-        """Call `watcher` as each call ends, live or in an audit. It is held only weakly."""
-        with _LOCK:
-            alive = [reference for reference in self._state.watchers if reference()]
-            self._state.watchers = (*alive, weakref.ref(watcher))
-
-    def _place(self) -> Place | None:
-        return (PLACES.get() or {}).get(self._state)
-
-    def _ledger_in(self, store: LedgerStore | None, *, own_session: bool = False) -> Ledger:
-        """The ledger to use for a run with this store. Pass None where there is no such store.
-
-        A guard without a store uses the run's if the session was made for the run, or if some limit
-        has `scope="all"` or some rule has `approve_if`.
-        """
-        state = self._state
-        if self._store is None and store is not None and (own_session or state.wants_a_store):
-            with _LOCK:
-                if store not in self._stored:
-                    self._stored[store] = store._ledger(self._idle)
-                return self._stored[store]
-        around = self._place()
-        return around.ledger if around and state.wants_a_store else state.ledger
-
-    @contextmanager
-    def _enter(
-        self,
-        session: str,
-        ledger: Ledger | None = None,
-        run: RunCalls | None = None,
-        *,
-        in_run: bool = False,
-        own: bool = False,
-    ) -> Iterator[None]:
-        ledger = ledger or self._ledger_in(None)
-        around = self._place() or Place(session, ledger)
-        runs = around.runs + ((run,) if run else ())
-        turns = around.agent_turns + ((run.turn,) if run else ())
-        place = Place(session, ledger, runs, around.process, in_run or around.in_run, turns)
-        places: Any = {**(PLACES.get() or {}), self._state: place}
-        mask = self._mask.beside(MASK.get()) if self._mask else MASK.get()
-        with setting(PLACES, places), setting(MASK, mask), ledger.keeping(session, own=own):
-            yield
-
-    def _restore(
-        self, ledger: Ledger, session: str, run_id: str, calls: Iterable[Call]
-    ) -> list[Call]:
-        """Put a stored run's calls on the ledger, if it lacks them. Gives the ledger's calls."""
-        calls = [call for call in calls if call.outcome != "blocked"]
-        ledger.reopen(session, calls)
-        known = {call.id for call in ledger.calls(session)}
-        for call in {c.id: c for c in (*calls, *ledger.calls(session, run_id))}.values():
-            rule = self._rules.get(call.tool)
-            if rule and call.id not in known:
-                awaited = self._state.awaited.get(call.tool, ())
-                earns = earnings(call.tool, awaited, call.arguments, session)
-                weighed = rule.weigh(call, call.arguments, {}, session)
-                if len(weighed.caps) < len(rule.limits) and is_masked(call.arguments):
-                    raise CheckpointError(
-                        f"A call of {call.tool} was stored with a masked argument, so its limits "
-                        "cannot count it again. Give the guard a store, which keeps the totals."
-                    )
-                ledger.restore(weighed.entry(call, session, earns), call)
-        return ledger.calls(session, run_id)
+        return await undecided(
+            self._state.ledgers(), None if session is None else check_session(session)
+        )
 
 
 AGuard = Annotated[Guard, Wanted("a Guard", secret=True)]
+
+
+def guard_of(policy: "Policy", call_tool: "CallTool | None" = None, **options: Any) -> Guard:
+    """A new guard with the policy's rules. An option of `Guard` takes the place of the file's."""
+    if call_tool is not None:
+        checked(Function, call_tool, "call_tool")
+    timeouts = policy.table.model_dump(
+        include={"session_timeout", "approval_timeout"}, exclude_none=True
+    )
+    guard = Guard(**(timeouts | options))
+    policy.declare(state_of(guard), call_tool)
+    with _LOCK:
+        _MADE[guard] = policy
+    return guard
+
+
+def guards_made_of(policy: "Policy") -> list[Guard]:
+    """The guards in this process that were made of this file, as it now stands."""
+    gc.collect()  # A guard that has been dropped is still held by its own wrappers.
+    with _LOCK:
+        made = list(_MADE.items())
+    wanted = (policy.real_path, policy.table)
+    return [guard for guard, other in made if (other.real_path, other.table) == wanted]
 
 
 def check_session(name: object) -> str:

@@ -45,6 +45,18 @@ _UUID = re.compile(r"(?:urn:uuid:|\{)?([0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8
 _Argument = Annotated[Name, Wanted("the name of an argument")]
 
 
+class LimitTerms(NamedTuple):
+    """How a limit is applied to a total."""
+
+    most: Fraction
+    """Zero if the limit names a fact."""
+    demand: str
+    """What the limit asks, for the message of a breach."""
+    must_stay_below: bool = False
+    """Whether a total that equals `most` breaks the limit."""
+    takes_negative: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Limit:
     """A cap on a tool's calls. A call counts from when it is let through, unless it then fails.
@@ -73,38 +85,12 @@ class Limit:
 
     def __post_init__(self) -> None:
         check_fields(self)
-        if self.total is None and self._most.denominator != 1:
+        if self.total is None and self._terms.most.denominator != 1:
             raise OptionError(f"at_most must be a whole number from 0 up, not {self.at_most!r}.")
 
     @cached_property
-    def _most(self) -> Fraction:
-        return exact(self.at_most) or ZERO
-
-    def _meaning(self) -> str:
-        """The same for every way to spell the limit."""
-        window = None if self.window is None else in_seconds(self.window)
-        total, per = normalize_key(self.total or ""), normalize_key(self.per or "")
-        most = normalize_key(self.at_most) if isinstance(self.at_most, str) else str(self._most)
-        parts = [most, self.scope, total, per, window]
-        return json.dumps([*parts, self.name] if self.name else parts)
-
-    def _agrees_with(self, other: "Limit") -> bool:
-        """Whether two limits are the same, apart from which arguments `total` and `per` name."""
-        same_kind = bool(self.total) == bool(other.total) and bool(self.per) == bool(other.per)
-        return (
-            same_kind
-            and replace(self, total=other.total, per=other.per)._meaning() == other._meaning()
-        )
-
-    def _check_amount(self, amount: Fraction) -> None:
-        if amount < 0:
-            raise BadArgument(f"{self.total} must not be negative")
-
-    def _allows(self, total: Fraction, most: Fraction) -> bool:
-        return total <= most
-
-    def _demand(self) -> str:
-        return f"the limit is {self}"
+    def _terms(self) -> LimitTerms:
+        return LimitTerms(exact(self.at_most) or ZERO, f"the limit is {self}")
 
     def __str__(self) -> str:
         what = f"{self.total} in all" if self.total else "calls"
@@ -116,6 +102,29 @@ class Limit:
         else:
             text = f"at most {self.at_most} {what}{per}{span} {scope}"
         return f"{text} ({self.name})" if self.name else text
+
+
+def terms_of(limit: Limit) -> LimitTerms:
+    return limit._terms  # noqa: SLF001
+
+
+def meaning_of(limit: Limit) -> str:
+    """The same for every way to spell the limit."""
+    window = None if limit.window is None else in_seconds(limit.window)
+    total, per = normalize_key(limit.total or ""), normalize_key(limit.per or "")
+    if isinstance(limit.at_most, str):
+        most = normalize_key(limit.at_most)
+    else:
+        most = str(terms_of(limit).most)
+    parts = [most, limit.scope, total, per, window]
+    return json.dumps([*parts, limit.name] if limit.name else parts)
+
+
+def limits_agree(one: Limit, other: Limit) -> bool:
+    """Whether two limits are the same, apart from which arguments `total` and `per` name."""
+    if bool(one.total) != bool(other.total) or bool(one.per) != bool(other.per):
+        return False
+    return meaning_of(replace(one, total=other.total, per=other.per)) == meaning_of(other)
 
 
 class Cap(NamedTuple):
@@ -134,12 +143,14 @@ class Cap(NamedTuple):
         if self.most is None:
             message = f"The limit needs the fact {limit.at_most}, which was not given."
             return Breach(rule=str(limit), message=message, judged=False)
-        if limit._allows(after, self.most):
+        terms = terms_of(limit)
+        fits = after < self.most if terms.must_stay_below else after <= self.most
+        if fits:
             return None
         would = "This would be call"
         if limit.total:
             would = f"{limit.total} {shown(self.amount)} after {shown(before)} so far would make"
-        message = f"{would} {shown(after)}, but {limit._demand()}"
+        message = f"{would} {shown(after)}, but {terms.demand}"
         if isinstance(limit.at_most, str) and not self.is_hidden:
             message += f", which is {shown(self.most)}"
         return Breach(rule=str(limit), message=f"{message}.")
@@ -154,7 +165,9 @@ def cap_of(
         BadArgument: A value that the limit needs is missing or unusable.
     """
     amount = ONE if limit.total is None else amount_of(arguments, limit.total)
-    limit._check_amount(amount)
+    terms = terms_of(limit)
+    if not terms.takes_negative and amount < 0:
+        raise BadArgument(f"{limit.total} must not be negative")
     key: tuple[str, ...] = (tool, "total", normalize_key(limit.total or ""))
     if limit.name:
         key = ("", "limit", limit.name)
@@ -163,7 +176,7 @@ def cap_of(
     window = None if limit.window is None else in_seconds(limit.window)
     meter = Meter(key, session if limit.scope == "session" else None, window)
     if not isinstance(limit.at_most, str):
-        return Cap(limit, meter, amount, limit._most)
+        return Cap(limit, meter, amount, terms.most)
     # Only a fact can set a cap. An argument would let the model choose its own.
     if not _is_among(limit.at_most, facts):
         return Cap(limit, meter, amount, None)

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._models.effects import REAL_ARGUMENTS, Call
+from .._models.effects import REAL_ARGUMENTS, Call, call_signature, digest_of_arguments, masked_call
 from .._models.errors import InvariantError
 from .._support.credentials import secrets_in
 from .._support.digests import short_digest
@@ -50,7 +50,7 @@ def idempotency_key() -> str:
 
 
 def _without_secrets(call: Call) -> str:
-    return without_secrets(call)._signature()
+    return call_signature(without_secrets(call))
 
 
 def _is_real(call: Call) -> bool:
@@ -116,7 +116,7 @@ class Repeats:
             if call.id.startswith(LOST):
                 self.lost = call
             elif call.outcome != "blocked" and not call.id.startswith(STRAY):
-                same = call._signature()
+                same = call_signature(call)
                 if digest := call.digests.get(REAL_ARGUMENTS):
                     same = digest
                     self._masked.add((call.tool, call.run_id))
@@ -185,7 +185,7 @@ class Repeats:
         found = self._with_arguments_of(call)
         if not found and (mask := MASK.get()):
             # A resumed run knows its earlier calls only without their secrets.
-            found = self._with_arguments_of(call._masked(mask))
+            found = self._with_arguments_of(masked_call(call, mask))
         return found or self._with_another_secret(call, made)
 
     def _with_another_secret(self, call: Call, made: dict[str, Call]) -> list[Call] | None:
@@ -212,10 +212,10 @@ class Repeats:
         return next(filter(None, alike), None)
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
-        same = call._signature()
+        same = call_signature(call)
         for tool, run_id in self._masked:
             if tool == call.tool:
-                digest = call._digest_of_arguments(run_id)
+                digest = digest_of_arguments(call, run_id)
                 if masked := self._earlier.pop(digest, None):
                     self._earlier[same] = masked + self._earlier.get(same, [])
                     self._but_for_secrets = None

@@ -6,7 +6,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._models.effects import Call
+from .._models.effects import Call, call_signature
 from .._models.values import normalize_key
 from .announcing import blocked_text
 from .once import Repeat
@@ -66,4 +66,4 @@ def purpose_of(rule: ToolRule, call: Call) -> str:
     """
     adjustable = rule.adjustable
     kept = {k: value for k, value in call.arguments.items() if normalize_key(k) not in adjustable}
-    return Call(rule.tool, kept)._signature()
+    return call_signature(Call(rule.tool, kept))

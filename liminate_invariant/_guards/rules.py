@@ -29,7 +29,7 @@ from .arguments import Arguments, BadArgument, argument_of, exact, look_up
 from .echoes import without_echoes
 from .facts import FactsFunction
 from .ledger import ONE, Entry, Ledger, Meter, Tally, Totals
-from .limits import Cap, Limit, cap_of, identity, same_thing
+from .limits import Cap, Limit, cap_of, identity, meaning_of, same_thing
 from .outcomes import is_marked_as_error, reports_an_error, text_of
 from .passes import Passes
 
@@ -139,7 +139,7 @@ class ToolRule:
             ]
         parts: dict[str, object] = {
             "contract": contract,
-            "limits": sorted(limit._meaning() for limit in self.limits),
+            "limits": sorted(meaning_of(limit) for limit in self.limits),
             "after": sorted({(tool, normalize_key(name or "")) for tool, name in self.after}),
             "facts": self.facts is not None,
             "failed_if": self.failed_if is not None,
@@ -157,7 +157,7 @@ class ToolRule:
                 return {}
             return self.weigh(call, call.arguments, {}, session).entry(call, session, {}).holds
 
-        counted = sorted({replace(limit, at_most=0)._meaning() for limit in self.limits})
+        counted = sorted({meaning_of(replace(limit, at_most=0)) for limit in self.limits})
         return Tally(self.tool, short_digest([self.tool, counted]), holds)
 
     @cached_property

@@ -1,7 +1,7 @@
 """One run's side of approvals: what its agent is told, and the pauses of its framework."""
 
 from .._models.approvals import Approval, Pause
-from .._models.effects import Call
+from .._models.effects import Call, call_as_stored
 from .._models.exchange import AgentTask
 from .approvals import Approvals, Request
 from .sessions import RunCalls
@@ -46,7 +46,10 @@ class RunApprovals:
         """As `Approvals.ask`. The run waits if there is no decision yet."""
         call = Call(pause.tool, pause.arguments, run_id=self._calls.run_id)
         for cycle, passed in self._passed:
-            is_alike = (passed.tool, passed.arguments) == (call.tool, call._as_stored().arguments)
+            is_alike = (passed.tool, passed.arguments) == (
+                call.tool,
+                call_as_stored(call).arguments,
+            )
             if is_alike and pause.tool and cycle < self._calls.cycle:
                 # An agent that is asked again tends to begin again, and must not act twice.
                 return passed.model_copy(update={"status": "denied", "note": _MADE_ALREADY})

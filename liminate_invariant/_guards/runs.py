@@ -1,7 +1,7 @@
 """Joins one run to a guard: its session, its agent's calls, and the lists that claims read."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
@@ -12,22 +12,25 @@ from .._core.messages import Called, GuardNews
 from .._core.state import IN_A_STORE, GuardSlot
 from .._models.approvals import Approval, Pause
 from .._models.effects import Call
-from .._models.errors import OptionError, did_you_mean
+from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
 from .._models.exchange import AgentTask
 from .._models.store_errors import StoreError
-from .._models.values import normalize_key
+from .._models.values import is_masked, normalize_key
 from .._support.masking import DEFAULT_MASK
 from .._support.workers import Workers
 from .arguments import argument_of
 from .attempts import catch_up, catch_up_async
+from .declared import check_declared
 from .guard import Guard
 from .ledger import Ledger, LedgerStore
 from .memory import MemoryLedger
 from .once import ANY_TOOL, LOST
+from .rules import earnings
 from .run_approvals import RunApprovals
 from .sessions import PROBE_PREFIX, RunCalls, setting
-from .state import NEEDS_A_STORE
+from .state import NEEDS_A_STORE, GuardState
+from .tools import state_of
 
 _LOST = "A worker was lost while the agent was at work, and no store tells of its calls."
 _UNSEEN = "The ledger could not tell which calls were made while the agent was at work."
@@ -68,7 +71,7 @@ def guard_slot(
     guard: Guard, rules: Rules, run_id: str, session: str | None, store: LedgerStore | None
 ) -> GuardSlot:
     """Check that the guard can serve a new run, and make the guard's part of the run's state."""
-    guard._check()
+    check_declared(state_of(guard))
     # The list would be empty whatever the agent did.
     for name in lists_in(rules.given, guard.unapplied):
         raise OptionError(
@@ -77,7 +80,7 @@ def guard_slot(
         )
     if guard.mode == "enforce":
         _check_enforceable(guard, store)
-    unique, place = os.urandom(4).hex(), guard._place()
+    unique, place = os.urandom(4).hex(), state_of(guard).place()
     is_own = session is None and place is None
     if session is None:
         session = place.session if place else f"run:{run_id}:{unique}"
@@ -94,9 +97,9 @@ def guard_slot(
 
 def _judged_arguments(guard: Guard, rules: Rules) -> dict[str, tuple[str, ...]]:
     judged = {}
-    for tool, rule in guard._rules.items():
+    for tool, rule in state_of(guard).rules.items():
         fields = [limit.per for limit in rule.limits]
-        fields += guard._state.awaited.get(tool, ())
+        fields += state_of(guard).awaited.get(tool, ())
         for name in lists_in(rules.given, [tool]):
             fields += rules.inputs[name].fields
         names = {normalize_key(argument_of(field)) for field in fields if field}
@@ -108,50 +111,50 @@ def _judged_arguments(guard: Guard, rules: Rules) -> dict[str, tuple[str, ...]]:
 def _check_enforceable(guard: Guard, store: LedgerStore | None) -> None:
     unapplied = guard.unapplied
     for tool in unapplied:
-        if guard._rules[tool].has_checks:
+        if state_of(guard).rules[tool].has_checks:
             wrapped = [other for other in guard.tools if other not in unapplied]
             raise OptionError(
                 f"The guard has a rule for {tool}, but no tool of that name has been wrapped, so "
                 f"the rule would stop nothing.{did_you_mean(tool, wrapped)} Wrap it with "
                 "guard.tool() or an adapter's guard_tools() before the run."
             )
-    guard._fact_tools.check()
-    if guard._state.spans_sessions and not guard._ledger_in(store).blocking:
+    state_of(guard).fact_tools.check()
+    if state_of(guard).spans_sessions and not state_of(guard).ledger_in(store).blocking:
         raise OptionError(NEEDS_A_STORE)
 
 
 def loses_requests(guard: Guard | None, store: LedgerStore | None) -> bool:
     """Whether the guard may ask for an approval that no other process could give."""
-    if guard is None or guard.mode != "enforce" or not guard._state.asks_for_approvals:
+    if guard is None or guard.mode != "enforce" or not state_of(guard).asks_for_approvals:
         return False
-    return store is None and guard._store is None
+    return store is None and state_of(guard).store is None
 
 
 def workers_for(guard: Guard, store: LedgerStore | None) -> Workers:
     """The threads in which to wait for the guard's ledger."""
-    return guard._ledger_in(store).workers
+    return state_of(guard).ledger_in(store).workers
 
 
 def says_of(guard: Guard) -> dict[str, tuple[str, ...]]:
     """By tool, the words with which a reply reports a call of it."""
-    return {tool: rule.says for tool, rule in guard._rules.items() if rule.says}
+    return {tool: rule.says for tool, rule in state_of(guard).rules.items() if rule.says}
 
 
 def store_of(guard: Guard) -> LedgerStore | None:
-    return guard._store
+    return state_of(guard).store
 
 
 def ledger_for_chat(guard: Guard, store: LedgerStore | None) -> Ledger:
     """Any process may take a stored chat's next turn, so its limits are counted in that store."""
-    return guard._ledger_in(store, own_session=True)
+    return state_of(guard).ledger_in(store, own_session=True)
 
 
 def check_session_exists(guard: Guard, session: str | None, store: LedgerStore | None) -> None:
     """Refuse an unknown session, since `verify` would take it for one that made no calls."""
     if session is None:
-        if guard._place() is None:
+        if state_of(guard).place() is None:
             raise OptionError("verify has no agent, so it judges a session's calls. Give session=.")
-    elif not guard._ledger_in(store).knows(session):
+    elif not state_of(guard).ledger_in(store).knows(session):
         raise OptionError(
             f"The guard has no session {session!r}, so its calls cannot be judged. It may be "
             "misspelt or have expired, or its calls may be in another process and on no store."
@@ -160,9 +163,9 @@ def check_session_exists(guard: Guard, session: str | None, store: LedgerStore |
 
 def adopt_session(guard: Guard) -> None:
     """From inside an agent: count the session's calls, and those that wait, as the run's own."""
-    place = guard._place()
+    place = state_of(guard).place()
     assert place is not None
-    catch_up((guard._state, place.session))
+    catch_up((state_of(guard), place.session))
     if place.ledger.expired(place.session):
         raise OptionError(
             "The session has expired, and its calls with it. To verify sessions that idle for "
@@ -172,6 +175,28 @@ def adopt_session(guard: Guard) -> None:
         place.runs[-1].note(replace(call, cycle=place.runs[-1].cycle))
     for request in place.ledger.approvals.open_in(place.session):
         place.runs[-1].note_approval(request.approval)
+
+
+def _restore_calls(
+    guard: GuardState, ledger: Ledger, session: str, run_id: str, calls: Iterable[Call]
+) -> list[Call]:
+    """Put a stored run's calls on the ledger, if it lacks them. Gives the ledger's calls."""
+    calls = [call for call in calls if call.outcome != "blocked"]
+    ledger.reopen(session, calls)
+    known = {call.id for call in ledger.calls(session)}
+    for call in {c.id: c for c in (*calls, *ledger.calls(session, run_id))}.values():
+        rule = guard.rules.get(call.tool)
+        if rule and call.id not in known:
+            awaited = guard.awaited.get(call.tool, ())
+            earns = earnings(call.tool, awaited, call.arguments, session)
+            weighed = rule.weigh(call, call.arguments, {}, session)
+            if len(weighed.caps) < len(rule.limits) and is_masked(call.arguments):
+                raise CheckpointError(
+                    f"A call of {call.tool} was stored with a masked argument, so its limits "
+                    "cannot count it again. Give the guard a store, which keeps the totals."
+                )
+            ledger.restore(weighed.entry(call, session, earns), call)
+    return ledger.calls(session, run_id)
 
 
 class RunGuard:
@@ -192,32 +217,33 @@ class RunGuard:
     ) -> None:
         """`ledger` overrides the usual choice of ledger. Temporal gives one for each activity."""
         self._guard, self._slot, self._session = guard, slot, slot.session
+        self._state = state_of(guard)
         self._mark = slot.ledger_mark
-        around = guard._place()
+        around = self._state.place()
         if ledger is not None:
             self._ledger = ledger
-        elif around and around.session == slot.session and not guard._state.wants_a_store:
+        elif around and around.session == slot.session and not self._state.wants_a_store:
             self._ledger = around.ledger
         else:
-            self._ledger = guard._ledger_in(store, own_session=slot.own_session)
+            self._ledger = self._state.ledger_in(store, own_session=slot.own_session)
         self.workers = self._ledger.workers
         read = {tool for tool in slot.tools if rules and lists_in(rules.given, [tool])}
 
         def is_effect(tool: str) -> bool:
-            rule = guard._rules.get(tool)
+            rule = self._state.rules.get(tool)
             return rule is not None and rule.is_effect(is_read=tool in read)
 
         self._calls = RunCalls(
             run_id, slot, read, log_values=log_values, listening=listening, is_effect=is_effect
         )
         self._calls.may_be_blocked = is_turn
-        lasts = guard._state.approval_timeout
+        lasts = self._state.approval_timeout
         self._approvals = RunApprovals(self._ledger.approvals, self._calls, lasts)
         self._undecided: tuple[str, ...] = ()
 
     @property
     def asks_for_approvals(self) -> bool:
-        return self._guard._state.asks_for_approvals
+        return self._state.asks_for_approvals
 
     @property
     def is_stored(self) -> bool:
@@ -290,8 +316,8 @@ class RunGuard:
         for call in delegated:
             self._calls.note(call)
         known = {call.id: call for call in self.calls if not call.id.startswith(LOST)}
-        for call in self._guard._restore(
-            self._ledger, self._session, self._calls.run_id, known.values()
+        for call in _restore_calls(
+            self._state, self._ledger, self._session, self._calls.run_id, known.values()
         ):
             had = known.get(call.id)
             if had is None:
@@ -353,7 +379,7 @@ class RunGuard:
         own = self._slot.own_session
         with (
             setting(DEFAULT_MASK, self._calls.mask),
-            self._guard._enter(self._session, self._ledger, in_run=True, own=own),
+            self._state.enter(self._session, self._ledger, in_run=True, own=own),
         ):
             yield
 
@@ -364,18 +390,18 @@ class RunGuard:
 
     @contextmanager
     def asking(self, cycle: int) -> Iterator[None]:
-        calls, at_work = self._calls, self._guard._state.runs
+        calls, at_work = self._calls, self._state.runs
         calls.begin_turn(cycle)
         at_work.add(calls)
         try:
-            with self._guard._enter(self._session, self._ledger, calls):
+            with self._state.enter(self._session, self._ledger, calls):
                 yield
         finally:
             calls.asking = False
             at_work.discard(calls)
 
     async def settled(self) -> None:
-        await catch_up_async((self._guard._state, self._session), self.workers)
+        await catch_up_async((self._state, self._session), self.workers)
         if self._mark:
             try:
                 await self.workers.run(self._look_back)
@@ -385,5 +411,5 @@ class RunGuard:
 
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
         if not self._ledger.blocking:
-            catch_up((self._guard._state, self._session))
+            catch_up((self._state, self._session))
         return self._calls.drain()

@@ -1,19 +1,28 @@
 """What the calls of one guard share, and the place in which a call is made."""
 
+import inspect
 import os
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._models.effects import Breach, Call, CallMode
 from .._models.errors import InvariantError
 from .._models.events import CallDecided
+from .._support.masking import MASK, Mask
 from .arguments import Arguments
-from .ledger import Ledger, Tally, Totals
-from .limits import Cap
+from .fact_tools import FactTools
+from .ledger import Ledger, LedgerStore, Tally, Totals
+from .limits import Cap, Limit
 from .rules import ToolRule
-from .sessions import FASTAPI_HINT, PLACES, Place, RunCalls, forked
+from .sessions import FASTAPI_HINT, PLACES, Place, RunCalls, forked, setting
+
+SESSION_TIMEOUT = 3600
+APPROVAL_TIMEOUT = 86_400
+_LOCK = threading.Lock()
 
 NEEDS_A_STORE = (
     'This guard has a limit with scope="all", which each process would count for itself. Give the '
@@ -40,13 +49,16 @@ class Ended(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class GuardState:
-    """What a guard's calls share."""
+    """All that a guard knows, which its calls share. `tools.state_of` gives a guard's."""
 
     ledger: Ledger
-    mode: Literal["enforce", "shadow"]
-    on_event: Callable[[CallDecided], object] | None
-    log_values: bool
-    approval_timeout: float
+    mode: Literal["enforce", "shadow"] = "enforce"
+    on_event: Callable[[CallDecided], object] | None = None
+    log_values: bool = False
+    approval_timeout: float = APPROVAL_TIMEOUT
+    session_timeout: float = SESSION_TIMEOUT
+    store: LedgerStore | None = None
+    mask: Mask | None = None
     awaited: dict[str, frozenset[str | None]] = field(default_factory=dict)
     """By tool, the arguments by which an `after` refers to its calls."""
     runs: set[RunCalls] = field(default_factory=set)
@@ -62,6 +74,23 @@ class GuardState:
     tallies: tuple[Tally, ...] = ()
     """One tally for each tool that has limits."""
     watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
+    stored_ledgers: weakref.WeakKeyDictionary[LedgerStore, Ledger] = field(
+        default_factory=weakref.WeakKeyDictionary
+    )
+    """If the guard has no store, its ledger in each store that a run has brought."""
+
+    rules: dict[str, ToolRule] = field(default_factory=dict)
+    parameters: dict[str, list[str] | None] = field(default_factory=dict)
+    """The parameter names of each wrapped or attached tool. None for one with `**kwargs`."""
+    named: dict[str, frozenset[str] | None] = field(default_factory=dict)
+    """The normalized parameter names of each tool with `**kwargs`. None for any other tool."""
+    signatures: dict[str, inspect.Signature] = field(default_factory=dict)
+    fact_tools: FactTools = field(default_factory=FactTools)
+    shared_limits: dict[str, Limit] = field(default_factory=dict)
+    """By name, the first limit that had it. All others of that name agree with it."""
+    changes: int = 0
+    """Counts the declarations, so that `check_declared` reads the rules again only after one."""
+    checked_changes: int = 0
 
     @property
     def wants_a_store(self) -> bool:
@@ -72,6 +101,53 @@ class GuardState:
         for reference in self.watchers:
             if watcher := reference():
                 watcher(ended)
+
+    def ledgers(self) -> list[Ledger]:
+        with _LOCK:
+            return [self.ledger, *self.stored_ledgers.values()]
+
+    def watch(self, watcher: Callable[[Ended], None]) -> None:
+        """Call `watcher` as each call ends, live or in an audit. It is held only weakly."""
+        with _LOCK:
+            alive = [reference for reference in self.watchers if reference()]
+            self.watchers = (*alive, weakref.ref(watcher))
+
+    def place(self) -> Place | None:
+        return (PLACES.get() or {}).get(self)
+
+    def ledger_in(self, store: LedgerStore | None, *, own_session: bool = False) -> Ledger:
+        """The ledger to use for a run with this store. Pass None where there is no such store.
+
+        A guard without a store uses the run's if the session was made for the run, or if some limit
+        has `scope="all"` or some rule has `approve_if`.
+        """
+        if self.store is None and store is not None and (own_session or self.wants_a_store):
+            with _LOCK:
+                if store not in self.stored_ledgers:
+                    self.stored_ledgers[store] = store._ledger(self.session_timeout)
+                return self.stored_ledgers[store]
+        around = self.place()
+        return around.ledger if around and self.wants_a_store else self.ledger
+
+    @contextmanager
+    def enter(
+        self,
+        session: str,
+        ledger: Ledger | None = None,
+        run: RunCalls | None = None,
+        *,
+        in_run: bool = False,
+        own: bool = False,
+    ) -> Iterator[None]:
+        ledger = ledger or self.ledger_in(None)
+        around = self.place() or Place(session, ledger)
+        runs = around.runs + ((run,) if run else ())
+        turns = around.agent_turns + ((run.turn,) if run else ())
+        place = Place(session, ledger, runs, around.process, in_run or around.in_run, turns)
+        places: Any = {**(PLACES.get() or {}), self: place}
+        mask = self.mask.beside(MASK.get()) if self.mask else MASK.get()
+        with setting(PLACES, places), setting(MASK, mask), ledger.keeping(session, own=own):
+            yield
 
 
 def place_of(guard: GuardState, tool: str) -> Place:

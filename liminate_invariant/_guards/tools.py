@@ -1,7 +1,6 @@
 """A guard's tools: declaring their rules, and wrapping their functions."""
 
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, overload
 
@@ -9,46 +8,32 @@ from .._contract import ContractSource
 from .._models.errors import OptionError, did_you_mean
 from .._models.values import normalize_key
 from .arguments import changing_parameters, signature_from
-from .attempts import Tool, attempt_async, attempt_sync, guarded, returns_text, signature_of
+from .attempts import Tool, attempt_async, attempt_sync, guarded, signature_of
 from .calls import GuardAttempt
+from .declared import declare_rule, declare_signature
 from .declaring import After, make_rule
-from .fact_tools import FactTools
 from .facts import Facts
 from .limits import Limit
-from .rules import NEEDS_FAILED_IF, ToolRule
 from .state import GuardState
 
 T = TypeVar("T")
-_LOCK = threading.Lock()
 
 
 class GuardedTools:
     """The part of a `Guard` that knows its tools."""
 
-    def _set_up(self, state: GuardState) -> None:
+    def __init__(self, state: GuardState) -> None:
         self._state = state
-        self._rules: dict[str, ToolRule] = {}
-        self._parameters: dict[str, list[str] | None] = {}
-        """The parameter names of each wrapped or attached tool. None for one with `**kwargs`."""
-        self._named: dict[str, frozenset[str] | None] = {}
-        """The normalized parameter names of each tool with `**kwargs`. None for any other tool."""
-        self._signatures: dict[str, inspect.Signature] = {}
-        self._fact_tools = FactTools()
-        self._shared_limits: dict[str, Limit] = {}
-        """By name, the first limit that had it. All others of that name agree with it."""
-        self._changes = 0
-        """Counts the declarations, so that `_check` reads the rules again only after one."""
-        self._checked_changes = 0
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools that were given to `tool` or `rule`."""
-        return list(self._rules)
+        return list(self._state.rules)
 
     @property
     def unapplied(self) -> list[str]:
         """The names of the tools that have a `rule`, but whose functions `tool` has yet to wrap."""
-        return [tool for tool in self._rules if tool not in self._parameters]
+        return [tool for tool in self._state.rules if tool not in self._state.parameters]
 
     @overload
     def tool(self, contract: Tool, /) -> Tool: ...
@@ -134,27 +119,29 @@ class GuardedTools:
                 approve_if=approve_if,
             )
             closed = names if len(names) == len(parameters) else None
-            self._declare(rule, closed)
+            declare_rule(self._state, rule, closed)
             self.attach(tool, names, takes_more=closed is None)
-            self._set_signature(tool, signature)
-            named = self._named[tool]
-            if getattr(fn, "_guarded_as", None) == (self, tool):
+            declare_signature(self._state, tool, signature)
+            named = self._state.named[tool]
+            if getattr(fn, "invariant_guarded_as", None) == (self, tool):
                 if rule.is_empty:  # Guarded twice, it would count each call twice.
                     return fn
                 raise OptionError(f"{tool} is guarded already.")
-            self._fact_tools.offer(tool, fn)
+            self._state.fact_tools.offer(tool, fn)
             own = None if rule.is_empty else rule
             changing = changing_parameters(signature)
 
+            state = self._state
+
             def begin(arguments: dict[str, Any]) -> GuardAttempt:
-                applied = own or self._rules[tool]
+                applied = own or state.rules[tool]
                 for parameter in changing:
                     if not applied.needs(parameter):
                         arguments.pop(parameter, None)
-                return GuardAttempt(self._state, applied, arguments, named)
+                return GuardAttempt(state, applied, arguments, named)
 
             wrapper: Any = guarded(fn, begin)
-            wrapper._guarded_as = (self, tool)
+            wrapper.invariant_guarded_as = (self, tool)
             return wrapper  # type: ignore[no-any-return]
 
         return decorate if bare is None else decorate(bare)
@@ -200,7 +187,7 @@ class GuardedTools:
             says=says,
             approve_if=approve_if,
         )
-        self._declare(rule, self._parameters.get(name))
+        declare_rule(self._state, rule, self._state.parameters.get(name))
 
     def attach(
         self,
@@ -228,17 +215,12 @@ class GuardedTools:
         given = list(parameters)
         names = [one if isinstance(one, str) else one.name for one in given]
         closed = None if takes_more else names
-        self._declare(make_rule(name, None, None, (), None, None), closed)
+        declare_rule(self._state, make_rule(name, None, None, (), None, None), closed)
         if function is not None:
-            self._fact_tools.offer(name, function)
-        self._parameters[name] = closed
-        self._named[name] = frozenset(map(normalize_key, names)) if takes_more else None
-        self._set_signature(name, signature_from(given, returns))
-
-    def _set_signature(self, tool: str, signature: inspect.Signature) -> None:
-        with _LOCK:
-            self._signatures[tool] = signature
-            self._changes += 1
+            self._state.fact_tools.offer(name, function)
+        self._state.parameters[name] = closed
+        self._state.named[name] = frozenset(map(normalize_key, names)) if takes_more else None
+        declare_signature(self._state, name, signature_from(given, returns))
 
     def call(self, name: str, arguments: Mapping[str, Any], run: Callable[[], T]) -> T:
         """Decide on one call of an attached tool, and make it if it is allowed.
@@ -272,10 +254,12 @@ class GuardedTools:
         return result
 
     def _attempt(self, name: str, arguments: Mapping[str, Any]) -> GuardAttempt:
-        if name not in self._named:
-            hint = did_you_mean(name, self._named)
+        if name not in self._state.named:
+            hint = did_you_mean(name, self._state.named)
             raise OptionError(f"The guard has no attached tool {name!r}.{hint}")
-        return GuardAttempt(self._state, self._rules[name], arguments, self._named[name])
+        return GuardAttempt(
+            self._state, self._state.rules[name], arguments, self._state.named[name]
+        )
 
     def describe_rules(self) -> dict[str, str]:
         """A digest of each tool's rule, by which a change to it can be noticed in any process.
@@ -284,54 +268,8 @@ class GuardedTools:
             The digests by tool, for the tools that have a rule. Of `facts` and `failed_if`, a
             digest tells only whether they are given.
         """
-        return {tool: rule.digest for tool, rule in self._rules.items() if not rule.is_empty}
+        return {tool: rule.digest for tool, rule in self._state.rules.items() if not rule.is_empty}
 
-    def _declare(self, rule: ToolRule, parameters: list[str] | None) -> None:
-        with _LOCK:
-            old = self._rules.get(rule.tool, ToolRule(rule.tool))
-            # The same rule may come again, from a tool that is defined for each request.
-            if not (old.is_empty or rule.is_empty or old == rule):
-                raise OptionError(
-                    f"{rule.tool} has another rule already. Give all of a tool's rules at once, "
-                    "and each tool a name of its own."
-                )
-            rule = old if rule.is_empty else rule
-            if parameters is not None:
-                rule.check_names(parameters)
-            self._share_limits(rule)
-            self._rules = {**self._rules, rule.tool: rule}
-            self._changes += 1
-            if rule.limits and not old.limits:
-                self._state.tallies += (rule.tally,)
-            self._state.spans_sessions |= rule.spans_sessions
-            self._state.asks_for_approvals |= rule.approval is not None
-            for tool, name in rule.after:
-                self._state.awaited[tool] = self._state.awaited.get(tool, frozenset()) | {name}
 
-    def _share_limits(self, rule: ToolRule) -> None:
-        added: dict[str, Limit] = {}
-        for limit in rule.limits:
-            if not limit.name:
-                continue
-            first = self._shared_limits.get(limit.name) or added.setdefault(limit.name, limit)
-            if not limit._agrees_with(first):
-                raise OptionError(f"Two limits of one name differ: {first}, and {limit}.")
-        self._shared_limits.update(added)
-
-    def _check(self) -> None:
-        """Refuse what can be known only once every tool is declared."""
-        changes = self._changes
-        if changes == self._checked_changes:
-            return
-        for rule in self._rules.values():
-            for tool, name in rule.after:
-                if tool not in self._rules:
-                    raise OptionError(
-                        f"{rule.tool} must come after {tool}, which is no tool of this guard."
-                        + (did_you_mean(tool, self._rules) or " Decorate it with @guard.tool().")
-                    )
-                if returns_text(self._signatures.get(tool)) and self._rules[tool].failed_if is None:
-                    raise OptionError(NEEDS_FAILED_IF.format(tool))
-                if (parameters := self._parameters.get(tool)) is not None:
-                    ToolRule(tool, after=((tool, name),)).check_names(parameters)
-        self._checked_changes = changes
+def state_of(guard: GuardedTools) -> GuardState:
+    return guard._state  # noqa: SLF001

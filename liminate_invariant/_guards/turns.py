@@ -24,26 +24,26 @@ class Turn:
     Entering gives False, without the turn, where waiting for it could never end.
     """
 
-    __slots__ = ("_ahead", "_is_shared", "_key", "_may_wait", "_thread", "_token", "_wake")
+    __slots__ = ("_ahead", "_is_shared", "_may_wait", "key", "thread", "token", "wake")
 
     def __init__(self, key: Hashable, *, may_wait: bool = True, is_shared: bool = False) -> None:
         """A key that `is_shared` among sessions is not waited for without end."""
-        self._key, self._may_wait, self._is_shared = key, may_wait, is_shared
-        self._thread = threading.get_ident()
-        self._token: Any = None
+        self.key, self._may_wait, self._is_shared = key, may_wait, is_shared
+        self.thread = threading.get_ident()
+        self.token: Any = None
         self._ahead: Turn | None = None
 
     def __enter__(self) -> bool:
         ready = None
         with _LOCK:
-            if queue := _QUEUES.get(self._key):
+            if queue := _QUEUES.get(self.key):
                 if not self._may_wait:
                     return False
                 # A call further up this stack is ahead, or a task that waiting here would stop.
-                if queue[0] in _HELD.get() or any(t._thread == self._thread for t in queue):
+                if queue[0] in _HELD.get() or any(t.thread == self.thread for t in queue):
                     return False
                 ready = threading.Event()
-                self._wake: Callable[[], object] = ready.set
+                self.wake: Callable[[], object] = ready.set
             self._join()
         try:
             while ready and not ready.wait(_PATIENCE):
@@ -57,11 +57,11 @@ class Turn:
     async def __aenter__(self) -> bool:
         ready = None
         with _LOCK:
-            if queue := _QUEUES.get(self._key):
+            if queue := _QUEUES.get(self.key):
                 if queue[0] in _HELD.get() or not self._may_wait:
                     return False
                 ready = anyio.Event()
-                self._wake = from_any_thread(ready.set)
+                self.wake = from_any_thread(ready.set)
             self._join()
         try:
             while ready and not ready.is_set():
@@ -77,30 +77,30 @@ class Turn:
     def _gives_up(self) -> bool:
         """Leave the queue of a thing if one call has held it all this while."""
         with _LOCK:
-            first, self._ahead = self._ahead, _QUEUES[self._key][0]
+            first, self._ahead = self._ahead, _QUEUES[self.key][0]
         is_stuck = self._is_shared and first is self._ahead and first is not self
         if is_stuck:
             self.__exit__()
         return is_stuck
 
     def _join(self) -> None:
-        _QUEUES.setdefault(self._key, []).append(self)
-        self._ahead = _QUEUES[self._key][0]
-        self._token = _HELD.set((*_HELD.get(), self))
+        _QUEUES.setdefault(self.key, []).append(self)
+        self._ahead = _QUEUES[self.key][0]
+        self.token = _HELD.set((*_HELD.get(), self))
 
     def __exit__(self, *_: object) -> None:
-        if self._token is None:
+        if self.token is None:
             return
-        token, self._token = self._token, None
+        token, self.token = self.token, None
         self._ahead = None  # It may be this very turn, which only the garbage collector would free.
         with _LOCK:
-            queue = _QUEUES[self._key]
+            queue = _QUEUES[self.key]
             first = queue[0] is self
             queue.remove(self)
             if not queue:
-                del _QUEUES[self._key]
+                del _QUEUES[self.key]
             elif first:
-                queue[0]._wake()
+                queue[0].wake()
         with contextlib.suppress(ValueError):  # An abandoned task is closed in another context.
             _HELD.reset(token)
 
@@ -118,7 +118,7 @@ class Turns:
     __slots__ = ("_nested", "_turns", "keys")
 
     def __init__(self, own: Hashable, things: Sequence[Hashable]) -> None:
-        held = {turn._key for turn in _HELD.get() if turn._token}
+        held = {turn.key for turn in _HELD.get() if turn.token}
         # A tool that calls another on the same thing has the turn for both.
         self.keys: list[Any] = [own, *(thing for thing in things if thing not in held)]
         self._nested = bool(held)

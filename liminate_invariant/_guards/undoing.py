@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._core.reversals import reverses
-from .._models.effects import Call
+from .._models.effects import Call, call_signature, masked_call
 from .._support.credentials import is_secret_name
 from .._support.masking import MASK
 from .arguments import BadArgument, plain_values
@@ -126,7 +126,7 @@ class Undoing:
         if call.id not in self._subjects:
             plain = without_secrets(_as_stored(call))
             named = frozenset(_things(plain.arguments))
-            self._subjects[call.id] = _Subject(plain._signature(), named)
+            self._subjects[call.id] = _Subject(call_signature(plain), named)
         return self._subjects[call.id]
 
 
@@ -138,7 +138,7 @@ def without_secrets(call: Call) -> Call:
 def _as_stored(call: Call) -> Call:
     """A resumed run has its earlier calls only in masked form, so all are compared in that form."""
     mask = MASK.get()
-    return call._masked(mask) if mask else call
+    return masked_call(call, mask) if mask else call
 
 
 def _may_have_run(call: Call) -> bool:

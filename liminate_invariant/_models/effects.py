@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from .._support.masking import DEFAULT_MASK, MASK, DefaultMask, Mask
 from .base import Record
@@ -51,52 +51,6 @@ class Call:
     approval: str = ""
     """The id of the approval that it waits for, was denied by, or ran under."""
 
-    def _masked(self, mask: Mask) -> Self:
-        return replace(
-            self,
-            arguments=masked_data(self.arguments, mask, judged=True),
-            result=masked_data(self.result, mask, judged=True),
-            reason=mask(self.reason),
-        )
-
-    def _masked_by_default(self, mask: DefaultMask, kept: Collection[str] = ()) -> Self:
-        """`mask` has been shown this call. `kept` names, normalized, arguments to leave alone."""
-        arguments = masked_by_default(self.arguments, mask)
-        for name, value in self.arguments.items():
-            if kept and normalize_key(name) in kept:
-                arguments[name] = value
-        digests = self.digests
-        if arguments != self.arguments and REAL_ARGUMENTS not in digests:
-            digests = digests | {REAL_ARGUMENTS: self._digest_of_arguments(self.run_id)}
-        result, reason = masked_by_default(self.result, mask), mask(self.reason)
-        return replace(self, arguments=arguments, result=result, reason=reason, digests=digests)
-
-    def _digest_of_arguments(self, run_id: str) -> str:
-        """Lets a resumed run tell a repeat from a call that differs only in its secret.
-
-        It is salted and slow, since the secret may be a password. Outside a run it is not needed.
-        """
-        if not run_id:
-            return ""
-        text = self._signature()
-        return hashlib.pbkdf2_hmac("sha256", text.encode(), run_id.encode(), _ROUNDS, 12).hex()
-
-    def _signature(self) -> str:
-        """A text that is the same for two calls of one tool with the same arguments."""
-        opaque = {name: digest for name, digest in self.digests.items() if name in self.arguments}
-        return json.dumps([self.tool, whole_numbers(self.arguments), opaque], sort_keys=True)
-
-    def _default_mask(self) -> DefaultMask:
-        """The mask of the run under way, or else a new one. It knows this call's secrets."""
-        mask = DEFAULT_MASK.get() or DefaultMask()
-        mask.show([self.arguments, self.result])
-        return mask
-
-    def _as_stored(self) -> Self:
-        mask = MASK.get()
-        call = self if mask is None else self._masked(mask)
-        return call._masked_by_default(self._default_mask())
-
 
 @dataclass(slots=True, kw_only=True)
 class StoredCall(Call):
@@ -120,3 +74,55 @@ class Breach(Record):
 
 CallMode = Literal["DIRECT", "DELEGATED", "RETRY"]
 """Who made a call: the agent at its first try, a delegate, or either in a retry."""
+
+
+def masked_call(call: Call, mask: Mask) -> Call:
+    return replace(
+        call,
+        arguments=masked_data(call.arguments, mask, judged=True),
+        result=masked_data(call.result, mask, judged=True),
+        reason=mask(call.reason),
+    )
+
+
+def call_masked_by_default(call: Call, mask: DefaultMask, kept: Collection[str] = ()) -> Call:
+    """`mask` has been shown this call. `kept` names, normalized, arguments to leave alone."""
+    arguments = masked_by_default(call.arguments, mask)
+    for name, value in call.arguments.items():
+        if kept and normalize_key(name) in kept:
+            arguments[name] = value
+    digests = call.digests
+    if arguments != call.arguments and REAL_ARGUMENTS not in digests:
+        digests = digests | {REAL_ARGUMENTS: digest_of_arguments(call, call.run_id)}
+    result, reason = masked_by_default(call.result, mask), mask(call.reason)
+    return replace(call, arguments=arguments, result=result, reason=reason, digests=digests)
+
+
+def digest_of_arguments(call: Call, run_id: str) -> str:
+    """Lets a resumed run tell a repeat from a call that differs only in its secret.
+
+    It is salted and slow, since the secret may be a password. Outside a run it is not needed.
+    """
+    if not run_id:
+        return ""
+    text = call_signature(call)
+    return hashlib.pbkdf2_hmac("sha256", text.encode(), run_id.encode(), _ROUNDS, 12).hex()
+
+
+def call_signature(call: Call) -> str:
+    """A text that is the same for two calls of one tool with the same arguments."""
+    opaque = {name: digest for name, digest in call.digests.items() if name in call.arguments}
+    return json.dumps([call.tool, whole_numbers(call.arguments), opaque], sort_keys=True)
+
+
+def default_mask_for(call: Call) -> DefaultMask:
+    """The mask of the run under way, or else a new one. It knows this call's secrets."""
+    mask = DEFAULT_MASK.get() or DefaultMask()
+    mask.show([call.arguments, call.result])
+    return mask
+
+
+def call_as_stored(call: Call) -> Call:
+    mask = MASK.get()
+    masked = call if mask is None else masked_call(call, mask)
+    return call_masked_by_default(masked, default_mask_for(call))

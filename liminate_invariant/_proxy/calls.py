@@ -10,8 +10,8 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import MCPError
 
 from .._guards.announcing import blocked_text
-from .._guards.guard import Guard
-from .._guards.policy import Policy, guard_of
+from .._guards.guard import Guard, guard_of
+from .._guards.policy import Policy
 from .._models.errors import EffectBlocked
 from .._support.text import inert_line, one_line
 from .catalogue import Catalogue, Entry

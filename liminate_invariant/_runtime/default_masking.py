@@ -17,7 +17,7 @@ from .._core.messages import Consult
 from .._core.state import Cycle, State
 from .._models.base import Live
 from .._models.checkpoints import LazyText
-from .._models.effects import Call
+from .._models.effects import Call, call_masked_by_default
 from .._models.exchange import AgentTask
 from .._models.reports import CycleReport, Snapshot
 from .._models.result import InvariantResult
@@ -177,7 +177,7 @@ class _Masker:
         if name == "memory":
             return masked_memory(part, self.mask.in_conversation)
         if isinstance(part, Call):
-            return part._masked_by_default(self.mask)
+            return call_masked_by_default(part, self.mask)
         if name == "calls" and isinstance(part, list) and part and isinstance(part[0], dict):
             return list(map(self._call_in_state, part))
         if isinstance(part, BaseModel):
@@ -206,7 +206,8 @@ class _Masker:
 
     def _call_in_state(self, fields: dict[str, Any]) -> dict[str, Any]:
         call = Call(**fields)
-        return asdict(call._masked_by_default(self.mask, self.judged_arguments.get(call.tool, ())))
+        kept = self.judged_arguments.get(call.tool, ())
+        return asdict(call_masked_by_default(call, self.mask, kept))
 
     def _model(self, record: BaseModel) -> BaseModel:
         fields = {}

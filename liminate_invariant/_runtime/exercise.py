@@ -20,7 +20,9 @@ from .._coverage.derive import DerivedGuard, derive_contract
 from .._coverage.evidence import Obligations
 from .._coverage.left_out import rules_left_out, with_left_out, without_left_out
 from .._coverage.values import NoCase, ValueFinder
+from .._guards.declared import check_declared, declare_rule
 from .._guards.guard import Guard
+from .._guards.tools import state_of
 from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
 from .._models.evidence import Findings
 from .._models.exchange import AgentResponse, AgentTask
@@ -49,7 +51,7 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
     """
     left_out, request = rules_left_out(request.invariants), without_left_out(request)
     obligations = Obligations(request.graph, list(request.invariants))
-    guard._check()
+    check_declared(state_of(guard))
     _check(request, guard, contract)
     done = Exercised(request)
     made_up: list[Evidence] = []
@@ -166,17 +168,17 @@ async def _calls_allowed(case: Case, *, guard: Guard, mode: str) -> bool | None:
 
 def _harmless_copy(guard: Guard, tools: list[str]) -> Guard:
     """With these tools, and all that they must come after."""
-    copy = Guard(mode=guard._state.mode)
+    copy = Guard(mode=state_of(guard).mode)
     waiting = list(tools)
     while waiting:
         tool = waiting.pop()
-        if tool in copy._rules or tool not in guard._rules:
+        if tool in state_of(copy).rules or tool not in state_of(guard).rules:
             continue
-        rule = guard._rules[tool]
+        rule = state_of(guard).rules[tool]
         waiting += [earlier for earlier, _ in rule.after]
         # All calls of a case are in one session, so the copy needs no store.
         limits = tuple(replace(limit, scope="session") for limit in rule.limits)
-        copy._declare(replace(rule, limits=limits, facts=None, failed_if=None), None)
+        declare_rule(state_of(copy), replace(rule, limits=limits, facts=None, failed_if=None), None)
         copy.attach(rule.tool, (), takes_more=True)
     return copy
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from .._core.messages import Ask, Command, Consult
 from .._models.base import Live
 from .._models.checkpoints import LazyText
-from .._models.effects import Call
+from .._models.effects import Call, masked_call
 from .._models.reports import CycleReport, Snapshot
 from .._models.values import masked_data, output_as_json
 from .._support.masking import Mask
@@ -67,9 +67,9 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
         shown = masked_data(plain := output_as_json(part), mask, judged=True)
         return part if shown == plain else shown
     if isinstance(part, Call):
-        return part._masked(mask)
+        return masked_call(part, mask)
     if field == "calls" and isinstance(part, list) and all(type(item) is dict for item in part):
-        return [asdict(Call(**item)._masked(mask)) for item in part]
+        return [asdict(masked_call(Call(**item), mask)) for item in part]
     if isinstance(part, BaseModel):
         return _model(part, mask)
     if isinstance(part, dict):

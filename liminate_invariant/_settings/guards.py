@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._guards.guard import Guard
+from .._guards.guard import Guard, guards_made_of
 from .._models.errors import InputError
 from .lookup import load_object
 
@@ -32,7 +32,7 @@ def load_guard(
 
 def guard_of_calls(flag: str, path: Path, store: "BaseStore | None") -> Guard:
     """For `verify`, which makes no call: a guard that reads a store's calls of a policy's tools."""
-    from .._guards.policy import guards_made_of, read_policy
+    from .._guards.policy import read_policy
 
     policy = read_policy(path)
     if guards_made_of(policy):  # The module of a probe has loaded it.
@@ -52,7 +52,7 @@ def guard_of_calls(flag: str, path: Path, store: "BaseStore | None") -> Guard:
 
 def _in_use(flag: str, path: Path) -> Guard:
     """The guard that the agent's own code has made of the file. A new one would stop nothing."""
-    from .._guards.policy import guards_made_of, read_policy
+    from .._guards.policy import read_policy
 
     guards = guards_made_of(read_policy(path))
     if not guards:

@@ -9,6 +9,7 @@ from pydantic import (
     PrivateAttr,
 )
 
+from .._guards.tools import state_of
 from .._models.errors import InputError
 from .._models.masks import make_mask
 from .._runtime.spec import Options, check_options
@@ -112,7 +113,8 @@ class Settings(Table, SettingsKeys):
         guard = checked.get("guard")
         if guard and (self.mask.patterns or self.mask.env):
             # The guard outlives the run, and its store gets the calls that are made outside one.
-            guard._mask = make_mask(self.mask.patterns, self.mask.env).beside(guard._mask)
+            state = state_of(guard)
+            state.mask = make_mask(self.mask.patterns, self.mask.env).beside(state.mask)
         return cast(Options, options)
 
     def policy_file(self) -> Path | None:

@@ -21,7 +21,7 @@ from sqlalchemy import bindparam as given
 from .._guards.approvals import Approvals
 from .._guards.facts import CallList, CallLog
 from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
-from .._models.effects import Call, Outcome, StoredCall
+from .._models.effects import Call, Outcome, StoredCall, call_as_stored
 from .._models.store_errors import StoreError
 from .._models.values import is_masked
 from .approvals import StoredRequests
@@ -270,7 +270,7 @@ class StoredLedger:
 
     def _record(self, entry: Entry, call: Call) -> tuple[str, bool]:
         """The call as it is stored, and whether a run's own `mask=` hides a part of it."""
-        stored = call._as_stored()
+        stored = call_as_stored(call)
         hidden = is_masked([stored.arguments, stored.result])
         if entry.session is not None:
             with HISTORIES.keeping(self._database, entry.session, self._idle) as history:

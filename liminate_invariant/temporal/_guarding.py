@@ -13,7 +13,8 @@ from .._guards.guard import Guard
 from .._guards.ledger import Ledger
 from .._guards.memory import MemoryLedger
 from .._guards.runs import RunGuard, loses_requests
-from .._models.effects import UNLISTED, Call
+from .._guards.tools import state_of
+from .._models.effects import UNLISTED, Call, masked_call
 from .._models.errors import OptionError
 from .._runtime.describing import PreparedRun
 from .._storage.store import BaseStore
@@ -71,7 +72,7 @@ def check_keeps_requests(run: PreparedRun, store: BaseStore | None) -> None:
 
 def _ledger_of(guard: Guard, store: BaseStore | None) -> Ledger:
     """The store's ledger, or else an empty one, since the next turn may run on another worker."""
-    return guard._ledger_in(store, own_session=True) if store else MemoryLedger()
+    return state_of(guard).ledger_in(store, own_session=True) if store else MemoryLedger()
 
 
 def with_calls(ask: Ask, calls: list[Call]) -> Ask:
@@ -79,7 +80,7 @@ def with_calls(ask: Ask, calls: list[Call]) -> Ask:
     listed = {known.id for known in ask.task.calls}
     further = deepcopy([c for c in calls if c.id not in listed and UNLISTED not in c.digests])
     if mask := MASK.get():
-        further = [known._masked(mask) for known in further]
+        further = [masked_call(known, mask) for known in further]
     return replace(ask, task=ask.task.model_copy(update={"calls": [*ask.task.calls, *further]}))
 
 

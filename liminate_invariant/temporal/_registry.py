@@ -7,6 +7,7 @@ from typing import Any, cast
 from .._contract import ContractSource
 from .._coverage.tracker import CoverageTracker
 from .._guards.guard import Guard
+from .._guards.tools import state_of
 from .._models.checks import Check
 from .._models.errors import OptionError
 from .._models.exchange import Agent
@@ -65,7 +66,7 @@ class Registry:
             raise OptionError(
                 "A session's runs are made on any worker, so it needs worker(store=...)."
             )
-        if guard is not None and guard._store is None:
+        if guard is not None and state_of(guard).store is None:
             options["store"] = self.store
 
     def _output(self, wanted: OutputRequest) -> Any:

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from .._agents.calling import describe_probe
 from .._coverage.tracker import CoverageTracker
 from .._guards.guard import Guard
+from .._guards.tools import state_of
 from .._models.checks import Hidden
 from .._models.errors import OptionError
 from .._models.exchange import Agent
@@ -147,7 +148,7 @@ def _check_each(registry: Registry) -> None:
                 raise OptionError(f"The {option} {name!r} is None.")
             check_options({option: value})
     for name, guard in registry.guards.items():
-        if guard._store is not None and guard._store is not registry.store:
+        if state_of(guard).store is not None and state_of(guard).store is not registry.store:
             raise OptionError(
                 f"The guard {name!r} has a store that is not the worker's. Give the same one to "
                 "worker(store=...), so that an attempt that was given up can make no more calls."

@@ -181,7 +181,7 @@ def test_no_other_form_of_a_per_value_opens_a_cap(guard, first, others):
 @pytest.mark.parametrize(("scope", "ran"), [("session", [1, 0, 1, 0]), ("all", [1, 0, 0, 0])])
 def test_a_count_in_its_scope(guard, scope, ran):
     refund, _ = refunder(guard, limits=[Limit(at_most=1, scope=scope)])
-    if scope == "all" and guard._store is None:
+    if scope == "all" and guard._state.store is None:
         with pytest.raises(OptionError, match="store"):
             refund()
         return
@@ -284,7 +284,7 @@ def test_cls_is_an_argument_unless_it_is_a_class(guard):
 
 def widest_cap(guard):
     """The limit, and how many sessions share it."""
-    return (replace(CAP, scope="all"), 7) if guard._store else (CAP, 1)
+    return (replace(CAP, scope="all"), 7) if guard._state.store else (CAP, 1)
 
 
 def test_racing_threads_move_exactly_the_cap(guard):

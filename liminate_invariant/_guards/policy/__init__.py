@@ -6,7 +6,7 @@ read a tool's result through `results`.
 """
 
 from .describing import describe_policy
-from .file import Policy, guard_of, guards_made_of, read_policy
+from .file import Policy, read_policy
 from .tool_facts import CallTool
 
-__all__ = ["CallTool", "Policy", "describe_policy", "guard_of", "guards_made_of", "read_policy"]
+__all__ = ["CallTool", "Policy", "describe_policy", "read_policy"]

@@ -1,33 +1,28 @@
 """Reads a policy file, checks it against the tools that there are, and gives a guard its rules."""
 
-import gc
 import os
-import threading
 import tomllib
-import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
 
 from pydantic import ValidationError
 
 from ..._contract import read_file
 from ..._models.errors import ContractError, OptionError, did_you_mean
 from ..._models.tables import table_fault, unknown_key
-from ..._models.validation import Function, StrPath, checked
+from ..._models.validation import StrPath, checked
 from ..._models.values import normalize_key
 from ..arguments import argument_of
+from ..declared import declare_rule
 from ..fact_tools import FactUse
-from ..guard import Guard
+from ..memory import MemoryLedger
+from ..state import GuardState
+from ..tools import GuardedTools
 from .failures import FailedIf, failure_test
 from .tables import FactTable, PolicyTable, ToolTable
 from .tool_facts import CallTool, RecordedFacts, ToolFacts
-
-_LOCK = threading.Lock()
-_MADE: "weakref.WeakKeyDictionary[Guard, Policy]" = weakref.WeakKeyDictionary()
-"""Each guard's policy, so that a command which names the file finds the agent's own guard."""
 
 
 class Policy:
@@ -42,9 +37,9 @@ class Policy:
             if tool.failed_if is not None:
                 with self._at(f"tools.{name}.failed_if"):
                     self._failures[name] = failure_test(tool.failed_if)
-        trial = Guard()
+        trial = GuardState(MemoryLedger())
         self._declare_first(trial)
-        self.rules = trial._rules
+        self.rules = trial.rules
 
     @property
     def tools(self) -> dict[str, ToolTable]:
@@ -88,34 +83,35 @@ class Policy:
                     _check_tool(earlier, known)
                     _check_shared(argument, earlier, known[earlier])
 
-    def declare(self, guard: Guard, call_tool: CallTool | None) -> None:
+    def declare(self, guard: GuardState, call_tool: CallTool | None) -> None:
         """Give the guard each tool's rule."""
         if call_tool is None:
-            call_tool = guard._fact_tools.call
+            call_tool = guard.fact_tools.call
             for name, tool in self.tools.items():
                 for fact_name, fact in tool.facts.items():
                     place = f"{self.path}: tools.{name}.facts.{fact_name}"
-                    guard._fact_tools.want(fact.tool, FactUse(place, fact.arguments))
+                    guard.fact_tools.want(fact.tool, FactUse(place, fact.arguments))
         # The rules are taken as they stand, so that no contract is compiled twice.
         for name, rule in self.rules.items():
-            guard._declare(replace(rule, facts=self._facts_of(name, guard, call_tool)), None)
+            declare_rule(guard, replace(rule, facts=self._facts_of(name, guard, call_tool)), None)
 
-    def _facts_of(self, name: str, guard: Guard, call_tool: CallTool) -> ToolFacts | None:
+    def _facts_of(self, name: str, guard: GuardState, call_tool: CallTool) -> ToolFacts | None:
         tool = self.tools.get(name)
         if tool is None or not tool.facts:
             return None
-        recorded = RecordedFacts(tool.facts, self._failures, guard._signatures)
+        recorded = RecordedFacts(tool.facts, self._failures, guard.signatures)
         return ToolFacts(tool.facts, self._failures, call_tool, recorded)
 
-    def _declare_first(self, guard: Guard) -> None:
+    def _declare_first(self, guard: GuardState) -> None:
         """Make each rule, which shows any fault in it."""
+        tools = GuardedTools(guard)
         for name, tool in self.tools.items():
             with self._at(f"tools.{name}"):
                 _check_fact_names(tool.facts)
-                guard.rule(
+                tools.rule(
                     name,
                     tool.rules,
-                    facts=self._facts_of(name, guard, guard._fact_tools.call),
+                    facts=self._facts_of(name, guard, guard.fact_tools.call),
                     limits=tool.limits,
                     after=tool.after,
                     failed_if=self._failures.get(name),
@@ -126,7 +122,7 @@ class Policy:
             for earlier in tool.after:
                 with self._at(f"tools.{name}.after"):
                     self._check_allowed(earlier)
-                    guard.rule(earlier)
+                    tools.rule(earlier)
 
     def _check_allowed(self, earlier: str) -> None:
         if not self.allows(earlier):
@@ -168,29 +164,6 @@ def read_policy(path: str | os.PathLike[str]) -> Policy:
     if not table.tools and not table.allow:
         raise OptionError(f"{name} names no tool. Add a table, such as [tools.refund].")
     return Policy(name, table)
-
-
-def guard_of(policy: Policy, call_tool: CallTool | None = None, **options: Any) -> Guard:
-    """A new guard with the policy's rules. An option of `Guard` takes the place of the file's."""
-    if call_tool is not None:
-        checked(Function, call_tool, "call_tool")
-    timeouts = policy.table.model_dump(
-        include={"session_timeout", "approval_timeout"}, exclude_none=True
-    )
-    guard = Guard(**(timeouts | options))
-    policy.declare(guard, call_tool)
-    with _LOCK:
-        _MADE[guard] = policy
-    return guard
-
-
-def guards_made_of(policy: Policy) -> list[Guard]:
-    """The guards in this process that were made of this file, as it now stands."""
-    gc.collect()  # A guard that has been dropped is still held by its own wrappers.
-    with _LOCK:
-        made = list(_MADE.items())
-    wanted = (policy.real_path, policy.table)
-    return [guard for guard, other in made if (other.real_path, other.table) == wanted]
 
 
 def _home_of(key: str | None) -> str:

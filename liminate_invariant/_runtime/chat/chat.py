@@ -12,6 +12,7 @@ from ..._core.sampling import plan_for
 from ..._guards.guard import Guard
 from ..._guards.runs import ledger_for_chat, store_of
 from ..._guards.state import session_of
+from ..._guards.tools import state_of
 from ..._models.errors import OptionError
 from ..._models.events import ChatEvent, Replied
 from ..._models.exchange import REPLY, Agent, Message
@@ -78,7 +79,7 @@ class Chat:
         self._options = given = check_options(options)
         self.guard: Guard = options["guard"]  # type: ignore[assignment]
         self.session: str = (
-            given.get("session") or session_of(self.guard._state) or os.urandom(16).hex()
+            given.get("session") or session_of(state_of(self.guard)) or os.urandom(16).hex()
         )
         store = given.get("store") or store_of(self.guard)
         assert store is None or isinstance(store, BaseStore)
