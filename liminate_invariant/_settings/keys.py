@@ -69,7 +69,7 @@ class MaskTable(Table):
 
     def with_typed(self, patterns: list[str], variables: list[str]) -> Self:
         """This table with the patterns and the variables that flags give."""
-        changed = self.model_copy(update={"env": [*self.env, *variables]})
+        changed: Self = self.model_copy(update={"env": [*self.env, *variables]})
         changed._typed = patterns
         return changed
 

@@ -45,22 +45,22 @@ class Settings(Table, SettingsKeys):
         return self._reader
 
     def from_file(self, file: Path) -> Self:
-        changed = self.model_copy()
+        changed: Self = self.model_copy()
         changed._file = file
         return changed
 
     def with_reader(self, reader: Reader | None) -> Self:
-        changed = self.model_copy()
+        changed: Self = self.model_copy()
         changed._reader = reader
         return changed
 
     def with_run_id(self, run_id: str | None) -> Self:
-        changed = self.model_copy()
+        changed: Self = self.model_copy()
         changed._run_id = run_id
         return changed
 
     def declaring_all(self, declares_all: bool) -> Self:
-        changed = self.model_copy()
+        changed: Self = self.model_copy()
         changed._declares_all = declares_all
         return changed
 

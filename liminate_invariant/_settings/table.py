@@ -45,7 +45,7 @@ class Table(StrictTable):
 
     def noting_flags(self, flags: dict[str, str]) -> Self:
         """This table, knowing that each of these keys was set by its flag."""
-        changed = self.model_copy()
+        changed: Self = self.model_copy()
         changed._flags = self._flags | flags
         return changed
 
