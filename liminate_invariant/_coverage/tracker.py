@@ -1,7 +1,6 @@
 """The public `CoverageTracker`."""
 
 import os
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -23,7 +22,7 @@ from liminate_coverage import (
     validate,
 )
 
-from .._contract import ContractSource, Rules, as_contract, bind
+from .._contract import ContractSource, as_contract, bind
 from .._guards.attempts import Tool
 from .._guards.declared import check_declared
 from .._guards.declaring import SyncFunction
@@ -31,20 +30,17 @@ from .._guards.guard import AGuard, Guard
 from .._guards.sessions import DELEGATED, RETRYING, setting
 from .._guards.tools import state_of
 from .._models.errors import OptionError, did_you_mean
-from .._models.evidence import Drift, Findings
+from .._models.evidence import Drift
 from .._models.exchange import Failure
 from .._models.result import SkippedRule
 from .._models.validation import Flag, ReadAs, Wanted, checked, one_or_more, validated
 from .._support.clock import utc_today
 from .._support.files import write_atomically
-from .claims import claim_bindings
 from .derive import DerivedGuard, derive_contract, derive_graph
-from .effects import EffectGuard
-from .evidence import MAX_RECORDS, EvidenceStore, Obligations, contract_judge, contract_of
-from .fields import is_from_guard, is_from_rules
-from .guards import HIDDEN, GuardEvidence
-from .left_out import rules_left_out, skipped, with_left_out, without_left_out
-from .merging import todays_texts
+from .evidence import MAX_RECORDS, contract_judge, contract_of
+from .fields import is_from_rules
+from .left_out import skipped, with_left_out
+from .state import TrackerState
 from .tracker_file import dump_tracker, load_tracker
 
 _Refusals = Annotated[
@@ -84,16 +80,7 @@ class CoverageTracker:
         evidence: Iterable[Evidence | Mapping[str, Any]] = (),
     ) -> None:
         request = validate({"graph": graph, "invariants": list(invariants), "evidence": []})
-        self._skipped = {rule.name: rule for rule in rules_left_out(request.invariants)}
-        request = without_left_out(request)
-        self._obligations = Obligations(request.graph, list(request.invariants))
-        self._store = EvidenceStore(self._obligations)
-        self._guarded: set[str] = set()
-        self._judges: dict[str, str] = {}
-        self._effects = EffectGuard(self._obligations, self._keep)
-        self._watchers: weakref.WeakKeyDictionary[Guard, GuardEvidence] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._state = TrackerState(request)
         self.add(evidence)
 
     @classmethod
@@ -125,7 +112,9 @@ class CoverageTracker:
         rules = bind(as_contract(contract), tuple(probes), utc_today())
         derived = derive_contract(rules, effect)
         tracker = cls(derive_graph(effect, delegated=delegated), derived.invariants.values())
-        tracker._use_judges({effect: contract_judge(rules.contract.digest)}, derived.skipped)
+        tracker_state(tracker).use_judges(
+            {effect: contract_judge(rules.contract.digest)}, derived.skipped
+        )
         return tracker
 
     @classmethod
@@ -152,7 +141,7 @@ class CoverageTracker:
             raise OptionError(f"The guard has no contract, limit, order or approval.{why}")
         graph = derived.graph([modes] if isinstance(modes, str) else list(modes))
         tracker = cls(graph, derived.invariants.values())
-        tracker._watch(guard, derived)
+        tracker_state(tracker).watch(guard, derived)
         return tracker
 
     def watch(self, guard: Guard) -> None:
@@ -166,56 +155,10 @@ class CoverageTracker:
         """
         checked(AGuard, guard, "guard")
         check_declared(state_of(guard))
-        if set(guard.tools).isdisjoint(self._obligations.surfaces.values()):
+        if set(guard.tools).isdisjoint(self._state.obligations.surfaces.values()):
             raise OptionError("No invariant of the tracker has a tool of this guard as its effect.")
-        if guard not in self._watchers:
-            self._watch(guard, DerivedGuard(guard))
-
-    def _watch(self, guard: Guard, derived: DerivedGuard) -> None:
-        watcher = GuardEvidence(self._obligations, guard, derived, self._keep, self._leave_out)
-        self._watchers[guard] = watcher
-        self._guarded.update(guard.tools)
-        lacking = None
-        if any(map(is_from_guard, self._obligations.invariants)):
-            lacking = derived.lacking_in(self._obligations.by_id)
-        self._use_judges(watcher.judges, lacking)
-        state_of(guard).watch(watcher)
-
-    def _meet(self, rules: Rules, checks: Iterable[str] = (), guard: Guard | None = None) -> None:
-        """Take a run's rules as today's: other texts give no evidence, and gaps are named."""
-        invariants = self._obligations.invariants
-        if guard is not None and guard not in self._watchers:
-            unwatched = set(guard.tools) - self._guarded
-            if any(one.effect in unwatched and is_from_guard(one) for one in invariants):
-                self._watch(guard, DerivedGuard(guard))
-        bound = claim_bindings(rules, self._obligations, self._guarded)
-        effects = {binding.invariant.effect for binding in bound}
-        if not effects:  # The contract may have lost the only rule that it had on them.
-            effects = {one.effect for one in invariants if not is_from_guard(one)} - self._guarded
-        lacking = None
-        held = self._obligations.by_id
-        for effect in sorted(effects):
-            derived = derive_contract(rules, effect)
-            if any(name in held and held[name].effect == effect for name in derived.invariants):
-                lacking = derived.lacking_in(held)
-                lacking += [skipped(name, "it is a Python check") for name in checks]
-                for claim in rules.claims:
-                    if not rules.hidden.isdisjoint(claim.inputs):
-                        lacking.append(skipped(claim.name, HIDDEN, claim.line))
-        self._use_judges(dict.fromkeys(effects, contract_judge(rules.contract.digest)), lacking)
-
-    def _use_judges(self, judges: Mapping[str, str], lacking: list[SkippedRule] | None) -> None:
-        """`lacking` is None for declared invariants, which were never meant to repeat the rules."""
-        is_new_text = not judges.items() <= self._judges.items()
-        self._judges = {**self._judges, **judges}
-        self._store.use_judges(self._judges)
-        if lacking is not None:
-            if is_new_text:
-                self._skipped = {}
-            self._leave_out(lacking)
-
-    def _leave_out(self, rules: Iterable[SkippedRule]) -> None:
-        self._skipped.update({rule.name: rule for rule in rules})
+        if not self._state.is_watching(guard):
+            self._state.watch(guard, DerivedGuard(guard))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -255,7 +198,7 @@ class CoverageTracker:
             CoverageError: A record is bad, or belongs to no obligation. None is then kept.
         """
         records = [evidence] if isinstance(evidence, Evidence | Mapping) else list(evidence)
-        spec = self._obligations
+        spec = self._state.obligations
         accepted: list[Evidence] = []
         # The records of many runs may be more than one request can hold.
         for start in range(0, len(records), MAX_RECORDS):
@@ -268,7 +211,7 @@ class CoverageTracker:
                     error.add_note(f"The place is counted from record {start:,}.")
                 raise
             accepted += validate(given).evidence
-        self._store.add(accepted)
+        self._state.store.add(accepted)
 
     @validated
     def effect(
@@ -299,20 +242,22 @@ class CoverageTracker:
         Raises:
             OptionError: The graph has no such effect, or the arguments do not fit together.
         """
-        effects = [node.id for node in self._obligations.graph.nodes if node.type == "effect"]
+        effects = [node.id for node in self._state.obligations.graph.nodes if node.type == "effect"]
         if surface not in effects:
             hint = did_you_mean(str(surface), effects) or ' Write @tracker.effect("NAME").'
             raise OptionError(f"The graph has no effect {surface!r}.{hint}")
         kinds = tuple(refuses) if isinstance(refuses, Iterable) else (refuses,)
         if enforce and kinds:
             raise OptionError("refuses is for a guard that only watches: pass enforce=False.")
-        self._guarded.add(surface)
-        for one in self._obligations.invariants:
+        self._state.guarded.add(surface)
+        for one in self._state.obligations.invariants:
             if one.effect == surface and is_from_rules(one):
-                self._leave_out([skipped(one.id, "tracker.effect cannot read it from a call")])
+                self._state.leave_out(
+                    [skipped(one.id, "tracker.effect cannot read it from a call")]
+                )
 
         def decorate(tool: Tool) -> Tool:
-            return self._effects.wrap(
+            return self._state.effects.wrap(
                 surface,
                 tool,
                 shadow=not enforce,
@@ -336,7 +281,7 @@ class CoverageTracker:
             InvariantError: The block is inside a run or another scope of this tracker.
         """
         scope = ScopeResult()
-        with self._effects.scope(scope.unmet):
+        with self._state.effects.scope(scope.unmet):
             yield scope
 
     def delegated(self) -> AbstractContextManager[None]:
@@ -346,19 +291,6 @@ class CoverageTracker:
     def retrying(self) -> AbstractContextManager[None]:
         """Count the guarded calls in a `with` block as a retry."""
         return setting(RETRYING, True)
-
-    def _keep(self, findings: Findings) -> None:
-        self._store.add(findings.evidence, findings.drift)
-
-    def _merge(self, evidence: list[Evidence], drift: Iterable[Drift] = ()) -> list[str]:
-        """Take in checked records, of which those from one text of the rules count.
-
-        Returns a sentence for each effect on which no text counts, since several could be today's.
-        """
-        judges, doubts = todays_texts(self._obligations, self._store.evidence(), evidence)
-        self._store.use_judges(judges | self._judges)
-        self._store.add(evidence, drift)
-        return [doubt for effect, doubt in doubts.items() if effect not in self._judges]
 
     def drop_other_contracts(self, contract: ContractSource) -> int:
         """Delete the evidence of runs under any other contract. That of guards stays.
@@ -373,12 +305,12 @@ class CoverageTracker:
             ContractError: The contract cannot be read.
         """
         kept = (None, as_contract(contract).digest)
-        return self._store.remove(lambda witness: contract_of(witness) not in kept)
+        return self._state.store.remove(lambda witness: contract_of(witness) not in kept)
 
     def request(self) -> CoverageRequest:
         """The graph, the invariants and the evidence so far, as the resolver takes them."""
-        request = self._obligations.request(self._store.evidence())
-        return with_left_out(request, self.skipped, self._obligations.entrypoint)
+        request = self._state.obligations.request(self._state.store.evidence())
+        return with_left_out(request, self.skipped, self._state.obligations.entrypoint)
 
     def report(self) -> CoverageReport:
         """Which obligations the evidence so far covers, and which it does not."""
@@ -386,14 +318,18 @@ class CoverageTracker:
 
     def suggestions(self) -> list[Suggestion]:
         """For each gap, a test that would close it."""
-        return suggest_tests(self._obligations.request(self._store.evidence()))
+        return suggest_tests(self._state.obligations.request(self._state.store.evidence()))
 
     @property
     def skipped(self) -> list[SkippedRule]:
         """The rules that coverage leaves out, and why. Reports count each as uncovered."""
-        return list(self._skipped.values())
+        return list(self._state.skipped.values())
 
     @property
     def drift(self) -> list[Drift]:
         """The latest sighting of each thing that the graph declares unreachable."""
-        return self._store.drift()
+        return self._state.store.drift()
+
+
+def tracker_state(tracker: CoverageTracker) -> TrackerState:
+    return tracker._state  # noqa: SLF001

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from liminate_coverage import Evidence
 
 from .._coverage.evidence import EvidenceStore, ObligationKey, Obligations, judge_of
-from .._coverage.tracker import CoverageTracker
+from .._coverage.tracker import CoverageTracker, tracker_state
 from .._models.errors import did_you_mean
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
@@ -60,14 +60,15 @@ _EARLIER = pytest.StashKey[Findings]()
 class EvidenceRecorder:
     def __init__(self, tracker: CoverageTracker) -> None:
         self._tracker = tracker
-        self._obligations = tracker._obligations
-        self._own_store = tracker._store
+        self._state = tracker_state(tracker)
+        self._obligations = self._state.obligations
+        self._own_store = self._state.store
         self._left_out = tracker.skipped
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         attempt = item.stash[_ATTEMPT] = _Attempt(EvidenceStore(self._obligations))
-        self._tracker._store = attempt.store
+        self._state.store = attempt.store
         yield
         # After the fixtures, which may add a marker, and after other plugins have set up.
         try:
@@ -87,13 +88,13 @@ class EvidenceRecorder:
         attempt.reports.append(report)
         attempt.body_failed |= call.when == "call" and report.failed and call.excinfo is not None
         if call.when == "teardown":
-            self._tracker._store = self._own_store
+            self._state.store = self._own_store
             del item.stash[_ATTEMPT]
             self._send(item, attempt, report)
         return report
 
     def pytest_unconfigure(self) -> None:
-        self._tracker._store = self._own_store  # An interrupted test has no teardown report.
+        self._state.store = self._own_store  # An interrupted test has no teardown report.
 
     def _send(self, item: pytest.Item, attempt: _Attempt, report: pytest.TestReport) -> None:
         new = [rule for rule in self._tracker.skipped if rule not in self._left_out]

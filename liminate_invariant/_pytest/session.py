@@ -13,7 +13,7 @@ from rich.console import Console
 from liminate_coverage import CoverageError, Evidence
 
 from .._coverage.evidence import judge_of
-from .._coverage.tracker import CoverageTracker
+from .._coverage.tracker import CoverageTracker, tracker_state
 from .._models.errors import InputError
 from .._models.evidence import Drift
 from .._reports.terminal.console import show_section
@@ -87,7 +87,7 @@ class CoverageGate:
         request = tracker.request()
         # A tracker of its own, so that nothing counts but what a test's report has brought.
         self._total = CoverageTracker(request.graph, request.invariants)
-        self._own_texts = list(tracker._judges.items())
+        self._own_texts = list(tracker_state(tracker).judges.items())
         """Each effect, with the text of the rules that the tracker was made from."""
         self._settings = settings
         self._earlier = earlier
@@ -103,7 +103,7 @@ class CoverageGate:
         findings = findings_on(report)
         self._evidence += findings.evidence
         self._drift += findings.drift
-        self._total._leave_out(left_out_on(report))
+        tracker_state(self._total).leave_out(left_out_on(report))
 
     def pytest_keyboard_interrupt(self) -> None:
         # Also called for `pytest.exit`, which may choose an exit status of 0.
@@ -119,8 +119,8 @@ class CoverageGate:
         drift = sorted(self._drift, key=_by_witness)
         tested = {(record.surface, judge_of(record.witness_id)) for record in evidence}
         own_texts = {effect: text for effect, text in self._own_texts if (effect, text) in tested}
-        self._total._use_judges(own_texts, None)
-        self._doubts = self._total._merge(evidence, drift)
+        tracker_state(self._total).use_judges(own_texts, None)
+        self._doubts = tracker_state(self._total).merge(evidence, drift)
         self._save()
         self._judge(finished=session.exitstatus in _JUDGED and not self._cut_short)
         problems = [line for line, good in self._verdicts if not good]
@@ -155,7 +155,7 @@ class CoverageGate:
                 theirs = CoverageTracker.load(path).request().evidence
                 checked = CoverageTracker(ours.graph, ours.invariants, theirs)
                 both = CoverageTracker(ours.graph, ours.invariants, ours.evidence)
-                both._merge(checked.request().evidence)
+                tracker_state(both).merge(checked.request().evidence)
                 return both
         return self._total
 

@@ -31,6 +31,7 @@ from .._core.state import (
     SamplingSlot,
     State,
 )
+from .._coverage.tracker import tracker_state
 from .._guards.runs import call_lists, guard_slot
 from .._models.errors import CheckpointError, InputError, OptionError
 from .._models.policy import DEFAULT_POLICY, PolicyOptions
@@ -90,7 +91,7 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         if spec.turn:
             slots["guard"] = replace(slots["guard"], inherited=tuple(spec.turn.inherited))
     if tracker := options.get("coverage"):
-        slots["effects"] = tracker._effects.slot(run_id)
+        slots["effects"] = tracker_state(tracker).effects.slot(run_id)
     if narratia is not None:
         slots["narratia"] = NarratiaSlot(has_proposer=True)
     if options.get("mask") or spec.mask_patterns or spec.mask_variables:

@@ -9,7 +9,7 @@ from typing import Any
 from .._contract import Contract, Rules
 from .._coverage.evidence import contract_of
 from .._coverage.left_out import LEFT_OUT, without_left_out
-from .._coverage.tracker import CoverageTracker
+from .._coverage.tracker import CoverageTracker, tracker_state
 from .._models.errors import InputError
 from .._storage.writing import check_writable, writing
 from .._support.files import lock_for
@@ -121,7 +121,8 @@ class TrackerFile:
                     rule.id: rule for rule in theirs.invariants
                 }
                 merged = CoverageTracker(theirs.graph, invariants.values(), theirs.evidence)
-                merged._use_judges(self._tracker._judges, self._tracker.skipped)
+                judges = tracker_state(self._tracker).judges
+                tracker_state(merged).use_judges(judges, self._tracker.skipped)
                 if self._only is not None:
                     merged.drop_other_contracts(self._only)
                 merged.add(record for record in ours.evidence if record not in self._saved)

@@ -15,7 +15,7 @@ from liminate_coverage import CoverageReport
 from .._contract import ContractSource, as_contract, bind
 from .._core.state import GuardSlot
 from .._coverage.evidence import contract_of
-from .._coverage.tracker import CoverageTracker
+from .._coverage.tracker import CoverageTracker, tracker_state
 from .._guards.ledger import Ledger
 from .._models.effects import Call, Outcome, StoredCall
 from .._models.errors import OptionError
@@ -161,7 +161,7 @@ class BaseStore:
         """
         checked(_Tracker, tracker, "tracker")
         if contract is not None:
-            tracker._meet(bind(as_contract(contract), (), utc_today()))
+            tracker_state(tracker).meet(bind(as_contract(contract), (), utc_today()))
         doubts = await self._workers.run(self._gather, tracker)
         if doubts:
             hint = "Pass today's contract as contract=, or first call tracker.watch(guard)."
@@ -247,14 +247,14 @@ class BaseStore:
         """
         from . import runs
 
-        known = tracker._obligations
+        known = tracker_state(tracker).obligations
         records = [
             record
             for record in runs.evidence_for(self._database(), known.signatures.values())
             if known.counts(record)
             and (contract is None or contract_of(record.witness_id) in (None, contract))
         ]
-        return tracker._merge(records)
+        return tracker_state(tracker).merge(records)
 
     def _lease_on(self, result: InvariantResult) -> "Lease":
         from .leases import Lease, Renewer

@@ -14,6 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from .._core.messages import Answered, Ask, Measured
 from .._core.stored import dump
+from .._coverage.tracker import tracker_state
 from .._guards.runs import RunGuard
 from .._guards.sessions import setting
 from .._models.errors import OptionError
@@ -57,7 +58,7 @@ class Activities:
             check_keeps_requests(run, self._store)
             declared, news = None, None
             if tracker := run.options.get("coverage"):
-                declared = tracker._obligations.request([])
+                declared = tracker_state(tracker).obligations.request([])
             if run.spec.resume is not None:
                 cycle = state.cycle.number
                 guards = guards_of(run, state.run_id, state.guard, state.effects, self._store)

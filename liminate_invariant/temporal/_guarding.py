@@ -9,6 +9,7 @@ from functools import partial
 from .._core.messages import Ask, Called, GuardNews
 from .._core.state import GuardSlot, GuardSlotName
 from .._coverage.effects import RunEffects
+from .._coverage.tracker import tracker_state
 from .._guards.guard import Guard
 from .._guards.ledger import Ledger
 from .._guards.memory import MemoryLedger
@@ -47,10 +48,10 @@ def guards_of(
             ledger=ledger,
         )
     if (tracker := run.options.get("coverage")) and effects:
-        ledger = _ledger_of(tracker._effects, store)
+        ledger = _ledger_of(tracker_state(tracker).effects, store)
         # The worker's tracker keeps nothing: evidence goes back with the result.
         guards["effects"] = RunEffects(
-            tracker._effects,
+            tracker_state(tracker).effects,
             run_id,
             effects,
             store,
@@ -117,4 +118,5 @@ class GuardedCalls:
             if called:
                 for_core.append(called)
             for_core.append(guard.news(at_work=False))
-        return CallNews(for_core, sorted(self._tracker._guarded) if self._tracker else [])
+        guarded = sorted(tracker_state(self._tracker).guarded) if self._tracker else []
+        return CallNews(for_core, guarded)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..._coverage.effects import RunEffects
+from ..._coverage.tracker import tracker_state
 from ..._guards.runs import RunGuard, ledger_for_chat
 from ..._models.masks import make_mask
 from ..._storage.file import FileRunStore
@@ -81,11 +82,11 @@ def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[R
     if (tracker := run.options.get("coverage")) and state.effects:
         guards.append(
             RunEffects(
-                tracker._effects,
+                tracker_state(tracker).effects,
                 state.run_id,
                 state.effects,
                 store,
-                tracker._keep,
+                tracker_state(tracker).keep,
                 log_values=log_values,
                 listening=listening,
             )

@@ -1,7 +1,7 @@
 """Joins a run to its tracker, which gets the run's evidence."""
 
 from ..._coverage.runs import CoverageCollector
-from ..._coverage.tracker import CoverageTracker
+from ..._coverage.tracker import CoverageTracker, tracker_state
 from ..._models.evidence import Findings
 from ..._models.result import InvariantResult
 from ..._storage.store import workers_of
@@ -12,7 +12,8 @@ from ..driver import Driver, Feature
 class Covering(Feature):
     def __init__(self, tracker: CoverageTracker, run: PreparedRun) -> None:
         state = run.state
-        self.collector = CoverageCollector(tracker._obligations, tracker._guarded)
+        self._tracked = tracker_state(tracker)
+        self.collector = CoverageCollector(self._tracked.obligations, self._tracked.guarded)
         self._tracker, self._store, self._run = tracker, run.options.get("store"), run
         self._handed = state.history[-1] if state.history else None
         """The latest report whose evidence need not be handed to the tracker again."""
@@ -26,14 +27,14 @@ class Covering(Feature):
     def after_step(self, driver: Driver) -> None:
         state = driver.state
         if state.history and (report := state.history[-1]) is not self._handed:
-            self._tracker._keep(Findings(report.evidence, report.drift))
+            self._tracked.keep(Findings(report.evidence, report.drift))
             self._handed = report
 
     def complete(self, driver: Driver, result: InvariantResult) -> InvariantResult:
         self._meet()  # A run under another contract may have begun meanwhile.
-        self._tracker._keep(driver.state.cycle.findings)
+        self._tracked.keep(driver.state.cycle.findings)
         return result.model_copy(update={"coverage": self._tracker.report()})
 
     def _meet(self) -> None:
         run = self._run
-        self._tracker._meet(run.rules, run.state.checking.checks, run.options.get("guard"))
+        self._tracked.meet(run.rules, run.state.checking.checks, run.options.get("guard"))
