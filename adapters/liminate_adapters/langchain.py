@@ -66,6 +66,29 @@ def from_runnable(
 ) -> Adapter:
     """Make an agent that calls `x.ainvoke` once a cycle, or `x.invoke` if `x` can only run so.
 
+    The input depends on the first step of `x`. A chat model gets a list of messages, and a graph
+    whose input has `messages` gets them under that key. A template with one variable gets the
+    prompt in it. Any other graph or template needs `to_input`. Anything else gets the prompt as
+    text, or messages in a chat or with `keep_conversation`. In a chat, have `to_input` build on
+    `render_messages(task)`.
+
+    A graph's answer is its `structured_response`, or else its state if that holds a wanted name, or
+    else the model's last message. It is refused if those disagree. So if a node changes the model's
+    value on purpose, or the answer is a `return_direct` tool's result, pick it with `from_output`.
+    A reducer's starting value is missing until a node writes that key. In a run with `output`, a
+    bare chat model is called through `with_structured_output`.
+
+    With a `thread_id` in `config`, only the keys that this call was given or wrote are read. If a
+    node returns the whole state, only the keys that it changed count as written, and a node that is
+    served from the cache writes none. A later step, as in `graph | fn`, reads the whole state, so
+    its answer is refused if a wanted value is left over there. A chat ignores the `thread_id`.
+
+    `interrupt(value)` makes a request for approval whose `arguments` are `{"question": value}`.
+    Paused calls are listed in `arguments["calls"]`. The node that asked runs again from its start,
+    and the process that resumes must be able to read the checkpointer. A breakpoint such as
+    `interrupt_before` cannot be resumed, and neither can a graph that has no checkpointer or does
+    not come first in `x`. They give no answer, and the agent is asked again.
+
     Args:
         x: A chat model, a chain, an agent or a compiled graph.
         to_input: Maps the task to the runnable's input. Default: the prompt, in the form it takes.
@@ -107,6 +130,17 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
     """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
 
     The model reads a blocked call's reason as the tool's result.
+
+    If the model keeps trying blocked calls, its turn ends at the tenth such reply. If a tool node
+    of your own handles errors, the model hears of a blocked call only in the next cycle. A call
+    that raises `interrupt()` is not counted, and is judged anew when it is made again.
+
+    A repeated call gets the first result, and a `ToolMessage` or `Command` is given the new call's
+    id, which `@guard.tool` alone does not do. After a resume, a `Command` that holds a `Send` is
+    given to the model as data, and is not followed.
+
+    A `BaseTool` subclass is run inside a function tool, so a trace shows each call twice. Such a
+    tool cannot have an argument named `config`.
 
     Args:
         guard: The guard, with its rules declared.

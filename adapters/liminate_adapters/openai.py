@@ -28,7 +28,12 @@ def from_client(
 ) -> Adapter:
     """Make an agent that asks a model for JSON in the schema of `output` or the wanted values.
 
-    In a chat it asks for text.
+    It calls the chat completions API, runs no tools and does not stream. Without `output`, the
+    schema is strict until the model is told of a failure, and from then on it also lets the model
+    decline. In a chat it asks for text.
+
+    A reply counts only if it ended in a way that is known to be good, such as `stop`, or if the
+    provider states no ending.
 
     Args:
         client: The client of the endpoint, sync or async.

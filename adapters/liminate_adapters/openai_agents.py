@@ -71,6 +71,24 @@ def from_agent(
 ) -> Adapter:
     """Make an agent that calls `Runner.run` once a cycle, and reads its final output.
 
+    In a run with `output`, that type becomes the `output_type` of the agent that starts the turn,
+    unless it has its own. A kept conversation continues with the agent that received the last
+    hand-off, unless that one is reached only through `handoff(...)` or its name is not unique. Each
+    turn of a chat starts with the first agent. A chat refuses `session`, `conversation_id` and
+    `previous_response_id`.
+
+    A pause stores the run's state, but not `context`, which the adapter gives again. The request
+    for approval lists each paused call in `arguments["calls"]`.
+
+    Before each request, the tools are checked against the guard's rules. A tool counts as guarded
+    if it came from `guard_tools`, or if its function has `@guard.tool` or directly calls one that
+    has. An agent behind `as_tool()` does not show its tools, so a run whose guard has rules is
+    refused until `agents` lists it.
+
+    The SDK discards a reply's ending and its cost. To see them, the adapter wraps
+    `chat.completions.create` and `responses.create` of the async `openai` client, for the whole
+    process. The wrappers change no request or response.
+
     Args:
         agent: The SDK's agent.
         keep_conversation: Whether each cycle continues the conversation of the one before.
@@ -220,6 +238,15 @@ def guard_tools(
     """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
 
     The model reads a blocked call's reason as the tool's result.
+
+    If the model keeps trying blocked calls, its turn ends at the limit of `max_turns`. If a
+    `failure_error_function` of your own handles errors, the model hears of a blocked call only in
+    the next cycle. A repeated call gets the first result.
+
+    To guard an MCP server's tools, list them with `Agent.get_mcp_tools`, pass them here with the
+    server, and give the agent the copies as `tools` in place of `mcp_servers`. A result that the
+    server marks as an error is then never a success. To see that mark, this function sets the
+    server's `custom_data_extractor`, and still calls any that you gave.
 
     Args:
         guard: The guard, with its rules declared.

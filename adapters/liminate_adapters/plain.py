@@ -22,6 +22,10 @@ _OFFERED = (*_USUAL, "hint", "idempotency_key", "calls", "messages")
 def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
     """Make an agent that calls a function with the arguments that it names.
 
+    To report usage, return an `AgentResponse`. A framework's own object, such as an `AIMessage`,
+    ends the run with a `TypeError` that names the adapter to use. A message that was turned into a
+    dict, or an object of an unknown library, is read as plain values.
+
     Args:
         fn: A function, sync or async, that returns a mapping, a dataclass, a pydantic model or
             text. On offer are `goal`, `prompt`, `failures`, `cycle` and `previous`, which

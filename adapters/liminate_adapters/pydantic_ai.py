@@ -82,6 +82,18 @@ def from_agent(
 ) -> Adapter:
     """Make an agent that calls `agent.run` once a cycle, and reads its output or text.
 
+    In a run with `output`, that type becomes an output tool, unless the agent has an output type or
+    output validators of its own, or the type holds itself. `output_type=str` turns that off. The
+    cost is the one that pydantic-ai works out. A chat refuses `conversation` and `message_history`.
+
+    A pause stores the agent's state, but not `deps`, which the adapter gives again. The request for
+    approval lists each paused call in `arguments["calls"]`. `CallDeferred` cannot be resumed, so it
+    gives no answer.
+
+    Before each request, the tools are checked against the guard's rules. A tool counts as guarded
+    if it came from `guard_tools`, or if its function has `@guard.tool` or directly calls one that
+    has. One that reaches such a function only through `ctx.deps` counts as unguarded.
+
     Args:
         agent: The pydantic-ai agent.
         keep_conversation: Whether each cycle continues the conversation of the one before.
@@ -194,6 +206,14 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
     """Guard each tool by the guard's rule for its name. One that has no rule is only recorded.
 
     The model reads a blocked call's reason as the tool's result.
+
+    If the model keeps trying blocked calls, its turn ends at the tenth such reply. A repeated call
+    gets the first result.
+
+    A call that raises `ApprovalRequired`, `ModelRetry` or `CallDeferred(kind="question")` is not
+    counted, and is judged anew when it is made again. A facts function may pause in the same ways.
+    Any other `CallDeferred` is carried out elsewhere, so it counts towards its limits with the
+    outcome `unknown`. If a facts function raises that one, the call is blocked.
 
     Args:
         guard: The guard, with its rules declared.

@@ -33,6 +33,12 @@ class Contract:
 
     Two contracts are equal if their text and options are. A contract can be hashed and pickled.
 
+    The last 64 contracts are kept in compiled form, up to 100,000 characters in all. If you use
+    several large contracts, keep a `Contract` for each.
+
+    Where a name can be read in two ways, the claim must pass in both. That is so if unquoted text
+    is also a key of the answer, and if an input in a rule on each item is also a key of the item.
+
     Args:
         source: The contract's text, or a `pathlib.Path` to its file. A `str` is always the text,
             never a file name.

@@ -179,6 +179,11 @@ class _Options(TypedDict, total=False):
 class Probe:
     """A function that measures the world, with its sampling settings.
 
+    A function that takes the answer gets it as the rules see it: validated by any `output` type,
+    and with a `Decimal` for a number that no float holds. If it returns a dataclass, a pydantic
+    model or a `TypedDict`, a field's `Literal`, `Enum` or `bool` type acts as `outcomes` does. The
+    samples of one probe are taken one after another.
+
     Args:
         fn: A function, sync or async, of no argument or of the agent's answer. It returns a value,
             a `Reading` or `PENDING`. Given a `Probe`, the settings not given again are kept.

@@ -70,7 +70,11 @@ class Sample(Record):
 
 
 class Misreport(Record):
-    """The agent stated a value for a probe's name, and no sample bore it out."""
+    """The agent stated a value for a probe's name, and no sample bore it out.
+
+    A rounded number matches a sample, and so does another word for a pass or a failure, such as
+    `passed` for `pass`.
+    """
 
     name: str
     claimed: Any

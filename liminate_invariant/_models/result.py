@@ -131,6 +131,7 @@ class InvariantResult(Record, Generic[OutputT]):
     waiting: list[Approval] = Field(default_factory=list)
     """The calls that wait for a person's approval. While there are any, the run is pending."""
     converged: bool
+    """Whether all claims passed in the last cycle, and there are no `effect_failures`."""
     finished: bool = True
     """False in what is saved while a run is under way. Such a result never converged."""
     claims: list[ClaimOutcome]
@@ -153,10 +154,13 @@ class InvariantResult(Record, Generic[OutputT]):
     declined: str | None = None
     """Why the agent gave up, if it did."""
     misreports: list[Misreport]
+    """Values that the agent stated for a probe's name, and that no sample matched."""
     history: list[CycleReport] = Field(repr=False)
     usage: Usage
     usage_by_member: dict[str, Usage] = Field(default_factory=dict)
     error: ErrorInfo | None = None
+    """The agent's exception, or the timeout, that ended the run. Its `type` is `BudgetError` if a
+    budget could not be counted."""
     inherited_handlers: list[str] = Field(default_factory=list)
     """The `when` blocks that the contract held at the start."""
     new_handlers: list[str] = Field(default_factory=list)
@@ -209,7 +213,10 @@ class InvariantResult(Record, Generic[OutputT]):
 
     @property
     def findings(self) -> dict[str, list[Finding]]:
-        """By probe, what its last sample saw: each test's fate, and each path that changed."""
+        """By probe, what its last sample saw: each test's fate, and each path that changed.
+
+        `suite` keeps 200 findings of each kind. One of the kind `left out` counts the rest.
+        """
         samples = self.history[-1].samples if self.history else {}
         return {name: s[-1].findings for name, s in samples.items() if s and s[-1].findings}
 

@@ -33,6 +33,8 @@ class Cause(StrEnum):
     """What led to an escalation."""
 
     STALLED = "stalled"
+    """The same failure came `stall_after` times in a row. Times, addresses and temporary paths in
+    a probe's detail are no change. A flaky or unmeasured cycle starts the count again."""
     OSCILLATING = "oscillating"
     OUT_OF_CYCLES = "out_of_cycles"
     OUT_OF_TOKENS = "out_of_tokens"

@@ -37,6 +37,8 @@ def gate(proposal: str, contract: ContractSource, *, probes: Iterable[str] = ())
 
     It blocks, usually for milliseconds, and is safe to call from any thread.
 
+    The command `adopt` also checks each later day on which `starting` or `until` changes the rules.
+
     Args:
         proposal: One `when` block. It is untrusted text.
         contract: The rules, as text, the `Path` of a file, or a `Contract`.

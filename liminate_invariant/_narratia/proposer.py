@@ -30,7 +30,7 @@ class Narratia(Protocol):
             inherited_handlers: The `when` blocks that are already in force.
 
         Returns:
-            One `when` block per item.
+            One `when` block per item. A single string counts as one proposal.
         """
 
 

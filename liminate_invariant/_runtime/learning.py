@@ -53,6 +53,10 @@ async def learn(
 ) -> Learning:
     """Have rules proposed for the recurring failures of past runs, and try each on those runs.
 
+    Failures are grouped by claim, by check, or by tool and broken rule. A group gets at most one
+    rule, which the gate checks against the contract and the rules admitted before it. Each rule is
+    replayed by itself, and the same `given` is used for every run.
+
     Args:
         runs: A `Store`, or any sync or async iterable of results. An iterator can be read only
             once, so those of its runs that passed are held in memory.

@@ -53,6 +53,11 @@ def command(
 
     The tail of its output is the detail. A command that cannot start is a probe error.
 
+    The command's process group is killed on a timeout, on cancellation, and once the command has
+    exited. A child that still has the output open first gets half a second to finish. A child that
+    starts its own session is not killed. On Windows, which is untested, only the command itself is
+    killed.
+
     Args:
         argv: The command and its arguments. No shell sees them.
         pending: The exit status by which it says that there is nothing to measure yet.
@@ -94,6 +99,10 @@ def output(
     """A probe that gives the command's standard output, as text or read as JSON.
 
     Any other exit than `status`, and output that is too long or cannot be read, are probe errors.
+
+    Text is given without colours, wiped lines or outer whitespace. It must be UTF-8, with no
+    control codes that could redraw it. A command that fails and prints nothing is a probe error,
+    whatever `status` allows. Its processes are ended as for `command`.
 
     Args:
         argv: The command and its arguments. No shell sees them.

@@ -65,6 +65,10 @@ def http(
     A refused or dropped connection is a "fail": the service is down. With `json` the value is
     the body, and anything but the expected status with a JSON body is a probe error.
 
+    It follows no redirect and uses no proxy. A failure of DNS or TLS is a probe error. If an error
+    page repeats the path, a query value, the credentials or a header's value, that text is masked,
+    provided that it has four characters or more.
+
     Args:
         url: An http or https address. Its path, query and password are kept out of all messages.
         status: The expected status, or several.

@@ -32,6 +32,15 @@ def junit(
     them again. A run that proves nothing (no report, no test run, a failing exit with no failing
     test) is a probe error.
 
+    `skipped` includes expected failures and `todo` tests. A file that cannot be imported may count
+    as one failure. A test whose entry has a part that JUnit XML does not define counts as an error,
+    so put data of your own in `<properties>`.
+
+    The report may also be the JSON of Jest or Go, or Cargo's output. For jest-junit, pass
+    `env={"JEST_JUNIT_OUTPUT_FILE": "{report}"}`. Keep the runner's usual output on, since the agent
+    gets it when the report does not say why a run failed. Probes that run at the same time must not
+    share a `report` path.
+
     Args:
         argv: The command and its arguments. `{report}` in one becomes a fresh path for JUnit XML.
         report: Or where the command writes: a file, which is removed before each run, or a folder

@@ -62,6 +62,22 @@ def suite(
     and `flaky`. It has `proving`, `untested`, `weakened` and `fitted` if a rule reads them.
     Deleting, skipping or weakening a test does not lower `failed`.
 
+    unittest and Django write no report, so run them through the module that this probe provides:
+    `python3 -m invariant_unittest --report={report}`, followed by `-m unittest discover` or by a
+    script and its arguments. A test runner class of your own must use
+    `unittest.TextTestRunner.run`.
+
+    Python's tests run with the project's `.venv` or `venv` first on the `PATH`. If there is neither
+    and no environment is active, Poetry's is used. A linked work tree that still has none uses the
+    main checkout's. The command must not call `uv sync` or `pip install`, and `uv run` is kept from
+    syncing.
+
+    Every Python test runs, whatever `-x`, `--failfast`, `--lf` or `--sw` say, but `-k` and `-m`
+    stay in force. A test that skips only some of its subtests counts as passed.
+    `invariant_unittest` and the plugin that selects pytest's tests are found through `PYTHONPATH`,
+    so a wrapper script should add to that variable. If it replaces it, each sample runs the whole
+    suite, and `--lf` and `--sw` must be off.
+
     Args:
         argv: The test command. `{report}` in an argument becomes a fresh path for JUnit XML.
         cwd: The folder that it runs in, in a git repository. Patterns are relative to it.
