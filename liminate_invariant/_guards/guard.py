@@ -78,7 +78,7 @@ class Guard(GuardedTools):
     ) -> None:
         idle = in_seconds(session_timeout)
         ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
-        state = GuardState(
+        self._state = GuardState(
             ledger,
             mode,
             on_event,
@@ -88,7 +88,6 @@ class Guard(GuardedTools):
             store=store,
             mask=make_mask(mask) if mask else None,
         )
-        super().__init__(state)
 
     @staticmethod
     def from_file(

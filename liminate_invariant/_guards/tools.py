@@ -22,8 +22,7 @@ T = TypeVar("T")
 class GuardedTools:
     """The part of a `Guard` that knows its tools."""
 
-    def __init__(self, state: GuardState) -> None:
-        self._state = state
+    _state: GuardState
 
     @property
     def tools(self) -> list[str]:

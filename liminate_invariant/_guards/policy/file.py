@@ -19,10 +19,17 @@ from ..declared import declare_rule
 from ..fact_tools import FactUse
 from ..memory import MemoryLedger
 from ..state import GuardState
-from ..tools import GuardedTools
+from ..tools import GuardedTools, state_of
 from .failures import FailedIf, failure_test
 from .tables import FactTable, PolicyTable, ToolTable
 from .tool_facts import CallTool, RecordedFacts, ToolFacts
+
+
+class _TrialGuard(GuardedTools):
+    """Takes a policy's rules as a `Guard` would, and guards no call."""
+
+    def __init__(self) -> None:
+        self._state = GuardState(MemoryLedger())
 
 
 class Policy:
@@ -37,9 +44,9 @@ class Policy:
             if tool.failed_if is not None:
                 with self._at(f"tools.{name}.failed_if"):
                     self._failures[name] = failure_test(tool.failed_if)
-        trial = GuardState(MemoryLedger())
+        trial = _TrialGuard()
         self._declare_first(trial)
-        self.rules = trial.rules
+        self.rules = state_of(trial).rules
 
     @property
     def tools(self) -> dict[str, ToolTable]:
@@ -102,13 +109,13 @@ class Policy:
         recorded = RecordedFacts(tool.facts, self._failures, guard.signatures)
         return ToolFacts(tool.facts, self._failures, call_tool, recorded)
 
-    def _declare_first(self, guard: GuardState) -> None:
+    def _declare_first(self, trial: _TrialGuard) -> None:
         """Make each rule, which shows any fault in it."""
-        tools = GuardedTools(guard)
+        guard = state_of(trial)
         for name, tool in self.tools.items():
             with self._at(f"tools.{name}"):
                 _check_fact_names(tool.facts)
-                tools.rule(
+                trial.rule(
                     name,
                     tool.rules,
                     facts=self._facts_of(name, guard, guard.fact_tools.call),
@@ -122,7 +129,7 @@ class Policy:
             for earlier in tool.after:
                 with self._at(f"tools.{name}.after"):
                     self._check_allowed(earlier)
-                    tools.rule(earlier)
+                    trial.rule(earlier)
 
     def _check_allowed(self, earlier: str) -> None:
         if not self.allows(earlier):
