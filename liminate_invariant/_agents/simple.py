@@ -20,10 +20,18 @@ def simple(
 ) -> Agent:
     """An agent that gives `fn`, sync or async, a prompt and reads its reply.
 
+    With `source`, the reply may still be a JSON object with that key, and a list or a record must
+    be JSON. Quotes, emphasis, a fence around one line and a label such as `Amount:` are removed,
+    unless a rule tests the value with `contains` or `matches`. The agent is asked again if the
+    reply is a tool call or an error object. It is also asked again if the reply begins or ends with
+    a word that the contract compares the value with, and says more. So `It failed!` does not slip
+    past `forbid status is "failed"`.
+
     Args:
         fn: A function from the prompt to the reply, which holds a JSON object of values.
         source: The name of an input. The whole reply is then that one value.
-        terse: Word the feedback for a small model, as in `render_prompt`.
+        terse: Word the feedback for a small model, as in `render_prompt`. It applies to a rule
+            that reads one number, text or date from the agent, and cannot be used with `source`.
     """
     checked(_Completion, fn, "The first argument of simple()")
     checked(_Source, source, "source")

@@ -64,6 +64,14 @@ class Team:
 
     It keeps nothing between calls, so concurrent runs can share it.
 
+    A member's task holds only its own `wanted`, `failures`, `previous` and `memory`. If a member
+    raises an exception, the others are cancelled and the run ends as `agent_error`. `agent_timeout`
+    applies to the team as a whole. Under a budget, a member that returns a plain mapping need not
+    report usage. A team cannot have an `output` type.
+
+    `result.usage_by_member` has each member's tokens, and `CycleReport.members` has their answers.
+    An answer that is kept from an earlier cycle gives no coverage evidence.
+
     Args:
         members: Each `Member` by name. Every input that no probe measures needs exactly one owner.
     """

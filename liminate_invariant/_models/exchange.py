@@ -50,6 +50,8 @@ class Failure(TypedDict):
     """The claim's source text; empty where the failure is about no single claim."""
     line: int | None
     kind: Literal["claim", "flaky", "reply", "misreport", "effect", "proposal"]
+    """A claim failed, a claim was flaky, the reply could not be read, a probe contradicts the
+    agent, something else such as a blocked call stood in the way, or the gate rejected a rule."""
     status: str
     """The engine's status, or ours, such as `MISSING_VALUE`."""
     message: str
