@@ -1,7 +1,8 @@
 """A run that is kept in a JSON file of its own, as `save=`, `--save` and hooks keep one."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
@@ -13,6 +14,7 @@ from .._models.result import InvariantResult
 from .._models.store_errors import StoreError, StoreFault
 from .._support.calls import call
 from .._support.files import claim_output, replaceable, write_atomically
+from .._support.own_files import settle
 from .result_file import ResultLayout
 from .run_store import RunStore
 
@@ -58,5 +60,13 @@ class FileRunStore(RunStore):
                 self._warn(f"{message} The run goes on, and will try again.")
                 self._warn = None
 
+    @asynccontextmanager
+    async def holding(self, first: InvariantResult, *, resuming: bool) -> AsyncIterator[None]:
+        try:
+            async with super().holding(first, resuming=resuming):
+                yield
+        finally:
+            settle(self.path)
+
     def _write(self, result: InvariantResult) -> None:
-        write_atomically(self.path, self._laid_out(result))
+        write_atomically(self.path, self._laid_out(result), interim=not result.finished)

@@ -18,11 +18,13 @@ class ResultLayout:
         if not result.history:
             return [rest]
         before, key, after = rest.partition(_HISTORY)
-        return [before, key, b",".join(self._cycles(result.history)), b"\n  ", after]
+        cycles = self._cycles(result.history)
+        cycles[0] = cycles[0].removeprefix(b",")
+        return [before, key, *cycles, b"\n  ", after]
 
 
 def _laid_out(report: CycleReport) -> bytes:
-    return (b"\n" + _json(report)).replace(b"\n", b"\n    ")
+    return (b",\n" + _json(report)).replace(b"\n", b"\n    ")
 
 
 def _json(record: InvariantResult | CycleReport) -> bytes:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 BLANK = " \t\n\f\v\xa0\u200b\ufeff\x1a"
 _CREATING = threading.Lock()
+_BUFFER = 1 << 16
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
@@ -59,10 +60,14 @@ def create_for_owner(path: Path) -> None:
         os.close(for_owner(os.path.realpath(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL))
 
 
-def write_atomically(path: Path, data: bytes | Iterable[bytes], *, shared: bool = False) -> None:
+def write_atomically(
+    path: Path, data: bytes | Iterable[bytes], *, shared: bool = False, interim: bool = False
+) -> None:
     """Leave the old content or all of the new, whatever happens to the process or the disk.
 
     A file keeps its mode. A new one is for its owner alone, unless it is `shared`.
+    Content that is `interim` will soon be replaced, so it is kept in place of its digest. Call
+    `own_files.settle` after the last write.
     """
     opener = None if shared else for_owner
     pieces = [data] if isinstance(data, bytes) else data
@@ -72,9 +77,12 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes], *, shared: bool 
         return
     target = path.resolve()  # A link stays a link.
     draft = beside(target, f"{os.urandom(4).hex()}.tmp")
-    with rewriting(target, draft):
+    kept = None
+    if interim:
+        pieces = kept = tuple(pieces)
+    with rewriting(target, draft, pieces=kept):
         try:
-            with open(draft, "xb", opener=opener) as file:
+            with open(draft, "xb", _BUFFER, opener=opener) as file:
                 if target.exists():
                     shutil.copymode(target, draft)
                 file.writelines(pieces)

@@ -9,12 +9,12 @@ import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 _ANY = "any"
-_claimed: dict[str, str] = {}
-"""By real path, the digest of what it must hold."""
+_claimed: dict[str, str | tuple[bytes, ...]] = {}
+"""By real path, the digest of what it must hold, or else the pieces that it must hold."""
 
 
 def claim(path: Path) -> None:
@@ -36,20 +36,33 @@ def release(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def rewriting(path: Path, *helpers: Path) -> Iterator[None]:
-    """If the file is claimed, what is written meanwhile is ours, and so are these passing files."""
+def rewriting(path: Path, *helpers: Path, pieces: Sequence[bytes] | None = None) -> Iterator[None]:
+    """If the file is claimed, what is written meanwhile is ours, and so are these passing files.
+
+    `pieces` are what is written. They are kept until `settle`, and are hashed only if someone asks.
+    """
     name = _real(path)
     if _claimed.get(name, _ANY) == _ANY:
         yield
         return
     passing = list(map(_real, helpers))
     _claimed.update(dict.fromkeys([name, *passing], _ANY))
+    written = None
     try:
         yield
+        written = pieces
     finally:
-        claim(path)
+        _claimed[name] = _digest(name) if written is None else tuple(written)
         for helper in passing:
             del _claimed[helper]
+
+
+def settle(path: Path) -> None:
+    """Keep only the digest of the pieces that `rewriting` was given, to free their memory."""
+    name = os.path.realpath(path)
+    expected = _claimed.get(name)
+    if isinstance(expected, tuple):
+        _claimed[name] = _digest_of_pieces(expected)
 
 
 def is_own(path: str) -> bool:
@@ -58,6 +71,8 @@ def is_own(path: str) -> bool:
         return False
     if expected == _ANY:
         return _is_plain(path) or not os.path.lexists(path)
+    if isinstance(expected, tuple):
+        expected = _digest_of_pieces(expected)
     return _is_plain(path) and expected == _digest(path)
 
 
@@ -72,6 +87,13 @@ def _is_plain(path: str) -> bool:
     except OSError:
         return False
     return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+
+
+def _digest_of_pieces(pieces: Sequence[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def _digest(path: str) -> str:
