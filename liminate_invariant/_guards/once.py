@@ -18,6 +18,7 @@ from .._models.effects import REAL_ARGUMENTS, Call, call_signature, digest_of_ar
 from .._models.errors import InvariantError
 from .._support.credentials import secrets_in
 from .._support.digests import short_digest
+from .._support.growing import shared_start
 from .._support.masking import MASK
 from .undoing import Suspects, Undoing, without_secrets
 
@@ -57,6 +58,10 @@ def _is_real(call: Call) -> bool:
     return not call.id.startswith((LOST, STRAY))
 
 
+def _is_unknown(call: Call) -> bool:
+    return call.outcome == "unknown"
+
+
 class Returned(NamedTuple):
     """What the caller of a tool got."""
 
@@ -73,6 +78,36 @@ class Repeat(NamedTuple):
     """Why the earlier result cannot stand in for the call, if it cannot."""
 
 
+class _Past:
+    """The calls of earlier turns, indexed. It is added to as each turn begins."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.ids: set[str] = set()
+        self.repeatable: dict[str, list[Call]] = {}
+        """By signature, the calls that had their effect or may have had it."""
+        self.numbers: Counter[str] = Counter()
+        """How many idempotency keys each signature has used up."""
+        self.masked: set[tuple[str, str]] = set()
+        """The tool and the run of each call that is known only by its arguments' digest."""
+        self.lost: Call | None = None
+
+    def add(self, call: Call) -> None:
+        self.calls.append(call)
+        self.ids.add(call.id)
+        if call.id.startswith(LOST):
+            self.lost = call
+        elif call.outcome != "blocked" and not call.id.startswith(STRAY):
+            same = call_signature(call)
+            digest = call.digests.get(REAL_ARGUMENTS)
+            if digest:
+                same = digest
+                self.masked.add((call.tool, call.run_id))
+            self.numbers[same] += call.outcome != "unknown"
+            if call.outcome != "failed":
+                self.repeatable.setdefault(same, []).append(call)
+
+
 class Repeats:
     """One run's calls, by their signatures. Its caller holds a lock.
 
@@ -82,21 +117,20 @@ class Repeats:
     def __init__(self, run_id: str, is_effect: Callable[[str], bool]) -> None:
         self._run_id = run_id
         self._undoing = Undoing(is_effect, _is_real)
-        self._old: frozenset[str] = frozenset()
-        """The ids of all calls of earlier turns."""
+        self._past = _Past()
         self._replayed: dict[str, Call] = {}
         """By id, the calls of earlier turns that this one has replayed, in that order."""
         self._this_turn = Suspects()
         """The calls that this turn has made or replayed."""
         self._earlier: dict[str, list[Call]] = {}
         """By signature, the calls of earlier turns that the agent has not yet repeated in this one.
+
+        `_unrepeated` adds a signature when the turn first needs it.
         """
         self._but_for_secrets: dict[str, list[list[Call]]] | None = None
         """The lists in `_earlier`, by their signatures without secrets. None until it is needed."""
         self.lost: Call | None = None
         """A record of lost calls. They may have been of any tool, even one declared later."""
-        self._masked: set[tuple[str, str]] = set()
-        """The tool and the run of each earlier call that is known only by its arguments' digest."""
         self._numbers: Counter[str] = Counter()
         """How many idempotency keys each signature has used up."""
         self._free: dict[str, list[int]] = {}
@@ -108,28 +142,27 @@ class Repeats:
         """What each call returned, by its id. Calls from before a resume are not here."""
 
     def begin_turn(self, calls: Collection[Call]) -> None:
-        self._old = frozenset(call.id for call in calls)
+        listed = list(calls)
+        if shared_start(self._past.calls, listed) < len(self._past.calls):
+            self._past = _Past()  # An earlier call has ended since, or has been withdrawn.
+        for call in listed[len(self._past.calls) :]:
+            self._past.add(call)
         self._replayed, self._this_turn, self._but_for_secrets = {}, Suspects(), None
-        self._earlier, self.lost, self._numbers, self._free = {}, None, Counter(), {}
-        # Those that succeeded come first, since the agent may have tried again after an error.
-        for call in sorted(calls, key=lambda call: call.outcome == "unknown"):
-            if call.id.startswith(LOST):
-                self.lost = call
-            elif call.outcome != "blocked" and not call.id.startswith(STRAY):
-                same = call_signature(call)
-                if digest := call.digests.get(REAL_ARGUMENTS):
-                    same = digest
-                    self._masked.add((call.tool, call.run_id))
-                self._numbers[same] += call.outcome != "unknown"
-                if call.outcome != "failed":
-                    self._earlier.setdefault(same, []).append(call)
+        self._earlier, self._free = {}, {}
+        self.lost, self._numbers = self._past.lost, self._past.numbers.copy()
+
+    def _unrepeated(self, same: str) -> list[Call]:
+        if same not in self._earlier:
+            # Those that succeeded come first, since the agent may have tried again after an error.
+            self._earlier[same] = sorted(self._past.repeatable.get(same, ()), key=_is_unknown)
+        return self._earlier[same]
 
     def repeat(self, call: Call, made: dict[str, Call]) -> Repeat | None:
         """Match a call with the earlier one that it repeats.
 
         If there is none but the run has lost calls, it is matched with their placeholder.
         """
-        waiting = self._waiting_for(call, made) if self._earlier else None
+        waiting = self._waiting_for(call, made) if self._past.repeatable else None
         earlier = waiting[0] if waiting else self.lost
         if earlier is None:
             return None
@@ -151,7 +184,7 @@ class Repeats:
 
     def _read_new(self, made: dict[str, Call]) -> None:
         for call in self._undoing.read_new(made):
-            if call.id not in self._old:
+            if call.id not in self._past.ids:
                 self._undoing.suspect(call, self._this_turn)
 
     def end_turn(self, made: dict[str, Call]) -> list[str]:
@@ -162,11 +195,11 @@ class Repeats:
         # A tool that always runs is repeated by a new call, and not by a replay.
         made_again = set()
         for call in made.values():
-            if call.id not in self._old and call.outcome != "blocked":
+            if call.id not in self._past.ids and call.outcome != "blocked":
                 made_again.add(self._undoing.signature(call))
         left_out = Suspects()
         for call in made.values():
-            is_unrepeated = call.id in self._old and call.id not in replayed and _is_real(call)
+            is_unrepeated = call.id in self._past.ids and call.id not in replayed and _is_real(call)
             if is_unrepeated and self._undoing.signature(call) not in made_again:
                 self._undoing.suspect(call, left_out)
         messages: dict[str, str] = {}
@@ -206,21 +239,25 @@ class Repeats:
     def _alike_but_for_secrets(self, call: Call) -> list[Call] | None:
         if self._but_for_secrets is None:
             self._but_for_secrets = {}
-            for calls in filter(None, self._earlier.values()):
+            signatures = self._past.repeatable | self._earlier
+            waiting = filter(None, map(self._unrepeated, signatures))
+            for calls in sorted(waiting, key=lambda calls: _is_unknown(calls[0])):
                 self._but_for_secrets.setdefault(_without_secrets(calls[0]), []).append(calls)
         alike = self._but_for_secrets.get(_without_secrets(call), [])
         return next(filter(None, alike), None)
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
         same = call_signature(call)
-        for tool, run_id in self._masked:
+        for tool, run_id in self._past.masked:
             if tool == call.tool:
                 digest = digest_of_arguments(call, run_id)
-                if masked := self._earlier.pop(digest, None):
-                    self._earlier[same] = masked + self._earlier.get(same, [])
+                masked = self._unrepeated(digest)
+                if masked:
+                    self._earlier[digest] = []
+                    self._earlier[same] = masked + self._unrepeated(same)
                     self._but_for_secrets = None
                 self._numbers[same] += self._numbers.pop(digest, 0)
-        return self._earlier.get(same)
+        return self._unrepeated(same)
 
     def take_key(self, same: str) -> tuple[int, str]:
         if free := self._free.get(same):
