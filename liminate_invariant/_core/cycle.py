@@ -5,7 +5,6 @@ is resumed.
 """
 
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -79,7 +78,10 @@ def _restart_sampling(state: State) -> None:
 
 
 def task_for(plan: ProbePlan, state: State) -> AgentTask:
-    """The agent gets copies: what it does to them must not rewrite the history."""
+    """The agent gets copies: what it does to them must not rewrite the history.
+
+    The calls are copied where they are masked, just before the agent is asked.
+    """
     task = {
         "contract": plan.rules.contract.text,
         "cycle": state.cycle.number,
@@ -98,7 +100,7 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
     if state.agent.memory is not None:
         task["memory"] = copy_json(state.agent.memory)
     if state.guard or state.effects:
-        task["calls"] = deepcopy(state.listed_calls)
+        task["calls"] = state.listed_calls
     if state.guard:
         task["session"] = state.guard.session
     if state.guard and state.guard.mode != "shadow":

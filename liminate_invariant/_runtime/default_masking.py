@@ -23,7 +23,7 @@ from .._models.reports import CycleReport, Snapshot
 from .._models.result import InvariantResult
 from .._models.values import masked_by_default, masked_memory, normalize_key
 from .._support.growing import GrowingMap, shared_start
-from .._support.masking import DEFAULT_MASK, DefaultMask, default_mask
+from .._support.masking import DEFAULT_MASK, DefaultMask, RememberingMask, are_texts, default_mask
 
 T = TypeVar("T")
 
@@ -67,6 +67,7 @@ class DefaultMasking:
         self._clean: list[CycleReport] = []
         """The cycles that were searched, and have no secret."""
         self._history: GrowingMap[CycleReport, CycleReport] | None = None
+        self._masker: _Masker
 
     def conceal(self, record: T, state: State) -> T:
         """A result, a report or an event of this run, as it may leave the run."""
@@ -80,10 +81,10 @@ class DefaultMasking:
             self._known, self._clean, self._history = known, [], None
         if type(record) is InvariantResult and not self._needs_masking(state, mask):
             return record
-        masker = _Masker(mask, judged, state.is_turn)
         if self._history is None:
-            self._history = GrowingMap(partial(masker.part, name=""))
-        rest = masker.part(record.model_copy(update={"history": []}), "")
+            self._masker = _Masker(mask, judged, state.is_turn, RememberingMask(mask))
+            self._history = GrowingMap(partial(self._masker.part, name=""))
+        rest = self._masker.part(record.model_copy(update={"history": []}), "")
         return cast(T, rest.model_copy(update={"history": self._history(record.history)}))
 
     def _needs_masking(self, state: State, mask: DefaultMask) -> bool:
@@ -115,13 +116,11 @@ def _mask_of(state: State) -> DefaultMask:
 
 
 def task_without_secrets(task: AgentTask) -> AgentTask:
-    """With the secrets taken out of what an agent is told of earlier cycles."""
+    """With the secrets taken out of what an agent is told of its failures."""
     mask = default_mask()
     if not task.calls and not _has_secret(task.failures, mask):
         return task
-    masker = _Masker(mask)
-    told = {"failures": masker.part(task.failures, ""), "calls": masker.part(task.calls, "")}
-    return task.model_copy(update=told)
+    return task.model_copy(update={"failures": _Masker(mask).part(task.failures, "")})
 
 
 def consult_without_secrets(command: Consult) -> Consult:
@@ -162,12 +161,15 @@ class _Masker:
     judged_arguments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     is_turn: bool = False
     """A chat's turn is never resumed, so its reply is masked like any other text."""
+    remembering: RememberingMask | None = None
 
     def part(self, part: Any, name: str) -> Any:
         if self.is_turn and name in ("answer", "values"):
             return masked_by_default(part, self.mask)
         if name in _LEFT_ALONE or part is None:
             return part
+        if name == "corrections" and self.remembering and are_texts(part):
+            return self.remembering.each(part)
         if name in _TEXTS:
             return masked_by_default(part, self.mask, by_name=False)
         if name == "values":

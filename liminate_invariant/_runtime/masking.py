@@ -5,8 +5,9 @@ that happens, by `_support.masking.masked`.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -17,7 +18,7 @@ from .._models.checkpoints import LazyText
 from .._models.effects import Call, masked_call
 from .._models.reports import CycleReport, Snapshot
 from .._models.values import masked_data, output_as_json
-from .._support.masking import Mask
+from .._support.masking import Mask, are_texts
 
 T = TypeVar("T")
 
@@ -47,11 +48,18 @@ def masked_record(record: T, mask: Mask) -> T:
     return _masked(record, mask, "")  # type: ignore[no-any-return]
 
 
-def masked_command(command: Command, mask: Mask) -> Command:
-    """With the secrets taken out of the feedback that an agent or a proposer gets."""
+def masked_command(
+    command: Command, mask: Mask, masked_calls: Callable[[list[Call]], list[Call]] | None = None
+) -> Command:
+    """With the secrets taken out of the feedback that an agent or a proposer gets.
+
+    A caller that follows the run may give `masked_calls`, so that each call is masked only once.
+    """
     if isinstance(command, Ask):
         failures = masked_record(command.task.failures, mask)
-        calls = masked_record(command.task.calls, mask)
+        if masked_calls is None:
+            masked_calls = partial(masked_record, mask=mask)
+        calls = masked_calls(command.task.calls)
         return Ask(command.task.model_copy(update={"failures": failures, "calls": calls}))
     if isinstance(command, Consult):
         return replace(command, failures=masked_record(command.failures, mask))
@@ -63,6 +71,8 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
         return part
     if field in _JUDGED or field in _THEIRS:
         return masked_data(part, mask, judged=field in _JUDGED)
+    if field == "corrections" and are_texts(part):
+        return mask.each(part)
     if field == "output":  # Of the caller's own type, which it keeps unless it holds a secret.
         shown = masked_data(plain := output_as_json(part), mask, judged=True)
         return part if shown == plain else shown

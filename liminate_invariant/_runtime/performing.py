@@ -1,6 +1,6 @@
 """Performs one of the core's commands with the caller's functions, in any driver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._agents.calling import ask, measure
 from .._contract import Rules
@@ -27,6 +27,7 @@ from .._narratia.consulting import consult
 from .._narratia.proposer import Narratia
 from .checking import Checker
 from .default_masking import consult_without_secrets, task_without_secrets
+from .told_calls import ToldCalls
 
 
 @dataclass(slots=True)
@@ -38,6 +39,7 @@ class Performer:
     narratia: Narratia | None
     rules: Rules
     agent_timeout: float | None
+    _told_calls: ToldCalls = field(default_factory=ToldCalls, init=False)
 
     async def perform(self, command: Command) -> Observation:
         """Whatever the caller's function does ends in an observation, never in an exception.
@@ -48,6 +50,8 @@ class Performer:
             case Ask(task=task):
                 if task.failures or task.calls:
                     task = task_without_secrets(task)
+                if task.calls:
+                    task = task.model_copy(update={"calls": self._told_calls(task.calls)})
                 asked = await ask(self.agent, task, self.agent_timeout)
                 if isinstance(asked, Answered):
                     return self.checker.validate(asked.response, command.task.cycle, self.rules)

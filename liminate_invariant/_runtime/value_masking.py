@@ -15,6 +15,7 @@ from .._models.reports import CycleReport, Sample
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._support.growing import GrowingMap
+from .._support.masking import RememberingMask
 from .._support.value_mask import ValueMask
 from .masking import masked_record
 
@@ -31,6 +32,7 @@ class ValueMasking:
         self._calls_read: set[tuple[str, str]] = set()
         self._known: object = None
         self._history: GrowingMap[CycleReport, CycleReport]
+        self._remembering: RememberingMask
 
     def conceal(self, record: T, state: State) -> T:
         """A result, a report or an event, which default masking has been applied to already."""
@@ -39,9 +41,10 @@ class ValueMasking:
             return record
         if not isinstance(record, InvariantResult):
             return masked_record(record, self._mask)
-        shown = masked_record(record.model_copy(update={"history": []}), self._mask)
+        self._forget_if_outdated()
+        shown = masked_record(record.model_copy(update={"history": []}), self._remembering)
         kept: dict[str, Any] = {
-            "history": self._masked_history(record.history),
+            "history": self._history(record.history),
             "resume_state": _resumable(shown.resume_state, record),
         }
         # The next turn needs these calls to recognise a repeat.
@@ -49,12 +52,12 @@ class ValueMasking:
             kept["calls"] = record.calls
         return cast(T, shown.model_copy(update=kept))
 
-    def _masked_history(self, history: list[CycleReport]) -> list[CycleReport]:
+    def _forget_if_outdated(self) -> None:
         known = self._mask.known()
         if known != self._known:  # An earlier cycle may hold a secret that was learned only now.
             self._known = known
             self._history = GrowingMap(partial(masked_record, mask=self._mask))
-        return self._history(history)
+            self._remembering = RememberingMask(self._mask)
 
     def _read(self, state: State) -> None:
         values = _values_of(state.cycle)

@@ -1,11 +1,12 @@
 """Keeps secrets out of text: those that the caller names, and those that are known by default."""
 
+import functools
 import json
 import os
 import re
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
@@ -33,6 +34,10 @@ class Mask:
     def __call__(self, text: str) -> str:
         return _starred(text, [m.span() for p in self.patterns for m in p.finditer(text) if m[0]])
 
+    def each(self, texts: Iterable[str]) -> list[str]:
+        """For texts that every save of a run holds again, such as a claim's `corrections`."""
+        return list(map(self, texts))
+
     def digest(self) -> str:
         return short_digest(sorted({(one.pattern, one.flags) for one in self.patterns}))
 
@@ -41,6 +46,21 @@ class Mask:
         if other is None:
             return self
         return Mask(dict.fromkeys([*self.patterns, *other.patterns]), ())
+
+
+class RememberingMask(Mask):
+    """Searches a text that `each` is given only once. Make a new one if `mask` learns a secret."""
+
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        super().__init__((), ())
+        self._mask = mask
+        self._remembered = functools.cache(mask)
+
+    def __call__(self, text: str) -> str:
+        return self._mask(text)
+
+    def each(self, texts: Iterable[str]) -> list[str]:
+        return list(map(self._remembered, texts))
 
 
 class DefaultMask:
@@ -155,6 +175,10 @@ MASK: ContextVar[Mask | None] = ContextVar("invariant_mask", default=None)
 """What the caller has asked to be masked, in the run or the session under way."""
 DEFAULT_MASK: ContextVar[DefaultMask | None] = ContextVar("invariant_default_mask", default=None)
 """The default mask of the run under way, if that run has a guard or a tracker."""
+
+
+def are_texts(value: object) -> bool:
+    return isinstance(value, list) and set(map(type, value)) <= {str}
 
 
 def default_mask() -> DefaultMask:

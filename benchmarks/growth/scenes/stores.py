@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import liminate_invariant as invariant
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
@@ -51,6 +52,60 @@ def cycles_in_a_store(size: int, draw: Random, folder: Path) -> Iterator[Work]:
 
     with closing(empty_store(folder / "runs.db")) as store:
         yield work
+
+
+@scene("a run with a mask, in a SQLite store", Way.PYTHON, 50, "cycles")
+def masked_cycles_in_a_store(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    agent = slow_learner(size, draw)
+
+    def work() -> None:
+        result = invariant.run_sync(CAP, agent, max_cycles=size, store=store, mask=[r"sk-\d+"])
+        assert (result.converged, result.total_cycles) == (True, size)
+
+    with closing(empty_store(folder / "runs.db")) as store:
+        yield work
+
+
+@scene("a run with a secret in its answers, in a SQLite store", Way.PYTHON, 50, "cycles")
+def secret_cycles_in_a_store(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    refunds, key = draw.sample(range(101, 1_000_000), size - 1), draw.randbytes(12).hex()
+    agent = ScriptedAgent(*({"refund": refund, "api_key": key} for refund in [*refunds, 0]))
+
+    def work() -> None:
+        result = invariant.run_sync(CAP, agent, max_cycles=size, store=store)
+        assert (result.converged, result.total_cycles) == (True, size)
+
+    with closing(empty_store(folder / "runs.db")) as store:
+        yield work
+
+
+def calling_in_each_cycle(size: int, draw: Random, **options: Any) -> Work:
+    guard = invariant.Guard()
+    refunds = [*draw.sample(range(101, 1_000_000), size - 1), 0]
+
+    @guard.tool("require amount is below 1000000")
+    def quote(amount: int) -> int:
+        return amount
+
+    async def agent(task: invariant.AgentTask) -> dict[str, int]:
+        return {"refund": quote(refunds[task.cycle - 1])}
+
+    def work() -> None:
+        result = invariant.run_sync(CAP, agent, max_cycles=size, guard=guard, **options)
+        assert (result.converged, len(result.calls)) == (True, size)
+
+    return work
+
+
+@scene("a guarded call in each cycle", Way.PYTHON, 50, "cycles")
+def guarded_cycles(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    yield calling_in_each_cycle(size, draw)
+
+
+@scene("a guarded call in each cycle, in a SQLite store", Way.PYTHON, 50, "cycles")
+def guarded_cycles_in_a_store(size: int, draw: Random, folder: Path) -> Iterator[Work]:
+    with closing(empty_store(folder / "runs.db")) as store:
+        yield calling_in_each_cycle(size, draw, store=store)
 
 
 @scene("a run that is saved to a file", Way.PYTHON, 50, "cycles")
