@@ -58,13 +58,36 @@ async def audit(
     It runs no tool and none of the guard's own facts functions, and leaves the guard's totals as
     they are. A call that breaks a rule still counts as having happened.
 
+    A recording is read by these rules:
+
+    - A result that is JSON text, or a Python value as `str` writes it, is parsed up to 250,000
+      characters. If `failed_if` judges the text and the value differently, the text decides for a
+      tool that is annotated `-> str`, and otherwise the outcome is `unknown`.
+    - A call whose result is missing, or a command that exits with a status other than 0, has the
+      outcome `unknown`. A call that a guard or a framework's approval refused is `blocked`.
+    - Calls that the model's provider ran are judged too. One of OpenAI's own tools goes by its type
+      without `_call`, such as `web_search`. A tool that takes free text has the one argument
+      `input`.
+    - A call is unjudged if its arguments are not a JSON object, or if its tool's name differs from
+      a rule's only in style or by a prefix, as `mcp__shop__cancel` does. So is a block of an
+      unknown type, and a result without a call.
+    - The calls of one message are judged in order, but an `after` that only one of them satisfies
+      is unjudged.
+    - If the same call and result come again after a new prompt, the tool may not have run again. A
+      rule that is broken only if it did is unjudged.
+    - Dated rules are in force as they are today.
+    - In a coding agent's log, a call that was later rewound still counts. A subagent of Claude Code
+      has a file, and so a session, of its own.
+
     Args:
         guard: The rules. Its mode makes no difference.
         messages: OpenAI, Anthropic or LangChain messages, as objects or as their JSON, or the
             entries of a session log of Claude Code, Codex or Gemini CLI.
         facts: By tool, a facts function that tells how things stood at the time, usually from
             `calls`. Without one, a call whose rule has facts is unjudged, unless a policy file
-            names their tools. Each fact is then its tool's last recorded result.
+            names their tools. Each fact is then its tool's last recorded result. For a tool that
+            the guard knows only by `rule`, return every fact each time, with None for one that you
+            do not know.
 
     Returns:
         The rules that were broken and, apart from them, those that could not be judged. It also

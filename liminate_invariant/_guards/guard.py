@@ -48,10 +48,44 @@ _SessionName = Annotated[Text, where(len), Wanted("some text")]
 class Guard(GuardedTools):
     """Checks each call of a tool before it runs. Any number of runs and threads may share it.
 
+    When a later cycle of a run repeats a call, these rules apply:
+
+    - If the call was made twice before, the first two repeats get those results in order, and a
+      third runs. A repeat is not counted again. A call that failed may be made again.
+    - A call that differs only in a secret argument is a repeat if a guarded tool returned that
+      secret, as a log-in returns a token. Otherwise it is blocked.
+    - A call may have been undone by any later call that shares a value with its arguments or its
+      result, or if either has no values. After `book` and `cancel`, a cycle that repeats only
+      `book` gets the recorded result, but does not converge. One that repeats `cancel` and then
+      `book` is blocked from booking.
+    - A lookup or a `repeatable` call is not suspected of undoing if the agent also made it
+      beforehand, unless its name says so. Give a rule or `failed_if` to any tool that can undo a
+      call.
+
+    In a contract's `NAME-calls`, these rules apply:
+
+    - The list covers the run, or for `verify` the session. `verify` fails on a session whose calls
+      were ever dropped. Calls that a probe or a check makes are guarded, but are not listed.
+    - A call counts as undone by a later one that names the same thing, if the tools' names are
+      opposites, as `create_user` and `delete_user` are.
+    - A successful call mends a blocked one if it differs only in arguments that the contract or a
+      limit's `total` reads, and that `per`, `after` and the facts function do not read.
+    - A call that is made in the run's session but outside any run, while the agent is at work, may
+      be the agent's. The run records its outcome as `unknown`.
+
+    A session's calls of one tool take turns if it has facts or limits. Calls on one thing, such as
+    an order, also take turns across tools and sessions, if each tool's facts function or `per`
+    reads the argument that names it. A call stops waiting after 30 seconds, or after the store's
+    `timeout` if it waits for another process. It is then blocked if it has facts.
+
     Args:
         mode: `"enforce"` blocks a call that breaks a rule. `"shadow"` reports it and lets it run.
-        store: A `Store`, whose processes then share limits and sessions. Without one, they are
-            kept in this guard's memory, or in the store of a run that needs one.
+            In shadow mode, repeats run too, and a call needs no session.
+        store: A `Store`, whose processes then share limits and sessions. Without one, they are kept
+            in this guard's memory, or in the store of a run that needs one. A run needs one if it
+            is in no named session, or if the guard has `approve_if` or a limit over all sessions.
+            In memory, the calls of a run without a named session are dropped when it ends. For the
+            last 10,000 such runs, the guard then refuses a checkpoint that lacks some of them.
         session_timeout: How long an idle session's calls are remembered, as a `timedelta` or in
             seconds. A named session's limits keep their totals after that.
         on_event: A sync function that gets each decision, as an `events.CallDecided`.
@@ -101,8 +135,9 @@ class Guard(GuardedTools):
         Args:
             path: The TOML file.
             call_tool: A function, sync or async, that gives the result of a fact's tool for its
-                name and arguments. Default: call the function that the guard has wrapped under
-                that name.
+                name and arguments. Default: call the function that the guard has wrapped under that
+                name. An MCP client's `call_tool` fits as it is. Give one also if the tool is
+                defined anew for each request, or needs a framework's context.
             **options: As for `Guard`. They take the place of the file's.
 
         Raises:
@@ -129,6 +164,9 @@ class Guard(GuardedTools):
 
     def session(self, name: str) -> AbstractContextManager[None]:
         """Make the guarded calls in a `with` block, and runs that name no other, part of a session.
+
+        A call is refused if it comes from a forked child, or from a thread or a task that outlives
+        the agent's turn.
 
         Args:
             name: The session, such as a conversation's id. It goes on where it left off.

@@ -61,6 +61,9 @@ class LimitTerms(NamedTuple):
 class Limit:
     """A cap on a tool's calls. A call counts from when it is let through, unless it then fails.
 
+    Sums are exact. A call is blocked if its amount is negative, missing or not a number, or if its
+    `per` value is neither text nor a number.
+
     Args:
         at_most: The largest total, or number of calls, that is allowed. It may name a fact, such as
             `"total of order"`.
@@ -68,9 +71,12 @@ class Limit:
             which needs a store.
         total: The argument that is summed, such as `"amount"` or `"total of order"`. Without it,
             calls are counted.
-        per: An argument or a fact, each of whose values has a cap of its own.
+        per: An argument or a fact, each of whose values has a cap of its own. Values that may mean
+            the same share one, such as `7` and `"7"`, `"In progress"` and `"in_progress"`, `"#W1"`
+            and `"W1"`, or two spellings of a UUID.
         window: How long a call counts, as a `timedelta` or in seconds. Default: for ever.
-        name: Limits of one name are one cap, which all their tools share.
+        name: Limits of one name are one cap, which all their tools share. They may differ only in
+            the arguments that `total` and `per` name.
 
     Raises:
         OptionError: An argument makes no sense.

@@ -70,16 +70,37 @@ class GuardedTools:
         Given no rule, the function follows the one that `rule` declares for its name. If there is
         none, its calls are only recorded.
 
+        The function may not be a generator. If it returns a `Future` or a `Task`, the call succeeds
+        only once that does. The outcome is `unknown` if it returns a generator, an exception, or a
+        result that LangChain or MCP marks as an error.
+
+        LangGraph's `interrupt()` and pydantic-ai's `ApprovalRequired` and `ModelRetry` only pause a
+        call, which then counts towards nothing. So raise them before the tool has its effect. A
+        call that raises `CallDeferred` is carried out elsewhere, so it counts as `unknown`.
+
         Args:
-            contract: A strict contract over the call's arguments and its facts.
-            facts: A function, sync or async, that returns further values for the contract, by
-                name. Its parameters are filled by name from the call's arguments, and `calls` gets
-                the session's earlier calls that ran. If it raises, the call is blocked.
+            contract: A strict contract over the call's arguments and its facts. Its text must be
+                quoted. An unquoted word that could be text, such as `owner` in `user is owner`,
+                must be an argument, or be declared with `Contract(text, inputs=["owner"])`.
+            facts: A function, sync or async, that returns further values for the contract, by name.
+                Its parameters are filled by name from the call's arguments, and `calls` gets the
+                session's earlier calls that ran. If it raises, the call is blocked. The model hears
+                only that the lookup failed, and the error is the `__cause__` of `EffectBlocked`.
+                The call is also blocked if an argument that the function reads changes meanwhile,
+                or if a claim passes on an argument that the function does not name and that could
+                be posing as a fact. Such an argument came through `**kwargs`, is `True`, or has the
+                name of an earlier call's fact. If the function returned nothing that the contract
+                reads, it is any argument that is not empty, zero or `False`.
             limits: Caps on totals and on numbers of calls.
             after: Tools that must have succeeded earlier in the session, each with the argument
                 that must have had the same value, or with None.
             failed_if: Tells from the tool's result that it did nothing, as when it returns an
-                error. Such a call counts towards no limit and satisfies no `after`.
+                error. Such a call counts towards no limit and satisfies no `after`. Without it, the
+                outcome is `unknown` if the result looks like an error: `False`, text such as
+                "Error: ...", a record with an `error`, a bad `status` or `"refunded": false`, or an
+                HTTP status from 400 up. A result may echo an argument, as in "Paid for Declined".
+                So if the function finds a failure, or `after` names the tool, it is called again
+                without the arguments' texts, and the outcome is `unknown` if its answer changes.
             name: The tool's name. Default: the function's.
             repeatable: Whether a later cycle of a run may make the same call again. Otherwise it
                 gets the first call's result, and the tool does not run.
@@ -159,6 +180,9 @@ class GuardedTools:
         approve_if: str | None = None,
     ) -> None:
         """Declare the rule of a tool that is defined elsewhere. `tool(name=name)` applies it.
+
+        Except in shadow mode, a run is refused while some rule's tool has not been wrapped, since
+        that rule would stop nothing.
 
         Args:
             name: The tool's name.

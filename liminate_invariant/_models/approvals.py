@@ -13,6 +13,11 @@ ApprovalStatus = Literal["waiting", "approved", "denied", "used"]
 class Pause(Record):
     """What a framework has stopped to ask a person.
 
+    An approved call is made once. If a later cycle pauses at the same call, the agent gets a denial
+    which says so. If a chat's user writes before the agent has gone on, the agent answers that
+    message, and the decision is kept for the same pause later. In a team, only the members that
+    paused are resumed, and those that pause together make one request.
+
     Attributes:
         tool: The tool that it wants to call. It is empty if the question is about no tool.
         arguments: The call's arguments, or whatever else the person needs to decide, as JSON data.

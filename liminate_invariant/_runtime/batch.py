@@ -91,10 +91,14 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
     A job is taken only when a place is free, and a place is free only once its result has been
     read. Leaving the block cancels the runs under way.
 
+    If `jobs` raises, the runs under way finish before you see the exception. A sync iterable is
+    read on the event loop, so use an async one if reading is slow.
+
     Args:
         jobs: Any iterable of `Job`, sync or async. It may be endless.
         concurrency: How many jobs run at a time.
-        **options: Options of `run`, as defaults for every job.
+        **options: Options of `run`, as defaults for every job. Set `goal`, `probes`, `run_id` and
+            `save` on each job instead.
     """
     check_options(options)
     for name in ("run_id", "save", "approve"):

@@ -42,6 +42,9 @@ def replay(
     A claim that needs more samples than were recorded is `unknown`. No check is run again: each
     counts as it was recorded.
 
+    Old and new claims are matched by their text, or failing that by their line. A run that ended
+    with a call waiting for approval stays pending under any contract.
+
     Args:
         result: The recorded run.
         contract: The edited contract, in any form that `run` takes.

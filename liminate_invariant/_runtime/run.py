@@ -80,7 +80,8 @@ async def run(
         session (str): The guard's session. Default: the one that the run is in, or else a new one.
         mask (Sequence): Regular expressions. What they match is `***` in feedback, logs, results
             and stores. A `Hidden` among them is a secret to be masked in the same way.
-        on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`.
+        on_cycle (Callable): Called, and awaited if need be, with each cycle's `CycleReport`. A sync
+            function runs on the event loop. If it raises, that is logged and the run goes on.
         store (Store): Where the run is saved, after each cycle.
         save (str): A JSON file to which the result is written, after each cycle.
         tags (Mapping): Text by name, such as a prompt's version, by which to find and compare runs.
@@ -232,6 +233,21 @@ async def resume(
     """Go on from a result's or a cycle's checkpoint, in any process.
 
     Ground that was pending or unknown is sampled again without asking the agent.
+
+    The run keeps its id and its date, and the clock for `timeout` starts again. A `hint`,
+    `more_cycles` or a higher `max_cycles` starts the count towards a stall again.
+
+    The agent, the proposer, budgets, sampling options, a mask's patterns, and a probe's timeout and
+    credentials may differ from the run's. So may the folder that a probe measures, if the old path
+    is gone. A run of release 0.3.0 or earlier did not record its probes' settings or its guard's
+    rules, so those are not compared.
+
+    These changes need a new run, even with `accept_changes`:
+
+    - The agent would supply an input that was measured or hidden.
+    - The guard is added or left out, its session changes, or a tracker through which the run made
+      calls is left out.
+    - A probe that needs a baseline is added, or the settings behind a `NAME-before` change.
 
     Args:
         checkpoint: `result.checkpoint`, or a `CycleReport`'s.

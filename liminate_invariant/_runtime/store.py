@@ -18,11 +18,23 @@ class Store(BaseStore):
     It connects on first use, and then makes or upgrades its tables. Whatever uses it raises
     `StoreError` if the database cannot be used.
 
+    It does the I/O of async code in at most ten threads of its own, with a few more for leases and
+    sessions. For an async tool, `failed_if` and the guard's `on_event` run in those threads, so
+    keep them quick.
+
+    Windows and idle sessions go by the database's clock. A facts function that takes `calls` gets
+    other processes' calls with their secrets masked, and the call is blocked if a `mask` of yours
+    hid a value in one. On Postgres, a process keeps one transaction open while a guarded call has
+    its turn. If that connection is lost, a call that is still looking up its facts is blocked, and
+    any other goes on without its turn.
+
     Args:
-        location: The path of a SQLite file, or a `postgresql://` URL.
+        location: The path of a SQLite file, or a `postgresql://` URL. Its password appears in no
+            error, log or result.
         lease: How long after a worker's death its runs can be resumed, as a `timedelta` or in
             seconds. A worker that cannot reach the database for so long stops them.
-        timeout: How long to wait for a connection or a lock.
+        timeout: How long to wait for a connection or a lock. Time in the queue for the store's
+            threads does not count, as long as the queue moves.
         create: If false, a store that does not exist yet is an error.
 
     Raises:

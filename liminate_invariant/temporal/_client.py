@@ -78,7 +78,10 @@ class Run:
         return unpack(Progress, await self.handle.query("state", result_type=RawValue))
 
     async def wake(self) -> None:
-        """Sample pending ground now, or as soon as the run would begin to wait."""
+        """Sample pending ground now, or as soon as the run would begin to wait.
+
+        If the run has ended, this raises Temporal's `RPCError`.
+        """
         await self.handle.signal("wake")
 
     async def cancel(self) -> None:
@@ -121,12 +124,15 @@ async def start(
         narratia (str): The name of a proposer.
         coverage (str): The name of a tracker.
         guard (str): The name of a guard.
-        recheck_every (float): Seconds between samples of a probe that is pending. Default: 60.
+        recheck_every (float): Seconds between samples of a probe that is pending. Default: 60. Each
+            sample counts towards `acquisition_budget`, and the clock for `timeout` starts again
+            after each wait.
         max_wait (float): Seconds of such waiting in all, after which the result has pending
             claims. Default: a day.
-        heartbeat_timeout (float): Seconds of silence after which a worker counts as dead.
-            Default: 30.
-        attempts (int): How often a call may begin, if its workers die or stop. Default: 3.
+        heartbeat_timeout (float): Seconds of silence after which a worker counts as dead. Default:
+            30. An async function must not block the event loop for so long.
+        attempts (int): How often a call may begin, if its workers die or stop. Default: 3. After
+            that, the call counts as having raised `WorkerLost`.
 
     Returns:
         The run, which has been started.

@@ -63,6 +63,9 @@ def worker(
 ) -> Worker:
     """Make a worker that serves runs. Every worker on a task queue must register the same.
 
+    One run has at most 100 calls under way, with 2 MB of input between them. A run that waits takes
+    no activity slot. When the server suggests it, a run continues as new after a cycle or a wait.
+
     Args:
         client: A connection to the server.
         task_queue: The queue to poll.
@@ -70,12 +73,17 @@ def worker(
         probes: The probes, by name.
         outputs: The output types, by name.
         checks: The functions or `Check`s, by name.
-        hidden: The hidden values, by name. They are never sent to the server.
+        hidden: The hidden values, by name. They are never sent to the server. Each must stay the
+            same while a run that reads it is open.
         mask: Patterns and `Hidden` secrets that are masked in every run, beside the run's own.
         narratia: The proposers, by name.
-        coverage: The trackers, by name. They gain no evidence: that goes into a run's result.
+        coverage: The trackers, by name. They gain no evidence: that goes into a run's result. Only
+            the agent may call a tracker's effects.
         guards: The guards, by name. Each has this `store`, or none and then uses it.
-        store: Where runs are saved and guarded calls are counted.
+        store: Where runs are saved and guarded calls are counted. While it is unreachable or
+            locked, a run waits. Without it, only the agent may call guarded tools, and a run with
+            `session`, `approve_if` or a limit over all sessions is refused. A worker that shuts
+            down then passes up to 1 MB of calls on to the next attempt.
         domain_packs: The Liminate packs that any run's contract uses.
         **options: Those of Temporal's `Worker`, such as `deployment_config`. Its `workflows`,
             `activities` and `interceptors` are added to ours.

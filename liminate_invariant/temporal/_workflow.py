@@ -22,7 +22,11 @@ _LEAST_ADMISSIONS = 5
 # What it guards against, the import rules forbid: the core has no I/O, clock or randomness.
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class InvariantWorkflow:
-    """One run. Use `start` and `worker`; this class is public for Temporal's `Replayer`."""
+    """One run. Use `start` and `worker`; this class is public for Temporal's `Replayer`.
+
+    If the run has hidden values or the worker has a mask, give the `Replayer`
+    `interceptors=worker.config()["interceptors"]`.
+    """
 
     def __init__(self) -> None:
         self._driver: WorkflowDriver | None = None

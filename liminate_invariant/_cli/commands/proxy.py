@@ -128,7 +128,11 @@ def proxy(
     ] = None,
     shadow: Annotated[bool, option("--shadow", "", "Block nothing, and only record.")] = False,
 ) -> int:
-    """Guard the tools of an MCP server by a policy file. Needs the `mcp` extra."""
+    """Guard the tools of an MCP server by a policy file. Needs the `mcp` extra.
+
+    The server's command gets this environment. A client's own headers are never passed on. If the
+    connection breaks, the next call starts the server or connects to it again.
+    """
     if find_spec("mcp_types") is None or find_spec("mcp") is None:  # Release 1 has only `mcp`.
         raise missing_extra("mcp", "proxy")
     from ..._guards.policy import read_policy

@@ -26,6 +26,8 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     """Turn a run's result or coverage into a page, Markdown or JUnit XML.
 
     An OUT of - is standard output. Exits with 0 whatever the report says, and 2 on bad input.
+
+    Each list stops at 20 entries in Markdown, 100 in JUnit XML and 200 on the page.
     """
     from liminate_coverage import CoverageReport
 

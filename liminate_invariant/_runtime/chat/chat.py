@@ -41,6 +41,26 @@ class Chat:
 
     Each turn is a run. A reply that fails is asked for again, and no effect is repeated for it.
 
+    A reply is held to the calls by the words in each tool's `says`:
+
+    - A call backs a report only if it succeeded. "I've started the refund, and it awaits approval"
+      may rest on a call that waits. "Done!" is checked only if some tool has `says`.
+    - A sentence about the past or an outsider, such as "It was cancelled by the airline", needs no
+      call. If the agent has tried that tool and never succeeded, a lookup must show it.
+    - If a tool's latest call did not succeed, a report of an earlier one must tell them apart by an
+      id or an amount. This rule and the one before are lifted if the reply admits a failure
+      anywhere.
+    - A lookup that shows the work, as `"status": "refunded"` does, backs "It has already been
+      refunded". It never backs "I refunded", or a verb with "now", "just" or "successfully".
+    - An amount needs a currency's sign, code or name, and must match to the cent. A total may be
+      the sum of one argument over the tool's last few calls. A call's number is read as cents only
+      if its field's name has `cents` in it.
+
+    With a store, each turn is a stored run whose tag `chat` holds the session's name. Pruning that
+    run takes the turn out of the history. A turn that was cancelled or killed stays in the history,
+    with its calls and no reply. After a kill, the next turn waits until the store's `lease` runs
+    out.
+
     Args:
         agent: A function, sync or async, from an `AgentTask` to text. Every adapter gives one.
         contract: Rules on the text `reply`, and on each tool's `NAME-calls` in the turn.
