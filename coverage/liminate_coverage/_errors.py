@@ -24,6 +24,22 @@ _LONGEST_SHOWN = 200
 class CoverageError(ValueError):
     """A refused request. Each argument is kept as an attribute of the same name.
 
+    The codes are:
+
+    - `INVALID_INPUT`: `read_json` refuses the input, it is no object, or a top-level key is missing
+      or unknown.
+    - `INVALID_GRAPH`: the graph is malformed or too large, an edge leads to no node, or an
+      entrypoint is bad.
+    - `AMBIGUOUS_SURFACE`: two nodes share an id.
+    - `GRAPH_CYCLE_ERROR`: the graph has a cycle.
+    - `UNSUPPORTED_EXECUTION_MODE`: an edge or a record has an unknown mode.
+    - `UNSUPPORTED_INVARIANT`: the operator is unknown, or does not have that comparison.
+    - `UNKNOWN_EFFECT`: `effect`, `before` or `after` names no effect.
+    - `INVALID_INVARIANT`: there is any other fault in `invariants`.
+    - `INVALID_EVIDENCE`: there are too many records, or one is malformed.
+    - `EVIDENCE_WITHOUT_OBLIGATION`: a record names an unknown invariant or condition, or another
+      surface than its invariant's effect. Or it is not stale, and matches no required obligation.
+
     Args:
         code: The kind of fault, for programs to act on.
         message: What is wrong, and how to mend it.

@@ -34,6 +34,17 @@ _CONDITIONS = frozenset(get_args(Condition))
 def resolve(request: RequestLike) -> CoverageReport:
     """List the checks that the graph calls for, and which of them the evidence covers.
 
+    A case that cannot happen is not required. It is listed with the first `reason` that applies:
+
+    - `SURFACE_UNREACHABLE`: no path reaches the effect.
+    - `MODE_UNREACHABLE`: no path reaches the effect in this mode.
+    - `MULTI_ACTION_NOT_DECLARED`: the case needs several calls, and there is neither a retry nor a
+      repeatable effect.
+    - `NEGATIVE_COUNT`: the case is `N_MINUS_1`, and N is 0.
+    - `EMPTY_SET`: the case is `MEMBER`, and the list of values is empty.
+    - `ORDER_UNREACHABLE`: no path from an entrypoint to a leaf has the effects in this order and
+      reaches B in this mode.
+
     Args:
         request: A `CoverageRequest`, or a mapping in wire form that may hold models at any depth.
 

@@ -62,7 +62,20 @@ class ScopeResult:
 class CoverageTracker:
     """Gathers evidence over many runs, which may share it across tasks and threads.
 
-    It keeps the latest three passing and three failing records of each obligation.
+    It keeps the latest three passing and three failing records of each obligation, or two of each
+    if there are more than 1,666 obligations. A pass never pushes out a failure. The witness of a
+    run's record is `contract:DIGEST/run:ID/cycle:N`.
+
+    An invariant's `field` names an input, or a field of one, such as `total of order`. An answer
+    gives evidence only if a claim that reads that value passes, or fails because of it. To tell
+    that, the tracker looks among the constants of the invariant and the claim, and between them,
+    for a value that would pass. These give no evidence:
+
+    - a value that is invalid, or whose claim is flaky or unknown;
+    - a count other than N - 1, N and N + 1;
+    - a list, under a membership invariant;
+    - a `field` that invariants on two unguarded effects share, since an answer does not say which
+      effect it is for. Give each of those effects its own tracker.
 
     Args:
         graph: The agents, the effects, and the ways from one to the other.
@@ -94,6 +107,11 @@ class CoverageTracker:
     ) -> Self:
         """Make a tracker with invariants for each of a contract's claims.
 
+        A comparison of a value, a sum or a count with a limit becomes a bound, and a choice of
+        values becomes a membership. Any other claim becomes an invariant that must be seen both to
+        hold and to refuse. A `when` or a `choose` holds only if it is entered, and a rule on each
+        item only if there is an item.
+
         Args:
             contract: The rules, as text, the `Path` of a file, or a `Contract`.
             effect: The name of the graph's one effect, which one agent reaches at once and by
@@ -121,6 +139,10 @@ class CoverageTracker:
     def from_guard(cls, guard: Guard, *, modes: Iterable[str] = ("DIRECT", "RETRY")) -> Self:
         """Make a tracker for a guard's rules. The guard's calls and audits then give it evidence.
 
+        Contracts give invariants as for `from_contract`. A `Limit` gives a bound on its total or
+        count, and `after` gives an order. `approve_if` must be seen both to let a call run and to
+        make one wait. A call that a person approved is no evidence for it.
+
         Args:
             guard: The guard, with all its rules declared. Each of its tools is an effect.
             modes: How the graph's one agent reaches them. Add `"DELEGATED"` for a team. An audit
@@ -146,6 +168,8 @@ class CoverageTracker:
 
     def watch(self, guard: Guard) -> None:
         """Take evidence from a guard's calls and audits, as a tracker from `from_guard` does.
+
+        A declared invariant gets evidence this way only if it is about the values of a single call.
 
         Args:
             guard: The guard, with all its rules declared. An effect is its tool of that name.
@@ -225,6 +249,26 @@ class CoverageTracker:
         repeatable: Flag = False,
     ) -> Callable[[Tool], Tool]:
         """Guard a tool: check an effect's invariants before each of its calls.
+
+        A call is blocked if it would break an invariant, or if its field is missing or invalid. A
+        near miss of a listed value, such as in case or spacing, is always blocked. Under a
+        `Sequence`, the earlier effect must have succeeded, so a tool that returns text needs
+        `failed_if`. A cycle with a blocked call cannot converge.
+
+        Every call must be in a run with this tracker, or in a `scope`. Totals begin at zero in
+        each, except that a run inside another run shares its totals. They survive a resume, but if
+        the process died while its agent was at work, a run without a store blocks its effects. A
+        lower bound on a total counts the calls that succeeded, and those with an unknown outcome
+        and a negative amount.
+
+        A guarded effect gets no evidence from claims, and a contract cannot read its calls as
+        `NAME-calls`. Derived invariants on a total, a difference or a whole claim are not enforced,
+        and `skipped` lists them.
+
+        With `enforce=False`, a tool's refusal covers a bound only if the value is within 1 of the
+        limit. To watch a tool that has a `Guard`, put this decorator above `@guard.tool`, with
+        `refuses=EffectBlocked`. A refusal of any size then counts if the guard's rule is as tight
+        as the bound.
 
         Args:
             surface: The id of an effect in the graph.
@@ -322,7 +366,13 @@ class CoverageTracker:
 
     @property
     def skipped(self) -> list[SkippedRule]:
-        """The rules that coverage leaves out, and why. Reports count each as uncovered."""
+        """The rules that coverage leaves out, and why. Reports count each as uncovered.
+
+        They are Python checks, an `output` type, rules that read a `Hidden` value or are outside
+        their dates, rules beyond the first 99 invariants, and rules added after the tracker was
+        made. Checks and hidden values are listed once a run or a call has met them. In JSON, these
+        rules are invariants on the effect `(left out)`.
+        """
         return list(self._state.skipped.values())
 
     @property

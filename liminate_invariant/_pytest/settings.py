@@ -8,7 +8,10 @@ import pytest
 _RATIO = "must be a ratio from 0 to 1, such as 0.9"
 _OPTIONS = {
     "invariant_cov": ("SPEC", "A CoverageTracker as MODULE:NAME, or a resolver request's file."),
-    "invariant_cov_fail_under": ("RATIO", "Fail under this share of obligations, from 0 to 1."),
+    "invariant_cov_fail_under": (
+        "RATIO",
+        "Fail under this share of obligations, from 0 to 1, or on any FAIL record.",
+    ),
     "invariant_cov_save": ("FILE", "Write this session's resolver request."),
 }
 

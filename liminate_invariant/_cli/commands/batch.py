@@ -47,6 +47,9 @@ def batch(
 ) -> int:
     """Run many jobs under one contract. Run it again to go on after a stop, or from pending.
 
+    With a store, it also goes on with its unfinished runs there. After a kill, it first waits up to
+    30 seconds for their leases to run out.
+
     Exits with 2 if a job could not start, else 1 if one failed, else 3 if one is pending, else 0.
     """
     from ..._reports.terminal.batch import BatchTotals, show_bar

@@ -62,6 +62,15 @@ def coverage(
 ) -> int:
     """Show which checks of an agent graph nobody has made yet.
 
+    No --fail-under is met if a required check has failed, or if nothing is required.
+
+    A record from --evidence is stale if it was made under another text of the rules than REQUEST's
+    own evidence. If REQUEST has none, the files must agree on one text.
+
+    --exercise takes each effect for the guard's tool of that name, or else for an answer under the
+    contract. It uses a copy of the guard whose tools do nothing. Its witnesses begin with made-up:,
+    and the next exercise replaces them.
+
     Exits with 1 if an exercised case fails or --fail-under is not met, and 2 on bad input.
     """
     from liminate_coverage import resolve, suggest_tests

@@ -19,7 +19,12 @@ _Store = Annotated[str | None, option("--store", "FILE|URL", "Keep each prompt's
 
 
 def install(tool: _Tool, store: _Store = None) -> None:
-    """Add our hooks to the tool's settings for this project."""
+    """Add our hooks to the tool's settings for this project.
+
+    All else in that file is kept. A file that could not be written back whole, such as one with
+    comments, is refused. On Windows, the hooks are written for the tool's shell, and a pass is
+    never reused.
+    """
     from ..._hooks.install import install
     from ..._settings.run import load_probes, load_rules
     from ..._settings.settings import find_config

@@ -99,6 +99,9 @@ def adopt(
 ) -> int:
     """Gate new rules for today and later dates, show the diff, and append them.
 
+    --write keeps the file's encoding, line ends and permissions. Adopting the same rules twice adds
+    nothing.
+
     Exits with 0 if the gate rejects none, 1 if it does, and 2 on bad input.
     """
     from ..._contract import Rules

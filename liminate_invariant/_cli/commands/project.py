@@ -33,6 +33,10 @@ def init() -> int:
 
     It runs each test command once, in a copy of the project, and says how the tests did.
 
+    Each project in the repository gets a probe, unless a workspace's command runs its tests or it
+    lies in a folder such as examples/ or vendor/. A linter that fails today gets its rule as a
+    comment.
+
     Exits with 0 if it wrote them, and else with 2.
     """
     from ..._reports.terminal.console import console_for, say, show_section
@@ -71,6 +75,13 @@ def verify(
 
     The base is --base, or else the merge base with the default branch, or else the last commit
     that needs no verdict.
+
+    The default branch is the one that CI or the remote names. Failing that, it is main, master,
+    trunk, develop, development, dev or git's init.defaultBranch.
+
+    Only commands can run in a copy of the base, so a Python or HTTP probe cannot have a baseline. A
+    probe gives no value if it protects a git-ignored file that is newer than the base, or if a test
+    that names such a file goes from failing to passing.
 
     Exits with 0 if it passed, 1 if it failed or is flaky, 3 if it needs a person or is pending, and
     2 on bad input or if there is no change.

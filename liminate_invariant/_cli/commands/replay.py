@@ -38,6 +38,10 @@ def replay(
 ) -> int:
     """Show which verdicts an edited contract would change. It calls no agent and no probe.
 
+    For many runs, it counts how each claim changes on the last answer. A claim that only one
+    contract has counts as passing under the other. "Cannot tell" means that the claim is now
+    unknown or pending. "Other" is any other change, such as one in an earlier cycle.
+
     Exits with 0 if none changes, 1 if one does, and 2 on bad input.
     """
     from ..._reports.terminal.console import as_json, console_for, warn

@@ -40,7 +40,7 @@ _CONTRACT = {
     ),
     "packs": option("--pack", "FILE", "A domain pack. May be repeated.", "Contract"),
     "given": option(
-        "--given", "NAME=FILE", "A trusted value, as JSON. May be repeated.", "Contract"
+        "--given", "NAME=FILE", "A trusted value: JSON, .txt or .md. May be repeated.", "Contract"
     ),
     "given_hidden": option("--given-hidden", "NAME=FILE", "The same, and never shown.", "Contract"),
     "config": option("--config", "FILE", "Default: the nearest invariant.toml.", "Settings"),

@@ -34,6 +34,14 @@ def changes(
     `paths` lists the changed paths, and `files` counts them. `lines` counts those added and
     removed. `outside` counts the changed paths that `allow` does not match.
 
+    Deletions, modes, links and untracked files count, anywhere in the repository. A rename has two
+    paths, and a binary file has no lines. Caches and files that git ignored at the baseline do not
+    count.
+
+    The run's own result, coverage file, store and test reports do not count either. If the agent
+    writes in one of those, other than a store or a batch's output, it counts again. Send a log of
+    the run to a file outside the repository.
+
     Args:
         cwd: A folder in a git repository. Paths and patterns are relative to it.
         allow: Patterns, as in a .gitignore, of the paths that may change.

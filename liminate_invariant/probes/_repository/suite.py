@@ -78,6 +78,54 @@ def suite(
     so a wrapper script should add to that variable. If it replaces it, each sample runs the whole
     suite, and `--lf` and `--sw` must be off.
 
+    These are the exact rules for its fields:
+
+    - A test is known by its id, without any memory address, random UUID, temporary name or
+      timestamp in it.
+    - `failed` includes an old test that its old file no longer produces. It leaves out a test that
+      was skipped at the baseline too.
+    - `broken` leaves out a test that is flaky on the baseline's code too. With a `base`, it counts
+      every failure if the change touches the dependencies or a Git LFS file, since the base cannot
+      then be run as it was.
+    - `removed` includes a test that is now skipped, deselected or expected to fail.
+    - For `proving`, an import error or a missing name is no failure. Emptying a function proves
+      nothing of a test that only asserts that a result is not `None`.
+    - `untested` includes new functions that do nothing, and source that does not parse. It leaves
+      out moved or reformatted code, code outside functions, abstract methods, lines that only
+      raise, branches on typing, versions or platforms, and what a `pragma: no cover` or `istanbul
+      ignore` of the baseline covers.
+    - `weakened` includes an assertion that is loosened, cannot fail or can be bypassed, a deleted
+      doctest example, a new npm `pretest` or `posttest`, and a new pytest hook that can alter
+      results. It leaves out a test that is renamed, moved, `editable` or given more cases.
+    - `fitted` includes code that makes an object equal to everything, inspects its caller, or
+      detects or alters the runner. It leaves out comparisons with edge values such as 0.
+
+    Lines are measured during the normal test run, in threads and child processes too, unless those
+    are killed. Nothing is installed in the project. Lines cannot be measured in these cases:
+
+    - Python is older than 3.11, or the command drops `PYTHONPATH` or uses `-I`, `-E` or `-S`.
+    - A JavaScript command drops `NODE_OPTIONS`, its tests load a build or run in a browser, or its
+      code is transpiled without inline source maps.
+    - A Go command has its own `-coverprofile` or `-coverpkg`.
+
+    Measuring slows Python 3.11 severalfold. There, a suite that takes 5 seconds or more runs
+    unmeasured, and the likeliest tests are then measured alone. The whole suite is measured only if
+    those leave a line unrun.
+
+    A test that is new, has failed or has changed its outcome gets `stabilization_k` samples, and
+    one that has been flaky gets `confirm_samples`. Whole runs give the samples of a test that never
+    passes alone, and with a `pass_rate` those of a test that cannot be selected.
+
+    The old tests need a second whole run if a helper, a setting or a data file changes, or a test
+    file that alters shared state. With Go, and with a command that cannot select files, any changed
+    test file has that cost. New files that git ignores never reach the old tests, but installed
+    dependencies and `.env` do.
+
+    Results are reused for the same tree, command, variables, installed dependencies and git-ignored
+    files. A test that failed on the changed code is always run again. Cargo and Maven can miss an
+    edit to a file with an old modification time, so their records of what is up to date are deleted
+    from `target/`.
+
     Args:
         argv: The test command. `{report}` in an argument becomes a fresh path for JUnit XML.
         cwd: The folder that it runs in, in a git repository. Patterns are relative to it.
