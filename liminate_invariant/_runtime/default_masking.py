@@ -66,6 +66,7 @@ class DefaultMasking:
         self._known: object = None
         self._clean: list[CycleReport] = []
         """The cycles that were searched, and have no secret."""
+        self._clean_calls: tuple[Call, ...] = ()
         self._history: GrowingMap[CycleReport, CycleReport] | None = None
         self._masker: _Masker
 
@@ -79,6 +80,7 @@ class DefaultMasking:
         known = mask, mask.known(), judged
         if known != self._known:
             self._known, self._clean, self._history = known, [], None
+            self._clean_calls = ()
         if type(record) is InvariantResult and not self._needs_masking(state, mask):
             return record
         if self._history is None:
@@ -93,9 +95,11 @@ class DefaultMasking:
         if self._history is not None:  # An earlier result of the run had a secret.
             return True
         searched = shared_start(self._clean, state.history) if self._clean else 0
-        if _has_secret(_texts(state, state.history[searched:]), mask):
+        calls = state.all_calls
+        new_calls = calls[shared_start(self._clean_calls, calls) :] if calls else ()
+        if _has_secret(_texts(state, state.history[searched:], new_calls), mask):
             return True
-        self._clean = list(state.history)
+        self._clean, self._clean_calls = list(state.history), calls
         return False
 
 
@@ -138,9 +142,9 @@ def _has_secret(parts: list[Any], mask: DefaultMask) -> bool:
     return mask(text) != text
 
 
-def _texts(state: State, history: list[CycleReport]) -> list[Any]:
-    """The parts of a state, and of these of its cycles, that a result's free text comes from."""
-    parts = [state.goal, state.hint, state.tags, state.error, state.agent.memory, state.all_calls]
+def _texts(state: State, history: list[CycleReport], calls: tuple[Call, ...]) -> list[Any]:
+    """The parts of a state, and of these cycles and calls, that a result's text comes from."""
+    parts = [state.goal, state.hint, state.tags, state.error, state.agent.memory, calls]
     cycle = state.cycle
     parts += state.narratia.decisions, cycle.checked, cycle.edits, cycle.findings.failures
     parts.append(state.sampling.baseline)

@@ -11,11 +11,12 @@ from pydantic_core import to_json
 
 from .._core.state import Cycle, State
 from .._models.checkpoints import LazyText
+from .._models.effects import Call
 from .._models.reports import CycleReport, Sample
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
-from .._support.growing import GrowingMap
-from .._support.masking import RememberingMask
+from .._support.growing import GrowingMap, shared_start
+from .._support.masking import Mask, RememberingMask
 from .._support.value_mask import ValueMask
 from .masking import masked_record
 
@@ -29,7 +30,7 @@ class ValueMasking:
         self._mask = ValueMask(contract)
         self._has_secret = False
         self._cycles_read: int | None = None
-        self._calls_read: set[tuple[str, str]] = set()
+        self._calls_read: tuple[Call, ...] = ()
         self._known: object = None
         self._history: GrowingMap[CycleReport, CycleReport]
         self._remembering: RememberingMask
@@ -45,7 +46,7 @@ class ValueMasking:
         shown = masked_record(record.model_copy(update={"history": []}), self._remembering)
         kept: dict[str, Any] = {
             "history": self._history(record.history),
-            "resume_state": _resumable(shown.resume_state, record),
+            "resume_state": _resumable(record, self._remembering),
         }
         # The next turn needs these calls to recognise a repeat.
         if state.is_turn:
@@ -69,10 +70,10 @@ class ValueMasking:
             values += _values_of(report)
         self._cycles_read = len(state.history)
         self._mask.learn(values)
-        for call in state.all_calls:
-            if (call.id, call.outcome) not in self._calls_read:
-                self._calls_read.add((call.id, call.outcome))
-                self._mask.learn([call.arguments, call.result], plain_passwords=False)
+        calls = state.all_calls
+        for call in calls[shared_start(self._calls_read, calls) :]:
+            self._mask.learn([call.arguments, call.result], plain_passwords=False)
+        self._calls_read = calls
         if not self._has_secret:
             text = to_json(values).decode()
             self._has_secret = self._mask.knows_a_secret or self._mask(text) != text
@@ -121,13 +122,15 @@ def _by_probe(samples: dict[str, list[Sample]]) -> list[Any]:
     return values
 
 
-def _resumable(masked: LazyText, result: InvariantResult) -> LazyText:
+def _resumable(result: InvariantResult, mask: Mask) -> LazyText:
     """The masked state, with the real values put back where nobody could give them to a resume."""
 
     def restored() -> str:
-        state, real = json.loads(str(masked)), json.loads(str(result.resume_state))
+        real = json.loads(str(result.resume_state))
         # A resumed run needs the arguments of a call to recognise a repeat of it.
         names = ["guard", "effects"]
+        others = {name: part for name, part in real.items() if name not in names}
+        state = masked_record(others, mask)
         if not result.converged:
             names += "goal", "hint"
             if "baseline" in real.get("sampling", ()):
