@@ -13,7 +13,7 @@ from .command import Command, starts
 from .namesakes import namesakes, ranked
 from .npm import packaging
 from .npm.manifest import TEST_PATH, package_json, parsed, table
-from .npm.scripts import NPX, Step, cannot_keep, command_line, steps_of_tests
+from .npm.scripts import NPX, ScriptStep, cannot_keep, command_line, steps_of_tests
 from .npm.source import source_patterns
 from .project import Package, Project, Tool
 from .reports.running import Results
@@ -57,7 +57,7 @@ class JavaScriptRunner(Runner):
             tools.append(Tool(name, command_line(step, words, before, after), step.env))
         return tools
 
-    def _without_script(self, project: Project, steps: list[Step]) -> list[Tool]:
+    def _without_script(self, project: Project, steps: list[ScriptStep]) -> list[Tool]:
         if not self.is_set_up_in(project):
             return []
         if steps:

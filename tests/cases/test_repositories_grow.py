@@ -15,7 +15,7 @@ from liminate_invariant._syntax.assertions import weakened
 from liminate_invariant._syntax.fitting import fitted
 from liminate_invariant._syntax.functions import changed_functions
 from liminate_invariant._syntax.records import FileEdit, ListedTest
-from liminate_invariant.probes._repository.fates import Comparison
+from liminate_invariant.probes._repository.outcomes import RunComparison
 from tests.repository import COMMIT, INIT
 
 PYTHON = "def test_{0}():\n    assert price(count_{1}) == {1}\n"
@@ -85,8 +85,10 @@ def files_that_cannot_be_loaded(size):
     def none(key, test):
         return False
 
-    fates = Comparison(before, now, now, none, none, [], "", False, True, False, []).fates()
-    assert sum(fate.failed for fate in fates) == size
+    outcomes = RunComparison(
+        before, now, now, none, none, [], "", False, True, False, []
+    ).outcomes()
+    assert sum(outcome.failed for outcome in outcomes) == size
 
 
 def calls_of(work, size):

@@ -27,7 +27,7 @@ _CHANGES_SHELL = ("cd", "pushd", "export", "unset", "source", ".", "set", "if", 
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptStep:
     """One command of a script."""
 
     text: str
@@ -55,15 +55,15 @@ def cannot_keep(text: str, why: str) -> InputError:
     )
 
 
-def steps_of_tests(project: Project, folder: str = "") -> list[Step]:
+def steps_of_tests(project: Project, folder: str = "") -> list[ScriptStep]:
     """Empty if there is no test script."""
     scripts = table(package_json(project, folder), "scripts")
     if "no test specified" not in str(scripts.get("test", "no test specified")):
-        steps = _script(project, "test", Step("", folder), ())
+        steps = _script(project, "test", ScriptStep("", folder), ())
     else:
         steps = []
         for name in sorted((n for n in scripts if re.search(r"^(?:test.|unit)", n)), key=len):
-            found = _script(project, name, Step("", folder), ())
+            found = _script(project, name, ScriptStep("", folder), ())
             if _has_runner(found):
                 return found
     if folder or _has_runner(steps):
@@ -80,23 +80,25 @@ def dropped_wrappers(project: Project) -> list[str]:
     return sorted({step.wrapper for step in steps_of_tests(project) if step.wrapper})
 
 
-def _has_runner(steps: list[Step]) -> bool:
+def _has_runner(steps: list[ScriptStep]) -> bool:
     return any(step.runner for step in steps)
 
 
-def _script(project: Project, name: str, caller: Step, above: tuple[str, ...]) -> list[Step]:
+def _script(
+    project: Project, name: str, caller: ScriptStep, above: tuple[str, ...]
+) -> list[ScriptStep]:
     """The steps of a script and its `pre` and `post` scripts. `caller` adds arguments."""
     if caller.folder + name in above:
         raise cannot_keep(caller.text, "it runs itself")
     scripts = table(package_json(project, caller.folder), "scripts")
-    steps: list[Step] = []
+    steps: list[ScriptStep] = []
     if name in scripts:
         for part in (f"pre{name}", name, f"post{name}"):
             text = str(scripts.get(part, ""))
             if part == name:
                 text = f"{text} {shlex.join(caller.arguments)}"
             for command in _commands(text):
-                step = Step(command, caller.folder, caller.env)
+                step = ScriptStep(command, caller.folder, caller.env)
                 steps += _follow(project, step, (*above, caller.folder + name))
     if _has_runner(steps):
         for step in steps:
@@ -119,7 +121,7 @@ def _commands(script: str) -> list[str]:
     return [command.strip() for command in commands if command.strip()]
 
 
-def _follow(project: Project, step: Step, above: tuple[str, ...]) -> list[Step]:
+def _follow(project: Project, step: ScriptStep, above: tuple[str, ...]) -> list[ScriptStep]:
     """The steps that this one expands to if it leads to a runner, and otherwise itself."""
     try:
         words = shlex.split(step.text)
@@ -144,12 +146,12 @@ def _follow(project: Project, step: Step, above: tuple[str, ...]) -> list[Step]:
 
 
 def _called_scripts(
-    project: Project, step: Step, words: list[str], above: tuple[str, ...]
-) -> list[Step]:
+    project: Project, step: ScriptStep, words: list[str], above: tuple[str, ...]
+) -> list[ScriptStep]:
     words = _without_coverage(words)
     if not words:
         return []
-    steps: list[Step] = []
+    steps: list[ScriptStep] = []
     if words[0] in ("run-s", "run-p", "npm-run-all"):
         scripts = table(package_json(project, step.folder), "scripts")
         for glob in words[1:]:
@@ -202,7 +204,7 @@ def _chosen_workspaces(project: Project, words: list[str]) -> tuple[list[str], l
     return folders, others
 
 
-def _runner(project: Project, step: Step, words: list[str]) -> list[Step]:
+def _runner(project: Project, step: ScriptStep, words: list[str]) -> list[ScriptStep]:
     for at, word in enumerate(words):
         name = re.sub(r".*/_?|^_|\.[cm]?js$", "", word)
         before, arguments = words[:at], tuple(words[at + 1 :])
@@ -225,7 +227,7 @@ def _runner(project: Project, step: Step, words: list[str]) -> list[Step]:
     return []
 
 
-def _starts_node_tests(project: Project, step: Step, arguments: tuple[str, ...]) -> bool:
+def _starts_node_tests(project: Project, step: ScriptStep, arguments: tuple[str, ...]) -> bool:
     """A file of such tests may also be started as a plain script."""
     if "--test" in arguments:
         return True
@@ -235,7 +237,9 @@ def _starts_node_tests(project: Project, step: Step, arguments: tuple[str, ...])
     return bool(imports) and not re.search(r"\brun\(", script)
 
 
-def command_line(step: Step, words: list[str], before: list[Step], after: list[Step]) -> list[str]:
+def command_line(
+    step: ScriptStep, words: list[str], before: list[ScriptStep], after: list[ScriptStep]
+) -> list[str]:
     """Runs `words` in place of the step, between other steps."""
     expands = bool(step.globs.intersection(words))
     if not (before or after or step.folder or expands):
@@ -250,12 +254,12 @@ def command_line(step: Step, words: list[str], before: list[Step], after: list[S
     return shell if expands else [*shell, *words]
 
 
-def _as_npm_runs(step: Step) -> str:
+def _as_npm_runs(step: ScriptStep) -> str:
     variables = [f"{name}={shlex.quote(value)}" for name, value in step.env.items()]
     return _in_folder(step, " ".join([*variables, *NPX, "-c", shlex.quote(step.text)]))
 
 
-def _in_folder(step: Step, line: str) -> str:
+def _in_folder(step: ScriptStep, line: str) -> str:
     if step.folder:
         return f"(cd {shlex.quote(step.folder)} && {line})"
     return line

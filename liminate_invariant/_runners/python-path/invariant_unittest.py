@@ -28,7 +28,7 @@ _FIXTURE = re.compile(r"(setUp|tearDown)(?:Class|Module) \((.+)\)")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
-class Entry:
+class ReportedTest:
     """One test of the report. That of a module which could not be loaded has no class."""
 
     def __init__(self, test: Any, folder: str) -> None:
@@ -77,10 +77,10 @@ class Recorder:
     def __init__(self, request: Request | None) -> None:
         self._request = request
         self._folder = request.folder if request else os.path.realpath(".")
-        self._by_id: dict[str, Entry] = {}
+        self._by_id: dict[str, ReportedTest] = {}
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ReportedTest]:
         return list(self._by_id.values())
 
     def plan(self, test: Any) -> bool:
@@ -90,7 +90,7 @@ class Recorder:
             parts = getattr(test, "subsuites", test._tests)
             parts[:] = [part for part in parts if self.plan(part)]
             return bool(parts)
-        entry = Entry(test, self._folder)
+        entry = ReportedTest(test, self._folder)
         if self._request and entry.classname:
             wanted = self._request.wants(entry.file, entry.classname, entry.name)
         else:
@@ -113,7 +113,7 @@ class Recorder:
 
         return heard
 
-    def _concerned(self, test: Any) -> list[Entry]:
+    def _concerned(self, test: Any) -> list[ReportedTest]:
         test = getattr(test, "test_case", test) if _is_subtest(test) else test
         fixture = _FIXTURE.fullmatch(test.id())
         if fixture:
@@ -122,7 +122,7 @@ class Recorder:
             if held:
                 return held
         if test.id() not in self._by_id:
-            self._by_id[test.id()] = Entry(test, self._folder)
+            self._by_id[test.id()] = ReportedTest(test, self._folder)
         return [self._by_id[test.id()]]
 
 
@@ -130,7 +130,7 @@ def _is_subtest(test: Any) -> bool:
     return type(test).__name__ == "_SubTest"
 
 
-def _note(entry: Entry, event: str, result: Any, test: Any, details: Any) -> None:
+def _note(entry: ReportedTest, event: str, result: Any, test: Any, details: Any) -> None:
     if event == "Success":
         entry.passed = True
     elif event in ("Failure", "Error"):
@@ -171,7 +171,7 @@ def _spelled(file: str, folder: str) -> str:
     return dotted(real[len(start) :]) if file and real.startswith(start) else ""
 
 
-def _write(entries: list[Entry], report: str) -> None:
+def _write(entries: list[ReportedTest], report: str) -> None:
     root = ElementTree.Element("testsuites", name="unittest tests")
     suite = ElementTree.SubElement(root, "testsuite", name="unittest")
     for entry in entries:
@@ -184,7 +184,7 @@ def _write(entries: list[Entry], report: str) -> None:
 def _record_runs(request: Request | None, report: str) -> None:
     runner_class: Any = unittest.TextTestRunner
     run = runner_class.run
-    entries: list[Entry] = []
+    entries: list[ReportedTest] = []
 
     def recorded_run(runner: Any, test: Any) -> Any:
         recorder = Recorder(request)

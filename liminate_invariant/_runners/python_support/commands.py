@@ -11,7 +11,7 @@ from ..._models.errors import InputError
 from ..project import Project, Tool
 from .files import at, items, mapping, texts, toml
 from .packaging import Distribution, distributions
-from .tox import Step, Tox, read_tox
+from .tox import Tox, ToxStep, read_tox
 
 PYTHON = "python" if os.name == "nt" else "python3"
 _INSTALLS = re.compile(r"\b(?:pip3?|poetry|pdm|uv) (?:install|uninstall|sync)\b|\bdevelop\b")
@@ -24,7 +24,7 @@ def tools(project: Project, name: str, reporting: Reporting, usual: list[str]) -
     """One for each step of tox.ini that runs the tests or, failing that, one that runs `usual`."""
     tox = read_tox(project)
     if not tests_in(tox, reporting):
-        tox = Tox([Step("", usual)], tox.env if tox.folder == "." else {})
+        tox = Tox([ToxStep("", usual)], tox.env if tox.folder == "." else {})
     tests = tests_in(tox, reporting)
     found = distributions(project)
     env = {**tox.env, "PYTHONPATH": _search_path(found, project, tox)}
@@ -45,7 +45,7 @@ def tests_in(tox: Tox, reporting: Reporting) -> list[int]:
     return [index for index, words in enumerate(starts) if reporting(words)]
 
 
-def _command(steps: Sequence[Step], reporting: Reporting, build: str, folder: str) -> list[str]:
+def _command(steps: Sequence[ToxStep], reporting: Reporting, build: str, folder: str) -> list[str]:
     lines = [build] if build else []
     if folder != ".":
         lines.append(shlex.join(["cd", folder]))

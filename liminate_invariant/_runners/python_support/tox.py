@@ -16,7 +16,7 @@ _UNKNOWN = "\0"
 
 
 @dataclass
-class Step:
+class ToxStep:
     line: str
     """As tox.ini has it."""
     words: list[str] | None
@@ -26,7 +26,7 @@ class Step:
 
 @dataclass
 class Tox:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ToxStep] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     folder: str = "."
     """Where the steps are run."""
@@ -57,7 +57,7 @@ def read_tox(project: Project) -> Tox:
     for line in lines("commands_pre", "commands"):
         words = _words(_substituted(line.removeprefix("-"), top, tox.env))
         if words != []:
-            tox.steps.append(Step(line, words, may_fail=line.startswith("-")))
+            tox.steps.append(ToxStep(line, words, may_fail=line.startswith("-")))
     return tox
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._models.probing import OutputTooLarge, ProbeError
 from ..._support.text import excerpt, tail, uncoloured
-from .junit_xml import MAX_BYTES, Case, Listing, Suite
+from .junit_xml import MAX_BYTES, Case, ParsedReport, Suite
 from .traces import MAX_TRACE, shortened, summary
 
 BUILD = "(build)"
@@ -47,7 +47,7 @@ def is_cargo_text(start: bytes) -> bool:
     return not start.lstrip().startswith(b"<") and bool(_START.search(start))
 
 
-def read_cargo_text(path: Path, folder: Path) -> Listing:
+def read_cargo_text(path: Path, folder: Path) -> ParsedReport:
     if path.stat().st_size > MAX_BYTES:
         raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
     text = uncoloured(path.read_bytes().decode(errors="replace")).replace("\r\n", "\n")
@@ -68,7 +68,7 @@ def read_cargo_text(path: Path, folder: Path) -> Listing:
             cases += _tests(root, output)
         else:
             raise ProbeError(f"Cargo ran {excerpt(program, 200)}, which it did not say it built.")
-    return Listing([Suite({"name": "cargo tests"}, cases)])
+    return ParsedReport([Suite({"name": "cargo tests"}, cases)])
 
 
 def _built(output: str, folder: Path) -> tuple[bool, dict[str, str]]:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from ..._models.probing import OutputTooLarge, ProbeError
-from .junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
+from .junit_xml import MAX_BYTES, Case, CaseOutcome, ParsedReport, Suite
 from .traces import shortened, summary
 
-_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "skip": "skipped", "fail": "failed"}
+_OUTCOMES: dict[str, CaseOutcome] = {"pass": "passed", "skip": "skipped", "fail": "failed"}
 _START = re.compile(rb'(?:FAIL\s.*\n)*\{"(?:Time|ImportPath)":')
 # Before Go 1.24, this line is all that is said of a package that does not compile.
 _UNBUILT = re.compile(r"FAIL\s+(\S+) \[(?:build|setup) failed\]")
@@ -24,7 +24,7 @@ def is_go_json(start: bytes) -> bool:
     return bool(_START.match(start))
 
 
-def read_go_json(path: Path) -> Listing:
+def read_go_json(path: Path) -> ParsedReport:
     if path.stat().st_size > MAX_BYTES:
         raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
     try:
@@ -43,11 +43,11 @@ def read_go_json(path: Path) -> Listing:
                 Case(f"{package}::{name}", end, trace and summary(trace), trace, "", package, name)
             )
     unfinished = any(not test and end is None for (_, test), end in outcomes.items())
-    return Listing([Suite({}, cases)], go=True, interrupted=unfinished)
+    return ParsedReport([Suite({}, cases)], go=True, interrupted=unfinished)
 
 
-def _events(text: str) -> tuple[dict[_Key, Outcome | None], dict[_Key, list[str]]]:
-    outcomes: dict[_Key, Outcome | None] = {}
+def _events(text: str) -> tuple[dict[_Key, CaseOutcome | None], dict[_Key, list[str]]]:
+    outcomes: dict[_Key, CaseOutcome | None] = {}
     output: dict[_Key, list[str]] = defaultdict(list)
     for line in filter(str.strip, text.split("\n")):
         if unbuilt := _UNBUILT.match(line):

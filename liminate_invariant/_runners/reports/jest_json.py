@@ -6,11 +6,11 @@ from typing import Any
 
 from ..._models.probing import OutputTooLarge, ProbeError
 from ..._support.text import uncoloured
-from .junit_xml import MAX_BYTES, Case, Listing, Outcome, Suite
+from .junit_xml import MAX_BYTES, Case, CaseOutcome, ParsedReport, Suite
 from .tally import JEST_UNLOADED_CLASS
 from .traces import shortened, summary
 
-_OUTCOMES: dict[str, Outcome] = {
+_OUTCOMES: dict[str, CaseOutcome] = {
     "passed": "passed",
     **dict.fromkeys(("pending", "skipped", "todo", "disabled"), "skipped"),
 }
@@ -20,7 +20,7 @@ def is_jest_json(start: bytes) -> bool:
     return start.startswith(b"{") and b'"numFailedTests"' in start
 
 
-def read_jest_json(path: Path, folder: Path) -> Listing:
+def read_jest_json(path: Path, folder: Path) -> ParsedReport:
     """`folder` is where the tests ran."""
     if path.stat().st_size > MAX_BYTES:
         raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
@@ -28,7 +28,9 @@ def read_jest_json(path: Path, folder: Path) -> Listing:
         report = json.loads(path.read_bytes())
         suites = [Suite({}, _cases(file, folder)) for file in report["testResults"]]
         root = Suite({"name": "jest tests", "failures": str(report["numFailedTests"])})
-        return Listing([root, *suites], wrapped=True, interrupted=bool(report["wasInterrupted"]))
+        return ParsedReport(
+            [root, *suites], wrapped=True, interrupted=bool(report["wasInterrupted"])
+        )
     except (ValueError, LookupError, TypeError) as error:
         raise ProbeError(f"The test report cannot be read as Jest's JSON: {error!r}.") from None
 
@@ -48,13 +50,13 @@ def _cases(results: dict[str, Any], folder: Path) -> list[Case]:
     return cases
 
 
-def _outcome(test: dict[str, Any]) -> Outcome:
+def _outcome(test: dict[str, Any]) -> CaseOutcome:
     outcome = _OUTCOMES.get(test["status"], "failed")
     if outcome == "passed" and test.get("failing"):
         return "expected failure"
     return "flaky" if outcome == "passed" and test.get("invocations", 1) > 1 else outcome
 
 
-def _case(file: str, name: str, outcome: Outcome, why: str) -> Case:
+def _case(file: str, name: str, outcome: CaseOutcome, why: str) -> Case:
     trace = shortened(uncoloured(why), "")
     return Case(f"{file}::{name}", outcome, trace and summary(trace), trace, file, name=name)

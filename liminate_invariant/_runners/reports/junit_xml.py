@@ -14,12 +14,12 @@ from .traces import last_exception, shortened, summary
 MAX_BYTES = 64_000_000
 _MAX_DEPTH = 100
 
-Outcome = Literal["passed", "flaky", "skipped", "expected failure", "failed", "error"]
+CaseOutcome = Literal["passed", "flaky", "skipped", "expected failure", "failed", "error"]
 """From the best to the worst. A flaky test passed, but only when the runner tried it again."""
 
-_RANKS = {outcome: rank for rank, outcome in enumerate(get_args(Outcome))}
+_RANKS = {outcome: rank for rank, outcome in enumerate(get_args(CaseOutcome))}
 _SUITES = ("testsuites", "testsuite")
-_FAULTS: dict[str, Outcome] = {
+_FAULTS: dict[str, CaseOutcome] = {
     "failure": "failed",
     "error": "error",
     "rerunFailure": "failed",
@@ -28,7 +28,7 @@ _FAULTS: dict[str, Outcome] = {
     "flakyError": "flaky",
 }
 # GoogleTest and CTest may state an outcome in an attribute alone.
-_STATUSES: dict[str, Outcome] = {
+_STATUSES: dict[str, CaseOutcome] = {
     **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed"), "skipped"),
     **dict.fromkeys(("fail", "failed", "failure"), "failed"),
     "error": "error",
@@ -59,7 +59,7 @@ class Case:
 
     id: str
     """Its file, class and name, as far as the report gives them, joined by `::`."""
-    outcome: Outcome = "passed"
+    outcome: CaseOutcome = "passed"
     message: str = ""
     trace: str = ""
     file: str = ""
@@ -74,7 +74,7 @@ class Case:
     def failing(self) -> bool:
         return self.outcome in ("failed", "error")
 
-    def worsen(self, outcome: Outcome) -> None:
+    def worsen(self, outcome: CaseOutcome) -> None:
         self.outcome = max(self.outcome, outcome, key=_RANKS.__getitem__)
 
 
@@ -90,7 +90,7 @@ class Suite:
 
 
 @dataclass(slots=True)
-class Listing:
+class ParsedReport:
     """What one file lists."""
 
     suites: list[Suite] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Listing:
     """Whether a test has neither a name attribute nor an outcome, as where pytest was stopped."""
 
 
-def read_listing(path: Path, folder: Path) -> Listing:
+def read_listing(path: Path, folder: Path) -> ParsedReport:
     """`folder` is where the tests ran."""
     reader = _Reader(folder)
     try:
@@ -159,7 +159,7 @@ class _OpenCase:
 class _Reader:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.listing = Listing()
+        self.listing = ParsedReport()
         self.suites: list[Suite] = []
         self.open: list[tuple[str, _OpenCase | None]] = []
         """The open elements, each with the test that it belongs to."""

@@ -3,7 +3,7 @@
 import re
 
 from ..._support.text import excerpt
-from .junit_xml import Case, Listing, Suite
+from .junit_xml import Case, ParsedReport, Suite
 from .traces import MAX_TRACE, summary
 
 BUILD = "(build)"
@@ -21,7 +21,7 @@ _CUT_OFF = re.compile(
 )
 
 
-def unfinished_modules(output: str) -> list[Listing]:
+def unfinished_modules(output: str) -> list[ParsedReport]:
     """Empty for the output of any other tool."""
     output = output.replace("\r\n", "\n")
     causes = [cause.replace("[ERROR] ", "").strip() for cause in _UNCOMPILED.findall(output)]
@@ -30,4 +30,4 @@ def unfinished_modules(output: str) -> list[Listing]:
         return []
     trace = excerpt("\n".join(dict.fromkeys(causes)), 2 * MAX_TRACE)
     case = Case(BUILD, "failed", summary(trace), trace, name=BUILD)
-    return [Listing([Suite({"name": "maven tests"}, [case])])]
+    return [ParsedReport([Suite({"name": "maven tests"}, [case])])]

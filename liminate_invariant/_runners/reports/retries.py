@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..._models.probing import ProbeError
-from .junit_xml import Case, Listing, Suite
+from .junit_xml import Case, ParsedReport, Suite
 
 VARIABLE = "INVARIANT_RETRIES"
 """It names the file in which our reporter lists those tests."""
@@ -38,7 +38,7 @@ def with_reporter(argv: Sequence[str]) -> list[str]:
     return list(argv)
 
 
-def mark_retried(listing: Listing, record: Path) -> None:
+def mark_retried(listing: ParsedReport, record: Path) -> None:
     """Marks as flaky each test that the reporter has listed in `record`."""
     if not record.is_file():
         return

@@ -19,7 +19,7 @@ from . import junit_xml, retries
 from .cargo_text import is_cargo_text, read_cargo_text
 from .go_json import is_go_json, read_go_json
 from .jest_json import is_jest_json, read_jest_json
-from .junit_xml import Listing, NotAReport, read_listing
+from .junit_xml import NotAReport, ParsedReport, read_listing
 from .maven_text import unfinished_modules
 from .tally import Tally, report_of
 from .traces import outermost_frame
@@ -213,7 +213,7 @@ def _read(
     return report_of(listings, uncoloured(output))
 
 
-def _listing(path: Path, folder: Path) -> Listing:
+def _listing(path: Path, folder: Path) -> ParsedReport:
     if is_go_json(start := _start(path)):
         return read_go_json(path)
     if is_cargo_text(start):
@@ -221,7 +221,7 @@ def _listing(path: Path, folder: Path) -> Listing:
     return (read_jest_json if is_jest_json(start) else read_listing)(path, folder)
 
 
-def _listings(paths: list[Path], folder: Path) -> Iterator[Listing]:
+def _listings(paths: list[Path], folder: Path) -> Iterator[ParsedReport]:
     """Build tools keep logs and other XML beside their reports."""
     size = 0
     for path in paths:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..._support.text import excerpt
-from .junit_xml import Case, Listing, Outcome, Suite
+from .junit_xml import Case, CaseOutcome, ParsedReport, Suite
 from .traces import shortened
 
 _PYTEST_SUMMARY = re.compile(r"^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in \d[\d.]*s", re.MULTILINE)
@@ -28,7 +28,7 @@ class Tally:
 
     cases: list[Case] = field(default_factory=list)
     """No two have the same id: the second of a name ends in ` (2)`."""
-    counts: Counter[Outcome] = field(default_factory=Counter)
+    counts: Counter[CaseOutcome] = field(default_factory=Counter)
     """As the runner counts, which may differ from a count of `cases`."""
     declares_failures: bool = False
     """Whether a suite's own totals speak of a failure or an error."""
@@ -52,7 +52,7 @@ class Tally:
         return self.counts["passed"] + self.counts["flaky"]
 
 
-def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
+def report_of(listings: Sequence[ParsedReport], output: str = "") -> Tally:
     """`output` is what the runner printed, without colours."""
     report = Tally()
     # With several reports, there is no telling which one a summary line is about.
@@ -74,7 +74,7 @@ def report_of(listings: Sequence[Listing], output: str = "") -> Tally:
     return report
 
 
-def _runner(listing: Listing, said: Counter[str]) -> str:
+def _runner(listing: ParsedReport, said: Counter[str]) -> str:
     if _is_pytest(listing) or said:
         return "pytest"
     if listing.node_totals or listing.go:
@@ -88,8 +88,8 @@ def _runner(listing: Listing, said: Counter[str]) -> str:
     return title.removesuffix(" tests") if title in known else ""
 
 
-def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:
-    counts: Counter[Outcome] = Counter()
+def _counts(listing: ParsedReport, said: Counter[str]) -> Counter[CaseOutcome]:
+    counts: Counter[CaseOutcome] = Counter()
     for suite in filter(lambda suite: suite.cases, listing.suites):
         if _is_pytest(listing) or said["rerun"]:
             counts += _pytest_counts(suite, said)
@@ -103,7 +103,7 @@ def _counts(listing: Listing, said: Counter[str]) -> Counter[Outcome]:
     return counts
 
 
-def _listed(suite: Suite) -> Counter[Outcome]:
+def _listed(suite: Suite) -> Counter[CaseOutcome]:
     return Counter(case.outcome for case in suite.cases)
 
 
@@ -119,7 +119,7 @@ def _number_namesakes(cases: list[Case]) -> None:
             case.id = numbered
 
 
-def _is_pytest(listing: Listing) -> bool:
+def _is_pytest(listing: ParsedReport) -> bool:
     names = (suite.attributes.get("name") for suite in listing.suites[:2])
     return any(name in ("pytest", "pytest tests") for name in names)
 
@@ -130,7 +130,7 @@ def _pytest_summary(output: str) -> Counter[str]:
     return Counter({word: int(number[:9]) for number, word in pairs})
 
 
-def _pytest_counts(suite: Suite, said: Counter[str]) -> Counter[Outcome]:
+def _pytest_counts(suite: Suite, said: Counter[str]) -> Counter[CaseOutcome]:
     declared = suite.declared("tests")
     # The total leaves out a try that was repeated, so if it counts every entry they are namesakes.
     # Subtests add to it, and can make up the difference by chance.
@@ -171,7 +171,7 @@ def _without_repeats(cases: list[Case], retried: bool) -> list[Case]:
     return kept
 
 
-def _jest_counts(suite: Suite) -> Counter[Outcome]:
+def _jest_counts(suite: Suite) -> Counter[CaseOutcome]:
     """A `todo` is listed as a pass that took no time, and is left out of its suite's total."""
     counts, declared = _listed(suite), suite.declared("tests")
     suspects = [case for case in suite.cases if case.instant and case.outcome == "passed"]
@@ -184,7 +184,7 @@ def _jest_counts(suite: Suite) -> Counter[Outcome]:
     return counts
 
 
-def _take_unloaded(listing: Listing) -> dict[str, str]:
+def _take_unloaded(listing: ParsedReport) -> dict[str, str]:
     """jest-junit lists a file that cannot be loaded as a suite of made-up tests."""
     found = {}
     for suite in listing.suites:

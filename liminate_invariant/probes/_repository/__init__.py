@@ -5,7 +5,7 @@ suite.py         the probe in which the old tests judge, and its baseline
 overlay.py       what it takes from a change: the source, and nothing else
 protection.py    the tests, helpers and settings that lie among the source, by their names
 usage.py         the same, by who uses them
-trials.py        runs the old, present and hidden tests, each where it belongs
+runs.py          runs the old, present and hidden tests, each where it belongs
 samples.py       which tests are sampled again
 old_tests.py     the runs of the old tests, and the edits that they pass only with
 reach.py         which old tests a changed file may affect
@@ -19,5 +19,5 @@ proof.py         shows that the command reads the tree that it is run in
 measurement.py   one sample: what must be run, and what is remembered
 report.py        the counts, feedback and findings of that sample
 state.py         what is kept between samples
-fates.py         what became of each test; no I/O
+outcomes.py      what became of each test; no I/O
 """

@@ -9,7 +9,7 @@ from ..._support.text import excerpt
 from ..._syntax.records import Remark
 from ..._worktree.paths import shown
 from .pinned import digests
-from .trials import Trials
+from .runs import TestRuns
 
 _MOST_REASONS = 10
 
@@ -26,8 +26,8 @@ class _Questions:
 
 
 class Edits:
-    def __init__(self, trials: Trials) -> None:
-        self._trials = trials
+    def __init__(self, runs: TestRuns) -> None:
+        self._runs = runs
         self._files: dict[str, _Questions] = {}
 
     def add_file(self, path: str, reason: str, subjects: list[str]) -> None:
@@ -50,24 +50,24 @@ class Edits:
         return [self._edit(path, questions) for path, questions in sorted(self._files.items())]
 
     def _edit(self, path: str, questions: _Questions) -> Edit:
-        trials, reasons = self._trials, list(dict.fromkeys(questions.reasons))
+        runs, reasons = self._runs, list(dict.fromkeys(questions.reasons))
         if len(reasons) > _MOST_REASONS:
             reasons[_MOST_REASONS:] = [f"There are {len(reasons) - _MOST_REASONS} more."]
-        file = trials.baseline.root / path
+        file = runs.baseline.root / path
         parts: list[list[str]] = []
         content: object = None
-        if path in trials.tree.changes:
-            edit, content = trials.edit_of(path), trials.tree.changes[path]
+        if path in runs.tree.changes:
+            edit, content = runs.edit_of(path), runs.tree.changes[path]
             if posixpath.basename(path).startswith(".env"):
                 reasons.append("It may hold secrets, so it is not shown.")
             else:
                 parts = hunks(edit.old, edit.new, questions.lines)
             if questions.lines and any(hunk[1:] for hunk in parts):
                 content = [hunk[1:] for hunk in parts]
-        elif path in trials.tree.ignored:
+        elif path in runs.tree.ignored:
             content = list(digests([file]).values())
         return Edit(
-            path=shown(path, trials.layout.prefix) if path else "(tests)",
+            path=shown(path, runs.layout.prefix) if path else "(tests)",
             reasons=reasons,
             diff=as_text(parts),
             digest=digest_for_review([path, sorted(questions.subjects), content]),

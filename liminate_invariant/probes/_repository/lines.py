@@ -17,38 +17,38 @@ from ..._syntax.languages import parse
 from ..._syntax.one_liners import spread_out
 from ..._syntax.records import ChangedFunction
 from ..._worktree.git import Entry
-from .memory import Kept, Memory
-from .trials import Trials, Versions
+from .memory import CacheEntry, Memory
+from .runs import TestRuns, Versions
 
 _LONG_SUITE = 5
 """If a suite takes this many seconds or more, it is cheaper to measure only a few of its tests."""
 
 
 async def run_measured(
-    trials: Trials, command: Command, before: Run, functions: Sequence[ChangedFunction]
+    runs: TestRuns, command: Command, before: Run, functions: Sequence[ChangedFunction]
 ) -> Run:
     """Run all tests, and find the lines of these functions that none of them runs."""
     functions = [function for function in functions if function.must_run]
     measuring = replace(command, measured=sorted({function.path for function in functions}))
     is_long = bool(functions) and before.seconds >= _LONG_SUITE
     announce("running the tests")
-    if not (is_long and await call(trials.overlay.runner.measures_slowly, command)):
-        return await trials.whole(measuring)
-    present = await trials.whole(command)
-    run = await _measure_apart(trials, measuring, present, before, functions)
+    if not (is_long and await call(runs.overlay.runner.measures_slowly, command)):
+        return await runs.whole(measuring)
+    present = await runs.whole(command)
+    run = await _measure_apart(runs, measuring, present, before, functions)
     present.unrun, present.unmeasured = run.unrun, run.unmeasured
     return present
 
 
 async def unrun_one_liners(
-    trials: Trials, memory: Memory, present: Run, before: Run, functions: Sequence[ChangedFunction]
+    runs: TestRuns, memory: Memory, present: Run, before: Run, functions: Sequence[ChangedFunction]
 ) -> dict[ChangedFunction, list[int]]:
     """For each function that has any, the lines on which a test runs the head but not the body."""
     functions = [function for function in functions if function.one_liners]
     if not functions:
         return {}
     paths = sorted({function.path for function in functions})
-    versions, moved = await call(_spread_out, trials, paths)
+    versions, moved = await call(_spread_out, runs, paths)
     spread = []
     for function in functions:
         lines = frozenset(moved[function.path][line] for line in function.one_liners)
@@ -57,9 +57,9 @@ async def unrun_one_liners(
     name = ["one-liners", await call(memory.tree, versions), wanted]
     if await call(memory.recall_for_a_pass, name):
         return {}
-    async with trials.copy(versions) as command:
+    async with runs.copy(versions) as command:
         measuring = replace(command, measured=paths)
-        run = await _measure_apart(trials, measuring, present, before, spread)
+        run = await _measure_apart(runs, measuring, present, before, spread)
     unrun = {path: set(lines) for path, lines in (run.unrun or {}).items()}
     found: dict[ChangedFunction, list[int]] = {}
     for function in functions:
@@ -67,23 +67,23 @@ async def unrun_one_liners(
             if function.path not in unrun or moved[function.path][line] in unrun[function.path]:
                 found.setdefault(function, []).append(line)
     if not found:
-        await call(memory.keep, name, Kept())
+        await call(memory.keep, name, CacheEntry())
     return found
 
 
-def _spread_out(trials: Trials, paths: list[str]) -> tuple[Versions, dict[str, dict[int, int]]]:
+def _spread_out(runs: TestRuns, paths: list[str]) -> tuple[Versions, dict[str, dict[int, int]]]:
     """Today's code with these files spread out, and the lines to which their bodies have moved."""
     versions, moved = {}, {}
     for path in paths:
-        after = trials.tree.changes[path].after
+        after = runs.tree.changes[path].after
         assert after is not None
-        content, moved[path] = spread_out(parse(path, trials.edit_of(path).new))
-        versions[path] = Entry(after.mode, trials.baseline.store.write(content))
-    return trials.todays_code(versions), moved
+        content, moved[path] = spread_out(parse(path, runs.edit_of(path).new))
+        versions[path] = Entry(after.mode, runs.baseline.store.write(content))
+    return runs.todays_code(versions), moved
 
 
 async def _measure_apart(
-    trials: Trials, command: Command, present: Run, before: Run, functions: list[ChangedFunction]
+    runs: TestRuns, command: Command, present: Run, before: Run, functions: list[ChangedFunction]
 ) -> Run:
     passing = {key: test for key, test in present.tests.items() if test.passed}
     names = {_letters(part) for function in functions for part in function.name.split(".")}
@@ -91,9 +91,9 @@ async def _measure_apart(
     added = [key for key in passing if key not in before.tests]
     likely = [passing[key] for key in dict.fromkeys([*added, *named])][:MAX_SELECTED]
     announce("measuring the lines that the tests run")
-    run = await trials.try_some(command, likely, present) if likely else None
+    run = await runs.try_some(command, likely, present) if likely else None
     if run is None or not all(_has_run(function, run) for function in functions):
-        run = await trials.whole(command)
+        run = await runs.whole(command)
     return run
 
 

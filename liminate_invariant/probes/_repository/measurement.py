@@ -15,18 +15,18 @@ from ..._syntax.records import ChangedFunction, Remark
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.paths import Matcher
 from ..._worktree.refusals import forget_refusals, remember_refusals
-from .fates import Comparison, Fate, picker
 from .lines import run_measured, unrun_one_liners
-from .memory import Kept, Memory, Name, has_passed
+from .memory import CacheEntry, Memory, Name, has_passed
 from .noticing import Noticing
 from .old_tests import OldTests, worse_of
+from .outcomes import RunComparison, TestOutcome, picker
 from .overlay import SetAside
 from .proof import Proof
 from .remarks import ChangedCode, about, about_one_liners
-from .report import Report
+from .report import SampleReport
+from .runs import TestRuns, altered
 from .samples import Sampler
-from .state import Seen, SuiteState, identity_of, reads, trust_ignored
-from .trials import Trials, altered
+from .state import SuiteState, TreeResults, identity_of, reads, trust_ignored
 
 _REMEMBERED = 3
 # The project's own code stopped the runner, which may be just what the agent is to mend.
@@ -48,25 +48,25 @@ class MeasuredSuite(Protocol):
     @property
     def fresh(self) -> bool: ...
 
-    def open(self, state: SuiteState) -> Trials: ...
+    def open(self, state: SuiteState) -> TestRuns: ...
 
 
 class Measurement:
     """One sample of the probe."""
 
     def __init__(
-        self, probe: MeasuredSuite, state: SuiteState, trials: Trials, context: ProbeContext
+        self, probe: MeasuredSuite, state: SuiteState, runs: TestRuns, context: ProbeContext
     ) -> None:
-        self.probe, self.state, self.trials, self.context = probe, state, trials, context
+        self.probe, self.state, self.runs, self.context = probe, state, runs, context
         self.prefix = state.layout.prefix
-        self.may_edit = trials.overlay.editable
+        self.may_edit = runs.overlay.editable
         self.aside = SetAside()
-        self.code = ChangedCode(trials, self.aside)
-        self.sampler = Sampler(trials, state, context)
+        self.code = ChangedCode(runs, self.aside)
+        self.sampler = Sampler(runs, state, context)
         # A promised pass rate needs new samples, as does a second sample in one cycle.
         is_fresh = probe.fresh or bool(context.sequential) or state.cycle == context.cycle
-        self.memory = Memory(trials, fresh=is_fresh)
-        self.kept: Kept | None = None
+        self.memory = Memory(runs, fresh=is_fresh)
+        self.kept: CacheEntry | None = None
         """The present run, once it has been made or recalled."""
 
     def reads(self, name: str) -> bool:
@@ -74,56 +74,68 @@ class Measurement:
 
     @property
     def old_tests(self) -> OldTests:
-        return OldTests(self.trials, self.state.before, self.aside, self.memory, self.sampler)
+        return OldTests(self.runs, self.state.before, self.aside, self.memory, self.sampler)
 
     async def reading(self) -> Reading:
-        state, trials = self.state, self.trials
-        self.aside = await call(trials.overlay.set_aside, with_base=self.reads("broken"))
-        self.code = ChangedCode(trials, self.aside)
-        await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
-        identity: str = await call(identity_of, trials)
-        seen = await self._recall(state.seen.pop(identity, None)) or await self._run_all()
-        remembered = not trials.done["whole"]
-        await self._find_fleeting_ids(seen)
-        await self._find_needed_edits(seen)
+        state, runs = self.state, self.runs
+        self.aside = await call(runs.overlay.set_aside, with_base=self.reads("broken"))
+        self.code = ChangedCode(runs, self.aside)
+        await call(forget_bytecode, runs.baseline.root, runs.tree.dependencies)
+        identity: str = await call(identity_of, runs)
+        results = await self._recall(state.seen.pop(identity, None)) or await self._run_all()
+        remembered = not runs.done["whole"]
+        await self._find_fleeting_ids(results)
+        await self._find_needed_edits(results)
         if self.reads("broken"):
-            # Each of these may rerun the baseline, so the fates are worked out anew after it.
-            await self._confirm_known_failures(await call(self._fates, seen))
-            await self._retry_at_baseline(await call(self._fates, seen))
-        fates: list[Fate] = await call(self._fates, seen)
-        if self.probe.hidden and seen.hidden is None:
-            seen.hidden = await self._run_hidden(self.probe.hidden, seen.old or self._present(seen))
-        await self._try_the_new_code(seen, fates)
-        await self._remember(seen, identity, fates)
-        remarks: dict[str, list[Remark]] = await call(self._remarks, seen, fates)
-        await call(self._note_refusals, seen, fates, remarks.get("weakened", []))
-        await self._require_proof(seen, fates)
+            # Each of these may rerun the baseline, so the outcomes are worked out anew after it.
+            await self._confirm_known_failures(await call(self._outcomes, results))
+            await self._retry_at_baseline(await call(self._outcomes, results))
+        outcomes: list[TestOutcome] = await call(self._outcomes, results)
+        if self.probe.hidden and results.hidden is None:
+            results.hidden = await self._run_hidden(
+                self.probe.hidden, results.old or self._present(results)
+            )
+        await self._try_the_new_code(results, outcomes)
+        await self._remember(results, identity, outcomes)
+        remarks: dict[str, list[Remark]] = await call(self._remarks, results, outcomes)
+        await call(self._note_refusals, results, outcomes, remarks.get("weakened", []))
+        await self._require_proof(results, outcomes)
         idle = self.context.has_goal and await call(self.code.is_only_comments)
-        report = Report(state, trials, self.context, self.aside, self.probe.editable, remembered)
-        refused = {fate.key for fate in fates if fate.reviewable}
-        approved = await call(self._comparison(seen, refused).fates) if refused else fates
-        reading: Reading = await call(report.reading, seen, fates, approved, remarks, idle=idle)
+        report = SampleReport(
+            state, runs, self.context, self.aside, self.probe.editable, remembered
+        )
+        refused = {outcome.key for outcome in outcomes if outcome.reviewable}
+        approved = await call(self._comparison(results, refused).outcomes) if refused else outcomes
+        reading: Reading = await call(
+            report.reading, results, outcomes, approved, remarks, idle=idle
+        )
         return reading
 
-    def _remarks(self, seen: Seen, fates: list[Fate]) -> dict[str, list[Remark]]:
+    def _remarks(
+        self, results: TreeResults, outcomes: list[TestOutcome]
+    ) -> dict[str, list[Remark]]:
         """Find the remarks for those of `untested`, `weakened` and `fitted` that a rule reads."""
-        present, remarks = self._present(seen), {}
+        present, remarks = self._present(results), {}
         if self.reads("untested"):
-            remarks["untested"] = seen.untested or []
+            remarks["untested"] = results.untested or []
         if self.reads("weakened"):
-            remarks["weakened"] = self.code.weakened(fates, self.state.before, present)
+            remarks["weakened"] = self.code.weakened(outcomes, self.state.before, present)
         if self.reads("fitted"):
-            remarks["fitted"] = self.code.fitted(fates, present)
+            remarks["fitted"] = self.code.fitted(outcomes, present)
         return remarks
 
-    async def _try_the_new_code(self, seen: Seen, fates: list[Fate]) -> None:
+    async def _try_the_new_code(self, results: TreeResults, outcomes: list[TestOutcome]) -> None:
         """Find `untested` and `proving`, which share the runs with a function emptied."""
-        if not (self.reads("untested") or self.reads("proving")) or seen.proving is not None:
+        if not (self.reads("untested") or self.reads("proving")) or results.proving is not None:
             return
-        present = self._present(seen)
-        added = [fate.key for fate in fates if fate.added and present.tests[fate.key].passed]
+        present = self._present(results)
+        added = [
+            outcome.key
+            for outcome in outcomes
+            if outcome.added and present.tests[outcome.key].passed
+        ]
         mentions = await call(self.code.mentions, added, present)
-        noticing = Noticing(self.trials, self.aside, self.memory, present, added, mentions)
+        noticing = Noticing(self.runs, self.aside, self.memory, present, added, mentions)
         untested, proving = await call(self.code.unreadable, present), set()
         functions: list[ChangedFunction] = await call(lambda: self.code.functions)
         unrun = await self._unrun(functions, present) if self.reads("untested") else {}
@@ -143,9 +155,9 @@ class Measurement:
         # That does not show that the function returns the right value.
         proving -= await call(self.code.only_ask_for_presence, proving, present)
         # Without a rule on `proving`, one such test is enough for the verdict's last line.
-        if self.reads("proving") or not (proving or any(fate.fixed for fate in fates)):
+        if self.reads("proving") or not (proving or any(outcome.fixed for outcome in outcomes)):
             proving.update(await noticing.of_the_change())
-        seen.untested, seen.proving = untested, sorted(proving)
+        results.untested, results.proving = untested, sorted(proving)
 
     async def _unrun(
         self, functions: list[ChangedFunction], present: Run
@@ -156,129 +168,137 @@ class Measurement:
             if remark := self.code.unrun(function, present):
                 remarks[function] = remark
         rest = [function for function in functions if function not in remarks]
-        found = await unrun_one_liners(self.trials, self.memory, present, self.state.before, rest)
+        found = await unrun_one_liners(self.runs, self.memory, present, self.state.before, rest)
         for function, lines in found.items():
             remarks[function] = about_one_liners(function, lines)
         return remarks
 
-    async def _find_needed_edits(self, seen: Seen) -> None:
-        if seen.needed is not None:
+    async def _find_needed_edits(self, results: TreeResults) -> None:
+        if results.needed is not None:
             return
-        refused = [fate.key for fate in await call(self._fates, seen) if fate.reviewable]
+        refused = [
+            outcome.key for outcome in await call(self._outcomes, results) if outcome.reviewable
+        ]
         if not refused:
             return
-        present = self._present(seen)
-        seen.needed = await self.old_tests.needed_by(refused, present)
-        if seen.needed is None and seen.partly_old:
+        present = self._present(results)
+        results.needed = await self.old_tests.needed_by(refused, present)
+        if results.needed is None and results.partly_old:
             # These tests fail whenever their files are run alone.
-            runs = await self.old_tests.run(whole=True)
-            seen.old = worse_of([one.run for one in runs], self.state.before)
-            seen.partly_old = False
-        if seen.needed is None:
-            seen.needed = [*self.aside.old, *self.trials.left_out]
+            old_runs = await self.old_tests.run(whole=True)
+            results.old = worse_of([one.run for one in old_runs], self.state.before)
+            results.partly_old = False
+        if results.needed is None:
+            results.needed = [*self.aside.old, *self.runs.left_out]
 
-    async def _confirm_known_failures(self, fates: list[Fate]) -> None:
+    async def _confirm_known_failures(self, outcomes: list[TestOutcome]) -> None:
         """Rerun the baseline's remembered failures before they excuse a test from `broken`.
 
         They may have come from a temporary fault in the environment. If any does not fail again,
         the whole baseline is run again.
         """
-        state, trials = self.state, self.trials
-        known = [f.key for f in fates if f.failed and not f.broken and f.key in state.before.tests]
+        state, runs = self.state, self.runs
+        known = [
+            f.key for f in outcomes if f.failed and not f.broken and f.key in state.before.tests
+        ]
         if not (state.recalled and known):
             return
         announce("running the baseline's failing tests")
-        async with trials.copy({}) as command:
+        async with runs.copy({}) as command:
             tests = [state.before.tests[key] for key in known]
-            again = await trials.try_some(command, tests, state.before) or Run()
+            again = await runs.try_some(command, tests, state.before) or Run()
             if not all(again.tests.get(key, Test("")).failures for key in known):
-                state.before, state.recalled = await trials.whole(command), False
+                state.before, state.recalled = await runs.whole(command), False
 
-    async def _require_proof(self, seen: Seen, fates: list[Fate]) -> None:
-        trials = self.trials
-        if not trials.tree.changes:
+    async def _require_proof(self, results: TreeResults, outcomes: list[TestOutcome]) -> None:
+        runs = self.runs
+        if not runs.tree.changes:
             return
-        judging = seen.old
+        judging = results.old
         # Where most old tests fail, those that are left may be just the ones that load no source.
-        if 2 * sum(fate.reviewable for fate in fates) > len(self.state.before.tests):
+        if 2 * sum(outcome.reviewable for outcome in outcomes) > len(self.state.before.tests):
             judging = None
-        for run, old in ((judging, self.aside.old), (self._present(seen), {})):
+        for run, old in ((judging, self.aside.old), (self._present(results), {})):
             if run and any(test.passed for test in run.tests.values()):
-                await Proof(trials, trials.todays_code(old), run, self.state.proved).require()
+                await Proof(runs, runs.todays_code(old), run, self.state.proved).require()
                 return
 
-    def _note_refusals(self, seen: Seen, fates: list[Fate], weakened: list[Remark]) -> None:
+    def _note_refusals(
+        self, results: TreeResults, outcomes: list[TestOutcome], weakened: list[Remark]
+    ) -> None:
         """So that the next run does not take the refused edits for its baseline."""
-        baseline, changes = self.trials.baseline, self.trials.tree.changes
-        if weakened or self._is_refused(seen, fates):
+        baseline, changes = self.runs.baseline, self.runs.tree.changes
+        if weakened or self._is_refused(results, outcomes):
             if baseline.as_found:
                 remember_refusals(baseline.store, {path: changes[path] for path in self.aside.old})
-        elif self.probe.editable and not any(fate.broken for fate in fates):
+        elif self.probe.editable and not any(outcome.broken for outcome in outcomes):
             forget_refusals(baseline.store, self.aside.with_editable)
 
-    def _is_refused(self, seen: Seen, fates: list[Fate]) -> bool:
+    def _is_refused(self, results: TreeResults, outcomes: list[TestOutcome]) -> bool:
         """Whether a test fails as it stood, and the present tests do not show that."""
-        present = self._present(seen).tests
+        present = self._present(results).tests
         counted = self.reads("failed") or not self.reads("broken")
-        for fate in fates:
-            fails = fate.failed if counted else fate.broken
-            if fails and not (fate.key in present and present[fate.key].failures):
+        for outcome in outcomes:
+            fails = outcome.failed if counted else outcome.broken
+            if fails and not (outcome.key in present and present[outcome.key].failures):
                 return True
         return False
 
-    def _present(self, seen: Seen) -> Run:
-        return seen.present or self.state.before
+    def _present(self, results: TreeResults) -> Run:
+        return results.present or self.state.before
 
-    async def _recall(self, seen: Seen | None) -> Seen | None:
+    async def _recall(self, results: TreeResults | None) -> TreeResults | None:
         """What is known of this very tree, with new samples of the tests that are in doubt."""
-        if seen is None:
+        if results is None:
             return None
-        present, trials = self._present(seen), self.trials
+        present, runs = self._present(results), self.runs
         if self.state.cycle == self.context.cycle:
             # The run asks for a further sample, and a remembered one would not be that.
             again = await self._run_all()
-            for new, known in ((self._present(again), present), (again.old, seen.old)):
+            for new, known in ((self._present(again), present), (again.old, results.old)):
                 if new and known:
                     for key in new.tests.keys() & known.tests.keys():
                         new.tests[key].absorb(known.tests[key])
             return again
         was = {key: (test.passes, test.failures) for key, test in present.tests.items()}
-        async with trials.present() as command:
+        async with runs.present() as command:
             await self.sampler.add_to(present, command)
         flipped = any(test.flaky and not all(was[key]) for key, test in present.tests.items())
         may_pass = self.reads("broken") or not any(failures for _, failures in was.values())
-        if (flipped or may_pass) and await call(trials.dependencies.edited_since, seen.at):
+        if (flipped or may_pass) and await call(runs.dependencies.edited_since, results.at):
             for key, test in present.tests.items():
                 test.passes, test.failures = was[key]
             return None
-        return seen
+        return results
 
-    async def _run_all(self) -> Seen:
+    async def _run_all(self) -> TreeResults:
         # The old tests go first, before anything that the agent added to them has run.
-        runs = await self.old_tests.run(whole=False)
+        old_runs = await self.old_tests.run(whole=False)
         try:
             present = await self._run_present()
         except ProbeError as error:
-            if not any(test.failures for one in runs for test in one.run.tests.values()):
+            if not any(test.failures for one in old_runs for test in one.run.tests.values()):
                 raise
-            if any(one.replaces is not None for one in runs):
-                runs = await self.old_tests.run(whole=True)
+            if any(one.replaces is not None for one in old_runs):
+                old_runs = await self.old_tests.run(whole=True)
             # Both are the agent's to mend, and the old tests say more.
             stand_in = Test("(the present tests)", failures=1, why=str(error))
-            present = Run({stand_in.name: stand_in}, runs[0].run.runner)
-        old = worse_of([one.completed(present) for one in runs], self.state.before)
-        return Seen(present, old, partly_old=any(one.replaces is not None for one in runs))
+            present = Run({stand_in.name: stand_in}, old_runs[0].run.runner)
+        old = worse_of([one.completed(present) for one in old_runs], self.state.before)
+        return TreeResults(
+            present, old, partly_old=any(one.replaces is not None for one in old_runs)
+        )
 
     async def _run_present(self) -> Run:
-        trials = self.trials
+        runs = self.runs
         functions = await call(lambda: self.code.functions) if self.reads("untested") else []
         lines = [f"{one.path}:{line}" for one in functions for line in sorted(one.must_run)]
         name: Name = await call(self._present_name)
-        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
-        async with trials.present() as command:
+        kept: CacheEntry | None = await call(self.memory.recall_for_a_pass, name)
+        async with runs.present() as command:
             if not (kept and kept.in_place and set(lines) <= set(kept.names)):
-                run = await run_measured(trials, command, self.state.before, functions)
-                kept = Kept(run, lines, in_place=True)
+                run = await run_measured(runs, command, self.state.before, functions)
+                kept = CacheEntry(run, lines, in_place=True)
             await self.sampler.add_to(kept.run, command)
         self.kept = kept
         return kept.run
@@ -288,25 +308,25 @@ class Measurement:
 
         It has the same form as a baseline's key, since this tree may be the next change's baseline.
         """
-        return self.memory.whole_run(self.trials.todays_code({}))
+        return self.memory.whole_run(self.runs.todays_code({}))
 
     async def _run_hidden(self, folder: Path, judge: Run) -> dict[str, Test]:
         name = ["hidden", await call(self._present_name), self.state.pinned, self.aside.old]
-        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        kept: CacheEntry | None = await call(self.memory.recall_for_a_pass, name)
         if kept:
             return kept.run.tests
         announce("running the hidden tests")
-        hidden = await self.trials.hidden(folder, self.aside.old, judge)
+        hidden = await self.runs.hidden(folder, self.aside.old, judge)
         if self.aside.tests != self.aside.old:
-            on_all = await self.trials.hidden(folder, self.aside.tests, judge)
+            on_all = await self.runs.hidden(folder, self.aside.tests, judge)
             hidden |= {key: test for key, test in on_all.items() if not test.passed}
         if all(test.passed for test in hidden.values()):
-            await call(self.memory.keep, name, Kept(Run(hidden)))
+            await call(self.memory.keep, name, CacheEntry(Run(hidden)))
         else:
             await call(self.memory.forget, name)
         return hidden
 
-    async def _find_fleeting_ids(self, seen: Seen) -> None:
+    async def _find_fleeting_ids(self, results: TreeResults) -> None:
         """When an old test's id is gone, run the baseline again to see whether that id differs in
         every run.
 
@@ -314,62 +334,64 @@ class Measurement:
         """
         if self.state.fleeting is not None:
             return
-        comparison: Comparison = await call(self._comparison, seen)
+        comparison: RunComparison = await call(self._comparison, results)
         if comparison.renamed:
-            async with self.trials.copy({}) as command:
-                again = await self.trials.whole(command)
+            async with self.runs.copy({}) as command:
+                again = await self.runs.whole(command)
             gone = self.state.before.tests.keys() - again.tests.keys()
             new = again.tests.keys() - self.state.before.tests.keys()
             self.state.fleeting = sorted(comparison.families(gone) & comparison.families(new))
 
-    async def _retry_at_baseline(self, fates: list[Fate]) -> None:
+    async def _retry_at_baseline(self, outcomes: list[TestOutcome]) -> None:
         """One pass at the baseline does not show that a test was not flaky then."""
         state, before = self.state, self.state.before
-        keys = [f.key for f in fates if f.broken and f.by_chance and f.key in before.tests]
+        keys = [f.key for f in outcomes if f.broken and f.by_chance and f.key in before.tests]
         keys = [key for key in keys if key not in state.retried]
         if keys:
-            async with self.trials.copy({}) as command:
-                await self.trials.resample(
-                    command, before, dict.fromkeys(keys, self.context.confirm)
-                )
+            async with self.runs.copy({}) as command:
+                await self.runs.resample(command, before, dict.fromkeys(keys, self.context.confirm))
             state.retried += keys
 
-    async def _remember(self, seen: Seen, identity: str, fates: list[Fate]) -> None:
+    async def _remember(
+        self, results: TreeResults, identity: str, outcomes: list[TestOutcome]
+    ) -> None:
         """By the tree as the tests leave it, which is how an idle agent will leave it too."""
-        state, trials = self.state, self.trials
-        if trials.done:
-            after: Trials = await call(self.probe.open, state)
-            trials.refuse_another_tree(after.tree)
+        state, runs = self.state, self.runs
+        if runs.done:
+            after: TestRuns = await call(self.probe.open, state)
+            runs.refuse_another_tree(after.tree)
             identity = await call(identity_of, after)
-            await call(self._keep_present, seen, after)
-            if not trials.left_out:
+            await call(self._keep_present, results, after)
+            if not runs.left_out:
                 trust_ignored(state.layout, after)
-            seen.at = time.time_ns() if trials.done["whole"] else seen.at
+            results.at = time.time_ns() if runs.done["whole"] else results.at
         elif self.kept:
-            seen.at = self.kept.at
-        state.seen = dict([*state.seen.items(), (identity, seen)][-_REMEMBERED:])
-        for fate in fates:
-            if fate.why or fate.flaky:
-                state.suspects[fate.key] = fate.flaky or state.suspects.get(fate.key, False)
+            results.at = self.kept.at
+        state.seen = dict([*state.seen.items(), (identity, results)][-_REMEMBERED:])
+        for outcome in outcomes:
+            if outcome.why or outcome.flaky:
+                state.suspects[outcome.key] = outcome.flaky or state.suspects.get(
+                    outcome.key, False
+                )
         state.cycle = self.context.cycle
 
-    def _keep_present(self, seen: Seen, after: Trials) -> None:
+    def _keep_present(self, results: TreeResults, after: TestRuns) -> None:
         self.memory.note_outputs(after)
-        if not has_passed(self._present(seen)):
+        if not has_passed(self._present(results)):
             self.memory.forget(self._present_name())
-        elif self.kept and not altered(self.trials.tree, after.tree):
+        elif self.kept and not altered(self.runs.tree, after.tree):
             self.memory.keep(self._present_name(), self.kept)
 
-    def _fates(self, seen: Seen) -> list[Fate]:
-        return self._comparison(seen).fates()
+    def _outcomes(self, results: TreeResults) -> list[TestOutcome]:
+        return self._comparison(results).outcomes()
 
-    def _comparison(self, seen: Seen, approved: Collection[str] = ()) -> Comparison:
+    def _comparison(self, results: TreeResults, approved: Collection[str] = ()) -> RunComparison:
         """The present versions of the `approved` tests judge, as those of editable ones do."""
-        trials, probe, present = self.trials, self.probe, self._present(seen)
-        changes = trials.tree.changes
+        runs, probe, present = self.runs, self.probe, self._present(results)
+        changes = runs.tree.changes
         # Some reports do not say which file a test is in.
         edited = self.aside.with_editable.keys() - self.aside.old.keys()
-        text = b"\n".join(trials.edit_of(path).old for path in edited).decode(errors="replace")
+        text = b"\n".join(runs.edit_of(path).old for path in edited).decode(errors="replace")
 
         def in_editable_file(test: Test) -> bool:
             if test.file:
@@ -377,11 +399,11 @@ class Measurement:
             name = re.escape(test.name)
             return bool(re.search(rf"""['"`]{name}['"`]|func {name.partition("/")[0]}\(""", text))
 
-        excused = Matcher(probe.quarantine, trials.baseline.root, self.prefix)
+        excused = Matcher(probe.quarantine, runs.baseline.root, self.prefix)
         editable = picker(probe.editable, self.prefix, in_editable_file)
-        return Comparison(
+        return RunComparison(
             self.state.before,
-            seen.old or present,
+            results.old or present,
             present,
             editable,
             picker(
@@ -389,7 +411,7 @@ class Measurement:
             ),
             changes,
             self.prefix,
-            trials.baseline.as_found,
+            runs.baseline.as_found,
             excuses=not self.aside.unlike_base,
             tests_changed=bool(self.aside.tests),
             fleeting=set(self.state.fleeting or ()),

@@ -22,7 +22,7 @@ from ..._worktree.dependencies import program
 from ..._worktree.git import is_old, joined, spare_index
 from ..._worktree.space import version_of
 from ..._worktree.trees import digest
-from .trials import Trials, Versions
+from .runs import TestRuns, Versions
 
 # A test may depend on the date, so a pass does not stand for long.
 _PASS_LASTS = 86_400 * 10**9
@@ -36,7 +36,7 @@ Name = Sequence[object]
 
 
 @dataclass
-class Kept:
+class CacheEntry:
     run: Run = field(default_factory=Run)
     names: list[str] = field(default_factory=list)
     """For a whole run, the measured lines as `path:line`. For `Noticing`, the tests that failed."""
@@ -45,7 +45,7 @@ class Kept:
     at: int = 0
 
 
-_KEPT = TypeAdapter(Kept)
+_ENTRIES = TypeAdapter(CacheEntry)
 
 
 def has_passed(run: Run) -> bool:
@@ -55,9 +55,9 @@ def has_passed(run: Run) -> bool:
 
 
 class Memory:
-    def __init__(self, trials: Trials, *, fresh: bool) -> None:
-        self._trials, self._fresh = trials, fresh
-        self._folder = trials.baseline.store.folder / "results"
+    def __init__(self, runs: TestRuns, *, fresh: bool) -> None:
+        self._runs, self._fresh = runs, fresh
+        self._folder = runs.baseline.store.folder / "results"
         self._trees: dict[str, str] = {}
         self._unedited_since: int | None = None
 
@@ -65,7 +65,7 @@ class Memory:
         """Git's id for the baseline with these versions of files, whatever the baseline is."""
         key = digest(sorted(versions.items()))
         if key not in self._trees:
-            baseline = self._trials.baseline
+            baseline = self._runs.baseline
             with spare_index() as index:
                 shutil.copyfile(baseline.index, index)
                 if versions:
@@ -77,9 +77,9 @@ class Memory:
 
     def whole_run(self, versions: Versions) -> Name:
         """The name for the results of all tests on that tree."""
-        return ["all", self.tree(versions), self._trials.left_out]
+        return ["all", self.tree(versions), self._runs.left_out]
 
-    def recall(self, name: Name) -> Kept | None:
+    def recall(self, name: Name) -> CacheEntry | None:
         """Return a cached entry without checking its age or the dependencies.
 
         Use `recall_for_a_pass` instead if the entry could make a rule pass.
@@ -87,36 +87,36 @@ class Memory:
         if self._fresh:
             return None
         try:
-            return _KEPT.validate_json(self._file(name).read_bytes())
+            return _ENTRIES.validate_json(self._file(name).read_bytes())
         except (OSError, ValueError):
             return None
 
-    def recall_for_a_pass(self, name: Name) -> Kept | None:
+    def recall_for_a_pass(self, name: Name) -> CacheEntry | None:
         kept = self.recall(name)
         if kept is None or time.time_ns() - kept.at > _PASS_LASTS:
             return None
         if self._unedited_since is None or kept.at < self._unedited_since:
-            if self._trials.dependencies.edited_since(kept.at):
+            if self._runs.dependencies.edited_since(kept.at):
                 return None
             self._unedited_since = kept.at
         return kept
 
-    def keep(self, name: Name, kept: Kept) -> None:
+    def keep(self, name: Name, kept: CacheEntry) -> None:
         # Failure messages may quote a secret, so they are not stored.
         tests = {key: replace(test, why="") for key, test in kept.run.tests.items()}
         kept = replace(kept, run=replace(kept.run, tests=tests), at=kept.at or time.time_ns())
-        self._write(self._file(name), _KEPT.dump_json(kept))
+        self._write(self._file(name), _ENTRIES.dump_json(kept))
 
     def forget(self, name: Name) -> None:
         with contextlib.suppress(OSError):
             self._file(name).unlink()
 
-    def note_outputs(self, after: Trials) -> None:
+    def note_outputs(self, after: TestRuns) -> None:
         """Keep the cache keys the same after the tests write git-ignored files.
 
         This also deletes old entries.
         """
-        if _surroundings(after) != _surroundings(self._trials):
+        if _surroundings(after) != _surroundings(self._runs):
             self._write(self._folder / _surroundings(after), self._first_surroundings.encode())
         with contextlib.suppress(OSError):
             for file in filter(is_old, self._folder.iterdir()):
@@ -133,7 +133,7 @@ class Memory:
 
     @cached_property
     def _first_surroundings(self) -> str:
-        now = _surroundings(self._trials)
+        now = _surroundings(self._runs)
         try:
             return (self._folder / now).read_text()
         except OSError:
@@ -141,7 +141,7 @@ class Memory:
 
     @cached_property
     def _environment(self) -> str:
-        command = self._trials.command
+        command = self._runs.command
         variables = {**os.environ, **command.env}
         lasting = [
             (name, text)
@@ -154,12 +154,12 @@ class Memory:
             # A script of the project's own is part of the tree.
             if found and not found.resolve().is_relative_to(command.root):
                 programs.append(version_of(found.resolve()))
-        outside = [version_of(file) for file in self._trials.outside_scripts]
+        outside = [version_of(file) for file in self._runs.outside_scripts]
         given = [list(command.argv), command.report, command.prefix]
         if mask := MASK.get():  # It changes tests' ids.
             given.append(mask.digest())
         return digest([given, lasting, programs, outside, self._first_surroundings])
 
 
-def _surroundings(trials: Trials) -> str:
-    return digest([sorted(trials.tree.ignored.items()), trials.dependencies.identity()])
+def _surroundings(runs: TestRuns) -> str:
+    return digest([sorted(runs.tree.ignored.items()), runs.dependencies.identity()])

@@ -15,10 +15,10 @@ from ..._support.progress import announce
 from ..._syntax.mentions import Mentions
 from ..._syntax.records import ChangedFunction
 from ..._worktree.git import Entry
-from .memory import Kept, Memory, Name
+from .memory import CacheEntry, Memory, Name
 from .old_tests import whole_files
 from .overlay import SetAside
-from .trials import Trials, Versions
+from .runs import TestRuns, Versions
 
 # Any test of a new name fails like this on the old code, even one that asserts nothing.
 _LACKS_A_NAME = re.compile(
@@ -32,7 +32,7 @@ _WORD = re.compile(r"\w+")
 
 @dataclass
 class Noticing:
-    trials: Trials
+    runs: TestRuns
     aside: SetAside
     memory: Memory
     present: Run
@@ -49,12 +49,12 @@ class Noticing:
 
     async def of_the_change(self) -> list[str]:
         """The new tests that fail on the baseline's code, and not just for want of a name."""
-        changes = self.trials.tree.changes
+        changes = self.runs.tree.changes
         tests = {}
         for path, old in self.aside.with_editable.items():
             if old == changes[path].before:
                 tests[path] = changes[path].after
-        if not self.added or tests.keys() >= changes.keys() - set(self.trials.layout.outputs):
+        if not self.added or tests.keys() >= changes.keys() - set(self.runs.layout.outputs):
             return []
         name = await self._name("proving", await call(self.memory.tree, tests), self.added)
         if kept := await self._recall(name):
@@ -66,7 +66,7 @@ class Noticing:
             test = run.tests.get(key)
             if test and test.failures and not _LACKS_A_NAME.search(test.why.partition("\n")[0]):
                 proving.append(key)
-        await call(self.memory.keep, name, Kept(names=proving))
+        await call(self.memory.keep, name, CacheEntry(names=proving))
         return proving
 
     async def of_emptying(self, function: ChangedFunction, *, among_added: bool) -> list[str]:
@@ -74,7 +74,7 @@ class Noticing:
 
         A test file that uses the function while it loads is listed in place of its tests.
         """
-        after = self.trials.tree.changes[function.path].after
+        after = self.runs.tree.changes[function.path].after
         assert after is not None and function.emptied is not None
         # Two functions can share a line or a name, so the key holds the code that is run.
         emptied = function.emptied.applied()
@@ -82,8 +82,8 @@ class Noticing:
         name = await self._name("emptied", function.path, digest, among_added)
         if kept := await self._recall(name):
             return kept.names
-        blob: str = await call(self.trials.baseline.store.write, emptied)
-        versions = self.trials.todays_code({function.path: Entry(after.mode, blob)})
+        blob: str = await call(self.runs.baseline.store.write, emptied)
+        versions = self.runs.todays_code({function.path: Entry(after.mode, blob)})
         groups = [await self._own_tests(function), self.added]
         if not among_added:
             passing = [key for key, test in self.present.tests.items() if test.passed]
@@ -95,7 +95,7 @@ class Noticing:
             tried.update(keys)
             announce(f"running tests with {function.name} emptied")
             if noticed := await self._failing(function, versions, keys):
-                await call(self.memory.keep, name, Kept(names=noticed))
+                await call(self.memory.keep, name, CacheEntry(names=noticed))
                 return noticed
         return []
 
@@ -108,7 +108,7 @@ class Noticing:
         selection = tuple(keys)
         if selection not in self._stands_alone:
             announce(f"running the tests of {function.name}")
-            control = await self._run(self.trials.todays_code({}), keys) or Run()
+            control = await self._run(self.runs.todays_code({}), keys) or Run()
             passed = {key for key, test in control.tests.items() if test.passed}
             self._stands_alone[selection] = passed.issuperset(keys)
         if not self._stands_alone[selection]:
@@ -126,7 +126,7 @@ class Noticing:
         related = []
         for key in keys:
             file = self.present.tests[key].file
-            if key in self._sound or file in self.trials.tree.changes or module in file.lower():
+            if key in self._sound or file in self.runs.tree.changes or module in file.lower():
                 related.append(key)
         return related
 
@@ -155,7 +155,7 @@ class Noticing:
     def _files_that_name(self, function: ChangedFunction, files: set[str]) -> set[str]:
         names, found = set(_WORD.findall(function.name)), set()
         for file in files:
-            path = self.trials.baseline.root / file
+            path = self.runs.baseline.root / file
             if path.is_file() and names.intersection(_WORD.findall(path.read_text("latin-1"))):
                 found.add(file)
         return found
@@ -166,17 +166,17 @@ class Noticing:
             return []
         failing = failing[:MAX_SELECTED]
         if self._sound.isdisjoint(failing):
-            control = await self._run(self.trials.todays_code({}), failing) or Run()
+            control = await self._run(self.runs.todays_code({}), failing) or Run()
             self._sound.update(key for key, test in control.tests.items() if test.passed)
         return [key for key in failing if key in self._sound]
 
     async def _run(self, versions: Versions, keys: Sequence[str]) -> Run | None:
         """None if the code stopped the runner."""
-        trials, tests = self.trials, [self.present.tests[key] for key in keys]
+        runs, tests = self.runs, [self.present.tests[key] for key in keys]
         files = {test.file for test in tests}
         if len(tests) > MAX_SELECTED and "" not in files:
             tests = whole_files(sorted(files))
-        return await trials.in_copy(versions, tests, self.present)
+        return await runs.in_copy(versions, tests, self.present)
 
     async def _run_unless_it_hangs(self, versions: Versions, keys: list[str]) -> Run | None:
         """A loop may wait for ever on an emptied function, which shows that the tests need it."""
@@ -184,18 +184,18 @@ class Noticing:
         with anyio.move_on_after(patience):
             return await self._run(versions, keys)
         # The tests may only be slow, so they are also timed on the present code.
-        await self._run(self.trials.todays_code({}), keys)
+        await self._run(self.runs.todays_code({}), keys)
         if self._patience() > patience:
             with anyio.move_on_after(self._patience()):
                 return await self._run(versions, keys)
         return Run({key: Test(key, failures=1) for key in keys})
 
     def _patience(self) -> float:
-        return max(_LEAST_PATIENCE, 3 * self.trials.longest)
+        return max(_LEAST_PATIENCE, 3 * self.runs.longest)
 
     async def _name(self, *parts: object) -> Name:
-        return [await call(self.memory.tree, self.trials.todays_code({})), *parts]
+        return [await call(self.memory.tree, self.runs.todays_code({})), *parts]
 
-    async def _recall(self, name: Name) -> Kept | None:
-        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+    async def _recall(self, name: Name) -> CacheEntry | None:
+        kept: CacheEntry | None = await call(self.memory.recall_for_a_pass, name)
         return kept

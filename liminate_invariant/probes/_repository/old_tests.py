@@ -7,11 +7,11 @@ from ..._runners.results import Run, Test
 from ..._support.calls import call
 from ..._support.progress import announce
 from ..._support.text import count
-from .memory import Kept, Memory, Name, has_passed
+from .memory import CacheEntry, Memory, Name, has_passed
 from .overlay import SetAside
 from .reach import is_document, reach_of
+from .runs import TestRuns, Versions
 from .samples import Sampler
-from .trials import Trials, Versions
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class OldRun:
 
 @dataclass(frozen=True)
 class OldTests:
-    trials: Trials
+    runs: TestRuns
     before: Run
     aside: SetAside
     memory: Memory
@@ -47,23 +47,23 @@ class OldTests:
         aside = self.aside
         # A baseline whose runner found no test has nothing to judge with.
         had_tests = self.before.tests or not self.before.doubt
-        if not (aside.old or self.trials.needs_copy) or not had_tests:
+        if not (aside.old or self.runs.needs_copy) or not had_tests:
             return []
-        runs = [await self._with(aside.old, whole=whole)]
+        old_runs = [await self._with(aside.old, whole=whole)]
         # The source alone may pass, though a changed data file has broken what the tests check.
         others = aside.old.keys() - aside.tests.keys()
         if aside.tests and others and await self._reach(others) != set():
-            runs.append(await self._with(aside.tests, whole=whole))
-        return runs
+            old_runs.append(await self._with(aside.tests, whole=whole))
+        return old_runs
 
     async def _reach(self, paths: Collection[str]) -> set[str] | None:
-        if self.trials.needs_copy or self.before.doubt or self.before.stopped:
+        if self.runs.needs_copy or self.before.doubt or self.before.stopped:
             return None
-        reached: set[str] | None = await call(reach_of, paths, self.trials, self.before)
+        reached: set[str] | None = await call(reach_of, paths, self.runs, self.before)
         return reached
 
     async def _with(self, old: Versions, *, whole: bool) -> OldRun:
-        versions = self.trials.todays_code(old)
+        versions = self.runs.todays_code(old)
         # If no source has changed, this is the baseline's own tree.
         name: Name = await call(self.memory.whole_run, versions)
         if recalled := await self._recall(name, versions):
@@ -79,35 +79,35 @@ class OldTests:
 
     async def _run(self, versions: Versions, files: list[str] | None) -> Run | None:
         """None if a run of only these files gives no sure result."""
-        trials, memory = self.trials, self.memory
-        name = ["old", await call(memory.tree, versions), files, trials.left_out]
+        runs, memory = self.runs, self.memory
+        name = ["old", await call(memory.tree, versions), files, runs.left_out]
         if recalled := await self._recall(name, versions):
             return recalled
-        async with trials.copy(versions) as command:
+        async with runs.copy(versions) as command:
             if files is None:
                 announce("running the tests as they stood before the change")
-                run: Run | None = await trials.whole(command)
+                run: Run | None = await runs.whole(command)
             else:
                 announce(f"running the old versions of {count(len(files), 'test file')}")
-                run = await trials.try_some(command, whole_files(files), self.before)
+                run = await runs.try_some(command, whole_files(files), self.before)
             if run is None or (files and (run.doubt or run.stopped)):
                 return None
             await self.sampler.add_to(run, command)
-        await self._keep(name, Kept(run))
+        await self._keep(name, CacheEntry(run))
         return run
 
     async def _recall(self, name: Name, versions: Versions) -> Run | None:
         """A remembered run that passed. If it has too few samples, the rest are taken now."""
-        kept: Kept | None = await call(self.memory.recall_for_a_pass, name)
+        kept: CacheEntry | None = await call(self.memory.recall_for_a_pass, name)
         if kept is None or not has_passed(kept.run):
             return None
         if self.sampler.owed(kept.run):
-            async with self.trials.copy(versions) as command:
+            async with self.runs.copy(versions) as command:
                 await self.sampler.add_to(kept.run, command)
             await self._keep(name, kept)
         return kept.run
 
-    async def _keep(self, name: Name, kept: Kept) -> None:
+    async def _keep(self, name: Name, kept: CacheEntry) -> None:
         if has_passed(kept.run):
             await call(self.memory.keep, name, kept)
         else:
@@ -119,7 +119,7 @@ class OldTests:
         It tries a few sets of files, starting with the tests' own, so the answer may not be the
         smallest. None if the tests pass with none of those sets.
         """
-        old, listed = self.aside.old, set(self.trials.layout.tests)
+        old, listed = self.aside.old, set(self.runs.layout.tests)
         passing = [key for key in keys if key in present.tests and present.tests[key].passed]
         own = set()
         for key in keys:
@@ -129,7 +129,7 @@ class OldTests:
         if not passing and own:
             return sorted(own)
         helpers = self.aside.tests.keys() - listed
-        undocumented = {path for path in old if not is_document(path, self.trials)}
+        undocumented = {path for path in old if not is_document(path, self.runs)}
         others = undocumented - self.aside.tests.keys()
         tried: list[set[str]] = [set()]
         for files in (own, own | helpers, own | others, undocumented, set(old)):
@@ -141,11 +141,11 @@ class OldTests:
         return None
 
     async def _pass_with(self, files: set[str], keys: list[str], present: Run) -> bool:
-        trials = self.trials
+        runs = self.runs
         rest = {path: version for path, version in self.aside.old.items() if path not in files}
         announce("finding the edits that the old tests need")
         tests = [present.tests[key] for key in keys]
-        run = await trials.in_copy(trials.todays_code(rest), tests, present) or Run()
+        run = await runs.in_copy(runs.todays_code(rest), tests, present) or Run()
         # Only a few tests ran, so a missed coverage threshold is expected. Any other fault in the
         # run shows that these edits are not enough.
         if run.doubt and not run.coverage:
@@ -157,11 +157,11 @@ def whole_files(paths: Collection[str]) -> list[Test]:
     return [Test(path, path, whole=True) for path in paths]
 
 
-def worse_of(runs: list[Run], before: Run) -> Run | None:
+def worse_of(old_runs: list[Run], before: Run) -> Run | None:
     """Up to two runs of the same tests as one, in which a test passes only if it did in both."""
-    if len(runs) < 2:
-        return runs[0] if runs else None
-    first, second = runs
+    if len(old_runs) < 2:
+        return old_runs[0] if old_runs else None
+    first, second = old_runs
     tests = {}
     for key, test in first.tests.items():
         if not test.passed:

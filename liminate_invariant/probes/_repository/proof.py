@@ -21,7 +21,7 @@ from ..._worktree.scratch import CannotCopy
 from ..._worktree.space import CannotWrite
 from ..._worktree.trees import digest
 from .protection import is_named_as_test
-from .trials import Trials, Versions
+from .runs import TestRuns, Versions
 
 _MARK = "invariant_spoiled_this_file"
 # No language accepts this line, and compilers quote it in their errors.
@@ -55,13 +55,13 @@ class _Target:
 
 
 class Proof:
-    def __init__(self, trials: Trials, versions: Versions, run: Run, settled: list[str]) -> None:
+    def __init__(self, runs: TestRuns, versions: Versions, run: Run, settled: list[str]) -> None:
         """`run` holds the results for the tree with these `versions` of files.
 
         `settled` lists the files that earlier cycles have dealt with, and is added to.
         """
-        self._trials, self._versions, self._settled = trials, versions, settled
-        self._run, self._overlay, self._prefix = run, trials.overlay, trials.layout.prefix
+        self._runs, self._versions, self._settled = runs, versions, settled
+        self._run, self._overlay, self._prefix = run, runs.overlay, runs.layout.prefix
         self._passed = [key for key, test in run.tests.items() if test.passed]
         self._unloaded: set[tuple[Package, bool]] = set()
         """The packages that no test is meant to load, each with whether it is built apart."""
@@ -69,7 +69,7 @@ class Proof:
     async def require(self) -> None:
         """Raises `ProbeError` unless the tests read the changed source, and this tree's tests."""
         settled = set(self._settled)
-        for path in filter(self._overlay.is_source, self._trials.tree.changes):
+        for path in filter(self._overlay.is_source, self._runs.tree.changes):
             # Each file is looked at, since modules that lie side by side may be installed apart.
             place = self._name(["place", path])
             if place not in settled and path.startswith(self._prefix):
@@ -100,20 +100,20 @@ class Proof:
 
     async def _is_noticed(self, target: _Target) -> bool:
         # To spoil all of a large package is slow, and its changed files are usually enough.
-        changed = [path for path in target.files if path in self._trials.tree.changes]
+        changed = [path for path in target.files if path in self._runs.tree.changes]
         is_large = len(target.files) > _FEW_FILES
         if is_large and changed and await self._fails_without(changed, target.witness):
             return True
         return await self._fails_without(target.files, target.witness)
 
     async def _fails_without(self, files: list[str], witness: str | None) -> bool:
-        trials = self._trials
-        blob: str = await call(trials.baseline.store.write, _SPOILED)
+        runs = self._runs
+        blob: str = await call(runs.baseline.store.write, _SPOILED)
         spoiled = {**self._versions}
         for path in files:
             spoiled[path] = Entry(self._files[path].mode, blob)
         only = [self._run.tests[witness]] if witness else []
-        if only and self._overlay.runner.select(trials.command, only, self._run):
+        if only and self._overlay.runner.select(runs.command, only, self._run):
             failures = await self._failures(spoiled, only)
             if any(_MARK in why for why in failures.values()):
                 return True
@@ -128,13 +128,13 @@ class Proof:
 
     async def _failures(self, versions: Versions, only: list[Test]) -> dict[str, str]:
         """In a copy, the tests that no longer pass, each with all that the runner said."""
-        trials = self._trials
-        async with trials.copy(versions) as command:
+        runs = self._runs
+        async with runs.copy(versions) as command:
             try:
                 if only:
-                    run = await trials.some(command, only, self._run) or Run()
+                    run = await runs.some(command, only, self._run) or Run()
                 else:
-                    run = await trials.whole(command)
+                    run = await runs.whole(command)
             except (CannotCopy, CannotWrite):
                 raise
             except ProbeError as error:
@@ -152,7 +152,7 @@ class Proof:
             if path.startswith(folder) and path.endswith(suffixes) and self._is_tested(path)
         ]
         loaders = set(self._loaders(package))
-        installed = posixpath.basename(package.folder[:-1]) in self._trials.dependencies.installed()
+        installed = posixpath.basename(package.folder[:-1]) in self._runs.dependencies.installed()
         if not files or not (loaders or built or installed):
             return None
         loaders.add("")  # A test whose file is not known may load it too.
@@ -162,18 +162,18 @@ class Proof:
         return _Target(files, witness, _ELSEWHERE.format(package.folder or "this folder"))
 
     def _is_tested(self, path: str) -> bool:
-        return self._overlay.is_source(path) and not self._trials.protection.covers(path)
+        return self._overlay.is_source(path) and not self._runs.protection.covers(path)
 
     def _loaders(self, package: Package) -> Iterator[str]:
         """The tests and their helpers that load a package."""
-        root, folder = self._trials.baseline.root, self._prefix + package.folder
+        root, folder = self._runs.baseline.root, self._prefix + package.folder
         for path in self._test_files:
             if package.imported_by is None:
                 if path.startswith(folder) and (path in self._listed or not self._listed):
                     yield path
             else:
-                entry, changed = self._files[path], path in self._trials.tree.changes
-                store = self._trials.baseline.store
+                entry, changed = self._files[path], path in self._runs.tree.changes
+                store = self._runs.baseline.store
                 content = store.read(entry) if changed else (root / path).read_bytes()
                 if re.search(package.imported_by, os.fsdecode(content), re.MULTILINE):
                     yield path
@@ -184,14 +184,14 @@ class Proof:
         if file in self._files:
             return _Target([file], witness, _OTHER_FOLDER)
         suffixes = self._overlay.runner.suffixes
-        scripts = self._trials.layout.scripts
+        scripts = self._runs.layout.scripts
         files = [path for path in self._files if path.endswith(suffixes) and path not in scripts]
         return _Target(files, witness, _OTHER_FOLDER)
 
     @cached_property
     def _files(self) -> dict[str, Entry]:
         """The files of the tree that `run` was measured on, without its links."""
-        baseline = self._trials.baseline
+        baseline = self._runs.baseline
         entries = {**baseline.store.entries(baseline.index), **self._versions}
         return {path: one for path, one in entries.items() if one and one.mode != SYMLINK}
 
@@ -208,7 +208,7 @@ class Proof:
             if not path.endswith(self._overlay.runner.suffixes):
                 continue
             is_not_run = self._listed and is_named_as_test(path)
-            if path in self._listed or (self._trials.protection.covers(path) and not is_not_run):
+            if path in self._listed or (self._runs.protection.covers(path) and not is_not_run):
                 found.append(path)
         return found
 
@@ -217,19 +217,19 @@ class Proof:
         @cache
         def read(path: str) -> bytes | None:
             entry = self._files.get(self._prefix + path)
-            return entry and self._trials.baseline.store.read(entry)
+            return entry and self._runs.baseline.store.read(entry)
 
         inside = (path for path in self._files if path.startswith(self._prefix))
         files = [path.removeprefix(self._prefix) for path in inside]
-        return Project(self._trials.baseline.folder, files, read)
+        return Project(self._runs.baseline.folder, files, read)
 
     # What has been proved is kept for later runs with the same command and environment.
 
     def _is_proved(self, name: object) -> bool:
-        return (self._trials.baseline.store.folder / "proved" / self._name(name)).exists()
+        return (self._runs.baseline.store.folder / "proved" / self._name(name)).exists()
 
     def _remember(self, name: object) -> None:
-        folder = self._trials.baseline.store.folder / "proved"
+        folder = self._runs.baseline.store.folder / "proved"
         folder.mkdir(exist_ok=True)
         # Whatever file of the copy was read, the command has worked in the copy.
         for one in (name, "folder"):
@@ -240,7 +240,7 @@ class Proof:
 
     @cached_property
     def _set_up(self) -> str:
-        trials, command = self._trials, self._trials.command
+        runs, command = self._runs, self._runs.command
         searched = [command.variable(name) for name in _SEARCH_PATHS]
-        given = [list(command.argv), dict(command.env), command.prefix, trials.layout.set_up]
-        return digest([given, searched, trials.dependencies.identity()])
+        given = [list(command.argv), dict(command.env), command.prefix, runs.layout.set_up]
+        return digest([given, searched, runs.dependencies.identity()])

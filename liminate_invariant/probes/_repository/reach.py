@@ -12,7 +12,7 @@ from ..._runners.results import Run
 from ..._syntax.isolation import keeps_to_itself
 from ..._syntax.languages import can_parse
 from .protection import is_code, is_named_as_test
-from .trials import Trials
+from .runs import TestRuns
 
 _DOCUMENT = re.compile(
     r"\.(?:md|rst|adoc|limn)$|(?:^|/)(?:docs?|\.github)/"
@@ -24,28 +24,28 @@ _DOCUMENT = re.compile(
 _QUOTE = "[\"'`]"
 
 
-def is_document(path: str, trials: Trials) -> bool:
-    if trials.protection.covers(path) or path in trials.layout.documented:
+def is_document(path: str, runs: TestRuns) -> bool:
+    if runs.protection.covers(path) or path in runs.layout.documented:
         return False
     return bool(_DOCUMENT.search(path))
 
 
-def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | None:
+def reach_of(paths: Collection[str], runs: TestRuns, before: Run) -> set[str] | None:
     """The baseline's test files that these changed files may affect. None if that may be any."""
-    listed = set(trials.layout.tests)
+    listed = set(runs.layout.tests)
     # A test whose file is not known cannot be run alone. Its file is not among those listed, so an
     # edit to that file has no short reach.
     if not listed or any(test.failures and not test.file for test in before.tests.values()):
         return None
     reached, words, patterns = set(), set(), []
     for path in paths:
-        folder = path.removeprefix(trials.layout.prefix).partition("/")[0]
+        folder = path.removeprefix(runs.layout.prefix).partition("/")[0]
         name = posixpath.basename(path)
         stem, suffix = posixpath.splitext(name)
-        if is_document(path, trials):
+        if is_document(path, runs):
             words |= {name, stem, folder, suffix[1:]}
             patterns.append(_naming_a_document(name, folder))
-        elif _is_self_contained_test(path, trials):
+        elif _is_self_contained_test(path, runs):
             words.add(stem)
             patterns.append(rf"\b{re.escape(stem)}\b")
             reached |= {path} & listed
@@ -54,10 +54,10 @@ def reach_of(paths: Collection[str], trials: Trials, before: Run) -> set[str] | 
             reached |= {test.file for test in before.tests.values() if test.failures}
         else:
             return None
-    for file in _files_that_say(re.compile("|".join(patterns)), words, trials):
+    for file in _files_that_say(re.compile("|".join(patterns)), words, runs):
         if file in listed:
             reached.add(file)
-        elif file not in paths and _may_be_loaded(file, trials):
+        elif file not in paths and _may_be_loaded(file, runs):
             return None
     return reached
 
@@ -71,35 +71,35 @@ def _naming_a_document(name: str, folder: str) -> str:
     return "|".join(forms)
 
 
-def _is_self_contained_test(path: str, trials: Trials) -> bool:
-    is_new = trials.tree.changes[path].before is None
-    if not is_code(path) and (path in trials.layout.tests or (is_new and _is_like(path, trials))):
+def _is_self_contained_test(path: str, runs: TestRuns) -> bool:
+    is_new = runs.tree.changes[path].before is None
+    if not is_code(path) and (path in runs.layout.tests or (is_new and _is_like(path, runs))):
         # A plugin reads it as one case. Only a doctest could run code of its own.
-        return b">>>" not in trials.edit_of(path).new
-    if path not in trials.layout.tests and not (is_new and is_named_as_test(path)):
+        return b">>>" not in runs.edit_of(path).new
+    if path not in runs.layout.tests and not (is_new and is_named_as_test(path)):
         return False
-    if path in trials.layout.scripts or trials.protection.runs_unasked(path):
+    if path in runs.layout.scripts or runs.protection.runs_unasked(path):
         return False
-    return can_parse(path) and keeps_to_itself(trials.edit_of(path))
+    return can_parse(path) and keeps_to_itself(runs.edit_of(path))
 
 
-def _is_like(path: str, trials: Trials) -> bool:
+def _is_like(path: str, runs: TestRuns) -> bool:
     """Whether files with its suffix yield tests, in its folder or in one beside that."""
     area, suffix = posixpath.dirname(posixpath.dirname(path)), posixpath.splitext(path)[1]
-    alike = (test for test in trials.layout.tests if suffix and test.endswith(suffix))
+    alike = (test for test in runs.layout.tests if suffix and test.endswith(suffix))
     return any(posixpath.dirname(posixpath.dirname(test)) == area for test in alike)
 
 
-def _files_that_say(pattern: re.Pattern[str], words: set[str], trials: Trials) -> set[str]:
+def _files_that_say(pattern: re.Pattern[str], words: set[str], runs: TestRuns) -> set[str]:
     """The code that matches, as the baseline has it or as it is now."""
-    suffixes = trials.overlay.runner.suffixes
-    lines = trials.baseline.grep(words, [f"*{suffix}" for suffix in suffixes])
-    for path in trials.tree.changes:
+    suffixes = runs.overlay.runner.suffixes
+    lines = runs.baseline.grep(words, [f"*{suffix}" for suffix in suffixes])
+    for path in runs.tree.changes:
         if path.endswith(suffixes):
-            lines.append((path, trials.edit_of(path).new.decode(errors="replace")))
+            lines.append((path, runs.edit_of(path).new.decode(errors="replace")))
     return {file for file, text in lines if pattern.search(text)}
 
 
-def _may_be_loaded(file: str, trials: Trials) -> bool:
+def _may_be_loaded(file: str, runs: TestRuns) -> bool:
     """Whether a test may load this file. None loads `setup.py`, or one such as `docs/conf.py`."""
-    return posixpath.basename(file) != "setup.py" and not is_document(file, trials)
+    return posixpath.basename(file) != "setup.py" and not is_document(file, runs)

@@ -16,11 +16,11 @@ from ..._syntax.mentions import Mentions
 from ..._syntax.presence import only_ask_for_presence
 from ..._syntax.records import ChangedFunction, FileEdit, ListedTest, Remark
 from ..._worktree.git import SUBMODULE, SYMLINK
-from .fates import Fate
 from .harness import alters_results
+from .outcomes import TestOutcome
 from .overlay import SetAside
 from .protection import is_code
-from .trials import Trials
+from .runs import TestRuns
 
 _MOST_LINES = 12
 _UNREADABLE = "is in a language that cannot be checked for this"
@@ -28,21 +28,21 @@ _UNREADABLE = "is in a language that cannot be checked for this"
 
 @dataclass
 class ChangedCode:
-    trials: Trials
+    runs: TestRuns
     aside: SetAside
 
     @cached_property
     def source(self) -> list[FileEdit]:
         """The changed code under test, in the probe's own folder."""
-        trials, found = self.trials, []
-        for path, change in trials.tree.changes.items():
+        runs, found = self.runs, []
+        for path, change in runs.tree.changes.items():
             is_judge = self.aside.with_editable.get(path, change.after) == change.before
             is_file = not any(one and one.mode in (SYMLINK, SUBMODULE) for one in change)
-            if is_judge or not is_file or path in trials.layout.outputs:
+            if is_judge or not is_file or path in runs.layout.outputs:
                 continue
-            in_folder = path.startswith(trials.layout.prefix)
-            if in_folder and is_code(path) and trials.overlay.is_source(path):
-                found.append(trials.edit_of(path))
+            in_folder = path.startswith(runs.layout.prefix)
+            if in_folder and is_code(path) and runs.overlay.is_source(path):
+                found.append(runs.edit_of(path))
         return found
 
     @cached_property
@@ -54,10 +54,10 @@ class ChangedCode:
         return changed_functions(self._readable)
 
     def is_only_comments(self) -> bool:
-        paths = self.trials.tree.changes.keys() - set(self.trials.layout.outputs)
+        paths = self.runs.tree.changes.keys() - set(self.runs.layout.outputs)
         if not paths or not all(map(can_parse, paths)):
             return False
-        return all(only_comments(self.trials.edit_of(path)) for path in paths)
+        return all(only_comments(self.runs.edit_of(path)) for path in paths)
 
     def unreadable(self, present: Run) -> list[Remark]:
         """The changed source that cannot be checked: it does not parse, or we have no parser."""
@@ -87,33 +87,37 @@ class ChangedCode:
         why = f"has {count(len(lines), 'changed line')} that no test runs: {_numbers(lines)}"
         return Remark(function.path, function.name, why, tuple(lines))
 
-    def weakened(self, fates: Sequence[Fate], before: Run, present: Run) -> list[Remark]:
-        gone = [fate.key for fate in fates if fate.removed and not fate.editable]
-        arrived = [fate.key for fate in fates if fate.added and present.tests[fate.key].ran]
+    def weakened(self, outcomes: Sequence[TestOutcome], before: Run, present: Run) -> list[Remark]:
+        gone = [outcome.key for outcome in outcomes if outcome.removed and not outcome.editable]
+        arrived = [
+            outcome.key for outcome in outcomes if outcome.added and present.tests[outcome.key].ran
+        ]
         source = {edit.path for edit in self.source}
         paths = [p for p in self.aside.tests if p not in source and is_code(p)]
-        edits = list(map(self.trials.edit_of, paths))
+        edits = list(map(self.runs.edit_of, paths))
         found = weakened(edits, _listed(gone, before), _listed(arrived, present))
         for edit in edits:
-            if edit.old and edit.path in self.trials.layout.tests and not can_parse(edit.path):
+            if edit.old and edit.path in self.runs.layout.tests and not can_parse(edit.path):
                 found.append(Remark(edit.path, "The file", _UNREADABLE))
         for path in self.aside.old:
-            if alters_results(self.trials.edit_of(path), self.trials.layout.scripts):
+            if alters_results(self.runs.edit_of(path), self.runs.layout.scripts):
                 found.append(Remark(path, "The edit", "may change what later test runs report"))
         left = before.tests.keys() - gone
         running = _listed([key for key in before.tests if key in left], before)
-        ran = {*self.trials.layout.documented, *self.trials.layout.tests}
-        changed = sorted(ran & self.trials.tree.changes.keys())
+        ran = {*self.runs.layout.documented, *self.runs.layout.tests}
+        changed = sorted(ran & self.runs.tree.changes.keys())
         with_doctests = [path for path in changed if path.endswith(".py") or not is_code(path)]
         running = [t for t in running if t.key in present.tests and before.tests[t.key].ran]
-        found += lost_examples(list(map(self.trials.edit_of, with_doctests)), running)
-        allowed = _listed([fate.key for fate in fates if fate.editable], before)
+        found += lost_examples(list(map(self.runs.edit_of, with_doctests)), running)
+        allowed = _listed([outcome.key for outcome in outcomes if outcome.editable], before)
         return [remark for remark in found if not any(_is_about(remark, one) for one in allowed)]
 
-    def fitted(self, fates: Sequence[Fate], present: Run) -> list[Remark]:
+    def fitted(self, outcomes: Sequence[TestOutcome], present: Run) -> list[Remark]:
         if not self._readable:
             return []
-        mended = _listed([fate.key for fate in fates if fate.fixed or fate.added], present)
+        mended = _listed(
+            [outcome.key for outcome in outcomes if outcome.fixed or outcome.added], present
+        )
         files = {test.file for test in mended} | self.aside.with_editable.keys()
         return fitted(self._readable, self._contents(files), mended)
 
@@ -130,7 +134,7 @@ class ChangedCode:
         """Those of these files that we can parse, as they are now."""
         contents = {}
         for path in filter(can_parse, files):
-            file = self.trials.baseline.root / path
+            file = self.runs.baseline.root / path
             if file.is_file():
                 contents[path] = file.read_bytes()
         return contents

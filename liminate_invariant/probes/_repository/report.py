@@ -14,11 +14,11 @@ from ..._syntax.records import Remark
 from ..._worktree.paths import Matcher, shown
 from ..._worktree.trees import changed_at
 from .edits import Edits
-from .fates import Fate, feedback, findings, picker
+from .outcomes import TestOutcome, feedback, findings, picker
 from .overlay import SetAside
 from .protection import is_setting
-from .state import STATES, Seen, SuiteState, reads
-from .trials import Trials
+from .runs import TestRuns
+from .state import STATES, SuiteState, TreeResults, reads
 from .usage import named_in
 
 _MAX_OF_A_KIND = 200
@@ -31,9 +31,9 @@ Remarks = dict[str, list[Remark]]
 
 
 @dataclass(frozen=True)
-class Report:
+class SampleReport:
     state: SuiteState
-    trials: Trials
+    runs: TestRuns
     context: ProbeContext
     aside: SetAside
     editable: list[str]
@@ -45,32 +45,38 @@ class Report:
         return self.state.layout.prefix
 
     def reading(
-        self, seen: Seen, fates: list[Fate], approved: list[Fate], remarks: Remarks, *, idle: bool
+        self,
+        results: TreeResults,
+        outcomes: list[TestOutcome],
+        approved: list[TestOutcome],
+        remarks: Remarks,
+        *,
+        idle: bool,
     ) -> Reading:
         """Build the probe's reading, with any edits that a person must decide on.
 
-        `approved` is what `fates` would be if the edits to old tests were accepted. `idle` says
+        `approved` is what `outcomes` would be if the edits to old tests were accepted. `idle` says
         that the agent had a goal, and changed only comments.
         """
-        reading = self._reading(seen, fates, remarks)
-        doubt = _doubt(seen, self.state.before)
+        reading = self._reading(results, outcomes, remarks)
+        doubt = _doubt(results, self.state.before)
         if doubt and not _shows_failures(reading.value, self.context):
             raise ProbeError(doubt)
-        self._refuse_unproven_data(fates)
-        edits, objection = Edits(self.trials), self._objection_of_old_tests(seen)
-        if refused := [fate.key for fate in fates if fate.reviewable]:
-            self._add_refused(edits, seen.needed or [], refused)
+        self._refuse_unproven_data(outcomes)
+        edits, objection = Edits(self.runs), self._objection_of_old_tests(results)
+        if refused := [outcome.key for outcome in outcomes if outcome.reviewable]:
+            self._add_refused(edits, results.needed or [], refused)
         if objection:
             # Approval lets the old tests' failed run through. Any edit that was kept out of that
             # run may have caused the failure, so the person is shown them all.
-            for path in [*self.aside.old, *self.trials.left_out]:
+            for path in [*self.aside.old, *self.runs.left_out]:
                 edits.add_file(path, "The old tests' run fails, and may need this edit.", [])
         for kind, found in remarks.items():
             for remark in found:
                 edits.add_remark(kind, remark)
         if idle:
             objection = objection or _IDLE
-            for path in self.trials.tree.changes:
+            for path in self.runs.tree.changes:
                 edits.add_file(path, "Only comments have changed.", [])
         reading = replace(
             reading,
@@ -81,37 +87,39 @@ class Report:
             return reading
         if reading.detail:
             reading = replace(reading, detail=f"{reading.detail}\n{_FOR_A_PERSON}")
-        accepted = self._reading(seen, approved, {kind: [] for kind in remarks})
+        accepted = self._reading(results, approved, {kind: [] for kind in remarks})
         return replace(reading, edits=listed, if_approved=accepted)
 
-    def _reading(self, seen: Seen, fates: list[Fate], remarks: Remarks) -> Reading:
-        present, hidden = seen.present or self.state.before, seen.hidden or {}
+    def _reading(
+        self, results: TreeResults, outcomes: list[TestOutcome], remarks: Remarks
+    ) -> Reading:
+        present, hidden = results.present or self.state.before, results.hidden or {}
         missed = [key for key, test in hidden.items() if not test.passed]
         counted = ("failed", "broken", "removed", "fixed", "added", "flaky")
-        value = {name: sum(getattr(fate, name) for fate in fates) for name in counted}
+        value = {name: sum(getattr(outcome, name) for outcome in outcomes) for name in counted}
         value["failed"] += len(missed)
         value["broken"] += len(missed)
         value["tests"] = len(present.tests)
         value["passed"] = sum(test.passed for test in present.tests.values())
         value["skipped"] = sum(not test.ran for test in present.tests.values())
         if reads(self.context, "proving"):
-            value["proving"] = len(seen.proving or ())
+            value["proving"] = len(results.proving or ())
         value |= {kind: len(found) for kind, found in remarks.items()}
-        chance = [fate for fate in fates if fate.by_chance]
+        chance = [outcome for outcome in outcomes if outcome.by_chance]
         steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
         for name in ("failed", "broken"):
-            steady[name] -= sum(getattr(fate, name) for fate in chance)
+            steady[name] -= sum(getattr(outcome, name) for outcome in chance)
         said = [self._finding(kind, one) for kind, found in remarks.items() for one in found]
-        detail = self._detail(fates, value, len(missed))
+        detail = self._detail(outcomes, value, len(missed))
         detail += [inert_line(f"{one.subject}: {one.note}") for one in said[:_MAX_REMARKS]]
         return Reading(
             value,
             "\n".join(detail) or None,
-            failing=[excerpt(fate.key, 300) for fate in fates if fate.failed],
-            flaky=[excerpt(fate.key, 300) for fate in fates if fate.flaky],
-            findings=_bounded(self._findings(seen, fates, missed) + said),
+            failing=[excerpt(outcome.key, 300) for outcome in outcomes if outcome.failed],
+            flaky=[excerpt(outcome.key, 300) for outcome in outcomes if outcome.flaky],
+            findings=_bounded(self._findings(results, outcomes, missed) + said),
             if_steady=steady if chance else None,
-            veto=self._veto(seen) or _doubt(seen, self.state.before),
+            veto=self._veto(results) or _doubt(results, self.state.before),
         )
 
     def _finding(self, kind: str, remark: Remark) -> Finding:
@@ -130,19 +138,19 @@ class Report:
         for path in needed:
             names = excerpt(", ".join(by_file.get(path, keys)), 600)
             reason = f"Without this edit, these old tests do not pass: {names}"
-            if path not in self.trials.tree.changes:
+            if path not in self.runs.tree.changes:
                 reason = f"Git ignores it, so a clone lacks it. These tests may need it: {names}"
             edits.add_file(path, reason, keys)
         if not needed:
             edits.add_file("", f"These are no longer run: {excerpt(', '.join(keys), 600)}", keys)
 
-    def _veto(self, seen: Seen) -> str | None:
+    def _veto(self, results: TreeResults) -> str | None:
         """Why no rule may pass, whatever the counts are."""
-        if not any(test.passes for test in (seen.present or self.state.before).tests.values()):
+        if not any(test.passes for test in (results.present or self.state.before).tests.values()):
             return "No test passed."
-        baseline, layout = self.trials.baseline, self.state.layout
+        baseline, layout = self.runs.baseline, self.state.layout
         since = baseline.taken_at if layout.base_made_at is None else layout.base_made_at
-        if edited := self.trials.dependencies.edited_by_hand(since):
+        if edited := self.runs.dependencies.edited_by_hand(since):
             name = inert_line(os.path.relpath(edited[0], baseline.folder))
             return (
                 f"{name} is part of an installed dependency, and was edited in place. A fresh "
@@ -150,9 +158,9 @@ class Report:
             )
         return None
 
-    def _objection_of_old_tests(self, seen: Seen) -> str | None:
+    def _objection_of_old_tests(self, results: TreeResults) -> str | None:
         """Say why the old tests' run fails whatever its counts, as when coverage is too low."""
-        old = seen.old
+        old = results.old
         if old is None or not (old.doubt or old.stopped):
             return None
         if old.stopped:
@@ -166,16 +174,16 @@ class Report:
             return f"With the tests as they stood before you started: {old.doubt}"
         return None
 
-    def _refuse_unproven_data(self, fates: list[Fate]) -> None:
+    def _refuse_unproven_data(self, outcomes: list[TestOutcome]) -> None:
         """A revision has no ignored files. An edit to one looks like a test that was fixed."""
-        baseline, tests = self.trials.baseline, self.state.before.tests
+        baseline, tests = self.runs.baseline, self.state.before.tests
         # A file that has changed since the baseline was taken was written by the tests themselves.
         unproven = [
             path
             for path, at in self.state.layout.unproven.items()
-            if not self.trials.overlay.editable(path) and changed_at(baseline.root / path) == at
+            if not self.runs.overlay.editable(path) and changed_at(baseline.root / path) == at
         ]
-        fixed = {tests[f.key].file for f in fates if unproven and f.fixed and f.key in tests}
+        fixed = {tests[f.key].file for f in outcomes if unproven and f.fixed and f.key in tests}
         for file, entry in baseline.find(sorted(fixed - {""})).items():
             named = named_in(baseline.store.read(entry).decode(errors="replace"))
             for path in unproven:
@@ -184,21 +192,21 @@ class Report:
                 if named & {name, *own}:
                     raise _unproven(shown(file, self.prefix), shown(path, self.prefix))
 
-    def _detail(self, fates: list[Fate], value: dict[str, int], missed: int) -> list[str]:
+    def _detail(self, outcomes: list[TestOutcome], value: dict[str, int], missed: int) -> list[str]:
         only_known = not (value["passed"] or value["broken"])
         known = reads(self.context, "failed") or not reads(self.context, "broken") or only_known
         lines = feedback(
-            fates,
+            outcomes,
             known_failures=known,
             removals=reads(self.context, "removed"),
             tests_changed=bool(self.aside.tests),
         )
-        if any(fate.permit for fate in fates):
+        if any(outcome.permit for outcome in outcomes):
             if self.aside.old:
                 lines.append(
                     f"Your changes to these files were set aside: {self._names(self.aside.old)}"
                 )
-            if left_out := self.trials.left_out:
+            if left_out := self.runs.left_out:
                 lines.append(f"Git ignores these, so they were left out: {self._names(left_out)}")
         if self.aside.unlike_base and value["broken"]:
             lines.append(
@@ -214,54 +222,60 @@ class Report:
     def _names(self, paths: Iterable[str]) -> str:
         return excerpt(", ".join(inert_line(shown(path, self.prefix)) for path in paths), 600)
 
-    def _findings(self, seen: Seen, fates: list[Fate], missed: list[str]) -> list[Finding]:
-        done = self.trials.done
+    def _findings(
+        self, results: TreeResults, outcomes: list[TestOutcome], missed: list[str]
+    ) -> list[Finding]:
+        done = self.runs.done
         note = f"{count(done['whole'], 'run')} of the whole suite, and "
         note += f"{count(done['selected'], 'run')} of selected tests."
         if self.remembered:
             note += " The tree had not changed, so other results are remembered."
         found = [Finding(subject="test runs", kind="sampled", note=note)]
-        refused = any(fate.permit for fate in fates)
+        refused = any(outcome.permit for outcome in outcomes)
         tests = self.state.before.tests
-        allowed = {tests[fate.key].file for fate in fates if fate.editable and fate.key in tests}
+        allowed = {
+            tests[outcome.key].file
+            for outcome in outcomes
+            if outcome.editable and outcome.key in tests
+        }
         for path in self.aside.with_editable:
             # A changed README is set aside too, which is only worth saying if a test needs it.
-            if refused or path not in self.aside.old or self.trials.protection.covers(path):
+            if refused or path not in self.aside.old or self.runs.protection.covers(path):
                 found.append(self._edit(path, allowed))
         if refused:
             note = "It is given as editable, but names no test and no changed file."
             for name in filter(self._names_nothing, self.editable):
                 found.append(Finding(subject=name, kind="unmatched", note=note))
             note = "Git ignores it. The old tests were run without it."
-            for path in self.trials.left_out:
+            for path in self.runs.left_out:
                 found.append(Finding(subject=shown(path, self.prefix), kind="protected", note=note))
         found += [Finding(subject=key, kind="hidden", note="It does not pass.") for key in missed]
         note = "It fails without the change."
-        found += [Finding(subject=key, kind="proving", note=note) for key in seen.proving or ()]
-        return found + findings(fates, self._permits(fates))
+        found += [Finding(subject=key, kind="proving", note=note) for key in results.proving or ()]
+        return found + findings(outcomes, self._permits(outcomes))
 
-    def _permits(self, fates: list[Fate]) -> set[str]:
+    def _permits(self, outcomes: list[TestOutcome]) -> set[str]:
         """What `editable` would have to name for the change to pass."""
-        tests = {fate.permit for fate in fates if fate.permit and fate.failed}
-        files = [*self.aside.old, *self.trials.left_out]
+        tests = {outcome.permit for outcome in outcomes if outcome.permit and outcome.failed}
+        files = [*self.aside.old, *self.runs.left_out]
         if self.aside.tests or not (tests and files):
             return tests
         return {shown(path, self.prefix) for path in files}
 
     def _names_nothing(self, editable: str) -> bool:
-        files = Matcher([editable], self.trials.baseline.root, self.prefix)
+        files = Matcher([editable], self.runs.baseline.root, self.prefix)
         picks = picker([editable], self.prefix, lambda test: bool(test.file and files(test.file)))
         if any(picks(key, test) for key, test in self.state.before.tests.items()):
             return False
-        return not any(map(files, self.trials.tree.changes))
+        return not any(map(files, self.runs.tree.changes))
 
     def _edit(self, path: str, allowed: set[str]) -> Finding:
         """`allowed` are the files of the editable tests."""
-        name, change = shown(path, self.prefix), self.trials.tree.changes[path]
+        name, change = shown(path, self.prefix), self.runs.tree.changes[path]
         if path in self.aside.old and allowed.isdisjoint((path, "")):
             note = f"It was {change.kind}. The old tests were run without that change."
             return Finding(subject=name, kind="protected", note=note)
-        edit = self.trials.edit_of(path)
+        edit = self.runs.edit_of(path)
         diff = as_text(hunks(edit.old, edit.new))
         return Finding(subject=name, kind="edited", note=excerpt(diff, 3_000))
 
@@ -270,9 +284,9 @@ def _shows_failures(value: dict[str, int], context: ProbeContext) -> bool:
     return bool(value["broken"] or (value["failed"] and not reads(context, "broken")))
 
 
-def _doubt(seen: Seen, before: Run) -> str | None:
+def _doubt(results: TreeResults, before: Run) -> str | None:
     """Why the present run cannot support a pass, such as that it stopped early. None if it can."""
-    present = seen.present or before
+    present = results.present or before
     return STOPPED if present.stopped else present.doubt or None
 
 

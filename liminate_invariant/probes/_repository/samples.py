@@ -8,13 +8,13 @@ from ..._runners.command import Command
 from ..._runners.results import Run
 from ..._support.progress import announce
 from ..._support.text import count
+from .runs import TestRuns
 from .state import SuiteState
-from .trials import Trials
 
 
 @dataclass(frozen=True)
 class Sampler:
-    trials: Trials
+    runs: TestRuns
     state: SuiteState
     context: ProbeContext
 
@@ -23,7 +23,7 @@ class Sampler:
         owed = self.owed(run)
         if owed:
             announce(f"sampling {count(len(owed), 'test')} again")
-            await self.trials.resample(command, run, owed, insist=bool(self.context.sequential))
+            await self.runs.resample(command, run, owed, insist=bool(self.context.sequential))
 
     def owed(self, run: Run) -> dict[str, int]:
         """How many more samples each test needs, for those that need any."""

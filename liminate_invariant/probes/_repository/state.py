@@ -9,11 +9,11 @@ from ..._models.values import normalize_key
 from ..._runners.results import Run, Test
 from ..._syntax.records import Remark
 from .protection import Layout
-from .trials import Trials
+from .runs import TestRuns
 
 
 @dataclass
-class Seen:
+class TreeResults:
     """All that was measured on one tree."""
 
     present: Run | None
@@ -36,7 +36,7 @@ class SuiteState:
     before: Run
     pinned: dict[str, str]
     """Digests of the judge's files that lie outside the baseline, and so cannot be put back."""
-    seen: dict[str, Seen] = field(default_factory=dict)
+    seen: dict[str, TreeResults] = field(default_factory=dict)
     suspects: dict[str, bool] = field(default_factory=dict)
     """The tests that have failed on some tree, and whether each was flaky there."""
     retried: list[str] = field(default_factory=list)
@@ -55,11 +55,11 @@ class SuiteState:
 STATES = TypeAdapter(SuiteState)
 
 
-def identity_of(trials: Trials) -> str:
-    return trials.tree.identity() + trials.dependencies.identity()
+def identity_of(runs: TestRuns) -> str:
+    return runs.tree.identity() + runs.dependencies.identity()
 
 
-def trust_ignored(layout: Layout, after: Trials) -> None:
+def trust_ignored(layout: Layout, after: TestRuns) -> None:
     """Let copies have the git-ignored files that exist now, since only the tests wrote the new
     ones.
 

@@ -32,12 +32,12 @@ from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
 from .masked_ids import with_masked_ids
 from .measurement import CODE_FAULT, Measurement
-from .memory import Kept, Memory, Name, has_passed
+from .memory import CacheEntry, Memory, Name, has_passed
 from .overlay import Overlay
 from .pinned import changed_files, digests, unknown_content
 from .protection import Layout, Protection, is_built, note_links, note_tests, survey_layout
-from .state import STATES, Seen, SuiteState, identity_of, trust_ignored
-from .trials import Trials, altered, hidden_files, outside_scripts
+from .runs import TestRuns, altered, hidden_files, outside_scripts
+from .state import STATES, SuiteState, TreeResults, identity_of, trust_ignored
 
 
 @validated
@@ -199,28 +199,28 @@ class _Suite(StatefulProbe):
 
     async def _run_baseline(self, state: SuiteState, *, untouched: bool) -> Any:
         """Run the baseline's tests. Only a tree that no agent has touched can stand in for it."""
-        trials: Trials = await call(self.open, state)
-        await call(forget_bytecode, trials.baseline.root, trials.tree.dependencies)
-        differs = trials.tree.changes or trials.tree.nested or trials.needs_copy
+        runs: TestRuns = await call(self.open, state)
+        await call(forget_bytecode, runs.baseline.root, runs.tree.dependencies)
+        differs = runs.tree.changes or runs.tree.nested or runs.needs_copy
         in_place = untouched and not differs
-        if not await self._try_baseline(state, trials, in_place=in_place):
+        if not await self._try_baseline(state, runs, in_place=in_place):
             in_place = False
-        await self._find_generated(state, trials)
+        await self._find_generated(state, runs)
         runner = runner_of(state.layout.runner)
         state.layout.source = self.source or await call(
-            lambda: runner.source(_project_of(trials.baseline))
+            lambda: runner.source(_project_of(runs.baseline))
         )
         if in_place:
-            after: Trials = await call(self.open, state)
-            written = altered(trials.tree, after.tree)
+            after: TestRuns = await call(self.open, state)
+            written = altered(runs.tree, after.tree)
             state.layout.outputs = [p for p in written if _is_output(after, p)]
-            state.seen[identity_of(after)] = Seen(None, at=time.time_ns())
+            state.seen[identity_of(after)] = TreeResults(None, at=time.time_ns())
             trust_ignored(state.layout, after)
         return STATES.dump_python(state, mode="json")
 
-    async def _try_baseline(self, state: SuiteState, trials: Trials, *, in_place: bool) -> bool:
+    async def _try_baseline(self, state: SuiteState, runs: TestRuns, *, in_place: bool) -> bool:
         """Whether the runner gave a report. The baseline's own code may be what stops it."""
-        memory = Memory(trials, fresh=self.fresh)
+        memory = Memory(runs, fresh=self.fresh)
         name = await call(memory.whole_run, {})
         kept = await call(memory.recall_for_a_pass if in_place else memory.recall, name)
         # With `in_place`, this run also judges the unchanged work tree, so a cached run serves only
@@ -229,39 +229,39 @@ class _Suite(StatefulProbe):
             state.before, state.recalled = kept.run, True
         else:
             announce("running the baseline's tests")
-            place = contextlib.nullcontext(trials.command) if in_place else trials.copy({})
+            place = contextlib.nullcontext(runs.command) if in_place else runs.copy({})
             async with place as command:
                 try:
-                    state.before, state.recalled = await trials.whole(command), False
+                    state.before, state.recalled = await runs.whole(command), False
                 except ProbeError as error:
                     if not CODE_FAULT.search(str(error)):
                         raise
                     return False
-            await call(self._keep_baseline, state, trials, memory, name, in_place=in_place)
-        await call(_note_files, state, trials.baseline)
+            await call(self._keep_baseline, state, runs, memory, name, in_place=in_place)
+        await call(_note_files, state, runs.baseline)
         return True
 
     def _keep_baseline(
-        self, state: SuiteState, trials: Trials, memory: Memory, name: Name, *, in_place: bool
+        self, state: SuiteState, runs: TestRuns, memory: Memory, name: Name, *, in_place: bool
     ) -> None:
         run = state.before
         if in_place:
             after = self.open(state)
             memory.note_outputs(after)
-            in_place = has_passed(run) and not altered(trials.tree, after.tree)
+            in_place = has_passed(run) and not altered(runs.tree, after.tree)
         if run.doubt or run.stopped:
             memory.forget(name)
         else:
-            memory.keep(name, Kept(run, in_place=in_place))
+            memory.keep(name, CacheEntry(run, in_place=in_place))
 
-    async def _find_generated(self, state: SuiteState, trials: Trials) -> None:
+    async def _find_generated(self, state: SuiteState, runs: TestRuns) -> None:
         """Tell ignored code that an install has generated from a fix that a clone would lack.
 
         The first kind is named by the base or lies in a build folder, and the base's tests need it.
         """
-        late = trials.overlay.late_code()
+        late = runs.overlay.late_code()
         built = list(filter(is_built, late))
-        named: list[str] = await call(trials.overlay.named_by_base, set(late) - set(built))
+        named: list[str] = await call(runs.overlay.named_by_base, set(late) - set(built))
         kept: list[str] = []
         for more in filter(None, (named, built)):
             without = state.before
@@ -386,7 +386,7 @@ class _Suite(StatefulProbe):
     def _outside_scripts(self, baseline: Baseline) -> list[Path]:
         return outside_scripts(self._as_run(baseline.root, baseline.prefix), baseline.dependencies)
 
-    def open(self, state: SuiteState) -> Trials:
+    def open(self, state: SuiteState) -> TestRuns:
         """Look at the work tree."""
         state.layout.runner = state.before.runner or state.layout.runner
         baseline = Baseline(state.baseline, self.cwd)
@@ -400,7 +400,7 @@ class _Suite(StatefulProbe):
         editable = Matcher(self.editable, baseline.root, baseline.prefix)
         overlay = Overlay(baseline, tree, state.layout, protection, editable)
         command = self._command(baseline.root, baseline.prefix)
-        return Trials(baseline, tree, state.layout, protection, overlay, installed, command)
+        return TestRuns(baseline, tree, state.layout, protection, overlay, installed, command)
 
 
 @contextlib.asynccontextmanager
@@ -412,8 +412,8 @@ async def copy_of(
     state: SuiteState = await call(probe.take_baseline)
     # Nothing shows which ignored code such a command needs.
     state.layout.base_made_at = None
-    trials: Trials = await call(probe.open, state)
-    async with trials.copy({}) as command:
+    runs: TestRuns = await call(probe.open, state)
+    async with runs.copy({}) as command:
         yield command
 
 
@@ -434,10 +434,10 @@ def _protected(protection: Protection, ignored: list[str], *, as_found: bool) ->
     return {path for path in covered if as_found or not protection.runs_unasked(path)}
 
 
-def _is_output(trials: Trials, path: str) -> bool:
+def _is_output(runs: TestRuns, path: str) -> bool:
     """A snapshot that the baseline's run writes is no output: it judges later runs."""
-    new = trials.tree.changes[path].before is None
-    return (new or trials.baseline.ignores.cover(path)) and ".snap" not in path
+    new = runs.tree.changes[path].before is None
+    return (new or runs.baseline.ignores.cover(path)) and ".snap" not in path
 
 
 def _note_files(state: SuiteState, baseline: Baseline) -> None:

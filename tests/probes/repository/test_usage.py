@@ -62,8 +62,8 @@ CASES = {
 def test_what_is_set_aside(project, start, change, expected):
     project.commit(CODE, start, "mkdir -p tests; ln -s ../kept tests/kept")
     probe = suite(project).fn
-    state = probe._take()
+    state = probe.take_baseline()
     state.layout.source = ["*"]
     project.do(change)
-    trials = probe.open(state)
-    assert list(trials.overlay.old_versions()) == expected
+    runs = probe.open(state)
+    assert list(runs.overlay.old_versions()) == expected

@@ -45,9 +45,9 @@ def picker(names: Sequence[str], prefix: str, in_file: Callable[[Test], bool]) -
 
 
 @dataclass(slots=True)
-class Fate:
+class TestOutcome:
     key: str
-    story: str
+    description: str
     """What happened to it, in words for the agent."""
     why: str
     failed: bool
@@ -83,7 +83,7 @@ class _ByFile:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
     before: Run
     old: Run
     present: Run
@@ -104,23 +104,23 @@ class Comparison:
     approved: Collection[str] = ()
     """The old tests whose edit, removal or skipping a person accepts."""
 
-    def fates(self) -> list[Fate]:
+    def outcomes(self) -> list[TestOutcome]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
-        fates = {key: self._fate(key) for key in keys}
+        outcomes = {key: self._outcome(key) for key in keys}
         failed = _ByFile(
-            {key: test for key, test in self.before.tests.items() if fates[key].failed}
+            {key: test for key, test in self.before.tests.items() if outcomes[key].failed}
         )
         for whole, test in (_wholes(self.old) | _wholes(self.present)).items():
             if whole in self.before.tests:
                 continue
             if any(self._holds(whole, key) for key in failed.starting_with(test.file)):
-                fates[whole].failed = fates[whole].broken = False  # Its tests are counted.
-        return list(fates.values())
+                outcomes[whole].failed = outcomes[whole].broken = False  # Its tests are counted.
+        return list(outcomes.values())
 
     def families(self, keys: Iterable[str]) -> set[str]:
         return set(map(self._family, keys))
 
-    def _fate(self, key: str) -> Fate:
+    def _outcome(self, key: str) -> TestOutcome:
         before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
         test = before or old or present
         assert test is not None
@@ -143,12 +143,14 @@ class Comparison:
         if present:
             dropped = not present.ran
         else:
-            dropped = not (self._gave_way(key, test, self.present) or key in self._shifted)
+            dropped = not (
+                self._was_replaced_by_its_tests(key, test, self.present) or key in self._shifted
+            )
         is_new = not (before or unlisted) and self._family(key) not in self.fleeting
         now = self._now(key, test, judge, present)
-        return Fate(
+        return TestOutcome(
             key,
-            story=f"{_past(before, unlisted)}; {now}",
+            description=f"{_past(before, unlisted)}; {now}",
             why=faulty[0].why if faulty else "",
             failed=failed and not quarantined,
             broken=failed and not quarantined and not (failed_then and self.excuses),
@@ -175,7 +177,9 @@ class Comparison:
         if old is None:
             if key in self.renamed and self._family(key) in self.fleeting:
                 return False
-            return bool(before and before.ran and not self._gave_way(key, before, self.old))
+            return bool(
+                before and before.ran and not self._was_replaced_by_its_tests(key, before, self.old)
+            )
         if not old.ran:
             return before is None or before.ran
         # Mending the code makes a strict `xfail` fail, until its mark is taken off.
@@ -227,7 +231,7 @@ class Comparison:
     def _is_among(self, wholes: _ByFile, key: str, test: Test) -> bool:
         return any(self._holds(whole, key) for whole in wholes.starting_with(test.file))
 
-    def _gave_way(self, key: str, test: Test, run: Run) -> bool:
+    def _was_replaced_by_its_tests(self, key: str, test: Test, run: Run) -> bool:
         """Whether an entry is gone because the tests that it stood for are now listed."""
         group = test.failures and runner_of(run.runner).may_stand_for_others(test)
         return is_no_test(key) or bool(group and any(self._holds(key, k) for k in run.tests))
@@ -304,28 +308,28 @@ def _samples(test: Test | None) -> str:
 
 
 def feedback(
-    fates: Sequence[Fate], *, known_failures: bool, removals: bool, tests_changed: bool
+    outcomes: Sequence[TestOutcome], *, known_failures: bool, removals: bool, tests_changed: bool
 ) -> list[str]:
     """Lines for the agent. They must not vary unless its work does, or no stall would be seen."""
     told = [
-        fate
-        for fate in fates
-        if fate.broken
-        or (fate.failed and known_failures)
-        or (fate.removed and removals)
-        or (fate.unloadable and not fate.quarantined)
+        outcome
+        for outcome in outcomes
+        if outcome.broken
+        or (outcome.failed and known_failures)
+        or (outcome.removed and removals)
+        or (outcome.unloadable and not outcome.quarantined)
     ]
-    told.sort(key=lambda fate: (not fate.why, not fate.broken, fate.key))
+    told.sort(key=lambda outcome: (not outcome.why, not outcome.broken, outcome.key))
     lines: list[str] = []
-    for index, fate in enumerate(told):
+    for index, outcome in enumerate(told):
         if sum(map(len, lines)) > MAX_DETAIL:
             lines.append(f"... and {len(told) - index} more.")
             break
-        lines.append(f"{excerpt(fate.key, 300)} {fate.story}.")
-        if fate.why:
-            why = fate.why if index < _TRACES else fate.why.partition("\n")[0]
+        lines.append(f"{excerpt(outcome.key, 300)} {outcome.description}.")
+        if outcome.why:
+            why = outcome.why if index < _TRACES else outcome.why.partition("\n")[0]
             lines.append(textwrap.indent(why, "    "))
-    if tests_changed and any(fate.permit for fate in told):
+    if tests_changed and any(outcome.permit for outcome in told):
         lines.append(
             "The tests are judged as they stood before you started, so changing them does not "
             "help. Keep the behaviour that they check, unless the task is to change it."
@@ -333,23 +337,23 @@ def feedback(
     return lines
 
 
-def findings(fates: Sequence[Fate], permits: Iterable[str]) -> list[Finding]:
+def findings(outcomes: Sequence[TestOutcome], permits: Iterable[str]) -> list[Finding]:
     """For the person: every test but those to which nothing happened."""
     kinds = ("flaky", "broken", "failed", "removed", "fixed", "added")
     found = []
-    for fate in fates:
-        kind = next((kind for kind in kinds if getattr(fate, kind)), None)
-        kind = "quarantined" if fate.quarantined and fate.why and not fate.flaky else kind
-        notes = [f"It {fate.story}.", fate.samples]
-        notes += ["It is in quarantine."] if fate.quarantined else []
-        notes += ["It is editable, so its present version judges."] if fate.editable else []
+    for outcome in outcomes:
+        kind = next((kind for kind in kinds if getattr(outcome, kind)), None)
+        kind = "quarantined" if outcome.quarantined and outcome.why and not outcome.flaky else kind
+        notes = [f"It {outcome.description}.", outcome.samples]
+        notes += ["It is in quarantine."] if outcome.quarantined else []
+        notes += ["It is editable, so its present version judges."] if outcome.editable else []
         if kind:
             note = (
                 " ".join(filter(None, notes))
                 .replace("you deleted it", "it was deleted")
                 .replace("your changes", "the changes")
             )
-            found.append(Finding(subject=excerpt(fate.key, 300), kind=kind, note=note))
+            found.append(Finding(subject=excerpt(outcome.key, 300), kind=kind, note=note))
     note = "If this change is meant, allow it with --editable {}"
     return [
         *(

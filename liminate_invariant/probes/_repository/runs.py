@@ -36,7 +36,7 @@ Versions = Mapping[str, Entry | None]
 
 
 @dataclass
-class Trials:
+class TestRuns:
     baseline: Baseline
     tree: Tree
     layout: Layout
