@@ -12,7 +12,7 @@ from .._guards.attempts import Tool, catch_up, guarded, returns_text, signature_
 from .._guards.calls import GuardAttempt
 from .._guards.declared import declare_rule
 from .._guards.guard import Guard
-from .._guards.ledger import Ledger, LedgerStore
+from .._guards.ledger import Ledger, LedgerStore, ledgers_of
 from .._guards.once import ANY_TOOL, LOST
 from .._guards.rules import NEEDS_FAILED_IF
 from .._guards.runs import RunGuard
@@ -167,7 +167,7 @@ class RunEffects(RunGuard):
     def _stored_elsewhere(self) -> list[Call]:
         if self._store is None:
             return []
-        return self._store._old_effect_calls(self._calls.run_id, self._slot)
+        return ledgers_of(self._store).old_effect_calls(self._calls.run_id, self._slot)
 
     def _lose(self, why: str) -> None:
         if self._effects.tools:

@@ -26,7 +26,7 @@ from .._models.validation import (
 from .deciding import decide, undecided
 from .declared import check_declared
 from .declaring import SyncFunction
-from .ledger import LedgerStore
+from .ledger import LedgerStore, ledgers_of
 from .memory import MemoryLedger
 from .sessions import refuse_passing_context
 from .state import APPROVAL_TIMEOUT, SESSION_TIMEOUT, GuardState
@@ -111,7 +111,7 @@ class Guard(GuardedTools):
         approval_timeout: Duration = APPROVAL_TIMEOUT,
     ) -> None:
         idle = in_seconds(session_timeout)
-        ledger = MemoryLedger(idle) if store is None else store._ledger(idle)
+        ledger = MemoryLedger(idle) if store is None else ledgers_of(store).ledger(idle)
         self._state = GuardState(
             ledger,
             mode,

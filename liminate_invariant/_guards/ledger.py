@@ -156,10 +156,21 @@ class Ledger(Protocol):
         """
 
 
+class StoredLedgers(Protocol):
+    """The inside of a `Store`, as far as this layer knows it."""
+
+    def ledger(self, idle: float) -> Ledger: ...
+
+    def old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]: ...
+
+
 @runtime_checkable
 class LedgerStore(Protocol):
     """A `Store`, as far as this layer knows it."""
 
-    def _ledger(self, idle: float) -> Ledger: ...
+    @property
+    def _backend(self) -> StoredLedgers: ...
 
-    def _old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]: ...
+
+def ledgers_of(store: LedgerStore) -> StoredLedgers:
+    return store._backend  # noqa: SLF001

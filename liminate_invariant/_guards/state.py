@@ -15,7 +15,7 @@ from .._models.events import CallDecided
 from .._support.masking import MASK, Mask
 from .arguments import Arguments
 from .fact_tools import FactTools
-from .ledger import Ledger, LedgerStore, Tally, Totals
+from .ledger import Ledger, LedgerStore, Tally, Totals, ledgers_of
 from .limits import Cap, Limit
 from .rules import ToolRule
 from .sessions import FASTAPI_HINT, PLACES, Place, RunCalls, forked, setting
@@ -124,7 +124,7 @@ class GuardState:
         if self.store is None and store is not None and (own_session or self.wants_a_store):
             with _LOCK:
                 if store not in self.stored_ledgers:
-                    self.stored_ledgers[store] = store._ledger(self.session_timeout)
+                    self.stored_ledgers[store] = ledgers_of(store).ledger(self.session_timeout)
                 return self.stored_ledgers[store]
         around = self.place()
         return around.ledger if around and self.wants_a_store else self.ledger

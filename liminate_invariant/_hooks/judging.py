@@ -43,6 +43,7 @@ from .._settings.settings import find_config, read_settings, texts_of
 from .._storage.checkpoints import load
 from .._storage.file import FileRunStore
 from .._storage.run_store import RunStore
+from .._storage.store import backend_of
 from .._support.files import write_atomically
 from .._support.signals import run_until_stopped
 from .._worktree.dependencies import Dependencies
@@ -118,7 +119,9 @@ async def begin(
         config = config.model_copy(update={"probes": config.probes | suites})
     # The baseline is no run, and is not stored. But the store's files are no part of it either.
     kept = Store(job.store) if job.store else config.store
-    database = kept._address.name if kept and kept._database().is_sqlite else None
+    database = None
+    if kept and backend_of(kept).database().is_sqlite:
+        database = backend_of(kept).address.name
     spec, _ = describe_run(config, config.workdir(), Options(store=None), agent=turn.agent)
     # Under a new name, so that an earlier baseline still serves if this one cannot be taken.
     name = f"baseline-{time.time_ns()}"

@@ -18,7 +18,7 @@ from .._storage.batch_entries import BatchEntry
 from .._storage.checkpoints import load
 from .._storage.journal import Journal, JournalError, JournalRunStore
 from .._storage.sql import SqlRunStore
-from .._storage.store import workers_of
+from .._storage.store import backend_of, workers_of
 from .._support.calls import call, task_group
 from .jobs import BatchJob, InvalidJob
 from .prepare import compare, prepare
@@ -126,7 +126,7 @@ class BatchWorker:
         if store is None or run_id is None:
             return await self._start_from(spec, left)
         stored = SqlRunStore(store, str(run_id))
-        deadline = time.monotonic() + store._lease + 2 * _LEASE_POLL
+        deadline = time.monotonic() + backend_of(store).lease + 2 * _LEASE_POLL
         while True:
             kept: InvariantResult | None = await workers_of(store).run(stored.load)
             # The result's own goal may be masked.
@@ -146,7 +146,7 @@ class BatchWorker:
                     or time.monotonic() > deadline
                 ):
                     raise
-            self._say_that_it_waits(store._lease)
+            self._say_that_it_waits(backend_of(store).lease)
             await anyio.sleep(_LEASE_POLL)
 
     async def _start_from(self, spec: RunSpec, left: InvariantResult | None) -> InvariantResult:

@@ -37,6 +37,7 @@ from .._models.errors import CheckpointError, InputError, OptionError
 from .._models.policy import DEFAULT_POLICY, PolicyOptions
 from .._models.probe import Probe, StatefulProbe
 from .._models.values import writable
+from .._storage.store import backend_of
 from .._storage.writing import check_writable
 from .checking import Checker
 from .judge_files import digest_of_content, digests, files_of
@@ -213,7 +214,7 @@ def _check_out_of_sight(probe: Probe, spec: RunSpec, options: Options) -> None:
     from .._worktree.view import top_of
 
     database = options.get("store")
-    places = [options.get("save"), *(database._files() if database else ())]
+    places = [options.get("save"), *(backend_of(database).files() if database else ())]
     places += [store.path for store in spec.stores]
     top = top_of(Path(probe.folder or "").resolve())
     for place in filter(None, places):
@@ -227,7 +228,7 @@ def _check_out_of_sight(probe: Probe, spec: RunSpec, options: Options) -> None:
 def _check_save(path: Path, spec: RunSpec, options: Options) -> None:
     """A slip in `save` must not overwrite a file that the run reads."""
     store = options.get("store")
-    read = [*map(Path, _rule_files(spec)), *(store._files() if store else ())]
+    read = [*map(Path, _rule_files(spec)), *(backend_of(store).files() if store else ())]
     try:
         check_writable(path, keep=read)
     except InputError as error:

@@ -17,6 +17,7 @@ from .._runtime.prepare import prepare
 from .._runtime.snapshot import take
 from .._runtime.spec import Options, RunSpec
 from .._storage.checkpoints import load
+from .._storage.store import backend_of
 from .coverage import import_tracker
 from .model import Settings
 from .run import describe_run, for_a_command, load_probes
@@ -36,7 +37,7 @@ class ConfiguredBatch:
         self._spec = for_a_command(spec)
         self._prefix = self._spec.options.pop("run_id", None)
         if store := self._spec.options.get("store"):
-            store._database().open()
+            backend_of(store).database().open()
         # What would fail every job is refused once, here.
         self._fresh = prepare(self._spec).state
         self.modules = take(_judging_code(config))

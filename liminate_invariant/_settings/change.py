@@ -28,6 +28,7 @@ from .._runtime.snapshot import compare
 from .._runtime.snapshot import take as take_snapshot
 from .._runtime.spec import Baseline, Options, RunSpec
 from .._runtime.store import Store
+from .._storage.store import backend_of
 from .._worktree.git import find_root
 from .._worktree.paths import Matcher, check_patterns, shown
 from .._worktree.trees import newer_than, take
@@ -120,7 +121,7 @@ class Change:
 
     def leave_out(self, store: Store) -> None:
         """Earlier runs in the work tree are no change."""
-        if store._database().is_sqlite:  # This claims its files as our own.
+        if backend_of(store).database().is_sqlite:  # This claims its files as our own.
             self.paths = self._baseline.tree().changes
 
     def _find(self, start: Path) -> Settings | None:

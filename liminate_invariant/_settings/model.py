@@ -13,6 +13,7 @@ from .._guards.tools import state_of
 from .._models.errors import InputError
 from .._models.masks import make_mask
 from .._runtime.spec import Options, check_options
+from .._storage.store import backend_of
 from .contract import ContractConfig, Reader
 from .given import read_given
 from .guards import is_policy_file, load_guard
@@ -148,7 +149,7 @@ class Settings(Table, SettingsKeys):
         return [(self.folder_of(key), reference) for key, reference in named.items() if reference]
 
     def store_files(self) -> list[Path]:
-        return self.store._files() if self.store else []
+        return backend_of(self.store).files() if self.store else []
 
     def judge_files(self) -> list[Path]:
         """The files that say what a pass is. Not those of hidden values, whose digest is secret."""

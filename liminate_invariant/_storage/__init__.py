@@ -5,6 +5,7 @@ A run is kept by a `RunStore`: in a `file`, as a line of a batch's `journal`, in
 brings one of an earlier release up to date. The database, SQLite or Postgres, has these parts:
 
     store        what users call, but for `resume`, which `_runtime/store.py` adds
+    backend      the inside of a store, which the rest of the package uses
     address      where a database is. Only this module sees a password.
     database     connections and transactions, and what their faults mean
     statements   the quick way to run those that every guarded call needs
@@ -13,6 +14,6 @@ brings one of an earlier release up to date. The database, SQLite or Postgres, h
     cycles       the earlier cycles of an unfinished run, which are kept beside its row
     ledger       guarded calls, over `meters` (exact totals), `sessions` and `turns`
 
-Of these, only `store` and `address` are imported with the package, since SQLAlchemy takes long
-to load. The others wait for I/O, so async code calls them in a thread.
+Of these, only `store`, `backend` and `address` are imported with the package, since SQLAlchemy
+takes long to load. The others wait for I/O, so async code calls them in a thread.
 """

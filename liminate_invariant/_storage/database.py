@@ -160,6 +160,12 @@ class Database:
         with self._explained():
             return self._pinned.connect()
 
+    def reset_after_fork(self) -> None:
+        """A child must neither use nor close its parent's connections."""
+        self._engine.dispose(close=False)
+        self._pinned.dispose(close=False)
+        self._make_lines()
+
     def _make_lines(self) -> None:
         self._opening = Line(1, self.timeout)
         self._writing = Line(1, self.timeout)
@@ -410,9 +416,7 @@ def _before_fork() -> None:
 
 def _in_child() -> None:
     for database in list(_DATABASES):
-        database._engine.dispose(close=False)
-        database._pinned.dispose(close=False)
-        database._make_lines()
+        database.reset_after_fork()
 
 
 if hasattr(os, "register_at_fork"):

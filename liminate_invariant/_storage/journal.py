@@ -89,7 +89,7 @@ class Journal:
                 yield start, line
                 start += len(line)
 
-    def _scan(self) -> None:
+    def scan(self) -> None:
         """Index the file. Nothing in it changes until all of it is known to be this batch's."""
         line, torn_at = b"\n", None
         for number, (start, line) in enumerate(self._lines(), start=1):
@@ -135,7 +135,7 @@ class Journal:
         else:
             self._unclaimed[str(entry.id)] = start
 
-    def _tidy(self) -> None:
+    def tidy(self) -> None:
         """Leave one line per job. Replaced results were paid for, and move to a file beside it."""
         self._file.close()  # Windows cannot replace an open file.
         if self._replaced:
@@ -221,14 +221,14 @@ def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
             is_new = not path.exists()
             file = stack.enter_context(open(path, "a+b", opener=for_owner))
             journal = Journal(path, file, differences)
-            journal._scan()
+            journal.scan()
             if is_new:  # Whoever deletes the output wants to begin again.
                 journal.unfinished.clear()
             journal.unfinished.scan()
             stack.callback(journal.unfinished.tidy)
         yield journal
         with _naming(path):
-            journal._tidy()
+            journal.tidy()
 
 
 def _lines_if_any(path: Path) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from .._support.calls import task_group
 from .._support.workers import result_of
 from .checkpoints import restore
 from .run_store import RunStore
-from .store import BaseStore, workers_of
+from .store import BaseStore, backend_of, workers_of
 
 if TYPE_CHECKING:
     from .leases import Lease
@@ -30,7 +30,7 @@ class SqlRunStore(RunStore):
         self._lease: Lease | None = None
 
     def load(self) -> InvariantResult | None:
-        return self._store._fetch(self._run_id)
+        return backend_of(self._store).fetch(self._run_id)
 
     async def save(self, result: InvariantResult) -> None:
         assert self._lease is not None
@@ -42,7 +42,7 @@ class SqlRunStore(RunStore):
     @asynccontextmanager
     async def holding(self, first: InvariantResult, *, resuming: bool) -> AsyncIterator[None]:
         """However the block ends, the latest result is saved if it can be, and the lease let go."""
-        lease = await self._workers.run(self._store._lease_on, first)
+        lease = await self._workers.run(backend_of(self._store).lease_on, first)
         self._lease = lease
         try:
             await self._workers.run(lease.take, resuming)

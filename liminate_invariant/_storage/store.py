@@ -1,23 +1,18 @@
 """What users call on a store, but for `resume`."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Generic, Literal, Self, TypeVar, get_args
+from typing import Annotated, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import Field, SkipValidation
 
 from liminate_coverage import CoverageReport
 
 from .._contract import ContractSource, as_contract, bind
-from .._core.state import GuardSlot
-from .._coverage.evidence import contract_of
 from .._coverage.tracker import CoverageTracker, tracker_state
-from .._guards.ledger import Ledger
-from .._models.effects import Call, Outcome, StoredCall
+from .._models.effects import StoredCall
 from .._models.errors import OptionError
 from .._models.labels import RunId, check_run_id, check_tags
 from .._models.result import InvariantResult
@@ -26,11 +21,7 @@ from .._models.validation import Duration, Flag, Text, Wanted, checked, in_secon
 from .._support.clock import utc_today
 from .._support.workers import Workers
 from .address import read_address
-
-if TYPE_CHECKING:
-    from .database import Database
-    from .entered import EnteredSessions
-    from .leases import Lease, Renewer
+from .backend import StoreBackend
 
 T = TypeVar("T")
 Status = Literal["converged", "not converged", "pending", "unfinished", "interrupted"]
@@ -60,18 +51,15 @@ class BaseStore:
         timeout: Duration = 10,
         create: Flag = True,
     ) -> None:
-        self._address = read_address(location)
-        self._lease = min(in_seconds(lease), _LONGEST)
-        self._timeout = min(in_seconds(timeout), _LONGEST)
-        self._create = create
-        self._lock = threading.Lock()
-        self._opened: Database | None = None
-        self._entered: EnteredSessions | None = None
-        self._workers = Workers()
-        self._renewer: Renewer | None = None
+        self._backend = StoreBackend(
+            read_address(location),
+            lease=min(in_seconds(lease), _LONGEST),
+            timeout=min(in_seconds(timeout), _LONGEST),
+            create=create,
+        )
 
     def __repr__(self) -> str:
-        return f"Store({self._address.name!r})"
+        return f"Store({self._backend.address.name!r})"
 
     async def result(self, run_id: RunId) -> InvariantResult:
         """A run's latest result. Its `finished` is false if the run is under way, or was cut off.
@@ -83,9 +71,11 @@ class BaseStore:
             StoreError: There is no such run, or it was pruned.
         """
         name = check_run_id(run_id)
-        found = await self._workers.run(self._fetch, name)
+        found = await self._backend.workers.run(self._backend.fetch, name)
         if found is None:
-            raise StoreError(f"The store {self._address.name} has no run {name!r}.", "missing")
+            raise StoreError(
+                f"The store {self._backend.address.name} has no run {name!r}.", "missing"
+            )
         return found
 
     @validated
@@ -110,9 +100,9 @@ class BaseStore:
             from . import runs
 
             start = since.timestamp() if since else None
-            return runs.pages(self._database(), wanted, status and str(status), start)
+            return runs.pages(self._backend.database(), wanted, status and str(status), start)
 
-        return Pages(pages, self._workers)
+        return Pages(pages, self._backend.workers)
 
     @validated
     def calls(self, *, outcome: _Outcome | None = None) -> "Pages[StoredCall]":
@@ -125,9 +115,9 @@ class BaseStore:
         def pages() -> Iterator[list[StoredCall]]:
             from . import ledger
 
-            return ledger.pages(self._database(), outcome)
+            return ledger.pages(self._backend.database(), outcome)
 
-        return Pages(pages, self._workers)
+        return Pages(pages, self._backend.workers)
 
     async def settle(self, call_id: str, outcome: Literal["succeeded", "failed"]) -> None:
         """Say how a call ended whose outcome is unknown. One that failed stops counting.
@@ -141,7 +131,7 @@ class BaseStore:
         """
         outcome = checked(_Settled, outcome, "outcome")
         call_id = checked(_CallId, call_id, "call_id")
-        await self._workers.run(self._settle, call_id, outcome)
+        await self._backend.workers.run(self._backend.settle, call_id, outcome)
 
     async def coverage(
         self, tracker: CoverageTracker, *, contract: ContractSource | None = None
@@ -162,7 +152,7 @@ class BaseStore:
         checked(_Tracker, tracker, "tracker")
         if contract is not None:
             tracker_state(tracker).meet(bind(as_contract(contract), (), utc_today()))
-        doubts = await self._workers.run(self._gather, tracker)
+        doubts = await self._backend.workers.run(self._backend.gather, tracker)
         if doubts:
             hint = "Pass today's contract as contract=, or first call tracker.watch(guard)."
             raise OptionError(" ".join([*doubts, hint]))
@@ -184,106 +174,22 @@ class BaseStore:
         if older_than not in (0, timedelta(0)):
             checked(Duration, older_than, "older_than")
         checked(Flag, evidence, "evidence")
-        return await self._workers.run(self._prune, in_seconds(older_than), evidence)
+        return await self._backend.workers.run(
+            self._backend.prune, in_seconds(older_than), evidence
+        )
 
     def close(self) -> None:
         """Close the idle connections. The store opens new ones if it is used again."""
-        if self._entered:
-            self._entered.wait()
-        if self._opened:
-            self._opened.close()
-
-    def _files(self) -> list[Path]:
-        """The file of a SQLite store. A store on a server has none."""
-        return [Path(self._address.name)] if self._address.url is None else []
-
-    def _database(self) -> "Database":
-        from .database import Database
-
-        with self._lock:
-            if self._opened is None:
-                self._opened = Database(
-                    self._address, self._timeout, self._workers, create=self._create
-                )
-            return self._opened
-
-    def _fetch(self, run_id: str) -> InvariantResult | None:
-        from . import runs
-
-        return runs.fetch(self._database(), run_id)
-
-    def _prune(self, age: float, evidence: bool) -> int:
-        from . import ledger, runs
-
-        database = self._database()
-        cutoff = database.time() - age
-        pruned = runs.prune(database, cutoff, evidence=evidence)
-        ledger.prune(database, cutoff)
-        return pruned
-
-    def _settle(self, call_id: str, outcome: Outcome) -> None:
-        from . import ledger
-
-        ledger.settle_by_hand(self._database(), call_id, outcome)
-
-    def _ledger(self, idle: float) -> Ledger:
-        from . import entered, ledger
-
-        database = self._database()
-        with self._lock:
-            if self._entered is None:
-                self._entered = entered.EnteredSessions(database)
-        return ledger.StoredLedger(database, self._entered, idle)
-
-    def _old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]:
-        from . import old_effects
-
-        return old_effects.later_calls(self._database(), run_id, slot)
-
-    def _gather(self, tracker: CoverageTracker, contract: str | None = None) -> list[str]:
-        """With a contract's digest, the evidence of runs under any other is left out.
-
-        Returns the tracker's doubts about which text of the rules is today's.
-        """
-        from . import runs
-
-        known = tracker_state(tracker).obligations
-        records = [
-            record
-            for record in runs.evidence_for(self._database(), known.signatures.values())
-            if known.counts(record)
-            and (contract is None or contract_of(record.witness_id) in (None, contract))
-        ]
-        return tracker_state(tracker).merge(records)
-
-    def _lease_on(self, result: InvariantResult) -> "Lease":
-        from .leases import Lease, Renewer
-
-        database = self._database()
-        with self._lock:
-            # A forked child must not keep its parent's leases alive.
-            if self._renewer is None or self._renewer.process != os.getpid():
-                self._renewer = Renewer(database, self._lease)
-            return Lease(self._renewer, result)
+        self._backend.close()
 
 
-def database_of(store: BaseStore) -> "Database":
-    """For the rest of this package. Users of a store never see it."""
-    return store._database()
-
-
-def runs_named(
-    store: BaseStore, run_ids: list[str]
-) -> dict[str, tuple[InvariantResult | None, bool]]:
-    """As `runs.named`. It waits for I/O."""
-    from . import runs
-
-    return runs.named(store._database(), run_ids)
+def backend_of(store: BaseStore) -> StoreBackend:
+    return store._backend  # noqa: SLF001
 
 
 def workers_of(store: BaseStore) -> Workers:
     """The threads in which async code waits for the store."""
-    return store._workers
+    return backend_of(store).workers
 
 
 class Pages(Generic[T]):

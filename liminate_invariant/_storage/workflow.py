@@ -15,7 +15,7 @@ from .cycles import write_cycles
 from .run_store import RunStore
 from .runs import UNTIL_RELEASED, Fence, columns_of, fetch, take_row, write_evidence, write_tags
 from .schema import runs
-from .store import BaseStore, database_of
+from .store import BaseStore, backend_of
 
 FIRST_STEP = 1
 """The step that takes the lease on the run's row. Every later step must hold it already."""
@@ -53,7 +53,7 @@ class WorkflowRunStore(RunStore):
     def __init__(
         self, store: BaseStore, run_id: str, writer: Writer, *, resuming: bool = False
     ) -> None:
-        self._database = database_of(store)
+        self._database = backend_of(store).database()
         self._run_id = run_id
         self._writer = writer
         self._resuming = resuming

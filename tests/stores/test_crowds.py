@@ -14,6 +14,7 @@ import anyio.to_thread
 import pytest
 
 import liminate_invariant as invariant
+from liminate_invariant._storage.store import backend_of
 from liminate_invariant._support.workers import THREADS
 
 pytestmark = pytest.mark.anyio
@@ -63,8 +64,8 @@ async def test_many_stored_runs_with_a_guard_each_use_a_few_threads(store):
 
 
 def test_a_wait_behind_this_processs_own_work_is_no_timeout(store, open_store):
-    store._database().open()
-    database = open_store(timeout=0.5)._database()
+    backend_of(store).database().open()
+    database = backend_of(open_store(timeout=0.5)).database()
     writers = 15 if database.is_sqlite else 100
     with ThreadPoolExecutor(writers) as threads:
         list(threads.map(database.write, [lambda _: time.sleep(0.07)] * writers))
@@ -114,7 +115,7 @@ async def test_leases_and_sync_calls_go_on_while_all_of_the_stores_threads_are_b
 
     def agent(task):
         for _ in range(THREADS):
-            store._workers.start(free.wait)
+            backend_of(store).workers.start(free.wait)
         try:
             assert pay(60) == "paid"
             time.sleep(1.3)
@@ -228,7 +229,7 @@ async def test_asyncios_own_cancellation_leaves_no_call_counted(store, times):
         held.go_on.set()
         await asyncio.wait([task])
         if times > 1:  # The task no longer waits for its call to be taken back.
-            store._workers.wait(10)
+            backend_of(store).workers.wait(10)
         assert (task.cancelled(), paid, list(store.calls())) == (True, [], [])
         await pay(100)
 
@@ -240,11 +241,11 @@ async def test_a_call_that_is_cancelled_in_the_queue_is_never_reserved(store):
     guard = invariant.Guard(store=store, on_event=decided.append)
     pay, _ = payer(guard)
     for _ in range(THREADS):
-        store._workers.start(free.wait)
+        backend_of(store).workers.start(free.wait)
     with guard.session("s"), anyio.move_on_after(0.05):
         await pay(60)
     free.set()
-    store._workers.wait(10)
+    backend_of(store).workers.wait(10)
     assert (decided, list(store.calls())) == ([], [])
 
 
@@ -255,7 +256,7 @@ def test_two_schemas_of_one_database_share_no_turn_and_no_mark(locate, named_in,
             url, _, schema = url.partition("?options=-csearch_path%3D")
             monkeypatch.setenv("PGOPTIONS", f"-csearch_path={schema}")
             url += f"?application_name={schema}"
-        ledger = invariant.Store(url)._ledger(60)
+        ledger = backend_of(invariant.Store(url)).ledger(60)
         return ledger, ledger.mark()
 
     (one, mark), (other, _) = (ledger_of(locate("postgres")) for _ in range(2))
@@ -297,7 +298,7 @@ async def test_a_runs_results_are_freed_as_it_ends(tmp_path, stored):
         result = await invariant.run(CONTRACT, agent, guard=guard, store=store if stored else None)
         assert result.converged
         del result
-        store._workers.wait(10)
+        backend_of(store).workers.wait(10)
         gc.collect()
         assert kept[0]() is None
         assert not guard._state.ledger._sessions

@@ -17,6 +17,7 @@ from alembic.migration import MigrationContext
 
 import liminate_invariant as invariant
 from liminate_invariant._storage import schema
+from liminate_invariant._storage.store import backend_of
 from tools.postgres import PASSWORD
 
 CAP = "forbid amount is above 100"
@@ -46,7 +47,7 @@ def test_many_make_the_tables_at_once_and_they_are_as_the_schema_says(open_store
         found = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         return compare_metadata(found, schema.metadata)
 
-    assert store._database().write(differences) == []
+    assert backend_of(store).database().write(differences) == []
 
 
 def test_a_foreign_database_is_left_as_it_is(store, sql, location):
@@ -125,7 +126,9 @@ def test_a_full_database_keeps_what_it_had(store, sql, location):
             "FOR EACH ROW WHEN (length(NEW.result) > 200000) EXECUTE FUNCTION fill()"
         )
     else:
-        store._database().write(lambda c: c.exec_driver_sql("PRAGMA max_page_count = 60").all())
+        backend_of(store).database().write(
+            lambda c: c.exec_driver_sql("PRAGMA max_page_count = 60").all()
+        )
     error = fault("full", save, store, note="x" * 300_000)
     assert error.result.converged
     assert list(store.runs(status="converged")) == [kept]
@@ -205,7 +208,7 @@ def test_a_connection_that_is_in_use_at_closing_is_closed_later(locate):
         store.close()  # As while a session is being renewed in the background.
         return connection.connection.driver_connection
 
-    connection = store._database().write(work)
+    connection = backend_of(store).database().write(work)
     del store, work
     gc.collect()
     assert connection.closed

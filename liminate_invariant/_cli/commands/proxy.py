@@ -138,7 +138,7 @@ def proxy(
     from ..._guards.policy import read_policy
     from ..._proxy.serving import default_store, run_proxy
     from ..._runtime.store import Store
-    from ..._storage.store import database_of
+    from ..._storage.store import backend_of
     from ..._support.workers import InPlace
 
     target = server.target(command)
@@ -150,7 +150,7 @@ def proxy(
         transport = clients.transport(stack)
         location = default_store(policy) if store is None else store
         opened = stack.enter_context(closing(Store(location)))
-        database = database_of(opened)
+        database = backend_of(opened).database()
         database.time()  # A store that cannot be used is then an error now, and not at each call.
         if database.is_sqlite and clients.http is None:
             # There is one client, and SQLite writes one call at a time. Handing each write to a

@@ -33,19 +33,22 @@ class SourceFlags:
     def find(self) -> "list[Source]":
         from ..._settings.settings import find_config
         from ..._settings.sources import source_at
+        from ..._storage.store import backend_of
 
         if typed := [*(self.sources or ()), *filter(None, [self.store])]:
             return [source_at(location) for location in typed]
         config = find_config(Path.cwd())
         if config is None or config.store is None:
             raise InputError("give a store or a file of results, or name a store in the settings.")
-        config.store._create = False
+        backend_of(config.store).create = False
         return [config.store]
 
     @staticmethod
     def files(sources: "list[Source]") -> list[Path]:
         """Those that no output may overwrite."""
-        return [s if isinstance(s, Path) else Path(s._address.name) for s in sources]
+        from ..._storage.store import backend_of
+
+        return [s if isinstance(s, Path) else Path(backend_of(s).address.name) for s in sources]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ..._models.effects import Call
 from ..._models.exchange import REPLY, Message
 from ..._models.result import InvariantResult
 from ..._models.values import why_unreadable
-from ..._storage.store import BaseStore, runs_named, workers_of
+from ..._storage.store import BaseStore, backend_of, workers_of
 
 _BATCH = 50
 _PAUSE = 0.1
@@ -92,7 +92,7 @@ class History:
         """True if it has stopped at a turn that is under way."""
         while True:
             ids = [self._id_of(self._turns + 1 + n) for n in range(_BATCH)]
-            found = runs_named(store, ids)
+            found = backend_of(store).runs_named(ids)
             for run_id in ids:
                 if run_id not in found:
                     return False

@@ -4,7 +4,7 @@ from ..._coverage.runs import CoverageCollector
 from ..._coverage.tracker import CoverageTracker, tracker_state
 from ..._models.evidence import Findings
 from ..._models.result import InvariantResult
-from ..._storage.store import workers_of
+from ..._storage.store import backend_of, workers_of
 from ..describing import PreparedRun
 from ..driver import Driver, Feature
 
@@ -22,7 +22,9 @@ class Covering(Feature):
         self._meet()
         if self._store is not None:
             workers = workers_of(self._store)
-            await workers.run(self._store._gather, self._tracker, driver.state.contract.digest)
+            await workers.run(
+                backend_of(self._store).gather, self._tracker, driver.state.contract.digest
+            )
 
     def after_step(self, driver: Driver) -> None:
         state = driver.state
