@@ -73,7 +73,7 @@ async def test_an_older_store_is_upgraded_and_keeps_approvals(location, store, s
     await desk.guard.approve(first.waiting[0].id, by="ann")
     assert await store.resume("new", desk.agent, guard=desk.guard)
     assert {run.run_id for run in store.runs()} == {"new", "effects", "waiting"}
-    assert sql("SELECT * FROM invariant_version") == [("3",)]
+    assert sql("SELECT * FROM invariant_version") == [("4",)]
 
 
 async def test_prune_removes_only_the_approvals_that_have_expired(store, sql):
