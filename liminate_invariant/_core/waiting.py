@@ -8,7 +8,7 @@ only once some request has been decided or has expired.
 from collections.abc import Collection
 
 from .._models.approvals import Approval, Pause
-from .._models.review import digest_for_review
+from .._support.digests import long_digest
 from .state import State
 
 
@@ -21,7 +21,7 @@ def is_waiting(state: State) -> bool:
 
 def note_pause(state: State, pause: Pause) -> None:
     """Record an agent's pause in a run that has no guard. Its id is the token for `approve=`."""
-    token = digest_for_review([state.run_id, state.cycle.number, pause.tool, pause.arguments])
+    token = long_digest([state.run_id, state.cycle.number, pause.tool, pause.arguments])
     approval = Approval(id=token, tool=pause.tool, arguments=pause.arguments, run_id=state.run_id)
     state.waiting = (*state.waiting, approval)
 

@@ -12,12 +12,13 @@ from typing import Any
 
 from .._agents.coding.base import CodingAgent
 from .._core.messages import JudgeChanged
-from .._models.review import Edit, digest_for_review
+from .._models.review import Edit
 from .._runtime.driver import Driver, Feature
 from .._runtime.features.files import AT_WORK
 from .._runtime.judge_edits import judge_edit
 from .._runtime.judge_files import changed, digest_of
 from .._support.diffs import as_text, hunks
+from .._support.digests import long_digest
 from .install import wiring
 from .sessions import Session
 
@@ -87,7 +88,7 @@ def _secret_edit(
 ) -> Edit:
     # The digest may be stored. The baseline's name is mixed in as a salt, so that the digest alone
     # cannot be used to check a guess at a secret.
-    digest = digest_for_review([session.baseline, file, *versions])
+    digest = long_digest([session.baseline, file, *versions])
     path = Path(file)
     if path.is_relative_to(session.root):
         path = path.relative_to(session.root)

@@ -1,12 +1,11 @@
 """Edits that only a person can accept, and the token with which they do."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 
+from .._support.digests import LONG_DIGEST_LENGTH, long_digest
 from .base import Record
 
-TOKEN_LENGTH = 32
+TOKEN_LENGTH = LONG_DIGEST_LENGTH
 """Hexadecimal digits. With half as many, an agent could search for two edits that share a token."""
 
 
@@ -44,9 +43,5 @@ class Review(Record):
     lapsed: bool = False
 
 
-def digest_for_review(data: object) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:TOKEN_LENGTH]
-
-
 def token_of(edits: Iterable[Edit]) -> str:
-    return digest_for_review(sorted({edit.digest for edit in edits}))
+    return long_digest(sorted({edit.digest for edit in edits}))

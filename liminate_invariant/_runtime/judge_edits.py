@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from .._models.review import Edit, digest_for_review
+from .._models.review import Edit
 from .._support.diffs import as_text, hunks
+from .._support.digests import long_digest
 
 _UNKNOWN = "Its earlier text is not at hand, so all of it is shown."
 _SECRET = "It may hold secrets, so it is not shown."
@@ -28,7 +29,7 @@ def judge_edit(file: str, reason: str, digests: tuple[str, str], earlier: bytes 
         diff = as_text(hunks(earlier or b"", content_of(file)))
         if earlier is None and digests[0]:
             reasons.append(_UNKNOWN)
-    digest = digest_for_review([path, *digests])
+    digest = long_digest([path, *digests])
     return Edit(path=path, reasons=reasons, diff=diff, digest=digest, file=file)
 
 

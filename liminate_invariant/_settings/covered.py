@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._agents.coding.known import CODING_AGENTS
+from .._support.digests import long_digest
 from .._worktree.git import Entry, cache_folder, git, spare_index
-from .._worktree.trees import digest
 from .settings import FILE, PYPROJECT
 
 _REFUSED = "refused:"
@@ -127,7 +127,7 @@ def _notes(root: Path) -> Path:
     # A verdict in one project of a repository says nothing of the others.
     folders = (Path.cwd(), *Path.cwd().parents)
     home = next(f for f in folders if f == root or (f / FILE).exists() or (f / PYPROJECT).exists())
-    return cache_folder() / "covered" / digest(str(home))
+    return cache_folder() / "covered" / long_digest(str(home))
 
 
 def _note(root: Path, tree: str) -> None:

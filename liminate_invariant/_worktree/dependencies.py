@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from .._support.digests import long_digest
 from .installers import SITES, hand_edits
 from .paths import CACHES, CODE
-from .trees import digest
 
 _LINKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 _ABSOLUTE = re.compile(r"""(?:^|['"])((?:/|[A-Za-z]:\\)[^'"\n]+)""", re.MULTILINE)
@@ -66,7 +66,7 @@ class Dependencies:
     def identity(self) -> str:
         """From the top of each folder, where installing or removing anything shows."""
         entries = (entry for folder in self.folders for entry in _entries(folder))
-        return digest(sorted((entry.path, _modified(entry)) for entry in entries))
+        return long_digest(sorted((entry.path, _modified(entry)) for entry in entries))
 
     def edited_by_hand(self, since: int) -> list[Path]:
         """Files of the work tree's dependency folders that changed after this moment, in

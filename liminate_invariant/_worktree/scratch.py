@@ -17,13 +17,14 @@ import anyio
 
 from .._models.probing import ProbeError
 from .._support.calls import call
+from .._support.digests import long_digest
 from .._support.own_files import release
 from .checkout import Checkout
 from .git import Entry, git, spare_index
 from .homes import Home, sweep_abandoned
 from .paths import CODE, parents
 from .space import remove, temporary_folder, writing_in
-from .trees import Baseline, Tree, digest
+from .trees import Baseline, Tree
 
 KEPT_FROM = 5_000
 """The number of files from which a copy is kept between runs."""
@@ -117,7 +118,9 @@ class Scratch:
         roots = "|".join(map(re.escape, baseline.spellings))
         shared = "".join(rf"(?!/{re.escape(path)}(?![\w.-]))" for path in tree.dependencies)
         self._mention = re.compile(rf"(?<![\w.-])(?:{roots})(?![\w.-]){shared}(?=(/[\w.-]+)?)")
-        setting = digest([sorted(baseline.spellings), sorted(tree.dependencies), str(self.root)])
+        setting = long_digest(
+            [sorted(baseline.spellings), sorted(tree.dependencies), str(self.root)]
+        )
         self._checkout = Checkout(home, self.root, baseline, setting)
 
     def fill(

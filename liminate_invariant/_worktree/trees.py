@@ -5,7 +5,6 @@ size, times and inode, so only files that were touched are read.
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import posixpath
@@ -18,11 +17,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from .._models.errors import OptionError
 from .._models.probing import ProbeError
 from .._models.validation import Name, Wanted, where
+from .._support.digests import long_digest
 from .._support.files import lock_for, write_atomically
 from .._support.own_files import is_own
 from .._support.processes import StrPath
@@ -79,11 +79,7 @@ class Tree:
 
     def identity(self) -> str:
         """Among trees that share a baseline, equal only for those with the same files."""
-        return digest([sorted(self.changes.items()), sorted(self.ignored.items())])
-
-
-def digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]
+        return long_digest([sorted(self.changes.items()), sorted(self.ignored.items())])
 
 
 def folder_of(cwd: StrPath | None) -> Path:
@@ -210,7 +206,7 @@ class Baseline:
         search = ("-wF", "-f-") if len(words) <= _WORDS else ("-e", "")
         asked = ("grep", "--cached", "-zI", *search, "--", *globs)
         # A baseline never changes, and each cycle of a run asks much the same.
-        answer = self.index.with_name(f"grep-{digest([sorted(words), asked])}")
+        answer = self.index.with_name(f"grep-{long_digest([sorted(words), asked])}")
         if answer.exists():
             found = answer.read_bytes()
         else:

@@ -3,8 +3,9 @@
 import posixpath
 from dataclasses import dataclass, field
 
-from ..._models.review import Edit, digest_for_review
+from ..._models.review import Edit
 from ..._support.diffs import as_text, hunks
+from ..._support.digests import long_digest
 from ..._support.text import excerpt
 from ..._syntax.records import Remark
 from ..._worktree.paths import shown
@@ -70,6 +71,6 @@ class Edits:
             path=shown(path, runs.layout.prefix) if path else "(tests)",
             reasons=reasons,
             diff=as_text(parts),
-            digest=digest_for_review([path, sorted(questions.subjects), content]),
+            digest=long_digest([path, sorted(questions.subjects), content]),
             file=str(file) if path else "",
         )

@@ -16,12 +16,12 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ..._runners.results import Run
+from ..._support.digests import long_digest
 from ..._support.files import write_atomically
 from ..._support.masking import MASK
 from ..._worktree.dependencies import program
 from ..._worktree.git import is_old, joined, spare_index
 from ..._worktree.space import version_of
-from ..._worktree.trees import digest
 from .runs import TestRuns, Versions
 
 # A test may depend on the date, so a pass does not stand for long.
@@ -63,7 +63,7 @@ class Memory:
 
     def tree(self, versions: Versions) -> str:
         """Git's id for the baseline with these versions of files, whatever the baseline is."""
-        key = digest(sorted(versions.items()))
+        key = long_digest(sorted(versions.items()))
         if key not in self._trees:
             baseline = self._runs.baseline
             with spare_index() as index:
@@ -129,7 +129,7 @@ class Memory:
             write_atomically(file, content)
 
     def _file(self, name: Name) -> Path:
-        return self._folder / f"{digest([self._environment, name])}.json"
+        return self._folder / f"{long_digest([self._environment, name])}.json"
 
     @cached_property
     def _first_surroundings(self) -> str:
@@ -158,8 +158,8 @@ class Memory:
         given = [list(command.argv), command.report, command.prefix]
         if mask := MASK.get():  # It changes tests' ids.
             given.append(mask.digest())
-        return digest([given, lasting, programs, outside, self._first_surroundings])
+        return long_digest([given, lasting, programs, outside, self._first_surroundings])
 
 
 def _surroundings(runs: TestRuns) -> str:
-    return digest([sorted(runs.tree.ignored.items()), runs.dependencies.identity()])
+    return long_digest([sorted(runs.tree.ignored.items()), runs.dependencies.identity()])

@@ -15,11 +15,11 @@ from ..._models.probing import ProbeError
 from ..._runners.project import Package, Project
 from ..._runners.results import Run, Test
 from ..._support.calls import call
+from ..._support.digests import long_digest
 from ..._worktree.git import SYMLINK, Entry
 from ..._worktree.paths import shown
 from ..._worktree.scratch import CannotCopy
 from ..._worktree.space import CannotWrite
-from ..._worktree.trees import digest
 from .protection import is_named_as_test
 from .runs import TestRuns, Versions
 
@@ -236,11 +236,11 @@ class Proof:
             (folder / self._name(one)).touch()
 
     def _name(self, name: object) -> str:
-        return digest([self._set_up, name])
+        return long_digest([self._set_up, name])
 
     @cached_property
     def _set_up(self) -> str:
         runs, command = self._runs, self._runs.command
         searched = [command.variable(name) for name in _SEARCH_PATHS]
         given = [list(command.argv), dict(command.env), command.prefix, runs.layout.set_up]
-        return digest([given, searched, runs.dependencies.identity()])
+        return long_digest([given, searched, runs.dependencies.identity()])

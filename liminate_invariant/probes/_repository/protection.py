@@ -14,9 +14,10 @@ from functools import partial
 from pathlib import Path
 
 from ..._runners.base import Runner
+from ..._support.digests import long_digest
 from ..._worktree.git import SYMLINK, Entry
 from ..._worktree.paths import CODE, Matcher, parents
-from ..._worktree.trees import Baseline, Change, Listing, digest
+from ..._worktree.trees import Baseline, Change, Listing
 from .usage import Usage
 
 
@@ -161,7 +162,7 @@ def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path
     layout = Layout(prefix, sorted(folders), sorted(scripts), sorted(subjects), modules)
     settings = [p for p in paths if parents(p)[-1] in ("", prefix) and _SETTINGS.match(names[p])]
     deciding = sorted({*scripts, *settings})
-    layout.set_up = digest([(path, os.fsdecode(read(path) or b"")) for path in deciding])
+    layout.set_up = long_digest([(path, os.fsdecode(read(path) or b"")) for path in deciding])
     return layout
 
 

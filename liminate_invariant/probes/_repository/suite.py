@@ -23,11 +23,12 @@ from ..._runners.project import Project
 from ..._runners.reports.running import check_report
 from ..._runners.results import Run, Test
 from ..._support.calls import call
+from ..._support.digests import long_digest
 from ..._support.progress import announce
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.dependencies import Dependencies
 from ..._worktree.paths import Matcher, Patterns, shown
-from ..._worktree.trees import Baseline, Listing, Revision, digest, made_at, newer_than, take
+from ..._worktree.trees import Baseline, Listing, Revision, made_at, newer_than, take
 from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
 from .masked_ids import with_masked_ids
@@ -288,7 +289,7 @@ class _Suite(StatefulProbe):
     def identity(self, state: Any) -> str:
         """Equal at two moments only if the files, and what is installed, are the same at both."""
         known = STATES.validate_python(state)
-        return digest([identity_of(self.open(known)), changed_files(known.pinned)])
+        return long_digest([identity_of(self.open(known)), changed_files(known.pinned)])
 
     def _baseline(self) -> tuple[Baseline, Layout]:
         surveyed: list[tuple[Layout, Protection, list[str], set[str]]] = []
