@@ -1,8 +1,9 @@
 """The events that `stream` and `Chat.stream` yield, for `match` and `isinstance`.
 
-An event's log line has the event's `type` as its name. It has the fields that hold no values, and
-the others too with `log_values=True`. Without that, a rule that a model wrote during the run is
-logged as `(admitted in this run)`, since it may quote values.
+An event's log line has the event's `type` as its name, and holds its `run_id` and `cycle`. Each
+class lists the line's other fields. Without `log_values=True`, a rule that a model wrote during the
+run is logged as `(admitted in this run)`, since it may quote values. `approval.decided` is only
+logged, and holds `approval`, `tool`, `session`, `status` and `by`.
 
 With OpenTelemetry, a run's spans and their events have these attributes:
 

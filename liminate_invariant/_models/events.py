@@ -22,6 +22,12 @@ class BaseEvent(Record):
 
 
 class RunStarted(BaseEvent):
+    """The run begins or is resumed. `cycle` is 0 unless it is resumed.
+
+    Its log line holds `contract_digest`, `claims`, `probes` and `resumed`. `log_values=True` adds
+    `goal`.
+    """
+
     type: Literal["run.started"] = "run.started"
     contract_digest: str
     claims: int
@@ -31,12 +37,21 @@ class RunStarted(BaseEvent):
 
 
 class CycleStarted(BaseEvent):
+    """A cycle begins.
+
+    Its log line holds the count `failures`. `log_values=True` adds `feedback`.
+    """
+
     type: Literal["cycle.started"] = "cycle.started"
     feedback: list[Failure]
 
 
 class CallDecided(BaseEvent):
-    """A guard's decision. Outside a run, `run_id` is empty and `cycle` is 0."""
+    """A guard's decision. Outside a run, `run_id` is empty and `cycle` is 0.
+
+    Its log line holds `call_id`, `tool`, `session`, `mode`, `allowed` and `rules`, and also
+    `replayed` and `waits` where they are true. `log_values=True` adds `breaches`.
+    """
 
     type: Literal["call.decided"] = "call.decided"
     call_id: str
@@ -70,6 +85,12 @@ class Replied(BaseEvent):
 
 
 class AgentAnswered(BaseEvent):
+    """The agent has returned.
+
+    Its log line holds `readable` and the fields of `usage`. `log_values=True` adds `answer` and
+    `problem`.
+    """
+
     type: Literal["agent.answered"] = "agent.answered"
     answer: dict[str, Any]
     problem: str | None
@@ -78,6 +99,12 @@ class AgentAnswered(BaseEvent):
 
 
 class ProbeSampled(BaseEvent):
+    """A probe has returned or raised.
+
+    Its log line holds `probe`, `call`, `pending` and, after an error, `error_type`.
+    `log_values=True` adds `value`, `detail` and `error`.
+    """
+
     type: Literal["probe.sampled"] = "probe.sampled"
     probe: str
     call: int
@@ -86,6 +113,12 @@ class ProbeSampled(BaseEvent):
 
 
 class ClaimJudged(BaseEvent):
+    """A claim has its state for the cycle.
+
+    Its log line holds `claim`, `line`, `state`, `passes` and `samples`. `log_values=True` adds
+    `failure`.
+    """
+
     type: Literal["claim.judged"] = "claim.judged"
     claim: str
     line: int
@@ -98,27 +131,59 @@ class ClaimJudged(BaseEvent):
 
 
 class ProposalAdmitted(BaseEvent):
+    """A proposed rule has been admitted.
+
+    Its log line holds `code`, `advisory` and `lines`. `log_values=True` adds `proposal`, `handler`
+    and `reason`.
+    """
+
     type: Literal["proposal.admitted"] = "proposal.admitted"
     decision: Decision
 
 
 class ProposalRejected(BaseEvent):
+    """A proposed rule has been rejected.
+
+    Its log line holds `code`, `advisory` and `lines`. `log_values=True` adds `proposal`, `handler`
+    and `reason`.
+    """
+
     type: Literal["proposal.rejected"] = "proposal.rejected"
     decision: Decision
 
 
 class EvidenceRecorded(BaseEvent):
+    """A cycle has given evidence for coverage.
+
+    Its log line holds the counts `records`, `failed` and `drift`. `log_values=True` adds
+    `evidence`.
+    """
+
     type: Literal["evidence.recorded"] = "evidence.recorded"
     evidence: list[Evidence]
     drift: list[Drift]
 
 
 class CycleFinished(BaseEvent):
+    """A cycle has ended.
+
+    Its log line holds `probe_runs`, `budget_remaining`, the names in `misreports` and the count
+    `failures`. `log_values=True` adds `ground`.
+    """
+
     type: Literal["cycle.finished"] = "cycle.finished"
     report: CycleReport
 
 
 class RunFinished(BaseEvent):
+    """The run has ended.
+
+    Its log line holds `outcome`, `converged`, `total_cycles`, `causes`, `total_tokens`, and the
+    counts `passed`, `escalated` and `pending`. Where they apply, it holds `error_type`, the tools
+    that are `waiting` for approval, and `review` as `needed` or `approved`. `log_values=True` adds
+    `values` and `error`.
+    """
+
     type: Literal["run.finished"] = "run.finished"
     result: InvariantResult
 

@@ -28,6 +28,24 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
     An OUT of - is standard output. Exits with 0 whatever the report says, and 2 on bad input.
 
     Each list stops at 20 entries in Markdown, 100 in JUnit XML and 200 on the page.
+
+    On the page, each claim has a cell for each cycle, and a mark for each sample. A disc is a pass,
+    and a cross is a failure. A stalled claim is a row of crosses in solid frames, and a flaky one
+    mixes both marks in hatched frames. In the coverage graph, an edge is thick if some path over it
+    reaches an effect in a mode that has an uncovered check.
+
+    For a run, the XML's case `the run converged` fails unless it did, and its system-out holds what
+    changed and what became of the tests. Each claim is a case, whose system-out names its flaky
+    tests. It fails if it was escalated, with its cause as the type, and is skipped if it is pending
+    or outside its dates.
+
+    A run also gets a failing case for each effect that was blocked in the last cycle or whose total
+    fell short, each changed contract or pack, and each misreport that counts. An error that ended
+    the run is an error, and each rule that coverage leaves out is skipped.
+
+    For coverage, the case `every obligation is covered` fails if any is not, or if there are none.
+    Each obligation is a case, which fails as `gap`, `failed` or `conflict` unless it is covered.
+    Each rule that coverage leaves out fails.
     """
     from liminate_coverage import CoverageReport
 
