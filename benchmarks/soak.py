@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+import sniffio
 from pydantic import BaseModel, Field, field_validator
 
 import liminate_invariant as invariant
@@ -117,8 +118,8 @@ class World:
             self.running += 1
             try:
                 await anyio.sleep(float("inf") if deed == "hang" else 0)
-                if deed == "cancel" and (loop := asyncio._get_running_loop()):
-                    future = loop.create_future()
+                if deed == "cancel" and sniffio.current_async_library() == "asyncio":
+                    future = asyncio.get_running_loop().create_future()
                     future.cancel()
                     await future
                 return finish(cycle, deed, value)
