@@ -34,5 +34,6 @@ def with_handlers(rules: Rules, handlers: Sequence[str]) -> Rules:
     text = "\n".join([rules.contract.text, *handlers])
     contract = with_settings(text, rules.compiled.settings)
     hidden = tuple(rules.given[name] for name in sorted(rules.hidden))
-    probes, given = tuple(rules.probes.values()), tuple(rules.given.values())
+    probes = tuple(rules.probes.values())
+    given = tuple(rules.given.values())
     return bind(contract, probes, rules.today, given, hidden)

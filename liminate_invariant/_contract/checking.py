@@ -54,7 +54,8 @@ class ContractState:
         return verdict
 
     def _rules_of_today(self) -> CompiledRules:
-        rules, today = self._for_check, utc_today()
+        rules = self._for_check
+        today = utc_today()
         if rules is None or rules.today != today:
             rules = self._for_check = _accepted_rules(self.compiled, today)
         return rules
@@ -71,13 +72,15 @@ _accepted_rules = cached_per_contract(_accept_rules, attrgetter("text"))
 
 def _shared_containers(program: Program, given: object) -> dict[str, bool]:
     """The program's `containers` that are top-level values, and whether items have them too."""
-    fields = as_mapping(given) if program.containers else None
-    top = program.containers.keys() & {normalize_key(str(key)) for key in fields or ()}
-    if not fields or not top:
+    if not program.containers:
         return {}
-    read = {*map(normalize_key, program.inputs)} - top
-    lists = copy_claims({k: value for k, value in fields.items() if normalize_key(str(k)) in read})
-    inner = set(map(normalize_key, keys_within(list(lists.values()))))
+    fields = as_mapping(given) or {}
+    top = program.containers.keys() & {normalize_key(str(key)) for key in fields}
+    if not top:
+        return {}
+    read = set(map(normalize_key, program.inputs)) - top
+    others = {key: value for key, value in fields.items() if normalize_key(str(key)) in read}
+    inner = set(map(normalize_key, keys_within(list(copy_claims(others).values()))))
     return {program.containers[key]: key in inner for key in sorted(top)}
 
 
@@ -96,19 +99,19 @@ def _check_values(rules: CompiledRules, given: object) -> Verdict:
             kept[key] = True  # It only matters that the key has a value.
     values, extras = rules.read_answer(copy_claims(kept))
     verdicts = rules.judge(values, range(len(rules.claims)), extras)
-    return Verdict(
-        [
-            Failure(
-                claim=claim.name,
-                line=claim.line,
-                kind="claim",
-                status=verdict.status,
-                message=verdict.message,
-                inputs=list(claim.inputs),
-                values=verdict.values,
-                detail=None,
-            )
-            for claim, verdict in zip(rules.claims, verdicts, strict=True)
-            if not verdict.passed
-        ]
-    )
+    failures = []
+    for claim, verdict in zip(rules.claims, verdicts, strict=True):
+        if verdict.passed:
+            continue
+        failure = Failure(
+            claim=claim.name,
+            line=claim.line,
+            kind="claim",
+            status=verdict.status,
+            message=verdict.message,
+            inputs=list(claim.inputs),
+            values=verdict.values,
+            detail=None,
+        )
+        failures.append(failure)
+    return Verdict(failures)

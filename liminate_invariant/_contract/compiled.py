@@ -47,7 +47,11 @@ class CompiledContract:
         self.settings = settings
         fingerprints = tuple(pack.fingerprint for pack in settings.packs)
         self.stored_settings = StoredSettings(
-            tuple(sorted(settings.inputs)), settings.strict, fingerprints, *settings[3:5]
+            inputs=tuple(sorted(settings.inputs)),
+            strict=settings.strict,
+            packs=fingerprints,
+            optional=settings.optional,
+            implied=settings.implied,
         )
         self.digest = hashlib.sha256(self.text.encode()).hexdigest()[:16]
         self._statements = parse(self.text, settings.packs)
@@ -60,7 +64,9 @@ class CompiledContract:
     def program_with(self, supplied: Iterable[str]) -> Program:
         """The program when probes supply these names, which may turn a word into a name."""
         decisive = frozenset(map(normalize_key, supplied)) & self.program.ambiguous
-        program = self.resolve(decisive) if decisive else self.program
+        program = self.program
+        if decisive:
+            program = self.resolve(decisive)
         program.check_clear()
         return program
 
@@ -72,10 +78,14 @@ class CompiledContract:
         return compile_text(self.text, self.settings._replace(implied=implied))
 
     def resolve(self, supplied: Iterable[str], extra: Iterable[Statement] = ()) -> Program:
-        live = {normalize_key(name) for pack in self.settings.packs for name in pack.live_values}
-        known = frozenset(map(normalize_key, supplied)) | live
-        inputs, _, _, optional, implied, _ = self.settings
-        return Program([*self._statements, *extra], dict(inputs), known, optional, implied)
+        settings = self.settings
+        known = frozenset(map(normalize_key, supplied))
+        for pack in settings.packs:
+            known = known.union(map(normalize_key, pack.live_values))
+        statements = [*self._statements, *extra]
+        return Program(
+            statements, dict(settings.inputs), known, settings.optional, settings.implied
+        )
 
 
 compile_text = cached_per_contract(CompiledContract, str)

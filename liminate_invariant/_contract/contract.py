@@ -73,12 +73,10 @@ class Contract:
     ) -> None:
         settings = _DEFAULTS
         if not (inputs is None and strict is None and domain_packs is None and optional is None):
-            settings = CompileSettings(
-                _kinds(inputs),
-                None if strict is None else checked(Flag, strict, "strict"),
-                load_packs(domain_packs),
-                _paths(optional),
-            )
+            kinds = _kinds(inputs)
+            if strict is not None:
+                strict = checked(Flag, strict, "strict")
+            settings = CompileSettings(kinds, strict, load_packs(domain_packs), _paths(optional))
         files: tuple[str, ...] = ()
         if isinstance(source, str):
             text = source
@@ -90,7 +88,7 @@ class Contract:
             if isinstance(pack, str | os.PathLike):
                 files += (os.path.abspath(pack),)
         compiled = compile_text(text, settings)
-        _check(compiled, settings.strict)
+        _refuse_if_unsound(compiled, settings.strict)
         self._state = ContractState(compiled, files)
 
     @property
@@ -208,7 +206,7 @@ def with_strictness(contract: Contract, strict: bool | None) -> Contract:
 
 
 def no_contract() -> Contract:
-    """One without a rule, for a run in which the output type or the checks say it all."""
+    """A contract without a rule, for a run in which the output type or the checks say it all."""
     return with_settings("", _DEFAULTS)
 
 
@@ -226,7 +224,11 @@ def inputs_given(contract: Contract, supplied: Iterable[str]) -> dict[str, Kind]
 def lists_read(contract: Contract, supplied: Iterable[str]) -> set[str]:
     """The inputs that may be lists. One that is only asked whether it is empty is among them."""
     inputs = contract_state(contract).compiled.program_with(supplied).inputs
-    return {name for name in inputs if not isinstance(read(name, inputs[name].type, []), Invalid)}
+    lists = set()
+    for name, symbol in inputs.items():
+        if not isinstance(read(name, symbol.type, []), Invalid):
+            lists.add(name)
+    return lists
 
 
 def probes_read(contract: Contract, probes: Iterable[str]) -> tuple[str, ...]:
@@ -257,12 +259,11 @@ def strict_contract(source: ContractSource, names: Iterable[str]) -> Contract:
     """
     loose = contract_state(as_contract(source)).compiled
     known = set(map(normalize_key, names))
-    words = tuple(
-        (word, Kind("any")) for word in loose.program.words if normalize_key(word) in known
-    )
+    named = [word for word in loose.program.words if normalize_key(word) in known]
+    words = tuple((word, Kind("any")) for word in named)
     settings = loose.settings._replace(inputs=loose.settings.inputs + words, strict=True)
     contract = with_settings(loose.text, settings)
-    _check(contract_state(contract).compiled, strict=False)
+    _refuse_if_unsound(contract_state(contract).compiled, strict=False)
     if loose.settings.strict is not False:
         for word, line in unquoted_words(contract).items():
             raise not_quoted(word, line)
@@ -302,7 +303,7 @@ def _paths(optional: Any) -> tuple[str, ...]:
     return tuple(sorted(set(checked(_Optional, optional, "optional"))))
 
 
-def _check(compiled: CompiledContract, strict: bool | None) -> None:
+def _refuse_if_unsound(compiled: CompiledContract, strict: bool | None) -> None:
     program = compiled.program
     if not program.checks:
         line, remark = next(iter(program.notes()), (1, None))
@@ -311,7 +312,8 @@ def _check(compiled: CompiledContract, strict: bool | None) -> None:
             line,
             remark or 'Add a rule, such as: require build is equal to "green"',
         )
-    for word, symbol in program.words.items() if strict else ():
+    if strict and program.words:
+        word, symbol = next(iter(program.words.items()))
         raise ContractError(
             f"'{word}' is not quoted, so it could be text or a name.",
             symbol.line,

@@ -47,9 +47,9 @@ def pass_on_marks(read: Iterable[Any], written: Iterable[Any]) -> None:
     """
     for entry in written:
         if isinstance(entry.value, list) and not entry.value:
-            for source in _marked(one.value for one in read):
-                entry.value = _no_items(source.name)
-                break
+            marked = next(_marked(source.value for source in read), None)
+            if marked is not None:
+                entry.value = _no_items(marked.name)
 
 
 def _marked(values: Iterable[Any]) -> Iterator[NoItems]:

@@ -21,19 +21,18 @@ def unmet_expectations(
         return [_unjudged(rules, error)]
     values, extras = strict.read_answer(answer, typed=typed)
     values |= {name: supplied[name] for name in strict.supplied if name in supplied}
-    expecting = [
-        index
-        for index, step in enumerate(strict.steps)
-        if len(strict.program.steps[step].checks) > len(rules.program.steps[step].checks)
-    ]
+    expecting = []
+    for index, step in enumerate(strict.steps):
+        if len(strict.program.steps[step].checks) > len(rules.program.steps[step].checks):
+            expecting.append(index)
     unmet = []
     for index, verdict in sorted(strict.failures(values, expecting, extras).items()):
         step = strict.steps[index]
         # A line may be a claim as well, and that claim's own failure is reported as such.
         if step in rules.steps and rules.failures(values, [rules.steps.index(step)], extras):
             continue
-        name, line, _, _ = strict.claims[index]
-        unmet.append(UnmetExpectation(name=name, line=line, message=verdict.message))
+        claim = strict.claims[index]
+        unmet.append(UnmetExpectation(name=claim.name, line=claim.line, message=verdict.message))
     return unmet
 
 

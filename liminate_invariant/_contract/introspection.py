@@ -21,8 +21,12 @@ from .evaluate.judging import table_after
 from .operands import Empty, Exact
 
 # Per operator, the comparison where it must hold and where it must not.
-_COMPARISONS = {"above": (">", "<="), "below": ("<", ">="), "not_above": ("<=", ">")}
-_COMPARISONS["not_below"] = (">=", "<")
+_COMPARISONS = {
+    "above": (">", "<="),
+    "below": ("<", ">="),
+    "not_above": ("<=", ">"),
+    "not_below": (">=", "<"),
+}
 _MEMBERSHIPS = {"is": True, "equal_to": True, "not_equal_to": False}
 
 
@@ -130,7 +134,8 @@ def applies(rules: Rules, claim: int, values: Mapping[str, Any]) -> bool:
     That is so for a `when` block or a `choose` that they do not enter, and for an empty list.
     """
     step = rules.steps[claim]
-    node, walked = rules.program.steps[step].lowered, rules.program.steps[step].walked
+    node = rules.program.steps[step].lowered
+    walked = rules.program.steps[step].walked
     if not (walked or isinstance(node, ast.WhenNode | ast.ChooseNode)):
         return True
     try:
@@ -155,16 +160,19 @@ def _bounds(program: Program, node: Node, holds: bool) -> list[InputBound]:
         try:
             return [_bound(program, node, holds)]
         except NotABound:
-            if computed := _computed_bounds(program, node, holds):
+            computed = _computed_bounds(program, node, holds)
+            if computed:
                 return computed
             raise
     parts = _bounds(program, node.left, holds) + _bounds(program, node.right, holds)
     both = (node.connector == "and") == holds
-    joined = "NOT_IN" if both else "IN"
-    if {(part.field, part.comparison) for part in parts} == {(parts[0].field, joined)}:
-        return [
-            InputBound(parts[0].field, joined, [value for part in parts for value in part.value])
-        ]
+    joined = _membership(inside=not both)
+    field = parts[0].field
+    if all(part.field == field and part.comparison == joined for part in parts):
+        members = []
+        for part in parts:
+            members += part.value
+        return [InputBound(field, joined, members)]
     if not both:
         raise NotABound("it can be met in more than one way")
     return parts
@@ -174,8 +182,9 @@ def _bound(program: Program, node: Node, holds: bool) -> InputBound:
     if node.op in ("includes", "not_includes"):
         members = [_plain(item) for item in _constant(program, node.field)]
         inside = holds == (node.op == "includes")
-        return InputBound(_field(program, node.value), "IN" if inside else "NOT_IN", members)
-    if (test := node.op.removeprefix("not_")) in TESTS:
+        return InputBound(_field(program, node.value), _membership(inside), members)
+    test = node.op.removeprefix("not_")
+    if test in TESTS:
         raise NotABound(f"it uses '{test}'")
     if node.op == "within":
         raise NotABound("it is a tolerance")
@@ -185,15 +194,19 @@ def _bound(program: Program, node: Node, holds: bool) -> InputBound:
     value = _plain(constant)
     if node.op in _MEMBERSHIPS:
         inside = holds == _MEMBERSHIPS[node.op]
-        return InputBound(_field(program, node.field), "IN" if inside else "NOT_IN", [value])
+        return InputBound(_field(program, node.field), _membership(inside), [value])
     comparison = _COMPARISONS[node.op][not holds]
     counted = _counted(program, node.field)
     if counted and comparison in ("<", "<="):
-        return InputBound(_field(program, counted), "COUNT", _most(comparison, value))
+        return InputBound(_field(program, counted), "COUNT", _greatest_count(comparison, value))
     return InputBound(_field(program, node.field), comparison, value)
 
 
-def _most(comparison: str, value: float) -> int:
+def _membership(inside: bool) -> str:
+    return "IN" if inside else "NOT_IN"
+
+
+def _greatest_count(comparison: str, value: float) -> int:
     return math.floor(value) if comparison == "<=" else math.ceil(value) - 1
 
 
@@ -214,7 +227,11 @@ def _computed_bounds(program: Program, node: Node, holds: bool) -> list[InputBou
     if limit is None:
         return [_difference(node.field, node.value, comparison, 0)]
     if _counted(program, node.field) and comparison in ("<", "<="):
-        return [InputBound(_words(node.field), "COUNT", _most(comparison, limit), (node.field,))]
+        return [
+            InputBound(
+                _words(node.field), "COUNT", _greatest_count(comparison, limit), (node.field,)
+            )
+        ]
     if _counted(program, node.field) and limit <= 0:
         return []  # No list is below such a bound, so that case could never be tried.
     return [InputBound(_words(node.field), comparison, limit, (node.field,))]

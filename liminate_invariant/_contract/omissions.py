@@ -11,7 +11,7 @@ from .._models.reports import Omissions
 from .._models.values import copy_json, letters_of, normalize_key
 from .compile.inference import Trait, ValueType
 from .compile.program import Program
-from .evaluate.inputs import Invalid, place, show
+from .evaluate.inputs import Invalid, dotted, place, show
 from .operands import Absent
 
 Path = tuple[Any, ...]
@@ -30,23 +30,27 @@ class Unclear(NamedTuple):
         """The unknown values that a step rests on."""
         names, fields = program.free_names[step], program.field_names[step]
         whole = any(program.steps[index].whole for index in program.closure([step]))
-        return [
-            path
-            for path in self.values
-            if path[0] in names and (whole or len(path) == 1 or path[-1] in fields)
-        ]
+        read = []
+        for path in self.values:
+            if path[0] in names and (whole or len(path) == 1 or path[-1] in fields):
+                read.append(path)
+        return read
 
     def sentence(self, paths: list[Path]) -> str:
         missing = ", ".join(place(*path) for path in paths[:_MAX_NAMED])
-        keys = ", ".join(show(_dotted(path), 80) for path in self.keys[:_MAX_NAMED])
-        return (
-            f"The answer leaves out {missing}, and has a key that is not known: {keys}. "
-            "Give each value under its exact name, or as null if it has none, and use no other key."
-        )
+        keys = ", ".join(show(dotted(*path), 80) for path in self.keys[:_MAX_NAMED])
+        return unknown_key_sentence(missing, keys, null_allowed=True)
 
 
-def _dotted(path: Path) -> str:
-    return str(path[0]) + "".join(f"[{p}]" if type(p) is int else f".{p}" for p in path[1:])
+def unknown_key_sentence(missing: str, keys: str, *, null_allowed: bool) -> str:
+    """What an agent is told if it leaves values out and also uses keys that are not known."""
+    advice = "Give each value under its exact name"
+    if null_allowed:
+        advice += ", or as null if it has none"
+    return (
+        f"The answer leaves out {missing}, and has a key that is not known: {keys}. "
+        f"{advice}, and use no other key."
+    )
 
 
 class AnswerReader:
@@ -69,9 +73,11 @@ class AnswerReader:
         """`values` are the inputs as they were read. `typed` is what a type made of the answer."""
         left_out = dict.fromkeys(self._absent(answer, values))
         left_out |= dict.fromkeys(self._disputed_nulls(answer, values))
-        for path in typed.left_out if typed else ():
-            if (read := self._place_of(path, values)) is not None:
-                left_out[read] = None
+        if typed is not None:
+            for path in typed.left_out:
+                read = self._place_of(path, values)
+                if read is not None:
+                    left_out[read] = None
         if not left_out:
             return None
         keys = list(self._unread(answer, values))
@@ -80,8 +86,12 @@ class AnswerReader:
             # does, a key that looks like a missing name is unknown.
             missing = {letters_of(path[-1]) for path in left_out}
             keys = [path for path in keys if letters_of(path[-1]) in missing]
-            keys += [tuple(p) for p in typed.unknown_keys if not self._knows(p, answer, values)]
-        return Unclear(list(left_out), list(dict.fromkeys(keys))) if keys else None
+            for key in typed.unknown_keys:
+                if not self._knows(key, answer, values):
+                    keys.append(tuple(key))
+        if not keys:
+            return None
+        return Unclear(list(left_out), list(dict.fromkeys(keys)))
 
     def _absent(self, answer: Mapping[str, Any], values: Mapping[str, Any]) -> Iterator[Path]:
         """The optional values that the answer does not mention. A null counts as a mention."""
@@ -207,5 +217,7 @@ def every_path(types: Mapping[str, ValueType], outer: str = "") -> Iterator[str]
     """The paths of these inputs and of all their fields, as `optional` takes them."""
     for name, typ in types.items():
         yield outer + name
-        record = typ.items if typ.root.shape == "list" else typ.root
+        record = typ.root
+        if record.shape == "list":
+            record = typ.items
         yield from every_path(record.fields, f"{outer}{name}.")

@@ -12,9 +12,8 @@ from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, Self
 
-import re2
-
 from .._support.numbers import digits, exact
+from .._support.regex import compile_re2
 from .._support.text import loose_form, plain_form, same_form
 
 # Past these, a contract's arithmetic is an error: it could take any time and memory.
@@ -51,7 +50,9 @@ def _comparison(apply: Callable[[Any, Any], bool]) -> Any:
             return NotImplemented
         near, other_near = float(self), float(other)
         # Rounding keeps the order, so only a tie needs the digits.
-        return apply(near, other_near) if near != other_near else apply(self.ratio, _ratio(other))
+        if near != other_near:
+            return apply(near, other_near)
+        return apply(self.ratio, _ratio(other))
 
     return method
 
@@ -117,14 +118,16 @@ class Time(Exact):
 
     @classmethod
     def parse(cls, text: str) -> "Time | None":
-        if not (found := _TIME.fullmatch(text)):
+        found = _TIME.fullmatch(text)
+        if not found:
             return None
         try:
             whole = datetime.fromisoformat((found["whole"] + found["offset"]).upper())
         except ValueError:
             return None
-        # Apart, since `datetime` would drop the digits after the sixth.
-        seconds = (whole - _EPOCH) // timedelta(seconds=1) + Fraction(f"0.{found['part'] or 0}")
+        # The fraction is read apart, since `datetime` would drop the digits after the sixth.
+        fraction = Fraction(f"0.{found['part'] or 0}")
+        seconds = (whole - _EPOCH) // timedelta(seconds=1) + fraction
         time = cls.of(seconds / 86_400)
         time.written = text
         return time
@@ -156,7 +159,9 @@ class Empty(CaselessText):
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        return not other if isinstance(other, list) else super().__eq__(other)
+        if isinstance(other, list):
+            return not other
+        return super().__eq__(other)
 
     __hash__ = CaselessText.__hash__
 
@@ -203,7 +208,10 @@ class Text(str, Test):
     def of(cls, given: str, name: str, near: Callable[["Text", str], bool]) -> Self:
         """`near` says whether it counts as equal to a text that is not the same."""
         text = cls(same_form(given))
-        text.given, text.name, text.loose, text._near = given, name, loose_form(given), near
+        text.given = given
+        text.name = name
+        text.loose = loose_form(given)
+        text._near = near
         return text
 
     def __eq__(self, other: object) -> bool:
@@ -247,7 +255,7 @@ class Pattern:
         pieces = _BRACKETS.split(pattern)
         pieces[::2] = [same_form(piece, keep_outer=True) for piece in pieces[::2]]
         self._source = "".join(pieces)
-        self._whole = _compiled(self._source)
+        self._whole = compile_re2(self._source)
 
     def covers(self, text: str) -> bool:
         return self._whole.fullmatch(text) is not None
@@ -255,23 +263,18 @@ class Pattern:
     def occurs_in(self, text: str) -> bool:
         """Anywhere, in any letter case or Unicode form, and with `.` matching a line break too."""
         forms = {text, plain_form(text)}
-        return any(compiled.search(form) for compiled in self._anywhere for form in forms)
+        for compiled in self._anywhere:
+            if any(map(compiled.search, forms)):
+                return True
+        return False
 
     @cached_property
     def _anywhere(self) -> list[Any]:
         # The search is made both ignoring and heeding case, since `[^a-z]` finds less without case.
-        return [_compiled(self._source, dot_all=True, any_case=flag) for flag in (True, False)]
-
-
-def _compiled(pattern: str, *, dot_all: bool = False, any_case: bool = False) -> Any:
-    options = re2.Options()
-    options.log_errors, options.never_capture = False, True
-    options.dot_nl, options.case_sensitive = dot_all, not any_case
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        why = error.args[0]
-        raise ValueError(why.decode(errors="replace") if type(why) is bytes else why) from None
+        return [
+            compile_re2(self._source, dot_all=True, any_case=True),
+            compile_re2(self._source, dot_all=True),
+        ]
 
 
 class Absence(Test):
@@ -311,7 +314,9 @@ class Absent:
         """Whether the agent may have given it under another name."""
 
     def __eq__(self, other: object) -> bool:
-        return (other if isinstance(other, Absence) else Absence(strict=True)) == self
+        if isinstance(other, Absence):
+            return other == self
+        return Absence(strict=True) == self
 
     def __repr__(self) -> str:
         return "absent"

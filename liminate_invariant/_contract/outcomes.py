@@ -9,6 +9,7 @@ import json
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence, Set
 from enum import Enum
+from itertools import chain
 from typing import Any, Literal, Union, get_args, get_origin
 
 import re2
@@ -62,7 +63,7 @@ def _check_annotation(
     if typ.shape not in ("list", "record"):
         listed = [_texts_of(option) for option in options]
         if listed and all(listed):
-            outcomes = list(dict.fromkeys(text for texts in listed for text in texts))
+            outcomes = list(dict.fromkeys(chain.from_iterable(listed)))
             _check_texts(program, name, path, typ, outcomes)
     elif len(options) != 1:
         return
@@ -113,9 +114,14 @@ def _texts_of(annotation: Any) -> list[str]:
         return []
     texts = []
     for value in values:
-        if value is not None and value is not PENDING:
-            plain = value.value if isinstance(value, Enum) else value
-            texts.append(plain.strip() if isinstance(plain, str) else str(plain).lower())
+        if value is None or value is PENDING:
+            continue
+        if isinstance(value, Enum):
+            value = value.value
+        if isinstance(value, str):
+            texts.append(value.strip())
+        else:
+            texts.append(str(value).lower())
     return texts
 
 
@@ -128,7 +134,7 @@ def _fields_of(annotation: Any) -> dict[str, Any]:
     elif is_typeddict(annotation) or dataclasses.is_dataclass(annotation):
         try:
             hints = get_type_hints(annotation)
-        except Exception:  # As for a function's annotations.
+        except Exception:  # An annotation in quotes may name what was never imported.
             return {}
     else:
         return {}
@@ -145,8 +151,10 @@ def _check_texts(
     written = set(literals(nodes))
     never = []
     for text, quoted in sorted(typ.texts):
-        any_case = not quoted or text.lower() in BOOLEAN_WORDS
-        if text in written and (CaselessText(text) if any_case else text) not in outcomes:
+        sought = text
+        if not quoted or text.lower() in BOOLEAN_WORDS:
+            sought = CaselessText(text)
+        if text in written and sought not in outcomes:
             never.append(text)
     for node in parts_of(nodes):
         if _searches(node, path) and not any(_may_find(node, outcome) for outcome in outcomes):

@@ -73,12 +73,16 @@ def _load(given: Any) -> Pack:
         nouns = tuple(word for word, category in pack.vocabulary() if category == "noun")
         live = tuple(declared.name for declared in pack.declarations())
         loaded = Pack(pack.name(), tuple(pack.verbs()), nouns, live)
-        hash(loaded)
+        hash(loaded)  # A pack is part of a cache's key, so one that cannot be hashed is refused.
     except ContractError:
         raise
     except Exception as error:  # The engine's loader raises whatever a malformed pack leads to.
-        where = f" {os.fspath(given)}" if isinstance(given, str | os.PathLike) else ""
-        why = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        where = ""
+        if isinstance(given, str | os.PathLike):
+            where = f" {os.fspath(given)}"
+        why = str(error)
+        if isinstance(error, KeyError):
+            why = f"it lacks the key {error}"
         raise ContractError(f"The domain pack{where} cannot be loaded: {why}") from error
     return loaded
 

@@ -1,8 +1,7 @@
 """A contract as it applies to one run: with its probes, on its day."""
 
-import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -13,7 +12,7 @@ from liminate import parser as ast
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.reports import Omissions
 from .._models.result import SkippedRule
-from .._models.values import copy_json, normalize_key
+from .._models.values import normalize_key
 from .._support.strict_json import same
 from .compile.inference import BOOLEAN_WORDS, ValueType
 from .compile.parsing import Statement, parts_of
@@ -23,12 +22,10 @@ from .compiled import CompiledContract
 from .evaluate.engine_values import align_kinds, map_leaves
 from .evaluate.explain import standing_reason
 from .evaluate.inputs import Invalid, UnusableValue, read, show
-from .evaluate.judging import INVALID_VALUE, MISSING_VALUE, PASSED, ClaimVerdict, failures
+from .evaluate.judging import MISSING_VALUE, PASSED, ClaimVerdict, failures
 from .evaluate.readings import keys_within
+from .hidden_values import without_hidden
 from .omissions import AnswerReader, Unclear, every_path, without
-from .operands import Time
-
-_NUMERAL = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 
 
 class Claim(NamedTuple):
@@ -89,16 +86,16 @@ class CompiledRules:
             raise ContractError(message, first.line, "Change the dates, or add a rule.")
         self.claims = _claims(program, [program.steps[index] for index in self.steps])
         self.inputs = program.kinds(self.steps)
-        inputs_on_any_day = program.kinds(program.checks) if skipped else self.inputs
+        inputs_on_any_day = self.inputs
+        if skipped:
+            inputs_on_any_day = program.kinds(program.checks)
         supplied = _match_supplied(program, probes, given, inputs_on_any_day)
-        self.supplied = {name: spelled for name, spelled in supplied.items() if name in self.inputs}
+        self.supplied = {name: supplied[name] for name in supplied if name in self.inputs}
         """The caller's name for each input in force that is not the agent's to supply."""
-        self.probes = {
-            name: spelled for name, spelled in self.supplied.items() if spelled in probes
-        }
-        self.given = {name: spelled for name, spelled in self.supplied.items() if spelled in given}
+        self.probes = _spelled_among(self.supplied, probes)
+        self.given = _spelled_among(self.supplied, given)
         _refuse_words_in_lists(program, self.given)
-        self.hidden = frozenset(name for name, spelled in self.given.items() if spelled in hidden)
+        self.hidden = frozenset(_spelled_among(self.given, hidden))
         self.text_words = tuple((word, symbol.line) for word, symbol in program.words.items())
         self._absent: dict[str, None] = {}
         self._types: dict[str, ValueType] = {}
@@ -147,7 +144,10 @@ class CompiledRules:
     @property
     def beyond_plain(self) -> list[int]:
         """The lines that the engine alone could not run."""
-        return [line for step in self.program.steps for line in step.statement.beyond]
+        lines: list[int] = []
+        for step in self.program.steps:
+            lines += step.statement.beyond
+        return lines
 
     def read(self, name: str, value: Any) -> Any:
         """An input's value as it is judged, `Invalid`, or None if it is absent and may be."""
@@ -192,14 +192,19 @@ class CompiledRules:
             name = self.input_for(key)
             if name is None:
                 continue
-            found = values if name in self.inputs else word_values
-            value = self.read(name, given) if found is values else given
+            if name in self.inputs:
+                found = values
+                value = self.read(name, given)
+            else:
+                found = word_values
+                value = given
             earlier = found.setdefault(name, value)
             if earlier is not value and not isinstance(earlier, Invalid):
                 found[name] = _agreed(name, earlier, value)
-        for key in answer if self.program.containers else ():
-            if normalize_key(key) in self.program.containers and self.input_for(key) is None:
-                values |= _ambiguous(key, values)
+        if self.program.containers:
+            for key in answer:
+                if normalize_key(key) in self.program.containers and self.input_for(key) is None:
+                    values |= _ambiguous(key, values)
         if whole and self._absent:
             values = self._absent | values
         unclear = None
@@ -225,7 +230,8 @@ class CompiledRules:
         remarks = {}
         if extras.unclear is not None:
             for step in steps:
-                if paths := extras.unclear.read_by(self.program, step):
+                paths = extras.unclear.read_by(self.program, step)
+                if paths:
                     remarks[step] = extras.unclear.sentence(paths)
             passed = [step for step in remarks if step not in by_step]
             by_step |= self._without_unknowns(values, passed, extras.word_values, extras.unclear)
@@ -237,7 +243,9 @@ class CompiledRules:
                 continue
             if self.hidden:
                 reason = standing_reason(self.program.steps[step])
-                verdict = _veiled(verdict, self.claims[index], reason, self.hidden, values)
+                verdict = without_hidden(
+                    verdict, self.claims[index].inputs, reason, self.hidden, values
+                )
             if step in remarks:
                 verdict = verdict._replace(message=f"{remarks[step]} {verdict.message}".strip())
             failed[index] = verdict
@@ -268,57 +276,22 @@ class CompiledRules:
         return failed
 
 
-def _veiled(
-    verdict: ClaimVerdict,
-    claim: Claim,
-    reason: str,
-    hidden: frozenset[str],
-    values: Mapping[str, Any],
-) -> ClaimVerdict:
-    """Of a claim that reads a hidden value, only that it failed, and its author's reason.
-
-    Nothing of the verdict is kept: a sum, an item's number or a status may come from that value.
-    """
-    secrets = [name for name in claim.inputs if name in hidden]
-    if not secrets:
-        return verdict
-    others = [name for name in claim.inputs if name not in hidden]
-    shown = {n: values[n] for n in others if n in values and not isinstance(values[n], Invalid)}
-    if invalid := [values[name].why for name in others if isinstance(values.get(name), Invalid)]:
-        return ClaimVerdict(False, INVALID_VALUE, " ".join(invalid), copy_json(shown), {})
-    facts = [f"{name} is {show(shown[name]) if name in shown else 'missing'}" for name in others]
-    message = f"The rule does not hold{' where ' if facts else ''}{' and '.join(facts)}."
-    message += f" It also reads {' and '.join(secrets)}, which you are not shown."
-    if not any(_quotes(reason, values.get(name)) for name in hidden):
-        message += reason
-    status = "REQUIREMENT_NOT_MET" if len(shown) == len(others) else MISSING_VALUE
-    return ClaimVerdict(False, status, message, copy_json(shown), {})
-
-
-def _quotes(reason: str, value: Any) -> bool:
-    """Whether a rule's reason holds this value or a part of it, as one made from a template may."""
-    if isinstance(value, Invalid):
-        return True  # It was not read, so nothing can be said of its parts.
-    if isinstance(value, Mapping):
-        return any(_quotes(reason, part) for part in value.values())
-    if isinstance(value, list):
-        return any(_quotes(reason, part) for part in value)
-    if isinstance(value, date | Time):
-        return value.isoformat()[:10] in reason
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        numerals = [float(found.replace(",", "")) for found in _NUMERAL.findall(reason)]
-        return abs(float(value)) in numerals
-    if isinstance(value, str) and value.strip():
-        return bool(re.search(rf"(?<!\w){re.escape(value.strip())}(?!\w)", reason, re.IGNORECASE))
-    return False
+def _spelled_among(supplied: Mapping[str, str], names: Container[str]) -> dict[str, str]:
+    """Those of the supplied inputs that the caller gave under one of these names."""
+    return {name: spelled for name, spelled in supplied.items() if spelled in names}
 
 
 def _refuse_words_in_lists(program: Program, given: Iterable[str]) -> None:
     """In a list of the contract's own, such a word is a name. As text, it would check nothing."""
-    waiting = [program.inputs[name].type.root for name in given if program.sought_words]
+    if not program.sought_words:
+        return
+    waiting = [program.inputs[name].type.root for name in given]
     while waiting:
-        waiting += (typ := waiting.pop()).parts()
-        for word, symbol in program.sought_words.items() if typ.shape == "list" else ():
+        typ = waiting.pop()
+        waiting += typ.parts()
+        if typ.shape != "list":
+            continue
+        for word, symbol in program.sought_words.items():
             if symbol.type.root is typ.items and word not in BOOLEAN_WORDS:
                 raise ContractError(
                     f"'{word}' is looked for in a given list, and could be text or a name.",
@@ -334,13 +307,12 @@ def _stripped(_: object, value: Any) -> Any:
 
 def _ambiguous(key: str, values: Mapping[str, Any]) -> dict[str, Invalid]:
     """The rule reads this key of each item, but its author may have meant the answer's own."""
-    return {
-        name: Invalid(
-            value, f"{key} is given both by itself and inside {name}. Give it only there."
-        )
-        for name, value in values.items()
-        if normalize_key(key) in map(normalize_key, keys_within(value))
-    }
+    invalid = {}
+    for name, value in values.items():
+        if normalize_key(key) in map(normalize_key, keys_within(value)):
+            why = f"{key} is given both by itself and inside {name}. Give it only there."
+            invalid[name] = Invalid(value, why)
+    return invalid
 
 
 def _agreed(name: str, first: Any, second: Any) -> Any:
@@ -361,12 +333,14 @@ def _why_not_in_force(statement: Statement, today: date) -> str | None:
 def _claims(program: Program, steps: list[Step]) -> tuple[Claim, ...]:
     claims: dict[str, Claim] = {}
     for step in steps:
-        text, line, node = step.statement.text, step.statement.line, step.statement.node
-        name = f"{text} (line {line})" if text in claims else text
+        statement = step.statement
+        name = statement.text
+        if name in claims:
+            name += f" (line {statement.line})"
         inputs = tuple(program.free_names[step.index])
         if program.words:
             inputs = tuple([read for read in inputs if read not in program.words])
-        claims[name] = Claim(name, line, inputs, isinstance(node, ast.WhenNode))
+        claims[name] = Claim(name, statement.line, inputs, isinstance(statement.node, ast.WhenNode))
     return tuple(claims.values())
 
 
@@ -397,6 +371,7 @@ def _unread(program: Program, what: str, spelled: str, inputs: Iterable[str]) ->
                 "contract defines. Rename one of them."
             )
     names = list(inputs)
-    listed = f" The inputs are: {', '.join(names[:20])}." if names else ""
-    hint = did_you_mean(spelled.lower(), names) or listed
+    hint = did_you_mean(spelled.lower(), names)
+    if names and not hint:
+        hint = f" The inputs are: {', '.join(names[:20])}."
     return OptionError(f"No claim reads the {what} {spelled!r}.{hint}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from liminate import parser as ast
 from liminate import render
 
+from ..._models.kinds import Shape
 from ..operands import Pattern, Time
 from .inference import BOOLEAN_WORDS, PendingSum, Trait, ValueType
 from .parsing import ORDERINGS, Node, parts_of
@@ -83,7 +84,8 @@ def condition(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     else:
         _compare(scope, node, item)
     if item is not None and getattr(node, "op", "").endswith(("includes", "contains")):
-        name, sought = name_of(node.field), phrase(name_of(node.value) or "")
+        name = name_of(node.field)
+        sought = phrase(name_of(node.value) or "")
         own = name in sought.fields[:1]  # The rule itself says that items have it.
         if name in item.type.root.bare and sought.root == item.binding and not own:
             scope.containers.add(name)
@@ -94,11 +96,14 @@ def _apply(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     subject = _left(scope, node.subject, item)
     body = scope.definitions[node.predicate_name].condition
     plain = subject.root.shape not in ("any", "record") or _compares_subject(body)
+    source = None
+    name = name_of(node.subject)
     if item is not None and subject.root is item.type.root:
         source = item.source
-    else:
-        source = scope.source_of(name) if (name := name_of(node.subject)) else None
-        scope.phrases.update([source] if source and is_phrase(source) else [])
+    elif name:
+        source = scope.source_of(name)
+        if source and is_phrase(source):
+            scope.phrases.add(source)
     condition(scope, body, CurrentItem(subject, plain, source))
 
 
@@ -124,7 +129,8 @@ def _compares_subject(body: Node) -> bool:
 
 
 def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
-    who, left = label(node.field), _left(scope, node.field, item)
+    who = label(node.field)
+    left = _left(scope, node.field, item)
     if item is not None:
         item.use.beyond_fields = True
     if node.op.endswith("exists"):
@@ -160,13 +166,17 @@ def _test(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
 
 
 def _make_optional(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
-    total, root, fields = phrase(name_of(node) or "count each")
+    refusal = f"'exists' is for inputs and their fields, which {label(node)} is not."
+    name = name_of(node)
+    if not name:
+        raise scope.error(refusal)
+    total, root, fields = phrase(name)
     if item is not None and root in item.type.root.bare and not fields:
         item.type.root.add_optional(root)
         return
     of_item = item is not None and root == item.binding and fields
     if total or not (of_item or (root not in scope.locals and scope.symbols[root].free)):
-        raise scope.error(f"'exists' is for inputs and their fields, which {label(node)} is not.")
+        raise scope.error(refusal)
     if fields:
         scope.path(root, fields[:-1]).root.add_optional(fields[-1])
     else:
@@ -174,7 +184,8 @@ def _make_optional(scope: NameScope, node: Node, item: CurrentItem | None) -> No
 
 
 def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
-    who, left = label(node.field), _left(scope, node.field, item)
+    who = label(node.field)
+    left = _left(scope, node.field, item)
     other = node.value2 if node.op == "within" else node.value
     word = other.word if isinstance(other, ast.BareWord) else None
     if word == "empty" and node.op in EQUALITIES and not scope.is_supplied("empty"):
@@ -192,7 +203,8 @@ def _compare(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     if node.op in ("includes", "not_includes"):
         if left.root.shape == "text":
             raise scope.error(f"'includes' looks in lists, but {who} is text.", "Write 'contains'.")
-        who, left = f"An item of {who}", scope.unify(who, left, scope.new_type("list")).items
+        left = scope.unify(who, left, scope.new_type("list")).items
+        who = f"An item of {who}"
         traits |= Trait.SEARCHED
         if word is not None:
             scope.sought.add(word)
@@ -219,7 +231,8 @@ def _left(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
         return field_or_name(scope, node.name, item)
     if item is not None and not isinstance(node, ast.EachPronoun):
         item.use.beyond_fields = True
-        if name := name_of(node):
+        name = name_of(node)
+        if name:
             note_name(scope, name, item, sought=True)
     return value(scope, node, item)
 
@@ -250,12 +263,15 @@ def note_name(scope: NameScope, name: str, item: CurrentItem | None, sought: boo
     """Notes a name that is read as the contract's, where an item may have such a key too."""
     if item is None:
         return
-    item.use.beyond_fields |= is_phrase(name) and phrase(name).root == item.binding
-    name = phrase(name).root
-    item.use.item |= name == item.binding
-    if not scope.is_supplied(name) and item.type.root.shape in ("any", "record"):
-        scope.step.note_maybe_field(name, item.source)
-        item.use.names += [name] * sought
+    root = phrase(name).root
+    if root == item.binding:
+        item.use.item = True
+        if is_phrase(name):
+            item.use.beyond_fields = True
+    if not scope.is_supplied(root) and item.type.root.shape in ("any", "record"):
+        scope.step.note_maybe_field(root, item.source)
+        if sought:
+            item.use.names.append(root)
 
 
 def value(
@@ -274,7 +290,8 @@ def _value(scope: NameScope, node: Node, item: CurrentItem | None, named: bool) 
         case ast.NumberLiteral():
             return scope.new_type("number")
         case ast.DateLiteral():
-            return scope.new_type("time" if isinstance(node.value, Time) else "date")
+            shape: Shape = "time" if isinstance(node.value, Time) else "date"
+            return scope.new_type(shape)
         case ast.BareWord():
             note_name(scope, node.word, item, named)
             return scope.read(node.word, named=named)
@@ -307,7 +324,8 @@ def _quoted(scope: NameScope, text: str) -> ValueType:
 
 
 def _extreme(scope: NameScope, node: Node) -> ValueType:
-    who, typ = f"An item of '{node.target.name}'", scope.read_list(node.target.name)
+    who = f"An item of '{node.target.name}'"
+    typ = scope.read_list(node.target.name)
     if node.field is not None:
         typ = scope.field(who, typ, node.field)
     return scope.unify(who, typ, scope.new_type(traits=Trait.ORDERED | Trait.COMPARED))
@@ -315,14 +333,11 @@ def _extreme(scope: NameScope, node: Node) -> ValueType:
 
 def _arithmetic(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType:
     additive = node.op in ("plus", "minus")
-    types = [
-        scope.unify(
-            label(side),
-            operand(scope, side, item),
-            scope.new_type("any" if additive else "number", Trait.ORDERED | Trait.COMPARED),
-        )
-        for side in (node.left, node.right)
-    ]
+    shape: Shape = "any" if additive else "number"
+    types = []
+    for side in (node.left, node.right):
+        needed = scope.new_type(shape, Trait.ORDERED | Trait.COMPARED)
+        types.append(scope.unify(label(side), operand(scope, side, item), needed))
     if additive:
         result = scope.new_type(traits=Trait.ORDERED)
         scope.sums.append(PendingSum(node.op, types[0], types[1], result, scope.line))

@@ -38,7 +38,7 @@ def take_exceptions(tokens: list[Any], line: int) -> tuple[list[Any], set[int]]:
     Returns the remaining tokens, and the indexes, among the line's `require each` rules, of those
     that had it.
     """
-    words = ['"' if token.type is TokenType.QUOTED_STRING else token.value for token in tokens]
+    words = list(map(_word_of, tokens))
     kept: list[Any] = []
     excepted: set[int] = set()
     number = -1
@@ -64,6 +64,11 @@ def take_exceptions(tokens: list[Any], line: int) -> tuple[list[Any], set[int]]:
         excepted.add(number)
         at += 2
     return kept, excepted
+
+
+def _word_of(token: Any) -> Any:
+    """A quoted text is given as a lone quote, so that it is never taken for a keyword."""
+    return '"' if token.type is TokenType.QUOTED_STRING else token.value
 
 
 def _path(tokens: list[Any], at: int) -> tuple[str, int]:

@@ -74,7 +74,8 @@ def hint_for_line(line: str) -> str:
     for pattern, hint in _PHRASES.items():
         if re.search(rf"\b(?:{pattern})(?:\b|(?=\")|(?<=\"))", words):
             return hint
-    if (found := _RESERVED_AS_NAME.search(words)) and found[1] in ALL_RESERVED:
+    found = _RESERVED_AS_NAME.search(words)
+    if found and found[1] in ALL_RESERVED:
         return f"'{found[1]}' is a word of the language. Choose another name."
     for word in words.split()[:40]:
         near = get_close_matches(word, ALL_RESERVED, n=1, cutoff=0.8)

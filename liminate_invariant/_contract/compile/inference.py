@@ -89,7 +89,8 @@ class ValueType:
         typ = cls(kind.shape)
         typ.optional = {name.lower() for name, field in kind.fields.items() if field.optional}
         if kind.shape == "list":
-            typ.item, typ.optional = cls.of(kind.item), set()
+            typ.item = cls.of(kind.item)
+            typ.optional = set()
         elif kind.shape == "record":
             typ.fields = {name.lower(): cls.of(field) for name, field in kind.fields.items()}
         return typ
@@ -130,21 +131,21 @@ class ValueType:
     @property
     def is_flag(self) -> bool:
         """Whether it meets true or false, and no other text."""
-        return self.has(Trait.BOOLEAN) and all(
-            t.lower() in BOOLEAN_WORDS for t, _ in self.root.texts
-        )
+        if not self.has(Trait.BOOLEAN):
+            return False
+        return all(text.lower() in BOOLEAN_WORDS for text, _ in self.root.texts)
 
     def describe(self) -> str:
         root = self.root
         if root.shape == "any" and root.has(Trait.SIZED):
             return "text or a list"
+        if root.shape == "any" and root.has(Trait.ORDERED):
+            return "a number, a date or a time with its offset"
         if root.shape == "any":
-            return (
-                "a number, a date or a time with its offset"
-                if root.has(Trait.ORDERED)
-                else "a number or text"
-            )
-        return "text" if root.shape == "text" else f"a {root.shape}"
+            return "a number or text"
+        if root.shape == "text":
+            return "text"
+        return f"a {root.shape}"
 
     def kind(self, optional: bool = False) -> Kind:
         root = self.root
@@ -155,20 +156,22 @@ class ValueType:
         if root.shape == "list":
             return _list_kind(root.items.kind())
         if root.shape == "record":
-            fields = [(n, field.kind(n in root.optional)) for n, field in root.fields.items()]
+            fields = []
+            for name, field in root.fields.items():
+                fields.append((name, field.kind(name in root.optional)))
             return _record_kind(tuple(fields))
         if root.shape == "any" and root.has(Trait.SIZED):
             return kind_named("text")
-        # Dates are accepted too, but an agent is best asked for the likelier of the two.
-        return kind_named(
-            "number" if root.shape == "any" and root.has(Trait.ORDERED) else root.shape
-        )
+        if root.shape == "any" and root.has(Trait.ORDERED):
+            # Dates are accepted too, but an agent is best asked for the likelier of the two.
+            return kind_named("number")
+        return kind_named(root.shape)
 
     def parts(self) -> Iterable["ValueType"]:
         root = self.root
         if root.shape == "list":
             return [root.items]
-        return [field.root for field in root.fields.values()] if root.fields else ()
+        return [field.root for field in root.fields.values()]
 
     @property
     def has_optional(self) -> bool:
@@ -184,7 +187,10 @@ class ValueType:
         root = self.root
         if root.shape not in ("list", "record"):
             return [root]
-        return [leaf for part in root.parts() for leaf in part.leaves()]
+        leaves: list[ValueType] = []
+        for part in root.parts():
+            leaves += part.leaves()
+        return leaves
 
 
 # Making a `Kind` checks its grammar, and a large contract makes the same few many times.
@@ -201,10 +207,7 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
     if one is other:
         return one
     if not _agree(one, other):
-        uses = (
-            typ.describe() + (f" (line {typ.line})" if typ.line else "") for typ in (one, other)
-        )
-        raise TypeClash(" and as ".join(uses))
+        raise TypeClash(f"{_use_of(one)} and as {_use_of(other)}")
     if one.shape == "any" and other.shape != "any":
         one, other = other, one
     other.parent = one
@@ -216,6 +219,12 @@ def unify(first: ValueType, second: ValueType) -> ValueType:
         _unify_parts(one, other)
         return one.root
     return one
+
+
+def _use_of(typ: ValueType) -> str:
+    if typ.line:
+        return f"{typ.describe()} (line {typ.line})"
+    return typ.describe()
 
 
 def _unify_parts(one: ValueType, other: ValueType) -> None:
@@ -233,7 +242,7 @@ def joined(first: set[_T], second: set[_T]) -> set[_T]:
 
     Either may be a shared `frozenset`, such as `EMPTY_SET`, which is left as it is.
     """
-    # Into the larger, or a chain of comparisons would copy all that it has gathered at each link.
+    # The smaller goes into the larger, or a chain of comparisons would copy all at each link.
     if len(first) < len(second):
         first, second = second, first
     if not second:

@@ -17,7 +17,6 @@ Everything else reads the written tree, so messages and the solver see the autho
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 from liminate import SymbolEntry
@@ -62,10 +61,15 @@ class Lowering:
         """By name, each `Pattern` of a `matches`, and each operand that `contains` looks for."""
         self._search_names: dict[str, str] = {}
         self._rules: dict[int, Node] = {}
-        for name, strict in ((_ABSENT, False), (_PRESENT, True)) if gaps else ():
-            self.symbols[name] = SymbolEntry(name, Absence(strict=strict), "string")
-        for name, strict in ((_SURELY_ABSENT, False), (_DECIDED, True)) if gaps else ():
-            self.symbols[name] = SymbolEntry(name, SureAbsence(strict=strict), "string")
+        if gaps:
+            markers = {
+                _ABSENT: Absence(strict=False),
+                _PRESENT: Absence(strict=True),
+                _SURELY_ABSENT: SureAbsence(strict=False),
+                _DECIDED: SureAbsence(strict=True),
+            }
+            for name, marker in markers.items():
+                self.symbols[name] = SymbolEntry(name, marker, "string")
         for name, node in scope.definitions.items():
             self._define(name, node)
 
@@ -87,9 +91,15 @@ class Lowering:
                 name, body, "composition", composition_param=node.param
             )
             return
-        for want in (True, False, None) if self._gaps else (True,):
-            own = self._predicates[name, want] = name if want else f"{MADE_UP}{name} {want}"
-            self.symbols[own] = SymbolEntry(own, self._condition(node.condition, want), "predicate")
+        self._define_predicate(name, name, node, True)
+        if self._gaps:
+            for want in (False, None):
+                self._define_predicate(name, f"{MADE_UP}{name} {want}", node, want)
+
+    def _define_predicate(self, name: str, lowered_name: str, node: Node, want: Want) -> None:
+        self._predicates[name, want] = lowered_name
+        condition = self._condition(node.condition, want)
+        self.symbols[lowered_name] = SymbolEntry(lowered_name, condition, "predicate")
 
     def lower_tree(self, tree: Any) -> Any:
         """Shares with the written tree every part that needs no change."""
@@ -104,21 +114,24 @@ class Lowering:
                 slots = {slot: _text(given) for slot, given in tree.slot_values.items()}
                 return replace(tree, slot_values=slots)
             case ast.NumberLiteral():
-                return ast.NumberLiteral(Exact(tree.value)) if type(tree.value) is float else tree
+                if type(tree.value) is float:
+                    return ast.NumberLiteral(Exact(tree.value))
+                return tree
             case list() | tuple():
                 parts = [self.lower_tree(part) for part in tree]
-                same = all(new is old for new, old in zip(parts, tree, strict=True))
-                return tree if same else type(tree)(parts)
+                if all(new is old for new, old in zip(parts, tree, strict=True)):
+                    return tree
+                return type(tree)(parts)
             case ast.ArithmeticNode(op="divided_by"):
                 # Python would divide two whole numbers, such as two counts, in floating point.
                 left = ast.ArithmeticNode(self.lower_tree(tree.left), _ONE, "multiplied_by")
                 return ast.ArithmeticNode(left, self.lower_tree(tree.right), tree.op)
-            case ast.ChooseNode() if self._gaps and all(only_checks(b) for b in tree.branches):
+            case ast.ChooseNode() if self._gaps and all(map(only_checks, tree.branches)):
                 return self._choice(tree.branches)
             case ast.RequireEachNode() | ast.EachNode() if needs_items(tree):
                 return self._with_items(tree)
             case ast.ASTNode() | ast.ChooseBranch():
-                return self._parts_of(tree)
+                return self._lower_parts(tree)
         return tree
 
     def _rule(self, rule: Node) -> Node:
@@ -133,21 +146,24 @@ class Lowering:
     def _with_items(self, walk: Node) -> Node:
         self.symbols[_ITEMS_NEEDED] = SymbolEntry(_ITEMS_NEEDED, ItemsNeeded(), "string")
         test = _compare(ast.NameRef(_ITEMS_NEEDED), walk.collection.name, equal=True)
-        return ast.SequenceNode([ast.RequireNode(test), self._parts_of(walk)], ["and"])
+        return ast.SequenceNode([ast.RequireNode(test), self._lower_parts(walk)], ["and"])
 
-    def _parts_of(self, tree: Node) -> Node:
+    def _lower_parts(self, tree: Node) -> Node:
         wants = _WANTS.get(type(tree), {})
-        parts = {
-            key: self._condition(part, wants[key]) if key in wants else self.lower_tree(part)
-            for key, part in vars(tree).items()
-            if part and type(part) is not str
-        }
+        parts = {}
+        for key, part in vars(tree).items():
+            if not part or type(part) is str:
+                continue
+            if key in wants:
+                parts[key] = self._condition(part, wants[key])
+            else:
+                parts[key] = self.lower_tree(part)
         walks = isinstance(tree, ast.RequireEachNode | ast.KeepNode | ast.FilterNode)
         if walks and (self._gaps or id(tree) in self._scope.beyond_fields):
             # In a walk, the engine allows only a field on the left, except in a defined condition.
             name = self._symbol(parts["condition"], "predicate")
             parts["condition"] = ast.PredicateApplicationNode(ast.EachPronoun(), name)
-        node = _with(tree, **parts)
+        node = _with_parts(tree, **parts)
         if isinstance(tree, ast.RequireEachNode):
             self._rules[id(tree)] = node
         return node
@@ -173,9 +189,11 @@ class Lowering:
                 return node
             return ast.CompoundConditionNode(left, right, node.connector)
         if isinstance(node, ast.PredicateApplicationNode):
-            inner = want if want is None or not node.negated else not want
+            inner = want
+            if node.negated and want is not None:
+                inner = not want
             name = self._predicates.get((node.predicate_name, inner), node.predicate_name)
-            test = _with(node, subject=self._operand(node.subject, True), predicate_name=name)
+            test = _with_parts(node, subject=self._operand(node.subject, True), predicate_name=name)
             return self._guarded(test, [test.subject], want)
         field = self._operand(node.field, True)
         if node.op.endswith("exists"):
@@ -216,13 +234,15 @@ class Lowering:
         if type(node) in _KEPT:
             return node
         if self._gaps and isinstance(node, ast.ArithmeticNode):
-            sides = self._operand(node.left, False), self._operand(node.right, False)
+            first = self._operand(node.left, False)
+            second = self._operand(node.right, False)
             if node.op == "divided_by":
-                sides = ast.ArithmeticNode(sides[0], _ONE, "multiplied_by"), sides[1]
-            return ast.ArithmeticNode(*sides, node.op)
+                first = ast.ArithmeticNode(first, _ONE, "multiplied_by")
+            return ast.ArithmeticNode(first, second, node.op)
         if self._gaps and isinstance(node, ast.FieldAccessNode | ast.ExtremaNode):
             # A view is absent if anything on its way is.
-            self.phrases.add(name := name_of(node) or "")
+            name = name_of(node) or ""
+            self.phrases.add(name)
             return ast.NameRef(name) if left else ast.BareWord(name)
         return self.lower_tree(node)
 
@@ -231,17 +251,16 @@ class Lowering:
         if not self._gaps:
             return test
         marker = _PRESENT if want is None else _ABSENT
-        guards = [
-            _compare(name, marker, equal=want is False)
-            if isinstance(name, ast.NameRef)
-            else ast.ConditionNode(ast.NameRef(marker), _EQUALITY[want is False], name)
-            for operand in operands
-            for name in _names_in(operand)
-        ]
-        joint = "or" if want is False else "and"
-        return reduce(
-            lambda rest, guard: ast.CompoundConditionNode(guard, rest, joint), guards, test
-        )
+        absence_holds = want is False
+        joint = "or" if absence_holds else "and"
+        for operand in operands:
+            for name in _names_in(operand):
+                if isinstance(name, ast.NameRef):
+                    guard = _compare(name, marker, equal=absence_holds)
+                else:
+                    guard = ast.ConditionNode(ast.NameRef(marker), _EQUALITY[absence_holds], name)
+                test = ast.CompoundConditionNode(guard, test, joint)
+        return test
 
     def _symbol(self, value: Any, kind: str) -> str:
         name = f"{MADE_UP}{kind} {len(self.symbols)}"
@@ -276,7 +295,8 @@ def _existence(field: Node, want: Want, *, negated: bool) -> Node:
     if want is None:
         return _compare(field, _DECIDED, equal=negated)
     absence_helps = want is negated
-    return _compare(field, _SURELY_ABSENT if absence_helps else _ABSENT, equal=negated)
+    marker = _SURELY_ABSENT if absence_helps else _ABSENT
+    return _compare(field, marker, equal=negated)
 
 
 def _names_in(operand: Node, *, computed: bool = False) -> Iterator[Node]:
@@ -284,9 +304,9 @@ def _names_in(operand: Node, *, computed: bool = False) -> Iterator[Node]:
     if isinstance(operand, ast.ArithmeticNode):
         yield from _names_in(operand.left, computed=True)
         yield from _names_in(operand.right, computed=True)
-    elif isinstance(operand, ast.BareWord):
-        yield ast.NameRef(operand.word) if computed else operand
-    elif isinstance(operand, ast.NameRef):
+    elif isinstance(operand, ast.BareWord) and computed:
+        yield ast.NameRef(operand.word)
+    elif isinstance(operand, ast.BareWord | ast.NameRef):
         yield operand
 
 
@@ -296,7 +316,7 @@ def only_checks(branch: Node) -> bool:
     return all(isinstance(part, (*RULES, ast.ShowNode)) for part in parts)
 
 
-def _with(node: Node, **parts: Any) -> Node:
+def _with_parts(node: Node, **parts: Any) -> Node:
     for name, part in parts.items():
         if part is not getattr(node, name):
             return replace(node, **parts)

@@ -17,7 +17,7 @@ _SPECIAL_WORDS = (*BOOLEAN_WORDS, "blank", "null", "none")
 _MATCHES = ("is", "equal_to", "includes", "contains", "matches")
 _MISMATCHES = ("not_equal_to", "not_includes", "not_contains", "not_matches")
 
-Wanted = bool | None
+HelpfulOutcome = bool | None
 """The outcome of a condition that helps its claim to pass. None if either outcome may."""
 
 
@@ -68,7 +68,9 @@ class _Search:
                 for operation in node.operations:
                     self.statement(operation, passed)
             case ast.CompositionCallNode():
-                argument = ast.NameRef(node.arg) if isinstance(node.arg, str) else node.arg
+                argument = node.arg
+                if isinstance(argument, str):
+                    argument = ast.NameRef(argument)
                 body = self._program.definitions[node.name].body
                 self.statement(body, passed + self._words_in(argument))
             case ast.RememberValueNode():
@@ -79,7 +81,7 @@ class _Search:
             case ast.AssignNode():
                 self.statement(node.recipient, passed)
 
-    def _condition(self, node: Node, wanted: Wanted, passed: list[str]) -> None:
+    def _condition(self, node: Node, wanted: HelpfulOutcome, passed: list[str]) -> None:
         match node:
             case ast.CompoundConditionNode():
                 self._condition(node.left, wanted, passed)

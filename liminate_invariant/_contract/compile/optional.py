@@ -10,7 +10,9 @@ from .scope import NameScope
 
 def mark_optional(scope: NameScope, paths: Collection[str], *, must_exist: bool) -> None:
     """A path is as in `amount`, `order.note`, `lines.note` or `note of order`."""
-    written = _places(scope) if paths else {}
+    if not paths:
+        return
+    written = _places(scope)
     places = {normalize_key(name): place for name, place in written.items()}
     for path in paths:
         dotted = ".".join(reversed(path.split(" of "))).replace("[]", "")
@@ -22,9 +24,10 @@ def mark_optional(scope: NameScope, paths: Collection[str], *, must_exist: bool)
             scope.symbols[name].named |= must_exist
         elif must_exist:
             inner = [known for known in written if known.endswith(f".{dotted.lower()}")]
-            hint = (
-                f" Did you mean {inner[0]!r}?" if inner else did_you_mean(dotted.lower(), written)
-            )
+            if inner:
+                hint = f" Did you mean {inner[0]!r}?"
+            else:
+                hint = did_you_mean(dotted.lower(), written)
             raise OptionError(f"optional names {path!r}, which the contract never reads.{hint}")
 
 

@@ -219,37 +219,46 @@ class _Parser:
 
     def _parse(self, tokens: list[Any], line: SourceLine, parse: Any = None) -> tuple[Node, bool]:
         """The tree, and whether the line is plain Liminate."""
-        tokens, long = _take_long_numbers(tokens)
+        tokens, long_numbers = _take_long_numbers(tokens)
         excepted: set[int] = set()
         may_allow_empty = "unless" in line.clean.lower()
         if may_allow_empty:
             tokens, excepted = take_exceptions(tokens, line.number)
         try:
-            tree, plain = self._attempt(tokens, line, parse), not excepted
+            tree = self._attempt(tokens, line, parse)
+            plain = not excepted
         except ContractError:
             rewritten = Rewriter(tokens, self._predicates).tokens
-            if [(t.type, t.value) for t in rewritten] == [(t.type, t.value) for t in tokens]:
+            if _without_positions(rewritten) == _without_positions(tokens):
                 raise
-            tree, plain = self._attempt(rewritten, line, parse), False
-        quotes = _QUOTED_YEAR.search(line.clean)
-        for node in parts_of(tree) if long or quotes or not plain else ():
-            settle_test(node)
-            plain &= not _settle_times(node)
-            if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
-                node.value = long.get(node.value, node.value)
+            tree = self._attempt(rewritten, line, parse)
+            plain = False
+        if long_numbers or not plain or _QUOTED_YEAR.search(line.clean):
+            for node in parts_of(tree):
+                settle_test(node)
+                if _settle_times(node):
+                    plain = False
+                if isinstance(node, ast.NumberLiteral) and type(node.value) is float:
+                    node.value = long_numbers.get(node.value, node.value)
         if may_allow_empty:
             allow_empty_lists(list(parts_of(tree)), excepted)
         return tree, plain
 
     def _attempt(self, tokens: list[Any], line: SourceLine, parse: Any) -> Node:
-        tokens = tokens if parse else _tree(liminate.reorder(tokens), line)
+        if parse is None:
+            tokens = _tree(liminate.reorder(tokens), line)
+            parse = liminate.parse
         try:
-            parsed = (parse or liminate.parse)(tokens, self._compositions, self._predicates)
+            parsed = parse(tokens, self._compositions, self._predicates)
         except RecursionError:
             raise ContractError("This rule is nested too deeply.", line.number) from None
         except Exception as error:  # The engine lets raw errors out, for instance on 2026-02-30.
             raise _refusal(error, line) from None
         return _tree(parsed, line)
+
+
+def _without_positions(tokens: list[Any]) -> list[tuple[Any, Any]]:
+    return [(token.type, token.value) for token in tokens]
 
 
 def _settle_times(node: Node) -> bool:
@@ -264,23 +273,32 @@ def _settle_times(node: Node) -> bool:
 
 
 def _take_long_numbers(tokens: list[Any]) -> tuple[list[Any], dict[float, Exact]]:
-    """The engine would round them, so each gives its place to a float that the line lacks."""
-    decimals = {t.value for t in tokens if t.type is TokenType.NUMBER and "." in t.value}
+    """Puts a float that the line lacks in the place of each decimal that the engine would round.
+
+    Returns the new tokens, and for each such float the number that it stands for.
+    """
+    numbers = [token.value for token in tokens if token.type is TokenType.NUMBER]
+    decimals = {text for text in numbers if "." in text}
     if not decimals:
         return tokens, {}
-    taken, long, stand_ins = set(map(float, decimals)), {}, {}
-    for text in sorted(text for text in decimals if exact(float(text)) != Fraction(text)):
+    taken = set(map(float, decimals))
+    long_numbers = {}
+    stand_ins = {}
+    for text in sorted(decimals):
         near = float(text)
+        if exact(near) == Fraction(text):
+            continue
         while near in taken:
             near = math.nextafter(near, math.inf)
         taken.add(near)
-        long[near], stand_ins[text] = Exact.of(Fraction(text)), f"{Decimal(near):.300f}"
-    return [
-        replace(t, value=stand_ins[t.value])
-        if t.type is TokenType.NUMBER and t.value in stand_ins
-        else t
-        for t in tokens
-    ], long
+        long_numbers[near] = Exact.of(Fraction(text))
+        stand_ins[text] = f"{Decimal(near):.300f}"
+    replaced = []
+    for token in tokens:
+        if token.type is TokenType.NUMBER and token.value in stand_ins:
+            token = replace(token, value=stand_ins[token.value])
+        replaced.append(token)
+    return replaced, long_numbers
 
 
 def _tree(outcome: Any, line: SourceLine) -> Node:
@@ -301,7 +319,8 @@ def _take_window(tokens: list[Any], line: SourceLine) -> tuple[list[Any], tuple[
     """Takes the dates off the front, since the engine would tie them to the first verb only."""
     days: dict[str, date] = {}
     while tokens and tokens[0].type is TokenType.CONNECTIVE and tokens[0].value in _WINDOW_WORDS:
-        word, day = tokens[0].value, tokens[1].value if len(tokens) > 1 else ""
+        word = tokens[0].value
+        day = tokens[1].value if len(tokens) > 1 else ""
         if word in days:
             raise ContractError(f"'{word}' is given twice.", line.number)
         try:

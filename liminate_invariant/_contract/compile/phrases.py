@@ -59,7 +59,9 @@ def name_of(node: Any) -> str | None:
         case ast.FieldAccessNode():
             return f"{node.field} of {node.record_name}"
         case ast.ExtremaNode():
-            return f"{node.word} {f'{node.field} of ' if node.field else ''}{node.target.name}"
+            if node.field:
+                return f"{node.word} {node.field} of {node.target.name}"
+            return f"{node.word} {node.target.name}"
     return None
 
 
@@ -68,7 +70,9 @@ def settle_test(node: Any) -> None:
     if isinstance(node, ast.ConditionNode) and node.op == "within":
         test = getattr(node.value, "word", "")
         if test.startswith(" "):
-            node.op, node.value, node.value2 = test.strip(), node.value2, None
+            node.op = test.strip()
+            node.value = node.value2
+            node.value2 = None
 
 
 class Rewriter:
@@ -86,7 +90,9 @@ class Rewriter:
         """The word at a place: empty past either end, and a quote for any literal."""
         if not 0 <= at < len(self._given):
             return ""
-        return '"' if self._given[at].type in _LITERALS else str(self._given[at].value)
+        if self._given[at].type in _LITERALS:
+            return '"'
+        return str(self._given[at].value)
 
     def _is(self, at: int, kind: Any) -> bool:
         return at < len(self._given) and self._given[at].type is kind
@@ -96,12 +102,14 @@ class Rewriter:
         self._at += count
 
     def _take(self, *words: str) -> bool:
-        if found := self._word(self._at) in words:
+        found = self._word(self._at) in words
+        if found:
             self._keep()
         return found
 
     def _statement_part(self) -> None:
-        word, at = self._word(self._at), self._at
+        at = self._at
+        word = self._word(at)
         self._keep()
         if word == "require" and (self._word(at + 1), self._word(at + 3)) == ("each", "in"):
             self._keep(3)
@@ -118,7 +126,8 @@ class Rewriter:
 
     def _list(self) -> None:
         if self._is(self._at, TokenType.ARTICLE) and self._is(self._at + 1, TokenType.UNKNOWN):
-            self._at += not self._starts_comparison(self._at + 2)
+            if not self._starts_comparison(self._at + 2):
+                self._at += 1
         self._emit_name(self._end_of_path(self._at), whole=True)
 
     def _condition(self) -> None:
@@ -137,7 +146,8 @@ class Rewriter:
             self._keep()
 
     def _starts_comparison(self, at: int) -> bool:
-        at += self._word(at) == "not"
+        if self._word(at) == "not":
+            at += 1
         word, after = self._word(at), self._word(at + 1)
         if word == "exists":
             return after in _AFTER_CONDITION
@@ -147,18 +157,21 @@ class Rewriter:
 
     def _comparison(self) -> None:
         negated = self._word(self._at) == "not"
-        test = self._word(self._at + negated)
+        length = 2 if negated else 1
+        test = self._word(self._at + length - 1)
         if test in TESTS:
-            self._at += 1 + negated
+            # The parser gets `is within OPERATOR of VALUE`, which `settle_test` takes apart.
+            operator = f"not_{test}" if negated else test
+            self._at += length
             self._add(TokenType.OPERATOR, "is")
             self._add(TokenType.CONNECTIVE, "within")
-            self._add(TokenType.UNKNOWN, f" {'not_' * negated}{test}")
+            self._add(TokenType.UNKNOWN, f" {operator}")
             self._add(TokenType.CONNECTIVE, "of")
             if test == "exists":
                 self._add(TokenType.NUMBER, "0")
                 return
         elif test == "includes":
-            self._keep(1 + negated)
+            self._keep(length)
         elif self._take("is"):
             if self._take("not") and self._word(self._at) == "empty":
                 if "empty" not in self._predicates:
@@ -187,13 +200,18 @@ class Rewriter:
     def _end_of_path(self, at: int) -> int:
         if not self._is_name(at) and not (self._word(at + 1) == "of" and self._word(at) != '"'):
             return at
-        while self._word(at + 1) == "of" and self._is_name(inner := self._past_article(at + 2)):
+        while self._word(at + 1) == "of":
+            inner = self._past_article(at + 2)
+            if not self._is_name(inner):
+                break
             at = inner
         return at + 1
 
     def _past_article(self, at: int) -> int:
-        follows = self._is(at + 1, TokenType.UNKNOWN) and not self._starts_comparison(at + 1)
-        return at + (self._is(at, TokenType.ARTICLE) and follows)
+        if self._is(at, TokenType.ARTICLE) and self._is(at + 1, TokenType.UNKNOWN):
+            if not self._starts_comparison(at + 1):
+                return at + 1
+        return at
 
     def _is_total(self, at: int) -> bool:
         after = self._past_article(at + 1)
@@ -204,22 +222,33 @@ class Rewriter:
         return self._word(after + 1) == "of" or self._starts_comparison(after + 1)
 
     def _end_of_name(self, at: int) -> int:
-        return self._end_of_path(self._past_article(at + 1) if self._is_total(at) else at)
+        if self._is_total(at):
+            at = self._past_article(at + 1)
+        return self._end_of_path(at)
 
     def _emit_name(self, end: int, *, whole: bool) -> None:
         """`whole` asks for one name, where the engine would not take even `FIELD of RECORD`."""
-        total = self._word(self._at) if not whole and self._is_total(self._at) else None
-        places = range(self._at + bool(total), end)
-        words = [self._word(at) for at in places if at + 1 == end or self._word(at + 1) == "of"]
+        start = self._at
+        total = None
+        if not whole and self._is_total(start):
+            total = self._word(start)
+            start += 1
+        words = []
+        for at in range(start, end):
+            if at + 1 == end or self._word(at + 1) == "of":
+                words.append(self._word(at))
         if not total and not whole and len(words) > 1 and words[0] in ("highest", "lowest"):
-            total, words = words[0], words[1:]
+            total = words.pop(0)
         self._at = end
         if len(words) == 2 and not total and not whole:
             self._add(TokenType.UNKNOWN, words[0])
             self._add(TokenType.CONNECTIVE, "of")
             self._add(TokenType.UNKNOWN, words[1])
         elif words:
-            self._add(TokenType.UNKNOWN, f"{total or ''} {' of '.join(words)}".lstrip())
+            name = " of ".join(words)
+            if total:
+                name = f"{total} {name}"
+            self._add(TokenType.UNKNOWN, name)
 
     def _add(self, kind: Any, value: str) -> None:
         self.tokens.append(Token(kind, value, 0))

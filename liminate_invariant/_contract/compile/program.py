@@ -21,7 +21,7 @@ from .lowering import Lowering
 from .optional import mark_optional
 from .parsing import Statement
 from .phrases import phrase
-from .scope import MAX_PARTS, NameScope, Step, Symbol
+from .scope import MAX_PARTS, NameScope, PendingTotal, Step, Symbol
 from .statements import analyse_statement
 from .texts import WrittenTexts
 
@@ -56,10 +56,13 @@ class Program:
         # No more types are unified from here on, so each name can hold its root.
         for symbol in scope.symbols.values():
             symbol.type = symbol.type.root
-        self.sought_words = {w: s for w, s in self.words.items() if w in scope.sought}
-        self.inputs = {n: s for n, s in scope.symbols.items() if s.free and n not in self.words}
+        self.sought_words = {word: self.words[word] for word in self.words if word in scope.sought}
+        self.inputs: dict[str, Symbol] = {}
+        for name, symbol in scope.symbols.items():
+            if symbol.free and name not in self.words:
+                self.inputs[name] = symbol
         _check_names(scope, self.words)
-        self._unclear = {n: at for n, at in scope.computed_fields.items() if n in self.inputs}
+        self._computed_fields = scope.computed_fields
         self.containers = {normalize_key(name): name for name in scope.containers}
         self.symbols = scope.symbols
         self.definitions = scope.definitions
@@ -97,10 +100,9 @@ class Program:
         self.plain = list(map(is_plain, self.steps))
         """For each step, whether it is just one condition."""
         self.table: SymbolTable = dry_run(scope, lower, self.inputs, self.words, self.constant)
-        self.constant_records = [name for name, e in self.table.items() if "record" in e.type]
-        self.bulky = any_bulky(known.value for known in self.table.values()) or any(
-            step.gathered or step.growth for step in self.steps
-        )
+        self.constant_records = [name for name in self.table if "record" in self.table[name].type]
+        grows = any(step.gathered or step.growth for step in self.steps)
+        self.bulky = grows or any_bulky(entry.value for entry in self.table.values())
 
     def _classify(self, name: str, symbol: Symbol) -> None:
         typ = symbol.type
@@ -136,7 +138,8 @@ class Program:
             fields |= self.field_names[need]
         self.free_names.append(free)
         earlier = (self.maybe_fields.get(need, ()) for need in sorted(step.needs))
-        if doubtful := dict.fromkeys(chain(step.maybe_fields, *earlier)):
+        doubtful = dict.fromkeys(chain(step.maybe_fields, *earlier))
+        if doubtful:
             self.maybe_fields[step.index] = list(doubtful)
         self.field_names.append(fields or EMPTY_SET)
         if step.writes and not step.checks and step.needs <= self.constant:
@@ -150,8 +153,13 @@ class Program:
                 raise ContractError("A definition cannot have dates.", source.line, hint)
 
     def check_clear(self) -> None:
-        """For when all that is supplied is known, since a probe of that name settles it."""
-        for name, line in self._unclear.items():
+        """Refuses a name that could be a field or an input.
+
+        Call it once all that is supplied is known, since a probe of that name settles it.
+        """
+        for name, line in self._computed_fields.items():
+            if name not in self.inputs:
+                continue
             raise ContractError(
                 f"'{name}' could be a field of each item, or the input that is used elsewhere.",
                 line,
@@ -216,30 +224,35 @@ def _declare(scope: NameScope, declared: Mapping[str, Kind]) -> None:
         symbol = scope.symbols[name]
         if not symbol.free:
             raise OptionError(f"inputs names {given!r}, which line {symbol.line} defines.")
-        scope.line, symbol.optional = symbol.line, symbol.optional or kind.optional
+        scope.line = symbol.line
+        symbol.optional |= kind.optional
         scope.unify(f"'{name}', declared in inputs,", ValueType.of(kind), symbol.type)
 
 
 def _settle_totals(scope: NameScope) -> None:
     """The list is the first part of the path that is known to be one, or else the last that can."""
-    # Those that leave no doubt go first.
-    certain_first = sorted(
-        scope.totals, key=lambda t: phrase(t.name).total != "count" and len(phrase(t.name).fields)
-    )
-    for name, root, result, line in certain_first:
-        scope.line, typ = line, root
-        (total, _, fields), who, listed = phrase(name), f"A part of '{name}'", False
+    for name, typ, result, line in sorted(scope.totals, key=_doubtful_fields):
+        scope.line = line
+        total, _, fields = phrase(name)
+        who = f"A part of '{name}'"
+        listed = False
         for depth, field in enumerate(fields, 1):
             unknown = typ.root.shape == "any" and depth == len(fields)
             if total != "count" and not listed and (unknown or typ.root.shape == "list"):
-                typ, listed = scope.unify(who, typ, scope.new_type("list")).items, True
-            typ = scope.unify(who, typ, scope.new_type("record")).fields.setdefault(
-                field, ValueType()
-            )
+                typ = scope.unify(who, typ, scope.new_type("list")).items
+                listed = True
+            record = scope.unify(who, typ, scope.new_type("record"))
+            typ = record.fields.setdefault(field, ValueType())
         if not listed:
             typ = scope.unify(who, typ, scope.new_type("list")).items
         if total != "count":
             scope.unify(who, typ, result)
+
+
+def _doubtful_fields(pending: PendingTotal) -> int:
+    """How many fields of a total's path may be its list. Totals with fewer are settled first."""
+    total, _, fields = phrase(pending.name)
+    return 0 if total == "count" else len(fields)
 
 
 def _check_depth(scope: NameScope) -> None:
@@ -251,7 +264,8 @@ def _check_depth(scope: NameScope) -> None:
             continue
         waiting = [(symbol.type, 0)]
         while waiting:
-            (typ, depth), room = waiting.pop(), room - 1
+            typ, depth = waiting.pop()
+            room -= 1
             if depth > MAX_DEPTH or room < 0:
                 raise ContractError(
                     f"'{name}' is used inside itself, or is nested too deeply.", symbol.line
@@ -303,7 +317,9 @@ def _check_type(scope: NameScope, name: str, typ: ValueType) -> None:
         typ.shape = "text"
     if typ.shape not in ("list", "record"):
         return
-    for field in sorted(typ.hidden & typ.bare):
+    read_both_ways = typ.hidden & typ.bare
+    if read_both_ways:
+        field = min(read_both_ways)
         raise scope.error(
             f"'{field}' is read both as a field of the items of '{name}' and as a name.",
             f"For the field, write: require each item in {name} {field} of item is ...",

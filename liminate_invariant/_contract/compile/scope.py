@@ -201,41 +201,50 @@ class NameScope:
         if is_phrase(name):
             return self._read_phrase(name, phrase(name))
         typ = self.refer(name, named=named)
-        if typ.root.shape not in ("number", "date") and (source := self.source_of(name)):
-            self.step.access((source, part, self._walked), 1)
+        if typ.root.shape not in ("number", "date"):
+            source = self.source_of(name)
+            if source:
+                self.step.access((source, part, self._walked), 1)
         return typ
 
     def note_search(self, name: str) -> None:
         """Notes that a walk has read this list only in order to look for a value in it."""
         _, root, fields = phrase(name)
         if root not in self.locals:
-            access = root, fields[0] if fields else None, self._walked
+            part = fields[0] if fields else None
+            access = root, part, self._walked
             self.step.searches += ((name, access),)
 
     def _read_phrase(self, name: str, found: Phrase) -> ValueType:
         self.phrases.add(name)
-        self.step.phrases += (name,) * (found.root not in self.locals)
+        is_local = found.root in self.locals
+        if not is_local:
+            self.step.phrases += (name,)
         self.count(len(found.fields))
         if found.total is None:
             return self.path(found.root, found.fields)
-        # It is computed once, however many items of a walk it is compared with.
-        walked, self._walked = self._walked, self._walked * (found.root in self.locals)
-        root, self._walked = self.read(found.root), walked
+        # A total is computed once, however many items of a walk it is compared with.
+        walked = self._walked
+        if not is_local:
+            self._walked = ()
+        root = self.read(found.root)
+        self._walked = walked
         self.step.fields = joined(self.step.fields, set(found.fields))
-        ordered = found.total in ("highest", "lowest")
-        result = (
-            self.new_type(traits=Trait.ORDERED | Trait.COMPARED)
-            if ordered
-            else self.new_type("number")
-        )
+        if found.total in ("highest", "lowest"):
+            result = self.new_type(traits=Trait.ORDERED | Trait.COMPARED)
+        else:
+            result = self.new_type("number")
         self.totals.append(PendingTotal(name, root, result, self.line))
         return result
 
     def path(self, root: str, fields: tuple[str, ...]) -> ValueType:
         """The type of a field, at any depth."""
-        typ, who = self.read(root, part=fields[0] if fields else None), root
+        part = fields[0] if fields else None
+        typ = self.read(root, part=part)
+        who = root
         for name in fields:
-            typ, who = self.field(f"'{who}'", typ, name), f"{name} of {who}"
+            typ = self.field(f"'{who}'", typ, name)
+            who = f"{name} of {who}"
         return typ
 
     def source_of(self, name: str) -> str | None:
@@ -270,9 +279,8 @@ class NameScope:
 
     def field(self, label: str, record: ValueType, name: str) -> ValueType:
         self.step.fields = joined(self.step.fields, {name})
-        return self.unify(label, record, self.new_type("record")).fields.setdefault(
-            name, ValueType()
-        )
+        record = self.unify(label, record, self.new_type("record"))
+        return record.fields.setdefault(name, ValueType())
 
     def is_supplied(self, name: str) -> bool:
         """Whether the contract or the caller gives this name a value."""
@@ -325,7 +333,8 @@ class NameScope:
         self.step.resized = joined(self.step.resized, {self.source_of(name) or name})
         if name not in self.locals:
             symbol = self.symbols[name]
-            symbol.writer, symbol.fixed = self.step.index, False
+            symbol.writer = self.step.index
+            symbol.fixed = False
             self.changed.add(name)
             self.step.writes = joined(self.step.writes, {name})
 
@@ -370,11 +379,14 @@ class NameScope:
     ) -> Iterator[None]:
         """`source` is the name whose value `binding` holds a copy of."""
         saved = self.locals, self.walking, self.conditional, self._sources, self._walked
-        self._walked += (self.source_of(walking) or walking,) if walking else ()
-        source = source and self.source_of(source)
-        self._sources = self._sources | dict.fromkeys(binding or (), source)
-        self.locals = {**self.locals, **(binding or {})}
-        self.walking = [*self.walking, walking] if walking else self.walking
+        if walking:
+            self._walked += (self.source_of(walking) or walking,)
+            self.walking = [*self.walking, walking]
+        if binding:
+            if source:
+                source = self.source_of(source)
+            self._sources = self._sources | dict.fromkeys(binding, source)
+            self.locals = self.locals | binding
         self.conditional |= branch
         yield
         self.locals, self.walking, self.conditional, self._sources, self._walked = saved

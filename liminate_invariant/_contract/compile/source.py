@@ -145,7 +145,10 @@ def clean(raw: str, number: int) -> SourceLine | None:
             raise ContractError(
                 "A quote is opened but not closed.", number, 'Write text as "this".'
             )
-        pieces.append(_word(match[kind], number) if kind == "word" else _text(match[kind], number))
+        if kind == "word":
+            pieces.append(_word(match[kind], number))
+        else:
+            pieces.append(_text(match[kind], number))
         end = match.end()
     if not any(pieces):
         return None
@@ -187,10 +190,15 @@ def _word(written: str, number: int) -> str:
                 number,
                 f"A number has at most {_MAX_DIGITS} characters. Put an id in double quotes.",
             )
-        sign = "-" if found["sign"] in ("-", "−") else ""
-        return sign + ("0" if found["digits"][0] == "." else "") + found["digits"]
+        digits = found["digits"]
+        if digits.startswith("."):
+            digits = "0" + digits
+        if found["sign"] in ("-", "−"):
+            return "-" + digits
+        return digits
     # Many scripts write vowels and accents as combining marks, which `\w` leaves out.
-    if _NAME.fullmatch("".join(c for c in word if not unicodedata.category(c).startswith("M"))):
+    unmarked = "".join(char for char in word if not unicodedata.category(char).startswith("M"))
+    if _NAME.fullmatch(unmarked):
         return word
     raise ContractError(
         f"{written[:80]!r} is not a name, a number or a date.", number, hint_for_word(written)

@@ -69,7 +69,10 @@ def analyse_statement(scope: NameScope, statement: Statement) -> None:
 def operations(node: Node) -> list[Node]:
     if not isinstance(node, ast.SequenceNode):
         return [node]
-    return [part for operation in node.operations for part in operations(operation)]
+    parts = []
+    for operation in node.operations:
+        parts += operations(operation)
+    return parts
 
 
 def rules_under(when: Node) -> list[Node]:
@@ -85,9 +88,11 @@ def _is_rule(node: Node) -> bool:
 
 def _when(scope: NameScope, statement: Statement) -> None:
     node = statement.node
-    for guard in filter(None, (node.condition, node.unless)):
-        condition(scope, guard, None)
-    for scope.line, part in zip(statement.body_lines, node.action.operations, strict=True):
+    condition(scope, node.condition, None)
+    if node.unless is not None:
+        condition(scope, node.unless, None)
+    for line, part in zip(statement.body_lines, node.action.operations, strict=True):
+        scope.line = line
         for operation in operations(part):
             if _is_rule(operation):
                 _analyse(scope, operation, None)
@@ -111,7 +116,10 @@ def _analyse(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueTyp
 
 
 def _sequence(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueType | None:
-    return [_analyse(scope, operation, item) for operation in node.operations][-1]
+    last = None
+    for operation in node.operations:
+        last = _analyse(scope, operation, item)
+    return last
 
 
 def _rule(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
@@ -140,11 +148,11 @@ def _rule_for_each(scope: NameScope, node: Node, outer: CurrentItem | None) -> N
 def _walk(scope: NameScope, node: Node, name: str, binding: str | None = None) -> None:
     """A condition that is put to each item of a list."""
     items = scope.read_list(name)
-    plain = items.root.shape not in ("any", "record") or compares_item(
-        node.condition, binding or ""
-    )
+    may_be_record = items.root.shape in ("any", "record")
+    plain = not may_be_record or compares_item(node.condition, binding or "")
     item = CurrentItem(items, plain, scope.source_of(name), binding, lazy=True)
-    with scope.inside(binding={binding: items} if binding else None, walking=name):
+    bound = {binding: items} if binding else None
+    with scope.inside(binding=bound, walking=name):
         condition(scope, node.condition, item)
     _check_reads_item(scope, item, name)
     if item.use.beyond_fields or is_phrase(name):
@@ -152,7 +160,8 @@ def _walk(scope: NameScope, node: Node, name: str, binding: str | None = None) -
 
 
 def _check_reads_item(scope: NameScope, item: CurrentItem, name: str) -> None:
-    for word in () if item.use.item else item.use.names:
+    if item.use.names and not item.use.item:
+        word = item.use.names[0]
         raise scope.error(
             f"This rule reads nothing of the items of '{name}': '{word}' is not taken as a field.",
             f"Write: require each item in {name} ..., with '{word} of item' for the field.",
@@ -161,12 +170,13 @@ def _check_reads_item(scope: NameScope, item: CurrentItem, name: str) -> None:
 
 def _each(scope: NameScope, node: Node, outer: CurrentItem | None) -> None:
     note_name(scope, node.collection.name, outer)
-    name, checks = node.collection.name, len(scope.step.checks)
+    name = node.collection.name
+    checks_before = len(scope.step.checks)
     item = CurrentItem(scope.read_list(name), False, scope.source_of(name))
     scope.step.walked += (item.source or name,)
     with scope.inside(walking=name, branch=True):
         _analyse(scope, node.action, item)
-    if len(scope.step.checks) > checks:
+    if len(scope.step.checks) > checks_before:
         _check_reads_item(scope, item, name)
 
 
@@ -181,12 +191,16 @@ def _choose(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
 def _call(scope: NameScope, node: Node, _: CurrentItem | None) -> ValueType | None:
     definition = scope.definitions[node.name]
     binding = {}
-    if definition.param is not None and node.arg is not None:
-        named = isinstance(node.arg, str)
-        binding[definition.param] = scope.read(node.arg) if named else value(scope, node.arg, None)
-    elif definition.param is not None:
-        raise scope.error(f"'{node.name}' needs an input.", f"Write: {node.name} from NAME")
-    with scope.inside(binding=binding, source=node.arg if isinstance(node.arg, str) else None):
+    source = None
+    if definition.param is not None:
+        if node.arg is None:
+            raise scope.error(f"'{node.name}' needs an input.", f"Write: {node.name} from NAME")
+        if isinstance(node.arg, str):
+            source = node.arg
+            binding[definition.param] = scope.read(node.arg)
+        else:
+            binding[definition.param] = value(scope, node.arg, None)
+    with scope.inside(binding=binding, source=source):
         return _analyse(scope, definition.body, None)
 
 
@@ -209,7 +223,7 @@ def _remember(scope: NameScope, node: Node, item: CurrentItem | None) -> ValueTy
 
 def _remember_list(scope: NameScope, node: Node, item: CurrentItem | None) -> None:
     typ = scope.new_type("list")
-    # The language's way to write an empty list, which takes the kind of what is added.
+    # `none` is the language's way to write an empty list, which takes the kind of what is added.
     if node.items != [ast.BareWord("none")]:
         for element in node.items:
             scope.unify(f"An item of '{node.name}'", typ.items, value(scope, element, item))
@@ -256,7 +270,10 @@ def _add_or_remove(scope: NameScope, node: Node, item: CurrentItem | None) -> No
     name = node.target.name
     scope.change(name)
     items = scope.unify(f"'{name}'", scope.refer(name), scope.new_type("list")).items
-    element = (operand if item else value)(scope, node.item, item)
+    if item is None:
+        element = value(scope, node.item, item)
+    else:
+        element = operand(scope, node.item, item)
     scope.unify(f"An item of '{name}'", items, element)
     if isinstance(node, ast.RemoveNode):
         scope.read_list(name)
@@ -274,8 +291,11 @@ def _transform(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
     name = node.target.name
     if scope.walking:
         raise scope.error("'transform' inside 'each' can make numbers grow without bound.")
-    who, items = f"An item of '{name}'", scope.read_list(name)
-    target = items if node.field is None else scope.field(who, items, node.field)
+    who = f"An item of '{name}'"
+    items = scope.read_list(name)
+    target = items
+    if node.field is not None:
+        target = scope.field(who, items, node.field)
     item = CurrentItem(items, False, scope.source_of(name), lazy=True)
     with scope.inside(walking=name):
         scope.unify(who, target, operand(scope, node.expression, item))
@@ -283,7 +303,8 @@ def _transform(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
 
 
 def _compare(scope: NameScope, node: Node, _: CurrentItem | None) -> None:
-    who, scope.step.whole = label(node.left), True
+    scope.step.whole = True
+    who = label(node.left)
     both = scope.unify(who, scope.read(node.left.name), scope.read(node.right.name))
     scope.unify(who, both, scope.new_type(traits=Trait.MATCHED))
     typ = scope.new_type("record")

@@ -103,7 +103,8 @@ class Template:
         if isinstance(part, ast.DateLiteral) and isinstance(part.value, date):
             return self._literal_maker(ast.DateLiteral, part.value.toordinal() - 1)
         if isinstance(part, ast.ASTNode | ast.ChooseBranch):
-            return self._holder_maker(type(part), [getattr(part, f.name) for f in fields(part)])
+            values = [getattr(part, field.name) for field in fields(part)]
+            return self._holder_maker(type(part), values)
         if isinstance(part, list | tuple):
             return self._holder_maker(lambda *items: type(part)(items), list(part))
         if isinstance(part, dict):

@@ -34,11 +34,12 @@ class WrittenTexts:
                 self.unused_initials -= {loose[:1], loose[:1].upper()}
 
     def of(self, typ: ValueType) -> Forms:
-        """Made when first asked for, since most values come near no text."""
+        """A type's forms are made when first asked for, since most values come near no text."""
         if typ not in self._forms:
             texts = _texts_met(typ)
-            same, loose = map(same_form, texts), map(loose_form, texts)
-            self._forms[typ] = Forms(frozenset(same), frozenset(loose))
+            same = frozenset(map(same_form, texts))
+            loose = frozenset(map(loose_form, texts))
+            self._forms[typ] = Forms(same, loose)
         return self._forms[typ]
 
 

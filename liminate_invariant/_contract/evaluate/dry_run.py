@@ -141,5 +141,7 @@ def _analyse(node: Node, step: Step, table: SymbolTable) -> Node:
 
 
 def _refusal(message: str, step: Step) -> ContractError:
-    hint = next((hint for sign, hint in _HINTS.items() if sign in message), None)
-    return ContractError(message, step.statement.line, hint)
+    for sign, hint in _HINTS.items():
+        if sign in message:
+            return ContractError(message, step.statement.line, hint)
+    return ContractError(message, step.statement.line)

@@ -40,9 +40,7 @@ def entry(name: str, typ: ValueType, value: Any, descriptor: str | None = None) 
     converted = _convert(typ.root, value)
     schema = None
     if isinstance(converted, list):
-        empty = _EMPTY_LISTS.get(typ.items.shape, "numbers") if typ.root.item else "numbers"
-        kind = f"list_of_{_type(converted[0]) + 's' if converted else empty}"
-        kind = kind.replace("unknown", "number")
+        kind = _list_type(typ, converted)
     else:
         kind = _type(converted)
         if kind == "record":
@@ -55,14 +53,27 @@ def word_entry(word: str) -> Any:
 
 
 def _type(value: Any) -> str:
-    return "string" if isinstance(value, str) else _TYPES.get(type(value), "unknown")
+    if isinstance(value, str):
+        return "string"
+    return _TYPES.get(type(value), "unknown")
+
+
+def _list_type(typ: ValueType, items: list[Any]) -> str:
+    """The engine's name for a list's type. It is a list of numbers if nothing says otherwise."""
+    if items:
+        return f"list_of_{_type(items[0])}s".replace("unknown", "number")
+    if typ.root.item:
+        return "list_of_" + _EMPTY_LISTS.get(typ.items.shape, "numbers")
+    return "list_of_numbers"
 
 
 def _from_text(typ: ValueType, text: str) -> Any:
     if is_long(text):
         return Exact.of(exact(text))
     if typ.shape in ("date", "time") or (typ.shape == "any" and typ.has(Trait.ORDERED)):
-        return date.fromisoformat(text) if _order_of(text) == "date" else Time.parse(text)
+        if _order_of(text) == "date":
+            return date.fromisoformat(text)
+        return Time.parse(text)
     return text
 
 
@@ -76,16 +87,18 @@ def _convert(typ: ValueType, value: Any) -> Any:
     if value is None:
         return Absent()
     if isinstance(value, bool):
-        return CaselessText("true" if value else "false")
+        return CaselessText(str(value).lower())
     if typ.shape == "list":
         items = typ.items
         return [_convert(items, item) for item in value]
     if not isinstance(value, dict):
         return copy_json(value)
-    record = {
-        key: _convert(typ.fields[key].root, part) if key in typ.fields else copy_json(part)
-        for key, part in value.items()
-    }
+    record = {}
+    for key, part in value.items():
+        if key in typ.fields:
+            record[key] = _convert(typ.fields[key].root, part)
+        else:
+            record[key] = copy_json(part)
     for name in typ.optional:
         record.setdefault(name, Absent())
     if not typ.hidden.isdisjoint(record) or " " in "".join(record):
@@ -138,8 +151,11 @@ def map_leaves(typ: ValueType, value: Any, change: Callable[[ValueType, Any], An
         items = typ.items
         return [map_leaves(items, item, change) for item in value]
     if typ.shape == "record":
-        fields = ((key, part) for key, part in typ.fields.items() if key in value)
-        return value | {key: map_leaves(part.root, value[key], change) for key, part in fields}
+        record = dict(value)
+        for name, field in typ.fields.items():
+            if name in value:
+                record[name] = map_leaves(field.root, value[name], change)
+        return record
     return change(typ, value)
 
 
@@ -161,18 +177,21 @@ def align_kinds(
                 raise _mismatch(name, leaf, other, leader)
             return leaf
         # As text, "25 December" would differ from every date, and Z from +00:00.
-        calendar, _ = moment = _moment(leaf)
+        calendar, time = _moment(leaf)
         if calendars[typ] and calendars[typ].isdisjoint((None, calendar)):
             raise _mismatch(name, leaf, other, leader)
         if type(leaf) is int and _is_text(leader):
             if respelled is None:
                 respelled = _respelled_numbers(types, values)
             other, leader = respelled.get((typ, leaf), (other, leader))
-        return in_kind_of(
-            name, spelled.setdefault(moment, leaf) if calendar else leaf, other, leader
-        )
+        if calendar:
+            leaf = spelled.setdefault((calendar, time), leaf)
+        return in_kind_of(name, leaf, other, leader)
 
-    return {n: map_leaves(typ.root, values[n], partial(align, n)) for n, typ in types.items()}
+    aligned = {}
+    for name, typ in types.items():
+        aligned[name] = map_leaves(typ.root, values[name], partial(align, name))
+    return aligned
 
 
 def _leaders(
@@ -212,7 +231,9 @@ def _respelled_numbers(
 
 def _respelled_number(value: Any) -> int | None:
     """The whole number that a text spells in an unusual way, as "007" and "7.00" spell 7."""
-    number = as_number(value) if _is_text(value) else None
+    if not _is_text(value):
+        return None
+    number = as_number(value)
     if number is None:
         return None
     ratio = exact(number)
@@ -223,24 +244,29 @@ def _respelled_number(value: Any) -> int | None:
 
 def in_kind_of(name: str, value: Any, other: str, leader: Any) -> Any:
     """The value in the kind of the leader, which is `other`'s. Raises `UnusableValue`."""
+    if type(value) is int and _respelled_number(leader) == value:
+        # "7" differs from "007", but the agent may have got its 7 by converting "007".
+        raise UnusableValue(
+            f"{name} has the number {show(value)} and {other} has the text {show(leader)}, "
+            f"which may or may not be the same. Give {name} as text."
+        )
+    aligned = None
     if isinstance(leader, bool):
-        aligned = value if str(value).lower() in BOOLEAN_WORDS else None
+        if str(value).lower() in BOOLEAN_WORDS:
+            aligned = value
     elif isinstance(leader, list | dict):
-        aligned = value if type(value) is type(leader) else None
+        if type(value) is type(leader):
+            aligned = value
     elif not _is_text(leader):
         aligned = as_number(value)
     elif isinstance(value, bool):
-        aligned = value if leader.lower() in BOOLEAN_WORDS else None
+        if leader.lower() in BOOLEAN_WORDS:
+            aligned = value
     elif type(value) is int:
-        if _respelled_number(leader) == value:
-            # "7" differs from "007", but the agent may have got its 7 by converting "007".
-            raise UnusableValue(
-                f"{name} has the number {show(value)} and {other} has the text {show(leader)}, "
-                f"which may or may not be the same. Give {name} as text."
-            )
-        aligned = str(value) if as_number(leader) is not None else None
-    else:  # A decimal has lost its spelling: 3.1 may have been 3.10.
-        aligned = value if _is_text(value) else None
+        if as_number(leader) is not None:
+            aligned = str(value)
+    elif _is_text(value):  # A decimal is refused, since 3.1 may have been spelled 3.10.
+        aligned = value
     if aligned is None:
         raise _mismatch(name, value, other, leader)
     return aligned
@@ -250,7 +276,8 @@ def _moment(value: Any) -> tuple[str | None, Any]:
     """Whether it is a date, a time or a time without an offset, and which."""
     if type(value) is str and value[4:5] == "-":
         for calendar, rest in (("time", ""), ("local time", "Z"), ("date", "T00:00Z")):
-            if (time := Time.parse(value + rest)) is not None:
+            time = Time.parse(value + rest)
+            if time is not None:
                 return calendar, time
     return None, None
 
@@ -264,7 +291,9 @@ def _mismatch(name: str, value: Any, other: str, leader: Any) -> UnusableValue:
 
 def _order_of(value: Any) -> str:
     """What an ordered value that has been read is."""
-    return "number" if not _is_text(value) else "time" if ":" in value else "date"
+    if not _is_text(value):
+        return "number"
+    return "time" if ":" in value else "date"
 
 
 def _is_text(value: Any) -> bool:

@@ -79,7 +79,10 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
             _PLAIN[type(node)](node, table, None)
             return None
         run = execute if analysed else _unanalysed
-        result = _when(node, table, run) if type(node) is ast.WhenNode else run(node, table)
+        if type(node) is ast.WhenNode:
+            result = _when(node, table, run)
+        else:
+            result = run(node, table)
     except _FAILURES as failure:
         return _failed(_FAILED[type(failure)], failure.message, failure.failure_metadata)
     except EmptyWalk as error:
@@ -93,12 +96,15 @@ def run_step(step: Step, table: SymbolTable) -> StepFailure | None:
     except Exception as error:  # The engine lets raw errors out, such as TypeError on mixed lists.
         return _error(f"{type(error).__name__}: {engine_message(error)}")
     if result is None or result.status is _SUCCESS:
-        return _out_of_range(step, table) if step.writes else None
+        if step.writes:
+            return _out_of_range(step, table)
+        return None
     if result.status in _FAILED.values():
         return _failed(result.status, result.message, result.metadata)
     # The engine learns a field's kind from the items, and calls it mixed when there are none.
-    empty = str(result.message).endswith("is mixed.")
-    return _error("a list has no items to compare." if empty else engine_message(result.message))
+    if str(result.message).endswith("is mixed."):
+        return _error("a list has no items to compare.")
+    return _error(engine_message(result.message))
 
 
 def reads_empty_list(step: Step, table: SymbolTable) -> bool:
@@ -216,8 +222,8 @@ class WorkBudget:
 
     def may_quote(self, value: Any, fields: set[str]) -> bool:
         """Whether there is room for one more failure to carry a copy of this value."""
-        if isinstance(value, dict) and (read := fields & value.keys()):
-            size = sum(self.weigh(value[field]) for field in read)
+        if isinstance(value, dict) and not fields.isdisjoint(value):
+            size = sum(self.weigh(value[field]) for field in fields & value.keys())
         else:
             size = self.weigh(value)
         if size > max(self._quotable_left, _ALWAYS_AFFORDABLE):
@@ -246,8 +252,9 @@ class WorkBudget:
                     largest = size
         # What the line itself makes or adds to is taken to be as large as it could get.
         unknown = largest << step.growth
-        for grown in step.resized if step.growth else ():
-            weights.pop(grown, None)
+        if step.growth:
+            for grown in step.resized:
+                weights.pop(grown, None)
         cost = step.gathered
         for read, times in step.reads.items():
             cost += times * weights.get(read, unknown)
@@ -263,9 +270,14 @@ class WorkBudget:
             else:
                 size = weights.get(name, unknown)
             for each in walking:
-                size *= _length(known[each]) if each in weights else unknown
+                if each in weights:
+                    size *= _length(known[each])
+                else:
+                    size *= unknown
             cost += times * size
-        return cost * _WRITE_COST_FACTOR if step.writes else cost
+        if step.writes:
+            cost *= _WRITE_COST_FACTOR
+        return cost
 
 
 def any_bulky(values: Iterable[Any]) -> bool:
@@ -286,7 +298,9 @@ def weight(value: Any) -> int:
         return 1 + sum(map(weight, value))
     if isinstance(value, dict):
         return 1 + sum(map(len, value)) // CHARACTERS_PER_PART + sum(map(weight, value.values()))
-    return weight(value.given) if isinstance(value, Invalid) else 1
+    if isinstance(value, Invalid):
+        return weight(value.given)
+    return 1
 
 
 def _fields_in(value: Any) -> int:

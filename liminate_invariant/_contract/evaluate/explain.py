@@ -56,16 +56,20 @@ def explain(
     rule = _failed_rule(program, step, fault)
     facts = _facts(program, step, values, table, stopped_at(fault))
     if rule is None:
-        given = f"{_listed(facts)}. " if facts else ""
-        lead = "The rule could not be checked: " if fault.status == ENGINE_ERROR else ""
-        text = f"{given}{lead}{fault.message}"
+        text = fault.message
+        if fault.status == ENGINE_ERROR:
+            text = f"The rule could not be checked: {text}"
+        if facts:
+            text = f"{_listed(facts)}. {text}"
     elif isinstance(rule, ast.RequireEachNode):
         demand = _Phrasing(program, table).demand(rule.condition, True, rule.binding_name)
         given = f"{_listed(facts)}, but for" if facts else "For"
         text = f"{given} each {rule.binding_name}, {demand[:_MAX_DEMAND]}."
     else:
         text = _for_rule(step.demand or _demand(program, step, rule, table), facts)
-    return text + ("" if fault.status == ENGINE_ERROR else _reason(step, rule))
+    if fault.status != ENGINE_ERROR:
+        text += _reason(step, rule)
+    return text
 
 
 def missing(program: Program, index: int, name: str) -> str:
@@ -116,35 +120,45 @@ def _demand(program: Program, step: Step, rule: Node, table: SymbolTable) -> str
 def _for_rule(demand: str, facts: list[tuple[str, str]]) -> str:
     if len(facts) == 1 and demand.startswith(f"{facts[0][0]} must "):
         demand = "it" + demand.removeprefix(facts[0][0])
-    demand = demand if len(demand) <= _MAX_DEMAND else demand[: _MAX_DEMAND - 2] + ".."
-    return f"{_listed(facts)}, but {demand}." if facts else f"{demand}."
+    if len(demand) > _MAX_DEMAND:
+        demand = demand[: _MAX_DEMAND - 2] + ".."
+    if facts:
+        return f"{_listed(facts)}, but {demand}."
+    return f"{demand}."
 
 
 def _failed_rule(program: Program, step: Step, fault: StepFailure) -> Node:
     verb, condition = fault.metadata.get("verb"), fault.metadata.get("condition")
     rules = [check for check in step.checks if not isinstance(check, ast.PackVerbNode)]
     if condition is None or len(rules) == 1:
-        return rules[0] if condition and rules else None
-    alike = (rule for rule in rules if isinstance(rule, ast.ForbidNode) == (verb == "forbid"))
-    return next(
-        (r for r in alike if render(program.lowering.lowered_rule(r).condition) == condition), None
-    )
+        if condition and rules:
+            return rules[0]
+        return None
+    for rule in rules:
+        same_verb = isinstance(rule, ast.ForbidNode) == (verb == "forbid")
+        if same_verb and render(program.lowering.lowered_rule(rule).condition) == condition:
+            return rule
+    return None
 
 
 def _facts(
     program: Program, step: Step, values: Mapping[str, Any], table: SymbolTable, at: dict[str, int]
 ) -> list[tuple[str, str]]:
     """The items that failed, what the rule computed, and then what it was given."""
-    facts, covered = [], set()
+    facts = []
+    covered = set()
     for name, index in at.items():
         with suppress(LookupError):  # A composition's own name for a list is gone by now.
             _, root, fields = phrase(name)
-            found = _fields(table[name].value[index], step.fields)
-            facts += [(place(root, *fields, index, *path), show(part)) for path, part in found]
+            for path, part in _fields(table[name].value[index], step.fields):
+                facts.append((place(root, *fields, index, *path), show(part)))
             covered.add(root)
     for name in dict.fromkeys(step.phrases):
-        with suppress(Exception):  # Such as the highest of no items, which is the fault itself.
-            if phrase(name).total and type(total := table[name].value) is not Absent:
+        if not phrase(name).total:
+            continue
+        with suppress(Exception):  # A total may be the fault itself, as the highest of no items is.
+            total = table[name].value
+            if type(total) is not Absent:
                 facts.append((name, show(total)))
                 covered.add(phrase(name).root)
     for name in step.reads:
@@ -172,7 +186,9 @@ def _fields(value: Any, read: set[str], *path: str) -> Iterator[tuple[tuple[str,
 
 def _listed(facts: list[tuple[str, str]]) -> str:
     *others, last = [f"{name} is {value}" for name, value in facts]
-    return f"{', '.join(others)} and {last}" if others else last
+    if not others:
+        return last
+    return f"{', '.join(others)} and {last}"
 
 
 class _Phrasing:
@@ -189,7 +205,9 @@ class _Phrasing:
             joint = "and" if (node.connector == "and") == holds else "or"
             sides = (self.demand(side, holds, item, joint) for side in (node.left, node.right))
             text = f" {joint} ".join(sides)
-            return f"({text})" if outer not in ("", joint) else text
+            if outer in ("", joint):
+                return text
+            return f"({text})"
         if isinstance(node, ast.PredicateApplicationNode):
             body = self._program.definitions[node.predicate_name].condition
             return self.demand(body, holds != node.negated, self._name(node.subject, item), outer)
@@ -199,13 +217,16 @@ class _Phrasing:
             return f"{left} must {_DEMANDS[node.op][not holds]}"
         if node.op == "within":
             target = self._value(node.value2, item)
-            return f"{left} must {'' if holds else 'not '}be within {right} of {target}"
+            verb = "be" if holds else "not be"
+            return f"{left} must {verb} within {right} of {target}"
         verb = _DEMANDS[node.op][not holds]
         if isinstance(node.value, ast.DateLiteral):
             verb = _FOR_DATES.get(verb, verb)
-        if "include" in verb and self._is_constant(left):
+        if node.op in ("includes", "not_includes") and self._is_constant(left):
             members = show(self._table[left].value, 300)
-            return f"{right} must {verb.replace('include', 'be one of')} {members}"
+            if holds == (node.op == "includes"):
+                return f"{right} must be one of {members}"
+            return f"{right} must not be one of {members}"
         return f"{left} must {verb} {right}"
 
     def _is_constant(self, name: str) -> bool:

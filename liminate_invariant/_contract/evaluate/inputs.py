@@ -58,11 +58,24 @@ def read(name: str, typ: ValueType, value: Any) -> Any:
         return Invalid(value, f"{place(name, *error.path)} {error}.")
 
 
+def dotted(name: str, *path: str | int) -> str:
+    """A path as code writes it, such as `lines[0].note`."""
+    text = str(name)
+    for part in path:
+        if type(part) is int:
+            text += f"[{part}]"
+        else:
+            text += f".{part}"
+    return text
+
+
 def place(name: str, *path: str | int) -> str:
     """A path as code writes it, and for a person the item that it is in."""
-    text = name + "".join(f"[{part}]" if type(part) is int else f".{part}" for part in path)
+    text = dotted(name, *path)
     indexes = [part for part in path if isinstance(part, int)]
-    return f"{text} (item {indexes[0] + 1})" if len(indexes) == 1 else text
+    if len(indexes) == 1:
+        text += f" (item {indexes[0] + 1})"
+    return text
 
 
 def show(value: Any, limit: int = 160) -> str:
@@ -75,7 +88,9 @@ def show(value: Any, limit: int = 160) -> str:
         # Spelled out, or the message would show two different texts that look the same.
         text = json.dumps(value, default=str)
     text = unquoted(text)
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    if len(text) > limit:
+        return text[: limit - 3] + "..."
+    return text
 
 
 def as_given(value: Any) -> Any:
@@ -85,12 +100,16 @@ def as_given(value: Any) -> Any:
     if type(value) is Text:
         return value.given
     if isinstance(value, Exact) and not isinstance(value, Time):
-        return int(value) if value.is_integer() else as_data(value.ratio)
+        if value.is_integer():
+            return int(value)
+        return as_data(value.ratio)
     if isinstance(value, list):
         return [as_given(item) for item in value]
     if isinstance(value, dict):
         return {key: as_given(part) for key, part in value.items()}
-    return value.isoformat() if isinstance(value, date | Time) else value
+    if isinstance(value, date | Time):
+        return value.isoformat()
+    return value
 
 
 def _start_of(value: Any, limit: int) -> Any:
@@ -98,16 +117,22 @@ def _start_of(value: Any, limit: int) -> Any:
     if type(value) is Text:
         value = value.given
     if isinstance(value, str):
-        return value if is_long(value) else masked(value)[:limit]
+        if is_long(value):
+            return value
+        return masked(value)[:limit]
     if isinstance(value, Time | Absent):
         return as_given(value)
     if isinstance(value, Exact):
-        return float(value) if value.ratio.denominator.bit_length() > limit else as_given(value)
+        if value.ratio.denominator.bit_length() > limit:
+            return float(value)
+        return as_given(value)
     if isinstance(value, list):
-        return [_start_of(item, limit - n) for n, item in enumerate(value[:limit])]
+        return [_start_of(item, limit - index) for index, item in enumerate(value[:limit])]
     if isinstance(value, dict) and not why_unreadable(value):
-        parts = enumerate(islice(value.items(), limit))
-        return {masked(key)[:limit]: _start_of(part, limit - n) for n, (key, part) in parts}
+        start = {}
+        for index, (key, part) in enumerate(islice(value.items(), limit)):
+            start[masked(key)[:limit]] = _start_of(part, limit - index)
+        return start
     return value
 
 
@@ -121,7 +146,9 @@ def describe_wanted(typ: ValueType) -> str:
         return "a plain number"
     if root.is_flag:
         return "true or false"
-    return f"a {root.kind()}" if root.shape in ("list", "record") else root.describe()
+    if root.shape in ("list", "record"):
+        return f"a {root.kind()}"
+    return root.describe()
 
 
 def as_number(value: Any) -> Number | None:
@@ -131,15 +158,21 @@ def as_number(value: Any) -> Number | None:
         if len(text) > 200 or not _NUMERAL.fullmatch(text):
             return None
         try:
-            value = int(text) if text.lstrip("+-").isdigit() else from_digits(text)
+            if text.lstrip("+-").isdigit():
+                value = int(text)
+            else:
+                value = from_digits(text)
         except ValueError:
             return None
     if isinstance(value, str):
         # Through the value, so that one number has one spelling.
         ratio = exact(value)
-        fits = abs(ratio) <= MAX_NUMBER and ratio.denominator <= 10**MAX_DIGITS
-        return as_data(ratio) if fits else None
-    return value if type(value) in (int, float) and abs(value) <= MAX_NUMBER else None
+        if abs(ratio) <= MAX_NUMBER and ratio.denominator <= 10**MAX_DIGITS:
+            return as_data(ratio)
+    elif type(value) in (int, float) and abs(value) <= MAX_NUMBER:
+        number: Number = value
+        return number
+    return None
 
 
 def _read(typ: ValueType, value: Any) -> Any:
@@ -152,8 +185,10 @@ def _read(typ: ValueType, value: Any) -> Any:
         if (type(value) is int or type(value) is float) and abs(value) <= MAX_NUMBER:
             return value
         result = as_number(value)
-    elif typ.shape in ("date", "time"):
-        result = _as_date(value) if typ.shape == "date" else _as_time(value)
+    elif typ.shape == "date":
+        result = _as_date(value)
+    elif typ.shape == "time":
+        result = _as_time(value)
     elif typ.shape == "any":
         result = _as_anything(typ, value)
     elif typ.shape == "list" and isinstance(value, list):
@@ -162,14 +197,18 @@ def _read(typ: ValueType, value: Any) -> Any:
     elif typ.shape == "record" and isinstance(value, dict) and not why_unreadable(value):
         result = _as_record(typ, value)
     if result is None:
-        huge = type(value) in (int, float) and abs(value) > MAX_NUMBER
-        needed = f"at most {MAX_NUMBER:g} in size" if huge else describe_wanted(typ)
-        if why_unreadable(value) and is_masked(value):
-            raise _Unfit("held a secret and was stored masked, so it is needed again")
-        if is_too_large(value):
-            raise _Unfit(f"is {show(value)}, which is too much to read")
-        raise _Unfit(f"is {show(value)}, but it must be {needed}")
+        raise _Unfit(_why_unfit(typ, value))
     return result
+
+
+def _why_unfit(typ: ValueType, value: Any) -> str:
+    if why_unreadable(value) and is_masked(value):
+        return "held a secret and was stored masked, so it is needed again"
+    if is_too_large(value):
+        return f"is {show(value)}, which is too much to read"
+    if type(value) in (int, float) and abs(value) > MAX_NUMBER:
+        return f"is {show(value)}, but it must be at most {MAX_NUMBER:g} in size"
+    return f"is {show(value)}, but it must be {describe_wanted(typ)}"
 
 
 def _inside(key: str | int, typ: ValueType, value: Any) -> Any:
@@ -186,18 +225,29 @@ def _as_text(typ: ValueType, value: Any) -> Any:
             raise _Unfit("is empty, but it must hold text")
         if typ.has(Trait.PATTERNED) and not typ.is_flag:
             return value
-        return value.strip() if not typ.is_flag or _spells_flag(typ, value.strip()) else None
-    # Only where the contract shows that it expects them. Otherwise an exit status of 1, or False,
-    # would pass `forbid build is "red"`.
+        if typ.is_flag and not _spells_flag(typ, value.strip()):
+            return None
+        return value.strip()
+    # A boolean or a number is taken only where the contract shows that it expects one. Otherwise an
+    # exit status of 1, or False, would pass `forbid build is "red"`.
     if type(value) is bool and typ.has(Trait.BOOLEAN):
         return value
-    return str(value) if type(value) is int and typ.has(Trait.NUMERAL) else None
+    if type(value) is int and typ.has(Trait.NUMERAL):
+        return str(value)
+    return None
 
 
 def _spells_flag(typ: ValueType, text: str) -> bool:
-    """Else "yes" would pass `forbid deleted is true`, and "True" the same rule with quotes."""
-    alike = (seen for seen, quoted in typ.texts if quoted and seen.lower() == text.lower())
-    return text.lower() in BOOLEAN_WORDS and all(seen == text for seen in alike)
+    """Whether the text is true or false, in the letter case in which the contract quotes it.
+
+    Otherwise "yes" would pass `forbid deleted is true`, and "True" the same rule with quotes.
+    """
+    if text.lower() not in BOOLEAN_WORDS:
+        return False
+    for written, quoted in typ.texts:
+        if quoted and written != text and written.lower() == text.lower():
+            return False
+    return True
 
 
 def _as_date(value: Any) -> str | None:
@@ -210,18 +260,22 @@ def _as_date(value: Any) -> str | None:
 
 
 def _as_time(value: Any) -> str | None:
-    return (
-        value.strip() if isinstance(value, str) and Time.parse(value.strip()) is not None else None
-    )
+    if isinstance(value, str) and Time.parse(value.strip()) is not None:
+        return value.strip()
+    return None
 
 
 def _as_anything(typ: ValueType, value: Any) -> Any:
     if typ.has(Trait.ORDERED):
         return _as_date(value) or _as_time(value) or as_number(value)
     if typ.has(Trait.SIZED):
-        return _whole(value) if isinstance(value, list) else _as_text(typ, value)
-    if isinstance(value, str | bool) and not is_long(value):
-        return value.strip() if isinstance(value, str) else value
+        if isinstance(value, list):
+            return _whole(value)
+        return _as_text(typ, value)
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str) and not is_long(value):
+        return value.strip()
     if not isinstance(value, list | dict):
         return as_number(value)
     if typ.has(Trait.COMPARED) or why_unreadable(value):
@@ -231,23 +285,32 @@ def _as_anything(typ: ValueType, value: Any) -> Any:
 
 def _whole(value: Any) -> Any:
     # Two markers are equal, though the values that they stand for need not be.
-    if why := why_unreadable(value):
+    why = why_unreadable(value)
+    if why:
         raise _Unfit(f"holds {why}")
     if isinstance(value, dict):
         return {key: _whole(part) for key, part in value.items()}
-    return [_whole(part) for part in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_whole(part) for part in value]
+    return value
 
 
 def _as_record(typ: ValueType, value: dict[str, Any]) -> dict[str, Any]:
-    spelled = {} if value.keys() <= typ.fields.keys() else {normalize_key(f): f for f in typ.fields}
+    spelled = {}
+    if not value.keys() <= typ.fields.keys():
+        spelled = {normalize_key(name): name for name in typ.fields}
     record: dict[str, Any] = {}
     for key, given in value.items():
         field = key if key in typ.fields else spelled.get(normalize_key(key))
         if field is None:
-            record[key] = _whole(given) if typ.has(Trait.MATCHED) else given
+            if typ.has(Trait.MATCHED):
+                given = _whole(given)
+            record[key] = given
             continue
-        absent = given is None and field in typ.optional
-        part = None if absent else _inside(field, typ.fields[field].root, given)
+        if given is None and field in typ.optional:
+            part = None
+        else:
+            part = _inside(field, typ.fields[field].root, given)
         if record.setdefault(field, part) is not part and not same(record[field], part):
             raise _Unfit("is given twice, with different values", field)
     for field in typ.fields:

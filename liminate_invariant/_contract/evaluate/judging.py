@@ -1,7 +1,7 @@
 """Judges claims on one set of values. It does no I/O, takes no lock and never raises."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 from liminate import SymbolEntry
@@ -107,7 +107,8 @@ class _Judging:
             for index in steps:
                 free = program.free_names[index]
                 if not unusable.isdisjoint(free):
-                    verdicts[index] = self._unusable(index, [n for n in free if n in unusable])
+                    problems = [name for name in free if name in unusable]
+                    verdicts[index] = self._unusable(index, problems)
                 elif not program.open_inputs.isdisjoint(free):
                     verdicts[index] = self._alone(index, values)
                 else:
@@ -139,7 +140,8 @@ class _Judging:
         Their failures are added to `verdicts`, and the other steps are given back.
         """
         program, values = self._program, self._values
-        table, spelling = self._new_table(), self._spelling
+        table = self._new_table()
+        spelling = self._spelling
         others = []
         for index in steps:
             if not program.plain[index]:
@@ -156,12 +158,14 @@ class _Judging:
                     continue
             except Exception:  # `run_step` below hits the same error, and puts it in words.
                 pass
-            if fault := run_step(step, table):
+            fault = run_step(step, table)
+            if fault:
                 verdicts[index] = self._failure(index, step, fault, values, table)
         return others
 
     def _new_table(self) -> SymbolTable:
-        table, lowering = self._program.table.copy(), self._program.lowering
+        table = self._program.table.copy()
+        lowering = self._program.lowering
         if lowering.phrases:
             add_views(table, lowering.phrases)
         if lowering.searches:
@@ -169,10 +173,12 @@ class _Judging:
         return table
 
     def _unusable(self, index: int, problems: list[str]) -> ClaimVerdict:
-        sentences = [
-            self._values[name].why if name in self._values else missing(self._program, index, name)
-            for name in problems[:_MAX_NAMED]
-        ]
+        sentences = []
+        for name in problems[:_MAX_NAMED]:
+            if name in self._values:
+                sentences.append(self._values[name].why)
+            else:
+                sentences.append(missing(self._program, index, name))
         status = INVALID_VALUE if problems[0] in self._values else MISSING_VALUE
         return self._refusal(index, " ".join(sentences), status)
 
@@ -218,9 +224,11 @@ class _Judging:
         names = [name for name in program.free_names[index] if name in program.inputs]
         # All that it rests on is converted and worked out anew.
         parts = sum(program.steps[needed].parts for needed in program.closure([index]))
-        budget.spend(_PER_PART * parts + _PER_ITEM * sum(budget.weigh(values[n]) for n in names))
+        items = sum(budget.weigh(values[name]) for name in names)
+        budget.spend(_PER_PART * parts + _PER_ITEM * items)
+        types = {name: program.inputs[name].type for name in names}
         try:
-            aligned = align_kinds({n: program.inputs[n].type for n in names}, values, self._trusted)
+            aligned = align_kinds(types, values, self._trusted)
             return self._evaluate([index], aligned, reading)[index]
         except UnusableValue as error:
             return self._refusal(index, str(error))
@@ -228,7 +236,8 @@ class _Judging:
     def _word_entry(self, word: str) -> Any:
         typ = self._program.words[word].type
         value = self._word_values[word]
-        value = value if isinstance(value, Invalid) else read(word, typ, value)
+        if not isinstance(value, Invalid):
+            value = read(word, typ, value)
         if isinstance(value, Invalid):
             raise UnusableValue(value.why)
         return self._spelling.stray_entry(word, typ, value, word)
@@ -251,7 +260,8 @@ class _Judging:
     ) -> dict[int, ClaimVerdict]:
         program, budget = self._program, self._budget
         # A constant may be built from a word, so with another reading it is computed afresh.
-        order = program.closure(claims, without=() if reading else program.constant)
+        computed_already = () if reading else program.constant
+        order = program.closure(claims, without=computed_already)
         if table is None:
             table = self._new_table()
         spelling = self._spelling
@@ -270,9 +280,11 @@ class _Judging:
                 if name not in table and name in inputs:
                     table[name] = self._input_entry(name, values[name])
             spelling.questions.step = index
-            spoiled = _first_fault(step.needs, faults) if step.needs else None
-            if spoiled:
-                faults[index] = spoiled
+            inherited = None
+            if step.needs:
+                inherited = _first_fault(step.needs, faults)
+            if inherited:
+                faults[index] = inherited
             elif budget.bulky and not budget.allows(step, table):
                 faults[index] = step, TOO_MUCH_WORK
             elif step.whole and step.gaps and self._gaps(step, values):
@@ -293,24 +305,28 @@ class _Judging:
                 continue
             if index in verdicts:
                 verdicts[index] = self._failure(index, *faults[index], values, table)
-            elif not step.checks and not spoiled and step.gaps and self._gaps(step, values):
+            elif not step.checks and not inherited and step.gaps and self._gaps(step, values):
                 # What rests on an absent value is unknown too, and a rule may hold all the same.
-                table.update({name: SymbolEntry(name, Absent(), "number") for name in step.writes})
+                for name in step.writes:
+                    table[name] = SymbolEntry(name, Absent(), "number")
                 del faults[index]
         return verdicts
 
     def _gaps(self, step: Step, values: Mapping[str, Any], at: Mapping[str, int] = {}) -> list[str]:
         """The first few absent values that the step rests on; of a list in `at`, in that item."""
         program = self._program
-        found = (
-            place(name, *path)
-            for name in program.free_names[step.index]
-            if name in program.gapped
-            for path in gaps_in(program.inputs[name].type.root, values[name])
-            if name not in at or path[:1] == (at[name],)
-            if step.whole or not path or path[-1] in program.field_names[step.index]
-        )
-        return list(islice(found, _MAX_NAMED))
+        gaps = []
+        for name in program.free_names[step.index]:
+            if name not in program.gapped:
+                continue
+            for path in gaps_in(program.inputs[name].type.root, values[name]):
+                if name in at and path[:1] != (at[name],):
+                    continue
+                if step.whole or not path or path[-1] in program.field_names[step.index]:
+                    gaps.append(place(name, *path))
+                if len(gaps) == _MAX_NAMED:
+                    return gaps
+        return gaps
 
     def _failure(
         self,
@@ -352,7 +368,9 @@ class _Judging:
     def _quoted(self, fields: set[str], value: Any) -> Any:
         if self._budget.bulky and not self._budget.may_quote(value, fields):
             return unreadable("a value too long to repeat in every failure")
-        return copy_json(value.given) if isinstance(value, Invalid) else _only(fields, value)
+        if isinstance(value, Invalid):
+            return copy_json(value.given)
+        return _only_fields(fields, value)
 
     def _run_walks(
         self, step: Step, table: SymbolTable, fields: Sequence[str]
@@ -361,7 +379,9 @@ class _Judging:
             walks = Walks(self._program, step, table, fields, self._spelling)
             fault = run_step(step, table)
             walks.close()
-        return fault and fault._replace(at=walks.at)
+        if fault is None:
+            return None
+        return fault._replace(at=walks.at)
 
 
 def _past_limit(fault: StepFailure) -> ClaimVerdict:
@@ -378,9 +398,9 @@ def _first_fault(
     return None
 
 
-def _only(fields: set[str], value: Any) -> Any:
+def _only_fields(fields: set[str], value: Any) -> Any:
     if isinstance(value, list):
-        return [_only(fields, item) for item in value]
+        return [_only_fields(fields, item) for item in value]
     if isinstance(value, dict) and not fields.isdisjoint(value):
-        return {key: _only(fields, part) for key, part in value.items() if key in fields}
+        return {key: _only_fields(fields, part) for key, part in value.items() if key in fields}
     return copy_json(value)

@@ -60,7 +60,9 @@ class IndexedList(list[Any]):
         for place, item in enumerate(self._items):
             if not isinstance(item, str):
                 continue
-            origin = (item.name, item.path) if type(item) is Text else type(item)
+            origin: Hashable = type(item)
+            if type(item) is Text:
+                origin = (item.name, item.path)
             if (_key(item), origin) not in seen:
                 seen.add((_key(item), origin))
                 for form in _forms(item):

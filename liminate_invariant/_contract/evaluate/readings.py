@@ -26,7 +26,7 @@ class Doubt(NamedTuple):
 
 
 class Doubts:
-    """Of one set of values."""
+    """Finds the names that may be read in another way, given one set of values."""
 
     def __init__(
         self, program: Program, values: Mapping[str, Any], word_values: Mapping[str, Any]
@@ -47,7 +47,8 @@ class Doubts:
             yield reading
 
     def _doubts(self, index: int) -> list[Doubt]:
-        program, doubts = self._program, []
+        program = self._program
+        doubts = []
         for name in program.free_names[index]:
             if name in self._word_values:
                 note = (
@@ -74,6 +75,8 @@ def keys_within(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield from value
         value = list(value.values())
-    for part in value if isinstance(value, list) else ():
+    if not isinstance(value, list):
+        return
+    for part in value:
         if isinstance(part, list | dict):
             yield from keys_within(part)

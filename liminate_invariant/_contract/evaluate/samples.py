@@ -72,4 +72,6 @@ class VariedSamples(Samples):
         if typ.shape != "text" and not typ.has(Trait.SIZED):
             return self._numbers
         written = sorted(text for text, _ in typ.texts)
-        return [*written, "sample", "" if typ.has(Trait.SIZED) else "another sample"]
+        if typ.has(Trait.SIZED):
+            return [*written, "sample", ""]
+        return [*written, "sample", "another sample"]

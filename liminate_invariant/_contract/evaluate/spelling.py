@@ -114,9 +114,10 @@ class Spelling:
     ) -> Any:
         """`value` is the engine's own copy, so its records are changed in place."""
         if isinstance(value, list):
-            inner, path = _item_type(typ), (*path, None)
+            inner = _item_type(typ)
             if inner is None:
                 return value
+            path = (*path, None)
             return TextList(self._prepared(name, inner, item, path, lists) for item in value)
         if isinstance(value, dict):
             for key, part in value.items():
@@ -206,7 +207,8 @@ def _parts(typ: ValueType, value: Any) -> Iterator[tuple[ValueType, Any]]:
     if isinstance(value, list):
         inner = _item_type(typ)
         if inner is not None and inner.shape != "number":
-            yield from ((inner, item) for item in value)
+            for item in value:
+                yield inner, item
     elif isinstance(value, dict):
         for key, part in value.items():
             inner = _field_type(typ, key)

@@ -51,8 +51,10 @@ def add_views(table: SymbolTable, phrases: Iterable[str]) -> None:
     """Views read this table, so they follow the item that a walk is at."""
     for name in phrases:
         found = phrase(name)
-        find = partial(_total, table, found, []) if found.total else partial(_field, table, found)
-        table[name] = View(name, find)
+        if found.total:
+            table[name] = View(name, partial(_total, table, found, []))
+        else:
+            table[name] = View(name, partial(_field, table, found))
 
 
 def add_searches(table: SymbolTable, searches: Mapping[str, Node], questions: Questions) -> None:
@@ -84,7 +86,8 @@ def _total(table: SymbolTable, found: Phrase, last: list[Any]) -> Any:
         if type(items) is Absent or (found.total != "count" and Absent in map(type, items)):
             return Absent()
         name = " of ".join([*reversed(found.fields), found.root])
-        total, entry = _TOTALS[found.total](ast.NameRef(name)), SymbolEntry(name, items, "list")
+        total = _TOTALS[found.total](ast.NameRef(name))
+        entry = SymbolEntry(name, items, "list")
         last[:] = root, evaluate_expression(total, {name: entry}, None)
     return last[1]
 

@@ -55,10 +55,12 @@ class Walks:
         self.at: dict[str, int] = {}
         """Per list that a walk has not got through, the index of the item that it is at."""
         for name in fields:
-            if sources := step.maybe_fields.get(name):
+            sources = step.maybe_fields.get(name)
+            if sources:
                 self._read_as_field(name, sources)
         for source in filter(self._is_set, {*step.walked, *self._fields}):
-            if isinstance(value := table[source].value, list):
+            value = table[source].value
+            if isinstance(value, list):
                 self._follow(source, value)
             else:
                 self._bind(source, value)
@@ -102,11 +104,15 @@ class Walks:
 
     def _bind(self, source: str, item: Any) -> None:
         for name in self._fields.get(source, ()):
-            own = _own(item, name)
-            self._table[name] = self._entry(name, own) if own else self._outer[name]
+            own = _values_under(item, name)
+            if own:
+                self._table[name] = self._entry(name, own)
+            else:
+                self._table[name] = self._outer[name]
 
     def _entry(self, name: str, own: list[Any]) -> Any:
-        typ, who = self._program.symbols[name].type.root, f"an item's {name}"
+        typ = self._program.symbols[name].type.root
+        who = f"an item's {name}"
         if len(own) > 1:
             raise UnusableValue(f"{who} is given twice.")
         value = read(who, typ, as_given(own[0]))
@@ -117,10 +123,14 @@ class Walks:
         return self._spelling.stray_entry(name, typ, value, who)
 
 
-def _own(item: Any, name: str) -> list[Any]:
-    pairs = item.items() if isinstance(item, dict) else ()
-    return [value for key, value in pairs if normalize_key(key) == normalize_key(name)]
+def _values_under(item: Any, name: str) -> list[Any]:
+    """The item's values under any spelling of this name."""
+    if not isinstance(item, dict):
+        return []
+    return [value for key, value in item.items() if normalize_key(key) == normalize_key(name)]
 
 
 def _holds(value: Any, name: str) -> bool:
-    return any(_own(item, name) for item in (value if isinstance(value, list) else [value]))
+    if isinstance(value, list):
+        return any(_values_under(item, name) for item in value)
+    return bool(_values_under(value, name))

@@ -45,11 +45,12 @@ class Arithmetic:
         if sign == "/" and right.value == 0:
             return Term(ZERO, "number", defined=FALSE)
         if left.shape == right.shape == "number" and None not in (left.value, right.value):
-            folded = _FOLDS[sign](exact(left.value), exact(right.value))
+            folded = _FOLDS[sign](_as_fraction(left.value), _as_fraction(right.value))
             if max(abs(folded), folded.denominator) > MAX_NUMBER:
                 raise Unsupported
             return quantity(Exact.of(folded))._replace(defined=defined)
-        smt, shape = f"({sign} {left.smt} {right.smt})", "number"
+        smt = f"({sign} {left.smt} {right.smt})"
+        shape = "number"
         if sign == "*" and left.value is None and right.value is None:
             smt = self.product(left, right)
         elif sign == "/" and right.value is None:
@@ -74,7 +75,8 @@ class Arithmetic:
             factors = script.name("Real", left.smt), script.name("Real", right.smt)
             result = script.name("Real", script.apply("product", "Real", *factors))
             product = self._products[key] = Product(*factors, result)
-            for count in _USUAL_COUNTS if left.whole else (0, 1):
+            likely_values = _USUAL_COUNTS if left.whole else range(2)
+            for count in likely_values:
                 script.fact(product.fact_at(count, 0))
             script.fact(product.fact_at(0, 1))
         return self._products[key].result
@@ -98,14 +100,15 @@ class Arithmetic:
         return all_of(*pins)
 
 
-def exact(value: float | date) -> Fraction:
+def _as_fraction(value: float | date) -> Fraction:
     if isinstance(value, date):
         return Fraction(value.toordinal())
     if isinstance(value, Exact):
         return value.ratio
-    # From its digits, so that 0.1 is a tenth and not the nearest float.
+    # The fraction is made from the digits, so that 0.1 is a tenth and not the nearest float.
     return Fraction(repr(value))
 
 
 def quantity(value: float | date) -> Term:
-    return Term(real(exact(value)), "date" if isinstance(value, date) else "number", value)
+    shape = "date" if isinstance(value, date) else "number"
+    return Term(real(_as_fraction(value)), shape, value)

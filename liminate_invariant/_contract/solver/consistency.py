@@ -14,7 +14,7 @@ from ..compile.program import Program
 from ..compile.statements import operations
 from ..evaluate.inputs import Invalid, read
 from ..evaluate.judging import INVALID_VALUE, failures
-from .deciding import Outcome, Problem, Undecided
+from .deciding import Goal, Problem, Undecided
 from .failing import claims_that_cannot_fail
 from .forms import pass_together_by_form
 from .handlers import ProposedHandler
@@ -28,7 +28,9 @@ def find_conflict(rules: Rules) -> list[int]:
         return []
     problem = Problem(rules.program, rules.supplied, steps, {})
     try:
-        return [] if problem.possible(("claims",), None) else problem.lines_against(("claims",))
+        if problem.possible(("claims",), None):
+            return []
+        return problem.lines_against(("claims",))
     except (OutOfResources, Undecided):
         return []
 
@@ -71,12 +73,12 @@ class _Proposal:
         if node.unless is not None:
             self._guard.append(ast.ForbidNode(node.unless))
         self._body = operations(node.action)
-        outcomes = {
-            "guard": Outcome(step.index, self._guard),
-            "body": Outcome(step.index, self._body),
-            "broken": Outcome(step.index, [node], passes=False),
+        goals = {
+            "guard": Goal(step.index, self._guard),
+            "body": Goal(step.index, self._body),
+            "broken": Goal(step.index, [node], passes=False),
         }
-        self._problem = Problem(handler.program, rules.supplied, self._claims, outcomes)
+        self._problem = Problem(handler.program, rules.supplied, self._claims, goals)
 
     def adds_constraint(self) -> bool | None:
         if not self._possible("claims", "guard", "body"):
@@ -101,12 +103,14 @@ class _Proposal:
 
     def _contradiction(self, what: str, *names: str) -> Rejected:
         lines = self._problem.lines_against(names)
-        where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
-        verdict = f"cannot hold together with {where}" if lines else "can never hold"
-        return Rejected(GateCode.CONTRADICTION, f"{what} {verdict}.", lines)
+        if not lines:
+            return Rejected(GateCode.CONTRADICTION, f"{what} can never hold.", lines)
+        noun = "lines" if len(lines) > 1 else "line"
+        message = f"{what} cannot hold together with {noun} {', '.join(map(str, lines))}."
+        return Rejected(GateCode.CONTRADICTION, message, lines)
 
     @cached_property
-    def _trial(self) -> Program:
+    def _with_parts_as_claims(self) -> Program:
         """The program in which each part of the handler is a claim of its own too, at the end."""
         statement = self._step.statement
         parts = [Statement("", statement.line, node) for node in (*self._guard, *self._body)]
@@ -119,9 +123,9 @@ class _Proposal:
     def _judge(self, values: Mapping[str, Any]) -> set[str]:
         handler = self._step.index
         guard = range(handler + 1, handler + 1 + len(self._guard))
-        body = range(guard.stop, len(self._trial.steps))
+        body = range(guard.stop, len(self._with_parts_as_claims.steps))
         steps = [*self._claims, handler, *guard, *body]
-        failed = _failed(self._trial, values, steps, self._rules.supplied)
+        failed = _failed(self._with_parts_as_claims, values, steps, self._rules.supplied)
         if failed is None:
             return set()
         groups: dict[str, Iterable[int]] = {"claims": self._claims, "guard": guard, "body": body}
@@ -137,8 +141,10 @@ def _failed(
     """The steps that the judge fails. None for invalid or oversized values, which show nothing."""
     values = {}
     for name, symbol in program.inputs.items():
-        if name in given:
-            values[name] = None if given[name] is None else read(name, symbol.type, given[name])
+        if given.get(name) is not None:
+            values[name] = read(name, symbol.type, given[name])
+        elif name in given:
+            values[name] = None
     if Invalid in map(type, values.values()):
         return None
     verdicts = failures(program, values, steps, {}, trusted)

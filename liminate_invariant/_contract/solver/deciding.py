@@ -26,7 +26,7 @@ class Undecided(Exception):
     """There is no proof, and no values were found."""
 
 
-class Outcome(NamedTuple):
+class Goal(NamedTuple):
     """That some statements of a step all pass, or that they do not."""
 
     step: int
@@ -35,29 +35,29 @@ class Outcome(NamedTuple):
 
 
 Judge = Callable[[dict[str, Any]], set[str]]
-"""Gives the names of the outcomes that these values have, with "claims" if all of those pass."""
+"""Gives the names of the goals that these values meet, with "claims" if all of those pass."""
 
 
 class Problem:
-    """Claims, and named outcomes to ask about. At most one outcome may have `passes=False`."""
+    """Claims, and named goals to ask about. At most one goal may have `passes=False`."""
 
     def __init__(
         self,
         program: Program,
         trusted: Container[str],
         claims: Sequence[int],
-        outcomes: Mapping[str, Outcome],
+        goals: Mapping[str, Goal],
     ) -> None:
         self._program = program
         self._trusted = trusted
         self._claims = claims
-        self._outcomes = outcomes
+        self._goals = goals
         self._encoded: dict[int, tuple[Encoder, Solver]] = {}
         self._proofs: dict[tuple[str, ...], Solver] = {}
         self._witnessed: list[set[str]] = []
 
     def possible(self, names: tuple[str, ...], judge: Judge | None) -> bool:
-        """Whether any values have all these outcomes. Raises `Undecided` or `OutOfResources`.
+        """Whether any values meet all these goals. Raises `Undecided` or `OutOfResources`.
 
         Without a `judge` no values are built, so yes means only that there is no proof of a no.
         """
@@ -81,10 +81,11 @@ class Problem:
     def _with_slots(self, slots: int) -> tuple[Encoder, Solver]:
         if slots not in self._encoded:
             encoder = Encoder(self._program, self._trusted, slots)
-            named, claims = {}, {}
-            for name, outcome in self._outcomes.items():
-                passes = encoder.passes(outcome.parts, outcome.step)
-                named[name] = passes if outcome.passes else negation(passes)
+            named = {}
+            claims = {}
+            for name, goal in self._goals.items():
+                passes = encoder.passes(goal.parts, goal.step)
+                named[name] = passes if goal.passes else negation(passes)
             for index in self._claims:
                 statement = self._program.steps[index].statement
                 claims[statement.line] = encoder.passes([statement.node], index)
@@ -130,7 +131,10 @@ class Problem:
                 witness = Witness(encoder, model, source)
                 if self._confirmed(witness, names, judge):
                     return True
-            dead_end = any_of(*witness.dead_ends) if witness.dead_ends else encoder.inputs.at(model)
+            if witness.dead_ends:
+                dead_end = any_of(*witness.dead_ends)
+            else:
+                dead_end = encoder.inputs.at(model)
             tried.append(solver.switch(negation(dead_end)))
         if tried:  # Values could be built, so more slots would not help.
             raise Undecided
@@ -138,10 +142,9 @@ class Problem:
 
     def _confirmed(self, witness: Witness, names: tuple[str, ...], judge: Judge) -> bool:
         program = self._program
-        steps = [*self._claims, *(outcome.step for outcome in self._outcomes.values())]
-        inputs = {name: None for index in steps for name in program.free_names[index]}
+        steps = [*self._claims, *(goal.step for goal in self._goals.values())]
         try:
-            values = witness.values(program, [name for name in inputs if name in program.inputs])
+            values = witness.values(program, program.kinds(steps))
         except (OverflowError, ValueError, RecursionError):
             return False
         self._witnessed.append(judge(values))

@@ -20,7 +20,7 @@ from .arithmetic import Arithmetic, quantity
 from .inputs import Inputs
 from .lists import Lists
 from .script import FALSE, TRUE, ZERO, Script, Unsupported, all_of, any_of, implies, negation, real
-from .terms import Items, Reading, Term
+from .terms import Items, SpellingMode, Term
 from .texts import Texts
 
 _RELATIONS = {"above": ">", "below": "<", "not_above": "<=", "not_below": ">="}
@@ -29,7 +29,7 @@ _LARGEST_PLAIN_NUMBER = 1e15
 
 
 class _Where(NamedTuple):
-    reading: Reading
+    reading: SpellingMode
     subject: Term | None = None
     """The current item, or the value that a reusable condition is testing."""
     names: Mapping[str, Term] = {}
@@ -71,8 +71,8 @@ class Encoder:
         self.texts = Texts(script, program, trusted)
         self.inputs = Inputs(script, self.texts, program, trusted, slots, valid_texts=not own_terms)
         self._lists = Lists(script, self.arithmetic)
-        self._values: dict[tuple[str, Reading], Term] = {}
-        self._ran: dict[tuple[int, Reading], str] = {}
+        self._values: dict[tuple[str, SpellingMode], Term] = {}
+        self._ran: dict[tuple[int, SpellingMode], str] = {}
         """For each step that defines names, whether it gets through."""
         self._needed: set[int] = set()
         self._plain = not program.maybe_fields  # Such a name may be a field or an input.
@@ -89,9 +89,9 @@ class Encoder:
     def passes(self, parts: Sequence[Node], index: int) -> str:
         """A formula for "these parts of step `index` pass". A question may negate only one."""
         program = self._program
-        readings = [Reading.AS_WRITTEN]
+        readings = [SpellingMode.AS_WRITTEN]
         if program.lowering.searches or not program.textual.isdisjoint(program.free_names[index]):
-            readings = list(Reading)
+            readings = list(SpellingMode)
         try:
             return all_of(*(self._passes_in(reading, parts) for reading in readings))
         except (Unsupported, RecursionError):
@@ -106,7 +106,7 @@ class Encoder:
         self.opaque = True
         return self.script.symbol("Bool")
 
-    def _passes_in(self, reading: Reading, parts: Sequence[Node]) -> str:
+    def _passes_in(self, reading: SpellingMode, parts: Sequence[Node]) -> str:
         self._needed = set()
         formulas = [self._holds(part, _Where(reading)) for part in parts]
         if self._needed:
@@ -152,9 +152,11 @@ class Encoder:
             if branch.condition is None:
                 formula = then
                 continue
-            maybe = surely = self._condition(branch.condition, at, False if lenient else None)
             if lenient:
+                maybe = self._condition(branch.condition, at, False)
                 surely = self._condition(branch.condition, at, True)
+            else:
+                maybe = surely = self._condition(branch.condition, at, None)
             formula = all_of(maybe.defined, implies(maybe.met, then), any_of(surely.met, formula))
         return formula
 
@@ -178,7 +180,9 @@ class Encoder:
         definition = self._program.definitions[node.name]
         names = at.names
         if definition.param:
-            given = ast.NameRef(node.arg) if isinstance(node.arg, str) else node.arg
+            given = node.arg
+            if isinstance(given, str):
+                given = ast.NameRef(given)
             names = {**names, definition.param: self._term(given, at)}
         return self._holds(definition.body, at._replace(subject=None, names=names))
 
@@ -200,13 +204,19 @@ class Encoder:
         if isinstance(node, ast.PredicateApplicationNode):
             subject = self._left(node.subject, at)
             body = self._program.definitions[node.predicate_name].condition
-            inner = want if want is None or not node.negated else not want
+            inner = want
+            if node.negated and want is not None:
+                inner = not want
             truth = self._condition(body, at._replace(subject=subject), inner)
-            return self._on_values(truth.negated() if node.negated else truth, [subject], want)
+            if node.negated:
+                truth = truth.negated()
+            return self._on_values(truth, [subject], want)
         operands = [self._left(node.field, at)]
         if node.op.endswith("exists"):
             absent = operands[0].absent
-            return _Truth(absent if node.op.startswith("not_") else negation(absent))
+            if node.op.startswith("not_"):
+                return _Truth(absent)
+            return _Truth(negation(absent))
         if self._tests_empty(node):
             operands.append(self.texts.literal(""))
         elif not node.op.endswith("matches"):
@@ -221,11 +231,16 @@ class Encoder:
             return _Truth(truth.met, defined)
         if want is None:
             return _Truth(truth.met, all_of(negation(absent), defined))
-        met = all_of(negation(absent), truth.met) if want else any_of(absent, truth.met)
+        if want:
+            met = all_of(negation(absent), truth.met)
+        else:
+            met = any_of(absent, truth.met)
         return _Truth(met, any_of(absent, defined))
 
     def _gap(self, *terms: Term) -> str:
-        return FALSE if self._own_terms else any_of(*(term.absent for term in terms))
+        if self._own_terms:
+            return FALSE
+        return any_of(*(term.absent for term in terms))
 
     def _tests_empty(self, node: Node) -> bool:
         if node.op not in EQUALITIES or node.value != ast.BareWord("empty"):
@@ -237,7 +252,8 @@ class Encoder:
         if node.op in _RELATIONS:
             return f"({_RELATIONS[node.op]} {left.smt} {right.smt})"
         if node.op == "within":
-            gap, tolerance = f"(- {left.smt} {right.smt})", operands[1].smt
+            gap = f"(- {left.smt} {right.smt})"
+            tolerance = operands[1].smt
             return f"(and (<= {gap} {tolerance}) (<= (- {gap}) {tolerance}))"
         test = node.op.removeprefix("not_")
         if test == "includes":
@@ -255,9 +271,9 @@ class Encoder:
             met = self._equal(left, right, at.reading)
         return negation(met) if node.op.startswith("not_") else met
 
-    def _equal(self, left: Term, right: Term, reading: Reading) -> str:
+    def _equal(self, left: Term, right: Term, reading: SpellingMode) -> str:
         self.script.spend()
-        if not left.smt or not right.smt:  # Whole lists or records.
+        if not left.smt or not right.smt:  # A whole list or record has no term.
             raise Unsupported
         if left.shape == "text":
             return self.texts.equal(left, right, reading)
@@ -266,7 +282,9 @@ class Encoder:
     def _includes(self, items: Items, sought: Term, at: _Where) -> str:
         if items.further == ZERO:
             among = self.texts.among(items, sought, at.reading)
-            return among or self._lists.some(
+            if among is not None:
+                return among
+            return self._lists.some(
                 items, lambda item: self._equal(item, sought, at.reading), reserve=False
             )
         # `further` is a function of what is sought, so that equal values get the same answer.
@@ -300,7 +318,9 @@ class Encoder:
             is_field = name in item.fields
         else:
             is_field = name in item.typ.bare
-        return self.inputs.field(item, name) if is_field else self._named(name, at)
+        if is_field:
+            return self.inputs.field(item, name)
+        return self._named(name, at)
 
     def _term(self, node: Node, at: _Where) -> Term:
         match node:
@@ -327,9 +347,13 @@ class Encoder:
 
     def _named(self, path: str, at: _Where) -> Term:
         total, root, fields = phrase(path)
-        term = at.names[root] if root in at.names else self._root(root, at.reading)
+        if root in at.names:
+            term = at.names[root]
+        else:
+            term = self._root(root, at.reading)
         while fields and term.items is None:
-            term, fields = self.inputs.field(term, fields[0]), fields[1:]
+            term = self.inputs.field(term, fields[0])
+            fields = fields[1:]
         if total is not None:
             return self._total(total, term, fields)
         if fields:
@@ -365,7 +389,7 @@ class Encoder:
         )
         return Term("", "list", absent=listed.absent, defined=negation(broken), items=kept)
 
-    def _root(self, name: str, reading: Reading) -> Term:
+    def _root(self, name: str, reading: SpellingMode) -> Term:
         program = self._program
         symbol = program.symbols.get(name)
         if symbol is None:
@@ -383,7 +407,7 @@ class Encoder:
             raise Unsupported
         return self._values[name, reading]
 
-    def _run(self, index: int, reading: Reading) -> None:
+    def _run(self, index: int, reading: SpellingMode) -> None:
         """Gives their terms to the names that a step defines."""
         step = self._program.steps[index]
         self._ran[index, reading] = FALSE  # A name that it reads before it sets it has no term.
@@ -399,8 +423,9 @@ class Encoder:
             raise
         self._ran[index, reading] = all_of(*defined)
 
-    def _define(self, node: Node, index: int, reading: Reading) -> str:
-        at, script = _Where(reading), self.script
+    def _define(self, node: Node, index: int, reading: SpellingMode) -> str:
+        at = _Where(reading)
+        script = self.script
         match node:
             case ast.RememberValueNode():
                 term = self._term(node.value, at)

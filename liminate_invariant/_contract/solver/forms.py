@@ -21,7 +21,7 @@ _MISMATCH = {"is": False, "equal_to": False, "not_equal_to": True}
 _TWO_SIDED = (*_MISMATCH, *ORDERINGS)
 _LITERALS = (ast.QuotedString, ast.NumberLiteral)
 
-_Demand = tuple[Node, bool]
+_Requirement = tuple[Node, bool]
 """A condition, and the outcome that it must have."""
 
 
@@ -73,7 +73,7 @@ def pass_together_by_form(program: Program, name: str, steps: list[int]) -> bool
     return True
 
 
-def fails_by_form(program: Program, node: Node, demands: tuple[_Demand, ...] = ()) -> bool:
+def fails_by_form(program: Program, node: Node, demands: tuple[_Requirement, ...] = ()) -> bool:
     """`demands` must be met for the statement to be reached."""
     match node:
         case ast.RequireNode() | ast.ForbidNode() | ast.RequireEachNode():
@@ -141,9 +141,11 @@ def _paths(program: Program, operand: Node) -> list[str]:
     """The inputs, fields and totals that an operand rests on."""
     if isinstance(operand, ast.ArithmeticNode):
         return _paths(program, operand.left) + _paths(program, operand.right)
+    if isinstance(operand, ast.EachPronoun):
+        return ["each"]
     path = name_of(operand)
     if path is None:
-        return ["each"] if isinstance(operand, ast.EachPronoun) else []
+        return []
     if path in program.words or (path == "empty" and path not in program.symbols):
         return []
     symbol = program.symbols.get(path) or program.symbols.get(phrase(path).root)

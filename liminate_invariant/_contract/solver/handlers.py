@@ -1,7 +1,6 @@
 """Reads a proposed `when` block, and checks that it leaves the contract's meaning as it is."""
 
 import re
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from liminate import parser as ast
@@ -9,21 +8,21 @@ from liminate import parser as ast
 from ..._models.errors import ContractError, InvariantError, did_you_mean
 from ..._models.proposals import MAX_PROPOSAL, GateCode, Rejected
 from ..binding import Rules
-from ..compile.each import MayBeEmpty
 from ..compile.inference import Trait, ValueType
 from ..compile.mismatches import words_that_pass_by_mismatch
 from ..compile.parsing import Node, Statement, parse, parts_of
-from ..compile.phrases import TESTS, phrase
+from ..compile.phrases import phrase
 from ..compile.program import Program
 from ..compile.source import MAX_CHARACTERS, normalise
 from ..compile.statements import RULES, operations
 from ..introspection import literals
-from ..operands import Time
+from .rendering import write_body, write_guard
 from .texts import spelled_twice
 
 _MAX_LINES = 12
 _ACCEPTANCE_TRAITS = Trait.NUMERAL | Trait.BOOLEAN | Trait.NON_EMPTY
-_OPERATORS = {"is": "is", "equal_to": "is", "includes": "includes", "not_includes": "not includes"}
+# The first branch passes over quoted text, so that it stays as it is.
+_NEEDLESS_EQUAL_TO = re.compile(r'("[^"]*")|(?<= is) equal to')
 
 
 class ProposedHandler(NamedTuple):
@@ -45,8 +44,8 @@ class ProposedHandler(NamedTuple):
 def check_proposal(rules: Rules, proposal: str) -> ProposedHandler:
     """Raises `Rejected` unless the proposal is one new handler over what the contract knows."""
     proposed = _one_block(rules, proposal).node
-    lines = [f"inherited when {_write_guard(proposed)} from narratia"]
-    text = "\n  ".join(lines + _write_body(proposed, reasons=True))
+    lines = [f"inherited when {write_guard(proposed)} from narratia"]
+    text = "\n  ".join(lines + write_body(proposed, reasons=True))
     if not text.replace("\n", "").isprintable():
         raise Rejected(GateCode.UNPARSABLE, "It holds an invisible or a control character.")
     # What is checked from here on is the text that would be kept, not the one proposed.
@@ -89,17 +88,20 @@ def _sentence(error: ContractError) -> str:
 
 def _check_names(rules: Rules, node: Node) -> None:
     program = rules.program
-    known = [*rules.inputs, *(name for name, symbol in program.symbols.items() if not symbol.free)]
+    defined = [name for name, symbol in program.symbols.items() if not symbol.free]
+    known = [*rules.inputs, *defined]
     for rule in (node.condition, node.unless, *operations(node.action)):
         # Inside `require each`, names are the items' fields.
         for part in parts_of(getattr(rule, "collection", rule)):
             name = getattr(part, "record_name", None) or getattr(part, "name", None)
-            if name is not None and (root := phrase(name).root) not in known:
-                raise _unknown(root, known)
+            if name is not None and phrase(name).root not in known:
+                raise _unknown(phrase(name).root, known)
 
 
 def _unknown(name: str, known: list[str]) -> Rejected:
-    hint = did_you_mean(name, known) or (f" It knows: {', '.join(known[:30])}." if known else "")
+    hint = did_you_mean(name, known)
+    if known and not hint:
+        hint = f" It knows: {', '.join(known[:30])}."
     return Rejected(GateCode.UNKNOWN_NAME, f"The contract does not know '{name}'.{hint}")
 
 
@@ -113,19 +115,22 @@ def _join(rules: Rules, statement: Statement) -> Program:
     for name in after.free_names[-1]:
         if name in after.inputs and name not in rules.inputs:
             raise _unknown(name, list(rules.inputs))
-    for word in after.words if compiled.settings.strict else ():
+    if compiled.settings.strict and after.words:
+        word = next(iter(after.words))
         raise Rejected(GateCode.UNKNOWN_NAME, f"The contract is strict: put '{word}' in quotes.")
     if compiled.settings.strict is None:
         earlier = words_that_pass_by_mismatch(before)
-        for word in sorted(words_that_pass_by_mismatch(after).keys() - earlier):
-            message = f"'{word}' could be text or a name. Put it in quotes."
+        unclear = words_that_pass_by_mismatch(after).keys() - earlier
+        if unclear:
+            message = f"'{min(unclear)}' could be text or a name. Put it in quotes."
             raise Rejected(GateCode.UNKNOWN_NAME, message)
     # A value's kind decides what counts as valid, so a change could let a failing answer pass.
     old, new = _accepted_values(before), _accepted_values(after)
     for name, accepted in old.items():
         fields = sorted(_fields(before.inputs[name].type))
-        for field in sorted(_fields(after.inputs[name].type).difference(fields)):
-            raise _unknown(f"{field} of {name}", [f"{known} of {name}" for known in fields])
+        added = _fields(after.inputs[name].type).difference(fields)
+        if added:
+            raise _unknown(f"{min(added)} of {name}", [f"{known} of {name}" for known in fields])
         if new[name] != accepted:
             kind = before.inputs[name].type.kind()
             message = f"It would change which values count as valid for {name} ({kind})."
@@ -146,8 +151,8 @@ def _check_spellings(before: Program, after: Program) -> None:
     added = set()
     for old, new in checked:
         added.update(set(spelled_twice(after, new)).difference(before.written.of(old).same))
-    for text in sorted(added):
-        message = f'"{text}" is a near miss of another text here. Spell the two alike.'
+    if added:
+        message = f'"{min(added)}" is a near miss of another text here. Spell the two alike.'
         raise Rejected(GateCode.WRONG_KIND, message)
 
 
@@ -161,14 +166,18 @@ def _accepted_values(program: Program) -> dict[str, Any]:
     def accepted(name: str, typ: ValueType) -> Any:
         if typ.kind() == "number":  # Settling "a number or a date" as a number only narrows it.
             return "number"
-        shape = "text" if typ.kind() == "text" else typ.shape  # Likewise for "text or a list".
+        shape = typ.shape
+        if typ.kind() == "text":  # Settling "text or a list" as text only narrows it too.
+            shape = "text"
         if shape == "any":
             return groups.setdefault(typ, name), typ.traits
         parts = [accepted(name, part) for part in typ.parts()]
         return shape, typ.traits & _ACCEPTANCE_TRAITS, typ.is_flag, typ.optional, parts
 
-    inputs = program.inputs.items()
-    return {name: (symbol.optional, accepted(name, symbol.type.root)) for name, symbol in inputs}
+    by_input = {}
+    for name, symbol in program.inputs.items():
+        by_input[name] = symbol.optional, accepted(name, symbol.type.root)
+    return by_input
 
 
 def _check_is_new(rules: Rules, node: Node) -> None:
@@ -187,75 +196,8 @@ def _is_like_a_proposal(node: Node) -> bool:
 
 
 def _canonical_text(node: Node) -> tuple[str, set[str]]:
-    lines = (_write_guard(node), *_write_body(node, reasons=False))
-    plain = (re.sub(r'("[^"]*")|(?<= is) equal to', r"\1", line) for line in lines)
-    guard, *body = (line.casefold() for line in plain)
-    return guard, set(body)
-
-
-# The engine's own `render` drops quotes, so the functions below write a block back as text.
-def _write_guard(node: Node) -> str:
-    return _with_exception(node.condition, node.unless)
-
-
-def _write_body(node: Node, *, reasons: bool) -> list[str]:
-    return [_write_rule(rule, reasons) for rule in operations(node.action)]
-
-
-def _write_rule(node: Node, reasons: bool) -> str:
-    if isinstance(node, ast.RequireEachNode):
-        text = (
-            f"require each {node.binding_name} in {node.collection.name} {_write(node.condition)}"
-        )
-        if isinstance(node.collection, MayBeEmpty):
-            text += f" unless {node.collection.name} is empty"
-    else:
-        verb = "require" if isinstance(node, ast.RequireNode) else "forbid"
-        text = f"{verb} {_with_exception(node.condition, node.exception)}"
-    return f'{text} because "{node.rationale}"' if reasons and node.rationale else text
-
-
-def _with_exception(condition: Node, exception: Node) -> str:
-    return _write(condition) + ("" if exception is None else f" unless {_write(exception)}")
-
-
-def _write(node: Node) -> str:
-    # The language has no brackets, so writing the parts in order gives the same tree again.
-    match node:
-        case ast.CompoundConditionNode():
-            return f"{_write(node.left)} {node.connector} {_write(node.right)}"
-        case ast.PredicateApplicationNode():
-            return f"{_write(node.subject)} is {'not ' * node.negated}{node.predicate_name}"
-        case ast.ConditionNode(op="within"):
-            return f"{_write(node.field)} is within {_write(node.value)} of {_write(node.value2)}"
-        case ast.ConditionNode(op="exists" | "not_exists"):
-            return f"{_write(node.field)} {node.op.replace('_', ' ')}"
-        case ast.ConditionNode() if node.op.removeprefix("not_") in TESTS:
-            return f"{_write(node.field)} {node.op.replace('_', ' ')} {_write(node.value)}"
-        case ast.ConditionNode(op="not_equal_to", value=ast.BareWord(word="empty")):
-            return f"{_write(node.field)} is not empty"
-        case ast.ConditionNode():
-            words = _OPERATORS.get(node.op) or f"is {node.op.replace('_', ' ')}"
-            # After a plain `is`, a word may be taken for a defined condition.
-            words += " equal to" if node.op == "equal_to" else ""
-            return f"{_write(node.field)} {words} {_write(node.value)}"
-        case ast.ArithmeticNode():
-            return f"{_write(node.left)} {node.op.replace('_', ' ')} {_write(node.right)}"
-    return _write_value(node)
-
-
-def _write_value(node: Node) -> str:
-    match node:
-        case ast.QuotedString():
-            return f'"{node.content}"'
-        case ast.NumberLiteral():
-            return format(Decimal(repr(node.value)), "f").removesuffix(".0")
-        case ast.DateLiteral(value=Time()):
-            return f'"{node.value.isoformat()}"'
-        case ast.DateLiteral():
-            return str(node.value)
-        case ast.FieldAccessNode():
-            return f"{node.field} of {node.record_name}"
-        case ast.ExtremaNode():
-            return " ".join(filter(None, (node.word, node.field, "of", node.target.name)))
-    return str(getattr(node, "name", None) or getattr(node, "word", "each"))
+    """The guard and the body, without what cannot change their meaning."""
+    lines = []
+    for line in (write_guard(node), *write_body(node, reasons=False)):
+        lines.append(_NEEDLESS_EQUAL_TO.sub(r"\1", line).casefold())
+    return lines[0], set(lines[1:])

@@ -17,7 +17,7 @@ from .script import (
     any_of,
     real,
 )
-from .terms import ITEM, Items, Reading, Term
+from .terms import ITEM, Items, SpellingMode, Term
 from .texts import Texts
 
 _INNER_SLOTS = 3
@@ -80,7 +80,9 @@ class Inputs:
 
     def _gap(self, optional: bool) -> str:
         self.plain &= not optional
-        return self._script.symbol("Bool") if optional else FALSE
+        if optional:
+            return self._script.symbol("Bool")
+        return FALSE
 
     def _make(self, typ: ValueType, place: tuple[str, ...], absent: str) -> Term:
         script = self._script
@@ -105,7 +107,9 @@ class Inputs:
         if shape == "time":
             first, last = _ORDINARY_TIMES
             script.wishes[ORDINARY].append(f"(<= {first}.0 {symbol} {last}.0)")
-        return self._text(term, typ) if shape == "text" else term
+        if shape == "text":
+            return self._text(term, typ)
+        return term
 
     def _text(self, term: Term, typ: ValueType) -> Term:
         texts = self._texts
@@ -113,7 +117,8 @@ class Inputs:
         term = term._replace(any_case=typ.is_flag)
         if typ.is_flag and self._valid_texts:
             truths = [texts.literal(word) for word in BOOLEAN_WORDS]
-            self._script.fact(any_of(*(texts.equal(term, t, Reading.AS_WRITTEN) for t in truths)))
+            options = [texts.equal(term, truth, SpellingMode.AS_WRITTEN) for truth in truths]
+            self._script.fact(any_of(*options))
         if typ.has(Trait.NON_EMPTY) and self._valid_texts:
             self._script.fact(f"(distinct {term.smt} {texts.literal('').smt})")
         return term

@@ -14,7 +14,7 @@ from .arithmetic import Arithmetic
 from .script import BUILDABLE, FALSE, ZERO, Script, all_of, any_of, implies, negation
 from .terms import Items, Term
 
-Test = Callable[[Term], str]
+ItemTest = Callable[[Term], str]
 
 
 class Lists:
@@ -24,7 +24,9 @@ class Lists:
         self._found: dict[Hashable, str] = {}
         self._kept: dict[Hashable, Items] = {}
 
-    def some(self, items: Items, test: Test, *, reserve: bool, further: str | None = None) -> str:
+    def some(
+        self, items: Items, test: ItemTest, *, reserve: bool, further: str | None = None
+    ) -> str:
         """Whether any item passes the test. `further` is a formula for the items without a slot.
 
         A test that reads another list's slot must not `reserve`: each order would need the other.
@@ -44,7 +46,7 @@ class Lists:
             self._found[key] = any_of(in_slots, beyond)
         return self._found[key]
 
-    def keep(self, items: Items, test: Test) -> Items:
+    def keep(self, items: Items, test: ItemTest) -> Items:
         script = self._script
         slots = [(script.name("Bool", all_of(has, test(item))), item) for has, item in items.slots]
         key = items, *(has for has, _ in slots)
@@ -108,7 +110,8 @@ class Lists:
         else:
             script.fact(any_of(f"(> {items.further} 0.0)", in_a_slot))
             script.wishes[BUILDABLE].append(in_a_slot)
-        return Term(extreme, values[0].shape if values else "number", defined=defined)
+        shape = values[0].shape if values else "number"
+        return Term(extreme, shape, defined=defined)
 
 
 def _reserve(items: Items) -> bool:

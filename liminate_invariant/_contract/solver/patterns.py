@@ -60,8 +60,9 @@ def _sample(tree: Any, chance: random.Random, spare: int) -> str:
                 text += _sample(argument[-1], chance, spare)
             case "MAX_REPEAT" | "MIN_REPEAT":
                 least, most, inner = argument
+                inner_spare = spare if most == 1 else spare // 2
                 for _ in range(chance.randint(least, min(most, least + spare))):
-                    text += _sample(inner, chance, spare if most == 1 else spare // 2)
+                    text += _sample(inner, chance, inner_spare)
                     if len(text) > _MAX_LENGTH:
                         raise OverflowError
     return text
@@ -77,8 +78,13 @@ def _members(parts: Any) -> str:
             members += "".join(map(chr, range(first, min(last, first + 100) + 1)))
         elif op.name == "CATEGORY":
             named = _CATEGORIES[argument.name.rpartition("_")[2]]
-            members += _others(named) if "_NOT_" in argument.name else named
-    return _others(members) if parts[0][0].name == "NEGATE" else members
+            if "_NOT_" in argument.name:
+                named = _others(named)
+            members += named
+    first_op, _ = parts[0]
+    if first_op.name == "NEGATE":
+        return _others(members)
+    return members
 
 
 def _others(members: str) -> str:

@@ -97,7 +97,11 @@ def _joined(connector: str, parts: tuple[str, ...], neutral: str, decisive: str)
 
 
 def negation(formula: str) -> str:
-    return {TRUE: FALSE, FALSE: TRUE}.get(formula) or f"(not {formula})"
+    if formula == TRUE:
+        return FALSE
+    if formula == FALSE:
+        return TRUE
+    return f"(not {formula})"
 
 
 def implies(condition: str, consequence: str) -> str:

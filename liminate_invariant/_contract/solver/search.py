@@ -15,7 +15,7 @@ _SYMBOL = re.compile(r"\b[bir]\d+\b")
 
 
 class OutOfResources(Exception):
-    pass
+    """The solver gave up, so the question has no answer."""
 
 
 class _Model:
@@ -101,7 +101,9 @@ class Solver:
         self._possible_with(self._lines, names)
         blamed = {switch.decl().name() for switch in self._solver.unsat_core()}
         lines = [line for line in self._lines if f"line{line}" in blamed]
-        for line in list(lines) if len(lines) <= _MAX_LINES_TO_MINIMISE else ():
+        if len(lines) > _MAX_LINES_TO_MINIMISE:
+            return lines
+        for line in list(lines):
             others = [other for other in lines if other != line]
             if not self._possible_with(others, names):
                 lines = others

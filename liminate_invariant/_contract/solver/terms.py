@@ -8,7 +8,7 @@ from ..compile.inference import ValueType
 from .script import FALSE, TRUE, ZERO
 
 
-class Reading(Enum):
+class SpellingMode(Enum):
     """One way to answer the judge's questions on spelling. A claim must pass in each."""
 
     AS_WRITTEN = 0

@@ -15,7 +15,7 @@ from ..compile.inference import Trait, ValueType
 from ..compile.program import Program
 from ..operands import CaselessText, Pattern
 from .script import FALSE, ORDINARY, TRUE, Script, all_of, any_of, implies, negation
-from .terms import ITEM, Items, Reading, Term
+from .terms import ITEM, Items, SpellingMode, Term
 
 _LONG_LIST = 50
 _MAX_FACTS = 20_000
@@ -83,12 +83,12 @@ class Texts:
     def _loose(self, text: str) -> str:
         return self._script.apply("loose", "Real", text)
 
-    def equal(self, left: Term, right: Term, reading: Reading) -> str:
+    def equal(self, left: Term, right: Term, reading: SpellingMode) -> str:
         same = f"(= {left.smt} {right.smt})"
         if left.any_case or right.any_case:
             same = f"(= {self._case(left)} {self._case(right)})"
         typ = left.typ or right.typ
-        if reading is Reading.AS_WRITTEN or typ is None:
+        if reading is SpellingMode.AS_WRITTEN or typ is None:
             return same
         near = [f"(= {self._group(left)} {self._group(right)})"]
         near.append(negation(all_of(self._is_written(typ, left), self._is_written(typ, right))))
@@ -97,13 +97,13 @@ class Texts:
             one, other = sorted((left, right), key=lambda term: (term.place, term.smt))
             key = "unlisted", one.place, other.place
             near.append(self._script.apply(key, "Bool", one.smt, other.smt))
-        if reading is Reading.CHOSEN:
+        if reading is SpellingMode.CHOSEN:
             first, second = self._asked(left, right), self._asked(right, left)
             near.append(self._script.apply("answer", "Bool", first, second))
             near.append(self._script.apply("answer", "Bool", second, first))
         return any_of(same, all_of(*near))
 
-    def among(self, items: Items, sought: Term, reading: Reading) -> str | None:
+    def among(self, items: Items, sought: Term, reading: SpellingMode) -> str | None:
         """For a long list of quoted texts, a formula with ranges of serial numbers. Else None.
 
         The solver would spend all its steps on a thousand equations.
@@ -117,12 +117,12 @@ class Texts:
             return None
         texts = [item for _, item in items.slots]
         same = _in_ranges(sought.smt, [text.smt for text in texts])
-        if reading is Reading.AS_WRITTEN:
+        if reading is SpellingMode.AS_WRITTEN:
             return same
         group = self._group(sought)
         groups = [self._group(text) for text in texts]
         near = [_in_ranges(group, groups)]
-        if reading is Reading.CHOSEN:
+        if reading is SpellingMode.CHOSEN:
             if groups != [text.smt for text in texts]:
                 return None
             near.append(self._script.apply("answer", "Bool", group, sought.smt))
@@ -141,7 +141,9 @@ class Texts:
 
     def _asked(self, text: Term, near_miss: Term) -> str:
         """The first literal of a group is named by the other text, so a long list has one term."""
-        return self._group(near_miss) if self._group(text) == text.smt else text.smt
+        if self._group(text) == text.smt:
+            return self._group(near_miss)
+        return text.smt
 
     def _is_listed(self, text: Term) -> bool:
         return ITEM in text.place and text.place[0] in self._trusted
@@ -153,7 +155,7 @@ class Texts:
         written = self._spelled_twice[typ]
         return any_of(*(f"(= {text.smt} {self.literal(one).smt})" for one in written))
 
-    def contains(self, whole: Term, part: Term, reading: Reading, question: Hashable) -> str:
+    def contains(self, whole: Term, part: Term, reading: SpellingMode, question: Hashable) -> str:
         script = self._script
         searches = self.searches.setdefault(whole.smt, {})
         if part.smt not in searches:
@@ -173,7 +175,7 @@ class Texts:
     def _nearly_holds(self, whole: str, part: str) -> str:
         return self._script.apply("nearly holds", "Bool", whole, part)
 
-    def matches(self, text: Term, pattern: str, reading: Reading, question: Hashable) -> str:
+    def matches(self, text: Term, pattern: str, reading: SpellingMode, question: Hashable) -> str:
         script = self._script
         if pattern not in self.patterns:
             self.patterns[pattern] = Pattern(pattern)
@@ -185,7 +187,7 @@ class Texts:
             searches[key] = Search(text, pattern, exactly, loosely)
             script.fact(implies(exactly, loosely))
         outcome = self._outcome(searches[key], reading, question)
-        if reading is not Reading.CHOSEN or not text.symbol:
+        if reading is not SpellingMode.CHOSEN or not text.symbol:
             return outcome
         # Outer whitespace adds outcomes to those of the bare text, and takes none away.
         padded_outcome = script.symbol("Bool", ("padded", text.smt, question))
@@ -199,10 +201,10 @@ class Texts:
     def _occurs(self, pattern: str, text: str) -> str:
         return self._script.apply(("occurs", pattern), "Bool", text)
 
-    def _outcome(self, search: Search, reading: Reading, question: Hashable) -> str:
-        if reading is Reading.AS_WRITTEN:
+    def _outcome(self, search: Search, reading: SpellingMode, question: Hashable) -> str:
+        if reading is SpellingMode.AS_WRITTEN:
             return search.exactly
-        if reading is Reading.REVERSED:
+        if reading is SpellingMode.REVERSED:
             return search.loosely
         answer = self._script.symbol("Bool", ("answer", question))
         return f"(ite {answer} {search.loosely} {search.exactly})"
@@ -210,10 +212,12 @@ class Texts:
     def finish(self) -> None:
         """Adds the facts that need all the literals and searches to be known."""
         script = self._script
-        variants, firsts = [], []
+        variants = []
+        firsts = []
         for text, number in self.serials.items():
             serial = f"{number}.0"
-            same_case, same_loose = self._cases[text.casefold()], self._groups[loose_form(text)]
+            same_case = self._cases[text.casefold()]
+            same_loose = self._groups[loose_form(text)]
             if same_loose != serial:
                 variants.append(serial)
             if same_case == same_loose == serial and len(self.serials) >= _LONG_LIST:
@@ -221,7 +225,7 @@ class Texts:
                 continue
             script.fact(f"(= {self._caseless(serial)} {same_case})")
             script.fact(f"(= {self._loose(serial)} {same_loose})")
-        if firsts:  # The same facts as above, for all of them at once.
+        if firsts:  # These are the same facts as above, for all of those literals at once.
             in_firsts = _in_ranges("{0}", firsts).format
             for symbol, (caseless, loose, _) in self.spellings.items():
                 script.fact(implies(in_firsts(symbol), f"(= {symbol} {caseless} {loose})"))
@@ -300,4 +304,5 @@ def _in_ranges(text: str, serials: list[str]) -> str:
 
 
 def _is(formula: str, truth: bool) -> str:
-    return f"(= {formula} {TRUE if truth else FALSE})"
+    value = TRUE if truth else FALSE
+    return f"(= {formula} {value})"

@@ -14,7 +14,7 @@ from ..evaluate.samples import PLAIN, Samples
 from .encoding import Encoder
 from .script import Model, all_of, negation, real
 from .terms import Term
-from .wording import Demand, best_of, new_texts, parts_of, respellings
+from .wording import Demand, best_of, new_texts, respellings, substrings
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OUTER_CANDIDATES = 100
@@ -30,7 +30,8 @@ class Witness:
         self._encoder = encoder
         self._model = model
         self._samples = samples
-        self._literals = {Fraction(n): text for text, n in encoder.texts.serials.items()}
+        serials = encoder.texts.serials
+        self._literals = {Fraction(serial): text for text, serial in serials.items()}
         self._taken = set(map(loose_form, encoder.texts.serials))
         self._texts: dict[_TextKey, str] = {}
         self._alike: dict[_TextKey, list[Term]] = {}
@@ -46,10 +47,13 @@ class Witness:
         values = {name: self._value(program.inputs[name].type, terms.get(name)) for name in names}
         # A pack's verb may look for one text in another, so a text that no formula reads is
         # made to contain the built ones.
-        built = [values[name] for name in values if name in terms and terms[name].shape == "text"]
+        built = []
+        for name, value in values.items():
+            if name in terms and terms[name].shape == "text" and value:
+                built.append(value)
         for name in values.keys() - terms.keys():
             if values[name] == PLAIN["text"]:
-                values[name] = " ".join([PLAIN["text"], *filter(None, built)])
+                values[name] = " ".join([PLAIN["text"], *built])
         return values
 
     def _key(self, text: Term) -> _TextKey:
@@ -97,7 +101,7 @@ class Witness:
         if key[1] in self._literals:
             return self._literals[key[1]]
         if key not in self._texts:
-            self._texts[key] = "text"  # For texts that contain each other.
+            self._texts[key] = "text"  # This ends the recursion where texts contain each other.
             self._texts[key] = self._build_text(term)
         return self._texts[key]
 
@@ -112,7 +116,7 @@ class Witness:
         if candidates is not None:
             conditions.append(self._is_still(self._encoder.texts.spellings[term.symbol].loose))
         elif fixed:
-            candidates = parts_of(fixed[0])
+            candidates = substrings(fixed[0])
         else:
             candidates = self._new_texts(demands, wholes)
         if fixed:
@@ -122,7 +126,10 @@ class Witness:
         def faults_of(text: str) -> int:
             unmet = sum(not demand.is_met_by(text) for demand in demands)
             unmet += sum(text not in whole for whole in fixed)
-            repeated = text in used if is_near_miss else loose_form(text) in self._taken
+            if is_near_miss:
+                repeated = text in used
+            else:
+                repeated = loose_form(text) in self._taken
             return 2 * unmet + repeated
 
         text, fits = best_of(candidates, faults_of)
@@ -139,7 +146,8 @@ class Witness:
 
     def _near_misses(self, term: Term) -> Iterator[str] | None:
         """None unless the model makes it a near miss of a literal, or of a text that is built."""
-        spellings, number = self._encoder.texts.spellings, self._model.number
+        spellings = self._encoder.texts.spellings
+        number = self._model.number
         own = spellings[term.symbol]
         # A group of literals has the serial number of its first member.
         same_letters = self._literals.get(number(own.caseless))
@@ -175,13 +183,14 @@ class Witness:
             texts = new_texts([*demands, *outer], number)
             for text in islice(texts, _OUTER_CANDIDATES):
                 if all(demand.is_met_by(text) for demand in outer):
-                    yield from parts_of(text)
+                    yield from substrings(text)
                     break
         yield from new_texts(demands, number)
 
     def _demands(self, alike: list[Term], *, inputs: bool = True) -> list[Demand]:
         """`inputs` says whether the searches for other inputs count."""
-        texts, demands = self._encoder.texts, []
+        texts = self._encoder.texts
+        demands = []
         for term in alike:
             for search in texts.searches.get(term.smt, {}).values():
                 outcomes = self._model.truth(search.exactly), self._model.truth(search.loosely)
@@ -203,5 +212,8 @@ class Witness:
             for key, search in searches.items():
                 pairs = (search.exactly, own[key].exactly), (search.loosely, own[key].loosely)
                 for symbol, like in pairs:
-                    outcomes.append(symbol if self._model.truth(like) else negation(symbol))
+                    if self._model.truth(like):
+                        outcomes.append(symbol)
+                    else:
+                        outcomes.append(negation(symbol))
             self.dead_ends.append(all_of(*outcomes))

@@ -54,7 +54,7 @@ def respellings(text: str, *, same_letters: bool) -> Iterator[str]:
         yield f"{text[:at]}_{text[at:]}"
 
 
-def parts_of(text: str) -> Iterator[str]:
+def substrings(text: str) -> Iterator[str]:
     """The text's substrings, the longest first."""
     text = text[:_MAX_PLACES]
     for length in range(len(text), 0, -1):
@@ -76,8 +76,10 @@ def new_texts(demands: Sequence[Demand], number: int) -> Iterator[str]:
                 sample = samples[demand][turn % len(samples[demand])]
                 if demand.exactly:
                     frames.append(sample)
+                elif turn % 2:
+                    pieces.append(sample.swapcase())
                 else:
-                    pieces.append(sample.swapcase() if turn % 2 else sample)
+                    pieces.append(sample)
             elif demand.exactly:
                 pieces.append(demand.sought)
             elif demand.loosely:
