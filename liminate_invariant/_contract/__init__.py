@@ -18,7 +18,7 @@ From text to verdict:
    `readings` of its names, and with each answer to the `questions` that `spelling` and `searches`
    raise. The classes in `operands` make the engine's comparisons exact, and `membership` indexes
    the lists that a walk searches. `omissions` and `empty_lists` keep what an agent did not give
-   from passing a claim.
+   from passing a claim, and `hidden_values` keeps the caller's hidden values out of a failure.
 
 Beside that path, `solver/` looks for contradictions and for claims that cannot fail, and checks
 proposed `when` blocks. `outcomes` compares a rule's texts with those that a probe can give,
@@ -63,6 +63,7 @@ from .introspection import (
     text_of,
     words_of,
 )
+from .omissions import unknown_key_sentence
 from .outcomes import check_facts_annotation, check_outcomes, check_probe_annotation
 from .packs import Pack, load_packs
 from .refusals import check_rules
@@ -116,6 +117,7 @@ __all__ = [
     "stored_settings",
     "strict_contract",
     "text_of",
+    "unknown_key_sentence",
     "unmet_expectations",
     "unquoted_words",
     "with_handlers",

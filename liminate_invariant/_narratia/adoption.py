@@ -24,7 +24,8 @@ def gate_handlers(
     """`append` adds a handler to the contract, whose very text the next one is judged against."""
     outcome = Adoption()
     while True:
-        known, again = len(outcome.admitted), []
+        admitted_before = len(outcome.admitted)
+        again = []
         for handler in handlers:
             decision = _decide_for_good(handler, rules, probes)
             if decision.handler is not None:
@@ -35,10 +36,11 @@ def gate_handlers(
             else:
                 outcome.rejected.append(decision)
                 again.append(handler)
-        if len(outcome.admitted) == known:
+        if len(outcome.admitted) == admitted_before:
             return outcome
         # A later rule can turn a rejected one into advice, which a second `adopt` would then add.
-        handlers, outcome.rejected = again, []
+        handlers = again
+        outcome.rejected = []
 
 
 def _decide_for_good(proposal: str, rules: Rules, probes: Sequence[str]) -> Decision:
@@ -54,14 +56,21 @@ def _decide_for_good(proposal: str, rules: Rules, probes: Sequence[str]) -> Deci
             except Rejected as why:
                 raise Rejected(why.code, f"From {later.today}: {why}", why.lines) from None
 
-    return decide(proposal, rules) and decide(proposal, rules, vet)
+    today = decide(proposal, rules)
+    if not today.admitted:
+        return today
+    return decide(proposal, rules, vet)
 
 
 def _later_rules(rules: Rules, probes: Sequence[str]) -> Iterator[Rules]:
-    lines = [step.statement for step in rules.program.steps if step.checks]
-    days = {line.starting for line in lines if line.starting}
-    # A line's end can let a guard hold that was only advice.
-    days |= {line.until + timedelta(1) for line in lines if line.until and line.until < date.max}
+    days = set()
+    for index in rules.program.checks:
+        line = rules.program.steps[index].statement
+        if line.starting:
+            days.add(line.starting)
+        # A line's end can let a guard hold that was only advice.
+        if line.until and line.until < date.max:
+            days.add(line.until + timedelta(1))
     for day in sorted(day for day in days if day > rules.today):
         with contextlib.suppress(ContractError):  # No claim is in force on that day.
             yield bind(rules.contract, tuple(probes), day)

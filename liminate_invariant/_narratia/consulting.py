@@ -33,9 +33,12 @@ async def consult(narratia: Narratia, rules: Rules, command: Consult, tries: int
         except USER_ERRORS as error:
             exchange.record_error(ErrorInfo.of(error))
             break
-        # In a thread, since compiling and solving would hold up the event loop.
+        # The gate runs in a thread, since compiling and solving would hold up the event loop.
         decisions = await call(exchange.judge, proposals)
-        rejections = [_as_failure(d) for d in decisions if d.code not in _NOT_FED_BACK]
+        rejections = []
+        for decision in decisions:
+            if decision.code not in _NOT_FED_BACK:
+                rejections.append(_as_failure(decision))
         if not rejections or not exchange.without_rule:
             break
     return Consulted(exchange.decisions)
@@ -74,7 +77,8 @@ class _Consultation:
             if decision.handler is not None:
                 self._rules = with_handlers(self._rules, [decision.handler])
                 self.without_rule.remove(self._counted_against(self._rules.claims[-1].inputs))
-        if (extra := len(proposals) - MAX_PROPOSALS) > 0:
+        extra = len(proposals) - MAX_PROPOSALS
+        if extra > 0:
             self._reject(GateCode.OVER_QUOTA, f"{extra} more proposals in one reply were not read.")
         return self.decisions[start:]
 
@@ -89,22 +93,28 @@ class _Consultation:
         self.decisions.append(Decision(admitted=False, code=code, message=message, proposal=""))
 
     def _check_against_run(self, handler: ProposedHandler) -> None:
-        for name in sorted(handler.inputs & set(self._command.unsteady)):
+        unsteady = handler.inputs & set(self._command.unsteady)
+        if unsteady:
+            name = min(unsteady)
             message = f"It reads {name}, whose ground was flaky or unknown in a failing cycle."
             raise Rejected(GateCode.UNSTEADY_GROUND, message)
         for name, outcomes in self._command.outcomes.items():
-            for text in handler.texts_for(name) - set(outcomes):
+            never_given = handler.texts_for(name) - set(outcomes)
+            if never_given:
+                text = min(never_given)
                 message = f'The probe {name} never gives "{text}", only: {", ".join(outcomes)}.'
                 raise Rejected(GateCode.WRONG_KIND, message)
         self._counted_against(handler.inputs)
 
     def _counted_against(self, inputs: Iterable[str]) -> Subject:
         """The failure that a handler over these inputs is counted against."""
-        failures, read = self._command.failures, set(inputs)
+        failures = self._command.failures
+        read = set(inputs)
         related = [one for one in failures if read.intersection(one.get("inputs", ()))]
-        # A check or a blocked call names no inputs, so any rule may be meant for it.
-        unnamed = [one for one in failures if "inputs" not in one]
-        candidates = related + unnamed if related else failures
+        candidates = failures
+        if related:
+            # A check or a blocked call names no inputs, so any rule may be meant for it.
+            candidates = related + [one for one in failures if "inputs" not in one]
         for subject in map(subject_of, candidates):
             if subject in self.without_rule:
                 return subject

@@ -60,7 +60,10 @@ def decide(
 ) -> Decision:
     """`check` adds a run's own checks: it sees a well-formed handler, and may raise `Rejected`."""
     text = proposal if isinstance(proposal, str) else f"<{type(proposal).__name__}>"
-    shown = writable(masked(text)[:MAX_PROPOSAL] if len(text) > MAX_PROPOSAL else text)
+    shown = text
+    if len(shown) > MAX_PROPOSAL:
+        shown = masked(shown)[:MAX_PROPOSAL]
+    shown = writable(shown)
     try:
         if not isinstance(proposal, str):
             raise Rejected(GateCode.UNPARSABLE, "A proposal must be text.")

@@ -95,21 +95,27 @@ class NarratiaReference:
 
 def _prompt(failures: list[Failure], contract: str, handlers: list[str]) -> str:
     inputs: Mapping[str, Kind]
-    inputs = contract.inputs if isinstance(contract, ContractText) else Contract(contract).inputs
+    if isinstance(contract, ContractText):
+        inputs = contract.inputs
+    else:
+        inputs = Contract(contract).inputs
     rejected = [failure for failure in failures if "proposal" in failure]
     failing = [failure for failure in failures if "proposal" not in failure]
+    rejections = []
+    for failure in rejected[:_MAX_LISTED]:
+        rejections.append(f"{_one_line(failure['proposal'])}: {_one_line(failure['message'])}")
     lists = {
         "Use only these names:": [f"{name} ({kind})" for name, kind in inputs.items()],
         "Do not repeat these rules:": [_one_line(handler) for handler in handlers[-_MAX_LISTED:]],
         "These checks keep failing:": _described(failing[:_MAX_LISTED]),
-        "These proposals were rejected, so propose something else:": [
-            f"{_one_line(failure['proposal'])}: {_one_line(failure['message'])}"
-            for failure in rejected[:_MAX_LISTED]
-        ],
+        "These proposals were rejected, so propose something else:": rejections,
     }
     sections = [_TASK, f"Your rule must not contradict the contract:\n{contract}"]
-    sections += ["\n- ".join([heading, *items]) for heading, items in lists.items() if items]
-    return "\n\n".join([*sections, "Reply with the rules only, or with NONE."])
+    for heading, items in lists.items():
+        if items:
+            sections.append("\n- ".join([heading, *items]))
+    sections.append("Reply with the rules only, or with NONE.")
+    return "\n\n".join(sections)
 
 
 def _described(failures: list[Failure]) -> list[str]:

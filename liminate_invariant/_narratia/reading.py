@@ -52,8 +52,10 @@ def find_proposals(reply: str) -> list[str]:
     parts = _parts(text)
     blocks = [part for part in parts if part.is_block]
     if not blocks:
-        # It goes to the gate whole, so that it is recorded and gets a reason.
-        return [] if text.strip("`.*").upper() in ("", "NONE") else [text]
+        if text.strip("`.*").upper() in ("", "NONE"):
+            return []
+        # The reply goes to the gate whole, so that it is recorded and gets a reason.
+        return [text]
     others = [part for part in parts if not part.is_block]
     strays = [part for part in others if any(map(_looks_like_a_rule, part.lines))]
     return ["\n  ".join(part.lines) for part in blocks + strays]

@@ -20,7 +20,7 @@ _MOST_EXAMPLES = 5
 _NO_SECRETS = (int, float, bool)
 
 
-class _Kept(NamedTuple):
+class _KeptExample(NamedTuple):
     example: RunExample
     in_clear: frozenset[str]
     """The names, normalized, that the failing claim read and that its run did not hide."""
@@ -35,7 +35,7 @@ class Group:
     blank: Failure
     """What its failures have in common."""
     runs: int = 0
-    kept: dict[bytes, _Kept] = field(default_factory=dict)
+    kept: dict[bytes, _KeptExample] = field(default_factory=dict)
     """By digest. Keeping the lowest digests gives a fair sample, whatever the order of the runs."""
 
     def examples(self, hidden: Collection[str]) -> list[RunExample]:
@@ -43,7 +43,10 @@ class Group:
         examples = []
         for digest in sorted(self.kept):
             example, in_clear, _ = self.kept[digest]
-            values = {n: v for n, v in example.values.items() if normalize_key(n) not in hidden}
+            values = {}
+            for name, value in example.values.items():
+                if normalize_key(name) not in hidden:
+                    values[name] = value
             message = example.message
             if not in_clear.isdisjoint(hidden):
                 message = "The rule does not hold. It reads a hidden value."
@@ -52,14 +55,21 @@ class Group:
 
     def failures(self, hidden: Collection[str]) -> list[Failure]:
         """The examples, as a proposer takes them."""
-        return [
-            {**self.blank, "message": one.message, "values": one.values, "runs": self.runs}
-            for one in self.examples(hidden)
-        ]
+        failures = []
+        for example in self.examples(hidden):
+            failure = self.blank.copy()
+            failure["message"] = example.message
+            failure["values"] = example.values
+            failure["runs"] = self.runs
+            failures.append(failure)
+        return failures
 
     @property
     def unsteady(self) -> list[str]:
-        return [name for kept in self.kept.values() for name in kept.unsteady]
+        names = []
+        for kept in self.kept.values():
+            names += kept.unsteady
+        return names
 
 
 class RecurringFailures:
@@ -84,7 +94,7 @@ class RecurringFailures:
 
     def commonest(self, min_runs: int) -> list[Group]:
         recurring = [group for group in self._groups.values() if group.runs >= min_runs]
-        return sorted(recurring, key=lambda g: (-g.runs, g.subject.name, g.subject.tool or ""))
+        return sorted(recurring, key=_commonest_first)
 
     def _offer(
         self,
@@ -102,11 +112,10 @@ class RecurringFailures:
         if is_full:
             del group.kept[max(group.kept)]
         read = frozenset(map(normalize_key, failure.get("inputs", ())))
-        group.kept[digest] = _Kept(
-            example_of(result, failure["message"], values),
-            read.difference(map(normalize_key, hidden)),
-            unsteady_claims(report) if report else [],
-        )
+        in_clear = read.difference(map(normalize_key, hidden))
+        unsteady = unsteady_claims(report) if report else []
+        example = example_of(result, failure["message"], values)
+        group.kept[digest] = _KeptExample(example, in_clear, unsteady)
 
     def _values(
         self, report: CycleReport | None, failure: Failure, *, had_secrets: bool
@@ -126,6 +135,10 @@ class RecurringFailures:
                     continue
                 values[name] = value
         return values
+
+
+def _commonest_first(group: Group) -> tuple[int, str, str]:
+    return -group.runs, group.subject.name, group.subject.tool or ""
 
 
 def _had_secrets(result: InvariantResult) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._agents.calling import USER_ERRORS
 from .._agents.output import OutputType
-from .._contract import Rules
+from .._contract import Rules, unknown_key_sentence
 from .._core.messages import Answered, Checked, Judged, Recall, Reply, RunCheck, Validated
 from .._core.sampling import plan_for
 from .._core.state import NOT_JUDGED, CheckingSlot, State
@@ -108,10 +108,7 @@ class Checker:
             return None
         if not self._checks and not (is_unread and gives_nothing):
             return None
-        return (
-            f"The answer leaves out {_dotted(left_out)}, and has a key that is not known: "
-            f"{_dotted(unknown)}. Give each value under its exact name, and use no other key."
-        )
+        return unknown_key_sentence(_dotted(left_out), _dotted(unknown), null_allowed=False)
 
     def recall(self, command: Recall, rules: Rules) -> Answered:
         """Validate an earlier answer, reusing the object judged then if the type still makes it."""

@@ -142,9 +142,13 @@ class Problem:
 
     def _confirmed(self, witness: Witness, names: tuple[str, ...], judge: Judge) -> bool:
         program = self._program
-        steps = [*self._claims, *(goal.step for goal in self._goals.values())]
+        inputs: dict[str, None] = {}
+        for index in (*self._claims, *(goal.step for goal in self._goals.values())):
+            for name in program.free_names[index]:
+                if name in program.inputs:
+                    inputs[name] = None
         try:
-            values = witness.values(program, program.kinds(steps))
+            values = witness.values(program, inputs)
         except (OverflowError, ValueError, RecursionError):
             return False
         self._witnessed.append(judge(values))

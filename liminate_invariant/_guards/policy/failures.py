@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import re2
-
 from ..._contract import strict_contract
 from ..._models.errors import InvariantError, OptionError
 from ..._support.clock import utc_today
+from ..._support.regex import compile_re2
 from ..declaring import reading_condition
 from ..rules import ToolRule
 from .results import read_result
@@ -27,15 +26,10 @@ def failure_test(written: str | PatternTable) -> FailedIf:
 
 
 def _by_pattern(pattern: str) -> FailedIf:
-    options = re2.Options()
-    options.log_errors = False
     try:
-        compiled = re2.compile(pattern, options)
-    except re2.error as error:
-        why = error.args[0]
-        if isinstance(why, bytes):
-            why = why.decode(errors="replace")
-        raise OptionError(f"The pattern cannot be read: {why}.") from None
+        compiled = compile_re2(pattern)
+    except ValueError as error:
+        raise OptionError(f"The pattern cannot be read: {error}.") from None
     if compiled.search("") and compiled.search("?"):
         raise OptionError("The pattern is found in any text, so no call would count.")
 
