@@ -146,7 +146,7 @@ class Runner:
 
     def read(self, results: Results, command: Command) -> Run:
         report, output = results.report, uncoloured(results.finished.stdout)
-        run = Run(runner=self.name, stopped=self.stopped_early(results, command.argv))
+        run = Run(runner=self.name, stopped=self.stopped_early(results, command))
         run.coverage = bool(
             re.search(r"[-_]{3} coverage: |% Stmts", output) or _COVERAGE.search(output)
         )
@@ -179,7 +179,7 @@ class Runner:
         run.doubt = command.plain(run.doubt)
         return run
 
-    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+    def stopped_early(self, results: Results, command: Command) -> bool:
         """Whether the tool gave up at a failure, and left other tests untried."""
         return False
 

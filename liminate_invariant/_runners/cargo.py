@@ -110,9 +110,10 @@ class Cargo(Runner):
         _give_files(run, command)
         return run
 
-    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+    def stopped_early(self, results: Results, command: Command) -> bool:
         failed = any(case.id != BUILD for case in results.report.failing)
-        return failed and self.is_named_in(argv) and "--no-fail-fast" not in " ".join(argv)
+        goes_on = "--no-fail-fast" in " ".join(command.argv)
+        return failed and self.is_named_in(command.argv) and not goes_on
 
     def test_of(self, case: Case, file: str, command: Command) -> Test:
         test = super().test_of(case, file, command)

@@ -29,6 +29,7 @@ _MODULE = re.compile(r'^\s*module[\s("]+([^\s")]+)', re.MULTILINE)
 _TEST = re.compile(r"^func\s+((?:Test|Example|Fuzz|Benchmark)\w*)\s*\(", re.MULTILINE)
 _FAULTY_TEST_FILE = re.compile(r"([^\s/\\]+_test\.go):\d+:\d+: ")
 _OWN_COVERAGE = re.compile(r"(?<![\w-])--?(?:test\.)?cover(?:profile|pkg)\b")
+_FAILFAST = re.compile(r"-(?:test\.)?failfast(?:=(\w+))?")
 _EMBED = re.compile(r"^\s*//go:embed[ \t]+(.*)", re.MULTILINE)
 _EMBEDDED = re.compile(r'"([^"]+)"|`([^`]+)`|(\S+)')
 
@@ -117,8 +118,12 @@ class Go(Runner):
             run.tests["(Go packages)"] = Test("(Go packages)", failures=1, whole=True, why=why)
         return run
 
-    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
-        return bool(results.report.failing and re.search(r"-failfast(?!=false)", " ".join(argv)))
+    def stopped_early(self, results: Results, command: Command) -> bool:
+        if not results.report.failing:
+            return False
+        # The command's own flags override those in GOFLAGS, and the last one holds.
+        values = _FAILFAST.findall(" ".join([_default_flags(command), *command.argv]))
+        return bool(values) and values[-1].lower() not in ("false", "f", "0")
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         if "::" not in whole:
@@ -167,10 +172,12 @@ def _embedded(path: str, text: str) -> Iterator[str]:
 
 
 def _with_flags(command: Command, flags: str) -> Command:
-    """Add flags to GOFLAGS. That variable overrides what `go env -w` stored, so those flags are
-    copied in."""
-    given = command.variable("GOFLAGS") or _stored_flags(command)
-    return command.with_variable("GOFLAGS", f"{given} {flags}".strip())
+    return command.with_variable("GOFLAGS", f"{_default_flags(command)} {flags}".strip())
+
+
+def _default_flags(command: Command) -> str:
+    """GOFLAGS, if it is set, takes the place of what `go env -w` stored."""
+    return command.variable("GOFLAGS") or _stored_flags(command)
 
 
 def _stored_flags(command: Command) -> str:

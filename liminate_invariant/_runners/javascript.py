@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from .._support.text import uncoloured
 from .._worktree.paths import parents
-from . import v8_lines
+from . import bail, v8_lines
 from .base import MAX_SELECTED, Runner
 from .command import Command, starts
 from .namesakes import namesakes, ranked
@@ -18,9 +19,6 @@ from .npm.source import source_patterns
 from .project import Package, Project, Tool
 from .reports.running import Results
 from .results import Run, Test, is_no_test
-
-# Jest and Mocha shorten --bail to -b, which means --build to tsc.
-_BAIL = re.compile(r"(?<!\S)(?:--no-bail|(?:--bail|(?<!tsc )-b\b)(?:[= ](?:0|false)\b)?)")
 
 
 class JavaScriptRunner(Runner):
@@ -33,6 +31,12 @@ class JavaScriptRunner(Runner):
     """A regular expression for the flags in a script that would wait, write files or hide tests."""
     dropped_with_value = ""
     """Likewise, for those that take the next word too, unless it is a flag."""
+    settings_files: tuple[str, ...] = ()
+    """Globs for the names of the files in which the tool looks for its settings."""
+    options_variable = ""
+    """The variable from which the tool takes further flags, if it has one."""
+    totals: re.Pattern[str] | None = None
+    """For the lines of its summary. The groups are the counts of each outcome, and the total."""
     recorded_as = "node"
     """The name that v8_recorder.cjs gives to the processes in which the tests run."""
     if_unrecorded = "The test command must pass NODE_OPTIONS on to them."
@@ -172,12 +176,51 @@ class JavaScriptRunner(Runner):
             test.ambiguous = test.file in loaded
         return run
 
-    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
-        flags = _BAIL.findall(" ".join(argv))
-        return bool(results.report.failing) and flags[-1:] in (["--bail"], ["-b"])
+    def stopped_early(self, results: Results, command: Command) -> bool:
+        if not results.report.failing:
+            return False
+        if self._totals_fall_short(uncoloured(results.finished.stdout)):
+            return True
+        limit = self._bail(results, command)
+        return 0 < limit <= results.report.failed
+
+    def _totals_fall_short(self, output: str) -> bool:
+        """Whether the tool's summary counts files or tests that have no outcome."""
+        if self.totals is None:
+            return False
+        for counts, total in self.totals.findall(output):
+            if sum(map(int, re.findall(r"\d+", counts))) < int(total):
+                return True
+        return False
+
+    def _bail(self, results: Results, command: Command) -> int:
+        """The number of failures at which the tool gives up. 0 if it never does."""
+        line = bail.with_scripts(" ".join(command.argv), command.folder, self.name)
+        line = f"{command.variable(self.options_variable)} {line}"
+        limit = bail.limit_in_flags(line)
+        if limit is None:
+            folders = _folders_of_settings(results, command)
+            limit = bail.limit_in_settings(line, folders, self.name, self.settings_files)
+        return limit or 0
 
     def stands_for(self, whole: str, key: str) -> bool | None:
         return key.startswith((f"{whole}::", f"{whole}.", f"{whole} > "))
+
+
+def _folders_of_settings(results: Results, command: Command) -> list[Path]:
+    """Where the tool may have found its settings, from a failing test up to the repository's top.
+
+    The command may have changed to a package's folder, so its own folder is not the first.
+    """
+    start = (command.folder / results.report.failing[0].file).parent
+    if not start.is_relative_to(command.folder):
+        start = command.folder
+    folders = []
+    for folder in (start, *start.parents):
+        folders.append(folder)
+        if (folder / ".git").exists() and command.folder.is_relative_to(folder):
+            break
+    return folders
 
 
 def escaped(title: str) -> str:

@@ -21,6 +21,8 @@ class Jest(JavaScriptRunner):
         r"|onlyFailures|lastCommit|changedFilesWithAncestor|passWithNoTests)|-[bfou]"
     )
     dropped_with_value = r"--(?:outputFile|changedSince|shard)"
+    settings_files = ("jest.config.*",)
+    totals = re.compile(r"^Test Suites: ((?:\d+ \w+, )+)\d+ of (\d+) total", re.MULTILINE)
     recorded_as = "jest"
 
     def kept(self, arguments: Sequence[str]) -> list[str]:

@@ -15,6 +15,8 @@ class Mocha(JavaScriptRunner):
     flags = ("--reporter=xunit", "--reporter-option=output={report}", "--no-bail")
     dropped = r"--(?:watch|bail|pass-on-failing-test-suite)|-[bw]"
     dropped_with_value = r"--(?:reporter|reporter-options?|watch-files|watch-ignore)|-[RO]"
+    settings_files = (".mocharc*",)
+    options_variable = "MOCHA_OPTIONS"
 
     def is_set_up_in(self, project: Project) -> bool:
         return super().is_set_up_in(project) or bool(project.has(".mocharc*"))

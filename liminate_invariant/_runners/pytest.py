@@ -63,7 +63,7 @@ class Pytest(PythonRunner):
             )
         return run
 
-    def stopped_early(self, results: Results, argv: Sequence[str]) -> bool:
+    def stopped_early(self, results: Results, command: Command) -> bool:
         return bool(_STOPPED.search(uncoloured(results.finished.stdout)))
 
 

@@ -25,6 +25,8 @@ class Vitest(JavaScriptRunner):
     flags = ("run", "--reporter=default", "--reporter=junit", "--outputFile={report}", "--bail=0")
     dropped = r"--(?:watch|run|coverage|coverage\.enabled|ui|open|update|passWithNoTests)|-[uw]"
     dropped_with_value = r"--(?:reporter|outputFile(?:\.\w+)?|bail|changed|shard)"
+    settings_files = ("vitest.config.*", "vite.config.*")
+    totals = re.compile(r"^ +(?:Test Files|Tests)  (\d+ [\w |]+) \((\d+)\)$", re.MULTILINE)
     recorded_as = "vitest"
     if_unrecorded = (
         "They must run in Node, with NODE_OPTIONS passed on, and with Vitest's coverage either off "

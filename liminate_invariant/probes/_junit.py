@@ -1,12 +1,15 @@
 """A probe of a test run."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from .._models.probe import Probe, Reading
 from .._models.validation import Count, Flag, Seconds, StrPath, validated
+from .._runners.command import Command
 from .._runners.known import runner_of
 from .._runners.reports.running import Results, check_report, run_tests
 from .._runners.results import STOPPED
+from .._support.calls import call
 from .._support.text import excerpt
 from .._worktree.paths import Patterns
 from ._digests import settings_of
@@ -55,18 +58,22 @@ def junit(
             `"!app.py"` takes out a script that is the code under test.
     """
     words, variables = words_of(argv), dict(env or {})
-    check_report("junit", words, variables or {}, report)
+    check_report("junit", words, variables, report)
 
     async def measure() -> Reading:
-        return _reading(await run_tests(words, report=report, cwd=cwd, env=variables), words)
+        results = await run_tests(words, report=report, cwd=cwd, env=variables)
+        results.check()
+        folder = Path(cwd or "").resolve()
+        command = Command(words, variables, None, folder, "", folder)
+        runner = runner_of(results.report.runner, words)
+        return _reading(results, stopped=await call(runner.stopped_early, results, command))
 
     settings = settings_of(junit, argv=words, report=report, env=variables, protect=protect)
     probe = Probe(measure, samples, timeout, independent, folder=cwd or ".")
     return protecting(probe.with_settings(settings), words, protect)
 
 
-def _reading(results: Results, argv: Sequence[str]) -> Reading:
-    results.check()
+def _reading(results: Results, *, stopped: bool) -> Reading:
     report = results.report
     steady = {
         "tests": report.counts.total(),
@@ -84,15 +91,13 @@ def _reading(results: Results, argv: Sequence[str]) -> Reading:
     }
     failing = tuple(excerpt(case.id, 300) for case in report.failing)
     flaky = tuple(excerpt(case.id, 300) for case in report.cases if case.outcome == "flaky")
-    retried = flaky and excerpt(f"Passed only when tried again: {', '.join(flaky)}", 1_000)
-    detail = "\n".join(text for text in (results.detail(), retried) if text)
-    # The counts of a run that stopped early are too low, so no rule may pass on them.
-    stopped = runner_of(report.runner, argv).stopped_early(results, argv)
-    return Reading(
-        value,
-        detail or None,
-        failing,
-        flaky,
-        if_steady=steady if retries else None,
-        veto=STOPPED if stopped else None,
-    )
+    detail = results.detail() or ""
+    if flaky:
+        detail += "\n" + excerpt(f"Passed only when tried again: {', '.join(flaky)}", 1_000)
+    reading = Reading(value, detail.removeprefix("\n") or None, failing, flaky)
+    if retries:
+        reading = replace(reading, if_steady=steady)
+    if stopped:
+        # The counts of such a run are too low, so no rule may pass on them.
+        reading = replace(reading, veto=STOPPED)
+    return reading

@@ -1,5 +1,6 @@
 """Reads a package.json, and finds the workspaces that it names."""
 
+import fnmatch
 import json
 import posixpath
 import re
@@ -14,6 +15,7 @@ Manifest = dict[str, Any]
 TEST_PATH = re.compile(
     r"(?i)(?:^|[/#._-])(?:tests?|testing|specs?|e2e|mocks?|fixtures?)(?:$|[/._-])"
 )
+_STARTS_SCRIPTS = re.compile(r"\b(?:npm|pnpm|yarn|run-[sp]|node --run)\b")
 
 
 def package_json(project: Project, folder: str = "") -> Manifest:
@@ -55,6 +57,31 @@ def texts(value: object) -> list[str]:
 def entry_points(manifest: Manifest) -> list[str]:
     named = texts([manifest.get(key) for key in ("main", "module", "exports", "bin")])
     return [posixpath.normpath(path) for path in named if not path.endswith(".json")]
+
+
+def scripts_started_in(line: str, scripts: Manifest) -> list[str]:
+    """The names of the scripts that a shell's line may start."""
+    names = []
+    for step in re.split(r"[;&|]", line):
+        launcher = _STARTS_SCRIPTS.search(step)
+        if launcher:
+            for word in re.findall(r"[\w:*./-]+", step[launcher.end() :]):
+                names += fnmatch.filter(scripts, word)
+    return names
+
+
+def scripts_started_by(names: list[str], scripts: Manifest) -> Manifest:
+    """These scripts, their `pre` and `post` scripts, and all that those call in turn."""
+    found = {}
+    waiting = list(names)
+    while waiting:
+        name = waiting.pop()
+        if name in found or name not in scripts:
+            continue
+        found[name] = scripts[name]
+        waiting += [f"pre{name}", f"post{name}"]
+        waiting += scripts_started_in(str(scripts[name]), scripts)
+    return found
 
 
 def workspaces(project: Project) -> list[str]:

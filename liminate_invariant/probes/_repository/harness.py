@@ -4,12 +4,12 @@ The old tests run without such an edit, so it cannot help the change that makes 
 merged, it is part of the baseline.
 """
 
-import fnmatch
 import json
 import posixpath
 import re
 from collections.abc import Collection
 
+from ..._runners.npm.manifest import scripts_started_by
 from ..._syntax.records import FileEdit
 from .mixed_files import judging_part
 
@@ -19,7 +19,6 @@ _RESULT_HOOKS = re.compile(
     re.MULTILINE,
 )
 _CHECKING_SCRIPT = re.compile("test|check|lint|type")
-_STARTS_SCRIPTS = re.compile(r"\b(?:npm|pnpm|yarn|run-[sp]|node --run)\b")
 
 
 def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
@@ -33,7 +32,7 @@ def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
         old, new = _scripts(edit.old), _scripts(edit.new)
         if old is not None and new is not None:
             checks = list(filter(_CHECKING_SCRIPT.search, old))
-            return _started_by(checks, old) != _started_by(checks, new)
+            return scripts_started_by(checks, old) != scripts_started_by(checks, new)
     return judging_part(name, edit.old) != judging_part(name, edit.new)
 
 
@@ -47,19 +46,3 @@ def _scripts(manifest: bytes) -> dict[str, object] | None:
         return dict(json.loads(manifest or b"{}").get("scripts", {}))
     except (ValueError, AttributeError, TypeError):
         return None
-
-
-def _started_by(names: list[str], scripts: dict[str, object]) -> dict[str, object]:
-    """These scripts, their `pre` and `post` scripts, and all that those call in turn."""
-    found, waiting = {}, list(names)
-    while waiting:
-        name = waiting.pop()
-        if name in found or name not in scripts:
-            continue
-        found[name] = scripts[name]
-        waiting += [f"pre{name}", f"post{name}"]
-        for step in re.split(r"[;&|]", str(scripts[name])):
-            if launcher := _STARTS_SCRIPTS.search(step):
-                for word in re.findall(r"[\w:*./-]+", step[launcher.end() :]):
-                    waiting += fnmatch.filter(scripts, word)
-    return found
