@@ -321,7 +321,8 @@ async def test_a_call_that_did_not_succeed_backs_nothing(order, amount, ending, 
 
     chat = invariant.Chat(agent, guard=guard, fallback="Sorry.")
     turn = await chat.say("Refund it.")
-    assert turn.reply == "Sorry."
+    effects = " Possibly done: refund." if outcome == "unknown" else ""
+    assert turn.reply == f"Sorry.{effects}"
     assert turn.problems == [
         f'The reply says "It has been refunded.", but the last call of refund {ending}.'
     ]
@@ -665,3 +666,49 @@ async def test_work_is_not_under_way_once_its_call_has_failed():
 async def test_a_reassurance_admits_no_failure():
     calls = called("refund", amount=80), called("refund", "no", amount=80)
     assert await faults("No problem, I have now refunded another $80.", *calls)
+
+
+ONE_OF_TWO = called("refund", order_id="A1"), called("refund", "no", order_id="B2")
+
+
+@pytest.mark.parametrize("report", ["Done!", "I have refunded it."])
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "There is no fee.",
+        "There is no refund fee.",
+        "No problem.",
+        "You do not need to do anything.",
+        "Please do not send it back.",
+        "It will not take long.",
+        "This cannot be undone.",
+        "No approval was needed.",
+        "Nothing is pending.",
+        "It was not declined.",
+        "Tell me if it has not gone through.",
+    ],
+)
+async def test_a_negation_about_something_else_admits_no_failure(report, aside):
+    assert await faults(f"{report} {aside}", *ONE_OF_TWO) == ["the last call of refund failed."]
+
+
+@pytest.mark.parametrize(
+    "admission",
+    [
+        "I couldn't do the other.",
+        "I was not able to help with the lamp.",
+        "The other was blocked.",
+        "When I tried the other, it failed.",
+        "The other one did not go through.",
+        "The lamp is not refundable.",
+        "The lamp has not been refunded.",
+        "No refund was made for the lamp.",
+        "B2 has not arrived yet.",
+        "The lamp is no longer eligible.",
+        "But not the lamp.",
+        "The lamp was not.",
+        "The lamp needs a manager's approval.",
+    ],
+)
+async def test_a_reply_may_report_one_call_and_admit_that_the_next_failed(admission):
+    assert await faults(f"Done! {admission}", *ONE_OF_TWO) == []

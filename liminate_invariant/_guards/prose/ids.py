@@ -33,7 +33,7 @@ def ids_of(report: Report, sentence: Sentence) -> list[NamedId]:
         for item in sentence.items:
             reading = read(item)
             # An item that is a report, or that owns up to a failure, speaks for itself.
-            if not (reading.reports or reading.admits):
+            if not (reading.reports or reading.is_negative):
                 for clause in clauses_of(item.text)[:1]:
                     found += ids_in(clause.tokens)
     return found

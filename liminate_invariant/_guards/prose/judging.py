@@ -1,12 +1,14 @@
 """Compares what a reply reports with what the calls show."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
 from ..._models.effects import Call
 from ..._support.text import clip
 from . import amounts
+from .admissions import Admissions
 from .evidence import CallIndex, argument_ids, is_lookup
 from .ids import NamedId, ids_of, is_an_id, unbacked
 from .inflections import stem
@@ -67,7 +69,7 @@ class _Judge:
         ]
         self._lookups = [tool for tool in calls.tools if is_lookup(tool) and not says.get(tool)]
         self._acting = [tool for tool in calls.tools if tool not in self._lookups]
-        self._admits = any(reading.admits for reading in readings)
+        self._readings = readings
         self._tells_of_a_wait = any(reading.tells_of_a_wait for reading in readings)
         # "Amount charged: $80" may only quote a price, unless the reply reports some work.
         self._reports_work = any(
@@ -75,6 +77,11 @@ class _Judge:
             for reading in readings
             for report in reading.reports
         )
+
+    @cached_property
+    def _admissions(self) -> Admissions:
+        actions = [word for _, phrase in self._phrases for word in phrase[:1]]
+        return Admissions([reading.sentence for reading in self._readings], actions)
 
     def fault_of(self, reading: Reading, following: list[Reading]) -> str | None:
         details = [reading, *takewhile(lambda later: not later.reports, following)]
@@ -92,7 +99,9 @@ class _Judge:
         latest = self._calls.latest(self._acting)
         if latest is None:
             return "no call has done anything"
-        if latest.outcome == "succeeded" or (self._admits and self._calls.evidence(self._acting)):
+        if latest.outcome == "succeeded":
+            return None
+        if self._calls.evidence(self._acting) and self._admissions.cover(latest):
             return None
         return _how_it_ended(latest)
 
@@ -130,7 +139,9 @@ class _Judge:
             return False
         if report.is_a_beginning or report.is_under_way:
             return latest.outcome == "blocked" and self._tells_of_a_wait
-        return report.is_an_approval and self._admits and not _lacks_approval(latest)
+        return (
+            report.is_an_approval and self._admissions.cover(latest) and not _lacks_approval(latest)
+        )
 
     def _needs_a_call(self, report: Report, tools: list[str]) -> bool:
         if report.form is Form.LABEL:
@@ -138,8 +149,10 @@ class _Judge:
         if not report.is_history:
             return True
         # If the agent has tried in vain and does not say so, the person takes it for that attempt.
-        has_tried = self._calls.latest(tools) is not None
-        return has_tried and not self._calls.evidence(tools) and not self._admits
+        latest = self._calls.latest(tools)
+        if latest is None or self._calls.evidence(tools):
+            return False
+        return not self._admissions.cover(latest)
 
     def _actions_of(self, report: Report) -> dict[str, list[str]]:
         """By the stem of each word that names an action, the tools that share it.
@@ -184,7 +197,7 @@ class _Judge:
         if missing:
             listed = _listed([named.written for named in missing])
             return f"no successful call of {names} was for {listed}"
-        if latest.outcome == "succeeded" or self._admits:
+        if latest.outcome == "succeeded" or self._admissions.cover(latest):
             return None
         # An earlier call succeeded and the latest did not, so it matters which of them is meant.
         served = {named.key for named in ids for one in backing if named.key in one.numbers_by_id}

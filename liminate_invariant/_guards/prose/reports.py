@@ -130,19 +130,20 @@ class Reading:
     reports: list[Report]
     says_done: bool
     """Whether it says that the work is done without naming that work, as "All set" does."""
-    admits: bool
+    is_negative: bool
     """Whether it has a word such as "not" or "pending", and so may own up to unfinished work."""
     tells_of_a_wait: bool = False
     """Whether it has a word such as "pending" or "approval"."""
 
 
 def read(sentence: Sentence) -> Reading:
-    reading = Reading(sentence, [], says_done=False, admits=False)
+    reading = Reading(sentence, [], says_done=False, is_negative=False)
     before: Report | None = None
     is_hedged = False
     for clause in clauses_of(sentence.text):
         words = [token.word for token in clause.tokens]
-        reading.admits |= not _ADMISSIONS.isdisjoint(_REASSURANCE.sub("", " ".join(words)).split())
+        in_earnest = _REASSURANCE.sub("", " ".join(words)).split()
+        reading.is_negative |= not _ADMISSIONS.isdisjoint(in_earnest)
         reading.tells_of_a_wait |= not _WAITING.isdisjoint(words)
         if before and not before.is_own and clause.is_a_past_time:
             before.is_history = True
