@@ -40,6 +40,7 @@ def client_of(folder: str, mode: str, *, proxied: bool) -> Client:
     words = [sys.executable, "-c", SERVER]
     if proxied:
         proxy = ["-m", "liminate_invariant", "proxy", "policy.toml", "--session", "s"]
+        proxy += ["--store", "calls.db"]
         words = [sys.executable, *proxy, "--", *words]
     env = os.environ | {"XDG_DATA_HOME": folder, "HOME": folder}
     server = StdioServerParameters(command=words[0], args=words[1:], env=env, cwd=folder)

@@ -36,7 +36,11 @@ SECRET = "zq8-Wv31-kk90-Lp"
         ("--session s --header A=B -- server", "--header needs --url"),
         (f"--session s --url http://127.0.0.1:1 --header Key={SECRET}", "a variable that is set"),
         (f"--session s --url http://127.0.0.1:1 --header Key:{SECRET}", "a header's name"),
-        (f"--session s -- no-such-server {SECRET}", "no-such-server cannot be started"),
+        ("--session s -- server", "so their totals need a store"),
+        (
+            f"--session s --store c.db -- no-such-server {SECRET}",
+            "no-such-server cannot be started",
+        ),
         ("--session s --store policy.toml -- server", "policy.toml"),
     ],
 )
@@ -58,22 +62,31 @@ def test_flags_that_make_no_sense_are_refused(rig, cli, flags, said):
 )
 def test_names_are_checked_against_the_servers_schemas(rig, cli, policy, flags, said):
     cli.env |= rig.home
+    flags = [*flags, "--store", str(rig.store)]
     cli("proxy", cli.file("p.toml", policy), *flags, "--", *rig.desk()).refused(said)
 
 
 def test_a_server_that_ends_at_once_is_an_error(rig, cli):
     cli.env |= rig.home
-    done = cli("proxy", "policy.toml", "--session", "s", "--", sys.executable, "-c", "pass")
+    flags = ["--session", "s", "--store", str(rig.store)]
+    done = cli("proxy", "policy.toml", *flags, "--", sys.executable, "-c", "pass")
     done.refused("ended before it answered")
 
 
-async def test_the_default_store_outlives_the_proxy_and_is_named(rig):
-    command = [*PROXY, "policy.toml", "--session", "s", "--", *rig.desk()]
+async def test_totals_outlive_the_proxy_and_the_name_of_its_policy(rig):
+    command = rig.proxy("--session", "s", "--", *rig.desk())
     async with rig.over_stdio(command) as client:
         assert await call(client, "pay", amount=60) == "paid"
-    command[len(PROXY)] = str(rig.folder / "policy.toml")
+    command[len(PROXY)] = str((rig.folder / "policy.toml").rename(rig.folder / "moved.toml"))
     async with rig.over_stdio(command) as client:
         assert "after 60 so far" in await call(client, "pay", amount=60)
+
+
+async def test_a_policy_without_limits_has_a_default_store_which_is_named(rig):
+    (rig.folder / "policy.toml").write_text('allow = ["pay"]')
+    for policy in "policy.toml", str(rig.folder / "policy.toml"):
+        async with rig.over_stdio([*PROXY, policy, "--", *rig.desk()]) as client:
+            assert await call(client, "pay", amount=60) == "paid"
     [store] = rig.folder.rglob("policy-*.db")
     assert rig.logs().count(f"Calls are kept in {store}\n") == 2
 

@@ -124,7 +124,9 @@ def proxy(
     command: CommandArgument = None,
     store: Annotated[
         str | None,
-        option("--store", "STORE", "A SQLite file or Postgres URL. Default: one for each policy."),
+        option(
+            "--store", "STORE", "A SQLite file or Postgres URL. A policy with limits needs one."
+        ),
     ] = None,
     shadow: Annotated[bool, option("--shadow", "", "Block nothing, and only record.")] = False,
 ) -> int:
@@ -145,6 +147,13 @@ def proxy(
     sessions = naming.sessions(over_http=clients.http is not None)
     rules = read_policy(policy)
     sessions.check_source(rules)
+    limited = [name for name, tool in rules.tools.items() if tool.limits]
+    if limited and store is None:
+        # No default can follow a policy that is moved or copied, and a new store has no totals.
+        raise InputError(
+            f"The policy has limits for {', '.join(limited)}, so their totals need a store.\n"
+            "hint: give --store the full path of a SQLite file. The proxy makes the file."
+        )
     logs.configure()
     with ExitStack() as stack:
         transport = clients.transport(stack)
