@@ -12,7 +12,7 @@ class Turn(Record):
     """What came of one message.
 
     Attributes:
-        reply: What to show the person: the agent's reply if it passed, and else a fixed text.
+        reply: What to show the person: the agent's reply if it passed, and else the chat's own.
         problems: Why `reply` is the fallback. It is empty otherwise. It is not for the person.
         calls: The turn's guarded calls, blocked ones too.
         waiting: The turn's calls that wait for approval.

@@ -1,6 +1,7 @@
 """A chat's turns, with agents that are plain functions."""
 
 import threading
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -259,3 +260,44 @@ async def test_a_reply_under_its_key_is_read_like_any_other(wrap):
     turn = await invariant.Chat(agent).say("Refund my order.")
     assert turn.reply == "Hello."
     assert "tool call as text" in tasks[1].failures[0]["message"]
+
+
+def lying_chat(**options):
+    guard, refund = shop([], says=["refund"])
+
+    @guard.tool()
+    def get_order(order_id: str): ...
+
+    @guard.tool()
+    def send_mail():
+        raise TimeoutError
+
+    def agent(task):
+        get_order("A1")
+        if task.goal == "Refund and write.":
+            with suppress(TimeoutError, invariant.EffectBlocked):
+                send_mail()
+        if task.goal != "Hello":
+            refund("A1", 40)
+        return "I have refunded $90."
+
+    return invariant.Chat(agent, guard=guard, **options)
+
+
+@pytest.mark.parametrize(
+    ("message", "reply"),
+    [
+        ("Hello", "Sorry."),
+        ("Refund.", "Sorry. Already done: refund."),
+        ("Refund and write.", "Sorry. Already done: refund. Possibly done: send mail."),
+    ],
+)
+async def test_the_fallback_says_which_effects_happened(message, reply):
+    assert (await lying_chat(fallback="Sorry.").say(message)).reply == reply
+
+
+async def test_a_function_words_the_fallback_from_the_turns_effects():
+    def fallback(effects):
+        return f"Erstattet: {[call.arguments['amount'] for call in effects]}"
+
+    assert (await lying_chat(fallback=fallback).say("Refund.")).reply == "Erstattet: [40]"

@@ -10,7 +10,7 @@ import anyio
 from ..._contract import ContractSource
 from ..._core.sampling import plan_for
 from ..._guards.guard import Guard
-from ..._guards.runs import ledger_for_chat, store_of
+from ..._guards.runs import ledger_for_chat, says_of, store_of
 from ..._guards.state import session_of
 from ..._guards.tools import state_of
 from ..._models.errors import OptionError
@@ -28,6 +28,7 @@ from ..run import drive, prepare_aside
 from ..spec import Options, Probes, RunSpec, TurnSpec, Words, check_options
 from .carried import Carried
 from .history import History, accepted_reply, new_calls
+from .stand_ins import StandIn, checked_stand_in, reply_of
 
 _FALLBACK = "I'm sorry, I can't give you a reliable answer just now."
 _ON_HOLD = "This needs a person's approval first."
@@ -48,8 +49,8 @@ class Chat:
     - A sentence about the past or an outsider, such as "It was cancelled by the airline", needs no
       call. If the agent has tried that tool and never succeeded, a lookup must show it.
     - If a tool's latest call did not succeed, a report of an earlier one must tell them apart by an
-      id or an amount. This rule and the one before are lifted if the reply admits a failure
-      anywhere.
+      id or an amount. This rule and the one before are lifted if the reply admits a failure. It
+      does so with a word such as "blocked" or "pending", or a negation such as "I could not".
     - A lookup that shows the work, as `"status": "refunded"` does, backs "It has already been
       refunded". It never backs "I refunded", or a verb with "now", "just" or "successfully".
     - An amount needs a currency's sign, code or name, and must match to the cent. A total may be
@@ -65,8 +66,12 @@ class Chat:
         agent: A function, sync or async, from an `AgentTask` to text. Every adapter gives one.
         contract: Rules on the text `reply`, and on each tool's `NAME-calls` in the turn.
         probes: As for `run`.
-        fallback: The reply of a turn in which none of the agent's passed.
+        fallback: The reply of a turn in which none of the agent's passed. A text is followed by the
+            names of the turn's effects, as in "Already done: refund." Those are its calls, apart
+            from lookups, that succeeded or whose outcome is unknown. A function gets those calls,
+            and returns the whole reply.
         on_hold: The reply of a turn in which the agent stopped for an approval, and said nothing.
+            It is a text or a function, as `fallback` is.
         **options: Those of `run`, except `output`, `run_id`, `save` and `approve`. `session` names
             the conversation. Each of the `checks` gets a mapping with the `reply` and the turn's
             `calls`. `store` defaults to the guard's, and `max_cycles` to 3.
@@ -86,15 +91,15 @@ class Chat:
         *,
         contract: ContractSource | None = None,
         probes: Probes | None = None,
-        fallback: str = _FALLBACK,
-        on_hold: str = _ON_HOLD,
+        fallback: StandIn = _FALLBACK,
+        on_hold: StandIn = _ON_HOLD,
         **options: Unpack[Options],
     ) -> None:
         for name in options.keys() & _NOT_FOR_A_CHAT:
             raise OptionError(f"{name} belongs to a single run, so a chat does not take it.")
         self._agent, self._contract, self._probes = agent, contract, probes
-        self._fallback: str = checked(Words, fallback, "fallback")
-        self._on_hold: str = checked(Words, on_hold, "on_hold")
+        self._fallback = checked_stand_in(fallback, "fallback")
+        self._on_hold = checked_stand_in(on_hold, "on_hold")
         options["guard"] = options.get("guard") or Guard(store=options.get("store"))
         self._options = given = check_options(options)
         self.guard: Guard = options["guard"]  # type: ignore[assignment]
@@ -186,16 +191,18 @@ class Chat:
 
     def _turn_of(self, result: InvariantResult, turn: TurnSpec) -> Turn:
         problems = []
+        calls = new_calls(result.calls, turn.earlier_calls)
         if accepted_reply(result) is not None and turn.reply is not None:
             reply = turn.reply
         elif result.waiting and result.pending:
-            reply = self._on_hold
+            reply = reply_of(self._on_hold, calls, says_of(self.guard))
         else:
-            reply, problems = self._fallback, _problems(result)
+            reply = reply_of(self._fallback, calls, says_of(self.guard))
+            problems = _problems(result)
         return Turn(
             reply=reply,
             problems=problems,
-            calls=new_calls(result.calls, turn.earlier_calls),
+            calls=calls,
             waiting=result.waiting,
             result=result,
         )
