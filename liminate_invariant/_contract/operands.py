@@ -142,7 +142,7 @@ class CaselessText(str):
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Test):
+        if isinstance(other, Matcher):
             return other == self
         return isinstance(other, str) and self.casefold() == other.casefold()
 
@@ -166,7 +166,7 @@ class Empty(CaselessText):
     __hash__ = CaselessText.__hash__
 
 
-class Item(dict[str, Any]):
+class ShadowingRecord(dict[str, Any]):
     """A record with keys that must not stand in for the names that they are spelled like.
 
     The engine asks `name in item` before it looks among the names. `FIELD of item` does not ask.
@@ -181,13 +181,13 @@ class Item(dict[str, Any]):
         return key not in self.hidden and super().__contains__(key)
 
 
-class Test:
+class Matcher:
     """Equal to the values that pass it. Python asks it whichever side of `==` it is on."""
 
     __slots__ = ()
 
 
-class Text(str, Test):
+class Text(str, Matcher):
     """A text in its `same_form` that also remembers how it was spelled, and where it came from.
 
     It replaces a plain `str` where the text may be a near miss, or a pattern needs its spelling.
@@ -277,7 +277,7 @@ class Pattern:
         ]
 
 
-class Absence(Test):
+class Absence(Matcher):
     """Equal to an absent value. A `strict` one raises there: no outcome would be safe."""
 
     __slots__ = ("_strict",)

@@ -68,22 +68,30 @@ def unseal(checkpoint: object) -> Contents:
             f"The checkpoint has format_version {repr(version)[:40]}, and this release reads "
             f"1 to {FORMAT_VERSION}. Resume it with the release that wrote it, or a later one."
         )
-    for key in envelope.keys() - {"format_version", "checksum", *Contents._fields}:
+    unknown = envelope.keys() - {"format_version", "checksum", *Contents._fields}
+    if unknown:
+        key = unknown.pop()
         raise CheckpointError(
             f"The checkpoint has the key {repr(key)[:80]}, which this release does not know."
         )
     contents = Contents(*(envelope.get(name) for name in Contents._fields))
-    texts = [*contents[:2], *contents.history] if isinstance(contents.history, list) else [None]
-    if not all(type(text) is str for text in texts) or envelope["checksum"] != _checksum(contents):
+    if not _holds_only_text(contents) or envelope["checksum"] != _checksum(contents):
         raise CheckpointError("The checkpoint was changed or damaged: its checksum does not match.")
     return contents
 
 
+def _holds_only_text(contents: Contents) -> bool:
+    if not isinstance(contents.history, list):
+        return False
+    return all(type(text) is str for text in (contents.contract, contents.state, *contents.history))
+
+
 def _parse(checkpoint: object) -> Any:
+    if isinstance(checkpoint, str):
+        checkpoint = checkpoint.lstrip("\ufeff")
     try:
         if isinstance(checkpoint, str | bytes):
-            text = checkpoint.lstrip("\ufeff") if isinstance(checkpoint, str) else checkpoint
-            checkpoint = json.loads(text)
+            checkpoint = json.loads(checkpoint)
     except (ValueError, RecursionError):
         raise CheckpointError("The checkpoint is not JSON. It may have been cut short.") from None
     return checkpoint if isinstance(checkpoint, Mapping) else {}

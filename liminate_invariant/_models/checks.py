@@ -24,7 +24,7 @@ class Hidden:
         value: The value, of any kind that `given` takes.
     """
 
-    # No dataclass, whose fields would be copied wherever one of these is nested by mistake.
+    # It is no dataclass, since its fields would be copied wherever one is nested by mistake.
     __slots__ = ("_value",)
 
     def __init__(self, value: Any) -> None:

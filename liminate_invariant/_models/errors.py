@@ -24,8 +24,12 @@ class ContractError(InvariantError):
         self.hint = hint
 
     def __str__(self) -> str:
-        where = "" if self.line is None else f"line {self.line}: "
-        return f"{where}{self.message}" + (f"\nhint: {self.hint}" if self.hint else "")
+        text = f"{self.message}"
+        if self.line is not None:
+            text = f"line {self.line}: {text}"
+        if self.hint:
+            text += f"\nhint: {self.hint}"
+        return text
 
 
 class OptionError(InvariantError, ValueError):
@@ -78,7 +82,7 @@ class MissingExtraError(InvariantError, ImportError):
 
 
 def missing_extra(extra: str, feature: str) -> MissingExtraError:
-    # By path, because this distribution's name on PyPI belongs to another project.
+    # It is installed by path, because this distribution's name on PyPI belongs to another project.
     return MissingExtraError(
         f'{feature} needs the "{extra}" extra. In the project\'s folder, run: '
         f'pip install ".[{extra}]"'
@@ -98,7 +102,15 @@ class InputError(InvariantError):
 def first_fault(error: "ValidationError") -> str:
     """The place and cause of the first fault in stored data, as a clause."""
     first, *others = error.errors()
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-    more = f" (and {count(len(others), 'other fault')})" if others else ""
-    where = f"{one_line(place.removeprefix('.'))}: " if place else ""
-    return f"{where}{first['msg']}{more}"
+    place = ""
+    for step in first["loc"]:
+        if isinstance(step, int):
+            place += f"[{step}]"
+        else:
+            place += f".{step}"
+    text = first["msg"]
+    if place:
+        text = f"{one_line(place.removeprefix('.'))}: {text}"
+    if others:
+        text += f" (and {count(len(others), 'other fault')})"
+    return text

@@ -91,7 +91,9 @@ def claimless_failure(
         "values": {},
         "detail": None,
     }
-    return failure if member is None else {**failure, "member": member}
+    if member is not None:
+        failure["member"] = member
+    return failure
 
 
 STORED = "stored"
@@ -156,7 +158,10 @@ class Usage(Record):
             if not fields:
                 return given
             given = fields
-        counts = {ours: given[key] or 0 for key, ours in _USAGE_KEYS.items() if key in given}
+        counts = {}
+        for key, ours in _USAGE_KEYS.items():
+            if key in given:
+                counts[ours] = given[key] or 0
         cost = _cost(given)
         if cost is not None:
             counts["cost"] = cost
@@ -176,7 +181,7 @@ class Usage(Record):
     @field_validator("cost")
     @classmethod
     def _round(cls, cost: float) -> float:
-        return round(cost, 12)  # So that 0.7 and 0.1 reach a budget of 0.8.
+        return round(cost, 12)  # Without rounding, 0.7 and 0.1 would not reach a budget of 0.8.
 
     def __add__(self, other: "Usage") -> "Usage":
         if not (other.total_tokens or other.cost):
@@ -251,7 +256,9 @@ class AgentTask(Record):
     @property
     def idempotency_key(self) -> str:
         """The same whenever this very call is made again, as after a worker's crash."""
-        return f"{self.run_id}/{self.cycle}" + (f"/{self.member}" if self.member else "")
+        if self.member:
+            return f"{self.run_id}/{self.cycle}/{self.member}"
+        return f"{self.run_id}/{self.cycle}"
 
 
 class MemberReport(Record):
@@ -306,26 +313,37 @@ class AgentResponse(Record):
         last_words: str | None = None,
         paused: Pause | None = None,
     ) -> None:
-        fields: dict[str, Any] = {
-            "claims": {} if claims is None else claims,
-            "usage": NO_USAGE if usage is None else usage,
-            "problem": writable(problem) if isinstance(problem, str) else problem,
-            "memory": None if memory is None else _as_json(memory),
-            "members": members or {},
-            "paused": paused,
-            "last_words": bounded_words(last_words) if isinstance(last_words, str) else last_words,
-        }
+        if usage is None:
+            usage = NO_USAGE
+        if isinstance(problem, str):
+            problem = writable(problem)
+        if memory is not None:
+            memory = _as_json(memory)
+        if isinstance(last_words, str):
+            last_words = bounded_words(last_words)
         if isinstance(declined, str):
             declined = bounded_reason(declined)
-        fields["declined"] = declined
+        fields: dict[str, Any] = {
+            "claims": {} if claims is None else claims,
+            "usage": usage,
+            "problem": problem,
+            "memory": memory,
+            "members": members or {},
+            "paused": paused,
+            "last_words": last_words,
+            "declined": declined,
+        }
         super().__init__(**fields)
         self._original = Live(claims)
 
     @field_validator("claims", mode="before")
     @classmethod
     def _copy(cls, claims: Any) -> Any:
-        claims = dict(claims) if isinstance(claims, BaseModel) else claims
-        return copy_claims(claims) if isinstance(claims, Mapping) else claims
+        if isinstance(claims, BaseModel):
+            claims = dict(claims)
+        if isinstance(claims, Mapping):
+            return copy_claims(claims)
+        return claims
 
 
 def original_claims(response: AgentResponse) -> Any:
@@ -387,16 +405,21 @@ def bounded_words(words: str | None) -> str | None:
 
 
 def _check_size(memory: Any) -> None:
-    """Level by level, since a list that is held in many places is written out in each."""
-    level, items, characters = [memory], 0, 0
+    """Measures level by level, since a list that is held in many places is written out in each."""
+    level = [memory]
+    items = 0
+    characters = 0
     for _ in range(_MAX_MEMORY_DEPTH):
         characters += sum(len(part) for part in level if isinstance(part, str))
         nests = [part for part in level if isinstance(part, dict | list | tuple)]
         items += sum(map(len, nests))
         if items > MAX_ANSWER_ITEMS or characters > 4 * MAX_ANSWER_CHARACTERS:
             raise ValueError("it is too large to keep")
-        level = [part for nest in nests for part in nest]
-        level += [part for nest in nests if isinstance(nest, dict) for part in nest.values()]
+        level = []
+        for nest in nests:
+            level.extend(nest)
+            if isinstance(nest, dict):
+                level.extend(nest.values())
         if not level:
             return
     raise ValueError(f"it is nested more than {_MAX_MEMORY_DEPTH} deep")

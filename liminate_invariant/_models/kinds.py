@@ -49,7 +49,9 @@ class Kind(str):
     def record(cls, fields: Mapping[str, "Kind"]) -> "Kind":
         """The kind of a record that has these `fields`."""
         listed = ", ".join(f"{name}: {kind}" for name, kind in fields.items())
-        return cls(f"record({listed})" if listed else "record")
+        if not listed:
+            return cls("record")
+        return cls(f"record({listed})")
 
     @classmethod
     def list_of(cls, item: "Kind") -> "Kind":
@@ -78,10 +80,16 @@ class Kind(str):
     @property
     def fields(self) -> dict[str, "Kind"]:
         """The fields that are read of a record, or of each record of a list."""
+        _, _, inside = self.partition("(")
+        if not inside:
+            return {}
         listed: list[str] = []
         depth = 0
-        for piece in filter(None, self.partition("(")[2][:-1].split(", ")):
-            listed.append(f"{listed.pop()}, {piece}" if depth else piece)
+        for piece in inside.removesuffix(")").split(", "):
+            if depth:  # The comma was inside a field's own brackets.
+                listed[-1] += f", {piece}"
+            else:
+                listed.append(piece)
             depth += piece.count("(") - piece.count(")")
         pairs = (pair.partition(": ") for pair in listed)
         return {name: Kind(kind) for name, _, kind in pairs}
@@ -94,7 +102,9 @@ class Kind(str):
         if self.shape == "list":
             return {"type": "array", "items": self.item.json_schema()}
         if self.shape == "record":
-            return object_schema(self.fields) if self.fields else {"type": "object"}
+            if self.fields:
+                return object_schema(self.fields)
+            return {"type": "object"}
         return dict(_SCHEMAS[self])
 
     @classmethod
@@ -125,7 +135,7 @@ _OF_SCHEMA = {"number": "number", "integer": "number", "string": "text", "array"
 
 def kinds_of_schema(schema: Mapping[str, Any]) -> dict[str, Kind]:
     """Each key of an object's JSON Schema, with the nearest kind."""
-    return {
-        name: Kind(_OF_SCHEMA.get(str(part.get("type")), "any"))
-        for name, part in schema.get("properties", {}).items()
-    }
+    kinds = {}
+    for name, part in schema.get("properties", {}).items():
+        kinds[name] = Kind(_OF_SCHEMA.get(str(part.get("type")), "any"))
+    return kinds

@@ -45,4 +45,6 @@ def check_run_id(run_id: object) -> str:
 
 
 def check_tags(tags: object) -> dict[str, str]:
-    return {} if tags is None else dict(checked(Tags, tags, "tags"))
+    if tags is None:
+        return {}
+    return dict(checked(Tags, tags, "tags"))

@@ -51,5 +51,8 @@ def make_mask(items: _Items, variables: Iterable[str] = ()) -> Mask:
     """`variables` name environment variables that hold secrets, where they are set."""
     patterns = [item for item in items if not isinstance(item, Hidden)]
     secrets = [revealed(item) for item in items if isinstance(item, Hidden)]
-    secrets += filter(None, (os.environ.get(name, "").strip() for name in variables))
+    for name in variables:
+        secret = os.environ.get(name, "").strip()
+        if secret:
+            secrets.append(secret)
     return Mask(patterns, secrets)

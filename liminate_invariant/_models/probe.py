@@ -237,17 +237,34 @@ class Probe:
         pass_rate: float | None = None,
         confidence: float | None = None,
     ) -> None:
-        values: dict[str, Any] = {"samples": None, "timeout": DEFAULT_TIMEOUT}
-        values |= {"independent": False, "outcomes": (), "after": (), "folder": None}
-        values |= {"baseline": False, "pass_rate": None, "confidence": None, "settings": {}}
-        values["files"] = ()
+        values: dict[str, Any] = {
+            "samples": None,
+            "timeout": DEFAULT_TIMEOUT,
+            "independent": False,
+            "outcomes": (),
+            "after": (),
+            "folder": None,
+            "baseline": False,
+            "pass_rate": None,
+            "confidence": None,
+            "settings": {},
+            "files": (),
+        }
         if isinstance(fn, Probe):
             values = {name: getattr(fn, name) for name in values}
             fn = fn.fn
         values["fn"] = checked(Function, fn, "A probe")
-        options: dict[str, Any] = {"samples": samples, "timeout": timeout, "folder": folder}
-        options |= {"independent": independent, "outcomes": outcomes, "after": after}
-        options |= {"baseline": baseline, "pass_rate": pass_rate, "confidence": confidence}
+        options: dict[str, Any] = {
+            "samples": samples,
+            "timeout": timeout,
+            "folder": folder,
+            "independent": independent,
+            "outcomes": outcomes,
+            "after": after,
+            "baseline": baseline,
+            "pass_rate": pass_rate,
+            "confidence": confidence,
+        }
         given = {name: value for name, value in options.items() if value is not None}
         if given:
             values |= checked(_Options, given)

@@ -19,7 +19,10 @@ class OutputTooLarge(ProbeError):
 def ending(finished: Finished) -> str:
     """How a command ended, and the last of what it printed."""
     code = finished.returncode
-    how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-    streams = [text for raw in (finished.stdout, finished.stderr) if (text := raw.strip())]
+    if code < 0:
+        how = f"was ended by signal {-code}"
+    else:
+        how = f"exited with status {code}"
+    streams = [text for text in (finished.stdout.strip(), finished.stderr.strip()) if text]
     tails = [tail(uncoloured(text), MAX_DETAIL // len(streams)) for text in streams]
     return "\n".join([f"The command {how}.", *tails])

@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, time
 from enum import StrEnum
+from itertools import chain
 from typing import Annotated, Any, Generic, Literal
 
 from pydantic import AfterValidator, Field, field_serializer
@@ -213,12 +214,17 @@ class InvariantResult(Record, Generic[OutputT]):
 
     @property
     def findings(self) -> dict[str, list[Finding]]:
-        """By probe, what its last sample saw: each test's fate, and each path that changed.
+        """By probe, what its last sample saw: each test's outcome, and each path that changed.
 
         `suite` keeps 200 findings of each kind. One of the kind `left out` counts the rest.
         """
-        samples = self.history[-1].samples if self.history else {}
-        return {name: s[-1].findings for name, s in samples.items() if s and s[-1].findings}
+        if not self.history:
+            return {}
+        findings = {}
+        for name, samples in self.history[-1].samples.items():
+            if samples and samples[-1].findings:
+                findings[name] = samples[-1].findings
+        return findings
 
     @property
     def needs_editable(self) -> list[str]:
@@ -226,15 +232,23 @@ class InvariantResult(Record, Generic[OutputT]):
 
         Given as `editable`, they allow that change. An agent may have taken it back since.
         """
-        cycles = () if self.converged else reversed(self.history)
-        samples = (s for cycle in cycles for taken in cycle.samples.values() for s in taken)
-        found = (f for sample in samples for f in sample.findings if f.kind == "needs editable")
-        return list(dict.fromkeys(finding.subject for finding in found))
+        if self.converged:
+            return []
+        tests: dict[str, None] = {}
+        for cycle in reversed(self.history):
+            for sample in chain.from_iterable(cycle.samples.values()):
+                for finding in sample.findings:
+                    if finding.kind == "needs editable":
+                        tests[finding.subject] = None
+        return list(tests)
 
     @property
     def evidence(self) -> list[Evidence]:
         """All of this run's evidence, as `CoverageTracker.add` takes it."""
-        return [record for cycle in self.history for record in cycle.evidence] + self.final_evidence
+        records = []
+        for cycle in self.history:
+            records += cycle.evidence
+        return records + self.final_evidence
 
     def __bool__(self) -> bool:
         # Otherwise `if await run(...)` would take every run for a success.
@@ -245,15 +259,21 @@ class InvariantResult(Record, Generic[OutputT]):
         if self.converged:
             return
         lines = [f"{len(self.passed)} of {len(self.claims)} claims passed."]
-        lines += [f"  {place_of(c)}: {c.name} ({c.cause})" for c in self.escalated]
-        lines += [f"  {place_of(c)}: {c.name} (pending)" for c in self.pending]
-        lines += [f"  The agent declined: {self.declined}"] if self.declined else []
-        lines += [f"  {failure['message']}" for failure in self.effect_failures]
-        lines += [f"  A call of {one.tool} waits for approval." for one in self.waiting]
+        for claim in self.escalated:
+            lines.append(f"  {place_of(claim)}: {claim.name} ({claim.cause})")
+        for claim in self.pending:
+            lines.append(f"  {place_of(claim)}: {claim.name} (pending)")
+        if self.declined:
+            lines.append(f"  The agent declined: {self.declined}")
+        for failure in self.effect_failures:
+            lines.append(f"  {failure['message']}")
+        for approval in self.waiting:
+            lines.append(f"  A call of {approval.tool} waits for approval.")
         if self.review and self.needs_review:
             paths = ", ".join(edit.path for edit in self.review.edits[:20])
             lines.append(f"  A person must approve the edits to {paths}. See result.review.")
-        elif names := self.needs_editable[:20]:
+        elif self.needs_editable:
+            names = self.needs_editable[:20]
             lines.append(f"  If these tests are meant to change, allow it with editable={names}.")
         if self.error is None:
             raise NotConvergedError("\n".join(lines))
@@ -279,7 +299,9 @@ def status_of(result: InvariantResult | None) -> RunStatus:
         return RunStatus.NOT_CONVERGED
     if result.pending or result.needs_review or result.waiting:
         return RunStatus.PENDING
-    return RunStatus.CONVERGED if result.converged else RunStatus.NOT_CONVERGED
+    if result.converged:
+        return RunStatus.CONVERGED
+    return RunStatus.NOT_CONVERGED
 
 
 def standing_of(result: InvariantResult) -> str:
@@ -288,9 +310,11 @@ def standing_of(result: InvariantResult) -> str:
 
 
 def began(result: InvariantResult) -> datetime:
-    """A result of format 1 has only its day."""
+    """When the run began, in UTC. A result of format 1 has only its day."""
     moment = result.started_at or datetime.combine(result.run_date, time())
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC)
 
 
 ADMITTED = "(rules admitted in a run)"
@@ -303,7 +327,10 @@ def claim_labels(result: InvariantResult) -> list[tuple[str, ClaimOutcome]]:
     """
     # They come after the contract's own claims, and before the checks.
     own = sum(1 for claim in result.claims if claim.line) - len(result.new_handlers)
-    return [
-        (ADMITTED if claim.line and index >= own else claim.name, claim)
-        for index, claim in enumerate(result.claims)
-    ]
+    labels = []
+    for index, claim in enumerate(result.claims):
+        if claim.line and index >= own:
+            labels.append((ADMITTED, claim))
+        else:
+            labels.append((claim.name, claim))
+    return labels

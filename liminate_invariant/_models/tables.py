@@ -22,7 +22,8 @@ def known_keys(given: Any, known: Collection[str]) -> dict[str, Any]:
         raise ValueError(f"it must be a table, not {shown(given)}.")
     table: dict[str, Any] = {}
     for key, value in given.items():
-        if (name := key.replace("-", "_")) not in known:
+        name = key.replace("-", "_")
+        if name not in known:
             raise UnknownKey(key, known)
         if name in table:
             raise ValueError(f"the key {name!r} is given twice.")
@@ -31,7 +32,9 @@ def known_keys(given: Any, known: Collection[str]) -> dict[str, Any]:
 
 
 def shown(value: Any) -> str:
-    return "a table" if isinstance(value, Mapping) else one_line(repr(value), 80)
+    if isinstance(value, Mapping):
+        return "a table"
+    return one_line(repr(value), 80)
 
 
 class StrictTable(BaseModel):
@@ -42,7 +45,9 @@ class StrictTable(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spelled(cls, given: Any) -> Any:
-        return given if isinstance(given, cls) else known_keys(given, cls.model_fields)
+        if isinstance(given, cls):
+            return given
+        return known_keys(given, cls.model_fields)
 
 
 def table_fault(error: ValidationError) -> str:
@@ -57,7 +62,9 @@ def table_fault(error: ValidationError) -> str:
         why = f"{wanted.replace('a valid string', 'text')}, not {shown(fault['input'])}."
     else:
         why = str(cause)
-    return f"{'.'.join(steps)}: {why}" if steps else why
+    if not steps:
+        return why
+    return f"{'.'.join(steps)}: {why}"
 
 
 def unknown_key(error: ValidationError) -> str | None:

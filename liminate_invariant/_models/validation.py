@@ -77,12 +77,15 @@ def one_or_more(value: object) -> object:
 
 
 def in_seconds(span: timedelta | float) -> float:
-    return span.total_seconds() if isinstance(span, timedelta) else float(span)
+    if isinstance(span, timedelta):
+        return span.total_seconds()
+    return float(span)
 
 
 def _is_duration(span: Any) -> bool:
-    length = span.total_seconds() if isinstance(span, timedelta) else span
-    return type(length) in (int, float) and 0 < length <= sys.float_info.max
+    if isinstance(span, timedelta):
+        span = span.total_seconds()
+    return type(span) in (int, float) and 0 < span <= sys.float_info.max
 
 
 Text = Annotated[str, Field(strict=True), Wanted("text")]
@@ -106,7 +109,8 @@ def option_error(error: ValidationError, name: str, known: Iterable[str] = ()) -
     if fault["type"] in _UNKNOWN:
         return OptionError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     if fault["type"] == "wanted":
-        wanted, given = fault.get("ctx", {}), fault["input"]
+        wanted = fault.get("ctx", {})
+        given = fault["input"]
         shown = _shown(given, secret=wanted.get("secret", False))
         if wanted.get("collection") and isinstance(given, list | tuple | Mapping):
             shown = f"this {shown}" if given else f"an empty {shown}"

@@ -82,7 +82,9 @@ def unreadable(why: str) -> dict[str, str]:
 
 def why_unreadable(value: Any) -> str | None:
     """What a marker stands for, or None for an ordinary value."""
-    return str(value[UNREADABLE]) if isinstance(value, dict) and UNREADABLE in value else None
+    if isinstance(value, dict) and UNREADABLE in value:
+        return str(value[UNREADABLE])
+    return None
 
 
 def is_past_limit(value: Any) -> bool:
@@ -102,19 +104,26 @@ def is_oversized_answer(claims: Mapping[str, Any]) -> bool:
 
 def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
     """Plain data without its secrets. If it may be `judged` again, what is masked is unreadable."""
-    if (why := why_unreadable(value)) is not None:
+    why = why_unreadable(value)
+    if why is not None:
         return unreadable(mask(why))
     if isinstance(value, dict):
-        # A team keeps its members' standing answers in its memory.
-        return {
-            mask(key): masked_data(item, mask, judged=judged or key == "answer")
-            for key, item in value.items()
-        }
+        record = {}
+        for key, item in value.items():
+            shown_key = mask(key)
+            # A team keeps its members' standing answers in its memory.
+            record[shown_key] = masked_data(item, mask, judged=judged or key == "answer")
+        return record
     if isinstance(value, list):
         return [masked_data(item, mask, judged=judged) for item in value]
-    if value is None or isinstance(value, bool) or (shown := mask(str(value))) == str(value):
+    if value is None or isinstance(value, bool):
         return value
-    return unreadable(shown) if judged else shown
+    shown = mask(str(value))
+    if shown == str(value):
+        return value
+    if judged:
+        return unreadable(shown)
+    return shown
 
 
 def masked_by_default(
@@ -126,7 +135,9 @@ def masked_by_default(
     under a key such as `password` is masked whole.
     """
     if isinstance(value, str):
-        return MARK if is_secret and is_secret_value(value) else mask(value)
+        if is_secret and is_secret_value(value):
+            return MARK
+        return mask(value)
     if isinstance(value, dict):
         shown = {}
         for key, item in value.items():
@@ -144,17 +155,23 @@ def masked_by_default(
 
 def masked_memory(memory: Any, mask: Callable[[str], str]) -> Any:
     """As `masked_by_default`, but for a team's standing answers, which are judged again."""
-    if isinstance(memory, dict):
-        return {k: v if k == "answer" else masked_memory(v, mask) for k, v in memory.items()}
-    return masked_by_default(memory, mask, by_name=False)
+    if not isinstance(memory, dict):
+        return masked_by_default(memory, mask, by_name=False)
+    shown = dict(memory)
+    for key, part in memory.items():
+        if key != "answer":
+            shown[key] = masked_memory(part, mask)
+    return shown
 
 
 def is_masked(value: Any) -> bool:
     """Whether a mask that the caller gave has made any part of it unreadable."""
-    if (why := why_unreadable(value)) is not None:
+    why = why_unreadable(value)
+    if why is not None:
         return MARK in why
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(map(is_masked, parts))
+    if isinstance(value, dict):
+        return any(map(is_masked, value.values()))
+    return isinstance(value, list) and any(map(is_masked, value))
 
 
 def normalize_key(key: str) -> str:
@@ -163,13 +180,15 @@ def normalize_key(key: str) -> str:
 
 
 def letters_of(key: str) -> str:
-    """Also equal for keys that only nearly name one thing: `refundAmount` and `refund_amount`."""
+    """A looser form than `normalize_key`, in which `refundAmount` equals `refund_amount`."""
     return normalize_key(key).replace("-", "")
 
 
 def writable(text: str) -> str:
     """The text with any lone surrogate spelled out, since UTF-8 cannot hold one."""
-    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+    if text.isascii():
+        return text
+    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def copy_json(value: Any) -> Any:
@@ -177,9 +196,18 @@ def copy_json(value: Any) -> Any:
     if isinstance(value, dict):
         if _ATOMS.issuperset(map(type, value.values())):
             return value.copy()
-        return {k: v if type(v) in _ATOMS else copy_json(v) for k, v in value.items()}
+        record = dict(value)
+        for key, part in value.items():
+            if type(part) not in _ATOMS:
+                record[key] = copy_json(part)
+        return record
     if isinstance(value, list):
-        return [item if type(item) in _ATOMS else copy_json(item) for item in value]
+        items = []
+        for item in value:
+            if type(item) not in _ATOMS:
+                item = copy_json(item)
+            items.append(item)
+        return items
     return value
 
 
@@ -189,21 +217,26 @@ def sharing(new: Any, old: Any) -> Any:
         return new
     if isinstance(new, dict):
         shared = {key: sharing(part, old.get(key)) for key, part in new.items()}
-        kept = list(shared) == list(old) and all(map(operator.is_, shared.values(), old.values()))
-        return old if kept else shared
+        if list(shared) == list(old) and all(map(operator.is_, shared.values(), old.values())):
+            return old
+        return shared
     if isinstance(new, list):
         items = [*map(sharing, new, old), *new[len(old) :]]
-        return old if len(new) == len(old) and all(map(operator.is_, items, old)) else items
+        if len(new) == len(old) and all(map(operator.is_, items, old)):
+            return old
+        return items
     return old if new == old else new
 
 
 def whole_numbers(value: Any) -> Any:
-    """With 80.0 written as 80, since a model may spell it either way."""
+    """A copy with 80.0 written as 80, since a model may spell it either way."""
     if isinstance(value, dict):
         return {key: whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
         return [whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
 
 
 def written(value: Any) -> str:
@@ -311,13 +344,16 @@ class _Copier:
             return value.isoformat()
         if isinstance(value, PurePath | UUID):
             return self._text(str(value))
-        if (fields := as_mapping(value)) is not None:
+        fields = as_mapping(value)
+        if fields is not None:
             return self._mapping(fields, depth)
         return unreadable(f"a value of type {type(value).__name__}")
 
     def _mapping(self, value: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         copied = {self.key(key): self.copy(part, depth) for key, part in value.items()}
-        return copied if len(copied) == len(value) else unreadable("a record with a repeated key")
+        if len(copied) != len(value):
+            return unreadable("a record with a repeated key")
+        return copied
 
 
 def output_as_json(output: object) -> Any:
@@ -339,12 +375,18 @@ def as_mapping(value: object) -> Mapping[Any, Any] | None:
 def _number(value: Any) -> Any:
     if isinstance(value, int | numbers.Integral):
         whole = int(value)
-        return whole if whole.bit_length() <= _MAX_BITS else unreadable("a number too large to use")
+        if whole.bit_length() > _MAX_BITS:
+            return unreadable("a number too large to use")
+        return whole
     real = float(value)
-    if not math.isfinite(real):
-        return unreadable("NaN" if math.isnan(real) else "an infinite number")
+    if math.isnan(real):
+        return unreadable("NaN")
+    if math.isinf(real):
+        return unreadable("an infinite number")
+    if not isinstance(value, Decimal | Fraction):
+        return real
     try:
-        return as_data(value) if isinstance(value, Decimal | Fraction) else real
+        return as_data(value)
     except ValueError:
         return unreadable("a number with too many digits")
 

@@ -25,7 +25,7 @@ _SAME_LINE = lazy_pattern(r"[:,]?\s+(?:then\s+)?(?=(?:require|forbid)\s)", re.IG
 
 
 @dataclass
-class _Part:
+class _Passage:
     """A line, and those that belong under it."""
 
     lines: list[str]
@@ -61,8 +61,8 @@ def find_proposals(reply: str) -> list[str]:
     return ["\n  ".join(part.lines) for part in blocks + strays]
 
 
-def _parts(text: str) -> list[_Part]:
-    parts: list[_Part] = []
+def _parts(text: str) -> list[_Passage]:
+    parts: list[_Passage] = []
     current = None
     for raw in text.splitlines():
         indent = len(raw) - len(raw.lstrip())
@@ -75,10 +75,10 @@ def _parts(text: str) -> list[_Part]:
             current.lines.append(line)
             current.is_flat = current.is_flat and indent <= current.indent
         elif _CONDITION.match(line):
-            current = _Part(_split_once(line), indent, is_flat=True)
+            current = _Passage(_split_once(line), indent, is_flat=True)
             parts.append(current)
         else:
-            parts.append(_Part([line], indent, is_flat=False))
+            parts.append(_Passage([line], indent, is_flat=False))
             current = None
     return parts
 

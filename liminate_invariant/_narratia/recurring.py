@@ -29,7 +29,7 @@ class _KeptExample(NamedTuple):
 
 
 @dataclass
-class Group:
+class RecurringFailure:
     subject: Subject
     kind: Literal["claim", "check", "call"]
     blank: Failure
@@ -76,7 +76,7 @@ class RecurringFailures:
     def __init__(self, inputs: Collection[str]) -> None:
         """`inputs` are the contract's. No rule could read an answer's other values."""
         self._inputs = set(map(normalize_key, inputs))
-        self._groups: dict[Subject, Group] = {}
+        self._groups: dict[Subject, RecurringFailure] = {}
 
     def add(self, result: InvariantResult, hidden: Collection[str]) -> None:
         """`hidden` names the run's own hidden values."""
@@ -92,13 +92,13 @@ class RecurringFailures:
             # A call may be of a cycle that never closed.
             self._offer(group, result, reports.get(cycle), failure, hidden)
 
-    def commonest(self, min_runs: int) -> list[Group]:
+    def commonest(self, min_runs: int) -> list[RecurringFailure]:
         recurring = [group for group in self._groups.values() if group.runs >= min_runs]
         return sorted(recurring, key=_commonest_first)
 
     def _offer(
         self,
-        group: Group,
+        group: RecurringFailure,
         result: InvariantResult,
         report: CycleReport | None,
         failure: Failure,
@@ -137,7 +137,7 @@ class RecurringFailures:
         return values
 
 
-def _commonest_first(group: Group) -> tuple[int, str, str]:
+def _commonest_first(group: RecurringFailure) -> tuple[int, str, str]:
     return -group.runs, group.subject.name, group.subject.tool or ""
 
 
@@ -145,7 +145,7 @@ def _had_secrets(result: InvariantResult) -> bool:
     return any(MARK in str([call.arguments, call.result]) for call in result.calls)
 
 
-def _new_group(subject: Subject, failure: Failure) -> Group:
+def _new_group(subject: Subject, failure: Failure) -> RecurringFailure:
     blank: Failure = {
         "claim": failure["claim"],
         "line": failure["line"],
@@ -156,7 +156,7 @@ def _new_group(subject: Subject, failure: Failure) -> Group:
         "detail": None,
     }
     if subject.tool is not None:
-        return Group(subject, "call", {**blank, "tool": subject.tool})
+        return RecurringFailure(subject, "call", {**blank, "tool": subject.tool})
     if failure["line"] is None:
-        return Group(subject, "check", blank)
-    return Group(subject, "claim", {**blank, "inputs": failure.get("inputs", [])})
+        return RecurringFailure(subject, "check", blank)
+    return RecurringFailure(subject, "claim", {**blank, "inputs": failure.get("inputs", [])})

@@ -8,7 +8,7 @@ All that goes beyond plain Liminate ends here as a comparison that the engine kn
 | `"text"`                | its `same_form`                                                 |
 | a phrase                | a name, whose entry is a view of another value (`evaluate/views`) |
 | `x matches "p"`         | `x is` a `Match` of the pattern (`evaluate/searches`)           |
-| `x contains y`          | `x is` a view of `y` as a `Part`                                |
+| `x contains y`          | `x is` a view of `y` as a `Substring`                           |
 | `x exists`              | `x is not equal to` the `Absence`                               |
 | a test of an absent `x` | `x exists and ...` or `x is absent or ...`, whichever is worse  |
 

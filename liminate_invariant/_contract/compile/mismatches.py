@@ -23,15 +23,15 @@ HelpfulOutcome = bool | None
 
 def words_that_pass_by_mismatch(program: Program) -> dict[str, Symbol]:
     """Those words, in the order of the claims that rest on them."""
-    search = _Search(program)
-    if search.suspects:
+    finder = _WordFinder(program)
+    if finder.suspects:
         for index in program.closure(program.checks):
-            if not search.suspects.isdisjoint(program.free_names[index]):
-                search.statement(program.steps[index].statement.node, [])
-    return search.found
+            if not finder.suspects.isdisjoint(program.free_names[index]):
+                finder.statement(program.steps[index].statement.node, [])
+    return finder.found
 
 
-class _Search:
+class _WordFinder:
     """Goes through statements, and collects those words in `found`.
 
     In each method, `passed` has the words that reach a condition indirectly: through the list of an

@@ -103,7 +103,7 @@ def _is_topic(block: SourceBlock) -> bool:
     return block.head.clean[:6].lower() == "about "
 
 
-class _Parsed(NamedTuple):
+class _ParsedLine(NamedTuple):
     """What the engine made of one line."""
 
     node: Node
@@ -114,7 +114,7 @@ class _Parsed(NamedTuple):
     """Set if a form with stand-ins was parsed. It makes the tree of each real line of that form."""
 
 
-_Reader = Callable[["_Parser", SourceLine], _Parsed]
+_Reader = Callable[["_Parser", SourceLine], _ParsedLine]
 """Parses a line in one kind of place: by itself, or as the header or in the body of a `when`."""
 
 
@@ -127,7 +127,7 @@ class _Parser:
         for pack in packs:
             self._keywords.update(pack.nouns, (verb.word for verb in pack.verbs))
         self._seen: set[tuple[_Reader, Form]] = set()
-        self._templates: dict[tuple[_Reader, Form], _Parsed | None] = {}
+        self._templates: dict[tuple[_Reader, Form], _ParsedLine | None] = {}
 
     def statement(self, block: SourceBlock) -> Statement:
         if block.is_when:
@@ -168,7 +168,7 @@ class _Parser:
         lines = tuple(line.number for line in block.body)
         return Statement(block.text, head.number, node, None, None, lines, tuple(beyond))
 
-    def _read(self, reader: _Reader, line: SourceLine) -> tuple[Node, _Parsed]:
+    def _read(self, reader: _Reader, line: SourceLine) -> tuple[Node, _ParsedLine]:
         """The line's own tree, and the parse that it came from, which may be its form's."""
         form, values = form_of(line.clean, self._keywords)
         key = reader, form
@@ -182,7 +182,7 @@ class _Parser:
         parsed = self._with_packs(reader, line)
         return parsed.node, parsed
 
-    def _template(self, reader: _Reader, form: Form, slots: int) -> _Parsed | None:
+    def _template(self, reader: _Reader, form: Form, slots: int) -> _ParsedLine | None:
         if len(form) > _MAX_SHARED_PIECES:
             return None
         if "each" in form and "unless" in form:  # Its meaning depends on which names are the same.
@@ -199,23 +199,23 @@ class _Parser:
             return None
         return parsed._replace(template=template)
 
-    def _with_packs(self, reader: _Reader, line: SourceLine) -> _Parsed:
+    def _with_packs(self, reader: _Reader, line: SourceLine) -> _ParsedLine:
         # Line by line, so that a large contract does not hold up a small one in another thread.
         with pack_words_active(self._packs):
             return reader(self, line)
 
-    def _top_line(self, line: SourceLine) -> _Parsed:
+    def _top_line(self, line: SourceLine) -> _ParsedLine:
         tokens, window = _take_window(liminate.tokenize(line.clean), line)
-        return _Parsed(*self._parse(tokens, line), *window)
+        return _ParsedLine(*self._parse(tokens, line), *window)
 
-    def _header(self, line: SourceLine) -> _Parsed:
+    def _header(self, line: SourceLine) -> _ParsedLine:
         def parse_header(tokens: list[Any], *names: set[str]) -> Any:
             return liminate.parse_when_block(tokens, [liminate.tokenize("finish")], *names)
 
-        return _Parsed(*self._parse(liminate.tokenize(line.clean), line, parse_header))
+        return _ParsedLine(*self._parse(liminate.tokenize(line.clean), line, parse_header))
 
-    def _body_line(self, line: SourceLine) -> _Parsed:
-        return _Parsed(*self._parse(liminate.tokenize(line.clean), line))
+    def _body_line(self, line: SourceLine) -> _ParsedLine:
+        return _ParsedLine(*self._parse(liminate.tokenize(line.clean), line))
 
     def _parse(self, tokens: list[Any], line: SourceLine, parse: Any = None) -> tuple[Node, bool]:
         """The tree, and whether the line is plain Liminate."""

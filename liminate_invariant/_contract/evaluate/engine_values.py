@@ -12,7 +12,7 @@ from ..._models.values import copy_json
 from ..._support.numbers import exact, is_long
 from ..._support.text import same_form
 from ..compile.inference import BOOLEAN_WORDS, Trait, ValueType
-from ..operands import Absent, CaselessText, Exact, Item, Time
+from ..operands import Absent, CaselessText, Exact, ShadowingRecord, Time
 from .inputs import UnusableValue, as_number, show
 
 SymbolTable = dict[str, Any]
@@ -24,7 +24,7 @@ _TYPES = {
     Absent: "number",
     date: "date",
     dict: "record",
-    Item: "record",
+    ShadowingRecord: "record",
 }
 _EMPTY_LISTS = {"text": "strings", "date": "dates", "record": "records"}
 
@@ -102,7 +102,7 @@ def _convert(typ: ValueType, value: Any) -> Any:
     for name in typ.optional:
         record.setdefault(name, Absent())
     if not typ.hidden.isdisjoint(record) or " " in "".join(record):
-        record = Item(record)
+        record = ShadowingRecord(record)
         record.hidden = typ.hidden
     return record
 

@@ -8,7 +8,7 @@ import unicodedata
 from typing import Any
 
 from ..._support.text import Searchable, same_form
-from ..operands import Pattern, Test, Text
+from ..operands import Matcher, Pattern, Text
 from .questions import Questions
 
 _ANYWHERE = "The pattern counts anywhere in the text, and in any letter case."
@@ -16,7 +16,7 @@ _PADDED = "The text has whitespace at its start or end. Remove it."
 _RESPELLED = "The text that is looked for is there in another spelling, which counts too."
 
 
-class Match(Test):
+class Match(Matcher):
     """Equal to the texts that a pattern matches."""
 
     __slots__ = ("_name", "_pattern", "_questions")
@@ -71,7 +71,7 @@ class Contains:
         return self._folded[plain]
 
 
-class Part(Test):
+class Substring(Matcher):
     """Equal to the texts that hold a text."""
 
     __slots__ = ("_search", "_text")

@@ -13,7 +13,7 @@ from ..engine import evaluate_expression, evaluate_value, infer_type_and_schema
 from ..operands import Absent, Pattern
 from .engine_values import SymbolTable
 from .questions import Questions
-from .searches import Contains, Match, Part
+from .searches import Contains, Match, Substring
 
 _TOTALS: dict[str | None, Callable[[Node], Node]] = {
     "count": ast.CountNode,
@@ -92,5 +92,5 @@ def _total(table: SymbolTable, found: Phrase, last: list[Any]) -> Any:
     return last[1]
 
 
-def _part(table: SymbolTable, operand: Node, search: Contains) -> Part:
-    return Part(evaluate_value(operand, None, table), search)
+def _part(table: SymbolTable, operand: Node, search: Contains) -> Substring:
+    return Substring(evaluate_value(operand, None, table), search)

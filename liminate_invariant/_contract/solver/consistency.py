@@ -14,7 +14,7 @@ from ..compile.program import Program
 from ..compile.statements import operations
 from ..evaluate.inputs import Invalid, read
 from ..evaluate.judging import INVALID_VALUE, failures
-from .deciding import Goal, Problem, Undecided
+from .deciding import Goal, Inconclusive, Problem
 from .failing import claims_that_cannot_fail
 from .forms import pass_together_by_form
 from .handlers import ProposedHandler
@@ -31,7 +31,7 @@ def find_conflict(rules: Rules) -> list[int]:
         if problem.possible(("claims",), None):
             return []
         return problem.lines_against(("claims",))
-    except (OutOfResources, Undecided):
+    except (OutOfResources, Inconclusive):
         return []
 
 
@@ -57,7 +57,7 @@ def adds_constraint(rules: Rules, handler: ProposedHandler) -> bool | None:
         return _Proposal(rules, handler).adds_constraint()
     except OutOfResources:
         raise Rejected(GateCode.UNDECIDABLE, "The solver reached its resource limit.") from None
-    except Undecided:
+    except Inconclusive:
         message = "No contradiction was proved, but no values were found that would rule one out."
         raise Rejected(GateCode.UNDECIDABLE, message) from None
 
@@ -95,7 +95,7 @@ class _Proposal:
             raise Rejected(GateCode.CONTRADICTION, "No value can fail it.")
         try:
             return self._possible("claims", "broken")
-        except (OutOfResources, Undecided):  # Either way, the rule is no contradiction.
+        except (OutOfResources, Inconclusive):  # Either way, the rule is no contradiction.
             return None
 
     def _possible(self, *names: str) -> bool:
@@ -118,7 +118,7 @@ class _Proposal:
         try:
             return compiled.resolve(self._rules.supplied, extra=[statement, *parts])
         except ContractError:  # With the handler twice over, the contract may be too large.
-            raise Undecided from None
+            raise Inconclusive from None
 
     def _judge(self, values: Mapping[str, Any]) -> set[str]:
         handler = self._step.index

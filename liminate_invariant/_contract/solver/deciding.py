@@ -22,7 +22,7 @@ _MODELS = 12
 _SAMPLES_FOR_A_MODEL = 8
 
 
-class Undecided(Exception):
+class Inconclusive(Exception):
     """There is no proof, and no values were found."""
 
 
@@ -57,7 +57,7 @@ class Problem:
         self._witnessed: list[set[str]] = []
 
     def possible(self, names: tuple[str, ...], judge: Judge | None) -> bool:
-        """Whether any values meet all these goals. Raises `Undecided` or `OutOfResources`.
+        """Whether any values meet all these goals. Raises `Inconclusive` or `OutOfResources`.
 
         Without a `judge` no values are built, so yes means only that there is no proof of a no.
         """
@@ -72,7 +72,7 @@ class Problem:
                 return found
             if not encoder.inputs.has_lists:
                 break
-        raise Undecided
+        raise Inconclusive
 
     def lines_against(self, names: tuple[str, ...]) -> list[int]:
         """The lines in the proof, once `possible` has said no. The first name must be "claims"."""
@@ -137,7 +137,7 @@ class Problem:
                 dead_end = encoder.inputs.at(model)
             tried.append(solver.switch(negation(dead_end)))
         if tried:  # Values could be built, so more slots would not help.
-            raise Undecided
+            raise Inconclusive
         return None
 
     def _confirmed(self, witness: Witness, names: tuple[str, ...], judge: Judge) -> bool:
