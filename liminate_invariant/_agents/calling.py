@@ -61,7 +61,9 @@ async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered 
 
 
 def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Awaitable[Reply]:
-    return (_traced_reply if is_traced() else _reply_of)(agent, task, timeout)
+    if is_traced():
+        return _traced_reply(agent, task, timeout)
+    return _reply_of(agent, task, timeout)
 
 
 async def _traced_reply(agent: Agent, task: AgentTask, timeout: float | None) -> Reply:
@@ -72,7 +74,9 @@ async def _traced_reply(agent: Agent, task: AgentTask, timeout: float | None) ->
         if reply.usage.total_tokens and not reply.members:
             counts = reply.usage.model_dump(exclude={"total_tokens"})
             # Not `gen_ai.usage`, which the model's own spans carry and backends add up.
-            traced.note({f"gen_ai.aggregated_usage.{key}": n for key, n in counts.items() if n})
+            for key, count in counts.items():
+                if count:
+                    traced.note({f"gen_ai.aggregated_usage.{key}": count})
         traced.note({}, {"invariant.answer": reply.claims})
         return reply
 
@@ -90,40 +94,50 @@ def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
     """Frameworks wrap a tool's exception in their own, or in a group."""
     if isinstance(error, BaseExceptionGroup):
         return all(_was_blocked(part, depth) for part in error.exceptions)
-    if error is None or isinstance(error, EffectBlocked):
-        return error is not None
+    if error is None:
+        return False
+    if isinstance(error, EffectBlocked):
+        return True
     return depth > 0 and _was_blocked(error.__cause__, depth - 1)
 
 
 def as_reply(answer: object, task: AgentTask) -> Reply:
     if task.is_chat and (answer is None or isinstance(answer, str | list)):
         answer = parse_reply(answer, task)
-    if type(answer) is dict:
-        reply = Reply(copy_claims(answer), original=answer)
-    elif isinstance(answer, AgentResponse):
-        # It is checked afresh, since its values may have been changed since it was made.
-        reply = Reply(**dict(AgentResponse(**dict(answer))), original=original_claims(answer))
-    elif (claims := as_mapping(answer)) is not None:
-        reply = Reply(copy_claims(claims), original=answer)
-    elif task.output_schema is not None and list(task.wanted) == [WRAPPER]:
-        reply = Reply(copy_claims({WRAPPER: answer}), original={WRAPPER: answer})
-    elif answer is not None and (task.wanted or task.checks):
-        raise TypeError(
-            f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
-            "Wrap a function from text to text in simple()."
-        )
-    else:
-        reply = Reply({})
+    reply = _copied(answer, task)
     if task.is_chat:
         _read_as_message(reply, task)
     reply.bare = type(answer) is dict or not isinstance(answer, AgentResponse)
-    if not reply.declined and (why := reason_to_decline(reply.claims, task)):
-        reply.declined = bounded_reason(why)
+    if not reply.declined:
+        reason = reason_to_decline(reply.claims, task)
+        if reason:
+            reply.declined = bounded_reason(reason)
     if reply.paused:
         reply.problem = "The agent has paused for a person's approval."
     if not reply.declined and not reply.problem:
         reply.problem = reported_error(reply.claims, task)
     return reply
+
+
+def _copied(answer: object, task: AgentTask) -> Reply:
+    """A reply that holds a copy of the answer's values, whatever form the answer has."""
+    if type(answer) is dict:
+        return Reply(copy_claims(answer), original=answer)
+    if isinstance(answer, AgentResponse):
+        # It is checked afresh, since its values may have been changed since it was made.
+        checked = AgentResponse(**dict(answer))
+        return Reply(**dict(checked), original=original_claims(answer))
+    claims = as_mapping(answer)
+    if claims is not None:
+        return Reply(copy_claims(claims), original=answer)
+    if task.output_schema is not None and list(task.wanted) == [WRAPPER]:
+        return Reply(copy_claims({WRAPPER: answer}), original={WRAPPER: answer})
+    if answer is not None and (task.wanted or task.checks):
+        raise TypeError(
+            f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
+            "Wrap a function from text to text in simple()."
+        )
+    return Reply({})
 
 
 def _read_as_message(reply: Reply, task: AgentTask) -> None:
@@ -149,12 +163,15 @@ async def measure(probe: Probe, command: Measure) -> Measured:
 
 async def _sample(probe: Probe, command: Measure) -> tuple[Sample, Any]:
     """The sample, and what a stateful probe wants kept."""
-    fn, context, timed = probe.fn, command.context, partial(within, probe.timeout, "The probe")
+    fn = probe.fn
+    context = command.context
+    timed = partial(within, probe.timeout, "The probe")
     with unfinished_output() as printed:
         try:
             if context is None or not isinstance(fn, StatefulProbe):
-                arguments = () if command.answer is None else (in_full(command.answer),)
-                return _as_sample(await timed(fn, *arguments)), None
+                if command.answer is None:
+                    return _as_sample(await timed(fn)), None
+                return _as_sample(await timed(fn, in_full(command.answer))), None
             if context.cycle == 0:
                 return Sample(), await timed(fn.begin, context.fields)
             kept = context.state
@@ -171,31 +188,49 @@ async def _sample(probe: Probe, command: Measure) -> tuple[Sample, Any]:
 
 
 def _as_sample(reading: object) -> Sample:
+    if reading is PENDING:
+        return Sample(pending=True)
     if not isinstance(reading, Reading):
-        return Sample(pending=True) if reading is PENDING else Sample(value=snapshot(reading))
-    detail = None if reading.detail is None else masked(writable(str(reading.detail)))
-    if detail is not None and len(detail) > _MAX_DETAIL:
-        detail = f"{detail[: _MAX_DETAIL // 2]}\n...\n{detail[-_MAX_DETAIL // 2 :]}"
+        return Sample(value=snapshot(reading))
+    detail = _detail_of(reading)
     if reading.value is PENDING:
         return Sample(pending=True, detail=detail)
-    failing, flaky = _names(reading.failing), _names(reading.flaky)
-    value, findings = snapshot(reading.value), list(reading.findings)
+    if_approved = None
+    if reading.if_approved:
+        if_approved = _as_sample(reading.if_approved)
     return Sample(
-        value=value,
+        value=snapshot(reading.value),
         detail=detail,
-        failing=failing,
-        flaky=flaky,
-        findings=findings,
+        failing=_names(reading.failing),
+        flaky=_names(reading.flaky),
+        findings=list(reading.findings),
         if_steady=snapshot(reading.if_steady),
         veto=reading.veto and masked(writable(str(reading.veto))),
         edits=list(reading.edits),
-        if_approved=_as_sample(reading.if_approved) if reading.if_approved else None,
+        if_approved=if_approved,
     )
 
 
-def _names(given: Sequence[str]) -> list[str]:
-    names = [given] if isinstance(given, str) else given
+def _detail_of(reading: Reading) -> str | None:
+    if reading.detail is None:
+        return None
+    detail = masked(writable(str(reading.detail)))
+    if len(detail) <= _MAX_DETAIL:
+        return detail
+    half = _MAX_DETAIL // 2
+    return f"{detail[:half]}\n...\n{detail[-half:]}"
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    if isinstance(names, str):
+        names = [names]
     return sorted(writable(str(name)) for name in names)[:_MAX_FAILING]
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return False
+    return parameter.default is parameter.empty
 
 
 def describe_probe(name: str, probe: Probe) -> ProbeSpec:
@@ -203,17 +238,17 @@ def describe_probe(name: str, probe: Probe) -> ProbeSpec:
         parameters = list(inspect.signature(probe.fn).parameters.values())
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         parameters = []
-    required = [
-        p
-        for p in parameters
-        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
-    if len(required) > 1 or any(p.kind is p.KEYWORD_ONLY for p in required):
+    required = [parameter for parameter in parameters if _is_required(parameter)]
+    by_keyword = any(parameter.kind is parameter.KEYWORD_ONLY for parameter in required)
+    if len(required) > 1 or by_keyword:
+        names = ", ".join(parameter.name for parameter in required)
         raise OptionError(
-            f"The probe {name!r} requires {', '.join(p.name for p in required)}. A probe takes no "
+            f"The probe {name!r} requires {names}. A probe takes no "
             "argument, or one by position: the agent's answer."
         )
-    folder = None if probe.folder is None else writable(os.path.realpath(probe.folder))
+    folder = None
+    if probe.folder is not None:
+        folder = writable(os.path.realpath(probe.folder))
     stateful = isinstance(probe.fn, StatefulProbe)
     if probe.baseline and (required or stateful):
         why = "needs an answer, and there is none yet" if required else "keeps its own baseline"
@@ -241,7 +276,11 @@ def _settings(probe: Probe) -> dict[str, str]:
     if not probe.settings:
         return {}
     sampling = {"samples": probe.samples, "independent": probe.independent, "after": probe.after}
-    return {**probe.settings, **{key: str(value) for key, value in sampling.items() if value}}
+    settings = dict(probe.settings)
+    for key, value in sampling.items():
+        if value:
+            settings[key] = str(value)
+    return settings
 
 
 MEMBER: ContextVar[str | None] = ContextVar("invariant_member", default=None)

@@ -24,7 +24,7 @@ class CommandError(InvariantError):
 
 
 @dataclass(frozen=True)
-class Output:
+class CommandOutput:
     """What a command made of a prompt."""
 
     program: str
@@ -46,31 +46,46 @@ class Output:
 
     def response(self, task: AgentTask, read: Callable[[str], AgentResponse]) -> AgentResponse:
         """Where no value is wanted, the work is measured whatever became of the reply."""
-        envelope, words = self.envelope, None
+        envelope = self.envelope
         wanted = task.wanted or task.checks or task.output_schema
+        words = None
         try:
-            answer = read(reply := self.reply())
+            reply = self.reply()
+            answer = read(reply)
             # A plain command's words are its values, if any are wanted.
-            with contextlib.suppress(Unreadable):
-                words = without_reasoning(reply) if envelope or not wanted else None
+            if envelope or not wanted:
+                with contextlib.suppress(Unreadable):
+                    words = without_reasoning(reply)
         except Garbled as why:
-            answer = AgentResponse(problem=f"The reply {why}." if wanted else None)
-            words = f"[{envelope.error}]" if envelope else None
+            answer = AgentResponse()
+            if wanted:
+                answer = AgentResponse(problem=f"The reply {why}.")
+            if envelope:
+                words = f"[{envelope.error}]"
         usage = usage_of(envelope) if envelope else NO_USAGE
         return answer.model_copy(update={"usage": usage, "last_words": bounded_words(words)})
 
     def _failure(self) -> str:
         code = self.finished.returncode
-        how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-        said = (self.envelope and self.envelope.error) or self.finished.stdout
-        streams = (uncoloured(text).strip() for text in (said, self.finished.stderr))
-        excerpts = [tail(text, _MAX_EXCERPT) for text in streams if text]
-        return "\n".join([f"{self.program} {how if code else 'failed'}.", *excerpts])
+        if code < 0:
+            lines = [f"{self.program} was ended by signal {-code}."]
+        elif code > 0:
+            lines = [f"{self.program} exited with status {code}."]
+        else:
+            lines = [f"{self.program} failed."]
+        said = self.finished.stdout
+        if self.envelope and self.envelope.error:
+            said = self.envelope.error
+        for stream in (said, self.finished.stderr):
+            text = uncoloured(stream).strip()
+            if text:
+                lines.append(tail(text, _MAX_EXCERPT))
+        return "\n".join(lines)
 
 
-async def ask_command(argv: list[str], prompt: str, cwd: Path) -> Output:
+async def ask_command(argv: list[str], prompt: str, cwd: Path) -> CommandOutput:
     finished = await run_command(argv, cwd=cwd, stdin=f"{prompt}\n".encode(), limit=_MAX_OUTPUT)
-    return Output(argv[0], finished, unwrap(uncoloured(finished.stdout)))
+    return CommandOutput(argv[0], finished, unwrap(uncoloured(finished.stdout)))
 
 
 def command_agent(argv: list[str], cwd: Path, source: str | None = None) -> Agent:

@@ -41,7 +41,7 @@ class Conversion(NamedTuple):
     """Whether pydantic makes this conversion even in its strict mode."""
 
 
-class Comparison:
+class Differences:
     """What differs between one answer and its object. Paths go by the object's field names."""
 
     def __init__(self, traits: TypeTraits) -> None:
@@ -54,13 +54,19 @@ class Comparison:
         if type(given) is type(made) and type(made) in (str, int, float, bool):
             return
         if isinstance(made, pydantic.RootModel):
-            inner = given.root if isinstance(given, pydantic.RootModel) else given
-            self.compare(inner, made.root, (*path, "root"))
-        elif isinstance(made, _COLLECTIONS):
+            if isinstance(given, pydantic.RootModel):
+                given = given.root
+            self.compare(given, made.root, (*path, "root"))
+            return
+        if isinstance(made, _COLLECTIONS):
             self._items(given, made, path)
-        elif (fields := as_mapping(made)) is not None:
+            return
+        fields = as_mapping(made)
+        if fields is not None:
             self._record(_stated(given), made, fields, path)
-        elif (wanted := _wanted_instead(given, made)) is not None:
+            return
+        wanted = _wanted_instead(given, made)
+        if wanted is not None:
             passes_strictly = self._passes_strictly(given, made)
             self.conversions.append(Conversion(path, given, wanted, passes_strictly))
 
@@ -75,6 +81,8 @@ class Comparison:
 
     def _items(self, given: Any, made: Any, path: Path) -> None:
         items = list(made)
+        if not items:
+            return
         if not isinstance(given, _COLLECTIONS):
             given = [_NOT_FOUND] * len(items)
         if isinstance(made, list | tuple) and len(given) == len(items):
@@ -86,7 +94,7 @@ class Comparison:
         # leaves out is then taken to be left out of them all.
         earlier = len(self.left_out)
         kinds = {type(item): item for item in items}
-        for index, item in enumerate(given if items else ()):
+        for index, item in enumerate(given):
             self.compare(item, kinds.get(type(item), items[0]), (*path, index))
         paths_in_item = dict.fromkeys(found[len(path) + 1 :] for found in self.left_out[earlier:])
         del self.left_out[earlier:]
@@ -98,7 +106,9 @@ class Comparison:
     ) -> None:
         """`given` is None where a validator made the record out of something else."""
         earlier = len(self.left_out)
-        extra = (made.model_extra or {}) if isinstance(made, BaseModel) else {}
+        extra: Mapping[str, Any] = {}
+        if isinstance(made, BaseModel):
+            extra = made.model_extra or {}
         used = set()
         for field, value in fields.items():
             if field in extra:
@@ -154,7 +164,9 @@ def _stated(given: Any) -> dict[str, Any] | None:
 
 
 def _key(key: Any) -> str:
-    return str(key.value if isinstance(key, Enum) else key)
+    if isinstance(key, Enum):
+        return str(key.value)
+    return str(key)
 
 
 def _wanted_instead(given: Any, made: Any) -> str | None:
@@ -164,7 +176,9 @@ def _wanted_instead(given: Any, made: Any) -> str | None:
     if isinstance(made, bool):
         is_word = isinstance(given, str) and given.strip().lower() not in ("true", "false")
         is_number = isinstance(given, Number) and not isinstance(given, bool)
-        return "true or false" if is_word or is_number else None
+        if is_word or is_number:
+            return "true or false"
+        return None
     if isinstance(made, Number | timedelta) and isinstance(given, bool):
         return "a number"
     if isinstance(made, Number) and isinstance(given, str) and as_number(given) is None:
@@ -202,7 +216,8 @@ def traits_of(core_schema: Any) -> TypeTraits:
         elif node.get("type") == "dataclass-field":
             fields = {node["name"]: node}
         for name, field in fields.items():
-            if alias := field.get("validation_alias"):
+            alias = field.get("validation_alias")
+            if alias:
                 traits.aliases.setdefault(name, []).extend(_alias_paths(alias))
     return traits
 
@@ -211,7 +226,9 @@ def _alias_paths(alias: Any) -> list[list[Any]]:
     """pydantic writes an alias as a key, as a path, or as a choice of paths."""
     if isinstance(alias, str):
         return [[alias]]
-    return alias if isinstance(alias[0], list) else [alias]
+    if isinstance(alias[0], list):
+        return list(alias)
+    return [alias]
 
 
 def _nodes_in(schema: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
@@ -222,7 +239,9 @@ def _nodes_in(schema: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
         yield schema
         # A default is the user's data, which may look like a schema.
-        is_default = schema.get("type") == "default"
-        parts = [schema["schema"]] if is_default else schema.values()
+        if schema.get("type") == "default":
+            parts = [schema["schema"]]
+        else:
+            parts = schema.values()
     for part in parts:
         yield from _nodes_in(part, seen)

@@ -24,13 +24,15 @@ _ROLES = {"user": "Person", "assistant": "You", "tool": "Result"}
 def turn_messages(task: AgentTask) -> list[Message]:
     """The history, the person's words, this turn's calls so far, and any note of ours."""
     messages = [*(task.history or ()), *exchange_of(task.goal, task.calls, None)]
-    notes = [approval_notes(task.approvals)]
+    notes = []
+    if task.approvals:
+        notes.append(approval_notes(task.approvals))
     if task.failures:
-        notes += describe_failures(task.failures, _REJECTED), _AGAIN
+        notes += [describe_failures(task.failures, _REJECTED), _AGAIN]
     elif task.goal is None:
         notes.append(_GO_ON)
-    if any(notes):
-        messages.append({"role": "user", "content": "\n\n".join([_UNSEEN, *filter(None, notes)])})
+    if notes:
+        messages.append({"role": "user", "content": "\n\n".join([_UNSEEN, *notes])})
     return messages
 
 
@@ -38,7 +40,8 @@ def turn_prompt(task: AgentTask) -> str:
     """The same as one text, for a model that takes no messages."""
     lines = ["This is a conversation between you and a person."]
     for message in turn_messages(task):
-        if calls := message.get("tool_calls"):
+        calls = message.get("tool_calls")
+        if calls:
             function = calls[0]["function"]
             lines.append(f"You called {function['name']} with {function['arguments']}")
         elif message["content"].startswith(_UNSEEN):
@@ -72,7 +75,9 @@ def _result_of(call: Call) -> str:
         return call.reason
     if call.outcome == "unknown" and call.result is None:
         return f"{UNKNOWN_OUTCOME} {call.reason}".strip()
-    return call.result if isinstance(call.result, str) else _as_json(call.result)
+    if isinstance(call.result, str):
+        return call.result
+    return _as_json(call.result)
 
 
 def _as_json(value: Any) -> str:

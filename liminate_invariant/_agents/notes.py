@@ -48,17 +48,23 @@ def describe_failures(failures: Sequence[Failure], heading: str) -> str:
         lines.append(f"{number}. {on_one_line(failure['message'], MAX_MESSAGE)}")
         if failure["claim"]:
             lines.append(f"   Rule: {on_one_line(failure['claim'], 200)}")
-        if detail := (failure["detail"] or "").strip():
+        detail = (failure["detail"] or "").strip()
+        if detail:
             details.setdefault(detail, []).append(str(number))
     lines += left_out(len(failures) - MAX_FAILURES)
     for index, (detail, numbers) in enumerate(details.items()):
-        shown = f"\n{fenced(excerpt(detail, MAX_DETAIL))}" if index < MAX_DETAILS else " left out."
-        lines.append(f"\nDetail for {', '.join(numbers)}:{shown}")
+        label = f"\nDetail for {', '.join(numbers)}:"
+        if index < MAX_DETAILS:
+            lines += [label, fenced(excerpt(detail, MAX_DETAIL))]
+        else:
+            lines.append(f"{label} left out.")
     return "\n".join(lines)
 
 
 def left_out(count: int) -> list[str]:
-    return [f"... and {count:,} more."] if count > 0 else []
+    if count <= 0:
+        return []
+    return [f"... and {count:,} more."]
 
 
 def on_one_line(text: str, limit: int) -> str:
@@ -67,6 +73,7 @@ def on_one_line(text: str, limit: int) -> str:
 
 def fenced(text: str) -> str:
     # Longer than any run of backticks inside, so that a log cannot end its own block.
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
     body = text.strip("\r\n").rstrip()
     return f"{fence}\n{body}\n{fence}"

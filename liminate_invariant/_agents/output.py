@@ -21,7 +21,7 @@ from .._models.values import (
     writable,
 )
 from .._support.text import clip
-from .comparing import Comparison, Conversion, Path, traits_of
+from .comparing import Conversion, Differences, Path, traits_of
 
 WRAPPER = "output"
 """The one key of an answer whose type is no object, such as a list."""
@@ -39,7 +39,9 @@ class OutputType:
         self._traits = traits_of(self._adapter.core_schema)
         self._class = kind if isinstance(kind, type) else ()
         self.claim = f"the answer is a valid {getattr(kind, '__name__', 'output')}"
-        definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+        definitions = {}
+        if "$defs" in schema:
+            definitions["$defs"] = schema.pop("$defs")
         if "$ref" in schema:  # A model that refers to itself.
             schema = definitions["$defs"][schema["$ref"].rpartition("/")[2]]
         self._wrapped = schema.get("type") != "object"
@@ -50,22 +52,29 @@ class OutputType:
     def fields(self) -> set[str] | None:
         """The names that rules can read of it. None if it may have any."""
         schema = self._adapter.json_schema(by_alias=False)
-        choices = list(_choices(schema, schema.get("$defs", {})))
-        objects = [choice for choice in choices if choice.get("type") == "object"]
-        if any(one.get("additionalProperties") or "properties" not in one for one in objects):
-            return None
-        names = {name for one in objects for name in one["properties"]}
-        names |= getattr(self._class, "model_computed_fields", {}).keys()
-        return names | {WRAPPER} if self._wrapped else names
+        names: set[str] = set()
+        for choice in _choices(schema, schema.get("$defs", {})):
+            if choice.get("type") != "object":
+                continue
+            if _takes_any_key(choice):
+                return None
+            names.update(choice["properties"])
+        names.update(getattr(self._class, "model_computed_fields", {}))
+        if self._wrapped:
+            names.add(WRAPPER)
+        return names
 
     def never_has(self, name: str, kind: Kind) -> str | None:
         """An optional field in this input that the type lacks. A rule on it would never apply."""
         if not kind.fields:
             return None
         schema = self._adapter.json_schema(by_alias=False)
-        whole = self._wrapped and name == WRAPPER
-        read = kind if whole else Kind.record({name: kind})
-        return next(_lacking([schema], schema.get("$defs", {}), read, (name,) * whole), None)
+        definitions = schema.get("$defs", {})
+        if self._wrapped and name == WRAPPER:
+            lacking = _lacking([schema], definitions, kind, (name,))
+        else:
+            lacking = _lacking([schema], definitions, Kind.record({name: kind}), ())
+        return next(lacking, None)
 
     def optional(self) -> list[str]:
         """The paths, such as `lines.note`, of the fields that may be absent or None."""
@@ -82,12 +91,13 @@ class OutputType:
             answer = answer[WRAPPER]
         try:
             made = self._make(answer)
-            comparison = Comparison(self._traits)
-            comparison.compare(answer, made)
-            faults = self._loose_conversions(answer, comparison.conversions)
+            differences = Differences(self._traits)
+            differences.compare(answer, made)
+            faults = self._loose_conversions(answer, differences.conversions)
             if not faults:
-                values, output = self._values(made), output_as_json(made)
-                omissions = self._omissions(comparison, beside)
+                values = self._values(made)
+                output = output_as_json(made)
+                omissions = self._omissions(differences, beside)
                 return Validated(CheckResult(passed=True), values, output, omissions), made
             result = _invalid(faults)
         except ValidationError as error:
@@ -110,8 +120,9 @@ class OutputType:
                 raise error from None
             made = self._adapter.validate_json(text, by_name=True)
         # A validator that converts, from dollars to cents say, must not do so twice.
-        own = isinstance(answer, BaseModel) and type(answer) is self._class
-        return copy.deepcopy(answer) if own else made
+        if isinstance(answer, BaseModel) and type(answer) is self._class:
+            return copy.deepcopy(answer)
+        return made
 
     def _loose_conversions(self, answer: object, found: list[Conversion]) -> list[ErrorDetails]:
         """An error for each conversion that pydantic made by itself.
@@ -127,26 +138,28 @@ class OutputType:
             refused = [fault["input"] for fault in error.errors(include_url=False)]
         except PydanticSerializationError:
             refused = [conversion.given for conversion in found]
-        return [
-            ErrorDetails(type="kind", loc=path, msg=f"Input should be {wanted}", input=given)
-            for path, given, wanted, passes_strictly in found
-            if passes_strictly or given in refused
-        ]
+        faults = []
+        for path, given, wanted, passes_strictly in found:
+            if passes_strictly or given in refused:
+                message = f"Input should be {wanted}"
+                faults.append(ErrorDetails(type="kind", loc=path, msg=message, input=given))
+        return faults
 
-    def _omissions(self, comparison: Comparison, beside: list[Path]) -> Omissions | None:
+    def _omissions(self, differences: Differences, beside: list[Path]) -> Omissions | None:
         """The fields left out and the unknown keys, as paths into what `_values` returns.
 
         `beside` has the keys that stand next to the wrapper's key. The result is None if no key is
         unknown, since the defaults can then be trusted.
         """
-        left_out, unknown = comparison.left_out, comparison.unknown_keys
+        left_out = differences.left_out
+        unknown = differences.unknown_keys
         if not unknown and not beside:
             return None
         if self._wrapped:
             # A rule may read a field of a union's model as `amount` or as `amount of output`.
             own = [path for path in left_out if type(path[0]) is str]
             left_out = own + [(WRAPPER, *path) for path in left_out]
-            unknown = [path if type(path[0]) is str else (WRAPPER, *path) for path in unknown]
+            unknown = [_from_a_key(path) for path in unknown]
         return Omissions(
             left_out=list(map(_storable, left_out)),
             unknown_keys=list(map(_storable, unknown + beside)),
@@ -155,20 +168,37 @@ class OutputType:
     def _values(self, made: object) -> dict[str, Any]:
         """What the rules judge: the very object that the caller gets, defaults included."""
         fields = dict(as_mapping(made) or {})
-        fields |= {
-            name: getattr(made, name) for name in getattr(type(made), "model_computed_fields", ())
-        }
-        return copy_claims({WRAPPER: made} | fields if self._wrapped else fields)
+        for name in getattr(type(made), "model_computed_fields", ()):
+            fields[name] = getattr(made, name)
+        if self._wrapped:
+            fields = {WRAPPER: made} | fields
+        return copy_claims(fields)
 
 
 def _plain(value: Any) -> Any:
-    if (fields := as_mapping(value)) is not None:
+    fields = as_mapping(value)
+    if fields is not None:
         return {key: _plain(part) for key, part in fields.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _from_a_key(path: Path) -> Path:
+    """A path that begins with an index is one into the list under the wrapper's key."""
+    if type(path[0]) is str:
+        return path
+    return (WRAPPER, *path)
 
 
 def _storable(path: Path) -> list[str | int]:
-    return [part if type(part) is int else writable(part) for part in path]
+    parts: list[str | int] = []
+    for part in path:
+        if type(part) is int:
+            parts.append(part)
+        else:
+            parts.append(writable(part))
+    return parts
 
 
 def _invalid(faults: Sequence[ErrorDetails]) -> CheckResult:
@@ -179,11 +209,22 @@ def _invalid(faults: Sequence[ErrorDetails]) -> CheckResult:
 
 
 def _sentence(fault: ErrorDetails) -> str:
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    path = ""
+    for part in fault["loc"]:
+        if isinstance(part, int):
+            path += f"[{part}]"
+        else:
+            path += f".{part}"
+    subject = path.removeprefix(".") or "The answer"
     what = fault["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ").rstrip(".")
-    whole = fault["type"] == "missing" or isinstance(fault["input"], dict)
-    given = "" if whole else f" You gave {brief(snapshot(fault['input']), 80)}."
-    return writable(clip(f"{path.removeprefix('.') or 'The answer'}: {what}.{given}", 600))
+    sentence = f"{subject}: {what}."
+    if fault["type"] != "missing" and not isinstance(fault["input"], dict):
+        sentence += f" You gave {brief(snapshot(fault['input']), 80)}."
+    return writable(clip(sentence, 600))
+
+
+def _takes_any_key(schema: Mapping[str, Any]) -> bool:
+    return bool(schema.get("additionalProperties")) or "properties" not in schema
 
 
 def _choices(
@@ -194,20 +235,26 @@ def _choices(
     parts = schema.get("anyOf") or schema.get("oneOf")
     if not parts:
         yield schema
-    for part in parts or ():
+        return
+    for part in parts:
         yield from _choices(part, definitions)
 
 
 def _lacking(
     schemas: list[Any], definitions: Mapping[str, Any], kind: Kind, path: tuple[str, ...]
 ) -> Iterator[str]:
-    choices = [one for schema in schemas for one in _choices(schema, definitions)]
-    items = [one["items"] for one in choices if isinstance(one.get("items"), Mapping)]
-    choices += [one for schema in items for one in _choices(schema, definitions)]
-    objects = [one for one in choices if one.get("type", "object") == "object"]
-    if not objects or any(o.get("additionalProperties") or "properties" not in o for o in objects):
+    choices: list[Mapping[str, Any]] = []
+    for schema in schemas:
+        for choice in _choices(schema, definitions):
+            choices.append(choice)
+            if isinstance(choice.get("items"), Mapping):
+                choices += _choices(choice["items"], definitions)
+    objects = [choice for choice in choices if choice.get("type", "object") == "object"]
+    if not objects or any(map(_takes_any_key, objects)):
         return
-    fields = [pair for one in objects for pair in one["properties"].items()]
+    fields: list[tuple[str, Any]] = []
+    for choice in objects:
+        fields += choice["properties"].items()
     for name, inner in kind.fields.items():
         parts = [part for key, part in fields if normalize_key(key) == normalize_key(name)]
         if inner.optional and path and not parts:
@@ -226,7 +273,8 @@ def _optional(
             continue
         if path and choice.get("type") == "null":
             yield ".".join(path)
-        if isinstance(items := choice.get("items"), Mapping):
+        items = choice.get("items")
+        if isinstance(items, Mapping):
             yield from _optional(items, definitions, path or (WRAPPER,), (*outer, id(choice)))
         for name, part in choice.get("properties", {}).items():
             if name not in choice.get("required", ()) and "default" not in part:

@@ -31,18 +31,21 @@ def preset_agent(
     async def agent(task: AgentTask) -> AgentResponse:
         prompt, read = exchange(task, source)
         earlier = _recall(name, task.memory)
-        argv = [program, *preset.arguments(extra, earlier.session if earlier else None)]
+        session = earlier.session if earlier else None
+        argv = [program, *preset.arguments(extra, session)]
         output = await ask_command(argv, prompt, cwd)
         if earlier and output.finished.returncode > 0 and output.envelope is None:
             # The session is gone, as when a run resumes on another machine. A prompt stands alone.
             earlier = None
             output = await ask_command([program, *preset.arguments(extra, None)], prompt, cwd)
         response = output.response(task, read)
-        if (envelope := output.envelope) is None:
+        envelope = output.envelope
+        if envelope is None:
             raise CommandError(f"{name} did not print the JSON that its preset asks for.")
         spent = usage_of(envelope).model_dump()
         memory = {"preset": name, "session": envelope.session, "spent": spent}
-        usage = _of_this_call(envelope, earlier.spent if earlier else NO_USAGE)
+        before = earlier.spent if earlier else NO_USAGE
+        usage = _of_this_call(envelope, before)
         return response.model_copy(update={"usage": usage, "memory": memory})
 
     return agent
@@ -59,8 +62,11 @@ def _recall(name: str, memory: object) -> _Session | None:
 
 def _of_this_call(envelope: Envelope, before: Usage) -> Usage:
     now = usage_of(envelope)
-    given, made = now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens
-    # Older versions count each call afresh, which shows in a difference that is too small.
-    if not envelope.cumulative or min(given, made) < 0 or given + made < envelope.least_tokens:
+    if not envelope.cumulative:
         return now
-    return Usage(input_tokens=given, output_tokens=made, cost=max(now.cost - before.cost, 0))
+    inputs = now.input_tokens - before.input_tokens
+    outputs = now.output_tokens - before.output_tokens
+    # Older versions count each call afresh, which shows in a difference that is too small.
+    if min(inputs, outputs) < 0 or inputs + outputs < envelope.least_tokens:
+        return now
+    return Usage(input_tokens=inputs, output_tokens=outputs, cost=max(now.cost - before.cost, 0))

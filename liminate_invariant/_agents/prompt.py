@@ -80,9 +80,12 @@ def render_messages(task: AgentTask, *, terse: bool = False) -> list[Message]:
 def render_value_prompt(task: AgentTask, name: str) -> str:
     """The prompt for an agent whose whole reply is the value of one name."""
     kind = task.wanted.get(name)
-    what = name if kind is None else f"{name} ({describe(kind)})"
-    structured = kind is not None and kind.shape in ("list", "record")
-    form = "written as JSON" if structured else "without quotes"
+    what = name
+    form = "without quotes"
+    if kind is not None:
+        what = f"{name} ({describe(kind)})"
+        if kind.shape in ("list", "record"):
+            form = "written as JSON"
     return _prompt(task, f"Reply with only the value of {what}, {form}, and nothing else.")
 
 
@@ -97,37 +100,64 @@ def describe(kind: Kind) -> str:
         return f"an object{having}"
     if kind.item.shape == "record":
         return f"a list of objects{having}"
-    return f"a {kind}" + (", each as YYYY-MM-DD" if kind.item == "date" else "")
+    if kind.item == "date":
+        return f"a {kind}, each as YYYY-MM-DD"
+    return f"a {kind}"
 
 
 def _prompt(
     task: AgentTask, request: str, *, terse: bool = False, faults_last: bool = False
 ) -> str:
-    demands, others = _sorted_out(task) if terse else ([], task.failures)
+    demands: list[tuple[str, str]] = []
+    failures: Sequence[Failure] = task.failures
+    if terse:
+        demands, failures = _split_off_demands(task)
+    feedback = []
     kept = _not_at_fault(task)
-    feedback = [
-        kept and _last_answer(kept, task.wanted),
-        others and describe_failures(others, _REJECTED if faults_last else _WRONG),
-    ]
-    asking = [task.may_decline and _WAY_OUT, request]
-    ending = [*asking, *feedback, others and _AGAIN] if faults_last else [*feedback, *asking]
-    sections = [
-        task.goal and f"Goal: {task.goal}",
-        task.hint and f"A hint from the person in charge: {task.hint}",
-        task.contract and f"Your work is checked against these rules:\n{fenced(task.contract)}",
-        task.checks and f"Your answer must pass these checks: {'; '.join(task.checks)}.",
-        task.given and f"These are given, and not yours to supply: {', '.join(task.given)}.",
-        task.measured
-        and "These are measured by probes once you are done, so leave them out of your "
-        f"answer: {', '.join(task.measured)}.",
-        _calls_made(task.calls),
-        approval_notes(task.approvals),
-        *ending,
-        demands and _demands(demands),
-    ]
-    return writable(
-        "\n\n".join(section for section in sections if isinstance(section, str) and section)
-    )
+    if kept:
+        feedback.append(_last_answer(kept, task.wanted))
+    if failures:
+        heading = _REJECTED if faults_last else _WRONG
+        feedback.append(describe_failures(failures, heading))
+    asking = [request]
+    if task.may_decline:
+        asking.insert(0, _WAY_OUT)
+    sections = _background(task)
+    if faults_last:
+        sections += asking + feedback
+        if failures:
+            sections.append(_AGAIN)
+    else:
+        sections += feedback + asking
+    if demands:
+        sections.append(_demands(demands))
+    return writable("\n\n".join(sections))
+
+
+def _background(task: AgentTask) -> list[str]:
+    """The sections that say what the work is, and what has been done."""
+    sections = []
+    if task.goal:
+        sections.append(f"Goal: {task.goal}")
+    if task.hint:
+        sections.append(f"A hint from the person in charge: {task.hint}")
+    if task.contract:
+        sections.append(f"Your work is checked against these rules:\n{fenced(task.contract)}")
+    if task.checks:
+        sections.append(f"Your answer must pass these checks: {'; '.join(task.checks)}.")
+    if task.given:
+        sections.append(f"These are given, and not yours to supply: {', '.join(task.given)}.")
+    if task.measured:
+        sections.append(
+            "These are measured by probes once you are done, so leave them out of your "
+            f"answer: {', '.join(task.measured)}."
+        )
+    calls = _calls_made(task.calls)
+    if calls:
+        sections.append(calls)
+    if task.approvals:
+        sections.append(approval_notes(task.approvals))
+    return sections
 
 
 def _calls_made(calls: Sequence[Call]) -> str:
@@ -144,18 +174,28 @@ def _calls_made(calls: Sequence[Call]) -> str:
 
 def _not_at_fault(task: AgentTask) -> dict[str, Any]:
     """The last answer, less what failed: a model that is shown a wrong answer tends to copy it."""
-    claims = [failure for failure in task.failures if failure["kind"] == "claim"]
-    if any(failure["status"] in ("CHECK_FAILED", "INVALID_OUTPUT") for failure in claims):
-        return {}  # These judge the answer as a whole.
-    read = {normalize_key(name) for failure in claims for name in failure.get("inputs", ())}
-    return {k: value for k, value in (task.previous or {}).items() if normalize_key(k) not in read}
+    at_fault: set[str] = set()
+    for failure in task.failures:
+        if failure["kind"] != "claim":
+            continue
+        if failure["status"] in ("CHECK_FAILED", "INVALID_OUTPUT"):
+            return {}  # These judge the answer as a whole.
+        at_fault.update(map(normalize_key, failure.get("inputs", ())))
+    previous = task.previous or {}
+    return {key: value for key, value in previous.items() if normalize_key(key) not in at_fault}
 
 
-def _sorted_out(task: AgentTask) -> tuple[list[tuple[str, str]], list[Failure]]:
+def _split_off_demands(task: AgentTask) -> tuple[list[tuple[str, str]], list[Failure]]:
     """The failures that come down to a demand on one value, and the others."""
-    found = [(failure, _as_demand(failure, task.wanted)) for failure in task.failures]
-    demands = dict.fromkeys(demand for _, demand in found if demand)
-    return list(demands), [failure for failure, demand in found if not demand]
+    demands = []
+    others = []
+    for failure in task.failures:
+        demand = _as_demand(failure, task.wanted)
+        if demand is None:
+            others.append(failure)
+        elif demand not in demands:
+            demands.append(demand)
+    return demands, others
 
 
 def _as_demand(failure: Failure, wanted: Mapping[str, Kind]) -> tuple[str, str] | None:
@@ -171,7 +211,9 @@ def _as_demand(failure: Failure, wanted: Mapping[str, Kind]) -> tuple[str, str] 
     given, _, demand = failure["message"].partition(_BUT)
     # `must include` asks for an edit, which needs the old value.
     replaces = demand.startswith(("must be ", "must not be "))
-    return (names[0], demand) if replaces and given.startswith(f"{names[0]} is ") else None
+    if replaces and given.startswith(f"{names[0]} is "):
+        return names[0], demand
+    return None
 
 
 def _demands(demands: Sequence[tuple[str, str]]) -> str:

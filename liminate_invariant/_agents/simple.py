@@ -9,14 +9,17 @@ from .._models.validation import Function, Name, Wanted, checked
 from .._models.values import normalize_key
 from .._support.calls import call
 from .prompt import render_prompt, render_value_prompt
-from .replies import Reply, parse_reply, parse_value
+from .replies import ModelReply, parse_reply, parse_value
 
 _Completion = Annotated[Function, Wanted("a function of the prompt", secret=True)]
 _Source = Annotated[Name | None, Wanted("the name of one of the contract's inputs")]
 
 
 def simple(
-    fn: Callable[[str], Reply | Awaitable[Reply]], source: str | None = None, *, terse: bool = False
+    fn: Callable[[str], ModelReply | Awaitable[ModelReply]],
+    source: str | None = None,
+    *,
+    terse: bool = False,
 ) -> Agent:
     """An agent that gives `fn`, sync or async, a prompt and reads its reply.
 
@@ -47,7 +50,7 @@ def simple(
 
 def exchange(
     task: AgentTask, source: str | None, *, terse: bool = False
-) -> tuple[str, Callable[[Reply], AgentResponse]]:
+) -> tuple[str, Callable[[ModelReply], AgentResponse]]:
     """The prompt for a task, and the function that reads the reply to it."""
     if source is None or task.is_chat:
         return render_prompt(task, terse=terse), lambda reply: parse_reply(reply, task)
@@ -62,7 +65,6 @@ def _input_named(source: str, task: AgentTask) -> str:
     if task.checks and task.output_schema is None:  # A check may read it.
         return source
     hint = did_you_mean(normalize_key(source), names.values())
-    raise OptionError(
-        f"source={source!r} is not an input of the contract."
-        + (hint or f" Its inputs are: {', '.join(names.values()) or 'none'}.")
-    )
+    if not hint:
+        hint = f" Its inputs are: {', '.join(names.values()) or 'none'}."
+    raise OptionError(f"source={source!r} is not an input of the contract.{hint}")

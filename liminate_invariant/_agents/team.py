@@ -82,16 +82,18 @@ class Team:
         self._owners: dict[str, str] = {}
         for name, member in members.items():
             for owned in member.owns:
-                if self._owners.setdefault(normalize_key(owned), name) != name:
-                    other = self._owners[normalize_key(owned)]
-                    raise OptionError(f"{other!r} and {name!r} both own {owned!r}.")
+                owner = self._owners.setdefault(normalize_key(owned), name)
+                if owner != name:
+                    raise OptionError(f"{owner!r} and {name!r} both own {owned!r}.")
 
     async def __call__(self, task: AgentTask) -> AgentResponse:
         kept: dict[str, Any] = copy_json(task.memory) or {}
-        due = self._due(task, kept) | (self._members.keys() - kept.keys())
+        never_asked = self._members.keys() - kept.keys()
+        due = self._due(task, kept) | never_asked
         responses: dict[str, Reply] = {}
         errors: dict[str, BaseException] = {}
-        owned, told = self._inputs_by_member(task), self._failures_by_member(task)
+        owned = self._inputs_by_member(task)
+        told = self._failures_by_member(task)
 
         async def ask(name: str) -> None:
             MEMBER.set(name)  # Each task has a context of its own.
@@ -117,18 +119,25 @@ class Team:
         return {self._owners[name] for name in names if name in self._owners}
 
     def _due(self, task: AgentTask, kept: Mapping[str, Any]) -> set[str]:
+        """The members that must be asked again."""
+        everyone = set(self._members)
         paused = _paused(kept)
+        waited = _has_waited(task)
         if task.resuming and paused:
             # Within one cycle, a member that is asked again would repeat its effects.
             in_this_cycle = any(kept[name]["paused_in"] == task.cycle for name in paused)
-            if in_this_cycle or not _has_waited(task):
+            if in_this_cycle or not waited:
                 return paused
-        if _has_waited(task):  # A call's record does not say whose it was.
-            return set(self._members)
-        failing = (f for f in task.failures if f["kind"] in ("claim", "flaky", "effect"))
-        # A failure that nobody owns, such as a shared test run, may be anyone's to mend.
-        due = set[str]().union(*(self._concerned(f) or self._members.keys() for f in failing))
-        return due | paused if due else set(self._members)
+        if waited:  # A call's record does not say whose it was.
+            return everyone
+        at_fault: set[str] = set()
+        for failure in task.failures:
+            if failure["kind"] in ("claim", "flaky", "effect"):
+                # A failure that nobody owns, such as a shared test run, may be anyone's to mend.
+                at_fault |= self._concerned(failure) or everyone
+        if not at_fault:
+            return everyone
+        return at_fault | paused
 
     def _inputs_by_member(self, task: AgentTask) -> dict[str, list[str]]:
         owned: dict[str, list[str]] = {member: [] for member in self._members}
@@ -156,15 +165,14 @@ class Team:
         responses: Mapping[str, Reply],
         reports: dict[str, MemberReport],
     ) -> AgentResponse:
-        wanted, measured = (
-            set(map(normalize_key, task.wanted)),
-            set(map(normalize_key, task.measured)),
-        )
+        wanted = set(map(normalize_key, task.wanted))
+        measured = set(map(normalize_key, task.measured))
         claims: dict[str, Any] = {}
         for name in self._members:
             if name in responses:
                 memory = responses[name].memory
-                memory = kept.get(name, {}).get("memory") if memory is None else memory
+                if memory is None:
+                    memory = kept.get(name, {}).get("memory")
                 kept[name] = {"answer": reports[name].answer, "memory": memory}
                 if responses[name].paused:
                     kept[name]["paused_in"] = task.cycle
@@ -176,18 +184,21 @@ class Team:
                 if not foreign and not outdated and claims.get(key) is None:
                     claims[key] = value
         usage = sum((report.usage for report in reports.values()), Usage())
-        refusals = [
-            f"{name}: {one.declined}" for name, one in sorted(responses.items()) if one.declined
-        ]
-        declined = " ".join(refusals) or None
-        words = "\n".join(f"{n}: {r.last_words}" for n, r in responses.items() if r.last_words)
+        refusals = []
+        for name, reply in sorted(responses.items()):
+            if reply.declined:
+                refusals.append(f"{name}: {reply.declined}")
+        last_words = []
+        for name, reply in responses.items():
+            if reply.last_words:
+                last_words.append(f"{name}: {reply.last_words}")
         return AgentResponse(
             claims,
             usage,
             memory=kept,
             members=reports,
-            last_words=words,
-            declined=declined,
+            last_words="\n".join(last_words),
+            declined=" ".join(refusals) or None,
             paused=_one_pause(responses),
         )
 
@@ -244,8 +255,10 @@ def _paused(kept: Mapping[str, Any]) -> set[str]:
 
 def _has_waited(task: AgentTask) -> bool:
     """Whether a guarded call lacked approval in the cycle before."""
-    last = (call for call in task.calls if call.cycle == task.cycle - 1)
-    return any(call.outcome == "blocked" and call.approval for call in last)
+    for call in task.calls:
+        if call.cycle == task.cycle - 1 and call.outcome == "blocked" and call.approval:
+            return True
+    return False
 
 
 def _one_pause(responses: Mapping[str, Reply]) -> Pause | None:

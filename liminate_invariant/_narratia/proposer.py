@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Protocol, Self, runtime_checkable
 
-from .._agents.replies import Reply, text_of
+from .._agents.replies import ModelReply, text_of
 from .._contract import Contract
 from .._models.exchange import Failure
 from .._models.kinds import Kind
@@ -70,7 +70,7 @@ class NarratiaReference:
         OptionError: `complete` is no function.
     """
 
-    def __init__(self, complete: Callable[[str], Reply | Awaitable[Reply]]) -> None:
+    def __init__(self, complete: Callable[[str], ModelReply | Awaitable[ModelReply]]) -> None:
         checked(Function, complete, "complete")
         self._complete = complete
 

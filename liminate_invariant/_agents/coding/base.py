@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 from .output import Printed, Reader, text_at
 
-Kind = Literal["start", "prompt", "stop", "settings"]
+EventKind = Literal["start", "prompt", "stop", "settings"]
 
 
 class Event(NamedTuple):
     """One call of a hook, in terms that are the same for every CLI."""
 
-    kind: Kind
+    kind: EventKind
     session: str
     cwd: str
     text: str
@@ -61,7 +61,7 @@ class CodingAgent(ABC):
 
     hooks_file: str
     """Where a project's hooks are installed."""
-    events: Mapping[str, Kind]
+    events: Mapping[str, EventKind]
     after_install: str
     """What the person must do before new hooks run."""
     message_key = "last_assistant_message"
@@ -90,13 +90,14 @@ class CodingAgent(ABC):
         """The function that reads an output ending in this object. None if this CLI did not print
         the object."""
 
-    def event(self, kind: Kind, sent: Mapping[str, Any]) -> Event:
+    def event(self, kind: EventKind, sent: Mapping[str, Any]) -> Event:
         """Reads a hook's standard input."""
+        text_key = self.message_key if kind == "stop" else "prompt"
         return Event(
             kind,
             session=text_at(sent, "session_id"),
             cwd=text_at(sent, "cwd") or ".",
-            text=text_at(sent, self.message_key if kind == "stop" else "prompt"),
+            text=text_at(sent, text_key),
             source=text_at(sent, "source"),
             in_subagent=bool(text_at(sent, "agent_id")),
             planning=text_at(sent, "permission_mode") == "plan",

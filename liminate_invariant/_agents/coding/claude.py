@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .base import CodingAgent, Event, Kind, Places
+from .base import CodingAgent, Event, EventKind, Places
 from .output import (
     UNFINISHED,
     Envelope,
@@ -23,7 +23,7 @@ from .output import (
 
 _TYPES = {"system", "assistant", "user", "result"}
 _ENDED = {"completed", "failed", "killed"}
-_EVENTS: dict[str, Kind] = {
+_EVENTS: dict[str, EventKind] = {
     "SessionStart": "start",
     "UserPromptSubmit": "prompt",
     "Stop": "stop",
@@ -61,7 +61,7 @@ class Claude(CodingAgent):
             return _read
         return None
 
-    def event(self, kind: Kind, sent: Mapping[str, Any]) -> Event:
+    def event(self, kind: EventKind, sent: Mapping[str, Any]) -> Event:
         event = super().event(kind, sent)
         if event.in_subagent:  # The timers and tasks that are listed are its parent's.
             return event
@@ -85,20 +85,30 @@ class Claude(CodingAgent):
 def _read(events: list[Printed]) -> Envelope:
     session = last_text(events, "session_id")
     turns = [event for event in events if is_type(event, "result", "assistant", "user")]
-    if not turns or not is_type(result := turns[-1], "result"):
+    if not turns or not is_type(turns[-1], "result"):
         return Envelope(session=session, error=UNFINISHED)
-    own, cost = [at(result, "usage")], total([result], "total_cost_usd")
-    given = total(own, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    made = total(own, "output_tokens")
-    envelope = Envelope(spent=Spent(given, made, cost), session=session)
-    if models := members(result.get("modelUsage")):  # These count its subagents too.
-        inputs = total(models, "inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
-        spent = Spent(inputs, total(models, "outputTokens"), cost)
-        envelope = envelope._replace(spent=spent, cumulative=True, least_tokens=given + made)
-    text, subtype = text_at(result, "result"), text_at(result, "subtype")
+    result = turns[-1]
+    envelope = _with_usage(Envelope(session=session), result)
+    text = text_at(result, "result")
+    subtype = text_at(result, "subtype")
     if result.get("is_error") or subtype.startswith("error"):
-        why = text or " ".join(map(str, members(result.get("errors")))) or subtype or "It failed."
+        errors = " ".join(map(str, members(result.get("errors"))))
+        why = text or errors or subtype or "It failed."
         return envelope._replace(error=why, limited=subtype.startswith("error_max_"))
-    if (structured := result.get("structured_output")) is not None:
+    structured = result.get("structured_output")
+    if structured is not None:
         text = json.dumps(structured, ensure_ascii=False)
     return envelope._replace(text=text)
+
+
+def _with_usage(envelope: Envelope, result: Printed) -> Envelope:
+    cost = total([result], "total_cost_usd")
+    own = [at(result, "usage")]
+    inputs = total(own, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+    outputs = total(own, "output_tokens")
+    models = members(result.get("modelUsage"))  # These count its subagents too.
+    if not models:
+        return envelope._replace(spent=Spent(inputs, outputs, cost))
+    all_inputs = total(models, "inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+    spent = Spent(all_inputs, total(models, "outputTokens"), cost)
+    return envelope._replace(spent=spent, cumulative=True, least_tokens=inputs + outputs)

@@ -4,7 +4,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from .base import CodingAgent, Kind
+from .base import CodingAgent, EventKind
 from .output import (
     UNFINISHED,
     Envelope,
@@ -20,7 +20,11 @@ from .output import (
 
 _TYPE = re.compile(r"(?:thread|turn|item)\.(?:started|updated|completed|failed)")
 _KEYS = {"thread_id", "item", "usage", "error"}
-_EVENTS: dict[str, Kind] = {"SessionStart": "start", "UserPromptSubmit": "prompt", "Stop": "stop"}
+_EVENTS: dict[str, EventKind] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "Stop": "stop",
+}
 
 
 class Codex(CodingAgent):
@@ -30,8 +34,11 @@ class Codex(CodingAgent):
     headless = ("exec",)
     mode = ("--sandbox", "workspace-write")
     mode_flags = (
-        *("-s", "--sandbox", "--approve-for-me"),
-        *("--yolo", "--dangerously-bypass-approvals-and-sandbox"),
+        "-s",
+        "--sandbox",
+        "--approve-for-me",
+        "--yolo",
+        "--dangerously-bypass-approvals-and-sandbox",
     )
     output = ("--json",)
     resume = "resume"
@@ -49,7 +56,9 @@ class Codex(CodingAgent):
     def reader(self, printed: Printed) -> Reader | None:
         if not _TYPE.fullmatch(text_at(printed, "type")):
             return None
-        return _read if len(printed) == 1 or printed.keys() & _KEYS else None
+        if len(printed) == 1 or printed.keys() & _KEYS:
+            return _read
+        return None
 
     def windows_hook_command(self, words: Sequence[str], otherwise: str) -> str:
         # Its default shell is cmd.exe.
@@ -65,7 +74,10 @@ def _read(events: list[Printed]) -> Envelope:
     counts = [at(ends[-1], "usage")]
     usage = Spent(total(counts, "input_tokens"), total(counts, "output_tokens"))
     text = ""
-    for item in (event.get("item") for event in events if is_type(event, "item.completed")):
+    for event in events:
+        if not is_type(event, "item.completed"):
+            continue
+        item = event.get("item")
         if is_type(item, "agent_message"):
             text = text_at(item, "text")
         elif is_type(item, "command_execution", "file_change", "mcp_tool_call", "web_search"):

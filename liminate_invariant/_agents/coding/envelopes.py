@@ -11,7 +11,7 @@ from typing import Any
 
 from ..._models.exchange import Usage
 from .known import reader_of
-from .output import Envelope, is_type
+from .output import Envelope, Printed, is_type
 
 _START = re.compile(r'^[ \t]*+(?=(?:\[\s*+)?\{\s*+")', re.MULTILINE)
 _DECODER = json.JSONDecoder(strict=False)
@@ -20,26 +20,39 @@ _MAX_BROKEN_LINES = 100
 
 def unwrap(output: str) -> Envelope | None:
     """What a command's output holds, if it is an envelope. Lines of plain text are passed over."""
-    values, position, broken = [], 0, 0
-    while broken < _MAX_BROKEN_LINES and (start := _START.search(output, position)):
+    values = []
+    position = broken = 0
+    while broken < _MAX_BROKEN_LINES:
+        start = _START.search(output, position)
+        if start is None:
+            break
         try:
             value, position = _DECODER.raw_decode(output, start.end())
             values.append(value)
         except (ValueError, RecursionError):
-            position, broken = start.end() + 1, broken + 1
-    return None if "{" in output[position:] else _envelope_of(values)
+            position = start.end() + 1
+            broken += 1
+    if "{" in output[position:]:
+        return None
+    return _envelope_of(values)
 
 
 def _envelope_of(values: Sequence[Any]) -> Envelope | None:
     """None unless these JSON values end with a known CLI's event, apart from bare errors."""
-    flat = (item for value in values for item in (value if isinstance(value, list) else [value]))
-    events = [item for item in flat if isinstance(item, dict)]
-    # Any CLI may end on a bare error, which does not say whose it is.
-    last = next(
-        (event for event in reversed(events) if reader_of(event) or not is_type(event, "error")), {}
-    )
-    read = reader_of(last)
-    return read(events) if read else None
+    events: list[Printed] = []
+    for value in values:
+        if isinstance(value, list):
+            events += [item for item in value if isinstance(item, dict)]
+        elif isinstance(value, dict):
+            events.append(value)
+    for event in reversed(events):
+        read = reader_of(event)
+        if read:
+            return read(events)
+        # Any CLI may end on a bare error, which does not say whose it is.
+        if not is_type(event, "error"):
+            break
+    return None
 
 
 def is_event(value: Any) -> bool:
@@ -47,5 +60,5 @@ def is_event(value: Any) -> bool:
 
 
 def usage_of(envelope: Envelope) -> Usage:
-    given, made, cost = envelope.spent
-    return Usage(input_tokens=int(given), output_tokens=int(made), cost=cost)
+    inputs, outputs, cost = envelope.spent
+    return Usage(input_tokens=int(inputs), output_tokens=int(outputs), cost=cost)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .base import CodingAgent, Kind, Places
+from .base import CodingAgent, EventKind, Places
 from .output import (
     UNFINISHED,
     Envelope,
@@ -28,7 +28,11 @@ _TYPES = {
     "tool_result": {"tool_id"},
     "result": {"status", "stats"},
 }
-_EVENTS: dict[str, Kind] = {"SessionStart": "start", "BeforeAgent": "prompt", "AfterAgent": "stop"}
+_EVENTS: dict[str, EventKind] = {
+    "SessionStart": "start",
+    "BeforeAgent": "prompt",
+    "AfterAgent": "stop",
+}
 
 
 class Gemini(CodingAgent):
@@ -66,7 +70,8 @@ def _for_powershell(word: str) -> str:
 
 
 def _reader(printed: Printed) -> Reader | None:
-    kind, keys = text_at(printed, "type"), printed.keys()
+    kind = text_at(printed, "type")
+    keys = printed.keys()
     if kind in _TYPES and keys & {"timestamp", "stats"} and keys >= _TYPES[kind]:
         return _read_stream
     answers = isinstance(printed.get("response"), str) or text_at(printed, "error", "message")
@@ -78,8 +83,12 @@ def _reader(printed: Printed) -> Reader | None:
     return None
 
 
+def _last_own_event(events: list[Printed]) -> Printed:
+    return next(event for event in reversed(events) if _reader(event))
+
+
 def _read_object(events: list[Printed]) -> Envelope:
-    result = next(filter(_reader, reversed(events)))
+    result = _last_own_event(events)
     counts = [at(model, "tokens") for model in members(at(result, "stats", "models"))]
     usage = Spent(total(counts, "prompt", "tool"), total(counts, "candidates", "thoughts"))
     return _ending(result, text_at(result, "response"), usage, last_text(events, "session_id"))
@@ -87,7 +96,8 @@ def _read_object(events: list[Printed]) -> Envelope:
 
 def _read_stream(events: list[Printed]) -> Envelope:
     session = last_text(events, "session_id")
-    if not is_type(result := next(filter(_reader, reversed(events))), "result"):
+    result = _last_own_event(events)
+    if not is_type(result, "result"):
         return Envelope(session=session, error=UNFINISHED)
     said: list[str] = []
     for event in events:
@@ -96,9 +106,10 @@ def _read_stream(events: list[Printed]) -> Envelope:
         elif is_type(event, "tool_use", "tool_result"):
             said.clear()
     counts = [at(result, "stats")]
-    given, made = total(counts, "input_tokens"), total(counts, "output_tokens")
+    inputs = total(counts, "input_tokens")
+    outputs = total(counts, "output_tokens")
     # Only the total counts the model's thoughts.
-    usage = Spent(given, max(made, total(counts, "total_tokens") - given))
+    usage = Spent(inputs, max(outputs, total(counts, "total_tokens") - inputs))
     return _ending(result, "".join(said), usage, session)
 
 
@@ -106,6 +117,5 @@ def _ending(result: Printed, text: str, usage: Spent, session: str | None) -> En
     if not result.get("error") and result.get("status") != "error":
         return Envelope(text, usage, session)
     limited = text_at(result, "error", "type") == "FatalTurnLimitedError"
-    return Envelope(
-        "", usage, session, text_at(result, "error", "message") or "It failed.", limited
-    )
+    why = text_at(result, "error", "message") or "It failed."
+    return Envelope("", usage, session, why, limited)

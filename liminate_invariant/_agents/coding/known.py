@@ -13,6 +13,7 @@ CODING_AGENTS: dict[str, CodingAgent] = {one.name: one for one in (Claude(), Cod
 def reader_of(printed: Printed) -> Reader | None:
     """The function that reads an output ending in this object. None if no known CLI printed it."""
     for agent in CODING_AGENTS.values():
-        if found := agent.reader(printed):
-            return found
+        reader = agent.reader(printed)
+        if reader:
+            return reader
     return opencode.reader(printed)

@@ -18,9 +18,8 @@ def _read(events: list[Printed]) -> Envelope:
     )
     session = last_text(events, "sessionID")
     if is_type(events[-1], "error"):
-        why = text_at(events[-1], "error", "data", "message") or text_at(
-            events[-1], "error", "name"
-        )
+        error = at(events[-1], "error")
+        why = text_at(error, "data", "message") or text_at(error, "name")
         return Envelope("", usage, session, why or "It failed.")
     said: list[str] = []
     for event in events:

@@ -38,12 +38,15 @@ Reader = Callable[[list[Printed]], Envelope]
 
 def at(value: Any, *path: str) -> Any:
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
 def text_at(value: Any, *path: str) -> str:
-    return found if isinstance(found := at(value, *path), str) else ""
+    found = at(value, *path)
+    return found if isinstance(found, str) else ""
 
 
 def members(value: Any) -> list[Any]:
@@ -57,9 +60,18 @@ def is_type(event: Any, *kinds: str) -> bool:
 
 
 def last_text(events: list[Printed], *path: str) -> str | None:
-    return next(filter(None, (text_at(event, *path) for event in reversed(events))), None)
+    for event in reversed(events):
+        text = text_at(event, *path)
+        if text:
+            return text
+    return None
 
 
 def total(records: Sequence[Any], *keys: str) -> float:
-    numbers = (at(record, key) for record in records for key in keys)
-    return sum(n for n in numbers if isinstance(n, int | float) and 0 < n < 1e15)
+    result: float = 0
+    for record in records:
+        for key in keys:
+            number = at(record, key)
+            if isinstance(number, int | float) and 0 < number < 1e15:
+                result += number
+    return result

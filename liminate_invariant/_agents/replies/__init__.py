@@ -10,14 +10,14 @@ If the whole message is one value, `values.py` replaces the last two steps. If i
 to a person, `chat.py` replaces them.
 """
 
-from .message import MAX_REPLY, Reply, text_of
+from .message import MAX_REPLY, ModelReply, text_of
 from .objects import parse_reply
 from .pieces import Unreadable, without_reasoning
 from .values import parse_value
 
 __all__ = [
     "MAX_REPLY",
-    "Reply",
+    "ModelReply",
     "Unreadable",
     "parse_reply",
     "parse_value",

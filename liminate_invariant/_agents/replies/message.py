@@ -9,7 +9,7 @@ from .pieces import Unreadable, without_reasoning
 
 MAX_REPLY = 1_000_000
 
-Reply = str | Sequence[object] | None
+ModelReply = str | Sequence[object] | None
 
 _ECHOED = "The reply only repeats the prompt."
 _TEXT_BLOCKS = (None, "text", "output_text")
@@ -36,7 +36,7 @@ def refuse_tool_call(message: str) -> None:
         raise Unreadable("The reply holds a tool call as text, and no tool has run.")
 
 
-def text_of(reply: Reply) -> str:
+def text_of(reply: ModelReply) -> str:
     if reply is None:  # What several SDKs give for a message without text.
         return ""
     if isinstance(reply, bytes | bytearray) or not isinstance(reply, Sequence):
@@ -94,7 +94,8 @@ def _after_echo(message: str, prompt: str) -> str:
     found = end = 0
     for word in _WORD.finditer(message):
         if found < len(expected) and word[1] == expected[found]:
-            found, end = found + 1, word.end()
+            found += 1
+            end = word.end()
     if found < len(expected):
         if _is_start_of(prompt, message):
             raise Unreadable(_ECHOED)

@@ -13,7 +13,7 @@ from ..coding.envelopes import is_event
 from ..output import WRAPPER
 from ..prompt import render_prompt
 from .chat import parse_chat_reply
-from .message import Reply, final_message, text_of
+from .message import ModelReply, final_message, text_of
 from .pieces import CUT_OFF, Piece, Unreadable, joined, split
 from .prose import A_TOOL_CALL, check_afterword, check_lead_in
 
@@ -31,7 +31,7 @@ _FENCED = lazy_pattern(
 _STRING = lazy_pattern(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-def parse_reply(text: Reply, task: AgentTask) -> AgentResponse:
+def parse_reply(text: ModelReply, task: AgentTask) -> AgentResponse:
     """The JSON object in a reply, given as text or as a list of content blocks.
 
     No text makes it raise: what cannot be read, could be read in two ways or has more than
@@ -74,7 +74,8 @@ def _pieces_of(text: str, task: AgentTask) -> list[Piece]:
 def _read(pieces: list[Piece], task: AgentTask) -> AgentResponse:
     objects = dict(objects_in(pieces))
     for found in objects.values():
-        if reason := reason_to_decline(found, task):
+        reason = reason_to_decline(found, task)
+        if reason:
             return AgentResponse(declined=reason)
     if not task.wanted and not task.checks and task.output_schema is None:
         return AgentResponse(_report(list(objects.values()), task.measured))
@@ -85,7 +86,8 @@ def _read(pieces: list[Piece], task: AgentTask) -> AgentResponse:
             if not (isinstance(bare, dict) and WRAPPER in bare):
                 return AgentResponse({WRAPPER: bare})
     answer = _answer(pieces, objects, {letters_of(name): name for name in task.wanted})
-    if error := reported_error(answer, task):
+    error = reported_error(answer, task)
+    if error:
         raise Unreadable(error)
     return AgentResponse(answer)
 
@@ -115,10 +117,11 @@ def _answer(
     for index, other in objects.items():
         if index != place:
             _refuse_disagreement(answer, other, wanted)
-    for piece in pieces[place + 1 :]:
+    before = pieces[:place]
+    after = pieces[place + 1 :]
+    for piece in after:
         if piece.kind == "json":
             _refuse_nested_rival(piece, wanted)
-    before, after = pieces[:place], pieces[place + 1 :]
     if _is_a_tool_call(answer, wanted) or _is_inside_invalid_json(before, after):
         raise Unreadable(A_TOOL_CALL)
     read = _wanted_in(answer, wanted)
@@ -173,14 +176,18 @@ def _refuse_invalid_rivals(
         if index in objects or piece.kind not in ("json", "broken"):
             continue
         text = _meant_as_json(pieces, index)
-        if _gives_a_value(text, wanted) and (fault := fault_in(text)):
-            raise Unreadable(fault)
+        if _gives_a_value(text, wanted):
+            fault = fault_in(text)
+            if fault:
+                raise Unreadable(fault)
 
 
 def _why_no_object(pieces: list[Piece]) -> str:
     for index, piece in enumerate(pieces):
-        if piece.kind in ("json", "broken") and (fault := fault_in(_meant_as_json(pieces, index))):
-            return fault
+        if piece.kind in ("json", "broken"):
+            fault = fault_in(_meant_as_json(pieces, index))
+            if fault:
+                return fault
     return "The reply holds no JSON object."
 
 

@@ -59,12 +59,14 @@ def split(text: str) -> list[Piece]:
             position = _end_of_reasoning(text, start)
         elif start["closing"]:
             # A chat template may put the opening mark in the prompt, so all so far was reasoning.
-            pieces, position = [], start.end()
+            pieces = []
+            position = start.end()
         else:
             piece = _piece_at(text, start)
             pieces.append(piece)
             position = start.start() + len(piece.text)
-            broken += piece.kind == "broken"
+            if piece.kind == "broken":
+                broken += 1
             if broken > _MOST_BROKEN or len(pieces) > _MOST_PIECES:
                 raise Unreadable("The reply holds too many pieces of JSON or code.")
     return [*pieces, Piece("prose", text[position:])]

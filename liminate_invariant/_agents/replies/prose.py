@@ -93,7 +93,10 @@ def _prose(pieces: list[Piece]) -> str:
     """The text with a mark in place of its code and JSON, whose words are not the writer's own."""
     parts = []
     for piece in pieces:
-        parts.append(piece.text if piece.kind == "prose" else "(…)")
+        if piece.kind == "prose":
+            parts.append(piece.text)
+        else:
+            parts.append("(…)")
     return "".join(parts).replace("’", "'")
 
 
@@ -135,7 +138,9 @@ def _breaks_off(text: str) -> bool:
     if not last[-1].isalnum() or _LIST_ITEM.match(last):
         return False
     is_signature = len(lines) > 1 and lines[-2].rstrip().endswith(",")
-    return not phrases.COURTESY.search(lines[-2] if is_signature else _sentences(last)[-1])
+    if is_signature:
+        return not phrases.COURTESY.search(lines[-2])
+    return not phrases.COURTESY.search(_sentences(last)[-1])
 
 
 def _names_another_value(text: str, name: str, value: Any) -> bool:

@@ -51,14 +51,24 @@ _ANSWER_TAG = re.compile(r"<(answer|response|output|solution)>(.*)</\1>", re.DOT
 
 def closing_of(opening: str) -> re.Pattern[str]:
     """What ends the reasoning that this mark began. A mark between backticks is only quoted."""
-    # The letter stands for the text after the mark, at which one pattern looks.
-    pairs = (end for start, end in _PAIRS + _STRICT_PAIRS if re.match(start, opening + "A", re.I))
-    mark = next(pairs, None) or rf"</{re.escape(opening[1:-1].split()[0])}\s?>"
+    mark = _closing_mark(opening)
     return re.compile(rf"(?<!`)(?:{mark})|(?:{mark})(?!`)", re.IGNORECASE)
+
+
+def _closing_mark(opening: str) -> str:
+    for start, end in _PAIRS + _STRICT_PAIRS:
+        # The letter stands for the text after the mark, at which one pattern looks.
+        if re.match(start, opening + "A", re.IGNORECASE):
+            return end
+    tag = opening[1:-1].split()[0]
+    return rf"</{re.escape(tag)}\s?>"
 
 
 def bare_answer(text: str, *, reasoned: bool) -> str:
     """The text without the tokens and tags that such models put around their answer."""
     text = _TRAILING.sub("", _LEADING.sub("", text, count=1)).strip()
-    tagged = _ANSWER_TAG.fullmatch(text) if reasoned else None
-    return tagged[2].strip() if tagged else text
+    if reasoned:
+        tagged = _ANSWER_TAG.fullmatch(text)
+        if tagged:
+            return tagged[2].strip()
+    return text

@@ -10,7 +10,7 @@ from ..._models.values import normalize_key
 from ..._support.strict_json import BadJSON, loads
 from ..._support.text import loose_form
 from ..prompt import describe, render_value_prompt
-from .message import Reply, final_message, refuse_tool_call, text_of
+from .message import ModelReply, final_message, refuse_tool_call, text_of
 from .objects import fault_in, unfenced, unlisted
 from .pieces import Unreadable
 
@@ -23,7 +23,7 @@ _LABELS = ("answer", "final-answer")
 _WORD = re.compile(r"[^\W_]++")
 
 
-def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
+def parse_value(text: ModelReply, task: AgentTask, name: str) -> AgentResponse:
     """The whole reply, less its reasoning, as the value of one wanted or measured name."""
     kind = task.wanted.get(name)
     try:
@@ -31,8 +31,10 @@ def parse_value(text: Reply, task: AgentTask, name: str) -> AgentResponse:
         if not unfenced(message):
             raise Unreadable("The reply is empty.")
         found = _json_in(message)
-        if isinstance(found, dict) and (reason := reason_to_decline(found, task)):
-            return AgentResponse(declined=reason)
+        if isinstance(found, dict):
+            reason = reason_to_decline(found, task)
+            if reason:
+                return AgentResponse(declined=reason)
         return AgentResponse(_claims(message, found, task, name))
     except Unreadable as why:
         if kind is None:
@@ -52,15 +54,21 @@ def _json_in(message: str) -> Any:
 def _claims(message: str, found: Any, task: AgentTask, name: str) -> dict[str, Any]:
     kind = task.wanted.get(name)
     if kind is not None and kind.shape in ("list", "record"):
-        if fault := fault_in(unfenced(message)):
+        fault = fault_in(unfenced(message))
+        if fault:
             raise Unreadable(fault)
         value = loads(unfenced(message))
-        return {name: unlisted(value) if kind.shape == "record" else value}
+        if kind.shape == "record":
+            value = unlisted(value)
+        return {name: value}
     refuse_tool_call(message)
-    if isinstance(found, dict) and (error := reported_error(found, task)):
-        raise Unreadable(error)
-    if isinstance(found, dict) and normalize_key(name) in map(normalize_key, found):
-        return {key: found[key] for key in found if normalize_key(key) == normalize_key(name)}
+    if isinstance(found, dict):
+        error = reported_error(found, task)
+        if error:
+            raise Unreadable(error)
+        named = {key: found[key] for key in found if normalize_key(key) == normalize_key(name)}
+        if named:
+            return named
     if found is not None and kind is None:
         # The name is a probe's. Kept as text, JSON that matches its value would be a misreport.
         return {name: found}
