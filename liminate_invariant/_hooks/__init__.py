@@ -11,9 +11,12 @@ and answers. All that could crash or hang happens in a child, which it waits for
     install.py      our entries in a tool's settings file
     sessions.py     what is kept between events
     repository.py   work trees, and the commit that each is at
+    permits.py      what a person allows in a prompt
+    notices.py      what the person is told
     watch.py        whether any file has changed
     gate.py         decides each event
     judging.py      the child, which drives the core
+    frozen.py       finds edits to the files that decide how work is judged
     unverified.py   keeps the agent's unverified edits out of a new baseline
 
 What differs between the tools is in `_agents/coding`. A stop with nothing changed must be quick,

@@ -56,7 +56,9 @@ def _to_wiring(tool: CodingAgent, session: Session) -> Iterator[Edit]:
         if not (isinstance(before, list) and isinstance(now, list)):
             yield _secret_edit(session, file, (before, now), [_UNREAD])
             continue
-        old, new = (dict(zip(("hooks", *tool.switches), v, strict=True)) for v in (before, now))
+        keys = ("hooks", *tool.switches)
+        old = dict(zip(keys, before, strict=True))
+        new = dict(zip(keys, now, strict=True))
         reasons = [_WIRING]
         if old.get("env") != new.get("env"):
             reasons.append(_VALUES)

@@ -18,7 +18,7 @@ from .._support.text import count, inert, tail
 from . import sessions
 from .install import wiring
 from .permits import TOKEN, permits_in
-from .protocol import PROGRAM, TIME_LIMIT, Fault, Reply, read_event
+from .protocol import PROGRAM, TIME_LIMIT, Fault, HookReply, read_event
 from .repository import head_of, nested_work_trees, repository_of, shared_folder
 from .sessions import Session
 from .watch import stamp, versions
@@ -51,9 +51,9 @@ def respond(tool: CodingAgent, store: str | None) -> int:
     try:
         reply = _Gate(tool, read_event(tool, sys.stdin.buffer.read()), store).decide()
     except Fault as fault:
-        reply = Reply(f"NOT VERIFIED. {fault}")
+        reply = HookReply(f"NOT VERIFIED. {fault}")
     except (Exception, KeyboardInterrupt) as error:
-        reply = Reply(f"NOT VERIFIED. The hook ended on {error!r}.")
+        reply = HookReply(f"NOT VERIFIED. The hook ended on {error!r}.")
     finally:
         signal.signal(signal.SIGTERM, usual)
     print(replace(reply, notice=inert(reply.notice)).as_json(tool.max_message))
@@ -62,28 +62,32 @@ def respond(tool: CodingAgent, store: str | None) -> int:
 
 class _Gate:
     def __init__(self, tool: CodingAgent, event: Event, store: str | None) -> None:
-        self._tool, self._event, self._store = tool, event, store
+        self._tool = tool
+        self._event = event
+        self._store = store
         self._began = time.time()
         self._file = sessions.file_of(tool, event.session)
 
-    def decide(self) -> Reply:
+    def decide(self) -> HookReply:
         if self._event.kind == "settings":  # It changes nothing, so it waits for no test run.
             return self._settings(sessions.load(self._file))
         with lock_for(self._file).acquire(timeout=TIME_LIMIT):
             handlers = {"start": self._start, "prompt": self._prompt, "stop": self._stop}
             return handlers[self._event.kind](sessions.load(self._file))
 
-    def _start(self, session: Session | None) -> Reply:
+    def _start(self, session: Session | None) -> HookReply:
         source = self._event.source
         if session:
             self._file.touch()  # It is now the one that a /clear would follow.
         # Compaction comes in the middle of the agent's work, which must not become the baseline.
         if session or source == "compact" or self._event.in_subagent:
-            return Reply()
+            return HookReply()
         if source in ("clear", "fork", "resume") and self._carry_on():
-            return Reply(_CARRIED_ON)
+            return HookReply(_CARRIED_ON)
         _, reply = self._in_child("begin", None, self._file)
-        return Reply(_LATE) if source == "resume" else reply
+        if source == "resume":
+            return HookReply(_LATE)
+        return reply
 
     def _carry_on(self) -> bool:
         """Take over the last session here, if its work is not verified. No tool names it."""
@@ -100,17 +104,17 @@ class _Gate:
         sessions.save(self._file, session)
         return True
 
-    def _prompt(self, session: Session | None) -> Reply:
+    def _prompt(self, session: Session | None) -> HookReply:
         event = self._event
         if FEEDBACK_MARK in event.text or event.in_subagent:
-            return Reply()
+            return HookReply()
         if session is not None:
             session, reply = self._follow(session)
         elif event.source in _PERSONS:
             session, _ = self._in_child("begin", None, self._file)
-            reply = Reply(_LATE)
+            reply = HookReply(_LATE)
         else:
-            return Reply()
+            return HookReply()
         session.idle = ""
         if event.source in _PERSONS:
             session.begin_turn(session.masked(event.text)[:_MAX_GOAL], self._began)
@@ -118,22 +122,22 @@ class _Gate:
         sessions.save(self._file, session)
         return reply
 
-    def _follow(self, session: Session) -> tuple[Session, Reply]:
+    def _follow(self, session: Session) -> tuple[Session, HookReply]:
         """Move the baseline if the person has pulled or switched branches since the last turn."""
         head = head_of(session.root)
         if head == session.head:
-            return session, Reply()
+            return session, HookReply()
         session.head = head
         if not session.idle:
             why = "The agent's turn had not ended, so this may be its doing."
-            return session, Reply(_NOT_FOLLOWED.format(why))
+            return session, HookReply(_NOT_FOLLOWED.format(why))
         if stamp(versions(session.watch)) == session.idle:  # A commit changes no file.
-            return session, Reply()
+            return session, HookReply()
         try:
             session, _ = self._in_child("follow", session, self._file)
         except Fault as fault:
-            return session, Reply(_NOT_FOLLOWED.format(fault))
-        return session, Reply(_FOLLOWED)
+            return session, HookReply(_NOT_FOLLOWED.format(fault))
+        return session, HookReply(_FOLLOWED)
 
     def _permit(self, session: Session) -> str:
         permits = permits_in(self._event.text)
@@ -152,10 +156,10 @@ class _Gate:
             lines.append("Nothing is approved: that is not the token of a review.")
         return "\n".join(lines)
 
-    def _stop(self, session: Session | None) -> Reply:
+    def _stop(self, session: Session | None) -> HookReply:
         event = self._event
         if session is None and event.in_subagent:
-            return Reply()
+            return HookReply()
         if session is None:
             raise Fault(
                 "This session has no baseline: it could not be taken, or it was deleted. "
@@ -166,7 +170,9 @@ class _Gate:
         linked = tree != root and shared_folder(tree) == shared_folder(root)
         if event.in_subagent:
             # What it did in the session's own work tree is judged when its parent stops.
-            return self._stop_elsewhere(session, tree) if linked else Reply()
+            if linked:
+                return self._stop_elsewhere(session, tree)
+            return HookReply()
         if any(map(permits_in, event.scheduled)):
             session.doubts_prompts = True
         if event.background_tasks or linked:
@@ -174,11 +180,12 @@ class _Gate:
             sessions.save(self._file, session)
         if event.background_tasks:
             tasks = count(event.background_tasks, "background task")
-            return Reply(f"NOT VERIFIED. The work is not over, with {tasks} still running.")
+            return HookReply(f"NOT VERIFIED. The work is not over, with {tasks} still running.")
         if linked:
             return self._stop_elsewhere(session, tree)
         reply = self._check(session, self._file)
-        if nested := nested_work_trees(root):
+        nested = nested_work_trees(root)
+        if nested:
             names = ", ".join(one.relative_to(root).as_posix() for one in nested)
             reply = reply.noting(f"This says nothing of other work trees: {names}")
         if tree != root:
@@ -187,7 +194,7 @@ class _Gate:
             return replace(reply, notice=f"{elsewhere}\n{reply.notice}")
         return reply
 
-    def _stop_elsewhere(self, home: Session, tree: Path) -> Reply:
+    def _stop_elsewhere(self, home: Session, tree: Path) -> HookReply:
         """Judge another work tree of the repository, against a baseline of its own."""
         file = sessions.file_of(self._tool, self._event.session, str(tree))
         session = sessions.load(file)
@@ -198,7 +205,8 @@ class _Gate:
                 raise Fault(f"The work tree {tree} cannot be checked. {fault}") from None
         if session.prompted != home.prompted:
             session.begin_turn(home.goal, home.prompted)
-        session.editable, session.approval = list(home.editable), home.approval
+        session.editable = list(home.editable)
+        session.approval = home.approval
         reply = self._check(session, file)
         home.editable = (sessions.load(file) or session).editable  # A pass uses them up.
         if not reply.feedback and not self._event.in_subagent:
@@ -206,7 +214,7 @@ class _Gate:
         sessions.save(self._file, home)
         return reply.noting(f"This is about the work tree {tree}, and no other.")
 
-    def _check(self, session: Session, file: Path) -> Reply:
+    def _check(self, session: Session, file: Path) -> HookReply:
         now = stamp(versions(session.watch))
         reply = self._unchanged(session, now)
         if reply is None:
@@ -215,40 +223,47 @@ class _Gate:
         session.head = head_of(session.root)
         session.idle = ""
         if not reply.feedback:
-            session.idle, session.approval = now, ""
+            session.idle = now
+            session.approval = ""
         sessions.save(file, session)
         return reply
 
-    def _unchanged(self, session: Session, now: str) -> Reply | None:
+    def _unchanged(self, session: Session, now: str) -> HookReply | None:
         if session.running or wiring(self._tool, session.wiring) != session.wiring:
             return None
         if now == session.passed:
-            return Reply("No file has changed since the last pass.")
+            return HookReply("No file has changed since the last pass.")
         if now == session.untouched:
-            return Reply("No file has changed in this session, so nothing was checked.")
+            return HookReply("No file has changed in this session, so nothing was checked.")
         return None
 
-    def _judged(self, session: Session, file: Path) -> tuple[Session, Reply]:
+    def _judged(self, session: Session, file: Path) -> tuple[Session, HookReply]:
         event = short_digest(self._event)
         # With the hook installed twice, one stop must still be one cycle.
-        if session.last and session.last[0] == event and session.last[1] > self._began:
-            return session, Reply(*session.last[2])
+        if session.last:
+            last_event, answered_at, last_reply = session.last
+            if last_event == event and answered_at > self._began:
+                return session, HookReply(*last_reply)
         try:
             session, reply = self._in_child("stop", session, file)
         except Fault as fault:
-            session.running, session.passed, session.may_block = False, "", False
+            session.running = False
+            session.passed = ""
+            session.may_block = False
             session.unverified = None
-            reply = Reply(f"NOT VERIFIED. {fault}")
+            reply = HookReply(f"NOT VERIFIED. {fault}")
         session.last = [event, time.time(), astuple(reply)]
         return session, reply
 
-    def _settings(self, session: Session | None) -> Reply:
+    def _settings(self, session: Session | None) -> HookReply:
         if session is None or wiring(self._tool, session.wiring) == session.wiring:
-            return Reply()
+            return HookReply()
         why = "This change could turn off the checks, so it waits for the next session."
-        return Reply(why, why)
+        return HookReply(why, why)
 
-    def _in_child(self, step: str, session: Session | None, file: Path) -> tuple[Session, Reply]:
+    def _in_child(
+        self, step: str, session: Session | None, file: Path
+    ) -> tuple[Session, HookReply]:
         """Have `judging` take a step. The session that it gives back is kept in `file`."""
         job = [
             step,
@@ -259,7 +274,9 @@ class _Gate:
             session and vars(session),
         ]
         with tempfile.TemporaryDirectory(dir=self._file.parent) as folder:
-            asked, answered, log = (Path(folder, name) for name in ("job", "answer", "log"))
+            asked = Path(folder, "job")
+            answered = Path(folder, "answer")
+            log = Path(folder, "log")
             asked.write_text(json.dumps(job))
             status = self._wait_for(["-Pm", f"{__package__}.judging", asked, answered], log)
             if not answered.exists():
@@ -268,8 +285,10 @@ class _Gate:
             answer = json.loads(answered.read_bytes())
         if isinstance(answer, str):
             raise Fault(answer)
-        sessions.save(file, session := Session(**answer[0]))
-        return session, Reply(*answer[1])
+        fields, reply = answer
+        session = Session(**fields)
+        sessions.save(file, session)
+        return session, HookReply(*reply)
 
     def _wait_for(self, arguments: list[str | Path], log: Path) -> int:
         with log.open("wb") as output:

@@ -15,17 +15,18 @@ from liminate_coverage import parse_json
 
 from .._agents.coding.base import CodingAgent
 from .._support.files import decode, write_atomically
-from .protocol import PROGRAM, TIME_LIMIT, Fault, Reply
+from .protocol import PROGRAM, TIME_LIMIT, Fault, HookReply
 
 _MARGIN = 300
 _ON_WINDOWS = os.name == "nt"
 _OURS = re.compile(r"""liminate[-_]invariant(?:\.exe)?["']? hook run """)
-_NOT_RUN = Reply(f"NOT VERIFIED. The hook could not run. Is {PROGRAM} on the PATH?")
+_NOT_RUN = HookReply(f"NOT VERIFIED. The hook could not run. Is {PROGRAM} on the PATH?")
 
 
 def install(tool: CodingAgent, folder: Path, store: str | None) -> bool:
     """True if the file had to change."""
-    before = _read(path := folder / tool.hooks_file)
+    path = folder / tool.hooks_file
+    before = _read(path)
     timeout = (TIME_LIMIT + _MARGIN) * tool.ticks
     ours = {"type": "command", "command": _command(tool, store), "timeout": timeout}
     if _our_hooks(before) == {event: [{"hooks": [ours]}] for event in tool.events}:
@@ -42,10 +43,12 @@ def install(tool: CodingAgent, folder: Path, store: str | None) -> bool:
 
 def uninstall(tool: CodingAgent, folder: Path) -> bool:
     """True if there were hooks of ours. A file or folder that held nothing else goes too."""
-    before = _read(path := folder / tool.hooks_file)
+    path = folder / tool.hooks_file
+    before = _read(path)
     if not _our_hooks(before):
         return False
-    if (settings := _without_ours(before)) or path.is_symlink():
+    settings = _without_ours(before)
+    if settings or path.is_symlink():
         _write(path, settings)
     else:
         path.unlink()
@@ -71,8 +74,12 @@ def wiring(tool: CodingAgent, files: Iterable[str | Path]) -> dict[str, Any]:
 def _command(tool: CodingAgent, store: str | None) -> str:
     # By its bare name if we can, since the file is shared with other machines. Without -P, a
     # package in the project could stand in for ours.
-    words = [PROGRAM] if shutil.which(PROGRAM) else [sys.executable, "-Pm", "liminate_invariant"]
-    words += ["hook", "run", tool.name, *(["--store", store] if store else [])]
+    words = [PROGRAM]
+    if not shutil.which(PROGRAM):
+        words = [sys.executable, "-Pm", "liminate_invariant"]
+    words += ["hook", "run", tool.name]
+    if store:
+        words += ["--store", store]
     if _ON_WINDOWS:
         return tool.windows_hook_command(words, _NOT_RUN.as_json())
     return tool.hook_command(words, _NOT_RUN.as_json())
@@ -82,16 +89,23 @@ def _our_hooks(settings: dict[str, Any]) -> dict[str, list[Any]]:
     """By event, each group that holds a hook of ours, less other people's."""
     found: dict[str, list[Any]] = {}
     for event, groups in settings.get("hooks", {}).items():
-        for group in groups if isinstance(groups, list) else ():
-            if ours := _ours_in(group):
+        if not isinstance(groups, list):
+            continue
+        for group in groups:
+            ours = _ours_in(group)
+            if ours:
                 found.setdefault(event, []).append(group | {"hooks": ours})
     return found
 
 
 def _ours_in(group: Any) -> list[Any]:
-    hooks = group.get("hooks") if isinstance(group, dict) else None
-    listed = hooks if isinstance(hooks, list) else []
-    return [h for h in listed if isinstance(h, dict) and _OURS.search(str(h.get("command")))]
+    if not isinstance(group, dict) or not isinstance(group.get("hooks"), list):
+        return []
+    return [hook for hook in group["hooks"] if _is_ours(hook)]
+
+
+def _is_ours(hook: Any) -> bool:
+    return isinstance(hook, dict) and bool(_OURS.search(str(hook.get("command"))))
 
 
 def _without_ours(settings: dict[str, Any]) -> dict[str, Any]:
@@ -99,7 +113,7 @@ def _without_ours(settings: dict[str, Any]) -> dict[str, Any]:
     for event in _our_hooks(settings):
         groups = settings["hooks"][event]
         for group in list(filter(_ours_in, groups)):
-            group["hooks"] = [hook for hook in group["hooks"] if hook not in _ours_in(group)]
+            group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
             if not group["hooks"]:
                 groups.remove(group)
         if not groups:
@@ -134,8 +148,10 @@ def _refuse_repeat(key: str, earlier: object, later: object) -> NoReturn:
 def _write(path: Path, settings: dict[str, Any]) -> None:
     """With the indent and the line ends that the file has."""
     old = _text(path)
-    indent = re.search(r"^[ \t]+(?=\")", old, re.MULTILINE)
-    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
-    text = text.replace("\n", "\r\n") if "\r\n" in old else text
+    indented = re.search(r"^[ \t]+(?=\")", old, re.MULTILINE)
+    indent = indented[0] if indented else 2
+    text = json.dumps(settings, indent=indent, ensure_ascii=False) + "\n"
+    if "\r\n" in old:
+        text = text.replace("\n", "\r\n")
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, text.encode(errors="backslashreplace"), shared=True)

@@ -47,14 +47,15 @@ from .._storage.store import backend_of
 from .._support.files import write_atomically
 from .._support.signals import run_until_stopped
 from .._worktree.dependencies import Dependencies
-from .._worktree.git import cache_folder, forget_old, git, split
+from .._worktree.git import forget_old, git, split
 from .._worktree.paths import CACHES, CODE, Ignores, Survey
 from .._worktree.refusals import Versions
+from .._worktree.space import cache_folder
 from . import notices, unverified
 from .frozen import FrozenFiles
 from .gate import FEEDBACK_MARK
 from .install import wiring
-from .protocol import Reply, fitted
+from .protocol import HookReply, fitted
 from .repository import head_of, main_checkout, repository_of
 from .sessions import Session
 from .watch import Watch, stamp, versions
@@ -64,7 +65,7 @@ _HOW_TO_ACCEPT = (
 )
 
 
-class _Turn:
+class _OneStop:
     """Drives a run until it ends, or until it asks for more than this one message."""
 
     def __init__(self, message: str | None) -> None:
@@ -74,7 +75,8 @@ class _Turn:
         """What the run asks of the agent next."""
 
     async def agent(self, task: AgentTask) -> AgentResponse:
-        message, self._message = self._message, None
+        message = self._message
+        self._message = None
         if message is not None:
             words = bounded_words(message)
             return parse_reply(message, task).model_copy(update={"last_words": words})
@@ -107,31 +109,38 @@ class _Job:
 
 async def begin(
     job: _Job, cwd: Path, *, holding_back: bool = False, after_a_pass: bool = False
-) -> tuple[Session, Reply]:
+) -> tuple[Session, HookReply]:
     """Freeze the settings that hold in a folder, and measure the baseline."""
-    os.chdir(cwd := cwd.resolve())
+    cwd = cwd.resolve()
+    os.chdir(cwd)
     found = read_settings()
     assert found.file is not None
-    folder, texts = found.file.parent, {str(p): text for p, text in texts_of(found).items()}
-    config, turn = _frozen(str(folder), texts), _Turn(None)
+    folder = found.file.parent
+    texts = {str(path): text for path, text in texts_of(found).items()}
+    config = _frozen(str(folder), texts)
+    one_stop = _OneStop(None)
     if after_a_pass:
-        suites = {name: t.model_copy(update={"base": None}) for name, t in _suites(config).items()}
-        config = config.model_copy(update={"probes": config.probes | suites})
+        probes = dict(config.probes)
+        for name, table in _suites(config).items():
+            probes[name] = table.model_copy(update={"base": None})
+        config = config.model_copy(update={"probes": probes})
     # The baseline is no run, and is not stored. But the store's files are no part of it either.
     kept = Store(job.store) if job.store else config.store
     database = None
     if kept and backend_of(kept).database().is_sqlite:
         database = backend_of(kept).address.name
-    spec, _ = describe_run(config, config.workdir(), Options(store=None), agent=turn.agent)
+    spec, _ = describe_run(config, config.workdir(), Options(store=None), agent=one_stop.agent)
     # Under a new name, so that an earlier baseline still serves if this one cannot be taken.
     name = f"baseline-{time.time_ns()}"
     file = job.kept(name)
     prepared = prepare(replace(spec, stores=[file]))
     # Each stop imports the probes anew, so their code is among the rules.
     pinned = digests([*config.input_files(), *_code_files(config)])
-    result = await turn.drive(prepared, file)
-    if turn.task is None:
-        raise InputError(result.error.message if result.error else "There is no baseline.")
+    result = await one_stop.drive(prepared, file)
+    if one_stop.task is None:
+        if result.error:
+            raise InputError(result.error.message)
+        raise InputError("There is no baseline.")
     root = repository_of(folder) or folder
     watch = _watch(root, config, prepared, list(pinned))
     if database:
@@ -140,10 +149,13 @@ async def begin(
     settings = job.tool.settings_files(Places(cwd, folder, root, main_checkout(root)))
     # The tool writes there whenever the person grants it something. `wiring` sees what matters.
     watch["skipped"] += set(map(str, settings)) - _listed(root, "--cached")
-    wired, now = wiring(job.tool, settings), stamp(versions(watch))
+    wired = wiring(job.tool, settings)
+    now = stamp(versions(watch))
     session = Session(str(folder), str(root), texts, pinned, wired, watch, untouched=now, idle=now)
-    session.tool, session.baseline = job.tool.name, name
-    session.mask_patterns, session.mask_variables = config.mask.patterns, config.mask.env
+    session.tool = job.tool.name
+    session.baseline = name
+    session.mask_patterns = config.mask.patterns
+    session.mask_variables = config.mask.env
     for path in map(os.path.abspath, _code_files(config)):
         session.code[path] = content_of(path).decode(errors="replace")
     session.commit = session.head = head_of(root)
@@ -159,15 +171,15 @@ async def begin(
     if session.unverified != {}:
         # The baseline leaves out a refused edit, so there is a change to judge already.
         session.untouched = ""
-    return session, Reply(notices.begun(config.contract_source().contract.name))
+    return session, HookReply(notices.begun(config.contract_source().contract.name))
 
 
-async def follow(job: _Job, old: Session) -> tuple[Session, Reply]:
+async def follow(job: _Job, old: Session) -> tuple[Session, HookReply]:
     """Begin again, after the person has pulled or switched branches."""
     edits = unverified.still_standing(old)
     session = await _begin_without(edits, job, Path(old.folder), Path(old.root))
     session.editable = old.editable
-    return _in_place_of(old, session, job.tool), Reply()
+    return _in_place_of(old, session, job.tool), HookReply()
 
 
 def _in_place_of(old: Session, session: Session, tool: CodingAgent) -> Session:
@@ -177,7 +189,7 @@ def _in_place_of(old: Session, session: Session, tool: CodingAgent) -> Session:
     return session
 
 
-async def enter(job: _Job, home: Session) -> tuple[Session, Reply]:
+async def enter(job: _Job, home: Session) -> tuple[Session, HookReply]:
     """Begin in another work tree of the repository, in which the agent has worked already."""
     tree = repository_of(job.event.cwd)
     assert tree is not None
@@ -186,7 +198,7 @@ async def enter(job: _Job, home: Session) -> tuple[Session, Reply]:
     session = await _begin_without(edits, job, folder, tree)
     if _rules(session) != _rules(home):
         raise InputError("Its settings or its contract differ from this session's.")
-    return session, Reply()
+    return session, HookReply()
 
 
 async def _begin_without(
@@ -205,13 +217,14 @@ def _rules(session: Session) -> dict[str, str]:
     return {path.removeprefix(session.root): digest for path, digest in session.pinned.items()}
 
 
-async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
-    tool, event, store = job.tool, job.event, job.store
+async def stop(job: _Job, session: Session) -> tuple[Session, HookReply]:
+    tool = job.tool
+    event = job.event
     options = Options(tags={"hook": tool.name, "session": writable(event.session)})
     # The person pays for their own session, and its tool tells a hook of no usage.
     options |= Options(token_budget=None, cost_budget=None)
-    if store:
-        options["store"] = Store(store)
+    if job.store:
+        options["store"] = Store(job.store)
     if session.approval:
         options["approve"] = session.approval
     os.chdir(session.folder)
@@ -224,33 +237,41 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     options["max_cycles"] = most if may_block else 1
     if event.planning:
         session.running = False
-    turn = _Turn(writable(session.news_in(event.text)))
+    one_stop = _OneStop(writable(session.news_in(event.text)))
     file = job.kept("run")
-    earlier = _loaded(file if session.running else job.kept(session.baseline))
-    spec = _describe(_allowing(config, session), session, options, turn, earlier)
+    if session.running:
+        earlier = _loaded(file)
+    else:
+        earlier = _loaded(job.kept(session.baseline))
+    spec = _describe(_allowing(config, session), session, options, one_stop, earlier)
     texts = {os.path.abspath(path): text.encode() for path, text in session.texts.items()}
     pinned = {path: digest for path, digest in session.pinned.items() if path in texts}
     prepared = prepare(replace(spec, stores=[file], pinned=pinned, earlier=texts))
-    result = await turn.drive(prepared, file, FrozenFiles(tool, session))
-    session.running, session.said, session.passed, session.in_review = False, "", "", ""
+    result = await one_stop.drive(prepared, file, FrozenFiles(tool, session))
+    session.running = False
+    session.said = session.passed = session.in_review = ""
     session.unverified = None
-    if turn.task is not None:
+    if one_stop.task is not None:
         session.running = True
         session.note_said(event.text)
-        return session, Reply(notices.blocked(result), _feedback(turn.task, tool.max_message))
+        return session, HookReply(
+            notices.blocked(result), _feedback(one_stop.task, tool.max_message)
+        )
     if status_of(result) is not RunStatus.CONVERGED:
         return session, _let_go(session, result, prepared, planning=event.planning)
     if any(map(CODE.match, _edits(before, versions(session.watch), session))):
-        return session, Reply(notices.OVERTAKEN)
+        return session, HookReply(notices.OVERTAKEN)
     notice = notices.passed(result, session.editable)
     if result.review and changed(session.pinned):
         try:
             fresh, _ = await begin(job, Path(session.folder), after_a_pass=True)
         except InvariantError as error:
-            return session, Reply(notice).noting(notices.OLD_RULES.format(error))
-        session, notice = _in_place_of(session, fresh, tool), f"{notice}\n{notices.NEW_RULES}"
+            return session, HookReply(notice).noting(notices.OLD_RULES.format(error))
+        session = _in_place_of(session, fresh, tool)
+        notice += f"\n{notices.NEW_RULES}"
     else:
-        session.settled, session.unverified = unverified.snapshot(Path(session.root)), {}
+        session.settled = unverified.snapshot(Path(session.root))
+        session.unverified = {}
         if result.review:
             session.wiring = wiring(tool, session.wiring)
         if result.review or session.editable:
@@ -260,12 +281,12 @@ async def stop(job: _Job, session: Session) -> tuple[Session, Reply]:
     lasts = os.name != "nt" and _rests_on_files(prepared, result)
     if lasts and not _edits(before, after, session):
         session.passed = stamp(after)
-    return session, Reply(notice)
+    return session, HookReply(notice)
 
 
 def _let_go(
     session: Session, result: InvariantResult, run: PreparedRun, *, planning: bool
-) -> Reply:
+) -> HookReply:
     """Let the agent stop after a run that did not pass, and return the notice for the person."""
     # A new baseline would freeze the rules anew, so an edit to them cannot be held back.
     if not run.state.cycle.edits:
@@ -275,8 +296,10 @@ def _let_go(
     if result.review and result.needs_review:
         session.in_review = stamp(versions(session.watch))
         return notices.for_review(result.review)
-    reply = Reply(notices.unfinished(result))
-    return reply.noting(notices.PLANNING) if planning else reply
+    reply = HookReply(notices.unfinished(result))
+    if planning:
+        return reply.noting(notices.PLANNING)
+    return reply
 
 
 def _feedback(task: AgentTask, limit: int | None) -> str:
@@ -297,7 +320,7 @@ def _frozen(folder: str, texts: dict[str, str]) -> Settings:
 
 
 def _suites(config: Settings) -> dict[str, SuiteTable]:
-    return {name: t for name, t in config.probes.items() if isinstance(t, SuiteTable)}
+    return {name: table for name, table in config.probes.items() if isinstance(table, SuiteTable)}
 
 
 def _allowing(config: Settings, session: Session) -> Settings:
@@ -313,12 +336,16 @@ def _loaded(store: RunStore) -> InvariantResult:
 
 
 def _describe(
-    config: Settings, session: Session, options: Options, turn: _Turn, earlier: InvariantResult
+    config: Settings,
+    session: Session,
+    options: Options,
+    one_stop: _OneStop,
+    earlier: InvariantResult,
 ) -> RunSpec:
     """`earlier` is the run under way or, if there is none, the one that measured the baseline."""
     cwd = config.workdir()
     if session.running:
-        spec = describe_resume(config, cwd, options, Resume(earlier), agent=turn.agent)
+        spec = describe_resume(config, cwd, options, Resume(earlier), agent=one_stop.agent)
     else:
         first = load(earlier.resume_state)
         baseline = Baseline(
@@ -326,16 +353,17 @@ def _describe(
             first.sampling.probe_states | session.renewed,
             session.watched_tree or first.files.watched_tree,
         )
-        spec, _ = describe_run(config, cwd, options, agent=turn.agent)
+        spec, _ = describe_run(config, cwd, options, agent=one_stop.agent)
         spec = replace(spec, baseline=baseline, snapshot=session.snapshot or first.files.snapshot)
     return replace(spec, how_to_accept=_HOW_TO_ACCEPT)
 
 
 async def _renew_baseline(config: Settings, session: Session, run: PreparedRun) -> None:
     """The tests that passed become the old tests, so the allowed edit stands, and no later one."""
+    keys = {normalize_key(key): key for key in run.state.sampling.probes}
     for name, table in _suites(config).items():
         probe = table.model_copy(update={"base": None}).load(name, config.workdir())
-        key = next(k for k in run.state.sampling.probes if normalize_key(k) == normalize_key(name))
+        key = keys[normalize_key(name)]
         context = context_for(run.rules, run.state, key)
         assert isinstance(probe.fn, StatefulProbe) and context is not None
         session.renewed[key] = await probe.fn.begin(context.fields)
@@ -354,15 +382,16 @@ def _code_files(config: Settings) -> Iterator[str]:
 def _watch(root: Path, config: Settings, run: PreparedRun, pinned: list[str]) -> Watch:
     survey = Survey(root, Ignores({}), deep=True)
     survey.visit("")
-    tracked = _listed(root, "--cached") if survey.dependencies else set()
-    inside = [
-        path
-        for path in survey.dependencies
-        if not any(file.startswith(f"{root / path}{os.sep}") for file in tracked)
-    ]
+    inside = []
+    if survey.dependencies:
+        tracked = _listed(root, "--cached")
+        for path in survey.dependencies:
+            prefix = f"{root / path}{os.sep}"
+            if not any(file.startswith(prefix) for file in tracked):
+                inside.append(path)
     places = [probe.folder for probe in run.performer.probes.values()]
     places += [table.hidden for table in _suites(config).values()]
-    outside = {Path(place).resolve() for place in filter(None, [*places, *pinned])}
+    outside = {Path(place).resolve() for place in [*places, *pinned] if place}
     return Watch(
         whole=[str(root), *(str(path) for path in outside if not path.is_relative_to(root))],
         top=list(map(str, Dependencies(root, root, ["python"], {}, inside).folders)),
@@ -372,13 +401,16 @@ def _watch(root: Path, config: Settings, run: PreparedRun, pinned: list[str]) ->
 
 
 def _listed(root: Path, *which: str) -> set[str]:
-    paths = split(git(root, "ls-files", "-z", *which)) if repository_of(root) else []
+    if not repository_of(root):
+        return set()
+    paths = split(git(root, "ls-files", "-z", *which))
     return {str(root / path) for path in paths}
 
 
 def _edits(before: dict[str, str], after: dict[str, str], session: Session) -> set[str]:
     """What changed while the probes ran, and so was not judged, less what they may have written."""
-    root, differing = Path(session.root), {path for path, _ in before.items() ^ after.items()}
+    root = Path(session.root)
+    differing = {path for path, _ in before.items() ^ after.items()}
     if not differing:
         return set()
     new_code = filter(CODE.match, _listed(root, "--others", "--exclude-standard"))

@@ -7,7 +7,7 @@ from .._models.result import InvariantResult
 from .._models.review import Review
 from .._reports.assurance import assurance
 from .._support.text import count, excerpt, inert, inert_line
-from .protocol import Reply
+from .protocol import HookReply
 
 _LISTED = 8
 _ROOM = 7_000
@@ -31,14 +31,15 @@ def passed(result: InvariantResult, editable: list[str]) -> str:
     if result.review:
         paths = dict.fromkeys(edit.path for edit in result.review.edits)
         lines += _few([f"You approved the edit to {path}" for path in paths])
-    lines += [f"You allowed edits to: {', '.join(editable)}"] if editable else []
-    words = [claim.name for claim in result.claims if claim.basis == "agent"]
-    return "\n".join(
-        [*lines, *_few([f"On the agent's word alone: {w}" for w in words]), *_flaky(result)]
-    )
+    if editable:
+        lines.append(f"You allowed edits to: {', '.join(editable)}")
+    unproven = [claim.name for claim in result.claims if claim.basis == "agent"]
+    lines += _few([f"On the agent's word alone: {name}" for name in unproven])
+    lines += _flaky(result)
+    return "\n".join(lines)
 
 
-def for_review(review: Review) -> Reply:
+def for_review(review: Review) -> HookReply:
     """Build the notice that asks the person to approve edits.
 
     The token goes in this notice, and never in the agent's feedback.
@@ -48,7 +49,7 @@ def for_review(review: Review) -> Reply:
         lines.append("Your approval was not for the edits as they are now.")
     lines += _edits(review)
     how = "To approve them, begin your next prompt with this line:"
-    return Reply("\n".join(lines), last_lines=f"\n{how}\napprove: {review.token}")
+    return HookReply("\n".join(lines), last_lines=f"\n{how}\napprove: {review.token}")
 
 
 def _edits(review: Review) -> list[str]:
@@ -57,7 +58,8 @@ def _edits(review: Review) -> list[str]:
     for edit in review.edits:
         heading = f"{edit.path}: {excerpt(' '.join(edit.reasons), 500)}"
         texts.append(f"\n{inert_line(heading)}\n{inert(edit.diff)}".rstrip())
-    room, shown = _ROOM, {}
+    room = _ROOM
+    shown = {}
     for done, text in enumerate(sorted(texts, key=lambda text: len(text.encode()))):
         shown[text] = _shortened(text, room // (len(texts) - done))
         room -= len(shown[text].encode())
@@ -70,7 +72,8 @@ def _shortened(text: str, room: int) -> str:
     kept = text.encode()[: max(room, 0)].decode(errors="ignore").split("\n")[:-1]
     lines = text.split("\n")
     kept = lines[: max(len(kept), 2)]  # The file is always named.
-    if rest := len(lines) - len(kept):
+    rest = len(lines) - len(kept)
+    if rest:
         kept.append(f"@@ {count(rest, 'more line')} not shown. Read the file. @@")
     return "\n".join(kept)
 
@@ -89,23 +92,29 @@ def _reasons(result: InvariantResult) -> Iterator[str]:
     else:
         for claim in (*result.escalated, *result.pending):
             yield f"{claim.name} ({claim.cause or claim.status}): {claim.message}"
-    yield from (failure["message"] for failure in result.effect_failures)
+    for failure in result.effect_failures:
+        yield failure["message"]
     if result.error:
         yield str(result.error)
 
 
 def _flaky(result: InvariantResult) -> list[str]:
-    names = sorted({name for claim in result.claims for name in claim.flaky})
-    return _few([f"Flaky: {name}" for name in names])
+    names: set[str] = set()
+    for claim in result.claims:
+        names.update(claim.flaky)
+    return _few([f"Flaky: {name}" for name in sorted(names)])
 
 
 def _permits(result: InvariantResult) -> list[str]:
     lines = _few([f"editable: {name}" for name in result.needs_editable])
-    how = "If these old tests are meant to change, begin your next prompt with:"
-    return [how, *lines] if lines else []
+    if not lines:
+        return []
+    return ["If these old tests are meant to change, begin your next prompt with:", *lines]
 
 
 def _few(lines: list[str]) -> list[str]:
     more = len(lines) - _LISTED
     shown = [inert_line(excerpt(line, 500)) for line in lines[:_LISTED]]
-    return [*shown, f"... and {more:,} more."] if more > 0 else shown
+    if more > 0:
+        shown.append(f"... and {more:,} more.")
+    return shown

@@ -17,17 +17,25 @@ class Permits(NamedTuple):
 
 def permits_in(prompt: str) -> Permits | None:
     """Only from the first lines. What follows may quote the agent, a file or a log."""
-    editable, approval = [], ""
+    editable = []
+    approval = ""
     for line in prompt.strip().splitlines():
-        if named := _EDITABLE.fullmatch(line):
-            editable.append(_unquoted(named[1].strip()))
-        elif named := _APPROVE.fullmatch(line):
-            approval = _unquoted(named[1])
+        allowing = _EDITABLE.fullmatch(line)
+        approving = _APPROVE.fullmatch(line)
+        if allowing:
+            name = _unquoted(allowing[1].strip())
+            if name.strip():
+                editable.append(name)
+        elif approving:
+            approval = _unquoted(approving[1])
         else:
             break
-    editable = list(filter(str.strip, editable))
-    return Permits(editable, approval) if editable or approval else None
+    if editable or approval:
+        return Permits(editable, approval)
+    return None
 
 
 def _unquoted(text: str) -> str:
-    return text[1:-1] if text[0] == text[-1] and text[0] in "'\"`" else text
+    if text[0] == text[-1] and text[0] in "'\"`":
+        return text[1:-1]
+    return text

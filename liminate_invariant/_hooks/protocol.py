@@ -23,7 +23,8 @@ def read_event(tool: CodingAgent, data: bytes) -> Event:
         sent = None
     if not isinstance(sent, dict):
         raise Fault(f"Standard input is not the JSON object that {tool.name} sends to a hook.")
-    if (name := text_at(sent, "hook_event_name")) not in tool.events:
+    name = text_at(sent, "hook_event_name")
+    if name not in tool.events:
         raise Fault(f"hook_event_name is {name!r}, and must be one of {', '.join(tool.events)}.")
     event = tool.event(tool.events[name], sent)
     if not event.session:
@@ -32,7 +33,7 @@ def read_event(tool: CodingAgent, data: bytes) -> Event:
 
 
 @dataclass(frozen=True)
-class Reply:
+class HookReply:
     notice: str = ""
     """For the person."""
     feedback: str = ""
@@ -40,7 +41,7 @@ class Reply:
     last_lines: str = ""
     """Text that ends the notice. `noting` adds lines before it, and shortening cuts the middle."""
 
-    def noting(self, line: str) -> "Reply":
+    def noting(self, line: str) -> "HookReply":
         return replace(self, notice=f"{self.notice}\n{line}".strip())
 
     def as_json(self, limit: int | None = None) -> str:

@@ -7,7 +7,10 @@ from pathlib import Path
 
 def repository_of(folder: str | Path) -> Path | None:
     start = Path(folder).resolve()
-    return next((one for one in (start, *start.parents) if (one / ".git").exists()), None)
+    for candidate in (start, *start.parents):
+        if (candidate / ".git").exists():
+            return candidate
+    return None
 
 
 def head_of(root: str | Path) -> str:

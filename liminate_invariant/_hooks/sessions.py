@@ -49,7 +49,7 @@ class Session:
     prompted: float = 0
     """When the person's last prompt came."""
     passed: str = ""
-    """Their stamp at the last pass, if that still holds while they stay the same."""
+    """The files' stamp at the last pass, if that pass still holds while they stay the same."""
     renewed: dict[str, Any] = field(default_factory=dict)
     """By probe, the baseline that a pass with edited tests has put in place of the first."""
     watched_tree: dict[str, str] = field(default_factory=dict)
@@ -77,11 +77,17 @@ class Session:
     """The last stop that was judged: its event's digest, when it was answered, and the reply."""
 
     def begin_turn(self, goal: str, prompted: float) -> None:
-        self.goal, self.prompted, self.approval = goal, prompted, ""
-        self.running, self.said, self.may_block, self.last = False, "", True, []
+        self.goal = goal
+        self.prompted = prompted
+        self.approval = ""
+        self.running = False
+        self.said = ""
+        self.may_block = True
+        self.last = []
 
     def masked(self, text: str) -> str:
-        secrets = filter(None, (os.environ.get(name, "").strip() for name in self.mask_variables))
+        values = [os.environ.get(name, "").strip() for name in self.mask_variables]
+        secrets = [value for value in values if value]
         return default_mask()(Mask(self.mask_patterns, secrets)(text))
 
     def note_said(self, message: str) -> None:

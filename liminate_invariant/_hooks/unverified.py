@@ -3,12 +3,17 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from .._models.errors import InputError, InvariantError
 from .._models.probing import ProbeError
-from .._worktree.git import Entry, Store, git
-from .._worktree.refusals import Versions, forget_refusals, refusals, remember_refusals
+from .._worktree.git import Store, git
+from .._worktree.refusals import (
+    Versions,
+    forget_refusals,
+    refusals,
+    remember_refusals,
+    stored_versions,
+)
 from .._worktree.trees import Baseline, take
 from .sessions import Session
 
@@ -43,10 +48,10 @@ def still_standing(session: Session) -> dict[str, Versions]:
     if session.unverified is None or now is None:
         raise InputError("The agent's last turn left edits that cannot be told from yours.")
     standing = {}
-    for path, (before, after) in session.unverified.items():
+    for path, edit in session.unverified.items():
         if path not in now:
             continue
-        if now[path] != (_entry(before), _entry(after)):
+        if now[path] != stored_versions(edit):
             raise InputError(f"{path} has changed since the agent left an unverified edit in it.")
         standing[path] = now[path]
     return standing
@@ -75,7 +80,3 @@ def held_back(root: Path, edits: Mapping[str, Versions]) -> Iterator[None]:
     finally:
         forget_refusals(store, edits)
         remember_refusals(store, {path: earlier[path] for path in edits if path in earlier})
-
-
-def _entry(stored: Any) -> Entry | None:
-    return Entry(*stored) if stored else None

@@ -29,7 +29,8 @@ class Watch(TypedDict):
 
 def versions(watch: Watch) -> dict[str, str]:
     found = {path: _version(path) for path in watch["whole"] if not os.path.isdir(path)}
-    caches, skipped = set(watch["caches"]), set(watch["skipped"])
+    caches = set(watch["caches"])
+    skipped = set(watch["skipped"])
     skipped.update(map(str, nested_work_trees(Path(watch["whole"][0]))))
     waiting = list(watch["whole"])
     while waiting:
@@ -43,8 +44,12 @@ def versions(watch: Watch) -> dict[str, str]:
     for folder in watch["top"]:
         # A folder's own time moves whenever Python leaves bytecode in it.
         for entry in _entries(folder, caches):
-            if not entry.name.startswith("."):
-                found[entry.path] = str(entry.inode()) if entry.is_dir() else _version(entry.path)
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                found[entry.path] = str(entry.inode())
+            else:
+                found[entry.path] = _version(entry.path)
     return found
 
 

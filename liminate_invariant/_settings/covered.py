@@ -11,7 +11,8 @@ from pathlib import Path
 
 from .._agents.coding.known import CODING_AGENTS
 from .._support.digests import long_digest
-from .._worktree.git import Entry, cache_folder, git, spare_index
+from .._worktree.git import Entry, git, spare_index
+from .._worktree.space import cache_folder
 from .settings import FILE, PYPROJECT
 
 _REFUSED = "refused:"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from .._worktree.git import Store
-from .._worktree.trees import Change
+from .._worktree.trees import FileChange
 
 _MAY_START_PROGRAMS = re.compile(r"(?:\.(?:ya?ml|json|toml|ini|sh|mk)|(?:^|/)[^./]+|noxfile\.py)$")
 _STARTS_US = re.compile(
@@ -13,7 +13,7 @@ _STARTS_US = re.compile(
 )
 
 
-def edited_workflows(store: Store, changes: Mapping[str, Change]) -> set[str]:
+def edited_workflows(store: Store, changes: Mapping[str, FileChange]) -> set[str]:
     # GitHub names the running workflow, as OWNER/NAME/PATH@REF, however that starts us.
     running = os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].split("/", 2)[-1]
     found = {running} & changes.keys()

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from .git import cache_folder
+from .space import cache_folder
 
 
 def bytecode_folder() -> Path:

@@ -13,14 +13,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .git import Entry, joined, split
+from .git import joined, split
 from .paths import parents
-from .space import last_change, remove, version_of
+from .space import changed_at, last_change, remove
 from .trees import Baseline
 
 # Git compares times to the second, and some file systems keep them no finer.
 _SETTLING = 1_100_000_000
-_INDEX, _RECORD = "index", "checkout.json"
+_INDEX = "index"
+_RECORD = "checkout.json"
 
 
 @dataclass
@@ -39,8 +40,10 @@ class Checkout:
     """What it keeps in its home."""
 
     def __init__(self, home: Path, root: Path, baseline: Baseline, setting: str) -> None:
-        self._root, self._baseline = root, baseline
-        self._index, self._file = home / _INDEX, home / _RECORD
+        self._root = root
+        self._baseline = baseline
+        self._index = home / _INDEX
+        self._file = home / _RECORD
         self._record = _Record(setting)
 
     def update(self, left_out: Collection[str]) -> list[str]:
@@ -82,12 +85,14 @@ class Checkout:
 
     def _follow_baseline(self) -> list[str]:
         """Give the index this baseline's entries. Gives the paths whose entries were dropped."""
-        baseline, store = self._baseline, self._baseline.store
+        baseline = self._baseline
+        store = baseline.store
         if self._record.baseline == baseline.key["name"]:
             return []
-        had, wanted = store.entries(self._index), store.entries(baseline.index)
+        had = store.entries(self._index)
+        wanted = store.entries(baseline.index)
         stale = [path for path, entry in had.items() if wanted.get(path) != entry]
-        new: dict[str, Entry] = {p: entry for p, entry in wanted.items() if had.get(p) != entry}
+        new = {path: entry for path, entry in wanted.items() if had.get(path) != entry}
         if stale:
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(stale))
         store.put(self._index, new)
@@ -100,7 +105,7 @@ class Checkout:
         """The index's files that are not in the folder as git wrote them."""
         altered = set(split(self._git("diff-files", "-z", "--name-only", "--no-renames")))
         for path, at in self._record.recent.items():
-            if version_of(f"{self._root}/{path}")[-1] != at:
+            if changed_at(f"{self._root}/{path}") != at:
                 altered.add(path)
         return altered
 
@@ -109,7 +114,8 @@ class Checkout:
         folder = parents(path)[-1]
         if folder not in self._record.folders:
             return False
-        return f"/{path[len(folder) :]}/" in f"/{self._record.folders[folder][3]}/"
+        *_, listing = self._record.folders[folder]
+        return f"/{path[len(folder) :]}/" in f"/{listing}/"
 
     def _remove_additions(self) -> None:
         """From the top down, so that a link in a folder's place is gone before it is entered."""
@@ -131,19 +137,25 @@ class Checkout:
             # A folder of the baseline may have the name of a file that is left out.
             if self._holds(path) and f"{path}/" not in self._record.folders:
                 remove(f"{self._root}/{path}")
-        above = {folder for path in paths for folder in parents(path)[1:]}
+        above: set[str] = set()
+        for path in paths:
+            above.update(parents(path)[1:])
         for folder in sorted(above & self._record.folders.keys(), reverse=True):
             with contextlib.suppress(OSError):
                 os.rmdir(f"{self._root}/{folder}")
 
     def _note(self, written: list[str]) -> None:
-        record, settled = self._record, time.time_ns() - _SETTLING
-        times = record.recent | {path: version_of(f"{self._root}/{path}")[-1] for path in written}
+        """Record the folders as they stand, and which of the files are too recent to trust."""
+        record = self._record
+        settled = time.time_ns() - _SETTLING
+        times = record.recent | {path: changed_at(f"{self._root}/{path}") for path in written}
         record.recent = {path: at for path, at in times.items() if at > settled}
-        known, record.folders = record.folders, {}
+        known = record.folders
+        record.folders = {}
         below: dict[str, list[str]] = {}
         for folder in known.keys() - {""}:
-            below.setdefault(folder[: folder.rfind("/", 0, -1) + 1], []).append(folder)
+            parent = folder[: folder.rfind("/", 0, -1) + 1]
+            below.setdefault(parent, []).append(folder)
         waiting = [""]
         while waiting:
             folder = waiting.pop()
@@ -158,4 +170,6 @@ class Checkout:
             listing = "/".join(entry.name for entry in entries)
             trusted = changed if changed < settled else 0
             record.folders[folder] = (status.st_mode, status.st_ino, trusted, listing)
-            waiting += [f"{folder}{e.name}/" for e in entries if e.is_dir(follow_symlinks=False)]
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{folder}{entry.name}/")

@@ -1,6 +1,7 @@
 """What is installed for a project's tests, and whether that has changed."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from .._support.digests import long_digest
 from .installers import SITES, hand_edits
-from .paths import CACHES, CODE
+from .paths import CODE, is_cache
 
 _LINKS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 _ABSOLUTE = re.compile(r"""(?:^|['"])((?:/|[A-Za-z]:\\)[^'"\n]+)""", re.MULTILINE)
@@ -29,16 +30,15 @@ class Dependencies:
         inside: Sequence[str],
     ) -> None:
         """`inside` are the dependency folders in the work tree."""
-        self._root, variables = root, {**os.environ, **env}
-        self._own = own = [root / path for path in inside]
-        names = (argv[0], "python", "python3", "pytest")
-        programs = [path for name in names if (path := program(name, folder, variables))]
-        homes = [*own, *(path.parent.parent for path in programs), Path(sys.prefix)]
-        homes += [Path(home) for home in [variables.get("VIRTUAL_ENV")] if home]
-        sites = [found for home in homes for pattern in SITES for found in home.glob(pattern)]
-        self._sites = sorted({*sites, Path(site.getusersitepackages())})
-        listed = os.pathsep.join(variables.get(name, "") for name in ("PYTHONPATH", "NODE_PATH"))
-        searched = [(folder / path).resolve() for path in listed.split(os.pathsep) if path]
+        variables = {**os.environ, **env}
+        own = [root / path for path in inside]
+        self._root = root
+        self._own = own
+        self._sites = _site_folders(own, argv[0], folder, variables)
+        searched: list[Path] = []
+        for name in ("PYTHONPATH", "NODE_PATH"):
+            listed = variables.get(name, "").split(os.pathsep)
+            searched += [(folder / path).resolve() for path in listed if path]
         links = list(self._links())
         self._elsewhere = [path for path in links if not path.is_relative_to(root)]
         self.linked = sorted(path for path in links if path.is_relative_to(root))
@@ -50,9 +50,11 @@ class Dependencies:
         self.folders = sorted({*self._sites, *own, *outside, *above})
 
     def _links(self) -> Iterator[Path]:
-        for file in (f for folder in self._sites for one in _LINKS for f in folder.glob(one)):
-            with contextlib.suppress(OSError, ValueError):
-                yield from (Path(p).resolve() for p in _ABSOLUTE.findall(file.read_text()))
+        for folder, pattern in itertools.product(self._sites, _LINKS):
+            for file in folder.glob(pattern):
+                with contextlib.suppress(OSError, ValueError):
+                    for path in _ABSOLUTE.findall(file.read_text()):
+                        yield Path(path).resolve()
 
     def names(self) -> set[str]:
         """The modules that Python could import without the project."""
@@ -60,18 +62,26 @@ class Dependencies:
 
     def installed(self) -> set[str]:
         """Those of them that lie in a folder of packages."""
-        names = {entry.name.partition(".")[0] for site in self._sites for entry in _entries(site)}
+        names: set[str] = set()
+        for folder in self._sites:
+            names.update(entry.name.partition(".")[0] for entry in _entries(folder))
         return names - {""}
 
     def identity(self) -> str:
         """From the top of each folder, where installing or removing anything shows."""
-        entries = (entry for folder in self.folders for entry in _entries(folder))
-        return long_digest(sorted((entry.path, _modified(entry)) for entry in entries))
+        times = []
+        for folder in self.folders:
+            for entry in _entries(folder):
+                times.append((entry.path, _modified(entry)))
+        return long_digest(sorted(times))
 
     def edited_by_hand(self, since: int) -> list[Path]:
         """Files of the work tree's dependency folders that changed after this moment, in
         nanoseconds, and that no installer wrote."""
-        return sorted({file for own in self._own for file in hand_edits(own, self._root, since)})
+        edited: set[Path] = set()
+        for folder in self._own:
+            edited.update(hand_edits(folder, self._root, since))
+        return sorted(edited)
 
     def edited_since(self, moment: int) -> bool:
         """Looks at every file, and so is kept for when a pass would rest on the answer."""
@@ -86,8 +96,28 @@ class Dependencies:
                 elif entry.is_symlink() and entry.is_dir():
                     linked.add(Path(entry.path).resolve())
         known = [self._root, *self.folders]
-        others = (one for one in linked if not any(map(one.is_relative_to, known)))
-        return any(_has_code_from_after(moment, folder) for folder in others)
+        for folder in linked:
+            is_known = any(map(folder.is_relative_to, known))
+            if not is_known and _has_code_from_after(moment, folder):
+                return True
+        return False
+
+
+def _site_folders(
+    own: Sequence[Path], command: str, folder: Path, variables: Mapping[str, str]
+) -> list[Path]:
+    """The folders of packages of every Python that the command might start."""
+    homes = [*own, Path(sys.prefix)]
+    for name in (command, "python", "python3", "pytest"):
+        path = program(name, folder, variables)
+        if path:
+            homes.append(path.parent.parent)
+    if variables.get("VIRTUAL_ENV"):
+        homes.append(Path(variables["VIRTUAL_ENV"]))
+    sites = {Path(site.getusersitepackages())}
+    for home, pattern in itertools.product(homes, SITES):
+        sites.update(home.glob(pattern))
+    return sorted(sites)
 
 
 def _has_code_from_after(moment: int, folder: Path) -> bool:
@@ -107,7 +137,9 @@ def program(name: str, folder: Path, variables: Mapping[str, str]) -> Path | Non
     if os.path.dirname(name):
         return Path(os.path.abspath(folder / name))
     found = shutil.which(name, path=variables.get("PATH"))
-    return Path(os.path.abspath(found)) if found else None
+    if not found:
+        return None
+    return Path(os.path.abspath(found))
 
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -115,9 +147,7 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
         entries = list(os.scandir(folder))
     except OSError:
         return []
-    return [
-        e for e in entries if e.name not in CACHES and not e.name.startswith((".vite", ".cache"))
-    ]
+    return [entry for entry in entries if not is_cache(entry.name)]
 
 
 def _modified(entry: os.DirEntry[str]) -> int:

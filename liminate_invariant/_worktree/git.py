@@ -15,14 +15,16 @@ from typing import NamedTuple
 from .._models.errors import OptionError
 from .._models.probing import ProbeError
 from .._support.text import tail
-from .space import CannotWrite, cause_in, temporary_folder, writing_in
-from .space import cache_folder as cache_folder
+from .space import CannotWrite, cache_folder, cause_in, temporary_folder, writing_in
 
 KEPT_DAYS = 30
-SYMLINK, SUBMODULE = "120000", "160000"
+SYMLINK = "120000"
+SUBMODULE = "160000"
 # These outrank every .gitattributes, so that a file is always read as the bytes that it holds.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
 _SETTINGS = ("core.fsmonitor=false", "core.protectNTFS=false", "core.compression=1")
+# In English, so that a full disk can be told from git's words.
+_ISOLATED = {"LC_ALL": "C", "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 
 
 class Entry(NamedTuple):
@@ -36,15 +38,13 @@ def git(
     folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> bytes:
     # Inside a git hook, GIT_DIR and GIT_INDEX_FILE would point every command somewhere else.
-    inherited = {
-        name: text
-        for name, text in os.environ.items()
-        if not name.startswith("GIT_") or (env is None and name.startswith("GIT_CONFIG_"))
-    }
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    inherited = {}
+    for name, text in os.environ.items():
+        if not name.startswith("GIT_") or (env is None and name.startswith("GIT_CONFIG_")):
+            inherited[name] = text
     try:
         done = subprocess.run(
-            ["git", "--no-replace-objects", *settings, *arguments],
+            ["git", "--no-replace-objects", *config_flags(_SETTINGS), *arguments],
             cwd=folder,
             input=stdin,
             capture_output=True,
@@ -52,10 +52,27 @@ def git(
         )
     except FileNotFoundError as error:
         raise ProbeError(f"git could not be run: {error.filename} was not found.") from None
-    # That is how grep says that it found nothing.
-    if done.returncode and (done.returncode, arguments[0], done.stderr) != (1, "grep", b""):
+    found_nothing = arguments[0] == "grep" and done.returncode == 1 and not done.stderr
+    if done.returncode and not found_nothing:
         raise ProbeError(f"git failed: {tail(done.stderr.decode(errors='replace').strip(), 600)}")
     return done.stdout
+
+
+def config_flags(settings: Iterable[str]) -> list[str]:
+    flags = []
+    for setting in settings:
+        flags += ["-c", setting]
+    return flags
+
+
+def parse_entries(listed: bytes) -> dict[str, Entry]:
+    """Reads the output of `git ls-files -sz`."""
+    entries = {}
+    for row in split(listed):
+        about, _, path = row.partition("\t")
+        mode, blob, _ = about.split()
+        entries[path] = Entry(mode, blob)
+    return entries
 
 
 def split(output: bytes) -> list[str]:
@@ -91,7 +108,8 @@ class Store:
     """A git folder in the user's cache, for one work tree. Each baseline is an index in it."""
 
     def __init__(self, name: str, root: Path) -> None:
-        self.name, self.root = name, root
+        self.name = name
+        self.root = root
         self.folder = cache_folder() / "baselines" / name
         self._contents: dict[str, bytes] = {}
 
@@ -147,7 +165,8 @@ class Store:
     def preload(self, entries: Iterable[Entry | None]) -> None:
         """Read these files with one process, and keep them for `read`."""
         blobs = {entry.blob for entry in entries if entry and entry.mode != SUBMODULE}
-        if lacking := blobs - self._contents.keys():
+        lacking = blobs - self._contents.keys()
+        if lacking:
             self._contents |= self._read_blobs(list(lacking))
 
     def _read_blobs(self, blobs: list[str]) -> dict[str, bytes]:
@@ -168,8 +187,7 @@ class Store:
 
     def entries(self, index: Path, paths: Iterable[str] = ()) -> dict[str, Entry]:
         listed = self.git(index, "--literal-pathspecs", "ls-files", "-sz", "--", *paths)
-        rows = (row.partition("\t") for row in split(listed))
-        return {path: Entry(*about.split()[:2]) for about, _, path in rows}
+        return parse_entries(listed)
 
     def add(self, index: Path, paths: Iterable[str], *, packed: bool = False) -> None:
         """Copy files from the work tree. `packed` writes one file for them all."""
@@ -178,18 +196,15 @@ class Store:
         self.git(index, *setting, *update, stdin=joined(paths))
 
     def put(self, index: Path, entries: Mapping[str, Entry | None]) -> None:
-        rows = (f"{e.mode} {e.blob}\t{path}" for path, e in entries.items() if e)
+        rows = [f"{entry.mode} {entry.blob}\t{path}" for path, entry in entries.items() if entry]
         self.git(index, "update-index", "-z", "--index-info", stdin=joined(rows))
 
     def fetch(self, repository: Path, blobs: Iterable[str]) -> None:
         """Copy objects, which the repository itself could lose to `git gc`."""
-        if wanted := "".join(f"{blob}\n" for blob in blobs):
+        wanted = "".join(f"{blob}\n" for blob in blobs)
+        if wanted:
             pack = git(repository, "pack-objects", "-q", "--stdout", stdin=wanted.encode())
             self.git(self.folder / "index", "index-pack", "--stdin", stdin=pack)
-
-
-# In English, so that a full disk can be told from git's words.
-_ISOLATED = {"LC_ALL": "C", "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 
 
 @contextlib.contextmanager
@@ -200,7 +215,8 @@ def _git_writing_in(folder: Path, index_folder: Path | None = None) -> Iterator[
         complaint = str(error)
         if index_folder and ("index.lock" in complaint or "index file" in complaint):
             folder = index_folder
-        if cause := cause_in(complaint, folder):
+        cause = cause_in(complaint, folder)
+        if cause:
             raise CannotWrite.to(folder, cause) from None
         raise
 

@@ -14,14 +14,16 @@ from .bytecode import forget_bytecode
 from .space import cache_folder, remove, temporary_folder, writing_in
 
 _PREFIX = "invariant-copy-"
-_LOCK, _IN_USE = "lock", "in-use"
+_LOCK = "lock"
+_IN_USE = "in-use"
 
 
 class Home:
     def __init__(self, folder: Path, *, kept: bool) -> None:
         from filelock import FileLock
 
-        self.folder, self.kept = folder, kept
+        self.folder = folder
+        self.kept = kept
         # It is taken in one thread and released in another.
         self._lock = FileLock(folder / _LOCK, timeout=0, thread_local=False)
 

@@ -4,20 +4,22 @@ import base64
 import contextlib
 import csv
 import hashlib
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .paths import CACHES
-from .space import last_change, version_of
+from .paths import is_cache
+from .space import changed_at, last_change
 
 SITES = ("lib/python*/*-packages", "lib/pypy*/site-packages", "Lib/site-packages")
 _SECOND = 10**9
 # How long an installer may go on writing after its record, by itself and through scripts.
-_LAST_WRITES, _SCRIPTS = 5 * _SECOND, 60 * _SECOND
+_LAST_WRITES = 5 * _SECOND
+_SCRIPTS = 60 * _SECOND
 _UNHASHED_RECORDS = ("*.egg-info", "*.egg", "*.egg-link")
 _ENVIRONMENT_FILES = re.compile(
     r"(?i)_virtualenv\.(?:py|pth)|(?:de)?activate(?:_this)?(?:\.\w+)?|pydoc\.bat"
@@ -39,11 +41,16 @@ def hand_edits(folder: Path, root: Path, since: int) -> Iterator[Path]:
     else:
         # Folders such as .tox hold several environments.
         for home in (folder, *folder.glob("*/"), *folder.glob("envs/*/")):
-            sites = {site.resolve() for pattern in SITES for site in home.glob(pattern)}
+            sites = {site.resolve() for site in _matching([home], SITES)}
             if folder.name == "__pypackages__" and home != folder:
                 sites.add(home.resolve() / "lib")
             if sites:
                 yield from _in_python(home.resolve(), sorted(sites), since)
+
+
+def _matching(folders: Iterable[Path], patterns: Iterable[str]) -> Iterator[Path]:
+    for folder, pattern in itertools.product(folders, patterns):
+        yield from folder.glob(pattern)
 
 
 def _files(folder: str | Path) -> Iterator[tuple[str, os.stat_result]]:
@@ -52,17 +59,13 @@ def _files(folder: str | Path) -> Iterator[tuple[str, os.stat_result]]:
     except OSError:
         return
     for entry in entries:
-        if entry.name in CACHES or entry.name.startswith((".cache", ".vite")):
+        if is_cache(entry.name):
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _files(entry.path)
         else:
             with contextlib.suppress(FileNotFoundError):
                 yield entry.path, entry.stat(follow_symlinks=False)
-
-
-def _changed_at(path: Path) -> int:
-    return version_of(path)[-1]
 
 
 class _Listed(NamedTuple):
@@ -74,22 +77,24 @@ class _Listed(NamedTuple):
 
 
 def _in_python(home: Path, sites: list[Path], since: int) -> Iterator[Path]:
-    folders = [*sites, home / "bin", home / "Scripts"]
-    newer = {p: s for folder in folders for p, s in _files(folder) if last_change(s) > since}
+    newer = {}
+    for folder in (*sites, home / "bin", home / "Scripts"):
+        for path, status in _files(folder):
+            if last_change(status) > since:
+                newer[path] = status
     if not newer:
         return
     listed: dict[str, list[_Listed]] = {}
-    for record in (file for site in sites for file in site.glob("*.dist-info/RECORD")):
+    for record in _matching(sites, ["*.dist-info/RECORD"]):
         if str(record) in newer and _was_rewritten(record):
             yield record
         for path, row in _rows(record):
             listed.setdefault(path, []).append(row)
     # Conda and setuptools leave no hashes that we could check, so their times have to do.
-    others = [file for site in sites for one in _UNHASHED_RECORDS for file in site.glob(one)]
-    others += home.glob("conda-meta/history")
-    installed = max((_changed_at(file) + _LAST_WRITES for file in others), default=0)
-    by_conda = _changed_at(home / "conda-meta" / "history")
-    created = _changed_at(home / "pyvenv.cfg") + _SCRIPTS
+    others = [*_matching(sites, _UNHASHED_RECORDS), *home.glob("conda-meta/history")]
+    installed = max((changed_at(file) + _LAST_WRITES for file in others), default=0)
+    by_conda = changed_at(home / "conda-meta" / "history")
+    created = changed_at(home / "pyvenv.cfg") + _SCRIPTS
     for path, status in newer.items():
         at = last_change(status)
         if path in listed:
@@ -116,11 +121,13 @@ def _was_rewritten(record: Path) -> bool:
 
 
 def _rows(record: Path) -> Iterator[tuple[str, _Listed]]:
-    site, at = str(record.parent.parent), _changed_at(record)
+    site = str(record.parent.parent)
+    at = changed_at(record)
     with contextlib.suppress(OSError, csv.Error):
         for row in csv.reader(os.fsdecode(record.read_bytes()).splitlines()):
             if len(row) == 3:
-                yield os.path.normpath(os.path.join(site, row[0])), _Listed(row[1], row[2], at)
+                path, digest, size = row
+                yield os.path.normpath(os.path.join(site, path)), _Listed(digest, size, at)
 
 
 def _matches(path: str, status: os.stat_result, row: _Listed) -> bool:
@@ -142,10 +149,9 @@ def _matches(path: str, status: os.stat_result, row: _Listed) -> bool:
 def _in_node_modules(folder: Path, root: Path, since: int) -> Iterator[Path]:
     # A workspace has one record, at its top.
     projects = [parent for parent in folder.parents if parent.is_relative_to(root)]
-    records = [one / "node_modules" / name for one in projects for name in _NODE_RECORDS]
-    records += [one / "node_modules" for one in projects if any(one.glob("bun.lock*"))]
-    record = next(filter(Path.exists, records), None)
-    installed, restored = 0, False
+    record = _node_record(projects)
+    installed = 0
+    restored = False
     if record:
         status = record.stat()
         installed = status.st_mtime_ns
@@ -156,9 +162,24 @@ def _in_node_modules(folder: Path, root: Path, since: int) -> Iterator[Path]:
         ended += _SCRIPTS
     for path, status in _packages(folder):
         # A file with several names changes whenever another project links to it.
-        at = status.st_mtime_ns if restored or status.st_nlink > 1 else last_change(status)
+        if restored or status.st_nlink > 1:
+            at = status.st_mtime_ns
+        else:
+            at = last_change(status)
         if at > max(since, ended) and not _is_patched(Path(path), projects, at - installed):
             yield Path(path)
+
+
+def _node_record(projects: list[Path]) -> Path | None:
+    """The file that the installer wrote last. Bun writes none, so its folder stands in."""
+    for project, name in itertools.product(projects, _NODE_RECORDS):
+        record = project / "node_modules" / name
+        if record.exists():
+            return record
+    for project in projects:
+        if any(project.glob("bun.lock*")) and (project / "node_modules").exists():
+            return project / "node_modules"
+    return None
 
 
 def _packages(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
@@ -184,7 +205,9 @@ def _builds(projects: list[Path]) -> bool:
     """Whether a script that may write anything runs after the installer has left its record."""
     for project in projects:
         scripts = _manifest(project).get("scripts")
-        script = scripts.get("postinstall") if isinstance(scripts, dict) else None
+        if not isinstance(scripts, dict):
+            continue
+        script = scripts.get("postinstall")
         if script and not re.fullmatch(r"(?:npx )?patch-package[\w -]*", str(script)):
             return True
     return False
@@ -205,6 +228,13 @@ def _fits(file: Path, patch: Path, blob: str, delay: int) -> bool:
     if blob and hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest().startswith(blob):
         return True
     # A patch names its result, but only for the version of the package that it was made on.
-    versions = (_manifest(folder).get("version") for folder in file.parents)
-    version = next(filter(None, versions), "")
-    return delay <= _SCRIPTS and not (blob and f"+{version}" in patch.name)
+    names_result = bool(blob) and f"+{_package_version(file)}" in patch.name
+    return delay <= _SCRIPTS and not names_result
+
+
+def _package_version(file: Path) -> str:
+    for folder in file.parents:
+        version = _manifest(folder).get("version")
+        if version:
+            return str(version)
+    return ""

@@ -16,7 +16,7 @@ from pydantic import AfterValidator
 
 from .._models.validation import ReadAs, StrPath, Wanted, checked, where
 from .._support.own_files import is_own
-from .git import cache_folder
+from .space import cache_folder
 
 CODE = re.compile(r".*\.(?:py|[cm]?[jt]sx?|go)$", re.DOTALL)
 CACHES = frozenset(
@@ -26,6 +26,11 @@ CACHES = frozenset(
 _DEPENDENCIES = frozenset(
     {"node_modules", "site-packages", "__pypackages__", ".tox", ".nox", ".pixi", ".direnv"}
 )
+
+
+def is_cache(name: str) -> bool:
+    """Whether an entry of a dependency folder is one that tools write as they run."""
+    return name in CACHES or name.startswith((".cache", ".vite"))
 
 
 def _as_patterns(given: Sequence[StrPath]) -> list[str]:
@@ -83,14 +88,16 @@ class Matcher:
 def _from_folder(line: str, folder: Path) -> str:
     """An absolute path into the folder means that file."""
     real = Path(os.path.realpath(os.path.dirname(line)), os.path.basename(line))
-    inside = os.path.isabs(line) and real.is_relative_to(folder)
-    return f"/{real.relative_to(folder).as_posix()}" if inside else line
+    if os.path.isabs(line) and real.is_relative_to(folder):
+        return f"/{real.relative_to(folder).as_posix()}"
+    return line
 
 
 def shown(path: str, prefix: str) -> str:
     """As seen from the probe's folder, and fit to be stored as UTF-8."""
-    near = posixpath.relpath(f"/{path}", f"/{prefix}") if prefix else path
-    return os.fsencode(near).decode(errors="backslashreplace")
+    if prefix:
+        path = posixpath.relpath(f"/{path}", f"/{prefix}")
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def parents(path: str) -> list[str]:
@@ -151,13 +158,17 @@ class Survey:
         if CACHES.isdisjoint(path.split("/")):
             self._sort(path, any(map(self.ignores.match, parents(path)[1:])))
 
+    def _sort_file(self, path: str, ignored: bool) -> None:
+        if posixpath.basename(path).startswith(".coverage.") or is_own(f"{self.root}/{path}"):
+            return
+        if path not in self.tracked and (ignored or self.ignores.match(path)):
+            self.ignored.append(path)
+        else:
+            self.files.append(path)
+
     def _sort(self, path: str, ignored: bool) -> None:
-        if not path.endswith("/") and path:
-            counts = path in self.tracked or not (ignored or self.ignores.match(path))
-            if not (
-                posixpath.basename(path).startswith(".coverage.") or is_own(f"{self.root}/{path}")
-            ):
-                (self.files if counts else self.ignored).append(path)
+        if path and not path.endswith("/"):
+            self._sort_file(path, ignored)
             return
         ignored = ignored or (bool(path) and self.ignores.match(path))
         if path in self.tracked or not path:

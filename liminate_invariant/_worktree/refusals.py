@@ -20,7 +20,8 @@ def remember_refusals(store: Store, edits: Mapping[str, Versions]) -> None:
 
 def forget_refusals(store: Store, paths: Iterable[str]) -> None:
     """For edits that have been allowed or mended since."""
-    if not (settled := refusals(store).keys() & set(paths)):
+    settled = refusals(store).keys() & set(paths)
+    if not settled:
         return
     with lock_for(_file(store)):
         kept = {path: edit for path, edit in refusals(store).items() if path not in settled}
@@ -32,7 +33,13 @@ def refusals(store: Store) -> dict[str, Versions]:
         stored = json.loads(_file(store).read_bytes())
     except FileNotFoundError:
         return {}
-    return {path: (_entry(old), _entry(new)) for path, (old, new) in stored.items()}
+    return {path: stored_versions(edit) for path, edit in stored.items()}
+
+
+def stored_versions(stored: Any) -> Versions:
+    """Reads back a pair of versions that was kept as JSON."""
+    before, after = stored
+    return _entry(before), _entry(after)
 
 
 def _entry(stored: Any) -> Entry | None:

@@ -12,25 +12,23 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from .._models.probing import ProbeError
-from .git import SUBMODULE, SYMLINK, Entry, Store, git, resolve, split
+from .git import SUBMODULE, SYMLINK, Entry, Store, config_flags, git, parse_entries, resolve, split
 from .paths import CACHES, Ignores, parents
 from .space import version_of
 
 
 def recorded(root: Path, paths: Iterable[str] = ()) -> dict[str, Entry]:
     """What the repository's own index holds."""
-    listed = git(root, "--literal-pathspecs", "ls-files", "-sz", "--", *paths)
-    rows = (row.partition("\t") for row in split(listed))
-    return {path: Entry(*about.split()[:2]) for about, _, path in rows}
+    return parse_entries(git(root, "--literal-pathspecs", "ls-files", "-sz", "--", *paths))
 
 
 def absent_submodules(root: Path, entries: Mapping[str, Entry]) -> dict[str, Entry]:
     """Those that are not checked out, so that no file shows which commit they are at."""
-    return {
-        path: entry
-        for path, entry in entries.items()
-        if entry.mode == SUBMODULE and not (root / path / ".git").exists()
-    }
+    absent = {}
+    for path, entry in entries.items():
+        if entry.mode == SUBMODULE and not (root / path / ".git").exists():
+            absent[path] = entry
+    return absent
 
 
 def personal_file(root: Path, setting: str, name: str) -> Path:
@@ -115,7 +113,7 @@ class Commit:
         for folder, entries in differing.items():
             same = self._checked_out(folder, entries, found)
             changed = {path: entry for path, entry in entries.items() if path not in same}
-            self._store.fetch(self._store.root / folder, (e.blob for e in changed.values()))
+            self._store.fetch(self._store.root / folder, [entry.blob for entry in changed.values()])
             self._store.put(index, changed)
 
     def _checked_out(
@@ -123,18 +121,23 @@ class Commit:
     ) -> set[str]:
         """The files of one repository that differ only through checkout, such as in their line
         endings."""
-        root, home = self._store.root, self._store.root / folder
+        root = self._store.root
+        home = root / folder
         staged = recorded(home)
         has_modes = _is_on(home, "core.fileMode", default=True)
         has_links = _is_on(home, "core.symlinks", default=True)
-        same, doubtful = set(), []
+        same = set()
+        doubtful = []
         for path, entry in entries.items():
             if path not in found or found[path].mode == SYMLINK:
                 continue
             # Where the file system cannot hold a mode, git keeps it in its index.
-            mode, in_index = found[path].mode, staged.get(path.removeprefix(folder))
-            if in_index and not (has_links if in_index.mode == SYMLINK else has_modes):
-                mode = in_index.mode
+            mode = found[path].mode
+            in_index = staged.get(path.removeprefix(folder))
+            if in_index:
+                can_hold = has_links if in_index.mode == SYMLINK else has_modes
+                if not can_hold:
+                    mode = in_index.mode
             if mode != entry.mode:
                 continue
             if found[path].blob == entry.blob or _is_usual_form(root / path, entry):
@@ -149,29 +152,28 @@ class Commit:
     def _cleaned(self, folder: str, paths: list[str], differing: Collection[str]) -> dict[str, str]:
         """The blob ids that git would give these files. A file whose attributes may have changed is
         left out."""
-        root, home = self._store.root, self._store.root / folder
+        root = self._store.root
+        home = root / folder
 
         def is_old(rules: str) -> bool:
             if rules in self.entries:
                 return rules not in differing
             return not os.path.lexists(root / rules)
 
-        paths = [
-            path
-            for path in paths
-            if "\n" not in path and all(is_old(f"{one}.gitattributes") for one in parents(path))
-        ]
+        def has_old_rules(path: str) -> bool:
+            return all(is_old(f"{parent}.gitattributes") for parent in parents(path))
+
+        paths = [path for path in paths if "\n" not in path and has_old_rules(path)]
         if not paths:
             return {}
         size, *times = version_of(git_file(home, "info/attributes"))
         if size and times[-1] >= made_at(home, self._revisions[folder]) + 10**9:
             return {}
-        settings = [
-            f"core.attributesFile={personal_file(home, 'core.attributesFile', 'attributes')}"
-        ]
+        attributes = personal_file(home, "core.attributesFile", "attributes")
+        settings = [f"core.attributesFile={attributes}"]
         # Git LFS would store each changed file in the repository. Its form is known without it.
         settings += ["filter.lfs.process=", "filter.lfs.clean=", "filter.lfs.required=false"]
-        flags = [word for setting in settings for word in ("-c", setting)]
+        flags = config_flags(settings)
         names = "".join(f"{posixpath.join('.', path.removeprefix(folder))}\n" for path in paths)
         blobs = git(home, *flags, "hash-object", "--stdin-paths", stdin=os.fsencode(names))
         return dict(zip(paths, blobs.decode().split(), strict=True))
@@ -185,4 +187,7 @@ def _is_usual_form(file: Path, entry: Entry) -> bool:
     if b"\0" not in content:
         forms.append(content.replace(b"\r\n", b"\n"))
     hashes = hashlib.sha1 if len(entry.blob) == 40 else hashlib.sha256
-    return any(hashes(b"blob %d\0%b" % (len(f), f)).hexdigest() == entry.blob for f in forms)
+    for form in forms:
+        if hashes(b"blob %d\0%b" % (len(form), form)).hexdigest() == entry.blob:
+            return True
+    return False

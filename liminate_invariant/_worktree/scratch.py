@@ -58,7 +58,8 @@ class _Loan:
     """One use of a home. A cancelled `begin` runs on in its thread, so `end` waits for it."""
 
     def __init__(self) -> None:
-        self._turn, self._ended = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._ended = False
         self._home: Home | None = None
         self._filled: Scratch | None = None
 
@@ -70,11 +71,12 @@ class _Loan:
         shared: Iterable[str],
         ignored: Collection[str],
     ) -> "Scratch":
-        with self._turn:
+        with self._lock:
             if self._ended:
                 raise CannotCopy("The copy is no longer wanted.")
             sweep_abandoned()
-            self._home = home = _home_for(baseline)
+            home = _home_for(baseline)
+            self._home = home
             with writing_in(home.folder):
                 home.move_in()
                 scratch = Scratch(home.folder, baseline, tree)
@@ -83,7 +85,7 @@ class _Loan:
             return scratch
 
     def end(self) -> None:
-        with self._turn:
+        with self._lock:
             self._ended = True
             if self._home is None:
                 return
@@ -110,8 +112,11 @@ def _home_for(baseline: Baseline) -> Home:
 class Scratch:
     def __init__(self, home: Path, baseline: Baseline, tree: Tree) -> None:
         """`home` is empty, or holds what `tidy` left."""
-        self._home, self._head_index = home, ""
-        self._baseline, self._tree, self._origin = baseline, tree, baseline.root
+        self._home = home
+        self._baseline = baseline
+        self._tree = tree
+        self._origin = baseline.root
+        self._head_index = ""
         self.root = home / "copy" / (baseline.root.name or "project")
         self.folder = self.root / baseline.prefix
         self._mark = home / "started"
@@ -127,9 +132,10 @@ class Scratch:
         self, versions: Mapping[str, Entry | None], shared: Iterable[str], ignored: Collection[str]
     ) -> None:
         changes = self._tree.changes
-        differing = {
-            p: e for p, e in versions.items() if p not in changes or changes[p].before != e
-        }
+        differing = {}
+        for path, entry in versions.items():
+            if path not in changes or changes[path].before != entry:
+                differing[path] = entry
         written = self._checkout.update(differing.keys())
         self._clone()
         # Of a file and a folder with one name, the old one stays.
@@ -150,11 +156,13 @@ class Scratch:
         for path in shared:
             self._share(path)
         for path in [*self._tree.empty, self._baseline.prefix]:
-            if place := self._vacant(path):
+            place = self._vacant(path)
+            if place:
                 place.mkdir(exist_ok=True)
-        above = (parent / "node_modules" for parent in self._origin.parents)
-        if modules := next(filter(Path.is_dir, above), None):
-            self.root.with_name("node_modules").symlink_to(modules)
+        for parent in self._origin.parents:
+            if (parent / "node_modules").is_dir():
+                self.root.with_name("node_modules").symlink_to(parent / "node_modules")
+                break
 
     def tidy(self) -> tuple[str, ...]:
         """Leave only untouched files of the baseline. Gives the names to keep in the home."""
@@ -170,19 +178,22 @@ class Scratch:
         """Put a file from elsewhere in the copy."""
         if (self.root / path).parent.resolve().is_relative_to(self.root):
             (self.root / path).unlink(missing_ok=True)
-        if not (place := self._vacant(path)):
+        place = self._vacant(path)
+        if place is None:
             raise ProbeError("A link or a file is in the way of a folder of tests.")
         with writing_in(self._home):
             shutil.copy(source, place)
 
     def write(self, path: str, content: bytes) -> None:
         """Replace a file in the copy, or add one. A link is replaced, and never written through."""
-        file, mode = self.root / path, None
+        file = self.root / path
+        mode = None
         if file.parent.resolve().is_relative_to(self.root):
             if file.is_file():
                 mode = file.stat().st_mode
             file.unlink(missing_ok=True)
-        if not (place := self._vacant(path)):
+        place = self._vacant(path)
+        if place is None:
             raise CannotCopy(f"A link or a file is in the way of {path} in a copy of the project.")
         with writing_in(self._home):
             place.write_bytes(content)
@@ -196,7 +207,9 @@ class Scratch:
     def variables(self, given: Mapping[str, str]) -> dict[str, str]:
         """What to add to the environment."""
         moved = {name: self.moved(text) for name, text in {**os.environ, **given}.items()}
-        searched = [STARTUP, moved.get("PYTHONPATH")]
+        searched = [str(STARTUP)]
+        if moved.get("PYTHONPATH"):
+            searched.append(moved["PYTHONPATH"])
         places = {
             "root": os.path.join(self._origin, ""),
             "copy": os.path.join(self.root, ""),
@@ -204,7 +217,7 @@ class Scratch:
             "mark": str(self._mark),
         }
         return moved | {
-            "PYTHONPATH": os.pathsep.join(str(path) for path in searched if path),
+            "PYTHONPATH": os.pathsep.join(searched),
             "INVARIANT_SCRATCH": json.dumps(places),
         }
 
@@ -215,7 +228,8 @@ class Scratch:
 
     def _clone(self) -> None:
         """Tests may ask git for a version or a list of files. They must not reach the real one."""
-        draft, index = self._home / "clone", self.root / ".git" / "index"
+        draft = self._home / "clone"
+        index = self.root / ".git" / "index"
         with contextlib.suppress(ProbeError):
             flags = ("--quiet", "--shared", "--no-checkout", "--template=")
             git(self._home, "clone", *flags, str(self._origin), str(draft))
@@ -249,7 +263,8 @@ class Scratch:
 
     def _copy(self, path: str) -> None:
         source = self._origin / path
-        if not (place := self._vacant(path)):
+        place = self._vacant(path)
+        if place is None:
             return
         with contextlib.suppress(FileNotFoundError, PermissionError):
             if source.lstat().st_size > _LARGEST_COPY:
@@ -271,7 +286,8 @@ class Scratch:
     def _share(self, path: str) -> None:
         """A workspace's packages are links from node_modules back into the project."""
         source = self._origin / path
-        if not (place := self._vacant(path)):
+        place = self._vacant(path)
+        if place is None:
             return
         if source.is_symlink():
             place.symlink_to(self.moved(os.path.realpath(source)))
@@ -292,10 +308,13 @@ class Scratch:
 
         def moved(match: re.Match[str]) -> str:
             # In a project at /app, "/app/login" is more likely a route than a file.
-            real = (
-                os.path.lexists(f"{self.root}{match[1]}") if match[1] else not CODE.match(file.name)
-            )
-            return str(self.root) if real or match[0].count("/") > 1 else match[0]
+            if match[1]:
+                is_path = os.path.lexists(f"{self.root}{match[1]}")
+            else:
+                is_path = not CODE.match(file.name)
+            if is_path or match[0].count("/") > 1:
+                return str(self.root)
+            return match[0]
 
         file.write_bytes(os.fsencode(self._mention.sub(moved, text)))
 

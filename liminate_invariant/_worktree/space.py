@@ -56,7 +56,9 @@ def writing_in(folder: Path) -> Iterator[None]:
 
 def cause_in(complaint: str, folder: Path) -> str | None:
     """Why a program could not write in this folder, if that is what it complains of."""
-    numbers = [*_NO_ROOM, errno.EACCES] if str(folder) in complaint else _NO_ROOM
+    numbers = list(_NO_ROOM)
+    if str(folder) in complaint:
+        numbers.append(errno.EACCES)
     for number in numbers:
         if os.strerror(number) in complaint:
             return os.strerror(number)
@@ -93,6 +95,11 @@ def version_of(path: str | os.PathLike[str]) -> tuple[int, ...]:
     except OSError:
         return (0,)
     return status.st_size, status.st_mtime_ns, last_change(status)
+
+
+def changed_at(path: str | os.PathLike[str]) -> int:
+    """When a file last changed, in nanoseconds. It is 0 for a file that is missing."""
+    return version_of(path)[-1]
 
 
 def last_change(status: os.stat_result) -> int:

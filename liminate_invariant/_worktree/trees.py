@@ -40,9 +40,8 @@ from .git import (
 from .homes import sweep_abandoned
 from .paths import CACHES, Ignores, Survey, parents
 from .refusals import forget_refusals, refusals
-from .revisions import Commit, absent_submodules, git_file, personal_file, recorded
-from .revisions import made_at as made_at
-from .space import version_of, writing_in
+from .revisions import Commit, absent_submodules, git_file, made_at, personal_file, recorded
+from .space import changed_at, version_of, writing_in
 from .upkeep import forget_old_baselines
 
 _PACK = 5_000
@@ -56,20 +55,24 @@ Revision = Annotated[
 ]
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     before: Entry | None
     after: Entry | None
 
     @property
     def kind(self) -> str:
-        return "added" if not self.before else "changed" if self.after else "deleted"
+        if not self.before:
+            return "added"
+        if not self.after:
+            return "deleted"
+        return "changed"
 
 
 @dataclass(frozen=True, slots=True)
 class Tree:
     """The work tree at one moment."""
 
-    changes: dict[str, Change]
+    changes: dict[str, FileChange]
     ignored: dict[str, tuple[int, ...]]
     """The files that are only noted, each with its size and times."""
     dependencies: list[str]
@@ -96,8 +99,10 @@ class Baseline:
         self.folder = folder_of(cwd)
         self.root = (self.folder, *self.folder.parents)[self.prefix.count("/")]
         given = Path(os.path.abspath(cwd or "")).as_posix().removesuffix(f"/{self.prefix[:-1]}")
-        self.spellings = {str(self.root), *([given] if folder_of(given) == self.root else [])}
+        self.spellings = {str(self.root)}
         """The root's absolute path, also by way of any link in `cwd`."""
+        if folder_of(given) == self.root:
+            self.spellings.add(given)
         self.store = Store(key["store"], self.root)
         kept = self.store.folder / "taken" / key["name"]
         self.index = kept / "index"
@@ -167,40 +172,61 @@ class Baseline:
         others += [f"{path}/" for path in before if _is(stat.S_ISDIR, self.root / path)]
         for path in set(others):
             survey.visit(path)
-        kept = set(filter(keep, survey.ignored)) if keep else set()
+        kept = []
+        if keep:
+            kept = [path for path in survey.ignored if keep(path)]
         before = dict.fromkeys([*survey.files, *kept]) | before
-        with spare_index() as index:
-            if present := _files_among(self.root, before):
-                self.store.add(index, present)
-            after = self.store.entries(index) if present else {}
-        changes = {p: Change(e, after.get(p)) for p, e in before.items() if e != after.get(p)}
+        changes = self._changes_from(before)
         changes = self._moved_submodules(changes) | changes
-        noted = (path for path in survey.ignored if keep and path not in before)
-        ignored = {path: version_of(self.root / path) for path in noted}
+        ignored = {}
+        if keep:
+            for path in survey.ignored:
+                if path not in before:
+                    ignored[path] = version_of(self.root / path)
         changes = dict(sorted(changes.items()))
         return Tree(changes, ignored, survey.dependencies, survey.empty, sorted(survey.nested))
 
-    def _moved_submodules(self, changed: Collection[str]) -> dict[str, Change]:
+    def _changes_from(self, before: Mapping[str, Entry | None]) -> dict[str, FileChange]:
+        """Stores these files as they are now, and gives those that differ."""
+        after = {}
+        with spare_index() as index:
+            present = _files_among(self.root, before)
+            if present:
+                self.store.add(index, present)
+                after = self.store.entries(index)
+        changes = {}
+        for path, entry in before.items():
+            if entry != after.get(path):
+                changes[path] = FileChange(entry, after.get(path))
+        return changes
+
+    def _moved_submodules(self, changed: Collection[str]) -> dict[str, FileChange]:
         """Only the repository's index says where a submodule is that is not checked out."""
         if self._submodules is None or not (self._submodules or ".gitmodules" in changed):
             return {}
         before = {path: Entry(*entry) for path, entry in self._submodules.items()}
         staged: dict[str, Entry] = {}
         if (self.root / ".git").exists():
-            staged = recorded(self.root, () if ".gitmodules" in changed else before)
+            if ".gitmodules" in changed:
+                staged = recorded(self.root)
+            else:
+                staged = recorded(self.root, before)
         moved = {}
         for path in {*before, *absent_submodules(self.root, staged)}:
             if before.get(path) != staged.get(path):
-                moved[path] = Change(before.get(path), staged.get(path))
+                moved[path] = FileChange(before.get(path), staged.get(path))
         return moved
 
     def find(self, paths: Collection[str]) -> dict[str, Entry]:
         """The baseline's files at these paths, or under them."""
-        return self.store.entries(self.index, paths) if paths else {}
+        if not paths:
+            return {}
+        return self.store.entries(self.index, paths)
 
     def grep(self, words: Collection[str], globs: Collection[str]) -> list[tuple[str, str]]:
         """At least the baseline's lines that hold one of the words, each after its file."""
-        if not (wanted := os.fsencode("\n".join(filter(None, words)))):
+        wanted = os.fsencode("\n".join(word for word in words if word))
+        if not wanted:
             return []
         # Git searches for one word after another, so for many it is quicker to take every line.
         search = ("-wF", "-f-") if len(words) <= _WORDS else ("-e", "")
@@ -275,24 +301,36 @@ def _record(
     keeping: Callable[[Listing], Iterable[str]] | None,
 ) -> None:
     """Write a baseline's index and notes into the folder `kept`."""
-    root, folder = store.root, store.root / prefix
+    root = store.root
+    folder = root / prefix
     staged = recorded(root)
     tracked = [path for path in staged if CACHES.isdisjoint(path.split("/"))]
-    revision = None if base is None else Commit(store, base)
-    if revision:
+    revision = None
+    if base is not None:
+        revision = Commit(store, base)
         revision.leave_out_sparse(staged)
     survey = _survey(root, tracked, revision, deep=keeping is not None)
     if prefix not in survey.tracked and survey.ignores.cover(prefix):
         raise OptionError(f"{folder} is ignored by the git repository {root}, so is no part of it.")
-    paths = _files_among(root, revision.entries) if revision else survey.files
+    if revision:
+        listed = list(revision.entries)
+        paths = _files_among(root, listed)
+        submodules = revision.submodules
+    else:
+        listed = list(survey.files)
+        paths = survey.files
+        submodules = absent_submodules(root, staged)
     if keeping:
-        listed = list(revision.entries if revision else paths)
         read = partial(_content, root, revision, {*listed, *survey.ignored})
         kept_too = keeping(Listing(root, prefix, listed, survey.ignored, survey.dependencies, read))
         paths = [*paths, *kept_too]
     # Git may compare times to the second, and so miss a change made in the same one as the last.
     recent = time.time_ns() - 1_100_000_000
-    times = {path: at for path in paths if (at := changed_at(f"{root}/{path}")) > recent}
+    times = {}
+    for path in paths:
+        at = changed_at(f"{root}/{path}")
+        if at > recent:
+            times[path] = at
     _start_from_last(store, kept / "index", paths)
     # In parts, since the time that git takes over one pack grows with the square of its files.
     for start in range(0, max(len(paths), 1), _PACK):
@@ -310,7 +348,7 @@ def _record(
         "ignores": survey.ignores.texts,
         "dependencies": survey.dependencies,
         "watched": {path: (at, entries.get(path)) for path, at in times.items()},
-        "submodules": revision.submodules if revision else absent_submodules(root, staged),
+        "submodules": submodules,
         "files": len(paths),
         "private": [path for path in paths if path not in staged or _SECRETS.search(path)],
     }
@@ -322,7 +360,9 @@ def _record(
 def _undo_refused(store: Store, index: Path) -> list[str]:
     """Put the old version in place of each refused edit that still stands, and give the paths."""
     refused = refusals(store)
-    found = store.entries(index) if refused else {}
+    if not refused:
+        return []
+    found = store.entries(index)
     old = {path: before for path, (before, after) in refused.items() if found.get(path) == after}
     forget_refusals(store, refused.keys() - old.keys())
     if old:
@@ -334,12 +374,10 @@ def _undo_refused(store: Store, index: Path) -> list[str]:
 def newer_than(root: Path, base: str, paths: Iterable[str]) -> dict[str, int]:
     """Those that have changed since the commit was made, each with the time of that change."""
     times = {path: changed_at(root / path) for path in paths}
-    made = made_at(root, base) if times else 0
+    if not times:
+        return {}
+    made = made_at(root, base)
     return {path: at for path, at in times.items() if at >= made}
-
-
-def changed_at(path: StrPath) -> int:
-    return version_of(path)[-1]
 
 
 def _start_from_last(store: Store, index: Path, paths: list[str]) -> None:
@@ -359,7 +397,9 @@ def _content(
 ) -> bytes | None:
     if revision and path in revision.entries:
         return revision.read(path, revision.entries[path])
-    return (root / path).read_bytes() if path in known and (root / path).is_file() else None
+    if path in known and (root / path).is_file():
+        return (root / path).read_bytes()
+    return None
 
 
 def _survey(root: Path, tracked: list[str], revision: Commit | None, *, deep: bool) -> Survey:
@@ -369,14 +409,19 @@ def _survey(root: Path, tracked: list[str], revision: Commit | None, *, deep: bo
             ignores.add("", file.read_bytes())
 
     def read_rules(folder: str) -> None:
-        if revision and (entry := revision.entries.get(f"{folder}.gitignore")):
-            ignores.add(folder, revision.read(f"{folder}.gitignore", entry))
-        elif not revision and _is(stat.S_ISREG, root / folder / ".gitignore"):
-            ignores.add(folder, (root / folder / ".gitignore").read_bytes())
+        path = f"{folder}.gitignore"
+        if revision is None:
+            if _is(stat.S_ISREG, root / path):
+                ignores.add(folder, (root / path).read_bytes())
+        elif path in revision.entries:
+            ignores.add(folder, revision.read(path, revision.entries[path]))
 
-    counted = {*tracked, *(revision.entries if revision else ())}
+    counted = set(tracked)
+    if revision:
+        counted.update(revision.entries)
     folders = {path.rpartition("/")[0] for path in counted}
-    counted.update(parent for folder in folders for parent in parents(f"{folder}/-"))
+    for folder in folders:
+        counted.update(parents(f"{folder}/-"))
     survey = Survey(root, ignores, deep, counted, read_rules)
     survey.visit("")
     return survey
@@ -404,10 +449,13 @@ def _files_among(root: Path, paths: Iterable[str]) -> list[str]:
     """Those that git can record: files and links, with no link among the folders above them."""
     listed = list(paths)
     folders = {path.rpartition("/")[0] for path in listed}
-    real = {one for one in folders if os.path.realpath(root / one) == str(root / one)}
-    return [
-        path
-        for path in listed
-        if path.rpartition("/")[0] in real
-        and _is(lambda mode: stat.S_ISREG(mode) or stat.S_ISLNK(mode), f"{root}/{path}")
-    ]
+    real = {folder for folder in folders if os.path.realpath(root / folder) == str(root / folder)}
+    files = []
+    for path in listed:
+        if path.rpartition("/")[0] in real and _is(_file_or_link, f"{root}/{path}"):
+            files.append(path)
+    return files
+
+
+def _file_or_link(mode: int) -> bool:
+    return stat.S_ISREG(mode) or stat.S_ISLNK(mode)

@@ -27,14 +27,17 @@ def forget_old_baselines(store: Store) -> None:
 
 
 def _named(store: Store) -> set[str]:
-    named = {entry.blob for edit in refusals(store).values() for entry in edit if entry}
+    named: set[str] = set()
+    for versions in refusals(store).values():
+        named.update(entry.blob for entry in versions if entry)
     for index in store.folder.glob("taken/*/index"):
         named.update(entry.blob for entry in store.entries(index).values())
     return named
 
 
 def _keep_only(store: Store, named: set[str]) -> None:
-    objects, index = store.folder / "objects", store.folder / "index"
+    objects = store.folder / "objects"
+    index = store.folder / "index"
     old_packs = list(objects.glob("pack/*"))
     listed = store.git(index, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
     wanted = "".join(f"{blob}\n" for blob in listed.decode().split() if blob in named)

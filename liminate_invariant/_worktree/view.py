@@ -14,7 +14,10 @@ _MAX_LINKS = 40
 
 def top_of(folder: Path) -> Path:
     """The top of its work tree or, outside a repository, the folder itself."""
-    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), folder)
+    for candidate in (folder, *folder.parents):
+        if (candidate / ".git").exists():
+            return candidate
+    return folder
 
 
 def ignores_case(folder: Path) -> bool:
@@ -49,11 +52,15 @@ class View:
     def matcher(self, lines: Sequence[str]) -> Callable[[str], bool | None]:
         """As `Matcher`, but a file that is named outright may lie anywhere."""
         patterns = Matcher([self.fold(line) for line in lines], self.folder, "")
-        named = {self.fold(self.near(one.removeprefix("!"))): one[0] != "!" for one in lines}
+        named = {}
+        for line in lines:
+            named[self.fold(self.near(line.removeprefix("!")))] = not line.startswith("!")
 
         def matches(path: str) -> bool | None:
             said = patterns(self.fold(path))
-            return named.get(self.fold(path)) if said is None else said
+            if said is None:
+                return named.get(self.fold(path))
+            return said
 
         return matches
 
@@ -61,9 +68,16 @@ class View:
         """The files under a folder, but for caches and dependencies. Some may not exist."""
         survey = Survey(top, Ignores({}), deep=False)
         survey.visit("")
-        up = "" if top == self.folder else f"{self.near(top)}/"
-        inside = self.from_top("-")[:-1] if up else ""
-        paths = [p.removeprefix(inside) if p.startswith(inside) else up + p for p in survey.files]
+        paths = survey.files
+        if top != self.folder:
+            way_up = f"{self.near(top)}/"
+            inside = self.from_top("-")[:-1]
+            paths = []
+            for path in survey.files:
+                if path.startswith(inside):
+                    paths.append(path.removeprefix(inside))
+                else:
+                    paths.append(way_up + path)
         return paths + [self.near(path) for path in self._before if path.is_relative_to(top)]
 
     def read(self, path: str) -> bytes | None:
@@ -74,7 +88,7 @@ class View:
 
     def _read(self, file: Path, links_left: int) -> bytes | None:
         if self._baseline is None:
-            return file.read_bytes() if file.is_file() else None
+            return _content_now(file)
         # Links are followed as the baseline has them, since the change may have turned one.
         for part in (*reversed(file.parents), file):
             key = self.fold(str(part))
@@ -88,6 +102,12 @@ class View:
                 return self._baseline.store.read(entry) if entry else None
             else:
                 continue
+            if not links_left:
+                return None
             onward = os.path.normpath(part.parent / target / file.relative_to(part))
-            return self._read(Path(onward), links_left - 1) if links_left else None
-        return file.read_bytes() if file.is_file() else None
+            return self._read(Path(onward), links_left - 1)
+        return _content_now(file)
+
+
+def _content_now(file: Path) -> bytes | None:
+    return file.read_bytes() if file.is_file() else None

@@ -44,9 +44,12 @@ class Finder:
     """For installs that bring a finder of their own, or a link."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
-        spec = next(filter(None, specs), None)
+        spec = None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, path, target)
+                if spec:
+                    break
         twin = spec and spec.has_location and spec.origin and moved(spec.origin)
         if not twin:
             return spec

@@ -15,7 +15,7 @@ from ..._support.calls import call
 from ..._support.text import count, inert_line
 from ..._worktree.git import Store, spare_index, split
 from ..._worktree.paths import Matcher, Patterns, shown
-from ..._worktree.trees import Baseline, Change, Revision, take
+from ..._worktree.trees import Baseline, FileChange, Revision, take
 from .._digests import settings_of
 
 _LISTED = 30
@@ -120,7 +120,7 @@ def _new_folders(baseline: Baseline, dependencies: list[str]) -> list[str]:
 
 
 def _line_counts(
-    store: Store, changed: Mapping[str, Change], prefix: str
+    store: Store, changed: Mapping[str, FileChange], prefix: str
 ) -> tuple[int, dict[str, str]]:
     """The lines added and removed, and a note on each path."""
     if not changed:

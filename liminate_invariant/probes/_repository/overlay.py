@@ -13,7 +13,7 @@ from ..._runners.base import Runner
 from ..._runners.known import runner_of
 from ..._worktree.git import SYMLINK, Entry, git, split
 from ..._worktree.paths import Matcher
-from ..._worktree.trees import Baseline, Change, Tree
+from ..._worktree.trees import Baseline, FileChange, Tree
 from .protection import Layout, Protection, is_code
 from .usage import named_in
 
@@ -103,7 +103,7 @@ class Overlay:
                 old[path] = version
         return old
 
-    def _version(self, path: str, change: Change, *, is_source: bool) -> Entry | None:
+    def _version(self, path: str, change: FileChange, *, is_source: bool) -> Entry | None:
         before, after = change
         whole = after if is_source else before
         if not after or not (before or is_source) or self.protection.chosen(path) is not None:

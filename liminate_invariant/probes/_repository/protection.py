@@ -17,7 +17,7 @@ from ..._runners.base import Runner
 from ..._support.digests import long_digest
 from ..._worktree.git import SYMLINK, Entry
 from ..._worktree.paths import CODE, Matcher, parents
-from ..._worktree.trees import Baseline, Change, Listing
+from ..._worktree.trees import Baseline, FileChange, Listing
 from .usage import Usage
 
 
@@ -262,7 +262,7 @@ class Protection:
             if path.startswith(folder)
         )
 
-    def judges_among(self, baseline: Baseline, source: Mapping[str, Change]) -> set[str]:
+    def judges_among(self, baseline: Baseline, source: Mapping[str, FileChange]) -> set[str]:
         """Those of these changed files that were written for the tests, or would replace one."""
         undecided = {p: change.before for p, change in source.items() if self._is_undecided(p)}
         judges = {path for path, old in undecided.items() if self._is_judge(baseline, path, old)}

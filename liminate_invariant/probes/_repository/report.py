@@ -12,7 +12,7 @@ from ..._support.diffs import as_text, hunks
 from ..._support.text import count, excerpt, inert_line
 from ..._syntax.records import Remark
 from ..._worktree.paths import Matcher, shown
-from ..._worktree.trees import changed_at
+from ..._worktree.space import changed_at
 from .edits import Edits
 from .outcomes import TestOutcome, feedback, findings, picker
 from .overlay import SetAside

@@ -28,7 +28,8 @@ from ..._support.progress import announce
 from ..._worktree.bytecode import forget_bytecode
 from ..._worktree.dependencies import Dependencies
 from ..._worktree.paths import Matcher, Patterns, shown
-from ..._worktree.trees import Baseline, Listing, Revision, made_at, newer_than, take
+from ..._worktree.revisions import made_at
+from ..._worktree.trees import Baseline, Listing, Revision, newer_than, take
 from .._digests import settings_of
 from .._shared import Argv, TextsByName, words_of
 from .masked_ids import with_masked_ids

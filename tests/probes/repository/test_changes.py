@@ -7,7 +7,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import probes
-from liminate_invariant._worktree.git import cache_folder
+from liminate_invariant._worktree.space import cache_folder
 
 pytestmark = pytest.mark.slow
 
