@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import get_args
 
 from .._contract import Rules, with_handlers
-from .._models.effects import MODE, CallMode
+from .._models.effect_notes import mode_of
+from .._models.effects import CallMode
 from .._models.errors import CheckpointError, InvariantError
 from .._models.policy import DEFAULT_POLICY
 from .._models.reports import CycleReport
@@ -22,7 +23,7 @@ def check_history(state: State, history: Sequence[CycleReport]) -> None:
     cycle, asking = state.cycle, state.phase == "asking"
     if state.policy.keys() != DEFAULT_POLICY.keys():
         raise CheckpointError(_MISMATCH)
-    if any(call.digests.get(MODE, "DIRECT") not in get_args(CallMode) for call in state.all_calls):
+    if any(mode_of(call) not in get_args(CallMode) for call in state.all_calls):
         raise CheckpointError(_MISMATCH)
     if any(decision.admitted != bool(decision.handler) for decision in state.narratia.decisions):
         raise CheckpointError(_MISMATCH)

@@ -7,15 +7,9 @@ from .._contract import Claim, Rules
 from .._models.effects import Call
 from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
+from .._models.masked_values import masked_by_default
 from .._models.reports import CycleReport, Misreport
-from .._models.values import (
-    ANSWER_LIMIT,
-    copy_json,
-    is_masked,
-    is_oversized_answer,
-    masked_by_default,
-    written,
-)
+from .._models.values import ANSWER_LIMIT, copy_json, is_masked, is_oversized_answer, written
 from .._models.verdicts import ClaimState
 from .._support.text import clip
 from .messages import Consult, JudgeChanged

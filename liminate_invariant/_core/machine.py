@@ -58,7 +58,7 @@ from .._models.checkpoints import LazyText
 from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE
-from .._models.reports import CycleReport, ErrorInfo, Snapshot
+from .._models.reports import CheckpointParts, CycleReport, ErrorInfo
 from .._models.result import InvariantResult
 from .._models.values import copy_json, sharing
 from .._models.verdicts import Cause, ClaimState
@@ -416,7 +416,7 @@ class Machine:
         if guarded and not out_of_time and self._is_mendable() and not exhausted(state):
             kept = expecting_later_calls(state)
         earlier = self._reports or state.history
-        snapshot = Snapshot(self._rules.contract.text, dump_later(kept), earlier)
+        snapshot = CheckpointParts(self._rules.contract.text, dump_later(kept), earlier)
         found["snapshot"] = Live(snapshot)
         report = CycleReport.model_validate(found)
         state.history = [*state.history, report]

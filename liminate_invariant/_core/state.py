@@ -16,7 +16,8 @@ from pydantic import Field
 
 from .._contract import ClaimVerdict, StoredSettings
 from .._models.approvals import Approval
-from .._models.effects import UNLISTED, Call
+from .._models.effect_notes import is_listed
+from .._models.effects import Call
 from .._models.evidence import NO_FINDINGS, Findings
 from .._models.exchange import NO_USAGE, MemberReport, Usage
 from .._models.policy import PolicyOptions
@@ -345,7 +346,7 @@ class State:
         """For the agent and the result: the guard's calls and the effects', cycle by cycle."""
         if not (self.effects and self.effects.calls):
             return list(self.calls)
-        effects = [call for call in self.effects.calls if UNLISTED not in call.digests]
+        effects = [call for call in self.effects.calls if is_listed(call)]
         return sorted([*self.calls, *effects], key=lambda call: call.cycle)
 
     @property

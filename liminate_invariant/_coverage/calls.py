@@ -12,7 +12,8 @@ from .._guards.ledger import ZERO
 from .._guards.limits import terms_of
 from .._guards.rules import ToolRule
 from .._guards.state import Ended
-from .._models.effects import MODE, WATCHED, Call
+from .._models.effect_notes import is_only_watched, mode_of
+from .._models.effects import Call
 from .._models.evidence import Findings
 from .._models.exchange import claimless_failure
 from .._models.values import normalize_key
@@ -159,7 +160,7 @@ def _of_floor(
     if condition := condition_of(floor, position):
         key = (floor.id, _mode(ran[-1]), condition)
         obligations.note(findings, key, passed=position.satisfies, witness=witness)
-    if not position.satisfies and any(WATCHED not in call.digests for call in ran):
+    if not position.satisfies and not all(map(is_only_watched, ran)):
         message = (
             f"The total {floor.field} of {floor.effect} is {shown(total)}, "
             f"but it must be {DEMANDS[floor.comparison]} {floor.value} ({floor.id})."
@@ -169,7 +170,7 @@ def _of_floor(
 
 
 def _was_refused(call: Call) -> bool:
-    return call.outcome == "blocked" or (call.outcome == "failed" and WATCHED in call.digests)
+    return call.outcome == "blocked" or (call.outcome == "failed" and is_only_watched(call))
 
 
 def _delivered(call: Call, field: str) -> Fraction:
@@ -182,4 +183,4 @@ def _delivered(call: Call, field: str) -> Fraction:
 
 
 def _mode(call: Call) -> str:
-    return "RETRY" if call.cycle > 1 else call.digests.get(MODE, "DIRECT")
+    return "RETRY" if call.cycle > 1 else mode_of(call)

@@ -15,7 +15,8 @@ from .._guards.declaring import make_rule
 from .._guards.ledger import ZERO
 from .._guards.limits import Limit, LimitTerms
 from .._guards.rules import Decision, ToolRule, after_text, unjudged
-from .._models.effects import SIGNED, Breach, Call
+from .._models.effect_notes import allows_negative
+from .._models.effects import Breach, Call
 from .._models.values import snapshot
 from .._support.masking import masked
 from .._support.strict_json import same
@@ -155,7 +156,7 @@ class EffectRule(ToolRule):
         weighed = super().weigh(call, arguments, facts, session)
         caps = weighed.caps
         # A resumed run counts a call as it was counted when it was made.
-        if call.digests.get(SIGNED, str(self.allow_negative)) != "True":
+        if not allows_negative(call, default=self.allow_negative):
             caps = [cap._replace(amount=max(cap.amount, ZERO)) for cap in caps]
         needs = {}
         for invariant in self.invariants:

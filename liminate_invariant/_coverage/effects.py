@@ -19,7 +19,8 @@ from .._guards.runs import RunGuard
 from .._guards.sessions import PLACES, RunCalls, call_mode, setting
 from .._guards.state import Ended, GuardState
 from .._guards.tools import state_of
-from .._models.effects import MODE, SIGNED, UNLISTED, WATCHED, Call
+from .._models.effect_notes import effect_notes, unlisted_note
+from .._models.effects import Call
 from .._models.errors import InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.evidence import Findings
@@ -72,16 +73,16 @@ class EffectGuard(Guard):
             raise OptionError(NEEDS_FAILED_IF.format(effect))
         self._state.rules = {**self._state.rules, effect: rule}
         self._state.parameters[effect] = None
-        notes = {SIGNED: str(options["allow_negative"])}
-        if rule.shadow:
-            notes[WATCHED] = ""
 
         def begin(arguments: dict[str, Any]) -> GuardAttempt:
-            noted = {**notes, MODE: call_mode(retrying=False)}
+            mode = call_mode(retrying=False)
             # The guard below shows the call to its runs, and they must not list it twice.
-            if below and (place := below.place()) and place.runs:
-                noted[UNLISTED] = ""
-            return GuardAttempt(self._state, rule, arguments, notes=noted)
+            place = below.place() if below else None
+            listed = not (place and place.runs)
+            notes = effect_notes(
+                mode, watched=rule.shadow, listed=listed, allow_negative=options["allow_negative"]
+            )
+            return GuardAttempt(self._state, rule, arguments, notes=notes)
 
         return guarded(tool, begin)
 
@@ -174,7 +175,7 @@ class RunEffects(RunGuard):
             super()._lose(why)
             return
         # Most trackers guard nothing, so only an effect that is guarded later hears of this.
-        self._calls.note(Call(ANY_TOOL, reason=why, id=LOST + ANY_TOOL, digests={UNLISTED: ""}))
+        self._calls.note(Call(ANY_TOOL, reason=why, id=LOST + ANY_TOOL, digests=unlisted_note()))
 
     def _take(self, findings: Findings) -> None:
         self._unread.append(findings)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 from .._models.approvals import Approval, ApprovalStatus
 from .._models.effects import Call, call_as_stored, digest_of_arguments
 from .._models.errors import ApprovalError
-from .._models.values import masked_data, masked_memory
+from .._models.masked_values import masked_data, masked_memory
 from .._support.masking import MASK, default_mask
 
 _SALT = "approval"

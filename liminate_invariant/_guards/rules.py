@@ -20,7 +20,8 @@ from .._contract import (
     stored_settings,
 )
 from .._models.checks import Hidden, revealed
-from .._models.effects import MODE, Breach, Call, Outcome
+from .._models.effect_notes import is_effect
+from .._models.effects import Breach, Call, Outcome
 from .._models.errors import ContractError, OptionError, did_you_mean
 from .._models.values import brief, normalize_key, snapshot
 from .._support.clock import CLOCK_NAMES
@@ -153,7 +154,7 @@ class ToolRule:
     @cached_property
     def tally(self) -> Tally:
         def holds(call: Call, session: str) -> Totals:
-            if MODE in call.digests:  # A tracker's effect of the same name is another tool.
+            if is_effect(call):  # A tracker's effect of the same name is another tool.
                 return {}
             return self.weigh(call, call.arguments, {}, session).entry(call, session, {}).holds
 

@@ -9,22 +9,17 @@ from typing import Any, Literal
 
 from .._support.masking import DEFAULT_MASK, MASK, DefaultMask, Mask
 from .base import Record
-from .values import masked_by_default, masked_data, normalize_key, whole_numbers
+from .masked_values import masked_by_default, masked_data
+from .values import normalize_key, whole_numbers
 
 Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
-
-# What `tracker.effect` notes in a call's `digests`. No argument has a name with a space in it.
-MODE = "made in mode"
-SIGNED = "may be negative"
-WATCHED = "only watched"
-UNLISTED = "not listed"
 
 REAL_ARGUMENTS = "***"
 """The key in `Call.digests` for a digest of the real arguments, if default masking hid any."""
 _ROUNDS = 2_000
 
 
-# No model, which would take several times the memory: a guard keeps each session's calls.
+# It is no pydantic model, which would take several times the memory: a guard keeps many calls.
 @dataclass(slots=True)
 class Call:
     """One call of a guarded tool. Its values are copies, as JSON data."""
@@ -94,7 +89,8 @@ def call_masked_by_default(call: Call, mask: DefaultMask, kept: Collection[str] 
     digests = call.digests
     if arguments != call.arguments and REAL_ARGUMENTS not in digests:
         digests = digests | {REAL_ARGUMENTS: digest_of_arguments(call, call.run_id)}
-    result, reason = masked_by_default(call.result, mask), mask(call.reason)
+    result = masked_by_default(call.result, mask)
+    reason = mask(call.reason)
     return replace(call, arguments=arguments, result=result, reason=reason, digests=digests)
 
 
@@ -124,5 +120,7 @@ def default_mask_for(call: Call) -> DefaultMask:
 
 def call_as_stored(call: Call) -> Call:
     mask = MASK.get()
-    masked = call if mask is None else masked_call(call, mask)
+    masked = call
+    if mask is not None:
+        masked = masked_call(call, mask)
     return call_masked_by_default(masked, default_mask_for(call))

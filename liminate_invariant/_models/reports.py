@@ -93,14 +93,14 @@ class CheckResult(Record):
     """Set if it gave no verdict, through no fault of the agent's."""
 
 
-class Snapshot(NamedTuple):
+class CheckpointParts(NamedTuple):
     """What a cycle's checkpoint is made of."""
 
     contract: str
     state: LazyText
     earlier: Iterable["CycleReport"]
     report: "CycleReport | None" = None
-    """The cycle's original report, if this snapshot is held by a copy that may be edited."""
+    """The cycle's original report, if these parts are held by a copy that may be edited."""
 
 
 class Omissions(Record):

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._models.learnings import RunExample
+from .._models.masked_values import masked_by_default
 from .._models.result import InvariantResult
-from .._models.values import masked_by_default, snapshot, written
+from .._models.values import snapshot, written
 from .._support.masking import DefaultMask
 from .._support.text import one_line
 

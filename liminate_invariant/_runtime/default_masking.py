@@ -19,9 +19,10 @@ from .._models.base import Live
 from .._models.checkpoints import LazyText
 from .._models.effects import Call, call_masked_by_default
 from .._models.exchange import AgentTask
-from .._models.reports import CycleReport, Snapshot
+from .._models.masked_values import masked_by_default, masked_memory
+from .._models.reports import CheckpointParts, CycleReport
 from .._models.result import InvariantResult
-from .._models.values import masked_by_default, masked_memory, normalize_key
+from .._models.values import normalize_key
 from .._support.growing import GrowingMap, shared_start
 from .._support.masking import DEFAULT_MASK, DefaultMask, RememberingMask, are_texts, default_mask
 
@@ -226,7 +227,7 @@ class _Masker:
             contract, state, earlier, _ = record.snapshot.held
             history = _MaskedHistory(earlier, self)
             fields["snapshot"] = Live(
-                Snapshot(contract, self._state(state, is_done=False), history)
+                CheckpointParts(contract, self._state(state, is_done=False), history)
             )
         return record.model_copy(update=fields)
 

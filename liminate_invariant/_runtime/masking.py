@@ -16,8 +16,9 @@ from .._core.messages import Ask, Command, Consult
 from .._models.base import Live
 from .._models.checkpoints import LazyText
 from .._models.effects import Call, masked_call
-from .._models.reports import CycleReport, Snapshot
-from .._models.values import masked_data, output_as_json
+from .._models.masked_values import masked_data
+from .._models.reports import CheckpointParts, CycleReport
+from .._models.values import output_as_json
 from .._support.masking import Mask, are_texts
 
 T = TypeVar("T")
@@ -96,7 +97,7 @@ def _model(record: BaseModel, mask: Mask) -> BaseModel:
     if isinstance(record, CycleReport) and record.snapshot.held is not None:
         contract, state, earlier, _ = record.snapshot.held
         # These are masked only if a checkpoint is wanted.
-        masked = Snapshot(contract, _masked(state, mask, ""), _MaskedHistory(earlier, mask))
+        masked = CheckpointParts(contract, _masked(state, mask, ""), _MaskedHistory(earlier, mask))
         fields["snapshot"] = Live(masked)
     return record.model_copy(update=fields)
 

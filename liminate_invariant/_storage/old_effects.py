@@ -11,7 +11,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from .._core.state import GuardSlot
-from .._models.effects import MODE, WATCHED, Call
+from .._models.effect_notes import effect_notes
+from .._models.effects import Call
 from .._models.errors import CheckpointError
 from .database import Database
 from .meters import digest
@@ -35,9 +36,8 @@ def later_calls(database: Database, run_id: str, slot: GuardSlot) -> list[Call]:
         charged = {charge[0]: charge[3] for charge in json.loads(row.charges)}
         # One row may stand for all the calls that the run made before it was given the store.
         counted[call.tool] -= int(charged.get(_meter(call.tool, "calls", life), 1))
-        notes = {MODE: "DIRECT"}
-        if _meter(call.tool, "enforced", life) not in charged:
-            notes[WATCHED] = ""
+        watched = _meter(call.tool, "enforced", life) not in charged
+        notes = effect_notes("DIRECT", watched=watched)
         call = replace(call, id=slot.call_prefix + call.id, digests=notes)
         if counted[call.tool] >= 0 or call.id in known:
             continue

@@ -9,7 +9,7 @@ from decimal import Context
 from fractions import Fraction
 from typing import Any
 
-from .._models.effects import MODE, UNLISTED, WATCHED
+from .._models.effect_notes import effect_notes
 from .._models.errors import CheckpointError
 from .._models.policy import DEFAULT_POLICY
 from .._models.values import normalize_key
@@ -71,7 +71,7 @@ def _effects(books: Stored, run_id: str) -> Stored | None:
 def _early_call(early: Stored) -> Stored:
     early.pop("followed", None)
     outcome = "blocked" if early.pop("refused") else "succeeded"
-    notes = {MODE: early.pop("mode"), UNLISTED: ""}
+    notes = effect_notes(early.pop("mode"), listed=False)
     broken = [early.pop("invariant_id")]
     return {"tool": "", "outcome": outcome, "broken": broken, "digests": notes, **early}
 
@@ -85,9 +85,8 @@ def _stand_ins(effect: str, totals: Stored) -> list[Stored]:
     count, returned = totals.pop("calls", 0), totals.pop("returned", False)
     if count > _MOST_CALLS:
         raise CheckpointError(f"The run's stored state is damaged: it counts {count} calls.")
-    notes = {MODE: totals.pop("mode", "DIRECT"), UNLISTED: ""}
-    if not totals.pop("enforced", False):
-        notes[WATCHED] = ""
+    watched = not totals.pop("enforced", False)
+    notes = effect_notes(totals.pop("mode", "DIRECT"), watched=watched, listed=False)
     sums, gains, delivered = (totals.pop(key, {}) for key in ("sums", "gains", "delivered"))
     # The extra argument keeps a later call from being taken for a repeat of a stand-in.
     arguments = [{"stands in": True, **dict.fromkeys(sums, "0")} for _ in range(count)]

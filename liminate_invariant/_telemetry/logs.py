@@ -11,8 +11,8 @@ from .._models import events
 from .._models.approvals import Approval
 from .._models.effects import Call
 from .._models.events import Event
+from .._models.masked_values import masked_by_default
 from .._models.reports import ErrorInfo
-from .._models.values import masked_by_default
 from .._support.value_mask import ValueMask
 from .tracing import RunTrace, current_ids, outcome_of, trace_decision
 

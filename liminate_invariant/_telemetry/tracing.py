@@ -9,9 +9,9 @@ from typing import Any
 
 from .._models import events
 from .._models.events import Event
+from .._models.masked_values import masked_by_default
 from .._models.reports import ErrorInfo
 from .._models.result import InvariantResult, RunStatus, status_of
-from .._models.values import masked_by_default
 from .._support.masking import masked
 from .._support.value_mask import ValueMask
 from .metrics import SCOPE, count_run

@@ -15,7 +15,8 @@ from .._guards.ledger import Ledger
 from .._guards.memory import MemoryLedger
 from .._guards.runs import RunGuard, loses_requests
 from .._guards.tools import state_of
-from .._models.effects import UNLISTED, Call, masked_call
+from .._models.effect_notes import is_listed
+from .._models.effects import Call, masked_call
 from .._models.errors import OptionError
 from .._runtime.describing import PreparedRun
 from .._storage.store import BaseStore
@@ -79,7 +80,7 @@ def _ledger_of(guard: Guard, store: BaseStore | None) -> Ledger:
 def with_calls(ask: Ask, calls: list[Call]) -> Ask:
     """Add a lost attempt's calls to the task, which the workflow made without knowing of them."""
     listed = {known.id for known in ask.task.calls}
-    further = deepcopy([c for c in calls if c.id not in listed and UNLISTED not in c.digests])
+    further = deepcopy([call for call in calls if call.id not in listed and is_listed(call)])
     if mask := MASK.get():
         further = [masked_call(known, mask) for known in further]
     return replace(ask, task=ask.task.model_copy(update={"calls": [*ask.task.calls, *further]}))
